@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: kernels, bases, the two losses and the measures."""

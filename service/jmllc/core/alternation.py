@@ -1,0 +1,82 @@
+"""The alternation that both losses share.
+
+minimise  Σ V(f, y) + λ1 tr(SᵀQS) + λ2 tr(QM) + λ3 ‖S‖²   with Q = αᵀKα, M = I + (S − I)(S − I)ᵀ, diag(S) = 1
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from jmllc.core.arrays import Array
+
+
+@dataclass(frozen=True)
+class Penalties:
+    lambda1: float
+    lambda2: float
+    lambda3: float
+
+    @property
+    def ridge(self) -> float:
+        """The penalty of each label's ridge regression when S = I."""
+        return self.lambda1 + self.lambda2
+
+    @property
+    def least_ridge(self) -> float:
+        """A floor on that penalty for any S, since no eigenvalue of SᵀM⁻¹S exceeds 2."""
+        return self.lambda1 + self.lambda2 / 2
+
+
+@dataclass(frozen=True)
+class Stopping:
+    tolerance: float = 1e-8  # on the objective's relative decrease
+    alternations: int = 1000
+
+
+@dataclass(frozen=True)
+class State:
+    """The result of an α-step, with α = UZ."""
+
+    S: Array  # (L, L)
+    Z: Array  # (r, L)
+    level: Array  # (L,), the mean score of the training rows
+    objective: float
+
+
+class Steps(Protocol):
+    def alpha_step(self, S: Array, start: State | None = None) -> State: ...
+
+    def s_step(self, state: State) -> Array: ...
+
+
+def mixing_penalty(S: Array) -> Array:
+    identity = np.eye(len(S))
+    return np.asarray(identity + (S - identity) @ (S - identity).T)
+
+
+def label_directions(S: Array) -> tuple[Array, Array]:
+    """e and V with SSᵀV = MV diag(e) and VᵀMV = I, in which the α-step separates."""
+    whitener = np.linalg.inv(np.linalg.cholesky(mixing_penalty(S)))
+    whitened = whitener @ S
+    e, directions = np.linalg.eigh(whitened @ whitened.T)
+    return np.maximum(e, 0), whitener.T @ directions
+
+
+def alternate(steps: Steps, S: Array, stopping: Stopping) -> tuple[State, list[float], bool]:
+    """From S, the last α-step, the objective after each, and whether it converged."""
+    state = steps.alpha_step(S)
+    objectives, previous, streak = [state.objective], S, 0
+    for _ in range(stopping.alternations):
+        target = steps.s_step(state)
+        trial = steps.alpha_step(target + streak / (streak + 3) * (target - previous), state)
+        if streak and trial.objective > state.objective:  # the momentum overshot
+            trial, streak = steps.alpha_step(target, state), 0
+        previous, streak = target, streak + 1
+        decrease = state.objective - trial.objective
+        if decrease >= 0:
+            state = trial
+            objectives.append(state.objective)
+        if decrease <= stopping.tolerance * state.objective:
+            return state, objectives, True
+    return state, objectives, stopping.alternations == 0

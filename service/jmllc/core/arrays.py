@@ -1,0 +1,78 @@
+"""Helpers that treat dense and sparse matrices alike, without importing SciPy for dense ones."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a two-dimensional ndarray, or a SciPy CSR array
+
+
+def is_sparse(X: Matrix) -> bool:
+    return not isinstance(X, np.ndarray)
+
+
+def as_dense(X: Matrix) -> Array:
+    dense: Array = X.toarray() if is_sparse(X) else X
+    return dense
+
+
+def as_sparse(X: Any, shape: tuple[int, int] | None = None) -> Matrix:
+    from scipy.sparse import csr_array
+
+    return csr_array(X, shape=shape)
+
+
+def stacked(parts: Sequence[Matrix], axis: int) -> Matrix:
+    """The parts one above another (axis 0) or side by side (axis 1); sparse if any of them is."""
+    if len(parts) == 1:
+        return parts[0]
+    if not any(map(is_sparse, parts)):
+        return np.concatenate(parts, axis=axis)
+    from scipy.sparse import hstack, vstack
+
+    return (vstack, hstack)[axis]([as_sparse(part) for part in parts], format="csr")
+
+
+def row_of_entries(X: Matrix) -> Array:
+    """The row of each stored entry of a CSR array."""
+    return np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+
+
+def with_entries(X: Matrix, entries: Array) -> Matrix:
+    """A CSR array with X's pattern and other values."""
+    return as_sparse((entries, X.indices, X.indptr), X.shape)
+
+
+def squared_norms(X: Matrix) -> Array:
+    if is_sparse(X):
+        return np.bincount(row_of_entries(X), X.data**2, X.shape[0]).astype(X.dtype)
+    norms: Array = np.einsum("ij,ij->i", X, X)
+    return norms
+
+
+def column_means(X: Matrix) -> Array:
+    return np.asarray(X.mean(axis=0)).ravel()
+
+
+def nonzero_counts(X: Matrix) -> Array:
+    """How many rows use each column."""
+    if is_sparse(X):
+        return np.bincount(X.indices[X.data != 0], minlength=X.shape[1])
+    return np.asarray(np.count_nonzero(X, axis=0))
+
+
+def size_in_bytes(X: Matrix) -> int:
+    return int(X.data.nbytes + X.indices.nbytes + X.indptr.nbytes if is_sparse(X) else X.nbytes)
+
+
+def slices(count: int, size: int) -> Iterator[slice]:
+    size = max(1, size)
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def sigmoid(x: Array) -> Array:
+    result: Array = 1 / (1 + np.exp(np.minimum(-x, 700.0)))
+    return result

@@ -1,0 +1,145 @@
+"""Bases in which the centred kernel matrix is diagonal: K = U diag(w) Uᵀ, with n rows and r directions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from jmllc.core.arrays import Array, Matrix
+
+# Beyond this ratio of column spreads, an eigendecomposition of XᵀX would lose the narrow columns.
+WIDE_SPREAD = 1e4
+NULL_PIVOT = 1e-10
+
+
+@dataclass(frozen=True)
+class Basis:
+    """All that the alternation needs to know of the rows."""
+
+    w: Array  # (r,), none negative
+    targets: Array  # Ŷ = UᵀYc, (r, L)
+    label_means: Array  # (L,), of the ±1 labels
+    rows: int
+    back: Callable[[Array], Array]  # from Z (r, L) to α or W (m, L)
+    centre: Array  # (m,), the mean of the kernel values or features that α or W weighs
+    U: Array | None = None  # (n, r), where leave-one-out scores and the logistic loss are possible
+    exact: bool = True
+
+    def for_linear(self, X: Matrix, means: Array) -> Self:
+        """This basis of XXᵀ, mapping back to W = Xᵀα."""
+        dual = self.back
+        return replace(self, back=lambda Z: X.T @ dual(Z), centre=means)
+
+
+def eigen_basis(K: Array, Y: Array) -> Basis:
+    """The full basis of K (n, n), which is overwritten, for ±1 labels Y (n, L)."""
+    means = K.mean(axis=0)
+    K -= means
+    K -= (means - means.mean())[:, None]
+    w, U, failed = lapack.dsyevd(K.T, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("the kernel matrix could not be decomposed")
+
+    def back(Z: Array) -> Array:
+        alpha = U @ Z
+        return np.asarray(alpha - alpha.mean(axis=0))  # the uncentred kernel relies on 1ᵀα = 0
+
+    label_means = Y.mean(axis=0)
+    return Basis(np.maximum(w, 0), U.T @ (Y - label_means), label_means, len(Y), back, means, U)
+
+
+@dataclass
+class Moments:
+    """Sums over rows of features Φ (n, m) and ±1 labels Y (n, L). Those of chunks add up to those of the whole."""
+
+    rows: int
+    features: Array  # 1ᵀΦ
+    labels: Array  # 1ᵀY
+    gram: Array  # ΦᵀΦ
+    cross: Array  # ΦᵀY
+
+    @classmethod
+    def of(cls, features: Array, Y: Array) -> Self:
+        return cls(len(Y), features.sum(axis=0), Y.sum(axis=0), features.T @ features, features.T @ Y)
+
+    def __iadd__(self, other: Self) -> Self:
+        self.rows += other.rows
+        self.features += other.features
+        self.labels += other.labels
+        self.gram += other.gram
+        self.cross += other.cross
+        return self
+
+    def centred(self) -> tuple[Array, Array]:
+        """ΦcᵀΦc and ΦcᵀYc."""
+        means = self.features / self.rows
+        return self.gram - np.outer(means, self.features), self.cross - np.outer(means, self.labels)
+
+
+@dataclass(frozen=True)
+class FeatureBasis:
+    """A basis made from moments, with the map from centred features to rows of U."""
+
+    basis: Basis
+    project: Callable[[Array], Array]
+
+
+def _feature_basis(
+    moments: Moments, shift: Array, w: Array, cross: Array, V: Callable[[Array], Array], exact: bool
+) -> FeatureBasis:
+    """`cross` is VᵀΦcᵀYc, and `V(Z)` multiplies by V."""
+    root = np.sqrt(w)[:, None]
+    means, centre = moments.labels / moments.rows, moments.features / moments.rows + shift
+    basis = Basis(w, cross / root, means, moments.rows, lambda Z: V(root * Z), centre, exact=exact)
+    return FeatureBasis(basis, lambda features: (features - centre) @ V(np.diag(1 / root[:, 0])))
+
+
+def _pivoted_cholesky(G: Array) -> tuple[Array, Array]:
+    """R (r, m) and an order of columns with G[order][:, order] = RᵀR, for G with a unit diagonal."""
+    R, order, rank, _ = lapack.dpstrf(G, tol=NULL_PIVOT)
+    return np.triu(R[:rank]), order - 1
+
+
+def independent_landmarks(K: Array) -> tuple[Array, Array]:
+    """The landmarks that are not combinations of others, and the upper Cholesky factor of their K."""
+    R, order = _pivoted_cholesky(K)
+    return order[: len(R)], np.asfortranarray(R[:, : len(R)])
+
+
+def landmark_basis(moments: Moments, shift: Array, factor: Array) -> FeatureBasis:
+    """From the moments of K_nm − shift, with K_mm = factorᵀ factor."""
+    gram, cross = moments.centred()
+    whitened, _ = lapack.dsygst(gram.T, factor, overwrite_a=True)
+    w, B, _ = lapack.dsyevd(whitened, overwrite_a=True)
+    kept = w > 1e-12 * max(w[-1], 1.0)
+    w, B = w[kept], B[:, kept]
+    cross = B.T @ solve_triangular(factor, cross, trans="T")
+    return _feature_basis(moments, shift, w, cross, lambda Z: solve_triangular(factor, B @ Z), exact=False)
+
+
+def column_basis(moments: Moments, shift: Array) -> FeatureBasis:
+    """The exact basis of a linear model, from the moments of X − shift."""
+    gram, cross = moments.centred()
+    varying = np.flatnonzero(gram.diagonal() > 1e-12 * moments.gram.diagonal())
+    spread, gram = np.sqrt(gram.diagonal()[varying]), gram[np.ix_(varying, varying)]
+    if not len(varying):
+        w, B = np.zeros(0), np.zeros((0, 0))
+    elif spread.max() > WIDE_SPREAD * spread.min():
+        w, B = _graded_eigenpairs(gram, spread)
+    else:
+        w, B = np.linalg.eigh(gram)
+        w, B = w[w > 1e-14 * w[-1]], B[:, w > 1e-14 * w[-1]]
+    V = np.zeros((len(cross), len(w)))
+    V[varying] = B
+    return _feature_basis(moments, shift, w, V.T @ cross, lambda Z: V @ Z, exact=True)
+
+
+def _graded_eigenpairs(gram: Array, spread: Array) -> tuple[Array, Array]:
+    """Eigenpairs to full relative accuracy: a Jacobi SVD of a Cholesky factor is blind to column scales."""
+    R, order = _pivoted_cholesky(gram / np.outer(spread, spread))
+    factor = np.empty((len(spread), len(R)))
+    factor[order] = (R * spread[order]).T
+    singular, B, _, work, _, _ = lapack.dgejsv(factor, joba=2, jobu=0, jobv=3, jobr=0, jobt=0, jobp=0)
+    return (singular * work[0] / work[1]) ** 2, B

@@ -1,0 +1,1 @@
+"""A fitted model: its feature schema and encoding, scoring and decisions."""

@@ -1,0 +1,1 @@
+"""From a dataset to a model: estimators, tuning, calibration and evaluation."""
