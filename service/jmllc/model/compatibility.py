@@ -1,0 +1,24 @@
+"""What a change of model would break for the programs that call the service."""
+
+from jmllc.errors import listed
+from jmllc.model.model import Model
+
+
+def breaking_changes(old: Model, new: Model) -> list[str]:
+    before, after = old.schema, new.schema
+    shared = [name for name in before.names if name in after.places]
+    accepted = after.other_names.union(after.names)
+    changes = {
+        "features removed": [name for name in before.names if name not in after.places],
+        "features added": [name for name in after.names if name not in before.places],
+        "features of another type": [n for n in shared if before.places[n][0].type != after.places[n][0].type],
+        "columns no longer accepted": sorted(before.other_names - accepted - set(old.reading.labels.columns)),
+        "id no longer echoed": [before.id_column] if before.id_column and before.id_column != after.id_column else [],
+        "labels removed": [name for name in old.label_names if name not in new.label_names],
+    }
+    found = [f"{change}: {listed(names)}" for change, names in changes.items() if names]
+    if shared != [name for name in after.names if name in before.places]:
+        found.append("features reordered")
+    if before.sparse and not after.sparse:
+        found.append("an absent feature no longer means 0")
+    return found

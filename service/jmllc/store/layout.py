@@ -1,0 +1,140 @@
+"""A model as a dict of builtins and numeric arrays, and back. model_store/README.md describes the keys."""
+
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+import numpy as np
+
+from jmllc.core.arrays import Matrix, as_sparse, is_sparse
+from jmllc.core.kernels import Kernel
+from jmllc.model.decisions import Calibration
+from jmllc.model.embeddings import EmbeddingBlock, SentenceEncoder
+from jmllc.model.encoding import Block, CategoryBlock, Encoder, GapBlock, NumberBlock, Ranks
+from jmllc.model.model import Model
+from jmllc.model.reading import Dialect, LabelLayout, Reading
+from jmllc.model.schema import Feature, Schema
+from jmllc.model.scorer import Familiar, Scorer
+from jmllc.model.text import TextBlock
+
+FORMAT_VERSION = 1
+BLOCKS: dict[str, type[Any]] = {
+    "numbers": NumberBlock,
+    "gaps": GapBlock,
+    "categories": CategoryBlock,
+    "tfidf": TextBlock,
+    "embedding": EmbeddingBlock,
+}
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+def _plain_matrix(X: Matrix) -> Any:
+    return {"data": X.data, "indices": X.indices, "indptr": X.indptr} if is_sparse(X) else X
+
+
+def _matrix(saved: Any, width: int) -> Matrix:
+    if not isinstance(saved, dict):
+        return saved
+    X = as_sparse((saved["data"], saved["indices"], saved["indptr"]), (len(saved["indptr"]) - 1, width))
+    X.check_format()
+    return X
+
+
+def _plain_block(block: Block) -> dict[str, Any]:
+    saved = {"kind": next(kind for kind, cls in BLOCKS.items() if type(block) is cls), **_fields(block)}
+    if isinstance(block, NumberBlock) and block.ranks:
+        saved["ranks"] = _fields(block.ranks)
+    saved.pop("encoder", None)  # text columns share one sentence encoder, which is saved once
+    return saved
+
+
+def _block(saved: dict[str, Any], sentence_encoder: SentenceEncoder | None) -> Block:
+    values = {name: value for name, value in saved.items() if name != "kind"}
+    if values.get("ranks"):
+        values["ranks"] = Ranks(**values["ranks"])
+    if saved["kind"] == "embedding":
+        values["encoder"] = sentence_encoder
+    block: Block = BLOCKS[saved["kind"]](**values)
+    return block
+
+
+def to_plain(model: Model) -> dict[str, Any]:
+    scorer, single = model.scorer, model.single_precision
+    sentence_encoders = [block.encoder for block in model.encoder.blocks if isinstance(block, EmbeddingBlock)]
+    linear = scorer.support is None
+    return {
+        "format_version": FORMAT_VERSION,
+        "label_names": model.label_names,
+        **({"weights": model.alpha} if linear else {"alpha": model.alpha, "support": _plain_matrix(scorer.support)}),
+        "S": model.S,
+        "b": model.b,
+        "coef": scorer.coef,
+        "intercept": scorer.intercept,
+        "kernel": _fields(scorer.kernel),
+        "familiar": scorer.familiar and _fields(scorer.familiar),
+        "single_precision": single and {"support": _plain_matrix(single.support), "coef": single.coef},
+        "support_ids": model.support_ids,
+        "calibration": _fields(model.calibration),
+        "cooccurrence": model.cooccurrence,
+        "residual": model.residual,
+        # Columns, not a dict for each feature: joblib unpickles in Python, and start-up would feel it.
+        "schema": _fields(model.schema)
+        | {"features": {f.name: [getattr(one, f.name) for one in model.schema.features] for f in fields(Feature)}},
+        "reading": asdict(model.reading),
+        "encoder": {
+            "blocks": [_plain_block(block) for block in model.encoder.blocks],
+            "weights": model.encoder.weights,
+            "sentence_encoder": _fields(sentence_encoders[0]) if sentence_encoders else None,
+        },
+        "card": model.card,
+    }
+
+
+def from_plain(saved: dict[str, Any], version: str) -> Model:
+    """Raises KeyError, TypeError or ValueError if the parts do not fit together."""
+    sentence_encoder = saved["encoder"]["sentence_encoder"] and SentenceEncoder(**saved["encoder"]["sentence_encoder"])
+    blocks = [_block(block, sentence_encoder) for block in saved["encoder"]["blocks"]]
+    encoder = Encoder(blocks, saved["encoder"]["weights"])
+    familiar = saved["familiar"] and Familiar(**saved["familiar"])
+    support = _matrix(saved.get("support"), encoder.width)
+    scorer = Scorer(Kernel(**saved["kernel"]), support, saved["coef"], saved["intercept"], familiar)
+    single, columns = saved["single_precision"], saved["schema"]["features"]
+    features = [Feature(*values) for values in zip(*(columns[f.name] for f in fields(Feature)), strict=True)]
+    model = Model(
+        label_names=saved["label_names"],
+        schema=Schema(**saved["schema"] | {"features": features}),
+        reading=Reading(Dialect(**saved["reading"]["dialect"]), LabelLayout(**saved["reading"]["labels"])),
+        encoder=encoder,
+        scorer=scorer,
+        single_precision=single
+        and replace(scorer, support=_matrix(single["support"], encoder.width), coef=single["coef"]),
+        calibration=Calibration(**saved["calibration"]),
+        alpha=saved["weights" if support is None else "alpha"],
+        S=saved["S"],
+        b=saved["b"],
+        cooccurrence=saved["cooccurrence"],
+        residual=saved["residual"],
+        support_ids=saved["support_ids"],
+        card=saved["card"],
+        version=version,
+    )
+    _check_shapes(model)
+    return model
+
+
+def _check_shapes(model: Model) -> None:
+    labels, width, scorer = len(model.label_names), model.encoder.width, model.scorer
+    terms = width if scorer.support is None else len(model.support_ids)
+    expected = {
+        (terms, labels): [model.alpha, scorer.coef],
+        (labels,): [model.b, scorer.intercept, model.calibration.slope, model.calibration.offset],
+    }
+    square = [(array, (labels, labels)) for array in (model.S, model.cooccurrence, model.residual)]
+    support = [] if scorer.support is None else [(scorer.support, (terms, width))]
+    for array, shape in [*((a, shape) for shape, arrays in expected.items() for a in arrays), *square, *support]:
+        if array.shape != shape:
+            raise ValueError(f"an array has shape {array.shape} where {shape} is needed")
+    if not (np.isfinite(scorer.coef).all() and np.isfinite(scorer.intercept).all()):
+        raise ValueError("its coefficients are not finite")

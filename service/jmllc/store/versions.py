@@ -1,0 +1,183 @@
+"""The store: immutable versions, the CURRENT pointer and the history of promotions.
+
+Readers take no lock and write nothing, so a store can be mounted read-only. Writers hold one lock, and every
+change becomes visible through a rename of something already synced.
+"""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from jmllc.errors import StoreError, quoted
+from jmllc.model.model import Model
+from jmllc.store.files import read_model, write_model
+
+MODEL_FILE = "model.joblib"
+VERSION = re.compile(r"v[1-9][0-9]{0,17}")
+UNFINISHED = ".unfinished-"
+
+
+def _write_synced(path: Path, write: Callable[[BinaryIO], object]) -> None:
+    with path.open("wb") as file:
+        write(file)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _sync_folder(path: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    def versions(self) -> list[str]:
+        names = [path.name for path in self.root.glob("v*") if VERSION.fullmatch(path.name) and path.is_dir()]
+        return sorted(names, key=lambda name: int(name[1:]))
+
+    def current(self) -> str | None:
+        return " ".join(self._words("CURRENT")) or None
+
+    def resolve(self, version: str | None = None) -> str:
+        """The name of an existing version, given as v3 or 3; by default the current one."""
+        name, versions = version or self.current(), self.versions()
+        if name is None:
+            cure = "Train one with `jmllc train DATA`, or try `jmllc demo`."
+            if versions:
+                cure = f"Promote one with `jmllc models promote {versions[-1]}`."
+            raise StoreError(f"{self.root} has no current model. {cure}")
+        name = f"v{name}" if name.isdigit() else name
+        if name not in versions:
+            raise StoreError(f"{self.root} has no version {quoted(name)}. It has: {', '.join(versions) or 'none'}.")
+        return name
+
+    def load(self, version: str | None = None) -> Model:
+        name = self.resolve(version)
+        return read_model(self.root / name / MODEL_FILE, name)
+
+    def card(self, version: str) -> dict[str, Any] | None:
+        """A version's card.json, or None if it cannot be read."""
+        try:
+            card = json.loads((self.root / version / "card.json").read_bytes())
+        except (OSError, ValueError):
+            return None
+        return card if isinstance(card, dict) and "settings" in card else None
+
+    def add(self, model: Model) -> str:
+        """Publish a new version, which is not yet the current one."""
+        with self.writing():
+            name = f"v{self._last_number() + 1}"
+            draft = self.root / f"{UNFINISHED}{name}"
+            draft.mkdir()
+            card = json.dumps({"model_version": name, **model.card}, indent=2, allow_nan=False)
+            _write_synced(draft / MODEL_FILE, lambda file: write_model(model, file))
+            _write_synced(draft / "card.json", lambda file: file.write(card.encode() + b"\n"))
+            _sync_folder(draft)
+            self._replace("LAST", [name])
+            draft.rename(self.root / name)
+            _sync_folder(self.root)
+        return name
+
+    def promote(self, version: str) -> str:
+        with self.writing():
+            name, history = self.load(version).version, self._history()
+            if history[-1:] != [name]:
+                # HISTORY goes first: `_history` forgets an entry that CURRENT never reached.
+                self._replace("HISTORY", [*history, name])
+                self._replace("CURRENT", [name])
+        return name
+
+    def rollback(self) -> str:
+        with self.writing():
+            history = self._history_after_rollback()
+            if not history:
+                raise StoreError(f"{self.root} has no earlier promoted version to roll back to.")
+            self.load(history[-1])
+            self._replace("CURRENT", history[-1:])
+            self._replace("HISTORY", history)
+        return history[-1]
+
+    def prune(self, keep: int) -> list[str]:
+        """Remove all but the newest `keep` versions, the current one and the rollback target."""
+        with self.writing():
+            spared = {self.current(), *self._history_after_rollback()[-1:]}
+            doomed = [name for name in self.versions()[::-1][keep:] if name not in spared][::-1]
+            self._replace("LAST", [f"v{self._last_number()}"])
+            for name in doomed:
+                (self.root / name).rename(self.root / f"{UNFINISHED}{name}")
+        return doomed
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold the writers' lock, which is re-entrant, and clear away what an interrupted writer left."""
+        from filelock import FileLock
+
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            with FileLock((self.root / ".lock").resolve(), is_singleton=True):
+                self._sweep()
+                try:
+                    yield
+                finally:
+                    self._sweep()
+        except OSError as error:
+            raise StoreError(f"cannot write to {self.root}: {error.strerror}. Stored models are unharmed.") from None
+
+    def _sweep(self) -> None:
+        for path in self.root.glob(f"{UNFINISHED}*"):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def _words(self, name: str) -> list[str]:
+        try:
+            return (self.root / name).read_text(encoding="utf-8-sig", errors="replace").split()
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise StoreError(f"cannot read {self.root / name}: {error.strerror}") from None
+
+    def _replace(self, name: str, lines: list[str]) -> None:
+        draft = self.root / f"{UNFINISHED}{name}"
+        _write_synced(draft, lambda file: file.write("".join(f"{line}\n" for line in lines).encode()))
+        draft.replace(self.root / name)
+        _sync_folder(self.root)
+
+    def _last_number(self) -> int:
+        names = [*self.versions(), *self._words("LAST"), *self._words("HISTORY")]
+        return max((int(name[1:]) for name in names if VERSION.fullmatch(name)), default=0)
+
+    def _history(self) -> list[str]:
+        """The promotions, ending with the current version even if a writer was killed between the two files."""
+        history, current = self._words("HISTORY"), self.current()
+        if current is None:
+            return []
+        if current not in history:
+            return [*history, current]
+        return history[: len(history) - history[::-1].index(current)]
+
+    def _history_after_rollback(self) -> list[str]:
+        history, usable = self._history(), set(self.versions()) - {self.current()}
+        while history and history[-1] not in usable:
+            history.pop()
+        return history
+
+
+def load(path: str | os.PathLike[str] = "model_store", version: str | None = None) -> Model:
+    """The model at `path`: a store (its current version, unless one is named), a version's folder, or a file."""
+    place = Path(path)
+    file = place if place.is_file() else place / MODEL_FILE
+    if not file.is_file():
+        return Store(place).load(version)
+    folder = file.resolve().parent.name
+    return read_model(file, folder if VERSION.fullmatch(folder) else file.stem)
