@@ -20,6 +20,18 @@ class RowError(InputError):
         super().__init__(f"row {row}{'' if feature is None else f', feature {quoted(feature)}'}: {problem}")
 
 
+class CellError(InputError):
+    """One cell of a file is at fault. `discreet` is the message without the cell's value."""
+
+    def __init__(self, place: str, column: str, value: object, problem: str) -> None:
+        self._parts = place, column, value, problem
+        self.discreet = f"{place}, column {quoted(column)}: the value {problem}"
+        super().__init__(f"{place}, column {quoted(column)}: {quoted(value)} {problem}")
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), self._parts  # so that it can travel back from a Dask worker
+
+
 def quoted(text: object) -> str:
     """Users' text for a message: short, and with control characters escaped."""
     text = str(text)

@@ -18,6 +18,7 @@ class Dialect:
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     header_row: int | None = None
+    no_quotes: bool | None = None
     sheet: str | None = None
     index_base: int | None = None  # LIBSVM
     width: int | None = None  # LIBSVM

@@ -1,0 +1,104 @@
+"""Labelled, typed rows: a bounded sample in memory, and parts that can be read again anywhere."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from jmllc.core.arrays import Array
+from jmllc.model.reading import Reading
+from jmllc.model.schema import Rows, Schema
+
+FILE_SHIFT = 40  # a position is a row's number in its file, plus the file's number shifted by this
+
+
+def scrambled(keys: Array, seed: int) -> Array:
+    """A seeded hash (SplitMix64's finaliser). Samples drawn by it do not depend on how the rows were chunked."""
+    x = keys.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(x ^ (x >> np.uint64(31)))
+
+
+def lowest(keys: Array, count: int) -> Array:
+    """The places of the `count` lowest keys, in their original order."""
+    return np.sort(np.argsort(keys, kind="stable")[:count])
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: Rows
+    Y: Array  # (n, L), boolean
+    positions: Array
+    ids: Array | None = None
+    groups: Array | None = None
+    times: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.Y)
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        return type(self)(*(None if part is None else part[rows] for part in self._parts()))
+
+    def _parts(self) -> list[Any]:
+        return [getattr(self, part.name) for part in fields(self)]
+
+    @classmethod
+    def joined(cls, batches: Sequence[Self]) -> Self:
+        rows, *others = zip(*(batch._parts() for batch in batches), strict=True)
+        arrays: list[Any] = [None if part[0] is None else np.concatenate(part) for part in others]
+        return cls(Rows.joined(rows), *arrays)
+
+    def sampled(self, count: int, seed: int) -> Self:
+        return self if len(self) <= count else self[lowest(scrambled(self.positions, seed), count)]
+
+    @property
+    def signs(self) -> Array:
+        return np.where(self.Y, 1.0, -1.0)
+
+
+Part = Callable[[], Iterator[Batch]]
+
+
+def _filtered(part: Part, keep: Callable[[Batch], Array]) -> Iterator[Batch]:
+    return (kept for batch in part() if len(kept := batch[keep(batch)]))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    schema: Schema
+    label_names: list[str]
+    sample: Batch  # every row, if there are few enough
+    size: int
+    parts: list[Part] = field(default_factory=list)
+    reading: Reading = field(default_factory=Reading)
+    file_starts: list[int] = field(default_factory=lambda: [0])
+    description: dict[str, Any] = field(default_factory=dict)  # for the card
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def in_memory(self) -> bool:
+        return len(self.sample) == self.size
+
+    def batches(self) -> Iterator[Batch]:
+        return iter([self.sample]) if self.in_memory else (batch for part in self.parts for batch in part())
+
+    def loaded(self) -> Self:
+        if self.in_memory:
+            return self
+        everything = Batch.joined(list(self.batches()))
+        return replace(self, sample=everything, size=len(everything))
+
+    def where(self, keep: Callable[[Batch], Array]) -> Self:
+        """The rows that `keep` marks. Beyond memory, their number is estimated from the sample."""
+        sample = self.sample[keep(self.sample)]
+        parts: list[Part] = [partial(_filtered, part, keep) for part in self.parts]
+        return replace(self, sample=sample, size=-(-self.size * len(sample) // len(self.sample)), parts=parts)
+
+    def row_numbers(self, batch: Batch) -> Array:
+        """Counted from 1 over the data rows of all the files."""
+        starts = np.array(self.file_starts)[batch.positions >> FILE_SHIFT]
+        return np.asarray(starts + (batch.positions & (2**FILE_SHIFT - 1)) + 1)

@@ -1,0 +1,75 @@
+"""JSON Lines, and JSON arrays of objects."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from jmllc.data.table import Chunk, Table, column_of
+from jmllc.errors import quoted
+from jmllc.model import cells
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = {cells.string(key): value for key, value in pairs}
+    if len(record) < len(pairs):
+        keys = [cells.string(key) for key, _ in pairs]
+        raise ValueError(f"duplicate key {quoted(max(keys, key=keys.count))}")
+    return record
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+
+
+class JsonLines(Table):
+    def _parsed(self, text: str, line: int | None) -> Any:
+        try:
+            return _DECODER.decode(text)
+        except json.JSONDecodeError as error:
+            cure = " For one object a line, pass --format jsonl." if error.msg == "Extra data" and not line else ""
+            problem = f"invalid JSON at line {line or error.lineno}, column {error.colno}: {error.msg}.{cure}"
+            raise self.error(problem) from None
+        except (ValueError, RecursionError) as error:
+            raise self.error(f"invalid JSON: {error}.", line) from None
+
+    def _values(self) -> Iterator[tuple[int, Any]]:
+        with self.file.text(self.dialect.encoding) as text:
+            yield from ((at, self._parsed(line, at)) for at, line in enumerate(text, 1) if line.strip())
+
+    def survey(self) -> None:
+        keys: dict[str, Any] = {}
+        for at, record in self._values():
+            if not isinstance(record, dict):
+                raise self.error("each row must be a JSON object, with column names as its keys.", at)
+            keys |= record
+        if not keys:
+            raise self.error("the file is empty.")
+        self.names = list(keys)
+
+    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+        schema = self.purpose.schema
+        absent = {feature.name: 0 for feature in schema.features if schema.may_omit(feature)} if schema else {}
+        values = self._values()
+        while part := list(islice(values, self.rows_per_chunk())):
+            try:
+                columns = {name: column_of([row.get(name, absent.get(name)) for _, row in part]) for name in self.names}
+            except UnicodeError:
+                raise self.error("a string holds half of a surrogate pair, which is not text.") from None
+            yield self.chunk(columns, [at for at, _ in part])
+
+
+class JsonArray(JsonLines):
+    unit = "row"
+
+    def survey(self) -> None:
+        with self.file.text(self.dialect.encoding) as text:
+            document = self._parsed(text.read().strip() or "[]", None)
+        if isinstance(document, dict) and len(document) == 1:  # such as a saved request, {"instances": [...]}
+            [document] = document.values()
+        if not isinstance(document, list):
+            raise self.error("expected an array of objects, one for each row, as pandas' orient='records' writes.")
+        self.records = document
+        super().survey()
+
+    def _values(self) -> Iterator[tuple[int, Any]]:
+        return enumerate(self.records, 1)

@@ -1,0 +1,142 @@
+"""Read a file for a model that is already trained, the way its training data was read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from jmllc.core.arrays import Array
+from jmllc.data.columns import Notation, RowReader
+from jmllc.data.files import File
+from jmllc.data.labels import LabelCensus, holds_flags, read_labels
+from jmllc.data.selection import label_columns
+from jmllc.data.source import open_table, open_tables
+from jmllc.data.survey import Section, sections_of
+from jmllc.data.table import Purpose, Table
+from jmllc.data.training_data import ReadOptions, first_chunk, label_layout, row_notes
+from jmllc.errors import InputError, listed, suggestion
+from jmllc.model.model import Model
+from jmllc.model.reading import Dialect
+from jmllc.model.schema import Rows, Schema, matched_columns
+
+# The other settings are found in each file, and only fall back on training's where the file leaves doubt.
+CARRIED_OVER = ("index_base", "width", "no_quotes")
+
+
+def open_for(model: Model, file: File, given: Dialect) -> Table:
+    trained, purpose = model.reading.dialect, Purpose("test", model.schema)
+    carried = {name: getattr(trained, name) for name in CARRIED_OVER if getattr(given, name) is None}
+    dialect = replace(given, **carried)
+    try:
+        table = open_table(file, dialect, purpose)
+        if trained.encoding and not given.encoding:
+            # UTF-8 read as Windows-1252 would be garbled silently, so training's encoding is the second choice.
+            for section in sections_of([table]):
+                sum(1 for _ in section.chunks())
+        _feature_columns(model.schema, table)
+    except InputError as first_error:
+        as_trained = {f.name: getattr(trained, f.name) for f in fields(Dialect) if getattr(given, f.name) is None}
+        try:
+            table = open_table(file, replace(given, **as_trained | {"decimal": given.decimal}), purpose)
+            _feature_columns(model.schema, table)
+        except InputError:
+            raise first_error from None
+    return table
+
+
+def _feature_columns(schema: Schema, table: Table) -> dict[str, str]:
+    columns = matched_columns(schema.names, table.names)
+    if table.nameless and len(columns) < len(schema.names):
+        positional = [name for name in table.matrix_names if name not in table.own_labels]
+        if len(positional) != len(schema.names) or not schema.plain_numbers:
+            raise table.error(f"it has {len(positional):,} features, but the model takes {len(schema.names):,}.")
+        return dict(zip(schema.names, positional, strict=True))
+    absent = [f.name for f in schema.features if f.name not in columns and not (columns and schema.may_omit(f))]
+    if absent:
+        spare = set(table.names) - set(columns.values())
+        raise table.error(f"the model needs columns that are missing: {listed(absent)}.{suggestion(absent[0], spare)}")
+    return columns
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    """Tables whose columns have been matched to a model's."""
+
+    tables: list[Table]
+    reader: RowReader
+    id_column: str | None
+    unknown: list[str]  # columns that the model has never met
+
+    @classmethod
+    def of(cls, model: Model, tables: list[Table]) -> Self:
+        table, schema = tables[0], model.schema
+        columns, others = _feature_columns(schema, table), matched_columns(schema.other_names, table.names)
+        notation = Notation(table.dialect.decimal, table.dialect.date_order, table.dialect.delimiter, model.reading.dialect)
+        known = {*columns.values(), *others.values()}
+        unknown = [name for name in table.names if name not in known]
+        return cls(tables, RowReader(schema, columns, notation), others.get(schema.id_column or ""), unknown)
+
+    @classmethod
+    def at(cls, model: Model, path: Path, dialect: Dialect) -> Self:
+        return cls.of(model, open_tables(path, lambda file: open_for(model, file, dialect)))
+
+    @property
+    def notes(self) -> list[str]:
+        ignored = [f"Ignored columns that the model does not use: {listed(self.unknown)}."] if self.unknown else []
+        return [*dict.fromkeys(note for table in self.tables for note in table.notes), *ignored]
+
+    def rows(self, section: Section) -> Iterator[tuple[Rows, list[Any] | None]]:
+        """The section's rows and their ids, a chunk at a time."""
+        for chunk, _ in section.chunks():
+            yield self.reader.read(chunk), chunk.column(self.id_column).to_pylist() if self.id_column else None
+
+
+class LabelledInput:
+    """A file with true labels, to judge a model by."""
+
+    def __init__(self, model: Model, path: Path, options: ReadOptions) -> None:
+        self.source, self.label_names = ModelInput.at(model, path, options.dialect), model.label_names
+        table, before = self.source.tables[0], model.reading.labels
+        chunk = first_chunk(self.source.tables)
+        columns = label_columns(table, options.labels) if options.labels else []
+        for names in (before.columns if before.lists else [], model.label_names):
+            columns = columns or list(matched_columns(names, table.names).values())
+        columns = columns or label_columns(table, None)
+        if not columns:
+            wanted = listed(before.columns or model.label_names)
+            raise table.error(f"the label columns are missing: {wanted}. If they are called otherwise, use --labels.")
+        self.layout = label_layout(table, chunk, columns, options, before)
+        if before.lists and len(columns) == 1:
+            self.layout = replace(self.layout, lists=True)
+        if not self.layout.lists:
+            found = matched_columns(model.label_names, columns)
+            if absent := [name for name in model.label_names if name not in found]:
+                raise table.error(f"there is no column for the labels {listed(absent)}.")
+            extra = [name for name in self.source.unknown if name not in columns and holds_flags(chunk, name)]
+            self.label_names, self.layout = list(found.values()), replace(self.layout, columns=columns + extra)
+        self.census = LabelCensus()
+
+    def batches(self) -> Iterator[tuple[Rows, Array]]:
+        """Rows and their true labels. `census` is complete once these are exhausted."""
+        self.census = LabelCensus()
+        for section in sections_of(self.source.tables):
+            for chunk, _ in section.chunks():
+                labelled = read_labels(chunk, self.layout, self.census, frozenset(self.label_names))
+                if labelled.kept.any():
+                    rows = self.source.reader.read(chunk.take(np.flatnonzero(labelled.kept)))
+                    yield rows, labelled.matrix(self.label_names)
+        self.census.check(self.layout)
+        if not self.census.rows:
+            raise self.source.tables[0].error("no rows are left to evaluate.")
+
+    @property
+    def unknown_labels(self) -> dict[str, int]:
+        """The labels that the file has and the model lacks, with their numbers of rows."""
+        known = set(self.label_names)
+        return {name: count for name, count in self.census.positives.items() if name not in known}
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.source.notes, *row_notes(self.census, self.layout)]

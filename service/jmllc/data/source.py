@@ -1,0 +1,86 @@
+"""From a path to its tables: one file, or a folder of parts."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any, get_args
+
+from jmllc.data.files import File
+from jmllc.data.table import Purpose, Table
+from jmllc.errors import InputError, listed
+from jmllc.model.reading import Dialect, Format
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # the builtin, or one that runs on a cluster
+
+READERS: dict[Format, tuple[str, str]] = {
+    "csv": ("delimited", "Delimited"),
+    "tsv": ("delimited", "Delimited"),
+    "xlsx": ("spreadsheet", "Spreadsheet"),
+    "parquet": ("parquet", "Parquet"),
+    "jsonl": ("records", "JsonLines"),
+    "json": ("records", "JsonArray"),
+    "arff": ("arff", "Arff"),
+    "libsvm": ("libsvm", "Libsvm"),
+    "mat": ("matlab", "Matlab"),
+}
+ENDINGS: dict[str, Format] = {name: name for name in READERS}
+ENDINGS |= {"tab": "tsv", "xls": "xlsx", "xlsm": "xlsx", "ods": "xlsx", "pq": "parquet", "ndjson": "jsonl"}
+ENDINGS |= {"svm": "libsvm", "svmlight": "libsvm"}
+
+
+def ending(name: str) -> str:
+    return Path(name.lower().removesuffix(".gz")).suffix.lstrip(".")
+
+
+def files_at(path: Path) -> list[File]:
+    if path.is_file():
+        return [File.at(path)]
+    if not path.is_dir():
+        raise InputError(f"{path} is not a regular file." if path.exists() else f"{path} does not exist.")
+    parts = sorted(
+        part
+        for part in path.rglob("*")
+        if part.is_file() and ending(part.name) in ENDINGS and not part.name.startswith((".", "_"))
+    )
+    formats = sorted({ENDINGS[ending(part.name)] for part in parts})
+    if formats not in (["csv"], ["tsv"], ["parquet"], ["jsonl"]):
+        found = listed(formats) or "none"
+        raise InputError(f"{path} must hold parts in one format: CSV, TSV, Parquet or JSON Lines. It has: {found}.")
+    return [File.at(part) for part in parts]
+
+
+def digest_of(files: list[File], map: Map = map) -> str:
+    """The SHA-256 of a file's unpacked bytes; for a folder, of its parts' digests."""
+    digests = list(map(File.digest, files))
+    return (digests[0] if len(digests) == 1 else hashlib.sha256(b"".join(digests)).digest()).hex()
+
+
+def _format(file: File, dialect: Dialect) -> Format:
+    if ending(file.name) in ENDINGS:
+        return ENDINGS[ending(file.name)]
+    if ending(file.name) == "txt":  # used both for delimited exports and for Extreme Classification sets
+        with file.text(dialect.encoding) as text:
+            words = text.read(4096).split()[:5]
+        return "libsvm" if any(word.partition(":")[0].isdigit() and ":" in word for word in words) else "csv"
+    raise InputError(f"{file.name} is in an unknown format. Name one with --format: {', '.join(get_args(Format))}.")
+
+
+def open_table(file: File, dialect: Dialect, purpose: Purpose) -> Table:
+    format = dialect.format or _format(file, dialect)
+    module, reader = READERS[format]
+    table: Table = getattr(import_module(f"jmllc.data.formats.{module}"), reader)(
+        file, replace(dialect, format=format), purpose
+    )
+    return table
+
+
+def open_tables(path: Path, open_one: Callable[[File], Table]) -> list[Table]:
+    first, *rest = tables = [open_one(file) for file in files_at(path)]
+    for table in rest:
+        if different := sorted(set(table.names) ^ set(first.names)):
+            raise table.error(f"its columns differ from those of {first.file.name}: {listed(different)}.")
+    if path.is_dir() and "=" in str(Path(first.file.name).relative_to(path).parent):
+        first.notes.append("Values in folder names, such as year=2025, are not read as columns.")
+    return tables
