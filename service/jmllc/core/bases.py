@@ -80,10 +80,10 @@ class Moments:
 
 @dataclass(frozen=True)
 class FeatureBasis:
-    """A basis made from moments, with the map from centred features to rows of U."""
+    """A basis made from moments, with the matrix that takes centred features to rows of U, made on demand."""
 
     basis: Basis
-    project: Callable[[Array], Array]
+    projection: Callable[[], Array]
 
 
 def _feature_basis(
@@ -93,7 +93,7 @@ def _feature_basis(
     root = np.sqrt(w)[:, None]
     means, centre = moments.labels / moments.rows, moments.features / moments.rows + shift
     basis = Basis(w, cross / root, means, moments.rows, lambda Z: V(root * Z), centre, exact=exact)
-    return FeatureBasis(basis, lambda features: (features - centre) @ V(np.diag(1 / root[:, 0])))
+    return FeatureBasis(basis, lambda: V(np.diag(1 / root[:, 0])))
 
 
 def _pivoted_cholesky(G: Array) -> tuple[Array, Array]:

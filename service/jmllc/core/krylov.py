@@ -1,46 +1,53 @@
 """The Krylov basis: block Lanczos on the centred kernel matrix, started from the labels."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, slices, squared_norms
+from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms
 from jmllc.core.bases import Basis
-from jmllc.core.kernels import Kernel, KernelName, distance_total, paper_bandwidth, separations
+from jmllc.core.kernels import DENSE_SHARE, Kernel, KernelName, distance_total, paper_bandwidth, separations
 from jmllc.machine import in_parallel, processors
 
 TILE = 1024
-TOLERANCE = 2e-6  # on the root-mean-square residual of each label's ridge system
 
 
 class TiledKernel:
     """A kernel matrix kept as the tiles on and below its diagonal: half the memory, and half the work to build."""
 
-    def __init__(self, X: Matrix, name: KernelName, sigma: float | None) -> None:
-        parts = [(rows, X[rows]) for rows in slices(X.shape[0], TILE)]
-        norms = squared_norms(X)
+    def __init__(self, X: Matrix, name: KernelName, sigma: float | None, dtype: type[np.floating[Any]]) -> None:
+        self.dtype = dtype
+        unit = 2.0 ** np.round(np.log2(squared_norms(X).mean() or 1) / 2)  # keeps single precision in range
+        X = (X / unit).astype(dtype)
+        if is_sparse(X) and X.nnz > DENSE_SHARE * X.shape[0] * X.shape[1]:
+            X = X.toarray()
+        parts, norms = [(rows, X[rows]) for rows in slices(X.shape[0], TILE)], squared_norms(X)
 
         def build(pair: tuple[int, int]) -> tuple[slice, slice, Array, float]:
             (rows, A), (columns, B) = parts[pair[0]], parts[pair[1]]
-            D = separations(name, A, B, norms[columns])
+            D = separations(name, A, B, norms[columns]).astype(dtype, copy=False)
             return rows, columns, D, 0 if sigma else distance_total(name, D) * (1 if B is A else 2)
 
         built = list(in_parallel(build, ((i, j) for i in range(len(parts)) for j in range(i + 1))))
-        self.kernel = Kernel(name, sigma or paper_bandwidth(sum(tile[3] for tile in built), X.shape[0]))
+        self.kernel = Kernel(name, sigma or paper_bandwidth(unit * sum(tile[3] for tile in built), X.shape[0]))
         self.tiles = [tile[:3] for tile in built]
-        list(in_parallel(self.kernel.overwrite, (tile[2] for tile in built)))
+        # Tiles hold K less a typical value, since rounding errors grow with the size of what is summed.
+        scaled = Kernel(name, float(self.kernel.sigma / unit))
+        self.typical = dtype(scaled.overwrite(built[0][2].copy()).mean())
+        list(in_parallel(lambda tile: np.subtract(scaled.overwrite(tile[2]), self.typical, out=tile[2]), built))
 
     def __call__(self, V: Array) -> Array:
         def share(thread: int) -> Array:
-            product = np.zeros_like(V)
+            product = np.zeros(V.shape)
             for rows, columns, tile in self.tiles[thread::threads]:
-                product[rows] += tile @ V[columns]
+                product[rows] += tile @ narrow[columns]
                 if rows != columns:
-                    product[columns] += (V[rows].T @ tile).T
+                    product[columns] += tile.T @ narrow[rows]
             return product
 
-        threads = processors()
-        return np.asarray(sum(in_parallel(share, range(threads))))
+        threads, narrow = processors(), np.ascontiguousarray(V, self.dtype)
+        return np.asarray(sum(in_parallel(share, range(threads))) + float(self.typical) * V.sum(axis=0))
 
 
 def _orthonormal(W: Array, floor: float) -> tuple[Array, Array]:
@@ -52,11 +59,12 @@ def _orthonormal(W: Array, floor: float) -> tuple[Array, Array]:
 
 
 def krylov_basis(
-    multiply: Callable[[Array], Array], Y: Array, ridge: float, most: int, tolerance: float = TOLERANCE
+    multiply: Callable[[Array], Array], Y: Array, ridge: float, most: int, tolerance: float
 ) -> Basis:
     """Ritz pairs that solve (Kc + ρI) α = Yc for every ρ ≥ `ridge`, using at most `most` directions.
 
-    `multiply(V)` is KV for V (n, k), and Y (n, L) is ±1. The basis is inexact if it ran out of directions.
+    `multiply(V)` is KV for V (n, k), and Y (n, L) is ±1. `tolerance` bounds each label's root-mean-square
+    residual, and the basis is inexact if it ran out of directions first.
     """
     n = len(Y)
     most = min(n, max(most, Y.shape[1]))

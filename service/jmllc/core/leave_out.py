@@ -57,8 +57,8 @@ def left_out_scores(basis: Basis, Y: Array, groups: Groups, penalties: Penalties
     return np.asarray(Y - residuals @ R.T)
 
 
-def left_out_ridge(K: Array, Y: Array, groups: Groups, ridge: float) -> tuple[Array, Array] | None:
-    """The left-out scores and α with S = I, from one single-precision Cholesky factor of K, which is overwritten.
+def left_out_ridge(K: Array, Y: Array, groups: Groups, ridge: float) -> Array | None:
+    """The left-out scores with S = I, from one single-precision Cholesky factor of K, which is overwritten.
 
     This screens a setting in a tenth of the time of an eigendecomposition. None means that the ridge is too
     small for single precision.
@@ -78,4 +78,4 @@ def left_out_ridge(K: Array, Y: Array, groups: Groups, ridge: float) -> tuple[Ar
         rows, ones = root[members].astype(np.float64), of_ones[members]
         blocks = rows @ rows.transpose(0, 2, 1) - ones[:, :, None] * ones[:, None, :] / total
         residuals[members] = np.linalg.solve(blocks, alpha[members])
-    return Y - residuals, alpha
+    return np.asarray(Y - residuals)

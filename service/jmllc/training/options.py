@@ -1,0 +1,76 @@
+"""What the user asked of a training job. None leaves a value to the preset."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Literal, get_args
+
+from jmllc.core.alternation import Penalties
+from jmllc.core.kernels import KernelName
+from jmllc.core.solver import PAPER_PENALTIES, Loss
+from jmllc.errors import InputError
+from jmllc.model.encoding import Scale
+
+Preset = Literal["auto", "paper"]
+Solver = Literal["auto", "eigen", "krylov", "landmarks"]
+Goal = Literal["micro-f1", "macro-f1", "hamming"]
+Progress = Callable[[str], None]
+
+CHOICES = {"preset": Preset, "loss": Loss, "kernel": KernelName, "scale": Scale, "solver": Solver, "optimize": Goal}
+
+
+def silent(stage: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    preset: Preset = "auto"
+    loss: Loss = "squared"
+    kernel: KernelName | None = None
+    scale: Scale | None = None
+    sigma: float | None = None
+    lambda1: float | None = None
+    lambda2: float | None = None
+    lambda3: float | None = None
+    solver: Solver = "auto"
+    landmarks: int | None = None
+    optimize: Goal = "micro-f1"
+    seed: int = 0
+    time_budget: float | None = None  # seconds
+    memory_limit: int | None = None  # bytes
+    encoder: str | None = None
+    exact: bool = False  # whether to refuse rather than fall back on landmarks
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if name in CHOICES and value not in (*get_args(CHOICES[name]), field.default):
+                raise InputError(f"{name} must be one of {', '.join(get_args(CHOICES[name]))}, not {value!r}.")
+        for name in ("sigma", "lambda1", "lambda2", "lambda3", "landmarks", "time_budget", "memory_limit"):
+            value, may_be_zero = getattr(self, name), name in ("lambda1", "time_budget")
+            if value is not None and not (1e-100 < value < 1e100 or (value == 0 and may_be_zero)):
+                bound = "0 or more" if may_be_zero else "above 0"
+                raise InputError(f"{name} must be a finite number, {bound}, not {value!r}.")
+        if not 0 <= self.seed < 2**63:
+            raise InputError("the seed must be 0 or more, and below 2⁶³.")
+        if self.landmarks and self.solver not in ("auto", "landmarks"):
+            raise InputError(f"a number of landmarks makes no sense with the {self.solver} solver.")
+        if self.solver == "krylov" and self.loss == "logistic":
+            raise InputError("the Krylov solver is for squared loss. With logistic loss, use eigen or landmarks.")
+
+    @property
+    def tuned(self) -> bool:
+        return self.preset == "auto"
+
+    @property
+    def wants_landmarks(self) -> bool:
+        return self.solver == "landmarks" or self.landmarks is not None
+
+    def penalties(self, ridge: float = math.nan, rows: int = 0) -> Penalties:
+        """The given penalties. The others are the paper's, or under `auto` follow from `ridge` and `rows`."""
+        default = PAPER_PENALTIES[self.loss]
+        if self.tuned:
+            default = Penalties(0.02 * ridge if self.lambda2 is None else ridge, ridge, 50 * max(1, rows / 2000))
+        lambda1 = default.lambda1 if self.lambda1 is None else self.lambda1
+        return Penalties(float(lambda1), float(self.lambda2 or default.lambda2), float(self.lambda3 or default.lambda3))
