@@ -4,11 +4,13 @@ minimise  Σ V(f, y) + λ1 tr(SᵀQS) + λ2 tr(QM) + λ3 ‖S‖²   with Q = α
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
 from jmllc.core.arrays import Array
+
+Loss = Literal["squared", "logistic"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Penalties:
     def least_ridge(self) -> float:
         """A floor on that penalty for any S, since no eigenvalue of SᵀM⁻¹S exceeds 2."""
         return self.lambda1 + self.lambda2 / 2
+
+
+PAPER_PENALTIES: dict[Loss, Penalties] = {"squared": Penalties(0.01, 0.5, 5), "logistic": Penalties(0.005, 0.005, 50)}
 
 
 @dataclass(frozen=True)

@@ -58,9 +58,7 @@ def _orthonormal(W: Array, floor: float) -> tuple[Array, Array]:
     return Q @ left[:, kept], lengths[kept, None] * right[kept]
 
 
-def krylov_basis(
-    multiply: Callable[[Array], Array], Y: Array, ridge: float, most: int, tolerance: float
-) -> Basis:
+def krylov_basis(multiply: Callable[[Array], Array], Y: Array, ridge: float, most: int, tolerance: float) -> Basis:
     """Ritz pairs that solve (Kc + ρI) α = Yc for every ρ ≥ `ridge`, using at most `most` directions.
 
     `multiply(V)` is KV for V (n, k), and Y (n, L) is ±1. `tolerance` bounds each label's root-mean-square

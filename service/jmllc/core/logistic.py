@@ -15,7 +15,9 @@ from jmllc.core.bases import Basis
 CURVATURE = 0.1  # a typical p(1 − p)
 
 
-def minimise(function: Callable[[Array], tuple[float, Array]], x: Array, precondition: Callable[[Array], Array]) -> Array:
+def minimise(
+    function: Callable[[Array], tuple[float, Array]], x: Array, precondition: Callable[[Array], Array]
+) -> Array:
     """L-BFGS from x, with `precondition` as the first guess at the inverse Hessian.
 
     SciPy's takes no preconditioner, and the projection that keeps diag(S) = 1 rides on this one.

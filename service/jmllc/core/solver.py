@@ -1,19 +1,15 @@
 """Solve JMLLC in a basis, and map the result back to α, S and b."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
-from jmllc.core.alternation import Penalties, Steps, Stopping, alternate
+from jmllc.core.alternation import Loss, Penalties, Steps, Stopping, alternate
 from jmllc.core.arrays import Array
 from jmllc.core.bases import Basis
 from jmllc.core.logistic import LogisticSteps
 from jmllc.core.squared import SquaredSteps
 
-Loss = Literal["squared", "logistic"]
-
-PAPER_PENALTIES: dict[Loss, Penalties] = {"squared": Penalties(0.01, 0.5, 5), "logistic": Penalties(0.005, 0.005, 50)}
 CONVERGED = Stopping()
 KEEP_S = Stopping(alternations=0)
 
@@ -37,7 +33,12 @@ def base_bias(S: Array, intercept: Array) -> Array:
 
 
 def solve(
-    basis: Basis, Y: Array | None, loss: Loss, penalties: Penalties, stopping: Stopping = CONVERGED, S: Array | None = None
+    basis: Basis,
+    Y: Array | None,
+    loss: Loss,
+    penalties: Penalties,
+    stopping: Stopping = CONVERGED,
+    S: Array | None = None,
 ) -> Solution:
     """Alternate from S, by default I. Only the logistic loss needs the ±1 labels Y (n, L).
 

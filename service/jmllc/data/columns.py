@@ -81,7 +81,9 @@ class Notation:
             if doubts and not self.decimal:
                 # 1.234 is taken at face value, except between semicolons, where decimal commas are usual.
                 if unclear := [(name, cell) for name, cell in doubts if "," in cell or self.delimiter == ";"]:
-                    raise _doubt(chunk, *unclear[0], "has thousands or decimals. Pass --decimal . or --decimal , to say")
+                    raise _doubt(
+                        chunk, *unclear[0], "has thousands or decimals. Pass --decimal . or --decimal , to say"
+                    )
                 self.decimal = "."
         if self.date_order is None:
             names = [name for name in chunk.columns if types.get(name) == "date"]
@@ -89,7 +91,9 @@ class Notation:
             if doubts:
                 self.date_order = self.remembered.date_order
                 if not self.date_order:
-                    raise _doubt(chunk, *doubts[0], "has the day or the month first. Pass --date-order dmy or mdy to say")
+                    raise _doubt(
+                        chunk, *doubts[0], "has the day or the month first. Pass --date-order dmy or mdy to say"
+                    )
 
 
 def _vote(

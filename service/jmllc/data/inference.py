@@ -20,7 +20,9 @@ from jmllc.model.schema import FeatureType
 # A column with this share of numbers or dates is one, and each other cell is an error, not a category.
 MOSTLY = 0.6
 CELLS_CONSULTED = 2000
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number))[\W_]*$|[a-z]I[Dd]$|^#$|^(?i:id[\W_])")
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number))[\W_]*$|[a-z]I[Dd]$|^#$|^(?i:id[\W_])"
+)
 _INDEX_NAME = re.compile(rf"(?i:id|{UNNAMED}0(\.\d)?|__index_level_\d+__)")
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d]|[°/]){1,5}")
@@ -46,7 +48,9 @@ def _whole_numbers(name: str, values: Array, positions: Array) -> FeatureType | 
 
 
 def _is_list(text: str) -> bool:
-    return text[:2] in ('["', "['", '{"', "[]") or (text[:1] == "[" and attempt(lambda: len(bracketed(text) or "")) != 0)
+    return text[:2] in ('["', "['", '{"', "[]") or (
+        text[:1] == "[" and attempt(lambda: len(bracketed(text) or "")) != 0
+    )
 
 
 def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:

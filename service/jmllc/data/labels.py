@@ -120,7 +120,9 @@ class Labelled:
         return np.asarray(Y[self.kept])
 
 
-def read_labels(chunk: Chunk, layout: LabelLayout, census: LabelCensus, known: frozenset[str] = frozenset()) -> Labelled:
+def read_labels(
+    chunk: Chunk, layout: LabelLayout, census: LabelCensus, known: frozenset[str] = frozenset()
+) -> Labelled:
     """`known` names are a model's labels, which are never split."""
     kept = np.ones(len(chunk), bool)
     if layout.lists:
@@ -136,7 +138,9 @@ def read_labels(chunk: Chunk, layout: LabelLayout, census: LabelCensus, known: f
         kept &= ~unlabelled
     census.rows += int(kept.sum())
     census.unlabelled += int(unlabelled.sum())
-    census.positives.update(dict(zip(names, np.bincount(labels[kept[rows]], minlength=len(names)).tolist(), strict=True)))
+    census.positives.update(
+        dict(zip(names, np.bincount(labels[kept[rows]], minlength=len(names)).tolist(), strict=True))
+    )
     if len(census.positives) > MOST_NAMES:
         raise InputError(f"{quoted(layout.columns[0])} has over {MOST_NAMES:,} labels; the limit is {MOST_LABELS:,}.")
     return Labelled(names, rows, labels, kept)

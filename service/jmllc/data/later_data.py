@@ -1,9 +1,10 @@
 """Read a file for a model that is already trained, the way its training data was read."""
 
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -13,37 +14,47 @@ from jmllc.data.files import File
 from jmllc.data.labels import LabelCensus, holds_flags, read_labels
 from jmllc.data.selection import label_columns
 from jmllc.data.source import open_table, open_tables
-from jmllc.data.survey import Section, sections_of
-from jmllc.data.table import Purpose, Table
+from jmllc.data.survey import sections_of
+from jmllc.data.table import Chunk, Purpose, Table
 from jmllc.data.training_data import ReadOptions, first_chunk, label_layout, row_notes
 from jmllc.errors import InputError, listed, suggestion
-from jmllc.model.model import Model
-from jmllc.model.reading import Dialect
+from jmllc.model.reading import Dialect, Reading
 from jmllc.model.schema import Rows, Schema, matched_columns
 
-# The other settings are found in each file, and only fall back on training's where the file leaves doubt.
-CARRIED_OVER = ("index_base", "width", "no_quotes")
+
+class Expecting(Protocol):
+    """A model, or the dataset that one is about to be trained on."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def reading(self) -> Reading: ...
+
+    @property
+    def label_names(self) -> list[str]: ...
 
 
-def open_for(model: Model, file: File, given: Dialect) -> Table:
-    trained, purpose = model.reading.dialect, Purpose("test", model.schema)
-    carried = {name: getattr(trained, name) for name in CARRIED_OVER if getattr(given, name) is None}
-    dialect = replace(given, **carried)
-    try:
-        table = open_table(file, dialect, purpose)
-        if trained.encoding and not given.encoding:
-            # UTF-8 read as Windows-1252 would be garbled silently, so training's encoding is the second choice.
-            for section in sections_of([table]):
-                sum(1 for _ in section.chunks())
-        _feature_columns(model.schema, table)
-    except InputError as first_error:
-        as_trained = {f.name: getattr(trained, f.name) for f in fields(Dialect) if getattr(given, f.name) is None}
+def open_for(model: Expecting, file: File, given: Dialect) -> Table:
+    """A file speaks for itself where it can. Where it cannot, it is read as the training file was."""
+    trained, errors = model.reading.dialect, []
+
+    def taking(*names: str) -> Dialect:
+        return replace(given, **{name: getattr(trained, name) for name in names if getattr(given, name) is None})
+
+    fixed = "index_base", "width", "no_quotes"
+    as_trained = taking(*fixed, "sheet", "format", "encoding", "delimiter", "header_row")
+    for dialect in dict.fromkeys([taking(*fixed, "sheet"), taking(*fixed), as_trained]):
         try:
-            table = open_table(file, replace(given, **as_trained | {"decimal": given.decimal}), purpose)
+            table = open_table(file, dialect, Purpose("test", model.schema))
             _feature_columns(model.schema, table)
-        except InputError:
-            raise first_error from None
-    return table
+            if dialect.encoding != as_trained.encoding:  # the first odd byte can lie anywhere
+                for section in sections_of([table]):
+                    deque(section.chunks(), maxlen=0)
+            return table
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _feature_columns(schema: Schema, table: Table) -> dict[str, str]:
@@ -70,16 +81,18 @@ class ModelInput:
     unknown: list[str]  # columns that the model has never met
 
     @classmethod
-    def of(cls, model: Model, tables: list[Table]) -> Self:
+    def of(cls, model: Expecting, tables: list[Table]) -> Self:
         table, schema = tables[0], model.schema
         columns, others = _feature_columns(schema, table), matched_columns(schema.other_names, table.names)
-        notation = Notation(table.dialect.decimal, table.dialect.date_order, table.dialect.delimiter, model.reading.dialect)
+        notation = Notation(
+            table.dialect.decimal, table.dialect.date_order, table.dialect.delimiter, model.reading.dialect
+        )
         known = {*columns.values(), *others.values()}
         unknown = [name for name in table.names if name not in known]
         return cls(tables, RowReader(schema, columns, notation), others.get(schema.id_column or ""), unknown)
 
     @classmethod
-    def at(cls, model: Model, path: Path, dialect: Dialect) -> Self:
+    def at(cls, model: Expecting, path: Path, dialect: Dialect) -> Self:
         return cls.of(model, open_tables(path, lambda file: open_for(model, file, dialect)))
 
     @property
@@ -87,16 +100,14 @@ class ModelInput:
         ignored = [f"Ignored columns that the model does not use: {listed(self.unknown)}."] if self.unknown else []
         return [*dict.fromkeys(note for table in self.tables for note in table.notes), *ignored]
 
-    def rows(self, section: Section) -> Iterator[tuple[Rows, list[Any] | None]]:
-        """The section's rows and their ids, a chunk at a time."""
-        for chunk, _ in section.chunks():
-            yield self.reader.read(chunk), chunk.column(self.id_column).to_pylist() if self.id_column else None
+    def ids(self, chunk: Chunk) -> list[Any] | None:
+        return chunk.column(self.id_column).to_pylist() if self.id_column else None
 
 
 class LabelledInput:
     """A file with true labels, to judge a model by."""
 
-    def __init__(self, model: Model, path: Path, options: ReadOptions) -> None:
+    def __init__(self, model: Expecting, path: Path, options: ReadOptions) -> None:
         self.source, self.label_names = ModelInput.at(model, path, options.dialect), model.label_names
         table, before = self.source.tables[0], model.reading.labels
         chunk = first_chunk(self.source.tables)

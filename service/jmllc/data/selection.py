@@ -23,7 +23,9 @@ def named_columns(table: Table, spec: str | None, option: str) -> list[str]:
     for name in [spec] if spec in table.names else filter(None, map(cells.string, spec.split(","))):
         found = list(matched_columns([name], table.names).values())
         found = found or [column for column in table.names if fnmatchcase(column, name)]
-        found = found or [column for column in table.names if fnmatchcase(header_key(column), name.casefold().replace("_", " "))]
+        found = found or [
+            column for column in table.names if fnmatchcase(header_key(column), name.casefold().replace("_", " "))
+        ]
         if not found:
             hint = suggestion(name, table.names) or f" The columns are {listed(table.names, 20)}."
             raise table.error(f"{option} names {quoted(name)}, which is not a column.{hint}")
@@ -53,7 +55,10 @@ def _xml_beside(table: Table) -> Path | None:
     if table.dialect.format != "arff":
         return None
     path = Path(table.file.name.removesuffix(".gz"))
-    stems = path.stem, re.sub(r"[-_.](train|training|test|dev|valid|validation)\d*$", "", path.stem, flags=re.IGNORECASE)
+    stems = (
+        path.stem,
+        re.sub(r"[-_.](train|training|test|dev|valid|validation)\d*$", "", path.stem, flags=re.IGNORECASE),
+    )
     return next((xml for stem in stems if (xml := path.with_name(f"{stem}.xml")).is_file()), None)
 
 
@@ -81,7 +86,9 @@ def _holds_lists(chunk: Chunk, name: str) -> bool:
 def unnamed_labels(table: Table, chunk: Chunk) -> InputError:
     """The error for a file that does not say which columns are labels, with the commands that are likely right."""
     flags = [name for name in table.names[-2000:] if holds_flags(chunk, name)]
-    likely = [name for name in chunk.columns if name not in flags and (LABEL_WORDS.search(name) or _holds_lists(chunk, name))]
+    likely = [
+        name for name in chunk.columns if name not in flags and (LABEL_WORDS.search(name) or _holds_lists(chunk, name))
+    ]
     if flags:
         at_end = len(flags) > 8 and flags == table.names[-len(flags) :] and len(flags) < len(table.names)
         likely.append(f"last:{len(flags)}" if at_end else ",".join(flags[-30:]))

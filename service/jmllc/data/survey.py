@@ -60,7 +60,10 @@ class Survey:
             self.sample()
 
     def sample(self) -> tuple[Chunk, Array]:
-        chunk, positions = Chunk.joined([piece for piece, _ in self.pieces]), np.concatenate([p for _, p in self.pieces])
+        chunk, positions = (
+            Chunk.joined([piece for piece, _ in self.pieces]),
+            np.concatenate([p for _, p in self.pieces]),
+        )
         if len(chunk) > self.size:
             hashes = scrambled(positions, self.seed)
             rows = lowest(hashes, self.size)

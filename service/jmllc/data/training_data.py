@@ -54,8 +54,10 @@ def label_layout(
     libsvm = table.dialect.format == "libsvm"
     separator = "," if libsvm else options.label_separator or before.separator
     lists = len(columns) == 1 and (separator is not None or not holds_flags(chunk, columns[0]))
-    if lists and not separator and sum(1 for value in chunk.column(columns[0]).to_pylist() if value in ("0", "1")) > (
-        0.9 * len(chunk)
+    if (
+        lists
+        and not separator
+        and sum(1 for value in chunk.column(columns[0]).to_pylist() if value in ("0", "1")) > (0.9 * len(chunk))
     ):
         lists = False  # a stray cell among 0s and 1s is an error, not a third label
     return LabelLayout(
@@ -113,7 +115,9 @@ def read_dataset(
     if len(columns) > MOST_LABELS and not options.min_label_count:
         raise _too_many_labels(len(columns))
     same_labels = columns == before.labels.columns
-    layout = label_layout(table, chunk, columns, options, LabelLayout(blank=before.labels.blank if same_labels else None))
+    layout = label_layout(
+        table, chunk, columns, options, LabelLayout(blank=before.labels.blank if same_labels else None)
+    )
 
     sections, survey = sections_of(tables), Survey(sample_size(chunk), seed)
     file_rows = [0] * len(tables)
@@ -137,7 +141,9 @@ def read_dataset(
     timing: tuple[str, FeatureType] | None = None
     if time:
         timing = time, "date" if time in sample.columns and guess(sample, time, positions) == "date" else "number"
-    reader = BatchReader(RowReader(schema, {name: name for name in schema.names}, notation), layout, label_names, group, timing)
+    reader = BatchReader(
+        RowReader(schema, {name: name for name in schema.names}, notation), layout, label_names, group, timing
+    )
     batch = reader.read(sample, positions)
     description = {
         "name": path.absolute().name,
@@ -174,7 +180,9 @@ def row_notes(census: LabelCensus, layout: LabelLayout) -> list[str]:
     if census.unlabelled and layout.unlabelled == "drop":
         notes.append(f"Left out {census.unlabelled:,} rows with no labels.")
     elif census.unlabelled:
-        notes.append(f"{census.unlabelled:,} rows have no labels. If nobody has tagged them yet, use --unlabelled drop.")
+        notes.append(
+            f"{census.unlabelled:,} rows have no labels. If nobody has tagged them yet, use --unlabelled drop."
+        )
     return notes
 
 
@@ -189,7 +197,9 @@ def _label_names(
         notes.append(f"Dropped {len(dropped):,} labels with under {least} positive rows: {listed(dropped)}.")
         names = [name for name in names if positives[name] >= least]
     if not any(positives[name] for name in names):
-        raise table.error(f"no row has any label left in {listed(layout.columns)}. Check --labels and --min-label-count.")
+        raise table.error(
+            f"no row has any label left in {listed(layout.columns)}. Check --labels and --min-label-count."
+        )
     if len(names) > MOST_LABELS:
         raise _too_many_labels(len(names))
     spellings = defaultdict(list)

@@ -90,6 +90,10 @@ class Store:
             _sync_folder(self.root)
         return name
 
+    def promoted(self) -> list[str]:
+        """The versions that have been current, the latest first."""
+        return self._history()[::-1]
+
     def promote(self, version: str) -> str:
         with self.writing():
             name, history = self.load(version).version, self._history()

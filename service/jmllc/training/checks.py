@@ -73,7 +73,11 @@ def copied_labels(dataset: Dataset) -> list[str]:
     """A warning for each feature that is all but equal to a label, as a leak would be."""
     schema, batch = dataset.schema, dataset.sample.sampled(5000, 0)
     categories = fit_categories(schema, batch.rows)
-    owners = [schema.textual[at].name for at, names in zip(categories.columns, categories.categories, strict=True) for _ in names]
+    owners = [
+        schema.textual[at].name
+        for at, names in zip(categories.columns, categories.categories, strict=True)
+        for _ in names
+    ]
     blocks = [(owners, categories.encode(batch.rows))] if owners else []
     if schema.numeric:
         blocks.append(([f.name for f in schema.numeric], fit_numbers(batch.rows.numbers, "none").encode(batch.rows)))

@@ -7,7 +7,15 @@ from typing import Self
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, as_dense, column_means, slices
-from jmllc.core.bases import Basis, FeatureBasis, Moments, column_basis, eigen_basis, independent_landmarks, landmark_basis
+from jmllc.core.bases import (
+    Basis,
+    FeatureBasis,
+    Moments,
+    column_basis,
+    eigen_basis,
+    independent_landmarks,
+    landmark_basis,
+)
 from jmllc.core.kernels import Kernel, KernelName, distance_total, inner_products, paper_bandwidth, separations
 from jmllc.core.krylov import TiledKernel, krylov_basis, linear_products
 from jmllc.data.dataset import lowest, scrambled
@@ -92,14 +100,18 @@ class FeatureSpace:
         sigma = problem.sigma
         if sigma is None:
             some = X[lowest(keys, max(BANDWIDTH_ROWS, problem.plan.size))]
-            sigma = paper_bandwidth(distance_total(problem.kernel, separations(problem.kernel, some, some)), some.shape[0])
+            sigma = paper_bandwidth(
+                distance_total(problem.kernel, separations(problem.kernel, some, some)), some.shape[0]
+            )
         drawn = np.argsort(keys)[: 4 * problem.plan.size]
         distinct = np.sort(np.unique(content_keys(Rows.of_numbers(X[drawn])), return_index=True)[1])
         rows = np.sort(drawn[distinct[: problem.plan.size]])
         kernel, support = Kernel(problem.kernel, sigma), X[rows]
         K = kernel.between(support, support)
         independent, factor = independent_landmarks(K)
-        return cls(FeatureMap(kernel, support[independent], K.mean(axis=0)[independent]), support, rows, independent, factor)
+        return cls(
+            FeatureMap(kernel, support[independent], K.mean(axis=0)[independent]), support, rows, independent, factor
+        )
 
     def basis(self, moments: Moments) -> FeatureBasis:
         if self.factor is None:

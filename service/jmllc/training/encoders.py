@@ -105,7 +105,9 @@ def fit_gaps(numbers: Matrix) -> GapBlock:
 
 def fit_categories(schema: Schema, rows: Rows) -> CategoryBlock:
     columns = [at for at, feature in enumerate(schema.textual) if feature.type == "category"]
-    categories = [sorted(name for name, _ in Counter(rows.strings[:, at]).most_common(MOST_CATEGORIES)) for at in columns]
+    categories = [
+        sorted(name for name, _ in Counter(rows.strings[:, at]).most_common(MOST_CATEGORIES)) for at in columns
+    ]
     return CategoryBlock(columns, categories, np.ones(sum(map(len, categories))))
 
 

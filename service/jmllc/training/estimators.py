@@ -14,9 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
+from jmllc.core.alternation import Loss
 from jmllc.core.arrays import Array, as_dense, sigmoid
 from jmllc.core.kernels import KernelName
-from jmllc.core.solver import Loss, base_bias, solve
+from jmllc.core.solver import base_bias, solve
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.errors import InputError
 from jmllc.model import cells
@@ -54,7 +55,11 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Y = self._labels(as_dense(y))
         features = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
         self._schema = Schema([Feature(name, "number") for name in features], sparse=not isinstance(X, np.ndarray))
-        named_groups = None if groups is None else np.array([cells.string(group) for group in column_or_1d(groups).tolist()], object)
+        named_groups = (
+            None
+            if groups is None
+            else np.array([cells.string(group) for group in column_or_1d(groups).tolist()], object)
+        )
         batch = Batch(from_matrix(self._schema, X), Y, np.arange(len(Y)), groups=named_groups)
         return Dataset(self._schema, names or [f"label{at}" for at in range(Y.shape[1])], batch, len(Y))
 
@@ -67,7 +72,9 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not self._flat or len(self._coding) == 1:
             absent = -1 if y.dtype.kind in "if" and (y == -1).any() else 0
             if not np.isin(self._coding, (absent, 1)).all():
-                raise InputError("labels must all be 0/1, or all ±1; a vector may have any two classes, but not one class.")
+                raise InputError(
+                    "labels must all be 0/1, or all ±1; a vector may have any two classes, but not one class."
+                )
             self._coding = np.array([absent, 1]).astype(y.dtype)
         Y = (y == self._coding[1]).reshape(len(y), -1)
         if Y.shape[1] > MOST_LABELS:

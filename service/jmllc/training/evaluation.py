@@ -33,7 +33,9 @@ def evaluate(
             tally.add(Y[part, columns], scores[:, columns] > 0, model.calibration.logits(scores)[:, columns])
             progress(f"Evaluating: {tally.rows:,} rows")
     unknown = source.unknown_labels
-    warnings = [f"The model lacks these labels of {path}, which are not counted: {listed(list(unknown))}."] if unknown else []
+    warnings = (
+        [f"The model lacks these labels of {path}, which are not counted: {listed(list(unknown))}."] if unknown else []
+    )
     return {
         **tally.measures(),
         "rows": tally.rows,
@@ -51,9 +53,9 @@ def evaluate(
     }
 
 
-def rows_shared(model: Model, dataset: Dataset, path: Path, options: ReadOptions) -> int:
+def rows_shared(dataset: Dataset, path: Path, options: ReadOptions) -> int:
     """How many rows of the file have the features of some training row."""
-    keys = np.concatenate([content_keys(rows) for rows, _ in LabelledInput(model, path, options).batches()])
+    keys = np.concatenate([content_keys(rows) for rows, _ in LabelledInput(dataset, path, options).batches()])
     shared = np.zeros(len(keys), bool)
     for batch in dataset.batches():
         shared |= np.isin(keys, content_keys(batch.rows))

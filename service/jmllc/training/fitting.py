@@ -163,7 +163,11 @@ class Fitter:
     def _penalties(self, chosen: Chosen, held_out: HeldOut) -> Penalties:
         """The search's ridge suits its sample and the squared loss, so its neighbours are tried on all the rows."""
         options, batch = self.options, held_out.batch
-        grid = list(dict.fromkeys(options.penalties(chosen.ridge * step, self.dataset.size) for step in RIDGE_STEPS[options.loss]))
+        grid = list(
+            dict.fromkeys(
+                options.penalties(chosen.ridge * step, self.dataset.size) for step in RIDGE_STEPS[options.loss]
+            )
+        )
         fresh = np.ones(len(batch), bool) if chosen.flattery is None else ~np.isin(batch.positions, chosen.flattery[0])
         if not options.tuned or len(grid) == 1 or fresh.sum() < len(batch) / 4 or time.monotonic() > self.deadline:
             return options.penalties(chosen.ridge / (16 if options.loss == "logistic" else 1), self.dataset.size)
@@ -186,7 +190,9 @@ class Fitter:
             self.dataset = self.dataset.loaded()
             self.groups = groups_of(self.dataset.sample, self.natural_repeats)
             X = encoder.encode(self.dataset.sample.rows)
-        whole, held_out, together = (self._streamed if plan.streamed else self._in_memory)(encoder, X, self.problem(plan, chosen))
+        whole, held_out, together = (self._streamed if plan.streamed else self._in_memory)(
+            encoder, X, self.problem(plan, chosen)
+        )
         penalties = self._penalties(chosen, held_out)
         self.progress("Learning S")
         stopping = TUNED_STOPPING if options.tuned else CONVERGED

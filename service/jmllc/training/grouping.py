@@ -36,7 +36,9 @@ def repeats_are_natural(rows: Rows, has_text: bool) -> bool:
     counts = [len(np.unique(column)) for column in as_dense(rows.numbers[:, varying]).T]
     if max(counts, default=0) > MOST_DISCRETE_VALUES:
         return False
-    return math.prod(counts + [len(set(column)) for column in rows.strings.T]) <= 10 * len(np.unique(content_keys(rows)))
+    return math.prod(counts + [len(set(column)) for column in rows.strings.T]) <= 10 * len(
+        np.unique(content_keys(rows))
+    )
 
 
 def group_keys(batch: Batch, natural_repeats: bool) -> Array:

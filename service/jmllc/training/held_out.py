@@ -6,11 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from jmllc.core.alternation import Penalties
+from jmllc.core.alternation import Loss, Penalties
 from jmllc.core.arrays import Array, Matrix
 from jmllc.core.bases import Basis
 from jmllc.core.leave_out import Groups, left_out_scores
-from jmllc.core.solver import KEEP_S, Loss, solve
+from jmllc.core.solver import KEEP_S, solve
 from jmllc.data.dataset import Batch
 from jmllc.training.decomposition import Decomposition, Problem, decompose
 from jmllc.training.grouping import stratified_folds
@@ -63,9 +63,13 @@ class Refits:
     def scores(self, settings: list[Setting]) -> Iterator[Array]:
         scored = []
         for fold in self.folds:
-            fits = [solve(fold.decomposition.basis, fold.Y, self.loss, penalties, KEEP_S, S) for penalties, S in settings]
+            fits = [
+                solve(fold.decomposition.basis, fold.Y, self.loss, penalties, KEEP_S, S) for penalties, S in settings
+            ]
             # Side by side, so that all settings share one computation of the kernel values.
-            scorer = fold.decomposition.scorer(np.hstack([f.coef for f in fits]), np.hstack([f.intercept for f in fits]))
+            scorer = fold.decomposition.scorer(
+                np.hstack([f.coef for f in fits]), np.hstack([f.intercept for f in fits])
+            )
             scored.append(scorer.score(fold.held).values)
         return iter(np.hsplit(np.vstack(scored), len(settings)))
 

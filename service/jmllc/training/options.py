@@ -5,9 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Literal, get_args
 
-from jmllc.core.alternation import Penalties
+from jmllc.core.alternation import PAPER_PENALTIES, Loss, Penalties
 from jmllc.core.kernels import KernelName
-from jmllc.core.solver import PAPER_PENALTIES, Loss
 from jmllc.errors import InputError
 from jmllc.model.encoding import Scale
 

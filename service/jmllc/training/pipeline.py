@@ -62,7 +62,9 @@ def _held_out_estimate(fit: Fit, options: TrainOptions) -> dict[str, Any]:
     return estimate(method, fit.dataset.label_names, held.Y, model, independent, _baseline(fit, len(held), options))
 
 
-def _newest_estimate(dataset: Dataset, options: TrainOptions, progress: Progress, cluster: Map | None) -> dict[str, Any]:
+def _newest_estimate(
+    dataset: Dataset, options: TrainOptions, progress: Progress, cluster: Map | None
+) -> dict[str, Any]:
     """Do the whole job on the older rows, and judge it on the newest."""
     assert dataset.sample.times is not None
     times = np.sort(dataset.sample.times)

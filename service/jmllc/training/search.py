@@ -22,6 +22,7 @@ STARTS: dict[KernelName, tuple[float, float]] = {
     "linear": (1.0, 4.0),
 }
 WIDTH_STEPS = {"rbf": 2**0.5, "exponential": 2.0, "laplacian": 2.0}
+WIDEST = 8.0  # wider kernels differ little from each other, and need ridges too small for single precision
 WORTHWHILE = 5e-4  # a smaller relative gain is noise
 CONTENDER = 0.03  # how far behind the leader a kernel's first trial may be and still get a full descent
 LINEAR_FOR_TEXT = 5e-3  # the error that is given up for a text model that is faster and holds no training rows
@@ -67,7 +68,7 @@ class Search:
             at = start
             for _ in range(8):
                 step = replace(at, **{name: _moved(getattr(at, name), by, power) for name, by in moves.items()})
-                if not self.error(step) < self.error(at) * (1 - WORTHWHILE):
+                if step.width > WIDEST or not self.error(step) < self.error(at) * (1 - WORTHWHILE):
                     break
                 at = step
             if at != start:
@@ -123,7 +124,9 @@ class Search:
         """The weights are judged by squared error, and a given σ or penalty is meant for unweighted columns."""
         options, width = self.options, self.features.table_width(best.scale)
         untouched = options.loss == "squared" and not any((options.scale, options.sigma, options.lambda2))
-        return untouched and 1 < width <= WIDEST_FOR_RELEVANCE and np.bincount(self.screen.folds, minlength=3).min() >= 20
+        return (
+            untouched and 1 < width <= WIDEST_FOR_RELEVANCE and np.bincount(self.screen.folds, minlength=3).min() >= 20
+        )
 
     def winner(self) -> Candidate:
         def handicapped(candidate: Candidate) -> float:

@@ -64,7 +64,9 @@ def fetch_sentence_encoder(name: str) -> SentenceEncoder:
     pooling = _file_of(source, "1_Pooling/config.json")
     uses_cls = pooling and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
     shown = Path(source).resolve().name if Path(source).is_dir() else source
-    encoder = SentenceEncoder(shown, np.fromfile(onnx, np.uint8), tokenizer.read_text("utf-8"), "cls" if uses_cls else "mean")
+    encoder = SentenceEncoder(
+        shown, np.fromfile(onnx, np.uint8), tokenizer.read_text("utf-8"), "cls" if uses_cls else "mean"
+    )
     try:
         encoder.embed(["test"])
     except Exception as error:  # ONNX Runtime's errors share no base class

@@ -172,7 +172,9 @@ class Arff(Table):
                     values.append(value)
                     columns.append(places[at])
             ends.append(len(values))
-        matrix = as_sparse((np.array(values, float), np.array(columns, int), ends), (len(lines), len(self.matrix_names)))
+        matrix = as_sparse(
+            (np.array(values, float), np.array(columns, int), ends), (len(lines), len(self.matrix_names))
+        )
         matrix.sort_indices()
         strings = {self.names[at]: pa.array(cells, pa.string()) for at, cells in others.items()}
         sparse = any(line.startswith("{") for _, line in lines)

@@ -55,7 +55,9 @@ class Delimited(Table):
         """The first line, last line and cells of each record that starts in `lines`."""
         quoting: Any = csv.QUOTE_NONE if self.dialect.no_quotes else csv.QUOTE_MINIMAL
         delimiter = self.dialect.delimiter or ","
-        reader = csv.reader(chain(lines, rest), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+        reader = csv.reader(
+            chain(lines, rest), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
+        )
         while (done := reader.line_num) < len(lines):
             try:
                 row = next(reader)

@@ -1,0 +1,176 @@
+"""The shapes of requests and responses. They document the routes, which read and write bytes themselves."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from jmllc.model.model import CorrelationKind
+from jmllc.model.schema import FeatureType
+
+Scalar = float | str | bool | None
+Row = dict[str, Any] | list[Scalar] | str
+EXPLAINED_ROWS = 10
+MOST_EFFECTS = 50
+
+
+class Document(BaseModel):
+    # Built when /openapi.json is first asked for, not at start-up.
+    model_config = ConfigDict(defer_build=True, protected_namespaces=(), extra="allow")
+
+
+class PredictRequest(Document):
+    model_config = ConfigDict(extra="forbid")
+    instances: list[Row] = Field(min_length=1, description="Objects by feature name, or arrays in the model's order.")
+    threshold: float | None = Field(None, ge=0, le=1, description="List the labels with at least this probability.")
+    top_k: int | None = Field(None, ge=1, description="Then list at most this many.")
+    min_labels: int | None = Field(None, ge=0, description="Then list at least this many.")
+    include_correlations: bool | None = Field(None, description="Add the matrix S of the same model version.")
+
+
+class ExplainRequest(Document):
+    model_config = ConfigDict(extra="forbid")
+    instances: list[Row] = Field(min_length=1, max_length=EXPLAINED_ROWS)
+    labels: list[str] | None = Field(None, description="The labels to explain; by default the predicted ones.")
+    top: int | None = Field(None, ge=1, le=MOST_EFFECTS, description="Effects for each label; 5 by default.")
+
+
+class Prediction(Document):
+    id: Scalar = Field(None, description="The row's id column, if it was sent.")
+    labels: list[str] = Field(description="Likeliest first. Applications should read this.")
+    vector: list[Literal[-1, 1]] = Field(description="sign(f(x)), whatever the options.")
+    scores: list[float] = Field(description="f(x).")
+    probabilities: list[float]
+    unfamiliar: bool | None = Field(description="Whether the row is unlike any in training; null if unknowable.")
+
+
+class Versioned(Document):
+    model_version: str
+
+
+class Predictions(Versioned):
+    label_names: list[str]
+    predictions: list[Prediction]
+    correlations: list[list[float]] | None = None
+
+
+class Effect(Document):
+    feature: str
+    word: str | None = None
+    effect: float
+
+
+class ExplainedLabel(Document):
+    label: str
+    predicted: bool
+    score: float
+    probability: float
+    effects: list[Effect]
+
+
+class SimilarRow(Document):
+    id: Scalar = None
+    row: int | None = None
+    similarity: float
+
+
+class Explanation(Document):
+    id: Scalar = None
+    labels: list[ExplainedLabel]
+    similar: list[SimilarRow] | None
+    unfamiliar: bool | None
+
+
+class Explanations(Versioned):
+    meaning: str
+    explanations: list[Explanation]
+
+
+class Correlations(Versioned):
+    kind: CorrelationKind
+    description: str
+    label_names: list[str]
+    matrix: list[list[float | None]]
+
+
+class Partner(Document):
+    label: str
+    value: float = Field(description="matrix[partner][label].")
+    direction: Literal["raises", "lowers", "together", "apart", "none"]
+    reverse: float | None = Field(None, description="matrix[label][partner], for the learned kind.")
+
+
+class Partners(Versioned):
+    kind: CorrelationKind
+    description: str
+    label: str
+    partners: list[Partner]
+
+
+class FeatureDescription(Document):
+    name: str
+    type: FeatureType
+    required: bool
+    typical: Scalar
+    categories: list[str]
+
+
+class ModelDescription(Versioned):
+    label_names: list[str]
+    thresholds: list[float] = Field(description="The probability at which each label's vector entry becomes +1.")
+    features: list[FeatureDescription]
+    id_column: str | None
+    passed_over: list[str]
+    example: dict[str, Any] = Field(description="A request made of typical values.")
+    limits: dict[str, int]
+    card: dict[str, Any]
+
+
+class Health(Document):
+    status: str
+
+
+class ErrorDetail(Document):
+    type: str
+    loc: list[str | int]
+    msg: str
+
+
+class Errors(Document):
+    detail: list[ErrorDetail]
+
+
+class Tensor(Document):
+    name: str
+    datatype: str
+    shape: list[int]
+    data: list[Any] | None = None
+
+
+class InferRequest(Document):
+    id: str | None = None
+    inputs: list[Tensor]
+    outputs: list[dict[str, Any]] | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class InferResponse(Versioned):
+    model_name: str
+    outputs: list[Tensor]
+
+
+class ModelMetadata(Document):
+    name: str
+    versions: list[str]
+    platform: str
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+
+
+class ServerMetadata(Document):
+    name: str
+    version: str
+    extensions: list[str]
+
+
+class ProtocolError(Document):
+    error: str

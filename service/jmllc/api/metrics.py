@@ -1,0 +1,79 @@
+"""Prometheus metrics. With several workers, each writes to files in one folder, and a scrape adds them up."""
+
+import math
+import os
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from jmllc.model.model import Model
+from jmllc.model.scorer import Scores
+
+LATENCY_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(f"jmllc_{name}", text, labels, registry=registry)
+
+        def gauge(name: str, text: str, *labels: str) -> Gauge:
+            return Gauge(f"jmllc_{name}", text, labels, registry=registry, multiprocess_mode="mostrecent")
+
+        requests = counter("requests", "Requests answered.", "route", "method", "status")
+        latency = Histogram(
+            "jmllc_request_duration_seconds", "Time to answer.", ["route"], buckets=LATENCY_BUCKETS, registry=registry
+        )
+        self._requests, self._latency = cache(requests.labels), cache(latency.labels)
+        self._rows = counter("rows", "Rows scored.")
+        self._unfamiliar = counter("unfamiliar_rows", "Rows unlike any in training.")
+        self._predicted = cache(counter("label_predictions", "Rows whose vector has +1 for the label.", "label").labels)
+        self._training_rate = gauge("label_training_rate", "The label's share of the training rows.", "label")
+        self._version = gauge("model_version", "The number of the version being served.")
+        self._stale = gauge("model_stale", "1 while the store's current version cannot be loaded.")
+        self._reloads = counter("model_reloads", "Attempts to change model.", "outcome")
+        self._labels: list[str] = []
+        for outcome in ("success", "failure"):
+            self._reloads.labels(outcome)
+
+    def answered(self, route: str, method: str, status: int, seconds: float) -> None:
+        self._requests(route, method, status).inc()
+        self._latency(route).observe(seconds)
+
+    def scored(self, model: Model, scores: Scores) -> None:
+        self._rows.inc(len(scores.values))
+        if scores.unfamiliar is not None and scores.unfamiliar.any():
+            self._unfamiliar.inc(int(scores.unfamiliar.sum()))
+        for name, count in zip(model.label_names, (scores.values > 0).sum(axis=0).tolist(), strict=True):
+            if count:
+                self._predicted(name).inc(count)
+
+    def serving(self, model: Model) -> None:
+        self._version.set(int(model.version[1:]))
+        # Series cannot be removed across processes, so a label that has gone reads NaN.
+        rates = dict.fromkeys(self._labels, math.nan) | dict(
+            zip(model.label_names, model.card["training_rates"], strict=True)
+        )
+        for name, rate in rates.items():
+            self._training_rate.labels(name).set(rate)
+            self._predicted(name)
+        self._labels = model.label_names
+        self.stale(False)
+
+    def reloaded(self, success: bool) -> None:
+        self._reloads.labels("success" if success else "failure").inc()
+
+    def stale(self, stale: bool) -> None:
+        self._stale.set(stale)
+
+    def exposition(self) -> bytes:
+        if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+            return generate_latest(self.registry)
+        registry = CollectorRegistry()
+        MultiProcessCollector(registry)
+        return generate_latest(registry)

@@ -1,0 +1,103 @@
+"""The OpenAPI document: FastAPI's paths, with the bodies that the routes read and write themselves."""
+
+import re
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic.json_schema import models_json_schema
+
+from jmllc.api import documents
+from jmllc.api.gateway import is_public
+from jmllc.api.settings import Settings
+from jmllc.model.model import Model
+
+Shape = type[documents.Document]
+RESPONSES: dict[str, Shape] = {
+    "/predict": documents.Predictions,
+    "/explain": documents.Explanations,
+    "/correlations": documents.Correlations,
+    "/correlations/partners": documents.Partners,
+    "/model": documents.ModelDescription,
+    "/healthz": documents.Health,
+    "/readyz": documents.Health,
+    "/v2": documents.ServerMetadata,
+    "/v2/models/{name}": documents.ModelMetadata,
+    "/v2/models/{name}/infer": documents.InferResponse,
+}
+REQUESTS: dict[str, Shape] = {
+    "/predict": documents.PredictRequest,
+    "/explain": documents.ExplainRequest,
+    "/v2/models/{name}/infer": documents.InferRequest,
+}
+FEATURE_TYPES = {"number": ["number"], "boolean": ["boolean"], "category": ["string", "number", "boolean"]}
+MOST_TYPED_FEATURES = 200
+TEXT = {"schema": {"type": "string"}}
+
+
+def _json(shape: Shape) -> dict[str, Any]:
+    return {"application/json": {"schema": {"$ref": f"#/components/schemas/{shape.__name__}"}}}
+
+
+def _row_schema(model: Model) -> dict[str, Any]:
+    schema, width = model.schema, len(model.schema.features)
+    types = {
+        feature.name: {"type": [*FEATURE_TYPES.get(feature.type, ["string"]), "null"]} for feature in schema.features
+    }
+    by_name: dict[str, Any] = {"type": "object"}
+    by_place: dict[str, Any] = {"type": "array", "minItems": width, "maxItems": width}
+    if width <= MOST_TYPED_FEATURES:
+        required = [feature.name for feature in schema.features if not schema.may_omit(feature)]
+        by_name |= {"properties": types, "required": required}
+        by_place |= {"prefixItems": list(types.values())}
+    return {"anyOf": [by_name, by_place, *([{"type": "string"}] if width == 1 and schema.textual else [])]}
+
+
+def _describe(operation: dict[str, Any], path: str, settings: Settings, model: Model | None) -> None:
+    general = path.replace("/versions/{version}", "")
+    content = {"text/plain": TEXT} if path == "/metrics" else _json(RESPONSES.get(general, documents.Document))
+    errors = _json(documents.ProtocolError if path.startswith("/v2") else documents.Errors)
+    operation["responses"] = {
+        "200": {"description": "Success", "content": content},
+        "4XX": {"description": "The request was refused; the message names the cause.", "content": errors},
+        "503": {"description": "Overloaded. Retry after the seconds in Retry-After.", "content": errors},
+    }
+    examples = {"name": settings.model_name, "version": model.version if model else "v1"}
+    for name in re.findall(r"{(\w+)}", path):
+        parameter = {"name": name, "in": "path", "required": True, **TEXT, "example": examples[name]}
+        operation.setdefault("parameters", []).append(parameter)
+    if general in REQUESTS:
+        operation["requestBody"] = {"required": True, "content": _json(REQUESTS[general])}
+        if model and not path.startswith("/v2"):
+            operation["requestBody"]["content"]["application/json"]["example"] = {"instances": [model.schema.example()]}
+    if path == "/predict":
+        operation["requestBody"]["content"]["text/csv"] = TEXT
+    if path in ("/predict", "/correlations"):
+        content["text/csv"] = TEXT
+    if general.endswith("/infer"):
+        content["application/octet-stream"] = {}
+    if settings.api_keys and not is_public(path, settings):
+        operation["security"] = [{"bearer": []}, {"apiKey": []}]
+
+
+def openapi_document(app: FastAPI, settings: Settings, served: Model) -> dict[str, Any]:
+    """The docs are public, so where there are keys they show nothing of the model."""
+    model = None if settings.api_keys else served
+    document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
+    shapes = [*RESPONSES.values(), *REQUESTS.values(), documents.Document, documents.Errors, documents.ProtocolError]
+    _, definitions = models_json_schema(
+        [(s, "validation") for s in shapes], ref_template="#/components/schemas/{model}"
+    )
+    document["components"] = {"schemas": definitions["$defs"]}
+    if model:
+        for name in ("PredictRequest", "ExplainRequest"):
+            definitions["$defs"][name]["properties"]["instances"]["items"] = _row_schema(model)
+    else:
+        document["components"]["securitySchemes"] = {
+            "bearer": {"type": "http", "scheme": "bearer"},
+            "apiKey": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
+        }
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            _describe(operation, path, settings, model)
+    return document

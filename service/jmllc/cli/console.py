@@ -1,0 +1,70 @@
+"""Results go to stdout; progress, notices and warnings to stderr. Users' text is never interpreted."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+SECONDS_BETWEEN_LINES = 5
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: str) -> str:
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    print(harmless(text), flush=True)
+
+
+def say_json(content: Any) -> None:
+    print(json.dumps(content, indent=2, allow_nan=False))
+
+
+def notice(text: str) -> None:
+    print(harmless(text), file=sys.stderr, flush=True)
+
+
+def warn(text: str) -> None:
+    notice(f"warning: {text}")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    return "-" if value is None else f"{value:,}" if isinstance(value, int) else harmless(value).replace("\n", "\\n")
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    """Text to the left and numbers to the right, indented."""
+    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    pads = [str.ljust if any(isinstance(row[at], str) for row in rows) else str.rjust for at in range(len(header))]
+    lines = ("  ".join(pad(cell, width) for cell, width, pad in zip(row, widths, pads, strict=True)) for row in cells)
+    return "\n".join(f"  {line}".rstrip() for line in lines)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A live bar on a terminal. In a log, a line every few seconds."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+        columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("", total=None)
+            yield lambda stage: bar.update(task, description=stage)
+        return
+    last = time.monotonic()
+
+    def report(stage: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= SECONDS_BETWEEN_LINES:
+            notice(stage)
+            last = time.monotonic()
+
+    yield report

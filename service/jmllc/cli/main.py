@@ -1,0 +1,41 @@
+"""The entry point."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from jmllc import __version__
+from jmllc.cli import evaluate, models, predict, serve, train
+from jmllc.cli.console import notice, say
+from jmllc.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (serve.demo, train.train, evaluate.evaluate, predict.predict, serve.serve):
+    app.command()(command)
+app.add_typer(models.app, name="models")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"jmllc {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def jmllc(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """From a table of tagged rows to a tagging service."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="jmllc")
+    except InputError as error:
+        notice(f"error: {error}")
+        sys.exit(2)
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -1,0 +1,101 @@
+"""jmllc models"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from jmllc.cli import options as shared
+from jmllc.cli.console import say, say_json, table, warn
+from jmllc.cli.reports import show_card, show_columns
+from jmllc.errors import StoreError
+from jmllc.model.compatibility import breaking_changes
+from jmllc.store.versions import Store
+
+app = Typer(no_args_is_help=True, help="List, show, promote, roll back and prune the stored versions.")
+
+
+def change_current(store: Store, change: Callable[[], str]) -> str:
+    """Promote or roll back, and say so loudly if that breaks clients."""
+    with store.writing():
+        before, after = store.current(), change()
+        with suppress(StoreError):  # a version that cannot be read had no clients
+            if before and (changes := breaking_changes(store.load(before), store.load(after))):
+                warn(f"{after} BREAKS THE CLIENTS of {before}: {'; '.join(changes)}.")
+    return after
+
+
+@app.command("list")
+def list_versions(json: shared.JsonOption = False, store: shared.StoreOption = shared.DEFAULT_STORE) -> None:
+    """List the versions. A star marks the current one."""
+    versions = Store(store)
+    cards, current = {name: versions.card(name) for name in versions.versions()}, versions.current()
+    if json:
+        return say_json(
+            {"current": current, "versions": [card or {"model_version": name} for name, card in cards.items()]}
+        )
+    if not cards:
+        return say(f"{store} has no models. Train one with `jmllc train DATA`.")
+    rows: list[list[Any]] = []
+    for name, card in cards.items():
+        about: list[Any] = ["its card cannot be read", *[None] * 6]
+        if card:
+            figures = (part and part["micro_f1"] for part in (card["estimate"]["measures"], card["test"]))
+            about = [
+                card["created"],
+                card["data"]["name"],
+                card["data"]["rows"],
+                card["data"]["labels"],
+                card["settings"]["preset"],
+                *figures,
+            ]
+        rows.append(["*" if name == current else "", name, *about])
+    say(
+        table(
+            ["", "version", "created", "data", "rows", "labels", "preset", "held-out micro-F1", "test micro-F1"], rows
+        )
+    )
+
+
+@app.command()
+def show(
+    version: Annotated[str | None, Argument(help="By default the current one.")] = None,
+    json: shared.JsonOption = False,
+    store: shared.StoreOption = shared.DEFAULT_STORE,
+    model: shared.ModelOption = None,
+) -> None:
+    """Print a version's card."""
+    loaded = Store(store).load(version or model)
+    if json:
+        return say_json({"model_version": loaded.version, **loaded.card})
+    show_columns(loaded.schema)
+    say()
+    show_card(loaded.version, loaded.card)
+    for warning in loaded.card["warnings"]:
+        warn(warning)
+
+
+@app.command()
+def promote(version: str, store: shared.StoreOption = shared.DEFAULT_STORE) -> None:
+    """Make a version the current one. A running service follows."""
+    versions = Store(store)
+    name = versions.resolve(version)
+    say(f"{change_current(versions, lambda: versions.promote(name))} is now the current model.")
+
+
+@app.command()
+def rollback(store: shared.StoreOption = shared.DEFAULT_STORE) -> None:
+    """Undo the latest promotion."""
+    versions = Store(store)
+    say(f"{change_current(versions, versions.rollback)} is now the current model.")
+
+
+@app.command()
+def prune(
+    keep: Annotated[int, Option(min=0, help="How many of the newest versions to keep.")],
+    store: shared.StoreOption = shared.DEFAULT_STORE,
+) -> None:
+    """Delete old versions, but never the current one or the one that a rollback would restore."""
+    removed = Store(store).prune(keep)
+    say(f"Removed {', '.join(removed)}." if removed else "Nothing to remove.")

@@ -1,0 +1,90 @@
+"""jmllc predict"""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast, get_args
+
+from typer import Argument, Option
+
+from jmllc.cli import options as shared
+from jmllc.cli.cluster import cluster
+from jmllc.cli.console import notice, progress, warn
+from jmllc.cli.outputs import OutputFormat, Records, whole_file, write_predictions
+from jmllc.core.arrays import slices
+from jmllc.errors import InputError
+from jmllc.model.decisions import Choice
+from jmllc.model.model import Model
+from jmllc.model.reading import Dialect
+from jmllc.model.scorer import Scores
+from jmllc.store.versions import Store
+
+if TYPE_CHECKING:
+    from jmllc.data.later_data import ModelInput
+    from jmllc.data.survey import Section
+
+CELLS_AT_A_TIME = 2**17  # rows × labels
+Scored = tuple[Scores, list[Any] | None]
+
+
+def _scored(model: Model, source: "ModelInput", section: "Section") -> Iterator[Scored]:
+    for chunk, _ in section.chunks():
+        rows, ids = source.reader.read(chunk), source.ids(chunk)
+        for part in slices(len(rows), CELLS_AT_A_TIME // len(model.label_names)):
+            yield model.score(rows[part]), ids and ids[part]
+
+
+def _scored_whole(model: Model, source: "ModelInput", section: "Section") -> list[Scored]:
+    return list(_scored(model, source, section))
+
+
+def predict(
+    data: Annotated[Path, Argument(help="The rows to tag: a file, or a folder of parts.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Where to write; stdout by default.")] = None,
+    output_format: Annotated[OutputFormat | None, Option(help="By default the output's ending, or CSV.")] = None,
+    threshold: Annotated[float | None, Option(min=0, max=1, help="List labels with at least this probability.")] = None,
+    top_k: Annotated[int | None, Option(min=1, help="Then list at most this many.")] = None,
+    min_labels: Annotated[int | None, Option(min=0, help="Then list at least this many.")] = None,
+    dask: shared.DaskOption = None,
+    store: shared.StoreOption = shared.DEFAULT_STORE,
+    model: shared.ModelOption = None,
+    format: shared.FormatOption = None,
+    encoding: shared.EncodingOption = None,
+    delimiter: shared.DelimiterOption = None,
+    decimal: shared.DecimalOption = None,
+    date_order: shared.DateOrderOption = None,
+    header_row: shared.HeaderRowOption = None,
+    no_quotes: shared.NoQuotesOption = None,
+    sheet: shared.SheetOption = None,
+) -> None:
+    """Tag every row of a file, in order."""
+    dialect, choice = shared.gathered(Dialect, locals()), Choice(threshold, top_k, min_labels)
+    from jmllc.data.later_data import ModelInput
+    from jmllc.data.source import ENDINGS, ending
+    from jmllc.data.survey import sections_of
+
+    output = None if str(output) == "-" else output
+    named = ENDINGS.get(ending(output.name), "csv") if output else "csv"
+    if output_format is None and named not in get_args(OutputFormat):
+        raise InputError(f"cannot write {named} to {output}. End its name with .csv, .jsonl or .parquet.")
+    loaded = Store(store).load(model)
+    source = ModelInput.at(loaded, data, dialect)
+    for note in source.notes:
+        notice(note)
+    rows = unfamiliar = 0
+    with cluster(dask) as remote, whole_file(output, data) as file, progress() as report:
+
+        def pieces() -> Iterator[Records]:
+            nonlocal rows, unfamiliar
+            work = partial(_scored_whole if remote else _scored, loaded, source)
+            for section in (remote or map)(work, sections_of(source.tables)):
+                for scores, ids in section:
+                    rows += len(scores.values)
+                    unfamiliar += 0 if scores.unfamiliar is None else int(scores.unfamiliar.sum())
+                    report(f"Tagged {rows:,} rows")
+                    yield loaded.predictions(scores, choice, ids)
+
+        write_predictions(file, output_format or cast(OutputFormat, named), loaded, bool(source.id_column), pieces())
+    notice(f"Tagged {rows:,} rows with model {loaded.version}.")
+    if unfamiliar > 2 + 0.05 * rows:
+        warn(f"{unfamiliar:,} rows are unlike any in training, where 1% is usual. Check the columns' units.")

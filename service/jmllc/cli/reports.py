@@ -1,0 +1,83 @@
+"""A model and its figures, for people."""
+
+from typing import Any
+
+from jmllc.cli.console import say, table
+from jmllc.core.measures import MEASURES, ZERO_RULE
+from jmllc.errors import listed
+from jmllc.model.schema import Schema
+
+MOST_LINES = 30
+
+
+def show_columns(schema: Schema) -> None:
+    say("Features, which callers must send" + (" (an absent number is 0):" if schema.sparse else ":"))
+    by_type: dict[str, list[str]] = {}
+    for feature in schema.features:
+        by_type.setdefault(feature.type, []).append(feature.name)
+    for kind, names in by_type.items():
+        say(f"  {kind} ({len(names):,}): {listed(names, 12 if len(names) > 40 else 40)}")
+    if schema.id_column:
+        say(f"Id, echoed if sent: {listed([schema.id_column])}")
+    if schema.passed_over:
+        say(f"Not features, and passed over if sent: {listed(schema.passed_over, 12)}")
+
+
+def show_measures(columns: dict[str, dict[str, Any]]) -> None:
+    names = [name for name in (*MEASURES, "brier") if any(name in column for column in columns.values())]
+    say(table(["", *columns], [[name, *(column.get(name) for column in columns.values())] for name in names]))
+
+
+def show_labels(per_label: list[dict[str, Any]]) -> None:
+    shown = (
+        per_label if len(per_label) <= MOST_LINES else sorted(per_label, key=lambda row: -row["positives"])[:MOST_LINES]
+    )
+    say(table(list(shown[0]), [list(row.values()) for row in shown]))
+    if len(shown) < len(per_label):
+        say(f"  ... and {len(per_label) - len(shown):,} rarer labels, which --json lists.")
+    say(f"  {ZERO_RULE}")
+
+
+def _show_search(search: dict[str, Any]) -> None:
+    trials = search["trials"]
+    cut_short = "" if search["finished"] else ", until the time budget ran out"
+    say(f"\nTried {len(trials)} settings on {search['rows']:,} rows{cut_short}. The best of each kind:")
+    best: dict[Any, dict[str, Any]] = {}
+    for trial in sorted(trials, key=lambda trial: not trial["won"]):
+        best.setdefault((trial["scale"], trial["kernel"], bool(trial["relevance_rounds"])), trial)
+    rows = [
+        [*kind[:2], "yes" if kind[2] else "no", one["error"], "won" if one["won"] else ""] for kind, one in best.items()
+    ]
+    say(table(["scaling", "kernel", "columns weighted", "error (base rates: 1)", ""], rows))
+
+
+def show_card(version: str, card: dict[str, Any]) -> None:
+    data, settings, estimate = card["data"], card["settings"], card["estimate"]
+    say(
+        f"Model {version}: {data['rows']:,} rows, {data['features']:,} features and {data['labels']:,} labels from {data['name']}"
+    )
+    numbers = [
+        f"{name} {settings[name]:.4g}"
+        for name in ("sigma", "lambda1", "lambda2", "lambda3")
+        if settings[name] is not None
+    ]
+    say(
+        f"  {settings['preset']} preset: {settings['loss']} loss, {settings['kernel']} kernel, {settings['scale']} scaling"
+    )
+    say(f"  {', '.join(numbers)}; thresholds {'for ' + settings['optimize'] if settings['optimize'] else 'at 0'}")
+    landmarks = f" ({settings['landmarks']:,})" if settings["landmarks"] else ""
+    manner = ("exact" if settings["exact"] else "approximate") + (", streamed" if settings["streamed"] else "")
+    say(
+        f"  solver {settings['solver']}{landmarks}, {manner}: objective {card['objective']:.2f} after {card['alternations']} alternations, in {card['seconds']:.1f} s"
+    )
+    if card["search"]:
+        _show_search(card["search"])
+    say(f"\nEstimated on {estimate['rows']:,} training rows by {estimate['method']}:")
+    columns = {
+        "held out": estimate["measures"],
+        "with S = I": estimate["without_S"],
+        "base rates": estimate["baseline"],
+    }
+    show_measures(columns | ({f"test ({card['test']['rows']:,} rows)": card["test"]} if card["test"] else {}))
+    say("\nHeld out, by label:")
+    show_labels(estimate["per_label"])
