@@ -44,9 +44,7 @@ def evaluate(
         warn(warning)
     if json:
         return say_json(result)
-    say(
-        f"Model {result['model_version']} on {result['rows']:,} rows of {data}, {result['ranked_rows']:,} of them ranked:"
-    )
+    say(f"Model {result['model_version']} on {result['rows']:,} rows of {data} ({result['ranked_rows']:,} ranked):")
     show_measures({"": result})
     say()
     show_labels(result["per_label"])

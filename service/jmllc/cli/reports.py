@@ -51,25 +51,26 @@ def _show_search(search: dict[str, Any]) -> None:
     say(table(["scaling", "kernel", "columns weighted", "error (base rates: 1)", ""], rows))
 
 
-def show_card(version: str, card: dict[str, Any]) -> None:
-    data, settings, estimate = card["data"], card["settings"], card["estimate"]
-    say(
-        f"Model {version}: {data['rows']:,} rows, {data['features']:,} features and {data['labels']:,} labels from {data['name']}"
-    )
-    numbers = [
-        f"{name} {settings[name]:.4g}"
-        for name in ("sigma", "lambda1", "lambda2", "lambda3")
-        if settings[name] is not None
-    ]
-    say(
-        f"  {settings['preset']} preset: {settings['loss']} loss, {settings['kernel']} kernel, {settings['scale']} scaling"
-    )
-    say(f"  {', '.join(numbers)}; thresholds {'for ' + settings['optimize'] if settings['optimize'] else 'at 0'}")
+def _show_settings(card: dict[str, Any]) -> None:
+    settings = card["settings"]
+    say("  {preset} preset: {loss} loss, {kernel} kernel, {scale} scaling".format(**settings))
+    numbers = {name: settings[name] for name in ("sigma", "lambda1", "lambda2", "lambda3")}
+    values = ", ".join(f"{name} {value:.4g}" for name, value in numbers.items() if value is not None)
+    say(f"  {values}; thresholds {'for ' + settings['optimize'] if settings['optimize'] else 'at 0'}")
     landmarks = f" ({settings['landmarks']:,})" if settings["landmarks"] else ""
     manner = ("exact" if settings["exact"] else "approximate") + (", streamed" if settings["streamed"] else "")
+    outcome = "objective {objective:.2f} after {alternations} alternations, in {seconds:.1f} s".format(**card)
+    say(f"  solver {settings['solver']}{landmarks}, {manner}: {outcome}")
+
+
+def show_card(version: str, card: dict[str, Any]) -> None:
+    estimate = card["estimate"]
     say(
-        f"  solver {settings['solver']}{landmarks}, {manner}: objective {card['objective']:.2f} after {card['alternations']} alternations, in {card['seconds']:.1f} s"
+        "Model {}: {rows:,} rows, {features:,} features and {labels:,} labels from {name}".format(
+            version, **card["data"]
+        )
     )
+    _show_settings(card)
     if card["search"]:
         _show_search(card["search"])
     say(f"\nEstimated on {estimate['rows']:,} training rows by {estimate['method']}:")

@@ -96,7 +96,7 @@ class Purpose:
 
 
 class Table(ABC):
-    """One file. A reader finds its columns when it is made, and holds nothing open, so that it can be sent to a worker."""
+    """One file. A reader finds its columns when it is made, and holds nothing open, so it can be sent to a worker."""
 
     unit = "line"
     nameless = False  # whether the file's features have only positions

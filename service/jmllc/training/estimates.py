@@ -7,9 +7,8 @@ import numpy as np
 
 from jmllc.core.arrays import Array, sigmoid
 from jmllc.core.measures import ZERO_RULE, Tally, ranking_measures
-from jmllc.training.calibration import base_rate_logits
 from jmllc.training.options import Goal
-from jmllc.training.thresholds import Rule, fit_rule, logit_cuts
+from jmllc.training.thresholds import Rule, fit_rule
 
 RULE_FOLDS = 5
 CLEAR_GAIN = 2.5  # standard errors
@@ -36,11 +35,8 @@ class Verdicts:
         return verdicts
 
     @classmethod
-    def of_base_rates(cls, positives: Array, rows: int, known: Array, count: int, goal: Goal | None) -> Self:
-        """For `count` rows. It gets thresholds for the same goal, from the labels `known`, or F1 would be no contest."""
-        logits = base_rate_logits(positives, rows)
-        cuts = logit_cuts(np.broadcast_to(logits, known.shape), known, goal or "hamming")
-        return cls(np.broadcast_to(logits, (count, len(logits))), np.broadcast_to(logits > cuts, (count, len(logits))))
+    def of_base_rates(cls, logits: Array, shape: tuple[int, ...]) -> Self:
+        return cls(np.broadcast_to(logits, shape), np.broadcast_to(logits > 0, shape))
 
     def squared_errors(self, Y: Array) -> Array:
         return np.asarray(((sigmoid(self.logits) - Y) ** 2).mean(axis=1))
@@ -50,18 +46,28 @@ def _clearly_positive(gains: Array) -> bool:
     return len(gains) > 1 and bool(gains.mean() > CLEAR_GAIN * gains.std() / np.sqrt(len(gains)) + 1e-4)
 
 
+def _constant_f1(logits: Array, Y: Array) -> dict[str, float]:
+    """The best F1 of giving every row the same labels. At a threshold of a half it would be no contest."""
+    positives = Y.sum(axis=0)[np.argsort(-logits, kind="stable")]
+    micro = 2 * positives.cumsum() / (len(Y) * np.arange(1, len(positives) + 1) + positives.sum())
+    return {"micro_f1": float(micro.max()), "macro_f1": float(np.mean(2 * positives / (len(Y) + positives)))}
+
+
 def estimate(
-    method: str, names: list[str], Y: Array, model: Verdicts, independent: Verdicts, baseline: Verdicts
+    method: str, names: list[str], Y: Array, model: Verdicts, independent: Verdicts, base_logits: Array
 ) -> dict[str, Any]:
+    baseline = Verdicts.of_base_rates(base_logits, Y.shape)
     compared = {"measures": model, "without_S": independent, "baseline": baseline}
     tallies = {name: Tally(len(names)).add(Y, one.decisions, one.logits) for name, one in compared.items()}
     errors = {name: one.squared_errors(Y) for name, one in compared.items()}
     some = slice(None, None, 1 + Y.size // 2**21)
     precisions = [ranking_measures(Y[some], one.logits[some])[:, -1] for one in (model, baseline)]
+    figures = {name: tally.measures() | {"brier": float(errors[name].mean())} for name, tally in tallies.items()}
+    figures["baseline"] |= _constant_f1(base_logits, Y)
     return {
         "method": method,
         "rows": len(Y),
-        **{name: tally.measures() | {"brier": float(errors[name].mean())} for name, tally in tallies.items()},
+        **figures,
         "beats_baseline": _clearly_positive(errors["baseline"] - errors["measures"])
         or _clearly_positive(precisions[0] - precisions[1]),
         "per_label": tallies["measures"].per_label(names),

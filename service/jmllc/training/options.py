@@ -70,6 +70,6 @@ class TrainOptions:
         """The given penalties. The others are the paper's, or under `auto` follow from `ridge` and `rows`."""
         default = PAPER_PENALTIES[self.loss]
         if self.tuned:
-            default = Penalties(0.02 * ridge if self.lambda2 is None else ridge, ridge, 50 * max(1, rows / 2000))
+            default = Penalties(ridge / 2, ridge / 2, 50 * max(1, rows / 2000))
         lambda1 = default.lambda1 if self.lambda1 is None else self.lambda1
         return Penalties(float(lambda1), float(self.lambda2 or default.lambda2), float(self.lambda3 or default.lambda3))

@@ -18,6 +18,7 @@ from jmllc.data.source import Map
 from jmllc.errors import InputError
 from jmllc.model.embeddings import EmbeddingBlock
 from jmllc.model.model import Model
+from jmllc.training.calibration import base_rate_logits
 from jmllc.training.checks import copied_labels, familiar_region, single_precision_twin, suspects
 from jmllc.training.encoders import described
 from jmllc.training.estimates import RULE_FOLDS, Verdicts, estimate
@@ -44,9 +45,8 @@ def _varying(fit: Fit) -> Array:
     return np.asarray(np.abs(fit.decomposition.basis.label_means) < 1)
 
 
-def _baseline(fit: Fit, count: int, options: TrainOptions) -> Verdicts:
-    rows = fit.decomposition.basis.rows
-    return Verdicts.of_base_rates(fit.together.diagonal(), rows, fit.held.Y, count, _goal(options))
+def _base_logits(fit: Fit) -> Array:
+    return base_rate_logits(fit.together.diagonal(), fit.decomposition.basis.rows)
 
 
 def _held_out_estimate(fit: Fit, options: TrainOptions) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def _held_out_estimate(fit: Fit, options: TrainOptions) -> dict[str, Any]:
     )
     apart = [*([] if fit.natural_repeats else ["duplicates"]), *([] if held.groups is None else ["groups"])]
     method = fit.method + (f", with {' and '.join(apart)} held out together" if apart else "")
-    return estimate(method, fit.dataset.label_names, held.Y, model, independent, _baseline(fit, len(held), options))
+    return estimate(method, fit.dataset.label_names, held.Y, model, independent, _base_logits(fit))
 
 
 def _newest_estimate(
@@ -84,7 +84,7 @@ def _newest_estimate(
         for solution, held_scores in ((fit.solution, fit.scores), (independent, fit.independent_scores))
     )
     method = "the newest rows, scored by a model trained and tuned on the older ones"
-    return estimate(method, dataset.label_names, newest.Y, model, without_S, _baseline(fit, len(newest), options))
+    return estimate(method, dataset.label_names, newest.Y, model, without_S, _base_logits(fit))
 
 
 def _settings(fit: Fit, options: TrainOptions) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class Chosen:
     kernel: KernelName
     sigma: float | None  # None is the paper's: the mean distance
     ridge: float = np.nan
-    # Relevance weights flatter the held-out scores of the rows that taught them: those rows' positions, and by how much.
+    # Relevance weights flatter the held-out scores of the rows that taught them: which rows, and by how much.
     flattery: tuple[Array, Array] | None = None
     report: dict[str, Any] = field(default_factory=dict)
 
