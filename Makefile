@@ -25,3 +25,6 @@ $(BIN)/python:
 .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@
+
+image-check: .venv/.installed
+	deploy/image-check.sh

@@ -1,0 +1,44 @@
+# Trains on the bundled sample. For your own data, mount it and add its path and --labels to args.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: jmllc-train
+spec:
+  backoffLimit: 2
+  ttlSecondsAfterFinished: 3600
+  # Bad input (2) and a model that --promote-if-better declines (3) would only happen again.
+  podFailurePolicy:
+    rules:
+      - action: FailJob
+        onExitCodes: {operator: In, values: [2, 3]}
+  template:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: train
+          image: jmllc:0.1.0
+          args: [train, --or-sample, --skip-unchanged]
+          resources:
+            requests: {cpu: "2", memory: 4Gi}
+            limits: {cpu: "2", memory: 4Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: store, mountPath: /store}
+            - {name: scratch, mountPath: /tmp, subPath: tmp}
+            - {name: scratch, mountPath: /cache, subPath: cache}
+      volumes:
+        - name: store
+          persistentVolumeClaim: {claimName: jmllc-store}
+        - name: scratch
+          emptyDir: {}

@@ -1,0 +1,120 @@
+rule_files: [rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: one missed scrape is not an outage
+    interval: 1m
+    input_series:
+      - {series: 'up{job="jmllc"}', values: 1 0 1 1 0 0 0 0}
+    alert_rule_test:
+      - {alertname: JmllcDown, eval_time: 1m, exp_alerts: []}
+      - alertname: JmllcDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: jmllc}
+            exp_annotations:
+              summary: The service cannot be scraped.
+
+  - name: a service that was never found is down
+    interval: 1m
+    input_series: []
+    alert_rule_test:
+      - alertname: JmllcDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: jmllc}
+            exp_annotations:
+              summary: The service cannot be scraped.
+
+  - name: overload is told apart from failure
+    interval: 1m
+    input_series:
+      - {series: 'jmllc_requests_total{status="200"}', values: 0+100x40}
+      - {series: 'jmllc_requests_total{status="503"}', values: 0x10 10+10x29}
+      - {series: 'jmllc_requests_total{status="500"}', values: 0x30 1+1x9}
+    alert_rule_test:
+      - {alertname: JmllcOverloaded, eval_time: 10m, exp_alerts: []}
+      - alertname: JmllcOverloaded
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Over 1% of requests are turned away.
+      - {alertname: JmllcFailingRequests, eval_time: 25m, exp_alerts: []}
+      - alertname: JmllcFailingRequests
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Requests are failing inside the service.
+
+  - name: predictions slow down after 20 minutes
+    interval: 1m
+    input_series:
+      - {series: 'jmllc_request_duration_seconds_bucket{route="/predict", le="0.1"}', values: 0+100x20 2050+50x19}
+      - {series: 'jmllc_request_duration_seconds_bucket{route="/predict", le="1"}', values: 0+100x40}
+      - {series: 'jmllc_request_duration_seconds_bucket{route="/predict", le="+Inf"}', values: 0+100x40}
+    alert_rule_test:
+      - {alertname: JmllcSlow, eval_time: 20m, exp_alerts: []}
+      - alertname: JmllcSlow
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Over 1% of predictions take more than half a second.
+
+  - name: a bad version is promoted and rolled back
+    interval: 1m
+    input_series:
+      - {series: 'jmllc_model_stale', values: 0 1 1 1 1 0}
+    alert_rule_test:
+      - alertname: JmllcModelStale
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The current version cannot be loaded, so an older one is serving.
+      - {alertname: JmllcModelStale, eval_time: 5m, exp_alerts: []}
+
+  - name: the units change after 30 minutes
+    interval: 1m
+    input_series:
+      - {series: 'jmllc_rows_total', values: 0+100x60}
+      - {series: 'jmllc_unfamiliar_rows_total', values: 0+1x30 120+90x29}
+    alert_rule_test:
+      - {alertname: JmllcUnfamiliarRows, eval_time: 30m, exp_alerts: []}
+      - alertname: JmllcUnfamiliarRows
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Over 10% of rows are unlike the training data.
+
+  - name: one label drifts, one holds and one has been removed
+    interval: 1m
+    input_series:
+      - {series: 'jmllc_rows_total', values: 0+100x60}
+      - {series: 'jmllc_label_predictions_total{label="leak"}', values: 0+60x60}
+      - {series: 'jmllc_label_training_rate{label="leak"}', values: 0.1+0x60}
+      - {series: 'jmllc_label_predictions_total{label="wear"}', values: 0+35x60}
+      - {series: 'jmllc_label_training_rate{label="wear"}', values: 0.3+0x60}
+      - {series: 'jmllc_label_predictions_total{label="gone"}', values: 0+90x60}
+      - {series: 'jmllc_label_training_rate{label="gone"}', values: NaN+0x60}
+    alert_rule_test:
+      - alertname: JmllcLabelDrift
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning, label: leak}
+            exp_annotations:
+              summary: The predicted rate of leak is over 20 points from its training rate.
+
+  - name: a trickle of rows proves nothing
+    interval: 1m
+    input_series:
+      - {series: 'jmllc_rows_total', values: 0+1x60}
+      - {series: 'jmllc_unfamiliar_rows_total', values: 0+1x60}
+      - {series: 'jmllc_label_predictions_total{label="leak"}', values: 0+1x60}
+      - {series: 'jmllc_label_training_rate{label="leak"}', values: 0.1+0x60}
+    alert_rule_test:
+      - {alertname: JmllcLabelDrift, eval_time: 60m, exp_alerts: []}
+      - {alertname: JmllcUnfamiliarRows, eval_time: 60m, exp_alerts: []}

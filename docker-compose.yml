@@ -1,0 +1,106 @@
+# `docker compose up` serves the bundled sample. For your own file:
+#   TRAIN_FILE=tickets.csv TRAIN_LABELS=tags docker compose up
+# docs/deployment.md lists the variables and the profiles.
+name: jmllc
+
+x-jmllc: &jmllc
+  build:
+    context: .
+    args:
+      BASE_IMAGE:
+      EXTRAS: ${EXTRAS:-dask}
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+# Dask's workers read the data themselves, so it has one path everywhere.
+x-data: &data
+  type: bind
+  source: ${TRAIN_DIR:-.}
+  target: /data
+  read_only: true
+
+services:
+  train:
+    <<: *jmllc
+    command: >-
+      train --or-sample --skip-unchanged
+      ${TRAIN_FILE:+"/data/${TRAIN_FILE}"}
+      ${TRAIN_LABELS:+--labels "${TRAIN_LABELS}"}
+      ${TRAIN_OPTIONS:-}
+    volumes: [*data, "store:/store", "cache:/cache"]
+    depends_on:
+      worker: {condition: service_started, required: false}
+
+  api:
+    <<: *jmllc
+    command: serve
+    # A name with no value is passed on only when it is set. An empty JMLLC_API_KEYS would refuse to start.
+    environment:
+      - JMLLC_ACCESS_LOG
+      - JMLLC_API_KEYS
+      - JMLLC_CORS_ORIGINS
+      - JMLLC_DRAIN_SECONDS
+      - JMLLC_FORWARDED_ALLOW_IPS
+      - JMLLC_KEEP_ALIVE
+      - JMLLC_LOG_FORMAT
+      - JMLLC_MAX_BODY_BYTES
+      - JMLLC_MAX_PENDING
+      - JMLLC_MAX_ROWS
+      - JMLLC_MODEL
+      - JMLLC_MODEL_NAME
+      - JMLLC_OPEN_METRICS
+      - JMLLC_RELOAD_INTERVAL
+      - JMLLC_ROOT_PATH
+      - JMLLC_WORKERS
+    ports: ["${API_ADDRESS:-127.0.0.1}:${API_PORT:-8000}:8000"]
+    volumes: ["store:/store:ro"]
+    read_only: true
+    tmpfs: ["/tmp:mode=1777"] # where several workers add up their metrics
+    restart: unless-stopped
+    stop_grace_period: 30s
+    depends_on:
+      train: {condition: service_completed_successfully}
+
+  scheduler:
+    <<: *jmllc
+    profiles: [dask]
+    entrypoint: [dask]
+    command: scheduler --host 0.0.0.0 --port 8786 --no-dashboard --dashboard-address 127.0.0.1:0
+    healthcheck: {disable: true}
+
+  worker:
+    <<: *jmllc
+    profiles: [dask]
+    entrypoint: [dask]
+    command: worker tcp://scheduler:8786 --nthreads 1 --no-dashboard
+    healthcheck: {disable: true}
+    volumes: [*data]
+    deploy:
+      replicas: ${DASK_WORKERS:-2}
+    depends_on: [scheduler]
+
+  prometheus:
+    profiles: [monitoring]
+    image: prom/prometheus:v3.5.0
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["./deploy/prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
+    restart: unless-stopped
+
+  grafana:
+    profiles: [monitoring]
+    image: grafana/grafana:12.1.1
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/jmllc.json
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+    restart: unless-stopped
+    depends_on: [prometheus]
+
+volumes:
+  store:
+  cache:
+  prometheus:
