@@ -29,6 +29,7 @@ def evaluate(
     header_row: shared.HeaderRowOption = None,
     no_quotes: shared.NoQuotesOption = None,
     sheet: shared.SheetOption = None,
+    index_base: Annotated[int | None, shared.on_file("Where LIBSVM indices start.", min=0, max=1)] = None,
 ) -> None:
     """Measure a model on a labelled file."""
     arguments = dict(locals())

@@ -56,6 +56,7 @@ def predict(
     header_row: shared.HeaderRowOption = None,
     no_quotes: shared.NoQuotesOption = None,
     sheet: shared.SheetOption = None,
+    index_base: Annotated[int | None, shared.on_file("Where LIBSVM indices start.", min=0, max=1)] = None,
 ) -> None:
     """Tag every row of a file, in order."""
     dialect, choice = shared.gathered(Dialect, locals()), Choice(threshold, top_k, min_labels)
@@ -72,7 +73,8 @@ def predict(
     for note in source.notes:
         notice(note)
     rows = unfamiliar = 0
-    with cluster(dask) as remote, whole_file(output, data) as file, progress() as report:
+    inputs = [Path(table.file.name) for table in source.tables]
+    with cluster(dask) as remote, whole_file(output, *inputs) as file, progress() as report:
 
         def pieces() -> Iterator[Records]:
             nonlocal rows, unfamiliar

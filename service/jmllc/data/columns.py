@@ -46,21 +46,31 @@ def attempt(convert: Callable[..., float], *arguments: Any) -> float | None:
         return None
 
 
-def plain_floats(column: pa.Array) -> Array | None:
-    """The column as floats, if Arrow can read all of it."""
+def _cast_to_floats(column: pa.Array) -> Array | None:
     try:
-        if pa.types.is_string(column.type) and pc.min(pc.binary_length(column)).as_py() == 0:
-            column = pc.if_else(pc.equal(column, ""), None, column)
+        column[:64].cast(pa.float64(), safe=False)  # Arrow goes on after a failure, slowly, so try a few first
         return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
     except pa.ArrowInvalid:
         return None
 
 
-def _has_marks(column: pa.Array) -> bool:
+def plain_floats(column: pa.Array, decimal: DecimalMark | None = None) -> Array | None:
+    """The column as floats, if Arrow can read all of it."""
     if not pa.types.is_string(column.type):
-        return False
-    characters = column.buffers()[2].to_pybytes()
-    return b"." in characters or b"," in characters
+        return _cast_to_floats(column)
+    if decimal == ",":
+        if _contains(column, b"."):
+            return None
+        column = pc.replace_substring(column, ",", ".")
+    if pc.min(pc.binary_length(column)).as_py() and (values := _cast_to_floats(column)) is not None:
+        return values
+    column = pc.ascii_trim_whitespace(column)
+    return _cast_to_floats(pc.if_else(pc.is_in(pc.ascii_lower(column), pa.array(cells.MISSING)), None, column))
+
+
+def _contains(column: pa.Array, *marks: bytes) -> bool:
+    characters = column.buffers()[2] if pa.types.is_string(column.type) else None
+    return characters is not None and any(map(characters.to_pybytes().__contains__, marks))
 
 
 @dataclass
@@ -74,7 +84,8 @@ class Notation:
 
     def settle(self, chunk: Chunk, types: dict[str, FeatureType]) -> None:
         if self.decimal is None:
-            names = [name for name in chunk.columns if types.get(name) == "number" and _has_marks(chunk.columns[name])]
+            numbers = (name for name in chunk.columns if types.get(name) == "number")
+            names = [name for name in numbers if _contains(chunk.columns[name], b".", b",")]
             self.decimal, doubts = _vote(chunk, names, cells.number, get_args(DecimalMark), "[.,]")
             if doubts and self.delimiter == self.remembered.delimiter:
                 self.decimal = self.remembered.decimal
@@ -104,7 +115,9 @@ def _vote(
     doubts = []
     for name in names:
         column = chunk.columns[name].cast(pa.string())
-        for cell in column.filter(pc.match_substring_regex(column, telling)).unique()[:CELLS_CONSULTED].to_pylist():
+        telling_cells = column.filter(pc.match_substring_regex(column, telling)).unique()
+        # Spread over the column, since sorted dates can be ambiguous for twelve days on end.
+        for cell in telling_cells[:: 1 + len(telling_cells) // CELLS_CONSULTED].to_pylist():
             readings = {way: value for way in ways if (value := attempt(convert, cell, way)) is not None}
             if len(readings) == 1:
                 votes.update(list(readings))
@@ -123,8 +136,7 @@ def numeric_column(chunk: Chunk, name: str, kind: FeatureType, notation: Notatio
         return converted(chunk, name, cells.boolean, float, cure)
     if kind == "date":
         return converted(chunk, name, partial(cells.seconds, order=notation.date_order), float, cure)
-    column = chunk.column(name)
-    if (notation.decimal != "," or not _has_marks(column)) and (values := plain_floats(column)) is not None:
+    if (values := plain_floats(chunk.column(name), notation.decimal)) is not None:
         return values
     if notation.decimal:
         cure = f" The decimal mark here is {notation.decimal!r} (--decimal).{cure}"

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from jmllc.core.arrays import Array
 from jmllc.data.columns import attempt, plain_floats
 from jmllc.data.formats.headers import UNNAMED
-from jmllc.data.labels import bracketed
 from jmllc.data.table import Chunk
 from jmllc.model import cells
 from jmllc.model.schema import FeatureType
@@ -26,6 +25,7 @@ _ID_NAME = re.compile(
 _INDEX_NAME = re.compile(rf"(?i:id|{UNNAMED}0(\.\d)?|__index_level_\d+__)")
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d]|[°/]){1,5}")
+_NESTED = re.compile(r"""\[\]|\{\}|\[[-\d"'\[{].*\]|\[[^\[\]]*,[^\[\]]*\]|\{["'].*\}""", re.DOTALL)
 _VERSION = re.compile(r"\d\.\d+\.\d\d|\d\d\.\d\.\d\d")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
@@ -47,17 +47,21 @@ def _whole_numbers(name: str, values: Array, positions: Array) -> FeatureType | 
     return SetAside("unique codes", True) if _ID_NAME.search(name) and different >= 0.95 * len(values) else "number"
 
 
-def _is_list(text: str) -> bool:
-    return text[:2] in ('["', "['", '{"', "[]") or (
-        text[:1] == "[" and attempt(lambda: len(bracketed(text) or "")) != 0
-    )
+def _has_codes(column: pa.Array) -> bool:
+    """Whether leading zeros, as in 007, make codes of the numbers. A few in a column of quantities do not."""
+    if not pa.types.is_string(column.type):
+        return False
+    if not (padded := pc.sum(pc.match_substring_regex(column, r"^\s*0\d+\s*$")).as_py()):
+        return False
+    numbers = pc.utf8_trim_whitespace(column.filter(pc.match_substring_regex(column, r"^\s*-?\d[\d.,]*\s*$")))
+    return bool(padded >= 0.1 * len(numbers) or len(pc.binary_length(numbers).unique()) == 1)
 
 
 def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
     column = chunk.columns[name]
     if pa.types.is_boolean(column.type):
         return "boolean"
-    has_codes = pa.types.is_string(column.type) and pc.any(pc.match_substring_regex(column, r"^\s*0\d+\s*$")).as_py()
+    has_codes = _has_codes(column)
     if not has_codes and (values := plain_floats(column)) is not None:
         return SetAside("empty") if np.isnan(values).all() else _whole_numbers(name, values, positions)
     counted = pc.value_counts(column)
@@ -84,7 +88,7 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
     if reads_as(cells.seconds, "dmy", "mdy") >= MOSTLY and not mean(lambda text: bool(_VERSION.fullmatch(text))):
         return "date"
     first = column.index(counted.field("values")[consulted[0]]).as_py()
-    if mean(lambda text: text[-1:] in "]}" and _is_list(text)) >= 0.9:
+    if mean(lambda text: bool(_NESTED.fullmatch(text))) >= 0.9:
         raise chunk.error(first, name, "is a list or an object. Name its column in --labels, --text or --ignore.")
     if different > 20 and mean(lambda text: bool(_WITH_UNIT.fullmatch(text))) >= 0.95 and not _ID_NAME.search(name):
         raise chunk.error(first, name, "is a number with a unit. Remove the units, or use --categorical or --ignore.")

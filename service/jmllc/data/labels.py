@@ -1,7 +1,5 @@
 """Reading labels: a column for each, or one column of lists."""
 
-import ast
-import json
 import math
 import re
 from collections import Counter
@@ -12,6 +10,7 @@ import numpy as np
 
 from jmllc.core.arrays import Array, as_dense
 from jmllc.data.columns import converted, distinct
+from jmllc.data.lists import bracketed
 from jmllc.data.table import Chunk
 from jmllc.errors import InputError, quoted
 from jmllc.model import cells
@@ -20,6 +19,7 @@ from jmllc.model.schema import MOST_LABELS
 
 SEPARATORS = ";|,\n"
 MARKS = frozenset({"x", "✓", "✔", "☑", "✅", "×", "*", "•", "+", "checked"})
+VECTOR_VALUES = frozenset({"0", "1", "-1", "0.0", "1.0", "true", "false"})
 MARKED = 2.0  # a yes that makes blanks in its column plainly mean no
 NOT_A_FLAG = "is not a label value: 0/1, ±1, true/false, yes/no, or x against blanks"
 MOST_NAMES = 100 * MOST_LABELS  # before the rare ones are dropped
@@ -30,8 +30,8 @@ def flag(cell: Any) -> float:
     text = cells.string(cell).casefold().replace("−", "-")
     if text in MARKS:
         return MARKED
-    if text in ("-1", "-1.0", "-1,0"):
-        return -1.0
+    if whole := re.fullmatch(r"([+-]?1|0)(?:[.,]0+)?", text):
+        return float(whole[1])
     if text not in cells.TRUTH and not cells.is_missing(text):
         raise ValueError(NOT_A_FLAG)
     return cells.TRUTH.get(text, math.nan)
@@ -43,22 +43,6 @@ def holds_flags(chunk: Chunk, name: str) -> bool:
     except ValueError:
         return False
     return not (MARKED in found and 1.0 in found)  # "x" beside "y" are two names
-
-
-def bracketed(text: str) -> list[str] | None:
-    """The names in a list as JSON or Python writes one."""
-    if text[:1] + text[-1:] not in ("[]", "()", "{}") or (text[0] != "[" and not re.match(r""".\s*(['"]|.$)""", text)):
-        return None
-    if re.search(r"""['"]\s+['"]""", text) and "," not in text:  # NumPy's print: ['a' 'b']
-        text = re.sub(r"""(['"])\s+(?=['"])""", r"\1, ", text)
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            return [cells.string(name) for name in parse(text)]
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    if "'" in text or '"' in text:
-        raise ValueError("looks like a list, but its quotes do not pair up")
-    return [name.strip() for name in text[1:-1].split(",")]
 
 
 @dataclass
@@ -182,7 +166,10 @@ def _lists(
             else:
                 for mark in set(found) - set(census.separators):
                     census.separators[mark] = chunk.place(int(np.argmax(codes == at)))
-            names = [name.strip() for name in text.split(found[0])] if found else [text]
+            names = [cells.string(name) for name in text.split(found[0])] if found else [text]
+        if len(set(names)) < len(names) and VECTOR_VALUES.issuperset(names):
+            problem = "is a vector of flags, not a list of names. List the names, or give each label a column."
+            raise chunk.error(int(np.argmax(codes == at)), column, problem)
         lists.append([places.setdefault(name, len(places)) for name in dict.fromkeys(names) if name])
     counts = np.array([len(found) for found in lists])[codes]
     labels = np.fromiter((label for code in codes.tolist() for label in lists[code]), int)

@@ -11,12 +11,13 @@ import numpy as np
 from jmllc.core.arrays import Array
 from jmllc.data.columns import Notation, RowReader
 from jmllc.data.files import File
-from jmllc.data.labels import LabelCensus, holds_flags, read_labels
+from jmllc.data.label_set import label_layout, row_notes
+from jmllc.data.labels import LabelCensus, flag, holds_flags, read_labels
+from jmllc.data.options import ReadOptions
 from jmllc.data.selection import label_columns
-from jmllc.data.source import open_table, open_tables
-from jmllc.data.survey import sections_of
+from jmllc.data.source import ENDINGS, ending, open_table, open_tables
+from jmllc.data.survey import first_chunk, sections_of
 from jmllc.data.table import Chunk, Purpose, Table
-from jmllc.data.training_data import ReadOptions, first_chunk, label_layout, row_notes
 from jmllc.errors import InputError, listed, suggestion
 from jmllc.model.reading import Dialect, Reading
 from jmllc.model.schema import Rows, Schema, matched_columns
@@ -42,13 +43,14 @@ def open_for(model: Expecting, file: File, given: Dialect) -> Table:
     def taking(*names: str) -> Dialect:
         return replace(given, **{name: getattr(trained, name) for name in names if getattr(given, name) is None})
 
-    fixed = "index_base", "width", "no_quotes"
+    same_format = (given.format or ENDINGS.get(ending(file.name), trained.format)) == trained.format
+    fixed = ["index_base", "width", *(["no_quotes"] if same_format else [])]
     as_trained = taking(*fixed, "sheet", "format", "encoding", "delimiter", "header_row")
-    for dialect in dict.fromkeys([taking(*fixed, "sheet"), taking(*fixed), as_trained]):
+    for dialect in dict.fromkeys([taking(*fixed, "sheet"), taking(*fixed), taking(*fixed, "encoding"), as_trained]):
         try:
             table = open_table(file, dialect, Purpose("test", model.schema))
             _feature_columns(model.schema, table)
-            if dialect.encoding != as_trained.encoding:  # the first odd byte can lie anywhere
+            if dialect.encoding != as_trained.encoding and table.unit == "line":  # the first odd byte can lie anywhere
                 for section in sections_of([table]):
                     deque(section.chunks(), maxlen=0)
             return table
@@ -104,6 +106,10 @@ class ModelInput:
         return chunk.column(self.id_column).to_pylist() if self.id_column else None
 
 
+def _is_label(chunk: Chunk, name: str) -> bool:
+    return holds_flags(chunk, name) and any(flag(cell) >= 0 for cell in chunk.column(name).unique().to_pylist())
+
+
 class LabelledInput:
     """A file with true labels, to judge a model by."""
 
@@ -125,8 +131,10 @@ class LabelledInput:
             found = matched_columns(model.label_names, columns)
             if absent := [name for name in model.label_names if name not in found]:
                 raise table.error(f"there is no column for the labels {listed(absent)}.")
-            extra = [name for name in self.source.unknown if name not in columns and holds_flags(chunk, name)]
+            extra = [name for name in self.source.unknown if name not in columns and _is_label(chunk, name)]
             self.label_names, self.layout = list(found.values()), replace(self.layout, columns=columns + extra)
+        # A separator that the user names is final; otherwise the model's own labels help to find the file's.
+        self.whole_names = frozenset(() if options.label_separator else self.label_names)
         self.census = LabelCensus()
 
     def batches(self) -> Iterator[tuple[Rows, Array]]:
@@ -134,7 +142,7 @@ class LabelledInput:
         self.census = LabelCensus()
         for section in sections_of(self.source.tables):
             for chunk, _ in section.chunks():
-                labelled = read_labels(chunk, self.layout, self.census, frozenset(self.label_names))
+                labelled = read_labels(chunk, self.layout, self.census, self.whole_names)
                 if labelled.kept.any():
                     rows = self.source.reader.read(chunk.take(np.flatnonzero(labelled.kept)))
                     yield rows, labelled.matrix(self.label_names)

@@ -43,7 +43,7 @@ def named_column(table: Table, spec: str | None, option: str) -> str | None:
 def _mulan_labels(table: Table, path: Path) -> list[str]:
     try:
         elements = ElementTree.parse(path).iter()
-    except (OSError, ElementTree.ParseError) as error:
+    except (OSError, LookupError, ValueError, ElementTree.ParseError) as error:
         raise InputError(f"cannot read the label file {path}: {error}") from None
     names = {element.get("name", "") for element in elements if element.tag.rpartition("}")[2] == "label"}
     if absent := sorted(names - set(table.names)):

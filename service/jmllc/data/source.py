@@ -1,6 +1,7 @@
 """From a path to its tables: one file, or a folder of parts."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from importlib import import_module
@@ -34,18 +35,25 @@ def ending(name: str) -> str:
     return Path(name.lower().removesuffix(".gz")).suffix.lstrip(".")
 
 
+def _is_part(path: Path, folder: Path) -> bool:
+    """Not what Spark and notebooks leave among the parts: _SUCCESS, .ipynb_checkpoints, empty files."""
+    hidden = any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
+    return not hidden and ending(path.name) in ENDINGS and path.is_file() and path.stat().st_size > 0
+
+
+def _natural_order(path: Path) -> tuple[str, Path]:
+    """part-2 comes before part-10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path)), path
+
+
 def files_at(path: Path) -> list[File]:
     if path.is_file():
         return [File.at(path)]
     if not path.is_dir():
         raise InputError(f"{path} is not a regular file." if path.exists() else f"{path} does not exist.")
-    parts = sorted(
-        part
-        for part in path.rglob("*")
-        if part.is_file() and ending(part.name) in ENDINGS and not part.name.startswith((".", "_"))
-    )
+    parts = sorted((part for part in path.rglob("*") if _is_part(part, path)), key=_natural_order)
     formats = sorted({ENDINGS[ending(part.name)] for part in parts})
-    if formats not in (["csv"], ["tsv"], ["parquet"], ["jsonl"]):
+    if formats not in (["csv"], ["tsv"], ["parquet"], ["jsonl"], ["json"]):
         found = listed(formats) or "none"
         raise InputError(f"{path} must hold parts in one format: CSV, TSV, Parquet or JSON Lines. It has: {found}.")
     return [File.at(part) for part in parts]
@@ -58,6 +66,9 @@ def digest_of(files: list[File], map: Map = map) -> str:
 
 
 def _format(file: File, dialect: Dialect) -> Format:
+    if ending(file.name) == "json":  # Spark, BigQuery and MongoDB give JSON Lines this ending too
+        with file.text(dialect.encoding) as text:
+            return "jsonl" if re.match(r"\s*\{.*\}\s*\n\s*\{", text.read(2**20)) else "json"
     if ending(file.name) in ENDINGS:
         return ENDINGS[ending(file.name)]
     if ending(file.name) == "txt":  # used both for delimited exports and for Extreme Classification sets

@@ -36,6 +36,13 @@ def sections_of(tables: list[Table]) -> list[Section]:
     return [Section(table, number, start) for number, table in enumerate(tables) for start in table.sections()]
 
 
+def first_chunk(tables: list[Table]) -> Chunk:
+    for section in sections_of(tables):
+        for chunk, _ in section.chunks():
+            return chunk
+    raise tables[0].error("the file is empty: it has a header but no rows.")
+
+
 def sample_size(chunk: Chunk) -> int:
     width = len(chunk.columns) + (0 if chunk.matrix is None or is_sparse(chunk.matrix) else chunk.matrix.shape[1])
     return min(SAMPLE_ROWS, max(SAMPLE_ROWS // 10, SAMPLE_CELLS // max(1, width)))

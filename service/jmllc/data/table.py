@@ -133,7 +133,9 @@ class Table(ABC):
         return Chunk(columns, matrix, self.matrix_places, origins, np.asarray(lines))
 
     def error(self, problem: str, line: int | None = None) -> InputError:
-        return InputError(f"{self.file.name}{'' if line is None else f', {self.unit} {line}'}: {problem}")
+        """With the notes, since a wrong guess at the sheet or the header is often the cause."""
+        place = self.file.name if line is None else f"{self.file.name}, {self.unit} {line}"
+        return InputError("\n".join([f"{place}: {problem}", *self.notes]))
 
     def rows_per_chunk(self) -> int:
         return max(64, min(CHUNK_ROWS, CHUNK_CELLS // max(1, len(self.names))))

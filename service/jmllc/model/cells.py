@@ -23,11 +23,14 @@ _NUMBER = (
 _NUMBERS = {
     mark: re.compile(_NUMBER.format(thousands, mark) + r"(?:[eE][+-]?[0-9]+)?") for mark, thousands in (".,", ",.")
 }
+_NEGATIVE = re.compile(r"\(([^()+-]+)\)|([^()+-]+)-")  # as accountants and SAP write it
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
+_INVISIBLE = " \0\u200b\ufeff"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATE = re.compile(
-    r"(\d{1,4}|[a-z]{3,9})[-/. ]+(\d{1,2}|[a-z]{3,9})[-/., ]+(\d{1,4})"
-    r"(?:[t, ]+(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)? ?(z|utc|[+-]\d\d(?::?\d\d)?)?)?"
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
+    r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/. ]+(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(\d{1,4})"
+    r"(?:[t, ]+(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)? ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?"
 )
 
 
@@ -36,12 +39,12 @@ def is_missing(cell: Any) -> bool:
 
 
 def number(cell: Any, decimal: DecimalMark = ".") -> float:
-    """A number as spreadsheets write it: 1,234.5 or 1.234,5, 12%, $5 or (5)."""
+    """A number as spreadsheets write it: 1,234.5 or 1.234,5, 12%, $5, (5) or 5-."""
     if is_missing(cell):
         return math.nan
     text = _CURRENCY.sub(r"\1", normalize("NFKC", str(cell)).strip().replace("−", "-"))
-    if text.startswith("(") and text.endswith(")"):
-        return -number(text[1:-1], decimal)
+    if (negative := _NEGATIVE.fullmatch(text)) and any(map(str.isdigit, text)):
+        return -number(negative[1] or negative[2], decimal)
     digits = text.removesuffix("%").rstrip()
     if len(digits) > 400 or not _NUMBERS[decimal].fullmatch(digits):
         raise ValueError("is not a number")
@@ -79,7 +82,7 @@ def seconds(cell: Any, order: DateOrder | None = None) -> float:
         full_year = int(year) if len(year) == 4 else datetime.strptime(year, "%y").year
         day_part = date(full_year, int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1, int(day))
         hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0)
-        offset = "Z" if zone in (None, "z", "utc") else zone
+        offset = "Z" if zone in (None, "z", "utc", "gmt") else zone
         return datetime.fromisoformat(f"{day_part}T{hours:02}{minutes or ':00'}{offset}").timestamp()
     except ValueError:
         raise ValueError("is not a date that exists") from None
@@ -92,7 +95,7 @@ def date_text(value: float) -> str:
 def string(cell: Any) -> str:
     """A category, name or text. A whole number is spelt alike whether it came as 7, 7.0 or "7"."""
     if isinstance(cell, str):
-        return normalize("NFC", cell).strip().replace("\r\n", "\n")
+        return normalize("NFC", cell).strip().strip(_INVISIBLE).replace("\r\n", "\n")
     if isinstance(cell, list | tuple | dict):
         raise ValueError("holds a list or an object, not a single value")
     if cell is None or cell != cell:
@@ -103,6 +106,7 @@ def string(cell: Any) -> str:
 
 
 def loose_spelling(category: str) -> str:
-    """What is left of a category after a spreadsheet has had it: no letter case, and 007 or 7.0 as 7."""
-    code = re.fullmatch(r"0*([0-9]{1,100}?)(?:\.0+)?", category)
-    return code[1] if code else category.casefold()
+    """What is left of a category after a spreadsheet has had it: no letter case, 007 or 7.0 as 7, and 1.50 as 1.5."""
+    if not (code := re.fullmatch(r"(-?)([0-9]+)(?:\.([0-9]+))?", category)):
+        return normalize("NFKC", category).casefold()
+    return f"{code[1]}{code[2].lstrip('0') or 0}.{code[3] or ''}".rstrip("0").removesuffix(".")

@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from itertools import starmap
 from numbers import Real
 from operator import itemgetter
@@ -87,7 +88,9 @@ def _wrong_width(schema: Schema, width: int, row: int) -> RowError:
 
 def _value(feature: Feature, cell: Any, row: int, date_order: DateOrder | None) -> float | str:
     if isinstance(cell, np.generic):
-        cell = cell.item()
+        cell = (cell.astype("datetime64[us]") if isinstance(cell, np.datetime64) else cell).item()
+    if isinstance(cell, Decimal) and feature.type == "number":
+        cell = float(cell)
     if isinstance(cell, Real) and feature.type == "number" and abs(cell) > cells.LARGEST:
         raise RowError("number_range", TOO_LARGE, row, feature.name)
     try:
@@ -134,9 +137,14 @@ def from_frame(schema: Schema, frame: Any, date_order: DateOrder | None) -> Rows
     absent = [f.name for f in schema.features if f.name not in found and not (found and schema.may_omit(f))]
     if absent:
         raise InputError(f"the frame has no column for {listed(absent)}")
-    frame = frame[list(found.values())].set_axis(list(found), axis=1)
+    frame = frame[list(found.values())]
+    if frame.columns.has_duplicates:
+        raise InputError(f"the frame has duplicate columns: {listed(list(frame.columns[frame.columns.duplicated()]))}")
+    frame = frame.set_axis(list(found), axis=1)
     if schema.plain_numbers and all(dtype.kind in "biuf" for dtype in frame.dtypes):
         return from_matrix(schema, frame.reindex(columns=schema.names, fill_value=0).to_numpy(float, na_value=np.nan))
+    flags = [name for name, dtype in frame.dtypes.items() if dtype.kind == "b"]
+    frame = frame.astype({name: float for name in flags if schema.places[name][0].type == "number"})
     return from_records(schema, frame.astype(object).where(frame.notna(), None).to_dict("records"), date_order)
 
 

@@ -110,7 +110,7 @@ class Delimited(Table):
             if len(row) not in (width, self.header_width, self.usual_width) or any(map(str.strip, row[width:])):
                 raise self.error(
                     f"this row has {len(row)} cells, but the header has {width}. "
-                    f"Quote the cells that contain {self.dialect.delimiter!r}, or name the --delimiter.",
+                    f"Quote cells that contain {self.dialect.delimiter!r}, or name the --delimiter or --header-row.",
                     first,
                 )
             rows.append(row)

@@ -68,6 +68,8 @@ class Libsvm(Table):
         base = self.dialect.index_base
         if base is None:
             base = int(lowest > 0 and (declared is None or highest == declared))
+            if schema and lowest > 0 and highest < len(schema.features):
+                self.notes.append(f"Took the indices in {self.file.name} to count from {base}; see --index-base.")
         width = self.dialect.width or (len(schema.features) if schema else declared) or highest + 1 - base
         if not 0 < width <= WIDEST:
             raise self.error("the file is empty, or has no features." if width <= 0 else f"over {WIDEST:,} features.")

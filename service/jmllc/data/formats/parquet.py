@@ -51,10 +51,19 @@ def _simple(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return _simple(column.dictionary_decode())
+    if pa.types.is_float16(kind) or (pa.types.is_decimal(kind) and kind.scale > 0):
+        return column.cast(pa.float64())
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         return column
-    if pa.types.is_decimal(kind):
-        return column.cast(pa.float64())
     if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         return column_of(column.to_pylist())
-    return column.cast(pa.string())
+    if pa.types.is_fixed_size_binary(kind):
+        return _hexadecimal(column)
+    try:
+        return column.cast(pa.string())  # whole decimals too: warehouses keep ids in them, too long for a float
+    except pa.ArrowInvalid:
+        return _hexadecimal(column)
+
+
+def _hexadecimal(column: pa.Array) -> pa.Array:
+    return column_of([value.hex() if isinstance(value, bytes) else value for value in column.to_pylist()])

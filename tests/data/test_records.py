@@ -1,0 +1,47 @@
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from jmllc.errors import InputError
+from tests.data.examples import tickets
+
+ROW = tickets()[0] | {"code": "007", "count": 1}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"code": 7},
+        {"code": 7.0},
+        {"amount": Decimal(str(ROW["amount"]))},
+        {"count": np.int8(1)},
+        {"opened": np.datetime64(ROW["opened"], "ns")},
+        {"opened": pd.Timestamp(ROW["opened"])},
+    ],
+    ids=str,
+)
+def test_other_python_types_mean_the_same(ticket_model, change):
+    assert (ticket_model.decision_function(ROW | change) == ticket_model.decision_function(ROW)).all()
+
+
+def test_a_frame_may_hold_booleans_for_a_number(ticket_model):
+    frame = pd.DataFrame([ROW | {"count": True}])
+    assert (ticket_model.decision_function(frame) == ticket_model.decision_function(ROW)).all()
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (ROW | {"amuont": 1}, "Did you mean 'amount'"),
+        ([{"city": "Köln"}], "feature 'code': is absent"),
+        (ROW | {"amount": "many"}, "must be a number"),
+        ([[1, 2]], "has 2 values, but the model takes 6"),
+        (pd.DataFrame([ROW]).drop(columns="vip"), "no column for 'vip'"),
+        (pd.DataFrame([ROW]).rename(columns={"ticket": "city"}), "duplicate columns: 'city'"),
+    ],
+)
+def test_faulty_rows(ticket_model, rows, message):
+    with pytest.raises(InputError, match=message):
+        ticket_model.predict(rows)
