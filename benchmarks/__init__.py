@@ -1,0 +1,1 @@
+"""Benchmarks. docs/benchmarks.md has the commands, the methods and the current figures."""

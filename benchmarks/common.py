@@ -1,0 +1,74 @@
+"""The public data sets, and what the benchmarks share."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jmllc.core.arrays import as_dense, sigmoid
+from jmllc.core.measures import Tally
+from jmllc.data.dataset import Dataset
+from jmllc.data.later_data import LabelledInput
+from jmllc.data.training_data import ReadOptions, read_dataset
+from jmllc.model.model import Model
+from jmllc.model.schema import Rows
+
+CACHE = Path(__file__).parent / ".cache"
+YAHOO = "arts business computers education entertainment health recreation reference science social society"
+PAPER_SETS = [
+    *("emotions", "scene", "yeast", "medical", "human", "plant", "image", "slashdot", "langlog"),
+    *(f"yahoo-{topic}" for topic in YAHOO.split()),
+]
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("JMLLC_DATA_DIR") or sys.exit("Set JMLLC_DATA_DIR to the folder of public data."))
+
+
+def data_file(name: str, part: str) -> Path:
+    if name.startswith("yahoo-"):
+        return data_folder() / "yahoo" / f"{name.removeprefix('yahoo-')}.mat"
+    return min((data_folder() / name).glob(f"{name}-{part}.[ac]*"))
+
+
+class Split:
+    """A set's training and test rows."""
+
+    def __init__(self, name: str, labels: str | None = None) -> None:
+        self.train: Dataset = read_dataset(data_file(name, "train"), ReadOptions(labels=labels)).loaded()
+        rows, labels_of = zip(*LabelledInput(self.train, data_file(name, "test"), ReadOptions()).batches(), strict=True)
+        self.test, self.truth, self.Y = Rows.joined(rows), np.vstack(labels_of), self.train.sample.Y
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return as_dense(self.train.sample.rows.numbers), self.Y, as_dense(self.test.numbers)
+
+    def measures(self, logits: np.ndarray, decisions: np.ndarray) -> dict[str, Any]:
+        brier = float(np.mean((sigmoid(logits) - self.truth) ** 2))
+        return Tally(self.truth.shape[1]).add(self.truth, decisions, logits).measures() | {"brier": brier}
+
+    def measures_of(self, model: Model) -> dict[str, Any]:
+        scores = model.score(self.test).values
+        return self.measures(model.calibration.logits(scores), scores > 0)
+
+
+def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[Any, float]:
+    started = time.perf_counter()
+    return work(*arguments, **keywords), time.perf_counter() - started
+
+
+def row(*cells: Any) -> None:
+    """A line of a Markdown table."""
+    print(
+        "| " + " | ".join(f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
+
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))

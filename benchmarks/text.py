@@ -1,0 +1,88 @@
+"""GoEmotions: TF-IDF and embeddings against TF-IDF with tuned one-vs-rest logistic regression."""
+
+from dataclasses import replace
+
+import joblib
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import label_ranking_average_precision_score
+from sklearn.model_selection import KFold
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
+
+from benchmarks.common import CACHE, Split, heading, row, timed
+from jmllc.store.versions import Store
+from jmllc.training.options import TrainOptions
+from jmllc.training.pipeline import train
+from jmllc.training.thresholds import fit_rule
+
+ENCODER = "Xenova/all-MiniLM-L6-v2"
+TEXT_STORE, TEXT_PIPELINE = CACHE / "text-store", CACHE / "text-pipeline.joblib"  # for the serving benchmark
+
+
+def tuned_peer(texts: np.ndarray, Y: np.ndarray) -> tuple[Pipeline, np.ndarray]:
+    """The pipeline with the best of three penalties by 3-fold cross-validation, and its out-of-fold scores."""
+    features = make_union(
+        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=2),
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True, min_df=2),
+    )
+    X = features.fit_transform(texts)
+
+    def classifier(C: float) -> OneVsRestClassifier:
+        return OneVsRestClassifier(LogisticRegression(C=C, solver="liblinear", dual=True, random_state=0), n_jobs=-1)
+
+    held_out = {C: np.zeros(Y.shape) for C in (0.5, 1.5, 5)}
+    for fit, held in KFold(3, shuffle=True, random_state=0).split(X):
+        for C, scores in held_out.items():
+            scores[held] = logits(classifier(C).fit(X[fit], Y[fit]), X[held])
+    best = max(held_out, key=lambda C: label_ranking_average_precision_score(Y, held_out[C]))
+    return make_pipeline(features, classifier(best).fit(X, Y).set_params(n_jobs=None)), held_out[best]
+
+
+def logits(model, rows) -> np.ndarray:
+    chances = model.predict_proba(rows).clip(1e-6, 1 - 1e-6)
+    return np.log(chances / (1 - chances))
+
+
+def main() -> None:
+    split = Split("goemotions", "emotions")
+    heading("rows", "method", "average precision", "micro-F1", "macro-F1", "seconds")
+    for count in (500, 2000, split.train.size):
+        batch, everything = split.train.sample.sampled(count, 0), count == split.train.size
+        dataset = replace(split.train, sample=batch, size=count, parts=[])
+        runs = {"TF-IDF": TrainOptions(), "embeddings": TrainOptions(encoder=ENCODER)}
+        if everything:
+            runs["TF-IDF, `--optimize macro-f1`"] = TrainOptions(optimize="macro-f1")
+        for name, options in runs.items():
+            trained, seconds = timed(train, dataset, options)
+            figures = split.measures_of(trained.model)
+            row(
+                f"{count:,}",
+                name,
+                figures["average_precision"],
+                figures["micro_f1"],
+                figures["macro_f1"],
+                f"{seconds:.0f}",
+            )
+            if everything and name == "TF-IDF":
+                Store(TEXT_STORE).promote(Store(TEXT_STORE).add(trained.model))
+        (pipeline, held_out), seconds = timed(tuned_peer, batch.rows.strings[:, 0], batch.Y)
+        scores = logits(pipeline, split.test.strings[:, 0])
+        for goal in ("micro-f1", "macro-f1")[: 1 + everything]:
+            rule = fit_rule(held_out, batch.Y, goal, batch.Y.any(axis=0))
+            figures = split.measures(rule.calibration.logits(scores), scores > rule.shift)
+            name = f"logistic regression, thresholds for {goal}"
+            row(
+                f"{count:,}",
+                name,
+                figures["average_precision"],
+                figures["micro_f1"],
+                figures["macro_f1"],
+                f"{seconds:.0f}",
+            )
+    joblib.dump(pipeline, TEXT_PIPELINE)
+
+
+if __name__ == "__main__":
+    main()
