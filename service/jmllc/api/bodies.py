@@ -50,7 +50,8 @@ async def read_body(request: Request, json_rows: bool) -> bytes:
     limit, headers = service.settings.max_body_bytes, request.scope["jmllc.headers"]
     if headers.get(b"content-encoding", b"identity").lower() not in (b"identity", b""):
         raise RefusalError(415, "compressed_body", "Send the body uncompressed, with no Content-Encoding.")
-    size, pieces = 0, []
+    size = 0
+    pieces: list[bytes] = []
     guard = RowGuard(service.settings.max_rows, len(served.model.schema.features) == 1)
     try:
         while max(size, int(headers.get(b"content-length", 0))) <= limit:

@@ -84,7 +84,13 @@ def openapi_document(app: FastAPI, settings: Settings, served: Model) -> dict[st
     """The docs are public, so where there are keys they show nothing of the model."""
     model = None if settings.api_keys else served
     document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
-    shapes = [*RESPONSES.values(), *REQUESTS.values(), documents.Document, documents.Errors, documents.ProtocolError]
+    shapes: list[Shape] = [
+        *RESPONSES.values(),
+        *REQUESTS.values(),
+        documents.Document,
+        documents.Errors,
+        documents.ProtocolError,
+    ]
     _, definitions = models_json_schema(
         [(s, "validation") for s in shapes], ref_template="#/components/schemas/{model}"
     )

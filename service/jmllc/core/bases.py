@@ -137,9 +137,16 @@ def column_basis(moments: Moments, shift: Array) -> FeatureBasis:
 
 
 def _graded_eigenpairs(gram: Array, spread: Array) -> tuple[Array, Array]:
-    """Eigenpairs to full relative accuracy: a Jacobi SVD of a Cholesky factor is blind to column scales."""
+    """Eigenpairs that keep the narrow columns: a Jacobi SVD of a Cholesky factor is blind to column scales."""
     R, order = _pivoted_cholesky(gram / np.outer(spread, spread))
-    factor = np.empty((len(spread), len(R)))
-    factor[order] = (R * spread[order]).T
-    singular, B, _, work, _, _ = lapack.dgejsv(factor, joba=2, jobu=0, jobv=3, jobr=0, jobt=0, jobp=0)
-    return (singular * work[0] / work[1]) ** 2, B
+    rank, scales = len(R), spread[order][:, None]
+    lengths, _, P, work, _, _ = lapack.dgejsv(R.T * scales, joba=2, jobu=3, jobv=0, jobr=0, jobt=0, jobp=0)
+    lengths *= work[0] / work[1]
+    # The eigenvectors are solved for, since the SVD's own are too coarse in the wide columns.
+    solved = solve_triangular(R[:, :rank], np.hstack([P * lengths, R[:, rank:]]))
+    spare = len(spread) - rank
+    B = np.vstack([solved[:, :rank], np.zeros((spare, rank))]) / scales
+    null = np.vstack([-solved[:, rank:], np.eye(spare)]) / scales
+    null /= np.linalg.norm(null, axis=0)
+    B -= null @ np.linalg.lstsq(null, B)[0]
+    return lengths**2, B[np.argsort(order)]

@@ -35,16 +35,16 @@ def character_terms(run: str) -> list[str]:
 
 @dataclass(frozen=True)
 class TextBlock:
-    """(1 + log count) × idf for each term; the word part and the character part each have length √½."""
+    """(1 + log count) × weight for each term; the word part and the character part each have length √½."""
 
     column: int
     words: list[str]
     pieces: list[str]
-    idf: Array
+    weights: Array  # each term's idf, times its bearing on the labels if that was learned
 
     @property
     def width(self) -> int:
-        return len(self.idf)
+        return len(self.weights)
 
     @cached_property
     def _places(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -71,7 +71,7 @@ class TextBlock:
         starts = np.arange(len(texts) + 1) * self.width
         cells, counts = np.unique(np.repeat(starts[:-1], np.diff(ends)) + np.array(terms, int), return_counts=True)
         row, column = np.divmod(cells, max(1, self.width))
-        values = (1 + np.log(counts)) * self.idf[column]
+        values = (1 + np.log(counts)) * self.weights[column]
         part = 2 * row + (column >= len(self.words))
         values /= np.sqrt(2 * np.bincount(part, values**2))[part]
         pointers = np.searchsorted(cells, starts).astype(np.int32)

@@ -108,5 +108,6 @@ def calibration_by_label(scores: Array, Y: Array) -> Calibration:
     design[:, 0, 0] = design[:, 1, 2] = 1
     design[:, 0, 1] = design[:, 1, 3] = rarity - rarity.mean()
     shared = histogram.fitted(np.zeros((labels, 2)), design, np.full(4, SHARED_PRECISION), True)
-    own = np.stack([shared, np.tile([0.0, 1.0], (labels, 1))], axis=2)
+    stretch = np.column_stack([np.maximum(shared[:, 0], 1), shared[:, 1]])  # a flat map could not be stretched
+    own = np.stack([stretch, np.tile([0.0, 1.0], (labels, 1))], axis=2)
     return histogram.rising(histogram.fitted(shared, own, OWN_PRECISION, False), False)

@@ -26,7 +26,8 @@ from jmllc.training.grouping import content_keys
 from jmllc.training.planning import CHUNK_ROWS, Plan
 
 BANDWIDTH_ROWS = 2000
-SINGLE_PRECISION_ERROR = 1e-7
+# Of one kernel value. The root in the exponential kernel magnifies it between rows that nearly repeat.
+SINGLE_PRECISION_ERROR = {"rbf": 1e-7, "laplacian": 1e-7, "exponential": 2e-6}
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,7 @@ def decompose(X: Matrix, Y: Array, problem: Problem, with_rows: bool) -> Decompo
         kernel = Kernel(name, problem.sigma or paper_bandwidth(distance_total(name, D), len(D)))
         return Decomposition(eigen_basis(kernel.overwrite(D), Y), kernel, X, np.arange(len(Y)))
     # Each score sums about n rounding errors, weighted by α, which is of the order of 1/ridge.
-    single = SINGLE_PRECISION_ERROR * np.sqrt(len(Y)) / problem.least_ridge <= 10 * problem.tolerance
+    single = SINGLE_PRECISION_ERROR[name] * np.sqrt(len(Y)) / problem.least_ridge <= 10 * problem.tolerance
     tiles = TiledKernel(X, name, problem.sigma, np.float32 if single else np.float64)
     basis = krylov_basis(tiles, Y, problem.least_ridge, plan.size, problem.tolerance)
     return Decomposition(basis, tiles.kernel, X, np.arange(len(Y)))

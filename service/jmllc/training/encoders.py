@@ -116,7 +116,7 @@ def _typical_numbers(numbers: Matrix) -> Array:
         # Midway between the quartiles, which is unlikely to repeat a training row; flags take their commoner value.
         X = filled(as_dense(numbers), _medians(numbers, np.arange(numbers.shape[1])))
         low, middle, high = np.quantile(X, [0.25, 0.5, 0.75], axis=0, method="nearest")
-        return np.where((np.round(X) == X).all(axis=0), middle, (low + high) / 2)
+        return np.asarray(np.where((np.round(X) == X).all(axis=0), middle, (low + high) / 2))
     # A row of medians would be empty, so show as many of the commonest features as a usual row has.
     used = nonzero_counts(numbers)
     common = np.argsort(-used, kind="stable")[: max(1, round(used.sum() / numbers.shape[0]))]

@@ -86,7 +86,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _adopt(self, encoder: Encoder, scorer: Scorer, alpha: Array, S: Array, converged: bool) -> None:
         self._encoder, self._scorer = encoder, scorer
         for name in ("alpha_", "weights_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         setattr(self, "weights_" if scorer.support is None else "alpha_", alpha)
         self.S_, self.b_ = S, base_bias(S, scorer.intercept)
         self.sigma_ = None if scorer.support is None else scorer.kernel.sigma

@@ -9,8 +9,9 @@ from jmllc.errors import InputError
 from jmllc.model.embeddings import EmbeddingBlock
 from jmllc.model.encoding import Block, CategoryBlock, Encoder, GapBlock, NumberBlock, Scale
 from jmllc.model.schema import Rows, Schema
+from jmllc.model.text import TextBlock
 from jmllc.training.encoders import fit_categories, fit_gaps, fit_numbers, variances
-from jmllc.training.text_encoders import fetch_sentence_encoder, fit_text
+from jmllc.training.text_encoders import fetch_sentence_encoder, fit_text, weighed_by_labels
 
 TableBlock = NumberBlock | GapBlock | CategoryBlock
 
@@ -43,6 +44,17 @@ class Features:
         if not self.block_names:
             raise InputError("the texts have no word or piece of a word in common, so nothing can be learned.")
 
+    @property
+    def has_terms(self) -> bool:
+        return any(isinstance(block, TextBlock) for block in self.texts.values())
+
+    def weigh_terms(self, teachers: Array, Y: Array) -> None:
+        """Learn from the labels of the rows marked as `teachers` which terms matter."""
+        for at, (name, block) in enumerate(self.texts.items()):
+            assert isinstance(block, TextBlock)
+            self.texts[name] = weighed_by_labels(block, self._encoded_texts[at][teachers], Y[teachers])
+            self._encoded_texts[at] = self.texts[name].encode(self.rows)
+
     def _table(self, scale: Scale) -> tuple[list[TableBlock], list[float]]:
         """The table's blocks, and weights for all blocks: a category counts as a number, and a text as the table."""
         if scale not in self._tables:
@@ -51,7 +63,7 @@ class Features:
             weights = [1.0] * len(self.block_names)
             if len(weights) > 1 and blocks:
                 spreads = [variances(block.encode(self.rows[:5000])) for block in blocks]
-                varying = spreads[0][spreads[0] > 0] if self.schema.numeric else []
+                varying = spreads[0][spreads[0] > 0] if self.schema.numeric else np.zeros(0)
                 column = float(np.median(varying)) if len(varying) else 1.0
                 table = [1.0 if isinstance(block, NumberBlock) else column**0.5 for block in blocks]
                 total = sum(weight**2 * spread.sum() for weight, spread in zip(table, spreads, strict=True))

@@ -28,6 +28,7 @@ from jmllc.training.search import STARTS, Chosen, Search
 from jmllc.training.streaming import HoldOut, Sums, sum_dataset
 
 SEARCH_ROWS = 2300
+TERM_WEIGHT_ROWS = 10_000  # enough that a fifth of them can be kept back for judging
 SEARCH_BYTES_PER_PAIR = 70
 # A tuned model is judged by held-out figures, which settle long before the objective's eighth digit does.
 TUNED_STOPPING = Stopping(tolerance=1e-6)
@@ -63,6 +64,9 @@ class Fitter:
         self.dataset, self.options, self.progress, self.cluster = dataset, options, progress, cluster
         progress("Fitting the encoders")
         self.features = Features(dataset.schema, dataset.sample.rows, options.encoder)
+        self.reserved: HoldOut | None = None  # the rows that no encoder has learned from, if some rows have taught one
+        if options.tuned and self.features.has_terms and len(dataset.sample) >= TERM_WEIGHT_ROWS:
+            self._weigh_terms()
         self.deadline = time.monotonic() + (np.inf if options.time_budget is None else options.time_budget)
 
     @cached_property
@@ -72,6 +76,17 @@ class Fitter:
     @cached_property
     def groups(self) -> Groups:
         return groups_of(self.dataset.sample, self.natural_repeats)
+
+    def _weigh_terms(self) -> None:
+        reserved = HoldOut(0.2, 0, self.natural_repeats, self.options.seed)
+        marks = reserved.marks(self.dataset.sample)
+        if 0.1 < marks.mean() < 0.3:  # a few large groups can make the split lopsided
+            self.reserved = reserved
+            self.features.weigh_terms(~marks, self.dataset.sample.Y)
+
+    def fresh(self, batch: Batch) -> Array:
+        """Which rows can judge the model."""
+        return self.reserved.marks(batch) if self.reserved else np.ones(len(batch), bool)
 
     def paper_settings(self) -> Chosen:
         return Chosen(Encoding(self.options.scale or "none"), self.options.kernel or "rbf", self.options.sigma)
@@ -115,7 +130,8 @@ class Fitter:
             return self.paper_settings()
         kernels = self._kernels()
         affordable = int((max(0, spare_memory(options.memory_limit) - RESERVE) / 2 / SEARCH_BYTES_PER_PAIR) ** 0.5)
-        rows = lowest(scrambled(sample.positions, options.seed), max(300, min(SEARCH_ROWS, affordable)))
+        rows = np.flatnonzero(self.fresh(sample))
+        rows = rows[lowest(scrambled(sample.positions[rows], options.seed), max(300, min(SEARCH_ROWS, affordable)))]
         screen = Screen(self.features, rows, sample.Y[rows], subset(self.groups, rows), options)
         return Search(screen, kernels, self.deadline, self.progress).run(sample.positions[rows])
 
@@ -158,7 +174,7 @@ class Fitter:
         if whole.basis.U is not None and not needs_refits(loss, self.groups):
             return whole, LeaveOneOut(batch, whole.basis, self.groups), Y.T @ Y
         problem = replace(problem, sigma=whole.kernel.sigma)
-        return whole, refits(batch, X, self.groups, problem, loss, self.progress), Y.T @ Y
+        return whole, refits(batch, X, self.groups, self.fresh(batch), problem, loss, self.progress), Y.T @ Y
 
     def _penalties(self, chosen: Chosen, held_out: HeldOut) -> Penalties:
         """The search's ridge suits its sample and the squared loss, so its neighbours are tried on all the rows."""
@@ -168,8 +184,8 @@ class Fitter:
                 options.penalties(chosen.ridge * step, self.dataset.size) for step in RIDGE_STEPS[options.loss]
             )
         )
-        fresh = np.ones(len(batch), bool) if chosen.flattery is None else ~np.isin(batch.positions, chosen.flattery[0])
-        if not options.tuned or len(grid) == 1 or fresh.sum() < len(batch) / 4 or time.monotonic() > self.deadline:
+        fresh = self.fresh(batch) & ~np.isin(batch.positions, chosen.flattery[0] if chosen.flattery else [])
+        if not options.tuned or len(grid) == 1 or fresh.sum() < len(batch) / 10 or time.monotonic() > self.deadline:
             return options.penalties(chosen.ridge / (16 if options.loss == "logistic" else 1), self.dataset.size)
         self.progress("Choosing the penalties")
         identity, Y = np.eye(batch.Y.shape[1]), batch.signs[fresh]
@@ -199,10 +215,11 @@ class Fitter:
         solution = solve(whole.basis, self.dataset.sample.signs, options.loss, penalties, stopping)
         self.progress("Scoring held-out rows")
         settings = [(penalties, solution.S), (penalties, np.eye(len(solution.S)))]
-        scores, independent = (_unflattered(F, held_out.batch, chosen) for F in held_out.scores(settings))
+        fresh = self.fresh(held_out.batch)
+        scores, independent = (_unflattered(F, held_out.batch, chosen)[fresh] for F in held_out.scores(settings))
         return Fit(
             self.dataset, X, self.groups, self.natural_repeats, chosen, encoder, plan, whole, penalties, solution,
-            together, held_out.batch, held_out.method, scores, independent,
+            together, held_out.batch[fresh], held_out.method, scores, independent,
         )  # fmt: skip
 
 

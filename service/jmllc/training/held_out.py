@@ -78,12 +78,18 @@ def needs_refits(loss: Loss, groups: Groups) -> bool:
     return loss == "logistic" or (not groups.alike and groups.sizes.max() > LARGEST_LEFT_OUT_GROUP)
 
 
-def refits(batch: Batch, X: Matrix, groups: Groups, problem: Problem, loss: Loss, progress: Progress) -> Refits:
+def refits(
+    batch: Batch, X: Matrix, groups: Groups, fresh: Array, problem: Problem, loss: Loss, progress: Progress
+) -> Refits:
+    """If only some rows are `fresh`, because the others have taught the encoder, those are the one fold."""
     count, wanted = FOLDS, len(batch)
     if problem.plan.basis == "krylov":
         count, wanted = max(FOLDS, len(batch) // 6000), ENOUGH_ROWS
         problem = replace(problem, tolerance=ROUGH_TOLERANCE)
-    fold_of = stratified_folds(batch.Y, groups, count, problem.seed)
+    if fresh.all():
+        fold_of = stratified_folds(batch.Y, groups, count, problem.seed)
+    else:
+        fold_of, wanted = np.where(fresh, 0, 1), 1
     folds: list[Fold] = []
     held: list[Array] = []
     for fold in np.unique(fold_of):
@@ -94,5 +100,5 @@ def refits(batch: Batch, X: Matrix, groups: Groups, problem: Problem, loss: Loss
             folds.append(Fold(decompose(X[inside], Y, problem, with_rows=loss == "logistic"), Y, X[outside]))
             held.append(outside)
     rows = np.concatenate(held)
-    method = f"{len(folds)} stratified folds" if len(rows) == len(batch) else "a stratified hold-out"
+    method = f"{len(folds)} stratified folds" if len(rows) == len(batch) else "a hold-out"
     return Refits(batch[rows], folds, loss, method)

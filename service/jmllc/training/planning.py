@@ -7,7 +7,7 @@ from typing import Literal
 from jmllc.core.kernels import KernelName
 from jmllc.errors import InputError
 from jmllc.machine import processors, spare_memory
-from jmllc.training.options import TrainOptions
+from jmllc.training.options import Solver, TrainOptions
 
 EIGEN_ROWS = 3000
 EIGEN_ROWS_WITHOUT_KRYLOV = 5000
@@ -39,7 +39,7 @@ class Plan:
     streamed: bool = False
 
     @property
-    def solver(self) -> str:
+    def solver(self) -> Solver:
         """The columns basis is the eigen basis, found from XᵀX instead of XXᵀ."""
         return "eigen" if self.basis == "columns" else self.basis
 

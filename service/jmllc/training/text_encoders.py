@@ -2,18 +2,21 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from jmllc.core.arrays import Array
+from jmllc.core.arrays import Array, Matrix, slices
+from jmllc.core.measures import ratio
 from jmllc.errors import InputError, quoted
 from jmllc.model.embeddings import NEEDS_EXTRA, SentenceEncoder
 from jmllc.model.text import TextBlock, character_terms, folded, word_terms
 
 MOST_TERMS = 100_000  # of words, and again of character pieces
 MOST_COUNTED = 2_000_000  # beyond this many distinct terms, the rarer half is forgotten while counting
+BEARING_POWER = 0.3
 ONNX_PUBLISHER = "Xenova"  # on Hugging Face, of ONNX exports of the sentence-transformers models
 
 
@@ -36,6 +39,15 @@ def fit_text(texts: Array, column: int) -> TextBlock:
     kept = _vocabulary(words, len(texts)), _vocabulary(pieces, len(texts))
     counts = np.array([words[term] for term in kept[0]] + [pieces[term] for term in kept[1]])
     return TextBlock(column, *kept, 1 + np.log((1 + len(texts)) / (1 + counts)))
+
+
+def weighed_by_labels(block: TextBlock, X: Matrix, Y: Array) -> TextBlock:
+    """With more weight on the terms that go with some label in the encoded rows X."""
+    centred = Y - Y.mean(axis=0)
+    energy = np.bincount(X.indices, X.data**2, X.shape[1])
+    explained = sum(np.square(X.T @ centred[:, part]).sum(axis=1) for part in slices(Y.shape[1], 32))
+    bearing = ratio(explained, energy * centred.var(axis=0).sum())  # about 1 by chance
+    return replace(block, weights=block.weights * (bearing + 0.5) ** BEARING_POWER)
 
 
 def _file_of(source: str, *names: str) -> Path | None:

@@ -1,0 +1,156 @@
+"""The compose file as Compose resolves it, with its commands run as local processes."""
+
+import contextlib
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import pytest
+
+from jmllc.data import sample
+from jmllc.store.versions import Store
+from tests.deploy.processes import run, running
+from tests.support import JMLLC, ROOT, clean_environment, cli, eventually, free_port, program
+
+
+def services(*profiles, **variables):
+    chosen = [f"--profile={name}" for name in profiles]
+    command = [program("docker-compose"), "--env-file", os.devnull, *chosen, "config", "--format", "json"]
+    return json.loads(run(*command, cwd=ROOT, env={"PATH": os.environ["PATH"], **variables}))["services"]
+
+
+def mounts(service):
+    return {mount["target"]: mount for mount in service.get("volumes", [])}
+
+
+def local_command(service):
+    """The service's command, with the host's path for each file under /data."""
+    folder = mounts(service).get("/data", {}).get("source")
+    return [folder + word.removeprefix("/data") if word.startswith("/data/") else word for word in service["command"]]
+
+
+@dataclass
+class Project:
+    store: Path
+
+    def train(self, *profiles, **variables):
+        return cli(*local_command(services(*profiles, **variables)["train"]), "--store", self.store)
+
+    @contextlib.contextmanager
+    def api(self, **variables):
+        service, port = services(**variables)["api"], free_port()
+        given = {name: value for name, value in service["environment"].items() if value is not None}
+        environment = clean_environment(**given, JMLLC_STORE=str(self.store), JMLLC_PORT=str(port))
+        with (
+            running(*JMLLC, *local_command(service), env=environment) as process,
+            httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,
+        ):
+            eventually(lambda: process.poll() is not None or client.get("/readyz").is_success)
+            yield client
+
+    @property
+    def state(self):
+        return Store(self.store).versions(), Store(self.store).current()
+
+    def predict(self, client, **options):
+        return client.post("/predict", json={"instances": [Store(self.store).load().schema.example()]}, **options)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "store")
+
+
+@pytest.fixture
+def own_file(pumps, tmp_path):
+    """The variables for a user's file, with spaces in its name and in its label column's."""
+    (tmp_path / "my pumps.csv").write_text(pumps.read_text().replace("faults", "known faults", 1))
+    return {
+        "TRAIN_DIR": str(tmp_path),
+        "TRAIN_FILE": "my pumps.csv",
+        "TRAIN_LABELS": "known faults",
+        "TRAIN_OPTIONS": "--preset paper --scale minmax",
+    }
+
+
+def test_the_api_waits_for_training_and_cannot_change_the_store():
+    resolved = services()
+    assert set(resolved) == {"train", "api"}
+    assert resolved["api"]["depends_on"]["train"]["condition"] == "service_completed_successfully"
+    written, read = (mounts(resolved[name])["/store"] for name in ("train", "api"))
+    assert written["source"] == read["source"]
+    assert (written.get("read_only", False), read["read_only"]) == (False, True)
+
+
+def test_ports_are_on_loopback_unless_the_user_says_otherwise():
+    everything = services("monitoring", "dask").values()
+    assert {port["host_ip"] for service in everything for port in service.get("ports", [])} == {"127.0.0.1"}
+    (port,) = services(API_ADDRESS="0.0.0.0", API_PORT="80")["api"]["ports"]
+    assert (port["host_ip"], port["published"]) == ("0.0.0.0", "80")
+
+
+def test_the_monitoring_profile_mounts_folders_that_exist():
+    resolved = services("monitoring")
+    bound = [m for name in ("prometheus", "grafana") for m in resolved[name]["volumes"] if m["type"] == "bind"]
+    assert [Path(mount["source"]).is_dir() for mount in bound] == [True] * 3
+
+
+def test_the_sample_is_served_by_default_and_trained_once(project):
+    project.train()
+    project.train()
+    assert project.state == (["v1"], "v1")
+    assert Store(project.store).card("v1")["data"]["name"] == sample.NAME
+    with project.api() as client:
+        assert project.predict(client).json()["model_version"] == "v1"
+
+
+def test_a_users_file_is_served_behind_a_key(project, own_file):
+    project.train(**own_file)
+    assert Store(project.store).card("v1")["data"]["name"] == "my pumps.csv"
+    with project.api(JMLLC_API_KEYS="secret") as client:
+        assert project.predict(client).status_code == 401
+        assert project.predict(client, headers={"X-API-Key": "secret"}).status_code == 200
+
+
+def test_a_restart_neither_retrains_nor_undoes_a_rollback(project, own_file):
+    changed = own_file | {"TRAIN_OPTIONS": "--preset paper --scale standard"}
+    project.train(**own_file)
+    project.train(**changed)
+    assert project.state == (["v1", "v2"], "v2")
+    cli("models", "rollback", "--store", project.store)
+    project.train(**changed)
+    assert project.state == (["v1", "v2"], "v1")
+
+
+def test_the_sample_never_replaces_a_users_model(project, own_file):
+    project.train(**own_file)
+    project.train()
+    assert project.state == (["v1"], "v1")
+
+
+def test_the_dask_profile_trains_on_its_workers(project, own_file, tmp_path):
+    program("dask")
+    port, log = str(free_port()), tmp_path / "scheduler.log"
+    variables = own_file | {"TRAIN_OPTIONS": "--dask tcp://scheduler:8786 --landmarks 50"}
+    resolved = services("dask", **variables)
+    assert mounts(resolved["worker"])["/data"] == mounts(resolved["train"])["/data"]
+
+    def on_loopback(name):
+        words = [word.replace("//scheduler", "//127.0.0.1") for word in local_command(resolved[name])]
+        return [word.replace("0.0.0.0", "127.0.0.1").replace(":8786", f":{port}") for word in words]
+
+    dask = [sys.executable, "-m", *resolved["scheduler"]["entrypoint"]]
+    scheduler = [port if word == "8786" else word for word in on_loopback("scheduler")]
+    worker = [*on_loopback("worker"), "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+    environment = clean_environment(TMPDIR=str(tmp_path))
+    with (
+        log.open("w") as errors,
+        running(*dask, *scheduler, env=environment, stderr=errors),
+        running(*dask, *worker, env=environment),
+    ):
+        run(*JMLLC, *on_loopback("train"), "--store", project.store, env=environment)
+    assert "Receive client connection" in log.read_text()
+    assert project.state == (["v1"], "v1")

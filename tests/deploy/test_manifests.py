@@ -1,0 +1,30 @@
+import yaml
+
+from tests.deploy.processes import run
+from tests.support import ROOT, program, serving
+
+KUBERNETES = ROOT / "deploy/kubernetes"
+
+
+def test_the_dockerfile_passes_hadolint():
+    run(program("hadolint"), ROOT / "Dockerfile")
+
+
+def test_every_manifest_is_applied_and_valid():
+    names = yaml.safe_load((KUBERNETES / "kustomization.yaml").read_text())["resources"]
+    assert {path.name for path in KUBERNETES.iterdir()} == {*names, "kustomization.yaml"}
+    report = run(program("kubernetes-validate"), "--strict", *names, cwd=KUBERNETES)
+    # A kind with no schema is only a warning, so count the resources that were really checked.
+    resources = [resource for name in names for resource in yaml.safe_load_all((KUBERNETES / name).read_text())]
+    assert report.count("Validated") == len(resources), report
+
+
+def test_probes_and_scrapes_need_no_key_with_the_deployments_settings(pump_store):
+    pod = next(yaml.safe_load_all((KUBERNETES / "api.yaml").read_text()))["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    environment = {variable["name"]: variable.get("value", "secret") for variable in container["env"]}
+    probes = [container[f"{kind}Probe"]["httpGet"]["path"] for kind in ("startup", "readiness", "liveness")]
+    with serving(pump_store, **environment) as server:
+        for path in [*probes, "/metrics"]:
+            assert server.client.get(path).status_code == 200
+        assert server.client.get("/model").status_code == 401
