@@ -95,9 +95,7 @@ def main() -> None:
         row(method, *(f"{mean:.5f}" for mean in means), int((precision.idxmax(axis=1) == method).sum()))
     seconds, theirs, error = ours["seconds"].sum(), ours["peer_seconds"].sum(), ours["card"] - ours["average_precision"]
     print(f"\nTraining took {seconds:.0f} s, {seconds / theirs:.2f} of untuned LightGBM's {theirs:.0f} s.")
-    print(
-        f"The card's average precision is {error.abs().mean():.4f} from the test's on average (bias {error.mean():+.4f})."
-    )
+    print(f"The card's average precision misses the test's by {error.abs().mean():.4f} (bias {error.mean():+.4f}).")
     report_suspects()
     if arguments.chart:
         draw(precision, arguments.chart)

@@ -13,7 +13,8 @@ from jmllc.core.arrays import as_dense, sigmoid
 from jmllc.core.measures import Tally
 from jmllc.data.dataset import Dataset
 from jmllc.data.later_data import LabelledInput
-from jmllc.data.training_data import ReadOptions, read_dataset
+from jmllc.data.options import ReadOptions
+from jmllc.data.training_data import read_dataset
 from jmllc.model.model import Model
 from jmllc.model.schema import Rows
 

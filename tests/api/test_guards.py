@@ -106,7 +106,8 @@ def test_a_numeric_model_is_served_without_the_heavy_libraries(tmp_path):
     save(JMLLC().fit(*problem()), tmp_path)
     script = (
         "import sys, pathlib, jmllc.cli.main; from jmllc.api.server import Settings, worker_app;"
-        "worker_app(Settings(pathlib.Path(sys.argv[1]))); print({'pandas', 'sklearn', 'scipy', 'pyarrow'} & set(sys.modules))"
+        "worker_app(Settings(pathlib.Path(sys.argv[1])));"
+        "print({'pandas', 'sklearn', 'scipy', 'pyarrow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "set()\n"
 

@@ -23,7 +23,7 @@ inputs = [
     triton.InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype)).set_data_from_numpy(array, binary)
     for name, array in tensors.items()
 ]
-found = {"up": [client.is_server_live(), client.is_server_ready(), client.is_model_ready("jmllc"), client.is_model_ready("x")]}
+found = {"up": [client.is_server_live(), client.is_server_ready(), *map(client.is_model_ready, ["jmllc", "x"])]}
 found |= {"server": client.get_server_metadata(), "model": client.get_model_metadata("jmllc")}
 try:
     result = client.infer("jmllc", inputs, outputs=None if binary else [triton.InferRequestedOutput("scores", False)])

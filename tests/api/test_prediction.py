@@ -129,7 +129,7 @@ def test_ids_are_echoed_and_options_change_only_the_labels(pump_server, pump_sto
 def test_explain(pump_server):
     answer = pump_server.client.post("/explain", json={"instances": [ROW], "labels": ["overheating"], "top": 2}).json()
     [explanation] = answer["explanations"]
-    assert [effect["feature"] for effect in explanation["labels"][0]["effects"]][0] == "temperature"
+    assert explanation["labels"][0]["effects"][0]["feature"] == "temperature"
     assert [set(row) for row in explanation["similar"]] == [{"id", "similarity"}] * 5
     assert pump_server.client.post("/explain", json={"instances": [ROW] * 11}).status_code == 413
     assert (

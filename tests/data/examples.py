@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from jmllc.core.arrays import as_dense
-from jmllc.data.training_data import ReadOptions, read_dataset
+from jmllc.data.options import ReadOptions
+from jmllc.data.training_data import read_dataset
 from jmllc.model.reading import Dialect
 
 FORMATS = ["csv", "tsv", "xlsx", "parquet", "jsonl", "json", "arff"]

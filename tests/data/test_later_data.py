@@ -48,7 +48,7 @@ def test_no_quotes_is_remembered_only_for_the_same_format(write):
 
 
 def test_a_missing_column_is_named(write, european):
-    with pytest.raises(InputError, match="missing: 'day'. Did you mean 'dayy'"):
+    with pytest.raises(InputError, match=r"missing: 'day'\. Did you mean 'dayy'"):
         later_rows(european, write("Größe,dayy\n1,2025-01-01\n"))
 
 

@@ -16,7 +16,7 @@ def test_every_manifest_is_applied_and_valid():
     report = run(program("kubernetes-validate"), "--strict", *names, cwd=KUBERNETES)
     # A kind with no schema is only a warning, so count the resources that were really checked.
     resources = [resource for name in names for resource in yaml.safe_load_all((KUBERNETES / name).read_text())]
-    assert report.count("Validated") == len(resources), report
+    assert report.count("passed for resource") == len(resources), report
 
 
 def test_probes_and_scrapes_need_no_key_with_the_deployments_settings(pump_store):

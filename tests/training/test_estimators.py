@@ -19,12 +19,16 @@ from tests.generated import problem
 X, Y = problem()
 NEW = problem(rows=30, seed=1)[0]
 FORMS = [{"loss": loss, "kernel": kernel} for loss in ("squared", "logistic") for kernel in ("rbf", "linear")]
-NOT_APPLICABLE = {"check_array_api_input"}  # runs only where SciPy's array API mode is on
+NOT_APPLICABLE = {
+    ("JMLLC", "check_array_api_input"),  # runs only where SciPy's array API mode is on
+    ("JMLLCCV", "check_array_api_input"),
+    ("JMLLC", "check_classifiers_multilabel_output_format_predict_proba"),  # it has no probabilities
+}
 CHECKS = [
     pytest.param(estimator, check, id=f"{type(estimator).__name__}-{check.func.__name__}")
     for prototype in (JMLLC(), JMLLCCV(kernel="rbf", scale="standard"))
     for estimator, check in estimator_checks_generator(prototype)
-    if check.func.__name__ not in NOT_APPLICABLE
+    if (type(estimator).__name__, check.func.__name__) not in NOT_APPLICABLE
 ]
 
 

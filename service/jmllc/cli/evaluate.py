@@ -8,6 +8,7 @@ from typer import Argument
 from jmllc.cli import options as shared
 from jmllc.cli.console import notice, progress, say, say_json, warn
 from jmllc.cli.reports import show_labels, show_measures
+from jmllc.data.options import ReadOptions
 from jmllc.model.reading import Dialect
 from jmllc.store.versions import Store
 
@@ -29,11 +30,10 @@ def evaluate(
     header_row: shared.HeaderRowOption = None,
     no_quotes: shared.NoQuotesOption = None,
     sheet: shared.SheetOption = None,
-    index_base: Annotated[int | None, shared.on_file("Where LIBSVM indices start.", min=0, max=1)] = None,
+    index_base: shared.IndexBaseOption = None,
 ) -> None:
     """Measure a model on a labelled file."""
     arguments = dict(locals())
-    from jmllc.data.training_data import ReadOptions
     from jmllc.training import evaluation
 
     options = shared.gathered(ReadOptions, arguments, dialect=shared.gathered(Dialect, arguments))

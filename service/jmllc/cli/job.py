@@ -14,8 +14,9 @@ from jmllc.cli.models import change_current
 from jmllc.cli.outputs import whole_file
 from jmllc.cli.reports import show_card, show_columns
 from jmllc.data import sample
+from jmllc.data.options import ReadOptions
 from jmllc.data.source import Map, digest_of, files_at
-from jmllc.data.training_data import ReadOptions, read_dataset
+from jmllc.data.training_data import read_dataset
 from jmllc.errors import InputError, StoreError
 from jmllc.model.model import Model
 from jmllc.model.tables import csv_text

@@ -54,6 +54,7 @@ DecimalOption = Annotated[DecimalMark | None, on_file("The decimal mark.")]
 DateOrderOption = Annotated[DateOrder | None, on_file("How to read 01/02/2025.")]
 HeaderRowOption = Annotated[int | None, on_file("The line of the header, counted from 1.", min=1, max=10**6)]
 NoQuotesOption = Annotated[bool | None, on_file("Quotes are ordinary characters.", "--no-quotes")]
+IndexBaseOption = Annotated[int | None, on_file("Where LIBSVM indices start.", min=0, max=1)]
 SheetOption = Annotated[str | None, on_file("The sheet of a workbook.")]
 
 LabelsOption = Annotated[

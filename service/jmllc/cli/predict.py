@@ -56,7 +56,7 @@ def predict(
     header_row: shared.HeaderRowOption = None,
     no_quotes: shared.NoQuotesOption = None,
     sheet: shared.SheetOption = None,
-    index_base: Annotated[int | None, shared.on_file("Where LIBSVM indices start.", min=0, max=1)] = None,
+    index_base: shared.IndexBaseOption = None,
 ) -> None:
     """Tag every row of a file, in order."""
     dialect, choice = shared.gathered(Dialect, locals()), Choice(threshold, top_k, min_labels)

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 from jmllc.cli import options as shared
 from jmllc.core.alternation import Loss
 from jmllc.core.kernels import KernelName
+from jmllc.data.options import ReadOptions
 from jmllc.model.encoding import Scale
 from jmllc.model.reading import Dialect
 from jmllc.training.options import Goal, Preset, Solver, TrainOptions
@@ -79,12 +80,11 @@ def train(
     header_row: shared.HeaderRowOption = None,
     no_quotes: shared.NoQuotesOption = None,
     sheet: shared.SheetOption = None,
-    index_base: Annotated[int | None, shared.on_file("Where LIBSVM indices start.", min=0, max=1)] = None,
+    index_base: shared.IndexBaseOption = None,
 ) -> None:
     """Fit a model to a file, store it as a new version, and say how good it is."""
     arguments = dict(locals())
     from jmllc.cli.job import Job
-    from jmllc.data.training_data import ReadOptions
 
     reading = shared.gathered(ReadOptions, arguments, dialect=shared.gathered(Dialect, arguments))
     fitting = shared.gathered(TrainOptions, arguments, exact=preset == "paper")

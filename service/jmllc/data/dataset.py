@@ -40,7 +40,8 @@ class Batch:
         return len(self.Y)
 
     def __getitem__(self, rows: Array | slice) -> Self:
-        return type(self)(*(None if part is None else part[rows] for part in self._parts()))
+        parts: list[Any] = [None if part is None else part[rows] for part in self._parts()]
+        return type(self)(*parts)
 
     def _parts(self) -> list[Any]:
         return [getattr(self, part.name) for part in fields(self)]

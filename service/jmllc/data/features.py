@@ -14,7 +14,8 @@ def chosen_schema(
     table: Table, sample: Chunk, positions: Array, options: ReadOptions, previous: Schema | None, reserved: list[str]
 ) -> tuple[Schema, dict[str, str]]:
     """The schema, and why each column that the user did not mention is not in it."""
-    types: dict[str, FeatureType] = dict.fromkeys(table.matrix_names, "number") | table.declared
+    types: dict[str, FeatureType] = dict.fromkeys(table.matrix_names, "number")
+    types |= table.declared
     id_column = named_column(table, options.id, "--id")
     if previous:
         kept = matched_columns(previous.names, table.names)

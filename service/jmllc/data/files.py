@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TextIO
+from typing import IO, Any, TextIO, cast
 
 from jmllc.errors import InputError, quoted
 
@@ -67,4 +67,4 @@ class File:
 
     def digest(self) -> bytes:
         with self.binary() as stream:
-            return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[arg-type]
+            return hashlib.file_digest(cast(io.BufferedReader, stream), "sha256").digest()

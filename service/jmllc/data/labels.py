@@ -115,7 +115,7 @@ def read_labels(
         flags = _flags(chunk, layout.columns, census)
         names, (rows, labels) = layout.columns, np.nonzero(flags > 0)
         if layout.blank == "drop":
-            kept = ~np.isnan(flags).any(axis=1)
+            kept &= ~np.isnan(flags).any(axis=1)
             census.blank_rows += int(np.sum(~kept))
     unlabelled = kept & (np.bincount(rows, minlength=len(chunk)) == 0)
     if layout.unlabelled == "drop":

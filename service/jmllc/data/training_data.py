@@ -25,8 +25,6 @@ from jmllc.model.model import Model
 from jmllc.model.reading import LabelLayout, Reading
 from jmllc.model.schema import MOST_LABELS, FeatureType, Schema, matched_columns
 
-__all__ = ["ReadOptions", "read_dataset"]
-
 
 @dataclass(frozen=True)
 class BatchReader:
@@ -86,7 +84,8 @@ def read_dataset(
     if census.rows < 2:
         raise table.error(f"training needs at least 2 rows, but there are {census.rows}.")
     layout = replace(layout, separator=layout.separator or next(iter(census.separators), None))
-    notes, warnings = [*dict.fromkeys(note for part in tables for note in part.notes), *row_notes(census, layout)], []
+    notes = [*dict.fromkeys(note for part in tables for note in part.notes), *row_notes(census, layout)]
+    warnings: list[str] = []
     label_names = kept_labels(table, layout, census, options.min_label_count, notes, warnings)
 
     sample, positions = survey.sample()

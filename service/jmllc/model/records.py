@@ -91,7 +91,7 @@ def _value(feature: Feature, cell: Any, row: int, date_order: DateOrder | None) 
         cell = (cell.astype("datetime64[us]") if isinstance(cell, np.datetime64) else cell).item()
     if isinstance(cell, Decimal) and feature.type == "number":
         cell = float(cell)
-    if isinstance(cell, Real) and feature.type == "number" and abs(cell) > cells.LARGEST:
+    if isinstance(cell, int | float) and feature.type == "number" and abs(cell) > cells.LARGEST:
         raise RowError("number_range", TOO_LARGE, row, feature.name)
     try:
         if feature.type in STRING_TYPES:
@@ -114,7 +114,7 @@ def first_too_large(numbers: Matrix) -> tuple[int, int] | None:
         return None
     if is_sparse(numbers):
         return int(row_of_entries(numbers)[beyond[0]]), int(numbers.indices[beyond[0]])
-    return divmod(int(beyond[0]), numbers.shape[1])
+    return divmod(int(beyond[0]), int(numbers.shape[1]))
 
 
 def from_matrix(schema: Schema, X: Matrix) -> Rows:

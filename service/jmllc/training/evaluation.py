@@ -10,8 +10,8 @@ from jmllc.core.arrays import slices
 from jmllc.core.measures import ZERO_RULE, Tally
 from jmllc.data.dataset import Dataset
 from jmllc.data.later_data import LabelledInput
+from jmllc.data.options import ReadOptions
 from jmllc.data.source import digest_of
-from jmllc.data.training_data import ReadOptions
 from jmllc.errors import listed
 from jmllc.model.compatibility import breaking_changes
 from jmllc.model.model import ROWS_AT_A_TIME, Model
