@@ -6,13 +6,14 @@ from contextlib import asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
-from starlette.responses import FileResponse, Response
+from starlette.responses import HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 
 from jmllc import __version__
@@ -28,19 +29,21 @@ PAGE_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
+# Revalidated, so that an upgrade never mixes old modules with new ones.
+PAGE_HEADERS = {"Content-Security-Policy": PAGE_POLICY, "Cache-Control": "no-cache"}
 
 
-async def _page(request: Request) -> Response:
-    return FileResponse(
-        STATIC / "index.html", headers={"Content-Security-Policy": PAGE_POLICY, "Cache-Control": "no-cache"}
-    )
+def _page(request: Request) -> Response:
+    # Relative links would lose the prefix of an address typed without its closing slash.
+    root = quote(request.scope.get("root_path") or ".")
+    page = (STATIC / "index.html").read_text("utf-8")
+    return HTMLResponse(page.replace('="./', f'="{root}/'), headers=PAGE_HEADERS)
 
 
 class _Static(StaticFiles):
     def file_response(self, *arguments: Any, **keywords: Any) -> Response:
         response = super().file_response(*arguments, **keywords)
-        # Revalidated, so that an upgrade never mixes old modules with new ones.
-        response.headers.update({"Cache-Control": "no-cache", "Content-Security-Policy": PAGE_POLICY})
+        response.headers.update(PAGE_HEADERS)
         return response
 
 

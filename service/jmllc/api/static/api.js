@@ -1,6 +1,9 @@
-// Calls to the service. Every address is relative, so the page works under any path prefix.
+// Calls to the service.
 
-const KEY_ITEM = `jmllc-key:${location.pathname}`;
+/** A route's address. It is found from this file's own, so that the page works under any path prefix. */
+export const addressOf = (path) => new URL(`../${path}`, import.meta.url).href;
+
+const KEY_ITEM = `jmllc-key:${addressOf("")}`;
 
 /** Emits "version" with each model version seen, and "locked" when a key is wanted. */
 export const service = new EventTarget();
@@ -35,7 +38,7 @@ const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text))
 export async function request(path, options = {}) {
   const sentKey = key;
   const headers = { ...options.headers, ...(sentKey && { "X-API-Key": asBytes(sentKey) }) };
-  const response = await fetch(path, { ...options, headers, cache: "no-store" }).catch(() => {
+  const response = await fetch(addressOf(path), { ...options, headers, cache: "no-store" }).catch(() => {
     throw new Refusal(0, "The service cannot be reached.");
   });
   const version = response.headers.get("X-Model-Version");

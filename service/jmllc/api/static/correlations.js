@@ -7,7 +7,8 @@ import { heatMap } from "./heatmap.js";
 import { clusteredOrder } from "./ordering.js";
 import { pager } from "./pager.js";
 
-const CORRELATION = { leastLimit: 0.5, describe: (row, column) => `Correlation of ${row} and ${column}` };
+const SATURATED_SHARE = 0.005;
+const CORRELATION = { leastLimit: 0.2, describe: (row, column) => `Correlation of ${row} and ${column}` };
 const KINDS = {
   cooccurrence: {
     ...CORRELATION,
@@ -25,7 +26,7 @@ const KINDS = {
     partners: "The correlation of its held-out errors with each other label’s, strongest first.",
   },
   learned: {
-    title: "Learned weights (S)",
+    title: "Learned S",
     caution: "S is not co-occurrence: its signs do not say which labels go together.",
     reading: "Each cell is the weight of the row label’s base score in the column label’s score.",
     describe: (row, column) => `Weight of ${row} in the score of ${column}`,
@@ -35,15 +36,13 @@ const KINDS = {
   },
 };
 
-/** The diagonal is left out: it would set the scale and wash out everything else. */
-function largestOffDiagonal(matrix) {
-  let largest = 0;
+/** Where the colours end. The diagonal, and a large matrix's few extreme cells, would wash out all the others. */
+function scaleLimit(matrix) {
+  const sizes = new Float32Array(matrix.length ** 2);
   matrix.forEach((values, row) => {
-    for (let column = 0; column < values.length; column++) {
-      if (column !== row) largest = Math.max(largest, Math.abs(values[column]));
-    }
+    values.forEach((value, column) => (sizes[row * values.length + column] = column === row ? 0 : Math.abs(value)));
   });
-  return largest;
+  return sizes.sort().at(-1 - Math.floor(SATURATED_SHARE * sizes.length));
 }
 
 function partnersCard(names, onChoose) {
@@ -63,14 +62,14 @@ function partnersCard(names, onChoose) {
         .map((name, at) => ({ name, value: matrix[at][own] }))
         .filter(({ value }, at) => at !== own && value != null)
         .sort((one, other) => Math.abs(other.value) - Math.abs(one.value));
-      [picker.value, scale] = [label, limit];
+      [picker.value, scale] = [label, Math.max(limit, Math.abs(partners[0]?.value ?? 0))];
       fill(meaning, partners.length ? KINDS[kind].partners : "No value is defined for this label.");
       pages.show(partners);
     },
   };
 }
 
-export function correlationsView({ label_names: names, model_version: version }) {
+export function correlationsView({ label_names: names, model_version: version, card: { training_rates: rates } }) {
   const matrices = new Map();
   const latest = latestOnly();
   const [caution, reading] = [element("p.note.caution"), element("p", { id: "reading" })];
@@ -100,7 +99,7 @@ export function correlationsView({ label_names: names, model_version: version })
     // Every kind keeps co-occurrence's order, so that a cell stays put from one map to the next.
     order ??= clusteredOrder(await matrixOf("cooccurrence"));
     const matrix = await matrixOf(kind);
-    return { kind, matrix, limit: Math.max(KINDS[kind].leastLimit, largestOffDiagonal(matrix)) };
+    return { kind, matrix, limit: Math.max(KINDS[kind].leastLimit, scaleLimit(matrix)) };
   }
 
   function show(loaded) {
@@ -111,7 +110,7 @@ export function correlationsView({ label_names: names, model_version: version })
     map.node.classList.remove("stale");
     const valueAt = (row, column) => matrix[order[row]][order[column]];
     map.show({ ...KINDS[kind], names: order.map((at) => names[at]), valueAt, limit });
-    choose(label ?? names[order[0]]);
+    choose(label ?? names[rates.indexOf(Math.max(...rates))]);
   }
 
   function open(kind) {

@@ -3,8 +3,9 @@
 import { element, fill, quiet } from "./dom.js";
 import { pager } from "./pager.js";
 
-const FIELDS_ON_A_PAGE = 16;
+const FIELDS_ON_A_PAGE = 12;
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+const PLACE = /^row 0, feature (['"]).*?\1: /; // needless beside the field itself
 
 // What was typed, by feature name. It outlives the form, so that a new model version does not wipe it.
 const edits = new Map();
@@ -50,7 +51,9 @@ export function rowFields(model) {
     nameOf: (feature) => feature.name,
     render: (features) => fill(grid, (shown = features).map(field)),
   });
-  pages.show(model.features);
+  // Where most features are left empty, those that the example fills come first.
+  const ordered = model.features.toSorted((one, other) => example.has(other.name) - example.has(one.name));
+  pages.show(ordered);
   const sparse = model.features.some((feature) => !feature.required);
   const hint = quiet(`The example is made of typical values. An empty number ${sparse ? "is 0" : "is missing"}.`);
 
@@ -68,7 +71,7 @@ export function rowFields(model) {
     },
     reset() {
       edits.clear();
-      pages.show(model.features);
+      pages.show(ordered);
     },
     clearError() {
       mark(problem?.feature, null);
@@ -78,8 +81,8 @@ export function rowFields(model) {
     showError({ location, message }) {
       const feature = location?.length > 2 && model.features.find(({ name }) => name === location.at(-1));
       if (!feature) return false;
-      problem = { feature, message };
-      if (shown.includes(feature)) mark(feature, message);
+      problem = { feature, message: message.replace(PLACE, "") };
+      if (shown.includes(feature)) mark(feature, problem.message);
       else pages.reveal(feature);
       return true;
     },

@@ -9,6 +9,7 @@ const SMALLEST_NAMED_CELL = 13;
 const FEWEST_CELLS = 12;
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 const KEYS = "Heat map. Arrow keys move between cells, Enter lists a label’s partners, plus and minus zoom.";
+const HINT = "Point at a cell for its value. Click for its row’s partners. Grey is the diagonal, or undefined.";
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 
 const within = (value, most) => Math.max(0, Math.min(most, value));
@@ -117,9 +118,9 @@ export function heatMap(onChoose) {
       zooming.hidden = data.names.length <= FEWEST_CELLS;
       marker.hidden = true;
       this.node.hidden = false;
-      fill(readout, element("span.quiet", {}, "Point at a cell for its value. Click for its row’s partners."));
+      fill(readout, element("span.quiet", {}, HINT));
       const end = (text) => element("span", {}, text);
-      const [low, high] = [`${data.ends[0]} ${signed(-data.limit)}`, `${signed(data.limit)} ${data.ends[1]}`];
+      const [low, high] = [`${data.ends[0]} ≤ ${signed(-data.limit)}`, `≥ ${signed(data.limit)} ${data.ends[1]}`];
       fill(legend, end(low), element("span.ramp"), end(high));
       repaint();
     },

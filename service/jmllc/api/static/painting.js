@@ -46,7 +46,7 @@ export function paint(canvas, { image, valueAt, scale }, { top, left, span }) {
     context.clearRect(0, Math.round(line * cell - gap / 2), side, gap);
   }
   if (cell < SMALLEST_NUMBERED_CELL) return;
-  Object.assign(context, { font: "12px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
+  Object.assign(context, { font: "12px Inter, system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
   for (let row = 0; row < span; row++) {
     for (let column = 0; column < span; column++) {
       context.fillStyle = inkOn(colourAt(valueAt, scale, top + row, left + column));

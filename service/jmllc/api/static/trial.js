@@ -1,6 +1,6 @@
 // The "Try it" view: a row goes in, and its labels, their reasons and the request come out.
 
-import { hasKey, latestOnly, post } from "./api.js";
+import { addressOf, hasKey, latestOnly, post } from "./api.js";
 import { button, card, element, fill, quiet } from "./dom.js";
 import { explanationCard } from "./explanation.js";
 import { rowFields } from "./form.js";
@@ -11,7 +11,7 @@ const shellQuoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 function curlLine(body) {
   return [
-    `curl ${shellQuoted(new URL("predict", location.href).href)}`,
+    `curl ${shellQuoted(addressOf("predict"))}`,
     "-H 'Content-Type: application/json'",
     ...(hasKey() ? ['-H "X-API-Key: $JMLLC_API_KEY"'] : []),
     `-d ${shellQuoted(JSON.stringify(body))}`,
