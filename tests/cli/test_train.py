@@ -1,12 +1,14 @@
 import hashlib
 import json
+import subprocess
 
 import pandas as pd
 import pytest
 
+from jmllc import load
 from jmllc.store.versions import Store
 from tests.generated import csv_file
-from tests.support import cli
+from tests.support import JMLLC, clean_environment, cli
 
 
 @pytest.fixture
@@ -95,3 +97,11 @@ def test_names_cannot_drive_the_terminal(train, tmp_path):
     summary = train(tmp_path / "a.csv").out
     assert "\x1b" not in summary
     assert "y\\x1b[2J[bold]" in summary
+
+
+def test_names_that_the_terminal_cannot_spell_do_not_end_the_job(pumps, tmp_path):
+    (tmp_path / "data.csv").write_text(pumps.read_text().replace("leak", "漏れ"), encoding="utf-8")
+    command = [*JMLLC, "train", "data.csv", "--labels", "faults", "--preset", "paper"]
+    done = subprocess.run(command, cwd=tmp_path, env=clean_environment(PYTHONIOENCODING="ascii"), capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert load(tmp_path / "model_store").label_names[-1] == "漏れ"

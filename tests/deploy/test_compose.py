@@ -12,7 +12,7 @@ import pytest
 
 from jmllc.data import sample
 from jmllc.store.versions import Store
-from tests.deploy.processes import run, running
+from tests.processes import run, running
 from tests.support import JMLLC, ROOT, clean_environment, cli, eventually, free_port, program
 
 

@@ -8,7 +8,7 @@ import sys
 import httpx
 import pytest
 
-from tests.deploy.processes import run, running
+from tests.processes import run, running
 from tests.support import ROOT, clean_environment, eventually, free_port, program, unavailable
 
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]

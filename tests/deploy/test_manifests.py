@@ -1,6 +1,6 @@
 import yaml
 
-from tests.deploy.processes import run
+from tests.processes import run
 from tests.support import ROOT, program, serving
 
 KUBERNETES = ROOT / "deploy/kubernetes"

@@ -7,7 +7,7 @@ import httpx
 import yaml
 
 from jmllc import load
-from tests.deploy.processes import run, running
+from tests.processes import run, running
 from tests.support import ROOT, eventually, free_port, program, serving
 
 PROMETHEUS, GRAFANA = ROOT / "deploy/prometheus", ROOT / "deploy/grafana"

@@ -1,5 +1,6 @@
 """The entry point."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -31,6 +32,8 @@ def jmllc(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot spell must not end a job
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="jmllc")
     except InputError as error:

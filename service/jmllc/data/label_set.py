@@ -1,8 +1,7 @@
 """Which labels a model gets: how the file lays them out, which are kept, and what to say about them."""
 
-from collections import defaultdict
-
 from jmllc.data.labels import LabelCensus, holds_flags
+from jmllc.data.lookalikes import lookalike_warning
 from jmllc.data.options import ReadOptions
 from jmllc.data.table import Chunk, Table
 from jmllc.errors import InputError, listed
@@ -62,11 +61,7 @@ def kept_labels(
         )
     if len(names) > MOST_LABELS:
         raise too_many_labels(len(names))
-    spellings = defaultdict(list)
-    for name in names:
-        spellings[name.casefold()].append(name)
-    if twins := [name for alike in spellings.values() if len(alike) > 1 for name in alike]:
-        warnings.append(f"These labels differ only in letter case, and are kept apart: {listed(twins)}.")
+    warnings += lookalike_warning("labels", names)
     if rare := [name for name in names if positives[name] < FEW_POSITIVES]:
         warnings.append(
             f"{len(rare):,} labels have under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}. "

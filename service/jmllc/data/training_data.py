@@ -15,6 +15,7 @@ from jmllc.data.features import chosen_schema
 from jmllc.data.inference import guess
 from jmllc.data.label_set import kept_labels, label_layout, row_notes, too_many_labels
 from jmllc.data.labels import LabelCensus, read_labels
+from jmllc.data.lookalikes import lookalike_warning
 from jmllc.data.options import ReadOptions
 from jmllc.data.selection import label_columns, named_column, unnamed_labels
 from jmllc.data.source import Map, digest_of, open_table, open_tables
@@ -103,6 +104,9 @@ def read_dataset(
     batch = reader.read(sample, positions)
     if len(batch) == census.rows and _ends_in_totals(batch):
         raise InputError(f"{sample.place(len(sample) - 1)}: this row holds the totals of those above. Delete it.")
+    for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
+        if feature.type == "category":
+            warnings += lookalike_warning(f"categories of {quoted(feature.name)}", sorted(set(values)))
     description = {
         "name": path.absolute().name,
         "digest": digest_of([part.file for part in tables], map),

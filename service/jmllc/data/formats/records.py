@@ -27,6 +27,7 @@ class JsonLines(Table):
             return _DECODER.decode(text)
         except json.JSONDecodeError as error:
             cure = " For one object a line, pass --format jsonl." if error.msg == "Extra data" and not line else ""
+            cure = " For one array of objects, pass --format json." if line and text.lstrip()[0] == "[" else cure
             problem = f"invalid JSON at line {line or error.lineno}, column {error.colno}: {error.msg}.{cure}"
             raise self.error(problem) from None
         except (ValueError, RecursionError) as error:
