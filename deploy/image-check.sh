@@ -34,12 +34,13 @@ wait "$base_job"
 [[ ${1:-} == --prepare ]] && exit
 
 work=$(mktemp -d)
-export BUILDAH_ISOLATION=chroot STORAGE_DRIVER=vfs
-buildah=(buildah --root "$work/storage" --runroot "$work/run")
+export BUILDAH_ISOLATION=chroot
+buildah=(buildah --storage-driver vfs --root "$work/storage" --runroot "$work/run")
 server=
 clean_up() {
     [[ -z $server ]] || kill -- "-$server" 2>/dev/null || true
     wait
+    "${buildah[@]}" rm --all >/dev/null
     rm -rf --one-file-system "$work"
 }
 trap clean_up EXIT
@@ -80,10 +81,12 @@ if "${run[@]}" "$container" -- "${health_check[@]}" 2>/dev/null; then
     fail "the health check passes with no service"
 fi
 
-setsid "${run[@]}" --volume "$work/store:/store:ro" "$container" -- "${entrypoint[@]}" "${default_command[@]}" &
+setsid "${run[@]}" --volume "$work/store:/store:ro" "$container" -- "${entrypoint[@]}" "${default_command[@]}" \
+    2>"$work/serve.log" &
 server=$!
 request=(curl --silent --fail --noproxy '*')
-"${request[@]}" --retry 60 --retry-delay 1 --retry-connrefused "127.0.0.1:$port/readyz" >/dev/null
+"${request[@]}" --retry 60 --retry-delay 1 --retry-connrefused "127.0.0.1:$port/readyz" >/dev/null ||
+    fail "the service does not start: $(cat "$work/serve.log")"
 "${run[@]}" "$container" -- "${health_check[@]}" || fail "the health check fails on a ready service"
 body=$("$python" -c 'import json, sys, jmllc; print(json.dumps({"instances": [jmllc.load(sys.argv[1]).schema.example()]}))' \
     "$work/store")

@@ -18,6 +18,7 @@ import httpx
 import pytest
 
 from jmllc.cli.main import main
+from jmllc.training.text_encoders import _file_of
 
 ROOT = Path(__file__).parent.parent
 JMLLC = [sys.executable, "-m", "jmllc"]
@@ -38,6 +39,11 @@ def program(name):
 def public_data(name):
     folder = os.environ.get("JMLLC_DATA_DIR")
     return Path(folder, name) if folder else unavailable("JMLLC_DATA_DIR does not name the public data")
+
+
+def minilm_folder():
+    files = [_file_of("Xenova/all-MiniLM-L6-v2", name) for name in ("onnx/model.onnx", "tokenizer.json")]
+    return files[1].parent if all(files) else unavailable("all-MiniLM-L6-v2 cannot be downloaded")
 
 
 def clean_environment(**extra):

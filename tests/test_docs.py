@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.processes import running
-from tests.support import ROOT, clean_environment, free_port, program, public_data
+from tests.support import ROOT, clean_environment, free_port, minilm_folder, program
 
 PAGES = [ROOT / "README.md", ROOT / "model_store/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -27,7 +27,7 @@ def test_the_examples_run(page, tmp_path):
     blocks, port = BLOCK.findall(page.read_text("utf-8")), free_port()
     script = "".join(code if kind == "sh" else f"python - <<'END'\n{code}END\n" for kind, code in blocks)
     if "--encoder" in script:
-        public_data("")  # the download is for CI, like the public data
+        minilm_folder()
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = clean_environment(PATH=path, JMLLC_PORT=str(port), no_proxy="localhost,127.0.0.1")

@@ -10,11 +10,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from jmllc import load
 from jmllc.model.schema import Rows
 from jmllc.model.text import folded, word_terms
-from jmllc.training.text_encoders import _file_of, fit_text
+from jmllc.training.text_encoders import fit_text
 from tests.generated import TOPICS, tickets
-from tests.support import JMLLC, clean_environment, cli, unavailable
-
-MINILM = "Xenova/all-MiniLM-L6-v2"
+from tests.support import JMLLC, clean_environment, cli, minilm_folder
 
 
 def trained(table, tmp_path, *options):
@@ -94,14 +92,8 @@ def test_the_vocabulary_is_bounded(monkeypatch):
     assert fit_text(tickets()["text"].to_numpy(object), 0).width == 20
 
 
-@pytest.fixture(scope="module")
-def minilm_folder():
-    files = [_file_of(MINILM, name) for name in ("onnx/model.onnx", "tokenizer.json")]
-    return files[1].parent if all(files) else unavailable(f"{MINILM} cannot be downloaded")
-
-
-def test_a_pretrained_encoder_knows_synonyms_and_travels_with_the_model(minilm_folder, tmp_path):
-    folder = shutil.copytree(minilm_folder, tmp_path / "encoder")
+def test_a_pretrained_encoder_knows_synonyms_and_travels_with_the_model(tmp_path):
+    folder = shutil.copytree(minilm_folder(), tmp_path / "encoder")
     model = trained(tickets(150), tmp_path, "--encoder", folder)
     shutil.rmtree(folder)
     texts = [

@@ -1,0 +1,54 @@
+"""Record what a release promises: python -m tests.release.record
+
+Models are written once for each format, and never again. The snapshots may only grow.
+"""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+from jmllc.store.layout import FORMAT_VERSION
+from tests.generated import frame, problem, tickets
+from tests.release.contract import HERE, losses, surface
+from tests.support import ROOT, cli
+
+
+def tables():
+    numbers = frame(*problem(rows=66)).round(3)
+    pumps = pd.read_csv(ROOT / "examples/pumps.csv").head(66)
+    mixed = pumps.assign(day=[f"2025-{1 + row % 12:02}-15" for row in range(66)], spare=pumps.index % 3 == 0)
+    counts = frame((problem(rows=66, features=60)[0] > 1.2) * 2, problem(rows=66)[1])
+    return {
+        "kernel": (numbers, "y*", "--preset", "paper"),
+        "linear": (numbers, "y*", "--kernel", "linear", "--loss", "logistic"),
+        "mixed": (mixed, "faults", "--kernel", "laplacian", "--scale", "rank"),
+        "sparse-landmarks": (counts, "y*", "--kernel", "exponential", "--scale", "tfidf", "--landmarks", "30"),
+        "text": (tickets(66), "tags"),
+    }
+
+
+def record_model(target, table, labels, *options):
+    target.mkdir(parents=True)
+    table.tail(6).to_csv(target / "rows.csv", index=False)
+    with tempfile.TemporaryDirectory() as store:
+        table.head(60).to_csv(Path(store, "train.csv"), index=False)
+        cli("train", Path(store, "train.csv"), "--labels", labels, *options, "--store", store)
+        shutil.copytree(Path(store, "v1"), target / "v1")
+    (target / "CURRENT").write_text("v1\n")
+    (target / "expected.jsonl").write_text(
+        cli("predict", target / "rows.csv", "--store", target, "--output-format", "jsonl").out, "utf-8"
+    )
+
+
+if __name__ == "__main__":
+    folder = HERE / "models" / f"format-{FORMAT_VERSION}"
+    for name, recipe in tables().items():
+        if not (folder / name).exists():
+            record_model(folder / name, *recipe)
+    for name, today in surface(folder / "kernel").items():
+        path = HERE / f"{name}.json"
+        assert not path.exists() or not any(losses(json.loads(path.read_text()), today))
+        path.write_text(json.dumps(today, indent=1) + "\n")

@@ -1,0 +1,52 @@
+"""What earlier releases promised. Never edit the recorded files to make these pass."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+
+from jmllc import load
+from jmllc.api.app import create_app
+from jmllc.api.settings import Settings
+from jmllc.store.layout import FORMAT_VERSION
+from tests.release.contract import HERE, losses, surface
+from tests.support import cli
+
+STORES = sorted(HERE.glob("models/*/*"))
+
+
+@pytest.mark.parametrize("name", ["openapi", "flags", "python"])
+def test_nothing_public_has_gone_or_changed(name, pump_store):
+    assert not list(losses(json.loads((HERE / f"{name}.json").read_text()), surface(pump_store)[name]))
+
+
+def test_a_loss_is_noticed_and_an_addition_is_not():
+    old = {"a": {"choices": ["x", "y"], "default": 1}, "b": 2}
+    assert not list(losses(old, {"a": {"choices": ["z", "y", "x"], "default": 1}, "b": 2, "c": 3}))
+    assert list(losses(old, {"a": {"choices": ["x"], "default": 2}})) == ["/a/choices/y", "/a/default", "/b"]
+
+
+def test_every_format_has_saved_models():
+    assert {store.parent.name for store in STORES} == {f"format-{n}" for n in range(1, FORMAT_VERSION + 1)}
+
+
+@pytest.mark.parametrize("store", STORES, ids=lambda store: f"{store.parent.name}/{store.name}")
+def test_a_saved_model_opens_whole_and_predicts_as_it_did(store):
+    expected = pd.read_json(store / "expected.jsonl", lines=True)
+    printed = cli("predict", store / "rows.csv", "--store", store, "--output-format", "jsonl").out
+    with TestClient(create_app(Settings(store))) as client:
+        body = (store / "rows.csv").read_bytes()
+        served = client.post("/predict", content=body, headers={"Content-Type": "text/csv"}).json()["predictions"]
+        description = client.get("/model").json()
+        assert client.post("/explain", json=description["example"]).is_success
+    for found in (pd.DataFrame(map(json.loads, printed.splitlines())), pd.DataFrame(served)):
+        for name in ("scores", "probabilities"):
+            np.testing.assert_allclose(found[name].tolist(), expected[name].tolist(), atol=1e-4)
+        for name in ("labels", "vector"):
+            assert found[name].tolist() == expected[name].tolist()
+    card = json.loads((store / "v1/card.json").read_text())
+    assert not list(losses(card, {"model_version": "v1", **description["card"]}))
+    assert load(store).correlations("residual").shape == (len(description["label_names"]),) * 2
+    cli("models", "show", "--store", store)
