@@ -17,6 +17,7 @@ from jmllc.training.options import TrainOptions
 from jmllc.training.pipeline import train
 from jmllc.training.thresholds import fit_rule
 
+MEASURES = ["average_precision", "micro_f1", "macro_f1"]
 ENCODER = "Xenova/all-MiniLM-L6-v2"
 TEXT_STORE, TEXT_PIPELINE = CACHE / "text-store", CACHE / "text-pipeline.joblib"  # for the serving benchmark
 
@@ -45,9 +46,13 @@ def logits(model, rows) -> np.ndarray:
     return np.log(chances / (1 - chances))
 
 
+def report(count: int, method: str, figures: dict[str, float], seconds: float) -> None:
+    row(f"{count:,}", method, *(figures[name] for name in MEASURES), f"{seconds:.0f}")
+
+
 def main() -> None:
     split = Split("goemotions", "emotions")
-    heading("rows", "method", "average precision", "micro-F1", "macro-F1", "seconds")
+    heading("rows", "method", *MEASURES, "seconds")
     for count in (500, 2000, split.train.size):
         batch, everything = split.train.sample.sampled(count, 0), count == split.train.size
         dataset = replace(split.train, sample=batch, size=count, parts=[])
@@ -56,15 +61,7 @@ def main() -> None:
             runs["TF-IDF, `--optimize macro-f1`"] = TrainOptions(optimize="macro-f1")
         for name, options in runs.items():
             trained, seconds = timed(train, dataset, options)
-            figures = split.measures_of(trained.model)
-            row(
-                f"{count:,}",
-                name,
-                figures["average_precision"],
-                figures["micro_f1"],
-                figures["macro_f1"],
-                f"{seconds:.0f}",
-            )
+            report(count, name, split.measures_of(trained.model), seconds)
             if everything and name == "TF-IDF":
                 Store(TEXT_STORE).promote(Store(TEXT_STORE).add(trained.model))
         (pipeline, held_out), seconds = timed(tuned_peer, batch.rows.strings[:, 0], batch.Y)
@@ -72,15 +69,7 @@ def main() -> None:
         for goal in ("micro-f1", "macro-f1")[: 1 + everything]:
             rule = fit_rule(held_out, batch.Y, goal, batch.Y.any(axis=0))
             figures = split.measures(rule.calibration.logits(scores), scores > rule.shift)
-            name = f"logistic regression, thresholds for {goal}"
-            row(
-                f"{count:,}",
-                name,
-                figures["average_precision"],
-                figures["micro_f1"],
-                figures["macro_f1"],
-                f"{seconds:.0f}",
-            )
+            report(count, f"logistic regression, thresholds for {goal}", figures, seconds)
     joblib.dump(pipeline, TEXT_PIPELINE)
 
 

@@ -139,3 +139,19 @@ def test_the_sample_shows_a_category_a_gap_and_a_list(pumps):
     assert types(dataset)["pump"] == "category"
     assert None in values(dataset, "flow")
     assert dataset.reading.labels.separator == ";"
+
+
+def test_short_dates_versions_clock_times_phones_and_ticket_numbers(write):
+    def row(at):
+        odd = {"day": f"{1 + at % 28}.3.24", "version": f"{1 + at % 2}.2.1{at % 3}", "clock": f"10:{at:02}"}
+        return odd | {"phone": f"+4917451231{at:02}", "Ticket #": 1000 + at**2, "tags": "ab"[at % 2]}
+
+    dataset = read(write([row(at) for at in range(40)]), "tags", ignore="phone")
+    assert (types(dataset), dataset.schema.id_column) == ({"day": "date", "version": "category"}, "Ticket #")
+    assert "phone" not in types(read(write([row(at) for at in range(40)]), "tags"))
+
+
+@pytest.mark.parametrize(("option", "problem"), [({"time": "city"}, "holds neither"), ({"group": "tags"}, "label")])
+def test_time_and_group_need_fitting_columns(write, option, problem):
+    with pytest.raises(InputError, match=problem):
+        read(write(tickets()), "tags", **option)

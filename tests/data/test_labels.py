@@ -152,3 +152,17 @@ def test_the_limit_on_labels(lists):
     with pytest.raises(InputError, match="2,001 labels, and the limit is 2,000"):
         read(path, "tags")
     assert read(path, "tags", min_label_count=2).label_names == ["common"]
+
+
+@pytest.mark.parametrize(("yes", "no"), [("ja", "Nein"), ("WAHR", "FALSCH"), ("VRAI", "FAUX"), ("sí", "no")])
+def test_flags_in_a_spreadsheets_own_language(write, yes, no):
+    assert label_sets(read(write(f"x,a,b\n1,{yes},{no}\n2,{no},{yes}\n"), "a,b")) == [["a"], ["b"]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "hint"), [(["a", "N/A"], "mean no label"), (["a", "b", "a b"], "If spaces separate")]
+)
+def test_names_that_may_mean_something_else_are_kept_with_a_warning(lists, cells, hint):
+    dataset = read(lists(cells * 5), "tags")
+    assert dataset.label_names == sorted(cells)
+    assert [hint in warning for warning in dataset.warnings] == [True]

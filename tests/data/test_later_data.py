@@ -90,3 +90,36 @@ def test_evaluate_reports_labels_that_the_model_lacks(write, ticket_store, ticke
     assert (result["rows"], result["unknown_labels"]) == (40, {"polka": 1})
     assert result["hamming_loss"] == pytest.approx(np.mean((ticket_model.predict(records) > 0) != Y))
     assert "'polka'" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("rows", "problem"),
+    [
+        ("3.500;13/01/2025\n19.99;13/01/2025", r"'19\.99' is not a number\. The decimal mark here is ','"),
+        ("1;01/02/2025\n1;01/25/2025", "'01/25/2025' is not a date that exists, with the day first"),
+        ("1;01/02/2025\nGröße;day", "repeats the header"),
+    ],
+)
+def test_a_stray_cell_is_an_error_and_does_not_change_what_the_others_mean(write, european, rows, problem):
+    with pytest.raises(InputError, match=f"line 3.*{problem}"):
+        later_rows(european, write(f"Größe;day\n{rows}", "later.csv"))
+
+
+def test_many_cells_overrule_what_the_model_remembers(write, european):
+    rows = "".join(f"{size};2025-01-01\n" for size in (1.234, 1.5, 2.5, 3.5, 4.5, 5.5))
+    assert later_rows(european, write(f"Größe;day\n{rows}", "later.csv")).numbers[0, 0] == 1.234
+
+
+@pytest.mark.parametrize("sparse_columns", [0, 60])
+def test_a_model_with_a_date_still_works_years_later(write, trained, random, sparse_columns):
+    heat, zeros = random.standard_normal(200), {f"z{at}": 0 for at in range(sparse_columns)}
+    rows = [{"day": f"2025-01-{1 + at % 28:02}", "heat": x, "hot": int(x > 0)} | zeros for at, x in enumerate(heat)]
+    model = trained(write(rows), "--labels", "hot")
+    last, later = ([row | {"day": day} for row in rows] for day in ("2025-01-28", "2035-06-01"))
+    np.testing.assert_array_equal(model.decision_function(later), model.decision_function(last))
+    assert np.mean((model.predict(later)[:, 0] > 0) == (heat > 0)) > 0.9
+
+
+def test_evaluate_warns_of_rows_in_other_units(write, ticket_store):
+    rows = [row | {"count": 1000 * row["count"]} for row in tickets()]
+    assert "unlike any in training" in cli("evaluate", write(rows), "--store", ticket_store).err

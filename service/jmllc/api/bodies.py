@@ -99,7 +99,9 @@ def parse_json(body: bytes) -> Any:
             except (ValueError, RecursionError):
                 pass
         problem = f"The body is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})."
-        raise RefusalError(422, "json_invalid", f"{problem} For CSV, send Content-Type: text/csv.") from None
+        raise RefusalError(
+            422, "json_invalid", f"{problem} Only /predict takes CSV, with Content-Type: text/csv."
+        ) from None
 
 
 def _whole_number(digits: str) -> float:

@@ -47,8 +47,8 @@ class Metrics:
 
     def scored(self, model: Model, scores: Scores) -> None:
         self._rows.inc(len(scores.values))
-        if scores.unfamiliar is not None and scores.unfamiliar.any():
-            self._unfamiliar.inc(int(scores.unfamiliar.sum()))
+        if unfamiliar := scores.unfamiliar_rows:
+            self._unfamiliar.inc(unfamiliar)
         for name, count in zip(model.label_names, (scores.values > 0).sum(axis=0).tolist(), strict=True):
             if count:
                 self._predicted(name).inc(count)

@@ -16,7 +16,7 @@ from jmllc.errors import InputError
 from jmllc.model.decisions import Choice
 from jmllc.model.model import Model
 from jmllc.model.reading import Dialect
-from jmllc.model.scorer import Scores
+from jmllc.model.scorer import Scores, unfamiliarity_warnings
 from jmllc.store.versions import Store
 
 if TYPE_CHECKING:
@@ -82,11 +82,11 @@ def predict(
             for section in (remote or map)(work, sections_of(source.tables)):
                 for scores, ids in section:
                     rows += len(scores.values)
-                    unfamiliar += 0 if scores.unfamiliar is None else int(scores.unfamiliar.sum())
+                    unfamiliar += scores.unfamiliar_rows
                     report(f"Tagged {rows:,} rows")
                     yield loaded.predictions(scores, choice, ids)
 
         write_predictions(file, output_format or cast(OutputFormat, named), loaded, bool(source.id_column), pieces())
     notice(f"Tagged {rows:,} rows with model {loaded.version}.")
-    if unfamiliar > 2 + 0.05 * rows:
-        warn(f"{unfamiliar:,} rows are unlike any in training, where 1% is usual. Check the columns' units.")
+    for warning in unfamiliarity_warnings(unfamiliar, rows):
+        warn(warning)

@@ -11,6 +11,8 @@ import numpy as np
 from jmllc.core.arrays import Array
 
 Loss = Literal["squared", "logistic"]
+# The first steps are long, and momentum on them can carry S to another local minimum than the plain alternation's.
+PLAIN_STEPS = 5
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,12 @@ def alternate(steps: Steps, S: Array, stopping: Stopping) -> tuple[State, list[f
     """From S, the last α-step, the objective after each, and whether it converged."""
     state = steps.alpha_step(S)
     objectives, previous, streak = [state.objective], S, 0
-    for _ in range(stopping.alternations):
+    for done in range(stopping.alternations):
         target = steps.s_step(state)
         trial = steps.alpha_step(target + streak / (streak + 3) * (target - previous), state)
         if streak and trial.objective > state.objective:  # the momentum overshot
             trial, streak = steps.alpha_step(target, state), 0
-        previous, streak = target, streak + 1
+        previous, streak = target, 0 if done < PLAIN_STEPS else streak + 1
         decrease = state.objective - trial.objective
         if decrease >= 0:
             state = trial

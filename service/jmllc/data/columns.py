@@ -19,6 +19,7 @@ from jmllc.model.schema import Feature, FeatureType, Rows, Schema
 
 Way = TypeVar("Way", bound=str)
 CELLS_CONSULTED = 400  # distinct ones of each column, to settle a decimal mark or date order
+ENOUGH_VOTES = 5  # to overrule what the model remembers
 
 
 def distinct(column: pa.Array) -> tuple[list[Any], Array]:
@@ -86,10 +87,9 @@ class Notation:
         if self.decimal is None:
             numbers = (name for name in chunk.columns if types.get(name) == "number")
             names = [name for name in numbers if _contains(chunk.columns[name], b".", b",")]
-            self.decimal, doubts = _vote(chunk, names, cells.number, get_args(DecimalMark), "[.,]")
-            if doubts and self.delimiter == self.remembered.delimiter:
-                self.decimal = self.remembered.decimal
-            if doubts and not self.decimal:
+            usual = self.remembered.decimal if self.delimiter == self.remembered.delimiter else None
+            self.decimal, doubts = _vote(chunk, names, cells.number, get_args(DecimalMark), "[.,]", usual)
+            if doubts:
                 # 1.234 is taken at face value, except between semicolons, where decimal commas are usual.
                 if unclear := [(name, cell) for name, cell in doubts if "," in cell or self.delimiter == ";"]:
                     raise _doubt(
@@ -98,19 +98,21 @@ class Notation:
                 self.decimal = "."
         if self.date_order is None:
             names = [name for name in chunk.columns if types.get(name) == "date"]
-            self.date_order, doubts = _vote(chunk, names, cells.seconds, get_args(DateOrder), r"^\s*\d\d?\D")
+            order = self.remembered.date_order
+            self.date_order, doubts = _vote(chunk, names, cells.seconds, get_args(DateOrder), r"^\s*\d\d?\D", order)
             if doubts:
-                self.date_order = self.remembered.date_order
-                if not self.date_order:
-                    raise _doubt(
-                        chunk, *doubts[0], "has the day or the month first. Pass --date-order dmy or mdy to say"
-                    )
+                raise _doubt(chunk, *doubts[0], "has the day or the month first. Pass --date-order dmy or mdy to say")
 
 
 def _vote(
-    chunk: Chunk, names: list[str], convert: Callable[..., float], ways: tuple[Way, ...], telling: str
+    chunk: Chunk,
+    names: list[str],
+    convert: Callable[..., float],
+    ways: tuple[Way, ...],
+    telling: str,
+    usual: Way | None,
 ) -> tuple[Way | None, list[tuple[str, str]]]:
-    """The way of reading that most cells demand, or else the cells whose meaning depends on it."""
+    """The way of reading that most cells demand, or else the `usual` one, or else the cells that depend on it."""
     votes: Counter[Way] = Counter()
     doubts = []
     for name in names:
@@ -123,6 +125,8 @@ def _vote(
                 votes.update(list(readings))
             elif len(set(readings.values())) > 1:
                 doubts.append((name, cell))
+    if usual and doubts and votes.total() < ENOUGH_VOTES:  # a stray cell must not change what the others mean
+        return usual, []
     return (votes.most_common(1)[0][0], []) if votes else (None, doubts)
 
 

@@ -20,13 +20,14 @@ from jmllc.model.schema import FeatureType
 MOSTLY = 0.6
 CELLS_CONSULTED = 2000
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number))[\W_]*$|[a-z]I[Dd]$|^#$|^(?i:id[\W_])"
+    r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number))[\W_]*$|[a-z]I[Dd]$|#$|^(?i:id[\W_])"
 )
 _INDEX_NAME = re.compile(rf"(?i:id|{UNNAMED}0(\.\d)?|__index_level_\d+__)")
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d]|[°/]){1,5}")
 _NESTED = re.compile(r"""\[\]|\{\}|\[[-\d"'\[{].*\]|\[[^\[\]]*,[^\[\]]*\]|\{["'].*\}""", re.DOTALL)
 _VERSION = re.compile(r"\d\.\d+\.\d\d|\d\d\.\d\.\d\d")
+_CLOCK = re.compile(r"\d\d?(:\d\d){1,2}( ?[ap]m)?", re.IGNORECASE)
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
@@ -48,12 +49,12 @@ def _whole_numbers(name: str, values: Array, positions: Array) -> FeatureType | 
 
 
 def _has_codes(column: pa.Array) -> bool:
-    """Whether leading zeros, as in 007, make codes of the numbers. A few in a column of quantities do not."""
+    """Whether leading zeros, as in 007, or a dialling prefix make codes of the numbers. A few odd ones do not."""
     if not pa.types.is_string(column.type):
         return False
-    if not (padded := pc.sum(pc.match_substring_regex(column, r"^\s*0\d+\s*$")).as_py()):
+    if not (padded := pc.sum(pc.match_substring_regex(column, r"^\s*(0\d+|\+\d{10,15})\s*$")).as_py()):
         return False
-    numbers = pc.utf8_trim_whitespace(column.filter(pc.match_substring_regex(column, r"^\s*-?\d[\d.,]*\s*$")))
+    numbers = pc.utf8_trim_whitespace(column.filter(pc.match_substring_regex(column, r"^\s*[-+]?\d[\d.,]*\s*$")))
     return bool(padded >= 0.1 * len(numbers) or len(pc.binary_length(numbers).unique()) == 1)
 
 
@@ -85,8 +86,13 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
     spellings = {texts[at].casefold() for at in present}
     if spellings in ({"y", "n"}, {"t", "f"}) or mean(lambda t: len(t) > 1 and t.casefold() in cells.TRUTH) >= 0.95:
         return "boolean"
-    if reads_as(cells.seconds, "dmy", "mdy") >= MOSTLY and not mean(lambda text: bool(_VERSION.fullmatch(text))):
+    # 1.2.10 may be a date or a version, but versions do not start with every day of the month.
+    starts = {texts[at].partition(".")[0] for at in consulted}
+    versions = len(starts) <= 12 and mean(lambda text: bool(_VERSION.fullmatch(text)))
+    if reads_as(cells.seconds, "dmy", "mdy") >= MOSTLY and not versions:
         return "date"
+    if different > 24 and mean(lambda text: bool(_CLOCK.fullmatch(text))) >= 0.9:
+        return SetAside("times of day or durations; to use them, give them as numbers")
     first = column.index(counted.field("values")[consulted[0]]).as_py()
     if mean(lambda text: bool(_NESTED.fullmatch(text))) >= 0.9:
         raise chunk.error(first, name, "is a list or an object. Name its column in --labels, --text or --ignore.")

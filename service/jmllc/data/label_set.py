@@ -45,6 +45,17 @@ def row_notes(census: LabelCensus, layout: LabelLayout) -> list[str]:
     return notes
 
 
+def _list_warnings(names: list[str]) -> list[str]:
+    """Such names are legal, but more often a sign that the cells mean something else."""
+    warnings, known = [], set(names)
+    if placeholders := [name for name in names if cells.is_missing(name)]:
+        warnings.append(f"Took {listed(placeholders)} for labels. If such cells mean no label, empty them.")
+    joined = [name for name in names if " " in name and known.issuperset(name.split())]
+    if len(joined) >= len(names) / 4:
+        warnings.append(f"Took {listed(joined, 3)} for single labels. If spaces separate, pass --label-separator ' '.")
+    return warnings
+
+
 def kept_labels(
     table: Table, layout: LabelLayout, census: LabelCensus, least: int, notes: list[str], warnings: list[str]
 ) -> list[str]:
@@ -62,6 +73,8 @@ def kept_labels(
     if len(names) > MOST_LABELS:
         raise too_many_labels(len(names))
     warnings += lookalike_warning("labels", names)
+    if layout.lists:
+        warnings += _list_warnings(names)
     if rare := [name for name in names if positives[name] < FEW_POSITIVES]:
         warnings.append(
             f"{len(rare):,} labels have under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}. "

@@ -19,6 +19,12 @@ from jmllc.model.schema import MOST_LABELS
 
 SEPARATORS = ";|,\n"
 MARKS = frozenset({"x", "✓", "✔", "☑", "✅", "×", "*", "•", "+", "checked"})
+# Spreadsheets write true and false in their own language.
+WORDS = (
+    cells.TRUTH
+    | dict.fromkeys(("wahr", "ja", "vrai", "oui", "verdadero", "sí", "vero", "sì"), 1.0)
+    | dict.fromkeys(("falsch", "nein", "faux", "non", "falso"), 0.0)
+)
 VECTOR_VALUES = frozenset({"0", "1", "-1", "0.0", "1.0", "true", "false"})
 MARKED = 2.0  # a yes that makes blanks in its column plainly mean no
 NOT_A_FLAG = "is not a label value: 0/1, ±1, true/false, yes/no, or x against blanks"
@@ -32,9 +38,9 @@ def flag(cell: Any) -> float:
         return MARKED
     if whole := re.fullmatch(r"([+-]?1|0)(?:[.,]0+)?", text):
         return float(whole[1])
-    if text not in cells.TRUTH and not cells.is_missing(text):
+    if text not in WORDS and not cells.is_missing(text):
         raise ValueError(NOT_A_FLAG)
-    return cells.TRUTH.get(text, math.nan)
+    return WORDS.get(text, math.nan)
 
 
 def holds_flags(chunk: Chunk, name: str) -> bool:

@@ -80,6 +80,8 @@ def label_columns(table: Table, spec: str | None) -> list[str]:
 def _holds_lists(chunk: Chunk, name: str) -> bool:
     texts = [value for value in chunk.columns[name].unique()[:500].to_pylist() if isinstance(value, str)]
     pieces = [piece.strip() for text in texts for piece in re.split(f"[{SEPARATORS}]", text.strip("[]"))]
+    if sum(len(piece.split()) > 3 for piece in pieces) > len(pieces) / 10:  # prose has commas too
+        return False
     return len(pieces) > max(len(texts), 1.5 * len(set(pieces))) and not all(piece[-1:].isdigit() for piece in pieces)
 
 

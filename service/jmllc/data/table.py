@@ -59,7 +59,10 @@ class Chunk:
         return f"{self.origins[row]} {self.lines[row]}"
 
     def error(self, row: int, name: str, problem: str) -> CellError:
-        return CellError(self.place(row), name, self.column(name)[row].as_py(), problem)
+        cell = self.column(name)[row].as_py()
+        return CellError(
+            self.place(row), name, cell, "repeats the header. Delete the row." if cell == name else problem
+        )
 
 
 def _joined_column(parts: list[pa.Array]) -> pa.Array:

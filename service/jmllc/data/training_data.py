@@ -91,13 +91,18 @@ def read_dataset(
 
     sample, positions = survey.sample()
     group, time = named_column(table, options.group, "--group"), named_column(table, options.time, "--time")
+    if group in columns or time in columns:
+        raise table.error("--group and --time cannot name a label column.")
     reserved = [*columns, *filter(None, [group, time])]
     schema, aside = chosen_schema(table, sample, positions, options, previous.schema if previous else None, reserved)
     notes += [f"Set aside {quoted(name)}: {reason}." for name, reason in aside.items()]
     notation = Notation(table.dialect.decimal, table.dialect.date_order, table.dialect.delimiter, before.dialect)
     timing: tuple[str, FeatureType] | None = None
     if time:
-        timing = time, "date" if time in sample.columns and guess(sample, time, positions) == "date" else "number"
+        kind = guess(sample, time, positions) if time in sample.columns else "number"
+        if kind in ("category", "text", "boolean"):
+            raise table.error(f"--time needs a column of dates or numbers, and {quoted(time)} holds neither.")
+        timing = time, "date" if kind == "date" else "number"
     reader = BatchReader(
         RowReader(schema, {name: name for name in schema.names}, notation), layout, label_names, group, timing
     )

@@ -85,7 +85,9 @@ def seconds(cell: Any, order: DateOrder | None = None) -> float:
         offset = "Z" if zone in (None, "z", "utc", "gmt") else zone
         return datetime.fromisoformat(f"{day_part}T{hours:02}{minutes or ':00'}{offset}").timestamp()
     except ValueError:
-        raise ValueError("is not a date that exists") from None
+        by_order = second.isdigit() and first.isdigit() and len(first) < 4
+        reading = f", with the {'day' if order == 'dmy' else 'month'} first" if by_order else ""
+        raise ValueError(f"is not a date that exists{reading}") from None
 
 
 def date_text(value: float) -> str:

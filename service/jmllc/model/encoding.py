@@ -72,7 +72,7 @@ class Ranks:
 
 @dataclass(frozen=True)
 class NumberBlock:
-    """Numbers, booleans and dates: fill, [root], subtract `offset`, [rank], multiply by `factor`, [unit length]."""
+    """Numbers, booleans and dates: fill, [bound], [root], less `offset`, [rank], times `factor`, [unit length]."""
 
     scale: Scale
     sparse: bool
@@ -80,6 +80,9 @@ class NumberBlock:
     offset: Array
     factor: Array
     ranks: Ranks | None = None
+    # The least and most of each column (2, d), infinite but for dates. Time moves on, and a kernel would find
+    # every new row unlike all that it knows.
+    bounds: Array | None = None
 
     @property
     def width(self) -> int:
@@ -87,6 +90,8 @@ class NumberBlock:
 
     def encode(self, rows: Rows) -> Matrix:
         X = filled(as_sparse(rows.numbers) if self.sparse else as_dense(rows.numbers), self.fill)
+        if self.bounds is not None:
+            X = with_entries(X, X.data.clip(*self.bounds[:, X.indices])) if self.sparse else X.clip(*self.bounds)
         if self.scale.startswith("sqrt"):
             X = signed_root(X)
         if not self.sparse:

@@ -161,6 +161,7 @@ def ids_of(schema: Schema, records: Sequence[Any]) -> list[Any] | None:
         return None
     ids = [record.get(schema.id_column) if isinstance(record, Mapping) else None for record in records]
     for row, value in enumerate(ids):
-        if isinstance(value, list | dict):
-            raise RowError("value_type", "an id is a string or a number", row, schema.id_column)
+        # JSON parsing has rounded a whole number beyond 64 bits, so its echo would name another row.
+        if isinstance(value, list | dict) or (isinstance(value, float) and abs(value) >= 2**63):
+            raise RowError("value_type", "an id is a string, or a number of at most 64 bits", row, schema.id_column)
     return ids

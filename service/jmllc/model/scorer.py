@@ -29,6 +29,15 @@ class Scores:
     def __getitem__(self, rows: slice) -> "Scores":
         return Scores(self.values[rows], None if self.unfamiliar is None else self.unfamiliar[rows])
 
+    @property
+    def unfamiliar_rows(self) -> int:
+        return 0 if self.unfamiliar is None else int(np.count_nonzero(self.unfamiliar))
+
+
+def unfamiliarity_warnings(unfamiliar: int, rows: int) -> list[str]:
+    problem = f"{unfamiliar:,} rows are unlike any in training, where 1% is usual. Check the columns' units."
+    return [problem] if unfamiliar > 2 + 0.05 * rows else []
+
 
 @dataclass(frozen=True)
 class Scorer:

@@ -98,6 +98,15 @@ def fit_numbers(numbers: Matrix, scale: Scale) -> NumberBlock:
     return replace(block, factor=_inverse(spread))
 
 
+def date_bounds(schema: Schema, numbers: Matrix) -> Array | None:
+    """The span of each date column, to which later and earlier dates are held."""
+    bounds = np.tile([[-np.inf], [np.inf]], len(schema.numeric))
+    for at, feature in enumerate(schema.numeric):
+        if feature.type == "date" and not np.isnan(dates := as_dense(numbers[:, [at]])).all():
+            bounds[:, at] = np.nanmin(dates), np.nanmax(dates)
+    return bounds if np.isfinite(bounds).any() else None
+
+
 def fit_gaps(numbers: Matrix) -> GapBlock:
     columns = np.flatnonzero(_gaps(numbers))
     return GapBlock(columns, np.ones(len(columns)))

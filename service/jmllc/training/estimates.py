@@ -12,6 +12,7 @@ from jmllc.training.thresholds import Rule, fit_rule
 
 RULE_FOLDS = 5
 CLEAR_GAIN = 2.5  # standard errors
+LEAST_GAIN = 0.01  # of the baseline's error
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,10 @@ class Verdicts:
         return np.asarray(((sigmoid(self.logits) - Y) ** 2).mean(axis=1))
 
 
-def _clearly_positive(gains: Array) -> bool:
-    return len(gains) > 1 and bool(gains.mean() > CLEAR_GAIN * gains.std() / np.sqrt(len(gains)) + 1e-4)
+def _clearly_lower(errors: Array, others: Array) -> bool:
+    gains = others - errors
+    margin = max(CLEAR_GAIN * gains.std() / np.sqrt(len(gains)), LEAST_GAIN * others.mean()) if len(gains) else 0
+    return len(gains) > 1 and bool(gains.mean() > margin)
 
 
 def _constant_f1(logits: Array, Y: Array) -> dict[str, float]:
@@ -61,15 +64,16 @@ def estimate(
     tallies = {name: Tally(len(names)).add(Y, one.decisions, one.logits) for name, one in compared.items()}
     errors = {name: one.squared_errors(Y) for name, one in compared.items()}
     some = slice(None, None, 1 + Y.size // 2**21)
-    precisions = [ranking_measures(Y[some], one.logits[some])[:, -1] for one in (model, baseline)]
+    imprecisions = [1 - ranking_measures(Y[some], one.logits[some])[:, -1] for one in (model, baseline)]
+    # With rare labels a model can rank well and hardly move the probabilities, but it must not spoil them.
+    ranks_better = _clearly_lower(*imprecisions) and not _clearly_lower(errors["baseline"], errors["measures"])
     figures = {name: tally.measures() | {"brier": float(errors[name].mean())} for name, tally in tallies.items()}
     figures["baseline"] |= _constant_f1(base_logits, Y)
     return {
         "method": method,
         "rows": len(Y),
         **figures,
-        "beats_baseline": _clearly_positive(errors["baseline"] - errors["measures"])
-        or _clearly_positive(precisions[0] - precisions[1]),
+        "beats_baseline": ranks_better or _clearly_lower(errors["measures"], errors["baseline"]),
         "per_label": tallies["measures"].per_label(names),
         "zero_rule": ZERO_RULE,
     }

@@ -15,6 +15,7 @@ from jmllc.data.source import digest_of
 from jmllc.errors import listed
 from jmllc.model.compatibility import breaking_changes
 from jmllc.model.model import ROWS_AT_A_TIME, Model
+from jmllc.model.scorer import unfamiliarity_warnings
 from jmllc.training.grouping import content_keys
 from jmllc.training.options import Goal, Progress, silent
 
@@ -27,15 +28,16 @@ def evaluate(
     """The decisions that the service would make, for all labels or those `judged`, ranked by calibrated logit."""
     source, names = LabelledInput(model, path, options), judged or model.label_names
     tally, columns = Tally(len(names)), [model.label_names.index(name) for name in names]
+    unfamiliar = 0
     for rows, Y in source.batches():
         for part in slices(len(rows), ROWS_AT_A_TIME):
-            scores = model.score(rows[part]).values
+            scored = model.score(rows[part])
+            scores, unfamiliar = scored.values, unfamiliar + scored.unfamiliar_rows
             tally.add(Y[part, columns], scores[:, columns] > 0, model.calibration.logits(scores)[:, columns])
             progress(f"Evaluating: {tally.rows:,} rows")
-    unknown = source.unknown_labels
-    warnings = (
-        [f"The model lacks these labels of {path}, which are not counted: {listed(list(unknown))}."] if unknown else []
-    )
+    warnings = unfamiliarity_warnings(unfamiliar, tally.rows)
+    if unknown := source.unknown_labels:
+        warnings.append(f"The model lacks these labels of {path}, which are not counted: {listed(list(unknown))}.")
     return {
         **tally.measures(),
         "rows": tally.rows,

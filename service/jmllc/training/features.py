@@ -10,7 +10,7 @@ from jmllc.model.embeddings import EmbeddingBlock
 from jmllc.model.encoding import Block, CategoryBlock, Encoder, GapBlock, NumberBlock, Scale
 from jmllc.model.schema import Rows, Schema
 from jmllc.model.text import TextBlock
-from jmllc.training.encoders import fit_categories, fit_gaps, fit_numbers, variances
+from jmllc.training.encoders import date_bounds, fit_categories, fit_gaps, fit_numbers, variances
 from jmllc.training.text_encoders import fetch_sentence_encoder, fit_text, weighed_by_labels
 
 TableBlock = NumberBlock | GapBlock | CategoryBlock
@@ -58,7 +58,10 @@ class Features:
     def _table(self, scale: Scale) -> tuple[list[TableBlock], list[float]]:
         """The table's blocks, and weights for all blocks: a category counts as a number, and a text as the table."""
         if scale not in self._tables:
-            blocks: list[TableBlock] = [fit_numbers(self.rows.numbers, scale)] if self.schema.numeric else []
+            blocks: list[TableBlock] = []
+            if self.schema.numeric:
+                bounds = date_bounds(self.schema, self.rows.numbers)
+                blocks.append(replace(fit_numbers(self.rows.numbers, scale), bounds=bounds))
             blocks += self._others.values()
             weights = [1.0] * len(self.block_names)
             if len(weights) > 1 and blocks:
