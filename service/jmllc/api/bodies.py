@@ -10,6 +10,7 @@ import numpy as np
 import orjson
 from starlette.requests import Request
 
+from jmllc.api.number_rows import containers
 from jmllc.api.responses import RefusalError, overloaded, too_many_rows
 from jmllc.api.service import context
 
@@ -32,7 +33,7 @@ class RowGuard:
 
     def watch(self, pieces: list[bytes]) -> None:
         piece = pieces[-1]
-        self.openings += piece.count(b"[") + piece.count(b"{") + (piece.count(b'"') // 2 if self.strings else 0)
+        self.openings += containers(piece) + (piece.count(b'"') // 2 if self.strings else 0)
         if self.openings <= self.next_look:  # too few for there to be too many rows
             return
         self.next_look = 2 * self.openings

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl
 import orjson
 
 from jmllc.api.bodies import parse_json
+from jmllc.api.number_rows import number_rows
 from jmllc.api.responses import RefusalError, too_many_rows
 from jmllc.errors import CellError, InputError, RowError, quoted, suggestion
 from jmllc.model.model import Model
@@ -51,6 +52,10 @@ def query_options(query: bytes, rules: dict[str, Rule]) -> dict[str, Any]:
 
 
 def from_json(body: bytes, model: Model, most_rows: int, rules: dict[str, Rule]) -> Decoded:
+    if model.schema.plain_numbers and (plain := number_rows(body, len(model.schema.features))):
+        if len(plain[0]) > most_rows:
+            raise too_many_rows(most_rows)
+        return Decoded(Rows.of_numbers(plain[0]), None, checked_options(plain[1], rules, "body"))
     document = parse_json(body)
     records = document.pop("instances", None) if isinstance(document, dict) else None
     if not isinstance(records, list):

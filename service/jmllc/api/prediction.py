@@ -11,7 +11,7 @@ from jmllc.api.bodies import read_body
 from jmllc.api.decoding import Decoded, Rule, from_csv, from_json, query_options, whole_number
 from jmllc.api.documents import EXPLAINED_ROWS, MOST_EFFECTS
 from jmllc.api.responses import CSV, JSON, RefusalError, dumps, json_response
-from jmllc.api.scheduling import Lane
+from jmllc.api.scheduling import BATCHED_ROWS, Lane
 from jmllc.api.service import Service, context
 from jmllc.core.arrays import slices
 from jmllc.errors import quoted, suggestion
@@ -52,7 +52,8 @@ def _pieces(service: Service, model: Model, decoded: Decoded, options: dict[str,
         prediction_header(model, bool(ids)) if as_csv else dumps(_envelope(model, options))[:-1] + b',"predictions":['
     )
     for part in slices(len(decoded.rows), min(256, CELLS_AT_A_TIME // len(model.label_names))):
-        records = with_ids(service.batcher.records(model, decoded.rows[part], _choice(options)), ids and ids[part])
+        records = service.batcher.records(model, model.score(decoded.rows[part]), _choice(options))
+        records = with_ids(records, ids and ids[part])
         end = b"]}" if part.stop == len(decoded.rows) else b","
         yield start + (prediction_lines(records, bool(ids)) if as_csv else dumps(records)[1:-1] + end)
         start = b""
@@ -91,7 +92,12 @@ async def predict(request: Request) -> Response:
     options |= decoded.options
     large_matrix = options.get("include_correlations") and len(model.label_names) > 200
     if quick and len(decoded.rows) <= served.quick.rows and not as_csv and not large_matrix:
-        records = await service.batcher.submit(model, decoded.rows, _choice(options))
+        if len(decoded.rows) <= BATCHED_ROWS:
+            records = await service.batcher.submit(model, decoded.rows, _choice(options))
+        else:  # scoring releases the GIL, so the loop reads and writes other requests meanwhile
+            with (lane := service.lane(len(body))).place():
+                scores = await lane.run(model.score, decoded.rows)
+            records = service.batcher.records(model, scores, _choice(options))
         return json_response(_envelope(model, options) | {"predictions": with_ids(records, decoded.ids)})
     pieces = _streamed(service.lane(len(body), len(decoded.rows)), _pieces(service, model, decoded, options, as_csv))
     await anext(pieces)

@@ -14,11 +14,13 @@ from jmllc.model.decisions import Choice
 from jmllc.model.embeddings import EmbeddingBlock
 from jmllc.model.model import Model
 from jmllc.model.schema import Rows
+from jmllc.model.scorer import Scores
 
 Result = TypeVar("Result")
 Records = list[dict[str, Any]]
 
 QUICK_OPERATIONS = 1.5e8  # a few milliseconds
+BATCHED_ROWS = 32  # larger requests gain nothing from company
 MEDIUM_BYTES = 2**19
 MEDIUM_ROWS = 512
 
@@ -45,10 +47,10 @@ class Quick:
 
 
 class Lane:
-    """One thread, and a limit on the requests that may wait for it."""
+    """Threads, and a limit on the requests that may wait for them."""
 
-    def __init__(self, capacity: int) -> None:
-        self.places, self.thread = capacity, ThreadPoolExecutor(1)
+    def __init__(self, capacity: int, threads: int = 1) -> None:
+        self.places, self.threads = capacity, ThreadPoolExecutor(threads)
 
     @contextmanager
     def place(self) -> Iterator[None]:
@@ -61,7 +63,7 @@ class Lane:
             self.places += 1
 
     async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self.thread, work, *arguments)
+        return await asyncio.get_running_loop().run_in_executor(self.threads, work, *arguments)
 
 
 class Batcher:
@@ -88,7 +90,8 @@ class Batcher:
         for (model, choice), requests in waiting.items():
             requests = [(rows, future) for rows, future in requests if not future.cancelled()]
             try:
-                records, start = self.records(model, Rows.joined([rows for rows, _ in requests]), choice), 0
+                scores = model.score(Rows.joined([rows for rows, _ in requests]))
+                records, start = self.records(model, scores, choice), 0
             except Exception as error:  # a future that is never resolved would hang its request
                 for _, future in requests:
                     future.set_exception(error)
@@ -96,7 +99,6 @@ class Batcher:
             for rows, future in requests:
                 future.set_result(records[start : (start := start + len(rows))])
 
-    def records(self, model: Model, rows: Rows, choice: Choice) -> Records:
-        scores = model.score(rows)
+    def records(self, model: Model, scores: Scores, choice: Choice) -> Records:
         self.metrics.scored(model, scores)
         return model.predictions(scores, choice)

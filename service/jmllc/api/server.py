@@ -1,5 +1,6 @@
 """Run the application under uvicorn, in one process or several."""
 
+import gc
 import logging.config
 import os
 import signal
@@ -10,6 +11,7 @@ from contextlib import ExitStack
 from functools import partial
 from ipaddress import ip_address
 
+import numpy as np
 import uvicorn
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
@@ -32,6 +34,9 @@ def worker_app(settings: Settings) -> ASGIApp:
     # One of a worker's processors is left to its event loop: a spinning BLAS thread there slows every request.
     threadpool_limits(max(1, processors() // settings.workers - 1), "blas")
     sys.setswitchinterval(0.0002)  # a thread busy with a large request yields to the event loop this often
+    # Once glibc has freed a block this large it keeps smaller ones, and spares each request its page faults.
+    np.empty(2**24, np.uint8)
+    gc.freeze()  # or each full collection would walk every imported module
     return app
 
 

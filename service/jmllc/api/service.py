@@ -26,7 +26,8 @@ class Service:
         self.settings, self.metrics = settings, Metrics()
         self.follower = Follower(settings, self.metrics)
         self.batcher = Batcher(self.metrics, settings.max_pending)
-        self._medium, self._large = Lane(settings.max_pending), Lane(min(LARGE_REQUESTS, settings.max_pending))
+        self._medium = Lane(settings.max_pending, threads=2)  # one computes while the other waits for the GIL
+        self._large = Lane(min(LARGE_REQUESTS, settings.max_pending))
         self.explaining = Lane(min(LARGE_REQUESTS, settings.max_pending))
         self.spare_bytes = LARGE_REQUESTS * settings.max_body_bytes  # for bodies that are still arriving
         self._served: Served | None = None

@@ -38,7 +38,8 @@ def filled(X: Matrix, fill: Array) -> Matrix:
     """X with each missing value replaced by its column's `fill`."""
     if is_sparse(X):
         return with_entries(X, np.where(np.isnan(X.data), fill[X.indices], X.data))
-    return np.where(np.isnan(X), fill, X)
+    missing = np.isnan(X)
+    return np.where(missing, fill, X) if missing.any() else X
 
 
 def times_columns(X: Matrix, factors: Array) -> Matrix:
@@ -95,7 +96,7 @@ class NumberBlock:
         if self.scale.startswith("sqrt"):
             X = signed_root(X)
         if not self.sparse:
-            X -= self.offset
+            X = X - self.offset
         elif self.offset.any():
             X = X - as_sparse(np.ones((len(rows), 1))) @ as_sparse(self.offset[None])
         X = times_columns(self.ranks.of(X) if self.ranks else X, self.factor)

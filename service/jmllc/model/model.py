@@ -14,6 +14,7 @@ from jmllc.model.reading import Reading
 from jmllc.model.records import from_anything
 from jmllc.model.schema import Rows, Schema
 from jmllc.model.scorer import Scorer, Scores
+from jmllc.model.single_precision import SinglePrecision
 
 CorrelationKind = Literal["learned", "cooccurrence", "residual"]
 ROWS_AT_A_TIME = 2048
@@ -27,7 +28,7 @@ class Model:
     reading: Reading
     encoder: Encoder
     scorer: Scorer
-    single_precision: Scorer | None  # a faster twin, where training found that it agrees
+    single_precision: SinglePrecision | None  # where training found that it agrees with the scorer
     calibration: Calibration
     alpha: Array  # W for a linear model
     S: Array
@@ -66,9 +67,9 @@ class Model:
         return from_anything(self.schema, X, self.reading.dialect.date_order)
 
     def score(self, rows: Rows) -> Scores:
-        scorer = self.single_precision or self.scorer
         if len(rows) <= ROWS_AT_A_TIME:
-            return scorer.score(self.encoder.encode(rows))
+            X = self.encoder.encode(rows)
+            return self.single_precision.score(X, self.scorer) if self.single_precision else self.scorer.score(X)
         parts = [self.score(rows[part]) for part in slices(len(rows), ROWS_AT_A_TIME)]
         flags = [part.unfamiliar for part in parts if part.unfamiliar is not None]
         return Scores(np.vstack([part.values for part in parts]), np.concatenate(flags) if flags else None)

@@ -9,8 +9,7 @@ from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms, w
 from jmllc.core.kernels import Kernel, separations
 
 BLOCK_ENTRIES = 2**19  # kernel values at a time: a few megabytes, whatever the number of rows
-# Coordinates are cut off where their squares would overflow. The kernel is 0 long before.
-_REACH = {4: 1e15, 8: 1e145}
+REACH = 1e145  # coordinates are cut off where their squares would overflow. The kernel is 0 long before.
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,6 @@ def unfamiliarity_warnings(unfamiliar: int, rows: int) -> list[str]:
 
 @dataclass(frozen=True)
 class Scorer:
-    """Computes in the precision of its arrays."""
-
     kernel: Kernel
     support: Matrix | None  # (m, d); None for a linear model
     coef: Array  # αS (m, L), or WS (d, L)
@@ -54,9 +51,7 @@ class Scorer:
         return squared_norms(self.support)
 
     def separations(self, X: Matrix) -> Array:
-        dtype = self.coef.dtype
-        values = X.data if is_sparse(X) else X
-        values = np.maximum(np.minimum(values, _REACH[dtype.itemsize]), -_REACH[dtype.itemsize]).astype(dtype)
+        values = np.maximum(np.minimum(X.data if is_sparse(X) else X, REACH), -REACH)
         X = with_entries(X, values) if is_sparse(X) else values
         return separations(self.kernel.name, X, self.support, self._support_norms)
 
@@ -70,7 +65,10 @@ class Scorer:
             D = self.separations(X if rows.stop - rows.start == count else X[rows])
             nearest[rows] = D.min(axis=1)
             values[rows] = self.kernel.overwrite(D) @ self.coef
-        values += self.intercept
+        return Scores(values + self.intercept, self.unfamiliar(X, nearest))
+
+    def unfamiliar(self, X: Matrix, nearest: Array) -> Array | None:
+        """`nearest` is each row's separation from its nearest support row."""
         if self.familiar is None:
-            return Scores(values, None)
-        return Scores(values, (nearest > self.familiar.farthest) | (squared_norms(X) < self.familiar.shortest))
+            return None
+        return np.asarray((nearest > self.familiar.farthest) | (squared_norms(X) < self.familiar.shortest))

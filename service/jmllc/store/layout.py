@@ -1,6 +1,6 @@
 """A model as a dict of builtins and numeric arrays, and back. model_store/README.md describes the keys."""
 
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from jmllc.model.model import Model
 from jmllc.model.reading import Dialect, LabelLayout, Reading
 from jmllc.model.schema import Feature, Schema
 from jmllc.model.scorer import Familiar, Scorer
+from jmllc.model.single_precision import SinglePrecision
 from jmllc.model.text import TextBlock
 
 FORMAT_VERSION = 1
@@ -74,7 +75,7 @@ def to_plain(model: Model) -> dict[str, Any]:
         "intercept": scorer.intercept,
         "kernel": _fields(scorer.kernel),
         "familiar": scorer.familiar and _fields(scorer.familiar),
-        "single_precision": single and {"support": _plain_matrix(single.support), "coef": single.coef},
+        "single_precision": single and _fields(single),
         "support_ids": model.support_ids,
         "calibration": _fields(model.calibration),
         "cooccurrence": model.cooccurrence,
@@ -108,8 +109,7 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
         reading=Reading(Dialect(**saved["reading"]["dialect"]), LabelLayout(**saved["reading"]["labels"])),
         encoder=encoder,
         scorer=scorer,
-        single_precision=single
-        and replace(scorer, support=_matrix(single["support"], encoder.width), coef=single["coef"]),
+        single_precision=single and SinglePrecision(**single),
         calibration=Calibration(**saved["calibration"]),
         alpha=saved["weights" if support is None else "alpha"],
         S=saved["S"],

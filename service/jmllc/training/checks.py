@@ -1,6 +1,5 @@
 """What training can learn about a fit from its own rows: what is familiar, what is suspect, what is too easy."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from jmllc.core.arrays import Array, is_sparse, sigmoid, slices, squared_norms
 from jmllc.data.dataset import Batch, Dataset, lowest, scrambled
 from jmllc.errors import quoted
 from jmllc.model.scorer import Familiar, Scorer
+from jmllc.model.single_precision import SinglePrecision
 from jmllc.training.encoders import fit_categories, fit_numbers, variances
 from jmllc.training.fitting import Fit
 
@@ -41,15 +41,15 @@ def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
     return Familiar(float(farthest + 1e-5 * lengths.mean()), float(shortest))
 
 
-def single_precision_twin(fit: Fit, scorer: Scorer) -> Scorer | None:
+def single_precision_twin(fit: Fit, scorer: Scorer) -> SinglePrecision | None:
     """The scorer in float32, if it agrees with float64 on a few hundred training rows."""
-    if scorer.support is None or is_sparse(scorer.support) or scorer.kernel.name == "laplacian":
+    if scorer.support is None or is_sparse(scorer.support) or scorer.kernel.name != "rbf":
         return None
-    if np.abs(scorer.support).max() > 1e9 or not 1e-9 < scorer.kernel.sigma < 1e9:
+    if np.sqrt(squared_norms(scorer.support).max()) > 30 * scorer.kernel.sigma:  # rounding would swamp the exponents
         return None
-    twin = replace(scorer, support=scorer.support.astype(np.float32), coef=scorer.coef.astype(np.float32))
-    X = fit.X[_some_rows(fit, 400)]
-    return twin if np.abs(twin.score(X).values - scorer.score(X).values).max() <= SINGLE_PRECISION_AGREEMENT else None
+    twin, X = SinglePrecision.of(scorer), fit.X[_some_rows(fit, 400)]
+    gap = np.abs(twin.score(X, scorer).values - scorer.score(X).values).max()
+    return twin if gap <= SINGLE_PRECISION_AGREEMENT else None
 
 
 def suspects(dataset: Dataset, held: Batch, logits: Array) -> list[dict[str, Any]]:
