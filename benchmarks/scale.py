@@ -126,10 +126,16 @@ def reading() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         pyarrow.csv.write_csv(pa.concat_tables(generated(1_000_000, 47, 3)), path)
-        seconds = best_of(2, lambda: read_dataset(path, ReadOptions(labels="y*")).loaded())[1]
-        theirs = best_of(2, pd.read_csv, path)[1]
-    heading("CSV", "jmllc, s", "pandas.read_csv, s", "ratio")
-    row("1,000,000 × 50", f"{seconds:.1f}", f"{theirs:.1f}", f"{seconds / theirs:.2f}")
+        dataset = read_dataset(path, options := ReadOptions(labels="y*"))
+        readers = {
+            "`pandas.read_csv`": lambda: pd.read_csv(path),
+            "jmllc: one pass, to checked rows in memory": dataset.loaded,
+            "jmllc: training's survey and digest, then that pass": lambda: read_dataset(path, options).loaded(),
+        }
+        seconds = np.min([[timed(reader)[1] for reader in readers.values()] for _ in range(4)], axis=0)
+    heading("1,000,000 × 50 numbers of CSV", "seconds", "ratio")
+    for name, taken in zip(readers, seconds, strict=True):
+        row(name, f"{taken:.1f}", f"{taken / seconds[0]:.2f}")
 
 
 def defaults() -> None:

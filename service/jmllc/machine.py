@@ -37,19 +37,21 @@ def spare_memory(limit: int | None = None) -> int:
     return int(max(0, min([psutil.virtual_memory().available, *(ceiling - held for ceiling in ceilings)])))
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Map in order with a thread per processor, and only that many results in memory.
-
-    BLAS is held to one thread meanwhile, so that the element-wise steps between products use every core too.
-    """
-    from threadpoolctl import threadpool_limits
-
-    threads = processors()
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """Map in order, with only as many results waiting as there are threads."""
     running: deque[Future[Result]] = deque()
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         for item in items:
             running.append(pool.submit(work, item))
             if len(running) > threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """With a thread per processor and BLAS held to one, so that the steps between products use every core too."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        yield from in_threads(work, items, processors())

@@ -63,10 +63,15 @@ def plain_floats(column: pa.Array, decimal: DecimalMark | None = None) -> Array 
         if _contains(column, b"."):
             return None
         column = pc.replace_substring(column, ",", ".")
-    if pc.min(pc.binary_length(column)).as_py() and (values := _cast_to_floats(column)) is not None:
+    if _none_empty(column) and (values := _cast_to_floats(column)) is not None:
         return values
     column = pc.ascii_trim_whitespace(column)
     return _cast_to_floats(pc.if_else(pc.is_in(pc.ascii_lower(column), pa.array(cells.MISSING)), None, column))
+
+
+def _none_empty(column: pa.Array) -> bool:
+    ends = np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)
+    return bool((ends[1:] != ends[:-1]).all())
 
 
 def _contains(column: pa.Array, *marks: bytes) -> bool:
@@ -125,6 +130,8 @@ def _vote(
                 votes.update(list(readings))
             elif len(set(readings.values())) > 1:
                 doubts.append((name, cell))
+        if votes.total() > 2 * CELLS_CONSULTED:
+            break
     if usual and doubts and votes.total() < ENOUGH_VOTES:  # a stray cell must not change what the others mean
         return usual, []
     return (votes.most_common(1)[0][0], []) if votes else (None, doubts)
@@ -174,7 +181,7 @@ class RowReader:
         for feature in self.schema.numeric:
             if column := self.columns.get(feature.name):
                 (together if feature.type == "number" and column in chunk.matrix_places else apart).append(feature)
-        parts = [np.zeros((len(apart), len(chunk))).T]
+        parts = [np.empty((len(apart), len(chunk))).T]
         for at, feature in enumerate(apart):
             parts[0][:, at] = numeric_column(chunk, self.columns[feature.name], feature.type, self.notation)
         if len(apart) == len(self.schema.numeric):

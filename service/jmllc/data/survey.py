@@ -63,7 +63,7 @@ class Survey:
         rows = np.flatnonzero(kept & (scrambled(positions, self.seed) <= self.ceiling))
         if len(rows):
             self.pieces.append((chunk, positions) if len(rows) == len(chunk) else (chunk.take(rows), positions[rows]))
-        if sum(len(piece) for piece, _ in self.pieces) > 1.25 * self.size:
+        if sum(len(piece) for piece, _ in self.pieces) > 1.75 * self.size:
             self.sample()
 
     def sample(self) -> tuple[Chunk, Array]:

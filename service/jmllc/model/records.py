@@ -109,8 +109,10 @@ def _value(feature: Feature, cell: Any, row: int, date_order: DateOrder | None) 
 
 def first_too_large(numbers: Matrix) -> tuple[int, int] | None:
     """The row and column of the first entry that could overflow."""
-    beyond = np.flatnonzero(np.abs(numbers.data if is_sparse(numbers) else numbers) > cells.LARGEST)
-    if not len(beyond):
+    entries = numbers.data if is_sparse(numbers) else numbers
+    if not entries.size or -cells.LARGEST <= entries.min() <= entries.max() <= cells.LARGEST:
+        return None
+    if not len(beyond := np.flatnonzero(np.abs(entries) > cells.LARGEST)):  # missing values fail the quick test
         return None
     if is_sparse(numbers):
         return int(row_of_entries(numbers)[beyond[0]]), int(numbers.indices[beyond[0]])

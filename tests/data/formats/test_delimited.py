@@ -1,6 +1,17 @@
-import pytest
+import csv
+import io
+from itertools import accumulate
+from unittest import mock
 
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jmllc.data.files import File
+from jmllc.data.source import open_table
+from jmllc.data.table import Chunk, Purpose
 from jmllc.errors import InputError
+from jmllc.model.reading import Dialect
 from tests.data.examples import assert_holds, delimited, read, tickets, values
 
 CLEAN = delimited(tickets())
@@ -71,3 +82,19 @@ def test_a_point_between_semicolons_is_ambiguous(write):
 def test_faulty_files(write, text, message):
     with pytest.raises(InputError, match=message):
         read(write(text), "tags")
+
+
+CELLS = st.text(st.sampled_from('ab,"\n é'), max_size=5).map(lambda text: f"<{text}>")
+
+
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=12), st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]))
+def test_any_quoted_cells_and_their_line_numbers_survive_any_blocks(rows, quoting):
+    text = io.StringIO()
+    csv.writer(text, quoting=quoting, lineterminator="\n").writerows([("x", "y"), *rows])
+    starts = list(accumulate((1 + "".join(row).count("\n") for row in rows), initial=2))[:-1]
+    for size in (7, 40, 10_000):
+        with mock.patch("jmllc.data.formats.delimited.BLOCK_CHARACTERS", size):
+            file = File("data.csv", text.getvalue().encode())
+            whole = Chunk.joined(list(open_table(file, Dialect(delimiter=","), Purpose()).chunks()))
+        assert list(zip(*(whole.column(name).to_pylist() for name in "xy"), strict=True)) == rows
+        assert whole.lines.tolist() == starts

@@ -1,10 +1,11 @@
-"""CSV and TSV. Arrow parses the blocks that have no quotes; the csv module, which is strict about them, the rest."""
+"""CSV and TSV. Arrow parses the regular blocks; the csv module, which is strict and counts lines, the rest."""
 
+import codecs
 import csv
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any, TextIO
 
@@ -13,14 +14,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from jmllc.core.arrays import Array
 from jmllc.data.formats.headers import filled_width, find_header
 from jmllc.data.table import Chunk, Table
-from jmllc.machine import processors
+from jmllc.machine import in_threads, processors
 
 BLOCK_CHARACTERS = 2**23
 HEAD_LINES = 100
 DELIMITERS = ",;\t|"
+MOST_THREADS = 4
+NEWLINE, QUOTE = b'\n"'
 csv.field_size_limit(2**24)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole records, in UTF-8."""
+
+    data: Array
+    quoted: bool
+    before: int  # the lines above it
+    lines: int
 
 
 class Delimited(Table):
@@ -71,37 +85,55 @@ class Delimited(Table):
 
     def chunks(self, start: int = 0) -> Iterator[Chunk]:
         with self.file.text(self.dialect.encoding) as text:
-            done = sum(1 for _ in islice(text, self.header_end))
-            size = min(BLOCK_CHARACTERS, 2**18 * len(self.names))
-            while block := text.read(size) + text.readline():
-                chunk, done = self._plain_block(block, done) or self._any_block(block, text, done)
-                if len(chunk):
-                    yield chunk
+            yield from filter(len, in_threads(self._parsed, self._blocks(text), min(processors(), MOST_THREADS)))
 
-    def _plain_block(self, block: str, done: int) -> tuple[Chunk, int] | None:
-        if '"' in block or "\ufeff" in block[:1]:
+    def _blocks(self, text: TextIO) -> Iterator[Block | Chunk]:
+        """A block with unusual quotes may end inside a cell, so it is parsed here, where it can read on."""
+        done = sum(1 for _ in islice(text, self.header_end))
+        size = min(BLOCK_CHARACTERS, 2**18 * len(self.names))
+        while characters := text.read(size) + text.readline():
+            data = np.frombuffer(characters.encode(), np.uint8)
+            quoted = not self.dialect.no_quotes and '"' in characters
+            if not quoted or _quotes_are_plain(data, self.dialect.delimiter):
+                lines = int(np.count_nonzero(data == NEWLINE) + (data[-1] != NEWLINE))
+                yield Block(data, quoted, done, lines)
+                done += lines
+            else:
+                chunk, done = self._any_block(characters, text, done)
+                yield chunk
+
+    def _parsed(self, block: Block | Chunk) -> Chunk:
+        if isinstance(block, Chunk):
+            return block
+        chunk = self._plain_block(block)
+        return self._any_block(block.data.tobytes().decode(), (), block.before)[0] if chunk is None else chunk
+
+    def _plain_block(self, block: Block) -> Chunk | None:
+        """None unless each line is a row of the usual width."""
+        if block.data[:3].tobytes() == codecs.BOM_UTF8:  # Arrow would drop it
             return None
         names = [str(at) for at in range(self.usual_width)]
+        quoting = {"quote_char": block.quoted and '"', "newlines_in_values": block.quoted}
         try:
             parsed = pyarrow.csv.read_csv(
-                pa.BufferReader(block.encode()),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=processors() > 1),
-                pyarrow.csv.ParseOptions(delimiter=self.dialect.delimiter, ignore_empty_lines=False),
+                pa.BufferReader(block.data.data),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=self.dialect.delimiter, ignore_empty_lines=False, **quoting),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             )
         except ValueError:
             return None
         columns = [column.combine_chunks() for column in parsed.columns]
-        if not all(_blank(column).all() for column in columns[len(self.names) :]):
+        if len(parsed) != block.lines or not all(_blank(column).all() for column in columns[len(self.names) :]):
             return None
-        chunk = self.chunk(dict(zip(self.names, columns, strict=False)), done + 1 + np.arange(len(parsed)))
+        chunk = self.chunk(dict(zip(self.names, columns, strict=False)), block.before + 1 + np.arange(len(parsed)))
         empty = np.ones(len(chunk), bool)
         for column in columns:
             if not (empty := empty & _blank(column)).any():
-                return chunk, done + len(parsed)
-        return chunk.take(np.flatnonzero(~empty)), done + len(parsed)
+                return chunk
+        return chunk.take(np.flatnonzero(~empty))
 
-    def _any_block(self, block: str, rest: TextIO, done: int) -> tuple[Chunk, int]:
+    def _any_block(self, block: str, rest: Iterable[str], done: int) -> tuple[Chunk, int]:
         rows, lines, width, last = [], [], len(self.names), done
         for first, last, row in self._records(io.StringIO(block).readlines(), rest, done):  # noqa: B007
             if not any(map(str.strip, row)):
@@ -121,3 +153,11 @@ class Delimited(Table):
 
 def _blank(column: pa.Array) -> Any:
     return pc.equal(pc.binary_length(pc.utf8_trim_whitespace(column)), 0).to_numpy(zero_copy_only=False)
+
+
+def _quotes_are_plain(data: Array, delimiter: str | None) -> bool:
+    """Whether quotes pair up around whole cells, where the two parsers agree."""
+    edges, padded = list(f'{delimiter}\n"'.encode()), np.pad(data, 1, constant_values=NEWLINE)
+    quotes = np.flatnonzero(padded == QUOTE)
+    outside = padded[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
+    return len(edges) == 3 and len(quotes) % 2 == 0 and bool(np.isin(outside, edges).all())
