@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -49,9 +50,16 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: i
             yield running.popleft().result()
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """With a thread per processor and BLAS held to one, so that the steps between products use every core too."""
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For work that has threads of its own. BLAS's would spin after each product, and take half their time."""
     from threadpoolctl import threadpool_limits
 
     with threadpool_limits(1, "blas"):
+        yield
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """With a thread per processor, so that the element-wise steps between products use every core too."""
+    with one_blas_thread():
         yield from in_threads(work, items, processors())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import eigh_tridiagonal, lapack, solve_triangular
 
 from jmllc.core.arrays import Array, Matrix
 
@@ -112,11 +112,26 @@ def landmark_basis(moments: Moments, shift: Array, factor: Array) -> FeatureBasi
     """From the moments of K_nm − shift, with K_mm = factorᵀ factor."""
     gram, cross = moments.centred()
     whitened, _ = lapack.dsygst(gram.T, factor, overwrite_a=True)
-    w, B, _ = lapack.dsyevd(whitened, overwrite_a=True)
+    # The eigenvectors are left as two factors, since only their products with a few columns are needed.
+    diagonal, beside, rotate = _tridiagonal(whitened.T)
+    w, B = eigh_tridiagonal(diagonal, beside)
     kept = w > 1e-12 * max(w[-1], 1.0)
     w, B = w[kept], B[:, kept]
-    cross = B.T @ solve_triangular(factor, cross, trans="T")
-    return _feature_basis(moments, shift, w, cross, lambda Z: solve_triangular(factor, B @ Z), exact=False)
+    cross = B.T @ rotate("T", solve_triangular(factor, cross, trans="T"))
+    return _feature_basis(moments, shift, w, cross, lambda Z: solve_triangular(factor, rotate("N", B @ Z)), exact=False)
+
+
+def _tridiagonal(A: Array) -> tuple[Array, Array, Callable[[str, Array], Array]]:
+    """From A's lower triangle, the diagonals of T = QᵀAQ, and a function that applies Q ("N") or Qᵀ ("T")."""
+    if len(A) == 1:
+        return A[0], A[0, :0], lambda _, Z: Z
+    packed, diagonal, beside, scales, _ = lapack.dsytrd(A, lower=True, lwork=64 * len(A))
+    reflectors = np.asfortranarray(packed[1:, :-1])
+
+    def rotate(way: str, Z: Array) -> Array:
+        return np.vstack([Z[:1], lapack.dormqr("L", way, reflectors, scales, Z[1:], 64 * Z.shape[1] + 4160)[0]])
+
+    return diagonal, beside, rotate
 
 
 def column_basis(moments: Moments, shift: Array) -> FeatureBasis:

@@ -8,7 +8,7 @@ import numpy as np
 from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms
 from jmllc.core.bases import Basis
 from jmllc.core.kernels import DENSE_SHARE, Kernel, KernelName, distance_total, paper_bandwidth, separations
-from jmllc.machine import in_parallel, processors
+from jmllc.machine import in_parallel, in_threads, one_blas_thread, processors
 
 TILE = 1024
 
@@ -47,7 +47,7 @@ class TiledKernel:
             return product
 
         threads, narrow = processors(), np.ascontiguousarray(V, self.dtype)
-        return np.asarray(sum(in_parallel(share, range(threads))) + float(self.typical) * V.sum(axis=0))
+        return np.asarray(sum(in_threads(share, range(threads), threads)) + float(self.typical) * V.sum(axis=0))
 
 
 def _orthonormal(W: Array, floor: float) -> tuple[Array, Array]:
@@ -56,6 +56,14 @@ def _orthonormal(W: Array, floor: float) -> tuple[Array, Array]:
     left, lengths, right = np.linalg.svd(R, full_matrices=False)
     kept = lengths > floor
     return Q @ left[:, kept], lengths[kept, None] * right[kept]
+
+
+def _project_out(V: Array, W: Array) -> Array:
+    """Take the span of V's rows from W's columns, in place, and return their overlap."""
+    shares = list(slices(len(W), -(-len(W) // processors())))
+    overlap = sum(in_threads(lambda rows: V[:, rows] @ W[rows], shares, len(shares)))
+    W -= np.hstack(list(in_threads(lambda rows: np.transpose(overlap) @ V[:, rows], shares, len(shares)))).T
+    return np.asarray(overlap)
 
 
 def krylov_basis(multiply: Callable[[Array], Array], Y: Array, ridge: float, most: int, tolerance: float) -> Basis:
@@ -69,23 +77,22 @@ def krylov_basis(multiply: Callable[[Array], Array], Y: Array, ridge: float, mos
     V, T = np.empty((most, n)), np.zeros((most, most))
     block, residual = _orthonormal(Y - Y.mean(axis=0), 1e-8)
     size, coupling, largest = 0, np.zeros((block.shape[1],) * 2), 0.0
-    while np.linalg.norm(residual, axis=0).max() > tolerance * np.sqrt(n) and size + block.shape[1] <= most:
-        new = slice(size, size + block.shape[1])
-        V[new], size = block.T, new.stop
-        W = multiply(block)
-        for _ in range(2):  # one pass leaves rounding errors that would grow
-            W -= W.mean(axis=0)
-            overlap = V[:size] @ W
-            W -= (overlap.T @ V[:size]).T
-            T[:size, new] += overlap
-        largest = max(largest, np.abs(T[new, new]).max())
-        block, B = _orthonormal(W, 1e-13 * largest * np.sqrt(n))
-        # One step of block elimination on T + ρI gives the residual in the next block, without solving.
-        step = np.linalg.solve(T[new, new] + ridge * np.eye(len(coupling)) - coupling, B.T).T
-        coupling, residual = step @ B.T, step @ residual
+    with one_blas_thread():
+        means = multiply(np.full((n, 1), 1 / n))[:, 0]
+        while np.linalg.norm(residual, axis=0).max() > tolerance * np.sqrt(n) and size + block.shape[1] <= most:
+            new = slice(size, size + block.shape[1])
+            V[new], size = block.T, new.stop
+            W = multiply(block)
+            for _ in range(2):  # one pass leaves rounding errors that would grow
+                W -= W.mean(axis=0)
+                T[:size, new] += _project_out(V[:size], W)
+            largest = max(largest, np.abs(T[new, new]).max())
+            block, B = _orthonormal(W, 1e-13 * largest * np.sqrt(n))
+            # One step of block elimination on T + ρI gives the residual in the next block, without solving.
+            step = np.linalg.solve(T[new, new] + ridge * np.eye(len(coupling)) - coupling, B.T).T
+            coupling, residual = step @ B.T, step @ residual
     w, ritz = np.linalg.eigh(T[:size, :size], UPLO="U")
-    V, means = V[:size], multiply(np.full((n, 1), 1 / n))[:, 0]
-    label_means = Y.mean(axis=0)
+    V, label_means = V[:size], Y.mean(axis=0)
     converged = bool(np.linalg.norm(residual, axis=0).max() <= tolerance * np.sqrt(n))
     targets = ritz.T @ (V @ (Y - label_means))
     return Basis(np.maximum(w, 0), targets, label_means, n, lambda Z: V.T @ (ritz @ Z), means, exact=converged)
@@ -96,7 +103,7 @@ def linear_products(X: Matrix) -> Callable[[Array], Array]:
     parts = [(rows, X[rows]) for rows in slices(X.shape[0], -(-X.shape[0] // processors()))]
 
     def multiply(V: Array) -> Array:
-        weights = sum(in_parallel(lambda part: part[1].T @ V[part[0]], parts))
-        return np.vstack(list(in_parallel(lambda part: part[1] @ weights, parts)))
+        weights = sum(in_threads(lambda part: part[1].T @ V[part[0]], parts, len(parts)))
+        return np.vstack(list(in_threads(lambda part: part[1] @ weights, parts, len(parts))))
 
     return multiply
