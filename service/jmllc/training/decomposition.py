@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, as_dense, column_means, slices
+from jmllc.core.arrays import Array, Matrix, as_dense, column_means, is_sparse, slices, squared_norms
 from jmllc.core.bases import (
     Basis,
     FeatureBasis,
@@ -59,13 +59,18 @@ class FeatureMap:
     landmarks: Matrix | None
     shift: Array  # near the features' means, so that centring the moments cancels nothing
 
-    def features(self, X: Matrix) -> Array:
-        return as_dense(X).copy() if self.landmarks is None else self.kernel.between(X, self.landmarks)
+    def features(self, X: Matrix, shift: Array) -> Array:
+        """Less `shift`. Dense rows go a few at a time, so that the element-wise steps stay in the cache."""
+        if self.landmarks is None:
+            return np.asarray(as_dense(X) - shift)
+        features, norms = np.empty((X.shape[0], len(shift))), squared_norms(self.landmarks)
+        for rows in slices(len(features), len(features) if is_sparse(X) else max(128, X.shape[1])):
+            D = separations(self.kernel.name, X[rows], self.landmarks, norms)
+            np.subtract(self.kernel.overwrite(D), shift, out=features[rows])
+        return features
 
     def moments(self, chunk: tuple[Matrix, Array]) -> Moments:
-        features = self.features(chunk[0])
-        features -= self.shift
-        return Moments.of(features, chunk[1])
+        return Moments.of(self.features(chunk[0], self.shift), chunk[1])
 
     def total(self, chunks: Iterable[tuple[Matrix, Array]]) -> Moments | None:
         """The moments of chunks of encoded rows and ±1 labels; None if there are no rows."""
@@ -138,7 +143,7 @@ class FeatureSpace:
             return self.decomposition(found.basis)
         U, V = np.empty((X.shape[0], len(found.basis.w))), found.projection()
         for rows in slices(len(U), CHUNK_ROWS):
-            U[rows] = (self.map.features(X[rows]) - found.basis.centre) @ V
+            U[rows] = self.map.features(X[rows], found.basis.centre) @ V
         return self.decomposition(replace(found.basis, U=U))
 
 

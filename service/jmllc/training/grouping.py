@@ -7,7 +7,7 @@ import numpy as np
 from pandas.util import hash_array
 from scipy.sparse.csgraph import connected_components
 
-from jmllc.core.arrays import Array, as_dense, as_sparse, nonzero_counts, row_of_entries, slices
+from jmllc.core.arrays import Array, as_dense, as_sparse, is_sparse, nonzero_counts, row_of_entries, slices
 from jmllc.core.leave_out import Groups
 from jmllc.data.dataset import Batch, scrambled
 from jmllc.errors import InputError
@@ -16,13 +16,22 @@ from jmllc.model.schema import Rows
 MOST_DISCRETE_VALUES = 50
 
 
+def _cell_keys(values: Array, columns: Array) -> Array:
+    bits = np.where(np.isnan(values), np.inf, values).view(np.uint64)
+    return np.asarray(scrambled(bits ^ columns, 1) * (values != 0))
+
+
 def content_keys(rows: Rows) -> Array:
     """A hash of each row's features, the same whether they are stored densely or sparsely."""
     keys = np.zeros(len(rows), np.uint64)
-    for part in slices(len(rows), 4096):
-        X = as_sparse(rows.numbers[part])
-        bits = np.nan_to_num(X.data, nan=np.inf).view(np.uint64)
-        np.add.at(keys[part], row_of_entries(X), scrambled(bits ^ scrambled(X.indices, 0), 1) * (X.data != 0))
+    numbers, columns = rows.numbers, scrambled(np.arange(rows.numbers.shape[1]), 0)
+    if is_sparse(numbers):
+        for part in slices(len(rows), 4096):
+            X = numbers[part]
+            np.add.at(keys[part], row_of_entries(X), _cell_keys(X.data, columns[X.indices]))
+    else:
+        for part in slices(len(rows), 2**15 // max(1, len(columns))):
+            keys[part] = _cell_keys(numbers[part], columns).sum(axis=1)
     for column, strings in enumerate(rows.strings.T):
         keys += scrambled(hash_array(strings), column)
     return keys

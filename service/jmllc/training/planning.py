@@ -17,7 +17,7 @@ MOST_COLUMNS = 4000  # of a linear model solved from its Gram matrix
 LANDMARKS = 2000
 FEWEST_LANDMARKS = 125
 LARGEST_BASIS = 2**29  # bytes of U worth holding for leave-one-out scores
-CHUNK_ROWS = 2048
+CHUNK_ROWS = 4096
 RESERVE = 96 * 2**20  # BLAS buffers and the interpreter's own growth
 
 
