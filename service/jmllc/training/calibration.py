@@ -111,3 +111,16 @@ def calibration_by_label(scores: Array, Y: Array) -> Calibration:
     stretch = np.column_stack([np.maximum(shared[:, 0], 1), shared[:, 1]])  # a flat map could not be stretched
     own = np.stack([stretch, np.tile([0.0, 1.0], (labels, 1))], axis=2)
     return histogram.rising(histogram.fitted(shared, own, OWN_PRECISION, False), False)
+
+
+def calibrated_error(scores: Array, Y: Array) -> float:
+    """The Brier score once calibrated, as a share of the base rates'. Plain squared error would also punish
+    faults of scale that calibration mends, and so prefer settings that rank worse."""
+    varying = Y.any(axis=0) & ~Y.all(axis=0)
+    scores, Y = scores[:, varying], Y[:, varying]
+    if not np.isfinite(scores).all():
+        return np.inf
+    if not Y.size:
+        return 1.0
+    chances = sigmoid(calibration_by_label(scores, Y).logits(scores))
+    return float(np.mean((chances - Y) ** 2) / Y.var(axis=0).mean())

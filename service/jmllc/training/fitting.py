@@ -16,6 +16,7 @@ from jmllc.data.source import Map
 from jmllc.errors import InputError
 from jmllc.machine import spare_memory
 from jmllc.model.encoding import Encoder
+from jmllc.training.calibration import calibrated_error
 from jmllc.training.decomposition import Decomposition, FeatureSpace, Problem, decompose, summed
 from jmllc.training.encoders import candidate_scales
 from jmllc.training.features import Encoding, Features
@@ -188,12 +189,8 @@ class Fitter:
         if not options.tuned or len(grid) == 1 or fresh.sum() < len(batch) / 10 or time.monotonic() > self.deadline:
             return options.penalties(chosen.ridge / (16 if options.loss == "logistic" else 1), self.dataset.size)
         self.progress("Choosing the penalties")
-        identity, Y = np.eye(batch.Y.shape[1]), batch.signs[fresh]
-        losses = [
-            np.mean((F[fresh] - Y) ** 2 if options.loss == "squared" else np.logaddexp(0, -Y * F[fresh]))
-            for F in held_out.scores([(penalties, identity) for penalties in grid])
-        ]
-        return grid[int(np.argmin(losses))]
+        settings = [(penalties, np.eye(batch.Y.shape[1])) for penalties in grid]
+        return grid[int(np.argmin([calibrated_error(F[fresh], batch.Y[fresh]) for F in held_out.scores(settings)]))]
 
     def fit(self) -> Fit:
         options, chosen = self.options, self.choose()

@@ -1,4 +1,4 @@
-"""Judge a candidate cheaply: its leave-one-out squared error with S = I, on a sample, in single precision."""
+"""Judge a candidate cheaply: by its leave-one-out scores with S = I, on a sample, in single precision."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,6 +10,7 @@ from jmllc.core.arrays import Array, Matrix, squared_norms
 from jmllc.core.kernels import Kernel, KernelName, distance_total, paper_bandwidth, separations
 from jmllc.core.leave_out import Groups, left_out_ridge
 from jmllc.model.encoding import Scale
+from jmllc.training.calibration import calibrated_error
 from jmllc.training.features import Encoding, Features
 from jmllc.training.grouping import stratified_folds
 from jmllc.training.options import TrainOptions
@@ -42,7 +43,6 @@ class Screen:
     def __init__(self, features: Features, rows: Array, Y: Array, groups: Groups, options: TrainOptions) -> None:
         self.features, self.rows, self.groups, self.options = features, rows, groups, options
         self.Y = np.where(Y, 1.0, -1.0)
-        self.baseline = float(self.Y.var(axis=0).mean()) or 1.0
         self.folds = stratified_folds(Y, groups, RELEVANCE_FOLDS, options.seed)
         # Kernels, bandwidths and ridges share a matrix of separations.
         self._geometry = lru_cache(2 * RELEVANCE_FOLDS)(self._new_geometry)
@@ -103,6 +103,4 @@ class Screen:
         return honest
 
     def error(self, scores: Array | None) -> float:
-        """As a share of the error of predicting each label's mean."""
-        error = np.inf if scores is None else float(np.mean((scores - self.Y) ** 2)) / self.baseline
-        return error if np.isfinite(error) else np.inf
+        return np.inf if scores is None else calibrated_error(scores, self.Y > 0)
