@@ -24,9 +24,10 @@ NOT_APPLICABLE = {
     ("JMLLCCV", "check_array_api_input"),
     ("JMLLC", "check_classifiers_multilabel_output_format_predict_proba"),  # it has no probabilities
 }
+# The checks expect a threshold of a half, which is what `hamming` gives.
 CHECKS = [
     pytest.param(estimator, check, id=f"{type(estimator).__name__}-{check.func.__name__}")
-    for prototype in (JMLLC(), JMLLCCV(kernel="rbf", scale="standard"))
+    for prototype in (JMLLC(), JMLLCCV(kernel="rbf", scale="standard", optimize="hamming"))
     for estimator, check in estimator_checks_generator(prototype)
     if (type(estimator).__name__, check.func.__name__) not in NOT_APPLICABLE
 ]

@@ -94,7 +94,7 @@ def test_the_vocabulary_is_bounded(monkeypatch):
 
 def test_a_pretrained_encoder_knows_synonyms_and_travels_with_the_model(tmp_path):
     folder = shutil.copytree(minilm_folder(), tmp_path / "encoder")
-    model = trained(tickets(150), tmp_path, "--encoder", folder)
+    model = trained(tickets(150), tmp_path, "--encoder", folder, "--preset", "paper")
     shutil.rmtree(folder)
     texts = [
         "the package was never shipped to me",

@@ -114,12 +114,9 @@ def calibration_by_label(scores: Array, Y: Array) -> Calibration:
 
 
 def calibrated_error(scores: Array, Y: Array) -> float:
-    """The Brier score once calibrated, as a share of the base rates'. Plain squared error would also punish
-    faults of scale that calibration mends, and so prefer settings that rank worse."""
+    """The Brier score once calibrated, as a share of the base rates'."""
     varying = Y.any(axis=0) & ~Y.all(axis=0)
     scores, Y = scores[:, varying], Y[:, varying]
-    if not np.isfinite(scores).all():
-        return np.inf
     if not Y.size:
         return 1.0
     chances = sigmoid(calibration_by_label(scores, Y).logits(scores))

@@ -17,6 +17,7 @@ from jmllc.training.options import TrainOptions
 from jmllc.training.relevance import relevance_factors
 
 RELEVANCE_FOLDS = 3
+SQUARED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -103,4 +104,9 @@ class Screen:
         return honest
 
     def error(self, scores: Array | None) -> float:
-        return np.inf if scores is None else calibrated_error(scores, self.Y > 0)
+        """As a share of the base rates'. Squared error alone would punish faults of scale that calibration mends,
+        but a little of it still tells settings apart where all of them separate the labels."""
+        if scores is None or not np.isfinite(scores).all():
+            return np.inf
+        squared = float(np.mean((scores - self.Y) ** 2)) / (float(self.Y.var(axis=0).mean()) or 1)
+        return SQUARED_SHARE * squared + (1 - SQUARED_SHARE) * calibrated_error(scores, self.Y > 0)

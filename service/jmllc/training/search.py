@@ -112,12 +112,16 @@ class Search:
         best = best if best == before else self.refine(best)
         if not self._may_weigh_columns(best):
             return
+        if best.kernel == "linear" or best.width > 1:
+            # Idle columns favour a smooth model, which has the least to gain from their removal.
+            narrow = [tried for tried in self.errors if tried.kernel != "linear" and tried.width <= 1]
+            best = min(narrow, key=self.error, default=best)
         for rounds in range(1, MOST_ROUNDS + 1):
             gain = 1 - self.error(weighted := replace(best, rounds=rounds)) / (self.error(best) or 1)
-            if not gain > 0.025:
+            if not gain > 0.01:
                 break
             best = weighted
-        if self.error(self.best()) < 0.95 * self.error(before):  # the geometry has changed enough to look again
+        if self.error(self.best()) < 0.98 * self.error(before):  # the geometry has changed enough to look again
             self.refine(self.best())
 
     def _may_weigh_columns(self, best: Candidate) -> bool:
