@@ -1,5 +1,6 @@
 """GoEmotions: TF-IDF and embeddings against TF-IDF with tuned one-vs-rest logistic regression."""
 
+import warnings
 from dataclasses import replace
 
 import joblib
@@ -28,7 +29,7 @@ def tuned_peer(texts: np.ndarray, Y: np.ndarray) -> tuple[Pipeline, np.ndarray]:
         TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=2),
         TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True, min_df=2),
     )
-    X = features.fit_transform(texts)
+    X = features.fit_transform(texts).sorted_indices()  # the workers get it read-only, and cannot sort it
 
     def classifier(C: float) -> OneVsRestClassifier:
         return OneVsRestClassifier(LogisticRegression(C=C, solver="liblinear", dual=True, random_state=0), n_jobs=-1)
@@ -51,6 +52,7 @@ def report(count: int, method: str, figures: dict[str, float], seconds: float) -
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", "Label not")  # a small sample lacks the rarest labels
     split = Split("goemotions", "emotions")
     heading("rows", "method", *MEASURES, "seconds")
     for count in (500, 2000, split.train.size):
