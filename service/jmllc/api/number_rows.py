@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jmllc.core.arrays import Array
-from jmllc.model.cells import LARGEST
+from jmllc.model.records import all_ordinary
 
 LEAST_BYTES = 2**13
 
@@ -31,6 +31,6 @@ def number_rows(body: bytes, width: int) -> tuple[Array, dict[str, Any]] | None:
             return None
     except (AttributeError, KeyError, RuntimeError, TypeError, ValueError):
         return None
-    if not -LARGEST <= numbers.min() <= numbers.max() <= LARGEST:
+    if not all_ordinary(numbers):
         return None
     return numbers.reshape(-1, width), {name: document[name] for name in names if name != "instances"}

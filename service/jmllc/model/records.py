@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import starmap
 from numbers import Real
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -46,6 +46,11 @@ def from_records(schema: Schema, records: Sequence[Any], date_order: DateOrder |
     return Rows(numbers, strings)
 
 
+def all_ordinary(numbers: Array) -> bool:
+    """Whether none is missing or large enough to overflow."""
+    return bool(-cells.LARGEST <= numbers.min() <= numbers.max() <= cells.LARGEST)
+
+
 def _packed(schema: Schema, records: Sequence[Any]) -> Array | None:
     """Complete rows of ordinary numbers, without a Python step for each. None leaves the rest to the caller."""
     width = len(schema.features)
@@ -57,7 +62,7 @@ def _packed(schema: Schema, records: Sequence[Any]) -> Array | None:
         numbers = np.frombuffer(b"".join(starmap(struct.Struct(f"{width}d").pack, records))).reshape(-1, width)
     except (KeyError, OverflowError, struct.error):
         return None
-    if not np.abs(numbers).max() <= cells.LARGEST:
+    if not all_ordinary(numbers):
         return None
     maybe_boolean = (numbers * numbers == numbers).any(axis=1).nonzero()[0]
     return None if any(bool in set(map(type, records[row])) for row in maybe_boolean) else numbers
@@ -91,7 +96,7 @@ def _value(feature: Feature, cell: Any, row: int, date_order: DateOrder | None) 
         cell = (cell.astype("datetime64[us]") if isinstance(cell, np.datetime64) else cell).item()
     if isinstance(cell, Decimal) and feature.type == "number":
         cell = float(cell)
-    if isinstance(cell, int | float) and feature.type == "number" and abs(cell) > cells.LARGEST:
+    if isinstance(cell, Real) and feature.type == "number" and abs(cast(float, cell)) > cells.LARGEST:
         raise RowError("number_range", TOO_LARGE, row, feature.name)
     try:
         if feature.type in STRING_TYPES:
@@ -110,7 +115,7 @@ def _value(feature: Feature, cell: Any, row: int, date_order: DateOrder | None) 
 def first_too_large(numbers: Matrix) -> tuple[int, int] | None:
     """The row and column of the first entry that could overflow."""
     entries = numbers.data if is_sparse(numbers) else numbers
-    if not entries.size or -cells.LARGEST <= entries.min() <= entries.max() <= cells.LARGEST:
+    if not entries.size or all_ordinary(entries):
         return None
     if not len(beyond := np.flatnonzero(np.abs(entries) > cells.LARGEST)):  # missing values fail the quick test
         return None

@@ -25,9 +25,6 @@ class Scores:
     values: Array  # f(x), (n, L)
     unfamiliar: Array | None  # (n,), or None where it cannot be known
 
-    def __getitem__(self, rows: slice) -> "Scores":
-        return Scores(self.values[rows], None if self.unfamiliar is None else self.unfamiliar[rows])
-
     @property
     def unfamiliar_rows(self) -> int:
         return 0 if self.unfamiliar is None else int(np.count_nonzero(self.unfamiliar))

@@ -125,7 +125,7 @@ class Search:
             self.refine(self.best())
 
     def _may_weigh_columns(self, best: Candidate) -> bool:
-        """The weights are judged by squared error, and a given σ or penalty is meant for unweighted columns."""
+        """The weights come from a squared-loss pilot, and a given σ or penalty is meant for unweighted columns."""
         options, width = self.options, self.features.table_width(best.scale)
         untouched = options.loss == "squared" and not any((options.scale, options.sigma, options.lambda2))
         return (
