@@ -13,10 +13,11 @@ import pandas as pd
 
 from benchmarks.common import CACHE, PAPER_SETS, Split, heading, row, timed
 from benchmarks.peers import PEERS, UNTUNED_LIGHTGBM, boosted_trees, peer_scores
+from jmllc.core.targets import Targets
 from jmllc.machine import processors
 from jmllc.training.options import TrainOptions
 from jmllc.training.pipeline import train
-from jmllc.training.thresholds import fit_rule
+from jmllc.training.rules.thresholds import fit_rule
 
 MEASURES = ["average_precision", "ranking_loss", "hamming_loss", "micro_f1", "brier"]
 FLIPPED_SHARE = 0.02
@@ -41,7 +42,7 @@ def our_measures(split: Split) -> dict[str, Any]:
 def report_suspects() -> None:
     dataset = Split("scene").train
     flipped = np.random.default_rng(0).random(dataset.sample.Y.shape) < FLIPPED_SHARE
-    noisy = replace(dataset, sample=replace(dataset.sample, Y=dataset.sample.Y ^ flipped))
+    noisy = replace(dataset, sample=replace(dataset.sample, targets=Targets.of(dataset.sample.Y ^ flipped)))
     suspects = train(noisy, TrainOptions()).suspects
     hits = [flipped[one["row"] - 1, dataset.label_names.index(one["label"])] for one in suspects]
     heading(f"top suspects, of scene with {flipped.sum()} cells flipped", "were flipped")

@@ -15,8 +15,8 @@ from jmllc.data.dataset import Dataset
 from jmllc.data.later_data import LabelledInput
 from jmllc.data.options import ReadOptions
 from jmllc.data.training_data import read_dataset
+from jmllc.model.inputs.schema import Rows
 from jmllc.model.model import Model
-from jmllc.model.schema import Rows
 
 CACHE = Path(__file__).parent / ".cache"
 YAHOO = "arts business computers education entertainment health recreation reference science social society"

@@ -16,7 +16,7 @@ from benchmarks.common import CACHE, Split, heading, row, timed
 from jmllc.store.versions import Store
 from jmllc.training.options import TrainOptions
 from jmllc.training.pipeline import train
-from jmllc.training.thresholds import fit_rule
+from jmllc.training.rules.thresholds import fit_rule
 
 MEASURES = ["average_precision", "micro_f1", "macro_f1"]
 ENCODER = "Xenova/all-MiniLM-L6-v2"

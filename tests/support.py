@@ -18,7 +18,7 @@ import httpx
 import pytest
 
 from jmllc.cli.main import main
-from jmllc.training.text_encoders import _file_of
+from jmllc.training.encoding.vocabulary import _file_of
 
 ROOT = Path(__file__).parent.parent
 JMLLC = [sys.executable, "-m", "jmllc"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from jmllc import JMLLC, load, save
-from jmllc.api.number_rows import number_rows
+from jmllc.api.decoding.number_rows import number_rows
 from tests.generated import problem
 from tests.support import serving
 

@@ -6,8 +6,8 @@ import pytest
 from jmllc.data.later_data import LabelledInput, ModelInput
 from jmllc.data.options import ReadOptions
 from jmllc.errors import InputError
-from jmllc.model.reading import Dialect
-from jmllc.model.schema import Rows
+from jmllc.model.inputs.reading import Dialect
+from jmllc.model.inputs.schema import Rows
 from tests.data.examples import TAGS, moment, read, tickets
 from tests.support import cli
 

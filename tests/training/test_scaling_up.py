@@ -9,7 +9,7 @@ from scipy import sparse
 from jmllc import JMLLC, load
 from jmllc.errors import InputError
 from jmllc.training.options import TrainOptions
-from jmllc.training.planning import Shape, choose_plan
+from jmllc.training.solving.planning import Shape, choose_plan
 from tests.generated import csv_file, frame, problem
 from tests.support import cli
 
@@ -106,8 +106,8 @@ def test_rows_beyond_the_sample_are_loaded_for_solvers_that_cannot_stream(option
     ],
 )
 def test_the_plan_follows_the_shape_and_the_memory(rows, labels, width, kernel, gigabytes, expected, monkeypatch):
-    monkeypatch.setattr("jmllc.training.planning.spare_memory", lambda _: gigabytes * 2**30)
-    monkeypatch.setattr("jmllc.training.planning.processors", lambda: 2)
+    monkeypatch.setattr("jmllc.training.solving.planning.spare_memory", lambda _: gigabytes * 2**30)
+    monkeypatch.setattr("jmllc.training.solving.planning.processors", lambda: 2)
     plan = choose_plan(Shape(rows, labels, width, 800, min(rows, 50_000)), kernel, TrainOptions(), False)
     assert (plan.basis, plan.streamed) == expected
     assert plan.memory < gigabytes * 2**30

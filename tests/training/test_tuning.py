@@ -10,9 +10,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from jmllc import JMLLC, JMLLCCV, load, save
 from jmllc.core.leave_out import Groups
-from jmllc.training.calibration import calibration_by_label
-from jmllc.training.grouping import stratified_folds
-from jmllc.training.relevance import mean_squared_gradients
+from jmllc.training.held_out.split import stratified_folds
+from jmllc.training.rules.calibration import calibration_by_label
+from jmllc.training.tuning.relevance import mean_squared_gradients
 from tests.generated import frame, problem
 from tests.support import cli
 

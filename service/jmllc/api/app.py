@@ -17,11 +17,11 @@ from starlette.responses import HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 
 from jmllc import __version__
-from jmllc.api import inspection, kserve, prediction
 from jmllc.api.gateway import Gateway
 from jmllc.api.openapi import openapi_document
 from jmllc.api.responses import RefusalError
-from jmllc.api.service import Service
+from jmllc.api.routes import inspection, kserve, prediction
+from jmllc.api.runtime.service import Service
 from jmllc.api.settings import Settings
 
 STATIC = Path(__file__).parent / "static"

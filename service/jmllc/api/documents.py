@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from jmllc.model.inputs.schema import FeatureType
 from jmllc.model.model import CorrelationKind
-from jmllc.model.schema import FeatureType
 
 Scalar = float | str | bool | None
 Row = dict[str, Any] | list[Scalar] | str

@@ -13,10 +13,10 @@ from starlette.requests import Request
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from jmllc.api.logs import log
-from jmllc.api.prediction import predict
 from jmllc.api.responses import RefusalError
-from jmllc.api.service import Service
+from jmllc.api.routes.prediction import predict
+from jmllc.api.runtime.logs import log
+from jmllc.api.runtime.service import Service
 from jmllc.api.settings import Settings
 
 _PUBLIC = re.compile(

@@ -5,38 +5,24 @@ from typing import Annotated
 
 from typer import Argument
 
-from jmllc.cli import options as shared
 from jmllc.cli.console import notice, progress, say, say_json, warn
+from jmllc.cli.flags import common
+from jmllc.cli.flags.reading import LabelledFileFlags
 from jmllc.cli.reports import show_labels, show_measures
-from jmllc.data.options import ReadOptions
-from jmllc.model.reading import Dialect
 from jmllc.store.versions import Store
 
 
 def evaluate(
     data: Annotated[Path, Argument(help="Rows with their true labels.")],
-    json: shared.JsonOption = False,
-    store: shared.StoreOption = shared.DEFAULT_STORE,
-    model: shared.ModelOption = None,
-    labels: shared.LabelsOption = None,
-    label_separator: shared.SeparatorOption = None,
-    blank_labels: shared.BlankOption = None,
-    unlabelled: shared.UnlabelledOption = None,
-    format: shared.FormatOption = None,
-    encoding: shared.EncodingOption = None,
-    delimiter: shared.DelimiterOption = None,
-    decimal: shared.DecimalOption = None,
-    date_order: shared.DateOrderOption = None,
-    header_row: shared.HeaderRowOption = None,
-    no_quotes: shared.NoQuotesOption = None,
-    sheet: shared.SheetOption = None,
-    index_base: shared.IndexBaseOption = None,
+    json: common.JsonOption = False,
+    store: common.StoreOption = common.DEFAULT_STORE,
+    model: common.ModelOption = None,
+    *,
+    options: LabelledFileFlags,
 ) -> None:
     """Measure a model on a labelled file."""
-    arguments = dict(locals())
-    from jmllc.training import evaluation
+    from jmllc.workflow import evaluate as evaluation
 
-    options = shared.gathered(ReadOptions, arguments, dialect=shared.gathered(Dialect, arguments))
     with progress() as report:
         result = evaluation.evaluate(Store(store).load(model), data, options, report)
     for note in result["notes"]:

@@ -8,22 +8,22 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from jmllc.cli.cluster import cluster
 from jmllc.cli.console import notice, progress, say, say_json, warn
 from jmllc.cli.models import change_current
-from jmllc.cli.outputs import whole_file
 from jmllc.cli.reports import show_card, show_columns
 from jmllc.data import sample
 from jmllc.data.options import ReadOptions
 from jmllc.data.source import Map, digest_of, files_at
 from jmllc.data.training_data import read_dataset
 from jmllc.errors import InputError, StoreError
+from jmllc.model.csv_output import csv_text
 from jmllc.model.model import Model
-from jmllc.model.tables import csv_text
 from jmllc.store.versions import Store
-from jmllc.training.evaluation import evaluate, objection, rows_shared
 from jmllc.training.options import TrainOptions
 from jmllc.training.pipeline import Trained, train
+from jmllc.workflow.cluster import cluster
+from jmllc.workflow.evaluate import evaluate, objection, rows_shared
+from jmllc.workflow.outputs import whole_file
 
 SUSPECT_COLUMNS = ("row", "id", "label", "given", "probability")
 AS_TRAINED = ReadOptions()

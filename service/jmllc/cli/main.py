@@ -10,11 +10,12 @@ import typer
 from jmllc import __version__
 from jmllc.cli import evaluate, models, predict, serve, train
 from jmllc.cli.console import notice, say
+from jmllc.cli.flags.groups import expanded
 from jmllc.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (serve.demo, train.train, evaluate.evaluate, predict.predict, serve.serve):
-    app.command()(command)
+    app.command()(expanded(command))
 app.add_typer(models.app, name="models")
 
 

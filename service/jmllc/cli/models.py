@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from jmllc.cli import options as shared
 from jmllc.cli.console import say, say_json, table, warn
+from jmllc.cli.flags import common
 from jmllc.cli.reports import show_card, show_columns
 from jmllc.errors import StoreError
 from jmllc.model.compatibility import breaking_changes
@@ -27,7 +27,7 @@ def change_current(store: Store, change: Callable[[], str]) -> str:
 
 
 @app.command("list")
-def list_versions(json: shared.JsonOption = False, store: shared.StoreOption = shared.DEFAULT_STORE) -> None:
+def list_versions(json: common.JsonOption = False, store: common.StoreOption = common.DEFAULT_STORE) -> None:
     """List the versions. A star marks the current one."""
     versions = Store(store)
     cards, current = {name: versions.card(name) for name in versions.versions()}, versions.current()
@@ -61,9 +61,9 @@ def list_versions(json: shared.JsonOption = False, store: shared.StoreOption = s
 @app.command()
 def show(
     version: Annotated[str | None, Argument(help="By default the current one.")] = None,
-    json: shared.JsonOption = False,
-    store: shared.StoreOption = shared.DEFAULT_STORE,
-    model: shared.ModelOption = None,
+    json: common.JsonOption = False,
+    store: common.StoreOption = common.DEFAULT_STORE,
+    model: common.ModelOption = None,
 ) -> None:
     """Print a version's card."""
     loaded = Store(store).load(version or model)
@@ -77,7 +77,7 @@ def show(
 
 
 @app.command()
-def promote(version: str, store: shared.StoreOption = shared.DEFAULT_STORE) -> None:
+def promote(version: str, store: common.StoreOption = common.DEFAULT_STORE) -> None:
     """Make a version the current one. A running service follows."""
     versions = Store(store)
     name = versions.resolve(version)
@@ -85,7 +85,7 @@ def promote(version: str, store: shared.StoreOption = shared.DEFAULT_STORE) -> N
 
 
 @app.command()
-def rollback(store: shared.StoreOption = shared.DEFAULT_STORE) -> None:
+def rollback(store: common.StoreOption = common.DEFAULT_STORE) -> None:
     """Undo the latest promotion."""
     versions = Store(store)
     say(f"{change_current(versions, versions.rollback)} is now the current model.")
@@ -94,7 +94,7 @@ def rollback(store: shared.StoreOption = shared.DEFAULT_STORE) -> None:
 @app.command()
 def prune(
     keep: Annotated[int, Option(min=0, help="How many of the newest versions to keep.")],
-    store: shared.StoreOption = shared.DEFAULT_STORE,
+    store: common.StoreOption = common.DEFAULT_STORE,
 ) -> None:
     """Delete old versions, but never the current one or the one that a rollback would restore."""
     removed = Store(store).prune(keep)

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any, cast, get_args
 
 from typer import Argument, Option
 
-from jmllc.cli import options as shared
-from jmllc.cli.cluster import cluster
 from jmllc.cli.console import notice, progress, warn
-from jmllc.cli.outputs import OutputFormat, Records, whole_file, write_predictions
+from jmllc.cli.flags import common
+from jmllc.cli.flags.choices import ChoiceFlags
+from jmllc.cli.flags.reading import DialectFlags
 from jmllc.core.arrays import slices
 from jmllc.errors import InputError
-from jmllc.model.decisions import Choice
 from jmllc.model.model import Model
-from jmllc.model.reading import Dialect
 from jmllc.model.scorer import Scores, unfamiliarity_warnings
 from jmllc.store.versions import Store
+from jmllc.workflow.cluster import cluster
+from jmllc.workflow.outputs import OutputFormat, Records, whole_file, write_predictions
 
 if TYPE_CHECKING:
     from jmllc.data.later_data import ModelInput
@@ -42,24 +42,14 @@ def predict(
     data: Annotated[Path, Argument(help="The rows to tag: a file, or a folder of parts.")],
     output: Annotated[Path | None, Option("--output", "-o", help="Where to write; stdout by default.")] = None,
     output_format: Annotated[OutputFormat | None, Option(help="By default the output's ending, or CSV.")] = None,
-    threshold: Annotated[float | None, Option(min=0, max=1, help="List labels with at least this probability.")] = None,
-    top_k: Annotated[int | None, Option(min=1, help="Then list at most this many.")] = None,
-    min_labels: Annotated[int | None, Option(min=0, help="Then list at least this many.")] = None,
-    dask: shared.DaskOption = None,
-    store: shared.StoreOption = shared.DEFAULT_STORE,
-    model: shared.ModelOption = None,
-    format: shared.FormatOption = None,
-    encoding: shared.EncodingOption = None,
-    delimiter: shared.DelimiterOption = None,
-    decimal: shared.DecimalOption = None,
-    date_order: shared.DateOrderOption = None,
-    header_row: shared.HeaderRowOption = None,
-    no_quotes: shared.NoQuotesOption = None,
-    sheet: shared.SheetOption = None,
-    index_base: shared.IndexBaseOption = None,
+    *,
+    choice: ChoiceFlags,
+    dask: common.DaskOption = None,
+    store: common.StoreOption = common.DEFAULT_STORE,
+    model: common.ModelOption = None,
+    dialect: DialectFlags,
 ) -> None:
     """Tag every row of a file, in order."""
-    dialect, choice = shared.gathered(Dialect, locals()), Choice(threshold, top_k, min_labels)
     from jmllc.data.later_data import ModelInput
     from jmllc.data.source import ENDINGS, ending
     from jmllc.data.survey import sections_of

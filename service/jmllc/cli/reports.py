@@ -5,7 +5,7 @@ from typing import Any
 from jmllc.cli.console import say, table
 from jmllc.core.measures import MEASURES, ZERO_RULE
 from jmllc.errors import listed
-from jmllc.model.schema import Schema
+from jmllc.model.inputs.schema import Schema
 
 MOST_LINES = 30
 

@@ -9,10 +9,12 @@ from typing import Annotated, Any
 from typer import BadParameter, Option
 
 from jmllc.api.settings import LogFormat, Settings, api_keys
-from jmllc.cli import options as shared
 from jmllc.cli.console import say
+from jmllc.cli.flags import common
 from jmllc.cli.train import train
+from jmllc.data.options import ReadOptions
 from jmllc.store.versions import Store
+from jmllc.training.options import TrainOptions
 
 
 def setting(name: str, text: str, **settings: Any) -> Any:
@@ -32,8 +34,8 @@ Port = Annotated[int, setting("port", "The port to listen on.", parser=_port, me
 
 
 def serve(
-    store: shared.StoreOption = shared.DEFAULT_STORE,
-    model: shared.ModelOption = None,
+    store: common.StoreOption = common.DEFAULT_STORE,
+    model: common.ModelOption = None,
     host: Host = Settings.host,
     port: Port = Settings.port,
     workers: Annotated[int, setting("workers", "Processes, which share the model's pages.", min=1)] = Settings.workers,
@@ -41,7 +43,7 @@ def serve(
     open_metrics: Annotated[bool, setting("open_metrics", "Serve /metrics without a key.")] = False,
     cors_origins: Annotated[str, setting("cors_origins", "Comma-separated origins that browsers may call from.")] = "",
     max_body_bytes: Annotated[
-        int, setting("max_body_bytes", "The largest request, such as 32MiB.", parser=shared.byte_size, metavar="SIZE")
+        int, setting("max_body_bytes", "The largest request, such as 32MiB.", parser=common.byte_size, metavar="SIZE")
     ] = Settings.max_body_bytes,
     max_rows: Annotated[int, setting("max_rows", "The most rows in a request.", min=1)] = Settings.max_rows,
     max_pending: Annotated[
@@ -65,8 +67,9 @@ def serve(
     access_log: Annotated[bool, setting("access_log", "Log every request, not only the refused ones.")] = False,
 ) -> None:
     """Serve the current model over HTTP, and follow it when it changes. JMLLC_API_KEYS sets comma-separated keys."""
-    settings = shared.gathered(Settings, locals(), api_keys=api_keys(api_keys_file))
-    from jmllc.api import server
+    given = dict(locals())
+    settings = Settings(api_keys=api_keys(given.pop("api_keys_file")), **given)
+    from jmllc.api.runtime import server
 
     server.serve(settings)
 
@@ -79,7 +82,7 @@ def demo(
     """Train on a bundled synthetic sample of pump readings, and serve it."""
     with tempfile.TemporaryDirectory(prefix="jmllc-demo-") as folder:
         store = store or Path(folder)
-        train(or_sample=True, skip_unchanged=True, store=store)
+        train(or_sample=True, skip_unchanged=True, store=store, reading=ReadOptions(), fitting=TrainOptions())
         body = json.dumps({"instances": [Store(store).load().schema.example()], "min_labels": 1})
         address = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
         say(f"\nOpen {address}/ or try:\n\n  curl {address}/predict -d {shlex.quote(body)}\n")

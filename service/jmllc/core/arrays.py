@@ -53,6 +53,12 @@ def squared_norms(X: Matrix) -> Array:
     return norms
 
 
+def unit_rows(X: Matrix) -> Matrix:
+    lengths = np.sqrt(squared_norms(X))
+    lengths[lengths == 0] = 1
+    return with_entries(X, X.data / lengths[row_of_entries(X)]) if is_sparse(X) else X / lengths[:, None]
+
+
 def column_means(X: Matrix) -> Array:
     return np.asarray(X.mean(axis=0)).ravel()
 

@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from jmllc.core.arrays import Array
-from jmllc.model.reading import Reading
-from jmllc.model.schema import Rows, Schema
+from jmllc.core.targets import Targets
+from jmllc.model.inputs.reading import Reading
+from jmllc.model.inputs.schema import Rows, Schema
 
 FILE_SHIFT = 40  # a position is a row's number in its file, plus the file's number shifted by this
 
@@ -30,14 +31,14 @@ def lowest(keys: Array, count: int) -> Array:
 @dataclass(frozen=True)
 class Batch:
     rows: Rows
-    Y: Array  # (n, L), boolean
+    targets: Targets
     positions: Array
     ids: Array | None = None
     groups: Array | None = None
     times: Array | None = None
 
     def __len__(self) -> int:
-        return len(self.Y)
+        return len(self.targets)
 
     def __getitem__(self, rows: Array | slice) -> Self:
         parts: list[Any] = [None if part is None else part[rows] for part in self._parts()]
@@ -48,16 +49,20 @@ class Batch:
 
     @classmethod
     def joined(cls, batches: Sequence[Self]) -> Self:
-        rows, *others = zip(*(batch._parts() for batch in batches), strict=True)
+        rows, targets, *others = zip(*(batch._parts() for batch in batches), strict=True)
         arrays: list[Any] = [None if part[0] is None else np.concatenate(part) for part in others]
-        return cls(Rows.joined(rows), *arrays)
+        return cls(Rows.joined(rows), Targets.joined(targets), *arrays)
 
     def sampled(self, count: int, seed: int) -> Self:
         return self if len(self) <= count else self[lowest(scrambled(self.positions, seed), count)]
 
     @property
+    def Y(self) -> Array:
+        return self.targets.positive
+
+    @property
     def signs(self) -> Array:
-        return np.where(self.Y, 1.0, -1.0)
+        return self.targets.signs
 
 
 Part = Callable[[], Iterator[Batch]]

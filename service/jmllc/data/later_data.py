@@ -9,18 +9,18 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from jmllc.core.arrays import Array
-from jmllc.data.columns import Notation, RowReader
+from jmllc.data.columns.conversion import Notation, RowReader
+from jmllc.data.columns.selection import label_columns
 from jmllc.data.files import File
-from jmllc.data.label_set import label_layout, row_notes
-from jmllc.data.labels import LabelCensus, flag, holds_flags, read_labels
+from jmllc.data.labels.label_set import label_layout, row_notes
+from jmllc.data.labels.reader import LabelCensus, flag, holds_flags, read_labels
 from jmllc.data.options import ReadOptions
-from jmllc.data.selection import label_columns
 from jmllc.data.source import ENDINGS, ending, open_table, open_tables
 from jmllc.data.survey import first_chunk, sections_of
 from jmllc.data.table import Chunk, Purpose, Table
 from jmllc.errors import InputError, listed, suggestion
-from jmllc.model.reading import Dialect, Reading
-from jmllc.model.schema import Rows, Schema, matched_columns
+from jmllc.model.inputs.reading import Dialect, Reading
+from jmllc.model.inputs.schema import Rows, Schema, matched_columns
 
 
 class Expecting(Protocol):

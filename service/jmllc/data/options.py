@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from jmllc.model.reading import Dialect
+from jmllc.model.inputs.reading import Dialect
 
 
 @dataclass(frozen=True)

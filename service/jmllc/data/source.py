@@ -11,7 +11,7 @@ from typing import Any, get_args
 from jmllc.data.files import File
 from jmllc.data.table import Purpose, Table
 from jmllc.errors import InputError, listed
-from jmllc.model.reading import Dialect, Format
+from jmllc.model.inputs.reading import Dialect, Format
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # the builtin, or one that runs on a cluster
 

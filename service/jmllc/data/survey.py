@@ -8,9 +8,9 @@ import numpy as np
 
 from jmllc.core.arrays import Array, is_sparse
 from jmllc.data.dataset import FILE_SHIFT, lowest, scrambled
-from jmllc.data.labels import LabelCensus, read_labels
+from jmllc.data.labels.reader import LabelCensus, read_labels
 from jmllc.data.table import Chunk, Table
-from jmllc.model.reading import LabelLayout
+from jmllc.model.inputs.reading import LabelLayout
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 10_000_000

@@ -16,9 +16,9 @@ import pyarrow as pa
 from jmllc.core.arrays import Array, Matrix, as_dense, stacked
 from jmllc.data.files import File
 from jmllc.errors import CellError, InputError, listed
-from jmllc.model import cells
-from jmllc.model.reading import Dialect
-from jmllc.model.schema import FeatureType, Schema
+from jmllc.model.inputs import cells
+from jmllc.model.inputs.reading import Dialect
+from jmllc.model.inputs.schema import FeatureType, Schema
 
 CHUNK_CELLS = 2**20
 CHUNK_ROWS = 2**15

@@ -9,22 +9,23 @@ from pathlib import Path
 import numpy as np
 
 from jmllc.core.arrays import Array, is_sparse
-from jmllc.data.columns import Notation, RowReader, numeric_column, string_column
+from jmllc.core.targets import Targets
+from jmllc.data.columns.conversion import Notation, RowReader, numeric_column, string_column
+from jmllc.data.columns.inference import guess
+from jmllc.data.columns.roles import chosen_schema
+from jmllc.data.columns.selection import label_columns, named_column, unnamed_labels
 from jmllc.data.dataset import Batch, Dataset
-from jmllc.data.features import chosen_schema
-from jmllc.data.inference import guess
-from jmllc.data.label_set import kept_labels, label_layout, row_notes, too_many_labels
-from jmllc.data.labels import LabelCensus, read_labels
+from jmllc.data.labels.label_set import kept_labels, label_layout, row_notes, too_many_labels
+from jmllc.data.labels.reader import LabelCensus, read_labels
 from jmllc.data.lookalikes import lookalike_warning
 from jmllc.data.options import ReadOptions
-from jmllc.data.selection import label_columns, named_column, unnamed_labels
 from jmllc.data.source import Map, digest_of, open_table, open_tables
 from jmllc.data.survey import Section, Survey, first_chunk, sample_size, sections_of, survey_section
 from jmllc.data.table import Chunk, Purpose, Table
 from jmllc.errors import InputError, quoted
+from jmllc.model.inputs.reading import LabelLayout, Reading
+from jmllc.model.inputs.schema import MOST_LABELS, FeatureType, Schema, matched_columns
 from jmllc.model.model import Model
-from jmllc.model.reading import LabelLayout, Reading
-from jmllc.model.schema import MOST_LABELS, FeatureType, Schema, matched_columns
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class BatchReader:
                 raise chunk.error(int(np.argmax(np.isnan(times))), self.time[0], "is no time, which --time needs.")
         ids = np.array(chunk.column(id_column).to_pylist(), object) if id_column else None
         groups = string_column(chunk, self.group) if self.group else None
-        return Batch(self.rows.read(chunk), labelled.matrix(self.label_names), positions, ids, groups, times)
+        targets = Targets.of(labelled.matrix(self.label_names))
+        return Batch(self.rows.read(chunk), targets, positions, ids, groups, times)
 
     def batches(self, section: Section) -> Iterator[Batch]:
         return (batch for chunk, positions in section.chunks() if len(batch := self.read(chunk, positions)))

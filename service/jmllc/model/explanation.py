@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from jmllc.core.arrays import Array, as_dense, as_sparse, is_sparse, sigmoid, slices
-from jmllc.model.encoding import NumberBlock
+from jmllc.model.blocks.numbers import NumberBlock
+from jmllc.model.blocks.text import WORD, folded
+from jmllc.model.inputs.schema import Rows
 from jmllc.model.model import Model
-from jmllc.model.schema import Rows
-from jmllc.model.text import WORD, folded
 
 MEANING = (
     "An effect is this row's score minus its score with that one feature at its typical value, or that one word "

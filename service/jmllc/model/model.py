@@ -8,11 +8,11 @@ import numpy as np
 
 from jmllc.core.arrays import Array, sigmoid, slices
 from jmllc.errors import InputError
+from jmllc.model.blocks.encoder import Encoder
 from jmllc.model.decisions import Calibration, Choice, chosen_labels, signs
-from jmllc.model.encoding import Encoder
-from jmllc.model.reading import Reading
-from jmllc.model.records import from_anything
-from jmllc.model.schema import Rows, Schema
+from jmllc.model.inputs.reading import Reading
+from jmllc.model.inputs.records import from_anything
+from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.model.scorer import Scorer, Scores
 from jmllc.model.single_precision import SinglePrecision
 

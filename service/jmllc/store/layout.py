@@ -7,15 +7,17 @@ import numpy as np
 
 from jmllc.core.arrays import Matrix, as_sparse, is_sparse
 from jmllc.core.kernels import Kernel
+from jmllc.model.blocks.categories import CategoryBlock
+from jmllc.model.blocks.encoder import Block, Encoder
+from jmllc.model.blocks.numbers import GapBlock, NumberBlock, Ranks
+from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
+from jmllc.model.blocks.text import TextBlock
 from jmllc.model.decisions import Calibration
-from jmllc.model.embeddings import EmbeddingBlock, SentenceEncoder
-from jmllc.model.encoding import Block, CategoryBlock, Encoder, GapBlock, NumberBlock, Ranks
+from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
+from jmllc.model.inputs.schema import Feature, Schema
 from jmllc.model.model import Model
-from jmllc.model.reading import Dialect, LabelLayout, Reading
-from jmllc.model.schema import Feature, Schema
 from jmllc.model.scorer import Familiar, Scorer
 from jmllc.model.single_precision import SinglePrecision
-from jmllc.model.text import TextBlock
 
 FORMAT_VERSION = 1
 BLOCKS: dict[str, type[Any]] = {

@@ -15,18 +15,18 @@ from jmllc.data.dataset import Batch, Dataset, lowest, scrambled
 from jmllc.data.source import Map
 from jmllc.errors import InputError
 from jmllc.machine import spare_memory
-from jmllc.model.encoding import Encoder
-from jmllc.training.calibration import calibrated_error
-from jmllc.training.decomposition import Decomposition, FeatureSpace, Problem, decompose, summed
-from jmllc.training.encoders import candidate_scales
-from jmllc.training.features import Encoding, Features
-from jmllc.training.grouping import groups_of, repeats_are_natural, subset
-from jmllc.training.held_out import Fold, HeldOut, LeaveOneOut, Refits, needs_refits, refits
+from jmllc.model.blocks.encoder import Encoder
+from jmllc.training.encoding.feature_set import Encoding, Features
+from jmllc.training.encoding.table_blocks import candidate_scales
+from jmllc.training.held_out.scoring import Fold, HeldOut, LeaveOneOut, Refits, needs_refits, refits
+from jmllc.training.held_out.split import groups_of, repeats_are_natural, subset
 from jmllc.training.options import Progress, TrainOptions, silent
-from jmllc.training.planning import KRYLOV_ROWS, MOST_COLUMNS, RESERVE, Plan, Shape, choose_plan, held_out_rows
-from jmllc.training.screening import Screen
-from jmllc.training.search import STARTS, Chosen, Search
-from jmllc.training.streaming import HoldOut, Sums, sum_dataset
+from jmllc.training.rules.calibration import calibrated_error
+from jmllc.training.solving.decomposition import Decomposition, FeatureSpace, Problem, decompose, summed
+from jmllc.training.solving.planning import KRYLOV_ROWS, MOST_COLUMNS, RESERVE, Plan, Shape, choose_plan, held_out_rows
+from jmllc.training.solving.streaming import HoldOut, Sums, sum_dataset
+from jmllc.training.tuning.screening import Screen
+from jmllc.training.tuning.search import STARTS, Chosen, Search
 
 SEARCH_ROWS = 2300
 TERM_WEIGHT_ROWS = 10_000  # enough that a fifth of them can be kept back for judging

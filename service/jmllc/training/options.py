@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from jmllc.core.alternation import PAPER_PENALTIES, Loss, Penalties
 from jmllc.core.kernels import KernelName
 from jmllc.errors import InputError
-from jmllc.model.encoding import Scale
+from jmllc.model.blocks.numbers import Scale
 
 Preset = Literal["auto", "paper"]
 Solver = Literal["auto", "eigen", "krylov", "landmarks"]

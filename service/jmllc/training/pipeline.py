@@ -16,16 +16,16 @@ from jmllc.core.solver import KEEP_S, base_bias, solve
 from jmllc.data.dataset import Dataset, scrambled
 from jmllc.data.source import Map
 from jmllc.errors import InputError
-from jmllc.model.embeddings import EmbeddingBlock
+from jmllc.model.blocks.sentences import EmbeddingBlock
 from jmllc.model.model import Model
-from jmllc.training.calibration import base_rate_logits
-from jmllc.training.checks import copied_labels, familiar_region, single_precision_twin, suspects
-from jmllc.training.encoders import described
-from jmllc.training.estimates import RULE_FOLDS, Verdicts, estimate
+from jmllc.training.encoding.table_blocks import described
 from jmllc.training.fitting import Fit, Fitter
-from jmllc.training.grouping import group_keys
+from jmllc.training.held_out.split import group_keys
 from jmllc.training.options import Goal, Progress, TrainOptions, silent
-from jmllc.training.thresholds import fit_rule
+from jmllc.training.report.checks import copied_labels, familiar_region, single_precision_twin, suspects
+from jmllc.training.report.figures import RULE_FOLDS, Verdicts, estimate
+from jmllc.training.rules.calibration import base_rate_logits
+from jmllc.training.rules.thresholds import fit_rule
 
 NEWEST_SHARE = 0.2
 NOT_CONVERGED = "The alternation stopped at its limit before it converged. A larger lambda3 converges sooner."

@@ -8,7 +8,7 @@ from jmllc.data.files import File
 from jmllc.data.source import open_table
 from jmllc.data.table import Purpose
 from jmllc.errors import InputError
-from jmllc.model.reading import Dialect
+from jmllc.model.inputs.reading import Dialect
 from tests.data.examples import label_sets, moment, read, types, values
 
 QUIRKS = r"""% A comment

@@ -11,7 +11,7 @@ from jmllc.data.files import File
 from jmllc.data.source import open_table
 from jmllc.data.table import Chunk, Purpose
 from jmllc.errors import InputError
-from jmllc.model.reading import Dialect
+from jmllc.model.inputs.reading import Dialect
 from tests.data.examples import assert_holds, delimited, read, tickets, values
 
 CLEAN = delimited(tickets())

@@ -2,7 +2,7 @@ import pytest
 
 from jmllc.data.later_data import ModelInput
 from jmllc.errors import InputError
-from jmllc.model.reading import Dialect
+from jmllc.model.inputs.reading import Dialect
 from tests.data.examples import label_sets, read
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from jmllc.core.arrays import as_sparse
 from jmllc.data.table import Chunk, Table
 from jmllc.errors import CellError, quoted
-from jmllc.model.cells import TRUTH
+from jmllc.model.inputs.cells import TRUTH
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _CONTENT = re.compile(rf"""(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+""")

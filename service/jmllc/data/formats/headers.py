@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jmllc.data.table import Table
-from jmllc.model import cells
+from jmllc.model.inputs import cells
 
 UNNAMED = "Unnamed: "  # pandas' spelling, so that its index column has one name however it was saved
 

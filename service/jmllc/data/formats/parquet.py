@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jmllc.data.table import Chunk, Table, column_of
-from jmllc.model import cells
+from jmllc.model.inputs import cells
 
 SECTION_ROWS = 2**16  # the least that is worth sending to a worker
 

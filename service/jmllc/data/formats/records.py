@@ -7,7 +7,7 @@ from typing import Any
 
 from jmllc.data.table import Chunk, Table, column_of
 from jmllc.errors import quoted
-from jmllc.model import cells
+from jmllc.model.inputs import cells
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from jmllc.core.arrays import slices
 from jmllc.data.formats.headers import filled_width, find_header
 from jmllc.data.table import Chunk, Table, column_of
 from jmllc.errors import listed, quoted
-from jmllc.model import cells
+from jmllc.model.inputs import cells
 
 
 class Spreadsheet(Table):

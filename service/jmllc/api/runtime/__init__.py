@@ -1,0 +1,1 @@
+"""A worker: its model, its queues, its metrics and its process."""

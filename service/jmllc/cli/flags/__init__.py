@@ -1,0 +1,1 @@
+"""The flags that commands share, in groups that each build one object."""

@@ -1,0 +1,1 @@
+"""Which columns are features, of what type, and how their cells are read."""

@@ -1,0 +1,195 @@
+"""From columns of cells to typed rows."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar, get_args
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, stacked
+from jmllc.data.table import Chunk
+from jmllc.model.inputs import cells
+from jmllc.model.inputs.reading import DateOrder, DecimalMark, Dialect
+from jmllc.model.inputs.records import first_too_large
+from jmllc.model.inputs.schema import Feature, FeatureType, Rows, Schema
+
+Way = TypeVar("Way", bound=str)
+CELLS_CONSULTED = 400  # distinct ones of each column, to settle a decimal mark or date order
+ENOUGH_VOTES = 5  # to overrule what the model remembers
+
+
+def distinct(column: pa.Array) -> tuple[list[Any], Array]:
+    """A column's distinct values in order of appearance, and each row's place among them."""
+    encoded = column.dictionary_encode(null_encoding="encode")
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def converted(chunk: Chunk, name: str, convert: Callable[[Any], Any], dtype: Any, cure: str = "") -> Array:
+    """`convert` applied once to each distinct cell. The first that it refuses is reported with its place."""
+    values, codes = distinct(chunk.column(name))
+    results = np.empty(len(values), dtype)
+    for at, value in enumerate(values):
+        try:
+            results[at] = convert(value)
+        except ValueError as error:
+            raise chunk.error(int(np.argmax(codes == at)), name, f"{error}.{cure}") from None
+    return np.asarray(results[codes])
+
+
+def attempt(convert: Callable[..., float], *arguments: Any) -> float | None:
+    try:
+        return convert(*arguments)
+    except ValueError:
+        return None
+
+
+def _cast_to_floats(column: pa.Array) -> Array | None:
+    try:
+        column[:64].cast(pa.float64(), safe=False)  # Arrow goes on after a failure, slowly, so try a few first
+        return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
+
+
+def plain_floats(column: pa.Array, decimal: DecimalMark | None = None) -> Array | None:
+    """The column as floats, if Arrow can read all of it."""
+    if not pa.types.is_string(column.type):
+        return _cast_to_floats(column)
+    if decimal == ",":
+        if _contains(column, b"."):
+            return None
+        column = pc.replace_substring(column, ",", ".")
+    if _none_empty(column) and (values := _cast_to_floats(column)) is not None:
+        return values
+    column = pc.ascii_trim_whitespace(column)
+    return _cast_to_floats(pc.if_else(pc.is_in(pc.ascii_lower(column), pa.array(cells.MISSING)), None, column))
+
+
+def _none_empty(column: pa.Array) -> bool:
+    ends = np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)
+    return bool((ends[1:] != ends[:-1]).all())
+
+
+def _contains(column: pa.Array, *marks: bytes) -> bool:
+    characters = column.buffers()[2] if pa.types.is_string(column.type) else None
+    return characters is not None and any(map(characters.to_pybytes().__contains__, marks))
+
+
+@dataclass
+class Notation:
+    """How one data set writes numbers and dates, settled by the first cells that can be read only one way."""
+
+    decimal: DecimalMark | None
+    date_order: DateOrder | None
+    delimiter: str | None
+    remembered: Dialect  # from training; decides only where the cells cannot
+
+    def settle(self, chunk: Chunk, types: dict[str, FeatureType]) -> None:
+        if self.decimal is None:
+            numbers = (name for name in chunk.columns if types.get(name) == "number")
+            names = [name for name in numbers if _contains(chunk.columns[name], b".", b",")]
+            usual = self.remembered.decimal if self.delimiter == self.remembered.delimiter else None
+            self.decimal, doubts = _vote(chunk, names, cells.number, get_args(DecimalMark), "[.,]", usual)
+            if doubts:
+                # 1.234 is taken at face value, except between semicolons, where decimal commas are usual.
+                if unclear := [(name, cell) for name, cell in doubts if "," in cell or self.delimiter == ";"]:
+                    raise _doubt(
+                        chunk, *unclear[0], "has thousands or decimals. Pass --decimal . or --decimal , to say"
+                    )
+                self.decimal = "."
+        if self.date_order is None:
+            names = [name for name in chunk.columns if types.get(name) == "date"]
+            order = self.remembered.date_order
+            self.date_order, doubts = _vote(chunk, names, cells.seconds, get_args(DateOrder), r"^\s*\d\d?\D", order)
+            if doubts:
+                raise _doubt(chunk, *doubts[0], "has the day or the month first. Pass --date-order dmy or mdy to say")
+
+
+def _vote(
+    chunk: Chunk,
+    names: list[str],
+    convert: Callable[..., float],
+    ways: tuple[Way, ...],
+    telling: str,
+    usual: Way | None,
+) -> tuple[Way | None, list[tuple[str, str]]]:
+    """The way of reading that most cells demand, or else the `usual` one, or else the cells that depend on it."""
+    votes: Counter[Way] = Counter()
+    doubts = []
+    for name in names:
+        column = chunk.columns[name].cast(pa.string())
+        telling_cells = column.filter(pc.match_substring_regex(column, telling)).unique()
+        # Spread over the column, since sorted dates can be ambiguous for twelve days on end.
+        for cell in telling_cells[:: 1 + len(telling_cells) // CELLS_CONSULTED].to_pylist():
+            readings = {way: value for way in ways if (value := attempt(convert, cell, way)) is not None}
+            if len(readings) == 1:
+                votes.update(list(readings))
+            elif len(set(readings.values())) > 1:
+                doubts.append((name, cell))
+        if votes.total() > 2 * CELLS_CONSULTED:
+            break
+    if usual and doubts and votes.total() < ENOUGH_VOTES:  # a stray cell must not change what the others mean
+        return usual, []
+    return (votes.most_common(1)[0][0], []) if votes else (None, doubts)
+
+
+def _doubt(chunk: Chunk, name: str, cell: str, problem: str) -> Exception:
+    return chunk.error(chunk.columns[name].index(cell).as_py(), name, f"is ambiguous: it either {problem} which.")
+
+
+def numeric_column(chunk: Chunk, name: str, kind: FeatureType, notation: Notation) -> Array:
+    cure = " Correct it, or train with this column under --categorical or --ignore."
+    if kind == "boolean":
+        return converted(chunk, name, cells.boolean, float, cure)
+    if kind == "date":
+        return converted(chunk, name, partial(cells.seconds, order=notation.date_order), float, cure)
+    if (values := plain_floats(chunk.column(name), notation.decimal)) is not None:
+        return values
+    if notation.decimal:
+        cure = f" The decimal mark here is {notation.decimal!r} (--decimal).{cure}"
+    return converted(chunk, name, partial(cells.number, decimal=notation.decimal or "."), float, cure)
+
+
+def string_column(chunk: Chunk, name: str) -> Array:
+    return converted(chunk, name, cells.string, object)
+
+
+@dataclass(frozen=True)
+class RowReader:
+    schema: Schema
+    columns: dict[str, str]  # the file's column for each feature that has one
+    notation: Notation
+
+    def read(self, chunk: Chunk) -> Rows:
+        self.notation.settle(chunk, {column: self.schema.places[name][0].type for name, column in self.columns.items()})
+        numbers = self._numbers(chunk)
+        if place := first_too_large(numbers):
+            column = self.columns[self.schema.numeric[place[1]].name]
+            raise chunk.error(place[0], column, f"is not a finite number of at most {cells.LARGEST:g}.")
+        strings = np.empty((len(chunk), len(self.schema.textual)), object)
+        for at, feature in enumerate(self.schema.textual):
+            strings[:, at] = string_column(chunk, self.columns[feature.name])
+        return Rows(numbers, strings)
+
+    def _numbers(self, chunk: Chunk) -> Matrix:
+        together: list[Feature] = []
+        apart: list[Feature] = []
+        for feature in self.schema.numeric:
+            if column := self.columns.get(feature.name):
+                (together if feature.type == "number" and column in chunk.matrix_places else apart).append(feature)
+        parts = [np.empty((len(apart), len(chunk))).T]
+        for at, feature in enumerate(apart):
+            parts[0][:, at] = numeric_column(chunk, self.columns[feature.name], feature.type, self.notation)
+        if len(apart) == len(self.schema.numeric):
+            return parts[0]
+        if chunk.matrix is not None:
+            parts.append(chunk.matrix[:, [chunk.matrix_places[self.columns[feature.name]] for feature in together]])
+        # A last column of zeros stands for the features that a sparse model lets a file leave out.
+        order = np.full(len(self.schema.numeric), -1)
+        order[[self.schema.places[feature.name][1] for feature in apart + together]] = range(len(apart + together))
+        joined = stacked([*parts, np.zeros((len(chunk), 1))], 1)
+        return (as_sparse(joined) if self.schema.sparse else as_dense(joined))[:, order]

@@ -1,0 +1,109 @@
+"""Guess what kind of feature a column is, from a sample of its cells."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jmllc.core.arrays import Array
+from jmllc.data.columns.conversion import attempt, plain_floats
+from jmllc.data.formats.headers import UNNAMED
+from jmllc.data.table import Chunk
+from jmllc.model.inputs import cells
+from jmllc.model.inputs.schema import FeatureType
+
+# A column with this share of numbers or dates is one, and each other cell is an error, not a category.
+MOSTLY = 0.6
+CELLS_CONSULTED = 2000
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number))[\W_]*$|[a-z]I[Dd]$|#$|^(?i:id[\W_])"
+)
+_INDEX_NAME = re.compile(rf"(?i:id|{UNNAMED}0(\.\d)?|__index_level_\d+__)")
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+_WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d]|[°/]){1,5}")
+_NESTED = re.compile(r"""\[\]|\{\}|\[[-\d"'\[{].*\]|\[[^\[\]]*,[^\[\]]*\]|\{["'].*\}""", re.DOTALL)
+_VERSION = re.compile(r"\d\.\d+\.\d\d|\d\d\.\d\.\d\d")
+_CLOCK = re.compile(r"\d\d?(:\d\d){1,2}( ?[ap]m)?", re.IGNORECASE)
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+
+
+@dataclass(frozen=True)
+class SetAside:
+    reason: str
+    identifies_rows: bool = False
+
+
+def _whole_numbers(name: str, values: Array, positions: Array) -> FeatureType | SetAside:
+    if _INDEX_NAME.fullmatch(name):
+        return SetAside("a row index", True)
+    if len(values) < 10 or not np.all(np.abs(values) < 2.0**63) or np.any(values != np.round(values)):
+        return "number"
+    different = len(np.unique(values))
+    if different == len(values) and (np.ptp(values) + 1 == len(values) or np.ptp(values - positions) == 0):
+        return SetAside("a row counter", True)
+    return SetAside("unique codes", True) if _ID_NAME.search(name) and different >= 0.95 * len(values) else "number"
+
+
+def _has_codes(column: pa.Array) -> bool:
+    """Whether leading zeros, as in 007, or a dialling prefix make codes of the numbers. A few odd ones do not."""
+    if not pa.types.is_string(column.type):
+        return False
+    if not (padded := pc.sum(pc.match_substring_regex(column, r"^\s*(0\d+|\+\d{10,15})\s*$")).as_py()):
+        return False
+    numbers = pc.utf8_trim_whitespace(column.filter(pc.match_substring_regex(column, r"^\s*[-+]?\d[\d.,]*\s*$")))
+    return bool(padded >= 0.1 * len(numbers) or len(pc.binary_length(numbers).unique()) == 1)
+
+
+def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
+    column = chunk.columns[name]
+    if pa.types.is_boolean(column.type):
+        return "boolean"
+    has_codes = _has_codes(column)
+    if not has_codes and (values := plain_floats(column)) is not None:
+        return SetAside("empty") if np.isnan(values).all() else _whole_numbers(name, values, positions)
+    counted = pc.value_counts(column)
+    texts = [cells.string(value) for value in counted.field("values").to_pylist()]
+    counts = counted.field("counts").to_numpy()
+    present = [at for at, text in enumerate(texts) if not cells.is_missing(text)]
+    if not present:
+        return SetAside("empty")
+    different, unique_share = len(present), len(present) / counts[present].sum()
+    consulted = present[:: 1 + len(present) // CELLS_CONSULTED]
+
+    def mean(measure: Callable[[str], Any]) -> float:
+        return float(np.average([measure(texts[at]) for at in consulted], weights=counts[consulted]))
+
+    def reads_as(convert: Callable[..., float], *ways: str) -> float:
+        return mean(lambda text: any(attempt(convert, text, way) is not None for way in ways))
+
+    if not has_codes and reads_as(cells.number, ".", ",") >= MOSTLY:
+        return SetAside("a row index", True) if _INDEX_NAME.fullmatch(name) else "number"
+    # Single letters are as likely to be codes, such as N for north, unless they come as a pair.
+    spellings = {texts[at].casefold() for at in present}
+    if spellings in ({"y", "n"}, {"t", "f"}) or mean(lambda t: len(t) > 1 and t.casefold() in cells.TRUTH) >= 0.95:
+        return "boolean"
+    # 1.2.10 may be a date or a version, but versions do not start with every day of the month.
+    starts = {texts[at].partition(".")[0] for at in consulted}
+    versions = len(starts) <= 12 and mean(lambda text: bool(_VERSION.fullmatch(text)))
+    if reads_as(cells.seconds, "dmy", "mdy") >= MOSTLY and not versions:
+        return "date"
+    if different > 24 and mean(lambda text: bool(_CLOCK.fullmatch(text))) >= 0.9:
+        return SetAside("times of day or durations; to use them, give them as numbers")
+    first = column.index(counted.field("values")[consulted[0]]).as_py()
+    if mean(lambda text: bool(_NESTED.fullmatch(text))) >= 0.9:
+        raise chunk.error(first, name, "is a list or an object. Name its column in --labels, --text or --ignore.")
+    if different > 20 and mean(lambda text: bool(_WITH_UNIT.fullmatch(text))) >= 0.95 and not _ID_NAME.search(name):
+        raise chunk.error(first, name, "is a number with a unit. Remove the units, or use --categorical or --ignore.")
+    if mean(lambda text: bool(_EMAIL.fullmatch(text))) >= 0.9:
+        return SetAside("e-mail addresses")
+    words = mean(lambda text: len(text.split()) + len(_UNSPACED.findall(text)) / 2)
+    if (words >= 4 and different > 5) or (words >= 1.5 and unique_share > 0.5 and different > 10):
+        return "text"
+    named_as_id = _ID_NAME.search(name) or _INDEX_NAME.fullmatch(name)
+    if different >= 10 and unique_share >= (0.5 if named_as_id else 0.9):
+        return SetAside("unique codes", True)
+    return "category"

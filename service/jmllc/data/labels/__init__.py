@@ -1,0 +1,1 @@
+"""Where a table keeps its labels, and how they are read."""

@@ -1,0 +1,98 @@
+"""Numbers, booleans and dates: filled, scaled, and with their gaps marked."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from jmllc.core.arrays import (
+    Array,
+    Matrix,
+    as_dense,
+    as_sparse,
+    is_sparse,
+    unit_rows,
+    with_entries,
+)
+from jmllc.model.inputs.schema import Rows
+
+Scale = Literal["none", "standard", "minmax", "rank", "unit", "tfidf", "sqrt", "sqrt-tfidf"]
+ROW_SCALES = ("unit", "tfidf", "sqrt", "sqrt-tfidf")  # these end by giving each row a length of 1
+
+
+def filled(X: Matrix, fill: Array) -> Matrix:
+    """X with each missing value replaced by its column's `fill`."""
+    if is_sparse(X):
+        return with_entries(X, np.where(np.isnan(X.data), fill[X.indices], X.data))
+    missing = np.isnan(X)
+    return np.where(missing, fill, X) if missing.any() else X
+
+
+def times_columns(X: Matrix, factors: Array) -> Matrix:
+    return with_entries(X, X.data * factors[X.indices]) if is_sparse(X) else X * factors
+
+
+def signed_root(X: Matrix) -> Matrix:
+    return with_entries(X, signed_root(X.data)) if is_sparse(X) else np.copysign(np.sqrt(np.abs(X)), X)
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """Every column's quantile curve laid end to end, column j over [2j, 2j + 1], for one call to `interp`."""
+
+    spans: Array
+    knots: Array
+    ranks: Array
+
+    def of(self, above_minimum: Array) -> Array:
+        shares = above_minimum / self.spans
+        inside = np.clip(shares, 0, 1)
+        # Values beyond the training range keep their distance, so that wrong units still look unfamiliar.
+        return np.asarray(np.interp(inside + 2 * np.arange(len(self.spans)), self.knots, self.ranks) + shares - inside)
+
+
+@dataclass(frozen=True)
+class NumberBlock:
+    """Numbers, booleans and dates: fill, [bound], [root], less `offset`, [rank], times `factor`, [unit length]."""
+
+    scale: Scale
+    sparse: bool
+    fill: Array
+    offset: Array
+    factor: Array
+    ranks: Ranks | None = None
+    # The least and most of each column (2, d), infinite but for dates. Time moves on, and a kernel would find
+    # every new row unlike all that it knows.
+    bounds: Array | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.fill)
+
+    def encode(self, rows: Rows) -> Matrix:
+        X = filled(as_sparse(rows.numbers) if self.sparse else as_dense(rows.numbers), self.fill)
+        if self.bounds is not None:
+            X = with_entries(X, X.data.clip(*self.bounds[:, X.indices])) if self.sparse else X.clip(*self.bounds)
+        if self.scale.startswith("sqrt"):
+            X = signed_root(X)
+        if not self.sparse:
+            X = X - self.offset
+        elif self.offset.any():
+            X = X - as_sparse(np.ones((len(rows), 1))) @ as_sparse(self.offset[None])
+        X = times_columns(self.ranks.of(X) if self.ranks else X, self.factor)
+        return unit_rows(X) if self.scale in ROW_SCALES else X
+
+
+@dataclass(frozen=True)
+class GapBlock:
+    """Which numbers are missing, for the columns that had gaps in training: a gap can be a sign of its own."""
+
+    columns: Array
+    factor: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def encode(self, rows: Rows) -> Matrix:
+        return np.isnan(as_dense(rows.numbers[:, self.columns])) * self.factor

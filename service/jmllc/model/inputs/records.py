@@ -1,0 +1,174 @@
+"""Rows as programs hold them (JSON values, arrays and data frames), checked against the schema."""
+
+import math
+import struct
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from itertools import starmap
+from numbers import Real
+from operator import itemgetter
+from typing import Any, cast
+
+import numpy as np
+
+from jmllc.core.arrays import Array, Matrix, as_sparse, is_sparse, row_of_entries
+from jmllc.errors import InputError, RowError, listed, suggestion
+from jmllc.model.inputs import cells
+from jmllc.model.inputs.reading import DateOrder
+from jmllc.model.inputs.schema import STRING_TYPES, Feature, Rows, Schema, matched_columns
+
+TOO_LARGE = f"must be a finite number no larger than {cells.LARGEST:g}; send null for a missing value"
+
+
+def from_records(schema: Schema, records: Sequence[Any], date_order: DateOrder | None = None) -> Rows:
+    """Rows that are each an object by feature name, an array in the model's order, or a lone text."""
+    if schema.plain_numbers and (packed := _packed(schema, records)) is not None:
+        return Rows.of_numbers(packed)
+    strings = np.empty((len(records), len(schema.textual)), object)
+    values, columns, ends = [], [], [0]
+    for row, record in enumerate(records):
+        for name, cell in _named(schema, record, row).items():
+            if name not in schema.places:
+                continue
+            feature, column = schema.places[name]
+            value = _value(feature, cell, row, date_order)
+            if feature.type in STRING_TYPES:
+                strings[row, column] = value
+            elif value:
+                values.append(value)
+                columns.append(column)
+        ends.append(len(values))
+    shape = len(records), len(schema.numeric)
+    if schema.sparse:
+        return Rows(as_sparse((np.array(values, float), np.array(columns, int), ends), shape), strings)
+    numbers = np.zeros(shape)
+    numbers[np.repeat(np.arange(len(records)), np.diff(ends)), columns] = values
+    return Rows(numbers, strings)
+
+
+def all_ordinary(numbers: Array) -> bool:
+    """Whether none is missing or large enough to overflow."""
+    return bool(-cells.LARGEST <= numbers.min() <= numbers.max() <= cells.LARGEST)
+
+
+def _packed(schema: Schema, records: Sequence[Any]) -> Array | None:
+    """Complete rows of ordinary numbers, without a Python step for each. None leaves the rest to the caller."""
+    width = len(schema.features)
+    try:
+        if width > 1 and set(map(type, records)) == {dict} and set(map(len, records)) == {width}:
+            records = list(map(itemgetter(*schema.names), records))
+        elif set(map(type, records)) != {list}:
+            return None
+        numbers = np.frombuffer(b"".join(starmap(struct.Struct(f"{width}d").pack, records))).reshape(-1, width)
+    except (KeyError, OverflowError, struct.error):
+        return None
+    if not all_ordinary(numbers):
+        return None
+    maybe_boolean = (numbers * numbers == numbers).any(axis=1).nonzero()[0]
+    return None if any(bool in set(map(type, records[row])) for row in maybe_boolean) else numbers
+
+
+def _named(schema: Schema, record: Any, row: int) -> Mapping[str, Any]:
+    if isinstance(record, str) and [feature.type for feature in schema.features] == ["text"]:
+        record = [record]
+    if isinstance(record, list | tuple | np.ndarray):
+        if len(record) != len(schema.features):
+            raise _wrong_width(schema, len(record), row)
+        return dict(zip(schema.names, record, strict=True))
+    if not isinstance(record, Mapping):
+        raise RowError("row_type", "a row is an object by feature name, or an array in the model's order", row)
+    for name in record:
+        if name not in schema.places and name not in schema.other_names:
+            problem = f"the model has no such feature.{suggestion(str(name), schema.names)}"
+            raise RowError("unknown_feature", problem, row, str(name)[:200])
+    for feature in () if schema.sparse and schema.plain_numbers else schema.features:
+        if feature.name not in record and not schema.may_omit(feature):
+            raise RowError("missing_feature", "is absent; send null for a missing value", row, feature.name)
+    return record
+
+
+def _wrong_width(schema: Schema, width: int, row: int) -> RowError:
+    return RowError("wrong_width", f"has {width} values, but the model takes {len(schema.features)} features", row)
+
+
+def _value(feature: Feature, cell: Any, row: int, date_order: DateOrder | None) -> float | str:
+    if isinstance(cell, np.generic):
+        cell = (cell.astype("datetime64[us]") if isinstance(cell, np.datetime64) else cell).item()
+    if isinstance(cell, Decimal) and feature.type == "number":
+        cell = float(cell)
+    if isinstance(cell, Real) and feature.type == "number" and abs(cast(float, cell)) > cells.LARGEST:
+        raise RowError("number_range", TOO_LARGE, row, feature.name)
+    try:
+        if feature.type in STRING_TYPES:
+            return cells.string(cell)
+        if feature.type == "boolean":
+            return cells.boolean(cell)
+        if feature.type == "date":
+            return cells.seconds(cell, date_order)
+        if cell is not None and (isinstance(cell, bool) or not isinstance(cell, Real)):
+            raise ValueError("must be a number or null")
+        return math.nan if cell is None else float(cell)
+    except ValueError as error:
+        raise RowError("value_type", str(error), row, feature.name) from None
+
+
+def first_too_large(numbers: Matrix) -> tuple[int, int] | None:
+    """The row and column of the first entry that could overflow."""
+    entries = numbers.data if is_sparse(numbers) else numbers
+    if not entries.size or all_ordinary(entries):
+        return None
+    if not len(beyond := np.flatnonzero(np.abs(entries) > cells.LARGEST)):  # missing values fail the quick test
+        return None
+    if is_sparse(numbers):
+        return int(row_of_entries(numbers)[beyond[0]]), int(numbers.indices[beyond[0]])
+    return divmod(int(beyond[0]), int(numbers.shape[1]))
+
+
+def from_matrix(schema: Schema, X: Matrix) -> Rows:
+    """Rows of a numeric matrix, in which NaN is a missing value."""
+    if X.shape[1] != len(schema.features):
+        raise _wrong_width(schema, X.shape[1], 0)
+    if not schema.plain_numbers:
+        return from_records(schema, (X.toarray() if is_sparse(X) else X).tolist())
+    X = (as_sparse(X) if is_sparse(X) else np.asarray(X)).astype(np.float64, copy=False)
+    if place := first_too_large(X):
+        raise RowError("number_range", TOO_LARGE, place[0], schema.names[place[1]])
+    return Rows.of_numbers(X)
+
+
+def from_frame(schema: Schema, frame: Any, date_order: DateOrder | None) -> Rows:
+    """Rows of a pandas frame, whose columns match by name as a file's do."""
+    if not all(isinstance(column, str) for column in frame.columns):
+        frame = frame.set_axis(schema.names, axis=1) if frame.shape[1] == len(schema.names) else frame.iloc[:, :0]
+    found = matched_columns(schema.names, frame.columns)
+    absent = [f.name for f in schema.features if f.name not in found and not (found and schema.may_omit(f))]
+    if absent:
+        raise InputError(f"the frame has no column for {listed(absent)}")
+    frame = frame[list(found.values())]
+    if frame.columns.has_duplicates:
+        raise InputError(f"the frame has duplicate columns: {listed(list(frame.columns[frame.columns.duplicated()]))}")
+    frame = frame.set_axis(list(found), axis=1)
+    if schema.plain_numbers and all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        return from_matrix(schema, frame.reindex(columns=schema.names, fill_value=0).to_numpy(float, na_value=np.nan))
+    flags = [name for name, dtype in frame.dtypes.items() if dtype.kind == "b"]
+    frame = frame.astype({name: float for name in flags if schema.places[name][0].type == "number"})
+    return from_records(schema, frame.astype(object).where(frame.notna(), None).to_dict("records"), date_order)
+
+
+def from_anything(schema: Schema, X: Any, date_order: DateOrder | None) -> Rows:
+    if hasattr(X, "columns"):
+        return from_frame(schema, X, date_order)
+    if getattr(X, "ndim", None) == 2 and X.dtype.kind in "biuf":
+        return from_matrix(schema, X)
+    return from_records(schema, [X] if isinstance(X, Mapping | str) else list(X), date_order)
+
+
+def ids_of(schema: Schema, records: Sequence[Any]) -> list[Any] | None:
+    if schema.id_column is None:
+        return None
+    ids = [record.get(schema.id_column) if isinstance(record, Mapping) else None for record in records]
+    for row, value in enumerate(ids):
+        # JSON parsing has rounded a whole number beyond 64 bits, so its echo would name another row.
+        if isinstance(value, list | dict) or (isinstance(value, float) and abs(value) >= 2**63):
+            raise RowError("value_type", "an id is a string, or a number of at most 64 bits", row, schema.id_column)
+    return ids

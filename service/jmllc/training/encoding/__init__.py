@@ -1,0 +1,1 @@
+"""Fit the blocks that turn rows into vectors."""

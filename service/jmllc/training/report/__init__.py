@@ -1,0 +1,1 @@
+"""The card, and the checks behind its warnings."""

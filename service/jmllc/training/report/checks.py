@@ -1,0 +1,96 @@
+"""What training can learn about a fit from its own rows: what is familiar, what is suspect, what is too easy."""
+
+from typing import Any
+
+import numpy as np
+
+from jmllc.core.arrays import Array, is_sparse, sigmoid, slices, squared_norms
+from jmllc.data.dataset import Batch, Dataset, lowest, scrambled
+from jmllc.errors import quoted
+from jmllc.model.scorer import Familiar, Scorer
+from jmllc.model.single_precision import SinglePrecision
+from jmllc.training.encoding.table_blocks import fit_categories, fit_numbers, variances
+from jmllc.training.fitting import Fit
+
+UNFAMILIAR_SHARE = 0.01
+FAMILIARITY_ROWS = 1500
+SINGLE_PRECISION_AGREEMENT = 2.5e-5
+MOST_SUSPECTS = 1000
+
+
+def _some_rows(fit: Fit, count: int) -> Array:
+    return lowest(scrambled(fit.dataset.sample.positions, 1), count)
+
+
+def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
+    """Bounds that 99% of ordinary rows meet, judged by each training row's nearest support row outside its group."""
+    if scorer.support is None:
+        return None
+    rows, codes = _some_rows(fit, FAMILIARITY_ROWS), fit.groups.codes
+    nearest = np.empty(len(rows))
+    for part in slices(len(rows), 2**22 // len(scorer.coef)):
+        D = scorer.separations(fit.X[rows[part]])
+        D[codes[rows[part], None] == codes[fit.decomposition.support_rows]] = np.inf
+        nearest[part] = D.min(axis=1)
+    if not np.isfinite(nearest).any():
+        return None
+    lengths = squared_norms(fit.X)
+    farthest = np.quantile(nearest[np.isfinite(nearest)], 1 - UNFAMILIAR_SHARE, method="higher")
+    # The margin covers rounding where rows repeat exactly. Only sparse rows are never near the origin by nature.
+    shortest = np.quantile(lengths, 0.001) / 4 if is_sparse(fit.X) or fit.X.shape[1] >= 50 else 0
+    return Familiar(float(farthest + 1e-5 * lengths.mean()), float(shortest))
+
+
+def single_precision_twin(fit: Fit, scorer: Scorer) -> SinglePrecision | None:
+    """The scorer in float32, if it agrees with float64 on a few hundred training rows."""
+    if scorer.support is None or is_sparse(scorer.support) or scorer.kernel.name != "rbf":
+        return None
+    if np.sqrt(squared_norms(scorer.support).max()) > 30 * scorer.kernel.sigma:  # rounding would swamp the exponents
+        return None
+    twin, X = SinglePrecision.of(scorer), fit.X[_some_rows(fit, 400)]
+    gap = np.abs(twin.score(X, scorer).values - scorer.score(X).values).max()
+    return twin if gap <= SINGLE_PRECISION_AGREEMENT else None
+
+
+def suspects(dataset: Dataset, held: Batch, logits: Array) -> list[dict[str, Any]]:
+    """The given labels that held-out probabilities contradict, the most strongly contradicted first."""
+    doubt = -held.signs * logits
+    rows, labels = np.nonzero(doubt > 0)
+    numbers = dataset.row_numbers(held)
+    return [
+        {
+            "row": int(numbers[rows[at]]),
+            "id": None if held.ids is None else held.ids[rows[at]],
+            "label": dataset.label_names[labels[at]],
+            "given": int(held.Y[rows[at], labels[at]]),
+            "probability": float(sigmoid(logits[rows[at], labels[at]])),
+        }
+        for at in np.argsort(-doubt[rows, labels], kind="stable")[:MOST_SUSPECTS]
+    ]
+
+
+def copied_labels(dataset: Dataset) -> list[str]:
+    """A warning for each feature that is all but equal to a label, as a leak would be."""
+    schema, batch = dataset.schema, dataset.sample.sampled(5000, 0)
+    categories = fit_categories(schema, batch.rows)
+    owners = [
+        schema.textual[at].name
+        for at, names in zip(categories.columns, categories.categories, strict=True)
+        for _ in names
+    ]
+    blocks = [(owners, categories.encode(batch.rows))] if owners else []
+    if schema.numeric:
+        blocks.append(([f.name for f in schema.numeric], fit_numbers(batch.rows.numbers, "none").encode(batch.rows)))
+    usable = np.flatnonzero(np.minimum(batch.Y.sum(axis=0), (~batch.Y).sum(axis=0)) >= 5)
+    Y = batch.Y[:, usable].astype(float)
+    Y = (Y - Y.mean(axis=0)) / Y.std(axis=0) / len(Y)
+    found: dict[str, str] = {}
+    for names, X in blocks:
+        spread = np.sqrt(variances(X))
+        for part in slices(len(usable), 2**22 // len(names)):
+            for column, label in np.argwhere(np.abs(X.T @ Y[:, part]) > 0.99 * spread[:, None] + 1e-12):
+                found.setdefault(names[column], dataset.label_names[usable[part][label]])
+    return [
+        f"The feature {quoted(name)} copies the label {quoted(label)}. If it will not be known in time, --ignore it."
+        for name, label in list(found.items())[:10]
+    ]

@@ -1,0 +1,1 @@
+"""Learn from held-out scores how to decide: probabilities and thresholds."""

@@ -1,0 +1,1 @@
+"""Plan and carry out the decomposition in which JMLLC is solved."""

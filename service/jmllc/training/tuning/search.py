@@ -1,0 +1,174 @@
+"""Choose the scaling, the weights of the feature groups and columns, the kernel, its bandwidth and the ridge."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from jmllc.core.arrays import Array
+from jmllc.core.kernels import KernelName
+from jmllc.training.encoding.feature_set import Encoding
+from jmllc.training.encoding.table_blocks import candidate_scales
+from jmllc.training.options import Progress
+from jmllc.training.tuning.screening import Candidate, Screen
+
+# Where each kernel's descent starts: (σ over the mean distance, ridge).
+STARTS: dict[KernelName, tuple[float, float]] = {
+    "exponential": (1.0, 0.25),
+    "rbf": (0.5, 0.5),
+    "laplacian": (0.5, 0.25),
+    "linear": (1.0, 4.0),
+}
+WIDTH_STEPS = {"rbf": 2**0.5, "exponential": 2.0, "laplacian": 2.0}
+WIDEST = 8.0  # wider kernels differ little from each other, and need ridges too small for single precision
+WORTHWHILE = 5e-4  # a smaller relative gain is noise
+CONTENDER = 0.03  # how far behind the leader a kernel's first trial may be and still get a full descent
+LINEAR_FOR_TEXT = 5e-3  # the error that is given up for a text model that is faster and holds no training rows
+MOST_ROUNDS = 5
+WIDEST_FOR_RELEVANCE = 10_000
+
+
+@dataclass(frozen=True)
+class Chosen:
+    encoding: Encoding
+    kernel: KernelName
+    sigma: float | None  # None is the paper's: the mean distance
+    ridge: float = np.nan
+    # Relevance weights flatter the held-out scores of the rows that taught them: which rows, and by how much.
+    flattery: tuple[Array, Array] | None = None
+    report: dict[str, Any] = field(default_factory=dict)
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+class Search:
+    def __init__(self, screen: Screen, kernels: list[KernelName], deadline: float, progress: Progress) -> None:
+        self.screen, self.kernels, self.deadline, self.progress = screen, kernels, deadline, progress
+        self.options, self.features = screen.options, screen.features
+        self.errors: dict[Candidate, float] = {}
+
+    def error(self, candidate: Candidate) -> float:
+        if candidate not in self.errors:
+            if self.errors and time.monotonic() > self.deadline:
+                raise _OutOfTimeError
+            self.progress(f"Searching: trial {len(self.errors) + 1}, {candidate.scale} scaling, {candidate.kernel}")
+            self.errors[candidate] = self.screen.error(self.screen.honest_scores(candidate))
+        return self.errors[candidate]
+
+    def best(self, kernel: KernelName | None = None) -> Candidate:
+        return min((tried for tried in self.errors if kernel in (None, tried.kernel)), key=self.error)
+
+    def descend(self, start: Candidate, **moves: Any) -> Candidate:
+        """Multiply fields by `moves`, or else divide them, for as long as that pays."""
+        for power in (1, -1):
+            at = start
+            for _ in range(8):
+                step = replace(at, **{name: _moved(getattr(at, name), by, power) for name, by in moves.items()})
+                if step.width > WIDEST or not self.error(step) < self.error(at) * (1 - WORTHWHILE):
+                    break
+                at = step
+            if at != start:
+                return at
+        return start
+
+    def refine(self, candidate: Candidate) -> Candidate:
+        """Descend over the ridge, and along the valley in which a wider kernel needs a smaller ridge."""
+        ridge_free = self.options.lambda1 is None or self.options.lambda2 is None
+        for _ in range(3):
+            start = candidate = self.descend(candidate, ridge=2.0) if ridge_free else candidate
+            if candidate.kernel != "linear" and self.options.sigma is None:
+                candidate = self.descend(candidate, width=WIDTH_STEPS[candidate.kernel], ridge=0.5 if ridge_free else 1)
+            if candidate == start:
+                break
+        return candidate
+
+    def _openings(self) -> Iterator[Candidate]:
+        scales = [self.options.scale] if self.options.scale else candidate_scales(self.features.rows.numbers)
+        emphasis = (1.0,) * len(self.features.block_names)
+        first, *others = self.kernels
+        probes = [Candidate(scale, first, *STARTS[first], emphasis) for scale in scales]
+        yield from probes
+        ranked = sorted(probes, key=self.error)
+        for kernel in others:
+            # The Laplacian measures distance another way, so it may prefer another scaling.
+            for probe in ranked[: 2 if kernel == "laplacian" else 1]:
+                if self.error(probe) <= self.error(ranked[0]) * (1 + CONTENDER):
+                    yield Candidate(probe.scale, kernel, *STARTS[kernel], emphasis)
+
+    def explore(self) -> None:
+        for opening in self._openings():
+            self.error(opening)
+        for kernel in self.kernels:
+            leader, start = self.error(self.best()), self.best(kernel)
+            if kernel == "linear" or self.error(start) <= leader * (1 + CONTENDER):
+                self.refine(start)
+        best = before = self.best()
+        for block in range(1, len(best.emphasis)):
+            best = self.descend(best, emphasis=tuple(2.0 if at == block else 1.0 for at in range(len(best.emphasis))))
+        best = best if best == before else self.refine(best)
+        if not self._may_weigh_columns(best):
+            return
+        if best.kernel == "linear" or best.width > 1:
+            # Idle columns favour a smooth model, which has the least to gain from their removal.
+            narrow = [tried for tried in self.errors if tried.kernel != "linear" and tried.width <= 1]
+            best = min(narrow, key=self.error, default=best)
+        for rounds in range(1, MOST_ROUNDS + 1):
+            gain = 1 - self.error(weighted := replace(best, rounds=rounds)) / (self.error(best) or 1)
+            if not gain > 0.01:
+                break
+            best = weighted
+        if self.error(self.best()) < 0.98 * self.error(before):  # the geometry has changed enough to look again
+            self.refine(self.best())
+
+    def _may_weigh_columns(self, best: Candidate) -> bool:
+        """The weights come from a squared-loss pilot, and a given σ or penalty is meant for unweighted columns."""
+        options, width = self.options, self.features.table_width(best.scale)
+        untouched = options.loss == "squared" and not any((options.scale, options.sigma, options.lambda2))
+        return (
+            untouched and 1 < width <= WIDEST_FOR_RELEVANCE and np.bincount(self.screen.folds, minlength=3).min() >= 20
+        )
+
+    def winner(self) -> Candidate:
+        def handicapped(candidate: Candidate) -> float:
+            handicap = LINEAR_FOR_TEXT * (bool(self.features.texts) and candidate.kernel != "linear")
+            return self.errors[candidate] * (1 + handicap + 2 * WORTHWHILE * candidate.rounds)
+
+        return min(self.errors, key=handicapped)
+
+    def run(self, positions: Array) -> Chosen:
+        """`positions` are those of the screen's rows."""
+        finished = True
+        try:
+            self.explore()
+        except _OutOfTimeError:
+            finished = False
+        screen, won, flattery = self.screen, self.winner(), None
+        if won.rounds:
+            honest, flattered = screen.honest_scores(won), screen.scores(won)
+            flattery = None if honest is None or flattered is None else (positions, flattered - honest)
+        sigma, ridge = screen.absolute(won, screen.geometry(won))
+        trials = [self._described(tried) | {"won": tried == won} for tried in sorted(self.errors, key=self.error)]
+        report = {"rows": len(positions), "finished": finished, "trials": trials}
+        return Chosen(screen.encoding(won.scale, won.emphasis, won.rounds), won.kernel, sigma, ridge, flattery, report)
+
+    def _described(self, candidate: Candidate) -> dict[str, Any]:
+        error = self.errors[candidate]
+        return {
+            "scale": candidate.scale,
+            "kernel": candidate.kernel,
+            "width": None if candidate.kernel == "linear" or self.options.sigma else candidate.width,
+            "ridge": candidate.ridge,
+            "group_weights": dict(zip(self.features.block_names, candidate.emphasis, strict=True)),
+            "relevance_rounds": candidate.rounds,
+            "error": error if np.isfinite(error) else None,
+        }
+
+
+def _moved(value: Any, by: Any, power: int) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_moved(one, factor, power) for one, factor in zip(value, by, strict=True))
+    return 2 ** (round(2 * np.log2(value * by**power)) / 2)  # on a grid, so that a point revisited is recognised

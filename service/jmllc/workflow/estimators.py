@@ -1,0 +1,262 @@
+"""JMLLC as scikit-learn estimators."""
+
+import hashlib
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
+
+from jmllc.core.alternation import Loss
+from jmllc.core.arrays import Array, as_dense, sigmoid
+from jmllc.core.kernels import KernelName
+from jmllc.core.solver import base_bias, solve
+from jmllc.core.targets import Targets
+from jmllc.data.dataset import Batch, Dataset
+from jmllc.errors import InputError
+from jmllc.model.blocks.encoder import Encoder
+from jmllc.model.blocks.numbers import Scale
+from jmllc.model.inputs import cells
+from jmllc.model.inputs.records import from_matrix
+from jmllc.model.inputs.schema import MOST_LABELS, Feature, Schema
+from jmllc.model.model import Model
+from jmllc.model.scorer import Scorer
+from jmllc.store.versions import Store
+from jmllc.training.fitting import Fitter
+from jmllc.training.held_out.split import content_keys
+from jmllc.training.options import Goal, Solver, TrainOptions
+from jmllc.training.pipeline import NOT_CONVERGED, train
+from jmllc.training.solving.decomposition import decompose
+
+
+class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Takes an (n, L) matrix of 0/1 or ±1 labels, or a vector of any two classes, and predicts in the same coding."""
+
+    _encoder: Encoder
+    _scorer: Scorer
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _dataset(self, X: Any, y: Any, groups: Any = None) -> Dataset:
+        names = [str(name) for name in getattr(y, "columns", [])]
+        X, y = validate_data(
+            self, X, y, accept_sparse="csr", dtype=np.float64, multi_output=True, ensure_min_samples=2, copy=True
+        )
+        check_consistent_length(X, groups)
+        Y = self._labels(as_dense(y))
+        features = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
+        self._schema = Schema([Feature(name, "number") for name in features], sparse=not isinstance(X, np.ndarray))
+        named_groups = (
+            None
+            if groups is None
+            else np.array([cells.string(group) for group in column_or_1d(groups).tolist()], object)
+        )
+        batch = Batch(from_matrix(self._schema, X), Targets.of(Y), np.arange(len(Y)), groups=named_groups)
+        return Dataset(self._schema, names or [f"label{at}" for at in range(Y.shape[1])], batch, len(Y))
+
+    def _labels(self, y: Array) -> Array:
+        self._coding, self._flat = np.unique(y), y.ndim == 1
+        if self._flat:
+            check_classification_targets(y)
+            if len(self._coding) > 2:
+                raise InputError("Only binary classification is supported. Give one column for each label.")
+        if not self._flat or len(self._coding) == 1:
+            absent = -1 if y.dtype.kind in "if" and (y == -1).any() else 0
+            if not np.isin(self._coding, (absent, 1)).all():
+                raise InputError(
+                    "labels must all be 0/1, or all ±1; a vector may have any two classes, but not one class."
+                )
+            self._coding = np.array([absent, 1]).astype(y.dtype)
+        Y = (y == self._coding[1]).reshape(len(y), -1)
+        if Y.shape[1] > MOST_LABELS:
+            raise InputError(f"there are {Y.shape[1]:,} labels, and the limit is {MOST_LABELS:,}.")
+        # As in scikit-learn's other multi-label classifiers, which its scorers rely on.
+        self.classes_ = self._coding if Y.shape[1] == 1 else np.arange(Y.shape[1])
+        return np.asarray(Y)
+
+    def _adopt(self, encoder: Encoder, scorer: Scorer, alpha: Array, S: Array, converged: bool) -> None:
+        self._encoder, self._scorer = encoder, scorer
+        for name in ("alpha_", "weights_"):
+            self.__dict__.pop(name, None)
+        setattr(self, "weights_" if scorer.support is None else "alpha_", alpha)
+        self.S_, self.b_ = S, base_bias(S, scorer.intercept)
+        self.sigma_ = None if scorer.support is None else scorer.kernel.sigma
+        if not converged:
+            warnings.warn(NOT_CONVERGED, ConvergenceWarning, stacklevel=3)
+
+    def decision_function(self, X: Any) -> Array:
+        """f(x), whose sign is the prediction."""
+        check_is_fitted(self, "S_")
+        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        scores = self._scorer.score(self._encoder.encode(from_matrix(self._schema, X))).values
+        return scores[:, 0] if self._flat else scores
+
+    def predict(self, X: Any) -> Array:
+        present = self.decision_function(X) > 0
+        return np.asarray(self._coding[present.astype(int)])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose labels are all right."""
+        predicted = self.predict(X)
+        expected = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+        right = (predicted == expected.reshape(predicted.shape)).reshape(len(predicted), -1).all(axis=1)
+        return float(np.average(right, weights=sample_weight))
+
+    def _model(self) -> Model:
+        raise NotImplementedError
+
+
+def _fingerprinted(dataset: Dataset) -> Dataset:
+    digest = hashlib.sha256(content_keys(dataset.sample.rows).tobytes() + dataset.sample.Y.tobytes())
+    return replace(dataset, description={"name": "arrays", "digest": digest.hexdigest()})
+
+
+class JMLLC(_Classifier):
+    """JMLLC with fixed settings. None means the paper's value.
+
+    Fitted attributes: `alpha_` (or `weights_` for a linear model), `S_`, `b_`, `sigma_`, `solver_`, and
+    `objective_`, the objective after each α-step. The estimator keeps its training rows, from which `save`
+    calibrates it.
+    """
+
+    def __init__(
+        self,
+        loss: Loss = "squared",
+        kernel: KernelName = "rbf",
+        sigma: float | None = None,
+        lambda1: float | None = None,
+        lambda2: float | None = None,
+        lambda3: float | None = None,
+        solver: Solver = "auto",
+        *,
+        landmarks: int | None = None,
+        random_state: int = 0,
+    ) -> None:
+        self.loss, self.kernel, self.sigma, self.solver = loss, kernel, sigma, solver
+        self.lambda1, self.lambda2, self.lambda3 = lambda1, lambda2, lambda3
+        self.landmarks, self.random_state = landmarks, random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        options = _options(self, preset="paper")
+        dataset = self._dataset(X, y)
+        fitter = Fitter(dataset, options)
+        chosen, Y, logistic = fitter.paper_settings(), dataset.sample.signs, options.loss == "logistic"
+        encoder = fitter.features.encoder(chosen.encoding)
+        plan = fitter.plan(encoder, chosen.kernel, needs_folds=logistic)
+        whole = decompose(fitter.features.encoded(encoder), Y, fitter.problem(plan, chosen), with_rows=logistic)
+        solution = solve(whole.basis, Y, options.loss, options.penalties())
+        converged = solution.converged and (whole.basis.exact or plan.basis == "landmarks")
+        self._adopt(encoder, whole.scorer(solution.coef, solution.intercept), solution.alpha, solution.S, converged)
+        self.objective_, self.solver_ = np.array(solution.objectives), plan.solver
+        # Held-out scores would double the time of some fits, so they wait for `save`, which repeats this one.
+        landmarks = plan.size if plan.basis == "landmarks" else None
+        self._job = dataset, replace(options, solver=plan.solver, landmarks=landmarks)
+        return self
+
+    def _model(self) -> Model:
+        dataset, options = self._job
+        return train(_fingerprinted(dataset), options).model
+
+
+class JMLLCCV(_Classifier):
+    """JMLLC that tunes itself as `jmllc train` does. A given value is fixed, and None is tuned.
+
+    Fitted attributes: `alpha_` (or `weights_`), `S_`, `b_`, `sigma_`, `best_params_`, and `card_`, which has the
+    held-out estimates and what was tried.
+    """
+
+    def __init__(
+        self,
+        *,
+        loss: Loss = "squared",
+        kernel: KernelName | None = None,
+        scale: Scale | None = None,
+        sigma: float | None = None,
+        lambda1: float | None = None,
+        lambda2: float | None = None,
+        lambda3: float | None = None,
+        solver: Solver = "auto",
+        landmarks: int | None = None,
+        optimize: Goal = "micro-f1",
+        time_budget: float | None = None,
+        random_state: int = 0,
+    ) -> None:
+        self.loss, self.kernel, self.scale, self.sigma = loss, kernel, scale, sigma
+        self.lambda1, self.lambda2, self.lambda3 = lambda1, lambda2, lambda3
+        self.solver, self.landmarks, self.optimize = solver, landmarks, optimize
+        self.time_budget, self.random_state = time_budget, random_state
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Rows that share one of `groups` never vouch for each other."""
+        options = _options(self, preset="auto")
+        model = self._trained = train(_fingerprinted(self._dataset(X, y, groups)), options).model
+        self._adopt(model.encoder, model.scorer, model.alpha, model.S, model.card["converged"])
+        self.card_ = model.card
+        tuned = ("scale", "kernel", "sigma", "lambda1", "lambda2", "lambda3")
+        self.best_params_ = {name: model.card["settings"][name] for name in tuned}
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """Calibrated probabilities: (n, L), or (n, 2) if the target was a vector."""
+        scores = self.decision_function(X)
+        chances = sigmoid(self._trained.calibration.logits(scores))
+        return np.column_stack([1 - chances, chances]) if self._flat else chances
+
+    def _model(self) -> Model:
+        return self._trained
+
+
+def _options(estimator: _Classifier, **fixed: Any) -> TrainOptions:
+    parameters = estimator.get_params()
+    return TrainOptions(seed=parameters.pop("random_state") or 0, **parameters, **fixed)
+
+
+def save(
+    estimator: JMLLC | JMLLCCV,
+    store: str | os.PathLike[str] = "model_store",
+    label_names: Sequence[str] | None = None,
+    *,
+    feature_names: Sequence[str] | None = None,
+    promote: bool = True,
+) -> str:
+    """Store a fitted estimator as a new version, ready to serve, and return the version's name."""
+    if not isinstance(estimator, _Classifier):
+        raise InputError(
+            f"save takes a JMLLC or a JMLLCCV, not a {type(estimator).__name__}. Pass a search's best_estimator_. "
+            "A pipeline's other steps cannot be stored, but JMLLCCV scales features itself."
+        )
+    check_is_fitted(estimator, "S_")
+    model = estimator._model()
+    labels = _names(label_names, model.label_names, "label_names")
+    names = _names(feature_names, model.schema.names, "feature_names")
+    features = [replace(feature, name=name) for feature, name in zip(model.schema.features, names, strict=True)]
+    figures = model.card["estimate"]
+    per_label = [row | {"label": name} for row, name in zip(figures["per_label"], labels, strict=True)]
+    model = replace(
+        model,
+        label_names=labels,
+        schema=replace(model.schema, features=features, passed_over=[name for name in labels if name not in names]),
+        card=model.card | {"estimate": figures | {"per_label": per_label}},
+    )
+    target = Store(Path(store))
+    with target.writing():
+        version = target.add(model)
+        return target.promote(version) if promote else version
+
+
+def _names(given: Sequence[str] | None, default: list[str], argument: str) -> list[str]:
+    names = default if given is None else [str(name) for name in given]
+    if len(set(names)) != len(names) or len(names) != len(default):
+        raise InputError(f"{argument} must be {len(default):,} distinct names.")
+    return names
