@@ -11,11 +11,10 @@ import numpy as np
 
 from jmllc.core.arrays import as_dense, sigmoid
 from jmllc.core.measures import Tally
-from jmllc.data.dataset import Dataset
+from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.later_data import LabelledInput
 from jmllc.data.options import ReadOptions
 from jmllc.data.training_data import read_dataset
-from jmllc.model.inputs.schema import Rows
 from jmllc.model.model import Model
 
 CACHE = Path(__file__).parent / ".cache"
@@ -40,9 +39,9 @@ class Split:
     """A set's training and test rows."""
 
     def __init__(self, name: str, labels: str | None = None) -> None:
-        self.train: Dataset = read_dataset(data_file(name, "train"), ReadOptions(labels=labels)).loaded()
-        rows, labels_of = zip(*LabelledInput(self.train, data_file(name, "test"), ReadOptions()).batches(), strict=True)
-        self.test, self.truth, self.Y = Rows.joined(rows), np.vstack(labels_of), self.train.sample.Y
+        self.train: Dataset = read_dataset([data_file(name, "train")], ReadOptions(labels=labels)).loaded()
+        test = Batch.joined(list(LabelledInput(self.train, data_file(name, "test"), ReadOptions()).batches()))
+        self.test, self.truth, self.Y = test.rows, test.Y, self.train.sample.Y
 
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -126,11 +126,11 @@ def reading() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         pyarrow.csv.write_csv(pa.concat_tables(generated(1_000_000, 47, 3)), path)
-        dataset = read_dataset(path, options := ReadOptions(labels="y*"))
+        dataset = read_dataset([path], options := ReadOptions(labels="y*"))
         readers = {
             "`pandas.read_csv`": lambda: pd.read_csv(path),
             "jmllc: one pass, to checked rows in memory": dataset.loaded,
-            "jmllc: training's survey and digest, then that pass": lambda: read_dataset(path, options).loaded(),
+            "jmllc: training's survey and digest, then that pass": lambda: read_dataset([path], options).loaded(),
         }
         seconds = np.min([[timed(reader)[1] for reader in readers.values()] for _ in range(4)], axis=0)
     heading("1,000,000 × 50 numbers of CSV", "seconds", "ratio")

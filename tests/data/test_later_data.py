@@ -19,7 +19,7 @@ def later_rows(dataset, path):
 
 def later_labels(dataset, path, **options):
     source = LabelledInput(dataset, path, ReadOptions(**options))
-    return np.vstack([Y for _, Y in source.batches()]).astype(int).tolist(), source.unknown_labels
+    return np.vstack([batch.Y for batch in source.batches()]).astype(int).tolist(), source.unknown_labels
 
 
 @pytest.fixture

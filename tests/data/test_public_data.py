@@ -28,7 +28,7 @@ YAHOO = "arts business computers education entertainment health recreation refer
 def shapes(pattern):
     dataset = read(public_data(pattern.format("train")))
     test = LabelledInput(dataset, public_data(pattern.format("test")), ReadOptions())
-    rows = sum(len(Y) for _, Y in test.batches())
+    rows = sum(len(batch) for batch in test.batches())
     assert not test.unknown_labels
     assert is_sparse(dataset.sample.rows.numbers) == dataset.schema.sparse
     return dataset.size, rows, len(dataset.schema.features), len(dataset.label_names)

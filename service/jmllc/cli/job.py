@@ -13,7 +13,7 @@ from jmllc.cli.models import change_current
 from jmllc.cli.reports import show_card, show_columns
 from jmllc.data import sample
 from jmllc.data.options import ReadOptions
-from jmllc.data.source import Map, digest_of, files_at
+from jmllc.data.source import Map, digest_of
 from jmllc.data.training_data import read_dataset
 from jmllc.errors import InputError, StoreError
 from jmllc.model.csv_output import csv_text
@@ -58,7 +58,7 @@ class Job:
             pass
         with ExitStack() as stack:
             remote = stack.enter_context(cluster(self.dask))
-            fingerprint = self._fingerprint(digest_of(files_at(self.data), remote or map))
+            fingerprint = self._fingerprint(digest_of([self.data], remote or map))
             if self.skip_unchanged and (twin := self._stored_twin(fingerprint)):
                 if self.versions.current() is None and not self.no_promote:  # a job was killed before promoting it
                     self.versions.promote(twin)
@@ -84,7 +84,7 @@ class Job:
     def _fingerprint(self, digest: str) -> str:
         labels = self.reading.labels or ""
         files = [self.test, Path(labels) if labels.lower().endswith(".xml") and Path(labels).is_file() else None]
-        described = [digest, asdict(self.reading), asdict(self.fitting), *(f and digest_of(files_at(f)) for f in files)]
+        described = [digest, asdict(self.reading), asdict(self.fitting), *(f and digest_of([f]) for f in files)]
         return hashlib.sha256(json.dumps(_without_unset(described), sort_keys=True).encode()).hexdigest()
 
     def _stored_twin(self, fingerprint: str) -> str | None:
@@ -109,7 +109,7 @@ class Job:
     def _train(self, data: Path, remote: Map | None) -> Trained:
         with progress() as report:
             report(f"Reading {data.name}")
-            dataset = read_dataset(data, self.reading, self.fitting.seed, self._current(), remote or map)
+            dataset = read_dataset([data], self.reading, self.fitting.seed, self._current(), remote or map)
         for note in dataset.notes:
             notice(note)
         if not self.json:

@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import IO, Any, TextIO, cast
 
 from jmllc.errors import InputError, quoted
+from jmllc.model.inputs.reading import Format
 
 
 @dataclass(frozen=True)
 class File:
     name: str  # as the user gave it
     source: Path | bytes
+    format: Format | None = None  # where it is certain, whatever the name and the options say
 
     @classmethod
     def at(cls, path: Path) -> "File":

@@ -3,24 +3,24 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Protocol, Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array
+from jmllc.core.targets import Targets
 from jmllc.data.columns.conversion import Notation, RowReader
 from jmllc.data.columns.selection import label_columns
+from jmllc.data.dataset import Batch
 from jmllc.data.files import File
 from jmllc.data.labels.label_set import label_layout, row_notes
 from jmllc.data.labels.reader import LabelCensus, flag, holds_flags, read_labels
 from jmllc.data.options import ReadOptions
-from jmllc.data.source import ENDINGS, ending, open_table, open_tables
+from jmllc.data.source import ENDINGS, Source, ending, open_table, open_tables
 from jmllc.data.survey import first_chunk, sections_of
 from jmllc.data.table import Chunk, Purpose, Table
 from jmllc.errors import InputError, listed, suggestion
 from jmllc.model.inputs.reading import Dialect, Reading
-from jmllc.model.inputs.schema import Rows, Schema, matched_columns
+from jmllc.model.inputs.schema import Schema, matched_columns
 
 
 class Expecting(Protocol):
@@ -94,8 +94,8 @@ class ModelInput:
         return cls(tables, RowReader(schema, columns, notation), others.get(schema.id_column or ""), unknown)
 
     @classmethod
-    def at(cls, model: Expecting, path: Path, dialect: Dialect) -> Self:
-        return cls.of(model, open_tables(path, lambda file: open_for(model, file, dialect)))
+    def at(cls, model: Expecting, source: Source, dialect: Dialect) -> Self:
+        return cls.of(model, open_tables(source, lambda file: open_for(model, file, dialect)))
 
     @property
     def notes(self) -> list[str]:
@@ -113,8 +113,8 @@ def _is_label(chunk: Chunk, name: str) -> bool:
 class LabelledInput:
     """A file with true labels, to judge a model by."""
 
-    def __init__(self, model: Expecting, path: Path, options: ReadOptions) -> None:
-        self.source, self.label_names = ModelInput.at(model, path, options.dialect), model.label_names
+    def __init__(self, model: Expecting, source: Source, options: ReadOptions) -> None:
+        self.source, self.label_names = ModelInput.at(model, source, options.dialect), model.label_names
         table, before = self.source.tables[0], model.reading.labels
         chunk = first_chunk(self.source.tables)
         columns = label_columns(table, options.labels) if options.labels else []
@@ -137,15 +137,17 @@ class LabelledInput:
         self.whole_names = frozenset(() if options.label_separator else self.label_names)
         self.census = LabelCensus()
 
-    def batches(self) -> Iterator[tuple[Rows, Array]]:
+    def batches(self) -> Iterator[Batch]:
         """Rows and their true labels. `census` is complete once these are exhausted."""
         self.census = LabelCensus()
         for section in sections_of(self.source.tables):
-            for chunk, _ in section.chunks():
+            for chunk, positions in section.chunks():
                 labelled = read_labels(chunk, self.layout, self.census, self.whole_names)
                 if labelled.kept.any():
-                    rows = self.source.reader.read(chunk.take(np.flatnonzero(labelled.kept)))
-                    yield rows, labelled.matrix(self.label_names)
+                    chunk = chunk.take(np.flatnonzero(labelled.kept))
+                    ids = np.array(self.source.ids(chunk), object) if self.source.id_column else None
+                    targets = Targets.of(labelled.matrix(self.label_names))
+                    yield Batch(self.source.reader.read(chunk), targets, positions[labelled.kept], ids)
         self.census.check(self.layout)
         if not self.census.rows:
             raise self.source.tables[0].error("no rows are left to evaluate.")

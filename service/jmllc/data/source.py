@@ -1,18 +1,21 @@
-"""From a path to its tables: one file, or a folder of parts."""
+"""From a source to its tables: one file, a folder of parts, or a data frame."""
 
 import hashlib
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, get_args
 
 from jmllc.data.files import File
+from jmllc.data.frames import NAME, frame_file
 from jmllc.data.table import Purpose, Table
 from jmllc.errors import InputError, listed
 from jmllc.model.inputs.reading import Dialect, Format
 
+Source = Any  # a path, or a pandas, Polars or Arrow frame
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # the builtin, or one that runs on a cluster
 
 READERS: dict[Format, tuple[str, str]] = {
@@ -20,6 +23,7 @@ READERS: dict[Format, tuple[str, str]] = {
     "tsv": ("delimited", "Delimited"),
     "xlsx": ("spreadsheet", "Spreadsheet"),
     "parquet": ("parquet", "Parquet"),
+    "arrow": ("arrow", "Arrow"),
     "jsonl": ("records", "JsonLines"),
     "json": ("records", "JsonArray"),
     "arff": ("arff", "Arff"),
@@ -28,7 +32,7 @@ READERS: dict[Format, tuple[str, str]] = {
 }
 ENDINGS: dict[str, Format] = {name: name for name in READERS}
 ENDINGS |= {"tab": "tsv", "xls": "xlsx", "xlsm": "xlsx", "ods": "xlsx", "pq": "parquet", "ndjson": "jsonl"}
-ENDINGS |= {"svm": "libsvm", "svmlight": "libsvm"}
+ENDINGS |= {"svm": "libsvm", "svmlight": "libsvm", "feather": "arrow", "ipc": "arrow"}
 
 
 def ending(name: str) -> str:
@@ -46,7 +50,18 @@ def _natural_order(path: Path) -> tuple[str, Path]:
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path)), path
 
 
-def files_at(path: Path) -> list[File]:
+def path_of(source: Source) -> Path | None:
+    return Path(source) if isinstance(source, str | os.PathLike) else None
+
+
+def name_of(source: Source) -> str:
+    """What a card calls it."""
+    return path.absolute().name if (path := path_of(source)) else NAME
+
+
+def files_of(source: Source) -> list[File]:
+    if (path := path_of(source)) is None:
+        return [frame_file(source)]
     if path.is_file():
         return [File.at(path)]
     if not path.is_dir():
@@ -59,9 +74,9 @@ def files_at(path: Path) -> list[File]:
     return [File.at(part) for part in parts]
 
 
-def digest_of(files: list[File], map: Map = map) -> str:
-    """The SHA-256 of a file's unpacked bytes; for a folder, of its parts' digests."""
-    digests = list(map(File.digest, files))
+def digest_of(sources: Sequence[Source], map: Map = map) -> str:
+    """The SHA-256 of a file's unpacked bytes or a frame's content; for several, or a folder, of their digests."""
+    digests = list(map(File.digest, [file for source in sources for file in files_of(source)]))
     return (digests[0] if len(digests) == 1 else hashlib.sha256(b"".join(digests)).digest()).hex()
 
 
@@ -79,7 +94,7 @@ def _format(file: File, dialect: Dialect) -> Format:
 
 
 def open_table(file: File, dialect: Dialect, purpose: Purpose) -> Table:
-    format = dialect.format or _format(file, dialect)
+    format = file.format or dialect.format or _format(file, dialect)
     module, reader = READERS[format]
     table: Table = getattr(import_module(f"jmllc.data.formats.{module}"), reader)(
         file, replace(dialect, format=format), purpose
@@ -87,11 +102,11 @@ def open_table(file: File, dialect: Dialect, purpose: Purpose) -> Table:
     return table
 
 
-def open_tables(path: Path, open_one: Callable[[File], Table]) -> list[Table]:
-    first, *rest = tables = [open_one(file) for file in files_at(path)]
+def open_tables(source: Source, open_one: Callable[[File], Table]) -> list[Table]:
+    first, *rest = tables = [open_one(file) for file in files_of(source)]
     for table in rest:
         if different := sorted(set(table.names) ^ set(first.names)):
             raise table.error(f"its columns differ from those of {first.file.name}: {listed(different)}.")
-    if path.is_dir() and "=" in str(Path(first.file.name).relative_to(path).parent):
+    if (path := path_of(source)) and path.is_dir() and "=" in str(Path(first.file.name).relative_to(path).parent):
         first.notes.append("Values in folder names, such as year=2025, are not read as columns.")
     return tables

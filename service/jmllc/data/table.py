@@ -71,9 +71,15 @@ def _joined_column(parts: list[pa.Array]) -> pa.Array:
     return column_of([value for part in parts for value in part.to_pylist()])
 
 
+def _for_json(value: Any) -> Any:
+    if isinstance(value, set):
+        return sorted(value, key=str)
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
 def _spelt(value: Any) -> str | None:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, list | tuple | set | dict | np.ndarray):
+        return json.dumps(value, ensure_ascii=False, default=_for_json)
     text = value.isoformat() if isinstance(value, date) else cells.string(value)
     # A fourth decimal keeps a real number from looking like thousands, should its neighbours have decimal commas.
     return text + "0" if isinstance(value, float) and re.search(r"\.\d{3}$", text) else text

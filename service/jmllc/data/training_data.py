@@ -1,10 +1,9 @@
 """Read a user's file for training: find its labels, type its columns, and say what was done."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
-from pathlib import Path
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from jmllc.data.labels.label_set import kept_labels, label_layout, row_notes, to
 from jmllc.data.labels.reader import LabelCensus, read_labels
 from jmllc.data.lookalikes import lookalike_warning
 from jmllc.data.options import ReadOptions
-from jmllc.data.source import Map, digest_of, open_table, open_tables
+from jmllc.data.source import Map, Source, digest_of, name_of, open_table, open_tables
 from jmllc.data.survey import Section, Survey, first_chunk, sample_size, sections_of, survey_section
 from jmllc.data.table import Chunk, Purpose, Table
 from jmllc.errors import InputError, quoted
@@ -56,10 +55,11 @@ class BatchReader:
 
 
 def read_dataset(
-    path: Path, options: ReadOptions, seed: int = 0, previous: Model | None = None, map: Map = map
+    sources: Sequence[Source], options: ReadOptions, seed: int = 0, previous: Model | None = None, map: Map = map
 ) -> Dataset:
     """`previous` is the model being replaced. If it had the same columns, they keep their types."""
-    tables = open_tables(path, lambda file: open_table(file, options.dialect, Purpose()))
+    open_one = partial(open_table, dialect=options.dialect, purpose=Purpose())
+    tables = [table for source in sources for table in open_tables(source, open_one)]
     table, chunk = tables[0], first_chunk(tables)
     if previous and not _same_columns(previous.schema, table):
         previous = None
@@ -115,8 +115,8 @@ def read_dataset(
         if feature.type == "category":
             warnings += lookalike_warning(f"categories of {quoted(feature.name)}", sorted(set(values)))
     description = {
-        "name": path.absolute().name,
-        "digest": digest_of([part.file for part in tables], map),
+        "name": ", ".join(name_of(source) for source in sources),
+        "digest": digest_of(sources, map),
         "unlabelled_rows": census.unlabelled,
         "group_column": group,
         "time_column": time,

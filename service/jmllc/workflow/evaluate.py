@@ -29,7 +29,8 @@ def evaluate(
     source, names = LabelledInput(model, path, options), judged or model.label_names
     tally, columns = Tally(len(names)), [model.label_names.index(name) for name in names]
     unfamiliar = 0
-    for rows, Y in source.batches():
+    for batch in source.batches():
+        rows, Y = batch.rows, batch.Y
         for part in slices(len(rows), ROWS_AT_A_TIME):
             scored = model.score(rows[part])
             scores, unfamiliar = scored.values, unfamiliar + scored.unfamiliar_rows
@@ -48,7 +49,7 @@ def evaluate(
         "model_version": model.version,
         "settings": model.card["settings"],
         "data": path.absolute().name,
-        "data_digest": digest_of([table.file for table in source.source.tables]),
+        "data_digest": digest_of([path]),
         "package_version": __version__,
         "notes": source.notes,
         "warnings": warnings,
@@ -57,7 +58,7 @@ def evaluate(
 
 def rows_shared(dataset: Dataset, path: Path, options: ReadOptions) -> int:
     """How many rows of the file have the features of some training row."""
-    keys = np.concatenate([content_keys(rows) for rows, _ in LabelledInput(dataset, path, options).batches()])
+    keys = np.concatenate([content_keys(batch.rows) for batch in LabelledInput(dataset, path, options).batches()])
     shared = np.zeros(len(keys), bool)
     for batch in dataset.batches():
         shared |= np.isin(keys, content_keys(batch.rows))

@@ -26,8 +26,8 @@ def test_layouts(tmp_path, arrays, sparse):
 def test_one_file_holds_both_splits(tmp_path):
     path = tmp_path / "data.mat"
     savemat(path, {"train_data": X, "train_target": Y.T, "test_data": X[:1] + 1, "test_target": Y[1:2].T})
-    [(rows, labels)] = LabelledInput(read(path), path, ReadOptions()).batches()
-    assert (rows.numbers.tolist(), labels.tolist()) == ([[2.5, 1]], [[0, 1]])
+    [batch] = LabelledInput(read(path), path, ReadOptions()).batches()
+    assert (batch.rows.numbers.tolist(), batch.Y.tolist()) == ([[2.5, 1]], [[0, 1]])
 
 
 @pytest.mark.parametrize(

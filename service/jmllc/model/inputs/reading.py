@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Format = Literal["csv", "tsv", "xlsx", "parquet", "jsonl", "json", "arff", "libsvm", "mat"]
+Format = Literal["csv", "tsv", "xlsx", "parquet", "arrow", "jsonl", "json", "arff", "libsvm", "mat"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
 
