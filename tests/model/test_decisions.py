@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
-from jmllc.model.decisions import Choice, chosen_labels, signs
+from jmllc.model.decisions import Calibration, Choice, Decisions
+from jmllc.model.scorer import Scores
 
 
 @pytest.mark.parametrize(
@@ -20,8 +21,10 @@ from jmllc.model.decisions import Choice, chosen_labels, signs
 )
 def test_options_apply_in_order(choice, expected):
     scores, chances = np.array([[0.1, -0.1, 0.7, 0.0]]), np.array([[0.3, 0.4, 0.9, 0.2]])
-    assert chosen_labels(np.array(list("abcd"), object), scores, logit(chances), choice) == [list(expected)]
+    decisions = Decisions(Scores(scores, None), Calibration(np.ones(4), logit(chances[0]) - scores[0]), choice)
+    assert decisions.named(decisions.listed, np.array(list("abcd"), object)) == [list(expected)]
 
 
 def test_a_score_of_zero_is_negative():
-    assert signs(np.array([-1.0, 0.0, 1e-300])).tolist() == [-1, -1, 1]
+    scores = Scores(np.array([[-1.0, 0.0, 1e-300]]), None)
+    assert Decisions(scores, Calibration(np.ones(3), np.zeros(3))).vector.tolist() == [[-1, -1, 1]]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jmllc.core.arrays import Array, as_dense, as_sparse, is_sparse, sigmoid, slices
+from jmllc.core.arrays import Array, as_dense, as_sparse, is_sparse, slices
 from jmllc.model.blocks.numbers import NumberBlock
 from jmllc.model.blocks.text import WORD, folded
 from jmllc.model.inputs.schema import Rows
@@ -81,17 +81,17 @@ def explain(model: Model, row: Rows, labels: list[str] | None, top: int) -> dict
     for named, variants in (*_with_typical_numbers(model, row), *_with_other_strings(model, row)):
         causes += named
         effects.append(scores.values - model.score(variants).values)
-    table, chances = np.vstack(effects), sigmoid(model.calibration.logits(scores.values))[0]
+    table, decisions = np.vstack(effects), model.decide(scores)
     explained = []
-    for name in model.labels(scores.values)[0] if labels is None else labels:
+    for name in model.labels(decisions)[0] if labels is None else labels:
         label = model.label_names.index(name)
         strongest = [at for at in np.argsort(-np.abs(table[:, label]))[:top] if abs(table[at, label]) > 1e-5]
         explained.append(
             {
                 "label": name,
-                "predicted": bool(scores.values[0, label] > 0),
+                "predicted": bool(decisions.positive[0, label]),
                 "score": float(scores.values[0, label]),
-                "probability": float(chances[label]),
+                "probability": float(decisions.probabilities[0, label]),
                 "effects": [{**causes[at], "effect": float(table[at, label])} for at in strongest],
             }
         )

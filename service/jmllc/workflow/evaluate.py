@@ -14,7 +14,8 @@ from jmllc.data.options import ReadOptions
 from jmllc.data.source import digest_of
 from jmllc.errors import listed
 from jmllc.model.compatibility import breaking_changes
-from jmllc.model.model import ROWS_AT_A_TIME, Model
+from jmllc.model.model import Model
+from jmllc.model.predictor import ROWS_AT_A_TIME
 from jmllc.model.scorer import unfamiliarity_warnings
 from jmllc.training.held_out.split import content_keys
 from jmllc.training.options import Goal, Progress, silent

@@ -11,8 +11,6 @@ from jmllc.api.decoding.bodies import parse_json, read_body
 from jmllc.api.decoding.tensors import DATATYPES, input_rows, invalid, parameters_of
 from jmllc.api.responses import JSON, RefusalError, dumps, json_response
 from jmllc.api.runtime.service import Service, context
-from jmllc.core.arrays import sigmoid
-from jmllc.model.decisions import signs
 from jmllc.model.model import Model
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
@@ -93,8 +91,8 @@ def _inferred(service: Service, model: Model, body: bytes, header_length: str | 
     wanted = _wanted_outputs(document)
     scores = model.score(input_rows(model, document.get("inputs"), body[split:], service.settings.max_rows))
     service.metrics.scored(model, scores)
-    values = scores.values
-    arrays = {"vector": signs(values), "scores": values, "probabilities": sigmoid(model.calibration.logits(values))}
+    values, decisions = scores.values, model.decide(scores)
+    arrays = {"vector": decisions.vector, "scores": values, "probabilities": decisions.probabilities}
     outputs, binary = [], []
     for name, as_binary in wanted.items():
         flat = np.ascontiguousarray(arrays[name], DATATYPES[OUTPUTS[name]]).ravel()

@@ -16,10 +16,11 @@ from jmllc.api.runtime.service import Service, context
 from jmllc.core.arrays import slices
 from jmllc.errors import quoted, suggestion
 from jmllc.model.csv_output import prediction_header, prediction_lines
-from jmllc.model.decisions import Choice
+from jmllc.model.decisions import AS_TRAINED, Choice
 from jmllc.model.explanation import MEANING, explain
 from jmllc.model.inputs.schema import Rows
-from jmllc.model.model import AS_TRAINED, Model, with_ids
+from jmllc.model.model import Model
+from jmllc.model.predictor import with_ids
 
 router = APIRouter(tags=["predictions"])
 

@@ -49,7 +49,7 @@ class Metrics:
         self._rows.inc(len(scores.values))
         if unfamiliar := scores.unfamiliar_rows:
             self._unfamiliar.inc(unfamiliar)
-        for name, count in zip(model.label_names, (scores.values > 0).sum(axis=0).tolist(), strict=True):
+        for name, count in zip(model.label_names, model.decide(scores).positive.sum(axis=0).tolist(), strict=True):
             if count:
                 self._predicted(name).inc(count)
 

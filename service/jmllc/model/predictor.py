@@ -1,0 +1,80 @@
+"""All that is needed to encode, score and decide. The library, the commands and every route go through it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jmllc.core.arrays import Array, slices
+from jmllc.model.blocks.encoder import Encoder
+from jmllc.model.decisions import AS_TRAINED, Calibration, Choice, Decisions
+from jmllc.model.inputs.reading import Reading
+from jmllc.model.inputs.records import from_anything
+from jmllc.model.inputs.schema import Rows, Schema
+from jmllc.model.scorer import Scorer, Scores
+from jmllc.model.single_precision import SinglePrecision
+
+ROWS_AT_A_TIME = 2048
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictor:
+    """A model without its card, which can therefore be tested before the card is written."""
+
+    label_names: list[str]
+    schema: Schema
+    reading: Reading
+    encoder: Encoder
+    scorer: Scorer
+    single_precision: SinglePrecision | None  # where training found that it agrees with the scorer
+    calibration: Calibration
+    alpha: Array  # W for a linear model
+    S: Array
+    b: Array
+    cooccurrence: Array
+    residual: Array
+    support_ids: list[Any]  # each support row's id, or its row number in the training data
+
+    def rows(self, X: Any) -> Rows:
+        return from_anything(self.schema, X, self.reading.dialect.date_order)
+
+    def score(self, rows: Rows) -> Scores:
+        if len(rows) <= ROWS_AT_A_TIME:
+            X = self.encoder.encode(rows)
+            return self.single_precision.score(X, self.scorer) if self.single_precision else self.scorer.score(X)
+        parts = [self.score(rows[part]) for part in slices(len(rows), ROWS_AT_A_TIME)]
+        flags = [part.unfamiliar for part in parts if part.unfamiliar is not None]
+        return Scores(np.vstack([part.values for part in parts]), np.concatenate(flags) if flags else None)
+
+    def decide(self, scores: Scores, choice: Choice = AS_TRAINED) -> Decisions:
+        return Decisions(scores, self.calibration, choice)
+
+    @cached_property
+    def _names(self) -> Array:
+        return np.array(self.label_names, dtype=object)
+
+    def labels(self, decisions: Decisions) -> list[list[str]]:
+        return decisions.named(decisions.listed, self._names)
+
+    def predictions(self, scores: Scores, choice: Choice, ids: list[Any] | None = None) -> list[dict[str, Any]]:
+        """One record for each row, as the service and `jmllc predict` give them."""
+        decisions = self.decide(scores, choice)
+        records = [
+            {"labels": labels, "vector": vector, "scores": row, "probabilities": chances, "unfamiliar": unfamiliar}
+            for labels, vector, row, chances, unfamiliar in zip(
+                self.labels(decisions),
+                decisions.vector.tolist(),
+                scores.values.tolist(),
+                decisions.probabilities.tolist(),
+                [None] * len(scores.values) if scores.unfamiliar is None else scores.unfamiliar.tolist(),
+                strict=True,
+            )
+        ]
+        return with_ids(records, ids)
+
+
+def with_ids(records: list[dict[str, Any]], ids: list[Any] | None) -> list[dict[str, Any]]:
+    if ids is None:
+        return records
+    return [record if given is None else {"id": given, **record} for given, record in zip(ids, records, strict=True)]
