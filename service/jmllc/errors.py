@@ -1,7 +1,11 @@
 """The errors that users can cure themselves, and the wording that their messages share."""
 
+from bisect import bisect
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
+
+NEIGHBOURS = 25  # on each side of a misspelt name, in each order
 
 
 class InputError(ValueError):
@@ -16,7 +20,7 @@ class RowError(InputError):
     """A row cannot be scored. `kind` is stable, and the message never repeats a value."""
 
     def __init__(self, kind: str, problem: str, row: int, feature: str | None = None) -> None:
-        self.kind, self.row, self.feature = kind, row, feature
+        self.kind, self.problem, self.row, self.feature = kind, problem, row, feature
         super().__init__(f"row {row}{'' if feature is None else f', feature {quoted(feature)}'}: {problem}")
 
 
@@ -43,7 +47,22 @@ def listed(names: Sequence[str], most: int = 8) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+@lru_cache(maxsize=8)
+def _alphabetical(known: tuple[str, ...]) -> tuple[dict[str, str], list[str], list[str]]:
+    """The names by their folded forms, and those forms in order, read forwards and backwards."""
+    by_folded = {name.casefold(): name for name in known}
+    return by_folded, sorted(by_folded), sorted(folded[::-1] for folded in by_folded)
+
+
+def _neighbours(ordered: list[str], name: str) -> list[str]:
+    start = max(0, min(bisect(ordered, name) - NEIGHBOURS, len(ordered) - 2 * NEIGHBOURS))
+    return ordered[start : start + 2 * NEIGHBOURS]
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
-    by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = get_close_matches(name[:100].casefold(), by_folded, n=1)
+    """A slip leaves the start or the end of a name as it was, so only names that sort near it are compared."""
+    by_folded, forwards, backwards = _alphabetical(tuple(known))
+    name = name[:100].casefold()
+    near = {*_neighbours(forwards, name), *(other[::-1] for other in _neighbours(backwards, name[::-1]))}
+    nearest = get_close_matches(name, near, n=1)
     return f" Did you mean {quoted(by_folded[nearest[0]])}?" if nearest else ""

@@ -1,10 +1,12 @@
 import asyncio
 import json
+import mimetypes
 import subprocess
 import sys
 
 import httpx
 import pytest
+from fastapi.testclient import TestClient
 
 from jmllc import JMLLC, save
 from jmllc.api.app import create_app
@@ -53,6 +55,7 @@ def test_logs_are_json_with_a_request_id_and_no_key_or_value(guarded):
 
 
 def test_the_prefix_reaches_the_docs_and_cors_is_off_unless_set(guarded, pump_server):
+    assert guarded.client.get("/openapi.json").json()["servers"] == [{"url": "/tags"}]
     assert "/tags/openapi.json" in guarded.client.get("/docs").text
     preflight = {"origin": "https://app.example", "access-control-request-method": "POST"}
     allowed = [
@@ -118,3 +121,12 @@ def test_schemathesis_finds_no_server_error_or_misfit_response(pump_server, tmp_
     options = "--max-examples", "25", "--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"
     result = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-4000:]
+
+
+def test_scripts_have_their_media_type_whatever_the_system_says(pump_store, monkeypatch):
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
+    assert mimetypes.guess_type("main.js")[0] == "text/plain"
+    with TestClient(create_app(Settings(pump_store))) as client:
+        for path in ("/static/main.js", "/static-docs/swagger-ui-bundle.js"):
+            assert client.get(path).headers["content-type"].startswith("text/javascript")

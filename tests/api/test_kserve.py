@@ -63,7 +63,7 @@ def test_json_tensors_and_a_chosen_output(numeric):
     assert found["vector"] is None
 
 
-@pytest.mark.parametrize(("tensor", "cause"), [(X[:, :3].copy(), "3 values"), (X * np.nan, "finite")])
+@pytest.mark.parametrize(("tensor", "cause"), [(X[:, :3].copy(), "3 values"), (X * np.inf, "finite")])
 def test_errors_reach_the_client(numeric, tensor, cause):
     status, message = through_triton(numeric[0], {"input": tensor})["error"]
     assert status == "400"
@@ -77,3 +77,62 @@ def test_a_mixed_model_takes_a_tensor_for_each_feature(pump_server, pump_store):
     np.testing.assert_allclose(
         through_triton(pump_server, tensors)["scores"], model.decision_function([row] * 2), atol=1e-4
     )
+
+
+def test_nan_in_a_binary_tensor_is_a_missing_value(numeric, pump_server, pump_store):
+    gappy = np.where(np.eye(5, dtype=bool), np.nan, X[:5])
+    with_nulls = [[None if np.isnan(cell) else cell for cell in row] for row in gappy.tolist()]
+    found = through_triton(numeric[0], {"input": gappy})["scores"]
+    np.testing.assert_allclose(found, numeric[1].decision_function(with_nulls), atol=1e-4)
+    row = load(pump_store).schema.example() | {"flow": None}
+    tensors = {name: np.array([value], object if name == "pump" else float) for name, value in row.items()}
+    found = through_triton(pump_server, tensors)["scores"]
+    np.testing.assert_allclose(found, load(pump_store).decision_function(row), atol=1e-4)
+
+
+@pytest.mark.parametrize("path", ["/v2/models/{name}/infer", "/v2/models/{name}/versions/{version}/infer"])
+def test_the_examples_in_the_docs_work(numeric, pump_server, path):
+    for server in (numeric[0], pump_server):
+        operation = server.client.get("/openapi.json").json()["paths"][path]["post"]
+        address = path.format(**{one["name"]: one["example"] for one in operation["parameters"]})
+        answer = server.client.post(address, json=operation["requestBody"]["content"]["application/json"]["example"])
+        [expected] = server.client.post("/predict", json=server.client.get("/model").json()["example"]).json()[
+            "predictions"
+        ]
+        assert answer.json()["outputs"][1]["data"] == pytest.approx(expected["scores"], abs=1e-4)
+
+
+def test_the_docs_list_each_route_once(pump_server):
+    paths = pump_server.client.get("/openapi.json").json()["paths"]
+    assert {len(operation["tags"]) for path in paths.values() for operation in path.values()} == {1}
+
+
+def test_the_id_column_is_passed_over_and_any_request_id_is_echoed(pump_server, pump_store):
+    def infer(row, **fields):
+        inputs = [{"name": n, "datatype": "BYTES", "shape": [len(v)], "data": v} for n, v in row.items()]
+        return pump_server.client.post("/v2/models/jmllc/infer", json={"inputs": inputs, **fields}).json()
+
+    row = {name: [value] for name, value in load(pump_store).schema.example().items()}
+    assert infer(row | {"reading": ["R1"]}, id="") == infer(row) | {"id": ""}
+    assert "same number of rows" in infer(row | {"reading": ["R1", "R2"]})["error"]
+    assert "takes the inputs" in infer(row | {"raeding": ["R1"]})["error"]
+    assert "id is a string" in infer(row, id=0)["error"]
+
+
+@pytest.mark.parametrize(
+    ("data", "shape", "status"),
+    [
+        (X[:2].tolist(), [2, 5], 200),
+        (X[:2].ravel().tolist(), [2, 5], 200),
+        (X[:2].T.tolist(), [2, 5], 400),
+        (X[:2].reshape(1, 10).tolist(), [2, 5], 400),
+        (X[:2].reshape(10, 1).tolist(), [2, 5], 400),
+        (X[:2, :, None].tolist(), [2, 5], 400),
+        ([[1, 2, 3, 4], [1, 2, 3, 4, 5, 6]], [2, 5], 400),
+        (X[:1].T.tolist(), [5], 400),
+    ],
+)
+def test_nested_data_must_have_its_shape(numeric, data, shape, status):
+    inputs = [{"name": "input", "datatype": "FP64", "shape": shape, "data": data}]
+    response = numeric[0].client.post("/v2/models/jmllc/infer", json={"inputs": inputs})
+    assert (response.status_code, "does not fit its shape" in response.text) == (status, status == 400)

@@ -11,9 +11,12 @@ import httpx
 import numpy as np
 import psutil
 import pytest
+from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from jmllc import JMLLC, save
+from jmllc.api.app import create_app
+from jmllc.api.settings import Settings
 from jmllc.store.versions import Store
 from tests.generated import problem
 from tests.support import eventually, serving
@@ -136,3 +139,13 @@ def test_a_pinned_version_does_not_follow(store):
         store.promote("v2")
         eventually(lambda: fresh_version(following) == "v2")
         assert fresh_version(pinned) == "v1"
+
+
+def test_the_models_id_tells_two_v1s_apart_and_survives_a_copy(store, tmp_path):
+    save(JMLLC(lambda2=9).fit(X, Y[:, :2]), tmp_path / "other")
+    ids = []
+    for root in (store.root, shutil.copytree(store.root, tmp_path / "copy"), tmp_path / "other"):
+        with TestClient(create_app(Settings(root, "v1"))) as client:
+            ids.append(client.get("/model").json()["model_id"])
+            assert client.get("/readyz").headers["x-model-id"] == ids[-1]
+    assert ids[0] == ids[1] != ids[2]

@@ -4,51 +4,29 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
-from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.middleware.cors import CORSMiddleware
-from starlette.responses import HTMLResponse, Response
-from starlette.staticfiles import StaticFiles
+from starlette.responses import Response
+from starlette.routing import Route
 
 from jmllc import __version__
-from jmllc.api.gateway import Gateway
+from jmllc.api.bounded.writing import respond_with_document
+from jmllc.api.exchange import Exchange, exchange_of
+from jmllc.api.middleware.stack import Stack
 from jmllc.api.openapi import openapi_document
 from jmllc.api.responses import RefusalError
-from jmllc.api.routes import inspection, kserve, prediction
+from jmllc.api.routes import inspection, kserve, monitoring, prediction
+from jmllc.api.routes.page import PageFiles, page, register_media_types
 from jmllc.api.runtime.service import Service
 from jmllc.api.settings import Settings
 
-STATIC = Path(__file__).parent / "static"
-PAGE_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
-)
-# Revalidated, so that an upgrade never mixes old modules with new ones.
-PAGE_HEADERS = {"Content-Security-Policy": PAGE_POLICY, "Cache-Control": "no-cache"}
-
-
-def _page(request: Request) -> Response:
-    # Relative links would lose the prefix of an address typed without its closing slash.
-    root = quote(request.scope.get("root_path") or ".")
-    page = (STATIC / "index.html").read_text("utf-8")
-    return HTMLResponse(page.replace('="./', f'="{root}/'), headers=PAGE_HEADERS)
-
-
-class _Static(StaticFiles):
-    def file_response(self, *arguments: Any, **keywords: Any) -> Response:
-        response = super().file_response(*arguments, **keywords)
-        response.headers.update(PAGE_HEADERS)
-        return response
-
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    """FastAPI's own errors, handed to the gateway in our shape and without the echoed input."""
+    """FastAPI's own errors, raised again in our shape and without the echoed input."""
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         raise RefusalError(422, first["type"], first["msg"], first["loc"])
@@ -69,6 +47,12 @@ def create_app(settings: Settings) -> FastAPI:
         yield
         following.cancel()
 
+    def document(exchange: Exchange) -> dict[str, Any]:
+        return openapi_document(app, settings, exchange.served.model)
+
+    async def schemas(request: Request) -> Response:
+        return await respond_with_document(exchange_of(request), document)
+
     app = FastAPIOffline(
         title="jmllc",
         summary="Multi-label prediction with jointly learned label correlations.",
@@ -79,21 +63,15 @@ def create_app(settings: Settings) -> FastAPI:
         lifespan=lifespan,
         exception_handlers={RequestValidationError: _refuse, HTTPException: _refuse},
     )
-    routers = prediction.router, inspection.router, kserve.router
+    routers = prediction.router, inspection.router, monitoring.router, kserve.router
     for router in routers:
         app.include_router(router)
-    app.add_route("/", _page, include_in_schema=False)
-    app.mount("/static", _Static(directory=STATIC))
+    app.add_route("/", page, include_in_schema=False)
+    app.mount("/static", PageFiles())
+    register_media_types()
     app.openapi = lambda: openapi_document(app, settings, service.served.model)  # type: ignore[method-assign]
+    # Ahead of FastAPI's own route, which would build the document on the event loop.
+    app.router.routes.insert(0, Route("/openapi.json", schemas, include_in_schema=False))
     templates = [getattr(route, "path", "") for router in routers for route in router.routes]
-    app.add_middleware(Gateway, service, [*templates, "/", "/docs", "/openapi.json", "/static/{file:path}"])
-    if origins := [origin.strip() for origin in settings.cors_origins.split(",") if origin.strip()]:
-        exposed = ["X-Model-Version", "X-Request-ID", "Retry-After"]
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=origins,
-            allow_methods=["GET", "POST"],
-            allow_headers=["*"],
-            expose_headers=exposed,
-        )
+    app.add_middleware(Stack, service, [*templates, "/", "/docs", "/openapi.json", "/static/{file:path}"])
     return app

@@ -115,6 +115,7 @@ class FeatureDescription(Document):
 
 
 class ModelDescription(Versioned):
+    model_id: str = Field(description="Differs between models, even of one version name. Also in X-Model-ID.")
     label_names: list[str]
     thresholds: list[float] = Field(description="The probability at which each label's vector entry becomes +1.")
     features: list[FeatureDescription]

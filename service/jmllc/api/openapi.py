@@ -8,7 +8,8 @@ from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
 from jmllc.api import documents
-from jmllc.api.gateway import is_public
+from jmllc.api.middleware.keys import is_public
+from jmllc.api.routes.kserve import input_tensors
 from jmllc.api.settings import Settings
 from jmllc.model.model import Model
 
@@ -53,6 +54,13 @@ def _row_schema(model: Model) -> dict[str, Any]:
     return {"anyOf": [by_name, by_place, *([{"type": "string"}] if width == 1 and schema.textual else [])]}
 
 
+def _infer_example(model: Model) -> dict[str, Any]:
+    typical = [feature.typical for feature in model.schema.features]
+    contents = [typical] if model.schema.plain_numbers else [[value] for value in typical]
+    tensors = zip(input_tensors(model), contents, strict=True)
+    return {"inputs": [tensor | {"shape": [1, *tensor["shape"][1:]], "data": data} for tensor, data in tensors]}
+
+
 def _describe(operation: dict[str, Any], path: str, settings: Settings, model: Model | None) -> None:
     general = path.replace("/versions/{version}", "")
     content = {"text/plain": TEXT} if path == "/metrics" else _json(RESPONSES.get(general, documents.Document))
@@ -68,8 +76,9 @@ def _describe(operation: dict[str, Any], path: str, settings: Settings, model: M
         operation.setdefault("parameters", []).append(parameter)
     if general in REQUESTS:
         operation["requestBody"] = {"required": True, "content": _json(REQUESTS[general])}
-        if model and not path.startswith("/v2"):
-            operation["requestBody"]["content"]["application/json"]["example"] = {"instances": [model.schema.example()]}
+        if model:
+            example = _infer_example(model) if path.startswith("/v2") else {"instances": [model.schema.example()]}
+            operation["requestBody"]["content"]["application/json"]["example"] = example
     if path == "/predict":
         operation["requestBody"]["content"]["text/csv"] = TEXT
     if path in ("/predict", "/correlations"):
@@ -83,7 +92,10 @@ def _describe(operation: dict[str, Any], path: str, settings: Settings, model: M
 def openapi_document(app: FastAPI, settings: Settings, served: Model) -> dict[str, Any]:
     """The docs are public, so where there are keys they show nothing of the model."""
     model = None if settings.api_keys else served
-    document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
+    servers = [{"url": settings.prefix}] if settings.prefix else None
+    document = get_openapi(
+        title=app.title, version=app.version, summary=app.summary, routes=app.routes, servers=servers
+    )
     shapes: list[Shape] = [
         *RESPONSES.values(),
         *REQUESTS.values(),

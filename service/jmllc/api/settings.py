@@ -21,6 +21,7 @@ class Settings:
     root_path: str = ""
     forwarded_allow_ips: str = "127.0.0.1"
     keep_alive: int = 75
+    stall_seconds: int = 20
     drain_seconds: int = 1
     reload_interval: float = 0.25
     max_body_bytes: int = 16 * 2**20
@@ -31,6 +32,11 @@ class Settings:
     cors_origins: str = ""
     log_format: LogFormat = "text"
     access_log: bool = False
+
+    @property
+    def prefix(self) -> str:
+        """`root_path` as /tags, however it was typed; empty if there is none."""
+        return ("/" + self.root_path.strip("/")).rstrip("/")
 
 
 def api_keys(file: Path | None) -> tuple[str, ...]:

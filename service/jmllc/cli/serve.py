@@ -56,6 +56,9 @@ def serve(
     keep_alive: Annotated[
         int, setting("keep_alive", "Seconds to keep an idle connection.", min=1)
     ] = Settings.keep_alive,
+    stall_seconds: Annotated[
+        int, setting("stall_seconds", "How long to wait for a client that has stopped sending or reading.", min=1)
+    ] = Settings.stall_seconds,
     drain_seconds: Annotated[
         int, setting("drain_seconds", "How long to go on accepting requests after SIGTERM.", min=0)
     ] = Settings.drain_seconds,

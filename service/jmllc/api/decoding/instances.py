@@ -1,61 +1,75 @@
-"""Thin decoders from a JSON or CSV body to typed rows and the caller's options."""
+"""A request's typed rows with the caller's options, and how a JSON body gives them."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
-from email.message import Message
+from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import parse_qsl
 
-import orjson
-
-from jmllc.api.decoding.bodies import parse_json
+from jmllc.api.decoding.json_bodies import parse_json
 from jmllc.api.decoding.number_rows import number_rows
+from jmllc.api.decoding.options import Rules, checked_options
 from jmllc.api.responses import RefusalError, too_many_rows
-from jmllc.errors import CellError, InputError, RowError, quoted, suggestion
-from jmllc.model.inputs.reading import Dialect
+from jmllc.core.arrays import Array, size_in_bytes, slices
+from jmllc.errors import RowError
 from jmllc.model.inputs.records import from_records, ids_of
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.model import Model
 
-Rule = tuple[str, Callable[[Any], bool]]  # what an option must be, and the test of it
+PART_BYTES = 2**18
+STRING_BYTES = 64  # that Python takes for a string, beyond the text that the body had
 
 
-def whole_number(least: int, most: float = 2**31) -> Rule:
-    text = f"a whole number, {least} or more" if most == 2**31 else f"a whole number from {least} to {most}"
-    return text, lambda value: type(value) in (int, float) and least <= value <= most and value == int(value)
-
-
-@dataclass(frozen=True)
-class Decoded:
+@dataclass(slots=True)
+class Instances:
     rows: Rows
-    ids: list[Any] | None
-    options: dict[str, Any]
+    ids: list[Any] | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    per_row: dict[str, Any] = field(default_factory=dict)  # lists or arrays, which are sliced with the rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, part: slice) -> "Instances":
+        per_row = {name: values[part] for name, values in self.per_row.items()}
+        return Instances(self.rows[part], self.ids and self.ids[part], self.options, per_row)
+
+    @property
+    def size_in_bytes(self) -> int:
+        return size_in_bytes(self.rows.numbers) + STRING_BYTES * self.rows.strings.size
 
 
-def checked_options(options: dict[str, Any], rules: dict[str, Rule], place: str) -> dict[str, Any]:
-    for name, value in options.items():
-        if name not in rules:
-            problem = f"There is no field {quoted(name)}.{suggestion(name, ['instances', *rules])}"
-            raise RefusalError(422, "unknown_field", problem, [place, name[:200]])
-        if value is not None and not rules[name][1](value):
-            raise RefusalError(422, "invalid_option", f"{name} must be {rules[name][0]}.", [place, name])
-    return {name: value for name, value in options.items() if value is not None}
+def typed_rows(model: Model, records: list[Any] | Array, body_bytes: int) -> Rows:
+    """A part of the body at a time, since checking makes a Python object of every cell."""
+    parts = []
+    for part in slices(len(records), len(records) * PART_BYTES // body_bytes):
+        some = records[part] if isinstance(records, list) else records[part].tolist()
+        try:
+            parts.append(from_records(model.schema, some, model.reading.dialect.date_order))
+        except RowError as error:
+            raise RowError(error.kind, error.problem, part.start + error.row, error.feature) from None
+    return parts[0] if len(parts) == 1 else Rows.joined(parts)
 
 
-def query_options(query: bytes, rules: dict[str, Rule]) -> dict[str, Any]:
-    options: dict[str, Any] = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
-    for name, text in options.items():
-        with suppress(orjson.JSONDecodeError):
-            options[name] = orjson.loads(text)
-    return checked_options(options, rules, "query")
+def _with_options(rows: Rows, ids: list[Any] | None, options: dict[str, Any], rules: Rules) -> Instances:
+    per_row = {name: options.pop(name) for name in list(options) if rules[name].per_row}
+    for name, values in per_row.items():
+        if len(values) != len(rows):
+            problem = f"{name} needs an entry for each row: it has {len(values):,}, and instances has {len(rows):,}."
+            raise RefusalError(422, "invalid_option", problem, ["body", name])
+    return Instances(rows, ids, options, per_row)
 
 
-def from_json(body: bytes, model: Model, most_rows: int, rules: dict[str, Rule]) -> Decoded:
-    if model.schema.plain_numbers and (plain := number_rows(body, len(model.schema.features))):
-        if len(plain[0]) > most_rows:
-            raise too_many_rows(most_rows)
-        return Decoded(Rows.of_numbers(plain[0]), None, checked_options(plain[1], rules, "body"))
+def from_numbers(body: bytes, model: Model, most_rows: int, rules: Rules) -> Instances | None:
+    """Much quicker than the general decoder, but None unless every row is an array of ordinary numbers."""
+    if not model.schema.plain_numbers or not (plain := number_rows(body, len(model.schema.features))):
+        return None
+    numbers, fields = plain
+    if len(numbers) > most_rows:
+        raise too_many_rows(most_rows)
+    return _with_options(Rows.of_numbers(numbers), None, checked_options(fields, rules, "body"), rules)
+
+
+def from_json(body: bytes, model: Model, most_rows: int, rules: Rules) -> Instances:
+    if instances := from_numbers(body, model, most_rows, rules):
+        return instances
     document = parse_json(body)
     records = document.pop("instances", None) if isinstance(document, dict) else None
     if not isinstance(records, list):
@@ -69,34 +83,7 @@ def from_json(body: bytes, model: Model, most_rows: int, rules: dict[str, Rule])
         raise too_many_rows(most_rows)
     options = checked_options(document, rules, "body") if document else document
     try:
-        rows = from_records(model.schema, records, model.reading.dialect.date_order)
-        return Decoded(rows, ids_of(model.schema, records), options)
+        rows, ids = typed_rows(model, records, len(body)), ids_of(model.schema, records)
     except RowError as error:
         raise RefusalError.of_row(error) from None
-
-
-def from_csv(body: bytes, model: Model, most_rows: int, content_type: str) -> Decoded:
-    # Imported here, so that a service that is only sent JSON never loads Arrow.
-    from jmllc.data.files import File
-    from jmllc.data.later_data import ModelInput, open_for
-    from jmllc.data.survey import sections_of
-
-    header = Message()
-    header["Content-Type"] = content_type
-    parts, ids = [], []
-    try:
-        dialect = Dialect("csv", header.get_content_charset())
-        source = ModelInput.of(model, [open_for(model, File("the body", body), dialect)])
-        for chunk, positions in sections_of(source.tables)[0].chunks():
-            if positions[-1] >= most_rows:
-                raise too_many_rows(most_rows)
-            parts.append(source.reader.read(chunk))
-            ids += source.ids(chunk) or []
-    except InputError as error:
-        problem = error.discreet if isinstance(error, CellError) else str(error)
-        raise RefusalError(
-            422, "csv_invalid", problem.replace("--encoding ", "Content-Type: text/csv; charset=")
-        ) from None
-    if not parts:
-        raise RefusalError(422, "empty_instances", "The CSV has a header but no rows.")
-    return Decoded(Rows.joined(parts), ids or None, {})
+    return _with_options(rows, ids, options, rules) if options else Instances(rows, ids)

@@ -5,15 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from jmllc.api.decoding.outline import containers
 from jmllc.core.arrays import Array
 from jmllc.model.inputs.records import all_ordinary
 
 LEAST_BYTES = 2**13
-
-
-def containers(body: bytes) -> int:
-    """The number of `[` and `{`, which differ in one bit."""
-    return int(np.count_nonzero((np.frombuffer(body, np.uint8) | 0x20) == ord("{")))
 
 
 def number_rows(body: bytes, width: int) -> tuple[Array, dict[str, Any]] | None:

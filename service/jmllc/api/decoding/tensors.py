@@ -1,31 +1,121 @@
-"""The Open Inference Protocol's tensors, as JSON or with its binary extension."""
+"""The Open Inference Protocol's requests, with their tensors as JSON or in its binary extension."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 
+from jmllc.api.decoding.instances import Instances, typed_rows
+from jmllc.api.decoding.json_bodies import parse_json
 from jmllc.api.responses import RefusalError, too_many_rows
-from jmllc.core.arrays import Array
+from jmllc.core.arrays import Array, slices
 from jmllc.errors import RowError, listed, quoted
-from jmllc.model.inputs.records import from_matrix, from_records
-from jmllc.model.inputs.schema import Rows
+from jmllc.model.inputs.records import from_matrix
+from jmllc.model.inputs.schema import Schema
 from jmllc.model.model import Model
 
+CELLS_AT_A_TIME = 2**16
+HEADER_LENGTH = "Inference-Header-Content-Length"
+OUTPUTS = {"vector": "INT32", "scores": "FP64", "probabilities": "FP64"}
 DATATYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
     f"{sign}INT{8 * size}": f"<{code}{size}" for sign, code in (("", "i"), ("U", "u")) for size in (1, 2, 4, 8)
 }
 
 
-def invalid(problem: str) -> RefusalError:
+def from_tensors(body: bytes, header_length: str | None, model: Model, most_rows: int) -> Instances:
+    """The options are the request's `id`, and its `outputs`: each one wanted, and whether in binary."""
+    if header_length is not None and not re.fullmatch("[0-9]{1,11}", header_length):
+        raise _invalid(f"{HEADER_LENGTH} must be a whole number.")
+    split = len(body) if header_length is None else int(header_length)
+    document = parse_json(body[:split])
+    if not isinstance(document, dict) or not isinstance(document.get("id"), str | None):
+        raise _invalid("The body must be an object, whose id is a string.")
+    options = {"id": document.get("id"), "outputs": _wanted_outputs(document)}
+    table = _table(model.schema, _tensors(model.schema, document.get("inputs"), body[split:], most_rows))
+    if len(table) > most_rows:
+        raise too_many_rows(most_rows)
+    try:
+        if table.dtype != object and model.schema.plain_numbers:
+            return Instances(from_matrix(model.schema, table), options=options)
+        return Instances(typed_rows(model, table, len(body)), options=options)
+    except RowError as error:
+        raise RefusalError.of_row(error) from None
+
+
+def _invalid(problem: str) -> RefusalError:
     return RefusalError(400, "invalid_tensor", problem)
 
 
-def parameters_of(entry: dict[str, Any]) -> dict[str, Any]:
+def _parameters(entry: dict[str, Any]) -> dict[str, Any]:
     parameters = entry.get("parameters") or {}
     if not isinstance(parameters, dict):
-        raise invalid("parameters must be an object.")
+        raise _invalid("parameters must be an object.")
     return parameters
+
+
+def _wanted_outputs(document: dict[str, Any]) -> dict[str, bool]:
+    entries, names = document.get("outputs") or [{"name": name} for name in OUTPUTS], list(OUTPUTS)
+    if not isinstance(entries, list) or not all(isinstance(e, dict) and e.get("name") in names for e in entries):
+        raise _invalid(f"The outputs are {', '.join(OUTPUTS)}.")
+    default = _parameters(document).get("binary_data_output")
+    return {entry["name"]: bool(_parameters(entry).get("binary_data", default)) for entry in entries}
+
+
+def _tensors(schema: Schema, inputs: Any, binary: bytes, most_rows: int) -> dict[str, Array]:
+    if not isinstance(inputs, list) or not all(isinstance(i, dict) and isinstance(i.get("name"), str) for i in inputs):
+        raise _invalid("The body must be an object whose inputs are a list of named tensors.")
+    tensors, at = {}, 0
+    for entry in inputs:
+        size = _parameters(entry).get("binary_data_size")
+        if size is not None and (type(size) is not int or size < 0):
+            raise _invalid("binary_data_size must be a whole number.")
+        if entry["name"] in tensors:
+            raise _invalid(f"The input {quoted(entry['name'])} is given twice.")
+        shape = _shape(entry, most_rows, len(schema.features))
+        tensors[entry["name"]] = _tensor(entry, shape, None if size is None else binary[at : (at := at + size)])
+    if at != len(binary):
+        raise _invalid("The binary data is not as long as the inputs say.")
+    return tensors
+
+
+def _shape(entry: dict[str, Any], most_rows: int, width: int) -> list[int]:
+    shape = entry.get("shape")
+    if not isinstance(shape, list) or len(shape) not in (1, 2) or not all(type(n) is int and n > 0 for n in shape):
+        raise _invalid(f"The input {quoted(entry['name'])} needs a shape of one or two sizes above 0.")
+    if shape[0] > (most_rows if len(shape) == 2 else max(most_rows, width)):  # a flat tensor may be one long row
+        raise too_many_rows(most_rows)
+    return shape
+
+
+def _tensor(entry: dict[str, Any], shape: list[int], raw: bytes | None) -> Array:
+    name, datatype = quoted(entry["name"]), entry.get("datatype")
+    if datatype not in ["BYTES", *DATATYPES]:
+        raise _invalid(f"The input {name} needs a datatype: BYTES, {', '.join(DATATYPES)}.")
+    try:
+        if raw is None:
+            return _from_lists(entry["data"], shape)
+        if datatype == "BYTES":
+            return _from_lists(_strings(raw, math.prod(shape)), shape)
+        return np.frombuffer(raw, DATATYPES[datatype]).reshape(shape)
+    except (KeyError, ValueError):
+        raise _invalid(f"The data of the input {name} does not fit its shape and datatype.") from None
+
+
+def _from_lists(data: Any, shape: list[int]) -> Array:
+    """The data is flat, or nested as the shape says."""
+    data = data if isinstance(data, list) else [data]
+    nested = len(shape) == 2 and len(data) == shape[0] and all(type(row) is list for row in data)
+    fits = set(map(len, data)) == {shape[1]} if nested else len(data) == math.prod(shape)
+    if not fits:
+        raise ValueError
+    tensor = np.empty(math.prod(shape), object)
+    for part in slices(len(tensor), shape[-1] if nested else CELLS_AT_A_TIME):
+        cells = data[part.start // shape[-1]] if nested else data[part]
+        if list in set(map(type, cells)):
+            raise ValueError
+        tensor[part] = cells
+    return tensor.reshape(shape)
 
 
 def _strings(raw: bytes, count: int) -> list[str]:
@@ -40,54 +130,21 @@ def _strings(raw: bytes, count: int) -> list[str]:
     return strings
 
 
-def _tensor(entry: dict[str, Any], raw: bytes | None, most_rows: int) -> Array:
-    name, shape, datatype = quoted(entry["name"]), entry.get("shape"), entry.get("datatype")
-    if not isinstance(shape, list) or len(shape) not in (1, 2) or not all(type(n) is int and n > 0 for n in shape):
-        raise invalid(f"The input {name} needs a shape of one or two sizes above 0.")
-    if datatype not in ["BYTES", *DATATYPES]:
-        raise invalid(f"The input {name} needs a datatype: BYTES, {', '.join(DATATYPES)}.")
-    if len(shape) == 2 and shape[0] > most_rows:
-        raise too_many_rows(most_rows)
-    try:
-        if raw is None:
-            return np.array(entry["data"], object).reshape(shape)
-        if datatype == "BYTES":
-            return np.array(_strings(raw, math.prod(shape)), object).reshape(shape)
-        # A tensor has no null, and NaN is refused here as it is in JSON.
-        values = np.frombuffer(raw, DATATYPES[datatype]).reshape(shape)
-        return np.where(np.isnan(values), np.inf, values) if values.dtype.kind == "f" else values
-    except (KeyError, ValueError):
-        raise invalid(f"The data of the input {name} does not fit its shape and datatype.") from None
-
-
-def input_rows(model: Model, inputs: Any, binary: bytes, most_rows: int) -> Rows:
-    """One tensor of rows × features for a numeric model; otherwise one for each feature, by name."""
-    if not isinstance(inputs, list) or not all(isinstance(i, dict) and isinstance(i.get("name"), str) for i in inputs):
-        raise invalid("The body must be an object whose inputs are a list of named tensors.")
-    schema, tensors, at = model.schema, {}, 0
-    for entry in inputs:
-        size = parameters_of(entry).get("binary_data_size")
-        if size is not None and (type(size) is not int or size < 0):
-            raise invalid("binary_data_size must be a whole number.")
-        tensors[entry["name"]] = _tensor(entry, None if size is None else binary[at : (at := at + size)], most_rows)
-    if at != len(binary):
-        raise invalid("The binary data is not as long as the inputs say.")
-    if len(inputs) == 1 and (not schema.textual or len(schema.features) == 1):
-        [table] = tensors.values()
+def _table(schema: Schema, tensors: dict[str, Array]) -> Array:
+    """From one tensor of rows × features, or one for each feature. The id and other such columns are passed over."""
+    features = {name: t for name, t in tensors.items() if name not in schema.other_names or len(tensors) == 1}
+    if len(features) == 1 and (not schema.textual or len(schema.features) == 1):
+        [table] = features.values()
         table = table.reshape(-1, 1) if table.ndim == 1 and len(schema.features) == 1 else np.atleast_2d(table)
-    elif len(inputs) == len(schema.names) and set(tensors) == set(schema.names):
-        if len({tensor.size for tensor in tensors.values()}) > 1:
-            raise invalid("The inputs must all have the same number of rows.")
-        table = np.column_stack([tensors[name].astype(object).ravel() for name in schema.names])
+        lengths = {len(table)} | {len(tensors[name]) for name in tensors.keys() - features.keys()}
+    elif features.keys() == set(schema.names):
+        lengths = {tensor.size if name in features else len(tensor) for name, tensor in tensors.items()}
+        table = np.empty((min(lengths), len(features)), object)
+        for column, name in enumerate(schema.names):
+            table[:, column] = features[name].ravel()[: len(table)]
     else:
-        raise invalid(
-            "The model takes one input." if schema.plain_numbers else f"The inputs are {listed(schema.names)}."
-        )
-    if len(table) > most_rows:
-        raise too_many_rows(most_rows)
-    try:
-        if table.dtype == object:
-            return from_records(schema, table.tolist(), model.reading.dialect.date_order)
-        return from_matrix(schema, table)
-    except RowError as error:
-        raise RefusalError.of_row(error) from None
+        wanted = "one input" if schema.plain_numbers else f"the inputs {listed(schema.names)}"
+        raise _invalid(f"The model takes {wanted}.")
+    if len(lengths) > 1:
+        raise _invalid("The inputs must all have the same number of rows.")
+    return table

@@ -1,17 +1,17 @@
-"""The routes that describe the model and the service."""
+"""The routes that describe the model."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
+from jmllc.api.bounded.writing import InParts, json_pieces, respond, respond_with_document
 from jmllc.api.documents import EXPLAINED_ROWS
-from jmllc.api.responses import CSV, JSON, dumps, json_response
+from jmllc.api.exchange import Exchange, exchange_of
+from jmllc.api.responses import CSV, dumps
 from jmllc.api.routes.prediction import check_label
-from jmllc.api.runtime.metrics import CONTENT_TYPE
-from jmllc.api.runtime.service import Served, context
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import CorrelationKind, Model
 
@@ -27,37 +27,28 @@ DESCRIPTIONS: dict[CorrelationKind, str] = {
 }
 
 
-def cached(served: Served, key: Any, build: Callable[[], bytes], media_type: str = JSON) -> Response:
-    if key not in served.documents:
-        served.documents[key] = build()
-    return Response(served.documents[key], media_type=media_type)
-
-
 def _heading(model: Model, kind: CorrelationKind) -> dict[str, Any]:
     return {"model_version": model.version, "kind": kind, "description": DESCRIPTIONS[kind]}
 
 
+def _correlation_table(model: Model, kind: CorrelationKind) -> Iterator[bytes]:
+    yield csv_text([[kind, *model.label_names]]).encode()
+    for name, row in zip(model.label_names, model.correlations(kind), strict=True):
+        yield csv_text([[name, *np.where(np.isnan(row), "", row.astype(object))]]).encode()
+
+
 @router.get("/correlations")
-def correlations(request: Request, kind: CorrelationKind = "learned") -> Response:
+async def correlations(request: Request, kind: CorrelationKind = "learned") -> Response:
     """A label × label matrix, with null where a correlation is undefined. `Accept: text/csv` gives a table."""
-    _, served = context(request)
-    names, matrix = served.model.label_names, served.model.correlations(kind)
-
-    def table() -> bytes:
-        rows = (
-            [name, *np.where(np.isnan(row), "", row.astype(object))] for name, row in zip(names, matrix, strict=True)
-        )
-        return (csv_text([[kind, *names]]) + csv_text(rows)).encode()
-
+    exchange = exchange_of(request)
+    model, lane = exchange.served.model, exchange.service.lanes.describing
     if request.headers.get("accept", "").startswith(CSV):
-        return cached(served, (kind, CSV), table, CSV)
-    return cached(served, kind, lambda: dumps(_heading(served.model, kind) | {"label_names": names, "matrix": matrix}))
+        return await respond(exchange, lane, _correlation_table(model, kind), CSV)
+    matrix = {"label_names": model.label_names, "matrix": InParts.of_matrix(model.correlations(kind))}
+    return await respond(exchange, lane, json_pieces(_heading(model, kind) | matrix))
 
 
-@router.get("/correlations/partners")
-def partners(request: Request, label: str, kind: CorrelationKind = "learned") -> Response:
-    """One label's partners, strongest first."""
-    model = context(request)[1].model
+def _partners(model: Model, label: str, kind: CorrelationKind) -> Iterator[bytes]:
     check_label(model, label, ["query", "label"], status=404)
     matrix, own = model.correlations(kind), model.label_names.index(label)
     directions = ("none", "raises", "lowers") if kind == "learned" else ("none", "together", "apart")
@@ -71,47 +62,33 @@ def partners(request: Request, label: str, kind: CorrelationKind = "learned") ->
         for at in np.argsort(-np.abs(matrix[:, own]), kind="stable")
         if at != own and not np.isnan(matrix[at, own])
     ]
-    return json_response(_heading(model, kind) | {"label": label, "partners": found})
+    yield dumps(_heading(model, kind) | {"label": label, "partners": found})
+
+
+@router.get("/correlations/partners")
+async def partners(request: Request, label: str, kind: CorrelationKind = "learned") -> Response:
+    """One label's partners, strongest first."""
+    exchange = exchange_of(request)
+    return await respond(exchange, exchange.service.lanes.describing, _partners(exchange.served.model, label, kind))
+
+
+def _description(exchange: Exchange) -> dict[str, Any]:
+    model, schema, settings = exchange.served.model, exchange.served.model.schema, exchange.service.settings
+    return {
+        "model_version": model.version,
+        "model_id": exchange.served.id,
+        "label_names": model.label_names,
+        "thresholds": model.calibration.thresholds,
+        "features": [vars(feature) | {"required": not schema.may_omit(feature)} for feature in schema.features],
+        "id_column": schema.id_column,
+        "passed_over": schema.passed_over,
+        "example": {"instances": [schema.example()]},
+        "limits": {"rows": settings.max_rows, "body_bytes": settings.max_body_bytes, "explained_rows": EXPLAINED_ROWS},
+        "card": model.card,
+    }
 
 
 @router.get("/model")
-def describe_model(request: Request) -> Response:
+async def describe_model(request: Request) -> Response:
     """The card, the features that a row needs, and an example request."""
-    service, served = context(request)
-    model, schema, settings = served.model, served.model.schema, service.settings
-
-    def description() -> bytes:
-        limits = {"rows": settings.max_rows, "body_bytes": settings.max_body_bytes, "explained_rows": EXPLAINED_ROWS}
-        return dumps(
-            {
-                "model_version": model.version,
-                "label_names": model.label_names,
-                "thresholds": model.calibration.thresholds,
-                "features": [vars(feature) | {"required": not schema.may_omit(feature)} for feature in schema.features],
-                "id_column": schema.id_column,
-                "passed_over": schema.passed_over,
-                "example": {"instances": [schema.example()]},
-                "limits": limits,
-                "card": model.card,
-            }
-        )
-
-    return cached(served, "model", description)
-
-
-@router.get("/healthz", tags=["service"])
-async def healthz() -> Response:
-    """The process is alive."""
-    return json_response({"status": "ok"})
-
-
-@router.get("/readyz", tags=["service"])
-async def readyz() -> Response:
-    """A model is loaded and has scored a row. The service does not listen before that."""
-    return json_response({"status": "ready"})
-
-
-@router.get("/metrics", tags=["service"])
-def metrics(request: Request) -> Response:
-    """Prometheus metrics, summed over all workers."""
-    return Response(context(request)[0].metrics.exposition(), media_type=CONTENT_TYPE)
+    return await respond_with_document(exchange_of(request), _description)

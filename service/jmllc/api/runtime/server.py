@@ -1,5 +1,6 @@
 """Run the application under uvicorn, in one process or several."""
 
+import asyncio
 import gc
 import logging.config
 import os
@@ -7,9 +8,10 @@ import signal
 import socket
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from ipaddress import ip_address
+from typing import cast
 
 import numpy as np
 import uvicorn
@@ -17,6 +19,7 @@ from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 from uvicorn.supervisors import Multiprocess
 
+from jmllc.api.runtime.connection import Connection
 from jmllc.api.runtime.logs import log, logging_config
 from jmllc.api.settings import Settings
 from jmllc.errors import InputError
@@ -24,6 +27,7 @@ from jmllc.machine import processors
 from jmllc.store.versions import Store
 
 FINISH_SECONDS = 20  # for the requests in flight, after the drain
+UNSENT_BYTES = 2**19  # that the kernel takes for a client. Megabytes there would hide a slow reader's progress.
 
 
 def worker_app(settings: Settings) -> ASGIApp:
@@ -46,6 +50,9 @@ def _bound(settings: Settings) -> socket.socket:
         family, kind, protocol, _, address = addresses[0]
         listener = socket.socket(family, kind, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if hasattr(socket, "TCP_NOTSENT_LOWAT"):
+            with suppress(OSError):
+                listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
         listener.bind(address)
     except OSError as error:
         problem = f"cannot listen on {settings.host} port {settings.port}: {error.strerror}."
@@ -62,6 +69,7 @@ def serve(settings: Settings) -> None:
         partial(worker_app, settings) if several else worker_app(settings),
         factory=several,
         workers=settings.workers,
+        http=cast(type[asyncio.Protocol], partial(Connection, stall_seconds=settings.stall_seconds)),
         ws="none",
         log_config=logs,
         log_level="warning",

@@ -1,24 +1,33 @@
 """The state of one worker, and the one model that a request is answered from."""
 
-from dataclasses import dataclass, field
-from typing import Any
+import hashlib
 
-from starlette.requests import Request
+import numpy as np
 
+from jmllc.api.responses import dumps
+from jmllc.api.runtime.allowance import Allowance
+from jmllc.api.runtime.batching import Batcher, Quick
 from jmllc.api.runtime.follower import Follower
+from jmllc.api.runtime.lanes import Lanes
 from jmllc.api.runtime.metrics import Metrics
-from jmllc.api.runtime.scheduling import MEDIUM_BYTES, MEDIUM_ROWS, Batcher, Lane, Quick
 from jmllc.api.settings import Settings
 from jmllc.model.model import Model
 
-LARGE_REQUESTS = 8  # that may be read or waiting at once
+LARGEST_BODIES = 8  # that a worker has room for at once
 
 
-@dataclass(frozen=True)
+def _identity(model: Model) -> str:
+    """The same for every copy of a saved model, and different for two that are both called v1."""
+    digest = hashlib.sha256(dumps([model.version, model.label_names, model.schema.names, model.card]))
+    digest.update(np.ascontiguousarray(model.scorer.coef).data)
+    return digest.hexdigest()[:16]
+
+
 class Served:
-    model: Model
-    quick: Quick
-    documents: dict[Any, bytes] = field(default_factory=dict)  # responses that depend on the model alone
+    def __init__(self, model: Model) -> None:
+        self.model, self.quick, self.id = model, Quick.of(model), _identity(model)
+        self.headers = [(b"x-model-version", model.version.encode()), (b"x-model-id", self.id.encode())]
+        self.documents: dict[object, bytes] = {}  # by the function that built each
 
 
 class Service:
@@ -26,25 +35,12 @@ class Service:
         self.settings, self.metrics = settings, Metrics()
         self.follower = Follower(settings, self.metrics)
         self.batcher = Batcher(self.metrics, settings.max_pending)
-        self._medium = Lane(settings.max_pending, threads=2)  # one computes while the other waits for the GIL
-        self._large = Lane(min(LARGE_REQUESTS, settings.max_pending))
-        self.explaining = Lane(min(LARGE_REQUESTS, settings.max_pending))
-        self.spare_bytes = LARGE_REQUESTS * settings.max_body_bytes  # for bodies that are still arriving
-        self._served: Served | None = None
+        self.lanes = Lanes(settings.max_pending)
+        self.allowance = Allowance(LARGEST_BODIES * settings.max_body_bytes)
+        self._served = Served(self.follower.model)
 
     @property
     def served(self) -> Served:
-        model = self.follower.model
-        if self._served is None or self._served.model is not model:
-            self._served = Served(model, Quick.of(model))
+        if self._served.model is not (model := self.follower.model):
+            self._served = Served(model)
         return self._served
-
-    def lane(self, size: int, rows: int = 0) -> Lane:
-        """Large requests have a thread of their own, so that they never hold up the others."""
-        return self._large if size > MEDIUM_BYTES or rows > MEDIUM_ROWS else self._medium
-
-
-def context(request: Request) -> tuple[Service, Served]:
-    """The gateway pins these as a request arrives."""
-    pinned: tuple[Service, Served] = request.scope["jmllc"]
-    return pinned

@@ -1,0 +1,22 @@
+"""Give each request its `Exchange`, and take back its share of the memory when it ends."""
+
+from dataclasses import dataclass
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from jmllc.api.exchange import Exchange
+from jmllc.api.runtime.service import Service
+
+
+@dataclass(frozen=True)
+class Exchanges:
+    app: ASGIApp
+    service: Service
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["jmllc"] = exchange = Exchange(self.service, scope)
+        try:
+            await self.app(scope, receive, send)
+        finally:
+            self.service.allowance.give_back(exchange.held)
+            del scope["jmllc"]  # an idle connection keeps its last scope, which must not keep an old model

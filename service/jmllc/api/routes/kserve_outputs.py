@@ -1,0 +1,72 @@
+"""The answer to an Open Inference Protocol request: whole tensors, one after another, as JSON or in binary."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from starlette.responses import Response
+
+from jmllc.api.bounded.scoring import scored_parts
+from jmllc.api.bounded.writing import InParts, json_pieces, respond
+from jmllc.api.decoding.instances import Instances
+from jmllc.api.decoding.tensors import DATATYPES, HEADER_LENGTH, OUTPUTS
+from jmllc.api.exchange import Exchange
+from jmllc.core.arrays import Array
+from jmllc.model.scorer import Scores
+
+KEPT_CELLS = 2**21  # scores beyond these are computed again for each output, instead of waiting in memory
+
+
+class _Outputs:
+    def __init__(self, exchange: Exchange, instances: Instances) -> None:
+        self.exchange, self.model, self.instances = exchange, exchange.served.model, instances
+        self.cells = len(instances) * len(self.model.label_names)
+        self.kept: list[Scores] = []
+        self.counted = False
+
+    def _scores(self) -> Iterator[Scores]:
+        if self.kept:
+            yield from self.kept
+            return
+        for _, scores in scored_parts(self.exchange, self.instances):
+            if not self.counted:
+                self.exchange.service.metrics.scored(self.model, scores)
+            if self.cells <= KEPT_CELLS:
+                self.kept.append(scores)
+            yield scores
+        self.counted = True
+
+    def parts(self, name: str) -> Iterator[Array]:
+        for scores in self._scores():
+            values = scores.values if name == "scores" else getattr(self.model.decide(scores), name)
+            yield np.ascontiguousarray(values, DATATYPES[OUTPUTS[name]]).ravel()
+
+    def _tensor(self, name: str, binary: bool) -> dict[str, Any]:
+        size = self.cells * np.dtype(DATATYPES[OUTPUTS[name]]).itemsize
+        content = {"parameters": {"binary_data_size": size}} if binary else {"data": InParts(self.parts(name))}
+        shape = len(self.instances), len(self.model.label_names)
+        return {"name": name, "datatype": OUTPUTS[name], "shape": shape, **content}
+
+    def document(self) -> Iterator[bytes]:
+        options = self.instances.options
+        return json_pieces(
+            {
+                "model_name": self.exchange.service.settings.model_name,
+                "model_version": self.model.version,
+                **({} if options["id"] is None else {"id": options["id"]}),
+                "outputs": (self._tensor(name, binary) for name, binary in options["outputs"].items()),
+            }
+        )
+
+
+async def respond_with_tensors(exchange: Exchange, instances: Instances) -> Response:
+    outputs, lane = _Outputs(exchange, instances), exchange.lane(len(instances))
+    exchange.hold(8 * min(outputs.cells, KEPT_CELLS))
+    binary = [name for name, as_binary in instances.options["outputs"].items() if as_binary]
+    if not binary:
+        return await respond(exchange, lane, outputs.document())
+    # The JSON's length goes in a header, so it is written twice: first only to be measured.
+    length = await lane.run(sum, map(len, outputs.document()))
+    pieces = chain(outputs.document(), (part.tobytes() for name in binary for part in outputs.parts(name)))
+    return await respond(exchange, lane, pieces, "application/octet-stream", {HEADER_LENGTH: str(length)})

@@ -1,0 +1,29 @@
+"""The routes that probes and Prometheus call."""
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from jmllc.api.exchange import exchange_of
+from jmllc.api.responses import json_response
+from jmllc.api.runtime.metrics import CONTENT_TYPE
+
+router = APIRouter(tags=["service"])
+
+
+@router.get("/healthz")
+async def healthz() -> Response:
+    """The process is alive."""
+    return json_response({"status": "ok"})
+
+
+@router.get("/readyz")
+async def readyz() -> Response:
+    """A model is loaded and has scored a row. The service does not listen before that."""
+    return json_response({"status": "ready"})
+
+
+@router.get("/metrics")
+async def metrics(request: Request) -> Response:
+    """Prometheus metrics, summed over all workers."""
+    service = exchange_of(request).service
+    return Response(await service.lanes.small.run(service.metrics.exposition), media_type=CONTENT_TYPE)

@@ -1,0 +1,23 @@
+"""The memory that a worker's requests may hold between them: their bodies, their rows and their unread answers."""
+
+from jmllc.api.responses import overloaded
+
+SMALL_BYTES = 2**16  # never refused: a connection's buffers take as much
+MODEST_BYTES = 2**22
+RESERVE = 2**26  # beyond the limit, for modest requests, so that large ones cannot crowd them out
+
+
+class Allowance:
+    def __init__(self, limit: int) -> None:
+        self.limit, self.taken = limit, 0
+
+    def take(self, size: int, held: int) -> None:
+        """For a request that already has `held`. Only what others hold can refuse it, so alone it always fits."""
+        if held + size > SMALL_BYTES:
+            reserve = RESERVE if held + size <= MODEST_BYTES else 0
+            if self.taken - held >= self.limit + reserve:
+                raise overloaded()
+        self.taken += size
+
+    def give_back(self, size: int) -> None:
+        self.taken -= size
