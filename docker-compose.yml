@@ -1,4 +1,4 @@
-# `docker compose up` serves the bundled sample. For your own file:
+# `docker compose up` serves the model in ./model_store, or the bundled sample until there is one. To train here:
 #   TRAIN_FILE=tickets.csv TRAIN_LABELS=tags docker compose up
 # docs/deployment.md lists the variables and the profiles.
 name: jmllc
@@ -9,6 +9,7 @@ x-jmllc: &jmllc
     args:
       BASE_IMAGE:
       EXTRAS: ${EXTRAS:-dask}
+  pull_policy: build # at every `up`, from the cache, so that a change of EXTRAS or of the code takes effect
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
@@ -33,7 +34,8 @@ services:
 
   api:
     <<: *jmllc
-    command: serve
+    # Naming a file to train on asks for the model that `train` makes of it. The last --store counts.
+    command: serve --store /model_store --fallback-store /store ${TRAIN_FILE:+--store /store}
     # A name with no value is passed on only when it is set. An empty JMLLC_API_KEYS would refuse to start.
     environment:
       - JMLLC_ACCESS_LOG
@@ -51,9 +53,10 @@ services:
       - JMLLC_OPEN_METRICS
       - JMLLC_RELOAD_INTERVAL
       - JMLLC_ROOT_PATH
+      - JMLLC_STALL_SECONDS
       - JMLLC_WORKERS
     ports: ["${API_ADDRESS:-127.0.0.1}:${API_PORT:-8000}:8000"]
-    volumes: ["store:/store:ro"]
+    volumes: ["${MODEL_STORE:-./model_store}:/model_store:ro", "store:/store:ro"]
     read_only: true
     tmpfs: ["/tmp:mode=1777"] # where several workers add up their metrics
     restart: unless-stopped

@@ -1,44 +1,51 @@
-# Trains on the bundled sample. For your own data, mount it and add its path and --labels to args.
+# The template of a training Job. A Job's own template is immutable, so `kubectl apply` would fail on any change to it.
+# Start one with: kubectl create job --from=cronjob/jmllc-train jmllc-train-$(date +%s)
+# It trains on the bundled sample. For your own data, mount it and add its path and --labels to args.
 apiVersion: batch/v1
-kind: Job
+kind: CronJob
 metadata:
   name: jmllc-train
 spec:
-  backoffLimit: 2
-  ttlSecondsAfterFinished: 3600
-  # Bad input (2) and a model that --promote-if-better declines (3) would only happen again.
-  podFailurePolicy:
-    rules:
-      - action: FailJob
-        onExitCodes: {operator: In, values: [2, 3]}
-  template:
+  suspend: true # false retrains on the schedule
+  schedule: "0 3 * * *"
+  concurrencyPolicy: Forbid
+  jobTemplate:
     spec:
-      restartPolicy: Never
-      automountServiceAccountToken: false
-      enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 10001
-        runAsGroup: 10001
-        fsGroup: 10001
-        seccompProfile: {type: RuntimeDefault}
-      containers:
-        - name: train
-          image: jmllc:0.1.0
-          args: [train, --or-sample, --skip-unchanged]
-          resources:
-            requests: {cpu: "2", memory: 4Gi}
-            limits: {cpu: "2", memory: 4Gi}
+      backoffLimit: 2
+      ttlSecondsAfterFinished: 3600
+      # Bad input (2) and a model that --promote-if-better declines (3) would only happen again.
+      podFailurePolicy:
+        rules:
+          - action: FailJob
+            onExitCodes: {operator: In, values: [2, 3]}
+      template:
+        spec:
+          restartPolicy: Never
+          automountServiceAccountToken: false
+          enableServiceLinks: false
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: store, mountPath: /store}
-            - {name: scratch, mountPath: /tmp, subPath: tmp}
-            - {name: scratch, mountPath: /cache, subPath: cache}
-      volumes:
-        - name: store
-          persistentVolumeClaim: {claimName: jmllc-store}
-        - name: scratch
-          emptyDir: {}
+            runAsNonRoot: true
+            runAsUser: 10001
+            runAsGroup: 10001
+            fsGroup: 10001
+            seccompProfile: {type: RuntimeDefault}
+          containers:
+            - name: train
+              image: jmllc:0.1.0
+              args: [train, --or-sample, --skip-unchanged]
+              resources:
+                requests: {cpu: "2", memory: 4Gi}
+                limits: {cpu: "2", memory: 4Gi}
+              securityContext:
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities: {drop: [ALL]}
+              volumeMounts:
+                - {name: store, mountPath: /store}
+                - {name: scratch, mountPath: /tmp, subPath: tmp}
+                - {name: scratch, mountPath: /cache, subPath: cache}
+          volumes:
+            - name: store
+              persistentVolumeClaim: {claimName: jmllc-store}
+            - name: scratch
+              emptyDir: {}

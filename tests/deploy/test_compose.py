@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,11 @@ from pathlib import Path
 import httpx
 import pytest
 
+from jmllc import JMLLC as Estimator
+from jmllc import save
 from jmllc.data import sample
 from jmllc.store.versions import Store
+from tests.generated import problem
 from tests.processes import run, running
 from tests.support import JMLLC, ROOT, clean_environment, cli, eventually, free_port, program
 
@@ -34,18 +38,21 @@ def local_command(service):
 
 @dataclass
 class Project:
-    store: Path
+    store: Path  # the volume
+    host_store: Path
 
     def train(self, *profiles, **variables):
         return cli(*local_command(services(*profiles, **variables)["train"]), "--store", self.store)
 
     @contextlib.contextmanager
     def api(self, **variables):
-        service, port = services(**variables)["api"], free_port()
+        service, port = services(MODEL_STORE=str(self.host_store), **variables)["api"], free_port()
+        folders = {"/store": self.store, "/model_store": mounts(service)["/model_store"]["source"]}
+        command = [folders.get(word, word) for word in service["command"]]
         given = {name: value for name, value in service["environment"].items() if value is not None}
-        environment = clean_environment(**given, JMLLC_STORE=str(self.store), JMLLC_PORT=str(port))
+        environment = clean_environment(**given, JMLLC_PORT=str(port))
         with (
-            running(*JMLLC, *local_command(service), env=environment) as process,
+            running(*JMLLC, *command, env=environment) as process,
             httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,
         ):
             eventually(lambda: process.poll() is not None or client.get("/readyz").is_success)
@@ -61,7 +68,7 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path / "store")
+    return Project(tmp_path / "store", tmp_path / "model_store")
 
 
 @pytest.fixture
@@ -107,10 +114,34 @@ def test_the_sample_is_served_by_default_and_trained_once(project):
         assert project.predict(client).json()["model_version"] == "v1"
 
 
+def test_the_users_own_store_is_mounted_and_the_image_follows_its_arguments():
+    resolved = services("dask", EXTRAS="embeddings")
+    mount = mounts(resolved["api"])["/model_store"]
+    assert (mount["type"], Path(mount["source"]), mount["read_only"]) == ("bind", ROOT / "model_store", True)
+    builds = {(service["pull_policy"], service["build"]["args"]["EXTRAS"]) for service in resolved.values()}
+    assert builds == {("build", "embeddings")}
+
+
+def test_a_model_trained_on_the_host_is_served_and_so_are_later_ones(project, pump_store):
+    def labels(client):
+        return client.get("/model").json()["label_names"]
+
+    shutil.copytree(pump_store, project.store)
+    with project.api() as client:
+        assert "leak" in labels(client)
+        save(Estimator().fit(*problem(labels=2)), project.host_store, label_names=["a", "b"])
+        eventually(lambda: labels(client) == ["a", "b"])
+    with project.api() as client:
+        assert labels(client) == ["a", "b"]
+        save(Estimator().fit(*problem(labels=2)), project.host_store, label_names=["c", "d"])
+        eventually(lambda: labels(client) == ["c", "d"])
+
+
 def test_a_users_file_is_served_behind_a_key(project, own_file):
+    save(Estimator().fit(*problem()), project.host_store)  # which gives way to the file that is named
     project.train(**own_file)
     assert Store(project.store).card("v1")["data"]["name"] == "my pumps.csv"
-    with project.api(JMLLC_API_KEYS="secret") as client:
+    with project.api(JMLLC_API_KEYS="secret", **own_file) as client:
         assert project.predict(client).status_code == 401
         assert project.predict(client, headers={"X-API-Key": "secret"}).status_code == 200
 

@@ -28,3 +28,9 @@ def test_probes_and_scrapes_need_no_key_with_the_deployments_settings(pump_store
         for path in [*probes, "/metrics"]:
             assert server.client.get(path).status_code == 200
         assert server.client.get("/model").status_code == 401
+
+
+def test_no_manifest_is_of_a_kind_whose_template_cannot_be_applied_again():
+    kinds = {one["kind"] for path in KUBERNETES.iterdir() for one in yaml.safe_load_all(path.read_text())}
+    assert "CronJob" in kinds
+    assert not kinds & {"Job", "Pod"}

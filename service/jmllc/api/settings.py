@@ -13,6 +13,7 @@ LogFormat = Literal["text", "json"]
 @dataclass(frozen=True)
 class Settings:
     store: Path = Path("model_store")
+    fallback_store: Path | None = None  # served until `store` has a current model
     model: str | None = None  # a pinned version; by default the service follows CURRENT
     model_name: str = "jmllc"  # in the Open Inference Protocol
     host: str = "127.0.0.1"

@@ -35,6 +35,9 @@ Port = Annotated[int, setting("port", "The port to listen on.", parser=_port, me
 
 def serve(
     store: common.StoreOption = common.DEFAULT_STORE,
+    fallback_store: Annotated[
+        Path | None, setting("fallback_store", "Another store, to serve until the first has a current model.")
+    ] = None,
     model: common.ModelOption = None,
     host: Host = Settings.host,
     port: Port = Settings.port,

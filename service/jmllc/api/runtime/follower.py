@@ -16,6 +16,11 @@ from jmllc.store.versions import MODEL_FILE, Store
 RETRY_SECONDS = 30  # for a version that failed to load and has not changed since
 
 
+def store_to_serve(settings: Settings) -> Store:
+    store = Store(settings.store)
+    return Store(settings.fallback_store) if settings.fallback_store and not store.current() else store
+
+
 def ready_model(store: Store, version: str | None) -> Model:
     """A model that has scored a row, so that it works and its first request is not slow."""
     model = store.load(version)
@@ -25,7 +30,7 @@ def ready_model(store: Store, version: str | None) -> Model:
 
 class Follower:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
-        self.settings, self.metrics, self.store = settings, metrics, Store(settings.store)
+        self.settings, self.metrics, self.store = settings, metrics, store_to_serve(settings)
         self.model = self._first_model()
         self._identity = self._identify(self.model.version)
         self._failure: tuple[object, float] | None = None
@@ -52,6 +57,8 @@ class Follower:
     def check(self) -> None:
         identity: object = None
         try:
+            if self.store.root != self.settings.store:  # never back again: a store that vanishes is a fault
+                self.store = store_to_serve(self.settings)
             version = self.store.current()
             identity = self._identify(version)
             if identity != self._identity:
