@@ -7,6 +7,7 @@ from jmllc import machine
 @pytest.fixture
 def cgroup(tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "CGROUP", tmp_path)
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
     return tmp_path
 
@@ -21,3 +22,36 @@ def test_spare_memory_follows_the_containers_limit(cgroup):
     (cgroup / "memory.max").write_text(str(psutil.Process().memory_info().rss + 10**8))
     assert machine.spare_memory() == pytest.approx(10**8, rel=0.2)
     assert machine.spare_memory(limit=1) == 0
+
+
+@pytest.mark.parametrize(
+    ("own", "files"),
+    [
+        (
+            "0::/system.slice/jmllc.service",
+            {
+                "system.slice/cpu.max": "300000 100000",
+                "system.slice/jmllc.service/cpu.max": "800000 100000",
+                "system.slice/memory.max": "max",
+                "system.slice/jmllc.service/memory.max": "{memory}",
+                "user.slice/cpu.max": "100000 100000",
+            },
+        ),
+        (
+            "5:memory:/unit\n4:cpu,cpuacct:/unit\n3:cpuset:/other\n0::/",
+            {
+                "cpu/cpu.cfs_quota_us": "-1",
+                "cpu/cpu.cfs_period_us": "100000",
+                "cpu/unit/cpu.cfs_quota_us": "300000",
+                "cpu/unit/cpu.cfs_period_us": "100000",
+                "memory/unit/memory.limit_in_bytes": "{memory}",
+            },
+        ),
+    ],
+)
+def test_the_tightest_limit_of_a_unit_and_its_slices_holds(cgroup, own, files):
+    for name, text in (files | {"own": own}).items():
+        (cgroup / name).parent.mkdir(parents=True, exist_ok=True)
+        (cgroup / name).write_text(text.format(memory=psutil.Process().memory_info().rss + 10**8))
+    assert machine.processors() == 3
+    assert machine.spare_memory() == pytest.approx(10**8, rel=0.2)

@@ -1,6 +1,5 @@
-"""The processors and memory that this process may use, container limits included."""
+"""The processors and memory that this process may use, within a container's or a systemd unit's limits."""
 
-import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,30 +9,47 @@ from pathlib import Path
 from typing import TypeVar
 
 CGROUP = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def _cgroup_numbers(*names: str) -> list[int]:
+def _cgroups(controller: str) -> list[Path]:
+    """The folders whose limits bind this process: its own cgroup and every one above, in version 2 or version 1."""
+    lines = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.is_file() else []
+    folders = [CGROUP, CGROUP / controller]  # a container may see its own cgroup as the root
+    for _, controllers, path in (line.split(":", 2) for line in lines):
+        if not controllers or controller in controllers.split(","):
+            root, own = CGROUP / controller if controllers else CGROUP, Path(path.lstrip("/"))
+            folders += [root / part for part in (own, *own.parents)]
+    return list(dict.fromkeys(folders))
+
+
+def _numbers(folder: Path, *names: str) -> list[int]:
     """The positive numbers in these cgroup files; "max" and -1 mean no limit."""
-    words = [word for name in names if (CGROUP / name).is_file() for word in (CGROUP / name).read_text().split()]
+    words = [
+        word for name in names if os.access(folder / name, os.R_OK) for word in (folder / name).read_text().split()
+    ]
     return [int(word) for word in words if word.isdigit()]
 
 
 def processors() -> int:
-    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    match _cgroup_numbers("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"):
-        case [quota, period]:
-            return max(1, min(visible, math.floor(quota / period)))
-    return visible
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for folder in _cgroups("cpu"):
+        match _numbers(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+            case [quota, period]:
+                count = min(count, quota // period)
+    return max(1, count)
 
 
 def spare_memory(limit: int | None = None) -> int:
     """The bytes that this process can still take, if it may hold `limit` in all."""
     import psutil
 
-    ceilings = _cgroup_numbers("memory.max", "memory/memory.limit_in_bytes") + ([limit] if limit else [])
+    ceilings = [limit] if limit else []
+    for folder in _cgroups("memory"):
+        ceilings += _numbers(folder, "memory.max", "memory.high", "memory.limit_in_bytes")
     held = psutil.Process().memory_info().rss
     return int(max(0, min([psutil.virtual_memory().available, *(ceiling - held for ceiling in ceilings)])))
 

@@ -13,6 +13,7 @@ from jmllc.api.runtime.logs import log
 
 STALLED = "jmllc.stalled"  # put in the scope of a request whose body has stopped arriving
 MOST_HEADER_BYTES = 2**16
+LAST_REQUEST_SECONDS = 2
 
 
 class Connection(HttpToolsProtocol):
@@ -62,6 +63,13 @@ class Connection(HttpToolsProtocol):
         self.progress = progress
         if self.seconds_still >= patience:
             give_up()
+
+    def shutdown(self) -> None:
+        """A client whose request is on its way gets a moment to finish it, where uvicorn would reset the connection."""
+        if self.cycle is None or self._within_headers:
+            self.loop.call_later(LAST_REQUEST_SECONDS, super().shutdown)
+        else:
+            super().shutdown()
 
     def _drop_reader(self) -> None:
         log(logging.INFO, "Dropped a client that stopped reading", client=self.client and self.client[0])

@@ -2,16 +2,35 @@
 
 import math
 import os
-from functools import cache
+from collections.abc import Iterable
+from functools import cache, partial
+from pathlib import Path
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 
 from jmllc.model.model import Model
 from jmllc.model.scorer import Scores
 
 LATENCY_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class WorkersCollector(Collector):
+    """The `process_*` metrics of every living worker, by pid. A sum would fall when a worker is replaced."""
+
+    def collect(self) -> Iterable[Metric]:
+        import psutil
+
+        folder = Path(os.environ["PROMETHEUS_MULTIPROC_DIR"])
+        families: dict[str, Metric] = {}
+        for pid in (str(sibling.pid) for sibling in psutil.Process(os.getppid()).children()):
+            if (folder / f"counter_{pid}.db").exists():  # multiprocessing has a helper among them
+                for family in ProcessCollector(pid=partial(str, pid), registry=None).collect():
+                    merged = families.setdefault(family.name, Metric(family.name, family.documentation, family.type))
+                    merged.samples += [sample._replace(labels={"pid": pid}) for sample in family.samples]
+        return families.values()
 
 
 class Metrics:
@@ -76,4 +95,5 @@ class Metrics:
             return generate_latest(self.registry)
         registry = CollectorRegistry()
         MultiProcessCollector(registry)
+        registry.register(WorkersCollector())
         return generate_latest(registry)
