@@ -27,16 +27,16 @@ def peer_measures(name: str, split: Split) -> dict[str, Any]:
     """With jmllc's own calibration and thresholds, fitted to the peer's out-of-fold scores."""
     held_out, scores = peer_scores(name, *split.arrays, CACHE)
     varying = split.Y.any(axis=0) & ~split.Y.all(axis=0)
-    rules = [fit_rule(held_out, split.Y, goal, varying) for goal in ("hamming", "micro-f1")]
+    rules = [fit_rule(held_out, split.train.sample.targets, goal, varying) for goal in ("hamming", "micro-f1")]
     for_hamming, for_f1 = (split.measures(rule.calibration.logits(scores), scores > rule.shift) for rule in rules)
     return for_hamming | {"micro_f1": for_f1["micro_f1"]}
 
 
 def our_measures(split: Split) -> dict[str, Any]:
     for_hamming, seconds = timed(train, split.train, TrainOptions(optimize="hamming"))
-    for_f1 = split.measures_of(train(split.train, TrainOptions()).model)
-    extras = {"seconds": seconds, "card": for_hamming.model.card["estimate"]["measures"]["average_precision"]}
-    return split.measures_of(for_hamming.model) | {"micro_f1": for_f1["micro_f1"]} | extras
+    for_f1 = split.measures_of(train(split.train, TrainOptions()).predictor)
+    extras = {"seconds": seconds, "card": for_hamming.model().card["estimate"]["measures"]["average_precision"]}
+    return split.measures_of(for_hamming.predictor) | {"micro_f1": for_f1["micro_f1"]} | extras
 
 
 def report_suspects() -> None:

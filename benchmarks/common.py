@@ -11,11 +11,12 @@ import numpy as np
 
 from jmllc.core.arrays import as_dense, sigmoid
 from jmllc.core.measures import Tally
+from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.later_data import LabelledInput
 from jmllc.data.options import ReadOptions
 from jmllc.data.training_data import read_dataset
-from jmllc.model.model import Model
+from jmllc.model.predictor import Predictor
 
 CACHE = Path(__file__).parent / ".cache"
 YAHOO = "arts business computers education entertainment health recreation reference science social society"
@@ -49,9 +50,9 @@ class Split:
 
     def measures(self, logits: np.ndarray, decisions: np.ndarray) -> dict[str, Any]:
         brier = float(np.mean((sigmoid(logits) - self.truth) ** 2))
-        return Tally(self.truth.shape[1]).add(self.truth, decisions, logits).measures() | {"brier": brier}
+        return Tally(self.truth.shape[1]).add(Targets.of(self.truth), decisions, logits).measures() | {"brier": brier}
 
-    def measures_of(self, model: Model) -> dict[str, Any]:
+    def measures_of(self, model: Predictor) -> dict[str, Any]:
         scores = model.score(self.test).values
         return self.measures(model.calibration.logits(scores), scores > 0)
 

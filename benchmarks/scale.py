@@ -70,7 +70,7 @@ def trade() -> None:
     split = Split("yeast")
     heading("landmarks on yeast", "average precision", "support and coefficients, kB", "µs a row, in batches")
     for count in (50, 200, 500, None):
-        model = train(split.train, TrainOptions(landmarks=count, kernel="rbf")).model
+        model = train(split.train, TrainOptions(landmarks=count, kernel="rbf")).model()
         size = size_in_bytes(model.scorer.support) + model.scorer.coef.nbytes
         microseconds = 1e6 * best_of(5, model.score, split.test)[1] / len(split.test)
         row(

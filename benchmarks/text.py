@@ -63,13 +63,13 @@ def main() -> None:
             runs["TF-IDF, `--optimize macro-f1`"] = TrainOptions(optimize="macro-f1")
         for name, options in runs.items():
             trained, seconds = timed(train, dataset, options)
-            report(count, name, split.measures_of(trained.model), seconds)
+            report(count, name, split.measures_of(trained.predictor), seconds)
             if everything and name == "TF-IDF":
-                Store(TEXT_STORE).promote(Store(TEXT_STORE).add(trained.model))
+                Store(TEXT_STORE).promote(Store(TEXT_STORE).add(trained.model()))
         (pipeline, held_out), seconds = timed(tuned_peer, batch.rows.strings[:, 0], batch.Y)
         scores = logits(pipeline, split.test.strings[:, 0])
         for goal in ("micro-f1", "macro-f1")[: 1 + everything]:
-            rule = fit_rule(held_out, batch.Y, goal, batch.Y.any(axis=0))
+            rule = fit_rule(held_out, batch.targets, goal, batch.Y.any(axis=0))
             figures = split.measures(rule.calibration.logits(scores), scores > rule.shift)
             report(count, f"logistic regression, thresholds for {goal}", figures, seconds)
     joblib.dump(pipeline, TEXT_PIPELINE)

@@ -1,11 +1,14 @@
 """The errors that users can cure themselves, and the wording that their messages share."""
 
+import re
 from bisect import bisect
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 
 NEIGHBOURS = 25  # on each side of a misspelt name, in each order
+# Quoted text is the user's, and is matched only to be left alone.
+_FLAG = re.compile(r"(?<!\w)'[^']*'(?!\w)|(?<![\w-])--(?P<flag>[a-z][a-z0-9-]*)(?: (?P<value>'[^']*'|\w[\w-]*))?")
 
 
 class InputError(ValueError):
@@ -40,6 +43,20 @@ def quoted(text: object) -> str:
     """Users' text for a message: short, and with control characters escaped."""
     text = str(text)
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def as_keywords(message: str, choices: Collection[str] = ()) -> str:
+    """A message for Python, where `--top-k 3` is `top_k=3`. A word after a flag is its value if it is in `choices`."""
+
+    def keyword(match: re.Match[str]) -> str:
+        if not match["flag"]:
+            return match[0]
+        name, value = match["flag"].replace("-", "_"), match["value"] or ""
+        if value in choices:
+            return f"`{name}={value!r}`"
+        return f"`{name}={value}`" if value.isdigit() or value.startswith("'") else f"`{name}` {value}".rstrip()
+
+    return _FLAG.sub(keyword, message)
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:

@@ -5,12 +5,13 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from jmllc.core.measures import Tally, correlations
+from jmllc.core.targets import Targets
 
 
 def test_a_worked_case():
     truth = np.array([[1, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0], [1, 1, 1, 1]], bool)
     scores = np.array([[0.9, 0.5, -0.1, -0.7], [0.3, 0.3, -1, -1], [1, -1, -1, -1], [1, 1, 1, 1]])
-    tally = Tally(4).add(truth, scores > 0, scores)
+    tally = Tally(4).add(Targets.of(truth), scores > 0, scores)
     # Row 1 ranks its labels first and third. Row 2's label ties for first, so counts as second. The rest are unranked.
     assert tally.ranked_rows == 2
     assert tally.measures() == pytest.approx(
@@ -32,7 +33,10 @@ def test_measures_agree_with_scikit_learn_through_ties_and_chunks(seed, labels):
     random = np.random.default_rng(seed)
     truth, scores = random.random((30, labels)) < 0.4, random.integers(-2, 3, (30, labels)).astype(float)
     found = (
-        Tally(labels).add(truth[:7], scores[:7] > 0, scores[:7]).add(truth[7:], scores[7:] > 0, scores[7:]).measures()
+        Tally(labels)
+        .add(Targets.of(truth[:7]), scores[:7] > 0, scores[:7])
+        .add(Targets.of(truth[7:]), scores[7:] > 0, scores[7:])
+        .measures()
     )
     ranked = truth.any(axis=1) & ~truth.all(axis=1)
     pair = truth[ranked], scores[ranked]
@@ -44,7 +48,7 @@ def test_measures_agree_with_scikit_learn_through_ties_and_chunks(seed, labels):
 
 def test_a_single_label_cannot_be_ranked():
     truth = np.array([[True], [False]])
-    assert Tally(1).add(truth, truth, truth * 1.0).measures()["average_precision"] is None
+    assert Tally(1).add(Targets.of(truth), truth, truth * 1.0).measures()["average_precision"] is None
 
 
 def test_correlations_are_undefined_for_a_constant_column(random):

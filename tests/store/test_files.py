@@ -8,6 +8,7 @@ import pytest
 from jmllc import load
 from jmllc.errors import StoreError
 from jmllc.store.files import content_digest
+from jmllc.store.layout import FORMAT_VERSION
 
 
 @pytest.fixture
@@ -50,7 +51,7 @@ def test_no_changed_byte_goes_unnoticed(file, random):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "newer format"),
+        ({"format_version": FORMAT_VERSION + 1}, "newer format"),
         ({"S": np.eye(2)}, "shape"),
         ({"intercept": np.full(6, np.nan)}, "finite"),
     ],

@@ -93,6 +93,7 @@ def test_a_linear_model_keeps_narrow_columns_beside_a_very_wide_one(columns):
     np.testing.assert_allclose(JMLLC(kernel="linear").fit(wide, y).decision_function(wide), expected, atol=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:The targets are ±1")
 @pytest.mark.parametrize("coding", [Y, 2 * Y - 1, Y.astype(bool), Y.astype(float)])
 def test_predictions_come_in_the_coding_given(coding):
     predicted = JMLLC().fit(X, coding).predict(X)

@@ -71,7 +71,7 @@ def test_neither_text_nor_numbers_drown_the_other(random, tmp_path):
 
 @pytest.mark.parametrize("solver", ["krylov", "eigen"])
 def test_rows_that_taught_the_term_weights_do_not_judge_them(solver, random, tmp_path, monkeypatch):
-    monkeypatch.setattr("jmllc.training.fitting.TERM_WEIGHT_ROWS", 100)
+    monkeypatch.setattr("jmllc.training.setup.TERM_WEIGHT_ROWS", 100)
     table = tickets(800, filler=[f"w{number}" for number in range(1500)])
     table["tags"] += np.where(random.random(800) < 0.5, ";chance", "")
     model = trained(table, tmp_path, "--solver", solver)

@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from jmllc import JMLLC, JMLLCCV, load, save
 from jmllc.core.leave_out import Groups
+from jmllc.core.targets import Targets
 from jmllc.training.held_out.split import stratified_folds
 from jmllc.training.rules.calibration import calibration_by_label
 from jmllc.training.tuning.relevance import mean_squared_gradients
@@ -130,7 +131,9 @@ def test_each_goal_wins_its_own_measure_and_the_vector_stays_the_sign():
 
 def test_calibration_recovers_a_known_map_and_never_falls(random):
     scores = random.standard_normal((20_000, 3))
-    found = calibration_by_label(scores, random.random((20_000, 3)) < expit(scores * [3, 1, -1] + [-2, 0.5, 0]))
+    found = calibration_by_label(
+        scores, Targets.of(random.random((20_000, 3)) < expit(scores * [3, 1, -1] + [-2, 0.5, 0]))
+    )
     np.testing.assert_allclose([*found.slope[:2], *found.offset[:2]], [3, 1, -2, 0.5], atol=0.12)
     assert found.slope[2] > 0
 

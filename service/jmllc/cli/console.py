@@ -1,12 +1,13 @@
 """Results go to stdout; progress, notices and warnings to stderr. Users' text is never interpreted."""
 
 import json
+import os
 import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 SECONDS_BETWEEN_LINES = 5
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -16,16 +17,24 @@ def harmless(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+def _write(text: str, stream: TextIO) -> None:
+    """A reader that has left, as `head` does, must not stop a job half way."""
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def say(text: str = "") -> None:
-    print(harmless(text), flush=True)
+    _write(harmless(text), sys.stdout)
 
 
 def say_json(content: Any) -> None:
-    print(json.dumps(content, indent=2, allow_nan=False))
+    _write(json.dumps(content, indent=2, allow_nan=False), sys.stdout)
 
 
 def notice(text: str) -> None:
-    print(harmless(text), file=sys.stderr, flush=True)
+    _write(harmless(text), sys.stderr)
 
 
 def warn(text: str) -> None:

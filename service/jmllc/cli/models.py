@@ -1,7 +1,6 @@
 """jmllc models"""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
@@ -9,21 +8,18 @@ from typer import Argument, Option, Typer
 from jmllc.cli.console import say, say_json, table, warn
 from jmllc.cli.flags import common
 from jmllc.cli.reports import show_card, show_columns
-from jmllc.errors import StoreError
-from jmllc.model.compatibility import breaking_changes
 from jmllc.store.versions import Store
 
 app = Typer(no_args_is_help=True, help="List, show, promote, roll back and prune the stored versions.")
 
 
-def change_current(store: Store, change: Callable[[], str]) -> str:
-    """Promote or roll back, and say so loudly if that breaks clients."""
-    with store.writing():
-        before, after = store.current(), change()
-        with suppress(StoreError):  # a version that cannot be read had no clients
-            if before and (changes := breaking_changes(store.load(before), store.load(after))):
-                warn(f"{after} BREAKS THE CLIENTS of {before}: {'; '.join(changes)}.")
-    return after
+def _change(store: Store, change: Callable[[], str]) -> None:
+    from jmllc.workflow.promote import change_current
+
+    version, warnings = change_current(store, change)
+    for warning in warnings:
+        warn(warning)
+    say(f"{version} is now the current model.")
 
 
 @app.command("list")
@@ -81,14 +77,14 @@ def promote(version: str, store: common.StoreOption = common.DEFAULT_STORE) -> N
     """Make a version the current one. A running service follows."""
     versions = Store(store)
     name = versions.resolve(version)
-    say(f"{change_current(versions, lambda: versions.promote(name))} is now the current model.")
+    _change(versions, lambda: versions.promote(name))
 
 
 @app.command()
 def rollback(store: common.StoreOption = common.DEFAULT_STORE) -> None:
     """Undo the latest promotion."""
     versions = Store(store)
-    say(f"{change_current(versions, versions.rollback)} is now the current model.")
+    _change(versions, versions.rollback)
 
 
 @app.command()

@@ -3,8 +3,9 @@
 from typing import Any
 
 from jmllc.cli.console import say, table
-from jmllc.core.measures import MEASURES, ZERO_RULE
+from jmllc.core.measures import ZERO_RULE, LabelFigures
 from jmllc.errors import listed
+from jmllc.model.card import Card, SearchReport, Trial, compared_figures, headline, measure_table, provenance
 from jmllc.model.inputs.schema import Schema
 
 MOST_LINES = 30
@@ -23,12 +24,11 @@ def show_columns(schema: Schema) -> None:
         say(f"Not features, and passed over if sent: {listed(schema.passed_over, 12)}")
 
 
-def show_measures(columns: dict[str, dict[str, Any]]) -> None:
-    names = [name for name in (*MEASURES, "brier") if any(name in column for column in columns.values())]
-    say(table(["", *columns], [[name, *(column.get(name) for column in columns.values())] for name in names]))
+def show_measures(columns: dict[str, Any]) -> None:
+    say(table(*measure_table(columns)))
 
 
-def show_labels(per_label: list[dict[str, Any]]) -> None:
+def show_labels(per_label: list[LabelFigures]) -> None:
     shown = (
         per_label if len(per_label) <= MOST_LINES else sorted(per_label, key=lambda row: -row["positives"])[:MOST_LINES]
     )
@@ -38,11 +38,11 @@ def show_labels(per_label: list[dict[str, Any]]) -> None:
     say(f"  {ZERO_RULE}")
 
 
-def _show_search(search: dict[str, Any]) -> None:
+def _show_search(search: SearchReport) -> None:
     trials = search["trials"]
     cut_short = "" if search["finished"] else ", until the time budget ran out"
     say(f"\nTried {len(trials)} settings on {search['rows']:,} rows{cut_short}. The best of each kind:")
-    best: dict[Any, dict[str, Any]] = {}
+    best: dict[Any, Trial] = {}
     for trial in sorted(trials, key=lambda trial: not trial["won"]):
         best.setdefault((trial["scale"], trial["kernel"], bool(trial["relevance_rounds"])), trial)
     rows = [
@@ -51,8 +51,8 @@ def _show_search(search: dict[str, Any]) -> None:
     say(table(["scaling", "kernel", "columns weighted", "error (base rates: 1)", ""], rows))
 
 
-def _show_settings(card: dict[str, Any]) -> None:
-    settings = card["settings"]
+def _show_settings(card: Card) -> None:
+    settings: dict[str, Any] = dict(card["settings"])
     say("  {preset} preset: {loss} loss, {kernel} kernel, {scale} scaling".format(**settings))
     numbers = {name: settings[name] for name in ("sigma", "lambda1", "lambda2", "lambda3")}
     values = ", ".join(f"{name} {value:.4g}" for name, value in numbers.items() if value is not None)
@@ -63,22 +63,13 @@ def _show_settings(card: dict[str, Any]) -> None:
     say(f"  solver {settings['solver']}{landmarks}, {manner}: {outcome}")
 
 
-def show_card(version: str, card: dict[str, Any]) -> None:
+def show_card(version: str, card: Card) -> None:
     estimate = card["estimate"]
-    say(
-        "Model {}: {rows:,} rows, {features:,} features and {labels:,} labels from {name}".format(
-            version, **card["data"]
-        )
-    )
+    say(headline(version, card))
     _show_settings(card)
     if card["search"]:
         _show_search(card["search"])
-    say(f"\nEstimated on {estimate['rows']:,} training rows by {estimate['method']}:")
-    columns = {
-        "held out": estimate["measures"],
-        "with S = I": estimate["without_S"],
-        "base rates": estimate["baseline"],
-    }
-    show_measures(columns | ({f"test ({card['test']['rows']:,} rows)": card["test"]} if card["test"] else {}))
+    say(f"\n{provenance(estimate)}")
+    show_measures(compared_figures(card))
     say("\nHeld out, by label:")
     show_labels(estimate["per_label"])

@@ -1,19 +1,28 @@
-"""jmllc train: its options. The job itself is in `job`."""
+"""jmllc train: its flags, and what it prints."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from jmllc.cli.console import notice, progress, say, say_json, warn
 from jmllc.cli.flags import common
 from jmllc.cli.flags.fitting import FittingFlags
 from jmllc.cli.flags.reading import TrainingFileFlags
+from jmllc.cli.reports import show_card, show_columns
+from jmllc.model.inputs.schema import Schema
+from jmllc.training.options import Progress
+from jmllc.workflow.listener import Listener
+
+if TYPE_CHECKING:
+    from jmllc.workflow.train import Job
 
 DECLINED = 3
 
 
 def train(
-    data: Annotated[Path | None, Argument(help="A file of tagged rows, or a folder of parts.")] = None,
+    data: Annotated[list[Path] | None, Argument(help="Files of tagged rows, or folders of parts.")] = None,
     test: Annotated[Path | None, Option(help="Also measure the model on this file.")] = None,
     json: common.JsonOption = False,
     suspects: Annotated[Path | None, Option(help="Write the most contradicted training labels to this CSV.")] = None,
@@ -25,6 +34,9 @@ def train(
     skip_unchanged: Annotated[
         bool, Option("--skip-unchanged", help="Do nothing if a stored version has the same data and options.")
     ] = False,
+    reuse_settings: Annotated[
+        bool, Option("--reuse-settings", help="Fit with the current model's settings, without a search.")
+    ] = False,
     or_sample: Annotated[
         bool, Option("--or-sample", help="With no DATA, use the bundled sample, unless the store has another model.")
     ] = False,
@@ -34,8 +46,50 @@ def train(
     fitting: FittingFlags,
 ) -> None:
     """Fit a model to a file, store it as a new version, and say how good it is."""
-    arguments = dict(locals())
-    from jmllc.cli.job import Job
+    arguments: dict[str, Any] = dict(locals()) | {"data": data or []}
+    del arguments["json"]
+    from jmllc.workflow.train import Job
 
-    if not Job(**arguments).run():
+    run_job(Job(**arguments), json)
+
+
+class Printing(Listener):
+    def __init__(self, json: bool) -> None:
+        self.json = json
+
+    def progress(self) -> AbstractContextManager[Progress]:
+        return progress()
+
+    def note(self, text: str) -> None:
+        notice(text)
+
+    def columns(self, schema: Schema) -> None:
+        if not self.json:
+            show_columns(schema)
+            say()
+
+
+def run_job(job: "Job", json: bool = False) -> None:
+    from jmllc.workflow.train import Skipped
+
+    outcome = job.run(Printing(json))
+    if isinstance(outcome, Skipped):
+        notice(f"Nothing to do: {outcome.reason}")
+        if json:
+            say_json({"model_version": outcome.version, "skipped": True, "promoted": False})
+        return
+    version, card = outcome.model.version, outcome.model.card
+    if not json:
+        show_card(version, card)
+    for warning in (*card["warnings"], *outcome.warnings):
+        warn(warning)
+    if outcome.declined:
+        notice(f"Did not promote {version}: {outcome.declined}.")
+    if json:
+        say_json({"model_version": version, "promoted": outcome.promoted, "declined": outcome.declined, **card})
+    elif outcome.promoted:
+        say(f"\nStored {version} in {job.store} as the current model.")
+    else:
+        say(f"\nStored {version} in {job.store}. `jmllc models promote {version}` makes it current.")
+    if outcome.declined:
         raise Exit(DECLINED)

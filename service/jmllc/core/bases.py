@@ -27,6 +27,11 @@ class Basis:
     U: Array | None = None  # (n, r), where leave-one-out scores and the logistic loss are possible
     exact: bool = True
 
+    @property
+    def varying(self) -> Array:
+        """The labels that are not constant."""
+        return np.asarray(np.abs(self.label_means) < 1)
+
     def for_linear(self, X: Matrix, means: Array) -> Self:
         """This basis of XXᵀ, mapping back to W = Xᵀα."""
         dual = self.back

@@ -1,24 +1,35 @@
 """The paper's five measures and the F1 family, as sums over chunks of rows."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from jmllc.core.arrays import Array, slices
+from jmllc.core.targets import Targets
 
 RANKING_MEASURES = ("one_error", "coverage", "ranking_loss", "average_precision")
 MEASURES = ("hamming_loss", *RANKING_MEASURES, "micro_f1", "macro_f1", "subset_accuracy")
 ZERO_RULE = "A precision, recall or F1 that would be 0/0 counts as 0, in macro-F1 too."
 
 
-def ranking_measures(truth: Array, scores: Array) -> Array:
+class LabelFigures(TypedDict):
+    label: str
+    positives: int
+    precision: float
+    recall: float
+    f1: float
+
+
+def ranking_measures(targets: Targets, scores: Array) -> Array:
     """The four measures (k, 4) of the k rows that have both relevant and irrelevant labels.
 
-    Tied labels all take the last rank of their tie, so a tie counts against the relevant label.
+    Tied labels all take the last rank of their tie, so a tie counts against the relevant label. Unknown labels
+    are left out of their row's ranking.
     """
-    count, relevant = truth.shape[1], truth.sum(axis=1)
-    ranked = (relevant > 0) & (relevant < count)
-    truth, scores, relevant = truth[ranked], scores[ranked], relevant[ranked]
+    count, relevant, irrelevant = targets.labels, targets.positive.sum(axis=1), targets.negative.sum(axis=1)
+    ranked = targets.rankable
+    truth, scores = targets.positive[ranked], np.where(targets.known, scores, -np.inf)[ranked]
+    relevant, irrelevant = relevant[ranked], irrelevant[ranked]
     order = np.argsort(-scores, axis=1)
     truth, scores = np.take_along_axis(truth, order, 1), np.take_along_axis(scores, order, 1)
     ends_tie = np.ones(truth.shape, bool)
@@ -29,7 +40,7 @@ def ranking_measures(truth: Array, scores: Array) -> Array:
         [
             found[:, 0] < rank[:, 0],
             (truth * rank).max(axis=1) - 1,
-            (truth * (rank - found)).sum(axis=1) / (relevant * (count - relevant)),
+            (truth * (rank - found)).sum(axis=1) / (relevant * irrelevant),
             (truth * found / rank).sum(axis=1) / relevant,
         ]
     )
@@ -43,19 +54,22 @@ class Tally:
     """Running sums from which every measure follows."""
 
     def __init__(self, labels: int) -> None:
-        self.rows = self.ranked_rows = self.exact_rows = 0
+        self.rows = self.checked_rows = self.ranked_rows = self.exact_rows = self.cells = 0
         self.hits, self.positives, self.predicted = np.zeros((3, labels), int)
         self.ranking_sums = np.zeros(len(RANKING_MEASURES))
 
-    def add(self, truth: Array, decisions: Array, scores: Array) -> "Tally":
-        """Count rows of boolean `truth` and `decisions`, whose labels are ranked by `scores`."""
+    def add(self, targets: Targets, decisions: Array, scores: Array) -> "Tally":
+        """Count the known cells of rows of boolean `decisions`, whose labels are ranked by `scores`."""
+        truth, decisions, checked = targets.positive, decisions & targets.known, targets.checked
         self.rows += len(truth)
-        self.exact_rows += int((truth == decisions).all(axis=1).sum())
+        self.checked_rows += int(checked.sum())
+        self.cells += int(targets.known.sum())
+        self.exact_rows += int(np.sum((truth == decisions).all(axis=1) & checked))
         self.hits += (truth & decisions).sum(axis=0)
         self.positives += truth.sum(axis=0)
         self.predicted += decisions.sum(axis=0)
         for rows in slices(len(truth), 2**19 // truth.shape[1]):
-            ranked = ranking_measures(truth[rows], scores[rows])
+            ranked = ranking_measures(targets[rows], scores[rows])
             self.ranked_rows += len(ranked)
             self.ranking_sums += ranked.sum(axis=0)
         return self
@@ -65,22 +79,26 @@ class Tally:
         both = self.positives + self.predicted
         ranking = [float(total / self.ranked_rows) if self.ranked_rows else None for total in self.ranking_sums]
         return {
-            "hamming_loss": float((both - 2 * self.hits).mean() / self.rows),
+            "hamming_loss": float((both - 2 * self.hits).sum() / max(1, self.cells)),
             **dict(zip(RANKING_MEASURES, ranking, strict=True)),
             "micro_f1": float(ratio(2 * self.hits.sum(), both.sum())),
             "macro_f1": float(ratio(2 * self.hits, both).mean()),
-            "subset_accuracy": self.exact_rows / self.rows,
+            "subset_accuracy": self.exact_rows / max(1, self.checked_rows),
         }
 
-    def per_label(self, names: list[str]) -> list[dict[str, Any]]:
-        columns = {
-            "label": names,
-            "positives": self.positives.tolist(),
-            "precision": ratio(self.hits, self.predicted).tolist(),
-            "recall": ratio(self.hits, self.positives).tolist(),
-            "f1": ratio(2 * self.hits, self.positives + self.predicted).tolist(),
-        }
-        return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    def per_label(self, names: list[str]) -> list[LabelFigures]:
+        precision, recall = ratio(self.hits, self.predicted), ratio(self.hits, self.positives)
+        f1 = ratio(2 * self.hits, self.positives + self.predicted)
+        return [
+            LabelFigures(
+                label=name,
+                positives=int(self.positives[at]),
+                precision=float(precision[at]),
+                recall=float(recall[at]),
+                f1=float(f1[at]),
+            )
+            for at, name in enumerate(names)
+        ]
 
 
 def correlations(products: Array, sums: Array, rows: int) -> Array:

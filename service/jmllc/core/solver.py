@@ -45,7 +45,7 @@ def solve(
     A constant label keeps the row and column of I, and gets a constant score.
     """
     means, count = basis.label_means, len(basis.label_means)
-    varying = np.abs(means) < 1
+    varying = basis.varying
     inner = np.ix_(varying, varying)
     full_S, Z = np.eye(count), np.zeros((len(basis.w), count))
     level = means * (1.0 if loss == "squared" else np.log(1000 * basis.rows))

@@ -32,6 +32,10 @@ class Targets:
     def __getitem__(self, rows: Array | slice) -> Self:
         return type(self)(self.positive[rows], self.known[rows])
 
+    def hiding(self, rows: Array) -> Self:
+        """With nothing known of the rows that are marked."""
+        return self.of(self.positive, self.known & ~rows[:, None])
+
     def of_labels(self, labels: Array | list[int]) -> Self:
         return type(self)(self.positive[:, labels], self.known[:, labels])
 
@@ -51,6 +55,25 @@ class Targets:
     def signs(self) -> Array:
         """±1, and 0 where unknown."""
         return np.where(self.positive, 1.0, -1.0) * self.known
+
+    @property
+    def checked(self) -> Array:
+        """The rows of which something is known."""
+        return np.asarray(self.known.any(axis=1))
+
+    @property
+    def rankable(self) -> Array:
+        """The rows that have both a true label and a false one."""
+        return np.asarray(self.positive.any(axis=1) & self.negative.any(axis=1))
+
+    @property
+    def rates(self) -> Array:
+        """Each label's share of positives among its known cells."""
+        return np.asarray(self.positive.sum(axis=0) / np.maximum(self.known.sum(axis=0), 1))
+
+    def squared_error(self, chances: Array) -> float:
+        """The Brier score over the known cells."""
+        return float(np.sum((chances - self.positive) ** 2, where=self.known) / max(1, self.known.sum()))
 
     @property
     def varying(self) -> Array:

@@ -5,19 +5,26 @@ from typing import Any, Literal
 
 from jmllc.core.arrays import Array
 from jmllc.errors import InputError
+from jmllc.model.card import Card
 from jmllc.model.decisions import AS_TRAINED, Choice, Decisions
+from jmllc.model.notebook import card_html
 from jmllc.model.predictor import Predictor
+from jmllc.model.recipe import Recipe
 
 CorrelationKind = Literal["learned", "cooccurrence", "residual"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Predictor):
-    card: dict[str, Any]
+    card: Card
+    recipe: Recipe | None  # format 1 kept none
     version: str = "unsaved"
 
     def __repr__(self) -> str:
         return f"<jmllc model {self.version}: {len(self.schema.features)} features, {len(self.label_names)} labels>"
+
+    def _repr_html_(self) -> str:
+        return card_html(self.version, self.card)
 
     def _decisions(self, X: Any, choice: Choice = AS_TRAINED) -> Decisions:
         return self.decide(self.score(self.rows(X)), choice)

@@ -16,10 +16,11 @@ from jmllc.model.decisions import Calibration
 from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
 from jmllc.model.inputs.schema import Feature, Schema
 from jmllc.model.model import Model
+from jmllc.model.recipe import Recipe
 from jmllc.model.scorer import Familiar, Scorer
 from jmllc.model.single_precision import SinglePrecision
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BLOCKS: dict[str, type[Any]] = {
     "numbers": NumberBlock,
     "gaps": GapBlock,
@@ -91,6 +92,7 @@ def to_plain(model: Model) -> dict[str, Any]:
             "weights": model.encoder.weights,
             "sentence_encoder": _fields(sentence_encoders[0]) if sentence_encoders else None,
         },
+        "recipe": model.recipe and asdict(model.recipe),
         "card": model.card,
     }
 
@@ -120,6 +122,7 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
         residual=saved["residual"],
         support_ids=saved["support_ids"],
         card=saved["card"],
+        recipe=Recipe.from_plain(saved["recipe"]) if saved.get("recipe") else None,
         version=version,
     )
     _check_shapes(model)

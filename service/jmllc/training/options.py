@@ -1,18 +1,15 @@
 """What the user asked of a training job. None leaves a value to the preset."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Literal, get_args
+from typing import get_args
 
 from jmllc.core.alternation import PAPER_PENALTIES, Loss, Penalties
 from jmllc.core.kernels import KernelName
 from jmllc.errors import InputError
 from jmllc.model.blocks.numbers import Scale
+from jmllc.model.recipe import ColumnWeights, Goal, Method, Preset, Solver
 
-Preset = Literal["auto", "paper"]
-Solver = Literal["auto", "eigen", "krylov", "landmarks"]
-Goal = Literal["micro-f1", "macro-f1", "hamming"]
 Progress = Callable[[str], None]
 
 CHOICES = {"preset": Preset, "loss": Loss, "kernel": KernelName, "scale": Scale, "solver": Solver, "optimize": Goal}
@@ -39,6 +36,7 @@ class TrainOptions:
     time_budget: float | None = None  # seconds
     memory_limit: int | None = None  # bytes
     encoder: str | None = None
+    column_weights: ColumnWeights | None = None
     exact: bool = False  # whether to refuse rather than fall back on landmarks
 
     def __post_init__(self) -> None:
@@ -63,13 +61,22 @@ class TrainOptions:
         return self.preset == "auto"
 
     @property
+    def goal(self) -> Goal | None:
+        """What the thresholds aim for. The paper has none: it takes the plain sign."""
+        return self.optimize if self.tuned else None
+
+    @property
+    def method(self) -> Method:
+        return Method(**{field.name: getattr(self, field.name) for field in fields(Method)})
+
+    @property
     def wants_landmarks(self) -> bool:
         return self.solver == "landmarks" or self.landmarks is not None
 
-    def penalties(self, ridge: float = math.nan, rows: int = 0) -> Penalties:
-        """The given penalties. The others are the paper's, or under `auto` follow from `ridge` and `rows`."""
+    def penalties(self, ridge: float | None = None, rows: int = 0) -> Penalties:
+        """The given penalties. The others are the paper's, or else follow from `ridge` and `rows`."""
         default = PAPER_PENALTIES[self.loss]
-        if self.tuned:
+        if ridge is not None:
             default = Penalties(ridge / 2, ridge / 2, 50 * max(1, rows / 2000))
         lambda1 = default.lambda1 if self.lambda1 is None else self.lambda1
         return Penalties(float(lambda1), float(self.lambda2 or default.lambda2), float(self.lambda3 or default.lambda3))

@@ -4,7 +4,8 @@ import hashlib
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,23 +18,33 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from jmllc.core.alternation import Loss
 from jmllc.core.arrays import Array, as_dense, sigmoid
 from jmllc.core.kernels import KernelName
-from jmllc.core.solver import base_bias, solve
+from jmllc.core.solver import base_bias
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.errors import InputError
 from jmllc.model.blocks.encoder import Encoder
 from jmllc.model.blocks.numbers import Scale
+from jmllc.model.decisions import is_positive
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.records import from_matrix
 from jmllc.model.inputs.schema import MOST_LABELS, Feature, Schema
-from jmllc.model.model import Model
+from jmllc.model.recipe import ColumnWeights, Goal, Solver
 from jmllc.model.scorer import Scorer
 from jmllc.store.versions import Store
-from jmllc.training.fitting import Fitter
-from jmllc.training.held_out.split import content_keys
-from jmllc.training.options import Goal, Solver, TrainOptions
-from jmllc.training.pipeline import NOT_CONVERGED, train
-from jmllc.training.solving.decomposition import decompose
+from jmllc.training.fitting import fit_unjudged
+from jmllc.training.held_out.row_keys import content_keys
+from jmllc.training.options import TrainOptions
+from jmllc.training.pipeline import Trained, train
+from jmllc.training.report.card import NOT_CONVERGED
+from jmllc.training.setup import Setup
+from jmllc.training.tuning.recipes import paper_recipe
+
+Seed = int | np.integer[Any] | np.random.RandomState | None
+
+SIGNED_TARGETS = (
+    "The targets are ±1, and so are the predictions. With several labels, scikit-learn's F1, precision and recall "
+    "count -1 as positive, and give every model 1.0. To use them, as in GridSearchCV, fit on 0/1 targets."
+)
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -81,6 +92,8 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Y = (y == self._coding[1]).reshape(len(y), -1)
         if Y.shape[1] > MOST_LABELS:
             raise InputError(f"there are {Y.shape[1]:,} labels, and the limit is {MOST_LABELS:,}.")
+        if Y.shape[1] > 1 and self._coding[0] == -1:
+            warnings.warn(SIGNED_TARGETS, stacklevel=4)
         # As in scikit-learn's other multi-label classifiers, which its scorers rely on.
         self.classes_ = self._coding if Y.shape[1] == 1 else np.arange(Y.shape[1])
         return np.asarray(Y)
@@ -96,24 +109,39 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             warnings.warn(NOT_CONVERGED, ConvergenceWarning, stacklevel=3)
 
     def decision_function(self, X: Any) -> Array:
-        """f(x), whose sign is the prediction."""
+        """f(x), whose sign is the prediction.
+
+        Args:
+            X: Rows with the columns that were fitted.
+        """
         check_is_fitted(self, "S_")
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
         scores = self._scorer.score(self._encoder.encode(from_matrix(self._schema, X))).values
         return scores[:, 0] if self._flat else scores
 
     def predict(self, X: Any) -> Array:
-        present = self.decision_function(X) > 0
+        """The labels, in the coding that was fitted.
+
+        Args:
+            X: Rows with the columns that were fitted.
+        """
+        present = is_positive(self.decision_function(X))
         return np.asarray(self._coding[present.astype(int)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose labels are all right."""
+        """The share of rows whose labels are all right.
+
+        Args:
+            X: Rows with the columns that were fitted.
+            y: Their true labels.
+            sample_weight: A weight for each row.
+        """
         predicted = self.predict(X)
         expected = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
         right = (predicted == expected.reshape(predicted.shape)).reshape(len(predicted), -1).all(axis=1)
         return float(np.average(right, weights=sample_weight))
 
-    def _model(self) -> Model:
+    def _training(self) -> Trained:
         raise NotImplementedError
 
 
@@ -128,6 +156,17 @@ class JMLLC(_Classifier):
     Fitted attributes: `alpha_` (or `weights_` for a linear model), `S_`, `b_`, `sigma_`, `solver_`, and
     `objective_`, the objective after each α-step. The estimator keeps its training rows, from which `save`
     calibrates it.
+
+    Args:
+        loss: "squared" or "logistic".
+        kernel: "rbf", "exponential", "laplacian" or "linear".
+        sigma: The kernel's bandwidth.
+        lambda1: The penalty on the final scores' weights.
+        lambda2: The penalty on the base scores' weights.
+        lambda3: The penalty on S.
+        solver: "auto", "eigen", "krylov" or "landmarks".
+        landmarks: Approximate the kernel with this many rows.
+        random_state: An integer or a RandomState. The same seed gives the same model, and None means 0.
     """
 
     def __init__(
@@ -141,39 +180,67 @@ class JMLLC(_Classifier):
         solver: Solver = "auto",
         *,
         landmarks: int | None = None,
-        random_state: int = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.loss, self.kernel, self.sigma, self.solver = loss, kernel, sigma, solver
         self.lambda1, self.lambda2, self.lambda3 = lambda1, lambda2, lambda3
         self.landmarks, self.random_state = landmarks, random_state
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn α, S and b.
+
+        Args:
+            X: Numbers, dense or sparse, with a row for each example.
+            y: A column of 0/1 or ±1 for each label, with NaN where it is unknown; or a vector of two classes.
+        """
         options = _options(self, preset="paper")
         dataset = self._dataset(X, y)
-        fitter = Fitter(dataset, options)
-        chosen, Y, logistic = fitter.paper_settings(), dataset.sample.signs, options.loss == "logistic"
-        encoder = fitter.features.encoder(chosen.encoding)
-        plan = fitter.plan(encoder, chosen.kernel, needs_folds=logistic)
-        whole = decompose(fitter.features.encoded(encoder), Y, fitter.problem(plan, chosen), with_rows=logistic)
-        solution = solve(whole.basis, Y, options.loss, options.penalties())
+        system, solution = fit_unjudged(Setup.of(dataset, options), paper_recipe(options))
+        whole, plan = system.decomposition, system.problem.plan
+        if plan.basis == "landmarks" and not options.wants_landmarks:
+            problem = f"An exact fit needs more memory than there is, so {plan.size:,} landmarks approximate it."
+            warnings.warn(f"{problem} Set `landmarks` to say that this is wanted.", stacklevel=2)
         converged = solution.converged and (whole.basis.exact or plan.basis == "landmarks")
-        self._adopt(encoder, whole.scorer(solution.coef, solution.intercept), solution.alpha, solution.S, converged)
+        scorer = whole.scorer(solution.coef, solution.intercept)
+        self._adopt(system.encoder, scorer, solution.alpha, solution.S, converged)
         self.objective_, self.solver_ = np.array(solution.objectives), plan.solver
         # Held-out scores would double the time of some fits, so they wait for `save`, which repeats this one.
         landmarks = plan.size if plan.basis == "landmarks" else None
         self._job = dataset, replace(options, solver=plan.solver, landmarks=landmarks)
         return self
 
-    def _model(self) -> Model:
+    def _training(self) -> Trained:
         dataset, options = self._job
-        return train(_fingerprinted(dataset), options).model
+        return train(_fingerprinted(dataset), options)
+
+
+class _Brief(dict[str, Any]):
+    """Column weights that do not flood the screen when `best_params_` is printed."""
+
+    def __repr__(self) -> str:
+        return f"<weights for {len(self['columns']):,} columns>"
 
 
 class JMLLCCV(_Classifier):
     """JMLLC that tunes itself as `jmllc train` does. A given value is fixed, and None is tuned.
 
     Fitted attributes: `alpha_` (or `weights_`), `S_`, `b_`, `sigma_`, `best_params_`, and `card_`, which has the
-    held-out estimates and what was tried.
+    held-out estimates and what was tried. `JMLLCCV(**best_params_)` repeats the model.
+
+    Args:
+        loss: "squared" or "logistic".
+        kernel: "rbf", "exponential", "laplacian" or "linear".
+        sigma: The kernel's bandwidth.
+        lambda1: The penalty on the final scores' weights.
+        lambda2: The penalty on the base scores' weights.
+        lambda3: The penalty on S.
+        solver: "auto", "eigen", "krylov" or "landmarks".
+        landmarks: Approximate the kernel with this many rows.
+        scale: How the columns are scaled, such as "standard", "rank" or "none".
+        optimize: What the thresholds aim for: "micro-f1", "macro-f1" or "hamming".
+        time_budget: Stop searching after this many seconds.
+        column_weights: The learned weights in another JMLLCCV's `best_params_`.
+        random_state: An integer or a RandomState. The same seed gives the same model, and None means 0.
     """
 
     def __init__(
@@ -190,36 +257,59 @@ class JMLLCCV(_Classifier):
         landmarks: int | None = None,
         optimize: Goal = "micro-f1",
         time_budget: float | None = None,
-        random_state: int = 0,
+        column_weights: dict[str, Any] | None = None,
+        random_state: Seed = 0,
     ) -> None:
         self.loss, self.kernel, self.scale, self.sigma = loss, kernel, scale, sigma
         self.lambda1, self.lambda2, self.lambda3 = lambda1, lambda2, lambda3
         self.solver, self.landmarks, self.optimize = solver, landmarks, optimize
-        self.time_budget, self.random_state = time_budget, random_state
+        self.time_budget, self.column_weights, self.random_state = time_budget, column_weights, random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Rows that share one of `groups` never vouch for each other."""
+        """Search for the settings, and then learn α, S and b.
+
+        Args:
+            X: Numbers, dense or sparse, with a row for each example.
+            y: A column of 0/1 or ±1 for each label, with NaN where it is unknown; or a vector of two classes.
+            groups: A name for each row. Rows that share one never vouch for each other.
+        """
         options = _options(self, preset="auto")
-        model = self._trained = train(_fingerprinted(self._dataset(X, y, groups)), options).model
+        self._trained = train(_fingerprinted(self._dataset(X, y, groups)), options)
+        model, weights = self._trained.model(), self._trained.recipe.encoding.column_weights
         self._adopt(model.encoder, model.scorer, model.alpha, model.S, model.card["converged"])
         self.card_ = model.card
         tuned = ("scale", "kernel", "sigma", "lambda1", "lambda2", "lambda3")
-        self.best_params_ = {name: model.card["settings"][name] for name in tuned}
+        self.best_params_ = {name: value for name, value in model.card["settings"].items() if name in tuned}
+        if weights:
+            self.best_params_["column_weights"] = _Brief(asdict(weights))
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        """Calibrated probabilities: (n, L), or (n, 2) if the target was a vector."""
+        """Calibrated probabilities: (n, L), or (n, 2) if the target was a vector.
+
+        Args:
+            X: Rows with the columns that were fitted.
+        """
         scores = self.decision_function(X)
-        chances = sigmoid(self._trained.calibration.logits(scores))
+        chances = sigmoid(self._trained.predictor.calibration.logits(scores))
         return np.column_stack([1 - chances, chances]) if self._flat else chances
 
-    def _model(self) -> Model:
+    def _training(self) -> Trained:
         return self._trained
 
 
 def _options(estimator: _Classifier, **fixed: Any) -> TrainOptions:
     parameters = estimator.get_params()
-    return TrainOptions(seed=parameters.pop("random_state") or 0, **parameters, **fixed)
+    seed = parameters.pop("random_state") or 0
+    if not isinstance(seed, Integral | np.random.RandomState):
+        raise InputError(f"random_state must be an integer, a RandomState or None, not {seed!r}.")
+    if (weights := parameters.get("column_weights")) is not None:
+        try:
+            parameters["column_weights"] = ColumnWeights(**weights)
+        except TypeError:
+            raise InputError("column_weights must come from a fitted JMLLCCV's best_params_.") from None
+    seed = seed.randint(2**31 - 1) if isinstance(seed, np.random.RandomState) else seed
+    return TrainOptions(seed=int(seed), **parameters, **fixed)
 
 
 def save(
@@ -230,25 +320,28 @@ def save(
     feature_names: Sequence[str] | None = None,
     promote: bool = True,
 ) -> str:
-    """Store a fitted estimator as a new version, ready to serve, and return the version's name."""
+    """Store a fitted estimator as a new version, ready to serve, and return the version's name.
+
+    Args:
+        estimator: A fitted JMLLC or JMLLCCV.
+        store: The folder of model versions.
+        label_names: By default those of the frame of targets that was fitted.
+        feature_names: By default those of the frame of features that was fitted.
+        promote: Whether to make it the current model.
+    """
     if not isinstance(estimator, _Classifier):
         raise InputError(
             f"save takes a JMLLC or a JMLLCCV, not a {type(estimator).__name__}. Pass a search's best_estimator_. "
             "A pipeline's other steps cannot be stored, but JMLLCCV scales features itself."
         )
     check_is_fitted(estimator, "S_")
-    model = estimator._model()
-    labels = _names(label_names, model.label_names, "label_names")
-    names = _names(feature_names, model.schema.names, "feature_names")
-    features = [replace(feature, name=name) for feature, name in zip(model.schema.features, names, strict=True)]
-    figures = model.card["estimate"]
-    per_label = [row | {"label": name} for row, name in zip(figures["per_label"], labels, strict=True)]
-    model = replace(
-        model,
-        label_names=labels,
-        schema=replace(model.schema, features=features, passed_over=[name for name in labels if name not in names]),
-        card=model.card | {"estimate": figures | {"per_label": per_label}},
-    )
+    trained = estimator._training()
+    schema = trained.predictor.schema
+    labels = _names(label_names, trained.predictor.label_names, "label_names")
+    names = _names(feature_names, schema.names, "feature_names")
+    features = [replace(feature, name=name) for feature, name in zip(schema.features, names, strict=True)]
+    schema = replace(schema, features=features, passed_over=[name for name in labels if name not in names])
+    model = replace(trained, predictor=replace(trained.predictor, label_names=labels, schema=schema)).model()
     target = Store(Path(store))
     with target.writing():
         version = target.add(model)

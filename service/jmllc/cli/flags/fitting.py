@@ -9,7 +9,8 @@ from jmllc.cli.flags.groups import Group
 from jmllc.core.alternation import Loss
 from jmllc.core.kernels import KernelName
 from jmllc.model.blocks.numbers import Scale
-from jmllc.training.options import Goal, Preset, Solver, TrainOptions
+from jmllc.model.recipe import Goal, Preset, Solver
+from jmllc.training.options import TrainOptions
 
 
 def on_model(text: str, **settings: Any) -> Any:

@@ -1,10 +1,11 @@
 """The encoders that a set of training rows allows, each fitted once however often the search asks for it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix
+from jmllc.core.targets import Targets
 from jmllc.errors import InputError
 from jmllc.model.blocks.categories import CategoryBlock
 from jmllc.model.blocks.encoder import Block, Encoder
@@ -12,21 +13,16 @@ from jmllc.model.blocks.numbers import GapBlock, NumberBlock, Scale
 from jmllc.model.blocks.sentences import EmbeddingBlock
 from jmllc.model.blocks.text import TextBlock
 from jmllc.model.inputs.schema import Rows, Schema
+from jmllc.model.recipe import Encoding
 from jmllc.training.encoding.table_blocks import date_bounds, fit_categories, fit_gaps, fit_numbers, variances
 from jmllc.training.encoding.vocabulary import fetch_sentence_encoder, fit_text, weighed_by_labels
 
 TableBlock = NumberBlock | GapBlock | CategoryBlock
 
 
-@dataclass(frozen=True)
-class Encoding:
-    scale: Scale
-    emphasis: tuple[float, ...] = ()  # on each block, beyond the weight that balances it; () is all ones
-    relevance: Array | None = None  # a factor for each column of the table's blocks
-
-
-class Features:
-    def __init__(self, schema: Schema, rows: Rows, sentence_encoder: str | None) -> None:
+class FeatureSet:
+    def __init__(self, schema: Schema, rows: Rows, sentence_encoder: str | None, teaching: Targets | None) -> None:
+        """The known cells of `teaching`, if it is given, say which terms of the texts matter."""
         self.schema, self.rows = schema, rows
         texts = {feature.name: at for at, feature in enumerate(schema.textual) if feature.type == "text"}
         if sentence_encoder and not texts:
@@ -39,6 +35,8 @@ class Features:
             self.texts = {name: fit_text(rows.strings[:, at], at) for name, at in texts.items()}
         self.texts = {name: block for name, block in self.texts.items() if block.width}
         self._encoded_texts = [block.encode(rows) for block in self.texts.values()]
+        if teaching:
+            self._weigh_terms(teaching)
         others: dict[str, TableBlock] = {"gaps": fit_gaps(rows.numbers), "categories": fit_categories(schema, rows)}
         self._others = {name: block for name, block in others.items() if block.width}
         self._tables: dict[Scale, tuple[list[TableBlock], list[float]]] = {}
@@ -46,16 +44,12 @@ class Features:
         if not self.block_names:
             raise InputError("the texts have no word or piece of a word in common, so nothing can be learned.")
 
-    @property
-    def has_terms(self) -> bool:
-        return any(isinstance(block, TextBlock) for block in self.texts.values())
-
-    def weigh_terms(self, teachers: Array, Y: Array) -> None:
-        """Learn from the labels of the rows marked as `teachers` which terms matter."""
+    def _weigh_terms(self, teaching: Targets) -> None:
+        rows = teaching.checked
         for at, (name, block) in enumerate(self.texts.items()):
-            assert isinstance(block, TextBlock)
-            self.texts[name] = weighed_by_labels(block, self._encoded_texts[at][teachers], Y[teachers])
-            self._encoded_texts[at] = self.texts[name].encode(self.rows)
+            if isinstance(block, TextBlock):
+                self.texts[name] = weighed_by_labels(block, self._encoded_texts[at][rows], teaching[rows])
+                self._encoded_texts[at] = self.texts[name].encode(self.rows)
 
     def _table(self, scale: Scale) -> tuple[list[TableBlock], list[float]]:
         """The table's blocks, and weights for all blocks: a category counts as a number, and a text as the table."""
@@ -79,12 +73,39 @@ class Features:
     def table_width(self, scale: Scale) -> int:
         return sum(block.width for block in self._table(scale)[0])
 
+    def table_columns(self, scale: Scale) -> list[str]:
+        """Names for the table's encoded columns, which hold when other rows bring other gaps or categories."""
+        names = []
+        for block in self._table(scale)[0]:
+            if isinstance(block, CategoryBlock):
+                pairs = zip(block.columns, block.categories, strict=True)
+                names += [f"category {column}: {name}" for column, categories in pairs for name in categories]
+            elif isinstance(block, GapBlock):
+                names += [f"gap {column}" for column in block.columns]
+            else:
+                names += [f"number {column}" for column in range(block.width)]
+        return names
+
+    def aligned(self, scale: Scale, columns: list[str], factors: list[float]) -> Array:
+        """Factors for `columns` as factors for this table's. One that is new gets their median."""
+        by_name, usual = dict(zip(columns, factors, strict=True)), float(np.median(factors))
+        return np.array([by_name.get(name, usual) for name in self.table_columns(scale)])
+
+    def emphasis(self, encoding: Encoding) -> tuple[float, ...]:
+        return tuple(encoding.emphasis.get(name, 1.0) for name in self.block_names)
+
     def encoder(self, encoding: Encoding) -> Encoder:
-        table, weights = self._table(encoding.scale)
-        if encoding.relevance is not None:
-            factors = np.split(encoding.relevance, np.cumsum([block.width for block in table])[:-1])
-            table = [replace(block, factor=block.factor * more) for block, more in zip(table, factors, strict=True)]
-        return Encoder([*table, *self.texts.values()], (np.array(weights) * (encoding.emphasis or 1)).tolist())
+        weights = encoding.column_weights
+        factors = None if weights is None else self.aligned(encoding.scale, weights.columns, weights.factors)
+        return self.weighted(encoding.scale, self.emphasis(encoding), factors)
+
+    def weighted(self, scale: Scale, emphasis: tuple[float, ...], factors: Array | None) -> Encoder:
+        """With `emphasis` on each block, and `factors` on each column of the table."""
+        table, weights = self._table(scale)
+        if factors is not None:
+            parts = np.split(factors, np.cumsum([block.width for block in table])[:-1])
+            table = [replace(block, factor=block.factor * more) for block, more in zip(table, parts, strict=True)]
+        return Encoder([*table, *self.texts.values()], (np.array(weights) * emphasis).tolist())
 
     def encoded(self, encoder: Encoder, rows: Array | None = None) -> Matrix:
         """What `encoder` gives for these training rows, without encoding the texts again."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, slices
 from jmllc.core.measures import ratio
+from jmllc.core.targets import Targets
 from jmllc.errors import InputError, quoted
 from jmllc.model.blocks.sentences import NEEDS_EXTRA, SentenceEncoder
 from jmllc.model.blocks.text import TextBlock, character_terms, folded, word_terms
@@ -41,11 +42,11 @@ def fit_text(texts: Array, column: int) -> TextBlock:
     return TextBlock(column, *kept, 1 + np.log((1 + len(texts)) / (1 + counts)))
 
 
-def weighed_by_labels(block: TextBlock, X: Matrix, Y: Array) -> TextBlock:
+def weighed_by_labels(block: TextBlock, X: Matrix, targets: Targets) -> TextBlock:
     """With more weight on the terms that go with some label in the encoded rows X."""
-    centred = Y - Y.mean(axis=0)
+    centred = (targets.positive - targets.rates) * targets.known
     energy = np.bincount(X.indices, X.data**2, X.shape[1])
-    explained = sum(np.square(X.T @ centred[:, part]).sum(axis=1) for part in slices(Y.shape[1], 32))
+    explained = sum(np.square(X.T @ centred[:, part]).sum(axis=1) for part in slices(targets.labels, 32))
     bearing = ratio(explained, energy * centred.var(axis=0).sum())  # about 1 by chance
     return replace(block, weights=block.weights * (bearing + 0.5) ** BEARING_POWER)
 

@@ -1,4 +1,4 @@
-"""Scores for training rows from fits that did not see them. Calibration, thresholds and the card use these alone."""
+"""Ways to score training rows with fits that did not see them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,9 +10,9 @@ from jmllc.core.alternation import Loss, Penalties
 from jmllc.core.arrays import Array, Matrix
 from jmllc.core.bases import Basis
 from jmllc.core.leave_out import Groups, left_out_scores
-from jmllc.core.solver import KEEP_S, solve
+from jmllc.core.solver import KEEP_S, Solution, solve
 from jmllc.data.dataset import Batch
-from jmllc.training.held_out.split import stratified_folds
+from jmllc.training.held_out.split import Split
 from jmllc.training.options import Progress
 from jmllc.training.solving.decomposition import Decomposition, Problem, decompose
 
@@ -22,17 +22,19 @@ LARGEST_LEFT_OUT_GROUP = 64
 ENOUGH_ROWS = 2000
 ROUGH_TOLERANCE = 1e-2
 
-Setting = tuple[Penalties, Array]  # with S
 
-
-class HeldOut(Protocol):
+class HeldOutScorer(Protocol):
     @property
-    def batch(self) -> Batch: ...
+    def batch(self) -> Batch:
+        """The rows that it scores."""
 
     @property
     def method(self) -> str: ...
 
-    def scores(self, settings: list[Setting]) -> Iterator[Array]: ...
+    def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
+        """The scores with S = I, for each of the penalties."""
+
+    def with_S(self, penalties: Penalties, S: Array) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,13 @@ class LeaveOneOut:
     batch: Batch
     basis: Basis
     groups: Groups
-    method: str = "exact leave-one-out"
+    method: str = "leave-one-out"
 
-    def scores(self, settings: list[Setting]) -> Iterator[Array]:
-        return (left_out_scores(self.basis, self.batch.signs, self.groups, *setting) for setting in settings)
+    def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
+        return (self.with_S(penalties, np.eye(self.batch.targets.labels)) for penalties in grid)
+
+    def with_S(self, penalties: Penalties, S: Array) -> Array:
+        return left_out_scores(self.basis, self.batch.signs, self.groups, penalties, S)
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,11 @@ class Fold:
     decomposition: Decomposition
     Y: Array | None  # of the rows that it was fitted on
     held: Matrix
+
+    def scores(self, fits: list[Solution]) -> Array:
+        """Side by side, so that all the fits share one computation of the kernel values."""
+        coef, intercept = np.hstack([fit.coef for fit in fits]), np.hstack([fit.intercept for fit in fits])
+        return self.decomposition.scorer(coef, intercept).score(self.held).values
 
 
 @dataclass(frozen=True)
@@ -60,36 +70,40 @@ class Refits:
     loss: Loss
     method: str
 
-    def scores(self, settings: list[Setting]) -> Iterator[Array]:
-        scored = []
-        for fold in self.folds:
-            fits = [
-                solve(fold.decomposition.basis, fold.Y, self.loss, penalties, KEEP_S, S) for penalties, S in settings
+    def _scores(self, grid: list[Penalties], S: Array | None) -> Array:
+        return np.vstack(
+            [
+                fold.scores([solve(fold.decomposition.basis, fold.Y, self.loss, one, KEEP_S, S) for one in grid])
+                for fold in self.folds
             ]
-            # Side by side, so that all settings share one computation of the kernel values.
-            scorer = fold.decomposition.scorer(
-                np.hstack([f.coef for f in fits]), np.hstack([f.intercept for f in fits])
-            )
-            scored.append(scorer.score(fold.held).values)
-        return iter(np.hsplit(np.vstack(scored), len(settings)))
+        )
+
+    def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
+        return iter(np.hsplit(self._scores(grid, None), len(grid)))
+
+    def with_S(self, penalties: Penalties, S: Array) -> Array:
+        return self._scores([penalties], S)
 
 
 def needs_refits(loss: Loss, groups: Groups) -> bool:
     return loss == "logistic" or (not groups.alike and groups.sizes.max() > LARGEST_LEFT_OUT_GROUP)
 
 
-def refits(
-    batch: Batch, X: Matrix, groups: Groups, fresh: Array, problem: Problem, loss: Loss, progress: Progress
-) -> Refits:
-    """If only some rows are `fresh`, because the others have taught the encoder, those are the one fold."""
+def held_out_scorer(
+    batch: Batch, X: Matrix, whole: Decomposition, problem: Problem, split: Split, loss: Loss, progress: Progress
+) -> HeldOutScorer:
+    """For rows in memory: from the decomposition of them all where that is possible, and otherwise by refitting."""
+    groups = split.groups(batch)
+    if whole.basis.U is not None and not needs_refits(loss, groups):
+        return LeaveOneOut(batch, whole.basis, groups)
     count, wanted = FOLDS, len(batch)
     if problem.plan.basis == "krylov":
         count, wanted = max(FOLDS, len(batch) // 6000), ENOUGH_ROWS
         problem = replace(problem, tolerance=ROUGH_TOLERANCE)
-    if fresh.all():
-        fold_of = stratified_folds(batch.Y, groups, count, problem.seed)
+    if split.reserved_share:  # the other rows have taught the encoder, so these are the one fold
+        fold_of, wanted = np.where(split.held_out(batch, split.reserved_share), 0, 1), 1
     else:
-        fold_of, wanted = np.where(fresh, 0, 1), 1
+        fold_of = split.stratified_folds(batch, count)
     folds: list[Fold] = []
     held: list[Array] = []
     for fold in np.unique(fold_of):

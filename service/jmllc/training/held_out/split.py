@@ -1,85 +1,121 @@
-"""Which rows must not vouch for each other, and folds that keep them together."""
+"""Which rows stay together, and which are held out. Leave-one-out, folds and streams all ask the one `Split`."""
 
 import heapq
-import math
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from pandas.util import hash_array
 from scipy.sparse.csgraph import connected_components
 
-from jmllc.core.arrays import Array, as_dense, as_sparse, is_sparse, nonzero_counts, row_of_entries, slices
+from jmllc.core.arrays import Array, as_sparse
 from jmllc.core.leave_out import Groups
-from jmllc.data.dataset import Batch, scrambled
+from jmllc.data.dataset import Batch, Dataset, Part, scrambled
+from jmllc.data.source import Map
 from jmllc.errors import InputError
-from jmllc.model.inputs.schema import Rows
+from jmllc.training.held_out.row_keys import content_keys, repeats_are_natural
 
-MOST_DISCRETE_VALUES = 50
-
-
-def _cell_keys(values: Array, columns: Array) -> Array:
-    bits = np.where(np.isnan(values), np.inf, values).view(np.uint64)
-    return np.asarray(scrambled(bits ^ columns, 1) * (values != 0))
+LEAST_JUDGING_SHARE = 0.1
 
 
-def content_keys(rows: Rows) -> Array:
-    """A hash of each row's features, the same whether they are stored densely or sparsely."""
-    keys = np.zeros(len(rows), np.uint64)
-    numbers, columns = rows.numbers, scrambled(np.arange(rows.numbers.shape[1]), 0)
-    if is_sparse(numbers):
-        for part in slices(len(rows), 4096):
-            X = numbers[part]
-            np.add.at(keys[part], row_of_entries(X), _cell_keys(X.data, columns[X.indices]))
-    else:
-        for part in slices(len(rows), 2**15 // max(1, len(columns))):
-            keys[part] = _cell_keys(numbers[part], columns).sum(axis=1)
-    for column, strings in enumerate(rows.strings.T):
-        keys += scrambled(hash_array(strings), column)
-    return keys
+def _no_keys() -> Array:
+    return np.zeros(0, np.uint64)
 
 
-def repeats_are_natural(rows: Rows, has_text: bool) -> bool:
-    """Whether there are so few possible rows that new ones will repeat the training rows, as these do each other."""
-    varying = np.flatnonzero(nonzero_counts(rows.numbers))
-    if has_text or len(varying) > 64:
-        return False
-    counts = [len(np.unique(column)) for column in as_dense(rows.numbers[:, varying]).T]
-    if max(counts, default=0) > MOST_DISCRETE_VALUES:
-        return False
-    return math.prod(counts + [len(set(column)) for column in rows.strings.T]) <= 10 * len(
-        np.unique(content_keys(rows))
-    )
+@dataclass(frozen=True)
+class Split:
+    """Rows with one key never vouch for each other. A row's key does not depend on the chunk that it arrives in."""
 
+    seed: int
+    by_content: bool  # whether duplicates stay together
+    by_group: bool
+    # Groups that share a duplicate are one group: their keys, sorted, and the key that each takes instead.
+    linked: Array = field(default_factory=_no_keys)
+    links: Array = field(default_factory=_no_keys)
+    # Where that would join most of the rows, those duplicates stay in their own groups, and judge nothing.
+    straddling: Array = field(default_factory=_no_keys)
+    reserved_share: float = 0  # if set, the other rows have taught the encoder, and only this share may judge
 
-def group_keys(batch: Batch, natural_repeats: bool) -> Array:
-    """A key that a row shares with its group, or else with its duplicates, whichever chunk they are in."""
-    keys = scrambled(batch.positions, 0) if natural_repeats else content_keys(batch.rows)
-    return keys if batch.groups is None else np.where(batch.groups == "", keys, hash_array(batch.groups))
+    @classmethod
+    def of(cls, dataset: Dataset, seed: int, map: Map = map) -> Self:
+        """With both groups and duplicates this reads every row, since any two may be linked."""
+        has_text = any(feature.type == "text" for feature in dataset.schema.features)
+        split = cls(seed, not repeats_are_natural(dataset.sample.rows, has_text), dataset.sample.groups is not None)
+        if not split.by_group:
+            return split
+        parts = [dataset.batches] if dataset.in_memory else dataset.parts
+        groups, contents = np.hstack(list(map(split._key_pairs, parts)))
+        if (groups == groups[0]).all():
+            raise InputError("all rows are in one group, so none can be held out. Check --group.")
+        return split._linking(groups, contents) if split.by_content else split
 
+    def _key_pairs(self, part: Part) -> Array:
+        pairs = [np.vstack([self.keys(batch), content_keys(batch.rows)]) for batch in part()]
+        return np.hstack([np.zeros((2, 0), np.uint64), *pairs])
 
-def _codes(keys: Array) -> Array:
-    """Counted from 0 in order of appearance, so that they do not depend on the hash."""
-    _, first, codes = np.unique(keys, return_index=True, return_inverse=True)
-    return np.asarray(np.argsort(np.argsort(first))[codes])
+    def _linking(self, groups: Array, contents: Array) -> Self:
+        (names, group_of), (_, first, content_of) = (
+            np.unique(groups, return_inverse=True),
+            np.unique(contents, return_index=True, return_inverse=True),
+        )
+        first_group = group_of[first[content_of]]  # the group in which each row's content first occurs
+        graph = as_sparse((np.ones(len(groups)), (group_of, first_group)), (len(names), len(names)))
+        component = connected_components(graph, directed=False)[1]
+        if np.bincount(component[group_of]).max() <= len(groups) / 2:
+            links = names[np.unique(component, return_index=True)[1]][component]
+            return replace(self, linked=names[links != names], links=links[links != names])
+        straddling = np.unique(contents[group_of != first_group])
+        if np.isin(contents, straddling).mean() > 1 - LEAST_JUDGING_SHARE:
+            return replace(self, by_group=False)
+        return replace(self, straddling=straddling)
 
+    def keys(self, batch: Batch) -> Array:
+        keys = content_keys(batch.rows) if self.by_content else scrambled(batch.positions, 0)
+        if self.by_group:
+            assert batch.groups is not None
+            keys = np.where(batch.groups == "", keys, hash_array(batch.groups))
+            moved = np.isin(keys, self.linked)
+            keys[moved] = self.links[np.searchsorted(self.linked, keys[moved])]
+        return keys
 
-def groups_of(batch: Batch, natural_repeats: bool) -> Groups:
-    named = _codes(group_keys(batch, natural_repeats))
-    if batch.groups is None:
-        return Groups(named if named.any() else np.arange(len(batch)), alike=True)
-    if not named.any():
-        raise InputError("all rows are in one group, so none can be held out. Check --group.")
-    if natural_repeats:
-        return Groups(named, alike=False)
-    # Duplicates tie their groups together, unless that would leave little outside one of them.
-    count = len(batch)
-    links = as_sparse((np.ones(count), (named, count + _codes(content_keys(batch.rows)))), (2 * count, 2 * count))
-    joined = _codes(connected_components(links, directed=False)[1][named])
-    return Groups(joined if np.bincount(joined).max() <= count / 2 else named, alike=False)
+    def _first_rows(self, batch: Batch) -> Array:
+        """The first row of each row's group. Unlike a key, it does not depend on the order or units of the columns."""
+        _, first, codes = np.unique(self.keys(batch), return_index=True, return_inverse=True)
+        return np.asarray(first[codes])
 
+    def groups(self, batch: Batch) -> Groups:
+        codes = np.unique(self._first_rows(batch), return_inverse=True)[1]
+        return Groups(codes if codes.any() else np.arange(len(batch)), alike=not self.by_group)
 
-def subset(groups: Groups, rows: Array) -> Groups:
-    codes = _codes(groups.codes[rows])
-    return Groups(codes if codes.any() else np.arange(len(codes)), groups.alike)
+    def folds(self, batch: Batch, count: int) -> Array:
+        """Each row's fold, drawn without a look at the labels."""
+        return (scrambled(self._first_rows(batch), self.seed) % np.uint64(count)).astype(int)
+
+    def stratified_folds(self, batch: Batch, count: int) -> Array:
+        return stratified_folds(batch.Y, self.groups(batch), count, self.seed)
+
+    def held_out(self, batch: Batch, share: float) -> Array:
+        """About `share` of the rows: those whose keys hash low. A smaller share lies within a larger one."""
+        if not share:
+            return np.zeros(len(batch), bool)
+        return np.asarray(scrambled(self.keys(batch), self.seed + 1) < share * 2.0**64)
+
+    def judges(self, batch: Batch) -> Array:
+        """The rows whose held-out scores can be believed."""
+        judges = self.held_out(batch, self.reserved_share) if self.reserved_share else np.ones(len(batch), bool)
+        return judges & ~np.isin(content_keys(batch.rows), self.straddling) if len(self.straddling) else judges
+
+    def apart_from(self, batch: Batch, others: Dataset) -> Array:
+        """The rows that have neither a duplicate nor a member of their group among `others`."""
+        keys, apart = self.keys(batch), self.judges(batch)
+        for other in others.batches():
+            apart &= ~np.isin(keys, self.keys(other))
+        return apart
+
+    @property
+    def description(self) -> str:
+        together = [name for name, used in (("duplicates", self.by_content), ("groups", self.by_group)) if used]
+        return f", with {' and '.join(together)} held out together" if together else ""
 
 
 def stratified_folds(Y: Array, groups: Groups, count: int, seed: int) -> Array:

@@ -19,25 +19,25 @@ MOST_SUSPECTS = 1000
 
 
 def _some_rows(fit: Fit, count: int) -> Array:
-    return lowest(scrambled(fit.dataset.sample.positions, 1), count)
+    return lowest(scrambled(fit.system.dataset.sample.positions, 1), count)
 
 
 def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
     """Bounds that 99% of ordinary rows meet, judged by each training row's nearest support row outside its group."""
     if scorer.support is None:
         return None
-    rows, codes = _some_rows(fit, FAMILIARITY_ROWS), fit.groups.codes
+    rows, codes = _some_rows(fit, FAMILIARITY_ROWS), fit.setup.split.groups(fit.system.dataset.sample).codes
     nearest = np.empty(len(rows))
     for part in slices(len(rows), 2**22 // len(scorer.coef)):
-        D = scorer.separations(fit.X[rows[part]])
-        D[codes[rows[part], None] == codes[fit.decomposition.support_rows]] = np.inf
+        D = scorer.separations(fit.system.X[rows[part]])
+        D[codes[rows[part], None] == codes[fit.system.decomposition.support_rows]] = np.inf
         nearest[part] = D.min(axis=1)
     if not np.isfinite(nearest).any():
         return None
-    lengths = squared_norms(fit.X)
+    lengths = squared_norms(fit.system.X)
     farthest = np.quantile(nearest[np.isfinite(nearest)], 1 - UNFAMILIAR_SHARE, method="higher")
     # The margin covers rounding where rows repeat exactly. Only sparse rows are never near the origin by nature.
-    shortest = np.quantile(lengths, 0.001) / 4 if is_sparse(fit.X) or fit.X.shape[1] >= 50 else 0
+    shortest = np.quantile(lengths, 0.001) / 4 if is_sparse(fit.system.X) or fit.system.X.shape[1] >= 50 else 0
     return Familiar(float(farthest + 1e-5 * lengths.mean()), float(shortest))
 
 
@@ -47,7 +47,7 @@ def single_precision_twin(fit: Fit, scorer: Scorer) -> SinglePrecision | None:
         return None
     if np.sqrt(squared_norms(scorer.support).max()) > 30 * scorer.kernel.sigma:  # rounding would swamp the exponents
         return None
-    twin, X = SinglePrecision.of(scorer), fit.X[_some_rows(fit, 400)]
+    twin, X = SinglePrecision.of(scorer), fit.system.X[_some_rows(fit, 400)]
     gap = np.abs(twin.score(X, scorer).values - scorer.score(X).values).max()
     return twin if gap <= SINGLE_PRECISION_AGREEMENT else None
 

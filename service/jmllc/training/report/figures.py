@@ -1,79 +1,75 @@
 """The card's figures: how the model, its twin with S = I and a baseline do on rows that they did not see."""
 
-from dataclasses import dataclass
-from typing import Any, Self
-
 import numpy as np
 
 from jmllc.core.arrays import Array, sigmoid
-from jmllc.core.measures import ZERO_RULE, Tally, ranking_measures
-from jmllc.training.options import Goal
-from jmllc.training.rules.thresholds import Rule, fit_rule
+from jmllc.core.measures import ZERO_RULE, Tally, ranking_measures, ratio
+from jmllc.core.targets import Targets
+from jmllc.model.card import Estimate, Figures
+from jmllc.model.decisions import is_positive
+from jmllc.training.report.evidence import Evidence, Verdicts
 
-RULE_FOLDS = 5
 CLEAR_GAIN = 2.5  # standard errors
 LEAST_GAIN = 0.01  # of the baseline's error
+COMMONEST_SETS = 20
 
 
-@dataclass(frozen=True)
-class Verdicts:
-    logits: Array
-    decisions: Array
-
-    @classmethod
-    def by(cls, rule: Rule, scores: Array) -> Self:
-        return cls(rule.calibration.logits(scores), scores > rule.shift)
-
-    @classmethod
-    def cross_fitted(cls, scores: Array, Y: Array, fold_of: Array, goal: Goal | None, varying: Array) -> Self:
-        """Each row is decided by a calibration and thresholds that were fitted without it."""
-        verdicts = cls(np.empty(Y.shape), np.empty(Y.shape, bool))
-        for fold in np.unique(fold_of):
-            inside = fold_of == fold
-            others = inside if inside.all() else ~inside
-            part = cls.by(fit_rule(scores[others], Y[others], goal, varying), scores[inside])
-            verdicts.logits[inside], verdicts.decisions[inside] = part.logits, part.decisions
-        return verdicts
-
-    @classmethod
-    def of_base_rates(cls, logits: Array, shape: tuple[int, ...]) -> Self:
-        return cls(np.broadcast_to(logits, shape), np.broadcast_to(logits > 0, shape))
-
-    def squared_errors(self, Y: Array) -> Array:
-        return np.asarray(((sigmoid(self.logits) - Y) ** 2).mean(axis=1))
-
-
-def _clearly_lower(errors: Array, others: Array) -> bool:
+def _clearly_lower(errors: Array, others: Array, group_of: Array) -> bool:
+    """Rows that were held out together are one piece of evidence, however many they are."""
     gains = others - errors
-    margin = max(CLEAR_GAIN * gains.std() / np.sqrt(len(gains)), LEAST_GAIN * others.mean()) if len(gains) else 0
-    return len(gains) > 1 and bool(gains.mean() > margin)
+    if len(np.unique(group_of)) < 2:
+        return False
+    standard_error = np.linalg.norm(np.bincount(group_of, gains - gains.mean())) / len(gains)
+    return bool(gains.mean() > max(CLEAR_GAIN * standard_error, LEAST_GAIN * others.mean()))
 
 
-def _constant_f1(logits: Array, Y: Array) -> dict[str, float]:
-    """The best F1 of giving every row the same labels. At a threshold of a half it would be no contest."""
-    positives = Y.sum(axis=0)[np.argsort(-logits, kind="stable")]
-    micro = 2 * positives.cumsum() / (len(Y) * np.arange(1, len(positives) + 1) + positives.sum())
-    return {"micro_f1": float(micro.max()), "macro_f1": float(np.mean(2 * positives / (len(Y) + positives)))}
-
-
-def estimate(
-    method: str, names: list[str], Y: Array, model: Verdicts, independent: Verdicts, base_logits: Array
-) -> dict[str, Any]:
-    baseline = Verdicts.of_base_rates(base_logits, Y.shape)
-    compared = {"measures": model, "without_S": independent, "baseline": baseline}
-    tallies = {name: Tally(len(names)).add(Y, one.decisions, one.logits) for name, one in compared.items()}
-    errors = {name: one.squared_errors(Y) for name, one in compared.items()}
-    some = slice(None, None, 1 + Y.size // 2**21)
-    imprecisions = [1 - ranking_measures(Y[some], one.logits[some])[:, -1] for one in (model, baseline)]
-    # With rare labels a model can rank well and hardly move the probabilities, but it must not spoil them.
-    ranks_better = _clearly_lower(*imprecisions) and not _clearly_lower(errors["baseline"], errors["measures"])
-    figures = {name: tally.measures() | {"brier": float(errors[name].mean())} for name, tally in tallies.items()}
-    figures["baseline"] |= _constant_f1(base_logits, Y)
+def _best_constant_answers(logits: Array, targets: Targets) -> Figures:
+    """What giving every row the same labels can reach. At a threshold of a half these would be no contest."""
+    order = np.argsort(-logits, kind="stable")
+    positives, cells = targets.positive.sum(axis=0)[order], targets.known.sum(axis=0)[order]
+    checked = targets[targets.checked]
+    _, first, counts = np.unique(np.packbits(checked.positive, axis=1), axis=0, return_index=True, return_counts=True)
+    answers = checked.positive[first[np.argsort(-counts)[:COMMONEST_SETS]]]
+    exact = [((answer & checked.known) == checked.positive).all(axis=1).mean() for answer in answers]
     return {
-        "method": method,
-        "rows": len(Y),
-        **figures,
-        "beats_baseline": ranks_better or _clearly_lower(errors["measures"], errors["baseline"]),
-        "per_label": tallies["measures"].per_label(names),
-        "zero_rule": ZERO_RULE,
+        "micro_f1": float(ratio(2 * positives.cumsum(), cells.cumsum() + positives.sum()).max()),
+        "macro_f1": float(ratio(2 * positives, cells + positives).mean()),
+        "subset_accuracy": float(max(exact, default=0)),
     }
+
+
+def _beats(model: Verdicts, baseline: Verdicts, evidence: Evidence) -> bool:
+    targets, group_of = evidence.targets, evidence.group_of
+    ours, theirs = (
+        ((sigmoid(one.logits) - targets.positive) ** 2 * targets.known).sum(axis=1) for one in (model, baseline)
+    )
+    if _clearly_lower(ours, theirs, group_of):
+        return True
+    # With rare labels a model can rank well and hardly move the probabilities, but it must not spoil them.
+    ranked = np.flatnonzero(targets.rankable)[:: 1 + targets.known.size // 2**21]
+    misses, base_misses = (
+        1 - ranking_measures(targets[ranked], one.logits[ranked])[:, -1] for one in (model, baseline)
+    )
+    return _clearly_lower(misses, base_misses, group_of[ranked]) and not _clearly_lower(theirs, ours, group_of)
+
+
+def estimate(evidence: Evidence, names: list[str]) -> Estimate:
+    targets = evidence.targets
+    base_logits = np.broadcast_to(evidence.base_logits, targets.known.shape)
+    baseline = Verdicts(base_logits, is_positive(base_logits))
+    compared = evidence.model, evidence.without_S, baseline
+    tallies = [Tally(len(names)).add(targets, one.positive, one.logits) for one in compared]
+    figures = [
+        tally.measures() | {"brier": targets.squared_error(sigmoid(one.logits))}
+        for tally, one in zip(tallies, compared, strict=True)
+    ]
+    return Estimate(
+        method=evidence.method,
+        rows=len(targets),
+        measures=figures[0],
+        without_S=figures[1],
+        baseline=figures[2] | _best_constant_answers(evidence.base_logits, targets),
+        beats_baseline=_beats(evidence.model, baseline, evidence),
+        per_label=tallies[0].per_label(names),
+        zero_rule=ZERO_RULE,
+    )

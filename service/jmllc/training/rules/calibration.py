@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from jmllc.core.arrays import Array, sigmoid
+from jmllc.core.targets import Targets
 from jmllc.model.decisions import Calibration
 
 BINS = 256
@@ -19,11 +20,11 @@ OWN_PRECISION = np.array([10.0, 2.0])  # of a label's departure: the stretch of 
 SHARED_PRECISION = 0.05
 
 
-def binned(bins: Array, count: int, weights: Array | None = None) -> Array:
+def binned(bins: Array, count: int, weights: Array) -> Array:
     """Sums (count, L) of `weights` (n, L) by each entry's bin."""
     labels = bins.shape[1]
     cells = (bins * labels + np.arange(labels)).ravel()
-    return np.bincount(cells, None if weights is None else weights.ravel(), count * labels).reshape(count, labels)
+    return np.bincount(cells, weights.ravel(), count * labels).reshape(count, labels)
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,11 @@ class Histogram:
     positives: Array
 
     @classmethod
-    def of(cls, scores: Array, Y: Array) -> Self:
+    def of(cls, scores: Array, targets: Targets) -> Self:
         low, span = scores.min(axis=0), np.ptp(scores, axis=0)
         bins = ((scores - low) * ((BINS - 1) / np.maximum(span, 1e-12))).astype(np.int64)
-        rows = binned(bins, BINS)
-        return cls(binned(bins, BINS, scores) / np.maximum(rows, 1), rows, binned(bins, BINS, Y))
+        rows, sums = binned(bins, BINS, targets.known), binned(bins, BINS, scores * targets.known)
+        return cls(sums / np.maximum(rows, 1), rows, binned(bins, BINS, targets.positive))
 
     def loss(self, maps: Array) -> Array:
         logits = self.scores * maps[:, 0] + maps[:, 1]
@@ -90,20 +91,20 @@ class Histogram:
         return Calibration(maps[:, 0].copy(), maps[:, 1].copy())
 
 
-def shared_calibration(scores: Array, Y: Array) -> Calibration:
+def shared_calibration(scores: Array, targets: Targets) -> Calibration:
     """One map for all labels, which leaves their ranking as it is."""
-    histogram, labels = Histogram.of(scores, Y), Y.shape[1]
+    histogram, labels = Histogram.of(scores, targets), targets.labels
     design = np.tile(np.eye(2), (labels, 1, 1))
     return histogram.rising(histogram.fitted(np.zeros((labels, 2)), design, np.full(2, SHARED_PRECISION), True), True)
 
 
-def base_rate_logits(positives: Array, rows: int) -> Array:
+def base_rate_logits(positives: Array, rows: Array | int) -> Array:
     return np.asarray(np.log((positives + 0.5) / (rows - positives + 0.5)))
 
 
-def calibration_by_label(scores: Array, Y: Array) -> Calibration:
-    histogram, labels = Histogram.of(scores, Y), Y.shape[1]
-    rarity = base_rate_logits(Y.sum(axis=0), len(Y))
+def calibration_by_label(scores: Array, targets: Targets) -> Calibration:
+    histogram, labels = Histogram.of(scores, targets), targets.labels
+    rarity = base_rate_logits(targets.positive.sum(axis=0), targets.known.sum(axis=0))
     design = np.zeros((labels, 2, 4))
     design[:, 0, 0] = design[:, 1, 2] = 1
     design[:, 0, 1] = design[:, 1, 3] = rarity - rarity.mean()
@@ -113,11 +114,10 @@ def calibration_by_label(scores: Array, Y: Array) -> Calibration:
     return histogram.rising(histogram.fitted(shared, own, OWN_PRECISION, False), False)
 
 
-def calibrated_error(scores: Array, Y: Array) -> float:
+def calibrated_error(scores: Array, targets: Targets) -> float:
     """The Brier score once calibrated, as a share of the base rates'."""
-    varying = Y.any(axis=0) & ~Y.all(axis=0)
-    scores, Y = scores[:, varying], Y[:, varying]
-    if not Y.size:
+    scores, targets = scores[:, targets.varying], targets.of_labels(targets.varying)
+    if not scores.size:
         return 1.0
-    chances = sigmoid(calibration_by_label(scores, Y).logits(scores))
-    return float(np.mean((chances - Y) ** 2) / Y.var(axis=0).mean())
+    chances = sigmoid(calibration_by_label(scores, targets).logits(scores))
+    return targets.squared_error(chances) / targets.squared_error(targets.rates)

@@ -22,7 +22,7 @@ from jmllc.data.dataset import lowest, scrambled
 from jmllc.machine import in_parallel
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.scorer import Scorer
-from jmllc.training.held_out.split import content_keys
+from jmllc.training.held_out.row_keys import content_keys
 from jmllc.training.solving.planning import CHUNK_ROWS, Plan
 
 BANDWIDTH_ROWS = 2000

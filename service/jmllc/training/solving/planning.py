@@ -7,7 +7,8 @@ from typing import Literal
 from jmllc.core.kernels import KernelName
 from jmllc.errors import InputError
 from jmllc.machine import processors, spare_memory
-from jmllc.training.options import Solver, TrainOptions
+from jmllc.model.recipe import Solver
+from jmllc.training.options import TrainOptions
 
 EIGEN_ROWS = 3000
 EIGEN_ROWS_WITHOUT_KRYLOV = 5000
@@ -98,7 +99,7 @@ def _plans(shape: Shape, kernel: KernelName, options: TrainOptions, needs_folds:
             yield from columns
         may_krylov = solver == "auto" and options.loss == "squared"
         krylov_pays = may_krylov and 3 * KRYLOV_STEPS * shape.labels <= shape.rows
-        must_be_exact = linear or options.exact or solver == "eigen"
+        must_be_exact = linear or not options.tuned or solver == "eigen"
         if shape.rows <= (EIGEN_ROWS if krylov_pays else EIGEN_ROWS_WITHOUT_KRYLOV):
             yield eigen
         if krylov_pays and (must_be_exact or shape.rows <= KRYLOV_ROWS):

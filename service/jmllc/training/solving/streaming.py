@@ -8,28 +8,25 @@ import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, slices
 from jmllc.core.bases import Moments
-from jmllc.data.dataset import Batch, Dataset, Part, scrambled
+from jmllc.data.dataset import Batch, Dataset, Part
 from jmllc.data.source import Map
 from jmllc.model.blocks.encoder import Encoder
-from jmllc.training.held_out.split import group_keys
+from jmllc.training.held_out.split import Split
 from jmllc.training.options import Progress
 from jmllc.training.solving.decomposition import FeatureMap, summed
 from jmllc.training.solving.planning import CHUNK_ROWS
 
 
 @dataclass(frozen=True)
-class HoldOut:
-    """The rows whose group's key hashes low: wherever they are in the file, duplicates fall on the same side."""
+class Pass:
+    """What a worker needs in order to sum its part."""
 
-    share: float
-    most: int  # of those that are kept for scoring
-    natural_repeats: bool
-    seed: int
-
-    def marks(self, batch: Batch) -> Array:
-        if not self.share:
-            return np.zeros(len(batch), bool)
-        return np.asarray(scrambled(group_keys(batch, self.natural_repeats), self.seed + 1) < self.share * 2.0**64)
+    encoder: Encoder
+    features: FeatureMap
+    labels: int
+    split: Split
+    held_share: float
+    most_kept: int  # of the held-out rows, for scoring
 
 
 @dataclass
@@ -41,25 +38,26 @@ class Sums:
     held_rows: list[Batch]
     together: Array  # YᵀY of the 0/1 labels
 
-    def keep(self, batches: list[Batch], hold_out: HoldOut) -> None:
+    def keep(self, batches: list[Batch], work: Pass) -> None:
         self.held_rows += batches
-        if sum(map(len, self.held_rows)) > hold_out.most:
-            self.held_rows = [Batch.joined(self.held_rows).sampled(hold_out.most, hold_out.seed)]
+        if sum(map(len, self.held_rows)) > work.most_kept:
+            self.held_rows = [Batch.joined(self.held_rows).sampled(work.most_kept, work.split.seed)]
 
 
-def sum_part(part: Part, encoder: Encoder, features: FeatureMap, hold_out: HoldOut, labels: int) -> Sums:
+def sum_part(part: Part, work: Pass) -> Sums:
+    encoder, features, labels = work.encoder, work.features, work.labels
     sums = Sums(None, None, [], np.zeros((labels, labels)))
     waiting: list[Batch] = []  # held-out rows, until there are enough for an efficient product
 
     def flush() -> None:
         held = Batch.joined(waiting)
         sums.held = summed([sums.held, features.moments((encoder.encode(held.rows), held.signs))])
-        sums.keep([held], hold_out)
+        sums.keep([held], work)
         waiting.clear()
 
     def fitted_chunks() -> Iterator[tuple[Matrix, Array]]:
         for batch in (whole[rows] for whole in part() for rows in slices(len(whole), CHUNK_ROWS)):
-            marks, Y = hold_out.marks(batch), batch.Y.astype(np.float32)
+            marks, Y = work.split.held_out(batch, work.held_share), batch.Y.astype(np.float32)
             sums.together += Y.T @ Y
             if marks.any():
                 waiting.append(batch[marks])
@@ -74,16 +72,13 @@ def sum_part(part: Part, encoder: Encoder, features: FeatureMap, hold_out: HoldO
     return sums
 
 
-def sum_dataset(
-    dataset: Dataset, encoder: Encoder, features: FeatureMap, hold_out: HoldOut, map: Map, progress: Progress
-) -> Sums:
+def sum_dataset(dataset: Dataset, work: Pass, map: Map, progress: Progress) -> Sums:
     labels, parts = len(dataset.label_names), dataset.parts or [dataset.batches]
     total = Sums(None, None, [], np.zeros((labels, labels)))
     progress(f"Summing {dataset.size:,} rows")
-    work = partial(sum_part, encoder=encoder, features=features, hold_out=hold_out, labels=labels)
-    for done, sums in enumerate(map(work, parts), 1):
+    for done, sums in enumerate(map(partial(sum_part, work=work), parts), 1):
         total.fitted, total.held = summed([total.fitted, sums.fitted]), summed([total.held, sums.held])
         total.together += sums.together
-        total.keep(sums.held_rows, hold_out)
+        total.keep(sums.held_rows, work)
         progress(f"Summing {dataset.size:,} rows: part {done:,} of {len(parts):,} done")
     return total

@@ -1,23 +1,29 @@
 """Judge a candidate cheaply: by its leave-one-out scores with S = I, on a sample, in single precision."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, squared_norms
 from jmllc.core.kernels import Kernel, KernelName, distance_total, paper_bandwidth, separations
-from jmllc.core.leave_out import Groups, left_out_ridge
+from jmllc.core.leave_out import left_out_ridge
 from jmllc.model.blocks.numbers import Scale
-from jmllc.training.encoding.feature_set import Encoding, Features
-from jmllc.training.held_out.split import stratified_folds
-from jmllc.training.options import TrainOptions
 from jmllc.training.rules.calibration import calibrated_error
-from jmllc.training.tuning.relevance import relevance_factors
+from jmllc.training.setup import Setup
 
-RELEVANCE_FOLDS = 3
+SEARCH_ROWS = 2300
+WEIGHT_FOLDS = 3
 SQUARED_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """Factors for the table's columns, learned from all the screen's rows, or from all but one fold of them."""
+
+    rounds: int
+    factors: Callable[[int | None], Array]
 
 
 @dataclass(frozen=True)
@@ -26,8 +32,12 @@ class Candidate:
     kernel: KernelName
     width: float  # σ over the mean distance
     ridge: float  # for a linear model, over the rows' variance
-    emphasis: tuple[float, ...] = ()
-    rounds: int = 0  # of relevance weighting
+    emphasis: tuple[float, ...]
+    weighting: Weighting | None = None
+
+    @property
+    def rounds(self) -> int:
+        return self.weighting.rounds if self.weighting else 0
 
 
 @dataclass(frozen=True)
@@ -41,38 +51,35 @@ class Geometry:
 
 
 class Screen:
-    def __init__(self, features: Features, rows: Array, Y: Array, groups: Groups, options: TrainOptions) -> None:
-        self.features, self.rows, self.groups, self.options = features, rows, groups, options
-        self.Y = np.where(Y, 1.0, -1.0)
-        self.folds = stratified_folds(Y, groups, RELEVANCE_FOLDS, options.seed)
+    def __init__(self, setup: Setup, rows: Array, folds: Array) -> None:
+        """`rows` are places in the dataset's sample, and `folds` theirs for cross-fitting column weights."""
+        self.features, self.options, self.rows, self.folds = setup.features, setup.options, rows, folds
+        self.batch = setup.dataset.sample[rows]
+        self.groups, self.Y = setup.split.groups(self.batch), self.batch.signs
         # Kernels, bandwidths and ridges share a matrix of separations.
-        self._geometry = lru_cache(2 * RELEVANCE_FOLDS)(self._new_geometry)
-        self._relevance: dict[Any, Array] = {}
+        self._geometry = lru_cache(2 * WEIGHT_FOLDS)(self._new_geometry)
 
-    def encoding(self, scale: Scale, emphasis: tuple[float, ...], rounds: int, blind_to: int | None = None) -> Encoding:
-        """With relevance weights learned from all of the sample but the fold `blind_to`."""
-        if not rounds:
-            return Encoding(scale, emphasis)
-        key = scale, emphasis, rounds, blind_to
-        if key not in self._relevance:
-            before, seen = self.encoding(scale, emphasis, rounds - 1, blind_to), np.flatnonzero(self.folds != blind_to)
-            factors = relevance_factors(self._rows(before)[0][seen], self.Y[seen], self.features.table_width(scale))
-            self._relevance[key] = factors * (1 if before.relevance is None else before.relevance)
-        return Encoding(scale, emphasis, self._relevance[key])
-
-    def _rows(self, encoding: Encoding) -> tuple[Matrix, float]:
-        X = self.features.encoded(self.features.encoder(encoding), self.rows)
+    def encoded(self, scale: Scale, emphasis: tuple[float, ...], factors: Array | None) -> tuple[Matrix, float]:
+        """The rows in single precision, and the unit that they are in."""
+        X = self.features.encoded(self.features.weighted(scale, emphasis, factors), self.rows)
         unit = float(np.sqrt(squared_norms(X).mean())) or 1.0
         return (X / unit).astype(np.float32), unit
 
-    def _new_geometry(self, metric: KernelName, *encoding: Any) -> Geometry:
-        X, unit = self._rows(self.encoding(*encoding))
+    def _new_geometry(
+        self,
+        metric: KernelName,
+        scale: Scale,
+        emphasis: tuple[float, ...],
+        weighting: Weighting | None,
+        blind_to: int | None,
+    ) -> Geometry:
+        X, unit = self.encoded(scale, emphasis, weighting.factors(blind_to) if weighting else None)
         D = separations(metric, X, X).astype(np.float32, copy=False)
         return Geometry(D, unit, paper_bandwidth(distance_total(metric, D), len(D)), float(D.mean()) / 2 or 1.0)
 
     def geometry(self, candidate: Candidate, blind_to: int | None = None) -> Geometry:
         metric = "laplacian" if candidate.kernel == "laplacian" else "rbf"
-        return self._geometry(metric, candidate.scale, candidate.emphasis, candidate.rounds, blind_to)
+        return self._geometry(metric, candidate.scale, candidate.emphasis, candidate.weighting, blind_to)
 
     def absolute(self, candidate: Candidate, geometry: Geometry) -> tuple[float, float]:
         """σ and the ridge, in the units of the encoded rows."""
@@ -92,16 +99,16 @@ class Screen:
             np.maximum(K, 1e-9, out=K)  # denormal numbers would slow the factorisation a hundredfold
         return left_out_ridge(K, self.Y, self.groups, min(ridge, 1e15))
 
-    def honest_scores(self, candidate: Candidate) -> Array | None:
-        """Relevance weights have seen the labels, so each fold is scored with weights that were blind to it."""
-        if not candidate.rounds:
+    def cross_fitted_scores(self, candidate: Candidate) -> Array | None:
+        """Column weights have seen the labels, so each fold is scored with weights that were blind to it."""
+        if not candidate.weighting:
             return self.scores(candidate)
-        honest = np.empty_like(self.Y)
-        for fold in range(RELEVANCE_FOLDS):
+        blind = np.empty_like(self.Y)
+        for fold in range(WEIGHT_FOLDS):
             if (scores := self.scores(candidate, fold)) is None:
                 return None
-            honest[self.folds == fold] = scores[self.folds == fold]
-        return honest
+            blind[self.folds == fold] = scores[self.folds == fold]
+        return blind
 
     def error(self, scores: Array | None) -> float:
         """As a share of the base rates'. Squared error alone would punish faults of scale that calibration mends,
@@ -109,4 +116,4 @@ class Screen:
         if scores is None or not np.isfinite(scores).all():
             return np.inf
         squared = float(np.mean((scores - self.Y) ** 2)) / (float(self.Y.var(axis=0).mean()) or 1)
-        return SQUARED_SHARE * squared + (1 - SQUARED_SHARE) * calibrated_error(scores, self.Y > 0)
+        return SQUARED_SHARE * squared + (1 - SQUARED_SHARE) * calibrated_error(scores, self.batch.targets)

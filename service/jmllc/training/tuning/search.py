@@ -2,17 +2,19 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jmllc.core.arrays import Array
 from jmllc.core.kernels import KernelName
-from jmllc.training.encoding.feature_set import Encoding
+from jmllc.model.blocks.numbers import Scale
+from jmllc.model.card import SearchReport, Trial
+from jmllc.model.recipe import Encoding, Recipe
 from jmllc.training.encoding.table_blocks import candidate_scales
 from jmllc.training.options import Progress
-from jmllc.training.tuning.screening import Candidate, Screen
+from jmllc.training.tuning.column_weights import another_round, given_weighting, saved_weights
+from jmllc.training.tuning.screening import Candidate, Screen, Weighting
 
 # Where each kernel's descent starts: (σ over the mean distance, ridge).
 STARTS: dict[KernelName, tuple[float, float]] = {
@@ -30,17 +32,6 @@ MOST_ROUNDS = 5
 WIDEST_FOR_RELEVANCE = 10_000
 
 
-@dataclass(frozen=True)
-class Chosen:
-    encoding: Encoding
-    kernel: KernelName
-    sigma: float | None  # None is the paper's: the mean distance
-    ridge: float = np.nan
-    # Relevance weights flatter the held-out scores of the rows that taught them: which rows, and by how much.
-    flattery: tuple[Array, Array] | None = None
-    report: dict[str, Any] = field(default_factory=dict)
-
-
 class _OutOfTimeError(Exception):
     pass
 
@@ -56,7 +47,7 @@ class Search:
             if self.errors and time.monotonic() > self.deadline:
                 raise _OutOfTimeError
             self.progress(f"Searching: trial {len(self.errors) + 1}, {candidate.scale} scaling, {candidate.kernel}")
-            self.errors[candidate] = self.screen.error(self.screen.honest_scores(candidate))
+            self.errors[candidate] = self.screen.error(self.screen.cross_fitted_scores(candidate))
         return self.errors[candidate]
 
     def best(self, kernel: KernelName | None = None) -> Candidate:
@@ -86,18 +77,22 @@ class Search:
                 break
         return candidate
 
+    def _given(self, scale: Scale) -> Weighting | None:
+        weights = self.options.column_weights
+        return given_weighting(self.features, scale, weights) if weights else None
+
     def _openings(self) -> Iterator[Candidate]:
         scales = [self.options.scale] if self.options.scale else candidate_scales(self.features.rows.numbers)
         emphasis = (1.0,) * len(self.features.block_names)
         first, *others = self.kernels
-        probes = [Candidate(scale, first, *STARTS[first], emphasis) for scale in scales]
+        probes = [Candidate(scale, first, *STARTS[first], emphasis, self._given(scale)) for scale in scales]
         yield from probes
         ranked = sorted(probes, key=self.error)
         for kernel in others:
             # The Laplacian measures distance another way, so it may prefer another scaling.
             for probe in ranked[: 2 if kernel == "laplacian" else 1]:
                 if self.error(probe) <= self.error(ranked[0]) * (1 + CONTENDER):
-                    yield Candidate(probe.scale, kernel, *STARTS[kernel], emphasis)
+                    yield Candidate(probe.scale, kernel, *STARTS[kernel], emphasis, probe.weighting)
 
     def explore(self) -> None:
         for opening in self._openings():
@@ -116,8 +111,9 @@ class Search:
             # Idle columns favour a smooth model, which has the least to gain from their removal.
             narrow = [tried for tried in self.errors if tried.kernel != "linear" and tried.width <= 1]
             best = min(narrow, key=self.error, default=best)
-        for rounds in range(1, MOST_ROUNDS + 1):
-            gain = 1 - self.error(weighted := replace(best, rounds=rounds)) / (self.error(best) or 1)
+        for _ in range(MOST_ROUNDS):
+            weighted = replace(best, weighting=another_round(self.screen, best))
+            gain = 1 - self.error(weighted) / (self.error(best) or 1)
             if not gain > 0.01:
                 break
             best = weighted
@@ -126,8 +122,10 @@ class Search:
 
     def _may_weigh_columns(self, best: Candidate) -> bool:
         """The weights come from a squared-loss pilot, and a given σ or penalty is meant for unweighted columns."""
-        options, width = self.options, self.features.table_width(best.scale)
-        untouched = options.loss == "squared" and not any((options.scale, options.sigma, options.lambda2))
+        options, width = self.options, len(self.features.table_columns(best.scale))
+        untouched = options.loss == "squared" and not any(
+            (options.scale, options.sigma, options.lambda2, best.weighting)
+        )
         return (
             untouched and 1 < width <= WIDEST_FOR_RELEVANCE and np.bincount(self.screen.folds, minlength=3).min() >= 20
         )
@@ -139,23 +137,21 @@ class Search:
 
         return min(self.errors, key=handicapped)
 
-    def run(self, positions: Array) -> Chosen:
-        """`positions` are those of the screen's rows."""
+    def run(self) -> tuple[Recipe, SearchReport]:
         finished = True
         try:
             self.explore()
         except _OutOfTimeError:
             finished = False
-        screen, won, flattery = self.screen, self.winner(), None
-        if won.rounds:
-            honest, flattered = screen.honest_scores(won), screen.scores(won)
-            flattery = None if honest is None or flattered is None else (positions, flattered - honest)
+        screen, won = self.screen, self.winner()
         sigma, ridge = screen.absolute(won, screen.geometry(won))
-        trials = [self._described(tried) | {"won": tried == won} for tried in sorted(self.errors, key=self.error)]
-        report = {"rows": len(positions), "finished": finished, "trials": trials}
-        return Chosen(screen.encoding(won.scale, won.emphasis, won.rounds), won.kernel, sigma, ridge, flattery, report)
+        emphasis = dict(zip(self.features.block_names, won.emphasis, strict=True))
+        encoding = Encoding(won.scale, emphasis, self.options.column_weights or saved_weights(screen, won))
+        trials = [self._described(tried, tried == won) for tried in sorted(self.errors, key=self.error)]
+        report = SearchReport(rows=len(screen.rows), finished=finished, trials=trials)
+        return Recipe(self.options.method, encoding, won.kernel, sigma, ridge), report
 
-    def _described(self, candidate: Candidate) -> dict[str, Any]:
+    def _described(self, candidate: Candidate, won: bool) -> Trial:
         error = self.errors[candidate]
         return {
             "scale": candidate.scale,
@@ -165,6 +161,7 @@ class Search:
             "group_weights": dict(zip(self.features.block_names, candidate.emphasis, strict=True)),
             "relevance_rounds": candidate.rounds,
             "error": error if np.isfinite(error) else None,
+            "won": won,
         }
 
 

@@ -1,0 +1,102 @@
+"""What a model says of itself. Programs read the card as JSON, so its records are typed dicts."""
+
+from typing import Any, TypedDict
+
+from jmllc.core.alternation import Loss
+from jmllc.core.kernels import KernelName
+from jmllc.core.measures import MEASURES, LabelFigures
+from jmllc.model.blocks.numbers import Scale
+from jmllc.model.recipe import Goal, Preset, Solver
+
+Figures = dict[str, float | None]  # by measure
+
+
+class Settings(TypedDict):
+    preset: Preset
+    loss: Loss
+    kernel: KernelName
+    scale: Scale
+    relevance_weights: bool
+    encoder: str | None
+    sigma: float | None
+    lambda1: float
+    lambda2: float
+    lambda3: float
+    optimize: Goal | None
+    solver: Solver
+    landmarks: int | None
+    exact: bool
+    streamed: bool
+    seed: int
+
+
+class Estimate(TypedDict):
+    """From training rows that the thing judged had not seen."""
+
+    method: str
+    rows: int
+    measures: Figures
+    without_S: Figures
+    baseline: Figures
+    beats_baseline: bool
+    per_label: list[LabelFigures]
+    zero_rule: str
+
+
+class Trial(TypedDict):
+    scale: Scale
+    kernel: KernelName
+    width: float | None
+    ridge: float
+    group_weights: dict[str, float]
+    relevance_rounds: int
+    error: float | None
+    won: bool
+
+
+class SearchReport(TypedDict):
+    rows: int
+    finished: bool
+    trials: list[Trial]
+
+
+class Card(TypedDict):
+    created: str
+    data: dict[str, Any]  # the reader's description, and the counts of rows, features and labels
+    settings: Settings
+    objective: float
+    alternations: int
+    converged: bool
+    training_rates: list[float]
+    estimate: Estimate
+    search: SearchReport | None
+    test: dict[str, Any] | None  # what `evaluate` gives
+    warnings: list[str]
+    seconds: float
+    libraries: dict[str, str]
+    fingerprint: str | None  # of the data and the options, for `--skip-unchanged`
+
+
+def measure_table(columns: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
+    """A header and a row for each measure, from sets of figures by their headings."""
+    names = [name for name in (*MEASURES, "brier") if any(name in column for column in columns.values())]
+    return ["", *columns], [[name, *(column.get(name) for column in columns.values())] for name in names]
+
+
+def compared_figures(card: Card) -> dict[str, Any]:
+    estimate, test = card["estimate"], card["test"]
+    held_out = {
+        "held out": estimate["measures"],
+        "with S = I": estimate["without_S"],
+        "base rates": estimate["baseline"],
+    }
+    return held_out | ({f"test ({test['rows']:,} rows)": test} if test else {})
+
+
+def headline(version: str, card: Card) -> str:
+    counts = "{rows:,} rows, {features:,} features and {labels:,} labels from {name}".format(**card["data"])
+    return f"Model {version}: {counts}"
+
+
+def provenance(estimate: Estimate) -> str:
+    return f"Estimated on {estimate['rows']:,} training rows by {estimate['method']}:"

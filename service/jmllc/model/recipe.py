@@ -1,0 +1,67 @@
+"""All that a search decides, as plain data. A model keeps its recipe, so that a refit needs no search."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from jmllc.core.alternation import Loss, Penalties
+from jmllc.core.kernels import KernelName
+from jmllc.model.blocks.numbers import Scale
+
+Preset = Literal["auto", "paper"]
+Solver = Literal["auto", "eigen", "krylov", "landmarks"]
+Goal = Literal["micro-f1", "macro-f1", "hamming"]
+
+
+@dataclass(frozen=True)
+class ColumnWeights:
+    """A factor for each encoded column of the table.
+
+    They are learned from labels, so they make the held-out scores of those rows too good. The same factors learned
+    without each fold of the rows say by how much, in this fit and in any later one that has some of the rows.
+    """
+
+    columns: list[str]
+    factors: list[float]
+    blind_factors: list[list[float]]
+    folds: list[list[int]]  # short hashes of each fold's rows
+
+
+@dataclass(frozen=True)
+class Encoding:
+    scale: Scale
+    emphasis: dict[str, float] = field(default_factory=dict)  # on a block, beyond the weight that balances it
+    column_weights: ColumnWeights | None = None
+
+
+@dataclass(frozen=True)
+class Method:
+    """The options that are never searched for."""
+
+    preset: Preset
+    loss: Loss
+    solver: Solver
+    landmarks: int | None
+    optimize: Goal
+    seed: int
+    encoder: str | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: Method
+    encoding: Encoding
+    kernel: KernelName
+    sigma: float | None  # None is the paper's: the mean distance
+    ridge: float | None = None  # the search's, on its sample
+    penalties: Penalties | None = None  # None until the ridge's neighbours have been tried on all the rows
+
+    @classmethod
+    def from_plain(cls, saved: dict[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        weights = saved["encoding"]["column_weights"]
+        parts: dict[str, Any] = {
+            "method": Method(**saved["method"]),
+            "encoding": Encoding(**saved["encoding"] | {"column_weights": weights and ColumnWeights(**weights)}),
+            "penalties": Penalties(**saved["penalties"]),
+        }
+        return cls(**saved | parts)

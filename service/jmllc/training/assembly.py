@@ -1,0 +1,42 @@
+"""Put a fit and its rule together as a predictor."""
+
+from dataclasses import replace
+from typing import Any
+
+from jmllc.core.measures import correlations
+from jmllc.core.solver import base_bias
+from jmllc.model.predictor import Predictor
+from jmllc.training.encoding.table_blocks import described
+from jmllc.training.fitting import Fit
+from jmllc.training.report.checks import familiar_region, single_precision_twin
+from jmllc.training.rules.thresholds import Rule
+
+
+def _support_ids(fit: Fit) -> list[Any]:
+    dataset, rows = fit.system.dataset, fit.system.decomposition.support_rows
+    if rows is None:
+        return []
+    support = dataset.sample[rows]
+    return list((dataset.row_numbers(support) if support.ids is None else support.ids).tolist())
+
+
+def predictor_of(fit: Fit, rule: Rule) -> Predictor:
+    system, solution, held, dataset = fit.system, fit.solution, fit.held_out, fit.setup.dataset
+    scorer = system.decomposition.scorer(solution.coef, solution.intercept - rule.shift)
+    scorer = replace(scorer, familiar=familiar_region(fit, scorer))
+    errors = (held.batch.Y - rule.decisions(held.scores).probabilities) * fit.varying
+    return Predictor(
+        label_names=dataset.label_names,
+        schema=described(dataset.schema, dataset.sample.rows),
+        reading=dataset.reading,
+        encoder=system.encoder,
+        scorer=scorer,
+        single_precision=single_precision_twin(fit, scorer),
+        calibration=rule.folded(),
+        alpha=solution.alpha,
+        S=solution.S,
+        b=base_bias(solution.S, scorer.intercept),
+        cooccurrence=correlations(system.together, system.together.diagonal(), system.decomposition.basis.rows),
+        residual=correlations(errors.T @ errors, errors.sum(axis=0), len(errors)),
+        support_ids=_support_ids(fit),
+    )

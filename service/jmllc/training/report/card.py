@@ -1,0 +1,118 @@
+"""The card: the facts of a fit are gathered while its rows are at hand, and written up once."""
+
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any, Self
+
+from jmllc import __version__
+from jmllc.model.blocks.sentences import EmbeddingBlock
+from jmllc.model.card import Card, SearchReport, Settings
+from jmllc.training.fitting import Fit
+from jmllc.training.report.checks import copied_labels
+from jmllc.training.report.evidence import Evidence
+from jmllc.training.report.figures import estimate
+
+NOT_CONVERGED = "The alternation stopped at its limit before it converged. A larger lambda3 converges sooner."
+KRYLOV_FULL = (
+    "The Krylov basis filled its space before it converged, so the fit is approximate. Larger penalties converge "
+    "sooner."
+)
+GROUPS_NOT_KEPT = (
+    "Nearly every row has a duplicate in another group, so duplicates were held out together, and groups were not."
+)
+NO_BETTER = (
+    "This model is no better than the baseline, which predicts each label's base rate, or not by enough to tell "
+    "from chance. Its features may say little about these labels, or there may be too few rows."
+)
+
+
+def _settings(fit: Fit) -> Settings:
+    options, system, penalties = fit.setup.options, fit.system, fit.penalties
+    kernel, support, plan = system.decomposition.kernel, system.decomposition.support, system.problem.plan
+    encoders = [block.encoder.name for block in system.encoder.blocks if isinstance(block, EmbeddingBlock)]
+    return Settings(
+        preset=options.preset,
+        loss=options.loss,
+        kernel=kernel.name,
+        scale=fit.recipe.encoding.scale,
+        relevance_weights=fit.recipe.encoding.column_weights is not None,
+        encoder=next(iter(encoders), "tfidf" if fit.setup.features.texts else None),
+        sigma=None if support is None else float(kernel.sigma),
+        lambda1=penalties.lambda1,
+        lambda2=penalties.lambda2,
+        lambda3=penalties.lambda3,
+        optimize=options.goal,
+        solver=plan.solver,
+        landmarks=support.shape[0] if support is not None and plan.basis == "landmarks" else None,
+        exact=system.decomposition.basis.exact,
+        streamed=plan.streamed,
+        seed=options.seed,
+    )
+
+
+def _warnings(fit: Fit) -> list[str]:
+    system = fit.system
+    conditions = {
+        NOT_CONVERGED: not fit.solution.converged,
+        KRYLOV_FULL: system.problem.plan.basis == "krylov" and not system.decomposition.basis.exact,
+        GROUPS_NOT_KEPT: system.dataset.sample.groups is not None and not fit.setup.split.by_group,
+    }
+    found = [text for text, holds in conditions.items() if holds]
+    return [*system.dataset.warnings, *copied_labels(system.dataset), *found]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """All that training knows for the card. It holds no training row, and names no label outside a warning."""
+
+    data: dict[str, Any]
+    settings: Settings
+    objectives: list[float]
+    converged: bool
+    training_rates: list[float]
+    evidence: Evidence
+    search: SearchReport | None
+    warnings: list[str]
+    seconds: float
+
+    @classmethod
+    def of(cls, fit: Fit, evidence: Evidence, search: SearchReport | None, seconds: float) -> Self:
+        dataset, rows = fit.system.dataset, fit.system.decomposition.basis.rows
+        counts = {"rows": rows, "features": len(dataset.schema.features), "labels": len(dataset.label_names)}
+        return cls(
+            data=dataset.description | counts,
+            settings=_settings(fit),
+            objectives=fit.solution.objectives,
+            converged=fit.solution.converged,
+            training_rates=(fit.system.together.diagonal() / rows).tolist(),
+            evidence=evidence,
+            search=search,
+            warnings=_warnings(fit),
+            seconds=seconds,
+        )
+
+    def card(
+        self, label_names: list[str], test: dict[str, Any] | None, fingerprint: str | None, warnings: Sequence[str]
+    ) -> Card:
+        """With what only the job knows: its test figures, its fingerprint and its own warnings."""
+        figures = estimate(self.evidence, label_names)
+        return Card(
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            data=self.data,
+            settings=self.settings,
+            objective=self.objectives[-1],
+            alternations=len(self.objectives) - 1,
+            converged=self.converged,
+            training_rates=self.training_rates,
+            estimate=figures,
+            search=self.search,
+            test=test,
+            warnings=[*self.warnings, *([] if figures["beats_baseline"] else [NO_BETTER]), *warnings],
+            seconds=round(self.seconds, 2),
+            libraries={"jmllc": __version__, "python": platform.python_version()}
+            | {name: version(name) for name in ("numpy", "scipy", "joblib")},
+            fingerprint=fingerprint,
+        )

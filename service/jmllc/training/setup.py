@@ -1,0 +1,59 @@
+"""What the search and the fit share: the rows, the options, the split and the fitted encoders."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from jmllc.core.arrays import size_in_bytes
+from jmllc.core.kernels import KernelName
+from jmllc.data.dataset import Dataset
+from jmllc.data.source import Map
+from jmllc.model.blocks.encoder import Encoder
+from jmllc.training.encoding.feature_set import FeatureSet
+from jmllc.training.held_out.scoring import needs_refits
+from jmllc.training.held_out.split import Split
+from jmllc.training.options import Progress, TrainOptions, silent
+from jmllc.training.solving.planning import Plan, Shape, choose_plan
+
+TERM_WEIGHT_ROWS = 10_000  # enough that a fifth of them can be kept back for judging
+RESERVED_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Setup:
+    dataset: Dataset
+    options: TrainOptions
+    split: Split
+    features: FeatureSet
+    deadline: float  # for searching, by `time.monotonic`
+    progress: Progress
+    cluster: Map | None  # maps over the dataset's parts on other machines
+
+    @classmethod
+    def of(
+        cls, dataset: Dataset, options: TrainOptions, progress: Progress = silent, cluster: Map | None = None
+    ) -> Self:
+        progress("Fitting the encoders")
+        sample, split, teaching = dataset.sample, Split.of(dataset, options.seed, cluster or map), None
+        has_terms = not options.encoder and any(feature.type == "text" for feature in dataset.schema.features)
+        if options.tuned and has_terms and len(sample) >= TERM_WEIGHT_ROWS:
+            reserved = split.held_out(sample, RESERVED_SHARE)
+            if abs(reserved.mean() - RESERVED_SHARE) < 0.1:  # a few large groups can make it lopsided
+                split, teaching = replace(split, reserved_share=RESERVED_SHARE), sample.targets.hiding(reserved)
+        features = FeatureSet(dataset.schema, sample.rows, options.encoder, teaching)
+        deadline = time.monotonic() + (np.inf if options.time_budget is None else options.time_budget)
+        return cls(dataset, options, split, features, deadline, progress, cluster)
+
+    @cached_property
+    def _needs_refits(self) -> bool:
+        return needs_refits(self.options.loss, self.split.groups(self.dataset.sample))
+
+    def plan(self, encoder: Encoder, kernel: KernelName) -> Plan:
+        dataset = self.dataset
+        X = self.features.encoded(encoder, np.arange(min(len(dataset.sample), 1000)))
+        row_bytes = 8 * encoder.width if kernel == "laplacian" else size_in_bytes(X) / X.shape[0]
+        counts = dataset.size, len(dataset.label_names), encoder.width, row_bytes, len(dataset.sample)
+        return choose_plan(Shape(*counts, on_cluster=bool(self.cluster)), kernel, self.options, self._needs_refits)

@@ -1,0 +1,91 @@
+"""Column weights in the search and in a recipe, and the correction that keeps them from flattering the card."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from jmllc.core.arrays import Array
+from jmllc.data.dataset import Batch, lowest, scrambled
+from jmllc.model.blocks.numbers import Scale
+from jmllc.model.recipe import ColumnWeights, Recipe
+from jmllc.training.encoding.feature_set import FeatureSet
+from jmllc.training.held_out.row_keys import content_keys
+from jmllc.training.setup import Setup
+from jmllc.training.tuning.relevance import relevance_factors
+from jmllc.training.tuning.screening import SEARCH_ROWS, WEIGHT_FOLDS, Candidate, Screen, Weighting
+
+
+def another_round(screen: Screen, candidate: Candidate) -> Weighting:
+    """The candidate's weights, times those that a pilot model with them suggests."""
+    width = len(screen.features.table_columns(candidate.scale))
+
+    def factors(blind_to: int | None) -> Array:
+        before = candidate.weighting.factors(blind_to) if candidate.weighting else np.ones(width)
+        X, seen = (
+            screen.encoded(candidate.scale, candidate.emphasis, before)[0],
+            np.flatnonzero(screen.folds != blind_to),
+        )
+        return np.asarray(before * relevance_factors(X[seen], screen.Y[seen], width))
+
+    return Weighting(candidate.rounds + 1, cache(factors))
+
+
+def _short_keys(batch: Batch) -> Array:
+    return (content_keys(batch.rows) >> np.uint64(24)).astype(np.int64)
+
+
+def saved_weights(screen: Screen, candidate: Candidate) -> ColumnWeights | None:
+    if not (weighting := candidate.weighting):
+        return None
+    keys, folds = _short_keys(screen.batch), range(WEIGHT_FOLDS)
+    return ColumnWeights(
+        columns=screen.features.table_columns(candidate.scale),
+        factors=weighting.factors(None).tolist(),
+        blind_factors=[weighting.factors(fold).tolist() for fold in folds],
+        folds=[np.unique(keys[screen.folds == fold]).tolist() for fold in folds],
+    )
+
+
+def given_weighting(features: FeatureSet, scale: Scale, weights: ColumnWeights) -> Weighting:
+    def factors(blind_to: int | None) -> Array:
+        saved = weights.factors if blind_to is None else weights.blind_factors[blind_to]
+        return features.aligned(scale, weights.columns, saved)
+
+    return Weighting(1, factors)
+
+
+@dataclass(frozen=True)
+class Optimism:
+    """By how much column weights raise the held-out scores of the rows that they were learned from."""
+
+    positions: Array
+    excess: Array  # (rows, L)
+
+    def corrected(self, scores: Array, held: Batch) -> Array:
+        _, here, there = np.intersect1d(held.positions, self.positions, assume_unique=True, return_indices=True)
+        scores = scores.copy()
+        scores[here] -= self.excess[there]
+        return scores
+
+
+def optimism_of(setup: Setup, recipe: Recipe) -> Optimism | None:
+    """The screen's scores with the recipe's weights, less those with weights that were blind to each row."""
+    encoding, sample = recipe.encoding, setup.dataset.sample
+    if not (weights := encoding.column_weights):
+        return None
+    keys, fold_of = _short_keys(sample), np.full(len(sample), -1)
+    for fold, members in enumerate(weights.folds):
+        fold_of[np.isin(keys, members)] = fold
+    rows = np.flatnonzero(fold_of >= 0)
+    rows = rows[lowest(scrambled(sample.positions[rows], setup.options.seed), SEARCH_ROWS)]
+    if len(rows) < 2:
+        return None
+    assert recipe.sigma
+    assert recipe.ridge
+    screen, weighting = Screen(setup, rows, fold_of[rows]), given_weighting(setup.features, encoding.scale, weights)
+    unit = Candidate(encoding.scale, recipe.kernel, 1.0, 1.0, setup.features.emphasis(encoding), weighting)
+    sigma, ridge = screen.absolute(unit, screen.geometry(unit))
+    candidate = replace(unit, width=recipe.sigma / sigma, ridge=recipe.ridge / ridge)
+    seen, blind = screen.scores(candidate), screen.cross_fitted_scores(candidate)
+    return None if seen is None or blind is None else Optimism(screen.batch.positions, seen - blind)

@@ -1,0 +1,58 @@
+"""From the options to a recipe: the paper's, or the best that a search finds."""
+
+import numpy as np
+
+from jmllc.core.arrays import is_sparse
+from jmllc.core.kernels import KernelName
+from jmllc.data.dataset import lowest, scrambled
+from jmllc.errors import InputError
+from jmllc.machine import spare_memory
+from jmllc.model.card import SearchReport
+from jmllc.model.recipe import Encoding, Recipe
+from jmllc.training.encoding.table_blocks import candidate_scales
+from jmllc.training.options import TrainOptions
+from jmllc.training.setup import Setup
+from jmllc.training.solving.planning import KRYLOV_ROWS, MOST_COLUMNS, RESERVE
+from jmllc.training.tuning.screening import SEARCH_ROWS, WEIGHT_FOLDS, Screen
+from jmllc.training.tuning.search import STARTS, Search
+
+SEARCH_BYTES_PER_PAIR = 70
+
+
+def paper_recipe(options: TrainOptions) -> Recipe:
+    encoding = Encoding(options.scale or "none")
+    return Recipe(options.method, encoding, options.kernel or "rbf", options.sigma, penalties=options.penalties())
+
+
+def _kernels(setup: Setup) -> list[KernelName]:
+    """Those worth trying that also fit in memory. If none does, the job is refused before any search."""
+    options, features = setup.options, setup.features
+    encoder = features.encoder(Encoding(options.scale or candidate_scales(features.rows.numbers)[0]))
+    sparse = is_sparse(features.encoded(encoder, np.arange(1)))
+    kernels = [name for name in STARTS if name != "laplacian" or not (sparse or features.texts)]
+    if options.wants_landmarks or options.sigma or (setup.cluster and encoder.width > MOST_COLUMNS):
+        kernels.remove("linear")
+    elif sparse and encoder.width > MOST_COLUMNS and setup.dataset.size > KRYLOV_ROWS:
+        kernels = ["linear"]  # a few thousand landmarks cannot span so many columns
+    possible, refusals = [], []
+    for kernel in [options.kernel] if options.kernel else kernels:
+        try:
+            setup.plan(encoder, kernel)
+            possible.append(kernel)
+        except InputError as refusal:
+            refusals.append(refusal)
+    if not possible:
+        raise refusals[0]
+    return possible
+
+
+def search(setup: Setup) -> tuple[Recipe, SearchReport | None]:
+    options, sample = setup.options, setup.dataset.sample
+    if not options.tuned:
+        return paper_recipe(options), None
+    kernels = _kernels(setup)
+    affordable = int((max(0, spare_memory(options.memory_limit) - RESERVE) / 2 / SEARCH_BYTES_PER_PAIR) ** 0.5)
+    rows = np.flatnonzero(setup.split.judges(sample))
+    rows = rows[lowest(scrambled(sample.positions[rows], options.seed), max(300, min(SEARCH_ROWS, affordable)))]
+    screen = Screen(setup, rows, setup.split.stratified_folds(sample[rows], WEIGHT_FOLDS))
+    return Search(screen, kernels, setup.deadline, setup.progress).run()

@@ -1,0 +1,86 @@
+"""--reuse-settings: what a job takes from the current model in place of a search."""
+
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, Self
+
+from jmllc.model.inputs.schema import Schema
+from jmllc.model.model import Model
+from jmllc.model.recipe import Method, Recipe
+from jmllc.training.options import TrainOptions
+
+LAMBDAS = ("lambda1", "lambda2", "lambda3")
+
+
+@dataclass(frozen=True)
+class Reuse:
+    options: TrainOptions
+    recipe: Recipe | None = None  # without one, the job searches for whatever the options leave open
+    notes: list[str] = field(default_factory=list)
+    source: Model | None = None
+    given: TrainOptions | None = None  # the user's own options
+
+    def for_features(self, schema: Schema) -> Self:
+        """A bandwidth and weights mean nothing for other columns."""
+        assert self.source
+        assert self.given
+        before, now = ([(one.name, one.type) for one in some.features] for some in (self.source.schema, schema))
+        if before == now:
+            return self
+        note = f"The features are not those of {self.source.version}, so its settings are searched for again."
+        return type(self)(_inheriting(self.given, _method(self.source)), notes=[note])
+
+
+def _inheriting(given: TrainOptions, settings: dict[str, Any]) -> TrainOptions:
+    """With `settings` in place of the options that the user left alone."""
+    usual = TrainOptions()
+    if given.wants_landmarks or given.solver != usual.solver:  # the two go together
+        settings = {name: value for name, value in settings.items() if name not in ("solver", "landmarks")}
+    options = replace(given, **{n: value for n, value in settings.items() if getattr(given, n) == getattr(usual, n)})
+    return replace(options, exact=not options.tuned)
+
+
+def _method(model: Model) -> dict[str, Any]:
+    if model.recipe:
+        return asdict(model.recipe.method)
+    settings = model.card["settings"]
+    encoder = None if settings["encoder"] == "tfidf" else settings["encoder"]
+    return {
+        **{name: value for name, value in settings.items() if name in ("preset", "loss", "seed")},
+        "optimize": settings["optimize"] or TrainOptions.optimize,
+        "encoder": encoder,
+    }
+
+
+def _from_card(model: Model, given: TrainOptions) -> Reuse:
+    """Format 1 kept no weights, and its bandwidth and penalties hold only for a model that had none."""
+    settings: dict[str, Any] = dict(model.card["settings"])
+    trials = model.card["search"]["trials"] if model.card["search"] else []
+    emphasised = any(weight != 1 for trial in trials if trial["won"] for weight in trial["group_weights"].values())
+    names = ["kernel"] if settings["relevance_weights"] or emphasised else ["kernel", "scale", "sigma", *LAMBDAS]
+    kept = {name: settings[name] for name in names if settings[name] is not None}
+    if given.kernel not in (None, settings["kernel"]) or given.scale not in (None, settings["scale"]):
+        kept = {}
+    note = (
+        f"{model.version} is in model format 1, which saved only part of a recipe. "
+        f"Reusing its {', '.join(['loss', *kept])}, and searching for the rest."
+    )
+    return Reuse(_inheriting(given, _method(model) | kept), None, [note], model, given)
+
+
+def reuse_of(current: Model | None, given: TrainOptions) -> Reuse:
+    """The user's own options outrank the recipe's."""
+    if current is None:
+        return Reuse(given, notes=["There is no current model whose settings could be reused, so searching."])
+    if not (recipe := current.recipe):
+        return _from_card(current, given)
+    options = _inheriting(given, _method(current))
+    found = {name.name: getattr(recipe.method, name.name) for name in fields(Method)}
+    found |= {"kernel": recipe.kernel, "scale": recipe.encoding.scale}
+    for name in ("preset", "loss", "encoder", "kernel", "scale"):
+        if getattr(options, name) not in (None, found[name]):
+            note = f"--{name} is not that of {current.version}, so the other settings are searched for again."
+            return Reuse(options, notes=[note])
+    assert recipe.penalties
+    penalties = replace(recipe.penalties, **{n: getattr(given, n) for n in LAMBDAS if getattr(given, n) is not None})
+    recipe = replace(recipe, method=options.method, sigma=given.sigma or recipe.sigma, penalties=penalties)
+    return Reuse(options, recipe, [f"Fitting with the settings of {current.version}."], current, given)

@@ -1,0 +1,159 @@
+"""A training job from end to end: read, fit, test, store and promote."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from jmllc.data import sample
+from jmllc.data.dataset import Dataset
+from jmllc.data.options import ReadOptions
+from jmllc.data.source import Map, Source, name_of, path_of
+from jmllc.data.training_data import read_dataset
+from jmllc.errors import InputError, StoreError
+from jmllc.model.csv_output import csv_text
+from jmllc.model.model import Model
+from jmllc.store.versions import Store
+from jmllc.training.options import TrainOptions
+from jmllc.training.pipeline import Trained, train
+from jmllc.workflow.cluster import cluster
+from jmllc.workflow.evaluate import measured, rows_shared
+from jmllc.workflow.fingerprint import fingerprints
+from jmllc.workflow.listener import Listener
+from jmllc.workflow.outputs import whole_file
+from jmllc.workflow.promote import change_current, objection
+from jmllc.workflow.reuse import Reuse, reuse_of
+
+SUSPECT_COLUMNS = ("row", "id", "label", "given", "probability")
+AS_TRAINED = ReadOptions()
+
+
+@dataclass(frozen=True)
+class Published:
+    model: Model
+    promoted: bool = False
+    declined: str | None = None  # the gate's reason
+    warnings: list[str] = field(default_factory=list)  # of the promotion; the model's own are on its card
+
+
+@dataclass(frozen=True)
+class Skipped:
+    version: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Job:
+    data: Sequence[Source]
+    reading: ReadOptions
+    fitting: TrainOptions
+    store: Path | None = None  # without one, the model is only returned
+    test: Source | None = None
+    suspects: Path | None = None
+    dask: str | None = None
+    no_promote: bool = False
+    promote_if_better: bool = False
+    skip_unchanged: bool = False
+    reuse_settings: bool = False
+    or_sample: bool = False
+
+    def __post_init__(self) -> None:
+        if self.promote_if_better and (self.no_promote or self.test is None):
+            raise InputError("--promote-if-better needs --test, and cannot go with --no-promote.")
+        if self.store is None and (self.promote_if_better or self.skip_unchanged or self.reuse_settings):
+            raise InputError("--promote-if-better, --skip-unchanged and --reuse-settings need a --store.")
+
+    @property
+    def versions(self) -> Store:
+        assert self.store
+        return Store(self.store)
+
+    def run(self, listener: Listener) -> Published | Skipped:
+        if not self.data:
+            return self._run_on_sample(listener)
+        if self.store:
+            with self.versions.writing():  # a store that cannot be written should not cost a whole fit
+                pass
+        current = self._current()
+        reuse = reuse_of(current, self.fitting) if self.reuse_settings else Reuse(self.fitting)
+        with ExitStack() as stack:
+            remote = stack.enter_context(cluster(self.dask))
+            prints = fingerprints(self.data, self.test, self.reading, reuse.options, remote or map, self.reuse_settings)
+            if self.skip_unchanged and (twin := self._stored_twin(prints)):
+                if self.versions.current() is None and not self.no_promote:  # a job was killed before promoting it
+                    self.versions.promote(twin)
+                return Skipped(twin, f"{twin} already has this data and these options.")
+            inputs = map(path_of, [*self.data, self.test])
+            suspects = self.suspects and stack.enter_context(whole_file(self.suspects, *inputs))
+            dataset = self._read(reuse.options, current, remote, listener)
+            if reuse.source:
+                reuse = reuse.for_features(dataset.schema)
+            for note in reuse.notes:
+                listener.note(note)
+            trained, model = self._fit(dataset, reuse, remote, prints[0], listener)
+            if suspects:
+                rows = ([row[name] for name in SUSPECT_COLUMNS] for row in trained.suspects)
+                suspects.write(csv_text([SUSPECT_COLUMNS, *rows]).encode())
+        return self._publish(model, reuse.options) if self.store else Published(model)
+
+    def _run_on_sample(self, listener: Listener) -> Published | Skipped:
+        if not self.or_sample:
+            raise InputError("name the file to train on: `jmllc train DATA`. To try a sample, run `jmllc demo`.")
+        cards = [self.versions.card(name) for name in self.versions.versions()] if self.store else []
+        if any(not card or card["data"]["name"] != sample.NAME for card in cards):
+            return Skipped(self.versions.current(), f"{self.store} has a model of yours, so the sample is not used.")
+        with tempfile.TemporaryDirectory() as folder:
+            data = [sample.write_sample(Path(folder))]
+            return replace(self, data=data, reading=ReadOptions(labels=sample.LABELS)).run(listener)
+
+    def _current(self) -> Model | None:
+        try:
+            return self.versions.load() if self.store else None
+        except StoreError:
+            return None
+
+    def _stored_twin(self, prints: list[str]) -> str | None:
+        for name in self.versions.versions()[::-1]:
+            if (self.versions.card(name) or {}).get("fingerprint") in prints:
+                with suppress(StoreError):
+                    return self.versions.load(name).version
+        return None
+
+    def _read(self, options: TrainOptions, current: Model | None, remote: Map | None, listener: Listener) -> Dataset:
+        with listener.progress() as report:
+            report(f"Reading {', '.join(map(name_of, self.data))}")
+            dataset = read_dataset(self.data, self.reading, options.seed, current, remote or map)
+        for note in dataset.notes:
+            listener.note(note)
+        listener.columns(dataset.schema)
+        return dataset
+
+    def _fit(
+        self, dataset: Dataset, reuse: Reuse, remote: Map | None, fingerprint: str, listener: Listener
+    ) -> tuple[Trained, Model]:
+        warnings, figures = [], None
+        with listener.progress() as report:
+            # Read before the fit, so that a faulty test file is found at once.
+            if self.test is not None and (shared := rows_shared(dataset, self.test, AS_TRAINED)):
+                name = name_of(self.test)
+                warnings.append(f"{shared:,} rows of {name} are also in the training data, which flatters the test.")
+            trained = train(dataset, reuse.options, report, remote, reuse.recipe)
+            if self.test is not None:
+                figures = measured(trained.predictor, self.test, AS_TRAINED, report)
+                warnings += figures.pop("warnings")
+        return trained, trained.model(figures, fingerprint, warnings)
+
+    def _publish(self, model: Model, options: TrainOptions) -> Published:
+        store, declined = self.versions, None
+        with store.writing():  # so that the model that the gate compares with is the one that is replaced
+            model = replace(model, version=store.add(model))
+            if self.promote_if_better and store.current():
+                try:
+                    declined = objection(model, store.load(), self.test, AS_TRAINED, options.optimize)
+                except InputError as error:
+                    declined = f"it cannot be compared with {store.current()}: {error}"
+            if self.no_promote or declined:
+                return Published(model, declined=declined)
+            _, warnings = change_current(store, lambda: store.promote(model.version))
+        return Published(model, promoted=True, warnings=warnings)
