@@ -76,10 +76,13 @@ def _neighbours(ordered: list[str], name: str) -> list[str]:
     return ordered[start : start + 2 * NEIGHBOURS]
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def nearest(name: str, known: Iterable[str]) -> str | None:
     """A slip leaves the start or the end of a name as it was, so only names that sort near it are compared."""
     by_folded, forwards, backwards = _alphabetical(tuple(known))
     name = name[:100].casefold()
     near = {*_neighbours(forwards, name), *(other[::-1] for other in _neighbours(backwards, name[::-1]))}
-    nearest = get_close_matches(name, near, n=1)
-    return f" Did you mean {quoted(by_folded[nearest[0]])}?" if nearest else ""
+    return next((by_folded[found] for found in get_close_matches(name, near, n=1)), None)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    return f" Did you mean {quoted(found)}?" if (found := nearest(name, known)) else ""

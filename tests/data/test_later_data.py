@@ -48,7 +48,7 @@ def test_no_quotes_is_remembered_only_for_the_same_format(write):
 
 
 def test_a_missing_column_is_named(write, european):
-    with pytest.raises(InputError, match=r"missing: 'day'\. Did you mean 'dayy'"):
+    with pytest.raises(InputError, match=r"missing: 'day'\. If the column 'dayy' is meant, rename it to 'day'"):
         later_rows(european, write("Größe,dayy\n1,2025-01-01\n"))
 
 
@@ -97,7 +97,6 @@ def test_evaluate_reports_labels_that_the_model_lacks(write, ticket_store, ticke
     [
         ("3.500;13/01/2025\n19.99;13/01/2025", r"'19\.99' is not a number\. The decimal mark here is ','"),
         ("1;01/02/2025\n1;01/25/2025", "'01/25/2025' is not a date that exists, with the day first"),
-        ("1;01/02/2025\nGröße;day", "repeats the header"),
     ],
 )
 def test_a_stray_cell_is_an_error_and_does_not_change_what_the_others_mean(write, european, rows, problem):

@@ -37,7 +37,7 @@ def test_gzip_is_known_by_its_bytes_and_digested_unpacked(write):
     ("name", "content", "message"),
     [
         ("data.doc", "a,b", "unknown format.*--format"),
-        ("data.csv", gzip.compress(encoded(tickets(), "csv"))[:-30], "truncated gzip"),
+        ("data.csv", gzip.compress(encoded(tickets(), "csv"))[:-30], "truncated archive"),
         ("data.xlsx", "a,b", "not a readable workbook"),
         ("data.parquet", "a,b", "not a readable Parquet"),
         ("data.mat", "a,b", "not a readable .mat"),

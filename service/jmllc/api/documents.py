@@ -25,6 +25,7 @@ class PredictRequest(Document):
     top_k: int | None = Field(None, ge=1, description="Then list at most this many.")
     min_labels: int | None = Field(None, ge=0, description="Then list at least this many.")
     include_correlations: bool | None = Field(None, description="Add the matrix S of the same model version.")
+    fields: list[str] | None = Field(None, description="Give only these fields of each prediction, and its id.")
 
 
 class ExplainRequest(Document):

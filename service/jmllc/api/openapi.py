@@ -9,6 +9,7 @@ from pydantic.json_schema import models_json_schema
 
 from jmllc.api import documents
 from jmllc.api.middleware.keys import is_public
+from jmllc.api.responses import XLSX
 from jmllc.api.routes.kserve import input_tensors
 from jmllc.api.settings import Settings
 from jmllc.model.model import Model
@@ -80,7 +81,8 @@ def _describe(operation: dict[str, Any], path: str, settings: Settings, model: M
             example = _infer_example(model) if path.startswith("/v2") else {"instances": [model.schema.example()]}
             operation["requestBody"]["content"]["application/json"]["example"] = example
     if path == "/predict":
-        operation["requestBody"]["content"]["text/csv"] = TEXT
+        operation["requestBody"]["content"] |= {"text/csv": TEXT, XLSX: {}}
+        content[XLSX] = {}
     if path in ("/predict", "/correlations"):
         content["text/csv"] = TEXT
     if general.endswith("/infer"):

@@ -10,6 +10,7 @@ from jmllc.errors import RowError
 
 JSON = "application/json"
 CSV = "text/csv"
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
 def dumps(content: Any) -> bytes:

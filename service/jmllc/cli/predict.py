@@ -1,9 +1,7 @@
 """jmllc predict"""
 
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast, get_args
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -11,37 +9,20 @@ from jmllc.cli.console import notice, progress, warn
 from jmllc.cli.flags import common
 from jmllc.cli.flags.choices import ChoiceFlags
 from jmllc.cli.flags.reading import DialectFlags
-from jmllc.core.arrays import slices
-from jmllc.errors import InputError
-from jmllc.model.model import Model
-from jmllc.model.scorer import Scores, unfamiliarity_warnings
+from jmllc.model.results import OutputFormat
 from jmllc.store.versions import Store
-from jmllc.workflow.cluster import cluster
-from jmllc.workflow.outputs import OutputFormat, Records, whole_file, write_predictions
-
-if TYPE_CHECKING:
-    from jmllc.data.later_data import ModelInput
-    from jmllc.data.survey import Section
-
-CELLS_AT_A_TIME = 2**17  # rows × labels
-Scored = tuple[Scores, list[Any] | None]
-
-
-def _scored(model: Model, source: "ModelInput", section: "Section") -> Iterator[Scored]:
-    for chunk, _ in section.chunks():
-        rows, ids = source.reader.read(chunk), source.ids(chunk)
-        for part in slices(len(rows), CELLS_AT_A_TIME // len(model.label_names)):
-            yield model.score(rows[part]), ids and ids[part]
-
-
-def _scored_whole(model: Model, source: "ModelInput", section: "Section") -> list[Scored]:
-    return list(_scored(model, source, section))
 
 
 def predict(
     data: Annotated[Path, Argument(help="The rows to tag: a file, or a folder of parts.")],
     output: Annotated[Path | None, Option("--output", "-o", help="Where to write; stdout by default.")] = None,
     output_format: Annotated[OutputFormat | None, Option(help="By default the output's ending, or CSV.")] = None,
+    keep: Annotated[
+        str | None, Option(metavar="COLUMNS", help="Input columns to copy through: names or globs, or '*' for all.")
+    ] = None,
+    fields: Annotated[
+        str | None, Option(metavar="NAMES", help="What to write of each prediction, such as labels,probabilities.")
+    ] = None,
     *,
     choice: ChoiceFlags,
     dask: common.DaskOption = None,
@@ -50,33 +31,14 @@ def predict(
     dialect: DialectFlags,
 ) -> None:
     """Tag every row of a file, in order."""
-    from jmllc.data.later_data import ModelInput
-    from jmllc.data.source import ENDINGS, ending
-    from jmllc.data.survey import sections_of
+    from jmllc.workflow import predict as prediction
 
-    output = None if str(output) == "-" else output
-    named = ENDINGS.get(ending(output.name), "csv") if output else "csv"
-    if output_format is None and named not in get_args(OutputFormat):
-        raise InputError(f"cannot write {named} to {output}. End its name with .csv, .jsonl or .parquet.")
+    target = prediction.Output(None if str(output) == "-" else output, output_format, keep, fields)
     loaded = Store(store).load(model)
-    source = ModelInput.at(loaded, data, dialect)
-    for note in source.notes:
+    with progress() as report:
+        done = prediction.predict(loaded, data, dialect, choice, target, dask, report)
+    for note in done.notes:
         notice(note)
-    rows = unfamiliar = 0
-    inputs = [Path(table.file.name) for table in source.tables]
-    with cluster(dask) as remote, whole_file(output, *inputs) as file, progress() as report:
-
-        def pieces() -> Iterator[Records]:
-            nonlocal rows, unfamiliar
-            work = partial(_scored_whole if remote else _scored, loaded, source)
-            for section in (remote or map)(work, sections_of(source.tables)):
-                for scores, ids in section:
-                    rows += len(scores.values)
-                    unfamiliar += scores.unfamiliar_rows
-                    report(f"Tagged {rows:,} rows")
-                    yield loaded.predictions(scores, choice, ids)
-
-        write_predictions(file, output_format or cast(OutputFormat, named), loaded, bool(source.id_column), pieces())
-    notice(f"Tagged {rows:,} rows with model {loaded.version}.")
-    for warning in unfamiliarity_warnings(unfamiliar, rows):
+    notice(f"Tagged {done.rows:,} rows with model {loaded.version}.")
+    for warning in done.warnings:
         warn(warning)

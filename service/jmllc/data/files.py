@@ -1,18 +1,18 @@
-"""A file's bytes and text, gzipped or not."""
+"""A file's bytes and text, packed or not."""
 
 import codecs
-import gzip
 import hashlib
 import io
 import shutil
 import tempfile
-import zlib
+import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TextIO, cast
+from typing import IO, TextIO, cast
 
+from jmllc.data import archives
 from jmllc.errors import InputError, quoted
 from jmllc.model.inputs.reading import Format
 
@@ -27,24 +27,36 @@ class File:
     def at(cls, path: Path) -> "File":
         return cls(str(path), path.absolute())
 
+    @property
+    def inner_name(self) -> str:
+        """What it would be called if it were unpacked."""
+        if isinstance(self.source, Path) and self.name.lower().endswith(".zip"):
+            with self._reading(), zipfile.ZipFile(self.source) as archive:
+                return archives.zipped_file(self.name, archive).filename
+        return archives.ENDINGS.sub("", self.name)
+
     @contextmanager
     def binary(self, seekable: bool = False) -> Iterator[IO[bytes]]:
-        """`seekable` unpacks a gzipped file to disk first, for formats that are not read from front to back."""
+        """`seekable` unpacks an archive to disk first, for formats that are not read from front to back."""
+        if isinstance(self.source, bytes):
+            yield io.BytesIO(self.source)
+            return
+        with self._reading(), ExitStack() as stack:
+            stream = stack.enter_context(self.source.open("rb"))
+            content = archives.unpacked(self.name, stream, stack)
+            if content and seekable:
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(content, copy)
+                copy.seek(0)
+                content = copy
+            yield content or stream
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            with ExitStack() as stack:
-                if isinstance(self.source, bytes):
-                    yield io.BytesIO(self.source)
-                    return
-                stream: Any = stack.enter_context(self.source.open("rb"))
-                if stream.peek(2).startswith(b"\x1f\x8b"):
-                    stream = stack.enter_context(gzip.open(stream))
-                    if seekable:
-                        packed, stream = stream, stack.enter_context(tempfile.TemporaryFile())
-                        shutil.copyfileobj(packed, stream)
-                        stream.seek(0)
-                yield stream
-        except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise InputError(f"{self.name} is a damaged or truncated gzip file.") from None
+            yield
+        except archives.DAMAGE as error:
+            raise InputError(f"{self.name} is a damaged or truncated archive ({error}).") from None
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror or error}") from None
 

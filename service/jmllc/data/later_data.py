@@ -16,9 +16,8 @@ from jmllc.data.labels.label_set import label_layout, row_notes
 from jmllc.data.labels.reader import LabelCensus, flag, holds_flags, read_labels
 from jmllc.data.options import ReadOptions
 from jmllc.data.source import ENDINGS, Source, ending, open_table, open_tables
-from jmllc.data.survey import first_chunk, sections_of
-from jmllc.data.table import Chunk, Purpose, Table
-from jmllc.errors import InputError, listed, suggestion
+from jmllc.data.table import Chunk, Purpose, Table, first_chunk, notes_of, sections_of
+from jmllc.errors import InputError, listed, nearest, quoted
 from jmllc.model.inputs.reading import Dialect, Reading
 from jmllc.model.inputs.schema import Schema, matched_columns
 
@@ -61,6 +60,8 @@ def open_for(model: Expecting, file: File, given: Dialect) -> Table:
 
 def _feature_columns(schema: Schema, table: Table) -> dict[str, str]:
     columns = matched_columns(schema.names, table.names)
+    if repeated := sorted(table.shared.intersection(columns.values())):
+        raise table.error(f"duplicate column names: {listed(repeated)}. Give each column its own name.")
     if table.nameless and len(columns) < len(schema.names):
         positional = [name for name in table.matrix_names if name not in table.own_labels]
         if len(positional) != len(schema.names) or not schema.plain_numbers:
@@ -68,8 +69,9 @@ def _feature_columns(schema: Schema, table: Table) -> dict[str, str]:
         return dict(zip(schema.names, positional, strict=True))
     absent = [f.name for f in schema.features if f.name not in columns and not (columns and schema.may_omit(f))]
     if absent:
-        spare = set(table.names) - set(columns.values())
-        raise table.error(f"the model needs columns that are missing: {listed(absent)}.{suggestion(absent[0], spare)}")
+        alike = nearest(absent[0], set(table.names) - set(columns.values()))
+        cure = f" If the column {quoted(alike)} is meant, rename it to {quoted(absent[0])}." if alike else ""
+        raise table.error(f"the model needs columns that are missing: {listed(absent)}.{cure}")
     return columns
 
 
@@ -100,7 +102,7 @@ class ModelInput:
     @property
     def notes(self) -> list[str]:
         ignored = [f"Ignored columns that the model does not use: {listed(self.unknown)}."] if self.unknown else []
-        return [*dict.fromkeys(note for table in self.tables for note in table.notes), *ignored]
+        return [*notes_of(self.tables), *ignored]
 
     def ids(self, chunk: Chunk) -> list[Any] | None:
         return chunk.column(self.id_column).to_pylist() if self.id_column else None

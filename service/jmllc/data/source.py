@@ -9,7 +9,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, get_args
 
+from jmllc.data import archives
 from jmllc.data.files import File
+from jmllc.data.folders import parts_of
 from jmllc.data.frames import NAME, frame_file
 from jmllc.data.table import Purpose, Table
 from jmllc.errors import InputError, listed
@@ -28,26 +30,18 @@ READERS: dict[Format, tuple[str, str]] = {
     "json": ("records", "JsonArray"),
     "arff": ("arff", "Arff"),
     "libsvm": ("libsvm", "Libsvm"),
+    "fasttext": ("fasttext", "FastText"),
     "mat": ("matlab", "Matlab"),
 }
 ENDINGS: dict[str, Format] = {name: name for name in READERS}
 ENDINGS |= {"tab": "tsv", "xls": "xlsx", "xlsm": "xlsx", "ods": "xlsx", "pq": "parquet", "ndjson": "jsonl"}
 ENDINGS |= {"svm": "libsvm", "svmlight": "libsvm", "feather": "arrow", "ipc": "arrow"}
+# Comments, a header of three counts and rows of labels alone may come before the first `labels index:value`.
+_LIBSVM_START = re.compile(r"(?:(?:#.*|[\d, \t]*)\r?\n)*[ \t]*(?:[-+]?[\w.]+(?:, ?[-+]?[\w.]+)*[ \t]+)?\d+:[-+.\d]")
 
 
 def ending(name: str) -> str:
-    return Path(name.lower().removesuffix(".gz")).suffix.lstrip(".")
-
-
-def _is_part(path: Path, folder: Path) -> bool:
-    """Not what Spark and notebooks leave among the parts: _SUCCESS, .ipynb_checkpoints, empty files."""
-    hidden = any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
-    return not hidden and ending(path.name) in ENDINGS and path.is_file() and path.stat().st_size > 0
-
-
-def _natural_order(path: Path) -> tuple[str, Path]:
-    """part-2 comes before part-10."""
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path)), path
+    return Path(archives.ENDINGS.sub("", name.lower())).suffix.lstrip(".")
 
 
 def path_of(source: Source) -> Path | None:
@@ -66,11 +60,13 @@ def files_of(source: Source) -> list[File]:
         return [File.at(path)]
     if not path.is_dir():
         raise InputError(f"{path} is not a regular file." if path.exists() else f"{path} does not exist.")
-    parts = sorted((part for part in path.rglob("*") if _is_part(part, path)), key=_natural_order)
+    parts = parts_of(path, lambda part: ending(part.name) in ENDINGS)
     formats = sorted({ENDINGS[ending(part.name)] for part in parts})
-    if formats not in (["csv"], ["tsv"], ["parquet"], ["jsonl"], ["json"]):
+    if formats not in (["csv"], ["tsv"], ["parquet"], ["arrow"], ["jsonl"], ["json"]):
         found = listed(formats) or "none"
-        raise InputError(f"{path} must hold parts in one format: CSV, TSV, Parquet or JSON Lines. It has: {found}.")
+        raise InputError(
+            f"{path} must hold parts in one format: CSV, TSV, Parquet, Arrow or JSON Lines. It has: {found}."
+        )
     return [File.at(part) for part in parts]
 
 
@@ -81,15 +77,20 @@ def digest_of(sources: Sequence[Source], map: Map = map) -> str:
 
 
 def _format(file: File, dialect: Dialect) -> Format:
-    if ending(file.name) == "json":  # Spark, BigQuery and MongoDB give JSON Lines this ending too
+    named = ending(file.inner_name)
+    if named == "json":  # Spark, BigQuery and MongoDB give JSON Lines this ending too
         with file.text(dialect.encoding) as text:
             return "jsonl" if re.match(r"\s*\{.*\}\s*\n\s*\{", text.read(2**20)) else "json"
-    if ending(file.name) in ENDINGS:
-        return ENDINGS[ending(file.name)]
-    if ending(file.name) == "txt":  # used both for delimited exports and for Extreme Classification sets
-        with file.text(dialect.encoding) as text:
-            words = text.read(4096).split()[:5]
-        return "libsvm" if any(word.partition(":")[0].isdigit() and ":" in word for word in words) else "csv"
+    if named in ENDINGS:
+        return ENDINGS[named]
+    if named in ("tar", "tgz", "7z", "rar"):
+        raise InputError(f"{file.name} is an archive of files. Unpack it, and name the files to read.")
+    with file.binary() as stream:
+        start = stream.read(2**14).decode("latin-1").replace("\0", "").lstrip("ï»¿ÿþ")
+    if re.search(r"(?<!\S)__label__\S", start.lstrip().partition("\n")[0]):
+        return "fasttext"
+    if named == "txt":  # used both for delimited exports and for Extreme Classification sets
+        return "libsvm" if _LIBSVM_START.match(start) else "csv"
     raise InputError(f"{file.name} is in an unknown format. Name one with --format: {', '.join(get_args(Format))}.")
 
 

@@ -1,46 +1,18 @@
 """The first pass over training data: count the labels, and keep a bounded sample of raw rows."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from jmllc.core.arrays import Array, is_sparse
-from jmllc.data.dataset import FILE_SHIFT, lowest, scrambled
+from jmllc.data.dataset import lowest, scrambled
 from jmllc.data.labels.reader import LabelCensus, read_labels
-from jmllc.data.table import Chunk, Table
+from jmllc.data.table import Chunk, Section
 from jmllc.model.inputs.reading import LabelLayout
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 10_000_000
-
-
-@dataclass(frozen=True)
-class Section:
-    """A run of rows that can be read on its own."""
-
-    table: Table
-    file_number: int
-    start: int
-
-    def chunks(self) -> Iterator[tuple[Chunk, Array]]:
-        """Each chunk, with the positions of its rows."""
-        position = (self.file_number << FILE_SHIFT) + self.start
-        for chunk in self.table.chunks(self.start):
-            yield chunk, position + np.arange(len(chunk))
-            position += len(chunk)
-
-
-def sections_of(tables: list[Table]) -> list[Section]:
-    return [Section(table, number, start) for number, table in enumerate(tables) for start in table.sections()]
-
-
-def first_chunk(tables: list[Table]) -> Chunk:
-    for section in sections_of(tables):
-        for chunk, _ in section.chunks():
-            return chunk
-    raise tables[0].error("the file is empty: it has a header but no rows.")
 
 
 def sample_size(chunk: Chunk) -> int:

@@ -5,15 +5,17 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
+import orjson
 import pyarrow as pa
 
 from jmllc.core.arrays import Array, Matrix, as_dense, stacked
+from jmllc.data.dataset import FILE_SHIFT
 from jmllc.data.files import File
 from jmllc.errors import CellError, InputError, listed
 from jmllc.model.inputs import cells
@@ -22,6 +24,8 @@ from jmllc.model.inputs.schema import FeatureType, Schema
 
 CHUNK_CELLS = 2**20
 CHUNK_ROWS = 2**15
+CHUNK_BYTES = 2**23
+MOST_COLUMNS = 100_000
 Role = Literal["train", "test"]
 
 
@@ -32,6 +36,8 @@ class Chunk:
     matrix_places: dict[str, int]
     origins: Array  # with `lines`, where each row came from: "tickets.csv, line" and 7
     lines: Array
+    # Where `columns` has respelt a column's cells, or gathered several columns: those that the file has.
+    originals: dict[str, list[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -55,6 +61,11 @@ class Chunk:
         assert self.matrix is not None
         return pa.array(as_dense(self.matrix[:, [self.matrix_places[name]]])[:, 0], from_pandas=True)
 
+    def as_written(self, name: str) -> list[Sequence[Any]]:
+        """The cells of each of the file's columns that has this name."""
+        columns = self.originals.get(name) or [self.column(name)]
+        return [column.to_pylist() if isinstance(column, pa.Array) else column for column in columns]
+
     def place(self, row: int) -> str:
         return f"{self.origins[row]} {self.lines[row]}"
 
@@ -77,23 +88,38 @@ def _for_json(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
-def _spelt(value: Any) -> str | None:
+def spelt(value: Any) -> str:
     if isinstance(value, list | tuple | set | dict | np.ndarray):
         return json.dumps(value, ensure_ascii=False, default=_for_json)
-    text = value.isoformat() if isinstance(value, date) else cells.string(value)
-    # A fourth decimal keeps a real number from looking like thousands, should its neighbours have decimal commas.
+    return value.isoformat() if isinstance(value, date) else cells.string(value)
+
+
+def json_cell(value: Any) -> Any:
+    """The value itself if JSON can hold it, and otherwise its spelling."""
+    try:
+        orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        return spelt(value)
+    return value
+
+
+def _unambiguous(value: Any) -> str:
+    """A fourth decimal keeps a real number from looking like thousands, should its neighbours have decimal commas."""
+    text = spelt(value)
     return text + "0" if isinstance(value, float) and re.search(r"\.\d{3}$", text) else text
 
 
 def column_of(values: Sequence[Any]) -> pa.Array:
     """Python values as a column: of numbers if they all are, and otherwise of their spellings."""
     kinds = set(map(type, values)) - {type(None)}
+    if timedelta in kinds:
+        return column_of([value.total_seconds() if isinstance(value, timedelta) else value for value in values])
     try:
         if kinds and kinds <= {int, float}:
             return pa.array(values, pa.int64() if kinds == {int} else pa.float64(), from_pandas=True)
     except (OverflowError, pa.ArrowInvalid):
         pass  # too long for 64 bits, and so a code
-    return pa.array(values if kinds <= {str} else [_spelt(value) for value in values], pa.string())
+    return pa.array(values if kinds <= {str} else [_unambiguous(value) for value in values], pa.string())
 
 
 @dataclass(frozen=True)
@@ -108,6 +134,7 @@ class Table(ABC):
     """One file. A reader finds its columns when it is made, and holds nothing open, so it can be sent to a worker."""
 
     unit = "line"
+    row_bytes = 1  # where a reader knows that rows are long
     nameless = False  # whether the file's features have only positions
 
     def __init__(self, file: File, dialect: Dialect, purpose: Purpose) -> None:
@@ -115,9 +142,14 @@ class Table(ABC):
         self.names: list[str] = []
         self.matrix_names: list[str] = []
         self.declared: dict[str, FeatureType] = {}
+        self.written: list[tuple[str, str]] = []  # see `headers`
+        self.shared: set[str] = set()  # the headers that several columns have
+        self.arrow_types: dict[str, pa.DataType] = {}
+        self.class_names: dict[str, list[str]] = {}  # what a column's whole numbers stand for, where the file says
         self.own_labels: list[str] = []  # the label columns, where the file says
         self.notes: list[str] = []
         self.survey()
+        self.check_width(len(self.names) - len(self.matrix_names))
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
             raise self.error(f"duplicate column names: {listed(repeated)}. Give each column its own name.")
 
@@ -133,6 +165,22 @@ class Table(ABC):
         """The first rows of the sections that can be read on their own."""
         return [0]
 
+    def fillers(self, chunk: Chunk) -> Array:
+        """Which rows hold no data: the empty ones, and repeats of the header."""
+        return np.zeros(len(chunk), bool)
+
+    @property
+    def headers(self) -> list[tuple[str, str]]:
+        """The name of each column as the file has it, and its header as written."""
+        return self.written or [(name, name) for name in self.names]
+
+    def check_width(self, columns: int) -> None:
+        if columns > MOST_COLUMNS:
+            raise self.error(
+                f"there are {columns:,} columns, and the limit is {MOST_COLUMNS:,}. "
+                "Save the numbers as one column of lists in Parquet or JSON Lines, or as LIBSVM if most are 0."
+            )
+
     @cached_property
     def matrix_places(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.matrix_names)}
@@ -147,4 +195,39 @@ class Table(ABC):
         return InputError("\n".join([f"{place}: {problem}", *self.notes]))
 
     def rows_per_chunk(self) -> int:
-        return max(64, min(CHUNK_ROWS, CHUNK_CELLS // max(1, len(self.names))))
+        return max(64, min(CHUNK_ROWS, CHUNK_CELLS // max(1, len(self.names)), CHUNK_BYTES // self.row_bytes))
+
+
+@dataclass(frozen=True)
+class Section:
+    """A run of rows that can be read on its own."""
+
+    table: Table
+    file_number: int
+    start: int
+
+    def chunks(self) -> Iterator[tuple[Chunk, Array]]:
+        """Each chunk of the rows that hold data, with their positions."""
+        position = (self.file_number << FILE_SHIFT) + self.start
+        for chunk in self.table.chunks(self.start):
+            fillers = self.table.fillers(chunk)
+            chunk = chunk.take(np.flatnonzero(~fillers)) if fillers.any() else replace(chunk, originals={})
+            if len(chunk):
+                yield chunk, position + np.arange(len(chunk))
+            position += len(chunk)
+
+
+def sections_of(tables: list[Table], first_number: int = 0) -> list[Section]:
+    numbered = enumerate(tables, first_number)
+    return [Section(table, number, start) for number, table in numbered for start in table.sections()]
+
+
+def first_chunk(tables: list[Table]) -> Chunk:
+    for section in sections_of(tables):
+        for chunk, _ in section.chunks():
+            return chunk
+    raise tables[0].error("the file is empty: it has a header but no rows.")
+
+
+def notes_of(tables: list[Table]) -> list[str]:
+    return list(dict.fromkeys(note for table in tables for note in table.notes))

@@ -19,8 +19,8 @@ from jmllc.data.labels.reader import LabelCensus, read_labels
 from jmllc.data.lookalikes import lookalike_warning
 from jmllc.data.options import ReadOptions
 from jmllc.data.source import Map, Source, digest_of, name_of, open_table, open_tables
-from jmllc.data.survey import Section, Survey, first_chunk, sample_size, sections_of, survey_section
-from jmllc.data.table import Chunk, Purpose, Table
+from jmllc.data.survey import Survey, sample_size, survey_section
+from jmllc.data.table import Chunk, Purpose, Section, Table, first_chunk, sections_of
 from jmllc.errors import InputError, quoted
 from jmllc.model.inputs.reading import LabelLayout, Reading
 from jmllc.model.inputs.schema import MOST_LABELS, FeatureType, Schema, matched_columns

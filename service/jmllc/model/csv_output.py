@@ -1,43 +1,81 @@
 """Results as CSV that is safe to open in a spreadsheet."""
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
-from jmllc.model.model import Model
+from jmllc.errors import quoted
+from jmllc.model.inputs.reading import DecimalMark
+from jmllc.model.results import Piece, ResultColumns
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
-_SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+_SIGNED_NUMBER = re.compile(r"[+-][.,]?\d[\d.,]*([eE][+-]?\d+)?%?|-")
 
 
-def _as_text(cell: Any) -> Any:
+def _runs_as_formula(cell: Any) -> bool:
+    return isinstance(cell, str) and bool(_FORMULA.match(cell)) and not _SIGNED_NUMBER.fullmatch(cell)
+
+
+def csv_text(rows: Iterable[Sequence[Any]], delimiter: str = ",") -> str:
     """A leading apostrophe stops a spreadsheet from running text as a formula."""
-    if isinstance(cell, str) and _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
-        return "'" + cell
-    return cell
-
-
-def csv_text(rows: Iterable[Sequence[Any]]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows(map(_as_text, row) for row in rows)
+    guarded = (["'" + cell if _runs_as_formula(cell) else cell for cell in row] for row in rows)
+    csv.writer(text, delimiter=delimiter).writerows(guarded)
     return text.getvalue()
 
 
-def prediction_header(model: Model, with_ids: bool) -> bytes:
-    per_label = [f"{part}:{name}" for part in ("vector", "score", "probability") for name in model.label_names]
-    return csv_text([[*(["id"] if with_ids else []), "labels", "unfamiliar", *per_label]]).encode()
+@dataclass(frozen=True)
+class CsvStyle:
+    delimiter: str = ","
+    decimal: DecimalMark = "."
+    encoding: str = "utf-8"  # utf-8-sig has the byte-order mark
 
 
-def prediction_lines(records: list[dict[str, Any]], with_ids: bool) -> bytes:
-    lines = []
-    for record in records:
-        flag = {True: "true", False: "false", None: ""}[record["unfamiliar"]]
-        start = csv_text([[*([record.get("id")] if with_ids else []), ";".join(record["labels"]), flag, ""]])
-        # Numbers need no quoting, and orjson spells them ten times as fast as the csv module.
-        numbers = orjson.dumps(record["vector"] + record["scores"] + record["probabilities"])[1:-1]
-        lines.append(start.removesuffix("\r\n").encode() + numbers + b"\r\n")
-    return b"".join(lines)
+PLAIN = CsvStyle()
+
+
+class CsvWriter:
+    """Gives the bytes of one file: `header()`, and then `lines` for each piece."""
+
+    def __init__(self, columns: ResultColumns, style: CsvStyle = PLAIN) -> None:
+        self.columns, self.style = columns, style
+        self._encode = codecs.getincrementalencoder(style.encoding)().encode
+        self._number_marks = str.maketrans(",.", style.delimiter + style.decimal)
+
+    def header(self) -> bytes:
+        return self._encode(csv_text([self.columns.header], self.style.delimiter))
+
+    def lines(self, piece: Piece) -> bytes:
+        lines, delimiter = [], self.style.delimiter
+        for kept, record in piece:
+            single, numbers = self.columns.flat(record)
+            if not numbers or delimiter == self.style.decimal:
+                lines.append(csv_text([list(map(self._spelt, [*kept, *single, *numbers]))], delimiter))
+                continue
+            # Numbers need no quoting, and orjson spells them ten times as fast as the csv module.
+            start = csv_text([[*map(self._spelt, [*kept, *single]), ""]], delimiter)[:-2] if kept or single else ""
+            lines.append(f"{start}{orjson.dumps(numbers)[1:-1].decode().translate(self._number_marks)}\r\n")
+        return self._encode("".join(lines))
+
+    def _spelt(self, cell: Any) -> Any:
+        if isinstance(cell, bool):
+            return "true" if cell else "false"
+        if isinstance(cell, list | dict):
+            return orjson.dumps(cell, default=str).decode()
+        return repr(cell).replace(".", self.style.decimal) if isinstance(cell, float) else cell
+
+
+def apostrophe_warnings(cells: Iterable[Any]) -> list[str]:
+    """`cells` are the ids and the kept cells."""
+    if (changed := next(filter(_runs_as_formula, cells), None)) is None:
+        return []
+    return [
+        f"Ids and kept cells such as {quoted(changed)} got a leading apostrophe, so that a spreadsheet does not run "
+        "them as formulas. To join on them, use --output-format xlsx or jsonl."
+    ]

@@ -71,7 +71,7 @@ def test_a_point_between_semicolons_is_ambiguous(write):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("x,x,tags\n1,2,a\n", "duplicate column names: 'x'"),
+        ("x,x,tags\n1,2,a\n3,4,b\n", "duplicate column names: 'x'"),
         ("x,tags\n1,a\n2,b,c\n3,a\n", "line 3: this row has 3 cells, but the header has 2"),
         ("x,y,tags\n1,1,a\n\n2,b\n3,3,a\n", "line 4: this row has 2 cells"),
         ('x,tags\n1,a\n2,"b\n3,a\n', "line 3: a quote is left open.*--no-quotes"),

@@ -44,7 +44,10 @@ async def read_body(request: Request, counter: RowCounter | None = None) -> byte
 
 async def read_instances(request: Request, decode: Callable[[bytes], Instances]) -> Instances:
     """A body in any format, which `decode` reads on a lane."""
-    return await _decoded_on_lane(exchange_of(request), await read_body(request), decode)
+    exchange, body = exchange_of(request), await read_body(request)
+    if body.startswith(b"PK"):  # a workbook is packed, so its size says little of the work
+        return _held(exchange, await exchange.service.lanes.large.run(decode, body))
+    return await _decoded_on_lane(exchange, body, decode)
 
 
 async def read_json_instances(request: Request, rules: Rules, most_rows: int | None = None) -> Instances:

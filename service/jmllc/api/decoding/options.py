@@ -15,6 +15,7 @@ class Rule(NamedTuple):
     must_be: str
     allows: Callable[[Any], bool]
     per_row: bool = False  # a list with an entry for each row, which only a body can hold
+    verbatim: bool = False  # in a query string it is text, even if it reads as JSON
 
 
 Rules = dict[str, Rule]
@@ -23,6 +24,10 @@ Rules = dict[str, Rule]
 def whole_number(least: int, most: float = 2**31) -> Rule:
     text = f"a whole number, {least} or more" if most == 2**31 else f"a whole number from {least} to {most}"
     return Rule(text, lambda value: type(value) in (int, float) and least <= value <= most and value == int(value))
+
+
+def one_of(*texts: str) -> Rule:
+    return Rule(" or ".join(map(repr, texts)), texts.__contains__, verbatim=True)
 
 
 def checked_options(options: dict[str, Any], rules: Rules, place: str) -> dict[str, Any]:
@@ -41,5 +46,5 @@ def query_options(query: bytes, rules: Rules) -> dict[str, Any]:
     options: dict[str, Any] = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
     for name, text in options.items():
         with suppress(orjson.JSONDecodeError):
-            options[name] = orjson.loads(text)
+            options[name] = text if name in rules and rules[name].verbatim else orjson.loads(text)
     return checked_options(options, rules, "query")

@@ -12,14 +12,14 @@ from jmllc.api.bounded.scoring import is_quick, quick_records, records_in_parts
 from jmllc.api.bounded.writing import InParts, json_pieces, respond
 from jmllc.api.decoding.instances import Instances
 from jmllc.api.decoding.options import Rule, Rules, query_options, whole_number
-from jmllc.api.decoding.tables import from_csv
+from jmllc.api.decoding.tables import TABLE_OPTIONS, TABLE_TYPES, from_table
 from jmllc.api.documents import EXPLAINED_ROWS, MOST_EFFECTS
 from jmllc.api.exchange import exchange_of
-from jmllc.api.responses import CSV, RefusalError, json_response
+from jmllc.api.responses import CSV, XLSX, RefusalError, json_response
+from jmllc.api.routes.results import Results, asked_fields, trimmed
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME, Records
 from jmllc.core.arrays import Array
 from jmllc.errors import quoted, suggestion
-from jmllc.model.csv_output import prediction_header, prediction_lines
 from jmllc.model.decisions import AS_TRAINED, Choice
 from jmllc.model.explanation import MEANING, explain
 from jmllc.model.model import Model
@@ -32,7 +32,12 @@ PREDICT_OPTIONS: Rules = {
     "top_k": whole_number(1),
     "min_labels": whole_number(0),
     "include_correlations": Rule("true or false", lambda value: type(value) is bool),
+    "fields": Rule(
+        "a list of field names",
+        lambda value: type(value) is str or (type(value) is list and set(map(type, value)) <= {str}),
+    ),
 }
+QUERY_OPTIONS = PREDICT_OPTIONS | TABLE_OPTIONS
 EXPLAIN_OPTIONS: Rules = {
     "labels": Rule("a list of label names", lambda value: type(value) is list and set(map(type, value)) <= {str}),
     "top": whole_number(1, MOST_EFFECTS),
@@ -48,12 +53,15 @@ def _choice(options: dict[str, Any]) -> Choice:
 async def _instances(request: Request) -> Instances:
     """The rows in the body, whatever its format, with the options of the query string and then of the body."""
     exchange, query = exchange_of(request), request.scope["query_string"]
-    options = query_options(query, PREDICT_OPTIONS) if query else {}
+    options = query_options(query, QUERY_OPTIONS) if query else {}
     content_type = exchange.headers.get(b"content-type", b"").decode("latin-1")
-    if content_type.lower().startswith(CSV):
-        model, most_rows = exchange.served.model, exchange.service.settings.max_rows
-        decode = partial(from_csv, model=model, most_rows=most_rows, content_type=content_type)
+    if content_type.lower().startswith(TABLE_TYPES):
+        model, settings = exchange.served.model, exchange.service.settings
+        decode = partial(from_table, model=model, settings=settings, content_type=content_type, options=options)
         instances = await read_instances(request, decode)
+    elif options and (name := next(filter(TABLE_OPTIONS.__contains__, options), None)):
+        problem = f"{name} is for a table. Send one with Content-Type: {CSV}."
+        raise RefusalError(422, "invalid_option", problem, ["query", name])
     else:
         instances = await read_json_instances(request, PREDICT_OPTIONS)
     instances.options = options | instances.options
@@ -65,30 +73,27 @@ def _answer(model: Model, predictions: Records | InParts, correlations: Array | 
     return {"model_version": model.version, "label_names": model.label_names, **matrix, "predictions": predictions}
 
 
-def _csv_pieces(model: Model, parts: Iterator[Records], has_ids: bool) -> Iterator[bytes]:
-    yield prediction_header(model, has_ids)
-    for records in parts:
-        yield prediction_lines(records, has_ids)
-
-
 @router.post("/predict")
 async def predict(request: Request) -> Response:
     """The labels, the vector sign(f(x)), the scores and the probabilities of each row.
 
-    The body is JSON, or a table with `Content-Type: text/csv`, whose options go in the query string.
-    `Accept: text/csv` gives a table back.
+    The body is JSON, or a CSV file or a workbook with its own `Content-Type`, whose options go in the query string.
+    `Accept` asks for either of these back.
     """
     exchange, instances = exchange_of(request), await _instances(request)
     model, choice = exchange.served.model, _choice(instances.options)
-    as_csv = exchange.headers.get(b"accept", b"").startswith(b"text/csv")
+    accept = exchange.headers.get(b"accept", b"").decode("latin-1")
+    fields = asked_fields(instances.options) if "fields" in instances.options else None
     matrix = model.S if instances.options.get("include_correlations") else None
-    if not as_csv and is_quick(exchange, instances) and (matrix is None or matrix.size <= CELLS_AT_A_TIME):
-        return json_response(_answer(model, await quick_records(exchange, instances, choice), matrix))
-    lane, parts = exchange.lane(len(instances)), records_in_parts(exchange, instances, choice)
-    if as_csv:
-        return await respond(exchange, lane, _csv_pieces(model, parts, bool(instances.ids)), CSV)
-    answer = _answer(model, InParts(parts), None if matrix is None else InParts.of_matrix(matrix))
-    return await respond(exchange, lane, json_pieces(answer))
+    plain = type(instances) is Instances and not accept.startswith((CSV, XLSX))
+    if plain and is_quick(exchange, instances) and (matrix is None or matrix.size <= CELLS_AT_A_TIME):
+        records = await quick_records(exchange, instances, choice)
+        return json_response(_answer(model, trimmed(records, fields) if fields else records, matrix))
+    results = Results(exchange, instances, records_in_parts(exchange, instances, choice))
+    if accept.startswith((CSV, XLSX)):
+        return await (results.as_csv() if accept.startswith(CSV) else results.as_workbook())
+    answer = _answer(model, InParts(results.as_json()), None if matrix is None else InParts.of_matrix(matrix))
+    return await respond(exchange, exchange.lane(len(instances)), json_pieces(answer), headers=results.headers)
 
 
 def check_label(model: Model, name: str, where: list[str], status: int = 422) -> None:

@@ -36,6 +36,12 @@ def _dialect(
     decimal: Annotated[DecimalMark | None, on_file("The decimal mark.")] = None,
     date_order: Annotated[DateOrder | None, on_file("How to read 01/02/2025.")] = None,
     header_row: Annotated[int | None, on_file("The line of the header, counted from 1.", min=1, max=10**6)] = None,
+    no_header: Annotated[
+        bool | None, on_file("The first row is data. The columns are called `column 1` and so on.", "--no-header")
+    ] = None,
+    backslash_quotes: Annotated[
+        bool | None, on_file('A quote inside a cell is written \\", as Spark does.', "--backslash-quotes")
+    ] = None,
     no_quotes: Annotated[bool | None, on_file("Quotes are ordinary characters.", "--no-quotes")] = None,
     sheet: Annotated[str | None, on_file("The sheet of a workbook.")] = None,
     index_base: Annotated[int | None, on_file("Where LIBSVM indices start.", min=0, max=1)] = None,

@@ -164,8 +164,11 @@ class RowReader:
     columns: dict[str, str]  # the file's column for each feature that has one
     notation: Notation
 
-    def read(self, chunk: Chunk) -> Rows:
+    def settle(self, chunk: Chunk) -> None:
         self.notation.settle(chunk, {column: self.schema.places[name][0].type for name, column in self.columns.items()})
+
+    def read(self, chunk: Chunk) -> Rows:
+        self.settle(chunk)
         numbers = self._numbers(chunk)
         if place := first_too_large(numbers):
             column = self.columns[self.schema.numeric[place[1]].name]

@@ -32,6 +32,8 @@ def chosen_schema(
     excluded = {*reserved, *named_columns(table, options.ignore, "--ignore"), id_column}
     features, aside, identifiers = [], {}, []
     for name in (name for name in table.names if name not in excluded):
+        if name in table.shared:
+            raise table.error(f"duplicate column names: {quoted(name)}. Give each its own name, or --ignore them.")
         kind = types.get(name) or guess(sample, name, positions)
         if not isinstance(kind, SetAside):
             features.append(Feature(name, kind))

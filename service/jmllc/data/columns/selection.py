@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from xml.etree import ElementTree
 
+from jmllc.data import archives
 from jmllc.data.labels.reader import SEPARATORS, holds_flags
 from jmllc.data.table import Chunk, Table
 from jmllc.errors import InputError, listed, quoted, suggestion
@@ -54,7 +55,7 @@ def _mulan_labels(table: Table, path: Path) -> list[str]:
 def _xml_beside(table: Table) -> Path | None:
     if table.dialect.format != "arff":
         return None
-    path = Path(table.file.name.removesuffix(".gz"))
+    path = Path(archives.ENDINGS.sub("", table.file.name))
     stems = (
         path.stem,
         re.sub(r"[-_.](train|training|test|dev|valid|validation)\d*$", "", path.stem, flags=re.IGNORECASE),

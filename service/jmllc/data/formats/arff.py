@@ -45,6 +45,15 @@ def _split(text: str, pattern: re.Pattern[str]) -> list[tuple[str, ...]]:
     return found
 
 
+def _values_in(text: str) -> list[str]:
+    """Weka takes spaces as well as commas to separate values, and passes over a comma at the end."""
+    if "," not in re.sub(_QUOTED, "", text):
+        return re.findall(rf"{_QUOTED}|\S+", text)
+    if "'" not in text and '"' not in text and "\t" not in text:
+        return [value.strip() for value in text.removesuffix(",").split(",")]
+    return [value for (value,) in _split(text, _VALUE)]
+
+
 def _strptime_pattern(java: str) -> str:
     def translated(match: re.Match[str]) -> str:
         if match[1] is None and match[0] not in _JAVA_DATE:
@@ -88,7 +97,7 @@ def _attribute(line: str) -> Attribute:
         raise ValueError("expected @relation, @attribute NAME TYPE or @data.")
     name, kind = _unquoted(match[1]), match[2]
     if kind.startswith("{") and kind.endswith("}"):
-        values = [_unquoted(value) for (value,) in _split(kind[1:-1].strip(), _VALUE)]
+        values = [_unquoted(value) for value in _values_in(kind[1:-1].strip())]
         is_flag = values and (set(values) <= {"0", "1"} or set(values) == {"-1", "1"})
         return Attribute(name, "number" if is_flag else "nominal", values)
     word, rest = [*kind.split(None, 1), "", ""][:2]
@@ -139,10 +148,8 @@ class Arff(Table):
     def _entries(self, line: str) -> dict[int, str]:
         if _WEIGHT.search(line):
             raise ValueError("row weights, such as {2} at the end of a row, are not supported.")
-        plain = "'" not in line and '"' not in line and "\t" not in line
         if not line.startswith("{"):
-            values = [v.strip() for v in line.split(",")] if plain else [value for (value,) in _split(line, _VALUE)]
-            values = line.split() if plain and len(values) == 1 < len(self.names) else values
+            values = _values_in(line)
             if len(values) != len(self.names):
                 raise ValueError(f"this row has {len(values)} values, but there are {len(self.names)} attributes.")
             return dict(enumerate(values))

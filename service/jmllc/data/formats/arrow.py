@@ -1,7 +1,9 @@
 """Arrow's own files (Feather, and the streams that Hugging Face saves), and what Parquet shares with them."""
 
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,10 +22,13 @@ class ArrowTable(Table):
 
     def adopt(self, schema: pa.Schema) -> None:
         self.names = [cells.string(name) for name in schema.names]
+        self.arrow_types = dict(zip(self.names, schema.types, strict=True))
+        self.class_names = _class_names(schema)
 
     def chunk_of(self, batch: pa.RecordBatch, start: int) -> Chunk:
         columns = {name: _simple(column) for name, column in zip(self.names, batch.columns, strict=True)}
-        return self.chunk(columns, start + 1 + np.arange(len(batch)))
+        originals = {name: [column] for name, column in zip(self.names, batch.columns, strict=True)}
+        return replace(self.chunk(columns, start + 1 + np.arange(len(batch))), originals=originals)
 
 
 class Arrow(ArrowTable):
@@ -49,9 +54,21 @@ class Arrow(ArrowTable):
     def chunks(self, start: int = 0) -> Iterator[Chunk]:
         with self._opened() as (_, batches):
             for batch in batches:
+                self.row_bytes = 1 + batch.nbytes // max(1, len(batch))
                 for part in slices(len(batch), self.rows_per_chunk()):
                     yield self.chunk_of(batch[part], start + part.start)
                 start += len(batch)
+
+
+def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    """Hugging Face stores labels as whole numbers, and their names in the metadata."""
+    found = {}
+    with suppress(KeyError, TypeError, ValueError, AttributeError):
+        for column, feature in json.loads(schema.metadata[b"huggingface"])["info"]["features"].items():
+            inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+            if isinstance(inner.get("names"), list):
+                found[cells.string(column)] = list(map(cells.string, inner["names"]))
+    return found
 
 
 def _simple(column: pa.Array) -> pa.Array:

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -11,16 +12,19 @@ from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from jmllc.core.arrays import Array
-from jmllc.data.formats.headers import filled_width, find_header
-from jmllc.data.table import Chunk, Table
+from jmllc.data.formats.headers import HEAD_ROWS, LaidOutTable, blank
+from jmllc.data.formats.wide import WIDE, number_columns, wide_chunk
+from jmllc.data.table import Chunk
+from jmllc.errors import InputError
 from jmllc.machine import in_threads, processors
+from jmllc.model.inputs.schema import matched_columns
 
 BLOCK_CHARACTERS = 2**23
-HEAD_LINES = 100
+HEAD_CHARACTERS = 2**21
+NO_DELIMITER = "\x1f"
 DELIMITERS = ",;\t|"
 MOST_THREADS = 4
 NEWLINE, QUOTE = b'\n"'
@@ -37,22 +41,44 @@ class Block:
     lines: int
 
 
-class Delimited(Table):
+class Delimited(LaidOutTable):
     def survey(self) -> None:
         with self.file.text(self.dialect.encoding) as text:
-            lines = list(islice(text, HEAD_LINES + (self.dialect.header_row or 0)))
-            if any("\0" in line for line in lines):
-                raise self.file.wrong_encoding(self.dialect.encoding)
-            hint = lines[0].strip('"\n').removeprefix("sep=") if lines and "sep=" in lines[0][:5] else ""
-            if len(hint) == 1:  # Excel's own way to name the delimiter
-                lines[0] = "\n"
-            delimiter = self.dialect.delimiter or (hint if len(hint) == 1 else self._likeliest_delimiter(lines))
-            self.dialect = replace(self.dialect, delimiter=delimiter)
-            head = list(self._records(lines, text, 0))
-        at, self.names = find_header(self, [(first, row) for first, _, row in head])
-        self.header_end, self.header_width = head[at][1], len(head[at][2])
-        widths = Counter(len(row) for _, _, row in head[at + 1 :] if filled_width(row))
-        self.usual_width = max(len(self.names), widths.most_common(1)[0][0] if widths else 0)
+            lines = list(islice(text, self.dialect.header_row or 0)) + text.readlines(HEAD_CHARACTERS)[:HEAD_ROWS]
+        if any("\0" in line for line in lines):
+            raise self.file.wrong_encoding(self.dialect.encoding)
+        self.check_width(max((line.count(mark) for line in lines[:1] for mark in DELIMITERS), default=0) + 1)
+        hint = lines[0].strip('"\n').removeprefix("sep=") if lines and "sep=" in lines[0][:5] else ""
+        has_hint = len(hint) == 1  # Excel's own way to name the delimiter
+        one_column = not self.dialect.delimiter and self._names_the_only_feature(lines)
+        found = hint if has_hint else "," if one_column else None
+        self.dialect = replace(
+            self.dialect, delimiter=self.dialect.delimiter or found or self._likeliest_delimiter(lines)
+        )
+        self.delimiter = NO_DELIMITER if one_column else self.dialect.delimiter or ","
+        try:
+            head = self._head(len(lines), has_hint)
+        except InputError:
+            if not any('\\"' in line for line in lines):
+                raise
+            self.dialect = replace(self.dialect, backslash_quotes=True)
+            head = self._head(len(lines), has_hint)
+        below = self.take_header([(first, row) for first, _, row in head])
+        self.header_end, self.header_width = head[below - 1][1] if below else 0, len(head[max(0, below - 1)][2])
+        body = [row for _, _, row in head[below:] if any(map(str.strip, row))]
+        self.usual_width = max([len(self.written), *(width for width, _ in Counter(map(len, body)).most_common(1))])
+        self.numbers = number_columns(self, body)
+        self.matrix_names = [self.written[at][0] for at in self.numbers]
+
+    def _head(self, count: int, skips_first: bool) -> list[tuple[int, int, list[str]]]:
+        with self.file.text(self.dialect.encoding) as text:
+            lines = list(islice(text, count))
+            return list(self._records(["\n", *lines[1:]] if skips_first else lines, text, 0))
+
+    def _names_the_only_feature(self, lines: list[str]) -> bool:
+        """Under such a header, a comma is part of the cell, whether or not it was quoted."""
+        schema, header = self.purpose.schema, next(filter(str.strip, lines), "").strip().strip('"')
+        return bool(schema and len(schema.features) == 1 and matched_columns(schema.names, [header]))
 
     def _likeliest_delimiter(self, lines: list[str]) -> str:
         def agreement(delimiter: str) -> tuple[int, int]:
@@ -68,17 +94,16 @@ class Delimited(Table):
     def _records(self, lines: list[str], rest: Iterable[str], before: int) -> Iterator[tuple[int, int, list[str]]]:
         """The first line, last line and cells of each record that starts in `lines`."""
         quoting: Any = csv.QUOTE_NONE if self.dialect.no_quotes else csv.QUOTE_MINIMAL
-        delimiter = self.dialect.delimiter or ","
-        reader = csv.reader(
-            chain(lines, rest), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
-        )
+        source = map(_with_doubled_quotes, chain(lines, rest)) if self.dialect.backslash_quotes else chain(lines, rest)
+        reader = csv.reader(source, delimiter=self.delimiter, quoting=quoting, skipinitialspace=True, strict=True)
         while (done := reader.line_num) < len(lines):
             try:
                 row = next(reader)
             except csv.Error as error:
                 raise self.error(
                     f"a quote is left open or is followed by more text ({error}). "
-                    "Double the quotes inside a cell, or pass --no-quotes if cells are never quoted.",
+                    "Double the quotes inside a cell, or pass --no-quotes if cells are never quoted, "
+                    'or --backslash-quotes if they are written \\".',
                     before + done + 1,
                 ) from None
             yield before + done + 1, before + reader.line_num, row
@@ -90,11 +115,12 @@ class Delimited(Table):
     def _blocks(self, text: TextIO) -> Iterator[Block | Chunk]:
         """A block with unusual quotes may end inside a cell, so it is parsed here, where it can read on."""
         done = sum(1 for _ in islice(text, self.header_end))
-        size = min(BLOCK_CHARACTERS, 2**18 * len(self.names))
+        size = min(BLOCK_CHARACTERS, 2**18 * len(self.names)) // (4 if self.numbers else 1)
         while characters := text.read(size) + text.readline():
             data = np.frombuffer(characters.encode(), np.uint8)
             quoted = not self.dialect.no_quotes and '"' in characters
-            if not quoted or _quotes_are_plain(data, self.dialect.delimiter):
+            plain = not quoted or (not self.dialect.backslash_quotes and _quotes_are_plain(data, self.delimiter))
+            if plain and len(self.written) <= WIDE:
                 lines = int(np.count_nonzero(data == NEWLINE) + (data[-1] != NEWLINE))
                 yield Block(data, quoted, done, lines)
                 done += lines
@@ -118,26 +144,20 @@ class Delimited(Table):
             parsed = pyarrow.csv.read_csv(
                 pa.BufferReader(block.data.data),
                 pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
-                pyarrow.csv.ParseOptions(delimiter=self.dialect.delimiter, ignore_empty_lines=False, **quoting),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False, **quoting),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             )
         except ValueError:
             return None
         columns = [column.combine_chunks() for column in parsed.columns]
-        if len(parsed) != block.lines or not all(_blank(column).all() for column in columns[len(self.names) :]):
+        if len(parsed) != block.lines or not all(blank(column).all() for column in columns[len(self.written) :]):
             return None
-        chunk = self.chunk(dict(zip(self.names, columns, strict=False)), block.before + 1 + np.arange(len(parsed)))
-        empty = np.ones(len(chunk), bool)
-        for column in columns:
-            if not (empty := empty & _blank(column)).any():
-                return chunk
-        return chunk.take(np.flatnonzero(~empty))
+        return self.gathered(columns, block.before + 1 + np.arange(len(parsed)))
 
     def _any_block(self, block: str, rest: Iterable[str], done: int) -> tuple[Chunk, int]:
-        rows, lines, width, last = [], [], len(self.names), done
+        rows, lines, width, last = [], [], len(self.written), done
         for first, last, row in self._records(io.StringIO(block).readlines(), rest, done):  # noqa: B007
-            if not any(map(str.strip, row)):
-                continue
+            row = row if any(map(str.strip, row)) else [""] * width
             # Spare empty cells are padding only if the header or most rows have them too.
             if len(row) not in (width, self.header_width, self.usual_width) or any(map(str.strip, row[width:])):
                 raise self.error(
@@ -147,15 +167,16 @@ class Delimited(Table):
                 )
             rows.append(row)
             lines.append(first)
-        columns = (pa.array(column, pa.string()) for column in zip(*rows, strict=False))
-        return self.chunk(dict(zip(self.names, columns, strict=False)), lines), last
+        if self.numbers:
+            return wide_chunk(self, self.numbers, rows, lines), last
+        return self.gathered([pa.array([row[at] for row in rows], pa.string()) for at in range(width)], lines), last
 
 
-def _blank(column: pa.Array) -> Any:
-    return pc.equal(pc.binary_length(pc.utf8_trim_whitespace(column)), 0).to_numpy(zero_copy_only=False)
+def _with_doubled_quotes(line: str) -> str:
+    return re.sub(r'\\([\\"])', lambda match: '""' if match[1] == '"' else match[1], line) if '"' in line else line
 
 
-def _quotes_are_plain(data: Array, delimiter: str | None) -> bool:
+def _quotes_are_plain(data: Array, delimiter: str) -> bool:
     """Whether quotes pair up around whole cells, where the two parsers agree."""
     edges, padded = list(f'{delimiter}\n"'.encode()), np.pad(data, 1, constant_values=NEWLINE)
     quotes = np.flatnonzero(padded == QUOTE)

@@ -1,16 +1,35 @@
-"""Finding the header of a table that a person laid out."""
+"""Tables that a person or a survey tool laid out: titles, empty rows, and headers that repeat or are missing."""
 
+import json
+import re
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from jmllc.data.table import Table
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jmllc.core.arrays import Array
+from jmllc.data.table import Chunk, Table
 from jmllc.model.inputs import cells
 
 UNNAMED = "Unnamed: "  # pandas' spelling, so that its index column has one name however it was saved
+HEAD_ROWS = 100
+_PADDING = ' \t\r\n\xa0\ufeff"'  # a pasted export brings its byte-order mark, which hides its first quote
+
+Head = list[tuple[int, list[str]]]  # a file's first rows, with their line numbers
 
 
 def filled_width(row: Sequence[Any]) -> int:
     return max((at + 1 for at, cell in enumerate(row) if cells.string(cell)), default=0)
+
+
+def blank(column: pa.Array) -> Array:
+    if pa.types.is_string(column.type):
+        column = pc.if_else(pc.equal(pc.binary_length(pc.utf8_trim_whitespace(column)), 0), None, column)
+    return np.asarray(column.is_null().to_numpy(zero_copy_only=False))
 
 
 def _is_number(text: str) -> bool:
@@ -21,25 +40,106 @@ def _is_number(text: str) -> bool:
     return not cells.is_missing(text)
 
 
-def find_header(table: Table, head: list[tuple[int, list[str]]]) -> tuple[int, list[str]]:
-    """The header's place in `head`, the file's first rows with their line numbers, and the names in it."""
-    filled = [[text for cell in row if (text := cells.string(cell))] for _, row in head]
-    if not any(filled):
-        raise table.error("the file is empty.")
-    first = at = next(at for at, row in enumerate(filled) if row)
-    if table.dialect.header_row is not None:
-        at = next((at for at, (line, _) in enumerate(head) if line >= table.dialect.header_row), -1)
-        if at < 0 or not filled[at]:
-            raise table.error("there is no header here. Check --header-row.", table.dialect.header_row)
-    elif wide := [at for at, row in enumerate(filled) if len(row) > max(1, max(map(len, filled)) // 2)]:
-        # A title fills few cells. The row after it is the header only if it reads like one.
-        at = first if any(map(_is_number, filled[wide[0]])) else wide[0]
-    if at > first:
-        table.notes.append(
-            f"Took {table.unit} {head[at][0]} of {table.file.name} as the header; --header-row names another."
-        )
-    counting = ([str(n + base) for n in range(len(filled[at]))] for base in (0, 1))
-    if table.dialect.header_row is None and all(map(_is_number, filled[at])) and filled[at] not in counting:
-        raise table.error("this row holds only numbers, so the header seems to be missing. Add one.", head[at][0])
-    names = [" ".join(cells.string(cell).split("\n")) for cell in head[at][1][: filled_width(head[at][1])]]
-    return at, [name or f"{UNNAMED}{place}" for place, name in enumerate(names)]
+def _heading(cell: Any) -> str:
+    return " ".join(cells.string(cell).split("\n"))
+
+
+def _continues(header: list[str], row: list[str]) -> bool:
+    """Whether this is one of the rows that Qualtrics puts under its header: the questions, and their ids."""
+    if row and row[0].startswith('{"ImportId"'):
+        return True
+    pairs = zip(header, row, strict=False)
+    return sum(name != cell and name.casefold() == re.sub(r"\s", "", cell).casefold() for name, cell in pairs) >= 2
+
+
+class LaidOutTable(Table):
+    def take_header(self, head: Head) -> int:
+        """Name the columns. Gives the place in `head` of the first row below the header."""
+        rows = [list(map(_heading, row)) for _, row in head]
+        at = self._header_place(head, [[cell for cell in row if cell] for row in rows])
+        header = rows[at][: filled_width(rows[at])]
+        self.header_rows = [header]
+        if self.dialect.no_header:
+            header = [f"column {place + 1}" for place in range(max(map(filled_width, rows)))]
+            self.header_rows, self.nameless = [header], True
+            at -= rows[at][: len(header)] != header
+        else:
+            below = rows[at + 1 : at + 3]
+            extra = max((count for count, row in enumerate(below, 1) if _continues(header, row)), default=0)
+            self.header_rows += below[:extra]
+        self.name_columns(header)
+        return at + 1
+
+    def name_columns(self, header: list[str]) -> None:
+        self.written = [(name or f"{UNNAMED}{place}", name) for place, name in enumerate(header)]
+        counts = Counter(name for name, _ in self.written)
+        self.names, self.shared = list(counts), {name for name, count in counts.items() if count > 1}
+
+    def _header_place(self, head: Head, filled: list[list[str]]) -> int:
+        if not any(filled):
+            raise self.error("the file is empty.")
+        first = at = next(at for at, row in enumerate(filled) if row)
+        if self.dialect.header_row is not None:
+            at = next((at for at, (line, _) in enumerate(head) if line >= self.dialect.header_row), -1)
+            if at < 0 or not filled[at]:
+                raise self.error("there is no header here. Check --header-row.", self.dialect.header_row)
+        elif self.dialect.no_header:
+            return first
+        elif wide := [at for at, row in enumerate(filled) if len(row) > max(1, max(map(len, filled)) // 2)]:
+            # A title fills few cells. The row after it is the header only if it reads like one.
+            at = first if any(map(_is_number, filled[wide[0]])) else wide[0]
+        if at > first:
+            self.notes.append(
+                f"Took {self.unit} {head[at][0]} of {self.file.name} as the header; --header-row names another."
+            )
+        counting = ([str(n + base) for n in range(len(filled[at]))] for base in (0, 1))
+        if self.dialect.header_row is None and all(map(_is_number, filled[at])) and filled[at] not in counting:
+            problem = "this row holds only numbers, so the header seems to be missing. Add one, or pass --no-header."
+            raise self.error(problem, head[at][0])
+        return at
+
+    def gathered(
+        self, columns: Sequence[pa.Array], lines: Sequence[int] | Array, originals: Sequence[Any] | None = None
+    ) -> Chunk:
+        """A chunk of the columns as they are written. Those that share a header become one column of lists."""
+        by_name: dict[str, list[pa.Array]] = {}
+        written: dict[str, list[Any]] = {}
+        for at, (name, _) in enumerate(self.written):
+            by_name.setdefault(name, []).append(columns[at])
+            if originals or name in self.shared:
+                written.setdefault(name, []).append((originals or columns)[at])
+        merged = {name: _as_lists(parts) if name in self.shared else parts[0] for name, parts in by_name.items()}
+        return replace(self.chunk(merged, lines), originals=written)
+
+    def fillers(self, chunk: Chunk) -> Array:
+        found = np.ones(len(chunk), bool) if chunk.matrix is None else np.isnan(chunk.matrix).all(axis=1)
+        for column in chunk.columns.values():
+            if not (found := found & blank(column)).any():
+                break
+        for row in self._may_be_headers(chunk):
+            found[row] |= self._is_header(chunk, int(row))
+        return found
+
+    def _may_be_headers(self, chunk: Chunk) -> Array:
+        plain = [at for at, (name, text) in enumerate(self.written) if text and name not in self.shared]
+        column = chunk.column(self.written[plain[0]][0]) if plain and len(self.names) > 1 else None
+        if column is None or not pa.types.is_string(column.type):
+            return np.zeros(0, int)
+        headings = pa.array({cell.strip(_PADDING) for row in self.header_rows for cell in row if cell}, pa.string())
+        return np.flatnonzero(pc.is_in(pc.utf8_trim(column, _PADDING), headings).to_numpy(zero_copy_only=False))
+
+    def _is_header(self, chunk: Chunk, row: int) -> bool:
+        places = [at for at, (name, _) in enumerate(self.written) if name in chunk.columns and name not in self.shared]
+        found = [_heading(chunk.columns[self.written[at][0]][row].as_py()).strip(_PADDING) for at in places]
+        padded = (header + [""] * len(self.written) for header in self.header_rows)
+        headers = [[header[at].strip(_PADDING) for at in places] for header in padded]
+        if found not in headers and sorted(found) == sorted(headers[0]):
+            problem = "a second header, with the columns in another order. Give the two exports as two files."
+            raise self.error(problem, chunk.lines[row])
+        return found in headers
+
+
+def _as_lists(columns: list[pa.Array]) -> pa.Array:
+    rows = zip(*(column.to_pylist() for column in columns), strict=True)
+    lists = ([text for text in map(cells.string, row) if text] for row in rows)
+    return pa.array([json.dumps(names, ensure_ascii=False) if names else "" for names in lists], pa.string())

@@ -30,7 +30,9 @@ class Parquet(ArrowTable):
             for group in range(file.num_row_groups):
                 start = rows if rows - start >= SECTION_ROWS else start
                 self.groups.setdefault(start, []).append(group)
-                rows += file.metadata.row_group(group).num_rows
+                about = file.metadata.row_group(group)
+                rows += about.num_rows
+                self.row_bytes = max(self.row_bytes, about.total_byte_size // max(1, about.num_rows))
 
     def sections(self) -> list[int]:
         return list(self.groups)

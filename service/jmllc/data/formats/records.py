@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -15,6 +16,8 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(record) < len(pairs):
         keys = [cells.string(key) for key, _ in pairs]
         raise ValueError(f"duplicate key {quoted(max(keys, key=keys.count))}")
+    if isinstance(record.get("data"), dict) and "annotations" in record:  # a Label Studio task
+        return dict(record["data"]) | {name: record[name] for name in ("id", "annotations") if name in record}
     return record
 
 
@@ -35,14 +38,18 @@ class JsonLines(Table):
 
     def _values(self) -> Iterator[tuple[int, Any]]:
         with self.file.text(self.dialect.encoding) as text:
-            yield from ((at, self._parsed(line, at)) for at, line in enumerate(text, 1) if line.strip())
+            for at, line in enumerate(text, 1):
+                if line.strip():
+                    self.row_bytes = max(self.row_bytes, len(line))
+                    yield at, self._parsed(line, at)
 
     def survey(self) -> None:
         keys: dict[str, Any] = {}
         for at, record in self._values():
             if not isinstance(record, dict):
                 raise self.error("each row must be a JSON object, with column names as its keys.", at)
-            keys |= record
+            keys |= dict.fromkeys(record)
+            self.check_width(len(keys))
         if not keys:
             raise self.error("the file is empty.")
         self.names = list(keys)
@@ -52,11 +59,12 @@ class JsonLines(Table):
         absent = {feature.name: 0 for feature in schema.features if schema.may_omit(feature)} if schema else {}
         values = self._values()
         while part := list(islice(values, self.rows_per_chunk())):
+            written = {name: [[row.get(name, absent.get(name)) for _, row in part]] for name in self.names}
             try:
-                columns = {name: column_of([row.get(name, absent.get(name)) for _, row in part]) for name in self.names}
+                columns = {name: column_of(column) for name, [column] in written.items()}
             except UnicodeError:
                 raise self.error("a string holds half of a surrogate pair, which is not text.") from None
-            yield self.chunk(columns, [at for at, _ in part])
+            yield replace(self.chunk(columns, [at for at, _ in part]), originals=written)
 
 
 class JsonArray(JsonLines):

@@ -1,50 +1,78 @@
 """Excel and OpenDocument workbooks."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from jmllc.core.arrays import slices
-from jmllc.data.formats.headers import filled_width, find_header
-from jmllc.data.table import Chunk, Table, column_of
+from jmllc.data.formats.headers import HEAD_ROWS, LaidOutTable, filled_width
+from jmllc.data.formats.stray_cells import compacted
+from jmllc.data.table import Chunk, column_of
 from jmllc.errors import listed, quoted
 from jmllc.model.inputs import cells
 
+Range = tuple[tuple[int, int], tuple[int, int]]  # the first and last (row, column), counted from 0
 
-class Spreadsheet(Table):
+
+class Spreadsheet(LaidOutTable):
     unit = "row"
 
     def survey(self) -> None:
-        rows = list(enumerate(self._sheet(), 1))
-        head = rows[: 100 + (self.dialect.header_row or 0)]
-        at, self.names = find_header(self, [(line, [cells.string(cell) for cell in row]) for line, row in head])
-        self.rows = [(line, row) for line, row in rows[at + 1 :] if filled_width(row)]
-        for line, row in self.rows:
-            if filled_width(row[len(self.names) :]):
-                raise self.error("a cell lies beyond the last column of the header. Name its column.", line)
+        rows, self.lines, merged = self._cells()
+        while rows and not filled_width(rows[-1]):
+            rows.pop()
+        head = islice(zip(self.lines, rows, strict=False), HEAD_ROWS + (self.dialect.header_row or 0))
+        below = self.take_header([(line, [cells.string(cell) for cell in row]) for line, row in head])
+        self._unmerge(rows, merged, below)
+        self.rows, self.lines = rows[below:], self.lines[below : len(rows)]
+        for line, row in zip(self.lines, self.rows, strict=True):
+            if filled_width(row[len(self.written) :]):
+                raise self.error(
+                    "a cell lies beyond the last column of the header. Name its column, or clear it.", line
+                )
 
-    def _sheet(self) -> list[list[Any]]:
+    def _cells(self) -> tuple[list[list[Any]], list[int], list[Range]]:
+        """The rows, their numbers, and the merged ranges."""
         try:
             with self.file.binary(seekable=True) as stream:
-                book = CalamineWorkbook.from_filelike(stream)
-            used = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
-            name = self.dialect.sheet or next(iter(used), None)
-            if name is None:
-                return []
-            if name not in used:
-                raise self.error(f"there is no sheet {quoted(name)} with any cells. There are: {listed(used)}.")
-            if len(used) > 1 and not self.dialect.sheet:
-                self.notes.append(f"Read the sheet {quoted(name)}; --sheet names another of {listed(used)}.")
-            return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                content, real_row = compacted(self.file, stream)
+                sheet = self._sheet(CalamineWorkbook.from_filelike(content))
+            rows = sheet.to_python(skip_empty_area=False) if sheet else []
+            return rows, [real_row(at + 1) for at in range(len(rows))], (sheet and sheet.merged_cell_ranges) or []
         except CalamineError as error:
             raise self.error(f"this is not a readable workbook ({error}).") from None
 
+    def _sheet(self, book: CalamineWorkbook) -> CalamineSheet | None:
+        """The one that is named, or else the first that the user can see."""
+        used = [sheet for sheet in book.sheets_metadata if book.get_sheet_by_name(sheet.name).height]
+        visible = [sheet.name for sheet in used if sheet.visible == SheetVisibleEnum.Visible]
+        names = [sheet.name for sheet in used]
+        name = self.dialect.sheet or next(iter(visible or names), None)
+        if name is None:
+            return None
+        if name not in names:
+            raise self.error(f"there is no sheet {quoted(name)} with any cells. There are: {listed(names)}.")
+        if len(names) > 1 and not self.dialect.sheet:
+            self.notes.append(f"Read the sheet {quoted(name)}; --sheet names another of {listed(names)}.")
+        return book.get_sheet_by_name(name)
+
+    def _unmerge(self, rows: list[list[Any]], merged: list[Range], below: int) -> None:
+        """A merged cell is stored once. It holds for each of its rows, and in the header for each of its columns."""
+        header = [text for _, text in self.written]
+        for (top, left), (bottom, right) in merged:
+            if top == below - 1 and left < len(header) and not self.dialect.no_header:
+                header[left : right + 1] = [header[left]] * (min(right + 1, len(rows[top])) - left)
+            elif below <= top < len(rows) and left < len(rows[top]):
+                for row in rows[top + 1 : bottom + 1]:
+                    row[left] = rows[top][left]
+        self.name_columns(header)
+
     def chunks(self, start: int = 0) -> Iterator[Chunk]:
         for part in slices(len(self.rows), self.rows_per_chunk()):
-            lines, rows = zip(*self.rows[part], strict=True)
-            columns = {name: column_of([_value(row[at]) for row in rows]) for at, name in enumerate(self.names)}
-            yield self.chunk(columns, lines)
+            written = [[_value(row[at]) for row in self.rows[part]] for at in range(len(self.written))]
+            yield self.gathered(list(map(column_of, written)), self.lines[part], written)
 
 
 def _value(cell: Any) -> Any:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Format = Literal["csv", "tsv", "xlsx", "parquet", "arrow", "jsonl", "json", "arff", "libsvm", "mat"]
+Format = Literal["csv", "tsv", "xlsx", "parquet", "arrow", "jsonl", "json", "arff", "libsvm", "fasttext", "mat"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
 
@@ -22,6 +22,8 @@ class Dialect:
     sheet: str | None = None
     index_base: int | None = None  # LIBSVM
     width: int | None = None  # LIBSVM
+    no_header: bool | None = None
+    backslash_quotes: bool | None = None
 
 
 @dataclass(frozen=True)

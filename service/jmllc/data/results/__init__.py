@@ -1,0 +1,1 @@
+"""Predictions handed back beside the rows that they are for."""

@@ -1,0 +1,60 @@
+"""Results as an Excel workbook, where text is typed as text, and so needs no apostrophe and keeps its zeros."""
+
+import math
+import tempfile
+from collections.abc import Iterable
+from datetime import date, datetime, time, timedelta
+from typing import IO, Any
+
+from xlsxwriter import Workbook
+
+from jmllc.data.table import spelt
+from jmllc.errors import InputError
+from jmllc.model.results import Piece, ResultColumns
+
+MOST_ROWS, MOST_COLUMNS, LONGEST_CELL, LARGEST_EXACT = 2**20, 2**14, 32_767, 10**15  # Excel's own limits
+MOMENTS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
+
+
+class _Sheet:
+    def __init__(self, book: Workbook) -> None:
+        self.sheet, self.row, self.cut = book.add_worksheet("predictions"), 0, 0
+        self.sheet.freeze_panes(1, 0)
+        self.formats = {kind: book.add_format({"num_format": pattern}) for kind, pattern in MOMENTS.items()}
+
+    def append(self, row: Iterable[Any]) -> None:
+        if self.row == MOST_ROWS:
+            raise InputError(f"a workbook holds at most {MOST_ROWS:,} rows. Use --output-format csv or parquet.")
+        for column, cell in enumerate(row):
+            if cell is not None and cell != "":
+                self._write(column, cell)
+        self.row += 1
+
+    def _write(self, column: int, cell: Any) -> None:
+        if isinstance(cell, bool):
+            self.sheet.write_boolean(self.row, column, cell)
+        elif math.isfinite(cell) if isinstance(cell, float) else isinstance(cell, int) and abs(cell) < LARGEST_EXACT:
+            self.sheet.write_number(self.row, column, cell)
+        elif type(cell) in self.formats and not getattr(cell, "tzinfo", None):
+            self.sheet.write_datetime(self.row, column, cell, self.formats[type(cell)])
+        else:
+            text = cell if isinstance(cell, str) else spelt(cell)
+            self.cut += len(text) > LONGEST_CELL
+            if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for its own markup
+                self.sheet.write_rich_string(self.row, column, text[0], text[1], text[2:LONGEST_CELL])
+            else:
+                self.sheet.write_string(self.row, column, text)
+
+
+def write_workbook(file: IO[bytes], columns: ResultColumns, pieces: Iterable[Piece]) -> list[str]:
+    if len(columns.header) > MOST_COLUMNS:
+        raise InputError(f"a workbook holds at most {MOST_COLUMNS:,} columns. Name fewer in --keep or --fields.")
+    with tempfile.TemporaryDirectory() as folder, Workbook(file, {"constant_memory": True, "tmpdir": folder}) as book:
+        sheet = _Sheet(book)
+        sheet.append(columns.header)
+        for piece in pieces:
+            for kept, record in piece:
+                single, numbers = columns.flat(record)
+                sheet.append([*kept, *single, *numbers])
+    cut = [f"{sheet.cut:,} cells were cut to the {LONGEST_CELL:,} characters that Excel allows."] if sheet.cut else []
+    return columns.joining_warnings + cut

@@ -1,0 +1,104 @@
+"""Tag every row of a file, in order, and write the results."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import cast, get_args
+
+from jmllc.core.arrays import slices
+from jmllc.data.later_data import ModelInput
+from jmllc.data.results.kept import KeptInput, Untagged
+from jmllc.data.results.writers import write_results
+from jmllc.data.source import ENDINGS, Source, ending
+from jmllc.data.table import Section, sections_of
+from jmllc.errors import InputError, quoted
+from jmllc.model.decisions import Choice
+from jmllc.model.inputs.reading import Dialect
+from jmllc.model.model import Model
+from jmllc.model.results import OutputFormat, Piece, chosen_fields
+from jmllc.model.scorer import unfamiliarity_warnings
+from jmllc.training.options import Progress, silent
+from jmllc.workflow.cluster import cluster
+from jmllc.workflow.outputs import whole_file
+
+CELLS_AT_A_TIME = 2**17  # rows × labels
+
+
+@dataclass(frozen=True)
+class Output:
+    path: Path | None = None  # None is stdout
+    format: OutputFormat | None = None
+    keep: str | None = None
+    fields: str | None = None
+
+    def chosen_format(self) -> OutputFormat:
+        named = ENDINGS.get(ending(self.path.name), "csv") if self.path else "csv"
+        # Of the workbooks that can be read, only .xlsx can be written.
+        named_ending = ending(self.path.name) if self.path and named == "xlsx" else named
+        if self.format is None and named_ending not in get_args(OutputFormat):
+            cure = "End its name with .csv, .xlsx, .jsonl or .parquet."
+            raise InputError(f"cannot write {named_ending} to {self.path}. {cure}")
+        return self.format or cast(OutputFormat, named)
+
+
+@dataclass
+class Tagged:
+    """What a run did."""
+
+    rows: int = 0
+    unfamiliar: int = 0
+    empty: int = 0  # lines that hold no data
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagged]:
+    if not len(lines.rows):
+        return lines.beside([]), Tagged(empty=len(lines))
+    scores = model.score(lines.rows)
+    counts = Tagged(len(lines.rows), scores.unfamiliar_rows, len(lines) - len(lines.rows))
+    return lines.beside(model.predictions(scores, choice, lines.ids)), counts
+
+
+def _pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -> Iterator[tuple[Piece, Tagged]]:
+    for lines in source.read(section):
+        for part in slices(len(lines), CELLS_AT_A_TIME // len(model.label_names)):
+            yield _tagged(model, lines[part], choice)
+
+
+def _all_pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -> list[tuple[Piece, Tagged]]:
+    """A generator cannot travel back from a worker."""
+    return list(_pieces(model, source, choice, section))
+
+
+def predict(
+    model: Model,
+    data: Source,
+    dialect: Dialect,
+    choice: Choice,
+    output: Output,
+    dask: str | None = None,
+    progress: Progress = silent,
+) -> Tagged:
+    format, fields = output.chosen_format(), chosen_fields(output.fields)
+    source = KeptInput(ModelInput.at(model, data, dialect), output.keep)
+    columns, tables = source.columns(model.label_names, fields), source.source.tables
+    done = Tagged(notes=source.notes)
+    done.notes += [f"The predicted {name} are in {quoted(key)}." for name, key in columns.keys.items() if name != key]
+    with cluster(dask) as remote, whole_file(output.path, *(Path(table.file.name) for table in tables)) as file:
+
+        def pieces() -> Iterator[Piece]:
+            work = partial(_all_pieces if remote else _pieces, model, source, choice)
+            for section in (remote or map)(work, sections_of(tables)):
+                for piece, counts in section:
+                    done.rows += counts.rows
+                    done.unfamiliar += counts.unfamiliar
+                    done.empty += counts.empty
+                    progress(f"Tagged {done.rows:,} rows")
+                    yield piece
+
+        done.warnings = write_results(file, format, model, source, columns, pieces())
+    done.warnings += columns.alignment_warnings(done.empty)
+    done.warnings += unfamiliarity_warnings(done.unfamiliar, done.rows)
+    return done
