@@ -1,12 +1,14 @@
 """The errors that users can cure themselves, and the wording that their messages share."""
 
 import re
+import shlex
 from bisect import bisect
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 
 NEIGHBOURS = 25  # on each side of a misspelt name, in each order
+_COMMAND = re.compile(r"^( +)jmllc train (.* --labels .*)$", re.MULTILINE)  # a line that suggests the labels
 # Quoted text is the user's, and is matched only to be left alone.
 _FLAG = re.compile(r"(?<!\w)'[^']*'(?!\w)|(?<![\w-])--(?P<flag>[a-z][a-z0-9-]*)(?: (?P<value>'[^']*'|\w[\w-]*))?")
 
@@ -56,7 +58,7 @@ def as_keywords(message: str, choices: Collection[str] = ()) -> str:
             return f"`{name}={value!r}`"
         return f"`{name}={value}`" if value.isdigit() or value.startswith("'") else f"`{name}` {value}".rstrip()
 
-    return _FLAG.sub(keyword, message)
+    return _FLAG.sub(keyword, _COMMAND.sub(lambda line: f"{line[1]}labels={shlex.split(line[2])[-1]!r}", message))
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:

@@ -1,6 +1,7 @@
 """The processors and memory that this process may use, within a container's or a systemd unit's limits."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -79,3 +80,9 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     """With a thread per processor, so that the element-wise steps between products use every core too."""
     with one_blas_thread():
         yield from in_threads(work, items, processors())
+
+
+def byte_size(text: str | int) -> int:
+    if not (match := re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmgt])(i?))?b?", str(text).strip().lower())):
+        raise ValueError("write a size such as 512MiB or 4GB.")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import shlex
 import subprocess
 
 import pandas as pd
@@ -105,3 +106,10 @@ def test_names_that_the_terminal_cannot_spell_do_not_end_the_job(pumps, tmp_path
     done = subprocess.run(command, cwd=tmp_path, env=clean_environment(PYTHONIOENCODING="ascii"), capture_output=True)
     assert done.returncode == 0, done.stderr
     assert load(tmp_path / "model_store").label_names[-1] == "漏れ"
+
+
+@pytest.mark.parametrize("redirect", ["", "2>&1"])
+def test_a_reader_that_leaves_does_not_stop_the_job(redirect, store, tmp_path):
+    job = shlex.join([*JMLLC, "train", str(csv_file(tmp_path / "a.csv")), "--labels", "y*", "--store", str(store.root)])
+    subprocess.run(f"{job} {redirect} | true", shell=True, env=clean_environment(), check=True)
+    assert store.current() == "v1"

@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from jmllc import JMLLC, JMLLCCV, load, save
 from jmllc.errors import InputError
+from jmllc.training.solving.planning import Plan
 from tests.generated import problem
 
 X, Y = problem()
@@ -139,3 +141,35 @@ def test_a_saved_estimator_predicts_the_same_from_arrays_frames_and_dicts(estima
 def test_a_pipeline_cannot_be_saved(tmp_path):
     with pytest.raises(InputError, match="other steps"):
         save(make_pipeline(StandardScaler(), JMLLC()).fit(X, Y), tmp_path)
+
+
+def test_the_best_parameters_repeat_a_model_with_column_weights(random):
+    rows, labels = problem(rows=400)
+    noisy = np.hstack([rows, random.standard_normal((400, 20))])
+    tuned = JMLLCCV().fit(noisy, labels)
+    again = JMLLCCV(**json.loads(json.dumps(tuned.best_params_))).fit(noisy, labels)
+    assert repr(tuned.best_params_["column_weights"]) == "<weights for 25 columns>"
+    np.testing.assert_allclose(again.decision_function(noisy), tuned.decision_function(noisy), atol=1e-5)
+
+
+def test_signed_targets_warn_of_scikit_learns_scorers():
+    with pytest.warns(UserWarning, match="0/1 targets"):
+        JMLLC().fit(X, 2 * Y - 1)
+
+
+def test_any_kind_of_seed():
+    def alpha(seed):
+        return JMLLC(landmarks=20, random_state=seed).fit(X, Y).alpha_
+
+    np.testing.assert_array_equal(alpha(np.int64(5)), alpha(5))
+    np.testing.assert_array_equal(alpha(np.random.RandomState(1)), alpha(np.random.RandomState(1)))
+    assert not np.array_equal(alpha(np.random.RandomState(1)), alpha(np.random.RandomState(2)))
+
+
+def test_the_estimator_is_exact_where_the_paper_preset_is_and_says_when_it_cannot_be(monkeypatch):
+    monkeypatch.setattr("jmllc.training.solving.planning.EIGEN_ROWS_WITHOUT_KRYLOV", 50)
+    assert JMLLC().fit(X, Y).solver_ == "eigen"
+    monkeypatch.setattr("jmllc.training.solving.planning._eigen", lambda *_: Plan("eigen", np.inf))
+    monkeypatch.setattr("jmllc.training.solving.planning._krylov", lambda *_: Plan("krylov", np.inf))
+    with pytest.warns(UserWarning, match="landmarks approximate it"):
+        assert JMLLC().fit(X, Y).solver_ == "landmarks"

@@ -61,7 +61,7 @@ def fit_unjudged(setup: Setup, recipe: Recipe) -> tuple[System, Solution]:
 
 def fit_recipe(setup: Setup, recipe: Recipe) -> Fit:
     """A recipe fresh from the search gets its penalties here, where every row has been decomposed."""
-    optimism, system = optimism_of(setup, recipe), system_of(setup, recipe)
+    system = system_of(setup, recipe)
     scorer = system.hold_out or held_out_scorer(
         system.dataset.sample,
         system.X,
@@ -71,14 +71,15 @@ def fit_recipe(setup: Setup, recipe: Recipe) -> Fit:
         setup.options.loss,
         setup.progress,
     )
-    penalties = recipe.penalties or best_penalties(setup, recipe, scorer, optimism)
+    penalties = recipe.penalties or best_penalties(setup, recipe, scorer)
+    recipe = replace(recipe, penalties=penalties)
     solution = _solution(setup, system, penalties)
     setup.progress("Scoring held-out rows")
     scores, [without_S] = scorer.with_S(penalties, solution.S), scorer.without_S([penalties])
     method = scorer.method + setup.split.description
-    if optimism:
+    if optimism := optimism_of(setup, recipe):
         scores, without_S = (optimism.corrected(some, scorer.batch) for some in (scores, without_S))
         method += ", corrected for what the column weights had seen"
     judges = setup.split.judges(scorer.batch)
     held_out = HeldOut(scorer.batch[judges], scores[judges], without_S[judges], method)
-    return Fit(setup, replace(recipe, penalties=penalties), system, solution, held_out)
+    return Fit(setup, recipe, system, solution, held_out)

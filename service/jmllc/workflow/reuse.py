@@ -56,7 +56,9 @@ def _from_card(model: Model, given: TrainOptions) -> Reuse:
     settings: dict[str, Any] = dict(model.card["settings"])
     trials = model.card["search"]["trials"] if model.card["search"] else []
     emphasised = any(weight != 1 for trial in trials if trial["won"] for weight in trial["group_weights"].values())
-    names = ["kernel"] if settings["relevance_weights"] or emphasised else ["kernel", "scale", "sigma", *LAMBDAS]
+    names = ["kernel"]
+    if not settings["relevance_weights"]:  # a given scaling would keep the search from weighing the columns
+        names += ["scale"] if emphasised else ["scale", "sigma", *LAMBDAS]
     kept = {name: settings[name] for name in names if settings[name] is not None}
     if given.kernel not in (None, settings["kernel"]) or given.scale not in (None, settings["scale"]):
         kept = {}

@@ -1,19 +1,31 @@
 """Single flags that several commands take."""
 
-import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import BadParameter, Option
+
+from jmllc import machine
+
+T = TypeVar("T")
 
 DEFAULT_STORE = Path("model_store")
 
 
-def byte_size(text: str | int) -> int:
-    if not (match := re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmgt])(i?))?b?", str(text).strip().lower())):
-        raise BadParameter("write a size such as 512MiB or 4GB.")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+def parsed_by(parse: Callable[[str], T]) -> Callable[[str], T]:
+    """Typer would replace the message of a ValueError with the value."""
 
+    def parser(text: str) -> T:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise BadParameter(str(error)) from None
+
+    return parser
+
+
+byte_size = parsed_by(machine.byte_size)
 
 StoreOption = Annotated[Path, Option(envvar="JMLLC_STORE", help="The folder of model versions.")]
 ModelOption = Annotated[

@@ -69,23 +69,31 @@ class Optimism:
         return scores
 
 
+def teaching_folds(batch: Batch, weights: ColumnWeights | None) -> Array:
+    """For each row that the weights were learned from, its fold. The others get -1."""
+    fold_of = np.full(len(batch), -1)
+    if weights:
+        keys = _short_keys(batch)
+        for fold, members in enumerate(weights.folds):
+            fold_of[np.isin(keys, members)] = fold
+    return fold_of
+
+
 def optimism_of(setup: Setup, recipe: Recipe) -> Optimism | None:
     """The screen's scores with the recipe's weights, less those with weights that were blind to each row."""
     encoding, sample = recipe.encoding, setup.dataset.sample
-    if not (weights := encoding.column_weights):
-        return None
-    keys, fold_of = _short_keys(sample), np.full(len(sample), -1)
-    for fold, members in enumerate(weights.folds):
-        fold_of[np.isin(keys, members)] = fold
+    fold_of = teaching_folds(sample, encoding.column_weights)
     rows = np.flatnonzero(fold_of >= 0)
     rows = rows[lowest(scrambled(sample.positions[rows], setup.options.seed), SEARCH_ROWS)]
     if len(rows) < 2:
         return None
+    assert encoding.column_weights
     assert recipe.sigma
-    assert recipe.ridge
-    screen, weighting = Screen(setup, rows, fold_of[rows]), given_weighting(setup.features, encoding.scale, weights)
+    assert recipe.penalties
+    screen = Screen(setup, rows, fold_of[rows])
+    weighting = given_weighting(setup.features, encoding.scale, encoding.column_weights)
     unit = Candidate(encoding.scale, recipe.kernel, 1.0, 1.0, setup.features.emphasis(encoding), weighting)
     sigma, ridge = screen.absolute(unit, screen.geometry(unit))
-    candidate = replace(unit, width=recipe.sigma / sigma, ridge=recipe.ridge / ridge)
+    candidate = replace(unit, width=recipe.sigma / sigma, ridge=recipe.penalties.ridge / ridge)
     seen, blind = screen.scores(candidate), screen.cross_fitted_scores(candidate)
     return None if seen is None or blind is None else Optimism(screen.batch.positions, seen - blind)

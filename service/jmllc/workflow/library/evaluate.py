@@ -1,0 +1,57 @@
+"""jmllc.evaluate"""
+
+from typing import Any, Literal
+
+from jmllc.data.options import ReadOptions
+from jmllc.model.inputs.reading import DateOrder, DecimalMark, Dialect, Format
+from jmllc.workflow import evaluate as evaluation
+from jmllc.workflow.library.keywords import Delimiter, Names, Positive, for_python, gathered, listener_for
+from jmllc.workflow.library.tagger import model_at
+
+
+@for_python
+def evaluate(
+    model: Any,
+    data: Any,
+    *,
+    verbose: bool = False,
+    labels: Names = None,
+    label_separator: str | None = None,
+    blank_labels: Literal["no", "drop"] | None = None,
+    unlabelled: Literal["keep", "drop"] | None = None,
+    format: Format | None = None,
+    encoding: str | None = None,
+    delimiter: Delimiter | None = None,
+    decimal: DecimalMark | None = None,
+    date_order: DateOrder | None = None,
+    header_row: Positive | None = None,
+    no_quotes: bool | None = None,
+    sheet: str | None = None,
+    index_base: Literal[0, 1] | None = None,
+) -> dict[str, Any]:
+    """Measure a model on labelled rows. Returns the object that `jmllc evaluate --json` prints.
+
+    The rows are read as the model's training data was, unless a keyword says otherwise.
+
+    Args:
+        model: What `train` or `load` returned, or a path that `load` takes.
+        data: A path, or a pandas, Polars or Arrow frame.
+        verbose: Print the stages to stderr.
+        labels: The label columns, if they have other names than in training.
+        label_separator: What separates the names in a column of lists.
+        blank_labels: What a blank among explicit label values means.
+        unlabelled: What to do with rows that have no labels.
+        format: A file's format, if its name does not say.
+        encoding: A file's text encoding, such as "cp1252". UTF-8 by default.
+        delimiter: What separates a file's cells.
+        decimal: The decimal mark of numbers that are written as text.
+        date_order: How to read 01/02/2025: "dmy" or "mdy".
+        header_row: The line of a file's header, counted from 1.
+        no_quotes: Whether quotes in a file are ordinary characters.
+        sheet: The sheet of a workbook.
+        index_base: Where LIBSVM indices start.
+    """
+    given = dict(locals())
+    reading = gathered(ReadOptions, given, dialect=gathered(Dialect, given))
+    with listener_for(verbose).progress() as report:
+        return evaluation.evaluate(model_at(model), data, reading, report)
