@@ -19,7 +19,7 @@ from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.middleware.stack import Stack
 from jmllc.api.openapi import openapi_document
 from jmllc.api.responses import RefusalError
-from jmllc.api.routes import inspection, kserve, monitoring, prediction
+from jmllc.api.routes import feedback, inspection, kserve, monitoring, prediction
 from jmllc.api.routes.page import PageFiles, page, register_media_types
 from jmllc.api.runtime.service import Service
 from jmllc.api.settings import Settings
@@ -63,7 +63,7 @@ def create_app(settings: Settings) -> FastAPI:
         lifespan=lifespan,
         exception_handlers={RequestValidationError: _refuse, HTTPException: _refuse},
     )
-    routers = prediction.router, inspection.router, monitoring.router, kserve.router
+    routers = prediction.router, feedback.router, inspection.router, monitoring.router, kserve.router
     for router in routers:
         app.include_router(router)
     app.add_route("/", page, include_in_schema=False)

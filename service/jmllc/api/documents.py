@@ -35,6 +35,13 @@ class ExplainRequest(Document):
     top: int | None = Field(None, ge=1, le=MOST_EFFECTS, description="Effects for each label; 5 by default.")
 
 
+class FeedbackRequest(Document):
+    model_config = ConfigDict(extra="forbid")
+    instances: list[Row] = Field(min_length=1, description="As for /predict. A row with no id is known by its content.")
+    labels: list[list[str]] | None = Field(None, description="For each row, all its labels. Send this or known.")
+    known: list[dict[str, bool]] | None = Field(None, description="For each row, the labels that were checked.")
+
+
 class Prediction(Document):
     id: Scalar = Field(None, description="The row's id column, if it was sent.")
     labels: list[str] = Field(description="Likeliest first. Applications should read this.")
@@ -52,6 +59,40 @@ class Predictions(Versioned):
     label_names: list[str]
     predictions: list[Prediction]
     correlations: list[list[float]] | None = None
+
+
+class Stored(Versioned):
+    stored: int = Field(description="The rows of the request, all of which are now on disk.")
+
+
+class CheckedTags(Document):
+    confirmed: int
+    removed: int
+
+
+class CheckedLabel(CheckedTags):
+    label: str
+    added: int
+
+
+class CheckedAccepted(CheckedTags):
+    precision: float = Field(description="The promised precision at which these tags were accepted.")
+
+
+class CheckedVersion(Versioned):
+    model_id: str
+    rows: int
+    overruled: int = Field(description="The rows with a tag removed or added.")
+    trained_on: int = Field(description="More rows, which are left out because this version had learned them.")
+    labels: list[CheckedLabel]
+    accepted: list[CheckedAccepted]
+
+
+class Overruling(Document):
+    corrections: int
+    rows: int
+    new_labels: list[str]
+    versions: list[CheckedVersion]
 
 
 class Effect(Document):
@@ -122,8 +163,10 @@ class ModelDescription(Versioned):
     features: list[FeatureDescription]
     id_column: str | None
     passed_over: list[str]
+    label_layout: dict[str, str | None] = Field(description="The training file's column of labels, and its separator.")
     example: dict[str, Any] = Field(description="A request made of typical values.")
     limits: dict[str, int]
+    feedback: dict[str, Any] | None = Field(description="needs_key and label_length, or null if feedback is off.")
     card: dict[str, Any]
 
 

@@ -18,6 +18,7 @@ Shape = type[documents.Document]
 RESPONSES: dict[str, Shape] = {
     "/predict": documents.Predictions,
     "/explain": documents.Explanations,
+    "/feedback": documents.Stored,
     "/correlations": documents.Correlations,
     "/correlations/partners": documents.Partners,
     "/model": documents.ModelDescription,
@@ -30,6 +31,7 @@ RESPONSES: dict[str, Shape] = {
 REQUESTS: dict[str, Shape] = {
     "/predict": documents.PredictRequest,
     "/explain": documents.ExplainRequest,
+    "/feedback": documents.FeedbackRequest,
     "/v2/models/{name}/infer": documents.InferRequest,
 }
 FEATURE_TYPES = {"number": ["number"], "boolean": ["boolean"], "category": ["string", "number", "boolean"]}
@@ -62,9 +64,10 @@ def _infer_example(model: Model) -> dict[str, Any]:
     return {"inputs": [tensor | {"shape": [1, *tensor["shape"][1:]], "data": data} for tensor, data in tensors]}
 
 
-def _describe(operation: dict[str, Any], path: str, settings: Settings, model: Model | None) -> None:
+def _describe(operation: dict[str, Any], method: str, path: str, settings: Settings, model: Model | None) -> None:
     general = path.replace("/versions/{version}", "")
-    content = {"text/plain": TEXT} if path == "/metrics" else _json(RESPONSES.get(general, documents.Document))
+    shape = documents.Overruling if (method, path) == ("get", "/feedback") else RESPONSES.get(general)
+    content = {"text/plain": TEXT} if path == "/metrics" else _json(shape or documents.Document)
     errors = _json(documents.ProtocolError if path.startswith("/v2") else documents.Errors)
     operation["responses"] = {
         "200": {"description": "Success", "content": content},
@@ -75,9 +78,9 @@ def _describe(operation: dict[str, Any], path: str, settings: Settings, model: M
     for name in re.findall(r"{(\w+)}", path):
         parameter = {"name": name, "in": "path", "required": True, **TEXT, "example": examples[name]}
         operation.setdefault("parameters", []).append(parameter)
-    if general in REQUESTS:
+    if method == "post" and general in REQUESTS:
         operation["requestBody"] = {"required": True, "content": _json(REQUESTS[general])}
-        if model:
+        if model and path != "/feedback":  # its example would be stored at a click, and learned
             example = _infer_example(model) if path.startswith("/v2") else {"instances": [model.schema.example()]}
             operation["requestBody"]["content"]["application/json"]["example"] = example
     if path == "/predict":
@@ -87,7 +90,8 @@ def _describe(operation: dict[str, Any], path: str, settings: Settings, model: M
         content["text/csv"] = TEXT
     if general.endswith("/infer"):
         content["application/octet-stream"] = {}
-    if settings.api_keys and not is_public(path, settings):
+    writes = (method, path) == ("post", "/feedback")
+    if (settings.api_keys and not is_public(path, settings)) or (writes and settings.feedback_keys):
         operation["security"] = [{"bearer": []}, {"apiKey": []}]
 
 
@@ -102,6 +106,7 @@ def openapi_document(app: FastAPI, settings: Settings, served: Model) -> dict[st
         *RESPONSES.values(),
         *REQUESTS.values(),
         documents.Document,
+        documents.Overruling,
         documents.Errors,
         documents.ProtocolError,
     ]
@@ -110,14 +115,14 @@ def openapi_document(app: FastAPI, settings: Settings, served: Model) -> dict[st
     )
     document["components"] = {"schemas": definitions["$defs"]}
     if model:
-        for name in ("PredictRequest", "ExplainRequest"):
+        for name in ("PredictRequest", "ExplainRequest", "FeedbackRequest"):
             definitions["$defs"][name]["properties"]["instances"]["items"] = _row_schema(model)
-    else:
+    if settings.api_keys or settings.feedback_keys:
         document["components"]["securitySchemes"] = {
             "bearer": {"type": "http", "scheme": "bearer"},
             "apiKey": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
         }
     for path, operations in document["paths"].items():
-        for operation in operations.values():
-            _describe(operation, path, settings, model)
+        for method, operation in operations.items():
+            _describe(operation, method, path, settings, model)
     return document

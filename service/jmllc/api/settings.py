@@ -29,6 +29,8 @@ class Settings:
     max_rows: int = 10_000
     max_pending: int = 256
     api_keys: tuple[str, ...] = field(default=(), repr=False)
+    feedback: str | None = field(default=None, repr=False)  # a database, whose URL may hold a password
+    feedback_keys: tuple[str, ...] = field(default=(), repr=False)
     open_metrics: bool = False
     cors_origins: str = ""
     log_format: LogFormat = "text"
@@ -40,11 +42,11 @@ class Settings:
         return ("/" + self.root_path.strip("/")).rstrip("/")
 
 
-def api_keys(file: Path | None) -> tuple[str, ...]:
-    """The keys that the environment and `file` give. An empty setting is a secret that went missing, not "no keys"."""
-    sources = {"JMLLC_API_KEYS": os.environ["JMLLC_API_KEYS"]} if "JMLLC_API_KEYS" in os.environ else {}
-    if file is None and "JMLLC_API_KEYS_FILE" in os.environ:
-        sources["JMLLC_API_KEYS_FILE"] = ""
+def keys_of(variable: str, file: Path | None) -> tuple[str, ...]:
+    """The keys that `variable` and `file` give. An empty setting is a secret that went missing, not "no keys"."""
+    sources = {variable: os.environ[variable]} if variable in os.environ else {}
+    if file is None and f"{variable}_FILE" in os.environ:
+        sources[f"{variable}_FILE"] = ""
     if file is not None:
         try:
             sources[f"the key file {file}"] = file.read_text(encoding="utf-8-sig")
@@ -54,6 +56,6 @@ def api_keys(file: Path | None) -> tuple[str, ...]:
     for source, text in sources.items():
         found = [key.strip() for line in text.splitlines() for key in line.split(",") if key.strip()]
         if not found:
-            raise InputError(f"{source} is set but empty. Give at least one API key, or unset it to serve without.")
+            raise InputError(f"{source} is set but empty. Give at least one key, or unset it to serve without.")
         keys += found
     return tuple(keys)

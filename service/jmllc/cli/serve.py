@@ -1,6 +1,7 @@
 """jmllc serve, and jmllc demo"""
 
 import json
+import os
 import shlex
 import tempfile
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-from jmllc.api.settings import LogFormat, Settings, api_keys
+from jmllc.api.settings import LogFormat, Settings, keys_of
 from jmllc.cli.console import say
 from jmllc.cli.flags import common
 from jmllc.cli.train import train
@@ -43,6 +44,13 @@ def serve(
     port: Port = Settings.port,
     workers: Annotated[int, setting("workers", "Processes, which share the model's pages.", min=1)] = Settings.workers,
     api_keys_file: Annotated[Path | None, setting("api_keys_file", "A file of API keys, one a line.")] = None,
+    feedback: Annotated[
+        str | None,
+        setting("feedback", "Take corrections, into this SQLite file or postgresql:// URL.", metavar="DATABASE"),
+    ] = None,
+    feedback_keys_file: Annotated[
+        Path | None, setting("feedback_keys_file", "A file of the keys that may send corrections, one a line.")
+    ] = None,
     open_metrics: Annotated[bool, setting("open_metrics", "Serve /metrics without a key.")] = False,
     cors_origins: Annotated[str, setting("cors_origins", "Comma-separated origins that browsers may call from.")] = "",
     max_body_bytes: Annotated[
@@ -74,7 +82,9 @@ def serve(
 ) -> None:
     """Serve the current model over HTTP, and follow it when it changes. JMLLC_API_KEYS sets comma-separated keys."""
     given = dict(locals())
-    settings = Settings(api_keys=api_keys(given.pop("api_keys_file")), **given)
+    for keys in ("api_keys", "feedback_keys"):
+        given[keys] = keys_of(f"JMLLC_{keys.upper()}", given.pop(f"{keys}_file"))
+    settings = Settings(**given)
     from jmllc.api.runtime import server
 
     server.serve(settings)
@@ -85,11 +95,16 @@ def demo(
     port: Port = Settings.port,
     store: Annotated[Path | None, Option(help="Keep the model here; by default in a temporary folder.")] = None,
 ) -> None:
-    """Train on a bundled synthetic sample of pump readings, and serve it."""
+    """Train on a bundled synthetic sample of pump readings, and serve it with feedback on."""
+    from jmllc.api.middleware.writers import is_loopback
+
+    takes_feedback = "JMLLC_FEEDBACK_KEYS" in os.environ or (is_loopback(host) and "JMLLC_API_KEYS" not in os.environ)
     with tempfile.TemporaryDirectory(prefix="jmllc-demo-") as folder:
         store = store or Path(folder)
         train(or_sample=True, skip_unchanged=True, store=store, reading=ReadOptions(), fitting=TrainOptions())
         body = json.dumps({"instances": [Store(store).load().schema.example()], "min_labels": 1})
         address = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
         say(f"\nOpen {address}/ or try:\n\n  curl {address}/predict -d {shlex.quote(body)}\n")
-        serve(store=store, host=host, port=port)
+        if not takes_feedback:
+            say("Feedback is off, since it would need JMLLC_FEEDBACK_KEYS here.\n")
+        serve(store=store, host=host, port=port, feedback=str(store / "feedback.db") if takes_feedback else None)

@@ -42,9 +42,17 @@ async def read_body(request: Request, counter: RowCounter | None = None) -> byte
     raise RefusalError(413, "body_too_large", f"A request body may have at most {settings.max_body_bytes:,} bytes.")
 
 
-async def read_instances(request: Request, decode: Callable[[bytes], Instances]) -> Instances:
+def row_counter(exchange: Exchange) -> RowCounter:
+    """For a JSON body."""
+    one_feature = len(exchange.served.model.schema.features) == 1
+    return RowCounter(exchange.service.settings.max_rows, rows_may_be_strings=one_feature)
+
+
+async def read_instances(
+    request: Request, decode: Callable[[bytes], Instances], counter: RowCounter | None = None
+) -> Instances:
     """A body in any format, which `decode` reads on a lane."""
-    exchange, body = exchange_of(request), await read_body(request)
+    exchange, body = exchange_of(request), await read_body(request, counter)
     if body.startswith(b"PK"):  # a workbook is packed, so its size says little of the work
         return _held(exchange, await exchange.service.lanes.large.run(decode, body))
     return await _decoded_on_lane(exchange, body, decode)
@@ -54,7 +62,7 @@ async def read_json_instances(request: Request, rules: Rules, most_rows: int | N
     """A body of the form {"instances": [...]}, with the options that `rules` allows beside it."""
     exchange = exchange_of(request)
     model, limit = exchange.served.model, exchange.service.settings.max_rows
-    body = await read_body(request, RowCounter(limit, rows_may_be_strings=len(model.schema.features) == 1))
+    body = await read_body(request, row_counter(exchange))
     most_rows = most_rows or limit
     if len(body) <= exchange.served.quick.size:
         return _held(exchange, from_json(body, model, most_rows, rules))

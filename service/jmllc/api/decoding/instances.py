@@ -70,7 +70,10 @@ def from_numbers(body: bytes, model: Model, most_rows: int, rules: Rules) -> Ins
 def from_json(body: bytes, model: Model, most_rows: int, rules: Rules) -> Instances:
     if instances := from_numbers(body, model, most_rows, rules):
         return instances
-    document = parse_json(body)
+    return from_document(parse_json(body), len(body), model, most_rows, rules)
+
+
+def from_document(document: Any, body_bytes: int, model: Model, most_rows: int, rules: Rules) -> Instances:
     records = document.pop("instances", None) if isinstance(document, dict) else None
     if not isinstance(records, list):
         problem = (
@@ -83,7 +86,7 @@ def from_json(body: bytes, model: Model, most_rows: int, rules: Rules) -> Instan
         raise too_many_rows(most_rows)
     options = checked_options(document, rules, "body") if document else document
     try:
-        rows, ids = typed_rows(model, records, len(body)), ids_of(model.schema, records)
+        rows, ids = typed_rows(model, records, body_bytes), ids_of(model.schema, records)
     except RowError as error:
         raise RefusalError.of_row(error) from None
     return _with_options(rows, ids, options, rules) if options else Instances(rows, ids)

@@ -40,10 +40,13 @@ class Keys:
 class KeyCheck:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self.app, self.settings, self.keys = app, settings, Keys(settings.api_keys)
+        self.feedback_keys = Keys(settings.feedback_keys)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange: Exchange = scope["jmllc"]
-        exchange.admitted = self.keys.admit(exchange.headers)
+        exchange.admitted = self.keys.admit(exchange.headers) or (
+            exchange.path == "/feedback" and self.feedback_keys.admit(exchange.headers)
+        )
         if not exchange.admitted and not is_public(exchange.path, self.settings):
             raise unauthorized()
         await self.app(scope, receive, send)

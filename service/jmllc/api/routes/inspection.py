@@ -12,6 +12,7 @@ from jmllc.api.documents import EXPLAINED_ROWS
 from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.responses import CSV, dumps
 from jmllc.api.routes.prediction import check_label
+from jmllc.feedback.corrections import LONGEST_LABEL
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import CorrelationKind, Model
 
@@ -74,6 +75,8 @@ async def partners(request: Request, label: str, kind: CorrelationKind = "learne
 
 def _description(exchange: Exchange) -> dict[str, Any]:
     model, schema, settings = exchange.served.model, exchange.served.model.schema, exchange.service.settings
+    layout = model.reading.labels
+    feedback = {"needs_key": bool(settings.feedback_keys), "label_length": LONGEST_LABEL}
     return {
         "model_version": model.version,
         "model_id": exchange.served.id,
@@ -82,8 +85,10 @@ def _description(exchange: Exchange) -> dict[str, Any]:
         "features": [vars(feature) | {"required": not schema.may_omit(feature)} for feature in schema.features],
         "id_column": schema.id_column,
         "passed_over": schema.passed_over,
+        "label_layout": {"column": layout.columns[0] if layout.lists else None, "separator": layout.separator or ";"},
         "example": {"instances": [schema.example()]},
         "limits": {"rows": settings.max_rows, "body_bytes": settings.max_body_bytes, "explained_rows": EXPLAINED_ROWS},
+        "feedback": feedback if settings.feedback else None,
         "card": model.card,
     }
 

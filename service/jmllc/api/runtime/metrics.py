@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metr
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from jmllc.feedback.overruling import Tally
 from jmllc.model.model import Model
 from jmllc.model.scorer import Scores
 
@@ -56,6 +57,11 @@ class Metrics:
         self._version = gauge("model_version", "The number of the version being served.")
         self._stale = gauge("model_stale", "1 while the store's current version cannot be loaded.")
         self._reloads = counter("model_reloads", "Attempts to change model.", "outcome")
+        self._checked_rows = counter("feedback_rows", "Rows that people checked.", "version", "outcome")
+        self._checked_tags = counter("feedback_tags", "Tags that people checked.", "version", "label", "outcome")
+        self._checked_accepted = counter(
+            "feedback_accepted_tags", "Accepted tags that people checked.", "version", "precision", "outcome"
+        )
         self._labels: list[str] = []
         for outcome in ("success", "failure"):
             self._reloads.labels(outcome)
@@ -71,6 +77,17 @@ class Metrics:
         for name, count in zip(model.label_names, model.decide(scores).positive.sum(axis=0).tolist(), strict=True):
             if count:
                 self._predicted(name).inc(count)
+
+    def checked(self, model: Model, tally: Tally) -> None:
+        """The labels that the model lacks share the empty name, so that callers cannot make new series."""
+        rows = {"confirmed": tally.rows - tally.overruled, "overruled": tally.overruled, "trained_on": tally.trained_on}
+        for outcome, count in rows.items():
+            self._checked_rows.labels(model.version, outcome).inc(count)
+        own = set(model.label_names)
+        for (name, outcome), count in tally.tags.items():
+            self._checked_tags.labels(model.version, name if name in own else "", outcome).inc(count)
+        for (precision, outcome), count in tally.accepted.items():
+            self._checked_accepted.labels(model.version, precision, outcome).inc(count)
 
     def serving(self, model: Model) -> None:
         self._version.set(int(model.version[1:]))

@@ -18,7 +18,9 @@ from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from jmllc.api.app import create_app
+from jmllc.api.middleware.writers import check_writers
 from jmllc.api.runtime.connection import Connection
+from jmllc.api.runtime.feedback_desk import check_database
 from jmllc.api.runtime.follower import ready_model, store_to_serve
 from jmllc.api.runtime.listener import bound_listener
 from jmllc.api.runtime.logs import log, logging_config
@@ -67,6 +69,9 @@ def serve(settings: Settings) -> None:
     with ExitStack() as stack:
         listener = stack.enter_context(bound_listener(settings))
         host, port = listener.getsockname()[:2]
+        check_writers(settings, host)
+        if settings.feedback:
+            check_database(settings.feedback)
         if not settings.api_keys and not ip_address(host).is_loopback:
             log(logging.WARNING, "Listening beyond loopback with no API key. Set JMLLC_API_KEYS.", host=host)
         log(

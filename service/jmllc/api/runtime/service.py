@@ -7,6 +7,7 @@ import numpy as np
 from jmllc.api.responses import dumps
 from jmllc.api.runtime.allowance import Allowance
 from jmllc.api.runtime.batching import Batcher, Quick
+from jmllc.api.runtime.feedback_desk import FeedbackDesk
 from jmllc.api.runtime.follower import Follower
 from jmllc.api.runtime.lanes import Lanes
 from jmllc.api.runtime.metrics import Metrics
@@ -37,6 +38,7 @@ class Service:
         self.batcher = Batcher(self.metrics, settings.max_pending)
         self.lanes = Lanes(settings.max_pending)
         self.allowance = Allowance(LARGEST_BODIES * settings.max_body_bytes)
+        self.feedback = FeedbackDesk(settings.feedback, settings) if settings.feedback else None
         self._served = Served(self.follower.model)
 
     @property

@@ -1,0 +1,84 @@
+"""The body of POST /feedback: rows as /predict takes them, and a verdict on each."""
+
+from typing import Any
+
+from jmllc.api.decoding.instances import Instances, from_document
+from jmllc.api.decoding.json_bodies import parse_json
+from jmllc.api.decoding.options import Rule, Rules
+from jmllc.api.responses import RefusalError
+from jmllc.feedback.corrections import Verdict, new_label
+from jmllc.feedback.rows import stored_row
+from jmllc.model.inputs.schema import MOST_LABELS
+from jmllc.model.model import Model
+
+CELL_BYTES = 100  # that Python takes for an entry of a dict
+
+
+def _is_names(entry: Any) -> bool:
+    return type(entry) is list and set(map(type, entry)) <= {str}
+
+
+def _is_truths(entry: Any) -> bool:
+    return type(entry) is dict and set(map(type, entry.values())) == {bool}
+
+
+FIELDS: Rules = {
+    "labels": Rule(
+        'a list of label names for each row, such as [["billing"], []]',
+        lambda value: type(value) is list and all(map(_is_names, value)),
+        per_row=True,
+    ),
+    "known": Rule(
+        'an object for each row that names at least one label, such as [{"billing": true}]',
+        lambda value: type(value) is list and all(map(_is_truths, value)),
+        per_row=True,
+    ),
+}
+
+
+class _Names:
+    """The model's own labels pass as they are. Others are checked, and counted before they can fill the memory."""
+
+    def __init__(self, model: Model) -> None:
+        self.spellings, self.all = {name: name for name in model.label_names}, set(model.label_names)
+
+    def of(self, text: str, where: list[str | int]) -> str:
+        if text not in self.spellings:
+            try:
+                self.spellings[text] = new_label(text)
+            except ValueError as error:
+                raise RefusalError(422, "invalid_label", f"row {where[-1]}: {error}", where) from None
+            self.all.add(self.spellings[text])
+            if len(self.all) > MOST_LABELS:
+                raise RefusalError(422, "too_many_labels", f"A model may have at most {MOST_LABELS:,} labels.", where)
+        return self.spellings[text]
+
+
+def _verdict(entry: list[str] | dict[str, bool], names: _Names, where: list[str | int]) -> Verdict:
+    known: dict[str, bool] = {}
+    for text, true in entry.items() if isinstance(entry, dict) else ((text, True) for text in entry):
+        if known.setdefault(names.of(text, where), true) != true:
+            raise RefusalError(422, "invalid_label", f"row {where[-1]}: one label is both true and false", where)
+    return Verdict(dict(sorted(known.items())), whole=isinstance(entry, list))
+
+
+def corrected_instances(body: bytes, model: Model, most_rows: int) -> Instances:
+    """`per_row` has each one's stored "row" and its "verdict"."""
+    document = parse_json(body)
+    records = document.get("instances") if isinstance(document, dict) else None
+    instances = from_document(document, len(body), model, most_rows, FIELDS)
+    if len(instances.per_row) != 1:
+        problem = "Send either labels, which settles every label of a row, or known, which settles those that it names."
+        raise RefusalError(422, "invalid_option", problem, ["body", "labels"])
+    [(field, entries)], names = instances.per_row.items(), _Names(model)
+    instances.per_row = {
+        "verdict": [_verdict(entry, names, ["body", field, at]) for at, entry in enumerate(entries)],
+        "row": [stored_row(model, record) for record in records or ()],
+    }
+    return instances
+
+
+def size_in_memory(instances: Instances) -> int:
+    """Of what `corrected_instances` adds."""
+    rows, verdicts = instances.per_row["row"], instances.per_row["verdict"]
+    return CELL_BYTES * (sum(10 + len(row.features) for row in rows) + sum(len(one.known) for one in verdicts))

@@ -1,0 +1,64 @@
+"""Who may send feedback: the holders of its keys or, with no keys at all, programs and pages on this machine."""
+
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.requests import Request
+
+from jmllc.api.exchange import exchange_of
+from jmllc.api.middleware.keys import Keys
+from jmllc.api.responses import JSON, RefusalError
+from jmllc.api.settings import Settings
+from jmllc.errors import InputError
+
+CURE = "Set JMLLC_FEEDBACK_KEYS, and send one of them."
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        address = ip_address(host or "")
+    except ValueError:
+        return host == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def check_writers(settings: Settings, host: str) -> None:
+    """At start-up, for a service that listens on `host`."""
+    if settings.feedback and not settings.feedback_keys:
+        if settings.api_keys:
+            raise InputError("where keys are set, only JMLLC_FEEDBACK_KEYS may send feedback. Set it too.")
+        if not is_loopback(host):
+            raise InputError(f"anyone who reaches {host} could teach the model. Set JMLLC_FEEDBACK_KEYS.")
+
+
+def _host_name(header: str) -> str | None:
+    try:
+        return urlsplit(f"//{header}").hostname
+    except ValueError:
+        return None
+
+
+def _check_local(request: Request) -> None:
+    headers, host = request.headers, request.headers.get("host", "")
+    # A proxy on this machine brings callers from elsewhere, and a site's own name can be made to resolve to loopback.
+    relayed = any(name in headers for name in ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"))
+    if relayed or not is_loopback(request.client and request.client.host) or not is_loopback(_host_name(host)):
+        raise RefusalError(403, "not_loopback", f"With no keys, only localhost may write. {CURE}", ["header"])
+    own = f"http://{host}"
+    if headers.get("origin", own) != own or headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
+        raise RefusalError(403, "cross_site", f"With no keys, another site cannot send feedback. {CURE}", ["header"])
+    # Any page can make a browser post a form or plain text, but not this.
+    if headers.get("content-type", "").partition(";")[0].strip().lower() != JSON:
+        raise RefusalError(415, "json_required", f"Send feedback with `Content-Type: {JSON}`.", ["header"])
+
+
+def check_writer(request: Request) -> None:
+    exchange = exchange_of(request)
+    settings = exchange.service.settings
+    if not settings.feedback_keys and not settings.api_keys:
+        _check_local(request)
+    elif not Keys(settings.feedback_keys).admit(exchange.headers):
+        problem = "Send one of JMLLC_FEEDBACK_KEYS, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
+        if settings.api_keys:  # the caller has one, or would not have come this far
+            raise RefusalError(403, "forbidden", f"This key cannot write. {problem}", ["header"])
+        raise RefusalError(401, "unauthorized", problem, ["header"], {"WWW-Authenticate": "Bearer"})

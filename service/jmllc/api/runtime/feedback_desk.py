@@ -1,0 +1,101 @@
+"""One worker's way to the feedback database, which can be slow or absent without anything else noticing."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from jmllc.api.responses import RefusalError, overloaded
+from jmllc.api.runtime.logs import log
+from jmllc.api.settings import Settings
+from jmllc.errors import InputError
+from jmllc.feedback.corrections import TooManyLabelsError, UnavailableError
+
+if TYPE_CHECKING:
+    from jmllc.feedback.database import Database
+
+Result = TypeVar("Result")
+
+PATIENCE = 2.0  # seconds
+ROWS_A_SECOND = 2000  # more time is allowed for storing many rows
+SMALL_BYTES = 2**16
+
+
+def open_database(address: str) -> "Database":
+    from jmllc.feedback.database import Database
+
+    return Database(address, PATIENCE)
+
+
+def check_database(address: str) -> None:
+    """At start-up. What may pass is only logged: predictions do not wait for the database."""
+    with closing(open_database(address)) as database:
+        try:
+            database.prepare()
+        except UnavailableError as error:
+            log(logging.WARNING, "Feedback is refused until its database answers", cause=str(error))
+
+
+def _unavailable(cause: str) -> RefusalError:
+    log(logging.ERROR, "The feedback database failed", cause=cause)
+    problem = "The feedback database is slow, full or absent. Send the same request again later."
+    return RefusalError(503, "feedback_unavailable", problem, (), {"Retry-After": "2"})
+
+
+class DatabaseLane:
+    """Jobs in turn, each with a deadline. Unlike an executor's, its thread cannot keep the process from ending."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.most_jobs, self.most_bytes = settings.max_pending, settings.max_body_bytes
+        self.jobs = self.bytes = 0
+        self._queue: SimpleQueue[tuple[Future[Any], Callable[[float], Any], float]] = SimpleQueue()
+        self._running_until: float | None = None
+        threading.Thread(target=self._work, name="feedback", daemon=True).start()
+
+    def _work(self) -> None:
+        while True:
+            self._do(*self._queue.get())
+
+    def _do(self, future: Future[Any], work: Callable[[float], Any], deadline: float) -> None:
+        if future.set_running_or_notify_cancel():
+            self._running_until = deadline
+            try:
+                future.set_result(work(deadline))
+            except Exception as error:
+                future.set_exception(error)
+            self._running_until = None
+
+    def check_room(self, size: int) -> None:
+        """Waiting requests must not use up the memory that predictions need, nor queue behind a call that hangs."""
+        if (deadline := self._running_until) and time.monotonic() > deadline:
+            raise _unavailable("an earlier call has not returned")
+        if self.jobs >= self.most_jobs or (size > SMALL_BYTES and self.bytes >= self.most_bytes):
+            raise overloaded()
+
+    async def run(self, work: Callable[[float], Result], rows: int = 0, size: int = 0) -> Result:
+        """`work` is given its deadline on the monotonic clock."""
+        self.check_room(size)
+        seconds, future = PATIENCE + rows / ROWS_A_SECOND, Future[Result]()
+        self.jobs, self.bytes = self.jobs + 1, self.bytes + size
+        self._queue.put((future, work, time.monotonic() + seconds))
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(future), seconds)
+        except TimeoutError:
+            raise _unavailable(f"no answer in {seconds:.1f} seconds") from None
+        except TooManyLabelsError as error:
+            raise RefusalError(422, "too_many_labels", str(error)) from None
+        except InputError as error:
+            raise _unavailable(str(error)) from None
+        finally:
+            self.jobs, self.bytes = self.jobs - 1, self.bytes - size
+
+
+class FeedbackDesk:
+    def __init__(self, address: str, settings: Settings) -> None:
+        self.database = open_database(address)
+        self.writing, self.reading = DatabaseLane(settings), DatabaseLane(settings)

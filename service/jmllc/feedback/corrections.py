@@ -1,0 +1,122 @@
+"""What a person said of a row, and what several such words come to."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from jmllc.errors import InputError
+from jmllc.model.inputs import cells
+
+LONGEST_LABEL = 200
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+class UnavailableError(InputError):
+    """The database is absent, full or slow, which may pass."""
+
+
+class TooManyLabelsError(InputError):
+    """The new labels would make a model that cannot be trained."""
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+
+
+def key_of_id(given: Any) -> str:
+    """7, 7.0 and "7" are one id."""
+    return digest(["id", cells.string(given)])
+
+
+def new_label(text: str) -> str:
+    """The name as a training file would give it. Raises ValueError, without the name, if it cannot be one."""
+    name = cells.string(text[: 4 * LONGEST_LABEL])
+    if not name or len(name) > LONGEST_LABEL or len(text) > 4 * LONGEST_LABEL or _CONTROL.search(name):
+        raise ValueError(f"a label's name has 1 to {LONGEST_LABEL} characters, and no control characters")
+    return name
+
+
+@dataclass(frozen=True)
+class Row:
+    """JSON values by column name, each in the one spelling that every way of sending it comes to."""
+
+    features: dict[str, Any]
+    id: str | None = None
+    id_column: str | None = None
+    others: dict[str, Any] = field(default_factory=dict)  # the cells of --group and --time
+    sparse: bool = False  # whether zeros are left out
+
+    @cached_property
+    def content_key(self) -> str:
+        return digest(self.features)
+
+    @cached_property
+    def key(self) -> str:
+        return self.content_key if self.id is None else key_of_id(self.id)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The person's word."""
+
+    known: dict[str, bool]
+    whole: bool  # whether the labels that `known` leaves out are false
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the model said."""
+
+    model_version: str
+    model_id: str
+    labels: list[str]
+    accepted: dict[str, list[str]]  # by the promised precision; empty for a model that promises none
+    trained_on: bool  # whether it had learned this row
+
+
+@dataclass(frozen=True)
+class Correction:
+    row: Row
+    verdict: Verdict
+    answer: Answer
+    time: str = ""  # these two are set as it is stored
+    number: int = 0
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Every label that the database has met."""
+
+    since: dict[str, int]  # the number of the first correction whose author could have chosen it
+    brought: list[str]  # by corrections, and not by a model
+
+
+@dataclass
+class Standing:
+    """The latest word on each label of one row."""
+
+    known: dict[str, bool] = field(default_factory=dict)
+    whole_at: int = 0  # the number of the latest whole verdict
+
+    @classmethod
+    def of(cls, history: Iterable[Correction]) -> "Standing":
+        standing = cls()
+        for correction in sorted(history, key=lambda correction: correction.number):
+            standing.add(correction.number, correction.verdict)
+        return standing
+
+    def add(self, number: int, verdict: Verdict) -> None:
+        if verdict.whole:
+            self.known, self.whole_at = {}, number
+        self.known |= verdict.known
+
+    def truth(self, label: str, since: Mapping[str, int]) -> bool | None:
+        """A whole verdict says nothing of a label that did not exist yet."""
+        if label in self.known:
+            return self.known[label]
+        return False if label in since and since[label] <= self.whole_at else None

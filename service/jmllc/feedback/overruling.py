@@ -1,0 +1,78 @@
+"""How often people overruled each version: the live check on its promised precision."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from jmllc.feedback.corrections import Answer, Labels, Standing, Verdict
+
+OUTCOMES = ("confirmed", "removed", "added")
+_OUTCOME = {(True, True): "confirmed", (True, False): "removed", (False, True): "added"}  # by (listed, true)
+
+
+class Check(NamedTuple):
+    number: int
+    row_key: str
+    verdict: Verdict
+    answer: Answer
+
+
+@dataclass
+class Tally:
+    """For one version. A tag that the person did not check counts for nothing, nor does a row that it had learned."""
+
+    rows: int = 0
+    overruled: int = 0
+    trained_on: int = 0
+    tags: Counter[tuple[str, str]] = field(default_factory=Counter)  # by label and outcome
+    accepted: Counter[tuple[str, str]] = field(default_factory=Counter)  # by precision and outcome
+
+    def add(self, verdict: Verdict, answer: Answer) -> None:
+        if answer.trained_on:
+            self.trained_on += 1
+            return
+        truths = dict.fromkeys(answer.labels if verdict.whole else (), False) | verdict.known
+        listed = set(answer.labels)
+        tags = [(name, _OUTCOME[name in listed, true]) for name, true in truths.items() if true or name in listed]
+        self.rows += 1
+        self.overruled += any(outcome != "confirmed" for _, outcome in tags)
+        self.tags.update(tags)
+        for precision, names in answer.accepted.items():
+            self.accepted.update({(precision, outcome): 0 for outcome in OUTCOMES[:2]})  # so that a zero is shown
+            checked = (name for name in names if verdict.whole or name in truths)
+            self.accepted.update((precision, _OUTCOME[True, truths.get(name, False)]) for name in checked)
+
+    def figures(self) -> dict[str, Any]:
+        labels: list[dict[str, Any]] = [
+            {"label": name, **{outcome: self.tags[name, outcome] for outcome in OUTCOMES}}
+            for name in sorted({name for name, _ in self.tags})
+        ]
+        accepted = [
+            {"precision": float(target), **{outcome: self.accepted[target, outcome] for outcome in OUTCOMES[:2]}}
+            for target in sorted({target for target, _ in self.accepted}, key=float)
+        ]
+        labels.sort(key=lambda label: -label["removed"] - label["added"])
+        counts = {"rows": self.rows, "overruled": self.overruled, "trained_on": self.trained_on}
+        return counts | {"labels": labels, "accepted": accepted}
+
+
+def overruling(checks: Iterable[Check], labels: Labels) -> dict[str, Any]:
+    """`checks` come oldest first. A row counts once for a version, by the latest word while that version served."""
+    standings: dict[tuple[str, str], Standing] = defaultdict(Standing)
+    answers: dict[tuple[str, str], Answer] = {}
+    corrections = 0
+    for check in checks:
+        corrections += 1
+        standings[check.answer.model_id, check.row_key].add(check.number, check.verdict)
+        answers[check.answer.model_id, check.row_key] = check.answer
+    tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
+    for place, answer in answers.items():
+        verdict = Verdict(standings[place].known, whole=standings[place].whole_at > 0)
+        tallies[answer.model_version, answer.model_id].add(verdict, answer)
+    versions = [
+        {"model_version": version, "model_id": model_id, **tally.figures()}
+        for (version, model_id), tally in reversed(tallies.items())
+    ]
+    rows = len({row_key for _, row_key in answers})
+    return {"corrections": corrections, "rows": rows, "new_labels": labels.brought, "versions": versions}

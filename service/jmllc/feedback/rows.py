@@ -1,0 +1,52 @@
+"""From a row as a caller sent it, and a model's scores for it, to what is stored."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from jmllc.feedback.corrections import Answer, Row
+from jmllc.model.inputs import cells
+from jmllc.model.inputs.reading import DateOrder
+from jmllc.model.inputs.schema import STRING_TYPES, Feature, Rows
+from jmllc.model.model import Model
+from jmllc.model.scorer import Scores
+
+
+def _plain(feature: Feature, cell: Any, date_order: DateOrder | None) -> Any:
+    if isinstance(cell, list):  # a vector, or a set of categories or words
+        return [item + 0.0 if type(item) is int and feature.type not in STRING_TYPES else item for item in cell]
+    if feature.type in STRING_TYPES:
+        return cells.string(cell) or None
+    if cells.is_missing(cell):
+        return None
+    if feature.type == "boolean":
+        return bool(cells.boolean(cell))
+    if feature.type == "date":
+        return datetime.fromtimestamp(cells.seconds(cell, date_order), UTC).isoformat()
+    return cell if isinstance(cell, str) else cell + 0.0  # 7 is 7.0, and -0.0 is 0.0
+
+
+def stored_row(model: Model, record: Any) -> Row:
+    """`record` has passed the checks of /predict. Columns that training does not read are not kept."""
+    schema, date_order = model.schema, model.reading.dialect.date_order
+    if not isinstance(record, Mapping):
+        record = dict(zip(schema.names, [record] if isinstance(record, str) else record, strict=True))
+    features = {}
+    for name, cell in record.items():
+        if name in schema.places:
+            feature = schema.places[name][0]
+            if (value := _plain(feature, cell, date_order)) != 0 or not schema.may_omit(feature):
+                features[name] = value
+    splitting = (model.card["data"].get(role, "") for role in ("group_column", "time_column"))
+    others = {name: record[name] for name in splitting if isinstance(record.get(name), str | int | float)}
+    return Row(
+        features, cells.string(record.get(schema.id_column or "")) or None, schema.id_column, others, schema.sparse
+    )
+
+
+def answers(model: Model, model_id: str, rows: Rows, scores: Scores) -> list[Answer]:
+    """What /predict says of these rows, with no options and at each of the card's precisions."""
+    listed, trained_on = model.labels(model.decide(scores)), np.zeros(len(rows), bool)
+    return [Answer(model.version, model_id, labels, {}, bool(trained_on[at])) for at, labels in enumerate(listed)]

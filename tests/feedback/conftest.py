@@ -1,0 +1,25 @@
+import pytest
+
+from tests.feedback.postgres import postgres_server
+from tests.support import ROOT, cli
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    """The address of an empty database of each kind."""
+    if request.param == "sqlite":
+        return str(tmp_path / "feed back?.db")
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(scope="session")
+def ticket_store(tmp_path_factory):
+    store = tmp_path_factory.mktemp("tickets")
+    cli("train", ROOT / "examples/tickets.csv", "--labels", "tags", "--kernel", "linear", "--store", store)
+    return store

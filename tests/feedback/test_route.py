@@ -1,0 +1,157 @@
+"""What POST /feedback stores, on each kind of database, as `jmllc feedback` shows it."""
+
+import csv
+import io
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import text
+
+from jmllc.feedback.database import Database
+from tests.feedback.clients import exported, local_client, refusal, send
+from tests.support import cli
+
+LATE = {"ticket_id": "T1", "text": "my parcel is late again today"}
+LOCKED = {"ticket_id": "T2", "text": "help, my account is locked"}
+
+
+@pytest.fixture
+def client(ticket_store, database):
+    with local_client(ticket_store, database) as client:
+        yield client
+
+
+def latest(database):
+    table = cli("feedback", "export", "--feedback", database, "--output-format", "csv").out
+    return list(csv.DictReader(io.StringIO(table, newline="")))
+
+
+def test_every_correction_is_kept_and_the_latest_word_wins(client, database):
+    send(client, [LATE, LOCKED], labels=[["shipping", "bug"], []])
+    send(client, [LATE], known=[{"bug": False, " refund ": True}])
+    send(client, [{"ticket_id": 3.0, "text": "=1+1 \0 x"}], known=[{"login": True}])
+    send(client, [{"ticket_id": "3", "text": "=2+2"}], labels=[["billing"]])
+    first, *_ = history = exported(database)
+    assert [one["id"] for one in history] == ["T1", "T2", "T1", "3", "3"]
+    assert (first["row"], first["labels"], first["model_version"]) == (LATE, ["bug", "shipping"], "v1")
+    assert first["model_said"]["labels"] == ["shipping"]
+    assert abs((datetime.now(UTC) - datetime.fromisoformat(first["time"])).total_seconds()) < 300
+    assert [list(row.values()) for row in latest(database)] == [
+        # billing, bug, login, refund, shipping
+        ["T1", LATE["text"], "0", "0", "0", "1", "1"],
+        ["T2", LOCKED["text"], "0", "0", "0", "", "0"],  # checked before there was a refund label
+        ["3", "'=2+2", "1", "0", "0", "0", "0"],
+    ]
+
+
+def test_a_retry_does_no_harm(client, database):
+    for _ in range(2):
+        send(client, [LATE, LOCKED, LATE], labels=[["bug"], ["login"], ["billing"]])
+    assert len(exported(database)) == 3
+    for labels, key in [("shipping", "a"), ("login", "b"), ("shipping", "a")]:  # the retry comes after a newer word
+        send(client, [LATE], {"Idempotency-Key": key}, labels=[[labels]])
+    assert exported(database)[-1]["labels"] == ["login"]
+    send(client, [LATE], labels=[["shipping"]])  # a change of mind
+    send(client, [LOCKED], {"Idempotency-Key": "a"}, labels=[["bug"]])  # a key that is used again
+    assert [one["labels"] for one in exported(database)[-2:]] == [["shipping"], ["bug"]]
+
+
+def test_a_row_with_no_id_is_known_by_its_content(pump_store, database):
+    names = "pump", "temperature", "vibration", "pressure", "flow", "hours_since_service"
+    row = dict(zip(names, ["A", 61, 2.1, 5.4, None, 700], strict=True))
+    spelt_otherwise = dict(reversed(row.items())) | {"pump": " A", "temperature": 61.0, "faults": "x", "reading": None}
+    with local_client(pump_store, database) as client:
+        send(client, [list(row.values())], labels=[["leak"]])
+        send(client, [spelt_otherwise, row | {"flow": 0}], labels=[[], []])
+    assert [(one["flow"], one["leak"]) for one in latest(database)] == [("", "0"), ("0.0", "0")]
+
+
+def test_a_request_is_stored_whole_or_not_at_all(client, database):
+    send(client, ["the first"], known=[{f"new {number}": True for number in range(1995)}])
+    two = {"instances": [LATE, LOCKED]}
+    for body, expected in [
+        ({"instances": [LATE, {"txet": "a"}], "labels": [[], []]}, "unknown_feature"),
+        ({"instances": [LATE, LATE | {"ticket_id": [1]}], "labels": [[], []]}, "value_type"),
+        (two, "invalid_option"),
+        (two | {"labels": [[]]}, "invalid_option"),
+        (two | {"labels": ["bug", "login"]}, "invalid_option"),
+        (two | {"known": [{"bug": True}, {"bug": 1}]}, "invalid_option"),
+        (two | {"known": [{"bug": True}, {}]}, "invalid_option"),
+        (two | {"labels": [[], []], "known": [{"bug": True}] * 2}, "invalid_option"),
+        (two | {"label": [[], []]}, "unknown_field"),
+        (two | {"known": [{"bug": True}, {"bug": True, "bug ": False}]}, "invalid_label"),
+        *((two | {"labels": [[], [name]]}, "invalid_label") for name in (" ", "a\nb", "x" * 201)),
+        (two | {"labels": [["fits"], ["does not"]]}, "too_many_labels"),
+        (two | {"labels": [[], list(map(str, range(3000)))]}, "too_many_labels"),
+    ]:
+        assert refusal(client.post("/feedback", json=body)) == (422, expected)
+    assert len(exported(database)) == 1
+    send(client, [LATE], labels=[["x" * 200, "new 7"]])  # the 2,000th
+    cli("feedback", "forget", exported(database)[0]["key"], "--feedback", database)
+    assert client.get("/feedback").json()["new_labels"] == ["new 7", "x" * 200]
+
+
+def test_overruling_is_counted_once_for_each_row(client, database):
+    send(client, [LATE, LOCKED], labels=[["shipping"], ["bug", 'a\\ "new" one']])
+    send(client, [LATE], known=[{"billing": False}])
+    send(client, ["the courier never came here"], known=[{"login": True}])  # nobody checked shipping
+    figures = json.loads(cli("feedback", "stats", "--feedback", database, "--json").out)
+    assert figures == client.get("/feedback").json()
+    [version] = figures["versions"]
+    assert (figures["corrections"], version["rows"], version["overruled"]) == (4, 3, 2)
+    assert {label.pop("label"): tuple(label.values()) for label in version["labels"]} == {
+        "login": (0, 1, 1),
+        "bug": (0, 0, 1),
+        'a\\ "new" one': (0, 0, 1),
+        "shipping": (1, 0, 0),
+    }
+    assert "overruled 2 of the 3 rows checked (66.7%)" in cli("feedback", "stats", "--feedback", database).out
+    families = {family.name: family.samples for family in text_string_to_metric_families(client.get("/metrics").text)}
+    assert {(one.labels["label"], one.labels["outcome"]): one.value for one in families["jmllc_feedback_tags"]} == {
+        ("shipping", "confirmed"): 1,
+        ("login", "removed"): 1,
+        ("login", "added"): 1,
+        ("bug", "added"): 1,
+        ("", "added"): 1,
+    }
+    assert families["jmllc_rows"][0].value == 0
+
+
+def test_a_forgotten_row_is_gone(client, database):
+    send(client, [LATE, LOCKED, LATE["text"]], labels=[["secret label"], [], ["bug"]])
+    outcome = cli("feedback", "forget", "T1", "--feedback", database)
+    assert "2 corrections" in outcome.out
+    assert "still holds it" in outcome.err
+    assert [one["id"] for one in exported(database)] == ["T2"]
+    if "://" not in database:
+        left = b"".join(path.read_bytes() for path in Path(database).parent.iterdir())
+        assert [words in left for words in (b"account", b"parcel", b"secret")] == [True, False, False]
+    assert "'T1'" in cli("feedback", "forget", "T1", "--feedback", database, code=2).err
+
+
+def test_another_schema_version_is_left_alone(client, database):
+    send(client, [LATE], labels=[[]])
+    other = Database(database)
+    with other.backend.transaction(writing=True) as connection:
+        connection.execute(text("UPDATE jmllc_feedback SET schema_version = 2"))
+    other.close()
+    assert client.post("/feedback", json={"instances": [LOCKED], "labels": [[]]}).status_code == 503
+    assert "Upgrade jmllc" in cli("feedback", "stats", "--feedback", database, code=2).err
+
+
+def test_a_wrong_address_is_named_without_its_password(tmp_path, postgres):
+    (tmp_path / "notes.txt").write_text("not a database\n" * 100)
+    for address, expected in [
+        (tmp_path / "absent.db", "no such file"),
+        (tmp_path / "notes.txt", "not a database"),
+        ("mysql://me:hunter2@localhost/tags", "postgresql://"),
+        ("postgresql://me:hunter2@localhost:port/tags", "USER:PASSWORD"),
+        (f"postgres://jmllc:hunter2@127.0.0.1:{postgres.port}/postgres", "authentication failed"),
+    ]:
+        message = cli("feedback", "stats", "--feedback", address, code=2).err
+        assert expected in message
+        assert "hunter2" not in message
+    assert not (tmp_path / "absent.db").exists()
