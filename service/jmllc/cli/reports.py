@@ -61,6 +61,8 @@ def _show_settings(card: Card) -> None:
     manner = ("exact" if settings["exact"] else "approximate") + (", streamed" if settings["streamed"] else "")
     outcome = "objective {objective:.2f} after {alternations} alternations, in {seconds:.1f} s".format(**card)
     say(f"  solver {settings['solver']}{landmarks}, {manner}: {outcome}")
+    if (kept := settings.get("support_rows")) and kept < card["data"]["rows"] and not landmarks:
+        say(f"  {kept:,} support rows are kept, which give nearly the same scores in less time")
 
 
 def show_card(version: str, card: Card) -> None:

@@ -1,6 +1,7 @@
 """Helpers that treat dense and sparse matrices alike, without importing SciPy for dense ones."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,14 +32,40 @@ def stacked(parts: Sequence[Matrix], axis: int) -> Matrix:
         return parts[0]
     if not any(map(is_sparse, parts)):
         return np.concatenate(parts, axis=axis)
-    from scipy.sparse import hstack, vstack
+    if axis == 1:
+        return _side_by_side(parts)
+    from scipy.sparse import vstack
 
-    return (vstack, hstack)[axis]([as_sparse(part) for part in parts], format="csr")
+    return vstack([as_sparse(part) for part in parts], format="csr")
+
+
+def _compressed(X: Matrix) -> tuple[Array, Array, Array]:
+    """The non-zero values, their columns, and the number of them in each row."""
+    if is_sparse(X):
+        return X.data, X.indices, X.indptr[1:] - X.indptr[:-1]
+    rows, columns = X.nonzero()
+    return X[rows, columns], columns, np.bincount(rows, minlength=len(X))
+
+
+def _side_by_side(parts: Sequence[Matrix]) -> Matrix:
+    """SciPy's `hstack` takes longer over one row than all the rest of scoring it does."""
+    values, columns, counts = zip(*map(_compressed, parts), strict=True)
+    firsts, total = list(accumulate((part.shape[1] for part in parts), initial=0)), sum(map(len, values))
+    index_type = np.int32 if max(total, firsts[-1]) < 2**31 else np.int64
+    data, indices = np.empty(total, np.result_type(*values)), np.empty(total, index_type)
+    # The part that each stored entry comes from: within a row, the parts take turns.
+    numbers = np.arange(len(parts), dtype=np.min_scalar_type(len(parts)))
+    origins = np.tile(numbers, len(counts[0])).repeat(np.array(counts).T.ravel())
+    for number in numbers:
+        places = origins == number
+        data[places], indices[places] = values[number], columns[number] + firsts[number]
+    pointers = np.concatenate([[0], np.cumsum(sum(counts))]).astype(index_type)
+    return as_sparse((data, indices, pointers), (len(counts[0]), firsts[-1]))
 
 
 def row_of_entries(X: Matrix) -> Array:
     """The row of each stored entry of a CSR array."""
-    return np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+    return np.arange(X.shape[0]).repeat(X.indptr[1:] - X.indptr[:-1])
 
 
 def with_entries(X: Matrix, entries: Array) -> Matrix:

@@ -40,11 +40,9 @@ def squared_distances(A: Matrix, B: Matrix, norms_of_B: Array | None = None) -> 
 
 
 def manhattan_distances(A: Matrix, B: Matrix) -> Array:
-    same, A, B = B is A, as_dense(A), as_dense(B)
-    if len(A) == 1:  # spares a service the import below while it starts
-        return np.asarray(np.abs(B - A).sum(axis=1))[None]
     from scipy.spatial.distance import cdist, pdist, squareform
 
+    same, A, B = B is A, as_dense(A), as_dense(B)
     return np.asarray(squareform(pdist(A, "cityblock")) if same else cdist(A, B, "cityblock"))
 
 

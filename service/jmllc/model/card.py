@@ -25,6 +25,7 @@ class Settings(TypedDict):
     optimize: Goal | None
     solver: Solver
     landmarks: int | None
+    support_rows: int | None  # fewer than the rows where they are landmarks, or were thinned
     exact: bool
     streamed: bool
     seed: int

@@ -5,11 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms, with_entries
+from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms
 from jmllc.core.kernels import Kernel, separations
+from jmllc.model.inverted_index import InvertedIndex
 
-BLOCK_ENTRIES = 2**19  # kernel values at a time: a few megabytes, whatever the number of rows
+BLOCK_ENTRIES = 2**19  # the most kernel values at a time: a few megabytes, whatever the number of rows
+CACHED_ENTRIES = 2**16  # as many as stay in a core's cache from one pass to the next
 REACH = 1e145  # coordinates are cut off where their squares would overflow. The kernel is 0 long before.
+SINGLE_REACH = 1e15  # the same for float32
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,11 @@ def unfamiliarity_warnings(unfamiliar: int, rows: int) -> list[str]:
     return [problem] if unfamiliar > 2 + 0.05 * rows else []
 
 
+def block_rows(support_rows: int, width: int) -> int:
+    """The rows to score at a time. Every block reads all the support rows, so wide ones take larger blocks."""
+    return min(max(CACHED_ENTRIES // support_rows, 4 * width), BLOCK_ENTRIES // support_rows)
+
+
 @dataclass(frozen=True)
 class Scorer:
     kernel: Kernel
@@ -42,23 +50,31 @@ class Scorer:
     coef: Array  # αS (m, L), or WS (d, L)
     intercept: Array
     familiar: Familiar | None = None
+    single_index: bool = False  # whether sparse rows are compared in float32, which training has found to agree
 
     @cached_property
     def _support_norms(self) -> Array:
         return squared_norms(self.support)
 
+    @cached_property
+    def _index(self) -> InvertedIndex:
+        return InvertedIndex.of(
+            self.support, self.kernel.name == "laplacian", np.float32 if self.single_index else np.float64
+        )
+
     def separations(self, X: Matrix) -> Array:
-        values = np.maximum(np.minimum(X.data if is_sparse(X) else X, REACH), -REACH)
-        X = with_entries(X, values) if is_sparse(X) else values
-        return separations(self.kernel.name, X, self.support, self._support_norms)
+        reach = SINGLE_REACH if self.single_index else REACH
+        values = np.maximum(np.minimum(X.data if is_sparse(X) else X, reach), -reach)
+        if is_sparse(X):
+            return self._index.separations(X, values.astype(self._index.common.dtype, copy=False))
+        return separations(self.kernel.name, values, self.support, self._support_norms)
 
     def score(self, X: Matrix) -> Scores:
         if self.support is None:
             return Scores(X @ self.coef + self.intercept, None)
         count = X.shape[0]
         values, nearest = np.empty((count, len(self.intercept))), np.empty(count)
-        # Sparse products have a high cost for each call, so they take larger blocks.
-        for rows in slices(count, BLOCK_ENTRIES * (8 if is_sparse(X) else 1) // len(self.coef)):
+        for rows in slices(count, block_rows(*self.support.shape)):
             D = self.separations(X if rows.stop - rows.start == count else X[rows])
             nearest[rows] = D.min(axis=1)
             values[rows] = self.kernel.overwrite(D) @ self.coef

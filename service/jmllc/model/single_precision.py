@@ -1,20 +1,22 @@
-"""A faster twin of a dense RBF scorer: two float32 products and one exponential."""
+"""A faster twin of a dense kernel scorer, in float32."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array, slices, squared_norms
-from jmllc.model.scorer import BLOCK_ENTRIES, Scorer, Scores
+from jmllc.core.arrays import Array, Matrix, slices, squared_norms
+from jmllc.model.scorer import CACHED_ENTRIES, SINGLE_REACH, Scorer, Scores, block_rows
 
-REACH = 1e15  # in units, so that squares stay within float32
+NEAR = 0.01  # a squared distance, in units, below which a root would magnify its rounding error too much
+UFUNC_BUFFER = 128  # NumPy copies operands whose rows are shorter than its buffer, which costs more than it saves
 
 
 @dataclass(frozen=True)
 class SinglePrecision:
-    unit: float  # σ√2, in which the kernel is exp(2u·v − ‖v‖² − ‖u‖²)
-    table: Array  # a column [2v, −‖v‖², −1] for each support row v, so that one product gives the exponents
+    unit: float  # the length in which the kernel is exp(−separation), or exp(−√separation) if it is exponential
+    # A column for each support row v: [2v, −‖v‖², −1], so that one product gives −‖u − v‖², or v for L1 distances.
+    table: Array
     typical: float  # taken from the kernel values, since rounding errors grow with the size of what is summed
     coef: Array
     intercept: Array
@@ -22,21 +24,46 @@ class SinglePrecision:
     @classmethod
     def of(cls, scorer: Scorer) -> Self:
         assert scorer.support is not None
-        unit, some = scorer.kernel.sigma * 2**0.5, scorer.support[:: 1 + len(scorer.support) // 200]
-        V, typical = scorer.support / unit, float(np.float32(scorer.kernel.between(some, some).mean()))
-        table = np.vstack([2 * V.T, -squared_norms(V), np.full(len(V), -1)]).astype(np.float32, order="C")
+        kernel, some = scorer.kernel, scorer.support[:: 1 + len(scorer.support) // 200]
+        unit = kernel.sigma * (2**0.5 if kernel.name == "rbf" else 1)
+        V, typical = scorer.support / unit, float(np.float32(kernel.between(some, some).mean()))
+        table = V.T if kernel.name == "laplacian" else np.vstack([2 * V.T, -squared_norms(V), np.full(len(V), -1)])
         intercept = scorer.intercept + typical * scorer.coef.sum(axis=0)
-        return cls(unit, table, typical, scorer.coef.astype(np.float32), intercept)
+        return cls(unit, table.astype(np.float32, order="C"), typical, scorer.coef.astype(np.float32), intercept)
 
     def score(self, X: Array, twin: Scorer) -> Scores:
+        name = twin.kernel.name
         U = np.ones((len(X), X.shape[1] + 2), np.float32)
-        U[:, :-2] = X.clip(-REACH * self.unit, REACH * self.unit) * (1 / self.unit)
+        U[:, :-2] = np.maximum(np.minimum(X * (1 / self.unit), SINGLE_REACH), -SINGLE_REACH)
         U[:, -1] = squared_norms(U[:, :-2])
         values, largest = np.empty((len(X), len(self.intercept))), np.empty(len(X))
-        for rows in slices(len(X), BLOCK_ENTRIES // len(self.coef)):
-            K = U[rows] @ self.table
+        for rows in slices(len(X), block_rows(len(self.coef), X.shape[1])):
+            K = self._less_manhattan(U[rows, :-2]) if name == "laplacian" else U[rows] @ self.table
             largest[rows] = K.max(axis=1)
+            if name == "exponential":
+                self._take_roots(K, X[rows], twin.support)
             np.exp(K, out=K)
             K -= self.typical
             values[rows] = K @ self.coef
-        return Scores(values + self.intercept, twin.unfamiliar(X, largest * -(self.unit**2)))
+        nearest = largest * -(self.unit if name == "laplacian" else self.unit**2)
+        return Scores(values + self.intercept, twin.unfamiliar(X, nearest))
+
+    def _less_manhattan(self, U: Array) -> Array:
+        """−‖u − v‖₁, for as many rows and columns at a time as stay in the cache."""
+        width, count = self.table.shape
+        K, minus_ones = np.zeros((len(U), count), np.float32), np.full(width, -1, np.float32)
+        with np.errstate():  # which also restores the buffer's size
+            np.setbufsize(UFUNC_BUFFER)
+            for columns in slices(width, 2 * CACHED_ENTRIES // count):
+                table = self.table[columns, None]
+                for rows in slices(len(U), 2 * CACHED_ENTRIES // table.size):
+                    gaps = np.subtract(table, U[rows, columns].T[:, :, None], order="C").reshape(len(table), -1)
+                    K[rows] += (minus_ones[columns] @ np.abs(gaps, out=gaps)).reshape(-1, count)
+        return K
+
+    def _take_roots(self, K: Array, X: Array, support: Matrix) -> None:
+        """Turn −‖u − v‖² into −‖u − v‖, measuring the nearest pairs again in float64."""
+        rows, columns = np.divmod(np.flatnonzero(K > -NEAR), K.shape[1])
+        for part in slices(len(rows), CACHED_ENTRIES // X.shape[1]):
+            K[rows[part], columns[part]] = squared_norms(X[rows[part]] - support[columns[part]]) / self.unit**2
+        np.negative(np.sqrt(np.abs(K, out=K), out=K), out=K)

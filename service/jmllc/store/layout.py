@@ -79,6 +79,7 @@ def to_plain(model: Model) -> dict[str, Any]:
         "kernel": _fields(scorer.kernel),
         "familiar": scorer.familiar and _fields(scorer.familiar),
         "single_precision": single and _fields(single),
+        "single_index": scorer.single_index,
         "support_ids": model.support_ids,
         "calibration": _fields(model.calibration),
         "cooccurrence": model.cooccurrence,
@@ -104,7 +105,14 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
     encoder = Encoder(blocks, saved["encoder"]["weights"])
     familiar = saved["familiar"] and Familiar(**saved["familiar"])
     support = _matrix(saved.get("support"), encoder.width)
-    scorer = Scorer(Kernel(**saved["kernel"]), support, saved["coef"], saved["intercept"], familiar)
+    scorer = Scorer(
+        Kernel(**saved["kernel"]),
+        support,
+        saved["coef"],
+        saved["intercept"],
+        familiar,
+        saved.get("single_index", False),
+    )
     single, columns = saved["single_precision"], saved["schema"]["features"]
     features = [Feature(*values) for values in zip(*(columns[f.name] for f in fields(Feature)), strict=True)]
     model = Model(

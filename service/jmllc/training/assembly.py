@@ -8,7 +8,7 @@ from jmllc.core.solver import base_bias
 from jmllc.model.predictor import Predictor
 from jmllc.training.encoding.table_blocks import described
 from jmllc.training.fitting import Fit
-from jmllc.training.report.checks import familiar_region, single_precision_twin
+from jmllc.training.report.checks import familiar_region, in_single_precision
 from jmllc.training.rules.thresholds import Rule
 
 
@@ -23,7 +23,7 @@ def _support_ids(fit: Fit) -> list[Any]:
 def predictor_of(fit: Fit, rule: Rule) -> Predictor:
     system, solution, held, dataset = fit.system, fit.solution, fit.held_out, fit.setup.dataset
     scorer = system.decomposition.scorer(solution.coef, solution.intercept - rule.shift)
-    scorer = replace(scorer, familiar=familiar_region(fit, scorer))
+    scorer, twin = in_single_precision(fit, replace(scorer, familiar=familiar_region(fit, scorer)))
     errors = (held.batch.Y - rule.decisions(held.scores).probabilities) * fit.varying
     return Predictor(
         label_names=dataset.label_names,
@@ -31,7 +31,7 @@ def predictor_of(fit: Fit, rule: Rule) -> Predictor:
         reading=dataset.reading,
         encoder=system.encoder,
         scorer=scorer,
-        single_precision=single_precision_twin(fit, scorer),
+        single_precision=twin,
         calibration=rule.folded(),
         alpha=solution.alpha,
         S=solution.S,

@@ -3,18 +3,20 @@
 from dataclasses import dataclass, replace
 
 from jmllc.core.alternation import Penalties, Stopping
-from jmllc.core.arrays import Array
+from jmllc.core.arrays import Array, is_sparse
 from jmllc.core.solver import CONVERGED, Solution, solve
 from jmllc.data.dataset import Batch
 from jmllc.model.recipe import Recipe
 from jmllc.training.held_out.scoring import held_out_scorer
 from jmllc.training.setup import Setup
 from jmllc.training.solving.system import System, system_of
+from jmllc.training.solving.thinning import thinned
 from jmllc.training.tuning.column_weights import optimism_of
 from jmllc.training.tuning.penalties import best_penalties
 
 # A tuned model is judged by held-out figures, which settle long before the objective's eighth digit does.
 TUNED_STOPPING = Stopping(tolerance=1e-6)
+THINNING_SHARE = 0.005  # of the variance of a label's held-out scores, which dropping support rows may disturb
 
 
 @dataclass(frozen=True)
@@ -82,4 +84,21 @@ def fit_recipe(setup: Setup, recipe: Recipe) -> Fit:
         method += ", corrected for what the column weights had seen"
     judges = setup.split.judges(scorer.batch)
     held_out = HeldOut(scorer.batch[judges], scores[judges], without_S[judges], method)
-    return Fit(setup, recipe, system, solution, held_out)
+    return _with_fewer_rows(Fit(setup, recipe, system, solution, held_out))
+
+
+def _with_fewer_rows(fit: Fit) -> Fit:
+    """Only where the choice of solver was left to us, and every row is a support row."""
+    options, whole = fit.setup.options, fit.system.decomposition
+    if not options.tuned or options.solver != "auto" or fit.system.problem.plan.basis == "landmarks":
+        return fit
+    if whole.support is None or is_sparse(whole.support):
+        return fit
+    spread = fit.held_out.scores.var(axis=0)
+    # The mean is added so that a label whose scores hardly vary, and so tell little, does not hold all the rows.
+    allowed = THINNING_SHARE * (spread + spread.mean()) * fit.varying
+    if not (fewer := thinned(whole.kernel, whole.support, fit.solution, allowed)):
+        return fit
+    rows, alpha = fewer
+    system = replace(fit.system, decomposition=replace(whole, support=whole.support[rows], support_rows=rows))
+    return replace(fit, system=system, solution=replace(fit.solution, alpha=alpha))

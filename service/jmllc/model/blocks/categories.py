@@ -46,7 +46,8 @@ class CategoryBlock:
         ).T
         hot = np.nonzero(places >= 0)[0], places[places >= 0]
         if self.width > WIDEST_DENSE_ONE_HOT:
-            return as_sparse((self.factor[hot[1]], hot), (len(rows), self.width))
+            pointers = hot[0].searchsorted(np.arange(len(rows) + 1))
+            return as_sparse((self.factor[hot[1]], hot[1], pointers), (len(rows), self.width))
         X = np.zeros((len(rows), self.width))
         X[hot] = self.factor[hot[1]]
         return X

@@ -1,9 +1,12 @@
 """From typed rows to the vectors that a kernel compares."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
-from jmllc.core.arrays import Matrix, stacked
+import numpy as np
+
+from jmllc.core.arrays import Array, Matrix, is_sparse, stacked
 from jmllc.model.inputs.schema import Rows
 
 
@@ -27,8 +30,19 @@ class Encoder:
     def width(self) -> int:
         return sum(block.width for block in self.blocks)
 
+    @cached_property
+    def _column_weights(self) -> Array:
+        return np.repeat(self.weights, [block.width for block in self.blocks])
+
     def combine(self, parts: list[Matrix]) -> Matrix:
-        return stacked([X if weight == 1 else X * weight for X, weight in zip(parts, self.weights, strict=True)], 1)
+        if len(parts) == 1:
+            return parts[0] if self.weights[0] == 1 else parts[0] * self.weights[0]
+        X = stacked(parts, 1)
+        if is_sparse(X):
+            X.data *= self._column_weights.take(X.indices)
+        else:
+            X *= self._column_weights
+        return X
 
     def encode(self, rows: Rows) -> Matrix:
         return self.combine([block.encode(rows) for block in self.blocks])

@@ -3,18 +3,20 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from unicodedata import normalize
 
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, as_sparse, slices, stacked
+from jmllc.model.blocks.pieces import SIZES, PieceFinder
 from jmllc.model.inputs.schema import Rows
 
 LONGEST_TEXT = 50_000  # characters; the rest is not read
+CHARACTERS_AT_A_TIME = 2**15
 _MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0eff"  # vowel signs, which \w leaves out
 _UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"  # kana and Han, where each character counts as a word
-WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[{_MARKS}]|(?<=\w)'(?=\w))+|[^\w\s]")
+WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]+|[{_MARKS}]|(?<=\w)'(?=\w))++|[^\w\s]")
 
 
 def folded(text: str) -> str:
@@ -30,7 +32,7 @@ def word_terms(text: str) -> list[str]:
 def character_terms(run: str) -> list[str]:
     """The pieces, of 2 to 5 characters, of a run between spaces."""
     padded = f" {run} "
-    return [padded[at : at + size] for size in range(2, 6) for at in range(len(padded) - size + 1)]
+    return [padded[at : at + size] for size in SIZES for at in range(len(padded) - size + 1)]
 
 
 @dataclass(frozen=True)
@@ -47,29 +49,29 @@ class TextBlock:
         return len(self.weights)
 
     @cached_property
-    def _places(self) -> tuple[dict[str, int], dict[str, int]]:
-        words = {term: at for at, term in enumerate(self.words)}
-        return words, {term: at for at, term in enumerate(self.pieces, len(self.words))}
+    def _finders(self) -> tuple[dict[str, int], PieceFinder]:
+        return {term: at for at, term in enumerate(self.words)}, PieceFinder.of(self.pieces)
 
     def encode(self, rows: Rows) -> Matrix:
         texts = rows.strings[:, self.column]
-        size = 200_000 * len(texts) // max(1, sum(map(len, texts)))
+        size = CHARACTERS_AT_A_TIME * len(texts) // max(1, sum(map(len, texts)))
         return stacked([self._encode(texts[part]) for part in slices(max(1, len(texts)), size)], 0)
 
+    def _occurrences(self, texts: list[str]) -> tuple[Array, Array]:
+        """The row and the column of each occurrence of a known term."""
+        word_places, pieces = self._finders
+        words = [[at for at in map(word_places.get, word_terms(text)) if at is not None] for text in texts]
+        # A piece has spaces only at its ends, so a window that spans two runs or two texts matches none.
+        spaced = [f" {' '.join(text.split())} " for text in texts]
+        starts, places = pieces.find("".join(spaced))
+        rows = np.arange(len(texts))
+        found_in = rows.repeat(list(map(len, words))), rows.repeat(list(map(len, spaced)))[starts]
+        return np.concatenate(found_in), np.concatenate([np.fromiter(chain(*words), int), places + len(self.words)])
+
     def _encode(self, texts: Array) -> Matrix:
-        word_places, piece_places = self._places
-        runs: dict[str, list[int]] = {}
-        terms: list[int] = []
-        ends = [0]
-        for text in map(folded, texts):
-            terms += [word_places[term] for term in word_terms(text) if term in word_places]
-            for run in text.split():
-                if run not in runs:
-                    runs[run] = [piece_places[term] for term in character_terms(run) if term in piece_places]
-                terms += runs[run]
-            ends.append(len(terms))
+        row, column = self._occurrences(list(map(folded, texts)))
         starts = np.arange(len(texts) + 1) * self.width
-        cells, counts = np.unique(np.repeat(starts[:-1], np.diff(ends)) + np.array(terms, int), return_counts=True)
+        cells, counts = np.unique(starts[row] + column, return_counts=True)
         row, column = np.divmod(cells, max(1, self.width))
         values = (1 + np.log(counts)) * self.weights[column]
         part = 2 * row + (column >= len(self.words))

@@ -69,6 +69,8 @@ def _packed(schema: Schema, records: Sequence[Any]) -> Array | None:
 
 
 def _named(schema: Schema, record: Any, row: int) -> Mapping[str, Any]:
+    if type(record) is dict and record.keys() == schema.places.keys():
+        return record
     if isinstance(record, str) and [feature.type for feature in schema.features] == ["text"]:
         record = [record]
     if isinstance(record, list | tuple | np.ndarray):
@@ -92,6 +94,10 @@ def _wrong_width(schema: Schema, width: int, row: int) -> RowError:
 
 
 def _value(feature: Feature, cell: Any, row: int, date_order: DateOrder | None) -> float | str:
+    if type(cell) in (float, int) and feature.type == "number" and abs(cell) <= cells.LARGEST:
+        return float(cell)  # the usual cell, spared the slow tests of abstract types below
+    if type(cell) is str and feature.type in STRING_TYPES:
+        return cells.string(cell)
     if isinstance(cell, np.generic):
         cell = (cell.astype("datetime64[us]") if isinstance(cell, np.datetime64) else cell).item()
     if isinstance(cell, Decimal) and feature.type == "number":

@@ -47,6 +47,7 @@ def _settings(fit: Fit) -> Settings:
         optimize=options.goal,
         solver=plan.solver,
         landmarks=support.shape[0] if support is not None and plan.basis == "landmarks" else None,
+        support_rows=None if support is None else support.shape[0],
         exact=system.decomposition.basis.exact,
         streamed=plan.streamed,
         seed=options.seed,

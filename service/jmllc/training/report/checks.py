@@ -1,5 +1,6 @@
 """What training can learn about a fit from its own rows: what is familiar, what is suspect, what is too easy."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,15 +42,23 @@ def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
     return Familiar(float(farthest + 1e-5 * lengths.mean()), float(shortest))
 
 
-def single_precision_twin(fit: Fit, scorer: Scorer) -> SinglePrecision | None:
-    """The scorer in float32, if it agrees with float64 on a few hundred training rows."""
-    if scorer.support is None or is_sparse(scorer.support) or scorer.kernel.name != "rbf":
-        return None
-    if np.sqrt(squared_norms(scorer.support).max()) > 30 * scorer.kernel.sigma:  # rounding would swamp the exponents
-        return None
-    twin, X = SinglePrecision.of(scorer), fit.system.X[_some_rows(fit, 400)]
-    gap = np.abs(twin.score(X, scorer).values - scorer.score(X).values).max()
-    return twin if gap <= SINGLE_PRECISION_AGREEMENT else None
+def in_single_precision(fit: Fit, scorer: Scorer) -> tuple[Scorer, SinglePrecision | None]:
+    """Float32 for sparse rows' index, or a twin for dense ones, if it agrees with float64 on some training rows."""
+    if scorer.support is None:
+        return scorer, None
+    # Rounding would swamp the exponents. Differences lose far less than the squares of the other kernels do.
+    farthest = (300 if scorer.kernel.name == "laplacian" else 30) * scorer.kernel.sigma
+    if np.sqrt(squared_norms(scorer.support).max()) > farthest or not 1e-9 < scorer.kernel.sigma < 1e9:
+        return scorer, None
+    X = fit.system.X[_some_rows(fit, 400)]
+    if is_sparse(X):
+        single, twin = replace(scorer, single_index=True), None
+        found = single.score(X)
+    else:
+        single, twin = scorer, SinglePrecision.of(scorer)
+        found = twin.score(X, scorer)
+    agrees = np.abs(found.values - scorer.score(X).values).max() <= SINGLE_PRECISION_AGREEMENT
+    return (single, twin) if agrees else (scorer, None)
 
 
 def suspects(dataset: Dataset, held: Batch, logits: Array) -> list[dict[str, Any]]:

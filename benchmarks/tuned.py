@@ -1,0 +1,92 @@
+"""The default models of the everyday sets, trained once for all the serving benchmarks, and their peers."""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import MultiLabelBinarizer, OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
+
+from benchmarks.common import CACHE, data_folder
+from benchmarks.servers import Embedder, Peer
+from jmllc.model.blocks.sentences import EmbeddingBlock
+from jmllc.model.model import Model
+
+ROOT = Path(__file__).parent.parent
+TUNED = {"ai4i": [], "boardgames": [], "netflix": [], "banking": ["--encoder", "Xenova/all-MiniLM-L6-v2"]}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    text = "a folder with a store for each set. Only those that it lacks are trained."
+    parser.add_argument("--stores", type=Path, default=CACHE / "tuned", help=text)
+
+
+def everyday_file(name: str, part: str) -> Path:
+    return data_folder() / "everyday" / f"{name}-{part}.csv.gz"
+
+
+def everyday_rows(name: str, part: str) -> tuple[list[dict], list[list[str]]]:
+    """The rows as a client would send them, and their labels."""
+    frame = pd.read_csv(everyday_file(name, part))
+    labels = [text.split(";") if text else [] for text in frame.pop("labels").fillna("")]
+    return frame.astype(object).where(frame.notna(), None).to_dict("records"), labels
+
+
+def environment_of(source: Path) -> dict[str, str]:
+    """In which Python imports the jmllc of that checkout."""
+    return os.environ | {"PYTHONPATH": str(source / "service")}
+
+
+def tuned_store(name: str, stores: Path, source: Path = ROOT) -> Path:
+    if not (stores / name / "CURRENT").exists():
+        words = ["train", everyday_file(name, "train"), "--labels", "labels", "--store", stores / name, *TUNED[name]]
+        subprocess.run(
+            [sys.executable, "-m", "jmllc", *words], env=environment_of(source), check=True, capture_output=True
+        )
+    return stores / name
+
+
+def _peer(name: str, model: Model) -> Peer:
+    records, labels = everyday_rows(name, "train")
+    Y = MultiLabelBinarizer(classes=model.label_names).fit_transform(labels)
+    frame = pd.DataFrame(records)
+    numbers, categories, texts = (
+        [feature.name for feature in model.schema.features if feature.type == kind]
+        for kind in ("number", "category", "text")
+    )
+    if not texts:
+        codes = {column: {value: at for at, value in enumerate(frame[column].unique())} for column in categories}
+        X = Peer(numbers, codes).matrix(records)
+        trees = [LGBMClassifier(num_leaves=16, n_jobs=1, verbose=-1).fit(X, y).booster_ for y in Y.T]
+        return Peer(numbers, codes, trees=trees)
+    if encoders := [block.encoder for block in model.encoder.blocks if isinstance(block, EmbeddingBlock)]:
+        features = Embedder(encoders[0].onnx.tobytes(), encoders[0].tokenizer, texts[0])
+        X = features.transform(frame)
+    else:
+        terms = [{"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (2, 5)}]
+        features = make_column_transformer(
+            (StandardScaler(), numbers),
+            (OneHotEncoder(handle_unknown="ignore"), categories),
+            *((TfidfVectorizer(sublinear_tf=True, min_df=2, **kind), column) for column in texts for kind in terms),
+        )
+        X = features.fit_transform(frame)
+    machines = [LinearSVC(C=0.3, tol=0.01).fit(X, y) for y in Y.T]
+    weights = np.ascontiguousarray(np.vstack([machine.coef_ for machine in machines]).T)
+    return Peer(features=features, weights=weights, bias=np.concatenate([machine.intercept_ for machine in machines]))
+
+
+def tuned_peer(name: str, model: Model, stores: Path) -> tuple[str, Path]:
+    """What the peer is, and its file."""
+    if not (path := stores / f"{name}-peer.joblib").exists():
+        joblib.dump(_peer(name, model), path)
+    if not any(feature.type == "text" for feature in model.schema.features):
+        return "LightGBM", path
+    return "the same encoder, linear SVM" if "--encoder" in TUNED[name] else "linear SVM", path

@@ -1,0 +1,72 @@
+"""Every fast way of scoring, against the kernels' definitions."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from jmllc.core.arrays import stacked
+from jmllc.core.kernels import Kernel
+from jmllc.model.blocks.pieces import PieceFinder
+from jmllc.model.blocks.text import character_terms
+from jmllc.model.scorer import Familiar, Scorer
+from jmllc.model.single_precision import SinglePrecision
+from tests.core.test_kernels import BY_DEFINITION
+
+WAYS = {
+    "dense": (lambda scorer, X: scorer.score(X), 1e-6),
+    "dense float32": (lambda scorer, X: SinglePrecision.of(scorer).score(X, scorer), 1e-5),
+    "sparse": (lambda scorer, X: sparsely(scorer, X), 1e-6),
+    "sparse float32": (lambda scorer, X: sparsely(replace(scorer, single_index=True), X), 1e-5),
+}
+
+
+def sparsely(scorer, X):
+    return replace(scorer, support=sparse.csr_array(scorer.support)).score(sparse.csr_array(X))
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("name", ["rbf", "exponential", "laplacian"])
+@pytest.mark.parametrize(("rows", "densest"), [(1, 0.3), (3, 0.3), (70, 0.3), (70, 0.03)])
+def test_scores_and_unfamiliar_rows_follow_the_definitions(way, name, rows, densest, random, monkeypatch):
+    monkeypatch.setattr("jmllc.model.scorer.BLOCK_ENTRIES", 2000)
+    monkeypatch.setattr("jmllc.model.single_precision.CACHED_ENTRIES", 1000)
+    monkeypatch.setattr("jmllc.model.inverted_index.SHARED_ENTRIES", 100)
+    X, support = (
+        random.uniform(-0.5, 0.5, (n, 60)) * (random.random((n, 60)) < np.linspace(0, densest, 60)) for n in (rows, 90)
+    )
+    X[1:2], X[2:3], X[3:4] = 0, 1e99, support[5]
+    coef, intercept = random.standard_normal((90, 3)), random.standard_normal(3)
+    nearest = cdist(X, support, "cityblock" if name == "laplacian" else "sqeuclidean").min(axis=1)
+    familiar = Familiar(np.median(nearest) * 1.01 + 1e-3, 0)
+    score, tolerance = WAYS[way]
+    if (way, name) == ("sparse float32", "exponential"):  # roots magnify its errors, so training would not allow it
+        tolerance = 2e-3
+    found = score(Scorer(Kernel(name, 1.7), support, coef, intercept, familiar), X)
+    np.testing.assert_allclose(found.values, BY_DEFINITION[name](X, support) @ coef + intercept, atol=tolerance)
+    assert found.unfamiliar.tolist() == (nearest > familiar.farthest).tolist()
+
+
+TEXTS = st.text("ab \t\0é語😀", max_size=30)
+
+
+@given(TEXTS, TEXTS)
+def test_hashes_find_the_pieces_that_a_dictionary_would(known, text):
+    pieces = sorted({term for run in known.split() for term in character_terms(run)})
+    spaced = f" {' '.join(text.split())} "
+    starts, places = PieceFinder.of(pieces).find(spaced)
+    expected = [term for run in text.split() for term in character_terms(run) if term in pieces]
+    assert sorted(pieces[place] for place in places) == sorted(expected)
+    assert all(spaced.startswith(pieces[place], start) for start, place in zip(starts, places, strict=True))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 20])
+def test_dense_and_sparse_parts_go_side_by_side(rows, random):
+    parts = [random.random((rows, width)) * (random.random((rows, width)) < 0.3) for width in (3, 9, 0, 5)]
+    joined = stacked([parts[0], sparse.csr_array(parts[1]), parts[2], sparse.csr_array(parts[3])], 1)
+    assert joined.has_canonical_format
+    np.testing.assert_array_equal(joined.toarray(), np.hstack(parts))
