@@ -4,17 +4,8 @@ The text rows need the models that `python -m benchmarks.text` leaves behind.
 """
 
 import json
-import os
-import signal
-import socket
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from http.client import HTTPConnection
 from pathlib import Path
 
 import joblib
@@ -23,73 +14,11 @@ import psutil
 from sklearn.kernel_ridge import KernelRidge
 
 from benchmarks.common import Split, heading, row, timed
+from benchmarks.load import peak_memory, result_of, running, status_of, wrk
 from benchmarks.text import TEXT_PIPELINE, TEXT_STORE
 from jmllc import JMLLC, save
 
 SECONDS = 6
-SCRIPT = """
-wrk.method, wrk.body = "POST", io.open("{body}"):read("*a")
-wrk.headers["Content-Type"] = "application/json"
-function done(summary, latency)
-  local e = summary.errors
-  print(string.format("[%f, %f, %d]", summary.requests / summary.duration * 1e6, latency:percentile(99) / 1e3,
-    e.connect + e.read + e.write + e.status + e.timeout))
-end
-"""
-
-
-def status_of(port: int, body: bytes | None = None) -> int:
-    connection = HTTPConnection("127.0.0.1", port, timeout=60)
-    try:
-        connection.request("POST" if body else "GET", "/predict" if body else "/readyz", body)
-        response = connection.getresponse()
-        response.read()
-        return response.status
-    except OSError:
-        return 0
-    finally:
-        connection.close()
-
-
-@contextmanager
-def running(kind: str, model: Path) -> Iterator[tuple[int, float, int]]:
-    """A server's port, the seconds that it took to be ready, and its process id."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    words = (
-        ["jmllc", "serve", "--store", model, "--port", port]
-        if kind == "jmllc"
-        else ["benchmarks.servers", kind, model, port]
-    )
-    # On small requests the peers are faster with one BLAS thread, which jmllc chooses for itself on two cores.
-    environment = os.environ | ({} if kind == "jmllc" else {"OPENBLAS_NUM_THREADS": "1"})
-    quiet, started = subprocess.DEVNULL, time.perf_counter()
-    command = [sys.executable, "-m", *map(str, words)]
-    with subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet, start_new_session=True) as process:
-        try:
-            while status_of(port) != 200:
-                if process.poll() is not None or time.perf_counter() > started + 60:
-                    sys.exit(f"The {kind} server did not start.")
-                time.sleep(0.005)
-            yield port, time.perf_counter() - started, process.pid
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-
-
-def wrk(port: int, instances: list, folder: Path, seconds: int) -> subprocess.Popen:
-    (folder / "body.json").write_text(json.dumps({"instances": instances}))
-    (folder / "post.lua").write_text(SCRIPT.format(body=folder / "body.json"))
-    options = ["-t1", "-c16", f"-d{seconds}s", "--timeout", "10s", "-s", str(folder / "post.lua")]
-    return subprocess.Popen(["wrk", *options, f"http://127.0.0.1:{port}/predict"], stdout=subprocess.PIPE, text=True)
-
-
-def result_of(run: subprocess.Popen) -> tuple[float, float]:
-    rate, p99, errors = json.loads(run.communicate()[0].splitlines()[-1])
-    if errors:
-        sys.exit(f"{errors} requests failed.")
-    return rate, p99
 
 
 def compare(title: str, instances: list, servers: dict[str, tuple[str, Path]], folder: Path) -> None:
@@ -113,9 +42,7 @@ def largest_request(store: Path, new: np.ndarray, folder: Path) -> None:
             status, taken = timed(status_of, port, body)
             assert status == 200
             seconds.append(taken)
-        peak = next(
-            int(line.split()[1]) for line in Path(f"/proc/{pid}/status").read_text().splitlines() if "VmHWM" in line
-        )
+        peak = peak_memory(pid)
         rate, p99 = result_of(load)
     heading(
         f"beside one {len(body) / 1e6:.0f} MB request after another",
@@ -129,7 +56,7 @@ def largest_request(store: Path, new: np.ndarray, folder: Path) -> None:
         f"{statistics.median(seconds):.2f}",
         f"{rate:,.0f}",
         f"{p99:.1f}",
-        f"{(peak * 1024 - before) / 1e6:.0f}",
+        f"{(peak - before) / 1e6:.0f}",
     )
 
 
