@@ -21,6 +21,17 @@ class StoreError(InputError):
     """A model cannot be found, read or written."""
 
 
+class RetrainError(InputError):
+    """The model is older than what was asked of it."""
+
+    def __init__(self, ability: str) -> None:
+        self.ability = ability
+        super().__init__(f"This model was saved before models could {ability}. Retrain it with `jmllc train`.")
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self.ability,)
+
+
 class RowError(InputError):
     """A row cannot be scored. `kind` is stable, and the message never repeats a value."""
 

@@ -32,7 +32,9 @@ def test_the_true_cause_comes_first(kernel, random, tmp_path):
     )
     assert strongest["y_hot"]["effect"] == pytest.approx((model.score(row).values - typical)[0, 0], abs=1e-4)
     similar = explain(model, model.rows(table[41:42]), [], 3)["similar"]
-    assert similar is None if kernel == "linear" else similar[0] == {"row": 42, "similarity": pytest.approx(1)}
+    labels = [name for name in model.label_names if table[name][41]]
+    expected = {"row": 42, "similarity": pytest.approx(1), "labels": labels}
+    assert similar is None if kernel == "linear" else similar[0] == expected
 
 
 def test_the_telling_word_comes_first(tmp_path):

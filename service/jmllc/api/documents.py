@@ -9,6 +9,8 @@ from jmllc.model.model import CorrelationKind
 
 Scalar = float | str | bool | None
 Row = dict[str, Any] | list[Scalar] | str
+Known = list[dict[str, bool | None] | None]
+KNOWN_DESCRIPTION = "For each row, the labels that it is known to have or to lack. The rest are conditional on them."
 EXPLAINED_ROWS = 10
 MOST_EFFECTS = 50
 
@@ -24,6 +26,8 @@ class PredictRequest(Document):
     threshold: float | None = Field(None, ge=0, le=1, description="List the labels with at least this probability.")
     top_k: int | None = Field(None, ge=1, description="Then list at most this many.")
     min_labels: int | None = Field(None, ge=0, description="Then list at least this many.")
+    precision: float | None = Field(None, ge=0.5, le=0.99, description="Add `accepted` and `needs_review`.")
+    known: Known | None = Field(None, description=KNOWN_DESCRIPTION)
     include_correlations: bool | None = Field(None, description="Add the matrix S of the same model version.")
     fields: list[str] | None = Field(None, description="Give only these fields of each prediction, and its id.")
 
@@ -33,6 +37,7 @@ class ExplainRequest(Document):
     instances: list[Row] = Field(min_length=1, max_length=EXPLAINED_ROWS)
     labels: list[str] | None = Field(None, description="The labels to explain; by default the predicted ones.")
     top: int | None = Field(None, ge=1, le=MOST_EFFECTS, description="Effects for each label; 5 by default.")
+    known: Known | None = Field(None, description=KNOWN_DESCRIPTION)
 
 
 class FeedbackRequest(Document):
@@ -45,6 +50,8 @@ class FeedbackRequest(Document):
 class Prediction(Document):
     id: Scalar = Field(None, description="The row's id column, if it was sent.")
     labels: list[str] = Field(description="Likeliest first. Applications should read this.")
+    accepted: list[str] | None = Field(None, description="With `precision`: the labels that are safe to apply unseen.")
+    needs_review: bool | None = Field(None, description="With `precision`: whether a person should check the row.")
     vector: list[Literal[-1, 1]] = Field(description="sign(f(x)), whatever the options.")
     scores: list[float] = Field(description="f(x).")
     probabilities: list[float]
@@ -101,24 +108,41 @@ class Effect(Document):
     effect: float
 
 
+class KnownEffect(Document):
+    label: str
+    known: bool
+    effect: float = Field(description="In log-odds.")
+
+
 class ExplainedLabel(Document):
     label: str
     predicted: bool
     score: float
     probability: float
     effects: list[Effect]
+    known_effects: list[KnownEffect] | None = Field(None, description="With `known`: the labels that moved this one.")
 
 
 class SimilarRow(Document):
     id: Scalar = None
     row: int | None = None
     similarity: float
+    labels: list[str] | None = Field(None, description="Its labels in training.")
+
+
+class SkippedText(Document):
+    feature: str
+    words: int = Field(description="The distinct words that the model read.")
+    tried: int = Field(description="How many of them were taken out in turn.")
+    characters: int
+    read: int = Field(description="How many of the characters the model read.")
 
 
 class Explanation(Document):
     id: Scalar = None
     labels: list[ExplainedLabel]
     similar: list[SimilarRow] | None
+    skipped: list[SkippedText] = Field([], description="The texts that are explained only in part.")
     unfamiliar: bool | None
 
 
@@ -166,6 +190,8 @@ class ModelDescription(Versioned):
     label_layout: dict[str, str | None] = Field(description="The training file's column of labels, and its separator.")
     example: dict[str, Any] = Field(description="A request made of typical values.")
     limits: dict[str, int]
+    supports: dict[str, bool] = Field({}, description="Whether the model takes `precision` and `known`.")
+    rules: dict[str, Any] | None = Field(None, description="The hierarchy and the exclusive groups that it obeys.")
     feedback: dict[str, Any] | None = Field(description="needs_key and label_length, or null if feedback is off.")
     card: dict[str, Any]
 

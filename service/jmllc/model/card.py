@@ -1,6 +1,6 @@
 """What a model says of itself. Programs read the card as JSON, so its records are typed dicts."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from jmllc.core.alternation import Loss
 from jmllc.core.kernels import KernelName
@@ -61,6 +61,36 @@ class SearchReport(TypedDict):
     trials: list[Trial]
 
 
+class Acceptance(TypedDict):
+    """What a promised precision comes to."""
+
+    precision: float  # the target
+    accepted: int
+    reached: float | None  # the share of accepted tags that were right
+    recall: float | None  # the share of true tags that were accepted
+    unreviewed: float | None  # the share of rows that need no review
+    unreviewed_right: float | None  # the share of those that were entirely right
+
+
+class PromiseRow(Acceptance):
+    too_little_evidence: dict[str, int]  # labels that are never accepted, with about how many more examples they need
+    not_precise_enough: list[str]  # those that are never accepted, though they have examples enough
+
+
+class PromiseReport(TypedDict):
+    assumes: str
+    rows: int
+    targets: list[PromiseRow]
+
+
+class KnownReport(TypedDict):
+    """The average precision of a row's other tags, before and after one of its true tags is revealed."""
+
+    rows: int
+    average_precision: float
+    with_known: float
+
+
 class Card(TypedDict):
     created: str
     data: dict[str, Any]  # the reader's description, and the counts of rows, features and labels
@@ -70,6 +100,9 @@ class Card(TypedDict):
     converged: bool
     training_rates: list[float]
     estimate: Estimate
+    promise: NotRequired[PromiseReport]  # format 1 has none of these
+    known: NotRequired[KnownReport | None]
+    predicted_rates: NotRequired[list[float]]  # each label's share of +1 among the held-out rows
     search: SearchReport | None
     test: dict[str, Any] | None  # what `evaluate` gives
     warnings: list[str]

@@ -1,12 +1,18 @@
 """From scores to probabilities and lists of labels. Every route, command and measure reads its answers from here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
 
 from jmllc.core.arrays import Array, sigmoid
+from jmllc.core.targets import Targets
+from jmllc.errors import InputError, RetrainError
+from jmllc.model.constraints import Constraints
+from jmllc.model.dependence import Dependence
+from jmllc.model.likeliest import KNOWN, WIDEST_MARGIN, SetSearch
+from jmllc.model.promise import HIGHEST_TARGET, LOWEST_TARGET, Promise
 from jmllc.model.scorer import Scores
 
 
@@ -33,9 +39,36 @@ class Choice:
     threshold: float | None = None
     top_k: int | None = None
     min_labels: int | None = None
+    precision: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.precision is not None and not LOWEST_TARGET <= self.precision <= HIGHEST_TARGET:
+            raise InputError(f"--precision takes a target from {LOWEST_TARGET} to {HIGHEST_TARGET}.")
 
 
 AS_TRAINED = Choice()
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What a model knows of its labels beyond each one's score. Models in format 1 know none of it."""
+
+    promise: Promise | None = None
+    dependence: Dependence | None = None
+    rules: Constraints | None = None
+
+    def check(self, choice: Choice, with_known: bool) -> None:
+        if choice.precision is not None and self.promise is None:
+            raise RetrainError("promise a precision")
+        if with_known and self.dependence is None:
+            raise RetrainError("use known labels")
+
+    @cached_property
+    def search(self) -> SetSearch | None:
+        return SetSearch(self.rules) if self.rules else None
+
+
+PLAIN = Policy()
 
 
 def is_positive(scores: Array) -> Array:
@@ -50,6 +83,11 @@ class Decisions:
     scores: Scores
     calibration: Calibration
     choice: Choice = AS_TRAINED
+    policy: Policy = PLAIN
+    known: Targets | None = None
+
+    def __post_init__(self) -> None:
+        self.policy.check(self.choice, self.known is not None)
 
     @cached_property
     def positive(self) -> Array:
@@ -60,12 +98,23 @@ class Decisions:
         return np.where(self.positive, 1, -1)
 
     @cached_property
+    def settled(self) -> Targets | None:
+        """The known labels, and those that follow from them by the rules."""
+        rules = self.policy.rules
+        return rules.implied(self.known) if rules and self.known is not None else self.known
+
+    @cached_property
     def logits(self) -> Array:
-        return self.calibration.logits(self.scores.values)
+        logits, dependence = self.calibration.logits(self.scores.values), self.policy.dependence
+        if self.known is None or self.settled is None or dependence is None:
+            return logits
+        moved = logits + dependence.shifts(sigmoid(logits), self.known)
+        return np.where(self.settled.known, KNOWN * self.settled.signs, moved)
 
     @cached_property
     def probabilities(self) -> Array:
-        return sigmoid(self.logits)
+        chances = sigmoid(self.logits)
+        return chances if self.settled is None else np.where(self.settled.known, self.settled.positive, chances)
 
     @cached_property
     def _ranking(self) -> tuple[Array, Array]:
@@ -73,10 +122,13 @@ class Decisions:
         return np.arange(len(self.logits))[:, None], np.argsort(-self.logits, axis=1, kind="stable")
 
     @cached_property
-    def listed(self) -> Array:
-        """The labels past the threshold, capped at `top_k`, and filled up to `min_labels`."""
-        choice, count = self.choice, self.logits.shape[1]
-        passing = self.positive if choice.threshold is None else self.probabilities >= choice.threshold
+    def _passing(self) -> Array:
+        if self.choice.threshold is not None:
+            return self.probabilities >= self.choice.threshold
+        return self.positive if self.known is None else np.asarray(self.logits > self.calibration.offset)
+
+    def _within_counts(self) -> Array:
+        choice, count, passing = self.choice, self.logits.shape[1], self._passing
         if choice.top_k is None and not choice.min_labels:
             return passing
         ranked = passing[self._ranking]
@@ -87,6 +139,57 @@ class Decisions:
         listed = np.empty_like(ranked)
         listed[self._ranking] = ranked
         return listed
+
+    def _margins(self) -> Array:
+        """What listing each label is worth: how far its logit lies above its threshold's."""
+        cuts, threshold = self.calibration.offset, self.choice.threshold
+        if threshold is not None:
+            threshold = min(max(threshold, 1e-15), 1 - 1e-15)
+            cuts = np.log(threshold / (1 - threshold))
+        margins = np.clip(self.logits - cuts, -WIDEST_MARGIN, WIDEST_MARGIN)
+        return margins if self.settled is None else np.where(self.settled.known, self.logits, margins)
+
+    @cached_property
+    def listed(self) -> Array:
+        """The labels past the threshold, capped at `top_k` and filled up to `min_labels`, as far as the rules allow."""
+        listed, choice = self._within_counts(), self.choice
+        if self.settled is not None:
+            listed = listed & ~self.settled.negative
+        if search := self.policy.search:
+            fewest = choice.min_labels or 0
+            most = listed.shape[1] if choice.top_k is None else max(choice.top_k, fewest)
+            listed = search.repaired(listed, self._margins(), fewest, most)
+            if self.known is not None:  # what a person says outranks the rules
+                listed = (listed | (self.known.positive & (choice.top_k is None))) & ~self.known.negative
+        return listed
+
+    @cached_property
+    def accepted(self) -> Array:
+        """The listed labels that are safe to apply unseen. The promise does not cover unfamiliar rows."""
+        promise, rules = self.policy.promise, self.policy.rules
+        assert promise
+        assert self.choice.precision
+        safe = self.logits >= promise.cuts_for(self.choice.precision)
+        if self.scores.unfamiliar is not None:
+            safe &= ~self.scores.unfamiliar[:, None]
+        certain = False if self.settled is None else self.settled.positive
+        accepted = self.listed & (safe | certain)
+        return np.asarray(rules.without_orphans(accepted) | (self.listed & certain) if rules else accepted)
+
+    @cached_property
+    def needs_review(self) -> Array:
+        """(n,)"""
+        assert self.policy.promise
+        doubtful = (self.listed & ~self.accepted).any(axis=1)
+        if self.policy.promise.expects_labels:
+            doubtful |= ~self.listed.any(axis=1)
+        return np.asarray(doubtful if self.scores.unfamiliar is None else doubtful | self.scores.unfamiliar)
+
+    def at_precision(self, precision: float) -> "Decisions":
+        """The same decisions with another target, which does not change what is listed."""
+        other = replace(self, choice=replace(self.choice, precision=precision))
+        vars(other).update(logits=self.logits, listed=self.listed)
+        return other
 
     def named(self, chosen: Array, names: Array) -> list[list[str]]:
         """The names of each row's `chosen` labels, likeliest first."""

@@ -1,25 +1,33 @@
 """Why a row got its scores: what changes when one feature is made typical, or one word is taken out."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from jmllc.core.arrays import Array, as_dense, as_sparse, is_sparse, slices
+from jmllc.core.targets import Targets
 from jmllc.model.blocks.numbers import NumberBlock
-from jmllc.model.blocks.text import WORD, folded
+from jmllc.model.blocks.text import LONGEST_TEXT, WORD, TextBlock, folded
+from jmllc.model.decisions import Decisions
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.model import Model
+from jmllc.model.scorer import Scores
 
 MEANING = (
     "An effect is this row's score minus its score with that one feature at its typical value, or that one word "
     "taken out. Positive effects push towards the label. Effects describe the model, not causes in the world, and "
     "need not add up to the score. Similarity is the kernel's value: 1 for an identical training row, 0 for an "
-    "unrelated one."
+    "unrelated one. A known label's effect is how far the log-odds would move back if it were not known."
 )
 MOST_NUMBERS = 2000
 MOST_WORDS = 200
+MOST_KNOWN = 100
+WIDEST_LOGIT = 20  # a label that the rules settle has no finite one
 SIMILAR_ROWS = 5
 
 Variants = tuple[list[dict[str, Any]], Rows]
@@ -41,59 +49,135 @@ def _with_typical_numbers(model: Model, row: Rows) -> Iterator[Variants]:
         yield [{"feature": model.schema.numeric[column].name} for column in columns], variants
 
 
-def _with_other_strings(model: Model, row: Rows) -> Iterator[Variants]:
+@dataclass(frozen=True)
+class _Text:
+    written: str
+
+    @cached_property
+    def read(self) -> str:
+        return folded(self.written)
+
+    @cached_property
+    def found(self) -> list[re.Match[str]]:
+        return list(WORD.finditer(self.read))
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(match[0] for match in self.found)
+
+    @cached_property
+    def tried(self) -> list[str]:
+        """Each variant is encoded whole, so long texts get fewer of them."""
+        return [word for word, _ in self.counts.most_common(min(MOST_WORDS, 1_000_000 // max(1, len(self.read))))]
+
+    def spellings(self) -> list[str]:
+        """The tried words as they were first written."""
+        spans = (match.span() for match in WORD.finditer(self.written[:LONGEST_TEXT].replace("’", "'")))
+        words = [self.written[start:stop] for start, stop in spans]
+        first = {folded(word): word for word in reversed(words)}
+        return [first.get(word, word) for word in self.tried]
+
+    def without(self, word: str) -> str:
+        spans = [match.span() for match in self.found if match[0] == word]
+        starts, stops = [0, *(stop for _, stop in spans)], [*(start for start, _ in spans), len(self.read)]
+        return "".join(self.read[start:stop] for start, stop in zip(starts, stops, strict=True))
+
+
+def _with_other_strings(model: Model, row: Rows, texts: dict[int, _Text]) -> Iterator[Variants]:
     for column, feature in enumerate(model.schema.textual):
         causes, values = [{"feature": feature.name}], [feature.typical or ""]
-        if feature.type == "text":
-            text = folded(row.strings[0, column])
-            found = list(WORD.finditer(text))
-            # Each variant is encoded whole, so long texts get fewer of them.
-            most = min(MOST_WORDS, 1_000_000 // max(1, len(text)))
-            words = [word for word, _ in Counter(match[0] for match in found).most_common(most)]
-            causes = [{"feature": feature.name, "word": word} for word in words]
-            values = [_without(text, [match.span() for match in found if match[0] == word]) for word in words]
+        if text := texts.get(column):
+            causes = [{"feature": feature.name, "word": word} for word in text.spellings()]
+            values = list(map(text.without, text.tried))
         if values:
             variants = row[np.zeros(len(values), int)]
             variants.strings[:, column] = values
             yield causes, variants
 
 
-def _without(text: str, spans: list[tuple[int, int]]) -> str:
-    starts, stops = [0, *(stop for _, stop in spans)], [*(start for start, _ in spans), len(text)]
-    return "".join(text[start:stop] for start, stop in zip(starts, stops, strict=True))
+def _skipped(model: Model, texts: dict[int, _Text]) -> Iterator[dict[str, Any]]:
+    for column, text in texts.items():
+        words = {"words": len(text.counts), "tried": len(text.tried)}
+        characters = {"characters": len(text.written), "read": min(len(text.written), LONGEST_TEXT)}
+        if words["tried"] < words["words"] or characters["read"] < characters["characters"]:
+            yield {"feature": model.schema.textual[column].name, **words, **characters}
 
 
-def _similar_rows(model: Model, row: Rows) -> list[dict[str, Any]] | None:
+def _has_no_known_word(model: Model, texts: dict[int, _Text]) -> bool:
+    """Such a text lies near the origin, and so is fairly close to every row without being like any."""
+    blocks = [block for block in model.encoder.blocks if isinstance(block, TextBlock)]
+    words = {column: {word for word in text.counts if any(map(str.isalnum, word))} for column, text in texts.items()}
+    if not blocks or (len(texts) < len(model.schema.features) and not any(words.values())):
+        return False  # a blank beside a table is ordinary
+    return all(words[block.column].isdisjoint(block.words) for block in blocks)
+
+
+def _similar_rows(model: Model, row: Rows, texts: dict[int, _Text]) -> list[dict[str, Any]] | None:
     scorer = model.scorer
     if scorer.support is None:
         return None
+    if _has_no_known_word(model, texts):
+        return []
     similarity = scorer.kernel.overwrite(scorer.separations(model.encoder.encode(row)))[0]
-    key = "id" if model.schema.id_column else "row"
-    nearest = np.argsort(-similarity, kind="stable")[:SIMILAR_ROWS]
-    return [{key: model.support_ids[at], "similarity": float(similarity[at])} for at in nearest]
+    key, similar = "id" if model.schema.id_column else "row", []
+    for at in np.argsort(-similarity, kind="stable")[:SIMILAR_ROWS]:
+        similar.append({key: model.support_ids[at], "similarity": float(similarity[at])})
+        if model.support_labels is not None:
+            places = np.flatnonzero(np.unpackbits(model.support_labels[at]))
+            similar[-1]["labels"] = [model.label_names[label] for label in places]
+    return similar
 
 
-def explain(model: Model, row: Rows, labels: list[str] | None, top: int) -> dict[str, Any]:
-    """For one row, the `top` strongest effects on each label asked for, or else on each predicted label."""
+def _known_effects(model: Model, decisions: Decisions, known: Targets) -> tuple[list[dict[str, Any]], Array]:
+    """Each known label is forgotten in turn. The true ones come first, and then the false ones that were expected."""
+    scores, labels = decisions.scores, np.flatnonzero(known.known[0])
+    news = np.where(known.positive, np.inf, model.decide(scores).logits)[0, labels]
+    labels = labels[np.argsort(-news, kind="stable")[:MOST_KNOWN]]
+    kept = known.known & (labels[:, None] != np.arange(known.labels))
+    copies = Scores(scores.values.repeat(len(labels), axis=0), None)
+    forgetful = model.decide(copies, known=Targets.of(known.positive, kept))
+    now, before = (np.clip(one.logits, -WIDEST_LOGIT, WIDEST_LOGIT) for one in (decisions, forgetful))
+    causes = [{"label": model.label_names[label], "known": bool(known.positive[0, label])} for label in labels]
+    return causes, now - before
+
+
+def _strongest(causes: list[dict[str, Any]], effects: Array, top: int) -> list[dict[str, Any]]:
+    order = np.argsort(-np.abs(effects))[:top]
+    return [{**causes[at], "effect": float(effects[at])} for at in order if abs(effects[at]) > 1e-5]
+
+
+def explain(
+    model: Model, row: Rows, labels: list[str] | None, top: int, known: Targets | None = None
+) -> dict[str, Any]:
+    """For one row, the `top` strongest effects on each label asked for, or else on each label newly predicted."""
     scores = model.score(row)
+    texts = {at: _Text(row.strings[0, at]) for at, feature in enumerate(model.schema.textual) if feature.type == "text"}
     causes: list[dict[str, Any]] = []
     effects: list[Array] = [np.zeros((0, len(model.label_names)))]
-    for named, variants in (*_with_typical_numbers(model, row), *_with_other_strings(model, row)):
+    for named, variants in (*_with_typical_numbers(model, row), *_with_other_strings(model, row, texts)):
         causes += named
         effects.append(scores.values - model.score(variants).values)
-    table, decisions = np.vstack(effects), model.decide(scores)
+    table, decisions = np.vstack(effects), model.decide(scores, known=known)
+    moves = None if known is None else _known_effects(model, decisions, known)
+    if labels is None:
+        listed = model.labels(decisions)[0]
+        labels = [name for name in listed if known is None or not known.known[0, model.label_places[name]]]
     explained = []
-    for name in model.labels(decisions)[0] if labels is None else labels:
-        label = model.label_names.index(name)
-        strongest = [at for at in np.argsort(-np.abs(table[:, label]))[:top] if abs(table[at, label]) > 1e-5]
+    for name in labels:
+        label = model.label_places[name]
         explained.append(
             {
                 "label": name,
-                "predicted": bool(decisions.positive[0, label]),
+                "predicted": bool(decisions.listed[0, label]),
                 "score": float(scores.values[0, label]),
                 "probability": float(decisions.probabilities[0, label]),
-                "effects": [{**causes[at], "effect": float(table[at, label])} for at in strongest],
+                "effects": _strongest(causes, table[:, label], top),
             }
+            | ({"known_effects": _strongest(moves[0], moves[1][:, label], top)} if moves else {})
         )
-    unfamiliar = None if scores.unfamiliar is None else bool(scores.unfamiliar[0])
-    return {"labels": explained, "similar": _similar_rows(model, row), "unfamiliar": unfamiliar}
+    return {
+        "labels": explained,
+        "similar": _similar_rows(model, row, texts),
+        "skipped": list(_skipped(model, texts)),
+        "unfamiliar": None if scores.unfamiliar is None else bool(scores.unfamiliar[0]),
+    }

@@ -1,17 +1,22 @@
 """A fitted model, as `jmllc.train` and `jmllc.load` return it."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+import numpy as np
 
 from jmllc.core.arrays import Array
-from jmllc.errors import InputError
+from jmllc.core.targets import Targets
+from jmllc.errors import InputError, RetrainError
 from jmllc.model.card import Card
 from jmllc.model.decisions import AS_TRAINED, Choice, Decisions
+from jmllc.model.known import Statements, check_known, known_targets
 from jmllc.model.notebook import card_html
 from jmllc.model.predictor import Predictor
 from jmllc.model.recipe import Recipe
 
-CorrelationKind = Literal["learned", "cooccurrence", "residual"]
+CorrelationKind = Literal["learned", "cooccurrence", "residual", "conditional"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,8 +31,16 @@ class Model(Predictor):
     def _repr_html_(self) -> str:
         return card_html(self.version, self.card)
 
-    def _decisions(self, X: Any, choice: Choice = AS_TRAINED) -> Decisions:
-        return self.decide(self.score(self.rows(X)), choice)
+    def _decisions(self, X: Any, choice: Choice = AS_TRAINED, known: Statements | None = None) -> Decisions:
+        self.policy.check(choice, known is not None)
+        rows = self.rows(X)
+        return self.decide(self.score(rows), choice, None if known is None else self._known(known, len(rows)))
+
+    def _known(self, statements: Statements, rows: int) -> Targets:
+        if not isinstance(statements, list | tuple) or len(statements) != rows:
+            raise InputError(f"known must be a list with a dict for each of the {rows:,} rows.")
+        check_known(statements, self.label_places)
+        return known_targets(statements, self.label_places)
 
     def predict(self, X: Any) -> Array:
         """sign(f(x)) as ±1, with a column for each of `label_names`.
@@ -45,16 +58,23 @@ class Model(Predictor):
         """
         return self._decisions(X).scores.values
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, known: Statements | None = None) -> Array:
         """Each label's calibrated probability.
 
         Args:
             X: Rows, as `predict` takes them.
+            known: For each row, a dict from the labels that are already known to True or False.
         """
-        return self._decisions(X).probabilities
+        return self._decisions(X, known=known).probabilities
 
     def predict_labels(
-        self, X: Any, *, threshold: float | None = None, top_k: int | None = None, min_labels: int | None = None
+        self,
+        X: Any,
+        *,
+        threshold: float | None = None,
+        top_k: int | None = None,
+        min_labels: int | None = None,
+        known: Statements | None = None,
     ) -> list[list[str]]:
         """The names of each row's labels, likeliest first.
 
@@ -63,17 +83,26 @@ class Model(Predictor):
             threshold: List the labels with at least this probability, in place of the trained thresholds.
             top_k: Then list at most this many.
             min_labels: Then list at least this many.
+            known: For each row, a dict from the labels that are already known to True or False.
         """
-        return self.labels(self._decisions(X, Choice(threshold, top_k, min_labels)))
+        return self.labels(self._decisions(X, Choice(threshold, top_k, min_labels), known))
+
+    @cached_property
+    def _conditional(self) -> Array:
+        if self.policy.dependence is None:
+            raise RetrainError("use known labels")
+        return self.policy.dependence.contrasts(np.array(self.card["training_rates"]))
 
     def correlations(self, kind: CorrelationKind = "learned") -> Array:
         """A label × label matrix.
 
         Args:
-            kind: "learned" for S, "cooccurrence" for the training labels' correlations, or "residual" for those
-                of the held-out errors.
+            kind: "learned" for S, "cooccurrence" for the training labels' correlations, "residual" for those
+                of the held-out errors, or "conditional" for how far knowing a label moves another's log-odds.
         """
+        if kind == "conditional":
+            return self._conditional
         matrices = {"learned": self.S, "cooccurrence": self.cooccurrence, "residual": self.residual}
         if kind not in matrices:
-            raise InputError(f"kind must be one of {', '.join(matrices)}")
+            raise InputError(f"kind must be one of {', '.join(get_args(CorrelationKind))}")
         return matrices[kind]

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from jmllc.core.arrays import Array, slices
+from jmllc.core.targets import Targets
 from jmllc.model.blocks.encoder import Encoder
-from jmllc.model.decisions import AS_TRAINED, Calibration, Choice, Decisions
+from jmllc.model.decisions import AS_TRAINED, Calibration, Choice, Decisions, Policy
+from jmllc.model.familiarity import Spread, Wording
 from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.records import from_anything
 from jmllc.model.inputs.schema import Rows, Schema
@@ -28,38 +30,54 @@ class Predictor:
     encoder: Encoder
     scorer: Scorer
     single_precision: SinglePrecision | None  # where training found that it agrees with the scorer
+    wording: Wording | None
+    spread: Spread | None
     calibration: Calibration
+    policy: Policy
     alpha: Array  # W for a linear model
     S: Array
     b: Array
     cooccurrence: Array
     residual: Array
     support_ids: list[Any]  # each support row's id, or its row number in the training data
+    support_labels: Array | None  # their labels, as packed bits; format 1 kept none
 
     def rows(self, X: Any) -> Rows:
         return from_anything(self.schema, X, self.reading.dialect.date_order)
 
+    @cached_property
+    def _checks(self) -> list[Wording | Spread]:
+        return [check for check in (self.wording, self.spread) if check]
+
     def score(self, rows: Rows) -> Scores:
         if len(rows) <= ROWS_AT_A_TIME:
             X = self.encoder.encode(rows)
-            return self.single_precision.score(X, self.scorer) if self.single_precision else self.scorer.score(X)
+            scores = self.single_precision.score(X, self.scorer) if self.single_precision else self.scorer.score(X)
+            for check in self._checks:
+                flags = check.unfamiliar(rows)
+                scores = Scores(scores.values, flags if scores.unfamiliar is None else flags | scores.unfamiliar)
+            return scores
         parts = [self.score(rows[part]) for part in slices(len(rows), ROWS_AT_A_TIME)]
-        flags = [part.unfamiliar for part in parts if part.unfamiliar is not None]
-        return Scores(np.vstack([part.values for part in parts]), np.concatenate(flags) if flags else None)
+        judged = [part.unfamiliar for part in parts if part.unfamiliar is not None]
+        return Scores(np.vstack([part.values for part in parts]), np.concatenate(judged) if judged else None)
 
-    def decide(self, scores: Scores, choice: Choice = AS_TRAINED) -> Decisions:
-        return Decisions(scores, self.calibration, choice)
+    def decide(self, scores: Scores, choice: Choice = AS_TRAINED, known: Targets | None = None) -> Decisions:
+        return Decisions(scores, self.calibration, choice, self.policy, known)
 
     @cached_property
     def _names(self) -> Array:
         return np.array(self.label_names, dtype=object)
 
+    @cached_property
+    def label_places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.label_names)}
+
     def labels(self, decisions: Decisions) -> list[list[str]]:
         return decisions.named(decisions.listed, self._names)
 
-    def predictions(self, scores: Scores, choice: Choice, ids: list[Any] | None = None) -> list[dict[str, Any]]:
+    def predictions(self, decisions: Decisions, ids: list[Any] | None = None) -> list[dict[str, Any]]:
         """One record for each row, as the service and `jmllc predict` give them."""
-        decisions = self.decide(scores, choice)
+        scores = decisions.scores
         records = [
             {"labels": labels, "vector": vector, "scores": row, "probabilities": chances, "unfamiliar": unfamiliar}
             for labels, vector, row, chances, unfamiliar in zip(
@@ -71,6 +89,12 @@ class Predictor:
                 strict=True,
             )
         ]
+        if decisions.choice.precision is not None:
+            accepted, doubtful = decisions.named(decisions.accepted, self._names), decisions.needs_review.tolist()
+            records = [
+                {"labels": record["labels"], "accepted": safe, "needs_review": needs_review, **record}
+                for record, safe, needs_review in zip(records, accepted, doubtful, strict=True)
+            ]
         return with_ids(records, ids)
 
 

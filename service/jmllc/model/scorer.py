@@ -34,7 +34,7 @@ class Scores:
 
 
 def unfamiliarity_warnings(unfamiliar: int, rows: int) -> list[str]:
-    problem = f"{unfamiliar:,} rows are unlike any in training, where 1% is usual. Check the columns' units."
+    problem = f"{unfamiliar:,} rows are unlike any in training, where 1% is usual. Check their units or subject."
     return [problem] if unfamiliar > 2 + 0.05 * rows else []
 
 

@@ -1,7 +1,7 @@
 """A model as a dict of builtins and numeric arrays, and back. model_store/README.md describes the keys."""
 
 from dataclasses import asdict, fields
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,13 +12,19 @@ from jmllc.model.blocks.encoder import Block, Encoder
 from jmllc.model.blocks.numbers import GapBlock, NumberBlock, Ranks
 from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
 from jmllc.model.blocks.text import TextBlock
-from jmllc.model.decisions import Calibration
+from jmllc.model.constraints import Constraints
+from jmllc.model.decisions import Calibration, Policy
+from jmllc.model.dependence import Dependence
+from jmllc.model.familiarity import Spread, Wording
 from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
 from jmllc.model.inputs.schema import Feature, Schema
 from jmllc.model.model import Model
+from jmllc.model.promise import TARGETS, Promise
 from jmllc.model.recipe import Recipe
 from jmllc.model.scorer import Familiar, Scorer
 from jmllc.model.single_precision import SinglePrecision
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 2
 BLOCKS: dict[str, type[Any]] = {
@@ -32,6 +38,10 @@ BLOCKS: dict[str, type[Any]] = {
 
 def _fields(value: Any) -> dict[str, Any]:
     return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+def _part(kind: type[T], saved: dict[str, Any], key: str) -> T | None:
+    return kind(**saved[key]) if saved.get(key) else None
 
 
 def _plain_matrix(X: Matrix) -> Any:
@@ -65,7 +75,7 @@ def _block(saved: dict[str, Any], sentence_encoder: SentenceEncoder | None) -> B
 
 
 def to_plain(model: Model) -> dict[str, Any]:
-    scorer, single = model.scorer, model.single_precision
+    scorer, single, policy = model.scorer, model.single_precision, model.policy
     sentence_encoders = [block.encoder for block in model.encoder.blocks if isinstance(block, EmbeddingBlock)]
     linear = scorer.support is None
     return {
@@ -80,8 +90,14 @@ def to_plain(model: Model) -> dict[str, Any]:
         "familiar": scorer.familiar and _fields(scorer.familiar),
         "single_precision": single and _fields(single),
         "single_index": scorer.single_index,
+        "wording": model.wording and _fields(model.wording),
+        "spread": model.spread and _fields(model.spread),
         "support_ids": model.support_ids,
+        "support_labels": model.support_labels,
         "calibration": _fields(model.calibration),
+        "promise": policy.promise and _fields(policy.promise),
+        "dependence": policy.dependence and _fields(policy.dependence),
+        "rules": policy.rules and _fields(policy.rules),
         "cooccurrence": model.cooccurrence,
         "residual": model.residual,
         # Columns, not a dict for each feature: joblib unpickles in Python, and start-up would feel it.
@@ -122,13 +138,19 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
         encoder=encoder,
         scorer=scorer,
         single_precision=single and SinglePrecision(**single),
+        wording=_part(Wording, saved, "wording"),
+        spread=_part(Spread, saved, "spread"),
         calibration=Calibration(**saved["calibration"]),
+        policy=Policy(
+            _part(Promise, saved, "promise"), _part(Dependence, saved, "dependence"), _part(Constraints, saved, "rules")
+        ),
         alpha=saved["weights" if support is None else "alpha"],
         S=saved["S"],
         b=saved["b"],
         cooccurrence=saved["cooccurrence"],
         residual=saved["residual"],
         support_ids=saved["support_ids"],
+        support_labels=saved.get("support_labels"),
         card=saved["card"],
         recipe=Recipe.from_plain(saved["recipe"]) if saved.get("recipe") else None,
         version=version,
@@ -144,9 +166,17 @@ def _check_shapes(model: Model) -> None:
         (terms, labels): [model.alpha, scorer.coef],
         (labels,): [model.b, scorer.intercept, model.calibration.slope, model.calibration.offset],
     }
+    promise, dependence = model.policy.promise, model.policy.dependence
+    learned = [(promise.cuts, (len(TARGETS), labels))] if promise else []
+    learned += [(table, (labels, labels)) for table in (dependence.if_true, dependence.if_false)] if dependence else []
     square = [(array, (labels, labels)) for array in (model.S, model.cooccurrence, model.residual)]
     support = [] if scorer.support is None else [(scorer.support, (terms, width))]
-    for array, shape in [*((a, shape) for shape, arrays in expected.items() for a in arrays), *square, *support]:
+    for array, shape in [
+        *((a, shape) for shape, arrays in expected.items() for a in arrays),
+        *square,
+        *support,
+        *learned,
+    ]:
         if array.shape != shape:
             raise ValueError(f"an array has shape {array.shape} where {shape} is needed")
     if not (np.isfinite(scorer.coef).all() and np.isfinite(scorer.intercept).all()):

@@ -3,12 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from jmllc.core.measures import correlations
 from jmllc.core.solver import base_bias
 from jmllc.model.predictor import Predictor
 from jmllc.training.encoding.table_blocks import described
 from jmllc.training.fitting import Fit
 from jmllc.training.report.checks import familiar_region, in_single_precision
+from jmllc.training.report.familiarity import familiarity_checks
 from jmllc.training.rules.thresholds import Rule
 
 
@@ -25,6 +28,8 @@ def predictor_of(fit: Fit, rule: Rule) -> Predictor:
     scorer = system.decomposition.scorer(solution.coef, solution.intercept - rule.shift)
     scorer, twin = in_single_precision(fit, replace(scorer, familiar=familiar_region(fit, scorer)))
     errors = (held.batch.Y - rule.decisions(held.scores).probabilities) * fit.varying
+    wording, spread = familiarity_checks(fit)
+    support = system.decomposition.support_rows
     return Predictor(
         label_names=dataset.label_names,
         schema=described(dataset.schema, dataset.sample.rows),
@@ -32,11 +37,15 @@ def predictor_of(fit: Fit, rule: Rule) -> Predictor:
         encoder=system.encoder,
         scorer=scorer,
         single_precision=twin,
+        wording=wording,
+        spread=spread,
         calibration=rule.folded(),
+        policy=rule.policy,
         alpha=solution.alpha,
         S=solution.S,
         b=base_bias(solution.S, scorer.intercept),
         cooccurrence=correlations(system.together, system.together.diagonal(), system.decomposition.basis.rows),
         residual=correlations(errors.T @ errors, errors.sum(axis=0), len(errors)),
         support_ids=_support_ids(fit),
+        support_labels=None if support is None else np.packbits(system.dataset.sample.Y[support], axis=1),
     )

@@ -1,6 +1,7 @@
 """From a recipe to a solved model, with held-out scores to judge it by."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from jmllc.core.alternation import Penalties, Stopping
 from jmllc.core.arrays import Array, is_sparse
@@ -41,6 +42,11 @@ class Fit:
     def penalties(self) -> Penalties:
         assert self.recipe.penalties
         return self.recipe.penalties
+
+    @cached_property
+    def held_out_groups(self) -> Array:
+        """Each held-out row's group, counted from 0."""
+        return self.setup.split.groups(self.held_out.batch).codes
 
     @property
     def varying(self) -> Array:

@@ -20,8 +20,7 @@ from jmllc.training.held_out.split import Split
 from jmllc.training.options import Progress, TrainOptions, silent
 from jmllc.training.report.card import Findings
 from jmllc.training.report.checks import suspects
-from jmllc.training.report.evidence import Evidence, held_out_evidence, later_evidence
-from jmllc.training.rules.thresholds import fit_rule
+from jmllc.training.report.evidence import Evidence, held_out_evidence, later_evidence, rule_of
 from jmllc.training.setup import Setup
 from jmllc.training.tuning.recipes import search
 
@@ -59,9 +58,9 @@ def train(
     fit, report = _fitted(Setup.of(dataset, options, progress, cluster), recipe)
     progress("Calibrating")
     held = fit.held_out
-    rule = fit_rule(held.scores, held.batch.targets, options.goal, fit.varying)
+    rule = rule_of(fit, held.scores)
     predictor = predictor_of(fit, rule)
-    findings = Findings.of(fit, evidence or held_out_evidence(fit), report, time.monotonic() - started)
+    findings = Findings.of(fit, rule, evidence or held_out_evidence(fit), report, time.monotonic() - started)
     contradicted = suspects(fit.system.dataset, held.batch, rule.decisions(held.scores).logits)
     return Trained(predictor, fit.recipe, findings, contradicted)
 

@@ -58,7 +58,7 @@ def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagge
         return lines.beside([]), Tagged(empty=len(lines))
     scores = model.score(lines.rows)
     counts = Tagged(len(lines.rows), scores.unfamiliar_rows, len(lines) - len(lines.rows))
-    return lines.beside(model.predictions(scores, choice, lines.ids)), counts
+    return lines.beside(model.predictions(model.decide(scores, choice), lines.ids)), counts
 
 
 def _pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -> Iterator[tuple[Piece, Tagged]]:
@@ -81,7 +81,8 @@ def predict(
     dask: str | None = None,
     progress: Progress = silent,
 ) -> Tagged:
-    format, fields = output.chosen_format(), chosen_fields(output.fields)
+    model.policy.check(choice, False)
+    format, fields = output.chosen_format(), chosen_fields(output.fields, choice.precision is not None)
     source = KeptInput(ModelInput.at(model, data, dialect), output.keep)
     columns, tables = source.columns(model.label_names, fields), source.source.tables
     done = Tagged(notes=source.notes)

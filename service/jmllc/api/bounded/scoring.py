@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from jmllc.api.decoding.instances import Instances
+from jmllc.api.decoding.known import known_of
 from jmllc.api.exchange import Exchange
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME, Records, counted_records
 from jmllc.api.runtime.lanes import SMALL_ROWS
@@ -44,4 +45,6 @@ async def quick_records(exchange: Exchange, instances: Instances, choice: Choice
 
 
 def _records(exchange: Exchange, instances: Instances, scores: Scores, choice: Choice) -> Records:
-    return with_ids(counted_records(exchange.service.metrics, exchange.served.model, scores, choice), instances.ids)
+    model = exchange.served.model
+    records = counted_records(exchange.service.metrics, model, scores, choice, known_of(model, instances))
+    return with_ids(records, instances.ids)

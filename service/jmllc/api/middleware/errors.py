@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from jmllc.api.exchange import Exchange
 from jmllc.api.responses import RefusalError
 from jmllc.api.runtime.logs import log
+from jmllc.errors import RetrainError
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class ErrorResponses:
             return await self.app(scope, receive, send)
         except RefusalError as refusal:
             exchange.error, response = refusal.kind, refusal.response(exchange.path)
+        except RetrainError as error:
+            exchange.error = "retrain_needed"
+            response = RefusalError(422, exchange.error, str(error), ()).response(exchange.path)
         except Exception as error:
             # An exception's message may quote a feature value, so only its type and place are logged.
             exchange.error, frames = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))

@@ -25,6 +25,8 @@ DESCRIPTIONS: dict[CorrelationKind, str] = {
     "together, negative where they tend to exclude each other.",
     "residual": "The correlation of the held-out errors of labels k and l: the dependence between them that the "
     "features do not explain.",
+    "conditional": "What `known` uses: matrix[k][l] is how far label l's log-odds move when label k turns out to be "
+    "true rather than false, beyond what the features say. It is not confined to [-1, 1].",
 }
 
 
@@ -43,9 +45,10 @@ async def correlations(request: Request, kind: CorrelationKind = "learned") -> R
     """A label × label matrix, with null where a correlation is undefined. `Accept: text/csv` gives a table."""
     exchange = exchange_of(request)
     model, lane = exchange.served.model, exchange.service.lanes.describing
+    values = await lane.run(model.correlations, kind)
     if request.headers.get("accept", "").startswith(CSV):
         return await respond(exchange, lane, _correlation_table(model, kind), CSV)
-    matrix = {"label_names": model.label_names, "matrix": InParts.of_matrix(model.correlations(kind))}
+    matrix = {"label_names": model.label_names, "matrix": InParts.of_matrix(values)}
     return await respond(exchange, lane, json_pieces(_heading(model, kind) | matrix))
 
 
@@ -75,7 +78,7 @@ async def partners(request: Request, label: str, kind: CorrelationKind = "learne
 
 def _description(exchange: Exchange) -> dict[str, Any]:
     model, schema, settings = exchange.served.model, exchange.served.model.schema, exchange.service.settings
-    layout = model.reading.labels
+    layout, policy = model.reading.labels, model.policy
     feedback = {"needs_key": bool(settings.feedback_keys), "label_length": LONGEST_LABEL}
     return {
         "model_version": model.version,
@@ -89,6 +92,8 @@ def _description(exchange: Exchange) -> dict[str, Any]:
         "example": {"instances": [schema.example()]},
         "limits": {"rows": settings.max_rows, "body_bytes": settings.max_body_bytes, "explained_rows": EXPLAINED_ROWS},
         "feedback": feedback if settings.feedback else None,
+        "supports": {"precision": policy.promise is not None, "known": policy.dependence is not None},
+        "rules": policy.rules and policy.rules.named(model.label_names),
         "card": model.card,
     }
 

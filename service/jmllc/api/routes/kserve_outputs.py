@@ -31,7 +31,7 @@ class _Outputs:
             return
         for _, scores in scored_parts(self.exchange, self.instances):
             if not self.counted:
-                self.exchange.service.metrics.scored(self.model, scores)
+                self.exchange.service.metrics.decided(self.model, self.model.decide(scores))
             if self.cells <= KEPT_CELLS:
                 self.kept.append(scores)
             yield scores

@@ -11,10 +11,11 @@ from jmllc.api.bounded.reading import read_instances, read_json_instances
 from jmllc.api.bounded.scoring import is_quick, quick_records, records_in_parts
 from jmllc.api.bounded.writing import InParts, json_pieces, respond
 from jmllc.api.decoding.instances import Instances
+from jmllc.api.decoding.known import KNOWN, checked_size, known_of
 from jmllc.api.decoding.options import Rule, Rules, query_options, whole_number
 from jmllc.api.decoding.tables import TABLE_OPTIONS, TABLE_TYPES, from_table
 from jmllc.api.documents import EXPLAINED_ROWS, MOST_EFFECTS
-from jmllc.api.exchange import exchange_of
+from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.responses import CSV, XLSX, RefusalError, json_response
 from jmllc.api.routes.results import Results, asked_fields, trimmed
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME, Records
@@ -24,6 +25,7 @@ from jmllc.model.decisions import AS_TRAINED, Choice
 from jmllc.model.explanation import MEANING, explain
 from jmllc.model.model import Model
 from jmllc.model.predictor import with_ids
+from jmllc.model.promise import HIGHEST_TARGET, LOWEST_TARGET
 
 router = APIRouter(tags=["predictions"])
 
@@ -31,6 +33,11 @@ PREDICT_OPTIONS: Rules = {
     "threshold": Rule("a probability from 0 to 1", lambda value: type(value) in (int, float) and 0 <= value <= 1),
     "top_k": whole_number(1),
     "min_labels": whole_number(0),
+    "precision": Rule(
+        f"a target from {LOWEST_TARGET} to {HIGHEST_TARGET}",
+        lambda value: type(value) is float and LOWEST_TARGET <= value <= HIGHEST_TARGET,
+    ),
+    "known": KNOWN,
     "include_correlations": Rule("true or false", lambda value: type(value) is bool),
     "fields": Rule(
         "a list of field names",
@@ -41,13 +48,22 @@ QUERY_OPTIONS = PREDICT_OPTIONS | TABLE_OPTIONS
 EXPLAIN_OPTIONS: Rules = {
     "labels": Rule("a list of label names", lambda value: type(value) is list and set(map(type, value)) <= {str}),
     "top": whole_number(1, MOST_EFFECTS),
+    "known": KNOWN,
 }
 USUAL_EFFECTS = 5
 EFFECT_BYTES = 256  # in memory, while a row's explanation waits to be read
 
 
 def _choice(options: dict[str, Any]) -> Choice:
-    return Choice(options.get("threshold"), options.get("top_k"), options.get("min_labels")) if options else AS_TRAINED
+    return Choice(*map(options.get, ("threshold", "top_k", "min_labels", "precision"))) if options else AS_TRAINED
+
+
+async def _check_request(exchange: Exchange, instances: Instances, choice: Choice) -> None:
+    """Before the answer begins, since it cannot turn into an error half way."""
+    model = exchange.served.model
+    model.policy.check(choice, "known" in instances.per_row)
+    if "known" in instances.per_row:
+        exchange.hold(await exchange.lane(len(instances)).run(checked_size, model, instances))
 
 
 async def _instances(request: Request) -> Instances:
@@ -82,6 +98,8 @@ async def predict(request: Request) -> Response:
     """
     exchange, instances = exchange_of(request), await _instances(request)
     model, choice = exchange.served.model, _choice(instances.options)
+    if instances.options or instances.per_row:
+        await _check_request(exchange, instances, choice)
     accept = exchange.headers.get(b"accept", b"").decode("latin-1")
     fields = asked_fields(instances.options) if "fields" in instances.options else None
     matrix = model.S if instances.options.get("include_correlations") else None
@@ -109,7 +127,7 @@ def _explanations(model: Model, instances: Instances, top: int) -> Iterator[dict
         check_label(model, name, ["body", "labels"])
     for at in range(len(instances)):
         one = instances[at : at + 1]
-        [explanation] = with_ids([explain(model, one.rows, labels, top)], one.ids)
+        [explanation] = with_ids([explain(model, one.rows, labels, top, known_of(model, one))], one.ids)
         yield explanation | {"labels": InParts([label] for label in explanation["labels"])}
 
 
@@ -118,6 +136,7 @@ async def explain_rows(request: Request) -> Response:
     """For up to 10 rows, the features or words that moved each label's score most, and similar training rows."""
     exchange, instances = exchange_of(request), await read_json_instances(request, EXPLAIN_OPTIONS, EXPLAINED_ROWS)
     model, top = exchange.served.model, int(instances.options.get("top", USUAL_EFFECTS))
+    await _check_request(exchange, instances, AS_TRAINED)
     exchange.hold(EFFECT_BYTES * top * len(model.label_names))
     answer = {"model_version": model.version, "meaning": MEANING, "explanations": _explanations(model, instances, top)}
     return await respond(exchange, exchange.service.lanes.explaining, json_pieces(answer))

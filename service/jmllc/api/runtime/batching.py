@@ -8,6 +8,7 @@ from jmllc.api.responses import overloaded
 from jmllc.api.runtime.lanes import SMALL_BYTES
 from jmllc.api.runtime.metrics import Metrics
 from jmllc.core.arrays import is_sparse
+from jmllc.core.targets import Targets
 from jmllc.model.blocks.sentences import EmbeddingBlock
 from jmllc.model.decisions import Choice
 from jmllc.model.inputs.schema import Rows
@@ -43,9 +44,12 @@ class Quick:
         return cls(rows, QUICK_TEXT_BYTES if has_text else SMALL_BYTES)
 
 
-def counted_records(metrics: Metrics, model: Model, scores: Scores, choice: Choice) -> Records:
-    metrics.scored(model, scores)
-    return model.predictions(scores, choice)
+def counted_records(
+    metrics: Metrics, model: Model, scores: Scores, choice: Choice, known: Targets | None = None
+) -> Records:
+    decisions = model.decide(scores, choice, known)
+    metrics.decided(model, decisions)
+    return model.predictions(decisions)
 
 
 class Batcher:

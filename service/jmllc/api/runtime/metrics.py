@@ -11,8 +11,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from jmllc.feedback.overruling import Tally
+from jmllc.model.decisions import Decisions
 from jmllc.model.model import Model
-from jmllc.model.scorer import Scores
 
 LATENCY_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -53,6 +53,10 @@ class Metrics:
         self._rows = counter("rows", "Rows scored.")
         self._unfamiliar = counter("unfamiliar_rows", "Rows unlike any in training.")
         self._predicted = cache(counter("label_predictions", "Rows whose vector has +1 for the label.", "label").labels)
+        self._accepted = cache(counter("accepted_tags", "Tags accepted at a promised precision.", "label").labels)
+        self._review = cache(counter("review_rows", "Rows scored at a promised precision.", "review").labels)
+        self._expected_rate = gauge("label_expected_rate", "The label's share of +1 among held-out rows.", "label")
+        self._expected_rows = gauge("expected_rate_rows", "The held-out rows that those shares were measured on.")
         self._training_rate = gauge("label_training_rate", "The label's share of the training rows.", "label")
         self._version = gauge("model_version", "The number of the version being served.")
         self._stale = gauge("model_stale", "1 while the store's current version cannot be loaded.")
@@ -65,18 +69,32 @@ class Metrics:
         self._labels: list[str] = []
         for outcome in ("success", "failure"):
             self._reloads.labels(outcome)
+        for review in ("needed", "not_needed"):
+            self._review(review)
 
     def answered(self, route: str, method: str, status: int, seconds: float) -> None:
         self._requests(route, method, status).inc()
         self._latency(route).observe(seconds)
 
-    def scored(self, model: Model, scores: Scores) -> None:
+    def decided(self, model: Model, decisions: Decisions) -> None:
+        scores = decisions.scores
         self._rows.inc(len(scores.values))
         if unfamiliar := scores.unfamiliar_rows:
             self._unfamiliar.inc(unfamiliar)
-        for name, count in zip(model.label_names, model.decide(scores).positive.sum(axis=0).tolist(), strict=True):
+        for name, count in zip(model.label_names, decisions.positive.sum(axis=0).tolist(), strict=True):
             if count:
                 self._predicted(name).inc(count)
+        if decisions.choice.precision is not None:
+            self._count_review(model, decisions)
+
+    def _count_review(self, model: Model, decisions: Decisions) -> None:
+        doubtful = int(decisions.needs_review.sum())
+        self._review("needed").inc(doubtful)
+        self._review("not_needed").inc(len(decisions.needs_review) - doubtful)
+        accepted = decisions.accepted if decisions.known is None else decisions.accepted & ~decisions.known.known
+        for name, count in zip(model.label_names, accepted.sum(axis=0).tolist(), strict=True):
+            if count:
+                self._accepted(name).inc(count)
 
     def checked(self, model: Model, tally: Tally) -> None:
         """The labels that the model lacks share the empty name, so that callers cannot make new series."""
@@ -92,12 +110,16 @@ class Metrics:
     def serving(self, model: Model) -> None:
         self._version.set(int(model.version[1:]))
         # Series cannot be removed across processes, so a label that has gone reads NaN.
-        rates = dict.fromkeys(self._labels, math.nan) | dict(
-            zip(model.label_names, model.card["training_rates"], strict=True)
-        )
-        for name, rate in rates.items():
-            self._training_rate.labels(name).set(rate)
+        for name in set(self._labels) - set(model.label_names):
+            self._training_rate.labels(name).set(math.nan)
+            self._expected_rate.labels(name).set(math.nan)
+        card = model.card
+        expected = card.get("predicted_rates") or [math.nan] * len(model.label_names)
+        for name, trained, predicted in zip(model.label_names, card["training_rates"], expected, strict=True):
+            self._training_rate.labels(name).set(trained)
+            self._expected_rate.labels(name).set(predicted)
             self._predicted(name)
+        self._expected_rows.set(card["estimate"]["rows"])
         self._labels = model.label_names
         self.stale(False)
 

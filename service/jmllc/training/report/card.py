@@ -14,6 +14,8 @@ from jmllc.training.fitting import Fit
 from jmllc.training.report.checks import copied_labels
 from jmllc.training.report.evidence import Evidence
 from jmllc.training.report.figures import estimate
+from jmllc.training.report.trust import Shortfalls, promise_report
+from jmllc.training.rules.thresholds import Rule
 
 NOT_CONVERGED = "The alternation stopped at its limit before it converged. A larger lambda3 converges sooner."
 KRYLOV_FULL = (
@@ -75,12 +77,13 @@ class Findings:
     converged: bool
     training_rates: list[float]
     evidence: Evidence
+    shortfalls: Shortfalls
     search: SearchReport | None
     warnings: list[str]
     seconds: float
 
     @classmethod
-    def of(cls, fit: Fit, evidence: Evidence, search: SearchReport | None, seconds: float) -> Self:
+    def of(cls, fit: Fit, rule: Rule, evidence: Evidence, search: SearchReport | None, seconds: float) -> Self:
         dataset, rows = fit.system.dataset, fit.system.decomposition.basis.rows
         counts = {"rows": rows, "features": len(dataset.schema.features), "labels": len(dataset.label_names)}
         return cls(
@@ -90,6 +93,7 @@ class Findings:
             converged=fit.solution.converged,
             training_rates=(fit.system.together.diagonal() / rows).tolist(),
             evidence=evidence,
+            shortfalls=Shortfalls.of(rule, fit.held_out.scores, fit.held_out.batch.targets, fit.held_out_groups),
             search=search,
             warnings=_warnings(fit),
             seconds=seconds,
@@ -99,7 +103,7 @@ class Findings:
         self, label_names: list[str], test: dict[str, Any] | None, fingerprint: str | None, warnings: Sequence[str]
     ) -> Card:
         """With what only the job knows: its test figures, its fingerprint and its own warnings."""
-        figures = estimate(self.evidence, label_names)
+        figures, trust = estimate(self.evidence, label_names), self.evidence.trust
         return Card(
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             data=self.data,
@@ -109,6 +113,9 @@ class Findings:
             converged=self.converged,
             training_rates=self.training_rates,
             estimate=figures,
+            promise=promise_report(trust, self.shortfalls, label_names),
+            known=trust.known_report(),
+            predicted_rates=(trust.positive / trust.rows).tolist(),
             search=self.search,
             test=test,
             warnings=[*self.warnings, *([] if figures["beats_baseline"] else [NO_BETTER]), *warnings],

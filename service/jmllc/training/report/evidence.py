@@ -12,10 +12,13 @@ from jmllc.data.dataset import Batch
 from jmllc.model.decisions import Decisions
 from jmllc.training.fitting import Fit
 from jmllc.training.held_out.split import Split
+from jmllc.training.report.trust import TrustTally
 from jmllc.training.rules.calibration import base_rate_logits
-from jmllc.training.rules.thresholds import fit_rule
+from jmllc.training.rules.policy import with_policy
+from jmllc.training.rules.thresholds import Rule, fit_rule
 
 RULE_FOLDS = 5
+ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Verdicts:
 
     @classmethod
     def of(cls, decisions: Decisions) -> Self:
-        return cls(decisions.logits, decisions.positive)
+        return cls(decisions.logits, decisions.listed)
 
 
 @dataclass(frozen=True)
@@ -36,31 +39,44 @@ class Evidence:
     model: Verdicts
     without_S: Verdicts
     base_logits: Array  # of the training rows' base rates
+    trust: TrustTally
 
 
 def _base_logits(fit: Fit) -> Array:
     return base_rate_logits(fit.system.together.diagonal(), fit.system.decomposition.basis.rows)
 
 
-def _cross_fitted(fit: Fit, scores: Array, fold_of: Array) -> Verdicts:
-    """Each row is decided by a calibration and thresholds that were fitted without it."""
-    targets = fit.held_out.batch.targets
+def rule_of(fit: Fit, scores: Array, rows: Array | slice = ALL, whole: bool = True) -> Rule:
+    """From some of the held-out rows. Unless it is `whole`, the rule only lists labels."""
+    batch = fit.held_out.batch
+    scores, targets = scores[rows], batch.targets[rows]
+    rule = fit_rule(scores, targets, fit.setup.options.goal, fit.varying)
+    return with_policy(rule, scores, targets, fit.held_out_groups[rows]) if whole else rule
+
+
+def _judged(rule: Rule, scores: Array, targets: Targets, trust: TrustTally | None) -> Verdicts:
+    if trust:
+        trust.add(rule, scores, targets)
+    return Verdicts.of(rule.decisions(scores))
+
+
+def _cross_fitted(fit: Fit, scores: Array, fold_of: Array, trust: TrustTally | None = None) -> Verdicts:
+    """Each row is decided by a rule that was fitted without it."""
     verdicts = Verdicts(np.empty(scores.shape), np.empty(scores.shape, bool))
     for fold in np.unique(fold_of):
         inside = fold_of == fold
-        others = inside if inside.all() else ~inside
-        part = fit_rule(scores[others], targets[others], fit.setup.options.goal, fit.varying).decisions(scores[inside])
+        rule = rule_of(fit, scores, inside if inside.all() else ~inside, whole=trust is not None)
+        part = _judged(rule, scores[inside], fit.held_out.batch.targets[inside], trust)
         verdicts.logits[inside], verdicts.positive[inside] = part.logits, part.positive
     return verdicts
 
 
 def held_out_evidence(fit: Fit) -> Evidence:
-    held = fit.held_out
+    held, trust = fit.held_out, TrustTally(fit.held_out.batch.targets.labels)
     fold_of = fit.setup.split.folds(held.batch, RULE_FOLDS)
-    model, without_S = (_cross_fitted(fit, scores, fold_of) for scores in (held.scores, held.scores_without_S))
-    return Evidence(
-        held.method, held.batch.targets, fit.setup.split.groups(held.batch).codes, model, without_S, _base_logits(fit)
-    )
+    model = _cross_fitted(fit, held.scores, fold_of, trust)
+    without_S = _cross_fitted(fit, held.scores_without_S, fold_of)
+    return Evidence(held.method, held.batch.targets, fit.held_out_groups, model, without_S, _base_logits(fit), trust)
 
 
 def later_evidence(fit: Fit, later: Batch, split: Split, method: str) -> Evidence:
@@ -68,8 +84,8 @@ def later_evidence(fit: Fit, later: Batch, split: Split, method: str) -> Evidenc
     system, held, options = fit.system, fit.held_out, fit.setup.options
     X, whole = system.encoder.encode(later.rows), system.decomposition
     unmixed = solve(whole.basis, system.dataset.sample.signs, options.loss, fit.penalties, KEEP_S)
-    verdicts = []
-    for solution, held_scores in ((fit.solution, held.scores), (unmixed, held.scores_without_S)):
-        rule = fit_rule(held_scores, held.batch.targets, options.goal, fit.varying)
-        verdicts.append(Verdicts.of(rule.decisions(whole.scorer(solution.coef, solution.intercept).score(X).values)))
-    return Evidence(method, later.targets, split.groups(later).codes, verdicts[0], verdicts[1], _base_logits(fit))
+    scores, unmixed_scores = (whole.scorer(one.coef, one.intercept).score(X).values for one in (fit.solution, unmixed))
+    trust = TrustTally(later.targets.labels)
+    model = _judged(rule_of(fit, held.scores), scores, later.targets, trust)
+    without_S = _judged(rule_of(fit, held.scores_without_S, whole=False), unmixed_scores, later.targets, None)
+    return Evidence(method, later.targets, split.groups(later).codes, model, without_S, _base_logits(fit), trust)

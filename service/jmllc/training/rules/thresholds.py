@@ -7,7 +7,7 @@ import numpy as np
 from jmllc.core.arrays import Array, sigmoid
 from jmllc.core.measures import ratio
 from jmllc.core.targets import Targets
-from jmllc.model.decisions import Calibration, Decisions
+from jmllc.model.decisions import AS_TRAINED, PLAIN, Calibration, Choice, Decisions, Policy
 from jmllc.model.recipe import Goal
 from jmllc.model.scorer import Scores
 from jmllc.training.rules.calibration import base_rate_logits, binned, calibration_by_label, shared_calibration
@@ -37,14 +37,15 @@ class Rule:
 
     calibration: Calibration
     shift: Array
+    policy: Policy = PLAIN
 
     def folded(self) -> Calibration:
         """The same probabilities, for scores from which the shift has been subtracted."""
         return Calibration(self.calibration.slope, self.calibration.logits(self.shift))
 
-    def decisions(self, scores: Array) -> Decisions:
+    def decisions(self, scores: Array, choice: Choice = AS_TRAINED, known: Targets | None = None) -> Decisions:
         """What a model with this rule would say."""
-        return Decisions(Scores(scores - self.shift, None), self.folded())
+        return Decisions(Scores(scores - self.shift, None), self.folded(), choice, self.policy, known)
 
 
 def fit_rule(scores: Array, targets: Targets, goal: Goal | None, varying: Array | None = None) -> Rule:

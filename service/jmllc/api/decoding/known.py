@@ -1,0 +1,25 @@
+"""The option `known`. It stays as the caller's objects until its rows are scored, which takes less memory."""
+
+from jmllc.api.decoding.instances import Instances
+from jmllc.api.decoding.options import Rule
+from jmllc.api.responses import RefusalError
+from jmllc.core.targets import Targets
+from jmllc.model.known import KnownError, check_known, known_targets
+from jmllc.model.model import Model
+
+KNOWN = Rule('a list with an object such as {"billing": true} for each row', lambda value: type(value) is list, True)
+KNOWN_BYTES = 64  # in memory, for each label that is named
+
+
+def checked_size(model: Model, instances: Instances) -> int:
+    """The bytes that the option takes up, once it has been checked."""
+    statements = instances.per_row["known"]
+    try:
+        check_known(statements, model.label_places)
+    except KnownError as error:
+        raise RefusalError(422, error.kind, str(error), ["body", "known", error.row]) from None
+    return KNOWN_BYTES * sum(map(len, filter(None, statements)))
+
+
+def known_of(model: Model, instances: Instances) -> Targets | None:
+    return known_targets(instances.per_row["known"], model.label_places) if "known" in instances.per_row else None

@@ -1,0 +1,63 @@
+"""Bounds on words and numbers that about 99% of ordinary rows meet."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jmllc.core.arrays import Array, Matrix, is_sparse
+from jmllc.data.dataset import Batch
+from jmllc.model.familiarity import COMMON, Spread, Wording, term_hashes, usualness
+from jmllc.training.fitting import Fit
+from jmllc.training.report.checks import UNFAMILIAR_SHARE
+
+MOST_ROWS = 5000
+ALWAYS_USUAL = 0.5  # texts from a template would otherwise make a single new word unfamiliar
+
+
+def _wording(batch: Batch, columns: list[int], group_of: Array, share: float) -> Wording | None:
+    """Each row is judged by the terms of the other groups."""
+    row_of, hashes = term_hashes(batch.rows.strings[:, columns])
+    if not len(hashes):
+        return None
+    terms, term_of = np.unique(hashes, return_inverse=True)
+    counts = np.bincount(np.unique(term_of * len(batch) + group_of[row_of]) // len(batch))
+    found = usualness(row_of, counts[term_of] - 1, len(batch))
+    least = min(float(np.nanquantile(found, share, method="lower")), ALWAYS_USUAL)
+    may_be_blank = bool(np.isnan(found).mean() > share / 2)
+    return Wording(columns, terms, np.minimum(counts, COMMON).astype(np.uint8), least, may_be_blank)
+
+
+def _moments(numbers: Matrix) -> tuple[Array, Array]:
+    """Each column's mean and variance, less its gaps."""
+    if not is_sparse(numbers):
+        masked = np.ma.masked_invalid(numbers)
+        return masked.mean(axis=0).filled(0), masked.var(axis=0).filled(0)
+    values, (rows, width) = np.nan_to_num(numbers.data), numbers.shape
+    means, squares = (np.bincount(numbers.indices, values**power, width) / rows for power in (1, 2))
+    return means, np.maximum(squares - means**2, 0)
+
+
+def _spread(batch: Batch, group_of: Array, share: float) -> Spread:
+    """Half of the rows give the moments, and the other half the bound: wide rows fit their own moments too well."""
+    judging = group_of % 2 == 1
+    means, variances = _moments(batch.rows.numbers[~judging])
+    varying = variances > 1e-24 * means**2
+    spread = Spread(means, varying / np.sqrt(np.where(varying, variances, 1)), np.inf)
+    distances = spread.distances(batch.rows.numbers[judging] if judging.any() else batch.rows.numbers)
+    return replace(spread, farthest=float(np.quantile(distances, 1 - share, method="higher")) * (1 + 1e-9))
+
+
+def familiarity_checks(fit: Fit) -> tuple[Wording | None, Spread | None]:
+    """Texts are judged by their wording. A linear model has no support rows, so its table is judged here as well."""
+    schema, batch = fit.system.dataset.schema, fit.system.dataset.sample.sampled(MOST_ROWS, 1)
+    linear = fit.system.decomposition.support is None
+    columns = [at for at, feature in enumerate(schema.textual) if feature.type == "text"]
+    columns = columns or (list(range(len(schema.textual))) if linear else [])
+    if not columns and not linear:
+        return None, None
+    with_spread, group_of = linear and bool(schema.numeric), fit.setup.split.groups(batch).codes
+    share = UNFAMILIAR_SHARE / (bool(columns) + with_spread + (not linear))
+    return (
+        _wording(batch, columns, group_of, share) if columns else None,
+        _spread(batch, group_of, share) if with_spread else None,
+    )
