@@ -130,7 +130,7 @@ def test_explain(pump_server):
     answer = pump_server.client.post("/explain", json={"instances": [ROW], "labels": ["overheating"], "top": 2}).json()
     [explanation] = answer["explanations"]
     assert explanation["labels"][0]["effects"][0]["feature"] == "temperature"
-    assert [set(row) for row in explanation["similar"]] == [{"id", "similarity"}] * 5
+    assert [set(row) for row in explanation["similar"]] == [{"id", "similarity", "labels"}] * 5
     assert pump_server.client.post("/explain", json={"instances": [ROW] * 11}).status_code == 413
     assert (
         "Did you mean 'leak'" in pump_server.client.post("/explain", json={"instances": [ROW], "labels": ["leek"]}).text
