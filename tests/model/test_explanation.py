@@ -40,5 +40,5 @@ def test_the_true_cause_comes_first(kernel, random, tmp_path):
 def test_the_telling_word_comes_first(tmp_path):
     model = trained(tickets(), "tags", tmp_path)
     found = explain(model, model.rows("Hello, my Parcel and my invoice again"), ["shipping", "billing"], 2)["labels"]
-    assert [entry["effects"][0]["word"] for entry in found] == ["parcel", "invoice"]
+    assert [entry["effects"][0]["word"] for entry in found] == ["Parcel", "invoice"]
     assert np.all([entry["effects"][0]["effect"] > 0.3 for entry in found])
