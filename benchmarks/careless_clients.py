@@ -56,11 +56,14 @@ def ordinary_row(model: Model) -> dict[str, float]:
     return dict.fromkeys(model.schema.names[:10], 0.25)
 
 
+def wide_table(row: dict[str, float], unused: int) -> bytes:
+    names = [*row, *(f"u{at}" for at in range(unused))]
+    return f"{','.join(names)}\n{','.join('1' * len(names))}\n".encode()
+
+
 def careless_clients(model: Model) -> dict[str, tuple[int, Client]]:
     """How many there are of each kind."""
     row, width = ordinary_row(model), len(model.schema.names)
-    unused = [f"u{at}" for at in range(300_000)]
-    wide = f"{','.join([*row, *unused])}\n{','.join(['1'] * (len(row) + len(unused)))}\n".encode()
     count = min(10_000, 4_000_000 // width)
     tensor = {
         "name": "input",
@@ -76,7 +79,8 @@ def careless_clients(model: Model) -> dict[str, tuple[int, Client]]:
         return partial(post, "/predict", body, content_type="text/csv" + parameters)
 
     clients: dict[str, tuple[int, Client]] = {
-        "a CSV with 300,000 unused columns": (1, csv(wide)),
+        "a CSV with 300,000 unused columns": (1, csv(wide_table(row, 300_000))),
+        "a CSV with 99,000 unused columns": (1, csv(wide_table(row, 99_000))),
         "2,000 rows, never read": (8, partial(go_quiet, HEAD % len(many) + many)),
         "headers and no body": (10, partial(go_quiet, HEAD % 100)),
         "half a request line": (10, partial(go_quiet, b"POST /pre")),

@@ -80,3 +80,5 @@ def test_clients_that_never_read_hold_nobody_up_and_are_dropped(impatient):
             assert client.recv(12) == b"HTTP/1.1 200"
         assert len(impatient.client.post("/predict", json={"instances": [ROW] * 2000}).json()["predictions"]) == 2000
         eventually(lambda: impatient.log.count("stopped reading") == 9, 20)
+        with pytest.raises(ConnectionResetError):
+            everything_from(client)

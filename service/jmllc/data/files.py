@@ -16,6 +16,8 @@ from jmllc.data import archives
 from jmllc.errors import InputError, quoted
 from jmllc.model.inputs.reading import Format
 
+NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")  # Python's own, and some are very slow
+
 
 @dataclass(frozen=True)
 class File:
@@ -65,8 +67,10 @@ class File:
         try:
             codec = codecs.lookup(encoding or "utf-8").name
             "".encode(codec)
-        except LookupError:
-            raise InputError(f"{quoted(encoding)} is not a text encoding. Try --encoding cp1252 or utf-16.") from None
+        except (LookupError, ValueError):
+            codec = None
+        if codec is None or codec in NOT_FOR_FILES:
+            raise InputError(f"{quoted(encoding)} is not a text encoding. Try --encoding cp1252 or utf-16.")
         try:
             with self.binary() as stream, io.TextIOWrapper(stream, "utf-8-sig" if codec == "utf-8" else codec) as text:
                 yield text

@@ -2,6 +2,9 @@
 
 import asyncio
 import logging
+import socket
+import struct
+import sys
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -14,6 +17,7 @@ from jmllc.api.runtime.logs import log
 STALLED = "jmllc.stalled"  # put in the scope of a request whose body has stopped arriving
 MOST_HEADER_BYTES = 2**16
 LAST_REQUEST_SECONDS = 2
+NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
 
 
 class Connection(HttpToolsProtocol):
@@ -73,6 +77,8 @@ class Connection(HttpToolsProtocol):
 
     def _drop_reader(self) -> None:
         log(logging.INFO, "Dropped a client that stopped reading", client=self.client and self.client[0])
+        # Otherwise the kernel would keep what is unsent, and the connection, for minutes more.
+        self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, NO_LINGER)
         self.transport.abort()
 
     def _interrupt_upload(self) -> None:

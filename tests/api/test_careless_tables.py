@@ -1,0 +1,25 @@
+"""Tables that are sent with a strange header, or with none."""
+
+from encodings.aliases import aliases
+
+import pytest
+
+CHARSETS = [*sorted(set(aliases.values())), "undefined", "idna", "punycode", "unicode_escape", "é", "", "a" * 5000]
+TABLE = b"pump,temperature,vibration,pressure,flow,hours_since_service\n+2AA-\\ud800\xff,70,3,5,120,900\n"
+
+
+@pytest.mark.parametrize("body", [TABLE, TABLE.replace(b"\xff", b"")])
+def test_no_charset_makes_the_service_fail(body, pump_server):
+    for charset in CHARSETS:
+        headers = {"Content-Type": f"text/csv; charset={charset}".encode(), "Accept": "text/csv"}
+        response = pump_server.client.post("/predict?keep=*", content=body, headers=headers)
+        assert response.status_code in (200, 422), charset
+
+
+@pytest.mark.parametrize("query", ["", "?keep=*"])
+@pytest.mark.parametrize("first", ["secret,secret,3,5,120,900", "7731,7731,7731,5,120,900"])
+def test_a_table_without_a_header_does_not_get_its_values_back(first, query, pump_server):
+    body = f"{first}\nA,70,3,5,120,900\n"
+    response = pump_server.client.post(f"/predict{query}", content=body, headers={"Content-Type": "text/csv"})
+    assert response.status_code == 422
+    assert first.split(",")[0] not in response.text
