@@ -121,7 +121,7 @@ def test_retraining_keeps_the_types_the_id_and_the_labels(write, trained):
     assert types(read(write(rows), previous=model, numeric="zone,site")) == dict.fromkeys(
         ["site", "zone", "x"], "number"
     )
-    assert types(read(write([row | {"new": 1} for row in rows]), "tags", previous=model))["zone"] == "number"
+    assert types(read(write([row | {"new": 1} for row in rows]), "tags", previous=model))["zone"] == "category"
 
 
 def test_train_says_how_it_read_the_columns_and_warns_of_a_leak(write, tmp_path):

@@ -85,7 +85,7 @@ def test_real_lists_are_never_split(lists, format):
         ("['a', 'b]", "quotes do not pair up"),
         ("[0, 1, 0]", "vector of flags"),
         ("1;0;1", "vector of flags"),
-        ('[{"name": "bug"}]', "list of lists or objects"),
+        ('[[0, 4, "bug"]]', "list of lists"),
         ('{"bug": 0.3}', "not all true or false"),
     ],
 )

@@ -72,6 +72,15 @@ def _filtered(part: Part, keep: Callable[[Batch], Array]) -> Iterator[Batch]:
     return (kept for batch in part() if len(kept := batch[keep(batch)]))
 
 
+def _widened(batch: Batch, count: int) -> Batch:
+    padding = (0, 0), (0, count)
+    return replace(batch, targets=Targets(np.pad(batch.Y, padding), np.pad(batch.targets.known, padding)))
+
+
+def _widened_part(part: Part, count: int) -> Iterator[Batch]:
+    return (_widened(batch, count) for batch in part())
+
+
 @dataclass(frozen=True)
 class Dataset:
     schema: Schema
@@ -103,6 +112,12 @@ class Dataset:
         sample = self.sample[keep(self.sample)]
         parts: list[Part] = [partial(_filtered, part, keep) for part in self.parts]
         return replace(self, sample=sample, size=-(-self.size * len(sample) // len(self.sample)), parts=parts)
+
+    def with_labels(self, names: Sequence[str]) -> Self:
+        """With those of `names` that it lacks added at the end, as unknown in every row."""
+        new = [name for name in dict.fromkeys(names) if name not in self.label_names]
+        parts: list[Part] = [partial(_widened_part, part, len(new)) for part in self.parts]
+        return replace(self, label_names=self.label_names + new, sample=_widened(self.sample, len(new)), parts=parts)
 
     def row_numbers(self, batch: Batch) -> Array:
         """Counted from 1 over the data rows of all the files."""

@@ -1,23 +1,31 @@
 """Read a file for a model that is already trained, the way its training data was read."""
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from jmllc.core.targets import Targets
 from jmllc.data.columns.conversion import Notation, RowReader
-from jmllc.data.columns.selection import label_columns
+from jmllc.data.columns.roles import is_index, is_suggestion
+from jmllc.data.columns.selection import label_columns, label_file, present_columns
 from jmllc.data.dataset import Batch
 from jmllc.data.files import File
-from jmllc.data.labels.label_set import label_layout, row_notes
-from jmllc.data.labels.reader import LabelCensus, flag, holds_flags, read_labels
+from jmllc.data.labelled import LabelledSource, Lines
+from jmllc.data.labels.census import LabelCensus
+from jmllc.data.labels.flags import is_label_column
+from jmllc.data.labels.label_set import row_notes
+from jmllc.data.labels.layouts import label_reader
+from jmllc.data.lookalikes import likeness
 from jmllc.data.options import ReadOptions
-from jmllc.data.source import ENDINGS, Source, ending, open_table, open_tables
-from jmllc.data.table import Chunk, Purpose, Table, first_chunk, notes_of, sections_of
-from jmllc.errors import InputError, listed, nearest, quoted
+from jmllc.data.remembered import for_later_file, open_as_trained, options_of
+from jmllc.data.repeats import settled
+from jmllc.data.source import Source, open_tables
+from jmllc.data.table import Chunk, Purpose, Table, first_chunk, notes_of
+from jmllc.data.training_sources import labelled_source, with_blanks_settled, with_label_file
+from jmllc.errors import listed, nearest, quoted
 from jmllc.model.inputs.reading import Dialect, Reading
 from jmllc.model.inputs.schema import Schema, matched_columns
 
@@ -36,26 +44,8 @@ class Expecting(Protocol):
 
 
 def open_for(model: Expecting, file: File, given: Dialect) -> Table:
-    """A file speaks for itself where it can. Where it cannot, it is read as the training file was."""
-    trained, errors = model.reading.dialect, []
-
-    def taking(*names: str) -> Dialect:
-        return replace(given, **{name: getattr(trained, name) for name in names if getattr(given, name) is None})
-
-    same_format = (given.format or ENDINGS.get(ending(file.name), trained.format)) == trained.format
-    fixed = ["index_base", "width", *(["no_quotes"] if same_format else [])]
-    as_trained = taking(*fixed, "sheet", "format", "encoding", "delimiter", "header_row")
-    for dialect in dict.fromkeys([taking(*fixed, "sheet"), taking(*fixed), taking(*fixed, "encoding"), as_trained]):
-        try:
-            table = open_table(file, dialect, Purpose("test", model.schema))
-            _feature_columns(model.schema, table)
-            if dialect.encoding != as_trained.encoding and table.unit == "line":  # the first odd byte can lie anywhere
-                for section in sections_of([table]):
-                    deque(section.chunks(), maxlen=0)
-            return table
-        except InputError as error:
-            errors.append(error)
-    raise errors[0]
+    check = partial(_feature_columns, model.schema)
+    return open_as_trained(file, given, model.reading.dialect, Purpose("test", model.schema), check)
 
 
 def _feature_columns(schema: Schema, table: Table) -> dict[str, str]:
@@ -63,8 +53,9 @@ def _feature_columns(schema: Schema, table: Table) -> dict[str, str]:
     if repeated := sorted(table.shared.intersection(columns.values())):
         raise table.error(f"duplicate column names: {listed(repeated)}. Give each column its own name.")
     if table.nameless and len(columns) < len(schema.names):
-        positional = [name for name in table.matrix_names if name not in table.own_labels]
-        if len(positional) != len(schema.names) or not schema.plain_numbers:
+        places = table.names if table.dialect.no_header else table.matrix_names
+        positional = [name for name in places if name not in table.own_labels]
+        if len(positional) != len(schema.names) or not (schema.plain_numbers or table.dialect.no_header):
             raise table.error(f"it has {len(positional):,} features, but the model takes {len(schema.names):,}.")
         return dict(zip(schema.names, positional, strict=True))
     absent = [f.name for f in schema.features if f.name not in columns and not (columns and schema.may_omit(f))]
@@ -91,7 +82,8 @@ class ModelInput:
         notation = Notation(
             table.dialect.decimal, table.dialect.date_order, table.dialect.delimiter, model.reading.dialect
         )
-        known = {*columns.values(), *others.values()}
+        others = {name: column for name, column in others.items() if column not in columns.values()}
+        known = {*columns.values(), *others.values(), *filter(is_suggestion, table.names)}
         unknown = [name for name in table.names if name not in known]
         return cls(tables, RowReader(schema, columns, notation), others.get(schema.id_column or ""), unknown)
 
@@ -108,8 +100,17 @@ class ModelInput:
         return chunk.column(self.id_column).to_pylist() if self.id_column else None
 
 
-def _is_label(chunk: Chunk, name: str) -> bool:
-    return holds_flags(chunk, name) and any(flag(cell) >= 0 for cell in chunk.column(name).unique().to_pylist())
+def _label_columns(model: Expecting, table: Table) -> list[str]:
+    """The model's own, with any more that the globs of its training find here."""
+    before, spec = model.reading.labels, options_of(model.reading).get("labels") or ""
+    globs = present_columns(table, ",".join(item for item in spec.split(",") if "*" in item))
+    lists = {*matched_columns(before.list_columns, table.names).values()}
+    # Beside a list, a column that happens to be named like one of its labels is not read.
+    flags = matched_columns(before.flags if lists else model.label_names, table.names).values()
+    found = {*lists, *flags, *(globs if lists else ())}
+    return [name for name in table.names if name in found and name not in model.schema.places] or label_columns(
+        table, None
+    )
 
 
 class LabelledInput:
@@ -117,49 +118,67 @@ class LabelledInput:
 
     def __init__(self, model: Expecting, source: Source, options: ReadOptions) -> None:
         self.source, self.label_names = ModelInput.at(model, source, options.dialect), model.label_names
-        table, before = self.source.tables[0], model.reading.labels
-        chunk = first_chunk(self.source.tables)
-        columns = label_columns(table, options.labels) if options.labels else []
-        for names in (before.columns if before.lists else [], model.label_names):
-            columns = columns or list(matched_columns(names, table.names).values())
-        columns = columns or label_columns(table, None)
-        if not columns:
+        self.options, self.census = for_later_file(options, model.reading), LabelCensus()
+        self._key = likeness if self.options.merge_labels else str
+        sources = with_blanks_settled(self._sources(model))
+        self._repeats = settled(sources, list(self.source.reader.columns), id_is_sure=False)
+        self._rows, before = self._repeats.sources[0], model.reading.labels
+        self._apart = set(before.apart) if before.lists else set()
+        if self._apart:  # this file's lists may name them after all
+            for _ in self._lines(sources[-1], census := LabelCensus()):
+                self._apart -= census.in_lists
+
+    def _sources(self, model: Expecting) -> list[LabelledSource]:
+        tables, options, before = self.source.tables, self.options, model.reading.labels
+        table, chunk = tables[0], first_chunk(tables)
+        path = label_file(table, options.labels)
+        columns = (
+            [] if path else label_columns(table, options.labels) if options.labels else _label_columns(model, table)
+        )
+        if not columns and not path and not (path := label_file(table, options_of(model.reading).get("labels"))):
             wanted = listed(before.columns or model.label_names)
             raise table.error(f"the label columns are missing: {wanted}. If they are called otherwise, use --labels.")
-        self.layout = label_layout(table, chunk, columns, options, before)
-        if before.lists and len(columns) == 1:
-            self.layout = replace(self.layout, lists=True)
-        if not self.layout.lists:
-            found = matched_columns(model.label_names, columns)
-            if absent := [name for name in model.label_names if name not in found]:
-                raise table.error(f"there is no column for the labels {listed(absent)}.")
-            extra = [name for name in self.source.unknown if name not in columns and _is_label(chunk, name)]
-            self.label_names, self.layout = list(found.values()), replace(self.layout, columns=columns + extra)
-        # A separator that the user names is final; otherwise the model's own labels help to find the file's.
-        self.whole_names = frozenset(() if options.label_separator else self.label_names)
-        self.census = LabelCensus()
+        reader = label_reader(table, chunk, columns, options, before, model.label_names)
+        if columns and not reader.layout.lists:
+            present = set(map(self._key, reader.flag_names))
+            absent = [name for name in model.label_names if self._key(name) not in present]
+            if absent and not (reader.layout.has_unknowns or before.partial or before.apart):
+                cure = "If nobody has checked them here, pass --blank-labels unknown."
+                raise table.error(f"there is no column for the labels {listed(absent)}. {cure}")
+            extra = [name for name in self.source.unknown if name not in columns and is_label_column(chunk, name)]
+            reader = label_reader(table, chunk, columns + extra, options, before, model.label_names)
+        rows = labelled_source(tables, reader, options)
+        id_column = None if is_index(self.source.id_column or "") else self.source.id_column
+        rows = replace(rows, columns=self.source.reader.columns, id_column=id_column)
+        return with_label_file(rows, path, options, before, model.label_names) if path else [rows]
+
+    @staticmethod
+    def _lines(source: LabelledSource, census: LabelCensus) -> Iterator[Lines]:
+        return (lines for section in source.sections for lines in source.lines(section, census))
+
+    def targets(self, chunk: Chunk) -> Targets:
+        """What each line of a chunk of this file says by itself, with none left out."""
+        return self._rows.reader.read(chunk, self.census).targets(self.label_names, self._apart, self._key)
 
     def batches(self) -> Iterator[Batch]:
         """Rows and their true labels. `census` is complete once these are exhausted."""
         self.census = LabelCensus()
-        for section in sections_of(self.source.tables):
-            for chunk, positions in section.chunks():
-                labelled = read_labels(chunk, self.layout, self.census, self.whole_names)
-                if labelled.kept.any():
-                    chunk = chunk.take(np.flatnonzero(labelled.kept))
-                    ids = np.array(self.source.ids(chunk), object) if self.source.id_column else None
-                    targets = Targets.of(labelled.matrix(self.label_names))
-                    yield Batch(self.source.reader.read(chunk), targets, positions[labelled.kept], ids)
-        self.census.check(self.layout)
+        for section in self._rows.sections:
+            for lines in self._rows.rows(section, self.census):
+                ids = np.array(self.source.ids(lines.chunk), object) if self.source.id_column else None
+                targets = lines.said.targets(self.label_names, self._apart, self._key)
+                yield Batch(self.source.reader.read(lines.chunk), targets, lines.positions, ids)
+        self.census.check()
         if not self.census.rows:
             raise self.source.tables[0].error("no rows are left to evaluate.")
 
     @property
     def unknown_labels(self) -> dict[str, int]:
         """The labels that the file has and the model lacks, with their numbers of rows."""
-        known = set(self.label_names)
-        return {name: count for name, count in self.census.positives.items() if name not in known}
+        known, names = set(map(self._key, self.label_names)), {**self.census.flagged, **self.census.positives}
+        return {name: self.census.positives[name] for name in names if self._key(name) not in known}
 
     @property
     def notes(self) -> list[str]:
-        return [*self.source.notes, *row_notes(self.census, self.layout)]
+        repeats = self._repeats
+        return [*self.source.notes, *repeats.notes, *repeats.warnings, *row_notes(self.census, self.options)]

@@ -8,11 +8,17 @@ from unicodedata import normalize
 from jmllc.errors import listed
 
 
-def lookalike_warning(what: str, names: Iterable[str]) -> list[str]:
-    """They are not merged, since `US` and `us` can be two things."""
+def likeness(name: str) -> str:
+    """What stays of a name when letter case, spacing, Unicode form and a full stop are set aside."""
+    text = " ".join(re.sub("[\u200b-\u200d\ufeff\xad]", "", normalize("NFKC", name)).casefold().split())
+    return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])| ?(?=[/&:])|(?<=[/&:]) |\.$", "", text)
+
+
+def lookalike_warning(what: str, names: Iterable[str], cure: str = "") -> list[str]:
+    """They are not merged unasked, since `US` and `us` can be two things."""
     spellings = defaultdict(list)
     for name in names:
-        spellings[re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])|\.$", "", normalize("NFKC", name).casefold())].append(name)
+        spellings[likeness(name)].append(name)
     twins = [name for alike in spellings.values() if len(alike) > 1 for name in alike]
     problem = f"These {what} differ only in letter case, spacing or a full stop, and are kept apart: {listed(twins)}."
-    return [problem] if twins else []
+    return [problem + cure] if twins else []

@@ -1,9 +1,8 @@
 """What the user said about a file."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
-from jmllc.model.inputs.reading import Dialect
+from jmllc.model.inputs.reading import BlankLabels, Dialect, Repeated, Unlabelled
 
 
 @dataclass(frozen=True)
@@ -13,8 +12,8 @@ class ReadOptions:
     dialect: Dialect = field(default_factory=Dialect)
     labels: str | None = None
     label_separator: str | None = None
-    blank_labels: Literal["no", "drop"] | None = None
-    unlabelled: Literal["keep", "drop"] | None = None
+    blank_labels: BlankLabels | None = None
+    unlabelled: Unlabelled | None = None
     min_label_count: int = 0
     id: str | None = None
     ignore: str | None = None
@@ -23,3 +22,7 @@ class ReadOptions:
     text: str | None = None
     group: str | None = None
     time: str | None = None
+    unknown_label: str | None = None
+    label_names: str | None = None
+    merge_labels: bool | None = None
+    repeated: Repeated | None = None

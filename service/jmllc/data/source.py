@@ -48,6 +48,11 @@ def path_of(source: Source) -> Path | None:
     return Path(source) if isinstance(source, str | os.PathLike) else None
 
 
+def is_file(text: str) -> bool:
+    """Whether an option's value names a file. Unlike `Path.is_file`, it takes a text of any length."""
+    return os.path.isfile(text)
+
+
 def name_of(source: Source) -> str:
     """What a card calls it."""
     return path.absolute().name if (path := path_of(source)) else NAME

@@ -1,15 +1,18 @@
 """The first pass over training data: count the labels, and keep a bounded sample of raw rows."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from functools import partial
 
 import numpy as np
 
-from jmllc.core.arrays import Array, is_sparse
-from jmllc.data.dataset import lowest, scrambled
-from jmllc.data.labels.reader import LabelCensus, read_labels
+from jmllc.core.arrays import is_sparse
+from jmllc.data.dataset import scrambled
+from jmllc.data.labelled import LabelledSource, Lines
+from jmllc.data.labels.census import LabelCensus
+from jmllc.data.source import Map
 from jmllc.data.table import Chunk, Section
-from jmllc.model.inputs.reading import LabelLayout
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 10_000_000
@@ -21,46 +24,67 @@ def sample_size(chunk: Chunk) -> int:
 
 
 @dataclass
-class Survey:
-    """Those of sections add up to that of the whole. The sample is the rows whose positions hash lowest."""
+class Sample:
+    """The rows whose positions hash lowest, so that the samples of sections add up to that of the whole."""
 
     size: int
     seed: int
-    census: LabelCensus = field(default_factory=LabelCensus)
-    rows_read: int = 0
-    pieces: list[tuple[Chunk, Array]] = field(default_factory=list)
+    pieces: dict[int, list[Lines]] = field(default_factory=dict)  # by source
     ceiling: int = 2**64 - 1
 
-    def offer(self, chunk: Chunk, positions: Array, kept: Array) -> None:
-        rows = np.flatnonzero(kept & (scrambled(positions, self.seed) <= self.ceiling))
-        if len(rows):
-            self.pieces.append((chunk, positions) if len(rows) == len(chunk) else (chunk.take(rows), positions[rows]))
-        if sum(len(piece) for piece, _ in self.pieces) > 1.75 * self.size:
-            self.sample()
+    def _below_ceiling(self, lines: Lines) -> Lines:
+        return lines.where(scrambled(lines.positions, self.seed) <= self.ceiling)
 
-    def sample(self) -> tuple[Chunk, Array]:
-        chunk, positions = (
-            Chunk.joined([piece for piece, _ in self.pieces]),
-            np.concatenate([p for _, p in self.pieces]),
-        )
-        if len(chunk) > self.size:
-            hashes = scrambled(positions, self.seed)
-            rows = lowest(hashes, self.size)
-            chunk, positions, self.ceiling = chunk.take(rows), positions[rows], int(hashes[rows].max())
-        self.pieces = [(chunk, positions)]
-        return chunk, positions
+    def offer(self, source: int, lines: Lines) -> None:
+        if len(lines := self._below_ceiling(lines)):
+            self.pieces.setdefault(source, []).append(lines)
+        if sum(len(piece) for pieces in self.pieces.values() for piece in pieces) > 1.75 * self.size:
+            self.drawn()
 
-    def __iadd__(self, other: Self) -> Self:
-        self.census += other.census
-        self.rows_read += other.rows_read
-        for chunk, positions in other.pieces:
-            self.offer(chunk, positions, np.ones(len(chunk), bool))
-        return self
+    def drawn(self) -> dict[int, Lines]:
+        positions = [piece.positions for pieces in self.pieces.values() for piece in pieces]
+        if sum(map(len, positions)) > self.size:
+            self.ceiling = int(np.sort(scrambled(np.concatenate(positions), self.seed))[self.size - 1])
+        drawn = {at: Lines.joined(list(map(self._below_ceiling, pieces))) for at, pieces in self.pieces.items()}
+        self.pieces = {at: [lines] for at, lines in drawn.items() if len(lines)}
+        return {at: lines for at, [lines] in self.pieces.items()}
 
 
-def survey_section(section: Section, layout: LabelLayout, size: int, seed: int) -> Survey:
-    survey = Survey(size, seed)
-    for chunk, positions in section.chunks():
-        survey.offer(chunk, positions, read_labels(chunk, layout, survey.census).kept)
-        survey.rows_read += len(chunk)
-    return survey
+@dataclass(frozen=True)
+class Survey:
+    sample: dict[int, Lines]  # by source
+    censuses: list[LabelCensus]  # likewise
+    file_rows: Counter[int]
+
+    @property
+    def census(self) -> LabelCensus:
+        whole = LabelCensus()
+        for census in self.censuses:
+            whole += census
+        return whole
+
+
+def _survey_section(
+    source: LabelledSource, size: int, seed: int, section: Section
+) -> tuple[list[Lines], LabelCensus, int]:
+    sample, census, count = Sample(size, seed), LabelCensus(), 0
+    for lines in source.lines(section, census):
+        count += len(lines)
+        if source.has_features:
+            sample.offer(0, source.kept(lines, census))
+    return list(sample.drawn().values()), census, count
+
+
+def surveyed(sources: Sequence[LabelledSource], size: int, seed: int, map: Map) -> Survey:
+    sample, censuses, file_rows = Sample(size, seed), [], Counter[int]()
+    for at, source in enumerate(sources):
+        census, sections = LabelCensus(), source.sections
+        results = map(partial(_survey_section, source, size, seed), sections)
+        for section, (pieces, counted, rows) in zip(sections, results, strict=True):
+            census += counted
+            file_rows[section.file_number] += rows
+            for lines in pieces:
+                sample.offer(at, lines)
+        census.check()
+        censuses.append(census)
+    return Survey(sample.drawn(), censuses, file_rows)

@@ -47,10 +47,13 @@ class Chunk:
         matrix = None if self.matrix is None else self.matrix[rows]
         return type(self)(columns, matrix, self.matrix_places, self.origins[rows], self.lines[rows])
 
+    def head(self, count: int) -> Self:
+        return self if len(self) <= count else self.take(np.arange(count))
+
     @classmethod
     def joined(cls, chunks: Sequence[Self]) -> Self:
         first = chunks[0]
-        columns = {name: _joined_column([chunk.columns[name] for chunk in chunks]) for name in first.columns}
+        columns = {name: joined_column([chunk.columns[name] for chunk in chunks]) for name in first.columns}
         matrix = None if first.matrix is None else stacked([chunk.matrix for chunk in chunks], 0)
         origins, lines = stacked([c.origins for c in chunks], 0), stacked([c.lines for c in chunks], 0)
         return cls(columns, matrix, first.matrix_places, origins, lines)
@@ -76,7 +79,7 @@ class Chunk:
         )
 
 
-def _joined_column(parts: list[pa.Array]) -> pa.Array:
+def joined_column(parts: list[pa.Array]) -> pa.Array:
     if len({part.type for part in parts}) == 1:
         return pa.concat_arrays(parts)
     return column_of([value for part in parts for value in part.to_pylist()])

@@ -1,152 +1,213 @@
-"""Read a user's file for training: find its labels, type its columns, and say what was done."""
+"""Read a user's files for training: find their labels, type their columns, and say what was done."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from jmllc.core.arrays import Array, is_sparse
-from jmllc.core.targets import Targets
 from jmllc.data.columns.conversion import Notation, RowReader, numeric_column, string_column
 from jmllc.data.columns.inference import guess
-from jmllc.data.columns.roles import chosen_schema
-from jmllc.data.columns.selection import label_columns, named_column, unnamed_labels
+from jmllc.data.columns.roles import chosen_schema, is_suggestion, settled_types
+from jmllc.data.columns.selection import label_file, named_column, named_columns
 from jmllc.data.dataset import Batch, Dataset
-from jmllc.data.labels.label_set import kept_labels, label_layout, row_notes, too_many_labels
-from jmllc.data.labels.reader import LabelCensus, read_labels
-from jmllc.data.lookalikes import lookalike_warning
+from jmllc.data.labelled import LabelledSource, Lines, labels_apart
+from jmllc.data.labels.census import LabelCensus
+from jmllc.data.labels.doubts import pattern_warnings
+from jmllc.data.labels.label_set import label_set, row_notes
+from jmllc.data.lookalikes import likeness
 from jmllc.data.options import ReadOptions
-from jmllc.data.source import Map, Source, digest_of, name_of, open_table, open_tables
-from jmllc.data.survey import Survey, sample_size, survey_section
-from jmllc.data.table import Chunk, Purpose, Section, Table, first_chunk, sections_of
-from jmllc.errors import InputError, quoted
-from jmllc.model.inputs.reading import LabelLayout, Reading
-from jmllc.model.inputs.schema import MOST_LABELS, FeatureType, Schema, matched_columns
+from jmllc.data.remembered import for_retraining, is_same_data, open_for_training, saved_options
+from jmllc.data.row_checks import ends_in_totals, row_warnings, sheet_warnings
+from jmllc.data.source import Map, Source, digest_of, name_of, open_table, open_tables, path_of
+from jmllc.data.survey import Survey, sample_size, surveyed
+from jmllc.data.table import Chunk, Purpose, Section, Table, first_chunk, joined_column, notes_of
+from jmllc.data.training_sources import lined_up
+from jmllc.errors import InputError, listed, quoted
+from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
+from jmllc.model.inputs.schema import FeatureType, Schema
 from jmllc.model.model import Model
 
 
 @dataclass(frozen=True)
 class BatchReader:
+    source: LabelledSource
     rows: RowReader
-    layout: LabelLayout
     label_names: list[str]
+    apart: frozenset[str]
+    key: Callable[[str], str]
     group: str | None
     time: tuple[str, FeatureType] | None
 
-    def read(self, chunk: Chunk, positions: Array) -> Batch:
-        labelled = read_labels(chunk, self.layout, LabelCensus())
-        if not labelled.kept.all():
-            chunk, positions = chunk.take(np.flatnonzero(labelled.kept)), positions[labelled.kept]
-        id_column, times = self.rows.schema.id_column, None
+    def read(self, lines: Lines) -> Batch:
+        chunk, columns, ids, times = lines.chunk, self.source.columns, None, None
         if self.time:
-            self.rows.notation.settle(chunk, dict([self.time]))
-            times = numeric_column(chunk, *self.time, self.rows.notation)
+            name, kind = columns[self.time[0]], self.time[1]
+            self.rows.notation.settle(chunk, {name: kind})
+            times = numeric_column(chunk, name, kind, self.rows.notation)
             if np.isnan(times).any():
-                raise chunk.error(int(np.argmax(np.isnan(times))), self.time[0], "is no time, which --time needs.")
-        ids = np.array(chunk.column(id_column).to_pylist(), object) if id_column else None
-        groups = string_column(chunk, self.group) if self.group else None
-        targets = Targets.of(labelled.matrix(self.label_names))
-        return Batch(self.rows.read(chunk), targets, positions, ids, groups, times)
+                raise chunk.error(int(np.argmax(np.isnan(times))), name, "is no time, which --time needs.")
+        if id_column := self.rows.schema.id_column:
+            ids = np.array(
+                chunk.column(columns[id_column]).to_pylist() if id_column in columns else [None] * len(chunk), object
+            )
+        groups = string_column(chunk, columns[self.group]) if self.group else None
+        targets = lines.said.targets(self.label_names, self.apart, self.key)
+        return Batch(self.rows.read(chunk), targets, lines.positions, ids, groups, times)
 
     def batches(self, section: Section) -> Iterator[Batch]:
-        return (batch for chunk, positions in section.chunks() if len(batch := self.read(chunk, positions)))
+        return map(self.read, self.source.rows(section, LabelCensus()))
+
+
+def _opened(sources: Sequence[Source], options: ReadOptions, previous: Model | None) -> list[list[Table]]:
+    groups = [open_tables(source, lambda file: open_for_training(file, options, previous)) for source in sources]
+    sparse = [tables[0].dialect for tables in groups if tables[0].dialect.format == "libsvm"]
+    if len(sparse) == len(groups) > 1:  # each knows only the indices that it uses
+        base = min(dialect.index_base or 0 for dialect in sparse)
+        width = max((dialect.index_base or 0) + (dialect.width or 0) for dialect in sparse) - base
+        return [[open_table(t.file, replace(t.dialect, index_base=base, width=width), Purpose())] for [t] in groups]
+    return groups
+
+
+def _as_one(sources: list[LabelledSource], sample: dict[int, Lines], names: list[str]) -> tuple[Chunk, Array]:
+    """The sampled cells of all the sources, under the first one's names, to guess types from."""
+    if list(sample) == [0]:
+        return sample[0].chunk, sample[0].positions
+
+    def cells(at: int, name: str) -> pa.Array:
+        own, chunk = sources[at].columns.get(name), sample[at].chunk
+        return chunk.column(own) if own else pa.nulls(len(chunk), pa.string())
+
+    columns = {name: joined_column([cells(at, name) for at in sample]) for name in names}
+    origins, numbers, positions = (
+        np.concatenate(arrays)
+        for arrays in zip(*((s.chunk.origins, s.chunk.lines, s.positions) for s in sample.values()), strict=True)
+    )
+    return Chunk(columns, None, {}, origins, numbers), positions
+
+
+def _layout(sources: list[LabelledSource], survey: Survey, options: ReadOptions) -> LabelLayout:
+    """That of all the sources together."""
+    layouts, census = [source.reader.layout for source in sources if source.reader.columns], survey.census
+    main = next((layout for layout in layouts if layout.lists), layouts[0])
+    columns = list(dict.fromkeys(name for layout in layouts for name in layout.columns))
+    lists = {name for layout in layouts for name in layout.list_columns}
+    return replace(
+        main,
+        columns=columns,
+        flags=[name for name in columns if name not in lists] if lists else [],
+        separator=main.separator or next(iter(census.separators), None),
+        unlabelled=options.unlabelled or "keep",
+        apart=labels_apart(sources, survey.censuses, list(census.flagged)),
+    )
+
+
+def _timing(table: Table, sample: Chunk, positions: Array, name: str | None) -> tuple[str, FeatureType] | None:
+    if name is None:
+        return None
+    kind = guess(sample, name, positions) if name in sample.columns else "number"
+    if isinstance(kind, str) and kind not in ("date", "number"):
+        raise table.error(f"--time needs a column of dates or numbers, and {quoted(name)} holds neither.")
+    return name, "date" if kind == "date" else "number"
+
+
+def _row_reader(source: LabelledSource, schema: Schema, also: Sequence[str | None], before: Dialect) -> RowReader:
+    table, dialect = source.tables[0], source.tables[0].dialect
+    if absent := [name for name in (*schema.names, *also) if name and name not in source.columns]:
+        raise table.error(f"it lacks columns that the first file has: {listed(absent)}. Add them, or --ignore them.")
+    notation = Notation(dialect.decimal, dialect.date_order, dialect.delimiter, before)
+    return RowReader(schema, {name: source.columns[name] for name in schema.names}, notation)
+
+
+def _chosen_rows(sample: dict[int, Lines], size: int) -> int:
+    """How many rows a model chose for a sheet of `jmllc next`."""
+    chunks = [lines.chunk for lines in sample.values()]
+    count = sum(
+        np.sum(string_column(chunk, name) != "") for chunk in chunks for name in filter(is_suggestion, chunk.columns)
+    )
+    return round(int(count) * size / sum(map(len, chunks)))
 
 
 def read_dataset(
-    sources: Sequence[Source], options: ReadOptions, seed: int = 0, previous: Model | None = None, map: Map = map
+    data: Sequence[Source], options: ReadOptions, seed: int = 0, previous: Model | None = None, map: Map = map
 ) -> Dataset:
-    """`previous` is the model being replaced. If it had the same columns, they keep their types."""
-    open_one = partial(open_table, dialect=options.dialect, purpose=Purpose())
-    tables = [table for source in sources for table in open_tables(source, open_one)]
-    table, chunk = tables[0], first_chunk(tables)
-    if previous and not _same_columns(previous.schema, table):
-        previous = None
-    before = previous.reading if previous else Reading()
-    columns = label_columns(table, options.labels)
-    if not columns and options.labels is None:
-        columns = list(matched_columns(before.labels.columns, table.names).values())
-    if not columns:
-        raise unnamed_labels(table, chunk)
-    if len(columns) > MOST_LABELS and not options.min_label_count:
-        raise too_many_labels(len(columns))
-    same_labels = columns == before.labels.columns
-    layout = label_layout(
-        table, chunk, columns, options, LabelLayout(blank=before.labels.blank if same_labels else None)
-    )
+    """`previous` is the model being replaced. If this is its data again, it is read in the same way."""
+    groups = _opened(data, options, previous)
+    table, chunk, firsts = groups[0][0], first_chunk(groups[0]), [tables[0] for tables in groups]
+    named_columns(table, options.ignore, "--ignore", firsts)
+    previous = previous if previous and is_same_data(previous, table) else None
+    options, notes = for_retraining(options, previous, firsts) if previous else (options, [])
+    group, time = named_column(table, options.group, "--group"), named_column(table, options.time, "--time")
+    former = previous.schema if previous else None
+    types, paths = settled_types(table, options, former), [str(path_of(source) or "DATA") for source in data]
+    lineup = lined_up(groups, chunk, options, types, former, paths, map)
+    sources = lineup.repeats.sources
+    if {group, time} & set(sources[0].reader.columns):
+        raise table.error("--group and --time cannot name a label column.")
 
-    sections, survey = sections_of(tables), Survey(sample_size(chunk), seed)
-    file_rows = [0] * len(tables)
-    surveys = map(partial(survey_section, layout=layout, size=survey.size, seed=seed), sections)
-    for section, found in zip(sections, surveys, strict=True):
-        file_rows[section.file_number] += found.rows_read
-        survey += found
-    census = survey.census
-    census.check(layout)
+    warnings = lineup.repeats.warnings + sheet_warnings(sources)
+    survey = surveyed(sources, sample_size(chunk), seed, map)
+    census, layout = survey.census, _layout(sources, survey, options)
     if census.rows < 2:
         raise table.error(f"training needs at least 2 rows, but there are {census.rows}.")
-    layout = replace(layout, separator=layout.separator or next(iter(census.separators), None))
-    notes = [*dict.fromkeys(note for part in tables for note in part.notes), *row_notes(census, layout)]
-    warnings: list[str] = []
-    label_names = kept_labels(table, layout, census, options.min_label_count, notes, warnings)
+    labels = label_set(table, layout, census, options, previous.label_names if previous else ())
 
-    sample, positions = survey.sample()
-    group, time = named_column(table, options.group, "--group"), named_column(table, options.time, "--time")
-    if group in columns or time in columns:
-        raise table.error("--group and --time cannot name a label column.")
-    reserved = [*columns, *filter(None, [group, time])]
-    schema, aside = chosen_schema(table, sample, positions, options, previous.schema if previous else None, reserved)
-    notes += [f"Set aside {quoted(name)}: {reason}." for name, reason in aside.items()]
-    notation = Notation(table.dialect.decimal, table.dialect.date_order, table.dialect.delimiter, before.dialect)
-    timing: tuple[str, FeatureType] | None = None
-    if time:
-        kind = guess(sample, time, positions) if time in sample.columns else "number"
-        if kind in ("category", "text", "boolean"):
-            raise table.error(f"--time needs a column of dates or numbers, and {quoted(time)} holds neither.")
-        timing = time, "date" if kind == "date" else "number"
-    reader = BatchReader(
-        RowReader(schema, {name: name for name in schema.names}, notation), layout, label_names, group, timing
+    sample, positions = _as_one(sources, survey.sample, [name for name in chunk.columns if name not in layout.columns])
+    schema, aside = chosen_schema(table, sample, positions, types, lineup.id_column, lineup.excluded, lineup.aside)
+    schema = replace(
+        schema,
+        sparse=chunk.matrix is not None and is_sparse(chunk.matrix),
+        passed_over=list(dict.fromkeys([*schema.passed_over, *(n for n in layout.columns if n not in schema.places)])),
     )
-    batch = reader.read(sample, positions)
-    if len(batch) == census.rows and _ends_in_totals(batch):
-        raise InputError(f"{sample.place(len(sample) - 1)}: this row holds the totals of those above. Delete it.")
-    for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
-        if feature.type == "category":
-            warnings += lookalike_warning(f"categories of {quoted(feature.name)}", sorted(set(values)))
-    description = {
-        "name": ", ".join(name_of(source) for source in sources),
-        "digest": digest_of(sources, map),
+    timing, key = _timing(table, sample, positions, time), likeness if options.merge_labels else str
+    before, readers = previous.reading.dialect if previous else Dialect(), {}
+    for at, source in enumerate(sources):
+        if source.has_features:
+            rows = _row_reader(source, schema, [group, time], before)
+            readers[at] = BatchReader(source, rows, labels.names, frozenset(layout.apart), key, group, timing)
+    batches = []
+    for at, reader in readers.items():
+        if lines := survey.sample.get(at):
+            batches.append(reader.read(lines))
+            if len(lines) == survey.censuses[at].rows and ends_in_totals(batches[-1]):
+                raise InputError(
+                    f"{lines.chunk.place(len(lines) - 1)}: this row holds the totals of those above. Delete it."
+                )
+        if at == 0:  # what the first file has settled holds for later ones, where their cells are in doubt
+            notation = reader.rows.notation
+            dialect = replace(table.dialect, decimal=notation.decimal, date_order=notation.date_order)
+            for later in list(readers.values())[1:]:
+                later.rows.notation.remembered = dialect
+    batch = batches[0] if len(batches) == 1 else Batch.joined(batches)
+
+    notes += notes_of([part for source in sources for part in source.tables]) + lineup.repeats.notes
+    notes += row_notes(census, options) + labels.notes + [f"Set aside {quoted(n)}: {why}." for n, why in aside.items()]
+    if not batch.targets.complete:
+        notes.append(f"{1 - batch.targets.known.mean():.0%} of the label cells are unknown, and are not learned from.")
+    warnings += labels.warnings + pattern_warnings(labels.names, batch.targets, layout.separator)
+    warnings += row_warnings(schema, labels.names, batch, may_be_long=not options.repeated and not sources[0].id_column)
+    description: dict[str, Any] = {
+        "name": ", ".join(name_of(source) for source in data),
+        "digest": digest_of([*data, *filter(None, [label_file(table, options.labels)])], map),
         "unlabelled_rows": census.unlabelled,
         "group_column": group,
         "time_column": time,
+        "chosen_rows": _chosen_rows(survey.sample, census.rows),
     }
+    files = range(sum(len(source.tables) for source in sources))
     return Dataset(
         schema=schema,
-        label_names=label_names,
+        label_names=labels.names,
         sample=batch,
         size=census.rows,
-        parts=[partial(reader.batches, section) for section in sections],
-        reading=Reading(replace(table.dialect, decimal=notation.decimal, date_order=notation.date_order), layout),
-        file_starts=list(accumulate(file_rows, initial=0)),
+        parts=[partial(reader.batches, section) for reader in readers.values() for section in reader.source.sections],
+        reading=Reading(dialect, replace(layout, partial=not batch.targets.complete), saved_options(options)),
+        file_starts=list(accumulate((survey.file_rows[number] for number in files), initial=0)),
         description=description,
         notes=notes,
         warnings=warnings,
-    )
-
-
-def _same_columns(schema: Schema, table: Table) -> bool:
-    known = schema.other_names.union(schema.names)
-    return len(known) == len(table.names) == len(matched_columns(known, table.names))
-
-
-def _ends_in_totals(batch: Batch) -> bool:
-    """Whether the last row has no labels, and over a third of its numbers are the sums of their columns."""
-    numbers = batch.rows.numbers
-    if is_sparse(numbers) or batch.Y[-1].any():
-        return False
-    above, last = numbers[:-1], numbers[-1]
-    sums = np.isclose(np.nansum(above, axis=0), last, rtol=1e-4) & (np.sum(np.abs(above) > 0, axis=0) >= 5)
-    return bool(
-        np.sum(sums & (np.abs(last) > np.nanmax(np.abs(above), axis=0, initial=0))) > np.sum(~np.isnan(last)) / 3
     )

@@ -134,7 +134,11 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
     model = Model(
         label_names=saved["label_names"],
         schema=Schema(**saved["schema"] | {"features": features}),
-        reading=Reading(Dialect(**saved["reading"]["dialect"]), LabelLayout(**saved["reading"]["labels"])),
+        reading=Reading(
+            Dialect(**saved["reading"]["dialect"]),
+            LabelLayout(**saved["reading"]["labels"]),
+            saved["reading"].get("options"),
+        ),
         encoder=encoder,
         scorer=scorer,
         single_precision=single and SinglePrecision(**single),

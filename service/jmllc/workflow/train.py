@@ -9,6 +9,7 @@ from pathlib import Path
 from jmllc.data import sample
 from jmllc.data.dataset import Dataset
 from jmllc.data.options import ReadOptions
+from jmllc.data.remembered import options_of
 from jmllc.data.source import Map, Source, name_of, path_of
 from jmllc.data.training_data import read_dataset
 from jmllc.errors import InputError, StoreError
@@ -79,7 +80,10 @@ class Job:
         reuse = reuse_of(current, self.fitting) if self.reuse_settings else Reuse(self.fitting)
         with ExitStack() as stack:
             remote = stack.enter_context(cluster(self.dask))
-            prints = fingerprints(self.data, self.test, self.reading, reuse.options, remote or map, self.reuse_settings)
+            labels = options_of(current.reading).get("labels") if current else None
+            prints = fingerprints(
+                self.data, self.test, self.reading, reuse.options, remote or map, self.reuse_settings, labels
+            )
             if self.skip_unchanged and (twin := self._stored_twin(prints)):
                 if self.versions.current() is None and not self.no_promote:  # a job was killed before promoting it
                     self.versions.promote(twin)

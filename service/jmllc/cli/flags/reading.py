@@ -1,13 +1,13 @@
 """The flags that say how to read a file."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
 from jmllc.cli.flags.groups import Group
 from jmllc.data.options import ReadOptions
-from jmllc.model.inputs.reading import DateOrder, DecimalMark, Dialect, Format
+from jmllc.model.inputs.reading import BlankLabels, DateOrder, DecimalMark, Dialect, Format, Repeated, Unlabelled
 
 
 def _delimiter(text: str) -> str:
@@ -21,8 +21,8 @@ def on_file(text: str, *names: str, **settings: Any) -> Any:
     return Option(*names, help=text, rich_help_panel="The file", **settings)
 
 
-def on_labels(text: str, **settings: Any) -> Any:
-    return Option(help=text, rich_help_panel="Labels", **settings)
+def on_labels(text: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, help=text, rich_help_panel="Labels", **settings)
 
 
 def on_columns(text: str) -> Any:
@@ -56,14 +56,23 @@ def _labelled_file(
     *,
     labels: Annotated[
         str | None,
-        on_labels("Column names or globs, one column of lists, first:N, last:N or a Mulan XML file.", metavar="SPEC"),
+        on_labels("Column names or globs, first:N, last:N, a second file, or a Mulan XML file.", metavar="SPEC"),
     ] = None,
     label_separator: Annotated[str | None, on_labels("What separates the names in a column of lists.")] = None,
-    blank_labels: Annotated[
-        Literal["no", "drop"] | None, on_labels("What a blank among explicit label values means.")
+    blank_labels: Annotated[BlankLabels | None, on_labels("What a blank among explicit label values means.")] = None,
+    unlabelled: Annotated[Unlabelled | None, on_labels("What to do with rows that have no labels.")] = None,
+    unknown_label: Annotated[
+        str | None, on_labels("The value of a label that nobody has checked, such as -1.", metavar="VALUE")
     ] = None,
-    unlabelled: Annotated[
-        Literal["keep", "drop"] | None, on_labels("What to do with rows that have no labels.")
+    label_names: Annotated[
+        str | None, on_labels("Names for a vector of flags or for integer ids: a,b,c or a file.", metavar="NAMES")
+    ] = None,
+    merge_labels: Annotated[
+        bool | None,
+        on_labels("Merge names that differ only in case, spacing or Unicode form.", "--merge-labels/--no-merge-labels"),
+    ] = None,
+    repeated: Annotated[
+        Repeated | None, on_labels("An id repeated within a file is a line for each tag, a correction, or another row.")
     ] = None,
     dialect: DialectFlags,
 ) -> ReadOptions:

@@ -28,6 +28,10 @@ def distinct(column: pa.Array) -> tuple[list[Any], Array]:
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
+def codes_of(column: pa.Array) -> Array:
+    return np.asarray(column.dictionary_encode(null_encoding="encode").indices.to_numpy())
+
+
 def converted(chunk: Chunk, name: str, convert: Callable[[Any], Any], dtype: Any, cure: str = "") -> Array:
     """`convert` applied once to each distinct cell. The first that it refuses is reported with its place."""
     values, codes = distinct(chunk.column(name))

@@ -19,6 +19,7 @@ from jmllc.model.inputs.schema import FeatureType
 # A column with this share of numbers or dates is one, and each other cell is an error, not a category.
 MOSTLY = 0.6
 CELLS_CONSULTED = 2000
+RISING = "unique whole numbers in order, beyond which later rows would lie"
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number))[\W_]*$|[a-z]I[Dd]$|#$|^(?i:id[\W_])"
 )
@@ -36,8 +37,13 @@ class SetAside:
     reason: str
     identifies_rows: bool = False
 
+    @property
+    def explained(self) -> str:
+        cure = "--numeric, --categorical or --text makes it a feature"
+        return f"an identifier ({self.reason}); {cure}" if self.identifies_rows else self.reason
 
-def _whole_numbers(name: str, values: Array, positions: Array) -> FeatureType | SetAside:
+
+def _whole_numbers(name: str, values: Array, positions: Array, measured: bool) -> FeatureType | SetAside:
     if _INDEX_NAME.fullmatch(name):
         return SetAside("a row index", True)
     if len(values) < 10 or not np.all(np.abs(values) < 2.0**63) or np.any(values != np.round(values)):
@@ -45,7 +51,11 @@ def _whole_numbers(name: str, values: Array, positions: Array) -> FeatureType | 
     different = len(np.unique(values))
     if different == len(values) and (np.ptp(values) + 1 == len(values) or np.ptp(values - positions) == 0):
         return SetAside("a row counter", True)
-    return SetAside("unique codes", True) if _ID_NAME.search(name) and different >= 0.95 * len(values) else "number"
+    if _ID_NAME.search(name) and different >= 0.8 * len(values):
+        return SetAside("unique codes", True)
+    rising = np.mean(np.diff(values) > 0)  # or falling; a few steps go back where exports were pasted together
+    in_order = not measured and different == len(values) >= 20 and min(rising, 1 - rising) <= 0.03
+    return SetAside(RISING, True) if in_order else "number"
 
 
 def _has_codes(column: pa.Array) -> bool:
@@ -64,7 +74,9 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
         return "boolean"
     has_codes = _has_codes(column)
     if not has_codes and (values := plain_floats(column)) is not None:
-        return SetAside("empty") if np.isnan(values).all() else _whole_numbers(name, values, positions)
+        if np.isnan(values).all():
+            return SetAside("empty")
+        return _whole_numbers(name, values, positions, measured=pa.types.is_floating(column.type))
     counted = pc.value_counts(column)
     texts = [cells.string(value) for value in counted.field("values").to_pylist()]
     counts = counted.field("counts").to_numpy()

@@ -1,51 +1,100 @@
 """Which columns become features, and of what type."""
 
-from jmllc.core.arrays import Array, is_sparse
-from jmllc.data.columns.inference import SetAside, guess
-from jmllc.data.columns.selection import named_column, named_columns
+from collections.abc import Collection
+
+import numpy as np
+
+from jmllc.core.arrays import Array
+from jmllc.data.columns.conversion import codes_of
+from jmllc.data.columns.inference import RISING, SetAside, guess
+from jmllc.data.columns.selection import named_columns
 from jmllc.data.formats.headers import UNNAMED
 from jmllc.data.options import ReadOptions
 from jmllc.data.table import Chunk, Table
-from jmllc.errors import quoted
-from jmllc.model.inputs.schema import Feature, FeatureType, Schema, matched_columns
+from jmllc.errors import CellError, quoted
+from jmllc.model.inputs.schema import Feature, FeatureType, Schema, header_key, matched_columns
+
+SUGGESTED = "jmllc_suggested"  # the model's own labels, in a sheet from `jmllc next`
+ROWS_CONSULTED = 5000
 
 
-def chosen_schema(
-    table: Table, sample: Chunk, positions: Array, options: ReadOptions, previous: Schema | None, reserved: list[str]
-) -> tuple[Schema, dict[str, str]]:
-    """The schema, and why each column that the user did not mention is not in it."""
-    types: dict[str, FeatureType] = dict.fromkeys(table.matrix_names, "number")
-    types |= table.declared
-    id_column = named_column(table, options.id, "--id")
-    if previous:
-        kept = matched_columns(previous.names, table.names)
-        types |= {column: previous.places[name][0].type for name, column in kept.items()}
+def is_suggestion(name: str) -> bool:
+    return header_key(name) == header_key(SUGGESTED)
+
+
+def forced_types(table: Table, options: ReadOptions) -> dict[str, FeatureType]:
     forced: dict[FeatureType, list[str]] = {
         "number": named_columns(table, options.numeric, "--numeric"),
         "category": named_columns(table, options.categorical, "--categorical"),
         "text": named_columns(table, options.text, "--text"),
     }
-    types |= {name: kind for kind, names in forced.items() for name in names}
-    if previous and previous.id_column and not id_column:
-        former = matched_columns([previous.id_column], table.names).get(previous.id_column)
-        id_column = None if former in reserved or any(former in names for names in forced.values()) else former
-    excluded = {*reserved, *named_columns(table, options.ignore, "--ignore"), id_column}
-    features, aside, identifiers = [], {}, []
+    return {name: kind for kind, names in forced.items() for name in names}
+
+
+def settled_types(table: Table, options: ReadOptions, previous: Schema | None) -> dict[str, FeatureType]:
+    """Those that need no guess: the file's, the last model's, and the user's."""
+    types: dict[str, FeatureType] = dict.fromkeys(table.matrix_names, "number")
+    types |= table.declared
+    if previous:
+        kept = matched_columns(previous.names, table.names)
+        types |= {column: previous.places[name][0].type for name, column in kept.items()}
+    return types | forced_types(table, options)
+
+
+def unusable_columns(chunk: Chunk, names: list[str], typed: Collection[str]) -> dict[str, SetAside]:
+    """A first look, at rows without their repeats, so that an id is known for one even where lines share it."""
+    chunk, names = chunk.head(ROWS_CONSULTED), [name for name in names if name in chunk.columns]
+    ends = list(dict.fromkeys(names[:20] + names[-20:]))
+    if not ends:
+        return {}
+    rows = np.sort(
+        np.unique(np.column_stack([codes_of(chunk.columns[name]) for name in ends]), axis=0, return_index=True)[1]
+    )
+    chunk, found = chunk.take(rows), {}
+    for name in (name for name in ends if name not in typed):
+        try:
+            if isinstance(kind := guess(chunk, name, rows), SetAside):
+                found[name] = kind
+        except CellError:
+            continue  # it is raised again when the features are chosen
+    return found
+
+
+def likeliest_id(aside: dict[str, SetAside]) -> str | None:
+    identifiers = [name for name, kind in aside.items() if kind.identifies_rows]
+    return min(identifiers, key=lambda name: (is_index(name), aside[name].reason == RISING), default=None)
+
+
+def is_index(name: str) -> bool:
+    """Whether it is pandas' own, which numbers the rows of each file anew."""
+    return name.startswith((UNNAMED, "__"))
+
+
+def chosen_schema(
+    table: Table,
+    sample: Chunk,
+    positions: Array,
+    types: dict[str, FeatureType],
+    id_column: str | None,
+    excluded: Collection[str],
+    known_aside: dict[str, SetAside],
+) -> tuple[Schema, dict[str, str]]:
+    """The schema, and why each column that the user did not mention is not in it."""
+    features, aside = [], {}
     for name in (name for name in table.names if name not in excluded):
         if name in table.shared:
             raise table.error(f"duplicate column names: {quoted(name)}. Give each its own name, or --ignore them.")
-        kind = types.get(name) or guess(sample, name, positions)
-        if not isinstance(kind, SetAside):
+        kind = known_aside.get(name) or types.get(name) or guess(sample, name, positions)
+        if isinstance(kind, SetAside):
+            aside[name] = kind
+        else:
             features.append(Feature(name, kind))
-        elif kind.identifies_rows:
-            identifiers.append(name)
-            aside[name] = f"an identifier ({kind.reason}); --numeric, --categorical or --text makes it a feature"
-        elif not name.startswith(UNNAMED):
-            aside[name] = kind.reason
+    reasons = {
+        name: kind.explained for name, kind in aside.items() if kind.identifies_rows or not name.startswith(UNNAMED)
+    }
     if not features:
-        reasons = "".join(f" {quoted(name)} was set aside: {reason}." for name, reason in aside.items())
-        raise table.error(f"no column is left to be a feature.{reasons}")
-    id_column = id_column or min(identifiers, key=lambda name: name.startswith((UNNAMED, "__")), default=None)
+        told = "".join(f" {quoted(name)} was set aside: {reason}." for name, reason in reasons.items())
+        raise table.error(f"no column is left to be a feature.{told}")
+    id_column = id_column or likeliest_id(aside)
     used = {id_column, *(feature.name for feature in features)}
-    sparse = sample.matrix is not None and is_sparse(sample.matrix)
-    return Schema(features, sparse, id_column, [name for name in table.names if name not in used]), aside
+    return Schema(features, False, id_column, [name for name in table.names if name not in used]), reasons

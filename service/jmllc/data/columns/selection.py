@@ -1,37 +1,63 @@
 """Which columns the user means: `--labels` and the other options that name columns."""
 
+import csv
 import re
-import shlex
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from xml.etree import ElementTree
 
 from jmllc.data import archives
-from jmllc.data.labels.reader import SEPARATORS, holds_flags
-from jmllc.data.table import Chunk, Table
+from jmllc.data.source import ENDINGS, ending, is_file
+from jmllc.data.table import Table
 from jmllc.errors import InputError, listed, quoted, suggestion
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.schema import header_key, matched_columns
 
-LABEL_WORDS = re.compile(r"label|tag|categor|class|topic|genre|target|fault|emotion", re.IGNORECASE)
+_ENDS = re.compile(r"(first|last):([0-9]{1,9})")
 
 
-def named_columns(table: Table, spec: str | None, option: str) -> list[str]:
-    """The columns in a comma-separated list of names or globs, in the file's order."""
-    if spec is None:
-        return []
-    chosen: set[str] = set()
-    for name in [spec] if spec in table.names else filter(None, map(cells.string, spec.split(","))):
-        found = list(matched_columns([name], table.names).values())
-        found = found or [column for column in table.names if fnmatchcase(column, name)]
-        found = found or [
-            column for column in table.names if fnmatchcase(header_key(column), name.casefold().replace("_", " "))
-        ]
-        if not found:
-            hint = suggestion(name, table.names) or f" The columns are {listed(table.names, 20)}."
-            raise table.error(f"{option} names {quoted(name)}, which is not a column.{hint}")
-        chosen.update(found)
+def _matches(names: list[str], name: str) -> list[str]:
+    found = list(matched_columns([name], names).values())
+    found = found or [column for column in names if fnmatchcase(column, name)]
+    return found or [column for column in names if fnmatchcase(header_key(column), name.casefold().replace("_", " "))]
+
+
+def _items(names: list[str], spec: str) -> list[str]:
+    if spec in names or ("*" in spec and "," in spec and _matches(names, spec)):
+        return [spec]
+    return [
+        cells.string(name)
+        for row in csv.reader(spec.splitlines(), skipinitialspace=True)
+        for name in row
+        if name.strip()
+    ]
+
+
+def spec_of(names: Iterable[str]) -> str:
+    """What to type to name these columns."""
+    return ",".join(
+        '"' + name.replace('"', '""') + '"' if "," in name or name.startswith('"') else name for name in names
+    )
+
+
+def present_columns(table: Table, spec: str | None) -> list[str]:
+    """The columns in a comma-separated list of names or globs, in the file's order. Absent ones are passed over."""
+    chosen = {column for name in _items(table.names, spec or "") for column in _matches(table.names, name)}
     return [name for name in table.names if name in chosen]
+
+
+def named_columns(table: Table, spec: str | None, option: str, others: Sequence[Table] = ()) -> list[str]:
+    """As `present_columns`, but each must be in this table or one of the `others`."""
+    names = list(dict.fromkeys(name for some in (table, *others) for name in some.names)) if spec else []
+    for name in _items(names, spec or ""):
+        if not _matches(names, name):
+            hint = suggestion(name, names) or f" The columns are {listed(names, 20)}."
+            cure = " Without a header, columns are numbered so only if --no-header is given." * name.startswith(
+                "column "
+            )
+            raise table.error(f"{option} names {quoted(name)}, which is not a column.{hint}{cure}")
+    return present_columns(table, spec) if spec else []
 
 
 def named_column(table: Table, spec: str | None, option: str) -> str | None:
@@ -63,40 +89,27 @@ def _xml_beside(table: Table) -> Path | None:
     return next((xml for stem in stems if (xml := path.with_name(f"{stem}.xml")).is_file()), None)
 
 
-def label_columns(table: Table, spec: str | None) -> list[str]:
+def is_positional(spec: str | None) -> bool:
+    return bool(_ENDS.fullmatch(spec or ""))
+
+
+def label_file(table: Table, spec: str | None) -> Path | None:
+    """The second file that --labels names, if it does."""
+    if not spec or spec.lower().endswith(".xml") or present_columns(table, spec):
+        return None
+    return Path(spec) if is_file(spec) or ending(spec) in ENDINGS else None
+
+
+def label_columns(table: Table, spec: str | None, others: Sequence[Table] = ()) -> list[str]:
     """Those that `spec` names, or else that the file does. An XML file outranks `-C`, which is often stale."""
     if spec is None:
         xml = _xml_beside(table)
         return _mulan_labels(table, xml) if xml else table.own_labels
-    if spec not in table.names and (ends := re.fullmatch(r"(first|last):([0-9]{1,9})", spec)):
+    if spec not in table.names and (ends := _ENDS.fullmatch(spec)):
         count = int(ends[2])
         if not 0 < count < len(table.names):
             raise table.error(f"--labels {spec} must leave at least one of the {len(table.names)} columns a feature.")
         return table.names[:count] if ends[1] == "first" else table.names[-count:]
     if spec not in table.names and spec.lower().endswith(".xml"):
         return _mulan_labels(table, Path(spec))
-    return named_columns(table, spec, "--labels")
-
-
-def _holds_lists(chunk: Chunk, name: str) -> bool:
-    texts = [value for value in chunk.columns[name].unique()[:500].to_pylist() if isinstance(value, str)]
-    pieces = [piece.strip() for text in texts for piece in re.split(f"[{SEPARATORS}]", text.strip("[]"))]
-    if sum(len(piece.split()) > 3 for piece in pieces) > len(pieces) / 10:  # prose has commas too
-        return False
-    return len(pieces) > max(len(texts), 1.5 * len(set(pieces))) and not all(piece[-1:].isdigit() for piece in pieces)
-
-
-def unnamed_labels(table: Table, chunk: Chunk) -> InputError:
-    """The error for a file that does not say which columns are labels, with the commands that are likely right."""
-    flags = [name for name in table.names[-2000:] if holds_flags(chunk, name)]
-    likely = [
-        name for name in chunk.columns if name not in flags and (LABEL_WORDS.search(name) or _holds_lists(chunk, name))
-    ]
-    if flags:
-        at_end = len(flags) > 8 and flags == table.names[-len(flags) :] and len(flags) < len(table.names)
-        likely.append(f"last:{len(flags)}" if at_end else ",".join(flags[-30:]))
-    commands = "".join(
-        f"\n  jmllc train {shlex.quote(table.file.name)} --labels {shlex.quote(spec)}" for spec in likely or ["COLUMN"]
-    )
-    hint = "These look likely:" if likely else f"The columns are {listed(table.names, 20)}."
-    return table.error(f"say which columns hold the labels. {hint}{commands}")
+    return named_columns(table, spec, "--labels", others)

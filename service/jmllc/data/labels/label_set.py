@@ -1,42 +1,36 @@
-"""Which labels a model gets: how the file lays them out, which are kept, and what to say about them."""
+"""Which labels a model gets, and what to say about them."""
 
-from jmllc.data.labels.reader import LabelCensus, holds_flags
-from jmllc.data.lookalikes import lookalike_warning
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from jmllc.data.labels.census import LabelCensus
+from jmllc.data.labels.doubts import combination_warning, name_warnings
+from jmllc.data.lookalikes import likeness, lookalike_warning
 from jmllc.data.options import ReadOptions
-from jmllc.data.table import Chunk, Table
+from jmllc.data.table import Table
 from jmllc.errors import InputError, listed
-from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import LabelLayout
 from jmllc.model.inputs.schema import MOST_LABELS
 
 FEW_POSITIVES = 5
 
 
-def label_layout(
-    table: Table, chunk: Chunk, columns: list[str], options: ReadOptions, before: LabelLayout
-) -> LabelLayout:
-    """The layout of `columns`, by the options or else as it was `before`."""
-    separator = "," if table.dialect.format == "libsvm" else options.label_separator or before.separator
-    lists = len(columns) == 1 and (separator is not None or not _one_label(chunk, columns[0]))
-    return LabelLayout(
-        columns, lists, separator, options.blank_labels or before.blank, options.unlabelled or before.unlabelled
-    )
+@dataclass(frozen=True)
+class LabelSet:
+    names: list[str]
+    notes: list[str]
+    warnings: list[str]
 
 
-def _one_label(chunk: Chunk, name: str) -> bool:
-    """Whether the column holds flags. A stray cell among them is then an error, and not a third label."""
-    texts = (cells.string(value).casefold() for value in chunk.column(name).to_pylist())
-    plain_flags = sum(text in ("0", "1", "-1", "yes", "no", "true", "false") for text in texts)
-    return plain_flags > 0.9 * len(chunk) or holds_flags(chunk, name)
+def too_many_labels(count: int, cure: str = "Use --min-label-count.") -> InputError:
+    return InputError(f"there are {count:,} labels, and the limit is {MOST_LABELS:,}. {cure}")
 
 
-def too_many_labels(count: int) -> InputError:
-    return InputError(f"there are {count:,} labels, and the limit is {MOST_LABELS:,}. Use --min-label-count.")
-
-
-def row_notes(census: LabelCensus, layout: LabelLayout) -> list[str]:
-    notes = [f"Left out {census.blank_rows:,} rows with a blank label."] if census.blank_rows else []
-    if census.unlabelled and layout.unlabelled == "drop":
+def row_notes(census: LabelCensus, options: ReadOptions) -> list[str]:
+    reason = "with a blank label" if options.blank_labels == "drop" else "in which no label is known"
+    notes = [f"Left out {census.unchecked:,} rows {reason}."] if census.unchecked else []
+    if census.unlabelled and options.unlabelled == "drop":
         notes.append(f"Left out {census.unlabelled:,} rows with no labels.")
     elif census.unlabelled:
         notes.append(
@@ -45,39 +39,44 @@ def row_notes(census: LabelCensus, layout: LabelLayout) -> list[str]:
     return notes
 
 
-def _list_warnings(names: list[str]) -> list[str]:
-    """Such names are legal, but more often a sign that the cells mean something else."""
-    warnings, known = [], set(names)
-    if placeholders := [name for name in names if cells.is_missing(name)]:
-        warnings.append(f"Took {listed(placeholders)} for labels. If such cells mean no label, empty them.")
-    joined = [name for name in names if " " in name and known.issuperset(name.split())]
-    if len(joined) >= len(names) / 4:
-        warnings.append(f"Took {listed(joined, 3)} for single labels. If spaces separate, pass --label-separator ' '.")
-    return warnings
+def _merged(positives: dict[str, int], preferred: Collection[str]) -> dict[str, int]:
+    """Each under the spelling that the last model had, or else its commonest."""
+    spellings: dict[str, str] = {}
+    for name in sorted(positives, key=lambda name: (-positives[name], name)):
+        spellings.setdefault(likeness(name), name)
+    spellings |= {likeness(name): name for name in preferred}
+    merged = Counter[str]()
+    for name, count in positives.items():
+        merged[spellings[likeness(name)]] += count
+    return merged
 
 
-def kept_labels(
-    table: Table, layout: LabelLayout, census: LabelCensus, least: int, notes: list[str], warnings: list[str]
-) -> list[str]:
-    positives, names = census.positives, layout.columns
-    if layout.lists:
-        by_number = table.dialect.format == "libsvm"
-        names = sorted((name for name in positives if positives[name]), key=lambda n: (by_number * len(n), n))
-    if dropped := [name for name in names if positives[name] < least]:
+def label_set(
+    table: Table, layout: LabelLayout, census: LabelCensus, options: ReadOptions, earlier: Collection[str]
+) -> LabelSet:
+    """The names in lists come first, sorted, and then the label columns in their own order."""
+    by_number, ids = table.dialect.format == "libsvm", {name: at for at, name in enumerate(layout.numbered)}
+    in_lists = sorted(set(census.positives) - set(census.flagged), key=lambda n: (ids.get(n, 0), by_number * len(n), n))
+    positives, notes = {name: census.positives[name] for name in (*in_lists, *census.flagged)}, []
+    combinations = combination_warning({name: positives[name] for name in in_lists if name not in ids})
+    if options.merge_labels and len(merged := _merged(positives, earlier)) < len(positives):
+        notes.append(f"Merged into labels that are spelt alike: {listed([n for n in positives if n not in merged])}.")
+    positives = merged if options.merge_labels else positives
+    least = options.min_label_count
+    if dropped := [name for name, count in positives.items() if count < least]:
         notes.append(f"Dropped {len(dropped):,} labels with under {least} positive rows: {listed(dropped)}.")
-        names = [name for name in names if positives[name] >= least]
+    names = [name for name, count in positives.items() if count >= least]
     if not any(positives[name] for name in names):
         raise table.error(
             f"no row has any label left in {listed(layout.columns)}. Check --labels and --min-label-count."
         )
     if len(names) > MOST_LABELS:
-        raise too_many_labels(len(names))
-    warnings += lookalike_warning("labels", names)
-    if layout.lists:
-        warnings += _list_warnings(names)
+        raise too_many_labels(len(names), *combinations)
+    warnings = lookalike_warning("labels", names, " --merge-labels merges them.")
+    warnings += name_warnings([name for name in names if name not in census.flagged]) + combinations
     if rare := [name for name in names if positives[name] < FEW_POSITIVES]:
+        cure = "" if combinations else " --min-label-count drops such labels."  # which would hide the real fault
         warnings.append(
-            f"{len(rare):,} labels have under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}. "
-            "--min-label-count drops such labels."
+            f"{len(rare):,} labels have under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}.{cure}"
         )
-    return names
+    return LabelSet(names, notes, warnings)

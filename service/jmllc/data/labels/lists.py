@@ -11,24 +11,48 @@ from jmllc.model.inputs import cells
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _NUMPY = re.compile(rf"\[\s*(?:{_QUOTED}|-?\d+)(?:\s+(?:{_QUOTED}|-?\d+))+\s*\]")
 _EMPTY = ("set()", "character(0)")
+# Each name in its own wrapping: Stack Exchange's <a><b>, hashtags, and fastText's prefix.
+_WRAPPED = (r"<([^<>]+)>", r"&lt;((?:(?!&[lg]t;).)+)&gt;", r"#([^\s#,;|]++)(?=\s+#|#|$)", r"__label__([^\s,]++)")
+_NAME_KEYS = ("name", "label", "display_name", "tag", "title", "term", "category", "class", "text", "value", "slug")
+_TRUTH_KEYS = ("value", "selected", "checked", "accepted", "present", "applies")
+
+
+def _literal(text: str) -> Any:
+    """What JSON or Python spelt so, or None."""
+    if _NUMPY.fullmatch(text):
+        text = f"[{','.join(re.findall(_QUOTED + '|-?[0-9]+', text))}]"
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return parse(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return None
+
+
+def flag_object(text: str) -> dict[str, Any] | None:
+    value = _literal(text) if text.startswith("{") else None
+    if not isinstance(value, dict) or any(isinstance(item, list | dict) for item in value.values()):
+        return None
+    return {cells.string(name): item for name, item in value.items()}
 
 
 def bracketed(text: str) -> list[str] | None:
     """A list as JSON, Python, NumPy, R or PostgreSQL writes one, or None for any other text."""
     if text in _EMPTY:
         return []
+    for wrapping in _WRAPPED if text.startswith(("<", "&lt;", "#", "__label__")) else ():
+        if re.fullmatch(rf"(?:{wrapping}[\s,]*+)++", text):
+            names = [name.strip() for name in re.findall(wrapping, text)]
+            return [f"#{name}" for name in names] if text[0] == "#" else names
     text = text[1:] if text.startswith('c("') else text
     if text[:1] + text[-1:] not in ("[]", "{}") and not re.fullmatch(r"""\(\s*(['"].*|\d+,[\d, ]*)?\)""", text):
         return None
-    if _NUMPY.fullmatch(text):
-        text = f"[{','.join(re.findall(_QUOTED + '|-?[0-9]+', text))}]"
-    for parse in (json.loads, ast.literal_eval):
+    if (value := _literal(text)) is not None:
         try:
-            value = parse(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-        return _names(value)
-    inside = re.sub(r"\]\s*[;|,]?\s*\[", ",", text[1:-1])  # [bug] [ui]
+            return _names(value)
+        except RecursionError:
+            raise ValueError("is nested too deeply") from None
+    inside = re.sub(r"[\]}]\s*[;|,]?\s*[\[{]", ",", text[1:-1])  # [bug] [ui]
     if inside.count('"') % 2 or re.search(r"(^|[,(])\s*'", inside):
         raise ValueError("looks like a list, but its quotes do not pair up")
     if "[" in inside or "]" in inside:
@@ -41,12 +65,46 @@ def bracketed(text: str) -> list[str] | None:
     ]
 
 
+def _is_truth(value: Any) -> bool:
+    return value is None or str(value).lower() in cells.TRUTH
+
+
 def _names(value: Any) -> list[str]:
     if isinstance(value, dict):
-        if not all(str(truth).lower() in cells.TRUTH for truth in value.values()):
-            raise ValueError("is an object, and its values are not all true or false. Give a list of names")
-        return [cells.string(name) for name, truth in value.items() if cells.boolean(truth)]
-    items = value if isinstance(value, list | tuple | set) else [value]
-    if any(isinstance(item, list | tuple | dict) for item in items):
-        raise ValueError("is a list of lists or objects. Give a list of names")
-    return [cells.string(item) for item in items]
+        if all(map(_is_truth, value.values())):
+            return [cells.string(name) for name, truth in value.items() if cells.boolean(truth) == 1]
+        return _object_names(value)
+    items = list(value) if isinstance(value, list | tuple | set) else [value]
+    if items and all(isinstance(item, dict) and "result" in item for item in items):  # Label Studio's annotations
+        last = [item for item in items if not item.get("was_cancelled")][-1:]
+        return [name for item in last for name in _names(item["result"] or [])]
+    return [name for item in items for name in _item_names(item)]
+
+
+def _item_names(item: Any) -> list[str]:
+    if isinstance(item, dict):
+        return _object_names(item)
+    if not isinstance(item, list | tuple):
+        return [cells.string(item)]
+    if len(item) == 2 and isinstance(item[0], str) and not isinstance(item[1], str) and _is_truth(item[1]):
+        return _names({item[0]: item[1]})  # an entry of a Parquet map
+    raise ValueError("is a list of lists. Give a list of names")
+
+
+def _object_names(item: dict[Any, Any]) -> list[str]:
+    """One label with its details, or a wrapper around a list of labels."""
+    fields = {str(key).casefold(): value for key, value in item.items() if value is not None}
+    if any(key in fields and _is_truth(fields[key]) and not cells.boolean(fields[key]) for key in _TRUTH_KEYS):
+        return []
+    if isinstance(paths := fields.get("taxonomy"), list) and all(isinstance(path, list) for path in paths):
+        return ["/".join(map(cells.string, path)) for path in paths]
+    texts = {key: value for key, value in fields.items() if isinstance(value, str)}
+    keys = [key for key in _NAME_KEYS if key in texts] + [key for key in texts if key.endswith("name")]
+    inner = [value for value in fields.values() if isinstance(value, list | dict)]
+    if len(inner) == 1 and (not keys or "from_name" in fields):
+        return _names(inner[0])
+    if keys or len(texts) == 1:
+        return [cells.string(texts[(keys or list(texts))[0]])]
+    if key := next((key for key in ("label", "uri", "id") if key in fields), None):
+        return [cells.string(fields[key])]
+    raise ValueError("is an object with no name in it, and its values are not all true or false. Give a list of names")

@@ -1,6 +1,5 @@
 """What Typer does for flags, done for keywords: check them, and gather them into options."""
 
-import glob
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +11,7 @@ from typing import Annotated, Any, Literal, ParamSpec, TypeVar, get_args, get_or
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 
+from jmllc.data.columns.selection import spec_of
 from jmllc.errors import InputError, as_keywords
 from jmllc.machine import byte_size
 from jmllc.training.options import Progress
@@ -22,17 +22,18 @@ T = TypeVar("T")
 
 
 def _as_list_of_names(given: Any) -> Any:
-    """A flag's spelling. Commas separate its names, so a wildcard stands in for one inside a name."""
+    """A flag's spelling."""
     if given is None or isinstance(given, str | os.PathLike):
         return given and os.fspath(given)
     try:
         names = [str(name) for name in given]
     except TypeError:
         return str(given)  # a frame's columns may be numbered
-    return ",".join(glob.escape(name).replace(",", "?") if "," in name else name for name in names) or None
+    return spec_of(names)
 
 
 Names = Annotated[Any, BeforeValidator(_as_list_of_names)]  # a list, or a text of comma-separated names and globs
+Cell = Annotated[Any, BeforeValidator(lambda value: None if value is None else str(value))]
 Size = Annotated[int | str, AfterValidator(byte_size)]
 Delimiter = Annotated[str, Field(pattern=r'^[^"\r\n]$')]
 Count = Annotated[int, Field(ge=0)]

@@ -9,10 +9,20 @@ from jmllc.core.kernels import KernelName
 from jmllc.data.options import ReadOptions
 from jmllc.errors import InputError, as_keywords
 from jmllc.model.blocks.numbers import Scale
-from jmllc.model.inputs.reading import DateOrder, DecimalMark, Dialect, Format
+from jmllc.model.inputs.reading import BlankLabels, DateOrder, DecimalMark, Dialect, Format, Repeated, Unlabelled
 from jmllc.model.recipe import Goal, Preset, Solver
 from jmllc.training.options import TrainOptions
-from jmllc.workflow.library.keywords import Count, Delimiter, Names, Positive, Size, for_python, gathered, listener_for
+from jmllc.workflow.library.keywords import (
+    Cell,
+    Count,
+    Delimiter,
+    Names,
+    Positive,
+    Size,
+    for_python,
+    gathered,
+    listener_for,
+)
 from jmllc.workflow.library.tagger import Tagger
 from jmllc.workflow.train import Job, Skipped
 
@@ -32,8 +42,12 @@ def train(
     reuse_settings: bool = False,
     dask: str | None = None,
     label_separator: str | None = None,
-    blank_labels: Literal["no", "drop"] | None = None,
-    unlabelled: Literal["keep", "drop"] | None = None,
+    blank_labels: BlankLabels | None = None,
+    unknown_label: Cell = None,
+    label_names: Names = None,
+    merge_labels: bool | None = None,
+    unlabelled: Unlabelled | None = None,
+    repeated: Repeated | None = None,
     min_label_count: Count = 0,
     id: Names = None,
     ignore: Names = None,
@@ -48,7 +62,9 @@ def train(
     decimal: DecimalMark | None = None,
     date_order: DateOrder | None = None,
     header_row: Positive | None = None,
+    no_header: bool | None = None,
     no_quotes: bool | None = None,
+    backslash_quotes: bool | None = None,
     sheet: str | None = None,
     index_base: Literal[0, 1] | None = None,
     preset: Preset = "auto",
@@ -74,7 +90,7 @@ def train(
 
     Args:
         data: A path, a pandas, Polars or Arrow frame, or a list of them.
-        labels: The label columns, one column of lists, "first:N", "last:N" or a Mulan XML file.
+        labels: The label columns, "first:N", "last:N", a file of ids and labels, or a Mulan XML file.
         store: Store the model in this folder of versions, and make it current. By default nothing is written.
         test: Also measure the model on this path or frame.
         verbose: Print the stages, notes and warnings to stderr.
@@ -86,7 +102,11 @@ def train(
         dask: Run on the Dask scheduler at this address, or "local".
         label_separator: What separates the names in a column of lists.
         blank_labels: What a blank among explicit label values means.
+        unknown_label: The value of a label that nobody has checked, such as -1.
+        label_names: Names for a vector of flags or for integer ids: a list, or a file with one on each line.
+        merge_labels: Merge label names that differ only in case, spacing or Unicode form.
         unlabelled: What to do with rows that have no labels.
+        repeated: What an id repeated within a file means: a line for each tag, a correction, or another row.
         min_label_count: Drop the labels with fewer positive rows.
         id: The column that identifies a row. Predictions echo it.
         ignore: Columns that are not features.
@@ -101,7 +121,9 @@ def train(
         decimal: The decimal mark of numbers that are written as text.
         date_order: How to read 01/02/2025: "dmy" or "mdy".
         header_row: The line of a file's header, counted from 1.
+        no_header: Whether a file's first row is data. Its columns are then "column 1" and so on.
         no_quotes: Whether quotes in a file are ordinary characters.
+        backslash_quotes: Whether a quote inside a cell follows a backslash, as Spark writes it.
         sheet: The sheet of a workbook.
         index_base: Where LIBSVM indices start.
         preset: "auto" tunes, and "paper" uses the paper's settings.

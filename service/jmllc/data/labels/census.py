@@ -1,0 +1,71 @@
+"""What a pass over the labels has seen."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from jmllc.data.labels.statements import Statements
+from jmllc.errors import InputError, quoted
+from jmllc.model.inputs.schema import MOST_LABELS
+
+MARKED = 2.0  # a yes that makes blanks in its column plainly mean no
+MOST_NAMES = 100 * MOST_LABELS  # before the rare ones are dropped
+
+
+@dataclass
+class LabelCensus:
+    """Those of parts add up to that of the whole."""
+
+    positives: Counter[str] = field(default_factory=Counter)
+    flagged: dict[str, None] = field(default_factory=dict)  # the labels that are answered one by one, in order
+    in_lists: set[str] = field(default_factory=set)
+    rows: int = 0  # those kept
+    unlabelled: int = 0
+    unchecked: int = 0  # the rows that say nothing
+    separators: dict[str, str] = field(default_factory=dict)  # each with the first place it was seen
+    blanks: dict[str, str] = field(default_factory=dict)  # likewise, by column, where no option explains them
+    values: set[tuple[str, float]] = field(default_factory=set)  # (column, flag) for all but plain yeses
+
+    def __iadd__(self, other: Self) -> Self:
+        self.positives.update(other.positives)
+        self.flagged |= other.flagged
+        self.in_lists |= other.in_lists
+        self.rows += other.rows
+        self.unlabelled += other.unlabelled
+        self.unchecked += other.unchecked
+        self.separators, self.blanks = other.separators | self.separators, other.blanks | self.blanks
+        self.values |= other.values
+        return self
+
+    def count(self, kept: Statements) -> None:
+        self.rows += len(kept)
+        self.flagged |= dict.fromkeys(kept.flagged)
+        counts = np.bincount(kept.labels, minlength=len(kept.names))
+        self.positives.update({kept.names[at]: int(counts[at]) for at in np.flatnonzero(counts)})
+        if len(self.positives) > MOST_NAMES:
+            raise InputError(f"there are over {MOST_NAMES:,} labels; the limit is {MOST_LABELS:,}. Check --labels.")
+
+    def check(self) -> None:
+        """Refuse what can be read in two ways."""
+        if len(self.separators) > 1:
+            (one, here), (other, there) = list(self.separators.items())[:2]
+            raise InputError(
+                f"{there}: the label lists have {other!r} here and {one!r} at {here}. "
+                "Say which of them separates labels with --label-separator."
+            )
+        for name, value in sorted(self.values):
+            if value == -1 and (name, 0.0) in self.values:
+                raise InputError(
+                    f"the label column {quoted(name)} has both 0 and -1, which is ambiguous. "
+                    "Pass --unknown-label -1 or --unknown-label 0 to say which means that nobody has checked."
+                )
+        unexplained = [(name, place) for name, place in self.blanks.items() if (name, MARKED) not in self.values]
+        if unexplained and any(value <= 0 for _, value in self.values):
+            name, place = unexplained[0]
+            raise InputError(
+                f"{place}, column {quoted(name)}: a blank among explicit label values is ambiguous. "
+                "Pass --blank-labels no if blanks mean no, --blank-labels unknown if nobody has checked them, "
+                "or --blank-labels drop to leave such rows out."
+            )

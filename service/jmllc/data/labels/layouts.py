@@ -1,0 +1,202 @@
+"""Tell from a table's first rows how its label columns are laid out."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from jmllc.data.columns.conversion import attempt
+from jmllc.data.files import File
+from jmllc.data.labels.flags import FlagColumns, FlagObjects, FlagVector, flag, holds_flags, is_unknown, vector_of
+from jmllc.data.labels.lists import bracketed, flag_object
+from jmllc.data.labels.names import SEPARATORS, NameColumn, options_with_commas
+from jmllc.data.labels.reader import VERDICTS, LabelReader, verdict
+from jmllc.data.options import ReadOptions
+from jmllc.data.source import is_file
+from jmllc.data.table import Chunk, Table
+from jmllc.errors import InputError, quoted
+from jmllc.model.inputs import cells
+from jmllc.model.inputs.reading import LabelLayout
+from jmllc.model.inputs.schema import header_key, matched_columns
+
+CELLS_CONSULTED = 2000
+_PLAIN_FLAGS = ("0", "1", "-1", "yes", "no", "true", "false")
+_VERDICT_HEADERS = ("answer", "verdict", "value", "label value", "applies", "accepted", "present", "relevant")
+
+
+def given_names(spec: str | None) -> list[str]:
+    """--label-names: a file with a name on each line, or names between commas, quoted if they hold one."""
+    if not spec:
+        return []
+    if is_file(spec):
+        with File.at(Path(spec)).text(None) as text:
+            names = [name for name in map(cells.string, text) if name]
+    else:
+        names = [cells.string(name) for row in csv.reader(spec.splitlines(), skipinitialspace=True) for name in row]
+    if "" in names or len(set(names)) < len(names):
+        raise InputError("--label-names must not repeat a name, or leave one empty.")
+    return names
+
+
+def _texts(chunk: Chunk, name: str, unknown: str | None = None) -> list[str]:
+    """The distinct cells that say something."""
+    texts = dict.fromkeys(map(cells.string, chunk.column(name).unique()[:CELLS_CONSULTED].to_pylist()))
+    return [text for text in texts if text and not is_unknown(text, unknown)]
+
+
+def _mostly_flags(chunk: Chunk, name: str, unknown: str | None) -> bool:
+    """A stray cell among flags is then an error, and not a third label."""
+    if holds_flags(chunk, name, unknown):
+        return True
+    texts = [text for cell in chunk.column(name)[:CELLS_CONSULTED].to_pylist() if (text := cells.string(cell))]
+    return sum(text.casefold() in _PLAIN_FLAGS or is_unknown(text, unknown) for text in texts) > 0.9 * len(texts)
+
+
+def _vector_width(texts: list[str], unknown: str | None) -> int:
+    """0 unless these are vectors of flags. As a list of ids, [0, 1] would stand beside [0] or [1]."""
+    texts = [text for text in texts[:200] if not cells.is_missing(text) and text != "[]"]
+    vectors = [found for text in texts if (found := vector_of(text, unknown))]
+    repeating = sum(len(set(found)) < len(found) for found in vectors)
+    if not vectors or (len(vectors) < len(texts) and repeating <= len(texts) / 2):
+        return 0
+    if all(text.isdigit() and text[0] == "1" for text in texts):  # the ids 10, 11 and 100
+        return 0
+    return Counter(map(len, vectors)).most_common(1)[0][0]
+
+
+def _ticked_options(chunk: Chunk, columns: list[str], unknown: str | None) -> dict[str, str]:
+    """The text in each column, if each has just one: its option's, where the box was ticked."""
+    options = {}
+    for name in columns:
+        texts = _texts(chunk, name, unknown)
+        words = [text for text in texts if attempt(flag, text) is None]
+        words = words or [
+            text for text in texts if len(texts) == 1 and len(text) > 1 and text.casefold() in name.casefold()
+        ]
+        if len(words) > 1 or (words and any(attempt(flag, text) == 1 for text in texts if text not in words)):
+            return {}
+        options[name] = next(iter(words), "")
+    return options if any(options.values()) and len(columns) > 1 else {}
+
+
+def _hold_answers(chunk: Chunk, columns: list[str]) -> bool:
+    """Whether the columns repeat each other within rows, as answers such as `Agree` do, and spread names do not."""
+    rows = zip(*(map(cells.string, chunk.column(name)[:CELLS_CONSULTED].to_pylist()) for name in columns), strict=True)
+    filled = [[text for text in row if not cells.is_missing(text)] for row in rows]
+    return sum(len(set(row)) < len(row) for row in filled) > max(1, sum(len(row) > 1 for row in filled)) / 4
+
+
+def _name_columns(chunk: Chunk, columns: list[str], unknown: str | None, ids_are_named: bool) -> list[str]:
+    """Those of several label columns that hold names. Numbers could be ratings, so they need an option."""
+    found = [name for name in columns if name in chunk.columns and not _mostly_flags(chunk, name, unknown)]
+    if not ids_are_named:
+        found = [n for n in found if any(attempt(cells.number, text) is None for text in _texts(chunk, n, unknown))]
+    if not found or _hold_answers(chunk, found):
+        return []
+    stems = {_stem(name) for name in found}
+    return [name for name in columns if name in found or _stem(name) in stems or not _texts(chunk, name)]
+
+
+def _stem(header: str) -> str:
+    return re.sub(r"[\W\d_]+$", "", header.casefold())
+
+
+def _hashes_separate(texts: list[str]) -> bool:
+    """As doccano joins labels. The pieces must recur, since `C#` and `issue#7` are names too."""
+    joined = [text.split("#") for text in texts if re.search(r"\S#\S", text)]
+    counts = Counter(piece for text in texts for piece in set(text.split("#")))
+    recurring = sum(all(counts[piece] > 1 for piece in pieces) and all(pieces) for pieces in joined)
+    return recurring > len(joined) / 2 and not any(mark in text for text in texts for mark in SEPARATORS[:2])
+
+
+def _all_ids(texts: list[str]) -> bool:
+    with suppress(ValueError):
+        return all(re.fullmatch(r"[-\d.\s,;|]*", " ".join(bracketed(text) or [text.strip("[]")])) for text in texts)
+    return False
+
+
+def _verdict_column(chunk: Chunk, columns: list[str], one_line_each: bool) -> str | None:
+    """Prodigy's `answer`, or the value of each (row, label) line."""
+    for name in chunk.columns:
+        if name not in columns and header_key(name) in _VERDICT_HEADERS and (texts := _texts(chunk, name)):
+            spelt_out = header_key(name) == "answer" and {text.casefold() for text in texts} <= set(VERDICTS)
+            if spelt_out or (one_line_each and all(attempt(verdict, text) is not None for text in texts)):
+                return name
+    return None
+
+
+def label_reader(
+    table: Table,
+    chunk: Chunk,
+    columns: list[str],
+    options: ReadOptions,
+    trained: LabelLayout | None = None,
+    label_names: Sequence[str] = (),
+) -> LabelReader:
+    """A later file has the layout that its model was `trained` on, as far as it has those columns.
+
+    `label_names` are the model's, or those of earlier files, and say how a label column's header is spelt.
+    """
+    before, unknown = trained or LabelLayout(), options.unknown_label
+    separator = "," if table.dialect.format == "libsvm" else options.label_separator
+    layout = LabelLayout(columns, separator=separator, blank=options.blank_labels, unknown=unknown)
+    given = given_names(options.label_names)
+    described = next((table.class_names[name] for name in columns if name in table.class_names), [])
+    listing = list(matched_columns(before.list_columns, columns).values())
+    ticked = {} if listing else _ticked_options(chunk, [n for n in columns if n in chunk.columns], unknown)
+    ticked |= {column: before.ticked[name] for name, column in matched_columns(before.ticked, columns).items()}
+    if len(columns) > 1 and not ticked:
+        found = _name_columns(chunk, columns, unknown, bool(given or separator or described))
+        listing = [name for name in columns if name in listing or name in found]
+    elif len(columns) == 1 and not ticked:
+        named = separator or len(given) > 1 or len(described) > 2 or table.dialect.format == "fasttext"
+        is_label = matched_columns(label_names, columns) or (not named and _mostly_flags(chunk, columns[0], unknown))
+        listing = listing or ([] if is_label else columns)
+    labels = {name: name for name in columns if name not in listing}
+    labels |= {column: name for name, column in matched_columns(label_names, labels).items()}
+    if given and not listing:
+        raise table.error("--label-names is for a vector of flags, integer ids or lists, and not for label columns.")
+    reader = LabelReader(replace(layout, ticked=ticked), [], [FlagColumns(labels, layout, ticked)] if labels else [])
+    if not listing:
+        return reader
+    texts = list(dict.fromkeys(text for name in listing for text in _texts(chunk, name, unknown)))
+    if len(listing) == 1 and table.dialect.format != "libsvm" and (before.vector or not before.lists):
+        if width := _vector_width(texts, unknown):
+            names = given or described or before.vector or [str(at) for at in range(width)]
+            if len(names) != width:
+                problem = f"{quoted(listing[0])} has {width} flags a row, but there are {len(names)} label names."
+                raise table.error(f"{problem} Give one for each flag in --label-names.")
+            vector = FlagVector(listing[0], names, layout)
+            return LabelReader(
+                replace(layout, vector=names, lists=True, flags=list(labels)), [], [vector, *reader.flags]
+            )
+        if texts and layout.has_unknowns and all(_is_flag_object(text, unknown) for text in texts):
+            return LabelReader(
+                replace(layout, lists=True, flags=list(labels)), [], [FlagObjects(listing[0], layout), *reader.flags]
+            )
+    layout = replace(
+        layout,
+        lists=True,
+        flags=list(labels),
+        separator=separator or before.separator or ("#" if _hashes_separate(texts) else None),
+        numbered=(given or described or before.numbered or before.vector) if _all_ids(texts) else [],
+        verdict=_verdict_column(chunk, columns, options.repeated == "merge") if len(columns) == 1 else None,
+    )
+    # A separator that the user names is final; otherwise a model's own labels help to find the file's.
+    whole = {*given, *(() if separator else label_names if trained else options_with_commas(texts))}
+    spread = len(listing) > 1 and len(set(map(_stem, listing))) == 1 and not separator
+    lists = [NameColumn(name, layout, frozenset(whole), spread, bool(trained) and not separator) for name in listing]
+    asks = bool(layout.verdict) and "accept" not in columns and not any(map(_is_list, texts))
+    return LabelReader(layout, lists, reader.flags, asks)
+
+
+def _is_list(text: str) -> bool:
+    return text.startswith("[")
+
+
+def _is_flag_object(text: str, unknown: str | None) -> bool:
+    found = flag_object(text)
+    return found is not None and all(attempt(flag, value, unknown) is not None for value in found.values())

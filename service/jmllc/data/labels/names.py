@@ -1,0 +1,128 @@
+"""Layouts that list the labels that are true: one cell of names or of integer ids, or several."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from jmllc.data.columns.conversion import distinct
+from jmllc.data.labels.census import LabelCensus
+from jmllc.data.labels.flags import is_unknown
+from jmllc.data.labels.lists import bracketed
+from jmllc.data.labels.statements import Statements
+from jmllc.data.table import Chunk
+from jmllc.model.inputs import cells
+from jmllc.model.inputs.reading import LabelLayout
+
+SEPARATORS = ";|,\n"
+VECTOR_VALUES = frozenset({"0", "1", "-1", "0.0", "1.0", "true", "false"})
+MOST_PIECES = 12  # of one name that holds its separator
+_SHELTERED = re.compile(r'\([^()]*\)|\[[^\[\]]*\]|(?<![^\s,;|])"[^"]*"(?![^\s,;|])')
+
+
+def _masked(text: str) -> str:
+    """With what is in brackets or quotes blotted out, since a separator there is part of a name."""
+    return _SHELTERED.sub(lambda inside: "\0" * len(inside[0]), text)
+
+
+def split(text: str, separator: str, whole: Collection[str] = ()) -> list[str]:
+    cuts = [-len(separator), *(mark.start() for mark in re.finditer(re.escape(separator), _masked(text))), len(text)]
+    names, at = [], 0
+    while at < len(cuts) - 1:
+        for end in range(min(len(cuts) - 1, at + (MOST_PIECES if whole else 1)), at, -1):
+            if (name := cells.string(text[cuts[at] + len(separator) : cuts[end]])) in whole:
+                break
+        names.append(name[1:-1] if separator in name and re.fullmatch('"[^"]*"', name) else name)
+        at = end
+    return names
+
+
+def options_with_commas(texts: Iterable[str]) -> list[str]:
+    """A form's options such as `Late, lost or damaged`: a capital, and then pieces that never occur without it."""
+    lists = [split(text, ",") for text in texts]
+    if any(names[0][:1].islower() for names in lists):
+        return []
+    before, after, counts = defaultdict(set), defaultdict(set), Counter[str]()
+    for names in lists:
+        counts.update(names)
+        for one, other in pairwise(["", *names, ""]):
+            after[one].add(other)
+            before[other].add(one)
+
+    def continues(piece: str) -> bool:
+        return piece.partition(" ")[0].islower() and all(
+            all(other[:1].islower() for other in after[one]) for one in before[piece]
+        )
+
+    found, continuing = Counter[str](), set(filter(continues, counts))
+    for names in lists:
+        starts = [at for at, name in enumerate(names) if name not in continuing]
+        found.update(", ".join(names[at:end]) for at, end in pairwise([*starts, len(names)]) if end - at > 1)
+    return [name for name, count in found.items() if count >= 3]
+
+
+@dataclass(frozen=True)
+class NameColumn:
+    column: str
+    layout: LabelLayout
+    whole: frozenset[str] = frozenset()  # names that are never split
+    one_name: bool = False  # in each cell, as when they are spread over columns
+    only_guessed: bool = False  # the separator is the training file's, and this file may use another
+    blank_is_unknown: bool = False
+
+    def _names(self, text: str, marks: set[str]) -> list[str] | None:
+        """None if the row has not been checked. The separators that it seems to use are added to `marks`."""
+        separator = self.layout.separator
+        if is_unknown(text, self.layout.unknown) or (self.blank_is_unknown and cells.is_missing(text)):
+            return None
+        if self.one_name and cells.is_missing(text) and text not in self.whole:
+            return []
+        names = [text] if text in self.whole else bracketed(text)
+        if names is None and separator and (separator in text or not self.only_guessed):
+            names = split(text, separator, self.whole)
+        elif names is None:
+            names, found = [text], "" if self.one_name else SEPARATORS
+            for mark in (mark for mark in found if mark in text):
+                if len(pieces := split(text, mark, self.whole)) > 1:
+                    marks.add(mark)
+                    names = pieces
+                    if self.whole.issuperset(pieces):
+                        marks.intersection_update(mark)
+                        break
+        if len(set(names)) < len(names) and VECTOR_VALUES.issuperset(names) and not self.layout.numbered:
+            raise ValueError("is a vector of flags, unlike the other cells")
+        return self._by_number(names) if self.layout.numbered else names
+
+    def _by_number(self, names: list[str]) -> list[str] | None:
+        if names == ["-1"]:  # Hugging Face's mark for a row without labels
+            return None
+        known = self.layout.numbered
+        ids = {name: int(float(name)) for name in names if re.fullmatch(r"-?\d{1,9}(\.0*)?", name)}
+        if not all(0 <= number < len(known) for number in ids.values()):
+            raise ValueError(
+                f"has an id beyond the {len(known)} label names, which count from 0. "
+                "If the ids count from 1, start --label-names with a spare name"
+            )
+        return [known[ids[name]] if name in ids else name for name in names]
+
+    def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        values, codes = distinct(chunk.column(self.column))
+        places: dict[str, int] = {}
+        lists, listed = [], np.ones(len(values), bool)
+        for at, value in enumerate(values):
+            marks: set[str] = set()
+            try:
+                names = self._names(cells.string(value), marks)
+            except ValueError as error:
+                raise chunk.error(int(np.argmax(codes == at)), self.column, f"{error}.") from None
+            for mark in sorted(marks.difference(census.separators), key=SEPARATORS.index):
+                census.separators[mark] = chunk.place(int(np.argmax(codes == at)))
+            listed[at] = names is not None
+            lists.append([places.setdefault(name, len(places)) for name in dict.fromkeys(names or ()) if name])
+        census.in_lists.update(places)
+        rows = np.repeat(np.arange(len(chunk)), np.array([len(found) for found in lists], int)[codes])
+        labels = np.fromiter((label for code in codes.tolist() for label in lists[code]), int)
+        return Statements(list(places), rows, labels, np.zeros((len(chunk), 0), bool), listed[codes])

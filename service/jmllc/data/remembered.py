@@ -1,0 +1,150 @@
+"""What a model remembers of how its data was read, for later files and for retraining."""
+
+import shlex
+from collections import deque
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import Any
+
+from jmllc.data.columns.roles import forced_types
+from jmllc.data.columns.selection import is_positional, label_columns, label_file, present_columns, spec_of
+from jmllc.data.files import File
+from jmllc.data.options import ReadOptions
+from jmllc.data.source import ENDINGS, ending, open_table
+from jmllc.data.table import Purpose, Table, sections_of
+from jmllc.errors import InputError
+from jmllc.model.inputs.reading import Dialect, Reading
+from jmllc.model.inputs.schema import matched_columns
+from jmllc.model.model import Model
+
+COLUMN_OPTIONS = ("id", "ignore", "group", "time")  # the types of features are in the schema
+LABEL_OPTIONS = ("label_separator", "blank_labels", "unknown_label", "label_names", "merge_labels")
+ROW_OPTIONS = ("unlabelled", "min_label_count", "repeated")
+
+
+def open_as_trained(
+    file: File, given: Dialect, trained: Dialect, purpose: Purpose, check: Callable[[Table], Any]
+) -> Table:
+    """A file speaks for itself where it can. Where `check` refuses that, it is read as the training file was."""
+    errors = []
+
+    def taking(*names: str) -> Dialect:
+        return replace(given, **{name: getattr(trained, name) for name in names if getattr(given, name) is None})
+
+    same_format = (given.format or ENDINGS.get(ending(file.name), trained.format)) == trained.format
+    fixed = [*(["index_base", "width"] if purpose.schema else []), *(["no_quotes", "backslash_quotes"] * same_format)]
+    header = [] if given.header_row or given.no_header else ["header_row", "no_header"]
+    as_trained = taking(*fixed, *header, "sheet", "format", "encoding", "delimiter")
+    tries = [taking(*fixed, "sheet"), taking(*fixed), taking(*fixed, "encoding")]
+    if trained.no_header:
+        tries.append(taking(*fixed, *header, *(["delimiter"] * same_format)))
+    for dialect in dict.fromkeys([*tries, as_trained]):
+        try:
+            table = open_table(file, dialect, purpose)
+            check(table)
+            if dialect.encoding != as_trained.encoding and table.unit == "line":  # the first odd byte can lie anywhere
+                for section in sections_of([table]):
+                    deque(section.chunks(), maxlen=0)
+        except InputError as error:
+            errors.append(error)
+            continue
+        if dialect.no_header and not given.no_header:
+            table.notes.append(f"Took {file.name} to have no header, as in training; --header-row 1 says that it has.")
+        return table
+    raise errors[0]
+
+
+def is_same_data(previous: Model, table: Table) -> bool:
+    """Whether this is a newer export of what the model was trained on, perhaps with a column more or fewer."""
+    return 2 * len(matched_columns(previous.schema.names, table.names)) >= len(previous.schema.names)
+
+
+def open_for_training(file: File, options: ReadOptions, previous: Model | None) -> Table:
+    if previous is None:
+        return open_table(file, options.dialect, Purpose())
+    trained = previous.reading.dialect
+    if options.labels and not is_positional(options.labels) and not options.labels.startswith("column "):
+        trained = replace(trained, no_header=None)
+
+    def check(table: Table) -> None:
+        if not is_same_data(previous, table):
+            raise table.error("it has other columns.")
+
+    given = options.dialect
+    if given.index_base is None:
+        given = replace(given, index_base=(previous.reading.options or {}).get("index_base"))
+    try:
+        return open_as_trained(file, given, trained, Purpose(), check)
+    except InputError:
+        return open_table(file, options.dialect, Purpose())
+
+
+def saved_options(options: ReadOptions) -> dict[str, Any]:
+    given = {field.name: getattr(options, field.name) for field in fields(options) if field.name != "dialect"}
+    return {
+        name: value for name, value in (given | {"index_base": options.dialect.index_base}).items() if value is not None
+    }
+
+
+def options_of(reading: Reading) -> dict[str, Any]:
+    """Format 1 saved only what the options did."""
+    if reading.options is not None:
+        return reading.options
+    unlabelled = "drop" if reading.labels.unlabelled == "drop" else None
+    return {"blank_labels": reading.labels.blank, "unlabelled": unlabelled}
+
+
+def _unsaid(options: ReadOptions, name: str) -> bool:
+    return bool(getattr(options, name) == getattr(ReadOptions, name))
+
+
+def _with(options: ReadOptions, remembered: dict[str, Any]) -> ReadOptions:
+    return replace(options, **{name: value for name, value in remembered.items() if _unsaid(options, name)})
+
+
+def for_later_file(options: ReadOptions, reading: Reading) -> ReadOptions:
+    """How labels are spelt holds for a test file too. Which rows were worth training on does not."""
+    saved = options_of(reading)
+    return _with(
+        options, {name: saved.get(name) for name in ("blank_labels", "unknown_label", "merge_labels", "repeated")}
+    )
+
+
+def _remembered_labels(previous: Model, tables: list[Table]) -> str | None:
+    spec, columns = options_of(previous.reading).get("labels"), previous.reading.labels.columns
+    if spec and label_file(tables[0], spec):
+        return str(spec)
+    found = {name: None for table in tables for name in matched_columns(columns, table.names).values()}
+    globs = [item for item in (spec or "").split(",") if "*" in item and any(present_columns(t, item) for t in tables)]
+    covered = {name for table in tables for name in present_columns(table, ",".join(globs))}
+    return ",".join(filter(None, [*globs, spec_of(name for name in found if name not in covered)])) or None
+
+
+def for_retraining(options: ReadOptions, previous: Model, tables: list[Table]) -> tuple[ReadOptions, list[str]]:
+    """With what the user left unsaid taken from the model that is being replaced, and a note of that."""
+    table, saved, before = tables[0], dict(options_of(previous.reading)), previous.reading.labels
+    if previous.reading.options is None:
+        aside = [name for name in previous.schema.passed_over if name not in before.columns]
+        saved |= {name: previous.card["data"].get(f"{name}_column") for name in ("group", "time")}
+        saved["ignore"] = spec_of(name for name in aside if name not in (saved["group"], saved["time"]))
+    own_labels = options.labels is None and label_columns(table, None)
+    spec = options.labels or (None if own_labels else _remembered_labels(previous, tables))
+    in_second_file = label_file(table, spec)
+    labels = [] if in_second_file else label_columns(table, spec, tables)
+    same_labels = in_second_file or matched_columns(before.columns, labels)
+    taken = {name: saved.get(name) for name in (*LABEL_OPTIONS, *ROW_OPTIONS) if same_labels}
+    claimed = {*labels, *forced_types(table, options)}
+    claimed.update(name for option in COLUMN_OPTIONS for name in present_columns(table, getattr(options, option)))
+    for name in COLUMN_OPTIONS:
+        columns = present_columns(table, saved.get(name))
+        free = [column for column in columns if column not in claimed]
+        # An ignored column that this export lacks may be back in the next, so the option is kept whole.
+        taken[name] = saved.get(name) if name == "ignore" and free == columns else spec_of(free)
+    taken = {"labels": spec} | taken
+    taken = {name: value for name, value in taken.items() if value and _unsaid(options, name)}
+    flags = (
+        f"--{name.replace('_', '-')}" + ("" if value is True else f" {shlex.quote(str(value)[:200])}")
+        for name, value in taken.items()
+    )
+    notes = [f"Reading as for {previous.version}: {' '.join(flags)}. An option that you give replaces its own."]
+    return _with(options, taken), notes if taken else []

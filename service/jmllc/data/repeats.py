@@ -1,0 +1,190 @@
+"""Lines that share an id: one for each tag, corrections, or the labels in a second file."""
+
+import shlex
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jmllc.core.arrays import Array
+from jmllc.data.columns.conversion import converted
+from jmllc.data.labelled import LabelledSource, Merged, among, labels_apart
+from jmllc.data.labels.census import LabelCensus
+from jmllc.data.labels.statements import Statements
+from jmllc.data.source import Map
+from jmllc.data.table import Chunk, Section
+from jmllc.errors import InputError, listed, quoted
+from jmllc.model.inputs import cells
+
+IDS_COMPARED, COLUMNS_COMPARED = 500, 50
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def _spelling(cell: Any) -> str:
+    """7, 7.0 and "7" are one id."""
+    text = cells.string(cell)
+    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
+
+
+def _hashes(chunk: Chunk, name: str) -> Array:
+    """0 for an empty cell."""
+    from pandas.util import hash_array  # here, so that serving a CSV does not load pandas
+
+    texts = converted(chunk, name, _spelling, object)
+    return np.asarray(hash_array(texts, categorize=False) * (texts != ""))
+
+
+def _keys(source: LabelledSource, content: list[str], section: Section) -> tuple[Array, Array]:
+    """Each line's key and position. Without an id, a row is known by its content."""
+    keys, positions = [np.zeros(0, np.uint64)], [np.zeros(0, int)]
+    for chunk, places in section.chunks():
+        key = np.zeros(len(chunk), np.uint64)
+        for name in [source.id_column] if source.id_column else [source.columns[name] for name in content]:
+            key = key * _MIXER + _hashes(chunk, name)
+        keys.append(key)
+        positions.append(places)
+    return np.concatenate(keys), np.concatenate(positions)
+
+
+@dataclass
+class Repeats:
+    """The sources with their repeats settled, and what to tell the user."""
+
+    sources: list[LabelledSource]
+    varying: list[str] = field(default_factory=list)  # columns that describe a line, and not its row
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """The lines whose key others have too, in the order of the files."""
+
+    positions: Array
+    owners: Array  # the keys, numbered
+    sources: Array
+
+    def last(self, marked: Array) -> Array:
+        """For each key, its last marked line, or -1."""
+        last = np.full(self.owners.max(initial=-1) + 1, -1)
+        np.maximum.at(last, self.owners[marked], np.flatnonzero(marked))
+        return last
+
+    def counts(self, marked: Array) -> Array:
+        """For each line, the marked lines with its key."""
+        return np.asarray(np.bincount(self.owners, marked)[self.owners])
+
+
+def _shared(sources: list[LabelledSource], content: list[str], map: Map) -> _Shared:
+    parts = [
+        (*found, np.full(len(found[0]), at, np.int32))
+        for at, source in enumerate(sources)
+        for found in map(partial(_keys, source, content), source.sections)
+    ]
+    keys, positions, numbers = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    _, owners, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    only_labels = np.array([not source.has_features for source in sources])[numbers]
+    shared = ((counts[owners] > 1) & (keys != 0)) | only_labels
+    return _Shared(positions[shared], np.unique(keys[shared], return_inverse=True)[1], numbers[shared])
+
+
+def _compared(sources: list[LabelledSource], shared: _Shared, content: list[str]) -> tuple[Array, str]:
+    """For some repeated ids, whether each column differs between their lines. Also where the first repeat is."""
+    with_features = np.array([source.has_features for source in sources])[shared.sources]
+    repeated = with_features & (shared.counts(with_features) > 1)
+    chosen = repeated & np.isin(shared.owners, np.unique(shared.owners[repeated])[:IDS_COMPARED])
+    if not chosen.any():
+        return np.zeros((0, len(content)), bool), ""
+    parts, places, wanted = [], [], shared.positions[chosen]
+    for source in (source for source in sources if source.has_features):
+        for chunk, positions in (pair for section in source.sections for pair in section.chunks()):
+            some = chunk.take(np.flatnonzero(among(positions, wanted)))
+            columns = [_hashes(some, source.columns[name]) for name in content]
+            parts.append(np.array(columns, np.uint64).reshape(len(content), len(some)).T)
+            places += [some.place(row) for row in range(len(some))]
+    _, first, owners = np.unique(shared.owners[chosen], return_index=True, return_inverse=True)
+    hashes, differs = np.vstack(parts), np.zeros((len(first), len(content)), bool)
+    np.logical_or.at(differs, owners, hashes != hashes[first[owners]])
+    return differs, places[int(np.argmax(first[owners] != np.arange(len(owners))))]
+
+
+def _merged(sources: list[LabelledSource], shared: _Shared) -> tuple[Merged, Array]:
+    """The rows that the lines make, and the lines of labels that have no row."""
+    parts, censuses = [], [LabelCensus() for _ in sources]
+    for source, census in zip(sources, censuses, strict=True):
+        for lines in (lines for section in source.sections for lines in source.lines(section, census)):
+            parts.append(lines.said.take(np.flatnonzero(among(lines.positions, shared.positions))))
+        census.check()
+    said, modes = Statements.joined(parts), np.array([s.repeated or "keep" for s in sources])[shared.sources]
+    with_features = np.array([source.has_features for source in sources])[shared.sources]
+    hosts = shared.last(with_features)[shared.owners]
+    own_row = with_features & (modes == "keep") & (shared.sources == shared.sources[hosts])
+    used = np.flatnonzero((hosts >= 0) & (~own_row | (hosts == np.arange(len(hosts)))))
+    if not len(used):
+        return Merged(used, used, said.take(used)), hosts < 0
+    # The lines of a source that merges take one turn together, so that none overrules another.
+    turns = np.where(modes == "merge", np.searchsorted(shared.sources, shared.sources), np.arange(len(modes)))
+    rows, owners = np.unique(hosts[used], return_inverse=True)
+    combined = said.take(used).combined(owners, turns[used], set(labels_apart(sources, censuses, said.flagged)))
+    return Merged(shared.positions[used], shared.positions[rows], combined), hosts < 0
+
+
+def _report(result: Repeats, shared: _Shared) -> None:
+    name = quoted(result.sources[0].id_column)
+    for at, source in enumerate(result.sources):
+        own = shared.owners[shared.sources == at]
+        repeats = len(own) - len(np.unique(own))
+        if repeats and source.repeated is None:
+            result.warnings.append(
+                f"{repeats:,} lines of {source.name} repeat an id in {name}, and are taken as separate rows. Pass "
+                "--repeated merge if each line adds a tag, --repeated last if a later line corrects an earlier one, "
+                "or --repeated keep."
+            )
+        elif repeats and source.repeated != "keep" and source.has_features:
+            done = "Merged" if source.repeated == "merge" or source.reader.asks else "Took as corrections"
+            result.notes.append(f"{done} {repeats:,} lines of {source.name} that repeat an earlier row.")
+        if known := len(np.intersect1d(own, shared.owners[shared.sources < at])):
+            verb = "replaces" if source.has_features and source.reader.lists else "labels"
+            result.notes.append(f"{source.name} {verb} {known:,} earlier rows.")
+
+
+def _report_strays(result: Repeats, shared: _Shared, strays: Array) -> None:
+    for at, source in enumerate(result.sources):
+        own = shared.sources == at
+        if (count := len(np.unique(shared.owners[strays & own]))) and strays[own].all():
+            first = result.sources[0].name
+            raise InputError(f"no id in {quoted(source.id_column)} of {source.name} is among those of {first}.")
+        if count:
+            result.warnings.append(f"Left out {count:,} ids of {source.name}, which no row with features has.")
+
+
+def settled(sources: list[LabelledSource], content: list[str], id_is_sure: bool, map: Map = map) -> Repeats:
+    """`content` is the columns that may become features. A guessed id is doubted if its rows differ in them."""
+    first, result = sources[0], Repeats(sources)
+    if not first.id_column and first.repeated not in ("merge", "last"):
+        return result
+    if not len((shared := _shared(sources, [] if first.id_column else content, map)).positions):
+        return result
+    compared = content[:COLUMNS_COMPARED] if first.id_column else []
+    differs, place = _compared(sources, shared, compared)
+    relied_on = id_is_sure or first.repeated or not all(source.has_features for source in sources)
+    if not relied_on and len(differs) >= 3 and differs.size and differs.mean() > 0.5:
+        name = shlex.quote(first.id_column or "")
+        result.warnings.append(
+            f"{place}: the id in {quoted(first.id_column)} repeats, but such rows differ, so all are kept. If a later "
+            f"row corrects an earlier one, pass --id {name} --repeated last. If it is no id, pass --ignore {name}."
+        )
+        return result
+    _report(result, shared)
+    if len(sources) == 1 and first.repeated in (None, "keep"):
+        return result
+    if (first.repeated == "merge" or first.reader.asks) and len(differs):
+        shares = dict(zip(compared, differs.mean(axis=0).tolist(), strict=True))
+        result.varying = [column for column, share in shares.items() if share > 0.5]
+        if odd := [column for column, share in shares.items() if 0 < share <= 0.5]:
+            result.warnings.append(f"Some lines with one id differ in {listed(odd)}. The last line's values are used.")
+    merged, strays = _merged(sources, shared)
+    _report_strays(result, shared, strays)
+    result.sources = [replace(source, merged=merged) for source in sources]
+    return result

@@ -1,0 +1,117 @@
+"""Signs that a table is not quite what it was taken for."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from jmllc.core.arrays import Array, as_dense, is_sparse
+from jmllc.data.columns.conversion import string_column
+from jmllc.data.columns.roles import is_suggestion
+from jmllc.data.dataset import Batch
+from jmllc.data.labelled import LabelledSource
+from jmllc.data.labels.census import LabelCensus
+from jmllc.data.lookalikes import lookalike_warning
+from jmllc.errors import InputError, quoted
+from jmllc.model.inputs.schema import Schema
+
+ROWS_CONSULTED, NUMBERS_CONSULTED = 3000, 100
+UNTAGGED_ENDING = 5
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text[:500].casefold()))
+
+
+def _spells_labels(values: Array, label_names: list[str]) -> bool:
+    """Whether nearly all of its cells are made of the labels' names."""
+    vocabulary = {word for name in label_names for word in _words(name) if len(word) > 1 and not word.isdigit()}
+    filled = [words for words in map(_words, values) if words]
+    made_of_names = [words for words in filled if len(words & vocabulary) > 0.75 * len(words)]
+    return len(made_of_names) >= max(5, 0.8 * len(filled)) and len(set().union(*made_of_names)) > 1
+
+
+def _encodes_labels(values: Array, sets: Array) -> bool:
+    """Whether a row's value tells its whole set of labels, judged on values that several rows have."""
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    shared = counts[codes] >= 3
+    if shared.sum() < max(30, len(values) / 2) or len(np.unique(sets[shared])) < 4:
+        return False
+    commonest: dict[int, int] = {}
+    for (code, _), count in Counter(zip(codes[shared].tolist(), sets[shared].tolist(), strict=True)).most_common():
+        commonest.setdefault(code, count)
+    return bool(sum(commonest.values()) >= 0.98 * shared.sum() and np.bincount(sets[shared]).max() < 0.8 * shared.sum())
+
+
+def _restatements(schema: Schema, label_names: list[str], batch: Batch) -> list[str]:
+    batch = batch.sampled(ROWS_CONSULTED, 0)
+    sets = np.unique(np.packbits(batch.Y, axis=1), axis=0, return_inverse=True)[1].ravel()
+    found, warnings = [], []
+    for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
+        prose = np.mean([len(text.split()) for text in values[:200]]) > 4 + 3 * batch.Y.sum(axis=1).mean()
+        if _spells_labels(values, label_names):
+            warnings.append(
+                f"The feature {quoted(feature.name)} restates the labels' names, which would be a leak. "
+                "If it holds more labels, add it to --labels; otherwise --ignore it."
+            )
+        elif not prose and _encodes_labels(values, sets):
+            found.append(feature.name)
+    if len(schema.numeric) <= NUMBERS_CONSULTED:
+        numbers = zip(schema.numeric, as_dense(batch.rows.numbers).T, strict=True)
+        found += [feature.name for feature, values in numbers if _encodes_labels(values, sets)]
+    cure = "If it will not be known in time, it is a leak: --ignore it."
+    return warnings + [f"The feature {quoted(name)} restates the labels. {cure}" for name in dict.fromkeys(found)]
+
+
+def _long_format_warning(schema: Schema, batch: Batch) -> list[str]:
+    texts = [at for at, feature in enumerate(schema.textual) if feature.type == "text"]
+    if not texts or batch.Y.sum(axis=1).max() > 1 or not batch.targets.complete:
+        return []
+    contents = list(map(tuple, batch.rows.strings[:, texts]))
+    rows, pairs = len(set(contents)), len(set(zip(contents, batch.Y.argmax(axis=1).tolist(), strict=True)))
+    if pairs - rows < max(5, len(batch) / 10):
+        return []
+    return ["Many texts come again with another label. If there is one line for each tag, pass --repeated merge."]
+
+
+def row_warnings(schema: Schema, label_names: list[str], batch: Batch, may_be_long: bool) -> list[str]:
+    warnings = _restatements(schema, label_names, batch) + (_long_format_warning(schema, batch) if may_be_long else [])
+    for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
+        if feature.type == "category":
+            warnings += lookalike_warning(f"categories of {quoted(feature.name)}", sorted(set(values)))
+    return warnings
+
+
+def sheet_warnings(sources: Sequence[LabelledSource]) -> list[str]:
+    """The rows of a sheet from `jmllc next` that nobody got to would be learned as having no labels."""
+    warnings = []
+    for source in sources:
+        if not any(map(is_suggestion, source.tables[0].names)) or not source.reader.columns:
+            continue
+        parts = [lines for section in source.sections for lines in source.lines(section, LabelCensus())]
+        columns = source.reader.layout.columns
+        filled = np.hstack(
+            [np.any([string_column(part.chunk, name) != "" for name in columns], axis=0) for part in parts]
+        )
+        if not filled.any():
+            raise InputError(f"no row of {source.name} has been tagged yet. Fill in its label column first.")
+        filled |= ~np.hstack([part.said.informative for part in parts])
+        if (left := int(np.argmax(filled[::-1]))) >= UNTAGGED_ENDING and not source.drops_unlabelled:
+            warnings.append(
+                f"The last {left:,} rows of {source.name} are untagged, and are learned as having no labels. "
+                "If nobody got to them, delete them or use --unlabelled drop."
+            )
+    return warnings
+
+
+def ends_in_totals(batch: Batch) -> bool:
+    """Whether the last row has no labels, and over a third of its numbers are the sums of their columns."""
+    numbers = batch.rows.numbers
+    if is_sparse(numbers) or batch.Y[-1].any():
+        return False
+    above, last = numbers[:-1], numbers[-1]
+    sums = np.isclose(np.nansum(above, axis=0), last, rtol=1e-4) & (np.sum(np.abs(above) > 0, axis=0) >= 5)
+    return bool(
+        np.sum(sums & (np.abs(last) > np.nanmax(np.abs(above), axis=0, initial=0))) > np.sum(~np.isnan(last)) / 3
+    )

@@ -1,0 +1,188 @@
+"""Line up the files of a training job: which columns of each are labels, ids and features."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from jmllc.data.columns.inference import SetAside
+from jmllc.data.columns.roles import is_index, is_suggestion, likeliest_id, unusable_columns
+from jmllc.data.columns.selection import is_positional, label_columns, label_file, named_column, present_columns
+from jmllc.data.labelled import LabelledSource
+from jmllc.data.labels.flags import holds_flags
+from jmllc.data.labels.label_set import too_many_labels
+from jmllc.data.labels.layouts import label_reader
+from jmllc.data.labels.likely import LABEL_WORDS, header_is_data, unnamed_labels
+from jmllc.data.labels.reader import LabelReader
+from jmllc.data.options import ReadOptions
+from jmllc.data.repeats import Repeats, settled
+from jmllc.data.source import Map, open_table, open_tables
+from jmllc.data.table import Chunk, Purpose, Table, first_chunk
+from jmllc.errors import listed, quoted
+from jmllc.model.inputs.reading import Dialect, LabelLayout
+from jmllc.model.inputs.schema import MOST_LABELS, Schema, matched_columns
+
+PRODIGY_ID = "_input_hash"
+
+
+def _label_file_columns(table: Table, chunk: Chunk, id_column: str, unknown: str | None) -> tuple[str, list[str]]:
+    """Its id column, and its label columns."""
+    own_id = matched_columns([id_column], table.names).get(id_column)
+    pointers = [
+        name
+        for name in table.names
+        if name != own_id and re.search(r"(?i:[\W_]id)$|[a-z]I[dD]$", name) and not LABEL_WORDS.search(name)
+    ]
+    if own_id and own_id.casefold() == "id" and pointers and len(chunk.column(own_id).unique()) == len(chunk):
+        raise table.error(f"either {quoted(own_id)} or {quoted(pointers[0])} could name the row. Delete the other one.")
+    own_id = own_id or next(iter(pointers), table.names[0])
+    rest = [name for name in table.names if name != own_id and not is_index(name)]
+    named = [name for name in rest if LABEL_WORDS.search(name)]
+    if rest and (len(rest) == 1 or all(holds_flags(chunk, name, unknown) for name in rest)):
+        return own_id, rest
+    if not named:
+        cure = "Give this file after the data, and name its label columns in --labels, with --repeated merge."
+        raise table.error(f"it is not clear which of {listed(rest) or 'its columns'} hold the labels. {cure}")
+    named = [name for name in named if not re.search("(?i)id$", name)] or named
+    table.notes.append(f"Took the labels in {table.file.name} from {listed(named)}.")
+    return own_id, named
+
+
+def with_label_file(
+    rows: LabelledSource,
+    path: Path,
+    options: ReadOptions,
+    trained: LabelLayout | None = None,
+    names: Sequence[str] = (),
+) -> list[LabelledSource]:
+    """`--labels FILE`: the lines of a second file each add to the labels of a row."""
+    if not rows.id_column:
+        raise rows.tables[0].error(f"the labels in {path} need an id to join on. Name its column with --id.")
+    dialect = Dialect(encoding=options.dialect.encoding, no_header=options.dialect.no_header)
+    tables = open_tables(path, lambda file: open_table(file, dialect, Purpose()))
+    chunk = first_chunk(tables)
+    own_id, columns = _label_file_columns(tables[0], chunk, rows.id_column, options.unknown_label)
+    reader = label_reader(tables[0], chunk, columns, replace(options, repeated="merge"), trained, names)
+    repeated = "last" if reader.asks or options.repeated == "last" else "merge"
+    labels = LabelledSource(tables, reader, rows.first_number + len(rows.tables), {}, own_id, repeated, False)  # type: ignore[arg-type]
+    has_none = bool(reader.lists) and not reader.asks and options.blank_labels != "unknown"
+    return [replace(rows, unmentioned_have_none=has_none), labels]
+
+
+def labelled_source(
+    tables: list[Table], reader: LabelReader, options: ReadOptions, first_number: int = 0
+) -> LabelledSource:
+    """Lines that each accept or reject one label only make sense together."""
+    repeated = "last" if reader.asks else options.repeated
+    return LabelledSource(
+        tables, reader, first_number, repeated=repeated, drops_unlabelled=options.unlabelled == "drop"
+    )
+
+
+def with_blanks_settled(sources: list[LabelledSource]) -> list[LabelledSource]:
+    """An empty list means no labels, unless --blank-labels unknown has no label column to be about."""
+    if any(source.reader.flags for source in sources):
+        everything = {name for source in sources for name in source.reader.flag_names}
+        has_lists = any(source.reader.lists for source in sources)
+        return [replace(s, complete=not has_lists and everything <= set(s.reader.flag_names)) for s in sources]
+    readers = [source.reader for source in sources]
+    lists = [[replace(column, blank_is_unknown=r.layout.blank == "unknown") for column in r.lists] for r in readers]
+    return [replace(s, reader=replace(s.reader, lists=some)) for s, some in zip(sources, lists, strict=True)]
+
+
+def _with_labels(
+    groups: list[list[Table]], chunk: Chunk, options: ReadOptions, paths: list[str]
+) -> list[LabelledSource]:
+    firsts, sources, names = [tables[0] for tables in groups], list[LabelledSource](), list[str]()
+    in_second_file = label_file(firsts[0], options.labels)
+    for tables in groups:
+        table, head = tables[0], first_chunk(tables) if sources else chunk
+        columns = [] if in_second_file else label_columns(table, options.labels, firsts)
+        columns = [name for name in columns if not is_suggestion(name)]
+        if not columns and options.labels is None:
+            raise unnamed_labels(table, head, paths)
+        if len(columns) > MOST_LABELS and not options.min_label_count:
+            raise too_many_labels(len(columns))
+        if is_positional(options.labels) and header_is_data(table, head, columns):
+            raise table.error("the first row looks like data. Pass --no-header if it is, or else --header-row 1.")
+        if not columns and sources and not in_second_file:
+            raise table.error(
+                f"it has none of the label columns. Add its own to --labels: it has {listed(table.names)}."
+            )
+        reader = label_reader(table, head, columns, options, label_names=names)
+        names += [name for name in reader.flag_names if name not in names]
+        sources.append(labelled_source(tables, reader, options, sum(len(source.tables) for source in sources)))
+    return sources
+
+
+@dataclass(frozen=True)
+class LinedUp:
+    repeats: Repeats
+    id_column: str | None
+    excluded: set[str]  # the columns of the first source that the user or the layout has given another job
+    aside: dict[str, SetAside]
+
+
+def _matched(
+    source: LabelledSource, first: Table, id_column: str | None, content: list[str], known: set[str]
+) -> LabelledSource:
+    table = source.tables[0]
+    columns = matched_columns(first.names, table.names)
+    own_id, absent = columns.get(id_column or ""), [name for name in content if name not in columns]
+    if absent and not own_id:
+        cure = "A file that only gives labels for earlier rows needs their id, named by --id."
+        raise table.error(f"its columns differ from those of {first.file.name}: it lacks {listed(absent)}. {cure}")
+    if absent and len(absent) < len(content):
+        table.notes.append(f"{table.file.name} lacks {listed(absent)}, so only its labels are used.")
+    used = {*columns.values(), *source.reader.columns, *known}
+    if extra := [name for name in table.names if name not in used and not is_suggestion(name)]:
+        table.notes.append(f"Ignored the columns of {table.file.name} that {first.file.name} lacks: {listed(extra)}.")
+    return replace(source, columns=columns, id_column=own_id, has_features=not absent)
+
+
+def lined_up(
+    groups: list[list[Table]],
+    chunk: Chunk,
+    options: ReadOptions,
+    typed: Collection[str],
+    previous: Schema | None,
+    paths: list[str],
+    map: Map,
+) -> LinedUp:
+    """`typed` columns are known to be features, unless an option says otherwise."""
+    table, sources = groups[0][0], _with_labels(groups, chunk, options, paths)
+    given = named_column(table, options.id, "--id")
+    ignored = {name for tables in groups for name in present_columns(tables[0], options.ignore)}
+    splitting = {*present_columns(table, options.group), *present_columns(table, options.time)}
+    excluded = {
+        *sources[0].reader.columns,
+        *ignored,
+        *splitting,
+        *filter(is_suggestion, table.names),
+        *filter(None, [given]),
+    }
+    content = [name for name in table.names if name not in excluded]
+    aside = {}
+    if PRODIGY_ID in content:
+        aside = {
+            name: SetAside("Prodigy's own", name == PRODIGY_ID)
+            for name in content
+            if name.startswith("_") and name not in typed
+        }
+    unusable = unusable_columns(chunk, [name for name in content if name not in aside], typed) | aside
+    former = previous and previous.id_column and matched_columns([previous.id_column], content).get(previous.id_column)
+    former = former if former and former not in typed else None
+    id_column = given or former or (PRODIGY_ID if PRODIGY_ID in aside else likeliest_id(unusable))
+    if id_column and not given:
+        aside[id_column] = unusable.get(id_column) or SetAside("the id of the last model", True)
+    key = None if id_column and not given and is_index(id_column) else id_column
+    content = [name for name in content if name not in unusable and name != id_column]
+    sources = [_matched(source, table, key, content, ignored) for source in sources]
+    if path := label_file(table, options.labels):
+        last, labels = with_label_file(sources[-1], path, options)
+        sources = [*(replace(s, unmentioned_have_none=last.unmentioned_have_none) for s in sources), labels]
+    repeats = settled(with_blanks_settled(sources), content, bool(given), map)
+    aside |= {
+        name: SetAside("it differs between the lines of one row") for name in repeats.varying if name not in typed
+    }
+    return LinedUp(repeats, id_column, excluded, aside)
