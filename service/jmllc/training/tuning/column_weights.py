@@ -90,7 +90,8 @@ def optimism_of(setup: Setup, recipe: Recipe) -> Optimism | None:
     assert encoding.column_weights
     assert recipe.sigma
     assert recipe.penalties
-    screen = Screen(setup, rows, fold_of[rows])
+    # Blind weights have another scale, which a fixed σ could not follow.
+    screen = Screen(replace(setup, options=replace(setup.options, sigma=None)), rows, fold_of[rows])
     weighting = given_weighting(setup.features, encoding.scale, encoding.column_weights)
     unit = Candidate(encoding.scale, recipe.kernel, 1.0, 1.0, setup.features.emphasis(encoding), weighting)
     sigma, ridge = screen.absolute(unit, screen.geometry(unit))
