@@ -18,7 +18,8 @@ import httpx
 import pytest
 
 from jmllc.cli.main import main
-from jmllc.training.encoding.vocabulary import _file_of
+from jmllc.errors import InputError
+from jmllc.workflow.pretrained.fetch import folder_of
 
 ROOT = Path(__file__).parent.parent
 JMLLC = [sys.executable, "-m", "jmllc"]
@@ -42,8 +43,10 @@ def public_data(name):
 
 
 def minilm_folder():
-    files = [_file_of("Xenova/all-MiniLM-L6-v2", name) for name in ("onnx/model.onnx", "tokenizer.json")]
-    return files[1].parent if all(files) else unavailable("all-MiniLM-L6-v2 cannot be downloaded")
+    try:
+        return folder_of("Xenova/all-MiniLM-L6-v2")
+    except InputError:
+        return unavailable("all-MiniLM-L6-v2 cannot be downloaded")
 
 
 def clean_environment(**extra):

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from jmllc.core.measures import Tally, correlations
+from jmllc.core.correlations import PairSums
+from jmllc.core.measures import Tally
 from jmllc.core.targets import Targets
 
 
@@ -53,6 +54,6 @@ def test_a_single_label_cannot_be_ranked():
 
 def test_correlations_are_undefined_for_a_constant_column(random):
     A = np.column_stack([random.random((50, 2)), np.ones(50)])
-    found = correlations(A.T @ A, A.sum(axis=0), 50)
+    found = PairSums.of(A, np.ones(A.shape, bool)).correlations
     np.testing.assert_allclose(found[:2, :2], np.corrcoef(A[:, :2].T))
     assert np.isnan(found[2]).all()

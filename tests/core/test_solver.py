@@ -9,8 +9,10 @@ from sklearn.metrics.pairwise import rbf_kernel
 from jmllc.core.alternation import Penalties, Stopping
 from jmllc.core.bases import eigen_basis
 from jmllc.core.logistic import LogisticSteps
+from jmllc.core.response import Response
 from jmllc.core.solver import base_bias, solve
 from jmllc.core.squared import SquaredSteps
+from jmllc.core.targets import Targets
 from tests.generated import problem
 
 PENALTIES = Penalties(0.1, 0.5, 2.0)
@@ -64,7 +66,7 @@ def test_s_step_agrees_with_a_generic_optimiser(loss):
 
 @pytest.mark.parametrize("loss", ["squared", "logistic"])
 def test_the_alternation_reaches_a_joint_minimum(loss):
-    found = solve(BASIS, Y, loss, PENALTIES)
+    found = solve(BASIS, Response.of(Targets.of(Y > 0)), loss, PENALTIES)
     root = np.linalg.inv(np.linalg.cholesky(K)).T  # conditions the generic problem
 
     def of_everything(x):
@@ -88,7 +90,7 @@ def test_logistic_gradients_match_numerical_ones(random):
 
 
 def test_running_out_of_alternations_is_reported():
-    assert not solve(BASIS, Y, "squared", PENALTIES, Stopping(alternations=1)).converged
+    assert not solve(BASIS, None, "squared", PENALTIES, Stopping(alternations=1)).converged
 
 
 def test_the_base_bias_is_finite_where_s_is_singular():

@@ -32,7 +32,9 @@ def show_labels(per_label: list[LabelFigures]) -> None:
     shown = (
         per_label if len(per_label) <= MOST_LINES else sorted(per_label, key=lambda row: -row["positives"])[:MOST_LINES]
     )
-    say(table(list(shown[0]), [list(row.values()) for row in shown]))
+    alike = len({row.get("checked") for row in per_label}) == 1  # every label is known on every row
+    lines = [{name: value for name, value in row.items() if not (alike and name == "checked")} for row in shown]
+    say(table(list(lines[0]), [list(line.values()) for line in lines]))
     if len(shown) < len(per_label):
         say(f"  ... and {len(per_label) - len(shown):,} rarer labels, which --json lists.")
     say(f"  {ZERO_RULE}")
@@ -57,6 +59,9 @@ def _show_settings(card: Card) -> None:
     numbers = {name: settings[name] for name in ("sigma", "lambda1", "lambda2", "lambda3")}
     values = ", ".join(f"{name} {value:.4g}" for name, value in numbers.items() if value is not None)
     say(f"  {values}; thresholds {'for ' + settings['optimize'] if settings['optimize'] else 'at 0'}")
+    if settings["encoder"]:
+        names = ", and the labels' names" if settings.get("name_strength") else ""
+        say(f"  texts read by {settings['encoder']}{names}")
     landmarks = f" ({settings['landmarks']:,})" if settings["landmarks"] else ""
     manner = ("exact" if settings["exact"] else "approximate") + (", streamed" if settings["streamed"] else "")
     outcome = "objective {objective:.2f} after {alternations} alternations, in {seconds:.1f} s".format(**card)

@@ -70,6 +70,13 @@ def label_directions(S: Array) -> tuple[Array, Array]:
     return np.maximum(e, 0), whitener.T @ directions
 
 
+def label_ridges(S: Array, penalties: Penalties) -> tuple[Array, Array]:
+    """For fixed S the squared-loss model is L ridge regressions in a rotated label space: 1/ridge, and the rotation."""
+    t, rotation = np.linalg.eigh(S.T @ np.linalg.solve(mixing_penalty(S), S))
+    t = np.maximum(t, 0)
+    return t / (penalties.lambda1 * t + penalties.lambda2), rotation
+
+
 def alternate(steps: Steps, S: Array, stopping: Stopping) -> tuple[State, list[float], bool]:
     """From S, the last α-step, the objective after each, and whether it converged."""
     state = steps.alpha_step(S)

@@ -20,7 +20,8 @@ class Basis:
 
     w: Array  # (r,), none negative
     targets: Array  # Ŷ = UᵀYc, (r, L)
-    label_means: Array  # (L,), of the ±1 labels
+    label_means: Array  # (L,), of the targets Y, which are usually ±1
+    variation: Array  # (L,), the squared length of each column of Yc
     rows: int
     back: Callable[[Array], Array]  # from Z (r, L) to α or W (m, L)
     centre: Array  # (m,), the mean of the kernel values or features that α or W weighs
@@ -30,7 +31,13 @@ class Basis:
     @property
     def varying(self) -> Array:
         """The labels that are not constant."""
-        return np.asarray(np.abs(self.label_means) < 1)
+        return np.asarray(self.variation > 1e-12 * self.rows)
+
+    def for_targets(self, Y: Array) -> Self:
+        """The same rows with other targets."""
+        assert self.U is not None
+        means, variation = spread_of(Y)
+        return replace(self, targets=self.U.T @ (Y - means), label_means=means, variation=variation)
 
     def for_linear(self, X: Matrix, means: Array) -> Self:
         """This basis of XXᵀ, mapping back to W = Xᵀα."""
@@ -38,8 +45,13 @@ class Basis:
         return replace(self, back=lambda Z: X.T @ dual(Z), centre=means)
 
 
+def spread_of(Y: Array) -> tuple[Array, Array]:
+    """A basis's `label_means` and `variation`."""
+    return Y.mean(axis=0), len(Y) * Y.var(axis=0)
+
+
 def eigen_basis(K: Array, Y: Array) -> Basis:
-    """The full basis of K (n, n), which is overwritten, for ±1 labels Y (n, L)."""
+    """The full basis of K (n, n), which is overwritten, for targets Y (n, L)."""
     means = K.mean(axis=0)
     K -= means
     K -= (means - means.mean())[:, None]
@@ -51,28 +63,32 @@ def eigen_basis(K: Array, Y: Array) -> Basis:
         alpha = U @ Z
         return np.asarray(alpha - alpha.mean(axis=0))  # the uncentred kernel relies on 1ᵀα = 0
 
-    label_means = Y.mean(axis=0)
-    return Basis(np.maximum(w, 0), U.T @ (Y - label_means), label_means, len(Y), back, means, U)
+    label_means, variation = spread_of(Y)
+    return Basis(np.maximum(w, 0), U.T @ (Y - label_means), label_means, variation, len(Y), back, means, U)
 
 
 @dataclass
 class Moments:
-    """Sums over rows of features Φ (n, m) and ±1 labels Y (n, L). Those of chunks add up to those of the whole."""
+    """Sums over rows of features Φ (n, m) and targets Y (n, L). Those of chunks add up to those of the whole."""
 
     rows: int
     features: Array  # 1ᵀΦ
     labels: Array  # 1ᵀY
+    squares: Array  # 1ᵀ(Y∘Y)
     gram: Array  # ΦᵀΦ
     cross: Array  # ΦᵀY
 
     @classmethod
     def of(cls, features: Array, Y: Array) -> Self:
-        return cls(len(Y), features.sum(axis=0), Y.sum(axis=0), features.T @ features, features.T @ Y)
+        return cls(
+            len(Y), features.sum(axis=0), Y.sum(axis=0), (Y**2).sum(axis=0), features.T @ features, features.T @ Y
+        )
 
     def __iadd__(self, other: Self) -> Self:
         self.rows += other.rows
         self.features += other.features
         self.labels += other.labels
+        self.squares += other.squares
         self.gram += other.gram
         self.cross += other.cross
         return self
@@ -97,7 +113,8 @@ def _feature_basis(
     """`cross` is VᵀΦcᵀYc, and `V(Z)` multiplies by V."""
     root = np.sqrt(w)[:, None]
     means, centre = moments.labels / moments.rows, moments.features / moments.rows + shift
-    basis = Basis(w, cross / root, means, moments.rows, lambda Z: V(root * Z), centre, exact=exact)
+    variation = moments.squares - means * moments.labels
+    basis = Basis(w, cross / root, means, variation, moments.rows, lambda Z: V(root * Z), centre, exact=exact)
     return FeatureBasis(basis, lambda: V(np.diag(1 / root[:, 0])))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms
-from jmllc.core.bases import Basis
+from jmllc.core.bases import Basis, spread_of
 from jmllc.core.kernels import DENSE_SHARE, Kernel, KernelName, distance_total, paper_bandwidth, separations
 from jmllc.machine import in_parallel, in_threads, one_blas_thread, processors
 
@@ -69,7 +69,7 @@ def _project_out(V: Array, W: Array) -> Array:
 def krylov_basis(multiply: Callable[[Array], Array], Y: Array, ridge: float, most: int, tolerance: float) -> Basis:
     """Ritz pairs that solve (Kc + ρI) α = Yc for every ρ ≥ `ridge`, using at most `most` directions.
 
-    `multiply(V)` is KV for V (n, k), and Y (n, L) is ±1. `tolerance` bounds each label's root-mean-square
+    `multiply(V)` is KV for V (n, k), and Y (n, L) holds the targets. `tolerance` bounds each label's root-mean-square
     residual, and the basis is inexact if it ran out of directions first.
     """
     n = len(Y)
@@ -92,10 +92,12 @@ def krylov_basis(multiply: Callable[[Array], Array], Y: Array, ridge: float, mos
             step = np.linalg.solve(T[new, new] + ridge * np.eye(len(coupling)) - coupling, B.T).T
             coupling, residual = step @ B.T, step @ residual
     w, ritz = np.linalg.eigh(T[:size, :size], UPLO="U")
-    V, label_means = V[:size], Y.mean(axis=0)
+    V, (label_means, variation) = V[:size], spread_of(Y)
     converged = bool(np.linalg.norm(residual, axis=0).max() <= tolerance * np.sqrt(n))
     targets = ritz.T @ (V @ (Y - label_means))
-    return Basis(np.maximum(w, 0), targets, label_means, n, lambda Z: V.T @ (ritz @ Z), means, exact=converged)
+    return Basis(
+        np.maximum(w, 0), targets, label_means, variation, n, lambda Z: V.T @ (ritz @ Z), means, exact=converged
+    )
 
 
 def linear_products(X: Matrix) -> Callable[[Array], Array]:

@@ -1,6 +1,6 @@
 """Exact scores of the squared-loss model for rows left out of its fit, a whole group at a time.
 
-S, the encoding and the bandwidth are held fixed, so the scores are slightly optimistic about those.
+S, the encoding and the bandwidth are held fixed. Any of them that has seen the labels makes the scores optimistic.
 """
 
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from jmllc.core.alternation import Penalties, mixing_penalty
+from jmllc.core.alternation import Penalties, label_ridges
 from jmllc.core.arrays import Array, slices
 from jmllc.core.bases import Basis
 
@@ -20,6 +20,9 @@ class Groups:
 
     codes: Array  # (n,), each row's group, counted from 0
     alike: bool  # whether the rows of each group have the same features
+
+    def __getitem__(self, rows: Array) -> "Groups":
+        return Groups(self.codes[rows], self.alike)
 
     @property
     def sizes(self) -> Array:
@@ -35,14 +38,13 @@ class Groups:
 
 
 def left_out_scores(basis: Basis, Y: Array, groups: Groups, penalties: Penalties, S: Array) -> Array:
-    """For fixed S the model is L ridge regressions in a rotated label space, each with its own leverages."""
-    U, n = basis.U, len(Y)
+    """Each of the rotated ridge regressions has its own leverages. U, Y and `groups` may be of some of the rows."""
+    U, n = basis.U, basis.rows
     assert U is not None
-    t, R = np.linalg.eigh(S.T @ np.linalg.solve(mixing_penalty(S), S))
-    t = np.maximum(t, 0)
-    shrinkage = np.outer(basis.w, t) / (np.outer(basis.w + penalties.lambda1, t) + penalties.lambda2)
+    strengths, R = label_ridges(S, penalties)
+    shrinkage = np.outer(basis.w, strengths) / (np.outer(basis.w, strengths) + 1)
     errors = (Y - basis.label_means) @ R - U @ (shrinkage * (basis.targets @ R))
-    leverage = np.vstack([U[rows] ** 2 @ shrinkage for rows in slices(n, 512)]) + 1 / n
+    leverage = np.vstack([U[rows] ** 2 @ shrinkage for rows in slices(len(U), 512)]) + 1 / n
     residuals = errors / (1 - leverage)
     for members in groups.by_size():
         size, E = members.shape[1], errors[members]
@@ -51,7 +53,7 @@ def left_out_scores(basis: Basis, Y: Array, groups: Groups, penalties: Penalties
             residuals[members] = E + H * E.sum(axis=1, keepdims=True) / (1 - size * H)
             continue
         rows = U[members]
-        for label in range(len(t)):
+        for label in range(len(S)):
             hat = (rows * shrinkage[:, label]) @ rows.transpose(0, 2, 1) + 1 / n
             residuals[members, label] = np.linalg.solve(np.eye(size) - hat, E[:, :, label, None])[:, :, 0]
     return np.asarray(Y - residuals @ R.T)

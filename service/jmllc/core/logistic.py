@@ -1,6 +1,7 @@
 """The steps of the logistic loss, V(f, y) = log(1 + exp(−yf)), by preconditioned L-BFGS.
 
-With features Φ = U diag(√w) and B = diag(√w) Z, the scores are F = ΦBS + level, and Q = BᵀB.
+With features Φ = U diag(√w) and B = diag(√w) Z, the scores are F = ΦBS + level + offset, and Q = BᵀB.
+An unknown label has y = 0, and no loss.
 """
 
 from collections import deque
@@ -54,15 +55,16 @@ def minimise(
 def loss_and_slope(F: Array, Y: Array) -> tuple[float, Array]:
     margins = Y * F
     tail = np.exp(-np.abs(margins))
-    loss = np.sum(np.log1p(tail)) - np.sum(np.minimum(margins, 0))
+    loss = np.vdot(np.log1p(tail), Y * Y) - np.sum(np.minimum(margins, 0))
     return float(loss), -Y * np.where(margins > 0, tail, 1) / (1 + tail)
 
 
 class LogisticSteps:
-    def __init__(self, basis: Basis, Y: Array, penalties: Penalties) -> None:
+    def __init__(self, basis: Basis, Y: Array, penalties: Penalties, offset: Array | float = 0) -> None:
         assert basis.U is not None
         self.w, self.root = basis.w, np.sqrt(basis.w)[:, None]
         self.features, self.Y, self.penalties = basis.U * self.root.T, Y, penalties
+        self.offset = offset
 
     def alpha_objective(self, S: Array) -> Callable[[Array], tuple[float, Array]]:
         """The objective and its gradient as a function of B (r, L), with the levels as one more row."""
@@ -71,19 +73,20 @@ class LogisticSteps:
 
         def function(x: Array) -> tuple[float, Array]:
             B, pull = x[:-1], x[:-1] @ penalty
-            loss, slope = loss_and_slope(self.features @ (B @ S) + x[-1], self.Y)
+            loss, slope = loss_and_slope(self.features @ (B @ S) + x[-1] + self.offset, self.Y)
             gradient = np.vstack([(S @ (slope.T @ self.features)).T + 2 * pull, slope.sum(axis=0)])
             return float(loss + np.vdot(B, pull) + constant), gradient
 
         return function
 
     def alpha_step(self, S: Array, start: State | None = None) -> State:
-        rates = (self.Y > 0).mean(axis=0)
+        known = np.count_nonzero(self.Y, axis=0)
+        rates = np.sum(self.Y > 0, axis=0) / known
         e, V = label_directions(S)
         hessian = np.outer(CURVATURE * self.w + 2 * self.penalties.lambda1, e) + 2 * self.penalties.lambda2
 
         def precondition(gradient: Array) -> Array:
-            return np.vstack([(gradient[:-1] @ V / hessian) @ V.T, gradient[-1] / (len(self.Y) * rates * (1 - rates))])
+            return np.vstack([(gradient[:-1] @ V / hessian) @ V.T, gradient[-1] / (known * rates * (1 - rates))])
 
         if start is None:
             x = np.vstack([np.zeros((len(self.w), len(S))), np.log(rates / (1 - rates))])
@@ -100,7 +103,7 @@ class LogisticSteps:
         base, Q, identity = self.features @ B, B.T @ B, np.eye(len(state.S))
 
         def function(S: Array) -> tuple[float, Array]:
-            loss, slope = loss_and_slope(base @ S + state.level, self.Y)
+            loss, slope = loss_and_slope(base @ S + state.level + self.offset, self.Y)
             pull, mix = penalties.lambda1 * Q @ S + penalties.lambda3 * S, penalties.lambda2 * Q @ (S - identity)
             value = loss + np.vdot(S, pull) + np.vdot(S - identity, mix) + penalties.lambda2 * np.trace(Q)
             return float(value), base.T @ slope + 2 * (pull + mix)

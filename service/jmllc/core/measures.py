@@ -14,6 +14,7 @@ ZERO_RULE = "A precision, recall or F1 that would be 0/0 counts as 0, in macro-F
 
 class LabelFigures(TypedDict):
     label: str
+    checked: int  # the rows on which it is known
     positives: int
     precision: float
     recall: float
@@ -54,8 +55,8 @@ class Tally:
     """Running sums from which every measure follows."""
 
     def __init__(self, labels: int) -> None:
-        self.rows = self.checked_rows = self.ranked_rows = self.exact_rows = self.cells = 0
-        self.hits, self.positives, self.predicted = np.zeros((3, labels), int)
+        self.rows = self.checked_rows = self.ranked_rows = self.exact_rows = 0
+        self.hits, self.positives, self.predicted, self.cells = np.zeros((4, labels), int)
         self.ranking_sums = np.zeros(len(RANKING_MEASURES))
 
     def add(self, targets: Targets, decisions: Array, scores: Array) -> "Tally":
@@ -63,7 +64,7 @@ class Tally:
         truth, decisions, checked = targets.positive, decisions & targets.known, targets.checked
         self.rows += len(truth)
         self.checked_rows += int(checked.sum())
-        self.cells += int(targets.known.sum())
+        self.cells += targets.known.sum(axis=0)
         self.exact_rows += int(np.sum((truth == decisions).all(axis=1) & checked))
         self.hits += (truth & decisions).sum(axis=0)
         self.positives += truth.sum(axis=0)
@@ -79,10 +80,10 @@ class Tally:
         both = self.positives + self.predicted
         ranking = [float(total / self.ranked_rows) if self.ranked_rows else None for total in self.ranking_sums]
         return {
-            "hamming_loss": float((both - 2 * self.hits).sum() / max(1, self.cells)),
+            "hamming_loss": float((both - 2 * self.hits).sum() / max(1, self.cells.sum())),
             **dict(zip(RANKING_MEASURES, ranking, strict=True)),
             "micro_f1": float(ratio(2 * self.hits.sum(), both.sum())),
-            "macro_f1": float(ratio(2 * self.hits, both).mean()),
+            "macro_f1": float(ratio(2 * self.hits, both).sum() / max(1, np.count_nonzero(self.cells))),
             "subset_accuracy": self.exact_rows / max(1, self.checked_rows),
         }
 
@@ -92,6 +93,7 @@ class Tally:
         return [
             LabelFigures(
                 label=name,
+                checked=int(self.cells[at]),
                 positives=int(self.positives[at]),
                 precision=float(precision[at]),
                 recall=float(recall[at]),
@@ -99,11 +101,3 @@ class Tally:
             )
             for at, name in enumerate(names)
         ]
-
-
-def correlations(products: Array, sums: Array, rows: int) -> Array:
-    """Pearson correlations from AᵀA and 1ᵀA; NaN for a constant column."""
-    covariance = products - np.outer(sums, sums) / rows
-    variance = covariance.diagonal()
-    spread = np.sqrt(np.where(variance > 1e-12 * products.diagonal(), variance, np.nan))
-    return np.asarray(np.clip(covariance / np.outer(spread, spread), -1, 1))

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jmllc.core.alternation import Loss, Penalties, Steps, Stopping, alternate
-from jmllc.core.arrays import Array
+from jmllc.core.arrays import Array, Matrix
 from jmllc.core.bases import Basis
 from jmllc.core.logistic import LogisticSteps
+from jmllc.core.response import Response
 from jmllc.core.squared import SquaredSteps
 
 CONVERGED = Stopping()
@@ -26,6 +27,10 @@ class Solution:
     def coef(self) -> Array:
         return np.asarray(self.alpha @ self.S)
 
+    def plus(self, coef: Matrix) -> "Solution":
+        """With `coef` (m, L) added to its own."""
+        return replace(self, alpha=self.alpha + coef @ np.linalg.pinv(self.S))
+
 
 def base_bias(S: Array, intercept: Array) -> Array:
     """b with bS = c, by least squares. Scores use c itself, since S can be singular."""
@@ -34,13 +39,13 @@ def base_bias(S: Array, intercept: Array) -> Array:
 
 def solve(
     basis: Basis,
-    Y: Array | None,
+    response: Response | None,
     loss: Loss,
     penalties: Penalties,
     stopping: Stopping = CONVERGED,
     S: Array | None = None,
 ) -> Solution:
-    """Alternate from S, by default I. Only the logistic loss needs the ±1 labels Y (n, L).
+    """Alternate from S, by default I. Only the logistic loss needs the response itself.
 
     A constant label keeps the row and column of I, and gets a constant score.
     """
@@ -51,11 +56,13 @@ def solve(
     level = means * (1.0 if loss == "squared" else np.log(1000 * basis.rows))
     objectives, converged = [0.0], True
     if varying.any():
-        reduced = replace(basis, targets=basis.targets[:, varying], label_means=means[varying])
+        reduced = replace(
+            basis, targets=basis.targets[:, varying], label_means=means[varying], variation=basis.variation[varying]
+        )
         steps: Steps = SquaredSteps(reduced, penalties)
         if loss == "logistic":
-            assert Y is not None
-            steps = LogisticSteps(reduced, Y[:, varying], penalties)
+            assert response
+            steps = LogisticSteps(reduced, response.targets.signs[:, varying], penalties, response.offset[:, varying])
         state, objectives, converged = alternate(steps, (full_S if S is None else S)[inner], stopping)
         full_S[inner], Z[:, varying], level[varying] = state.S, state.Z, state.level
     alpha = basis.back(Z)

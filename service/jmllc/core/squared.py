@@ -21,9 +21,8 @@ class SquaredSteps:
         rotated = basis.targets @ (S.T @ V)
         solved = rotated / (np.outer(basis.w + penalties.lambda1, e) + penalties.lambda2)
         # At the minimum of a quadratic, its value is the constant term less half the linear one.
-        variation = basis.rows * np.sum(1 - basis.label_means**2)
         explained = basis.w @ np.einsum("ij,ij->i", rotated, solved)
-        objective = variation - explained + penalties.lambda3 * np.sum(S**2)
+        objective = basis.variation.sum() - explained + penalties.lambda3 * np.sum(S**2)
         return State(S, solved @ V.T, basis.label_means, float(objective))
 
     def s_step(self, state: State) -> Array:

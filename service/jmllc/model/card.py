@@ -1,6 +1,6 @@
 """What a model says of itself. Programs read the card as JSON, so its records are typed dicts."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from jmllc.core.alternation import Loss
 from jmllc.core.kernels import KernelName
@@ -8,6 +8,7 @@ from jmllc.core.measures import MEASURES, LabelFigures
 from jmllc.model.blocks.numbers import Scale
 from jmllc.model.recipe import Goal, Preset, Solver
 
+WeightingMethod = Literal["relevance", "likelihood", "given"]
 Figures = dict[str, float | None]  # by measure
 
 
@@ -18,6 +19,7 @@ class Settings(TypedDict):
     scale: Scale
     relevance_weights: bool
     encoder: str | None
+    name_strength: float
     sigma: float | None
     lambda1: float
     lambda2: float
@@ -51,6 +53,8 @@ class Trial(TypedDict):
     ridge: float
     group_weights: dict[str, float]
     relevance_rounds: int
+    column_weights: WeightingMethod | None
+    name_strength: float
     error: float | None
     won: bool
 
@@ -99,6 +103,7 @@ class Card(TypedDict):
     alternations: int
     converged: bool
     training_rates: list[float]
+    unmeasured_labels: NotRequired[list[str]]  # described, but on no row
     estimate: Estimate
     promise: NotRequired[PromiseReport]  # format 1 has none of these
     known: NotRequired[KnownReport | None]

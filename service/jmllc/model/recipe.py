@@ -44,6 +44,7 @@ class Method:
     optimize: Goal
     seed: int
     encoder: str | None
+    label_descriptions: dict[str, str] | None
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Recipe:
     encoding: Encoding
     kernel: KernelName
     sigma: float | None  # None is the paper's: the mean distance
+    name_strength: float = 0  # what a text that is just a label's name adds to that label's score, before any fit
     ridge: float | None = None  # the search's, on its sample
     penalties: Penalties | None = None  # None until the ridge's neighbours have been tried on all the rows
 

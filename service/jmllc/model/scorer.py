@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms
+from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms, with_entries
 from jmllc.core.kernels import Kernel, separations
 from jmllc.model.inverted_index import InvertedIndex
 
@@ -69,9 +69,15 @@ class Scorer:
             return self._index.separations(X, values.astype(self._index.common.dtype, copy=False))
         return separations(self.kernel.name, values, self.support, self._support_norms)
 
+    def _narrowed(self, X: Matrix) -> Matrix:
+        """A text model's coefficients are float32, and a product with float64 rows would convert them all."""
+        if self.coef.dtype == X.dtype:
+            return X
+        return with_entries(X, X.data.clip(-SINGLE_REACH, SINGLE_REACH).astype(self.coef.dtype))
+
     def score(self, X: Matrix) -> Scores:
         if self.support is None:
-            return Scores(X @ self.coef + self.intercept, None)
+            return Scores(self._narrowed(X) @ self.coef + self.intercept, None)
         count = X.shape[0]
         values, nearest = np.empty((count, len(self.intercept))), np.empty(count)
         for rows in slices(count, block_rows(*self.support.shape)):

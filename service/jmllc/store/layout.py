@@ -11,7 +11,7 @@ from jmllc.model.blocks.categories import CategoryBlock
 from jmllc.model.blocks.encoder import Block, Encoder
 from jmllc.model.blocks.numbers import GapBlock, NumberBlock, Ranks
 from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
-from jmllc.model.blocks.text import TextBlock
+from jmllc.model.blocks.text import Sharing, TextBlock
 from jmllc.model.constraints import Constraints
 from jmllc.model.decisions import Calibration, Policy
 from jmllc.model.dependence import Dependence
@@ -36,8 +36,8 @@ BLOCKS: dict[str, type[Any]] = {
 }
 
 
-def _fields(value: Any) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in fields(value)}
+def _fields(value: Any, kind: type[Any] | None = None) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(kind or value)}
 
 
 def _part(kind: type[T], saved: dict[str, Any], key: str) -> T | None:
@@ -60,6 +60,8 @@ def _plain_block(block: Block) -> dict[str, Any]:
     saved = {"kind": next(kind for kind, cls in BLOCKS.items() if type(block) is cls), **_fields(block)}
     if isinstance(block, NumberBlock) and block.ranks:
         saved["ranks"] = _fields(block.ranks)
+    if isinstance(block, TextBlock) and block.sharing:
+        saved["sharing"] = _fields(block.sharing)
     saved.pop("encoder", None)  # text columns share one sentence encoder, which is saved once
     return saved
 
@@ -68,6 +70,8 @@ def _block(saved: dict[str, Any], sentence_encoder: SentenceEncoder | None) -> B
     values = {name: value for name, value in saved.items() if name != "kind"}
     if values.get("ranks"):
         values["ranks"] = Ranks(**values["ranks"])
+    if values.get("sharing"):
+        values["sharing"] = Sharing(**values["sharing"])
     if saved["kind"] == "embedding":
         values["encoder"] = sentence_encoder
     block: Block = BLOCKS[saved["kind"]](**values)
@@ -107,7 +111,7 @@ def to_plain(model: Model) -> dict[str, Any]:
         "encoder": {
             "blocks": [_plain_block(block) for block in model.encoder.blocks],
             "weights": model.encoder.weights,
-            "sentence_encoder": _fields(sentence_encoders[0]) if sentence_encoders else None,
+            "sentence_encoder": _fields(sentence_encoders[0], SentenceEncoder) if sentence_encoders else None,
         },
         "recipe": model.recipe and asdict(model.recipe),
         "card": model.card,

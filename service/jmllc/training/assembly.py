@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jmllc.core.measures import correlations
+from jmllc.core.arrays import is_sparse
+from jmllc.core.correlations import PairSums
 from jmllc.core.solver import base_bias
 from jmllc.model.predictor import Predictor
 from jmllc.training.encoding.table_blocks import described
@@ -25,7 +26,10 @@ def _support_ids(fit: Fit) -> list[Any]:
 
 def predictor_of(fit: Fit, rule: Rule) -> Predictor:
     system, solution, held, dataset = fit.system, fit.solution, fit.held_out, fit.setup.dataset
-    scorer = system.decomposition.scorer(solution.coef, solution.intercept - rule.shift)
+    alpha, coef = solution.alpha, solution.coef
+    if fit.setup.options.tuned and fit.setup.features.texts and is_sparse(system.X) and fit.recipe.kernel == "linear":
+        alpha, coef = alpha.astype(np.float32), coef.astype(np.float32)  # a vocabulary's weights are most of a model
+    scorer = system.decomposition.scorer(coef, solution.intercept - rule.shift)
     scorer, twin = in_single_precision(fit, replace(scorer, familiar=familiar_region(fit, scorer)))
     errors = (held.batch.Y - rule.decisions(held.scores).probabilities) * fit.varying
     wording, spread = familiarity_checks(fit)
@@ -41,11 +45,11 @@ def predictor_of(fit: Fit, rule: Rule) -> Predictor:
         spread=spread,
         calibration=rule.folded(),
         policy=rule.policy,
-        alpha=solution.alpha,
+        alpha=alpha,
         S=solution.S,
         b=base_bias(solution.S, scorer.intercept),
-        cooccurrence=correlations(system.together, system.together.diagonal(), system.decomposition.basis.rows),
-        residual=correlations(errors.T @ errors, errors.sum(axis=0), len(errors)),
+        cooccurrence=system.labels.correlations,
+        residual=PairSums.of(errors, held.batch.targets.known).correlations,
         support_ids=_support_ids(fit),
         support_labels=None if support is None else np.packbits(system.dataset.sample.Y[support], axis=1),
     )

@@ -8,6 +8,7 @@ from jmllc.core.alternation import PAPER_PENALTIES, Loss, Penalties
 from jmllc.core.kernels import KernelName
 from jmllc.errors import InputError
 from jmllc.model.blocks.numbers import Scale
+from jmllc.model.blocks.sentences import Pooling
 from jmllc.model.recipe import ColumnWeights, Goal, Method, Preset, Solver
 
 Progress = Callable[[str], None]
@@ -36,6 +37,9 @@ class TrainOptions:
     time_budget: float | None = None  # seconds
     memory_limit: int | None = None  # bytes
     encoder: str | None = None
+    pooling: Pooling | None = None
+    encoder_prefix: str | None = None
+    label_descriptions: dict[str, str] | None = None
     column_weights: ColumnWeights | None = None
     exact: bool = False  # whether to refuse rather than fall back on landmarks
 
@@ -51,6 +55,8 @@ class TrainOptions:
                 raise InputError(f"{name} must be a finite number, {bound}, not {value!r}.")
         if not 0 <= self.seed < 2**63:
             raise InputError("the seed must be 0 or more, and below 2⁶³.")
+        if not self.encoder and (self.pooling or self.encoder_prefix is not None):
+            raise InputError("--pooling and --encoder-prefix need an --encoder.")
         if self.landmarks and self.solver not in ("auto", "landmarks"):
             raise InputError(f"a number of landmarks makes no sense with the {self.solver} solver.")
         if self.solver == "krylov" and self.loss == "logistic":

@@ -1,8 +1,9 @@
 """Dataset in, model out: search, fit, set the rule, and gather what the card will say."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from jmllc.data.dataset import Dataset
 from jmllc.data.source import Map
 from jmllc.errors import InputError
+from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.model.card import SearchReport
 from jmllc.model.model import Model
 from jmllc.model.predictor import Predictor
@@ -22,7 +24,9 @@ from jmllc.training.report.card import Findings
 from jmllc.training.report.checks import suspects
 from jmllc.training.report.evidence import Evidence, held_out_evidence, later_evidence, rule_of
 from jmllc.training.setup import Setup
+from jmllc.training.slimming import slimmed
 from jmllc.training.tuning.recipes import search
+from jmllc.training.unmeasured import with_unmeasured
 
 NEWEST_SHARE = 0.2
 
@@ -49,16 +53,18 @@ def train(
     progress: Progress = silent,
     cluster: Map | None = None,
     recipe: Recipe | None = None,
+    sentences: SentenceEncoder | None = None,
 ) -> Trained:
-    """With a `recipe` there is no search."""
+    """With a `recipe` there is no search. `sentences` is the encoder that the options name."""
+    setup_for = partial(Setup.of, progress=progress, cluster=cluster, sentences=sentences)
     started, evidence = time.monotonic(), None
     if dataset.sample.times is not None:
         options = replace(options, time_budget=options.time_budget and options.time_budget / 2)
-        evidence = _newest_evidence(dataset, options, progress, cluster, recipe)
-    fit, report = _fitted(Setup.of(dataset, options, progress, cluster), recipe)
+        evidence = _newest_evidence(dataset, options, cluster, recipe, setup_for)
+    fit, report = _fitted(setup_for(dataset, options), recipe)
     progress("Calibrating")
     held = fit.held_out
-    rule = rule_of(fit, held.scores)
+    fit, rule = with_unmeasured(slimmed(fit), rule_of(fit, held.scores))
     predictor = predictor_of(fit, rule)
     findings = Findings.of(fit, rule, evidence or held_out_evidence(fit), report, time.monotonic() - started)
     contradicted = suspects(fit.system.dataset, held.batch, rule.decisions(held.scores).logits)
@@ -71,7 +77,7 @@ def _fitted(setup: Setup, recipe: Recipe | None) -> tuple[Fit, SearchReport | No
 
 
 def _newest_evidence(
-    dataset: Dataset, options: TrainOptions, progress: Progress, cluster: Map | None, recipe: Recipe | None
+    dataset: Dataset, options: TrainOptions, cluster: Map | None, recipe: Recipe | None, setup_for: Callable[..., Setup]
 ) -> Evidence:
     """Do the whole job on the older rows, and judge it on the newest."""
     assert dataset.sample.times is not None
@@ -85,7 +91,7 @@ def _newest_evidence(
     apart = split.apart_from(newest, older)
     if recipe and recipe.encoding.column_weights:  # they have seen the newest rows
         recipe = None
-    fit = _fitted(Setup.of(older, options, progress, cluster), recipe)[0]
+    fit = _fitted(setup_for(older, options), recipe)[0]
     if not apart.any():
         evidence = held_out_evidence(fit)
         return replace(evidence, method=f"{evidence.method}, since each of the newest rows has a twin among the older")

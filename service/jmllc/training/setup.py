@@ -3,18 +3,20 @@
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
 
-from jmllc.core.arrays import size_in_bytes
+from jmllc.core.arrays import Array, size_in_bytes
 from jmllc.core.kernels import KernelName
 from jmllc.data.dataset import Dataset
 from jmllc.data.source import Map
 from jmllc.model.blocks.encoder import Encoder
+from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.training.encoding.feature_set import FeatureSet
-from jmllc.training.held_out.scoring import needs_refits
-from jmllc.training.held_out.split import Split
+from jmllc.training.encoding.texts import encoded_texts
+from jmllc.training.held_out.split import Split, needs_refits
 from jmllc.training.options import Progress, TrainOptions, silent
 from jmllc.training.solving.planning import Plan, Shape, choose_plan
 
@@ -34,18 +36,40 @@ class Setup:
 
     @classmethod
     def of(
-        cls, dataset: Dataset, options: TrainOptions, progress: Progress = silent, cluster: Map | None = None
+        cls,
+        dataset: Dataset,
+        options: TrainOptions,
+        progress: Progress = silent,
+        cluster: Map | None = None,
+        sentences: SentenceEncoder | None = None,
     ) -> Self:
         progress("Fitting the encoders")
         sample, split, teaching = dataset.sample, Split.of(dataset, options.seed, cluster or map), None
-        has_terms = not options.encoder and any(feature.type == "text" for feature in dataset.schema.features)
+        has_terms = any(feature.type == "text" for feature in dataset.schema.features)
         if options.tuned and has_terms and len(sample) >= TERM_WEIGHT_ROWS:
             reserved = split.held_out(sample, RESERVED_SHARE)
             if abs(reserved.mean() - RESERVED_SHARE) < 0.1:  # a few large groups can make it lopsided
                 split, teaching = replace(split, reserved_share=RESERVED_SHARE), sample.targets.hiding(reserved)
-        features = FeatureSet(dataset.schema, sample.rows, options.encoder, teaching)
+        features = FeatureSet(dataset.schema, sample.rows, encoded_texts(dataset, options, sentences, teaching))
         deadline = time.monotonic() + (np.inf if options.time_budget is None else options.time_budget)
         return cls(dataset, options, split, features, deadline, progress, cluster)
+
+    @cached_property
+    def masked(self) -> bool:
+        """Whether the fit must skip some cells. A label that no row has needs no fit."""
+        targets = self.dataset.sample.targets
+        return not targets.known[:, targets.positive.any(axis=0)].all()
+
+    @cached_property
+    def unmeasured(self) -> Array:
+        """The labels that have a description, and no row."""
+        described = self.options.label_descriptions or {}
+        unmeasured = np.array([name in described for name in self.dataset.label_names])
+        for batch in chain([self.dataset.sample], self.dataset.batches()):
+            unmeasured &= ~batch.Y.any(axis=0)
+            if not unmeasured.any():
+                break
+        return unmeasured
 
     @cached_property
     def _needs_refits(self) -> bool:
@@ -56,4 +80,6 @@ class Setup:
         X = self.features.encoded(encoder, np.arange(min(len(dataset.sample), 1000)))
         row_bytes = 8 * encoder.width if kernel == "laplacian" else size_in_bytes(X) / X.shape[0]
         counts = dataset.size, len(dataset.label_names), encoder.width, row_bytes, len(dataset.sample)
-        return choose_plan(Shape(*counts, on_cluster=bool(self.cluster)), kernel, self.options, self._needs_refits)
+        return choose_plan(
+            Shape(*counts, on_cluster=bool(self.cluster), masked=self.masked), kernel, self.options, self._needs_refits
+        )

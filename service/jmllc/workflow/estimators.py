@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
@@ -47,6 +49,14 @@ SIGNED_TARGETS = (
 )
 
 
+def _without_gaps(y: Any) -> tuple[Any, Array | None]:
+    """The labels with 1, which fits either coding, in place of each unknown one; and which of them are known."""
+    if y is None or issparse(y) or np.ndim(y := y if hasattr(y, "shape") else np.asarray(y)) != 2:
+        return y, None
+    known = ~np.asarray(pd.isna(y))
+    return (y, None) if known.all() else (np.where(known, np.asarray(y), 1).astype(np.float64), known)
+
+
 class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Takes an (n, L) matrix of 0/1 or ±1 labels, or a vector of any two classes, and predicts in the same coding."""
 
@@ -61,6 +71,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _dataset(self, X: Any, y: Any, groups: Any = None) -> Dataset:
         names = [str(name) for name in getattr(y, "columns", [])]
+        y, known = _without_gaps(y)
         X, y = validate_data(
             self, X, y, accept_sparse="csr", dtype=np.float64, multi_output=True, ensure_min_samples=2, copy=True
         )
@@ -73,7 +84,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if groups is None
             else np.array([cells.string(group) for group in column_or_1d(groups).tolist()], object)
         )
-        batch = Batch(from_matrix(self._schema, X), Targets.of(Y), np.arange(len(Y)), groups=named_groups)
+        batch = Batch(from_matrix(self._schema, X), Targets.of(Y, known), np.arange(len(Y)), groups=named_groups)
         return Dataset(self._schema, names or [f"label{at}" for at in range(Y.shape[1])], batch, len(Y))
 
     def _labels(self, y: Array) -> Array:
@@ -129,7 +140,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self._coding[present.astype(int)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose labels are all right.
+        """The share of rows whose known labels are all right.
 
         Args:
             X: Rows with the columns that were fitted.
@@ -137,8 +148,10 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             sample_weight: A weight for each row.
         """
         predicted = self.predict(X)
+        y, known = _without_gaps(y)
         expected = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
-        right = (predicted == expected.reshape(predicted.shape)).reshape(len(predicted), -1).all(axis=1)
+        agrees = (predicted == expected.reshape(predicted.shape)).reshape(len(predicted), -1)
+        right = agrees.all(axis=1, where=True if known is None else known)
         return float(np.average(right, weights=sample_weight))
 
     def _training(self) -> Trained:
@@ -146,7 +159,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _fingerprinted(dataset: Dataset) -> Dataset:
-    digest = hashlib.sha256(content_keys(dataset.sample.rows).tobytes() + dataset.sample.Y.tobytes())
+    digest = hashlib.sha256(content_keys(dataset.sample.rows).tobytes() + dataset.sample.signs.tobytes())
     return replace(dataset, description={"name": "arrays", "digest": digest.hexdigest()})
 
 

@@ -1,11 +1,12 @@
 """--reuse-settings: what a job takes from the current model in place of a search."""
 
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
+from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
 from jmllc.model.inputs.schema import Schema
 from jmllc.model.model import Model
-from jmllc.model.recipe import Method, Recipe
+from jmllc.model.recipe import Recipe
 from jmllc.training.options import TrainOptions
 
 LAMBDAS = ("lambda1", "lambda2", "lambda3")
@@ -18,6 +19,7 @@ class Reuse:
     notes: list[str] = field(default_factory=list)
     source: Model | None = None
     given: TrainOptions | None = None  # the user's own options
+    sentences: SentenceEncoder | None = None  # the model's own, since its folder or its repository may be gone
 
     def for_features(self, schema: Schema) -> Self:
         """A bandwidth and weights mean nothing for other columns."""
@@ -27,7 +29,7 @@ class Reuse:
         if before == now:
             return self
         note = f"The features are not those of {self.source.version}, so its settings are searched for again."
-        return type(self)(_inheriting(self.given, _method(self.source)), notes=[note])
+        return replace(self, options=_inheriting(self.given, _method(self.source)), recipe=None, notes=[note])
 
 
 def _inheriting(given: TrainOptions, settings: dict[str, Any]) -> TrainOptions:
@@ -69,20 +71,26 @@ def _from_card(model: Model, given: TrainOptions) -> Reuse:
     return Reuse(_inheriting(given, _method(model) | kept), None, [note], model, given)
 
 
-def reuse_of(current: Model | None, given: TrainOptions) -> Reuse:
-    """The user's own options outrank the recipe's."""
-    if current is None:
-        return Reuse(given, notes=["There is no current model whose settings could be reused, so searching."])
-    if not (recipe := current.recipe):
-        return _from_card(current, given)
-    options = _inheriting(given, _method(current))
-    found = {name.name: getattr(recipe.method, name.name) for name in fields(Method)}
-    found |= {"kernel": recipe.kernel, "scale": recipe.encoding.scale}
+def _from_recipe(current: Model, given: TrainOptions) -> Reuse:
+    assert current.recipe
+    recipe, options = current.recipe, _inheriting(given, _method(current))
+    found = _method(current) | {"kernel": recipe.kernel, "scale": recipe.encoding.scale}
     for name in ("preset", "loss", "encoder", "kernel", "scale"):
         if getattr(options, name) not in (None, found[name]):
             note = f"--{name} is not that of {current.version}, so the other settings are searched for again."
             return Reuse(options, notes=[note])
+    if options.label_descriptions != recipe.method.label_descriptions and recipe.kernel != "linear":
+        return Reuse(options, notes=[f"{current.version} could not use descriptions, so searching."])
     assert recipe.penalties
     penalties = replace(recipe.penalties, **{n: getattr(given, n) for n in LAMBDAS if getattr(given, n) is not None})
     recipe = replace(recipe, method=options.method, sigma=given.sigma or recipe.sigma, penalties=penalties)
     return Reuse(options, recipe, [f"Fitting with the settings of {current.version}."], current, given)
+
+
+def reuse_of(current: Model | None, given: TrainOptions) -> Reuse:
+    """The user's own options outrank the recipe's."""
+    if current is None:
+        return Reuse(given, notes=["There is no current model whose settings could be reused, so searching."])
+    reuse = _from_recipe(current, given) if current.recipe else _from_card(current, given)
+    own = [block.encoder for block in current.encoder.blocks if isinstance(block, EmbeddingBlock)]
+    return replace(reuse, sentences=own[0]) if own and not given.encoder else reuse

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,21 +13,36 @@ from jmllc.data.remembered import options_of
 from jmllc.data.source import Map, Source, name_of, path_of
 from jmllc.data.training_data import read_dataset
 from jmllc.errors import InputError, StoreError
+from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import Model
 from jmllc.store.versions import Store
-from jmllc.training.options import TrainOptions
+from jmllc.training.options import Progress, TrainOptions
 from jmllc.training.pipeline import Trained, train
 from jmllc.workflow.cluster import cluster
 from jmllc.workflow.evaluate import measured, rows_shared
 from jmllc.workflow.fingerprint import fingerprints
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.outputs import whole_file
+from jmllc.workflow.pretrained.advice import encoder_advice
+from jmllc.workflow.pretrained.cache import caching
+from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
 from jmllc.workflow.promote import change_current, objection
 from jmllc.workflow.reuse import Reuse, reuse_of
 
 SUSPECT_COLUMNS = ("row", "id", "label", "given", "probability")
 AS_TRAINED = ReadOptions()
+
+
+def _sentence_encoder(
+    reuse: Reuse, report: Progress, listener: Listener
+) -> AbstractContextManager[SentenceEncoder | None]:
+    options = reuse.options
+    if not options.encoder:
+        return nullcontext()
+    report(f"Getting the encoder {options.encoder}")
+    encoder = reuse.sentences or fetch_sentence_encoder(options.encoder, options.pooling, options.encoder_prefix)
+    return caching(encoder, report, listener.note)
 
 
 @dataclass(frozen=True)
@@ -137,12 +152,14 @@ class Job:
         self, dataset: Dataset, reuse: Reuse, remote: Map | None, fingerprint: str, listener: Listener
     ) -> tuple[Trained, Model]:
         warnings, figures = [], None
-        with listener.progress() as report:
+        for advice in encoder_advice(dataset, reuse.options):
+            listener.note(advice)
+        with listener.progress() as report, _sentence_encoder(reuse, report, listener) as sentences:
             # Read before the fit, so that a faulty test file is found at once.
             if self.test is not None and (shared := rows_shared(dataset, self.test, AS_TRAINED)):
                 name = name_of(self.test)
                 warnings.append(f"{shared:,} rows of {name} are also in the training data, which flatters the test.")
-            trained = train(dataset, reuse.options, report, remote, reuse.recipe)
+            trained = train(dataset, reuse.options, report, remote, reuse.recipe, sentences)
             if self.test is not None:
                 figures = measured(trained.predictor, self.test, AS_TRAINED, report)
                 warnings += figures.pop("warnings")

@@ -9,6 +9,7 @@ from jmllc.cli.flags.groups import Group
 from jmllc.core.alternation import Loss
 from jmllc.core.kernels import KernelName
 from jmllc.model.blocks.numbers import Scale
+from jmllc.model.blocks.sentences import Pooling
 from jmllc.model.recipe import Goal, Preset, Solver
 from jmllc.training.options import TrainOptions
 
@@ -31,6 +32,10 @@ def _fitting(
     landmarks: Annotated[int | None, on_model("Approximate the kernel with this many rows.", metavar="M")] = None,
     encoder: Annotated[
         str | None, on_model("A pretrained sentence encoder for text.", metavar="NAME_OR_FOLDER")
+    ] = None,
+    pooling: Annotated[Pooling | None, on_model("How the encoder pools its tokens, if its files do not say.")] = None,
+    encoder_prefix: Annotated[
+        str | None, on_model("What the encoder wants before each text, if its files do not say.", metavar="TEXT")
     ] = None,
     time_budget: Annotated[float | None, on_model("Stop searching after this long.", metavar="SECONDS")] = None,
     memory_limit: Annotated[

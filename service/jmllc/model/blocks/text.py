@@ -36,17 +36,29 @@ def character_terms(run: str) -> list[str]:
 
 
 @dataclass(frozen=True)
+class Sharing:
+    """Terms that nearly always come together share a column, and those that tell little have none."""
+
+    columns: Array  # of each term, or -1
+    shares: Array  # of each term in its column
+
+
+@dataclass(frozen=True)
 class TextBlock:
-    """(1 + log count) × weight for each term; the word part and the character part each have length √½."""
+    """(1 + log count) × weight for each term; the word part and the character part each have length √½.
+
+    Each term then has a column of its own, unless `sharing` says otherwise.
+    """
 
     column: int
     words: list[str]
     pieces: list[str]
     weights: Array  # each term's idf, times its bearing on the labels if that was learned
+    sharing: Sharing | None = None
 
-    @property
+    @cached_property
     def width(self) -> int:
-        return len(self.weights)
+        return int(self.sharing.columns.max(initial=-1)) + 1 if self.sharing else len(self.weights)
 
     @cached_property
     def _finders(self) -> tuple[dict[str, int], PieceFinder]:
@@ -69,12 +81,16 @@ class TextBlock:
         return np.concatenate(found_in), np.concatenate([np.fromiter(chain(*words), int), places + len(self.words)])
 
     def _encode(self, texts: Array) -> Matrix:
-        row, column = self._occurrences(list(map(folded, texts)))
-        starts = np.arange(len(texts) + 1) * self.width
-        cells, counts = np.unique(starts[row] + column, return_counts=True)
-        row, column = np.divmod(cells, max(1, self.width))
-        values = (1 + np.log(counts)) * self.weights[column]
-        part = 2 * row + (column >= len(self.words))
+        row, term = self._occurrences(list(map(folded, texts)))
+        cells, counts = np.unique(row << 32 | term, return_counts=True)
+        row, term = cells >> 32, cells & 2**32 - 1
+        values = (1 + np.log(counts)) * self.weights[term]
+        part = 2 * row + (term >= len(self.words))
         values /= np.sqrt(2 * np.bincount(part, values**2))[part]
-        pointers = np.searchsorted(cells, starts).astype(np.int32)
-        return as_sparse((values, column.astype(np.int32), pointers), (len(texts), self.width))
+        if self.sharing:
+            column = self.sharing.columns[term]
+            kept = column >= 0
+            cells, cell_of = np.unique((row << 32 | column)[kept], return_inverse=True)
+            values = np.bincount(cell_of, (values * self.sharing.shares[term])[kept]).astype(np.float64, copy=False)
+        pointers = np.searchsorted(cells, np.arange(len(texts) + 1) << 32).astype(np.int32)
+        return as_sparse((values, (cells & 2**32 - 1).astype(np.int32), pointers), (len(texts), self.width))

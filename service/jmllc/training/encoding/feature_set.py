@@ -4,52 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix
-from jmllc.core.targets import Targets
+from jmllc.core.arrays import Array, Matrix, as_sparse
 from jmllc.errors import InputError
 from jmllc.model.blocks.categories import CategoryBlock
-from jmllc.model.blocks.encoder import Block, Encoder
+from jmllc.model.blocks.encoder import Encoder
 from jmllc.model.blocks.numbers import GapBlock, NumberBlock, Scale
-from jmllc.model.blocks.sentences import EmbeddingBlock
-from jmllc.model.blocks.text import TextBlock
 from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.model.recipe import Encoding
 from jmllc.training.encoding.table_blocks import date_bounds, fit_categories, fit_gaps, fit_numbers, variances
-from jmllc.training.encoding.vocabulary import fetch_sentence_encoder, fit_text, weighed_by_labels
+from jmllc.training.encoding.texts import EncodedText
 
 TableBlock = NumberBlock | GapBlock | CategoryBlock
 
 
 class FeatureSet:
-    def __init__(self, schema: Schema, rows: Rows, sentence_encoder: str | None, teaching: Targets | None) -> None:
-        """The known cells of `teaching`, if it is given, say which terms of the texts matter."""
-        self.schema, self.rows = schema, rows
-        texts = {feature.name: at for at, feature in enumerate(schema.textual) if feature.type == "text"}
-        if sentence_encoder and not texts:
-            raise InputError("--encoder needs a text column. Name one with --text.")
-        self.texts: dict[str, Block] = {}
-        if sentence_encoder:
-            encoder = fetch_sentence_encoder(sentence_encoder)
-            self.texts = {name: EmbeddingBlock(at, encoder.embed([""]).shape[1], encoder) for name, at in texts.items()}
-        else:
-            self.texts = {name: fit_text(rows.strings[:, at], at) for name, at in texts.items()}
-        self.texts = {name: block for name, block in self.texts.items() if block.width}
-        self._encoded_texts = [block.encode(rows) for block in self.texts.values()]
-        if teaching:
-            self._weigh_terms(teaching)
+    def __init__(self, schema: Schema, rows: Rows, texts: dict[str, EncodedText]) -> None:
+        self.schema, self.rows, self.texts = schema, rows, texts
         others: dict[str, TableBlock] = {"gaps": fit_gaps(rows.numbers), "categories": fit_categories(schema, rows)}
         self._others = {name: block for name, block in others.items() if block.width}
         self._tables: dict[Scale, tuple[list[TableBlock], list[float]]] = {}
         self.block_names = [*(["numbers"] if schema.numeric else []), *self._others, *self.texts]
         if not self.block_names:
             raise InputError("the texts have no word or piece of a word in common, so nothing can be learned.")
-
-    def _weigh_terms(self, teaching: Targets) -> None:
-        rows = teaching.checked
-        for at, (name, block) in enumerate(self.texts.items()):
-            if isinstance(block, TextBlock):
-                self.texts[name] = weighed_by_labels(block, self._encoded_texts[at][rows], teaching[rows])
-                self._encoded_texts[at] = self.texts[name].encode(self.rows)
 
     def _table(self, scale: Scale) -> tuple[list[TableBlock], list[float]]:
         """The table's blocks, and weights for all blocks: a category counts as a number, and a text as the table."""
@@ -105,11 +81,25 @@ class FeatureSet:
         if factors is not None:
             parts = np.split(factors, np.cumsum([block.width for block in table])[:-1])
             table = [replace(block, factor=block.factor * more) for block, more in zip(table, parts, strict=True)]
-        return Encoder([*table, *self.texts.values()], (np.array(weights) * emphasis).tolist())
+        return Encoder([*table, *(text.block for text in self.texts.values())], (np.array(weights) * emphasis).tolist())
+
+    def encoded_table(self, encoder: Encoder, rows: Array | None = None) -> list[Matrix]:
+        some = self.rows if rows is None else self.rows[rows]
+        return [block.encode(some) for block in encoder.blocks[: len(encoder.blocks) - len(self.texts)]]
 
     def encoded(self, encoder: Encoder, rows: Array | None = None) -> Matrix:
         """What `encoder` gives for these training rows, without encoding the texts again."""
-        table = encoder.blocks[: len(encoder.blocks) - len(self.texts)]
-        some = self.rows if rows is None else self.rows[rows]
-        texts = self._encoded_texts if rows is None else [X[rows] for X in self._encoded_texts]
-        return encoder.combine([block.encode(some) for block in table] + texts)
+        texts = [text.rows if rows is None else text.rows[rows] for text in self.texts.values()]
+        return encoder.combine(self.encoded_table(encoder, rows) + texts)
+
+    def text_weights(self, encoder: Encoder) -> Array:
+        return np.array(encoder.weights[len(encoder.weights) - len(self.texts) :])
+
+    def name_weights(self, encoder: Encoder, names: list[Matrix] | None = None) -> Matrix:
+        """Sparse weights (d, L) that score a row by the mean cosine between its texts and each label's name.
+
+        `names` are needed only if the encoder's text blocks are no longer those that were fitted here.
+        """
+        names = [as_sparse(part) for part in names or (text.names for text in self.texts.values())]
+        table = [as_sparse((names[0].shape[0], block.width)) for block in encoder.blocks[: -len(names)]]
+        return encoder.combine(table + names).T.tocsr() / np.sum(self.text_weights(encoder) ** 2)

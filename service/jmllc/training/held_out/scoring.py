@@ -1,25 +1,21 @@
-"""Ways to score training rows with fits that did not see them."""
+"""Ways to score training rows with fits that did not see them. S too is learned without the rows that judge it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from jmllc.core.alternation import Loss, Penalties
+from jmllc.core.alternation import Loss, Penalties, Stopping
 from jmllc.core.arrays import Array, Matrix
-from jmllc.core.bases import Basis
 from jmllc.core.leave_out import Groups, left_out_scores
-from jmllc.core.solver import KEEP_S, Solution, solve
+from jmllc.core.response import Response
+from jmllc.core.solver import KEEP_S, solve
+from jmllc.core.unknown import Gram, KnownCells
 from jmllc.data.dataset import Batch
-from jmllc.training.held_out.split import Split
-from jmllc.training.options import Progress
-from jmllc.training.solving.decomposition import Decomposition, Problem, decompose
+from jmllc.training.solving.decomposition import Decomposition
 
-FOLDS = 5
-LARGEST_LEFT_OUT_GROUP = 64
-# A Krylov fit is the whole cost of a large job, so it refits only until this many rows have been held out.
-ENOUGH_ROWS = 2000
 ROUGH_TOLERANCE = 1e-2
 
 
@@ -34,85 +30,94 @@ class HeldOutScorer(Protocol):
     def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
         """The scores with S = I, for each of the penalties."""
 
-    def with_S(self, penalties: Penalties, S: Array) -> Array: ...
+    def with_S(self, penalties: Penalties, stopping: Stopping) -> Array: ...
+
+
+class Fold(Protocol):
+    def scores(self, grid: list[Penalties], stopping: Stopping) -> Array:
+        """Of its held rows, side by side for each of the penalties."""
+
+
+@dataclass(frozen=True)
+class RefittedFold:
+    """A decomposition of the other rows."""
+
+    decomposition: Decomposition
+    response: Response | None  # of the rows that it was fitted on
+    loss: Loss
+    held: Matrix
+    held_offset: Array | float = 0
+
+    def scores(self, grid: list[Penalties], stopping: Stopping) -> Array:
+        fits = [solve(self.decomposition.basis, self.response, self.loss, one, stopping) for one in grid]
+        # Together, so that all the fits share one computation of the kernel values.
+        coef, intercept = np.hstack([fit.coef for fit in fits]), np.hstack([fit.intercept for fit in fits])
+        scores = self.decomposition.scorer(coef, intercept).score(self.held).values
+        return np.hstack([part + self.held_offset for part in np.hsplit(scores, len(grid))])
+
+
+@dataclass(frozen=True)
+class MaskedFold:
+    """The decomposition of all the rows, with the held rows' labels unknown."""
+
+    gram: Gram
+    response: Response
+    held: Array  # (n,), boolean
+
+    def _cells(self) -> KnownCells:
+        return KnownCells(self.gram, self.response.hiding(self.held))
+
+    def _S(self, cells: KnownCells, penalties: Penalties, stopping: Stopping) -> Array:
+        identity = np.eye(self.response.targets.labels)
+        if not stopping.alternations:
+            return identity
+        return solve(cells.basis(penalties, identity, 3 * ROUGH_TOLERANCE), None, "squared", penalties, stopping).S
+
+    def blind_S(self, penalties: Penalties, stopping: Stopping) -> Array:
+        return self._S(self._cells(), penalties, stopping)
+
+    def scores(self, grid: list[Penalties], stopping: Stopping) -> Array:
+        cells, offset = self._cells(), self.response.offset[self.held]
+        scores = (cells.scores(one, self._S(cells, one, stopping), ROUGH_TOLERANCE) for one in grid)
+        return np.hstack([part[self.held] + offset for part in scores])
+
+
+@dataclass(frozen=True)
+class Folds:
+    batch: Batch  # the held rows of each fold in turn
+    folds: list[Fold]
+    method: str
+
+    def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
+        return iter(np.hsplit(np.vstack([fold.scores(grid, KEEP_S) for fold in self.folds]), len(grid)))
+
+    def with_S(self, penalties: Penalties, stopping: Stopping) -> Array:
+        return np.vstack([fold.scores([penalties], stopping) for fold in self.folds])
 
 
 @dataclass(frozen=True)
 class LeaveOneOut:
     batch: Batch
-    basis: Basis
+    whole: Decomposition
+    response: Response
     groups: Groups
+    fold_of: Array  # each row is left out of the α-step alone, and out of the S-step with its whole fold
     method: str = "leave-one-out"
 
-    def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
-        return (self.with_S(penalties, np.eye(self.batch.targets.labels)) for penalties in grid)
-
-    def with_S(self, penalties: Penalties, S: Array) -> Array:
-        return left_out_scores(self.basis, self.batch.signs, self.groups, penalties, S)
-
-
-@dataclass(frozen=True)
-class Fold:
-    decomposition: Decomposition
-    Y: Array | None  # of the rows that it was fitted on
-    held: Matrix
-
-    def scores(self, fits: list[Solution]) -> Array:
-        """Side by side, so that all the fits share one computation of the kernel values."""
-        coef, intercept = np.hstack([fit.coef for fit in fits]), np.hstack([fit.intercept for fit in fits])
-        return self.decomposition.scorer(coef, intercept).score(self.held).values
-
-
-@dataclass(frozen=True)
-class Refits:
-    batch: Batch  # the held rows of each fold in turn
-    folds: list[Fold]
-    loss: Loss
-    method: str
-
-    def _scores(self, grid: list[Penalties], S: Array | None) -> Array:
-        return np.vstack(
-            [
-                fold.scores([solve(fold.decomposition.basis, fold.Y, self.loss, one, KEEP_S, S) for one in grid])
-                for fold in self.folds
-            ]
-        )
+    @cached_property
+    def _values(self) -> Array:
+        return self.response.values
 
     def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
-        return iter(np.hsplit(self._scores(grid, None), len(grid)))
+        identity, offset = np.eye(self.batch.targets.labels), self.response.offset
+        return (left_out_scores(self.whole.basis, self._values, self.groups, one, identity) + offset for one in grid)
 
-    def with_S(self, penalties: Penalties, S: Array) -> Array:
-        return self._scores([penalties], S)
-
-
-def needs_refits(loss: Loss, groups: Groups) -> bool:
-    return loss == "logistic" or (not groups.alike and groups.sizes.max() > LARGEST_LEFT_OUT_GROUP)
-
-
-def held_out_scorer(
-    batch: Batch, X: Matrix, whole: Decomposition, problem: Problem, split: Split, loss: Loss, progress: Progress
-) -> HeldOutScorer:
-    """For rows in memory: from the decomposition of them all where that is possible, and otherwise by refitting."""
-    groups = split.groups(batch)
-    if whole.basis.U is not None and not needs_refits(loss, groups):
-        return LeaveOneOut(batch, whole.basis, groups)
-    count, wanted = FOLDS, len(batch)
-    if problem.plan.basis == "krylov":
-        count, wanted = max(FOLDS, len(batch) // 6000), ENOUGH_ROWS
-        problem = replace(problem, tolerance=ROUGH_TOLERANCE)
-    if split.reserved_share:  # the other rows have taught the encoder, so these are the one fold
-        fold_of, wanted = np.where(split.held_out(batch, split.reserved_share), 0, 1), 1
-    else:
-        fold_of = split.stratified_folds(batch, count)
-    folds: list[Fold] = []
-    held: list[Array] = []
-    for fold in np.unique(fold_of):
-        if sum(map(len, held)) < wanted:
-            progress(f"Refitting without fold {fold + 1}")
-            inside, outside = np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
-            Y = batch.signs[inside]
-            folds.append(Fold(decompose(X[inside], Y, problem, with_rows=loss == "logistic"), Y, X[outside]))
-            held.append(outside)
-    rows = np.concatenate(held)
-    method = f"{len(folds)} stratified folds" if len(rows) == len(batch) else "a hold-out"
-    return Refits(batch[rows], folds, loss, method)
+    def with_S(self, penalties: Penalties, stopping: Stopping) -> Array:
+        basis, scores = self.whole.basis, np.array(self.response.offset)
+        assert basis.U is not None
+        for fold in np.unique(self.fold_of):
+            held = self.fold_of == fold
+            S = MaskedFold(self.whole.gram, self.response, held).blind_S(penalties, stopping)
+            some = replace(basis, U=basis.U[held])
+            scores[held] += left_out_scores(some, self._values[held], self.groups[held], penalties, S)
+        return scores

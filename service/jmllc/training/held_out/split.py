@@ -8,6 +8,7 @@ import numpy as np
 from pandas.util import hash_array
 from scipy.sparse.csgraph import connected_components
 
+from jmllc.core.alternation import Loss
 from jmllc.core.arrays import Array, as_sparse
 from jmllc.core.leave_out import Groups
 from jmllc.data.dataset import Batch, Dataset, Part, scrambled
@@ -16,6 +17,7 @@ from jmllc.errors import InputError
 from jmllc.training.held_out.row_keys import content_keys, repeats_are_natural
 
 LEAST_JUDGING_SHARE = 0.1
+LARGEST_LEFT_OUT_GROUP = 64
 
 
 def _no_keys() -> Array:
@@ -116,6 +118,11 @@ class Split:
     def description(self) -> str:
         together = [name for name, used in (("duplicates", self.by_content), ("groups", self.by_group)) if used]
         return f", with {' and '.join(together)} held out together" if together else ""
+
+
+def needs_refits(loss: Loss, groups: Groups) -> bool:
+    """Whether the leave-one-out formula fails, or is too slow."""
+    return loss == "logistic" or (not groups.alike and groups.sizes.max() > LARGEST_LEFT_OUT_GROUP)
 
 
 def stratified_folds(Y: Array, groups: Groups, count: int, seed: int) -> Array:

@@ -7,7 +7,11 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any, Self
 
+import numpy as np
+
 from jmllc import __version__
+from jmllc.core.measures import ratio
+from jmllc.errors import listed
 from jmllc.model.blocks.sentences import EmbeddingBlock
 from jmllc.model.card import Card, SearchReport, Settings
 from jmllc.training.fitting import Fit
@@ -16,6 +20,7 @@ from jmllc.training.report.evidence import Evidence
 from jmllc.training.report.figures import estimate
 from jmllc.training.report.trust import Shortfalls, promise_report
 from jmllc.training.rules.thresholds import Rule
+from jmllc.training.unmeasured import can_suggest
 
 NOT_CONVERGED = "The alternation stopped at its limit before it converged. A larger lambda3 converges sooner."
 KRYLOV_FULL = (
@@ -42,6 +47,7 @@ def _settings(fit: Fit) -> Settings:
         scale=fit.recipe.encoding.scale,
         relevance_weights=fit.recipe.encoding.column_weights is not None,
         encoder=next(iter(encoders), "tfidf" if fit.setup.features.texts else None),
+        name_strength=fit.recipe.name_strength if system.prior is not None else 0.0,
         sigma=None if support is None else float(kernel.sigma),
         lambda1=penalties.lambda1,
         lambda2=penalties.lambda2,
@@ -56,6 +62,15 @@ def _settings(fit: Fit) -> Settings:
     )
 
 
+def _unmeasured_warnings(fit: Fit) -> list[str]:
+    names = listed([fit.system.dataset.label_names[at] for at in np.flatnonzero(fit.setup.unmeasured)])
+    if not names:
+        return []
+    if not can_suggest(fit):
+        return [f"No row has {names}, and only --kernel linear can suggest a label by its description."]
+    return [f"No row has {names}. They are suggested by their descriptions alone, and are unmeasured."]
+
+
 def _warnings(fit: Fit) -> list[str]:
     system = fit.system
     conditions = {
@@ -64,7 +79,7 @@ def _warnings(fit: Fit) -> list[str]:
         GROUPS_NOT_KEPT: system.dataset.sample.groups is not None and not fit.setup.split.by_group,
     }
     found = [text for text, holds in conditions.items() if holds]
-    return [*system.dataset.warnings, *copied_labels(system.dataset), *found]
+    return [*system.dataset.warnings, *copied_labels(system.dataset), *found, *_unmeasured_warnings(fit)]
 
 
 @dataclass(frozen=True)
@@ -76,6 +91,7 @@ class Findings:
     objectives: list[float]
     converged: bool
     training_rates: list[float]
+    unmeasured: list[int]
     evidence: Evidence
     shortfalls: Shortfalls
     search: SearchReport | None
@@ -86,12 +102,14 @@ class Findings:
     def of(cls, fit: Fit, rule: Rule, evidence: Evidence, search: SearchReport | None, seconds: float) -> Self:
         dataset, rows = fit.system.dataset, fit.system.decomposition.basis.rows
         counts = {"rows": rows, "features": len(dataset.schema.features), "labels": len(dataset.label_names)}
+        counts["unknown_cells"] = int(np.sum(rows - fit.system.labels.known[~fit.setup.unmeasured]))
         return cls(
             data=dataset.description | counts,
             settings=_settings(fit),
             objectives=fit.solution.objectives,
             converged=fit.solution.converged,
-            training_rates=(fit.system.together.diagonal() / rows).tolist(),
+            training_rates=ratio(fit.system.labels.totals, fit.system.labels.known).tolist(),
+            unmeasured=np.flatnonzero(fit.setup.unmeasured).tolist(),
             evidence=evidence,
             shortfalls=Shortfalls.of(rule, fit.held_out.scores, fit.held_out.batch.targets, fit.held_out_groups),
             search=search,
@@ -112,6 +130,7 @@ class Findings:
             alternations=len(self.objectives) - 1,
             converged=self.converged,
             training_rates=self.training_rates,
+            unmeasured_labels=[label_names[at] for at in self.unmeasured],
             estimate=figures,
             promise=promise_report(trust, self.shortfalls, label_names),
             known=trust.known_report(),

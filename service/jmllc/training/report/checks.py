@@ -90,7 +90,7 @@ def copied_labels(dataset: Dataset) -> list[str]:
     blocks = [(owners, categories.encode(batch.rows))] if owners else []
     if schema.numeric:
         blocks.append(([f.name for f in schema.numeric], fit_numbers(batch.rows.numbers, "none").encode(batch.rows)))
-    usable = np.flatnonzero(np.minimum(batch.Y.sum(axis=0), (~batch.Y).sum(axis=0)) >= 5)
+    usable = np.flatnonzero(np.minimum(batch.Y.sum(axis=0), batch.targets.negative.sum(axis=0)) >= 5)
     Y = batch.Y[:, usable].astype(float)
     Y = (Y - Y.mean(axis=0)) / Y.std(axis=0) / len(Y)
     found: dict[str, str] = {}

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from jmllc.core.arrays import Array
-from jmllc.core.solver import KEEP_S, solve
+from jmllc.core.solver import KEEP_S
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch
 from jmllc.model.decisions import Decisions
@@ -43,7 +43,7 @@ class Evidence:
 
 
 def _base_logits(fit: Fit) -> Array:
-    return base_rate_logits(fit.system.together.diagonal(), fit.system.decomposition.basis.rows)
+    return base_rate_logits(fit.system.labels.totals, fit.system.labels.known)
 
 
 def rule_of(fit: Fit, scores: Array, rows: Array | slice = ALL, whole: bool = True) -> Rule:
@@ -83,7 +83,7 @@ def later_evidence(fit: Fit, later: Batch, split: Split, method: str) -> Evidenc
     """From rows that the whole job was kept from."""
     system, held, options = fit.system, fit.held_out, fit.setup.options
     X, whole = system.encoder.encode(later.rows), system.decomposition
-    unmixed = solve(whole.basis, system.dataset.sample.signs, options.loss, fit.penalties, KEEP_S)
+    unmixed = system.solve(options.loss, fit.penalties, KEEP_S, most_fills=1)
     scores, unmixed_scores = (whole.scorer(one.coef, one.intercept).score(X).values for one in (fit.solution, unmixed))
     trust = TrustTally(later.targets.labels)
     model = _judged(rule_of(fit, held.scores), scores, later.targets, trust)

@@ -60,7 +60,7 @@ def fit_rule(scores: Array, targets: Targets, goal: Goal | None, varying: Array 
     base_logits = base_rate_logits(targets.positive.sum(axis=0), targets.known.sum(axis=0))
     slope = np.abs(base_logits) / np.maximum(np.abs(scores.mean(axis=0)), 1)
     offset = np.zeros(len(shift))
-    if varying.any():
+    if (varying := varying & targets.known.any(axis=0)).any():
         scores, targets = scores[:, varying], targets.of_labels(varying)
         fitted = calibration_by_label(scores, targets)
         slope[varying], offset[varying] = fitted.slope, fitted.offset

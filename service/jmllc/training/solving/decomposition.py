@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -16,14 +17,18 @@ from jmllc.core.bases import (
     independent_landmarks,
     landmark_basis,
 )
+from jmllc.core.correlations import PairSums
 from jmllc.core.kernels import Kernel, KernelName, distance_total, inner_products, paper_bandwidth, separations
 from jmllc.core.krylov import TiledKernel, krylov_basis, linear_products
+from jmllc.core.unknown import Gram
 from jmllc.data.dataset import lowest, scrambled
 from jmllc.machine import in_parallel
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.scorer import Scorer
 from jmllc.training.held_out.row_keys import content_keys
 from jmllc.training.solving.planning import CHUNK_ROWS, Plan
+
+Summable = TypeVar("Summable", Moments, PairSums)
 
 BANDWIDTH_ROWS = 2000
 # Of one kernel value. The root in the exponential kernel magnifies it between rows that nearly repeat.
@@ -38,6 +43,7 @@ class Problem:
     least_ridge: float  # the smallest that the basis must serve
     tolerance: float  # of the Krylov basis
     seed: int
+    masked: bool = False  # whether some labels are unknown
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,11 @@ class Decomposition:
     kernel: Kernel
     support: Matrix | None = None
     support_rows: Array | None = None  # their places among the rows given
+    products: Gram | None = None  # a Krylov basis keeps these only for unknown labels, since they are large
+
+    @cached_property
+    def gram(self) -> Gram:
+        return self.products or Gram.of(self.basis)
 
     def scorer(self, coef: Array, intercept: Array) -> Scorer:
         return Scorer(self.kernel, self.support, np.ascontiguousarray(coef), intercept)
@@ -73,13 +84,13 @@ class FeatureMap:
         return Moments.of(self.features(chunk[0], self.shift), chunk[1])
 
     def total(self, chunks: Iterable[tuple[Matrix, Array]]) -> Moments | None:
-        """The moments of chunks of encoded rows and ±1 labels; None if there are no rows."""
+        """The moments of chunks of encoded rows and their targets; None if there are no rows."""
         pieces = ((X[rows], Y[rows]) for X, Y in chunks for rows in slices(len(Y), CHUNK_ROWS))
         return summed(in_parallel(self.moments, pieces))
 
 
-def summed(parts: Iterable[Moments | None]) -> Moments | None:
-    total = None
+def summed(parts: Iterable[Summable | None]) -> Summable | None:
+    total: Summable | None = None
     for part in parts:
         if total is None:
             total = part
@@ -148,25 +159,37 @@ class FeatureSpace:
 
 
 def decompose(X: Matrix, Y: Array, problem: Problem, with_rows: bool) -> Decomposition:
-    """`with_rows` asks for the basis's U, which leave-one-out scores and the logistic loss need."""
+    """`with_rows` asks for the basis's U, which leave-one-out scores, unknown labels and the logistic loss need."""
     plan, name = problem.plan, problem.kernel
     if plan.basis in ("landmarks", "columns"):
         space = FeatureSpace.of(X, problem)
         moments = space.map.total([(X, Y)])
         assert moments is not None
         return space.in_memory(X, moments, with_rows)
+    if plan.basis == "krylov":
+        return _krylov(X, Y, problem)
     if name == "linear":
-        if plan.basis == "eigen":
-            basis = eigen_basis(inner_products(X, X), Y)
-        else:
-            basis = krylov_basis(linear_products(X), Y, problem.least_ridge, plan.size, problem.tolerance)
-        return Decomposition(basis.for_linear(X, column_means(X)), Kernel(name))
-    if plan.basis == "eigen":
-        D = separations(name, X, X)
-        kernel = Kernel(name, problem.sigma or paper_bandwidth(distance_total(name, D), len(D)))
-        return Decomposition(eigen_basis(kernel.overwrite(D), Y), kernel, X, np.arange(len(Y)))
-    # Each score sums about n rounding errors, weighted by α, which is of the order of 1/ridge.
-    single = SINGLE_PRECISION_ERROR[name] * np.sqrt(len(Y)) / problem.least_ridge <= 10 * problem.tolerance
-    tiles = TiledKernel(X, name, problem.sigma, np.float32 if single else np.float64)
-    basis = krylov_basis(tiles, Y, problem.least_ridge, plan.size, problem.tolerance)
-    return Decomposition(basis, tiles.kernel, X, np.arange(len(Y)))
+        return Decomposition(eigen_basis(inner_products(X, X), Y).for_linear(X, column_means(X)), Kernel(name))
+    D = separations(name, X, X)
+    kernel = Kernel(name, problem.sigma or paper_bandwidth(distance_total(name, D), len(D)))
+    return Decomposition(eigen_basis(kernel.overwrite(D), Y), kernel, X, np.arange(len(Y)))
+
+
+def _krylov(X: Matrix, Y: Array, problem: Problem) -> Decomposition:
+    name, linear = problem.kernel, problem.kernel == "linear"
+    if linear:
+        multiply, kernel = linear_products(X), Kernel(name)
+    else:
+        # Each score sums about n rounding errors, weighted by α, which is of the order of 1/ridge.
+        single = SINGLE_PRECISION_ERROR[name] * np.sqrt(len(Y)) / problem.least_ridge <= 10 * problem.tolerance
+        multiply = TiledKernel(X, name, problem.sigma, np.float32 if single else np.float64)
+        kernel = multiply.kernel
+
+    def basis_for(targets: Array) -> Basis:
+        basis = krylov_basis(multiply, targets, problem.least_ridge, problem.plan.size, problem.tolerance)
+        return basis.for_linear(X, column_means(X)) if linear else basis
+
+    support, rows = (None, None) if linear else (X, np.arange(len(Y)))
+    return Decomposition(
+        basis_for(Y), kernel, support, rows, Gram(len(Y), multiply, basis_for) if problem.masked else None
+    )

@@ -19,6 +19,7 @@ LANDMARKS = 2000
 FEWEST_LANDMARKS = 125
 LARGEST_BASIS = 2**29  # bytes of U worth holding for leave-one-out scores
 CHUNK_ROWS = 4096
+WITHOUT_UNKNOWN = "settle them with --blank-labels no or drop."
 RESERVE = 96 * 2**20  # BLAS buffers and the interpreter's own growth
 
 
@@ -30,6 +31,7 @@ class Shape:
     row_bytes: float
     rows_held: int  # those already in memory
     on_cluster: bool = False
+    masked: bool = False  # whether some labels are unknown
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,9 @@ def _features(shape: Shape, options: TrainOptions, basis: Literal["landmarks", "
     chunk = CHUNK_ROWS * (8 * size + 3 * shape.row_bytes)
     memory = 8 * 8 * size**2 + (processors() + 1) * (8 * size**2 + 2 * chunk)
     U, logistic = 8 * shape.rows * size, options.loss == "logistic"
-    if logistic or (shape.rows_held == shape.rows and U <= LARGEST_BASIS):
+    if logistic or shape.masked or (shape.rows_held == shape.rows and U <= LARGEST_BASIS):
         yield Plan(basis, memory + (7 if logistic else 2) * U + _row_memory(shape), size)
-    if not logistic:
+    if not logistic and not shape.masked:
         held = held_out_rows(shape.rows, shape.labels)
         yield Plan(basis, memory + 4 * held * shape.row_bytes + _label_memory(held, shape.labels), size, streamed=True)
 
@@ -88,6 +90,8 @@ def _plans(shape: Shape, kernel: KernelName, options: TrainOptions, needs_folds:
     linear, solver = kernel == "linear", "landmarks" if options.wants_landmarks else options.solver
     if shape.on_cluster and (options.loss == "logistic" or solver in ("eigen", "krylov")):
         raise InputError("--dask is for squared loss with landmarks, or with a linear kernel.")
+    if shape.on_cluster and shape.masked:
+        raise InputError(f"--dask cannot learn from unknown labels. Train without it, or {WITHOUT_UNKNOWN}")
     eigen, krylov = _eigen(shape, needs_folds), _krylov(shape, linear, spare)
     columns = list(_features(shape, options, "columns", shape.width))
     if solver == "krylov":
@@ -127,6 +131,8 @@ def choose_plan(shape: Shape, kernel: KernelName, options: TrainOptions, needs_f
     cure = "Use --solver landmarks" if cheapest.basis != "landmarks" else "Use fewer --landmarks"
     if options.loss == "logistic":
         cure += ", or squared loss, the only one that streams"
+    elif shape.masked:
+        cure += " (unknown labels cannot be streamed)"
     raise InputError(
         f"fitting {shape.rows:,} rows with the {cheapest.solver} solver needs about "
         f"{readable_bytes(cheapest.memory + RESERVE)} more memory, but the limit leaves {readable_bytes(spare)}. "

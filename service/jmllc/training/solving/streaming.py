@@ -8,13 +8,15 @@ import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, slices
 from jmllc.core.bases import Moments
+from jmllc.core.correlations import PairSums
 from jmllc.data.dataset import Batch, Dataset, Part
 from jmllc.data.source import Map
+from jmllc.errors import InputError
 from jmllc.model.blocks.encoder import Encoder
 from jmllc.training.held_out.split import Split
 from jmllc.training.options import Progress
 from jmllc.training.solving.decomposition import FeatureMap, summed
-from jmllc.training.solving.planning import CHUNK_ROWS
+from jmllc.training.solving.planning import CHUNK_ROWS, WITHOUT_UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Pass:
 
     encoder: Encoder
     features: FeatureMap
-    labels: int
+    unfitted: Array  # the labels that no row has, and that may be unknown
     split: Split
     held_share: float
     most_kept: int  # of the held-out rows, for scoring
@@ -36,7 +38,7 @@ class Sums:
     fitted: Moments | None
     held: Moments | None
     held_rows: list[Batch]
-    together: Array  # YᵀY of the 0/1 labels
+    labels: PairSums | None
 
     def keep(self, batches: list[Batch], work: Pass) -> None:
         self.held_rows += batches
@@ -45,26 +47,28 @@ class Sums:
 
 
 def sum_part(part: Part, work: Pass) -> Sums:
-    encoder, features, labels = work.encoder, work.features, work.labels
-    sums = Sums(None, None, [], np.zeros((labels, labels)))
+    encoder, features = work.encoder, work.features
+    sums = Sums(None, None, [], None)
     waiting: list[Batch] = []  # held-out rows, until there are enough for an efficient product
 
     def flush() -> None:
         held = Batch.joined(waiting)
-        sums.held = summed([sums.held, features.moments((encoder.encode(held.rows), held.signs))])
+        sums.held = summed([sums.held, features.moments((encoder.encode(held.rows), np.where(held.Y, 1.0, -1.0)))])
         sums.keep([held], work)
         waiting.clear()
 
     def fitted_chunks() -> Iterator[tuple[Matrix, Array]]:
         for batch in (whole[rows] for whole in part() for rows in slices(len(whole), CHUNK_ROWS)):
-            marks, Y = work.split.held_out(batch, work.held_share), batch.Y.astype(np.float32)
-            sums.together += Y.T @ Y
+            if not batch.targets.known[:, ~work.unfitted].all():
+                raise InputError(f"unknown labels cannot be streamed. Use --solver krylov, or {WITHOUT_UNKNOWN}")
+            marks = work.split.held_out(batch, work.held_share)
+            sums.labels = summed([sums.labels, PairSums.of(batch.Y, batch.targets.known)])
             if marks.any():
                 waiting.append(batch[marks])
             if sum(map(len, waiting)) >= CHUNK_ROWS // 2:
                 flush()
             if len(fitted := batch[~marks]):
-                yield encoder.encode(fitted.rows), fitted.signs
+                yield encoder.encode(fitted.rows), np.where(fitted.Y, 1.0, -1.0)
 
     sums.fitted = features.total(fitted_chunks())
     if waiting:
@@ -73,12 +77,12 @@ def sum_part(part: Part, work: Pass) -> Sums:
 
 
 def sum_dataset(dataset: Dataset, work: Pass, map: Map, progress: Progress) -> Sums:
-    labels, parts = len(dataset.label_names), dataset.parts or [dataset.batches]
-    total = Sums(None, None, [], np.zeros((labels, labels)))
+    parts = dataset.parts or [dataset.batches]
+    total = Sums(None, None, [], None)
     progress(f"Summing {dataset.size:,} rows")
     for done, sums in enumerate(map(partial(sum_part, work=work), parts), 1):
         total.fitted, total.held = summed([total.fitted, sums.fitted]), summed([total.held, sums.held])
-        total.together += sums.together
+        total.labels = summed([total.labels, sums.labels])
         total.keep(sums.held_rows, work)
         progress(f"Summing {dataset.size:,} rows: part {done:,} of {len(parts):,} done")
     return total

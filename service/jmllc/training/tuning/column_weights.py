@@ -5,15 +5,18 @@ from functools import cache
 
 import numpy as np
 
-from jmllc.core.arrays import Array
+from jmllc.core.arrays import Array, as_dense
 from jmllc.data.dataset import Batch, lowest, scrambled
 from jmllc.model.blocks.numbers import Scale
 from jmllc.model.recipe import ColumnWeights, Recipe
 from jmllc.training.encoding.feature_set import FeatureSet
 from jmllc.training.held_out.row_keys import content_keys
 from jmllc.training.setup import Setup
+from jmllc.training.tuning.likelihood import likelihood_factors
 from jmllc.training.tuning.relevance import relevance_factors
 from jmllc.training.tuning.screening import SEARCH_ROWS, WEIGHT_FOLDS, Candidate, Screen, Weighting
+
+LIKELIHOOD_POWERS = (0.6, 1.0)
 
 
 def another_round(screen: Screen, candidate: Candidate) -> Weighting:
@@ -28,7 +31,22 @@ def another_round(screen: Screen, candidate: Candidate) -> Weighting:
         )
         return np.asarray(before * relevance_factors(X[seen], screen.Y[seen], width))
 
-    return Weighting(candidate.rounds + 1, cache(factors))
+    return Weighting("relevance", candidate.rounds + 1, cache(factors))
+
+
+def likelihood_weightings(screen: Screen, candidate: Candidate) -> list[Weighting]:
+    """The weights that the marginal likelihood asks for: drawn some way back towards equal ones, and in full."""
+    X = screen.encoded(candidate.scale, candidate.emphasis, None)[0]
+
+    @cache
+    def factors(blind_to: int | None) -> Array:
+        seen = screen.folds != blind_to
+        return likelihood_factors(as_dense(X)[seen], screen.Y[seen], screen.options.seed)
+
+    def tempered(power: float) -> Weighting:
+        return Weighting("likelihood", 1, lambda blind_to: factors(blind_to) ** power)
+
+    return [tempered(power) for power in LIKELIHOOD_POWERS]
 
 
 def _short_keys(batch: Batch) -> Array:
@@ -52,7 +70,7 @@ def given_weighting(features: FeatureSet, scale: Scale, weights: ColumnWeights) 
         saved = weights.factors if blind_to is None else weights.blind_factors[blind_to]
         return features.aligned(scale, weights.columns, saved)
 
-    return Weighting(1, factors)
+    return Weighting("given", 1, factors)
 
 
 @dataclass(frozen=True)
@@ -95,6 +113,8 @@ def optimism_of(setup: Setup, recipe: Recipe) -> Optimism | None:
     weighting = given_weighting(setup.features, encoding.scale, encoding.column_weights)
     unit = Candidate(encoding.scale, recipe.kernel, 1.0, 1.0, setup.features.emphasis(encoding), weighting)
     sigma, ridge = screen.absolute(unit, screen.geometry(unit))
-    candidate = replace(unit, width=recipe.sigma / sigma, ridge=recipe.penalties.ridge / ridge)
+    candidate = replace(
+        unit, width=recipe.sigma / sigma, ridge=recipe.penalties.ridge / ridge, name_strength=recipe.name_strength
+    )
     seen, blind = screen.scores(candidate), screen.cross_fitted_scores(candidate)
     return None if seen is None or blind is None else Optimism(screen.batch.positions, seen - blind)

@@ -34,6 +34,8 @@ def _kernels(setup: Setup) -> list[KernelName]:
         kernels.remove("linear")
     elif sparse and encoder.width > MOST_COLUMNS and setup.dataset.size > KRYLOV_ROWS:
         kernels = ["linear"]  # a few thousand landmarks cannot span so many columns
+    if "linear" in kernels and setup.unmeasured.any():
+        kernels = ["linear"]  # the only one that can score a label by its description alone
     possible, refusals = [], []
     for kernel in [options.kernel] if options.kernel else kernels:
         try:
@@ -52,7 +54,7 @@ def search(setup: Setup) -> tuple[Recipe, SearchReport | None]:
         return paper_recipe(options), None
     kernels = _kernels(setup)
     affordable = int((max(0, spare_memory(options.memory_limit) - RESERVE) / 2 / SEARCH_BYTES_PER_PAIR) ** 0.5)
-    rows = np.flatnonzero(setup.split.judges(sample))
+    rows = np.flatnonzero(setup.split.judges(sample) & sample.targets.checked)
     rows = rows[lowest(scrambled(sample.positions[rows], options.seed), max(300, min(SEARCH_ROWS, affordable)))]
     screen = Screen(setup, rows, setup.split.stratified_folds(sample[rows], WEIGHT_FOLDS))
     return Search(screen, kernels, setup.deadline, setup.progress).run()

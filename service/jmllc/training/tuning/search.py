@@ -13,7 +13,7 @@ from jmllc.model.card import SearchReport, Trial
 from jmllc.model.recipe import Encoding, Recipe
 from jmllc.training.encoding.table_blocks import candidate_scales
 from jmllc.training.options import Progress
-from jmllc.training.tuning.column_weights import another_round, given_weighting, saved_weights
+from jmllc.training.tuning.column_weights import another_round, given_weighting, likelihood_weightings, saved_weights
 from jmllc.training.tuning.screening import Candidate, Screen, Weighting
 
 # Where each kernel's descent starts: (σ over the mean distance, ridge).
@@ -30,6 +30,9 @@ CONTENDER = 0.03  # how far behind the leader a kernel's first trial may be and 
 LINEAR_FOR_TEXT = 5e-3  # the error that is given up for a text model that is faster and holds no training rows
 MOST_ROUNDS = 5
 WIDEST_FOR_RELEVANCE = 10_000
+WIDEST_FOR_LIKELIHOOD = 150
+FIRST_NAME_STRENGTH = 2**1.5
+LOGIT_PER_SCORE = 3  # roughly, where the search's squared loss stands in for the logistic one
 
 
 class _OutOfTimeError(Exception):
@@ -97,27 +100,55 @@ class Search:
     def explore(self) -> None:
         for opening in self._openings():
             self.error(opening)
+        if "linear" in self.kernels and self.features.texts:
+            self._try_names(self.refine(self.best("linear")))
         for kernel in self.kernels:
             leader, start = self.error(self.best()), self.best(kernel)
             if kernel == "linear" or self.error(start) <= leader * (1 + CONTENDER):
                 self.refine(start)
-        best = before = self.best()
-        for block in range(1, len(best.emphasis)):
-            best = self.descend(best, emphasis=tuple(2.0 if at == block else 1.0 for at in range(len(best.emphasis))))
-        best = best if best == before else self.refine(best)
-        if not self._may_weigh_columns(best):
-            return
+        best = self._weigh_blocks(self.best())
+        if self.features.texts and best.kernel != "linear" and "linear" in self.kernels:  # it may yet win
+            self._weigh_blocks(self.best("linear"))
+        if self._may_weigh_columns(best):
+            self._weigh_columns(best)
+
+    def _try_names(self, candidate: Candidate) -> None:
+        """Only a linear model can have a label's name among its weights."""
+        named = replace(candidate, name_strength=FIRST_NAME_STRENGTH)
+        self.descend(named, name_strength=2**0.5 if self.error(named) < self.error(candidate) else 0.5)
+
+    def _weigh_blocks(self, start: Candidate) -> Candidate:
+        best, names = start, self.features.block_names
+        for name in names[1:]:
+            step = 2**0.5 if name in self.features.texts and len(self.features.texts) == len(names) else 2.0
+            best = self.descend(best, emphasis=tuple(step if other == name else 1.0 for other in names))
+        if best != start and best.name_strength:
+            best = self.descend(best, name_strength=2**0.5)
+        return best if best == start else self.refine(best)
+
+    def _weigh_columns(self, best: Candidate) -> None:
+        before = self.error(self.best())
         if best.kernel == "linear" or best.width > 1:
             # Idle columns favour a smooth model, which has the least to gain from their removal.
             narrow = [tried for tried in self.errors if tried.kernel != "linear" and tried.width <= 1]
             best = min(narrow, key=self.error, default=best)
+        width = len(self.features.table_columns(best.scale))
+        if width <= WIDEST_FOR_LIKELIHOOD and not self.features.texts and best.kernel != "linear":
+            for weighting in likelihood_weightings(self.screen, best):
+                if self.error(replace(best, weighting=weighting)) > self.error(best):
+                    break
         for _ in range(MOST_ROUNDS):
             weighted = replace(best, weighting=another_round(self.screen, best))
             gain = 1 - self.error(weighted) / (self.error(best) or 1)
             if not gain > 0.01:
                 break
             best = weighted
-        if self.error(self.best()) < 0.98 * self.error(before):  # the geometry has changed enough to look again
+        if self.error(self.best()) < 0.98 * before:  # the geometry has changed enough to look again
+            best = self.best()
+            for kernel in self.kernels if width <= WIDEST_FOR_LIKELIHOOD else []:
+                if kernel not in ("linear", best.kernel):
+                    own = min((one for one in self.errors if one.kernel == kernel), key=self.error)
+                    self.error(replace(best, kernel=kernel, width=own.width, ridge=own.ridge))
             self.refine(self.best())
 
     def _may_weigh_columns(self, best: Candidate) -> bool:
@@ -149,7 +180,8 @@ class Search:
         encoding = Encoding(won.scale, emphasis, self.options.column_weights or saved_weights(screen, won))
         trials = [self._described(tried, tried == won) for tried in sorted(self.errors, key=self.error)]
         report = SearchReport(rows=len(screen.rows), finished=finished, trials=trials)
-        return Recipe(self.options.method, encoding, won.kernel, sigma, ridge), report
+        strength = won.name_strength * (LOGIT_PER_SCORE if self.options.loss == "logistic" else 1)
+        return Recipe(self.options.method, encoding, won.kernel, sigma, strength, ridge), report
 
     def _described(self, candidate: Candidate, won: bool) -> Trial:
         error = self.errors[candidate]
@@ -160,6 +192,8 @@ class Search:
             "ridge": candidate.ridge,
             "group_weights": dict(zip(self.features.block_names, candidate.emphasis, strict=True)),
             "relevance_rounds": candidate.rounds,
+            "column_weights": candidate.weighting.method if candidate.weighting else None,
+            "name_strength": candidate.name_strength,
             "error": error if np.isfinite(error) else None,
             "won": won,
         }

@@ -9,6 +9,7 @@ from jmllc.core.kernels import KernelName
 from jmllc.data.options import ReadOptions
 from jmllc.errors import InputError, as_keywords
 from jmllc.model.blocks.numbers import Scale
+from jmllc.model.blocks.sentences import Pooling
 from jmllc.model.inputs.reading import BlankLabels, DateOrder, DecimalMark, Dialect, Format, Repeated, Unlabelled
 from jmllc.model.recipe import Goal, Preset, Solver
 from jmllc.training.options import TrainOptions
@@ -79,6 +80,8 @@ def train(
     solver: Solver = "auto",
     landmarks: int | None = None,
     encoder: str | Path | None = None,
+    pooling: Pooling | None = None,
+    encoder_prefix: str | None = None,
     time_budget: float | None = None,
     memory_limit: Size | None = None,
     seed: int = 0,
@@ -138,6 +141,8 @@ def train(
         solver: The basis that the fit is solved in.
         landmarks: Approximate the kernel with this many rows.
         encoder: A pretrained sentence encoder for text: its name on Hugging Face, or a folder.
+        pooling: How the encoder pools its tokens, if its files do not say.
+        encoder_prefix: What the encoder wants before each text, if its files do not say.
         time_budget: Stop searching after this many seconds.
         memory_limit: The memory that the job may use, in bytes or as "4GB".
         seed: The same seed gives the same model.

@@ -1,0 +1,48 @@
+"""Correlations between labels, or their errors, over the rows on which both are known."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from jmllc.core.arrays import Array
+from jmllc.core.measures import ratio
+
+
+@dataclass(frozen=True)
+class PairSums:
+    """Sums over the rows that know both of two columns. Each broadcasts to (L, L), and those of chunks add up."""
+
+    rows: Array
+    sums: Array  # of the first of the two columns
+    squares: Array
+    products: Array
+
+    @classmethod
+    def of(cls, values: Array, known: Array) -> Self:
+        values = np.where(known, values, 0.0)
+        if not known.all():
+            both = known.astype(np.float64)
+            return cls(both.T @ both, values.T @ both, (values**2).T @ both, values.T @ values)
+        products = values.T @ values
+        return cls(np.array([[len(values)]]), values.sum(axis=0)[:, None], products.diagonal()[:, None], products)
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(getattr(self, part.name) + getattr(other, part.name) for part in fields(self)))
+
+    @property
+    def known(self) -> Array:
+        """How many rows know each column."""
+        return np.broadcast_to(self.rows, self.products.shape).diagonal()
+
+    @property
+    def totals(self) -> Array:
+        return np.broadcast_to(self.sums, self.products.shape).diagonal()
+
+    @property
+    def correlations(self) -> Array:
+        """Pearson's; NaN where either column is constant."""
+        covariance = self.products - ratio(self.sums * self.sums.T, self.rows)
+        variance = self.squares - ratio(self.sums**2, self.rows)
+        spread = np.sqrt(np.where(variance > 1e-12 * self.squares, variance, np.nan))
+        return np.asarray(np.clip(covariance / (spread * spread.T), -1, 1))

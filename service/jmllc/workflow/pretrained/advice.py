@@ -1,0 +1,28 @@
+"""Say when a sentence encoder is likely to help."""
+
+import numpy as np
+
+from jmllc.data.dataset import Dataset
+from jmllc.training.options import TrainOptions
+
+MOST_ROWS = 20_000  # with more, the words alone have caught up
+LEAST_WORDS = 4
+
+
+def _is_prose(texts: list[str]) -> bool:
+    """Not codes, names or formulas, of which an encoder knows little. Some scripts put no spaces between words."""
+    words = [
+        sum(word.isalpha() if word.isascii() else len(word) / 2 for word in text.split()) for text in texts if text
+    ]
+    return bool(words) and bool(np.median(words) >= LEAST_WORDS)
+
+
+def encoder_advice(dataset: Dataset, options: TrainOptions) -> list[str]:
+    strings = dataset.sample.rows.strings[:500]
+    columns = [strings[:, at].tolist() for at, one in enumerate(dataset.schema.textual) if one.type == "text"]
+    if options.encoder or not options.tuned or dataset.size > MOST_ROWS or not any(map(_is_prose, columns)):
+        return []
+    return [
+        f"With {dataset.size:,} rows of text, a pretrained sentence encoder is likely to help. Install jmllc with "
+        "`pip install '.[embeddings]'`, and add --encoder 'all-MiniLM-L6-v2' for English. It downloads 90 MB once."
+    ]
