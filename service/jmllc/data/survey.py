@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from jmllc.core.arrays import is_sparse
-from jmllc.data.dataset import scrambled
+from jmllc.core.hashing import scrambled
 from jmllc.data.labelled import LabelledSource, Lines
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.source import Map

@@ -6,7 +6,7 @@ import numpy as np
 from pandas.util import hash_array
 
 from jmllc.core.arrays import Array, as_dense, is_sparse, nonzero_counts, row_of_entries, slices
-from jmllc.data.dataset import scrambled
+from jmllc.core.hashing import scrambled
 from jmllc.model.inputs.schema import Rows
 
 MOST_DISCRETE_VALUES = 50

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from jmllc.core.arrays import Array, is_sparse, sigmoid, slices, squared_norms
-from jmllc.data.dataset import Batch, Dataset, lowest, scrambled
+from jmllc.core.hashing import lowest, scrambled
+from jmllc.data.dataset import Batch, Dataset
 from jmllc.errors import quoted
 from jmllc.model.scorer import Familiar, Scorer
 from jmllc.model.single_precision import SinglePrecision

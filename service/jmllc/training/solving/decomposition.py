@@ -18,10 +18,10 @@ from jmllc.core.bases import (
     landmark_basis,
 )
 from jmllc.core.correlations import PairSums
+from jmllc.core.hashing import lowest, scrambled
 from jmllc.core.kernels import Kernel, KernelName, distance_total, inner_products, paper_bandwidth, separations
 from jmllc.core.krylov import TiledKernel, krylov_basis, linear_products
 from jmllc.core.unknown import Gram
-from jmllc.data.dataset import lowest, scrambled
 from jmllc.machine import in_parallel
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.scorer import Scorer

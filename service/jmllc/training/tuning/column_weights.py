@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 
 from jmllc.core.arrays import Array, as_dense
-from jmllc.data.dataset import Batch, lowest, scrambled
+from jmllc.core.hashing import lowest, scrambled
+from jmllc.data.dataset import Batch
 from jmllc.model.blocks.numbers import Scale
 from jmllc.model.recipe import ColumnWeights, Recipe
 from jmllc.training.encoding.feature_set import FeatureSet

@@ -3,8 +3,8 @@
 import numpy as np
 
 from jmllc.core.arrays import is_sparse
+from jmllc.core.hashing import lowest, scrambled
 from jmllc.core.kernels import KernelName
-from jmllc.data.dataset import lowest, scrambled
 from jmllc.errors import InputError
 from jmllc.machine import spare_memory
 from jmllc.model.card import SearchReport
