@@ -80,7 +80,7 @@ def careless_clients(model: Model) -> dict[str, tuple[int, Client]]:
 
     clients: dict[str, tuple[int, Client]] = {
         "a CSV with 300,000 unused columns": (1, csv(wide_table(row, 300_000))),
-        "a CSV with 99,000 unused columns": (1, csv(wide_table(row, 99_000))),
+        "a CSV with 9,000 unused columns": (1, csv(wide_table(row, 9_000))),
         "2,000 rows, never read": (8, partial(go_quiet, HEAD % len(many) + many)),
         "headers and no body": (10, partial(go_quiet, HEAD % 100)),
         "half a request line": (10, partial(go_quiet, b"POST /pre")),

@@ -23,3 +23,18 @@ def test_a_table_without_a_header_does_not_get_its_values_back(first, query, pum
     response = pump_server.client.post(f"/predict{query}", content=body, headers={"Content-Type": "text/csv"})
     assert response.status_code == 422
     assert first.split(",")[0] not in response.text
+
+
+def test_a_table_far_wider_than_the_model_is_refused_but_a_text_of_commas_is_read(pump_server):
+    def answer(names, cells, rows=1, query=""):
+        header, row = TABLE.split(b"\n")[0].decode(), "A,70,3,5,120,900"
+        body = f"{header},{names}\n" + f"{row},{cells}\n" * rows
+        return pump_server.client.post(f"/predict{query}", content=body, headers={"Content-Type": "text/csv"})
+
+    def unused(count):
+        return ",".join(f"u{at}" for at in range(count)), ",".join("1" * count)
+
+    commas = "," * 300_000
+    assert answer(*unused(9000)).status_code == answer("note", f'"{commas}\n{commas}"').status_code == 200
+    too_wide = answer(*unused(300_000)), answer("note", "x," * 300_000), answer(*unused(300), 7000, "?keep=*")
+    assert [response.json()["detail"][0]["type"] for response in too_wide] == ["too_many_columns"] * 3

@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from jmllc.api.decoding.outline import containers
+from jmllc.api.decoding.outline import commas, containers
 from jmllc.core.arrays import Array
 from jmllc.model.inputs.records import all_ordinary
 
 LEAST_BYTES = 2**13
+MOST_NUMBERS = 1_500_000  # the parser takes 40 bytes for each, and holds the GIL until it has read them all
 
 
 def number_rows(body: bytes, width: int) -> tuple[Array, dict[str, Any]] | None:
     """The rows and the other fields. None leaves anything unusual, and every error, to the general decoder."""
     if len(body) < LEAST_BYTES or sys.version_info >= (3, 14):  # pysimdjson has no wheel for that yet
+        return None
+    if len(body) > 2 * MOST_NUMBERS and commas(body) > MOST_NUMBERS:
         return None
     import simdjson
 

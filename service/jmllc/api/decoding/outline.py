@@ -15,6 +15,10 @@ def containers(text: bytes) -> int:
     return int(np.count_nonzero((np.frombuffer(text, np.uint8) | 0x20) == ord("{")))
 
 
+def commas(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(",")))
+
+
 class Outline:
     """Reads one text in consecutive pieces, which may end anywhere."""
 

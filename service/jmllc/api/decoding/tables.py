@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from jmllc.api.decoding.instances import STRING_BYTES, Instances
 from jmllc.api.decoding.options import Rule, Rules, one_of, whole_number
+from jmllc.api.decoding.table_width import check_width
 from jmllc.api.responses import CSV, XLSX, RefusalError, too_many_rows
 from jmllc.api.settings import Settings
 from jmllc.errors import InputError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 TABLE_TYPES = (CSV, "text/tab-separated-values", XLSX)
 ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+MOST_KEPT_CELLS = 2_000_000
 WORKBOOK_EXPANSION = 4  # times the limit on a body
 _TEXT = Rule("a name", bool, verbatim=True)
 _SWITCH = Rule("true or false", lambda value: type(value) is bool)
@@ -76,6 +78,7 @@ def _dialect(body: bytes, content_type: str, options: dict[str, Any]) -> Dialect
 def from_table(body: bytes, model: Model, settings: Settings, content_type: str, options: dict[str, Any]) -> Upload:
     # Imported here, so that a service that is only sent JSON never loads Arrow.
     from jmllc.data.files import File
+    from jmllc.data.formats.delimited import DELIMITERS
     from jmllc.data.formats.stray_cells import check_upload
     from jmllc.data.later_data import ModelInput, open_for
     from jmllc.data.results.kept import KeptInput, Untagged
@@ -85,11 +88,16 @@ def from_table(body: bytes, model: Model, settings: Settings, content_type: str,
     try:
         if dialect.format == "xlsx":
             check_upload(body, WORKBOOK_EXPANSION * settings.max_body_bytes)
+        else:
+            check_width(body, model, dialect.delimiter or DELIMITERS)
         table = open_for(model, File("the file", body), dialect)
         source, rows = KeptInput(ModelInput.of(model, [table]), options.get("keep")), 0
         for part in source.read(sections_of([table])[0]):
             if (rows := rows + len(part if source.names else part.rows)) > settings.max_rows:
                 raise too_many_rows(settings.max_rows)
+            if rows * len(source.written_names) > MOST_KEPT_CELLS:
+                problem = f"keep may copy at most {MOST_KEPT_CELLS:,} cells. Name fewer columns, or send fewer rows."
+                raise RefusalError(413, "too_many_columns", problem, ["query", "keep"])
             parts.append(part)
     except InputError as error:
         raise RefusalError(422, "csv_invalid", in_http_terms(getattr(error, "discreet", str(error)))) from None

@@ -73,7 +73,8 @@ def _tensors(schema: Schema, inputs: Any, binary: bytes, most_rows: int) -> dict
         if entry["name"] in tensors:
             raise _invalid(f"The input {quoted(entry['name'])} is given twice.")
         shape = _shape(entry, most_rows, len(schema.features))
-        tensors[entry["name"]] = _tensor(entry, shape, None if size is None else binary[at : (at := at + size)])
+        raw = None if size is None else binary[at : (at := at + size)]
+        tensors[entry["name"]] = _tensor(entry, shape, raw, schema.plain_numbers)
     if at != len(binary):
         raise _invalid("The binary data is not as long as the inputs say.")
     return tensors
@@ -88,13 +89,13 @@ def _shape(entry: dict[str, Any], most_rows: int, width: int) -> list[int]:
     return shape
 
 
-def _tensor(entry: dict[str, Any], shape: list[int], raw: bytes | None) -> Array:
+def _tensor(entry: dict[str, Any], shape: list[int], raw: bytes | None, as_floats: bool) -> Array:
     name, datatype = quoted(entry["name"]), entry.get("datatype")
     if datatype not in ["BYTES", *DATATYPES]:
         raise _invalid(f"The input {name} needs a datatype: BYTES, {', '.join(DATATYPES)}.")
     try:
         if raw is None:
-            return _from_lists(entry["data"], shape)
+            return _from_lists(entry.pop("data"), shape, as_floats)
         if datatype == "BYTES":
             return _from_lists(_strings(raw, math.prod(shape)), shape)
         return np.frombuffer(raw, DATATYPES[datatype]).reshape(shape)
@@ -102,18 +103,21 @@ def _tensor(entry: dict[str, Any], shape: list[int], raw: bytes | None) -> Array
         raise _invalid(f"The data of the input {name} does not fit its shape and datatype.") from None
 
 
-def _from_lists(data: Any, shape: list[int]) -> Array:
-    """The data is flat, or nested as the shape says."""
+def _from_lists(data: Any, shape: list[int], as_floats: bool = False) -> Array:
+    """The data is flat, or nested as the shape says. `as_floats` holds only while every cell is a number."""
     data = data if isinstance(data, list) else [data]
     nested = len(shape) == 2 and len(data) == shape[0] and all(type(row) is list for row in data)
     fits = set(map(len, data)) == {shape[1]} if nested else len(data) == math.prod(shape)
     if not fits:
         raise ValueError
-    tensor = np.empty(math.prod(shape), object)
+    tensor = np.empty(math.prod(shape), float if as_floats else object)
     for part in slices(len(tensor), shape[-1] if nested else CELLS_AT_A_TIME):
         cells = data[part.start // shape[-1]] if nested else data[part]
-        if list in set(map(type, cells)):
+        kinds = set(map(type, cells))
+        if list in kinds:
             raise ValueError
+        if as_floats and not kinds <= {int, float}:
+            return _from_lists(data, shape)
         tensor[part] = cells
     return tensor.reshape(shape)
 

@@ -23,6 +23,7 @@ from jmllc.machine import in_threads, processors
 from jmllc.model.inputs.schema import matched_columns
 
 BLOCK_CHARACTERS = 2**23
+UPLOAD_BLOCK_CHARACTERS = 2**19  # a service has less memory to spare, and other requests to answer
 HEAD_CHARACTERS = 2**21
 NO_DELIMITER = "\x1f"
 DELIMITERS = ",;\t|"
@@ -67,6 +68,7 @@ class Delimited(LaidOutTable):
         self.header_end, self.header_width = head[below - 1][1] if below else 0, len(head[max(0, below - 1)][2])
         body = [row for _, _, row in head[below:] if any(map(str.strip, row))]
         self.usual_width = max([len(self.written), *(width for width, _ in Counter(map(len, body)).most_common(1))])
+        self.check_width(self.usual_width)
         self.numbers = number_columns(self, body)
         self.matrix_names = [self.written[at][0] for at in self.numbers]
 
@@ -116,6 +118,8 @@ class Delimited(LaidOutTable):
         """A block with unusual quotes may end inside a cell, so it is parsed here, where it can read on."""
         done = sum(1 for _ in islice(text, self.header_end))
         size = min(BLOCK_CHARACTERS, 2**18 * len(self.names)) // (4 if self.numbers else 1)
+        if isinstance(self.file.source, bytes):
+            size = min(size, UPLOAD_BLOCK_CHARACTERS)
         while characters := text.read(size) + text.readline():
             data = np.frombuffer(characters.encode(), np.uint8)
             quoted = not self.dialect.no_quotes and '"' in characters

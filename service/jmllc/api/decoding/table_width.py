@@ -1,0 +1,25 @@
+"""Refuse a table that is far wider than the model, before a reader spends time and memory on each of its columns."""
+
+import io
+
+import numpy as np
+
+from jmllc.api.responses import RefusalError
+from jmllc.model.model import Model
+
+SPARE_COLUMNS = 10_000
+
+
+def _cells(line: str, delimiters: str, starts_quoted: bool) -> int:
+    codes = np.frombuffer(line.encode("latin-1"), np.uint8)
+    unquoted = np.logical_xor.accumulate(codes == ord('"')) == starts_quoted
+    return 1 + max(int(np.count_nonzero((codes == mark.encode()[-1]) & unquoted)) for mark in delimiters)
+
+
+def check_width(body: bytes, model: Model, delimiters: str) -> None:
+    most, quoted = len(model.schema.features) + len(model.schema.other_names) + SPARE_COLUMNS, False
+    for number, line in enumerate(io.TextIOWrapper(io.BytesIO(body), "latin-1"), 1):
+        if len(line) >= most and _cells(line, delimiters, quoted) > most:
+            problem = f"Line {number} has over {SPARE_COLUMNS:,} more cells than the model has columns."
+            raise RefusalError(413, "too_many_columns", f"{problem} Leave out those that it does not use.")
+        quoted ^= line.count('"') % 2 == 1
