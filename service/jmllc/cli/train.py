@@ -26,6 +26,9 @@ def train(
     test: Annotated[Path | None, Option(help="Also measure the model on this file.")] = None,
     json: common.JsonOption = False,
     suspects: Annotated[Path | None, Option(help="Write the most contradicted training labels to this CSV.")] = None,
+    label_descriptions: Annotated[
+        Path | None, Option(help="A CSV of label,description, to learn from. It may add labels.", metavar="FILE")
+    ] = None,
     store: common.StoreOption = common.DEFAULT_STORE,
     no_promote: Annotated[bool, Option("--no-promote", help="Store the model without making it current.")] = False,
     promote_if_better: Annotated[

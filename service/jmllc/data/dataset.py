@@ -76,6 +76,7 @@ class Dataset:
     sample: Batch  # every row, if there are few enough
     size: int
     parts: list[Part] = field(default_factory=list)
+    dropped_labels: list[str] = field(default_factory=list)  # as too rare
     reading: Reading = field(default_factory=Reading)
     file_starts: list[int] = field(default_factory=lambda: [0])
     description: dict[str, Any] = field(default_factory=dict)  # for the card

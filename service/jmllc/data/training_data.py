@@ -202,6 +202,7 @@ def read_dataset(
     return Dataset(
         schema=schema,
         label_names=labels.names,
+        dropped_labels=labels.dropped,
         sample=batch,
         size=census.rows,
         parts=[partial(reader.batches, section) for reader in readers.values() for section in reader.source.sections],

@@ -57,6 +57,8 @@ class TrainOptions:
             raise InputError("the seed must be 0 or more, and below 2⁶³.")
         if not self.encoder and (self.pooling or self.encoder_prefix is not None):
             raise InputError("--pooling and --encoder-prefix need an --encoder.")
+        if self.label_descriptions and not self.tuned:
+            raise InputError("--label-descriptions are weighed by the search, which --preset paper leaves out.")
         if self.landmarks and self.solver not in ("auto", "landmarks"):
             raise InputError(f"a number of landmarks makes no sense with the {self.solver} solver.")
         if self.solver == "krylov" and self.loss == "logistic":

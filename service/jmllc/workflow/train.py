@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jmllc.data import sample
 from jmllc.data.dataset import Dataset
+from jmllc.data.labels.descriptions import as_spelt_in, read_descriptions, with_described
 from jmllc.data.options import ReadOptions
 from jmllc.data.remembered import options_of
 from jmllc.data.source import Map, Source, name_of, path_of
@@ -67,6 +68,7 @@ class Job:
     store: Path | None = None  # without one, the model is only returned
     test: Source | None = None
     suspects: Path | None = None
+    label_descriptions: Source | None = None  # or a mapping
     dask: str | None = None
     no_promote: bool = False
     promote_if_better: bool = False
@@ -92,7 +94,8 @@ class Job:
             with self.versions.writing():  # a store that cannot be written should not cost a whole fit
                 pass
         current = self._current()
-        reuse = reuse_of(current, self.fitting) if self.reuse_settings else Reuse(self.fitting)
+        fitting = self._options()
+        reuse = reuse_of(current, fitting) if self.reuse_settings else Reuse(fitting)
         with ExitStack() as stack:
             remote = stack.enter_context(cluster(self.dask))
             labels = options_of(current.reading).get("labels") if current else None
@@ -126,6 +129,13 @@ class Job:
             data = [sample.write_sample(Path(folder))]
             return replace(self, data=data, reading=ReadOptions(labels=sample.LABELS)).run(listener)
 
+    def _options(self) -> TrainOptions:
+        """With what the options' own files say."""
+        if self.label_descriptions is None:
+            return self.fitting
+        described = read_descriptions(self.label_descriptions, self.reading.dialect.encoding)
+        return replace(self.fitting, label_descriptions=described)
+
     def _current(self) -> Model | None:
         try:
             return self.versions.load() if self.store else None
@@ -151,15 +161,18 @@ class Job:
     def _fit(
         self, dataset: Dataset, reuse: Reuse, remote: Map | None, fingerprint: str, listener: Listener
     ) -> tuple[Trained, Model]:
-        warnings, figures = [], None
-        for advice in encoder_advice(dataset, reuse.options):
+        warnings, figures, options = [], None, reuse.options
+        if options.label_descriptions:
+            described = as_spelt_in(dataset, options.label_descriptions)
+            dataset, options = with_described(dataset, described), replace(options, label_descriptions=described)
+        for advice in encoder_advice(dataset, options):
             listener.note(advice)
         with listener.progress() as report, _sentence_encoder(reuse, report, listener) as sentences:
             # Read before the fit, so that a faulty test file is found at once.
             if self.test is not None and (shared := rows_shared(dataset, self.test, AS_TRAINED)):
                 name = name_of(self.test)
                 warnings.append(f"{shared:,} rows of {name} are also in the training data, which flatters the test.")
-            trained = train(dataset, reuse.options, report, remote, reuse.recipe, sentences)
+            trained = train(dataset, options, report, remote, reuse.recipe, sentences)
             if self.test is not None:
                 figures = measured(trained.predictor, self.test, AS_TRAINED, report)
                 warnings += figures.pop("warnings")

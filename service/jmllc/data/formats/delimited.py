@@ -169,7 +169,7 @@ class Delimited(LaidOutTable):
                     f"Quote cells that contain {self.dialect.delimiter!r}, or name the --delimiter or --header-row.",
                     first,
                 )
-            rows.append(row)
+            rows.append(row + [""] * (width - len(row)))  # without a header, the first row may be short
             lines.append(first)
         if self.numbers:
             return wide_chunk(self, self.numbers, rows, lines), last

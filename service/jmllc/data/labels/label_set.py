@@ -19,6 +19,7 @@ FEW_POSITIVES = 5
 @dataclass(frozen=True)
 class LabelSet:
     names: list[str]
+    dropped: list[str]
     notes: list[str]
     warnings: list[str]
 
@@ -79,4 +80,4 @@ def label_set(
         warnings.append(
             f"{len(rare):,} labels have under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}.{cure}"
         )
-    return LabelSet(names, notes, warnings)
+    return LabelSet(names, dropped, notes, warnings)

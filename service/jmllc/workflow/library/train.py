@@ -37,6 +37,7 @@ def train(
     test: Any = None,
     verbose: bool = False,
     suspects: Path | None = None,
+    label_descriptions: Any = None,
     no_promote: bool = False,
     promote_if_better: bool = False,
     skip_unchanged: bool = False,
@@ -98,6 +99,7 @@ def train(
         test: Also measure the model on this path or frame.
         verbose: Print the stages, notes and warnings to stderr.
         suspects: Write the most contradicted training labels to this CSV.
+        label_descriptions: What the labels mean: a dict, or a file or frame of label,description. It may add labels.
         no_promote: Store the model without making it current.
         promote_if_better: Make it current only if it beats the current model on `test`, and warn if it does not.
         skip_unchanged: Return a stored version that has the same data and options, if there is one.
@@ -151,7 +153,9 @@ def train(
     if not (sources := list(data) if isinstance(data, list | tuple) else [data]):
         raise InputError("`data` is an empty list.")
     reading = gathered(ReadOptions, given, dialect=gathered(Dialect, given))
-    fitting = gathered(TrainOptions, given, encoder=encoder and str(encoder), exact=preset == "paper")
+    fitting = gathered(
+        TrainOptions, given, encoder=encoder and str(encoder), exact=preset == "paper", label_descriptions=None
+    )
     job, listener = gathered(Job, given, data=sources, reading=reading, fitting=fitting), listener_for(verbose)
     outcome = job.run(listener)
     if isinstance(outcome, Skipped):

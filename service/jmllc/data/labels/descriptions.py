@@ -1,0 +1,55 @@
+"""--label-descriptions: what each label means, which may also bring labels that no row has yet."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from jmllc.data.dataset import Dataset
+from jmllc.data.labels.label_set import too_many_labels
+from jmllc.data.lookalikes import likeness
+from jmllc.data.pairs import Pair, read_pairs
+from jmllc.data.source import Source, name_of
+from jmllc.errors import InputError, nearest, quoted
+from jmllc.model.inputs import cells
+from jmllc.model.inputs.schema import MOST_LABELS
+
+LABEL_HEADERS = ["label", "tag", "name", "class", "category", "intent", "topic"]
+DESCRIPTION_HEADERS = ["description", "definition", "meaning", "desc"]
+
+
+def read_descriptions(source: Source | Mapping[str, str], encoding: str | None = None) -> dict[str, str]:
+    if isinstance(source, Mapping):
+        place = "--label-descriptions"
+        pairs = [Pair(cells.string(label), cells.string(text), place) for label, text in source.items()]
+    else:
+        place, pairs = name_of(source), read_pairs(source, LABEL_HEADERS, DESCRIPTION_HEADERS, encoding)
+    if not pairs:
+        raise InputError(f"{place} describes no label.")
+    described: dict[str, str] = {}
+    for label, text, place in pairs:
+        if not label:
+            raise InputError(f"{place}: the description {quoted(text)} has no label.")
+        if described.setdefault(label, text) != text:
+            raise InputError(f"{place}: {quoted(label)} is described twice, in different words. Keep one.")
+    return described
+
+
+def as_spelt_in(dataset: Dataset, described: dict[str, str]) -> dict[str, str]:
+    """`Billing` describes the data's `billing`, unless both are labels."""
+    exact = set(dataset.label_names)
+    spelling = {likeness(name): name for name in dataset.label_names if name not in described}
+    return {name if name in exact else spelling.get(likeness(name), name): text for name, text in described.items()}
+
+
+def with_described(dataset: Dataset, described: dict[str, str]) -> Dataset:
+    """With the described labels that no row has, as unknown in every row."""
+    present = set(dataset.label_names)
+    new = [name for name in described if name not in present and name not in dataset.dropped_labels]
+    if len(present) + len(new) > MOST_LABELS:
+        raise too_many_labels(len(present) + len(new), "Describe fewer.")
+    undescribed = present.difference(described)
+    doubts = [
+        f"No row has the described label {quoted(name)}. If {quoted(meant)} is meant, correct --label-descriptions."
+        for name in new
+        if (meant := nearest(name, undescribed))
+    ]
+    return replace(dataset.with_labels(new), warnings=dataset.warnings + doubts[:10]) if new else dataset
