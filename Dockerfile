@@ -1,8 +1,8 @@
 ARG BASE_IMAGE=python:3.11.13-slim-bookworm
 
 FROM ${BASE_IMAGE} AS build
-# Comma-separated: dask, embeddings.
-ARG EXTRAS=""
+# Comma-separated: dask, embeddings, postgres.
+ARG EXTRAS="postgres"
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY service service
@@ -12,7 +12,7 @@ RUN python3 -m venv /opt/jmllc \
 FROM ${BASE_IMAGE}
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp jmllc \
-    && install -d -o jmllc -g jmllc /store /cache
+    && install -d -o jmllc -g jmllc /store /cache /feedback
 COPY --from=build /opt/jmllc /opt/jmllc
 ENV PATH=/opt/jmllc/bin:$PATH \
     HF_HOME=/cache \

@@ -8,7 +8,7 @@ x-jmllc: &jmllc
     context: .
     args:
       BASE_IMAGE:
-      EXTRAS: ${EXTRAS:-dask}
+      EXTRAS: ${EXTRAS:-dask,postgres}
   pull_policy: build # at every `up`, from the cache, so that a change of EXTRAS or of the code takes effect
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -20,10 +20,16 @@ x-data: &data
   target: /data
   read_only: true
 
+# A container listens beyond loopback, so feedback needs keys. Setting them switches it on.
+x-feedback:
+  - &database JMLLC_FEEDBACK=${JMLLC_FEEDBACK_KEYS:+${FEEDBACK_DATABASE:-/feedback/feedback.db}}
+  - &password PGPASSWORD=${FEEDBACK_PASSWORD:-}
+  - &corrections ${FEEDBACK_DIR:-feedback}:/feedback
+
 services:
   train:
     <<: *jmllc
-    command: >-
+    command: &training >-
       train --or-sample --skip-unchanged
       ${TRAIN_FILE:+"/data/${TRAIN_FILE}"}
       ${TRAIN_LABELS:+--labels "${TRAIN_LABELS}"}
@@ -38,10 +44,13 @@ services:
     command: serve --store /model_store --fallback-store /store ${TRAIN_FILE:+--store /store}
     # A name with no value is passed on only when it is set. An empty JMLLC_API_KEYS would refuse to start.
     environment:
+      - *database
+      - *password
       - JMLLC_ACCESS_LOG
       - JMLLC_API_KEYS
       - JMLLC_CORS_ORIGINS
       - JMLLC_DRAIN_SECONDS
+      - JMLLC_FEEDBACK_KEYS
       - JMLLC_FORWARDED_ALLOW_IPS
       - JMLLC_KEEP_ALIVE
       - JMLLC_LOG_FORMAT
@@ -56,13 +65,51 @@ services:
       - JMLLC_STALL_SECONDS
       - JMLLC_WORKERS
     ports: ["${API_ADDRESS:-127.0.0.1}:${API_PORT:-8000}:8000"]
-    volumes: ["${MODEL_STORE:-./model_store}:/model_store:ro", "store:/store:ro"]
+    volumes: ["${MODEL_STORE:-./model_store}:/model_store:ro", "store:/store:ro", *corrections]
     read_only: true
     tmpfs: ["/tmp:mode=1777"] # where several workers add up their metrics
     restart: unless-stopped
     stop_grace_period: 30s
     depends_on:
       train: {condition: service_completed_successfully}
+      postgres: {condition: service_started, required: false}
+
+  # The same job with the corrections: at once, and then every RETRAIN_EVERY. If that is empty, once only.
+  retrain:
+    <<: *jmllc
+    profiles: [retrain]
+    entrypoint:
+      - sh
+      - -c
+      - |
+        while [ -n "$$RETRAIN_EVERY" ]; do
+          jmllc "$$@" --reuse-settings
+          sleep "$$RETRAIN_EVERY" || exit
+        done
+        exec jmllc "$$@" --reuse-settings
+      - retrain
+    command: *training
+    environment: [*database, *password, "RETRAIN_EVERY=${RETRAIN_EVERY-1h}"]
+    volumes: [*data, "store:/store", "cache:/cache", *corrections]
+    healthcheck: {disable: true}
+    init: true
+    restart: unless-stopped
+    depends_on:
+      api: {condition: service_healthy} # which has then made the database
+      postgres: {condition: service_healthy, required: false}
+
+  postgres:
+    profiles: [postgres]
+    image: postgres:17.6
+    environment:
+      POSTGRES_USER: jmllc
+      POSTGRES_PASSWORD: ${FEEDBACK_PASSWORD:-}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, jmllc]
+      interval: 5s
+      start_period: 60s
+    restart: unless-stopped
 
   scheduler:
     <<: *jmllc
@@ -106,4 +153,6 @@ services:
 volumes:
   store:
   cache:
+  feedback:
+  postgres:
   prometheus:

@@ -15,6 +15,7 @@ COMPLAINTS = {
     "login": ["I cannot sign in", "my password is rejected", "my account is locked", "the reset link has expired"],
     "shipping": ["my parcel is late", "the courier never came", "the box arrived damaged", "tracking has stopped"],
 }
+ALL_COMPLAINTS = COMPLAINTS | {"privacy": ["please delete my data", "stop emailing me", "who can see my address"]}
 
 
 def write_pumps(folder: Path) -> None:
@@ -24,16 +25,24 @@ def write_pumps(folder: Path) -> None:
     (folder / "pumps-test.csv").write_text("".join([header, *rows[450:]]))
 
 
-def write_tickets(folder: Path) -> None:
-    draw, rows = random.Random(0), [["ticket_id", "text", "tags"]]
-    for number in range(1001, 1151):
-        tags = draw.sample(sorted(COMPLAINTS), draw.choice([1, 1, 2]))
-        complaint = " and ".join(draw.choice(COMPLAINTS[tag]) for tag in tags)
+def tickets(count: int, complaints: dict[str, list[str]], first: int, seed: int) -> list[list[str]]:
+    draw, rows = random.Random(seed), []
+    for number in range(first, first + count):
+        tags = draw.sample(sorted(complaints), draw.choice([1, 1, 2]))
+        complaint = " and ".join(draw.choice(complaints[tag]) for tag in tags)
         rows.append([f"T{number}", f"{draw.choice(OPENINGS)}{complaint}.{draw.choice(CLOSINGS)}", ";".join(tags)])
-    with (folder / "tickets.csv").open("w", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(rows)
+    return rows
+
+
+def write_tickets(path: Path, rows: list[list[str]], tagged: bool = True) -> None:
+    with path.open("w", newline="") as file:
+        lines = (row if tagged else row[:2] for row in [["ticket_id", "text", "tags"], *rows])
+        csv.writer(file, lineterminator="\n").writerows(lines)
 
 
 if __name__ == "__main__":
-    write_pumps(Path(__file__).parent)
-    write_tickets(Path(__file__).parent)
+    here = Path(__file__).parent
+    write_pumps(here)
+    write_tickets(here / "tickets.csv", tickets(150, COMPLAINTS, 1001, seed=0))
+    write_tickets(here / "first-50.csv", tickets(50, COMPLAINTS, 2001, seed=1))
+    write_tickets(here / "inbox.csv", tickets(600, ALL_COMPLAINTS, 3001, seed=2), tagged=False)

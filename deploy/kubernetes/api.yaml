@@ -42,6 +42,13 @@ spec:
             - name: JMLLC_API_KEYS
               valueFrom:
                 secretKeyRef: {name: jmllc, key: api-keys}
+            # Feedback is on if the secret has these. Replicas need a postgresql:// URL, not a file.
+            - name: JMLLC_FEEDBACK
+              valueFrom:
+                secretKeyRef: {name: jmllc, key: feedback-database, optional: true}
+            - name: JMLLC_FEEDBACK_KEYS
+              valueFrom:
+                secretKeyRef: {name: jmllc, key: feedback-keys, optional: true}
           ports:
             - {name: http, containerPort: 8000}
           startupProbe:

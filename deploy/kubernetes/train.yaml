@@ -1,12 +1,11 @@
-# The template of a training Job. A Job's own template is immutable, so `kubectl apply` would fail on any change to it.
-# Start one with: kubectl create job --from=cronjob/jmllc-train jmllc-train-$(date +%s)
+# Retrains every night, if the data or the corrections have changed.
+# Start a run now with: kubectl create job --from=cronjob/jmllc-train jmllc-train-$(date +%s)
 # It trains on the bundled sample. For your own data, mount it and add its path and --labels to args.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
   name: jmllc-train
 spec:
-  suspend: true # false retrains on the schedule
   schedule: "0 3 * * *"
   concurrencyPolicy: Forbid
   jobTemplate:
@@ -32,7 +31,11 @@ spec:
           containers:
             - name: train
               image: jmllc:0.1.0
-              args: [train, --or-sample, --skip-unchanged]
+              args: [train, --or-sample, --skip-unchanged, --reuse-settings]
+              env:
+                - name: JMLLC_FEEDBACK
+                  valueFrom:
+                    secretKeyRef: {name: jmllc, key: feedback-database, optional: true}
               resources:
                 requests: {cpu: "2", memory: 4Gi}
                 limits: {cpu: "2", memory: 4Gi}

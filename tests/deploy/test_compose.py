@@ -44,13 +44,26 @@ class Project:
     def train(self, *profiles, **variables):
         return cli(*local_command(services(*profiles, **variables)["train"]), "--store", self.store)
 
+    def environment(self, service, **more):
+        given = {name: value for name, value in service["environment"].items() if value is not None}
+        given["JMLLC_FEEDBACK"] = given["JMLLC_FEEDBACK"].replace("/feedback/", f"{self.store.parent}/")
+        return clean_environment(**given, **more)
+
+    @contextlib.contextmanager
+    def retraining(self, **variables):
+        service = services("retrain", **variables)["retrain"]
+        script = [word.replace("$$", "$") for word in service["entrypoint"]]
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        environment = self.environment(service, PATH=path, JMLLC_STORE=str(self.store))
+        with running(*script, *local_command(service), env=environment) as process:
+            yield process
+
     @contextlib.contextmanager
     def api(self, **variables):
         service, port = services(MODEL_STORE=str(self.host_store), **variables)["api"], free_port()
         folders = {"/store": self.store, "/model_store": mounts(service)["/model_store"]["source"]}
         command = [folders.get(word, word) for word in service["command"]]
-        given = {name: value for name, value in service["environment"].items() if value is not None}
-        environment = clean_environment(**given, JMLLC_PORT=str(port))
+        environment = self.environment(service, JMLLC_PORT=str(port))
         with (
             running(*JMLLC, *command, env=environment) as process,
             httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,
@@ -93,7 +106,7 @@ def test_the_api_waits_for_training_and_cannot_change_the_store():
 
 
 def test_ports_are_on_loopback_unless_the_user_says_otherwise():
-    everything = services("monitoring", "dask").values()
+    everything = services("monitoring", "dask", "postgres", "retrain").values()
     assert {port["host_ip"] for service in everything for port in service.get("ports", [])} == {"127.0.0.1"}
     (port,) = services(API_ADDRESS="0.0.0.0", API_PORT="80")["api"]["ports"]
     assert (port["host_ip"], port["published"]) == ("0.0.0.0", "80")
@@ -112,6 +125,7 @@ def test_the_sample_is_served_by_default_and_trained_once(project):
     assert Store(project.store).card("v1")["data"]["name"] == sample.NAME
     with project.api() as client:
         assert project.predict(client).json()["model_version"] == "v1"
+        assert client.get("/model").json()["feedback"] is None
 
 
 def test_the_users_own_store_is_mounted_and_the_image_follows_its_arguments():
@@ -160,6 +174,31 @@ def test_the_sample_never_replaces_a_users_model(project, own_file):
     project.train(**own_file)
     project.train()
     assert project.state == (["v1"], "v1")
+
+
+def test_one_variable_switches_feedback_on_and_retraining_learns_from_it(project, own_file):
+    variables = own_file | {"JMLLC_FEEDBACK_KEYS": "secret"}
+    resolved = services("retrain", **variables)
+    assert mounts(resolved["api"])["/feedback"] == mounts(resolved["retrain"])["/feedback"]
+    assert mounts(resolved["api"])["/feedback"]["type"] == "volume"
+    project.train(**variables)
+    with project.api(**variables) as client, project.retraining(RETRAIN_EVERY="1", **variables):
+        body = {"instances": [Store(project.store).load().schema.example()], "labels": [["noise"]]}
+        assert client.post("/feedback", json=body).status_code == 401
+        assert client.post("/feedback", json=body, headers={"X-API-Key": "secret"}).status_code == 200
+        eventually(lambda: "noise" in client.get("/model").json()["label_names"])
+    project.train(**variables)  # a restart
+    with project.retraining(RETRAIN_EVERY="", **variables) as once:
+        assert once.wait(60) == 0
+    assert project.state == (["v1", "v2"], "v2")
+
+
+def test_the_postgres_profile_gives_one_password_to_the_server_and_its_clients():
+    url = "postgresql://jmllc@postgres/jmllc"
+    resolved = services("postgres", "retrain", JMLLC_FEEDBACK_KEYS="key", FEEDBACK_DATABASE=url, FEEDBACK_PASSWORD="p@ss")
+    assert resolved["postgres"]["environment"] == {"POSTGRES_USER": "jmllc", "POSTGRES_PASSWORD": "p@ss"}
+    for client in (resolved[name]["environment"] for name in ("api", "retrain")):
+        assert (client["JMLLC_FEEDBACK"], client["PGPASSWORD"]) == (url, "p@ss")
 
 
 def test_the_dask_profile_trains_on_its_workers(project, own_file, tmp_path):

@@ -1,7 +1,7 @@
 import yaml
 
 from tests.processes import run
-from tests.support import ROOT, program, serving
+from tests.support import ROOT, cli, program, serving
 
 KUBERNETES = ROOT / "deploy/kubernetes"
 
@@ -19,10 +19,11 @@ def test_every_manifest_is_applied_and_valid():
     assert report.count("passed for resource") == len(resources), report
 
 
-def test_probes_and_scrapes_need_no_key_with_the_deployments_settings(pump_store):
+def test_probes_and_scrapes_need_no_key_with_the_deployments_settings(pump_store, tmp_path):
     pod = next(yaml.safe_load_all((KUBERNETES / "api.yaml").read_text()))["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     environment = {variable["name"]: variable.get("value", "secret") for variable in container["env"]}
+    environment["JMLLC_FEEDBACK"] = str(tmp_path / "feedback.db")
     probes = [container[f"{kind}Probe"]["httpGet"]["path"] for kind in ("startup", "readiness", "liveness")]
     with serving(pump_store, **environment) as server:
         for path in [*probes, "/metrics"]:
@@ -34,3 +35,15 @@ def test_no_manifest_is_of_a_kind_whose_template_cannot_be_applied_again():
     kinds = {one["kind"] for path in KUBERNETES.iterdir() for one in yaml.safe_load_all(path.read_text())}
     assert "CronJob" in kinds
     assert not kinds & {"Job", "Pod"}
+
+
+def test_the_cronjob_learns_from_the_deployments_database(tmp_path, monkeypatch):
+    api, job = (next(yaml.safe_load_all((KUBERNETES / name).read_text()))["spec"] for name in ("api.yaml", "train.yaml"))
+    (server,), (trainer,) = (spec["template"]["spec"]["containers"] for spec in (api, job["jobTemplate"]["spec"]))
+    (database,) = trainer["env"]
+    assert database in server["env"]
+    assert not job.get("suspend")
+    (tmp_path / "feedback.db").touch()
+    monkeypatch.setenv(database["name"], str(tmp_path / "feedback.db"))
+    assert "no corrections" in cli(*trainer["args"], "--store", tmp_path / "store").err
+    assert "Nothing to do" in cli(*trainer["args"], "--store", tmp_path / "store").err
