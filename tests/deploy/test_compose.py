@@ -195,7 +195,9 @@ def test_one_variable_switches_feedback_on_and_retraining_learns_from_it(project
 
 def test_the_postgres_profile_gives_one_password_to_the_server_and_its_clients():
     url = "postgresql://jmllc@postgres/jmllc"
-    resolved = services("postgres", "retrain", JMLLC_FEEDBACK_KEYS="key", FEEDBACK_DATABASE=url, FEEDBACK_PASSWORD="p@ss")
+    resolved = services(
+        "postgres", "retrain", JMLLC_FEEDBACK_KEYS="key", FEEDBACK_DATABASE=url, FEEDBACK_PASSWORD="p@ss"
+    )
     assert resolved["postgres"]["environment"] == {"POSTGRES_USER": "jmllc", "POSTGRES_PASSWORD": "p@ss"}
     for client in (resolved[name]["environment"] for name in ("api", "retrain")):
         assert (client["JMLLC_FEEDBACK"], client["PGPASSWORD"]) == (url, "p@ss")

@@ -38,7 +38,9 @@ def test_no_manifest_is_of_a_kind_whose_template_cannot_be_applied_again():
 
 
 def test_the_cronjob_learns_from_the_deployments_database(tmp_path, monkeypatch):
-    api, job = (next(yaml.safe_load_all((KUBERNETES / name).read_text()))["spec"] for name in ("api.yaml", "train.yaml"))
+    api, job = (
+        next(yaml.safe_load_all((KUBERNETES / name).read_text()))["spec"] for name in ("api.yaml", "train.yaml")
+    )
     (server,), (trainer,) = (spec["template"]["spec"]["containers"] for spec in (api, job["jobTemplate"]["spec"]))
     (database,) = trainer["env"]
     assert database in server["env"]

@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 
 app = Typer(no_args_is_help=True, help="Export, count and forget the stored corrections.")
 
-DatabaseOption = Annotated[
-    str, Option(envvar="JMLLC_FEEDBACK", metavar="DATABASE", help="The path of a SQLite file, or a postgresql:// URL.")
-]
+DatabaseOption = Annotated[str, common.feedback_option("The path of a SQLite file, or a postgresql:// URL.")]
 SHOWN_LABELS = 20
 
 

@@ -29,6 +29,9 @@ def train(
     label_descriptions: Annotated[
         Path | None, Option(help="A CSV of label,description, to learn from. It may add labels.", metavar="FILE")
     ] = None,
+    feedback: Annotated[
+        str | None, common.feedback_option("Apply the corrections in this SQLite file or postgresql:// URL.")
+    ] = None,
     store: common.StoreOption = common.DEFAULT_STORE,
     no_promote: Annotated[bool, Option("--no-promote", help="Store the model without making it current.")] = False,
     promote_if_better: Annotated[

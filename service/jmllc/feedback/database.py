@@ -45,6 +45,9 @@ class Snapshot:
             with self.connection.execute(query.execution_options(yield_per=AT_A_TIME)) as found:
                 yield from found
 
+    def last_number(self) -> int:
+        return self.connection.execute(select(tables.state.c.last_number)).scalar_one() if self.has_tables else 0
+
     def labels(self) -> Labels:
         found = self.connection.execute(select(tables.labels)).all() if self.has_tables else []
         return Labels({label.name: label.since for label in found}, sorted(one.name for one in found if one.brought))

@@ -9,8 +9,10 @@ import numpy as np
 from jmllc.feedback.corrections import Answer, Row
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import DateOrder
+from jmllc.model.inputs.row_keys import loose_keys
 from jmllc.model.inputs.schema import STRING_TYPES, Feature, Rows
 from jmllc.model.model import Model
+from jmllc.model.promise import CARD_TARGETS
 from jmllc.model.scorer import Scores
 
 
@@ -48,5 +50,13 @@ def stored_row(model: Model, record: Any) -> Row:
 
 def answers(model: Model, model_id: str, rows: Rows, scores: Scores) -> list[Answer]:
     """What /predict says of these rows, with no options and at each of the card's precisions."""
-    listed, trained_on = model.labels(model.decide(scores)), np.zeros(len(rows), bool)
-    return [Answer(model.version, model_id, labels, {}, bool(trained_on[at])) for at, labels in enumerate(listed)]
+    decisions, names = model.decide(scores), np.array(model.label_names, object)
+    targets = CARD_TARGETS if model.policy.promise else ()
+    accepted = {str(target): decisions.named(decisions.at_precision(target).accepted, names) for target in targets}
+    trained_on = model.was_trained_on(loose_keys(rows)).tolist()
+    return [
+        Answer(
+            model.version, model_id, labels, {target: lists[at] for target, lists in accepted.items()}, trained_on[at]
+        )
+        for at, labels in enumerate(model.labels(decisions))
+    ]

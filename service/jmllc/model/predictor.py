@@ -41,9 +41,16 @@ class Predictor:
     residual: Array
     support_ids: list[Any]  # each support row's id, or its row number in the training data
     support_labels: Array | None  # their labels, as packed bits; format 1 kept none
+    trained_keys: Array | None  # the training rows' loose keys, sorted; format 1 kept none
 
     def rows(self, X: Any) -> Rows:
         return from_anything(self.schema, X, self.reading.dialect.date_order)
+
+    def was_trained_on(self, keys: Array) -> Array:
+        """For the rows with these loose keys."""
+        if self.trained_keys is None:
+            return np.zeros(len(keys), bool)
+        return np.asarray(self.trained_keys.take(np.searchsorted(self.trained_keys, keys), mode="clip") == keys)
 
     @cached_property
     def _checks(self) -> list[Wording | Spread]:

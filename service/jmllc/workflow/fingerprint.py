@@ -20,12 +20,14 @@ def fingerprints(
     map: Map,
     reusing: bool,
     remembered_labels: str | None = None,
+    corrections: str | None = None,
 ) -> list[str]:
     """The job's own, and then those of any others that make it needless: a search does all that a refit would."""
     labels = reading.labels or remembered_labels
     label_file, names_file = (Path(text) if text and is_file(text) else None for text in (labels, reading.label_names))
     others = [None if source is None else digest_of([source]) for source in (test, label_file)]
     others += [digest_of([names_file])] if names_file else []
+    others += [corrections] if corrections else []
     described = [digest_of(data, map), asdict(reading), asdict(fitting), *others]
     jobs = [[*described, "refit"], described] if reusing else [described]
     return [hashlib.sha256(json.dumps(_without_unset(job), sort_keys=True).encode()).hexdigest() for job in jobs]

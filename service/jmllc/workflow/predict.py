@@ -99,7 +99,7 @@ def predict(
                     progress(f"Tagged {done.rows:,} rows")
                     yield piece
 
-        done.warnings = write_results(file, format, model, source, columns, pieces())
+        done.warnings = write_results(file, format, model.version, source, columns, pieces())
     done.warnings += columns.alignment_warnings(done.empty)
     done.warnings += unfamiliarity_warnings(done.unfamiliar, done.rows)
     return done

@@ -22,6 +22,8 @@ from jmllc.training.options import Progress, TrainOptions
 from jmllc.training.pipeline import Trained, train
 from jmllc.workflow.cluster import cluster
 from jmllc.workflow.evaluate import measured, rows_shared
+from jmllc.workflow.feedback.dataset import corrected
+from jmllc.workflow.feedback.stored import Stored
 from jmllc.workflow.fingerprint import fingerprints
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.outputs import whole_file
@@ -69,6 +71,7 @@ class Job:
     test: Source | None = None
     suspects: Path | None = None
     label_descriptions: Source | None = None  # or a mapping
+    feedback: str | None = None  # a database of corrections
     dask: str | None = None
     no_promote: bool = False
     promote_if_better: bool = False
@@ -93,14 +96,20 @@ class Job:
         if self.store:
             with self.versions.writing():  # a store that cannot be written should not cost a whole fit
                 pass
-        current = self._current()
-        fitting = self._options()
+        current, stored, fitting = self._current(), Stored.at(self.feedback), self._options()
         reuse = reuse_of(current, fitting) if self.reuse_settings else Reuse(fitting)
         with ExitStack() as stack:
             remote = stack.enter_context(cluster(self.dask))
             labels = options_of(current.reading).get("labels") if current else None
             prints = fingerprints(
-                self.data, self.test, self.reading, reuse.options, remote or map, self.reuse_settings, labels
+                self.data,
+                self.test,
+                self.reading,
+                reuse.options,
+                remote or map,
+                self.reuse_settings,
+                labels,
+                stored.digest,
             )
             if self.skip_unchanged and (twin := self._stored_twin(prints)):
                 if self.versions.current() is None and not self.no_promote:  # a job was killed before promoting it
@@ -108,7 +117,7 @@ class Job:
                 return Skipped(twin, f"{twin} already has this data and these options.")
             inputs = map(path_of, [*self.data, self.test])
             suspects = self.suspects and stack.enter_context(whole_file(self.suspects, *inputs))
-            dataset = self._read(reuse.options, current, remote, listener)
+            dataset = self._read(reuse.options, current, stored, remote, listener)
             if reuse.source:
                 reuse = reuse.for_features(dataset.schema)
             for note in reuse.notes:
@@ -149,10 +158,14 @@ class Job:
                     return self.versions.load(name).version
         return None
 
-    def _read(self, options: TrainOptions, current: Model | None, remote: Map | None, listener: Listener) -> Dataset:
+    def _read(
+        self, options: TrainOptions, current: Model | None, stored: Stored, remote: Map | None, listener: Listener
+    ) -> Dataset:
         with listener.progress() as report:
             report(f"Reading {', '.join(map(name_of, self.data))}")
             dataset = read_dataset(self.data, self.reading, options.seed, current, remote or map)
+            if self.feedback:
+                dataset = corrected(dataset, stored, self.test, options.seed)
         for note in dataset.notes:
             listener.note(note)
         listener.columns(dataset.schema)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from typer import BadParameter, Option
 
@@ -33,3 +33,7 @@ ModelOption = Annotated[
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON object.")]
 DaskOption = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler, or `local`.")]
+
+
+def feedback_option(text: str) -> Any:
+    return Option(envvar="JMLLC_FEEDBACK", metavar="DATABASE", help=text)

@@ -11,7 +11,6 @@ from jmllc.data.results.kept import KeptInput
 from jmllc.data.results.workbook import write_workbook
 from jmllc.data.table import json_cell, spelt
 from jmllc.model.csv_output import CsvWriter, apostrophe_warnings
-from jmllc.model.model import Model
 from jmllc.model.results import FLAG_FIELDS, NAME_FIELDS, OutputFormat, Piece, ResultColumns
 
 ROW_GROUP_CELLS = 2**20
@@ -26,18 +25,18 @@ ARROW_TYPES = (
 def write_results(
     file: IO[bytes],
     format: OutputFormat,
-    model: Model,
+    version: str,
     source: KeptInput,
     columns: ResultColumns,
     pieces: Iterable[Piece],
 ) -> list[str]:
     """Gives the warnings for whoever will open the file."""
     if format == "csv":
-        return _write_csv(file, CsvWriter(columns, source.style(model.label_names)), pieces)
+        return _write_csv(file, CsvWriter(columns, source.style(columns.label_names)), pieces)
     if format == "xlsx":
         return write_workbook(file, columns, map(source.with_numbers, pieces))
     if format == "parquet":
-        _write_parquet(file, model, source, columns, pieces)
+        _write_parquet(file, version, source, columns, pieces)
     else:
         file.writelines(_json_row(row) + b"\n" for piece in pieces for row in columns.objects(piece))
     return []
@@ -61,7 +60,7 @@ def _json_row(row: dict[str, Any]) -> bytes:
 
 
 def _write_parquet(
-    file: IO[bytes], model: Model, source: KeptInput, columns: ResultColumns, pieces: Iterable[Piece]
+    file: IO[bytes], version: str, source: KeptInput, columns: ResultColumns, pieces: Iterable[Piece]
 ) -> None:
     import pyarrow.parquet as pq
 
@@ -69,13 +68,13 @@ def _write_parquet(
     types = dict(zip(columns.kept_keys, kept_types, strict=True))
     types |= {columns.keys[name]: kind for name, kind in ARROW_TYPES.items() if name in columns.keys}
     texts = [name for name, kind in types.items() if kind == pa.string()]
-    schema = pa.schema(types, {"model_version": model.version, "label_names": orjson.dumps(model.label_names)})
+    schema = pa.schema(types, {"model_version": version, "label_names": orjson.dumps(columns.label_names)})
     waiting = []
     with pq.ParquetWriter(file, schema) as writer:
         for piece in pieces:
             rows = [row | {name: _text(row.get(name)) for name in texts} for row in columns.objects(piece)]
             waiting.append(pa.Table.from_pylist(rows, schema))
-            if sum(map(len, waiting)) * (len(model.label_names) + len(columns.kept)) >= ROW_GROUP_CELLS:
+            if sum(map(len, waiting)) * (len(columns.label_names) + len(columns.kept)) >= ROW_GROUP_CELLS:
                 writer.write_table(pa.concat_tables(waiting))
                 waiting.clear()
         if waiting:

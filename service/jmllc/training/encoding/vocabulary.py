@@ -40,6 +40,14 @@ def fit_text(texts: Array, column: int, shared: bool = False) -> TextBlock:
     return TextBlock(column, *kept, idf, shared_columns(*kept, counts) if shared else None)
 
 
+def rows_with_terms(block: TextBlock, fitted: TextBlock, rows: int) -> Array:
+    """For each term of `block`, about how many of the `rows` that gave `fitted` had it, going by its idf there."""
+    counts = np.clip((1 + rows) * np.exp(1 - fitted.weights) - 1, 1, rows).tolist()
+    words = dict(zip(fitted.words, counts[: len(fitted.words)], strict=True))
+    pieces = dict(zip(fitted.pieces, counts[len(fitted.words) :], strict=True))
+    return np.array([words.get(term, 0) for term in block.words] + [pieces.get(term, 0) for term in block.pieces])
+
+
 def weighed_by_labels(block: TextBlock, X: Matrix, targets: Targets) -> TextBlock:
     """With more weight on the terms that go with some label in the encoded rows X."""
     centred = (targets.positive - targets.rates) * targets.known

@@ -18,6 +18,7 @@ from jmllc.training.fitting import Fit
 from jmllc.training.report.checks import copied_labels
 from jmllc.training.report.evidence import Evidence
 from jmllc.training.report.figures import estimate
+from jmllc.training.report.selection import selection_warnings
 from jmllc.training.report.trust import Shortfalls, promise_report
 from jmllc.training.rules.thresholds import Rule
 from jmllc.training.unmeasured import can_suggest
@@ -79,7 +80,8 @@ def _warnings(fit: Fit) -> list[str]:
         GROUPS_NOT_KEPT: system.dataset.sample.groups is not None and not fit.setup.split.by_group,
     }
     found = [text for text, holds in conditions.items() if holds]
-    return [*system.dataset.warnings, *copied_labels(system.dataset), *found, *_unmeasured_warnings(fit)]
+    found += _unmeasured_warnings(fit) + selection_warnings(system.dataset)
+    return [*system.dataset.warnings, *copied_labels(system.dataset), *found]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """One pass over rows that need not fit in memory. The same functions run here and on a cluster's workers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from jmllc.data.dataset import Batch, Dataset, Part
 from jmllc.data.source import Map
 from jmllc.errors import InputError
 from jmllc.model.blocks.encoder import Encoder
+from jmllc.model.inputs.row_keys import loose_keys
 from jmllc.training.held_out.split import Split
 from jmllc.training.options import Progress
 from jmllc.training.solving.decomposition import FeatureMap, summed
@@ -39,6 +40,7 @@ class Sums:
     held: Moments | None
     held_rows: list[Batch]
     labels: PairSums | None
+    keys: list[Array] = field(default_factory=list)
 
     def keep(self, batches: list[Batch], work: Pass) -> None:
         self.held_rows += batches
@@ -63,6 +65,7 @@ def sum_part(part: Part, work: Pass) -> Sums:
                 raise InputError(f"unknown labels cannot be streamed. Use --solver krylov, or {WITHOUT_UNKNOWN}")
             marks = work.split.held_out(batch, work.held_share)
             sums.labels = summed([sums.labels, PairSums.of(batch.Y, batch.targets.known)])
+            sums.keys.append(loose_keys(batch.rows))
             if marks.any():
                 waiting.append(batch[marks])
             if sum(map(len, waiting)) >= CHUNK_ROWS // 2:
@@ -83,6 +86,7 @@ def sum_dataset(dataset: Dataset, work: Pass, map: Map, progress: Progress) -> S
     for done, sums in enumerate(map(partial(sum_part, work=work), parts), 1):
         total.fitted, total.held = summed([total.fitted, sums.fitted]), summed([total.held, sums.held])
         total.labels = summed([total.labels, sums.labels])
+        total.keys += sums.keys
         total.keep(sums.held_rows, work)
         progress(f"Summing {dataset.size:,} rows: part {done:,} of {len(parts):,} done")
     return total

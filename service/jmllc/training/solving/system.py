@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jmllc.core.alternation import Loss, Penalties, Stopping
-from jmllc.core.arrays import Matrix, as_dense, as_sparse
+from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse
 from jmllc.core.correlations import PairSums
 from jmllc.core.response import Response
 from jmllc.core.solver import Solution, solve
@@ -35,6 +35,7 @@ class System:
     labels: PairSums  # of the 0/1 labels of all the rows
     prior: Matrix | None = None  # the weights that give the response's offset
     hold_out: Folds | None = None  # a stream sets its held-out rows aside as it goes
+    keys: Array | None = None  # and the loose keys of all its rows
 
     def solve(self, loss: Loss, penalties: Penalties, stopping: Stopping, most_fills: int) -> Solution:
         whole = self.decomposition
@@ -132,4 +133,6 @@ def _streamed(setup: Setup, encoder: Encoder, problem: Problem) -> System:
     whole = space.decomposition(space.basis(everything).basis)
     assert sums.labels
     response, hold_out = Response.of(setup.dataset.sample.targets), Folds(held, [fold], "a hold-out")
-    return System(setup.dataset, encoder, X, response, problem, whole, sums.labels, None, hold_out)
+    return System(
+        setup.dataset, encoder, X, response, problem, whole, sums.labels, None, hold_out, np.hstack(sums.keys)
+    )

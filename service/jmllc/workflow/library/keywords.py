@@ -34,6 +34,9 @@ def _as_list_of_names(given: Any) -> Any:
 
 Names = Annotated[Any, BeforeValidator(_as_list_of_names)]  # a list, or a text of comma-separated names and globs
 Cell = Annotated[Any, BeforeValidator(lambda value: None if value is None else str(value))]
+Address = Annotated[
+    str | None, BeforeValidator(lambda given: os.fspath(given) if isinstance(given, os.PathLike) else given)
+]
 Size = Annotated[int | str, AfterValidator(byte_size)]
 Delimiter = Annotated[str, Field(pattern=r'^[^"\r\n]$')]
 Count = Annotated[int, Field(ge=0)]

@@ -14,6 +14,7 @@ from jmllc.model.inputs.reading import BlankLabels, DateOrder, DecimalMark, Dial
 from jmllc.model.recipe import Goal, Preset, Solver
 from jmllc.training.options import TrainOptions
 from jmllc.workflow.library.keywords import (
+    Address,
     Cell,
     Count,
     Delimiter,
@@ -42,6 +43,7 @@ def train(
     promote_if_better: bool = False,
     skip_unchanged: bool = False,
     reuse_settings: bool = False,
+    feedback: Address = None,
     dask: str | None = None,
     label_separator: str | None = None,
     blank_labels: BlankLabels | None = None,
@@ -104,6 +106,7 @@ def train(
         promote_if_better: Make it current only if it beats the current model on `test`, and warn if it does not.
         skip_unchanged: Return a stored version that has the same data and options, if there is one.
         reuse_settings: Fit with the settings of the store's current model, without a search.
+        feedback: Apply the corrections in this SQLite file or postgresql:// database over the data.
         dask: Run on the Dask scheduler at this address, or "local".
         label_separator: What separates the names in a column of lists.
         blank_labels: What a blank among explicit label values means.

@@ -1,0 +1,50 @@
+"""Which rows, once labelled, would teach a kernel model most about all the others."""
+
+import numpy as np
+
+from jmllc.core.arrays import Array
+
+NOISE = 0.3  # the labels' variance, as a share of the prior's
+
+
+def label_doubt(probabilities: Array, rates: Array) -> Array:
+    """For each row, its labels' variances, each over the label's rate so that rare labels count as much as common."""
+    return np.asarray(probabilities * (1 - probabilities) @ (1 / rates))
+
+
+def _posterior(K: Array, count: int) -> Array:
+    """The covariance of the first `count` rows once the rest are labelled. K is overwritten."""
+    means = K[:, :count].mean(axis=1)  # what all rows share is the bias's to learn
+    K -= means
+    K -= (means - means[:count].mean())[:, None]
+    K /= max(float(K.diagonal()[:count].mean()), 1e-100)
+    C, across = K[:count, :count], K[count:, :count]
+    if len(across):
+        C -= across.T @ np.linalg.solve(K[count:, count:] + NOISE * np.eye(len(across)), across)
+    return C
+
+
+def most_informative(K: Array, weights: Array, wanted: int) -> Array:
+    """Greedily, the candidates that most reduce the weighted sum of all the candidates' posterior variances.
+
+    A chosen row explains those that resemble it, so the next one is unlike it.
+
+    Args:
+        K: The kernel among the candidates and then the rows that are already labelled. It is overwritten.
+        weights: How much each candidate's variance matters.
+        wanted: How many to choose.
+    """
+    C = _posterior(K, len(weights))
+    variances, gains = C.diagonal().copy(), np.einsum("ij,ij,j->i", C, C, weights)
+    # The covariance is now C − UᵀU, which is never formed.
+    U, chosen = np.zeros((min(wanted, len(C)), len(C))), np.zeros(min(wanted, len(C)), int)
+    for step in range(len(U)):
+        merits = gains / (variances + NOISE)
+        merits[chosen[:step]] = -np.inf
+        chosen[step] = best = merits.argmax()
+        u = (C[best] - U[:step, best] @ U[:step]) / np.sqrt(variances[best] + NOISE)
+        weighted = weights * u
+        gains += u * (u * (u @ weighted) - 2 * (C @ weighted - (U[:step] @ weighted) @ U[:step]))
+        variances -= u * u
+        U[step] = u
+    return chosen

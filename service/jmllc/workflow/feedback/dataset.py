@@ -1,0 +1,172 @@
+"""A dataset with its corrected rows, the rows that only corrections have, and their new labels."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from jmllc.core.hashing import scrambled
+from jmllc.core.targets import Targets
+from jmllc.data.dataset import FILE_SHIFT, Batch, Dataset, Part
+from jmllc.data.labels.label_set import too_many_labels
+from jmllc.data.later_data import LabelledInput
+from jmllc.data.lookalikes import likeness, lookalike_warning
+from jmllc.data.options import ReadOptions
+from jmllc.data.remembered import options_of
+from jmllc.data.source import Source, name_of
+from jmllc.errors import InputError, listed
+from jmllc.feedback.corrections import Correction, Standing
+from jmllc.model.inputs import cells
+from jmllc.model.inputs.schema import MOST_LABELS
+from jmllc.workflow.feedback.overlay import Overlay
+from jmllc.workflow.feedback.stored import Stored
+
+FEW_NEGATIVES = 10
+
+
+def _merged(stored: Stored, names: list[str]) -> Stored:
+    """For --merge-labels: with each label spelt as the data spells it, or else as its first correction did."""
+    spellings = {likeness(name): name for name in names}
+    since: dict[str, int] = {}
+    for name in sorted(stored.labels.since, key=lambda name: (stored.labels.since[name], name)):
+        since.setdefault(spellings.setdefault(likeness(name), name), stored.labels.since[name])
+
+    def respelt(one: Correction) -> Correction:
+        known = {spellings.get(likeness(name), name): true for name, true in one.verdict.known.items()}
+        return replace(one, verdict=replace(one.verdict, known=known))
+
+    return replace(
+        stored, corrections=list(map(respelt, stored.corrections)), labels=replace(stored.labels, since=since)
+    )
+
+
+def _time(dataset: Dataset, correction: Correction, newest: float) -> float:
+    """A row that does not say is as new as any."""
+    cell, dialect = correction.row.others.get(dataset.description["time_column"]), dataset.reading.dialect
+    if not cells.is_missing(cell):
+        with suppress(ValueError):
+            return cells.seconds(cell, dialect.date_order)
+        with suppress(ValueError):
+            return cells.number(cell)
+    return newest
+
+
+def _blank_rows(dataset: Dataset, overlay: Overlay, picked: list[int]) -> Batch:
+    """These corrections' rows, as if they were in one more file, with no label known."""
+    sample, chosen = dataset.sample, [overlay.corrections[at] for at in picked]
+    nothing = np.zeros((len(picked), len(dataset.label_names)), bool)
+    positions = ((len(dataset.file_starts) - 1) << FILE_SHIFT) + np.arange(len(picked))
+    batch = Batch(overlay.rows[np.array(picked, int)], Targets(nothing, nothing), positions)
+    if sample.ids is not None:
+        batch = replace(batch, ids=np.array([one.row.id for one in chosen], object))
+    if sample.groups is not None:
+        groups = [cells.string(one.row.others.get(dataset.description["group_column"])) for one in chosen]
+        batch = replace(batch, groups=np.array(groups, object))
+    if sample.times is not None:
+        newest = float(sample.times.max())
+        batch = replace(batch, times=np.array([_time(dataset, one, newest) for one in chosen]))
+    return batch
+
+
+def _unmatched(dataset: Dataset, overlay: Overlay, matched: set[int]) -> list[int]:
+    """The latest correction of each row that the data lack."""
+    by_id = [] if dataset.sample.ids is None else [own for own in overlay.by_id.values() if matched.isdisjoint(own)]
+    latest = [own[-1] for own in by_id]
+    taken = {overlay.keys[at] for at in latest}
+    for key, alike in overlay.by_content.items():
+        nameless = [at for at in alike if dataset.sample.ids is None or overlay.corrections[at].row.id is None]
+        if nameless and key not in taken and matched.isdisjoint(nameless):
+            latest.append(nameless[-1])
+    return sorted(latest)
+
+
+def _new_labels(dataset: Dataset, overlay: Overlay, histories: list[list[int]]) -> tuple[list[str], list[str]]:
+    """The labels that enough corrected rows have, and those of them that hardly any row is known to lack."""
+    standings = [Standing.of(overlay.corrections[at] for at in history) for history in histories]
+    rows_with = Counter(name for standing in standings for name, true in standing.known.items() if true)
+    least = max(1, options_of(dataset.reading).get("min_label_count") or 0)
+    new = sorted(name for name in rows_with.keys() - dataset.label_names if rows_with[name] >= least)
+
+    def is_one_sided(name: str) -> bool:
+        lacking = (standing for standing in standings if standing.truth(name, overlay.since) is False)
+        return len(list(islice(lacking, FEW_NEGATIVES))) < FEW_NEGATIVES
+
+    return new, list(filter(is_one_sided, new))
+
+
+def _mapped(change: Callable[[Batch], Batch], part: Part) -> Iterator[Batch]:
+    return map(change, part())
+
+
+def _with_rows(dataset: Dataset, apply: Callable[[Batch], Batch], added: Batch, seed: int) -> Dataset:
+    sample, parts = apply(dataset.sample), [partial(_mapped, apply, part) for part in dataset.parts]
+    if not len(added := apply(added)):
+        return replace(dataset, sample=sample, parts=list(parts))
+    # A sample of large data is the rows whose positions hash lowest. It must also show that some labels are unknown.
+    sampled = scrambled(added.positions, seed) <= scrambled(sample.positions, seed).max()
+    sampled[np.argmin(added.targets.known.all(axis=1))] |= not added.targets.complete
+    sample = Batch.joined([sample, added if dataset.in_memory else added[sampled]])
+    return replace(dataset, sample=sample, size=dataset.size + len(added), parts=[*parts, partial(iter, [added])])
+
+
+def _test_warnings(dataset: Dataset, overlay: Overlay, test: Source | None) -> list[str]:
+    if test is None:
+        return []
+    batches = LabelledInput(dataset, test, ReadOptions()).batches()
+    found = [
+        (overlay.corrections[history[-1]].row.id or overlay.corrections[history[-1]].row.key)
+        for batch in batches
+        for _, history in overlay.histories(batch)
+    ]
+    told = (
+        f"{len(found):,} rows of {name_of(test)} have been corrected into training, which flatters the test and the "
+        f"gate: {listed(found, 3)}. Take them out of that file, or use `jmllc feedback forget`."
+    )
+    return [told] if found else []
+
+
+def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) -> Dataset:
+    """A label that a correction does not speak of stays as the data have it, or unknown."""
+    if not stored.corrections:
+        return replace(dataset, notes=[*dataset.notes, "The feedback database has no corrections."])
+    if options_of(dataset.reading).get("merge_labels"):
+        stored = _merged(stored, dataset.label_names)
+    overlay = Overlay(*stored.readable(dataset.schema), stored.labels.since)
+    if not overlay.corrections:
+        theirs = listed(list(stored.corrections[-1].row.features))
+        raise InputError(f"no correction fits the features of this data: they have {theirs}. Check --feedback.")
+    in_data = [history for batch in dataset.batches() for _, history in overlay.histories(batch)]
+    picked = _unmatched(dataset, overlay, {at for history in in_data for at in history})
+    others = [history for _, history in overlay.histories(_blank_rows(dataset, overlay, picked))]
+    new, one_sided = _new_labels(dataset, overlay, in_data + others)
+    if len(dataset.label_names) + len(new) > MOST_LABELS:
+        raise too_many_labels(len(dataset.label_names) + len(new))
+
+    dataset = dataset.with_labels(new)
+    names, layout = dataset.label_names, dataset.reading.labels
+    apply = partial(overlay.applied, names, [names.index(name) for name in one_sided])
+    dataset = _with_rows(dataset, apply, _blank_rows(dataset, overlay, picked), seed)
+    # A test file that was tagged before a label existed says nothing of it.
+    layout = replace(layout, apart=[*layout.apart, *new], partial=not dataset.sample.targets.complete)
+    dataset = replace(dataset, reading=replace(dataset.reading, labels=layout))
+
+    counts = {"corrections": len(overlay.corrections), "corrected_rows": len(in_data), "added_rows": len(picked)}
+    note = "Applied {corrections:,} corrections: to {corrected_rows:,} rows, and as {added_rows:,} new ones."
+    warnings = _test_warnings(dataset, overlay, test) + (lookalike_warning("labels", names) if new else [])
+    if unfit := len(stored.corrections) - len(overlay.corrections):
+        warnings.append(f"Left out {unfit:,} corrections whose rows do not fit the features of this data.")
+    if one_sided:
+        warnings.append(
+            f"Fewer than {FEW_NEGATIVES} rows are known to lack the new labels {listed(one_sided)}, which would then "
+            "be given to every row. So the unchecked rows count as lacking them, until more rows are checked."
+        )
+    return replace(
+        dataset,
+        description=dataset.description | {"feedback": counts | {"new_labels": new}},
+        notes=[*dataset.notes, note.format(**counts) + (f" New labels: {listed(new)}." if new else "")],
+        warnings=list(dict.fromkeys([*dataset.warnings, *warnings])),
+    )

@@ -1,0 +1,143 @@
+"""The sheet of rows to tag next: their own columns, the model's suggestions, and an empty label column."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from jmllc.core.arrays import Array
+from jmllc.data.columns.roles import SUGGESTED, is_suggestion
+from jmllc.data.later_data import ModelInput
+from jmllc.data.options import ReadOptions
+from jmllc.data.pool import Pool, guessed_input
+from jmllc.data.results.kept import KeptInput
+from jmllc.data.results.writers import write_results
+from jmllc.data.source import Source, name_of
+from jmllc.errors import InputError, listed, quoted
+from jmllc.model.decisions import Choice
+from jmllc.model.inputs import cells
+from jmllc.model.inputs.row_keys import loose_keys
+from jmllc.model.inputs.schema import Rows, matched_columns
+from jmllc.model.model import Model
+from jmllc.model.results import LABEL_JOINER, Piece, ResultColumns
+from jmllc.training.options import Progress, silent
+from jmllc.workflow.choosing import CANDIDATES, SCORED, choose
+from jmllc.workflow.feedback.stored import Stored
+from jmllc.workflow.outputs import whole_file
+from jmllc.workflow.predict import Output
+
+MOST_ROWS = 2000  # in a sheet
+USUAL_COLUMN = "labels"
+
+
+class SheetColumns(KeptInput):
+    """The pool's own, less those that are `replaced`, and then the `added` ones."""
+
+    def __init__(self, source: ModelInput, replaced: list[str], added: list[str]) -> None:
+        super().__init__(source, "*")
+        self.names = [name for name in self.names if name not in replaced]
+        self.header = self.columns([], ()).kept + added
+        self.written_names = [name for name in self.written_names if name not in replaced] + added
+
+
+@dataclass(frozen=True)
+class Sheet:
+    columns: SheetColumns
+    cells: list[list[Any]]
+    places: Array  # of its rows in the pool
+    label_columns: list[str]
+    label_names: list[str]
+    version: str | None
+    notes: list[str]
+
+    def write(self, output: Output) -> list[str]:
+        """In the pool's own dialect. Gives the warnings for whoever will open it."""
+        columns = ResultColumns(self.label_names, (), False, self.columns.header)
+        piece = Piece([None] * len(self.cells), self.cells)
+        with whole_file(output.path, *(Path(table.file.name) for table in self.columns.source.tables)) as file:
+            return write_results(file, output.chosen_format(), self.version or "", self.columns, columns, [piece])
+
+
+def _label_columns(model: Model | None, given: str | None) -> list[str]:
+    """Those that training will look for."""
+    if given or not model or not model.reading.labels.columns:
+        return [given or USUAL_COLUMN]
+    layout = model.reading.labels
+    return [layout.list_columns[0], *layout.flags] if layout.lists else model.label_names
+
+
+def _suggestions(model: Model | None, rows: Rows) -> list[str | None]:
+    if model is None:
+        return [None] * len(rows)
+    joiner = model.reading.labels.separator or LABEL_JOINER
+    return [
+        orjson.dumps(names).decode() if any(joiner in name for name in names) else joiner.join(names)
+        for names in model.labels(model.decide(model.score(rows), Choice(min_labels=1)))
+    ]
+
+
+def _tagged_test(model: Model | None, source: ModelInput, stored: Stored) -> Callable[[Array, list[Any] | None], Array]:
+    corrections, rows = stored.readable(source.reader.schema)
+    keys, ids = loose_keys(rows), {one.row.id for one in corrections} - {None}
+
+    def is_tagged(some_keys: Array, some_ids: list[Any] | None) -> Array:
+        tagged = np.isin(some_keys, keys)
+        if ids and some_ids:
+            tagged |= [cells.string(given) in ids for given in some_ids]
+        return tagged | model.was_trained_on(some_keys) if model else tagged
+
+    return is_tagged
+
+
+def next_sheet(
+    model: Model | None,
+    data: Source,
+    options: ReadOptions,
+    count: int,
+    feedback: str | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Sheet:
+    """`options.labels` names the empty column. The other column options are for when there is no model."""
+    if model and any([options.ignore, options.numeric, options.categorical, options.text]):
+        raise InputError("--ignore, --numeric, --categorical and --text are for a first batch, with no model yet.")
+    labels = _label_columns(model, options.labels)
+    source = ModelInput.at(model, data, options.dialect) if model else guessed_input(data, options, labels)
+    pool, table, features = Pool(source), source.tables[0], source.reader.schema.names
+    replaced = list(matched_columns(labels, table.names).values())
+    if used := [name for name in replaced if name in (*source.reader.columns.values(), source.id_column)]:
+        raise InputError(f"{quoted(used[0])} is a column that the model reads. Name another with --labels.")
+    progress(f"Reading {name_of(data)}")
+    draw = pool.draw(SCORED if model else CANDIDATES, seed, _tagged_test(model, source, Stored.at(feedback)))
+    if not len(draw.places):
+        raise InputError(
+            f"{name_of(data)} has no row left to tag: {draw.skipped:,} of {draw.rows:,} are tagged already."
+        )
+    if min(count, len(draw.places)) > MOST_ROWS:
+        raise InputError(f"a sheet has at most {MOST_ROWS:,} rows. Several small ones teach more than one large one.")
+    chosen = choose(model, pool, draw.places, count, seed, progress)
+
+    kept = SheetColumns(source, [*replaced, *filter(is_suggestion, table.names)], [SUGGESTED, *labels])
+    in_order = np.sort(chosen.places)
+    own = dict(zip(in_order, pool.cells(in_order, kept.names), strict=True))
+    lines = zip(chosen.places, _suggestions(model, chosen.rows), strict=True)
+    notes = {
+        f"There is no model yet, so this is a varied first batch, by {listed(features)}.": not model,
+        f"Skipped {draw.skipped:,} rows that are tagged already.": draw.skipped,
+        f"Only {len(draw.places):,} distinct rows are left to tag.": len(draw.places) < count,
+        f"The sheet does not copy what the file has in {listed(replaced)}.": replaced,
+        "This model did not record its training rows, so they are not skipped. Train it again.": model
+        and model.trained_keys is None,
+    }
+    return Sheet(
+        columns=kept,
+        cells=[[*own[place], suggested, *[None] * len(labels)] for place, suggested in lines],
+        places=chosen.places,
+        label_columns=labels,
+        label_names=model.label_names if model else [],
+        version=model.version if model else None,
+        notes=[*kept.notes, *(note for note, holds in notes.items() if holds)],
+    )
