@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jmllc.workflow.estimators import JMLLC, JMLLCCV, save
+    from jmllc.workflow.library.compare import compare
     from jmllc.workflow.library.evaluate import evaluate
     from jmllc.workflow.library.next_rows import next_rows
     from jmllc.workflow.library.tagger import load
     from jmllc.workflow.library.train import train
 
-__all__ = ["JMLLC", "JMLLCCV", "evaluate", "load", "next_rows", "save", "train"]
+__all__ = ["JMLLC", "JMLLCCV", "compare", "evaluate", "load", "next_rows", "save", "train"]
 __version__ = "0.1.0"
 
 _HOMES = dict.fromkeys(["JMLLC", "JMLLCCV", "save"], "estimators") | {"load": "library.tagger"}

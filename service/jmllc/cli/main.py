@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 
 from jmllc import __version__
-from jmllc.cli import evaluate, feedback, models, next, predict, serve, train
+from jmllc.cli import compare, evaluate, feedback, models, next, predict, serve, train
 from jmllc.cli.console import notice, say
 from jmllc.cli.flags.groups import expanded
 from jmllc.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve.demo, train.train, evaluate.evaluate, predict.predict, serve.serve):
+for command in (serve.demo, train.train, evaluate.evaluate, compare.compare, predict.predict, serve.serve):
     app.command()(expanded(command))
 app.command("next")(expanded(next.next_rows))
 app.add_typer(models.app, name="models")

@@ -7,6 +7,7 @@ from jmllc.core.measures import ZERO_RULE, LabelFigures
 from jmllc.errors import listed
 from jmllc.model.card import Card, SearchReport, Trial, compared_figures, headline, measure_table, provenance
 from jmllc.model.inputs.schema import Schema
+from jmllc.model.trust_summary import PROMISE_HEADING, promise_table, trust_lines
 
 MOST_LINES = 30
 
@@ -80,3 +81,7 @@ def show_card(version: str, card: Card) -> None:
     show_measures(compared_figures(card))
     say("\nHeld out, by label:")
     show_labels(estimate["per_label"])
+    if "promise" in card:
+        say(f"\n{PROMISE_HEADING}")
+        say(table(*promise_table(card["promise"])))
+        say("\n".join(trust_lines(card)))

@@ -32,6 +32,14 @@ def train(
     feedback: Annotated[
         str | None, common.feedback_option("Apply the corrections in this SQLite file or postgresql:// URL.")
     ] = None,
+    hierarchy: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A CSV of child,parent, Mulan's nested XML, or `auto` for what the rows obey."),
+    ] = None,
+    exclusive: Annotated[
+        list[str] | None,
+        Option(metavar="a,b,c", help="Labels of which a row has at most one, or `auto`. Repeat it for more groups."),
+    ] = None,
     store: common.StoreOption = common.DEFAULT_STORE,
     no_promote: Annotated[bool, Option("--no-promote", help="Store the model without making it current.")] = False,
     promote_if_better: Annotated[
@@ -91,8 +99,11 @@ def run_job(job: "Job", json: bool = False) -> None:
         warn(warning)
     if outcome.declined:
         notice(f"Did not promote {version}: {outcome.declined}.")
+    elif outcome.ruling:
+        notice(f"Promoted {version}: {outcome.ruling.reason}.")
     if json:
-        say_json({"model_version": version, "promoted": outcome.promoted, "declined": outcome.declined, **card})
+        gated = {"declined": outcome.declined, "comparison": outcome.ruling and outcome.ruling.comparison}
+        say_json({"model_version": version, "promoted": outcome.promoted, **gated, **card})
     elif outcome.promoted:
         say(f"\nStored {version} in {job.store} as the current model.")
     else:

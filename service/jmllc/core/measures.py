@@ -5,10 +5,12 @@ from typing import Any, TypedDict
 import numpy as np
 
 from jmllc.core.arrays import Array, slices
+from jmllc.core.bootstrap import Sums, shares, value
 from jmllc.core.targets import Targets
 
 RANKING_MEASURES = ("one_error", "coverage", "ranking_loss", "average_precision")
 MEASURES = ("hamming_loss", *RANKING_MEASURES, "micro_f1", "macro_f1", "subset_accuracy")
+LOWER_IS_BETTER = ("hamming_loss", "one_error", "coverage", "ranking_loss")
 ZERO_RULE = "A precision, recall or F1 that would be 0/0 counts as 0, in macro-F1 too."
 
 
@@ -52,40 +54,54 @@ def ratio(top: Any, bottom: Any) -> Array:
 
 
 class Tally:
-    """Running sums from which every measure follows."""
+    """Running sums from which every measure follows, and its bootstrap samples if it is `resampled`."""
 
-    def __init__(self, labels: int) -> None:
-        self.rows = self.checked_rows = self.ranked_rows = self.exact_rows = 0
+    def __init__(self, labels: int, resampled: bool = False) -> None:
+        self.rows = self.ranked_rows = 0
         self.hits, self.positives, self.predicted, self.cells = np.zeros((4, labels), int)
-        self.ranking_sums = np.zeros(len(RANKING_MEASURES))
+        self._hits, self._mistakes = Sums(labels, resampled), Sums(labels, resampled)
+        self._by_row = Sums(4 + len(RANKING_MEASURES), resampled)
 
     def add(self, targets: Targets, decisions: Array, scores: Array) -> "Tally":
         """Count the known cells of rows of boolean `decisions`, whose labels are ranked by `scores`."""
-        truth, decisions, checked = targets.positive, decisions & targets.known, targets.checked
-        self.rows += len(truth)
-        self.checked_rows += int(checked.sum())
-        self.cells += targets.known.sum(axis=0)
-        self.exact_rows += int(np.sum((truth == decisions).all(axis=1) & checked))
-        self.hits += (truth & decisions).sum(axis=0)
-        self.positives += truth.sum(axis=0)
-        self.predicted += decisions.sum(axis=0)
-        for rows in slices(len(truth), 2**19 // truth.shape[1]):
-            ranked = ranking_measures(targets[rows], scores[rows])
-            self.ranked_rows += len(ranked)
-            self.ranking_sums += ranked.sum(axis=0)
+        for rows in slices(len(targets), 2**19 // targets.labels):
+            self._add(targets[rows], decisions[rows] & targets.known[rows], scores[rows])
         return self
 
-    def measures(self) -> dict[str, float | None]:
-        """Ranking measures are None where no row could be ranked, as with a single label."""
-        both = self.positives + self.predicted
-        ranking = [float(total / self.ranked_rows) if self.ranked_rows else None for total in self.ranking_sums]
+    def _add(self, targets: Targets, decisions: Array, scores: Array) -> None:
+        hits, mistakes, ranked = targets.positive & decisions, targets.positive != decisions, targets.rankable
+        self.rows += len(targets)
+        self.ranked_rows += int(ranked.sum())
+        self.hits += hits.sum(axis=0)
+        self.positives += targets.positive.sum(axis=0)
+        self.predicted += decisions.sum(axis=0)
+        self.cells += targets.known.sum(axis=0)
+        self._hits.add(hits)
+        self._mistakes.add(mistakes)
+        ranking = np.zeros((len(targets), len(RANKING_MEASURES)))
+        ranking[ranked] = ranking_measures(targets, scores)
+        exact = targets.checked & ~mistakes.any(axis=1)
+        self._by_row.add(np.column_stack([targets.known.sum(axis=1), targets.checked, exact, ranked, ranking]))
+
+    def f1_samples(self) -> Array:
+        """(samples, L)"""
+        hits = self._hits.samples()
+        return shares(2 * hits, 2 * hits + self._mistakes.samples())
+
+    def samples(self) -> dict[str, Array]:
+        """Of each measure. Ranking measures are NaN where no row could be ranked, as with a single label."""
+        cells, checked, exact, ranked, *ranking = self._by_row.samples().T
+        hits, mistakes = (sums.samples().sum(axis=1) for sums in (self._hits, self._mistakes))
         return {
-            "hamming_loss": float((both - 2 * self.hits).sum() / max(1, self.cells.sum())),
-            **dict(zip(RANKING_MEASURES, ranking, strict=True)),
-            "micro_f1": float(ratio(2 * self.hits.sum(), both.sum())),
-            "macro_f1": float(ratio(2 * self.hits, both).sum() / max(1, np.count_nonzero(self.cells))),
-            "subset_accuracy": self.exact_rows / max(1, self.checked_rows),
+            "hamming_loss": shares(mistakes, cells),
+            **{name: shares(sums, ranked, np.nan) for name, sums in zip(RANKING_MEASURES, ranking, strict=True)},
+            "micro_f1": shares(2 * hits, 2 * hits + mistakes),
+            "macro_f1": self.f1_samples().sum(axis=1) / max(1, np.count_nonzero(self.cells)),
+            "subset_accuracy": shares(exact, checked),
         }
+
+    def measures(self) -> dict[str, float | None]:
+        return {name: value(samples) for name, samples in self.samples().items()}
 
     def per_label(self, names: list[str]) -> list[LabelFigures]:
         precision, recall = ratio(self.hits, self.predicted), ratio(self.hits, self.positives)

@@ -6,6 +6,7 @@ from jmllc.core.alternation import Loss
 from jmllc.core.kernels import KernelName
 from jmllc.core.measures import MEASURES, LabelFigures
 from jmllc.model.blocks.numbers import Scale
+from jmllc.model.constraints import NamedRules
 from jmllc.model.recipe import Goal, Preset, Solver
 
 WeightingMethod = Literal["relevance", "likelihood", "given"]
@@ -95,6 +96,20 @@ class KnownReport(TypedDict):
     with_known: float
 
 
+class BrokenRule(TypedDict):
+    rule: str
+    rows: int
+
+
+class RulesReport(TypedDict):
+    used: NamedRules | None
+    broken_rows: int  # of the training rows
+    broken: list[BrokenRule]
+    breaking: list[dict[str, Any]]  # the first of those rows, each with its `row`, `id` and `rules`
+    found: NamedRules | None  # what the training rows obey, of the kinds that were not given
+    options: str | None  # the flags that would use those
+
+
 class Card(TypedDict):
     created: str
     data: dict[str, Any]  # the reader's description, and the counts of rows, features and labels
@@ -107,6 +122,7 @@ class Card(TypedDict):
     estimate: Estimate
     promise: NotRequired[PromiseReport]  # format 1 has none of these
     known: NotRequired[KnownReport | None]
+    rules: NotRequired[RulesReport]
     predicted_rates: NotRequired[list[float]]  # each label's share of +1 among the held-out rows
     search: SearchReport | None
     test: dict[str, Any] | None  # what `evaluate` gives

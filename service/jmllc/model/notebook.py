@@ -6,6 +6,7 @@ from typing import Any
 
 from jmllc.errors import as_keywords
 from jmllc.model.card import Card, compared_figures, headline, measure_table, provenance
+from jmllc.model.trust_summary import PROMISE_HEADING, promise_table, trust_lines
 
 
 def _cell(value: Any) -> str:
@@ -18,12 +19,20 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 
+def _trust(card: Card) -> list[str]:
+    if "promise" not in card:
+        return []
+    lines = (f"<p>{escape(line)}</p>" for line in trust_lines(card) if line)
+    return [f"<p>{as_keywords(PROMISE_HEADING)}</p>", _table(*promise_table(card["promise"])), *lines]
+
+
 def card_html(version: str, card: Card) -> str:
     per_label = card["estimate"]["per_label"]
     parts = [
         f"<p><b>{escape(headline(version, card))}</b></p>",
         f"<p>{escape(provenance(card['estimate']))}</p>",
         _table(*measure_table(compared_figures(card))),
+        *_trust(card),
         "<details><summary>Held out, by label</summary>",
         _table(list(per_label[0]), [list(row.values()) for row in per_label]),
         "</details><details><summary>Settings</summary>",

@@ -10,7 +10,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -185,3 +185,10 @@ def load(path: str | os.PathLike[str] = "model_store", version: str | None = Non
         return Store(place).load(version)
     folder = file.resolve().parent.name
     return read_model(file, folder if VERSION.fullmatch(folder) else file.stem)
+
+
+def load_named(name: str, store: Path) -> Model:
+    """A version of the store, or else the model at a path. The second goes by that path, since versions may clash."""
+    if VERSION.fullmatch(name) or name.isdigit() or not os.path.exists(name):
+        return Store(store).load(name)
+    return replace(load(name), version=name)

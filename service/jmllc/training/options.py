@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import get_args
+from typing import Final, Literal, get_args
 
 from jmllc.core.alternation import PAPER_PENALTIES, Loss, Penalties
 from jmllc.core.kernels import KernelName
@@ -13,6 +13,7 @@ from jmllc.model.recipe import ColumnWeights, Goal, Method, Preset, Solver
 
 Progress = Callable[[str], None]
 
+FOUND: Final = "auto"  # for rules: those that the training rows obey
 CHOICES = {"preset": Preset, "loss": Loss, "kernel": KernelName, "scale": Scale, "solver": Solver, "optimize": Goal}
 
 
@@ -40,6 +41,8 @@ class TrainOptions:
     pooling: Pooling | None = None
     encoder_prefix: str | None = None
     label_descriptions: dict[str, str] | None = None
+    child_parents: dict[str, list[str]] | Literal["auto"] | None = None
+    exclusive_groups: list[list[str]] | Literal["auto"] | None = None  # of names and globs
     column_weights: ColumnWeights | None = None
     exact: bool = False  # whether to refuse rather than fall back on landmarks
 

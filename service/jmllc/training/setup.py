@@ -18,6 +18,7 @@ from jmllc.training.encoding.feature_set import FeatureSet
 from jmllc.training.encoding.texts import encoded_texts
 from jmllc.training.held_out.split import Split, needs_refits
 from jmllc.training.options import Progress, TrainOptions, silent
+from jmllc.training.rules.rulebook import Rulebook
 from jmllc.training.solving.planning import Plan, Shape, choose_plan
 
 TERM_WEIGHT_ROWS = 10_000  # enough that a fifth of them can be kept back for judging
@@ -30,6 +31,7 @@ class Setup:
     options: TrainOptions
     split: Split
     features: FeatureSet
+    rules: Rulebook
     deadline: float  # for searching, by `time.monotonic`
     progress: Progress
     cluster: Map | None  # maps over the dataset's parts on other machines
@@ -43,6 +45,7 @@ class Setup:
         cluster: Map | None = None,
         sentences: SentenceEncoder | None = None,
     ) -> Self:
+        rules = Rulebook.of(dataset, options)
         progress("Fitting the encoders")
         sample, split, teaching = dataset.sample, Split.of(dataset, options.seed, cluster or map), None
         has_terms = any(feature.type == "text" for feature in dataset.schema.features)
@@ -52,7 +55,7 @@ class Setup:
                 split, teaching = replace(split, reserved_share=RESERVED_SHARE), sample.targets.hiding(reserved)
         features = FeatureSet(dataset.schema, sample.rows, encoded_texts(dataset, options, sentences, teaching))
         deadline = time.monotonic() + (np.inf if options.time_budget is None else options.time_budget)
-        return cls(dataset, options, split, features, deadline, progress, cluster)
+        return cls(dataset, options, split, features, rules, deadline, progress, cluster)
 
     @cached_property
     def masked(self) -> bool:

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
+from jmllc.core.measures import LOWER_IS_BETTER
 from jmllc.data.options import ReadOptions
 from jmllc.data.source import Source, name_of
-from jmllc.errors import StoreError
+from jmllc.errors import StoreError, listed
 from jmllc.model.compatibility import breaking_changes
 from jmllc.model.model import Model
 from jmllc.model.recipe import Goal
 from jmllc.store.versions import Store
-from jmllc.workflow.evaluate import measured
+from jmllc.workflow.judging.compare import compare
 
 GOAL_MEASURES: dict[Goal, str] = {"micro-f1": "micro_f1", "macro-f1": "macro_f1", "hamming": "hamming_loss"}
 
@@ -25,12 +28,37 @@ def change_current(store: Store, change: Callable[[], str]) -> tuple[str, list[s
     return after, []
 
 
-def objection(new: Model, current: Model, data: Source, options: ReadOptions, goal: Goal) -> str | None:
-    """Why `new` should not replace `current`, if there is a reason. They compete on the labels that both have."""
+@dataclass(frozen=True)
+class Ruling:
+    """The gate's answer to whether a model should replace the current one."""
+
+    passed: bool
+    reason: str
+    comparison: dict[str, Any] | None = None
+
+
+def _explained(comparison: dict[str, Any], measure: str, passed: bool, data: Source) -> str:
+    old, new, found = comparison["old_version"], comparison["new_version"], comparison["measures"][measure]
+    reason = (
+        f"its {measure} on {name_of(data)} is {found['new']:.4f}, which {'beats' if passed else 'does not beat'} "
+        f"{found['old']:.4f} of {old}. The difference is {found['difference']:+.4f}, with a 95% interval from "
+        f"{found['interval'][0]:+.4f} to {found['interval'][1]:+.4f}"
+    )
+    if found["verdict"] == "unclear" and found["difference"]:
+        reason += ", so it may be chance"
+    if added := comparison["added_labels"]:
+        shared = comparison["on_shared_labels"][measure]
+        reason += (
+            f". Both are judged on all of {new}'s labels, so {old} misses every tag of {listed(added)}. On {old}'s own "
+            f"labels, {new} has {shared['new']:.4f} and {old} has {shared['old']:.4f}"
+        )
+    return f"{reason}. `jmllc compare {old} {new} {name_of(data)}` shows more"
+
+
+def gate(new: Model, current: Model, data: Source, options: ReadOptions, goal: Goal) -> Ruling:
     if changes := breaking_changes(current, new):
-        return f"it would break the clients of {current.version} ({'; '.join(changes)})"
-    measure = GOAL_MEASURES[goal]
-    ours, theirs = (measured(model, data, options, judged=current.label_names)[measure] for model in (new, current))
-    if ours < theirs if goal == "hamming" else ours > theirs:
-        return None
-    return f"its {measure} on {name_of(data)} is {ours:.4f}, which does not beat {theirs:.4f} of {current.version}"
+        return Ruling(False, f"it would break the clients of {current.version} ({'; '.join(changes)})")
+    comparison, measure = compare(current, new, data, options), GOAL_MEASURES[goal]
+    difference = comparison["measures"][measure]["difference"]
+    passed = difference < 0 if measure in LOWER_IS_BETTER else difference > 0
+    return Ruling(passed, _explained(comparison, measure, passed, data), comparison)

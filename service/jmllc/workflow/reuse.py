@@ -91,6 +91,11 @@ def reuse_of(current: Model | None, given: TrainOptions) -> Reuse:
     """The user's own options outrank the recipe's."""
     if current is None:
         return Reuse(given, notes=["There is no current model whose settings could be reused, so searching."])
+    if "rules" in current.card and (rules := current.card["rules"]["used"]):
+        parents, groups = rules["parents"] or None, [group["labels"] for group in rules["exclusive"]] or None
+        given = replace(
+            given, child_parents=given.child_parents or parents, exclusive_groups=given.exclusive_groups or groups
+        )
     reuse = _from_recipe(current, given) if current.recipe else _from_card(current, given)
     own = [block.encoder for block in current.encoder.blocks if isinstance(block, EmbeddingBlock)]
     return replace(reuse, sentences=own[0]) if own and not given.encoder else reuse

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from jmllc.data import sample
 from jmllc.data.dataset import Dataset
 from jmllc.data.labels.descriptions import as_spelt_in, read_descriptions, with_described
+from jmllc.data.labels.rules import read_groups, read_hierarchy
 from jmllc.data.options import ReadOptions
 from jmllc.data.remembered import options_of
 from jmllc.data.source import Map, Source, name_of, path_of
@@ -18,19 +20,19 @@ from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import Model
 from jmllc.store.versions import Store
-from jmllc.training.options import Progress, TrainOptions
+from jmllc.training.options import FOUND, Progress, TrainOptions
 from jmllc.training.pipeline import Trained, train
 from jmllc.workflow.cluster import cluster
-from jmllc.workflow.evaluate import measured, rows_shared
 from jmllc.workflow.feedback.dataset import corrected
 from jmllc.workflow.feedback.stored import Stored
 from jmllc.workflow.fingerprint import fingerprints
+from jmllc.workflow.judging.evaluate import measured, rows_shared
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.outputs import whole_file
 from jmllc.workflow.pretrained.advice import encoder_advice
 from jmllc.workflow.pretrained.cache import caching
 from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
-from jmllc.workflow.promote import change_current, objection
+from jmllc.workflow.promote import Ruling, change_current, gate
 from jmllc.workflow.reuse import Reuse, reuse_of
 
 SUSPECT_COLUMNS = ("row", "id", "label", "given", "probability")
@@ -52,8 +54,12 @@ def _sentence_encoder(
 class Published:
     model: Model
     promoted: bool = False
-    declined: str | None = None  # the gate's reason
+    ruling: Ruling | None = None  # the gate's
     warnings: list[str] = field(default_factory=list)  # of the promotion; the model's own are on its card
+
+    @property
+    def declined(self) -> str | None:
+        return self.ruling.reason if self.ruling and not self.ruling.passed else None
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,8 @@ class Job:
     suspects: Path | None = None
     label_descriptions: Source | None = None  # or a mapping
     feedback: str | None = None  # a database of corrections
+    hierarchy: Source | None = None  # or a mapping
+    exclusive: Any = None
     dask: str | None = None
     no_promote: bool = False
     promote_if_better: bool = False
@@ -98,6 +106,8 @@ class Job:
                 pass
         current, stored, fitting = self._current(), Stored.at(self.feedback), self._options()
         reuse = reuse_of(current, fitting) if self.reuse_settings else Reuse(fitting)
+        if current and current.policy.rules and not (reuse.options.child_parents or reuse.options.exclusive_groups):
+            listener.note(f"{current.version} has rules, and this model will have none. --reuse-settings keeps them.")
         with ExitStack() as stack:
             remote = stack.enter_context(cluster(self.dask))
             labels = options_of(current.reading).get("labels") if current else None
@@ -140,10 +150,15 @@ class Job:
 
     def _options(self) -> TrainOptions:
         """With what the options' own files say."""
-        if self.label_descriptions is None:
-            return self.fitting
-        described = read_descriptions(self.label_descriptions, self.reading.dialect.encoding)
-        return replace(self.fitting, label_descriptions=described)
+        options, encoding = self.fitting, self.reading.dialect.encoding
+        if self.label_descriptions is not None:
+            options = replace(options, label_descriptions=read_descriptions(self.label_descriptions, encoding))
+        if self.hierarchy is not None:
+            found = path_of(self.hierarchy) == Path(FOUND)
+            options = replace(options, child_parents=FOUND if found else read_hierarchy(self.hierarchy, encoding))
+        if self.exclusive is not None and (groups := read_groups(self.exclusive)):
+            options = replace(options, exclusive_groups=FOUND if groups == [[FOUND]] else groups)
+        return options
 
     def _current(self) -> Model | None:
         try:
@@ -192,15 +207,15 @@ class Job:
         return trained, trained.model(figures, fingerprint, warnings)
 
     def _publish(self, model: Model, options: TrainOptions) -> Published:
-        store, declined = self.versions, None
+        store, ruling = self.versions, None
         with store.writing():  # so that the model that the gate compares with is the one that is replaced
             model = replace(model, version=store.add(model))
             if self.promote_if_better and store.current():
                 try:
-                    declined = objection(model, store.load(), self.test, AS_TRAINED, options.optimize)
+                    ruling = gate(model, store.load(), self.test, AS_TRAINED, options.optimize)
                 except InputError as error:
-                    declined = f"it cannot be compared with {store.current()}: {error}"
-            if self.no_promote or declined:
-                return Published(model, declined=declined)
+                    ruling = Ruling(False, f"it cannot be compared with {store.current()}: {error}")
+            if self.no_promote or (ruling and not ruling.passed):
+                return Published(model, ruling=ruling)
             _, warnings = change_current(store, lambda: store.promote(model.version))
-        return Published(model, promoted=True, warnings=warnings)
+        return Published(model, promoted=True, ruling=ruling, warnings=warnings)

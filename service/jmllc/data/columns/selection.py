@@ -26,6 +26,11 @@ def _matches(names: list[str], name: str) -> list[str]:
 def _items(names: list[str], spec: str) -> list[str]:
     if spec in names or ("*" in spec and "," in spec and _matches(names, spec)):
         return [spec]
+    return names_in(spec)
+
+
+def names_in(spec: str) -> list[str]:
+    """The items of a comma-separated list, as `spec_of` writes it."""
     return [
         cells.string(name)
         for row in csv.reader(spec.splitlines(), skipinitialspace=True)
@@ -67,12 +72,17 @@ def named_column(table: Table, spec: str | None, option: str) -> str | None:
     return found[0] if found else None
 
 
-def _mulan_labels(table: Table, path: Path) -> list[str]:
+def mulan_elements(path: Path) -> list[ElementTree.Element]:
+    """The labels of a Mulan XML file, at any depth."""
     try:
         elements = ElementTree.parse(path).iter()
     except (OSError, LookupError, ValueError, ElementTree.ParseError) as error:
         raise InputError(f"cannot read the label file {path}: {error}") from None
-    names = {element.get("name", "") for element in elements if element.tag.rpartition("}")[2] == "label"}
+    return [element for element in elements if element.tag.rpartition("}")[2] == "label"]
+
+
+def _mulan_labels(table: Table, path: Path) -> list[str]:
+    names = {element.get("name", "") for element in mulan_elements(path)}
     if absent := sorted(names - set(table.names)):
         raise table.error(f"{path} lists labels that are not columns here: {listed(absent)}.")
     return [name for name in table.names if name in names]

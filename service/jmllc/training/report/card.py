@@ -20,6 +20,7 @@ from jmllc.training.report.evidence import Evidence
 from jmllc.training.report.figures import estimate
 from jmllc.training.report.selection import selection_warnings
 from jmllc.training.report.trust import Shortfalls, promise_report
+from jmllc.training.rules.rulebook import Rulebook
 from jmllc.training.rules.thresholds import Rule
 from jmllc.training.unmeasured import can_suggest
 
@@ -96,6 +97,7 @@ class Findings:
     unmeasured: list[int]
     evidence: Evidence
     shortfalls: Shortfalls
+    rules: Rulebook
     search: SearchReport | None
     warnings: list[str]
     seconds: float
@@ -114,8 +116,9 @@ class Findings:
             unmeasured=np.flatnonzero(fit.setup.unmeasured).tolist(),
             evidence=evidence,
             shortfalls=Shortfalls.of(rule, fit.held_out.scores, fit.held_out.batch.targets, fit.held_out_groups),
+            rules=fit.setup.rules,
             search=search,
-            warnings=_warnings(fit),
+            warnings=_warnings(fit) + fit.setup.rules.warnings(dataset.label_names),
             seconds=seconds,
         )
 
@@ -135,7 +138,8 @@ class Findings:
             unmeasured_labels=[label_names[at] for at in self.unmeasured],
             estimate=figures,
             promise=promise_report(trust, self.shortfalls, label_names),
-            known=trust.known_report(),
+            known=trust.known.report(),
+            rules=self.rules.report(label_names),
             predicted_rates=(trust.positive / trust.rows).tolist(),
             search=self.search,
             test=test,

@@ -1,6 +1,6 @@
 """What the card's figures rest on: decisions for rows that neither the fit nor its rule had seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from jmllc.core.arrays import Array
 from jmllc.core.solver import KEEP_S
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch
-from jmllc.model.decisions import Decisions
+from jmllc.model.decisions import Decisions, Policy
 from jmllc.training.fitting import Fit
 from jmllc.training.held_out.split import Split
 from jmllc.training.report.trust import TrustTally
@@ -51,6 +51,7 @@ def rule_of(fit: Fit, scores: Array, rows: Array | slice = ALL, whole: bool = Tr
     batch = fit.held_out.batch
     scores, targets = scores[rows], batch.targets[rows]
     rule = fit_rule(scores, targets, fit.setup.options.goal, fit.varying)
+    rule = replace(rule, policy=Policy(rules=fit.setup.rules.used))
     return with_policy(rule, scores, targets, fit.held_out_groups[rows]) if whole else rule
 
 

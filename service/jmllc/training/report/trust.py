@@ -1,11 +1,12 @@
 """What a promised precision and known labels come to, on rows that taught neither."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Self, cast
 
 import numpy as np
 
 from jmllc.core.arrays import Array, slices
+from jmllc.core.bootstrap import Sums, shares, value
 from jmllc.core.measures import ranking_measures
 from jmllc.core.targets import Targets
 from jmllc.model.card import Acceptance, KnownReport, PromiseReport, PromiseRow
@@ -15,39 +16,68 @@ from jmllc.training.rules.acceptance import examples_needed
 from jmllc.training.rules.thresholds import Rule
 
 CELLS_AT_A_TIME = 2**20
-# Each share, as a ratio of two of `acceptance_counts`.
-ACCEPTANCE_SHARES = {"reached": (1, 0), "recall": (1, 2), "unreviewed": (4, 3), "unreviewed_right": (5, 4)}
 
 
-def acceptance_counts(decisions: Decisions, targets: Targets) -> Array:
-    """(n, 6): the tags accepted, accepted rightly and true; whether the row counts, is unreviewed, and rightly so."""
-    accepted, unreviewed = decisions.accepted & targets.known, ~decisions.needs_review & targets.checked
-    right = ((decisions.listed & targets.known) == targets.positive).all(axis=1)
-    tags = [cells.sum(axis=1) for cells in (accepted, accepted & targets.positive, targets.positive)]
-    return np.column_stack([*tags, targets.checked, unreviewed, unreviewed & right])
+class AcceptanceTally:
+    """What accepting tags at one precision comes to. Cells that nobody has checked are skipped."""
+
+    def __init__(self, precision: float, labels: int, resampled: bool = False) -> None:
+        self.precision = precision
+        self.accepted, self.right = np.zeros((2, labels), int)
+        self._by_row = Sums(6, resampled)
+
+    def add(self, targets: Targets, listed: Array, accepted: Array, needs_review: Array) -> None:
+        accepted, unreviewed = accepted & targets.known, ~needs_review & targets.checked
+        right, exact = accepted & targets.positive, ((listed & targets.known) == targets.positive).all(axis=1)
+        self.accepted += accepted.sum(axis=0)
+        self.right += right.sum(axis=0)
+        tags = [cells.sum(axis=1) for cells in (accepted, right, targets.positive)]
+        self._by_row.add(np.column_stack([*tags, targets.checked, unreviewed, unreviewed & exact]))
+
+    def samples(self) -> dict[str, Array]:
+        accepted, right, true, rows, unreviewed, exact = self._by_row.samples().T
+        return {
+            "reached": shares(right, accepted, np.nan),
+            "recall": shares(right, true, np.nan),
+            "unreviewed": shares(unreviewed, rows, np.nan),
+            "unreviewed_right": shares(exact, unreviewed, np.nan),
+        }
+
+    def figures(self) -> Acceptance:
+        found = {name: value(samples) for name, samples in self.samples().items()}
+        return cast(Acceptance, {"precision": self.precision, "accepted": int(self.accepted.sum()), **found})
 
 
-def acceptance(precision: float, sums: Array) -> Acceptance:
-    reached, recall, unreviewed, unreviewed_right = (
-        float(sums[top] / sums[bottom]) if sums[bottom] else None for top, bottom in ACCEPTANCE_SHARES.values()
-    )
-    return Acceptance(
-        precision=precision,
-        accepted=int(sums[0]),
-        reached=reached,
-        recall=recall,
-        unreviewed=unreviewed,
-        unreviewed_right=unreviewed_right,
-    )
+class KnownTally:
+    """How the rest of a row's labels are ranked, before and after one of its true tags is revealed."""
+
+    def __init__(self) -> None:
+        self._rows, self._sums, self._random = 0, np.zeros(2), np.random.default_rng(0)
+
+    def reveal(self, plain: Decisions, targets: Targets) -> tuple[Decisions, Targets]:
+        """The decisions with a random true tag known of each row that has several, and what is left to find."""
+        several = (targets.positive.sum(axis=1) > 1) & targets.rankable
+        chosen = (self._random.random(targets.known.shape) * targets.positive).argmax(axis=1)
+        revealed = several[:, None] & (chosen[:, None] == np.arange(targets.labels))
+        informed = replace(plain, known=Targets(revealed, revealed))
+        rest = Targets.of(targets.positive, targets.known & ~revealed)
+        self._rows += int(several.sum())
+        self._sums += [ranking_measures(rest[several], one.logits[several])[:, -1].sum() for one in (plain, informed)]
+        return informed, rest
+
+    def report(self) -> KnownReport | None:
+        if not self._rows:
+            return None
+        before, after = (self._sums / self._rows).tolist()
+        return KnownReport(rows=self._rows, average_precision=before, with_known=after)
 
 
 class TrustTally:
     def __init__(self, labels: int) -> None:
         self.rows = 0
         self.positive = np.zeros(labels, int)
-        self.acceptance = np.zeros((len(CARD_TARGETS), 6), int)
-        self.revealed_rows, self.precision_sums = 0, np.zeros(2)
-        self._random = np.random.default_rng(0)
+        self.acceptance = [AcceptanceTally(precision, labels) for precision in CARD_TARGETS]
+        self.known = KnownTally()
 
     def add(self, rule: Rule, scores: Array, targets: Targets) -> None:
         """Rows that `rule` has not seen."""
@@ -55,25 +85,10 @@ class TrustTally:
             plain = rule.decisions(scores[rows])
             self.rows += len(plain.positive)
             self.positive += plain.positive.sum(axis=0)
-            for sums, precision in zip(self.acceptance, CARD_TARGETS, strict=True):
-                sums += acceptance_counts(plain.at_precision(precision), targets[rows]).sum(axis=0)
-            self._reveal(rule, scores[rows], targets[rows])
-
-    def _reveal(self, rule: Rule, scores: Array, targets: Targets) -> None:
-        several = (targets.positive.sum(axis=1) > 1) & targets.rankable
-        scores, targets = scores[several], targets[several]
-        chosen = (self._random.random(scores.shape) * targets.positive).argmax(axis=1)
-        revealed = chosen[:, None] == np.arange(targets.labels)
-        rest = Targets.of(targets.positive, targets.known & ~revealed)
-        self.revealed_rows += len(rest)
-        for at, known in enumerate((None, Targets(revealed, revealed))):
-            self.precision_sums[at] += ranking_measures(rest, rule.decisions(scores, known=known).logits)[:, -1].sum()
-
-    def known_report(self) -> KnownReport | None:
-        if not self.revealed_rows:
-            return None
-        before, after = (self.precision_sums / self.revealed_rows).tolist()
-        return KnownReport(rows=self.revealed_rows, average_precision=before, with_known=after)
+            for tally in self.acceptance:
+                promised = plain.at_precision(tally.precision)
+                tally.add(targets[rows], promised.listed, promised.accepted, promised.needs_review)
+            self.known.reveal(plain, targets[rows])
 
 
 @dataclass(frozen=True)
@@ -93,12 +108,12 @@ class Shortfalls:
 
 def promise_report(tally: TrustTally, shortfalls: Shortfalls, names: list[str]) -> PromiseReport:
     rows = []
-    for at, precision in enumerate(CARD_TARGETS):
+    for at, acceptance in enumerate(tally.acceptance):
         needed = shortfalls.examples_needed[at]
         short = [label for label in np.argsort(needed, kind="stable") if shortfalls.never_accepted[at, label]]
         rows.append(
             PromiseRow(
-                **acceptance(precision, tally.acceptance[at]),
+                **acceptance.figures(),
                 too_little_evidence={names[label]: int(needed[label]) for label in short if needed[label]},
                 not_precise_enough=[names[label] for label in short if not needed[label]],
             )

@@ -1,1 +1,1 @@
-"""Learn from held-out scores how to decide: probabilities and thresholds."""
+"""Learn from held-out scores how to decide: probabilities, thresholds, the promise, and the labels' rules."""

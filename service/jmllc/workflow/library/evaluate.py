@@ -1,11 +1,23 @@
 """jmllc.evaluate"""
 
+from pathlib import Path
 from typing import Any, Literal
 
 from jmllc.data.options import ReadOptions
+from jmllc.model.decisions import Choice
 from jmllc.model.inputs.reading import BlankLabels, DateOrder, DecimalMark, Dialect, Format, Repeated, Unlabelled
-from jmllc.workflow import evaluate as evaluation
-from jmllc.workflow.library.keywords import Cell, Delimiter, Names, Positive, for_python, gathered, listener_for
+from jmllc.workflow.judging import evaluate as evaluation
+from jmllc.workflow.library.keywords import (
+    Cell,
+    Count,
+    Delimiter,
+    Names,
+    Positive,
+    Share,
+    for_python,
+    gathered,
+    listener_for,
+)
 from jmllc.workflow.library.tagger import model_at
 
 
@@ -14,6 +26,12 @@ def evaluate(
     model: Any,
     data: Any,
     *,
+    threshold: Share | None = None,
+    top_k: Positive | None = None,
+    min_labels: Count | None = None,
+    precision: float | None = None,
+    known: bool = False,
+    errors: Path | None = None,
     verbose: bool = False,
     labels: Names = None,
     label_separator: str | None = None,
@@ -42,6 +60,12 @@ def evaluate(
     Args:
         model: What `train` or `load` returned, or a path that `load` takes.
         data: A path, or a pandas, Polars or Arrow frame.
+        threshold: List the labels with at least this probability, in place of the trained thresholds.
+        top_k: Then list at most this many.
+        min_labels: Then list at least this many.
+        precision: Also measure the tags that are accepted at this promised precision.
+        known: Tell the model one true tag of each row that has several, and judge the rest.
+        errors: Write the wrong rows to this CSV, the most confident first.
         verbose: Print the stages to stderr.
         labels: The label columns, if they have other names than in training.
         label_separator: What separates the names in a column of lists.
@@ -66,4 +90,4 @@ def evaluate(
     given = dict(locals())
     reading = gathered(ReadOptions, given, dialect=gathered(Dialect, given))
     with listener_for(verbose).progress() as report:
-        return evaluation.evaluate(model_at(model), data, reading, report)
+        return evaluation.evaluate(model_at(model), data, reading, report, gathered(Choice, given), known, errors)

@@ -50,6 +50,17 @@ def _choices(hint: Any) -> list[str]:
     return [choice for part in get_args(hint) for choice in _choices(part)]
 
 
+def checked_keywords(function: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that the function annotates, as its annotations convert them."""
+    hints, checked = get_type_hints(function, include_extras=True), {}
+    for name in given.keys() & hints.keys():
+        try:
+            checked[name] = TypeAdapter(hints[name]).validate_python(given[name])
+        except ValidationError as error:
+            raise InputError(f"`{name}`: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+    return checked
+
+
 def for_python(function: Callable[P, T]) -> Callable[P, T]:
     """Check the arguments against their annotations, and let errors name keywords where they would name flags."""
 
@@ -57,11 +68,7 @@ def for_python(function: Callable[P, T]) -> Callable[P, T]:
     def checked(*arguments: P.args, **keywords: P.kwargs) -> T:
         hints = get_type_hints(function, include_extras=True)
         call = signature(function).bind(*arguments, **keywords)
-        for name in call.arguments.keys() & hints.keys():
-            try:
-                call.arguments[name] = TypeAdapter(hints[name]).validate_python(call.arguments[name])
-            except ValidationError as error:
-                raise InputError(f"`{name}`: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+        call.arguments.update(checked_keywords(function, call.arguments))
         try:
             return function(*call.args, **call.kwargs)
         except InputError as error:

@@ -39,6 +39,8 @@ def train(
     verbose: bool = False,
     suspects: Path | None = None,
     label_descriptions: Any = None,
+    hierarchy: Any = None,
+    exclusive: Any = None,
     no_promote: bool = False,
     promote_if_better: bool = False,
     skip_unchanged: bool = False,
@@ -102,6 +104,9 @@ def train(
         verbose: Print the stages, notes and warnings to stderr.
         suspects: Write the most contradicted training labels to this CSV.
         label_descriptions: What the labels mean: a dict, or a file or frame of label,description. It may add labels.
+        hierarchy: A path or a frame of child,parent, Mulan's nested XML, a dict from each child to its parent or
+            parents, or "auto" for the hierarchy that the rows obey.
+        exclusive: A list of labels of which a row has at most one, a list of such groups, or "auto".
         no_promote: Store the model without making it current.
         promote_if_better: Make it current only if it beats the current model on `test`, and warn if it does not.
         skip_unchanged: Return a stored version that has the same data and options, if there is one.

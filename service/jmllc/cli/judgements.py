@@ -1,0 +1,85 @@
+"""What `evaluate` and `compare` found, for people."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jmllc.cli.console import notice, say, say_json, table, warn
+from jmllc.cli.reports import MOST_LINES, show_labels
+from jmllc.errors import listed
+from jmllc.model.trust_summary import SHARES, known_sentence
+
+MOST_ROWS = 10
+Result = dict[str, Any]
+
+
+def show_result(result: Result, json: bool, show: Callable[[Result], None]) -> None:
+    for note in result["notes"]:
+        notice(note)
+    for warning in result["warnings"]:
+        warn(warning)
+    (say_json if json else show)(result)
+
+
+def _span(bounds: list[float] | None, form: str = ".4f") -> str | None:
+    return f"{bounds[0]:{form}} to {bounds[1]:{form}}" if bounds else None
+
+
+def _show_figures(figures: Result, names: dict[str, str]) -> None:
+    rows = [[names.get(name, name), figures[name], _span(bounds)] for name, bounds in figures["intervals"].items()]
+    say(table(["", "", "95% interval"], rows))
+
+
+def show_evaluation(result: Result) -> None:
+    say("Model {model_version} on {rows:,} rows of {data} ({ranked_rows:,} ranked):".format(**result))
+    _show_figures(result, {})
+    if promise := result.get("promise"):
+        say("\nAt a precision of {precision:g}, {accepted:,} tags are accepted:".format(**promise))
+        _show_figures(promise, SHARES)
+        if short := [label["label"] for label in promise["per_label"] if label["falls_short"]]:
+            say(f"  Significantly short of it: {listed(short, MOST_LINES)}.")
+    if "known" in result:
+        say(f"\n{known_sentence(result['known']) if result['known'] else 'No row has several tags to reveal one of.'}")
+    say()
+    show_labels(result["per_label"])
+
+
+def _show_differences(result: Result, heading: str, differences: Result) -> None:
+    rows = [
+        [name, found["old"], found["new"], found["difference"], _span(found["interval"], "+.4f"), found["verdict"]]
+        for name, found in list(differences.items())[:MOST_LINES]
+    ]
+    say(heading)
+    say(table(["", result["old_version"], result["new_version"], "difference", "95% interval", ""], rows))
+    if len(rows) < len(differences):
+        say(f"  ... and {len(differences) - len(rows):,} more, which --json lists.")
+
+
+def _show_changed_rows(changed: Result) -> None:
+    say(
+        "\nThe tags of {count:,} rows changed: {better:,} now have fewer mistakes, and {worse:,} more.".format(
+            **changed
+        )
+    )
+    if lines := changed["first"][:MOST_ROWS]:
+        columns = [name for name in ("file", "row", "id", "change", "added", "removed") if name in lines[0]]
+        cells = ([line[name] for name in columns] for line in lines)
+        say(table(columns, [[listed(c, 3) if isinstance(c, list) else str(c or "") for c in row] for row in cells]))
+    if len(lines) < changed["count"]:
+        say("  --changes FILE writes them all.")
+
+
+def show_comparison(result: Result) -> None:
+    heading = "{new_version} against {old_version} on {rows:,} rows of {data}:".format(**result)
+    _show_differences(result, heading, result["measures"])
+    for kind, lacking in (("added_labels", "old_version"), ("removed_labels", "new_version")):
+        if result[kind]:
+            say(f"  {result[lacking]} lacks {listed(result[kind])}, and is counted as missing those tags.")
+    if result["on_shared_labels"]:
+        _show_differences(result, "\nOn the labels that both have:", result["on_shared_labels"])
+    if promise := result.get("promise"):
+        heading = f"\nAt a precision of {result['choice']['precision']:g}:"
+        _show_differences(result, heading, {SHARES[name]: found for name, found in promise.items()})
+    for kind, verb in (("better_labels", "rose"), ("worse_labels", "fell")):
+        if labels := {found["label"]: found for found in result[kind]}:
+            _show_differences(result, f"\nLabels whose F1 {verb}:", labels)
+    _show_changed_rows(result["changed_rows"])

@@ -1,0 +1,77 @@
+"""What the card says of the promise, of known labels and of rules, in words. A terminal and a notebook both show it."""
+
+from typing import Any
+
+from jmllc.errors import listed, quoted
+from jmllc.model.card import Card, KnownReport, PromiseReport, PromiseRow, RulesReport
+from jmllc.model.constraints import NamedRules
+
+SHARES = {
+    "reached": "accepted tags right",
+    "recall": "true tags accepted",
+    "unreviewed": "rows without review",
+    "unreviewed_right": "of those, all right",
+}
+PROMISE_HEADING = "With --precision, on held-out rows:"
+MOST_NAMED = 5
+
+
+def promise_table(promise: PromiseReport) -> tuple[list[str], list[list[Any]]]:
+    def line(row: PromiseRow) -> list[Any]:
+        shares: list[Any] = [dict(row)[name] for name in ("precision", *SHARES)]
+        never = len(row["too_little_evidence"]) + len(row["not_precise_enough"])
+        return [*("-" if share is None else f"{share:.1%}" for share in shares), never]
+
+    return ["target", *SHARES.values(), "labels never accepted"], list(map(line, promise["targets"]))
+
+
+def _shortfalls(row: PromiseRow) -> list[str]:
+    lines, needed, target = [], row["too_little_evidence"], f"At {row['precision']:.0%}"
+    if needed:
+        nearest = ", ".join(f"{quoted(name)} {count:,}" for name, count in list(needed.items())[:MOST_NAMED])
+        rest = f", and {len(needed) - MOST_NAMED:,} other labels" * (len(needed) > MOST_NAMED)
+        lines.append(f"{target}, too little evidence. More examples needed, roughly: {nearest}{rest}.")
+    if row["not_precise_enough"]:
+        lines.append(f"{target}, not precise enough: {listed(row['not_precise_enough'], MOST_NAMED)}.")
+    return lines
+
+
+def known_sentence(known: KnownReport) -> str:
+    before, after = known["average_precision"], known["with_known"]
+    return (
+        f"Knowing one true tag takes the average precision of the others from {before:.4f} to {after:.4f} "
+        f"({after - before:+.4f}), on the {known['rows']:,} rows that have several."
+    )
+
+
+def _described(rules: NamedRules) -> list[str]:
+    lines, parents, groups = [], rules["parents"], rules["exclusive"]
+    if parents:
+        some = "; ".join(f"{quoted(child)} needs {listed(parents[child], 3)}" for child in list(parents)[:MOST_NAMED])
+        lines.append(
+            f"  a hierarchy: {some}" + f"; and {len(parents) - MOST_NAMED:,} more" * (len(parents) > MOST_NAMED)
+        )
+    for group in groups[:MOST_NAMED]:
+        lines.append(f"  {'exactly' if group['exactly_one'] else 'at most'} one of {listed(group['labels'])}")
+    return lines + [f"  and {len(groups) - MOST_NAMED:,} more groups"] * (len(groups) > MOST_NAMED)
+
+
+def _rule_lines(rules: RulesReport) -> list[str]:
+    lines = ["Its labels obey these rules:", *_described(rules["used"])] if rules["used"] else []
+    if rules["found"]:
+        lines += ["The training rows obey these rules, which the model was not given:", *_described(rules["found"])]
+        lines.append(f"  To use them, train with {rules['options']}")
+    return lines
+
+
+def trust_lines(card: Card) -> list[str]:
+    """What goes below the promise's table."""
+    if "promise" not in card:
+        return []
+    lines = [f"  {line}" for row in card["promise"]["targets"] for line in _shortfalls(row)]
+    lines.append(f"  {card['promise']['assumes']}")
+    if known := card.get("known"):
+        lines += ["", known_sentence(known)]
+    if "rules" in card and (rules := _rule_lines(card["rules"])):
+        lines += ["", *rules]
+    return lines

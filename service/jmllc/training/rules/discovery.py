@@ -1,0 +1,64 @@
+"""The rules that the training rows obey, where chance would not explain that. Unknown cells are no evidence."""
+
+import numpy as np
+
+from jmllc.core.arrays import Array, as_dense, as_sparse
+from jmllc.core.targets import Targets
+
+RISK = 0.01  # of finding any rule among independent labels, roughly
+NO_PARENT = -1
+
+
+class Discovery:
+    def __init__(self, targets: Targets) -> None:
+        self.targets, self.counts, self.rates = targets, targets.positive.sum(axis=0), targets.rates
+        true = as_sparse(targets.positive.T).astype(np.float32)
+        self.together = as_dense(true @ true.T)
+        # [k, l]: the rows that have k, and on which l was checked.
+        self.trials = np.broadcast_to(self.counts[:, None], self.together.shape)
+        if not targets.complete:
+            self.trials = true @ targets.known.astype(np.float32)
+        self.enough = float(np.log(targets.labels**2 / RISK))  # evidence is minus the log of a chance
+        self.parent = self._parents()
+
+    def _parents(self) -> Array:
+        """Each label's rarest one among those that always come with it. Of two that are equal, the first is above."""
+        rank = np.argsort(np.argsort(-self.rates, kind="stable"))
+        evidence = -self.trials * np.log(np.maximum(self.rates, 1e-300))
+        implied = (self.together == self.trials) & (evidence > self.enough) & (rank < rank[:, None])
+        return np.where(implied.any(axis=1), np.where(implied, rank, -1).argmax(axis=1), NO_PARENT)
+
+    @property
+    def parents(self) -> dict[int, list[int]]:
+        return {child: [parent] for child, parent in enumerate(self.parent.tolist()) if parent != NO_PARENT}
+
+    def _evidence(self, group: list[int], room: float) -> Array:
+        """For each member, that it never meets the others. They all lie within a share `room` of the rows."""
+        trials = self.trials[np.ix_(group, group)] * (1 - np.eye(len(group)))
+        expected = trials @ self.rates[group] / room / self.counts[group]
+        return np.asarray(-self.counts[group] * np.log(np.maximum(1 - expected, 1 / len(self.targets))))
+
+    def _convincing(self, group: list[int], room: float) -> list[int]:
+        """Labels that divide all the rows between them are judged together, and others one by one."""
+        if self.targets.positive[:, group].any(axis=1).all() and self._evidence(group, 1).sum() > self.enough * len(
+            group
+        ):
+            return group
+        while len(group) > 1 and not (strong := self._evidence(group, room) > self.enough).all():
+            group = [label for label, keep in zip(group, strong, strict=True) if keep]
+        return group
+
+    def groups(self) -> list[list[int]]:
+        """Among siblings. The commonest label gathers those that never meet, and then the commonest of the rest."""
+        order, found = np.argsort(-self.counts, kind="stable"), []
+        for parent in np.unique(self.parent).tolist():
+            waiting = order[(self.parent[order] == parent) & (self.counts[order] > 0)]
+            while len(waiting) > 1:
+                group, apart = [], waiting
+                while len(apart):
+                    group.append(int(apart[0]))
+                    apart = apart[self.together[apart[0], apart] == 0]
+                seed, group = group[0], self._convincing(group, 1 if parent == NO_PARENT else self.rates[parent])
+                found += [sorted(group)] * (len(group) > 1)
+                waiting = waiting[~np.isin(waiting, [seed, *group])]
+        return found

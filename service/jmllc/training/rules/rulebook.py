@@ -1,0 +1,137 @@
+"""The rules that a model is given, held against every training row, and those that it could have been given."""
+
+import shlex
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from jmllc.core.arrays import Array
+from jmllc.data.columns.selection import spec_of
+from jmllc.data.dataset import Dataset
+from jmllc.data.labels.rules import placed_groups, placed_parents
+from jmllc.errors import InputError, listed, quoted
+from jmllc.model.card import BrokenRule, RulesReport
+from jmllc.model.constraints import Constraints
+from jmllc.model.likeliest import SetSearch
+from jmllc.training.options import FOUND, TrainOptions
+from jmllc.training.rules.discovery import Discovery
+
+MOST_ROWS = 100  # of those that break a rule, on the card
+LONGEST_OPTIONS = 400
+
+
+def _constraints(dataset: Dataset, parents: dict[int, list[int]], groups: list[list[int]]) -> Constraints | None:
+    """A group gets exactly one label if every row that could show otherwise has exactly one, and some row could."""
+    if not parents and not groups:
+        return None
+    obeyed, shown = np.ones(len(groups), bool), np.zeros(len(groups), bool)
+    for batch in dataset.batches() if groups else ():
+        for at, group in enumerate(groups):
+            true, whole = batch.Y[:, group].sum(axis=1), batch.targets.known[:, group].all(axis=1)
+            obeyed[at] &= not ((true > 1) | (whole & (true == 0))).any()
+            shown[at] |= whole.any() or true.all()
+    return Constraints(
+        len(dataset.label_names), list(parents), list(parents.values()), groups, (obeyed & shown).tolist()
+    )
+
+
+def _check_possible(rules: Constraints, names: list[str]) -> None:
+    search = SetSearch(rules)
+    if barred := [names[child] for child in rules.children if search.settled(0, 0, 1 << child, 0) is None]:
+        raise InputError(
+            f"no row could have {listed(barred)}: --hierarchy makes each need a label that --exclusive then forbids. "
+            "Keep a label and its parents in separate groups."
+        )
+
+
+def _wording(rules: Constraints, names: list[str]) -> list[str]:
+    """What it is to break each rule."""
+    named = rules.named(names)
+    orphans = [f"{quoted(child)} without {' or '.join(map(quoted, some))}" for child, some in named["parents"].items()]
+    return orphans + [f"more than one of {listed(group['labels'])}" for group in named["exclusive"]]
+
+
+@dataclass(frozen=True)
+class Breaches:
+    rows: int
+    by_rule: Array
+    first: list[tuple[int, Any, list[int]]]  # each with its number, its id and its rules
+
+    @classmethod
+    def of(cls, rules: Constraints, dataset: Dataset) -> Self:
+        rows, by_rule = 0, np.zeros(len(rules.children) + len(rules.groups), int)
+        first: list[tuple[int, Any, list[int]]] = []
+        for batch in dataset.batches():
+            broken, numbers = rules.broken(batch.Y, ~batch.targets.negative), dataset.row_numbers(batch)
+            places = np.flatnonzero(broken.any(axis=1))
+            rows, by_rule = rows + len(places), by_rule + broken.sum(axis=0)
+            for at in places[: MOST_ROWS - len(first)]:
+                given = None if batch.ids is None else batch.ids[at]
+                first.append((int(numbers[at]), given, np.flatnonzero(broken[at]).tolist()))
+        return cls(rows, by_rule, first)
+
+
+@dataclass(frozen=True)
+class Rulebook:
+    used: Constraints | None
+    breaches: Breaches | None
+    found: Constraints | None
+    passed_over: list[str]
+
+    @classmethod
+    def of(cls, dataset: Dataset, options: TrainOptions) -> Self:
+        """Rules are looked for in the sample, so as not to read a large file again for a suggestion."""
+        stated_parents, stated_groups = options.child_parents, options.exclusive_groups
+        discovery = Discovery(dataset.sample.targets)
+        parents, passed_over = discovery.parents if stated_parents == FOUND else {}, list[str]()
+        if isinstance(stated_parents, dict):
+            parents, passed_over = placed_parents(stated_parents, dataset)
+        groups = discovery.groups() if stated_groups == FOUND else placed_groups(stated_groups or [], dataset)
+        if used := _constraints(dataset, parents, groups):
+            _check_possible(used, dataset.label_names)
+        sample = replace(dataset, size=len(dataset.sample))
+        found = _constraints(
+            sample, {} if stated_parents else discovery.parents, [] if stated_groups else discovery.groups()
+        )
+        return cls(used, used and Breaches.of(used, dataset), found, passed_over)
+
+    def _options(self, names: list[str]) -> str | None:
+        if not self.found:
+            return None
+        groups = [f"--exclusive {shlex.quote(spec_of(names[at] for at in group))}" for group in self.found.groups]
+        if sum(map(len, groups)) > LONGEST_OPTIONS:
+            groups = [f"--exclusive {FOUND}"]
+        return " ".join([*[f"--hierarchy {FOUND}"] * bool(self.found.children), *groups])
+
+    def report(self, names: list[str]) -> RulesReport:
+        breaches = self.breaches or Breaches(0, np.zeros(0, int), [])
+        wording = _wording(self.used, names) if self.used else []
+        commonest = np.argsort(-breaches.by_rule, kind="stable")[: np.count_nonzero(breaches.by_rule)]
+        return RulesReport(
+            used=self.used.named(names) if self.used else None,
+            broken_rows=breaches.rows,
+            broken=[BrokenRule(rule=wording[at], rows=int(breaches.by_rule[at])) for at in commonest],
+            breaking=[
+                {"row": row, "id": given, "rules": [wording[at] for at in rules]}
+                for row, given, rules in breaches.first
+            ],
+            found=self.found.named(names) if self.found else None,
+            options=self._options(names),
+        )
+
+    def warnings(self, names: list[str]) -> list[str]:
+        report, found = self.report(names), []
+        if report["broken_rows"]:
+            rules = "; ".join(f"{rule['rows']:,} have {rule['rule']}" for rule in report["broken"][:5])
+            rows = (f"row {one['row']}" + f" ({quoted(one['id'])})" * bool(one["id"]) for one in report["breaking"][:8])
+            found.append(
+                f"{report['broken_rows']:,} training rows break a rule, and are learned from as they are: {rules}. "
+                f"The first are {', '.join(rows)}."
+            )
+        if self.passed_over:
+            found.append(
+                f"No row has {len(self.passed_over):,} of the leaves of --hierarchy, so they are not labels of this "
+                f"model: {listed(self.passed_over)}."
+            )
+        return found

@@ -1,0 +1,1 @@
+"""Judge one model on labelled rows, or two against each other."""

@@ -1,0 +1,217 @@
+"""Two models on the same labelled rows: paired differences, and what changed by label and by row."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import IO, Any, Literal, Self, TypedDict
+
+import numpy as np
+
+from jmllc import __version__
+from jmllc.core.arrays import Array
+from jmllc.core.bootstrap import METHOD, interval, value
+from jmllc.core.measures import LOWER_IS_BETTER, Tally
+from jmllc.core.targets import Targets
+from jmllc.data.dataset import Batch
+from jmllc.data.later_data import LabelledInput
+from jmllc.data.options import ReadOptions
+from jmllc.data.source import Source, digest_of, name_of
+from jmllc.errors import InputError, listed
+from jmllc.model.compatibility import breaking_changes
+from jmllc.model.csv_output import csv_text
+from jmllc.model.decisions import AS_TRAINED, Choice
+from jmllc.model.model import Model
+from jmllc.model.scorer import unfamiliarity_warnings
+from jmllc.training.options import Progress, silent
+from jmllc.training.report.trust import AcceptanceTally
+from jmllc.workflow.judging.rows import Line, RowNames, csv_lines, names_in, report_file, small_batches
+
+LAST = -1e12  # the logit of a label that a model lacks
+FINDINGS = ("change", "added", "removed", "old_labels", "new_labels", "true_labels")
+MOST_EXAMPLES = 100
+
+
+class Difference(TypedDict):
+    old: float | None
+    new: float | None
+    difference: float | None  # new less old
+    interval: list[float] | None
+    verdict: Literal["better", "worse", "unclear"]  # unclear where the interval holds 0
+
+
+def _difference(old: Array, new: Array, lower_is_better: bool = False) -> Difference:
+    """Of paired samples."""
+    bounds = interval(new - old)
+    verdict: Literal["better", "worse", "unclear"] = "unclear"
+    if bounds and (bounds[0] > 1e-12 or bounds[1] < -1e-12):
+        verdict = "better" if (bounds[0] > 0) != lower_is_better else "worse"
+    return Difference(old=value(old), new=value(new), difference=value(new - old), interval=bounds, verdict=verdict)
+
+
+def _differences(old: Tally | AcceptanceTally, new: Tally | AcceptanceTally) -> dict[str, Difference]:
+    before, after = old.samples(), new.samples()
+    return {name: _difference(before[name], after[name], name in LOWER_IS_BETTER) for name in before}
+
+
+def _paired(old: Iterator[Batch], new: Iterator[Batch]) -> Iterator[tuple[Batch, Batch]]:
+    """The rows that both have. Each model reads the file its own way, and may leave other rows out."""
+    one, other = next(old, None), next(new, None)
+    while one and other:
+        _, here, there = np.intersect1d(one.positions, other.positions, return_indices=True)
+        if len(here):
+            yield one[here], other[there]
+        done = min(one.positions[-1], other.positions[-1])
+        one, other = one[one.positions > done] or next(old, None), other[other.positions > done] or next(new, None)
+
+
+@dataclass
+class _Side:
+    """One model's sums. It is judged on the labels of both models, and never gives one that it lacks."""
+
+    model: Model
+    choice: Choice
+    labels: int
+    places: list[int]  # of its own labels among them
+    shared: list[int]  # the labels that both have, if those are not all
+    tally: Tally
+    shared_tally: Tally
+    promised: AcceptanceTally | None
+    unfamiliar: int = 0
+
+    @classmethod
+    def of(cls, model: Model, choice: Choice, names: list[str], shared: list[int]) -> Self:
+        model.policy.check(choice, False)
+        place_of = {name: at for at, name in enumerate(names)}
+        places = [place_of[name] for name in model.label_names]
+        promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)
+        tallies = Tally(len(names), resampled=True), Tally(len(shared), resampled=True)
+        return cls(model, choice, len(names), places, shared, *tallies, promised)
+
+    def widened(self, cells: Array, fill: float = False) -> Array:
+        wide = np.full((len(cells), self.labels), fill)
+        wide[:, self.places] = cells
+        return wide
+
+    def add(self, batch: Batch, truth: Targets) -> Array:
+        """Returns the labels that it lists."""
+        decisions = self.model.decide(self.model.score(batch.rows), self.choice)
+        chosen, logits = self.widened(decisions.listed), self.widened(decisions.logits, LAST)
+        self.unfamiliar += decisions.scores.unfamiliar_rows
+        self.tally.add(truth, chosen, logits)
+        if self.shared:
+            self.shared_tally.add(truth.of_labels(self.shared), chosen[:, self.shared], logits[:, self.shared])
+        if self.promised:
+            self.promised.add(truth, chosen, self.widened(decisions.accepted), decisions.needs_review)
+        return chosen
+
+
+def _truth(sides: list[_Side], batches: tuple[Batch, Batch]) -> Targets:
+    """The new model's reading of the file, and the old one's for the labels that only it has."""
+    positive, known = np.zeros((2, len(batches[0]), sides[0].labels), bool)
+    for side, batch in zip(sides, batches, strict=True):
+        positive[:, side.places], known[:, side.places] = batch.targets.positive, batch.targets.known
+    return Targets(positive, known)
+
+
+class _Changes:
+    """The rows whose tags changed. A row is better if it now has fewer wrong answers."""
+
+    def __init__(self, rows: RowNames, names: list[str], file: IO[bytes] | None) -> None:
+        self._rows, self._names, self._file = rows, names, file
+        self.counts = {"better": 0, "worse": 0, "neither": 0}
+        self.examples: list[Line] = []
+        if file:
+            file.write(csv_text([rows.header(FINDINGS)]).encode())
+
+    def add(self, batch: Batch, truth: Targets, old: Array, new: Array) -> None:
+        before, after = (((chosen != truth.positive) & truth.known).sum(axis=1) for chosen in (old, new))
+        sets, lines = (new & ~old, old & ~new, old, new, truth.positive), list[Line]()
+        for at in np.flatnonzero((old != new).any(axis=1)).tolist():
+            change = "better" if after[at] < before[at] else "worse" if after[at] > before[at] else "neither"
+            self.counts[change] += 1
+            if self._file or len(self.examples) + len(lines) < MOST_EXAMPLES:
+                values = [change, *(names_in(cells[at], self._names) for cells in sets)]
+                lines.append(self._rows.line(batch, at, dict(zip(FINDINGS, values, strict=True))))
+        self.examples += lines[: MOST_EXAMPLES - len(self.examples)]
+        if self._file:
+            self._file.write(csv_lines(lines))
+
+
+def _by_label(old: Tally, new: Tally, names: list[str]) -> dict[str, list[dict[str, Any]]]:
+    """The labels whose F1 rose and fell: first those where that is clear, and then by the size of the change."""
+    before, after = old.f1_samples(), new.f1_samples()
+    gains = after[0] - before[0]
+    found: list[dict[str, Any]] = [
+        {"label": names[at], "positives": int(new.positives[at]), **_difference(before[:, at], after[:, at])}
+        for at in np.argsort(-np.abs(gains), kind="stable")
+        if gains[at]
+    ]
+    found.sort(key=lambda label: label["verdict"] == "unclear")
+    return {
+        "better_labels": [label for label in found if label["difference"] > 0],
+        "worse_labels": [label for label in found if label["difference"] < 0],
+    }
+
+
+def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source) -> list[str]:
+    old, new = (side.model for side in sides)
+    rows = sides[0].tally.rows
+    warnings = [
+        f"{side.model.version}: {text}" for side in sides for text in unfamiliarity_warnings(side.unfamiliar, rows)
+    ]
+    if neither := [name for name in sources[1].unknown_labels if name in sources[0].unknown_labels]:
+        warnings.append(f"Neither model has these labels of {name_of(data)}, which are not counted: {listed(neither)}.")
+    if left_out := sum(source.census.rows - rows for source in sources):
+        warnings.append(f"{left_out:,} rows are left out, since one of the models does not read them.")
+    if changes := breaking_changes(old, new):
+        warnings.append(f"{new.version} would break the clients of {old.version}: {'; '.join(changes)}.")
+    return warnings
+
+
+def compare(
+    old: Model,
+    new: Model,
+    data: Source,
+    options: ReadOptions,
+    progress: Progress = silent,
+    choice: Choice = AS_TRAINED,
+    changes: Path | None = None,
+) -> dict[str, Any]:
+    added, removed = (
+        [n for n in one.label_names if n not in other.label_places] for one, other in ((new, old), (old, new))
+    )
+    names = new.label_names + removed
+    shared = [at for at, name in enumerate(new.label_names) if name in old.label_places] if added or removed else []
+    before, after = sides = [_Side.of(model, choice, names, shared) for model in (old, new)]
+    sources = [LabelledInput(model, data, options) for model in (old, new)]
+    readings = [small_batches(source) for source in sources]
+    with report_file(changes, "--changes", data) as file:
+        changed = _Changes(RowNames.of(sources[1]), names, file)
+        for batches in _paired(*readings):
+            truth = _truth(sides, batches)
+            changed.add(batches[1], truth, before.add(batches[0], truth), after.add(batches[1], truth))
+            progress(f"Comparing: {after.tally.rows:,} rows")
+        for reading in readings:  # a file's labels are checked at its end
+            deque(reading, maxlen=0)
+        if not after.tally.rows:
+            raise InputError(f"{name_of(data)} has no row that both models can be judged on.")
+    return {
+        "old_version": old.version,
+        "new_version": new.version,
+        "rows": after.tally.rows,
+        "measures": _differences(before.tally, after.tally),
+        "interval_method": METHOD,
+        "choice": asdict(choice),
+        **({"promise": _differences(before.promised, after.promised)} if before.promised and after.promised else {}),
+        "added_labels": added,
+        "removed_labels": removed,
+        "on_shared_labels": _differences(before.shared_tally, after.shared_tally) if shared else None,
+        **_by_label(before.tally, after.tally, names),
+        "changed_rows": {"count": sum(changed.counts.values()), **changed.counts, "first": changed.examples},
+        "data": name_of(data),
+        "data_digest": digest_of([data]),
+        "package_version": __version__,
+        "notes": sources[1].notes,
+        "warnings": _warnings(sides, sources, data),
+    }

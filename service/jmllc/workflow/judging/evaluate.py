@@ -1,0 +1,119 @@
+"""Judge a model on a labelled file."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import bdtr
+
+from jmllc import __version__
+from jmllc.core.bootstrap import METHOD, interval
+from jmllc.core.measures import ZERO_RULE, Tally
+from jmllc.data.dataset import Dataset
+from jmllc.data.later_data import LabelledInput
+from jmllc.data.options import ReadOptions
+from jmllc.data.source import Source, digest_of, name_of
+from jmllc.errors import listed
+from jmllc.model.decisions import AS_TRAINED, Choice
+from jmllc.model.model import Model
+from jmllc.model.predictor import Predictor
+from jmllc.model.scorer import unfamiliarity_warnings
+from jmllc.training.held_out.row_keys import content_keys
+from jmllc.training.options import Progress, silent
+from jmllc.training.report.trust import AcceptanceTally, KnownTally
+from jmllc.workflow.judging.mistakes import Mistakes
+from jmllc.workflow.judging.rows import RowNames, report_file, small_batches
+
+SIGNIFICANCE = 0.05  # of the one-sided binomial test that a label's accepted tags fall short
+
+
+def evaluate(
+    model: Model,
+    data: Source,
+    options: ReadOptions,
+    progress: Progress = silent,
+    choice: Choice = AS_TRAINED,
+    known: bool = False,
+    errors: Path | None = None,
+) -> dict[str, Any]:
+    figures = measured(model, data, options, progress, choice, known, errors)
+    return figures | {"model_version": model.version, "settings": model.card["settings"]}
+
+
+def _acceptance(tally: AcceptanceTally, names: list[str]) -> dict[str, Any]:
+    short = bdtr(tally.right, tally.accepted, tally.precision) < SIGNIFICANCE
+    counts = zip(names, tally.accepted.tolist(), tally.right.tolist(), short.tolist(), strict=True)
+    return {
+        **tally.figures(),
+        "intervals": {name: interval(samples) for name, samples in tally.samples().items()},
+        "per_label": [
+            {"label": name, "accepted": accepted, "right": right, "reached": right / accepted, "falls_short": is_short}
+            for name, accepted, right, is_short in counts
+            if accepted
+        ],
+    }
+
+
+def measured(
+    model: Predictor,
+    data: Source,
+    options: ReadOptions,
+    progress: Progress = silent,
+    choice: Choice = AS_TRAINED,
+    known: bool = False,
+    errors: Path | None = None,
+) -> dict[str, Any]:
+    """The decisions that the service would make. With `known`, the model is told a tag of each row that has several."""
+    model.policy.check(choice, known)
+    source, names = LabelledInput(model, data, options), model.label_names
+    tally, revealing, unfamiliar = Tally(len(names), resampled=True), KnownTally(), 0
+    promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)
+    mistakes = Mistakes(RowNames.of(source), names, bool(promised))
+    with report_file(errors, "--errors", data) as file:
+        for batch in small_batches(source):
+            decisions, targets = model.decide(model.score(batch.rows), choice), batch.targets
+            if known:
+                decisions, targets = revealing.reveal(decisions, targets)
+            unfamiliar += decisions.scores.unfamiliar_rows
+            tally.add(targets, decisions.listed, decisions.logits)
+            if promised:
+                promised.add(targets, decisions.listed, decisions.accepted, decisions.needs_review)
+            if file:
+                mistakes.add(batch, decisions, targets)
+            progress(f"Evaluating: {tally.rows:,} rows")
+        if file:
+            mistakes.write(file)
+    warnings = unfamiliarity_warnings(unfamiliar, tally.rows)
+    if unknown := source.unknown_labels:
+        warnings.append(
+            f"The model lacks these labels of {name_of(data)}, which are not counted: {listed(list(unknown))}."
+        )
+    return {
+        **tally.measures(),
+        "intervals": {name: interval(samples) for name, samples in tally.samples().items()},
+        "interval_method": METHOD,
+        "choice": asdict(choice),
+        **({"promise": _acceptance(promised, names)} if promised else {}),
+        **({"known": revealing.report()} if known else {}),
+        "rows": tally.rows,
+        "ranked_rows": tally.ranked_rows,
+        "unfamiliar_rows": unfamiliar,
+        "per_label": tally.per_label(names),
+        "zero_rule": ZERO_RULE,
+        "unknown_labels": unknown,
+        "data": name_of(data),
+        "data_digest": digest_of([data]),
+        "package_version": __version__,
+        "notes": source.notes,
+        "warnings": warnings,
+    }
+
+
+def rows_shared(dataset: Dataset, data: Source, options: ReadOptions) -> int:
+    """How many rows of the file have the features of some training row."""
+    keys = np.concatenate([content_keys(batch.rows) for batch in LabelledInput(dataset, data, options).batches()])
+    shared = np.zeros(len(keys), bool)
+    for batch in dataset.batches():
+        shared |= np.isin(keys, content_keys(batch.rows))
+    return int(shared.sum())
