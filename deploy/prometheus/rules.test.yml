@@ -90,23 +90,75 @@ tests:
             exp_annotations:
               summary: Over 10% of rows are unlike the training data.
 
-  - name: one label drifts, one holds and one has been removed
+  - name: rates are judged against each label's own, and against the held-out rows behind it
+    interval: 1m
+    input_series:
+      - {series: 'jmllc_rows_total', values: 0+100x120}
+      - {series: 'jmllc_expected_rate_rows', values: 2000+0x120}
+      - {series: 'jmllc_label_predictions_total{label="stopped"}', values: 0+1x30 30+0x90}
+      - {series: 'jmllc_label_expected_rate{label="stopped"}', values: 0.01+0x120}
+      - {series: 'jmllc_label_predictions_total{label="tripled"}', values: 0+2x30 60+6x90}
+      - {series: 'jmllc_label_expected_rate{label="tripled"}', values: 0.02+0x120}
+      - {series: 'jmllc_label_predictions_total{label="steady"}', values: 0+35x120}
+      - {series: 'jmllc_label_expected_rate{label="steady"}', values: 0.3+0x120}
+      - {series: 'jmllc_label_predictions_total{label="seen_once"}', values: 0+0x120}
+      - {series: 'jmllc_label_expected_rate{label="seen_once"}', values: 0.0005+0x120}
+      - {series: 'jmllc_label_predictions_total{label="hard_to_spot"}', values: 0+0x120}
+      - {series: 'jmllc_label_expected_rate{label="hard_to_spot"}', values: 0+0x120}
+      - {series: 'jmllc_label_training_rate{label="hard_to_spot"}', values: 0.1+0x120}
+      - {series: 'jmllc_label_predictions_total{label="gone"}', values: 0+90x120}
+      - {series: 'jmllc_label_expected_rate{label="gone"}', values: NaN+0x120}
+    alert_rule_test:
+      - {alertname: JmllcLabelDrift, eval_time: 45m, exp_alerts: []}
+      - alertname: JmllcLabelDrift
+        eval_time: 120m
+        exp_alerts:
+          - exp_labels: {severity: warning, label: stopped}
+            exp_annotations:
+              summary: The label stopped is predicted under half or over twice as often as expected.
+          - exp_labels: {severity: warning, label: tripled}
+            exp_annotations:
+              summary: The label tripled is predicted under half or over twice as often as expected.
+
+  - name: a quiet service takes longer to be sure
+    interval: 1m
+    input_series:
+      - {series: 'jmllc_rows_total', values: 0+1x600}
+      - {series: 'jmllc_expected_rate_rows', values: 2000+0x600}
+      - {series: 'jmllc_label_predictions_total{label="leak"}', values: 0+0x600}
+      - {series: 'jmllc_label_expected_rate{label="leak"}', values: 0.02+0x600}
+    alert_rule_test:
+      - {alertname: JmllcLabelDrift, eval_time: 5h, exp_alerts: []}
+      - alertname: JmllcLabelDrift
+        eval_time: 10h
+        exp_alerts:
+          - exp_labels: {severity: warning, label: leak}
+            exp_annotations:
+              summary: The label leak is predicted under half or over twice as often as expected.
+
+  - name: a label that a new version adds has not drifted
+    interval: 1m
+    input_series:
+      - {series: 'jmllc_rows_total', values: 0+100x240}
+      - {series: 'jmllc_model_version', values: 1+0x150 2+0x90}
+      - {series: 'jmllc_label_predictions_total{label="new"}', values: _x151 0+20x90}
+      - {series: 'jmllc_label_expected_rate{label="new"}', values: _x151 0.2+0x90}
+    alert_rule_test:
+      - {alertname: JmllcLabelDrift, eval_time: 240m, exp_alerts: []}
+
+  - name: an older server is judged by its training rates
     interval: 1m
     input_series:
       - {series: 'jmllc_rows_total', values: 0+100x60}
       - {series: 'jmllc_label_predictions_total{label="leak"}', values: 0+60x60}
       - {series: 'jmllc_label_training_rate{label="leak"}', values: 0.1+0x60}
-      - {series: 'jmllc_label_predictions_total{label="wear"}', values: 0+35x60}
-      - {series: 'jmllc_label_training_rate{label="wear"}', values: 0.3+0x60}
-      - {series: 'jmllc_label_predictions_total{label="gone"}', values: 0+90x60}
-      - {series: 'jmllc_label_training_rate{label="gone"}', values: NaN+0x60}
     alert_rule_test:
       - alertname: JmllcLabelDrift
         eval_time: 60m
         exp_alerts:
           - exp_labels: {severity: warning, label: leak}
             exp_annotations:
-              summary: The predicted rate of leak is over 20 points from its training rate.
+              summary: The label leak is predicted under half or over twice as often as expected.
 
   - name: a trickle of rows proves nothing
     interval: 1m

@@ -48,15 +48,59 @@ groups:
         annotations:
           summary: Over 10% of rows are unlike the training data.
 
-      # A label that the model no longer has reads NaN, for which no comparison holds.
+      # 16 is a deviance that chance reaches about once in 16,000 times.
       - alert: JmllcLabelDrift
         expr: >-
-          abs(
-            sum by (label) (increase(jmllc_label_predictions_total[1h])) / scalar(sum(increase(jmllc_rows_total[1h])))
-            - max by (label) (jmllc_label_training_rate)
-          ) > 0.2
-          and on () sum(increase(jmllc_rows_total[1h])) > 500
+          max by (label) (
+            (jmllc:label_rate:ratio < 0.5 or jmllc:label_rate:ratio > 2) and jmllc:label_rate:deviance > 16
+          )
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: The predicted rate of {{ $labels.label }} is over 20 points from its training rate.
+          summary: The label {{ $labels.label }} is predicted under half or over twice as often as expected.
+
+  # A G-test of each label's rate in a window against its rate among the held-out rows. Both are samples, so a rare
+  # label needs more rows. The day is for quiet services. A window in which the model changed is not judged.
+  - name: jmllc-drift
+    rules:
+      - record: jmllc:rows
+        expr: >-
+          sum(increase(jmllc_rows_total[1h])) > 100
+          unless max(max_over_time(jmllc_model_version[1h])) > min(min_over_time(jmllc_model_version[1h]))
+        labels: {window: 1h}
+      - record: jmllc:rows
+        expr: >-
+          sum(increase(jmllc_rows_total[1d])) > 100
+          unless max(max_over_time(jmllc_model_version[1d])) > min(min_over_time(jmllc_model_version[1d]))
+        labels: {window: 1d}
+      - record: jmllc:label_predictions
+        expr: sum by (label) (increase(jmllc_label_predictions_total[1h]))
+        labels: {window: 1h}
+      - record: jmllc:label_predictions
+        expr: sum by (label) (increase(jmllc_label_predictions_total[1d]))
+        labels: {window: 1d}
+      - record: jmllc:label_rate
+        expr: jmllc:label_predictions / on (window) group_left jmllc:rows
+
+      # Servers of release 0.1.0 export only the training rate. A label that has gone reads NaN, and fails `>= 0`.
+      - record: jmllc:held_out_rows
+        expr: max(jmllc_expected_rate_rows) or vector(1000)
+      - record: jmllc:held_out_predictions
+        expr: >-
+          clamp_min(scalar(jmllc:held_out_rows) * (
+            max by (label) (jmllc_label_expected_rate >= 0) or max by (label) (jmllc_label_training_rate >= 0)
+          ), 0.5)
+      - record: jmllc:held_out_rate
+        expr: jmllc:held_out_predictions / scalar(jmllc:held_out_rows)
+
+      - record: jmllc:label_rate:ratio
+        expr: jmllc:label_rate / on (label) group_left jmllc:held_out_rate
+      - record: jmllc:label_rate:pooled
+        expr: >-
+          (jmllc:label_predictions + on (label) group_left jmllc:held_out_predictions)
+          / on (window) group_left () (jmllc:rows + scalar(jmllc:held_out_rows))
+      - record: jmllc:label_rate:deviance
+        expr: >-
+          2 * jmllc:label_predictions * ln(clamp_min(jmllc:label_rate / jmllc:label_rate:pooled, 1e-12))
+          - 2 * ln(jmllc:label_rate:pooled / on (label) group_left jmllc:held_out_rate)
+          * on (label) group_left jmllc:held_out_predictions

@@ -12,7 +12,7 @@ from tests.support import ROOT, eventually, free_port, program, serving
 
 PROMETHEUS, GRAFANA = ROOT / "deploy/prometheus", ROOT / "deploy/grafana"
 PANELS = json.loads((GRAFANA / "dashboards/jmllc.json").read_text())["panels"]
-RULES = yaml.safe_load((PROMETHEUS / "rules.yml").read_text())["groups"][0]["rules"]
+RULES = [rule for group in yaml.safe_load((PROMETHEUS / "rules.yml").read_text())["groups"] for rule in group["rules"]]
 
 
 def test_promtool_accepts_the_configuration_and_the_rules_pass_their_tests():
@@ -23,7 +23,7 @@ def test_promtool_accepts_the_configuration_and_the_rules_pass_their_tests():
 def test_every_alert_is_tested_both_firing_and_quiet():
     cases = yaml.safe_load((PROMETHEUS / "rules.test.yml").read_text())["tests"]
     tested = {(check["alertname"], bool(check["exp_alerts"])) for case in cases for check in case["alert_rule_test"]}
-    assert tested == {(rule["alert"], firing) for rule in RULES for firing in (True, False)}
+    assert tested == {(rule["alert"], firing) for rule in RULES if "alert" in rule for firing in (True, False)}
 
 
 def test_every_panel_uses_the_provisioned_data_source():
@@ -35,7 +35,7 @@ def test_every_dashboard_query_returns_data_from_a_real_scrape(pump_store, tmp_p
     prometheus, address = program("prometheus"), f"127.0.0.1:{free_port()}"
     config = shutil.copytree(PROMETHEUS, tmp_path / "config") / "prometheus.yml"
     options = [f"--config.file={config}", f"--storage.tsdb.path={tmp_path / 'data'}", f"--web.listen-address={address}"]
-    body = {"instances": [load(pump_store).schema.example()]}
+    body = {"instances": [load(pump_store).schema.example()], "precision": 0.8}
     with serving(pump_store) as server, httpx.Client(base_url=f"http://{address}", trust_env=False) as client:
         config.write_text(config.read_text().replace("api:8000", f"127.0.0.1:{server.port}").replace("15s", "1s"))
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from jmllc.cli.console import notice, progress, warn
 from jmllc.cli.flags import common
 from jmllc.cli.flags.choices import ChoiceFlags
-from jmllc.cli.flags.reading import DialectFlags
+from jmllc.cli.flags.reading import DialectFlags, KnownFlags
 from jmllc.model.results import OutputFormat
 from jmllc.store.versions import Store
 
@@ -25,6 +25,7 @@ def predict(
     ] = None,
     *,
     choice: ChoiceFlags,
+    known: KnownFlags,
     dask: common.DaskOption = None,
     store: common.StoreOption = common.DEFAULT_STORE,
     model: common.ModelOption = None,
@@ -36,7 +37,7 @@ def predict(
     target = prediction.Output(None if str(output) == "-" else output, output_format, keep, fields)
     loaded = Store(store).load(model)
     with progress() as report:
-        done = prediction.predict(loaded, data, dialect, choice, target, dask, report)
+        done = prediction.predict(loaded, data, dialect, choice, target, dask, report, known)
     for note in done.notes:
         notice(note)
     notice(f"Tagged {done.rows:,} rows with model {loaded.version}.")

@@ -7,7 +7,6 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from jmllc.core.targets import Targets
 from jmllc.data.columns.conversion import Notation, RowReader
 from jmllc.data.columns.roles import is_index, is_suggestion
 from jmllc.data.columns.selection import label_columns, label_file, present_columns
@@ -100,7 +99,7 @@ class ModelInput:
         return chunk.column(self.id_column).to_pylist() if self.id_column else None
 
 
-def _label_columns(model: Expecting, table: Table) -> list[str]:
+def own_label_columns(model: Expecting, table: Table) -> list[str]:
     """The model's own, with any more that the globs of its training find here."""
     before, spec = model.reading.labels, options_of(model.reading).get("labels") or ""
     globs = present_columns(table, ",".join(item for item in spec.split(",") if "*" in item))
@@ -133,7 +132,7 @@ class LabelledInput:
         table, chunk = tables[0], first_chunk(tables)
         path = label_file(table, options.labels)
         columns = (
-            [] if path else label_columns(table, options.labels) if options.labels else _label_columns(model, table)
+            [] if path else label_columns(table, options.labels) if options.labels else own_label_columns(model, table)
         )
         if not columns and not path and not (path := label_file(table, options_of(model.reading).get("labels"))):
             wanted = listed(before.columns or model.label_names)
@@ -155,10 +154,6 @@ class LabelledInput:
     @staticmethod
     def _lines(source: LabelledSource, census: LabelCensus) -> Iterator[Lines]:
         return (lines for section in source.sections for lines in source.lines(section, census))
-
-    def targets(self, chunk: Chunk) -> Targets:
-        """What each line of a chunk of this file says by itself, with none left out."""
-        return self._rows.reader.read(chunk, self.census).targets(self.label_names, self._apart, self._key)
 
     def batches(self) -> Iterator[Batch]:
         """Rows and their true labels. `census` is complete once these are exhausted."""

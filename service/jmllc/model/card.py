@@ -155,3 +155,12 @@ def headline(version: str, card: Card) -> str:
 
 def provenance(estimate: Estimate) -> str:
     return f"Estimated on {estimate['rows']:,} training rows by {estimate['method']}:"
+
+
+def predicted_rates(card: Card) -> list[float]:
+    """Format 1 did not keep them, but they follow from a label's figures, unless it was never right."""
+    rows = max(1, card["estimate"]["rows"])
+    return card.get("predicted_rates") or [
+        label["positives"] * label["recall"] / label["precision"] / rows if label["precision"] else 0.0
+        for label in card["estimate"]["per_label"]
+    ]

@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import cast, get_args
 
 from jmllc.core.arrays import slices
+from jmllc.data.labels.census import LabelCensus
 from jmllc.data.later_data import ModelInput
+from jmllc.data.options import ReadOptions
+from jmllc.data.partly_tagged import KnownColumns
 from jmllc.data.results.kept import KeptInput, Untagged
 from jmllc.data.results.writers import write_results
 from jmllc.data.source import ENDINGS, Source, ending
@@ -49,6 +52,7 @@ class Tagged:
     rows: int = 0
     unfamiliar: int = 0
     empty: int = 0  # lines that hold no data
+    known: LabelCensus = field(default_factory=LabelCensus)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -58,13 +62,16 @@ def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagge
         return lines.beside([]), Tagged(empty=len(lines))
     scores = model.score(lines.rows)
     counts = Tagged(len(lines.rows), scores.unfamiliar_rows, len(lines) - len(lines.rows))
-    return lines.beside(model.predictions(model.decide(scores, choice), lines.ids)), counts
+    return lines.beside(model.predictions(model.decide(scores, choice, lines.known), lines.ids)), counts
 
 
 def _pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -> Iterator[tuple[Piece, Tagged]]:
-    for lines in source.read(section):
+    known = LabelCensus()
+    for lines in source.read(section, known):
         for part in slices(len(lines), CELLS_AT_A_TIME // len(model.label_names)):
             yield _tagged(model, lines[part], choice)
+    if source.known:
+        yield Piece([]), Tagged(known=known)
 
 
 def _all_pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -> list[tuple[Piece, Tagged]]:
@@ -80,10 +87,13 @@ def predict(
     output: Output,
     dask: str | None = None,
     progress: Progress = silent,
+    known: ReadOptions | None = None,
 ) -> Tagged:
-    model.policy.check(choice, False)
+    """With `known`, which says how to read them, the file's own label columns are what is known of each row."""
+    model.policy.check(choice, known is not None)
     format, fields = output.chosen_format(), chosen_fields(output.fields, choice.precision is not None)
-    source = KeptInput(ModelInput.at(model, data, dialect), output.keep)
+    rows = ModelInput.at(model, data, dialect)
+    source = KeptInput(rows, output.keep, KnownColumns.of(model, rows, known) if known else None)
     columns, tables = source.columns(model.label_names, fields), source.source.tables
     done = Tagged(notes=source.notes)
     done.notes += [f"The predicted {name} are in {quoted(key)}." for name, key in columns.keys.items() if name != key]
@@ -96,10 +106,13 @@ def predict(
                     done.rows += counts.rows
                     done.unfamiliar += counts.unfamiliar
                     done.empty += counts.empty
+                    done.known += counts.known
                     progress(f"Tagged {done.rows:,} rows")
                     yield piece
+            done.known.check()
 
         done.warnings = write_results(file, format, model.version, source, columns, pieces())
     done.warnings += columns.alignment_warnings(done.empty)
     done.warnings += unfamiliarity_warnings(done.unfamiliar, done.rows)
+    done.warnings += source.known.warnings(done.known) if source.known else []
     return done

@@ -11,6 +11,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from jmllc.feedback.overruling import Tally
+from jmllc.model.card import predicted_rates
 from jmllc.model.decisions import Decisions
 from jmllc.model.model import Model
 
@@ -114,11 +115,13 @@ class Metrics:
             self._training_rate.labels(name).set(math.nan)
             self._expected_rate.labels(name).set(math.nan)
         card = model.card
-        expected = card.get("predicted_rates") or [math.nan] * len(model.label_names)
-        for name, trained, predicted in zip(model.label_names, card["training_rates"], expected, strict=True):
+        for name, trained, predicted in zip(
+            model.label_names, card["training_rates"], predicted_rates(card), strict=True
+        ):
             self._training_rate.labels(name).set(trained)
             self._expected_rate.labels(name).set(predicted)
             self._predicted(name)
+            self._accepted(name)
         self._expected_rows.set(card["estimate"]["rows"])
         self._labels = model.label_names
         self.stale(False)

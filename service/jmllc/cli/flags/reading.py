@@ -82,6 +82,27 @@ def _labelled_file(
 LabelledFileFlags = Annotated[ReadOptions, Group(_labelled_file)]
 
 
+def _known(
+    known: Annotated[
+        bool, on_labels("The file's own label columns say what is known of each row. Complete it.", "--known")
+    ] = False,
+    labels: Annotated[
+        str | None, on_labels("For --known: the label columns, if not named as in training.", metavar="SPEC")
+    ] = None,
+    label_separator: Annotated[str | None, on_labels("For --known: what separates the names in a list.")] = None,
+    unknown_label: Annotated[
+        str | None, on_labels("For --known: a value that means the same as a blank, such as -1.", metavar="VALUE")
+    ] = None,
+) -> ReadOptions | None:
+    options = ReadOptions(labels=labels, label_separator=label_separator, unknown_label=unknown_label)
+    if not known and options != ReadOptions():
+        raise BadParameter("--labels, --label-separator and --unknown-label only go with --known.")
+    return options if known else None
+
+
+KnownFlags = Annotated[ReadOptions | None, Group(_known)]
+
+
 def _training_file(
     labelled: LabelledFileFlags,
     min_label_count: Annotated[int, on_labels("Drop the labels with fewer positive rows.", min=0)] = 0,

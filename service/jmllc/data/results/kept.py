@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array
+from jmllc.core.targets import Targets
 from jmllc.data.columns.conversion import attempt
 from jmllc.data.columns.selection import named_columns
+from jmllc.data.labels.census import LabelCensus
 from jmllc.data.later_data import ModelInput
+from jmllc.data.partly_tagged import KnownColumns
 from jmllc.data.table import Chunk, Section, notes_of
 from jmllc.model.csv_output import PLAIN, CsvStyle
 from jmllc.model.inputs import cells
@@ -23,12 +26,13 @@ from jmllc.model.results import Piece, Record, ResultColumns
 
 @dataclass(frozen=True)
 class Untagged:
-    """Some lines of a file. `rows` and `ids` are of those that are `filled` with data."""
+    """Some lines of a file. `rows`, `ids` and `known` are of those that are `filled` with data."""
 
     rows: Rows
     ids: list[Any] | None
     filled: Array
     kept: Sequence[Sequence[Any]]  # for each line; empty if nothing is kept
+    known: Targets | None = None
 
     def __len__(self) -> int:
         return len(self.filled)
@@ -36,13 +40,17 @@ class Untagged:
     def __getitem__(self, lines: slice) -> Self:
         start = int(np.count_nonzero(self.filled[: lines.start or 0]))
         part = slice(start, start + int(np.count_nonzero(self.filled[lines])))
-        return type(self)(self.rows[part], self.ids and self.ids[part], self.filled[lines], self.kept[lines])
+        ids, known = self.ids and self.ids[part], self.known and self.known[part]
+        return type(self)(self.rows[part], ids, self.filled[lines], self.kept[lines], known)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         ids = [given for part in parts for given in part.ids or ()] or None
         filled, kept = np.concatenate([part.filled for part in parts]), [row for part in parts for row in part.kept]
-        return cls(Rows.joined([part.rows for part in parts]), ids, filled, kept)
+        known = [part.known for part in parts if part.known]
+        return cls(
+            Rows.joined([part.rows for part in parts]), ids, filled, kept, Targets.joined(known) if known else None
+        )
 
     def beside(self, records: Iterable[Record]) -> Piece:
         """With kept cells, every line has its row in the result. Takes a record for each filled line."""
@@ -55,8 +63,10 @@ class Untagged:
 class KeptInput:
     """`keep` is a comma-separated list of names or globs, or None to copy nothing."""
 
-    def __init__(self, source: ModelInput, keep: str | None) -> None:
-        self.source, self.table = source, source.tables[0]
+    def __init__(self, source: ModelInput, keep: str | None, known: KnownColumns | None = None) -> None:
+        if known:
+            source = replace(source, unknown=[name for name in source.unknown if name not in known.reader.columns])
+        self.source, self.table, self.known = source, source.tables[0], known
         self.names = named_columns(self.table, keep, "--keep")
         kept = set(self.names)
         self.written_names = [name for name, _ in self.table.headers if name in kept]  # a shared header repeats
@@ -73,12 +83,15 @@ class KeptInput:
         headers = [header for name, header in self.table.headers if name in kept]
         return ResultColumns(label_names, fields, self.source.id_column not in (None, *kept), headers)
 
-    def read(self, section: Section) -> Iterator[Untagged]:
+    def read(self, section: Section, census: LabelCensus | None = None) -> Iterator[Untagged]:
+        """`census` counts the known tags."""
         for chunk in section.table.chunks(section.start):
             filled = ~section.table.fillers(chunk)
             data = chunk if filled.all() else chunk.take(np.flatnonzero(filled))
             kept = [column for name in self.names for column in chunk.as_written(name)]
-            yield Untagged(self.source.reader.read(data), self.source.ids(data), filled, list(zip(*kept, strict=True)))
+            known = self.known.read(data, census or LabelCensus()) if self.known and len(data) else None
+            rows, ids = self.source.reader.read(data), self.source.ids(data)
+            yield Untagged(rows, ids, filled, list(zip(*kept, strict=True)), known)
 
     def with_numbers(self, piece: Piece) -> Piece:
         """The kept cells that the model reads as numbers, as numbers. Others, such as 007, stay text."""

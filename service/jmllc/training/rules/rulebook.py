@@ -94,7 +94,7 @@ class Rulebook:
         found = _constraints(
             sample, {} if stated_parents else discovery.parents, [] if stated_groups else discovery.groups()
         )
-        return cls(used, used and Breaches.of(used, dataset), found, passed_over)
+        return cls(used, Breaches.of(used, dataset) if used else None, found, passed_over)
 
     def _options(self, names: list[str]) -> str | None:
         if not self.found:

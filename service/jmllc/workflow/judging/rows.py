@@ -27,7 +27,7 @@ def small_batches(source: LabelledInput) -> Iterator[Batch]:
 
 def names_in(cells: Array, names: Sequence[str]) -> list[str]:
     """Of one row."""
-    return [names[label] for label in np.flatnonzero(cells)]
+    return [names[label] for label in np.flatnonzero(cells).tolist()]
 
 
 @dataclass(frozen=True)
