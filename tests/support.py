@@ -109,9 +109,9 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(store, *options, **environment):
-    """A real `jmllc serve` on a free loopback port."""
-    port = free_port()
+def serving(store, *options, port=None, **environment):
+    """A real `jmllc serve` on a loopback port."""
+    port = port or free_port()
     command = [*JMLLC, "serve", "--store", str(store), "--port", str(port), *map(str, options)]
     with (
         tempfile.NamedTemporaryFile() as log,

@@ -63,6 +63,6 @@ def test_the_keyboard_reaches_every_view(visit, pump_server):
     for key in ("Tab", "Tab", "ArrowRight"):
         page.keyboard.press(key)
     expect(page.locator("#partners .bar")).to_have_count(5)
-    for key in ("Tab", "Tab", "Tab", "Tab", "ArrowDown", "Enter"):
+    for key in [*["Tab"] * 5, "Shift+ArrowUp", "ArrowDown", "Enter"]:
         page.keyboard.press(key)
     expect(page.get_by_label("Partners of")).to_have_value(page.locator(".row-names span").nth(1).inner_text())

@@ -49,7 +49,7 @@ def test_an_error_stands_beside_its_field_and_wrong_units_are_flagged(visit, pum
     field = page.get_by_label("pressure", exact=True)
     enter(page, pressure="5,5x")
     expect(field).to_have_attribute("aria-invalid", "true")
-    expect(field).to_have_accessible_description("must be a number or null")
+    expect(field).to_have_accessible_description("Type a number, such as 2.5, or leave it empty.")
     enter(page, pressure="550000")
     expect(page.locator("#unfamiliar")).to_be_visible()
     expect(field).to_have_attribute("aria-invalid", "false")
@@ -62,8 +62,8 @@ def test_a_csv_comes_back_tagged(visit, pump_server, pump_store, pumps, tmp_path
     with page.expect_download() as download:
         page.locator("input[type=file]").set_input_files(pumps)
     download.value.save_as(tmp_path / "tagged.csv")
-    texts = (tmp_path / "tagged.csv").read_text(), cli("predict", pumps, "--store", pump_store).out
-    ours, theirs = ([row[:2] for row in csv.reader(text.splitlines())] for text in texts)
+    texts = (tmp_path / "tagged.csv").read_text(), cli("predict", pumps, "--store", pump_store, "--keep", "*").out
+    ours, theirs = ([row[:9] for row in csv.reader(text.splitlines())] for text in texts)
     assert ours == theirs
     page.locator("input[type=file]").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": b"a,b\n1,2"})
     expect(page.locator("#tagging")).to_contain_text("columns that are missing")
@@ -84,7 +84,7 @@ def test_any_of_1500_features_can_be_found_and_corrected(visit, tmp_path):
     save(JMLLC().fit(*problem(features=1500)), tmp_path)
     with serving(tmp_path) as server:
         page = visit(server.url)
-        expect(page.locator(".field")).to_have_count(12)
+        expect(page.locator(".field:visible")).to_have_count(12)
         page.get_by_label("Find a feature").fill("x1499")
         page.get_by_label("x1499").fill("many")
         page.get_by_label("Find a feature").fill("x1")

@@ -1,6 +1,7 @@
 """The "Correlations" and "Quality" views."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -23,7 +24,13 @@ def point_at(page, row, column, cells):
 
 
 @pytest.mark.parametrize(
-    ("kind", "title"), [("cooccurrence", "Co-occurrence"), ("residual", "Residual"), ("learned", "Learned S")]
+    ("kind", "title"),
+    [
+        ("cooccurrence", "Co-occurrence"),
+        ("residual", "Residual"),
+        ("conditional", "Conditional"),
+        ("learned", "Learned S"),
+    ],
 )
 def test_each_map_shows_its_own_matrix_the_right_way_round(visit, pump_server, pump_store, kind, title):
     page, model = visit(pump_server.url + "/#correlations"), load(pump_store)
@@ -34,8 +41,9 @@ def test_each_map_shows_its_own_matrix_the_right_way_round(visit, pump_server, p
     row, column = model.label_names.index(names[1]), model.label_names.index(names[0])
     point_at(page, 1, 0, 6)
     expect(page.locator("#readout strong")).to_have_text(signed(matrix[row, column]))
-    partners = pump_server.client.get("/correlations/partners", params={"label": names[1], "kind": kind}).json()
-    expect(page.locator("#partners .name")).to_have_text([one["label"] for one in partners["partners"]])
+    others = [at for at in np.argsort(-np.abs(matrix[row]), kind="stable") if at != row]
+    expect(page.locator("#partners .name")).to_have_text([model.label_names[at] for at in others])
+    expect(page.locator("#partners [aria-current] .value")).to_have_text(signed(matrix[row, column]))
     page.keyboard.press("ArrowUp")
     page.keyboard.press("ArrowRight")
     expect(page.locator("#readout strong")).to_have_text(signed(matrix[column, row]))
@@ -56,7 +64,8 @@ def test_983_labels_are_ordered_by_family_and_can_be_zoomed_to_their_names(visit
             page.get_by_role("button", name="Zoom in").click()
         names = page.locator(".row-names span").all_inner_texts()
         assert len(names) == 12
-        assert len({name[0] for name in names}) == 1
+        assert sum(one[0] != other[0] for one, other in pairwise(names)) <= 1  # at most one family ends here
+        assert page.get_by_label("Partners of").input_value() in names
 
 
 def test_the_card_stands_beside_its_baseline_and_labels_can_be_sorted(visit, pump_server, pump_store):

@@ -25,6 +25,7 @@ _TEXT = Rule("a name", bool, verbatim=True)
 _SWITCH = Rule("true or false", lambda value: type(value) is bool)
 TABLE_OPTIONS: Rules = {
     "keep": Rule("column names or globs, or * for all", bool, verbatim=True),
+    "echo": _SWITCH,
     "charset": _TEXT,
     "sheet": _TEXT,
     "delimiter": Rule("one character", lambda text: len(text) == 1 and text not in '"\r\n', verbatim=True),

@@ -19,6 +19,7 @@ from jmllc.api.runtime.batching import CELLS_AT_A_TIME, Records
 from jmllc.core.arrays import slices
 from jmllc.errors import InputError
 from jmllc.model.csv_output import PLAIN, CsvWriter, apostrophe_warnings
+from jmllc.model.inputs.instances import as_instances
 from jmllc.model.results import Piece, ResultColumns, chosen_fields
 
 WORKBOOK_CELLS = 500_000  # it is written whole, and slowly
@@ -33,7 +34,7 @@ def asked_fields(options: dict[str, Any]) -> tuple[str, ...]:
 
 
 def trimmed(records: Records, fields: tuple[str, ...]) -> Records:
-    return [{name: record[name] for name in ("id", *fields) if name in record} for record in records]
+    return [{name: record[name] for name in ("id", "instance", *fields) if name in record} for record in records]
 
 
 def _warning_header(warnings: list[str]) -> dict[str, str]:
@@ -79,8 +80,20 @@ class Results:
         step = CELLS_AT_A_TIME // len(self.columns.header)
         return (lines[part].beside(records) for part in slices(len(lines), step))
 
+    def _echoed(self, parts: Iterator[Records]) -> Iterator[Records]:
+        """Each record with its row as it was read, in the form that /predict and /feedback take."""
+        schema, start = self.exchange.served.model.schema, 0
+        for part in parts:
+            rows = self.instances.rows[start : start + len(part)]
+            for record, instance in zip(part, as_instances(schema, rows), strict=True):
+                record["instance"] = {schema.id_column: record["id"], **instance} if "id" in record else instance
+            start += len(part)
+            yield part
+
     def as_json(self) -> Iterator[Records]:
         """Kept cells go under `row`, where no name of the user's can clash with a field."""
+        if self.instances.options.get("echo"):
+            self.parts = self._echoed(self.parts)
         fields, keys = self.columns.fields, self.columns.kept_keys
         if not keys:
             return (trimmed(part, fields) for part in self.parts) if "fields" in self.instances.options else self.parts

@@ -1,27 +1,32 @@
 // Start-up: the key, the model being served, and the view that is open.
 
-import { get, hasKey, service, setKey } from "./api.js";
-import { correlationsView } from "./correlations.js";
-import { byId, fill } from "./dom.js";
-import { counted } from "./format.js";
-import { qualityView } from "./quality.js";
-import { tabs } from "./tabs.js";
-import { trialView } from "./trial.js";
+import { correlationsView } from "./correlations/view.js";
+import { qualityView } from "./quality/view.js";
+import { deliverTo } from "./review/outbox.js";
+import { storeIsOpen } from "./review/store.js";
+import { reviewView } from "./review/view.js";
+import { apiKey, get, service } from "./shared/api.js";
+import { byId, fill } from "./shared/dom.js";
+import { keepFocus } from "./shared/focus.js";
+import { counted } from "./shared/format.js";
+import { tabs } from "./shared/tabs.js";
+import { latestOnly } from "./shared/tasks.js";
+import { trialView } from "./trial/view.js";
 
 const POLL_MILLISECONDS = 3000;
-const VIEWS = { try: trialView, correlations: correlationsView, quality: qualityView };
+const VIEWS = { try: trialView, correlations: correlationsView, quality: qualityView, review: reviewView };
 
-const built = new Set();
+const loading = latestOnly(byId("summary"));
 let model = null;
-let loading = false;
 
-const openTab = tabs(byId("tabs"), build);
+const panel = (name) => byId(`view-${name}`);
+const openTab = tabs(byId("tabs"), open);
 
-// Views are built when first opened, since a large model's matrices are megabytes.
-function build(name) {
-  if (!model || built.has(name)) return;
-  built.add(name);
-  fill(byId(`view-${name}`), VIEWS[name](model));
+// Views are built when first opened, since a large model's matrices are megabytes. Later they hear "open".
+function open(name) {
+  byId("views").style.minHeight = "";
+  if (panel(name).firstChild) panel(name).firstChild.dispatchEvent(new Event("open"));
+  else if (model) fill(panel(name), VIEWS[name](model));
 }
 
 function setLocked(locked) {
@@ -29,57 +34,67 @@ function setLocked(locked) {
   byId("tabs").hidden = byId("views").hidden = locked;
 }
 
+function announce(before, after) {
+  const change = before === after ? `to another that is also called ${after}` : `from ${before} to ${after}`;
+  fill(byId("notice"), `The model changed ${change}. This page now shows the new one.`);
+}
+
 function show(description) {
-  if (model && model.model_version !== description.model_version) {
-    const change = `The model changed from ${model.model_version} to ${description.model_version}.`;
-    fill(byId("notice"), `${change} This page now shows the new one.`);
-  }
+  fill(byId("outage"));
+  if (!byId("views").hidden && JSON.stringify(description) === JSON.stringify(model)) return;
+  if (model && model.model_id !== description.model_id) announce(model.model_version, description.model_version);
   model = description;
   const sizes = [counted(model.label_names.length, "label"), counted(model.features.length, "feature")];
   fill(byId("summary"), [`Model ${model.model_version}`, ...sizes].join(" · "));
   setLocked(false);
-  built.clear();
-  build(openTab());
+  deliverTo(model);
+  const height = byId("views").offsetHeight;
+  for (const name of Object.keys(VIEWS)) fill(panel(name));
+  open(openTab());
+  byId("views").style.minHeight = `${height}px`; // so that the page stays scrolled while the view fills
 }
 
 function reportOutage(error) {
   fill(byId("outage"), error.status !== 401 && `${error.message} Trying again…`);
 }
 
-async function load() {
-  if (loading) return;
-  loading = true;
-  const description = await get("model").catch(reportOutage);
-  loading = false;
-  if (!description) return;
-  fill(byId("outage"));
-  show(description);
+function load() {
+  const describe = async (signal) => (await Promise.all([get("model", { signal }), storeIsOpen]))[0];
+  loading.start(describe, show, reportOutage);
 }
 
+const isIdle = () => !document.hidden && byId("key-form").hidden && !loading.isRunning();
+const refresh = () => isIdle() && load();
+
+// A service that went away may come back with other settings, so any failure leads to a full load.
 async function poll() {
-  if (document.hidden || !byId("key-form").hidden) return;
-  if (model) await get("readyz").then(() => fill(byId("outage")), reportOutage);
-  else await load();
+  if (!isIdle()) return;
+  if (!model || byId("outage").textContent) load();
+  else await get("readyz", { model, signal: AbortSignal.timeout(POLL_MILLISECONDS) }).catch(refresh);
 }
 
-service.addEventListener("version", ({ detail }) => {
-  if (model && detail !== model.model_version) load();
-});
+service.addEventListener("changed", refresh);
 
 service.addEventListener("locked", () => {
-  fill(byId("key-error"), hasKey() && "The service did not accept that key.");
-  setKey(null);
+  if (apiKey.value) fill(byId("key-error"), "The service did not accept that key.");
+  apiKey.set(null);
   setLocked(true);
   byId("key").focus();
 });
 
 byId("key-form").addEventListener("submit", (event) => {
   event.preventDefault();
-  setKey(byId("key").value.trim());
+  apiKey.set(byId("key").value.trim());
   byId("key").value = "";
+  fill(byId("key-error"));
   load();
 });
 
-document.addEventListener("visibilitychange", poll);
+// A file dropped beside its target would replace the page.
+for (const type of ["dragover", "drop"]) {
+  addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+}
+document.addEventListener("visibilitychange", refresh);
+keepFocus(byId("views"));
 setInterval(poll, POLL_MILLISECONDS);
 load();

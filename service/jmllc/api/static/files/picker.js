@@ -1,0 +1,78 @@
+// A place to drop a table, which the service reads and tags.
+
+import { request } from "../shared/api.js";
+import { element, errorText, fill, quiet } from "../shared/dom.js";
+import { count } from "../shared/format.js";
+import { latestOnly, wording } from "../shared/tasks.js";
+import { readingChoices, reworded } from "./reading.js";
+
+export const CSV = "text/csv";
+export const XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
+const PATIENCE = 20_000;
+const TOO_MUCH = "Split it, or use the jmllc command, which takes any size.";
+
+const isWorkbook = ({ name }) => /\.xls[xm]?$/i.test(name);
+
+/**
+ * `asking(type)` gives the `query` of the request for a file of that media type, and its `accept` and `read`.
+ * `onAnswer(body, file, type)` returns what to show. It is called again when the file is read another way.
+ */
+export function filePicker(model, { id, asking, onAnswer }) {
+  const { rows, body_bytes: mostBytes } = model.limits;
+  const mebibytes = `${Number((mostBytes / 2 ** 20).toPrecision(3))} MiB`;
+  const outcome = element("p", { id, role: "status" });
+  const notes = element("div.stack.tight");
+  const reading = readingChoices(send);
+  const task = latestOnly(outcome, PATIENCE);
+  let [file, content] = [null, null];
+
+  function refused(error) {
+    const { text, choice } = reworded(error.status === 413 && error.type !== "workbook_too_large" ? tooLarge() : wording(error));
+    fill(outcome, errorText(`${file.name}: ${text}`));
+    reading.askFor(choice);
+  }
+
+  const tooLarge = () => `It is over the limit of ${count(rows)} rows and ${mebibytes}. ${TOO_MUCH}`;
+
+  function send() {
+    if (!file) return;
+    fill(notes);
+    if (!content) {
+      task.cancel();
+      return refused({ status: 413 });
+    }
+    const type = isWorkbook(file) ? XLSX : CSV;
+    const { query, accept, read } = asking(type);
+    const path = `predict?${new URLSearchParams({ keep: "*", ...query, ...reading.chosen() })}`;
+    const headers = { "Content-Type": type, Accept: accept };
+    function answered({ body, headers: given }) {
+      reading.askFor(null);
+      fill(notes, JSON.parse(given.get("X-Warnings") ?? "[]").map((warning) => quiet(reworded(warning).text)));
+      fill(outcome, onAnswer(body, file, type));
+    }
+    fill(outcome, `Reading ${file.name}…`);
+    task.start(async (signal) => request(path, { method: "POST", headers, body: await content, read, signal }), answered, refused);
+  }
+
+  function choose(chosen) {
+    if (!chosen) return;
+    // A copy, since the browser refuses a file that has been saved again since it was chosen.
+    [file, content] = [chosen, chosen.size <= mostBytes && chosen.arrayBuffer()];
+    input.value = ""; // so that the same file, once mended, can be chosen again
+    reading.reset(isWorkbook(file));
+    send();
+  }
+
+  function drag(event) {
+    event.preventDefault();
+    zone.classList.toggle("over", event.type === "dragover");
+    if (event.type === "drop") choose(event.dataTransfer.files[0]);
+  }
+
+  const accept = ".csv,.tsv,.txt,.xlsx,.xlsm";
+  const input = element("input.unseen", { type: "file", accept, "data-key": id, onchange: () => choose(input.files[0]) });
+  const dragging = { ondragover: drag, ondragleave: drag, ondrop: drag };
+  const zone = element("label.drop", dragging, input, "Drop a CSV file or a workbook here, or ", element("u", {}, "choose one"));
+  const hint = quiet(`It needs the columns that the model learned from. Up to ${count(rows)} rows and ${mebibytes}.`);
+  return { zone: [zone, hint], outcome: [outcome, notes, reading.node], send };
+}

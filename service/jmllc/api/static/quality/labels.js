@@ -1,0 +1,25 @@
+// How each label does on held-out rows.
+
+import { card, element, named, quiet } from "../shared/dom.js";
+import { count, counted, fixed } from "../shared/format.js";
+import { sortableTable } from "../shared/tables.js";
+
+const COLUMNS = [
+  { key: "label", title: "Label", format: (label, { positives }) => [named(label), !positives && element("small", {}, "unmeasured")] },
+  { key: "positives", title: "Rows", format: count },
+  { key: "precision", title: "Precision", format: fixed },
+  { key: "recall", title: "Recall", format: fixed },
+  { key: "f1", title: "F1", format: fixed },
+];
+const MEANING = "Precision is how often a label is right when given, recall how often it is given when right, and F1 blends the two.";
+
+export function labelsCard({ per_label: figures, zero_rule: zeroRule }) {
+  const rows = figures.map((row) => (row.positives ? row : { label: row.label, positives: 0 }));
+  const [zeros, unmeasured] = [rows.filter(({ f1 }) => f1 === 0).length, rows.filter(({ positives }) => !positives).length];
+  const counts = [
+    zeros && `${count(zeros)} of ${counted(rows.length, "label")} ${zeros === 1 ? "has" : "have"} an F1 of 0: never given to a row that has the label.`,
+    unmeasured && `${counted(unmeasured, "label")} ${unmeasured === 1 ? "is" : "are"} unmeasured, with no held-out rows.`,
+  ];
+  const summary = element("p", { id: "zeros" }, counts.filter(Boolean).join(" "));
+  return card("Held out, by label", summary, sortableTable("Labels", "label", COLUMNS, rows), quiet(MEANING, " ", zeroRule));
+}

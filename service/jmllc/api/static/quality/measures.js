@@ -1,0 +1,72 @@
+// The model beside its baseline: in a sentence, in four figures, and in full.
+
+import { card, element, quiet } from "../shared/dom.js";
+import { counted, fixed, listed } from "../shared/format.js";
+import { table } from "../shared/tables.js";
+
+const MEASURES = {
+  micro_f1: ["Micro-F1", "F1 over all decisions; higher is better"],
+  macro_f1: ["Macro-F1", "Mean of the labels’ F1; higher is better"],
+  average_precision: ["Average precision", "True labels ranked first; higher is better"],
+  subset_accuracy: ["Subset accuracy", "Rows entirely right; higher is better"],
+  hamming_loss: ["Hamming loss", "Decisions that are wrong; lower is better"],
+  one_error: ["One-error", "Rows whose top label is wrong; lower is better"],
+  ranking_loss: ["Ranking loss", "Label pairs out of order; lower is better"],
+  coverage: ["Coverage", "Steps down to the last true label; lower is better"],
+  brier: ["Brier score", "Squared error of probabilities; lower is better"],
+};
+const HEADLINES = Object.keys(MEASURES).slice(0, 4);
+const BASELINE =
+  "The baseline ignores the features. Its F1 figures are the best achievable by giving every row the same labels. " +
+  "“S = I” is the model without its learned label weights.";
+
+/** The headline measures on which the model is no better, to the three decimals that are shown. */
+function shortfalls({ measures, baseline }) {
+  const isCompared = (key) => measures[key] != null && baseline?.[key] != null;
+  return HEADLINES.filter((key) => isCompared(key) && Number(fixed(measures[key])) <= Number(fixed(baseline[key])));
+}
+
+export function verdict(estimate) {
+  const behind = shortfalls(estimate);
+  const where = `${behind.length} of the ${HEADLINES.length} main measures (${listed(behind.map((key) => MEASURES[key][0]))})`;
+  const baseline = "the baseline, which gives every row the same tags";
+  let sentence = `On rows that it had not seen, this model beats ${baseline}, on every main measure.`;
+  if (behind.length) {
+    const advice = 2 * behind.length >= HEADLINES.length ? "Do not rely on its tags" : "Check its tags";
+    sentence = `${advice}: on ${where}, this model does no better than ${baseline}.`;
+  } else if (estimate.beats_baseline === false) {
+    sentence = `Do not rely on its tags yet: this model is not clearly better than ${baseline}.`;
+  }
+  const isGood = !behind.length && estimate.beats_baseline !== false;
+  return element(`p.note.judgement.${isGood ? "good" : "warning"}`, { id: "judgement" }, sentence);
+}
+
+export function headlines(estimate) {
+  const [{ measures, baseline }, behind] = [estimate, shortfalls(estimate)];
+  const tile = (key) =>
+    card(
+      MEASURES[key][0],
+      element("p.figure", {}, fixed(measures[key])),
+      quiet(`baseline ${fixed(baseline?.[key])}`, behind.includes(key) && element("span.error", {}, " · not beaten")),
+    );
+  return element("div.tiles", {}, HEADLINES.map(tile));
+}
+
+export function measuresCard({ estimate, test }) {
+  const columns = [
+    ["Held out", estimate.measures],
+    ["Baseline", estimate.baseline],
+    ["S = I", estimate.without_S],
+    [test && `Test (${counted(test.rows, "row")})`, test],
+  ].filter(([, figures]) => figures);
+  const rows = Object.entries(MEASURES).map(([key, [name, meaning]]) => [
+    [name, element("small", {}, meaning)],
+    ...columns.map(([, figures]) => fixed(figures[key])),
+  ]);
+  return card(
+    "Measures",
+    quiet(`Estimated on ${counted(estimate.rows, "training row")} by ${estimate.method}.`),
+    table("Measures", ["Measure", ...columns.map(([title]) => title)], rows),
+    quiet(BASELINE),
+  );
+}

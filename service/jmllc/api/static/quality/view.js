@@ -1,0 +1,25 @@
+// The "Quality" view: the model's card, and what people have made of its answers.
+
+import { card, element, quiet } from "../shared/dom.js";
+import { labelsCard } from "./labels.js";
+import { headlines, measuresCard, verdict } from "./measures.js";
+import { originCard, settingsCard } from "./origin.js";
+import { overrulingCard } from "./overruling.js";
+import { promiseCard } from "./promise.js";
+
+export function qualityView(model) {
+  // A model saved from Python may have no estimate.
+  const { estimate, settings, warnings } = model.card;
+  const overruling = overrulingCard(model);
+  const figures = estimate ? measuresCard(model.card) : card("Measures", quiet("This model has no held-out estimate."));
+  const left = [promiseCard(model.card), estimate && labelsCard(estimate), originCard(model.model_version, model.card)];
+  const right = [overruling.node, figures, settings && settingsCard(model.card)];
+  return element(
+    "div.stack",
+    { onopen: () => overruling.refresh?.() },
+    estimate && verdict(estimate),
+    warnings?.map((warning) => element("p.note.warning", {}, warning)),
+    estimate && headlines(estimate),
+    element("div.halves", {}, element("div.stack", {}, left), element("div.stack", {}, right)),
+  );
+}

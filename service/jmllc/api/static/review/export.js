@@ -1,0 +1,61 @@
+// Answers as a training file. It is made here, so that it can be had while the service is away.
+
+const FORMULA = /^\s*[=+\-@]|^[\t\r\n]/;
+const NUMBER = /^[+-]?[\d.,]+(e[+-]?\d+)?%?$/i;
+const PLAIN_NAME = /^[\p{L}\p{N}_][^;|,\n]*$/u;
+
+/** What stays of a header when letter case and spacing are set aside, as the service matches them. */
+export const looseHeader = (name) => name.normalize("NFC").toLowerCase().replace(/[\s_]+/g, " ").trim();
+
+const runsAsFormula = (cell) => typeof cell === "string" && FORMULA.test(cell) && !NUMBER.test(cell);
+
+/** Pairs of a header and the function that gives an answer's cell. */
+function labelColumns({ task, newTags }, answers) {
+  const { column, separator } = task.label_layout ?? { column: "labels", separator: ";" };
+  if (!column) return [...task.label_names, ...newTags].map((tag) => [tag, ({ labels }) => Number(labels.includes(tag))]);
+  const canJoin = answers.every(({ labels }) => labels.every((tag) => PLAIN_NAME.test(tag) && !tag.includes(separator)));
+  // An empty list is written out, since a blank would be a row that nobody has checked.
+  return [[column, ({ labels }) => (canJoin && labels.length ? labels.join(separator) : labels)]];
+}
+
+function columnsOf(work, answers) {
+  const { features, id_column: id } = work.task;
+  const own = (record, name) => (Object.hasOwn(record, name) ? record[name] : undefined);
+  const hasIds = id && answers.some(({ instance }) => own(instance, id) != null);
+  const inputs = [...(hasIds ? [{ name: id, required: true }] : []), ...features].map(({ name, required }) => [
+    name,
+    ({ instance }) => (Object.hasOwn(instance, name) || required ? own(instance, name) : 0),
+  ]);
+  const labels = labelColumns(work, answers);
+  const taken = new Set(labels.map(([name]) => looseHeader(name)));
+  const extra = [...new Set(answers.flatMap(({ cells }) => Object.keys(cells)))].filter((name) => !taken.has(looseHeader(name)));
+  return [...inputs, ...extra.map((name) => [name, ({ cells }) => own(cells, name)]), ...labels];
+}
+
+function csvCell(value) {
+  const spelt = typeof value === "object" && value ? JSON.stringify(value) : String(value ?? "");
+  const text = runsAsFormula(value) ? `'${spelt}` : spelt;
+  return /[",;|\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+/**
+ * CSV, in which an apostrophe stops a spreadsheet from running a cell as a formula. That does a text no harm, but
+ * would make another id, category or column, so work that has such names comes as JSON Lines.
+ */
+export function trainingFile(work) {
+  const { answers, task } = work;
+  const columns = columnsOf(work, answers);
+  const header = columns.map(([name]) => name);
+  const rows = answers.map((answer) => columns.map(([, cellOf]) => cellOf(answer) ?? null));
+  const texts = new Set(task.features.filter(({ type }) => type === "text").map(({ name }) => name));
+  const names = answers.flatMap(({ instance }) => Object.entries(instance).map(([name, cell]) => !texts.has(name) && cell));
+  if ([...header, ...names].some(runsAsFormula)) {
+    const lines = rows.map((row) => `${JSON.stringify(Object.fromEntries(row.map((cell, at) => [header[at], cell])))}\n`);
+    return { name: "reviewed.jsonl", blob: new Blob(lines, { type: "application/jsonl" }) };
+  }
+  const lines = [header, ...rows].map((row) => `${row.map(csvCell).join(",")}\r\n`);
+  return { name: "reviewed.csv", blob: new Blob(["\ufeff", ...lines], { type: "text/csv" }) };
+}
+
+/** What `--labels` must say for the file. */
+export const labelsOption = (work) => labelColumns(work, []).map(([name]) => name).join(",");

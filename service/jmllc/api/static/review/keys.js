@@ -1,0 +1,15 @@
+// Single-key shortcuts that leave typing, buttons and the browser's own keys alone.
+
+const TYPED_IN = "input:not([type=checkbox], [type=file]), textarea, select";
+const PRESSED_BY_ENTER = "button, a, summary, [type=file]";
+
+/** `actions` are by the name of a key, with letters in lower case. */
+export function keyHandler(actions) {
+  return (event) => {
+    const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+    if (!Object.hasOwn(actions, key) || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.target.matches(TYPED_IN) || (key === "Enter" && event.target.matches(PRESSED_BY_ENTER))) return;
+    event.preventDefault();
+    if (!event.repeat || key.startsWith("Arrow")) actions[key](); // a held Enter must not confirm rows unseen
+  };
+}

@@ -1,0 +1,30 @@
+// Numbers as people read them. A dash stands for a value that is undefined.
+
+const withMinus = (text) => text.replace(/^-/, "−");
+
+export const count = (value) => value.toLocaleString("en");
+export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const fixed = (value) => (value == null ? "–" : withMinus(value.toFixed(3)));
+export const significant = (value) => (value == null ? "–" : withMinus(String(Number(value.toPrecision(3)))));
+export const share = (fraction) => `${100 * fraction}%`;
+
+export function signed(value, digits = 2) {
+  if (value == null) return "–";
+  const tiny = value !== 0 && Math.abs(value) < 10 ** -digits;
+  return (value > 0 ? "+" : "") + withMinus(tiny ? value.toPrecision(1) : value.toFixed(digits));
+}
+
+export function percent(probability) {
+  // Rounding must not claim a certainty that the model does not have.
+  if (probability < 0.005) return "<1%";
+  return probability >= 0.995 ? ">99%" : `${Math.round(100 * probability)}%`;
+}
+
+/** A share of things that were counted, which can be all or none of them. */
+export function portion(fraction) {
+  if (fraction == null) return "–";
+  return fraction === 0 || fraction === 1 ? share(fraction) : percent(fraction);
+}
+
+export const listed = (words) => new Intl.ListFormat("en-GB").format(words);
+export const shellQuoted = (text) => (/^[\w.,-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);

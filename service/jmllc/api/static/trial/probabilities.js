@@ -1,0 +1,63 @@
+// One prediction: its labels, and a bar for every label with that label's threshold marked.
+
+import { button, card, chip, element, fill, named, quiet } from "../shared/dom.js";
+import { count, percent, share } from "../shared/format.js";
+import { remembered } from "../shared/memory.js";
+import { pager } from "../shared/pager.js";
+
+const MOST_CHIPS = 12;
+const UNFAMILIAR = "This row is unfamiliar: it is unlike the training data, so treat these probabilities with care.";
+
+function chips(labels) {
+  if (!labels.length) return element("span.quiet", {}, "No label reaches its threshold.");
+  const shown = labels.slice(0, MOST_CHIPS).map(chip);
+  const rest = labels.length - shown.length;
+  return [...shown, rest > 0 && element("span.quiet", {}, `and ${count(rest)} more`)];
+}
+
+/** Calls `onChoose` with the label to explain: the likeliest, until another is picked. */
+export function probabilitiesCard(model, onChoose, action) {
+  const warning = element("p.note.warning", { id: "unfamiliar", role: "status" });
+  const verdict = element("div.chips", { id: "verdict", role: "status" });
+  const list = element("div.bars", { id: "probabilities" });
+  const picked = remembered("explained label", { label: null });
+  let chosen = null;
+
+  function bar({ label, probability, threshold, given }) {
+    const reading = `${percent(probability)}, threshold ${percent(threshold)}, ${given ? "given" : "not given"}`;
+    const track = element(
+      "span.track",
+      {},
+      element(given ? "span.level.positive" : "span.level", { style: { width: share(probability) } }),
+      element("span.threshold", { style: { left: share(threshold) } }),
+    );
+    const parts = [element("span.name", {}, named(label)), track, element("span.value", {}, percent(probability))];
+    function choose({ currentTarget }) {
+      for (const row of list.children) row.setAttribute("aria-pressed", row === currentTarget);
+      chosen = picked.label = label;
+      onChoose(label);
+    }
+    const description = `${label}: ${reading}`;
+    const state = { "aria-pressed": String(label === chosen), "aria-label": description, title: description };
+    return button(parts, choose, { class: "bar", "data-key": label, ...state });
+  }
+
+  const render = (rows) => fill(list, rows.map(bar));
+  const pages = pager({ name: "probabilities", noun: "label", size: 10, nameOf: (row) => row.label, render });
+  const legend = quiet("The tick marks each label’s threshold. Choose a label to see why.");
+
+  return {
+    node: card("Prediction", warning, verdict, pages.search, list, pages.controls, legend, element("div.actions", {}, action)),
+    show({ labels, vector, probabilities, unfamiliar }) {
+      const rows = model.label_names.map((label, at) => {
+        return { label, probability: probabilities[at], threshold: model.thresholds[at], given: vector[at] > 0 };
+      });
+      rows.sort((one, other) => other.probability - one.probability);
+      chosen = model.label_names.includes(picked.label) ? picked.label : (labels[0] ?? rows[0].label);
+      fill(warning, unfamiliar && UNFAMILIAR);
+      fill(verdict, chips(labels));
+      pages.show(rows);
+      onChoose(chosen);
+    },
+  };
+}

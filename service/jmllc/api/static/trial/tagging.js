@@ -1,0 +1,26 @@
+// A table goes in, and comes back with its predictions beside its own columns.
+
+import { CSV, filePicker } from "../files/picker.js";
+import { card, download, element } from "../shared/dom.js";
+
+function taggedName({ name }, type) {
+  const [, stem, ending] = name.match(/^(.*?)(\.[^.]*)?$/s);
+  return `${stem}-tagged${type === CSV ? (ending ?? ".csv") : ".xlsx"}`;
+}
+
+export function taggingCard(model) {
+  const brief = element("input", { type: "checkbox", id: "labels-only", onchange: () => picker.send() });
+  let link = null;
+
+  const picker = filePicker(model, {
+    id: "tagging",
+    asking: (type) => ({ query: brief.checked && { fields: "labels" }, accept: type, read: "blob" }),
+    onAnswer(table, file, type) {
+      if (link) URL.revokeObjectURL(link.href);
+      link = download(table, taggedName(file, type));
+      return ["Ready: ", link];
+    },
+  });
+  const choice = element("label.check", {}, brief, "Labels only, without each label’s numbers");
+  return card("Tag a file", picker.zone, choice, picker.outcome);
+}
