@@ -74,7 +74,6 @@ def test_an_option_settles_each_ambiguity(column, cells, option, choices):
         (["1.5", "inf", "3"], "line 3, column 'v': 'inf' is not a finite number"),
         (["2025-01-31", "2025-02-30", "2025-03-01"], "line 3.*not a date that exists"),
         (["yes", "maybe", *["no"] * 30], "line 3.*not true or false"),
-        (['["a"]', '["b", "c"]'], "is a list or an object"),
         ([f"{at} kg" for at in range(30)], "number with a unit"),
     ],
 )

@@ -8,7 +8,7 @@ from jmllc.model.inputs.schema import FeatureType
 from jmllc.model.model import CorrelationKind
 
 Scalar = float | str | bool | None
-Row = dict[str, Any] | list[Scalar] | str
+Row = dict[str, Any] | list[Scalar | list[Scalar]] | str
 Known = list[dict[str, bool | None] | None]
 KNOWN_DESCRIPTION = "For each row, the labels that it is known to have or to lack. The rest are conditional on them."
 EXPLAINED_ROWS = 10
@@ -176,8 +176,10 @@ class FeatureDescription(Document):
     name: str
     type: FeatureType
     required: bool
-    typical: Scalar
+    typical: Scalar | list[Scalar]
     categories: list[str]
+    width: int | None = Field(None, description="The numbers in a vector.")
+    separator: str | None = Field(None, description="What joins a set's members or a text's words in a string.")
 
 
 class ModelDescription(Versioned):

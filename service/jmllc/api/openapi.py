@@ -12,6 +12,7 @@ from jmllc.api.middleware.keys import is_public
 from jmllc.api.responses import XLSX
 from jmllc.api.routes.kserve import input_tensors
 from jmllc.api.settings import Settings
+from jmllc.model.inputs.schema import Feature
 from jmllc.model.model import Model
 
 Shape = type[documents.Document]
@@ -43,23 +44,31 @@ def _json(shape: Shape) -> dict[str, Any]:
     return {"application/json": {"schema": {"$ref": f"#/components/schemas/{shape.__name__}"}}}
 
 
+def _cell_schema(feature: Feature) -> dict[str, Any]:
+    if feature.width:
+        size = {"minItems": feature.width, "maxItems": feature.width}
+        return {"type": ["array", "null"], "items": {"type": ["number", "null"]}, **size}
+    if feature.type == "set" or feature.separator:
+        return {"type": ["string", "array", "null"], "items": {"type": "string"}}
+    return {"type": [*FEATURE_TYPES.get(feature.type, ["string"]), "null"]}
+
+
 def _row_schema(model: Model) -> dict[str, Any]:
     schema, width = model.schema, len(model.schema.features)
-    types = {
-        feature.name: {"type": [*FEATURE_TYPES.get(feature.type, ["string"]), "null"]} for feature in schema.features
-    }
+    types = {feature.name: _cell_schema(feature) for feature in schema.features}
     by_name: dict[str, Any] = {"type": "object"}
     by_place: dict[str, Any] = {"type": "array", "minItems": width, "maxItems": width}
     if width <= MOST_TYPED_FEATURES:
         required = [feature.name for feature in schema.features if not schema.may_omit(feature)]
         by_name |= {"properties": types, "required": required}
         by_place |= {"prefixItems": list(types.values())}
-    return {"anyOf": [by_name, by_place, *([{"type": "string"}] if width == 1 and schema.textual else [])]}
+    alone = width == 1 and (schema.textual or schema.vectors)
+    return {"anyOf": [by_name, by_place, *(types.values() if alone else ())]}
 
 
 def _infer_example(model: Model) -> dict[str, Any]:
     typical = [feature.typical for feature in model.schema.features]
-    contents = [typical] if model.schema.plain_numbers else [[value] for value in typical]
+    contents = [typical] if model.schema.plain_numbers else [v if isinstance(v, list) else [v] for v in typical]
     tensors = zip(input_tensors(model), contents, strict=True)
     return {"inputs": [tensor | {"shape": [1, *tensor["shape"][1:]], "data": data} for tensor, data in tensors]}
 

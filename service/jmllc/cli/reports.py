@@ -16,7 +16,9 @@ def show_columns(schema: Schema) -> None:
     say("Features, which callers must send" + (" (an absent number is 0):" if schema.sparse else ":"))
     by_type: dict[str, list[str]] = {}
     for feature in schema.features:
-        by_type.setdefault(feature.type, []).append(feature.name)
+        by_type.setdefault(f"vector of {feature.width:,} numbers" if feature.width else feature.type, []).append(
+            feature.name
+        )
     for kind, names in by_type.items():
         say(f"  {kind} ({len(names):,}): {listed(names, 12 if len(names) > 40 else 40)}")
     if schema.id_column:

@@ -31,7 +31,7 @@ Role = Literal["train", "test"]
 
 @dataclass(frozen=True)
 class Chunk:
-    columns: dict[str, pa.Array]
+    columns: dict[str, pa.Array]  # of numbers, booleans or strings; or of lists of floats, too many to spell out
     matrix: Matrix | None  # the columns of formats that store numbers together, often sparsely
     matrix_places: dict[str, int]
     origins: Array  # with `lines`, where each row came from: "tickets.csv, line" and 7
@@ -59,8 +59,9 @@ class Chunk:
         return cls(columns, matrix, first.matrix_places, origins, lines)
 
     def column(self, name: str) -> pa.Array:
-        if name in self.columns:
-            return self.columns[name]
+        """As numbers, booleans or strings."""
+        if (column := self.columns.get(name)) is not None:
+            return _spelt_column(column.to_pylist()) if pa.types.is_list(column.type) else column
         assert self.matrix is not None
         return pa.array(as_dense(self.matrix[:, [self.matrix_places[name]]])[:, 0], from_pandas=True)
 
@@ -120,9 +121,15 @@ def column_of(values: Sequence[Any]) -> pa.Array:
     try:
         if kinds and kinds <= {int, float}:
             return pa.array(values, pa.int64() if kinds == {int} else pa.float64(), from_pandas=True)
+        if kinds == {list} and all(set(map(type, value)) == {float} for value in values if value):
+            return pa.array(values, pa.list_(pa.float64())) if any(values) else _spelt_column(values)
     except (OverflowError, pa.ArrowInvalid):
         pass  # too long for 64 bits, and so a code
-    return pa.array(values if kinds <= {str} else [_unambiguous(value) for value in values], pa.string())
+    return pa.array(values, pa.string()) if kinds <= {str} else _spelt_column(values)
+
+
+def _spelt_column(values: Sequence[Any]) -> pa.Array:
+    return pa.array([_unambiguous(value) for value in values], pa.string())
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from jmllc.core.arrays import Array, is_sparse
 from jmllc.data.columns.conversion import Notation, RowReader, numeric_column, string_column
 from jmllc.data.columns.inference import guess
-from jmllc.data.columns.roles import chosen_schema, is_suggestion, settled_types
+from jmllc.data.columns.roles import chosen_schema, is_suggestion, set_notes, settled_types
 from jmllc.data.columns.selection import label_file, named_column, named_columns
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.labelled import LabelledSource, Lines, labels_apart
@@ -80,7 +80,7 @@ def _as_one(sources: list[LabelledSource], sample: dict[int, Lines], names: list
 
     def cells(at: int, name: str) -> pa.Array:
         own, chunk = sources[at].columns.get(name), sample[at].chunk
-        return chunk.column(own) if own else pa.nulls(len(chunk), pa.string())
+        return chunk.columns.get(own) or chunk.column(own) if own else pa.nulls(len(chunk), pa.string())
 
     columns = {name: joined_column([cells(at, name) for at in sample]) for name in names}
     origins, numbers, positions = (
@@ -157,7 +157,9 @@ def read_dataset(
     labels = label_set(table, layout, census, options, previous.label_names if previous else ())
 
     sample, positions = _as_one(sources, survey.sample, [name for name in chunk.columns if name not in layout.columns])
-    schema, aside = chosen_schema(table, sample, positions, types, lineup.id_column, lineup.excluded, lineup.aside)
+    schema, aside = chosen_schema(
+        table, sample, positions, types, lineup.id_column, lineup.excluded, lineup.aside, former
+    )
     schema = replace(
         schema,
         sparse=chunk.matrix is not None and is_sparse(chunk.matrix),
@@ -186,6 +188,7 @@ def read_dataset(
 
     notes += notes_of([part for source in sources for part in source.tables]) + lineup.repeats.notes
     notes += row_notes(census, options) + labels.notes + [f"Set aside {quoted(n)}: {why}." for n, why in aside.items()]
+    notes += set_notes(schema, types)
     if not batch.targets.complete:
         notes.append(f"{1 - batch.targets.known.mean():.0%} of the label cells are unknown, and are not learned from.")
     warnings += labels.warnings + pattern_warnings(labels.names, batch.targets, layout.separator)

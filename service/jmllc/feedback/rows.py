@@ -9,6 +9,7 @@ import numpy as np
 from jmllc.feedback.corrections import Answer, Row
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import DateOrder
+from jmllc.model.inputs.records import enclosed
 from jmllc.model.inputs.row_keys import loose_keys
 from jmllc.model.inputs.schema import STRING_TYPES, Feature, Rows
 from jmllc.model.model import Model
@@ -34,7 +35,7 @@ def stored_row(model: Model, record: Any) -> Row:
     """`record` has passed the checks of /predict. Columns that training does not read are not kept."""
     schema, date_order = model.schema, model.reading.dialect.date_order
     if not isinstance(record, Mapping):
-        record = dict(zip(schema.names, [record] if isinstance(record, str) else record, strict=True))
+        record = dict(zip(schema.names, enclosed(schema, record), strict=True))
     features = {}
     for name, cell in record.items():
         if name in schema.places:

@@ -11,7 +11,7 @@ def breaking_changes(old: Model, new: Model) -> list[str]:
     changes = {
         "features removed": [name for name in before.names if name not in after.places],
         "features added": [name for name in after.names if name not in before.places],
-        "features of another type": [n for n in shared if before.places[n][0].type != after.places[n][0].type],
+        "features of another type": [n for n in shared if before.places[n][0].kind != after.places[n][0].kind],
         "columns no longer accepted": sorted(before.other_names - accepted - set(old.reading.labels.columns)),
         "id no longer echoed": [before.id_column] if before.id_column and before.id_column != after.id_column else [],
         "labels removed": [name for name in old.label_names if name not in new.label_names],

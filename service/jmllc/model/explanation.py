@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from jmllc.core.targets import Targets
 from jmllc.model.blocks.numbers import NumberBlock
 from jmllc.model.blocks.text import LONGEST_TEXT, WORD, TextBlock, folded
 from jmllc.model.decisions import Decisions
+from jmllc.model.inputs.lists import JOINER
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.model import Model
 from jmllc.model.scorer import Scores
@@ -35,7 +37,7 @@ Variants = tuple[list[dict[str, Any]], Rows]
 
 def _with_typical_numbers(model: Model, row: Rows) -> Iterator[Variants]:
     block = model.encoder.blocks[0]
-    if not isinstance(block, NumberBlock):
+    if not isinstance(block, NumberBlock) or not model.schema.numeric:
         return
     values = as_dense(row.numbers)[0]
     changed = np.flatnonzero(values != block.fill)
@@ -45,8 +47,16 @@ def _with_typical_numbers(model: Model, row: Rows) -> Iterator[Variants]:
         columns = changed[part]
         numbers = np.tile(values, (len(columns), 1))
         numbers[np.arange(len(columns)), columns] = block.fill[columns]
-        variants = Rows(as_sparse(numbers) if is_sparse(row.numbers) else numbers, row.strings[[0] * len(columns)])
+        copies = replace(row, numbers=np.zeros((1, 0)))[np.zeros(len(columns), int)]
+        variants = replace(copies, numbers=as_sparse(numbers) if is_sparse(row.numbers) else numbers)
         yield [{"feature": model.schema.numeric[column].name} for column in columns], variants
+
+
+def _with_typical_vectors(model: Model, row: Rows) -> Iterator[Variants]:
+    for feature, span in model.schema.vectors:
+        vectors = np.array(row.vectors)
+        vectors[:, span] = feature.typical
+        yield [{"feature": feature.name}], replace(row, vectors=vectors)
 
 
 @dataclass(frozen=True)
@@ -89,6 +99,10 @@ def _with_other_strings(model: Model, row: Rows, texts: dict[int, _Text]) -> Ite
         if text := texts.get(column):
             causes = [{"feature": feature.name, "word": word} for word in text.spellings()]
             values = list(map(text.without, text.tried))
+        elif feature.type == "set":
+            members = row.strings[0, column].split(JOINER)[:MOST_WORDS]
+            causes = [{"feature": feature.name, "word": member} for member in members if member]
+            values = [JOINER.join(other for other in members if other != member) for member in members if member]
         if values:
             variants = row[np.zeros(len(values), int)]
             variants.strings[:, column] = values
@@ -154,7 +168,9 @@ def explain(
     texts = {at: _Text(row.strings[0, at]) for at, feature in enumerate(model.schema.textual) if feature.type == "text"}
     causes: list[dict[str, Any]] = []
     effects: list[Array] = [np.zeros((0, len(model.label_names)))]
-    for named, variants in (*_with_typical_numbers(model, row), *_with_other_strings(model, row, texts)):
+    for named, variants in chain(
+        _with_typical_numbers(model, row), _with_typical_vectors(model, row), _with_other_strings(model, row, texts)
+    ):
         causes += named
         effects.append(scores.values - model.score(variants).values)
     table, decisions = np.vstack(effects), model.decide(scores, known=known)

@@ -63,4 +63,4 @@ class Spread:
             return np.asarray(at_zero.sum() + changes)
 
     def unfamiliar(self, rows: Rows) -> Array:
-        return self.distances(rows.numbers) > self.farthest
+        return self.distances(rows.all_numbers) > self.farthest

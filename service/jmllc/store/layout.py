@@ -135,7 +135,7 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
         saved.get("single_index", False),
     )
     single, columns = saved["single_precision"], saved["schema"]["features"]
-    features = [Feature(*values) for values in zip(*(columns[f.name] for f in fields(Feature)), strict=True)]
+    features = [Feature(*values) for values in zip(*columns.values(), strict=True)]  # format 1 has the first four
     model = Model(
         label_names=saved["label_names"],
         schema=Schema(**saved["schema"] | {"features": features}),

@@ -33,7 +33,8 @@ class Instances:
 
     @property
     def size_in_bytes(self) -> int:
-        return size_in_bytes(self.rows.numbers) + STRING_BYTES * self.rows.strings.size
+        vectors = 0 if self.rows.vectors is None else self.rows.vectors.nbytes
+        return size_in_bytes(self.rows.numbers) + vectors + STRING_BYTES * self.rows.strings.size
 
 
 def typed_rows(model: Model, records: list[Any] | Array, body_bytes: int) -> Rows:

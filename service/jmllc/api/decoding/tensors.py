@@ -12,7 +12,7 @@ from jmllc.api.responses import RefusalError, too_many_rows
 from jmllc.core.arrays import Array, slices
 from jmllc.errors import RowError, listed, quoted
 from jmllc.model.inputs.records import from_matrix
-from jmllc.model.inputs.schema import Schema
+from jmllc.model.inputs.schema import Feature, Schema
 from jmllc.model.model import Model
 
 CELLS_AT_A_TIME = 2**16
@@ -72,7 +72,7 @@ def _tensors(schema: Schema, inputs: Any, binary: bytes, most_rows: int) -> dict
             raise _invalid("binary_data_size must be a whole number.")
         if entry["name"] in tensors:
             raise _invalid(f"The input {quoted(entry['name'])} is given twice.")
-        shape = _shape(entry, most_rows, len(schema.features))
+        shape = _shape(entry, most_rows, max([len(schema.features), *(f.width or 0 for f, _ in schema.vectors)]))
         raw = None if size is None else binary[at : (at := at + size)]
         tensors[entry["name"]] = _tensor(entry, shape, raw, schema.plain_numbers)
     if at != len(binary):
@@ -134,18 +134,30 @@ def _strings(raw: bytes, count: int) -> list[str]:
     return strings
 
 
+def _cells(feature: Feature, tensor: Array) -> Array:
+    """One for each row. A row of the tensor is a vector, or a set padded with empty strings."""
+    if feature.width and tensor.dtype == object and isinstance(tensor.flat[0], str):
+        return tensor.ravel()
+    if feature.width or (feature.type == "set" and tensor.ndim == 2 and tensor.shape[1] > 1):
+        rows = np.atleast_2d(tensor)
+        return np.fromiter(rows, object, len(rows))
+    return tensor.ravel()
+
+
 def _table(schema: Schema, tensors: dict[str, Array]) -> Array:
     """From one tensor of rows × features, or one for each feature. The id and other such columns are passed over."""
     features = {name: t for name, t in tensors.items() if name not in schema.other_names or len(tensors) == 1}
-    if len(features) == 1 and (not schema.textual or len(schema.features) == 1):
+    if len(features) == 1 and len(schema.numeric) == len(schema.features):
         [table] = features.values()
         table = table.reshape(-1, 1) if table.ndim == 1 and len(schema.features) == 1 else np.atleast_2d(table)
         lengths = {len(table)} | {len(tensors[name]) for name in tensors.keys() - features.keys()}
-    elif features.keys() == set(schema.names):
-        lengths = {tensor.size if name in features else len(tensor) for name, tensor in tensors.items()}
+    elif features.keys() == set(schema.names) or len(features) == len(schema.features) == 1:
+        ordered = [features[name] for name in (schema.names if len(features) > 1 else features)]
+        columns = list(map(_cells, schema.features, ordered))
+        lengths = {*map(len, columns), *(len(tensors[name]) for name in tensors.keys() - features.keys())}
         table = np.empty((min(lengths), len(features)), object)
-        for column, name in enumerate(schema.names):
-            table[:, column] = features[name].ravel()[: len(table)]
+        for at, column in enumerate(columns):
+            table[:, at] = column[: len(table)]
     else:
         wanted = "one input" if schema.plain_numbers else f"the inputs {listed(schema.names)}"
         raise _invalid(f"The model takes {wanted}.")

@@ -16,7 +16,7 @@ from jmllc.model.model import Model
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 
-INPUT_TYPES = {"number": "FP64", "boolean": "BOOL"}
+INPUT_TYPES = {"number": "FP64", "boolean": "BOOL", "vector": "FP64"}
 
 
 def _addressed(request: Request) -> Exchange:
@@ -56,7 +56,8 @@ def input_tensors(model: Model) -> list[dict[str, Any]]:
     if model.schema.plain_numbers:
         return [{"name": "input", "datatype": "FP64", "shape": [-1, len(model.schema.features)]}]
     return [
-        {"name": f.name, "datatype": INPUT_TYPES.get(f.type, "BYTES"), "shape": [-1]} for f in model.schema.features
+        {"name": f.name, "datatype": INPUT_TYPES.get(f.type, "BYTES"), "shape": [-1, f.width] if f.width else [-1]}
+        for f in model.schema.features
     ]
 
 

@@ -1,7 +1,7 @@
 """From columns of cells to typed rows."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar, get_args
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, stacked
 from jmllc.data.table import Chunk
-from jmllc.model.inputs import cells
+from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.reading import DateOrder, DecimalMark, Dialect
 from jmllc.model.inputs.records import first_too_large
 from jmllc.model.inputs.schema import Feature, FeatureType, Rows, Schema
@@ -162,6 +162,22 @@ def string_column(chunk: Chunk, name: str) -> Array:
     return converted(chunk, name, cells.string, object)
 
 
+def list_cells(chunk: Chunk, name: str) -> Iterator[Any]:
+    """The cells, with lists of floats as arrays."""
+    column = chunk.columns[name] if name in chunk.columns else chunk.column(name)
+    if not pa.types.is_list(column.type):
+        return (cell.as_py() for cell in column)
+    return (cell.values.to_numpy(zero_copy_only=False) if cell.is_valid else None for cell in column)
+
+
+def _read_vectors(chunk: Chunk, name: str, into: Array) -> None:
+    for row, cell in enumerate(list_cells(chunk, name)):
+        try:
+            into[row] = lists.vector(cell, into.shape[1])
+        except ValueError as error:
+            raise chunk.take(np.array([row])).error(0, name, f"{error}.") from None
+
+
 @dataclass(frozen=True)
 class RowReader:
     schema: Schema
@@ -179,8 +195,11 @@ class RowReader:
             raise chunk.error(place[0], column, f"is not a finite number of at most {cells.LARGEST:g}.")
         strings = np.empty((len(chunk), len(self.schema.textual)), object)
         for at, feature in enumerate(self.schema.textual):
-            strings[:, at] = string_column(chunk, self.columns[feature.name])
-        return Rows(numbers, strings)
+            strings[:, at] = converted(chunk, self.columns[feature.name], feature.string, object)
+        if (vectors := self.schema.blank_vectors(len(chunk))) is not None:
+            for feature, span in self.schema.vectors:
+                _read_vectors(chunk, self.columns[feature.name], vectors[:, span])
+        return Rows(numbers, strings, vectors)
 
     def _numbers(self, chunk: Chunk) -> Matrix:
         together: list[Feature] = []

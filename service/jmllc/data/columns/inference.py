@@ -10,15 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array
+from jmllc.data.columns import several
 from jmllc.data.columns.conversion import attempt, plain_floats
 from jmllc.data.formats.headers import UNNAMED
 from jmllc.data.table import Chunk
-from jmllc.model.inputs import cells
-from jmllc.model.inputs.schema import FeatureType
+from jmllc.model.inputs import cells, lists
+from jmllc.model.inputs.schema import Feature, FeatureType
 
 # A column with this share of numbers or dates is one, and each other cell is an error, not a category.
 MOSTLY = 0.6
-CELLS_CONSULTED = 2000
+CELLS_CONSULTED, BYTES_CONSULTED = 2000, 2**20
 RISING = "unique whole numbers in order, beyond which later rows would lie"
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number))[\W_]*$|[a-z]I[Dd]$|#$|^(?i:id[\W_])"
@@ -26,7 +27,7 @@ _ID_NAME = re.compile(
 _INDEX_NAME = re.compile(rf"(?i:id|{UNNAMED}0(\.\d)?|__index_level_\d+__)")
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d]|[°/]){1,5}")
-_NESTED = re.compile(r"""\[\]|\{\}|\[[-\d"'\[{].*\]|\[[^\[\]]*,[^\[\]]*\]|\{["'].*\}""", re.DOTALL)
+_SHORTENED_VECTOR = re.compile(r"\w*\(?\[[-+\d.e,\s]+ \.\.\.,? [-+\d.e,\s]+\].*", re.DOTALL)
 _VERSION = re.compile(r"\d\.\d+\.\d\d|\d\d\.\d\.\d\d")
 _CLOCK = re.compile(r"\d\d?(:\d\d){1,2}( ?[ap]m)?", re.IGNORECASE)
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
@@ -68,8 +69,48 @@ def _has_codes(column: pa.Array) -> bool:
     return bool(padded >= 0.1 * len(numbers) or len(pc.binary_length(numbers).unique()) == 1)
 
 
-def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
+def _spread_texts(chunk: Chunk, name: str) -> list[str]:
+    """Some of the distinct cells that are not missing."""
+    values = chunk.column(name).unique()
+    step = 1 + max(len(values) // CELLS_CONSULTED, values.nbytes // BYTES_CONSULTED)
+    return [text for text in map(cells.string, values[::step].to_pylist()) if not cells.is_missing(text)]
+
+
+def _may_be_lists(chunk: Chunk, name: str) -> bool:
+    """Judged quickly, since a table may have thousands of columns of numbers."""
     column = chunk.columns[name]
+    if not pa.types.is_string(column.type):
+        return bool(pa.types.is_list(column.type))
+    return any(
+        attempt(cells.number, cell, ".") is attempt(cells.number, cell, ",") is None for cell in column[:5].to_pylist()
+    )
+
+
+def feature_of(chunk: Chunk, name: str, kind: FeatureType, before: Feature | None) -> Feature:
+    """A column of this kind, in the form that its cells have. Numbers or categories in lists are a vector or a set."""
+    if kind == "text":
+        return Feature(name, kind, separator=" ")
+    if (
+        name not in chunk.columns
+        or kind in ("boolean", "date")
+        or (kind == "number" and not _may_be_lists(chunk, name))
+    ):
+        return Feature(name, kind)
+    if kind in ("number", "vector"):
+        if vector := several.vector_feature(chunk, name, certain=kind == "vector"):
+            return vector
+        return Feature(name, kind, width=before.width) if before and kind == "vector" else Feature(name, "number")
+    texts = _spread_texts(chunk, name)
+    if kind == "set":
+        found = None if not texts or several.listed_items(texts) else several.set_separator(texts)
+        return Feature(name, kind, separator=found or (before.separator if before else None))
+    return Feature(name, "set" if before is None and several.listed_items(texts) else kind)
+
+
+def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
+    if pa.types.is_list(chunk.columns[name].type) and several.vector_feature(chunk, name):
+        return "vector"
+    column = chunk.column(name)
     if pa.types.is_boolean(column.type):
         return "boolean"
     has_codes = _has_codes(column)
@@ -77,14 +118,16 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
         if np.isnan(values).all():
             return SetAside("empty")
         return _whole_numbers(name, values, positions, measured=pa.types.is_floating(column.type))
+    if column.nbytes > 8 * BYTES_CONSULTED and column.nbytes > 200 * len(column):  # long cells tell their kind early
+        column = column[:: 1 + column.nbytes // (8 * BYTES_CONSULTED)]
     counted = pc.value_counts(column)
     texts = [cells.string(value) for value in counted.field("values").to_pylist()]
     counts = counted.field("counts").to_numpy()
-    present = [at for at, text in enumerate(texts) if not cells.is_missing(text)]
+    present = [at for at, text in enumerate(texts) if not cells.is_missing(text) and text not in ("[]", "{}")]
     if not present:
         return SetAside("empty")
     different, unique_share = len(present), len(present) / counts[present].sum()
-    consulted = present[:: 1 + len(present) // CELLS_CONSULTED]
+    consulted = present[:: 1 + max(len(present) // CELLS_CONSULTED, sum(map(len, texts)) // BYTES_CONSULTED)]
 
     def mean(measure: Callable[[str], Any]) -> float:
         return float(np.average([measure(texts[at]) for at in consulted], weights=counts[consulted]))
@@ -105,13 +148,21 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
         return "date"
     if different > 24 and mean(lambda text: bool(_CLOCK.fullmatch(text))) >= 0.9:
         return SetAside("times of day or durations; to use them, give them as numbers")
-    first = column.index(counted.field("values")[consulted[0]]).as_py()
-    if mean(lambda text: bool(_NESTED.fullmatch(text))) >= 0.9:
-        raise chunk.error(first, name, "is a list or an object. Name its column in --labels, --text or --ignore.")
+    some, first = [texts[at] for at in consulted], chunk.column(name).index(counted.field("values")[present[0]]).as_py()
+    if _SHORTENED_VECTOR.fullmatch(texts[present[0]]):
+        raise chunk.error(first, name, f"{lists.CUT_SHORT}.")
+    if several.vector_feature(chunk, name):
+        return "vector"
+    if listed := several.listed_items(some):
+        return "text" if several.are_words(listed) else "set"
+    if several.hold_objects(some):
+        return SetAside("objects or nested lists; to use a part of them, give it a column of its own")
     if different > 20 and mean(lambda text: bool(_WITH_UNIT.fullmatch(text))) >= 0.95 and not _ID_NAME.search(name):
         raise chunk.error(first, name, "is a number with a unit. Remove the units, or use --categorical or --ignore.")
     if mean(lambda text: bool(_EMAIL.fullmatch(text))) >= 0.9:
         return SetAside("e-mail addresses")
+    if several.set_separator(some):
+        return "set"
     words = mean(lambda text: len(text.split()) + len(_UNSPACED.findall(text)) / 2)
     if (words >= 4 and different > 5) or (words >= 1.5 and unique_share > 0.5 and different > 10):
         return "text"

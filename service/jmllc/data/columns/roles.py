@@ -3,10 +3,11 @@
 from collections.abc import Collection
 
 import numpy as np
+import pyarrow as pa
 
 from jmllc.core.arrays import Array
 from jmllc.data.columns.conversion import codes_of
-from jmllc.data.columns.inference import RISING, SetAside, guess
+from jmllc.data.columns.inference import RISING, SetAside, feature_of, guess
 from jmllc.data.columns.selection import named_columns
 from jmllc.data.formats.headers import UNNAMED
 from jmllc.data.options import ReadOptions
@@ -31,25 +32,30 @@ def forced_types(table: Table, options: ReadOptions) -> dict[str, FeatureType]:
     return {name: kind for kind, names in forced.items() for name in names}
 
 
+def _former_features(table: Table, previous: Schema | None) -> dict[str, Feature]:
+    """By this table's columns."""
+    if previous is None:
+        return {}
+    return {column: previous.places[name][0] for name, column in matched_columns(previous.names, table.names).items()}
+
+
 def settled_types(table: Table, options: ReadOptions, previous: Schema | None) -> dict[str, FeatureType]:
     """Those that need no guess: the file's, the last model's, and the user's."""
     types: dict[str, FeatureType] = dict.fromkeys(table.matrix_names, "number")
     types |= table.declared
-    if previous:
-        kept = matched_columns(previous.names, table.names)
-        types |= {column: previous.places[name][0].type for name, column in kept.items()}
+    types |= {column: feature.type for column, feature in _former_features(table, previous).items()}
     return types | forced_types(table, options)
 
 
 def unusable_columns(chunk: Chunk, names: list[str], typed: Collection[str]) -> dict[str, SetAside]:
     """A first look, at rows without their repeats, so that an id is known for one even where lines share it."""
-    chunk, names = chunk.head(ROWS_CONSULTED), [name for name in names if name in chunk.columns]
+    chunk = chunk.head(ROWS_CONSULTED)
+    names = [name for name in names if name in chunk.columns and not pa.types.is_list(chunk.columns[name].type)]
     ends = list(dict.fromkeys(names[:20] + names[-20:]))
     if not ends:
         return {}
-    rows = np.sort(
-        np.unique(np.column_stack([codes_of(chunk.columns[name]) for name in ends]), axis=0, return_index=True)[1]
-    )
+    codes = np.column_stack([codes_of(chunk.column(name)) for name in ends])
+    rows = np.sort(np.unique(codes, axis=0, return_index=True)[1])
     chunk, found = chunk.take(rows), {}
     for name in (name for name in ends if name not in typed):
         try:
@@ -78,9 +84,10 @@ def chosen_schema(
     id_column: str | None,
     excluded: Collection[str],
     known_aside: dict[str, SetAside],
+    previous: Schema | None,
 ) -> tuple[Schema, dict[str, str]]:
     """The schema, and why each column that the user did not mention is not in it."""
-    features, aside = [], {}
+    features, aside, before = [], {}, _former_features(table, previous)
     for name in (name for name in table.names if name not in excluded):
         if name in table.shared:
             raise table.error(f"duplicate column names: {quoted(name)}. Give each its own name, or --ignore them.")
@@ -88,7 +95,7 @@ def chosen_schema(
         if isinstance(kind, SetAside):
             aside[name] = kind
         else:
-            features.append(Feature(name, kind))
+            features.append(feature_of(sample, name, kind, before.get(name)))
     reasons = {
         name: kind.explained for name, kind in aside.items() if kind.identifies_rows or not name.startswith(UNNAMED)
     }
@@ -98,3 +105,12 @@ def chosen_schema(
     id_column = id_column or likeliest_id(aside)
     used = {id_column, *(feature.name for feature in features)}
     return Schema(features, False, id_column, [name for name in table.names if name not in used]), reasons
+
+
+def set_notes(schema: Schema, typed: Collection[str]) -> list[str]:
+    return [
+        f"Took {quoted(feature.name)} for sets of categories, joined by {feature.separator!r}; --categorical keeps "
+        "each cell whole, and --text reads its words."
+        for feature in schema.textual
+        if feature.type == "set" and feature.separator and feature.name not in typed
+    ]

@@ -82,6 +82,10 @@ def _simple(column: pa.Array) -> pa.Array:
         return column
     if pa.types.is_duration(kind):
         return pa.array(column.cast(pa.int64()).to_numpy(zero_copy_only=False) * SECONDS[kind.unit], from_pandas=True)
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and pa.types.is_floating(
+        kind.value_type
+    ):
+        return column.cast(pa.list_(kind.value_type))
     if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         return column_of(column.to_pylist())
     if pa.types.is_fixed_size_binary(kind):

@@ -7,9 +7,9 @@ import re
 from typing import Any
 
 from jmllc.model.inputs import cells
+from jmllc.model.inputs.lists import QUOTED
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_NUMPY = re.compile(rf"\[\s*(?:{_QUOTED}|-?\d+)(?:\s+(?:{_QUOTED}|-?\d+))+\s*\]")
+_NUMPY = re.compile(rf"\[\s*(?:{QUOTED}|-?\d+)(?:\s+(?:{QUOTED}|-?\d+))+\s*\]")
 _EMPTY = ("set()", "character(0)")
 # Each name in its own wrapping: Stack Exchange's <a><b>, hashtags, and fastText's prefix.
 _WRAPPED = (r"<([^<>]+)>", r"&lt;((?:(?!&[lg]t;).)+)&gt;", r"#([^\s#,;|]++)(?=\s+#|#|$)", r"__label__([^\s,]++)")
@@ -20,7 +20,7 @@ _TRUTH_KEYS = ("value", "selected", "checked", "accepted", "present", "applies")
 def _literal(text: str) -> Any:
     """What JSON or Python spelt so, or None."""
     if _NUMPY.fullmatch(text):
-        text = f"[{','.join(re.findall(_QUOTED + '|-?[0-9]+', text))}]"
+        text = f"[{','.join(re.findall(QUOTED + '|-?[0-9]+', text))}]"
     for parse in (json.loads, ast.literal_eval):
         try:
             return parse(text)

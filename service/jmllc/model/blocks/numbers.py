@@ -53,7 +53,7 @@ class Ranks:
 
 @dataclass(frozen=True)
 class NumberBlock:
-    """Numbers, booleans and dates: fill, [bound], [root], less `offset`, [rank], times `factor`, [unit length]."""
+    """The table's numbers, or a vector: fill, [bound], [root], less `offset`, [rank], times `factor`, [unit length]."""
 
     scale: Scale
     sparse: bool
@@ -64,13 +64,15 @@ class NumberBlock:
     # The least and most of each column (2, d), infinite but for dates. Time moves on, and a kernel would find
     # every new row unlike all that it knows.
     bounds: Array | None = None
+    vector: int | None = None  # if these are a vector's numbers, where it starts in `Rows.vectors`
 
     @property
     def width(self) -> int:
         return len(self.fill)
 
     def encode(self, rows: Rows) -> Matrix:
-        X = filled(as_sparse(rows.numbers) if self.sparse else as_dense(rows.numbers), self.fill)
+        numbers = rows.numbers if self.vector is None else rows.vector(self.vector, self.width)
+        X = filled(as_sparse(numbers) if self.sparse else as_dense(numbers), self.fill)
         if self.bounds is not None:
             X = with_entries(X, X.data.clip(*self.bounds[:, X.indices])) if self.sparse else X.clip(*self.bounds)
         if self.scale.startswith("sqrt"):

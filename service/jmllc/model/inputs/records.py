@@ -13,7 +13,7 @@ import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, as_sparse, is_sparse, row_of_entries
 from jmllc.errors import InputError, RowError, listed, suggestion
-from jmllc.model.inputs import cells
+from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.reading import DateOrder
 from jmllc.model.inputs.schema import STRING_TYPES, Feature, Rows, Schema, matched_columns
 
@@ -21,10 +21,11 @@ TOO_LARGE = f"must be a finite number no larger than {cells.LARGEST:g}; send nul
 
 
 def from_records(schema: Schema, records: Sequence[Any], date_order: DateOrder | None = None) -> Rows:
-    """Rows that are each an object by feature name, an array in the model's order, or a lone text."""
+    """Rows that are each an object by feature name, an array in the model's order, or a lone feature's value."""
     if schema.plain_numbers and (packed := _packed(schema, records)) is not None:
         return Rows.of_numbers(packed)
     strings = np.empty((len(records), len(schema.textual)), object)
+    vectors = schema.blank_vectors(len(records))
     values, columns, ends = [], [], [0]
     for row, record in enumerate(records):
         for name, cell in _named(schema, record, row).items():
@@ -34,16 +35,19 @@ def from_records(schema: Schema, records: Sequence[Any], date_order: DateOrder |
             value = _value(feature, cell, row, date_order)
             if feature.type in STRING_TYPES:
                 strings[row, column] = value
+            elif isinstance(value, np.ndarray):
+                assert vectors is not None
+                vectors[row, column : column + len(value)] = value
             elif value:
                 values.append(value)
                 columns.append(column)
         ends.append(len(values))
     shape = len(records), len(schema.numeric)
     if schema.sparse:
-        return Rows(as_sparse((np.array(values, float), np.array(columns, int), ends), shape), strings)
+        return Rows(as_sparse((np.array(values, float), np.array(columns, int), ends), shape), strings, vectors)
     numbers = np.zeros(shape)
     numbers[np.repeat(np.arange(len(records)), np.diff(ends)), columns] = values
-    return Rows(numbers, strings)
+    return Rows(numbers, strings, vectors)
 
 
 def all_ordinary(numbers: Array) -> bool:
@@ -68,11 +72,24 @@ def _packed(schema: Schema, records: Sequence[Any]) -> Array | None:
     return None if any(bool in set(map(type, records[row])) for row in maybe_boolean) else numbers
 
 
+def enclosed(schema: Schema, record: Any) -> Any:
+    """The row that this stands for, if it is the value of a model's only feature: a text, its words, or a list."""
+    if len(schema.features) > 1:
+        return record
+    [feature] = schema.features
+    if isinstance(record, str):
+        return [record] if feature.type == "text" else record
+    if not isinstance(record, list | tuple | np.ndarray) or len(record) < 2:
+        return record
+    # Several whole texts in one row are a slip, and not a list of words.
+    are_words = feature.separator and all(isinstance(word, str) and " " not in word.strip() for word in record)
+    return [record] if are_words or feature.type in ("vector", "set") else record
+
+
 def _named(schema: Schema, record: Any, row: int) -> Mapping[str, Any]:
     if type(record) is dict and record.keys() == schema.places.keys():
         return record
-    if isinstance(record, str) and [feature.type for feature in schema.features] == ["text"]:
-        record = [record]
+    record = enclosed(schema, record)
     if isinstance(record, list | tuple | np.ndarray):
         if len(record) != len(schema.features):
             raise _wrong_width(schema, len(record), row)
@@ -93,11 +110,11 @@ def _wrong_width(schema: Schema, width: int, row: int) -> RowError:
     return RowError("wrong_width", f"has {width} values, but the model takes {len(schema.features)} features", row)
 
 
-def _value(feature: Feature, cell: Any, row: int, date_order: DateOrder | None) -> float | str:
+def _value(feature: Feature, cell: Any, row: int, date_order: DateOrder | None) -> float | str | Array:
     if type(cell) in (float, int) and feature.type == "number" and abs(cell) <= cells.LARGEST:
         return float(cell)  # the usual cell, spared the slow tests of abstract types below
     if type(cell) is str and feature.type in STRING_TYPES:
-        return cells.string(cell)
+        return feature.string(cell)
     if isinstance(cell, np.generic):
         cell = (cell.astype("datetime64[us]") if isinstance(cell, np.datetime64) else cell).item()
     if isinstance(cell, Decimal) and feature.type == "number":
@@ -106,7 +123,9 @@ def _value(feature: Feature, cell: Any, row: int, date_order: DateOrder | None) 
         raise RowError("number_range", TOO_LARGE, row, feature.name)
     try:
         if feature.type in STRING_TYPES:
-            return cells.string(cell)
+            return feature.string(cell)
+        if feature.width:
+            return lists.vector(cell, feature.width)
         if feature.type == "boolean":
             return cells.boolean(cell)
         if feature.type == "date":
@@ -132,7 +151,7 @@ def first_too_large(numbers: Matrix) -> tuple[int, int] | None:
 
 def from_matrix(schema: Schema, X: Matrix) -> Rows:
     """Rows of a numeric matrix, in which NaN is a missing value."""
-    if X.shape[1] != len(schema.features):
+    if X.shape[1] != len(schema.features) and not (len(schema.features) == len(schema.vectors) == 1):
         raise _wrong_width(schema, X.shape[1], 0)
     if not schema.plain_numbers:
         return from_records(schema, (X.toarray() if is_sparse(X) else X).tolist())

@@ -17,7 +17,8 @@ def _cell_keys(values: Array, columns: Array) -> Array:
 def number_keys(rows: Rows) -> Array:
     """A hash of each row's numbers, the same whether they are stored densely or sparsely."""
     keys = np.zeros(len(rows), np.uint64)
-    numbers, columns = rows.numbers, scrambled(np.arange(rows.numbers.shape[1]), 0)
+    numbers = rows.all_numbers
+    columns = scrambled(np.arange(numbers.shape[1]), 0)
     if is_sparse(numbers):
         for part in slices(len(rows), 4096):
             X = numbers[part]

@@ -3,15 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, Literal, Self
 from unicodedata import normalize
 
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, stacked
+from jmllc.model.inputs import cells, lists
 
-FeatureType = Literal["number", "boolean", "date", "category", "text"]
-STRING_TYPES = ("category", "text")
+FeatureType = Literal["number", "boolean", "date", "category", "set", "text", "vector"]
+NUMBER_TYPES = ("number", "boolean", "date")
+STRING_TYPES = ("category", "set", "text")
 MOST_LABELS = 2000
 
 
@@ -21,6 +24,19 @@ class Feature:
     type: FeatureType
     typical: Any = None  # as a caller would send it
     categories: list[str] = field(default_factory=list)
+    width: int | None = None  # of a vector
+    separator: str | None = None  # between a set's members; or what joins a text's words, if they may come as a list
+
+    @property
+    def kind(self) -> tuple[FeatureType, int | None]:
+        """What a caller relies on."""
+        return self.type, self.width
+
+    def string(self, cell: Any) -> str:
+        """What `Rows.strings` holds for this cell."""
+        if self.type == "set":
+            return lists.members(cell, self.separator)
+        return lists.words(cell) if self.separator else cells.string(cell)
 
 
 @dataclass(frozen=True)
@@ -28,7 +44,8 @@ class Rows:
     """Typed values. Numbers, booleans (0 or 1) and dates (seconds since 1970) share one matrix."""
 
     numbers: Matrix  # (n, numeric features); NaN is missing
-    strings: Array  # (n, category and text features), of objects; "" is missing
+    strings: Array  # (n, category, set and text features), of objects; "" is missing
+    vectors: Array | None = None  # the vector features side by side, if there are any
 
     @classmethod
     def of_numbers(cls, numbers: Matrix) -> Self:
@@ -36,13 +53,23 @@ class Rows:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(stacked([part.numbers for part in parts], 0), stacked([part.strings for part in parts], 0))
+        numbers, strings = stacked([part.numbers for part in parts], 0), stacked([part.strings for part in parts], 0)
+        return cls(numbers, strings, None if parts[0].vectors is None else stacked([part.vectors for part in parts], 0))
 
     def __len__(self) -> int:
         return len(self.strings)
 
     def __getitem__(self, rows: Array | slice) -> Self:
-        return type(self)(self.numbers[rows], self.strings[rows])
+        return type(self)(self.numbers[rows], self.strings[rows], None if self.vectors is None else self.vectors[rows])
+
+    def vector(self, start: int, width: int) -> Array:
+        assert self.vectors is not None
+        return self.vectors[:, start : start + width]
+
+    @property
+    def all_numbers(self) -> Matrix:
+        """With those of the vectors at the end."""
+        return self.numbers if self.vectors is None else stacked([self.numbers, self.vectors], 1)
 
 
 @dataclass(frozen=True)
@@ -58,16 +85,28 @@ class Schema:
 
     @cached_property
     def numeric(self) -> list[Feature]:
-        return [feature for feature in self.features if feature.type not in STRING_TYPES]
+        return [feature for feature in self.features if feature.type in NUMBER_TYPES]
 
     @cached_property
     def textual(self) -> list[Feature]:
         return [feature for feature in self.features if feature.type in STRING_TYPES]
 
     @cached_property
+    def vectors(self) -> list[tuple[Feature, slice]]:
+        """Each vector feature, and its columns in `Rows.vectors`."""
+        features = [feature for feature in self.features if feature.type == "vector"]
+        ends = accumulate((feature.width or 0 for feature in features), initial=0)
+        return [(feature, slice(*span)) for feature, span in zip(features, pairwise(ends), strict=True)]
+
+    def blank_vectors(self, rows: int) -> Array | None:
+        return np.full((rows, self.vectors[-1][1].stop), np.nan) if self.vectors else None
+
+    @cached_property
     def places(self) -> dict[str, tuple[Feature, int]]:
-        """Each feature, and its column in `Rows.numbers` or `Rows.strings`."""
-        return {feature.name: (feature, at) for part in (self.numeric, self.textual) for at, feature in enumerate(part)}
+        """Each feature, and its column in `Rows.numbers` or `Rows.strings`, or its first in `Rows.vectors`."""
+        single = {f.name: (f, at) for part in (self.numeric, self.textual) for at, f in enumerate(part)}
+        single.update((feature.name, (feature, span.start)) for feature, span in self.vectors)
+        return single
 
     @cached_property
     def plain_numbers(self) -> bool:

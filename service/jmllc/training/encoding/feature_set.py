@@ -11,7 +11,14 @@ from jmllc.model.blocks.encoder import Encoder
 from jmllc.model.blocks.numbers import GapBlock, NumberBlock, Scale
 from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.model.recipe import Encoding
-from jmllc.training.encoding.table_blocks import date_bounds, fit_categories, fit_gaps, fit_numbers, variances
+from jmllc.training.encoding.table_blocks import (
+    date_bounds,
+    fit_categories,
+    fit_gaps,
+    fit_numbers,
+    fit_vector,
+    variances,
+)
 from jmllc.training.encoding.texts import EncodedText
 
 TableBlock = NumberBlock | GapBlock | CategoryBlock
@@ -20,31 +27,41 @@ TableBlock = NumberBlock | GapBlock | CategoryBlock
 class FeatureSet:
     def __init__(self, schema: Schema, rows: Rows, texts: dict[str, EncodedText]) -> None:
         self.schema, self.rows, self.texts = schema, rows, texts
-        others: dict[str, TableBlock] = {"gaps": fit_gaps(rows.numbers), "categories": fit_categories(schema, rows)}
+        others: dict[str, TableBlock] = {
+            "gaps": fit_gaps(rows.numbers),
+            "categories": fit_categories(schema, rows),
+            "sets": fit_categories(schema, rows, "set"),
+        }
         self._others = {name: block for name, block in others.items() if block.width}
         self._tables: dict[Scale, tuple[list[TableBlock], list[float]]] = {}
-        self.block_names = [*(["numbers"] if schema.numeric else []), *self._others, *self.texts]
+        vectors = [f"{feature.name} (vector)" for feature, _ in schema.vectors]
+        self.block_names = [*(["numbers"] if schema.numeric else []), *self._others, *vectors, *self.texts]
         if not self.block_names:
             raise InputError("the texts have no word or piece of a word in common, so nothing can be learned.")
 
     def _table(self, scale: Scale) -> tuple[list[TableBlock], list[float]]:
-        """The table's blocks, and weights for all blocks: a category counts as a number, and a text as the table."""
+        """The blocks that are not texts, and weights for all blocks."""
         if scale not in self._tables:
             blocks: list[TableBlock] = []
             if self.schema.numeric:
                 bounds = date_bounds(self.schema, self.rows.numbers)
                 blocks.append(replace(fit_numbers(self.rows.numbers, scale), bounds=bounds))
             blocks += self._others.values()
-            weights = [1.0] * len(self.block_names)
-            if len(weights) > 1 and blocks:
-                spreads = [variances(block.encode(self.rows[:5000])) for block in blocks]
-                varying = spreads[0][spreads[0] > 0] if self.schema.numeric else np.zeros(0)
-                column = float(np.median(varying)) if len(varying) else 1.0
-                table = [1.0 if isinstance(block, NumberBlock) else column**0.5 for block in blocks]
-                total = sum(weight**2 * spread.sum() for weight, spread in zip(table, spreads, strict=True))
-                weights = table + [float(total or 1) ** 0.5] * len(self.texts)
-            self._tables[scale] = blocks, weights
+            vectors = [fit_vector(self.rows, span, scale) for _, span in self.schema.vectors]
+            weights = self._balanced(blocks, vectors) if len(self.block_names) > 1 else [1.0]
+            self._tables[scale] = [*blocks, *vectors], weights
         return self._tables[scale]
+
+    def _balanced(self, blocks: list[TableBlock], vectors: list[NumberBlock]) -> list[float]:
+        """A category counts as a number, and a text or a vector as the whole table."""
+        some = self.rows[:5000]
+        spreads = [variances(block.encode(some)) for block in blocks]
+        varying = spreads[0][spreads[0] > 0] if self.schema.numeric else np.zeros(0)
+        column = float(np.median(varying)) if len(varying) else 1.0
+        table = [1.0 if isinstance(block, NumberBlock) else column**0.5 for block in blocks]
+        total = float(sum(weight**2 * spread.sum() for weight, spread in zip(table, spreads, strict=True))) or 1.0
+        wholes = [float(variances(block.encode(some)).sum()) or 1.0 for block in vectors] + [1.0] * len(self.texts)
+        return table + [(total / spread) ** 0.5 for spread in wholes]
 
     def table_width(self, scale: Scale) -> int:
         return sum(block.width for block in self._table(scale)[0])
@@ -58,8 +75,10 @@ class FeatureSet:
                 names += [f"category {column}: {name}" for column, categories in pairs for name in categories]
             elif isinstance(block, GapBlock):
                 names += [f"gap {column}" for column in block.columns]
-            else:
+            elif block.vector is None:
                 names += [f"number {column}" for column in range(block.width)]
+            else:
+                names += [f"vector {block.vector + column}" for column in range(block.width)]
         return names
 
     def aligned(self, scale: Scale, columns: list[str], factors: list[float]) -> Array:

@@ -10,7 +10,8 @@ from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, is_sparse, non
 from jmllc.model.blocks.categories import CategoryBlock
 from jmllc.model.blocks.numbers import ROW_SCALES, GapBlock, NumberBlock, Ranks, Scale, filled, signed_root
 from jmllc.model.inputs import cells
-from jmllc.model.inputs.schema import Feature, Rows, Schema
+from jmllc.model.inputs.lists import JOINER
+from jmllc.model.inputs.schema import Feature, FeatureType, Rows, Schema
 
 QUANTILES = 129
 MOST_CATEGORIES = 2000  # of each column; rarer ones are treated as unseen
@@ -27,11 +28,11 @@ def _entries(numbers: Matrix) -> Array:
     return np.asarray(numbers.data if is_sparse(numbers) else numbers)
 
 
-def candidate_scales(numbers: Matrix) -> list[Scale]:
+def candidate_scales(rows: Rows) -> list[Scale]:
     """The scalings worth trying, without those that would repeat another."""
-    entries = _entries(numbers)
+    numbers, entries = rows.numbers, _entries(rows.numbers)
     if not numbers.shape[1]:
-        return ["none"]
+        return ["none"] if rows.vectors is None else ["none", "standard", "unit"]
     if not mostly_zero(numbers):
         return ["standard", "rank", "minmax", "none"]
     if (entries < 0).any():
@@ -113,12 +114,19 @@ def fit_gaps(numbers: Matrix) -> GapBlock:
     return GapBlock(columns, np.ones(len(columns)))
 
 
-def fit_categories(schema: Schema, rows: Rows) -> CategoryBlock:
-    columns = [at for at, feature in enumerate(schema.textual) if feature.type == "category"]
-    categories = [
-        sorted(name for name, _ in Counter(rows.strings[:, at]).most_common(MOST_CATEGORIES)) for at in columns
-    ]
-    return CategoryBlock(columns, categories, np.ones(sum(map(len, categories))))
+def fit_vector(rows: Rows, span: slice, scale: Scale) -> NumberBlock:
+    return replace(fit_numbers(rows.vector(span.start, span.stop - span.start), scale), vector=span.start)
+
+
+def _commonest(feature: Feature, values: Array) -> list[str]:
+    names = (name for cell in values for name in cell.split(JOINER)) if feature.type == "set" else values
+    return [name for name, _ in Counter(names).most_common(MOST_CATEGORIES)]
+
+
+def fit_categories(schema: Schema, rows: Rows, kind: FeatureType = "category") -> CategoryBlock:
+    columns = [at for at, feature in enumerate(schema.textual) if feature.type == kind]
+    categories = [sorted(_commonest(schema.textual[at], rows.strings[:, at])) for at in columns]
+    return CategoryBlock(columns, categories, np.ones(sum(map(len, categories))), sets=kind == "set")
 
 
 def _typical_numbers(numbers: Matrix) -> Array:
@@ -150,9 +158,13 @@ def described(schema: Schema, rows: Rows) -> Schema:
         at = schema.places[feature.name][1]
         if feature.type == "text":
             features.append(replace(feature, typical=EXAMPLE_TEXT))
-        elif feature.type == "category":
-            names = [name for name, _ in Counter(rows.strings[:, at]).most_common(MOST_CATEGORIES) if name]
-            features.append(replace(feature, typical=next(iter(names), None), categories=sorted(names)))
+        elif feature.type in ("category", "set"):
+            names = list(filter(None, _commonest(feature, rows.strings[:, at])))
+            usual = names[:1] if feature.type == "set" else next(iter(names), None)
+            features.append(replace(feature, typical=usual, categories=sorted(names)))
+        elif feature.width:
+            middle = _medians(rows.vector(at, feature.width), np.arange(feature.width))
+            features.append(replace(feature, typical=[float(f"{value:.6g}") for value in middle]))
         else:
             features.append(replace(feature, typical=_as_sent(feature, typical[at])))
     return replace(schema, features=features)

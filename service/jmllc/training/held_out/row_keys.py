@@ -24,7 +24,7 @@ def content_keys(rows: Rows) -> Array:
 def repeats_are_natural(rows: Rows, has_text: bool) -> bool:
     """Whether there are so few possible rows that new ones will repeat the training rows, as these do each other."""
     varying = np.flatnonzero(nonzero_counts(rows.numbers))
-    if has_text or len(varying) > 64:
+    if has_text or rows.vectors is not None or len(varying) > 64:
         return False
     counts = [len(np.unique(column)) for column in as_dense(rows.numbers[:, varying]).T]
     if max(counts, default=0) > MOST_DISCRETE_VALUES:

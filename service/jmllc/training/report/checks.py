@@ -9,6 +9,7 @@ from jmllc.core.arrays import Array, is_sparse, sigmoid, slices, squared_norms
 from jmllc.core.hashing import lowest, scrambled
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.errors import quoted
+from jmllc.model.inputs.schema import Rows
 from jmllc.model.scorer import Familiar, Scorer
 from jmllc.model.single_precision import SinglePrecision
 from jmllc.training.encoding.table_blocks import fit_categories, fit_numbers, variances
@@ -82,15 +83,14 @@ def suspects(dataset: Dataset, held: Batch, logits: Array) -> list[dict[str, Any
 def copied_labels(dataset: Dataset) -> list[str]:
     """A warning for each feature that is all but equal to a label, as a leak would be."""
     schema, batch = dataset.schema, dataset.sample.sampled(5000, 0)
-    categories = fit_categories(schema, batch.rows)
-    owners = [
-        schema.textual[at].name
-        for at, names in zip(categories.columns, categories.categories, strict=True)
-        for _ in names
-    ]
-    blocks = [(owners, categories.encode(batch.rows))] if owners else []
-    if schema.numeric:
-        blocks.append(([f.name for f in schema.numeric], fit_numbers(batch.rows.numbers, "none").encode(batch.rows)))
+    blocks = []
+    for block in (fit_categories(schema, batch.rows), fit_categories(schema, batch.rows, "set")):
+        pairs = zip(block.columns, block.categories, strict=True)
+        if owners := [schema.textual[at].name for at, names in pairs for _ in names]:
+            blocks.append((owners, (block.encode(batch.rows) > 0).astype(float)))
+    if owners := [f.name for f in schema.numeric] + [f.name for f, _ in schema.vectors for _ in range(f.width or 0)]:
+        numbers = Rows.of_numbers(batch.rows.all_numbers)
+        blocks.append((owners, fit_numbers(numbers.numbers, "none").encode(numbers)))
     usable = np.flatnonzero(np.minimum(batch.Y.sum(axis=0), batch.targets.negative.sum(axis=0)) >= 5)
     Y = batch.Y[:, usable].astype(float)
     Y = (Y - Y.mean(axis=0)) / Y.std(axis=0) / len(Y)

@@ -39,11 +39,11 @@ def _moments(numbers: Matrix) -> tuple[Array, Array]:
 
 def _spread(batch: Batch, group_of: Array, share: float) -> Spread:
     """Half of the rows give the moments, and the other half the bound: wide rows fit their own moments too well."""
-    judging = group_of % 2 == 1
-    means, variances = _moments(batch.rows.numbers[~judging])
+    judging, numbers = group_of % 2 == 1, batch.rows.all_numbers
+    means, variances = _moments(numbers[~judging])
     varying = variances > 1e-24 * means**2
     spread = Spread(means, varying / np.sqrt(np.where(varying, variances, 1)), np.inf)
-    distances = spread.distances(batch.rows.numbers[judging] if judging.any() else batch.rows.numbers)
+    distances = spread.distances(numbers[judging] if judging.any() else numbers)
     return replace(spread, farthest=float(np.quantile(distances, 1 - share, method="higher")) * (1 + 1e-9))
 
 
@@ -55,7 +55,7 @@ def familiarity_checks(fit: Fit) -> tuple[Wording | None, Spread | None]:
     columns = columns or (list(range(len(schema.textual))) if linear else [])
     if not columns and not linear:
         return None, None
-    with_spread, group_of = linear and bool(schema.numeric), fit.setup.split.groups(batch).codes
+    with_spread, group_of = linear and bool(schema.numeric or schema.vectors), fit.setup.split.groups(batch).codes
     share = UNFAMILIAR_SHARE / (bool(columns) + with_spread + (not linear))
     return (
         _wording(batch, columns, group_of, share) if columns else None,

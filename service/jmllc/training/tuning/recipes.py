@@ -27,7 +27,7 @@ def paper_recipe(options: TrainOptions) -> Recipe:
 def _kernels(setup: Setup) -> list[KernelName]:
     """Those worth trying that also fit in memory. If none does, the job is refused before any search."""
     options, features = setup.options, setup.features
-    encoder = features.encoder(Encoding(options.scale or candidate_scales(features.rows.numbers)[0]))
+    encoder = features.encoder(Encoding(options.scale or candidate_scales(features.rows)[0]))
     sparse = is_sparse(features.encoded(encoder, np.arange(1)))
     kernels = [name for name in STARTS if name != "laplacian" or not (sparse or features.texts)]
     if options.wants_landmarks or options.sigma or (setup.cluster and encoder.width > MOST_COLUMNS):

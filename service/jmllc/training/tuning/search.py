@@ -85,7 +85,7 @@ class Search:
         return given_weighting(self.features, scale, weights) if weights else None
 
     def _openings(self) -> Iterator[Candidate]:
-        scales = [self.options.scale] if self.options.scale else candidate_scales(self.features.rows.numbers)
+        scales = [self.options.scale] if self.options.scale else candidate_scales(self.features.rows)
         emphasis = (1.0,) * len(self.features.block_names)
         first, *others = self.kernels
         probes = [Candidate(scale, first, *STARTS[first], emphasis, self._given(scale)) for scale in scales]
