@@ -64,7 +64,7 @@ class Sqlite(Backend):
         def connect() -> sqlite3.Connection:
             if not os.path.exists(self.path):
                 raise sqlite3.OperationalError("there is no such file. `jmllc serve --feedback` makes it.")
-            return sqlite3.connect(f"{self.path.as_uri()}?mode=rw", patience, uri=True, isolation_level=None)
+            return sqlite3.connect(f"{self.path.as_uri()}?mode=rw", timeout=patience, uri=True, isolation_level=None)
 
         # A kept connection would go on acknowledging writes to a file that has been deleted or replaced.
         self.engine = create_engine("sqlite://", creator=connect, poolclass=NullPool, **_ENGINE)
