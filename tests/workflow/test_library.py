@@ -1,6 +1,7 @@
 """jmllc.train and jmllc.evaluate, against the command line."""
 
 import inspect
+import io
 import json
 import re
 
@@ -18,6 +19,7 @@ from tests.support import cli
 
 # These have no meaning in Python, or are positional there.
 COMMAND_LINE_ONLY = {"train": {"json", "or_sample"}, "evaluate": {"json", "store", "model"}}
+COMMAND_LINE_ONLY["predict"] = {"store", "model"}
 
 
 def mixed(rows=150, seed=0):
@@ -58,6 +60,38 @@ def test_a_frame_gives_the_model_and_the_figures_of_its_file_in_silence(
     assert (result["micro_f1"], result["per_label"]) == (printed["micro_f1"], printed["per_label"])
 
 
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.table], ids=["pandas", "polars", "arrow"])
+def test_tag_gives_what_predict_writes_in_a_frame_of_the_same_kind(convert, from_file):
+    rows, store = convert(mixed(seed=1).reset_index(drop=True)), from_file / "store"
+    tagged = jmllc.load(store).tag(rows, precision=0.8, top_k=2)
+    assert type(tagged) is type(rows)
+    printed = cli("predict", from_file / "test.csv", "--store", store, "--precision", 0.8, "--top-k", 2).out
+    expected = pd.read_csv(io.StringIO(printed), keep_default_na=False)
+    found = pd.DataFrame(pa.table(tagged).to_pydict())
+    for name in ("labels", "accepted"):
+        found[name] = found[name].map(";".join)
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-6)
+
+
+def test_tag_keeps_the_index_and_gives_an_empty_row_its_answer(from_file):
+    rows, model = mixed(20, seed=1).rename(index={3: 6}), jmllc.load(from_file / "store")
+    rows.iloc[5] = None
+    tagged = model.tag(rows, keep=["opened", "tags"], fields="labels")
+    pd.testing.assert_frame_equal(tagged[["opened", "tags"]], rows[["opened", "tags"]], check_dtype=False)
+    assert tagged["labels"].tolist() == model.predict_labels(rows)
+    assert list(model.tag(rows[:0], fields="labels")) == ["labels"]
+
+
+def test_tag_completes_the_tags_that_rows_have_and_can_write_a_file(from_file, tmp_path):
+    rows, model = mixed(20, seed=1).assign(tags="login"), jmllc.load(from_file / "store")
+    assert all("login" in labels for labels in model.tag(rows, known=True)["labels"])
+    assert model.tag(rows, output=tmp_path / "tagged.parquet") is None
+    assert pd.read_parquet(tmp_path / "tagged.parquet")["labels"].map(list).tolist() == model.predict_labels(rows)
+    assert model.tag(from_file / "test.csv", keep="*").shape[0] == 150
+    with pytest.raises(ValueError, match="needs `precision`"):
+        model.tag(rows, fields="accepted")
+
+
 def test_a_store_gets_the_model_and_the_gate_speaks_through_a_warning(tmp_path, capfd):
     table, test = frame(*problem()), frame(*problem(seed=1))
     job = {"labels": ["y0", "y1", "y2", "y3"], "store": tmp_path, "preset": "paper", "test": test}
@@ -96,7 +130,7 @@ def test_errors_name_keywords(keywords, words):
 @pytest.mark.parametrize("command", COMMAND_LINE_ONLY)
 def test_every_flag_is_a_keyword(command):
     names = {flag.removeprefix("--").replace("-", "_") for flag in flags()[f"jmllc {command}"] if flag.startswith("--")}
-    assert names - COMMAND_LINE_ONLY[command] <= set(inspect.signature(getattr(jmllc, command)).parameters)
+    assert names - COMMAND_LINE_ONLY[command] <= set(inspect.signature(getattr(jmllc, command, Tagger.tag)).parameters)
 
 
 def test_every_public_parameter_is_explained():

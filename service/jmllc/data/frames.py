@@ -19,11 +19,16 @@ def frame_file(frame: Any) -> File:
     return File(NAME, sink.getvalue().to_pybytes(), "arrow")
 
 
+def is_polars(frame: Any) -> bool:
+    """Eager or lazy. Polars need not be installed."""
+    return hasattr(frame, "collect_schema") and hasattr(frame, "lazy")
+
+
 def _arrow_table(frame: Any) -> pa.Table:
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas; Arrow would make a column of its index
         columns = [_pandas_column(column) for _, column in frame.items()]
         return pa.Table.from_arrays(columns, [str(name) for name in frame.columns])
-    if hasattr(frame, "collect_schema") and hasattr(frame, "lazy"):  # Polars, eager or lazy
+    if is_polars(frame):
         return frame.lazy().collect().to_arrow()
     if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):
         return pa.table(frame)

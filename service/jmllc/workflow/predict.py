@@ -1,19 +1,20 @@
 """Tag every row of a file, in order, and write the results."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import cast, get_args
+from typing import Any, cast, get_args
 
 from jmllc.core.arrays import slices
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.later_data import ModelInput
 from jmllc.data.options import ReadOptions
 from jmllc.data.partly_tagged import KnownColumns
+from jmllc.data.results.frames import like, result_table
 from jmllc.data.results.kept import KeptInput, Untagged
 from jmllc.data.results.writers import write_results
-from jmllc.data.source import ENDINGS, Source, ending
+from jmllc.data.source import ENDINGS, Map, Source, ending
 from jmllc.data.table import Section, sections_of
 from jmllc.errors import InputError, quoted
 from jmllc.model.decisions import Choice
@@ -79,6 +80,41 @@ def _all_pieces(model: Model, source: KeptInput, choice: Choice, section: Sectio
     return list(_pieces(model, source, choice, section))
 
 
+class Tagging:
+    """One run over a file or a frame. `done` is complete once `pieces` is exhausted.
+
+    With `known`, which says how to read them, the data's own label columns are what is known of each row.
+    """
+
+    def __init__(
+        self, model: Model, data: Source, dialect: Dialect, choice: Choice, output: Output, known: ReadOptions | None
+    ) -> None:
+        model.policy.check(choice, known is not None)
+        fields, rows = chosen_fields(output.fields, choice.precision is not None), ModelInput.at(model, data, dialect)
+        self.model, self.choice = model, choice
+        self.source = KeptInput(rows, output.keep, KnownColumns.of(model, rows, known) if known else None)
+        self.columns = self.source.columns(model.label_names, fields)
+        moved = {name: key for name, key in self.columns.keys.items() if name != key}
+        notes = [f"The predicted {name} are in {quoted(key)}." for name, key in moved.items()]
+        self.done = Tagged(notes=self.source.notes + notes)
+
+    def pieces(self, remote: Map | None = None, progress: Progress = silent) -> Iterator[Piece]:
+        source, done = self.source, self.done
+        work = partial(_all_pieces if remote else _pieces, self.model, source, self.choice)
+        for section in (remote or map)(work, sections_of(source.source.tables)):
+            for piece, counts in section:
+                done.rows += counts.rows
+                done.unfamiliar += counts.unfamiliar
+                done.empty += counts.empty
+                done.known += counts.known
+                progress(f"Tagged {done.rows:,} rows")
+                yield piece
+        done.known.check()
+        done.warnings += self.columns.alignment_warnings(done.empty)
+        done.warnings += unfamiliarity_warnings(done.unfamiliar, done.rows)
+        done.warnings += source.known.warnings(done.known) if source.known else []
+
+
 def predict(
     model: Model,
     data: Source,
@@ -89,30 +125,22 @@ def predict(
     progress: Progress = silent,
     known: ReadOptions | None = None,
 ) -> Tagged:
-    """With `known`, which says how to read them, the file's own label columns are what is known of each row."""
-    model.policy.check(choice, known is not None)
-    format, fields = output.chosen_format(), chosen_fields(output.fields, choice.precision is not None)
-    rows = ModelInput.at(model, data, dialect)
-    source = KeptInput(rows, output.keep, KnownColumns.of(model, rows, known) if known else None)
-    columns, tables = source.columns(model.label_names, fields), source.source.tables
-    done = Tagged(notes=source.notes)
-    done.notes += [f"The predicted {name} are in {quoted(key)}." for name, key in columns.keys.items() if name != key]
-    with cluster(dask) as remote, whole_file(output.path, *(Path(table.file.name) for table in tables)) as file:
+    format, run = output.chosen_format(), Tagging(model, data, dialect, choice, output, known)
+    inputs = [Path(table.file.name) for table in run.source.source.tables]
+    with cluster(dask) as remote, whole_file(output.path, *inputs) as file:
+        warnings = write_results(file, format, model.version, run.source, run.columns, run.pieces(remote, progress))
+    return replace(run.done, warnings=warnings + run.done.warnings)
 
-        def pieces() -> Iterator[Piece]:
-            work = partial(_all_pieces if remote else _pieces, model, source, choice)
-            for section in (remote or map)(work, sections_of(tables)):
-                for piece, counts in section:
-                    done.rows += counts.rows
-                    done.unfamiliar += counts.unfamiliar
-                    done.empty += counts.empty
-                    done.known += counts.known
-                    progress(f"Tagged {done.rows:,} rows")
-                    yield piece
-            done.known.check()
 
-        done.warnings = write_results(file, format, model.version, source, columns, pieces())
-    done.warnings += columns.alignment_warnings(done.empty)
-    done.warnings += unfamiliarity_warnings(done.unfamiliar, done.rows)
-    done.warnings += source.known.warnings(done.known) if source.known else []
-    return done
+def predict_frame(
+    model: Model,
+    data: Source,
+    dialect: Dialect,
+    choice: Choice,
+    output: Output,
+    dask: str | None,
+    known: ReadOptions | None,
+) -> tuple[Any, Tagged]:
+    run = Tagging(model, data, dialect, choice, output, known)
+    with cluster(dask) as remote:
+        return like(data, result_table(run.source, run.columns, run.pieces(remote))), run.done

@@ -1,0 +1,133 @@
+"""Sentence encoders are read as their makers specify. The network here is a table of word vectors."""
+
+import json
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import jmllc
+from jmllc.errors import InputError
+from jmllc.model.blocks.sentences import SentenceEncoder
+from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
+from tests.generated import FILLER, TOPICS, tickets
+from tests.support import cli
+
+WORDS = ["[UNK]", "query", "passage", ":", "package", *FILLER, *np.ravel(list(TOPICS.values())).tolist()]
+VECTORS = np.random.default_rng(0).standard_normal((len(WORDS), 32)).astype(np.float32)
+TEXTS = ["please help with my invoice", "parcel today"]
+MEAN = {"1_Pooling/config.json": {"pooling_mode_mean_tokens": True}}
+
+
+def encoder_folder(folder, files=MEAN, external=False):
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["vectors", "input_ids"], ["last_hidden_state"])],
+        "lookup",
+        [helper.make_tensor_value_info("input_ids", TensorProto.INT64, ["texts", "tokens"])],
+        [helper.make_tensor_value_info("last_hidden_state", TensorProto.FLOAT, ["texts", "tokens", 32])],
+        [numpy_helper.from_array(VECTORS, "vectors")],
+    )
+    (folder / "onnx").mkdir(parents=True)
+    network = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
+    onnx.save(network, folder / "onnx/model.onnx", save_as_external_data=external, location="model.onnx_data")
+    vocabulary = {"type": "WordLevel", "vocab": {word: at for at, word in enumerate(WORDS)}, "unk_token": "[UNK]"}
+    tokenizer = {"version": "1.0", "added_tokens": [], "pre_tokenizer": {"type": "Whitespace"}, "model": vocabulary}
+    for name, content in (files | {"tokenizer.json": tokenizer}).items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
+    return str(folder)
+
+
+def expected(texts, pool=np.mean):
+    vectors = np.array([pool(VECTORS[[WORDS.index(word) for word in text.split()]], axis=0) for text in texts])
+    return pytest.approx(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("configuration", "pool"),
+    [
+        ({"pooling_mode": "mean"}, np.mean),
+        ({"pooling_mode": "cls"}, lambda states, axis: states[0]),
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, lambda states, axis: states[0]),
+        ({"pooling_mode_max_tokens": True}, np.max),
+        ({"pooling_mode_lasttoken": True}, lambda states, axis: states[-1]),
+        ({"pooling_mode": "weightedmean"}, lambda states, axis: np.arange(1, len(states) + 1) @ states),
+    ],
+)
+def test_pooling_follows_the_configuration_whatever_the_padding(configuration, pool, tmp_path):
+    folder = encoder_folder(tmp_path, {"1_Pooling/config.json": configuration})
+    assert fetch_sentence_encoder(folder).embed(TEXTS) == expected(TEXTS, pool)
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({}, "does not say how its tokens are pooled"),
+        ({"1_Pooling/config.json": {"pooling_mode": ["cls", "mean"]}}, "'cls', 'mean'"),
+        (MEAN | {"modules.json": [{"type": "sentence_transformers.models.Dense", "path": "2_Dense"}]}, "'Dense'"),
+    ],
+)
+def test_what_cannot_be_followed_is_refused_and_an_option_settles_it(files, words, tmp_path):
+    folder = encoder_folder(tmp_path, files)
+    with pytest.raises(InputError, match=f"{words}.*--pooling"):
+        fetch_sentence_encoder(folder)
+    assert fetch_sentence_encoder(folder, "max").embed(TEXTS) == expected(TEXTS, np.max)
+
+
+def test_an_export_takes_its_originals_pooling_and_a_failed_download_is_not_mean_pooling(tmp_path, monkeypatch):
+    export = encoder_folder(tmp_path / "export", {"config.json": {"_name_or_path": "maker/original"}})
+    hub = {"maker/original": encoder_folder(tmp_path / "original", {"1_Pooling/config.json": {"pooling_mode": "max"}})}
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, **_: hub[name])
+    assert fetch_sentence_encoder(export).embed(TEXTS) == expected(TEXTS, np.max)
+    hub.clear()
+    with pytest.raises(InputError, match=r"cannot download 'maker/original'.*--pooling"):
+        fetch_sentence_encoder(export)
+
+
+def test_the_prefix_and_the_longest_input_are_the_makers(tmp_path):
+    prompts = {"prompts": {"query": "query: ", "passage": "passage: "}}
+    files = MEAN | {"sentence_bert_config.json": {"max_seq_length": 4}}
+    doubtful = encoder_folder(tmp_path / "a", files | {"config_sentence_transformers.json": prompts})
+    with pytest.raises(InputError, match="--encoder-prefix"):
+        fetch_sentence_encoder(doubtful)
+    assert fetch_sentence_encoder(doubtful, prefix="passage: ").embed(TEXTS[:1]) == expected(["passage : please help"])
+    prompts["default_prompt_name"] = "query"
+    settled = encoder_folder(tmp_path / "b", files | {"config_sentence_transformers.json": prompts})
+    assert fetch_sentence_encoder(settled).embed(TEXTS[:1]) == expected(["query : please help"])
+
+
+def test_weights_in_a_second_file_travel_with_the_model(tmp_path):
+    folder = encoder_folder(tmp_path / "encoder", external=True)
+    assert (tmp_path / "encoder/onnx/model.onnx_data").stat().st_size == VECTORS.nbytes
+    model = jmllc.train(tickets(), labels="tags", encoder=folder, store=tmp_path / "store")
+    shutil.rmtree(folder)
+    np.testing.assert_array_equal(
+        jmllc.load(tmp_path / "store").decision_function(TEXTS), model.decision_function(TEXTS)
+    )
+    assert list(model.recipe.encoding.emphasis) == ["text", "text (encoder)"]
+    assert jmllc.train(tickets(), labels="tags", store=tmp_path / "store", reuse_settings=True).recipe == model.recipe
+
+
+def test_each_text_is_embedded_once_and_retraining_pays_only_for_new_ones(tmp_path, monkeypatch):
+    embedded, embed = [], SentenceEncoder.embed
+    monkeypatch.setenv("JMLLC_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(SentenceEncoder, "embed", lambda self, texts: embedded.extend(texts) or embed(self, texts))
+    table, job = tickets(120), {"labels": "tags", "encoder": encoder_folder(tmp_path / "encoder")}
+    jmllc.train(table[:100], **job)
+    assert sorted(text for text in embedded if " " in text) == sorted(set(table["text"][:100]))
+    embedded.clear()
+    jmllc.train(table, **job)
+    assert sorted(text for text in embedded if " " in text) == sorted(set(table["text"]) - set(table["text"][:100]))
+    assert not any(b"please" in path.read_bytes() for path in (tmp_path / "cache").iterdir())
+
+
+def test_an_encoder_is_advised_for_prose_alone(tmp_path):
+    def said(table):
+        table.to_csv(tmp_path / "data.csv", index=False)
+        job = "--labels", "tags", "--text", "text", "--time-budget", 0, "--store", tmp_path / "store"
+        return cli("train", tmp_path / "data.csv", *job).err
+
+    assert "--encoder" in said(tickets(60))
+    assert "--encoder" not in said(tickets(60, space="_"))
