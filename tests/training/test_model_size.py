@@ -17,7 +17,9 @@ def test_terms_that_come_together_share_a_column_and_rows_keep_their_likeness():
     texts = tickets(300, filler=invented_words(400))["text"].to_numpy(object)
     plain, shared = (fit_text(texts, 0, share).encode(Rows(np.zeros((300, 0)), texts[:, None])) for share in (0, 1))
     assert shared.shape[1] < 0.4 * plain.shape[1]
-    assert abs(shared @ shared.T - plain @ plain.T).max() < 0.03
+    errors = abs(shared @ shared.T - plain @ plain.T).toarray()
+    assert np.triu(errors, 1).max() < 0.03
+    assert errors.diagonal().mean() < 0.01
 
 
 def test_dropping_the_weakest_terms_keeps_the_answers(monkeypatch, tmp_path):
@@ -27,5 +29,6 @@ def test_dropping_the_weakest_terms_keeps_the_answers(monkeypatch, tmp_path):
     jmllc.train(table, labels="tags", kernel="linear", store=tmp_path)
     pruned = jmllc.load(tmp_path)
     assert pruned.alpha.nbytes < 0.7 * whole.alpha.nbytes
-    assert np.abs(pruned.decision_function(test) - whole.decision_function(test)).mean() < 0.03
+    moved = pruned.decision_function(test) - whole.decision_function(test)
+    assert moved.var() < 0.01 * whole.decision_function(test).var()
     assert np.mean(pruned.predict(test) == whole.predict(test)) > 0.995

@@ -24,7 +24,7 @@ def _nested_pairs(words: list[str], pieces: list[str]) -> Iterator[tuple[int, in
         yield from ((at, piece_at[part]) for part in (piece[1:], piece[:-1]) if part in piece_at)
 
 
-def shared_columns(words: list[str], pieces: list[str], counts: Array) -> Sharing:
+def shared_columns(words: list[str], pieces: list[str], counts: Array, idf: Array) -> Sharing:
     """Join nested terms, the most alike first. `counts` says how many texts have each term."""
     pairs = np.array(list(_nested_pairs(words, pieces)), int).reshape(-1, 2)
     likeness = counts[pairs].min(axis=1) / counts[pairs].max(axis=1)
@@ -43,5 +43,9 @@ def shared_columns(words: list[str], pieces: list[str], counts: Array) -> Sharin
         if low >= ALIKE * high:
             parent[one], least[other], most[other] = other, low, high
     columns = np.unique([root(term) for term in range(len(counts))], return_inverse=True)[1]
-    # For terms of equal weight that always come together, this leaves every product of two rows as it was.
-    return Sharing(columns.astype(np.int32), (np.bincount(columns)[columns] ** -0.5).astype(np.float32))
+    # A row's words and its pieces are each scaled to one length, so a word usually has a larger value than a piece.
+    is_piece = (np.arange(len(counts)) >= len(words)).astype(int)
+    usual = idf / np.sqrt(np.bincount(is_piece, counts * idf**2))[is_piece]
+    # For terms that always come together with their usual values, this leaves every product of two rows as it was.
+    shares = usual / np.sqrt(np.bincount(columns, usual**2))[columns]
+    return Sharing(columns.astype(np.int32), shares.astype(np.float32))

@@ -37,7 +37,7 @@ def fit_text(texts: Array, column: int, shared: bool = False) -> TextBlock:
     kept = _vocabulary(words, len(texts)), _vocabulary(pieces, len(texts))
     counts = np.array([words[term] for term in kept[0]] + [pieces[term] for term in kept[1]])
     idf = 1 + np.log((1 + len(texts)) / (1 + counts))
-    return TextBlock(column, *kept, idf, shared_columns(*kept, counts) if shared else None)
+    return TextBlock(column, *kept, idf, shared_columns(*kept, counts, idf) if shared else None)
 
 
 def rows_with_terms(block: TextBlock, fitted: TextBlock, rows: int) -> Array:
