@@ -67,15 +67,17 @@ class LogisticSteps:
         self.offset = offset
 
     def alpha_objective(self, S: Array) -> Callable[[Array], tuple[float, Array]]:
-        """The objective and its gradient as a function of B (r, L), with the levels as one more row."""
+        """The objective and its gradient as a function of B (r, L), with the levels as one more row.
+
+        λ3 ‖S‖² is left out: it is constant here, and a large one would hide every gain from the stopping rule.
+        """
         penalty = self.penalties.lambda1 * S @ S.T + self.penalties.lambda2 * mixing_penalty(S)
-        constant = self.penalties.lambda3 * np.sum(S**2)
 
         def function(x: Array) -> tuple[float, Array]:
             B, pull = x[:-1], x[:-1] @ penalty
             loss, slope = loss_and_slope(self.features @ (B @ S) + x[-1] + self.offset, self.Y)
             gradient = np.vstack([(S @ (slope.T @ self.features)).T + 2 * pull, slope.sum(axis=0)])
-            return float(loss + np.vdot(B, pull) + constant), gradient
+            return float(loss + np.vdot(B, pull)), gradient
 
         return function
 
@@ -95,7 +97,7 @@ class LogisticSteps:
         function = self.alpha_objective(S)
         x = minimise(function, x, precondition)
         Z = np.divide(x[:-1], self.root, out=np.zeros_like(x[:-1]), where=self.root > 0)
-        return State(S, Z, x[-1], function(x)[0])
+        return State(S, Z, x[-1], function(x)[0] + self.penalties.lambda3 * float(np.sum(S**2)))
 
     def s_objective(self, state: State) -> Callable[[Array], tuple[float, Array]]:
         """The objective and its gradient as a function of S."""

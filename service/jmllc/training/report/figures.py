@@ -55,7 +55,8 @@ def _beats(model: Verdicts, baseline: Verdicts, evidence: Evidence) -> bool:
 
 def estimate(evidence: Evidence, names: list[str]) -> Estimate:
     targets = evidence.targets
-    base_logits = np.broadcast_to(evidence.base_logits, targets.known.shape)
+    # A tie counts against the true label, so equally common labels would make the baseline worse than a guess.
+    base_logits = np.broadcast_to(evidence.base_logits - 1e-12 * np.arange(len(names)), targets.known.shape)
     baseline = Verdicts(base_logits, is_positive(base_logits))
     compared = evidence.model, evidence.without_S, baseline
     tallies = [Tally(len(names)).add(targets, one.positive, one.logits) for one in compared]
