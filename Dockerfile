@@ -16,6 +16,7 @@ RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp jmllc \
 COPY --from=build /opt/jmllc /opt/jmllc
 ENV PATH=/opt/jmllc/bin:$PATH \
     HF_HOME=/cache \
+    JMLLC_CACHE=/cache/embeddings \
     JMLLC_HOST=0.0.0.0 \
     JMLLC_STORE=/store \
     PYTHONUNBUFFERED=1

@@ -8,7 +8,7 @@ x-jmllc: &jmllc
     context: .
     args:
       BASE_IMAGE:
-      EXTRAS: ${EXTRAS:-dask,postgres}
+      EXTRAS: ${EXTRAS:-dask,embeddings,postgres}
   pull_policy: build # at every `up`, from the cache, so that a change of EXTRAS or of the code takes effect
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -152,7 +152,7 @@ services:
 
 volumes:
   store:
-  cache:
+  cache: # encoders, and the embeddings of the texts seen so far: the image sets HF_HOME and JMLLC_CACHE to it
   feedback:
   postgres:
   prometheus:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import sys
 from dataclasses import dataclass
@@ -103,6 +104,20 @@ def test_the_api_waits_for_training_and_cannot_change_the_store():
     written, read = (mounts(resolved[name])["/store"] for name in ("train", "api"))
     assert written["source"] == read["source"]
     assert (written.get("read_only", False), read["read_only"]) == (False, True)
+
+
+@pytest.mark.parametrize("variable", ["HF_HOME", "JMLLC_CACHE"])
+def test_what_training_caches_is_on_one_volume(variable):
+    [folder], resolved = re.findall(rf"\b{variable}=(\S+)", (ROOT / "Dockerfile").read_text()), services("retrain")
+    first, later = (
+        [
+            (m["type"], m["source"])
+            for target, m in mounts(resolved[name]).items()
+            if Path(folder).is_relative_to(target)
+        ]
+        for name in ("train", "retrain")
+    )
+    assert first == later == [("volume", "cache")]
 
 
 def test_ports_are_on_loopback_unless_the_user_says_otherwise():
