@@ -40,6 +40,43 @@ def test_a_filled_sheet_trains_and_its_rows_are_not_offered_again(ticket_store, 
     assert set(jmllc.next_rows(store, INBOX, 1000)["text"]) == set(INBOX["text"]) - {*rows["text"], *TAGGED["text"]}
 
 
+def test_a_first_batch_trains_as_it_stands(tmp_path):
+    sheet, store = tmp_path / "sheet.csv", ("--store", tmp_path / "store")
+    cli("next", EXAMPLES / "inbox.csv", "-n", 30, "-o", sheet, "--labels", "tags", *store)
+    assert "Fill in its label column" in cli("train", sheet, *store, code=2).err
+    run(sys.executable, "-B", EXAMPLES / "fill_in.py", sheet)
+    pd.read_csv(sheet).assign(checked_by=["me", "you", "them"] * 10).to_csv(tmp_path / "noted.csv", index=False)
+    assert "say which columns" in cli("train", tmp_path / "noted.csv", *store, code=2).err
+    data = json.loads(cli("train", sheet, "--preset", "paper", "--json", *store).out)["data"]
+    assert (data["rows"], data["chosen_rows"], data["features"], data["labels"]) == (30, 30, 1, 5)
+
+
+@pytest.mark.parametrize("layout", ["second file", "flags first", "spread", "no header", "title"])
+def test_a_sheet_trains_beside_a_file_of_any_layout(layout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = TAGGED[:60].dropna()
+    own, flags, lists = rows[["ticket_id", "text"]], rows["tags"].str.get_dummies(";"), rows["tags"].str.split(";")
+    rows[["ticket_id"]].assign(tag=lists).explode("tag").to_csv("tags.csv", index=False)
+    frame, options = {
+        "second file": (own, "--labels tags.csv"),
+        "flags first": (flags.join(own), "--labels first:4"),
+        "spread": (own.join(rows["tags"].str.split(";", expand=True).add_prefix("tag")), "--labels tag*"),
+        "no header": (rows, "--labels last:1 --no-header"),
+        "title": (rows, "--labels tags --header-row 2"),
+    }[layout]
+    for name, table in {"data.csv": frame, "pool.csv": INBOX[:60]}.items():
+        text = table.to_csv(index=False, header=layout != "no header")
+        (tmp_path / name).write_text("Tickets\n" * (layout == "title") + text, "utf-8")
+    train = "train", *options.split(), "--preset", "paper", "--json", "data.csv"
+    cli(*train)
+    cli("next", "pool.csv", "-n", 10, "-o", "sheet.csv")
+    sheet = pd.read_csv("sheet.csv")
+    sheet[sheet.columns[3:]] = [1, 1, 0, 0] if layout == "flags first" else "billing;bug"
+    sheet.to_csv("sheet.csv", index=False)
+    card = json.loads(cli(*train, "sheet.csv").out)
+    np.testing.assert_allclose(card["training_rates"], (flags.sum() + np.array([10, 10, 0, 0])) / (len(rows) + 10))
+
+
 def test_duplicates_blanks_and_corrected_rows_are_skipped(ticket_store, tmp_path):
     texts = [TAGGED["text"][0].upper(), "a new one", "A  new one", None, "corrected", "edited since", "another"]
     pool = pd.DataFrame({"ticket_id": list("abcdefg"), "text": texts, "tags": "stale"}, index=[7] * 7)

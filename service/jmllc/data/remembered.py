@@ -10,6 +10,7 @@ from jmllc.data.columns.roles import forced_types
 from jmllc.data.columns.selection import is_positional, label_columns, label_file, present_columns, spec_of
 from jmllc.data.files import File
 from jmllc.data.options import ReadOptions
+from jmllc.data.sheets import opened_sheet
 from jmllc.data.source import ENDINGS, ending, open_table
 from jmllc.data.table import Purpose, Table, sections_of
 from jmllc.errors import InputError
@@ -60,6 +61,8 @@ def is_same_data(previous: Model, table: Table) -> bool:
 
 
 def open_for_training(file: File, options: ReadOptions, previous: Model | None) -> Table:
+    if sheet := opened_sheet(file, options.dialect):
+        return sheet
     if previous is None:
         return open_table(file, options.dialect, Purpose())
     trained = previous.reading.dialect

@@ -2,22 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
 from jmllc.core.arrays import Array, as_dense, is_sparse
-from jmllc.data.columns.conversion import string_column
-from jmllc.data.columns.roles import is_suggestion
 from jmllc.data.dataset import Batch
-from jmllc.data.labelled import LabelledSource
-from jmllc.data.labels.census import LabelCensus
 from jmllc.data.lookalikes import lookalike_warning
-from jmllc.errors import InputError, quoted
+from jmllc.errors import quoted
 from jmllc.model.inputs.schema import Schema
 
 ROWS_CONSULTED, NUMBERS_CONSULTED = 3000, 100
-UNTAGGED_ENDING = 5
 
 
 def _words(text: str) -> set[str]:
@@ -80,28 +74,6 @@ def row_warnings(schema: Schema, label_names: list[str], batch: Batch, may_be_lo
     for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
         if feature.type == "category":
             warnings += lookalike_warning(f"categories of {quoted(feature.name)}", sorted(set(values)))
-    return warnings
-
-
-def sheet_warnings(sources: Sequence[LabelledSource]) -> list[str]:
-    """The rows of a sheet from `jmllc next` that nobody got to would be learned as having no labels."""
-    warnings = []
-    for source in sources:
-        if not any(map(is_suggestion, source.tables[0].names)) or not source.reader.columns:
-            continue
-        parts = [lines for section in source.sections for lines in source.lines(section, LabelCensus())]
-        columns = source.reader.layout.columns
-        filled = np.hstack(
-            [np.any([string_column(part.chunk, name) != "" for name in columns], axis=0) for part in parts]
-        )
-        if not filled.any():
-            raise InputError(f"no row of {source.name} has been tagged yet. Fill in its label column first.")
-        filled |= ~np.hstack([part.said.informative for part in parts])
-        if (left := int(np.argmax(filled[::-1]))) >= UNTAGGED_ENDING and not source.drops_unlabelled:
-            warnings.append(
-                f"The last {left:,} rows of {source.name} are untagged, and are learned as having no labels. "
-                "If nobody got to them, delete them or use --unlabelled drop."
-            )
     return warnings
 
 

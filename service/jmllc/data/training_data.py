@@ -12,7 +12,7 @@ import pyarrow as pa
 from jmllc.core.arrays import Array, is_sparse
 from jmllc.data.columns.conversion import Notation, RowReader, numeric_column, string_column
 from jmllc.data.columns.inference import guess
-from jmllc.data.columns.roles import chosen_schema, is_suggestion, set_notes, settled_types
+from jmllc.data.columns.roles import chosen_schema, set_notes, settled_types
 from jmllc.data.columns.selection import label_file, named_column, named_columns
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.labelled import LabelledSource, Lines, labels_apart
@@ -22,7 +22,8 @@ from jmllc.data.labels.label_set import label_set, row_notes
 from jmllc.data.lookalikes import likeness
 from jmllc.data.options import ReadOptions
 from jmllc.data.remembered import for_retraining, is_same_data, open_for_training, saved_options
-from jmllc.data.row_checks import ends_in_totals, row_warnings, sheet_warnings
+from jmllc.data.row_checks import ends_in_totals, row_warnings
+from jmllc.data.sheets import chosen_rows, sheet_warnings
 from jmllc.data.source import Map, Source, digest_of, name_of, open_table, open_tables, path_of
 from jmllc.data.survey import Survey, sample_size, surveyed
 from jmllc.data.table import Chunk, Purpose, Section, Table, first_chunk, joined_column, notes_of
@@ -123,15 +124,6 @@ def _row_reader(source: LabelledSource, schema: Schema, also: Sequence[str | Non
     return RowReader(schema, {name: source.columns[name] for name in schema.names}, notation)
 
 
-def _chosen_rows(sample: dict[int, Lines], size: int) -> int:
-    """How many rows a model chose for a sheet of `jmllc next`."""
-    chunks = [lines.chunk for lines in sample.values()]
-    count = sum(
-        np.sum(string_column(chunk, name) != "") for chunk in chunks for name in filter(is_suggestion, chunk.columns)
-    )
-    return round(int(count) * size / sum(map(len, chunks)))
-
-
 def read_dataset(
     data: Sequence[Source], options: ReadOptions, seed: int = 0, previous: Model | None = None, map: Map = map
 ) -> Dataset:
@@ -199,7 +191,7 @@ def read_dataset(
         "unlabelled_rows": census.unlabelled,
         "group_column": group,
         "time_column": time,
-        "chosen_rows": _chosen_rows(survey.sample, census.rows),
+        "chosen_rows": chosen_rows(survey.sample.values(), census.rows),
     }
     files = range(sum(len(source.tables) for source in sources))
     return Dataset(

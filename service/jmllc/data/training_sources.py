@@ -16,6 +16,7 @@ from jmllc.data.labels.likely import LABEL_WORDS, header_is_data, unnamed_labels
 from jmllc.data.labels.reader import LabelReader
 from jmllc.data.options import ReadOptions
 from jmllc.data.repeats import Repeats, settled
+from jmllc.data.sheets import is_sheet, sheet_label_columns
 from jmllc.data.source import Map, open_table, open_tables
 from jmllc.data.table import Chunk, Purpose, Table, first_chunk
 from jmllc.errors import listed, quoted
@@ -97,8 +98,10 @@ def _with_labels(
     in_second_file = label_file(firsts[0], options.labels)
     for tables in groups:
         table, head = tables[0], first_chunk(tables) if sources else chunk
-        columns = [] if in_second_file else label_columns(table, options.labels, firsts)
+        elsewhere = in_second_file or (is_sheet(table) and is_positional(options.labels))
+        columns = [] if elsewhere else label_columns(table, options.labels, firsts)
         columns = [name for name in columns if not is_suggestion(name)]
+        columns = columns or sheet_label_columns(table, head, options.unknown_label)
         if not columns and options.labels is None:
             raise unnamed_labels(table, head, paths)
         if len(columns) > MOST_LABELS and not options.min_label_count:
@@ -180,7 +183,8 @@ def lined_up(
     sources = [_matched(source, table, key, content, ignored) for source in sources]
     if path := label_file(table, options.labels):
         last, labels = with_label_file(sources[-1], path, options)
-        sources = [*(replace(s, unmentioned_have_none=last.unmentioned_have_none) for s in sources), labels]
+        silent = last.unmentioned_have_none  # but a sheet has labels of its own
+        sources = [*(replace(s, unmentioned_have_none=silent and not s.reader.columns) for s in sources), labels]
     repeats = settled(with_blanks_settled(sources), content, bool(given), map)
     aside |= {
         name: SetAside("it differs between the lines of one row") for name in repeats.varying if name not in typed

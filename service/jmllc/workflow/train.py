@@ -108,6 +108,8 @@ class Job:
         reuse = reuse_of(current, fitting) if self.reuse_settings else Reuse(fitting)
         if current and current.policy.rules and not (reuse.options.child_parents or reuse.options.exclusive_groups):
             listener.note(f"{current.version} has rules, and this model will have none. --reuse-settings keeps them.")
+        if current and "feedback" in current.card["data"] and not self.feedback:
+            listener.note(f"{current.version} learned from corrections, and this model will not. --feedback adds them.")
         with ExitStack() as stack:
             remote = stack.enter_context(cluster(self.dask))
             labels = options_of(current.reading).get("labels") if current else None
