@@ -36,6 +36,15 @@ def data_file(name: str, part: str) -> Path:
     return min((data_folder() / name).glob(f"{name}-{part}.[ac]*"))
 
 
+def everyday_file(name: str, part: str) -> Path:
+    return data_folder() / "everyday" / f"{name}-{part}.csv.gz"
+
+
+def measures(truth: np.ndarray, logits: np.ndarray, decisions: np.ndarray) -> dict[str, Any]:
+    brier = float(np.mean((sigmoid(logits) - truth) ** 2))
+    return Tally(truth.shape[1]).add(Targets.of(truth), decisions, logits).measures() | {"brier": brier}
+
+
 class Split:
     """A set's training and test rows."""
 
@@ -49,8 +58,7 @@ class Split:
         return as_dense(self.train.sample.rows.numbers), self.Y, as_dense(self.test.numbers)
 
     def measures(self, logits: np.ndarray, decisions: np.ndarray) -> dict[str, Any]:
-        brier = float(np.mean((sigmoid(logits) - self.truth) ** 2))
-        return Tally(self.truth.shape[1]).add(Targets.of(self.truth), decisions, logits).measures() | {"brier": brier}
+        return measures(self.truth, logits, decisions)
 
     def measures_of(self, model: Predictor) -> dict[str, Any]:
         scores = model.score(self.test).values

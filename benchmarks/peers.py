@@ -4,33 +4,36 @@ A peer yields out-of-fold scores for the training rows and scores for the test r
 caller can give it the calibration and thresholds that jmllc gives itself.
 """
 
-import hashlib
-import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import joblib
 import lightgbm
 import numpy as np
 from scipy import sparse
 from scipy.special import logit
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
+from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import label_ranking_average_precision_score
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.model_selection import KFold, ParameterGrid
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC, LinearSVC
+
+from jmllc.model.model import Model
 
 FOLDS = 3
 UNTUNED_LIGHTGBM = {"learning_rate": 0.05, "feature_fraction": 0.3, "num_leaves": 31, "trees": 200}
 
 
-def is_sparse_counts(X: np.ndarray) -> bool:
-    return bool(X.min() >= 0 and np.count_nonzero(X) < 0.3 * X.size)
+def is_sparse_counts(X: Any) -> bool:
+    return sparse.issparse(X) or bool(X.min() >= 0 and np.count_nonzero(X) < 0.3 * X.size)
 
 
 def scaled(X: np.ndarray, new: np.ndarray, scale: bool) -> tuple[Any, Any]:
@@ -39,6 +42,24 @@ def scaled(X: np.ndarray, new: np.ndarray, scale: bool) -> tuple[Any, Any]:
     if is_sparse_counts(X):
         X, new, scaler = sparse.csr_matrix(X), sparse.csr_matrix(new), TfidfTransformer()
     return (scaler.fit_transform(X), scaler.transform(new)) if scale else (X, new)
+
+
+def columns_by_type(model: Model) -> list[list[str]]:
+    """The numbers, the categories and the texts, as jmllc took them."""
+    kinds = ("number",), ("category", "set"), ("text",)
+    return [[feature.name for feature in model.schema.features if feature.type in kind] for kind in kinds]
+
+
+def usual_features(model: Model) -> ColumnTransformer:
+    """Standard scores, one-hot categories, and word and character TF-IDF."""
+    numbers, categories, texts = columns_by_type(model)
+    terms = [{"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (2, 5)}]
+    return make_column_transformer(
+        (StandardScaler(), numbers),
+        (OneHotEncoder(handle_unknown="ignore"), categories),
+        *((TfidfVectorizer(sublinear_tf=True, min_df=2, **kind), column) for column in texts for kind in terms),
+        sparse_threshold=1 if texts else 0,
+    )
 
 
 def one_label(y: np.ndarray, rows: int, fit: Callable[[np.ndarray], Any], margin: float = 0) -> Any:
@@ -73,10 +94,17 @@ def rbf_svc(X: Any, Y: np.ndarray, new: Any, scale: bool, C: float, gamma: float
     return np.column_stack([one_label(y, len(K_new), fit, margin=1) for y in Y.T])
 
 
-def extra_trees(X: Any, Y: np.ndarray, new: Any, min_samples_leaf: int) -> np.ndarray:
+def linear_svm(X: Any, Y: np.ndarray, new: Any, C: float) -> np.ndarray:
+    def fit(y: np.ndarray) -> np.ndarray:
+        return LinearSVC(C=C, dual=True, tol=0.01, random_state=0).fit(X, y).decision_function(new)
+
+    return np.column_stack([one_label(y, new.shape[0], fit, margin=1) for y in Y.T])
+
+
+def forest(kind: type, X: Any, Y: np.ndarray, new: Any, min_samples_leaf: int) -> np.ndarray:
     # On 0/1 targets squared error splits as Gini does, and one array holds every label's share.
-    forest = ExtraTreesRegressor(300, max_features="sqrt", min_samples_leaf=min_samples_leaf, random_state=0)
-    return logit(forest.fit(X, Y.astype(float)).predict(new).clip(1e-3, 1 - 1e-3))
+    trees = kind(300, max_features="sqrt", min_samples_leaf=min_samples_leaf, random_state=0)
+    return logit(trees.fit(X, Y.astype(float)).predict(new).clip(1e-3, 1 - 1e-3))
 
 
 def boosted_trees(X: Any, Y: np.ndarray, new: Any, trees: int, threads: int = 1, **settings: Any) -> np.ndarray:
@@ -122,7 +150,7 @@ PEERS = {
         lambda counts: {"scale": [False, True], "C": [0.1, 1, 3, 10] if counts else [0.003, 0.03, 0.3, 3]},
     ),
     "rbf-svc": Peer("scikit-learn", rbf_svc, lambda _: {"scale": [False, True], "C": [1, 4], "gamma": [0.7, 2]}),
-    "extra-trees": Peer("scikit-learn", extra_trees, lambda _: {"min_samples_leaf": [1, 3]}),
+    "extra-trees": Peer("scikit-learn", partial(forest, ExtraTreesRegressor), lambda _: {"min_samples_leaf": [1, 3]}),
     "lightgbm": Peer(
         "lightgbm",
         boosted_trees,
@@ -134,6 +162,16 @@ PEERS = {
         lambda counts: {"scale": [True], "C": [2, 10] if counts else [0.003, 0.03]},
     ),
 }
+TABLE_PEERS = {
+    "extra-trees": PEERS["extra-trees"],
+    "random-forest": replace(PEERS["extra-trees"], score=partial(forest, RandomForestRegressor)),
+    "lightgbm": Peer(
+        "lightgbm",
+        boosted_trees,
+        lambda _: {"learning_rate": [0.05], "feature_fraction": [0.7], "num_leaves": [4, 16], "trees": [200]},
+    ),
+}
+TEXT_PEERS = {"linear-svm": Peer("scikit-learn", linear_svm, lambda _: {"C": [0.15, 0.6]})}
 
 
 def searched(peer: Peer, X: np.ndarray, Y: np.ndarray) -> Iterator[tuple[float, dict[str, Any], np.ndarray]]:
@@ -145,13 +183,11 @@ def searched(peer: Peer, X: np.ndarray, Y: np.ndarray) -> Iterator[tuple[float, 
         yield label_ranking_average_precision_score(Y, held_out), settings, held_out
 
 
-def peer_scores(name: str, X: np.ndarray, Y: np.ndarray, new: np.ndarray, cache: Path) -> tuple[np.ndarray, np.ndarray]:
+def peer_scores(name: str, X: Any, Y: np.ndarray, new: Any, cache: Path, peers=PEERS) -> tuple[np.ndarray, np.ndarray]:
     """Out-of-fold and test scores, cached by data, settings and library version."""
-    peer = PEERS[name]
-    key = hashlib.sha256(json.dumps([peer.grid(is_sparse_counts(X)), FOLDS, version(peer.library)]).encode())
-    for array in (X, Y, new):
-        key.update(np.ascontiguousarray(array, dtype=np.float64) + 0.0)
-    path = cache / f"{name}-{key.hexdigest()[:20]}.npz"
+    peer = peers[name]
+    key = joblib.hash([peer.grid(is_sparse_counts(X)), FOLDS, version(peer.library), X, Y, new])
+    path = cache / f"{name}-{key}.npz"
     if not path.exists():
         _, settings, held_out = max(searched(peer, X, Y), key=lambda trial: trial[0])
         cache.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""GoEmotions: TF-IDF and embeddings against TF-IDF with tuned one-vs-rest logistic regression."""
+"""GoEmotions: TF-IDF, alone and with a sentence encoder, against TF-IDF with tuned one-vs-rest logistic regression."""
 
 import warnings
 from dataclasses import replace
@@ -17,6 +17,7 @@ from jmllc.store.versions import Store
 from jmllc.training.options import TrainOptions
 from jmllc.training.pipeline import train
 from jmllc.training.rules.thresholds import fit_rule
+from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
 
 MEASURES = ["average_precision", "micro_f1", "macro_f1"]
 ENCODER = "Xenova/all-MiniLM-L6-v2"
@@ -53,16 +54,16 @@ def report(count: int, method: str, figures: dict[str, float], seconds: float) -
 
 def main() -> None:
     warnings.filterwarnings("ignore", "Label not")  # a small sample lacks the rarest labels
-    split = Split("goemotions", "emotions")
+    split, sentences = Split("goemotions", "emotions"), fetch_sentence_encoder(ENCODER)
     heading("rows", "method", *MEASURES, "seconds")
     for count in (500, 2000, split.train.size):
         batch, everything = split.train.sample.sampled(count, 0), count == split.train.size
         dataset = replace(split.train, sample=batch, size=count, parts=[])
-        runs = {"TF-IDF": TrainOptions(), "embeddings": TrainOptions(encoder=ENCODER)}
+        runs = {"TF-IDF": TrainOptions(), "TF-IDF and the encoder": TrainOptions(encoder=ENCODER)}
         if everything:
             runs["TF-IDF, `--optimize macro-f1`"] = TrainOptions(optimize="macro-f1")
         for name, options in runs.items():
-            trained, seconds = timed(train, dataset, options)
+            trained, seconds = timed(train, dataset, options, sentences=sentences if options.encoder else None)
             report(count, name, split.measures_of(trained.predictor), seconds)
             if everything and name == "TF-IDF":
                 Store(TEXT_STORE).promote(Store(TEXT_STORE).add(trained.model()))

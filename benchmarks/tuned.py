@@ -10,12 +10,11 @@ import joblib
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier
-from sklearn.compose import make_column_transformer
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.preprocessing import MultiLabelBinarizer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.svm import LinearSVC
 
-from benchmarks.common import CACHE, data_folder
+from benchmarks.common import CACHE, everyday_file
+from benchmarks.peers import columns_by_type, usual_features
 from benchmarks.servers import Embedder, Peer
 from jmllc.model.blocks.sentences import EmbeddingBlock
 from jmllc.model.model import Model
@@ -27,10 +26,6 @@ TUNED = {"ai4i": [], "boardgames": [], "netflix": [], "banking": ["--encoder", "
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "a folder with a store for each set. Only those that it lacks are trained."
     parser.add_argument("--stores", type=Path, default=CACHE / "tuned", help=text)
-
-
-def everyday_file(name: str, part: str) -> Path:
-    return data_folder() / "everyday" / f"{name}-{part}.csv.gz"
 
 
 def everyday_rows(name: str, part: str) -> tuple[list[dict], list[list[str]]]:
@@ -58,10 +53,7 @@ def _peer(name: str, model: Model) -> Peer:
     records, labels = everyday_rows(name, "train")
     Y = MultiLabelBinarizer(classes=model.label_names).fit_transform(labels)
     frame = pd.DataFrame(records)
-    numbers, categories, texts = (
-        [feature.name for feature in model.schema.features if feature.type == kind]
-        for kind in ("number", "category", "text")
-    )
+    numbers, categories, texts = columns_by_type(model)
     if not texts:
         codes = {column: {value: at for at, value in enumerate(frame[column].unique())} for column in categories}
         X = Peer(numbers, codes).matrix(records)
@@ -71,12 +63,7 @@ def _peer(name: str, model: Model) -> Peer:
         features = Embedder(encoders[0].onnx.tobytes(), encoders[0].tokenizer, texts[0])
         X = features.transform(frame)
     else:
-        terms = [{"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (2, 5)}]
-        features = make_column_transformer(
-            (StandardScaler(), numbers),
-            (OneHotEncoder(handle_unknown="ignore"), categories),
-            *((TfidfVectorizer(sublinear_tf=True, min_df=2, **kind), column) for column in texts for kind in terms),
-        )
+        features = usual_features(model)
         X = features.fit_transform(frame)
     machines = [LinearSVC(C=0.3, tol=0.01).fit(X, y) for y in Y.T]
     weights = np.ascontiguousarray(np.vstack([machine.coef_ for machine in machines]).T)
