@@ -127,3 +127,11 @@ def test_a_label_that_is_only_ever_confirmed_is_not_given_to_every_row():
 def test_a_cluster_refuses_unknown_labels_by_name():
     with pytest.raises(ValueError, match="unknown labels"):
         jmllc.train(frame(X, hidden(Y)), labels="y*", blank_labels="unknown", dask="local")
+
+
+def test_a_feature_that_copies_a_label_is_noticed_where_the_label_is_known():
+    table = frame(X, hidden(Y)).assign(leak=Y[:, 2] * 3 + 1)
+    warnings = jmllc.train(table, labels="y*", blank_labels="unknown", preset="paper").card["warnings"]
+    assert [text for text in warnings if "copies" in text] == [
+        "The feature 'leak' copies the label 'y2'. If it will not be known in time, --ignore it."
+    ]

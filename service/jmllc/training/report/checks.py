@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from jmllc.core.arrays import Array, is_sparse, sigmoid, slices, squared_norms
+from jmllc.core.arrays import Array, Matrix, is_sparse, sigmoid, slices, squared_norms
 from jmllc.core.hashing import lowest, scrambled
+from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.errors import quoted
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.scorer import Familiar, Scorer
 from jmllc.model.single_precision import SinglePrecision
-from jmllc.training.encoding.table_blocks import fit_categories, fit_numbers, variances
+from jmllc.training.encoding.table_blocks import fit_categories, fit_numbers
 from jmllc.training.fitting import Fit
 
 UNFAMILIAR_SHARE = 0.01
@@ -80,6 +81,14 @@ def suspects(dataset: Dataset, held: Batch, logits: Array) -> list[dict[str, Any
     ]
 
 
+def _all_but_equal(X: Matrix, targets: Targets) -> Array:
+    """(d, L): whether a column and a label correlate beyond ±0.99, over the rows where the label is known."""
+    shares, rates = targets.known / targets.known.sum(axis=0), targets.rates
+    covariances = X.T @ (shares * (targets.positive - rates))
+    spreads = np.sqrt(np.maximum((X * X).T @ shares - (X.T @ shares) ** 2, 0))
+    return np.asarray((spreads > 0) & (np.abs(covariances) > 0.99 * spreads * np.sqrt(rates * (1 - rates))))
+
+
 def copied_labels(dataset: Dataset) -> list[str]:
     """A warning for each feature that is all but equal to a label, as a leak would be."""
     schema, batch = dataset.schema, dataset.sample.sampled(5000, 0)
@@ -92,13 +101,10 @@ def copied_labels(dataset: Dataset) -> list[str]:
         numbers = Rows.of_numbers(batch.rows.all_numbers)
         blocks.append((owners, fit_numbers(numbers.numbers, "none").encode(numbers)))
     usable = np.flatnonzero(np.minimum(batch.Y.sum(axis=0), batch.targets.negative.sum(axis=0)) >= 5)
-    Y = batch.Y[:, usable].astype(float)
-    Y = (Y - Y.mean(axis=0)) / Y.std(axis=0) / len(Y)
     found: dict[str, str] = {}
     for names, X in blocks:
-        spread = np.sqrt(variances(X))
-        for part in slices(len(usable), 2**22 // len(names)):
-            for column, label in np.argwhere(np.abs(X.T @ Y[:, part]) > 0.99 * spread[:, None] + 1e-12):
+        for part in slices(len(usable), 2**21 // len(names)):
+            for column, label in np.argwhere(_all_but_equal(X, batch.targets.of_labels(usable[part]))):
                 found.setdefault(names[column], dataset.label_names[usable[part][label]])
     return [
         f"The feature {quoted(name)} copies the label {quoted(label)}. If it will not be known in time, --ignore it."
