@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -13,7 +11,8 @@ import pandas as pd
 from sklearn.metrics import average_precision_score, label_ranking_average_precision_score
 
 import jmllc
-from benchmarks.common import data_folder
+from benchmarks.common import everyday_file, heading, row
+from benchmarks.scale import command
 
 SETS = ("banking", "reuters", "cooking")
 ROUND = 50
@@ -23,7 +22,7 @@ MEASURES = ("average precision", "per-label average precision")
 
 
 def read(name: str, part: str) -> pd.DataFrame:
-    return pd.read_csv(data_folder() / "everyday" / f"{name}-{part}.csv.gz", keep_default_na=False)
+    return pd.read_csv(everyday_file(name, part), keep_default_na=False)
 
 
 def quality(model, test: pd.DataFrame) -> list[float]:
@@ -56,31 +55,28 @@ def report(runs: dict[str, list[dict]]) -> None:
     curves = {name: {way: np.array([run[way] for run in own]) for way in own[0]} for name, own in runs.items()}
     curves["mean"] = {way: np.mean([curves[name][way] for name in runs], axis=0) for way in ("chosen", "random")}
     for at, measure in enumerate(MEASURES):
-        print(f"\n| {measure} | {' | '.join(map(str, RANDOM_SIZES))} | random rows that match 300 chosen |")
-        print("| --- " * (len(RANDOM_SIZES) + 2) + "|")
+        heading(measure, *map(str, RANDOM_SIZES), "random rows that match 300 chosen")
         for name, ways in curves.items():
             chosen, random = (ways[way][..., at].mean(axis=0) for way in ("chosen", "random"))
             cells = [f"{value:.3f}" for value in chosen] + [""] * (len(random) - len(chosen))
-            print(f"| {name}, chosen | {' | '.join(cells)} | {matching_rows(random, chosen[-1])} |")
-            print(f"| {name}, random | {' | '.join(f'{value:.3f}' for value in random)} | |")
+            row(f"{name}, chosen", *cells, matching_rows(random, chosen[-1]))
+            row(f"{name}, random", *(f"{value:.3f}" for value in random), "")
         gains = (curves["mean"]["chosen"] - curves["mean"]["random"][:, : len(CHOSEN_SIZES)])[..., at]
         for size, gain in zip(CHOSEN_SIZES[1:], gains.T[1:], strict=True):
             print(f"Mean gain at {size} rows: {gain.mean():+.3f} (seeds: {gain.min():+.3f} to {gain.max():+.3f})")
 
 
 def large_pools() -> None:
-    """The command's peak memory and CPU time, on pools made of pairs of banking's texts."""
+    """The command's peak memory, on CSV files made of pairs of banking's texts."""
     rows, draw = read("banking", "train"), np.random.default_rng(0)
+    heading("rows in the pool", "peak memory with a model, MB", "with none, MB")
     with tempfile.TemporaryDirectory() as folder:
-        jmllc.train(rows[:300], labels="labels", store=Path(folder, "store"))
-        for size in (10_000, 100_000, 1_000_000):
-            for start in range(0, size, 10_000):
-                texts = [" ".join(pair) for pair in draw.choice(rows["text"].to_numpy(object), (10_000, 2))]
-                pd.DataFrame({"text": texts}).to_csv(f"{folder}/{size}.csv", index=False, header=not start, mode="a")
-            command = [sys.executable, "-m", "jmllc", "next", f"{size}.csv", "--store", "store", "-o", "sheet.csv"]
-            _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL).pid, 0)
-            assert status == 0
-            print(f"{size:,} rows: {usage.ru_maxrss / 1024:.0f} MiB, {usage.ru_utime + usage.ru_stime:.0f} s of CPU")
+        jmllc.train(rows[:300], labels="labels", store=Path(folder, "trained"))
+        for size in (100_000, 1_000_000):
+            pool, pairs = Path(folder, "pool.csv"), draw.choice(rows["text"].to_numpy(object), (size, 2))
+            pd.DataFrame({"text": map(" ".join, pairs)}).to_csv(pool, index=False)
+            peaks = [command("next", pool, "--store", Path(folder, store))[1] for store in ("trained", "empty")]
+            row(f"{size:,}", *(f"{peak / 1e6:.0f}" for peak in peaks))
 
 
 def main() -> None:
