@@ -119,7 +119,7 @@ def drifting(counts: np.ndarray, rows: int, model: Model) -> int:
 
 
 def monitoring(trials: dict[str, Trial]) -> None:
-    heading("Set", "Unfamiliar", "Labels predicted", "False alerts", "Missed within 10,000 rows", "100,000")
+    heading("Set", "Unfamiliar", "Labels predicted", "False alerts", "A stop is seen in 10,000 rows", "100,000")
     for name, trial in trials.items():
         counts = (trial.scores.values > 0).sum(axis=0)
         noticed = (drifting(0 * counts, rows, trial.model) for rows in (10_000, 100_000))

@@ -82,13 +82,15 @@ groups:
       - record: jmllc:label_rate
         expr: jmllc:label_predictions / on (window) group_left jmllc:rows
 
-      # Servers of release 0.1.0 export only the training rate. A label that has gone reads NaN, and fails `>= 0`.
+      # Servers of release 0.1.0 export only the training rate. A label that has gone, or that has no rows,
+      # reads NaN and fails `>= 0`.
       - record: jmllc:held_out_rows
         expr: max(jmllc_expected_rate_rows) or vector(1000)
       - record: jmllc:held_out_predictions
         expr: >-
           clamp_min(scalar(jmllc:held_out_rows) * (
-            max by (label) (jmllc_label_expected_rate >= 0) or max by (label) (jmllc_label_training_rate >= 0)
+            max by (label) (jmllc_label_expected_rate >= 0)
+            or max by (label) (jmllc_label_training_rate >= 0 unless on (label) jmllc_label_expected_rate)
           ), 0.5)
       - record: jmllc:held_out_rate
         expr: jmllc:held_out_predictions / scalar(jmllc:held_out_rows)

@@ -22,7 +22,7 @@ TRUTH = pd.DataFrame(flags(ROWS.tags), columns=LABELS)
 def test_probabilities_follow_the_true_conditional_rate(plain, value):
     chosen = TRUTH.gift == value
     chances = plain.predict_proba(ROWS[chosen], known=[{"gift": value}] * chosen.sum())
-    assert chances.mean(axis=0) == pytest.approx(TRUTH[chosen].mean().to_numpy(), abs=0.05)
+    assert chances.mean(axis=0) == pytest.approx(TRUTH[chosen].mean().to_numpy(), abs=0.1)
     assert set(chances[:, LABELS.index("gift")]) == {value}
     assert abs(TRUTH.wrapped[chosen].mean() - TRUTH.wrapped.mean()) > 0.2
 

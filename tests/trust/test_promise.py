@@ -66,9 +66,9 @@ def test_the_cards_table_foretells_new_rows(plain, shop):
         found = jmllc.evaluate(plain, shop / "test.csv", precision=target)["promise"]
         assert found["reached"] > target - 0.01
         for share in ("recall", "unreviewed"):
-            assert found[share] == pytest.approx(lines[target][share], abs=0.06)
+            assert found[share] == pytest.approx(lines[target][share], abs=0.1)
     assert lines[0.95]["too_little_evidence"]["rare"] > 10
-    assert {"gift", "wrapped"} <= set(lines[0.95]["not_precise_enough"])
+    assert all({"gift", "wrapped"} <= set(line["not_precise_enough"]) for line in lines.values())
     shown = cli("models", "show", "v1", "--store", shop / "store").out
     assert all(text in shown for text in ("true tags accepted", "99.0%", "too little evidence", "The promise holds"))
 

@@ -114,12 +114,12 @@ class Metrics:
         for name in set(self._labels) - set(model.label_names):
             self._training_rate.labels(name).set(math.nan)
             self._expected_rate.labels(name).set(math.nan)
-        card = model.card
+        card, unmeasured = model.card, set(model.card.get("unmeasured_labels", []))
         for name, trained, predicted in zip(
             model.label_names, card["training_rates"], predicted_rates(card), strict=True
         ):
             self._training_rate.labels(name).set(trained)
-            self._expected_rate.labels(name).set(predicted)
+            self._expected_rate.labels(name).set(math.nan if name in unmeasured else predicted)
             self._predicted(name)
             self._accepted(name)
         self._expected_rows.set(card["estimate"]["rows"])

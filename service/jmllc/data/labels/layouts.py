@@ -163,20 +163,18 @@ def label_reader(
     if not listing:
         return reader
     texts = list(dict.fromkeys(text for name in listing for text in _texts(chunk, name, unknown)))
-    if len(listing) == 1 and table.dialect.format != "libsvm" and (before.vector or not before.lists):
-        if width := _vector_width(texts, unknown):
-            names = given or described or before.vector or [str(at) for at in range(width)]
-            if len(names) != width:
-                problem = f"{quoted(listing[0])} has {width} flags a row, but there are {len(names)} label names."
-                raise table.error(f"{problem} Give one for each flag in --label-names.")
-            vector = FlagVector(listing[0], names, layout)
-            return LabelReader(
-                replace(layout, vector=names, lists=True, flags=list(labels)), [], [vector, *reader.flags]
-            )
-        if texts and layout.has_unknowns and all(_is_flag_object(text, unknown) for text in texts):
-            return LabelReader(
-                replace(layout, lists=True, flags=list(labels)), [], [FlagObjects(listing[0], layout), *reader.flags]
-            )
+    may_be_vector = len(listing) == 1 and table.dialect.format != "libsvm" and (before.vector or not before.lists)
+    if may_be_vector and (width := _vector_width(texts, unknown)):
+        names = given or described or before.vector or [str(at) for at in range(width)]
+        if len(names) != width:
+            problem = f"{quoted(listing[0])} has {width} flags a row, but there are {len(names)} label names."
+            raise table.error(f"{problem} Give one for each flag in --label-names.")
+        vector = FlagVector(listing[0], names, layout)
+        return LabelReader(replace(layout, vector=names, lists=True, flags=list(labels)), [], [vector, *reader.flags])
+    if len(listing) == 1 and texts and layout.has_unknowns and all(_is_flag_object(text, unknown) for text in texts):
+        return LabelReader(
+            replace(layout, lists=True, flags=list(labels)), [], [FlagObjects(listing[0], layout), *reader.flags]
+        )
     layout = replace(
         layout,
         lists=True,

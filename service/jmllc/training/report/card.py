@@ -94,6 +94,7 @@ class Findings:
     objectives: list[float]
     converged: bool
     training_rates: list[float]
+    predicted_rates: list[float]
     unmeasured: list[int]
     evidence: Evidence
     shortfalls: Shortfalls
@@ -113,6 +114,7 @@ class Findings:
             objectives=fit.solution.objectives,
             converged=fit.solution.converged,
             training_rates=ratio(fit.system.labels.totals, fit.system.labels.known).tolist(),
+            predicted_rates=rule.decisions(fit.held_out.scores).positive.mean(axis=0).tolist(),
             unmeasured=np.flatnonzero(fit.setup.unmeasured).tolist(),
             evidence=evidence,
             shortfalls=Shortfalls.of(rule, fit.held_out.scores, fit.held_out.batch.targets, fit.held_out_groups),
@@ -140,7 +142,7 @@ class Findings:
             promise=promise_report(trust, self.shortfalls, label_names),
             known=trust.known.report(),
             rules=self.rules.report(label_names),
-            predicted_rates=(trust.positive / trust.rows).tolist(),
+            predicted_rates=self.predicted_rates,
             search=self.search,
             test=test,
             warnings=[*self.warnings, *([] if figures["beats_baseline"] else [NO_BETTER]), *warnings],

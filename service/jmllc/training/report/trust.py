@@ -75,16 +75,14 @@ class KnownTally:
 class TrustTally:
     def __init__(self, labels: int) -> None:
         self.rows = 0
-        self.positive = np.zeros(labels, int)
         self.acceptance = [AcceptanceTally(precision, labels) for precision in CARD_TARGETS]
         self.known = KnownTally()
 
     def add(self, rule: Rule, scores: Array, targets: Targets) -> None:
         """Rows that `rule` has not seen."""
+        self.rows += len(scores)
         for rows in slices(len(targets), CELLS_AT_A_TIME // targets.labels):
             plain = rule.decisions(scores[rows])
-            self.rows += len(plain.positive)
-            self.positive += plain.positive.sum(axis=0)
             for tally in self.acceptance:
                 promised = plain.at_precision(tally.precision)
                 tally.add(targets[rows], promised.listed, promised.accepted, promised.needs_review)

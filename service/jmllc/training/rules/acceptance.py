@@ -61,6 +61,7 @@ def examples_needed(logits: Array, targets: Targets, group_of: Array, precisions
 
     Evidence grows in step with the rows, so the best cut's shortfall says how many times as many are needed. A label
     with no promising cut needs at least enough to be judged: twice the flawless run that would reach the target.
+    `precisions` rise.
     """
     precisions, positives = precisions[:, None], targets.positive.sum(axis=0)
     evidence, wanted = np.zeros((len(precisions), targets.labels)), -np.log(RISK)
@@ -73,4 +74,5 @@ def examples_needed(logits: Array, targets: Targets, group_of: Array, precisions
     # With examples enough, a cut that is right on only a few of them is luck.
     hopeless = (positives >= 2 * flawless_run) & (evidence < wanted / 4)
     needed = np.where(evidence < wanted / 4, np.minimum(needed, 8 * flawless_run), needed)
-    return np.where(hopeless, 0, np.maximum(np.ceil(needed - positives), 1)).astype(int)
+    more = np.maximum.accumulate(np.maximum(np.ceil(needed - positives), 1))  # no target is easier than a lower one
+    return np.where(np.logical_or.accumulate(hopeless), 0, more).astype(int)
