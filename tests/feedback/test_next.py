@@ -108,6 +108,13 @@ def test_a_kernel_model_asks_about_the_region_that_it_has_not_seen(random):
     assert (sheet["x"] > 0).sum() >= 8
 
 
+def test_a_pool_of_embeddings_goes_round_the_loop(random, tmp_path):
+    pool = pd.DataFrame({"embedding": [*random.normal(size=(60, 6)), None]})
+    jmllc.next_rows(None, pool, 20, output=tmp_path / "sheet.csv")
+    model = jmllc.train(pd.read_csv(tmp_path / "sheet.csv").assign(labels=["p", "q"] * 10), preset="paper")
+    assert len(jmllc.next_rows(model, pool, 100)) == 40
+
+
 def test_a_large_pool_is_sampled_from_end_to_end(ticket_store, tmp_path, monkeypatch):
     monkeypatch.setattr(choosing, "CANDIDATES", 300)
     monkeypatch.setattr("jmllc.workflow.next_rows.SCORED", 1000)

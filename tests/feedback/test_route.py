@@ -6,10 +6,12 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
+import jmllc
 from jmllc.feedback.database import Database
 from tests.feedback.clients import exported, local_client, refusal, send
 from tests.support import cli
@@ -67,6 +69,16 @@ def test_a_row_with_no_id_is_known_by_its_content(pump_store, database):
         send(client, [list(row.values())], labels=[["leak"]])
         send(client, [spelt_otherwise, row | {"flow": 0}], labels=[[], []])
     assert [(one["flow"], one["leak"]) for one in latest(database)] == [("", "0"), ("0.0", "0")]
+
+
+def test_lists_are_the_same_content_however_they_are_spelt(random, tmp_path):
+    sets = [list(random.choice(["red", "green", "blue", "grey"], 2, replace=False)) for _ in range(40)]
+    rows = pd.DataFrame({"vector": list(random.normal(size=(40, 3))), "colours": sets, "tags": ["p", "q"] * 20})
+    jmllc.train(rows, labels="tags", preset="paper", store=tmp_path)
+    with local_client(tmp_path, tmp_path / "f.db") as client:
+        send(client, [{"vector": [1, -0.0, 2.5], "colours": ["red", "blue", "red"]}], labels=[["p"]])
+        send(client, [{"vector": [1.0, 0, 2.5], "colours": ["blue", " red"]}], labels=[["q"]])
+    assert [list(row.values()) for row in latest(tmp_path / "f.db")] == [["[1.0,0.0,2.5]", '["blue","red"]', "0", "1"]]
 
 
 def test_a_request_is_stored_whole_or_not_at_all(client, database):

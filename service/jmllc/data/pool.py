@@ -40,7 +40,8 @@ def guessed_input(source: Source, options: ReadOptions, label_columns: list[str]
 
 
 def _is_blank(rows: Rows) -> Array:
-    no_numbers = False if is_sparse(rows.numbers) else np.isnan(rows.numbers).all(axis=1)
+    numbers = rows.all_numbers
+    no_numbers = False if is_sparse(numbers) else np.isnan(numbers).all(axis=1)
     return np.asarray(no_numbers & (rows.strings == "").all(axis=1))
 
 

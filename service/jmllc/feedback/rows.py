@@ -1,5 +1,6 @@
 """From a row as a caller sent it, and a model's scores for it, to what is stored."""
 
+import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jmllc.feedback.corrections import Answer, Row
-from jmllc.model.inputs import cells
+from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.reading import DateOrder
 from jmllc.model.inputs.records import enclosed
 from jmllc.model.inputs.row_keys import loose_keys
@@ -18,10 +19,11 @@ from jmllc.model.scorer import Scores
 
 
 def _plain(feature: Feature, cell: Any, date_order: DateOrder | None) -> Any:
-    if isinstance(cell, list):  # a vector, or a set of categories or words
-        return [item + 0.0 if type(item) is int and feature.type not in STRING_TYPES else item for item in cell]
+    if feature.type == "vector":
+        return [None if math.isnan(value) else value + 0.0 for value in lists.numbers(cell).tolist()] or None
     if feature.type in STRING_TYPES:
-        return cells.string(cell) or None
+        text = feature.string(cell)
+        return text.split(lists.JOINER) if text and feature.type == "set" else text or None
     if cells.is_missing(cell):
         return None
     if feature.type == "boolean":
@@ -56,8 +58,6 @@ def answers(model: Model, model_id: str, rows: Rows, scores: Scores) -> list[Ans
     accepted = {str(target): decisions.named(decisions.at_precision(target).accepted, names) for target in targets}
     trained_on = model.was_trained_on(loose_keys(rows)).tolist()
     return [
-        Answer(
-            model.version, model_id, labels, {target: lists[at] for target, lists in accepted.items()}, trained_on[at]
-        )
+        Answer(model.version, model_id, labels, {target: tags[at] for target, tags in accepted.items()}, trained_on[at])
         for at, labels in enumerate(model.labels(decisions))
     ]
