@@ -87,6 +87,16 @@ def test_the_service_follows_and_forgetting_trains_a_row_out(store, tmp_path):
     assert "privacy" not in jmllc.load(store).label_names
 
 
+def test_a_restart_keeps_the_corrections_after_the_first_model_is_pruned(store, tmp_path):
+    first = "train", TICKETS, "--labels", "tags", "--kernel", "linear", "--store", store
+    with local_client(store, tmp_path / "f.db") as client:
+        send(client, ["the coupon was not honoured"], labels=[["billing"]])
+    cli(*first, "--feedback", tmp_path / "f.db", "--reuse-settings")
+    shutil.rmtree(store / "v1")
+    assert json.loads(cli(*first, "--skip-unchanged", "--json").out)["skipped"]
+    assert "v2 learned from corrections" in cli(*first).err
+
+
 def test_the_gate_declines_bad_corrections_and_test_rows_among_them_are_reported(store, tmp_path):
     test = pd.read_csv(ROOT / "examples/first-50.csv")
     with local_client(store, tmp_path / "f.db") as client:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,25 @@ from jmllc.data.source import Map, Source, digest_of, is_file
 from jmllc.training.options import TrainOptions
 
 
-def fingerprints(
+@dataclass(frozen=True)
+class Fingerprint:
+    search: str
+    refit: str  # the same job with --reuse-settings
+    reusing: bool
+    corrections: str
+
+    def __str__(self) -> str:
+        return "+".join(filter(None, [self.refit if self.reusing else self.search, self.corrections]))
+
+    def is_done_by(self, stored: str) -> bool:
+        """A search does all that a refit would. And a restart must not replace a model that has learned more."""
+        job, _, learned = stored.partition("+")
+        if learned and not self.corrections:
+            return job in (self.search, self.refit)
+        return learned == self.corrections and (job == self.search or (self.reusing and job == self.refit))
+
+
+def fingerprint_of(
     data: Sequence[Source],
     test: Source | None,
     reading: ReadOptions,
@@ -21,16 +39,17 @@ def fingerprints(
     reusing: bool,
     remembered_labels: str | None = None,
     corrections: str | None = None,
-) -> list[str]:
-    """The job's own, and then those of any others that make it needless: a search does all that a refit would."""
+) -> Fingerprint:
     labels = reading.labels or remembered_labels
     label_file, names_file = (Path(text) if text and is_file(text) else None for text in (labels, reading.label_names))
     others = [None if source is None else digest_of([source]) for source in (test, label_file)]
     others += [digest_of([names_file])] if names_file else []
-    others += [corrections] if corrections else []
     described = [digest_of(data, map), asdict(reading), asdict(fitting), *others]
-    jobs = [[*described, "refit"], described] if reusing else [described]
-    return [hashlib.sha256(json.dumps(_without_unset(job), sort_keys=True).encode()).hexdigest() for job in jobs]
+    return Fingerprint(_digest(described), _digest([*described, "refit"]), reusing, corrections or "")
+
+
+def _digest(job: list[Any]) -> str:
+    return hashlib.sha256(json.dumps(_without_unset(job), sort_keys=True).encode()).hexdigest()
 
 
 def _without_unset(value: Any) -> Any:

@@ -25,7 +25,7 @@ from jmllc.training.pipeline import Trained, train
 from jmllc.workflow.cluster import cluster
 from jmllc.workflow.feedback.dataset import corrected
 from jmllc.workflow.feedback.stored import Stored
-from jmllc.workflow.fingerprint import fingerprints
+from jmllc.workflow.fingerprint import Fingerprint, fingerprint_of
 from jmllc.workflow.judging.evaluate import measured, rows_shared
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.outputs import whole_file
@@ -108,12 +108,10 @@ class Job:
         reuse = reuse_of(current, fitting) if self.reuse_settings else Reuse(fitting)
         if current and current.policy.rules and not (reuse.options.child_parents or reuse.options.exclusive_groups):
             listener.note(f"{current.version} has rules, and this model will have none. --reuse-settings keeps them.")
-        if current and "feedback" in current.card["data"] and not self.feedback:
-            listener.note(f"{current.version} learned from corrections, and this model will not. --feedback adds them.")
         with ExitStack() as stack:
             remote = stack.enter_context(cluster(self.dask))
             labels = options_of(current.reading).get("labels") if current else None
-            prints = fingerprints(
+            fingerprint = fingerprint_of(
                 self.data,
                 self.test,
                 self.reading,
@@ -123,10 +121,12 @@ class Job:
                 labels,
                 stored.digest,
             )
-            if self.skip_unchanged and (twin := self._stored_twin(prints)):
+            if self.skip_unchanged and (twin := self._stored_twin(fingerprint)):
                 if self.versions.current() is None and not self.no_promote:  # a job was killed before promoting it
                     self.versions.promote(twin)
                 return Skipped(twin, f"{twin} already has this data and these options.")
+            if current and "feedback" in current.card["data"] and not self.feedback:
+                listener.note(f"{current.version} learned from corrections. This model will not, without --feedback.")
             inputs = map(path_of, [*self.data, self.test])
             suspects = self.suspects and stack.enter_context(whole_file(self.suspects, *inputs))
             dataset = self._read(reuse.options, current, stored, remote, listener)
@@ -134,7 +134,7 @@ class Job:
                 reuse = reuse.for_features(dataset.schema)
             for note in reuse.notes:
                 listener.note(note)
-            trained, model = self._fit(dataset, reuse, remote, prints[0], listener)
+            trained, model = self._fit(dataset, reuse, remote, str(fingerprint), listener)
             if suspects:
                 rows = ([row[name] for name in SUSPECT_COLUMNS] for row in trained.suspects)
                 suspects.write(csv_text([SUSPECT_COLUMNS, *rows]).encode())
@@ -168,9 +168,9 @@ class Job:
         except StoreError:
             return None
 
-    def _stored_twin(self, prints: list[str]) -> str | None:
+    def _stored_twin(self, fingerprint: Fingerprint) -> str | None:
         for name in self.versions.versions()[::-1]:
-            if (self.versions.card(name) or {}).get("fingerprint") in prints:
+            if fingerprint.is_done_by((self.versions.card(name) or {}).get("fingerprint") or ""):
                 with suppress(StoreError):
                     return self.versions.load(name).version
         return None
