@@ -19,12 +19,13 @@ TRUTH = pd.DataFrame(flags(ROWS.tags), columns=LABELS)
 
 
 @pytest.mark.parametrize("value", [True, False])
-def test_probabilities_follow_the_true_conditional_rate(plain, value):
-    chosen = TRUTH.gift == value
+def test_probabilities_follow_the_conditional_rate(plain, value):
+    taught, chosen = pd.DataFrame(flags(products(1200, 0).tags), columns=LABELS), TRUTH.gift == value
+    rates = taught[taught.gift == value].mean()
     chances = plain.predict_proba(ROWS[chosen], known=[{"gift": value}] * chosen.sum())
-    assert chances.mean(axis=0) == pytest.approx(TRUTH[chosen].mean().to_numpy(), abs=0.1)
+    assert chances.mean(axis=0) == pytest.approx(rates.to_numpy(), abs=0.05)
     assert set(chances[:, LABELS.index("gift")]) == {value}
-    assert abs(TRUTH.wrapped[chosen].mean() - TRUTH.wrapped.mean()) > 0.2
+    assert abs(rates.wrapped - taught.wrapped.mean()) > 0.2
 
 
 def test_a_row_of_which_nothing_is_known_is_answered_as_usual(plain, monkeypatch):
@@ -37,7 +38,7 @@ def test_independent_labels_move_nothing(random):
     logits = random.normal(-2, 1.5, (1500, 30))
     targets = Targets.of(random.random(logits.shape) < expit(logits))
     dependence = fit_dependence(logits, targets, np.arange(1500))
-    assert np.abs(dependence.shifts(expit(logits), targets)).mean() < 0.05
+    assert np.abs(dependence.shifts(logits, targets)).mean() < 0.05
 
 
 def test_the_reported_gain_is_that_of_new_rows(plain, shop, random):

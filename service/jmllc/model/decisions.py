@@ -108,7 +108,7 @@ class Decisions:
         logits, dependence = self.calibration.logits(self.scores.values), self.policy.dependence
         if self.known is None or self.settled is None or dependence is None:
             return logits
-        moved = logits + dependence.shifts(sigmoid(logits), self.known)
+        moved = logits + dependence.shifts(logits, self.known)
         return np.where(self.settled.known, KNOWN * self.settled.signs, moved)
 
     @cached_property

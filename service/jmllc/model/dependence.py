@@ -1,42 +1,51 @@
 """How the labels that a row is known to have, or to lack, move the log-odds of its others."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
-from jmllc.core.arrays import Array
+from jmllc.core.arrays import Array, sigmoid
 from jmllc.core.targets import Targets
 
-
-def _pooled(strengths: Array, table: Array) -> Array:
-    """True labels often say the same thing, so their evidence for and against is added in squares."""
-    raising, lowering = (strengths**2 @ part**2 for part in (np.maximum(table, 0), np.minimum(table, 0)))
-    return np.asarray(np.sqrt(raising) - np.sqrt(lowering))
+TERMS = 10
+DIRECTIONS = (1, -1)  # evidence for a label and evidence against it are weighed apart
 
 
 @dataclass(frozen=True)
 class Dependence:
-    """Each table's [k, l] is the log of how far l's odds exceeded the model's, on held-out rows with or without k."""
+    """Each table's [k, l] is the log of how far l's odds exceeded what was expected, on held-out rows."""
 
-    if_true: Array
-    if_false: Array
-    weights: Array  # of the three `terms`
+    if_true: Array  # on those with k, against the model's odds
+    if_false: Array  # on those without k
+    together: Array  # on those with k, against l's base rate
+    base_logits: Array
+    weights: Array  # of the `terms`
 
-    def terms(self, chances: Array, known: Targets) -> Array:
-        """(n, L, 3): the true labels' evidence, the same as far as they were a surprise, and the false labels'."""
+    def terms(self, logits: Array, known: Targets) -> Iterator[Array]:
+        """The kinds of evidence, each (n, L). A known label counts for more where it comes as a surprise."""
         true, false = (np.flatnonzero(cells.any(axis=0)) for cells in (known.positive, known.negative))
         had = known.positive[:, true].astype(np.float32)
-        missed = had * (1 - chances[:, true]).astype(np.float32)
-        wrongly_expected = (known.negative[:, false] * chances[:, false]).astype(np.float32)
-        pooled = np.split(_pooled(np.vstack([had, missed]), self.if_true[true]), 2)
-        return np.stack([*pooled, wrongly_expected @ self.if_false[false]], axis=2)
+        missed = had * sigmoid(-logits[:, true]).astype(np.float32)
+        for table, direction in product((self.if_true[true], self.together[true]), DIRECTIONS):
+            squares = np.maximum(direction * table, 0) ** 2  # true labels often say the same, so they add in squares
+            yield direction * np.sqrt(had @ squares)
+            yield direction * np.sqrt(missed**2 @ squares)
+        yield (known.negative[:, false] * sigmoid(logits[:, false])).astype(np.float32) @ self.if_false[false]
+        # A model that missed one of a row's labels has misread the row, and is believed less about the others.
+        yield missed.max(axis=1, keepdims=True, initial=0) * (self.base_logits - logits)
 
-    def shifts(self, chances: Array, known: Targets) -> Array:
-        """What to add to the logits behind `chances`."""
-        return np.asarray(self.terms(chances, known) @ self.weights)
+    def shifts(self, logits: Array, known: Targets) -> Array:
+        """What to add to the logits."""
+        shifts = np.zeros(logits.shape)
+        for weight, term in zip(self.weights, self.terms(logits, known), strict=True):
+            shifts += weight * term
+        return shifts
 
-    def contrasts(self, rates: Array) -> Array:
-        """[k, l]: l's log-odds when k is true, less those when it is false, where k's chance was its rate."""
-        plain, surprising, lacking = self.weights
-        rates = rates[:, None]
-        return np.asarray((plain + surprising * (1 - rates)) * self.if_true - lacking * rates * self.if_false)
+    def contrasts(self) -> Array:
+        """[k, l]: l's log-odds when k is true, less those when it is false, in a row with base rates for chances."""
+        each = np.eye(len(self.base_logits), dtype=bool)
+        logits = np.broadcast_to(self.base_logits, each.shape)
+        having, lacking = (self.shifts(logits, Targets(each & value, each)) for value in (True, False))
+        return np.asarray(having - lacking)

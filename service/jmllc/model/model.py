@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, get_args
 
-import numpy as np
-
 from jmllc.core.arrays import Array
 from jmllc.core.targets import Targets
 from jmllc.errors import InputError, RetrainError
@@ -91,7 +89,7 @@ class Model(Predictor):
     def _conditional(self) -> Array:
         if self.policy.dependence is None:
             raise RetrainError("use known labels")
-        return self.policy.dependence.contrasts(np.array(self.card["training_rates"]))
+        return self.policy.dependence.contrasts()
 
     def correlations(self, kind: CorrelationKind = "learned") -> Array:
         """A label × label matrix.

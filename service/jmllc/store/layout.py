@@ -14,7 +14,7 @@ from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
 from jmllc.model.blocks.text import Sharing, TextBlock
 from jmllc.model.constraints import Constraints
 from jmllc.model.decisions import Calibration, Policy
-from jmllc.model.dependence import Dependence
+from jmllc.model.dependence import TERMS, Dependence
 from jmllc.model.familiarity import Spread, Wording
 from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
 from jmllc.model.inputs.schema import Feature, Schema
@@ -101,7 +101,7 @@ def to_plain(model: Model) -> dict[str, Any]:
         "trained_keys": model.trained_keys,
         "calibration": _fields(model.calibration),
         "promise": policy.promise and _fields(policy.promise),
-        "dependence": policy.dependence and _fields(policy.dependence),
+        "conditional": policy.dependence and _fields(policy.dependence),
         "rules": policy.rules and _fields(policy.rules),
         "cooccurrence": model.cooccurrence,
         "residual": model.residual,
@@ -151,7 +151,9 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
         spread=_part(Spread, saved, "spread"),
         calibration=Calibration(**saved["calibration"]),
         policy=Policy(
-            _part(Promise, saved, "promise"), _part(Dependence, saved, "dependence"), _part(Constraints, saved, "rules")
+            _part(Promise, saved, "promise"),
+            _part(Dependence, saved, "conditional"),
+            _part(Constraints, saved, "rules"),
         ),
         alpha=saved["weights" if support is None else "alpha"],
         S=saved["S"],
@@ -178,7 +180,11 @@ def _check_shapes(model: Model) -> None:
     }
     promise, dependence = model.policy.promise, model.policy.dependence
     learned = [(promise.cuts, (len(TARGETS), labels))] if promise else []
-    learned += [(table, (labels, labels)) for table in (dependence.if_true, dependence.if_false)] if dependence else []
+    if dependence:
+        learned += [
+            (table, (labels, labels)) for table in (dependence.if_true, dependence.if_false, dependence.together)
+        ]
+        learned += [(dependence.base_logits, (labels,)), (dependence.weights, (TERMS,))]
     square = [(array, (labels, labels)) for array in (model.S, model.cooccurrence, model.residual)]
     support = [] if scorer.support is None else [(scorer.support, (terms, width))]
     for array, shape in [
