@@ -38,3 +38,13 @@ def test_a_table_far_wider_than_the_model_is_refused_but_a_text_of_commas_is_rea
     assert answer(*unused(9000)).status_code == answer("note", f'"{commas}\n{commas}"').status_code == 200
     too_wide = answer(*unused(300_000)), answer("note", "x," * 300_000), answer(*unused(300), 7000, "?keep=*")
     assert [response.json()["detail"][0]["type"] for response in too_wide] == ["too_many_columns"] * 3
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_whole_sheet_of_empty_rows_is_read_but_millions_are_refused(ending, pump_server):
+    def answer(empty, count):
+        body = ending.join([TABLE.split(b"\n")[0].decode(), "A,70,3,5,120,900", *[empty] * count])
+        return pump_server.client.post("/predict", content=body, headers={"Content-Type": "text/csv"}).json()
+
+    assert len(answer(",,,,,", 2**20 - 2)["predictions"]) == 1
+    assert answer("", 2**21)["detail"][0]["type"] == "too_many_rows"

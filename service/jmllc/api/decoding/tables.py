@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from jmllc.api.decoding.instances import STRING_BYTES, Instances
 from jmllc.api.decoding.options import Rule, Rules, one_of, whole_number
-from jmllc.api.decoding.table_width import check_width
+from jmllc.api.decoding.table_size import check_length, check_width
 from jmllc.api.responses import CSV, XLSX, RefusalError, too_many_rows
 from jmllc.api.settings import Settings
 from jmllc.errors import InputError
@@ -58,11 +58,11 @@ def in_http_terms(message: str) -> str:
 class Upload(Instances):
     source: "KeptInput"
     lines: "Untagged"
+    kept_bytes: int  # counted while the table is read, since it takes too long for the event loop
 
     @property
     def size_in_bytes(self) -> int:
-        kept = sum(STRING_BYTES + (len(cell) if type(cell) is str else 0) for row in self.lines.kept for cell in row)
-        return Instances(self.rows).size_in_bytes + kept
+        return Instances(self.rows).size_in_bytes + self.kept_bytes
 
 
 def _dialect(body: bytes, content_type: str, options: dict[str, Any]) -> Dialect:
@@ -90,6 +90,7 @@ def from_table(body: bytes, model: Model, settings: Settings, content_type: str,
         if dialect.format == "xlsx":
             check_upload(body, WORKBOOK_EXPANSION * settings.max_body_bytes)
         else:
+            check_length(body, settings)
             check_width(body, model, dialect.delimiter or DELIMITERS)
         table = open_for(model, File("the file", body), dialect)
         source, rows = KeptInput(ModelInput.of(model, [table]), options.get("keep")), 0
@@ -105,4 +106,5 @@ def from_table(body: bytes, model: Model, settings: Settings, content_type: str,
     if not any(len(part.rows) for part in parts):
         raise RefusalError(422, "empty_instances", "The file has a header but no rows.")
     lines = Untagged.joined(parts)
-    return Upload(lines.rows, lines.ids, source=source, lines=lines)
+    kept_bytes = sum(STRING_BYTES + (len(cell) if type(cell) is str else 0) for row in lines.kept for cell in row)
+    return Upload(lines.rows, lines.ids, source=source, lines=lines, kept_bytes=kept_bytes)

@@ -1,13 +1,15 @@
-"""Refuse a table that is far wider than the model, before a reader spends time and memory on each of its columns."""
+"""Refuse a table that is far too wide or too long, before a reader spends time and memory on each column and line."""
 
 import io
 
 import numpy as np
 
-from jmllc.api.responses import RefusalError
+from jmllc.api.responses import RefusalError, too_many_rows
+from jmllc.api.settings import Settings
 from jmllc.model.model import Model
 
 SPARE_COLUMNS = 10_000
+SPARE_LINES = 2**20  # empty ones, or within cells. A spreadsheet may export all of its rows.
 
 
 def _cells(line: str, delimiters: str, starts_quoted: bool) -> int:
@@ -23,3 +25,8 @@ def check_width(body: bytes, model: Model, delimiters: str) -> None:
             problem = f"Line {number} has over {SPARE_COLUMNS:,} more cells than the model has columns."
             raise RefusalError(413, "too_many_columns", f"{problem} Leave out those that it does not use.")
         quoted ^= line.count('"') % 2 == 1
+
+
+def check_length(body: bytes, settings: Settings) -> None:
+    if max(body.count(b"\n"), body.count(b"\r")) > settings.max_rows + SPARE_LINES:
+        raise too_many_rows(settings.max_rows)
