@@ -50,14 +50,26 @@ def promise(trials: dict[str, Trial]) -> None:
             row(trial.name, str(target), *figures, len(short), sum(short))
 
 
-def calibration_error(chances: np.ndarray, truth: np.ndarray) -> float:
+def ways_of_knowing(truth: Targets) -> list[Targets]:
+    """Nothing, half of the labels at random, and that two common labels are false."""
+    random = np.random.default_rng(0)
+    half = truth.known & (random.random(truth.known.shape) < 0.5)
+    races = random.exponential(size=half.shape) / np.maximum(truth.rates, 1e-9)
+    two = truth.known & (races <= np.sort(races, axis=1)[:, 1:2])
+    lacking = two & ~(two & truth.positive).any(axis=1, keepdims=True)
+    return [Targets.of(truth.positive, told) for told in (np.zeros_like(half), half, lacking)]
+
+
+def miscalibration(trial: Trial, told: Targets) -> float:
     """The gap between expected and actual tags, summed over ten bins of probability, as a share of the actual."""
+    hidden = trial.batch.targets.known & ~told.known & (told.checked | ~told.checked.any())[:, None]
+    chances, truth = trial.model.decide(trial.scores, known=told).probabilities[hidden], trial.batch.Y[hidden]
     return float(np.abs(np.bincount(np.minimum(chances * 10, 9).astype(int), chances - truth)).sum() / truth.sum())
 
 
 def known(trials: dict[str, Trial]) -> None:
     """Each true tag of a row is revealed in turn, so that no luck enters the gain."""
-    heading("Set", "Rows", "Gain", "On the card", "Miscalibration", "Half known", "Only its negatives")
+    heading("Set", "Rows", "Gain", "On the card", "Miscalibration", "Half known", "Two known to be false")
     gains = {}
     for name, trial in trials.items():
         truth, on_card = trial.batch.targets, trial.model.card["known"]
@@ -70,14 +82,7 @@ def known(trials: dict[str, Trial]) -> None:
             for told in (None, Targets(revealed, revealed))
         )
         gains[name] = float(np.average(after - before, weights=1 / np.bincount(rows)[rows])) if len(rows) else ""
-        half = truth.known & (np.random.default_rng(0).random(truth.known.shape) < 0.5)
-        hidden = truth.known & ~half
-        errors = [
-            calibration_error(
-                trial.model.decide(trial.scores, known=told).probabilities[hidden], truth.positive[hidden]
-            )
-            for told in (None, Targets.of(truth.positive, half), Targets.of(truth.positive, half & truth.negative))
-        ]
+        errors = [miscalibration(trial, told) for told in ways_of_knowing(truth)]
         claimed = on_card["with_known"] - on_card["average_precision"] if on_card else ""
         row(name, len(set(rows.tolist())), gains[name], claimed, *errors)
     if gains.keys() >= set(DEPENDENT):

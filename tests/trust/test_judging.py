@@ -70,6 +70,13 @@ def test_the_errors_file_has_the_wrong_rows_with_the_most_confident_first(shop, 
     assert (flags(errors.wrongly_listed) == (listed & ~TRUTH)[rows]).all()
 
 
+def test_rows_that_a_model_was_trained_on_are_pointed_out(shop, plain, ruled):
+    mixed = pd.concat([products(1200, 0)[:50], ROWS[:150]])
+    assert "50 of the 200 rows are also in the training data" in jmllc.evaluate(plain, mixed)["warnings"][0]
+    assert [text[:6] for text in jmllc.compare(plain, ruled, mixed)["warnings"]] == ["v1: 50", "v2: 50"]
+    assert jmllc.evaluate(plain, ROWS[:150])["warnings"] == []
+
+
 def test_a_report_never_replaces_its_input(shop):
     cli("evaluate", shop / "test.csv", "--store", shop / "store", "--errors", shop / "test.csv", code=2)
     assert len(pd.read_csv(shop / "test.csv")) == len(ROWS)

@@ -25,7 +25,16 @@ from jmllc.model.model import Model
 from jmllc.model.scorer import unfamiliarity_warnings
 from jmllc.training.options import Progress, silent
 from jmllc.training.report.trust import AcceptanceTally
-from jmllc.workflow.judging.rows import Line, RowNames, csv_lines, names_in, report_file, small_batches
+from jmllc.workflow.judging.rows import (
+    Line,
+    RowNames,
+    csv_lines,
+    names_in,
+    overlap_warnings,
+    report_file,
+    small_batches,
+    trained_on,
+)
 
 LAST = -1e12  # the logit of a label that a model lacks
 FINDINGS = ("change", "added", "removed", "old_labels", "new_labels", "true_labels")
@@ -78,6 +87,7 @@ class _Side:
     shared_tally: Tally
     promised: AcceptanceTally | None
     unfamiliar: int = 0
+    seen: int = 0  # the rows that it was trained on
 
     @classmethod
     def of(cls, model: Model, choice: Choice, names: list[str], shared: list[int]) -> Self:
@@ -98,6 +108,7 @@ class _Side:
         decisions = self.model.decide(self.model.score(batch.rows), self.choice)
         chosen, logits = self.widened(decisions.listed), self.widened(decisions.logits, LAST)
         self.unfamiliar += decisions.scores.unfamiliar_rows
+        self.seen += trained_on(self.model, batch)
         self.tally.add(truth, chosen, logits)
         if self.shared:
             self.shared_tally.add(truth.of_labels(self.shared), chosen[:, self.shared], logits[:, self.shared])
@@ -158,7 +169,9 @@ def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source) ->
     old, new = (side.model for side in sides)
     rows = sides[0].tally.rows
     warnings = [
-        f"{side.model.version}: {text}" for side in sides for text in unfamiliarity_warnings(side.unfamiliar, rows)
+        f"{side.model.version}: {text}"
+        for side in sides
+        for text in unfamiliarity_warnings(side.unfamiliar, rows) + overlap_warnings(side.seen, rows)
     ]
     if neither := [name for name in sources[1].unknown_labels if name in sources[0].unknown_labels]:
         warnings.append(f"Neither model has these labels of {name_of(data)}, which are not counted: {listed(neither)}.")

@@ -23,7 +23,7 @@ from jmllc.training.held_out.row_keys import content_keys
 from jmllc.training.options import Progress, silent
 from jmllc.training.report.trust import AcceptanceTally, KnownTally
 from jmllc.workflow.judging.mistakes import Mistakes
-from jmllc.workflow.judging.rows import RowNames, report_file, small_batches
+from jmllc.workflow.judging.rows import RowNames, overlap_warnings, report_file, small_batches, trained_on
 
 SIGNIFICANCE = 0.05  # of the one-sided binomial test that a label's accepted tags fall short
 
@@ -38,6 +38,7 @@ def evaluate(
     errors: Path | None = None,
 ) -> dict[str, Any]:
     figures = measured(model, data, options, progress, choice, known, errors)
+    figures["warnings"] += overlap_warnings(figures["trained_on_rows"], figures["rows"])
     return figures | {"model_version": model.version, "settings": model.card["settings"]}
 
 
@@ -67,7 +68,7 @@ def measured(
     """The decisions that the service would make. With `known`, the model is told a tag of each row that has several."""
     model.policy.check(choice, known)
     source, names = LabelledInput(model, data, options), model.label_names
-    tally, revealing, unfamiliar = Tally(len(names), resampled=True), KnownTally(), 0
+    tally, revealing, unfamiliar, seen = Tally(len(names), resampled=True), KnownTally(), 0, 0
     promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)
     mistakes = Mistakes(RowNames.of(source), names, bool(promised))
     with report_file(errors, "--errors", data) as file:
@@ -76,6 +77,7 @@ def measured(
             if known:
                 decisions, targets = revealing.reveal(decisions, targets)
             unfamiliar += decisions.scores.unfamiliar_rows
+            seen += trained_on(model, batch)
             tally.add(targets, decisions.listed, decisions.logits)
             if promised:
                 promised.add(targets, decisions.listed, decisions.accepted, decisions.needs_review)
@@ -99,6 +101,7 @@ def measured(
         "rows": tally.rows,
         "ranked_rows": tally.ranked_rows,
         "unfamiliar_rows": unfamiliar,
+        "trained_on_rows": seen,
         "per_label": tally.per_label(names),
         "zero_rule": ZERO_RULE,
         "unknown_labels": unknown,

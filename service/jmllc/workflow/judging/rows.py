@@ -14,7 +14,8 @@ from jmllc.data.later_data import LabelledInput
 from jmllc.data.source import ENDINGS, Source, ending, path_of
 from jmllc.errors import InputError
 from jmllc.model.csv_output import csv_text
-from jmllc.model.predictor import ROWS_AT_A_TIME
+from jmllc.model.inputs.row_keys import loose_keys
+from jmllc.model.predictor import ROWS_AT_A_TIME, Predictor
 from jmllc.model.results import LABEL_JOINER
 from jmllc.workflow.outputs import whole_file
 
@@ -23,6 +24,16 @@ Line = dict[str, Any]
 
 def small_batches(source: LabelledInput) -> Iterator[Batch]:
     return (batch[part] for batch in source.batches() for part in slices(len(batch), ROWS_AT_A_TIME))
+
+
+def trained_on(model: Predictor, batch: Batch) -> int:
+    return int(model.was_trained_on(loose_keys(batch.rows)).sum())
+
+
+def overlap_warnings(seen: int, rows: int) -> list[str]:
+    """A few rows repeat in most data."""
+    problem = f"{seen:,} of the {rows:,} rows are also in the training data, which flatters the figures."
+    return [problem] if seen > 0.05 * rows else []
 
 
 def names_in(cells: Array, names: Sequence[str]) -> list[str]:
