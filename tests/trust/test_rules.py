@@ -57,6 +57,7 @@ def test_chance_is_no_rule(rate, random):
         ("h.csv", "child,parent\ntea,food\ncats,pets\nkites,toys\n"),
         ("h.csv", "tea,food\ncats,pets\nkites,toys\ntea,food"),
         ("h.csv", "\ufeffParent;Child\r\nfood;tea\r\n\r\npets; cats\r\ntoys;kites\r\n;food\r\n"),
+        ("h.csv", "Our catalogue,\n,\nchild,parent\ntea,food\ncats,pets\nkites,toys\n"),
         ("h.xml", XML),
     ],
 )

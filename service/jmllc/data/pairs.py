@@ -11,6 +11,7 @@ from jmllc.model.inputs.reading import Dialect
 from jmllc.model.inputs.schema import MOST_LABELS, header_key
 
 MOST_PAIRS = 10 * MOST_LABELS
+MOST_TITLE_ROWS = 10
 QUOTING = "Put quotes around a cell that holds a comma."
 
 
@@ -31,6 +32,11 @@ def _columns(header: list[str], firsts: Collection[str], seconds: Collection[str
     return None
 
 
+def _title_rows(rows: list[tuple[list[str], str]], usual: set[str]) -> int:
+    """How many lie above a header that has the usual names."""
+    return next((at for at, (row, _) in enumerate(rows[:MOST_TITLE_ROWS]) if usual <= set(map(header_key, row))), 0)
+
+
 def read_pairs(source: Source, firsts: list[str], seconds: list[str], encoding: str | None = None) -> list[Pair]:
     """`firsts` and `seconds` are what the columns may be called, in the singular and with the usual name first."""
     tables = open_tables(source, lambda file: open_table(file, Dialect(encoding=encoding, no_header=True), Purpose()))
@@ -42,6 +48,7 @@ def read_pairs(source: Source, firsts: list[str], seconds: list[str], encoding: 
             if len(rows) > MOST_PAIRS:
                 raise table.error(f"it has over {MOST_PAIRS:,} rows, which is the limit.")
     columns = _columns(table.names, firsts, seconds)  # a frame, Parquet and JSON name their columns themselves
+    rows = rows if columns else rows[_title_rows(rows, {firsts[0], seconds[0]}) :]
     if not columns and rows and (columns := _columns(rows[0][0], firsts, seconds)):
         unnamed = [at for at, cell in enumerate(rows.pop(0)[0]) if at > max(columns) and not cell]
         if spilt := next((place for row, place in rows if any(row[at] for at in unnamed)), None):
