@@ -46,6 +46,20 @@ LAYOUTS = {
     "Stack Exchange": (lambda tags: "".join(f"<{tag}>" for tag in tags), {}),
     "bars around": (lambda tags: f"|{'|'.join(tags)}|", {}),
     "prefixes": (lambda tags: " ".join(f"__label__{tag}" for tag in tags), {}),
+    "SharePoint": (lambda tags: f";#{';#'.join(tags)};#", {}),
+    "its lookups": (lambda tags: ";#".join(f"{tag};#{len(tag)}" for tag in tags), {}),
+    "quoted": (lambda tags: ", ".join(map(repr, tags)), {}),
+    "parentheses": (lambda tags: f"({', '.join(tags)})", {}),
+    "wiki links": (lambda tags: " ".join(f"[[{tag}]]" for tag in tags), {}),
+    "NumPy's array": (lambda tags: f"array({tags}, dtype=object)", {}),
+    "NumPy's strings": (lambda tags: f"[{', '.join(f'np.str_({tag!r})' for tag in tags)}]", {}),
+    "Spark": (lambda tags: f"WrappedArray({', '.join(tags)})", {}),
+    "JSON twice": (lambda tags: json.dumps(json.dumps(tags)), {}),
+    "tabs": (lambda tags: "\t".join(tags), {"label_separator": r"\t"}),
+    "spaces in brackets": (lambda tags: f"[{' '.join(tags)}]", {"label_separator": " "}),
+    "object of lists": (lambda tags: json.dumps({"id": ids(tags), "name": tags}), {}),
+    "scores": (lambda t: json.dumps([{"key": name, "id": "a1", "score": float(name in t)} for name in NAMES]), {}),
+    "NumPy's integers": (lambda tags: f"[{', '.join(f'np.int64({flag})' for flag in flags(tags))}]", NAMED),
     "Label Studio": (lambda tags: json.dumps({"choices": tags}) if tags[1:] else tags[0], {}),
     "its annotations": (lambda t: json.dumps([{"result": [{"from_name": "t", "value": {"choices": t}}]}]), {}),
     "GitHub": (lambda tags: str([{"id": 1, "name": tag, "color": "red", "default": False} for tag in tags]), {}),
@@ -178,3 +192,51 @@ def test_a_missing_header(write):
             read(path, labels)
     dataset = read(path, "last:1", no_header=True)
     assert label_sets(dataset) == later_sets(dataset, path) == SETS
+
+
+def test_the_safety_net_names_no_separator_that_would_mislead(write):
+    def warnings(cells):
+        return " ".join(read(write(rows(cells)), "tags").warnings)
+
+    assert "combinations" in warnings(lambda tags: f"Tags({', '.join(tags)})")
+    assert "replace it by ';'" in warnings(lambda tags: "+".join(tags) + ";open" * (len(tags) == 1))
+    assert "each label a column" in warnings(lambda tags: ";".join(f"{name}:{int(name in tags)}" for name in NAMES))
+    assert not warnings(lambda tags: ";".join(f"{name}:{'good' if name in tags else 'bad'}" for name in NAMES))
+
+
+def test_label_studios_own_columns_are_no_features(write):
+    own = {"annotator": 1, "created_at": "2025-01-31", "lead_time": 3.5}
+    dataset = read(
+        write([{"annotation_id": at, "id": 7 * at, **own, **row} for at, row in enumerate(rows(list))]), "tags"
+    )
+    assert (dataset.schema.names, dataset.schema.id_column) == (["x"], "id")
+
+
+def test_a_header_that_pandas_has_renumbered_is_offered_whole(write):
+    path = write(rows(lambda tags: Columns(zip(["Labels", "Labels.1", "Labels.2"], [*tags, "", ""], strict=False))))
+    with pytest.raises(InputError, match=r"likely:\n.*--labels 'Labels\*'"):
+        read(path)
+
+
+def test_a_file_of_labels_without_a_header_loses_no_line(write):
+    labels = write("".join(f"{at},{tag}\n" for at, tags in enumerate(SETS) for tag in tags), "labels.csv")
+    assert label_sets(read(write([{"key": at, "x": at % 5} for at in range(42)]), str(labels), id="key")) == SETS
+
+
+@pytest.mark.parametrize("later_id", ["k{}", ""])
+def test_later_lines_of_a_row_may_hold_only_a_tag(write, small_chunks, later_id):
+    lines = (
+        f"{later_id.format(at)},,{tag}\n" if place else f"k{at},{at % 5},{tag}\n"
+        for at, tags in enumerate(SETS)
+        for place, tag in enumerate(tags)
+    )
+    path = write("key,x,tag\n" + "".join(lines))
+    assert "--repeated merge" in " ".join(read(path, "tag", id="key").warnings)
+    dataset = read(path, "tag", id="key", repeated="merge")
+    assert (label_sets(dataset), dataset.sample.rows.numbers[:, 0].tolist()) == (SETS, [at % 5 for at in range(42)])
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_a_rising_key_with_a_gap(write, name):
+    keyed = [{"seq": None if at == 9 else 1000 + 3 * at + at % 2, **row} for at, row in enumerate(rows(list))]
+    assert read(write(keyed, name), "tags").schema.names == ["x"]

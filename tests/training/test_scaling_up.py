@@ -106,7 +106,7 @@ def test_rows_beyond_the_sample_are_loaded_for_solvers_that_cannot_stream(option
     ],
 )
 def test_the_plan_follows_the_shape_and_the_memory(rows, labels, width, kernel, gigabytes, expected, monkeypatch):
-    monkeypatch.setattr("jmllc.training.solving.planning.spare_memory", lambda _: gigabytes * 2**30)
+    monkeypatch.setattr("jmllc.training.solving.planning.room", lambda _: gigabytes * 2**30)
     monkeypatch.setattr("jmllc.training.solving.planning.processors", lambda: 2)
     plan = choose_plan(Shape(rows, labels, width, 800, min(rows, 50_000)), kernel, TrainOptions(), False)
     assert (plan.basis, plan.streamed) == expected

@@ -83,6 +83,10 @@ class File:
             "--encoding cp1252 for Windows-1252 (Excel's plain CSV), --encoding utf-16 for UTF-16 (Unicode text)."
         )
 
+    def unpacked_size(self) -> int:
+        with self.binary(seekable=True) as stream:
+            return stream.seek(0, io.SEEK_END)
+
     def digest(self) -> bytes:
         with self.binary() as stream:
             return hashlib.file_digest(cast(io.BufferedReader, stream), "sha256").digest()

@@ -60,11 +60,11 @@ def is_same_data(previous: Model, table: Table) -> bool:
     return 2 * len(matched_columns(previous.schema.names, table.names)) >= len(previous.schema.names)
 
 
-def open_for_training(file: File, options: ReadOptions, previous: Model | None) -> Table:
+def open_for_training(file: File, options: ReadOptions, previous: Model | None, purpose: Purpose) -> Table:
     if sheet := opened_sheet(file, options.dialect):
         return sheet
     if previous is None:
-        return open_table(file, options.dialect, Purpose())
+        return open_table(file, options.dialect, purpose)
     trained = previous.reading.dialect
     if options.labels and not is_positional(options.labels) and not options.labels.startswith("column "):
         trained = replace(trained, no_header=None)
@@ -77,9 +77,9 @@ def open_for_training(file: File, options: ReadOptions, previous: Model | None) 
     if given.index_base is None:
         given = replace(given, index_base=(previous.reading.options or {}).get("index_base"))
     try:
-        return open_as_trained(file, given, trained, Purpose(), check)
+        return open_as_trained(file, given, trained, purpose, check)
     except InputError:
-        return open_table(file, options.dialect, Purpose())
+        return open_table(file, options.dialect, purpose)
 
 
 def saved_options(options: ReadOptions) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from jmllc.core.arrays import Array
 from jmllc.data.columns.conversion import converted
+from jmllc.data.formats.headers import blank
 from jmllc.data.labelled import LabelledSource, Merged, among, labels_apart
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.statements import Statements
@@ -35,16 +36,23 @@ def _hashes(chunk: Chunk, name: str) -> Array:
     return np.asarray(hash_array(texts, categorize=False) * (texts != ""))
 
 
-def _keys(source: LabelledSource, content: list[str], section: Section) -> tuple[Array, Array]:
-    """Each line's key and position. Without an id, a row is known by its content."""
-    keys, positions = [np.zeros(0, np.uint64)], [np.zeros(0, int)]
+def _keys(source: LabelledSource, content: list[str], section: Section) -> tuple[Array, Array, Array]:
+    """Each line's key and position, and whether it is filled in. Without an id, a row is known by its content.
+
+    Where each line adds a tag, a row's later lines may leave all but the tag blank, even the id.
+    """
+    continues = source.repeated == "merge" and source.has_features and bool(content)
+    parts = [(np.zeros(0, np.uint64), np.zeros(0, int), np.zeros(0, bool))]
     for chunk, places in section.chunks():
-        key = np.zeros(len(chunk), np.uint64)
+        key, filled = np.zeros(len(chunk), np.uint64), np.full(len(chunk), not continues)
         for name in [source.id_column] if source.id_column else [source.columns[name] for name in content]:
             key = key * _MIXER + _hashes(chunk, name)
-        keys.append(key)
-        positions.append(places)
-    return np.concatenate(keys), np.concatenate(positions)
+        for name in content if continues else ():
+            if (filled := filled | ~blank(chunk.column(source.columns[name]))).all():
+                break
+        parts.append((key, places, filled))
+    keys, positions, filled = map(np.concatenate, zip(*parts, strict=True))
+    return keys[np.maximum.accumulate(np.arange(len(keys)) * (filled | (keys != 0)))], positions, filled
 
 
 @dataclass
@@ -64,6 +72,7 @@ class _Shared:
     positions: Array
     owners: Array  # the keys, numbered
     sources: Array
+    filled: Array
 
     def last(self, marked: Array) -> Array:
         """For each key, its last marked line, or -1."""
@@ -82,16 +91,17 @@ def _shared(sources: list[LabelledSource], content: list[str], map: Map) -> _Sha
         for at, source in enumerate(sources)
         for found in map(partial(_keys, source, content), source.sections)
     ]
-    keys, positions, numbers = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    keys, positions, filled, numbers = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     _, owners, counts = np.unique(keys, return_inverse=True, return_counts=True)
     only_labels = np.array([not source.has_features for source in sources])[numbers]
     shared = ((counts[owners] > 1) & (keys != 0)) | only_labels
-    return _Shared(positions[shared], np.unique(keys[shared], return_inverse=True)[1], numbers[shared])
+    return _Shared(positions[shared], np.unique(keys[shared], return_inverse=True)[1], numbers[shared], filled[shared])
 
 
 def _compared(sources: list[LabelledSource], shared: _Shared, content: list[str]) -> tuple[Array, str]:
     """For some repeated ids, whether each column differs between their lines. Also where the first repeat is."""
     with_features = np.array([source.has_features for source in sources])[shared.sources]
+    with_features &= shared.filled
     repeated = with_features & (shared.counts(with_features) > 1)
     chosen = repeated & np.isin(shared.owners, np.unique(shared.owners[repeated])[:IDS_COMPARED])
     if not chosen.any():
@@ -118,7 +128,9 @@ def _merged(sources: list[LabelledSource], shared: _Shared) -> tuple[Merged, Arr
         census.check()
     said, modes = Statements.joined(parts), np.array([s.repeated or "keep" for s in sources])[shared.sources]
     with_features = np.array([source.has_features for source in sources])[shared.sources]
-    hosts = shared.last(with_features)[shared.owners]
+    hosts = shared.last(with_features & (shared.filled | (shared.counts(with_features & shared.filled) == 0)))[
+        shared.owners
+    ]
     own_row = with_features & (modes == "keep") & (shared.sources == shared.sources[hosts])
     used = np.flatnonzero((hosts >= 0) & (~own_row | (hosts == np.arange(len(hosts)))))
     if not len(used):
@@ -164,7 +176,7 @@ def settled(sources: list[LabelledSource], content: list[str], id_is_sure: bool,
     first, result = sources[0], Repeats(sources)
     if not first.id_column and first.repeated not in ("merge", "last"):
         return result
-    if not len((shared := _shared(sources, [] if first.id_column else content, map)).positions):
+    if not len((shared := _shared(sources, content, map)).positions):
         return result
     compared = content[:COLUMNS_COMPARED] if first.id_column else []
     differs, place = _compared(sources, shared, compared)

@@ -69,8 +69,20 @@ def _long_format_warning(schema: Schema, batch: Batch) -> list[str]:
     return ["Many texts come again with another label. If there is one line for each tag, pass --repeated merge."]
 
 
+def _continuation_warning(batch: Batch) -> list[str]:
+    rows = batch.sampled(ROWS_CONSULTED, 0)
+    if is_sparse(numbers := rows.rows.numbers) or rows.rows.vectors is not None:
+        return []
+    bare = np.isnan(numbers).all(axis=1) & (rows.rows.strings == "").all(axis=1) & rows.Y.any(axis=1)
+    if bare.sum() < max(5, len(rows) / 10) or rows.Y.sum(axis=1).max() > 1:
+        return []
+    cure = "If such a line adds a tag to the row above, pass --repeated merge."
+    return [f"{bare.mean():.0%} of the rows have a label and nothing else. {cure}"]
+
+
 def row_warnings(schema: Schema, label_names: list[str], batch: Batch, may_be_long: bool) -> list[str]:
     warnings = _restatements(schema, label_names, batch) + (_long_format_warning(schema, batch) if may_be_long else [])
+    warnings += _continuation_warning(batch)
     for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
         if feature.type == "category":
             warnings += lookalike_warning(f"categories of {quoted(feature.name)}", sorted(set(values)))

@@ -38,6 +38,7 @@ ENDINGS |= {"tab": "tsv", "xls": "xlsx", "xlsm": "xlsx", "ods": "xlsx", "pq": "p
 ENDINGS |= {"svm": "libsvm", "svmlight": "libsvm", "feather": "arrow", "ipc": "arrow"}
 # Comments, a header of three counts and rows of labels alone may come before the first `labels index:value`.
 _LIBSVM_START = re.compile(r"(?:(?:#.*|[\d, \t]*)\r?\n)*[ \t]*(?:[-+]?[\w.]+(?:, ?[-+]?[\w.]+)*[ \t]+)?\d+:[-+.\d]")
+_FASTTEXT_START = re.compile(r'(?:__label__[^\s,;"]+[ \t].*\n){2}')
 
 
 def ending(name: str) -> str:
@@ -86,6 +87,10 @@ def _format(file: File, dialect: Dialect) -> Format:
     if named == "json":  # Spark, BigQuery and MongoDB give JSON Lines this ending too
         with file.text(dialect.encoding) as text:
             return "jsonl" if re.match(r"\s*\{.*\}\s*\n\s*\{", text.read(2**20)) else "json"
+    if named in ("csv", "tsv"):
+        with file.text(dialect.encoding) as text:
+            if _FASTTEXT_START.match(text.read(2**14)):
+                return "fasttext"
     if named in ENDINGS:
         return ENDINGS[named]
     if named in ("tar", "tgz", "7z", "rar"):

@@ -13,12 +13,15 @@ from jmllc.data.labelled import LabelledSource, Lines
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.source import Map
 from jmllc.data.table import Chunk, Section
+from jmllc.memory import WORKING_ROOM, room, shortage
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 10_000_000
+FEWEST_SAMPLED = 200  # with fewer, a column's type and scale would be guesswork
+COPIES = 4  # of a row that may be in memory at once, as cells, as typed values and encoded
 
 
-def sample_size(chunk: Chunk) -> int:
+def _sample_size(chunk: Chunk) -> int:
     width = len(chunk.columns) + (0 if chunk.matrix is None or is_sparse(chunk.matrix) else chunk.matrix.shape[1])
     return min(SAMPLE_ROWS, max(SAMPLE_ROWS // 10, SAMPLE_CELLS // max(1, width)))
 
@@ -75,7 +78,12 @@ def _survey_section(
     return list(sample.drawn().values()), census, count
 
 
-def surveyed(sources: Sequence[LabelledSource], size: int, seed: int, map: Map) -> Survey:
+def surveyed(sources: Sequence[LabelledSource], first: Chunk, seed: int, map: Map, memory_limit: int | None) -> Survey:
+    """The `first` rows tell how many the sample has room for."""
+    row_bytes = COPIES * max(first.size_in_bytes / len(first), 8 * len(first.columns), 1)
+    spare = room(memory_limit)
+    affordable = int((spare - WORKING_ROOM) / row_bytes)
+    size = max(1, min(_sample_size(first), affordable))
     sample, censuses, file_rows = Sample(size, seed), [], Counter[int]()
     for at, source in enumerate(sources):
         census, sections = LabelCensus(), source.sections
@@ -87,4 +95,6 @@ def surveyed(sources: Sequence[LabelledSource], size: int, seed: int, map: Map) 
                 sample.offer(at, lines)
         census.check()
         censuses.append(census)
+    if affordable < (fewest := min(FEWEST_SAMPLED, sum(census.rows for census in censuses))):
+        raise shortage(f"reading {fewest:,} rows of {sources[0].name}", fewest * row_bytes + WORKING_ROOM, spare)
     return Survey(sample.drawn(), censuses, file_rows)

@@ -14,10 +14,11 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-from jmllc.core.arrays import Array, Matrix, as_dense, stacked
+from jmllc.core.arrays import Array, Matrix, as_dense, size_in_bytes, stacked
 from jmllc.data.dataset import FILE_SHIFT
 from jmllc.data.files import File
 from jmllc.errors import CellError, InputError, listed
+from jmllc.memory import require_memory
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import Dialect
 from jmllc.model.inputs.schema import FeatureType, Schema
@@ -25,6 +26,7 @@ from jmllc.model.inputs.schema import FeatureType, Schema
 CHUNK_CELLS = 2**20
 CHUNK_ROWS = 2**15
 CHUNK_BYTES = 2**23
+CHUNKS_IN_LIMIT = 256  # several are in hand at once, each in several forms
 MOST_COLUMNS = 100_000
 Role = Literal["train", "test"]
 
@@ -41,6 +43,11 @@ class Chunk:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    @property
+    def size_in_bytes(self) -> int:
+        matrix = 0 if self.matrix is None else size_in_bytes(self.matrix)
+        return matrix + sum(int(column.nbytes) for column in self.columns.values())
 
     def take(self, rows: Array) -> Self:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
@@ -138,6 +145,8 @@ class Purpose:
 
     role: Role = "train"
     schema: Schema | None = None
+    memory_limit: int | None = None
+    indices: Array | None = None  # LIBSVM: those that any of the job's files uses
 
 
 class Table(ABC):
@@ -157,6 +166,7 @@ class Table(ABC):
         self.arrow_types: dict[str, pa.DataType] = {}
         self.class_names: dict[str, list[str]] = {}  # what a column's whole numbers stand for, where the file says
         self.own_labels: list[str] = []  # the label columns, where the file says
+        self.index_range: list[int] = []  # see `Schema`
         self.notes: list[str] = []
         self.survey()
         self.check_width(len(self.names) - len(self.matrix_names))
@@ -204,8 +214,19 @@ class Table(ABC):
         place = self.file.name if line is None else f"{self.file.name}, {self.unit} {line}"
         return InputError("\n".join([f"{place}: {problem}", *self.notes]))
 
+    def require_memory(self, needed: float, cure: str) -> None:
+        """For the formats that are read whole. A service has its own limits on what it is sent."""
+        if self.purpose.schema is None:
+            require_memory(f"reading {self.file.name}", needed, self.purpose.memory_limit, cure)
+
+    @property
+    def chunk_bytes(self) -> int:
+        limit = self.purpose.memory_limit
+        return min(CHUNK_BYTES, limit // CHUNKS_IN_LIMIT) if limit else CHUNK_BYTES
+
     def rows_per_chunk(self) -> int:
-        return max(64, min(CHUNK_ROWS, CHUNK_CELLS // max(1, len(self.names)), CHUNK_BYTES // self.row_bytes))
+        by_cells = max(64, min(CHUNK_CELLS, self.chunk_bytes // 8) // max(1, len(self.names)))
+        return min(CHUNK_ROWS, by_cells, max(8, self.chunk_bytes // self.row_bytes))
 
 
 @dataclass(frozen=True)

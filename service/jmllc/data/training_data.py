@@ -15,6 +15,7 @@ from jmllc.data.columns.inference import guess
 from jmllc.data.columns.roles import chosen_schema, set_notes, settled_types
 from jmllc.data.columns.selection import label_file, named_column, named_columns
 from jmllc.data.dataset import Batch, Dataset
+from jmllc.data.formats.libsvm import Libsvm
 from jmllc.data.labelled import LabelledSource, Lines, labels_apart
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.doubts import pattern_warnings
@@ -25,7 +26,7 @@ from jmllc.data.remembered import for_retraining, is_same_data, open_for_trainin
 from jmllc.data.row_checks import ends_in_totals, row_warnings
 from jmllc.data.sheets import chosen_rows, sheet_warnings
 from jmllc.data.source import Map, Source, digest_of, name_of, open_table, open_tables, path_of
-from jmllc.data.survey import Survey, sample_size, surveyed
+from jmllc.data.survey import Survey, surveyed
 from jmllc.data.table import Chunk, Purpose, Section, Table, first_chunk, joined_column, notes_of
 from jmllc.data.training_sources import lined_up
 from jmllc.errors import InputError, listed, quoted
@@ -64,14 +65,19 @@ class BatchReader:
         return map(self.read, self.source.rows(section, LabelCensus()))
 
 
-def _opened(sources: Sequence[Source], options: ReadOptions, previous: Model | None) -> list[list[Table]]:
-    groups = [open_tables(source, lambda file: open_for_training(file, options, previous)) for source in sources]
-    sparse = [tables[0].dialect for tables in groups if tables[0].dialect.format == "libsvm"]
-    if len(sparse) == len(groups) > 1:  # each knows only the indices that it uses
-        base = min(dialect.index_base or 0 for dialect in sparse)
-        width = max((dialect.index_base or 0) + (dialect.width or 0) for dialect in sparse) - base
-        return [[open_table(t.file, replace(t.dialect, index_base=base, width=width), Purpose())] for [t] in groups]
-    return groups
+def _opened(
+    sources: Sequence[Source], options: ReadOptions, previous: Model | None, purpose: Purpose
+) -> list[list[Table]]:
+    open_one = partial(open_for_training, options=options, previous=previous, purpose=purpose)
+    groups = [open_tables(source, open_one) for source in sources]
+    sparse = [tables[0] for tables in groups if isinstance(tables[0], Libsvm)]
+    if not len(sparse) == len(groups) > 1:
+        return groups
+    # Each knows only the indices that it uses.
+    base = min(table.dialect.index_base or 0 for table in sparse)
+    width = max((table.dialect.index_base or 0) + (table.dialect.width or 0) for table in sparse) - base
+    purpose = replace(purpose, indices=np.unique(np.concatenate([table.used for table in sparse])))
+    return [[open_table(t.file, replace(t.dialect, index_base=base, width=width), purpose)] for t in sparse]
 
 
 def _as_one(sources: list[LabelledSource], sample: dict[int, Lines], names: list[str]) -> tuple[Chunk, Array]:
@@ -125,10 +131,15 @@ def _row_reader(source: LabelledSource, schema: Schema, also: Sequence[str | Non
 
 
 def read_dataset(
-    data: Sequence[Source], options: ReadOptions, seed: int = 0, previous: Model | None = None, map: Map = map
+    data: Sequence[Source],
+    options: ReadOptions,
+    seed: int = 0,
+    previous: Model | None = None,
+    map: Map = map,
+    memory_limit: int | None = None,
 ) -> Dataset:
     """`previous` is the model being replaced. If this is its data again, it is read in the same way."""
-    groups = _opened(data, options, previous)
+    groups = _opened(data, options, previous, Purpose(memory_limit=memory_limit))
     table, chunk, firsts = groups[0][0], first_chunk(groups[0]), [tables[0] for tables in groups]
     named_columns(table, options.ignore, "--ignore", firsts)
     previous = previous if previous and is_same_data(previous, table) else None
@@ -142,7 +153,7 @@ def read_dataset(
         raise table.error("--group and --time cannot name a label column.")
 
     warnings = lineup.repeats.warnings + sheet_warnings(sources)
-    survey = surveyed(sources, sample_size(chunk), seed, map)
+    survey = surveyed(sources, chunk, seed, map, memory_limit)
     census, layout = survey.census, _layout(sources, survey, options)
     if census.rows < 2:
         raise table.error(f"training needs at least 2 rows, but there are {census.rows}.")
@@ -155,6 +166,7 @@ def read_dataset(
     schema = replace(
         schema,
         sparse=chunk.matrix is not None and is_sparse(chunk.matrix),
+        index_range=table.index_range,
         passed_over=list(dict.fromkeys([*schema.passed_over, *(n for n in layout.columns if n not in schema.places)])),
     )
     timing, key = _timing(table, sample, positions, time), likeness if options.merge_labels else str

@@ -8,22 +8,21 @@ from pathlib import Path
 from jmllc.data.columns.inference import SetAside
 from jmllc.data.columns.roles import is_index, is_suggestion, likeliest_id, unusable_columns
 from jmllc.data.columns.selection import is_positional, label_columns, label_file, named_column, present_columns
+from jmllc.data.columns.tools import tool_columns
 from jmllc.data.labelled import LabelledSource
 from jmllc.data.labels.flags import holds_flags
 from jmllc.data.labels.label_set import too_many_labels
 from jmllc.data.labels.layouts import label_reader
-from jmllc.data.labels.likely import LABEL_WORDS, header_is_data, unnamed_labels
+from jmllc.data.labels.likely import LABEL_WORDS, NO_HEADER, header_is_data, lacks_header, unnamed_labels
 from jmllc.data.labels.reader import LabelReader
 from jmllc.data.options import ReadOptions
 from jmllc.data.repeats import Repeats, settled
 from jmllc.data.sheets import is_sheet, sheet_label_columns
 from jmllc.data.source import Map, open_table, open_tables
 from jmllc.data.table import Chunk, Purpose, Table, first_chunk
-from jmllc.errors import listed, quoted
+from jmllc.errors import InputError, listed, quoted
 from jmllc.model.inputs.reading import Dialect, LabelLayout
 from jmllc.model.inputs.schema import MOST_LABELS, Schema, matched_columns
-
-PRODIGY_ID = "_input_hash"
 
 
 def _label_file_columns(table: Table, chunk: Chunk, id_column: str, unknown: str | None) -> tuple[str, list[str]]:
@@ -36,7 +35,7 @@ def _label_file_columns(table: Table, chunk: Chunk, id_column: str, unknown: str
     ]
     if own_id and own_id.casefold() == "id" and pointers and len(chunk.column(own_id).unique()) == len(chunk):
         raise table.error(f"either {quoted(own_id)} or {quoted(pointers[0])} could name the row. Delete the other one.")
-    own_id = own_id or next(iter(pointers), table.names[0])
+    own_id = own_id or next(iter(pointers), min(table.names, key=lambda name: bool(LABEL_WORDS.search(name))))
     rest = [name for name in table.names if name != own_id and not is_index(name)]
     named = [name for name in rest if LABEL_WORDS.search(name)]
     if rest and (len(rest) == 1 or all(holds_flags(chunk, name, unknown) for name in rest)):
@@ -61,6 +60,9 @@ def with_label_file(
         raise rows.tables[0].error(f"the labels in {path} need an id to join on. Name its column with --id.")
     dialect = Dialect(encoding=options.dialect.encoding, no_header=options.dialect.no_header)
     tables = open_tables(path, lambda file: open_table(file, dialect, Purpose()))
+    if header_is_data(tables[0], first_chunk(tables), tables[0].names[:2]):
+        tables = open_tables(path, lambda file: open_table(file, replace(dialect, no_header=True), Purpose()))
+        tables[0].notes.append(f"Took the first line of {path} for data, and not for a header.")
     chunk = first_chunk(tables)
     own_id, columns = _label_file_columns(tables[0], chunk, rows.id_column, options.unknown_label)
     reader = label_reader(tables[0], chunk, columns, replace(options, repeated="merge"), trained, names)
@@ -99,7 +101,10 @@ def _with_labels(
     for tables in groups:
         table, head = tables[0], first_chunk(tables) if sources else chunk
         elsewhere = in_second_file or (is_sheet(table) and is_positional(options.labels))
-        columns = [] if elsewhere else label_columns(table, options.labels, firsts)
+        try:
+            columns = [] if elsewhere else label_columns(table, options.labels, firsts)
+        except InputError as error:
+            raise table.error(NO_HEADER) if lacks_header(table, head) else error from None
         columns = [name for name in columns if not is_suggestion(name)]
         columns = columns or sheet_label_columns(table, head, options.unknown_label)
         if not columns and options.labels is None:
@@ -165,17 +170,11 @@ def lined_up(
         *filter(None, [given]),
     }
     content = [name for name in table.names if name not in excluded]
-    aside = {}
-    if PRODIGY_ID in content:
-        aside = {
-            name: SetAside("Prodigy's own", name == PRODIGY_ID)
-            for name in content
-            if name.startswith("_") and name not in typed
-        }
+    aside = {name: why for name, why in tool_columns(table.names).items() if name in content and name not in typed}
     unusable = unusable_columns(chunk, [name for name in content if name not in aside], typed) | aside
     former = previous and previous.id_column and matched_columns([previous.id_column], content).get(previous.id_column)
     former = former if former and former not in typed else None
-    id_column = given or former or (PRODIGY_ID if PRODIGY_ID in aside else likeliest_id(unusable))
+    id_column = given or former or likeliest_id(aside) or likeliest_id(unusable)
     if id_column and not given:
         aside[id_column] = unusable.get(id_column) or SetAside("the id of the last model", True)
     key = None if id_column and not given and is_index(id_column) else id_column

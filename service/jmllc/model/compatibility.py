@@ -8,9 +8,12 @@ def breaking_changes(old: Model, new: Model) -> list[str]:
     before, after = old.schema, new.schema
     shared = [name for name in before.names if name in after.places]
     accepted = after.other_names.union(after.names)
+    by_index = bool(before.index_range and after.index_range)  # which are in use changes with every file
     changes = {
-        "features removed": [name for name in before.names if name not in after.places],
-        "features added": [name for name in after.names if name not in before.places],
+        "features removed": [
+            n for n in before.names if n not in after.places and not (by_index and after.passes_over(n))
+        ],
+        "features added": [] if by_index else [name for name in after.names if name not in before.places],
         "features of another type": [n for n in shared if before.places[n][0].kind != after.places[n][0].kind],
         "columns no longer accepted": sorted(before.other_names - accepted - set(old.reading.labels.columns)),
         "id no longer echoed": [before.id_column] if before.id_column and before.id_column != after.id_column else [],

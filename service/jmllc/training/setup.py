@@ -15,7 +15,7 @@ from jmllc.data.source import Map
 from jmllc.model.blocks.encoder import Encoder
 from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.training.encoding.feature_set import FeatureSet
-from jmllc.training.encoding.texts import encoded_texts
+from jmllc.training.encoding.texts import WITHOUT_PIECES, encoded_texts, has_room_for_pieces
 from jmllc.training.held_out.split import Split, needs_refits
 from jmllc.training.options import Progress, TrainOptions, silent
 from jmllc.training.rules.rulebook import Rulebook
@@ -23,6 +23,7 @@ from jmllc.training.solving.planning import Plan, Shape, choose_plan
 
 TERM_WEIGHT_ROWS = 10_000  # enough that a fifth of them can be kept back for judging
 RESERVED_SHARE = 0.2
+PROBE_BYTES = 2**22
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,10 @@ class Setup:
             reserved = split.held_out(sample, RESERVED_SHARE)
             if abs(reserved.mean() - RESERVED_SHARE) < 0.1:  # a few large groups can make it lopsided
                 split, teaching = replace(split, reserved_share=RESERVED_SHARE), sample.targets.hiding(reserved)
-        features = FeatureSet(dataset.schema, sample.rows, encoded_texts(dataset, options, sentences, teaching))
+        if not (with_pieces := has_room_for_pieces(dataset, options)):
+            dataset = replace(dataset, warnings=[*dataset.warnings, WITHOUT_PIECES])
+        texts = encoded_texts(dataset, options, sentences, teaching, with_pieces)
+        features = FeatureSet(dataset.schema, sample.rows, texts)
         deadline = time.monotonic() + (np.inf if options.time_budget is None else options.time_budget)
         return cls(dataset, options, split, features, rules, deadline, progress, cluster)
 
@@ -80,7 +84,9 @@ class Setup:
 
     def plan(self, encoder: Encoder, kernel: KernelName) -> Plan:
         dataset = self.dataset
-        X = self.features.encoded(encoder, np.arange(min(len(dataset.sample), 1000)))
+        X = self.features.encoded(
+            encoder, np.arange(min(len(dataset.sample), 1000, 1 + PROBE_BYTES // self.features.row_bytes))
+        )
         row_bytes = 8 * encoder.width if kernel == "laplacian" else size_in_bytes(X) / X.shape[0]
         counts = dataset.size, len(dataset.label_names), encoder.width, row_bytes, len(dataset.sample)
         return choose_plan(

@@ -180,7 +180,7 @@ class Job:
     ) -> Dataset:
         with listener.progress() as report:
             report(f"Reading {', '.join(map(name_of, self.data))}")
-            dataset = read_dataset(self.data, self.reading, options.seed, current, remote or map)
+            dataset = read_dataset(self.data, self.reading, options.seed, current, remote or map, options.memory_limit)
             if self.feedback:
                 dataset = corrected(dataset, stored, self.test, options.seed)
         for note in dataset.notes:

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, stacked
+from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, slices, stacked
 from jmllc.data.table import Chunk
+from jmllc.model.blocks.numbers import CELLS_AT_A_TIME
 from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.reading import DateOrder, DecimalMark, Dialect
 from jmllc.model.inputs.records import first_too_large
@@ -212,10 +213,17 @@ class RowReader:
             parts[0][:, at] = numeric_column(chunk, self.columns[feature.name], feature.type, self.notation)
         if len(apart) == len(self.schema.numeric):
             return parts[0]
+        sources = np.array([chunk.matrix_places[self.columns[feature.name]] for feature in together], int)
+        places = np.array([self.schema.places[feature.name][1] for feature in apart + together], int)
+        if isinstance(chunk.matrix, np.ndarray) and not self.schema.sparse:
+            numbers = np.zeros((len(chunk), len(self.schema.numeric)))
+            for rows in slices(len(chunk), CELLS_AT_A_TIME // len(places)):  # so that a wide table is copied only once
+                numbers[rows, places] = np.hstack([parts[0][rows], chunk.matrix[rows, sources]])
+            return numbers
         if chunk.matrix is not None:
-            parts.append(chunk.matrix[:, [chunk.matrix_places[self.columns[feature.name]] for feature in together]])
+            parts.append(chunk.matrix[:, sources])
         # A last column of zeros stands for the features that a sparse model lets a file leave out.
         order = np.full(len(self.schema.numeric), -1)
-        order[[self.schema.places[feature.name][1] for feature in apart + together]] = range(len(apart + together))
+        order[places] = range(len(places))
         joined = stacked([*parts, np.zeros((len(chunk), 1))], 1)
         return (as_sparse(joined) if self.schema.sparse else as_dense(joined))[:, order]

@@ -44,9 +44,11 @@ class SetAside:
         return f"an identifier ({self.reason}); {cure}" if self.identifies_rows else self.reason
 
 
-def _whole_numbers(name: str, values: Array, positions: Array, measured: bool) -> FeatureType | SetAside:
+def _whole_numbers(name: str, values: Array, positions: Array) -> FeatureType | SetAside:
     if _INDEX_NAME.fullmatch(name):
         return SetAside("a row index", True)
+    if (present := ~np.isnan(values)).mean() >= 0.95:
+        values, positions = values[present], positions[present]
     if len(values) < 10 or not np.all(np.abs(values) < 2.0**63) or np.any(values != np.round(values)):
         return "number"
     different = len(np.unique(values))
@@ -55,7 +57,7 @@ def _whole_numbers(name: str, values: Array, positions: Array, measured: bool) -
     if _ID_NAME.search(name) and different >= 0.8 * len(values):
         return SetAside("unique codes", True)
     rising = np.mean(np.diff(values) > 0)  # or falling; a few steps go back where exports were pasted together
-    in_order = not measured and different == len(values) >= 20 and min(rising, 1 - rising) <= 0.03
+    in_order = different == len(values) >= 20 and min(rising, 1 - rising) <= 0.03
     return SetAside(RISING, True) if in_order else "number"
 
 
@@ -117,7 +119,7 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
     if not has_codes and (values := plain_floats(column)) is not None:
         if np.isnan(values).all():
             return SetAside("empty")
-        return _whole_numbers(name, values, positions, measured=pa.types.is_floating(column.type))
+        return _whole_numbers(name, values, positions)
     if column.nbytes > 8 * BYTES_CONSULTED and column.nbytes > 200 * len(column):  # long cells tell their kind early
         column = column[:: 1 + column.nbytes // (8 * BYTES_CONSULTED)]
     counted = pc.value_counts(column)

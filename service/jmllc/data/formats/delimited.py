@@ -24,7 +24,7 @@ from jmllc.model.inputs.schema import matched_columns
 
 BLOCK_CHARACTERS = 2**23
 UPLOAD_BLOCK_CHARACTERS = 2**19  # a service has less memory to spare, and other requests to answer
-HEAD_CHARACTERS = 2**21
+FEWEST_HEAD_ROWS = 3  # however long they are
 NO_DELIMITER = "\x1f"
 DELIMITERS = ",;\t|"
 MOST_THREADS = 4
@@ -45,7 +45,8 @@ class Block:
 class Delimited(LaidOutTable):
     def survey(self) -> None:
         with self.file.text(self.dialect.encoding) as text:
-            lines = list(islice(text, self.dialect.header_row or 0)) + text.readlines(HEAD_CHARACTERS)[:HEAD_ROWS]
+            lines = list(islice(text, self.dialect.header_row or 0)) + text.readlines(self.chunk_bytes // 4)[:HEAD_ROWS]
+            lines += islice(text, max(0, FEWEST_HEAD_ROWS - len(lines)))
         if any("\0" in line for line in lines):
             raise self.file.wrong_encoding(self.dialect.encoding)
         self.check_width(max((line.count(mark) for line in lines[:1] for mark in DELIMITERS), default=0) + 1)
@@ -117,7 +118,7 @@ class Delimited(LaidOutTable):
     def _blocks(self, text: TextIO) -> Iterator[Block | Chunk]:
         """A block with unusual quotes may end inside a cell, so it is parsed here, where it can read on."""
         done = sum(1 for _ in islice(text, self.header_end))
-        size = min(BLOCK_CHARACTERS, 2**18 * len(self.names)) // (4 if self.numbers else 1)
+        size = min(BLOCK_CHARACTERS, self.chunk_bytes, 2**18 * len(self.names)) // (4 if self.numbers else 1)
         if isinstance(self.file.source, bytes):
             size = min(size, UPLOAD_BLOCK_CHARACTERS)
         while characters := text.read(size) + text.readline():

@@ -48,6 +48,8 @@ def _continues(header: list[str], row: list[str]) -> bool:
     """Whether this is one of the rows that Qualtrics puts under its header: the questions, and their ids."""
     if row and row[0].startswith('{"ImportId"'):
         return True
+    if row and row[0] != header[0] and row[0] in ("Response ID", "ResponseID", "Start Date"):
+        return True
     pairs = zip(header, row, strict=False)
     return sum(name != cell and name.casefold() == re.sub(r"\s", "", cell).casefold() for name, cell in pairs) >= 2
 

@@ -11,12 +11,13 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from jmllc.core.arrays import as_sparse
-from jmllc.data.table import Chunk, Table
+from jmllc.core.arrays import Array, as_sparse
+from jmllc.data.table import MOST_COLUMNS, Chunk, Table
 from jmllc.errors import quoted
 
 LABELS = "labels"
 WIDEST = 2_000_000
+FEATURE_BYTES = 700  # for a feature's name, type and place
 _HEADER = re.compile(r"\s*([0-9]+)\s+([0-9]+)\s+([0-9]+)\s*")
 _ROW = re.compile(r"\s*((?:[-+]?[\w.]+(?:\s*,\s*[-+]?[\w.]+)*)(?=\s|$))?(.*)", re.DOTALL)
 
@@ -61,9 +62,12 @@ class Libsvm(Table):
             yield at, match[1] or "", indices, values
 
     def survey(self) -> None:
-        lowest, highest = 1, -1
+        seen = np.zeros(WIDEST, bool)
         for _, _, indices, _ in self._rows():
-            lowest, highest = min([lowest, *indices]), max([highest, *indices])
+            seen[indices] = True
+            self.row_bytes = max(self.row_bytes, 8 * len(indices))
+        self.used = np.flatnonzero(seen)
+        lowest, highest = int(self.used.min(initial=1)), int(self.used.max(initial=-1))
         schema, declared = self.purpose.schema, self.header[1] if self.header else None
         base = self.dialect.index_base
         if base is None:
@@ -78,18 +82,32 @@ class Libsvm(Table):
                 raise self.error(f"there is an index {highest}, but the header promises {width:,} features.")
             self.notes.append(f"Indices above {base + width - 1} in {self.file.name} were not in training: ignored.")
         self.dialect = replace(self.dialect, index_base=base, width=width)
-        self.matrix_names = [f"f{base + at}" for at in range(width)]
+        self.indices = self._feature_indices(base, width)
+        self.require_memory(FEATURE_BYTES * len(self.indices), "Hash the features into fewer indices")
+        self.index_range = [base, base + width] if len(self.indices) < width else []
+        self.matrix_names = [f"f{index}" for index in self.indices.tolist()]
         self.names, self.own_labels = [LABELS, *self.matrix_names], [LABELS]
+
+    def _feature_indices(self, base: int, width: int) -> Array:
+        """All of the range, unless it is vast and mostly unused, as hashing leaves it."""
+        if schema := self.purpose.schema:
+            return schema.indices if schema.index_range else base + np.arange(width)
+        used = self.used if self.purpose.indices is None else self.purpose.indices
+        if width <= MOST_COLUMNS or not 0 < len(used) < width / 2:
+            return base + np.arange(width)
+        self.notes.append(f"Only the {len(used):,} of {width:,} indices that some row uses are features.")
+        return used
 
     def chunks(self, start: int = 0) -> Iterator[Chunk]:
         rows, base, width = self._rows(), self.dialect.index_base or 0, len(self.matrix_names)
-        while part := list(islice(rows, 4096)):
+        while part := list(islice(rows, min(4096, max(8, self.chunk_bytes // self.row_bytes)))):
             lines, labels, indices, values = zip(*part, strict=True)
             row = np.repeat(np.arange(len(part)), [len(some) for some in indices])
-            column = np.concatenate(indices).astype(int) - base
-            if (column < 0).any():
+            index = np.concatenate(indices).astype(int)
+            if (index < base).any():
                 problem = "index 0, but indices count from 1, as in training. Train with --index-base 0 to use it."
-                raise self.error(problem, lines[row[np.argmin(column)]])
-            known = column < width
+                raise self.error(problem, lines[row[np.argmin(index)]])
+            column = self.indices.searchsorted(index)
+            known = self.indices.take(column, mode="clip") == index
             matrix = as_sparse((np.concatenate(values)[known], (row[known], column[known])), (len(part), width))
             yield self.chunk({LABELS: pa.array(labels, pa.string())}, lines, matrix)

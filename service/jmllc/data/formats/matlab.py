@@ -1,14 +1,15 @@
 """MATLAB files with `train_data` and `train_target`, `test_data` and `test_target`, or one such pair."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.io import loadmat
+from scipy.io import loadmat, whosmat
 
 from jmllc.core.arrays import Matrix, as_dense, as_sparse, is_sparse, slices, stacked
 from jmllc.data.table import Chunk, Table
-from jmllc.errors import listed
+from jmllc.errors import InputError, listed
 
 FEATURE_NAMES = ("data", "x", "features")
 LABEL_NAMES = ("target", "targets", "y", "labels", "label")
@@ -21,7 +22,11 @@ class Matlab(Table):
     def survey(self) -> None:
         with self.file.binary(seekable=True) as stream:
             try:
+                shapes = [shape for _, shape, kind in whosmat(stream) if kind != "sparse"]
+                self.require_memory(3 * 8 * sum(map(math.prod, shapes)), "Save it as Parquet or LIBSVM")
                 arrays = {name.lower(): value for name, value in loadmat(stream).items() if not name.startswith("__")}
+            except InputError:
+                raise
             except NotImplementedError:
                 raise self.error("version 7.3 files cannot be read. Save it with `save -v7`.") from None
             except Exception as error:  # SciPy raises many kinds for a damaged file

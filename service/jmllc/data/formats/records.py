@@ -10,6 +10,8 @@ from jmllc.data.table import Chunk, Table, column_of
 from jmllc.errors import quoted
 from jmllc.model.inputs import cells
 
+PARSED_EXPANSION = 10  # from the text of a document to Python's objects
+
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = {cells.string(key): value for key, value in pairs}
@@ -71,13 +73,14 @@ class JsonArray(JsonLines):
     unit = "row"
 
     def survey(self) -> None:
+        self.require_memory(PARSED_EXPANSION * (size := self.file.unpacked_size()), "Save it as JSON Lines")
         with self.file.text(self.dialect.encoding) as text:
             document = self._parsed(text.read().strip() or "[]", None)
         if isinstance(document, dict) and len(document) == 1:  # such as a saved request, {"instances": [...]}
             [document] = document.values()
         if not isinstance(document, list):
             raise self.error("expected an array of objects, one for each row, as pandas' orient='records' writes.")
-        self.records = document
+        self.records, self.row_bytes = document, 1 + size // max(1, len(document))
         super().survey()
 
     def _values(self) -> Iterator[tuple[int, Any]]:

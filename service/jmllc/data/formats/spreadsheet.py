@@ -37,7 +37,7 @@ class Spreadsheet(LaidOutTable):
         """The rows, their numbers, and the merged ranges."""
         try:
             with self.file.binary(seekable=True) as stream:
-                content, real_row = compacted(self.file, stream)
+                content, real_row = compacted(self, stream)
                 sheet = self._sheet(CalamineWorkbook.from_filelike(content))
             rows = sheet.to_python(skip_empty_area=False) if sheet else []
             return rows, [real_row(at + 1) for at in range(len(rows))], (sheet and sheet.merged_cell_ranges) or []

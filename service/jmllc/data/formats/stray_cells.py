@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from typing import IO, Self
 
 from jmllc.data.archives import DAMAGE, check_expansion
-from jmllc.data.files import File
+from jmllc.data.table import Table
 from jmllc.errors import InputError
 
+PARSED_EXPANSION = 4  # from a workbook's XML to its cells in Calamine and in Python
 LONGEST_GAP = 100
 SMALL_SHEET = 2**20  # cells of the rectangle; 32 bytes each
 EMPTIEST = 50  # a larger rectangle may have this many cells for each that is filled
@@ -67,12 +68,15 @@ def check_upload(body: bytes, most_bytes: int) -> None:
         raise InputError(f"the workbook expands to over {most_bytes:,} bytes, the limit. Save the sheet as CSV.")
 
 
-def compacted(file: File, stream: IO[bytes]) -> tuple[IO[bytes], Callable[[int], int]]:
+def compacted(table: Table, stream: IO[bytes]) -> tuple[IO[bytes], Callable[[int], int]]:
     """The workbook to read, and the real number of each of its rows."""
+    file = table.file
     size, is_zip = stream.seek(0, io.SEEK_END), zipfile.is_zipfile(stream)
     try:
         with zipfile.ZipFile(stream if is_zip else io.BytesIO(), "r" if is_zip else "w") as book:
-            check_expansion(file.name, sum(part.file_size for part in book.infolist()), size, "Save the sheet as CSV.")
+            unpacked = sum(part.file_size for part in book.infolist())
+            check_expansion(file.name, unpacked, size, "Save the sheet as CSV.")
+            table.require_memory(PARSED_EXPANSION * max(unpacked, 2 * size), "Save the sheet as CSV")
             sheets = [name for name in book.namelist() if b"sheetData" in book.read(name)]
             extents = [_extent(book.read(name)) for name in sheets]
             if not any(_too_empty(max(rows) * max(columns), filled) for rows, columns, filled in extents):

@@ -3,11 +3,12 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from jmllc.core.targets import Targets
+from jmllc.data.labels.names import split
 from jmllc.errors import listed
 from jmllc.model.inputs import cells
 
@@ -17,8 +18,11 @@ NAMES_CONSULTED = 5000
 
 def _joined_by(mark: str, counts: Mapping[str, int]) -> list[str]:
     """The names that hold the mark, if the pieces between marks look more like labels than they do."""
-    pieces = {name: [piece.strip() for piece in name.split(mark) if piece.strip()] for name in counts}
+    pieces = {name: list(filter(None, split(name, mark))) for name in counts}
     joined = [name for name in counts if len(pieces[name]) > 1]
+    firsts, later = {pieces[name][0] for name in counts if pieces[name]}, {p for n in joined for p in pieces[n][1:]}
+    if not firsts & later:  # in `price:good` and `food:bad`, each piece keeps its place
+        return []
     recurrence = Counter(piece for some in pieces.values() for piece in set(some))
     of_known = sum(all(piece in counts for piece in pieces[name]) for name in joined)
     # In a long tail most combinations occur once, and yet most of their pieces recur.
@@ -27,8 +31,22 @@ def _joined_by(mark: str, counts: Mapping[str, int]) -> list[str]:
     return joined if of_known >= len(counts) / 4 or len(recurrence) <= 0.8 * len(counts) or long_tail else []
 
 
-def combination_warning(positives: Mapping[str, int]) -> list[str]:
-    """The safety net for a separator that nobody foresaw."""
+def _wrapped_combinations(names: Collection[str]) -> list[str]:
+    """Names such as Tags(a, b) beside Tags(a) and Tags(b): their words are those of several shorter names."""
+    words = {name: frozenset(re.findall(r"[^\W_]+", name)) for name in names}
+    common = frozenset.intersection(*words.values()) if words else frozenset()
+    alone = {word for some in words.values() if len(some - common) == 1 for word in some - common}
+    return [
+        name for name, some in words.items() if len(some - common) > 1 and some - common <= alone and not name.isalnum()
+    ]
+
+
+def _shown(mark: str) -> str:
+    return shlex.quote({"\t": r"\t", "\n": r"\n"}.get(mark, mark))
+
+
+def combination_warning(positives: Mapping[str, int], in_use: str | None) -> list[str]:
+    """The safety net for a separator that nobody foresaw. To name it would undo the one that is `in_use`."""
     counts = dict(Counter(positives).most_common(NAMES_CONSULTED))
     marks = Counter(
         mark if mark.strip().isalpha() else mark.strip() or mark[0]
@@ -38,9 +56,10 @@ def combination_warning(positives: Mapping[str, int]) -> list[str]:
     for mark in sorted((mark for mark, _ in marks.most_common(4)), key=str.isspace):
         if joined := _joined_by(mark, counts):
             what = "spaces separate" if mark == " " else f"{mark!r} separates"
+            cure = f"replace it by {in_use!r} in the file" if in_use else f"pass --label-separator {_shown(mark)}"
             return [
                 f"Took {listed(joined, 3)} for single labels, but they look like combinations of shorter ones. "
-                f"If {what} them, pass --label-separator {shlex.quote(mark) if mark.isprintable() else repr(mark)}."
+                f"If {what} them, {cure}."
             ]
     fused = [
         name
@@ -48,6 +67,7 @@ def combination_warning(positives: Mapping[str, int]) -> list[str]:
         if not name.isdigit()
         and any(name[:at] in counts and name[at:] in counts for at in range(1, min(80, len(name))))
     ]
+    fused = fused or _wrapped_combinations(counts)
     if fused and len(fused) >= len(counts) / 4:
         return [f"Took {listed(fused, 3)} for single labels. If they are combinations, put a ; between their parts."]
     return []
@@ -59,6 +79,12 @@ def name_warnings(names: list[str]) -> list[str]:
         warnings.append(f"Took {listed(placeholders)} for labels. If such cells mean no label, empty them.")
     if len(shares := [name for name in names if re.fullmatch(r"0?\.\d+", name)]) > len(names) / 2:
         warnings.append(f"Took {listed(shares, 3)} for names of labels. If they are scores, round them to 0 or 1.")
+    answered = [name for name in names if re.search(r"(?i)\w ?[:=] ?(0|1|true|false|yes|no)$", name)]
+    if len(answered) == len(names) > 3:
+        warnings.append(
+            f"Took {listed(answered, 3)} for names of labels. If each says whether a label applies, give each label a "
+            "column, or list only those that do."
+        )
     return warnings
 
 

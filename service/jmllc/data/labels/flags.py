@@ -11,7 +11,7 @@ import numpy as np
 from jmllc.core.arrays import Array, as_dense
 from jmllc.data.columns.conversion import attempt, codes_of, converted
 from jmllc.data.labels.census import MARKED, LabelCensus
-from jmllc.data.labels.lists import flag_object
+from jmllc.data.labels.lists import flag_object, plain_list
 from jmllc.data.labels.statements import Statements
 from jmllc.data.table import Chunk
 from jmllc.model.inputs import cells
@@ -68,7 +68,7 @@ def is_label_column(chunk: Chunk, name: str) -> bool:
 
 def vector_of(cell: Any, unknown: str | None) -> list[float] | None:
     """The flags of [0, 1, 1], [0. 1. 1.], 0;1;1 or 011."""
-    text = re.sub(r"^(array|tensor|c)?[\[({]+|[\])}]+$", "", cells.string(cell)).strip()
+    text = re.sub(r"^(tensor|c)?[\[({]+|[\])}]+$", "", plain_list(cells.string(cell))).strip()
     items = list(text) if re.fullmatch("[01]{2,}", text) else re.split(r"\s*[,;|]\s*|\s+", text)
     flags = [attempt(flag, item.strip("'\""), unknown) for item in items]
     plain = len(flags) > 1 and None not in flags and MARKED not in flags

@@ -59,7 +59,9 @@ def label_set(
     by_number, ids = table.dialect.format == "libsvm", {name: at for at, name in enumerate(layout.numbered)}
     in_lists = sorted(set(census.positives) - set(census.flagged), key=lambda n: (ids.get(n, 0), by_number * len(n), n))
     positives, notes = {name: census.positives[name] for name in (*in_lists, *census.flagged)}, []
-    combinations = combination_warning({name: positives[name] for name in in_lists if name not in ids})
+    combinations = combination_warning(
+        {name: positives[name] for name in in_lists if name not in ids}, layout.separator
+    )
     if options.merge_labels and len(merged := _merged(positives, earlier)) < len(positives):
         notes.append(f"Merged into labels that are spelt alike: {listed([n for n in positives if n not in merged])}.")
     positives = merged if options.merge_labels else positives

@@ -12,7 +12,7 @@ from jmllc.data.columns.conversion import attempt
 from jmllc.data.files import File
 from jmllc.data.labels.flags import FlagColumns, FlagObjects, FlagVector, flag, holds_flags, is_unknown, vector_of
 from jmllc.data.labels.lists import bracketed, flag_object
-from jmllc.data.labels.names import SEPARATORS, NameColumn, options_with_commas
+from jmllc.data.labels.names import PARENTHESISED, SEPARATORS, SHAREPOINT, NameColumn, options_with_commas
 from jmllc.data.labels.reader import VERDICTS, LabelReader, verdict
 from jmllc.data.options import ReadOptions
 from jmllc.data.source import is_file
@@ -23,6 +23,7 @@ from jmllc.model.inputs.reading import LabelLayout
 from jmllc.model.inputs.schema import header_key, matched_columns
 
 CELLS_CONSULTED = 2000
+_SPELT_SEPARATORS = {r"\t": "\t", "tab": "\t", r"\n": "\n", "space": " "}
 _PLAIN_FLAGS = ("0", "1", "-1", "yes", "no", "true", "false")
 _VERDICT_HEADERS = ("answer", "verdict", "value", "label value", "applies", "accepted", "present", "relevant")
 
@@ -112,6 +113,18 @@ def _hashes_separate(texts: list[str]) -> bool:
     return recurring > len(joined) / 2 and not any(mark in text for text in texts for mark in SEPARATORS[:2])
 
 
+def _unusual_separator(texts: list[str]) -> str | None:
+    joined = [text for text in texts if ";" in text]
+    if joined and all(text.count(";") == text.count(SHAREPOINT) and text[0] != "#" for text in joined):
+        return SHAREPOINT
+    return "#" if _hashes_separate(texts) else None
+
+
+def _parenthesised(texts: list[str]) -> bool:
+    """A single name may be `(none)`, so all must be, and some must hold several."""
+    return all(map(PARENTHESISED.fullmatch, texts)) and any(re.search(r"[,;|]|\)\s*\(", text) for text in texts)
+
+
 def _all_ids(texts: list[str]) -> bool:
     with suppress(ValueError):
         return all(re.fullmatch(r"[-\d.\s,;|]*", " ".join(bracketed(text) or [text.strip("[]")])) for text in texts)
@@ -142,6 +155,7 @@ def label_reader(
     """
     before, unknown = trained or LabelLayout(), options.unknown_label
     separator = "," if table.dialect.format == "libsvm" else options.label_separator
+    separator = separator and _SPELT_SEPARATORS.get(separator, separator)
     layout = LabelLayout(columns, separator=separator, blank=options.blank_labels, unknown=unknown)
     given = given_names(options.label_names)
     described = next((table.class_names[name] for name in columns if name in table.class_names), [])
@@ -179,7 +193,8 @@ def label_reader(
         layout,
         lists=True,
         flags=list(labels),
-        separator=separator or before.separator or ("#" if _hashes_separate(texts) else None),
+        separator=separator or before.separator or _unusual_separator(texts),
+        parenthesised=before.parenthesised or _parenthesised(texts),
         numbered=(given or described or before.numbered or before.vector) if _all_ids(texts) else [],
         verdict=_verdict_column(chunk, columns, options.repeated == "merge") if len(columns) == 1 else None,
     )

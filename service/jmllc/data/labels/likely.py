@@ -19,6 +19,7 @@ LABEL_WORDS = re.compile(
     r"label|(?<![a-z])tag|tags?\b|categor|class|topic|genre|target|fault|emotion|theme|subjects|intent|\bcats\b",
     re.IGNORECASE,
 )
+NO_HEADER = "the first row looks like data. If so, pass --no-header, and --labels as first:N or last:N."
 ROWS_CONSULTED, COLUMNS_CONSULTED, MOST_OFFERED = 2000, 200, 4
 
 
@@ -46,7 +47,9 @@ def _likelihood(table: Table, chunk: Chunk, columns: list[str]) -> float:
 
 def _families(table: Table, names: list[str]) -> dict[str, list[str]]:
     """By their glob, the columns that start alike, as tag1 and tag2 or `Topic (choice=a)` do."""
-    stems = Counter(stem[0] for name in names if (stem := re.match(r"[^\W\d_]+(?:[\W_]+|(?=\d))", name)))
+    starts = [stem[0] for name in names if (stem := re.match(r"[^\W\d_]+(?:[\W_]+|(?=\d)|$)", name))]
+    # pandas renames a repeated header to Labels, Labels.1, Labels.2.
+    stems = Counter(stem[:-1] if stem.endswith(".") and stem[:-1] in names else stem for stem in starts)
     found = {
         f"{stem}*": present_columns(table, f"{stem}*") for stem, count in stems.items() if count > 1 and "[" not in stem
     }
@@ -84,10 +87,14 @@ def header_is_data(table: Table, chunk: Chunk, columns: Sequence[str]) -> bool:
     return False
 
 
+def lacks_header(table: Table, chunk: Chunk) -> bool:
+    return header_is_data(table, chunk, table.names[-1:] + table.names[:1])
+
+
 def unnamed_labels(table: Table, chunk: Chunk, paths: Sequence[str]) -> InputError:
     """The error for a file that does not say which columns are labels, with the commands that are likely right."""
-    if header_is_data(table, chunk, table.names[-1:] + table.names[:1]):
-        return table.error("the first row looks like data. If so, pass --no-header, and --labels as first:N or last:N.")
+    if lacks_header(table, chunk):
+        return table.error(NO_HEADER)
     likely = likely_labels(table, chunk)[:MOST_OFFERED]
     commands = "".join(
         f"\n  jmllc train {shlex.join(paths)} --labels {shlex.quote(spec)}" for spec in likely or ["COLUMN"]

@@ -11,10 +11,22 @@ from jmllc.model.inputs.lists import QUOTED
 
 _NUMPY = re.compile(rf"\[\s*(?:{QUOTED}|-?\d+)(?:\s+(?:{QUOTED}|-?\d+))+\s*\]")
 _EMPTY = ("set()", "character(0)")
-# Each name in its own wrapping: Stack Exchange's <a><b>, hashtags, and fastText's prefix.
-_WRAPPED = (r"<([^<>]+)>", r"&lt;((?:(?!&[lg]t;).)+)&gt;", r"#([^\s#,;|]++)(?=\s+#|#|$)", r"__label__([^\s,]++)")
+_CALL = re.compile(
+    r"(?:array|frozenset|set|list|(?:Wrapped)?Array|ArrayBuffer|List|Seq)\((.*?)(?:, dtype=\S+)?\)", re.DOTALL
+)
+_QUOTED_NAMES = re.compile(rf"(?:(?:{QUOTED})[\s,;|]*+)++")
+_STRAIGHT_QUOTES = str.maketrans("“”", '""')
+# Each name in its own wrapping: a wiki's [[a]], Stack Exchange's <a><b>, hashtags, and fastText's prefix.
+_WRAPPED = (
+    r"\[\[([^\[\]'\",]+)\]\]",
+    r"<([^<>]+)>",
+    r"&lt;((?:(?!&[lg]t;).)+)&gt;",
+    r"#([^\s#,;|]++)(?=\s+#|#|$)",
+    r"__label__([^\s,]++)",
+)
 _NAME_KEYS = ("name", "label", "display_name", "tag", "title", "term", "category", "class", "text", "value", "slug")
-_TRUTH_KEYS = ("value", "selected", "checked", "accepted", "present", "applies")
+_LAST_NAME_KEYS = ("keyword", "topic", "key", "code", "description")
+_TRUTH_KEYS = ("value", "score", "selected", "checked", "accepted", "present", "applies")
 
 
 def _literal(text: str) -> Any:
@@ -36,11 +48,25 @@ def flag_object(text: str) -> dict[str, Any] | None:
     return {cells.string(name): item for name, item in value.items()}
 
 
-def bracketed(text: str) -> list[str] | None:
-    """A list as JSON, Python, NumPy, R or PostgreSQL writes one, or None for any other text."""
+def plain_list(text: str) -> str:
+    """Without what a program or a second export has put around a list, or around its items."""
+    text = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", text) if "np." in text else text
+    if call := _CALL.fullmatch(text):
+        return call[1] if call[1].startswith(("[", "{")) else f"[{call[1]}]"
+    if text.startswith(('"[', '"{', '[\\"', '{\\"')):
+        inner = _literal(text if text[0] == '"' else f'"{text}"')
+        text = inner if isinstance(inner, str) else text
+    if _QUOTED_NAMES.fullmatch(text):
+        return f"[{','.join(re.findall(QUOTED, text))}]"
+    return text.translate(_STRAIGHT_QUOTES) if text.startswith("[“") else text
+
+
+def bracketed(text: str, separator: str | None = None) -> list[str] | None:
+    """A list as JSON, Python, NumPy, R, Spark or PostgreSQL writes one, or None for any other text."""
+    text = plain_list(text)
     if text in _EMPTY:
         return []
-    for wrapping in _WRAPPED if text.startswith(("<", "&lt;", "#", "__label__")) else ():
+    for wrapping in _WRAPPED if text.startswith(("[[", "<", "&lt;", "#", "__label__")) else ():
         if re.fullmatch(rf"(?:{wrapping}[\s,]*+)++", text):
             names = [name.strip() for name in re.findall(wrapping, text)]
             return [f"#{name}" for name in names] if text[0] == "#" else names
@@ -57,7 +83,9 @@ def bracketed(text: str) -> list[str] | None:
         raise ValueError("looks like a list, but its quotes do not pair up")
     if "[" in inside or "]" in inside:
         return None
-    delimiter = next((mark for mark in ",;|" if mark in inside), ",")
+    delimiter = next((mark for mark in ",;|" if mark in inside), None)
+    if not delimiter:
+        return [name.strip(' "') for name in (inside.split(separator) if separator else inside.splitlines())]
     return [
         name.strip()
         for row in csv.reader(inside.splitlines(), delimiter=delimiter, skipinitialspace=True)
@@ -100,9 +128,12 @@ def _object_names(item: dict[Any, Any]) -> list[str]:
         return ["/".join(map(cells.string, path)) for path in paths]
     texts = {key: value for key, value in fields.items() if isinstance(value, str)}
     keys = [key for key in _NAME_KEYS if key in texts] + [key for key in texts if key.endswith("name")]
+    keys += [key for key in _LAST_NAME_KEYS if key in texts]
     inner = [value for value in fields.values() if isinstance(value, list | dict)]
     if len(inner) == 1 and (not keys or "from_name" in fields):
         return _names(inner[0])
+    if not keys and (key := next((key for key in _NAME_KEYS if isinstance(fields.get(key), list)), None)):
+        return _names(fields[key])  # Hugging Face turns a list of objects into an object of lists
     if keys or len(texts) == 1:
         return [cells.string(texts[(keys or list(texts))[0]])]
     if key := next((key for key in ("label", "uri", "id") if key in fields), None):

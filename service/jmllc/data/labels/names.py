@@ -18,6 +18,8 @@ from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import LabelLayout
 
 SEPARATORS = ";|,\n"
+SHAREPOINT = ";#"
+PARENTHESISED = re.compile(r"(?:\([^()]*\)\s*)+")
 VECTOR_VALUES = frozenset({"0", "1", "-1", "0.0", "1.0", "true", "false"})
 MOST_PIECES = 12  # of one name that holds its separator
 _SHELTERED = re.compile(r'\([^()]*\)|\[[^\[\]]*\]|(?<![^\s,;|])"[^"]*"(?![^\s,;|])')
@@ -80,9 +82,13 @@ class NameColumn:
             return None
         if self.one_name and cells.is_missing(text) and text not in self.whole:
             return []
-        names = [text] if text in self.whole else bracketed(text)
+        if self.layout.parenthesised and PARENTHESISED.fullmatch(text):
+            text = text.replace("(", "[").replace(")", "]")
+        names = [text] if text in self.whole else bracketed(text, separator)
         if names is None and separator and (separator in text or not self.only_guessed):
             names = split(text, separator, self.whole)
+            if separator == SHAREPOINT and all(map(str.isdigit, names[1::2])):  # a lookup's id follows each name
+                names = names[::2]
         elif names is None:
             names, found = [text], "" if self.one_name else SEPARATORS
             for mark in (mark for mark in found if mark in text):

@@ -11,6 +11,7 @@ from jmllc.core.arrays import (
     as_dense,
     as_sparse,
     is_sparse,
+    slices,
     unit_rows,
     with_entries,
 )
@@ -18,6 +19,7 @@ from jmllc.model.inputs.schema import Rows
 
 Scale = Literal["none", "standard", "minmax", "rank", "unit", "tfidf", "sqrt", "sqrt-tfidf"]
 ROW_SCALES = ("unit", "tfidf", "sqrt", "sqrt-tfidf")  # these end by giving each row a length of 1
+CELLS_AT_A_TIME = 2**18  # each step makes a copy
 
 
 def filled(X: Matrix, fill: Array) -> Matrix:
@@ -72,6 +74,14 @@ class NumberBlock:
 
     def encode(self, rows: Rows) -> Matrix:
         numbers = rows.numbers if self.vector is None else rows.vector(self.vector, self.width)
+        if self.sparse or len(rows) * self.width <= CELLS_AT_A_TIME:
+            return self._scaled(numbers)
+        X = np.empty(numbers.shape)
+        for part in slices(len(rows), CELLS_AT_A_TIME // self.width):
+            X[part] = self._scaled(numbers[part])
+        return X
+
+    def _scaled(self, numbers: Matrix) -> Matrix:
         X = filled(as_sparse(numbers) if self.sparse else as_dense(numbers), self.fill)
         if self.bounds is not None:
             X = with_entries(X, X.data.clip(*self.bounds[:, X.indices])) if self.sparse else X.clip(*self.bounds)
@@ -80,7 +90,7 @@ class NumberBlock:
         if not self.sparse:
             X = X - self.offset
         elif self.offset.any():
-            X = X - as_sparse(np.ones((len(rows), 1))) @ as_sparse(self.offset[None])
+            X = X - as_sparse(np.ones((X.shape[0], 1))) @ as_sparse(self.offset[None])
         X = times_columns(self.ranks.of(X) if self.ranks else X, self.factor)
         return unit_rows(X) if self.scale in ROW_SCALES else X
 

@@ -46,6 +46,7 @@ class LabelLayout:
     verdict: str | None = None  # the column that accepts or rejects each line's labels
     apart: list[str] = field(default_factory=list)  # the labels that lists do not speak for
     partial: bool = False  # whether some training labels were unknown
+    parenthesised: bool = False  # whether lists are written (a, b) or (a)(b)
 
     @property
     def list_columns(self) -> list[str]:

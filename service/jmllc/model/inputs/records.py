@@ -97,7 +97,7 @@ def _named(schema: Schema, record: Any, row: int) -> Mapping[str, Any]:
     if not isinstance(record, Mapping):
         raise RowError("row_type", "a row is an object by feature name, or an array in the model's order", row)
     for name in record:
-        if name not in schema.places and name not in schema.other_names:
+        if name not in schema.places and not schema.passes_over(name):
             problem = f"the model has no such feature.{suggestion(str(name), schema.names)}"
             raise RowError("unknown_feature", problem, row, str(name)[:200])
     for feature in () if schema.sparse and schema.plain_numbers else schema.features:
@@ -151,6 +151,8 @@ def first_too_large(numbers: Matrix) -> tuple[int, int] | None:
 
 def from_matrix(schema: Schema, X: Matrix) -> Rows:
     """Rows of a numeric matrix, in which NaN is a missing value."""
+    if schema.index_range and X.shape[1] == len(range(*schema.index_range)):
+        X = as_sparse(X)[:, schema.indices - schema.index_range[0]]
     if X.shape[1] != len(schema.features) and not (len(schema.features) == len(schema.vectors) == 1):
         raise _wrong_width(schema, X.shape[1], 0)
     if not schema.plain_numbers:

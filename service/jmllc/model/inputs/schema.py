@@ -1,5 +1,6 @@
 """The features that a model takes, and rows of them before encoding."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,7 +19,7 @@ STRING_TYPES = ("category", "set", "text")
 MOST_LABELS = 2000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Feature:
     name: str
     type: FeatureType
@@ -78,6 +79,8 @@ class Schema:
     sparse: bool = False  # whether an absent feature means 0
     id_column: str | None = None
     passed_over: list[str] = field(default_factory=list)  # ignored and label columns, which callers may send
+    # Where the features are only the LIBSVM indices that training used: the start and the end of all that may come.
+    index_range: list[int] = field(default_factory=list)
 
     @cached_property
     def names(self) -> list[str]:
@@ -116,6 +119,15 @@ class Schema:
     def other_names(self) -> frozenset[str]:
         return frozenset([*self.passed_over, *filter(None, [self.id_column])])
 
+    @cached_property
+    def indices(self) -> Array:
+        return np.array([int(name[1:]) for name in self.names])
+
+    def passes_over(self, name: Any) -> bool:
+        """Whether callers may send this, though it is no feature."""
+        index = re.fullmatch("f([0-9]{1,9})", name) if self.index_range and isinstance(name, str) else None
+        return int(index[1]) in range(*self.index_range) if index else name in self.other_names
+
     def may_omit(self, feature: Feature) -> bool:
         return self.sparse and feature.type == "number"
 
@@ -132,6 +144,8 @@ def header_key(name: str) -> str:
 def matched_columns(wanted: Iterable[str], columns: Iterable[str]) -> dict[str, str]:
     """The column for each wanted name that has one: its own, or else the only one that is spelt like it."""
     wanted, present = list(wanted), set(columns)
+    if present.issuperset(wanted):
+        return {name: name for name in wanted}
     alike: dict[str, list[str]] = {}
     for column in present.difference(wanted):
         alike.setdefault(header_key(column), []).append(column)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, as_sparse
+from jmllc.core.arrays import Array, Matrix, as_sparse, size_in_bytes
 from jmllc.errors import InputError
 from jmllc.model.blocks.categories import CategoryBlock
 from jmllc.model.blocks.encoder import Encoder
@@ -62,6 +62,12 @@ class FeatureSet:
         total = float(sum(weight**2 * spread.sum() for weight, spread in zip(table, spreads, strict=True))) or 1.0
         wholes = [float(variances(block.encode(some)).sum()) or 1.0 for block in vectors] + [1.0] * len(self.texts)
         return table + [(total / spread) ** 0.5 for spread in wholes]
+
+    @property
+    def row_bytes(self) -> int:
+        """Roughly what a row takes, encoded."""
+        parts = [self.rows.numbers, self.rows.vectors, *(text.rows for text in self.texts.values())]
+        return 1 + sum(size_in_bytes(part) for part in parts if part is not None) // len(self.rows)
 
     def table_width(self, scale: Scale) -> int:
         return sum(block.width for block in self._table(scale)[0])

@@ -1,19 +1,30 @@
 """Fit the encoders of numbers and categories, and find each feature's typical value."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, is_sparse, nonzero_counts, with_entries
+from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, is_sparse, nonzero_counts, slices, with_entries
 from jmllc.model.blocks.categories import CategoryBlock
-from jmllc.model.blocks.numbers import ROW_SCALES, GapBlock, NumberBlock, Ranks, Scale, filled, signed_root
+from jmllc.model.blocks.numbers import (
+    CELLS_AT_A_TIME,
+    ROW_SCALES,
+    GapBlock,
+    NumberBlock,
+    Ranks,
+    Scale,
+    filled,
+    signed_root,
+)
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.lists import JOINER
 from jmllc.model.inputs.schema import Feature, FeatureType, Rows, Schema
 
 QUANTILES = 129
+WIDEST_RANKED = 10_000  # each column's curve takes 2 kB
 MOST_CATEGORIES = 2000  # of each column; rarer ones are treated as unseen
 EXAMPLE_TEXT = "Write some text here"
 
@@ -34,7 +45,11 @@ def candidate_scales(rows: Rows) -> list[Scale]:
     if not numbers.shape[1]:
         return ["none"] if rows.vectors is None else ["none", "standard", "unit"]
     if not mostly_zero(numbers):
-        return ["standard", "rank", "minmax", "none"]
+        return (
+            ["standard", "rank", "minmax", "none"]
+            if numbers.shape[1] <= WIDEST_RANKED
+            else ["standard", "minmax", "none"]
+        )
     if (entries < 0).any():
         return ["none", "unit", "standard"]
     if np.isin(entries, (0, 1)).all():
@@ -51,14 +66,21 @@ def _medians(numbers: Matrix, columns: Array) -> Array:
     """Of the values that are not missing; 0 for the other columns."""
     medians = np.zeros(numbers.shape[1])
     columns = columns[_gaps(numbers)[columns] < numbers.shape[0]]
-    if len(columns):
-        medians[columns] = np.nanmedian(as_dense(numbers[:: 1 + numbers.shape[0] // 50_000, columns]), axis=0)
+    step = 1 + numbers.shape[0] // 50_000
+    for part in slices(len(columns), max(16, CELLS_AT_A_TIME * step // max(1, numbers.shape[0]))):
+        medians[columns[part]] = np.nanmedian(as_dense(numbers[::step, columns[part]]), axis=0)
     return medians
+
+
+def _by_columns(measure: Callable[[Array], Array], X: Array) -> Array:
+    """A few columns at a time, since NumPy's statistics copy what they are given."""
+    parts = slices(max(1, X.shape[1]), max(16, CELLS_AT_A_TIME // max(1, len(X))))
+    return np.concatenate([measure(X[:, part]) for part in parts])
 
 
 def variances(X: Matrix) -> Array:
     if not is_sparse(X):
-        return np.asarray(X.var(axis=0))
+        return _by_columns(lambda some: some.var(axis=0), X)
     return np.asarray(np.maximum(with_entries(X, X.data**2).mean(axis=0) - X.mean(axis=0) ** 2, 0))
 
 
@@ -129,12 +151,16 @@ def fit_categories(schema: Schema, rows: Rows, kind: FeatureType = "category") -
     return CategoryBlock(columns, categories, np.ones(sum(map(len, categories))), sets=kind == "set")
 
 
+def _middles(X: Array) -> Array:
+    """Midway between the quartiles, which is unlikely to repeat a training row; flags take their commoner value."""
+    X = filled(X, _medians(X, np.arange(X.shape[1])))
+    low, middle, high = np.quantile(X, [0.25, 0.5, 0.75], axis=0, method="nearest")
+    return np.asarray(np.where((np.round(X) == X).all(axis=0), middle, (low + high) / 2))
+
+
 def _typical_numbers(numbers: Matrix) -> Array:
     if not mostly_zero(numbers):
-        # Midway between the quartiles, which is unlikely to repeat a training row; flags take their commoner value.
-        X = filled(as_dense(numbers), _medians(numbers, np.arange(numbers.shape[1])))
-        low, middle, high = np.quantile(X, [0.25, 0.5, 0.75], axis=0, method="nearest")
-        return np.asarray(np.where((np.round(X) == X).all(axis=0), middle, (low + high) / 2))
+        return _by_columns(_middles, as_dense(numbers))
     # A row of medians would be empty, so show as many of the commonest features as a usual row has.
     used = nonzero_counts(numbers)
     common = np.argsort(-used, kind="stable")[: max(1, round(used.sum() / numbers.shape[0]))]

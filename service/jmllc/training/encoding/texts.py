@@ -6,15 +6,26 @@ from typing import Self
 
 import numpy as np
 
-from jmllc.core.arrays import Matrix
+from jmllc.core.arrays import Array, Matrix
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Dataset
 from jmllc.errors import InputError
+from jmllc.memory import require_memory, room
 from jmllc.model.blocks.encoder import Block
 from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
+from jmllc.model.blocks.text import character_terms, folded, word_terms
 from jmllc.model.inputs.schema import Rows
 from jmllc.training.encoding.vocabulary import fit_text, weighed_by_labels
 from jmllc.training.options import TrainOptions
+from jmllc.training.solving.planning import RESERVE
+
+PROBED_CHARACTERS = 50_000
+ENTRY_BYTES = 12  # of a sparse matrix
+COPIES = 3  # of the encoded rows, while a model is fitted
+WITHOUT_PIECES = (
+    "To keep within the memory, only the texts' whole words are read, and not pieces of words, so typos and other "
+    "forms of a word go unrecognised. Allow more (--memory-limit) to read both."
+)
 
 
 @dataclass(frozen=True)
@@ -40,8 +51,31 @@ def name_rows(dataset: Dataset, options: TrainOptions) -> Rows:
     return Rows(np.zeros((len(texts), 0)), np.tile(texts, len(dataset.schema.textual)))
 
 
+def _encoded_bytes(texts: Array) -> tuple[float, float]:
+    """At most what the words of these texts take when encoded, and what the pieces of their words do."""
+    step = 1 + sum(map(len, texts)) // PROBED_CHARACTERS
+    some = [folded(text) for text in texts[:: min(step, 1 + len(texts) // 8)]]
+    words = sum(len(set(word_terms(text))) for text in some)
+    pieces = sum(len(set().union(*map(character_terms, text.split()))) for text in some)
+    return words * ENTRY_BYTES * len(texts) / len(some), pieces * ENTRY_BYTES * len(texts) / len(some)
+
+
+def has_room_for_pieces(dataset: Dataset, options: TrainOptions) -> bool:
+    """Pieces of words take several times the room of words. If not even words fit, the job is refused."""
+    strings = zip(dataset.schema.textual, dataset.sample.rows.strings.T, strict=True)
+    if not (sizes := [_encoded_bytes(texts) for feature, texts in strings if feature.type == "text"]):
+        return True
+    words, pieces = np.sum(sizes, axis=0)
+    require_memory(f"encoding the texts of {len(dataset.sample):,} rows", 2 * words, options.memory_limit)
+    return bool(COPIES * (words + pieces) + RESERVE <= room(options.memory_limit))
+
+
 def encoded_texts(
-    dataset: Dataset, options: TrainOptions, sentences: SentenceEncoder | None, teaching: Targets | None
+    dataset: Dataset,
+    options: TrainOptions,
+    sentences: SentenceEncoder | None,
+    teaching: Targets | None,
+    with_pieces: bool,
 ) -> dict[str, EncodedText]:
     """By the blocks' names. The known cells of `teaching`, if it is given, say which terms matter."""
     rows, described = dataset.sample.rows, options.label_descriptions or {}
@@ -55,7 +89,8 @@ def encoded_texts(
     texts = {}
     for name, at in columns.items():
         if options.tuned or not sentences:  # without a search, nothing could weigh the one against the other
-            block = fit_text(np.concatenate([rows.strings[:, at], descriptions]), at, shared=options.tuned)
+            counted = np.concatenate([rows.strings[:, at], descriptions])
+            block = fit_text(counted, at, options.tuned, with_pieces, room(options.memory_limit))
             if teaching and block.width:
                 block = weighed_by_labels(block, block.encode(rows[teaching.checked]), teaching[teaching.checked])
             if block.width:

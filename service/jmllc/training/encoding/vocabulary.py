@@ -1,5 +1,6 @@
 """Fit a TF-IDF vocabulary."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
@@ -14,6 +15,7 @@ from jmllc.training.encoding.sharing import shared_columns
 
 MOST_TERMS = 100_000  # of words, and again of character pieces
 MOST_COUNTED = 2_000_000  # beyond this many distinct terms, the rarer half is forgotten while counting
+COUNTING_BYTES = 800  # for a word and a piece, with room for what Python will not give back
 BEARING_POWER = 0.3
 
 
@@ -23,21 +25,38 @@ def _vocabulary(rows_with: Counter[str], rows: int) -> list[str]:
     return terms[:MOST_TERMS]
 
 
-def fit_text(texts: Array, column: int, shared: bool = False) -> TextBlock:
-    """If `shared`, terms that nearly always come together get one column."""
-    pieces_of = lru_cache(2**15)(character_terms)
+def _forget_rarer(counter: Counter[str], kept: int) -> None:
+    for term in sorted(sorted(counter), key=counter.__getitem__)[: len(counter) - kept]:
+        del counter[term]
+
+
+def _counted(texts: Array, with_pieces: bool, most: int) -> tuple[list[str], Array]:
+    """The words and the pieces to keep, each as the lines of one text, and the number of texts that have each.
+
+    Strings of their own would lie scattered among the forgotten ones, whose memory could then not be given back.
+    """
+    pieces_of = lru_cache(most // 64)(character_terms)
     words, pieces = Counter[str](), Counter[str]()
     for text in map(folded, texts):
         words.update(set(word_terms(text)))
-        pieces.update(set().union(*((pieces_of if len(run) < 30 else character_terms)(run) for run in text.split())))
+        runs = set(text.split()) if with_pieces else ()
+        pieces.update(set().union(*((pieces_of if len(run) < 30 else character_terms)(run) for run in runs)))
         for counter in (words, pieces):
-            if len(counter) > MOST_COUNTED:
-                for term in sorted(counter, key=lambda term: (counter[term], term))[: len(counter) - MOST_COUNTED // 2]:
-                    del counter[term]
+            if len(counter) > most:
+                _forget_rarer(counter, most // 2)
     kept = _vocabulary(words, len(texts)), _vocabulary(pieces, len(texts))
-    counts = np.array([words[term] for term in kept[0]] + [pieces[term] for term in kept[1]])
+    return list(map("\n".join, kept)), np.array([words[term] for term in kept[0]] + [pieces[term] for term in kept[1]])
+
+
+def fit_text(
+    texts: Array, column: int, shared: bool = False, with_pieces: bool = True, spare: float = math.inf
+) -> TextBlock:
+    """If `shared`, terms that nearly always come together get one column. Counting keeps within `spare` bytes."""
+    most = int(min(MOST_COUNTED, max(2 * MOST_TERMS, spare / COUNTING_BYTES)))
+    listings, counts = _counted(texts, with_pieces, most)
+    words, pieces = (listing.split("\n") if listing else [] for listing in listings)
     idf = 1 + np.log((1 + len(texts)) / (1 + counts))
-    return TextBlock(column, *kept, idf, shared_columns(*kept, counts, idf) if shared else None)
+    return TextBlock(column, words, pieces, idf, shared_columns(words, pieces, counts, idf) if shared else None)
 
 
 def rows_with_terms(block: TextBlock, fitted: TextBlock, rows: int) -> Array:

@@ -6,7 +6,8 @@ from typing import Literal
 
 from jmllc.core.kernels import KernelName
 from jmllc.errors import InputError
-from jmllc.machine import processors, spare_memory
+from jmllc.machine import processors
+from jmllc.memory import room, shortage
 from jmllc.model.recipe import Solver
 from jmllc.training.options import TrainOptions
 
@@ -20,7 +21,7 @@ FEWEST_LANDMARKS = 125
 LARGEST_BASIS = 2**29  # bytes of U worth holding for leave-one-out scores
 CHUNK_ROWS = 4096
 WITHOUT_UNKNOWN = "settle them with --blank-labels no or drop."
-RESERVE = 96 * 2**20  # BLAS buffers and the interpreter's own growth
+RESERVE = 96 * 2**20  # BLAS buffers and the interpreter's own growth; up to half less for few rows
 
 
 @dataclass(frozen=True)
@@ -117,15 +118,11 @@ def _plans(shape: Shape, kernel: KernelName, options: TrainOptions, needs_folds:
             yield from _features(shape, options, "landmarks", count)
 
 
-def readable_bytes(count: float) -> str:
-    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.0f} MiB"
-
-
 def choose_plan(shape: Shape, kernel: KernelName, options: TrainOptions, needs_folds: bool) -> Plan:
-    spare = spare_memory(options.memory_limit)
-    plans = list(_plans(shape, kernel, options, needs_folds, spare - RESERVE))
+    spare, reserve = room(options.memory_limit), RESERVE * min(1, 0.5 + shape.rows / 2000)
+    plans = list(_plans(shape, kernel, options, needs_folds, spare - reserve))
     for plan in plans:
-        if plan.memory + RESERVE <= spare:
+        if plan.memory + reserve <= spare:
             return plan
     cheapest = min(plans, key=lambda plan: plan.memory)
     cure = "Use --solver landmarks" if cheapest.basis != "landmarks" else "Use fewer --landmarks"
@@ -133,8 +130,6 @@ def choose_plan(shape: Shape, kernel: KernelName, options: TrainOptions, needs_f
         cure += ", or squared loss, the only one that streams"
     elif shape.masked:
         cure += " (unknown labels cannot be streamed)"
-    raise InputError(
-        f"fitting {shape.rows:,} rows with the {cheapest.solver} solver needs about "
-        f"{readable_bytes(cheapest.memory + RESERVE)} more memory, but the limit leaves {readable_bytes(spare)}. "
-        f"{cure}, or allow more (--memory-limit)."
-    )
+    step = f"fitting {shape.rows:,} rows with the {cheapest.solver} solver"
+    # Where the rows themselves outweigh their kernel, no other solver would help.
+    raise shortage(step, cheapest.memory + reserve, spare, None if 4 * shape.row_bytes > 8 * shape.rows else cure)

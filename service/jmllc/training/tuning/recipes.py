@@ -6,7 +6,7 @@ from jmllc.core.arrays import is_sparse
 from jmllc.core.hashing import lowest, scrambled
 from jmllc.core.kernels import KernelName
 from jmllc.errors import InputError
-from jmllc.machine import spare_memory
+from jmllc.memory import room
 from jmllc.model.card import SearchReport
 from jmllc.model.recipe import Encoding, Recipe
 from jmllc.training.encoding.table_blocks import candidate_scales
@@ -17,6 +17,8 @@ from jmllc.training.tuning.screening import SEARCH_ROWS, WEIGHT_FOLDS, Screen
 from jmllc.training.tuning.search import STARTS, Search
 
 SEARCH_BYTES_PER_PAIR = 70
+SEARCH_COPIES = 4  # of each row
+FEWEST_SEARCHED = 50
 
 
 def paper_recipe(options: TrainOptions) -> Recipe:
@@ -53,8 +55,10 @@ def search(setup: Setup) -> tuple[Recipe, SearchReport | None]:
     if not options.tuned:
         return paper_recipe(options), None
     kernels = _kernels(setup)
-    affordable = int((max(0, spare_memory(options.memory_limit) - RESERVE) / 2 / SEARCH_BYTES_PER_PAIR) ** 0.5)
+    spare = max(0, room(options.memory_limit) - RESERVE)
+    affordable = max(300, int((spare / 2 / SEARCH_BYTES_PER_PAIR) ** 0.5))
+    affordable = min(affordable, max(FEWEST_SEARCHED, spare // (SEARCH_COPIES * setup.features.row_bytes)))
     rows = np.flatnonzero(setup.split.judges(sample) & sample.targets.checked)
-    rows = rows[lowest(scrambled(sample.positions[rows], options.seed), max(300, min(SEARCH_ROWS, affordable)))]
+    rows = rows[lowest(scrambled(sample.positions[rows], options.seed), min(SEARCH_ROWS, affordable))]
     screen = Screen(setup, rows, setup.split.stratified_folds(sample[rows], WEIGHT_FOLDS))
     return Search(screen, kernels, setup.deadline, setup.progress).run()

@@ -1,0 +1,31 @@
+"""Refuse a step that would not fit in the memory that a job may use, before it allocates anything."""
+
+import pyarrow as pa
+
+from jmllc.errors import InputError
+from jmllc.machine import spare_memory
+
+WORKING_ROOM = 2**25  # for what a step needs whatever its size
+
+
+def room(limit: int | None) -> int:
+    """The spare bytes, once the allocators have given back what earlier steps have freed."""
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()
+    return spare_memory(limit)
+
+
+def readable_bytes(count: float) -> str:
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.0f} MiB"
+
+
+def shortage(step: str, needed: float, spare: float, cure: str | None = None) -> InputError:
+    return InputError(
+        f"{step} needs about {readable_bytes(needed)} more memory, but the limit leaves {readable_bytes(spare)}. "
+        f"{f'{cure}, or allow' if cure else 'Allow'} more (--memory-limit)."
+    )
+
+
+def require_memory(step: str, needed: float, limit: int | None, cure: str | None = None) -> None:
+    if needed + WORKING_ROOM > (spare := room(limit)):
+        raise shortage(step, needed + WORKING_ROOM, spare, cure)
