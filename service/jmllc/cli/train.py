@@ -1,5 +1,6 @@
 """jmllc train: its flags, and what it prints."""
 
+import os
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -62,6 +63,8 @@ def train(
     """Fit a model to a file, store it as a new version, and say how good it is."""
     arguments: dict[str, Any] = dict(locals()) | {"data": data or []}
     del arguments["json"]
+    if fitting.memory_limit:  # Arrow's own allocator keeps tens of megabytes that it has freed
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from jmllc.workflow.train import Job
 
     run_job(Job(**arguments), json)
