@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import program
+from tests.generated import TOPICS, frame, problem, tickets
+from tests.support import cli, program, serving
+from tests.web.browsing import FEEDBACK_KEY
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -35,3 +38,44 @@ def visit(browser):
     for context in contexts:
         context.close()
     assert not faults
+
+
+@pytest.fixture(scope="session")
+def ticket_file(tmp_path_factory):
+    """No word tells of `urgent` and `vip`, which come together, nor of `spam`, which is commoner and shuns them."""
+    table = tickets(300, topics=TOPICS | {"shipping": ["parcel", "Straße", "طرد"]})
+    unseen = np.random.default_rng(1).choice(["urgent;vip", "spam", ""], len(table), p=[0.12, 0.2, 0.68])
+    table["tags"] = (table["tags"] + ";" + unseen).str.strip(";")
+    table.insert(0, "ticket_id", [f"T{at}" for at in range(len(table))])
+    table.to_csv(path := tmp_path_factory.mktemp("tickets") / "tickets.csv", index=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def ticket_store(ticket_file):
+    cli("train", ticket_file, "--labels", "tags", "--kernel", "rbf", "--store", store := ticket_file.parent / "store")
+    return store
+
+
+@pytest.fixture(scope="session")
+def ticket_feedback(tmp_path_factory):
+    return tmp_path_factory.mktemp("feedback") / "feedback.db"
+
+
+@pytest.fixture(scope="session")
+def ticket_server(ticket_store, ticket_feedback):
+    with serving(ticket_store, "--feedback", ticket_feedback, JMLLC_FEEDBACK_KEYS=FEEDBACK_KEY) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def catalogue_server(tmp_path_factory):
+    """Forty labels with long names that start alike. The first is on no row, and the next eight are rare noise."""
+    X, Y = problem(rows=200, labels=40)
+    for at in range(9):
+        Y[:, at] = np.random.default_rng(at).permutation(len(Y)) < at
+    table = frame(X, Y).rename(columns=lambda name: name.replace("y", "product_category_electronics_phones_"))
+    table.to_csv(path := tmp_path_factory.mktemp("catalogue") / "catalogue.csv", index=False)
+    cli("train", path, "--labels", "product_*", "--kernel", "linear", "--store", path.parent / "store")
+    with serving(path.parent / "store") as server:
+        yield server

@@ -1,18 +1,21 @@
 """What holds for the whole page: keys, prefixes, model changes, hostile names, phones and the keyboard."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from jmllc import JMLLC, save
 from tests.generated import problem
 from tests.support import serving
+from tests.web.browsing import LAPTOP, PHONE, open_view
 
 READY = {"Try it": "#probabilities .bar", "Correlations": "#partners .bar", "Quality": ".figure"}
 
 
 def each_view(page):
     for name, part in READY.items():
-        page.get_by_role("tab", name=name).click()
+        open_view(page, name)
         expect(page.locator(part).first).to_be_visible()
         yield page.get_by_role("tabpanel", name=name)
 
@@ -55,6 +58,20 @@ def test_every_view_fits_a_phone(visit, pump_server, scheme, background):
     expect(page.locator("body")).to_have_css("background-color", background)
     for _ in each_view(page):
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize("screen", [PHONE, LAPTOP], ids=["phone", "laptop"])
+def test_long_names_wrap_and_tables_fit(visit, catalogue_server, screen):
+    page = visit(catalogue_server.url, viewport=screen)
+    for view in each_view(page):
+        parts = view.locator(".name, th, .scroller").filter(visible=True)
+        assert parts.count() >= 10
+        assert parts.evaluate_all("(parts) => parts.filter((part) => part.scrollWidth > part.clientWidth + 1)") == []
+        assert page.evaluate("document.documentElement.scrollWidth") == screen["width"]
+    open_view(page, "Correlations")
+    for _ in range(2):
+        page.get_by_role("button", name="Zoom in").click()
+    expect(page.locator(".row-names span")).to_have_text([re.compile(r"^product_category_electronics_phones_\d+$")] * 6)
 
 
 def test_the_keyboard_reaches_every_view(visit, pump_server):

@@ -1,21 +1,18 @@
 """The "Try it" view, in Chromium against a real server."""
 
-import csv
 import json
+import re
 import subprocess
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 from jmllc import JMLLC, load, save
-from tests.generated import problem, tickets
+from jmllc.model.blocks.text import LONGEST_TEXT
+from tests.generated import problem
 from tests.support import clean_environment, cli, program, serving
-
-
-def enter(page, **values):
-    for name, value in values.items():
-        page.get_by_label(name, exact=True).fill(value)
-    page.keyboard.press("Enter")
+from tests.web.browsing import drop, enter, open_view, settled, table_in
 
 
 def test_bars_and_thresholds_are_the_models(visit, pump_server, pump_store):
@@ -57,27 +54,57 @@ def test_an_error_stands_beside_its_field_and_wrong_units_are_flagged(visit, pum
     expect(page.locator("#unfamiliar")).to_be_hidden()
 
 
-def test_a_csv_comes_back_tagged(visit, pump_server, pump_store, pumps, tmp_path):
+@pytest.mark.parametrize(("typed", "advice"), [("2,5", "Type 2.5:"), ("1,250", "Type 1.250 or 1250:")])
+def test_a_comma_in_a_number_is_told_what_to_type(visit, pump_server, typed, advice):
     page = visit(pump_server.url)
-    with page.expect_download() as download:
-        page.locator("input[type=file]").set_input_files(pumps)
-    download.value.save_as(tmp_path / "tagged.csv")
-    texts = (tmp_path / "tagged.csv").read_text(), cli("predict", pumps, "--store", pump_store, "--keep", "*").out
-    ours, theirs = ([row[:9] for row in csv.reader(text.splitlines())] for text in texts)
-    assert ours == theirs
-    page.locator("input[type=file]").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": b"a,b\n1,2"})
-    expect(page.locator("#tagging")).to_contain_text("columns that are missing")
+    enter(page, vibration=typed)
+    expect(page.get_by_label("vibration")).to_have_accessible_description(re.compile(f"^{advice} a point for decimals"))
 
 
-def test_a_text_model_has_one_box_and_explains_by_words(visit, tmp_path):
-    tickets().to_csv(tmp_path / "tickets.csv", index=False)
-    cli("train", tmp_path / "tickets.csv", "--labels", "tags", "--store", tmp_path / "store")
+def test_a_text_box_starts_empty_and_its_words_are_explained_as_written(visit, ticket_server, ticket_file):
+    page = visit(ticket_server.url)
+    box = page.get_by_placeholder("Type or paste some text")
+    expect(box).to_have_value("")
+    expect(page.locator("#answers")).to_be_hidden()
+    box.press_sequentially("my Straße")
+    expect(page.locator("#verdict .chip").first).to_have_text("shipping")
+    expect(page.locator("#explanation .name").first).to_have_text("“Straße”")
+    tags = {row["ticket_id"]: set(row["tags"].split(";")) - {""} for row in table_in(ticket_file)}
+    expect(page.locator("#similar li")).to_have_count(5)
+    for row in page.locator("#similar li").all():
+        assert set(row.locator(".chip").all_inner_texts()) == tags[row.locator("> bdi").inner_text()]
+    box.fill("وصل طرد!")
+    expect(box).to_have_css("direction", "rtl")
+    expect(page.locator("#explanation .name bdi").first).to_have_css("direction", "rtl")
+
+
+def test_an_explanation_says_what_it_left_out(visit, ticket_server):
+    page = visit(ticket_server.url)
+    page.locator("textarea").fill(" ".join(f"word{at}" for at in range(300)) + " refund")
+    expect(page.locator("#explanation")).to_contain_text("Only 200 of the 301 different words")
+    page.locator("textarea").fill("hello " * (LONGEST_TEXT // 6 + 1) + "refund")
+    expect(page.locator("#explanation")).to_contain_text(f"reads only the first {LONGEST_TEXT:,} of")
+
+
+def test_sets_and_vectors_are_typed_and_reviewed_as_lists(visit, tmp_path, random):
+    X, Y = problem(features=8)
+    colours = [sorted(random.choice(["red", "green", "dark, blue"], 2, replace=False).tolist()) for _ in X]
+    table = pd.DataFrame({"colours": colours, "place": X.round(2).tolist(), "y0": Y[:, 0], "y1": Y[:, 1]})
+    table.to_json(data := tmp_path / "rows.jsonl", orient="records", lines=True)
+    cli(
+        "train", data, "--labels", "y*", "--categorical", "colours", "--kernel", "linear", "--store", tmp_path / "store"
+    )
     with serving(tmp_path / "store") as server:
         page = visit(server.url)
-        page.locator("textarea").fill("hello, it's about my refund")
-        page.get_by_role("button", name="Predict").click()
-        expect(page.locator("#verdict .chip")).to_have_text(["billing"])
-        expect(page.locator("#explanation .name").first).to_have_text("“refund”")
+        page.get_by_label("place").fill("[1, 2]")
+        expect(page.get_by_label("place")).to_have_accessible_description("has 2 numbers, but this feature has 8")
+        page.get_by_label("place").fill("1 2 3 4 5 6 7 8")
+        enter(page, colours="red; dark, blue")
+        settled(page)
+        expect(page.locator("#curl")).to_contain_text('"colours":["red","dark, blue"]')
+        open_view(page, "Review")
+        drop(page, table.head(1).to_csv(index=False))
+        expect(page.locator("#row dd")).to_contain_text([", ".join(colours[0]), "8 numbers"])
 
 
 def test_any_of_1500_features_can_be_found_and_corrected(visit, tmp_path):

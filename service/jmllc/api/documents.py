@@ -189,7 +189,9 @@ class ModelDescription(Versioned):
     features: list[FeatureDescription]
     id_column: str | None
     passed_over: list[str]
-    label_layout: dict[str, str | None] = Field(description="The training file's column of labels, and its separator.")
+    label_layout: dict[str, Any] = Field(
+        description="The training file's column of labels, its separator, and the columns of flags beside it."
+    )
     example: dict[str, Any] = Field(description="A request made of typical values.")
     limits: dict[str, int]
     supports: dict[str, bool] = Field({}, description="Whether the model takes `precision` and `known`.")

@@ -88,7 +88,11 @@ def _description(exchange: Exchange) -> dict[str, Any]:
         "features": [vars(feature) | {"required": not schema.may_omit(feature)} for feature in schema.features],
         "id_column": schema.id_column,
         "passed_over": schema.passed_over,
-        "label_layout": {"column": layout.columns[0] if layout.lists else None, "separator": layout.separator or ";"},
+        "label_layout": {
+            "column": next(iter(layout.list_columns), None),
+            "separator": layout.separator or ";",
+            "flags": layout.flags,
+        },
         "example": {"instances": [schema.example()]},
         "limits": {"rows": settings.max_rows, "body_bytes": settings.max_body_bytes, "explained_rows": EXPLAINED_ROWS},
         "feedback": feedback if settings.feedback else None,

@@ -4,14 +4,16 @@ import { request } from "../shared/api.js";
 import { element, errorText, fill, quiet } from "../shared/dom.js";
 import { count } from "../shared/format.js";
 import { latestOnly, wording } from "../shared/tasks.js";
-import { readingChoices, reworded } from "./reading.js";
+import { SPLIT_IT, readingChoices, reworded } from "./reading.js";
 
 export const CSV = "text/csv";
 export const XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 const PATIENCE = 20_000;
-const TOO_MUCH = "Split it, or use the jmllc command, which takes any size.";
+const OVER_THE_LIMITS = ["too_many_rows", "body_too_large"];
+const OTHER_FORMAT = "The page reads only CSV files and workbooks. Save it as one, or use the jmllc command.";
 
-const isWorkbook = ({ name }) => /\.xls[xm]?$/i.test(name);
+const isWorkbook = ({ name }) => /\.(xls[xmb]?|ods)$/i.test(name);
+const isOtherFormat = ({ name }) => /\.(jsonl?|ndjson|parquet|arrow|feather|arff|svm|mat|gz|bz2|xz|zip|pdf|docx?|numbers)$/i.test(name);
 
 /**
  * `asking(type)` gives the `query` of the request for a file of that media type, and its `accept` and `read`.
@@ -20,27 +22,27 @@ const isWorkbook = ({ name }) => /\.xls[xm]?$/i.test(name);
 export function filePicker(model, { id, asking, onAnswer }) {
   const { rows, body_bytes: mostBytes } = model.limits;
   const mebibytes = `${Number((mostBytes / 2 ** 20).toPrecision(3))} MiB`;
+  const tooLarge = `It is over the limit of ${count(rows)} rows and ${mebibytes}. ${SPLIT_IT}`;
   const outcome = element("p", { id, role: "status" });
   const notes = element("div.stack.tight");
   const reading = readingChoices(send);
   const task = latestOnly(outcome, PATIENCE);
   let [file, content] = [null, null];
 
-  function refused(error) {
-    const { text, choice } = reworded(error.status === 413 && error.type !== "workbook_too_large" ? tooLarge() : wording(error));
+  function refuse(message) {
+    const { text, choice } = reworded(message);
     fill(outcome, errorText(`${file.name}: ${text}`));
     reading.askFor(choice);
   }
 
-  const tooLarge = () => `It is over the limit of ${count(rows)} rows and ${mebibytes}. ${TOO_MUCH}`;
+  const refused = (error) => refuse(OVER_THE_LIMITS.includes(error.type) ? tooLarge : wording(error));
 
   function send() {
     if (!file) return;
+    task.cancel();
     fill(notes);
-    if (!content) {
-      task.cancel();
-      return refused({ status: 413 });
-    }
+    if (isOtherFormat(file)) return refuse(OTHER_FORMAT);
+    if (!content) return refuse(tooLarge);
     const type = isWorkbook(file) ? XLSX : CSV;
     const { query, accept, read } = asking(type);
     const path = `predict?${new URLSearchParams({ keep: "*", ...query, ...reading.chosen() })}`;
@@ -51,7 +53,8 @@ export function filePicker(model, { id, asking, onAnswer }) {
       fill(outcome, onAnswer(body, file, type));
     }
     fill(outcome, `Reading ${file.name}…`);
-    task.start(async (signal) => request(path, { method: "POST", headers, body: await content, read, signal }), answered, refused);
+    const upload = async (signal) => request(path, { method: "POST", headers, body: await content, read, signal, model });
+    task.start(upload, answered, refused);
   }
 
   function choose(chosen) {

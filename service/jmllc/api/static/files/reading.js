@@ -2,6 +2,8 @@
 
 import { element, folded, options } from "../shared/dom.js";
 
+export const SPLIT_IT = "Split it, or use the jmllc command, which takes any size.";
+
 const AUTOMATIC = ["", "Automatic"];
 const CHOICES = {
   decimal: { title: "Decimal mark", values: [[".", "Point: 2.5"], [",", "Comma: 2,5"]] },
@@ -47,6 +49,7 @@ const REWORDINGS = [
   [/([Pp]ass )?backslash_quotes=true/, "choose “After a backslash” below", "backslash_quotes"],
   [/([Pp]ass )?no_header=true/, "choose “The file has none” below", "no_header"],
   [/Name fewer fields, or ask for CSV/, "Tick “Labels only”, or save the file as CSV"],
+  [/^keep may copy at most (\S+ cells).*/, `It has over $1. ${SPLIT_IT}`],
   [/use a workbook or JSON/, "tag a workbook instead"],
   [/(, or|;) [^.,;]*(--[a-z]| JSON)[^.]*/g, ""], // cures that only the command line or a program has
   [/(?<=\. )[^.]*--[a-z][^.]*\.?/g, ""],

@@ -30,7 +30,7 @@ export function verdict(estimate) {
   const behind = shortfalls(estimate);
   const where = `${behind.length} of the ${HEADLINES.length} main measures (${listed(behind.map((key) => MEASURES[key][0]))})`;
   const baseline = "the baseline, which gives every row the same tags";
-  let sentence = `On rows that it had not seen, this model beats ${baseline}, on every main measure.`;
+  let sentence = `On rows that it had not seen, and on every main measure, this model beats ${baseline}.`;
   if (behind.length) {
     const advice = 2 * behind.length >= HEADLINES.length ? "Do not rely on its tags" : "Check its tags";
     sentence = `${advice}: on ${where}, this model does no better than ${baseline}.`;

@@ -12,7 +12,7 @@ function facts(pairs) {
 function searchSummary({ trials, rows, finished }) {
   const bestOfKind = new Map();
   for (const trial of [...trials].sort((one, other) => other.won - one.won || one.error - other.error)) {
-    const kind = `${trial.kernel}, ${trial.scale} scaling${trial.relevance_rounds ? ", weighted columns" : ""}`;
+    const kind = `${trial.kernel}, ${trial.scale} scaling${trial.column_weights || trial.relevance_rounds ? ", weighted columns" : ""}`;
     if (!bestOfKind.has(kind)) bestOfKind.set(kind, trial);
   }
   const lines = [...bestOfKind].map(([kind, { won, error }]) => [
@@ -37,7 +37,8 @@ export function settingsCard({ settings, search }) {
   const chosen = facts([
     ["Preset", settings.preset],
     ["Model", `${settings.kernel} kernel, ${settings.loss} loss`],
-    ["Scaling", `${settings.scale}${settings.relevance_weights ? ", columns weighted by relevance" : ""}`],
+    ["Text encoder", settings.encoder],
+    ["Scaling", `${settings.scale}${settings.relevance_weights ? ", weighted columns" : ""}`],
     ["Parameters", numbers.join(", ")],
     ["Thresholds", settings.optimize ? `tuned for ${settings.optimize}` : "at a score of 0"],
     ["Solver", solver.filter(Boolean).join(", ")],

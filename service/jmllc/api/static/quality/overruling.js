@@ -3,12 +3,13 @@
 import { outbox } from "../review/outbox.js";
 import { follow } from "../review/store.js";
 import { get } from "../shared/api.js";
-import { card, element, errorText, fill, folded, named, quiet } from "../shared/dom.js";
+import { card, element, errorText, fill, folded, named, quiet, withCode } from "../shared/dom.js";
 import { count, counted, portion } from "../shared/format.js";
 import { sortableTable, table } from "../shared/tables.js";
 import { latestOnly, wording } from "../shared/tasks.js";
 
 const TITLE = "How often people overrule it";
+const OFF = "This service does not collect feedback. It does when started with `jmllc serve --feedback`.";
 const BIAS = "People tend to check the hard rows, so the model may do better on the rest.";
 const COLUMNS = [
   { key: "label", title: "Label", format: named },
@@ -46,10 +47,7 @@ function report(model, { versions }) {
 }
 
 export function overrulingCard(model) {
-  if (!model.feedback) {
-    const flag = element("code", {}, "jmllc serve --feedback");
-    return { node: card(TITLE, quiet("This service does not collect feedback. It does when started with ", flag, ".")) };
-  }
+  if (!model.feedback) return { node: card(TITLE, quiet(withCode(OFF))) };
   const body = element("div.stack.tight", { id: "overruling" }, quiet("Loading…"));
   const task = latestOnly(body);
   const failed = (error) => fill(body, errorText(wording(error)));

@@ -1,6 +1,6 @@
 // How much can be tagged unaided, at each promised precision.
 
-import { card, element, fill, folded, named, quiet, segments } from "../shared/dom.js";
+import { card, element, fill, folded, named, quiet, segments, withCode } from "../shared/dom.js";
 import { count, counted, portion } from "../shared/format.js";
 import { remembered } from "../shared/memory.js";
 import { table } from "../shared/tables.js";
@@ -10,12 +10,16 @@ const HEADINGS = ["Target", "Right in fact", "True tags applied", "Rows with no 
 
 const strong = (text) => element("strong", {}, text);
 
-function outcome({ precision, accepted, reached, recall, unreviewed, unreviewed_right: right }) {
-  if (!accepted) return `No tag can be promised to be right ${portion(precision)} of the time, so each one needs a person.`;
-  const rows = unreviewed
-    ? [strong(portion(unreviewed)), ` of rows need no review, and ${portion(right)} of those are entirely right.`]
-    : "Every row still needs a review.";
-  return ["The model applies ", strong(portion(recall)), ` of the true tags by itself, and ${portion(reached)} of what it applies is right. `, rows];
+function tagsApplied({ precision, accepted, reached, recall }) {
+  if (!accepted) return `No tag can be promised to be right ${portion(precision)} of the time, so none is applied unchecked.`;
+  const shortfall = reached < precision && `, which is short of the target (measured on ${counted(accepted, "tag")})`;
+  const share = strong(portion(recall));
+  return ["The model applies ", share, ` of the true tags by itself, and ${portion(reached)} of what it applies is right`, shortfall, "."];
+}
+
+function rowsPassed({ unreviewed, unreviewed_right: right }) {
+  if (!unreviewed) return "Every row needs a review.";
+  return [strong(portion(unreviewed)), ` of rows pass without a review, and ${portion(right)} of those are entirely right.`];
 }
 
 function labelList(labels, reason) {
@@ -43,12 +47,12 @@ export function promiseCard({ promise }) {
     chosen.target = target;
     const at = Math.max(0, targets.findIndex(({ precision }) => precision === target));
     overview.querySelectorAll("tbody tr").forEach((line, place) => line.setAttribute("aria-current", place === at));
-    fill(sentence, outcome(targets[at]));
+    fill(sentence, tagsApplied(targets[at]), " ", rowsPassed(targets[at]));
     fill(lacking, neverApplied(targets[at]));
   }
 
   const control = segments("Target precision", targets.map(({ precision }) => [precision, portion(precision)]), chosen.target, choose);
   choose(chosen.target);
   const question = element("div.actions", {}, element("span", {}, "How often must a tag be right?"), control);
-  return card(TITLE, question, sentence, overview, lacking, quiet(`From ${counted(rows, "held-out row")}. ${assumes}`));
+  return card(TITLE, question, sentence, overview, lacking, quiet(`From ${counted(rows, "held-out row")}. `, withCode(assumes)));
 }

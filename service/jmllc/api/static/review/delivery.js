@@ -1,9 +1,10 @@
 // What has become of a person's answers, and the form for the key that sending them needs.
 
-import { element, fill, quiet } from "../shared/dom.js";
+import { button, element, fill, quiet } from "../shared/dom.js";
 import { count, counted } from "../shared/format.js";
 import { outbox } from "./outbox.js";
 import { follow, store } from "./store.js";
+import { isUnsent } from "./work.js";
 
 const OFF = "This service does not collect feedback, so download your work and pass the file on.";
 const NOT_KEPT = "This browser cannot keep your work. Download it before you reload or close the page.";
@@ -22,8 +23,7 @@ function keyForm() {
 }
 
 function summary(answers) {
-  const inState = (...states) => answers.filter(({ state }) => states.includes(state)).length;
-  const [sent, waiting] = [inState("sent"), inState("waiting", "tried")];
+  const [sent, waiting] = [answers.filter(({ state }) => state === "sent").length, answers.filter(isUnsent).length];
   if (!answers.length) return "Each row that you confirm is sent to the service, for its next training.";
   return `${count(sent)} sent to the service${waiting ? `, ${count(waiting)} waiting` : ""}.`;
 }
@@ -48,5 +48,26 @@ export function deliveryStatus(model, work) {
   }
 
   follow(node, render, [store, outbox]);
+  return node;
+}
+
+/** A few words for the top of the screen, since the status may be out of sight. They lead to the `card` that has it. */
+export function deliveryReminder(model, work, card) {
+  function reveal() {
+    card.scrollIntoView({ block: "nearest" });
+    card.querySelector("form:not([hidden]) input, .actions button").focus();
+  }
+
+  function trouble() {
+    if (!store.isDurable) return "This browser cannot keep your work";
+    if (!model.feedback) return "";
+    if (outbox.wantsKey()) return "Enter the key to send your work";
+    const isStuck = (answer) => answer.state === "refused" || (outbox.problem && isUnsent(answer));
+    const stuck = work.answers.filter(isStuck).length;
+    return stuck ? `${counted(stuck, "row")} not sent` : "";
+  }
+
+  const node = button("", reveal, { class: "link", id: "reminder" });
+  follow(node, () => (node.hidden = !fill(node, trouble()).textContent), [store, outbox]);
   return node;
 }

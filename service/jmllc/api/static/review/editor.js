@@ -60,11 +60,18 @@ export function tagEditor(model, work, { onChange, onConfirm }) {
     (lists.querySelectorAll("input")[cursor] ?? lists).focus({ preventScroll: true });
   }
 
+  function stepTo(at) {
+    moveTo(at);
+    document.activeElement.closest(".tag")?.scrollIntoView({ block: "nearest" });
+  }
+
   function choose(tag, isRight, goOn = false) {
     if (tag === undefined) return;
     const next = withChoice(draft, tag, isRight);
     onChange(next);
-    moveTo([...ticksOf(next).keys()].indexOf(tag) + goOn);
+    const at = [...ticksOf(next).keys()].indexOf(tag);
+    if (goOn) stepTo(at + 1);
+    else moveTo(at);
   }
 
   function predicted({ predictions: [{ labels, probabilities, unfamiliar }] }) {
@@ -96,8 +103,8 @@ export function tagEditor(model, work, { onChange, onConfirm }) {
   const toggle = (tag) => choose(tag, !ticksOf(draft).get(tag));
   const keys = {
     Enter: confirm,
-    ArrowDown: () => moveTo(cursor + 1),
-    ArrowUp: () => moveTo(cursor - 1),
+    ArrowDown: () => stepTo(cursor + 1),
+    ArrowUp: () => stepTo(cursor - 1),
     y: () => choose(shown[cursor], true, true),
     n: () => choose(shown[cursor], false, true),
     a: () => finder.input.focus(),

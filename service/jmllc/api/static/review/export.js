@@ -1,5 +1,7 @@
 // Answers as a training file. It is made here, so that it can be had while the service is away.
 
+import { shellQuoted } from "../shared/format.js";
+
 const FORMULA = /^\s*[=+\-@]|^[\t\r\n]/;
 const NUMBER = /^[+-]?[\d.,]+(e[+-]?\d+)?%?$/i;
 const PLAIN_NAME = /^[\p{L}\p{N}_][^;|,\n]*$/u;
@@ -7,15 +9,20 @@ const PLAIN_NAME = /^[\p{L}\p{N}_][^;|,\n]*$/u;
 /** What stays of a header when letter case and spacing are set aside, as the service matches them. */
 export const looseHeader = (name) => name.normalize("NFC").toLowerCase().replace(/[\s_]+/g, " ").trim();
 
+const inQuotes = (text) => `"${text.replaceAll('"', '""')}"`;
 const runsAsFormula = (cell) => typeof cell === "string" && FORMULA.test(cell) && !NUMBER.test(cell);
 
 /** Pairs of a header and the function that gives an answer's cell. */
 function labelColumns({ task, newTags }, answers) {
-  const { column, separator } = task.label_layout ?? { column: "labels", separator: ";" };
-  if (!column) return [...task.label_names, ...newTags].map((tag) => [tag, ({ labels }) => Number(labels.includes(tag))]);
+  const { column, separator, flags } = task.label_layout;
+  const flagColumn = (tag) => [tag, ({ labels }) => Number(labels.includes(tag))];
+  if (!column) return [...task.label_names, ...newTags].map(flagColumn);
   const canJoin = answers.every(({ labels }) => labels.every((tag) => PLAIN_NAME.test(tag) && !tag.includes(separator)));
-  // An empty list is written out, since a blank would be a row that nobody has checked.
-  return [[column, ({ labels }) => (canJoin && labels.length ? labels.join(separator) : labels)]];
+  function list({ labels }) {
+    const tags = labels.filter((tag) => !flags.includes(tag));
+    return canJoin && tags.length ? tags.join(separator) : tags; // a blank could be a row that nobody has checked
+  }
+  return [[column, list], ...flags.map(flagColumn)];
 }
 
 function columnsOf(work, answers) {
@@ -35,7 +42,7 @@ function columnsOf(work, answers) {
 function csvCell(value) {
   const spelt = typeof value === "object" && value ? JSON.stringify(value) : String(value ?? "");
   const text = runsAsFormula(value) ? `'${spelt}` : spelt;
-  return /[",;|\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+  return /[",;|\t\r\n]/.test(text) ? inQuotes(text) : text;
 }
 
 /**
@@ -57,5 +64,9 @@ export function trainingFile(work) {
   return { name: "reviewed.csv", blob: new Blob(["\ufeff", ...lines], { type: "text/csv" }) };
 }
 
-/** What `--labels` must say for the file. */
-export const labelsOption = (work) => labelColumns(work, []).map(([name]) => name).join(",");
+/** Training remembers a model's label columns, so they need naming only where a new tag has added one. */
+export function trainingCommand(work, fileName) {
+  const columns = labelColumns(work, []).map(([name]) => (/^"|,/.test(name) ? inQuotes(name) : name));
+  const hasNewColumn = !work.task.label_layout.column && work.newTags.length > 0;
+  return `jmllc train EARLIER_DATA ${fileName}${hasNewColumn ? ` --labels ${shellQuoted(columns.join(","))}` : ""}`;
+}

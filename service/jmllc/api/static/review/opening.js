@@ -1,7 +1,7 @@
 // Opening a file for review. The service reads it, so that it means here what it means everywhere else.
 
 import { filePicker } from "../files/picker.js";
-import { card, element } from "../shared/dom.js";
+import { card, element, withCode } from "../shared/dom.js";
 import { counted } from "../shared/format.js";
 import { looseHeader } from "./export.js";
 import { START } from "./session.js";
@@ -10,7 +10,7 @@ import { rowOf } from "./work.js";
 
 const INTRODUCTION =
   "You will see one row at a time, with the tags that the model suggests. Put them right, and it learns from you " +
-  "when it is next trained.";
+  "when it is next trained. The sheet from `jmllc next` has the rows that teach it most.";
 
 export function openingCard(model, work, onOpen) {
   const inputs = new Set([model.id_column ?? [], model.features.map(({ name }) => name)].flat().map(looseHeader));
@@ -31,7 +31,7 @@ export function openingCard(model, work, onOpen) {
       return `Read ${counted(rows.length, "row")} from ${name}.${done ? ` You had checked ${counted(done, "row")} before.` : ""}`;
     },
   });
-  const introduction = element("p", {}, INTRODUCTION, " The sheet from ", element("code", {}, "jmllc next"), " has the rows that teach it most.");
+  const introduction = element("p", {}, withCode(INTRODUCTION));
   const node = card("", introduction, picker.zone, picker.outcome);
   follow(node, () => {
     node.firstChild.textContent = work.file ? "Review another file" : "Check the model’s tags";

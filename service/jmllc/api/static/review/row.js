@@ -2,14 +2,14 @@
 
 import { element, folded, named, quiet } from "../shared/dom.js";
 import { counted } from "../shared/format.js";
-import { SUGGESTED_COLUMN } from "./work.js";
+import { ownCells } from "./work.js";
 
 const FIRST_CELLS = 16;
 
 function cellText(value) {
   if (value == null || value === "") return "–";
   if (!Array.isArray(value)) return String(value);
-  return typeof value[0] === "number" ? counted(value.length, "number") : value.join(", ");
+  return typeof value[0] !== "string" ? counted(value.length, "number") : value.join(", ");
 }
 
 const cellList = (cells) =>
@@ -22,8 +22,7 @@ export function rowContent({ features, id_column: idColumn }, { instance, cells 
     instance[name] ? element("p.passage", { dir: "auto" }, cellText(instance[name])) : quiet("No text."),
   ];
   const own = Object.entries(instance).filter(([name]) => !texts.includes(name));
-  const extra = Object.entries(cells).filter(([name, value]) => name !== SUGGESTED_COLUMN && (value ?? "") !== "");
-  const listed = [...own.sort(([one], [other]) => (other === idColumn) - (one === idColumn)), ...extra];
+  const listed = [...own.sort(([one], [other]) => (other === idColumn) - (one === idColumn)), ...ownCells(cells)];
   const rest = listed.slice(FIRST_CELLS);
   return [
     texts.map(passage),

@@ -1,9 +1,9 @@
 // The cards that hold a person's answers: downloading them, and clearing them away.
 
 import { button, card, chip, download, element, fill, quiet } from "../shared/dom.js";
-import { counted, listed, shellQuoted } from "../shared/format.js";
+import { counted, listed } from "../shared/format.js";
 import { deliveryStatus } from "./delivery.js";
-import { labelsOption, trainingFile } from "./export.js";
+import { trainingCommand, trainingFile } from "./export.js";
 import { follow } from "./store.js";
 import { workBesides } from "./work.js";
 
@@ -18,8 +18,7 @@ function workActions(work) {
     const { blob, name } = trainingFile(work);
     const { href } = download(blob, name);
     setTimeout(() => URL.revokeObjectURL(href), LINK_LIFETIME);
-    const command = `jmllc train EARLIER_DATA ${name} --labels ${shellQuoted(labelsOption(work))}`;
-    fill(advice, quiet("Whoever trains the model can add it to the earlier data:"), element("pre", {}, command));
+    fill(advice, quiet("Whoever trains the model can add it to the earlier data:"), element("pre", {}, trainingCommand(work, name)));
   }
 
   function askToClear() {

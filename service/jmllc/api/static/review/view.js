@@ -2,6 +2,7 @@
 
 import { button, card, element, fill, named, quiet } from "../shared/dom.js";
 import { count, counted, listed } from "../shared/format.js";
+import { deliveryReminder } from "./delivery.js";
 import { tagsOf } from "./draft.js";
 import { tagEditor } from "./editor.js";
 import { keyHandler } from "./keys.js";
@@ -30,8 +31,10 @@ export function reviewView(model) {
   const actions = element("div.actions.steps", {}, action("Confirm row", "Enter", editor.confirm, { class: "primary" }), action("Skip", "S", skip), undoing);
   const legend = element("p.quiet.shortcuts", {}, SHORTCUTS.map(([key, effect]) => element("span", {}, element("kbd", {}, key), effect)));
   const desk = element("div.desk", {}, element("section.card", {}, position, content), card("Tags", editor.node, actions, legend));
-  const sheet = element("div.stack.tight", {}, element("div.progress", {}, tally, news), bar, desk, ending);
-  const cards = element("div.halves", {}, openingCard(model, work, () => arrive("")), element("div.stack", {}, workCard(model, work), earlierWork(work)));
+  const [opening, saved] = [openingCard(model, work, () => arrive("")), workCard(model, work)];
+  const heading = element("div.progress", {}, tally, deliveryReminder(model, work, saved), news);
+  const sheet = element("div.stack.tight", {}, heading, bar, desk, ending);
+  const cards = element("div.halves", {}, opening, element("div.stack", {}, saved, earlierWork(work)));
   const view = element("div.stack.review", {}, sheet, cards);
   let shown = null;
 

@@ -3,14 +3,18 @@
 
 import { store } from "./store.js";
 
-export const SUGGESTED_COLUMN = "jmllc_suggested";
+const SUGGESTED_COLUMN = "jmllc_suggested";
 
 const randomId = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
 
+/** Pairs of a column and its cell, less the blanks and what `jmllc next` added. */
+export const ownCells = (cells) => Object.entries(cells).filter(([name, cell]) => name !== SUGGESTED_COLUMN && (cell ?? "") !== "");
+
+export const isUnsent = ({ state }) => state === "waiting" || state === "tried";
+
 /** `instance` is as the service takes it, and `cells` are the file's other columns. Equal rows share a key. */
 export function rowOf(instance, cells = {}) {
-  const { [SUGGESTED_COLUMN]: _, ...own } = cells;
-  return { instance, cells, key: JSON.stringify([instance, own]) };
+  return { instance, cells, key: JSON.stringify([instance, ownCells(cells)]) };
 }
 
 function taskOf({ features, id_column, label_names, label_layout }) {

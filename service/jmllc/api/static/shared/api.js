@@ -12,9 +12,9 @@ export class Refusal extends Error {
     Object.assign(this, { status, type, location: loc });
   }
 
-  /** Whether the same request may succeed later. Status 0 is no usable answer at all. */
+  /** Whether the same request may succeed later. Status 0 is no usable answer at all, and a 404 with no type a proxy's. */
   get temporary() {
-    return [0, 408, 429].includes(this.status) || this.status >= 500;
+    return [0, 408, 429].includes(this.status) || this.status >= 500 || (this.status === 404 && !this.type);
   }
 }
 

@@ -35,6 +35,9 @@ export function named(name) {
   return element("bdi", {}, parts.flatMap((part, at) => [at > 0 && element("wbr"), part]));
 }
 
+/** The service's own prose, in which commands stand between backticks. */
+export const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? element("code.command", {}, part) : part));
+
 export const chip = (name) => element("span.chip", {}, named(name));
 
 /** Buttons of which one is pressed. `choices` are pairs of a value and its title. */

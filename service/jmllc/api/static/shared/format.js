@@ -10,8 +10,10 @@ export const share = (fraction) => `${100 * fraction}%`;
 
 export function signed(value, digits = 2) {
   if (value == null) return "–";
-  const tiny = value !== 0 && Math.abs(value) < 10 ** -digits;
-  return (value > 0 ? "+" : "") + withMinus(tiny ? value.toPrecision(1) : value.toFixed(digits));
+  const size = Math.abs(value);
+  if (size === 0) return size.toFixed(digits);
+  const tiny = size < 1e-4 ? size.toExponential(0) : size.toPrecision(1);
+  return (value > 0 ? "+" : "−") + (size < 10 ** -digits ? tiny : size.toFixed(digits));
 }
 
 export function percent(probability) {

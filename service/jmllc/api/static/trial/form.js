@@ -1,9 +1,10 @@
 // The fields of one row, made from the model's schema.
 
 import { element, fill, named, options, quiet } from "../shared/dom.js";
+import { counted } from "../shared/format.js";
 import { remembered } from "../shared/memory.js";
 import { pager } from "../shared/pager.js";
-import { asTyped, numberAdvice, parsed } from "./values.js";
+import { asTyped, numberAdvice, parsed, separatorOf } from "./values.js";
 
 const FIELDS_ON_A_PAGE = 12;
 const PLACE = /^row 0, feature (['"]).*?\1: /; // needless beside the field itself
@@ -12,10 +13,18 @@ const isText = ({ type }) => type === "text";
 
 function control(feature, text) {
   if (isText(feature)) return element("textarea", { rows: 5, dir: "auto", placeholder: "Type or paste some text" });
+  if (feature.type === "vector") return element("textarea", { rows: 2, spellcheck: "false", placeholder: "missing" });
+  if (feature.type === "set") return element("input", { autocomplete: "off", dir: "auto", placeholder: "none" });
   const choices = { boolean: ["true", "false"], category: feature.categories }[feature.type];
   if (!choices) return element("input", { autocomplete: "off", placeholder: feature.required ? "missing" : "0" });
   const values = [...new Set([...choices, text, ""])];
   return element("select", {}, options(values.map((value) => [value, value || "(missing)"])));
+}
+
+function howToType(feature) {
+  if (feature.type === "vector") return `A list of ${counted(feature.width, "number")}.`;
+  if (feature.type !== "set") return null;
+  return `Any number, with “${separatorOf(feature)}” between them, such as ${asTyped(feature, feature.categories.slice(0, 3))}`;
 }
 
 export function rowFields(model, onEdit) {
@@ -23,7 +32,7 @@ export function rowFields(model, onEdit) {
   const edits = remembered("fields", new Map());
   const keyOf = ({ name, type }) => `${type} ${name}`;
   const example = new Map(Object.entries(model.example.instances[0]));
-  const textOf = (feature) => edits.get(keyOf(feature)) ?? (isText(feature) ? "" : asTyped(example.get(feature.name)));
+  const textOf = (feature) => edits.get(keyOf(feature)) ?? (isText(feature) ? "" : asTyped(feature, example.get(feature.name)));
   const grid = element("div.fields");
   let problem = null;
 
@@ -38,7 +47,8 @@ export function rowFields(model, onEdit) {
     input.setAttribute("aria-describedby", `${id}-error`);
     input.setAttribute("aria-invalid", Boolean(message));
     const error = element("p.error", { id: `${id}-error`, role: "alert" }, message);
-    return element(`div.field.${feature.type}`, {}, element("label", { for: id }, named(feature.name)), input, error);
+    const label = element("label", { for: id }, named(feature.name));
+    return element(`div.field.${feature.type}`, {}, label, input, error, quiet(howToType(feature)));
   }
 
   let shown = [];

@@ -2,15 +2,23 @@
 
 import { CSV, filePicker } from "../files/picker.js";
 import { card, download, element } from "../shared/dom.js";
+import { remembered } from "../shared/memory.js";
 
 function taggedName({ name }, type) {
   const [, stem, ending] = name.match(/^(.*?)(\.[^.]*)?$/s);
-  return `${stem}-tagged${type === CSV ? (ending ?? ".csv") : ".xlsx"}`;
+  if (type !== CSV) return `${stem}-tagged.xlsx`;
+  return `${stem}-tagged${/^\.(tsv|txt)$/i.test(ending) ? ending : ".csv"}`;
 }
 
 export function taggingCard(model) {
-  const brief = element("input", { type: "checkbox", id: "labels-only", onchange: () => picker.send() });
+  const wanted = remembered("tagging", { brief: false });
+  const brief = element("input", { type: "checkbox", id: "labels-only", checked: wanted.brief, onchange });
   let link = null;
+
+  function onchange() {
+    wanted.brief = brief.checked;
+    picker.send();
+  }
 
   const picker = filePicker(model, {
     id: "tagging",

@@ -2,7 +2,14 @@
 
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
-export const asTyped = (value) => (Array.isArray(value) ? JSON.stringify(value) : String(value ?? ""));
+/** What stands between a set's members: the training file's own mark, or one that none of them contains. */
+export const separatorOf = ({ separator, categories }) =>
+  separator ?? [",", ";"].find((mark) => !categories.some((name) => name.includes(mark))) ?? "|";
+
+export function asTyped(feature, value) {
+  if (!Array.isArray(value)) return String(value ?? "");
+  return feature.type === "set" ? value.join(`${separatorOf(feature)} `) : JSON.stringify(value);
+}
 
 function asList(text) {
   try {
@@ -19,6 +26,7 @@ export function parsed(feature, text) {
   if (!trimmed) return null;
   if (feature.type === "boolean") return text === "true";
   if (feature.type !== "category" && trimmed.startsWith("[")) return asList(trimmed);
+  if (feature.type === "set") return text.split(separatorOf(feature)).map((name) => name.trim()).filter(Boolean);
   const digits = trimmed.replace("−", "-");
   return feature.type === "number" && DECIMAL.test(digits) && Number.isFinite(Number(digits)) ? Number(digits) : text;
 }

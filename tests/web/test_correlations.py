@@ -1,4 +1,4 @@
-"""The "Correlations" and "Quality" views."""
+"""The "Correlations" view."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -11,16 +11,7 @@ from jmllc import JMLLC, load, save
 from jmllc.store.versions import Store
 from tests.generated import problem
 from tests.support import serving
-
-
-def signed(value):
-    return f"{value:+.3f}".replace("-", "−")
-
-
-def point_at(page, row, column, cells):
-    box = page.locator("canvas").bounding_box()
-    position = {"x": (column + 0.5) * box["width"] / cells, "y": (row + 0.5) * box["height"] / cells}
-    page.locator("canvas").click(position=position)
+from tests.web.browsing import LAPTOP, cell_position, press, settled, signed
 
 
 @pytest.mark.parametrize(
@@ -39,7 +30,7 @@ def test_each_map_shows_its_own_matrix_the_right_way_round(visit, pump_server, p
     expect(page.get_by_text("S is not co-occurrence")).to_have_count(int(kind == "learned"))
     names, matrix = page.locator(".row-names span").all_inner_texts(), model.correlations(kind)
     row, column = model.label_names.index(names[1]), model.label_names.index(names[0])
-    point_at(page, 1, 0, 6)
+    page.locator("canvas").click(position=cell_position(page, 1, 0, 6))
     expect(page.locator("#readout strong")).to_have_text(signed(matrix[row, column]))
     others = [at for at in np.argsort(-np.abs(matrix[row]), kind="stable") if at != row]
     expect(page.locator("#partners .name")).to_have_text([model.label_names[at] for at in others])
@@ -68,15 +59,42 @@ def test_983_labels_are_ordered_by_family_and_can_be_zoomed_to_their_names(visit
         assert page.get_by_label("Partners of").input_value() in names
 
 
-def test_the_card_stands_beside_its_baseline_and_labels_can_be_sorted(visit, pump_server, pump_store):
-    page, card = visit(pump_server.url + "/#quality"), load(pump_store).card
-    estimate = card["estimate"]
-    figures = [f"{estimate[name]['micro_f1']:.3f}" for name in ("measures", "baseline", "without_S")]
-    expect(page.get_by_role("row", name="Micro-F1").locator("td")).to_have_text(figures)
-    labels = page.get_by_role("table", name="Labels")
-    by_recall = [row["label"] for row in sorted(estimate["per_label"], key=lambda row: row["recall"])]
-    for expected in (by_recall[::-1], by_recall):
-        labels.get_by_role("button", name="Recall").click()
-        expect(labels.locator("tbody th")).to_have_text(expected)
-    expect(page.get_by_text(card["data"]["digest"])).to_be_visible()
-    expect(page.get_by_text("rbf kernel, squared loss")).to_be_visible()
+def test_enter_chooses_the_cell_that_is_read_out(visit, pump_server):
+    page = visit(pump_server.url + "/#correlations")
+    expect(page.locator(".row-names span")).to_have_count(6)
+    names = page.locator(".row-names span").all_inner_texts()
+    page.locator("canvas").click(position=cell_position(page, 0, 1, 6))
+    page.locator("canvas").hover(position=cell_position(page, 4, 2, 6))
+    page.keyboard.press("Enter")
+    expect(page.locator("#readout bdi")).to_have_text([names[4], names[2]])
+    expect(page.get_by_label("Partners of")).to_have_value(names[4])
+    expect(page.locator("#partners [aria-current] .name")).to_have_text(names[2])
+
+
+def test_the_readout_and_the_marker_stay_in_sight_on_a_short_screen(visit, catalogue_server):
+    page = visit(catalogue_server.url + "/#correlations", viewport=LAPTOP)
+    settled(page)
+    page.locator("canvas").focus()
+    for key in ("Shift+ArrowDown", "Shift+ArrowUp"):
+        press(page, *[key] * 4)
+        for part in ("#readout", ".marker"):
+            expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+        readout, marker = (page.locator(part).bounding_box() for part in ("#readout", ".marker"))
+        assert marker["y"] >= readout["y"] + readout["height"]
+
+
+def test_zooming_goes_to_the_chosen_label_and_a_drag_moves_the_map(visit, catalogue_server):
+    page, label = visit(catalogue_server.url + "/#correlations"), "product_category_electronics_phones_3"
+    rows = page.locator(".row-names div")
+    settled(page)
+    page.get_by_label("Partners of").select_option(label)
+    for _ in range(2):
+        page.get_by_role("button", name="Zoom in").click()
+    expect(rows).to_have_count(6)
+    assert label in rows.all_inner_texts()
+    page.locator("canvas").focus()
+    press(page, *["Shift+ArrowUp"] * 4)
+    before, canvas = rows.all_inner_texts(), page.locator("canvas")
+    canvas.drag_to(canvas, source_position=cell_position(page, 4, 1, 6), target_position=cell_position(page, 2, 1, 6))
+    expect(rows.first).to_have_text(before[2])
+    expect(page.get_by_label("Partners of")).to_have_value(label)  # a drag is no click

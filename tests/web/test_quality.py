@@ -1,0 +1,71 @@
+"""The "Quality" view."""
+
+from playwright.sync_api import expect
+
+from jmllc import load
+from tests.support import ROOT, cli, serving
+from tests.web.browsing import open_view, press
+
+
+def test_the_card_stands_beside_its_baseline_and_labels_can_be_sorted(visit, pump_server, pump_store):
+    page, card = visit(pump_server.url + "/#quality"), load(pump_store).card
+    estimate = card["estimate"]
+    figures = [f"{estimate[name]['micro_f1']:.3f}" for name in ("measures", "baseline", "without_S")]
+    expect(page.get_by_role("row", name="Micro-F1").locator("td")).to_have_text(figures)
+    labels = page.get_by_role("table", name="Labels")
+    by_recall = [row["label"] for row in sorted(estimate["per_label"], key=lambda row: row["recall"])]
+    for expected in (by_recall[::-1], by_recall):
+        labels.get_by_role("button", name="Recall").click()
+        expect(labels.locator("tbody th")).to_have_text(expected)
+    expect(page.get_by_text(card["data"]["digest"])).to_be_visible()
+    expect(page.get_by_text("rbf kernel, squared loss")).to_be_visible()
+    expect(page.locator("#judgement")).to_contain_text("this model beats the baseline")
+
+
+def test_a_model_that_loses_to_the_baseline_is_said_to(visit, tmp_path):
+    cli("train", ROOT / "examples/pumps.csv", "--labels", "faults", "--preset", "paper", "--store", tmp_path)
+    with serving(tmp_path) as server:
+        page = visit(server.url + "/#quality")
+        expect(page.locator("#judgement")).to_contain_text("Do not rely on its tags: on 3 of the 4 main measures")
+        expect(page.locator(".tiles .card", has_text="not beaten")).to_have_count(3)
+
+
+def test_zeros_are_counted_and_sorted_by_rows_and_a_label_on_no_row_is_unmeasured(visit, catalogue_server):
+    page = visit(catalogue_server.url + "/#quality")
+    figures = catalogue_server.client.get("/model").json()["card"]["estimate"]["per_label"]
+    zeros = [row["positives"] for row in figures if row["positives"] and row["f1"] == 0]
+    assert zeros != sorted(zeros, reverse=True)  # or the file's order would pass
+    expect(page.locator("#zeros")).to_contain_text(f"{len(zeros)} of 40 labels have an F1 of 0")
+    expect(page.locator("#zeros")).to_contain_text("1 label is unmeasured")
+    table = page.get_by_role("table", name="Labels")
+    table.get_by_role("button", name="F1").dblclick()
+    rows = table.locator("tbody td:nth-child(2)").all_inner_texts()
+    assert list(map(int, rows[: len(zeros)])) == sorted(zeros, reverse=True)
+    page.get_by_label("Find a label").fill("phones_0")
+    expect(table.locator("tbody th")).to_contain_text("unmeasured")
+    expect(table.locator("td")).to_have_text(["0", "–", "–", "–"])
+
+
+def test_the_target_chooses_its_line_of_the_precision_table(visit, pump_server, pump_store):
+    page, targets = visit(pump_server.url + "/#quality"), load(pump_store).card["promise"]["targets"]
+    table = page.get_by_role("table", name="Precision")
+    expect(table.locator("tbody th")).to_have_text(["80%", "90%", "95%", "99%"])
+    page.get_by_role("button", name="80%").click()
+    shares = [f"{targets[0][name]:.0%}" for name in ("reached", "recall", "unreviewed", "unreviewed_right")]
+    expect(table.locator("[aria-current=true] td")).to_have_text(shares)
+    expect(page.locator("#promise strong")).to_have_text(shares[1:3])
+    press(page, "Tab", "Tab", "Tab", "Enter")
+    expect(page.locator("#promise")).to_contain_text("No tag can be promised to be right 99% of the time")
+
+
+def test_a_released_model_shows_what_it_has(visit):
+    with serving(ROOT / "tests/release/models/format-1/mixed") as server:
+        page = visit(server.url + "/#quality")
+        expect(page.get_by_text("Train it again to see it")).to_be_visible()
+        expect(page.get_by_text("does not collect feedback")).to_be_visible()
+        open_view(page, "Correlations")
+        expect(page.locator(".segments:visible button")).to_have_text(["Co-occurrence", "Residual", "Learned S"])
+        open_view(page, "Try it")
+        page.get_by_role("button", name="Correct this answer").click()
+        press(page, "1", "Enter")
+        expect(page.locator("#corrected")).to_be_visible()
