@@ -121,6 +121,15 @@ def test_an_uploaded_workbook_as_json(client):
     ]
 
 
+def test_echoed_rows_get_the_same_answers_as_json(client):
+    body, headers = GAPPED + b"x;;Cy\r\n", {"content-type": "text/csv"}
+    echoed = client.post("/predict?echo=true&keep=*", content=body, headers=headers).json()["predictions"]
+    filled = [one for one in echoed if "instance" in one]
+    assert [one["instance"] for one in filled] == [{"size": 1.5}, {"size": 8.25}, {"size": None}]
+    again = client.post("/predict", json={"instances": [one["instance"] for one in filled]}).json()["predictions"]
+    assert [one["labels"] for one in again] == [one["labels"] for one in filled]
+
+
 @pytest.mark.parametrize("rows", [1, 50])
 def test_fields_trim_json(client, rows):
     answer = client.post("/predict", json={"instances": [[1]] * rows, "fields": ["labels"]}).json()

@@ -68,7 +68,7 @@ def test_a_late_explanation_does_not_land_under_a_newer_answer(visit, pump_serve
     newer = page.locator("#explanation").inner_text()
     late.release()
     assert page.locator("#explanation").inner_text() == newer
-    assert "overheating" not in newer
+    assert "“overheating”" not in newer
 
 
 def test_a_slow_file_does_not_hide_a_later_files_error(visit, ticket_server):

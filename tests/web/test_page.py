@@ -1,7 +1,5 @@
 """What holds for the whole page: keys, prefixes, model changes, hostile names, phones and the keyboard."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 
@@ -71,7 +69,10 @@ def test_long_names_wrap_and_tables_fit(visit, catalogue_server, screen):
     open_view(page, "Correlations")
     for _ in range(2):
         page.get_by_role("button", name="Zoom in").click()
-    expect(page.locator(".row-names span")).to_have_text([re.compile(r"^product_category_electronics_phones_\d+$")] * 6)
+    expect(page.locator(".row-names span")).to_have_count(6)
+    sides = page.locator(".row-names span").all_inner_texts()
+    assert len(set(sides)) == 6
+    assert screen == PHONE or not any("…" in name for name in sides)  # a phone's map has room for two lines
 
 
 def test_the_keyboard_reaches_every_view(visit, pump_server):

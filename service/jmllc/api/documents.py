@@ -49,6 +49,8 @@ class FeedbackRequest(Document):
 
 class Prediction(Document):
     id: Scalar = Field(None, description="The row's id column, if it was sent.")
+    row: dict[str, Any] | None = Field(None, description="With `keep`: those cells of a table's row, as written.")
+    instance: dict[str, Any] | None = Field(None, description="With `echo`: a table's row, as it was read.")
     labels: list[str] = Field(description="Likeliest first. Applications should read this.")
     accepted: list[str] | None = Field(None, description="With `precision`: the labels that are safe to apply unseen.")
     needs_review: bool | None = Field(None, description="With `precision`: whether a person should check the row.")
