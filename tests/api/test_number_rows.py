@@ -35,6 +35,10 @@ def test_anything_else_is_left_to_the_general_decoder(last):
     assert number_rows(body(last), 5) is None
 
 
+def test_so_are_many_fields_which_it_would_take_quadratic_time_to_find():
+    assert number_rows(body(more="".join(f', "u{at}": 1' for at in range(1000))), 5) is None
+
+
 def test_batches_of_every_size_agree_with_float64_over_http(tmp_path):
     estimator = JMLLC().fit(X, Y)
     save(estimator, tmp_path)

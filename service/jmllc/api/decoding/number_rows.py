@@ -11,6 +11,7 @@ from jmllc.model.inputs.records import all_ordinary
 
 LEAST_BYTES = 2**13
 MOST_NUMBERS = 1_500_000  # the parser takes 40 bytes for each, and holds the GIL until it has read them all
+MOST_FIELDS = 32  # it finds each by a search from the first
 
 
 def number_rows(body: bytes, width: int) -> tuple[Array, dict[str, Any]] | None:
@@ -23,6 +24,8 @@ def number_rows(body: bytes, width: int) -> tuple[Array, dict[str, Any]] | None:
 
     try:
         document: Any = simdjson.Parser().parse(body)
+        if len(document) > MOST_FIELDS:
+            return None
         rows, names = document["instances"], list(document.keys())
         numbers = np.frombuffer(rows.as_buffer(of_type="d"))
         # The buffer is flattened, so the shape is checked apart.

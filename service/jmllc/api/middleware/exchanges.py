@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from jmllc.api.exchange import Exchange
+from jmllc.api.runtime.heap import trim_heap
 from jmllc.api.runtime.service import Service
+
+TRIM_AFTER_BYTES = 2**21
 
 
 @dataclass(frozen=True)
@@ -19,4 +22,6 @@ class Exchanges:
             await self.app(scope, receive, send)
         finally:
             self.service.allowance.give_back(exchange.held)
+            if exchange.body_bytes > TRIM_AFTER_BYTES:
+                self.service.lanes.large.threads.submit(trim_heap)
             del scope["jmllc"]  # an idle connection keeps its last scope, which must not keep an old model

@@ -29,6 +29,7 @@ from jmllc.model.promise import HIGHEST_TARGET, LOWEST_TARGET
 
 router = APIRouter(tags=["predictions"])
 
+LONGEST_FIELDS = 1000  # names or characters, since they are read on the event loop
 PREDICT_OPTIONS: Rules = {
     "threshold": Rule("a probability from 0 to 1", lambda value: type(value) in (int, float) and 0 <= value <= 1),
     "top_k": whole_number(1),
@@ -41,7 +42,7 @@ PREDICT_OPTIONS: Rules = {
     "include_correlations": Rule("true or false", lambda value: type(value) is bool),
     "fields": Rule(
         "a list of field names",
-        lambda value: type(value) is str or (type(value) is list and set(map(type, value)) <= {str}),
+        lambda value: type(value) in (str, list) and len(value) <= LONGEST_FIELDS and set(map(type, value)) <= {str},
     ),
 }
 QUERY_OPTIONS = PREDICT_OPTIONS | TABLE_OPTIONS

@@ -12,7 +12,6 @@ from functools import partial
 from ipaddress import ip_address
 from typing import cast
 
-import numpy as np
 import uvicorn
 from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
@@ -22,6 +21,7 @@ from jmllc.api.middleware.writers import check_writers
 from jmllc.api.runtime.connection import Connection
 from jmllc.api.runtime.feedback_desk import check_database
 from jmllc.api.runtime.follower import ready_model, store_to_serve
+from jmllc.api.runtime.heap import prepare_heap
 from jmllc.api.runtime.listener import bound_listener
 from jmllc.api.runtime.logs import log, logging_config
 from jmllc.api.runtime.processes import LoneWorker, Supervisor
@@ -35,12 +35,11 @@ ACCEPT_SECONDS = 1
 
 
 def worker_app(settings: Settings) -> ASGIApp:
+    prepare_heap()
     app = create_app(settings)
     # One of a worker's processors is left to its event loop: a spinning BLAS thread there slows every request.
     threadpool_limits(max(1, processors() // settings.workers - 1), "blas")
     sys.setswitchinterval(0.0002)  # a thread busy with a large request yields to the event loop this often
-    # Once glibc has freed a block this large it keeps smaller ones, and spares each request its page faults.
-    np.empty(2**24, np.uint8)
     gc.freeze()  # or each full collection would walk every imported module
     return app
 
