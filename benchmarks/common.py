@@ -18,6 +18,7 @@ from jmllc.data.options import ReadOptions
 from jmllc.data.training_data import read_dataset
 from jmllc.model.predictor import Predictor
 
+ROOT = Path(__file__).parent.parent
 CACHE = Path(__file__).parent / ".cache"
 YAHOO = "arts business computers education entertainment health recreation reference science social society"
 PAPER_SETS = [
@@ -63,6 +64,11 @@ class Split:
     def measures_of(self, model: Predictor) -> dict[str, Any]:
         scores = model.score(self.test).values
         return self.measures(model.calibration.logits(scores), scores > 0)
+
+
+def environment_of(source: Path) -> dict[str, str]:
+    """In which Python imports the jmllc of that checkout."""
+    return os.environ | {"PYTHONPATH": str(source.resolve() / "service")}
 
 
 def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[Any, float]:

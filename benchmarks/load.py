@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
+from benchmarks.common import ROOT, environment_of
+
 SCRIPT = """
 wrk.method, wrk.body = "POST", io.open("{body}"):read("*a")
 wrk.headers["Content-Type"] = "application/json"
@@ -37,8 +39,8 @@ def status_of(port: int, body: bytes | None = None, path: str = "/readyz") -> in
 
 
 @contextmanager
-def running(kind: str, model: Path) -> Iterator[tuple[int, float, int]]:
-    """A server's port, the seconds that it took to be ready, and its process id."""
+def running(kind: str, model: Path, source: Path = ROOT) -> Iterator[tuple[int, float, int]]:
+    """A server's port, the seconds that it took to be ready, and its process id. `source` is jmllc's checkout."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -48,7 +50,7 @@ def running(kind: str, model: Path) -> Iterator[tuple[int, float, int]]:
         else ["benchmarks.servers", kind, model, port]
     )
     # On small requests the peers are faster with one BLAS thread, which jmllc chooses for itself on two cores.
-    environment = os.environ | ({} if kind == "jmllc" else {"OPENBLAS_NUM_THREADS": "1"})
+    environment = environment_of(source) | ({} if kind == "jmllc" else {"OPENBLAS_NUM_THREADS": "1"})
     quiet, started = subprocess.DEVNULL, time.perf_counter()
     command = [sys.executable, "-m", *map(str, words)]
     with subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet, start_new_session=True) as process:

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import label_ranking_average_precision_score
 
-from benchmarks.common import CACHE, heading, row
-from benchmarks.tuned import ROOT, add_arguments, environment_of, everyday_rows, tuned_store
+from benchmarks.common import CACHE, ROOT, environment_of, heading, row
+from benchmarks.tuned import add_arguments, everyday_rows, tuned_store
 
 SETS = "ai4i", "boardgames", "netflix"
 ROUNDS = 11

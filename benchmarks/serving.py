@@ -3,8 +3,11 @@
 The text rows need the models that `python -m benchmarks.text` leaves behind.
 """
 
+import argparse
 import json
 import statistics
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,21 +16,26 @@ import numpy as np
 import psutil
 from sklearn.kernel_ridge import KernelRidge
 
-from benchmarks.common import Split, heading, row, timed
+from benchmarks.common import Split, environment_of, heading, row, timed
 from benchmarks.load import peak_memory, result_of, running, status_of, wrk
 from benchmarks.text import TEXT_PIPELINE, TEXT_STORE
 from jmllc import JMLLC, save
 
-SECONDS = 6
+SECONDS, ROUNDS = 3, 3
+FIT = "import sys, joblib, jmllc; jmllc.save(jmllc.JMLLC().fit(*joblib.load(sys.argv[1])), sys.argv[2])"
 
 
-def compare(title: str, instances: list, servers: dict[str, tuple[str, Path]], folder: Path) -> None:
-    results = {}
-    for name, server in servers.items():
-        with running(*server) as (port, _, _):
-            result_of(wrk(port, instances, folder, 1))
-            results[name] = result_of(wrk(port, instances, folder, SECONDS))
-    best_rate, its_p99 = max(results[name] for name, (kind, _) in servers.items() if kind not in ("jmllc", "empty"))
+def measured(server: tuple, instances: list, folder: Path) -> tuple[float, float]:
+    with running(*server) as (port, _, _):
+        result_of(wrk(port, instances, folder, 1))
+        return result_of(wrk(port, instances, folder, SECONDS))
+
+
+def compare(title: str, instances: list, servers: dict[str, tuple], folder: Path) -> None:
+    """The servers take turns, so that all meet the same load on the machine."""
+    rounds = [[measured(server, instances, folder) for server in servers.values()] for _ in range(ROUNDS)]
+    results = dict(zip(servers, np.median(rounds, axis=0).tolist(), strict=True))
+    best_rate, its_p99 = max(results[name] for name, (kind, *_) in servers.items() if kind not in ("jmllc", "empty"))
     heading(title, "requests a second", "over the faster peer", "p99, ms", "over the faster peer")
     for name, (rate, p99) in results.items():
         row(name, f"{rate:,.0f}", f"{rate / best_rate:.1f}", f"{p99:.1f}", f"{p99 / its_p99:.2f}")
@@ -36,7 +44,7 @@ def compare(title: str, instances: list, servers: dict[str, tuple[str, Path]], f
 def largest_request(store: Path, new: np.ndarray, folder: Path) -> None:
     body = json.dumps({"instances": (np.resize(new, (10_000, new.shape[1])) / 3).round(11).tolist()}).encode()
     with running("jmllc", store) as (port, _, pid):
-        before, load = psutil.Process(pid).memory_info().rss, wrk(port, new[:1].tolist(), folder, SECONDS)
+        before, load = psutil.Process(pid).memory_info().rss, wrk(port, new[:1].tolist(), folder, ROUNDS * SECONDS)
         seconds = []
         while load.poll() is None:
             status, taken = timed(status_of, port, body)
@@ -70,14 +78,26 @@ def start_up(store: Path) -> None:
     row("median of 7", f"{ours:.2f}", f"{bare:.2f}", f"{ours / bare:.2f}")
 
 
+def earlier_server(source: Path, X: np.ndarray, Y: np.ndarray, folder: Path) -> tuple:
+    joblib.dump((X, Y), data := folder / "yeast.joblib")
+    subprocess.run([sys.executable, "-c", FIT, data, folder / "earlier"], env=environment_of(source), check=True)
+    return "jmllc", folder / "earlier", source
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--earlier", type=Path, help="a checkout to run as well, with a model of its own")
+    earlier = parser.parse_args().earlier
     X, Y, new = Split("yeast").arrays
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         store, peer, ours = folder / "store", folder / "ridge.joblib", JMLLC().fit(X, Y)
         save(ours, store)
         joblib.dump(KernelRidge(alpha=0.51, kernel="rbf", gamma=0.5 / ours.sigma_**2).fit(X, 2.0 * Y - 1), peer)
-        servers = {"jmllc": ("jmllc", store), "FastAPI + KernelRidge": ("ridge", peer), "LitServe": ("litserve", peer)}
+        servers: dict[str, tuple] = {"jmllc": ("jmllc", store)}
+        if earlier:
+            servers["jmllc, earlier"] = earlier_server(earlier, X, Y, folder)
+        servers |= {"FastAPI + KernelRidge": ("ridge", peer), "LitServe": ("litserve", peer)}
         compare("one row", new[:1].tolist(), servers | {"an empty FastAPI route": ("empty", peer)}, folder)
         compare("256 rows", new[:256].tolist(), servers, folder)
         if TEXT_PIPELINE.exists():

@@ -1,7 +1,6 @@
 """The default models of the everyday sets, trained once for all the serving benchmarks, and their peers."""
 
 import argparse
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,13 +12,12 @@ from lightgbm import LGBMClassifier
 from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.svm import LinearSVC
 
-from benchmarks.common import CACHE, everyday_file
+from benchmarks.common import CACHE, ROOT, environment_of, everyday_file
 from benchmarks.peers import columns_by_type, usual_features
 from benchmarks.servers import Embedder, Peer
 from jmllc.model.blocks.sentences import EmbeddingBlock
 from jmllc.model.model import Model
 
-ROOT = Path(__file__).parent.parent
 TUNED = {"ai4i": [], "boardgames": [], "netflix": [], "banking": ["--encoder", "Xenova/all-MiniLM-L6-v2"]}
 
 
@@ -33,11 +31,6 @@ def everyday_rows(name: str, part: str) -> tuple[list[dict], list[list[str]]]:
     frame = pd.read_csv(everyday_file(name, part))
     labels = [text.split(";") if text else [] for text in frame.pop("labels").fillna("")]
     return frame.astype(object).where(frame.notna(), None).to_dict("records"), labels
-
-
-def environment_of(source: Path) -> dict[str, str]:
-    """In which Python imports the jmllc of that checkout."""
-    return os.environ | {"PYTHONPATH": str(source / "service")}
 
 
 def tuned_store(name: str, stores: Path, source: Path = ROOT) -> Path:
