@@ -1,6 +1,7 @@
 """The routes that describe the model."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,7 @@ def _description(exchange: Exchange) -> dict[str, Any]:
         "model_id": exchange.served.id,
         "label_names": model.label_names,
         "thresholds": model.calibration.thresholds,
-        "features": [vars(feature) | {"required": not schema.may_omit(feature)} for feature in schema.features],
+        "features": [asdict(feature) | {"required": not schema.may_omit(feature)} for feature in schema.features],
         "id_column": schema.id_column,
         "passed_over": schema.passed_over,
         "label_layout": {
