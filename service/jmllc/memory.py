@@ -1,5 +1,7 @@
 """Refuse a step that would not fit in the memory that a job may use, before it allocates anything."""
 
+import gc
+
 import pyarrow as pa
 
 from jmllc.errors import InputError
@@ -10,6 +12,8 @@ WORKING_ROOM = 2**25  # for what a step needs whatever its size
 
 def room(limit: int | None) -> int:
     """The spare bytes, once the allocators have given back what earlier steps have freed."""
+    if limit:
+        gc.collect()
     for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
         pool.release_unused()
     return spare_memory(limit)

@@ -65,12 +65,13 @@ def test_open_inference(client, expected):
 
 
 def test_a_vector_is_explained_as_one_feature(client):
-    text = client.post("/explain", json={"instances": [ROW]}).text
-    assert '"feature":"v"' in text
+    answer = client.post("/explain", json={"instances": [ROW], "labels": ["up"], "top": 20}).json()
+    assert [effect["feature"] for effect in answer["explanations"][0]["labels"][0]["effects"]].count("v") == 1
 
 
 def test_the_models_example_is_a_valid_request(client):
-    assert client.post("/predict", json=client.get("/model").json()["example"]).is_success
+    example = client.get("/model").raise_for_status().json()["example"]
+    assert client.post("/predict", json=example).is_success
 
 
 def test_a_vector_of_another_length(client):

@@ -185,7 +185,8 @@ def read_dataset(
                 )
         if at == 0:  # what the first file has settled holds for later ones, where their cells are in doubt
             notation = reader.rows.notation
-            dialect = replace(table.dialect, decimal=notation.decimal, date_order=notation.date_order)
+            decimal = notation.decimal or (before.decimal if before.delimiter == notation.delimiter else None)
+            dialect = replace(table.dialect, decimal=decimal, date_order=notation.date_order or before.date_order)
             for later in list(readers.values())[1:]:
                 later.rows.notation.remembered = dialect
     batch = batches[0] if len(batches) == 1 else Batch.joined(batches)

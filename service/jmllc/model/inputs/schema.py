@@ -19,7 +19,7 @@ STRING_TYPES = ("category", "set", "text")
 MOST_LABELS = 2000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Feature:
     name: str
     type: FeatureType
