@@ -29,7 +29,7 @@ def _shortfalls(row: PromiseRow) -> list[str]:
     lines, needed, target = [], row["too_little_evidence"], f"At {row['precision']:.0%}"
     if needed:
         nearest = ", ".join(f"{quoted(name)} {count:,}" for name, count in list(needed.items())[:MOST_NAMED])
-        rest = f", and {len(needed) - MOST_NAMED:,} other labels" * (len(needed) > MOST_NAMED)
+        rest = f", and {len(needed) - MOST_NAMED:,} more" * (len(needed) > MOST_NAMED)
         lines.append(f"{target}, too little evidence. More examples needed, roughly: {nearest}{rest}.")
     if row["not_precise_enough"]:
         lines.append(f"{target}, not precise enough: {listed(row['not_precise_enough'], MOST_NAMED)}.")

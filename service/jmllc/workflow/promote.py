@@ -52,7 +52,8 @@ def _explained(comparison: dict[str, Any], measure: str, passed: bool, data: Sou
             f". Both are judged on all of {new}'s labels, so {old} misses every tag of {listed(added)}. On {old}'s own "
             f"labels, {new} has {shared['new']:.4f} and {old} has {shared['old']:.4f}"
         )
-    return f"{reason}. `jmllc compare {old} {new} {name_of(data)}` shows more"
+    doubts = "".join(f"{text} " for text in comparison["warnings"] if text.startswith(f"{old}: "))
+    return f"{reason}. {doubts}`jmllc compare {old} {new} {name_of(data)}` shows more"
 
 
 def gate(new: Model, current: Model, data: Source, options: ReadOptions, goal: Goal) -> Ruling:
