@@ -122,3 +122,15 @@ def test_the_memory_limit_is_honoured(tmp_path):
     data = csv_file(tmp_path / "train.csv")
     refusal = cli("train", data, "--labels", "y*", "--store", tmp_path / "store", "--memory-limit", "10MB", code=2)
     assert "more memory" in refusal.err
+
+
+@pytest.mark.usefixtures("small_sample")
+def test_rules_are_held_against_every_row_of_a_stream(tmp_path):
+    X, Y = problem(rows=3000)
+    Y[:, 1] = 1 - Y[:, 0]
+    Y[2990, :2] = 1
+    frame(X, Y).to_csv(tmp_path / "train.csv", index=False)
+    card, model = trained(tmp_path / "train.csv", tmp_path / "store", "--kernel", "linear", "--exclusive", "y0,y1")
+    assert card["settings"]["streamed"]
+    assert [row["row"] for row in card["rules"]["breaking"]] == [2991]
+    assert not any({"y0", "y1"} <= set(labels) for labels in model.predict_labels(NEW, threshold=0))

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from jmllc.core.arrays import Matrix, as_sparse, is_sparse
+from jmllc.core.arrays import Array, Matrix, as_sparse, is_sparse
 from jmllc.core.kernels import Kernel
 from jmllc.model.blocks.categories import CategoryBlock
 from jmllc.model.blocks.encoder import Block, Encoder
@@ -179,7 +179,7 @@ def _check_shapes(model: Model) -> None:
         (labels,): [model.b, scorer.intercept, model.calibration.slope, model.calibration.offset],
     }
     promise, dependence = model.policy.promise, model.policy.dependence
-    learned = [(promise.cuts, (len(TARGETS), labels))] if promise else []
+    learned: list[tuple[Array, tuple[int, ...]]] = [(promise.cuts, (len(TARGETS), labels))] if promise else []
     if dependence:
         learned += [
             (table, (labels, labels)) for table in (dependence.if_true, dependence.if_false, dependence.together)
