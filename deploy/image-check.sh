@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 
 python=$PWD/.venv/bin/python
 cache=$PWD/.tools/image-check
-extras=${EXTRAS:-}
+extras=${EXTRAS-dask,embeddings,postgres} # as Compose builds it
 mkdir -p "$cache"
 
 prepare_base() {

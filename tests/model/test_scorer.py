@@ -20,6 +20,7 @@ from tests.core.test_kernels import BY_DEFINITION
 WAYS = {
     "dense": (lambda scorer, X: scorer.score(X), 1e-6),
     "dense float32": (lambda scorer, X: SinglePrecision.of(scorer).score(X, scorer), 1e-5),
+    "dense float32 separations": (lambda scorer, X: SinglePrecision.of(scorer, np.float64).score(X, scorer), 1e-5),
     "sparse": (lambda scorer, X: sparsely(scorer, X), 1e-6),
     "sparse float32": (lambda scorer, X: sparsely(replace(scorer, single_index=True), X), 1e-5),
 }

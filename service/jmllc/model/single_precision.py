@@ -18,18 +18,18 @@ class SinglePrecision:
     # A column for each support row v: [2v, −‖v‖², −1], so that one product gives −‖u − v‖², or v for L1 distances.
     table: Array
     typical: float  # taken from the kernel values, since rounding errors grow with the size of what is summed
-    coef: Array
+    coef: Array  # float64 where it is so large that the kernel values must be too. Separations are still float32.
     intercept: Array
 
     @classmethod
-    def of(cls, scorer: Scorer) -> Self:
+    def of(cls, scorer: Scorer, coef_type: type = np.float32) -> Self:
         assert scorer.support is not None
         kernel, some = scorer.kernel, scorer.support[:: 1 + len(scorer.support) // 200]
         unit = kernel.sigma * (2**0.5 if kernel.name == "rbf" else 1)
         V, typical = scorer.support / unit, float(np.float32(kernel.between(some, some).mean()))
         table = V.T if kernel.name == "laplacian" else np.vstack([2 * V.T, -squared_norms(V), np.full(len(V), -1)])
         intercept = scorer.intercept + typical * scorer.coef.sum(axis=0)
-        return cls(unit, table.astype(np.float32, order="C"), typical, scorer.coef.astype(np.float32), intercept)
+        return cls(unit, table.astype(np.float32, order="C"), typical, scorer.coef.astype(coef_type), intercept)
 
     def score(self, X: Array, twin: Scorer) -> Scores:
         name = twin.kernel.name
@@ -42,6 +42,7 @@ class SinglePrecision:
             largest[rows] = K.max(axis=1)
             if name == "exponential":
                 self._take_roots(K, X[rows], twin.support)
+            K = K.astype(self.coef.dtype, copy=False)
             np.exp(K, out=K)
             K -= self.typical
             values[rows] = K @ self.coef

@@ -11,7 +11,7 @@ from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.errors import quoted
 from jmllc.model.inputs.schema import Rows
-from jmllc.model.scorer import Familiar, Scorer
+from jmllc.model.scorer import Familiar, Scorer, Scores
 from jmllc.model.single_precision import SinglePrecision
 from jmllc.training.encoding.table_blocks import fit_categories, fit_numbers
 from jmllc.training.fitting import Fit
@@ -54,14 +54,16 @@ def in_single_precision(fit: Fit, scorer: Scorer) -> tuple[Scorer, SinglePrecisi
     if np.sqrt(squared_norms(scorer.support).max()) > farthest or not 1e-9 < scorer.kernel.sigma < 1e9:
         return scorer, None
     X = fit.system.X[_some_rows(fit, 400)]
+    exact = scorer.score(X).values
+
+    def agrees(found: Scores) -> bool:
+        return bool(np.abs(found.values - exact).max() <= SINGLE_PRECISION_AGREEMENT)
+
     if is_sparse(X):
-        single, twin = replace(scorer, single_index=True), None
-        found = single.score(X)
-    else:
-        single, twin = scorer, SinglePrecision.of(scorer)
-        found = twin.score(X, scorer)
-    agrees = np.abs(found.values - scorer.score(X).values).max() <= SINGLE_PRECISION_AGREEMENT
-    return (single, twin) if agrees else (scorer, None)
+        single = replace(scorer, single_index=True)
+        return single if agrees(single.score(X)) else scorer, None
+    twins = (SinglePrecision.of(scorer, coef_type) for coef_type in (np.float32, np.float64))
+    return scorer, next((twin for twin in twins if agrees(twin.score(X, scorer))), None)
 
 
 def suspects(dataset: Dataset, held: Batch, logits: Array) -> list[dict[str, Any]]:
