@@ -73,25 +73,27 @@ def main() -> None:
     parser.add_argument(
         "--untimed", action="store_true", help="leave out the LightGBM fits that times are compared with"
     )
+    parser.add_argument("--no-peers", action="store_true", help="leave out the tuned peers, which take an hour")
     arguments, results = parser.parse_args(), {}
-    heading("average precision", "jmllc", "its card", *PEERS, "jmllc, s", "LightGBM, s")
+    peers = [] if arguments.no_peers else list(PEERS)
+    heading("average precision", "jmllc", "its card", *peers, "jmllc, s", "LightGBM, s")
     for name in [*PAPER_SETS, "enron"]:
         split = Split(name)
         ours = results[name, "jmllc"] = our_measures(split)
-        results |= {(name, peer): peer_measures(peer, split) for peer in PEERS}
+        results |= {(name, peer): peer_measures(peer, split) for peer in peers}
         X, Y, new = split.arrays
         ours["peer_seconds"] = (
             np.nan
             if arguments.untimed
             else timed(boosted_trees, X, Y, new[:1], threads=processors(), **UNTUNED_LIGHTGBM)[1]
         )
-        figures = [results[name, method]["average_precision"] for method in ("jmllc", *PEERS)]
+        figures = [results[name, method]["average_precision"] for method in ("jmllc", *peers)]
         first, *others = (f"**{value:.4f}**" if value == max(figures) else value for value in figures)
         row(name, first, ours["card"], *others, f"{ours['seconds']:.1f}", f"{ours['peer_seconds']:.1f}")
     table = pd.DataFrame(results).T
     precision, ours = table["average_precision"].unstack(), table.xs("jmllc", level=1)
     heading("mean over the sets", *MEASURES, "sets with the best average precision")
-    for method in ("jmllc", *PEERS):
+    for method in ("jmllc", *peers):
         means = table.xs(method, level=1)[MEASURES].mean()
         row(method, *(f"{mean:.5f}" for mean in means), int((precision.idxmax(axis=1) == method).sum()))
     seconds, theirs, error = ours["seconds"].sum(), ours["peer_seconds"].sum(), ours["card"] - ours["average_precision"]
