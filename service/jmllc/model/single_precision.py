@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, slices, squared_norms
-from jmllc.model.scorer import CACHED_ENTRIES, SINGLE_REACH, Scorer, Scores, block_rows
+from jmllc.model.scorer import BLOCK_ENTRIES, CACHED_ENTRIES, SINGLE_REACH, Scorer, Scores, block_rows
 
 NEAR = 0.01  # a squared distance, in units, below which a root would magnify its rounding error too much
 UFUNC_BUFFER = 128  # NumPy copies operands whose rows are shorter than its buffer, which costs more than it saves
@@ -26,10 +26,13 @@ class SinglePrecision:
         assert scorer.support is not None
         kernel, some = scorer.kernel, scorer.support[:: 1 + len(scorer.support) // 200]
         unit = kernel.sigma * (2**0.5 if kernel.name == "rbf" else 1)
-        V, typical = scorer.support / unit, float(np.float32(kernel.between(some, some).mean()))
-        table = V.T if kernel.name == "laplacian" else np.vstack([2 * V.T, -squared_norms(V), np.full(len(V), -1)])
+        typical, (count, width) = float(np.float32(kernel.between(some, some).mean())), scorer.support.shape
+        table = np.full((width if kernel.name == "laplacian" else width + 2, count), -1, np.float32)
+        for rows in slices(count, BLOCK_ENTRIES // width):
+            V = scorer.support[rows] / unit
+            table[: width + 1, rows] = V.T if kernel.name == "laplacian" else np.vstack([2 * V.T, -squared_norms(V)])
         intercept = scorer.intercept + typical * scorer.coef.sum(axis=0)
-        return cls(unit, table.astype(np.float32, order="C"), typical, scorer.coef.astype(coef_type), intercept)
+        return cls(unit, table, typical, scorer.coef.astype(coef_type), intercept)
 
     def score(self, X: Array, twin: Scorer) -> Scores:
         name = twin.kernel.name

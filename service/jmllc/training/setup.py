@@ -23,7 +23,7 @@ from jmllc.training.solving.planning import Plan, Shape, choose_plan
 
 TERM_WEIGHT_ROWS = 10_000  # enough that a fifth of them can be kept back for judging
 RESERVED_SHARE = 0.2
-PROBE_BYTES = 2**22
+PROBE_BYTES = 2**23
 
 
 @dataclass(frozen=True)
@@ -82,11 +82,14 @@ class Setup:
     def _needs_refits(self) -> bool:
         return needs_refits(self.options.loss, self.split.groups(self.dataset.sample))
 
+    @property
+    def probed_rows(self) -> int:
+        """The most encoded rows that are worth copying to measure something on them."""
+        return 1 + PROBE_BYTES // self.features.row_bytes
+
     def plan(self, encoder: Encoder, kernel: KernelName) -> Plan:
         dataset = self.dataset
-        X = self.features.encoded(
-            encoder, np.arange(min(len(dataset.sample), 1000, 1 + PROBE_BYTES // self.features.row_bytes))
-        )
+        X = self.features.encoded(encoder, np.arange(min(len(dataset.sample), 1000, self.probed_rows)))
         row_bytes = 8 * encoder.width if kernel == "laplacian" else size_in_bytes(X) / X.shape[0]
         counts = dataset.size, len(dataset.label_names), encoder.width, row_bytes, len(dataset.sample)
         return choose_plan(

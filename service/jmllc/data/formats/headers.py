@@ -66,7 +66,7 @@ class LaidOutTable(Table):
             self.header_rows, self.nameless = [header], True
             at -= rows[at][: len(header)] != header
         else:
-            below = rows[at + 1 : at + 3]
+            below = [row for row in rows[at + 1 :] if any(row)][:2]
             extra = max((count for count, row in enumerate(below, 1) if _continues(header, row)), default=0)
             self.header_rows += below[:extra]
         self.name_columns(header)

@@ -34,7 +34,8 @@ def given_names(spec: str | None) -> list[str]:
         return []
     if is_file(spec):
         with File.at(Path(spec)).text(None) as text:
-            names = [name for name in map(cells.string, text) if name]
+            if not (names := [name for name in map(cells.string, text) if name]):
+                raise InputError(f"{spec} is empty. Give it a label's name on each line.")
     else:
         names = [cells.string(name) for row in csv.reader(spec.splitlines(), skipinitialspace=True) for name in row]
     if "" in names or len(set(names)) < len(names):

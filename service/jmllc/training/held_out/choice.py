@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from jmllc.core.arrays import Array
+from jmllc.core.arrays import Array, size_in_bytes
+from jmllc.memory import WORKING_ROOM, room
 from jmllc.training.held_out.scoring import (
     ROUGH_TOLERANCE,
     Fold,
@@ -34,6 +35,12 @@ def _fold(setup: Setup, system: System, held: Array) -> Fold:
     return RefittedFold(others, response[inside], loss, system.X[np.flatnonzero(held)], response.offset[held])
 
 
+def _has_room_for_a_fold(setup: Setup, system: System) -> bool:
+    """Each keeps a copy of the rows, and makes another while it is fitted. A Krylov plan counts on only one."""
+    needed = 2 * size_in_bytes(system.X) + 2 * WORKING_ROOM
+    return system.problem.plan.basis != "krylov" or system.problem.masked or needed <= room(setup.options.memory_limit)
+
+
 def held_out_scorer(setup: Setup, system: System) -> HeldOutScorer:
     if system.hold_out:
         return system.hold_out
@@ -52,7 +59,7 @@ def held_out_scorer(setup: Setup, system: System) -> HeldOutScorer:
     folds: list[Fold] = []
     held: list[Array] = []
     for fold in np.unique(fold_of):
-        if sum(map(len, held)) < wanted:
+        if sum(map(len, held)) < wanted and (not folds or _has_room_for_a_fold(setup, system)):
             setup.progress(f"Refitting without fold {fold + 1}")
             folds.append(_fold(setup, system, fold_of == fold))
             held.append(np.flatnonzero(fold_of == fold))

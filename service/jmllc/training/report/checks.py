@@ -32,7 +32,7 @@ def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
         return None
     rows, codes = _some_rows(fit, FAMILIARITY_ROWS), fit.setup.split.groups(fit.system.dataset.sample).codes
     nearest = np.empty(len(rows))
-    for part in slices(len(rows), 2**22 // len(scorer.coef)):
+    for part in slices(len(rows), min(2**22 // len(scorer.coef), fit.setup.probed_rows)):
         D = scorer.separations(fit.system.X[rows[part]])
         D[codes[rows[part], None] == codes[fit.system.decomposition.support_rows]] = np.inf
         nearest[part] = D.min(axis=1)
@@ -53,7 +53,7 @@ def in_single_precision(fit: Fit, scorer: Scorer) -> tuple[Scorer, SinglePrecisi
     farthest = (300 if scorer.kernel.name == "laplacian" else 30) * scorer.kernel.sigma
     if np.sqrt(squared_norms(scorer.support).max()) > farthest or not 1e-9 < scorer.kernel.sigma < 1e9:
         return scorer, None
-    X = fit.system.X[_some_rows(fit, 400)]
+    X = fit.system.X[_some_rows(fit, min(400, fit.setup.probed_rows))]
     exact = scorer.score(X).values
 
     def agrees(found: Scores) -> bool:
