@@ -37,7 +37,8 @@ def main() -> None:
             servers = ("jmllc", arguments.stores / name), ("records", peer)
             ours, theirs = (measured(server, records[:count], connections) for server in servers)
             figures = [[f"{rate:,.1f}", f"{p99:,.1f}"] for rate, p99 in (ours, theirs)]
-            row(f"{name} ({kernel})", count, *figures[0], peer_name, *figures[1], f"{ours[0] / theirs[0]:.1f}")
+            ratio = f"{ours[0] / theirs[0]:.1f}" if theirs[0] else "the peer answered none in time"
+            row(f"{name} ({kernel})", count, *figures[0], peer_name, *figures[1], ratio)
 
 
 if __name__ == "__main__":
