@@ -177,7 +177,8 @@ def test_work_goes_to_feedback_once_its_key_is_given_and_shows_in_quality(review
 def test_the_last_row_is_sent_when_the_page_is_left(review, ticket_feedback):
     page = review(sheet("L"))
     give_key(page)
-    page.get_by_role("button", name="Confirm row").click()
+    expect(page.locator(".tag input").first).to_be_focused()
+    press(page, "Enter")
     page.goto("about:blank")
     assert [name for name, _ in eventually(lambda: stored(ticket_feedback, "L"), 20)] == ["L1"]
 
@@ -234,7 +235,8 @@ def test_an_answer_in_try_it_can_be_corrected(visit, ticket_server, ticket_feedb
     page.locator("textarea").fill("another parcel")
     expect(page.locator("#corrected")).to_be_hidden()
     open_view(page, "Review")
-    assert table_in(training_file(page, tmp_path)) == [{"text": "a parcel to correct", "tags": "billing"}]
+    [row] = table_in(training_file(page, tmp_path))
+    assert (row["text"], row["tags"]) == ("a parcel to correct", "billing")
 
 
 def test_texts_and_tags_stay_text_on_the_page_and_in_the_file(review, tmp_path):
@@ -274,3 +276,37 @@ def test_a_european_table_with_flags_and_groups_comes_round_to_training(review, 
     trained = train_as_advised(page, earlier, reviewed, store)
     assert (trained.card["data"]["rows"], trained.label_names) == (120, ["y0", "y1", "y new, *"])
     assert trained.was_trained_on(loose_keys(Rows.of_numbers(np.array([[1.234, 2.5]])))).all()
+
+
+@pytest.mark.parametrize("layout", ["spread", "second file"])
+def test_a_correction_replaces_a_rows_tags_wherever_they_were_kept(review, tmp_path, layout):
+    table = tickets(60).assign(key=[f"K{at}" for at in range(60)])
+    table.loc[0, "tags"] = "billing;login;shipping"
+    rows, labels = table[["key", "text"]], tmp_path / "labels.csv"
+    table[["key", "tags"]].to_csv(labels, index=False)
+    if layout == "spread":
+        rows, labels = rows.join(table["tags"].str.split(";", expand=True).add_prefix("tag")), "tag*"
+    rows.to_csv(earlier := tmp_path / "rows.csv", index=False)
+    cli(
+        "train",
+        earlier,
+        "--labels",
+        labels,
+        "--id",
+        "key",
+        "--kernel",
+        "linear",
+        "--store",
+        store := tmp_path / "store",
+    )
+    with serving(store) as server:
+        page = review(rows.head(1).to_csv(index=False), server.url)
+        press(page, *"n" * ticked(page).count())
+        for tag in ("login", "novel"):
+            add_tag(page, tag)
+        press(page, "Enter")
+        reviewed = training_file(page, tmp_path)
+    trained = train_as_advised(page, earlier, reviewed, store)
+    table.loc[0, "tags"] = "login;novel"
+    rates = dict(zip(trained.label_names, trained.card["training_rates"], strict=True))
+    assert rates == pytest.approx(table["tags"].str.get_dummies(";").drop(columns="", errors="ignore").mean().to_dict())

@@ -192,7 +192,7 @@ class ModelDescription(Versioned):
     id_column: str | None
     passed_over: list[str]
     label_layout: dict[str, Any] = Field(
-        description="The training file's column of labels, its separator, and the columns of flags beside it."
+        description="The training file's `columns` of labels: its first list `column`, `separator` and `flags`."
     )
     example: dict[str, Any] = Field(description="A request made of typical values.")
     limits: dict[str, int]

@@ -93,6 +93,7 @@ def _description(exchange: Exchange) -> dict[str, Any]:
             "column": next(iter(layout.list_columns), None),
             "separator": layout.separator or ";",
             "flags": layout.flags,
+            "columns": [*layout.columns, *filter(None, [layout.verdict])],
         },
         "example": {"instances": [schema.example()]},
         "limits": {"rows": settings.max_rows, "body_bytes": settings.max_body_bytes, "explained_rows": EXPLAINED_ROWS},

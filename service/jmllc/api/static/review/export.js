@@ -1,6 +1,7 @@
 // Answers as a training file. It is made here, so that it can be had while the service is away.
 
 import { shellQuoted } from "../shared/format.js";
+import { SUGGESTED_COLUMN } from "./work.js";
 
 const FORMULA = /^\s*[=+\-@]|^[\t\r\n]/;
 const NUMBER = /^[+-]?[\d.,]+(e[+-]?\d+)?%?$/i;
@@ -34,9 +35,12 @@ function columnsOf(work, answers) {
     ({ instance }) => (Object.hasOwn(instance, name) || required ? own(instance, name) : 0),
   ]);
   const labels = labelColumns(work, answers);
-  const taken = new Set(labels.map(([name]) => looseHeader(name)));
-  const extra = [...new Set(answers.flatMap(({ cells }) => Object.keys(cells)))].filter((name) => !taken.has(looseHeader(name)));
-  return [...inputs, ...extra.map((name) => [name, ({ cells }) => own(cells, name)]), ...labels];
+  // Tags that the file came with must not outlive their correction.
+  const replaced = [SUGGESTED_COLUMN, ...work.task.label_layout.columns, ...labels.map(([name]) => name)].map(looseHeader);
+  const given = [...new Set(answers.flatMap(({ cells }) => Object.keys(cells)))];
+  // As in a sheet from `jmllc next`, the labels follow the suggestions. Training finds them there, wherever it got others.
+  const copied = [...given.filter((name) => !replaced.includes(looseHeader(name))), SUGGESTED_COLUMN];
+  return [...inputs, ...copied.map((name) => [name, ({ cells }) => own(cells, name)]), ...labels];
 }
 
 function csvCell(value) {
@@ -67,6 +71,7 @@ export function trainingFile(work) {
 /** Training remembers a model's label columns, so they need naming only where a new tag has added one. */
 export function trainingCommand(work, fileName) {
   const columns = labelColumns(work, []).map(([name]) => (/^"|,/.test(name) ? inQuotes(name) : name));
-  const hasNewColumn = !work.task.label_layout.column && work.newTags.length > 0;
+  const { label_layout: layout, passed_over: besideFeatures } = work.task;
+  const hasNewColumn = !layout.column && besideFeatures.includes(layout.columns[0]) && work.newTags.length > 0;
   return `jmllc train EARLIER_DATA ${fileName}${hasNewColumn ? ` --labels ${shellQuoted(columns.join(","))}` : ""}`;
 }

@@ -47,7 +47,7 @@ export function tagFinder({ tags, forbidden, onPick, onLeave }) {
     fill(list, found.map(option)).hidden = !found.length;
     input.setAttribute("aria-expanded", found.length > 0);
     input.setAttribute("aria-activedescendant", found.length ? `${id}-${active}` : "");
-    list.children[active]?.scrollIntoView({ block: "nearest" });
+    if (found.length) for (const node of [list, list.children[active]]) node.scrollIntoView({ block: "nearest" });
   }
 
   function search() {

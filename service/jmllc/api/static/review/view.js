@@ -96,6 +96,7 @@ export function reviewView(model) {
     else if (sheet.offsetParent) (desk.hidden ? onEndKey : onRowKey)(event);
   }
 
+  saved.addEventListener("submit", () => work.file && arrive("")); // the key's form, which then goes
   document.addEventListener("keydown", onKey);
   follow(view, render);
   return view;

@@ -3,7 +3,7 @@
 
 import { store } from "./store.js";
 
-const SUGGESTED_COLUMN = "jmllc_suggested";
+export const SUGGESTED_COLUMN = "jmllc_suggested";
 
 const randomId = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
 
@@ -17,9 +17,9 @@ export function rowOf(instance, cells = {}) {
   return { instance, cells, key: JSON.stringify([instance, ownCells(cells)]) };
 }
 
-function taskOf({ features, id_column, label_names, label_layout }) {
+function taskOf({ features, id_column, label_names, label_layout, passed_over }) {
   const described = features.map(({ name, type, required }) => ({ name, type, required }));
-  return { features: described, id_column, label_names, label_layout };
+  return { features: described, id_column, label_names, label_layout, passed_over };
 }
 
 function isSameTask(one, other) {

@@ -17,6 +17,7 @@ export function correctionCard(model) {
   const editing = element("div.stack", { onkeydown: keyHandler({ ...editor.keys, Escape: end }) }, quiet("Tick every tag that is right for this row."), editor.node, actions);
   const review = element("a", { href: "#review" }, "Review");
   const saved = element("div.stack.tight", { id: "corrected" }, element("p", {}, "Saved with your work in ", review, "."), deliveryStatus(model, work));
+  saved.addEventListener("submit", () => opener.focus()); // the key's form, which then goes
   const node = card("Your correction", editing, saved);
   let [row, suggested] = [null, []];
 
