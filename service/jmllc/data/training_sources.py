@@ -148,6 +148,17 @@ def _matched(
     return replace(source, columns=columns, id_column=own_id, has_features=not absent)
 
 
+def _with_label_file_before_sheets(
+    sources: list[LabelledSource], path: Path, options: ReadOptions
+) -> list[LabelledSource]:
+    """A sheet has labels of its own, and as the later word they replace those of the label file."""
+    after = 1 + max((at for at, source in enumerate(sources) if not source.reader.columns), default=0)
+    last, labels = with_label_file(sources[after - 1], path, options)
+    rows = [replace(s, unmentioned_have_none=last.unmentioned_have_none and not s.reader.columns) for s in sources]
+    sheets = [replace(sheet, first_number=sheet.first_number + len(labels.tables)) for sheet in rows[after:]]
+    return [*rows[:after], labels, *sheets]
+
+
 def lined_up(
     groups: list[list[Table]],
     chunk: Chunk,
@@ -181,9 +192,7 @@ def lined_up(
     content = [name for name in content if name not in unusable and name != id_column]
     sources = [_matched(source, table, key, content, ignored) for source in sources]
     if path := label_file(table, options.labels):
-        last, labels = with_label_file(sources[-1], path, options)
-        silent = last.unmentioned_have_none  # but a sheet has labels of its own
-        sources = [*(replace(s, unmentioned_have_none=silent and not s.reader.columns) for s in sources), labels]
+        sources = _with_label_file_before_sheets(sources, path, options)
     repeats = settled(with_blanks_settled(sources), content, bool(given), map)
     aside |= {
         name: SetAside("it differs between the lines of one row") for name in repeats.varying if name not in typed
