@@ -10,12 +10,16 @@ from jmllc.machine import spare_memory
 WORKING_ROOM = 2**25  # for what a step needs whatever its size
 
 
-def room(limit: int | None) -> int:
-    """The spare bytes, once the allocators have given back what earlier steps have freed."""
+def give_back(limit: int | None) -> None:
+    """Have the allocators return what earlier steps have freed. Under a limit, a pass for cycles is worth its time."""
     if limit:
         gc.collect()
     for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
         pool.release_unused()
+
+
+def room(limit: int | None) -> int:
+    give_back(limit)
     return spare_memory(limit)
 
 

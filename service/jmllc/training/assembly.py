@@ -21,8 +21,8 @@ def _support_ids(fit: Fit) -> list[Any]:
     dataset, rows = fit.system.dataset, fit.system.decomposition.support_rows
     if rows is None:
         return []
-    support = dataset.sample[rows]
-    return list((dataset.row_numbers(support) if support.ids is None else support.ids).tolist())
+    ids = dataset.row_numbers(dataset.sample) if dataset.sample.ids is None else dataset.sample.ids
+    return list(ids[rows].tolist())
 
 
 def predictor_of(fit: Fit, rule: Rule) -> Predictor:

@@ -81,5 +81,7 @@ def fit_recipe(setup: Setup, recipe: Recipe) -> Fit:
         scores, without_S = (optimism.corrected(some, scorer.batch) for some in (scores, without_S))
         method += ", less an approximate correction for what the column weights had seen"
     judges = setup.split.judges(scorer.batch)
-    held_out = HeldOut(scorer.batch[judges], scores[judges], without_S[judges], method)
+    held_out = HeldOut(
+        scorer.batch if judges.all() else scorer.batch[judges], scores[judges], without_S[judges], method
+    )
     return Fit(setup, recipe, system, solution, held_out)

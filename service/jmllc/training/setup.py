@@ -87,10 +87,12 @@ class Setup:
         """The most encoded rows that are worth copying to measure something on them."""
         return 1 + PROBE_BYTES // self.features.row_bytes
 
+    def _row_bytes(self, encoder: Encoder) -> float:
+        X = self.features.encoded(encoder, np.arange(min(len(self.dataset.sample), 1000, self.probed_rows)))
+        return size_in_bytes(X) / int(X.shape[0])
+
     def plan(self, encoder: Encoder, kernel: KernelName) -> Plan:
-        dataset = self.dataset
-        X = self.features.encoded(encoder, np.arange(min(len(dataset.sample), 1000, self.probed_rows)))
-        row_bytes = 8 * encoder.width if kernel == "laplacian" else size_in_bytes(X) / X.shape[0]
+        dataset, row_bytes = self.dataset, 8 * encoder.width if kernel == "laplacian" else self._row_bytes(encoder)
         counts = dataset.size, len(dataset.label_names), encoder.width, row_bytes, len(dataset.sample)
         return choose_plan(
             Shape(*counts, on_cluster=bool(self.cluster), masked=self.masked), kernel, self.options, self._needs_refits

@@ -16,6 +16,7 @@ from jmllc.data.remembered import options_of
 from jmllc.data.source import Map, Source, name_of, path_of
 from jmllc.data.training_data import read_dataset
 from jmllc.errors import InputError, StoreError
+from jmllc.memory import give_back
 from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import Model
@@ -138,6 +139,8 @@ class Job:
             if suspects:
                 rows = ([row[name] for name in SUSPECT_COLUMNS] for row in trained.suspects)
                 suspects.write(csv_text([SUSPECT_COLUMNS, *rows]).encode())
+        del dataset, trained  # promoting loads the model a second time
+        give_back(fitting.memory_limit)
         return self._publish(model, reuse.options) if self.store else Published(model)
 
     def _run_on_sample(self, listener: Listener) -> Published | Skipped:

@@ -1,5 +1,6 @@
 """What training can learn about a fit from its own rows: what is familiar, what is suspect, what is too easy."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,8 @@ from jmllc.core.hashing import lowest, scrambled
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.errors import quoted
-from jmllc.model.inputs.schema import Rows
+from jmllc.model.blocks.numbers import CELLS_AT_A_TIME
+from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.model.scorer import Familiar, Scorer, Scores
 from jmllc.model.single_precision import SinglePrecision
 from jmllc.training.encoding.table_blocks import fit_categories, fit_numbers
@@ -91,20 +93,24 @@ def _all_but_equal(X: Matrix, targets: Targets) -> Array:
     return np.asarray((spreads > 0) & (np.abs(covariances) > 0.99 * spreads * np.sqrt(rates * (1 - rates))))
 
 
-def copied_labels(dataset: Dataset) -> list[str]:
-    """A warning for each feature that is all but equal to a label, as a leak would be."""
-    schema, batch = dataset.schema, dataset.sample.sampled(5000, 0)
-    blocks = []
-    for block in (fit_categories(schema, batch.rows), fit_categories(schema, batch.rows, "set")):
+def _named_columns(schema: Schema, rows: Rows) -> Iterator[tuple[list[str], Matrix]]:
+    """The categories and numbers as columns, a block at a time, with the feature that each column comes from."""
+    for block in (fit_categories(schema, rows), fit_categories(schema, rows, "set")):
         pairs = zip(block.columns, block.categories, strict=True)
         if owners := [schema.textual[at].name for at, names in pairs for _ in names]:
-            blocks.append((owners, (block.encode(batch.rows) > 0).astype(float)))
-    if owners := [f.name for f in schema.numeric] + [f.name for f, _ in schema.vectors for _ in range(f.width or 0)]:
-        numbers = Rows.of_numbers(batch.rows.all_numbers)
-        blocks.append((owners, fit_numbers(numbers.numbers, "none").encode(numbers)))
+            yield owners, (block.encode(rows) > 0).astype(float)
+    owners = [f.name for f in schema.numeric] + [f.name for f, _ in schema.vectors for _ in range(f.width or 0)]
+    numbers = rows.all_numbers
+    for part in slices(len(owners), len(owners) if is_sparse(numbers) else CELLS_AT_A_TIME // len(rows)):
+        yield owners[part], fit_numbers(numbers[:, part], "none").encode(Rows.of_numbers(numbers[:, part]))
+
+
+def copied_labels(dataset: Dataset) -> list[str]:
+    """A warning for each feature that is all but equal to a label, as a leak would be."""
+    batch = dataset.sample.sampled(5000, 0)
     usable = np.flatnonzero(np.minimum(batch.Y.sum(axis=0), batch.targets.negative.sum(axis=0)) >= 5)
     found: dict[str, str] = {}
-    for names, X in blocks:
+    for names, X in _named_columns(dataset.schema, batch.rows):
         for part in slices(len(usable), 2**21 // len(names)):
             for column, label in np.argwhere(_all_but_equal(X, batch.targets.of_labels(usable[part]))):
                 found.setdefault(names[column], dataset.label_names[usable[part][label]])

@@ -119,7 +119,7 @@ def _plans(shape: Shape, kernel: KernelName, options: TrainOptions, needs_folds:
 
 
 def choose_plan(shape: Shape, kernel: KernelName, options: TrainOptions, needs_folds: bool) -> Plan:
-    spare, reserve = room(options.memory_limit), RESERVE * min(1, 0.5 + shape.rows / 2000)
+    spare, reserve = room(options.memory_limit), RESERVE * min(1, 0.5 + shape.rows / 8000)
     plans = list(_plans(shape, kernel, options, needs_folds, spare - reserve))
     for plan in plans:
         if plan.memory + reserve <= spare:
