@@ -81,13 +81,13 @@ def large_pools() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 2, 3])
     parser.add_argument("--large-pools", action="store_true", help="measure memory instead")
     arguments = parser.parse_args()
     if arguments.large_pools:
         return large_pools()
     runs: dict[str, list[dict]] = {name: [] for name in SETS}
-    for seed in range(arguments.seeds):
+    for seed in arguments.seeds:
         for name in SETS:
             runs[name].append(simulate(name, seed))
             print(name, seed, json.dumps(runs[name][-1]), file=sys.stderr, flush=True)

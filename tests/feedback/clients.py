@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 
 from starlette.testclient import TestClient
 
@@ -22,7 +23,11 @@ def local_client(store, database, **settings):
 
 
 def send(client, rows, headers=None, **verdicts):
-    response = client.post("/feedback", json={"instances": rows, **verdicts}, headers=headers)
+    for _ in range(5):  # a busy machine can miss the database's deadline
+        response = client.post("/feedback", json={"instances": rows, **verdicts}, headers=headers)
+        if response.status_code != 503:
+            break
+        time.sleep(int(response.headers["retry-after"]))
     assert response.status_code == 200, response.text
     assert response.json()["stored"] == len(rows)
 
