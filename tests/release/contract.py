@@ -10,11 +10,11 @@ import jmllc
 from jmllc.api.app import create_app
 from jmllc.api.settings import Settings
 from jmllc.cli.main import app
-from jmllc.model.model import Model
+from jmllc.workflow.library.tagger import Tagger
 
 HERE = Path(__file__).parent
 PROSE = {"description", "summary", "title", "info", "tags"}
-MODEL_METHODS = ["predict", "decision_function", "predict_proba", "predict_labels", "correlations"]
+MODEL_METHODS = ["predict", "decision_function", "predict_proba", "predict_labels", "correlations", "tag"]
 
 
 def without_prose(value):
@@ -57,7 +57,7 @@ def flags(command=None, name="jmllc"):
 def signatures():
     public = {name: getattr(jmllc, name) for name in jmllc.__all__}
     public |= {f"{name}.fit": public[name].fit for name in ("JMLLC", "JMLLCCV")}
-    public |= {f"model.{name}": getattr(Model, name) for name in MODEL_METHODS}
+    public |= {f"model.{name}": getattr(Tagger, name) for name in MODEL_METHODS}
     return {
         name: {
             argument.name: {
@@ -72,6 +72,13 @@ def signatures():
 
 def surface(store):
     return {"openapi": openapi(store), "flags": flags(), "python": signatures()}
+
+
+def trusted_answers(store):
+    """What a saved model says at a promised precision, and of known labels."""
+    fields = ["labels", "accepted", "needs_review"]
+    answers = jmllc.load(store).tag(store / "rows.csv", precision=0.5, fields=fields)[fields].to_dict("list")
+    return answers | {"conditional": jmllc.load(store).correlations("conditional").round(3).tolist()}
 
 
 def losses(old, new, place=""):

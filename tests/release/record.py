@@ -1,18 +1,22 @@
 """Record what a release promises: python -m tests.release.record
 
-Models are written once for each format, and never again. The snapshots may only grow.
+Samples are written once for each model format and feedback schema, and never again. The snapshots may only grow.
 """
 
 import json
 import shutil
+import sqlite3
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
 
+from jmllc.feedback.tables import VERSION as SCHEMA_VERSION
 from jmllc.store.layout import FORMAT_VERSION
+from tests.feedback.clients import exported, local_client, send
 from tests.generated import frame, problem, tickets
-from tests.release.contract import HERE, losses, surface
+from tests.release.contract import HERE, losses, surface, trusted_answers
 from tests.support import ROOT, cli
 
 
@@ -21,12 +25,19 @@ def tables():
     pumps = pd.read_csv(ROOT / "examples/pumps.csv").head(66)
     mixed = pumps.assign(day=[f"2025-{1 + row % 12:02}-15" for row in range(66)], spare=pumps.index % 3 == 0)
     counts = frame((problem(rows=66, features=60)[0] > 1.2) * 2, problem(rows=66)[1])
+    with_lists = tickets(66).assign(
+        lands=[["India", "France", "India, France"][row % 3] for row in range(66)],
+        embedding=list(map(str, numbers.filter(like="x").to_numpy().tolist())),
+        y0=numbers["y0"].where(numbers.index % 4 > 0),
+        y1=1 - numbers["y0"],
+    )
     return {
         "kernel": (numbers, "y*", "--preset", "paper"),
         "linear": (numbers, "y*", "--kernel", "linear", "--loss", "logistic"),
         "mixed": (mixed, "faults", "--kernel", "laplacian", "--scale", "rank"),
         "sparse-landmarks": (counts, "y*", "--kernel", "exponential", "--scale", "tfidf", "--landmarks", "30"),
         "text": (tickets(66), "tags"),
+        "lists-and-rules": (with_lists, "tags,y*", "--blank-labels", "unknown", "--exclusive", "y0,y1"),
     }
 
 
@@ -41,6 +52,18 @@ def record_model(target, table, labels, *options):
     (target / "expected.jsonl").write_text(
         cli("predict", target / "rows.csv", "--store", target, "--output-format", "jsonl").out, "utf-8"
     )
+    (target / "expected-trust.json").write_text(json.dumps(trusted_answers(target), indent=1) + "\n")
+
+
+def record_corrections(target, store):
+    target.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as folder:
+        with local_client(store, Path(folder, "feedback.db")) as client:
+            send(client, ["my parcel is late", "größe of the invoice"], labels=[["shipping"], ["billing", "new"]])
+            send(client, ["my parcel is late"], known=[{"shipping": False, "login": True}])
+        with closing(sqlite3.connect(Path(folder, "feedback.db"))) as database:
+            (target / "feedback.sql").write_text("\n".join(database.iterdump()) + "\n", "utf-8")
+        (target / "expected.json").write_text(json.dumps(exported(Path(folder, "feedback.db")), indent=1) + "\n")
 
 
 if __name__ == "__main__":
@@ -48,6 +71,8 @@ if __name__ == "__main__":
     for name, recipe in tables().items():
         if not (folder / name).exists():
             record_model(folder / name, *recipe)
+    if not (corrections := HERE / "feedback" / f"schema-{SCHEMA_VERSION}").exists():
+        record_corrections(corrections, folder / "text")
     for name, today in surface(folder / "kernel").items():
         path = HERE / f"{name}.json"
         assert not path.exists() or not any(losses(json.loads(path.read_text()), today))

@@ -1,6 +1,8 @@
 """What earlier releases promised. Never edit the recorded files to make these pass."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,10 @@ from fastapi.testclient import TestClient
 from jmllc import load
 from jmllc.api.app import create_app
 from jmllc.api.settings import Settings
+from jmllc.feedback.tables import VERSION as SCHEMA_VERSION
 from jmllc.store.layout import FORMAT_VERSION
-from tests.release.contract import HERE, losses, surface
+from tests.feedback.clients import exported, local_client, send
+from tests.release.contract import HERE, losses, surface, trusted_answers
 from tests.support import cli
 
 STORES = sorted(HERE.glob("models/*/*"))
@@ -50,3 +54,22 @@ def test_a_saved_model_opens_whole_and_predicts_as_it_did(store):
     assert not list(losses(card, {"model_version": "v1", **description["card"]}))
     assert load(store).correlations("residual").shape == (len(description["label_names"]),) * 2
     cli("models", "show", "--store", store)
+
+
+@pytest.mark.parametrize("record", sorted(HERE.glob("models/*/*/expected-trust.json")), ids=lambda one: one.parent.name)
+def test_a_saved_model_keeps_its_promise_and_its_dependence(record):
+    expected, found = json.loads(record.read_text()), trusted_answers(record.parent)
+    np.testing.assert_allclose(found.pop("conditional"), expected.pop("conditional"), atol=2e-3)
+    assert found == expected
+
+
+@pytest.mark.parametrize("schema", range(1, SCHEMA_VERSION + 1))
+def test_stored_corrections_are_read_whole_and_can_be_added_to(schema, tmp_path):
+    record, path = HERE / "feedback" / f"schema-{schema}", tmp_path / "feedback.db"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript((record / "feedback.sql").read_text("utf-8"))
+    expected = json.loads((record / "expected.json").read_text())
+    assert not list(losses(expected, exported(path)))
+    with local_client(HERE / "models/format-2/text", path) as client:
+        send(client, ["a new row"], labels=[["login"]])
+    assert len(exported(path)) == len(expected) + 1
