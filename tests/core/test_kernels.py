@@ -3,7 +3,8 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from jmllc.core.kernels import Kernel
+from jmllc.core.arrays import as_sparse
+from jmllc.core.kernels import Kernel, inner_products
 from jmllc.core.krylov import TiledKernel
 
 BY_DEFINITION = {
@@ -29,3 +30,12 @@ def test_tiles_multiply_as_the_whole_matrix_does(dtype, tolerance, random, monke
     tiles, sigma = TiledKernel(X, "rbf", None, dtype), cdist(X, X).sum() / (70 * 69)
     assert tiles.kernel.sigma == pytest.approx(sigma, rel=tolerance)
     np.testing.assert_allclose(tiles(V), np.exp(-cdist(X, X, "sqeuclidean") / (2 * sigma**2)) @ V, atol=tolerance)
+
+
+def test_sparse_products_over_several_blocks_of_dense_columns(random, monkeypatch):
+    monkeypatch.setattr("jmllc.core.kernels.DENSE_COLUMNS", 7)
+    monkeypatch.setattr("jmllc.core.kernels.DENSE_CELLS", 1)
+    X = random.random((80, 60)) * (random.random((80, 60)) < np.linspace(0, 0.3, 60))
+    A = as_sparse(X)
+    np.testing.assert_allclose(inner_products(A, A), X @ X.T)
+    np.testing.assert_allclose(inner_products(A[:9], A), X[:9] @ X.T)

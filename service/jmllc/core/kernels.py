@@ -12,6 +12,8 @@ KernelName = Literal["linear", "rbf", "exponential", "laplacian"]
 FEW_ROWS = 4
 # Above this share of non-zero entries, a column multiplies faster as a dense one.
 DENSE_SHARE = 0.03
+# Such columns grow up to twentyfold, so only the larger of these amounts is made dense at a time.
+DENSE_COLUMNS, DENSE_CELLS = 4096, 2**21
 
 
 def inner_products(A: Matrix, B: Matrix) -> Array:
@@ -21,8 +23,15 @@ def inner_products(A: Matrix, B: Matrix) -> Array:
     if A.shape[0] <= FEW_ROWS:
         return np.asarray(B @ A.toarray().T).T
     common = np.bincount(B.indices, minlength=B.shape[1]) > DENSE_SHARE * B.shape[0]
-    dense = A[:, common].toarray()
-    products: Array = dense @ (dense if B is A else B[:, common].toarray()).T
+
+    def dense_products(columns: Array) -> Array:
+        dense = A[:, columns].toarray()
+        return np.asarray(dense @ (dense if B is A else B[:, columns].toarray()).T)
+
+    places, step = np.flatnonzero(common), max(DENSE_COLUMNS, DENSE_CELLS // max(A.shape[0], B.shape[0]))
+    products = dense_products(places[:step])
+    for start in range(step, len(places), step):
+        products += dense_products(places[start : start + step])
     if not common.all():
         products += (A[:, ~common] @ B[:, ~common].T).toarray()
     return products
