@@ -28,7 +28,9 @@ end
 def status_of(port: int, body: bytes | None = None, path: str = "/readyz") -> int:
     connection = HTTPConnection("127.0.0.1", port, timeout=60)
     try:
-        connection.request("POST" if body else "GET", "/predict" if body else path, body)
+        connection.request(
+            "POST" if body else "GET", "/predict" if body else path, body, {"Content-Type": "application/json"}
+        )
         response = connection.getresponse()
         response.read()
         return response.status

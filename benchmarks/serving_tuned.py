@@ -1,11 +1,12 @@
 """The models that `train` picks for everyday data, under wrk, beside LightGBM or a linear SVM behind FastAPI."""
 
 import argparse
+import json
 import tempfile
 from pathlib import Path
 
 from benchmarks.common import heading, row
-from benchmarks.load import result_of, running, wrk
+from benchmarks.load import result_of, running, status_of, wrk
 from benchmarks.tuned import TUNED, add_arguments, everyday_rows, tuned_peer, tuned_store
 from jmllc import load
 
@@ -15,6 +16,8 @@ SECONDS = 5
 def measured(server: tuple[str, Path], instances: list, connections: int) -> tuple[float, float]:
     """A server is started for each run, so that none inherits the unanswered requests of another."""
     with running(*server) as (port, _, _), tempfile.TemporaryDirectory() as folder:
+        # A peer loads its encoder at the first request, which may outlast wrk's warm-up.
+        assert status_of(port, json.dumps({"instances": instances[:1]}).encode()) == 200
         result_of(wrk(port, instances[:1], Path(folder), 1, 1))
         return result_of(wrk(port, instances, Path(folder), SECONDS, connections))
 
