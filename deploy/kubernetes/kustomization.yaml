@@ -4,4 +4,4 @@ resources: [store.yaml, train.yaml, api.yaml]
 images:
   - name: jmllc
     newName: registry.example.com/jmllc
-    newTag: 0.1.0
+    newTag: 0.2.0

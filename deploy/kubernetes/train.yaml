@@ -30,7 +30,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: train
-              image: jmllc:0.1.0
+              image: jmllc:0.2.0
               args: [train, --or-sample, --skip-unchanged, --reuse-settings]
               env:
                 - name: JMLLC_FEEDBACK

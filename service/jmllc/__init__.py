@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from jmllc.workflow.library.train import train
 
 __all__ = ["JMLLC", "JMLLCCV", "compare", "evaluate", "load", "next_rows", "save", "train"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = dict.fromkeys(["JMLLC", "JMLLCCV", "save"], "estimators") | {"load": "library.tagger"}
 
