@@ -9,7 +9,7 @@ import numpy as np
 from jmllc.core.arrays import Array, sigmoid
 from jmllc.core.targets import Targets
 
-TERMS = 10
+TERMS = 11
 DIRECTIONS = (1, -1)  # evidence for a label and evidence against it are weighed apart
 
 
@@ -32,7 +32,10 @@ class Dependence:
             squares = np.maximum(direction * table, 0) ** 2  # true labels often say the same, so they add in squares
             yield direction * np.sqrt(had @ squares)
             yield direction * np.sqrt(missed**2 @ squares)
-        yield (known.negative[:, false] * sigmoid(logits[:, false])).astype(np.float32) @ self.if_false[false]
+        expected = (known.negative[:, false] * sigmoid(logits[:, false])).astype(np.float32)
+        yield expected @ self.if_false[false]
+        # Part of a label's chance lay in the company of labels that have turned out to be absent.
+        yield -np.sqrt(expected @ np.maximum(self.if_true[false], 0) ** 2)
         # A model that missed one of a row's labels has misread the row, and is believed less about the others.
         yield missed.max(axis=1, keepdims=True, initial=0) * (self.base_logits - logits)
 
