@@ -23,20 +23,21 @@ from tests.web.browsing import LAPTOP, cell_position, press, settled, signed
         ("learned", "Learned S"),
     ],
 )
-def test_each_map_shows_its_own_matrix_the_right_way_round(visit, pump_server, pump_store, kind, title):
-    page, model = visit(pump_server.url + "/#correlations"), load(pump_store)
+def test_each_map_shows_its_own_matrix_the_right_way_round(visit, ticket_server, ticket_store, kind, title):
+    page, model = visit(ticket_server.url + "/#correlations"), load(ticket_store)
     page.get_by_role("button", name=title).click()
     expect(page.locator(".correlations")).to_have_attribute("data-kind", kind)
     expect(page.get_by_text("S is not co-occurrence")).to_have_count(int(kind == "learned"))
     names, matrix = page.locator(".row-names span").all_inner_texts(), model.correlations(kind)
-    row, column = model.label_names.index(names[1]), model.label_names.index(names[0])
-    page.locator("canvas").click(position=cell_position(page, 1, 0, 6))
+    row, column = model.label_names.index("spam"), model.label_names.index("vip")
+    down, across = names.index("spam"), names.index("vip")
+    assert matrix[row, column] != 0
+    page.locator("canvas").click(position=cell_position(page, down, across, 6))
     expect(page.locator("#readout strong")).to_have_text(signed(matrix[row, column]))
     others = [at for at in np.argsort(-np.abs(matrix[row]), kind="stable") if at != row]
     expect(page.locator("#partners .name")).to_have_text([model.label_names[at] for at in others])
     expect(page.locator("#partners [aria-current] .value")).to_have_text(signed(matrix[row, column]))
-    page.keyboard.press("ArrowUp")
-    page.keyboard.press("ArrowRight")
+    press(page, *(["ArrowUp", "ArrowRight"] if down > across else ["ArrowDown", "ArrowLeft"]) * abs(down - across))
     expect(page.locator("#readout strong")).to_have_text(signed(matrix[column, row]))
 
 

@@ -10,6 +10,7 @@ import { clusteredOrder } from "./ordering.js";
 import { partnersCard } from "./partners.js";
 
 const SATURATED_SHARE = 0.005;
+const ALL_ZERO = " In this model no label has such a link to another, so the map is blank.";
 
 /** Where the colours end. The diagonal, and a large matrix's few extreme cells, would wash out all the others. */
 function scaleLimit(matrix) {
@@ -56,7 +57,7 @@ export function correlationsView(model) {
     const { kind, matrix, limit } = (shown = loaded);
     view.dataset.kind = kind;
     fill(caution, KINDS[kind].caution);
-    fill(reading, KINDS[kind].reading);
+    fill(reading, KINDS[kind].reading, matrix.every((values) => !values.some(Boolean)) && ALL_ZERO);
     for (const { node } of [map, partners]) node.classList.remove("stale");
     const valueAt = (row, column) => matrix[order[row]][order[column]];
     map.show({ ...KINDS[kind], names: order.map((at) => names[at]), valueAt, limit });
