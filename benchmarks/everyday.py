@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import MultiLabelBinarizer
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer
 
 import jmllc
 from benchmarks.common import CACHE, everyday_file, heading, measures, row, timed
-from benchmarks.peers import TABLE_PEERS, TEXT_PEERS, peer_scores, usual_features
+from benchmarks.peers import TABLE_PEERS, TEXT_PEERS, columns_by_type, peer_scores, text_vectorizers, usual_features
 from jmllc.core.targets import Targets
 from jmllc.model.model import Model
 from jmllc.training.rules.thresholds import fit_rule
@@ -30,15 +31,29 @@ def labelled_frame(name: str, part: str, label_names: list[str]) -> tuple[pd.Dat
     return frame, MultiLabelBinarizer(classes=label_names).fit_transform(tags).astype(bool)
 
 
+def encodings(model: Model) -> dict[str, Any]:
+    """Where texts stand beside other columns, the peer may also read each row as one text."""
+    found = {"": usual_features(model)}
+    if columns_by_type(model)[2] and len(model.schema.features) > 1:
+        joining = FunctionTransformer(lambda rows: rows.fillna("").astype(str).agg(" ".join, axis=1))
+        found[", cells joined"] = make_pipeline(joining, make_union(*text_vectorizers()))
+    return found
+
+
 def peers_measures(name: str, model: Model) -> dict[str, dict[str, Any]]:
     """On the model's labels and columns, with jmllc's calibration and threshold, fitted to out-of-fold scores."""
     (rows, Y), (new, truth) = (labelled_frame(name, part, model.label_names) for part in ("train", "test"))
-    features, peers, found = usual_features(model), TEXT_PEERS if name in TEXTS else TABLE_PEERS, {}
-    X, new = features.fit_transform(rows), features.transform(new)
-    for peer in peers:
-        held_out, scores = peer_scores(peer, X, Y, new, CACHE, peers)
-        rule = fit_rule(held_out, Targets.of(Y), "micro-f1", Y.any(axis=0) & ~Y.all(axis=0))
-        found[peer] = measures(truth, rule.calibration.logits(scores), scores > rule.shift)
+    found = {}
+    for manner, features in encodings(model).items():
+        X, X_new, peers = (
+            features.fit_transform(rows),
+            features.transform(new),
+            TEXT_PEERS if name in TEXTS else TABLE_PEERS,
+        )
+        for peer in peers:
+            held_out, scores = peer_scores(peer, X, Y, X_new, CACHE, peers)
+            rule = fit_rule(held_out, Targets.of(Y), "micro-f1", Y.any(axis=0) & ~Y.all(axis=0))
+            found[peer + manner] = measures(truth, rule.calibration.logits(scores), scores > rule.shift)
     return found
 
 

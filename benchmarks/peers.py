@@ -50,14 +50,18 @@ def columns_by_type(model: Model) -> list[list[str]]:
     return [[feature.name for feature in model.schema.features if feature.type in kind] for kind in kinds]
 
 
+def text_vectorizers() -> list[TfidfVectorizer]:
+    terms = [{"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (2, 5)}]
+    return [TfidfVectorizer(sublinear_tf=True, min_df=2, **kind) for kind in terms]
+
+
 def usual_features(model: Model) -> ColumnTransformer:
     """Standard scores, one-hot categories, and word and character TF-IDF."""
     numbers, categories, texts = columns_by_type(model)
-    terms = [{"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (2, 5)}]
     return make_column_transformer(
         (StandardScaler(), numbers),
         (OneHotEncoder(handle_unknown="ignore"), categories),
-        *((TfidfVectorizer(sublinear_tf=True, min_df=2, **kind), column) for column in texts for kind in terms),
+        *((vectorizer, column) for column in texts for vectorizer in text_vectorizers()),
         sparse_threshold=1 if texts else 0,
     )
 

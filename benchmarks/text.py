@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import joblib
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import label_ranking_average_precision_score
 from sklearn.model_selection import KFold
@@ -13,6 +12,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 
 from benchmarks.common import CACHE, Split, heading, row, timed
+from benchmarks.peers import text_vectorizers
 from jmllc.store.versions import Store
 from jmllc.training.options import TrainOptions
 from jmllc.training.pipeline import train
@@ -26,10 +26,7 @@ TEXT_STORE, TEXT_PIPELINE = CACHE / "text-store", CACHE / "text-pipeline.joblib"
 
 def tuned_peer(texts: np.ndarray, Y: np.ndarray) -> tuple[Pipeline, np.ndarray]:
     """The pipeline with the best of three penalties by 3-fold cross-validation, and its out-of-fold scores."""
-    features = make_union(
-        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=2),
-        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True, min_df=2),
-    )
+    features = make_union(*text_vectorizers())
     X = features.fit_transform(texts).sorted_indices()  # the workers get it read-only, and cannot sort it
 
     def classifier(C: float) -> OneVsRestClassifier:

@@ -95,7 +95,7 @@ def test_the_baseline_gets_the_commonest_set_of_labels_right():
 
 
 def test_equally_common_labels_do_not_weaken_the_baseline():
-    table = noise(400, labels=0).assign(tags=["a", "b", "c", "d"] * 100)
-    estimate = jmllc.train(table, labels="tags", preset="paper").card["estimate"]
-    assert estimate["baseline"]["average_precision"] == pytest.approx((1 + 1 / 2 + 1 / 3 + 1 / 4) / 4)
-    assert not estimate["beats_baseline"]
+    tables = (noise(400, labels=0, seed=seed).assign(tags=["a", "b", "c", "d"] * 100) for seed in range(8))
+    estimates = [jmllc.train(table, labels="tags", preset="paper").card["estimate"] for table in tables]
+    assert estimates[0]["baseline"]["average_precision"] == pytest.approx((1 + 1 / 2 + 1 / 3 + 1 / 4) / 4)
+    assert sum(estimate["beats_baseline"] for estimate in estimates) <= 1  # any test of significance has false alarms

@@ -114,7 +114,7 @@ def test_a_listed_column_may_hold_a_comma():
     [
         ({"labels": "y*", "ignore": "nothing"}, "`ignore` names 'nothing'"),
         ({"labels": "y*", "promote_if_better": True}, "`promote_if_better` needs `test`"),
-        ({"labels": "y*", "memory_limit": "1MB", "solver": "eigen"}, "`solver='landmarks'`"),
+        ({"labels": "y*", "memory_limit": "1MB"}, "Allow more .`memory_limit`"),
         ({"labels": "y*", "memory_limit": "plenty"}, "`memory_limit`: write a size"),
         ({"labels": "y*", "kernel": "cubic"}, "`kernel`: .*'laplacian'"),
         ({"labels": "y*", "header_row": 0}, "`header_row`"),
