@@ -1,6 +1,7 @@
 """The FastAPI application."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
@@ -53,6 +54,8 @@ def create_app(settings: Settings) -> FastAPI:
     async def schemas(request: Request) -> Response:
         return await respond_with_document(exchange_of(request), document)
 
+    # FastAPI would otherwise look for OpenTelemetry in every request, which takes a tenth of a small one's time.
+    telemetry = dict.fromkeys(["tracing", "metrics", "logs"], any(name.startswith("OTEL_") for name in os.environ))
     app = FastAPIOffline(
         title="jmllc",
         summary="Multi-label prediction with jointly learned label correlations.",
@@ -61,6 +64,7 @@ def create_app(settings: Settings) -> FastAPI:
         static_url="/static-docs",
         swagger_ui_parameters={"validatorUrl": None},
         lifespan=lifespan,
+        telemetry=telemetry,
         exception_handlers={RequestValidationError: _refuse, HTTPException: _refuse},
     )
     routers = prediction.router, feedback.router, inspection.router, monitoring.router, kserve.router
