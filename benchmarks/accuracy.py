@@ -34,7 +34,7 @@ def peer_measures(name: str, split: Split) -> dict[str, Any]:
 
 def our_measures(split: Split) -> dict[str, Any]:
     for_hamming, seconds = timed(train, split.train, TrainOptions(optimize="hamming"))
-    for_f1 = split.measures_of(train(split.train, TrainOptions()).predictor)
+    for_f1 = split.measures_of(train(split.train, TrainOptions(), recipe=for_hamming.recipe).predictor)
     extras = {"seconds": seconds, "card": for_hamming.model().card["estimate"]["measures"]["average_precision"]}
     return split.measures_of(for_hamming.predictor) | {"micro_f1": for_f1["micro_f1"]} | extras
 
