@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer
 
 import jmllc
-from benchmarks.common import CACHE, everyday_file, heading, measures, row, timed
+from benchmarks.common import CACHE, everyday_file, heading, measures, row
 from benchmarks.peers import TABLE_PEERS, TEXT_PEERS, columns_by_type, peer_scores, text_vectorizers, usual_features
 from jmllc.core.targets import Targets
 from jmllc.model.model import Model
@@ -60,22 +60,22 @@ def peers_measures(name: str, model: Model) -> dict[str, dict[str, Any]]:
 def report(name: str) -> list[float]:
     with tempfile.TemporaryDirectory() as store:
         files = {"data": everyday_file(name, "train"), "test": everyday_file(name, "test")}
-        model, seconds = timed(jmllc.train, **files, labels="labels", store=store)
+        model = jmllc.train(**files, labels="labels", store=store)
         megabytes = Path(store, model.version, "model.joblib").stat().st_size / 1e6
     peers = peers_measures(name, model)
     best = max(peers, key=lambda peer: peers[peer]["average_precision"])
     figures = [one[measure] for measure in MEASURES for one in (model.card["test"], peers[best])]
     card = model.card["estimate"]["measures"]["average_precision"]
-    row(name, best, card, *figures, f"{seconds:.0f}", f"{megabytes:.1f}")
+    row(name, best, card, *figures, f"{megabytes:.1f}")
     return [card, *figures]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=TABLES + TEXTS)
-    heading("set", "best peer", "the card", "average precision", "peer's", "micro-F1", "peer's", "seconds", "model, MB")
+    heading("set", "best peer", "the card", "average precision", "peer's", "micro-F1", "peer's", "model, MB")
     figures = [report(name) for name in parser.parse_args().sets]
-    row("mean", "", *np.mean(figures, axis=0).tolist(), "", "")
+    row("mean", "", *np.mean(figures, axis=0).tolist(), "")
 
 
 if __name__ == "__main__":
