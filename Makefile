@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/jmllc demo
 
+# The workers already fill the cores, and BLAS threads on top of them would only spin.
 test: .venv/.installed-test
-	$(BIN)/pytest -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
 
 lint: .venv/.installed-test .venv/.installed-lint
 	$(BIN)/ruff check .
