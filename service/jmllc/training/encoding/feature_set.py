@@ -69,9 +69,6 @@ class FeatureSet:
         parts = [self.rows.numbers, self.rows.vectors, *(text.rows for text in self.texts.values())]
         return 1 + sum(size_in_bytes(part) for part in parts if part is not None) // len(self.rows)
 
-    def table_width(self, scale: Scale) -> int:
-        return sum(block.width for block in self._table(scale)[0])
-
     def table_columns(self, scale: Scale) -> list[str]:
         """Names for the table's encoded columns, which hold when other rows bring other gaps or categories."""
         names = []
