@@ -39,12 +39,6 @@ def guessed_input(source: Source, options: ReadOptions, label_columns: list[str]
     return ModelInput.of(_Guessed(schema, Reading(table.dialect), []), tables)
 
 
-def _is_blank(rows: Rows) -> Array:
-    numbers = rows.all_numbers
-    no_numbers = False if is_sparse(numbers) else np.isnan(numbers).all(axis=1)
-    return np.asarray(no_numbers & (rows.strings == "").all(axis=1))
-
-
 @dataclass(frozen=True)
 class Draw:
     """A uniform sample of the distinct rows that are still to be tagged. A place counts the lines of the whole pool."""
@@ -77,7 +71,7 @@ class Pool:
                 typed = self.source.reader.read(data)
                 keys = loose_keys(typed)
                 tagged = is_tagged(keys, self.source.ids(data))
-                rows, skipped, open = rows + len(keys), skipped + int(tagged.sum()), ~tagged & ~_is_blank(typed)
+                rows, skipped, open = rows + len(keys), skipped + int(tagged.sum()), ~tagged & ~typed.blank
                 # Duplicates have one hash, and the first of them stands for all.
                 hashes, firsts = np.unique(np.append(hashes, scrambled(keys[open], seed)), return_index=True)
                 hashes, places = hashes[:size], np.append(places, start + filled[open])[firsts[:size]]

@@ -71,9 +71,9 @@ def _long_format_warning(schema: Schema, batch: Batch) -> list[str]:
 
 def _continuation_warning(batch: Batch) -> list[str]:
     rows = batch.sampled(ROWS_CONSULTED, 0)
-    if is_sparse(numbers := rows.rows.numbers) or rows.rows.vectors is not None:
+    if is_sparse(rows.rows.numbers) or rows.rows.vectors is not None:
         return []
-    bare = np.isnan(numbers).all(axis=1) & (rows.rows.strings == "").all(axis=1) & rows.Y.any(axis=1)
+    bare = rows.rows.blank & rows.Y.any(axis=1)
     if bare.sum() < max(5, len(rows) / 10) or rows.Y.sum(axis=1).max() > 1:
         return []
     cure = "If such a line adds a tag to the row above, pass --repeated merge."

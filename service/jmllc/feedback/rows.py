@@ -22,8 +22,7 @@ def _plain(feature: Feature, cell: Any, date_order: DateOrder | None) -> Any:
     if feature.type == "vector":
         return [None if math.isnan(value) else value + 0.0 for value in lists.numbers(cell).tolist()] or None
     if feature.type in STRING_TYPES:
-        text = feature.string(cell)
-        return text.split(lists.JOINER) if text and feature.type == "set" else text or None
+        return feature.json_cell(feature.string(cell))
     if cells.is_missing(cell):
         return None
     if feature.type == "boolean":

@@ -6,7 +6,6 @@ from typing import Any
 
 from jmllc.core.arrays import as_sparse
 from jmllc.model.inputs.cells import date_text
-from jmllc.model.inputs.lists import JOINER
 from jmllc.model.inputs.schema import Feature, Rows, Schema
 
 
@@ -18,10 +17,6 @@ def _cell(feature: Feature, value: float) -> Any:
     return bool(value) if feature.type == "boolean" else value
 
 
-def _string(feature: Feature, text: str) -> str | list[str] | None:
-    return text.split(JOINER) if text and feature.type == "set" else text or None
-
-
 def as_instances(schema: Schema, rows: Rows) -> list[dict[str, Any]]:
     """Zeros are left out where they may be, so a wide sparse row costs only its entries."""
     blank = {feature.name: _cell(feature, 0.0) for feature in schema.features if not schema.may_omit(feature)}
@@ -31,7 +26,7 @@ def as_instances(schema: Schema, rows: Rows) -> list[dict[str, Any]]:
         instances.append(
             blank
             | {schema.numeric[at].name: _cell(schema.numeric[at], value) for at, value in entries}
-            | {feature.name: _string(feature, text) for feature, text in zip(schema.textual, strings, strict=True)}
+            | {feature.name: feature.json_cell(text) for feature, text in zip(schema.textual, strings, strict=True)}
         )
     for feature, span in schema.vectors:
         for instance, vector in zip(instances, rows.vector(span.start, feature.width or 0).tolist(), strict=True):

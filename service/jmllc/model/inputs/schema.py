@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, stacked
+from jmllc.core.arrays import Array, Matrix, is_sparse, stacked
 from jmllc.model.inputs import cells, lists
 
 FeatureType = Literal["number", "boolean", "date", "category", "set", "text", "vector"]
@@ -38,6 +38,10 @@ class Feature:
         if self.type == "set":
             return lists.members(cell, self.separator)
         return lists.words(cell) if self.separator else cells.string(cell)
+
+    def json_cell(self, string: str) -> str | list[str] | None:
+        """The way back from `string`."""
+        return string.split(lists.JOINER) if string and self.type == "set" else string or None
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,13 @@ class Rows:
     def all_numbers(self) -> Matrix:
         """With those of the vectors at the end."""
         return self.numbers if self.vectors is None else stacked([self.numbers, self.vectors], 1)
+
+    @property
+    def blank(self) -> Array:
+        """The rows in which every cell is missing. Sparse rows never are, since what they leave out is 0."""
+        numbers = self.all_numbers
+        no_numbers = False if is_sparse(numbers) else np.isnan(numbers).all(axis=1)
+        return np.asarray(no_numbers & (self.strings == "").all(axis=1))
 
 
 @dataclass(frozen=True)
