@@ -66,9 +66,9 @@ class Split:
         return self.measures(model.calibration.logits(scores), scores > 0)
 
 
-def environment_of(source: Path) -> dict[str, str]:
-    """In which Python imports the jmllc of that checkout."""
-    return os.environ | {"PYTHONPATH": str(source.resolve() / "service")}
+def checkout_environment() -> dict[str, str]:
+    """In which Python imports this checkout's jmllc."""
+    return os.environ | {"PYTHONPATH": str(ROOT.resolve() / "service")}
 
 
 def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[Any, float]:

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
-from benchmarks.common import ROOT, environment_of
+from benchmarks.common import checkout_environment
 
 SCRIPT = """
 wrk.method, wrk.body = "POST", io.open("{body}"):read("*a")
@@ -41,8 +41,8 @@ def status_of(port: int, body: bytes | None = None, path: str = "/readyz") -> in
 
 
 @contextmanager
-def running(kind: str, model: Path, source: Path = ROOT) -> Iterator[tuple[int, float, int]]:
-    """A server's port, the seconds that it took to be ready, and its process id. `source` is jmllc's checkout."""
+def running(kind: str, model: Path) -> Iterator[tuple[int, float, int]]:
+    """A server's port, the seconds that it took to be ready, and its process id."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -52,7 +52,7 @@ def running(kind: str, model: Path, source: Path = ROOT) -> Iterator[tuple[int, 
         else ["benchmarks.servers", kind, model, port]
     )
     # On small requests the peers are faster with one BLAS thread, which jmllc chooses for itself on two cores.
-    environment = environment_of(source) | ({} if kind == "jmllc" else {"OPENBLAS_NUM_THREADS": "1"})
+    environment = checkout_environment() | ({} if kind == "jmllc" else {"OPENBLAS_NUM_THREADS": "1"})
     quiet, started = subprocess.DEVNULL, time.perf_counter()
     command = [sys.executable, "-m", *map(str, words)]
     with subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet, start_new_session=True) as process:

@@ -3,11 +3,8 @@
 The text rows need the models that `python -m benchmarks.text` leaves behind.
 """
 
-import argparse
 import json
 import statistics
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -16,13 +13,12 @@ import numpy as np
 import psutil
 from sklearn.kernel_ridge import KernelRidge
 
-from benchmarks.common import Split, environment_of, heading, row, timed
+from benchmarks.common import Split, heading, row, timed
 from benchmarks.load import peak_memory, result_of, running, status_of, wrk
 from benchmarks.text import TEXT_PIPELINE, TEXT_STORE
 from jmllc import JMLLC, save
 
 SECONDS, ROUNDS = 3, 3
-FIT = "import sys, joblib, jmllc; jmllc.save(jmllc.JMLLC().fit(*joblib.load(sys.argv[1])), sys.argv[2])"
 
 
 def measured(server: tuple, instances: list, folder: Path) -> tuple[float, float]:
@@ -78,26 +74,14 @@ def start_up(store: Path) -> None:
     row("median of 7", f"{ours:.2f}", f"{bare:.2f}", f"{ours / bare:.2f}")
 
 
-def earlier_server(source: Path, X: np.ndarray, Y: np.ndarray, folder: Path) -> tuple:
-    joblib.dump((X, Y), data := folder / "yeast.joblib")
-    subprocess.run([sys.executable, "-c", FIT, data, folder / "earlier"], env=environment_of(source), check=True)
-    return "jmllc", folder / "earlier", source
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--earlier", type=Path, help="a checkout to run as well, with a model of its own")
-    earlier = parser.parse_args().earlier
     X, Y, new = Split("yeast").arrays
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         store, peer, ours = folder / "store", folder / "ridge.joblib", JMLLC().fit(X, Y)
         save(ours, store)
         joblib.dump(KernelRidge(alpha=0.51, kernel="rbf", gamma=0.5 / ours.sigma_**2).fit(X, 2.0 * Y - 1), peer)
-        servers: dict[str, tuple] = {"jmllc": ("jmllc", store)}
-        if earlier:
-            servers["jmllc, earlier"] = earlier_server(earlier, X, Y, folder)
-        servers |= {"FastAPI + KernelRidge": ("ridge", peer), "LitServe": ("litserve", peer)}
+        servers = {"jmllc": ("jmllc", store), "FastAPI + KernelRidge": ("ridge", peer), "LitServe": ("litserve", peer)}
         compare("one row", new[:1].tolist(), servers | {"an empty FastAPI route": ("empty", peer)}, folder)
         compare("256 rows", new[:256].tolist(), servers, folder)
         if TEXT_PIPELINE.exists():

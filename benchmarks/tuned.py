@@ -12,7 +12,7 @@ from lightgbm import LGBMClassifier
 from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.svm import LinearSVC
 
-from benchmarks.common import CACHE, ROOT, environment_of, everyday_file
+from benchmarks.common import CACHE, checkout_environment, everyday_file
 from benchmarks.peers import columns_by_type, usual_features
 from benchmarks.servers import Embedder, Peer
 from jmllc.model.blocks.sentences import EmbeddingBlock
@@ -33,11 +33,11 @@ def everyday_rows(name: str, part: str) -> tuple[list[dict], list[list[str]]]:
     return frame.astype(object).where(frame.notna(), None).to_dict("records"), labels
 
 
-def tuned_store(name: str, stores: Path, source: Path = ROOT) -> Path:
+def tuned_store(name: str, stores: Path) -> Path:
     if not (stores / name / "CURRENT").exists():
         words = ["train", everyday_file(name, "train"), "--labels", "labels", "--store", stores / name, *TUNED[name]]
         subprocess.run(
-            [sys.executable, "-m", "jmllc", *words], env=environment_of(source), check=True, capture_output=True
+            [sys.executable, "-m", "jmllc", *words], env=checkout_environment(), check=True, capture_output=True
         )
     return stores / name
 
