@@ -5,7 +5,6 @@ The peers' scores are cached, so an interrupted run resumes. Times are always ta
 
 import argparse
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,26 +49,8 @@ def report_suspects() -> None:
         row(top, sum(hits[:top]))
 
 
-def draw(precision: pd.DataFrame, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    gaps = precision[list(PEERS)].sub(precision["jmllc"], axis=0)
-    gaps = gaps.loc[gaps.max(axis=1).sort_values(ascending=False).index]
-    axes = Figure(figsize=(8, 5.6), layout="constrained").subplots()
-    colours = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
-    for name, colour, marker in zip(PEERS, colours, "osD^v", strict=True):
-        axes.scatter(gaps[name], gaps.index, s=26, color=colour, marker=marker, label=name, zorder=3)
-    axes.axvline(0, color="black", linewidth=1.5, label="jmllc")
-    axes.set_xlabel("Test average precision, less jmllc's (left of the line is worse)")
-    axes.grid(color="#e8e8e8")
-    axes.spines[["top", "right", "left"]].set_visible(False)
-    axes.legend(loc="lower left", fontsize=9)
-    axes.figure.savefig(path, dpi=110)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--chart", type=Path, help="where to save a chart")
     parser.add_argument(
         "--untimed", action="store_true", help="leave out the LightGBM fits that times are compared with"
     )
@@ -100,8 +81,6 @@ def main() -> None:
     print(f"\nTraining took {seconds:.0f} s, {seconds / theirs:.2f} of untuned LightGBM's {theirs:.0f} s.")
     print(f"The card's average precision misses the test's by {error.abs().mean():.4f} (bias {error.mean():+.4f}).")
     report_suspects()
-    if arguments.chart:
-        draw(precision, arguments.chart)
 
 
 if __name__ == "__main__":
