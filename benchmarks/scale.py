@@ -22,7 +22,7 @@ from benchmarks.peers import UNTUNED_LIGHTGBM, boosted_trees
 from jmllc import JMLLC, load
 from jmllc.core.arrays import size_in_bytes
 from jmllc.data.options import ReadOptions
-from jmllc.data.training_data import read_dataset
+from jmllc.data.reading.training import read_dataset
 from jmllc.machine import processors
 from jmllc.training.options import TrainOptions
 from jmllc.training.pipeline import train

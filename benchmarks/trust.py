@@ -16,8 +16,8 @@ from benchmarks.tuned import everyday_file
 from jmllc.core.measures import ranking_measures
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch
-from jmllc.data.later_data import LabelledInput
 from jmllc.data.options import ReadOptions
+from jmllc.data.reading.later import LabelledInput
 from jmllc.model.card import predicted_rates
 from jmllc.model.model import Model
 from jmllc.model.scorer import Scores

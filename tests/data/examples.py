@@ -12,7 +12,7 @@ import pandas as pd
 
 from jmllc.core.arrays import as_dense
 from jmllc.data.options import ReadOptions
-from jmllc.data.training_data import read_dataset
+from jmllc.data.reading.training import read_dataset
 from jmllc.model.inputs.reading import Dialect
 
 FORMATS = ["csv", "tsv", "xlsx", "parquet", "jsonl", "json", "arff"]

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from jmllc.data.later_data import LabelledInput, ModelInput
 from jmllc.data.options import ReadOptions
+from jmllc.data.reading.later import LabelledInput, ModelInput
 from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect
 from jmllc.model.inputs.schema import Rows

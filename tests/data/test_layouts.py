@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from jmllc.data.later_data import LabelledInput
 from jmllc.data.options import ReadOptions
+from jmllc.data.reading.later import LabelledInput
 from jmllc.errors import InputError
 from tests.data.examples import label_sets, read, types
 

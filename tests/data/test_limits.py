@@ -58,7 +58,7 @@ def test_an_archive_is_read_as_unpacked_up_to_a_limit(write, tmp_path, monkeypat
     path, content = tmp_path / f"data.csv.{ending}", delimited(tickets()).encode()
     path.write_bytes(PACKERS[ending](content))
     assert label_sets(read(path, "tags")) == [row["tags"] for row in tickets()]
-    monkeypatch.setattr("jmllc.data.archives.FREE_BYTES", 10**5)
+    monkeypatch.setattr("jmllc.data.files.archives.FREE_BYTES", 10**5)
     path.write_bytes(PACKERS[ending](content + b"\n" * 2 * 10**6))
     with pytest.raises(InputError, match=r"over 200 times its size.*Unpack it"):
         read(path, "tags")

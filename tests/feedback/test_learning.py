@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import jmllc
-from jmllc.data import survey
+from jmllc.data.rows import survey
 from tests.feedback.clients import local_client, send
 from tests.support import ROOT, cli, eventually
 

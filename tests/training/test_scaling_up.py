@@ -44,7 +44,7 @@ def test_with_every_row_a_landmark_the_model_is_the_exact_one(loss, tolerance):
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    monkeypatch.setattr("jmllc.data.survey.SAMPLE_ROWS", 500)
+    monkeypatch.setattr("jmllc.data.rows.survey.SAMPLE_ROWS", 500)
 
 
 def trained(path, store, *options):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jmllc.data.dataset import Dataset
-from jmllc.data.source import Map
+from jmllc.data.files.source import Map
 from jmllc.errors import InputError
 from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.model.card import SearchReport

@@ -11,7 +11,7 @@ import numpy as np
 from jmllc.core.arrays import Array, size_in_bytes
 from jmllc.core.kernels import KernelName
 from jmllc.data.dataset import Dataset
-from jmllc.data.source import Map
+from jmllc.data.files.source import Map
 from jmllc.model.blocks.encoder import Encoder
 from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.training.encoding.feature_set import FeatureSet

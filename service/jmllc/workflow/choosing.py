@@ -8,7 +8,7 @@ from jmllc.core.arrays import Array, Matrix, slices, stacked, with_entries
 from jmllc.core.design import label_doubt, most_informative
 from jmllc.core.hashing import lowest, scrambled
 from jmllc.core.kernels import Kernel, distance_total, inner_products, paper_bandwidth, squared_distances
-from jmllc.data.pool import Pool
+from jmllc.data.reading.pool import Pool
 from jmllc.model.blocks.text import TextBlock
 from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.model.model import Model

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from jmllc.errors import InputError
 
 if TYPE_CHECKING:
-    from jmllc.data.source import Map
+    from jmllc.data.files.source import Map
 
 
 def _itself(value: Any) -> Any:

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from jmllc.data.files.source import Map, Source, digest_of, is_file
 from jmllc.data.options import ReadOptions
-from jmllc.data.source import Map, Source, digest_of, is_file
 from jmllc.training.options import TrainOptions
 
 

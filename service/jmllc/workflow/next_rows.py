@@ -10,12 +10,12 @@ import orjson
 
 from jmllc.core.arrays import Array
 from jmllc.data.columns.roles import SUGGESTED, is_suggestion
-from jmllc.data.later_data import ModelInput
+from jmllc.data.files.source import Source, name_of
 from jmllc.data.options import ReadOptions
-from jmllc.data.pool import Pool, guessed_input
+from jmllc.data.reading.later import ModelInput
+from jmllc.data.reading.pool import Pool, guessed_input
 from jmllc.data.results.kept import KeptInput
 from jmllc.data.results.writers import write_results
-from jmllc.data.source import Source, name_of
 from jmllc.errors import InputError, listed, quoted
 from jmllc.model.decisions import Choice
 from jmllc.model.inputs import cells

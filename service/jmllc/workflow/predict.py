@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from jmllc.core.arrays import slices
+from jmllc.data.files.source import ENDINGS, Map, Source, ending
+from jmllc.data.formats.table import Section, sections_of
 from jmllc.data.labels.census import LabelCensus
-from jmllc.data.later_data import ModelInput
 from jmllc.data.options import ReadOptions
-from jmllc.data.partly_tagged import KnownColumns
+from jmllc.data.reading.known import KnownColumns
+from jmllc.data.reading.later import ModelInput
 from jmllc.data.results.frames import like, result_table
 from jmllc.data.results.kept import KeptInput, Untagged
 from jmllc.data.results.writers import write_results
-from jmllc.data.source import ENDINGS, Map, Source, ending
-from jmllc.data.table import Section, sections_of
 from jmllc.errors import InputError, quoted
 from jmllc.model.decisions import Choice
 from jmllc.model.inputs.reading import Dialect

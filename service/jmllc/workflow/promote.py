@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from jmllc.core.measures import LOWER_IS_BETTER
+from jmllc.data.files.source import Source, name_of
 from jmllc.data.options import ReadOptions
-from jmllc.data.source import Source, name_of
 from jmllc.errors import StoreError, listed
 from jmllc.model.compatibility import breaking_changes
 from jmllc.model.model import Model

@@ -9,12 +9,12 @@ from typing import Any
 
 from jmllc.data import sample
 from jmllc.data.dataset import Dataset
+from jmllc.data.files.source import Map, Source, name_of, path_of
 from jmllc.data.labels.descriptions import as_spelt_in, read_descriptions, with_described
 from jmllc.data.labels.rules import read_groups, read_hierarchy
 from jmllc.data.options import ReadOptions
-from jmllc.data.remembered import options_of
-from jmllc.data.source import Map, Source, name_of, path_of
-from jmllc.data.training_data import read_dataset
+from jmllc.data.reading.remembered import options_of
+from jmllc.data.reading.training import read_dataset
 from jmllc.errors import InputError, StoreError
 from jmllc.memory import give_back
 from jmllc.model.blocks.sentences import SentenceEncoder

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jmllc.data.files import File
-from jmllc.data.source import open_table
-from jmllc.data.table import Chunk, Purpose
+from jmllc.data.files.file import File
+from jmllc.data.formats.opening import open_table
+from jmllc.data.formats.table import Chunk, Purpose
 from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect
 from tests.data.examples import assert_holds, delimited, read, tickets, values

@@ -1,6 +1,6 @@
 import pytest
 
-from jmllc.data.later_data import ModelInput
+from jmllc.data.reading.later import ModelInput
 from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect
 from tests.data.examples import label_sets, read

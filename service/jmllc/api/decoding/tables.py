@@ -78,12 +78,12 @@ def _dialect(body: bytes, content_type: str, options: dict[str, Any]) -> Dialect
 
 def from_table(body: bytes, model: Model, settings: Settings, content_type: str, options: dict[str, Any]) -> Upload:
     # Imported here, so that a service that is only sent JSON never loads Arrow.
-    from jmllc.data.files import File
+    from jmllc.data.files.file import File
     from jmllc.data.formats.delimited import DELIMITERS
     from jmllc.data.formats.stray_cells import check_upload
-    from jmllc.data.later_data import ModelInput, open_for
+    from jmllc.data.formats.table import sections_of
+    from jmllc.data.reading.later import ModelInput, open_for
     from jmllc.data.results.kept import KeptInput, Untagged
-    from jmllc.data.table import sections_of
 
     dialect, parts = _dialect(body, content_type, options), []
     try:

@@ -97,7 +97,7 @@ class Results:
         fields, keys = self.columns.fields, self.columns.kept_keys
         if not keys:
             return (trimmed(part, fields) for part in self.parts) if "fields" in self.instances.options else self.parts
-        from jmllc.data.table import json_cell
+        from jmllc.data.values import json_cell
 
         return (
             [

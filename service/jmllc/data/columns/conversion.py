@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, slices, stacked
-from jmllc.data.table import Chunk
+from jmllc.data.formats.table import Chunk
 from jmllc.model.blocks.numbers import CELLS_AT_A_TIME
 from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.reading import DateOrder, DecimalMark, Dialect

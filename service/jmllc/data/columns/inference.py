@@ -13,7 +13,7 @@ from jmllc.core.arrays import Array
 from jmllc.data.columns import several
 from jmllc.data.columns.conversion import attempt, plain_floats
 from jmllc.data.formats.headers import UNNAMED
-from jmllc.data.table import Chunk
+from jmllc.data.formats.table import Chunk
 from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.schema import Feature, FeatureType
 

@@ -10,8 +10,8 @@ from jmllc.data.columns.conversion import codes_of
 from jmllc.data.columns.inference import RISING, SetAside, feature_of, guess
 from jmllc.data.columns.selection import named_columns
 from jmllc.data.formats.headers import UNNAMED
+from jmllc.data.formats.table import Chunk, Table
 from jmllc.data.options import ReadOptions
-from jmllc.data.table import Chunk, Table
 from jmllc.errors import CellError, quoted
 from jmllc.model.inputs.schema import Feature, FeatureType, Schema, header_key, matched_columns
 

@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from xml.etree import ElementTree
 
-from jmllc.data import archives
-from jmllc.data.source import ENDINGS, ending, is_file
-from jmllc.data.table import Table
+from jmllc.data.files import archives
+from jmllc.data.files.source import ENDINGS, ending, is_file
+from jmllc.data.formats.table import Table
 from jmllc.errors import InputError, listed, quoted, suggestion
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.schema import header_key, matched_columns

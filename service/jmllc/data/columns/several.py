@@ -10,7 +10,7 @@ import numpy as np
 
 from jmllc.core.arrays import Array
 from jmllc.data.columns.conversion import list_cells
-from jmllc.data.table import Chunk
+from jmllc.data.formats.table import Chunk
 from jmllc.model.inputs import lists
 from jmllc.model.inputs.schema import Feature
 

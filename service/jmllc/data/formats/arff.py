@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from jmllc.core.arrays import as_sparse
-from jmllc.data.table import Chunk, Table
+from jmllc.data.formats.table import Chunk, Table
 from jmllc.errors import CellError, quoted
 from jmllc.model.inputs.cells import TRUTH
 

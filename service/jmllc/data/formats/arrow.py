@@ -1,15 +1,16 @@
 """Arrow's own files (Feather, and the streams that Hugging Face saves), and what Parquet shares with them."""
 
-import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from jmllc.core.arrays import slices
-from jmllc.data.table import Chunk, Table, column_of
+from jmllc.data import tools
+from jmllc.data.formats.table import Chunk, Table
+from jmllc.data.values import column_of
 from jmllc.model.inputs import cells
 
 SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
@@ -23,7 +24,7 @@ class ArrowTable(Table):
     def adopt(self, schema: pa.Schema) -> None:
         self.names = [cells.string(name) for name in schema.names]
         self.arrow_types = dict(zip(self.names, schema.types, strict=True))
-        self.class_names = _class_names(schema)
+        self.class_names = tools.class_names(schema) or {}
 
     def chunk_of(self, batch: pa.RecordBatch, start: int) -> Chunk:
         columns = {name: _simple(column) for name, column in zip(self.names, batch.columns, strict=True)}
@@ -58,17 +59,6 @@ class Arrow(ArrowTable):
                 for part in slices(len(batch), self.rows_per_chunk()):
                     yield self.chunk_of(batch[part], start + part.start)
                 start += len(batch)
-
-
-def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
-    """Hugging Face stores labels as whole numbers, and their names in the metadata."""
-    found = {}
-    with suppress(KeyError, TypeError, ValueError, AttributeError):
-        for column, feature in json.loads(schema.metadata[b"huggingface"])["info"]["features"].items():
-            inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
-            if isinstance(inner.get("names"), list):
-                found[cells.string(column)] = list(map(cells.string, inner["names"]))
-    return found
 
 
 def _simple(column: pa.Array) -> pa.Array:

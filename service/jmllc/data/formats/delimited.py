@@ -15,9 +15,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from jmllc.core.arrays import Array
-from jmllc.data.formats.headers import HEAD_ROWS, LaidOutTable, blank
+from jmllc.data.formats.headers import HEAD_ROWS, LaidOutTable
+from jmllc.data.formats.table import Chunk
 from jmllc.data.formats.wide import WIDE, number_columns, wide_chunk
-from jmllc.data.table import Chunk
+from jmllc.data.values import blank
 from jmllc.errors import InputError
 from jmllc.machine import in_threads, processors
 from jmllc.model.inputs.schema import matched_columns

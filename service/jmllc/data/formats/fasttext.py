@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from jmllc.core.arrays import Array
-from jmllc.data.formats.headers import blank
-from jmllc.data.table import Chunk, Table, column_of
+from jmllc.data.formats.table import Chunk, Table
+from jmllc.data.values import blank, column_of
 
 LABEL = re.compile(r"(?<!\S)__label__(\S*[^\s,]),?(?: ,(?!\S))?")  # some data sets put a comma after each
 LINES_AT_A_TIME = 4096

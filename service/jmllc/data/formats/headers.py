@@ -1,7 +1,5 @@
 """Tables that a person or a survey tool laid out: titles, empty rows, and headers that repeat or are missing."""
 
-import json
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array
-from jmllc.data.table import Chunk, Table
+from jmllc.data import tools
+from jmllc.data.formats.table import Chunk, Table
+from jmllc.data.values import blank
 from jmllc.model.inputs import cells
 
 UNNAMED = "Unnamed: "  # pandas' spelling, so that its index column has one name however it was saved
@@ -24,12 +24,6 @@ Head = list[tuple[int, list[str]]]  # a file's first rows, with their line numbe
 
 def filled_width(row: Sequence[Any]) -> int:
     return max((at + 1 for at, cell in enumerate(row) if cells.string(cell)), default=0)
-
-
-def blank(column: pa.Array) -> Array:
-    if pa.types.is_string(column.type):
-        column = pc.if_else(pc.equal(pc.binary_length(pc.utf8_trim_whitespace(column)), 0), None, column)
-    return np.asarray(column.is_null().to_numpy(zero_copy_only=False))
 
 
 def _is_number(text: str) -> bool:
@@ -44,16 +38,6 @@ def _heading(cell: Any) -> str:
     return " ".join(cells.string(cell).split("\n"))
 
 
-def _continues(header: list[str], row: list[str]) -> bool:
-    """Whether this is one of the rows that Qualtrics puts under its header: the questions, and their ids."""
-    if row and row[0].startswith('{"ImportId"'):
-        return True
-    if row and row[0] != header[0] and row[0] in ("Response ID", "ResponseID", "Start Date"):
-        return True
-    pairs = zip(header, row, strict=False)
-    return sum(name != cell and name.casefold() == re.sub(r"\s", "", cell).casefold() for name, cell in pairs) >= 2
-
-
 class LaidOutTable(Table):
     def take_header(self, head: Head) -> int:
         """Name the columns. Gives the place in `head` of the first row below the header."""
@@ -66,9 +50,8 @@ class LaidOutTable(Table):
             self.header_rows, self.nameless = [header], True
             at -= rows[at][: len(header)] != header
         else:
-            below = [row for row in rows[at + 1 :] if any(row)][:2]
-            extra = max((count for count, row in enumerate(below, 1) if _continues(header, row)), default=0)
-            self.header_rows += below[:extra]
+            below = [row for row in rows[at + 1 :] if any(row)]
+            self.header_rows += below[: tools.more_header_rows(header, below) or 0]
         self.name_columns(header)
         return at + 1
 
@@ -110,7 +93,9 @@ class LaidOutTable(Table):
             by_name.setdefault(name, []).append(columns[at])
             if originals or name in self.shared:
                 written.setdefault(name, []).append((originals or columns)[at])
-        merged = {name: _as_lists(parts) if name in self.shared else parts[0] for name, parts in by_name.items()}
+        merged = {
+            name: tools.shared_column(parts) if name in self.shared else parts[0] for name, parts in by_name.items()
+        }
         return replace(self.chunk(merged, lines), originals=written)
 
     def fillers(self, chunk: Chunk) -> Array:
@@ -139,9 +124,3 @@ class LaidOutTable(Table):
             problem = "a second header, with the columns in another order. Give the two exports as two files."
             raise self.error(problem, chunk.lines[row])
         return found in headers
-
-
-def _as_lists(columns: list[pa.Array]) -> pa.Array:
-    rows = zip(*(column.to_pylist() for column in columns), strict=True)
-    lists = ([text for text in map(cells.string, row) if text] for row in rows)
-    return pa.array([json.dumps(names, ensure_ascii=False) if names else "" for names in lists], pa.string())

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from jmllc.core.arrays import Array, as_sparse
-from jmllc.data.table import MOST_COLUMNS, Chunk, Table
+from jmllc.data.formats.table import MOST_COLUMNS, Chunk, Table
 from jmllc.errors import quoted
 
 LABELS = "labels"

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.io import loadmat, whosmat
 
 from jmllc.core.arrays import Matrix, as_dense, as_sparse, is_sparse, slices, stacked
-from jmllc.data.table import Chunk, Table
+from jmllc.data.formats.table import Chunk, Table
 from jmllc.errors import InputError, listed
 
 FEATURE_NAMES = ("data", "x", "features")

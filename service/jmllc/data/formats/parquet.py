@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jmllc.data.formats.arrow import ArrowTable
-from jmllc.data.table import Chunk
+from jmllc.data.formats.table import Chunk
 
 SECTION_ROWS = 2**16  # the least that is worth sending to a worker
 

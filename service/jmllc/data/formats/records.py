@@ -6,7 +6,9 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from jmllc.data.table import Chunk, Table, column_of
+from jmllc.data import tools
+from jmllc.data.formats.table import Chunk, Table
+from jmllc.data.values import column_of
 from jmllc.errors import quoted
 from jmllc.model.inputs import cells
 
@@ -18,9 +20,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(record) < len(pairs):
         keys = [cells.string(key) for key, _ in pairs]
         raise ValueError(f"duplicate key {quoted(max(keys, key=keys.count))}")
-    if isinstance(record.get("data"), dict) and "annotations" in record:  # a Label Studio task
-        return dict(record["data"]) | {name: record[name] for name in ("id", "annotations") if name in record}
-    return record
+    return tools.record(record) or record
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object)

@@ -9,7 +9,8 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from jmllc.core.arrays import slices
 from jmllc.data.formats.headers import HEAD_ROWS, LaidOutTable, filled_width
 from jmllc.data.formats.stray_cells import compacted
-from jmllc.data.table import Chunk, column_of
+from jmllc.data.formats.table import Chunk
+from jmllc.data.values import column_of
 from jmllc.errors import listed, quoted
 from jmllc.model.inputs import cells
 

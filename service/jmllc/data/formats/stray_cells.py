@@ -11,8 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO, Self
 
-from jmllc.data.archives import DAMAGE, check_expansion
-from jmllc.data.table import Table
+from jmllc.data.files.archives import DAMAGE, check_expansion
+from jmllc.data.formats.table import Table
 from jmllc.errors import InputError
 
 PARSED_EXPANSION = 4  # from a workbook's XML to its cells in Calamine and in Python

@@ -8,7 +8,7 @@ import pyarrow as pa
 from jmllc.core.arrays import Array
 from jmllc.data.columns.conversion import attempt, plain_floats
 from jmllc.data.formats.headers import LaidOutTable
-from jmllc.data.table import Chunk
+from jmllc.data.formats.table import Chunk
 from jmllc.errors import CellError
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import DecimalMark

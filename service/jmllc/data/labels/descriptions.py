@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from jmllc.data.columns.lookalikes import likeness
 from jmllc.data.dataset import Dataset
+from jmllc.data.files.source import Source, name_of
 from jmllc.data.labels.label_set import too_many_labels
-from jmllc.data.lookalikes import likeness
-from jmllc.data.pairs import Pair, read_pairs
-from jmllc.data.source import Source, name_of
+from jmllc.data.labels.pairs import Pair, read_pairs
 from jmllc.errors import InputError, nearest, quoted
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.schema import MOST_LABELS

@@ -10,10 +10,10 @@ import numpy as np
 
 from jmllc.core.arrays import Array, as_dense
 from jmllc.data.columns.conversion import attempt, codes_of, converted
+from jmllc.data.formats.table import Chunk
 from jmllc.data.labels.census import MARKED, LabelCensus
 from jmllc.data.labels.lists import flag_object, plain_list
 from jmllc.data.labels.statements import Statements
-from jmllc.data.table import Chunk
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import LabelLayout
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from jmllc.data.columns.lookalikes import likeness, lookalike_warning
+from jmllc.data.formats.table import Table
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.doubts import combination_warning, name_warnings
-from jmllc.data.lookalikes import likeness, lookalike_warning
 from jmllc.data.options import ReadOptions
-from jmllc.data.table import Table
 from jmllc.errors import InputError, listed
 from jmllc.model.inputs.reading import LabelLayout
 from jmllc.model.inputs.schema import MOST_LABELS

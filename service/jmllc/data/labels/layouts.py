@@ -8,15 +8,16 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from jmllc.data import tools
 from jmllc.data.columns.conversion import attempt
-from jmllc.data.files import File
+from jmllc.data.files.file import File
+from jmllc.data.files.source import is_file
+from jmllc.data.formats.table import Chunk, Table
 from jmllc.data.labels.flags import FlagColumns, FlagObjects, FlagVector, flag, holds_flags, is_unknown, vector_of
 from jmllc.data.labels.lists import bracketed, flag_object
 from jmllc.data.labels.names import PARENTHESISED, SEPARATORS, SHAREPOINT, NameColumn, options_with_commas
-from jmllc.data.labels.reader import VERDICTS, LabelReader, verdict
+from jmllc.data.labels.reader import LabelReader, answer
 from jmllc.data.options import ReadOptions
-from jmllc.data.source import is_file
-from jmllc.data.table import Chunk, Table
 from jmllc.errors import InputError, quoted
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import LabelLayout
@@ -25,7 +26,7 @@ from jmllc.model.inputs.schema import header_key, matched_columns
 CELLS_CONSULTED = 2000
 _SPELT_SEPARATORS = {r"\t": "\t", "tab": "\t", r"\n": "\n", "space": " "}
 _PLAIN_FLAGS = ("0", "1", "-1", "yes", "no", "true", "false")
-_VERDICT_HEADERS = ("answer", "verdict", "value", "label value", "applies", "accepted", "present", "relevant")
+_ANSWER_HEADERS = ("answer", "verdict", "value", "label value", "applies", "accepted", "present", "relevant")
 
 
 def given_names(spec: str | None) -> list[str]:
@@ -132,12 +133,12 @@ def _all_ids(texts: list[str]) -> bool:
     return False
 
 
-def _verdict_column(chunk: Chunk, columns: list[str], one_line_each: bool) -> str | None:
-    """Prodigy's `answer`, or the value of each (row, label) line."""
+def _answer_column(chunk: Chunk, columns: list[str], one_line_each: bool) -> str | None:
+    """The column that says whether each line's label applies."""
     for name in chunk.columns:
-        if name not in columns and header_key(name) in _VERDICT_HEADERS and (texts := _texts(chunk, name)):
-            spelt_out = header_key(name) == "answer" and {text.casefold() for text in texts} <= set(VERDICTS)
-            if spelt_out or (one_line_each and all(attempt(verdict, text) is not None for text in texts)):
+        if name not in columns and header_key(name) in _ANSWER_HEADERS and (texts := _texts(chunk, name)):
+            spelt_out = header_key(name) in tools.ANSWER_COLUMNS and all(t.casefold() in tools.ANSWERS for t in texts)
+            if spelt_out or (one_line_each and all(attempt(answer, text) is not None for text in texts)):
                 return name
     return None
 
@@ -197,13 +198,13 @@ def label_reader(
         separator=separator or before.separator or _unusual_separator(texts),
         parenthesised=before.parenthesised or _parenthesised(texts),
         numbered=(given or described or before.numbered or before.vector) if _all_ids(texts) else [],
-        verdict=_verdict_column(chunk, columns, options.repeated == "merge") if len(columns) == 1 else None,
+        verdict=_answer_column(chunk, columns, options.repeated == "merge") if len(columns) == 1 else None,
     )
     # A separator that the user names is final; otherwise a model's own labels help to find the file's.
     whole = {*given, *(() if separator else label_names if trained else options_with_commas(texts))}
     spread = len(listing) > 1 and len(set(map(_stem, listing))) == 1 and not separator
     lists = [NameColumn(name, layout, frozenset(whole), spread, bool(trained) and not separator) for name in listing]
-    asks = bool(layout.verdict) and "accept" not in columns and not any(map(_is_list, texts))
+    asks = bool(layout.verdict) and tools.LIST_COLUMNS.isdisjoint(columns) and not any(map(_is_list, texts))
     return LabelReader(layout, lists, reader.flags, asks)
 
 

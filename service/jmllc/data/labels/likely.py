@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from jmllc.data.columns.roles import is_suggestion
 from jmllc.data.columns.selection import present_columns, spec_of
+from jmllc.data.formats.table import Chunk, Table
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.flags import is_label_column
 from jmllc.data.labels.layouts import label_reader
 from jmllc.data.options import ReadOptions
-from jmllc.data.table import Chunk, Table
 from jmllc.errors import InputError, listed
 from jmllc.model.inputs import cells
 

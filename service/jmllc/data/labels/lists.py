@@ -6,6 +6,7 @@ import json
 import re
 from typing import Any
 
+from jmllc.data import tools
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.lists import QUOTED
 
@@ -103,9 +104,8 @@ def _names(value: Any) -> list[str]:
             return [cells.string(name) for name, truth in value.items() if cells.boolean(truth) == 1]
         return _object_names(value)
     items = list(value) if isinstance(value, list | tuple | set) else [value]
-    if items and all(isinstance(item, dict) and "result" in item for item in items):  # Label Studio's annotations
-        last = [item for item in items if not item.get("was_cancelled")][-1:]
-        return [name for item in last for name in _names(item["result"] or [])]
+    if (inner := tools.labels(items)) is not None:
+        return _names(inner)
     return [name for item in items for name in _item_names(item)]
 
 
@@ -124,13 +124,13 @@ def _object_names(item: dict[Any, Any]) -> list[str]:
     fields = {str(key).casefold(): value for key, value in item.items() if value is not None}
     if any(key in fields and _is_truth(fields[key]) and not cells.boolean(fields[key]) for key in _TRUTH_KEYS):
         return []
-    if isinstance(paths := fields.get("taxonomy"), list) and all(isinstance(path, list) for path in paths):
-        return ["/".join(map(cells.string, path)) for path in paths]
+    if (unwrapped := tools.labels(fields)) is not None:
+        return _names(unwrapped)
     texts = {key: value for key, value in fields.items() if isinstance(value, str)}
     keys = [key for key in _NAME_KEYS if key in texts] + [key for key in texts if key.endswith("name")]
     keys += [key for key in _LAST_NAME_KEYS if key in texts]
     inner = [value for value in fields.values() if isinstance(value, list | dict)]
-    if len(inner) == 1 and (not keys or "from_name" in fields):
+    if len(inner) == 1 and not keys:
         return _names(inner[0])
     if not keys and (key := next((key for key in _NAME_KEYS if isinstance(fields.get(key), list)), None)):
         return _names(fields[key])  # Hugging Face turns a list of objects into an object of lists

@@ -9,11 +9,11 @@ from itertools import pairwise
 import numpy as np
 
 from jmllc.data.columns.conversion import distinct
+from jmllc.data.formats.table import Chunk
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.flags import is_unknown
 from jmllc.data.labels.lists import bracketed
 from jmllc.data.labels.statements import Statements
-from jmllc.data.table import Chunk
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import LabelLayout
 

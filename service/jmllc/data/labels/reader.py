@@ -5,21 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from jmllc.data import tools
 from jmllc.data.columns.conversion import converted
+from jmllc.data.formats.table import Chunk
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.flags import FlagColumns, FlagObjects, FlagVector, flag
 from jmllc.data.labels.names import NameColumn
 from jmllc.data.labels.statements import Statements
-from jmllc.data.table import Chunk
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import LabelLayout
 
-VERDICTS = {"accept": 1.0, "accepted": 1.0, "reject": 0.0, "rejected": 0.0, "ignore": np.nan, "ignored": np.nan}
 
-
-def verdict(cell: Any) -> float:
+def answer(cell: Any) -> float:
     text = cells.string(cell).casefold()
-    return VERDICTS[text] if text in VERDICTS else flag(cell)
+    return tools.ANSWERS[text] if text in tools.ANSWERS else flag(cell)
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,12 @@ class LabelReader:
             said = Statements.joined(parts).combined(np.tile(np.arange(len(chunk)), len(parts)), turns)
         if self.layout.blank == "drop" and self.flags:
             said = said.only(np.logical_and.reduce([part.informative for part in parts[len(self.lists) :]]))
-        return self._judged(chunk, said, self.layout.verdict) if self.layout.verdict else said
+        return self._answered(chunk, said, self.layout.verdict) if self.layout.verdict else said
 
-    def _judged(self, chunk: Chunk, said: Statements, column: str) -> Statements:
-        verdicts = converted(chunk, column, verdict, float)
+    def _answered(self, chunk: Chunk, said: Statements, column: str) -> Statements:
+        answers = converted(chunk, column, answer, float)
         if not self.asks:
-            return said.only(verdicts > 0)
+            return said.only(answers > 0)
         checked = np.zeros((len(chunk), len(said.names)), bool)
-        checked[said.rows, said.labels] = ~np.isnan(verdicts[said.rows])
-        return replace(said.only(verdicts > 0), checked=checked, listed=np.zeros(len(chunk), bool))
+        checked[said.rows, said.labels] = ~np.isnan(answers[said.rows])
+        return replace(said.only(answers > 0), checked=checked, listed=np.zeros(len(chunk), bool))

@@ -6,12 +6,12 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
+from jmllc.data.columns.lookalikes import likeness
 from jmllc.data.columns.selection import mulan_elements, names_in
 from jmllc.data.dataset import Dataset
+from jmllc.data.files.source import Source, name_of, path_of
 from jmllc.data.labels.label_set import FEW_POSITIVES
-from jmllc.data.lookalikes import likeness
-from jmllc.data.pairs import read_pairs
-from jmllc.data.source import Source, name_of, path_of
+from jmllc.data.labels.pairs import read_pairs
 from jmllc.errors import InputError, listed, quoted, suggestion
 from jmllc.model.inputs import cells
 

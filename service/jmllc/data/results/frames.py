@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jmllc.data.frames import is_polars
+from jmllc.data.files.frames import is_polars
 from jmllc.data.results.kept import KeptInput
 from jmllc.data.results.writers import ARROW_TYPES
-from jmllc.data.table import column_of
+from jmllc.data.values import column_of
 from jmllc.model.results import NUMBER_FIELDS, Piece, ResultColumns
 
 

@@ -13,10 +13,10 @@ from jmllc.core.arrays import Array
 from jmllc.core.targets import Targets
 from jmllc.data.columns.conversion import attempt
 from jmllc.data.columns.selection import named_columns
+from jmllc.data.formats.table import Chunk, Section, notes_of
 from jmllc.data.labels.census import LabelCensus
-from jmllc.data.later_data import ModelInput
-from jmllc.data.partly_tagged import KnownColumns
-from jmllc.data.table import Chunk, Section, notes_of
+from jmllc.data.reading.known import KnownColumns
+from jmllc.data.reading.later import ModelInput
 from jmllc.model.csv_output import PLAIN, CsvStyle
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import DecimalMark

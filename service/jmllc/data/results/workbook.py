@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from xlsxwriter import Workbook
 
-from jmllc.data.table import spelt
+from jmllc.data.values import spelt
 from jmllc.errors import InputError
 from jmllc.model.results import Piece, ResultColumns
 

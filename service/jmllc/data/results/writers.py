@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from jmllc.data.results.kept import KeptInput
 from jmllc.data.results.workbook import write_workbook
-from jmllc.data.table import json_cell, spelt
+from jmllc.data.values import json_cell, spelt
 from jmllc.model.csv_output import CsvWriter, apostrophe_warnings
 from jmllc.model.results import FLAG_FIELDS, NAME_FIELDS, OutputFormat, Piece, ResultColumns
 

@@ -13,7 +13,7 @@ from jmllc.core.arrays import Array, as_sparse
 from jmllc.core.hashing import scrambled
 from jmllc.core.leave_out import Groups
 from jmllc.data.dataset import Batch, Dataset, Part
-from jmllc.data.source import Map
+from jmllc.data.files.source import Map
 from jmllc.errors import InputError
 from jmllc.training.held_out.row_keys import content_keys, repeats_are_natural
 

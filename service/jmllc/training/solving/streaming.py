@@ -10,7 +10,7 @@ from jmllc.core.arrays import Array, Matrix, slices
 from jmllc.core.bases import Moments
 from jmllc.core.correlations import PairSums
 from jmllc.data.dataset import Batch, Dataset, Part
-from jmllc.data.source import Map
+from jmllc.data.files.source import Map
 from jmllc.errors import InputError
 from jmllc.model.blocks.encoder import Encoder
 from jmllc.model.inputs.row_keys import loose_keys

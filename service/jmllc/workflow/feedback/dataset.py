@@ -11,13 +11,13 @@ import numpy as np
 
 from jmllc.core.hashing import scrambled
 from jmllc.core.targets import Targets
+from jmllc.data.columns.lookalikes import likeness, lookalike_warning
 from jmllc.data.dataset import FILE_SHIFT, Batch, Dataset, Part
+from jmllc.data.files.source import Source, name_of
 from jmllc.data.labels.label_set import too_many_labels
-from jmllc.data.later_data import LabelledInput
-from jmllc.data.lookalikes import likeness, lookalike_warning
 from jmllc.data.options import ReadOptions
-from jmllc.data.remembered import options_of
-from jmllc.data.source import Source, name_of
+from jmllc.data.reading.later import LabelledInput
+from jmllc.data.reading.remembered import options_of
 from jmllc.errors import InputError, listed
 from jmllc.feedback.corrections import Correction, Standing
 from jmllc.model.inputs import cells

@@ -14,9 +14,9 @@ from jmllc.core.bootstrap import METHOD, interval, value
 from jmllc.core.measures import LOWER_IS_BETTER, Tally
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch
-from jmllc.data.later_data import LabelledInput
+from jmllc.data.files.source import Source, digest_of, name_of
 from jmllc.data.options import ReadOptions
-from jmllc.data.source import Source, digest_of, name_of
+from jmllc.data.reading.later import LabelledInput
 from jmllc.errors import InputError, listed
 from jmllc.model.compatibility import breaking_changes
 from jmllc.model.csv_output import csv_text

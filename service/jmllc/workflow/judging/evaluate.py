@@ -11,9 +11,9 @@ from jmllc import __version__
 from jmllc.core.bootstrap import METHOD, interval
 from jmllc.core.measures import ZERO_RULE, Tally
 from jmllc.data.dataset import Dataset
-from jmllc.data.later_data import LabelledInput
+from jmllc.data.files.source import Source, digest_of, name_of
 from jmllc.data.options import ReadOptions
-from jmllc.data.source import Source, digest_of, name_of
+from jmllc.data.reading.later import LabelledInput
 from jmllc.errors import listed
 from jmllc.model.decisions import AS_TRAINED, Choice
 from jmllc.model.model import Model

@@ -10,8 +10,8 @@ import numpy as np
 
 from jmllc.core.arrays import Array, slices
 from jmllc.data.dataset import FILE_SHIFT, Batch
-from jmllc.data.later_data import LabelledInput
-from jmllc.data.source import ENDINGS, Source, ending, path_of
+from jmllc.data.files.source import ENDINGS, Source, ending, path_of
+from jmllc.data.reading.later import LabelledInput
 from jmllc.errors import InputError
 from jmllc.model.csv_output import csv_text
 from jmllc.model.inputs.row_keys import loose_keys

@@ -8,12 +8,12 @@ import numpy as np
 
 from jmllc.data.columns.conversion import string_column
 from jmllc.data.columns.roles import is_suggestion
-from jmllc.data.files import File
-from jmllc.data.labelled import LabelledSource, Lines
+from jmllc.data.files.file import File
+from jmllc.data.formats.opening import open_table
+from jmllc.data.formats.table import Chunk, Purpose, Table
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.flags import holds_flags
-from jmllc.data.source import open_table
-from jmllc.data.table import Chunk, Purpose, Table
+from jmllc.data.rows.labelled import LabelledSource, Lines
 from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from jmllc.core.arrays import Array
 from jmllc.data.columns.conversion import converted
-from jmllc.data.formats.headers import blank
-from jmllc.data.labelled import LabelledSource, Merged, among, labels_apart
+from jmllc.data.files.source import Map
+from jmllc.data.formats.table import Chunk, Section
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.statements import Statements
-from jmllc.data.source import Map
-from jmllc.data.table import Chunk, Section
+from jmllc.data.rows.labelled import LabelledSource, Merged, among, labels_apart
+from jmllc.data.values import blank
 from jmllc.errors import InputError, listed, quoted
 from jmllc.model.inputs import cells
 

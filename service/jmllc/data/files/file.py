@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TextIO, cast
 
-from jmllc.data import archives
+from jmllc.data.files import archives
 from jmllc.errors import InputError, quoted
 from jmllc.model.inputs.reading import Format
 

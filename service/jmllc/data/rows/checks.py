@@ -6,8 +6,8 @@ from collections import Counter
 import numpy as np
 
 from jmllc.core.arrays import Array, as_dense, is_sparse
+from jmllc.data.columns.lookalikes import lookalike_warning
 from jmllc.data.dataset import Batch
-from jmllc.data.lookalikes import lookalike_warning
 from jmllc.errors import quoted
 from jmllc.model.inputs.schema import Schema
 

@@ -1,25 +1,21 @@
 """What every reader gives: named columns, in chunks of cells that have no meaning yet."""
 
-import json
-import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, timedelta
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
-import orjson
 import pyarrow as pa
 
 from jmllc.core.arrays import Array, Matrix, as_dense, size_in_bytes, stacked
 from jmllc.data.dataset import FILE_SHIFT
-from jmllc.data.files import File
+from jmllc.data.files.file import File
+from jmllc.data.values import joined_column, spelt_column
 from jmllc.errors import CellError, InputError, listed
 from jmllc.memory import require_memory
-from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import Dialect
 from jmllc.model.inputs.schema import FeatureType, Schema
 
@@ -68,7 +64,7 @@ class Chunk:
     def column(self, name: str) -> pa.Array:
         """As numbers, booleans or strings."""
         if (column := self.columns.get(name)) is not None:
-            return _spelt_column(column.to_pylist()) if pa.types.is_list(column.type) else column
+            return spelt_column(column.to_pylist()) if pa.types.is_list(column.type) else column
         assert self.matrix is not None
         return pa.array(as_dense(self.matrix[:, [self.matrix_places[name]]])[:, 0], from_pandas=True)
 
@@ -85,58 +81,6 @@ class Chunk:
         return CellError(
             self.place(row), name, cell, "repeats the header. Delete the row." if cell == name else problem
         )
-
-
-def joined_column(parts: list[pa.Array]) -> pa.Array:
-    if len({part.type for part in parts}) == 1:
-        return pa.concat_arrays(parts)
-    return column_of([value for part in parts for value in part.to_pylist()])
-
-
-def _for_json(value: Any) -> Any:
-    if isinstance(value, set):
-        return sorted(value, key=str)
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
-
-
-def spelt(value: Any) -> str:
-    if isinstance(value, list | tuple | set | dict | np.ndarray):
-        return json.dumps(value, ensure_ascii=False, default=_for_json)
-    return value.isoformat() if isinstance(value, date) else cells.string(value)
-
-
-def json_cell(value: Any) -> Any:
-    """The value itself if JSON can hold it, and otherwise its spelling."""
-    try:
-        orjson.dumps(value)
-    except orjson.JSONEncodeError:
-        return spelt(value)
-    return value
-
-
-def _unambiguous(value: Any) -> str:
-    """A fourth decimal keeps a real number from looking like thousands, should its neighbours have decimal commas."""
-    text = spelt(value)
-    return text + "0" if isinstance(value, float) and re.search(r"\.\d{3}$", text) else text
-
-
-def column_of(values: Sequence[Any]) -> pa.Array:
-    """Python values as a column: of numbers if they all are, and otherwise of their spellings."""
-    kinds = set(map(type, values)) - {type(None)}
-    if timedelta in kinds:
-        return column_of([value.total_seconds() if isinstance(value, timedelta) else value for value in values])
-    try:
-        if kinds and kinds <= {int, float}:
-            return pa.array(values, pa.int64() if kinds == {int} else pa.float64(), from_pandas=True)
-        if kinds == {list} and all(set(map(type, value)) == {float} for value in values if value):
-            return pa.array(values, pa.list_(pa.float64())) if any(values) else _spelt_column(values)
-    except (OverflowError, pa.ArrowInvalid):
-        pass  # too long for 64 bits, and so a code
-    return pa.array(values, pa.string()) if kinds <= {str} else _spelt_column(values)
-
-
-def _spelt_column(values: Sequence[Any]) -> pa.Array:
-    return pa.array([_unambiguous(value) for value in values], pa.string())
 
 
 @dataclass(frozen=True)

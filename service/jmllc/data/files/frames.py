@@ -4,8 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from jmllc.data.files import File
-from jmllc.data.table import column_of
+from jmllc.data.files.file import File
+from jmllc.data.values import column_of
 from jmllc.errors import InputError
 
 NAME = "the frame"

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from jmllc.core.arrays import Array
+from jmllc.data.formats.table import Chunk, Section, Table, sections_of
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.reader import LabelReader
 from jmllc.data.labels.statements import Statements
-from jmllc.data.table import Chunk, Section, Table, sections_of
 from jmllc.model.inputs.reading import Repeated
 
 

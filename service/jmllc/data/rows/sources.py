@@ -5,21 +5,22 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from jmllc.data import tools
 from jmllc.data.columns.inference import SetAside
 from jmllc.data.columns.roles import is_index, is_suggestion, likeliest_id, unusable_columns
 from jmllc.data.columns.selection import is_positional, label_columns, label_file, named_column, present_columns
-from jmllc.data.columns.tools import tool_columns
-from jmllc.data.labelled import LabelledSource
+from jmllc.data.files.source import Map
+from jmllc.data.formats.opening import open_table, open_tables
+from jmllc.data.formats.table import Chunk, Purpose, Table, first_chunk
 from jmllc.data.labels.flags import holds_flags
 from jmllc.data.labels.label_set import too_many_labels
 from jmllc.data.labels.layouts import label_reader
 from jmllc.data.labels.likely import LABEL_WORDS, NO_HEADER, header_is_data, lacks_header, unnamed_labels
 from jmllc.data.labels.reader import LabelReader
 from jmllc.data.options import ReadOptions
-from jmllc.data.repeats import Repeats, settled
-from jmllc.data.sheets import is_sheet, sheet_label_columns
-from jmllc.data.source import Map, open_table, open_tables
-from jmllc.data.table import Chunk, Purpose, Table, first_chunk
+from jmllc.data.rows.labelled import LabelledSource
+from jmllc.data.rows.repeats import Repeats, settled
+from jmllc.data.rows.sheets import is_sheet, sheet_label_columns
 from jmllc.errors import InputError, listed, quoted
 from jmllc.model.inputs.reading import Dialect, LabelLayout
 from jmllc.model.inputs.schema import MOST_LABELS, Schema, matched_columns
@@ -181,7 +182,11 @@ def lined_up(
         *filter(None, [given]),
     }
     content = [name for name in table.names if name not in excluded]
-    aside = {name: why for name, why in tool_columns(table.names).items() if name in content and name not in typed}
+    aside = {
+        name: SetAside(f"{tool.name}'s own", name == tool.id_column)
+        for name, tool in tools.own_columns(table.names).items()
+        if name in content and name not in typed
+    }
     unusable = unusable_columns(chunk, [name for name in content if name not in aside], typed) | aside
     former = previous and previous.id_column and matched_columns([previous.id_column], content).get(previous.id_column)
     former = former if former and former not in typed else None

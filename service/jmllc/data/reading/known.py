@@ -5,15 +5,15 @@ from functools import cached_property
 from typing import Self
 
 from jmllc.core.targets import Targets
+from jmllc.data.columns.lookalikes import likeness
 from jmllc.data.columns.selection import label_columns
+from jmllc.data.formats.table import Chunk, first_chunk
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.layouts import label_reader
 from jmllc.data.labels.reader import LabelReader
-from jmllc.data.later_data import Expecting, ModelInput, own_label_columns
-from jmllc.data.lookalikes import likeness
 from jmllc.data.options import ReadOptions
-from jmllc.data.remembered import for_later_file
-from jmllc.data.table import Chunk, first_chunk
+from jmllc.data.reading.later import Expecting, ModelInput, own_label_columns
+from jmllc.data.reading.remembered import for_later_file
 from jmllc.errors import listed, suggestion
 
 

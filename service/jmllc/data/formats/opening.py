@@ -1,24 +1,17 @@
-"""From a source to its tables: one file, a folder of parts, or a data frame."""
+"""Tell a file's format, and open it with that format's reader."""
 
-import hashlib
-import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
-from jmllc.data import archives
-from jmllc.data.files import File
-from jmllc.data.folders import parts_of
-from jmllc.data.frames import NAME, frame_file
-from jmllc.data.table import Purpose, Table
+from jmllc.data.files.file import File
+from jmllc.data.files.source import ENDINGS, Source, ending, files_of, path_of
+from jmllc.data.formats.table import Purpose, Table
 from jmllc.errors import InputError, listed
 from jmllc.model.inputs.reading import Dialect, Format
-
-Source = Any  # a path, or a pandas, Polars or Arrow frame
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # the builtin, or one that runs on a cluster
 
 READERS: dict[Format, tuple[str, str]] = {
     "csv": ("delimited", "Delimited"),
@@ -33,53 +26,9 @@ READERS: dict[Format, tuple[str, str]] = {
     "fasttext": ("fasttext", "FastText"),
     "mat": ("matlab", "Matlab"),
 }
-ENDINGS: dict[str, Format] = {name: name for name in READERS}
-ENDINGS |= {"tab": "tsv", "xls": "xlsx", "xlsm": "xlsx", "ods": "xlsx", "pq": "parquet", "ndjson": "jsonl"}
-ENDINGS |= {"svm": "libsvm", "svmlight": "libsvm", "feather": "arrow", "ipc": "arrow"}
 # Comments, a header of three counts and rows of labels alone may come before the first `labels index:value`.
 _LIBSVM_START = re.compile(r"(?:(?:#.*|[\d, \t]*)\r?\n)*[ \t]*(?:[-+]?[\w.]+(?:, ?[-+]?[\w.]+)*[ \t]+)?\d+:[-+.\d]")
 _FASTTEXT_START = re.compile(r'(?:__label__[^\s,;"]+[ \t].*\n){2}')
-
-
-def ending(name: str) -> str:
-    return Path(archives.ENDINGS.sub("", name.lower())).suffix.lstrip(".")
-
-
-def path_of(source: Source) -> Path | None:
-    return Path(source) if isinstance(source, str | os.PathLike) else None
-
-
-def is_file(text: str) -> bool:
-    """Whether an option's value names a file. Unlike `Path.is_file`, it takes a text of any length."""
-    return os.path.isfile(text)
-
-
-def name_of(source: Source) -> str:
-    """What a card calls it."""
-    return path.absolute().name if (path := path_of(source)) else NAME
-
-
-def files_of(source: Source) -> list[File]:
-    if (path := path_of(source)) is None:
-        return [frame_file(source)]
-    if path.is_file():
-        return [File.at(path)]
-    if not path.is_dir():
-        raise InputError(f"{path} is not a regular file." if path.exists() else f"{path} does not exist.")
-    parts = parts_of(path, lambda part: ending(part.name) in ENDINGS)
-    formats = sorted({ENDINGS[ending(part.name)] for part in parts})
-    if formats not in (["csv"], ["tsv"], ["parquet"], ["arrow"], ["jsonl"], ["json"]):
-        found = listed(formats) or "none"
-        raise InputError(
-            f"{path} must hold parts in one format: CSV, TSV, Parquet, Arrow or JSON Lines. It has: {found}."
-        )
-    return [File.at(part) for part in parts]
-
-
-def digest_of(sources: Sequence[Source], map: Map = map) -> str:
-    """The SHA-256 of a file's unpacked bytes or a frame's content; for several, or a folder, of their digests."""
-    digests = list(map(File.digest, [file for source in sources for file in files_of(source)]))
-    return (digests[0] if len(digests) == 1 else hashlib.sha256(b"".join(digests)).digest()).hex()
 
 
 def _format(file: File, dialect: Dialect) -> Format:

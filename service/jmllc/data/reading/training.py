@@ -12,23 +12,25 @@ import pyarrow as pa
 from jmllc.core.arrays import Array, is_sparse
 from jmllc.data.columns.conversion import Notation, RowReader, numeric_column, string_column
 from jmllc.data.columns.inference import guess
+from jmllc.data.columns.lookalikes import likeness
 from jmllc.data.columns.roles import chosen_schema, set_notes, settled_types
 from jmllc.data.columns.selection import label_file, named_column, named_columns
 from jmllc.data.dataset import Batch, Dataset
+from jmllc.data.files.source import Map, Source, digest_of, name_of, path_of
 from jmllc.data.formats.libsvm import Libsvm
-from jmllc.data.labelled import LabelledSource, Lines, labels_apart
+from jmllc.data.formats.opening import open_table, open_tables
+from jmllc.data.formats.table import Chunk, Purpose, Section, Table, first_chunk, notes_of
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.doubts import pattern_warnings
 from jmllc.data.labels.label_set import label_set, row_notes
-from jmllc.data.lookalikes import likeness
 from jmllc.data.options import ReadOptions
-from jmllc.data.remembered import for_retraining, is_same_data, open_for_training, saved_options
-from jmllc.data.row_checks import ends_in_totals, row_warnings
-from jmllc.data.sheets import chosen_rows, sheet_warnings
-from jmllc.data.source import Map, Source, digest_of, name_of, open_table, open_tables, path_of
-from jmllc.data.survey import Survey, surveyed
-from jmllc.data.table import Chunk, Purpose, Section, Table, first_chunk, joined_column, notes_of
-from jmllc.data.training_sources import lined_up
+from jmllc.data.reading.remembered import for_retraining, is_same_data, open_for_training, saved_options
+from jmllc.data.rows.checks import ends_in_totals, row_warnings
+from jmllc.data.rows.labelled import LabelledSource, Lines, labels_apart
+from jmllc.data.rows.sheets import chosen_rows, sheet_warnings
+from jmllc.data.rows.sources import lined_up
+from jmllc.data.rows.survey import Survey, surveyed
+from jmllc.data.values import joined_column
 from jmllc.errors import InputError, listed, quoted
 from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
 from jmllc.model.inputs.schema import FeatureType, Schema

@@ -8,22 +8,23 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from jmllc.data.columns.conversion import Notation, RowReader
+from jmllc.data.columns.lookalikes import likeness
 from jmllc.data.columns.roles import is_index, is_suggestion
 from jmllc.data.columns.selection import label_columns, label_file, present_columns
 from jmllc.data.dataset import Batch
-from jmllc.data.files import File
-from jmllc.data.labelled import LabelledSource, Lines
+from jmllc.data.files.file import File
+from jmllc.data.files.source import Source
+from jmllc.data.formats.opening import open_tables
+from jmllc.data.formats.table import Chunk, Purpose, Table, first_chunk, notes_of
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.flags import is_label_column
 from jmllc.data.labels.label_set import row_notes
 from jmllc.data.labels.layouts import label_reader
-from jmllc.data.lookalikes import likeness
 from jmllc.data.options import ReadOptions
-from jmllc.data.remembered import for_later_file, open_as_trained, options_of
-from jmllc.data.repeats import settled
-from jmllc.data.source import Source, open_tables
-from jmllc.data.table import Chunk, Purpose, Table, first_chunk, notes_of
-from jmllc.data.training_sources import labelled_source, with_blanks_settled, with_label_file
+from jmllc.data.reading.remembered import for_later_file, open_as_trained, options_of
+from jmllc.data.rows.labelled import LabelledSource, Lines
+from jmllc.data.rows.repeats import settled
+from jmllc.data.rows.sources import labelled_source, with_blanks_settled, with_label_file
 from jmllc.errors import listed, nearest, quoted
 from jmllc.model.inputs.reading import Dialect, Reading
 from jmllc.model.inputs.schema import Schema, matched_columns

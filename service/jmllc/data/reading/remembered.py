@@ -8,11 +8,12 @@ from typing import Any
 
 from jmllc.data.columns.roles import forced_types
 from jmllc.data.columns.selection import is_positional, label_columns, label_file, present_columns, spec_of
-from jmllc.data.files import File
+from jmllc.data.files.file import File
+from jmllc.data.files.source import ENDINGS, ending
+from jmllc.data.formats.opening import open_table
+from jmllc.data.formats.table import Purpose, Table, sections_of
 from jmllc.data.options import ReadOptions
-from jmllc.data.sheets import opened_sheet
-from jmllc.data.source import ENDINGS, ending, open_table
-from jmllc.data.table import Purpose, Table, sections_of
+from jmllc.data.rows.sheets import opened_sheet
 from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect, Reading
 from jmllc.model.inputs.schema import matched_columns

@@ -11,10 +11,11 @@ from jmllc.core.arrays import Array, is_sparse
 from jmllc.core.hashing import scrambled
 from jmllc.data.columns.roles import chosen_schema, is_suggestion, settled_types
 from jmllc.data.columns.selection import named_columns
-from jmllc.data.later_data import ModelInput
+from jmllc.data.files.source import Source
+from jmllc.data.formats.opening import open_table, open_tables
+from jmllc.data.formats.table import Chunk, Purpose, first_chunk, sections_of
 from jmllc.data.options import ReadOptions
-from jmllc.data.source import Source, open_table, open_tables
-from jmllc.data.table import Chunk, Purpose, first_chunk, sections_of
+from jmllc.data.reading.later import ModelInput
 from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.row_keys import loose_keys
 from jmllc.model.inputs.schema import Rows, Schema

@@ -4,8 +4,9 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from jmllc.data.columns.conversion import string_column
-from jmllc.data.source import Source, open_table, open_tables
-from jmllc.data.table import Purpose, sections_of
+from jmllc.data.files.source import Source
+from jmllc.data.formats.opening import open_table, open_tables
+from jmllc.data.formats.table import Purpose, sections_of
 from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect
 from jmllc.model.inputs.schema import MOST_LABELS, header_key

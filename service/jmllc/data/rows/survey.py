@@ -9,10 +9,10 @@ import numpy as np
 
 from jmllc.core.arrays import is_sparse
 from jmllc.core.hashing import scrambled
-from jmllc.data.labelled import LabelledSource, Lines
+from jmllc.data.files.source import Map
+from jmllc.data.formats.table import Chunk, Section
 from jmllc.data.labels.census import LabelCensus
-from jmllc.data.source import Map
-from jmllc.data.table import Chunk, Section
+from jmllc.data.rows.labelled import LabelledSource, Lines
 from jmllc.memory import WORKING_ROOM, room, shortage
 
 SAMPLE_ROWS = 50_000

@@ -1,0 +1,1 @@
+"""From a path or a frame to its bytes and text."""

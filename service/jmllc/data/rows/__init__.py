@@ -1,0 +1,1 @@
+"""From the lines of one file or several to labelled rows."""

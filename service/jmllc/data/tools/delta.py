@@ -1,0 +1,36 @@
+"""Delta Lake keeps old rows in the folder. Its log says which files still count."""
+
+import json
+from pathlib import Path
+from urllib.parse import unquote
+
+from jmllc.data.tools.tool import Tool
+from jmllc.errors import InputError
+
+EXPORT = "Export it as plain Parquet first; in Spark, spark.read.format({!r}).load(TABLE).write.parquet(FOLDER)."
+
+
+def _live_parts(folder: Path) -> list[Path] | None:
+    """Only a log of plain additions and removals is read."""
+    if not (folder / "_delta_log").is_dir():
+        return None
+    logs = sorted((folder / "_delta_log").glob("[0-9]" * 20 + ".json"))
+    live: dict[str, None] = {}
+    try:
+        if not logs or int(logs[-1].stem) != len(logs) - 1:
+            raise ValueError("the start of its log has been folded into a checkpoint")
+        for action in (json.loads(line) for log in logs for line in log.read_bytes().splitlines() if line.strip()):
+            if action.get("protocol", {}).get("minReaderVersion", 1) > 1 or action.get("add", {}).get("deletionVector"):
+                raise ValueError("it uses features such as deletion vectors or column mapping")
+            if "add" in action:
+                live[unquote(action["add"]["path"])] = None
+            elif "remove" in action:
+                live.pop(unquote(action["remove"]["path"]), None)
+        if not all((folder / name).resolve().is_relative_to(folder.resolve()) for name in live):
+            raise ValueError("its files lie elsewhere")
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"cannot read the Delta table {folder}: {error}. {EXPORT.format('delta')}") from None
+    return [folder / name for name in live]
+
+
+TOOL = Tool("Delta Lake", parts=_live_parts)
