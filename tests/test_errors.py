@@ -1,6 +1,6 @@
 import pytest
 
-from jmllc.errors import as_keywords, suggestion
+from jmllc.errors import suggestion
 
 NAMES = [f"{word}_{number}" for word in ("flow", "heat", "load", "wear", "spin") for number in range(10_000)]
 
@@ -12,7 +12,3 @@ def test_a_slip_is_recognised_among_many_names(typed):
 
 def test_nothing_is_suggested_for_an_unrelated_name():
     assert suggestion("colour", NAMES) == suggestion("colour", []) == ""
-
-
-def test_a_flag_and_its_choice_become_a_keyword_and_its_value():
-    assert as_keywords("Use --solver landmarks here.", ["landmarks"]) == "Use `solver='landmarks'` here."

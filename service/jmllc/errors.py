@@ -1,20 +1,27 @@
 """The errors that users can cure themselves, and the wording that their messages share."""
 
-import re
-import shlex
 from bisect import bisect
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
+from typing import Any
+
+from jmllc.problems import Cure, Place, Problem, Text, quoted
 
 NEIGHBOURS = 25  # on each side of a misspelt name, in each order
-_COMMAND = re.compile(r"^( +)jmllc train (.* --labels .*)$", re.MULTILINE)  # a line that suggests the labels
-# Quoted text is the user's, and is matched only to be left alone.
-_FLAG = re.compile(r"(?<!\w)'[^']*'(?!\w)|(?<![\w-])--(?P<flag>[a-z][a-z0-9-]*)(?: (?P<value>'[^']*'|\w[\w-]*))?")
 
 
 class InputError(ValueError):
-    """Bad data or options. The message names the cause and the cure."""
+    """Bad data or options. It takes what a `Problem` takes, and reads as Python's users need it."""
+
+    def __init__(self, cause: str | Text, *cures: Cure | str, **details: Any) -> None:
+        self.problem = Problem(cause, *cures, **details)
+        super().__init__(str(self.problem))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that any subclass can travel back from a Dask worker, whatever its `__init__` takes."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
 
 
 class StoreError(InputError):
@@ -25,51 +32,37 @@ class RetrainError(InputError):
     """The model is older than what was asked of it."""
 
     def __init__(self, ability: str) -> None:
-        self.ability = ability
-        super().__init__(f"This model was saved before models could {ability}. Retrain it with `jmllc train`.")
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), (self.ability,)
+        super().__init__(f"This model was saved before models could {ability}.", "retrain it with `jmllc train`")
 
 
 class RowError(InputError):
     """A row cannot be scored. `kind` is stable, and the message never repeats a value."""
 
-    def __init__(self, kind: str, problem: str, row: int, feature: str | None = None) -> None:
-        self.kind, self.problem, self.row, self.feature = kind, problem, row, feature
-        super().__init__(f"row {row}{'' if feature is None else f', feature {quoted(feature)}'}: {problem}")
+    def __init__(self, kind: str, cause: str, row: int, feature: str | None = None) -> None:
+        self.kind, self.cause, self.row, self.feature = kind, cause, row, feature
+        super().__init__(cause, place=Place(row=row, feature=feature))
 
 
 class CellError(InputError):
-    """One cell of a file is at fault. `discreet` is the message without the cell's value."""
+    """One cell of a file is at fault."""
 
-    def __init__(self, place: str, column: str, value: object, problem: str) -> None:
-        self._parts = place, column, value, problem
-        self.discreet = f"{place}, column {quoted(column)}: the value {problem}"
-        super().__init__(f"{place}, column {quoted(column)}: {quoted(value)} {problem}")
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), self._parts  # so that it can travel back from a Dask worker
+    def __init__(self, place: Place, column: str, cell: object, cause: str, *cures: Cure | str) -> None:
+        super().__init__(cause, *cures, place=replace(place, column=column), cell=str(cell))
 
 
-def quoted(text: object) -> str:
-    """Users' text for a message: short, and with control characters escaped."""
-    text = str(text)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+class UnnamedLabelsError(InputError):
+    """Nothing says which columns are the labels. Each cure names some that are likely."""
 
 
-def as_keywords(message: str, choices: Collection[str] = ()) -> str:
-    """A message for Python, where `--top-k 3` is `top_k=3`. A word after a flag is its value if it is in `choices`."""
+class ReadingWarning(UserWarning):
+    """The data may have been misread: something was guessed or left out, or the result looks wrong.
 
-    def keyword(match: re.Match[str]) -> str:
-        if not match["flag"]:
-            return match[0]
-        name, value = match["flag"].replace("-", "_"), match["value"] or ""
-        if value in choices:
-            return f"`{name}={value!r}`"
-        return f"`{name}={value}`" if value.isdigit() or value.startswith("'") else f"`{name}` {value}".rstrip()
+    Args:
+        message: The cause, and the keywords that would settle it.
+    """
 
-    return _FLAG.sub(keyword, _COMMAND.sub(lambda line: f"{line[1]}labels={shlex.split(line[2])[-1]!r}", message))
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:

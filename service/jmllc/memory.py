@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from jmllc.errors import InputError
 from jmllc.machine import spare_memory
+from jmllc.problems import Cure, use
 
 WORKING_ROOM = 2**25  # for what a step needs whatever its size
 
@@ -27,13 +28,11 @@ def readable_bytes(count: float) -> str:
     return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.0f} MiB"
 
 
-def shortage(step: str, needed: float, spare: float, cure: str | None = None) -> InputError:
-    return InputError(
-        f"{step} needs about {readable_bytes(needed)} more memory, but the limit leaves {readable_bytes(spare)}. "
-        f"{f'{cure}, or allow' if cure else 'Allow'} more (--memory-limit)."
-    )
+def shortage(step: str, needed: float, spare: float, *cures: Cure | str) -> InputError:
+    cause = f"{step} needs about {readable_bytes(needed)} more memory, but the limit leaves {readable_bytes(spare)}."
+    return InputError(cause, *cures, use("to allow more", memory_limit=None))
 
 
-def require_memory(step: str, needed: float, limit: int | None, cure: str | None = None) -> None:
+def require_memory(step: str, needed: float, limit: int | None, *cures: Cure | str) -> None:
     if needed + WORKING_ROOM > (spare := room(limit)):
-        raise shortage(step, needed + WORKING_ROOM, spare, cure)
+        raise shortage(step, needed + WORKING_ROOM, spare, *cures)

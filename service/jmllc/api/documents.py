@@ -2,17 +2,14 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from jmllc.api.options import EXPLAIN_OPTIONS, EXPLAINED_ROWS, FEEDBACK_OPTIONS, PREDICT_OPTIONS, Options
 from jmllc.model.inputs.schema import FeatureType
 from jmllc.model.model import CorrelationKind
 
 Scalar = float | str | bool | None
 Row = dict[str, Any] | list[Scalar | list[Scalar]] | str
-Known = list[dict[str, bool | None] | None]
-KNOWN_DESCRIPTION = "For each row, the labels that it is known to have or to lack. The rest are conditional on them."
-EXPLAINED_ROWS = 10
-MOST_EFFECTS = 50
 
 
 class Document(BaseModel):
@@ -20,31 +17,25 @@ class Document(BaseModel):
     model_config = ConfigDict(defer_build=True, protected_namespaces=(), extra="allow")
 
 
-class PredictRequest(Document):
+class _Request(Document):
     model_config = ConfigDict(extra="forbid")
-    instances: list[Row] = Field(min_length=1, description="Objects by feature name, or arrays in the model's order.")
-    threshold: float | None = Field(None, ge=0, le=1, description="List the labels with at least this probability.")
-    top_k: int | None = Field(None, ge=1, description="Then list at most this many.")
-    min_labels: int | None = Field(None, ge=0, description="Then list at least this many.")
-    precision: float | None = Field(None, ge=0.5, le=0.99, description="Add `accepted` and `needs_review`.")
-    known: Known | None = Field(None, description=KNOWN_DESCRIPTION)
-    include_correlations: bool | None = Field(None, description="Add the matrix S of the same model version.")
-    fields: list[str] | None = Field(None, description="Give only these fields of each prediction, and its id.")
 
 
-class ExplainRequest(Document):
-    model_config = ConfigDict(extra="forbid")
-    instances: list[Row] = Field(min_length=1, max_length=EXPLAINED_ROWS)
-    labels: list[str] | None = Field(None, description="The labels to explain; by default the predicted ones.")
-    top: int | None = Field(None, ge=1, le=MOST_EFFECTS, description="Effects for each label; 5 by default.")
-    known: Known | None = Field(None, description=KNOWN_DESCRIPTION)
+def _request(name: str, options: Options, **about_rows: Any) -> type[Document]:
+    fields: dict[str, Any] = {
+        key: (one.type, Field(one.default, ge=one.least, le=one.most, description=one.help))
+        for key, one in options.items()
+    }
+    return create_model(name, __base__=_Request, instances=(list[Row], Field(min_length=1, **about_rows)), **fields)
 
 
-class FeedbackRequest(Document):
-    model_config = ConfigDict(extra="forbid")
-    instances: list[Row] = Field(min_length=1, description="As for /predict. A row with no id is known by its content.")
-    labels: list[list[str]] | None = Field(None, description="For each row, all its labels. Send this or known.")
-    known: list[dict[str, bool]] | None = Field(None, description="For each row, the labels that were checked.")
+PredictRequest = _request(
+    "PredictRequest", PREDICT_OPTIONS, description="Objects by feature name, or arrays in the model's order."
+)
+ExplainRequest = _request("ExplainRequest", EXPLAIN_OPTIONS, max_length=EXPLAINED_ROWS)
+FeedbackRequest = _request(
+    "FeedbackRequest", FEEDBACK_OPTIONS, description="As for /predict. A row with no id is known by its content."
+)
 
 
 class Prediction(Document):
@@ -199,6 +190,9 @@ class ModelDescription(Versioned):
     supports: dict[str, bool] = Field({}, description="Whether the model takes `precision` and `known`.")
     rules: dict[str, Any] | None = Field(None, description="The hierarchy and the exclusive groups that it obeys.")
     feedback: dict[str, Any] | None = Field(description="needs_key and label_length, or null if feedback is off.")
+    reading_options: list[dict[str, Any]] = Field(
+        [], description="The query options for a table, as a form offers them."
+    )
     card: dict[str, Any]
 
 
@@ -206,7 +200,19 @@ class Health(Document):
     status: str
 
 
-class ErrorDetail(Document):
+class Cure(Document):
+    options: dict[str, Any] = Field(description="Query options, or Accept, with their values. Null is yours to choose.")
+    text: str = Field(description="When to use them. Without any, what to do by hand.")
+
+
+class Problem(Document):
+    place: dict[str, str | int] = Field({}, description="Any of line, row, column and feature.")
+    cause: str = ""
+    cures: list[Cure] = Field([], description="Alternatives.")
+    notes: list["Problem"] = Field([], description="Guesses about the file, which may have led to this.")
+
+
+class ErrorDetail(Problem):
     type: str
     loc: list[str | int]
     msg: str

@@ -9,11 +9,13 @@ from pydantic.json_schema import models_json_schema
 
 from jmllc.api import documents
 from jmllc.api.middleware.keys import is_public
-from jmllc.api.responses import XLSX
+from jmllc.api.options import QUERY_OPTIONS, TABLE_OPTIONS, PerRow
 from jmllc.api.routes.kserve import input_tensors
 from jmllc.api.settings import Settings
+from jmllc.api.wording import XLSX
 from jmllc.model.inputs.schema import Feature
 from jmllc.model.model import Model
+from jmllc.options import Option
 
 Shape = type[documents.Document]
 RESPONSES: dict[str, Shape] = {
@@ -66,6 +68,14 @@ def _row_schema(model: Model) -> dict[str, Any]:
     return {"anyOf": [by_name, by_place, *(types.values() if alone else ())]}
 
 
+def _query_parameter(name: str, option: Option) -> dict[str, Any]:
+    kind = {bool: "boolean", int: "integer", float: "number"}.get(option.kind, "string")
+    limits = {"minimum": option.least, "maximum": option.most, "enum": list(option.choices) or None}
+    schema = {"type": kind} | {key: limit for key, limit in limits.items() if limit is not None}
+    only = " For a table." if name in TABLE_OPTIONS else ""
+    return {"name": name, "in": "query", "description": option.help + only, "schema": schema}
+
+
 def _infer_example(model: Model) -> dict[str, Any]:
     typical = [feature.typical for feature in model.schema.features]
     contents = [typical] if model.schema.plain_numbers else [v if isinstance(v, list) else [v] for v in typical]
@@ -95,6 +105,8 @@ def _describe(operation: dict[str, Any], method: str, path: str, settings: Setti
     if path == "/predict":
         operation["requestBody"]["content"] |= {"text/csv": TEXT, XLSX: {}}
         content[XLSX] = {}
+        offered = {name: option for name, option in QUERY_OPTIONS.items() if not isinstance(option, PerRow)}
+        operation["parameters"] = list(map(_query_parameter, offered, offered.values()))
     if path in ("/predict", "/correlations"):
         content["text/csv"] = TEXT
     if general.endswith("/infer"):

@@ -6,11 +6,9 @@ from typing import Any
 import orjson
 from starlette.responses import Response
 
+from jmllc.api.wording import HTTP, JSON
 from jmllc.errors import RowError
-
-JSON = "application/json"
-CSV = "text/csv"
-XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+from jmllc.problems import Message
 
 
 def dumps(content: Any) -> bytes:
@@ -28,22 +26,23 @@ class RefusalError(Exception):
         self,
         status: int,
         kind: str,
-        message: str,
+        message: Message,
         where: Sequence[str | int] = ("body",),
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(message)
+        super().__init__(HTTP.sentence(message))
+        self.message = message
         self.status, self.kind, self.where, self.headers = status, kind, where, headers
 
     @classmethod
     def of_row(cls, error: RowError) -> "RefusalError":
         feature = [] if error.feature is None else [error.feature]
-        return cls(422, error.kind, str(error), ["body", "instances", error.row, *feature])
+        return cls(422, error.kind, error.problem, ["body", "instances", error.row, *feature])
 
     def response(self, path: str) -> Response:
         if path == "/v2" or path.startswith("/v2/"):
             return json_response({"error": str(self)}, 400 if self.status == 422 else self.status, self.headers)
-        detail = {"type": self.kind, "loc": list(self.where), "msg": str(self)}
+        detail = {"type": self.kind, "loc": list(self.where), "msg": str(self), **HTTP.plain(self.message)}
         return json_response({"detail": [detail]}, self.status, self.headers)
 
 

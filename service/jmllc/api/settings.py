@@ -2,39 +2,74 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from jmllc.errors import InputError
+from jmllc.machine import byte_size
+from jmllc.options import Option
+from jmllc.store.options import DEFAULT_STORE, StoreOption, VersionOption
 
 LogFormat = Literal["text", "json"]
 
 
+USUAL_PORT = 8000
+
+_setting = partial(Option, from_environment=True)
+
+
+def _port(text: str | int) -> int:
+    if str(text).startswith("tcp://"):  # what Kubernetes puts in JMLLC_PORT for a Service named jmllc
+        return USUAL_PORT
+    if not str(text).isdecimal() or int(text) > 65535:
+        raise ValueError("a port is a number from 0 to 65535.")
+    return int(text)
+
+
+Host = Annotated[str, _setting("The address to listen on.")]
+Port = Annotated[int, _setting("The port to listen on.", parse=_port, metavar="PORT")]
+
+
 @dataclass(frozen=True)
 class Settings:
-    store: Path = Path("model_store")
-    fallback_store: Path | None = None  # served until `store` has a current model
-    model: str | None = None  # a pinned version; by default the service follows CURRENT
-    model_name: str = "jmllc"  # in the Open Inference Protocol
-    host: str = "127.0.0.1"
-    port: int = 8000
-    workers: int = 1
-    root_path: str = ""
-    forwarded_allow_ips: str = "127.0.0.1"
-    keep_alive: int = 75
-    stall_seconds: int = 20
-    drain_seconds: int = 1
-    reload_interval: float = 0.25
-    max_body_bytes: int = 16 * 2**20
-    max_rows: int = 10_000
-    max_pending: int = 256
+    store: StoreOption = DEFAULT_STORE
+    fallback_store: Annotated[Path | None, _setting("Another store, to serve until the first has a current model.")] = (
+        None
+    )
+    model: VersionOption = None
+    host: Host = "127.0.0.1"
+    port: Port = USUAL_PORT
+    workers: Annotated[int, _setting("Processes, which share the model's pages.", least=1)] = 1
+    api_keys_file: Annotated[Path | None, _setting("A file of API keys, one a line.")] = None
+    feedback: Annotated[
+        str | None, _setting("Take corrections, into this SQLite file or postgresql:// URL.", metavar="DATABASE")
+    ] = field(default=None, repr=False)  # the URL may hold a password
+    feedback_keys_file: Annotated[
+        Path | None, _setting("A file of the keys that may send corrections, one a line.")
+    ] = None
+    open_metrics: Annotated[bool, _setting("Serve /metrics without a key.")] = False
+    cors_origins: Annotated[str, _setting("Comma-separated origins that browsers may call from.")] = ""
+    max_body_bytes: Annotated[int, _setting("The largest request, such as 32MiB.", parse=byte_size, metavar="SIZE")] = (
+        2**24
+    )
+    max_rows: Annotated[int, _setting("The most rows in a request.", least=1)] = 10_000
+    max_pending: Annotated[int, _setting("How many requests may wait in a worker before it answers 503.", least=1)] = (
+        256
+    )
+    root_path: Annotated[str, _setting("The prefix under which an ingress serves this.")] = ""
+    forwarded_allow_ips: Annotated[str, _setting("The proxies whose X-Forwarded-* headers are believed.")] = "127.0.0.1"
+    keep_alive: Annotated[int, _setting("Seconds to keep an idle connection.", least=1)] = 75
+    stall_seconds: Annotated[int, _setting("How long to wait for a client that stops sending or reading.", least=1)] = (
+        20
+    )
+    drain_seconds: Annotated[int, _setting("How long to go on accepting requests after SIGTERM.", least=0)] = 1
+    reload_interval: Annotated[float, _setting("Seconds between looks at CURRENT.", least=0.01)] = 0.25
+    model_name: Annotated[str, _setting("The model's name under /v2.")] = "jmllc"
+    log_format: Annotated[LogFormat, _setting("How log lines are written.")] = "text"
+    access_log: Annotated[bool, _setting("Log every request, not only the refused ones.")] = False
     api_keys: tuple[str, ...] = field(default=(), repr=False)
-    feedback: str | None = field(default=None, repr=False)  # a database, whose URL may hold a password
     feedback_keys: tuple[str, ...] = field(default=(), repr=False)
-    open_metrics: bool = False
-    cors_origins: str = ""
-    log_format: LogFormat = "text"
-    access_log: bool = False
 
     @property
     def prefix(self) -> str:

@@ -6,8 +6,12 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TextIO
+
+from jmllc.problems import FLAGS, Message
+from jmllc.training.options import Progress
+from jmllc.workflow.listener import Listener
 
 SECONDS_BETWEEN_LINES = 5
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -33,12 +37,12 @@ def say_json(content: Any) -> None:
     _write(json.dumps(content, indent=2, allow_nan=False), sys.stdout)
 
 
-def notice(text: str) -> None:
-    _write(harmless(text), sys.stderr)
+def notice(message: Message) -> None:
+    _write(harmless(FLAGS.sentence(message)), sys.stderr)
 
 
-def warn(text: str) -> None:
-    notice(f"warning: {text}")
+def warn(message: Message) -> None:
+    notice(f"warning: {FLAGS.sentence(message)}")
 
 
 def _cell(value: Any) -> str:
@@ -57,7 +61,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
+def _progress() -> Iterator[Callable[[str], None]]:
     """A live bar on a terminal. In a log, a line every few seconds."""
     if sys.stderr.isatty():
         from rich.console import Console
@@ -77,3 +81,14 @@ def progress() -> Iterator[Callable[[str], None]]:
             last = time.monotonic()
 
     yield report
+
+
+class Printing(Listener):
+    def progress(self) -> AbstractContextManager[Progress]:
+        return _progress()
+
+    def note(self, message: Message) -> None:
+        notice(message)
+
+    def warn(self, message: Message) -> None:
+        warn(message)

@@ -3,34 +3,25 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from jmllc.cli.console import progress
-from jmllc.cli.flags import common
-from jmllc.cli.flags.choices import ChoiceFlags
-from jmllc.cli.flags.reading import LabelledFileFlags
-from jmllc.cli.judgements import show_evaluation, show_result
+from jmllc.cli.console import Printing, say_json
+from jmllc.cli.flags import JsonOption
+from jmllc.cli.judgements import show_evaluation
+from jmllc.store.options import DEFAULT_STORE, StoreOption, VersionOption
 from jmllc.store.versions import Store
+from jmllc.workflow.options import Evaluation
 
 
 def evaluate(
     data: Annotated[Path, Argument(help="Rows with their true labels.")],
-    errors: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the wrong rows to this CSV, the most confident first.")
-    ] = None,
-    known: Annotated[
-        bool, Option("--known", help="Tell the model one true tag of each row that has several, and judge the rest.")
-    ] = False,
-    json: common.JsonOption = False,
-    store: common.StoreOption = common.DEFAULT_STORE,
-    model: common.ModelOption = None,
-    *,
-    choice: ChoiceFlags,
-    options: LabelledFileFlags,
+    options: Evaluation,
+    json: JsonOption = False,
+    store: StoreOption = DEFAULT_STORE,
+    model: VersionOption = None,
 ) -> None:
     """Measure a model on a labelled file."""
     from jmllc.workflow.judging import evaluate as evaluation
 
-    with progress() as report:
-        result = evaluation.evaluate(Store(store).load(model), data, options, report, choice, known, errors)
-    show_result(result, json, show_evaluation)
+    result = evaluation.evaluate(Store(store).load(model), data, options, Printing())
+    (say_json if json else show_evaluation)(result)

@@ -4,13 +4,15 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option, Typer
+from typer import Argument, Typer
 
 from jmllc.cli.console import notice, say, say_json, table, warn
-from jmllc.cli.flags import common
+from jmllc.cli.flags import JsonOption, with_flags
 from jmllc.errors import InputError, listed
 from jmllc.feedback.export import history_lines, latest_table
 from jmllc.feedback.overruling import OUTCOMES, overruling
+from jmllc.options import Option
+from jmllc.workflow.options import database_option
 from jmllc.workflow.outputs import whole_file
 
 if TYPE_CHECKING:
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 app = Typer(no_args_is_help=True, help="Export, count and forget the stored corrections.")
 
-DatabaseOption = Annotated[str, common.feedback_option("The path of a SQLite file, or a postgresql:// URL.")]
+DatabaseOption = Annotated[str, database_option("The database of corrections.")]
 SHOWN_LABELS = 20
 
 
@@ -29,11 +31,12 @@ def _opened(address: str) -> "closing[Database]":
 
 
 @app.command()
+@with_flags
 def export(
     feedback: DatabaseOption,
-    output: Annotated[Path | None, Option("--output", "-o", help="Where to write; stdout by default.")] = None,
+    output: Annotated[Path | None, Option("Where to write; stdout by default.", short="-o")] = None,
     output_format: Annotated[
-        Literal["jsonl", "csv"] | None, Option(help="By default the output's ending, or JSON Lines.")
+        Literal["jsonl", "csv"] | None, Option("By default the output's ending, or JSON Lines.")
     ] = None,
 ) -> None:
     """Write every correction as JSON Lines, or the latest word on each row as CSV."""
@@ -71,7 +74,8 @@ def _show_version(version: dict[str, Any]) -> None:
 
 
 @app.command()
-def stats(feedback: DatabaseOption, json: common.JsonOption = False) -> None:
+@with_flags
+def stats(feedback: DatabaseOption, json: JsonOption = False) -> None:
     """Count the corrections, and how often they overruled each version."""
     with _opened(feedback) as database, database.snapshot() as snapshot:
         figures = overruling(snapshot.checks(), snapshot.labels())
@@ -87,6 +91,7 @@ def stats(feedback: DatabaseOption, json: common.JsonOption = False) -> None:
 
 
 @app.command()
+@with_flags
 def forget(
     ids: Annotated[list[str], Argument(metavar="ID...", help="A row's id or, if it has none, its key in the export.")],
     feedback: DatabaseOption,

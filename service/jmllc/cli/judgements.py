@@ -1,23 +1,14 @@
 """What `evaluate` and `compare` found, for people."""
 
-from collections.abc import Callable
 from typing import Any
 
-from jmllc.cli.console import notice, say, say_json, table, warn
+from jmllc.cli.console import say, table
 from jmllc.cli.reports import MOST_LINES, show_labels
 from jmllc.errors import listed
 from jmllc.model.trust_summary import SHARES, known_sentence
 
 MOST_ROWS = 10
 Result = dict[str, Any]
-
-
-def show_result(result: Result, json: bool, show: Callable[[Result], None]) -> None:
-    for note in result["notes"]:
-        notice(note)
-    for warning in result["warnings"]:
-        warn(warning)
-    (say_json if json else show)(result)
 
 
 def _span(bounds: list[float] | None, form: str = ".4f") -> str | None:

@@ -10,13 +10,14 @@ import typer
 from jmllc import __version__
 from jmllc.cli import compare, evaluate, feedback, models, next, predict, serve, train
 from jmllc.cli.console import notice, say
-from jmllc.cli.flags.groups import expanded
+from jmllc.cli.flags import with_flags
 from jmllc.errors import InputError
+from jmllc.problems import FLAGS
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (serve.demo, train.train, evaluate.evaluate, compare.compare, predict.predict, serve.serve):
-    app.command()(expanded(command))
-app.command("next")(expanded(next.next_rows))
+    app.command()(with_flags(command))
+app.command("next")(with_flags(next.next_rows))
 app.add_typer(models.app, name="models")
 app.add_typer(feedback.app, name="feedback")
 
@@ -40,7 +41,7 @@ def main() -> None:
     try:
         app(prog_name="jmllc")
     except InputError as error:
-        notice(f"error: {error}")
+        notice(f"error: {FLAGS.sentence(error.problem)}")
         sys.exit(2)
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

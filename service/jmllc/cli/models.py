@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Typer
 
 from jmllc.cli.console import say, say_json, table, warn
-from jmllc.cli.flags import common
+from jmllc.cli.flags import JsonOption, with_flags
 from jmllc.cli.reports import show_card, show_columns
+from jmllc.options import Option
+from jmllc.store.options import DEFAULT_STORE, StoreOption, VersionOption
 from jmllc.store.versions import Store
 
 app = Typer(no_args_is_help=True, help="List, show, promote, roll back and prune the stored versions.")
@@ -23,7 +25,8 @@ def _change(store: Store, change: Callable[[], str]) -> None:
 
 
 @app.command("list")
-def list_versions(json: common.JsonOption = False, store: common.StoreOption = common.DEFAULT_STORE) -> None:
+@with_flags
+def list_versions(json: JsonOption = False, store: StoreOption = DEFAULT_STORE) -> None:
     """List the versions. A star marks the current one."""
     versions = Store(store)
     cards, current = {name: versions.card(name) for name in versions.versions()}, versions.current()
@@ -55,11 +58,12 @@ def list_versions(json: common.JsonOption = False, store: common.StoreOption = c
 
 
 @app.command()
+@with_flags
 def show(
     version: Annotated[str | None, Argument(help="By default the current one.")] = None,
-    json: common.JsonOption = False,
-    store: common.StoreOption = common.DEFAULT_STORE,
-    model: common.ModelOption = None,
+    json: JsonOption = False,
+    store: StoreOption = DEFAULT_STORE,
+    model: VersionOption = None,
 ) -> None:
     """Print a version's card."""
     loaded = Store(store).load(version or model)
@@ -73,7 +77,8 @@ def show(
 
 
 @app.command()
-def promote(version: str, store: common.StoreOption = common.DEFAULT_STORE) -> None:
+@with_flags
+def promote(version: str, store: StoreOption = DEFAULT_STORE) -> None:
     """Make a version the current one. A running service follows."""
     versions = Store(store)
     name = versions.resolve(version)
@@ -81,16 +86,18 @@ def promote(version: str, store: common.StoreOption = common.DEFAULT_STORE) -> N
 
 
 @app.command()
-def rollback(store: common.StoreOption = common.DEFAULT_STORE) -> None:
+@with_flags
+def rollback(store: StoreOption = DEFAULT_STORE) -> None:
     """Undo the latest promotion."""
     versions = Store(store)
     _change(versions, versions.rollback)
 
 
 @app.command()
+@with_flags
 def prune(
-    keep: Annotated[int, Option(min=0, help="How many of the newest versions to keep.")],
-    store: common.StoreOption = common.DEFAULT_STORE,
+    keep: Annotated[int, Option("How many of the newest versions to keep.", least=0)],
+    store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Delete old versions, but never the current one or the one that a rollback would restore."""
     removed = Store(store).prune(keep)

@@ -8,6 +8,7 @@ from jmllc.errors import listed
 from jmllc.model.card import Card, SearchReport, Trial, compared_figures, headline, measure_table, provenance
 from jmllc.model.inputs.schema import Schema
 from jmllc.model.trust_summary import PROMISE_HEADING, promise_table, trust_lines
+from jmllc.problems import FLAGS
 
 MOST_LINES = 30
 
@@ -84,6 +85,6 @@ def show_card(version: str, card: Card) -> None:
     say("\nHeld out, by label:")
     show_labels(estimate["per_label"])
     if "promise" in card:
-        say(f"\n{PROMISE_HEADING}")
+        say(f"\n{FLAGS.text(PROMISE_HEADING)}")
         say(table(*promise_table(card["promise"])))
         say("\n".join(trust_lines(card)))

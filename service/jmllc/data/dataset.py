@@ -12,6 +12,7 @@ from jmllc.core.hashing import lowest, scrambled
 from jmllc.core.targets import Targets
 from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.schema import Rows, Schema
+from jmllc.problems import Message
 
 FILE_SHIFT = 40  # a position is a row's number in its file, plus the file's number shifted by this
 
@@ -80,8 +81,8 @@ class Dataset:
     reading: Reading = field(default_factory=Reading)
     file_starts: list[int] = field(default_factory=lambda: [0])
     description: dict[str, Any] = field(default_factory=dict)  # for the card
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
+    warnings: list[Message] = field(default_factory=list)
 
     @property
     def in_memory(self) -> bool:

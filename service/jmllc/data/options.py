@@ -1,28 +1,84 @@
-"""What the user said about a file."""
+"""What the user says about a file's labels and columns."""
 
 from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
 
 from jmllc.model.inputs.reading import BlankLabels, Dialect, Repeated, Unlabelled
+from jmllc.options import Command, Option, Overriding, as_spec
+
+Names = Any  # None, or a text of comma-separated names and globs. Python may give a list.
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    """Column options are comma-separated names or globs."""
+def columns(help: str, repeatable: bool = False) -> Option:
+    return Option(help, parse=as_spec, metavar="COLUMNS", repeatable=repeatable)
+
+
+Keep = Annotated[Names, columns("Input columns to copy through: names or globs, or * for all.", repeatable=True)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelColumns:
+    heading = "Labels"
+
+    labels: Annotated[
+        Names, columns("The label columns: names or globs, first:N, last:N, a second file, or a Mulan XML file.")
+    ] = None
+    label_separator: Annotated[str | None, Option("What separates the names in a column of lists.")] = None
+    unknown_label: Annotated[
+        Any, Option("The value of a label that nobody has checked, such as -1.", parse=str, metavar="VALUE")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions(LabelColumns):
+    heading = "Labels"
+
+    blank_labels: Annotated[BlankLabels | None, Option("What a blank among explicit label values means.")] = None
+    unlabelled: Annotated[Unlabelled | None, Option("What to do with rows that have no labels.")] = None
+    label_names: Annotated[
+        Names,
+        Option("Names for a vector of flags or for integer ids: a,b,c or a file.", parse=as_spec, metavar="NAMES"),
+    ] = None
+    merge_labels: Annotated[
+        bool | None, Option("Merge names that differ only in case, spacing or Unicode form.", negatable=True)
+    ] = None
+    repeated: Annotated[
+        Repeated | None, Option("An id repeated within a file is a line for each tag, a correction, or another row.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnTypes:
+    heading = "Columns (comma-separated names or globs)"
+
+    ignore: Annotated[Names, columns("Columns that are not features.", repeatable=True)] = None
+    numeric: Annotated[Names, columns("Columns to read as numbers.", repeatable=True)] = None
+    categorical: Annotated[Names, columns("Columns to read as categories.", repeatable=True)] = None
+    text: Annotated[Names, columns("Columns to read as free text.", repeatable=True)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingLabels(LabelOptions):
+    heading = "Labels"
+
+    min_label_count: Annotated[int, Option("Drop the labels with fewer positive rows.", least=0)] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingColumns(ColumnTypes, TrainingLabels):
+    heading = ColumnTypes.heading
+
+    id: Annotated[Names, columns("The column that identifies a row. Predictions echo it.")] = None
+    group: Annotated[Names, columns("Rows that share this column are held out together.")] = None
+    time: Annotated[Names, columns("Estimate the quality on the rows that are newest by this column.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(TrainingColumns, Overriding):
+    """All that the readers take."""
 
     dialect: Dialect = field(default_factory=Dialect)
-    labels: str | None = None
-    label_separator: str | None = None
-    blank_labels: BlankLabels | None = None
-    unlabelled: Unlabelled | None = None
-    min_label_count: int = 0
-    id: str | None = None
-    ignore: str | None = None
-    numeric: str | None = None
-    categorical: str | None = None
-    text: str | None = None
-    group: str | None = None
-    time: str | None = None
-    unknown_label: str | None = None
-    label_names: str | None = None
-    merge_labels: bool | None = None
-    repeated: Repeated | None = None
+
+    @classmethod
+    def of(cls, command: Command) -> Self:
+        return command.part(cls, dialect=command.part(Dialect))

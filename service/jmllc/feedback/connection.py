@@ -14,6 +14,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, Operationa
 
 from jmllc.errors import InputError
 from jmllc.feedback.corrections import UnavailableError
+from jmllc.problems import option
 
 WRITERS_LOCK = int.from_bytes(b"jmllc")
 _ENGINE: dict[str, Any] = {
@@ -134,5 +135,5 @@ def backend(address: str, patience: float) -> Backend:
     if is_url and scheme.partition("+")[0] in ("postgresql", "postgres"):
         return Postgres(address, patience)
     if is_url or not address.strip():
-        raise InputError("--feedback takes the path of a SQLite file, or a postgresql:// URL.")
+        raise InputError(option("feedback") + " takes the path of a SQLite file, or a postgresql:// URL.")
     return Sqlite(address, patience)

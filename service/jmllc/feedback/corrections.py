@@ -48,7 +48,7 @@ class Row:
     features: dict[str, Any]
     id: str | None = None
     id_column: str | None = None
-    others: dict[str, Any] = field(default_factory=dict)  # the cells of --group and --time
+    others: dict[str, Any] = field(default_factory=dict)  # the cells of the group and time columns
     sparse: bool = False  # whether zeros are left out
 
     @cached_property

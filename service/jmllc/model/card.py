@@ -126,7 +126,8 @@ class Card(TypedDict):
     predicted_rates: NotRequired[list[float]]  # each label's share of +1 among the held-out rows
     search: SearchReport | None
     test: dict[str, Any] | None  # what `evaluate` gives
-    warnings: list[str]
+    warnings: list[str]  # as the command line words them
+    problems: NotRequired[list[dict[str, Any]]]  # the same, as data
     seconds: float
     libraries: dict[str, str]
     fingerprint: str | None  # of the data and the options, for `--skip-unchanged`

@@ -10,9 +10,9 @@ from typing import Any
 
 import orjson
 
-from jmllc.errors import quoted
 from jmllc.model.inputs.reading import DecimalMark
 from jmllc.model.results import Piece, ResultColumns
+from jmllc.problems import Message, Problem, quoted, use
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 _SIGNED_NUMBER = re.compile(r"[+-][.,]?\d[\d.,]*([eE][+-]?\d+)?%?|-")
@@ -71,11 +71,12 @@ class CsvWriter:
         return repr(cell).replace(".", self.style.decimal) if isinstance(cell, float) else cell
 
 
-def apostrophe_warnings(cells: Iterable[Any]) -> list[str]:
+def apostrophe_warnings(cells: Iterable[Any]) -> list[Message]:
     """`cells` are the ids and the kept cells."""
     if (changed := next(filter(_runs_as_formula, cells), None)) is None:
         return []
-    return [
+    cause = (
         f"Ids and kept cells such as {quoted(changed)} got a leading apostrophe, so that a spreadsheet does not run "
-        "them as formulas. To join on them, use --output-format xlsx or jsonl."
-    ]
+        "them as formulas."
+    )
+    return [Problem(cause, use(output_format="xlsx"), use("to join on them", output_format="jsonl"))]

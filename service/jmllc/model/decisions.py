@@ -3,17 +3,19 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import Annotated
 
 import numpy as np
 
 from jmllc.core.arrays import Array, sigmoid
 from jmllc.core.targets import Targets
-from jmllc.errors import InputError, RetrainError
+from jmllc.errors import RetrainError
 from jmllc.model.constraints import Constraints
 from jmllc.model.dependence import Dependence
 from jmllc.model.likeliest import KNOWN, WIDEST_MARGIN, SetSearch
 from jmllc.model.promise import HIGHEST_TARGET, LOWEST_TARGET, Promise
 from jmllc.model.scorer import Scores
+from jmllc.options import Option
 
 
 @dataclass(frozen=True)
@@ -32,18 +34,19 @@ class Calibration:
         return sigmoid(self.offset)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Choice:
     """A caller's say in which labels are listed. It never changes the vector."""
 
-    threshold: float | None = None
-    top_k: int | None = None
-    min_labels: int | None = None
-    precision: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.precision is not None and not LOWEST_TARGET <= self.precision <= HIGHEST_TARGET:
-            raise InputError(f"--precision takes a target from {LOWEST_TARGET} to {HIGHEST_TARGET}.")
+    threshold: Annotated[float | None, Option("List the labels with at least this probability.", least=0, most=1)] = (
+        None
+    )
+    top_k: Annotated[int | None, Option("Then list at most this many.", least=1)] = None
+    min_labels: Annotated[int | None, Option("Then list at least this many.", least=0)] = None
+    precision: Annotated[
+        float | None,
+        Option("Say which labels are safe to apply at this precision.", least=LOWEST_TARGET, most=HIGHEST_TARGET),
+    ] = None
 
 
 AS_TRAINED = Choice()

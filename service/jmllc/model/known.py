@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from jmllc.core.targets import Targets
-from jmllc.errors import InputError, quoted, suggestion
+from jmllc.errors import InputError, suggestion
+from jmllc.problems import quoted
 
 Statements = Sequence[Mapping[str, Any] | None]
 

@@ -83,7 +83,7 @@ class Model(Predictor):
             min_labels: Then list at least this many.
             known: For each row, a dict from the labels that are already known to True or False.
         """
-        return self.labels(self._decisions(X, Choice(threshold, top_k, min_labels), known))
+        return self.labels(self._decisions(X, Choice(threshold=threshold, top_k=top_k, min_labels=min_labels), known))
 
     @cached_property
     def _conditional(self) -> Array:

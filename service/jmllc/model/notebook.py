@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
-from jmllc.errors import as_keywords
 from jmllc.model.card import Card, compared_figures, headline, measure_table, provenance
 from jmllc.model.trust_summary import PROMISE_HEADING, promise_table, trust_lines
+from jmllc.problems import KEYWORDS, Problem
 
 
 def _cell(value: Any) -> str:
@@ -23,11 +23,12 @@ def _trust(card: Card) -> list[str]:
     if "promise" not in card:
         return []
     lines = (f"<p>{escape(line)}</p>" for line in trust_lines(card) if line)
-    return [f"<p>{as_keywords(PROMISE_HEADING)}</p>", _table(*promise_table(card["promise"])), *lines]
+    return [f"<p>{KEYWORDS.text(PROMISE_HEADING)}</p>", _table(*promise_table(card["promise"])), *lines]
 
 
 def card_html(version: str, card: Card) -> str:
     per_label = card["estimate"]["per_label"]
+    warnings = map(Problem.from_plain, card["problems"]) if "problems" in card else card["warnings"]
     parts = [
         f"<p><b>{escape(headline(version, card))}</b></p>",
         f"<p>{escape(provenance(card['estimate']))}</p>",
@@ -38,7 +39,7 @@ def card_html(version: str, card: Card) -> str:
         "</details><details><summary>Settings</summary>",
         _table(["setting", "value"], list(card["settings"].items())),
         "</details>",
-        *(f"<p>Warning: {escape(as_keywords(warning))}</p>" for warning in card["warnings"]),
+        *(f"<p>Warning: {escape(str(warning))}</p>" for warning in warnings),
     ]
     # The two classes keep MathJax from reading the $ signs in users' names.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from jmllc.errors import InputError, quoted, suggestion
+from jmllc.errors import InputError, suggestion
+from jmllc.problems import Message, Problem, option, quoted, use
 
 NAME_FIELDS = ("labels", "accepted")  # each a list of label names
 FLAG_FIELDS = ("needs_review", "unfamiliar")
@@ -15,6 +16,8 @@ REVIEW_FIELDS = ("accepted", "needs_review")  # only a promised precision gives 
 USUAL_FIELDS = tuple(name for name in FIELDS if name not in REVIEW_FIELDS)
 LABEL_JOINER = ";"
 CLASH_PREFIX = "predicted_"
+
+FIELDS_HELP = "What to give of each prediction, such as labels,probabilities."
 
 OutputFormat = Literal["csv", "xlsx", "jsonl", "parquet"]
 Record = dict[str, Any]
@@ -28,11 +31,12 @@ def chosen_fields(wanted: str | Sequence[str] | None, with_precision: bool = Fal
     names = [name.strip() for name in (wanted.split(",") if isinstance(wanted, str) else wanted)]
     for name in names:
         if name in FIELDS and name not in offered:
-            raise InputError(f"the field {quoted(name)} needs --precision.")
+            raise InputError(f"the field {quoted(name)} needs " + option("precision") + ".")
         if name not in (*FIELDS, "id"):
-            raise InputError(f"--fields takes {', '.join(offered)}, and not {quoted(name)}.{suggestion(name, offered)}")
+            cause = f" takes {', '.join(offered)}, and not {quoted(name)}.{suggestion(name, offered)}"
+            raise InputError(option("fields") + cause)
     if not (chosen := tuple(name for name in offered if name in names)):
-        raise InputError(f"--fields needs at least one of {', '.join(offered)}.")
+        raise InputError(option("fields") + f" needs at least one of {', '.join(offered)}.")
     return chosen
 
 
@@ -106,20 +110,18 @@ class ResultColumns:
         ]
 
     @property
-    def joining_warnings(self) -> list[str]:
+    def joining_warnings(self) -> list[Message]:
         """For a flat table."""
         name = next((name for name in self.label_names if LABEL_JOINER in name), None)
         if name is None or not set(NAME_FIELDS) & set(self.fields):
             return []
-        return [
-            f"The label {quoted(name)} holds the {LABEL_JOINER!r} that joins labels, so their column cannot be split "
-            "again. Use the vector: columns, or --output-format jsonl."
-        ]
+        cause = f"The label {quoted(name)} holds the {LABEL_JOINER!r} that joins labels, "
+        cause += "so their column cannot be split again."
+        return [Problem(cause, "use the vector: columns", use(output_format="jsonl"))]
 
-    def alignment_warnings(self, empty_lines: int) -> list[str]:
+    def alignment_warnings(self, empty_lines: int) -> list[Message]:
         if not empty_lines or self.kept or self.with_ids:
             return []
-        return [
-            f"{empty_lines:,} lines that hold no data have no prediction, so the output does not line up with the "
-            "input. --keep '*' gives every row back, with its own columns."
-        ]
+        cause = f"{empty_lines:,} lines that hold no data have no prediction, "
+        cause += "so the output does not line up with the input."
+        return [Problem(cause, use("to get every row back, with its own columns", keep="*"))]

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from jmllc.errors import listed, quoted
+from jmllc.errors import listed
 from jmllc.model.card import Card, KnownReport, PromiseReport, PromiseRow, RulesReport
 from jmllc.model.constraints import NamedRules
+from jmllc.problems import option, quoted
 
 SHARES = {
     "reached": "accepted tags right",
@@ -12,7 +13,7 @@ SHARES = {
     "unreviewed": "rows without review",
     "unreviewed_right": "of those, all right",
 }
-PROMISE_HEADING = "With --precision, on held-out rows:"
+PROMISE_HEADING = "With " + option("precision") + ", on held-out rows:"
 MOST_NAMED = 5
 
 

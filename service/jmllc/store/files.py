@@ -11,8 +11,9 @@ import joblib
 import numpy as np
 from joblib.numpy_pickle import NumpyUnpickler
 
-from jmllc.errors import StoreError, quoted
+from jmllc.errors import StoreError
 from jmllc.model.model import Model
+from jmllc.problems import quoted
 from jmllc.store.layout import FORMAT_VERSION, from_plain, to_plain
 
 ARRAY_GLOBALS = {("joblib.numpy_pickle", "NumpyArrayWrapper"), ("numpy", "ndarray"), ("numpy", "dtype")}

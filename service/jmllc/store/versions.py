@@ -14,8 +14,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from jmllc.errors import StoreError, quoted
+from jmllc.errors import StoreError
 from jmllc.model.model import Model
+from jmllc.problems import quoted
 from jmllc.store.files import read_model, write_model
 
 MODEL_FILE = "model.joblib"

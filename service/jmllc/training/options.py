@@ -1,15 +1,19 @@
 """What the user asked of a training job. None leaves a value to the preset."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Final, Literal, get_args
+from typing import Annotated, Any, Final, Literal, get_args
 
 from jmllc.core.alternation import PAPER_PENALTIES, Loss, Penalties
 from jmllc.core.kernels import KernelName
 from jmllc.errors import InputError
+from jmllc.machine import byte_size
 from jmllc.model.blocks.numbers import Scale
 from jmllc.model.blocks.sentences import Pooling
 from jmllc.model.recipe import ColumnWeights, Goal, Method, Preset, Solver
+from jmllc.options import Option, Overriding
+from jmllc.problems import option, use
 
 Progress = Callable[[str], None]
 
@@ -21,25 +25,37 @@ def silent(stage: str) -> None:
     pass
 
 
-@dataclass(frozen=True)
-class TrainOptions:
-    preset: Preset = "auto"
-    loss: Loss = "squared"
-    kernel: KernelName | None = None
-    scale: Scale | None = None
-    sigma: float | None = None
-    lambda1: float | None = None
-    lambda2: float | None = None
-    lambda3: float | None = None
-    solver: Solver = "auto"
-    landmarks: int | None = None
-    optimize: Goal = "micro-f1"
-    seed: int = 0
-    time_budget: float | None = None  # seconds
-    memory_limit: int | None = None  # bytes
-    encoder: str | None = None
-    pooling: Pooling | None = None
-    encoder_prefix: str | None = None
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    heading = "The model (a given value is fixed, and auto tunes the rest)"
+
+    preset: Annotated[Preset, Option("Tune, or use the paper's settings.")] = "auto"
+    optimize: Annotated[Goal, Option("What the thresholds aim for, and what a promotion is judged by.")] = "micro-f1"
+    loss: Annotated[Loss, Option("The loss.")] = "squared"
+    kernel: Annotated[KernelName | None, Option("The kernel.")] = None
+    scale: Annotated[Scale | None, Option("How numbers are scaled.")] = None
+    sigma: Annotated[float | None, Option("The kernel's bandwidth, in scaled units.")] = None
+    lambda1: Annotated[float | None, Option("The penalty on the final scores' weights.")] = None
+    lambda2: Annotated[float | None, Option("The penalty on the base scores' weights.")] = None
+    lambda3: Annotated[float | None, Option("The penalty on S.")] = None
+    solver: Annotated[Solver, Option("The basis that the fit is solved in.")] = "auto"
+    landmarks: Annotated[int | None, Option("Approximate the kernel with this many rows.", metavar="M")] = None
+    encoder: Annotated[
+        Any, Option("A sentence encoder for text: its name on Hugging Face, or a folder.", parse=os.fspath)
+    ] = None
+    pooling: Annotated[Pooling | None, Option("How the encoder pools its tokens, if its files do not say.")] = None
+    encoder_prefix: Annotated[
+        str | None, Option("What the encoder wants before each text, if its files do not say.")
+    ] = None
+    time_budget: Annotated[float | None, Option("Stop searching after this many seconds.", metavar="SECONDS")] = None
+    memory_limit: Annotated[
+        Any, Option("The memory that the job may use, in bytes or as 4GB.", parse=byte_size, metavar="SIZE")
+    ] = None
+    seed: Annotated[int, Option("The same seed gives the same model.")] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(ModelOptions, Overriding):
     label_descriptions: dict[str, str] | None = None
     child_parents: dict[str, list[str]] | Literal["auto"] | None = None
     exclusive_groups: list[list[str]] | Literal["auto"] | None = None  # of names and globs
@@ -50,22 +66,25 @@ class TrainOptions:
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
             if name in CHOICES and value not in (*get_args(CHOICES[name]), field.default):
-                raise InputError(f"{name} must be one of {', '.join(get_args(CHOICES[name]))}, not {value!r}.")
+                raise InputError(option(name) + f" must be one of {', '.join(get_args(CHOICES[name]))}, not {value!r}.")
         for name in ("sigma", "lambda1", "lambda2", "lambda3", "landmarks", "time_budget", "memory_limit"):
             value, may_be_zero = getattr(self, name), name in ("lambda1", "time_budget")
             if value is not None and not (1e-100 < value < 1e100 or (value == 0 and may_be_zero)):
                 bound = "0 or more" if may_be_zero else "above 0"
-                raise InputError(f"{name} must be a finite number, {bound}, not {value!r}.")
+                raise InputError(option(name) + f" must be a finite number, {bound}, not {value!r}.")
         if not 0 <= self.seed < 2**63:
             raise InputError("the seed must be 0 or more, and below 2⁶³.")
         if not self.encoder and (self.pooling or self.encoder_prefix is not None):
-            raise InputError("--pooling and --encoder-prefix need an --encoder.")
+            raise InputError(
+                option("pooling") + " and " + option("encoder_prefix") + " need an " + option("encoder") + "."
+            )
         if self.label_descriptions and not self.tuned:
-            raise InputError("--label-descriptions are weighed by the search, which --preset paper leaves out.")
+            cause = " are weighed by the search, which " + option("preset", "paper") + " leaves out."
+            raise InputError(option("label_descriptions") + cause)
         if self.landmarks and self.solver not in ("auto", "landmarks"):
             raise InputError(f"a number of landmarks makes no sense with the {self.solver} solver.")
         if self.solver == "krylov" and self.loss == "logistic":
-            raise InputError("the Krylov solver is for squared loss. With logistic loss, use eigen or landmarks.")
+            raise InputError("the Krylov solver is for squared loss.", use(solver="eigen"), use(solver="landmarks"))
 
     @property
     def tuned(self) -> bool:

@@ -16,6 +16,7 @@ from jmllc.model.card import SearchReport
 from jmllc.model.model import Model
 from jmllc.model.predictor import Predictor
 from jmllc.model.recipe import Recipe
+from jmllc.problems import Message, option
 from jmllc.training.assembly import predictor_of
 from jmllc.training.fitting import Fit, fit_recipe
 from jmllc.training.held_out.split import Split
@@ -39,7 +40,7 @@ class Trained:
     suspects: list[dict[str, Any]]
 
     def model(
-        self, test: dict[str, Any] | None = None, fingerprint: str | None = None, warnings: Sequence[str] = ()
+        self, test: dict[str, Any] | None = None, fingerprint: str | None = None, warnings: Sequence[Message] = ()
     ) -> Model:
         """The predictor with its card."""
         parts = {field.name: getattr(self.predictor, field.name) for field in fields(Predictor)}
@@ -84,7 +85,7 @@ def _newest_evidence(
     times = np.sort(dataset.sample.times)
     later = times[times > times[1]]
     if not len(later):
-        raise InputError("--time needs at least two rows that are older than the newest.")
+        raise InputError(option("time") + " needs at least two rows that are older than the newest.")
     cutoff = max(times[int(len(times) * (1 - NEWEST_SHARE))], later[0])
     older = dataset.where(lambda batch: np.asarray(batch.times) < cutoff)
     newest, split = dataset.sample[dataset.sample.times >= cutoff], Split.of(dataset, options.seed, cluster or map)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from jmllc.errors import InputError
+from jmllc.problems import option, use
 
 if TYPE_CHECKING:
     from jmllc.data.files.source import Map
@@ -44,7 +45,9 @@ def cluster(address: str | None) -> Iterator["Map | None"]:
     try:
         from distributed import Client, KilledWorker, LocalCluster
     except ImportError:
-        raise InputError("--dask needs the dask extra: install jmllc with `pip install '.[dask]'`.") from None
+        raise InputError(
+            option("dask") + " needs the dask extra: install jmllc with `pip install '.[dask]'`."
+        ) from None
     with ExitStack() as stack:
         target: Any = address
         if address == "local":
@@ -57,6 +60,5 @@ def cluster(address: str | None) -> Iterator["Map | None"]:
         try:
             yield partial(cluster_map, client)
         except KilledWorker:
-            raise InputError(
-                "one part killed several Dask workers. Give them more memory, or use fewer --landmarks."
-            ) from None
+            cures = "give them more memory", use("with a lower number", landmarks=None)
+            raise InputError("one part killed several Dask workers.", *cures) from None

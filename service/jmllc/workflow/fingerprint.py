@@ -1,4 +1,4 @@
-"""A digest of all that a training job was given, by which `--skip-unchanged` knows a job that has been done."""
+"""A digest of all that a training job was given, by which `skip_unchanged` knows a job that has been done."""
 
 import hashlib
 import json
@@ -9,13 +9,14 @@ from typing import Any
 
 from jmllc.data.files.source import Map, Source, digest_of, is_file
 from jmllc.data.options import ReadOptions
+from jmllc.options import Overriding
 from jmllc.training.options import TrainOptions
 
 
 @dataclass(frozen=True)
 class Fingerprint:
     search: str
-    refit: str  # the same job with --reuse-settings
+    refit: str  # the same job with `reuse_settings`
     reusing: bool
     corrections: str
 
@@ -44,8 +45,12 @@ def fingerprint_of(
     label_file, names_file = (Path(text) if text and is_file(text) else None for text in (labels, reading.label_names))
     others = [None if source is None else digest_of([source]) for source in (test, label_file)]
     others += [digest_of([names_file])] if names_file else []
-    described = [digest_of(data, map), asdict(reading), asdict(fitting), *others]
+    described = [digest_of(data, map), _options(reading), _options(fitting), *others]
     return Fingerprint(_digest(described), _digest([*described, "refit"]), reusing, corrections or "")
+
+
+def _options(options: Overriding) -> dict[str, Any]:
+    return asdict(options) | {"given": None}
 
 
 def _digest(job: list[Any]) -> str:

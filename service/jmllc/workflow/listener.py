@@ -1,8 +1,10 @@
-"""What a job says while it runs. This listener is silent, and the command line has one that prints."""
+"""What a job says while it runs. This listener is silent. The command line and Python each have their own."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 
 from jmllc.model.inputs.schema import Schema
+from jmllc.problems import Message
 from jmllc.training.options import Progress, silent
 
 
@@ -11,8 +13,17 @@ class Listener:
         """Where to report the stages of a long step."""
         return nullcontext(silent)
 
-    def note(self, text: str) -> None:
+    def note(self, message: Message) -> None:
         """Something that the job decided for the user."""
+
+    def warn(self, message: Message) -> None:
+        """Something that the user should look into."""
+
+    def tell(self, notes: Iterable[Message] = (), warnings: Iterable[Message] = ()) -> None:
+        for note in notes:
+            self.note(note)
+        for warning in warnings:
+            self.warn(warning)
 
     def columns(self, schema: Schema) -> None:
         """The features that were found, before the fit begins."""

@@ -11,23 +11,25 @@ import orjson
 from jmllc.core.arrays import Array
 from jmllc.data.columns.roles import SUGGESTED, is_suggestion
 from jmllc.data.files.source import Source, name_of
-from jmllc.data.options import ReadOptions
+from jmllc.data.options import ColumnTypes, ReadOptions
 from jmllc.data.reading.later import ModelInput
 from jmllc.data.reading.pool import Pool, guessed_input
 from jmllc.data.results.kept import KeptInput
 from jmllc.data.results.writers import write_results
-from jmllc.errors import InputError, listed, quoted
+from jmllc.errors import InputError, listed
 from jmllc.model.decisions import Choice
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.row_keys import loose_keys
 from jmllc.model.inputs.schema import Rows, matched_columns
 from jmllc.model.model import Model
 from jmllc.model.results import LABEL_JOINER, Piece, ResultColumns
-from jmllc.training.options import Progress, silent
+from jmllc.options import declared
+from jmllc.problems import option, quoted, use
 from jmllc.workflow.choosing import CANDIDATES, SCORED, choose
 from jmllc.workflow.feedback.stored import Stored
-from jmllc.workflow.outputs import whole_file
-from jmllc.workflow.predict import Output
+from jmllc.workflow.listener import Listener
+from jmllc.workflow.options import NextRows, Output
+from jmllc.workflow.outputs import output_format, whole_file
 
 MOST_ROWS = 2000  # in a sheet
 USUAL_COLUMN = "labels"
@@ -51,14 +53,14 @@ class Sheet:
     label_columns: list[str]
     label_names: list[str]
     version: str | None
-    notes: list[str]
 
-    def write(self, output: Output) -> list[str]:
-        """In the pool's own dialect. Gives the warnings for whoever will open it."""
+    def write(self, options: Output, listener: Listener) -> None:
+        """In the pool's own dialect."""
         columns = ResultColumns(self.label_names, (), False, self.columns.header)
         piece = Piece([None] * len(self.cells), self.cells)
-        with whole_file(output.path, *(Path(table.file.name) for table in self.columns.source.tables)) as file:
-            return write_results(file, output.chosen_format(), self.version or "", self.columns, columns, [piece])
+        with whole_file(options.output, *(Path(table.file.name) for table in self.columns.source.tables)) as file:
+            warnings = write_results(file, output_format(options), self.version or "", self.columns, columns, [piece])
+        listener.tell(warnings=warnings)
 
 
 def _label_columns(model: Model | None, given: str | None) -> list[str]:
@@ -92,33 +94,26 @@ def _tagged_test(model: Model | None, source: ModelInput, stored: Stored) -> Cal
     return is_tagged
 
 
-def next_sheet(
-    model: Model | None,
-    data: Source,
-    options: ReadOptions,
-    count: int,
-    feedback: str | None = None,
-    seed: int = 0,
-    progress: Progress = silent,
-) -> Sheet:
-    """`options.labels` names the empty column. The other column options are for when there is no model."""
-    if model and any([options.ignore, options.numeric, options.categorical, options.text]):
-        raise InputError("--ignore, --numeric, --categorical and --text are for a first batch, with no model yet.")
-    labels = _label_columns(model, options.labels)
-    source = ModelInput.at(model, data, options.dialect) if model else guessed_input(data, options, labels)
+def next_sheet(model: Model | None, data: Source, options: NextRows, listener: Listener) -> Sheet:
+    for name in declared(ColumnTypes):
+        if model and getattr(options, name):
+            raise InputError(option(name) + " is for a first batch, with no model yet.")
+    labels, reading, count = _label_columns(model, options.labels), ReadOptions.of(options), options.rows
+    source = ModelInput.at(model, data, reading.dialect) if model else guessed_input(data, reading, labels)
     pool, table, features = Pool(source), source.tables[0], source.reader.schema.names
     replaced = list(matched_columns(labels, table.names).values())
     if used := [name for name in replaced if name in (*source.reader.columns.values(), source.id_column)]:
-        raise InputError(f"{quoted(used[0])} is a column that the model reads. Name another with --labels.")
-    progress(f"Reading {name_of(data)}")
-    draw = pool.draw(SCORED if model else CANDIDATES, seed, _tagged_test(model, source, Stored.at(feedback)))
-    if not len(draw.places):
-        raise InputError(
-            f"{name_of(data)} has no row left to tag: {draw.skipped:,} of {draw.rows:,} are tagged already."
-        )
-    if min(count, len(draw.places)) > MOST_ROWS:
-        raise InputError(f"a sheet has at most {MOST_ROWS:,} rows. Several small ones teach more than one large one.")
-    chosen = choose(model, pool, draw.places, count, seed, progress)
+        raise InputError(f"{quoted(used[0])} is a column that the model reads.", use("with another name", labels=None))
+    with listener.progress() as progress:
+        progress(f"Reading {name_of(data)}")
+        is_tagged = _tagged_test(model, source, Stored.at(options.feedback))
+        draw = pool.draw(SCORED if model else CANDIDATES, options.seed, is_tagged)
+        if not len(draw.places):
+            tagged = f"{draw.skipped:,} of {draw.rows:,} are tagged already"
+            raise InputError(f"{name_of(data)} has no row left to tag: {tagged}.")
+        if min(count, len(draw.places)) > MOST_ROWS:
+            raise InputError(f"a sheet has at most {MOST_ROWS:,} rows. Several small ones teach more than a large one.")
+        chosen = choose(model, pool, draw.places, count, options.seed, progress)
 
     kept = SheetColumns(source, [*replaced, *filter(is_suggestion, table.names)], [SUGGESTED, *labels])
     in_order = np.sort(chosen.places)
@@ -132,6 +127,7 @@ def next_sheet(
         "This model did not record its training rows, so they are not skipped. Train it again.": model
         and model.trained_keys is None,
     }
+    listener.tell([*kept.notes, *(note for note, holds in notes.items() if holds)])
     return Sheet(
         columns=kept,
         cells=[[*own[place], suggested, *[None] * len(labels)] for place, suggested in lines],
@@ -139,5 +135,4 @@ def next_sheet(
         label_columns=labels,
         label_names=model.label_names if model else [],
         version=model.version if model else None,
-        notes=[*kept.notes, *(note for note, holds in notes.items() if holds)],
     )

@@ -7,14 +7,29 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, cast, get_args
 
+from jmllc.data.files.source import ENDINGS, ending
 from jmllc.errors import InputError
+from jmllc.model.results import OutputFormat
+from jmllc.workflow.options import Output
+
+
+def output_format(options: Output) -> OutputFormat:
+    named = ending(options.output.name) if options.output else "csv"
+    # Of the workbooks that can be read, only .xlsx can be written.
+    named = named if ENDINGS.get(named) == "xlsx" else ENDINGS.get(named, "csv")
+    if options.output_format is None and named not in get_args(OutputFormat):
+        raise InputError(
+            f"cannot write {named} to {options.output}.", "end its name with .csv, .xlsx, .jsonl or .parquet"
+        )
+    return options.output_format or cast(OutputFormat, named)
 
 
 @contextmanager
 def whole_file(path: Path | None, *inputs: Path | None) -> Iterator[IO[bytes]]:
-    """A file that reaches `path`, or else stdout, only if no error interrupts it."""
+    """A file that reaches `path`, or stdout for None and -, only if no error interrupts it."""
+    path = None if str(path) == "-" else path
     if path and any(other and path.resolve() == other.resolve() for other in inputs):
         raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
     renames = path is not None and (path.is_file() or not path.exists())

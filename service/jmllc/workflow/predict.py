@@ -1,13 +1,13 @@
 """Tag every row of a file, in order, and write the results."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any
 
 from jmllc.core.arrays import slices
-from jmllc.data.files.source import ENDINGS, Map, Source, ending
+from jmllc.data.files.source import Map, Source
 from jmllc.data.formats.table import Section, sections_of
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.options import ReadOptions
@@ -16,34 +16,19 @@ from jmllc.data.reading.later import ModelInput
 from jmllc.data.results.frames import like, result_table
 from jmllc.data.results.kept import KeptInput, Untagged
 from jmllc.data.results.writers import write_results
-from jmllc.errors import InputError, quoted
 from jmllc.model.decisions import Choice
 from jmllc.model.inputs.reading import Dialect
 from jmllc.model.model import Model
-from jmllc.model.results import OutputFormat, Piece, chosen_fields
+from jmllc.model.results import Piece, chosen_fields
 from jmllc.model.scorer import unfamiliarity_warnings
-from jmllc.training.options import Progress, silent
+from jmllc.problems import Message, quoted
+from jmllc.training.options import Progress
 from jmllc.workflow.cluster import cluster
-from jmllc.workflow.outputs import whole_file
+from jmllc.workflow.listener import Listener
+from jmllc.workflow.options import Prediction
+from jmllc.workflow.outputs import output_format, whole_file
 
 CELLS_AT_A_TIME = 2**17  # rows × labels
-
-
-@dataclass(frozen=True)
-class Output:
-    path: Path | None = None  # None is stdout
-    format: OutputFormat | None = None
-    keep: str | None = None
-    fields: str | None = None
-
-    def chosen_format(self) -> OutputFormat:
-        named = ENDINGS.get(ending(self.path.name), "csv") if self.path else "csv"
-        # Of the workbooks that can be read, only .xlsx can be written.
-        named_ending = ending(self.path.name) if self.path and named == "xlsx" else named
-        if self.format is None and named_ending not in get_args(OutputFormat):
-            cure = "End its name with .csv, .xlsx, .jsonl or .parquet."
-            raise InputError(f"cannot write {named_ending} to {self.path}. {cure}")
-        return self.format or cast(OutputFormat, named)
 
 
 @dataclass
@@ -54,8 +39,6 @@ class Tagged:
     unfamiliar: int = 0
     empty: int = 0  # lines that hold no data
     known: LabelCensus = field(default_factory=LabelCensus)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
 
 def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagged]:
@@ -81,24 +64,18 @@ def _all_pieces(model: Model, source: KeptInput, choice: Choice, section: Sectio
 
 
 class Tagging:
-    """One run over a file or a frame. `done` is complete once `pieces` is exhausted.
+    """One run over a file or a frame. `done` is complete once `pieces` is exhausted."""
 
-    With `known`, which says how to read them, the data's own label columns are what is known of each row.
-    """
-
-    def __init__(
-        self, model: Model, data: Source, dialect: Dialect, choice: Choice, output: Output, known: ReadOptions | None
-    ) -> None:
-        model.policy.check(choice, known is not None)
-        fields, rows = chosen_fields(output.fields, choice.precision is not None), ModelInput.at(model, data, dialect)
-        self.model, self.choice = model, choice
-        self.source = KeptInput(rows, output.keep, KnownColumns.of(model, rows, known) if known else None)
+    def __init__(self, model: Model, data: Source, options: Prediction) -> None:
+        self.model, self.choice, self.done = model, options.part(Choice), Tagged()
+        model.policy.check(self.choice, options.known)
+        fields = chosen_fields(options.fields, options.precision is not None)
+        rows = ModelInput.at(model, data, options.part(Dialect))
+        known = KnownColumns.of(model, rows, ReadOptions.of(options)) if options.known else None
+        self.source = KeptInput(rows, options.keep, known)
         self.columns = self.source.columns(model.label_names, fields)
-        moved = {name: key for name, key in self.columns.keys.items() if name != key}
-        notes = [f"The predicted {name} are in {quoted(key)}." for name, key in moved.items()]
-        self.done = Tagged(notes=self.source.notes + notes)
 
-    def pieces(self, remote: Map | None = None, progress: Progress = silent) -> Iterator[Piece]:
+    def pieces(self, remote: Map | None, progress: Progress) -> Iterator[Piece]:
         source, done = self.source, self.done
         work = partial(_all_pieces if remote else _pieces, self.model, source, self.choice)
         for section in (remote or map)(work, sections_of(source.source.tables)):
@@ -107,40 +84,33 @@ class Tagging:
                 done.unfamiliar += counts.unfamiliar
                 done.empty += counts.empty
                 done.known += counts.known
-                progress(f"Tagged {done.rows:,} rows")
+                progress(f"Tagged: {done.rows:,} rows")
                 yield piece
         done.known.check()
-        done.warnings += self.columns.alignment_warnings(done.empty)
-        done.warnings += unfamiliarity_warnings(done.unfamiliar, done.rows)
-        done.warnings += source.known.warnings(done.known) if source.known else []
+
+    def report(self, listener: Listener, output_warnings: Sequence[Message] = ()) -> None:
+        source, done = self.source, self.done
+        moved = [
+            f"The predicted {name} are in {quoted(key)}." for name, key in self.columns.keys.items() if name != key
+        ]
+        listener.tell([*source.notes, *moved], [*output_warnings, *self.columns.alignment_warnings(done.empty)])
+        listener.tell(warnings=unfamiliarity_warnings(done.unfamiliar, done.rows))
+        listener.tell(warnings=source.known.warnings(done.known) if source.known else [])
 
 
-def predict(
-    model: Model,
-    data: Source,
-    dialect: Dialect,
-    choice: Choice,
-    output: Output,
-    dask: str | None = None,
-    progress: Progress = silent,
-    known: ReadOptions | None = None,
-) -> Tagged:
-    format, run = output.chosen_format(), Tagging(model, data, dialect, choice, output, known)
+def predict(model: Model, data: Source, options: Prediction, listener: Listener) -> int:
+    """To the output file. Gives the number of rows."""
+    format, run = output_format(options), Tagging(model, data, options)
     inputs = [Path(table.file.name) for table in run.source.source.tables]
-    with cluster(dask) as remote, whole_file(output.path, *inputs) as file:
+    with listener.progress() as progress, cluster(options.dask) as remote, whole_file(options.output, *inputs) as file:
         warnings = write_results(file, format, model.version, run.source, run.columns, run.pieces(remote, progress))
-    return replace(run.done, warnings=warnings + run.done.warnings)
+    run.report(listener, warnings)
+    return run.done.rows
 
 
-def predict_frame(
-    model: Model,
-    data: Source,
-    dialect: Dialect,
-    choice: Choice,
-    output: Output,
-    dask: str | None,
-    known: ReadOptions | None,
-) -> tuple[Any, Tagged]:
-    run = Tagging(model, data, dialect, choice, output, known)
-    with cluster(dask) as remote:
-        return like(data, result_table(run.source, run.columns, run.pieces(remote))), run.done
+def predict_frame(model: Model, data: Source, options: Prediction, listener: Listener) -> Any:
+    run = Tagging(model, data, options)
+    with listener.progress() as progress, cluster(options.dask) as remote:
+        table = result_table(run.source, run.columns, run.pieces(remote, progress))
+    run.report(listener)
+    return like(data, table)

@@ -7,13 +7,14 @@ from typing import Any
 
 from jmllc.core.measures import LOWER_IS_BETTER
 from jmllc.data.files.source import Source, name_of
-from jmllc.data.options import ReadOptions
 from jmllc.errors import StoreError, listed
 from jmllc.model.compatibility import breaking_changes
 from jmllc.model.model import Model
 from jmllc.model.recipe import Goal
 from jmllc.store.versions import Store
 from jmllc.workflow.judging.compare import compare
+from jmllc.workflow.listener import Listener
+from jmllc.workflow.options import Comparison
 
 GOAL_MEASURES: dict[Goal, str] = {"micro-f1": "micro_f1", "macro-f1": "macro_f1", "hamming": "hamming_loss"}
 
@@ -29,7 +30,7 @@ def change_current(store: Store, change: Callable[[], str]) -> tuple[str, list[s
 
 
 @dataclass(frozen=True)
-class Ruling:
+class GateResult:
     """The gate's answer to whether a model should replace the current one."""
 
     passed: bool
@@ -56,10 +57,10 @@ def _explained(comparison: dict[str, Any], measure: str, passed: bool, data: Sou
     return f"{reason}. {doubts}`jmllc compare {old} {new} {name_of(data)}` shows more"
 
 
-def gate(new: Model, current: Model, data: Source, options: ReadOptions, goal: Goal) -> Ruling:
+def gate(new: Model, current: Model, data: Source, goal: Goal) -> GateResult:
     if changes := breaking_changes(current, new):
-        return Ruling(False, f"it would break the clients of {current.version} ({'; '.join(changes)})")
-    comparison, measure = compare(current, new, data, options), GOAL_MEASURES[goal]
+        return GateResult(False, f"it would break the clients of {current.version} ({'; '.join(changes)})")
+    comparison, measure = compare(current, new, data, Comparison(), Listener()), GOAL_MEASURES[goal]
     difference = comparison["measures"][measure]["difference"]
     passed = difference < 0 if measure in LOWER_IS_BETTER else difference > 0
-    return Ruling(passed, _explained(comparison, measure, passed, data), comparison)
+    return GateResult(passed, _explained(comparison, measure, passed, data), comparison)

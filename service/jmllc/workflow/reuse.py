@@ -1,4 +1,4 @@
-"""--reuse-settings: what a job takes from the current model in place of a search."""
+"""With `reuse_settings`: what a job takes from the current model in place of a search."""
 
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
@@ -7,6 +7,7 @@ from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
 from jmllc.model.inputs.schema import Schema
 from jmllc.model.model import Model
 from jmllc.model.recipe import Recipe
+from jmllc.problems import Message, Problem, option
 from jmllc.training.options import TrainOptions
 
 LAMBDAS = ("lambda1", "lambda2", "lambda3")
@@ -16,7 +17,7 @@ LAMBDAS = ("lambda1", "lambda2", "lambda3")
 class Reuse:
     options: TrainOptions
     recipe: Recipe | None = None  # without one, the job searches for whatever the options leave open
-    notes: list[str] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
     source: Model | None = None
     given: TrainOptions | None = None  # the user's own options
     sentences: SentenceEncoder | None = None  # the model's own, since its folder or its repository may be gone
@@ -34,10 +35,9 @@ class Reuse:
 
 def _inheriting(given: TrainOptions, settings: dict[str, Any]) -> TrainOptions:
     """With `settings` in place of the options that the user left alone."""
-    usual = TrainOptions()
-    if given.wants_landmarks or given.solver != usual.solver:  # the two go together
+    if given.was_given("solver") or given.was_given("landmarks"):  # the two go together
         settings = {name: value for name, value in settings.items() if name not in ("solver", "landmarks")}
-    options = replace(given, **{n: value for n, value in settings.items() if getattr(given, n) == getattr(usual, n)})
+    options = given.or_else(settings)
     return replace(options, exact=not options.tuned)
 
 
@@ -77,8 +77,8 @@ def _from_recipe(current: Model, given: TrainOptions) -> Reuse:
     found = _method(current) | {"kernel": recipe.kernel, "scale": recipe.encoding.scale}
     for name in ("preset", "loss", "encoder", "kernel", "scale"):
         if getattr(options, name) not in (None, found[name]):
-            note = f"--{name} is not that of {current.version}, so the other settings are searched for again."
-            return Reuse(options, notes=[note])
+            cause = f" is not that of {current.version}, so the other settings are searched for again."
+            return Reuse(options, notes=[Problem(option(name) + cause)])
     if options.label_descriptions != recipe.method.label_descriptions and recipe.kernel != "linear":
         return Reuse(options, notes=[f"{current.version} could not use descriptions, so searching."])
     assert recipe.penalties

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from jmllc.data import sample
 from jmllc.data.dataset import Dataset
@@ -20,6 +19,7 @@ from jmllc.memory import give_back
 from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import Model
+from jmllc.problems import FLAGS, Message, Problem, option, use
 from jmllc.store.versions import Store
 from jmllc.training.options import FOUND, Progress, TrainOptions
 from jmllc.training.pipeline import Trained, train
@@ -29,15 +29,15 @@ from jmllc.workflow.feedback.stored import Stored
 from jmllc.workflow.fingerprint import Fingerprint, fingerprint_of
 from jmllc.workflow.judging.evaluate import measured, rows_shared
 from jmllc.workflow.listener import Listener
+from jmllc.workflow.options import Evaluation, Training
 from jmllc.workflow.outputs import whole_file
 from jmllc.workflow.pretrained.advice import encoder_advice
 from jmllc.workflow.pretrained.cache import caching
 from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
-from jmllc.workflow.promote import Ruling, change_current, gate
+from jmllc.workflow.promote import GateResult, change_current, gate
 from jmllc.workflow.reuse import Reuse, reuse_of
 
 SUSPECT_COLUMNS = ("row", "id", "label", "given", "probability")
-AS_TRAINED = ReadOptions()
 
 
 def _sentence_encoder(
@@ -55,12 +55,12 @@ def _sentence_encoder(
 class Published:
     model: Model
     promoted: bool = False
-    ruling: Ruling | None = None  # the gate's
+    gate: GateResult | None = None
     warnings: list[str] = field(default_factory=list)  # of the promotion; the model's own are on its card
 
     @property
     def declined(self) -> str | None:
-        return self.ruling.reason if self.ruling and not self.ruling.passed else None
+        return self.gate.reason if self.gate and not self.gate.passed else None
 
 
 @dataclass(frozen=True)
@@ -72,27 +72,23 @@ class Skipped:
 @dataclass(frozen=True)
 class Job:
     data: Sequence[Source]
-    reading: ReadOptions
-    fitting: TrainOptions
+    options: Training
     store: Path | None = None  # without one, the model is only returned
-    test: Source | None = None
-    suspects: Path | None = None
-    label_descriptions: Source | None = None  # or a mapping
-    feedback: str | None = None  # a database of corrections
-    hierarchy: Source | None = None  # or a mapping
-    exclusive: Any = None
-    dask: str | None = None
-    no_promote: bool = False
-    promote_if_better: bool = False
-    skip_unchanged: bool = False
-    reuse_settings: bool = False
     or_sample: bool = False
+    is_sample: bool = False
 
     def __post_init__(self) -> None:
-        if self.promote_if_better and (self.no_promote or self.test is None):
-            raise InputError("--promote-if-better needs --test, and cannot go with --no-promote.")
-        if self.store is None and (self.promote_if_better or self.skip_unchanged or self.reuse_settings):
-            raise InputError("--promote-if-better, --skip-unchanged and --reuse-settings need a --store.")
+        options = self.options
+        if options.promote_if_better and (options.no_promote or options.test is None):
+            cause = " needs " + option("test") + ", and cannot go with " + option("no_promote") + "."
+            raise InputError(option("promote_if_better") + cause)
+        for name in ("promote_if_better", "skip_unchanged", "reuse_settings"):
+            if self.store is None and getattr(options, name):
+                raise InputError(option(name) + " needs a " + option("store") + ".")
+
+    @property
+    def reading(self) -> ReadOptions:
+        return ReadOptions(labels=sample.LABELS) if self.is_sample else ReadOptions.of(self.options)
 
     @property
     def versions(self) -> Store:
@@ -105,36 +101,39 @@ class Job:
         if self.store:
             with self.versions.writing():  # a store that cannot be written should not cost a whole fit
                 pass
-        current, stored, fitting = self._current(), Stored.at(self.feedback), self._options()
-        reuse = reuse_of(current, fitting) if self.reuse_settings else Reuse(fitting)
+        current, stored, fitting = self._current(), Stored.at(self.options.feedback), self._options()
+        reuse = reuse_of(current, fitting) if self.options.reuse_settings else Reuse(fitting)
         if current and current.policy.rules and not (reuse.options.child_parents or reuse.options.exclusive_groups):
-            listener.note(f"{current.version} has rules, and this model will have none. --reuse-settings keeps them.")
+            cause = f"{current.version} has rules, and this model will have none."
+            listener.note(Problem(cause, use("to keep them", reuse_settings=True)))
         with ExitStack() as stack:
-            remote = stack.enter_context(cluster(self.dask))
+            remote = stack.enter_context(cluster(self.options.dask))
             labels = options_of(current.reading).get("labels") if current else None
             fingerprint = fingerprint_of(
                 self.data,
-                self.test,
+                self.options.test,
                 self.reading,
                 reuse.options,
                 remote or map,
-                self.reuse_settings,
+                self.options.reuse_settings,
                 labels,
                 stored.digest,
             )
-            if self.skip_unchanged and (twin := self._stored_twin(fingerprint)):
-                if self.versions.current() is None and not self.no_promote:  # a job was killed before promoting it
+            if self.options.skip_unchanged and (twin := self._stored_twin(fingerprint)):
+                if (
+                    self.versions.current() is None and not self.options.no_promote
+                ):  # a job was killed before promoting it
                     self.versions.promote(twin)
                 return Skipped(twin, f"{twin} already has this data and these options.")
-            if current and "feedback" in current.card["data"] and not self.feedback:
-                listener.note(f"{current.version} learned from corrections. This model will not, without --feedback.")
-            inputs = map(path_of, [*self.data, self.test])
-            suspects = self.suspects and stack.enter_context(whole_file(self.suspects, *inputs))
+            if current and "feedback" in current.card["data"] and not self.options.feedback:
+                cause = f"{current.version} learned from corrections, and this model will not."
+                listener.note(Problem(cause, use("to apply them", feedback=None)))
+            inputs = map(path_of, [*self.data, self.options.test])
+            suspects = self.options.suspects and stack.enter_context(whole_file(self.options.suspects, *inputs))
             dataset = self._read(reuse.options, current, stored, remote, listener)
             if reuse.source:
                 reuse = reuse.for_features(dataset.schema)
-            for note in reuse.notes:
-                listener.note(note)
+            listener.tell(reuse.notes)
             trained, model = self._fit(dataset, reuse, remote, str(fingerprint), listener)
             if suspects:
                 rows = ([row[name] for name in SUSPECT_COLUMNS] for row in trained.suspects)
@@ -151,17 +150,19 @@ class Job:
             return Skipped(self.versions.current(), f"{self.store} has a model of yours, so the sample is not used.")
         with tempfile.TemporaryDirectory() as folder:
             data = [sample.write_sample(Path(folder))]
-            return replace(self, data=data, reading=ReadOptions(labels=sample.LABELS)).run(listener)
+            return replace(self, data=data, is_sample=True).run(listener)
 
     def _options(self) -> TrainOptions:
         """With what the options' own files say."""
-        options, encoding = self.fitting, self.reading.dialect.encoding
-        if self.label_descriptions is not None:
-            options = replace(options, label_descriptions=read_descriptions(self.label_descriptions, encoding))
-        if self.hierarchy is not None:
-            found = path_of(self.hierarchy) == Path(FOUND)
-            options = replace(options, child_parents=FOUND if found else read_hierarchy(self.hierarchy, encoding))
-        if self.exclusive is not None and (groups := read_groups(self.exclusive)):
+        options, encoding = self.options.part(TrainOptions, exact=self.options.preset == "paper"), self.options.encoding
+        if self.options.label_descriptions is not None:
+            options = replace(options, label_descriptions=read_descriptions(self.options.label_descriptions, encoding))
+        if self.options.hierarchy is not None:
+            found = path_of(self.options.hierarchy) == Path(FOUND)
+            options = replace(
+                options, child_parents=FOUND if found else read_hierarchy(self.options.hierarchy, encoding)
+            )
+        if self.options.exclusive is not None and (groups := read_groups(self.options.exclusive)):
             options = replace(options, exclusive_groups=FOUND if groups == [[FOUND]] else groups)
         return options
 
@@ -184,43 +185,45 @@ class Job:
         with listener.progress() as report:
             report(f"Reading {', '.join(map(name_of, self.data))}")
             dataset = read_dataset(self.data, self.reading, options.seed, current, remote or map, options.memory_limit)
-            if self.feedback:
-                dataset = corrected(dataset, stored, self.test, options.seed)
-        for note in dataset.notes:
-            listener.note(note)
+            if self.options.feedback:
+                dataset = corrected(dataset, stored, self.options.test, options.seed)
+        listener.tell(dataset.notes)
         listener.columns(dataset.schema)
         return dataset
 
     def _fit(
         self, dataset: Dataset, reuse: Reuse, remote: Map | None, fingerprint: str, listener: Listener
     ) -> tuple[Trained, Model]:
-        warnings, figures, options = [], None, reuse.options
+        warnings, figures, options = list[Message](), None, reuse.options
         if options.label_descriptions:
             described = as_spelt_in(dataset, options.label_descriptions)
             dataset, options = with_described(dataset, described), replace(options, label_descriptions=described)
-        for advice in encoder_advice(dataset, options):
-            listener.note(advice)
+        listener.tell(encoder_advice(dataset, options))
         with listener.progress() as report, _sentence_encoder(reuse, report, listener) as sentences:
             # Read before the fit, so that a faulty test file is found at once.
-            if self.test is not None and (shared := rows_shared(dataset, self.test, AS_TRAINED)):
-                name = name_of(self.test)
+            if self.options.test is not None and (shared := rows_shared(dataset, self.options.test)):
+                name = name_of(self.options.test)
                 warnings.append(f"{shared:,} rows of {name} are also in the training data, which flatters the test.")
             trained = train(dataset, options, report, remote, reuse.recipe, sentences)
-            if self.test is not None:
-                figures = measured(trained.predictor, self.test, AS_TRAINED, report)
-                warnings += figures.pop("warnings")
+            if self.options.test is not None:
+                figures, notes, found = measured(trained.predictor, self.options.test, Evaluation(), report)
+                figures["notes"] = FLAGS.sentences(notes)
+                warnings += found
+        listener.tell(warnings=[*trained.findings.warnings, *warnings])  # before anything is stored
         return trained, trained.model(figures, fingerprint, warnings)
 
     def _publish(self, model: Model, options: TrainOptions) -> Published:
-        store, ruling = self.versions, None
+        store, result = self.versions, None
         with store.writing():  # so that the model that the gate compares with is the one that is replaced
             model = replace(model, version=store.add(model))
-            if self.promote_if_better and store.current():
+            if self.options.promote_if_better and store.current():
                 try:
-                    ruling = gate(model, store.load(), self.test, AS_TRAINED, options.optimize)
+                    result = gate(model, store.load(), self.options.test, options.optimize)
                 except InputError as error:
-                    ruling = Ruling(False, f"it cannot be compared with {store.current()}: {error}")
-            if self.no_promote or (ruling and not ruling.passed):
-                return Published(model, ruling=ruling)
+                    result = GateResult(
+                        False, f"it cannot be compared with {store.current()}: {FLAGS.sentence(error.problem)}"
+                    )
+            if self.options.no_promote or (result and not result.passed):
+                return Published(model, gate=result)
             _, warnings = change_current(store, lambda: store.promote(model.version))
-        return Published(model, promoted=True, ruling=ruling, warnings=warnings)
+        return Published(model, promoted=True, gate=result, warnings=warnings)

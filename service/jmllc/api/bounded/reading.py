@@ -6,9 +6,9 @@ from collections.abc import Callable
 from starlette.requests import Request
 
 from jmllc.api.decoding.instances import Instances, from_json, from_numbers
-from jmllc.api.decoding.options import Rules
 from jmllc.api.decoding.outline import RowCounter
 from jmllc.api.exchange import Exchange, exchange_of
+from jmllc.api.options import Options
 from jmllc.api.responses import RefusalError
 from jmllc.api.runtime.connection import STALLED
 from jmllc.api.runtime.lanes import MEDIUM_BYTES
@@ -58,17 +58,17 @@ async def read_instances(
     return await _decoded_on_lane(exchange, body, decode)
 
 
-async def read_json_instances(request: Request, rules: Rules, most_rows: int | None = None) -> Instances:
-    """A body of the form {"instances": [...]}, with the options that `rules` allows beside it."""
+async def read_json_instances(request: Request, allowed: Options, most_rows: int | None = None) -> Instances:
+    """A body of the form {"instances": [...]}, with the options that are `allowed` beside it."""
     exchange = exchange_of(request)
     model, limit = exchange.served.model, exchange.service.settings.max_rows
     body = await read_body(request, row_counter(exchange))
     most_rows = most_rows or limit
     if len(body) <= exchange.served.quick.size:
-        return _held(exchange, from_json(body, model, most_rows, rules))
-    if len(body) <= MEDIUM_BYTES and (instances := from_numbers(body, model, most_rows, rules)):
+        return _held(exchange, from_json(body, model, most_rows, allowed))
+    if len(body) <= MEDIUM_BYTES and (instances := from_numbers(body, model, most_rows, allowed)):
         return _held(exchange, instances)
-    return await _decoded_on_lane(exchange, body, lambda body: from_json(body, model, most_rows, rules))
+    return await _decoded_on_lane(exchange, body, lambda body: from_json(body, model, most_rows, allowed))
 
 
 async def _decoded_on_lane(exchange: Exchange, body: bytes, decode: Callable[[bytes], Instances]) -> Instances:

@@ -1,10 +1,8 @@
 """The body of POST /feedback: rows as /predict takes them, and a verdict on each."""
 
-from typing import Any
-
 from jmllc.api.decoding.instances import Instances, from_document
 from jmllc.api.decoding.json_bodies import parse_json
-from jmllc.api.decoding.options import Rule, Rules
+from jmllc.api.options import FEEDBACK_OPTIONS
 from jmllc.api.responses import RefusalError
 from jmllc.feedback.corrections import Verdict, new_label
 from jmllc.feedback.rows import stored_row
@@ -12,28 +10,6 @@ from jmllc.model.inputs.schema import MOST_LABELS
 from jmllc.model.model import Model
 
 CELL_BYTES = 100  # that Python takes for an entry of a dict
-
-
-def _is_names(entry: Any) -> bool:
-    return type(entry) is list and set(map(type, entry)) <= {str}
-
-
-def _is_truths(entry: Any) -> bool:
-    return type(entry) is dict and set(map(type, entry.values())) == {bool}
-
-
-FIELDS: Rules = {
-    "labels": Rule(
-        'a list of label names for each row, such as [["billing"], []]',
-        lambda value: type(value) is list and all(map(_is_names, value)),
-        per_row=True,
-    ),
-    "known": Rule(
-        'an object for each row that names at least one label, such as [{"billing": true}]',
-        lambda value: type(value) is list and all(map(_is_truths, value)),
-        per_row=True,
-    ),
-}
 
 
 class _Names:
@@ -66,7 +42,7 @@ def corrected_instances(body: bytes, model: Model, most_rows: int) -> Instances:
     """`per_row` has each one's stored "row" and its "verdict"."""
     document = parse_json(body)
     records = document.get("instances") if isinstance(document, dict) else None
-    instances = from_document(document, len(body), model, most_rows, FIELDS)
+    instances = from_document(document, len(body), model, most_rows, FEEDBACK_OPTIONS)
     if len(instances.per_row) != 1:
         problem = "Send either labels, which settles every label of a row, or known, which settles those that it names."
         raise RefusalError(422, "invalid_option", problem, ["body", "labels"])

@@ -5,7 +5,8 @@ from typing import Any
 
 from jmllc.api.decoding.json_bodies import parse_json
 from jmllc.api.decoding.number_rows import number_rows
-from jmllc.api.decoding.options import Rules, checked_options
+from jmllc.api.decoding.options import checked_options
+from jmllc.api.options import Options, PerRow
 from jmllc.api.responses import RefusalError, too_many_rows
 from jmllc.core.arrays import Array, size_in_bytes, slices
 from jmllc.errors import RowError
@@ -45,12 +46,12 @@ def typed_rows(model: Model, records: list[Any] | Array, body_bytes: int) -> Row
         try:
             parts.append(from_records(model.schema, some, model.reading.dialect.date_order))
         except RowError as error:
-            raise RowError(error.kind, error.problem, part.start + error.row, error.feature) from None
+            raise RowError(error.kind, error.cause, part.start + error.row, error.feature) from None
     return parts[0] if len(parts) == 1 else Rows.joined(parts)
 
 
-def _with_options(rows: Rows, ids: list[Any] | None, options: dict[str, Any], rules: Rules) -> Instances:
-    per_row = {name: options.pop(name) for name in list(options) if rules[name].per_row}
+def _with_options(rows: Rows, ids: list[Any] | None, options: dict[str, Any], allowed: Options) -> Instances:
+    per_row = {name: options.pop(name) for name in list(options) if isinstance(allowed[name], PerRow)}
     for name, values in per_row.items():
         if len(values) != len(rows):
             problem = f"{name} needs an entry for each row: it has {len(values):,}, and instances has {len(rows):,}."
@@ -58,23 +59,23 @@ def _with_options(rows: Rows, ids: list[Any] | None, options: dict[str, Any], ru
     return Instances(rows, ids, options, per_row)
 
 
-def from_numbers(body: bytes, model: Model, most_rows: int, rules: Rules) -> Instances | None:
+def from_numbers(body: bytes, model: Model, most_rows: int, allowed: Options) -> Instances | None:
     """Much quicker than the general decoder, but None unless every row is an array of ordinary numbers."""
     if not model.schema.plain_numbers or not (plain := number_rows(body, len(model.schema.features))):
         return None
     numbers, fields = plain
     if len(numbers) > most_rows:
         raise too_many_rows(most_rows)
-    return _with_options(Rows.of_numbers(numbers), None, checked_options(fields, rules, "body"), rules)
+    return _with_options(Rows.of_numbers(numbers), None, checked_options(fields, allowed, "body"), allowed)
 
 
-def from_json(body: bytes, model: Model, most_rows: int, rules: Rules) -> Instances:
-    if instances := from_numbers(body, model, most_rows, rules):
+def from_json(body: bytes, model: Model, most_rows: int, allowed: Options) -> Instances:
+    if instances := from_numbers(body, model, most_rows, allowed):
         return instances
-    return from_document(parse_json(body), len(body), model, most_rows, rules)
+    return from_document(parse_json(body), len(body), model, most_rows, allowed)
 
 
-def from_document(document: Any, body_bytes: int, model: Model, most_rows: int, rules: Rules) -> Instances:
+def from_document(document: Any, body_bytes: int, model: Model, most_rows: int, allowed: Options) -> Instances:
     records = document.pop("instances", None) if isinstance(document, dict) else None
     if not isinstance(records, list):
         problem = (
@@ -85,9 +86,9 @@ def from_document(document: Any, body_bytes: int, model: Model, most_rows: int, 
         raise RefusalError(422, "empty_instances", "instances is empty: send at least one row.", ["body", "instances"])
     if len(records) > most_rows:
         raise too_many_rows(most_rows)
-    options = checked_options(document, rules, "body") if document else document
+    options = checked_options(document, allowed, "body") if document else document
     try:
         rows, ids = typed_rows(model, records, body_bytes), ids_of(model.schema, records)
     except RowError as error:
         raise RefusalError.of_row(error) from None
-    return _with_options(rows, ids, options, rules) if options else Instances(rows, ids)
+    return _with_options(rows, ids, options, allowed) if options else Instances(rows, ids)

@@ -1,13 +1,11 @@
 """The option `known`. It stays as the caller's objects until its rows are scored, which takes less memory."""
 
 from jmllc.api.decoding.instances import Instances
-from jmllc.api.decoding.options import Rule
 from jmllc.api.responses import RefusalError
 from jmllc.core.targets import Targets
 from jmllc.model.known import KnownError, check_known, known_targets
 from jmllc.model.model import Model
 
-KNOWN = Rule('a list with an object such as {"billing": true} for each row', lambda value: type(value) is list, True)
 KNOWN_BYTES = 64  # in memory, for each label that is named
 
 
@@ -17,7 +15,7 @@ def checked_size(model: Model, instances: Instances) -> int:
     try:
         check_known(statements, model.label_places)
     except KnownError as error:
-        raise RefusalError(422, error.kind, str(error), ["body", "known", error.row]) from None
+        raise RefusalError(422, error.kind, error.problem, ["body", "known", error.row]) from None
     return KNOWN_BYTES * sum(map(len, filter(None, statements)))
 
 

@@ -10,10 +10,11 @@ from jmllc.api.decoding.instances import Instances, typed_rows
 from jmllc.api.decoding.json_bodies import parse_json
 from jmllc.api.responses import RefusalError, too_many_rows
 from jmllc.core.arrays import Array, slices
-from jmllc.errors import RowError, listed, quoted
+from jmllc.errors import RowError, listed
 from jmllc.model.inputs.records import from_matrix
 from jmllc.model.inputs.schema import Feature, Schema
 from jmllc.model.model import Model
+from jmllc.problems import quoted
 
 CELLS_AT_A_TIME = 2**16
 HEADER_LENGTH = "Inference-Header-Content-Length"

@@ -24,7 +24,7 @@ class ErrorResponses:
             exchange.error, response = refusal.kind, refusal.response(exchange.path)
         except RetrainError as error:
             exchange.error = "retrain_needed"
-            response = RefusalError(422, exchange.error, str(error), ()).response(exchange.path)
+            response = RefusalError(422, exchange.error, error.problem, ()).response(exchange.path)
         except Exception as error:
             # An exception's message may quote a feature value, so only its type and place are logged.
             exchange.error, frames = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))

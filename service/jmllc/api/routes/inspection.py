@@ -9,13 +9,15 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from jmllc.api.bounded.writing import InParts, json_pieces, respond, respond_with_document
-from jmllc.api.documents import EXPLAINED_ROWS
 from jmllc.api.exchange import Exchange, exchange_of
-from jmllc.api.responses import CSV, dumps
+from jmllc.api.options import EXPLAINED_ROWS, READING_OPTIONS
+from jmllc.api.responses import dumps
 from jmllc.api.routes.prediction import check_label
+from jmllc.api.wording import CSV
 from jmllc.feedback.corrections import LONGEST_LABEL
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import CorrelationKind, Model
+from jmllc.options import Option
 
 router = APIRouter(tags=["model"])
 
@@ -77,6 +79,12 @@ async def partners(request: Request, label: str, kind: CorrelationKind = "learne
     return await respond(exchange, exchange.service.lanes.describing, _partners(exchange.served.model, label, kind))
 
 
+def _control(name: str, option: Option) -> dict[str, Any]:
+    assert option.control
+    typed = {"type": "number", "min": option.least} if option.kind is int else {"type": "text"}
+    return {"name": name, **asdict(option.control), "input": typed}
+
+
 def _description(exchange: Exchange) -> dict[str, Any]:
     model, schema, settings = exchange.served.model, exchange.served.model.schema, exchange.service.settings
     layout, policy = model.reading.labels, model.policy
@@ -100,6 +108,7 @@ def _description(exchange: Exchange) -> dict[str, Any]:
         "feedback": feedback if settings.feedback else None,
         "supports": {"precision": policy.promise is not None, "known": policy.dependence is not None},
         "rules": policy.rules and policy.rules.named(model.label_names),
+        "reading_options": list(map(_control, READING_OPTIONS, READING_OPTIONS.values())),
         "card": model.card,
     }
 

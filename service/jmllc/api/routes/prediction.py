@@ -11,52 +11,39 @@ from jmllc.api.bounded.reading import read_instances, read_json_instances
 from jmllc.api.bounded.scoring import is_quick, quick_records, records_in_parts
 from jmllc.api.bounded.writing import InParts, json_pieces, respond
 from jmllc.api.decoding.instances import Instances
-from jmllc.api.decoding.known import KNOWN, checked_size, known_of
-from jmllc.api.decoding.options import Rule, Rules, query_options, whole_number
-from jmllc.api.decoding.tables import TABLE_OPTIONS, TABLE_TYPES, from_table
-from jmllc.api.documents import EXPLAINED_ROWS, MOST_EFFECTS
+from jmllc.api.decoding.known import checked_size, known_of
+from jmllc.api.decoding.options import query_options
+from jmllc.api.decoding.tables import TABLE_TYPES, from_table
 from jmllc.api.exchange import Exchange, exchange_of
-from jmllc.api.responses import CSV, XLSX, RefusalError, json_response
+from jmllc.api.options import (
+    EXPLAIN_OPTIONS,
+    EXPLAINED_ROWS,
+    PREDICT_OPTIONS,
+    QUERY_OPTIONS,
+    TABLE_OPTIONS,
+    USUAL_EFFECTS,
+)
+from jmllc.api.responses import RefusalError, json_response
 from jmllc.api.routes.results import Results, asked_fields, trimmed
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME, Records
+from jmllc.api.wording import CSV, XLSX
 from jmllc.core.arrays import Array
-from jmllc.errors import quoted, suggestion
+from jmllc.errors import suggestion
 from jmllc.model.decisions import AS_TRAINED, Choice
 from jmllc.model.explanation import MEANING, explain
 from jmllc.model.model import Model
 from jmllc.model.predictor import with_ids
-from jmllc.model.promise import HIGHEST_TARGET, LOWEST_TARGET
+from jmllc.options import declared
+from jmllc.problems import quoted
 
 router = APIRouter(tags=["predictions"])
 
-LONGEST_FIELDS = 1000  # names or characters, since they are read on the event loop
-PREDICT_OPTIONS: Rules = {
-    "threshold": Rule("a probability from 0 to 1", lambda value: type(value) in (int, float) and 0 <= value <= 1),
-    "top_k": whole_number(1),
-    "min_labels": whole_number(0),
-    "precision": Rule(
-        f"a target from {LOWEST_TARGET} to {HIGHEST_TARGET}",
-        lambda value: type(value) is float and LOWEST_TARGET <= value <= HIGHEST_TARGET,
-    ),
-    "known": KNOWN,
-    "include_correlations": Rule("true or false", lambda value: type(value) is bool),
-    "fields": Rule(
-        "a list of field names",
-        lambda value: type(value) in (str, list) and len(value) <= LONGEST_FIELDS and set(map(type, value)) <= {str},
-    ),
-}
-QUERY_OPTIONS = PREDICT_OPTIONS | TABLE_OPTIONS
-EXPLAIN_OPTIONS: Rules = {
-    "labels": Rule("a list of label names", lambda value: type(value) is list and set(map(type, value)) <= {str}),
-    "top": whole_number(1, MOST_EFFECTS),
-    "known": KNOWN,
-}
-USUAL_EFFECTS = 5
+CHOICE_OPTIONS = declared(Choice)
 EFFECT_BYTES = 256  # in memory, while a row's explanation waits to be read
 
 
 def _choice(options: dict[str, Any]) -> Choice:
-    return Choice(*map(options.get, ("threshold", "top_k", "min_labels", "precision"))) if options else AS_TRAINED
+    return Choice(**{name: options.get(name) for name in CHOICE_OPTIONS}) if options else AS_TRAINED
 
 
 async def _check_request(exchange: Exchange, instances: Instances, choice: Choice) -> None:
@@ -136,7 +123,7 @@ def _explanations(model: Model, instances: Instances, top: int) -> Iterator[dict
 async def explain_rows(request: Request) -> Response:
     """For up to 10 rows, the features or words that moved each label's score most, and similar training rows."""
     exchange, instances = exchange_of(request), await read_json_instances(request, EXPLAIN_OPTIONS, EXPLAINED_ROWS)
-    model, top = exchange.served.model, int(instances.options.get("top", USUAL_EFFECTS))
+    model, top = exchange.served.model, instances.options.get("top", USUAL_EFFECTS)
     await _check_request(exchange, instances, AS_TRAINED)
     exchange.hold(EFFECT_BYTES * top * len(model.label_names))
     answer = {"model_version": model.version, "meaning": MEANING, "explanations": _explanations(model, instances, top)}

@@ -12,15 +12,17 @@ from starlette.responses import Response
 
 from jmllc.api.bounded.writing import PIECE_BYTES, respond
 from jmllc.api.decoding.instances import Instances
-from jmllc.api.decoding.tables import Upload, in_http_terms
+from jmllc.api.decoding.tables import Upload
 from jmllc.api.exchange import Exchange
-from jmllc.api.responses import CSV, XLSX, RefusalError
+from jmllc.api.responses import RefusalError
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME, Records
+from jmllc.api.wording import CSV, HTTP, XLSX
 from jmllc.core.arrays import slices
 from jmllc.errors import InputError
 from jmllc.model.csv_output import PLAIN, CsvWriter, apostrophe_warnings
 from jmllc.model.inputs.instances import as_instances
 from jmllc.model.results import Piece, ResultColumns, chosen_fields
+from jmllc.problems import Message, Problem, use
 
 WORKBOOK_CELLS = 500_000  # it is written whole, and slowly
 LONGEST_WARNINGS = 2000  # proxies refuse long headers
@@ -30,19 +32,11 @@ def asked_fields(options: dict[str, Any]) -> tuple[str, ...]:
     try:
         return chosen_fields(options.get("fields"), "precision" in options)
     except InputError as error:
-        raise RefusalError(422, "invalid_option", in_http_terms(str(error)), ["body", "fields"]) from None
+        raise RefusalError(422, "invalid_option", error.problem, ["body", "fields"]) from None
 
 
 def trimmed(records: Records, fields: tuple[str, ...]) -> Records:
     return [{name: record[name] for name in ("id", "instance", *fields) if name in record} for record in records]
-
-
-def _warning_header(warnings: list[str]) -> dict[str, str]:
-    """As JSON in ASCII, so that users' text cannot end the header."""
-    texts = list(map(in_http_terms, warnings))
-    while len(json.dumps(texts)) > LONGEST_WARNINGS:
-        texts.pop()
-    return {"X-Warnings": json.dumps(texts)} if texts else {}
 
 
 @dataclass
@@ -63,15 +57,22 @@ class Results:
         return ResultColumns(names, fields, bool(self.instances.ids))
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Message]:
         if not self.upload:
             return []
         source, empty = self.upload.source, len(self.upload.lines) - len(self.upload)
         return source.table.notes + self.columns.alignment_warnings(empty)
 
+    def _header(self, warnings: list[Message]) -> dict[str, str]:
+        """As JSON in ASCII, so that users' text cannot end the header."""
+        worded = list(map(HTTP.plain if self.instances.options.get("warning_details") else HTTP.sentence, warnings))
+        while len(json.dumps(worded)) > LONGEST_WARNINGS:
+            worded.pop()
+        return {"X-Warnings": json.dumps(worded)} if worded else {}
+
     @property
     def headers(self) -> dict[str, str]:
-        return _warning_header(self.warnings)
+        return self._header(self.warnings)
 
     def pieces(self) -> Iterator[Piece]:
         if not self.upload or not self.columns.kept:
@@ -107,7 +108,7 @@ class Results:
             for piece in self.pieces()
         )
 
-    def _csv(self) -> tuple[CsvWriter, list[str]]:
+    def _csv(self) -> tuple[CsvWriter, list[Message]]:
         writer = CsvWriter(self.columns, self.upload.source.style(self.columns.label_names) if self.upload else PLAIN)
         ids = self.instances.ids if self.columns.with_ids else None
         changed = apostrophe_warnings(chain(ids or (), *(self.upload.lines.kept if self.upload else ())))
@@ -118,9 +119,9 @@ class Results:
         writer, warnings = await lane.run(self._csv)
         pieces = chain([writer.header()], map(writer.lines, self.pieces()))
         media_type = f"{CSV}; charset={writer.style.encoding.removesuffix('-sig')}"
-        return await respond(self.exchange, lane, pieces, media_type, _warning_header(warnings))
+        return await respond(self.exchange, lane, pieces, media_type, self._header(warnings))
 
-    def _workbook(self) -> tuple[bytes, list[str]]:
+    def _workbook(self) -> tuple[bytes, list[Message]]:
         from jmllc.data.results.workbook import write_workbook
 
         file = io.BytesIO()
@@ -128,16 +129,17 @@ class Results:
         try:
             warnings = write_workbook(file, self.columns, pieces)
         except InputError as error:
-            raise RefusalError(413, "workbook_too_large", in_http_terms(str(error))) from None
+            raise RefusalError(413, "workbook_too_large", error.problem) from None
         return file.getvalue(), warnings + self.warnings
 
     async def as_workbook(self) -> Response:
         rows = len(self.upload.lines if self.upload and self.columns.kept else self.instances)
         if rows * len(self.columns.header) > WORKBOOK_CELLS:
-            problem = f"A workbook may have at most {WORKBOOK_CELLS:,} cells. Name fewer fields, or ask for CSV."
+            cures = use("with fewer names", fields=None), use(output_format="csv")
+            problem = Problem(f"A workbook may have at most {WORKBOOK_CELLS:,} cells.", *cures)
             raise RefusalError(413, "workbook_too_large", problem)
         lane = self.exchange.lane(WORKBOOK_CELLS)
         content, warnings = await lane.run(self._workbook)
         self.exchange.hold(len(content))
         pieces = (content[part] for part in slices(len(content), PIECE_BYTES))
-        return await respond(self.exchange, lane, pieces, XLSX, _warning_header(warnings))
+        return await respond(self.exchange, lane, pieces, XLSX, self._header(warnings))

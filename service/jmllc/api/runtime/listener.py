@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from jmllc.api.settings import Settings
 from jmllc.errors import InputError
+from jmllc.problems import use
 
 UNSENT_BYTES = 2**19  # that the kernel takes for a client. Megabytes there would hide a slow reader's progress.
 SO_ATTACH_FILTER = 26
@@ -28,7 +29,7 @@ def bound_listener(settings: Settings) -> socket.socket:
         listener.bind(address)
     except OSError as error:
         problem = f"cannot listen on {settings.host} port {settings.port}: {error.strerror}."
-        raise InputError(f"{problem} Choose another --host or --port.") from None
+        raise InputError(problem, use(host=None), use("with another value", port=None)) from None
     with suppress(AttributeError, OSError):  # Windows has no such option
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
     return listener

@@ -1,7 +1,7 @@
 """From columns of cells to typed rows."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar, get_args
@@ -17,6 +17,7 @@ from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.reading import DateOrder, DecimalMark, Dialect
 from jmllc.model.inputs.records import first_too_large
 from jmllc.model.inputs.schema import Feature, FeatureType, Rows, Schema
+from jmllc.problems import Cure, use
 
 Way = TypeVar("Way", bound=str)
 CELLS_CONSULTED = 400  # distinct ones of each column, to settle a decimal mark or date order
@@ -33,7 +34,7 @@ def codes_of(column: pa.Array) -> Array:
     return np.asarray(column.dictionary_encode(null_encoding="encode").indices.to_numpy())
 
 
-def converted(chunk: Chunk, name: str, convert: Callable[[Any], Any], dtype: Any, cure: str = "") -> Array:
+def converted(chunk: Chunk, name: str, convert: Callable[[Any], Any], dtype: Any, *cures: Cure | str) -> Array:
     """`convert` applied once to each distinct cell. The first that it refuses is reported with its place."""
     values, codes = distinct(chunk.column(name))
     results = np.empty(len(values), dtype)
@@ -41,7 +42,7 @@ def converted(chunk: Chunk, name: str, convert: Callable[[Any], Any], dtype: Any
         try:
             results[at] = convert(value)
         except ValueError as error:
-            raise chunk.error(int(np.argmax(codes == at)), name, f"{error}.{cure}") from None
+            raise chunk.error(int(np.argmax(codes == at)), name, f"{error}.", *cures) from None
     return np.asarray(results[codes])
 
 
@@ -102,16 +103,16 @@ class Notation:
             if doubts:
                 # 1.234 is taken at face value, except between semicolons, where decimal commas are usual.
                 if unclear := [(name, cell) for name, cell in doubts if "," in cell or self.delimiter == ";"]:
-                    raise _doubt(
-                        chunk, *unclear[0], "has thousands or decimals. Pass --decimal . or --decimal , to say"
-                    )
+                    ways = use(decimal="."), use("to say which", decimal=",")
+                    raise _ambiguity(chunk, *unclear[0], "thousands or decimals", ways)
                 self.decimal = "."
         if self.date_order is None:
             names = [name for name in chunk.columns if types.get(name) == "date"]
             order = self.remembered.date_order
             self.date_order, doubts = _vote(chunk, names, cells.seconds, get_args(DateOrder), r"^\s*\d\d?\D", order)
             if doubts:
-                raise _doubt(chunk, *doubts[0], "has the day or the month first. Pass --date-order dmy or mdy to say")
+                ways = use(date_order="dmy"), use("to say which", date_order="mdy")
+                raise _ambiguity(chunk, *doubts[0], "the day or the month first", ways)
 
 
 def _vote(
@@ -142,21 +143,21 @@ def _vote(
     return (votes.most_common(1)[0][0], []) if votes else (None, doubts)
 
 
-def _doubt(chunk: Chunk, name: str, cell: str, problem: str) -> Exception:
-    return chunk.error(chunk.columns[name].index(cell).as_py(), name, f"is ambiguous: it either {problem} which.")
+def _ambiguity(chunk: Chunk, name: str, cell: str, readings: str, ways: Sequence[Cure]) -> Exception:
+    return chunk.error(chunk.columns[name].index(cell).as_py(), name, f"is ambiguous: it has either {readings}.", *ways)
 
 
 def numeric_column(chunk: Chunk, name: str, kind: FeatureType, notation: Notation) -> Array:
-    cure = " Correct it, or train with this column under --categorical or --ignore."
+    cures: list[Cure | str] = ["correct it", use(categorical=None), use("in training", ignore=None)]
     if kind == "boolean":
-        return converted(chunk, name, cells.boolean, float, cure)
+        return converted(chunk, name, cells.boolean, float, *cures)
     if kind == "date":
-        return converted(chunk, name, partial(cells.seconds, order=notation.date_order), float, cure)
+        return converted(chunk, name, partial(cells.seconds, order=notation.date_order), float, *cures)
     if (values := plain_floats(chunk.column(name), notation.decimal)) is not None:
         return values
     if notation.decimal:
-        cure = f" The decimal mark here is {notation.decimal!r} (--decimal).{cure}"
-    return converted(chunk, name, partial(cells.number, decimal=notation.decimal or "."), float, cure)
+        cures.insert(1, use(f"if the decimal mark is not {notation.decimal!r}", decimal=None))
+    return converted(chunk, name, partial(cells.number, decimal=notation.decimal or "."), float, *cures)
 
 
 def string_column(chunk: Chunk, name: str) -> Array:

@@ -16,6 +16,7 @@ from jmllc.data.formats.headers import UNNAMED
 from jmllc.data.formats.table import Chunk
 from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.schema import Feature, FeatureType
+from jmllc.problems import Problem, quoted, use
 
 # A column with this share of numbers or dates is one, and each other cell is an error, not a category.
 MOSTLY = 0.6
@@ -38,10 +39,11 @@ class SetAside:
     reason: str
     identifies_rows: bool = False
 
-    @property
-    def explained(self) -> str:
-        cure = "--numeric, --categorical or --text makes it a feature"
-        return f"an identifier ({self.reason}); {cure}" if self.identifies_rows else self.reason
+    def note(self, name: str) -> Problem:
+        if not self.identifies_rows:
+            return Problem(f"Set aside {quoted(name)}: {self.reason}.")
+        cures = use(numeric=None), use(categorical=None), use("to make it a feature", text=None)
+        return Problem(f"Set aside {quoted(name)}: an identifier ({self.reason}).", *cures)
 
 
 def _whole_numbers(name: str, values: Array, positions: Array) -> FeatureType | SetAside:
@@ -160,7 +162,9 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
     if several.hold_objects(some):
         return SetAside("objects or nested lists; to use a part of them, give it a column of its own")
     if different > 20 and mean(lambda text: bool(_WITH_UNIT.fullmatch(text))) >= 0.95 and not _ID_NAME.search(name):
-        raise chunk.error(first, name, "is a number with a unit. Remove the units, or use --categorical or --ignore.")
+        raise chunk.error(
+            first, name, "is a number with a unit.", "remove the units", use(categorical=None), use(ignore=None)
+        )
     if mean(lambda text: bool(_EMAIL.fullmatch(text))) >= 0.9:
         return SetAside("e-mail addresses")
     if several.set_separator(some):

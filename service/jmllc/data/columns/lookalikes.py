@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from unicodedata import normalize
 
 from jmllc.errors import listed
+from jmllc.problems import Cure, Doubt, Message
 
 
 def likeness(name: str) -> str:
@@ -14,11 +15,11 @@ def likeness(name: str) -> str:
     return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])| ?(?=[/&:])|(?<=[/&:]) |\.$", "", text)
 
 
-def lookalike_warning(what: str, names: Iterable[str], cure: str = "") -> list[str]:
+def lookalike_warning(what: str, names: Iterable[str], *cures: Cure) -> list[Message]:
     """They are not merged unasked, since `US` and `us` can be two things."""
     spellings = defaultdict(list)
     for name in names:
         spellings[likeness(name)].append(name)
     twins = [name for alike in spellings.values() if len(alike) > 1 for name in alike]
     problem = f"These {what} differ only in letter case, spacing or a full stop, and are kept apart: {listed(twins)}."
-    return [problem + cure] if twins else []
+    return [Doubt(problem, *cures)] if twins else []

@@ -10,10 +10,11 @@ from jmllc.data.columns.conversion import codes_of
 from jmllc.data.columns.inference import RISING, SetAside, feature_of, guess
 from jmllc.data.columns.selection import named_columns
 from jmllc.data.formats.headers import UNNAMED
-from jmllc.data.formats.table import Chunk, Table
+from jmllc.data.formats.table import OWN_NAMES, Chunk, Table
 from jmllc.data.options import ReadOptions
-from jmllc.errors import CellError, quoted
+from jmllc.errors import CellError, InputError
 from jmllc.model.inputs.schema import Feature, FeatureType, Schema, header_key, matched_columns
+from jmllc.problems import Problem, quoted, use
 
 SUGGESTED = "jmllc_suggested"  # the model's own labels, in a sheet from `jmllc next`
 ROWS_CONSULTED = 5000
@@ -25,9 +26,9 @@ def is_suggestion(name: str) -> bool:
 
 def forced_types(table: Table, options: ReadOptions) -> dict[str, FeatureType]:
     forced: dict[FeatureType, list[str]] = {
-        "number": named_columns(table, options.numeric, "--numeric"),
-        "category": named_columns(table, options.categorical, "--categorical"),
-        "text": named_columns(table, options.text, "--text"),
+        "number": named_columns(table, options.numeric, "numeric"),
+        "category": named_columns(table, options.categorical, "categorical"),
+        "text": named_columns(table, options.text, "text"),
     }
     return {name: kind for kind, names in forced.items() for name in names}
 
@@ -85,32 +86,29 @@ def chosen_schema(
     excluded: Collection[str],
     known_aside: dict[str, SetAside],
     previous: Schema | None,
-) -> tuple[Schema, dict[str, str]]:
+) -> tuple[Schema, list[Problem]]:
     """The schema, and why each column that the user did not mention is not in it."""
     features, aside, before = [], {}, _former_features(table, previous)
     for name in (name for name in table.names if name not in excluded):
         if name in table.shared:
-            raise table.error(f"duplicate column names: {quoted(name)}. Give each its own name, or --ignore them.")
+            raise table.error(f"duplicate column names: {quoted(name)}.", OWN_NAMES, use(ignore=name))
         kind = known_aside.get(name) or types.get(name) or guess(sample, name, positions)
         if isinstance(kind, SetAside):
             aside[name] = kind
         else:
             features.append(feature_of(sample, name, kind, before.get(name)))
-    reasons = {
-        name: kind.explained for name, kind in aside.items() if kind.identifies_rows or not name.startswith(UNNAMED)
-    }
+    notes = [kind.note(name) for name, kind in aside.items() if kind.identifies_rows or not name.startswith(UNNAMED)]
     if not features:
-        told = "".join(f" {quoted(name)} was set aside: {reason}." for name, reason in reasons.items())
-        raise table.error(f"no column is left to be a feature.{told}")
+        raise InputError("no column is left to be a feature.", place=table.place(), notes=[*notes, *table.notes])
     id_column = id_column or likeliest_id(aside)
     used = {id_column, *(feature.name for feature in features)}
-    return Schema(features, False, id_column, [name for name in table.names if name not in used]), reasons
+    return Schema(features, False, id_column, [name for name in table.names if name not in used]), notes
 
 
-def set_notes(schema: Schema, typed: Collection[str]) -> list[str]:
+def set_notes(schema: Schema, typed: Collection[str]) -> list[Problem]:
+    cures = use("to keep each cell whole", categorical=None), use("to read its words", text=None)
     return [
-        f"Took {quoted(feature.name)} for sets of categories, joined by {feature.separator!r}; --categorical keeps "
-        "each cell whole, and --text reads its words."
+        Problem(f"Took {quoted(feature.name)} for sets of categories, joined by {feature.separator!r}.", *cures)
         for feature in schema.textual
         if feature.type == "set" and feature.separator and feature.name not in typed
     ]

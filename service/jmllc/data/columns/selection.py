@@ -1,8 +1,8 @@
-"""Which columns the user means: `--labels` and the other options that name columns."""
+"""Which columns the user means: `labels` and the other options that name columns."""
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from xml.etree import ElementTree
@@ -10,9 +10,10 @@ from xml.etree import ElementTree
 from jmllc.data.files import archives
 from jmllc.data.files.source import ENDINGS, ending, is_file
 from jmllc.data.formats.table import Table
-from jmllc.errors import InputError, listed, quoted, suggestion
+from jmllc.errors import InputError, listed, suggestion
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.schema import header_key, matched_columns
+from jmllc.problems import option, quoted, use
 
 _ENDS = re.compile(r"(first|last):([0-9]{1,9})")
 
@@ -39,36 +40,27 @@ def names_in(spec: str) -> list[str]:
     ]
 
 
-def spec_of(names: Iterable[str]) -> str:
-    """What to type to name these columns."""
-    return ",".join(
-        '"' + name.replace('"', '""') + '"' if "," in name or name.startswith('"') else name for name in names
-    )
-
-
 def present_columns(table: Table, spec: str | None) -> list[str]:
     """The columns in a comma-separated list of names or globs, in the file's order. Absent ones are passed over."""
     chosen = {column for name in _items(table.names, spec or "") for column in _matches(table.names, name)}
     return [name for name in table.names if name in chosen]
 
 
-def named_columns(table: Table, spec: str | None, option: str, others: Sequence[Table] = ()) -> list[str]:
+def named_columns(table: Table, spec: str | None, named_by: str, others: Sequence[Table] = ()) -> list[str]:
     """As `present_columns`, but each must be in this table or one of the `others`."""
     names = list(dict.fromkeys(name for some in (table, *others) for name in some.names)) if spec else []
     for name in _items(names, spec or ""):
         if not _matches(names, name):
             hint = suggestion(name, names) or f" The columns are {listed(names, 20)}."
-            cure = " Without a header, columns are numbered so only if --no-header is given." * name.startswith(
-                "column "
-            )
-            raise table.error(f"{option} names {quoted(name)}, which is not a column.{hint}{cure}")
+            cures = [use("if it has no header", no_header=True)] if name.startswith("column ") else []
+            raise table.error(option(named_by) + f" names {quoted(name)}, which is not a column.{hint}", *cures)
     return present_columns(table, spec) if spec else []
 
 
-def named_column(table: Table, spec: str | None, option: str) -> str | None:
-    found = named_columns(table, spec, option)
+def named_column(table: Table, spec: str | None, named_by: str) -> str | None:
+    found = named_columns(table, spec, named_by)
     if len(found) > 1:
-        raise table.error(f"{option} takes one column, not {listed(found)}.")
+        raise table.error(option(named_by) + f" takes one column, not {listed(found)}.")
     return found[0] if found else None
 
 
@@ -104,7 +96,7 @@ def is_positional(spec: str | None) -> bool:
 
 
 def label_file(table: Table, spec: str | None) -> Path | None:
-    """The second file that --labels names, if it does."""
+    """The second file that `labels` names, if it does."""
     if not spec or spec.lower().endswith(".xml") or present_columns(table, spec):
         return None
     return Path(spec) if is_file(spec) or ending(spec) in ENDINGS else None
@@ -118,8 +110,10 @@ def label_columns(table: Table, spec: str | None, others: Sequence[Table] = ()) 
     if spec not in table.names and (ends := _ENDS.fullmatch(spec)):
         count = int(ends[2])
         if not 0 < count < len(table.names):
-            raise table.error(f"--labels {spec} must leave at least one of the {len(table.names)} columns a feature.")
+            raise table.error(
+                option("labels", spec) + f" must leave at least one of the {len(table.names)} columns a feature."
+            )
         return table.names[:count] if ends[1] == "first" else table.names[-count:]
     if spec not in table.names and spec.lower().endswith(".xml"):
         return _mulan_labels(table, Path(spec))
-    return named_columns(table, spec, "--labels", others)
+    return named_columns(table, spec, "labels", others)

@@ -14,7 +14,10 @@ from typing import IO, Any
 import pyarrow as pa
 
 from jmllc.errors import InputError, listed
+from jmllc.problems import Place
 
+UNPACK = "unpack it, and give that file"
+UNPACK_ALL = "unpack it, and name the files to read"
 ENDINGS = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|zip)$", re.IGNORECASE)
 FREE_BYTES = 10**8  # any archive may expand to this
 MOST_EXPANSION = 200  # beyond it, times its own size
@@ -27,10 +30,10 @@ UNPACKERS: dict[bytes, Any] = {
 }
 
 
-def check_expansion(name: str, unpacked: int, packed: int, cure: str = "Unpack it, and give that file.") -> None:
+def check_expansion(name: str, unpacked: int, packed: int, cure: str = UNPACK) -> None:
     if unpacked > max(FREE_BYTES, MOST_EXPANSION * packed):
         limit = f"{FREE_BYTES // 10**6} MB and to over {MOST_EXPANSION} times its size"
-        raise InputError(f"{name} expands to over {limit}, which is the limit. {cure}")
+        raise InputError(f"it expands to over {limit}, which is the limit.", cure, place=Place(name))
 
 
 class _Limited(io.RawIOBase):
@@ -59,9 +62,9 @@ def zipped_file(name: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     ]
     if len(files) != 1:
         found = listed([PurePosixPath(member.filename).name for member in files]) or "nothing"
-        raise InputError(f"{name} must hold one file, and it holds {found}. Unpack it, and name the files to read.")
+        raise InputError(f"it must hold one file, and it holds {found}.", UNPACK_ALL, place=Place(name))
     if files[0].flag_bits & 1:
-        raise InputError(f"{name} needs a password. Unpack it, and give that file.")
+        raise InputError("it needs a password.", UNPACK, place=Place(name))
     return files[0]
 
 

@@ -13,10 +13,15 @@ from pathlib import Path
 from typing import IO, TextIO, cast
 
 from jmllc.data.files import archives
-from jmllc.errors import InputError, quoted
+from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Format
+from jmllc.problems import Cure, Place, quoted, use
 
 NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")  # Python's own, and some are very slow
+USUAL_ENCODINGS = (
+    use("if it is Excel's plain CSV, in Windows-1252", encoding="cp1252"),
+    use("if it is Unicode text", encoding="utf-16"),
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ class File:
         try:
             yield
         except archives.DAMAGE as error:
-            raise InputError(f"{self.name} is a damaged or truncated archive ({error}).") from None
+            raise self.error(f"this is a damaged or truncated archive ({error}).") from None
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror or error}") from None
 
@@ -70,18 +75,18 @@ class File:
         except (LookupError, ValueError):
             codec = None
         if codec is None or codec in NOT_FOR_FILES:
-            raise InputError(f"{quoted(encoding)} is not a text encoding. Try --encoding cp1252 or utf-16.")
+            raise InputError(f"{quoted(encoding)} is not a text encoding.", *USUAL_ENCODINGS)
         try:
             with self.binary() as stream, io.TextIOWrapper(stream, "utf-8-sig" if codec == "utf-8" else codec) as text:
                 yield text
         except UnicodeError:
             raise self.wrong_encoding(encoding) from None
 
+    def error(self, cause: str, *cures: Cure | str) -> InputError:
+        return InputError(cause, *cures, place=Place(self.name))
+
     def wrong_encoding(self, encoding: str | None) -> InputError:
-        return InputError(
-            f"{self.name} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding: "
-            "--encoding cp1252 for Windows-1252 (Excel's plain CSV), --encoding utf-16 for UTF-16 (Unicode text)."
-        )
+        return self.error(f"this is not {encoding or 'UTF-8'} text.", "save it as UTF-8", *USUAL_ENCODINGS)
 
     def unpacked_size(self) -> int:
         with self.binary(seekable=True) as stream:

@@ -13,8 +13,9 @@ import pyarrow as pa
 
 from jmllc.core.arrays import as_sparse
 from jmllc.data.formats.table import Chunk, Table
-from jmllc.errors import CellError, quoted
+from jmllc.errors import CellError
 from jmllc.model.inputs.cells import TRUTH
+from jmllc.problems import quoted
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _CONTENT = re.compile(rf"""(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+""")
@@ -130,7 +131,7 @@ class Arff(Table):
                 else:
                     self.attributes.append(_attribute(line))
             except ValueError as error:
-                raise self.error(str(error), at) from None
+                raise self.error(str(error), line=at) from None
         else:
             raise self.error("there is no @data line." if relation or self.attributes else "the file is empty.")
         self.header_end, self.names = at, [attribute.name for attribute in self.attributes]
@@ -191,11 +192,11 @@ class Arff(Table):
         try:
             entries = self._entries(line)
         except ValueError as error:
-            raise self.error(str(error), number) from None
+            raise self.error(str(error), line=number) from None
         values = {}
         for at, token in entries.items():
             try:
                 values[at] = self.attributes[at].read(token)
             except ValueError as error:
-                raise CellError(f"{self.file.name}, line {number}", self.names[at], token, str(error)) from None
+                raise CellError(self.place(number), self.names[at], token, str(error)) from None
         return values

@@ -22,6 +22,7 @@ from jmllc.data.values import blank
 from jmllc.errors import InputError
 from jmllc.machine import in_threads, processors
 from jmllc.model.inputs.schema import matched_columns
+from jmllc.problems import use
 
 BLOCK_CHARACTERS = 2**23
 UPLOAD_BLOCK_CHARACTERS = 2**19  # a service has less memory to spare, and other requests to answer
@@ -105,10 +106,11 @@ class Delimited(LaidOutTable):
                 row = next(reader)
             except csv.Error as error:
                 raise self.error(
-                    f"a quote is left open or is followed by more text ({error}). "
-                    "Double the quotes inside a cell, or pass --no-quotes if cells are never quoted, "
-                    'or --backslash-quotes if they are written \\".',
-                    before + done + 1,
+                    f"a quote is left open or is followed by more text ({error}).",
+                    "double the quotes inside a cell",
+                    use("if cells are never quoted", no_quotes=True),
+                    use('if they are written \\"', backslash_quotes=True),
+                    line=before + done + 1,
                 ) from None
             yield before + done + 1, before + reader.line_num, row
 
@@ -167,9 +169,11 @@ class Delimited(LaidOutTable):
             # Spare empty cells are padding only if the header or most rows have them too.
             if len(row) not in (width, self.header_width, self.usual_width) or any(map(str.strip, row[width:])):
                 raise self.error(
-                    f"this row has {len(row)} cells, but the header has {width}. "
-                    f"Quote cells that contain {self.dialect.delimiter!r}, or name the --delimiter or --header-row.",
-                    first,
+                    f"this row has {len(row)} cells, but the header has {width}.",
+                    f"quote cells that contain {self.dialect.delimiter!r}",
+                    use(delimiter=None),
+                    use(header_row=None),
+                    line=first,
                 )
             rows.append(row + [""] * (width - len(row)))  # without a header, the first row may be short
             lines.append(first)

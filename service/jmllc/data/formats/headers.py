@@ -14,6 +14,7 @@ from jmllc.data import tools
 from jmllc.data.formats.table import Chunk, Table
 from jmllc.data.values import blank
 from jmllc.model.inputs import cells
+from jmllc.problems import Doubt, use
 
 UNNAMED = "Unnamed: "  # pandas' spelling, so that its index column has one name however it was saved
 HEAD_ROWS = 100
@@ -67,20 +68,23 @@ class LaidOutTable(Table):
         if self.dialect.header_row is not None:
             at = next((at for at, (line, _) in enumerate(head) if line >= self.dialect.header_row), -1)
             if at < 0 or not filled[at]:
-                raise self.error("there is no header here. Check --header-row.", self.dialect.header_row)
+                raise self.error(
+                    "there is no header here.",
+                    use("with another number", header_row=None),
+                    line=self.dialect.header_row,
+                )
         elif self.dialect.no_header:
             return first
         elif wide := [at for at, row in enumerate(filled) if len(row) > max(1, max(map(len, filled)) // 2)]:
             # A title fills few cells. The row after it is the header only if it reads like one.
             at = first if any(map(_is_number, filled[wide[0]])) else wide[0]
         if at > first:
-            self.notes.append(
-                f"Took {self.unit} {head[at][0]} of {self.file.name} as the header; --header-row names another."
-            )
+            guess = f"Took {self.unit} {head[at][0]} of {self.file.name} as the header."
+            self.notes.append(Doubt(guess, use("if it is not", header_row=None)))
         counting = ([str(n + base) for n in range(len(filled[at]))] for base in (0, 1))
         if self.dialect.header_row is None and all(map(_is_number, filled[at])) and filled[at] not in counting:
-            problem = "this row holds only numbers, so the header seems to be missing. Add one, or pass --no-header."
-            raise self.error(problem, head[at][0])
+            problem = "this row holds only numbers, so the header seems to be missing."
+            raise self.error(problem, "add one", use(no_header=True), line=head[at][0])
         return at
 
     def gathered(
@@ -121,6 +125,6 @@ class LaidOutTable(Table):
         padded = (header + [""] * len(self.written) for header in self.header_rows)
         headers = [[header[at].strip(_PADDING) for at in places] for header in padded]
         if found not in headers and sorted(found) == sorted(headers[0]):
-            problem = "a second header, with the columns in another order. Give the two exports as two files."
-            raise self.error(problem, chunk.lines[row])
+            problem = "a second header, with the columns in another order."
+            raise self.error(problem, "give the two exports as two files", line=chunk.lines[row])
         return found in headers

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from jmllc.core.arrays import Array, as_sparse
 from jmllc.data.formats.table import MOST_COLUMNS, Chunk, Table
-from jmllc.errors import quoted
+from jmllc.problems import Doubt, quoted, use
 
 LABELS = "labels"
 WIDEST = 2_000_000
@@ -56,9 +56,9 @@ class Libsvm(Table):
                     indices.append(int(index))
                     values.append(float(value))
                 except ValueError:
-                    raise self.error(f"{quoted(entry)} is not index:value, as in `1,4 2:0.5 7:1`.", at) from None
+                    raise self.error(f"{quoted(entry)} is not index:value, as in `1,4 2:0.5 7:1`.", line=at) from None
             if len(set(indices)) < len(indices) or not all(0 <= index < WIDEST for index in indices):
-                raise self.error(f"feature indices must be distinct, from 0 to {WIDEST - 1:,}.", at)
+                raise self.error(f"feature indices must be distinct, from 0 to {WIDEST - 1:,}.", line=at)
             yield at, match[1] or "", indices, values
 
     def survey(self) -> None:
@@ -73,17 +73,19 @@ class Libsvm(Table):
         if base is None:
             base = int(lowest > 0 and (declared is None or highest == declared))
             if schema and lowest > 0 and highest < len(schema.features):
-                self.notes.append(f"Took the indices in {self.file.name} to count from {base}; see --index-base.")
+                guess = f"Took the indices in {self.file.name} to count from {base}."
+                self.notes.append(Doubt(guess, use("if they do not", index_base=1 - base)))
         width = self.dialect.width or (len(schema.features) if schema else declared) or highest + 1 - base
         if not 0 < width <= WIDEST:
             raise self.error("the file is empty, or has no features." if width <= 0 else f"over {WIDEST:,} features.")
         if highest >= base + width:
             if schema is None:
                 raise self.error(f"there is an index {highest}, but the header promises {width:,} features.")
-            self.notes.append(f"Indices above {base + width - 1} in {self.file.name} were not in training: ignored.")
+            ignored = f"Indices above {base + width - 1} in {self.file.name} were not in training: ignored."
+            self.notes.append(Doubt(ignored))
         self.dialect = replace(self.dialect, index_base=base, width=width)
         self.indices = self._feature_indices(base, width)
-        self.require_memory(FEATURE_BYTES * len(self.indices), "Hash the features into fewer indices")
+        self.require_memory(FEATURE_BYTES * len(self.indices), "hash the features into fewer indices")
         self.index_range = [base, base + width] if len(self.indices) < width else []
         self.matrix_names = [f"f{index}" for index in self.indices.tolist()]
         self.names, self.own_labels = [LABELS, *self.matrix_names], [LABELS]
@@ -105,8 +107,10 @@ class Libsvm(Table):
             row = np.repeat(np.arange(len(part)), [len(some) for some in indices])
             index = np.concatenate(indices).astype(int)
             if (index < base).any():
-                problem = "index 0, but indices count from 1, as in training. Train with --index-base 0 to use it."
-                raise self.error(problem, lines[row[np.argmin(index)]])
+                problem = "index 0, but indices count from 1, as in training."
+                raise self.error(
+                    problem, use("in training, to use it", index_base=0), line=lines[row[np.argmin(index)]]
+                )
             column = self.indices.searchsorted(index)
             known = self.indices.take(column, mode="clip") == index
             matrix = as_sparse((np.concatenate(values)[known], (row[known], column[known])), (len(part), width))

@@ -23,12 +23,12 @@ class Matlab(Table):
         with self.file.binary(seekable=True) as stream:
             try:
                 shapes = [shape for _, shape, kind in whosmat(stream) if kind != "sparse"]
-                self.require_memory(3 * 8 * sum(map(math.prod, shapes)), "Save it as Parquet or LIBSVM")
+                self.require_memory(3 * 8 * sum(map(math.prod, shapes)), "save it as Parquet or LIBSVM")
                 arrays = {name.lower(): value for name, value in loadmat(stream).items() if not name.startswith("__")}
             except InputError:
                 raise
             except NotImplementedError:
-                raise self.error("version 7.3 files cannot be read. Save it with `save -v7`.") from None
+                raise self.error("version 7.3 files cannot be read.", "save it with `save -v7`") from None
             except Exception as error:  # SciPy raises many kinds for a damaged file
                 raise self.error(f"this is not a readable .mat file ({error}).") from None
         prefix = f"{self.purpose.role}_" if any(name.startswith(("train_", "test_")) for name in arrays) else ""

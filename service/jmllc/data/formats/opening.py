@@ -7,11 +7,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import get_args
 
+from jmllc.data.files.archives import UNPACK_ALL
 from jmllc.data.files.file import File
 from jmllc.data.files.source import ENDINGS, Source, ending, files_of, path_of
 from jmllc.data.formats.table import Purpose, Table
-from jmllc.errors import InputError, listed
+from jmllc.errors import listed
 from jmllc.model.inputs.reading import Dialect, Format
+from jmllc.problems import Doubt, use
 
 READERS: dict[Format, tuple[str, str]] = {
     "csv": ("delimited", "Delimited"),
@@ -43,14 +45,14 @@ def _format(file: File, dialect: Dialect) -> Format:
     if named in ENDINGS:
         return ENDINGS[named]
     if named in ("tar", "tgz", "7z", "rar"):
-        raise InputError(f"{file.name} is an archive of files. Unpack it, and name the files to read.")
+        raise file.error("this is an archive of files.", UNPACK_ALL)
     with file.binary() as stream:
         start = stream.read(2**14).decode("latin-1").replace("\0", "").lstrip("ï»¿ÿþ")
     if re.search(r"(?<!\S)__label__\S", start.lstrip().partition("\n")[0]):
         return "fasttext"
     if named == "txt":  # used both for delimited exports and for Extreme Classification sets
         return "libsvm" if _LIBSVM_START.match(start) else "csv"
-    raise InputError(f"{file.name} is in an unknown format. Name one with --format: {', '.join(get_args(Format))}.")
+    raise file.error("this is in an unknown format.", use(f"with one of {', '.join(get_args(Format))}", format=None))
 
 
 def open_table(file: File, dialect: Dialect, purpose: Purpose) -> Table:
@@ -68,5 +70,5 @@ def open_tables(source: Source, open_one: Callable[[File], Table]) -> list[Table
         if different := sorted(set(table.names) ^ set(first.names)):
             raise table.error(f"its columns differ from those of {first.file.name}: {listed(different)}.")
     if (path := path_of(source)) and path.is_dir() and "=" in str(Path(first.file.name).relative_to(path).parent):
-        first.notes.append("Values in folder names, such as year=2025, are not read as columns.")
+        first.notes.append(Doubt("Values in folder names, such as year=2025, are not read as columns."))
     return tables

@@ -9,8 +9,8 @@ from typing import Any
 from jmllc.data import tools
 from jmllc.data.formats.table import Chunk, Table
 from jmllc.data.values import column_of
-from jmllc.errors import quoted
 from jmllc.model.inputs import cells
+from jmllc.problems import quoted, use
 
 PARSED_EXPANSION = 10  # from the text of a document to Python's objects
 
@@ -31,12 +31,12 @@ class JsonLines(Table):
         try:
             return _DECODER.decode(text)
         except json.JSONDecodeError as error:
-            cure = " For one object a line, pass --format jsonl." if error.msg == "Extra data" and not line else ""
-            cure = " For one array of objects, pass --format json." if line and text.lstrip()[0] == "[" else cure
-            problem = f"invalid JSON at line {line or error.lineno}, column {error.colno}: {error.msg}.{cure}"
-            raise self.error(problem) from None
+            cures = [use("for one object a line", format="jsonl")] if error.msg == "Extra data" and not line else []
+            cures += [use("for one array of objects", format="json")] if line and text.lstrip()[0] == "[" else []
+            problem = f"invalid JSON at line {line or error.lineno}, column {error.colno}: {error.msg}."
+            raise self.error(problem, *cures) from None
         except (ValueError, RecursionError) as error:
-            raise self.error(f"invalid JSON: {error}.", line) from None
+            raise self.error(f"invalid JSON: {error}.", line=line) from None
 
     def _values(self) -> Iterator[tuple[int, Any]]:
         with self.file.text(self.dialect.encoding) as text:
@@ -49,7 +49,7 @@ class JsonLines(Table):
         keys: dict[str, Any] = {}
         for at, record in self._values():
             if not isinstance(record, dict):
-                raise self.error("each row must be a JSON object, with column names as its keys.", at)
+                raise self.error("each row must be a JSON object, with column names as its keys.", line=at)
             keys |= dict.fromkeys(record)
             self.check_width(len(keys))
         if not keys:
@@ -73,7 +73,7 @@ class JsonArray(JsonLines):
     unit = "row"
 
     def survey(self) -> None:
-        self.require_memory(PARSED_EXPANSION * (size := self.file.unpacked_size()), "Save it as JSON Lines")
+        self.require_memory(PARSED_EXPANSION * (size := self.file.unpacked_size()), "save it as JSON Lines")
         with self.file.text(self.dialect.encoding) as text:
             document = self._parsed(text.read().strip() or "[]", None)
         if isinstance(document, dict) and len(document) == 1:  # such as a saved request, {"instances": [...]}

@@ -11,8 +11,9 @@ from jmllc.data.formats.headers import HEAD_ROWS, LaidOutTable, filled_width
 from jmllc.data.formats.stray_cells import compacted
 from jmllc.data.formats.table import Chunk
 from jmllc.data.values import column_of
-from jmllc.errors import listed, quoted
+from jmllc.errors import listed
 from jmllc.model.inputs import cells
+from jmllc.problems import Doubt, quoted, use
 
 Range = tuple[tuple[int, int], tuple[int, int]]  # the first and last (row, column), counted from 0
 
@@ -31,7 +32,7 @@ class Spreadsheet(LaidOutTable):
         for line, row in zip(self.lines, self.rows, strict=True):
             if filled_width(row[len(self.written) :]):
                 raise self.error(
-                    "a cell lies beyond the last column of the header. Name its column, or clear it.", line
+                    "a cell lies beyond the last column of the header.", "name its column", "clear it", line=line
                 )
 
     def _cells(self) -> tuple[list[list[Any]], list[int], list[Range]]:
@@ -54,9 +55,12 @@ class Spreadsheet(LaidOutTable):
         if name is None:
             return None
         if name not in names:
-            raise self.error(f"there is no sheet {quoted(name)} with any cells. There are: {listed(names)}.")
+            raise self.error(
+                f"there is no sheet {quoted(name)} with any cells. There are: {listed(names)}.", use(sheet=None)
+            )
         if len(names) > 1 and not self.dialect.sheet:
-            self.notes.append(f"Read the sheet {quoted(name)}; --sheet names another of {listed(names)}.")
+            guess = f"Read the sheet {quoted(name)}."
+            self.notes.append(Doubt(guess, use(f"to read another of {listed(names)}", sheet=None)))
         return book.get_sheet_by_name(name)
 
     def _unmerge(self, rows: list[list[Any]], merged: list[Range], below: int) -> None:

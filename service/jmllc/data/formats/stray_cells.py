@@ -16,6 +16,7 @@ from jmllc.data.formats.table import Table
 from jmllc.errors import InputError
 
 PARSED_EXPANSION = 4  # from a workbook's XML to its cells in Calamine and in Python
+AS_CSV = "save the sheet as CSV"
 LONGEST_GAP = 100
 SMALL_SHEET = 2**20  # cells of the rectangle; 32 bytes each
 EMPTIEST = 50  # a larger rectangle may have this many cells for each that is filled
@@ -63,9 +64,9 @@ def check_upload(body: bytes, most_bytes: int) -> None:
     except DAMAGE:
         parts = {}
     if "xl/workbook.xml" not in parts or "content.xml" in parts or "xl/workbook.bin" in parts:
-        raise InputError("the file is not an .xlsx workbook, or has a password. Save it as .xlsx or CSV.")
+        raise InputError("this is not an .xlsx workbook, or has a password.", "save it as .xlsx or CSV")
     if sum(parts.values()) > most_bytes:
-        raise InputError(f"the workbook expands to over {most_bytes:,} bytes, the limit. Save the sheet as CSV.")
+        raise InputError(f"the workbook expands to over {most_bytes:,} bytes, the limit.", AS_CSV)
 
 
 def compacted(table: Table, stream: IO[bytes]) -> tuple[IO[bytes], Callable[[int], int]]:
@@ -75,8 +76,8 @@ def compacted(table: Table, stream: IO[bytes]) -> tuple[IO[bytes], Callable[[int
     try:
         with zipfile.ZipFile(stream if is_zip else io.BytesIO(), "r" if is_zip else "w") as book:
             unpacked = sum(part.file_size for part in book.infolist())
-            check_expansion(file.name, unpacked, size, "Save the sheet as CSV.")
-            table.require_memory(PARSED_EXPANSION * max(unpacked, 2 * size), "Save the sheet as CSV")
+            check_expansion(file.name, unpacked, size, AS_CSV)
+            table.require_memory(PARSED_EXPANSION * max(unpacked, 2 * size), AS_CSV)
             sheets = [name for name in book.namelist() if b"sheetData" in book.read(name)]
             extents = [_extent(book.read(name)) for name in sheets]
             if not any(_too_empty(max(rows) * max(columns), filled) for rows, columns, filled in extents):
@@ -85,14 +86,14 @@ def compacted(table: Table, stream: IO[bytes]) -> tuple[IO[bytes], Callable[[int
             rows = _Axis.of({row for used, _, _ in extents for row in used})
             columns = _Axis.of({column for _, used, _ in extents for column in used})
             if any(_too_empty(rows.close(max(r)) * columns.close(max(c)), filled, 8) for r, c, filled in extents):
-                raise InputError(f"{file.name} has cells scattered far outside its table. Save the table as CSV.")
+                raise file.error("it has cells scattered far outside its table.", "save the table as CSV")
             copy = io.BytesIO()
             with zipfile.ZipFile(copy, "w") as target:
                 for name in dict.fromkeys(book.namelist()):
                     content = book.read(name)
                     target.writestr(name, _closed_up(content, rows, columns) if name in sheets else content)
     except DAMAGE as error:
-        raise InputError(f"{file.name}: this is not a readable workbook ({error}).") from None
+        raise file.error(f"this is not a readable workbook ({error}).") from None
     copy.seek(0)
     return copy, rows.reopen
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +18,14 @@ from jmllc.errors import CellError, InputError, listed
 from jmllc.memory import require_memory
 from jmllc.model.inputs.reading import Dialect
 from jmllc.model.inputs.schema import FeatureType, Schema
+from jmllc.problems import Cure, Message, Place, Text, without_repeats
 
 CHUNK_CELLS = 2**20
 CHUNK_ROWS = 2**15
 CHUNK_BYTES = 2**23
 CHUNKS_IN_LIMIT = 256  # several are in hand at once, each in several forms
 MOST_COLUMNS = 100_000
+OWN_NAMES = "give each column its own name"
 Role = Literal["train", "test"]
 
 
@@ -32,7 +34,7 @@ class Chunk:
     columns: dict[str, pa.Array]  # of numbers, booleans or strings; or of lists of floats, too many to spell out
     matrix: Matrix | None  # the columns of formats that store numbers together, often sparsely
     matrix_places: dict[str, int]
-    origins: Array  # with `lines`, where each row came from: "tickets.csv, line" and 7
+    origins: Array  # with `lines`, where each row came from: a place in its file, and its own number there
     lines: Array
     # Where `columns` has respelt a column's cells, or gathered several columns: those that the file has.
     originals: dict[str, list[Any]] = field(default_factory=dict)
@@ -73,14 +75,14 @@ class Chunk:
         columns = self.originals.get(name) or [self.column(name)]
         return [column.to_pylist() if isinstance(column, pa.Array) else column for column in columns]
 
-    def place(self, row: int) -> str:
-        return f"{self.origins[row]} {self.lines[row]}"
+    def place(self, row: int) -> Place:
+        origin, number = cast(Place, self.origins[row]), int(self.lines[row])
+        return replace(origin, row=number) if origin.line is None else replace(origin, line=number)
 
-    def error(self, row: int, name: str, problem: str) -> CellError:
-        cell = self.column(name)[row].as_py()
-        return CellError(
-            self.place(row), name, cell, "repeats the header. Delete the row." if cell == name else problem
-        )
+    def error(self, row: int, name: str, cause: str, *cures: Cure | str) -> CellError:
+        if (cell := self.column(name)[row].as_py()) == name:
+            cause, cures = "repeats the header.", ("delete the row",)
+        return CellError(self.place(row), name, cell, cause, *cures)
 
 
 @dataclass(frozen=True)
@@ -111,11 +113,11 @@ class Table(ABC):
         self.class_names: dict[str, list[str]] = {}  # what a column's whole numbers stand for, where the file says
         self.own_labels: list[str] = []  # the label columns, where the file says
         self.index_range: list[int] = []  # see `Schema`
-        self.notes: list[str] = []
+        self.notes: list[Message] = []
         self.survey()
         self.check_width(len(self.names) - len(self.matrix_names))
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
-            raise self.error(f"duplicate column names: {listed(repeated)}. Give each column its own name.")
+            raise self.error(f"duplicate column names: {listed(repeated)}.", OWN_NAMES)
 
     @abstractmethod
     def survey(self) -> None:
@@ -141,8 +143,8 @@ class Table(ABC):
     def check_width(self, columns: int) -> None:
         if columns > MOST_COLUMNS:
             raise self.error(
-                f"there are {columns:,} columns, and the limit is {MOST_COLUMNS:,}. "
-                "Save the numbers as one column of lists in Parquet or JSON Lines, or as LIBSVM if most are 0."
+                f"there are {columns:,} columns, and the limit is {MOST_COLUMNS:,}.",
+                "save the numbers as one column of lists in Parquet or JSON Lines, or as LIBSVM if most are 0",
             )
 
     @cached_property
@@ -150,13 +152,16 @@ class Table(ABC):
         return {name: at for at, name in enumerate(self.matrix_names)}
 
     def chunk(self, columns: dict[str, pa.Array], lines: Sequence[int] | Array, matrix: Matrix | None = None) -> Chunk:
-        origins = np.array([f"{self.file.name}, {self.unit}"], object).repeat(len(lines))
+        origins = np.array([self.place(0)], object).repeat(len(lines))
         return Chunk(columns, matrix, self.matrix_places, origins, np.asarray(lines))
 
-    def error(self, problem: str, line: int | None = None) -> InputError:
+    def place(self, number: int | None = None) -> Place:
+        number = None if number is None else int(number)
+        return Place(self.file.name, line=number) if self.unit == "line" else Place(self.file.name, row=number)
+
+    def error(self, cause: str | Text, *cures: Cure | str, line: int | None = None) -> InputError:
         """With the notes, since a wrong guess at the sheet or the header is often the cause."""
-        place = self.file.name if line is None else f"{self.file.name}, {self.unit} {line}"
-        return InputError("\n".join([f"{place}: {problem}", *self.notes]))
+        return InputError(cause, *cures, place=self.place(line), notes=self.notes)
 
     def require_memory(self, needed: float, cure: str) -> None:
         """For the formats that are read whole. A service has its own limits on what it is sent."""
@@ -204,5 +209,5 @@ def first_chunk(tables: list[Table]) -> Chunk:
     raise tables[0].error("the file is empty: it has a header but no rows.")
 
 
-def notes_of(tables: list[Table]) -> list[str]:
-    return list(dict.fromkeys(note for table in tables for note in table.notes))
+def notes_of(tables: list[Table]) -> list[Message]:
+    return without_repeats(note for table in tables for note in table.notes)

@@ -60,5 +60,5 @@ def _number(table: LaidOutTable, row: list[str], place: int, line: int) -> float
     if row[place] == header:  # a repeated header, which is left out later
         return np.nan
     if (value := attempt(cells.number, row[place], _decimal(table))) is None:
-        raise CellError(f"{table.file.name}, line {line}", name, row[place], "is not a number, as those above are.")
+        raise CellError(table.place(line), name, row[place], "is not a number, as those above are.")
     return value

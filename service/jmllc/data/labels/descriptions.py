@@ -1,16 +1,17 @@
-"""--label-descriptions: what each label means, which may also bring labels that no row has yet."""
+"""What each label means, which may also bring labels that no row has yet."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 from jmllc.data.columns.lookalikes import likeness
 from jmllc.data.dataset import Dataset
-from jmllc.data.files.source import Source, name_of
+from jmllc.data.files.source import Source
 from jmllc.data.labels.label_set import too_many_labels
 from jmllc.data.labels.pairs import Pair, read_pairs
-from jmllc.errors import InputError, nearest, quoted
+from jmllc.errors import InputError, nearest
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.schema import MOST_LABELS
+from jmllc.problems import Doubt, option, quoted
 
 LABEL_HEADERS = ["label", "tag", "name", "class", "category", "intent", "topic"]
 DESCRIPTION_HEADERS = ["description", "definition", "meaning", "desc"]
@@ -18,18 +19,17 @@ DESCRIPTION_HEADERS = ["description", "definition", "meaning", "desc"]
 
 def read_descriptions(source: Source | Mapping[str, str], encoding: str | None = None) -> dict[str, str]:
     if isinstance(source, Mapping):
-        place = "--label-descriptions"
-        pairs = [Pair(cells.string(label), cells.string(text), place) for label, text in source.items()]
+        pairs = [Pair(cells.string(label), cells.string(text)) for label, text in source.items()]
     else:
-        place, pairs = name_of(source), read_pairs(source, LABEL_HEADERS, DESCRIPTION_HEADERS, encoding)
+        pairs = read_pairs(source, LABEL_HEADERS, DESCRIPTION_HEADERS, encoding)
     if not pairs:
-        raise InputError(f"{place} describes no label.")
+        raise InputError(option("label_descriptions") + " describes no label.")
     described: dict[str, str] = {}
     for label, text, place in pairs:
         if not label:
-            raise InputError(f"{place}: the description {quoted(text)} has no label.")
+            raise InputError(f"the description {quoted(text)} has no label.", place=place)
         if described.setdefault(label, text) != text:
-            raise InputError(f"{place}: {quoted(label)} is described twice, in different words. Keep one.")
+            raise InputError(f"{quoted(label)} is described twice, in different words.", "keep one", place=place)
     return described
 
 
@@ -45,11 +45,13 @@ def with_described(dataset: Dataset, described: dict[str, str]) -> Dataset:
     present = set(dataset.label_names)
     new = [name for name in described if name not in present and name not in dataset.dropped_labels]
     if len(present) + len(new) > MOST_LABELS:
-        raise too_many_labels(len(present) + len(new), "Describe fewer.")
+        raise too_many_labels(len(present) + len(new), "describe fewer")
     undescribed = present.difference(described)
     doubts = [
-        f"No row has the described label {quoted(name)}. If {quoted(meant)} is meant, correct --label-descriptions."
+        Doubt(
+            f"No row has the described label {quoted(name)}.", f"if {quoted(meant)} is meant, correct the description"
+        )
         for name in new
         if (meant := nearest(name, undescribed))
     ]
-    return replace(dataset.with_labels(new), warnings=dataset.warnings + doubts[:10]) if new else dataset
+    return replace(dataset.with_labels(new), warnings=[*dataset.warnings, *doubts[:10]]) if new else dataset

@@ -1,16 +1,17 @@
 """Labels that are legal, but more often a sign that the cells mean something else."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from jmllc.core.targets import Targets
+from jmllc.data.labels.census import OTHER_COLUMNS
 from jmllc.data.labels.names import split
 from jmllc.errors import listed
 from jmllc.model.inputs import cells
+from jmllc.problems import Doubt, use
 
 _JOINT = re.compile(r" (?:and|or|AND|OR) |\W+|_+")
 NAMES_CONSULTED = 5000
@@ -41,11 +42,7 @@ def _wrapped_combinations(names: Collection[str]) -> list[str]:
     ]
 
 
-def _shown(mark: str) -> str:
-    return shlex.quote({"\t": r"\t", "\n": r"\n"}.get(mark, mark))
-
-
-def combination_warning(positives: Mapping[str, int], in_use: str | None) -> list[str]:
+def combination_warning(positives: Mapping[str, int], in_use: str | None) -> list[Doubt]:
     """The safety net for a separator that nobody foresaw. To name it would undo the one that is `in_use`."""
     counts = dict(Counter(positives).most_common(NAMES_CONSULTED))
     marks = Counter(
@@ -56,11 +53,10 @@ def combination_warning(positives: Mapping[str, int], in_use: str | None) -> lis
     for mark in sorted((mark for mark, _ in marks.most_common(4)), key=str.isspace):
         if joined := _joined_by(mark, counts):
             what = "spaces separate" if mark == " " else f"{mark!r} separates"
-            cure = f"replace it by {in_use!r} in the file" if in_use else f"pass --label-separator {_shown(mark)}"
-            return [
-                f"Took {listed(joined, 3)} for single labels, but they look like combinations of shorter ones. "
-                f"If {what} them, {cure}."
-            ]
+            when = f"if {what} them"
+            cure = f"{when}, replace it by {in_use!r} in the file" if in_use else use(when, label_separator=mark)
+            guess = f"Took {listed(joined, 3)} for single labels, but they look like combinations of shorter ones."
+            return [Doubt(guess, cure)]
     fused = [
         name
         for name in counts
@@ -69,38 +65,39 @@ def combination_warning(positives: Mapping[str, int], in_use: str | None) -> lis
     ]
     fused = fused or _wrapped_combinations(counts)
     if fused and len(fused) >= len(counts) / 4:
-        return [f"Took {listed(fused, 3)} for single labels. If they are combinations, put a ; between their parts."]
+        return [
+            Doubt(
+                f"Took {listed(fused, 3)} for single labels.", "if they are combinations, put a ; between their parts"
+            )
+        ]
     return []
 
 
-def name_warnings(names: list[str]) -> list[str]:
+def name_warnings(names: list[str]) -> list[Doubt]:
     warnings = []
     if placeholders := [name for name in names if cells.is_missing(name)]:
-        warnings.append(f"Took {listed(placeholders)} for labels. If such cells mean no label, empty them.")
+        warnings.append(Doubt(f"Took {listed(placeholders)} for labels.", "if such cells mean no label, empty them"))
     if len(shares := [name for name in names if re.fullmatch(r"0?\.\d+", name)]) > len(names) / 2:
-        warnings.append(f"Took {listed(shares, 3)} for names of labels. If they are scores, round them to 0 or 1.")
+        cure = "if they are scores, round them to 0 or 1"
+        warnings.append(Doubt(f"Took {listed(shares, 3)} for names of labels.", cure))
     answered = [name for name in names if re.search(r"(?i)\w ?[:=] ?(0|1|true|false|yes|no)$", name)]
     if len(answered) == len(names) > 3:
-        warnings.append(
-            f"Took {listed(answered, 3)} for names of labels. If each says whether a label applies, give each label a "
-            "column, or list only those that do."
-        )
+        cure = "if each says whether a label applies, give each label a column, or list only those that do"
+        warnings.append(Doubt(f"Took {listed(answered, 3)} for names of labels.", cure))
     return warnings
 
 
-def pattern_warnings(names: list[str], targets: Targets, separator: str | None) -> list[str]:
+def pattern_warnings(names: list[str], targets: Targets, separator: str | None) -> list[Doubt]:
     warnings, counts = [], targets.positive.sum(axis=0)
     if always := [names[at] for at in np.flatnonzero((counts >= 5) & ~targets.negative.any(axis=0))]:
-        warnings.append(
-            f"{'All the' if len(always) == len(names) else 'These'} labels are always true, so nothing can be learned "
-            f"about them: {listed(always)}. Check --labels, and that some rows say no to each."
-        )
+        which = "All the" if len(always) == len(names) else "These"
+        cause = f"{which} labels are always true, so nothing can be learned about them: {listed(always)}."
+        warnings.append(Doubt(cause, "add rows that say no to each", OTHER_COLUMNS))
     together: dict[bytes, list[str]] = {}
     for at in np.flatnonzero((counts >= 5) & (counts < len(targets))) if separator in (",", " ") else ():
         together.setdefault(np.packbits(targets.positive[:, at]).tobytes(), []).append(names[at])
     if pieces := next((group for group in together.values() if len(group) > 1), None):
-        warnings.append(
-            f"The labels {listed(pieces)} only ever occur together. If they are pieces of one name that holds "
-            f"{separator!r}, give it as written, within double quotes, in --label-names '\"NAME\"'."
-        )
+        when = f"if they are pieces of one name that holds {separator!r}, with that name as written"
+        cause = f"The labels {listed(pieces)} only ever occur together."
+        warnings.append(Doubt(cause, use(when, label_names='"NAME"')))
     return warnings

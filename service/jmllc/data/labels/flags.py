@@ -16,6 +16,7 @@ from jmllc.data.labels.lists import flag_object, plain_list
 from jmllc.data.labels.statements import Statements
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import LabelLayout
+from jmllc.problems import use
 
 MARKS = frozenset({"x", "✓", "✔", "☑", "✅", "×", "*", "•", "+", "checked", "selected"})
 # Spreadsheets write true and false in their own language.
@@ -26,7 +27,7 @@ WORDS = (
 )
 UNKNOWN = -2.0
 NOT_A_FLAG = "is not a label value: 0/1, ±1, true/false, yes/no, or x against blanks"
-UNKNOWN_CURE = " If it means that nobody has checked, name it in --unknown-label."
+UNKNOWN_CURE = use("with that value if it means that nobody has checked", unknown_label=None)
 
 
 def _folded(cell: Any) -> str:
@@ -108,7 +109,7 @@ class FlagColumns:
             marked = flags == attempt(cells.number, unknown)
             if (odd := ~(np.isin(flags, (-1, 0, 1)) | np.isnan(flags) | marked)).any():
                 row, column = np.argwhere(odd)[0]
-                raise chunk.error(int(row), columns[column], f"{NOT_A_FLAG}.{UNKNOWN_CURE}")
+                raise chunk.error(int(row), columns[column], f"{NOT_A_FLAG}.", UNKNOWN_CURE)
             flags[marked | (np.isnan(flags) & (unknown == "?"))] = UNKNOWN
         else:
             readers = {name: partial(flag, unknown=unknown, option=self.options.get(name)) for name in columns}

@@ -1,42 +1,48 @@
 """Which labels a model gets, and what to say about them."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from jmllc.data.columns.lookalikes import likeness, lookalike_warning
 from jmllc.data.formats.table import Table
-from jmllc.data.labels.census import LabelCensus
+from jmllc.data.labels.census import OTHER_COLUMNS, LabelCensus
 from jmllc.data.labels.doubts import combination_warning, name_warnings
 from jmllc.data.options import ReadOptions
 from jmllc.errors import InputError, listed
 from jmllc.model.inputs.reading import LabelLayout
 from jmllc.model.inputs.schema import MOST_LABELS
+from jmllc.problems import Cure, Doubt, Message, Problem, use
 
 FEW_POSITIVES = 5
+DROP_RARE = use("to drop the rare labels", min_label_count=None)
 
 
 @dataclass(frozen=True)
 class LabelSet:
     names: list[str]
     dropped: list[str]
-    notes: list[str]
-    warnings: list[str]
+    notes: list[Message]
+    warnings: list[Message]
 
 
-def too_many_labels(count: int, cure: str = "Use --min-label-count.") -> InputError:
-    return InputError(f"there are {count:,} labels, and the limit is {MOST_LABELS:,}. {cure}")
+def too_many_labels(count: int, cure: Cure | str = DROP_RARE, doubts: Sequence[Doubt] = ()) -> InputError:
+    """A doubt about the labels is the likelier cause, and dropping the rare ones would hide it."""
+    cause = f"there are {count:,} labels, and the limit is {MOST_LABELS:,}."
+    return InputError(cause, notes=doubts) if doubts else InputError(cause, cure)
 
 
-def row_notes(census: LabelCensus, options: ReadOptions) -> list[str]:
-    reason = "with a blank label" if options.blank_labels == "drop" else "in which no label is known"
-    notes = [f"Left out {census.unchecked:,} rows {reason}."] if census.unchecked else []
+def row_notes(census: LabelCensus, options: ReadOptions) -> list[Message]:
+    notes: list[Message] = []
+    if census.unchecked and options.blank_labels == "drop":
+        notes.append(f"Left out {census.unchecked:,} rows with a blank label.")
+    elif census.unchecked:
+        notes.append(Doubt(f"Left out {census.unchecked:,} rows in which no label is known."))
     if census.unlabelled and options.unlabelled == "drop":
         notes.append(f"Left out {census.unlabelled:,} rows with no labels.")
     elif census.unlabelled:
-        notes.append(
-            f"{census.unlabelled:,} rows have no labels. If nobody has tagged them yet, use --unlabelled drop."
-        )
+        cure = use("if nobody has tagged them yet", unlabelled="drop")
+        notes.append(Problem(f"{census.unlabelled:,} rows have no labels.", cure))
     return notes
 
 
@@ -58,7 +64,7 @@ def label_set(
     """The names in lists come first, sorted, and then the label columns in their own order."""
     by_number, ids = table.dialect.format == "libsvm", {name: at for at, name in enumerate(layout.numbered)}
     in_lists = sorted(set(census.positives) - set(census.flagged), key=lambda n: (ids.get(n, 0), by_number * len(n), n))
-    positives, notes = {name: census.positives[name] for name in (*in_lists, *census.flagged)}, []
+    positives, notes = {name: census.positives[name] for name in (*in_lists, *census.flagged)}, list[Message]()
     combinations = combination_warning(
         {name: positives[name] for name in in_lists if name not in ids}, layout.separator
     )
@@ -70,16 +76,13 @@ def label_set(
         notes.append(f"Dropped {len(dropped):,} labels with under {least} positive rows: {listed(dropped)}.")
     names = [name for name, count in positives.items() if count >= least]
     if not any(positives[name] for name in names):
-        raise table.error(
-            f"no row has any label left in {listed(layout.columns)}. Check --labels and --min-label-count."
-        )
+        cure = use("with a lower number", min_label_count=None) if least else OTHER_COLUMNS
+        raise table.error(f"no row has any label left in {listed(layout.columns)}.", cure)
     if len(names) > MOST_LABELS:
-        raise too_many_labels(len(names), *combinations)
-    warnings = lookalike_warning("labels", names, " --merge-labels merges them.")
+        raise too_many_labels(len(names), doubts=combinations)
+    warnings = lookalike_warning("labels", names, use("to merge them", merge_labels=True))
     warnings += name_warnings([name for name in names if name not in census.flagged]) + combinations
     if rare := [name for name in names if positives[name] < FEW_POSITIVES]:
-        cure = "" if combinations else " --min-label-count drops such labels."  # which would hide the real fault
-        warnings.append(
-            f"{len(rare):,} labels have under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}.{cure}"
-        )
+        cause = f"{len(rare):,} labels have under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}."
+        warnings.append(Problem(cause) if combinations else Problem(cause, DROP_RARE))
     return LabelSet(names, dropped, notes, warnings)

@@ -18,10 +18,11 @@ from jmllc.data.labels.lists import bracketed, flag_object
 from jmllc.data.labels.names import PARENTHESISED, SEPARATORS, SHAREPOINT, NameColumn, options_with_commas
 from jmllc.data.labels.reader import LabelReader, answer
 from jmllc.data.options import ReadOptions
-from jmllc.errors import InputError, quoted
+from jmllc.errors import InputError
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import LabelLayout
 from jmllc.model.inputs.schema import header_key, matched_columns
+from jmllc.problems import option, quoted, use
 
 CELLS_CONSULTED = 2000
 _SPELT_SEPARATORS = {r"\t": "\t", "tab": "\t", r"\n": "\n", "space": " "}
@@ -30,7 +31,7 @@ _ANSWER_HEADERS = ("answer", "verdict", "value", "label value", "applies", "acce
 
 
 def given_names(spec: str | None) -> list[str]:
-    """--label-names: a file with a name on each line, or names between commas, quoted if they hold one."""
+    """A file with a name on each line, or names between commas, quoted if they hold one."""
     if not spec:
         return []
     if is_file(spec):
@@ -40,7 +41,7 @@ def given_names(spec: str | None) -> list[str]:
     else:
         names = [cells.string(name) for row in csv.reader(spec.splitlines(), skipinitialspace=True) for name in row]
     if "" in names or len(set(names)) < len(names):
-        raise InputError("--label-names must not repeat a name, or leave one empty.")
+        raise InputError(option("label_names") + " must not repeat a name, or leave one empty.")
     return names
 
 
@@ -174,7 +175,9 @@ def label_reader(
     labels = {name: name for name in columns if name not in listing}
     labels |= {column: name for name, column in matched_columns(label_names, labels).items()}
     if given and not listing:
-        raise table.error("--label-names is for a vector of flags, integer ids or lists, and not for label columns.")
+        raise table.error(
+            option("label_names") + " is for a vector of flags, integer ids or lists, and not for label columns."
+        )
     reader = LabelReader(replace(layout, ticked=ticked), [], [FlagColumns(labels, layout, ticked)] if labels else [])
     if not listing:
         return reader
@@ -184,7 +187,7 @@ def label_reader(
         names = given or described or before.vector or [str(at) for at in range(width)]
         if len(names) != width:
             problem = f"{quoted(listing[0])} has {width} flags a row, but there are {len(names)} label names."
-            raise table.error(f"{problem} Give one for each flag in --label-names.")
+            raise table.error(problem, use("with one for each flag", label_names=None))
         vector = FlagVector(listing[0], names, layout)
         return LabelReader(replace(layout, vector=names, lists=True, flags=list(labels)), [], [vector, *reader.flags])
     if len(listing) == 1 and texts and layout.has_unknowns and all(_is_flag_object(text, unknown) for text in texts):

@@ -1,25 +1,25 @@
 """Which columns probably hold the labels, for a user who has not said."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 
 from jmllc.data.columns.roles import is_suggestion
-from jmllc.data.columns.selection import present_columns, spec_of
+from jmllc.data.columns.selection import present_columns
 from jmllc.data.formats.table import Chunk, Table
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.flags import is_label_column
 from jmllc.data.labels.layouts import label_reader
 from jmllc.data.options import ReadOptions
-from jmllc.errors import InputError, listed
+from jmllc.errors import InputError, UnnamedLabelsError, listed
 from jmllc.model.inputs import cells
+from jmllc.options import spec_of
+from jmllc.problems import use
 
 LABEL_WORDS = re.compile(
     r"label|(?<![a-z])tag|tags?\b|categor|class|topic|genre|target|fault|emotion|theme|subjects|intent|\bcats\b",
     re.IGNORECASE,
 )
-NO_HEADER = "the first row looks like data. If so, pass --no-header, and --labels as first:N or last:N."
 ROWS_CONSULTED, COLUMNS_CONSULTED, MOST_OFFERED = 2000, 200, 4
 
 
@@ -57,7 +57,7 @@ def _families(table: Table, names: list[str]) -> dict[str, list[str]]:
 
 
 def likely_labels(table: Table, chunk: Chunk) -> list[str]:
-    """Values for --labels, the likeliest first."""
+    """Values for `labels`, the likeliest first."""
     chunk = chunk.head(ROWS_CONSULTED)
     flags = [name for name in table.names[-2000:] if is_label_column(chunk, name)]
     others = [name for name in chunk.columns if name not in flags and not is_suggestion(name)][-COLUMNS_CONSULTED:]
@@ -91,13 +91,18 @@ def lacks_header(table: Table, chunk: Chunk) -> bool:
     return header_is_data(table, chunk, table.names[-1:] + table.names[:1])
 
 
-def unnamed_labels(table: Table, chunk: Chunk, paths: Sequence[str]) -> InputError:
-    """The error for a file that does not say which columns are labels, with the commands that are likely right."""
+def missing_header(table: Table) -> InputError:
+    cure = use("(or first:N) if it is", no_header=True, labels="last:N")
+    return table.error("the first row looks like data.", cure)
+
+
+def unnamed_labels(table: Table, chunk: Chunk) -> InputError:
+    """The error for a file that does not say which columns are labels, with those that are likely."""
     if lacks_header(table, chunk):
-        return table.error(NO_HEADER)
+        return missing_header(table)
     likely = likely_labels(table, chunk)[:MOST_OFFERED]
-    commands = "".join(
-        f"\n  jmllc train {shlex.join(paths)} --labels {shlex.quote(spec)}" for spec in likely or ["COLUMN"]
+    hint = "" if likely else f" The columns are {listed(table.names, 20)}."
+    cures = (use(labels=spec) for spec in likely or ["COLUMN"])
+    return UnnamedLabelsError(
+        f"say which columns hold the labels.{hint}", *cures, place=table.place(), notes=table.notes
     )
-    hint = "These look likely:" if likely else f"The columns are {listed(table.names, 20)}."
-    return table.error(f"say which columns hold the labels. {hint}{commands}")

@@ -14,8 +14,10 @@ from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.flags import is_unknown
 from jmllc.data.labels.lists import bracketed
 from jmllc.data.labels.statements import Statements
+from jmllc.errors import InputError
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import LabelLayout
+from jmllc.problems import Problem, use
 
 SEPARATORS = ";|,\n"
 SHAREPOINT = ";#"
@@ -108,10 +110,8 @@ class NameColumn:
         known = self.layout.numbered
         ids = {name: int(float(name)) for name in names if re.fullmatch(r"-?\d{1,9}(\.0*)?", name)}
         if not all(0 <= number < len(known) for number in ids.values()):
-            raise ValueError(
-                f"has an id beyond the {len(known)} label names, which count from 0. "
-                "If the ids count from 1, start --label-names with a spare name"
-            )
+            cure = use("with a spare name first if the ids count from 1", label_names=None)
+            raise InputError(f"has an id beyond the {len(known)} label names, which count from 0", cure)
         return [known[ids[name]] if name in ids else name for name in names]
 
     def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
@@ -123,7 +123,10 @@ class NameColumn:
             try:
                 names = self._names(cells.string(value), marks)
             except ValueError as error:
-                raise chunk.error(int(np.argmax(codes == at)), self.column, f"{error}.") from None
+                problem = error.problem if isinstance(error, InputError) else Problem(str(error))
+                raise chunk.error(
+                    int(np.argmax(codes == at)), self.column, f"{problem.cause}.", *problem.cures
+                ) from None
             for mark in sorted(marks.difference(census.separators), key=SEPARATORS.index):
                 census.separators[mark] = chunk.place(int(np.argmax(codes == at)))
             listed[at] = names is not None

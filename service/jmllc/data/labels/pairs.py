@@ -10,16 +10,17 @@ from jmllc.data.formats.table import Purpose, sections_of
 from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect
 from jmllc.model.inputs.schema import MOST_LABELS, header_key
+from jmllc.problems import NOWHERE, Place
 
 MOST_PAIRS = 10 * MOST_LABELS
 MOST_TITLE_ROWS = 10
-QUOTING = "Put quotes around a cell that holds a comma."
+QUOTING = "put quotes around a cell that holds a comma"
 
 
 class Pair(NamedTuple):
     first: str
     second: str
-    place: str  # for messages
+    place: Place = NOWHERE
 
 
 def _columns(header: list[str], firsts: Collection[str], seconds: Collection[str]) -> tuple[int, int] | None:
@@ -33,7 +34,7 @@ def _columns(header: list[str], firsts: Collection[str], seconds: Collection[str
     return None
 
 
-def _title_rows(rows: list[tuple[list[str], str]], usual: set[str]) -> int:
+def _title_rows(rows: list[tuple[list[str], Place]], usual: set[str]) -> int:
     """How many lie above a header that has the usual names."""
     return next((at for at, (row, _) in enumerate(rows[:MOST_TITLE_ROWS]) if usual <= set(map(header_key, row))), 0)
 
@@ -41,7 +42,7 @@ def _title_rows(rows: list[tuple[list[str], str]], usual: set[str]) -> int:
 def read_pairs(source: Source, firsts: list[str], seconds: list[str], encoding: str | None = None) -> list[Pair]:
     """`firsts` and `seconds` are what the columns may be called, in the singular and with the usual name first."""
     tables = open_tables(source, lambda file: open_table(file, Dialect(encoding=encoding, no_header=True), Purpose()))
-    table, rows = tables[0], list[tuple[list[str], str]]()
+    table, rows = tables[0], list[tuple[list[str], Place]]()
     for section in sections_of(tables):
         for chunk, _ in section.chunks():
             cells = zip(*(string_column(chunk, name) for name in table.names), strict=True)
@@ -53,11 +54,12 @@ def read_pairs(source: Source, firsts: list[str], seconds: list[str], encoding: 
     if not columns and rows and (columns := _columns(rows[0][0], firsts, seconds)):
         unnamed = [at for at, cell in enumerate(rows.pop(0)[0]) if at > max(columns) and not cell]
         if spilt := next((place for row, place in rows if any(row[at] for at in unnamed)), None):
-            raise InputError(f"{spilt}: there are more cells than the header has. {QUOTING}")
+            raise InputError("there are more cells than the header has.", QUOTING, place=spilt)
     if not columns and len(table.names) != 2:
         raise table.error(
-            f"it should have the two columns {firsts[0]},{seconds[0]}, and has {len(table.names)}. "
-            f"Name those two in a header. {QUOTING}"
+            f"it should have the two columns {firsts[0]},{seconds[0]}, and has {len(table.names)}.",
+            "name those two in a header",
+            QUOTING,
         )
     first, second = columns or (0, 1)
     return [Pair(row[first], row[second], place) for row, place in rows]

@@ -1,4 +1,4 @@
-"""--hierarchy and --exclusive as the user wrote them, and matched to a data set's labels."""
+"""A hierarchy and exclusive groups as the user wrote them, and matched to a data set's labels."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -9,11 +9,12 @@ from typing import Any
 from jmllc.data.columns.lookalikes import likeness
 from jmllc.data.columns.selection import mulan_elements, names_in
 from jmllc.data.dataset import Dataset
-from jmllc.data.files.source import Source, name_of, path_of
+from jmllc.data.files.source import Source, path_of
 from jmllc.data.labels.label_set import FEW_POSITIVES
 from jmllc.data.labels.pairs import read_pairs
-from jmllc.errors import InputError, listed, quoted, suggestion
+from jmllc.errors import InputError, listed, suggestion
 from jmllc.model.inputs import cells
+from jmllc.problems import option, quoted
 
 Parents = dict[str, list[str]]  # of each child; a root has none
 
@@ -37,7 +38,7 @@ def _pairs(source: Source | Mapping[str, Any], encoding: str | None) -> Iterable
         return _nested_pairs(path)
     pairs = read_pairs(source, CHILD_HEADERS, PARENT_HEADERS, encoding)
     if nameless := next((pair for pair in pairs if not pair.first), None):
-        raise InputError(f"{nameless.place}: the parent {quoted(nameless.second)} has no child.")
+        raise InputError(f"the parent {quoted(nameless.second)} has no child.", place=nameless.place)
     return [pair[:2] for pair in pairs]
 
 
@@ -51,9 +52,7 @@ def read_hierarchy(source: Source | Mapping[str, Any], encoding: str | None = No
         own = parents.setdefault(child, [])
         own += [parent] * (bool(parent) and parent not in own)
     if not any(parents.values()):
-        raise InputError(
-            f"{'--hierarchy' if isinstance(source, Mapping) else name_of(source)} gives no label a parent."
-        )
+        raise InputError(option("hierarchy") + " gives no label a parent.")
     _check_acyclic(parents)
     return parents
 
@@ -63,7 +62,7 @@ def _check_acyclic(parents: Parents) -> None:
         TopologicalSorter(parents).prepare()
     except CycleError as error:
         cycle = " > ".join(map(quoted, error.args[1][:12]))
-        raise InputError(f"--hierarchy has a cycle: {cycle}. A label cannot lie below itself.") from None
+        raise InputError(option("hierarchy") + f" has a cycle: {cycle}. A label cannot lie below itself.") from None
 
 
 def read_groups(given: str | Iterable[Any]) -> list[list[str]]:
@@ -76,7 +75,7 @@ def read_groups(given: str | Iterable[Any]) -> list[list[str]]:
 
 
 class _Names:
-    """The labels that a rule may name, which include those that --min-label-count dropped."""
+    """The labels that a rule may name, which include those that were dropped as too rare."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.kept = {name: at for at, name in enumerate(dataset.label_names)}
@@ -90,9 +89,9 @@ class _Names:
         alike = self._alike.get(likeness(name), [])
         return alike[0] if len(alike) == 1 else name
 
-    def error(self, flag: str, unknown: Sequence[str], more: str = "") -> InputError:
+    def error(self, named_by: str, unknown: Sequence[str], more: str = "") -> InputError:
         hint = suggestion(unknown[0], self.all) or more or f" The labels are {listed(list(self.all))}."
-        return InputError(f"{flag} names labels that the data does not have: {listed(unknown)}.{hint}")
+        return InputError(option(named_by) + f" names labels that the data does not have: {listed(unknown)}.{hint}")
 
 
 def _rare_leaves(parents: Parents, names: _Names, dataset: Dataset) -> list[str]:
@@ -104,13 +103,13 @@ def _rare_leaves(parents: Parents, names: _Names, dataset: Dataset) -> list[str]
     mentioned = dict.fromkeys([*parents, *(parent for some in parents.values() for parent in some)])
     unknown = [name for name in mentioned if name not in names.all]
     if needed := [name for child in names.kept for name in parents.get(child, []) if name not in names.all]:
-        raise names.error("--hierarchy", list(dict.fromkeys(needed)))
+        raise names.error("hierarchy", list(dict.fromkeys(needed)))
     if unknown and (absent := [name for name in names.kept if name not in mentioned]):
         unknown.sort(key=lambda name: not suggestion(name, absent))
-        raise names.error("--hierarchy", unknown, f" The file does not mention {listed(absent)}.")
+        raise names.error("hierarchy", unknown, f" The file does not mention {listed(absent)}.")
     rare = int((dataset.sample.Y.sum(axis=0) < FEW_POSITIVES).sum()) + len(dataset.dropped_labels)
     if len(unknown) > rare:
-        raise names.error("--hierarchy", unknown)
+        raise names.error("hierarchy", unknown)
     return unknown
 
 
@@ -137,11 +136,10 @@ def placed_groups(groups: Sequence[Sequence[str]], dataset: Dataset) -> list[lis
             for item in group
         }
         if unknown := [item for item, found in matches.items() if not found]:
-            raise names.error("--exclusive", unknown)
+            raise names.error("exclusive", unknown)
         if len(members := {name for found in matches.values() for name in found}) < 2:
-            raise InputError(
-                f"a group of --exclusive needs two labels or more, as in 'a,b,c'. One has {listed(group) or 'none'}."
-            )
+            needs = f" needs two labels or more, as in 'a,b,c'. One has {listed(group) or 'none'}."
+            raise InputError("a group of " + option("exclusive") + needs)
         places = sorted(names.kept[name] for name in members if name in names.kept)
         placed += [places] * (len(places) > 1 and places not in placed)
     return placed

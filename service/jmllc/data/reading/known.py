@@ -1,4 +1,4 @@
-"""What a file's own label columns say is known of its rows, for `predict --known`."""
+"""What a file's own label columns say is known of its rows, for `predict` with `known`."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,13 +8,14 @@ from jmllc.core.targets import Targets
 from jmllc.data.columns.lookalikes import likeness
 from jmllc.data.columns.selection import label_columns
 from jmllc.data.formats.table import Chunk, first_chunk
-from jmllc.data.labels.census import LabelCensus
+from jmllc.data.labels.census import OTHER_COLUMNS, LabelCensus
 from jmllc.data.labels.layouts import label_reader
 from jmllc.data.labels.reader import LabelReader
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import Expecting, ModelInput, own_label_columns
 from jmllc.data.reading.remembered import for_later_file
 from jmllc.errors import listed, suggestion
+from jmllc.problems import Doubt, Message, option
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class KnownColumns:
         columns = label_columns(table, options.labels) if options.labels else own_label_columns(model, table)
         if not columns:
             wanted = listed(before.columns or model.label_names)
-            raise table.error(f"--known finds no label column: {wanted}. If they are called otherwise, use --labels.")
+            raise table.error(option("known") + f" finds no label column: {wanted}.", OTHER_COLUMNS)
         options = replace(for_later_file(options, model.reading), blank_labels="unknown")
         reader = label_reader(table, first_chunk(source.tables), columns, options, before, model.label_names)
         return cls(reader, model.label_names)
@@ -49,9 +50,9 @@ class KnownColumns:
         census.check()
         return said.targets(self.label_names, set(self.label_names), self._key)
 
-    def warnings(self, census: LabelCensus) -> list[str]:
+    def warnings(self, census: LabelCensus) -> list[Message]:
         own = set(map(self._key, self.label_names))
         if not (strange := [name for name in census.positives if self._key(name) not in own]):
             return []
         hint = suggestion(strange[0], self.label_names)
-        return [f"The model lacks these known tags, so they are not among its labels: {listed(strange)}.{hint}"]
+        return [Doubt(f"The model lacks these known tags, so they are not among its labels: {listed(strange)}.{hint}")]

@@ -15,8 +15,8 @@ from jmllc.data.dataset import Batch
 from jmllc.data.files.file import File
 from jmllc.data.files.source import Source
 from jmllc.data.formats.opening import open_tables
-from jmllc.data.formats.table import Chunk, Purpose, Table, first_chunk, notes_of
-from jmllc.data.labels.census import LabelCensus
+from jmllc.data.formats.table import OWN_NAMES, Chunk, Purpose, Table, first_chunk, notes_of
+from jmllc.data.labels.census import OTHER_COLUMNS, LabelCensus
 from jmllc.data.labels.flags import is_label_column
 from jmllc.data.labels.label_set import row_notes
 from jmllc.data.labels.layouts import label_reader
@@ -25,9 +25,10 @@ from jmllc.data.reading.remembered import for_later_file, open_as_trained, optio
 from jmllc.data.rows.labelled import LabelledSource, Lines
 from jmllc.data.rows.repeats import settled
 from jmllc.data.rows.sources import labelled_source, with_blanks_settled, with_label_file
-from jmllc.errors import listed, nearest, quoted
+from jmllc.errors import listed, nearest
 from jmllc.model.inputs.reading import Dialect, Reading
 from jmllc.model.inputs.schema import Schema, matched_columns
+from jmllc.problems import Message, quoted, use
 
 
 class Expecting(Protocol):
@@ -51,7 +52,7 @@ def open_for(model: Expecting, file: File, given: Dialect) -> Table:
 def _feature_columns(schema: Schema, table: Table) -> dict[str, str]:
     columns = matched_columns(schema.names, table.names)
     if repeated := sorted(table.shared.intersection(columns.values())):
-        raise table.error(f"duplicate column names: {listed(repeated)}. Give each column its own name.")
+        raise table.error(f"duplicate column names: {listed(repeated)}.", OWN_NAMES)
     if table.nameless and len(columns) < len(schema.names):
         places = table.names if table.dialect.no_header else table.matrix_names
         positional = [name for name in places if name not in table.own_labels]
@@ -61,8 +62,8 @@ def _feature_columns(schema: Schema, table: Table) -> dict[str, str]:
     absent = [f.name for f in schema.features if f.name not in columns and not (columns and schema.may_omit(f))]
     if absent:
         alike = nearest(absent[0], set(table.names) - set(columns.values()))
-        cure = f" If the column {quoted(alike)} is meant, rename it to {quoted(absent[0])}." if alike else ""
-        raise table.error(f"the model needs columns that are missing: {listed(absent)}.{cure}")
+        cures = [f"if the column {quoted(alike)} is meant, rename it to {quoted(absent[0])}"] if alike else []
+        raise table.error(f"the model needs columns that are missing: {listed(absent)}.", *cures)
     return columns
 
 
@@ -92,7 +93,7 @@ class ModelInput:
         return cls.of(model, open_tables(source, lambda file: open_for(model, file, dialect)))
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Message]:
         ignored = [f"Ignored columns that the model does not use: {listed(self.unknown)}."] if self.unknown else []
         return [*notes_of(self.tables), *ignored]
 
@@ -137,14 +138,14 @@ class LabelledInput:
         )
         if not columns and not path and not (path := label_file(table, options_of(model.reading).get("labels"))):
             wanted = listed(before.columns or model.label_names)
-            raise table.error(f"the label columns are missing: {wanted}. If they are called otherwise, use --labels.")
+            raise table.error(f"the label columns are missing: {wanted}.", OTHER_COLUMNS)
         reader = label_reader(table, chunk, columns, options, before, model.label_names)
         if columns and not reader.layout.lists:
             present = set(map(self._key, reader.flag_names))
             absent = [name for name in model.label_names if self._key(name) not in present]
             if absent and not (reader.layout.has_unknowns or before.partial or before.apart):
-                cure = "If nobody has checked them here, pass --blank-labels unknown."
-                raise table.error(f"there is no column for the labels {listed(absent)}. {cure}")
+                cure = use("if nobody has checked them here", blank_labels="unknown")
+                raise table.error(f"there is no column for the labels {listed(absent)}.", cure)
             extra = [name for name in self.source.unknown if name not in columns and is_label_column(chunk, name)]
             reader = label_reader(table, chunk, columns + extra, options, before, model.label_names)
         rows = labelled_source(tables, reader, options)
@@ -175,6 +176,6 @@ class LabelledInput:
         return {name: self.census.positives[name] for name in names if self._key(name) not in known}
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Message]:
         repeats = self._repeats
         return [*self.source.notes, *repeats.notes, *repeats.warnings, *row_notes(self.census, self.options)]

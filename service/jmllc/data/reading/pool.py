@@ -33,7 +33,7 @@ def guessed_input(source: Source, options: ReadOptions, label_columns: list[str]
     tables = open_tables(source, partial(open_table, dialect=options.dialect, purpose=Purpose()))
     table, chunk = tables[0], first_chunk(tables)
     excluded = {*label_columns, *table.own_labels, *filter(is_suggestion, table.names)}
-    excluded.update(named_columns(table, options.ignore, "--ignore"))
+    excluded.update(named_columns(table, options.ignore, "ignore"))
     types = settled_types(table, options, None)
     schema, _ = chosen_schema(table, chunk, np.arange(len(chunk)), types, None, excluded, {}, None)
     schema = replace(schema, sparse=chunk.matrix is not None and is_sparse(chunk.matrix))

@@ -1,13 +1,12 @@
 """What a model remembers of how its data was read, for later files and for retraining."""
 
-import shlex
 from collections import deque
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from jmllc.data.columns.roles import forced_types
-from jmllc.data.columns.selection import is_positional, label_columns, label_file, present_columns, spec_of
+from jmllc.data.columns.selection import is_positional, label_columns, label_file, present_columns
 from jmllc.data.files.file import File
 from jmllc.data.files.source import ENDINGS, ending
 from jmllc.data.formats.opening import open_table
@@ -18,9 +17,12 @@ from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect, Reading
 from jmllc.model.inputs.schema import matched_columns
 from jmllc.model.model import Model
+from jmllc.options import declared, spec_of
+from jmllc.problems import Doubt, Message, Problem, Text, option, use
 
 COLUMN_OPTIONS = ("id", "ignore", "group", "time")  # the types of features are in the schema
 LABEL_OPTIONS = ("label_separator", "blank_labels", "unknown_label", "label_names", "merge_labels")
+LATER_OPTIONS = ("blank_labels", "unknown_label", "merge_labels", "repeated")
 ROW_OPTIONS = ("unlabelled", "min_label_count", "repeated")
 
 
@@ -51,7 +53,8 @@ def open_as_trained(
             errors.append(error)
             continue
         if dialect.no_header and not given.no_header:
-            table.notes.append(f"Took {file.name} to have no header, as in training; --header-row 1 says that it has.")
+            guess = f"Took {file.name} to have no header, as in training."
+            table.notes.append(Doubt(guess, use("if it has one", header_row=1)))
         return table
     raise errors[0]
 
@@ -84,7 +87,7 @@ def open_for_training(file: File, options: ReadOptions, previous: Model | None, 
 
 
 def saved_options(options: ReadOptions) -> dict[str, Any]:
-    given = {field.name: getattr(options, field.name) for field in fields(options) if field.name != "dialect"}
+    given = {name: getattr(options, name) for name in declared(ReadOptions)}
     return {
         name: value for name, value in (given | {"index_base": options.dialect.index_base}).items() if value is not None
     }
@@ -98,20 +101,10 @@ def options_of(reading: Reading) -> dict[str, Any]:
     return {"blank_labels": reading.labels.blank, "unlabelled": unlabelled}
 
 
-def _unsaid(options: ReadOptions, name: str) -> bool:
-    return bool(getattr(options, name) == getattr(ReadOptions, name))
-
-
-def _with(options: ReadOptions, remembered: dict[str, Any]) -> ReadOptions:
-    return replace(options, **{name: value for name, value in remembered.items() if _unsaid(options, name)})
-
-
 def for_later_file(options: ReadOptions, reading: Reading) -> ReadOptions:
     """How labels are spelt holds for a test file too. Which rows were worth training on does not."""
     saved = options_of(reading)
-    return _with(
-        options, {name: saved.get(name) for name in ("blank_labels", "unknown_label", "merge_labels", "repeated")}
-    )
+    return options.or_else({name: saved.get(name) for name in LATER_OPTIONS})
 
 
 def _remembered_labels(previous: Model, tables: list[Table]) -> str | None:
@@ -124,7 +117,7 @@ def _remembered_labels(previous: Model, tables: list[Table]) -> str | None:
     return ",".join(filter(None, [*globs, spec_of(name for name in found if name not in covered)])) or None
 
 
-def for_retraining(options: ReadOptions, previous: Model, tables: list[Table]) -> tuple[ReadOptions, list[str]]:
+def for_retraining(options: ReadOptions, previous: Model, tables: list[Table]) -> tuple[ReadOptions, list[Message]]:
     """With what the user left unsaid taken from the model that is being replaced, and a note of that."""
     table, saved, before = tables[0], dict(options_of(previous.reading)), previous.reading.labels
     if previous.reading.options is None:
@@ -145,10 +138,8 @@ def for_retraining(options: ReadOptions, previous: Model, tables: list[Table]) -
         # An ignored column that this export lacks may be back in the next, so the option is kept whole.
         taken[name] = saved.get(name) if name == "ignore" and free == columns else spec_of(free)
     taken = {"labels": spec} | taken
-    taken = {name: value for name, value in taken.items() if value and _unsaid(options, name)}
-    flags = (
-        f"--{name.replace('_', '-')}" + ("" if value is True else f" {shlex.quote(str(value)[:200])}")
-        for name, value in taken.items()
-    )
-    notes = [f"Reading as for {previous.version}: {' '.join(flags)}. An option that you give replaces its own."]
-    return _with(options, taken), notes if taken else []
+    taken = {name: value for name, value in taken.items() if value and not options.was_given(name)}
+    told: str | Text = f"Reading as for {previous.version}:"
+    for name, value in taken.items():
+        told += " " + option(name, value[:200] if isinstance(value, str) else value)
+    return options.or_else(taken), [Problem(told + ". An option that you give replaces its own.")] if taken else []

@@ -16,7 +16,7 @@ from jmllc.data.columns.lookalikes import likeness
 from jmllc.data.columns.roles import chosen_schema, set_notes, settled_types
 from jmllc.data.columns.selection import label_file, named_column, named_columns
 from jmllc.data.dataset import Batch, Dataset
-from jmllc.data.files.source import Map, Source, digest_of, name_of, path_of
+from jmllc.data.files.source import Map, Source, digest_of, name_of
 from jmllc.data.formats.libsvm import Libsvm
 from jmllc.data.formats.opening import open_table, open_tables
 from jmllc.data.formats.table import Chunk, Purpose, Section, Table, first_chunk, notes_of
@@ -31,10 +31,11 @@ from jmllc.data.rows.sheets import chosen_rows, sheet_warnings
 from jmllc.data.rows.sources import lined_up
 from jmllc.data.rows.survey import Survey, surveyed
 from jmllc.data.values import joined_column
-from jmllc.errors import InputError, listed, quoted
+from jmllc.errors import InputError, listed
 from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
 from jmllc.model.inputs.schema import FeatureType, Schema
 from jmllc.model.model import Model
+from jmllc.problems import option, quoted, use
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ class BatchReader:
             self.rows.notation.settle(chunk, {name: kind})
             times = numeric_column(chunk, name, kind, self.rows.notation)
             if np.isnan(times).any():
-                raise chunk.error(int(np.argmax(np.isnan(times))), name, "is no time, which --time needs.")
+                raise chunk.error(
+                    int(np.argmax(np.isnan(times))), name, "is no time, and every row needs one to be put in order."
+                )
         if id_column := self.rows.schema.id_column:
             ids = np.array(
                 chunk.column(columns[id_column]).to_pylist() if id_column in columns else [None] * len(chunk), object
@@ -120,14 +123,14 @@ def _timing(table: Table, sample: Chunk, positions: Array, name: str | None) -> 
         return None
     kind = guess(sample, name, positions) if name in sample.columns else "number"
     if isinstance(kind, str) and kind not in ("date", "number"):
-        raise table.error(f"--time needs a column of dates or numbers, and {quoted(name)} holds neither.")
+        raise table.error(option("time") + f" needs a column of dates or numbers, and {quoted(name)} holds neither.")
     return name, "date" if kind == "date" else "number"
 
 
 def _row_reader(source: LabelledSource, schema: Schema, also: Sequence[str | None], before: Dialect) -> RowReader:
     table, dialect = source.tables[0], source.tables[0].dialect
     if absent := [name for name in (*schema.names, *also) if name and name not in source.columns]:
-        raise table.error(f"it lacks columns that the first file has: {listed(absent)}. Add them, or --ignore them.")
+        raise table.error(f"it lacks columns that the first file has: {listed(absent)}.", "add them", use(ignore=None))
     notation = Notation(dialect.decimal, dialect.date_order, dialect.delimiter, before)
     return RowReader(schema, {name: source.columns[name] for name in schema.names}, notation)
 
@@ -143,16 +146,16 @@ def read_dataset(
     """`previous` is the model being replaced. If this is its data again, it is read in the same way."""
     groups = _opened(data, options, previous, Purpose(memory_limit=memory_limit))
     table, chunk, firsts = groups[0][0], first_chunk(groups[0]), [tables[0] for tables in groups]
-    named_columns(table, options.ignore, "--ignore", firsts)
+    named_columns(table, options.ignore, "ignore", firsts)
     previous = previous if previous and is_same_data(previous, table) else None
     options, notes = for_retraining(options, previous, firsts) if previous else (options, [])
-    group, time = named_column(table, options.group, "--group"), named_column(table, options.time, "--time")
+    group, time = named_column(table, options.group, "group"), named_column(table, options.time, "time")
     former = previous.schema if previous else None
-    types, paths = settled_types(table, options, former), [str(path_of(source) or "DATA") for source in data]
-    lineup = lined_up(groups, chunk, options, types, former, paths, map)
+    types = settled_types(table, options, former)
+    lineup = lined_up(groups, chunk, options, types, former, map)
     sources = lineup.repeats.sources
     if {group, time} & set(sources[0].reader.columns):
-        raise table.error("--group and --time cannot name a label column.")
+        raise table.error(option("group") + " and " + option("time") + " cannot name a label column.")
 
     warnings = lineup.repeats.warnings + sheet_warnings(sources)
     survey = surveyed(sources, chunk, seed, map, memory_limit)
@@ -183,7 +186,7 @@ def read_dataset(
             batches.append(reader.read(lines))
             if len(lines) == survey.censuses[at].rows and ends_in_totals(batches[-1]):
                 raise InputError(
-                    f"{lines.chunk.place(len(lines) - 1)}: this row holds the totals of those above. Delete it."
+                    "this row holds the totals of those above.", "delete it", place=lines.chunk.place(len(lines) - 1)
                 )
         if at == 0:  # what the first file has settled holds for later ones, where their cells are in doubt
             notation = reader.rows.notation
@@ -194,7 +197,7 @@ def read_dataset(
     batch = batches[0] if len(batches) == 1 else Batch.joined(batches)
 
     notes += notes_of([part for source in sources for part in source.tables]) + lineup.repeats.notes
-    notes += row_notes(census, options) + labels.notes + [f"Set aside {quoted(n)}: {why}." for n, why in aside.items()]
+    notes += row_notes(census, options) + labels.notes + aside
     notes += set_notes(schema, types)
     if not batch.targets.complete:
         notes.append(f"{1 - batch.targets.known.mean():.0%} of the label cells are unknown, and are not learned from.")

@@ -1,4 +1,4 @@
-"""The rows of a file that is being tagged, with the cells that `--keep` copies through."""
+"""The rows of a file that is being tagged, with the cells that `keep` copies through."""
 
 import codecs
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,6 +22,7 @@ from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import DecimalMark
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.results import Piece, Record, ResultColumns
+from jmllc.problems import Message, Problem, option
 
 
 @dataclass(frozen=True)
@@ -67,16 +68,16 @@ class KeptInput:
         if known:
             source = replace(source, unknown=[name for name in source.unknown if name not in known.reader.columns])
         self.source, self.table, self.known = source, source.tables[0], known
-        self.names = named_columns(self.table, keep, "--keep")
+        self.names = named_columns(self.table, keep, "keep")
         kept = set(self.names)
         self.written_names = [name for name, _ in self.table.headers if name in kept]  # a shared header repeats
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Message]:
         if self.names:
             return notes_of(self.source.tables)
-        hint = ["--keep copies columns beside the predictions."] if self.source.unknown else []
-        return self.source.notes + hint
+        hint = [Problem(option("keep") + " copies columns beside the predictions.")] if self.source.unknown else []
+        return [*self.source.notes, *hint]
 
     def columns(self, label_names: list[str], fields: tuple[str, ...]) -> ResultColumns:
         kept = set(self.names)

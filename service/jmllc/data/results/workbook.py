@@ -11,6 +11,7 @@ from xlsxwriter import Workbook
 from jmllc.data.values import spelt
 from jmllc.errors import InputError
 from jmllc.model.results import Piece, ResultColumns
+from jmllc.problems import Message, use
 
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL, LARGEST_EXACT = 2**20, 2**14, 32_767, 10**15  # Excel's own limits
 MOMENTS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
@@ -24,7 +25,8 @@ class _Sheet:
 
     def append(self, row: Iterable[Any]) -> None:
         if self.row == MOST_ROWS:
-            raise InputError(f"a workbook holds at most {MOST_ROWS:,} rows. Use --output-format csv or parquet.")
+            cures = use(output_format="csv"), use(output_format="parquet")
+            raise InputError(f"a workbook holds at most {MOST_ROWS:,} rows.", *cures)
         for column, cell in enumerate(row):
             if cell is not None and cell != "":
                 self._write(column, cell)
@@ -46,9 +48,10 @@ class _Sheet:
                 self.sheet.write_string(self.row, column, text)
 
 
-def write_workbook(file: IO[bytes], columns: ResultColumns, pieces: Iterable[Piece]) -> list[str]:
+def write_workbook(file: IO[bytes], columns: ResultColumns, pieces: Iterable[Piece]) -> list[Message]:
     if len(columns.header) > MOST_COLUMNS:
-        raise InputError(f"a workbook holds at most {MOST_COLUMNS:,} columns. Name fewer in --keep or --fields.")
+        cures = use(keep=None), use("with fewer names", fields=None)
+        raise InputError(f"a workbook holds at most {MOST_COLUMNS:,} columns.", *cures)
     with tempfile.TemporaryDirectory() as folder, Workbook(file, {"constant_memory": True, "tmpdir": folder}) as book:
         sheet = _Sheet(book)
         sheet.append(columns.header)
@@ -57,4 +60,4 @@ def write_workbook(file: IO[bytes], columns: ResultColumns, pieces: Iterable[Pie
                 single, numbers = columns.flat(record)
                 sheet.append([*kept, *single, *numbers])
     cut = [f"{sheet.cut:,} cells were cut to the {LONGEST_CELL:,} characters that Excel allows."] if sheet.cut else []
-    return columns.joining_warnings + cut
+    return [*columns.joining_warnings, *cut]

@@ -12,6 +12,7 @@ from jmllc.data.results.workbook import write_workbook
 from jmllc.data.values import json_cell, spelt
 from jmllc.model.csv_output import CsvWriter, apostrophe_warnings
 from jmllc.model.results import FLAG_FIELDS, NAME_FIELDS, OutputFormat, Piece, ResultColumns
+from jmllc.problems import Message
 
 ROW_GROUP_CELLS = 2**20
 ARROW_TYPES = (
@@ -29,7 +30,7 @@ def write_results(
     source: KeptInput,
     columns: ResultColumns,
     pieces: Iterable[Piece],
-) -> list[str]:
+) -> list[Message]:
     """Gives the warnings for whoever will open the file."""
     if format == "csv":
         return _write_csv(file, CsvWriter(columns, source.style(columns.label_names)), pieces)
@@ -42,8 +43,8 @@ def write_results(
     return []
 
 
-def _write_csv(file: IO[bytes], writer: CsvWriter, pieces: Iterable[Piece]) -> list[str]:
-    changed: list[str] = []
+def _write_csv(file: IO[bytes], writer: CsvWriter, pieces: Iterable[Piece]) -> list[Message]:
+    changed: list[Message] = []
     file.write(writer.header())
     for piece in pieces:
         file.write(writer.lines(piece))

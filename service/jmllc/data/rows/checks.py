@@ -8,8 +8,8 @@ import numpy as np
 from jmllc.core.arrays import Array, as_dense, is_sparse
 from jmllc.data.columns.lookalikes import lookalike_warning
 from jmllc.data.dataset import Batch
-from jmllc.errors import quoted
 from jmllc.model.inputs.schema import Schema
+from jmllc.problems import Doubt, Message, quoted, use
 
 ROWS_CONSULTED, NUMBERS_CONSULTED = 3000, 100
 
@@ -38,27 +38,30 @@ def _encodes_labels(values: Array, sets: Array) -> bool:
     return bool(sum(commonest.values()) >= 0.98 * shared.sum() and np.bincount(sets[shared]).max() < 0.8 * shared.sum())
 
 
-def _restatements(schema: Schema, label_names: list[str], batch: Batch) -> list[str]:
+def leak_warning(feature: str, finding: str) -> Message:
+    cure = use("if it will not be known in time, which makes it a leak", ignore=feature)
+    return Doubt(f"The feature {quoted(feature)} {finding}.", cure)
+
+
+def _restatements(schema: Schema, label_names: list[str], batch: Batch) -> list[Message]:
     batch = batch.sampled(ROWS_CONSULTED, 0)
     sets = np.unique(np.packbits(batch.Y, axis=1), axis=0, return_inverse=True)[1].ravel()
-    found, warnings = [], []
+    found, warnings = [], list[Message]()
     for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
         prose = np.mean([len(text.split()) for text in values[:200]]) > 4 + 3 * batch.Y.sum(axis=1).mean()
         if _spells_labels(values, label_names):
-            warnings.append(
-                f"The feature {quoted(feature.name)} restates the labels' names, which would be a leak. "
-                "If it holds more labels, add it to --labels; otherwise --ignore it."
-            )
+            cause = f"The feature {quoted(feature.name)} restates the labels' names, which would be a leak."
+            cures = use("with this column too if it holds more labels", labels=None), use(ignore=feature.name)
+            warnings.append(Doubt(cause, *cures))
         elif not prose and _encodes_labels(values, sets):
             found.append(feature.name)
     if len(schema.numeric) <= NUMBERS_CONSULTED:
         numbers = zip(schema.numeric, as_dense(batch.rows.numbers).T, strict=True)
         found += [feature.name for feature, values in numbers if _encodes_labels(values, sets)]
-    cure = "If it will not be known in time, it is a leak: --ignore it."
-    return warnings + [f"The feature {quoted(name)} restates the labels. {cure}" for name in dict.fromkeys(found)]
+    return warnings + [leak_warning(name, "restates the labels") for name in dict.fromkeys(found)]
 
 
-def _long_format_warning(schema: Schema, batch: Batch) -> list[str]:
+def _long_format_warning(schema: Schema, batch: Batch) -> list[Message]:
     texts = [at for at, feature in enumerate(schema.textual) if feature.type == "text"]
     if not texts or batch.Y.sum(axis=1).max() > 1 or not batch.targets.complete:
         return []
@@ -66,21 +69,22 @@ def _long_format_warning(schema: Schema, batch: Batch) -> list[str]:
     rows, pairs = len(set(contents)), len(set(zip(contents, batch.Y.argmax(axis=1).tolist(), strict=True)))
     if pairs - rows < max(5, len(batch) / 10):
         return []
-    return ["Many texts come again with another label. If there is one line for each tag, pass --repeated merge."]
+    cure = use("if there is one line for each tag", repeated="merge")
+    return [Doubt("Many texts come again with another label.", cure)]
 
 
-def _continuation_warning(batch: Batch) -> list[str]:
+def _continuation_warning(batch: Batch) -> list[Message]:
     rows = batch.sampled(ROWS_CONSULTED, 0)
     if is_sparse(rows.rows.numbers) or rows.rows.vectors is not None:
         return []
     bare = rows.rows.blank & rows.Y.any(axis=1)
     if bare.sum() < max(5, len(rows) / 10) or rows.Y.sum(axis=1).max() > 1:
         return []
-    cure = "If such a line adds a tag to the row above, pass --repeated merge."
-    return [f"{bare.mean():.0%} of the rows have a label and nothing else. {cure}"]
+    cure = use("if such a line adds a tag to the row above", repeated="merge")
+    return [Doubt(f"{bare.mean():.0%} of the rows have a label and nothing else.", cure)]
 
 
-def row_warnings(schema: Schema, label_names: list[str], batch: Batch, may_be_long: bool) -> list[str]:
+def row_warnings(schema: Schema, label_names: list[str], batch: Batch, may_be_long: bool) -> list[Message]:
     warnings = _restatements(schema, label_names, batch) + (_long_format_warning(schema, batch) if may_be_long else [])
     warnings += _continuation_warning(batch)
     for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):

@@ -1,6 +1,5 @@
 """Lines that share an id: one for each tag, corrections, or the labels in a second file."""
 
-import shlex
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -15,10 +14,16 @@ from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.statements import Statements
 from jmllc.data.rows.labelled import LabelledSource, Merged, among, labels_apart
 from jmllc.data.values import blank
-from jmllc.errors import InputError, listed, quoted
+from jmllc.errors import InputError, listed
 from jmllc.model.inputs import cells
+from jmllc.problems import NOWHERE, Doubt, Message, Place, quoted, use
 
 IDS_COMPARED, COLUMNS_COMPARED = 500, 50
+MEANINGS_OF_A_REPEAT = (
+    use("if each line adds a tag", repeated="merge"),
+    use("if a later line corrects an earlier one", repeated="last"),
+    use(repeated="keep"),
+)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -61,8 +66,8 @@ class Repeats:
 
     sources: list[LabelledSource]
     varying: list[str] = field(default_factory=list)  # columns that describe a line, and not its row
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
+    warnings: list[Message] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -98,14 +103,14 @@ def _shared(sources: list[LabelledSource], content: list[str], map: Map) -> _Sha
     return _Shared(positions[shared], np.unique(keys[shared], return_inverse=True)[1], numbers[shared], filled[shared])
 
 
-def _compared(sources: list[LabelledSource], shared: _Shared, content: list[str]) -> tuple[Array, str]:
+def _compared(sources: list[LabelledSource], shared: _Shared, content: list[str]) -> tuple[Array, Place]:
     """For some repeated ids, whether each column differs between their lines. Also where the first repeat is."""
     with_features = np.array([source.has_features for source in sources])[shared.sources]
     with_features &= shared.filled
     repeated = with_features & (shared.counts(with_features) > 1)
     chosen = repeated & np.isin(shared.owners, np.unique(shared.owners[repeated])[:IDS_COMPARED])
     if not chosen.any():
-        return np.zeros((0, len(content)), bool), ""
+        return np.zeros((0, len(content)), bool), NOWHERE
     parts, places, wanted = [], [], shared.positions[chosen]
     for source in (source for source in sources if source.has_features):
         for chunk, positions in (pair for section in source.sections for pair in section.chunks()):
@@ -148,11 +153,8 @@ def _report(result: Repeats, shared: _Shared) -> None:
         own = shared.owners[shared.sources == at]
         repeats = len(own) - len(np.unique(own))
         if repeats and source.repeated is None:
-            result.warnings.append(
-                f"{repeats:,} lines of {source.name} repeat an id in {name}, and are taken as separate rows. Pass "
-                "--repeated merge if each line adds a tag, --repeated last if a later line corrects an earlier one, "
-                "or --repeated keep."
-            )
+            cause = f"{repeats:,} lines of {source.name} repeat an id in {name}, and are taken as separate rows."
+            result.warnings.append(Doubt(cause, *MEANINGS_OF_A_REPEAT))
         elif repeats and source.repeated != "keep" and source.has_features:
             done = "Merged" if source.repeated == "merge" or source.reader.asks else "Took as corrections"
             result.notes.append(f"{done} {repeats:,} lines of {source.name} that repeat an earlier row.")
@@ -168,7 +170,7 @@ def _report_strays(result: Repeats, shared: _Shared, strays: Array) -> None:
             first = result.sources[0].name
             raise InputError(f"no id in {quoted(source.id_column)} of {source.name} is among those of {first}.")
         if count:
-            result.warnings.append(f"Left out {count:,} ids of {source.name}, which no row with features has.")
+            result.warnings.append(Doubt(f"Left out {count:,} ids of {source.name}, which no row with features has."))
 
 
 def settled(sources: list[LabelledSource], content: list[str], id_is_sure: bool, map: Map = map) -> Repeats:
@@ -182,11 +184,13 @@ def settled(sources: list[LabelledSource], content: list[str], id_is_sure: bool,
     differs, place = _compared(sources, shared, compared)
     relied_on = id_is_sure or first.repeated or not all(source.has_features for source in sources)
     if not relied_on and len(differs) >= 3 and differs.size and differs.mean() > 0.5:
-        name = shlex.quote(first.id_column or "")
-        result.warnings.append(
-            f"{place}: the id in {quoted(first.id_column)} repeats, but such rows differ, so all are kept. If a later "
-            f"row corrects an earlier one, pass --id {name} --repeated last. If it is no id, pass --ignore {name}."
+        name = first.id_column
+        cures = (
+            use("if a later row corrects an earlier one", id=name, repeated="last"),
+            use("if it is no id", ignore=name),
         )
+        cause = f"the id in {quoted(name)} repeats, but such rows differ, so all are kept."
+        result.warnings.append(Doubt(cause, *cures, place=place))
         return result
     _report(result, shared)
     if len(sources) == 1 and first.repeated in (None, "keep"):
@@ -195,7 +199,8 @@ def settled(sources: list[LabelledSource], content: list[str], id_is_sure: bool,
         shares = dict(zip(compared, differs.mean(axis=0).tolist(), strict=True))
         result.varying = [column for column, share in shares.items() if share > 0.5]
         if odd := [column for column, share in shares.items() if 0 < share <= 0.5]:
-            result.warnings.append(f"Some lines with one id differ in {listed(odd)}. The last line's values are used.")
+            cause = f"Some lines with one id differ in {listed(odd)}. The last line's values are used."
+            result.warnings.append(Doubt(cause))
     merged, strays = _merged(sources, shared)
     _report_strays(result, shared, strays)
     result.sources = [replace(source, merged=merged) for source in sources]

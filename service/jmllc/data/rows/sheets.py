@@ -16,6 +16,7 @@ from jmllc.data.labels.flags import holds_flags
 from jmllc.data.rows.labelled import LabelledSource, Lines
 from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect
+from jmllc.problems import Doubt, use
 
 UNTAGGED_ENDING = 5
 
@@ -41,7 +42,7 @@ def sheet_label_columns(table: Table, chunk: Chunk, unknown: str | None) -> list
     return columns if len(columns) == 1 or all(holds_flags(chunk, name, unknown) for name in filled) else []
 
 
-def sheet_warnings(sources: Sequence[LabelledSource]) -> list[str]:
+def sheet_warnings(sources: Sequence[LabelledSource]) -> list[Doubt]:
     """The rows of a sheet from `jmllc next` that nobody got to would be learned as having no labels."""
     warnings = []
     for source in sources:
@@ -56,10 +57,8 @@ def sheet_warnings(sources: Sequence[LabelledSource]) -> list[str]:
             raise InputError(f"no row of {source.name} has been tagged yet. Fill in its label column first.")
         filled |= ~np.hstack([part.said.informative for part in parts])
         if (left := int(np.argmax(filled[::-1]))) >= UNTAGGED_ENDING and not source.drops_unlabelled:
-            warnings.append(
-                f"The last {left:,} rows of {source.name} are untagged, and are learned as having no labels. "
-                "If nobody got to them, delete them or use --unlabelled drop."
-            )
+            cause = f"The last {left:,} rows of {source.name} are untagged, and are learned as having no labels."
+            warnings.append(Doubt(cause, "if nobody got to them, delete them", use(unlabelled="drop")))
     return warnings
 
 

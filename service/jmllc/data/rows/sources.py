@@ -15,15 +15,16 @@ from jmllc.data.formats.table import Chunk, Purpose, Table, first_chunk
 from jmllc.data.labels.flags import holds_flags
 from jmllc.data.labels.label_set import too_many_labels
 from jmllc.data.labels.layouts import label_reader
-from jmllc.data.labels.likely import LABEL_WORDS, NO_HEADER, header_is_data, lacks_header, unnamed_labels
+from jmllc.data.labels.likely import LABEL_WORDS, header_is_data, lacks_header, missing_header, unnamed_labels
 from jmllc.data.labels.reader import LabelReader
 from jmllc.data.options import ReadOptions
 from jmllc.data.rows.labelled import LabelledSource
 from jmllc.data.rows.repeats import Repeats, settled
 from jmllc.data.rows.sheets import is_sheet, sheet_label_columns
-from jmllc.errors import InputError, listed, quoted
+from jmllc.errors import InputError, listed
 from jmllc.model.inputs.reading import Dialect, LabelLayout
 from jmllc.model.inputs.schema import MOST_LABELS, Schema, matched_columns
+from jmllc.problems import Doubt, quoted, use
 
 
 def _label_file_columns(table: Table, chunk: Chunk, id_column: str, unknown: str | None) -> tuple[str, list[str]]:
@@ -42,10 +43,10 @@ def _label_file_columns(table: Table, chunk: Chunk, id_column: str, unknown: str
     if rest and (len(rest) == 1 or all(holds_flags(chunk, name, unknown) for name in rest)):
         return own_id, rest
     if not named:
-        cure = "Give this file after the data, and name its label columns in --labels, with --repeated merge."
-        raise table.error(f"it is not clear which of {listed(rest) or 'its columns'} hold the labels. {cure}")
+        cure = use("to name them, with this file given after the data", repeated="merge", labels=None)
+        raise table.error(f"it is not clear which of {listed(rest) or 'its columns'} hold the labels.", cure)
     named = [name for name in named if not re.search("(?i)id$", name)] or named
-    table.notes.append(f"Took the labels in {table.file.name} from {listed(named)}.")
+    table.notes.append(Doubt(f"Took the labels in {table.file.name} from {listed(named)}."))
     return own_id, named
 
 
@@ -56,14 +57,14 @@ def with_label_file(
     trained: LabelLayout | None = None,
     names: Sequence[str] = (),
 ) -> list[LabelledSource]:
-    """`--labels FILE`: the lines of a second file each add to the labels of a row."""
+    """The lines of a second file each add to the labels of a row."""
     if not rows.id_column:
-        raise rows.tables[0].error(f"the labels in {path} need an id to join on. Name its column with --id.")
+        raise rows.tables[0].error(f"the labels in {path} need an id to join on.", use("to name its column", id=None))
     dialect = Dialect(encoding=options.dialect.encoding, no_header=options.dialect.no_header)
     tables = open_tables(path, lambda file: open_table(file, dialect, Purpose()))
     if header_is_data(tables[0], first_chunk(tables), tables[0].names[:2]):
         tables = open_tables(path, lambda file: open_table(file, replace(dialect, no_header=True), Purpose()))
-        tables[0].notes.append(f"Took the first line of {path} for data, and not for a header.")
+        tables[0].notes.append(Doubt(f"Took the first line of {path} for data, and not for a header."))
     chunk = first_chunk(tables)
     own_id, columns = _label_file_columns(tables[0], chunk, rows.id_column, options.unknown_label)
     reader = label_reader(tables[0], chunk, columns, replace(options, repeated="merge"), trained, names)
@@ -84,7 +85,7 @@ def labelled_source(
 
 
 def with_blanks_settled(sources: list[LabelledSource]) -> list[LabelledSource]:
-    """An empty list means no labels, unless --blank-labels unknown has no label column to be about."""
+    """An empty list means no labels, unless blanks are said to be unknown, and only lists have blanks."""
     if any(source.reader.flags for source in sources):
         everything = {name for source in sources for name in source.reader.flag_names}
         has_lists = any(source.reader.lists for source in sources)
@@ -94,9 +95,7 @@ def with_blanks_settled(sources: list[LabelledSource]) -> list[LabelledSource]:
     return [replace(s, reader=replace(s.reader, lists=some)) for s, some in zip(sources, lists, strict=True)]
 
 
-def _with_labels(
-    groups: list[list[Table]], chunk: Chunk, options: ReadOptions, paths: list[str]
-) -> list[LabelledSource]:
+def _with_labels(groups: list[list[Table]], chunk: Chunk, options: ReadOptions) -> list[LabelledSource]:
     firsts, sources, names = [tables[0] for tables in groups], list[LabelledSource](), list[str]()
     in_second_file = label_file(firsts[0], options.labels)
     for tables in groups:
@@ -105,19 +104,19 @@ def _with_labels(
         try:
             columns = [] if elsewhere else label_columns(table, options.labels, firsts)
         except InputError as error:
-            raise table.error(NO_HEADER) if lacks_header(table, head) else error from None
+            raise missing_header(table) if lacks_header(table, head) else error from None
         columns = [name for name in columns if not is_suggestion(name)]
         columns = columns or sheet_label_columns(table, head, options.unknown_label)
         if not columns and options.labels is None:
-            raise unnamed_labels(table, head, paths)
+            raise unnamed_labels(table, head)
         if len(columns) > MOST_LABELS and not options.min_label_count:
             raise too_many_labels(len(columns))
         if is_positional(options.labels) and header_is_data(table, head, columns):
-            raise table.error("the first row looks like data. Pass --no-header if it is, or else --header-row 1.")
+            cures = use("if it is", no_header=True), use("if it is not", header_row=1)
+            raise table.error("the first row looks like data.", *cures)
         if not columns and sources and not in_second_file:
-            raise table.error(
-                f"it has none of the label columns. Add its own to --labels: it has {listed(table.names)}."
-            )
+            cure = use(f"with its own too: it has {listed(table.names)}", labels=None)
+            raise table.error("it has none of the label columns.", cure)
         reader = label_reader(table, head, columns, options, label_names=names)
         names += [name for name in reader.flag_names if name not in names]
         sources.append(labelled_source(tables, reader, options, sum(len(source.tables) for source in sources)))
@@ -139,10 +138,10 @@ def _matched(
     columns = matched_columns(first.names, table.names)
     own_id, absent = columns.get(id_column or ""), [name for name in content if name not in columns]
     if absent and not own_id:
-        cure = "A file that only gives labels for earlier rows needs their id, named by --id."
-        raise table.error(f"its columns differ from those of {first.file.name}: it lacks {listed(absent)}. {cure}")
+        cure = use("if it only gives labels for earlier rows", id=None)
+        raise table.error(f"its columns differ from those of {first.file.name}: it lacks {listed(absent)}.", cure)
     if absent and len(absent) < len(content):
-        table.notes.append(f"{table.file.name} lacks {listed(absent)}, so only its labels are used.")
+        table.notes.append(Doubt(f"{table.file.name} lacks {listed(absent)}, so only its labels are used."))
     used = {*columns.values(), *source.reader.columns, *known}
     if extra := [name for name in table.names if name not in used and not is_suggestion(name)]:
         table.notes.append(f"Ignored the columns of {table.file.name} that {first.file.name} lacks: {listed(extra)}.")
@@ -166,12 +165,11 @@ def lined_up(
     options: ReadOptions,
     typed: Collection[str],
     previous: Schema | None,
-    paths: list[str],
     map: Map,
 ) -> LinedUp:
     """`typed` columns are known to be features, unless an option says otherwise."""
-    table, sources = groups[0][0], _with_labels(groups, chunk, options, paths)
-    given = named_column(table, options.id, "--id")
+    table, sources = groups[0][0], _with_labels(groups, chunk, options)
+    given = named_column(table, options.id, "id")
     ignored = {name for tables in groups for name in present_columns(tables[0], options.ignore)}
     splitting = {*present_columns(table, options.group), *present_columns(table, options.time)}
     excluded = {

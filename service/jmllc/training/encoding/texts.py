@@ -15,6 +15,7 @@ from jmllc.model.blocks.encoder import Block
 from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
 from jmllc.model.blocks.text import character_terms, folded, word_terms
 from jmllc.model.inputs.schema import Rows
+from jmllc.problems import Problem, option, use
 from jmllc.training.encoding.vocabulary import fit_text, weighed_by_labels
 from jmllc.training.options import TrainOptions
 from jmllc.training.solving.planning import RESERVE
@@ -22,9 +23,10 @@ from jmllc.training.solving.planning import RESERVE
 PROBED_CHARACTERS = 50_000
 ENTRY_BYTES = 12  # of a sparse matrix
 COPIES = 3  # of the encoded rows, while a model is fitted
-WITHOUT_PIECES = (
+WITHOUT_PIECES = Problem(
     "To keep within the memory, only the texts' whole words are read, and not pieces of words, so typos and other "
-    "forms of a word go unrecognised. Allow more (--memory-limit) to read both."
+    "forms of a word go unrecognised.",
+    use("with more, to read both", memory_limit=None),
 )
 
 
@@ -81,8 +83,8 @@ def encoded_texts(
     rows, described = dataset.sample.rows, options.label_descriptions or {}
     columns = {feature.name: at for at, feature in enumerate(dataset.schema.textual) if feature.type == "text"}
     if not columns and (sentences or described):
-        option = "--encoder" if sentences else "--label-descriptions"
-        raise InputError(f"{option} needs a text column. Name one with --text.")
+        needing = option("encoder" if sentences else "label_descriptions")
+        raise InputError(needing + " needs a text column.", use("to name one", text=None))
     names = name_rows(dataset, options)
     # Twice, since a term that occurs once is left out of the vocabulary.
     descriptions = np.tile(names.strings[[name in described for name in dataset.label_names], :1].ravel(), 2)

@@ -15,6 +15,7 @@ from jmllc.core.leave_out import Groups
 from jmllc.data.dataset import Batch, Dataset, Part
 from jmllc.data.files.source import Map
 from jmllc.errors import InputError
+from jmllc.problems import use
 from jmllc.training.held_out.row_keys import content_keys, repeats_are_natural
 
 LEAST_JUDGING_SHARE = 0.1
@@ -49,7 +50,9 @@ class Split:
         parts = [dataset.batches] if dataset.in_memory else dataset.parts
         groups, contents = np.hstack(list(map(split._key_pairs, parts)))
         if (groups == groups[0]).all():
-            raise InputError("all rows are in one group, so none can be held out. Check --group.")
+            raise InputError(
+                "all rows are in one group, so none can be held out.", use("with another column", group=None)
+            )
         return split._linking(groups, contents) if split.by_content else split
 
     def _key_pairs(self, part: Part) -> Array:

@@ -14,6 +14,7 @@ from jmllc.core.measures import ratio
 from jmllc.errors import listed
 from jmllc.model.blocks.sentences import EmbeddingBlock
 from jmllc.model.card import Card, SearchReport, Settings
+from jmllc.problems import FLAGS, Message, Problem, use
 from jmllc.training.fitting import Fit
 from jmllc.training.report.checks import copied_labels
 from jmllc.training.report.evidence import Evidence
@@ -64,24 +65,24 @@ def _settings(fit: Fit) -> Settings:
     )
 
 
-def _unmeasured_warnings(fit: Fit) -> list[str]:
+def _unmeasured_warnings(fit: Fit) -> list[Message]:
     names = listed([fit.system.dataset.label_names[at] for at in np.flatnonzero(fit.setup.unmeasured)])
     if not names:
         return []
     if not can_suggest(fit):
-        return [f"No row has {names}, and only --kernel linear can suggest a label by its description."]
+        return [Problem(f"No row has {names}.", use("to suggest them by their descriptions", kernel="linear"))]
     return [f"No row has {names}. They are suggested by their descriptions alone, and are unmeasured."]
 
 
-def _warnings(fit: Fit) -> list[str]:
+def _warnings(fit: Fit) -> list[Message]:
     system = fit.system
     conditions = {
         NOT_CONVERGED: not fit.solution.converged,
         KRYLOV_FULL: system.problem.plan.basis == "krylov" and not system.decomposition.basis.exact,
         GROUPS_NOT_KEPT: system.dataset.sample.groups is not None and not fit.setup.split.by_group,
     }
-    found = [text for text, holds in conditions.items() if holds]
-    found += _unmeasured_warnings(fit) + selection_warnings(system.dataset)
+    found: list[Message] = [text for text, holds in conditions.items() if holds]
+    found += [*_unmeasured_warnings(fit), *selection_warnings(system.dataset)]
     return [*system.dataset.warnings, *copied_labels(system.dataset), *found]
 
 
@@ -100,7 +101,7 @@ class Findings:
     shortfalls: Shortfalls
     rules: Rulebook
     search: SearchReport | None
-    warnings: list[str]
+    warnings: list[Message]
     seconds: float
 
     @classmethod
@@ -125,10 +126,11 @@ class Findings:
         )
 
     def card(
-        self, label_names: list[str], test: dict[str, Any] | None, fingerprint: str | None, warnings: Sequence[str]
+        self, label_names: list[str], test: dict[str, Any] | None, fingerprint: str | None, warnings: Sequence[Message]
     ) -> Card:
         """With what only the job knows: its test figures, its fingerprint and its own warnings."""
         figures, trust = estimate(self.evidence, label_names), self.evidence.trust
+        warnings = [*self.warnings, *([] if figures["beats_baseline"] else [NO_BETTER]), *warnings]
         return Card(
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             data=self.data,
@@ -145,7 +147,8 @@ class Findings:
             predicted_rates=self.predicted_rates,
             search=self.search,
             test=test,
-            warnings=[*self.warnings, *([] if figures["beats_baseline"] else [NO_BETTER]), *warnings],
+            warnings=FLAGS.sentences(warnings),
+            problems=list(map(FLAGS.plain, warnings)),
             seconds=round(self.seconds, 2),
             libraries={"jmllc": __version__, "python": platform.python_version()}
             | {name: version(name) for name in ("numpy", "scipy", "joblib")},

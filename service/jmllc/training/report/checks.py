@@ -10,11 +10,12 @@ from jmllc.core.arrays import Array, Matrix, is_sparse, sigmoid, slices, squared
 from jmllc.core.hashing import lowest, scrambled
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch, Dataset
-from jmllc.errors import quoted
+from jmllc.data.rows.checks import leak_warning
 from jmllc.model.blocks.numbers import CELLS_AT_A_TIME
 from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.model.scorer import Familiar, Scorer, Scores
 from jmllc.model.single_precision import SinglePrecision
+from jmllc.problems import Message, quoted
 from jmllc.training.encoding.table_blocks import fit_categories, fit_numbers
 from jmllc.training.fitting import Fit
 
@@ -105,7 +106,7 @@ def _named_columns(schema: Schema, rows: Rows) -> Iterator[tuple[list[str], Matr
         yield owners[part], fit_numbers(numbers[:, part], "none").encode(Rows.of_numbers(numbers[:, part]))
 
 
-def copied_labels(dataset: Dataset) -> list[str]:
+def copied_labels(dataset: Dataset) -> list[Message]:
     """A warning for each feature that is all but equal to a label, as a leak would be."""
     batch = dataset.sample.sampled(5000, 0)
     usable = np.flatnonzero(np.minimum(batch.Y.sum(axis=0), batch.targets.negative.sum(axis=0)) >= 5)
@@ -114,7 +115,4 @@ def copied_labels(dataset: Dataset) -> list[str]:
         for part in slices(len(usable), 2**21 // len(names)):
             for column, label in np.argwhere(_all_but_equal(X, batch.targets.of_labels(usable[part]))):
                 found.setdefault(names[column], dataset.label_names[usable[part][label]])
-    return [
-        f"The feature {quoted(name)} copies the label {quoted(label)}. If it will not be known in time, --ignore it."
-        for name, label in list(found.items())[:10]
-    ]
+    return [leak_warning(name, f"copies the label {quoted(label)}") for name, label in list(found.items())[:10]]

@@ -1,11 +1,12 @@
 """Say when the held-out rows were not a fair sample."""
 
 from jmllc.data.dataset import Dataset
+from jmllc.problems import Problem, use
 
 LEAST_SHARE = 0.01
 
 
-def selection_warnings(dataset: Dataset) -> list[str]:
+def selection_warnings(dataset: Dataset) -> list[Problem]:
     counts = {
         "were chosen by `jmllc next`": dataset.description.get("chosen_rows", 0),
         "came as feedback": dataset.description.get("feedback", {}).get("added_rows", 0),
@@ -13,8 +14,9 @@ def selection_warnings(dataset: Dataset) -> list[str]:
     if sum(counts.values()) < LEAST_SHARE * dataset.size:
         return []
     which = " and ".join(f"{count:,} {how}" for how, count in counts.items() if count)
-    return [
+    cause = (
         f"Of the {dataset.size:,} training rows, {which}. Such rows are no random sample, and are usually harder than "
         "the rest. The held-out estimate and the promise of precision rest on them, so on ordinary rows both may be "
-        "off. Check them with --test on rows drawn at random."
-    ]
+        "off."
+    )
+    return [Problem(cause, use("with rows drawn at random, to check them", test=None))]

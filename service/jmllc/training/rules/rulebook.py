@@ -1,19 +1,19 @@
 """The rules that a model is given, held against every training row, and those that it could have been given."""
 
-import shlex
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from jmllc.core.arrays import Array
-from jmllc.data.columns.selection import spec_of
 from jmllc.data.dataset import Dataset
 from jmllc.data.labels.rules import placed_groups, placed_parents
-from jmllc.errors import InputError, listed, quoted
+from jmllc.errors import InputError, listed
 from jmllc.model.card import BrokenRule, RulesReport
 from jmllc.model.constraints import Constraints
 from jmllc.model.likeliest import SetSearch
+from jmllc.options import spec_of
+from jmllc.problems import FLAGS, option, quoted
 from jmllc.training.options import FOUND, TrainOptions
 from jmllc.training.rules.discovery import Discovery
 
@@ -39,9 +39,9 @@ def _constraints(dataset: Dataset, parents: dict[int, list[int]], groups: list[l
 def _check_possible(rules: Constraints, names: list[str]) -> None:
     search = SetSearch(rules)
     if barred := [names[child] for child in rules.children if search.settled(0, 0, 1 << child, 0) is None]:
+        cause = option("hierarchy") + " makes each need a label that " + option("exclusive") + " then forbids."
         raise InputError(
-            f"no row could have {listed(barred)}: --hierarchy makes each need a label that --exclusive then forbids. "
-            "Keep a label and its parents in separate groups."
+            f"no row could have {listed(barred)}: " + cause, "keep a label and its parents in separate groups"
         )
 
 
@@ -99,10 +99,10 @@ class Rulebook:
     def _options(self, names: list[str]) -> str | None:
         if not self.found:
             return None
-        groups = [f"--exclusive {shlex.quote(spec_of(names[at] for at in group))}" for group in self.found.groups]
+        groups = [FLAGS.spelt("exclusive", spec_of(names[at] for at in group)) for group in self.found.groups]
         if sum(map(len, groups)) > LONGEST_OPTIONS:
-            groups = [f"--exclusive {FOUND}"]
-        return " ".join([*[f"--hierarchy {FOUND}"] * bool(self.found.children), *groups])
+            groups = [FLAGS.spelt("exclusive", FOUND)]
+        return " ".join([*[FLAGS.spelt("hierarchy", FOUND)] * bool(self.found.children), *groups])
 
     def report(self, names: list[str]) -> RulesReport:
         breaches = self.breaches or Breaches(0, np.zeros(0, int), [])
@@ -131,7 +131,7 @@ class Rulebook:
             )
         if self.passed_over:
             found.append(
-                f"No row has {len(self.passed_over):,} of the leaves of --hierarchy, so they are not labels of this "
+                f"No row has {len(self.passed_over):,} of the leaves of the hierarchy, so they are not labels of this "
                 f"model: {listed(self.passed_over)}."
             )
         return found

@@ -9,6 +9,7 @@ from jmllc.errors import InputError
 from jmllc.machine import processors
 from jmllc.memory import room, shortage
 from jmllc.model.recipe import Solver
+from jmllc.problems import option, use
 from jmllc.training.options import TrainOptions
 
 EIGEN_ROWS = 3000
@@ -20,7 +21,7 @@ LANDMARKS = 2000
 FEWEST_LANDMARKS = 125
 LARGEST_BASIS = 2**29  # bytes of U worth holding for leave-one-out scores
 CHUNK_ROWS = 4096
-WITHOUT_UNKNOWN = "settle them with --blank-labels no or drop."
+WITHOUT_UNKNOWN = use(blank_labels="no"), use("to settle them", blank_labels="drop")
 RESERVE = 96 * 2**20  # BLAS buffers and the interpreter's own growth; up to half less for few rows
 
 
@@ -90,9 +91,9 @@ def _plans(shape: Shape, kernel: KernelName, options: TrainOptions, needs_folds:
     """The acceptable plans, best first."""
     linear, solver = kernel == "linear", "landmarks" if options.wants_landmarks else options.solver
     if shape.on_cluster and (options.loss == "logistic" or solver in ("eigen", "krylov")):
-        raise InputError("--dask is for squared loss with landmarks, or with a linear kernel.")
+        raise InputError(option("dask") + " is for squared loss with landmarks, or with a linear kernel.")
     if shape.on_cluster and shape.masked:
-        raise InputError(f"--dask cannot learn from unknown labels. Train without it, or {WITHOUT_UNKNOWN}")
+        raise InputError(option("dask") + " cannot learn from unknown labels.", "train without it", *WITHOUT_UNKNOWN)
     eigen, krylov = _eigen(shape, needs_folds), _krylov(shape, linear, spare)
     columns = list(_features(shape, options, "columns", shape.width))
     if solver == "krylov":
@@ -125,11 +126,11 @@ def choose_plan(shape: Shape, kernel: KernelName, options: TrainOptions, needs_f
         if plan.memory + reserve <= spare:
             return plan
     cheapest = min(plans, key=lambda plan: plan.memory)
-    cure = "Use --solver landmarks" if cheapest.basis != "landmarks" else "Use fewer --landmarks"
+    when = "(unknown labels cannot be streamed)" if shape.masked and options.loss != "logistic" else ""
+    fewer = use(f"with a lower number {when}".strip(), landmarks=None)
+    cures = [fewer if cheapest.basis == "landmarks" else use(when, solver="landmarks")]
     if options.loss == "logistic":
-        cure += ", or squared loss, the only one that streams"
-    elif shape.masked:
-        cure += " (unknown labels cannot be streamed)"
+        cures.append(use("(the only one that streams)", loss="squared"))
     step = f"fitting {shape.rows:,} rows with the {cheapest.solver} solver"
     # Where the rows themselves outweigh their kernel, no other solver would help.
-    raise shortage(step, cheapest.memory + reserve, spare, None if 4 * shape.row_bytes > 8 * shape.rows else cure)
+    raise shortage(step, cheapest.memory + reserve, spare, *([] if 4 * shape.row_bytes > 8 * shape.rows else cures))

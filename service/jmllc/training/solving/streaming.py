@@ -14,6 +14,7 @@ from jmllc.data.files.source import Map
 from jmllc.errors import InputError
 from jmllc.model.blocks.encoder import Encoder
 from jmllc.model.inputs.row_keys import loose_keys
+from jmllc.problems import use
 from jmllc.training.held_out.split import Split
 from jmllc.training.options import Progress
 from jmllc.training.solving.decomposition import FeatureMap, summed
@@ -62,7 +63,7 @@ def sum_part(part: Part, work: Pass) -> Sums:
     def fitted_chunks() -> Iterator[tuple[Matrix, Array]]:
         for batch in (whole[rows] for whole in part() for rows in slices(len(whole), CHUNK_ROWS)):
             if not batch.targets.known[:, ~work.unfitted].all():
-                raise InputError(f"unknown labels cannot be streamed. Use --solver krylov, or {WITHOUT_UNKNOWN}")
+                raise InputError("unknown labels cannot be streamed.", use(solver="krylov"), *WITHOUT_UNKNOWN)
             marks = work.split.held_out(batch, work.held_share)
             sums.labels = summed([sums.labels, PairSums.of(batch.Y, batch.targets.known)])
             sums.keys.append(loose_keys(batch.rows))

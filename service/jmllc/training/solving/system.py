@@ -15,6 +15,7 @@ from jmllc.data.dataset import Batch, Dataset
 from jmllc.errors import InputError, listed
 from jmllc.model.blocks.encoder import Encoder
 from jmllc.model.recipe import Recipe
+from jmllc.problems import use
 from jmllc.training.held_out.scoring import Folds, RefittedFold
 from jmllc.training.setup import Setup
 from jmllc.training.solving.decomposition import Decomposition, FeatureSpace, Problem, decompose, summed
@@ -117,7 +118,9 @@ def _held_share(setup: Setup) -> float:
         held = setup.split.held_out(dataset.sample, share)
         if (held & judges).any() and not held.all():
             return share
-    raise InputError("the rows fall into too few groups for a hold-out while streaming. Check --group.")
+    raise InputError(
+        "the rows fall into too few groups for a hold-out while streaming.", use("with another column", group=None)
+    )
 
 
 def _streamed(setup: Setup, encoder: Encoder, problem: Problem) -> System:

@@ -22,6 +22,7 @@ from jmllc.errors import InputError, listed
 from jmllc.feedback.corrections import Correction, Standing
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.schema import MOST_LABELS
+from jmllc.problems import Doubt, use, without_repeats
 from jmllc.workflow.feedback.overlay import Overlay
 from jmllc.workflow.feedback.stored import Stored
 
@@ -29,7 +30,7 @@ FEW_NEGATIVES = 10
 
 
 def _merged(stored: Stored, names: list[str]) -> Stored:
-    """For --merge-labels: with each label spelt as the data spells it, or else as its first correction did."""
+    """For `merge_labels`: with each label spelt as the data spells it, or else as its first correction did."""
     spellings = {likeness(name): name for name in names}
     since: dict[str, int] = {}
     for name in sorted(stored.labels.since, key=lambda name: (stored.labels.since[name], name)):
@@ -138,7 +139,10 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
     overlay = Overlay(*stored.readable(dataset.schema), stored.labels.since)
     if not overlay.corrections:
         theirs = listed(list(stored.corrections[-1].row.features))
-        raise InputError(f"no correction fits the features of this data: they have {theirs}. Check --feedback.")
+        raise InputError(
+            f"no correction fits the features of this data: they have {theirs}.",
+            use("with another database", feedback=None),
+        )
     in_data = [history for batch in dataset.batches() for _, history in overlay.histories(batch)]
     picked = _unmatched(dataset, overlay, {at for history in in_data for at in history})
     others = [history for _, history in overlay.histories(_blank_rows(dataset, overlay, picked))]
@@ -156,9 +160,9 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
 
     counts = {"corrections": len(overlay.corrections), "corrected_rows": len(in_data), "added_rows": len(picked)}
     note = "Applied {corrections:,} corrections: to {corrected_rows:,} rows, and as {added_rows:,} new ones."
-    warnings = _test_warnings(dataset, overlay, test) + (lookalike_warning("labels", names) if new else [])
+    warnings = [*_test_warnings(dataset, overlay, test), *lookalike_warning("labels", names if new else [])]
     if unfit := len(stored.corrections) - len(overlay.corrections):
-        warnings.append(f"Left out {unfit:,} corrections whose rows do not fit the features of this data.")
+        warnings.append(Doubt(f"Left out {unfit:,} corrections whose rows do not fit the features of this data."))
     if one_sided:
         warnings.append(
             f"Fewer than {FEW_NEGATIVES} rows are known to lack the new labels {listed(one_sided)}, which would then "
@@ -168,5 +172,5 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
         dataset,
         description=dataset.description | {"feedback": counts | {"new_labels": new}},
         notes=[*dataset.notes, note.format(**counts) + (f" New labels: {listed(new)}." if new else "")],
-        warnings=list(dict.fromkeys([*dataset.warnings, *warnings])),
+        warnings=without_repeats([*dataset.warnings, *warnings]),
     )

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import IO, Any, Literal, Self, TypedDict
 
 import numpy as np
@@ -20,10 +19,10 @@ from jmllc.data.reading.later import LabelledInput
 from jmllc.errors import InputError, listed
 from jmllc.model.compatibility import breaking_changes
 from jmllc.model.csv_output import csv_text
-from jmllc.model.decisions import AS_TRAINED, Choice
+from jmllc.model.decisions import Choice
 from jmllc.model.model import Model
 from jmllc.model.scorer import unfamiliarity_warnings
-from jmllc.training.options import Progress, silent
+from jmllc.problems import FLAGS
 from jmllc.training.report.trust import AcceptanceTally
 from jmllc.workflow.judging.rows import (
     Line,
@@ -35,6 +34,8 @@ from jmllc.workflow.judging.rows import (
     small_batches,
     trained_on,
 )
+from jmllc.workflow.listener import Listener
+from jmllc.workflow.options import Comparison
 
 LAST = -1e12  # the logit of a label that a model lacks
 FINDINGS = ("change", "added", "removed", "old_labels", "new_labels", "true_labels")
@@ -182,24 +183,17 @@ def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source) ->
     return warnings
 
 
-def compare(
-    old: Model,
-    new: Model,
-    data: Source,
-    options: ReadOptions,
-    progress: Progress = silent,
-    choice: Choice = AS_TRAINED,
-    changes: Path | None = None,
-) -> dict[str, Any]:
+def compare(old: Model, new: Model, data: Source, options: Comparison, listener: Listener) -> dict[str, Any]:
+    choice = options.part(Choice)
     added, removed = (
         [n for n in one.label_names if n not in other.label_places] for one, other in ((new, old), (old, new))
     )
     names = new.label_names + removed
     shared = [at for at, name in enumerate(new.label_names) if name in old.label_places] if added or removed else []
     before, after = sides = [_Side.of(model, choice, names, shared) for model in (old, new)]
-    sources = [LabelledInput(model, data, options) for model in (old, new)]
+    sources = [LabelledInput(model, data, ReadOptions.of(options)) for model in (old, new)]
     readings = [small_batches(source) for source in sources]
-    with report_file(changes, "--changes", data) as file:
+    with listener.progress() as progress, report_file(options.changes, "changes", data) as file:
         changed = _Changes(RowNames.of(sources[1]), names, file)
         for batches in _paired(*readings):
             truth = _truth(sides, batches)
@@ -209,6 +203,8 @@ def compare(
             deque(reading, maxlen=0)
         if not after.tally.rows:
             raise InputError(f"{name_of(data)} has no row that both models can be judged on.")
+    notes, warnings = sources[1].notes, _warnings(sides, sources, data)
+    listener.tell(notes, warnings)
     return {
         "old_version": old.version,
         "new_version": new.version,
@@ -225,6 +221,6 @@ def compare(
         "data": name_of(data),
         "data_digest": digest_of([data]),
         "package_version": __version__,
-        "notes": sources[1].notes,
-        "warnings": _warnings(sides, sources, data),
+        "notes": FLAGS.sentences(notes),
+        "warnings": warnings,
     }

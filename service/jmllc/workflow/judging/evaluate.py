@@ -1,7 +1,6 @@
 """Judge a model on a labelled file."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,31 +14,29 @@ from jmllc.data.files.source import Source, digest_of, name_of
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput
 from jmllc.errors import listed
-from jmllc.model.decisions import AS_TRAINED, Choice
+from jmllc.model.decisions import Choice
 from jmllc.model.model import Model
 from jmllc.model.predictor import Predictor
 from jmllc.model.scorer import unfamiliarity_warnings
+from jmllc.problems import FLAGS, Doubt, Message
 from jmllc.training.held_out.row_keys import content_keys
-from jmllc.training.options import Progress, silent
+from jmllc.training.options import Progress
 from jmllc.training.report.trust import AcceptanceTally, KnownTally
 from jmllc.workflow.judging.mistakes import Mistakes
 from jmllc.workflow.judging.rows import RowNames, overlap_warnings, report_file, small_batches, trained_on
+from jmllc.workflow.listener import Listener
+from jmllc.workflow.options import Evaluation
 
 SIGNIFICANCE = 0.05  # of the one-sided binomial test that a label's accepted tags fall short
 
 
-def evaluate(
-    model: Model,
-    data: Source,
-    options: ReadOptions,
-    progress: Progress = silent,
-    choice: Choice = AS_TRAINED,
-    known: bool = False,
-    errors: Path | None = None,
-) -> dict[str, Any]:
-    figures = measured(model, data, options, progress, choice, known, errors)
-    figures["warnings"] += overlap_warnings(figures["trained_on_rows"], figures["rows"])
-    return figures | {"model_version": model.version, "settings": model.card["settings"]}
+def evaluate(model: Model, data: Source, options: Evaluation, listener: Listener) -> dict[str, Any]:
+    with listener.progress() as progress:
+        figures, notes, warnings = measured(model, data, options, progress)
+    warnings += overlap_warnings(figures["trained_on_rows"], figures["rows"])
+    listener.tell(notes, warnings)
+    told = {"notes": FLAGS.sentences(notes), "warnings": FLAGS.sentences(warnings)}
+    return figures | told | {"model_version": model.version, "settings": model.card["settings"]}
 
 
 def _acceptance(tally: AcceptanceTally, names: list[str]) -> dict[str, Any]:
@@ -57,21 +54,16 @@ def _acceptance(tally: AcceptanceTally, names: list[str]) -> dict[str, Any]:
 
 
 def measured(
-    model: Predictor,
-    data: Source,
-    options: ReadOptions,
-    progress: Progress = silent,
-    choice: Choice = AS_TRAINED,
-    known: bool = False,
-    errors: Path | None = None,
-) -> dict[str, Any]:
-    """The decisions that the service would make. With `known`, the model is told a tag of each row that has several."""
+    model: Predictor, data: Source, options: Evaluation, progress: Progress
+) -> tuple[dict[str, Any], list[Message], list[Message]]:
+    """The figures of the decisions that the service would make, and the notes and warnings that go with them."""
+    choice, known = options.part(Choice), options.known
     model.policy.check(choice, known)
-    source, names = LabelledInput(model, data, options), model.label_names
+    source, names = LabelledInput(model, data, ReadOptions.of(options)), model.label_names
     tally, revealing, unfamiliar, seen = Tally(len(names), resampled=True), KnownTally(), 0, 0
     promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)
     mistakes = Mistakes(RowNames.of(source), names, bool(promised))
-    with report_file(errors, "--errors", data) as file:
+    with report_file(options.errors, "errors", data) as file:
         for batch in small_batches(source):
             decisions, targets = model.decide(model.score(batch.rows), choice), batch.targets
             if known:
@@ -86,12 +78,11 @@ def measured(
             progress(f"Evaluating: {tally.rows:,} rows")
         if file:
             mistakes.write(file)
-    warnings = unfamiliarity_warnings(unfamiliar, tally.rows)
+    warnings: list[Message] = [*unfamiliarity_warnings(unfamiliar, tally.rows)]
     if unknown := source.unknown_labels:
-        warnings.append(
-            f"The model lacks these labels of {name_of(data)}, which are not counted: {listed(list(unknown))}."
-        )
-    return {
+        cause = f"The model lacks these labels of {name_of(data)}, which are not counted: {listed(list(unknown))}."
+        warnings.append(Doubt(cause))
+    figures = {
         **tally.measures(),
         "intervals": {name: interval(samples) for name, samples in tally.samples().items()},
         "interval_method": METHOD,
@@ -108,14 +99,13 @@ def measured(
         "data": name_of(data),
         "data_digest": digest_of([data]),
         "package_version": __version__,
-        "notes": source.notes,
-        "warnings": warnings,
     }
+    return figures, source.notes, warnings
 
 
-def rows_shared(dataset: Dataset, data: Source, options: ReadOptions) -> int:
+def rows_shared(dataset: Dataset, data: Source) -> int:
     """How many rows of the file have the features of some training row."""
-    keys = np.concatenate([content_keys(batch.rows) for batch in LabelledInput(dataset, data, options).batches()])
+    keys = np.concatenate([content_keys(batch.rows) for batch in LabelledInput(dataset, data, ReadOptions()).batches()])
     shared = np.zeros(len(keys), bool)
     for batch in dataset.batches():
         shared |= np.isin(keys, content_keys(batch.rows))

@@ -1,4 +1,4 @@
-"""--errors: the rows that a model got wrong, the most confident first."""
+"""The rows that a model got wrong, the most confident first."""
 
 from typing import IO
 

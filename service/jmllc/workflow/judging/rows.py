@@ -17,6 +17,7 @@ from jmllc.model.csv_output import csv_text
 from jmllc.model.inputs.row_keys import loose_keys
 from jmllc.model.predictor import ROWS_AT_A_TIME, Predictor
 from jmllc.model.results import LABEL_JOINER
+from jmllc.problems import option
 from jmllc.workflow.outputs import whole_file
 
 Line = dict[str, Any]
@@ -69,11 +70,11 @@ class RowNames:
         )
 
 
-def report_file(path: Path | None, flag: str, data: Source) -> AbstractContextManager[IO[bytes] | None]:
+def report_file(path: Path | None, named_by: str, data: Source) -> AbstractContextManager[IO[bytes] | None]:
     if path is None:
         return nullcontext()
     if ENDINGS.get(ending(path.name), "csv") != "csv":
-        raise InputError(f"{flag} writes CSV, so end its name with .csv.")
+        raise InputError(option(named_by) + " writes CSV, so end its name with .csv.")
     return whole_file(path, path_of(data))
 
 

@@ -1,94 +1,90 @@
-"""What Typer does for flags, done for keywords: check them, and gather them into options."""
+"""Python's keywords, made from the options' declarations, and what a job says to a Python user."""
 
-import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import dataclass
 from functools import wraps
-from inspect import signature
-from typing import Annotated, Any, Literal, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
+from inspect import cleandoc, signature
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
-from jmllc.data.columns.selection import spec_of
-from jmllc.errors import InputError, as_keywords
-from jmllc.machine import byte_size
+from jmllc.errors import InputError, ReadingWarning
+from jmllc.options import Command, Option, declared
+from jmllc.problems import Doubt, Message, option
 from jmllc.training.options import Progress
 from jmllc.workflow.listener import Listener
 
 P = ParamSpec("P")
-T = TypeVar("T")
+Call = TypeVar("Call", bound=Command)
+Owner = TypeVar("Owner")
+Result = TypeVar("Result")
 
 
-def _as_list_of_names(given: Any) -> Any:
-    """A flag's spelling."""
-    if given is None or isinstance(given, str | os.PathLike):
-        return given and os.fspath(given)
+def _checked(declaration: Option, value: Any) -> Any:
     try:
-        names = [str(name) for name in given]
-    except TypeError:
-        return str(given)  # a frame's columns may be numbered
-    return spec_of(names)
+        if declaration.parse:
+            return None if value is None else declaration.parse(value)
+        bounded: Any = Annotated[declaration.type, Field(ge=declaration.least, le=declaration.most)]
+        return TypeAdapter(bounded).validate_python(value)
+    except (ValueError, TypeError) as error:
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
+        raise InputError(option(declaration.name) + f": {cause}") from None
 
 
-Names = Annotated[Any, BeforeValidator(_as_list_of_names)]  # a list, or a text of comma-separated names and globs
-Cell = Annotated[Any, BeforeValidator(lambda value: None if value is None else str(value))]
-Address = Annotated[
-    str | None, BeforeValidator(lambda given: os.fspath(given) if isinstance(given, os.PathLike) else given)
-]
-Size = Annotated[int | str, AfterValidator(byte_size)]
-Delimiter = Annotated[str, Field(pattern=r'^[^"\r\n]$')]
-Count = Annotated[int, Field(ge=0)]
-Positive = Annotated[int, Field(ge=1)]
-Share = Annotated[float, Field(ge=0, le=1)]
+def _help(declaration: Option) -> str:
+    choices = declaration.choices and f"One of {', '.join(map(repr, declaration.choices))}."
+    parts = declaration.help, declaration.in_python, choices or ""
+    return f"    {declaration.name}: {' '.join(filter(None, parts))}"
 
 
-def _choices(hint: Any) -> list[str]:
-    if get_origin(hint) is Literal:
-        return [str(choice) for choice in get_args(hint)]
-    return [choice for part in get_args(hint) for choice in _choices(part)]
-
-
-def checked_keywords(function: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that the function annotates, as its annotations convert them."""
-    hints, checked = get_type_hints(function, include_extras=True), {}
-    for name in given.keys() & hints.keys():
-        try:
-            checked[name] = TypeAdapter(hints[name]).validate_python(given[name])
-        except ValidationError as error:
-            raise InputError(f"`{name}`: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
-    return checked
-
-
-def for_python(function: Callable[P, T]) -> Callable[P, T]:
-    """Check the arguments against their annotations, and let errors name keywords where they would name flags."""
+def _with_keywords(function: Callable[..., Any], group: Any) -> Callable[..., Any]:
+    *leading, _ = signature(function).parameters.values()  # a method has `self`
+    options, own = declared(group), signature(group).parameters.values()
+    parameters = [*leading, *(parameter.replace(annotation=options[parameter.name].type) for parameter in own)]
+    public = signature(function).replace(parameters=parameters)
 
     @wraps(function)
-    def checked(*arguments: P.args, **keywords: P.kwargs) -> T:
-        hints = get_type_hints(function, include_extras=True)
-        call = signature(function).bind(*arguments, **keywords)
-        call.arguments.update(checked_keywords(function, call.arguments))
+    def call(*arguments: Any, **keywords: Any) -> Any:
         try:
-            return function(*call.args, **call.kwargs)
-        except InputError as error:
-            error.args = (as_keywords(str(error), [choice for hint in hints.values() for choice in _choices(hint)]),)
-            raise
+            given = public.bind(*arguments, **keywords).arguments
+        except TypeError as error:
+            raise TypeError(f"{function.__name__}() {error}") from None
+        first = [given.pop(parameter.name) for parameter in leading]
+        return function(*first, group.of({name: _checked(options[name], value) for name, value in given.items()}))
 
-    return checked
-
-
-def gathered(options: type[T], keywords: Mapping[str, Any], **more: Any) -> T:
-    """A dataclass of options, from the keywords that have its fields' names."""
-    names = [field.name for field in fields(options)]  # type: ignore[arg-type]
-    return options(**{name: keywords[name] for name in names if name in keywords} | more)
+    call.__signature__ = public  # type: ignore[attr-defined]
+    call.__doc__ = "\n".join([cleandoc(function.__doc__ or ""), "", "Args:", *(_help(options[p.name]) for p in own)])
+    return call
 
 
-class Verbose(Listener):
-    """Each stage once, however often it reports its counts."""
+def takes(group: Callable[P, Call]) -> Callable[[Callable[[Call], Result]], Callable[P, Result]]:
+    """The function's parameters become the dataclass's fields, for callers, `help()` and editors alike."""
+    return lambda function: _with_keywords(function, group)
+
+
+def method_takes(
+    group: Callable[P, Call],
+) -> Callable[[Callable[[Owner, Call], Result]], Callable[Concatenate[Owner, P], Result]]:
+    return lambda method: _with_keywords(method, group)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verbosity:
+    verbose: Annotated[bool, Option("Print the stages, notes and warnings to stderr.")] = False
+
+
+class PythonListener(Listener):
+    """A doubt about the reading is always issued as a warning. Other warnings are, unless the result holds them."""
+
+    def __init__(self, verbose: bool = False, result_has_warnings: bool = False) -> None:
+        self.verbose, self.result_has_warnings = verbose, result_has_warnings
 
     @contextmanager
     def progress(self) -> Iterator[Progress]:
+        """Each stage once, however often it reports its counts."""
         seen: set[str] = set()
 
         def report(stage: str) -> None:
@@ -98,9 +94,22 @@ class Verbose(Listener):
 
         yield report
 
-    def note(self, text: str) -> None:
-        print(as_keywords(text), file=sys.stderr)
+    def note(self, message: Message) -> None:
+        if isinstance(message, Doubt):
+            warn_caller(message)
+        elif self.verbose:
+            print(message, file=sys.stderr)
+
+    def warn(self, message: Message) -> None:
+        if self.result_has_warnings and not isinstance(message, Doubt):
+            self.note(f"warning: {message}")
+        else:
+            warn_caller(message)
 
 
-def listener_for(verbose: bool) -> Listener:
-    return Verbose() if verbose else Listener()
+def warn_caller(message: Message) -> None:
+    """At the user's own line."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("jmllc."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(str(message), ReadingWarning if isinstance(message, Doubt) else UserWarning, stacklevel=level)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from jmllc.data.dataset import Dataset
+from jmllc.problems import Problem, use
 from jmllc.training.options import TrainOptions
 
 MOST_ROWS = 20_000  # with more, the words alone have caught up
@@ -17,12 +18,13 @@ def _is_prose(texts: list[str]) -> bool:
     return bool(words) and bool(np.median(words) >= LEAST_WORDS)
 
 
-def encoder_advice(dataset: Dataset, options: TrainOptions) -> list[str]:
+def encoder_advice(dataset: Dataset, options: TrainOptions) -> list[Problem]:
     strings = dataset.sample.rows.strings[:500]
     columns = [strings[:, at].tolist() for at, one in enumerate(dataset.schema.textual) if one.type == "text"]
     if options.encoder or not options.tuned or dataset.size > MOST_ROWS or not any(map(_is_prose, columns)):
         return []
-    return [
-        f"With {dataset.size:,} rows of text, a pretrained sentence encoder is likely to help. Install jmllc with "
-        "`pip install '.[embeddings]'`, and add --encoder 'all-MiniLM-L6-v2' for English. It downloads 90 MB once."
-    ]
+    cause = (
+        f"With {dataset.size:,} rows of text, a pretrained sentence encoder is likely to help. It needs "
+        "`pip install '.[embeddings]'`, and downloads 90 MB once."
+    )
+    return [Problem(cause, use("for English", encoder="all-MiniLM-L6-v2"))]

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jmllc.errors import InputError, listed, quoted
+from jmllc.errors import InputError, listed
 from jmllc.model.blocks.sentences import Pooling
+from jmllc.problems import Cure, quoted, use
 
 # Vectors get length 1, so a mean over the root of the length is the mean.
 POOLINGS: dict[str, Pooling] = {
@@ -22,18 +23,17 @@ RUNNABLE_MODULES = ("Transformer", "Pooling", "Normalize")
 # These makers give the prefix for classification only in their model cards.
 PREFIX_BY_FAMILY = {r"\be5-(small|base|large)(?!-instruct)": "query: ", r"\bnomic-embed-text": "classification: "}
 USUAL_TOKENS = 512
+NAME_POOLING = use("or whichever its model card names", pooling="mean")
+NAME_PREFIX = use("or whichever its model card names", encoder_prefix="query: ")
 
 
 @dataclass(frozen=True)
 class Configuration:
     name: str
-    folders: list[Path]  # the first that has a file speaks
+    folders: list[Path]  # a file is taken from the first that has it
 
-    def refusal(self, problem: str, option: str) -> InputError:
-        example = "mean" if option == "--pooling" else "'query: '"
-        return InputError(
-            f"the encoder {quoted(self.name)} {problem}. See its model card, and settle it as in {option} {example}."
-        )
+    def refusal(self, problem: str, cure: Cure = NAME_POOLING) -> InputError:
+        return InputError(f"the encoder {quoted(self.name)} {problem}.", cure)
 
     def _read(self, name: str) -> Any:
         path = next((folder / name for folder in self.folders if (folder / name).is_file()), None)
@@ -61,9 +61,7 @@ class Configuration:
 
     def pooling(self) -> Pooling:
         if others := [kind for kind in self._modules if kind not in RUNNABLE_MODULES]:
-            raise self.refusal(
-                f"has layers that its ONNX file lacks, {listed(others)}, and may do without", "--pooling"
-            )
+            raise self.refusal(f"has layers that its ONNX file lacks, {listed(others)}, and may do without")
         named = self._pooling.get("pooling_mode") or [
             re.sub(r"^pooling_mode_|_tokens?$", "", key)
             for key, chosen in self._pooling.items()
@@ -71,9 +69,9 @@ class Configuration:
         ]
         modes = [named] if isinstance(named, str) else named
         if not modes:
-            raise self.refusal("does not say how its tokens are pooled, in 1_Pooling/config.json", "--pooling")
+            raise self.refusal("does not say how its tokens are pooled, in 1_Pooling/config.json")
         if len(modes) > 1 or not (known := POOLINGS.get(modes[0].lower().removesuffix("_tokens"))):
-            raise self.refusal(f"pools its tokens by {listed(modes)}, which is not supported", "--pooling")
+            raise self.refusal(f"pools its tokens by {listed(modes)}, which is not supported")
         return known
 
     @property
@@ -91,7 +89,7 @@ class Configuration:
             return known
         # A prompt for queries alone leaves other texts bare. One for documents means that every text needs some prefix.
         if any(prompts.get(name) for name in ("document", "passage", "corpus")):
-            raise self.refusal(f"has the prefixes {listed(list(prompts.values()))}, and no default", "--encoder-prefix")
+            raise self.refusal(f"has the prefixes {listed(list(prompts.values()))}, and no default", NAME_PREFIX)
         return ""
 
     @property

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from jmllc.errors import InputError, quoted
+from jmllc.errors import InputError
 from jmllc.model.blocks.sentences import NEEDS_EXTRA, Pooling, SentenceEncoder
+from jmllc.problems import quoted, use
 from jmllc.workflow.pretrained.configuration import Configuration
 
 ONNX_PUBLISHER = "Xenova"  # of ONNX exports of the sentence-transformers models
@@ -52,7 +53,7 @@ def _configuration(name: str, folder: Path, pooling_given: bool) -> Configuratio
     except InputError as error:
         if pooling_given:
             return own
-        raise own.refusal(f"has no pooling file, and its original may have one, but we {error}", "--pooling") from None
+        raise own.refusal(f"has no pooling file, and its original may have one, but we {error}") from None
 
 
 def fetch_sentence_encoder(name: str, pooling: Pooling | None = None, prefix: str | None = None) -> SentenceEncoder:
@@ -62,8 +63,9 @@ def fetch_sentence_encoder(name: str, pooling: Pooling | None = None, prefix: st
     network = next((folder / file for file in NETWORKS if (folder / file).is_file()), None)
     if not network or not (folder / "tokenizer.json").is_file():
         raise InputError(
-            f"cannot get the encoder {quoted(source)}. --encoder takes a folder, or a repository on huggingface.co, "
-            "that has onnx/model.onnx and tokenizer.json, such as Xenova/all-MiniLM-L6-v2."
+            f"cannot get the encoder {quoted(source)}. It must be a folder, or a repository on huggingface.co, "
+            "that has onnx/model.onnx and tokenizer.json.",
+            use("for one", encoder="Xenova/all-MiniLM-L6-v2"),
         )
     beside = sorted(network.parent.glob("model.onnx[._]data*"))
     encoder = SentenceEncoder(

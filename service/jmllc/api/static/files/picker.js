@@ -4,10 +4,8 @@ import { request } from "../shared/api.js";
 import { element, errorText, fill, quiet } from "../shared/dom.js";
 import { count } from "../shared/format.js";
 import { latestOnly, wording } from "../shared/tasks.js";
-import { SPLIT_IT, readingChoices, reworded } from "./reading.js";
+import { CSV, SPLIT_IT, XLSX, explained, readingChoices } from "./reading.js";
 
-export const CSV = "text/csv";
-export const XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 const PATIENCE = 20_000;
 const OVER_THE_LIMITS = ["too_many_rows", "body_too_large"];
 const OTHER_FORMAT = "The page reads only CSV files and workbooks. Save it as one, or use the jmllc command.";
@@ -25,31 +23,35 @@ export function filePicker(model, { id, asking, onAnswer }) {
   const tooLarge = `It is over the limit of ${count(rows)} rows and ${mebibytes}. ${SPLIT_IT}`;
   const outcome = element("p", { id, role: "status" });
   const notes = element("div.stack.tight");
-  const reading = readingChoices(send);
+  const reading = readingChoices(model.reading_options, send);
   const task = latestOnly(outcome, PATIENCE);
   let [file, content] = [null, null];
 
-  function refuse(message) {
-    const { text, choice } = reworded(message);
+  function refuse(problem) {
+    const { text, choice } = explained(problem, model.reading_options);
     fill(outcome, errorText(`${file.name}: ${text}`));
     reading.askFor(choice);
   }
 
-  const refused = (error) => refuse(OVER_THE_LIMITS.includes(error.type) ? tooLarge : wording(error));
+  function refused(error) {
+    if (OVER_THE_LIMITS.includes(error.type)) return refuse({ cause: tooLarge });
+    refuse(error.temporary || !error.problem.cause ? { cause: wording(error) } : error.problem);
+  }
 
   function send() {
     if (!file) return;
     task.cancel();
     fill(notes);
-    if (isOtherFormat(file)) return refuse(OTHER_FORMAT);
-    if (!content) return refuse(tooLarge);
+    if (isOtherFormat(file)) return refuse({ cause: OTHER_FORMAT });
+    if (!content) return refuse({ cause: tooLarge });
     const type = isWorkbook(file) ? XLSX : CSV;
     const { query, accept, read } = asking(type);
-    const path = `predict?${new URLSearchParams({ keep: "*", ...query, ...reading.chosen() })}`;
+    const path = `predict?${new URLSearchParams({ keep: "*", warning_details: true, ...query, ...reading.chosen() })}`;
     const headers = { "Content-Type": type, Accept: accept };
     function answered({ body, headers: given }) {
       reading.askFor(null);
-      fill(notes, JSON.parse(given.get("X-Warnings") ?? "[]").map((warning) => quiet(reworded(warning).text)));
+      const warnings = JSON.parse(given.get("X-Warnings") ?? "[]");
+      fill(notes, warnings.map((warning) => quiet(explained(warning, model.reading_options).text)));
       fill(outcome, onAnswer(body, file, type));
     }
     fill(outcome, `Reading ${file.name}…`);

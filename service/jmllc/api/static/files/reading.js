@@ -1,73 +1,63 @@
-// The choices of how a file is read, and the service's messages about them in the page's own terms.
+// The choices of how a file is read, and the service's problems with a file in the page's own terms.
 
 import { element, folded, options } from "../shared/dom.js";
 
+export const CSV = "text/csv";
+export const XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 export const SPLIT_IT = "Split it, or use the jmllc command, which takes any size.";
 
 const AUTOMATIC = ["", "Automatic"];
-const CHOICES = {
-  decimal: { title: "Decimal mark", values: [[".", "Point: 2.5"], [",", "Comma: 2,5"]] },
-  date_order: { title: "Dates", values: [["dmy", "Day first: 31/01"], ["mdy", "Month first: 01/31"]] },
-  header_row: { title: "Header row", input: { type: "number", min: 1 } },
-  sheet: { title: "Sheet", input: { type: "text" }, workbook: true },
-  charset: {
-    title: "Character set",
-    workbook: false,
-    values: [
-      ["utf-8", "UTF-8"],
-      ["cp1252", "Western (Excel’s plain CSV)"],
-      ["utf-16", "UTF-16 (Unicode text)"],
-      ["cp1250", "Central European"],
-      ["cp1251", "Cyrillic"],
-      ["cp1253", "Greek"],
-      ["cp1254", "Turkish"],
-      ["cp1255", "Hebrew"],
-      ["cp1256", "Arabic"],
-      ["cp932", "Japanese"],
-      ["gb18030", "Simplified Chinese"],
-      ["cp950", "Traditional Chinese"],
-      ["cp949", "Korean"],
-    ],
-  },
-  delimiter: { title: "Delimiter", workbook: false, values: [[",", "Comma"], [";", "Semicolon"], ["\t", "Tab"], ["|", "Bar"]] },
-  no_quotes: { title: "Quotes", workbook: false, values: [["true", "Never quoted"]] },
-  backslash_quotes: { title: "Quotes in a cell", workbook: false, values: [["true", "After a backslash"]] },
-  no_header: { title: "Column names", values: [["true", "The file has none"]] },
+// Cures that are no choice of how the file is read, by their option or by the media type to ask for.
+const OTHER_CURES = {
+  fields: "tick “Labels only”",
+  [CSV]: "save the file as CSV",
+  [XLSX]: "tag a workbook instead",
 };
 
-// A pattern, the page's words for it, and the choice that settles it. Users' text is quoted, so rarely matches.
-const REWORDINGS = [
-  [/Pass decimal=\. or decimal=, to say which/, "Choose the decimal mark below", "decimal"],
-  [/ \(decimal\)\./, ", which you can change below.", "decimal"],
-  [/Pass date_order=dmy or mdy to say which/, "Choose the order of dates below", "date_order"],
-  [/(?<=\. )[^.]*charset=.*/, "Choose its character set below, or save it as “CSV UTF-8”.", "charset"],
-  [/name the delimiter or header_row/, "choose the delimiter or the header row below", "delimiter"],
-  [/header_row names another/, "you can choose another below", "header_row"],
-  [/(the )?header_row/, "the header row below", "header_row"],
-  [/sheet names another of/, "you can choose below from", "sheet"],
-  [/([Pp]ass )?no_quotes=true/, "choose “Never quoted” below", "no_quotes"],
-  [/([Pp]ass )?backslash_quotes=true/, "choose “After a backslash” below", "backslash_quotes"],
-  [/([Pp]ass )?no_header=true/, "choose “The file has none” below", "no_header"],
-  [/Name fewer fields, or ask for CSV/, "Tick “Labels only”, or save the file as CSV"],
-  [/^keep may copy at most (\S+ cells).*/, `It has over $1. ${SPLIT_IT}`],
-  [/use a workbook or JSON/, "tag a workbook instead"],
-  [/(, or|;) [^.,;]*(--[a-z]| JSON)[^.]*/g, ""], // cures that only the command line or a program has
-  [/(?<=\. )[^.]*--[a-z][^.]*\.?/g, ""],
-  [/^the file\b/, "It"],
-];
+const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-/** The message for someone at the page, and the name of the choice that it asks for, if any. */
-export function reworded(message) {
-  const choice = REWORDINGS.find(([pattern, , name]) => name && pattern.test(message))?.[2];
-  const text = REWORDINGS.reduce((words, [pattern, replacement]) => words.replace(pattern, replacement), message);
-  return { text: text.replace(/(^|\. )(choose|line|row|the|it)\b/g, (_, stop, word) => stop + word[0].toUpperCase() + word.slice(1)), choice };
+/** A cure in the page's words, and the choice that it asks for. Null if the page cannot do it. */
+function worded({ options, text }, offered) {
+  const [[name, value] = []] = Object.entries(options);
+  if (!name) return { words: text };
+  const choice = offered.find((one) => one.name === name);
+  if (!choice) {
+    const words = OTHER_CURES[name === "Accept" ? value : name];
+    return words ? { words } : null;
+  }
+  const what = choice.choices[value] ? `“${choice.choices[value]}”` : `the ${choice.title.toLowerCase()}`;
+  return { choice: name, what, text };
 }
 
-export function readingChoices(onChange) {
+function advice(cures) {
+  let sentence = "";
+  cures.forEach(({ words, choice, what, text }, at) => {
+    const [before, next] = [cures[at - 1], cures[at + 1]];
+    const continues = before?.choice && choice;
+    if (before) sentence += continues && !before.text ? " or " : ", or ";
+    const where = text || !next?.choice ? "below" : "";
+    sentence += words ?? [continues ? "" : "choose", what, where, text].filter(Boolean).join(" ");
+  });
+  return sentence && ` ${capitalised(sentence)}.`;
+}
+
+/** One of the service's problems for someone at the page, and the name of the choice that it asks for, if any. */
+export function explained({ place = {}, cause, cures = [], notes = [] }, offered) {
+  const parts = Object.entries(place).map(([kind, at]) => (typeof at === "string" ? `${kind} “${at}”` : `${kind} ${at}`));
+  const possible = cures.map((cure) => worded(cure, offered)).filter(Boolean);
+  const own = capitalised(parts.length ? `${parts.join(", ")}: ${cause}` : cause) + advice(possible);
+  const more = notes.map((note) => explained(note, offered));
+  const choice = [...possible, ...more].find((one) => one.choice)?.choice;
+  return { text: [own, ...more.map((note) => note.text)].join(" "), choice };
+}
+
+/** `offered` is the model's `reading_options`. */
+export function readingChoices(offered, onChange) {
   const controls = new Map();
   const grid = element("form.fields", { onchange: onChange, onsubmit: (event) => event.preventDefault() });
-  for (const [name, { title, values, input }] of Object.entries(CHOICES)) {
-    const control = values
+  for (const { name, title, choices, input } of offered) {
+    const values = Object.entries(choices);
+    const control = values.length
       ? element("select", { "aria-label": title }, options([AUTOMATIC, ...values]))
       : element("input", { ...input, "aria-label": title, placeholder: AUTOMATIC[1] });
     controls.set(name, control);
@@ -82,7 +72,8 @@ export function readingChoices(onChange) {
     reset(isWorkbook) {
       grid.reset();
       Object.assign(node, { hidden: false, open: false });
-      for (const [name, control] of controls) control.parentNode.hidden = CHOICES[name].workbook === !isWorkbook;
+      const other = isWorkbook ? "text" : "workbook";
+      for (const { name, only_for: kind } of offered) controls.get(name).parentNode.hidden = kind === other;
     },
     askFor(wanted) {
       for (const [name, control] of controls) control.setAttribute("aria-invalid", name === wanted);

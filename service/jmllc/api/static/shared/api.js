@@ -7,9 +7,9 @@ export const addressOf = (path) => new URL(`../../${path}`, import.meta.url).hre
 export const service = new EventTarget();
 
 export class Refusal extends Error {
-  constructor(status, message, { type, loc = [] } = {}) {
+  constructor(status, message, problem = {}) {
     super(message);
-    Object.assign(this, { status, type, location: loc });
+    Object.assign(this, { status, problem, type: problem.type, location: problem.loc ?? [] });
   }
 
   /** Whether the same request may succeed later. Status 0 is no usable answer at all, and a 404 with no type a proxy's. */

@@ -1,6 +1,7 @@
 // A table goes in, and comes back with its predictions beside its own columns.
 
-import { CSV, filePicker } from "../files/picker.js";
+import { filePicker } from "../files/picker.js";
+import { CSV } from "../files/reading.js";
 import { card, download, element } from "../shared/dom.js";
 import { remembered } from "../shared/memory.js";
 

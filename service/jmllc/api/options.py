@@ -1,0 +1,116 @@
+"""The options that go beside a request's rows, in its body or its query string."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any
+
+from jmllc.data.options import Keep
+from jmllc.model.decisions import Choice
+from jmllc.model.inputs.reading import FileOptions
+from jmllc.model.results import FIELDS_HELP
+from jmllc.options import Option, declared
+
+Options = dict[str, Option]  # by the name that a request uses
+
+EXPLAINED_ROWS = 10
+USUAL_EFFECTS, MOST_EFFECTS = 5, 50
+LONGEST_FIELDS = 1000  # names or characters, since they are read on the event loop
+
+
+class PerRow(Option):
+    """A list with an entry for each row, which only a body can hold."""
+
+
+def _only(must_be: str, allows: Callable[[Any], bool], value: Any) -> Any:
+    if not allows(value):
+        raise ValueError(f"give {must_be}.")
+    return value
+
+
+def _is_names(entry: Any) -> bool:
+    return type(entry) is list and set(map(type, entry)) <= {str}
+
+
+def _is_truths(entry: Any) -> bool:
+    return type(entry) is dict and set(map(type, entry.values())) == {bool}
+
+
+def _is_fields(value: Any) -> bool:
+    return type(value) in (str, list) and len(value) <= LONGEST_FIELDS and set(map(type, value)) <= {str}
+
+
+_fields = partial(_only, "a list of field names", _is_fields)
+_names = partial(_only, "a list of label names", _is_names)
+_known = partial(_only, 'a list with an object such as {"billing": true} for each row', lambda rows: type(rows) is list)
+_names_of_rows = partial(
+    _only,
+    'a list of label names for each row, such as [["billing"], []]',
+    lambda rows: type(rows) is list and all(map(_is_names, rows)),
+)
+_truths_of_rows = partial(
+    _only,
+    'an object for each row that names at least one label, such as [{"billing": true}]',
+    lambda rows: type(rows) is list and all(map(_is_truths, rows)),
+)
+
+Known = Annotated[
+    list[dict[str, bool | None] | None] | None,
+    PerRow(
+        "For each row, the labels that it is known to have or to lack. The rest are conditional on them.",
+        parse=_known,
+    ),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Predict(Choice):
+    known: Known = None
+    include_correlations: Annotated[bool | None, Option("Add the matrix S of the same model version.")] = None
+    fields: Annotated[
+        list[str] | None,
+        Option(FIELDS_HELP, parse=_fields, repeatable=True),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Table:
+    keep: Keep = None
+    echo: Annotated[bool | None, Option("Add each row as it was read, as `instance`.")] = None
+    warning_details: Annotated[bool | None, Option("Give X-Warnings as objects, like errors, not as sentences.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Explain:
+    labels: Annotated[
+        list[str] | None,
+        Option("The labels to explain; by default the predicted ones.", parse=_names),
+    ] = None
+    top: Annotated[
+        int | None, Option(f"Effects for each label; {USUAL_EFFECTS} by default.", least=1, most=MOST_EFFECTS)
+    ] = None
+    known: Known = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Feedback:
+    labels: Annotated[
+        list[list[str]] | None,
+        PerRow(
+            "For each row, all its labels. Send this or known.",
+            parse=_names_of_rows,
+        ),
+    ] = None
+    known: Annotated[
+        list[dict[str, bool]] | None,
+        PerRow(
+            "For each row, the labels that were checked.",
+            parse=_truths_of_rows,
+        ),
+    ] = None
+
+
+PREDICT_OPTIONS, EXPLAIN_OPTIONS, FEEDBACK_OPTIONS = declared(_Predict), declared(_Explain), declared(_Feedback)
+READING_OPTIONS = {one.query_name or name: one for name, one in declared(FileOptions).items() if one.control}
+TABLE_OPTIONS = declared(_Table) | READING_OPTIONS
+QUERY_OPTIONS = PREDICT_OPTIONS | TABLE_OPTIONS

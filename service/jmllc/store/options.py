@@ -1,0 +1,13 @@
+"""The options that name a store, and a version in it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from jmllc.options import Option
+
+DEFAULT_STORE = Path("model_store")
+
+StoreOption = Annotated[Path, Option("The folder of model versions.", from_environment=True)]
+VersionOption = Annotated[
+    str | None, Option("A version other than the current one.", metavar="VERSION", from_environment=True)
+]
