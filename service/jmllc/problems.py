@@ -126,10 +126,11 @@ class Wording:
     def _advice(self, cures: list[Cure]) -> str:
         advice = ""
         for before, cure in zip([None, *cures], cures, strict=False):
-            verb = "pass" if cure.options and not (before and before.options) else ""
+            continues = before and before.options and cure.options
+            if before:
+                advice += ", " if continues and cure is not cures[-1] else ", or " if before.text else " or "
             options = " and ".join(self.spelt(*pair) for pair in cure.options.items())
-            joint = "" if before is None else ", or " if before.text else " or "
-            advice += joint + " ".join(filter(None, [verb, options, cure.text]))
+            advice += " ".join(filter(None, ["pass" if options and not continues else "", options, cure.text]))
         return advice and f" {advice[0].upper()}{advice[1:]}."
 
     def sentence(self, message: Message) -> str:

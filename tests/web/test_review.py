@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from jmllc import load
-from jmllc.model.inputs.row_keys import loose_keys
+from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.schema import Rows
 from tests.generated import csv_file, tickets
 from tests.support import cli, eventually, free_port, serving
@@ -275,7 +275,7 @@ def test_a_european_table_with_flags_and_groups_comes_round_to_training(review, 
     ]
     trained = train_as_advised(page, earlier, reviewed, store)
     assert (trained.card["data"]["rows"], trained.label_names) == (120, ["y0", "y1", "y new, *"])
-    assert trained.was_trained_on(loose_keys(Rows.of_numbers(np.array([[1.234, 2.5]])))).all()
+    assert trained.was_trained_on(content_keys(Rows.of_numbers(np.array([[1.234, 2.5]])), loose=True)).all()
 
 
 @pytest.mark.parametrize("layout", ["spread", "second file"])

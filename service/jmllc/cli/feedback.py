@@ -13,7 +13,6 @@ from jmllc.feedback.export import history_lines, latest_table
 from jmllc.feedback.overruling import OUTCOMES, overruling
 from jmllc.options import Option
 from jmllc.workflow.options import database_option
-from jmllc.workflow.outputs import whole_file
 
 if TYPE_CHECKING:
     from jmllc.feedback.database import Database
@@ -39,12 +38,15 @@ def export(
         Literal["jsonl", "csv"] | None, Option("By default the output's ending, or JSON Lines.")
     ] = None,
 ) -> None:
-    """Write every correction as JSON Lines, or the latest word on each row as CSV."""
-    output = None if str(output) == "-" else output
-    format = output_format or (Path(output.name.lower().removesuffix(".gz")).suffix[1:] if output else "jsonl")
+    """Write every correction as JSON Lines, or each row's latest labels as CSV."""
+    from jmllc.data.files.source import ending
+    from jmllc.workflow.outputs import whole_file
+
+    format = output_format or (ending(output.name) if output and str(output) != "-" else "jsonl")
     if format not in ("jsonl", "csv"):
         raise InputError(f"end the name of {output} with .jsonl or .csv, or give --output-format.")
-    with _opened(feedback) as database, whole_file(output, Path(feedback)) as file, database.snapshot() as snapshot:
+    target = whole_file(output, Path(feedback), format=format)
+    with _opened(feedback) as database, target as file, database.snapshot() as snapshot:
         labels, corrections = snapshot.labels(), snapshot.corrections()
         file.writelines(latest_table(corrections, labels) if format == "csv" else history_lines(corrections))
 

@@ -10,6 +10,7 @@ import numpy as np
 from jmllc.core.arrays import Array
 from jmllc.core.hashing import lowest, scrambled
 from jmllc.core.targets import Targets
+from jmllc.model.card import Origin
 from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.problems import Message
@@ -80,7 +81,7 @@ class Dataset:
     dropped_labels: list[str] = field(default_factory=list)  # as too rare
     reading: Reading = field(default_factory=Reading)
     file_starts: list[int] = field(default_factory=lambda: [0])
-    description: dict[str, Any] = field(default_factory=dict)  # for the card
+    origin: Origin = field(default_factory=lambda: Origin(name="arrays", digest=""))
     notes: list[Message] = field(default_factory=list)
     warnings: list[Message] = field(default_factory=list)
 

@@ -1,16 +1,14 @@
-"""What a person said of a row, and what several such words come to."""
+"""A person's correction of a row, and the labels that result from several."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import orjson
-
 from jmllc.errors import InputError
 from jmllc.model.inputs import cells
+from jmllc.model.inputs.identity import stored_key
 
 LONGEST_LABEL = 200
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -22,15 +20,6 @@ class UnavailableError(InputError):
 
 class TooManyLabelsError(InputError):
     """The new labels would make a model that cannot be trained."""
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
-
-
-def key_of_id(given: Any) -> str:
-    """7, 7.0 and "7" are one id."""
-    return digest(["id", cells.string(given)])
 
 
 def new_label(text: str) -> str:
@@ -53,16 +42,16 @@ class Row:
 
     @cached_property
     def content_key(self) -> str:
-        return digest(self.features)
+        return stored_key(features=self.features)
 
     @cached_property
     def key(self) -> str:
-        return self.content_key if self.id is None else key_of_id(self.id)
+        return self.content_key if self.id is None else stored_key(self.id)
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """The person's word."""
+class CheckedLabels:
+    """The labels that the person set."""
 
     known: dict[str, bool]
     whole: bool  # whether the labels that `known` leaves out are false
@@ -70,7 +59,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Answer:
-    """What the model said."""
+    """What the model predicted."""
 
     model_version: str
     model_id: str
@@ -82,7 +71,7 @@ class Answer:
 @dataclass(frozen=True)
 class Correction:
     row: Row
-    verdict: Verdict
+    checked: CheckedLabels
     answer: Answer
     time: str = ""  # these two are set as it is stored
     number: int = 0
@@ -97,26 +86,26 @@ class Labels:
 
 
 @dataclass
-class Standing:
-    """The latest word on each label of one row."""
+class LatestLabels:
+    """Each label of one row, as its latest correction set it."""
 
     known: dict[str, bool] = field(default_factory=dict)
-    whole_at: int = 0  # the number of the latest whole verdict
+    whole_at: int = 0  # the number of the latest correction that gave a full list
 
     @classmethod
-    def of(cls, history: Iterable[Correction]) -> "Standing":
-        standing = cls()
+    def of(cls, history: Iterable[Correction]) -> "LatestLabels":
+        latest = cls()
         for correction in sorted(history, key=lambda correction: correction.number):
-            standing.add(correction.number, correction.verdict)
-        return standing
+            latest.add(correction.number, correction.checked)
+        return latest
 
-    def add(self, number: int, verdict: Verdict) -> None:
-        if verdict.whole:
+    def add(self, number: int, checked: CheckedLabels) -> None:
+        if checked.whole:
             self.known, self.whole_at = {}, number
-        self.known |= verdict.known
+        self.known |= checked.known
 
     def truth(self, label: str, since: Mapping[str, int]) -> bool | None:
-        """A whole verdict says nothing of a label that did not exist yet."""
+        """A full list leaves unknown a label that did not exist yet."""
         if label in self.known:
             return self.known[label]
         return False if label in since and since[label] <= self.whole_at else None

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -17,16 +17,15 @@ from jmllc.feedback import tables
 from jmllc.feedback.connection import backend
 from jmllc.feedback.corrections import (
     Answer,
+    CheckedLabels,
     Correction,
     Labels,
     Row,
     TooManyLabelsError,
     UnavailableError,
-    Verdict,
-    digest,
-    key_of_id,
 )
 from jmllc.feedback.overruling import Check
+from jmllc.model.inputs.identity import digest, id_key, id_spellings, stored_key
 from jmllc.model.inputs.schema import MOST_LABELS
 
 AT_A_TIME = 500
@@ -57,14 +56,14 @@ class Snapshot:
         for one in self._rows(select(tables.corrections).order_by(STORED.number)):
             moment = one.time.astimezone(UTC) if one.time.tzinfo else one.time.replace(tzinfo=UTC)  # SQLite keeps none
             when = moment.isoformat(timespec="milliseconds")
-            yield Correction(Row(**one.row), Verdict(**one.verdict), Answer(**one.answer), when, one.number)
+            yield Correction(Row(**one.row), CheckedLabels(**one.verdict), Answer(**one.answer), when, one.number)
 
     def checks(self, newest: int | None = None) -> Iterator[Check]:
         """The corrections without their rows' cells, the oldest first."""
         query = select(STORED.number, STORED.row_key, STORED.verdict, STORED.answer).order_by(STORED.number)
         if newest:
             query = query.where(STORED.number > select(tables.state.c.last_number).scalar_subquery() - newest)
-        return (Check(n, key, Verdict(**verdict), Answer(**said)) for n, key, verdict, said in self._rows(query))
+        return (Check(n, key, CheckedLabels(**checked), Answer(**said)) for n, key, checked, said in self._rows(query))
 
 
 class Database:
@@ -119,6 +118,7 @@ class Database:
             first = self._last_number(connection) + 1
             if request_key and connection.scalar(select(STORED.number).filter_by(request_key=request_key).limit(1)):
                 return []
+            corrections = _with_stored_ids(connection, corrections)
             digests = _digests(corrections, _register_labels(connection, corrections, model_labels, first))
             new = _without_repeats(connection, corrections, digests)
             shared = {"time": datetime.now(UTC), "request_key": request_key}
@@ -140,7 +140,7 @@ class Database:
             if not self._has_tables(connection):
                 return counts
             for name in counts:
-                keys = [key_of_id(name), name]
+                keys = [*map(stored_key, id_spellings(name)), name]
                 # The same cells may have been sent without the id too.
                 keys += connection.scalars(select(STORED.content_key).where(STORED.row_key.in_(keys)).distinct())
                 counts[name] = connection.execute(delete(tables.corrections).where(STORED.row_key.in_(keys))).rowcount
@@ -154,7 +154,7 @@ def _values(correction: Correction) -> dict[str, Any]:
     return {
         "row_key": row.key,
         "content_key": row.content_key,
-        "verdict": vars(correction.verdict),
+        "verdict": vars(correction.checked),
         "answer": vars(correction.answer),
         "row": {part.name: getattr(row, part.name) for part in fields(row)},
     }
@@ -165,7 +165,7 @@ def _register_labels(
 ) -> int:
     """Gives the number of labels that the database has now met."""
     met, own = Snapshot(connection, True).labels(), set(model_labels)
-    brought = {name for correction in corrections for name in correction.verdict.known} - own
+    brought = {name for correction in corrections for name in correction.checked.known} - own
     counted = own.union(met.brought)
     if brought - counted and len(brought | counted) > MOST_LABELS:
         raise TooManyLabelsError(f"The new labels would make {len(brought | counted):,}; the limit is {MOST_LABELS:,}.")
@@ -181,16 +181,16 @@ def _register_labels(
 def _drop_unused_labels(snapshot: Snapshot) -> None:
     unused = set(snapshot.labels().brought)
     for check in snapshot.checks() if unused else ():
-        unused.difference_update(check.verdict.known, check.answer.labels)
+        unused.difference_update(check.checked.known, check.answer.labels)
     snapshot.connection.execute(delete(tables.labels).where(tables.labels.c.key.in_([digest(n) for n in unused])))
 
 
 def _digests(corrections: Sequence[Correction], labels_met: int) -> dict[str, str]:
-    """By row. The same whole verdict says more once there are more labels."""
+    """By row. The same full list sets more labels once there are more labels."""
     said = defaultdict(list)
     for one in corrections:
-        whole = one.verdict.whole and labels_met
-        said[one.row.key].append([one.row.content_key, one.row.others, one.verdict.known, whole, one.answer.model_id])
+        whole = one.checked.whole and labels_met
+        said[one.row.key].append([one.row.content_key, one.row.others, one.checked.known, whole, one.answer.model_id])
     return {key: digest(words) for key, words in said.items()}
 
 
@@ -205,10 +205,20 @@ def _latest(connection: Connection, column: Column[str], keys: set[str]) -> dict
     return latest
 
 
+def _with_stored_ids(connection: Connection, corrections: Sequence[Correction]) -> list[Correction]:
+    """Each id as it was last stored, or else as it first comes, so that 7 and "7.0" get one key."""
+    ids = [one.row.id for one in corrections if one.row.id is not None]
+    by_key = {stored_key(spelling): spelling for given in set(ids) for spelling in id_spellings(given)}
+    latest = _latest(connection, STORED.row_key, set(by_key))
+    stored = [by_key[key] for key in sorted(latest, key=latest.__getitem__)]
+    spellings = {id_key(given): given for given in (*ids[::-1], *stored)}
+    return [replace(one, row=replace(one.row, id=spellings.get(id_key(one.row.id)))) for one in corrections]
+
+
 def _without_repeats(
     connection: Connection, corrections: Sequence[Correction], digests: dict[str, str]
 ) -> list[Correction]:
-    """Less those that repeat the latest word on their row, whether that named it by its id or by its content."""
+    """Less those that repeat the latest correction of their row, whether that named it by its id or by its content."""
     rows = [correction.row for correction in corrections]
     by_key = _latest(connection, STORED.row_key, {key for row in rows for key in (row.key, row.content_key)})
     by_key |= _latest(connection, STORED.content_key, {row.key for row in rows if row.id is None})

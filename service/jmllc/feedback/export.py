@@ -7,20 +7,20 @@ from typing import Any
 import orjson
 
 from jmllc.errors import InputError, listed
-from jmllc.feedback.corrections import Correction, Labels, Row, Standing
+from jmllc.feedback.corrections import Correction, Labels, LatestLabels, Row
 from jmllc.model.csv_output import csv_text
 
 
 def history_lines(corrections: Iterable[Correction]) -> Iterator[bytes]:
     """JSON Lines: every correction, with `labels` or `known` as it was sent."""
     for correction in corrections:
-        row, verdict, answer = correction.row, correction.verdict, correction.answer
+        row, checked, answer = correction.row, correction.checked, correction.answer
         record = {
             "time": correction.time,
             "id": row.id,
             "key": row.key,
             "row": _cells(row),
-            **({"labels": list(verdict.known)} if verdict.whole else {"known": verdict.known}),
+            **({"labels": list(checked.known)} if checked.whole else {"known": checked.known}),
             "model_version": answer.model_version,
             "model_id": answer.model_id,
             "model_said": {"labels": answer.labels, "accepted": answer.accepted},
@@ -29,19 +29,19 @@ def history_lines(corrections: Iterable[Correction]) -> Iterator[bytes]:
 
 
 def latest_table(corrections: Iterable[Correction], labels: Labels) -> Iterator[bytes]:
-    """CSV: a line for each row, and a column for each label with its latest word: 1, 0, or blank if nobody checked."""
+    """CSV: a line for each row, and a column for each label with its latest value: 1, 0, or blank if nobody checked."""
     rows: dict[str, Row] = {}
-    standings: dict[str, Standing] = defaultdict(Standing)
+    latest: dict[str, LatestLabels] = defaultdict(LatestLabels)
     for correction in corrections:
         rows[correction.row.key] = correction.row
-        standings[correction.row.key].add(correction.number, correction.verdict)
+        latest[correction.row.key].add(correction.number, correction.checked)
     columns, names = list(dict.fromkeys(name for row in rows.values() for name in _cells(row))), sorted(labels.since)
     if clashing := sorted(set(columns).intersection(names)):
         raise InputError(f"labels and columns share the names {listed(clashing)}. Export as JSON Lines.")
     if rows:
         yield csv_text([columns + names]).encode()
     for key, row in rows.items():
-        cells, truths = _cells(row), (standings[key].truth(name, labels.since) for name in names)
+        cells, truths = _cells(row), (latest[key].truth(name, labels.since) for name in names)
         values = (cells.get(name, 0 if row.sparse else None) for name in columns)
         spelt = (orjson.dumps(value).decode() if isinstance(value, list | bool) else value for value in values)
         yield csv_text([[*spelt, *(None if true is None else int(true) for true in truths)]]).encode()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from jmllc.feedback.corrections import Answer, Labels, Standing, Verdict
+from jmllc.feedback.corrections import Answer, CheckedLabels, Labels, LatestLabels
 
 OUTCOMES = ("confirmed", "removed", "added")
 _OUTCOME = {(True, True): "confirmed", (True, False): "removed", (False, True): "added"}  # by (listed, true)
@@ -14,7 +14,7 @@ _OUTCOME = {(True, True): "confirmed", (True, False): "removed", (False, True): 
 class Check(NamedTuple):
     number: int
     row_key: str
-    verdict: Verdict
+    checked: CheckedLabels
     answer: Answer
 
 
@@ -28,11 +28,11 @@ class Tally:
     tags: Counter[tuple[str, str]] = field(default_factory=Counter)  # by label and outcome
     accepted: Counter[tuple[str, str]] = field(default_factory=Counter)  # by precision and outcome
 
-    def add(self, verdict: Verdict, answer: Answer) -> None:
+    def add(self, checked: CheckedLabels, answer: Answer) -> None:
         if answer.trained_on:
             self.trained_on += 1
             return
-        truths = dict.fromkeys(answer.labels if verdict.whole else (), False) | verdict.known
+        truths = dict.fromkeys(answer.labels if checked.whole else (), False) | checked.known
         listed = set(answer.labels)
         tags = [(name, _OUTCOME[name in listed, true]) for name, true in truths.items() if true or name in listed]
         self.rows += 1
@@ -40,8 +40,8 @@ class Tally:
         self.tags.update(tags)
         for precision, names in answer.accepted.items():
             self.accepted.update({(precision, outcome): 0 for outcome in OUTCOMES[:2]})  # so that a zero is shown
-            checked = (name for name in names if verdict.whole or name in truths)
-            self.accepted.update((precision, _OUTCOME[True, truths.get(name, False)]) for name in checked)
+            seen = (name for name in names if checked.whole or name in truths)
+            self.accepted.update((precision, _OUTCOME[True, truths.get(name, False)]) for name in seen)
 
     def figures(self) -> dict[str, Any]:
         labels: list[dict[str, Any]] = [
@@ -58,18 +58,18 @@ class Tally:
 
 
 def overruling(checks: Iterable[Check], labels: Labels) -> dict[str, Any]:
-    """`checks` come oldest first. A row counts once for a version, by the latest word while that version served."""
-    standings: dict[tuple[str, str], Standing] = defaultdict(Standing)
+    """`checks` come oldest first. A row counts once for a version, by its latest labels while that version served."""
+    latest: dict[tuple[str, str], LatestLabels] = defaultdict(LatestLabels)
     answers: dict[tuple[str, str], Answer] = {}
     corrections = 0
     for check in checks:
         corrections += 1
-        standings[check.answer.model_id, check.row_key].add(check.number, check.verdict)
+        latest[check.answer.model_id, check.row_key].add(check.number, check.checked)
         answers[check.answer.model_id, check.row_key] = check.answer
     tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
     for place, answer in answers.items():
-        verdict = Verdict(standings[place].known, whole=standings[place].whole_at > 0)
-        tallies[answer.model_version, answer.model_id].add(verdict, answer)
+        checked = CheckedLabels(latest[place].known, whole=latest[place].whole_at > 0)
+        tallies[answer.model_version, answer.model_id].add(checked, answer)
     versions = [
         {"model_version": version, "model_id": model_id, **tally.figures()}
         for (version, model_id), tally in reversed(tallies.items())

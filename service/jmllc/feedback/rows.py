@@ -9,9 +9,9 @@ import numpy as np
 
 from jmllc.feedback.corrections import Answer, Row
 from jmllc.model.inputs import cells, lists
+from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.reading import DateOrder
 from jmllc.model.inputs.records import enclosed
-from jmllc.model.inputs.row_keys import loose_keys
 from jmllc.model.inputs.schema import STRING_TYPES, Feature, Rows
 from jmllc.model.model import Model
 from jmllc.model.promise import CARD_TARGETS
@@ -43,7 +43,7 @@ def stored_row(model: Model, record: Any) -> Row:
             feature = schema.places[name][0]
             if (value := _plain(feature, cell, date_order)) != 0 or not schema.may_omit(feature):
                 features[name] = value
-    splitting = (model.card["data"].get(role, "") for role in ("group_column", "time_column"))
+    splitting = filter(None, [model.reading.group_column, model.reading.time_column])
     others = {name: record[name] for name in splitting if isinstance(record.get(name), str | int | float)}
     return Row(
         features, cells.string(record.get(schema.id_column or "")) or None, schema.id_column, others, schema.sparse
@@ -55,7 +55,7 @@ def answers(model: Model, model_id: str, rows: Rows, scores: Scores) -> list[Ans
     decisions, names = model.decide(scores), np.array(model.label_names, object)
     targets = CARD_TARGETS if model.policy.promise else ()
     accepted = {str(target): decisions.named(decisions.at_precision(target).accepted, names) for target in targets}
-    trained_on = model.was_trained_on(loose_keys(rows)).tolist()
+    trained_on = model.was_trained_on(content_keys(rows, loose=True)).tolist()
     return [
         Answer(model.version, model_id, labels, {target: tags[at] for target, tags in accepted.items()}, trained_on[at])
         for at, labels in enumerate(model.labels(decisions))

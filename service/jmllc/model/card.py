@@ -13,6 +13,32 @@ WeightingMethod = Literal["relevance", "likelihood", "given"]
 Figures = dict[str, float | None]  # by measure
 
 
+class Corrections(TypedDict):
+    corrections: int
+    corrected_rows: int
+    added_rows: int
+    new_labels: list[str]
+
+
+class Origin(TypedDict):
+    """Where the training rows came from."""
+
+    name: str
+    digest: str
+    unlabelled_rows: NotRequired[int]
+    chosen_rows: NotRequired[int]  # by `next`
+    feedback: NotRequired[Corrections]
+
+
+class Data(Origin):
+    rows: int
+    features: int
+    labels: int
+    unknown_cells: NotRequired[int]
+    group_column: NotRequired[str | None]
+    time_column: NotRequired[str | None]
+
+
 class Settings(TypedDict):
     preset: Preset
     loss: Loss
@@ -112,7 +138,7 @@ class RulesReport(TypedDict):
 
 class Card(TypedDict):
     created: str
-    data: dict[str, Any]  # the reader's description, and the counts of rows, features and labels
+    data: Data
     settings: Settings
     objective: float
     alternations: int

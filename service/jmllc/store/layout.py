@@ -16,13 +16,13 @@ from jmllc.model.constraints import Constraints
 from jmllc.model.decisions import Calibration, Policy
 from jmllc.model.dependence import TERMS, Dependence
 from jmllc.model.familiarity import Spread, Wording
-from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
 from jmllc.model.inputs.schema import Feature, Schema
 from jmllc.model.model import Model
 from jmllc.model.promise import TARGETS, Promise
 from jmllc.model.recipe import Recipe
 from jmllc.model.scorer import Familiar, Scorer
 from jmllc.model.single_precision import SinglePrecision
+from jmllc.store.upgrades import reading_of
 
 T = TypeVar("T")
 
@@ -139,11 +139,7 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
     model = Model(
         label_names=saved["label_names"],
         schema=Schema(**saved["schema"] | {"features": features}),
-        reading=Reading(
-            Dialect(**saved["reading"]["dialect"]),
-            LabelLayout(**saved["reading"]["labels"]),
-            saved["reading"].get("options"),
-        ),
+        reading=reading_of(saved),
         encoder=encoder,
         scorer=scorer,
         single_precision=single and SinglePrecision(**single),

@@ -8,7 +8,7 @@ import numpy as np
 from jmllc.core.arrays import is_sparse
 from jmllc.core.correlations import PairSums
 from jmllc.core.solver import base_bias
-from jmllc.model.inputs.row_keys import loose_keys
+from jmllc.model.inputs.identity import content_keys
 from jmllc.model.predictor import Predictor
 from jmllc.training.encoding.table_blocks import described
 from jmllc.training.fitting import Fit
@@ -53,5 +53,7 @@ def predictor_of(fit: Fit, rule: Rule) -> Predictor:
         residual=PairSums.of(errors, held.batch.targets.known).correlations,
         support_ids=_support_ids(fit),
         support_labels=None if support is None else np.packbits(system.dataset.sample.Y[support], axis=1),
-        trained_keys=np.unique(loose_keys(system.dataset.sample.rows) if system.keys is None else system.keys),
+        trained_keys=np.unique(
+            content_keys(system.dataset.sample.rows, loose=True) if system.keys is None else system.keys
+        ),
     )

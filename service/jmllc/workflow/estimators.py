@@ -26,15 +26,16 @@ from jmllc.data.dataset import Batch, Dataset
 from jmllc.errors import InputError
 from jmllc.model.blocks.encoder import Encoder
 from jmllc.model.blocks.numbers import Scale
+from jmllc.model.card import Origin
 from jmllc.model.decisions import is_positive
 from jmllc.model.inputs import cells
+from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.records import from_matrix
 from jmllc.model.inputs.schema import MOST_LABELS, Feature, Schema
 from jmllc.model.recipe import ColumnWeights, Goal, Solver
 from jmllc.model.scorer import Scorer
 from jmllc.store.versions import Store
 from jmllc.training.fitting import fit_unjudged
-from jmllc.training.held_out.row_keys import content_keys
 from jmllc.training.options import TrainOptions
 from jmllc.training.pipeline import Trained, train
 from jmllc.training.report.card import NOT_CONVERGED
@@ -160,7 +161,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 def _fingerprinted(dataset: Dataset) -> Dataset:
     digest = hashlib.sha256(content_keys(dataset.sample.rows).tobytes() + dataset.sample.signs.tobytes())
-    return replace(dataset, description={"name": "arrays", "digest": digest.hexdigest()})
+    return replace(dataset, origin=Origin(name="arrays", digest=digest.hexdigest()))
 
 
 class JMLLC(_Classifier):

@@ -45,6 +45,9 @@ def fingerprint_of(
     label_file, names_file = (Path(text) if text and is_file(text) else None for text in (labels, reading.label_names))
     others = [None if source is None else digest_of([source]) for source in (test, label_file)]
     others += [digest_of([names_file])] if names_file else []
+    # A given 0 or False overrides what the last model remembers, so the job is not the same without it.
+    if defaults := sorted(name for name in reading.given if getattr(reading, name) in (0, False)):
+        others.append(" ".join(defaults))
     described = [digest_of(data, map), _options(reading), _options(fitting), *others]
     return Fingerprint(_digest(described), _digest([*described, "refit"]), reusing, corrections or "")
 

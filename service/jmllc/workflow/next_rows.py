@@ -18,8 +18,7 @@ from jmllc.data.results.kept import KeptInput
 from jmllc.data.results.writers import write_results
 from jmllc.errors import InputError, listed
 from jmllc.model.decisions import Choice
-from jmllc.model.inputs import cells
-from jmllc.model.inputs.row_keys import loose_keys
+from jmllc.model.inputs.identity import content_keys, id_key
 from jmllc.model.inputs.schema import Rows, matched_columns
 from jmllc.model.model import Model
 from jmllc.model.results import LABEL_JOINER, Piece, ResultColumns
@@ -58,8 +57,9 @@ class Sheet:
         """In the pool's own dialect."""
         columns = ResultColumns(self.label_names, (), False, self.columns.header)
         piece = Piece([None] * len(self.cells), self.cells)
-        with whole_file(options.output, *(Path(table.file.name) for table in self.columns.source.tables)) as file:
-            warnings = write_results(file, output_format(options), self.version or "", self.columns, columns, [piece])
+        format, inputs = output_format(options), [Path(table.file.name) for table in self.columns.source.tables]
+        with whole_file(options.output, *inputs, format=format) as file:
+            warnings = write_results(file, format, self.version or "", self.columns, columns, [piece])
         listener.tell(warnings=warnings)
 
 
@@ -83,12 +83,12 @@ def _suggestions(model: Model | None, rows: Rows) -> list[str | None]:
 
 def _tagged_test(model: Model | None, source: ModelInput, stored: Stored) -> Callable[[Array, list[Any] | None], Array]:
     corrections, rows = stored.readable(source.reader.schema)
-    keys, ids = loose_keys(rows), {one.row.id for one in corrections} - {None}
+    keys, ids = content_keys(rows, loose=True), {id_key(one.row.id) for one in corrections} - {""}
 
     def is_tagged(some_keys: Array, some_ids: list[Any] | None) -> Array:
         tagged = np.isin(some_keys, keys)
         if ids and some_ids:
-            tagged |= [cells.string(given) in ids for given in some_ids]
+            tagged |= [id_key(given) in ids for given in some_ids]
         return tagged | model.was_trained_on(some_keys) if model else tagged
 
     return is_tagged

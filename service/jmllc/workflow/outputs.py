@@ -1,6 +1,5 @@
 """Write results whole or not at all."""
 
-import gzip
 import shutil
 import sys
 import tempfile
@@ -9,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, cast, get_args
 
+from jmllc.data.files import archives
 from jmllc.data.files.source import ENDINGS, ending
 from jmllc.errors import InputError
 from jmllc.model.results import OutputFormat
@@ -27,11 +27,13 @@ def output_format(options: Output) -> OutputFormat:
 
 
 @contextmanager
-def whole_file(path: Path | None, *inputs: Path | None) -> Iterator[IO[bytes]]:
+def whole_file(path: Path | None, *inputs: Path | None, format: str = "csv") -> Iterator[IO[bytes]]:
     """A file that reaches `path`, or stdout for None and -, only if no error interrupts it."""
     path = None if str(path) == "-" else path
     if path and any(other and path.resolve() == other.resolve() for other in inputs):
         raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
+    if path and archives.OTHER_ENDINGS.search(archives.ENDINGS.sub("", path.name)):
+        raise InputError(f"cannot write an archive such as {path}.", "end its name with .gz, .bz2, .xz, .zst or .zip")
     renames = path is not None and (path.is_file() or not path.exists())
     try:
         if path and path.is_dir():
@@ -39,9 +41,10 @@ def whole_file(path: Path | None, *inputs: Path | None) -> Iterator[IO[bytes]]:
         with tempfile.TemporaryDirectory(
             prefix=".jmllc-", dir=path.resolve().parent if path and renames else None
         ) as folder:
-            draft = Path(folder, "draft")
-            with gzip.open(draft, "wb", 6) if path and path.suffix == ".gz" else draft.open("wb") as file:
-                yield file  # type: ignore[misc]
+            draft = Path(folder, f"draft.{format}")
+            with draft.open("wb") as file:
+                yield file
+            draft = archives.pack(draft, path) if path else draft
             if path and renames:
                 draft.replace(path.resolve())
                 return
@@ -52,4 +55,4 @@ def whole_file(path: Path | None, *inputs: Path | None) -> Iterator[IO[bytes]]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise InputError(f"cannot write {path or 'the output'}: {error.strerror}") from None
+        raise InputError(f"cannot write {path or 'the output'}: {error.strerror or error}") from None

@@ -21,7 +21,7 @@ from jmllc.model.inputs.reading import Dialect
 from jmllc.model.model import Model
 from jmllc.model.results import Piece, chosen_fields
 from jmllc.model.scorer import unfamiliarity_warnings
-from jmllc.problems import Message, quoted
+from jmllc.problems import Message, quoted, without_repeats
 from jmllc.training.options import Progress
 from jmllc.workflow.cluster import cluster
 from jmllc.workflow.listener import Listener
@@ -39,6 +39,7 @@ class Tagged:
     unfamiliar: int = 0
     empty: int = 0  # lines that hold no data
     known: LabelCensus = field(default_factory=LabelCensus)
+    notes: list[Message] = field(default_factory=list)  # of the reader, which may be on a worker
 
 
 def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagged]:
@@ -54,8 +55,7 @@ def _pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -
     for lines in source.read(section, known):
         for part in slices(len(lines), CELLS_AT_A_TIME // len(model.label_names)):
             yield _tagged(model, lines[part], choice)
-    if source.known:
-        yield Piece([]), Tagged(known=known)
+    yield Piece([]), Tagged(known=known, notes=section.table.notes)
 
 
 def _all_pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -> list[tuple[Piece, Tagged]]:
@@ -84,6 +84,7 @@ class Tagging:
                 done.unfamiliar += counts.unfamiliar
                 done.empty += counts.empty
                 done.known += counts.known
+                done.notes += counts.notes
                 progress(f"Tagged: {done.rows:,} rows")
                 yield piece
         done.known.check()
@@ -93,7 +94,10 @@ class Tagging:
         moved = [
             f"The predicted {name} are in {quoted(key)}." for name, key in self.columns.keys.items() if name != key
         ]
-        listener.tell([*source.notes, *moved], [*output_warnings, *self.columns.alignment_warnings(done.empty)])
+        listener.tell(
+            without_repeats([*source.notes, *done.notes, *moved]),
+            [*output_warnings, *self.columns.alignment_warnings(done.empty)],
+        )
         listener.tell(warnings=unfamiliarity_warnings(done.unfamiliar, done.rows))
         listener.tell(warnings=source.known.warnings(done.known) if source.known else [])
 
@@ -102,7 +106,8 @@ def predict(model: Model, data: Source, options: Prediction, listener: Listener)
     """To the output file. Gives the number of rows."""
     format, run = output_format(options), Tagging(model, data, options)
     inputs = [Path(table.file.name) for table in run.source.source.tables]
-    with listener.progress() as progress, cluster(options.dask) as remote, whole_file(options.output, *inputs) as file:
+    output = whole_file(options.output, *inputs, format=format)
+    with listener.progress() as progress, cluster(options.dask) as remote, output as file:
         warnings = write_results(file, format, model.version, run.source, run.columns, run.pieces(remote, progress))
     run.report(listener, warnings)
     return run.done.rows

@@ -12,7 +12,6 @@ from jmllc.data.files.source import Map, Source, name_of, path_of
 from jmllc.data.labels.descriptions import as_spelt_in, read_descriptions, with_described
 from jmllc.data.labels.rules import read_groups, read_hierarchy
 from jmllc.data.options import ReadOptions
-from jmllc.data.reading.remembered import options_of
 from jmllc.data.reading.training import read_dataset
 from jmllc.errors import InputError, StoreError
 from jmllc.memory import give_back
@@ -108,7 +107,7 @@ class Job:
             listener.note(Problem(cause, use("to keep them", reuse_settings=True)))
         with ExitStack() as stack:
             remote = stack.enter_context(cluster(self.options.dask))
-            labels = options_of(current.reading).get("labels") if current else None
+            labels = current.reading.options.get("labels") if current else None
             fingerprint = fingerprint_of(
                 self.data,
                 self.options.test,

@@ -1,10 +1,10 @@
-"""The body of POST /feedback: rows as /predict takes them, and a verdict on each."""
+"""The body of POST /feedback: rows as /predict takes them, and the checked labels of each."""
 
 from jmllc.api.decoding.instances import Instances, from_document
 from jmllc.api.decoding.json_bodies import parse_json
 from jmllc.api.options import FEEDBACK_OPTIONS
 from jmllc.api.responses import RefusalError
-from jmllc.feedback.corrections import Verdict, new_label
+from jmllc.feedback.corrections import CheckedLabels, new_label
 from jmllc.feedback.rows import stored_row
 from jmllc.model.inputs.schema import MOST_LABELS
 from jmllc.model.model import Model
@@ -30,16 +30,16 @@ class _Names:
         return self.spellings[text]
 
 
-def _verdict(entry: list[str] | dict[str, bool], names: _Names, where: list[str | int]) -> Verdict:
+def _checked_labels(entry: list[str] | dict[str, bool], names: _Names, where: list[str | int]) -> CheckedLabels:
     known: dict[str, bool] = {}
     for text, true in entry.items() if isinstance(entry, dict) else ((text, True) for text in entry):
         if known.setdefault(names.of(text, where), true) != true:
             raise RefusalError(422, "invalid_label", f"row {where[-1]}: one label is both true and false", where)
-    return Verdict(dict(sorted(known.items())), whole=isinstance(entry, list))
+    return CheckedLabels(dict(sorted(known.items())), whole=isinstance(entry, list))
 
 
 def corrected_instances(body: bytes, model: Model, most_rows: int) -> Instances:
-    """`per_row` has each one's stored "row" and its "verdict"."""
+    """`per_row` has each one's stored "row" and its "checked"."""
     document = parse_json(body)
     records = document.get("instances") if isinstance(document, dict) else None
     instances = from_document(document, len(body), model, most_rows, FEEDBACK_OPTIONS)
@@ -48,7 +48,7 @@ def corrected_instances(body: bytes, model: Model, most_rows: int) -> Instances:
         raise RefusalError(422, "invalid_option", problem, ["body", "labels"])
     [(field, entries)], names = instances.per_row.items(), _Names(model)
     instances.per_row = {
-        "verdict": [_verdict(entry, names, ["body", field, at]) for at, entry in enumerate(entries)],
+        "checked": [_checked_labels(entry, names, ["body", field, at]) for at, entry in enumerate(entries)],
         "row": [stored_row(model, record) for record in records or ()],
     }
     return instances
@@ -56,5 +56,5 @@ def corrected_instances(body: bytes, model: Model, most_rows: int) -> Instances:
 
 def size_in_memory(instances: Instances) -> int:
     """Of what `corrected_instances` adds."""
-    rows, verdicts = instances.per_row["row"], instances.per_row["verdict"]
-    return CELL_BYTES * (sum(10 + len(row.features) for row in rows) + sum(len(one.known) for one in verdicts))
+    rows, checks = instances.per_row["row"], instances.per_row["checked"]
+    return CELL_BYTES * (sum(10 + len(row.features) for row in rows) + sum(len(one.known) for one in checks))

@@ -17,9 +17,10 @@ from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.middleware.writers import check_writer
 from jmllc.api.responses import RefusalError, json_response
 from jmllc.api.runtime.feedback_desk import FeedbackDesk
-from jmllc.feedback.corrections import Correction, digest
+from jmllc.feedback.corrections import Correction
 from jmllc.feedback.overruling import Tally, overruling
 from jmllc.feedback.rows import answers
+from jmllc.model.inputs.identity import digest
 
 router = APIRouter(tags=["feedback"])
 
@@ -42,7 +43,7 @@ def _decoded(exchange: Exchange, body: bytes) -> Instances:
 def _corrections(exchange: Exchange, instances: Instances) -> Iterator[list[Correction]]:
     for part, scores in scored_parts(exchange, instances):
         said = answers(exchange.served.model, exchange.served.id, part.rows, scores)
-        yield list(map(Correction, part.per_row["row"], part.per_row["verdict"], said))
+        yield list(map(Correction, part.per_row["row"], part.per_row["checked"], said))
 
 
 @router.post("/feedback")
@@ -65,7 +66,7 @@ async def store_feedback(request: Request) -> Response:
     def store(deadline: float) -> None:
         tally = Tally()
         for new in desk.database.add(corrections, model.label_names, instances.options.get("request_key"), deadline):
-            tally.add(new.verdict, new.answer)
+            tally.add(new.checked, new.answer)
         exchange.service.metrics.checked(model, tally)
 
     await desk.writing.run(store, len(corrections), exchange.held)

@@ -5,10 +5,13 @@ import gzip
 import io
 import lzma
 import re
+import shutil
 import zipfile
 import zlib
+from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import PurePosixPath
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
@@ -22,12 +25,19 @@ ENDINGS = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|zip)$", re.IGNORECASE)
 FREE_BYTES = 10**8  # any archive may expand to this
 MOST_EXPANSION = 200  # beyond it, times its own size
 DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+_HIDDEN = re.compile(r"(^|/)(\.[^./]|__MACOSX)")
+_NOTICE = re.compile(r"(?i)(^|/)(readme|licen[cs]e)")
+_PROSE = re.compile(r"(?i)(^|/)[^./]*$|\.(txt|md|rst|pdf|html?)$")
 UNPACKERS: dict[bytes, Any] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
     rb"\(\xb5/\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
+_gzip, _zstd = partial(gzip.open, mode="wb", compresslevel=6), partial(pa.CompressedOutputStream, compression="zstd")
+PACKERS: dict[str, Callable[[Path], Any]] = {".gz": _gzip, ".gzip": _gzip, ".zst": _zstd, ".zstd": _zstd}
+PACKERS |= {".bz2": partial(bz2.open, mode="wb"), ".xz": partial(lzma.open, mode="wb")}
+OTHER_ENDINGS = re.compile(r"\.(tar|tgz|7z|rar|lz4|br|snappy)$", re.IGNORECASE)  # neither read nor written
 
 
 def check_expansion(name: str, unpacked: int, packed: int, cure: str = UNPACK) -> None:
@@ -55,11 +65,11 @@ class _Limited(io.RawIOBase):
 
 def zipped_file(name: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     """The one file in it, apart from what macOS adds, and a note to the reader."""
-    files = [
-        member
-        for member in archive.infolist()
-        if not member.is_dir() and not re.search(r"(?i)(^|/)(\.|__MACOSX|readme|licen[cs]e)", member.filename)
-    ]
+    files = [one for one in archive.infolist() if not one.is_dir() and not _HIDDEN.search(one.filename)]
+    for beside_data in (_NOTICE, _PROSE):  # licenses.csv may be the data, so a file is passed over only for another
+        if others := [one for one in files if not beside_data.search(one.filename)]:
+            files = others
+            break
     if len(files) != 1:
         found = listed([PurePosixPath(member.filename).name for member in files]) or "nothing"
         raise InputError(f"it must hold one file, and it holds {found}.", UNPACK_ALL, place=Place(name))
@@ -80,3 +90,17 @@ def unpacked(name: str, stream: io.BufferedReader, stack: ExitStack) -> IO[bytes
         if re.match(signature, start):
             return io.BufferedReader(_Limited(name, stack.enter_context(unpack(stream)), stream), 2**18)
     return None
+
+
+def pack(file: Path, name: Path) -> Path:
+    """The file, or a copy beside it that is packed as `name` asks."""
+    if not ENDINGS.search(name.name):
+        return file
+    packed = file.with_name(name.name)
+    if name.suffix.lower() == ".zip":
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.write(file, name.stem if "." in name.stem else name.stem + file.suffix)
+    else:
+        with file.open("rb") as content, PACKERS[name.suffix.lower()](packed) as target:
+            shutil.copyfileobj(content, target)
+    return packed

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,21 @@ def _heading(cell: Any) -> str:
     return " ".join(cells.string(cell).split("\n"))
 
 
+def _spells_out(header: list[str], below: list[list[str]]) -> bool:
+    """Whether the first row below is the header again in plainer words, as `Ticket ID` is of `TicketID`.
+
+    Data can resemble its header too, but then it has numbers, or values that come again further down.
+    """
+    if not below or any(map(_is_number, below[0])):
+        return False
+    pairs = enumerate(zip(header, below[0], strict=False))
+    alike = [at for at, (name, cell) in pairs if name != cell and name.casefold() == "".join(cell.split()).casefold()]
+    if len(alike) < 2 or any(row[at : at + 1] == [below[0][at]] for row in below[1:] for at in alike):
+        return False
+    same = [name.casefold() for name in header] == [cell.casefold() for cell in below[0][: len(header)]]
+    return same or any(" " in below[0][at] for at in alike)
+
+
 class LaidOutTable(Table):
     def take_header(self, head: Head) -> int:
         """Name the columns. Gives the place in `head` of the first row below the header."""
@@ -52,9 +68,18 @@ class LaidOutTable(Table):
             at -= rows[at][: len(header)] != header
         else:
             below = [row for row in rows[at + 1 :] if any(row)]
-            self.header_rows += below[: tools.more_header_rows(header, below) or 0]
+            self.header_rows += self._more_header_rows(header, below)
         self.name_columns(header)
         return at + 1
+
+    def _more_header_rows(self, header: list[str], below: list[list[str]]) -> list[list[str]]:
+        count, cures = tools.more_header_rows(header, below) or 0, []
+        if not count and self.dialect.header_row is None and _spells_out(header, below):
+            count, cures = 1, [use("with the header's own number if that is data", header_row=None)]
+        if count:
+            rows = "row" if count == 1 else f"{count} rows"
+            self.notes.append(Doubt(f"Took the {rows} below the header of {self.file.name} for more of it.", *cures))
+        return below[:count]
 
     def name_columns(self, header: list[str]) -> None:
         self.written = [(name or f"{UNNAMED}{place}", name) for place, name in enumerate(header)]
@@ -127,4 +152,10 @@ class LaidOutTable(Table):
         if found not in headers and sorted(found) == sorted(headers[0]):
             problem = "a second header, with the columns in another order."
             raise self.error(problem, "give the two exports as two files", line=chunk.lines[row])
+        if found in headers[:1] and self.repeated_header not in self.notes:
+            self.notes.append(self.repeated_header)
         return found in headers
+
+    @cached_property
+    def repeated_header(self) -> Doubt:
+        return Doubt(f"Left out the rows of {self.file.name} that repeat its header.")

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import get_args
 
-from jmllc.data.files.archives import UNPACK_ALL
+from jmllc.data.files.archives import OTHER_ENDINGS, UNPACK_ALL
 from jmllc.data.files.file import File
 from jmllc.data.files.source import ENDINGS, Source, ending, files_of, path_of
 from jmllc.data.formats.table import Purpose, Table
@@ -44,8 +44,8 @@ def _format(file: File, dialect: Dialect) -> Format:
                 return "fasttext"
     if named in ENDINGS:
         return ENDINGS[named]
-    if named in ("tar", "tgz", "7z", "rar"):
-        raise file.error("this is an archive of files.", UNPACK_ALL)
+    if OTHER_ENDINGS.search(file.inner_name):
+        raise file.error("this kind of archive cannot be read.", UNPACK_ALL)
     with file.binary() as stream:
         start = stream.read(2**14).decode("latin-1").replace("\0", "").lstrip("ï»¿ÿþ")
     if re.search(r"(?<!\S)__label__\S", start.lstrip().partition("\n")[0]):

@@ -85,7 +85,8 @@ class Statements:
     def combined(self, owners: Array, turns: Array, apart: Collection[str] = ()) -> Self:
         """One row for each of `owners`, which count from 0 and leave no gap.
 
-        A row overrules those of earlier `turns` on the labels that it speaks for. Lists speak for all but `apart`.
+        A row overrides those of earlier `turns` on the labels that it sets. A list sets every label except those in
+        `apart`.
         """
         order = np.argsort(owners, kind="stable")
         starts = np.flatnonzero(np.diff(owners[order], prepend=-1))
@@ -93,10 +94,10 @@ class Statements:
         last_list = np.maximum.reduceat((self.listed * turns)[order], starts)
         last_check = np.maximum.reduceat((self.checked * turns[:, None])[order], starts)
         rows, flagged = owners[self.rows], self.labels < self.checked.shape[1]
-        last_word = last_list[rows] * np.array([name not in apart for name in self.names], bool)[self.labels]
-        last_word[flagged] = np.maximum(last_word[flagged], last_check[rows[flagged], self.labels[flagged]])
-        stands, width = turns[self.rows] >= last_word, max(1, len(self.names))
-        rows, labels = np.divmod(np.unique(rows[stands] * width + self.labels[stands]), width)
+        last_set = last_list[rows] * np.array([name not in apart for name in self.names], bool)[self.labels]
+        last_set[flagged] = np.maximum(last_set[flagged], last_check[rows[flagged], self.labels[flagged]])
+        kept, width = turns[self.rows] >= last_set, max(1, len(self.names))
+        rows, labels = np.divmod(np.unique(rows[kept] * width + self.labels[kept]), width)
         return type(self)(self.names, rows, labels, last_check > 0, last_list > 0)
 
     def targets(self, label_names: list[str], apart: Collection[str] = (), key: Callable[[str], str] = str) -> Targets:

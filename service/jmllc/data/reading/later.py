@@ -21,7 +21,7 @@ from jmllc.data.labels.flags import is_label_column
 from jmllc.data.labels.label_set import row_notes
 from jmllc.data.labels.layouts import label_reader
 from jmllc.data.options import ReadOptions
-from jmllc.data.reading.remembered import for_later_file, open_as_trained, options_of
+from jmllc.data.reading.remembered import for_later_file, open_as_trained
 from jmllc.data.rows.labelled import LabelledSource, Lines
 from jmllc.data.rows.repeats import settled
 from jmllc.data.rows.sources import labelled_source, with_blanks_settled, with_label_file
@@ -103,7 +103,7 @@ class ModelInput:
 
 def own_label_columns(model: Expecting, table: Table) -> list[str]:
     """The model's own, with any more that the globs of its training find here."""
-    before, spec = model.reading.labels, options_of(model.reading).get("labels") or ""
+    before, spec = model.reading.labels, model.reading.options.get("labels") or ""
     globs = present_columns(table, ",".join(item for item in spec.split(",") if "*" in item))
     lists = {*matched_columns(before.list_columns, table.names).values()}
     # Beside a list, a column that happens to be named like one of its labels is not read.
@@ -136,7 +136,7 @@ class LabelledInput:
         columns = (
             [] if path else label_columns(table, options.labels) if options.labels else own_label_columns(model, table)
         )
-        if not columns and not path and not (path := label_file(table, options_of(model.reading).get("labels"))):
+        if not columns and not path and not (path := label_file(table, model.reading.options.get("labels"))):
             wanted = listed(before.columns or model.label_names)
             raise table.error(f"the label columns are missing: {wanted}.", OTHER_COLUMNS)
         reader = label_reader(table, chunk, columns, options, before, model.label_names)

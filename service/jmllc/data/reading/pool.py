@@ -16,8 +16,8 @@ from jmllc.data.formats.opening import open_table, open_tables
 from jmllc.data.formats.table import Chunk, Purpose, first_chunk, sections_of
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import ModelInput
+from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.reading import Reading
-from jmllc.model.inputs.row_keys import loose_keys
 from jmllc.model.inputs.schema import Rows, Schema
 
 
@@ -70,7 +70,7 @@ class Pool:
             if len(filled):
                 data = chunk.take(filled)
                 typed = self.source.reader.read(data)
-                keys = loose_keys(typed)
+                keys = content_keys(typed, loose=True)
                 tagged = is_tagged(keys, self.source.ids(data))
                 rows, skipped, open = rows + len(keys), skipped + int(tagged.sum()), ~tagged & ~typed.blank
                 # Duplicates have one hash, and the first of them stands for all.

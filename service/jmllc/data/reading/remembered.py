@@ -29,7 +29,7 @@ ROW_OPTIONS = ("unlabelled", "min_label_count", "repeated")
 def open_as_trained(
     file: File, given: Dialect, trained: Dialect, purpose: Purpose, check: Callable[[Table], Any]
 ) -> Table:
-    """A file speaks for itself where it can. Where `check` refuses that, it is read as the training file was."""
+    """The dialect is detected from the file. If `check` refuses the result, the training file's is used."""
     errors = []
 
     def taking(*names: str) -> Dialect:
@@ -79,7 +79,7 @@ def open_for_training(file: File, options: ReadOptions, previous: Model | None, 
 
     given = options.dialect
     if given.index_base is None:
-        given = replace(given, index_base=(previous.reading.options or {}).get("index_base"))
+        given = replace(given, index_base=previous.reading.options.get("index_base"))
     try:
         return open_as_trained(file, given, trained, purpose, check)
     except InputError:
@@ -93,22 +93,13 @@ def saved_options(options: ReadOptions) -> dict[str, Any]:
     }
 
 
-def options_of(reading: Reading) -> dict[str, Any]:
-    """Format 1 saved only what the options did."""
-    if reading.options is not None:
-        return reading.options
-    unlabelled = "drop" if reading.labels.unlabelled == "drop" else None
-    return {"blank_labels": reading.labels.blank, "unlabelled": unlabelled}
-
-
 def for_later_file(options: ReadOptions, reading: Reading) -> ReadOptions:
     """How labels are spelt holds for a test file too. Which rows were worth training on does not."""
-    saved = options_of(reading)
-    return options.or_else({name: saved.get(name) for name in LATER_OPTIONS})
+    return options.or_else({name: reading.options.get(name) for name in LATER_OPTIONS})
 
 
 def _remembered_labels(previous: Model, tables: list[Table]) -> str | None:
-    spec, columns = options_of(previous.reading).get("labels"), previous.reading.labels.columns
+    spec, columns = previous.reading.options.get("labels"), previous.reading.labels.columns
     if spec and label_file(tables[0], spec):
         return str(spec)
     found = {name: None for table in tables for name in matched_columns(columns, table.names).values()}
@@ -118,12 +109,8 @@ def _remembered_labels(previous: Model, tables: list[Table]) -> str | None:
 
 
 def for_retraining(options: ReadOptions, previous: Model, tables: list[Table]) -> tuple[ReadOptions, list[Message]]:
-    """With what the user left unsaid taken from the model that is being replaced, and a note of that."""
-    table, saved, before = tables[0], dict(options_of(previous.reading)), previous.reading.labels
-    if previous.reading.options is None:
-        aside = [name for name in previous.schema.passed_over if name not in before.columns]
-        saved |= {name: previous.card["data"].get(f"{name}_column") for name in ("group", "time")}
-        saved["ignore"] = spec_of(name for name in aside if name not in (saved["group"], saved["time"]))
+    """With the options that were not given taken from the model that is being replaced, and a note of that."""
+    table, saved, before = tables[0], previous.reading.options, previous.reading.labels
     own_labels = options.labels is None and label_columns(table, None)
     spec = options.labels or (None if own_labels else _remembered_labels(previous, tables))
     in_second_file = label_file(table, spec)

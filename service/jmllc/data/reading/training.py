@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,14 +27,15 @@ from jmllc.data.reading.remembered import for_retraining, is_same_data, open_for
 from jmllc.data.rows.checks import ends_in_totals, row_warnings
 from jmllc.data.rows.labelled import LabelledSource, Lines, labels_apart
 from jmllc.data.rows.sheets import chosen_rows, sheet_warnings
-from jmllc.data.rows.sources import lined_up
+from jmllc.data.rows.sources import LinedUp, lined_up
 from jmllc.data.rows.survey import Survey, surveyed
 from jmllc.data.values import joined_column
 from jmllc.errors import InputError, listed
+from jmllc.model.card import Origin
 from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
 from jmllc.model.inputs.schema import FeatureType, Schema
 from jmllc.model.model import Model
-from jmllc.problems import option, quoted, use
+from jmllc.problems import Problem, option, quoted, use
 
 
 @dataclass(frozen=True)
@@ -135,6 +135,61 @@ def _row_reader(source: LabelledSource, schema: Schema, also: Sequence[str | Non
     return RowReader(schema, {name: source.columns[name] for name in schema.names}, notation)
 
 
+def _schema(
+    lineup: LinedUp,
+    survey: Survey,
+    layout: LabelLayout,
+    chunk: Chunk,
+    types: dict[str, FeatureType],
+    time: str | None,
+    former: Schema | None,
+) -> tuple[Schema, tuple[str, FeatureType] | None, list[Problem]]:
+    """The features, the time column with its type, and notes on the guesses."""
+    sources = lineup.repeats.sources
+    table = sources[0].tables[0]
+    sample, positions = _as_one(sources, survey.sample, [name for name in chunk.columns if name not in layout.columns])
+    schema, notes = chosen_schema(
+        table, sample, positions, types, lineup.id_column, lineup.excluded, lineup.aside, former
+    )
+    schema = replace(
+        schema,
+        sparse=chunk.matrix is not None and is_sparse(chunk.matrix),
+        index_range=table.index_range,
+        passed_over=list(dict.fromkeys([*schema.passed_over, *(n for n in layout.columns if n not in schema.places)])),
+    )
+    return schema, _timing(table, sample, positions, time), notes + set_notes(schema, types)
+
+
+def _typed_sample(readers: dict[int, BatchReader], survey: Survey, before: Dialect) -> tuple[Batch, Dialect]:
+    """Also the first file's dialect. Its decimal mark and date order hold for later files whose cells are in doubt."""
+    batches = []
+    for at, reader in readers.items():
+        if lines := survey.sample.get(at):
+            batches.append(reader.read(lines))
+            if len(lines) == survey.censuses[at].rows and ends_in_totals(batches[-1]):
+                last = lines.chunk.place(len(lines) - 1)
+                raise InputError("this row holds the totals of those above.", "delete it", place=last)
+        if at == 0:
+            notation, own = reader.rows.notation, reader.source.tables[0].dialect
+            decimal = notation.decimal or (before.decimal if before.delimiter == notation.delimiter else None)
+            dialect = replace(own, decimal=decimal, date_order=notation.date_order or before.date_order)
+            for later in list(readers.values())[1:]:
+                later.rows.notation.remembered = dialect
+    return batches[0] if len(batches) == 1 else Batch.joined(batches), dialect
+
+
+def _with_checks(dataset: Dataset, may_be_long: bool) -> Dataset:
+    """With what the typed rows show of how they were read."""
+    batch, names = dataset.sample, dataset.label_names
+    unknown = f"{1 - batch.targets.known.mean():.0%} of the label cells are unknown, and are not learned from."
+    doubts = pattern_warnings(names, batch.targets, dataset.reading.labels.separator)
+    return replace(
+        dataset,
+        notes=[*dataset.notes, *([] if batch.targets.complete else [unknown])],
+        warnings=[*dataset.warnings, *doubts, *row_warnings(dataset.schema, names, batch, may_be_long)],
+    )
+
+
 def read_dataset(
     data: Sequence[Source],
     options: ReadOptions,
@@ -144,84 +199,56 @@ def read_dataset(
     memory_limit: int | None = None,
 ) -> Dataset:
     """`previous` is the model being replaced. If this is its data again, it is read in the same way."""
+    # Open the files, and complete the options.
     groups = _opened(data, options, previous, Purpose(memory_limit=memory_limit))
     table, chunk, firsts = groups[0][0], first_chunk(groups[0]), [tables[0] for tables in groups]
     named_columns(table, options.ignore, "ignore", firsts)
     previous = previous if previous and is_same_data(previous, table) else None
     options, notes = for_retraining(options, previous, firsts) if previous else (options, [])
+    former, before = (previous.schema, previous.reading.dialect) if previous else (None, Dialect())
     group, time = named_column(table, options.group, "group"), named_column(table, options.time, "time")
-    former = previous.schema if previous else None
     types = settled_types(table, options, former)
+
+    # Find the labels and the ids, and go through all the rows once.
     lineup = lined_up(groups, chunk, options, types, former, map)
     sources = lineup.repeats.sources
     if {group, time} & set(sources[0].reader.columns):
         raise table.error(option("group") + " and " + option("time") + " cannot name a label column.")
-
-    warnings = lineup.repeats.warnings + sheet_warnings(sources)
+    warnings = [*lineup.repeats.warnings, *sheet_warnings(sources)]
     survey = surveyed(sources, chunk, seed, map, memory_limit)
     census, layout = survey.census, _layout(sources, survey, options)
     if census.rows < 2:
         raise table.error(f"training needs at least 2 rows, but there are {census.rows}.")
     labels = label_set(table, layout, census, options, previous.label_names if previous else ())
 
-    sample, positions = _as_one(sources, survey.sample, [name for name in chunk.columns if name not in layout.columns])
-    schema, aside = chosen_schema(
-        table, sample, positions, types, lineup.id_column, lineup.excluded, lineup.aside, former
-    )
-    schema = replace(
-        schema,
-        sparse=chunk.matrix is not None and is_sparse(chunk.matrix),
-        index_range=table.index_range,
-        passed_over=list(dict.fromkeys([*schema.passed_over, *(n for n in layout.columns if n not in schema.places)])),
-    )
-    timing, key = _timing(table, sample, positions, time), likeness if options.merge_labels else str
-    before, readers = previous.reading.dialect if previous else Dialect(), {}
+    # Type the features from a sample.
+    schema, timing, guesses = _schema(lineup, survey, layout, chunk, types, time, former)
+    key, readers = likeness if options.merge_labels else str, {}
     for at, source in enumerate(sources):
         if source.has_features:
             rows = _row_reader(source, schema, [group, time], before)
             readers[at] = BatchReader(source, rows, labels.names, frozenset(layout.apart), key, group, timing)
-    batches = []
-    for at, reader in readers.items():
-        if lines := survey.sample.get(at):
-            batches.append(reader.read(lines))
-            if len(lines) == survey.censuses[at].rows and ends_in_totals(batches[-1]):
-                raise InputError(
-                    "this row holds the totals of those above.", "delete it", place=lines.chunk.place(len(lines) - 1)
-                )
-        if at == 0:  # what the first file has settled holds for later ones, where their cells are in doubt
-            notation = reader.rows.notation
-            decimal = notation.decimal or (before.decimal if before.delimiter == notation.delimiter else None)
-            dialect = replace(table.dialect, decimal=decimal, date_order=notation.date_order or before.date_order)
-            for later in list(readers.values())[1:]:
-                later.rows.notation.remembered = dialect
-    batch = batches[0] if len(batches) == 1 else Batch.joined(batches)
+    batch, dialect = _typed_sample(readers, survey, before)
 
-    notes += notes_of([part for source in sources for part in source.tables]) + lineup.repeats.notes
-    notes += row_notes(census, options) + labels.notes + aside
-    notes += set_notes(schema, types)
-    if not batch.targets.complete:
-        notes.append(f"{1 - batch.targets.known.mean():.0%} of the label cells are unknown, and are not learned from.")
-    warnings += labels.warnings + pattern_warnings(labels.names, batch.targets, layout.separator)
-    warnings += row_warnings(schema, labels.names, batch, may_be_long=not options.repeated and not sources[0].id_column)
-    description: dict[str, Any] = {
-        "name": ", ".join(name_of(source) for source in data),
-        "digest": digest_of([*data, *filter(None, [label_file(table, options.labels)])], map),
-        "unlabelled_rows": census.unlabelled,
-        "group_column": group,
-        "time_column": time,
-        "chosen_rows": chosen_rows(survey.sample.values(), census.rows),
-    }
-    files = range(sum(len(source.tables) for source in sources))
-    return Dataset(
+    tables = [part for source in sources for part in source.tables]
+    dataset = Dataset(
         schema=schema,
         label_names=labels.names,
         dropped_labels=labels.dropped,
         sample=batch,
         size=census.rows,
         parts=[partial(reader.batches, section) for reader in readers.values() for section in reader.source.sections],
-        reading=Reading(dialect, replace(layout, partial=not batch.targets.complete), saved_options(options)),
-        file_starts=list(accumulate((survey.file_rows[number] for number in files), initial=0)),
-        description=description,
-        notes=notes,
-        warnings=warnings,
+        reading=Reading(
+            dialect, replace(layout, partial=not batch.targets.complete), saved_options(options), group, time
+        ),
+        file_starts=list(accumulate((survey.file_rows[number] for number in range(len(tables))), initial=0)),
+        origin=Origin(
+            name=", ".join(name_of(source) for source in data),
+            digest=digest_of([*data, *filter(None, [label_file(table, options.labels)])], map),
+            unlabelled_rows=census.unlabelled,
+            chosen_rows=chosen_rows(survey.sample.values(), census.rows),
+        ),
+        notes=[*notes, *notes_of(tables), *lineup.repeats.notes, *row_notes(census, options), *labels.notes, *guesses],
+        warnings=[*warnings, *labels.warnings],
     )
+    return _with_checks(dataset, may_be_long=not options.repeated and not sources[0].id_column)

@@ -1,12 +1,17 @@
 """Results as an Excel workbook, where text is typed as text, and so needs no apostrophe and keeps its zeros."""
 
+import io
 import math
 import tempfile
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import IO, Any
 
 from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
 
 from jmllc.data.values import spelt
 from jmllc.errors import InputError
@@ -48,11 +53,36 @@ class _Sheet:
                 self.sheet.write_string(self.row, column, text)
 
 
+@dataclass
+class _Redirectable:
+    file: IO[bytes]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.file, name)
+
+
+@contextmanager
+def _workbook(file: IO[bytes]) -> Iterator[Workbook]:
+    target = _Redirectable(file)
+    try:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            Workbook(target, {"constant_memory": True, "tmpdir": folder}) as book,
+        ):
+            yield book
+    except FileCreateError as error:
+        # XlsxWriter leaves its zip file open, which would fail again, aloud, when it is collected.
+        [cause] = error.args
+        target.file = io.BytesIO()
+        traceback.clear_frames(cause.__traceback__)
+        raise cause from None
+
+
 def write_workbook(file: IO[bytes], columns: ResultColumns, pieces: Iterable[Piece]) -> list[Message]:
     if len(columns.header) > MOST_COLUMNS:
         cures = use(keep=None), use("with fewer names", fields=None)
         raise InputError(f"a workbook holds at most {MOST_COLUMNS:,} columns.", *cures)
-    with tempfile.TemporaryDirectory() as folder, Workbook(file, {"constant_memory": True, "tmpdir": folder}) as book:
+    with _workbook(file) as book:
         sheet = _Sheet(book)
         sheet.append(columns.header)
         for piece in pieces:

@@ -69,7 +69,7 @@ class LabelledSource:
     repeated: Repeated | None = None
     has_features: bool = True  # if not, it only labels the rows of other sources
     drops_unlabelled: bool = False
-    complete: bool = True  # whether it has a say on every label
+    complete: bool = True  # whether it sets every label
     unmentioned_have_none: bool = False  # whether a row that no file of labels mentions has no labels
     merged: Merged | None = None
 
@@ -108,14 +108,14 @@ class LabelledSource:
 
 
 def labels_apart(sources: Sequence[LabelledSource], censuses: Sequence[LabelCensus], flagged: list[str]) -> list[str]:
-    """A label column speaks only for itself, so a list has no say on it, unless lists name it too.
+    """The labels that a list leaves unknown: those with a column of their own, unless some list names them too.
 
-    Lists that correct a first file of label columns do speak for all of those.
+    Lists that correct a first file of label columns do set all of those.
     """
     first = next(source for source in sources if source.reader.columns)
-    spoken = {
+    listed = {
         name for source, seen in zip(sources, censuses, strict=True) for name in seen.in_lists if not source.reader.asks
     }
     if not first.reader.lists:
-        spoken.update(first.reader.flag_names)
-    return [name for name in flagged if name not in spoken]
+        listed.update(first.reader.flag_names)
+    return [name for name in flagged if name not in listed]

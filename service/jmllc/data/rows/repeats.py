@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from jmllc.data.labels.statements import Statements
 from jmllc.data.rows.labelled import LabelledSource, Merged, among, labels_apart
 from jmllc.data.values import blank
 from jmllc.errors import InputError, listed
-from jmllc.model.inputs import cells
+from jmllc.model.inputs.identity import id_key, text_keys
 from jmllc.problems import NOWHERE, Doubt, Message, Place, quoted, use
 
 IDS_COMPARED, COLUMNS_COMPARED = 500, 50
@@ -27,21 +26,13 @@ MEANINGS_OF_A_REPEAT = (
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _spelling(cell: Any) -> str:
-    """7, 7.0 and "7" are one id."""
-    text = cells.string(cell)
-    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
-
-
 def _hashes(chunk: Chunk, name: str) -> Array:
     """0 for an empty cell."""
-    from pandas.util import hash_array  # here, so that serving a CSV does not load pandas
-
-    texts = converted(chunk, name, _spelling, object)
-    return np.asarray(hash_array(texts, categorize=False) * (texts != ""))
+    texts = converted(chunk, name, id_key, object)
+    return np.asarray(text_keys(texts) * (texts != ""))
 
 
-def _keys(source: LabelledSource, content: list[str], section: Section) -> tuple[Array, Array, Array]:
+def _line_keys(source: LabelledSource, content: list[str], section: Section) -> tuple[Array, Array, Array]:
     """Each line's key and position, and whether it is filled in. Without an id, a row is known by its content.
 
     Where each line adds a tag, a row's later lines may leave all but the tag blank, even the id.
@@ -94,7 +85,7 @@ def _shared(sources: list[LabelledSource], content: list[str], map: Map) -> _Sha
     parts = [
         (*found, np.full(len(found[0]), at, np.int32))
         for at, source in enumerate(sources)
-        for found in map(partial(_keys, source, content), source.sections)
+        for found in map(partial(_line_keys, source, content), source.sections)
     ]
     keys, positions, filled, numbers = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     _, owners, counts = np.unique(keys, return_inverse=True, return_counts=True)
@@ -140,7 +131,7 @@ def _merged(sources: list[LabelledSource], shared: _Shared) -> tuple[Merged, Arr
     used = np.flatnonzero((hosts >= 0) & (~own_row | (hosts == np.arange(len(hosts)))))
     if not len(used):
         return Merged(used, used, said.take(used)), hosts < 0
-    # The lines of a source that merges take one turn together, so that none overrules another.
+    # The lines of a source that merges count as simultaneous, so that none overrides another.
     turns = np.where(modes == "merge", np.searchsorted(shared.sources, shared.sources), np.arange(len(modes)))
     rows, owners = np.unique(hosts[used], return_inverse=True)
     combined = said.take(used).combined(owners, turns[used], set(labels_apart(sources, censuses, said.flagged)))

@@ -151,7 +151,7 @@ def _matched(
 def _with_label_file_before_sheets(
     sources: list[LabelledSource], path: Path, options: ReadOptions
 ) -> list[LabelledSource]:
-    """A sheet has labels of its own, and as the later word they replace those of the label file."""
+    """A sheet has labels of its own, and as they are later they replace those of the label file."""
     after = 1 + max((at for at, source in enumerate(sources) if not source.reader.columns), default=0)
     last, labels = with_label_file(sources[after - 1], path, options)
     rows = [replace(s, unmentioned_have_none=last.unmentioned_have_none and not s.reader.columns) for s in sources]

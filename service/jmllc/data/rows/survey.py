@@ -14,6 +14,7 @@ from jmllc.data.formats.table import Chunk, Section
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.rows.labelled import LabelledSource, Lines
 from jmllc.memory import WORKING_ROOM, room, shortage
+from jmllc.problems import Message, without_repeats
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 10_000_000
@@ -69,13 +70,14 @@ class Survey:
 
 def _survey_section(
     source: LabelledSource, size: int, seed: int, section: Section
-) -> tuple[list[Lines], LabelCensus, int]:
+) -> tuple[list[Lines], LabelCensus, int, list[Message]]:
+    """With the table's notes, since a worker has only a copy of the table."""
     sample, census, count = Sample(size, seed), LabelCensus(), 0
     for lines in source.lines(section, census):
         count += len(lines)
         if source.has_features:
             sample.offer(0, source.kept(lines, census))
-    return list(sample.drawn().values()), census, count
+    return list(sample.drawn().values()), census, count, section.table.notes
 
 
 def surveyed(sources: Sequence[LabelledSource], first: Chunk, seed: int, map: Map, memory_limit: int | None) -> Survey:
@@ -88,8 +90,9 @@ def surveyed(sources: Sequence[LabelledSource], first: Chunk, seed: int, map: Ma
     for at, source in enumerate(sources):
         census, sections = LabelCensus(), source.sections
         results = map(partial(_survey_section, source, size, seed), sections)
-        for section, (pieces, counted, rows) in zip(sections, results, strict=True):
+        for section, (pieces, counted, rows, notes) in zip(sections, results, strict=True):
             census += counted
+            section.table.notes = without_repeats([*section.table.notes, *notes])
             file_rows[section.file_number] += rows
             for lines in pieces:
                 sample.offer(at, lines)

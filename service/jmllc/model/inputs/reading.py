@@ -114,4 +114,6 @@ class LabelLayout:
 class Reading:
     dialect: Dialect = field(default_factory=Dialect)
     labels: LabelLayout = field(default_factory=LabelLayout)
-    options: dict[str, Any] | None = None  # those that training was given, apart from the dialect; None in format 1
+    options: dict[str, Any] = field(default_factory=dict)  # those that training was given, apart from the dialect
+    group_column: str | None = None
+    time_column: str | None = None

@@ -15,8 +15,9 @@ from jmllc.core.leave_out import Groups
 from jmllc.data.dataset import Batch, Dataset, Part
 from jmllc.data.files.source import Map
 from jmllc.errors import InputError
+from jmllc.model.inputs.identity import content_keys
 from jmllc.problems import use
-from jmllc.training.held_out.row_keys import content_keys, repeats_are_natural
+from jmllc.training.held_out.repeats import repeats_are_natural
 
 LEAST_JUDGING_SHARE = 0.1
 LARGEST_LEFT_OUT_GROUP = 64

@@ -13,7 +13,7 @@ from jmllc import __version__
 from jmllc.core.measures import ratio
 from jmllc.errors import listed
 from jmllc.model.blocks.sentences import EmbeddingBlock
-from jmllc.model.card import Card, SearchReport, Settings
+from jmllc.model.card import Card, Data, SearchReport, Settings
 from jmllc.problems import FLAGS, Message, Problem, use
 from jmllc.training.fitting import Fit
 from jmllc.training.report.checks import copied_labels
@@ -90,7 +90,7 @@ def _warnings(fit: Fit) -> list[Message]:
 class Findings:
     """All that training knows for the card. It holds no training row, and names no label outside a warning."""
 
-    data: dict[str, Any]
+    data: Data
     settings: Settings
     objectives: list[float]
     converged: bool
@@ -107,10 +107,17 @@ class Findings:
     @classmethod
     def of(cls, fit: Fit, rule: Rule, evidence: Evidence, search: SearchReport | None, seconds: float) -> Self:
         dataset, rows = fit.system.dataset, fit.system.decomposition.basis.rows
-        counts = {"rows": rows, "features": len(dataset.schema.features), "labels": len(dataset.label_names)}
-        counts["unknown_cells"] = int(np.sum(rows - fit.system.labels.known[~fit.setup.unmeasured]))
+        data = Data(
+            **dataset.origin,
+            group_column=dataset.reading.group_column,
+            time_column=dataset.reading.time_column,
+            rows=rows,
+            features=len(dataset.schema.features),
+            labels=len(dataset.label_names),
+            unknown_cells=int(np.sum(rows - fit.system.labels.known[~fit.setup.unmeasured])),
+        )
         return cls(
-            data=dataset.description | counts,
+            data=data,
             settings=_settings(fit),
             objectives=fit.solution.objectives,
             converged=fit.solution.converged,

@@ -7,9 +7,10 @@ LEAST_SHARE = 0.01
 
 
 def selection_warnings(dataset: Dataset) -> list[Problem]:
+    origin = dataset.origin
     counts = {
-        "were chosen by `jmllc next`": dataset.description.get("chosen_rows", 0),
-        "came as feedback": dataset.description.get("feedback", {}).get("added_rows", 0),
+        "were chosen by `jmllc next`": origin.get("chosen_rows", 0),
+        "came as feedback": origin["feedback"]["added_rows"] if "feedback" in origin else 0,
     }
     if sum(counts.values()) < LEAST_SHARE * dataset.size:
         return []

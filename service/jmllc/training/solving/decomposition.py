@@ -23,9 +23,9 @@ from jmllc.core.kernels import Kernel, KernelName, distance_total, inner_product
 from jmllc.core.krylov import TiledKernel, krylov_basis, linear_products
 from jmllc.core.unknown import Gram
 from jmllc.machine import in_parallel
+from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.scorer import Scorer
-from jmllc.training.held_out.row_keys import content_keys
 from jmllc.training.solving.planning import CHUNK_ROWS, Plan
 
 Summable = TypeVar("Summable", Moments, PairSums)

@@ -13,7 +13,7 @@ from jmllc.data.dataset import Batch, Dataset, Part
 from jmllc.data.files.source import Map
 from jmllc.errors import InputError
 from jmllc.model.blocks.encoder import Encoder
-from jmllc.model.inputs.row_keys import loose_keys
+from jmllc.model.inputs.identity import content_keys
 from jmllc.problems import use
 from jmllc.training.held_out.split import Split
 from jmllc.training.options import Progress
@@ -66,7 +66,7 @@ def sum_part(part: Part, work: Pass) -> Sums:
                 raise InputError("unknown labels cannot be streamed.", use(solver="krylov"), *WITHOUT_UNKNOWN)
             marks = work.split.held_out(batch, work.held_share)
             sums.labels = summed([sums.labels, PairSums.of(batch.Y, batch.targets.known)])
-            sums.keys.append(loose_keys(batch.rows))
+            sums.keys.append(content_keys(batch.rows, loose=True))
             if marks.any():
                 waiting.append(batch[marks])
             if sum(map(len, waiting)) >= CHUNK_ROWS // 2:

@@ -9,9 +9,9 @@ from jmllc.core.arrays import Array, as_dense
 from jmllc.core.hashing import lowest, scrambled
 from jmllc.data.dataset import Batch
 from jmllc.model.blocks.numbers import Scale
+from jmllc.model.inputs.identity import content_keys
 from jmllc.model.recipe import ColumnWeights, Recipe
 from jmllc.training.encoding.feature_set import FeatureSet
-from jmllc.training.held_out.row_keys import content_keys
 from jmllc.training.setup import Setup
 from jmllc.training.tuning.likelihood import likelihood_factors
 from jmllc.training.tuning.relevance import relevance_factors

@@ -17,9 +17,9 @@ from jmllc.data.files.source import Source, name_of
 from jmllc.data.labels.label_set import too_many_labels
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput
-from jmllc.data.reading.remembered import options_of
 from jmllc.errors import InputError, listed
-from jmllc.feedback.corrections import Correction, Standing
+from jmllc.feedback.corrections import Correction, LatestLabels
+from jmllc.model.card import Corrections
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.schema import MOST_LABELS
 from jmllc.problems import Doubt, use, without_repeats
@@ -37,8 +37,8 @@ def _merged(stored: Stored, names: list[str]) -> Stored:
         since.setdefault(spellings.setdefault(likeness(name), name), stored.labels.since[name])
 
     def respelt(one: Correction) -> Correction:
-        known = {spellings.get(likeness(name), name): true for name, true in one.verdict.known.items()}
-        return replace(one, verdict=replace(one.verdict, known=known))
+        known = {spellings.get(likeness(name), name): true for name, true in one.checked.known.items()}
+        return replace(one, checked=replace(one.checked, known=known))
 
     return replace(
         stored, corrections=list(map(respelt, stored.corrections)), labels=replace(stored.labels, since=since)
@@ -47,7 +47,7 @@ def _merged(stored: Stored, names: list[str]) -> Stored:
 
 def _time(dataset: Dataset, correction: Correction, newest: float) -> float:
     """A row that does not say is as new as any."""
-    cell, dialect = correction.row.others.get(dataset.description["time_column"]), dataset.reading.dialect
+    cell, dialect = correction.row.others.get(dataset.reading.time_column or ""), dataset.reading.dialect
     if not cells.is_missing(cell):
         with suppress(ValueError):
             return cells.seconds(cell, dialect.date_order)
@@ -65,7 +65,7 @@ def _blank_rows(dataset: Dataset, overlay: Overlay, picked: list[int]) -> Batch:
     if sample.ids is not None:
         batch = replace(batch, ids=np.array([one.row.id for one in chosen], object))
     if sample.groups is not None:
-        groups = [cells.string(one.row.others.get(dataset.description["group_column"])) for one in chosen]
+        groups = [cells.string(one.row.others.get(dataset.reading.group_column or "")) for one in chosen]
         batch = replace(batch, groups=np.array(groups, object))
     if sample.times is not None:
         newest = float(sample.times.max())
@@ -87,13 +87,13 @@ def _unmatched(dataset: Dataset, overlay: Overlay, matched: set[int]) -> list[in
 
 def _new_labels(dataset: Dataset, overlay: Overlay, histories: list[list[int]]) -> tuple[list[str], list[str]]:
     """The labels that enough corrected rows have, and those of them that hardly any row is known to lack."""
-    standings = [Standing.of(overlay.corrections[at] for at in history) for history in histories]
-    rows_with = Counter(name for standing in standings for name, true in standing.known.items() if true)
-    least = max(1, options_of(dataset.reading).get("min_label_count") or 0)
+    latest = [LatestLabels.of(overlay.corrections[at] for at in history) for history in histories]
+    rows_with = Counter(name for row in latest for name, true in row.known.items() if true)
+    least = max(1, dataset.reading.options.get("min_label_count") or 0)
     new = sorted(name for name in rows_with.keys() - dataset.label_names if rows_with[name] >= least)
 
     def is_one_sided(name: str) -> bool:
-        lacking = (standing for standing in standings if standing.truth(name, overlay.since) is False)
+        lacking = (row for row in latest if row.truth(name, overlay.since) is False)
         return len(list(islice(lacking, FEW_NEGATIVES))) < FEW_NEGATIVES
 
     return new, list(filter(is_one_sided, new))
@@ -131,10 +131,10 @@ def _test_warnings(dataset: Dataset, overlay: Overlay, test: Source | None) -> l
 
 
 def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) -> Dataset:
-    """A label that a correction does not speak of stays as the data have it, or unknown."""
+    """A label that a correction does not set stays as the data have it, or unknown."""
     if not stored.corrections:
         return replace(dataset, notes=[*dataset.notes, "The feedback database has no corrections."])
-    if options_of(dataset.reading).get("merge_labels"):
+    if dataset.reading.options.get("merge_labels"):
         stored = _merged(stored, dataset.label_names)
     overlay = Overlay(*stored.readable(dataset.schema), stored.labels.since)
     if not overlay.corrections:
@@ -158,7 +158,9 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
     layout = replace(layout, apart=[*layout.apart, *new], partial=not dataset.sample.targets.complete)
     dataset = replace(dataset, reading=replace(dataset.reading, labels=layout))
 
-    counts = {"corrections": len(overlay.corrections), "corrected_rows": len(in_data), "added_rows": len(picked)}
+    counts = Corrections(
+        corrections=len(overlay.corrections), corrected_rows=len(in_data), added_rows=len(picked), new_labels=new
+    )
     note = "Applied {corrections:,} corrections: to {corrected_rows:,} rows, and as {added_rows:,} new ones."
     warnings = [*_test_warnings(dataset, overlay, test), *lookalike_warning("labels", names if new else [])]
     if unfit := len(stored.corrections) - len(overlay.corrections):
@@ -170,7 +172,7 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
         )
     return replace(
         dataset,
-        description=dataset.description | {"feedback": counts | {"new_labels": new}},
+        origin={**dataset.origin, "feedback": counts},
         notes=[*dataset.notes, note.format(**counts) + (f" New labels: {listed(new)}." if new else "")],
         warnings=without_repeats([*dataset.warnings, *warnings]),
     )

@@ -8,14 +8,13 @@ import numpy as np
 
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch
-from jmllc.feedback.corrections import Correction, Standing
-from jmllc.model.inputs import cells
+from jmllc.feedback.corrections import Correction, LatestLabels
+from jmllc.model.inputs.identity import content_keys, id_key
 from jmllc.model.inputs.schema import Rows
-from jmllc.training.held_out.row_keys import content_keys
 
 
 class Overlay:
-    """Corrections, by the rows that they speak of: by id where both have one, and otherwise by content."""
+    """Corrections, by the rows that they correct: by id where both have one, and otherwise by content."""
 
     def __init__(self, corrections: list[Correction], rows: Rows, since: dict[str, int]) -> None:
         self.corrections, self.rows, self.since, self.keys = corrections, rows, since, content_keys(rows).tolist()
@@ -24,11 +23,11 @@ class Overlay:
         for at, correction in enumerate(corrections):
             self.by_content[self.keys[at]].append(at)
             if correction.row.id is not None:
-                self.by_id[correction.row.id].append(at)
+                self.by_id[id_key(correction.row.id)].append(at)
 
     def histories(self, batch: Batch) -> Iterator[tuple[int, list[int]]]:
         """Each corrected row of the batch, and its corrections in order."""
-        ids = [""] * len(batch) if batch.ids is None else map(cells.string, batch.ids)
+        ids = [""] * len(batch) if batch.ids is None else map(id_key, batch.ids)
         for row, (given, key) in enumerate(zip(ids, content_keys(batch.rows).tolist(), strict=True)):
             own = self.by_id.get(given, [])
             alike = self.by_content.get(self.keys[own[-1]] if own else key, [])
@@ -41,11 +40,11 @@ class Overlay:
         columns, since = {name: at for at, name in enumerate(names)}, [self.since.get(name, np.inf) for name in names]
         first_offered, latest = np.array(since), list[int]()
         for row, history in self.histories(batch):
-            standing = Standing.of(self.corrections[at] for at in history)
-            settled = first_offered <= standing.whole_at
+            labels = LatestLabels.of(self.corrections[at] for at in history)
+            settled = first_offered <= labels.whole_at
             positive[row, settled], known[row, settled] = False, True
-            for name in standing.known.keys() & columns.keys():
-                positive[row, columns[name]], known[row, columns[name]] = standing.known[name], True
+            for name in labels.known.keys() & columns.keys():
+                positive[row, columns[name]], known[row, columns[name]] = labels.known[name], True
             sources[row] = len(batch) + len(latest)
             latest.append(history[-1])
         known[:, denied] = True

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from jmllc.errors import RowError
-from jmllc.feedback.corrections import Correction, Labels, digest
+from jmllc.feedback.corrections import Correction, Labels
+from jmllc.model.inputs.identity import digest
 from jmllc.model.inputs.records import from_records
 from jmllc.model.inputs.schema import Rows, Schema, matched_columns
 

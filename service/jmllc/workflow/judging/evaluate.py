@@ -15,11 +15,11 @@ from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput
 from jmllc.errors import listed
 from jmllc.model.decisions import Choice
+from jmllc.model.inputs.identity import content_keys
 from jmllc.model.model import Model
 from jmllc.model.predictor import Predictor
 from jmllc.model.scorer import unfamiliarity_warnings
 from jmllc.problems import FLAGS, Doubt, Message
-from jmllc.training.held_out.row_keys import content_keys
 from jmllc.training.options import Progress
 from jmllc.training.report.trust import AcceptanceTally, KnownTally
 from jmllc.workflow.judging.mistakes import Mistakes
@@ -105,8 +105,9 @@ def measured(
 
 def rows_shared(dataset: Dataset, data: Source) -> int:
     """How many rows of the file have the features of some training row."""
-    keys = np.concatenate([content_keys(batch.rows) for batch in LabelledInput(dataset, data, ReadOptions()).batches()])
+    batches = LabelledInput(dataset, data, ReadOptions()).batches()
+    keys = np.concatenate([content_keys(batch.rows, loose=True) for batch in batches])
     shared = np.zeros(len(keys), bool)
     for batch in dataset.batches():
-        shared |= np.isin(keys, content_keys(batch.rows))
+        shared |= np.isin(keys, content_keys(batch.rows, loose=True))
     return int(shared.sum())

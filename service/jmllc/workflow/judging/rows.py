@@ -14,7 +14,7 @@ from jmllc.data.files.source import ENDINGS, Source, ending, path_of
 from jmllc.data.reading.later import LabelledInput
 from jmllc.errors import InputError
 from jmllc.model.csv_output import csv_text
-from jmllc.model.inputs.row_keys import loose_keys
+from jmllc.model.inputs.identity import content_keys
 from jmllc.model.predictor import ROWS_AT_A_TIME, Predictor
 from jmllc.model.results import LABEL_JOINER
 from jmllc.problems import option
@@ -28,7 +28,7 @@ def small_batches(source: LabelledInput) -> Iterator[Batch]:
 
 
 def trained_on(model: Predictor, batch: Batch) -> int:
-    return int(model.was_trained_on(loose_keys(batch.rows)).sum())
+    return int(model.was_trained_on(content_keys(batch.rows, loose=True)).sum())
 
 
 def overlap_warnings(seen: int, rows: int) -> list[str]:

@@ -1,24 +1,14 @@
-"""Recognise rows by their content."""
+"""Whether repeated rows are a leak, or just how the data is."""
 
 import math
 
 import numpy as np
-from pandas.util import hash_array
 
-from jmllc.core.arrays import Array, as_dense, nonzero_counts
-from jmllc.core.hashing import scrambled
-from jmllc.model.inputs.row_keys import number_keys
+from jmllc.core.arrays import as_dense, nonzero_counts
+from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.schema import Rows
 
 MOST_DISCRETE_VALUES = 50
-
-
-def content_keys(rows: Rows) -> Array:
-    """A hash of each row's features, exactly as they are."""
-    keys = number_keys(rows)
-    for column, strings in enumerate(rows.strings.T):
-        keys += scrambled(hash_array(strings), column)
-    return keys
 
 
 def repeats_are_natural(rows: Rows, has_text: bool) -> bool:
