@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BIOME_VERSION := 2.6.11
+BIOME := .tools/biome-$(BIOME_VERSION)
 
 .PHONY: demo test lint image-check
 
@@ -10,11 +12,12 @@ demo: .venv/.installed
 test: .venv/.installed-test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
 
-lint: .venv/.installed-test .venv/.installed-lint
+lint: .venv/.installed-test .venv/.installed-lint $(BIOME)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIOME)/node_modules/.bin/biome ci --error-on-warnings
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -25,6 +28,10 @@ $(BIN)/python:
 
 .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	touch $@
+
+$(BIOME)/.installed:
+	npm install --no-save --no-audit --no-fund --prefix $(BIOME) @biomejs/biome@$(BIOME_VERSION)
 	touch $@
 
 image-check: .venv/.installed
