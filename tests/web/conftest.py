@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -11,7 +13,8 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 @pytest.fixture(scope="module")
 def browser():
-    executable = program("chromium")
+    # The full browser builds a window for each test, which more than doubles the cost of opening a page.
+    executable = shutil.which("chromium-headless-shell") or program("chromium")
     expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=executable, args=[*QUIET, "--no-proxy-server"])
