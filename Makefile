@@ -2,15 +2,26 @@ PYTHON ?= python3
 BIN := .venv/bin
 BIOME_VERSION := 2.6.11
 BIOME := .tools/biome-$(BIOME_VERSION)
+WORKERS ?= 3
 
-.PHONY: demo test lint image-check
+# What drives a browser, a cluster, an install or the docs. `test` runs all the rest, so no test is in neither.
+SYSTEM_TESTS := tests/test_docs.py tests/cli/test_cluster.py tests/deploy tests/web
+# Three workers fill two cores, since some tests wait. BLAS threads on top of them would only spin.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n $(WORKERS) --dist worksteal
+
+# Otherwise every process that a test starts would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-system lint image-check
 
 demo: .venv/.installed
 	$(BIN)/jmllc demo
 
-# The workers already fill the cores, and BLAS threads on top of them would only spin.
 test: .venv/.installed-test
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
+	$(PYTEST) $(addprefix --ignore=,$(SYSTEM_TESTS))
+
+test-system: .venv/.installed-test .venv/.installed-lint
+	$(PYTEST) $(SYSTEM_TESTS)
 
 lint: .venv/.installed-test .venv/.installed-lint $(BIOME)/.installed
 	$(BIN)/ruff check .
@@ -21,6 +32,9 @@ lint: .venv/.installed-test .venv/.installed-lint $(BIOME)/.installed
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
