@@ -31,7 +31,7 @@ def main() -> None:
         paper, yahoo = published.xs(paper_name, level=1).reindex([*PAPER_SETS, "yahoo-mean"]), []
         for name in PAPER_SETS:
             split, scale = Split(name), "minmax" if name == "emotions" else "none"  # the paper's own preparation
-            model = train(split.train, TrainOptions("paper", loss, scale=scale, exact=True)).model()
+            model = train(split.train, TrainOptions(preset="paper", loss=loss, scale=scale, exact=True)).model()
             ours = split.measures_of(model)
             ratio = model.card["objective"] / reference.loc[(name, f"paper-preset-{loss}"), "objective"]
             # The reference let rounding errors couple constant labels, which moves its minimum a little either way.

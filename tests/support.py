@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 import shutil
 import signal
 import socket
@@ -19,6 +20,7 @@ import pytest
 
 from jmllc.cli.main import main
 from jmllc.errors import InputError
+from jmllc.problems import FLAGS
 from jmllc.workflow.pretrained.fetch import folder_of
 
 ROOT = Path(__file__).parent.parent
@@ -73,6 +75,20 @@ def cli(*arguments, code=0):
     outcome = Outcome(stopped.value.code or 0, out.buffer.getvalue().decode(), err.getvalue())
     assert outcome.code == code, outcome.err
     return outcome
+
+
+def told(messages):
+    """Notes or warnings, as the command line words them."""
+    return FLAGS.sentences(messages)
+
+
+@contextlib.contextmanager
+def refused(pattern):
+    """An InputError, whose wording on the command line has this pattern."""
+    with pytest.raises(InputError) as refusal:
+        yield
+    sentence = FLAGS.sentence(refusal.value.problem)
+    assert re.search(pattern, sentence), sentence
 
 
 def free_port():

@@ -74,7 +74,10 @@ def encoded(records, format):
 def read(path, labels=None, *, seed=0, previous=None, **options):
     dialect = Dialect(**{field.name: options.pop(field.name) for field in fields(Dialect) if field.name in options})
     return read_dataset(
-        path if isinstance(path, list) else [path], ReadOptions(dialect, labels, **options), seed, previous
+        path if isinstance(path, list) else [path],
+        ReadOptions(dialect=dialect, labels=labels, **options),
+        seed,
+        previous,
     )
 
 

@@ -1,8 +1,7 @@
 import pytest
 
-from jmllc.errors import InputError
 from tests.data.examples import moment, read, tickets, types, values
-from tests.support import cli
+from tests.support import cli, refused, told
 
 
 @pytest.fixture
@@ -60,7 +59,7 @@ def test_sorted_dates_are_settled_by_a_late_day(column):
     ],
 )
 def test_an_option_settles_each_ambiguity(column, cells, option, choices):
-    with pytest.raises(InputError, match=f"line 2, column 'v'.*ambiguous.*--{option.replace('_', '-')}"):
+    with refused(f"line 2, column 'v'.*ambiguous.*--{option.replace('_', '-')}"):
         column(cells)
     for choice, first in choices.items():
         assert values(column(cells, **{option: choice}), "v")[0] == first
@@ -78,7 +77,7 @@ def test_an_option_settles_each_ambiguity(column, cells, option, choices):
     ],
 )
 def test_cells_that_do_not_fit(column, cells, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         column(cells)
 
 
@@ -95,7 +94,7 @@ def test_cells_that_do_not_fit(column, cells, message):
 def test_identifiers_are_set_aside_with_a_notice(column, name, cells):
     dataset = column(cells, name)
     assert dataset.schema.names == ["other"]
-    assert dataset.notes[0].startswith(f"Set aside '{name or 'Unnamed: 0'}'")
+    assert told(dataset.notes)[0].startswith(f"Set aside '{name or 'Unnamed: 0'}'")
 
 
 def test_options_override_guesses(write):
@@ -107,7 +106,7 @@ def test_options_override_guesses(write):
 
 def test_a_row_of_totals_is_refused(write):
     rows = "site,x,y,tags\n" + "".join(f"s{at % 2},{at}.5,{at % 4},a\n" for at in range(8))
-    with pytest.raises(InputError, match="line 10: this row holds the totals"):
+    with refused("line 10: this row holds the totals"):
         read(write(rows + "Total,32,12,\n"), "tags")
     assert read(write(rows + "s1,31,13,\n"), "tags").size == 9
 
@@ -152,5 +151,5 @@ def test_short_dates_versions_clock_times_phones_and_ticket_numbers(write):
 
 @pytest.mark.parametrize(("option", "problem"), [({"time": "city"}, "holds neither"), ({"group": "tags"}, "label")])
 def test_time_and_group_need_fitting_columns(write, option, problem):
-    with pytest.raises(InputError, match=problem):
+    with refused(problem):
         read(write(tickets()), "tags", **option)

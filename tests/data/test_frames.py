@@ -8,8 +8,8 @@ from pyarrow import feather
 from jmllc.data.files.source import digest_of
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput
-from jmllc.errors import InputError
 from tests.data.examples import assert_holds, label_sets, read, tickets, types, values
+from tests.support import refused
 
 
 def with_pandas(records):
@@ -39,7 +39,7 @@ def test_a_frame_is_read_as_its_file_is(write, frame_of, small_chunks):
 def test_the_digest_follows_the_content(frame_of):
     records = tickets()
     digest = digest_of([frame_of(records)])
-    assert digest == digest_of([frame_of(tickets())]) == read(frame_of(records), "tags").description["digest"]
+    assert digest == digest_of([frame_of(tickets())]) == read(frame_of(records), "tags").origin["digest"]
     records[-1]["count"] += 1
     assert digest != digest_of([frame_of(records)])
 
@@ -69,5 +69,5 @@ def test_a_feather_file(tmp_path):
 
 
 def test_other_things_are_refused_by_name():
-    with pytest.raises(InputError, match="not a ndarray"):
+    with refused("not a ndarray"):
         read(np.zeros((3, 3)), "tags")

@@ -1,7 +1,7 @@
 import pytest
 
-from jmllc.errors import InputError
 from tests.data.examples import label_sets, read
+from tests.support import refused, told
 
 
 @pytest.fixture
@@ -90,13 +90,13 @@ def test_real_lists_are_never_split(lists, format):
     ],
 )
 def test_cells_that_are_not_lists_of_names(lists, cell, message):
-    with pytest.raises(InputError, match=f"line 3, column 'tags'.*{message}"):
+    with refused(f"line 3, column 'tags'.*{message}"):
         read(lists(["a", cell]), "tags")
 
 
 def test_two_separators_need_the_option(lists):
     path = lists(["a;b", "food, drink"])
-    with pytest.raises(InputError, match=r"line 3.*line 2.*--label-separator"):
+    with refused(r"line 3.*line 2.*--label-separator"):
         read(path, "tags")
     assert label_sets(read(path, "tags", label_separator=";")) == [["a", "b"], ["food, drink"]]
 
@@ -105,13 +105,13 @@ def test_unlabelled_rows(lists):
     path = lists(["a", "", "b", ""])
     kept, dropped = read(path, "tags"), read(path, "tags", unlabelled="drop")
     assert kept.size == 4
-    assert kept.notes == ["2 rows have no labels. If nobody has tagged them yet, use --unlabelled drop."]
-    assert (label_sets(dropped), dropped.notes) == ([["a"], ["b"]], ["Left out 2 rows with no labels."])
+    assert told(kept.notes) == ["2 rows have no labels. Pass --unlabelled drop if nobody has tagged them yet."]
+    assert (label_sets(dropped), told(dropped.notes)) == ([["a"], ["b"]], ["Left out 2 rows with no labels."])
 
 
 def test_a_blank_among_explicit_values(write):
     path = write("f,a,b\n1,1,0\n2,,1\n3,0,1\n")
-    with pytest.raises(InputError, match=r"line 3, column 'a'.*--blank-labels no.*--blank-labels drop"):
+    with refused(r"line 3, column 'a'.*--blank-labels no.*--blank-labels drop"):
         read(path, "a,b")
     assert label_sets(read(path, "a,b", blank_labels="no")) == [["a"], ["b"], ["b"]]
     assert label_sets(read(path, "a,b", blank_labels="drop")) == [["a"], ["b"]]
@@ -127,29 +127,29 @@ def test_a_blank_among_explicit_values(write):
     ],
 )
 def test_faulty_label_columns(write, rows, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         read(write("f,a,b\n" + rows), "a,b")
 
 
 @pytest.mark.parametrize(("cells", "name"), [([0, 1], "data.csv"), ([0, 1], "data.jsonl"), (["no", "Yes"], "data.csv")])
 def test_a_lone_column_of_flags_is_one_label(lists, cells, name):
     assert label_sets(read(lists(cells, name), "tags")) == [[], ["tags"]]
-    with pytest.raises(InputError, match="is not a label value"):
+    with refused("is not a label value"):
         read(lists([*cells * 10, 2], name), "tags")
 
 
 def test_one_warning_for_case_twins_and_one_for_rare_labels(lists):
     path = lists(["Bug;bug"] * 5 + ["odd", "rare"])
-    twins, rare = read(path, "tags").warnings
+    twins, rare = told(read(path, "tags").warnings)
     assert "letter case" in twins
     assert "'Bug', 'bug'" in twins
-    assert "'odd', 'rare'. --min-label-count" in rare
+    assert "'odd', 'rare'. Pass --min-label-count" in rare
     assert read(path, "tags", min_label_count=2).label_names == ["Bug", "bug"]
 
 
 def test_the_limit_on_labels(lists):
     path = lists([f"common;label {at}" for at in range(2000)])
-    with pytest.raises(InputError, match="2,001 labels, and the limit is 2,000"):
+    with refused("2,001 labels, and the limit is 2,000"):
         read(path, "tags")
     assert read(path, "tags", min_label_count=2).label_names == ["common"]
 
@@ -160,9 +160,9 @@ def test_flags_in_a_spreadsheets_own_language(write, yes, no):
 
 
 @pytest.mark.parametrize(
-    ("cells", "hint"), [(["a", "N/A"], "mean no label"), (["a", "b", "a b"], "If spaces separate")]
+    ("cells", "hint"), [(["a", "N/A"], "mean no label"), (["a", "b", "a b"], "if spaces separate")]
 )
 def test_names_that_may_mean_something_else_are_kept_with_a_warning(lists, cells, hint):
     dataset = read(lists(cells * 5), "tags")
     assert dataset.label_names == sorted(cells)
-    assert [hint in warning for warning in dataset.warnings] == [True]
+    assert [hint in warning for warning in told(dataset.warnings)] == [True]

@@ -5,11 +5,10 @@ import pytest
 
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput, ModelInput
-from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect
 from jmllc.model.inputs.schema import Rows
 from tests.data.examples import TAGS, moment, read, tickets
-from tests.support import cli
+from tests.support import cli, refused
 
 
 def later_rows(dataset, path):
@@ -48,7 +47,7 @@ def test_no_quotes_is_remembered_only_for_the_same_format(write):
 
 
 def test_a_missing_column_is_named(write, european):
-    with pytest.raises(InputError, match=r"missing: 'day'\. If the column 'dayy' is meant, rename it to 'day'"):
+    with refused(r"missing: 'day'\. If the column 'dayy' is meant, rename it to 'day'"):
         later_rows(european, write("Größe,dayy\n1,2025-01-01\n"))
 
 
@@ -77,7 +76,7 @@ def test_labels_of_a_later_file(write, text, options, Y, unknown):
     ("text", "message"), [("x\n1\n", "label columns are missing"), ("x,a\n1,1\n", "no column for the labels 'b'")]
 )
 def test_absent_labels(write, text, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         later_labels(read(write("x,a,b\n1,1,0\n2,0,1\n", "train.csv"), "a,b"), write(text))
 
 
@@ -95,12 +94,12 @@ def test_evaluate_reports_labels_that_the_model_lacks(write, ticket_store, ticke
 @pytest.mark.parametrize(
     ("rows", "problem"),
     [
-        ("3.500;13/01/2025\n19.99;13/01/2025", r"'19\.99' is not a number\. The decimal mark here is ','"),
+        ("3.500;13/01/2025\n19.99;13/01/2025", r"'19\.99' is not a number.*decimal mark is not ','"),
         ("1;01/02/2025\n1;01/25/2025", "'01/25/2025' is not a date that exists, with the day first"),
     ],
 )
 def test_a_stray_cell_is_an_error_and_does_not_change_what_the_others_mean(write, european, rows, problem):
-    with pytest.raises(InputError, match=f"line 3.*{problem}"):
+    with refused(f"line 3.*{problem}"):
         later_rows(european, write(f"Größe;day\n{rows}", "later.csv"))
 
 

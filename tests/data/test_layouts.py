@@ -10,8 +10,8 @@ import pytest
 
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput
-from jmllc.errors import InputError
 from tests.data.examples import label_sets, read, types
+from tests.support import refused, told
 
 NAMES = ["billing", "crash", "login"]
 SETS = [[name for bit, name in enumerate(NAMES) if (1 + at % 7) >> bit & 1] for at in range(42)]
@@ -80,7 +80,7 @@ LAYOUTS = {
 def test_each_layout_gives_the_same_labels_now_and_later(write, layout):
     cells, options = LAYOUTS[layout]
     dataset = read(write(rows(cells)), "tags*,login" if "column" in layout else "tags*", **options)
-    assert (label_sets(dataset), dataset.label_names, dataset.warnings) == (SETS, NAMES, [])
+    assert (label_sets(dataset), dataset.label_names, told(dataset.warnings)) == (SETS, NAMES, [])
     assert dataset.sample.targets.complete
     assert types(dataset) == {"x": "number"}
     assert later_sets(dataset, write(rows(cells, SETS[2:4]), "later.csv")) == SETS[2:4]
@@ -93,7 +93,7 @@ def test_a_forms_boxes(write, yes, no):
 
 
 def test_answers_that_are_not_flags_are_not_taken_for_names(write):
-    with pytest.raises(InputError, match="is not a label value"):
+    with refused("is not a label value"):
         read(write(rows(lambda t: Columns({n: "Agree" if n in t else "Disagree" for n in NAMES}))), "last:3")
 
 
@@ -114,25 +114,25 @@ def test_options_that_hold_commas(write, option, joint):
 def test_pieces_that_always_go_together_can_be_named_whole(write):
     sets = [[tag.replace("login", "sign in, out") for tag in tags] for tags in SETS]
     path = write(rows(", ".join, sets))
-    assert "only ever occur together" in read(path, "tags").warnings[0]
+    assert "only ever occur together" in told(read(path, "tags").warnings)[0]
     assert label_sets(read(path, "tags", label_names='"sign in, out"')) == sets
 
 
 @pytest.mark.parametrize("joint", [" ", "/", " + ", " and ", "::", "_", " - ", "~"])
 def test_the_safety_net_names_a_separator_that_works(write, joint):
     path = write(rows(joint.join))
-    [advice] = re.findall(r"--label-separator (.*)\.$", "\n".join(read(path, "tags").warnings), re.MULTILINE)
+    [advice] = re.findall(r"--label-separator (.*) if ", "\n".join(told(read(path, "tags").warnings)), re.MULTILINE)
     assert label_sets(read(path, "tags", label_separator=shlex.split(advice)[0])) == SETS
 
 
 @pytest.mark.parametrize("names", [["C#", "F#", "go"], ["disk/full", "disk/slow", "net/down"], ["hip hop", "rock"]])
 def test_ordinary_names_pass_the_safety_net(write, names):
     dataset = read(write(rows(str, names * 10)), "tags")
-    assert (dataset.label_names, dataset.warnings) == (names, [])
+    assert (dataset.label_names, told(dataset.warnings)) == (names, [])
 
 
 def test_labels_that_are_always_true(write):
-    assert "All the labels are always true" in read(write(rows(lambda _: "a;b")), "tags").warnings[0]
+    assert "All the labels are always true" in told(read(write(rows(lambda _: "a;b")), "tags").warnings)[0]
 
 
 def test_two_flags_are_not_two_ids(write):
@@ -149,7 +149,7 @@ def test_names_in_hugging_faces_metadata(tmp_path):
 
 @pytest.mark.parametrize(("cells", "problem"), [(flags, "3 flags a row, but there are 2"), (ids, "an id beyond the 2")])
 def test_too_few_names(write, cells, problem):
-    with pytest.raises(InputError, match=problem):
+    with refused(problem):
         read(write(rows(cells), "data.jsonl"), "tags", label_names="a,b")
 
 
@@ -161,7 +161,7 @@ def test_fasttext(write):
 
 def test_names_spelt_alike_can_be_merged(write):
     path = write(rows(str, ["Sign in"] * 6 + ["sign  in", "ＳＩＧＮ ＩＮ;sign-in", "other"]))
-    assert "--merge-labels" in read(path, "tags").warnings[0]
+    assert "--merge-labels" in told(read(path, "tags").warnings)[0]
     dataset = read(path, "tags", merge_labels=True)
     assert label_sets(dataset) == [["Sign in"]] * 8 + [["other"]]
     assert later_sets(dataset, write("x,tags\n1,SIGN IN\n", "later.csv")) == [["Sign in"]]
@@ -172,23 +172,23 @@ def test_names_spelt_alike_can_be_merged(write):
 )
 def test_a_column_that_restates_the_labels(write, summary):
     dataset = read(write(rows(lambda tags: Columns(tags=";".join(tags), summary=summary(tags)))), "tags")
-    assert "'summary' restates the labels" in dataset.warnings[0]
+    assert "'summary' restates the labels" in told(dataset.warnings)[0]
 
 
 def test_the_likeliest_label_column_is_offered_first(write):
     def film(tags):
         return Columns(country="India, France" if len(tags) == 3 else "Peru", listed_in=", ".join(tags))
 
-    with pytest.raises(InputError, match=r"likely:\n.* --labels listed_in"):
+    with refused("Pass --labels listed_in"):
         read(write(rows(film)))
-    with pytest.raises(InputError, match=r"likely:\n.* --labels 'tags\*'$"):
+    with refused(r"Pass --labels 'tags\*'\.$"):
         read(write(rows(LAYOUTS["spread"][0])))
 
 
 def test_a_missing_header(write):
     path = write("".join(f"some words {at}\t{';'.join(tags)}\n" for at, tags in enumerate(SETS)), "data.tsv")
     for labels in (None, "last:1"):
-        with pytest.raises(InputError, match="--no-header"):
+        with refused("--no-header"):
             read(path, labels)
     dataset = read(path, "last:1", no_header=True)
     assert label_sets(dataset) == later_sets(dataset, path) == SETS
@@ -196,7 +196,7 @@ def test_a_missing_header(write):
 
 def test_the_safety_net_names_no_separator_that_would_mislead(write):
     def warnings(cells):
-        return " ".join(read(write(rows(cells)), "tags").warnings)
+        return " ".join(told(read(write(rows(cells)), "tags").warnings))
 
     assert "combinations" in warnings(lambda tags: f"Tags({', '.join(tags)})")
     assert "replace it by ';'" in warnings(lambda tags: "+".join(tags) + ";open" * (len(tags) == 1))
@@ -214,7 +214,7 @@ def test_label_studios_own_columns_are_no_features(write):
 
 def test_a_header_that_pandas_has_renumbered_is_offered_whole(write):
     path = write(rows(lambda tags: Columns(zip(["Labels", "Labels.1", "Labels.2"], [*tags, "", ""], strict=False))))
-    with pytest.raises(InputError, match=r"likely:\n.*--labels 'Labels\*'"):
+    with refused(r"Pass --labels 'Labels\*'"):
         read(path)
 
 
@@ -231,7 +231,7 @@ def test_later_lines_of_a_row_may_hold_only_a_tag(write, small_chunks, later_id)
         for place, tag in enumerate(tags)
     )
     path = write("key,x,tag\n" + "".join(lines))
-    assert "--repeated merge" in " ".join(read(path, "tag", id="key").warnings)
+    assert "--repeated merge" in " ".join(told(read(path, "tag", id="key").warnings))
     dataset = read(path, "tag", id="key", repeated="merge")
     assert (label_sets(dataset), dataset.sample.rows.numbers[:, 0].tolist()) == (SETS, [at % 5 for at in range(42)])
 

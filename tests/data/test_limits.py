@@ -15,9 +15,8 @@ import xlsxwriter
 from scipy.sparse import csr_array
 
 from jmllc import load
-from jmllc.errors import InputError
 from tests.data.examples import delimited, label_sets, read, tickets, values
-from tests.support import cli
+from tests.support import cli, refused
 
 HASHED = "".join(f"{at % 2} {1 + at % 2}:1 {2**20 - 997 * (at % 7)}:2\n" for at in range(40))
 
@@ -60,12 +59,12 @@ def test_an_archive_is_read_as_unpacked_up_to_a_limit(write, tmp_path, monkeypat
     assert label_sets(read(path, "tags")) == [row["tags"] for row in tickets()]
     monkeypatch.setattr("jmllc.data.files.archives.FREE_BYTES", 10**5)
     path.write_bytes(PACKERS[ending](content + b"\n" * 2 * 10**6))
-    with pytest.raises(InputError, match=r"over 200 times its size.*Unpack it"):
+    with refused(r"over 200 times its size.*Unpack it"):
         read(path, "tags")
 
 
 def test_an_archive_of_several_files(write):
-    with pytest.raises(InputError, match=r"it holds 'data\.csv', 'test\.csv'"):
+    with refused(r"it holds 'data\.csv', 'test\.csv'"):
         read(write(zipped(b"x,tags\n", "test.csv"), "all.zip"), "tags")
 
 
@@ -75,7 +74,7 @@ def test_an_archive_of_several_files(write):
     ids=["csv", "jsonl"],
 )
 def test_too_many_columns(write, name, content):
-    with pytest.raises(InputError, match=r"100,001 columns, and the limit is 100,000\. Save the numbers as one column"):
+    with refused(r"100,001 columns, and the limit is 100,000\. Save the numbers as one column"):
         read(write(content, name), "tags")
 
 
@@ -106,7 +105,7 @@ def test_hashed_indices_cost_only_those_in_use(write, trained):
     expected = model.score(model.rows([{"f2": 1, f"f{2**20}": 2}])).values
     for rows in (X, [{"f2": 1, "f4001": 5, f"f{2**20}": 2}]):
         np.testing.assert_array_equal(model.score(model.rows(rows)).values, expected)
-    with pytest.raises(InputError, match="no such feature"):
+    with refused("no such feature"):
         model.rows([{f"f{2**21}": 1}])
 
 
@@ -119,10 +118,10 @@ def test_later_and_further_files_of_hashed_indices(write, trained, tmp_path):
     assert out.split() == ["labels", "0", "1"]
 
 
-@pytest.mark.parametrize(("name", "cure"), [("a.json", "JSON Lines"), ("a.xlsx", "CSV"), ("a.csv", "Allow more")])
+@pytest.mark.parametrize(("name", "cure"), [("a.json", "JSON Lines"), ("a.xlsx", "CSV"), ("a.csv", "Pass")])
 def test_a_file_that_does_not_fit_is_refused(write, spare, name, cure):
     spare(2**25 + 1000)
-    with pytest.raises(InputError, match=rf"reading .*{name} needs about .*{cure}.*--memory-limit"):
+    with refused(rf"reading .*{name} needs about .*{cure}.*--memory-limit"):
         read(write(tickets(), name), "tags")
 
 

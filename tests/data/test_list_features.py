@@ -9,9 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from jmllc import load
-from jmllc.errors import InputError
 from tests.data.examples import read, types, values
-from tests.support import cli
+from tests.support import cli, refused, told
 
 VECTORS = np.random.default_rng(0).standard_normal((60, 5)).round(3)
 TAGS = [["up"] if vector[0] > 0 else ["down"] for vector in VECTORS]
@@ -65,12 +64,12 @@ def test_vectors_in_parquet_and_in_a_second_file(write, tmp_path, small_chunks, 
     ],
 )
 def test_a_vector_that_does_not_fit(write, odd, problem):
-    with pytest.raises(InputError, match=f"line 61, column 'v'.*{problem}"):
+    with refused(f"line 61, column 'v'.*{problem}"):
         read(write(table(v=[*map(str, VECTORS[1:].tolist()), odd])), "tags")
 
 
 def test_vectors_that_numpy_cut_short(write):
-    with pytest.raises(InputError, match=r"line 2.*cut short.*tolist"):
+    with refused(r"line 2.*cut short.*tolist"):
         read(write(table(v=[str(np.tile(vector, 300)) for vector in VECTORS])), "tags")
 
 
@@ -126,7 +125,7 @@ def test_what_only_looks_like_another_kind(write, cells, options, kind):
 def test_objects_are_set_aside(write, cell):
     dataset = read(write(table(meta=[cell] * 60, x=VECTORS[:, 0]), "data.jsonl"), "tags")
     assert dataset.schema.names == ["x"]
-    assert any(note.startswith("Set aside 'meta': objects") for note in dataset.notes)
+    assert any(note.startswith("Set aside 'meta': objects") for note in told(dataset.notes))
 
 
 @pytest.mark.parametrize(("name", "printed"), [("a.jsonl", list), ("a.parquet", list), ("a.csv", str)])

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jmllc.errors import InputError
 from tests.data.examples import tickets
+from tests.support import refused
 
 ROW = tickets()[0] | {"code": "007", "count": 1}
 
@@ -43,5 +43,5 @@ def test_a_frame_may_hold_booleans_for_a_number(ticket_model):
     ],
 )
 def test_faulty_rows(ticket_model, rows, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         ticket_model.predict(rows)

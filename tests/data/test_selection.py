@@ -1,7 +1,7 @@
 import pytest
 
-from jmllc.errors import InputError
 from tests.data.examples import read, tickets
+from tests.support import cli, refused
 
 TABLE = "is_a,is_b,size, Is C \n1,0,2.5,1\n0,1,3.5,0\n"
 
@@ -33,13 +33,11 @@ def test_ways_to_name_labels(write, spec, names):
     ],
 )
 def test_faulty_names(write, spec, options, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         read(write(TABLE), spec, **options)
 
 
 @pytest.mark.parametrize(("content", "spec"), [(tickets(), "tags"), (TABLE, "'is_a,is_b,Is C'")], ids=["list", "flags"])
 def test_without_labels_the_likely_command_is_shown(write, content, spec):
     path = write(content)
-    with pytest.raises(InputError) as error:
-        read(path)
-    assert f"jmllc train {path} --labels {spec}" in str(error.value)
+    assert f"jmllc train {path} --labels {spec}" in cli("train", path, "--store", path.parent / "store", code=2).err

@@ -7,10 +7,9 @@ import pytest
 
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput
-from jmllc.errors import InputError
 from tests.data.conftest import QUICK
 from tests.data.examples import read, tickets, types, values
-from tests.support import cli
+from tests.support import cli, refused, told
 
 
 def spelt(targets):
@@ -83,7 +82,7 @@ def test_files_that_each_number_their_own_rows_are_not_merged_unasked(write):
     files = [write([{"id": at, "x": at + part / 4, "tags": "a"} for at in range(12)], f"{part}.csv") for part in (1, 2)]
     dataset = read(files, "tags")
     assert dataset.size == 24
-    assert "--id id --repeated last" in dataset.warnings[0]
+    assert "--id id and --repeated last" in told(dataset.warnings)[0]
     assert read(files, "tags", id="id").size == 12
 
 
@@ -92,17 +91,17 @@ def test_files_that_each_number_their_own_rows_are_not_merged_unasked(write):
 )
 def test_repeated_ids(write, mode, rows):
     path = write("id,x,tags\n1,1,a\n1,1,b\n2,2,b\n")
-    assert "--repeated merge" in read(path, "tags").warnings[0]
+    assert "--repeated merge" in told(read(path, "tags").warnings)[0]
     dataset = read(path, "tags", repeated=mode)
     assert said(dataset) == later(dataset, path) == rows
-    assert not any("--repeated" in warning for warning in dataset.warnings)
+    assert not any("--repeated" in warning for warning in told(dataset.warnings))
 
 
 def test_appended_corrections_are_noticed_under_any_id(write):
     rows = [{"ticket": 500 + 7 * at, "x": at * 5 % 13, "tags": "a"} for at in range(60)]
     dataset = read(write(rows + [row | {"tags": "b"} for row in rows[:30]]), "tags")
     assert (dataset.schema.id_column, dataset.schema.names) == ("ticket", ["x"])
-    assert dataset.warnings[0].startswith("30 lines")
+    assert told(dataset.warnings)[0].startswith("30 lines")
 
 
 @pytest.mark.usefixtures("small_chunks")
@@ -134,9 +133,9 @@ def test_labels_in_a_second_file(write):
     labels = write("Tag,question_id\na,1\nb,1\nb,3\nb,9\n", "tags.csv")
     dataset = read(write("id,x\n1,1\n2,2\n3,3\n"), str(labels))
     assert said(dataset) == ["11", "00", "01"]
-    assert "Left out 1 ids" in dataset.warnings[0]
+    assert "Left out 1 ids" in told(dataset.warnings)[0]
     assert later(dataset, write("id,x\n9,1\n", "later.csv")) == ["01"]
-    with pytest.raises(InputError, match="no id in 'question_id'"):
+    with refused("no id in 'question_id'"):
         read(write("id,x\n7,1\n8,2\n"), str(labels))
 
 
@@ -165,9 +164,9 @@ def test_a_sheet_from_next(write):
 
     base = write("x,tags\n1.5,a\n2.5,b\n")
     dataset = read([base, sheet(["a", "b"] + [""] * 5)], "tags")
-    assert (dataset.schema.names, dataset.description["chosen_rows"]) == (["x"], 7)
-    assert "The last 5 rows" in dataset.warnings[0]
-    with pytest.raises(InputError, match="has been tagged yet"):
+    assert (dataset.schema.names, dataset.origin["chosen_rows"]) == (["x"], 7)
+    assert "The last 5 rows" in told(dataset.warnings)[0]
+    with refused("has been tagged yet"):
         read([base, sheet(["", ""])], "tags")
 
 

@@ -3,8 +3,8 @@ import hashlib
 
 import pytest
 
-from jmllc.errors import InputError
 from tests.data.examples import FORMATS, assert_holds, delimited, encoded, read, tickets
+from tests.support import refused
 
 
 @pytest.mark.parametrize("packing", ["", ".gz"])
@@ -30,7 +30,7 @@ def test_other_names(write, name, format, options):
 
 def test_gzip_is_known_by_its_bytes_and_digested_unpacked(write):
     plain = encoded(tickets(), "csv")
-    assert read(write(gzip.compress(plain)), "tags").description["digest"] == hashlib.sha256(plain).hexdigest()
+    assert read(write(gzip.compress(plain)), "tags").origin["digest"] == hashlib.sha256(plain).hexdigest()
 
 
 @pytest.mark.parametrize(
@@ -46,25 +46,25 @@ def test_gzip_is_known_by_its_bytes_and_digested_unpacked(write):
     ids=lambda value: value if isinstance(value, str) else "bytes",
 )
 def test_unreadable_files(write, name, content, message):
-    with pytest.raises(InputError, match=f"{name}.*{message}"):
+    with refused(f"{name}.*{message}"):
         read(write(content, name), "tags")
 
 
 def test_absent_file(tmp_path):
-    with pytest.raises(InputError, match="does not exist"):
+    with refused("does not exist"):
         read(tmp_path / "absent.csv")
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_other_encodings_need_their_option(write, encoding):
     path = write(delimited(tickets()).encode(encoding))
-    with pytest.raises(InputError, match=f"not UTF-8.*--encoding {encoding}"):
+    with refused(f"not UTF-8.*--encoding {encoding}"):
         read(path, "tags")
     assert_holds(read(path, "tags", encoding=encoding), tickets())
 
 
 def test_unknown_encoding(write):
-    with pytest.raises(InputError, match="not a text encoding"):
+    with refused("not a text encoding"):
         read(write(tickets()), "tags", encoding="hex")
 
 
@@ -87,5 +87,5 @@ def test_a_folder_is_its_parts_in_order(write, tmp_path, ending, format):
 def test_parts_must_agree(write, tmp_path, name, message):
     write("x,tags\n1,a\n", "parts/1.csv")
     write("y,tags\n1,a\n", f"parts/{name}")
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         read(tmp_path / "parts", "tags")

@@ -1,7 +1,7 @@
 import pytest
 
-from jmllc.errors import InputError
 from tests.data.examples import assert_holds, label_sets, read, tickets, values
+from tests.support import refused
 
 
 @pytest.mark.parametrize("format", ["csv", "parquet", "jsonl", "xlsx"])
@@ -31,7 +31,7 @@ def test_a_label_outside_the_sample_is_found(long_file):
 
 
 def test_a_stray_cell_outside_the_sample_is_an_error_at_its_line(long_file):
-    with pytest.raises(InputError, match="line 1001, column 'x': '12x'"):
+    with refused("line 1001, column 'x': '12x'"):
         read(long_file("12x,a\n"), "tags").loaded()
 
 

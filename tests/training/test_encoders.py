@@ -9,11 +9,10 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import jmllc
-from jmllc.errors import InputError
 from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
 from tests.generated import FILLER, TOPICS, tickets
-from tests.support import cli
+from tests.support import cli, refused
 
 WORDS = ["[UNK]", "query", "passage", ":", "package", *FILLER, *np.ravel(list(TOPICS.values())).tolist()]
 VECTORS = np.random.default_rng(0).standard_normal((len(WORDS), 32)).astype(np.float32)
@@ -71,7 +70,7 @@ def test_pooling_follows_the_configuration_whatever_the_padding(configuration, p
 )
 def test_what_cannot_be_followed_is_refused_and_an_option_settles_it(files, words, tmp_path):
     folder = encoder_folder(tmp_path, files)
-    with pytest.raises(InputError, match=f"{words}.*--pooling"):
+    with refused(f"{words}.*--pooling"):
         fetch_sentence_encoder(folder)
     assert fetch_sentence_encoder(folder, "max").embed(TEXTS) == expected(TEXTS, np.max)
 
@@ -82,7 +81,7 @@ def test_an_export_takes_its_originals_pooling_and_a_failed_download_is_not_mean
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, **_: hub[name])
     assert fetch_sentence_encoder(export).embed(TEXTS) == expected(TEXTS, np.max)
     hub.clear()
-    with pytest.raises(InputError, match=r"cannot download 'maker/original'.*--pooling"):
+    with refused(r"cannot download 'maker/original'.*--pooling"):
         fetch_sentence_encoder(export)
 
 
@@ -90,7 +89,7 @@ def test_the_prefix_and_the_longest_input_are_the_makers(tmp_path):
     prompts = {"prompts": {"query": "query: ", "passage": "passage: "}}
     files = MEAN | {"sentence_bert_config.json": {"max_seq_length": 4}}
     doubtful = encoder_folder(tmp_path / "a", files | {"config_sentence_transformers.json": prompts})
-    with pytest.raises(InputError, match="--encoder-prefix"):
+    with refused("--encoder-prefix"):
         fetch_sentence_encoder(doubtful)
     assert fetch_sentence_encoder(doubtful, prefix="passage: ").embed(TEXTS[:1]) == expected(["passage : please help"])
     prompts["default_prompt_name"] = "query"

@@ -19,7 +19,7 @@ from tests.support import cli
 
 # These have no meaning in Python, or are positional there.
 COMMAND_LINE_ONLY = {"train": {"json", "or_sample"}, "evaluate": {"json", "store", "model"}}
-COMMAND_LINE_ONLY["predict"] = {"store", "model"}
+COMMAND_LINE_ONLY |= {"predict": {"store", "model"}, "next": {"store", "model"}, "compare": {"json"}}
 
 
 def mixed(rows=150, seed=0):
@@ -114,7 +114,7 @@ def test_a_listed_column_may_hold_a_comma():
     [
         ({"labels": "y*", "ignore": "nothing"}, "`ignore` names 'nothing'"),
         ({"labels": "y*", "promote_if_better": True}, "`promote_if_better` needs `test`"),
-        ({"labels": "y*", "memory_limit": "1MB"}, "Allow more .`memory_limit`"),
+        ({"labels": "y*", "memory_limit": "1MB"}, "`memory_limit` to allow more"),
         ({"labels": "y*", "memory_limit": "plenty"}, "`memory_limit`: write a size"),
         ({"labels": "y*", "kernel": "cubic"}, "`kernel`: .*'laplacian'"),
         ({"labels": "y*", "header_row": 0}, "`header_row`"),
@@ -130,7 +130,9 @@ def test_errors_name_keywords(keywords, words):
 @pytest.mark.parametrize("command", COMMAND_LINE_ONLY)
 def test_every_flag_is_a_keyword(command):
     names = {flag.removeprefix("--").replace("-", "_") for flag in flags()[f"jmllc {command}"] if flag.startswith("--")}
-    assert names - COMMAND_LINE_ONLY[command] <= set(inspect.signature(getattr(jmllc, command, Tagger.tag)).parameters)
+    function = {"predict": Tagger.tag, "next": jmllc.next_rows}.get(command) or getattr(jmllc, command)
+    assert names - COMMAND_LINE_ONLY[command] <= set(re.findall(r"^\s+(\w+): ", function.__doc__, re.MULTILINE))
+    assert command == "compare" or names - COMMAND_LINE_ONLY[command] <= set(inspect.signature(function).parameters)
 
 
 def test_every_public_parameter_is_explained():

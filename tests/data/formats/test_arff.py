@@ -10,6 +10,7 @@ from jmllc.data.formats.table import Purpose
 from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect
 from tests.data.examples import label_sets, moment, read, types, values
+from tests.support import refused
 
 QUIRKS = r"""% A comment
 @RELATION 'quirks: -C 2' % another
@@ -62,7 +63,7 @@ def test_nested_mulan_xml_outranks_meka(write, xml):
 )
 def test_faulty_xml(write, xml, message):
     write(xml, "data.xml")
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         read(write(PLAIN.format("r"), "data.arff"))
 
 
@@ -79,7 +80,7 @@ def test_faulty_xml(write, xml, message):
     ],
 )
 def test_faulty_rows(write, row, message):
-    with pytest.raises(InputError, match=f"line 8.*{message}"):
+    with refused(f"line 8.*{message}"):
         read(write(PLAIN.format("r: -C 1") + row, "data.arff"))
 
 
@@ -88,7 +89,7 @@ def test_faulty_rows(write, row, message):
     [("@relation r\n", "no @data"), ("@relation r\n@attribute a relational\n@data\n", "line 2: the type 'relational'")],
 )
 def test_faulty_headers(write, text, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         read(write(text, "data.arff"))
 
 

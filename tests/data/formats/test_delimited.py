@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from jmllc.data.files.file import File
 from jmllc.data.formats.opening import open_table
 from jmllc.data.formats.table import Chunk, Purpose
-from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect
 from tests.data.examples import assert_holds, delimited, read, tickets, values
+from tests.support import refused
 
 CLEAN = delimited(tickets())
 HEADER, BODY = CLEAN.split("\n", 1)
@@ -64,7 +64,7 @@ def test_the_delimiter_can_be_named(write):
 
 
 def test_a_point_between_semicolons_is_ambiguous(write):
-    with pytest.raises(InputError, match=r"'1\.234' is ambiguous.*--decimal"):
+    with refused(r"'1\.234' is ambiguous.*--decimal"):
         read(write("x;tags\n1.234;a\n2;b\n"), "tags")
 
 
@@ -80,7 +80,7 @@ def test_a_point_between_semicolons_is_ambiguous(write):
     ],
 )
 def test_faulty_files(write, text, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         read(write(text), "tags")
 
 

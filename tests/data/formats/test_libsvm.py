@@ -1,15 +1,15 @@
 import pytest
 
 from jmllc.data.reading.later import ModelInput
-from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect
 from tests.data.examples import label_sets, read
+from tests.support import refused, told
 
 
 def later(dataset, path, **dialect):
     source = ModelInput.at(dataset, path, Dialect(**dialect))
     [chunk] = source.tables[0].chunks()
-    return source.reader.read(chunk).numbers.toarray().tolist(), source.notes
+    return source.reader.read(chunk).numbers.toarray().tolist(), told(source.notes)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_later_files_keep_the_base_and_the_width(write):
 
 def test_an_index_below_the_base_is_refused(write):
     path, other = write("0 1:1\n1 2:1\n", "train.libsvm"), write("0 1:1\n0 0:5\n", "later.libsvm")
-    with pytest.raises(InputError, match=r"line 2: index 0.*--index-base 0"):
+    with refused(r"line 2: index 0.*--index-base 0"):
         later(read(path), other)
     assert later(read(path, index_base=0), other)[0] == [[0, 1, 0], [5, 0, 0]]
 
@@ -50,7 +50,7 @@ def test_an_index_below_the_base_is_refused(write):
 def test_a_model_of_another_format_says_which_base_it_took(write):
     dataset, path = read(write("p,q,r,tags\n1,2,3,a\n4,5,6,b\n"), "tags"), write("1:5\n", "later.libsvm")
     source = ModelInput.at(dataset, path, Dialect())
-    assert "count from 1; see --index-base" in source.notes[0]
+    assert "count from 1. Pass --index-base 0" in told(source.notes)[0]
     assert ModelInput.at(dataset, path, Dialect(index_base=0)).reader.columns == {"p": "f0", "q": "f1", "r": "f2"}
 
 
@@ -65,5 +65,5 @@ def test_a_model_of_another_format_says_which_base_it_took(write):
     ],
 )
 def test_faulty_files(write, text, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         read(write(text, "data.libsvm"))

@@ -6,8 +6,8 @@ from scipy.sparse import csc_array
 from jmllc.core.arrays import as_dense
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput
-from jmllc.errors import InputError
 from tests.data.examples import read
+from tests.support import refused
 
 X, Y = np.array([[1.5, 0], [0, 2], [3, 4]]), np.array([[1, 0], [0, 1], [1, 1]])
 
@@ -41,5 +41,5 @@ def test_one_file_holds_both_splits(tmp_path):
 )
 def test_faulty_files(tmp_path, arrays, message):
     savemat(tmp_path / "data.mat", arrays)
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         read(tmp_path / "data.mat")

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.data.examples import moment, read, values
+from tests.support import told
 
 
 @pytest.fixture
@@ -51,4 +52,4 @@ def test_ids_lose_nothing(parquet, column, ids):
 
 
 def test_a_column_of_nulls_is_set_aside(parquet):
-    assert read(parquet(pa.nulls(2)), "tags").notes == ["Set aside 'v': empty."]
+    assert told(read(parquet(pa.nulls(2)), "tags").notes) == ["Set aside 'v': empty."]

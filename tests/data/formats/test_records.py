@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from jmllc.errors import InputError
 from tests.data.examples import assert_holds, label_sets, read, tickets, values
+from tests.support import refused
 
 
 def test_an_absent_key_is_a_missing_value(write):
@@ -26,5 +26,5 @@ def test_a_saved_request(write):
     ],
 )
 def test_faulty_files(write, name, text, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         read(write(text, name), "tags")

@@ -1,8 +1,8 @@
 import pytest
 from openpyxl import Workbook
 
-from jmllc.errors import InputError
 from tests.data.examples import label_sets, read, values
+from tests.support import refused
 
 ROWS = [["x", "tags"], [1.5, "a"], [2, "b"]]
 
@@ -27,19 +27,19 @@ def test_a_title_a_margin_and_empty_rows(workbook):
 
 
 def test_real_numbers_among_typed_decimal_commas_are_not_thousands(workbook):
-    with pytest.raises(InputError, match=r"row 2, column 'x'.*--decimal"):
+    with refused(r"row 2, column 'x'.*--decimal"):
         read(workbook(Data=[ROWS[0], [1.234, "a"], ["2,5", "b"], ["3,5", "b"]]), "tags")
 
 
 def test_sheets(workbook):
     path = workbook(Notes=[["Read me"], ["first"]], Data=ROWS)
-    with pytest.raises(InputError, match="--sheet names another of 'Notes', 'Data'"):
+    with refused("--sheet to read another of 'Notes', 'Data'"):
         read(path, "tags")
-    with pytest.raises(InputError, match="no sheet 'Other'"):
+    with refused("no sheet 'Other'"):
         read(path, "tags", sheet="Other")
     assert values(read(path, "tags", sheet="Data"), "x") == [1.5, 2]
 
 
 def test_a_cell_beyond_the_header(workbook):
-    with pytest.raises(InputError, match="row 4: a cell lies beyond"):
+    with refused("row 4: a cell lies beyond"):
         read(workbook(Data=[*ROWS, [3, "a", "stray"]]), "tags")

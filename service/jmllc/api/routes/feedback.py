@@ -21,6 +21,7 @@ from jmllc.feedback.corrections import Correction
 from jmllc.feedback.overruling import Tally, overruling
 from jmllc.feedback.rows import answers
 from jmllc.model.inputs.identity import digest
+from jmllc.problems import Problem
 
 router = APIRouter(tags=["feedback"])
 
@@ -29,7 +30,8 @@ NEWEST = 10_000  # corrections, that GET /feedback counts
 
 def _desk(exchange: Exchange) -> FeedbackDesk:
     if exchange.service.feedback is None:
-        raise RefusalError(404, "feedback_off", "Feedback is off. Start the service with --feedback DATABASE.", ())
+        problem = Problem("Feedback is off.", "start the service as `jmllc serve --feedback DATABASE`")
+        raise RefusalError(404, "feedback_off", problem, ())
     return exchange.service.feedback
 
 
