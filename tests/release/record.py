@@ -1,6 +1,6 @@
 """Record what a release promises: python -m tests.release.record
 
-Samples are written once for each model format and feedback schema, and never again. The snapshots may only grow.
+Models, pickles and databases are written once for each format or schema, and never again. The snapshots may only grow.
 """
 
 import json
@@ -17,6 +17,7 @@ from jmllc.store.layout import FORMAT_VERSION
 from tests.feedback.clients import exported, local_client, send
 from tests.generated import frame, problem, tickets
 from tests.release.contract import HERE, losses, surface, trusted_answers
+from tests.release.pickled import record_pickles
 from tests.support import ROOT, cli
 
 
@@ -71,6 +72,7 @@ if __name__ == "__main__":
     for name, recipe in tables().items():
         if not (folder / name).exists():
             record_model(folder / name, *recipe)
+    record_pickles(HERE / "pickles" / f"format-{FORMAT_VERSION}")
     if not (corrections := HERE / "feedback" / f"schema-{SCHEMA_VERSION}").exists():
         record_corrections(corrections, folder / "text")
     for name, today in surface(folder / "kernel").items():

@@ -1,6 +1,6 @@
 """A fitted model, as `jmllc.train` and `jmllc.load` return it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal, get_args
 
@@ -13,6 +13,7 @@ from jmllc.model.known import Statements, check_known, known_targets
 from jmllc.model.notebook import card_html
 from jmllc.model.predictor import Predictor
 from jmllc.model.recipe import Recipe
+from jmllc.old_pickles import become_public_model
 
 CorrelationKind = Literal["learned", "cooccurrence", "residual", "conditional"]
 
@@ -25,6 +26,13 @@ class Model(Predictor):
 
     def __repr__(self) -> str:
         return f"<jmllc model {self.version}: {len(self.schema.features)} features, {len(self.label_names)} labels>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """For a cluster's workers. It gives no state, so that only release 0.1.0's pickles reach `__setstate__`."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        become_public_model(self, state)
 
     def _repr_html_(self) -> str:
         return card_html(self.version, self.card)

@@ -1,7 +1,7 @@
 """A model as a dict of builtins and numeric arrays, and back. model_store/README.md describes the keys."""
 
 from dataclasses import asdict, fields
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -78,22 +78,63 @@ def _block(saved: dict[str, Any], sentence_encoder: SentenceEncoder | None) -> B
     return block
 
 
+class Scoring(NamedTuple):
+    """The parts of a model that give its scores. They are all that a JMLLC has until it is saved."""
+
+    schema: Schema
+    encoder: Encoder
+    scorer: Scorer
+
+    def to_plain(self) -> dict[str, Any]:
+        schema, encoder, scorer = self
+        sentence_encoders = [block.encoder for block in encoder.blocks if isinstance(block, EmbeddingBlock)]
+        return {
+            "format_version": FORMAT_VERSION,
+            **({} if scorer.support is None else {"support": _plain_matrix(scorer.support)}),
+            "coef": scorer.coef,
+            "intercept": scorer.intercept,
+            "kernel": _fields(scorer.kernel),
+            "familiar": scorer.familiar and _fields(scorer.familiar),
+            "single_index": scorer.single_index,
+            # Columns, not a dict for each feature: joblib unpickles in Python, and start-up would feel it.
+            "schema": _fields(schema)
+            | {"features": {f.name: [getattr(one, f.name) for one in schema.features] for f in fields(Feature)}},
+            "encoder": {
+                "blocks": [_plain_block(block) for block in encoder.blocks],
+                "weights": encoder.weights,
+                "sentence_encoder": _fields(sentence_encoders[0], SentenceEncoder) if sentence_encoders else None,
+            },
+        }
+
+    @classmethod
+    def from_plain(cls, saved: dict[str, Any]) -> "Scoring":
+        if saved["format_version"] > FORMAT_VERSION:
+            raise ValueError(f"model format {saved['format_version']} is newer than this jmllc reads. Upgrade jmllc.")
+        sentence_encoder = _part(SentenceEncoder, saved["encoder"], "sentence_encoder")
+        blocks = [_block(block, sentence_encoder) for block in saved["encoder"]["blocks"]]
+        encoder = Encoder(blocks, saved["encoder"]["weights"])
+        scorer = Scorer(
+            Kernel(**saved["kernel"]),
+            _matrix(saved.get("support"), encoder.width),
+            saved["coef"],
+            saved["intercept"],
+            _part(Familiar, saved, "familiar"),
+            saved.get("single_index", False),
+        )
+        columns = saved["schema"]["features"].values()
+        features = [Feature(*values) for values in zip(*columns, strict=True)]  # format 1 has the first four
+        return cls(Schema(**saved["schema"] | {"features": features}), encoder, scorer)
+
+
 def to_plain(model: Model) -> dict[str, Any]:
-    scorer, single, policy = model.scorer, model.single_precision, model.policy
-    sentence_encoders = [block.encoder for block in model.encoder.blocks if isinstance(block, EmbeddingBlock)]
-    linear = scorer.support is None
+    single, policy = model.single_precision, model.policy
     return {
-        "format_version": FORMAT_VERSION,
+        **Scoring(model.schema, model.encoder, model.scorer).to_plain(),
         "label_names": model.label_names,
-        **({"weights": model.alpha} if linear else {"alpha": model.alpha, "support": _plain_matrix(scorer.support)}),
+        "weights" if model.scorer.support is None else "alpha": model.alpha,
         "S": model.S,
         "b": model.b,
-        "coef": scorer.coef,
-        "intercept": scorer.intercept,
-        "kernel": _fields(scorer.kernel),
-        "familiar": scorer.familiar and _fields(scorer.familiar),
         "single_precision": single and _fields(single),
-        "single_index": scorer.single_index,
         "wording": model.wording and _fields(model.wording),
         "spread": model.spread and _fields(model.spread),
         "support_ids": model.support_ids,
@@ -105,15 +146,7 @@ def to_plain(model: Model) -> dict[str, Any]:
         "rules": policy.rules and _fields(policy.rules),
         "cooccurrence": model.cooccurrence,
         "residual": model.residual,
-        # Columns, not a dict for each feature: joblib unpickles in Python, and start-up would feel it.
-        "schema": _fields(model.schema)
-        | {"features": {f.name: [getattr(one, f.name) for one in model.schema.features] for f in fields(Feature)}},
         "reading": asdict(model.reading),
-        "encoder": {
-            "blocks": [_plain_block(block) for block in model.encoder.blocks],
-            "weights": model.encoder.weights,
-            "sentence_encoder": _fields(sentence_encoders[0], SentenceEncoder) if sentence_encoders else None,
-        },
         "recipe": model.recipe and asdict(model.recipe),
         "card": model.card,
     }
@@ -121,24 +154,10 @@ def to_plain(model: Model) -> dict[str, Any]:
 
 def from_plain(saved: dict[str, Any], version: str) -> Model:
     """Raises KeyError, TypeError or ValueError if the parts do not fit together."""
-    sentence_encoder = saved["encoder"]["sentence_encoder"] and SentenceEncoder(**saved["encoder"]["sentence_encoder"])
-    blocks = [_block(block, sentence_encoder) for block in saved["encoder"]["blocks"]]
-    encoder = Encoder(blocks, saved["encoder"]["weights"])
-    familiar = saved["familiar"] and Familiar(**saved["familiar"])
-    support = _matrix(saved.get("support"), encoder.width)
-    scorer = Scorer(
-        Kernel(**saved["kernel"]),
-        support,
-        saved["coef"],
-        saved["intercept"],
-        familiar,
-        saved.get("single_index", False),
-    )
-    single, columns = saved["single_precision"], saved["schema"]["features"]
-    features = [Feature(*values) for values in zip(*columns.values(), strict=True)]  # format 1 has the first four
+    schema, encoder, scorer = Scoring.from_plain(saved)
     model = Model(
         label_names=saved["label_names"],
-        schema=Schema(**saved["schema"] | {"features": features}),
+        schema=schema,
         reading=Reading(
             Dialect(**saved["reading"]["dialect"]),
             LabelLayout(**saved["reading"]["labels"]),
@@ -146,7 +165,7 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
         ),
         encoder=encoder,
         scorer=scorer,
-        single_precision=single and SinglePrecision(**single),
+        single_precision=_part(SinglePrecision, saved, "single_precision"),
         wording=_part(Wording, saved, "wording"),
         spread=_part(Spread, saved, "spread"),
         calibration=Calibration(**saved["calibration"]),
@@ -155,7 +174,7 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
             _part(Dependence, saved, "conditional"),
             _part(Constraints, saved, "rules"),
         ),
-        alpha=saved["weights" if support is None else "alpha"],
+        alpha=saved["weights" if scorer.support is None else "alpha"],
         S=saved["S"],
         b=saved["b"],
         cooccurrence=saved["cooccurrence"],

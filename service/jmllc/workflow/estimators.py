@@ -1,6 +1,7 @@
 """JMLLC as scikit-learn estimators."""
 
 import hashlib
+import inspect
 import os
 import warnings
 from collections.abc import Sequence
@@ -18,28 +19,30 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from jmllc.core.alternation import Loss
-from jmllc.core.arrays import Array, as_dense, sigmoid
+from jmllc.core.arrays import Array, Matrix, as_dense, sigmoid
 from jmllc.core.kernels import KernelName
 from jmllc.core.solver import base_bias
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.errors import InputError
-from jmllc.model.blocks.encoder import Encoder
 from jmllc.model.blocks.numbers import Scale
 from jmllc.model.decisions import is_positive
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.records import from_matrix
 from jmllc.model.inputs.schema import MOST_LABELS, Feature, Schema
+from jmllc.model.model import Model
 from jmllc.model.recipe import ColumnWeights, Goal, Solver
-from jmllc.model.scorer import Scorer
+from jmllc.old_pickles import upgraded_estimator
+from jmllc.store.layout import Scoring
 from jmllc.store.versions import Store
 from jmllc.training.fitting import fit_unjudged
 from jmllc.training.held_out.row_keys import content_keys
 from jmllc.training.options import TrainOptions
-from jmllc.training.pipeline import Trained, train
-from jmllc.training.report.card import NOT_CONVERGED
+from jmllc.training.pipeline import train
+from jmllc.training.report.card import NOT_CONVERGED, with_label_names
 from jmllc.training.setup import Setup
 from jmllc.training.tuning.recipes import paper_recipe
+from jmllc.workflow.library.tagger import Tagger
 
 Seed = int | np.integer[Any] | np.random.RandomState | None
 
@@ -60,8 +63,13 @@ def _without_gaps(y: Any) -> tuple[Any, Array | None]:
 class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Takes an (n, L) matrix of 0/1 or ±1 labels, or a vector of any two classes, and predicts in the same coding."""
 
-    _encoder: Encoder
-    _scorer: Scorer
+    # Attributes are pickled under their names, the private ones too, so those names are fixed.
+    _model: Scoring | Tagger
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        parameters = inspect.signature(type(self)).parameters.values()  # some may be newer than the pickle
+        defaults = {one.name: one.default for one in parameters if one.default is not one.empty}
+        self.__dict__.update(defaults | upgraded_estimator(state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -69,23 +77,16 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _dataset(self, X: Any, y: Any, groups: Any = None) -> Dataset:
+    def _checked(self, X: Any, y: Any) -> dict[str, Any]:
+        """The training data, as plain arguments for `_dataset`."""
         names = [str(name) for name in getattr(y, "columns", [])]
         y, known = _without_gaps(y)
         X, y = validate_data(
             self, X, y, accept_sparse="csr", dtype=np.float64, multi_output=True, ensure_min_samples=2, copy=True
         )
-        check_consistent_length(X, groups)
         Y = self._labels(as_dense(y))
-        features = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
-        self._schema = Schema([Feature(name, "number") for name in features], sparse=not isinstance(X, np.ndarray))
-        named_groups = (
-            None
-            if groups is None
-            else np.array([cells.string(group) for group in column_or_1d(groups).tolist()], object)
-        )
-        batch = Batch(from_matrix(self._schema, X), Targets.of(Y, known), np.arange(len(Y)), groups=named_groups)
-        return Dataset(self._schema, names or [f"label{at}" for at in range(Y.shape[1])], batch, len(Y))
+        names = names or [f"label{at}" for at in range(Y.shape[1])]
+        return {"X": X, "positive": Y, "known": known, "label_names": names}
 
     def _labels(self, y: Array) -> Array:
         self._coding, self._flat = np.unique(y), y.ndim == 1
@@ -109,8 +110,12 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_ = self._coding if Y.shape[1] == 1 else np.arange(Y.shape[1])
         return np.asarray(Y)
 
-    def _adopt(self, encoder: Encoder, scorer: Scorer, alpha: Array, S: Array, converged: bool) -> None:
-        self._encoder, self._scorer = encoder, scorer
+    def _feature_schema(self, X: Matrix) -> Schema:
+        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
+        return Schema([Feature(name, "number") for name in names], sparse=not isinstance(X, np.ndarray))
+
+    def _set_fitted(self, model: Scoring | Tagger, alpha: Array, S: Array, converged: bool) -> None:
+        self._model, scorer = model, model.scorer
         for name in ("alpha_", "weights_"):
             self.__dict__.pop(name, None)
         setattr(self, "weights_" if scorer.support is None else "alpha_", alpha)
@@ -127,7 +132,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self, "S_")
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
-        scores = self._scorer.score(self._encoder.encode(from_matrix(self._schema, X))).values
+        scores = self._model.scorer.score(self._model.encoder.encode(from_matrix(self._model.schema, X))).values
         return scores[:, 0] if self._flat else scores
 
     def predict(self, X: Any) -> Array:
@@ -154,8 +159,18 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         right = agrees.all(axis=1, where=True if known is None else known)
         return float(np.average(right, weights=sample_weight))
 
-    def _training(self) -> Trained:
+    def _servable(self) -> Model:
         raise NotImplementedError
+
+
+def _dataset(
+    schema: Schema, X: Matrix, positive: Array, known: Array | None, label_names: list[str], groups: Any = None
+) -> Dataset:
+    check_consistent_length(X, groups)
+    if groups is not None:
+        groups = np.array([cells.string(group) for group in column_or_1d(groups).tolist()], object)
+    batch = Batch(from_matrix(schema, X), Targets.of(positive, known), np.arange(len(positive)), groups=groups)
+    return Dataset(schema, label_names, batch, len(positive))
 
 
 def _fingerprinted(dataset: Dataset) -> Dataset:
@@ -182,6 +197,9 @@ class JMLLC(_Classifier):
         random_state: An integer or a RandomState. The same seed gives the same model, and None means 0.
     """
 
+    __module__ = "jmllc"  # the name that pickles hold
+    _model: Scoring
+
     def __init__(
         self,
         loss: Loss = "squared",
@@ -206,8 +224,9 @@ class JMLLC(_Classifier):
             X: Numbers, dense or sparse, with a row for each example.
             y: A column of 0/1 or ±1 for each label, with NaN where it is unknown; or a vector of two classes.
         """
-        options = _options(self, preset="paper")
-        dataset = self._dataset(X, y)
+        options = _options(self.get_params(), preset="paper")
+        data = self._checked(X, y)
+        dataset = _dataset(self._feature_schema(data["X"]), **data)
         system, solution = fit_unjudged(Setup.of(dataset, options), paper_recipe(options))
         whole, plan = system.decomposition, system.problem.plan
         if plan.basis == "landmarks" and not options.wants_landmarks:
@@ -215,20 +234,32 @@ class JMLLC(_Classifier):
             warnings.warn(f"{problem} Set `landmarks` to say that this is wanted.", stacklevel=2)
         converged = solution.converged and (whole.basis.exact or plan.basis == "landmarks")
         scorer = whole.scorer(solution.coef, solution.intercept)
-        self._adopt(system.encoder, scorer, solution.alpha, solution.S, converged)
+        self._set_fitted(Scoring(dataset.schema, system.encoder, scorer), solution.alpha, solution.S, converged)
         self.objective_, self.solver_ = np.array(solution.objectives), plan.solver
         # Held-out scores would double the time of some fits, so they wait for `save`, which repeats this one.
         landmarks = plan.size if plan.basis == "landmarks" else None
-        self._job = dataset, replace(options, solver=plan.solver, landmarks=landmarks)
+        settled = {"solver": plan.solver, "landmarks": landmarks, "random_state": options.seed}
+        self._training_data, self._fitted_parameters = data, self.get_params() | settled
         return self
 
-    def _training(self) -> Trained:
-        dataset, options = self._job
-        return train(_fingerprinted(dataset), options)
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"_model": self._model.to_plain()} if hasattr(self, "_model") else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if saved := vars(self).get("_model"):
+            self._model = Scoring.from_plain(saved)
+
+    def _servable(self) -> Model:
+        dataset = _dataset(self._model.schema, **self._training_data)
+        return train(_fingerprinted(dataset), _options(self._fitted_parameters, preset="paper")).model()
 
 
 class _Brief(dict[str, Any]):
     """Column weights that do not flood the screen when `best_params_` is printed."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
     def __repr__(self) -> str:
         return f"<weights for {len(self['columns']):,} columns>"
@@ -255,6 +286,9 @@ class JMLLCCV(_Classifier):
         column_weights: The learned weights in another JMLLCCV's `best_params_`.
         random_state: An integer or a RandomState. The same seed gives the same model, and None means 0.
     """
+
+    __module__ = "jmllc"  # the name that pickles hold
+    _model: Tagger
 
     def __init__(
         self,
@@ -286,10 +320,11 @@ class JMLLCCV(_Classifier):
             y: A column of 0/1 or ±1 for each label, with NaN where it is unknown; or a vector of two classes.
             groups: A name for each row. Rows that share one never vouch for each other.
         """
-        options = _options(self, preset="auto")
-        self._trained = train(_fingerprinted(self._dataset(X, y, groups)), options)
-        model, weights = self._trained.model(), self._trained.recipe.encoding.column_weights
-        self._adopt(model.encoder, model.scorer, model.alpha, model.S, model.card["converged"])
+        options = _options(self.get_params(), preset="auto")
+        data = self._checked(X, y)
+        trained = train(_fingerprinted(_dataset(self._feature_schema(data["X"]), **data, groups=groups)), options)
+        model, weights = Tagger.of(trained.model()), trained.recipe.encoding.column_weights
+        self._set_fitted(model, model.alpha, model.S, model.card["converged"])
         self.card_ = model.card
         tuned = ("scale", "kernel", "sigma", "lambda1", "lambda2", "lambda3")
         self.best_params_ = {name: value for name, value in model.card["settings"].items() if name in tuned}
@@ -304,15 +339,20 @@ class JMLLCCV(_Classifier):
             X: Rows with the columns that were fitted.
         """
         scores = self.decision_function(X)
-        chances = sigmoid(self._trained.predictor.calibration.logits(scores))
+        chances = sigmoid(self._model.calibration.logits(scores))
         return np.column_stack([1 - chances, chances]) if self._flat else chances
 
-    def _training(self) -> Trained:
-        return self._trained
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "column_weights" in (best := state.get("best_params_", {})):
+            self.best_params_ = best | {"column_weights": _Brief(best["column_weights"])}
+
+    def _servable(self) -> Model:
+        return self._model
 
 
-def _options(estimator: _Classifier, **fixed: Any) -> TrainOptions:
-    parameters = estimator.get_params()
+def _options(given: dict[str, Any], **fixed: Any) -> TrainOptions:
+    parameters = dict(given)
     seed = parameters.pop("random_state") or 0
     if not isinstance(seed, Integral | np.random.RandomState):
         raise InputError(f"random_state must be an integer, a RandomState or None, not {seed!r}.")
@@ -348,13 +388,14 @@ def save(
             "A pipeline's other steps cannot be stored, but JMLLCCV scales features itself."
         )
     check_is_fitted(estimator, "S_")
-    trained = estimator._training()
-    schema = trained.predictor.schema
-    labels = _names(label_names, trained.predictor.label_names, "label_names")
+    model = estimator._servable()
+    schema = model.schema
+    labels = _names(label_names, model.label_names, "label_names")
     names = _names(feature_names, schema.names, "feature_names")
     features = [replace(feature, name=name) for feature, name in zip(schema.features, names, strict=True)]
     schema = replace(schema, features=features, passed_over=[name for name in labels if name not in names])
-    model = replace(trained, predictor=replace(trained.predictor, label_names=labels, schema=schema)).model()
+    card = with_label_names(model.card, dict(zip(model.label_names, labels, strict=True)))
+    model = replace(model, label_names=labels, schema=schema, card=card)
     target = Store(Path(store))
     with target.writing():
         version = target.add(model)

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -20,7 +21,7 @@ from jmllc.training.report.evidence import Evidence
 from jmllc.training.report.figures import estimate
 from jmllc.training.report.selection import selection_warnings
 from jmllc.training.report.trust import Shortfalls, promise_report
-from jmllc.training.rules.rulebook import Rulebook
+from jmllc.training.rules.rulebook import Rulebook, flags_for
 from jmllc.training.rules.thresholds import Rule
 from jmllc.training.unmeasured import can_suggest
 
@@ -36,6 +37,10 @@ NO_BETTER = (
     "This model is no better than the baseline, which predicts each label's base rate, or not by enough to tell "
     "from chance. Its features may say little about these labels, or there may be too few rows."
 )
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def _settings(fit: Fit) -> Settings:
@@ -130,7 +135,7 @@ class Findings:
         """With what only the job knows: its test figures, its fingerprint and its own warnings."""
         figures, trust = estimate(self.evidence, label_names), self.evidence.trust
         return Card(
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            created=_now(),
             data=self.data,
             settings=self.settings,
             objective=self.objectives[-1],
@@ -151,3 +156,20 @@ class Findings:
             | {name: version(name) for name in ("numpy", "scipy", "joblib")},
             fingerprint=fingerprint,
         )
+
+
+def with_label_names(card: Card, names: dict[str, str]) -> Card:
+    """An estimator's card as it is saved: dated now, and with new names by the old ones."""
+    card = deepcopy(card)
+    card["created"] = _now()
+    for figures in card["estimate"]["per_label"]:
+        figures["label"] = names[figures["label"]]
+    for row in card["promise"]["targets"] if "promise" in card else []:
+        row["too_little_evidence"] = {names[label]: count for label, count in row["too_little_evidence"].items()}
+        row["not_precise_enough"] = [names[label] for label in row["not_precise_enough"]]
+    if "rules" in card and (found := card["rules"]["found"]):
+        found["parents"] = {names[child]: [names[one] for one in some] for child, some in found["parents"].items()}
+        for group in found["exclusive"]:
+            group["labels"] = [names[label] for label in group["labels"]]
+        card["rules"]["options"] = flags_for(found)
+    return card

@@ -12,7 +12,7 @@ from jmllc.data.dataset import Dataset
 from jmllc.data.labels.rules import placed_groups, placed_parents
 from jmllc.errors import InputError, listed, quoted
 from jmllc.model.card import BrokenRule, RulesReport
-from jmllc.model.constraints import Constraints
+from jmllc.model.constraints import Constraints, NamedRules
 from jmllc.model.likeliest import SetSearch
 from jmllc.training.options import FOUND, TrainOptions
 from jmllc.training.rules.discovery import Discovery
@@ -50,6 +50,14 @@ def _wording(rules: Constraints, names: list[str]) -> list[str]:
     named = rules.named(names)
     orphans = [f"{quoted(child)} without {' or '.join(map(quoted, some))}" for child, some in named["parents"].items()]
     return orphans + [f"more than one of {listed(group['labels'])}" for group in named["exclusive"]]
+
+
+def flags_for(found: NamedRules) -> str:
+    """The flags that would give a model these rules."""
+    groups = [f"--exclusive {shlex.quote(spec_of(group['labels']))}" for group in found["exclusive"]]
+    if sum(map(len, groups)) > LONGEST_OPTIONS:
+        groups = [f"--exclusive {FOUND}"]
+    return " ".join([*[f"--hierarchy {FOUND}"] * bool(found["parents"]), *groups])
 
 
 @dataclass(frozen=True)
@@ -96,18 +104,11 @@ class Rulebook:
         )
         return cls(used, Breaches.of(used, dataset) if used else None, found, passed_over)
 
-    def _options(self, names: list[str]) -> str | None:
-        if not self.found:
-            return None
-        groups = [f"--exclusive {shlex.quote(spec_of(names[at] for at in group))}" for group in self.found.groups]
-        if sum(map(len, groups)) > LONGEST_OPTIONS:
-            groups = [f"--exclusive {FOUND}"]
-        return " ".join([*[f"--hierarchy {FOUND}"] * bool(self.found.children), *groups])
-
     def report(self, names: list[str]) -> RulesReport:
         breaches = self.breaches or Breaches(0, np.zeros(0, int), [])
         wording = _wording(self.used, names) if self.used else []
         commonest = np.argsort(-breaches.by_rule, kind="stable")[: np.count_nonzero(breaches.by_rule)]
+        found = self.found.named(names) if self.found else None
         return RulesReport(
             used=self.used.named(names) if self.used else None,
             broken_rows=breaches.rows,
@@ -116,8 +117,8 @@ class Rulebook:
                 {"row": row, "id": given, "rules": [wording[at] for at in rules]}
                 for row, given, rules in breaches.first
             ],
-            found=self.found.named(names) if self.found else None,
-            options=self._options(names),
+            found=found,
+            options=flags_for(found) if found else None,
         )
 
     def warnings(self, names: list[str]) -> list[str]:

@@ -12,12 +12,23 @@ from jmllc.model.decisions import Choice
 from jmllc.model.inputs.reading import DateOrder, DecimalMark, Dialect, Format
 from jmllc.model.model import Model
 from jmllc.model.results import OutputFormat
+from jmllc.old_pickles import upgraded_model
 from jmllc.store import versions
+from jmllc.store.layout import from_plain, to_plain
 from jmllc.workflow.library.keywords import Cell, Count, Delimiter, Names, Positive, Share, for_python, gathered
 
 
 class Tagger(Model):
     """A model that also reads frames as the command line reads files."""
+
+    __module__ = "jmllc"  # the name that pickles hold
+    __reduce__ = object.__reduce__
+
+    def __getstate__(self) -> dict[str, Any]:
+        return to_plain(self) | {"version": self.version}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(from_plain(upgraded_model(state), state["version"])))
 
     @classmethod
     def of(cls, model: Model) -> Self:
