@@ -1,7 +1,8 @@
 """How the labels that a row is known to have, or to lack, move the log-odds of its others."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -11,6 +12,11 @@ from jmllc.core.targets import Targets
 
 TERMS = 11
 DIRECTIONS = (1, -1)  # evidence for a label and evidence against it are weighed apart
+
+
+def _added_in_squares(table: Array, direction: int, row_weights: Array) -> Array:
+    """The table's entries of one sign. Known labels are often redundant, so a plain sum would overstate them."""
+    return np.asarray(direction * np.sqrt(row_weights @ np.maximum(direction * table, 0) ** 2))
 
 
 @dataclass(frozen=True)
@@ -23,27 +29,29 @@ class Dependence:
     base_logits: Array
     weights: Array  # of the `terms`
 
-    def terms(self, logits: Array, known: Targets) -> Iterator[Array]:
-        """The kinds of evidence, each (n, L). A known label counts for more where it comes as a surprise."""
+    def terms(self, logits: Array, known: Targets) -> list[Callable[[], Array]]:
+        """A function for each kind of evidence, which gives (n, L). An unexpected known label counts for more."""
         true, false = (np.flatnonzero(cells.any(axis=0)) for cells in (known.positive, known.negative))
         had = known.positive[:, true].astype(np.float32)
         missed = had * sigmoid(-logits[:, true]).astype(np.float32)
-        for table, direction in product((self.if_true[true], self.together[true]), DIRECTIONS):
-            squares = np.maximum(direction * table, 0) ** 2  # true labels often say the same, so they add in squares
-            yield direction * np.sqrt(had @ squares)
-            yield direction * np.sqrt(missed**2 @ squares)
         expected = (known.negative[:, false] * sigmoid(logits[:, false])).astype(np.float32)
-        yield expected @ self.if_false[false]
-        # Part of a label's chance lay in the company of labels that have turned out to be absent.
-        yield -np.sqrt(expected @ np.maximum(self.if_true[false], 0) ** 2)
-        # A model that missed one of a row's labels has misread the row, and is believed less about the others.
-        yield missed.max(axis=1, keepdims=True, initial=0) * (self.base_logits - logits)
+        kinds = product((self.if_true[true], self.together[true]), DIRECTIONS, (had, missed**2))
+        return [
+            *(partial(_added_in_squares, *kind) for kind in kinds),
+            lambda: expected @ self.if_false[false],
+            # Part of a label's probability came from correlated labels that have turned out to be absent.
+            lambda: -_added_in_squares(self.if_true[false], 1, expected),
+            # Where the model missed one of a row's labels, the others move towards their base rates.
+            lambda: missed.max(axis=1, keepdims=True, initial=0) * (self.base_logits - logits),
+        ]
 
     def shifts(self, logits: Array, known: Targets) -> Array:
         """What to add to the logits."""
         shifts = np.zeros(logits.shape)
-        for weight, term in zip(self.weights, self.terms(logits, known), strict=True):
-            shifts += weight * term
+        if self.weights.any():
+            for weight, term in zip(self.weights, self.terms(logits, known), strict=True):
+                if weight:
+                    shifts += weight * term()
         return shifts
 
     def contrasts(self) -> Array:

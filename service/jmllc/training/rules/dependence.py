@@ -57,7 +57,7 @@ def _trials(tables: Dependence, logits: Array, targets: Targets, random: np.rand
     odds_of_keeping = np.where(targets.positive, 1, np.clip(10 * chances, 0.03, 1))  # most cells are easy negatives
     kept = targets.known & ~revealed & (random.random(logits.shape) < odds_of_keeping)
     weights = min(1, MOST_REPEATS / repeats) / odds_of_keeping[kept]
-    terms = (term[kept] for term in tables.terms(logits, Targets.of(targets.positive, revealed)))
+    terms = (term()[kept] for term in tables.terms(logits, Targets.of(targets.positive, revealed)))
     return np.column_stack([*terms, logits[kept], targets.positive[kept], weights])
 
 
