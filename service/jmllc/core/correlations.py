@@ -5,8 +5,18 @@ from typing import Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array
+from jmllc.core.arrays import Array, as_dense, as_sparse
 from jmllc.core.measures import ratio
+from jmllc.core.targets import Targets
+
+
+def pair_counts(targets: Targets) -> tuple[Array, Array]:
+    """[k, l]: the rows that have both labels, and the rows that have k and on which l is known."""
+    true = as_sparse(targets.positive.T).astype(np.float64)
+    both = as_dense(true @ true.T)
+    if targets.complete:
+        return both, np.broadcast_to(both.diagonal()[:, None], both.shape)
+    return both, true @ targets.known.astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,14 @@ class PairSums:
             return cls(both.T @ both, values.T @ both, (values**2).T @ both, values.T @ values)
         products = values.T @ values
         return cls(np.array([[len(values)]]), values.sum(axis=0)[:, None], products.diagonal()[:, None], products)
+
+    @classmethod
+    def of_labels(cls, targets: Targets) -> Self:
+        both, checked = pair_counts(targets)
+        if targets.complete:
+            return cls(np.array([[len(targets)]]), checked[:, :1], checked[:, :1], both)
+        known = targets.known.astype(np.float64)
+        return cls(known.T @ known, checked, checked, both)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*(getattr(self, part.name) + getattr(other, part.name) for part in fields(self)))

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from jmllc.core.arrays import Array, as_dense, as_sparse, sigmoid
+from jmllc.core.arrays import Array, as_sparse, sigmoid
+from jmllc.core.correlations import pair_counts
 from jmllc.core.targets import Targets
 from jmllc.model.dependence import TERMS, Dependence
 from jmllc.training.rules.calibration import base_rate_logits
@@ -35,8 +36,7 @@ def _tables(logits: Array, targets: Targets) -> Dependence:
     chances = sigmoid(logits).astype(np.float32)
     base_logits = base_rate_logits(targets.positive.sum(axis=0), targets.known.sum(axis=0))
     misses, alarms, rates = targets.positive * (1 - chances), targets.negative * chances, sigmoid(base_logits)
-    true = as_sparse(targets.positive.T).astype(np.float32)
-    both, trials = as_dense(true @ true.T), true @ targets.known.astype(np.float32)
+    true, (both, trials) = as_sparse(targets.positive.T).astype(np.float32), pair_counts(targets)
     lift = np.log((both + rates) / (trials - both + 1 - rates)) - base_logits
     return Dependence(
         if_true=_against_the_model(true @ misses, true @ alarms),

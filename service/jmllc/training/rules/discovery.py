@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from jmllc.core.arrays import Array, as_dense, as_sparse
+from jmllc.core.arrays import Array
+from jmllc.core.correlations import pair_counts
 from jmllc.core.targets import Targets
 
 RISK = 0.01  # of finding any rule among independent labels, roughly
@@ -12,12 +13,7 @@ NO_PARENT = -1
 class Discovery:
     def __init__(self, targets: Targets) -> None:
         self.targets, self.counts, self.rates = targets, targets.positive.sum(axis=0), targets.rates
-        true = as_sparse(targets.positive.T).astype(np.float32)
-        self.together = as_dense(true @ true.T)
-        # [k, l]: the rows that have k, and on which l was checked.
-        self.trials = np.broadcast_to(self.counts[:, None], self.together.shape)
-        if not targets.complete:
-            self.trials = true @ targets.known.astype(np.float32)
+        self.together, self.trials = pair_counts(targets)
         self.enough = float(np.log(targets.labels**2 / RISK))  # evidence is minus the log of a chance
         self.parent = self._parents()
 

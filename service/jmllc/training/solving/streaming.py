@@ -64,7 +64,7 @@ def sum_part(part: Part, work: Pass) -> Sums:
             if not batch.targets.known[:, ~work.unfitted].all():
                 raise InputError(f"unknown labels cannot be streamed. Use --solver krylov, or {WITHOUT_UNKNOWN}")
             marks = work.split.held_out(batch, work.held_share)
-            sums.labels = summed([sums.labels, PairSums.of(batch.Y, batch.targets.known)])
+            sums.labels = summed([sums.labels, PairSums.of_labels(batch.targets)])
             sums.keys.append(loose_keys(batch.rows))
             if marks.any():
                 waiting.append(batch[marks])

@@ -94,7 +94,7 @@ def _in_memory(setup: Setup, encoder: Encoder, prior: Matrix | None, problem: Pr
         whole = space.in_memory(X, moments, with_rows)
     else:
         whole = decompose(X, response.values, problem, with_rows or problem.masked)
-    problem, labels = replace(problem, sigma=whole.kernel.sigma), PairSums.of(targets.positive, targets.known)
+    problem, labels = replace(problem, sigma=whole.kernel.sigma), PairSums.of_labels(targets)
     return System(dataset, encoder, X, response, problem, whole, labels, prior)
 
 
