@@ -11,10 +11,10 @@ from jmllc.core.solver import base_bias
 from jmllc.model.inputs.row_keys import loose_keys
 from jmllc.model.predictor import Predictor
 from jmllc.training.encoding.table_blocks import described
+from jmllc.training.familiarity import familiar_region, familiarity_checks
 from jmllc.training.fitting import Fit
-from jmllc.training.report.checks import familiar_region, in_single_precision
-from jmllc.training.report.familiarity import familiarity_checks
 from jmllc.training.rules.thresholds import Rule
+from jmllc.training.single_precision import in_single_precision
 
 
 def _support_ids(fit: Fit) -> list[Any]:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from jmllc.core.alternation import Penalties, Stopping
 from jmllc.core.arrays import Array
+from jmllc.core.hashing import lowest, scrambled
 from jmllc.core.solver import CONVERGED, Solution
 from jmllc.data.dataset import Batch
 from jmllc.model.recipe import Recipe
@@ -52,6 +53,10 @@ class Fit:
     def varying(self) -> Array:
         """The labels that the training rows do not all agree on."""
         return self.system.decomposition.basis.varying
+
+    def some_rows(self, count: int) -> Array:
+        """The places of a fixed random sample of the training rows."""
+        return lowest(scrambled(self.system.dataset.sample.positions, 1), count)
 
 
 def _solution(setup: Setup, system: System, penalties: Penalties) -> Solution:

@@ -22,7 +22,8 @@ from jmllc.training.held_out.split import Split
 from jmllc.training.options import Progress, TrainOptions, silent
 from jmllc.training.report.card import Findings
 from jmllc.training.report.checks import suspects
-from jmllc.training.report.evidence import Evidence, held_out_evidence, later_evidence, rule_of
+from jmllc.training.report.evidence import Evidence, held_out_evidence, later_evidence
+from jmllc.training.rules.postprocessing import rule_of
 from jmllc.training.setup import Setup
 from jmllc.training.slimming import slimmed
 from jmllc.training.tuning.recipes import search

@@ -1,71 +1,19 @@
-"""What training can learn about a fit from its own rows: what is familiar, what is suspect, what is too easy."""
+"""Faults in the training data: labels that are probably wrong, and features that copy a label."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, is_sparse, sigmoid, slices, squared_norms
-from jmllc.core.hashing import lowest, scrambled
+from jmllc.core.arrays import Array, Matrix, is_sparse, sigmoid, slices
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.errors import quoted
 from jmllc.model.blocks.numbers import CELLS_AT_A_TIME
 from jmllc.model.inputs.schema import Rows, Schema
-from jmllc.model.scorer import Familiar, Scorer, Scores
-from jmllc.model.single_precision import SinglePrecision
 from jmllc.training.encoding.table_blocks import fit_categories, fit_numbers
-from jmllc.training.fitting import Fit
 
-UNFAMILIAR_SHARE = 0.01
-FAMILIARITY_ROWS = 1500
-SINGLE_PRECISION_AGREEMENT = 2.5e-5
 MOST_SUSPECTS = 1000
-
-
-def _some_rows(fit: Fit, count: int) -> Array:
-    return lowest(scrambled(fit.system.dataset.sample.positions, 1), count)
-
-
-def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
-    """Bounds that 99% of ordinary rows meet, judged by each training row's nearest support row outside its group."""
-    if scorer.support is None:
-        return None
-    rows, codes = _some_rows(fit, FAMILIARITY_ROWS), fit.setup.split.groups(fit.system.dataset.sample).codes
-    nearest = np.empty(len(rows))
-    for part in slices(len(rows), min(2**22 // len(scorer.coef), fit.setup.probed_rows)):
-        D = scorer.separations(fit.system.X[rows[part]])
-        D[codes[rows[part], None] == codes[fit.system.decomposition.support_rows]] = np.inf
-        nearest[part] = D.min(axis=1)
-    if not np.isfinite(nearest).any():
-        return None
-    lengths = squared_norms(fit.system.X)
-    farthest = np.quantile(nearest[np.isfinite(nearest)], 1 - UNFAMILIAR_SHARE, method="higher")
-    # The margin covers rounding where rows repeat exactly. Only sparse rows are never near the origin by nature.
-    shortest = np.quantile(lengths, 0.001) / 4 if is_sparse(fit.system.X) or fit.system.X.shape[1] >= 50 else 0
-    return Familiar(float(farthest + 1e-5 * lengths.mean()), float(shortest))
-
-
-def in_single_precision(fit: Fit, scorer: Scorer) -> tuple[Scorer, SinglePrecision | None]:
-    """Float32 for sparse rows' index, or a twin for dense ones, if it agrees with float64 on some training rows."""
-    if scorer.support is None:
-        return scorer, None
-    # Rounding would swamp the exponents. Differences lose far less than the squares of the other kernels do.
-    farthest = (300 if scorer.kernel.name == "laplacian" else 30) * scorer.kernel.sigma
-    if np.sqrt(squared_norms(scorer.support).max()) > farthest or not 1e-9 < scorer.kernel.sigma < 1e9:
-        return scorer, None
-    X = fit.system.X[_some_rows(fit, min(400, fit.setup.probed_rows))]
-    exact = scorer.score(X).values
-
-    def agrees(found: Scores) -> bool:
-        return bool(np.abs(found.values - exact).max() <= SINGLE_PRECISION_AGREEMENT)
-
-    if is_sparse(X):
-        single = replace(scorer, single_index=True)
-        return single if agrees(single.score(X)) else scorer, None
-    twins = (SinglePrecision.of(scorer, coef_type) for coef_type in (np.float32, np.float64))
-    return scorer, next((twin for twin in twins if agrees(twin.score(X, scorer))), None)
 
 
 def suspects(dataset: Dataset, held: Batch, logits: Array) -> list[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """What the card's figures rest on: decisions for rows that neither the fit nor its rule had seen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -9,16 +9,15 @@ from jmllc.core.arrays import Array
 from jmllc.core.solver import KEEP_S
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch
-from jmllc.model.decisions import Decisions, Policy
+from jmllc.model.decisions import Decisions
 from jmllc.training.fitting import Fit
 from jmllc.training.held_out.split import Split
 from jmllc.training.report.trust import TrustTally
 from jmllc.training.rules.calibration import base_rate_logits
-from jmllc.training.rules.policy import with_policy
-from jmllc.training.rules.thresholds import Rule, fit_rule
+from jmllc.training.rules.postprocessing import rule_of
+from jmllc.training.rules.thresholds import Rule
 
 RULE_FOLDS = 5
-ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -44,15 +43,6 @@ class Evidence:
 
 def _base_logits(fit: Fit) -> Array:
     return base_rate_logits(fit.system.labels.totals, fit.system.labels.known)
-
-
-def rule_of(fit: Fit, scores: Array, rows: Array | slice = ALL, whole: bool = True) -> Rule:
-    """From some of the held-out rows. Unless it is `whole`, the rule only lists labels."""
-    batch = fit.held_out.batch
-    scores, targets = scores[rows], batch.targets[rows]
-    rule = fit_rule(scores, targets, fit.setup.options.goal, fit.varying)
-    rule = replace(rule, policy=Policy(rules=fit.setup.rules.used))
-    return with_policy(rule, scores, targets, fit.held_out_groups[rows]) if whole else rule
 
 
 def _judged(rule: Rule, scores: Array, targets: Targets, trust: TrustTally | None) -> Verdicts:

@@ -1,17 +1,38 @@
-"""Bounds on words and numbers that about 99% of ordinary rows meet."""
+"""Bounds on distances, words and numbers that about 99% of ordinary rows meet."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, is_sparse
+from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms
 from jmllc.data.dataset import Batch
 from jmllc.model.familiarity import COMMON, Spread, Wording, term_hashes, usualness
+from jmllc.model.scorer import Familiar, Scorer
 from jmllc.training.fitting import Fit
-from jmllc.training.report.checks import UNFAMILIAR_SHARE
 
+UNFAMILIAR_SHARE = 0.01
+DISTANCE_ROWS = 1500
 MOST_ROWS = 5000
 ALWAYS_USUAL = 0.5  # texts from a template would otherwise make a single new word unfamiliar
+
+
+def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
+    """Bounds that 99% of ordinary rows meet, judged by each training row's nearest support row outside its group."""
+    if scorer.support is None:
+        return None
+    rows, codes = fit.some_rows(DISTANCE_ROWS), fit.setup.split.groups(fit.system.dataset.sample).codes
+    nearest = np.empty(len(rows))
+    for part in slices(len(rows), min(2**22 // len(scorer.coef), fit.setup.probed_rows)):
+        D = scorer.separations(fit.system.X[rows[part]])
+        D[codes[rows[part], None] == codes[fit.system.decomposition.support_rows]] = np.inf
+        nearest[part] = D.min(axis=1)
+    if not np.isfinite(nearest).any():
+        return None
+    lengths = squared_norms(fit.system.X)
+    farthest = np.quantile(nearest[np.isfinite(nearest)], 1 - UNFAMILIAR_SHARE, method="higher")
+    # The margin covers rounding where rows repeat exactly. Only sparse rows are never near the origin by nature.
+    shortest = np.quantile(lengths, 0.001) / 4 if is_sparse(fit.system.X) or fit.system.X.shape[1] >= 50 else 0
+    return Familiar(float(farthest + 1e-5 * lengths.mean()), float(shortest))
 
 
 def _wording(batch: Batch, columns: list[int], group_of: Array, share: float) -> Wording | None:
