@@ -12,7 +12,7 @@ from jmllc.data.dataset import Dataset
 from jmllc.data.source import Map
 from jmllc.errors import InputError
 from jmllc.model.blocks.sentences import SentenceEncoder
-from jmllc.model.card import SearchReport
+from jmllc.model.card import Card, SearchReport
 from jmllc.model.model import Model
 from jmllc.model.predictor import Predictor
 from jmllc.model.recipe import Recipe
@@ -20,7 +20,7 @@ from jmllc.training.assembly import predictor_of
 from jmllc.training.fitting import Fit, fit_recipe
 from jmllc.training.held_out.split import Split
 from jmllc.training.options import Progress, TrainOptions, silent
-from jmllc.training.report.card import Findings
+from jmllc.training.report.card import card_of
 from jmllc.training.report.checks import suspects
 from jmllc.training.report.evidence import Evidence, held_out_evidence, later_evidence
 from jmllc.training.rules.postprocessing import rule_of
@@ -36,15 +36,16 @@ NEWEST_SHARE = 0.2
 class Trained:
     predictor: Predictor
     recipe: Recipe
-    findings: Findings
+    card: Card
     suspects: list[dict[str, Any]]
 
     def model(
         self, test: dict[str, Any] | None = None, fingerprint: str | None = None, warnings: Sequence[str] = ()
     ) -> Model:
-        """The predictor with its card."""
+        """With what only the job knows added to the card."""
         parts = {field.name: getattr(self.predictor, field.name) for field in fields(Predictor)}
-        card = self.findings.card(self.predictor.label_names, test, fingerprint, warnings)
+        card = self.card.copy()
+        card.update({"test": test, "fingerprint": fingerprint, "warnings": [*card["warnings"], *warnings]})
         return Model(**parts, card=card, recipe=self.recipe)
 
 
@@ -67,9 +68,9 @@ def train(
     held = fit.held_out
     fit, rule = with_unmeasured(slimmed(fit), rule_of(fit, held.scores))
     predictor = predictor_of(fit, rule)
-    findings = Findings.of(fit, rule, evidence or held_out_evidence(fit), report, time.monotonic() - started)
+    card = card_of(fit, rule, evidence or held_out_evidence(fit), report, time.monotonic() - started)
     contradicted = suspects(fit.system.dataset, held.batch, rule.decisions(held.scores).logits)
-    return Trained(predictor, fit.recipe, findings, contradicted)
+    return Trained(predictor, fit.recipe, card, contradicted)
 
 
 def _fitted(setup: Setup, recipe: Recipe | None) -> tuple[Fit, SearchReport | None]:

@@ -2,7 +2,7 @@
 
 from jmllc.api.responses import overloaded
 
-SMALL_BYTES = 2**16  # never refused: a connection's buffers take as much
+NEVER_REFUSED_BYTES = 2**16  # a connection's buffers take as much
 MODEST_BYTES = 2**22
 RESERVE = 2**26  # beyond the limit, for modest requests, so that large ones cannot crowd them out
 
@@ -13,7 +13,7 @@ class Allowance:
 
     def take(self, size: int, held: int) -> None:
         """For a request that already has `held`. Only what others hold can refuse it, so alone it always fits."""
-        if held + size > SMALL_BYTES:
+        if held + size > NEVER_REFUSED_BYTES:
             reserve = RESERVE if held + size <= MODEST_BYTES else 0
             if self.taken - held >= self.limit + reserve:
                 raise overloaded()

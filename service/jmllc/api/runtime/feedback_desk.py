@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jmllc.api.responses import RefusalError, overloaded
+from jmllc.api.runtime.allowance import NEVER_REFUSED_BYTES
 from jmllc.api.runtime.logs import log
 from jmllc.api.settings import Settings
 from jmllc.errors import InputError
@@ -23,7 +24,6 @@ Result = TypeVar("Result")
 
 PATIENCE = 2.0  # seconds
 ROWS_A_SECOND = 2000  # more time is allowed for storing many rows
-SMALL_BYTES = 2**16
 
 
 def open_database(address: str) -> "Database":
@@ -74,7 +74,7 @@ class DatabaseLane:
         """Waiting requests must not use up the memory that predictions need, nor queue behind a call that hangs."""
         if (deadline := self._running_until) and time.monotonic() > deadline:
             raise _unavailable("an earlier call has not returned")
-        if self.jobs >= self.most_jobs or (size > SMALL_BYTES and self.bytes >= self.most_bytes):
+        if self.jobs >= self.most_jobs or (size > NEVER_REFUSED_BYTES and self.bytes >= self.most_bytes):
             raise overloaded()
 
     async def run(self, work: Callable[[float], Result], rows: int = 0, size: int = 0) -> Result:

@@ -1,12 +1,9 @@
-"""The card: the facts of a fit are gathered while its rows are at hand, and written up once."""
+"""Build a fit's card."""
 
 import platform
-from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any, Self
 
 import numpy as np
 
@@ -20,8 +17,8 @@ from jmllc.training.report.checks import copied_labels
 from jmllc.training.report.evidence import Evidence
 from jmllc.training.report.figures import estimate
 from jmllc.training.report.selection import selection_warnings
-from jmllc.training.report.trust import Shortfalls, promise_report
-from jmllc.training.rules.rulebook import Rulebook, flags_for
+from jmllc.training.report.trust import promise_report
+from jmllc.training.rules.rulebook import flags_for
 from jmllc.training.rules.thresholds import Rule
 from jmllc.training.unmeasured import can_suggest
 
@@ -90,72 +87,35 @@ def _warnings(fit: Fit) -> list[str]:
     return [*system.dataset.warnings, *copied_labels(system.dataset), *found]
 
 
-@dataclass(frozen=True)
-class Findings:
-    """All that training knows for the card. It holds no training row, and names no label outside a warning."""
-
-    data: dict[str, Any]
-    settings: Settings
-    objectives: list[float]
-    converged: bool
-    training_rates: list[float]
-    predicted_rates: list[float]
-    unmeasured: list[int]
-    evidence: Evidence
-    shortfalls: Shortfalls
-    rules: Rulebook
-    search: SearchReport | None
-    warnings: list[str]
-    seconds: float
-
-    @classmethod
-    def of(cls, fit: Fit, rule: Rule, evidence: Evidence, search: SearchReport | None, seconds: float) -> Self:
-        dataset, rows = fit.system.dataset, fit.system.decomposition.basis.rows
-        counts = {"rows": rows, "features": len(dataset.schema.features), "labels": len(dataset.label_names)}
-        counts["unknown_cells"] = int(np.sum(rows - fit.system.labels.known[~fit.setup.unmeasured]))
-        return cls(
-            data=dataset.description | counts,
-            settings=_settings(fit),
-            objectives=fit.solution.objectives,
-            converged=fit.solution.converged,
-            training_rates=ratio(fit.system.labels.totals, fit.system.labels.known).tolist(),
-            predicted_rates=rule.decisions(fit.held_out.scores).positive.mean(axis=0).tolist(),
-            unmeasured=np.flatnonzero(fit.setup.unmeasured).tolist(),
-            evidence=evidence,
-            shortfalls=Shortfalls.of(rule, fit.held_out.scores, fit.held_out.batch.targets, fit.held_out_groups),
-            rules=fit.setup.rules,
-            search=search,
-            warnings=_warnings(fit) + fit.setup.rules.warnings(dataset.label_names),
-            seconds=seconds,
-        )
-
-    def card(
-        self, label_names: list[str], test: dict[str, Any] | None, fingerprint: str | None, warnings: Sequence[str]
-    ) -> Card:
-        """With what only the job knows: its test figures, its fingerprint and its own warnings."""
-        figures, trust = estimate(self.evidence, label_names), self.evidence.trust
-        return Card(
-            created=_now(),
-            data=self.data,
-            settings=self.settings,
-            objective=self.objectives[-1],
-            alternations=len(self.objectives) - 1,
-            converged=self.converged,
-            training_rates=self.training_rates,
-            unmeasured_labels=[label_names[at] for at in self.unmeasured],
-            estimate=figures,
-            promise=promise_report(trust, self.shortfalls, label_names),
-            known=trust.known.report(),
-            rules=self.rules.report(label_names),
-            predicted_rates=self.predicted_rates,
-            search=self.search,
-            test=test,
-            warnings=[*self.warnings, *([] if figures["beats_baseline"] else [NO_BETTER]), *warnings],
-            seconds=round(self.seconds, 2),
-            libraries={"jmllc": __version__, "python": platform.python_version()}
-            | {name: version(name) for name in ("numpy", "scipy", "joblib")},
-            fingerprint=fingerprint,
-        )
+def card_of(fit: Fit, rule: Rule, evidence: Evidence, search: SearchReport | None, seconds: float) -> Card:
+    """Without what only the job knows: its test figures, its fingerprint and its own warnings."""
+    dataset, labels, rules = fit.system.dataset, fit.system.labels, fit.setup.rules
+    names, rows = dataset.label_names, fit.system.decomposition.basis.rows
+    counts = {"rows": rows, "features": len(dataset.schema.features), "labels": len(names)}
+    counts["unknown_cells"] = int(np.sum(rows - labels.known[~fit.setup.unmeasured]))
+    figures = estimate(evidence, names)
+    return Card(
+        created=_now(),
+        data=dataset.description | counts,
+        settings=_settings(fit),
+        objective=fit.solution.objectives[-1],
+        alternations=len(fit.solution.objectives) - 1,
+        converged=fit.solution.converged,
+        training_rates=ratio(labels.totals, labels.known).tolist(),
+        unmeasured_labels=[names[at] for at in np.flatnonzero(fit.setup.unmeasured)],
+        estimate=figures,
+        promise=promise_report(evidence.trust, fit, rule),
+        known=evidence.trust.known.report(),
+        rules=rules.report(names),
+        predicted_rates=rule.decisions(fit.held_out.scores).positive.mean(axis=0).tolist(),
+        search=search,
+        test=None,
+        warnings=[*_warnings(fit), *rules.warnings(names), *([] if figures["beats_baseline"] else [NO_BETTER])],
+        seconds=round(seconds, 2),
+        libraries={"jmllc": __version__, "python": platform.python_version()}
+        | {name: version(name) for name in ("numpy", "scipy", "joblib")},
+        fingerprint=None,
+    )
 
 
 def with_label_names(card: Card, names: dict[str, str]) -> Card:

@@ -1,7 +1,7 @@
 """What a promised precision and known labels come to, on rows that taught neither."""
 
-from dataclasses import dataclass, replace
-from typing import Self, cast
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from jmllc.core.targets import Targets
 from jmllc.model.card import Acceptance, KnownReport, PromiseReport, PromiseRow
 from jmllc.model.decisions import Decisions
 from jmllc.model.promise import ASSUMES, CARD_TARGETS
+from jmllc.training.fitting import Fit
 from jmllc.training.rules.acceptance import examples_needed
 from jmllc.training.rules.thresholds import Rule
 
@@ -89,26 +90,14 @@ class TrustTally:
             self.known.reveal(plain, targets[rows])
 
 
-@dataclass(frozen=True)
-class Shortfalls:
-    """Each is (card targets, L)."""
-
-    never_accepted: Array
-    examples_needed: Array
-
-    @classmethod
-    def of(cls, rule: Rule, scores: Array, targets: Targets, group_of: Array) -> Self:
-        assert rule.policy.promise
-        cuts = np.array([rule.policy.promise.cuts_for(precision) for precision in CARD_TARGETS])
-        logits = rule.decisions(scores).logits
-        return cls(np.isinf(cuts), examples_needed(logits, targets, group_of, np.array(CARD_TARGETS)))
-
-
-def promise_report(tally: TrustTally, shortfalls: Shortfalls, names: list[str]) -> PromiseReport:
-    rows = []
-    for at, acceptance in enumerate(tally.acceptance):
-        needed = shortfalls.examples_needed[at]
-        short = [label for label in np.argsort(needed, kind="stable") if shortfalls.never_accepted[at, label]]
+def promise_report(tally: TrustTally, fit: Fit, rule: Rule) -> PromiseReport:
+    held, names, promise = fit.held_out, fit.system.dataset.label_names, rule.policy.promise
+    assert promise
+    logits, rows = rule.decisions(held.scores).logits, []
+    by_target = examples_needed(logits, held.batch.targets, fit.held_out_groups, np.array(CARD_TARGETS))
+    for acceptance, needed in zip(tally.acceptance, by_target, strict=True):
+        never_accepted = np.isinf(promise.cuts_for(acceptance.precision))
+        short = [label for label in np.argsort(needed, kind="stable") if never_accepted[label]]
         rows.append(
             PromiseRow(
                 **acceptance.figures(),
