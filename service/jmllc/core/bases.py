@@ -174,7 +174,7 @@ def column_basis(moments: Moments, shift: Array) -> FeatureBasis:
 
 
 def _graded_eigenpairs(gram: Array, spread: Array) -> tuple[Array, Array]:
-    """Eigenpairs that keep the narrow columns: a Jacobi SVD of a Cholesky factor is blind to column scales."""
+    """Eigenpairs that keep the narrow columns: a Jacobi SVD of a Cholesky factor is unaffected by column scales."""
     R, order = _pivoted_cholesky(gram / np.outer(spread, spread))
     rank, scales = len(R), spread[order][:, None]
     lengths, _, P, work, _, _ = lapack.dgejsv(R.T * scales, joba=2, jobu=3, jobv=0, jobr=0, jobt=0, jobp=0)

@@ -45,7 +45,7 @@ class Sums:
 
 
 def shares(top: Array, bottom: Array, undefined: float = 0.0) -> Array:
-    """Of samples. A resample that drew nothing to divide by says nothing new, and repeats the first."""
+    """Ratios of samples. A resample whose denominator is 0 takes the first sample's value."""
     found = top / np.where(bottom > 0, bottom, 1)
     return np.where(bottom > 0, found, np.where(bottom[0] > 0, found[0], undefined))
 

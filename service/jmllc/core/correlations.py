@@ -21,7 +21,7 @@ def pair_counts(targets: Targets) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class PairSums:
-    """Sums over the rows that know both of two columns. Each broadcasts to (L, L), and those of chunks add up."""
+    """Sums over the rows on which two columns are both known. Each broadcasts to (L, L), and those of chunks add up."""
 
     rows: Array
     sums: Array  # of the first of the two columns
@@ -50,7 +50,7 @@ class PairSums:
 
     @property
     def known(self) -> Array:
-        """How many rows know each column."""
+        """The number of rows on which each column is known."""
         return np.broadcast_to(self.rows, self.products.shape).diagonal()
 
     @property

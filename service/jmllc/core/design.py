@@ -1,4 +1,4 @@
-"""Which rows, once labelled, would teach a kernel model most about all the others."""
+"""Which rows, once labelled, would most reduce a kernel model's uncertainty about all the others."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ def label_doubt(probabilities: Array, rates: Array) -> Array:
 
 def _posterior(K: Array, count: int) -> Array:
     """The covariance of the first `count` rows once the rest are labelled. K is overwritten."""
-    means = K[:, :count].mean(axis=1)  # what all rows share is the bias's to learn
+    means = K[:, :count].mean(axis=1)  # the bias accounts for what all rows share
     K -= means
     K -= (means - means[:count].mean())[:, None]
     K /= max(float(K.diagonal()[:count].mean()), 1e-100)
@@ -27,7 +27,7 @@ def _posterior(K: Array, count: int) -> Array:
 def most_informative(K: Array, weights: Array, wanted: int) -> Array:
     """Greedily, the candidates that most reduce the weighted sum of all the candidates' posterior variances.
 
-    A chosen row explains those that resemble it, so the next one is unlike it.
+    A chosen row lowers the variance of those that resemble it, so the next one is unlike it.
 
     Args:
         K: The kernel among the candidates and then the rows that are already labelled. It is overwritten.

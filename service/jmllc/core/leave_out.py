@@ -16,7 +16,7 @@ from jmllc.core.bases import Basis
 
 @dataclass(frozen=True)
 class Groups:
-    """Rows that must not vouch for each other. There are at least two groups."""
+    """Rows that are held out together. There are at least two groups."""
 
     codes: Array  # (n,), each row's group, counted from 0
     alike: bool  # whether the rows of each group have the same features

@@ -21,7 +21,7 @@ def minimise(
 ) -> Array:
     """L-BFGS from x, with `precondition` as the first guess at the inverse Hessian.
 
-    SciPy's takes no preconditioner, and the projection that keeps diag(S) = 1 rides on this one.
+    SciPy's takes no preconditioner, and the projection that keeps diag(S) = 1 is part of this one.
     """
     value, gradient = function(x)
     history: deque[tuple[Array, Array, float]] = deque(maxlen=8)

@@ -1,4 +1,4 @@
-"""What a fit aims at: the targets as numbers, beyond any scores that are given beforehand."""
+"""The regression's response: the targets as numbers, less any fixed offset of the scores."""
 
 from dataclasses import dataclass
 from functools import cached_property

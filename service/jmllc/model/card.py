@@ -1,4 +1,4 @@
-"""What a model says of itself. Programs read the card as JSON, so its records are typed dicts."""
+"""A model's data, settings and measured quality. Programs read it as JSON, so its records are typed dicts."""
 
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -6,7 +6,7 @@ from jmllc.core.alternation import Loss
 from jmllc.core.kernels import KernelName
 from jmllc.core.measures import MEASURES, LabelFigures
 from jmllc.model.blocks.numbers import Scale
-from jmllc.model.constraints import NamedRules
+from jmllc.model.constraints import NamedConstraints
 from jmllc.model.recipe import Goal, Preset, Solver
 
 WeightingMethod = Literal["relevance", "likelihood", "given"]
@@ -35,7 +35,7 @@ class Settings(TypedDict):
 
 
 class Estimate(TypedDict):
-    """From training rows that the thing judged had not seen."""
+    """From held-out training rows."""
 
     method: str
     rows: int
@@ -67,7 +67,7 @@ class SearchReport(TypedDict):
 
 
 class Acceptance(TypedDict):
-    """What a promised precision comes to."""
+    """The results of accepting tags at a promised precision."""
 
     precision: float  # the target
     accepted: int
@@ -96,17 +96,17 @@ class KnownReport(TypedDict):
     with_known: float
 
 
-class BrokenRule(TypedDict):
+class ViolationCount(TypedDict):
     rule: str
     rows: int
 
 
-class RulesReport(TypedDict):
-    used: NamedRules | None
+class ConstraintsReport(TypedDict):
+    used: NamedConstraints | None
     broken_rows: int  # of the training rows
-    broken: list[BrokenRule]
+    broken: list[ViolationCount]
     breaking: list[dict[str, Any]]  # the first of those rows, each with its `row`, `id` and `rules`
-    found: NamedRules | None  # what the training rows obey, of the kinds that were not given
+    found: NamedConstraints | None  # what the training rows obey, of the kinds that were not given
     options: str | None  # the flags that would use those
 
 
@@ -122,7 +122,7 @@ class Card(TypedDict):
     estimate: Estimate
     promise: NotRequired[PromiseReport]  # format 1 has none of these
     known: NotRequired[KnownReport | None]
-    rules: NotRequired[RulesReport]
+    rules: NotRequired[ConstraintsReport]
     predicted_rates: NotRequired[list[float]]  # each label's share of +1 among the held-out rows
     search: SearchReport | None
     test: dict[str, Any] | None  # what `evaluate` gives

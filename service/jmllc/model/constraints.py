@@ -1,4 +1,4 @@
-"""The rules that a set of labels must obey: a child needs one of its parents, and a group has at most one label."""
+"""Constraints on a set of labels: a child needs one of its parents, and a group has at most one label."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ class NamedGroup(TypedDict):
     exactly_one: bool
 
 
-class NamedRules(TypedDict):
+class NamedConstraints(TypedDict):
     parents: dict[str, list[str]]
     exclusive: list[NamedGroup]
 
@@ -62,7 +62,7 @@ class Constraints:
         return np.asarray(true[:, self.children] & (self._parents.counts(possible) == 0))
 
     def broken(self, true: Array, possible: Array) -> Array:
-        """(n, children + groups): the rules that are surely broken. For a whole set, `possible` is `true`."""
+        """(n, children + groups): the constraints that are surely broken. For a whole set, `possible` is `true`."""
         empty = np.array(self.exactly_one, bool) & (self._groups.counts(possible) == 0)
         return np.hstack([self.orphans(true, possible), (self._groups.counts(true) > 1) | empty])
 
@@ -73,7 +73,7 @@ class Constraints:
         return chosen
 
     def implied(self, known: Targets) -> Targets:
-        """With what follows from the rules. A cell that is known stays as it is, even if it breaks one."""
+        """With what follows from the constraints. A cell that is known stays as it is, even if it breaks one."""
         labels, parents, groups = self.labels, self._parents, self._groups
         while True:
             true, possible = known.positive, ~known.negative
@@ -86,8 +86,8 @@ class Constraints:
                 return known
             known = Targets(true | (settled & ~barred), known.known | settled)
 
-    def named(self, names: list[str]) -> NamedRules:
-        return NamedRules(
+    def named(self, names: list[str]) -> NamedConstraints:
+        return NamedConstraints(
             parents={
                 names[child]: [names[parent] for parent in parents]
                 for child, parents in zip(self.children, self.parents, strict=True)

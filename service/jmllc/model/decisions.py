@@ -34,7 +34,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Choice:
-    """A caller's say in which labels are listed. It never changes the vector."""
+    """A caller's options for which labels are listed. It never changes the vector."""
 
     threshold: float | None = None
     top_k: int | None = None
@@ -50,12 +50,12 @@ AS_TRAINED = Choice()
 
 
 @dataclass(frozen=True)
-class Policy:
-    """What a model knows of its labels beyond each one's score. Models in format 1 know none of it."""
+class Postprocessing:
+    """What is applied to the calibrated scores. Models in format 1 have none of it."""
 
     promise: Promise | None = None
     dependence: Dependence | None = None
-    rules: Constraints | None = None
+    constraints: Constraints | None = None
 
     def check(self, choice: Choice, with_known: bool) -> None:
         if choice.precision is not None and self.promise is None:
@@ -65,29 +65,29 @@ class Policy:
 
     @cached_property
     def search(self) -> SetSearch | None:
-        return SetSearch(self.rules) if self.rules else None
+        return SetSearch(self.constraints) if self.constraints else None
 
 
-PLAIN = Policy()
+NO_POSTPROCESSING = Postprocessing()
 
 
 def is_positive(scores: Array) -> Array:
-    """The paper's rule, in which a score of exactly 0 is negative."""
+    """As in the paper, a score of exactly 0 is negative."""
     return scores > 0
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """What a model says of some rows. Each answer is (n, L), and is worked out only if it is asked for."""
+    """A model's answers for some rows. Each answer is (n, L), and is worked out only if it is asked for."""
 
     scores: Scores
     calibration: Calibration
     choice: Choice = AS_TRAINED
-    policy: Policy = PLAIN
+    postprocessing: Postprocessing = NO_POSTPROCESSING
     known: Targets | None = None
 
     def __post_init__(self) -> None:
-        self.policy.check(self.choice, self.known is not None)
+        self.postprocessing.check(self.choice, self.known is not None)
 
     @cached_property
     def positive(self) -> Array:
@@ -99,13 +99,13 @@ class Decisions:
 
     @cached_property
     def settled(self) -> Targets | None:
-        """The known labels, and those that follow from them by the rules."""
-        rules = self.policy.rules
-        return rules.implied(self.known) if rules and self.known is not None else self.known
+        """The known labels, and those that follow from them by the constraints."""
+        constraints = self.postprocessing.constraints
+        return constraints.implied(self.known) if constraints and self.known is not None else self.known
 
     @cached_property
     def logits(self) -> Array:
-        logits, dependence = self.calibration.logits(self.scores.values), self.policy.dependence
+        logits, dependence = self.calibration.logits(self.scores.values), self.postprocessing.dependence
         if self.known is None or self.settled is None or dependence is None:
             return logits
         moved = logits + dependence.shifts(logits, self.known)
@@ -141,7 +141,7 @@ class Decisions:
         return listed
 
     def _margins(self) -> Array:
-        """What listing each label is worth: how far its logit lies above its threshold's."""
+        """How far each label's logit lies above its threshold's."""
         cuts, threshold = self.calibration.offset, self.choice.threshold
         if threshold is not None:
             threshold = min(max(threshold, 1e-15), 1 - 1e-15)
@@ -151,22 +151,22 @@ class Decisions:
 
     @cached_property
     def listed(self) -> Array:
-        """The labels past the threshold, capped at `top_k` and filled up to `min_labels`, as far as the rules allow."""
+        """The labels past the threshold, capped at `top_k` and filled up to `min_labels`, within the constraints."""
         listed, choice = self._within_counts(), self.choice
         if self.settled is not None:
             listed = listed & ~self.settled.negative
-        if search := self.policy.search:
+        if search := self.postprocessing.search:
             fewest = choice.min_labels or 0
             most = listed.shape[1] if choice.top_k is None else max(choice.top_k, fewest)
             listed = search.repaired(listed, self._margins(), fewest, most)
-            if self.known is not None:  # what a person says outranks the rules
+            if self.known is not None:  # known labels override the constraints
                 listed = (listed | (self.known.positive & (choice.top_k is None))) & ~self.known.negative
         return listed
 
     @cached_property
     def accepted(self) -> Array:
-        """The listed labels that are safe to apply unseen. The promise does not cover unfamiliar rows."""
-        promise, rules = self.policy.promise, self.policy.rules
+        """The listed labels that are safe to apply without review. The promise does not cover unfamiliar rows."""
+        promise, constraints = self.postprocessing.promise, self.postprocessing.constraints
         assert promise
         assert self.choice.precision
         safe = self.logits >= promise.cuts_for(self.choice.precision)
@@ -174,14 +174,14 @@ class Decisions:
             safe &= ~self.scores.unfamiliar[:, None]
         certain = False if self.settled is None else self.settled.positive
         accepted = self.listed & (safe | certain)
-        return np.asarray(rules.without_orphans(accepted) | (self.listed & certain) if rules else accepted)
+        return np.asarray(constraints.without_orphans(accepted) | (self.listed & certain) if constraints else accepted)
 
     @cached_property
     def needs_review(self) -> Array:
         """(n,)"""
-        assert self.policy.promise
+        assert self.postprocessing.promise
         doubtful = (self.listed & ~self.accepted).any(axis=1)
-        if self.policy.promise.expects_labels:
+        if self.postprocessing.promise.expects_labels:
             doubtful |= ~self.listed.any(axis=1)
         return np.asarray(doubtful if self.scores.unfamiliar is None else doubtful | self.scores.unfamiliar)
 

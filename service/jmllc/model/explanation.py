@@ -29,7 +29,7 @@ MEANING = (
 MOST_NUMBERS = 2000
 MOST_WORDS = 200
 MOST_KNOWN = 100
-WIDEST_LOGIT = 20  # a label that the rules settle has no finite one
+WIDEST_LOGIT = 20  # a label that the constraints settle has no finite one
 SIMILAR_ROWS = 5
 
 Variants = tuple[list[dict[str, Any]], Rows]
@@ -143,14 +143,14 @@ def _similar_rows(model: Model, row: Rows, texts: dict[int, _Text]) -> list[dict
 
 
 def _known_effects(model: Model, decisions: Decisions, known: Targets) -> tuple[list[dict[str, Any]], Array]:
-    """Each known label is forgotten in turn. The true ones come first, and then the false ones that were expected."""
+    """Each known label is made unknown in turn. The true ones come first, then the false ones that were expected."""
     scores, labels = decisions.scores, np.flatnonzero(known.known[0])
-    news = np.where(known.positive, np.inf, model.decide(scores).logits)[0, labels]
-    labels = labels[np.argsort(-news, kind="stable")[:MOST_KNOWN]]
+    priority = np.where(known.positive, np.inf, model.decide(scores).logits)[0, labels]
+    labels = labels[np.argsort(-priority, kind="stable")[:MOST_KNOWN]]
     kept = known.known & (labels[:, None] != np.arange(known.labels))
     copies = Scores(scores.values.repeat(len(labels), axis=0), None)
-    forgetful = model.decide(copies, known=Targets.of(known.positive, kept))
-    now, before = (np.clip(one.logits, -WIDEST_LOGIT, WIDEST_LOGIT) for one in (decisions, forgetful))
+    without_each = model.decide(copies, known=Targets.of(known.positive, kept))
+    now, before = (np.clip(one.logits, -WIDEST_LOGIT, WIDEST_LOGIT) for one in (decisions, without_each))
     causes = [{"label": model.label_names[label], "known": bool(known.positive[0, label])} for label in labels]
     return causes, now - before
 

@@ -1,4 +1,4 @@
-"""Whether a row is like the training rows, by its words or its numbers. A kernel also judges by its support rows."""
+"""Whether a row is like the training rows, by its words or its numbers. Kernel models also use the support rows."""
 
 from dataclasses import dataclass
 from zlib import crc32

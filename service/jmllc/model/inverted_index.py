@@ -1,4 +1,4 @@
-"""Sparse support rows filed by column, so that a new row meets only the entries that it shares with them."""
+"""Sparse support rows indexed by column, so that scoring a row reads only the columns that it uses."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -1,4 +1,4 @@
-"""The likeliest set of labels that obeys the rules, by branch and bound. A set of labels is the bits of an integer."""
+"""The likeliest set of labels that obeys the constraints, by branch and bound. A set is the bits of an integer."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ import numpy as np
 from jmllc.core.arrays import Array
 from jmllc.model.constraints import Constraints
 
-# The rules come first, then the most labels allowed, then what is known, then the fewest allowed, then the margins.
+# Constraints come first, then the most labels allowed, then known labels, then the fewest allowed, then the margins.
 TOO_MANY, KNOWN, TOO_FEW, WIDEST_MARGIN = 1e9, 1e6, 1e4, 100.0
-EFFORT = 20_000  # labels looked at for one row. Overlapping rules make this a hard problem, so it must end somewhere.
+EFFORT = 20_000  # the most labels looked at for one row, since overlapping constraints make this a hard problem
 
 
 def _bits(labels: Iterable[int]) -> int:
@@ -34,28 +34,28 @@ class _Branch(NamedTuple):
 
 
 class SetSearch:
-    def __init__(self, rules: Constraints) -> None:
-        self.rules, labels = rules, rules.labels
-        self.parents = dict(zip(rules.children, map(_bits, rules.parents), strict=True))
+    def __init__(self, constraints: Constraints) -> None:
+        self.constraints, labels = constraints, constraints.labels
+        self.parents = dict(zip(constraints.children, map(_bits, constraints.parents), strict=True))
         self.children: list[list[int]] = [[] for _ in range(labels)]
         for child, parents in self.parents.items():
             for parent in _members(parents):
                 self.children[parent].append(child)
-        self.groups = list(zip(map(_bits, rules.groups), rules.exactly_one, strict=True))
-        self.rivals = [0] * labels
+        self.groups = list(zip(map(_bits, constraints.groups), constraints.exactly_one, strict=True))
+        self.excluded_by = [0] * labels
         # Groups that do not overlap need no branching: taking the best labels first is exact for them.
         self.separate_group, self.separate_needed = [0] * labels, []
         for group, exactly_one in self.groups:
             separate = not any(self.separate_group[label] for label in _members(group))
             self.separate_needed += [group] * (separate and exactly_one)
             for label in _members(group):
-                self.rivals[label] |= group & ~(1 << label)
+                self.excluded_by[label] |= group & ~(1 << label)
                 self.separate_group[label] |= group * separate
 
     def repaired(self, listed: Array, margins: Array, fewest: int, most: int) -> Array:
-        """`listed`, with each row that breaks a rule replaced by the lawful set with the highest sum of `margins`."""
+        """`listed`, with each row that breaks a constraint replaced by the valid set whose `margins` sum highest."""
         listed = listed.copy()
-        for row in np.flatnonzero(self.rules.broken(listed, listed).any(axis=1)):
+        for row in np.flatnonzero(self.constraints.broken(listed, listed).any(axis=1)):
             order = np.argsort(-margins[row], kind="stable").tolist()
             if (best := _Row(self, margins[row].tolist(), order, fewest, most).best()) is not None:
                 listed[row] = False
@@ -70,7 +70,7 @@ class SetSearch:
                 return None
             added, newly_barred, adding, barring = adding, barring, 0, 0
             for label in _members(added):
-                barring |= self.rivals[label]
+                barring |= self.excluded_by[label]
                 if (parents := self.parents.get(label, 0) & ~barred).bit_count() == 1:
                     adding |= parents
             for label in _members(newly_barred):
@@ -96,7 +96,7 @@ class _Row:
             branch = waiting.pop()
             if found and branch.value <= found.value:
                 continue
-            if (ways := self._ways_to_mend(branch)) is None:
+            if (ways := self._repairs(branch)) is None:
                 found = branch
                 continue
             fixings = (self.search.settled(branch.given, branch.barred, *way) for way in ways)
@@ -123,14 +123,14 @@ class _Row:
         value += TOO_FEW * min(size, self.fewest) - TOO_MANY * max(0, size - self.most)
         return _Branch(value, chosen, given, barred)
 
-    def _ways_to_mend(self, branch: _Branch) -> list[tuple[int, int]] | None:
-        """For one broken rule, the labels to add and to bar in each branch. None if no rule is broken."""
+    def _repairs(self, branch: _Branch) -> list[tuple[int, int]] | None:
+        """For one broken constraint, the labels to add and to bar in each branch. None if no constraint is broken."""
         chosen, search = branch.chosen, self.search
         for label in sorted(_members(chosen), key=self.margins.__getitem__, reverse=True):
             parents = search.parents.get(label, 0)
             if parents and not parents & chosen:
                 return [(0, parents), *self._each_of(parents & ~branch.barred)]
-            if search.rivals[label] & chosen:
+            if search.excluded_by[label] & chosen:
                 return [(1 << label, 0), (0, 1 << label)]
         for group, exactly_one in search.groups:
             if exactly_one and not group & chosen:

@@ -38,7 +38,7 @@ class Model(Predictor):
         return card_html(self.version, self.card)
 
     def _decisions(self, X: Any, choice: Choice = AS_TRAINED, known: Statements | None = None) -> Decisions:
-        self.policy.check(choice, known is not None)
+        self.postprocessing.check(choice, known is not None)
         rows = self.rows(X)
         return self.decide(self.score(rows), choice, None if known is None else self._known(known, len(rows)))
 
@@ -95,9 +95,9 @@ class Model(Predictor):
 
     @cached_property
     def _conditional(self) -> Array:
-        if self.policy.dependence is None:
+        if self.postprocessing.dependence is None:
             raise RetrainError("use known labels")
-        return self.policy.dependence.contrasts()
+        return self.postprocessing.dependence.contrasts()
 
     def correlations(self, kind: CorrelationKind = "learned") -> Array:
         """A label × label matrix.

@@ -9,7 +9,7 @@ import numpy as np
 from jmllc.core.arrays import Array, slices
 from jmllc.core.targets import Targets
 from jmllc.model.blocks.encoder import Encoder
-from jmllc.model.decisions import AS_TRAINED, Calibration, Choice, Decisions, Policy
+from jmllc.model.decisions import AS_TRAINED, Calibration, Choice, Decisions, Postprocessing
 from jmllc.model.familiarity import Spread, Wording
 from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.records import from_anything
@@ -33,7 +33,7 @@ class Predictor:
     wording: Wording | None
     spread: Spread | None
     calibration: Calibration
-    policy: Policy
+    postprocessing: Postprocessing
     alpha: Array  # W for a linear model
     S: Array
     b: Array
@@ -65,11 +65,11 @@ class Predictor:
                 scores = Scores(scores.values, flags if scores.unfamiliar is None else flags | scores.unfamiliar)
             return scores
         parts = [self.score(rows[part]) for part in slices(len(rows), ROWS_AT_A_TIME)]
-        judged = [part.unfamiliar for part in parts if part.unfamiliar is not None]
-        return Scores(np.vstack([part.values for part in parts]), np.concatenate(judged) if judged else None)
+        flagged = [part.unfamiliar for part in parts if part.unfamiliar is not None]
+        return Scores(np.vstack([part.values for part in parts]), np.concatenate(flagged) if flagged else None)
 
     def decide(self, scores: Scores, choice: Choice = AS_TRAINED, known: Targets | None = None) -> Decisions:
-        return Decisions(scores, self.calibration, choice, self.policy, known)
+        return Decisions(scores, self.calibration, choice, self.postprocessing, known)
 
     @cached_property
     def _names(self) -> Array:

@@ -1,4 +1,4 @@
-"""A promised precision: for each target, how sure of a label a model must be before the label is accepted unseen."""
+"""A promised precision: for each target, the lowest logit at which each label is accepted without review."""
 
 from dataclasses import dataclass
 

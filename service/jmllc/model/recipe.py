@@ -16,13 +16,13 @@ Goal = Literal["micro-f1", "macro-f1", "hamming"]
 class ColumnWeights:
     """A factor for each encoded column of the table.
 
-    They are learned from labels, so they make the held-out scores of those rows too good. The same factors learned
-    without each fold of the rows say by how much, in this fit and in any later one that has some of the rows.
+    They are learned from labels, so the held-out scores of those rows are optimistic. The same factors learned
+    without each fold of the rows measure by how much, in this fit and in any later one that has some of the rows.
     """
 
     columns: list[str]
     factors: list[float]
-    blind_factors: list[list[float]]
+    blind_factors: list[list[float]]  # learned without each fold
     folds: list[list[int]]  # short hashes of each fold's rows
 
 

@@ -55,7 +55,7 @@ class ResultColumns:
     kept: list[str] = field(default_factory=list)  # the headers of the columns that are copied through
 
     def own_name(self, name: str) -> str:
-        """The user's columns keep their names, so one of ours gives way."""
+        """The user's columns keep their names, so one of ours that clashes gets a prefix."""
         while name in self._taken:
             name = CLASH_PREFIX + name
         return name

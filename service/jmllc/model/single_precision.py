@@ -1,4 +1,4 @@
-"""A faster twin of a dense kernel scorer, in float32."""
+"""A faster copy of a dense kernel scorer, in float32."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -34,8 +34,8 @@ class SinglePrecision:
         intercept = scorer.intercept + typical * scorer.coef.sum(axis=0)
         return cls(unit, table, typical, scorer.coef.astype(coef_type), intercept)
 
-    def score(self, X: Array, twin: Scorer) -> Scores:
-        name = twin.kernel.name
+    def score(self, X: Array, exact: Scorer) -> Scores:
+        name = exact.kernel.name
         U = np.ones((len(X), X.shape[1] + 2), np.float32)
         U[:, :-2] = np.maximum(np.minimum(X * (1 / self.unit), SINGLE_REACH), -SINGLE_REACH)
         U[:, -1] = squared_norms(U[:, :-2])
@@ -44,13 +44,13 @@ class SinglePrecision:
             K = self._less_manhattan(U[rows, :-2]) if name == "laplacian" else U[rows] @ self.table
             largest[rows] = K.max(axis=1)
             if name == "exponential":
-                self._take_roots(K, X[rows], twin.support)
+                self._take_roots(K, X[rows], exact.support)
             K = K.astype(self.coef.dtype, copy=False)
             np.exp(K, out=K)
             K -= self.typical
             values[rows] = K @ self.coef
         nearest = largest * -(self.unit if name == "laplacian" else self.unit**2)
-        return Scores(values + self.intercept, twin.unfamiliar(X, nearest))
+        return Scores(values + self.intercept, exact.unfamiliar(X, nearest))
 
     def _less_manhattan(self, U: Array) -> Array:
         """−‖u − v‖₁, for as many rows and columns at a time as stay in the cache."""

@@ -1,10 +1,10 @@
-"""What the card says of the promise, of known labels and of rules, in words. A terminal and a notebook both show it."""
+"""The card's promise, known labels and constraints, in words, for a terminal or a notebook."""
 
 from typing import Any
 
 from jmllc.errors import listed, quoted
-from jmllc.model.card import Card, KnownReport, PromiseReport, PromiseRow, RulesReport
-from jmllc.model.constraints import NamedRules
+from jmllc.model.card import Card, ConstraintsReport, KnownReport, PromiseReport, PromiseRow
+from jmllc.model.constraints import NamedConstraints
 
 SHARES = {
     "reached": "accepted tags right",
@@ -44,8 +44,8 @@ def known_sentence(known: KnownReport) -> str:
     )
 
 
-def _described(rules: NamedRules) -> list[str]:
-    lines, parents, groups = [], rules["parents"], rules["exclusive"]
+def _described(constraints: NamedConstraints) -> list[str]:
+    lines, parents, groups = [], constraints["parents"], constraints["exclusive"]
     if parents:
         some = "; ".join(f"{quoted(child)} needs {listed(parents[child], 3)}" for child in list(parents)[:MOST_NAMED])
         lines.append(
@@ -56,11 +56,14 @@ def _described(rules: NamedRules) -> list[str]:
     return lines + [f"  and {len(groups) - MOST_NAMED:,} more groups"] * (len(groups) > MOST_NAMED)
 
 
-def _rule_lines(rules: RulesReport) -> list[str]:
-    lines = ["Its labels obey these rules:", *_described(rules["used"])] if rules["used"] else []
-    if rules["found"]:
-        lines += ["The training rows obey these rules, which the model was not given:", *_described(rules["found"])]
-        lines.append(f"  To use them, train with {rules['options']}")
+def _constraint_lines(constraints: ConstraintsReport) -> list[str]:
+    lines = ["Its labels obey these rules:", *_described(constraints["used"])] if constraints["used"] else []
+    if constraints["found"]:
+        lines += [
+            "The training rows obey these rules, which the model was not given:",
+            *_described(constraints["found"]),
+        ]
+        lines.append(f"  To use them, train with {constraints['options']}")
     return lines
 
 
@@ -72,6 +75,6 @@ def trust_lines(card: Card) -> list[str]:
     lines.append(f"  {card['promise']['assumes']}")
     if known := card.get("known"):
         lines += ["", known_sentence(known)]
-    if "rules" in card and (rules := _rule_lines(card["rules"])):
-        lines += ["", *rules]
+    if "rules" in card and (constraints := _constraint_lines(card["rules"])):
+        lines += ["", *constraints]
     return lines

@@ -13,7 +13,7 @@ from jmllc.model.blocks.numbers import GapBlock, NumberBlock, Ranks
 from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
 from jmllc.model.blocks.text import Sharing, TextBlock
 from jmllc.model.constraints import Constraints
-from jmllc.model.decisions import Calibration, Policy
+from jmllc.model.decisions import Calibration, Postprocessing
 from jmllc.model.dependence import TERMS, Dependence
 from jmllc.model.familiarity import Spread, Wording
 from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
@@ -127,7 +127,7 @@ class Scoring(NamedTuple):
 
 
 def to_plain(model: Model) -> dict[str, Any]:
-    single, policy = model.single_precision, model.policy
+    single, postprocessing = model.single_precision, model.postprocessing
     return {
         **Scoring(model.schema, model.encoder, model.scorer).to_plain(),
         "label_names": model.label_names,
@@ -141,9 +141,9 @@ def to_plain(model: Model) -> dict[str, Any]:
         "support_labels": model.support_labels,
         "trained_keys": model.trained_keys,
         "calibration": _fields(model.calibration),
-        "promise": policy.promise and _fields(policy.promise),
-        "conditional": policy.dependence and _fields(policy.dependence),
-        "rules": policy.rules and _fields(policy.rules),
+        "promise": postprocessing.promise and _fields(postprocessing.promise),
+        "conditional": postprocessing.dependence and _fields(postprocessing.dependence),
+        "rules": postprocessing.constraints and _fields(postprocessing.constraints),
         "cooccurrence": model.cooccurrence,
         "residual": model.residual,
         "reading": asdict(model.reading),
@@ -169,7 +169,7 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
         wording=_part(Wording, saved, "wording"),
         spread=_part(Spread, saved, "spread"),
         calibration=Calibration(**saved["calibration"]),
-        policy=Policy(
+        postprocessing=Postprocessing(
             _part(Promise, saved, "promise"),
             _part(Dependence, saved, "conditional"),
             _part(Constraints, saved, "rules"),
@@ -197,7 +197,7 @@ def _check_shapes(model: Model) -> None:
         (terms, labels): [model.alpha, scorer.coef],
         (labels,): [model.b, scorer.intercept, model.calibration.slope, model.calibration.offset],
     }
-    promise, dependence = model.policy.promise, model.policy.dependence
+    promise, dependence = model.postprocessing.promise, model.postprocessing.dependence
     learned: list[tuple[Array, tuple[int, ...]]] = [(promise.cuts, (len(TARGETS), labels))] if promise else []
     if dependence:
         learned += [

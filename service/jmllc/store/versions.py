@@ -116,12 +116,12 @@ class Store:
     def prune(self, keep: int) -> list[str]:
         """Remove all but the newest `keep` versions, the current one and the rollback target."""
         with self.writing():
-            spared = {self.current(), *self._history_after_rollback()[-1:]}
-            doomed = [name for name in self.versions()[::-1][keep:] if name not in spared][::-1]
+            kept = {self.current(), *self._history_after_rollback()[-1:]}
+            removed = [name for name in self.versions()[::-1][keep:] if name not in kept][::-1]
             self._replace("LAST", [f"v{self._last_number()}"])
-            for name in doomed:
+            for name in removed:
                 (self.root / name).rename(self.root / f"{UNFINISHED}{name}")
-        return doomed
+        return removed
 
     @contextmanager
     def writing(self) -> Iterator[None]:

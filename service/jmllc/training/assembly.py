@@ -1,4 +1,4 @@
-"""Put a fit and its rule together as a predictor."""
+"""Put a fit and its thresholds together as a predictor."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from jmllc.model.predictor import Predictor
 from jmllc.training.encoding.table_blocks import described
 from jmllc.training.familiarity import familiar_region, familiarity_checks
 from jmllc.training.fitting import Fit
-from jmllc.training.rules.thresholds import Rule
+from jmllc.training.rules.thresholds import Thresholds
 from jmllc.training.single_precision import in_single_precision
 
 
@@ -25,14 +25,14 @@ def _support_ids(fit: Fit) -> list[Any]:
     return list(ids[rows].tolist())
 
 
-def predictor_of(fit: Fit, rule: Rule) -> Predictor:
+def predictor_of(fit: Fit, thresholds: Thresholds) -> Predictor:
     system, solution, held, dataset = fit.system, fit.solution, fit.held_out, fit.setup.dataset
     alpha, coef = solution.alpha, solution.coef
     if fit.setup.options.tuned and fit.setup.features.texts and is_sparse(system.X) and fit.recipe.kernel == "linear":
         alpha, coef = alpha.astype(np.float32), coef.astype(np.float32)  # a vocabulary's weights are most of a model
-    scorer = system.decomposition.scorer(coef, solution.intercept - rule.shift)
-    scorer, twin = in_single_precision(fit, replace(scorer, familiar=familiar_region(fit, scorer)))
-    errors = (held.batch.Y - rule.decisions(held.scores).probabilities) * fit.varying
+    scorer = system.decomposition.scorer(coef, solution.intercept - thresholds.shift)
+    scorer, single = in_single_precision(fit, replace(scorer, familiar=familiar_region(fit, scorer)))
+    errors = (held.batch.Y - thresholds.decisions(held.scores).probabilities) * fit.varying
     wording, spread = familiarity_checks(fit)
     support = system.decomposition.support_rows
     return Predictor(
@@ -41,11 +41,11 @@ def predictor_of(fit: Fit, rule: Rule) -> Predictor:
         reading=dataset.reading,
         encoder=system.encoder,
         scorer=scorer,
-        single_precision=twin,
+        single_precision=single,
         wording=wording,
         spread=spread,
-        calibration=rule.folded(),
-        policy=rule.policy,
+        calibration=thresholds.folded(),
+        postprocessing=thresholds.postprocessing,
         alpha=alpha,
         S=solution.S,
         b=base_bias(solution.S, scorer.intercept),

@@ -17,7 +17,7 @@ ALWAYS_USUAL = 0.5  # texts from a template would otherwise make a single new wo
 
 
 def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
-    """Bounds that 99% of ordinary rows meet, judged by each training row's nearest support row outside its group."""
+    """Bounds that 99% of ordinary rows meet, from each training row's nearest support row outside its group."""
     if scorer.support is None:
         return None
     rows, codes = fit.some_rows(DISTANCE_ROWS), fit.setup.split.groups(fit.system.dataset.sample).codes
@@ -36,7 +36,7 @@ def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
 
 
 def _wording(batch: Batch, columns: list[int], group_of: Array, share: float) -> Wording | None:
-    """Each row is judged by the terms of the other groups."""
+    """Each row is compared with the terms of the other groups."""
     row_of, hashes = term_hashes(batch.rows.strings[:, columns])
     if not len(hashes):
         return None
@@ -60,16 +60,16 @@ def _moments(numbers: Matrix) -> tuple[Array, Array]:
 
 def _spread(batch: Batch, group_of: Array, share: float) -> Spread:
     """Half of the rows give the moments, and the other half the bound: wide rows fit their own moments too well."""
-    judging, numbers = group_of % 2 == 1, batch.rows.all_numbers
-    means, variances = _moments(numbers[~judging])
+    second_half, numbers = group_of % 2 == 1, batch.rows.all_numbers
+    means, variances = _moments(numbers[~second_half])
     varying = variances > 1e-24 * means**2
     spread = Spread(means, varying / np.sqrt(np.where(varying, variances, 1)), np.inf)
-    distances = spread.distances(numbers[judging] if judging.any() else numbers)
+    distances = spread.distances(numbers[second_half] if second_half.any() else numbers)
     return replace(spread, farthest=float(np.quantile(distances, 1 - share, method="higher")) * (1 + 1e-9))
 
 
 def familiarity_checks(fit: Fit) -> tuple[Wording | None, Spread | None]:
-    """Texts are judged by their wording. A linear model has no support rows, so its table is judged here as well."""
+    """Texts are checked by their terms. A linear model has no support rows, so its table is checked here as well."""
     schema, batch = fit.system.dataset.schema, fit.system.dataset.sample.sampled(MOST_ROWS, 1)
     linear = fit.system.decomposition.support is None
     columns = [at for at, feature in enumerate(schema.textual) if feature.type == "text"]

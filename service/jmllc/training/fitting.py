@@ -1,4 +1,4 @@
-"""From a recipe to a solved model, with held-out scores to judge it by."""
+"""From a recipe to a solved model, with held-out scores to evaluate it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +15,7 @@ from jmllc.training.solving.system import System, system_of
 from jmllc.training.tuning.column_weights import optimism_of
 from jmllc.training.tuning.penalties import best_penalties
 
-# A tuned model is judged by held-out figures, which settle long before the objective's eighth digit does.
+# A tuned model is chosen by held-out figures, which converge long before the objective's eighth digit does.
 STOPPING = {"paper": CONVERGED, "auto": Stopping(tolerance=1e-6)}
 FOLD_STOPPING = {"paper": Stopping(tolerance=1e-6), "auto": Stopping(tolerance=1e-4)}
 MOST_FILLS = {"paper": 100, "auto": 2}  # of the unknown labels
@@ -65,7 +65,7 @@ def _solution(setup: Setup, system: System, penalties: Penalties) -> Solution:
     return system.solve(setup.options.loss, penalties, STOPPING[preset], MOST_FILLS[preset])
 
 
-def fit_unjudged(setup: Setup, recipe: Recipe) -> tuple[System, Solution]:
+def fit_without_held_out(setup: Setup, recipe: Recipe) -> tuple[System, Solution]:
     """Without the held-out scores, which double the time of some fits."""
     assert recipe.penalties
     system = system_of(setup, recipe, with_rows=False)
@@ -85,8 +85,8 @@ def fit_recipe(setup: Setup, recipe: Recipe) -> Fit:
     if optimism := optimism_of(setup, recipe):
         scores, without_S = (optimism.corrected(some, scorer.batch) for some in (scores, without_S))
         method += ", less an approximate correction for what the column weights had seen"
-    judges = setup.split.judges(scorer.batch)
+    evaluable = setup.split.evaluable(scorer.batch)
     held_out = HeldOut(
-        scorer.batch if judges.all() else scorer.batch[judges], scores[judges], without_S[judges], method
+        scorer.batch if evaluable.all() else scorer.batch[evaluable], scores[evaluable], without_S[evaluable], method
     )
     return Fit(setup, recipe, system, solution, held_out)

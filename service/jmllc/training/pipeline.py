@@ -1,4 +1,4 @@
-"""Dataset in, model out: search, fit, set the rule, and gather what the card will say."""
+"""Dataset in, model out: search, fit, set the thresholds, and build the card."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ from jmllc.training.options import Progress, TrainOptions, silent
 from jmllc.training.report.card import card_of
 from jmllc.training.report.checks import suspects
 from jmllc.training.report.evidence import Evidence, held_out_evidence, later_evidence
-from jmllc.training.rules.postprocessing import rule_of
+from jmllc.training.rules.postprocessing import thresholds_of
 from jmllc.training.setup import Setup
 from jmllc.training.slimming import slimmed
 from jmllc.training.tuning.recipes import search
@@ -66,10 +66,10 @@ def train(
     fit, report = _fitted(setup_for(dataset, options), recipe)
     progress("Calibrating")
     held = fit.held_out
-    fit, rule = with_unmeasured(slimmed(fit), rule_of(fit, held.scores))
-    predictor = predictor_of(fit, rule)
-    card = card_of(fit, rule, evidence or held_out_evidence(fit), report, time.monotonic() - started)
-    contradicted = suspects(fit.system.dataset, held.batch, rule.decisions(held.scores).logits)
+    fit, thresholds = with_unmeasured(slimmed(fit), thresholds_of(fit, held.scores))
+    predictor = predictor_of(fit, thresholds)
+    card = card_of(fit, thresholds, evidence or held_out_evidence(fit), report, time.monotonic() - started)
+    contradicted = suspects(fit.system.dataset, held.batch, thresholds.decisions(held.scores).logits)
     return Trained(predictor, fit.recipe, card, contradicted)
 
 
@@ -81,7 +81,7 @@ def _fitted(setup: Setup, recipe: Recipe | None) -> tuple[Fit, SearchReport | No
 def _newest_evidence(
     dataset: Dataset, options: TrainOptions, cluster: Map | None, recipe: Recipe | None, setup_for: Callable[..., Setup]
 ) -> Evidence:
-    """Do the whole job on the older rows, and judge it on the newest."""
+    """Do the whole job on the older rows, and evaluate it on the newest."""
     assert dataset.sample.times is not None
     times = np.sort(dataset.sample.times)
     later = times[times > times[1]]

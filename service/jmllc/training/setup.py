@@ -18,10 +18,10 @@ from jmllc.training.encoding.feature_set import FeatureSet
 from jmllc.training.encoding.texts import WITHOUT_PIECES, encoded_texts, has_room_for_pieces
 from jmllc.training.held_out.split import Split, needs_refits
 from jmllc.training.options import Progress, TrainOptions, silent
-from jmllc.training.rules.rulebook import Rulebook
+from jmllc.training.rules.constraints import TrainingConstraints
 from jmllc.training.solving.planning import Plan, Shape, choose_plan
 
-TERM_WEIGHT_ROWS = 10_000  # enough that a fifth of them can be kept back for judging
+TERM_WEIGHT_ROWS = 10_000  # enough that a fifth of them can be held out for evaluation
 RESERVED_SHARE = 0.2
 PROBE_BYTES = 2**23
 
@@ -32,7 +32,7 @@ class Setup:
     options: TrainOptions
     split: Split
     features: FeatureSet
-    rules: Rulebook
+    constraints: TrainingConstraints
     deadline: float  # for searching, by `time.monotonic`
     progress: Progress
     cluster: Map | None  # maps over the dataset's parts on other machines
@@ -46,20 +46,23 @@ class Setup:
         cluster: Map | None = None,
         sentences: SentenceEncoder | None = None,
     ) -> Self:
-        rules = Rulebook.of(dataset, options)
+        constraints = TrainingConstraints.of(dataset, options)
         progress("Fitting the encoders")
-        sample, split, teaching = dataset.sample, Split.of(dataset, options.seed, cluster or map), None
+        sample, split, weighting_targets = dataset.sample, Split.of(dataset, options.seed, cluster or map), None
         has_terms = any(feature.type == "text" for feature in dataset.schema.features)
         if options.tuned and has_terms and len(sample) >= TERM_WEIGHT_ROWS:
             reserved = split.held_out(sample, RESERVED_SHARE)
             if abs(reserved.mean() - RESERVED_SHARE) < 0.1:  # a few large groups can make it lopsided
-                split, teaching = replace(split, reserved_share=RESERVED_SHARE), sample.targets.hiding(reserved)
+                split, weighting_targets = (
+                    replace(split, reserved_share=RESERVED_SHARE),
+                    sample.targets.hiding(reserved),
+                )
         if not (with_pieces := has_room_for_pieces(dataset, options)):
             dataset = replace(dataset, warnings=[*dataset.warnings, WITHOUT_PIECES])
-        texts = encoded_texts(dataset, options, sentences, teaching, with_pieces)
+        texts = encoded_texts(dataset, options, sentences, weighting_targets, with_pieces)
         features = FeatureSet(dataset.schema, sample.rows, texts)
         deadline = time.monotonic() + (np.inf if options.time_budget is None else options.time_budget)
-        return cls(dataset, options, split, features, rules, deadline, progress, cluster)
+        return cls(dataset, options, split, features, constraints, deadline, progress, cluster)
 
     @cached_property
     def masked(self) -> bool:

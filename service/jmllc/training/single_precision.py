@@ -13,7 +13,7 @@ SINGLE_PRECISION_AGREEMENT = 2.5e-5
 
 
 def in_single_precision(fit: Fit, scorer: Scorer) -> tuple[Scorer, SinglePrecision | None]:
-    """Float32 for sparse rows' index, or a twin for dense ones, if it agrees with float64 on some training rows."""
+    """A float32 index for sparse rows, or scorer for dense ones, if it agrees with float64 on some training rows."""
     if scorer.support is None:
         return scorer, None
     # Rounding would swamp the exponents. Differences lose far less than the squares of the other kernels do.
@@ -29,5 +29,5 @@ def in_single_precision(fit: Fit, scorer: Scorer) -> tuple[Scorer, SinglePrecisi
     if is_sparse(X):
         single = replace(scorer, single_index=True)
         return single if agrees(single.score(X)) else scorer, None
-    twins = (SinglePrecision.of(scorer, coef_type) for coef_type in (np.float32, np.float64))
-    return scorer, next((twin for twin in twins if agrees(twin.score(X, scorer))), None)
+    candidates = (SinglePrecision.of(scorer, coef_type) for coef_type in (np.float32, np.float64))
+    return scorer, next((candidate for candidate in candidates if agrees(candidate.score(X, scorer))), None)

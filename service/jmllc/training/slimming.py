@@ -29,7 +29,7 @@ def _with_fewer_rows(fit: Fit) -> Fit:
     if whole.support is None or is_sparse(whole.support):
         return fit
     spread = fit.held_out.scores.var(axis=0)
-    # The mean is added so that a label whose scores hardly vary, and so tell little, does not hold all the rows.
+    # The mean is added so that a label whose scores hardly vary, and so say little, does not prevent all thinning.
     allowed = THINNING_SHARE * (spread + spread.mean()) * fit.varying
     if not (fewer := thinned(whole.kernel, whole.support, fit.solution, allowed)):
         return fit

@@ -1,6 +1,6 @@
 """Score a label that has a description and no row, by how much a text resembles the description.
 
-What a resemblance is worth is learned from the other labels' names, which no fit has shaped either.
+The resemblance is calibrated on the other labels' names, which are independent of the fit too.
 """
 
 from dataclasses import replace
@@ -12,23 +12,23 @@ from jmllc.model.decisions import Calibration
 from jmllc.training.encoding.texts import name_rows
 from jmllc.training.fitting import Fit
 from jmllc.training.rules.calibration import shared_calibration
-from jmllc.training.rules.thresholds import Rule, logit_cuts
+from jmllc.training.rules.thresholds import Thresholds, logit_cuts
 
 MOST_ROWS = 5000
-# For where the other labels' names are codes, and teach nothing: a cosine 0.25 above the usual is an even chance.
+# For where the other labels' names are codes, and predict nothing: a cosine 0.25 above the usual is an even chance.
 USUAL_SLOPE, USUAL_OFFSET = 16.0, -4.0
-LEAST_TELLING_SLOPE = 4.0
+LEAST_USEFUL_SLOPE = 4.0
 
 
 def can_suggest(fit: Fit) -> bool:
     return fit.system.decomposition.support is None and bool(fit.setup.features.texts)
 
 
-def with_unmeasured(fit: Fit, rule: Rule) -> tuple[Fit, Rule]:
+def with_unmeasured(fit: Fit, thresholds: Thresholds) -> tuple[Fit, Thresholds]:
     """Such a label has the row and the column of I in S, so its weights are its coefficients."""
     setup, system, unmeasured = fit.setup, fit.system, fit.setup.unmeasured
     if not unmeasured.any() or not can_suggest(fit):
-        return fit, rule
+        return fit, thresholds
     encoder, count = system.encoder, len(setup.features.texts)
     names = [block.encode(name_rows(setup.dataset, setup.options)) for block in encoder.blocks[-count:]]
     weights = setup.features.name_weights(encoder, names)
@@ -37,14 +37,15 @@ def with_unmeasured(fit: Fit, rule: Rule) -> tuple[Fit, Rule]:
     slope, offset, cut = USUAL_SLOPE, USUAL_OFFSET, 0.0
     if fit.varying.any():
         targets = system.response.targets[:MOST_ROWS].of_labels(fit.varying)
-        if (learned := shared_calibration(resemblance, targets)).slope[0] > LEAST_TELLING_SLOPE:
+        if (learned := shared_calibration(resemblance, targets)).slope[0] > LEAST_USEFUL_SLOPE:
             slope, offset = learned.slope[0], learned.offset[0]
             cut = logit_cuts(learned.logits(resemblance), targets, "micro-f1")[0]
     alpha = fit.solution.alpha.copy()
     alpha[:, unmeasured] = as_dense(weights[:, unmeasured])
     solution = replace(fit.solution, alpha=alpha, intercept=np.where(unmeasured, -usual, fit.solution.intercept))
     calibration = Calibration(
-        np.where(unmeasured, slope, rule.calibration.slope), np.where(unmeasured, offset, rule.calibration.offset)
+        np.where(unmeasured, slope, thresholds.calibration.slope),
+        np.where(unmeasured, offset, thresholds.calibration.offset),
     )
-    shift = np.where(unmeasured, (cut - offset) / slope, rule.shift)
-    return replace(fit, solution=solution), replace(rule, calibration=calibration, shift=shift)
+    shift = np.where(unmeasured, (cut - offset) / slope, thresholds.shift)
+    return replace(fit, solution=solution), replace(thresholds, calibration=calibration, shift=shift)

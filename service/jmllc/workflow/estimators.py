@@ -35,7 +35,7 @@ from jmllc.model.recipe import ColumnWeights, Goal, Solver
 from jmllc.old_pickles import upgraded_estimator
 from jmllc.store.layout import Scoring
 from jmllc.store.versions import Store
-from jmllc.training.fitting import fit_unjudged
+from jmllc.training.fitting import fit_without_held_out
 from jmllc.training.held_out.row_keys import content_keys
 from jmllc.training.options import TrainOptions
 from jmllc.training.pipeline import train
@@ -227,7 +227,7 @@ class JMLLC(_Classifier):
         options = _options(self.get_params(), preset="paper")
         data = self._checked(X, y)
         dataset = _dataset(self._feature_schema(data["X"]), **data)
-        system, solution = fit_unjudged(Setup.of(dataset, options), paper_recipe(options))
+        system, solution = fit_without_held_out(Setup.of(dataset, options), paper_recipe(options))
         whole, plan = system.decomposition, system.problem.plan
         if plan.basis == "landmarks" and not options.wants_landmarks:
             problem = f"An exact fit needs more memory than there is, so {plan.size:,} landmarks approximate it."
@@ -318,7 +318,7 @@ class JMLLCCV(_Classifier):
         Args:
             X: Numbers, dense or sparse, with a row for each example.
             y: A column of 0/1 or ±1 for each label, with NaN where it is unknown; or a vector of two classes.
-            groups: A name for each row. Rows that share one never vouch for each other.
+            groups: A name for each row. Rows that share one are held out together.
         """
         options = _options(self.get_params(), preset="auto")
         data = self._checked(X, y)

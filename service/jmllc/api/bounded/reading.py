@@ -1,4 +1,4 @@
-"""Take a request's body within the limits, and decode it where that holds nobody up."""
+"""Take a request's body within the limits, and decode it without blocking other requests."""
 
 import asyncio
 from collections.abc import Callable

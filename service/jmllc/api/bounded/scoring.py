@@ -37,7 +37,7 @@ def is_quick(exchange: Exchange, instances: Instances) -> bool:
 
 async def quick_records(exchange: Exchange, instances: Instances, choice: Choice) -> Records:
     model = exchange.served.model
-    if len(instances) <= SMALL_ROWS and not instances.per_row:  # more rows gain nothing from company
+    if len(instances) <= SMALL_ROWS and not instances.per_row:  # more rows gain nothing from batching
         return with_ids(await exchange.service.batcher.submit(model, instances.rows, choice), instances.ids)
     # Scoring releases the GIL, so the loop reads and writes other requests meanwhile.
     scores = await exchange.lane(len(instances)).run(model.score, instances.rows)

@@ -32,7 +32,7 @@ class Keys:
     def admit(self, headers: dict[bytes, bytes]) -> bool:
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         offered = [headers.get(b"x-api-key", b""), token.strip() if scheme.lower() == b"bearer" else b""]
-        # Digests have one length, and every pair is compared, so the time says nothing of a key.
+        # Digests have one length, and every pair is compared, so timing reveals nothing of a key.
         digests = [hashlib.sha256(key).digest() for key in offered]
         return sum(hmac.compare_digest(digest, known) for digest in digests for known in self.digests) > 0
 

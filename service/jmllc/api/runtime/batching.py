@@ -24,14 +24,14 @@ QUICK_REQUESTS_A_TURN = 4  # of the largest size; smaller ones count for their s
 
 
 @dataclass(frozen=True)
-class Quick:
+class QuickLimits:
     """The largest request that a model answers in a few milliseconds."""
 
     rows: int
     size: int
 
     @classmethod
-    def of(cls, model: Model) -> "Quick":
+    def of(cls, model: Model) -> "QuickLimits":
         if any(isinstance(block, EmbeddingBlock) for block in model.encoder.blocks):
             return cls(0, 0)
         support, labels = model.scorer.support, len(model.label_names)
@@ -53,14 +53,14 @@ def counted_records(
 
 
 class Batcher:
-    """Scores together the requests that arrived in one turn of the event loop. Nothing waits for company."""
+    """Scores together the requests of one turn of the event loop. A request is scored at once, even alone."""
 
     def __init__(self, metrics: Metrics, capacity: int) -> None:
         self.metrics, self.capacity = metrics, capacity
         self.waiting: dict[tuple[Model, Choice], list[tuple[Rows, asyncio.Future[Records]]]] = {}
         self.requests = self.rows = 0
 
-    def has_time(self, quick: Quick) -> bool:
+    def has_time(self, quick: QuickLimits) -> bool:
         """Whether this turn can take another request, and still leave the loop free for health checks."""
         return self.rows < QUICK_REQUESTS_A_TURN * quick.rows
 

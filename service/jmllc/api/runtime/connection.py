@@ -21,17 +21,17 @@ NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
 
 
 class Connection(HttpToolsProtocol):
-    """It looks at itself once a second, so that a request that is on time pays for no timer."""
+    """Progress is checked once a second, so that no request needs a timer of its own."""
 
     def __init__(self, *arguments: Any, stall_seconds: int, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self.stall_seconds = stall_seconds
-        self.received = self.header_bytes = self.seconds_still = 0
+        self.received = self.header_bytes = self.seconds_stalled = 0
         self.progress: int | None = None  # any number that changes when the client does its part
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.next_look = self.loop.call_later(1, self._look)
+        self.next_check = self.loop.call_later(1, self._check_progress)
 
     @property
     def _within_headers(self) -> bool:
@@ -46,9 +46,9 @@ class Connection(HttpToolsProtocol):
         if self.header_bytes > MOST_HEADER_BYTES:
             self._refuse(431, "headers_too_large", f"The headers may have at most {MOST_HEADER_BYTES:,} bytes.")
 
-    def _look(self) -> None:
-        self.next_look = self.loop.call_later(1, self._look)
-        cycle, patience = self.cycle, self.stall_seconds
+    def _check_progress(self) -> None:
+        self.next_check = self.loop.call_later(1, self._check_progress)
+        cycle, timeout = self.cycle, self.stall_seconds
         give_up: Callable[[], None]
         if unsent := self.transport.get_write_buffer_size():
             progress, give_up = -unsent, self._drop_reader
@@ -57,15 +57,15 @@ class Connection(HttpToolsProtocol):
         elif cycle is None:
             progress, give_up = self.received, self.transport.close
         elif cycle.response_complete:  # uvicorn forgets its keep-alive timer when the rest of a refused body arrives
-            progress, give_up, patience = self.received, self.transport.close, self.timeout_keep_alive
+            progress, give_up, timeout = self.received, self.transport.close, self.timeout_keep_alive
         elif cycle.more_body and not self.flow.read_paused:
             progress, give_up = self.received, self._interrupt_upload
         else:  # the client is waiting for us
             self.progress = None
             return
-        self.seconds_still = self.seconds_still + 1 if progress == self.progress else 0
+        self.seconds_stalled = self.seconds_stalled + 1 if progress == self.progress else 0
         self.progress = progress
-        if self.seconds_still >= patience:
+        if self.seconds_stalled >= timeout:
             give_up()
 
     def shutdown(self) -> None:
@@ -97,5 +97,5 @@ class Connection(HttpToolsProtocol):
         self.transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.next_look.cancel()
+        self.next_check.cancel()
         super().connection_lost(exc)

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from jmllc.api.app import create_app
 from jmllc.api.middleware.writers import check_writers
 from jmllc.api.runtime.connection import Connection
-from jmllc.api.runtime.feedback_desk import check_database
+from jmllc.api.runtime.feedback_client import check_database
 from jmllc.api.runtime.follower import ready_model, store_to_serve
 from jmllc.api.runtime.heap import prepare_heap
 from jmllc.api.runtime.listener import bound_listener

@@ -5,11 +5,11 @@ import hashlib
 import numpy as np
 
 from jmllc.api.responses import dumps
-from jmllc.api.runtime.allowance import Allowance
-from jmllc.api.runtime.batching import Batcher, Quick
-from jmllc.api.runtime.feedback_desk import FeedbackDesk
+from jmllc.api.runtime.batching import Batcher, QuickLimits
+from jmllc.api.runtime.feedback_client import FeedbackClient
 from jmllc.api.runtime.follower import Follower
 from jmllc.api.runtime.lanes import Lanes
+from jmllc.api.runtime.memory_budget import MemoryBudget
 from jmllc.api.runtime.metrics import Metrics
 from jmllc.api.settings import Settings
 from jmllc.model.model import Model
@@ -26,7 +26,7 @@ def _identity(model: Model) -> str:
 
 class Served:
     def __init__(self, model: Model) -> None:
-        self.model, self.quick, self.id = model, Quick.of(model), _identity(model)
+        self.model, self.quick, self.id = model, QuickLimits.of(model), _identity(model)
         self.headers = [(b"x-model-version", model.version.encode()), (b"x-model-id", self.id.encode())]
         self.documents: dict[object, bytes] = {}  # by the function that built each
 
@@ -37,8 +37,8 @@ class Service:
         self.follower = Follower(settings, self.metrics)
         self.batcher = Batcher(self.metrics, settings.max_pending)
         self.lanes = Lanes(settings.max_pending)
-        self.allowance = Allowance(LARGEST_BODIES * settings.max_body_bytes)
-        self.feedback = FeedbackDesk(settings.feedback, settings) if settings.feedback else None
+        self.memory_budget = MemoryBudget(LARGEST_BODIES * settings.max_body_bytes)
+        self.feedback = FeedbackClient(settings.feedback, settings) if settings.feedback else None
         self._served = Served(self.follower.model)
 
     @property

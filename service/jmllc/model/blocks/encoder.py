@@ -21,7 +21,7 @@ class Block(Protocol):
 
 @dataclass(frozen=True)
 class Encoder:
-    """Blocks side by side, each with a weight so that none drowns the others."""
+    """Blocks side by side, each with a weight so that none dominates the distances."""
 
     blocks: list[Block]
     weights: list[float]

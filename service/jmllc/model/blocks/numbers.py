@@ -63,8 +63,8 @@ class NumberBlock:
     offset: Array
     factor: Array
     ranks: Ranks | None = None
-    # The least and most of each column (2, d), infinite but for dates. Time moves on, and a kernel would find
-    # every new row unlike all that it knows.
+    # The least and most of each column (2, d), infinite but for dates. New rows have later dates, which would put
+    # them far from every support row.
     bounds: Array | None = None
     vector: int | None = None  # if these are a vector's numbers, where it starts in `Rows.vectors`
 
@@ -97,7 +97,7 @@ class NumberBlock:
 
 @dataclass(frozen=True)
 class GapBlock:
-    """Which numbers are missing, for the columns that had gaps in training: a gap can be a sign of its own."""
+    """Which numbers are missing, for the columns that had gaps in training: a gap can itself be informative."""
 
     columns: Array
     factor: Array

@@ -37,7 +37,7 @@ def character_terms(run: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Sharing:
-    """Terms that nearly always come together share a column, and those that tell little have none."""
+    """Terms that nearly always come together share a column, and uninformative ones have none."""
 
     columns: Array  # of each term, or -1
     shares: Array  # of each term in its column
@@ -53,7 +53,7 @@ class TextBlock:
     column: int
     words: list[str]
     pieces: list[str]
-    weights: Array  # each term's idf, times its bearing on the labels if that was learned
+    weights: Array  # each term's idf, times its relevance to the labels if that was learned
     sharing: Sharing | None = None
 
     @cached_property

@@ -30,7 +30,7 @@ EXAMPLE_TEXT = "Write some text here"
 
 
 def mostly_zero(numbers: Matrix) -> bool:
-    """Judged by content, so that the same rows give the same model from a dense file and a sparse one."""
+    """Decided by content, so that the same rows give the same model from a dense file and a sparse one."""
     rows, width = numbers.shape
     return bool(width >= 50 and nonzero_counts(numbers).sum() < 0.3 * rows * width)
 

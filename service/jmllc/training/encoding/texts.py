@@ -74,10 +74,10 @@ def encoded_texts(
     dataset: Dataset,
     options: TrainOptions,
     sentences: SentenceEncoder | None,
-    teaching: Targets | None,
+    weighting_targets: Targets | None,
     with_pieces: bool,
 ) -> dict[str, EncodedText]:
-    """By the blocks' names. The known cells of `teaching`, if it is given, say which terms matter."""
+    """By the blocks' names. Terms are weighted by their relevance to `weighting_targets`, if those are given."""
     rows, described = dataset.sample.rows, options.label_descriptions or {}
     columns = {feature.name: at for at, feature in enumerate(dataset.schema.textual) if feature.type == "text"}
     if not columns and (sentences or described):
@@ -91,8 +91,10 @@ def encoded_texts(
         if options.tuned or not sentences:  # without a search, nothing could weigh the one against the other
             counted = np.concatenate([rows.strings[:, at], descriptions])
             block = fit_text(counted, at, options.tuned, with_pieces, room(options.memory_limit))
-            if teaching and block.width:
-                block = weighed_by_labels(block, block.encode(rows[teaching.checked]), teaching[teaching.checked])
+            if weighting_targets and block.width:
+                block = weighed_by_labels(
+                    block, block.encode(rows[weighting_targets.checked]), weighting_targets[weighting_targets.checked]
+                )
             if block.width:
                 texts[name] = EncodedText.of(block, rows, names)
         if sentences:

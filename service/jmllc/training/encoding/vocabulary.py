@@ -16,7 +16,7 @@ from jmllc.training.encoding.sharing import shared_columns
 MOST_TERMS = 100_000  # of words, and again of character pieces
 MOST_COUNTED = 2_000_000  # beyond this many distinct terms, the rarer half is forgotten while counting
 COUNTING_BYTES = 800  # for a word and a piece, with room for what Python will not give back
-BEARING_POWER = 0.3
+RELEVANCE_POWER = 0.3
 
 
 def _vocabulary(rows_with: Counter[str], rows: int) -> list[str]:
@@ -72,6 +72,6 @@ def weighed_by_labels(block: TextBlock, X: Matrix, targets: Targets) -> TextBloc
     centred = (targets.positive - targets.rates) * targets.known
     energy = np.bincount(X.indices, X.data**2, X.shape[1])
     explained = sum(np.square(X.T @ centred[:, part]).sum(axis=1) for part in slices(targets.labels, 32))
-    bearing = ratio(explained, energy * centred.var(axis=0).sum())  # about 1 by chance
-    factors = (bearing + 0.5) ** BEARING_POWER
+    relevance = ratio(explained, energy * centred.var(axis=0).sum())  # about 1 by chance
+    factors = (relevance + 0.5) ** RELEVANCE_POWER
     return replace(block, weights=block.weights * (factors[block.sharing.columns] if block.sharing else factors))

@@ -49,10 +49,10 @@ def held_out_scorer(setup: Setup, system: System) -> HeldOutScorer:
     if whole.basis.U is not None and not system.problem.masked and not needs_refits(setup.options.loss, groups):
         return LeaveOneOut(batch, whole, system.response, groups, split.stratified_folds(batch, FOLDS_FOR_S))
     count, wanted = FOLDS, len(batch)
-    # With unknown labels, 2,000 rows might have few cells to judge a label by.
+    # With unknown labels, 2,000 rows might have few cells to evaluate a label on.
     if system.problem.plan.basis == "krylov":
         count, wanted = max(FOLDS, len(batch) // 6000), int(ENOUGH_ROWS / system.response.known.mean(axis=0).min())
-    if split.reserved_share:  # the other rows have taught the encoder, so these are the one fold
+    if split.reserved_share:  # the term weights were learned from the other rows, so these are the one fold
         fold_of, wanted = np.where(split.held_out(batch, split.reserved_share), 0, 1), 1
     else:
         fold_of = split.stratified_folds(batch, count)

@@ -1,4 +1,4 @@
-"""Ways to score training rows with fits that did not see them. S too is learned without the rows that judge it."""
+"""Ways to score training rows with fits that did not see them. S too is learned without the rows being scored."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -73,7 +73,7 @@ class MaskedFold:
             return identity
         return solve(cells.basis(penalties, identity, 3 * ROUGH_TOLERANCE), None, "squared", penalties, stopping).S
 
-    def blind_S(self, penalties: Penalties, stopping: Stopping) -> Array:
+    def out_of_fold_S(self, penalties: Penalties, stopping: Stopping) -> Array:
         return self._S(self._cells(), penalties, stopping)
 
     def scores(self, grid: list[Penalties], stopping: Stopping) -> Array:
@@ -117,7 +117,7 @@ class LeaveOneOut:
         assert basis.U is not None
         for fold in np.unique(self.fold_of):
             held = self.fold_of == fold
-            S = MaskedFold(self.whole.gram, self.response, held).blind_S(penalties, stopping)
+            S = MaskedFold(self.whole.gram, self.response, held).out_of_fold_S(penalties, stopping)
             some = replace(basis, U=basis.U[held])
             scores[held] += left_out_scores(some, self._values[held], self.groups[held], penalties, S)
         return scores

@@ -1,4 +1,4 @@
-"""Which rows stay together, and which are held out. Leave-one-out, folds and streams all ask the one `Split`."""
+"""Which rows stay together, and which are held out. Leave-one-out, folds and streams all use the one `Split`."""
 
 import heapq
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ from jmllc.data.source import Map
 from jmllc.errors import InputError
 from jmllc.training.held_out.row_keys import content_keys, repeats_are_natural
 
-LEAST_JUDGING_SHARE = 0.1
+LEAST_EVALUABLE_SHARE = 0.1
 LARGEST_LEFT_OUT_GROUP = 64
 
 
@@ -27,7 +27,7 @@ def _no_keys() -> Array:
 
 @dataclass(frozen=True)
 class Split:
-    """Rows with one key never vouch for each other. A row's key does not depend on the chunk that it arrives in."""
+    """Rows with one key are held out together. A row's key does not depend on the chunk that it arrives in."""
 
     seed: int
     by_content: bool  # whether duplicates stay together
@@ -35,9 +35,9 @@ class Split:
     # Groups that share a duplicate are one group: their keys, sorted, and the key that each takes instead.
     linked: Array = field(default_factory=_no_keys)
     links: Array = field(default_factory=_no_keys)
-    # Where that would join most of the rows, those duplicates stay in their own groups, and judge nothing.
+    # Where that would join most of the rows, those duplicates stay in their own groups, and are not evaluated.
     straddling: Array = field(default_factory=_no_keys)
-    reserved_share: float = 0  # if set, the other rows have taught the encoder, and only this share may judge
+    reserved_share: float = 0  # if set, only this share is evaluated: the term weights come from the rest
 
     @classmethod
     def of(cls, dataset: Dataset, seed: int, map: Map = map) -> Self:
@@ -68,7 +68,7 @@ class Split:
             links = names[np.unique(component, return_index=True)[1]][component]
             return replace(self, linked=names[links != names], links=links[links != names])
         straddling = np.unique(contents[group_of != first_group])
-        if np.isin(contents, straddling).mean() > 1 - LEAST_JUDGING_SHARE:
+        if np.isin(contents, straddling).mean() > 1 - LEAST_EVALUABLE_SHARE:
             return replace(self, by_group=False)
         return replace(self, straddling=straddling)
 
@@ -103,14 +103,14 @@ class Split:
             return np.zeros(len(batch), bool)
         return np.asarray(scrambled(self.keys(batch), self.seed + 1) < share * 2.0**64)
 
-    def judges(self, batch: Batch) -> Array:
-        """The rows whose held-out scores can be believed."""
-        judges = self.held_out(batch, self.reserved_share) if self.reserved_share else np.ones(len(batch), bool)
-        return judges & ~np.isin(content_keys(batch.rows), self.straddling) if len(self.straddling) else judges
+    def evaluable(self, batch: Batch) -> Array:
+        """The rows whose held-out scores are free of leakage."""
+        evaluable = self.held_out(batch, self.reserved_share) if self.reserved_share else np.ones(len(batch), bool)
+        return evaluable & ~np.isin(content_keys(batch.rows), self.straddling) if len(self.straddling) else evaluable
 
     def apart_from(self, batch: Batch, others: Dataset) -> Array:
         """The rows that have neither a duplicate nor a member of their group among `others`."""
-        keys, apart = self.keys(batch), self.judges(batch)
+        keys, apart = self.keys(batch), self.evaluable(batch)
         for other in others.batches():
             apart &= ~np.isin(keys, self.keys(other))
         return apart

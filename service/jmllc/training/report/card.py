@@ -18,8 +18,8 @@ from jmllc.training.report.evidence import Evidence
 from jmllc.training.report.figures import estimate
 from jmllc.training.report.selection import selection_warnings
 from jmllc.training.report.trust import promise_report
-from jmllc.training.rules.rulebook import flags_for
-from jmllc.training.rules.thresholds import Rule
+from jmllc.training.rules.constraints import flags_for
+from jmllc.training.rules.thresholds import Thresholds
 from jmllc.training.unmeasured import can_suggest
 
 NOT_CONVERGED = "The alternation stopped at its limit before it converged. A larger lambda3 converges sooner."
@@ -87,9 +87,9 @@ def _warnings(fit: Fit) -> list[str]:
     return [*system.dataset.warnings, *copied_labels(system.dataset), *found]
 
 
-def card_of(fit: Fit, rule: Rule, evidence: Evidence, search: SearchReport | None, seconds: float) -> Card:
+def card_of(fit: Fit, thresholds: Thresholds, evidence: Evidence, search: SearchReport | None, seconds: float) -> Card:
     """Without what only the job knows: its test figures, its fingerprint and its own warnings."""
-    dataset, labels, rules = fit.system.dataset, fit.system.labels, fit.setup.rules
+    dataset, labels, constraints = fit.system.dataset, fit.system.labels, fit.setup.constraints
     names, rows = dataset.label_names, fit.system.decomposition.basis.rows
     counts = {"rows": rows, "features": len(dataset.schema.features), "labels": len(names)}
     counts["unknown_cells"] = int(np.sum(rows - labels.known[~fit.setup.unmeasured]))
@@ -104,13 +104,13 @@ def card_of(fit: Fit, rule: Rule, evidence: Evidence, search: SearchReport | Non
         training_rates=ratio(labels.totals, labels.known).tolist(),
         unmeasured_labels=[names[at] for at in np.flatnonzero(fit.setup.unmeasured)],
         estimate=figures,
-        promise=promise_report(evidence.trust, fit, rule),
+        promise=promise_report(evidence.trust, fit, thresholds),
         known=evidence.trust.known.report(),
-        rules=rules.report(names),
-        predicted_rates=rule.decisions(fit.held_out.scores).positive.mean(axis=0).tolist(),
+        rules=constraints.report(names),
+        predicted_rates=thresholds.decisions(fit.held_out.scores).positive.mean(axis=0).tolist(),
         search=search,
         test=None,
-        warnings=[*_warnings(fit), *rules.warnings(names), *([] if figures["beats_baseline"] else [NO_BETTER])],
+        warnings=[*_warnings(fit), *constraints.warnings(names), *([] if figures["beats_baseline"] else [NO_BETTER])],
         seconds=round(seconds, 2),
         libraries={"jmllc": __version__, "python": platform.python_version()}
         | {name: version(name) for name in ("numpy", "scipy", "joblib")},

@@ -1,4 +1,4 @@
-"""The card's figures: how the model, its twin with S = I and a baseline do on rows that they did not see."""
+"""The card's figures: how the model, the same with S = I and a baseline do on rows that they did not see."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from jmllc.core.measures import ZERO_RULE, Tally, ranking_measures, ratio
 from jmllc.core.targets import Targets
 from jmllc.model.card import Estimate, Figures
 from jmllc.model.decisions import is_positive
-from jmllc.training.report.evidence import Evidence, Verdicts
+from jmllc.training.report.evidence import Evidence, Predictions
 
 CLEAR_GAIN = 2.5  # standard errors
 LEAST_GAIN = 0.01  # of the baseline's error
@@ -24,7 +24,7 @@ def _clearly_lower(errors: Array, others: Array, group_of: Array) -> bool:
 
 
 def _best_constant_answers(logits: Array, targets: Targets) -> Figures:
-    """What giving every row the same labels can reach. At a threshold of a half these would be no contest."""
+    """What giving every row the same labels can reach. A threshold of a half would make the baseline too weak."""
     order = np.argsort(-logits, kind="stable")
     positives, cells = targets.positive.sum(axis=0)[order], targets.known.sum(axis=0)[order]
     checked = targets[targets.checked]
@@ -38,7 +38,7 @@ def _best_constant_answers(logits: Array, targets: Targets) -> Figures:
     }
 
 
-def _beats(model: Verdicts, baseline: Verdicts, evidence: Evidence) -> bool:
+def _beats(model: Predictions, baseline: Predictions, evidence: Evidence) -> bool:
     targets, group_of = evidence.targets, evidence.group_of
     ours, theirs = (
         ((sigmoid(one.logits) - targets.positive) ** 2 * targets.known).sum(axis=1) for one in (model, baseline)
@@ -57,7 +57,7 @@ def estimate(evidence: Evidence, names: list[str]) -> Estimate:
     targets = evidence.targets
     # A tie counts against the true label, so equally common labels would make the baseline worse than a guess.
     base_logits = np.broadcast_to(evidence.base_logits - 1e-12 * np.arange(len(names)), targets.known.shape)
-    baseline = Verdicts(base_logits, is_positive(base_logits))
+    baseline = Predictions(base_logits, is_positive(base_logits))
     compared = evidence.model, evidence.without_S, baseline
     tallies = [Tally(len(names)).add(targets, one.positive, one.logits) for one in compared]
     figures = [

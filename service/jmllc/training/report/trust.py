@@ -1,4 +1,4 @@
-"""What a promised precision and known labels come to, on rows that taught neither."""
+"""Measure the promised precision and the use of known labels, on rows held out from both."""
 
 from dataclasses import replace
 from typing import cast
@@ -14,13 +14,13 @@ from jmllc.model.decisions import Decisions
 from jmllc.model.promise import ASSUMES, CARD_TARGETS
 from jmllc.training.fitting import Fit
 from jmllc.training.rules.acceptance import examples_needed
-from jmllc.training.rules.thresholds import Rule
+from jmllc.training.rules.thresholds import Thresholds
 
 CELLS_AT_A_TIME = 2**20
 
 
 class AcceptanceTally:
-    """What accepting tags at one precision comes to. Cells that nobody has checked are skipped."""
+    """The results of accepting tags at one precision. Cells that nobody has checked are skipped."""
 
     def __init__(self, precision: float, labels: int, resampled: bool = False) -> None:
         self.precision = precision
@@ -79,21 +79,21 @@ class TrustTally:
         self.acceptance = [AcceptanceTally(precision, labels) for precision in CARD_TARGETS]
         self.known = KnownTally()
 
-    def add(self, rule: Rule, scores: Array, targets: Targets) -> None:
-        """Rows that `rule` has not seen."""
+    def add(self, thresholds: Thresholds, scores: Array, targets: Targets) -> None:
+        """Rows that were held out from `thresholds`."""
         self.rows += len(scores)
         for rows in slices(len(targets), CELLS_AT_A_TIME // targets.labels):
-            plain = rule.decisions(scores[rows])
+            plain = thresholds.decisions(scores[rows])
             for tally in self.acceptance:
                 promised = plain.at_precision(tally.precision)
                 tally.add(targets[rows], promised.listed, promised.accepted, promised.needs_review)
             self.known.reveal(plain, targets[rows])
 
 
-def promise_report(tally: TrustTally, fit: Fit, rule: Rule) -> PromiseReport:
-    held, names, promise = fit.held_out, fit.system.dataset.label_names, rule.policy.promise
+def promise_report(tally: TrustTally, fit: Fit, thresholds: Thresholds) -> PromiseReport:
+    held, names, promise = fit.held_out, fit.system.dataset.label_names, thresholds.postprocessing.promise
     assert promise
-    logits, rows = rule.decisions(held.scores).logits, []
+    logits, rows = thresholds.decisions(held.scores).logits, []
     by_target = examples_needed(logits, held.batch.targets, fit.held_out_groups, np.array(CARD_TARGETS))
     for acceptance, needed in zip(tally.acceptance, by_target, strict=True):
         never_accepted = np.isinf(promise.cuts_for(acceptance.precision))

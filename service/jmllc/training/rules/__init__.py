@@ -1,1 +1,1 @@
-"""Learn from held-out scores how to decide: probabilities, thresholds, the promise, and the labels' rules."""
+"""From scores to decisions: fit the calibration, thresholds, promise, dependence and constraints."""

@@ -24,7 +24,7 @@ class _Curve:
 
 
 def _design_effect(errors: Array, group_of: Array) -> float:
-    """How many rows are worth one, where the rows of a group err together."""
+    """Rows per effective row, where errors are correlated within groups."""
     by_group = np.bincount(np.unique(group_of, return_inverse=True)[1], errors)
     return max(1.0, float(by_group @ by_group) / max(float(errors @ errors), 1e-300))
 
@@ -39,8 +39,11 @@ def _curves(logits: Array, targets: Targets, group_of: Array) -> Iterator[tuple[
         hits = truth.cumsum()[ends]
         # Only the end of a run of hits is worth a cut.
         worthwhile = (np.diff(hits, prepend=0) > 0) & np.append(np.diff(hits) < np.diff(ends), True)
-        worth = 1 / _design_effect(truth - sigmoid(values), group_of[rows])
-        yield label, _Curve(values[ends[worthwhile]], hits[worthwhile] * worth, (ends[worthwhile] + 1) * worth)
+        row_weight = 1 / _design_effect(truth - sigmoid(values), group_of[rows])
+        yield (
+            label,
+            _Curve(values[ends[worthwhile]], hits[worthwhile] * row_weight, (ends[worthwhile] + 1) * row_weight),
+        )
 
 
 def fit_promise(logits: Array, targets: Targets, group_of: Array) -> Promise:
@@ -60,7 +63,7 @@ def examples_needed(logits: Array, targets: Targets, group_of: Array, precisions
     """(precisions, L): about how many more positive rows each label needs, or 0 if examples are not what it lacks.
 
     Evidence grows in step with the rows, so the best cut's shortfall says how many times as many are needed. A label
-    with no promising cut needs at least enough to be judged: twice the flawless run that would reach the target.
+    with no promising cut needs at least enough to be tested: twice the flawless run that would reach the target.
     `precisions` rise.
     """
     precisions, positives = precisions[:, None], targets.positive.sum(axis=0)
@@ -71,8 +74,8 @@ def examples_needed(logits: Array, targets: Targets, group_of: Array, precisions
         divergence = rel_entr(shares, precisions) + rel_entr(1 - shares, 1 - precisions)
         evidence[:, label] = (curve.rows * divergence * (shares > precisions)).max(axis=1, initial=0)
     needed = np.where(evidence > 0, positives * wanted / np.maximum(evidence, 1e-9), 2 * flawless_run)
-    # With examples enough, a cut that is right on only a few of them is luck.
-    hopeless = (positives >= 2 * flawless_run) & (evidence < wanted / 4)
+    # With examples enough, a cut that is right on only a few of them is due to chance.
+    imprecise = (positives >= 2 * flawless_run) & (evidence < wanted / 4)
     needed = np.where(evidence < wanted / 4, np.minimum(needed, 8 * flawless_run), needed)
     more = np.maximum.accumulate(np.maximum(np.ceil(needed - positives), 1))  # no target is easier than a lower one
-    return np.where(np.logical_or.accumulate(hopeless), 0, more).astype(int)
+    return np.where(np.logical_or.accumulate(imprecise), 0, more).astype(int)

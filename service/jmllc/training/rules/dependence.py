@@ -1,4 +1,4 @@
-"""Learn from held-out errors what one label says of another, and then how far to believe it."""
+"""Learn from held-out errors how each label shifts another's odds, and then the weight of each kind of shift."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from jmllc.training.rules.calibration import base_rate_logits
 MOST_CELLS = 2**23
 PRIOR_COUNT = 0.1
 TRIAL_ROWS, TRIAL_CELLS = 1500, 2**19  # of each half
-MOST_REPEATS = 2  # a row that is tried with many sets of known labels is worth no more rows than this
+MOST_REPEATS = 2  # a row that is tried with many sets of known labels counts as at most this many rows
 WEIGHT_PENALTY = 5.0
 CHANCE_GAIN = TERMS * MOST_REPEATS / 2  # in log-likelihood: what that many free weights would gain on noise
 
@@ -26,8 +26,8 @@ def _shrunk(log_ratios: Array, seen: Array, expected: Array) -> Array:
     return np.asarray(table)
 
 
-def _against_the_model(misses: Array, alarms: Array) -> Array:
-    """From the weights of l's misses and false alarms, which are equal on average where k says nothing of l."""
+def _error_log_ratios(misses: Array, alarms: Array) -> Array:
+    """From the weights of l's misses and false alarms, which are equal on average where l is independent of k."""
     return _shrunk(np.log((misses + PRIOR_COUNT) / (alarms + PRIOR_COUNT)), misses, alarms)
 
 
@@ -39,8 +39,8 @@ def _tables(logits: Array, targets: Targets) -> Dependence:
     true, (both, trials) = as_sparse(targets.positive.T).astype(np.float32), pair_counts(targets)
     lift = np.log((both + rates) / (trials - both + 1 - rates)) - base_logits
     return Dependence(
-        if_true=_against_the_model(true @ misses, true @ alarms),
-        if_false=_against_the_model((as_sparse(misses.T) @ alarms).T, alarms.T @ alarms),
+        if_true=_error_log_ratios(true @ misses, true @ alarms),
+        if_false=_error_log_ratios((as_sparse(misses.T) @ alarms).T, alarms.T @ alarms),
         together=_shrunk(lift, both, trials * rates),
         base_logits=base_logits,
         weights=np.zeros(TERMS),
@@ -62,7 +62,7 @@ def _trials(tables: Dependence, logits: Array, targets: Targets, random: np.rand
 
 
 def _weights(trials: Array) -> Array:
-    """Ridge logistic regression by Newton's method, with no weight below 0. A slight gain is not believed."""
+    """Ridge logistic regression by Newton's method, with no weight below 0. A slight gain shrinks the weights."""
     terms, (logits, truth, counts) = np.ascontiguousarray(trials[:, :TERMS]), trials[:, TERMS:].T.copy()
 
     def loss(weights: Array) -> float:

@@ -1,4 +1,4 @@
-"""The rules that the training rows obey, where chance would not explain that. Unknown cells are no evidence."""
+"""The constraints that the training rows obey, where chance would not explain that. Unknown cells are no evidence."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from jmllc.core.arrays import Array
 from jmllc.core.correlations import pair_counts
 from jmllc.core.targets import Targets
 
-RISK = 0.01  # of finding any rule among independent labels, roughly
+RISK = 0.01  # of finding any constraint among independent labels, roughly
 NO_PARENT = -1
 
 
@@ -29,13 +29,13 @@ class Discovery:
         return {child: [parent] for child, parent in enumerate(self.parent.tolist()) if parent != NO_PARENT}
 
     def _evidence(self, group: list[int], room: float) -> Array:
-        """For each member, that it never meets the others. They all lie within a share `room` of the rows."""
+        """For each member, that it excludes the others. They all lie within a share `room` of the rows."""
         trials = self.trials[np.ix_(group, group)] * (1 - np.eye(len(group)))
         expected = trials @ self.rates[group] / room / self.counts[group]
         return np.asarray(-self.counts[group] * np.log(np.maximum(1 - expected, 1 / len(self.targets))))
 
-    def _convincing(self, group: list[int], room: float) -> list[int]:
-        """Labels that divide all the rows between them are judged together, and others one by one."""
+    def _significant(self, group: list[int], room: float) -> list[int]:
+        """Labels that divide all the rows between them are tested together, and others one by one."""
         if self.targets.positive[:, group].any(axis=1).all() and self._evidence(group, 1).sum() > self.enough * len(
             group
         ):
@@ -45,7 +45,7 @@ class Discovery:
         return group
 
     def groups(self) -> list[list[int]]:
-        """Among siblings. The commonest label gathers those that never meet, and then the commonest of the rest."""
+        """Among siblings. Greedily: from the commonest label not yet placed, add those that never co-occur."""
         order, found = np.argsort(-self.counts, kind="stable"), []
         for parent in np.unique(self.parent).tolist():
             waiting = order[(self.parent[order] == parent) & (self.counts[order] > 0)]
@@ -54,7 +54,7 @@ class Discovery:
                 while len(apart):
                     group.append(int(apart[0]))
                     apart = apart[self.together[apart[0], apart] == 0]
-                seed, group = group[0], self._convincing(group, 1 if parent == NO_PARENT else self.rates[parent])
+                seed, group = group[0], self._significant(group, 1 if parent == NO_PARENT else self.rates[parent])
                 found += [sorted(group)] * (len(group) > 1)
                 waiting = waiting[~np.isin(waiting, [seed, *group])]
         return found

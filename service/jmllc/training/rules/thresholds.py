@@ -7,7 +7,7 @@ import numpy as np
 from jmllc.core.arrays import Array, sigmoid
 from jmllc.core.measures import ratio
 from jmllc.core.targets import Targets
-from jmllc.model.decisions import AS_TRAINED, PLAIN, Calibration, Choice, Decisions, Policy
+from jmllc.model.decisions import AS_TRAINED, NO_POSTPROCESSING, Calibration, Choice, Decisions, Postprocessing
 from jmllc.model.recipe import Goal
 from jmllc.model.scorer import Scores
 from jmllc.training.rules.calibration import base_rate_logits, binned, calibration_by_label, shared_calibration
@@ -32,30 +32,30 @@ def logit_cuts(logits: Array, targets: Targets, goal: Goal) -> Array:
 
 
 @dataclass(frozen=True)
-class Rule:
-    """A label is predicted where its score exceeds its `shift`."""
+class Thresholds:
+    """A label is predicted where its score exceeds its `shift`, which is chosen through the calibration."""
 
     calibration: Calibration
     shift: Array
-    policy: Policy = PLAIN
+    postprocessing: Postprocessing = NO_POSTPROCESSING
 
     def folded(self) -> Calibration:
         """The same probabilities, for scores from which the shift has been subtracted."""
         return Calibration(self.calibration.slope, self.calibration.logits(self.shift))
 
     def decisions(self, scores: Array, choice: Choice = AS_TRAINED, known: Targets | None = None) -> Decisions:
-        """What a model with this rule would say."""
-        return Decisions(Scores(scores - self.shift, None), self.folded(), choice, self.policy, known)
+        """Those of a model with these thresholds."""
+        return Decisions(Scores(scores - self.shift, None), self.folded(), choice, self.postprocessing, known)
 
 
-def fit_rule(scores: Array, targets: Targets, goal: Goal | None, varying: Array | None = None) -> Rule:
-    """Without a goal this is the paper's rule: the plain sign, and its own ranking.
+def fit_thresholds(scores: Array, targets: Targets, goal: Goal | None, varying: Array | None = None) -> Thresholds:
+    """Without a goal this is as in the paper: the plain sign, and the scores' own ranking.
 
     Labels that are not `varying` in training keep their constant score, and get their base rate as a probability.
     """
     shift = np.zeros(targets.labels)
     if goal is None:
-        return Rule(shared_calibration(scores, targets), shift)
+        return Thresholds(shared_calibration(scores, targets), shift)
     varying = np.ones(len(shift), bool) if varying is None else varying
     base_logits = base_rate_logits(targets.positive.sum(axis=0), targets.known.sum(axis=0))
     slope = np.abs(base_logits) / np.maximum(np.abs(scores.mean(axis=0)), 1)
@@ -65,4 +65,4 @@ def fit_rule(scores: Array, targets: Targets, goal: Goal | None, varying: Array 
         fitted = calibration_by_label(scores, targets)
         slope[varying], offset[varying] = fitted.slope, fitted.offset
         shift[varying] = (logit_cuts(fitted.logits(scores), targets, goal) - fitted.offset) / fitted.slope
-    return Rule(Calibration(slope, offset), shift)
+    return Thresholds(Calibration(slope, offset), shift)

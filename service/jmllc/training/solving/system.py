@@ -111,11 +111,11 @@ def _sums(setup: Setup, encoder: Encoder, space: FeatureSpace, held_share: float
 def _held_share(setup: Setup) -> float:
     """The usual share, or a larger one if there are so few groups that it catches none."""
     dataset = setup.dataset
-    judges = setup.split.judges(dataset.sample)
+    evaluable = setup.split.evaluable(dataset.sample)
     for wider in (1, 4, 16, 64, 256):
         share = min(0.5, wider * _held_rows(dataset) / dataset.size)
         held = setup.split.held_out(dataset.sample, share)
-        if (held & judges).any() and not held.all():
+        if (held & evaluable).any() and not held.all():
             return share
     raise InputError("the rows fall into too few groups for a hold-out while streaming. Check --group.")
 

@@ -33,7 +33,7 @@ def _pivots(G: Array, errors: Array) -> tuple[list[int], Array]:
 def thinned(kernel: Kernel, support: Array, solution: Solution, allowed: Array) -> tuple[Array, Array] | None:
     """The places of the rows to keep, and their α. None if it would take over half of the rows.
 
-    `allowed` is the mean squared change that each label's scores may suffer. It must be met on average over the
+    `allowed` is the mean squared change that each label's scores may undergo. It must be met on average over the
     labels, on the rows that are dropped: the kept ones are reproduced exactly, and so say nothing of new rows.
     """
     most, labels = min(MOST_KEPT, len(support) // 2), allowed > 0

@@ -1,4 +1,4 @@
-"""Column weights in the search and in a recipe, and the correction that keeps them from flattering the card."""
+"""Column weights in the search and in a recipe, and the correction for the optimism that they cause on the card."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -24,11 +24,11 @@ def another_round(screen: Screen, candidate: Candidate) -> Weighting:
     """The candidate's weights, times those that a pilot model with them suggests."""
     width = len(screen.features.table_columns(candidate.scale))
 
-    def factors(blind_to: int | None) -> Array:
-        before = candidate.weighting.factors(blind_to) if candidate.weighting else np.ones(width)
+    def factors(without_fold: int | None) -> Array:
+        before = candidate.weighting.factors(without_fold) if candidate.weighting else np.ones(width)
         X, seen = (
             screen.encoded(candidate.scale, candidate.emphasis, before)[0],
-            np.flatnonzero(screen.folds != blind_to),
+            np.flatnonzero(screen.folds != without_fold),
         )
         return np.asarray(before * relevance_factors(X[seen], screen.Y[seen], width))
 
@@ -36,16 +36,16 @@ def another_round(screen: Screen, candidate: Candidate) -> Weighting:
 
 
 def likelihood_weightings(screen: Screen, candidate: Candidate) -> list[Weighting]:
-    """The weights that the marginal likelihood asks for: drawn some way back towards equal ones, and in full."""
+    """The weights that maximise the marginal likelihood: drawn some way back towards equal ones, and in full."""
     X = screen.encoded(candidate.scale, candidate.emphasis, None)[0]
 
     @cache
-    def factors(blind_to: int | None) -> Array:
-        seen = screen.folds != blind_to
+    def factors(without_fold: int | None) -> Array:
+        seen = screen.folds != without_fold
         return likelihood_factors(as_dense(X)[seen], screen.Y[seen], screen.options.seed)
 
     def tempered(power: float) -> Weighting:
-        return Weighting("likelihood", 1, lambda blind_to: factors(blind_to) ** power)
+        return Weighting("likelihood", 1, lambda without_fold: factors(without_fold) ** power)
 
     return [tempered(power) for power in LIKELIHOOD_POWERS]
 
@@ -67,8 +67,8 @@ def saved_weights(screen: Screen, candidate: Candidate) -> ColumnWeights | None:
 
 
 def given_weighting(features: FeatureSet, scale: Scale, weights: ColumnWeights) -> Weighting:
-    def factors(blind_to: int | None) -> Array:
-        saved = weights.factors if blind_to is None else weights.blind_factors[blind_to]
+    def factors(without_fold: int | None) -> Array:
+        saved = weights.factors if without_fold is None else weights.blind_factors[without_fold]
         return features.aligned(scale, weights.columns, saved)
 
     return Weighting("given", 1, factors)
@@ -88,7 +88,7 @@ class Optimism:
         return scores
 
 
-def teaching_folds(batch: Batch, weights: ColumnWeights | None) -> Array:
+def learning_folds(batch: Batch, weights: ColumnWeights | None) -> Array:
     """For each row that the weights were learned from, its fold. The others get -1."""
     fold_of = np.full(len(batch), -1)
     if weights:
@@ -99,9 +99,9 @@ def teaching_folds(batch: Batch, weights: ColumnWeights | None) -> Array:
 
 
 def optimism_of(setup: Setup, recipe: Recipe) -> Optimism | None:
-    """The screen's scores with the recipe's weights, less those with weights that were blind to each row."""
+    """The screen's scores with the recipe's weights, less those with weights learned without each row."""
     encoding, sample = recipe.encoding, setup.dataset.sample
-    fold_of = teaching_folds(sample, encoding.column_weights)
+    fold_of = learning_folds(sample, encoding.column_weights)
     rows = np.flatnonzero(fold_of >= 0)
     rows = rows[lowest(scrambled(sample.positions[rows], setup.options.seed), SEARCH_ROWS)]
     if len(rows) < 2:
@@ -109,7 +109,7 @@ def optimism_of(setup: Setup, recipe: Recipe) -> Optimism | None:
     assert encoding.column_weights
     assert recipe.sigma
     assert recipe.penalties
-    # Blind weights have another scale, which a fixed σ could not follow.
+    # Out-of-fold weights have another scale, which a fixed σ could not follow.
     screen = Screen(replace(setup, options=replace(setup.options, sigma=None)), rows, fold_of[rows])
     weighting = given_weighting(setup.features, encoding.scale, encoding.column_weights)
     unit = Candidate(encoding.scale, recipe.kernel, 1.0, 1.0, setup.features.emphasis(encoding), weighting)
@@ -117,5 +117,5 @@ def optimism_of(setup: Setup, recipe: Recipe) -> Optimism | None:
     candidate = replace(
         unit, width=recipe.sigma / sigma, ridge=recipe.penalties.ridge / ridge, name_strength=recipe.name_strength
     )
-    seen, blind = screen.scores(candidate), screen.cross_fitted_scores(candidate)
-    return None if seen is None or blind is None else Optimism(screen.batch.positions, seen - blind)
+    seen, out_of_fold = screen.scores(candidate), screen.cross_fitted_scores(candidate)
+    return None if seen is None or out_of_fold is None else Optimism(screen.batch.positions, seen - out_of_fold)

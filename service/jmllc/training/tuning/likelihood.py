@@ -26,7 +26,7 @@ def likelihood_gradient(X: Array, Y: Array, ridge: float) -> Array:
     alpha = blas.get_blas_funcs("symm", (K,))(1, upper, Y)
     # The objective's derivative with respect to K.
     slope = (upper + np.triu(upper, 1).T) * (Y.shape[1] / 2) - len(X) / 2 * (alpha / (alpha * Y).sum(axis=0)) @ alpha.T
-    pairs = slope * K / np.where(distances > 1e-2, distances, np.inf)  # closer rows are twins, but for rounding
+    pairs = slope * K / np.where(distances > 1e-2, distances, np.inf)  # closer rows are duplicates, but for rounding
     of_columns = 2 * (np.einsum("id,id->d", pairs @ X, X) - pairs.sum(axis=1) @ X**2)
     return np.append(of_columns, ridge * slope.trace())
 

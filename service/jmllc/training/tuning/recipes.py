@@ -58,7 +58,7 @@ def search(setup: Setup) -> tuple[Recipe, SearchReport | None]:
     spare = max(0, room(options.memory_limit) - RESERVE)
     affordable = max(300, int((spare / 2 / SEARCH_BYTES_PER_PAIR) ** 0.5))
     affordable = min(affordable, max(FEWEST_SEARCHED, spare // (SEARCH_COPIES * setup.features.row_bytes)))
-    rows = np.flatnonzero(setup.split.judges(sample) & sample.targets.checked)
+    rows = np.flatnonzero(setup.split.evaluable(sample) & sample.targets.checked)
     rows = rows[lowest(scrambled(sample.positions[rows], options.seed), min(SEARCH_ROWS, affordable))]
     screen = Screen(setup, rows, setup.split.stratified_folds(sample[rows], WEIGHT_FOLDS))
     return Search(screen, kernels, setup.deadline, setup.progress).run()

@@ -8,7 +8,7 @@ from jmllc.core.kernels import Kernel, distance_total, paper_bandwidth, squared_
 
 PILOT_WIDTH = 0.8
 PILOT_RIDGE = 0.5
-FLOOR = 0.1  # no column is silenced on the evidence of one pilot
+FLOOR = 0.1  # no column is dropped on the evidence of one pilot
 POWER = 0.3  # the full step, 0.5, overfits
 
 

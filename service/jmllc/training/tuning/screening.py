@@ -1,6 +1,6 @@
-"""Judge a candidate cheaply: by its leave-one-out scores with S = I, on a sample, in single precision.
+"""Evaluate a candidate cheaply: by its leave-one-out scores with S = I, on a sample, in single precision.
 
-One factorisation must serve every label, so an unknown cell holds its label's mean, and judges nothing.
+One factorisation must serve every label, so an unknown cell holds its label's mean, and is not evaluated.
 """
 
 from collections.abc import Callable
@@ -108,9 +108,9 @@ class Screen:
         scale: Scale,
         emphasis: tuple[float, ...],
         weighting: Weighting | None,
-        blind_to: int | None,
+        without_fold: int | None,
     ) -> Geometry:
-        factors = weighting.factors(blind_to) if weighting else None
+        factors = weighting.factors(without_fold) if weighting else None
         if self.features.texts and metric == "rbf":
             D, unit = self._summed_separations(self.features.weighted(scale, emphasis, factors))
         else:
@@ -118,17 +118,17 @@ class Screen:
             D = separations(metric, X, X).astype(np.float32, copy=False)
         return Geometry(D, unit, paper_bandwidth(distance_total(metric, D), len(D)), float(D.mean()) / 2 or 1.0)
 
-    def geometry(self, candidate: Candidate, blind_to: int | None = None) -> Geometry:
+    def geometry(self, candidate: Candidate, without_fold: int | None = None) -> Geometry:
         metric = "laplacian" if candidate.kernel == "laplacian" else "rbf"
-        return self._geometry(metric, candidate.scale, candidate.emphasis, candidate.weighting, blind_to)
+        return self._geometry(metric, candidate.scale, candidate.emphasis, candidate.weighting, without_fold)
 
     def absolute(self, candidate: Candidate, geometry: Geometry) -> tuple[float, float]:
         """σ and the ridge, in the units of the encoded rows."""
         ridge = candidate.ridge * (geometry.variance * geometry.unit**2 if candidate.kernel == "linear" else 1)
         return self.options.sigma or candidate.width * geometry.mean_distance * geometry.unit, ridge
 
-    def scores(self, candidate: Candidate, blind_to: int | None = None) -> Array | None:
-        geometry = self.geometry(candidate, blind_to)
+    def scores(self, candidate: Candidate, without_fold: int | None = None) -> Array | None:
+        geometry = self.geometry(candidate, without_fold)
         sigma, ridge = self.absolute(candidate, geometry)
         ridge, D = self.options.penalties(ridge).ridge, geometry.separations
         if candidate.kernel == "linear":
@@ -144,18 +144,18 @@ class Screen:
         return None if scores is None else scores + offset
 
     def cross_fitted_scores(self, candidate: Candidate) -> Array | None:
-        """Column weights have seen the labels, so each fold is scored with weights that were blind to it."""
+        """Column weights have seen the labels, so each fold is scored with weights learned without it."""
         if not candidate.weighting:
             return self.scores(candidate)
-        blind = np.empty_like(self.Y)
+        out_of_fold = np.empty_like(self.Y)
         for fold in range(WEIGHT_FOLDS):
             if (scores := self.scores(candidate, fold)) is None:
                 return None
-            blind[self.folds == fold] = scores[self.folds == fold]
-        return blind
+            out_of_fold[self.folds == fold] = scores[self.folds == fold]
+        return out_of_fold
 
     def error(self, scores: Array | None) -> float:
-        """As a share of the base rates'. Squared error alone would punish faults of scale that calibration mends,
+        """As a share of the base rates'. Squared error alone would penalise errors of scale that calibration removes,
         but a little of it still tells settings apart where all of them separate the labels."""
         if scores is None or not np.isfinite(scores).all():
             return np.inf

@@ -26,7 +26,7 @@ STARTS: dict[KernelName, tuple[float, float]] = {
 WIDTH_STEPS = {"rbf": 2**0.5, "exponential": 2.0, "laplacian": 2.0}
 WIDEST = 8.0  # wider kernels differ little from each other, and need ridges too small for single precision
 WORTHWHILE = 5e-4  # a smaller relative gain is noise
-CONTENDER = 0.03  # how far behind the leader a kernel's first trial may be and still get a full descent
+DESCENT_MARGIN = 0.03  # how far behind the leader a kernel's first trial may be and still get a full descent
 LINEAR_FOR_TEXT = 5e-3  # the error that is given up for a text model that is faster and holds no training rows
 MOST_ROUNDS = 5
 WIDEST_FOR_RELEVANCE = 10_000
@@ -57,7 +57,7 @@ class Search:
         return min((tried for tried in self.errors if kernel in (None, tried.kernel)), key=self.error)
 
     def descend(self, start: Candidate, **moves: Any) -> Candidate:
-        """Multiply fields by `moves`, or else divide them, for as long as that pays."""
+        """Multiply fields by `moves`, or else divide them, for as long as the error falls."""
         for power in (1, -1):
             at = start
             for _ in range(8):
@@ -84,7 +84,7 @@ class Search:
         weights = self.options.column_weights
         return given_weighting(self.features, scale, weights) if weights else None
 
-    def _openings(self) -> Iterator[Candidate]:
+    def _first_trials(self) -> Iterator[Candidate]:
         scales = [self.options.scale] if self.options.scale else candidate_scales(self.features.rows)
         emphasis = (1.0,) * len(self.features.block_names)
         first, *others = self.kernels
@@ -94,17 +94,17 @@ class Search:
         for kernel in others:
             # The Laplacian measures distance another way, so it may prefer another scaling.
             for probe in ranked[: 2 if kernel == "laplacian" else 1]:
-                if self.error(probe) <= self.error(ranked[0]) * (1 + CONTENDER):
+                if self.error(probe) <= self.error(ranked[0]) * (1 + DESCENT_MARGIN):
                     yield Candidate(probe.scale, kernel, *STARTS[kernel], emphasis, probe.weighting)
 
     def explore(self) -> None:
-        for opening in self._openings():
-            self.error(opening)
+        for trial in self._first_trials():
+            self.error(trial)
         if "linear" in self.kernels and self.features.texts:
             self._try_names(self.refine(self.best("linear")))
         for kernel in self.kernels:
             leader, start = self.error(self.best()), self.best(kernel)
-            if kernel == "linear" or self.error(start) <= leader * (1 + CONTENDER):
+            if kernel == "linear" or self.error(start) <= leader * (1 + DESCENT_MARGIN):
                 self.refine(start)
         best = self._weigh_blocks(self.best())
         if self.features.texts and best.kernel != "linear" and "linear" in self.kernels:  # it may yet win
@@ -129,7 +129,7 @@ class Search:
     def _weigh_columns(self, best: Candidate) -> None:
         before = self.error(self.best())
         if best.kernel == "linear" or best.width > 1:
-            # Idle columns favour a smooth model, which has the least to gain from their removal.
+            # Irrelevant columns favour a smooth model, which has the least to gain from their removal.
             narrow = [tried for tried in self.errors if tried.kernel != "linear" and tried.width <= 1]
             best = min(narrow, key=self.error, default=best)
         width = len(self.features.table_columns(best.scale))

@@ -1,4 +1,4 @@
-"""One worker's way to the feedback database, which can be slow or absent without anything else noticing."""
+"""One worker's access to the feedback database. A slow or absent database does not affect predictions."""
 
 import asyncio
 import logging
@@ -11,8 +11,8 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jmllc.api.responses import RefusalError, overloaded
-from jmllc.api.runtime.allowance import NEVER_REFUSED_BYTES
 from jmllc.api.runtime.logs import log
+from jmllc.api.runtime.memory_budget import NEVER_REFUSED_BYTES
 from jmllc.api.settings import Settings
 from jmllc.errors import InputError
 from jmllc.feedback.corrections import TooManyLabelsError, UnavailableError
@@ -22,18 +22,18 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-PATIENCE = 2.0  # seconds
+TIMEOUT = 2.0  # seconds
 ROWS_A_SECOND = 2000  # more time is allowed for storing many rows
 
 
 def open_database(address: str) -> "Database":
     from jmllc.feedback.database import Database
 
-    return Database(address, PATIENCE)
+    return Database(address, TIMEOUT)
 
 
 def check_database(address: str) -> None:
-    """At start-up. What may pass is only logged: predictions do not wait for the database."""
+    """At start-up. A temporary failure is only logged: predictions do not wait for the database."""
     with closing(open_database(address)) as database:
         try:
             database.prepare()
@@ -80,7 +80,7 @@ class DatabaseLane:
     async def run(self, work: Callable[[float], Result], rows: int = 0, size: int = 0) -> Result:
         """`work` is given its deadline on the monotonic clock."""
         self.check_room(size)
-        seconds, future = PATIENCE + rows / ROWS_A_SECOND, Future[Result]()
+        seconds, future = TIMEOUT + rows / ROWS_A_SECOND, Future[Result]()
         self.jobs, self.bytes = self.jobs + 1, self.bytes + size
         self._queue.put((future, work, time.monotonic() + seconds))
         try:
@@ -95,7 +95,7 @@ class DatabaseLane:
             self.jobs, self.bytes = self.jobs - 1, self.bytes - size
 
 
-class FeedbackDesk:
+class FeedbackClient:
     def __init__(self, address: str, settings: Settings) -> None:
         self.database = open_database(address)
         self.writing, self.reading = DatabaseLane(settings), DatabaseLane(settings)

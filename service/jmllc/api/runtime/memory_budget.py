@@ -7,7 +7,7 @@ MODEST_BYTES = 2**22
 RESERVE = 2**26  # beyond the limit, for modest requests, so that large ones cannot crowd them out
 
 
-class Allowance:
+class MemoryBudget:
     def __init__(self, limit: int) -> None:
         self.limit, self.taken = limit, 0
 
@@ -19,5 +19,5 @@ class Allowance:
                 raise overloaded()
         self.taken += size
 
-    def give_back(self, size: int) -> None:
+    def release(self, size: int) -> None:
         self.taken -= size

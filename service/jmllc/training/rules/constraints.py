@@ -1,4 +1,4 @@
-"""The rules that a model is given, held against every training row, and those that it could have been given."""
+"""A model's constraints, checked against every training row, and others that the rows obey."""
 
 import shlex
 from dataclasses import dataclass, replace
@@ -11,13 +11,13 @@ from jmllc.data.columns.selection import spec_of
 from jmllc.data.dataset import Dataset
 from jmllc.data.labels.rules import placed_groups, placed_parents
 from jmllc.errors import InputError, listed, quoted
-from jmllc.model.card import BrokenRule, RulesReport
-from jmllc.model.constraints import Constraints, NamedRules
+from jmllc.model.card import ConstraintsReport, ViolationCount
+from jmllc.model.constraints import Constraints, NamedConstraints
 from jmllc.model.likeliest import SetSearch
 from jmllc.training.options import FOUND, TrainOptions
 from jmllc.training.rules.discovery import Discovery
 
-MOST_ROWS = 100  # of those that break a rule, on the card
+MOST_ROWS = 100  # of those that break a constraint, on the card
 LONGEST_OPTIONS = 400
 
 
@@ -36,24 +36,24 @@ def _constraints(dataset: Dataset, parents: dict[int, list[int]], groups: list[l
     )
 
 
-def _check_possible(rules: Constraints, names: list[str]) -> None:
-    search = SetSearch(rules)
-    if barred := [names[child] for child in rules.children if search.settled(0, 0, 1 << child, 0) is None]:
+def _check_possible(constraints: Constraints, names: list[str]) -> None:
+    search = SetSearch(constraints)
+    if barred := [names[child] for child in constraints.children if search.settled(0, 0, 1 << child, 0) is None]:
         raise InputError(
             f"no row could have {listed(barred)}: --hierarchy makes each need a label that --exclusive then forbids. "
             "Keep a label and its parents in separate groups."
         )
 
 
-def _wording(rules: Constraints, names: list[str]) -> list[str]:
-    """What it is to break each rule."""
-    named = rules.named(names)
+def _descriptions(constraints: Constraints, names: list[str]) -> list[str]:
+    """A description of each constraint's violation."""
+    named = constraints.named(names)
     orphans = [f"{quoted(child)} without {' or '.join(map(quoted, some))}" for child, some in named["parents"].items()]
     return orphans + [f"more than one of {listed(group['labels'])}" for group in named["exclusive"]]
 
 
-def flags_for(found: NamedRules) -> str:
-    """The flags that would give a model these rules."""
+def flags_for(found: NamedConstraints) -> str:
+    """The flags that would give a model these constraints."""
     groups = [f"--exclusive {shlex.quote(spec_of(group['labels']))}" for group in found["exclusive"]]
     if sum(map(len, groups)) > LONGEST_OPTIONS:
         groups = [f"--exclusive {FOUND}"]
@@ -61,35 +61,35 @@ def flags_for(found: NamedRules) -> str:
 
 
 @dataclass(frozen=True)
-class Breaches:
+class Violations:
     rows: int
-    by_rule: Array
-    first: list[tuple[int, Any, list[int]]]  # each with its number, its id and its rules
+    by_constraint: Array
+    first: list[tuple[int, Any, list[int]]]  # each with its number, its id and its constraints
 
     @classmethod
-    def of(cls, rules: Constraints, dataset: Dataset) -> Self:
-        rows, by_rule = 0, np.zeros(len(rules.children) + len(rules.groups), int)
+    def of(cls, constraints: Constraints, dataset: Dataset) -> Self:
+        rows, by_constraint = 0, np.zeros(len(constraints.children) + len(constraints.groups), int)
         first: list[tuple[int, Any, list[int]]] = []
         for batch in dataset.batches():
-            broken, numbers = rules.broken(batch.Y, ~batch.targets.negative), dataset.row_numbers(batch)
+            broken, numbers = constraints.broken(batch.Y, ~batch.targets.negative), dataset.row_numbers(batch)
             places = np.flatnonzero(broken.any(axis=1))
-            rows, by_rule = rows + len(places), by_rule + broken.sum(axis=0)
+            rows, by_constraint = rows + len(places), by_constraint + broken.sum(axis=0)
             for at in places[: MOST_ROWS - len(first)]:
                 given = None if batch.ids is None else batch.ids[at]
                 first.append((int(numbers[at]), given, np.flatnonzero(broken[at]).tolist()))
-        return cls(rows, by_rule, first)
+        return cls(rows, by_constraint, first)
 
 
 @dataclass(frozen=True)
-class Rulebook:
+class TrainingConstraints:
     used: Constraints | None
-    breaches: Breaches | None
+    violations: Violations | None
     found: Constraints | None
     passed_over: list[str]
 
     @classmethod
     def of(cls, dataset: Dataset, options: TrainOptions) -> Self:
-        """Rules are looked for in the sample, so as not to read a large file again for a suggestion."""
+        """Constraints are looked for in the sample, so as not to read a large file again for a suggestion."""
         stated_parents, stated_groups = options.child_parents, options.exclusive_groups
         discovery = Discovery(dataset.sample.targets)
         parents, passed_over = discovery.parents if stated_parents == FOUND else {}, list[str]()
@@ -102,20 +102,20 @@ class Rulebook:
         found = _constraints(
             sample, {} if stated_parents else discovery.parents, [] if stated_groups else discovery.groups()
         )
-        return cls(used, Breaches.of(used, dataset) if used else None, found, passed_over)
+        return cls(used, Violations.of(used, dataset) if used else None, found, passed_over)
 
-    def report(self, names: list[str]) -> RulesReport:
-        breaches = self.breaches or Breaches(0, np.zeros(0, int), [])
-        wording = _wording(self.used, names) if self.used else []
-        commonest = np.argsort(-breaches.by_rule, kind="stable")[: np.count_nonzero(breaches.by_rule)]
+    def report(self, names: list[str]) -> ConstraintsReport:
+        violations = self.violations or Violations(0, np.zeros(0, int), [])
+        descriptions = _descriptions(self.used, names) if self.used else []
+        commonest = np.argsort(-violations.by_constraint, kind="stable")[: np.count_nonzero(violations.by_constraint)]
         found = self.found.named(names) if self.found else None
-        return RulesReport(
+        return ConstraintsReport(
             used=self.used.named(names) if self.used else None,
-            broken_rows=breaches.rows,
-            broken=[BrokenRule(rule=wording[at], rows=int(breaches.by_rule[at])) for at in commonest],
+            broken_rows=violations.rows,
+            broken=[ViolationCount(rule=descriptions[at], rows=int(violations.by_constraint[at])) for at in commonest],
             breaking=[
-                {"row": row, "id": given, "rules": [wording[at] for at in rules]}
-                for row, given, rules in breaches.first
+                {"row": row, "id": given, "rules": [descriptions[at] for at in constraints]}
+                for row, given, constraints in violations.first
             ],
             found=found,
             options=flags_for(found) if found else None,
