@@ -17,7 +17,7 @@ from jmllc.core.targets import Targets
 from jmllc.machine import processors
 from jmllc.training.options import TrainOptions
 from jmllc.training.pipeline import train
-from jmllc.training.rules.thresholds import fit_rule
+from jmllc.training.rules.thresholds import fit_thresholds
 
 MEASURES = ["average_precision", "ranking_loss", "hamming_loss", "micro_f1", "brier"]
 FLIPPED_SHARE = 0.02
@@ -27,7 +27,7 @@ def peer_measures(name: str, split: Split) -> dict[str, Any]:
     """With jmllc's own calibration and thresholds, fitted to the peer's out-of-fold scores."""
     held_out, scores = peer_scores(name, *split.arrays, CACHE)
     varying = split.Y.any(axis=0) & ~split.Y.all(axis=0)
-    rules = [fit_rule(held_out, split.train.sample.targets, goal, varying) for goal in ("hamming", "micro-f1")]
+    rules = [fit_thresholds(held_out, split.train.sample.targets, goal, varying) for goal in ("hamming", "micro-f1")]
     for_hamming, for_f1 = (split.measures(rule.calibration.logits(scores), scores > rule.shift) for rule in rules)
     return for_hamming | {"micro_f1": for_f1["micro_f1"]}
 

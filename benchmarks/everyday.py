@@ -18,7 +18,7 @@ from benchmarks.common import CACHE, everyday_file, heading, measures, row
 from benchmarks.peers import TABLE_PEERS, TEXT_PEERS, columns_by_type, peer_scores, text_vectorizers, usual_features
 from jmllc.core.targets import Targets
 from jmllc.model.model import Model
-from jmllc.training.rules.thresholds import fit_rule
+from jmllc.training.rules.thresholds import fit_thresholds
 
 TABLES = ["ai4i", "steel", "infarction", "boardgames", "water"]
 TEXTS = ["netflix", "cooking", "reuters", "amazon", "banking", "banking-small"]
@@ -52,7 +52,7 @@ def peers_measures(name: str, model: Model) -> dict[str, dict[str, Any]]:
         )
         for peer in peers:
             held_out, scores = peer_scores(peer, X, Y, X_new, CACHE, peers)
-            rule = fit_rule(held_out, Targets.of(Y), "micro-f1", Y.any(axis=0) & ~Y.all(axis=0))
+            rule = fit_thresholds(held_out, Targets.of(Y), "micro-f1", Y.any(axis=0) & ~Y.all(axis=0))
             found[peer + manner] = measures(truth, rule.calibration.logits(scores), scores > rule.shift)
     return found
 

@@ -16,7 +16,7 @@ from benchmarks.peers import text_vectorizers
 from jmllc.store.versions import Store
 from jmllc.training.options import TrainOptions
 from jmllc.training.pipeline import train
-from jmllc.training.rules.thresholds import fit_rule
+from jmllc.training.rules.thresholds import fit_thresholds
 from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
 
 MEASURES = ["average_precision", "micro_f1", "macro_f1"]
@@ -67,7 +67,7 @@ def main() -> None:
         (pipeline, held_out), seconds = timed(tuned_peer, batch.rows.strings[:, 0], batch.Y)
         scores = logits(pipeline, split.test.strings[:, 0])
         for goal in ("micro-f1", "macro-f1")[: 1 + everything]:
-            rule = fit_rule(held_out, batch.targets, goal, batch.Y.any(axis=0))
+            rule = fit_thresholds(held_out, batch.targets, goal, batch.Y.any(axis=0))
             figures = split.measures(rule.calibration.logits(scores), scores > rule.shift)
             report(count, f"logistic regression, thresholds for {goal}", figures, seconds)
     joblib.dump(pipeline, TEXT_PIPELINE)

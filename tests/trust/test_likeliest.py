@@ -7,7 +7,7 @@ import pytest
 
 from jmllc.core.targets import Targets
 from jmllc.model.constraints import Constraints
-from jmllc.model.decisions import Calibration, Choice, Decisions, Policy
+from jmllc.model.decisions import Calibration, Choice, Decisions, Postprocessing
 from jmllc.model.dependence import TERMS, Dependence
 from jmllc.model.promise import TARGETS, Promise
 from jmllc.model.scorer import Scores
@@ -34,8 +34,12 @@ def obeys(sets, rules, whole=True):
 
 def decided(scores, rules, choice, known=None):
     nothing, cuts = np.zeros((LABELS, LABELS)), np.tile(np.linspace(2, 0, LABELS), (len(TARGETS), 1))
-    policy = Policy(Promise(cuts, True), Dependence(nothing, nothing, nothing, nothing[0], np.zeros(TERMS)), rules)
-    return Decisions(Scores(scores, None), Calibration(np.ones(LABELS), np.zeros(LABELS)), choice, policy, known)
+    postprocessing = Postprocessing(
+        Promise(cuts, True), Dependence(nothing, nothing, nothing, nothing[0], np.zeros(TERMS)), rules
+    )
+    return Decisions(
+        Scores(scores, None), Calibration(np.ones(LABELS), np.zeros(LABELS)), choice, postprocessing, known
+    )
 
 
 @pytest.mark.parametrize(("fewest", "most"), [(None, None), (None, 2), (3, None), (2, 3)])

@@ -20,8 +20,8 @@ class Exchange:
         self.body_bytes = self.held = 0
 
     def hold(self, size: int) -> None:
-        """Count these bytes against the worker's allowance until the response ends. A 503 if there is no room."""
-        self.service.allowance.take(size, self.held)
+        """Count these bytes against the worker's memory budget until the response ends. A 503 if there is no room."""
+        self.service.memory_budget.take(size, self.held)
         self.held += size
 
     def lane(self, rows: int = 0) -> Lane:

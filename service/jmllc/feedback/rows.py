@@ -53,7 +53,7 @@ def stored_row(model: Model, record: Any) -> Row:
 def answers(model: Model, model_id: str, rows: Rows, scores: Scores) -> list[Answer]:
     """What /predict says of these rows, with no options and at each of the card's precisions."""
     decisions, names = model.decide(scores), np.array(model.label_names, object)
-    targets = CARD_TARGETS if model.policy.promise else ()
+    targets = CARD_TARGETS if model.postprocessing.promise else ()
     accepted = {str(target): decisions.named(decisions.at_precision(target).accepted, names) for target in targets}
     trained_on = model.was_trained_on(loose_keys(rows)).tolist()
     return [

@@ -89,7 +89,7 @@ class Tagging:
     def __init__(
         self, model: Model, data: Source, dialect: Dialect, choice: Choice, output: Output, known: ReadOptions | None
     ) -> None:
-        model.policy.check(choice, known is not None)
+        model.postprocessing.check(choice, known is not None)
         fields, rows = chosen_fields(output.fields, choice.precision is not None), ModelInput.at(model, data, dialect)
         self.model, self.choice = model, choice
         self.source = KeptInput(rows, output.keep, KnownColumns.of(model, rows, known) if known else None)

@@ -107,7 +107,11 @@ class Job:
                 pass
         current, stored, fitting = self._current(), Stored.at(self.feedback), self._options()
         reuse = reuse_of(current, fitting) if self.reuse_settings else Reuse(fitting)
-        if current and current.policy.rules and not (reuse.options.child_parents or reuse.options.exclusive_groups):
+        if (
+            current
+            and current.postprocessing.constraints
+            and not (reuse.options.child_parents or reuse.options.exclusive_groups)
+        ):
             listener.note(f"{current.version} has rules, and this model will have none. --reuse-settings keeps them.")
         with ExitStack() as stack:
             remote = stack.enter_context(cluster(self.dask))

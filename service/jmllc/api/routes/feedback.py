@@ -16,7 +16,7 @@ from jmllc.api.decoding.instances import Instances
 from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.middleware.writers import check_writer
 from jmllc.api.responses import RefusalError, json_response
-from jmllc.api.runtime.feedback_desk import FeedbackDesk
+from jmllc.api.runtime.feedback_client import FeedbackClient
 from jmllc.feedback.corrections import Correction, digest
 from jmllc.feedback.overruling import Tally, overruling
 from jmllc.feedback.rows import answers
@@ -26,7 +26,7 @@ router = APIRouter(tags=["feedback"])
 NEWEST = 10_000  # corrections, that GET /feedback counts
 
 
-def _desk(exchange: Exchange) -> FeedbackDesk:
+def _desk(exchange: Exchange) -> FeedbackClient:
     if exchange.service.feedback is None:
         raise RefusalError(404, "feedback_off", "Feedback is off. Start the service with --feedback DATABASE.", ())
     return exchange.service.feedback

@@ -79,7 +79,7 @@ async def partners(request: Request, label: str, kind: CorrelationKind = "learne
 
 def _description(exchange: Exchange) -> dict[str, Any]:
     model, schema, settings = exchange.served.model, exchange.served.model.schema, exchange.service.settings
-    layout, policy = model.reading.labels, model.policy
+    layout, postprocessing = model.reading.labels, model.postprocessing
     feedback = {"needs_key": bool(settings.feedback_keys), "label_length": LONGEST_LABEL}
     return {
         "model_version": model.version,
@@ -98,8 +98,8 @@ def _description(exchange: Exchange) -> dict[str, Any]:
         "example": {"instances": [schema.example()]},
         "limits": {"rows": settings.max_rows, "body_bytes": settings.max_body_bytes, "explained_rows": EXPLAINED_ROWS},
         "feedback": feedback if settings.feedback else None,
-        "supports": {"precision": policy.promise is not None, "known": policy.dependence is not None},
-        "rules": policy.rules and policy.rules.named(model.label_names),
+        "supports": {"precision": postprocessing.promise is not None, "known": postprocessing.dependence is not None},
+        "rules": postprocessing.constraints and postprocessing.constraints.named(model.label_names),
         "card": model.card,
     }
 

@@ -62,7 +62,7 @@ def _choice(options: dict[str, Any]) -> Choice:
 async def _check_request(exchange: Exchange, instances: Instances, choice: Choice) -> None:
     """Before the answer begins, since it cannot turn into an error half way."""
     model = exchange.served.model
-    model.policy.check(choice, "known" in instances.per_row)
+    model.postprocessing.check(choice, "known" in instances.per_row)
     if "known" in instances.per_row:
         exchange.hold(await exchange.lane(len(instances)).run(checked_size, model, instances))
 

@@ -91,7 +91,7 @@ class _Side:
 
     @classmethod
     def of(cls, model: Model, choice: Choice, names: list[str], shared: list[int]) -> Self:
-        model.policy.check(choice, False)
+        model.postprocessing.check(choice, False)
         place_of = {name: at for at, name in enumerate(names)}
         places = [place_of[name] for name in model.label_names]
         promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)

@@ -66,7 +66,7 @@ def measured(
     errors: Path | None = None,
 ) -> dict[str, Any]:
     """The decisions that the service would make. With `known`, the model is told a tag of each row that has several."""
-    model.policy.check(choice, known)
+    model.postprocessing.check(choice, known)
     source, names = LabelledInput(model, data, options), model.label_names
     tally, revealing, unfamiliar, seen = Tally(len(names), resampled=True), KnownTally(), 0, 0
     promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)
