@@ -1,6 +1,6 @@
 """A fitted model, as `jmllc.train` and `jmllc.load` return it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal, get_args
 
@@ -12,7 +12,8 @@ from jmllc.model.decisions import AS_TRAINED, Choice, Decisions
 from jmllc.model.known import Statements, check_known, known_targets
 from jmllc.model.notebook import card_html
 from jmllc.model.predictor import Predictor
-from jmllc.model.recipe import Recipe
+from jmllc.model.recipe import PartialRecipe, Recipe
+from jmllc.old_pickles import become_public_model
 
 CorrelationKind = Literal["learned", "cooccurrence", "residual", "conditional"]
 
@@ -20,17 +21,24 @@ CorrelationKind = Literal["learned", "cooccurrence", "residual", "conditional"]
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Predictor):
     card: Card
-    recipe: Recipe | None  # format 1 kept none
+    recipe: Recipe | PartialRecipe
     version: str = "unsaved"
 
     def __repr__(self) -> str:
         return f"<jmllc model {self.version}: {len(self.schema.features)} features, {len(self.label_names)} labels>"
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """For a cluster's workers. It gives no state, so that only release 0.1.0's pickles reach `__setstate__`."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        become_public_model(self, state)
+
     def _repr_html_(self) -> str:
         return card_html(self.version, self.card)
 
     def _decisions(self, X: Any, choice: Choice = AS_TRAINED, known: Statements | None = None) -> Decisions:
-        self.policy.check(choice, known is not None)
+        self.postprocessing.check(choice, known is not None)
         rows = self.rows(X)
         return self.decide(self.score(rows), choice, None if known is None else self._known(known, len(rows)))
 
@@ -87,9 +95,9 @@ class Model(Predictor):
 
     @cached_property
     def _conditional(self) -> Array:
-        if self.policy.dependence is None:
+        if self.postprocessing.dependence is None:
             raise RetrainError("use known labels")
-        return self.policy.dependence.contrasts()
+        return self.postprocessing.dependence.contrasts()
 
     def correlations(self, kind: CorrelationKind = "learned") -> Array:
         """A label × label matrix.

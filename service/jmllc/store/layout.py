@@ -1,7 +1,7 @@
 """A model as a dict of builtins and numeric arrays, and back. model_store/README.md describes the keys."""
 
 from dataclasses import asdict, fields
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from jmllc.model.blocks.numbers import GapBlock, NumberBlock, Ranks
 from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
 from jmllc.model.blocks.text import Sharing, TextBlock
 from jmllc.model.constraints import Constraints
-from jmllc.model.decisions import Calibration, Policy
+from jmllc.model.decisions import Calibration, Postprocessing
 from jmllc.model.dependence import TERMS, Dependence
 from jmllc.model.familiarity import Spread, Wording
 from jmllc.model.inputs.schema import Feature, Schema
@@ -22,7 +22,7 @@ from jmllc.model.promise import TARGETS, Promise
 from jmllc.model.recipe import Recipe
 from jmllc.model.scorer import Familiar, Scorer
 from jmllc.model.single_precision import SinglePrecision
-from jmllc.store.upgrades import reading_of
+from jmllc.store.upgrades import reading_of, recipe_of
 
 T = TypeVar("T")
 
@@ -78,80 +78,99 @@ def _block(saved: dict[str, Any], sentence_encoder: SentenceEncoder | None) -> B
     return block
 
 
+class Scoring(NamedTuple):
+    """The parts of a model that give its scores. They are all that a JMLLC has until it is saved."""
+
+    schema: Schema
+    encoder: Encoder
+    scorer: Scorer
+
+    def to_plain(self) -> dict[str, Any]:
+        schema, encoder, scorer = self
+        sentence_encoders = [block.encoder for block in encoder.blocks if isinstance(block, EmbeddingBlock)]
+        return {
+            "format_version": FORMAT_VERSION,
+            **({} if scorer.support is None else {"support": _plain_matrix(scorer.support)}),
+            "coef": scorer.coef,
+            "intercept": scorer.intercept,
+            "kernel": _fields(scorer.kernel),
+            "familiar": scorer.familiar and _fields(scorer.familiar),
+            "single_index": scorer.single_index,
+            # Columns, not a dict for each feature: joblib unpickles in Python, and start-up would feel it.
+            "schema": _fields(schema)
+            | {"features": {f.name: [getattr(one, f.name) for one in schema.features] for f in fields(Feature)}},
+            "encoder": {
+                "blocks": [_plain_block(block) for block in encoder.blocks],
+                "weights": encoder.weights,
+                "sentence_encoder": _fields(sentence_encoders[0], SentenceEncoder) if sentence_encoders else None,
+            },
+        }
+
+    @classmethod
+    def from_plain(cls, saved: dict[str, Any]) -> "Scoring":
+        if saved["format_version"] > FORMAT_VERSION:
+            raise ValueError(f"model format {saved['format_version']} is newer than this jmllc reads. Upgrade jmllc.")
+        sentence_encoder = _part(SentenceEncoder, saved["encoder"], "sentence_encoder")
+        blocks = [_block(block, sentence_encoder) for block in saved["encoder"]["blocks"]]
+        encoder = Encoder(blocks, saved["encoder"]["weights"])
+        scorer = Scorer(
+            Kernel(**saved["kernel"]),
+            _matrix(saved.get("support"), encoder.width),
+            saved["coef"],
+            saved["intercept"],
+            _part(Familiar, saved, "familiar"),
+            saved.get("single_index", False),
+        )
+        columns = saved["schema"]["features"].values()
+        features = [Feature(*values) for values in zip(*columns, strict=True)]  # format 1 has the first four
+        return cls(Schema(**saved["schema"] | {"features": features}), encoder, scorer)
+
+
 def to_plain(model: Model) -> dict[str, Any]:
-    scorer, single, policy = model.scorer, model.single_precision, model.policy
-    sentence_encoders = [block.encoder for block in model.encoder.blocks if isinstance(block, EmbeddingBlock)]
-    linear = scorer.support is None
+    single, postprocessing = model.single_precision, model.postprocessing
     return {
-        "format_version": FORMAT_VERSION,
+        **Scoring(model.schema, model.encoder, model.scorer).to_plain(),
         "label_names": model.label_names,
-        **({"weights": model.alpha} if linear else {"alpha": model.alpha, "support": _plain_matrix(scorer.support)}),
+        "weights" if model.scorer.support is None else "alpha": model.alpha,
         "S": model.S,
         "b": model.b,
-        "coef": scorer.coef,
-        "intercept": scorer.intercept,
-        "kernel": _fields(scorer.kernel),
-        "familiar": scorer.familiar and _fields(scorer.familiar),
         "single_precision": single and _fields(single),
-        "single_index": scorer.single_index,
         "wording": model.wording and _fields(model.wording),
         "spread": model.spread and _fields(model.spread),
         "support_ids": model.support_ids,
         "support_labels": model.support_labels,
         "trained_keys": model.trained_keys,
         "calibration": _fields(model.calibration),
-        "promise": policy.promise and _fields(policy.promise),
-        "conditional": policy.dependence and _fields(policy.dependence),
-        "rules": policy.rules and _fields(policy.rules),
+        "promise": postprocessing.promise and _fields(postprocessing.promise),
+        "conditional": postprocessing.dependence and _fields(postprocessing.dependence),
+        "rules": postprocessing.constraints and _fields(postprocessing.constraints),
         "cooccurrence": model.cooccurrence,
         "residual": model.residual,
-        # Columns, not a dict for each feature: joblib unpickles in Python, and start-up would feel it.
-        "schema": _fields(model.schema)
-        | {"features": {f.name: [getattr(one, f.name) for one in model.schema.features] for f in fields(Feature)}},
         "reading": asdict(model.reading),
-        "encoder": {
-            "blocks": [_plain_block(block) for block in model.encoder.blocks],
-            "weights": model.encoder.weights,
-            "sentence_encoder": _fields(sentence_encoders[0], SentenceEncoder) if sentence_encoders else None,
-        },
-        "recipe": model.recipe and asdict(model.recipe),
+        "recipe": asdict(model.recipe) if isinstance(model.recipe, Recipe) else None,
         "card": model.card,
     }
 
 
 def from_plain(saved: dict[str, Any], version: str) -> Model:
     """Raises KeyError, TypeError or ValueError if the parts do not fit together."""
-    sentence_encoder = saved["encoder"]["sentence_encoder"] and SentenceEncoder(**saved["encoder"]["sentence_encoder"])
-    blocks = [_block(block, sentence_encoder) for block in saved["encoder"]["blocks"]]
-    encoder = Encoder(blocks, saved["encoder"]["weights"])
-    familiar = saved["familiar"] and Familiar(**saved["familiar"])
-    support = _matrix(saved.get("support"), encoder.width)
-    scorer = Scorer(
-        Kernel(**saved["kernel"]),
-        support,
-        saved["coef"],
-        saved["intercept"],
-        familiar,
-        saved.get("single_index", False),
-    )
-    single, columns = saved["single_precision"], saved["schema"]["features"]
-    features = [Feature(*values) for values in zip(*columns.values(), strict=True)]  # format 1 has the first four
+    schema, encoder, scorer = Scoring.from_plain(saved)
     model = Model(
         label_names=saved["label_names"],
-        schema=Schema(**saved["schema"] | {"features": features}),
+        schema=schema,
         reading=reading_of(saved),
         encoder=encoder,
         scorer=scorer,
-        single_precision=single and SinglePrecision(**single),
+        single_precision=_part(SinglePrecision, saved, "single_precision"),
         wording=_part(Wording, saved, "wording"),
         spread=_part(Spread, saved, "spread"),
         calibration=Calibration(**saved["calibration"]),
-        policy=Policy(
+        postprocessing=Postprocessing(
             _part(Promise, saved, "promise"),
             _part(Dependence, saved, "conditional"),
             _part(Constraints, saved, "rules"),
         ),
-        alpha=saved["weights" if support is None else "alpha"],
+        alpha=saved["weights" if scorer.support is None else "alpha"],
         S=saved["S"],
         b=saved["b"],
         cooccurrence=saved["cooccurrence"],
@@ -160,7 +179,7 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
         support_labels=saved.get("support_labels"),
         trained_keys=saved.get("trained_keys"),
         card=saved["card"],
-        recipe=Recipe.from_plain(saved["recipe"]) if saved.get("recipe") else None,
+        recipe=recipe_of(saved),
         version=version,
     )
     _check_shapes(model)
@@ -174,7 +193,7 @@ def _check_shapes(model: Model) -> None:
         (terms, labels): [model.alpha, scorer.coef],
         (labels,): [model.b, scorer.intercept, model.calibration.slope, model.calibration.offset],
     }
-    promise, dependence = model.policy.promise, model.policy.dependence
+    promise, dependence = model.postprocessing.promise, model.postprocessing.dependence
     learned: list[tuple[Array, tuple[int, ...]]] = [(promise.cuts, (len(TARGETS), labels))] if promise else []
     if dependence:
         learned += [

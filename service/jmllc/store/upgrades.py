@@ -3,6 +3,7 @@
 from typing import Any
 
 from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
+from jmllc.model.recipe import Goal, Method, PartialRecipe, Recipe
 from jmllc.options import spec_of
 
 
@@ -15,3 +16,19 @@ def reading_of(saved: dict[str, Any]) -> Reading:
         options = {"group": group, "time": time, "ignore": spec_of(ignored), "blank_labels": labels.blank}
         options["unlabelled"] = "drop" if labels.unlabelled == "drop" else None
     return Reading(Dialect(**reading["dialect"]), labels, options, group, time)
+
+
+def recipe_of(saved: dict[str, Any]) -> Recipe | PartialRecipe:
+    if saved.get("recipe"):
+        return Recipe.from_plain(saved["recipe"])
+    settings, search = saved["card"]["settings"], saved["card"]["search"]
+    won = [trial for trial in (search["trials"] if search else []) if trial["won"]]
+    names = ["kernel"]
+    if not settings["relevance_weights"]:  # a given scaling would keep the search from weighing the columns
+        weighted = any(weight != 1 for trial in won for weight in trial["group_weights"].values())
+        names += ["scale"] if weighted else ["scale", "sigma", "lambda1", "lambda2", "lambda3"]
+    encoder = None if settings["encoder"] == "tfidf" else settings["encoder"]
+    goal: Goal = settings["optimize"] or "micro-f1"
+    method = Method(settings["preset"], settings["loss"], "auto", None, goal, settings["seed"], encoder, None)
+    kept = {name: settings[name] for name in names if settings[name] is not None}
+    return PartialRecipe(method, settings["kernel"], settings["scale"], kept)

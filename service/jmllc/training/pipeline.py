@@ -1,4 +1,4 @@
-"""Dataset in, model out: search, fit, set the rule, and gather what the card will say."""
+"""Dataset in, model out: search, fit, set the thresholds, and build the card."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -12,18 +12,19 @@ from jmllc.data.dataset import Dataset
 from jmllc.data.files.source import Map
 from jmllc.errors import InputError
 from jmllc.model.blocks.sentences import SentenceEncoder
-from jmllc.model.card import SearchReport
+from jmllc.model.card import Card, SearchReport
 from jmllc.model.model import Model
 from jmllc.model.predictor import Predictor
 from jmllc.model.recipe import Recipe
-from jmllc.problems import Message, option
+from jmllc.problems import FLAGS, Message, option
 from jmllc.training.assembly import predictor_of
 from jmllc.training.fitting import Fit, fit_recipe
 from jmllc.training.held_out.split import Split
 from jmllc.training.options import Progress, TrainOptions, silent
-from jmllc.training.report.card import Findings
+from jmllc.training.report.card import card_of, warnings_of
 from jmllc.training.report.checks import suspects
-from jmllc.training.report.evidence import Evidence, held_out_evidence, later_evidence, rule_of
+from jmllc.training.report.evidence import Evidence, held_out_evidence, later_evidence
+from jmllc.training.rules.postprocessing import thresholds_of
 from jmllc.training.setup import Setup
 from jmllc.training.slimming import slimmed
 from jmllc.training.tuning.recipes import search
@@ -36,15 +37,18 @@ NEWEST_SHARE = 0.2
 class Trained:
     predictor: Predictor
     recipe: Recipe
-    findings: Findings
+    card: Card
+    warnings: list[Message]
     suspects: list[dict[str, Any]]
 
     def model(
         self, test: dict[str, Any] | None = None, fingerprint: str | None = None, warnings: Sequence[Message] = ()
     ) -> Model:
-        """The predictor with its card."""
+        """With what only the job knows added to the card."""
         parts = {field.name: getattr(self.predictor, field.name) for field in fields(Predictor)}
-        card = self.findings.card(self.predictor.label_names, test, fingerprint, warnings)
+        card, warnings = self.card.copy(), [*self.warnings, *warnings]
+        card.update({"test": test, "fingerprint": fingerprint})
+        card.update({"warnings": FLAGS.sentences(warnings), "problems": list(map(FLAGS.plain, warnings))})
         return Model(**parts, card=card, recipe=self.recipe)
 
 
@@ -65,11 +69,11 @@ def train(
     fit, report = _fitted(setup_for(dataset, options), recipe)
     progress("Calibrating")
     held = fit.held_out
-    fit, rule = with_unmeasured(slimmed(fit), rule_of(fit, held.scores))
-    predictor = predictor_of(fit, rule)
-    findings = Findings.of(fit, rule, evidence or held_out_evidence(fit), report, time.monotonic() - started)
-    contradicted = suspects(fit.system.dataset, held.batch, rule.decisions(held.scores).logits)
-    return Trained(predictor, fit.recipe, findings, contradicted)
+    fit, thresholds = with_unmeasured(slimmed(fit), thresholds_of(fit, held.scores))
+    predictor = predictor_of(fit, thresholds)
+    card = card_of(fit, thresholds, evidence or held_out_evidence(fit), report, time.monotonic() - started)
+    contradicted = suspects(fit.system.dataset, held.batch, thresholds.decisions(held.scores).logits)
+    return Trained(predictor, fit.recipe, card, warnings_of(fit, card), contradicted)
 
 
 def _fitted(setup: Setup, recipe: Recipe | None) -> tuple[Fit, SearchReport | None]:
@@ -80,7 +84,7 @@ def _fitted(setup: Setup, recipe: Recipe | None) -> tuple[Fit, SearchReport | No
 def _newest_evidence(
     dataset: Dataset, options: TrainOptions, cluster: Map | None, recipe: Recipe | None, setup_for: Callable[..., Setup]
 ) -> Evidence:
-    """Do the whole job on the older rows, and judge it on the newest."""
+    """Do the whole job on the older rows, and evaluate it on the newest."""
     assert dataset.sample.times is not None
     times = np.sort(dataset.sample.times)
     later = times[times > times[1]]

@@ -68,7 +68,7 @@ class Tagging:
 
     def __init__(self, model: Model, data: Source, options: Prediction) -> None:
         self.model, self.choice, self.done = model, options.part(Choice), Tagged()
-        model.policy.check(self.choice, options.known)
+        model.postprocessing.check(self.choice, options.known)
         fields = chosen_fields(options.fields, options.precision is not None)
         rows = ModelInput.at(model, data, options.part(Dialect))
         known = KnownColumns.of(model, rows, ReadOptions.of(options)) if options.known else None

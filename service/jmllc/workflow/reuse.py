@@ -6,7 +6,7 @@ from typing import Any, Self
 from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
 from jmllc.model.inputs.schema import Schema
 from jmllc.model.model import Model
-from jmllc.model.recipe import Recipe
+from jmllc.model.recipe import PartialRecipe, Recipe
 from jmllc.problems import Message, Problem, option
 from jmllc.training.options import TrainOptions
 
@@ -42,28 +42,11 @@ def _inheriting(given: TrainOptions, settings: dict[str, Any]) -> TrainOptions:
 
 
 def _method(model: Model) -> dict[str, Any]:
-    if model.recipe:
-        return asdict(model.recipe.method)
-    settings = model.card["settings"]
-    encoder = None if settings["encoder"] == "tfidf" else settings["encoder"]
-    return {
-        **{name: value for name, value in settings.items() if name in ("preset", "loss", "seed")},
-        "optimize": settings["optimize"] or TrainOptions.optimize,
-        "encoder": encoder,
-    }
+    return asdict(model.recipe.method)
 
 
-def _from_card(model: Model, given: TrainOptions) -> Reuse:
-    """Format 1 kept no weights, and its bandwidth and penalties hold only for a model that had none."""
-    settings: dict[str, Any] = dict(model.card["settings"])
-    trials = model.card["search"]["trials"] if model.card["search"] else []
-    emphasised = any(weight != 1 for trial in trials if trial["won"] for weight in trial["group_weights"].values())
-    names = ["kernel"]
-    if not settings["relevance_weights"]:  # a given scaling would keep the search from weighing the columns
-        names += ["scale"] if emphasised else ["scale", "sigma", *LAMBDAS]
-    kept = {name: settings[name] for name in names if settings[name] is not None}
-    if given.kernel not in (None, settings["kernel"]) or given.scale not in (None, settings["scale"]):
-        kept = {}
+def _from_part(model: Model, part: PartialRecipe, given: TrainOptions) -> Reuse:
+    kept = part.settings if given.kernel in (None, part.kernel) and given.scale in (None, part.scale) else {}
     note = (
         f"{model.version} is in model format 1, which saved only part of a recipe. "
         f"Reusing its {', '.join(['loss', *kept])}, and searching for the rest."
@@ -71,9 +54,8 @@ def _from_card(model: Model, given: TrainOptions) -> Reuse:
     return Reuse(_inheriting(given, _method(model) | kept), None, [note], model, given)
 
 
-def _from_recipe(current: Model, given: TrainOptions) -> Reuse:
-    assert current.recipe
-    recipe, options = current.recipe, _inheriting(given, _method(current))
+def _from_recipe(current: Model, recipe: Recipe, given: TrainOptions) -> Reuse:
+    options = _inheriting(given, _method(current))
     found = _method(current) | {"kernel": recipe.kernel, "scale": recipe.encoding.scale}
     for name in ("preset", "loss", "encoder", "kernel", "scale"):
         if getattr(options, name) not in (None, found[name]):
@@ -91,11 +73,13 @@ def reuse_of(current: Model | None, given: TrainOptions) -> Reuse:
     """The user's own options outrank the recipe's."""
     if current is None:
         return Reuse(given, notes=["There is no current model whose settings could be reused, so searching."])
-    if "rules" in current.card and (rules := current.card["rules"]["used"]):
+    if constraints := current.postprocessing.constraints:
+        rules = constraints.named(current.label_names)
         parents, groups = rules["parents"] or None, [group["labels"] for group in rules["exclusive"]] or None
         given = replace(
             given, child_parents=given.child_parents or parents, exclusive_groups=given.exclusive_groups or groups
         )
-    reuse = _from_recipe(current, given) if current.recipe else _from_card(current, given)
+    recipe = current.recipe
+    reuse = _from_recipe(current, recipe, given) if isinstance(recipe, Recipe) else _from_part(current, recipe, given)
     own = [block.encoder for block in current.encoder.blocks if isinstance(block, EmbeddingBlock)]
     return replace(reuse, sentences=own[0]) if own and not given.encoder else reuse

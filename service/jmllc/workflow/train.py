@@ -1,7 +1,7 @@
 """A training job from end to end: read, fit, test, store and promote."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -48,6 +48,16 @@ def _sentence_encoder(
     report(f"Getting the encoder {options.encoder}")
     encoder = reuse.sentences or fetch_sentence_encoder(options.encoder, options.pooling, options.encoder_prefix)
     return caching(encoder, report, listener.note)
+
+
+def _losses(current: Model, options: TrainOptions, feedback: str | None) -> Iterator[Problem]:
+    """What the current model has, and the new one will lack."""
+    if current.postprocessing.constraints and not (options.child_parents or options.exclusive_groups):
+        cause = f"{current.version} has rules, and this model will have none."
+        yield Problem(cause, use("to keep them", reuse_settings=True))
+    if "feedback" in current.card["data"] and not feedback:
+        cause = f"{current.version} learned from corrections, and this model will not."
+        yield Problem(cause, use("to apply them", feedback=None))
 
 
 @dataclass(frozen=True)
@@ -100,35 +110,29 @@ class Job:
         if self.store:
             with self.versions.writing():  # a store that cannot be written should not cost a whole fit
                 pass
-        current, stored, fitting = self._current(), Stored.at(self.options.feedback), self._options()
-        reuse = reuse_of(current, fitting) if self.options.reuse_settings else Reuse(fitting)
-        if current and current.policy.rules and not (reuse.options.child_parents or reuse.options.exclusive_groups):
-            cause = f"{current.version} has rules, and this model will have none."
-            listener.note(Problem(cause, use("to keep them", reuse_settings=True)))
+        options, current = self.options, self._current()
+        stored, fitting = Stored.at(options.feedback), self._options()
+        reuse = reuse_of(current, fitting) if options.reuse_settings else Reuse(fitting)
         with ExitStack() as stack:
-            remote = stack.enter_context(cluster(self.options.dask))
+            remote = stack.enter_context(cluster(options.dask))
             labels = current.reading.options.get("labels") if current else None
             fingerprint = fingerprint_of(
                 self.data,
-                self.options.test,
+                options.test,
                 self.reading,
                 reuse.options,
                 remote or map,
-                self.options.reuse_settings,
+                options.reuse_settings,
                 labels,
                 stored.digest,
             )
-            if self.options.skip_unchanged and (twin := self._stored_twin(fingerprint)):
-                if (
-                    self.versions.current() is None and not self.options.no_promote
-                ):  # a job was killed before promoting it
+            if options.skip_unchanged and (twin := self._stored_twin(fingerprint)):
+                if self.versions.current() is None and not options.no_promote:  # a job was killed before promoting it
                     self.versions.promote(twin)
                 return Skipped(twin, f"{twin} already has this data and these options.")
-            if current and "feedback" in current.card["data"] and not self.options.feedback:
-                cause = f"{current.version} learned from corrections, and this model will not."
-                listener.note(Problem(cause, use("to apply them", feedback=None)))
-            inputs = map(path_of, [*self.data, self.options.test])
-            suspects = self.options.suspects and stack.enter_context(whole_file(self.options.suspects, *inputs))
+            listener.tell(_losses(current, reuse.options, options.feedback) if current else [])
+            inputs = map(path_of, [*self.data, options.test])
+            suspects = options.suspects and stack.enter_context(whole_file(options.suspects, *inputs))
             dataset = self._read(reuse.options, current, stored, remote, listener)
             if reuse.source:
                 reuse = reuse.for_features(dataset.schema)
@@ -153,15 +157,16 @@ class Job:
 
     def _options(self) -> TrainOptions:
         """With what the options' own files say."""
-        options, encoding = self.options.part(TrainOptions, exact=self.options.preset == "paper"), self.options.encoding
-        if self.options.label_descriptions is not None:
-            options = replace(options, label_descriptions=read_descriptions(self.options.label_descriptions, encoding))
-        if self.options.hierarchy is not None:
-            found = path_of(self.options.hierarchy) == Path(FOUND)
+        given = self.options
+        options = given.part(TrainOptions, exact=given.preset == "paper")
+        if given.label_descriptions is not None:
+            options = replace(options, label_descriptions=read_descriptions(given.label_descriptions, given.encoding))
+        if given.hierarchy is not None:
+            found = path_of(given.hierarchy) == Path(FOUND)
             options = replace(
-                options, child_parents=FOUND if found else read_hierarchy(self.options.hierarchy, encoding)
+                options, child_parents=FOUND if found else read_hierarchy(given.hierarchy, given.encoding)
             )
-        if self.options.exclusive is not None and (groups := read_groups(self.options.exclusive)):
+        if given.exclusive is not None and (groups := read_groups(given.exclusive)):
             options = replace(options, exclusive_groups=FOUND if groups == [[FOUND]] else groups)
         return options
 
@@ -208,7 +213,7 @@ class Job:
                 figures, notes, found = measured(trained.predictor, self.options.test, Evaluation(), report)
                 figures["notes"] = FLAGS.sentences(notes)
                 warnings += found
-        listener.tell(warnings=[*trained.findings.warnings, *warnings])  # before anything is stored
+        listener.tell(warnings=[*trained.warnings, *warnings])  # before anything is stored
         return trained, trained.model(figures, fingerprint, warnings)
 
     def _publish(self, model: Model, options: TrainOptions) -> Published:
@@ -219,9 +224,8 @@ class Job:
                 try:
                     result = gate(model, store.load(), self.options.test, options.optimize)
                 except InputError as error:
-                    result = GateResult(
-                        False, f"it cannot be compared with {store.current()}: {FLAGS.sentence(error.problem)}"
-                    )
+                    cause = FLAGS.sentence(error.problem)
+                    result = GateResult(False, f"it cannot be compared with {store.current()}: {cause}")
             if self.options.no_promote or (result and not result.passed):
                 return Published(model, gate=result)
             _, warnings = change_current(store, lambda: store.promote(model.version))

@@ -16,7 +16,7 @@ from jmllc.api.decoding.instances import Instances
 from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.middleware.writers import check_writer
 from jmllc.api.responses import RefusalError, json_response
-from jmllc.api.runtime.feedback_desk import FeedbackDesk
+from jmllc.api.runtime.feedback_client import FeedbackClient
 from jmllc.feedback.corrections import Correction
 from jmllc.feedback.overruling import Tally, overruling
 from jmllc.feedback.rows import answers
@@ -28,7 +28,7 @@ router = APIRouter(tags=["feedback"])
 NEWEST = 10_000  # corrections, that GET /feedback counts
 
 
-def _desk(exchange: Exchange) -> FeedbackDesk:
+def _client(exchange: Exchange) -> FeedbackClient:
     if exchange.service.feedback is None:
         problem = Problem("Feedback is off.", "start the service as `jmllc serve --feedback DATABASE`")
         raise RefusalError(404, "feedback_off", problem, ())
@@ -55,11 +55,11 @@ async def store_feedback(request: Request) -> Response:
     A 200 means that all of them are on disk. After any other outcome, the same request can safely be sent again.
     """
     exchange = exchange_of(request)
-    desk, model = _desk(exchange), exchange.served.model
+    client, model = _client(exchange), exchange.served.model
     check_writer(request)
     instances = await read_instances(request, partial(_decoded, exchange), row_counter(exchange))
     exchange.hold(size_in_memory(instances))
-    desk.writing.check_room(exchange.held)
+    client.writing.check_room(exchange.held)
     lane, parts = exchange.lane(len(instances)), _corrections(exchange, instances)
     corrections: list[Correction] = []
     while len(corrections) < len(instances):  # a part at a time, so that predictions take their turns
@@ -67,11 +67,11 @@ async def store_feedback(request: Request) -> Response:
 
     def store(deadline: float) -> None:
         tally = Tally()
-        for new in desk.database.add(corrections, model.label_names, instances.options.get("request_key"), deadline):
+        for new in client.database.add(corrections, model.label_names, instances.options.get("request_key"), deadline):
             tally.add(new.checked, new.answer)
         exchange.service.metrics.checked(model, tally)
 
-    await desk.writing.run(store, len(corrections), exchange.held)
+    await client.writing.run(store, len(corrections), exchange.held)
     return json_response({"stored": len(corrections), "model_version": model.version})
 
 
@@ -79,10 +79,10 @@ async def store_feedback(request: Request) -> Response:
 async def feedback_figures(request: Request) -> Response:
     """How often people overruled each version, in the newest 10,000 corrections."""
     exchange = exchange_of(request)
-    desk = _desk(exchange)
+    client = _client(exchange)
 
     def figures(deadline: float) -> dict[str, Any]:
-        with desk.database.snapshot() as snapshot:
+        with client.database.snapshot() as snapshot:
             return overruling(snapshot.checks(NEWEST), snapshot.labels())
 
-    return await respond(exchange, exchange.service.lanes.describing, json_pieces(await desk.reading.run(figures)))
+    return await respond(exchange, exchange.service.lanes.describing, json_pieces(await client.reading.run(figures)))

@@ -1,11 +1,9 @@
-"""The card: the facts of a fit are gathered while its rows are at hand, and written up once."""
+"""Build a fit's card."""
 
 import platform
-from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import deepcopy
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any, Self
 
 import numpy as np
 
@@ -14,15 +12,15 @@ from jmllc.core.measures import ratio
 from jmllc.errors import listed
 from jmllc.model.blocks.sentences import EmbeddingBlock
 from jmllc.model.card import Card, Data, SearchReport, Settings
-from jmllc.problems import FLAGS, Message, Problem, use
+from jmllc.problems import Message, Problem, use
 from jmllc.training.fitting import Fit
 from jmllc.training.report.checks import copied_labels
 from jmllc.training.report.evidence import Evidence
 from jmllc.training.report.figures import estimate
 from jmllc.training.report.selection import selection_warnings
-from jmllc.training.report.trust import Shortfalls, promise_report
-from jmllc.training.rules.rulebook import Rulebook
-from jmllc.training.rules.thresholds import Rule
+from jmllc.training.report.trust import promise_report
+from jmllc.training.rules.constraints import flags_for
+from jmllc.training.rules.thresholds import Thresholds
 from jmllc.training.unmeasured import can_suggest
 
 NOT_CONVERGED = "The alternation stopped at its limit before it converged. A larger lambda3 converges sooner."
@@ -37,6 +35,10 @@ NO_BETTER = (
     "This model is no better than the baseline, which predicts each label's base rate, or not by enough to tell "
     "from chance. Its features may say little about these labels, or there may be too few rows."
 )
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def _settings(fit: Fit) -> Settings:
@@ -74,7 +76,7 @@ def _unmeasured_warnings(fit: Fit) -> list[Message]:
     return [f"No row has {names}. They are suggested by their descriptions alone, and are unmeasured."]
 
 
-def _warnings(fit: Fit) -> list[Message]:
+def warnings_of(fit: Fit, card: Card) -> list[Message]:
     system = fit.system
     conditions = {
         NOT_CONVERGED: not fit.solution.converged,
@@ -83,81 +85,60 @@ def _warnings(fit: Fit) -> list[Message]:
     }
     found: list[Message] = [text for text, holds in conditions.items() if holds]
     found += [*_unmeasured_warnings(fit), *selection_warnings(system.dataset)]
+    found += fit.setup.constraints.warnings(system.dataset.label_names)
+    found += [] if card["estimate"]["beats_baseline"] else [NO_BETTER]
     return [*system.dataset.warnings, *copied_labels(system.dataset), *found]
 
 
-@dataclass(frozen=True)
-class Findings:
-    """All that training knows for the card. It holds no training row, and names no label outside a warning."""
+def card_of(fit: Fit, thresholds: Thresholds, evidence: Evidence, search: SearchReport | None, seconds: float) -> Card:
+    """Without the test figures, the fingerprint and the warnings, which the job completes."""
+    dataset, labels, constraints = fit.system.dataset, fit.system.labels, fit.setup.constraints
+    names, rows = dataset.label_names, fit.system.decomposition.basis.rows
+    data = Data(
+        **dataset.origin,
+        group_column=dataset.reading.group_column,
+        time_column=dataset.reading.time_column,
+        rows=rows,
+        features=len(dataset.schema.features),
+        labels=len(names),
+        unknown_cells=int(np.sum(rows - labels.known[~fit.setup.unmeasured])),
+    )
+    return Card(
+        created=_now(),
+        data=data,
+        settings=_settings(fit),
+        objective=fit.solution.objectives[-1],
+        alternations=len(fit.solution.objectives) - 1,
+        converged=fit.solution.converged,
+        training_rates=ratio(labels.totals, labels.known).tolist(),
+        unmeasured_labels=[names[at] for at in np.flatnonzero(fit.setup.unmeasured)],
+        estimate=estimate(evidence, names),
+        promise=promise_report(evidence.trust, fit, thresholds),
+        known=evidence.trust.known.report(),
+        rules=constraints.report(names),
+        predicted_rates=thresholds.decisions(fit.held_out.scores).positive.mean(axis=0).tolist(),
+        search=search,
+        test=None,
+        warnings=[],
+        seconds=round(seconds, 2),
+        libraries={"jmllc": __version__, "python": platform.python_version()}
+        | {name: version(name) for name in ("numpy", "scipy", "joblib")},
+        fingerprint=None,
+    )
 
-    data: Data
-    settings: Settings
-    objectives: list[float]
-    converged: bool
-    training_rates: list[float]
-    predicted_rates: list[float]
-    unmeasured: list[int]
-    evidence: Evidence
-    shortfalls: Shortfalls
-    rules: Rulebook
-    search: SearchReport | None
-    warnings: list[Message]
-    seconds: float
 
-    @classmethod
-    def of(cls, fit: Fit, rule: Rule, evidence: Evidence, search: SearchReport | None, seconds: float) -> Self:
-        dataset, rows = fit.system.dataset, fit.system.decomposition.basis.rows
-        data = Data(
-            **dataset.origin,
-            group_column=dataset.reading.group_column,
-            time_column=dataset.reading.time_column,
-            rows=rows,
-            features=len(dataset.schema.features),
-            labels=len(dataset.label_names),
-            unknown_cells=int(np.sum(rows - fit.system.labels.known[~fit.setup.unmeasured])),
-        )
-        return cls(
-            data=data,
-            settings=_settings(fit),
-            objectives=fit.solution.objectives,
-            converged=fit.solution.converged,
-            training_rates=ratio(fit.system.labels.totals, fit.system.labels.known).tolist(),
-            predicted_rates=rule.decisions(fit.held_out.scores).positive.mean(axis=0).tolist(),
-            unmeasured=np.flatnonzero(fit.setup.unmeasured).tolist(),
-            evidence=evidence,
-            shortfalls=Shortfalls.of(rule, fit.held_out.scores, fit.held_out.batch.targets, fit.held_out_groups),
-            rules=fit.setup.rules,
-            search=search,
-            warnings=_warnings(fit) + fit.setup.rules.warnings(dataset.label_names),
-            seconds=seconds,
-        )
-
-    def card(
-        self, label_names: list[str], test: dict[str, Any] | None, fingerprint: str | None, warnings: Sequence[Message]
-    ) -> Card:
-        """With what only the job knows: its test figures, its fingerprint and its own warnings."""
-        figures, trust = estimate(self.evidence, label_names), self.evidence.trust
-        warnings = [*self.warnings, *([] if figures["beats_baseline"] else [NO_BETTER]), *warnings]
-        return Card(
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
-            data=self.data,
-            settings=self.settings,
-            objective=self.objectives[-1],
-            alternations=len(self.objectives) - 1,
-            converged=self.converged,
-            training_rates=self.training_rates,
-            unmeasured_labels=[label_names[at] for at in self.unmeasured],
-            estimate=figures,
-            promise=promise_report(trust, self.shortfalls, label_names),
-            known=trust.known.report(),
-            rules=self.rules.report(label_names),
-            predicted_rates=self.predicted_rates,
-            search=self.search,
-            test=test,
-            warnings=FLAGS.sentences(warnings),
-            problems=list(map(FLAGS.plain, warnings)),
-            seconds=round(self.seconds, 2),
-            libraries={"jmllc": __version__, "python": platform.python_version()}
-            | {name: version(name) for name in ("numpy", "scipy", "joblib")},
-            fingerprint=fingerprint,
-        )
+def with_label_names(card: Card, names: dict[str, str]) -> Card:
+    """An estimator's card as it is saved: dated now, and with new names by the old ones."""
+    card = deepcopy(card)
+    card["created"] = _now()
+    for figures in card["estimate"]["per_label"]:
+        figures["label"] = names[figures["label"]]
+    for row in card["promise"]["targets"] if "promise" in card else []:
+        row["too_little_evidence"] = {names[label]: count for label, count in row["too_little_evidence"].items()}
+        row["not_precise_enough"] = [names[label] for label in row["not_precise_enough"]]
+    if "rules" in card and (found := card["rules"]["found"]):
+        found["parents"] = {names[child]: [names[one] for one in some] for child, some in found["parents"].items()}
+        for group in found["exclusive"]:
+            group["labels"] = [names[label] for label in group["labels"]]
+        card["rules"]["options"] = flags_for(found)
+    return card

@@ -1,7 +1,7 @@
-"""What a promised precision and known labels come to, on rows that taught neither."""
+"""Measure the promised precision and the use of known labels, on rows held out from both."""
 
-from dataclasses import dataclass, replace
-from typing import Self, cast
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from jmllc.core.targets import Targets
 from jmllc.model.card import Acceptance, KnownReport, PromiseReport, PromiseRow
 from jmllc.model.decisions import Decisions
 from jmllc.model.promise import ASSUMES, CARD_TARGETS
+from jmllc.training.fitting import Fit
 from jmllc.training.rules.acceptance import examples_needed
-from jmllc.training.rules.thresholds import Rule
+from jmllc.training.rules.thresholds import Thresholds
 
 CELLS_AT_A_TIME = 2**20
 
 
 class AcceptanceTally:
-    """What accepting tags at one precision comes to. Cells that nobody has checked are skipped."""
+    """The results of accepting tags at one precision. Cells that nobody has checked are skipped."""
 
     def __init__(self, precision: float, labels: int, resampled: bool = False) -> None:
         self.precision = precision
@@ -78,37 +79,25 @@ class TrustTally:
         self.acceptance = [AcceptanceTally(precision, labels) for precision in CARD_TARGETS]
         self.known = KnownTally()
 
-    def add(self, rule: Rule, scores: Array, targets: Targets) -> None:
-        """Rows that `rule` has not seen."""
+    def add(self, thresholds: Thresholds, scores: Array, targets: Targets) -> None:
+        """Rows that were held out from `thresholds`."""
         self.rows += len(scores)
         for rows in slices(len(targets), CELLS_AT_A_TIME // targets.labels):
-            plain = rule.decisions(scores[rows])
+            plain = thresholds.decisions(scores[rows])
             for tally in self.acceptance:
                 promised = plain.at_precision(tally.precision)
                 tally.add(targets[rows], promised.listed, promised.accepted, promised.needs_review)
             self.known.reveal(plain, targets[rows])
 
 
-@dataclass(frozen=True)
-class Shortfalls:
-    """Each is (card targets, L)."""
-
-    never_accepted: Array
-    examples_needed: Array
-
-    @classmethod
-    def of(cls, rule: Rule, scores: Array, targets: Targets, group_of: Array) -> Self:
-        assert rule.policy.promise
-        cuts = np.array([rule.policy.promise.cuts_for(precision) for precision in CARD_TARGETS])
-        logits = rule.decisions(scores).logits
-        return cls(np.isinf(cuts), examples_needed(logits, targets, group_of, np.array(CARD_TARGETS)))
-
-
-def promise_report(tally: TrustTally, shortfalls: Shortfalls, names: list[str]) -> PromiseReport:
-    rows = []
-    for at, acceptance in enumerate(tally.acceptance):
-        needed = shortfalls.examples_needed[at]
-        short = [label for label in np.argsort(needed, kind="stable") if shortfalls.never_accepted[at, label]]
+def promise_report(tally: TrustTally, fit: Fit, thresholds: Thresholds) -> PromiseReport:
+    held, names, promise = fit.held_out, fit.system.dataset.label_names, thresholds.postprocessing.promise
+    assert promise
+    logits, rows = thresholds.decisions(held.scores).logits, []
+    by_target = examples_needed(logits, held.batch.targets, fit.held_out_groups, np.array(CARD_TARGETS))
+    for acceptance, needed in zip(tally.acceptance, by_target, strict=True):
+        never_accepted = np.isinf(promise.cuts_for(acceptance.precision))
+        short = [label for label in np.argsort(needed, kind="stable") if never_accepted[label]]
         rows.append(
             PromiseRow(
                 **acceptance.figures(),

@@ -65,7 +65,7 @@ def sum_part(part: Part, work: Pass) -> Sums:
             if not batch.targets.known[:, ~work.unfitted].all():
                 raise InputError("unknown labels cannot be streamed.", use(solver="krylov"), *WITHOUT_UNKNOWN)
             marks = work.split.held_out(batch, work.held_share)
-            sums.labels = summed([sums.labels, PairSums.of(batch.Y, batch.targets.known)])
+            sums.labels = summed([sums.labels, PairSums.of_labels(batch.targets)])
             sums.keys.append(content_keys(batch.rows, loose=True))
             if marks.any():
                 waiting.append(batch[marks])

@@ -95,7 +95,7 @@ def _in_memory(setup: Setup, encoder: Encoder, prior: Matrix | None, problem: Pr
         whole = space.in_memory(X, moments, with_rows)
     else:
         whole = decompose(X, response.values, problem, with_rows or problem.masked)
-    problem, labels = replace(problem, sigma=whole.kernel.sigma), PairSums.of(targets.positive, targets.known)
+    problem, labels = replace(problem, sigma=whole.kernel.sigma), PairSums.of_labels(targets)
     return System(dataset, encoder, X, response, problem, whole, labels, prior)
 
 
@@ -112,11 +112,11 @@ def _sums(setup: Setup, encoder: Encoder, space: FeatureSpace, held_share: float
 def _held_share(setup: Setup) -> float:
     """The usual share, or a larger one if there are so few groups that it catches none."""
     dataset = setup.dataset
-    judges = setup.split.judges(dataset.sample)
+    evaluable = setup.split.evaluable(dataset.sample)
     for wider in (1, 4, 16, 64, 256):
         share = min(0.5, wider * _held_rows(dataset) / dataset.size)
         held = setup.split.held_out(dataset.sample, share)
-        if (held & judges).any() and not held.all():
+        if (held & evaluable).any() and not held.all():
             return share
     raise InputError(
         "the rows fall into too few groups for a hold-out while streaming.", use("with another column", group=None)

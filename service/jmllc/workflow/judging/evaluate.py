@@ -58,7 +58,7 @@ def measured(
 ) -> tuple[dict[str, Any], list[Message], list[Message]]:
     """The figures of the decisions that the service would make, and the notes and warnings that go with them."""
     choice, known = options.part(Choice), options.known
-    model.policy.check(choice, known)
+    model.postprocessing.check(choice, known)
     source, names = LabelledInput(model, data, ReadOptions.of(options)), model.label_names
     tally, revealing, unfamiliar, seen = Tally(len(names), resampled=True), KnownTally(), 0, 0
     promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)

@@ -6,8 +6,10 @@ from typing import Annotated, Any, Self
 
 from jmllc.errors import InputError
 from jmllc.model.model import Model
+from jmllc.old_pickles import upgraded_model
 from jmllc.options import Option
 from jmllc.store import versions
+from jmllc.store.layout import from_plain, to_plain
 from jmllc.workflow.library.keywords import PythonListener, method_takes
 from jmllc.workflow.options import Prediction
 
@@ -21,6 +23,15 @@ class _Tag(Prediction):
 
 class Tagger(Model):
     """A model that also reads frames as the command line reads files."""
+
+    __module__ = "jmllc"  # the name that pickles hold
+    __reduce__ = object.__reduce__
+
+    def __getstate__(self) -> dict[str, Any]:
+        return to_plain(self) | {"version": self.version}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(from_plain(upgraded_model(state), state["version"])))
 
     @classmethod
     def of(cls, model: Model) -> Self:
