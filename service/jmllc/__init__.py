@@ -18,10 +18,10 @@ __version__ = "0.2.0"
 
 # Tagger is public so that pickles and annotations can name it. It is not in __all__, since only we construct one.
 _MODULES = {
-    "ReadingWarning": "errors",
-    **dict.fromkeys(["JMLLC", "JMLLCCV", "save"], "workflow.estimators"),
-    **dict.fromkeys(["Tagger", "load"], "workflow.library.tagger"),
-    **dict.fromkeys(["compare", "evaluate", "next_rows", "train"], "workflow.library.functions"),
+    "ReadingWarning": "jmllc.errors",
+    **dict.fromkeys(["JMLLC", "JMLLCCV", "save"], "jmllc.workflow.estimators"),
+    **dict.fromkeys(["Tagger", "load"], "jmllc.workflow.library.tagger"),
+    **dict.fromkeys(["compare", "evaluate", "next_rows", "train"], "jmllc.workflow.library.functions"),
 }
 
 sys.meta_path.insert(0, OldModuleFinder())
@@ -31,7 +31,7 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that serving never pays for pandas or scikit-learn.
     if name not in _MODULES:
         raise AttributeError(f"module 'jmllc' has no attribute {name!r}")
-    return getattr(import_module(f"jmllc.{_MODULES[name]}"), name)
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

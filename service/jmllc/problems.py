@@ -82,7 +82,7 @@ class Problem:
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> Self:
-        """The inverse of `Wording.plain`."""
+        """The inverse of `Phrasing.plain`."""
         return cls(plain["cause"], *(Cure(**cure) for cure in plain["cures"]), place=Place(**plain["place"]))
 
 
@@ -97,7 +97,7 @@ def without_repeats(messages: Iterable[Message]) -> list[Message]:
     return list({str(message): message for message in messages}.values())
 
 
-class Wording:
+class Phrasing:
     """How a front end spells options. This one is Python's."""
 
     def spelt(self, name: str, value: Any) -> str:
@@ -154,11 +154,11 @@ class Wording:
         }
 
 
-class _Flags(Wording):
+class _Flags(Phrasing):
     def spelt(self, name: str, value: Any) -> str:
         flag = f"--{name.replace('_', '-')}"
         return flag if value is None or value is True else f"{flag} {shlex.quote(_TYPED_AS.get(value, str(value)))}"
 
 
-KEYWORDS = Wording()
+KEYWORDS = Phrasing()
 FLAGS = _Flags()  # also for cards, and for the other objects that `--json` prints

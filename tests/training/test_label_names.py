@@ -54,7 +54,10 @@ def test_a_described_label_with_no_rows_is_suggested_unmeasured_and_never_accept
 def test_a_misspelt_label_is_queried_and_a_dropped_one_stays_dropped():
     table = tickets()
     table.loc[0, "tags"] = "rare"
-    model = jmllc.train(table, labels="tags", min_label_count=2, label_descriptions={"biling": "money", "rare": "odd"})
+    with pytest.warns(jmllc.ReadingWarning, match="biling"):
+        model = jmllc.train(
+            table, labels="tags", min_label_count=2, label_descriptions={"biling": "money", "rare": "odd"}
+        )
     assert "rare" not in model.label_names
     assert any("If 'billing' is meant" in warning for warning in model.card["warnings"])
 

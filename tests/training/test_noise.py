@@ -7,6 +7,9 @@ import pytest
 import jmllc
 from tests.generated import frame
 
+# Where every row is repeated, any column tells the labels.
+pytestmark = pytest.mark.filterwarnings("ignore:The feature .* restates the labels")
+
 
 def noise(rows, features=10, labels=5, rate=0.45, seed=0):
     random = np.random.default_rng(seed)

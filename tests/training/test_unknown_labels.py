@@ -119,7 +119,8 @@ def test_a_label_added_for_a_quarter_of_the_rows_keeps_its_recall():
 def test_a_label_that_is_only_ever_confirmed_is_not_given_to_every_row():
     table = frame(X, Y.astype(float))
     table["y0"] = table["y0"].where(table["y0"] == 1)
-    model = jmllc.train(table, labels="y*", blank_labels="unknown", kernel="rbf")
+    with pytest.warns(jmllc.ReadingWarning, match="always true"):
+        model = jmllc.train(table, labels="y*", blank_labels="unknown", kernel="rbf")
     assert np.mean(model.predict(NEW)[:, 0] > 0) < NEW_Y[:, 0].mean() + 0.15
     assert any("No row is known to lack 'y0'" in warning for warning in model.card["warnings"])
 
@@ -131,7 +132,8 @@ def test_a_cluster_refuses_unknown_labels_by_name():
 
 def test_a_feature_that_copies_a_label_is_noticed_where_the_label_is_known():
     table = frame(X, hidden(Y)).assign(leak=Y[:, 2] * 3 + 1)
-    warnings = jmllc.train(table, labels="y*", blank_labels="unknown", preset="paper").card["warnings"]
+    with pytest.warns(jmllc.ReadingWarning, match="leak"):
+        warnings = jmllc.train(table, labels="y*", blank_labels="unknown", preset="paper").card["warnings"]
     assert [text for text in warnings if "copies" in text] == [
-        "The feature 'leak' copies the label 'y2'. If it will not be known in time, --ignore it."
+        "The feature 'leak' copies the label 'y2'. Pass --ignore leak if it will not be known in time."
     ]

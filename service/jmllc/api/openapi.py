@@ -10,9 +10,9 @@ from pydantic.json_schema import models_json_schema
 from jmllc.api import documents
 from jmllc.api.middleware.keys import is_public
 from jmllc.api.options import QUERY_OPTIONS, TABLE_OPTIONS, PerRow
+from jmllc.api.phrasing import XLSX
 from jmllc.api.routes.kserve import input_tensors
 from jmllc.api.settings import Settings
-from jmllc.api.wording import XLSX
 from jmllc.model.inputs.schema import Feature
 from jmllc.model.model import Model
 from jmllc.options import Option

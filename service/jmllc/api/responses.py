@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 from starlette.responses import Response
 
-from jmllc.api.wording import HTTP, JSON
+from jmllc.api.phrasing import HTTP, JSON
 from jmllc.errors import RowError
 from jmllc.problems import Message
 

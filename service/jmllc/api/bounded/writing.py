@@ -7,9 +7,9 @@ from typing import Any
 from starlette.responses import Response, StreamingResponse
 
 from jmllc.api.exchange import Exchange
+from jmllc.api.phrasing import JSON
 from jmllc.api.responses import dumps
 from jmllc.api.runtime.lanes import Lane
-from jmllc.api.wording import JSON
 from jmllc.core.arrays import Array, slices
 
 PIECE_BYTES = 2**17

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from jmllc.api.decoding.instances import STRING_BYTES, Instances
 from jmllc.api.decoding.table_size import check_length, check_width
 from jmllc.api.options import READING_OPTIONS
+from jmllc.api.phrasing import CSV, XLSX
 from jmllc.api.responses import RefusalError, too_many_rows
 from jmllc.api.settings import Settings
-from jmllc.api.wording import CSV, XLSX
 from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect, Format
 from jmllc.model.model import Model

@@ -7,9 +7,9 @@ from starlette.requests import Request
 
 from jmllc.api.exchange import exchange_of
 from jmllc.api.middleware.keys import Keys
+from jmllc.api.phrasing import JSON
 from jmllc.api.responses import RefusalError
 from jmllc.api.settings import Settings
-from jmllc.api.wording import JSON
 from jmllc.errors import InputError
 
 CURE = "Set JMLLC_FEEDBACK_KEYS, and send one of them."

@@ -11,9 +11,9 @@ from starlette.responses import Response
 from jmllc.api.bounded.writing import InParts, json_pieces, respond, respond_with_document
 from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.options import EXPLAINED_ROWS, READING_OPTIONS
+from jmllc.api.phrasing import CSV
 from jmllc.api.responses import dumps
 from jmllc.api.routes.prediction import check_label
-from jmllc.api.wording import CSV
 from jmllc.feedback.corrections import LONGEST_LABEL
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import CorrelationKind, Model

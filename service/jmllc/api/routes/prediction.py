@@ -23,10 +23,10 @@ from jmllc.api.options import (
     TABLE_OPTIONS,
     USUAL_EFFECTS,
 )
+from jmllc.api.phrasing import CSV, XLSX
 from jmllc.api.responses import RefusalError, json_response
 from jmllc.api.routes.results import Results, asked_fields, trimmed
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME, Records
-from jmllc.api.wording import CSV, XLSX
 from jmllc.core.arrays import Array
 from jmllc.errors import suggestion
 from jmllc.model.decisions import AS_TRAINED, Choice

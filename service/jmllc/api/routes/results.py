@@ -14,9 +14,9 @@ from jmllc.api.bounded.writing import PIECE_BYTES, respond
 from jmllc.api.decoding.instances import Instances
 from jmllc.api.decoding.tables import Upload
 from jmllc.api.exchange import Exchange
+from jmllc.api.phrasing import CSV, HTTP, XLSX
 from jmllc.api.responses import RefusalError
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME, Records
-from jmllc.api.wording import CSV, HTTP, XLSX
 from jmllc.core.arrays import slices
 from jmllc.errors import InputError
 from jmllc.model.csv_output import PLAIN, CsvWriter, apostrophe_warnings

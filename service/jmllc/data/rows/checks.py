@@ -39,7 +39,7 @@ def _encodes_labels(values: Array, sets: Array) -> bool:
 
 
 def leak_warning(feature: str, finding: str) -> Message:
-    cure = use("if it will not be known in time, which makes it a leak", ignore=feature)
+    cure = use("if it will not be known in time", ignore=feature)
     return Doubt(f"The feature {quoted(feature)} {finding}.", cure)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from jmllc.api.options import QUERY_OPTIONS
-from jmllc.problems import Cure, Place, Wording
+from jmllc.problems import Cure, Phrasing, Place
 
 JSON = "application/json"
 CSV = "text/csv"
@@ -13,7 +13,7 @@ MEDIA_TYPES = {"csv": CSV, "xlsx": XLSX, "jsonl": JSON}
 QUERY_NAMES = {option.name: name for name, option in QUERY_OPTIONS.items()}
 
 
-class _Http(Wording):
+class _Http(Phrasing):
     def spelt(self, name: str, value: Any) -> str:
         if name == "Accept":
             return f"Accept: {value}"
