@@ -94,7 +94,7 @@ def test_evaluate_reports_labels_that_the_model_lacks(write, ticket_store, ticke
 @pytest.mark.parametrize(
     ("rows", "problem"),
     [
-        ("3.500;13/01/2025\n19.99;13/01/2025", r"'19\.99' is not a number.*decimal mark is not ','"),
+        ("3.500;13/01/2025\n19.99;13/01/2025", r"'19\.99' is not a number.*--decimal \. if that is the decimal mark"),
         ("1;01/02/2025\n1;01/25/2025", "'01/25/2025' is not a date that exists, with the day first"),
     ],
 )

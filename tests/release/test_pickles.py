@@ -128,7 +128,7 @@ def test_pickles_open_after_the_internals_change(change, tmp_path):
     if change == "classes renamed":
         nodes = (node for path in sources for node in ast.parse(path.read_text("utf-8")).body)
         names = {node.name for node in nodes if isinstance(node, ast.ClassDef)} - set(PUBLIC_NAMES.values())
-        pattern, moved = rf"\b({'|'.join(names.intersection(' '.join(OLD_NAMES.values()).split()))})\b", []
+        pattern, moved = rf"(?<!pa\.)\b({'|'.join(names.intersection(' '.join(OLD_NAMES.values()).split()))})\b", []
     else:
         moved = [path for path in package.iterdir() if (path / "__init__.py").exists()]
         pattern = rf"\b(jmllc\.(?:{'|'.join(path.name for path in moved)}))\b"

@@ -58,7 +58,7 @@ def test_a_workbook_comes_back_as_one_from_the_sheet_that_is_chosen(visit, ticke
     page = visit(ticket_server.url)
     book = workbook(May=[["Key", "text"], [7, "my parcel"]], June=[["Key", "text"], [8, "a refund"]])
     assert first_row(lambda: drop(page, book, "tickets.xlsx")) == (7, "shipping")
-    expect(page.get_by_text("you can choose below from 'May', 'June'")).to_be_visible()
+    expect(page.get_by_text("Choose the sheet below to read another of 'May', 'June'")).to_be_visible()
     page.get_by_text("How the file is read").click()
     page.get_by_label("Sheet").fill("June")
     assert first_row(lambda: page.keyboard.press("Enter")) == (8, "billing")
@@ -98,7 +98,11 @@ def test_refusals_are_in_the_pages_own_terms(visit, pump_server):
             "'temprature' is meant, rename it to 'temperature'",
         ),
         ("b.csv", HEADER + HOT + HOT.replace("\n", ",1,2\n"), "choose the delimiter or the header row below"),
-        ("c.csv", HEADER + HOT.replace("90,", "hot,"), "Correct it."),
+        (
+            "c.csv",
+            HEADER + HOT.replace("90,", "hot,"),
+            "Line 2, column 'temperature': the value is not a number. Correct it",
+        ),
         ("d.csv", HEADER, "no rows"),
         ("e.csv", "", "empty"),
         ("f.csv", HEADER + "B,1,1,1,1,1\n" * 10_001, "over the limit of 10,000 rows"),

@@ -156,7 +156,7 @@ def numeric_column(chunk: Chunk, name: str, kind: FeatureType, notation: Notatio
     if (values := plain_floats(chunk.column(name), notation.decimal)) is not None:
         return values
     if notation.decimal:
-        cures.insert(1, use(f"if the decimal mark is not {notation.decimal!r}", decimal=None))
+        cures.insert(1, use("if that is the decimal mark", decimal="," if notation.decimal == "." else "."))
     return converted(chunk, name, partial(cells.number, decimal=notation.decimal or "."), float, *cures)
 
 

@@ -43,7 +43,7 @@ function advice(cures) {
 
 /** One of the service's problems for someone at the page, and the name of the choice that it asks for, if any. */
 export function explained({ place = {}, cause, cures = [], notes = [] }, offered) {
-  const parts = Object.entries(place).map(([kind, at]) => (typeof at === "string" ? `${kind} “${at}”` : `${kind} ${at}`));
+  const parts = Object.entries(place).map(([kind, at]) => (typeof at === "string" ? `${kind} '${at}'` : `${kind} ${at}`));
   const possible = cures.map((cure) => worded(cure, offered)).filter(Boolean);
   const own = capitalised(parts.length ? `${parts.join(", ")}: ${cause}` : cause) + advice(possible);
   const more = notes.map((note) => explained(note, offered));
