@@ -11,8 +11,7 @@ import pandas as pd
 from scipy.special import xlogy
 
 import jmllc
-from benchmarks.common import CACHE, data_folder, heading, row
-from benchmarks.tuned import everyday_file
+from benchmarks.common import CACHE, data_folder, everyday_file, heading, row
 from jmllc.core.measures import ranking_measures
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch
@@ -40,13 +39,12 @@ class Trial:
 
 
 def promise(trials: dict[str, Trial]) -> None:
-    heading("Set", "Target", "Accepted", "Right", "True tags accepted", "On the card", "Labels with 20", "Short")
+    heading("Set", "Target", "Accepted", "Right", "True tags accepted", "Labels with 20", "Short")
     for trial in trials.values():
-        on_card = {line["precision"]: line["recall"] for line in trial.model.card["promise"]["targets"]}
         for target in (0.9, 0.95):
             found = jmllc.evaluate(trial.model, trial.file, precision=target)["promise"]
             short = [label["falls_short"] for label in found["per_label"] if label["accepted"] >= 20]
-            figures = found["accepted"], found["reached"] or "", found["recall"], on_card[target]
+            figures = found["accepted"], found["reached"] or "", found["recall"]
             row(trial.name, str(target), *figures, len(short), sum(short))
 
 

@@ -29,7 +29,8 @@ def store(tmp_path):
 
 def test_the_card_records_what_makes_a_result_citable(train, store, tmp_path):
     data, test = csv_file(tmp_path / "a.csv"), csv_file(tmp_path / "test.csv", seed=1)
-    summary = train(data, "--test", test, "--lambda2", 0.7).out
+    train(data, "--test", test, "--lambda2", 0.7)
+    summary = cli("models", "show", "--store", store.root).out
     assert all(words in summary for words in ("leave-one-out", "with S = I", "base rates", "0/0", "test (120 rows)"))
     card = store.card("v1")
     assert card == json.loads(cli("models", "show", "--store", store.root, "--json").out)
@@ -37,6 +38,13 @@ def test_the_card_records_what_makes_a_result_citable(train, store, tmp_path):
     assert (card["settings"]["lambda2"], card["libraries"]["jmllc"]) == (0.7, cli("--version").out.split()[1])
     evaluated = json.loads(cli("evaluate", test, "--store", store.root, "--json").out)
     assert (evaluated["model_version"], evaluated["micro_f1"]) == ("v1", card["test"]["micro_f1"])
+
+
+def test_train_leads_with_the_answer_within_a_screen(train, tmp_path):
+    said = train(csv_file(tmp_path / "a.csv", rows=400, features=60, labels=40))
+    assert len((said.out + said.err).splitlines()) <= 24
+    assert all(words in said.out for words in ("Features", "the baseline", "unaided", "Weakest labels", "Next, "))
+    assert not any(words in said.out for words in ("lambda", "S = I"))
 
 
 def test_skip_unchanged_neither_retrains_nor_undoes_a_rollback(train, store, tmp_path):
@@ -95,7 +103,7 @@ def test_names_cannot_drive_the_terminal(train, tmp_path):
     pd.read_csv(csv_file(tmp_path / "a.csv")).rename(columns={"y0": "y\x1b[2J[bold]"}).to_csv(
         tmp_path / "a.csv", index=False
     )
-    summary = train(tmp_path / "a.csv").out
+    summary = train(tmp_path / "a.csv").out + cli("models", "show", "--store", tmp_path / "store").out
     assert "\x1b" not in summary
     assert "y\\x1b[2J[bold]" in summary
 

@@ -7,10 +7,15 @@ from scipy.stats import binomtest
 import jmllc
 from jmllc.core.targets import Targets
 from jmllc.model.decisions import Choice
-from jmllc.training.rules.acceptance import examples_needed, fit_promise
+from jmllc.model.promise import Promise
+from jmllc.training.rules.acceptance import examples_needed, label_cuts
 from tests.generated import frame
 from tests.support import cli
 from tests.trust.shop import products
+
+
+def fit_promise(*held_out):
+    return Promise(label_cuts(*held_out))
 
 
 def calibrated(random, rows, labels):
@@ -47,6 +52,13 @@ def test_nine_labels_in_ten_keep_the_promise_in_the_long_run(target, random):
     assert np.sum(reached < target) <= 0.13 * len(cuts)
 
 
+def test_a_label_just_below_the_target_passes_about_one_time_in_three(random):
+    """The figure that docs/trust.md gives: the lowest of many cuts is taken, so the nominal risk of a tenth is low."""
+    logits = random.uniform(0.1, 4, (400, 1000))
+    cuts = fit_promise(logits, Targets.of(random.random(logits.shape) < 0.89), np.arange(400)).cuts_for(0.9)
+    assert 0.2 < np.mean(cuts < np.inf) < 0.4
+
+
 def test_unchecked_cells_are_no_evidence(random):
     logits, targets = calibrated(random, 600, 1)
     checked = np.arange(600) < 400
@@ -73,13 +85,12 @@ def test_the_cards_table_foretells_new_rows(plain, shop):
     assert all(text in shown for text in ("true tags accepted", "99.0%", "too little evidence", "The promise holds"))
 
 
-def test_rows_need_review_for_each_of_three_reasons(plain):
+def test_a_row_with_a_tag_that_is_not_accepted_or_an_unfamiliar_one_needs_review(plain):
     rows = pd.concat([products(300, 2), products(1, 3).assign(x4=500)])
     said = plain.predictions(plain.decide(plain.score(plain.rows(rows)), Choice(threshold=0.9, precision=0.95)))
-    reasons = [(one["labels"] != one["accepted"], one["unfamiliar"], not one["labels"]) for one in said]
-    assert [one["needs_review"] for one in said] == list(map(any, reasons))
-    assert np.any(reasons, axis=0).all()
-    assert not all(map(any, reasons))
+    doubtful = [one for one in said if one["labels"] != one["accepted"] or one["unfamiliar"]]
+    assert len(doubtful) > 10
+    assert all(one["needs_review"] for one in doubtful)
     assert said[-1]["labels"]
     assert not said[-1]["accepted"]
 
@@ -87,6 +98,7 @@ def test_rows_need_review_for_each_of_three_reasons(plain):
 def test_pure_noise_earns_no_promise_no_gain_and_no_rule(random):
     noise = frame(random.standard_normal((600, 20)), (random.random((600, 8)) < 0.3) * 1)
     card = jmllc.train(noise, labels="y*", kernel="linear").card
-    assert [line["accepted"] for line in card["promise"]["targets"]] == [0] * 4
+    lines = [*card["promise"]["targets"], *card["promise"]["overall"]]
+    assert [(line["accepted"], line["unreviewed"], line["accepted_labels"]) for line in lines] == [(0, 0, [])] * 8
     assert abs(card["known"]["with_known"] - card["known"]["average_precision"]) < 0.015
     assert card["rules"]["found"] is None

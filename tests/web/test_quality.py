@@ -47,7 +47,7 @@ def test_zeros_are_counted_and_sorted_by_rows_and_a_label_on_no_row_is_unmeasure
 
 
 def test_the_target_chooses_its_line_of_the_precision_table(visit, pump_server, pump_store):
-    page, targets = visit(pump_server.url + "/#quality"), load(pump_store).card["promise"]["targets"]
+    page, targets = visit(pump_server.url + "/#quality"), load(pump_store).card["promise"]["overall"]
     table = page.get_by_role("table", name="Precision")
     expect(table.locator("tbody th")).to_have_text(["80%", "90%", "95%", "99%"])
     page.get_by_role("button", name="80%").click()
@@ -56,6 +56,15 @@ def test_the_target_chooses_its_line_of_the_precision_table(visit, pump_server, 
     expect(page.locator("#promise strong")).to_have_text(shares[1:3])
     press(page, "Tab", "Tab", "Tab", "Enter")
     expect(page.locator("#promise")).to_contain_text("No tag can be promised to be right 99% of the time")
+
+
+def test_the_applied_labels_are_named_under_either_promise(visit, pump_server, pump_store):
+    page, promise = visit(pump_server.url + "/#quality"), load(pump_store).card["promise"]
+    for title, scope in (("All tags together", "overall"), ("Each tag", "targets")):
+        page.get_by_role("button", name=title).click()
+        page.get_by_text("labels applied").click()
+        names = [label["label"] for label in promise[scope][1]["accepted_labels"]]
+        expect(page.get_by_role("table", name="Applied tags").locator("tbody th")).to_have_text(names)
 
 
 def test_a_released_model_shows_what_it_has(visit):

@@ -23,7 +23,7 @@ class _Request(Document):
 
 def _request(name: str, options: Options, **about_rows: Any) -> type[Document]:
     fields: dict[str, Any] = {
-        key: (one.type, Field(one.default, ge=one.least, le=one.most, description=one.help))
+        key: (one.type | None, Field(one.default, ge=one.least, le=one.most, description=one.help))
         for key, one in options.items()
     }
     return create_model(name, __base__=_Request, instances=(list[Row], Field(min_length=1, **about_rows)), **fields)
@@ -187,7 +187,7 @@ class ModelDescription(Versioned):
     )
     example: dict[str, Any] = Field(description="A request made of typical values.")
     limits: dict[str, int]
-    supports: dict[str, bool] = Field({}, description="Whether the model takes `precision` and `known`.")
+    supports: dict[str, bool] = Field({}, description="Whether the model takes `precision`, `overall` and `known`.")
     rules: dict[str, Any] | None = Field(None, description="The hierarchy and the exclusive groups that it obeys.")
     feedback: dict[str, Any] | None = Field(description="needs_key and label_length, or null if feedback is off.")
     reading_options: list[dict[str, Any]] = Field(

@@ -110,6 +110,8 @@ class _Feedback:
     ] = None
 
 
+CHOICE_OPTIONS = frozenset(declared(Choice))
+KSERVE_OPTIONS = {name: declared(Choice)[name] for name in ("precision", "promise")}
 PREDICT_OPTIONS, EXPLAIN_OPTIONS, FEEDBACK_OPTIONS = declared(_Predict), declared(_Explain), declared(_Feedback)
 READING_OPTIONS = {one.query_name or name: one for name, one in declared(FileOptions).items() if one.control}
 TABLE_OPTIONS = declared(_Table) | READING_OPTIONS

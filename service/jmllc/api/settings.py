@@ -34,9 +34,7 @@ Port = Annotated[int, _setting("The port to listen on.", parse=_port, metavar="P
 @dataclass(frozen=True)
 class Settings:
     store: StoreOption = DEFAULT_STORE
-    fallback_store: Annotated[Path | None, _setting("Another store, to serve until the first has a current model.")] = (
-        None
-    )
+    fallback_store: Annotated[Path | None, _setting("A store to serve until the first has a model.")] = None
     model: VersionOption = None
     host: Host = "127.0.0.1"
     port: Port = USUAL_PORT
@@ -50,19 +48,13 @@ class Settings:
     ] = None
     open_metrics: Annotated[bool, _setting("Serve /metrics without a key.")] = False
     cors_origins: Annotated[str, _setting("Comma-separated origins that browsers may call from.")] = ""
-    max_body_bytes: Annotated[int, _setting("The largest request, such as 32MiB.", parse=byte_size, metavar="SIZE")] = (
-        2**24
-    )
+    max_body_bytes: Annotated[int, _setting("The largest body, as 32MiB.", parse=byte_size, metavar="SIZE")] = 2**24
     max_rows: Annotated[int, _setting("The most rows in a request.", least=1)] = 10_000
-    max_pending: Annotated[int, _setting("How many requests may wait in a worker before it answers 503.", least=1)] = (
-        256
-    )
+    max_pending: Annotated[int, _setting("Requests that may wait in a worker before a 503.", least=1)] = 256
     root_path: Annotated[str, _setting("The prefix under which an ingress serves this.")] = ""
     forwarded_allow_ips: Annotated[str, _setting("The proxies whose X-Forwarded-* headers are believed.")] = "127.0.0.1"
     keep_alive: Annotated[int, _setting("Seconds to keep an idle connection.", least=1)] = 75
-    stall_seconds: Annotated[int, _setting("How long to wait for a client that stops sending or reading.", least=1)] = (
-        20
-    )
+    stall_seconds: Annotated[int, _setting("How long a client may stop sending or reading.", least=1)] = 20
     drain_seconds: Annotated[int, _setting("How long to go on accepting requests after SIGTERM.", least=0)] = 1
     reload_interval: Annotated[float, _setting("Seconds between looks at CURRENT.", least=0.01)] = 0.25
     model_name: Annotated[str, _setting("The model's name under /v2.")] = "jmllc"

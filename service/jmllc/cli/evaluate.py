@@ -14,7 +14,7 @@ from jmllc.workflow.options import Evaluation
 
 
 def evaluate(
-    data: Annotated[Path, Argument(help="Rows with their true labels.")],
+    data: Annotated[Path, Argument(help="Rows with their true labels, or any rows for --expected.")],
     options: Evaluation,
     json: JsonOption = False,
     store: StoreOption = DEFAULT_STORE,

@@ -15,19 +15,33 @@ def _span(bounds: list[float] | None, form: str = ".4f") -> str | None:
     return f"{bounds[0]:{form}} to {bounds[1]:{form}}" if bounds else None
 
 
+def _promised(result: Result) -> str:
+    choice = result["choice"]
+    return f"a precision of {choice['precision']:g} {'overall' if choice['promise'] == 'overall' else 'for each label'}"
+
+
 def _show_figures(figures: Result, names: dict[str, str]) -> None:
     rows = [[names.get(name, name), figures[name], _span(bounds)] for name, bounds in figures["intervals"].items()]
-    say(table(["", "", "95% interval"], rows))
+    if any(figures["intervals"].values()):
+        return say(table(["", "", "95% interval"], rows))
+    say(table(["", "expected"], [row[:2] for row in rows]))
 
 
 def show_evaluation(result: Result) -> None:
-    say("Model {model_version} on {rows:,} rows of {data} ({ranked_rows:,} ranked):".format(**result))
+    heading = "Model {model_version} on {rows:,} rows of {data}".format(**result)
+    if result.get("withheld"):
+        return say(f"{heading}: the expected figures are withheld.")
+    how = ", as its own probabilities predict" if result.get("expected") else f" ({result['ranked_rows']:,} ranked)"
+    say(f"{heading}{how}:")
     _show_figures(result, {})
     if promise := result.get("promise"):
-        say("\nAt a precision of {precision:g}, {accepted:,} tags are accepted:".format(**promise))
+        say(f"\nAt {_promised(result)}, {promise['accepted']:,} tags are accepted:")
         _show_figures(promise, SHARES)
         if short := [label["label"] for label in promise["per_label"] if label["falls_short"]]:
             say(f"  Significantly short of it: {listed(short, MOST_LINES)}.")
+        if labels := sorted(promise["per_label"], key=lambda label: -label["accepted"])[:MOST_LINES]:
+            columns = ["label", "accepted", "right", "reached"]
+            say("\n" + table(columns, [[label[name] for name in columns] for label in labels]))
     if "known" in result:
         say(f"\n{known_sentence(result['known']) if result['known'] else 'No row has several tags to reveal one of.'}")
     say()
@@ -68,7 +82,7 @@ def show_comparison(result: Result) -> None:
     if result["on_shared_labels"]:
         _show_differences(result, "\nOn the labels that both have:", result["on_shared_labels"])
     if promise := result.get("promise"):
-        heading = f"\nAt a precision of {result['choice']['precision']:g}:"
+        heading = f"\nAt {_promised(result)}:"
         _show_differences(result, heading, {SHARES[name]: found for name, found in promise.items()})
     for kind, verb in (("better_labels", "rose"), ("worse_labels", "fell")):
         if labels := {found["label"]: found for found in result[kind]}:

@@ -28,9 +28,11 @@ def next_rows(
     output_format(options)  # before the work, not after it
     versions = Store(store)
     loaded = versions.load(model) if model or versions.versions() else None
-    sheet = next_sheet(loaded, data, options, Printing())
+    sheet = next_sheet(loaded, data, options, Printing(), versions)
     sheet.write(options, Printing())
     chooser = f" with model {sheet.version}" if sheet.version else ""
     how = "1 or 0 under" if len(sheet.label_columns) > 1 else "each row's labels in"
     notice(f"Chose {len(sheet.cells):,} rows{chooser}.")
     notice(f"Put {how} {listed(sheet.label_columns)}, and add the sheet to DATA in `jmllc train`.")
+    if sheet.outlook:
+        notice(sheet.outlook)

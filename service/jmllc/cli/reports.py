@@ -13,7 +13,7 @@ from jmllc.problems import FLAGS
 MOST_LINES = 30
 
 
-def show_columns(schema: Schema) -> None:
+def show_columns(schema: Schema, most: int = 40) -> None:
     say("Features, which callers must send" + (" (an absent number is 0):" if schema.sparse else ":"))
     by_type: dict[str, list[str]] = {}
     for feature in schema.features:
@@ -21,11 +21,11 @@ def show_columns(schema: Schema) -> None:
             feature.name
         )
     for kind, names in by_type.items():
-        say(f"  {kind} ({len(names):,}): {listed(names, 12 if len(names) > 40 else 40)}")
+        say(f"  {kind} ({len(names):,}): {listed(names, most if len(names) <= most else min(most, 12))}")
     if schema.id_column:
         say(f"Id, echoed if sent: {listed([schema.id_column])}")
     if schema.passed_over:
-        say(f"Not features, and passed over if sent: {listed(schema.passed_over, 12)}")
+        say(f"Not features, and passed over if sent: {listed(schema.passed_over, min(most, 12))}")
 
 
 def show_measures(columns: dict[str, Any]) -> None:

@@ -10,7 +10,8 @@ from typer import Argument, Exit
 
 from jmllc.cli.console import Printing, notice, say, say_json, warn
 from jmllc.cli.flags import JsonOption
-from jmllc.cli.reports import show_card, show_columns
+from jmllc.cli.reports import show_columns
+from jmllc.cli.summary import show_next_step, show_summary
 from jmllc.errors import InputError, UnnamedLabelsError
 from jmllc.model.inputs.schema import Schema
 from jmllc.options import Option
@@ -50,7 +51,7 @@ def train(
         return
     version, card, gate = outcome.model.version, outcome.model.card, outcome.gate
     if not json:
-        show_card(version, card)
+        show_summary(version, card)
     for warning in (*card["warnings"], *outcome.warnings):
         warn(warning)
     if gate:
@@ -58,10 +59,8 @@ def train(
     if json:
         gated = {"declined": outcome.declined, "comparison": gate and gate.comparison}
         say_json({"model_version": version, "promoted": outcome.promoted, **gated, **card})
-    elif outcome.promoted:
-        say(f"\nStored {version} in {store} as the current model.")
     else:
-        say(f"\nStored {version} in {store}. `jmllc models promote {version}` makes it current.")
+        show_next_step(version, card, store, outcome.promoted)
     if outcome.declined:
         raise Exit(DECLINED)
 
@@ -72,7 +71,7 @@ class _Printing(Printing):
 
     def columns(self, schema: Schema) -> None:
         if not self.json:
-            show_columns(schema)
+            show_columns(schema, most=8)
             say()
 
     def warn(self, message: Message) -> None:

@@ -103,7 +103,16 @@ class Acceptance(TypedDict):
     unreviewed_right: float | None  # the share of those that were entirely right
 
 
+class LabelAcceptance(TypedDict):
+    label: str
+    accepted: int  # of its held-out tags, by cuts that were fitted without them
+    reached: float | None  # the share of those that were right
+
+
 class PromiseRow(Acceptance):
+    """`reached` and `unreviewed_right` come from cuts that were fitted in folds, and the rest from the served ones."""
+
+    accepted_labels: NotRequired[list[LabelAcceptance]]  # all that the service may accept, the commonest first
     too_little_evidence: dict[str, int]  # labels that are never accepted, with about how many more examples they need
     not_precise_enough: list[str]  # those that are never accepted, though they have examples enough
 
@@ -111,7 +120,8 @@ class PromiseRow(Acceptance):
 class PromiseReport(TypedDict):
     assumes: str
     rows: int
-    targets: list[PromiseRow]
+    targets: list[PromiseRow]  # for each label
+    overall: NotRequired[list[PromiseRow]]  # for all tags together
 
 
 class KnownReport(TypedDict):

@@ -9,13 +9,14 @@ import numpy as np
 
 from jmllc.core.arrays import Array, sigmoid
 from jmllc.core.targets import Targets
-from jmllc.errors import RetrainError
+from jmllc.errors import InputError, RetrainError
 from jmllc.model.constraints import Constraints
 from jmllc.model.dependence import Dependence
 from jmllc.model.likeliest import KNOWN, WIDEST_MARGIN, SetSearch
-from jmllc.model.promise import HIGHEST_TARGET, LOWEST_TARGET, Promise
+from jmllc.model.promise import HIGHEST_TARGET, LOWEST_TARGET, Promise, Scope
 from jmllc.model.scorer import Scores
 from jmllc.options import Option
+from jmllc.problems import option
 
 
 @dataclass(frozen=True)
@@ -38,15 +39,18 @@ class Calibration:
 class Choice:
     """A caller's options for which labels are listed. It never changes the vector."""
 
-    threshold: Annotated[float | None, Option("List the labels with at least this probability.", least=0, most=1)] = (
-        None
-    )
+    threshold: Annotated[float | None, Option("List labels with at least this probability.", least=0, most=1)] = None
     top_k: Annotated[int | None, Option("Then list at most this many.", least=1)] = None
     min_labels: Annotated[int | None, Option("Then list at least this many.", least=0)] = None
     precision: Annotated[
         float | None,
         Option("Say which labels are safe to apply at this precision.", least=LOWEST_TARGET, most=HIGHEST_TARGET),
     ] = None
+    promise: Annotated[Scope, Option("Whether the precision holds for each label, or for all tags overall.")] = "each"
+
+    def __post_init__(self) -> None:
+        if self.promise == "overall" and self.precision is None:
+            raise InputError(option("promise", "overall") + " needs a " + option("precision") + ".")
 
 
 AS_TRAINED = Choice()
@@ -60,9 +64,15 @@ class Postprocessing:
     dependence: Dependence | None = None
     constraints: Constraints | None = None
 
+    @property
+    def promises_overall(self) -> bool:
+        return self.promise is not None and self.promise.overall_cuts is not None
+
     def check(self, choice: Choice, with_known: bool) -> None:
         if choice.precision is not None and self.promise is None:
             raise RetrainError("promise a precision")
+        if choice.promise == "overall" and not self.promises_overall:
+            raise RetrainError("promise a precision for all tags together")
         if with_known and self.dependence is None:
             raise RetrainError("use known labels")
 
@@ -172,7 +182,7 @@ class Decisions:
         promise, constraints = self.postprocessing.promise, self.postprocessing.constraints
         assert promise
         assert self.choice.precision
-        safe = self.logits >= promise.cuts_for(self.choice.precision)
+        safe = self.logits >= promise.cuts_for(self.choice.precision, self.choice.promise)
         if self.scores.unfamiliar is not None:
             safe &= ~self.scores.unfamiliar[:, None]
         certain = False if self.settled is None else self.settled.positive
@@ -181,16 +191,19 @@ class Decisions:
 
     @cached_property
     def needs_review(self) -> Array:
-        """(n,)"""
-        assert self.postprocessing.promise
-        doubtful = (self.listed & ~self.accepted).any(axis=1)
-        if self.postprocessing.promise.expects_labels:
-            doubtful |= ~self.listed.any(axis=1)
+        """(n,). Of the rows that need none, the target's share have exactly their listed labels."""
+        promise, choice = self.postprocessing.promise, self.choice
+        assert promise
+        assert choice.precision
+        passes = promise.passes(self.logits, self.listed, choice.precision, choice.promise)
+        if self.settled is not None and promise.row_cuts is not None:  # a row that is wholly known needs no evidence
+            passes |= (self.settled.known & (self.listed == self.settled.positive)).all(axis=1)
+        doubtful = ~passes | (self.listed != self.accepted).any(axis=1)
         return np.asarray(doubtful if self.scores.unfamiliar is None else doubtful | self.scores.unfamiliar)
 
-    def at_precision(self, precision: float) -> "Decisions":
+    def at_precision(self, precision: float, promise: Scope = "each") -> "Decisions":
         """The same decisions with another target, which does not change what is listed."""
-        other = replace(self, choice=replace(self.choice, precision=precision))
+        other = replace(self, choice=replace(self.choice, precision=precision, promise=promise))
         vars(other).update(logits=self.logits, listed=self.listed)
         return other
 

@@ -1,26 +1,54 @@
-"""A promised precision: for each target, the lowest logit at which each label is accepted without review."""
+"""A promised precision: for each target, how sure a model must be to accept a tag, and to pass a row without review."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
 from jmllc.core.arrays import Array
 
+Scope = Literal["each", "overall"]  # what the target holds for: each label's accepted tags, or all of them together
+SCOPES: tuple[Scope, ...] = get_args(Scope)
 LOWEST_TARGET, HIGHEST_TARGET = 0.5, 0.99
 TARGETS = np.linspace(LOWEST_TARGET, HIGHEST_TARGET, 99)
 CARD_TARGETS = (0.8, 0.9, 0.95, 0.99)
+USUAL_TARGET = 0.9  # of a summary
 ASSUMES = (
     "The promise holds for rows like the training rows, whose tags are taken to be right and complete. It is about "
-    "each label's accepted tags in the long run, with about 90% confidence, and not about any one tag. If the rows "
-    "or the meaning of a tag change, check it again with `jmllc evaluate --precision`."
+    "accepted tags in the long run, and not about any one tag. Where it is for all tags together, a rare label may be "
+    "below the target. If the rows or the meaning of a tag change, check it again with `jmllc evaluate --precision`."
 )
+
+
+def row_confidence(logits: Array, listed: Array, measured: Array) -> Array:
+    """The log of the probability that a row has just its listed labels, if they were independent."""
+    return np.asarray(-np.logaddexp(0, np.where(listed, -logits, logits)) @ measured)
+
+
+def _step(precision: float) -> int:
+    """A target between two steps takes the higher."""
+    return int(TARGETS.searchsorted(precision - 1e-9))
 
 
 @dataclass(frozen=True)
 class Promise:
-    cuts: Array  # (targets, L): the lowest logit that is accepted, or infinity
-    expects_labels: bool  # whether training rows nearly always had a label
+    """A cut is the lowest value that qualifies, or infinity. Models in format 2 have only the first two fields."""
 
-    def cuts_for(self, precision: float) -> Array:
-        """A target between two steps takes the higher."""
-        return np.asarray(self.cuts[np.searchsorted(TARGETS, precision - 1e-9)])
+    cuts: Array  # (targets, L), of logits, for each label's own promise
+    expects_labels: bool = False  # for format 2, which reviews a row with no label if this is so
+    overall_cuts: Array | None = None  # (targets, L)
+    row_cuts: Array | None = None  # (scopes, targets, 2), of confidence: for rows with no label, and with some
+    measured: Array | None = None  # (L,): 1 for the labels that some training row was checked for
+
+    def cuts_for(self, precision: float, scope: Scope = "each") -> Array:
+        cuts = self.overall_cuts if scope == "overall" else self.cuts
+        assert cuts is not None
+        return np.asarray(cuts[_step(precision)])
+
+    def passes(self, logits: Array, listed: Array, precision: float, scope: Scope) -> Array:
+        """The rows that are likely enough to have no label missing, should all their listed ones be accepted."""
+        tagged = listed.any(axis=1)
+        if self.row_cuts is None or self.measured is None:
+            return np.asarray(tagged | (not self.expects_labels))
+        untagged_cut, tagged_cut = self.row_cuts[SCOPES.index(scope), _step(precision)]
+        return np.asarray(row_confidence(logits, listed, self.measured) >= np.where(tagged, tagged_cut, untagged_cut))

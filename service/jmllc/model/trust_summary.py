@@ -3,8 +3,9 @@
 from typing import Any
 
 from jmllc.errors import listed
-from jmllc.model.card import Card, ConstraintsReport, KnownReport, PromiseReport, PromiseRow
+from jmllc.model.card import Card, ConstraintsReport, KnownReport, LabelAcceptance, PromiseReport, PromiseRow
 from jmllc.model.constraints import NamedConstraints
+from jmllc.model.promise import USUAL_TARGET, Scope
 from jmllc.problems import option, quoted
 
 SHARES = {
@@ -14,20 +15,44 @@ SHARES = {
     "unreviewed_right": "of those, all right",
 }
 PROMISE_HEADING = "With " + option("precision") + ", on held-out rows:"
-MOST_NAMED = 5
+MOST_NAMED, MOST_ACCEPTED = 5, 30
+
+
+def usual_promise(card: Card) -> PromiseRow | None:
+    """The line that a summary leads with."""
+    lines = card["promise"].get("overall", []) if "promise" in card else []
+    return next((line for line in lines if line["precision"] == USUAL_TARGET), None)
+
+
+def _by_scope(promise: PromiseReport) -> list[tuple[Scope, PromiseRow]]:
+    scopes: dict[Scope, list[PromiseRow]] = {"overall": promise.get("overall", []), "each": promise["targets"]}
+    return [(scope, row) for scope, rows in scopes.items() for row in rows]
 
 
 def promise_table(promise: PromiseReport) -> tuple[list[str], list[list[Any]]]:
-    def line(row: PromiseRow) -> list[Any]:
+    def line(scope: Scope, row: PromiseRow) -> list[Any]:
         shares: list[Any] = [dict(row)[name] for name in ("precision", *SHARES)]
         never = len(row["too_little_evidence"]) + len(row["not_precise_enough"])
-        return [*("-" if share is None else f"{share:.1%}" for share in shares), never]
+        return [scope, *("-" if share is None else f"{share:.1%}" for share in shares), never]
 
-    return ["target", *SHARES.values(), "labels never accepted"], list(map(line, promise["targets"]))
+    return ["promise", "target", *SHARES.values(), "labels never accepted"], [
+        line(*pair) for pair in _by_scope(promise)
+    ]
+
+
+def _accepted(scope: Scope, row: PromiseRow) -> list[str]:
+    def figure(label: LabelAcceptance) -> str:
+        right = "" if label["reached"] is None else f" ({label['reached']:.0%} of {label['accepted']:,} right)"
+        return quoted(label["label"]) + right
+
+    labels = row.get("accepted_labels", [])
+    rest = f", and {len(labels) - MOST_ACCEPTED:,} more" * (len(labels) > MOST_ACCEPTED)
+    named = ", ".join(map(figure, labels[:MOST_ACCEPTED])) + rest
+    return [f"At {row['precision']:.0%} {scope}, accepted: {named}."] if labels else []
 
 
 def _shortfalls(row: PromiseRow) -> list[str]:
-    lines, needed, target = [], row["too_little_evidence"], f"At {row['precision']:.0%}"
+    lines, needed, target = [], row["too_little_evidence"], f"At {row['precision']:.0%} each"
     if needed:
         nearest = ", ".join(f"{quoted(name)} {count:,}" for name, count in list(needed.items())[:MOST_NAMED])
         rest = f", and {len(needed) - MOST_NAMED:,} more" * (len(needed) > MOST_NAMED)
@@ -72,7 +97,8 @@ def trust_lines(card: Card) -> list[str]:
     """What goes below the promise's table."""
     if "promise" not in card:
         return []
-    lines = [f"  {line}" for row in card["promise"]["targets"] for line in _shortfalls(row)]
+    lines = [f"  {line}" for pair in _by_scope(card["promise"]) for line in _accepted(*pair)]
+    lines += [f"  {line}" for row in card["promise"]["targets"] for line in _shortfalls(row)]
     lines.append(f"  {card['promise']['assumes']}")
     if known := card.get("known"):
         lines += ["", known_sentence(known)]

@@ -18,7 +18,7 @@ from jmllc.model.dependence import TERMS, Dependence
 from jmllc.model.familiarity import Spread, Wording
 from jmllc.model.inputs.schema import Feature, Schema
 from jmllc.model.model import Model
-from jmllc.model.promise import TARGETS, Promise
+from jmllc.model.promise import SCOPES, TARGETS, Promise
 from jmllc.model.recipe import Recipe
 from jmllc.model.scorer import Familiar, Scorer
 from jmllc.model.single_precision import SinglePrecision
@@ -26,7 +26,7 @@ from jmllc.store.upgrades import reading_of, recipe_of
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BLOCKS: dict[str, type[Any]] = {
     "numbers": NumberBlock,
     "gaps": GapBlock,
@@ -195,6 +195,9 @@ def _check_shapes(model: Model) -> None:
     }
     promise, dependence = model.postprocessing.promise, model.postprocessing.dependence
     learned: list[tuple[Array, tuple[int, ...]]] = [(promise.cuts, (len(TARGETS), labels))] if promise else []
+    if promise and promise.overall_cuts is not None:
+        learned += [(promise.overall_cuts, (len(TARGETS), labels)), (np.asarray(promise.measured), (labels,))]
+        learned += [(np.asarray(promise.row_cuts), (len(SCOPES), len(TARGETS), 2))]
     if dependence:
         learned += [
             (table, (labels, labels)) for table in (dependence.if_true, dependence.if_false, dependence.together)

@@ -17,6 +17,7 @@ from jmllc.training.encoding.feature_set import FeatureSet
 from jmllc.training.encoding.texts import EncodedText
 from jmllc.training.encoding.vocabulary import fit_text, rows_with_terms
 from jmllc.training.options import Progress
+from jmllc.workflow.judging.expected import Expectation
 
 SCORED = 20_000  # rows of a larger pool, drawn at random
 CANDIDATES = 3000  # of those, among which the choice is made
@@ -31,12 +32,14 @@ class Chosen:
     rows: Rows
 
 
-def _doubts(model: Model, pool: Pool, places: Array, progress: Progress) -> Array:
+def doubts_of(expectation: Expectation, pool: Pool, places: Array, progress: Progress) -> Array:
+    """The rows are added to `expectation` on the way."""
+    model = expectation.model
     rates = np.array(model.card["training_rates"]) + 1 / model.card["data"]["rows"]
     doubts: list[float] = []
     for rows in pool.rows(places):
         for part in slices(len(rows), ROWS_AT_A_TIME):
-            doubts += label_doubt(model.decide(model.score(rows[part])).probabilities, rates).tolist()
+            doubts += label_doubt(expectation.add(rows[part]).probabilities, rates).tolist()
             progress(f"Scoring: {len(doubts):,} of {len(places):,} rows")
     return np.asarray(np.array(doubts) + 1e-12)
 
@@ -88,11 +91,9 @@ def _plain_kernel(schema: Schema, rows: Rows) -> Array:
     return Kernel("exponential", paper_bandwidth(distance_total("exponential", D), len(D))).overwrite(D)
 
 
-def choose(model: Model | None, pool: Pool, places: Array, count: int, seed: int, progress: Progress) -> Chosen:
+def choose(model: Model | None, pool: Pool, places: Array, doubts: Array, count: int, seed: int) -> Chosen:
     """`count` of the rows at `places`. Doubt only weighs what is to be learned: doubtful rows resemble each other."""
-    doubts = _doubts(model, pool, places, progress) if model else np.ones(len(places))
     kept, stands_for = _shortlist(doubts, scrambled(places, seed))
-    progress("Choosing")
     rows = Rows.joined(list(pool.rows(places[kept])))
     K = _model_kernel(model, rows) if model else _plain_kernel(pool.source.reader.schema, rows)
     best = most_informative(K, doubts[kept] * stands_for, count)

@@ -24,10 +24,12 @@ from jmllc.model.model import Model
 from jmllc.model.results import LABEL_JOINER, Piece, ResultColumns
 from jmllc.options import declared
 from jmllc.problems import option, quoted, use
-from jmllc.workflow.choosing import CANDIDATES, SCORED, choose
+from jmllc.store.versions import Store
+from jmllc.workflow.choosing import CANDIDATES, SCORED, choose, doubts_of
 from jmllc.workflow.feedback.stored import Stored
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.options import NextRows, Output
+from jmllc.workflow.outlook import earlier_model, expectation_of, outlook
 from jmllc.workflow.outputs import output_format, whole_file
 
 MOST_ROWS = 2000  # in a sheet
@@ -52,6 +54,7 @@ class Sheet:
     label_columns: list[str]
     label_names: list[str]
     version: str | None
+    outlook: str | None
 
     def write(self, options: Output, listener: Listener) -> None:
         """In the pool's own dialect."""
@@ -94,7 +97,8 @@ def _tagged_test(model: Model | None, source: ModelInput, stored: Stored) -> Cal
     return is_tagged
 
 
-def next_sheet(model: Model | None, data: Source, options: NextRows, listener: Listener) -> Sheet:
+def next_sheet(model: Model | None, data: Source, options: NextRows, listener: Listener, store: Store | None) -> Sheet:
+    """`store` is where the model's earlier versions are, if that is known."""
     for name in declared(ColumnTypes):
         if model and getattr(options, name):
             raise InputError(option(name) + " is for a first batch, with no model yet.")
@@ -113,7 +117,12 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
             raise InputError(f"{name_of(data)} has no row left to tag: {tagged}.")
         if min(count, len(draw.places)) > MOST_ROWS:
             raise InputError(f"a sheet has at most {MOST_ROWS:,} rows. Several small ones teach more than a large one.")
-        chosen = choose(model, pool, draw.places, count, options.seed, progress)
+        doubts, sentence = np.ones(len(draw.places)), None
+        if model:
+            doubts = doubts_of(now := expectation_of(model), pool, draw.places, progress)
+            sentence = outlook(now, earlier_model(store, model) if store else None, pool, draw.places)
+        progress("Choosing")
+        chosen = choose(model, pool, draw.places, doubts, count, options.seed)
 
     kept = SheetColumns(source, [*replaced, *filter(is_suggestion, table.names)], [SUGGESTED, *labels])
     in_order = np.sort(chosen.places)
@@ -135,4 +144,5 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
         label_columns=labels,
         label_names=model.label_names if model else [],
         version=model.version if model else None,
+        outlook=sentence,
     )

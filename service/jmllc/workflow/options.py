@@ -61,9 +61,8 @@ class Evaluation(FileOptions, LabelOptions, Choice, Command):
     errors: Annotated[
         Path | None, Option("Write the wrong rows to this CSV, the most confident first.", metavar="FILE")
     ] = None
-    known: Annotated[bool, Option("Tell the model one true tag of each row that has several, and judge the rest.")] = (
-        False
-    )
+    known: Annotated[bool, Option("Reveal one true tag of each row that has several, and judge the rest.")] = False
+    expected: Annotated[bool, Option("For untagged rows: the figures that the model's probabilities predict.")] = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,8 +26,7 @@ class Reuse:
         """A bandwidth and weights mean nothing for other columns."""
         assert self.source
         assert self.given
-        before, now = ([(one.name, one.kind) for one in some.features] for some in (self.source.schema, schema))
-        if before == now:
+        if self.source.schema.kinds == schema.kinds:
             return self
         note = f"The features are not those of {self.source.version}, so its settings are searched for again."
         return replace(self, options=_inheriting(self.given, _method(self.source)), recipe=None, notes=[note])

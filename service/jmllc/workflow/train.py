@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jmllc.data import sample
@@ -18,7 +18,7 @@ from jmllc.memory import give_back
 from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import Model
-from jmllc.problems import FLAGS, Message, Problem, option, use
+from jmllc.problems import FLAGS, Cure, Message, Problem, option, use
 from jmllc.store.versions import Store
 from jmllc.training.options import FOUND, Progress, TrainOptions
 from jmllc.training.pipeline import Trained, train
@@ -51,12 +51,20 @@ def _sentence_encoder(
 
 
 def _losses(current: Model, options: TrainOptions, feedback: str | None) -> Iterator[Problem]:
-    """What the current model has, and the new one will lack."""
+    """What the current model has, and the new one lacks."""
+    method, reuse = current.recipe.method, use("to keep all its settings", reuse_settings=True)
+
+    def loss(what: str, *cures: Cure) -> Problem:
+        return Problem(f"{current.version} {what}, and this model does not.", *cures)
+
+    if method.encoder and options.encoder is None:
+        yield loss("uses a sentence encoder", use(encoder=method.encoder), reuse)
+    if method.label_descriptions and not options.label_descriptions:
+        yield loss("uses descriptions of the labels", use(label_descriptions=None), reuse)
     if current.postprocessing.constraints and not (options.child_parents or options.exclusive_groups):
-        cause = f"{current.version} has rules, and this model will have none."
-        yield Problem(cause, use("to keep them", reuse_settings=True))
+        yield loss("has rules", reuse)
     if "feedback" in current.card["data"] and not feedback:
-        cause = f"{current.version} learned from corrections, and this model will not."
+        cause = f"{current.version} learned from corrections, and this model did not."
         yield Problem(cause, use("to apply them", feedback=None))
 
 
@@ -65,7 +73,7 @@ class Published:
     model: Model
     promoted: bool = False
     gate: GateResult | None = None
-    warnings: list[str] = field(default_factory=list)  # of the promotion; the model's own are on its card
+    warnings: Sequence[Message] = ()  # about the model that it replaces; the model's own are on its card
 
     @property
     def declined(self) -> str | None:
@@ -130,7 +138,6 @@ class Job:
                 if self.versions.current() is None and not options.no_promote:  # a job was killed before promoting it
                     self.versions.promote(twin)
                 return Skipped(twin, f"{twin} already has this data and these options.")
-            listener.tell(_losses(current, reuse.options, options.feedback) if current else [])
             inputs = map(path_of, [*self.data, options.test])
             suspects = options.suspects and stack.enter_context(whole_file(options.suspects, *inputs))
             dataset = self._read(reuse.options, current, stored, remote, listener)
@@ -143,7 +150,9 @@ class Job:
                 suspects.write(csv_text([SUSPECT_COLUMNS, *rows]).encode())
         del dataset, trained  # promoting loads the model a second time
         give_back(fitting.memory_limit)
-        return self._publish(model, reuse.options) if self.store else Published(model)
+        published = self._publish(model, reuse.options) if self.store else Published(model)
+        losses = _losses(current, reuse.options, options.feedback) if current else []
+        return replace(published, warnings=[*losses, *published.warnings])
 
     def _run_on_sample(self, listener: Listener) -> Published | Skipped:
         if not self.or_sample:

@@ -7,9 +7,10 @@ from urllib.parse import parse_qsl
 
 import orjson
 
-from jmllc.api.options import Options, PerRow
+from jmllc.api.options import CHOICE_OPTIONS, Options, PerRow
 from jmllc.api.responses import RefusalError
-from jmllc.errors import suggestion
+from jmllc.errors import InputError, suggestion
+from jmllc.model.decisions import AS_TRAINED, Choice
 from jmllc.options import Option
 from jmllc.problems import quoted
 
@@ -68,3 +69,11 @@ def query_options(query: bytes, options: Options) -> dict[str, Any]:
             with suppress(orjson.JSONDecodeError):
                 given[name] = orjson.loads(given[name])
     return checked_options(given, options, "query")
+
+
+def choice_of(options: dict[str, Any]) -> Choice:
+    """Of options that have been checked."""
+    try:
+        return Choice(**{name: options[name] for name in CHOICE_OPTIONS & options.keys()}) if options else AS_TRAINED
+    except InputError as error:
+        raise RefusalError(422, "invalid_option", error.problem, ["body", "promise"]) from None

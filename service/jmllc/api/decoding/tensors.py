@@ -8,6 +8,8 @@ import numpy as np
 
 from jmllc.api.decoding.instances import Instances, typed_rows
 from jmllc.api.decoding.json_bodies import parse_json
+from jmllc.api.decoding.options import checked_options, choice_of
+from jmllc.api.options import KSERVE_OPTIONS
 from jmllc.api.responses import RefusalError, too_many_rows
 from jmllc.core.arrays import Array, slices
 from jmllc.errors import RowError, listed
@@ -19,20 +21,25 @@ from jmllc.problems import quoted
 CELLS_AT_A_TIME = 2**16
 HEADER_LENGTH = "Inference-Header-Content-Length"
 OUTPUTS = {"vector": "INT32", "scores": "FP64", "probabilities": "FP64"}
+REVIEW_OUTPUTS = {"accepted": "BOOL", "needs_review": "BOOL"}  # with a precision
 DATATYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
     f"{sign}INT{8 * size}": f"<{code}{size}" for sign, code in (("", "i"), ("U", "u")) for size in (1, 2, 4, 8)
 }
 
 
 def from_tensors(body: bytes, header_length: str | None, model: Model, most_rows: int) -> Instances:
-    """The options are the request's `id`, and its `outputs`: each one wanted, and whether in binary."""
+    """The options are the request's `id`, its `choice`, and its `outputs`: each one wanted, and whether in binary."""
     if header_length is not None and not re.fullmatch("[0-9]{1,11}", header_length):
         raise _invalid(f"{HEADER_LENGTH} must be a whole number.")
     split = len(body) if header_length is None else int(header_length)
     document = parse_json(body[:split])
     if not isinstance(document, dict) or not isinstance(document.get("id"), str | None):
         raise _invalid("The body must be an object, whose id is a string.")
-    options = {"id": document.get("id"), "outputs": _wanted_outputs(document)}
+    given = {name: value for name, value in _parameters(document).items() if name in KSERVE_OPTIONS}
+    choice = choice_of(checked_options(given, KSERVE_OPTIONS, "body"))
+    model.postprocessing.check(choice, with_known=False)
+    offered = [*OUTPUTS, *(REVIEW_OUTPUTS if choice.precision else ())]
+    options = {"id": document.get("id"), "choice": choice, "outputs": _wanted_outputs(document, offered)}
     table = _table(model.schema, _tensors(model.schema, document.get("inputs"), body[split:], most_rows))
     if len(table) > most_rows:
         raise too_many_rows(most_rows)
@@ -55,10 +62,12 @@ def _parameters(entry: dict[str, Any]) -> dict[str, Any]:
     return parameters
 
 
-def _wanted_outputs(document: dict[str, Any]) -> dict[str, bool]:
-    entries, names = document.get("outputs") or [{"name": name} for name in OUTPUTS], list(OUTPUTS)
+def _wanted_outputs(document: dict[str, Any], names: list[str]) -> dict[str, bool]:
+    entries = document.get("outputs") or [{"name": name} for name in names]
     if not isinstance(entries, list) or not all(isinstance(e, dict) and e.get("name") in names for e in entries):
-        raise _invalid(f"The outputs are {', '.join(OUTPUTS)}.")
+        raise _invalid(
+            f"The outputs are {', '.join(OUTPUTS)}, and with the parameter precision, {' and '.join(REVIEW_OUTPUTS)}."
+        )
     default = _parameters(document).get("binary_data_output")
     return {entry["name"]: bool(_parameters(entry).get("binary_data", default)) for entry in entries}
 

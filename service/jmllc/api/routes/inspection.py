@@ -106,7 +106,11 @@ def _description(exchange: Exchange) -> dict[str, Any]:
         "example": {"instances": [schema.example()]},
         "limits": {"rows": settings.max_rows, "body_bytes": settings.max_body_bytes, "explained_rows": EXPLAINED_ROWS},
         "feedback": feedback if settings.feedback else None,
-        "supports": {"precision": postprocessing.promise is not None, "known": postprocessing.dependence is not None},
+        "supports": {
+            "precision": postprocessing.promise is not None,
+            "overall": postprocessing.promises_overall,
+            "known": postprocessing.dependence is not None,
+        },
         "rules": postprocessing.constraints and postprocessing.constraints.named(model.label_names),
         "reading_options": list(map(_control, READING_OPTIONS, READING_OPTIONS.values())),
         "card": model.card,

@@ -82,7 +82,10 @@ async def model_metadata(request: Request) -> Response:
 @router.post("/models/{name}/infer")
 @router.post("/models/{name}/versions/{version}/infer")
 async def infer(request: Request) -> Response:
-    """The outputs `vector`, `scores` and `probabilities`, each rows × labels."""
+    """The outputs `vector`, `scores` and `probabilities`, each rows × labels.
+
+    The parameter `precision`, with any `promise`, adds `accepted` (rows × labels) and `needs_review` (rows × 1).
+    """
     exchange, header_length = _addressed(request), request.headers.get(HEADER_LENGTH)
     model, most_rows = exchange.served.model, exchange.service.settings.max_rows
     instances = await read_instances(request, lambda body: from_tensors(body, header_length, model, most_rows))

@@ -10,17 +10,19 @@ from starlette.responses import Response
 from jmllc.api.bounded.scoring import scored_parts
 from jmllc.api.bounded.writing import InParts, json_pieces, respond
 from jmllc.api.decoding.instances import Instances
-from jmllc.api.decoding.tensors import DATATYPES, HEADER_LENGTH, OUTPUTS
+from jmllc.api.decoding.tensors import DATATYPES, HEADER_LENGTH, OUTPUTS, REVIEW_OUTPUTS
 from jmllc.api.exchange import Exchange
 from jmllc.core.arrays import Array
 from jmllc.model.scorer import Scores
 
+TYPES = OUTPUTS | REVIEW_OUTPUTS
 KEPT_CELLS = 2**21  # scores beyond these are computed again for each output, instead of waiting in memory
 
 
 class _Outputs:
     def __init__(self, exchange: Exchange, instances: Instances) -> None:
         self.exchange, self.model, self.instances = exchange, exchange.served.model, instances
+        self.choice = instances.options["choice"]
         self.cells = len(instances) * len(self.model.label_names)
         self.kept: list[Scores] = []
         self.counted = False
@@ -31,7 +33,7 @@ class _Outputs:
             return
         for _, scores in scored_parts(self.exchange, self.instances):
             if not self.counted:
-                self.exchange.service.metrics.decided(self.model, self.model.decide(scores))
+                self.exchange.service.metrics.decided(self.model, self.model.decide(scores, self.choice))
             if self.cells <= KEPT_CELLS:
                 self.kept.append(scores)
             yield scores
@@ -39,14 +41,14 @@ class _Outputs:
 
     def parts(self, name: str) -> Iterator[Array]:
         for scores in self._scores():
-            values = scores.values if name == "scores" else getattr(self.model.decide(scores), name)
-            yield np.ascontiguousarray(values, DATATYPES[OUTPUTS[name]]).ravel()
+            values = scores.values if name == "scores" else getattr(self.model.decide(scores, self.choice), name)
+            yield np.ascontiguousarray(values, DATATYPES[TYPES[name]]).ravel()
 
     def _tensor(self, name: str, binary: bool) -> dict[str, Any]:
-        size = self.cells * np.dtype(DATATYPES[OUTPUTS[name]]).itemsize
+        shape = len(self.instances), 1 if name == "needs_review" else len(self.model.label_names)
+        size = shape[0] * shape[1] * np.dtype(DATATYPES[TYPES[name]]).itemsize
         content = {"parameters": {"binary_data_size": size}} if binary else {"data": InParts(self.parts(name))}
-        shape = len(self.instances), len(self.model.label_names)
-        return {"name": name, "datatype": OUTPUTS[name], "shape": shape, **content}
+        return {"name": name, "datatype": TYPES[name], "shape": shape, **content}
 
     def document(self) -> Iterator[bytes]:
         options = self.instances.options

@@ -12,7 +12,7 @@ from jmllc.api.bounded.scoring import is_quick, quick_records, records_in_parts
 from jmllc.api.bounded.writing import InParts, json_pieces, respond
 from jmllc.api.decoding.instances import Instances
 from jmllc.api.decoding.known import checked_size, known_of
-from jmllc.api.decoding.options import query_options
+from jmllc.api.decoding.options import choice_of, query_options
 from jmllc.api.decoding.tables import TABLE_TYPES, from_table
 from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.options import (
@@ -33,17 +33,11 @@ from jmllc.model.decisions import AS_TRAINED, Choice
 from jmllc.model.explanation import MEANING, explain
 from jmllc.model.model import Model
 from jmllc.model.predictor import with_ids
-from jmllc.options import declared
 from jmllc.problems import quoted
 
 router = APIRouter(tags=["predictions"])
 
-CHOICE_OPTIONS = declared(Choice)
 EFFECT_BYTES = 256  # in memory, while a row's explanation waits to be read
-
-
-def _choice(options: dict[str, Any]) -> Choice:
-    return Choice(**{name: options.get(name) for name in CHOICE_OPTIONS}) if options else AS_TRAINED
 
 
 async def _check_request(exchange: Exchange, instances: Instances, choice: Choice) -> None:
@@ -85,7 +79,7 @@ async def predict(request: Request) -> Response:
     `Accept` asks for either of these back.
     """
     exchange, instances = exchange_of(request), await _instances(request)
-    model, choice = exchange.served.model, _choice(instances.options)
+    model, choice = exchange.served.model, choice_of(instances.options)
     if instances.options or instances.per_row:
         await _check_request(exchange, instances, choice)
     accept = exchange.headers.get(b"accept", b"").decode("latin-1")

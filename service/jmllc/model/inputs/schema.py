@@ -97,6 +97,11 @@ class Schema:
     def names(self) -> list[str]:
         return [feature.name for feature in self.features]
 
+    @property
+    def kinds(self) -> list[tuple[str, tuple[FeatureType, int | None]]]:
+        """Two schemas with the same ones take the same rows."""
+        return [(feature.name, feature.kind) for feature in self.features]
+
     @cached_property
     def numeric(self) -> list[Feature]:
         return [feature for feature in self.features if feature.type in NUMBER_TYPES]

@@ -133,7 +133,9 @@ def with_label_names(card: Card, names: dict[str, str]) -> Card:
     card["created"] = _now()
     for figures in card["estimate"]["per_label"]:
         figures["label"] = names[figures["label"]]
-    for row in card["promise"]["targets"] if "promise" in card else []:
+    for row in [*card["promise"]["targets"], *card["promise"].get("overall", [])] if "promise" in card else []:
+        for accepted in row.get("accepted_labels", []):
+            accepted["label"] = names[accepted["label"]]
         row["too_little_evidence"] = {names[label]: count for label, count in row["too_little_evidence"].items()}
         row["not_precise_enough"] = [names[label] for label in row["not_precise_enough"]]
     if "rules" in card and (found := card["rules"]["found"]):

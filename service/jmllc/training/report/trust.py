@@ -1,5 +1,6 @@
 """Measure the promised precision and the use of known labels, on rows held out from both."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import cast
 
@@ -9,9 +10,9 @@ from jmllc.core.arrays import Array, slices
 from jmllc.core.bootstrap import Sums, shares, value
 from jmllc.core.measures import ranking_measures
 from jmllc.core.targets import Targets
-from jmllc.model.card import Acceptance, KnownReport, PromiseReport, PromiseRow
+from jmllc.model.card import Acceptance, KnownReport, LabelAcceptance, PromiseReport, PromiseRow
 from jmllc.model.decisions import Decisions
-from jmllc.model.promise import ASSUMES, CARD_TARGETS
+from jmllc.model.promise import ASSUMES, CARD_TARGETS, SCOPES, Scope
 from jmllc.training.fitting import Fit
 from jmllc.training.rules.acceptance import examples_needed
 from jmllc.training.rules.thresholds import Thresholds
@@ -73,36 +74,68 @@ class KnownTally:
         return KnownReport(rows=self._rows, average_precision=before, with_known=after)
 
 
+class PromiseTallies(dict[tuple[Scope, float], AcceptanceTally]):
+    """For each promise and target of the card."""
+
+    def __init__(self, labels: int) -> None:
+        super().__init__({(scope, at): AcceptanceTally(at, labels) for scope in SCOPES for at in CARD_TARGETS})
+
+    def add(self, plain: Decisions, targets: Targets) -> None:
+        for (scope, precision), tally in self.items():
+            promised = plain.at_precision(precision, scope)
+            tally.add(targets, promised.listed, promised.accepted, promised.needs_review)
+
+
+def _in_parts(thresholds: Thresholds, scores: Array, targets: Targets) -> Iterator[tuple[Decisions, Targets]]:
+    for rows in slices(len(targets), CELLS_AT_A_TIME // targets.labels):
+        yield thresholds.decisions(scores[rows]), targets[rows]
+
+
 class TrustTally:
     def __init__(self, labels: int) -> None:
-        self.rows = 0
-        self.acceptance = [AcceptanceTally(precision, labels) for precision in CARD_TARGETS]
-        self.known = KnownTally()
+        self.rows, self.promises, self.known = 0, PromiseTallies(labels), KnownTally()
 
     def add(self, thresholds: Thresholds, scores: Array, targets: Targets) -> None:
         """Rows that were held out from `thresholds`."""
         self.rows += len(scores)
-        for rows in slices(len(targets), CELLS_AT_A_TIME // targets.labels):
-            plain = thresholds.decisions(scores[rows])
-            for tally in self.acceptance:
-                promised = plain.at_precision(tally.precision)
-                tally.add(targets[rows], promised.listed, promised.accepted, promised.needs_review)
-            self.known.reveal(plain, targets[rows])
+        for plain, some in _in_parts(thresholds, scores, targets):
+            self.promises.add(plain, some)
+            self.known.reveal(plain, some)
+
+
+def _line(
+    served: AcceptanceTally, checked: AcceptanceTally, cuts: Array, needed: Array, names: list[str]
+) -> PromiseRow:
+    """How much is accepted is counted with the served cuts. Only how much of that is right needs folds."""
+    figures, in_folds = served.figures(), checked.figures()
+    figures["reached"] = in_folds["reached"] if figures["accepted"] else None
+    figures["unreviewed_right"] = in_folds["unreviewed_right"] if figures["unreviewed"] else None
+    accepted = [at for at in np.argsort(-served.accepted, kind="stable") if cuts[at] < np.inf]
+    never = [at for at in np.argsort(needed, kind="stable") if cuts[at] == np.inf]
+    counts = [(names[at], int(checked.accepted[at]), int(checked.right[at])) for at in accepted]
+    return PromiseRow(
+        **figures,
+        accepted_labels=[
+            LabelAcceptance(label=name, accepted=n, reached=right / n if n else None) for name, n, right in counts
+        ],
+        too_little_evidence={names[at]: int(needed[at]) for at in never if needed[at]},
+        not_precise_enough=[names[at] for at in never if not needed[at]],
+    )
 
 
 def promise_report(tally: TrustTally, fit: Fit, thresholds: Thresholds) -> PromiseReport:
     held, names, promise = fit.held_out, fit.system.dataset.label_names, thresholds.postprocessing.promise
     assert promise
-    logits, rows = thresholds.decisions(held.scores).logits, []
-    by_target = examples_needed(logits, held.batch.targets, fit.held_out_groups, np.array(CARD_TARGETS))
-    for acceptance, needed in zip(tally.acceptance, by_target, strict=True):
-        never_accepted = np.isinf(promise.cuts_for(acceptance.precision))
-        short = [label for label in np.argsort(needed, kind="stable") if never_accepted[label]]
-        rows.append(
-            PromiseRow(
-                **acceptance.figures(),
-                too_little_evidence={names[label]: int(needed[label]) for label in short if needed[label]},
-                not_precise_enough=[names[label] for label in short if not needed[label]],
-            )
-        )
-    return PromiseReport(assumes=ASSUMES, rows=tally.rows, targets=rows)
+    served, targets = PromiseTallies(len(names)), held.batch.targets
+    for plain, some in _in_parts(thresholds, held.scores, targets):
+        served.add(plain, some)
+    logits = thresholds.decisions(held.scores).logits
+    by_target = examples_needed(logits, targets, fit.held_out_groups, np.array(CARD_TARGETS))
+    each, overall = (
+        [
+            _line(served[scope, at], tally.promises[scope, at], promise.cuts_for(at, scope), needed, names)
+            for at, needed in zip(CARD_TARGETS, by_target, strict=True)
+        ]
+        for scope in SCOPES
+    )
+    return PromiseReport(assumes=ASSUMES, rows=tally.rows, targets=each, overall=overall)

@@ -8,10 +8,9 @@ from scipy.special import betaincinv, rel_entr
 
 from jmllc.core.arrays import Array, sigmoid
 from jmllc.core.targets import Targets
-from jmllc.model.promise import TARGETS, Promise
+from jmllc.model.promise import TARGETS
 
 RISK = 0.1  # of the one-sided Clopper-Pearson bound
-NEARLY_ALWAYS = 0.95
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class _Curve:
     rows: Array
 
 
-def _design_effect(errors: Array, group_of: Array) -> float:
+def design_effect(errors: Array, group_of: Array) -> float:
     """Rows per effective row, where errors are correlated within groups."""
     by_group = np.bincount(np.unique(group_of, return_inverse=True)[1], errors)
     return max(1.0, float(by_group @ by_group) / max(float(errors @ errors), 1e-300))
@@ -39,24 +38,22 @@ def _curves(logits: Array, targets: Targets, group_of: Array) -> Iterator[tuple[
         hits = truth.cumsum()[ends]
         # Only the end of a run of hits is worth a cut.
         worthwhile = (np.diff(hits, prepend=0) > 0) & np.append(np.diff(hits) < np.diff(ends), True)
-        row_weight = 1 / _design_effect(truth - sigmoid(values), group_of[rows])
+        row_weight = 1 / design_effect(truth - sigmoid(values), group_of[rows])
         yield (
             label,
             _Curve(values[ends[worthwhile]], hits[worthwhile] * row_weight, (ends[worthwhile] + 1) * row_weight),
         )
 
 
-def fit_promise(logits: Array, targets: Targets, group_of: Array) -> Promise:
-    """Accept down to the lowest cut at which a lower bound on the precision still reaches the target."""
+def label_cuts(logits: Array, targets: Targets, group_of: Array, risk: float = RISK) -> Array:
+    """(targets, L). Accept down to the lowest cut at which a lower bound on the precision still reaches the target."""
     cuts = np.full((len(TARGETS), targets.labels), np.inf)
     for label, curve in _curves(logits, targets, group_of):
-        bounds = betaincinv(curve.hits, curve.rows - curve.hits + 1, RISK)
+        bounds = betaincinv(curve.hits, curve.rows - curve.hits + 1, risk)
         best_from_here = np.maximum.accumulate(bounds[::-1])[::-1]
         reaching = np.searchsorted(-best_from_here, -TARGETS, side="right")
         cuts[:, label] = np.append(np.inf, curve.logits)[reaching]
-    labelled = targets.positive.any(axis=1)
-    settled = labelled | targets.known.all(axis=1)
-    return Promise(cuts, bool(labelled.sum() >= NEARLY_ALWAYS * max(1, settled.sum())))
+    return cuts
 
 
 def examples_needed(logits: Array, targets: Targets, group_of: Array, precisions: Array) -> Array:

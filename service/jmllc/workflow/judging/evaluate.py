@@ -7,36 +7,94 @@ import numpy as np
 from scipy.special import bdtr
 
 from jmllc import __version__
+from jmllc.core.arrays import slices
 from jmllc.core.bootstrap import METHOD, interval
-from jmllc.core.measures import ZERO_RULE, Tally
+from jmllc.core.measures import MEASURES, ZERO_RULE, Tally
 from jmllc.data.dataset import Dataset
 from jmllc.data.files.source import Source, digest_of, name_of
+from jmllc.data.formats.table import sections_of
 from jmllc.data.options import ReadOptions
-from jmllc.data.reading.later import LabelledInput
-from jmllc.errors import listed
+from jmllc.data.reading.later import LabelledInput, ModelInput
+from jmllc.errors import InputError, listed
 from jmllc.model.decisions import Choice
 from jmllc.model.inputs.identity import content_keys
+from jmllc.model.inputs.reading import Dialect
 from jmllc.model.model import Model
-from jmllc.model.predictor import Predictor
+from jmllc.model.predictor import ROWS_AT_A_TIME, Predictor
 from jmllc.model.scorer import unfamiliarity_warnings
-from jmllc.problems import FLAGS, Doubt, Message
+from jmllc.problems import FLAGS, Doubt, Message, option
 from jmllc.training.options import Progress
 from jmllc.training.report.trust import AcceptanceTally, KnownTally
+from jmllc.workflow.judging.expected import Expectation
 from jmllc.workflow.judging.mistakes import Mistakes
 from jmllc.workflow.judging.rows import RowNames, overlap_warnings, report_file, small_batches, trained_on
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.options import Evaluation
+
+Report = tuple[dict[str, Any], list[Message], list[Message]]  # figures, notes and warnings
 
 SIGNIFICANCE = 0.05  # of the one-sided binomial test that a label's accepted tags fall short
 
 
 def evaluate(model: Model, data: Source, options: Evaluation, listener: Listener) -> dict[str, Any]:
     with listener.progress() as progress:
-        figures, notes, warnings = measured(model, data, options, progress)
-    warnings += overlap_warnings(figures["trained_on_rows"], figures["rows"])
+        figures, notes, warnings = (_expected if options.expected else measured)(model, data, options, progress)
+    warnings += [] if options.expected else overlap_warnings(figures["trained_on_rows"], figures["rows"])
     listener.tell(notes, warnings)
     told = {"notes": FLAGS.sentences(notes), "warnings": FLAGS.sentences(warnings)}
     return figures | told | {"model_version": model.version, "settings": model.card["settings"]}
+
+
+def _origin(data: Source) -> dict[str, Any]:
+    return {
+        "zero_rule": ZERO_RULE,
+        "data": name_of(data),
+        "data_digest": digest_of([data]),
+        "package_version": __version__,
+    }
+
+
+def _expected(model: Model, data: Source, options: Evaluation, progress: Progress) -> Report:
+    """Under the keys of `measured`."""
+    if options.known or options.errors:
+        raise InputError(
+            option("known" if options.known else "errors")
+            + " needs true labels, so it cannot go with "
+            + option("expected")
+            + "."
+        )
+    choice, source = options.part(Choice), ModelInput.at(model, data, options.part(Dialect))
+    expectation = Expectation(model, choice)
+    for chunk, _ in (pair for section in sections_of(source.tables) for pair in section.chunks()):
+        rows = source.reader.read(chunk)
+        for part in slices(len(rows), ROWS_AT_A_TIME):
+            expectation.add(rows[part])
+            progress(f"Scoring: {expectation.rows:,} rows")
+    if not expectation.rows + expectation.trained_on:
+        raise source.tables[0].error("the file is empty: it has a header but no rows.")
+    figures = {
+        "expected": True,
+        "withheld": expectation.withheld,
+        **expectation.measures(),
+        "intervals": dict.fromkeys(MEASURES),
+        "interval_method": None,
+        "choice": asdict(choice),
+        **({"promise": expectation.promise()} if choice.precision else {}),
+        "rows": expectation.rows,
+        "ranked_rows": expectation.rows,
+        "unfamiliar_rows": expectation.unfamiliar,
+        "trained_on_rows": expectation.trained_on,
+        "per_label": expectation.per_label(),
+        "unknown_labels": {},
+        **_origin(data),
+    }
+    skipped = [f"Skipped {expectation.trained_on:,} rows that the model was trained on."] * bool(expectation.trained_on)
+    withheld = [f"No figures can be expected: {expectation.withheld}."] if expectation.withheld else []
+    return (
+        figures,
+        [*source.notes, *skipped],
+        [*withheld, *unfamiliarity_warnings(expectation.unfamiliar, expectation.rows)],
+    )
 
 
 def _acceptance(tally: AcceptanceTally, names: list[str]) -> dict[str, Any]:
@@ -53,10 +111,8 @@ def _acceptance(tally: AcceptanceTally, names: list[str]) -> dict[str, Any]:
     }
 
 
-def measured(
-    model: Predictor, data: Source, options: Evaluation, progress: Progress
-) -> tuple[dict[str, Any], list[Message], list[Message]]:
-    """The figures of the decisions that the service would make, and the notes and warnings that go with them."""
+def measured(model: Predictor, data: Source, options: Evaluation, progress: Progress) -> Report:
+    """The figures of the decisions that the service would make."""
     choice, known = options.part(Choice), options.known
     model.postprocessing.check(choice, known)
     source, names = LabelledInput(model, data, ReadOptions.of(options)), model.label_names
@@ -94,11 +150,8 @@ def measured(
         "unfamiliar_rows": unfamiliar,
         "trained_on_rows": seen,
         "per_label": tally.per_label(names),
-        "zero_rule": ZERO_RULE,
         "unknown_labels": unknown,
-        "data": name_of(data),
-        "data_digest": digest_of([data]),
-        "package_version": __version__,
+        **_origin(data),
     }
     return figures, source.notes, warnings
 

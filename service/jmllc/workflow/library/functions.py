@@ -7,10 +7,11 @@ from typing import Annotated, Any
 
 import pandas as pd
 
+from jmllc.data.files.source import path_of
 from jmllc.errors import InputError
 from jmllc.options import Option
 from jmllc.store.options import DEFAULT_STORE, StoreOption
-from jmllc.store.versions import load_named
+from jmllc.store.versions import Store, load_named
 from jmllc.workflow.judging import compare as comparison
 from jmllc.workflow.judging import evaluate as evaluation
 from jmllc.workflow.library.keywords import PythonListener, Verbosity, takes, warn_caller
@@ -111,14 +112,20 @@ def next_rows(call: _NextRows) -> pd.DataFrame:
     Returns a pandas frame of their own columns, the model's suggestions in `jmllc_suggested`, and an empty label
     column. Rows of a pandas frame keep their index, and others have their position. Once it is filled in, `train`
     takes it. With None for the model it picks a varied first batch, and only then are the columns' types of use.
+
+    `attrs["outlook"]` says what share of the pool's tags the model is expected to apply unaided, and, if it was given
+    as the path of a store, how that has moved.
     """
     data, listener = call.data, PythonListener(call.verbose)
-    sheet = next_sheet(None if call.model is None else model_at(call.model), data, call, listener)
+    model, store = None if call.model is None else model_at(call.model), path_of(call.model)
+    sheet = next_sheet(model, data, call, listener, Store(store) if store else None)
+    listener.tell(filter(None, [sheet.outlook]))
     if call.output:
         sheet.write(call, listener)
     frame = pd.DataFrame(sheet.cells, sheet.places, sheet.columns.header)
-    if not isinstance(data, pd.DataFrame):
-        return frame
-    own = data.iloc[sheet.places, [str(name) in sheet.columns.names for name in data.columns]]
-    added = frame.iloc[:, -1 - len(sheet.label_columns) :]
-    return own.assign(**{name: column.to_numpy(object) for name, column in added.items()})
+    if isinstance(data, pd.DataFrame):
+        own = data.iloc[sheet.places, [str(name) in sheet.columns.names for name in data.columns]]
+        added = frame.iloc[:, -1 - len(sheet.label_columns) :]
+        frame = own.assign(**{name: column.to_numpy(object) for name, column in added.items()})
+    frame.attrs["outlook"] = sheet.outlook
+    return frame

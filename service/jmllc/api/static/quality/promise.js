@@ -8,23 +8,32 @@ import { table } from "../shared/tables.js";
 const TITLE = "Which tags can be applied unchecked";
 const HEADINGS = ["Target", "Right in fact", "True tags applied", "Rows with no review", "Of those, all right"];
 
+const SCOPES = [["overall", "All tags together"], ["targets", "Each tag"]];
+const RARE_TAGS = "The target holds for all applied tags together, so a rare tag may be right less often.";
+
 const strong = (text) => element("strong", {}, text);
 
 function tagsApplied({ precision, accepted, reached, recall }) {
   if (!accepted) return `No tag can be promised to be right ${portion(precision)} of the time, so none is applied unchecked.`;
-  const shortfall = reached < precision && `, which is short of the target (measured on ${counted(accepted, "tag")})`;
-  const share = strong(portion(recall));
-  return ["The model applies ", share, ` of the true tags by itself, and ${portion(reached)} of what it applies is right`, shortfall, "."];
+  const right = reached !== null && `, and ${portion(reached)} of what it applies is right`;
+  const shortfall = right && reached < precision && ", which is short of the target";
+  return ["The model applies ", strong(portion(recall)), " of the true tags by itself", right, shortfall, "."];
 }
 
 function rowsPassed({ unreviewed, unreviewed_right: right }) {
   if (!unreviewed) return "Every row needs a review.";
-  return [strong(portion(unreviewed)), ` of rows pass without a review, and ${portion(right)} of those are entirely right.`];
+  return [strong(portion(unreviewed)), " of rows pass without a review", right !== null && `, and ${portion(right)} of those are entirely right`, "."];
 }
 
 function labelList(labels, reason) {
   const chips = labels.map(([label, more]) => element("span.chip.plain", {}, named(label), more && element("span.quiet", {}, ` about ${count(more)} more`)));
   return labels.length > 0 && folded(`${counted(labels.length, "label")} ${reason}`, element("div.chips", {}, chips));
+}
+
+function applied({ accepted_labels: labels = [] }) {
+  const lines = labels.map(({ label, accepted, reached }) => [named(label), count(accepted), portion(reached)]);
+  const figures = table("Applied tags", ["Tag", "Applied in the check", "Right"], lines);
+  return labels.length > 0 && folded(`${counted(labels.length, "label")} applied`, figures);
 }
 
 function neverApplied({ too_little_evidence: lacking, not_precise_enough: imprecise = [] }) {
@@ -37,22 +46,27 @@ function neverApplied({ too_little_evidence: lacking, not_precise_enough: imprec
 
 export function promiseCard({ promise }) {
   if (!promise) return card(TITLE, quiet("This model was saved without the evidence for that. Train it again to see it."));
-  const { targets, assumes, rows } = promise;
-  const chosen = remembered("precision", { target: 0.9 });
-  const [sentence, lacking] = [element("p", { id: "promise", role: "status" }), element("div.stack.tight", { id: "never-applied" })];
+  const { assumes, rows } = promise;
+  const chosen = remembered("precision", { target: 0.9, scope: "overall" });
+  const [sentence, overview] = [element("p", { id: "promise", role: "status" }), element("div")];
+  const labels = element("div.stack.tight", { id: "never-applied" });
   const figures = (one) => [one.precision, one.reached, one.recall, one.unreviewed, one.unreviewed_right].map(portion);
-  const overview = table("Precision", HEADINGS, targets.map(figures));
 
-  function choose(target) {
-    chosen.target = target;
-    const at = Math.max(0, targets.findIndex(({ precision }) => precision === target));
+  function choose(change) {
+    Object.assign(chosen, change);
+    const targets = promise[chosen.scope] ?? promise.targets;
+    const at = Math.max(0, targets.findIndex(({ precision }) => precision === chosen.target));
+    fill(overview, table("Precision", HEADINGS, targets.map(figures)));
     overview.querySelectorAll("tbody tr").forEach((line, place) => line.setAttribute("aria-current", place === at));
     fill(sentence, tagsApplied(targets[at]), " ", rowsPassed(targets[at]));
-    fill(lacking, neverApplied(targets[at]));
+    const isOverall = targets === promise.overall;
+    fill(labels, isOverall && targets[at].accepted > 0 && quiet(RARE_TAGS), applied(targets[at]), !isOverall && neverApplied(targets[at]));
   }
 
-  const control = segments("Target precision", targets.map(({ precision }) => [precision, portion(precision)]), chosen.target, choose);
-  choose(chosen.target);
-  const question = element("div.actions", {}, element("span", {}, "How often must a tag be right?"), control);
-  return card(TITLE, question, sentence, overview, lacking, quiet(`From ${counted(rows, "held-out row")}. `, withCode(assumes)));
+  const precisions = promise.targets.map(({ precision }) => [precision, portion(precision)]);
+  const target = segments("Target precision", precisions, chosen.target, (value) => choose({ target: value }));
+  const scope = promise.overall && segments("The target holds for", SCOPES, chosen.scope, (value) => choose({ scope: value }));
+  choose({});
+  const question = element("div.actions", {}, element("span", {}, "How often must a tag be right?"), target, scope);
+  return card(TITLE, question, sentence, overview, labels, quiet(`From ${counted(rows, "held-out row")}. `, withCode(assumes)));
 }
