@@ -19,6 +19,11 @@ class InputError(ValueError):
         self.problem = Problem(cause, *cures, **details)
         super().__init__(str(self.problem))
 
+    def with_cures(self, *cures: Cure | str) -> "InputError":
+        """For cures that are only worth working out once something has failed."""
+        problem = self.problem
+        return InputError(problem.cause, *cures, place=problem.place, cell=problem.cell, notes=problem.notes)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """So that any subclass can travel back from a Dask worker, whatever its `__init__` takes."""
         return type(self).__new__, (type(self), *self.args), vars(self)
@@ -33,6 +38,10 @@ class RetrainError(InputError):
 
     def __init__(self, ability: str) -> None:
         super().__init__(f"This model was saved before models could {ability}.", "retrain it with `jmllc train`")
+
+
+class UnknownLabelError(InputError):
+    """A caller has named a label that the model lacks."""
 
 
 class RowError(InputError):

@@ -69,7 +69,7 @@ def test_an_option_settles_each_ambiguity(column, cells, option, choices):
     ("cells", "message"),
     [
         (["1.5", "12,5x", "3"], "line 3, column 'v': '12,5x' is not a number.*--categorical"),
-        (["1.5", "12,5", "3.5"], "line 3, column 'v': '12,5' is not a number.*--decimal"),
+        (["1.5", "12,5", "3.5"], "line 3, column 'v': '12,5' is not a number. Write it with '.' as its decimal mark"),
         (["1.5", "inf", "3"], "line 3, column 'v': 'inf' is not a finite number"),
         (["2025-01-31", "2025-02-30", "2025-03-01"], "line 3.*not a date that exists"),
         (["yes", "maybe", *["no"] * 30], "line 3.*not true or false"),

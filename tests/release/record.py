@@ -37,6 +37,7 @@ def tables():
         "linear": (numbers, "y*", "--kernel", "linear", "--loss", "logistic"),
         "mixed": (mixed, "faults", "--kernel", "laplacian", "--scale", "rank"),
         "sparse-landmarks": (counts, "y*", "--kernel", "exponential", "--scale", "tfidf", "--landmarks", "30"),
+        "catalogue": (tickets(66), "tags", "--catalogue", str(HERE / "catalogue.csv")),
         "text": (tickets(66), "tags"),
         "lists-and-rules": (with_lists, "tags,y*", "--blank-labels", "unknown", "--exclusive", "y0,y1"),
     }

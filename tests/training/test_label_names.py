@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jmllc
-from jmllc.data.labels.descriptions import read_descriptions
+from jmllc.data.catalogue.reading import read_descriptions
 from tests.generated import TOPICS, tickets
 from tests.support import cli
 
@@ -74,11 +74,14 @@ def test_a_misspelt_label_is_queried_and_a_dropped_one_stays_dropped():
 )
 def test_a_file_of_descriptions_as_people_save_it(text, tmp_path):
     (tmp_path / "meanings.csv").write_bytes(text.encode())
-    assert read_descriptions(tmp_path / "meanings.csv") == DESCRIBED
+    assert read_descriptions(tmp_path / "meanings.csv").descriptions == DESCRIBED
 
 
 def test_a_frame_of_descriptions():
-    assert read_descriptions(pd.DataFrame({"description": DESCRIBED.values(), "label": DESCRIBED.keys()})) == DESCRIBED
+    assert (
+        read_descriptions(pd.DataFrame({"description": DESCRIBED.values(), "label": DESCRIBED.keys()})).descriptions
+        == DESCRIBED
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from jmllc.core.targets import Targets
+from jmllc.model.choice import Choice
 from jmllc.model.constraints import Constraints
-from jmllc.model.decisions import Calibration, Choice, Decisions, Postprocessing
+from jmllc.model.decisions import Calibration, Decisions, Postprocessing
 from jmllc.model.dependence import TERMS, Dependence
 from jmllc.model.promise import TARGETS, Promise
 from jmllc.model.scorer import Scores

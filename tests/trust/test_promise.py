@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 
 import jmllc
 from jmllc.core.targets import Targets
-from jmllc.model.decisions import Choice
+from jmllc.model.choice import Choice
 from jmllc.model.promise import Promise
 from jmllc.training.rules.acceptance import examples_needed, label_cuts
 from tests.generated import frame

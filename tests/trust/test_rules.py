@@ -7,7 +7,7 @@ import pytest
 
 import jmllc
 from jmllc.core.targets import Targets
-from jmllc.data.labels.rules import read_hierarchy
+from jmllc.data.catalogue.reading import read_hierarchy
 from jmllc.training.rules.discovery import Discovery
 from tests.support import cli
 from tests.trust.shop import DEPARTMENTS, PARENTS, lawful, products
@@ -63,7 +63,7 @@ def test_chance_is_no_rule(rate, random):
 )
 def test_a_hierarchy_is_read_however_it_is_written(name, text, tmp_path):
     (tmp_path / name).write_text(text, "utf-8")
-    assert {child: some for child, some in read_hierarchy(tmp_path / name).items() if some} == RULES["parents"]
+    assert read_hierarchy(tmp_path / name).parents == RULES["parents"]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 
 from playwright.sync_api import expect
 
-from jmllc import load
+from jmllc import load, train
+from tests.generated import tickets
 from tests.support import ROOT, cli, serving
 from tests.web.browsing import open_view, press
 
@@ -78,3 +79,11 @@ def test_a_released_model_shows_what_it_has(visit):
         page.get_by_role("button", name="Correct this answer").click()
         press(page, "1", "Enter")
         expect(page.locator("#corrected")).to_be_visible()
+
+
+def test_a_code_has_its_description_beside_it_as_text(visit, tmp_path):
+    rows = tickets(60).replace({"tags": {"login": "K-17"}}, regex=True)
+    train(rows, labels="tags", store=tmp_path, catalogue={"K-17": "<b>passwords</b>", "billing": "money"})
+    with serving(tmp_path) as server:
+        labels = visit(server.url + "/#quality").get_by_role("table", name="Labels").locator("tbody th")
+        expect(labels).to_have_text(["K-17 <b>passwords</b>", "billing", "shipping"])

@@ -187,6 +187,9 @@ class ModelDescription(Versioned):
     )
     example: dict[str, Any] = Field(description="A request made of typical values.")
     limits: dict[str, int]
+    catalogue: list[dict[str, Any]] = Field(
+        [], description="Each listed `label`, with its `description`, `parents`, `was` (old names) and `retired`."
+    )
     supports: dict[str, bool] = Field({}, description="Whether the model takes `precision`, `overall` and `known`.")
     rules: dict[str, Any] | None = Field(None, description="The hierarchy and the exclusive groups that it obeys.")
     feedback: dict[str, Any] | None = Field(description="needs_key and label_length, or null if feedback is off.")

@@ -71,6 +71,8 @@ def _row_schema(model: Model) -> dict[str, Any]:
 def _query_parameter(name: str, option: Option) -> dict[str, Any]:
     kind = {bool: "boolean", int: "integer", float: "number"}.get(option.kind, "string")
     limits = {"minimum": option.least, "maximum": option.most, "enum": list(option.choices) or None}
+    if name == "threshold":  # the schema that clients were made from; one for each label is given as JSON
+        kind, limits = "number", {"minimum": 0, "maximum": 1}
     schema = {"type": kind} | {key: limit for key, limit in limits.items() if limit is not None}
     only = " For a table." if name in TABLE_OPTIONS else ""
     return {"name": name, "in": "query", "description": option.help + only, "schema": schema}

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
+from pydantic import Field
+
 from jmllc.data.options import Keep
-from jmllc.model.decisions import Choice
+from jmllc.model.choice import EXCLUDE_HELP, THRESHOLD_HELP, ByLabel, Choice, parsed_names, parsed_threshold
 from jmllc.model.inputs.reading import FileOptions
+from jmllc.model.inputs.schema import MOST_LABELS
 from jmllc.model.results import FIELDS_HELP
 from jmllc.options import Option, declared
 
@@ -54,6 +57,27 @@ _truths_of_rows = partial(
     lambda rows: type(rows) is list and all(map(_is_truths, rows)),
 )
 
+
+def _threshold(value: Any) -> float | ByLabel:
+    """JSON has types, so a text is no number."""
+    fits = (
+        len(value) <= MOST_LABELS
+        if isinstance(value, dict)
+        else not isinstance(value, str) or ("=" in value and len(value) < 2**16)
+    )
+    return parsed_threshold(value if fits else None)
+
+
+def _excluded(value: Any) -> tuple[str, ...]:
+    return parsed_names(
+        _only(
+            "a list of label names",
+            lambda names: len(names) < 2**16 if type(names) is str else _is_names(names) and len(names) <= MOST_LABELS,
+            value,
+        )
+    )
+
+
 Known = Annotated[
     list[dict[str, bool | None] | None] | None,
     PerRow(
@@ -65,6 +89,11 @@ Known = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class _Predict(Choice):
+    threshold: Annotated[
+        Annotated[float, Field(ge=0, le=1)] | dict[str, float] | None,
+        Option(THRESHOLD_HELP + ' As 0.5, or as {"billing": 0.3}.', parse=_threshold),
+    ] = None
+    exclude: Annotated[list[str] | None, Option(EXCLUDE_HELP, parse=_excluded, repeatable=True)] = None
     known: Known = None
     include_correlations: Annotated[bool | None, Option("Add the matrix S of the same model version.")] = None
     fields: Annotated[

@@ -25,6 +25,13 @@ def _parsed(parse: Callable[[Any], Any], text: str) -> Any:
         raise typer.BadParameter(str(error)) from None
 
 
+def _added_up(option: Option, texts: list[str]) -> Any:
+    try:
+        return (option.parse or str)(",".join(texts))
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint=repr(FLAGS.spelt(option.name, None))) from None
+
+
 def _flag(option: Option) -> Parameter:
     name, parse = FLAGS.spelt(option.name, None), None if option.repeatable else option.parse
     flag = typer.Option(
@@ -55,7 +62,7 @@ def _argument(parameter: Parameter, context: typer.Context, values: dict[str, An
     if not is_dataclass(parameter.annotation):
         return values[parameter.name]
     given = {
-        name: ",".join(values[name]) if option.repeatable else values[name]
+        name: _added_up(option, values[name]) if option.repeatable else values[name]
         for name, option in declared(group).items()
         if (source := context.get_parameter_source(name)) and source.name != "DEFAULT"
     }

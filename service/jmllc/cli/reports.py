@@ -5,7 +5,16 @@ from typing import Any
 from jmllc.cli.console import say, table
 from jmllc.core.measures import ZERO_RULE, LabelFigures
 from jmllc.errors import listed
-from jmllc.model.card import Card, SearchReport, Trial, compared_figures, headline, measure_table, provenance
+from jmllc.model.card import (
+    Card,
+    SearchReport,
+    Trial,
+    agreement_sentence,
+    compared_figures,
+    headline,
+    measure_table,
+    provenance,
+)
 from jmllc.model.inputs.schema import Schema
 from jmllc.model.trust_summary import PROMISE_HEADING, promise_table, trust_lines
 from jmllc.problems import FLAGS
@@ -32,12 +41,14 @@ def show_measures(columns: dict[str, Any]) -> None:
     say(table(*measure_table(columns)))
 
 
-def show_labels(per_label: list[LabelFigures]) -> None:
+def show_labels(per_label: list[LabelFigures], agreement: dict[str, float] | None = None) -> None:
     shown = (
         per_label if len(per_label) <= MOST_LINES else sorted(per_label, key=lambda row: -row["positives"])[:MOST_LINES]
     )
     alike = len({row.get("checked") for row in per_label}) == 1  # every label is known on every row
     lines = [{name: value for name, value in row.items() if not (alike and name == "checked")} for row in shown]
+    for line, row in zip(lines, shown, strict=True) if agreement else ():
+        line["people agreed"] = (agreement or {}).get(row["label"])
     say(table(list(lines[0]), [list(line.values()) for line in lines]))
     if len(shown) < len(per_label):
         say(f"  ... and {len(per_label) - len(shown):,} rarer labels, which --json lists.")
@@ -83,7 +94,9 @@ def show_card(version: str, card: Card) -> None:
     say(f"\n{provenance(estimate)}")
     show_measures(compared_figures(card))
     say("\nHeld out, by label:")
-    show_labels(estimate["per_label"])
+    show_labels(estimate["per_label"], card["data"]["agreement"]["per_label"] if "agreement" in card["data"] else {})
+    if sentence := agreement_sentence(card):
+        say(f"  {sentence}")
     if "promise" in card:
         say(f"\n{FLAGS.text(PROMISE_HEADING)}")
         say(table(*promise_table(card["promise"])))

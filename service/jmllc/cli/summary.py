@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jmllc.cli.console import say
 from jmllc.errors import listed
-from jmllc.model.card import Card, headline
+from jmllc.model.card import Card, agreement_sentence, headline
 from jmllc.model.promise import USUAL_TARGET
 from jmllc.model.trust_summary import usual_promise
 from jmllc.problems import quoted
@@ -50,7 +50,17 @@ def _weakest(card: Card) -> list[str]:
 
 
 def show_summary(version: str, card: Card) -> None:
-    say("\n".join([headline(version, card), *_verdict(card), *_unaided(card), *_weakest(card)]))
+    say(
+        "\n".join(
+            [
+                headline(version, card),
+                *_verdict(card),
+                *filter(None, [agreement_sentence(card)]),
+                *_unaided(card),
+                *_weakest(card),
+            ]
+        )
+    )
 
 
 def show_next_step(version: str, card: Card, store: Path, promoted: bool) -> None:

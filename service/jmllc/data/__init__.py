@@ -7,5 +7,6 @@
     columns   the other columns, to typed features
     reading   all those steps in turn, for training (a `Dataset`) or for a trained model
 
-`tools` has what is particular to one tool's exports, and `results` writes predictions back.
+`catalogue` reads the files that describe labels, `tools` has what is particular to one tool's exports,
+and `results` writes predictions back.
 """

@@ -11,6 +11,7 @@ from jmllc.core.arrays import Array
 from jmllc.core.hashing import lowest, scrambled
 from jmllc.core.targets import Targets
 from jmllc.model.card import Origin
+from jmllc.model.catalogue import Catalogue
 from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.problems import Message
@@ -86,6 +87,10 @@ class Dataset:
     warnings: list[Message] = field(default_factory=list)
 
     @property
+    def catalogue(self) -> Catalogue:
+        return self.reading.catalogue
+
+    @property
     def in_memory(self) -> bool:
         return len(self.sample) == self.size
 
@@ -106,7 +111,8 @@ class Dataset:
 
     def with_labels(self, names: Sequence[str]) -> Self:
         """With those of `names` that it lacks added at the end, as unknown in every row."""
-        new = [name for name in dict.fromkeys(names) if name not in self.label_names]
+        present = set(self.label_names)
+        new = [name for name in dict.fromkeys(names) if name not in present]
         parts: list[Part] = [partial(_widened_part, part, len(new)) for part in self.parts]
         return replace(self, label_names=self.label_names + new, sample=_widened(self.sample, len(new)), parts=parts)
 

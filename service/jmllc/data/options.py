@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
+from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
 from jmllc.model.inputs.reading import BlankLabels, Dialect, Repeated, Unlabelled
 from jmllc.options import Command, Option, Overriding, as_spec
 
@@ -27,6 +28,11 @@ class LabelColumns:
     unknown_label: Annotated[
         Any, Option("The value of a label that nobody has checked, such as -1.", parse=str, metavar="VALUE")
     ] = None
+    true_value: Annotated[Any, Option("The label columns' own word for yes.", parse=str, metavar="VALUE")] = None
+    false_value: Annotated[Any, Option("The label columns' own word for no.", parse=str, metavar="VALUE")] = None
+    label_cut: Annotated[
+        float | None, Option("A share of votes from this up is a yes.", least=1e-6, most=1, metavar="SHARE")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +49,8 @@ class LabelOptions(LabelColumns):
         bool | None, Option("Merge names that differ only in case, spacing or Unicode form.", negatable=True)
     ] = None
     repeated: Annotated[
-        Repeated | None, Option("An id repeated within a file is a line for each tag, a correction, or another row.")
+        Repeated | None,
+        Option("An id repeated within a file is a line for each tag, a correction, another row or a vote."),
     ] = None
 
 
@@ -62,6 +69,9 @@ class TrainingLabels(LabelOptions):
     heading = "Labels"
 
     min_label_count: Annotated[int, Option("Drop the labels with fewer positive rows.", least=0)] = 0
+    label_levels: Annotated[
+        str | None, Option("What separates a label from its parent, as in `Account > billing`.", metavar="SEPARATOR")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +88,7 @@ class ReadOptions(TrainingColumns, Overriding):
     """All that the readers take."""
 
     dialect: Dialect = field(default_factory=Dialect)
+    catalogue: Catalogue = NO_CATALOGUE
 
     @classmethod
     def of(cls, command: Command) -> Self:

@@ -1,5 +1,6 @@
 """Python values as Arrow columns of numbers or strings, which is how every format gives its cells."""
 
+import ast
 import json
 import re
 from collections.abc import Sequence
@@ -13,6 +14,10 @@ import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array
 from jmllc.model.inputs import cells
+from jmllc.model.inputs.lists import QUOTED
+
+_NUMPY = re.compile(rf"\[\s*(?:{QUOTED}|-?\d+)(?:\s+(?:{QUOTED}|-?\d+))+\s*\]")
+_DECIMAL_COMMA = re.compile(r"\s*[-+]?[\d.]+,(\d\d?|\d{4,})\s*")
 
 
 def blank(column: pa.Array) -> Array:
@@ -39,6 +44,18 @@ def spelt(value: Any) -> str:
     return value.isoformat() if isinstance(value, date) else cells.string(value)
 
 
+def literal(text: str) -> Any:
+    """What JSON or Python spelt so, or None."""
+    if _NUMPY.fullmatch(text):
+        text = f"[{','.join(re.findall(QUOTED + '|-?[0-9]+', text))}]"
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return parse(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return None
+
+
 def json_cell(value: Any) -> Any:
     """The value itself if JSON can hold it, and otherwise its spelling."""
     try:
@@ -54,6 +71,14 @@ def _unambiguous(value: Any) -> str:
     return text + "0" if isinstance(value, float) and re.search(r"\.\d{3}$", text) else text
 
 
+def _without_mark(value: float) -> str | float:
+    """2.5 as 25e-1, which is the same number whatever decimal mark the texts beside it have."""
+    whole, mark, fraction = repr(value).partition(".")
+    return (
+        f"{int(whole + fraction)}e-{len(fraction)}" if mark and fraction.isdigit() and not value.is_integer() else value
+    )
+
+
 def column_of(values: Sequence[Any]) -> pa.Array:
     """Python values as a column: of numbers if they all are, and otherwise of their spellings."""
     kinds = set(map(type, values)) - {type(None)}
@@ -67,6 +92,18 @@ def column_of(values: Sequence[Any]) -> pa.Array:
     except (OverflowError, pa.ArrowInvalid):
         pass  # too long for 64 bits, and so a code
     return pa.array(values, pa.string()) if kinds <= {str} else spelt_column(values)
+
+
+def typed_column(values: Sequence[Any]) -> pa.Array:
+    """For formats that tell numbers from texts. A real number stays one, whatever mark the texts beside it have."""
+    kinds = set(map(type, values)) - {type(None)}
+    if {float, str} <= kinds <= {int, float, str} and any(type(v) is float and not v.is_integer() for v in values):
+        texts = {value for value in values if isinstance(value, str)}
+        if all(map(cells.is_missing, texts)):
+            values = [None if value in texts else value for value in values]
+        elif any(map(_DECIMAL_COMMA.fullmatch, texts)):
+            values = [_without_mark(value) if isinstance(value, float) else value for value in values]
+    return column_of(values)
 
 
 def spelt_column(values: Sequence[Any]) -> pa.Array:

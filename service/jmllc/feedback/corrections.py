@@ -53,7 +53,7 @@ class Row:
 class CheckedLabels:
     """The labels that the person set."""
 
-    known: dict[str, bool]
+    known: Mapping[str, bool | None]  # None only comes of a label that has since been split
     whole: bool  # whether the labels that `known` leaves out are false
 
 
@@ -89,7 +89,7 @@ class Labels:
 class LatestLabels:
     """Each label of one row, as its latest correction set it."""
 
-    known: dict[str, bool] = field(default_factory=dict)
+    known: dict[str, bool | None] = field(default_factory=dict)
     whole_at: int = 0  # the number of the latest correction that gave a full list
 
     @classmethod

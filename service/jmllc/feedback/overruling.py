@@ -32,16 +32,16 @@ class Tally:
         if answer.trained_on:
             self.trained_on += 1
             return
-        truths = dict.fromkeys(answer.labels if checked.whole else (), False) | checked.known
+        truths = {**dict.fromkeys(answer.labels if checked.whole else (), False), **checked.known}
         listed = set(answer.labels)
-        tags = [(name, _OUTCOME[name in listed, true]) for name, true in truths.items() if true or name in listed]
+        tags = [(name, _OUTCOME[name in listed, bool(true)]) for name, true in truths.items() if true or name in listed]
         self.rows += 1
         self.overruled += any(outcome != "confirmed" for _, outcome in tags)
         self.tags.update(tags)
         for precision, names in answer.accepted.items():
             self.accepted.update({(precision, outcome): 0 for outcome in OUTCOMES[:2]})  # so that a zero is shown
             seen = (name for name in names if checked.whole or name in truths)
-            self.accepted.update((precision, _OUTCOME[True, truths.get(name, False)]) for name in seen)
+            self.accepted.update((precision, _OUTCOME[True, bool(truths.get(name))]) for name in seen)
 
     def figures(self) -> dict[str, Any]:
         labels: list[dict[str, Any]] = [

@@ -10,6 +10,7 @@ import numpy as np
 from jmllc.feedback.corrections import Answer, Row
 from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.identity import content_keys
+from jmllc.model.inputs.paths import flattened
 from jmllc.model.inputs.reading import DateOrder
 from jmllc.model.inputs.records import enclosed
 from jmllc.model.inputs.schema import STRING_TYPES, Feature, Rows
@@ -37,13 +38,13 @@ def stored_row(model: Model, record: Any) -> Row:
     schema, date_order = model.schema, model.reading.dialect.date_order
     if not isinstance(record, Mapping):
         record = dict(zip(schema.names, enclosed(schema, record), strict=True))
-    features = {}
+    splitting = [name for name in (model.reading.group_column, model.reading.time_column) if name]
+    record, features = flattened(record, [*schema.paths, *splitting]), {}
     for name, cell in record.items():
         if name in schema.places:
             feature = schema.places[name][0]
             if (value := _plain(feature, cell, date_order)) != 0 or not schema.may_omit(feature):
                 features[name] = value
-    splitting = filter(None, [model.reading.group_column, model.reading.time_column])
     others = {name: record[name] for name in splitting if isinstance(record.get(name), str | int | float)}
     return Row(
         features, cells.string(record.get(schema.id_column or "")) or None, schema.id_column, others, schema.sparse

@@ -20,6 +20,14 @@ class Corrections(TypedDict):
     new_labels: list[str]
 
 
+class AgreementReport(TypedDict):
+    """When one person gave a row a label, how often another did too."""
+
+    rows: int  # with several opinions
+    overall: float
+    per_label: dict[str, float]
+
+
 class Origin(TypedDict):
     """Where the training rows came from."""
 
@@ -28,6 +36,7 @@ class Origin(TypedDict):
     unlabelled_rows: NotRequired[int]
     chosen_rows: NotRequired[int]  # by `next`
     feedback: NotRequired[Corrections]
+    agreement: NotRequired[AgreementReport]
 
 
 class Data(Origin):
@@ -188,6 +197,15 @@ def compared_figures(card: Card) -> dict[str, Any]:
 def headline(version: str, card: Card) -> str:
     counts = "{rows:,} rows, {features:,} features and {labels:,} labels from {name}".format(**card["data"])
     return f"Model {version}: {counts}"
+
+
+def agreement_sentence(card: Card) -> str | None:
+    if not (found := card["data"].get("agreement")):
+        return None
+    return (
+        f"On the {found['rows']:,} rows with several opinions, a tag that one person gave was given by another "
+        f"{found['overall']:.0%} of the time. Against one person, a model's F1 is unlikely to be much higher."
+    )
 
 
 def provenance(estimate: Estimate) -> str:

@@ -1,15 +1,33 @@
 """What a change of model would break for the programs that call the service."""
 
 from jmllc.errors import listed
+from jmllc.model.catalogue import changes
 from jmllc.model.model import Model
+
+
+def _declared(old: Model, new: Model) -> list[str]:
+    """The old model's labels that the new one's catalogue retires, or turns into labels that it has."""
+    changed = {name: new.catalogue.current(name) for name in new.catalogue.changed(old.label_names)}
+    return [name for name, now in changed.items() if not now or any(label in new.label_places for label in now)]
+
+
+def declared_changes(old: Model, new: Model) -> str | None:
+    """They are meant, and clients must still follow them."""
+    if not (names := _declared(old, new)):
+        return None
+    return (
+        f"Clients of {old.version} that look for these labels in its answers, or for any label by its position, must "
+        f"change for {new.version}: {changes(new.catalogue, names, 30)}."
+    )
 
 
 def breaking_changes(old: Model, new: Model) -> list[str]:
     before, after = old.schema, new.schema
+    declared = set(_declared(old, new))
     shared = [name for name in before.names if name in after.places]
     accepted = after.other_names.union(after.names)
     by_index = bool(before.index_range and after.index_range)  # which are in use changes with every file
-    changes = {
+    breaks = {
         "features removed": [
             n for n in before.names if n not in after.places and not (by_index and after.passes_over(n))
         ],
@@ -17,9 +35,9 @@ def breaking_changes(old: Model, new: Model) -> list[str]:
         "features of another type": [n for n in shared if before.places[n][0].kind != after.places[n][0].kind],
         "columns no longer accepted": sorted(before.other_names - accepted - set(old.reading.labels.columns)),
         "id no longer echoed": [before.id_column] if before.id_column and before.id_column != after.id_column else [],
-        "labels removed": [name for name in old.label_names if name not in new.label_names],
+        "labels removed": [name for name in old.label_names if name not in new.label_places and name not in declared],
     }
-    found = [f"{change}: {listed(names)}" for change, names in changes.items() if names]
+    found = [f"{change}: {listed(names)}" for change, names in breaks.items() if names]
     if shared != [name for name in after.names if name in before.places]:
         found.append("features reordered")
     if before.sparse and not after.sparse:

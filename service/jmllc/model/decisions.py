@@ -3,20 +3,19 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Annotated
+from typing import Any
 
 import numpy as np
 
 from jmllc.core.arrays import Array, sigmoid
 from jmllc.core.targets import Targets
-from jmllc.errors import InputError, RetrainError
+from jmllc.errors import RetrainError
+from jmllc.model.choice import AS_TRAINED, Choice
 from jmllc.model.constraints import Constraints
 from jmllc.model.dependence import Dependence
-from jmllc.model.likeliest import KNOWN, WIDEST_MARGIN, SetSearch
-from jmllc.model.promise import HIGHEST_TARGET, LOWEST_TARGET, Promise, Scope
+from jmllc.model.likeliest import KNOWN, TOO_MANY, WIDEST_MARGIN, SetSearch
+from jmllc.model.promise import Promise, Scope
 from jmllc.model.scorer import Scores
-from jmllc.options import Option
-from jmllc.problems import option
 
 
 @dataclass(frozen=True)
@@ -33,27 +32,6 @@ class Calibration:
     def thresholds(self) -> Array:
         """The probability at which each label's score changes sign."""
         return sigmoid(self.offset)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Choice:
-    """A caller's options for which labels are listed. It never changes the vector."""
-
-    threshold: Annotated[float | None, Option("List labels with at least this probability.", least=0, most=1)] = None
-    top_k: Annotated[int | None, Option("Then list at most this many.", least=1)] = None
-    min_labels: Annotated[int | None, Option("Then list at least this many.", least=0)] = None
-    precision: Annotated[
-        float | None,
-        Option("Say which labels are safe to apply at this precision.", least=LOWEST_TARGET, most=HIGHEST_TARGET),
-    ] = None
-    promise: Annotated[Scope, Option("Whether the precision holds for each label, or for all tags overall.")] = "each"
-
-    def __post_init__(self) -> None:
-        if self.promise == "overall" and self.precision is None:
-            raise InputError(option("promise", "overall") + " needs a " + option("precision") + ".")
-
-
-AS_TRAINED = Choice()
 
 
 @dataclass(frozen=True)
@@ -98,6 +76,8 @@ class Decisions:
     choice: Choice = AS_TRAINED
     postprocessing: Postprocessing = NO_POSTPROCESSING
     known: Targets | None = None
+    by_label: Array | None = None  # (L,): the choice's thresholds by label, with NaN where one keeps its own
+    excluded: Array | None = None  # (L,): likewise
 
     def __post_init__(self) -> None:
         self.postprocessing.check(self.choice, self.known is not None)
@@ -134,33 +114,45 @@ class Decisions:
         """The index that puts each row's likeliest label first."""
         return np.arange(len(self.logits))[:, None], np.argsort(-self.logits, axis=1, kind="stable")
 
+    @property
+    def _thresholds(self) -> Any:
+        return self.choice.threshold if self.by_label is None else self.by_label
+
     @cached_property
     def _passing(self) -> Array:
-        if self.choice.threshold is not None:
-            return self.probabilities >= self.choice.threshold
-        return self.positive if self.known is None else np.asarray(self.logits > self.calibration.offset)
+        passing = self.positive if self.known is None else self.logits > self.calibration.offset
+        if self._thresholds is not None:
+            passing = np.where(np.isnan(self._thresholds), passing, self.probabilities >= self._thresholds)
+        return np.asarray(passing)
+
+    def _allowed(self, cells: Array) -> Array:
+        return cells if self.excluded is None else np.asarray(cells & ~self.excluded)
 
     def _within_counts(self) -> Array:
-        choice, count, passing = self.choice, self.logits.shape[1], self._passing
+        choice, count, passing = self.choice, self.logits.shape[1], self._allowed(self._passing)
         if choice.top_k is None and not choice.min_labels:
             return passing
         ranked = passing[self._ranking]
         if choice.top_k is not None:
             ranked &= ranked.cumsum(axis=1) <= min(choice.top_k, count)
         if choice.min_labels:
-            ranked |= (~ranked).cumsum(axis=1) <= min(choice.min_labels, count) - ranked.sum(axis=1, keepdims=True)
+            spare = ~ranked & self._allowed(np.ones_like(passing))[self._ranking]
+            ranked |= spare & (
+                spare.cumsum(axis=1) <= min(choice.min_labels, count) - ranked.sum(axis=1, keepdims=True)
+            )
         listed = np.empty_like(ranked)
         listed[self._ranking] = ranked
         return listed
 
     def _margins(self) -> Array:
         """How far each label's logit lies above its threshold's."""
-        cuts, threshold = self.calibration.offset, self.choice.threshold
-        if threshold is not None:
-            threshold = min(max(threshold, 1e-15), 1 - 1e-15)
-            cuts = np.log(threshold / (1 - threshold))
+        cuts = self.calibration.offset
+        if self._thresholds is not None:
+            chances = np.clip(self._thresholds, 1e-15, 1 - 1e-15)
+            cuts = np.where(np.isnan(chances), cuts, np.log(chances / (1 - chances)))
         margins = np.clip(self.logits - cuts, -WIDEST_MARGIN, WIDEST_MARGIN)
-        return margins if self.settled is None else np.where(self.settled.known, self.logits, margins)
+        margins = margins if self.settled is None else np.where(self.settled.known, self.logits, margins)
+        return margins if self.excluded is None else np.where(self.excluded, -TOO_MANY, margins)
 
     @cached_property
     def listed(self) -> Array:
@@ -174,7 +166,7 @@ class Decisions:
             listed = search.repaired(listed, self._margins(), fewest, most)
             if self.known is not None:  # known labels override the constraints
                 listed = (listed | (self.known.positive & (choice.top_k is None))) & ~self.known.negative
-        return listed
+        return self._allowed(listed)
 
     @cached_property
     def accepted(self) -> Array:
@@ -195,9 +187,11 @@ class Decisions:
         promise, choice = self.postprocessing.promise, self.choice
         assert promise
         assert choice.precision
-        passes = promise.passes(self.logits, self.listed, choice.precision, choice.promise)
+        # The evidence is about whole rows, so an excluded label is taken as it would have been listed.
+        whole = self.listed if self.excluded is None else self.listed | (self._passing & self.excluded)
+        passes = promise.passes(self.logits, whole, choice.precision, choice.promise)
         if self.settled is not None and promise.row_cuts is not None:  # a row that is wholly known needs no evidence
-            passes |= (self.settled.known & (self.listed == self.settled.positive)).all(axis=1)
+            passes |= (self.settled.known & (whole == self.settled.positive)).all(axis=1)
         doubtful = ~passes | (self.listed != self.accepted).any(axis=1)
         return np.asarray(doubtful if self.scores.unfamiliar is None else doubtful | self.scores.unfamiliar)
 

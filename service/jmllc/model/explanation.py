@@ -13,8 +13,10 @@ import numpy as np
 from jmllc.core.arrays import Array, as_dense, as_sparse, is_sparse, slices
 from jmllc.core.targets import Targets
 from jmllc.model.blocks.numbers import NumberBlock
-from jmllc.model.blocks.text import LONGEST_TEXT, WORD, TextBlock, folded
+from jmllc.model.blocks.text import TextBlock, folded
+from jmllc.model.blocks.words import word_pattern
 from jmllc.model.decisions import Decisions
+from jmllc.model.inputs.cells import LONGEST_TEXT
 from jmllc.model.inputs.lists import JOINER
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.model import Model
@@ -69,7 +71,7 @@ class _Text:
 
     @cached_property
     def found(self) -> list[re.Match[str]]:
-        return list(WORD.finditer(self.read))
+        return list(word_pattern().finditer(self.read))
 
     @cached_property
     def counts(self) -> Counter[str]:
@@ -82,7 +84,7 @@ class _Text:
 
     def spellings(self) -> list[str]:
         """The tried words as they were first written."""
-        spans = (match.span() for match in WORD.finditer(self.written[:LONGEST_TEXT].replace("’", "'")))
+        spans = (match.span() for match in word_pattern().finditer(self.written[:LONGEST_TEXT].replace("’", "'")))
         words = [self.written[start:stop] for start, stop in spans]
         first = {folded(word): word for word in reversed(words)}
         return [first.get(word, word) for word in self.tried]

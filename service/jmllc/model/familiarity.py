@@ -6,7 +6,8 @@ from zlib import crc32
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, is_sparse, row_of_entries
-from jmllc.model.blocks.text import WORD, folded
+from jmllc.model.blocks.text import folded
+from jmllc.model.blocks.words import KANA_AND_HAN, UNSPACED, telling_words
 from jmllc.model.inputs.schema import Rows
 
 OPENING = 600  # the characters of a text that are looked at
@@ -14,9 +15,9 @@ COMMON = 10  # a term that this many training rows had is as familiar as any
 PAIR_FACTOR = np.uint32(0x9E3779B1)
 
 
-def term_hashes(texts: Array) -> tuple[Array, Array]:
+def term_hashes(texts: Array, unspaced: str = UNSPACED) -> tuple[Array, Array]:
     """The row and the hash of each word, and of each pair of adjacent words, in (n, columns) texts."""
-    words = [WORD.findall(folded(" ".join(text[:OPENING] for text in row))) for row in texts.tolist()]
+    words = [telling_words(folded(" ".join(text[:OPENING] for text in row)), unspaced) for row in texts.tolist()]
     hashes = np.array([crc32(word.encode(errors="replace")) for row in words for word in row], np.uint32)
     row_of = np.arange(len(words)).repeat(list(map(len, words)))
     paired = row_of[1:] == row_of[:-1]
@@ -38,9 +39,10 @@ class Wording:
     counts: Array  # of the training rows that had each
     least_usual: float
     may_be_blank: bool
+    unspaced: str = KANA_AND_HAN
 
     def unfamiliar(self, rows: Rows) -> Array:
-        row_of, hashes = term_hashes(rows.strings[:, self.columns])
+        row_of, hashes = term_hashes(rows.strings[:, self.columns], self.unspaced)
         places = np.minimum(self.hashes.searchsorted(hashes), len(self.hashes) - 1)
         found = usualness(row_of, self.counts[places] * (self.hashes[places] == hashes), len(rows))
         return found < self.least_usual if self.may_be_blank else ~(found >= self.least_usual)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 import numpy as np
@@ -62,8 +63,19 @@ class SetSearch:
                 listed[row, list(_members(best))] = True
         return listed
 
-    def settled(self, given: int, barred: int, adding: int, barring: int) -> tuple[int, int] | None:
-        """With all that follows, or None if that is a contradiction."""
+    def impossible(self) -> list[int]:
+        """The labels that no set could have. Only a label's own ancestors can contradict it."""
+        lineage, rivals, found = [1 << label for label in range(len(self.children))], list(self.excluded_by), []
+        for label in TopologicalSorter(dict(zip(self.parents, self.constraints.parents, strict=True))).static_order():
+            for parent in _members(self.parents.get(label, 0)):
+                lineage[label] |= lineage[parent]
+                rivals[label] |= rivals[parent]
+            if lineage[label] & rivals[label] and self.settled(0, 0, 1 << label, 0, lineage[label]) is None:
+                found.append(label)
+        return sorted(found)
+
+    def settled(self, given: int, barred: int, adding: int, barring: int, within: int = -1) -> tuple[int, int] | None:
+        """With all that follows for the labels `within`, or None if that is a contradiction."""
         while adding | barring:
             given, barred = given | adding, barred | barring
             if given & barred:
@@ -75,7 +87,7 @@ class SetSearch:
                     adding |= parents
             for label in _members(newly_barred):
                 barring |= _bits(child for child in self.children[label] if not self.parents[child] & ~barred)
-            adding, barring = adding & ~given, barring & ~barred
+            adding, barring = adding & ~given, barring & ~barred & within
         return given, barred
 
 

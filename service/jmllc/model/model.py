@@ -1,5 +1,6 @@
 """A fitted model, as `jmllc.train` and `jmllc.load` return it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -8,7 +9,8 @@ from jmllc.core.arrays import Array
 from jmllc.core.targets import Targets
 from jmllc.errors import InputError, RetrainError
 from jmllc.model.card import Card
-from jmllc.model.decisions import AS_TRAINED, Choice, Decisions
+from jmllc.model.choice import AS_TRAINED, Choice, parsed_names, parsed_threshold
+from jmllc.model.decisions import Decisions
 from jmllc.model.known import Statements, check_known, known_targets
 from jmllc.model.notebook import card_html
 from jmllc.model.predictor import Predictor
@@ -38,15 +40,15 @@ class Model(Predictor):
         return card_html(self.version, self.card)
 
     def _decisions(self, X: Any, choice: Choice = AS_TRAINED, known: Statements | None = None) -> Decisions:
-        self.postprocessing.check(choice, known is not None)
+        self.check(choice, known is not None)
         rows = self.rows(X)
         return self.decide(self.score(rows), choice, None if known is None else self._known(known, len(rows)))
 
     def _known(self, statements: Statements, rows: int) -> Targets:
         if not isinstance(statements, list | tuple) or len(statements) != rows:
             raise InputError(f"known must be a list with a dict for each of the {rows:,} rows.")
-        check_known(statements, self.label_places)
-        return known_targets(statements, self.label_places)
+        check_known(statements, self)
+        return known_targets(statements, self)
 
     def predict(self, X: Any) -> Array:
         """sign(f(x)) as ±1, with a column for each of `label_names`.
@@ -77,21 +79,31 @@ class Model(Predictor):
         self,
         X: Any,
         *,
-        threshold: float | None = None,
+        threshold: float | Mapping[str, float] | None = None,
         top_k: int | None = None,
         min_labels: int | None = None,
+        exclude: str | Sequence[str] | None = None,
         known: Statements | None = None,
     ) -> list[list[str]]:
         """The names of each row's labels, likeliest first.
 
         Args:
             X: Rows, as `predict` takes them.
-            threshold: List the labels with at least this probability, in place of the trained thresholds.
+            threshold: List the labels with at least this probability, in place of the trained thresholds. A dict
+                gives one for each label that it names.
             top_k: Then list at most this many.
             min_labels: Then list at least this many.
+            exclude: Never list these labels.
             known: For each row, a dict from the labels that are already known to True or False.
         """
-        return self.labels(self._decisions(X, Choice(threshold=threshold, top_k=top_k, min_labels=min_labels), known))
+        threshold = parsed_threshold(threshold) if isinstance(threshold, Mapping) else threshold
+        choice = Choice(
+            threshold=threshold,
+            top_k=top_k,
+            min_labels=min_labels,
+            exclude=None if exclude is None else parsed_names(exclude),
+        )
+        return self.labels(self._decisions(X, choice, known))
 
     @cached_property
     def _conditional(self) -> Array:

@@ -1,5 +1,6 @@
 """All that is needed to encode, score and decide. The library, the commands and every route go through it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,14 +9,18 @@ import numpy as np
 
 from jmllc.core.arrays import Array, slices
 from jmllc.core.targets import Targets
+from jmllc.errors import UnknownLabelError, suggestion
 from jmllc.model.blocks.encoder import Encoder
-from jmllc.model.decisions import AS_TRAINED, Calibration, Choice, Decisions, Postprocessing
+from jmllc.model.catalogue import Catalogue
+from jmllc.model.choice import AS_TRAINED, OTHERS, Choice
+from jmllc.model.decisions import Calibration, Decisions, Postprocessing
 from jmllc.model.familiarity import Spread, Wording
 from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.records import from_anything
 from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.model.scorer import Scorer, Scores
 from jmllc.model.single_precision import SinglePrecision
+from jmllc.problems import quoted
 
 ROWS_AT_A_TIME = 2048
 
@@ -43,6 +48,10 @@ class Predictor:
     support_labels: Array | None  # their labels, as packed bits; format 1 kept none
     trained_keys: Array | None  # the training rows' loose keys, sorted; format 1 kept none
 
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.reading.catalogue
+
     def rows(self, X: Any) -> Rows:
         return from_anything(self.schema, X, self.reading.dialect.date_order)
 
@@ -69,7 +78,46 @@ class Predictor:
         return Scores(np.vstack([part.values for part in parts]), np.concatenate(flagged) if flagged else None)
 
     def decide(self, scores: Scores, choice: Choice = AS_TRAINED, known: Targets | None = None) -> Decisions:
-        return Decisions(scores, self.calibration, choice, self.postprocessing, known)
+        return Decisions(
+            scores,
+            self.calibration,
+            choice,
+            self.postprocessing,
+            known,
+            self._thresholds(choice),
+            self._excluded(choice),
+        )
+
+    def check(self, choice: Choice, with_known: bool = False) -> None:
+        """Before any row is scored."""
+        self.postprocessing.check(choice, with_known)
+        self._thresholds(choice)
+        self._excluded(choice)
+
+    def places_of(self, name: str) -> list[int]:
+        """An old name stands for the labels that it has become."""
+        now = (name,) if name in self.label_places or not isinstance(name, str) else self.catalogue.current(name)
+        if now == (name,) and name not in self.label_places:
+            raise UnknownLabelError(f"the model has no label {quoted(name)}.{suggestion(str(name), self.label_names)}")
+        return [self.label_places[label] for label in now if label in self.label_places]
+
+    def _thresholds(self, choice: Choice) -> Array | None:
+        """NaN for the labels that keep their own."""
+        if not isinstance(given := choice.threshold, Mapping):
+            return None
+        thresholds = np.full(
+            len(self.label_names), np.nan if OTHERS in self.label_places else given.get(OTHERS, np.nan)
+        )
+        for name in (name for name in given if name != OTHERS or name in self.label_places):
+            thresholds[self.places_of(name)] = given[name]
+        return thresholds
+
+    def _excluded(self, choice: Choice) -> Array | None:
+        if not choice.exclude:
+            return None
+        excluded = np.zeros(len(self.label_names), bool)
+        excluded[[place for name in choice.exclude for place in self.places_of(name)]] = True
+        return excluded
 
     @cached_property
     def _names(self) -> Array:

@@ -44,7 +44,6 @@ class Method:
     optimize: Goal
     seed: int
     encoder: str | None
-    label_descriptions: dict[str, str] | None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""What older models kept only on their cards, moved on loading to where today's models keep it."""
+"""What older models kept elsewhere, such as on their cards, moved on loading to where today's models keep it."""
 
 from typing import Any
 
+from jmllc.model.catalogue import Catalogue, describing
 from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
 from jmllc.model.recipe import Goal, Method, PartialRecipe, Recipe
 from jmllc.options import spec_of
@@ -15,12 +16,15 @@ def reading_of(saved: dict[str, Any]) -> Reading:
         ignored = [name for name in saved["schema"]["passed_over"] if name not in (*labels.columns, group, time)]
         options = {"group": group, "time": time, "ignore": spec_of(ignored), "blank_labels": labels.blank}
         options["unlabelled"] = "drop" if labels.unlabelled == "drop" else None
-    return Reading(Dialect(**reading["dialect"]), labels, options, group, time)
+    described = saved["recipe"]["method"].get("label_descriptions") if saved.get("recipe") else None  # in format 2
+    catalogue = Catalogue.from_plain(reading["catalogue"]) if "catalogue" in reading else describing(described or {})
+    return Reading(Dialect(**reading["dialect"]), labels, options, group, time, catalogue)
 
 
 def recipe_of(saved: dict[str, Any]) -> Recipe | PartialRecipe:
-    if saved.get("recipe"):
-        return Recipe.from_plain(saved["recipe"])
+    if recipe := saved.get("recipe"):
+        method = {name: value for name, value in recipe["method"].items() if name != "label_descriptions"}
+        return Recipe.from_plain(recipe | {"method": method})
     settings, search = saved["card"]["settings"], saved["card"]["search"]
     won = [trial for trial in (search["trials"] if search else []) if trial["won"]]
     names = ["kernel"]
@@ -29,6 +33,6 @@ def recipe_of(saved: dict[str, Any]) -> Recipe | PartialRecipe:
         names += ["scale"] if weighted else ["scale", "sigma", "lambda1", "lambda2", "lambda3"]
     encoder = None if settings["encoder"] == "tfidf" else settings["encoder"]
     goal: Goal = settings["optimize"] or "micro-f1"
-    method = Method(settings["preset"], settings["loss"], "auto", None, goal, settings["seed"], encoder, None)
+    given = Method(settings["preset"], settings["loss"], "auto", None, goal, settings["seed"], encoder)
     kept = {name: settings[name] for name in names if settings[name] is not None}
-    return PartialRecipe(method, settings["kernel"], settings["scale"], kept)
+    return PartialRecipe(given, settings["kernel"], settings["scale"], kept)

@@ -6,6 +6,7 @@ import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms
 from jmllc.data.dataset import Batch
+from jmllc.model.blocks.words import UNSPACED
 from jmllc.model.familiarity import COMMON, Spread, Wording, term_hashes, usualness
 from jmllc.model.scorer import Familiar, Scorer
 from jmllc.training.fitting import Fit
@@ -45,7 +46,7 @@ def _wording(batch: Batch, columns: list[int], group_of: Array, share: float) ->
     found = usualness(row_of, counts[term_of] - 1, len(batch))
     least = min(float(np.nanquantile(found, share, method="lower")), ALWAYS_USUAL)
     may_be_blank = bool(np.isnan(found).mean() > share / 2)
-    return Wording(columns, terms, np.minimum(counts, COMMON).astype(np.uint8), least, may_be_blank)
+    return Wording(columns, terms, np.minimum(counts, COMMON).astype(np.uint8), least, may_be_blank, UNSPACED)
 
 
 def _moments(numbers: Matrix) -> tuple[Array, Array]:

@@ -56,8 +56,7 @@ class ModelOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(ModelOptions, Overriding):
-    label_descriptions: dict[str, str] | None = None
-    child_parents: dict[str, list[str]] | Literal["auto"] | None = None
+    finds_parents: bool = False  # whether to take for rules the parents that the training rows obey
     exclusive_groups: list[list[str]] | Literal["auto"] | None = None  # of names and globs
     column_weights: ColumnWeights | None = None
     exact: bool = False  # whether to refuse rather than fall back on landmarks
@@ -78,9 +77,6 @@ class TrainOptions(ModelOptions, Overriding):
             raise InputError(
                 option("pooling") + " and " + option("encoder_prefix") + " need an " + option("encoder") + "."
             )
-        if self.label_descriptions and not self.tuned:
-            cause = " are weighed by the search, which " + option("preset", "paper") + " leaves out."
-            raise InputError(option("label_descriptions") + cause)
         if self.landmarks and self.solver not in ("auto", "landmarks"):
             raise InputError(f"a number of landmarks makes no sense with the {self.solver} solver.")
         if self.solver == "krylov" and self.loss == "logistic":

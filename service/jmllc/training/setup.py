@@ -73,7 +73,7 @@ class Setup:
     @cached_property
     def unmeasured(self) -> Array:
         """The labels that have a description, and no row."""
-        described = self.options.label_descriptions or {}
+        described = self.dataset.catalogue.descriptions
         unmeasured = np.array([name in described for name in self.dataset.label_names])
         for batch in chain([self.dataset.sample], self.dataset.batches()):
             unmeasured &= ~batch.Y.any(axis=0)

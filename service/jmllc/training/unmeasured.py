@@ -30,7 +30,7 @@ def with_unmeasured(fit: Fit, thresholds: Thresholds) -> tuple[Fit, Thresholds]:
     if not unmeasured.any() or not can_suggest(fit):
         return fit, thresholds
     encoder, count = system.encoder, len(setup.features.texts)
-    names = [block.encode(name_rows(setup.dataset, setup.options)) for block in encoder.blocks[-count:]]
+    names = [block.encode(name_rows(setup.dataset)) for block in encoder.blocks[-count:]]
     weights = setup.features.name_weights(encoder, names)
     usual = column_means(system.X) @ weights
     resemblance = (as_dense(system.X[:MOST_ROWS] @ weights) - usual)[:, fit.varying]

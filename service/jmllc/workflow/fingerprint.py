@@ -10,7 +10,7 @@ from typing import Any
 from jmllc.data.files.source import Map, Source, digest_of, is_file
 from jmllc.data.options import ReadOptions
 from jmllc.options import Overriding
-from jmllc.training.options import TrainOptions
+from jmllc.training.options import FOUND, TrainOptions
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,22 @@ def fingerprint_of(
     # A given 0 or False overrides what the last model remembers, so the job is not the same without it.
     if defaults := sorted(name for name in reading.given if getattr(reading, name) in (0, False)):
         others.append(" ".join(defaults))
-    described = [digest_of(data, map), _options(reading), _options(fitting), *others]
+    # Descriptions and parents are spelt as release 0.2.0 had them, so that its jobs are still recognised.
+    catalogue, settings = reading.catalogue, _options(fitting)
+    parents = (
+        FOUND
+        if settings.pop("finds_parents")
+        else None
+        if not catalogue.parents
+        else {name: entry.parents for name, entry in catalogue.entries.items()}
+    )
+    settings |= {"label_descriptions": catalogue.descriptions or None, "child_parents": parents}
+    described = [
+        digest_of(data, map),
+        _options(reading) | ({} if catalogue.is_kept else {"catalogue": None}),
+        settings,
+        *others,
+    ]
     return Fingerprint(_digest(described), _digest([*described, "refit"]), reusing, corrections or "")
 
 

@@ -17,7 +17,7 @@ from jmllc.data.reading.pool import Pool, guessed_input
 from jmllc.data.results.kept import KeptInput
 from jmllc.data.results.writers import write_results
 from jmllc.errors import InputError, listed
-from jmllc.model.decisions import Choice
+from jmllc.model.choice import Choice
 from jmllc.model.inputs.identity import content_keys, id_key
 from jmllc.model.inputs.schema import Rows, matched_columns
 from jmllc.model.model import Model

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from jmllc.data.options import ColumnTypes, Keep, LabelColumns, LabelOptions, Names, TrainingColumns
-from jmllc.model.decisions import Choice
+from jmllc.model.choice import Choice
 from jmllc.model.inputs.reading import FileOptions
 from jmllc.model.results import FIELDS_HELP, OutputFormat
 from jmllc.options import Command, Option, as_spec
@@ -28,6 +28,15 @@ def _table(help: str, in_python: str) -> Option:
 class Training(ModelOptions, TrainingColumns, FileOptions, Command):
     test: Annotated[Any, _table("Also measure the model on this file.", "It may be a frame.")] = None
     suspects: Annotated[Path | None, Option("Write the most contradicted training labels to this CSV.")] = None
+    catalogue: Annotated[
+        Any,
+        Option(
+            "A table of label, and any of description, parent, was (old names) and retired. Later trainings reuse it.",
+            flag_type=str | None,
+            metavar="FILE",
+            in_python="It may be a frame, or a dict from each label to a dict of those.",
+        ),
+    ] = None
     label_descriptions: Annotated[
         Any, _table("A CSV of label,description, to learn from. It may add labels.", "It may be a frame or a dict.")
     ] = None

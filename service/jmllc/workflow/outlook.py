@@ -5,7 +5,7 @@ from contextlib import suppress
 from jmllc.core.arrays import Array, slices
 from jmllc.data.reading.pool import Pool
 from jmllc.errors import StoreError
-from jmllc.model.decisions import AS_TRAINED, Choice
+from jmllc.model.choice import AS_TRAINED, Choice
 from jmllc.model.model import Model
 from jmllc.model.promise import USUAL_TARGET
 from jmllc.store.versions import Store

@@ -16,8 +16,9 @@ from jmllc.data.reading.later import ModelInput
 from jmllc.data.results.frames import like, result_table
 from jmllc.data.results.kept import KeptInput, Untagged
 from jmllc.data.results.writers import write_results
-from jmllc.model.decisions import Choice
+from jmllc.model.choice import Choice
 from jmllc.model.inputs.reading import Dialect
+from jmllc.model.inputs.schema import cut_text_warnings
 from jmllc.model.model import Model
 from jmllc.model.results import Piece, chosen_fields
 from jmllc.model.scorer import unfamiliarity_warnings
@@ -37,6 +38,7 @@ class Tagged:
 
     rows: int = 0
     unfamiliar: int = 0
+    long_texts: int = 0
     empty: int = 0  # lines that hold no data
     known: LabelCensus = field(default_factory=LabelCensus)
     notes: list[Message] = field(default_factory=list)  # of the reader, which may be on a worker
@@ -46,7 +48,9 @@ def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagge
     if not len(lines.rows):
         return lines.beside([]), Tagged(empty=len(lines))
     scores = model.score(lines.rows)
-    counts = Tagged(len(lines.rows), scores.unfamiliar_rows, len(lines) - len(lines.rows))
+    counts = Tagged(
+        len(lines.rows), scores.unfamiliar_rows, model.schema.long_texts(lines.rows), len(lines) - len(lines.rows)
+    )
     return lines.beside(model.predictions(model.decide(scores, choice, lines.known), lines.ids)), counts
 
 
@@ -68,9 +72,9 @@ class Tagging:
 
     def __init__(self, model: Model, data: Source, options: Prediction) -> None:
         self.model, self.choice, self.done = model, options.part(Choice), Tagged()
-        model.postprocessing.check(self.choice, options.known)
+        model.check(self.choice, options.known)
         fields = chosen_fields(options.fields, options.precision is not None)
-        rows = ModelInput.at(model, data, options.part(Dialect))
+        rows = ModelInput.at(model, data, options.part(Dialect), options.labels)
         known = KnownColumns.of(model, rows, ReadOptions.of(options)) if options.known else None
         self.source = KeptInput(rows, options.keep, known)
         self.columns = self.source.columns(model.label_names, fields)
@@ -82,6 +86,7 @@ class Tagging:
             for piece, counts in section:
                 done.rows += counts.rows
                 done.unfamiliar += counts.unfamiliar
+                done.long_texts += counts.long_texts
                 done.empty += counts.empty
                 done.known += counts.known
                 done.notes += counts.notes
@@ -98,7 +103,9 @@ class Tagging:
             without_repeats([*source.notes, *done.notes, *moved]),
             [*output_warnings, *self.columns.alignment_warnings(done.empty)],
         )
-        listener.tell(warnings=unfamiliarity_warnings(done.unfamiliar, done.rows))
+        listener.tell(
+            warnings=[*cut_text_warnings(done.long_texts), *unfamiliarity_warnings(done.unfamiliar, done.rows)]
+        )
         listener.tell(warnings=source.known.warnings(done.known) if source.known else [])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from jmllc.core.measures import LOWER_IS_BETTER
 from jmllc.data.files.source import Source, name_of
 from jmllc.errors import StoreError, listed
-from jmllc.model.compatibility import breaking_changes
+from jmllc.model.compatibility import breaking_changes, declared_changes
 from jmllc.model.model import Model
 from jmllc.model.recipe import Goal
 from jmllc.store.versions import Store
@@ -24,8 +24,11 @@ def change_current(store: Store, change: Callable[[], str]) -> tuple[str, list[s
     with store.writing():
         before, after = store.current(), change()
         with suppress(StoreError):  # a version that cannot be read had no clients
-            if before and (changes := breaking_changes(store.load(before), store.load(after))):
-                return after, [f"{after} BREAKS THE CLIENTS of {before}: {'; '.join(changes)}."]
+            if before:
+                old, new = store.load(before), store.load(after)
+                breaks = "; ".join(breaking_changes(old, new))
+                found = breaks and f"{after} BREAKS THE CLIENTS of {before}: {breaks}.", declared_changes(old, new)
+                return after, list(filter(None, found))
     return after, []
 
 
@@ -63,4 +66,8 @@ def gate(new: Model, current: Model, data: Source, goal: Goal) -> GateResult:
     comparison, measure = compare(current, new, data, Comparison(), Listener()), GOAL_MEASURES[goal]
     difference = comparison["measures"][measure]["difference"]
     passed = difference < 0 if measure in LOWER_IS_BETTER else difference > 0
-    return GateResult(passed, _explained(comparison, measure, passed, data), comparison)
+    reason = _explained(comparison, measure, passed, data)
+    if declared := declared_changes(current, new):  # a change of names is worth having without any gain
+        passed = comparison["measures"][measure]["verdict"] != "worse"
+        reason = f"its catalogue changes labels, and it is {'not ' * passed}clearly worse: {reason}. {declared[:-1]}"
+    return GateResult(passed, reason, comparison)

@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
+from jmllc.data.dataset import Dataset
 from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
-from jmllc.model.inputs.schema import Schema
 from jmllc.model.model import Model
 from jmllc.model.recipe import PartialRecipe, Recipe
 from jmllc.problems import Message, Problem, option
@@ -22,13 +22,22 @@ class Reuse:
     given: TrainOptions | None = None  # the user's own options
     sentences: SentenceEncoder | None = None  # the model's own, since its folder or its repository may be gone
 
-    def for_features(self, schema: Schema) -> Self:
-        """A bandwidth and weights mean nothing for other columns."""
+    def for_data(self, dataset: Dataset) -> Self:
+        """A bandwidth and weights mean nothing for other columns, and only a linear model uses descriptions."""
         assert self.source
         assert self.given
-        if self.source.schema.kinds == schema.kinds:
+        schema, described = dataset.schema, dataset.catalogue.descriptions != self.source.catalogue.descriptions
+        if self.source.schema.kinds != schema.kinds:
+            note = f"The features are not those of {self.source.version}, so its settings are searched for again."
+        elif (
+            described
+            and self.recipe
+            and self.recipe.kernel != "linear"
+            and any(f.type == "text" for f in schema.features)
+        ):
+            note = f"{self.source.version} could not use descriptions, so searching."
+        else:
             return self
-        note = f"The features are not those of {self.source.version}, so its settings are searched for again."
         return replace(self, options=_inheriting(self.given, _method(self.source)), recipe=None, notes=[note])
 
 
@@ -60,8 +69,6 @@ def _from_recipe(current: Model, recipe: Recipe, given: TrainOptions) -> Reuse:
         if getattr(options, name) not in (None, found[name]):
             cause = f" is not that of {current.version}, so the other settings are searched for again."
             return Reuse(options, notes=[Problem(option(name) + cause)])
-    if options.label_descriptions != recipe.method.label_descriptions and recipe.kernel != "linear":
-        return Reuse(options, notes=[f"{current.version} could not use descriptions, so searching."])
     assert recipe.penalties
     penalties = replace(recipe.penalties, **{n: getattr(given, n) for n in LAMBDAS if getattr(given, n) is not None})
     recipe = replace(recipe, method=options.method, sigma=given.sigma or recipe.sigma, penalties=penalties)
@@ -73,11 +80,8 @@ def reuse_of(current: Model | None, given: TrainOptions) -> Reuse:
     if current is None:
         return Reuse(given, notes=["There is no current model whose settings could be reused, so searching."])
     if constraints := current.postprocessing.constraints:
-        rules = constraints.named(current.label_names)
-        parents, groups = rules["parents"] or None, [group["labels"] for group in rules["exclusive"]] or None
-        given = replace(
-            given, child_parents=given.child_parents or parents, exclusive_groups=given.exclusive_groups or groups
-        )
+        groups = [group["labels"] for group in constraints.named(current.label_names)["exclusive"]]
+        given = replace(given, exclusive_groups=given.exclusive_groups or groups or None)
     recipe = current.recipe
     reuse = _from_recipe(current, recipe, given) if isinstance(recipe, Recipe) else _from_part(current, recipe, given)
     own = [block.encoder for block in current.encoder.blocks if isinstance(block, EmbeddingBlock)]

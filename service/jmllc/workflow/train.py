@@ -7,21 +7,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jmllc.data import sample
+from jmllc.data.catalogue.matching import with_catalogue
+from jmllc.data.catalogue.reading import read_groups
 from jmllc.data.dataset import Dataset
 from jmllc.data.files.source import Map, Source, name_of, path_of
-from jmllc.data.labels.descriptions import as_spelt_in, read_descriptions, with_described
-from jmllc.data.labels.rules import read_groups, read_hierarchy
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.training import read_dataset
 from jmllc.errors import InputError, StoreError
 from jmllc.memory import give_back
 from jmllc.model.blocks.sentences import SentenceEncoder
+from jmllc.model.catalogue import changes
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import Model
 from jmllc.problems import FLAGS, Cure, Message, Problem, option, use
 from jmllc.store.versions import Store
 from jmllc.training.options import FOUND, Progress, TrainOptions
 from jmllc.training.pipeline import Trained, train
+from jmllc.workflow.catalogue import finds_parents, given_catalogue
 from jmllc.workflow.cluster import cluster
 from jmllc.workflow.feedback.dataset import corrected
 from jmllc.workflow.feedback.stored import Stored
@@ -50,7 +52,7 @@ def _sentence_encoder(
     return caching(encoder, report, listener.note)
 
 
-def _losses(current: Model, options: TrainOptions, feedback: str | None) -> Iterator[Problem]:
+def _losses(current: Model, new: Model, options: TrainOptions, feedback: str | None) -> Iterator[Problem]:
     """What the current model has, and the new one lacks."""
     method, reuse = current.recipe.method, use("to keep all its settings", reuse_settings=True)
 
@@ -59,10 +61,15 @@ def _losses(current: Model, options: TrainOptions, feedback: str | None) -> Iter
 
     if method.encoder and options.encoder is None:
         yield loss("uses a sentence encoder", use(encoder=method.encoder), reuse)
-    if method.label_descriptions and not options.label_descriptions:
+    if current.catalogue.descriptions and not new.catalogue.descriptions:
         yield loss("uses descriptions of the labels", use(label_descriptions=None), reuse)
-    if current.postprocessing.constraints and not (options.child_parents or options.exclusive_groups):
+    if current.postprocessing.constraints and not new.postprocessing.constraints:
         yield loss("has rules", reuse)
+    if returned := [name for name in current.catalogue.changed(new.label_names) if name not in new.catalogue.live]:
+        cause = (
+            f"Old labels are back, though by the catalogue of {current.version} {changes(current.catalogue, returned)}."
+        )
+        yield Problem(cause, use("with every old name", catalogue=None))
     if "feedback" in current.card["data"] and not feedback:
         cause = f"{current.version} learned from corrections, and this model did not."
         yield Problem(cause, use("to apply them", feedback=None))
@@ -103,9 +110,10 @@ class Job:
             if self.store is None and getattr(options, name):
                 raise InputError(option(name) + " needs a " + option("store") + ".")
 
-    @property
-    def reading(self) -> ReadOptions:
-        return ReadOptions(labels=sample.LABELS) if self.is_sample else ReadOptions.of(self.options)
+    def _reading(self, current: Model | None, listener: Listener) -> ReadOptions:
+        if self.is_sample:
+            return ReadOptions(labels=sample.LABELS)
+        return replace(ReadOptions.of(self.options), catalogue=given_catalogue(self.options, current, listener))
 
     @property
     def versions(self) -> Store:
@@ -119,7 +127,7 @@ class Job:
             with self.versions.writing():  # a store that cannot be written should not cost a whole fit
                 pass
         options, current = self.options, self._current()
-        stored, fitting = Stored.at(options.feedback), self._options()
+        stored, reading, fitting = Stored.at(options.feedback), self._reading(current, listener), self._options()
         reuse = reuse_of(current, fitting) if options.reuse_settings else Reuse(fitting)
         with ExitStack() as stack:
             remote = stack.enter_context(cluster(options.dask))
@@ -127,7 +135,7 @@ class Job:
             fingerprint = fingerprint_of(
                 self.data,
                 options.test,
-                self.reading,
+                reading,
                 reuse.options,
                 remote or map,
                 options.reuse_settings,
@@ -140,9 +148,9 @@ class Job:
                 return Skipped(twin, f"{twin} already has this data and these options.")
             inputs = map(path_of, [*self.data, options.test])
             suspects = options.suspects and stack.enter_context(whole_file(options.suspects, *inputs))
-            dataset = self._read(reuse.options, current, stored, remote, listener)
+            dataset = self._read(reading, reuse.options, current, stored, remote, listener)
             if reuse.source:
-                reuse = reuse.for_features(dataset.schema)
+                reuse = reuse.for_data(dataset)
             listener.tell(reuse.notes)
             trained, model = self._fit(dataset, reuse, remote, str(fingerprint), listener)
             if suspects:
@@ -151,7 +159,7 @@ class Job:
         del dataset, trained  # promoting loads the model a second time
         give_back(fitting.memory_limit)
         published = self._publish(model, reuse.options) if self.store else Published(model)
-        losses = _losses(current, reuse.options, options.feedback) if current else []
+        losses = _losses(current, model, reuse.options, options.feedback) if current else []
         return replace(published, warnings=[*losses, *published.warnings])
 
     def _run_on_sample(self, listener: Listener) -> Published | Skipped:
@@ -165,16 +173,8 @@ class Job:
             return replace(self, data=data, is_sample=True).run(listener)
 
     def _options(self) -> TrainOptions:
-        """With what the options' own files say."""
         given = self.options
-        options = given.part(TrainOptions, exact=given.preset == "paper")
-        if given.label_descriptions is not None:
-            options = replace(options, label_descriptions=read_descriptions(given.label_descriptions, given.encoding))
-        if given.hierarchy is not None:
-            found = path_of(given.hierarchy) == Path(FOUND)
-            options = replace(
-                options, child_parents=FOUND if found else read_hierarchy(given.hierarchy, given.encoding)
-            )
+        options = given.part(TrainOptions, exact=given.preset == "paper", finds_parents=finds_parents(given))
         if given.exclusive is not None and (groups := read_groups(given.exclusive)):
             options = replace(options, exclusive_groups=FOUND if groups == [[FOUND]] else groups)
         return options
@@ -193,13 +193,23 @@ class Job:
         return None
 
     def _read(
-        self, options: TrainOptions, current: Model | None, stored: Stored, remote: Map | None, listener: Listener
+        self,
+        reading: ReadOptions,
+        options: TrainOptions,
+        current: Model | None,
+        stored: Stored,
+        remote: Map | None,
+        listener: Listener,
     ) -> Dataset:
         with listener.progress() as report:
             report(f"Reading {', '.join(map(name_of, self.data))}")
-            dataset = read_dataset(self.data, self.reading, options.seed, current, remote or map, options.memory_limit)
+            dataset = read_dataset(self.data, reading, options.seed, current, remote or map, options.memory_limit)
             if self.options.feedback:
                 dataset = corrected(dataset, stored, self.options.test, options.seed)
+        has_text = any(feature.type == "text" for feature in dataset.schema.features)
+        if self.options.label_descriptions is not None and not has_text:
+            raise InputError(option("label_descriptions") + " needs a text column.", use("to name one", text=None))
+        dataset = with_catalogue(dataset, can_suggest=has_text and options.tuned)
         listener.tell(dataset.notes)
         listener.columns(dataset.schema)
         return dataset
@@ -208,9 +218,6 @@ class Job:
         self, dataset: Dataset, reuse: Reuse, remote: Map | None, fingerprint: str, listener: Listener
     ) -> tuple[Trained, Model]:
         warnings, figures, options = list[Message](), None, reuse.options
-        if options.label_descriptions:
-            described = as_spelt_in(dataset, options.label_descriptions)
-            dataset, options = with_described(dataset, described), replace(options, label_descriptions=described)
         listener.tell(encoder_advice(dataset, options))
         with listener.progress() as report, _sentence_encoder(reuse, report, listener) as sentences:
             # Read before the fit, so that a faulty test file is found at once.

@@ -27,8 +27,14 @@ def test_a_title_a_margin_and_empty_rows(workbook):
 
 
 def test_real_numbers_among_typed_decimal_commas_are_not_thousands(workbook):
-    with refused(r"row 2, column 'x'.*--decimal"):
-        read(workbook(Data=[ROWS[0], [1.234, "a"], ["2,5", "b"], ["3,5", "b"]]), "tags")
+    rows = [ROWS[0], [1.234, "a"], ["2,5", "b"], ["3,5", "b"], [-0.05, "a"]]
+    assert values(read(workbook(Data=rows), "tags"), "x") == [1.234, 2.5, 3.5, -0.05]
+
+
+def test_real_numbers_with_gaps_stand_beside_a_column_of_decimal_commas(workbook):
+    rows = [["x", "y", "tags"], [3.1, "62,0", "a"], ["n/a", "61,8", "b"], [2.125, "55,5", "b"]]
+    found = read(workbook(Data=rows), "tags")
+    assert (values(found, "x")[::2], values(found, "y")) == ([3.1, 2.125], [62, 61.8, 55.5])
 
 
 def test_sheets(workbook):

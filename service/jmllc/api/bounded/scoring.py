@@ -8,7 +8,7 @@ from jmllc.api.exchange import Exchange
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME, Records, counted_records
 from jmllc.api.runtime.lanes import SMALL_ROWS
 from jmllc.core.arrays import slices
-from jmllc.model.decisions import Choice
+from jmllc.model.choice import Choice
 from jmllc.model.predictor import with_ids
 from jmllc.model.scorer import Scores
 

@@ -16,6 +16,7 @@ class _Names:
     """The model's own labels pass as they are. Others are checked, and counted before they can fill the memory."""
 
     def __init__(self, model: Model) -> None:
+        self.catalogue = model.catalogue
         self.spellings, self.all = {name: name for name in model.label_names}, set(model.label_names)
 
     def of(self, text: str, where: list[str | int]) -> str:
@@ -33,7 +34,9 @@ class _Names:
 def _checked_labels(entry: list[str] | dict[str, bool], names: _Names, where: list[str | int]) -> CheckedLabels:
     known: dict[str, bool] = {}
     for text, true in entry.items() if isinstance(entry, dict) else ((text, True) for text in entry):
-        if known.setdefault(names.of(text, where), true) != true:
+        # A client that still sends an old name is not overruling the model.
+        now = names.catalogue.current(text) if true else ()
+        if known.setdefault(names.of(now[0] if len(now) == 1 else text, where), true) != true:
             raise RefusalError(422, "invalid_label", f"row {where[-1]}: one label is both true and false", where)
     return CheckedLabels(dict(sorted(known.items())), whole=isinstance(entry, list))
 

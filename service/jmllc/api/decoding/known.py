@@ -13,11 +13,11 @@ def checked_size(model: Model, instances: Instances) -> int:
     """The bytes that the option takes up, once it has been checked."""
     statements = instances.per_row["known"]
     try:
-        check_known(statements, model.label_places)
+        check_known(statements, model)
     except KnownError as error:
         raise RefusalError(422, error.kind, error.problem, ["body", "known", error.row]) from None
     return KNOWN_BYTES * sum(map(len, filter(None, statements)))
 
 
 def known_of(model: Model, instances: Instances) -> Targets | None:
-    return known_targets(instances.per_row["known"], model.label_places) if "known" in instances.per_row else None
+    return known_targets(instances.per_row["known"], model) if "known" in instances.per_row else None

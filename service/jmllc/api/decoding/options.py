@@ -10,7 +10,7 @@ import orjson
 from jmllc.api.options import CHOICE_OPTIONS, Options, PerRow
 from jmllc.api.responses import RefusalError
 from jmllc.errors import InputError, suggestion
-from jmllc.model.decisions import AS_TRAINED, Choice
+from jmllc.model.choice import AS_TRAINED, Choice
 from jmllc.options import Option
 from jmllc.problems import quoted
 

@@ -37,7 +37,7 @@ def from_tensors(body: bytes, header_length: str | None, model: Model, most_rows
         raise _invalid("The body must be an object, whose id is a string.")
     given = {name: value for name, value in _parameters(document).items() if name in KSERVE_OPTIONS}
     choice = choice_of(checked_options(given, KSERVE_OPTIONS, "body"))
-    model.postprocessing.check(choice, with_known=False)
+    model.check(choice, with_known=False)
     offered = [*OUTPUTS, *(REVIEW_OUTPUTS if choice.precision else ())]
     options = {"id": document.get("id"), "choice": choice, "outputs": _wanted_outputs(document, offered)}
     table = _table(model.schema, _tensors(model.schema, document.get("inputs"), body[split:], most_rows))

@@ -93,6 +93,16 @@ def _description(exchange: Exchange) -> dict[str, Any]:
         "model_version": model.version,
         "model_id": exchange.served.id,
         "label_names": model.label_names,
+        "catalogue": [
+            {
+                "label": name,
+                "description": one.description,
+                "parents": one.parents,
+                "was": one.was,
+                "retired": one.retired,
+            }
+            for name, one in model.catalogue.entries.items()
+        ],
         "thresholds": model.calibration.thresholds,
         "features": [asdict(feature) | {"required": not schema.may_omit(feature)} for feature in schema.features],
         "id_column": schema.id_column,

@@ -28,8 +28,8 @@ from jmllc.api.responses import RefusalError, json_response
 from jmllc.api.routes.results import Results, asked_fields, trimmed
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME, Records
 from jmllc.core.arrays import Array
-from jmllc.errors import suggestion
-from jmllc.model.decisions import AS_TRAINED, Choice
+from jmllc.errors import UnknownLabelError, suggestion
+from jmllc.model.choice import AS_TRAINED, Choice
 from jmllc.model.explanation import MEANING, explain
 from jmllc.model.model import Model
 from jmllc.model.predictor import with_ids
@@ -43,7 +43,10 @@ EFFECT_BYTES = 256  # in memory, while a row's explanation waits to be read
 async def _check_request(exchange: Exchange, instances: Instances, choice: Choice) -> None:
     """Before the answer begins, since it cannot turn into an error half way."""
     model = exchange.served.model
-    model.postprocessing.check(choice, "known" in instances.per_row)
+    try:
+        model.check(choice, "known" in instances.per_row)
+    except UnknownLabelError as error:
+        raise RefusalError(422, "unknown_label", error.problem, ["body"]) from None
     if "known" in instances.per_row:
         exchange.hold(await exchange.lane(len(instances)).run(checked_size, model, instances))
 
@@ -86,6 +89,7 @@ async def predict(request: Request) -> Response:
     fields = asked_fields(instances.options) if "fields" in instances.options else None
     matrix = model.S if instances.options.get("include_correlations") else None
     plain = type(instances) is Instances and not accept.startswith((CSV, XLSX))
+    plain = plain and not (model.schema.textual and model.schema.long_texts(instances.rows))  # those get a warning
     if plain and is_quick(exchange, instances) and (matrix is None or matrix.size <= CELLS_AT_A_TIME):
         records = await quick_records(exchange, instances, choice)
         return json_response(_answer(model, trimmed(records, fields) if fields else records, matrix))

@@ -21,6 +21,7 @@ from jmllc.core.arrays import slices
 from jmllc.errors import InputError
 from jmllc.model.csv_output import PLAIN, CsvWriter, apostrophe_warnings
 from jmllc.model.inputs.instances import as_instances
+from jmllc.model.inputs.schema import cut_text_warnings
 from jmllc.model.results import Piece, ResultColumns, chosen_fields
 from jmllc.problems import Message, Problem, use
 
@@ -58,10 +59,11 @@ class Results:
 
     @property
     def warnings(self) -> list[Message]:
+        cut: list[Message] = [*cut_text_warnings(self.exchange.served.model.schema.long_texts(self.instances.rows))]
         if not self.upload:
-            return []
+            return cut
         source, empty = self.upload.source, len(self.upload.lines) - len(self.upload)
-        return source.table.notes + self.columns.alignment_warnings(empty)
+        return source.table.notes + self.columns.alignment_warnings(empty) + cut
 
     def _header(self, warnings: list[Message]) -> dict[str, str]:
         """As JSON in ASCII, so that users' text cannot end the header."""

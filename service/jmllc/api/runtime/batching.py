@@ -10,7 +10,7 @@ from jmllc.api.runtime.metrics import Metrics
 from jmllc.core.arrays import is_sparse
 from jmllc.core.targets import Targets
 from jmllc.model.blocks.sentences import EmbeddingBlock
-from jmllc.model.decisions import Choice
+from jmllc.model.choice import Choice
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.model import Model
 from jmllc.model.scorer import Scores

@@ -9,6 +9,7 @@ import { apiKey, get, service } from "./shared/api.js";
 import { byId, fill } from "./shared/dom.js";
 import { keepFocus } from "./shared/focus.js";
 import { counted } from "./shared/format.js";
+import { describeLabels } from "./shared/labels.js";
 import { tabs } from "./shared/tabs.js";
 import { latestOnly } from "./shared/tasks.js";
 import { trialView } from "./trial/view.js";
@@ -44,6 +45,7 @@ function show(description) {
   if (!byId("views").hidden && JSON.stringify(description) === JSON.stringify(model)) return;
   if (model && model.model_id !== description.model_id) announce(model.model_version, description.model_version);
   model = description;
+  describeLabels(model);
   const sizes = [counted(model.label_names.length, "label"), counted(model.features.length, "feature")];
   fill(byId("summary"), [`Model ${model.model_version}`, ...sizes].join(" · "));
   setLocked(false);

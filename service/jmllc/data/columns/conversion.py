@@ -12,14 +12,17 @@ import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, slices, stacked
 from jmllc.data.formats.table import Chunk
+from jmllc.errors import CellError
 from jmllc.model.blocks.numbers import CELLS_AT_A_TIME
 from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.reading import DateOrder, DecimalMark, Dialect
 from jmllc.model.inputs.records import first_too_large
 from jmllc.model.inputs.schema import Feature, FeatureType, Rows, Schema
-from jmllc.problems import Cure, use
+from jmllc.options import spec_of
+from jmllc.problems import Cure, quoted, use
 
 Way = TypeVar("Way", bound=str)
+Cell = tuple[str, str]  # its column, and its text
 CELLS_CONSULTED = 400  # distinct ones of each column, to settle a decimal mark or date order
 ENOUGH_VOTES = 5  # to overrule what the model remembers
 
@@ -93,14 +96,18 @@ class Notation:
     date_order: DateOrder | None
     delimiter: str | None
     remembered: Dialect  # from training; decides only where the cells cannot
+    is_proven: bool = False  # whether some cell can only be read with this decimal mark
 
     def settle(self, chunk: Chunk, types: dict[str, FeatureType]) -> None:
         if self.decimal is None:
             numbers = (name for name in chunk.columns if types.get(name) == "number")
             names = [name for name in numbers if _contains(chunk.columns[name], b".", b",")]
             usual = self.remembered.decimal if self.delimiter == self.remembered.delimiter else None
-            self.decimal, doubts = _vote(chunk, names, cells.number, get_args(DecimalMark), "[.,]", usual)
-            if doubts:
+            self.decimal, votes, doubts = _vote(chunk, names, cells.number, get_args(DecimalMark), "[.,]", usual)
+            self.is_proven = any(way == self.decimal for way in votes.values())
+            if self.decimal and self.decimal != usual:
+                _check_one_mark(chunk, self.decimal, votes, doubts)
+            elif doubts and not self.decimal:
                 # 1.234 is taken at face value, except between semicolons, where decimal commas are usual.
                 if unclear := [(name, cell) for name, cell in doubts if "," in cell or self.delimiter == ";"]:
                     ways = use(decimal="."), use("to say which", decimal=",")
@@ -109,8 +116,8 @@ class Notation:
         if self.date_order is None:
             names = [name for name in chunk.columns if types.get(name) == "date"]
             order = self.remembered.date_order
-            self.date_order, doubts = _vote(chunk, names, cells.seconds, get_args(DateOrder), r"^\s*\d\d?\D", order)
-            if doubts:
+            self.date_order, _, doubts = _vote(chunk, names, cells.seconds, get_args(DateOrder), r"^\s*\d\d?\D", order)
+            if doubts and not self.date_order:
                 ways = use(date_order="dmy"), use("to say which", date_order="mdy")
                 raise _ambiguity(chunk, *doubts[0], "the day or the month first", ways)
 
@@ -122,9 +129,9 @@ def _vote(
     ways: tuple[Way, ...],
     telling: str,
     usual: Way | None,
-) -> tuple[Way | None, list[tuple[str, str]]]:
-    """The way of reading that most cells demand, or else the `usual` one, or else the cells that depend on it."""
-    votes: Counter[Way] = Counter()
+) -> tuple[Way | None, dict[Cell, Way], list[Cell]]:
+    """The way that most cells demand, or else the `usual` one. Also those cells, and the ones that depend on it."""
+    votes: dict[Cell, Way] = {}
     doubts = []
     for name in names:
         column = chunk.columns[name].cast(pa.string())
@@ -133,31 +140,56 @@ def _vote(
         for cell in telling_cells[:: 1 + len(telling_cells) // CELLS_CONSULTED].to_pylist():
             readings = {way: value for way in ways if (value := attempt(convert, cell, way)) is not None}
             if len(readings) == 1:
-                votes.update(list(readings))
+                [votes[name, cell]] = readings
             elif len(set(readings.values())) > 1:
                 doubts.append((name, cell))
-        if votes.total() > 2 * CELLS_CONSULTED:
+        if len(votes) > 2 * CELLS_CONSULTED:
             break
-    if usual and doubts and votes.total() < ENOUGH_VOTES:  # a stray cell must not change what the others mean
-        return usual, []
-    return (votes.most_common(1)[0][0], []) if votes else (None, doubts)
+    if usual and doubts and len(votes) < ENOUGH_VOTES:  # a stray cell must not change what the others mean
+        return usual, votes, doubts
+    return Counter(votes.values()).most_common(1)[0][0] if votes else None, votes, doubts
+
+
+def _check_one_mark(chunk: Chunk, mark: DecimalMark, votes: dict[Cell, DecimalMark], doubts: list[Cell]) -> None:
+    """A few cells such as 3,5 do not show that 2.125 in their column is two thousand. One such as 1.234,5 does."""
+    other, examples = "," if mark == "." else ".", {name: cell for (name, cell), way in votes.items() if way == mark}
+    if len(votes) >= ENOUGH_VOTES or any(other in cell for (_, cell), way in votes.items() if way == mark):
+        return
+    for name, cell in doubts:
+        if name in examples and other in cell:
+            cause = f"is ambiguous: its column has both decimal marks, as in {quoted(examples[name])}."
+            cures = "write them all with one decimal mark", use(f"if {other!r} separates thousands", decimal=mark)
+            raise chunk.error(chunk.columns[name].index(cell).as_py(), name, cause, *cures)
 
 
 def _ambiguity(chunk: Chunk, name: str, cell: str, readings: str, ways: Sequence[Cure]) -> Exception:
     return chunk.error(chunk.columns[name].index(cell).as_py(), name, f"is ambiguous: it has either {readings}.", *ways)
 
 
-def numeric_column(chunk: Chunk, name: str, kind: FeatureType, notation: Notation) -> Array:
-    cures: list[Cure | str] = ["correct it", use(categorical=None), use("in training", ignore=None)]
+def _other_mark(chunk: Chunk, name: str, notation: Notation) -> list[Cure | str]:
+    """The cure for a column whose faulty cells are numbers with the other decimal mark."""
+    mark, other = (",", ".") if notation.decimal == "," else (".", ",")
+    values = chunk.column(name).unique().to_pylist()
+    faulty = next(cell for cell in values if attempt(cells.number, cell, mark) is None)
+    if attempt(cells.number, faulty, other) is None:
+        return []
+    if notation.is_proven or any(attempt(cells.number, cell, other) is None for cell in values):
+        return [f"write it with {mark!r} as its decimal mark, like the other numbers"]
+    return [use("if that is the decimal mark", decimal=other)]
+
+
+def numeric_column(chunk: Chunk, name: str, kind: FeatureType, notation: Notation, *cures: Cure) -> Array:
+    """`cures` are for a cell that is not of this kind at all."""
     if kind == "boolean":
-        return converted(chunk, name, cells.boolean, float, *cures)
+        return converted(chunk, name, cells.boolean, float, "correct it", *cures)
     if kind == "date":
-        return converted(chunk, name, partial(cells.seconds, order=notation.date_order), float, *cures)
+        return converted(chunk, name, partial(cells.seconds, order=notation.date_order), float, "correct it", *cures)
     if (values := plain_floats(chunk.column(name), notation.decimal)) is not None:
         return values
-    if notation.decimal:
-        cures.insert(1, use("if that is the decimal mark", decimal="," if notation.decimal == "." else "."))
-    return converted(chunk, name, partial(cells.number, decimal=notation.decimal or "."), float, *cures)
+    try:
+        return converted(chunk, name, partial(cells.number, decimal=notation.decimal or "."), float)
+    except CellError as error:
+        raise error.with_cures(*_other_mark(chunk, name, notation) or ["correct it", *cures]) from None
 
 
 def string_column(chunk: Chunk, name: str) -> Array:
@@ -185,6 +217,10 @@ class RowReader:
     schema: Schema
     columns: dict[str, str]  # the file's column for each feature that has one
     notation: Notation
+    for_training: bool = False  # when a column's type can still be changed
+
+    def _retyping(self, name: str) -> list[Cure]:
+        return [use(categorical=spec_of([name])), use(ignore=spec_of([name]))] if self.for_training else []
 
     def settle(self, chunk: Chunk) -> None:
         self.notation.settle(chunk, {column: self.schema.places[name][0].type for name, column in self.columns.items()})
@@ -211,7 +247,8 @@ class RowReader:
                 (together if feature.type == "number" and column in chunk.matrix_places else apart).append(feature)
         parts = [np.empty((len(apart), len(chunk))).T]
         for at, feature in enumerate(apart):
-            parts[0][:, at] = numeric_column(chunk, self.columns[feature.name], feature.type, self.notation)
+            column = self.columns[feature.name]
+            parts[0][:, at] = numeric_column(chunk, column, feature.type, self.notation, *self._retyping(feature.name))
         if len(apart) == len(self.schema.numeric):
             return parts[0]
         sources = np.array([chunk.matrix_places[self.columns[feature.name]] for feature in together], int)

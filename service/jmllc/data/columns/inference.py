@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,13 @@ from jmllc.core.arrays import Array
 from jmllc.data.columns import several
 from jmllc.data.columns.conversion import attempt, plain_floats
 from jmllc.data.formats.headers import UNNAMED
+from jmllc.data.formats.nested import likely_parts
 from jmllc.data.formats.table import Chunk
+from jmllc.model.blocks.words import word_count
 from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.schema import Feature, FeatureType
-from jmllc.problems import Problem, quoted, use
+from jmllc.options import spec_of
+from jmllc.problems import Cure, Doubt, Problem, quoted, use
 
 # A column with this share of numbers or dates is one, and each other cell is an error, not a category.
 MOSTLY = 0.6
@@ -31,18 +34,22 @@ _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d]|[°/]){1,5}")
 _SHORTENED_VECTOR = re.compile(r"\w*\(?\[[-+\d.e,\s]+ \.\.\.,? [-+\d.e,\s]+\].*", re.DOTALL)
 _VERSION = re.compile(r"\d\.\d+\.\d\d|\d\d\.\d\.\d\d")
 _CLOCK = re.compile(r"\d\d?(:\d\d){1,2}( ?[ap]m)?", re.IGNORECASE)
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
 @dataclass(frozen=True)
 class SetAside:
     reason: str
     identifies_rows: bool = False
+    parts: tuple[tuple[str, str], ...] = ()  # of an object: the option that would read each, and its path
 
     def note(self, name: str) -> Problem:
+        if self.parts:
+            cures = [Cure("", {option: path}) for option, path in self.parts]
+            cures[-1] = replace(cures[-1], text="to read a part of them")
+            return Doubt(f"Set aside {quoted(name)}: {self.reason}.", *cures)
         if not self.identifies_rows:
             return Problem(f"Set aside {quoted(name)}: {self.reason}.")
-        cures = use(numeric=None), use(categorical=None), use("to make it a feature", text=None)
+        cures = [use(numeric=None), use(categorical=None), use("to make it a feature", text=None)]
         return Problem(f"Set aside {quoted(name)}: an identifier ({self.reason}).", *cures)
 
 
@@ -160,16 +167,21 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
     if listed := several.listed_items(some):
         return "text" if several.are_words(listed) else "set"
     if several.hold_objects(some):
-        return SetAside("objects or nested lists; to use a part of them, give it a column of its own")
+        return SetAside("objects or nested lists", parts=tuple(likely_parts(chunk, name)))
     if different > 20 and mean(lambda text: bool(_WITH_UNIT.fullmatch(text))) >= 0.95 and not _ID_NAME.search(name):
         raise chunk.error(
-            first, name, "is a number with a unit.", "remove the units", use(categorical=None), use(ignore=None)
+            first,
+            name,
+            "is a number with a unit.",
+            "remove the units",
+            use(categorical=spec_of([name])),
+            use(ignore=spec_of([name])),
         )
     if mean(lambda text: bool(_EMAIL.fullmatch(text))) >= 0.9:
         return SetAside("e-mail addresses")
     if several.set_separator(some):
         return "set"
-    words = mean(lambda text: len(text.split()) + len(_UNSPACED.findall(text)) / 2)
+    words = mean(word_count)
     if (words >= 4 and different > 5) or (words >= 1.5 and unique_share > 0.5 and different > 10):
         return "text"
     named_as_id = _ID_NAME.search(name) or _INDEX_NAME.fullmatch(name)

@@ -1,18 +1,11 @@
 """Names that were probably meant to be one name."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
-from unicodedata import normalize
 
 from jmllc.errors import listed
+from jmllc.model.inputs.spelling import likeness
 from jmllc.problems import Cure, Doubt, Message
-
-
-def likeness(name: str) -> str:
-    """What stays of a name when letter case, spacing, Unicode form and a full stop are set aside."""
-    text = " ".join(re.sub("[\u200b-\u200d\ufeff\xad]", "", normalize("NFKC", name)).casefold().split())
-    return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])| ?(?=[/&:])|(?<=[/&:]) |\.$", "", text)
 
 
 def lookalike_warning(what: str, names: Iterable[str], *cures: Cure) -> list[Message]:

@@ -1,20 +1,23 @@
 """Which columns become features, and of what type."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from jmllc.core.arrays import Array
+from jmllc.data import tools
 from jmllc.data.columns.conversion import codes_of
 from jmllc.data.columns.inference import RISING, SetAside, feature_of, guess
 from jmllc.data.columns.selection import named_columns
 from jmllc.data.formats.headers import UNNAMED
 from jmllc.data.formats.table import OWN_NAMES, Chunk, Table
 from jmllc.data.options import ReadOptions
-from jmllc.errors import CellError, InputError
+from jmllc.errors import CellError, InputError, listed
 from jmllc.model.inputs.schema import Feature, FeatureType, Schema, header_key, matched_columns
-from jmllc.problems import Problem, quoted, use
+from jmllc.options import spec_of
+from jmllc.problems import Doubt, Problem, quoted, use
 
 SUGGESTED = "jmllc_suggested"  # the model's own labels, in a sheet from `jmllc next`
 ROWS_CONSULTED = 5000
@@ -77,6 +80,15 @@ def is_index(name: str) -> bool:
     return name.startswith((UNNAMED, "__"))
 
 
+def tool_doubts(table: Table, guessed: list[str]) -> list[Problem]:
+    """A survey's own columns, such as the time that it took, may or may not be known of a new row."""
+    tool = next((tool for tool in tools.exporting(table.names) if tool.doubtful_columns), None)
+    if not tool or not (names := [name for name in guessed if name in tool.doubtful_columns]):
+        return []
+    cure = use("if new rows will not have them", ignore=spec_of(names))
+    return [Doubt(f"Took {tool.name}'s own columns for features: {listed(names, 20)}.", cure)]
+
+
 def chosen_schema(
     table: Table,
     sample: Chunk,
@@ -89,15 +101,22 @@ def chosen_schema(
 ) -> tuple[Schema, list[Problem]]:
     """The schema, and why each column that the user did not mention is not in it."""
     features, aside, before = [], {}, _former_features(table, previous)
-    for name in (name for name in table.names if name not in excluded):
-        if name in table.shared:
-            raise table.error(f"duplicate column names: {quoted(name)}.", OWN_NAMES, use(ignore=name))
+    names = [name for name in table.names if name not in excluded]
+    if shared := [name for name in names if name in table.shared]:
+        raise table.error(f"duplicate column names: {listed(shared)}.", OWN_NAMES, use(ignore=spec_of(shared)))
+    for name in names:
         kind = known_aside.get(name) or types.get(name) or guess(sample, name, positions)
         if isinstance(kind, SetAside):
             aside[name] = kind
         else:
             features.append(feature_of(sample, name, kind, before.get(name)))
-    notes = [kind.note(name) for name, kind in aside.items() if kind.identifies_rows or not name.startswith(UNNAMED)]
+    # Once a feature has been taken from an object, its other parts are the user's choice.
+    opened = {table.paths.get(feature.name) for feature in features}
+    notes = [
+        replace(kind, parts=tuple(part for part in kind.parts if part[1] not in table.paths)).note(name)
+        for name, kind in aside.items()
+        if name not in opened and (kind.identifies_rows or not name.startswith(UNNAMED))
+    ]
     if not features:
         raise InputError("no column is left to be a feature.", place=table.place(), notes=[*notes, *table.notes])
     id_column = id_column or likeliest_id(aside)

@@ -1,6 +1,5 @@
 """Which columns the user means: `labels` and the other options that name columns."""
 
-import csv
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -11,7 +10,7 @@ from jmllc.data.files import archives
 from jmllc.data.files.source import ENDINGS, ending, is_file
 from jmllc.data.formats.table import Table
 from jmllc.errors import InputError, listed, suggestion
-from jmllc.model.inputs import cells
+from jmllc.model.inputs.lists import names_in
 from jmllc.model.inputs.schema import header_key, matched_columns
 from jmllc.problems import option, quoted, use
 
@@ -28,16 +27,6 @@ def _items(names: list[str], spec: str) -> list[str]:
     if spec in names or ("*" in spec and "," in spec and _matches(names, spec)):
         return [spec]
     return names_in(spec)
-
-
-def names_in(spec: str) -> list[str]:
-    """The items of a comma-separated list, as `spec_of` writes it."""
-    return [
-        cells.string(name)
-        for row in csv.reader(spec.splitlines(), skipinitialspace=True)
-        for name in row
-        if name.strip()
-    ]
 
 
 def present_columns(table: Table, spec: str | None) -> list[str]:

@@ -13,14 +13,20 @@ from pathlib import Path
 from typing import IO, TextIO, cast
 
 from jmllc.data.files import archives
+from jmllc.data.files.folders import visible_files
 from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Format
 from jmllc.problems import Cure, Place, quoted, use
 
 NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")  # Python's own, and some are very slow
 USUAL_ENCODINGS = (
-    use("if it is Excel's plain CSV, in Windows-1252", encoding="cp1252"),
+    use("if it is Excel's plain CSV in a Western language", encoding="cp1252"),
     use("if it is Unicode text", encoding="utf-16"),
+    use(
+        "with its own: gb18030 (also for GBK) or cp950 for Chinese, cp932 for Japanese, cp949 for Korean, cp874 for "
+        "Thai, cp1251 for Cyrillic or cp1256 for Arabic",
+        encoding=None,
+    ),
 )
 
 
@@ -86,12 +92,19 @@ class File:
         return InputError(cause, *cures, place=Place(self.name))
 
     def wrong_encoding(self, encoding: str | None) -> InputError:
-        return self.error(f"this is not {encoding or 'UTF-8'} text.", "save it as UTF-8", *USUAL_ENCODINGS)
+        untried = (cure for cure in USUAL_ENCODINGS if not encoding or cure.options["encoding"] != encoding)
+        return self.error(f"this is not {encoding or 'UTF-8'} text.", "save it as UTF-8", *untried)
 
     def unpacked_size(self) -> int:
         with self.binary(seekable=True) as stream:
             return stream.seek(0, io.SEEK_END)
 
     def digest(self) -> bytes:
+        if isinstance(self.source, Path) and self.source.is_dir():
+            named = (
+                str(path.relative_to(self.source)).encode() + File.at(path).digest()
+                for path in visible_files(self.source)
+            )
+            return hashlib.sha256(b"".join(named)).digest()
         with self.binary() as stream:
             return hashlib.file_digest(cast(io.BufferedReader, stream), "sha256").digest()

@@ -9,20 +9,34 @@ from jmllc.data import tools
 from jmllc.errors import InputError, listed
 
 _SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev|eval|holdout)(?:ing|id|idation)?(?![a-z])")
+_PARTITION = re.compile(r"(?<![^/])(?![^/=]*(?:split|set|part|fold)[^/=]*=)[^/=]+=[^/]*/")  # team=dev/, not split=dev/
+LABEL_ENDINGS = (".tsv", ".key", ".lab", ".labels", ".tags")
 
 
 def parts_of(folder: Path, is_data: Callable[[Path], bool]) -> list[Path]:
     if (listed_by_tool := tools.parts(folder)) is not None:
         return listed_by_tool
-    parts = sorted((path for path in folder.rglob("*") if _is_part(path, folder) and is_data(path)), key=_natural_order)
-    _refuse_splits(folder, parts)
+    parts = [path for path in visible_files(folder) if is_data(path) and path.stat().st_size > 0]
+    refuse_splits(folder, parts)
     return parts
 
 
-def _is_part(path: Path, folder: Path) -> bool:
-    """Not what Spark and notebooks leave among the parts: _SUCCESS, .ipynb_checkpoints, empty files."""
-    hidden = any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
-    return not hidden and path.name not in tools.SIDE_FILES and path.is_file() and path.stat().st_size > 0
+def visible_files(folder: Path) -> list[Path]:
+    """Not what Spark and notebooks leave among the parts, such as _SUCCESS and .ipynb_checkpoints."""
+
+    def is_visible(path: Path) -> bool:
+        hidden = any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
+        return not hidden and path.name not in tools.SIDE_FILES and path.is_file()
+
+    return sorted(filter(is_visible, folder.rglob("*")), key=_natural_order)
+
+
+def documents_in(folder: Path) -> dict[Path, Path | None]:
+    """Each text with the file of its labels, if the folder holds nothing else that could be a table."""
+    files = visible_files(folder)
+    beside = {path.with_suffix(""): path for path in files if path.suffix.lower() in LABEL_ENDINGS}
+    texts = {path: beside.pop(path.with_suffix(""), None) for path in files if path.suffix.lower() == ".txt"}
+    return texts if any(texts.values()) or len(texts) == len(files) else {}
 
 
 def _natural_order(path: Path) -> tuple[str, Path]:
@@ -30,14 +44,15 @@ def _natural_order(path: Path) -> tuple[str, Path]:
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path)), path
 
 
-def _refuse_splits(folder: Path, parts: list[Path]) -> None:
+def refuse_splits(folder: Path, parts: list[Path]) -> None:
     """Test rows that were trained on could no longer test anything."""
     splits: dict[str, list[Path]] = {}
     for part in parts:
-        splits.setdefault("-".join(_SPLIT.findall(str(part.relative_to(folder)).lower())), []).append(part)
+        name = _PARTITION.sub("", part.relative_to(folder).as_posix().lower())
+        splits.setdefault("-".join(_SPLIT.findall(name)), []).append(part)
     if len(splits) > 1 and (len(splits) > 2 or "" not in splits or "train" not in splits):
         wanted = splits.get("train") or splits.get("") or parts[:1]
         raise InputError(
             f"{folder} holds different splits of a data set: {listed([name for name in splits if name])}. "
-            f"Name the files that you mean, such as: {shlex.join(map(str, wanted))}"
+            f"Name the files that you mean, such as: {shlex.join(map(str, dict.fromkeys(wanted)))}"
         )

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from jmllc.data.files import archives
 from jmllc.data.files.file import File
-from jmllc.data.files.folders import parts_of
+from jmllc.data.files.folders import documents_in, parts_of, refuse_splits
 from jmllc.data.files.frames import NAME, frame_file
 from jmllc.errors import InputError, listed
 from jmllc.model.inputs.reading import Format
@@ -46,12 +46,16 @@ def files_of(source: Source) -> list[File]:
         return [File.at(path)]
     if not path.is_dir():
         raise InputError(f"{path} is not a regular file." if path.exists() else f"{path} does not exist.")
+    if documents := documents_in(path):
+        refuse_splits(path, [text.parent for text in documents])
+        return [File(str(path), path.absolute(), "documents")]
     parts = parts_of(path, lambda part: ending(part.name) in ENDINGS)
     formats = sorted({ENDINGS[ending(part.name)] for part in parts})
     if formats not in (["csv"], ["tsv"], ["parquet"], ["arrow"], ["jsonl"], ["json"]):
         found = listed(formats) or "none"
         raise InputError(
-            f"{path} must hold parts in one format: CSV, TSV, Parquet, Arrow or JSON Lines. It has: {found}."
+            f"{path} must hold .txt documents, or parts in one format: CSV, TSV, Parquet, Arrow or JSON Lines. "
+            f"It has: {found}."
         )
     return [File.at(part) for part in parts]
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from jmllc.core.arrays import Array
-from jmllc.data.formats.headers import HEAD_ROWS, LaidOutTable
+from jmllc.data.formats.headers import BEYOND_HEADER, HEAD_ROWS, NAME_OR_CLEAR, LaidOutTable
 from jmllc.data.formats.table import Chunk
 from jmllc.data.formats.wide import WIDE, number_columns, wide_chunk
 from jmllc.data.values import blank
@@ -166,11 +166,13 @@ class Delimited(LaidOutTable):
         rows, lines, width, last = [], [], len(self.written), done
         for first, last, row in self._records(io.StringIO(block).readlines(), rest, done):  # noqa: B007
             row = row if any(map(str.strip, row)) else [""] * width
+            if len(row) == self.header_width and any(map(str.strip, row[width:])):
+                raise self.error(BEYOND_HEADER, *NAME_OR_CLEAR, line=first)
             # Spare empty cells are padding only if the header or most rows have them too.
             if len(row) not in (width, self.header_width, self.usual_width) or any(map(str.strip, row[width:])):
                 raise self.error(
                     f"this row has {len(row)} cells, but the header has {width}.",
-                    f"quote cells that contain {self.dialect.delimiter!r}",
+                    f"quote cells that contain {self.dialect.delimiter!r}" if len(row) > width else "add the others",
                     use(delimiter=None),
                     use(header_row=None),
                     line=first,

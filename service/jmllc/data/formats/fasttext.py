@@ -11,7 +11,8 @@ from jmllc.core.arrays import Array
 from jmllc.data.formats.table import Chunk, Table
 from jmllc.data.values import blank, column_of
 
-LABEL = re.compile(r"(?<!\S)__label__(\S*[^\s,]),?(?: ,(?!\S))?")  # some data sets put a comma after each
+# Some data sets put a comma after each, or between them.
+LABEL = re.compile(r"(?<![^\s,])__label__((?:(?!,__label__)\S)*[^\s,]),?(?: ,(?!\S))?")
 LINES_AT_A_TIME = 4096
 
 

@@ -19,6 +19,7 @@ from jmllc.problems import Doubt, use
 
 UNNAMED = "Unnamed: "  # pandas' spelling, so that its index column has one name however it was saved
 HEAD_ROWS = 100
+BEYOND_HEADER, NAME_OR_CLEAR = "a cell lies beyond the last column of the header.", ("name its column", "clear it")
 _PADDING = ' \t\r\n\xa0\ufeff"'  # a pasted export brings its byte-order mark, which hides its first quote
 
 Head = list[tuple[int, list[str]]]  # a file's first rows, with their line numbers

@@ -10,6 +10,7 @@ from typing import get_args
 from jmllc.data.files.archives import OTHER_ENDINGS, UNPACK_ALL
 from jmllc.data.files.file import File
 from jmllc.data.files.source import ENDINGS, Source, ending, files_of, path_of
+from jmllc.data.formats.nested import with_paths
 from jmllc.data.formats.table import Purpose, Table
 from jmllc.errors import listed
 from jmllc.model.inputs.reading import Dialect, Format
@@ -27,6 +28,7 @@ READERS: dict[Format, tuple[str, str]] = {
     "libsvm": ("libsvm", "Libsvm"),
     "fasttext": ("fasttext", "FastText"),
     "mat": ("matlab", "Matlab"),
+    "documents": ("documents", "Documents"),
 }
 # Comments, a header of three counts and rows of labels alone may come before the first `labels index:value`.
 _LIBSVM_START = re.compile(r"(?:(?:#.*|[\d, \t]*)\r?\n)*[ \t]*(?:[-+]?[\w.]+(?:, ?[-+]?[\w.]+)*[ \t]+)?\d+:[-+.\d]")
@@ -61,7 +63,7 @@ def open_table(file: File, dialect: Dialect, purpose: Purpose) -> Table:
     table: Table = getattr(import_module(f"jmllc.data.formats.{module}"), reader)(
         file, replace(dialect, format=format), purpose
     )
-    return table
+    return with_paths(table)
 
 
 def open_tables(source: Source, open_one: Callable[[File], Table]) -> list[Table]:

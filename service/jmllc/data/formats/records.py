@@ -8,8 +8,10 @@ from typing import Any
 
 from jmllc.data import tools
 from jmllc.data.formats.table import Chunk, Table
-from jmllc.data.values import column_of
+from jmllc.data.values import typed_column
+from jmllc.errors import listed
 from jmllc.model.inputs import cells
+from jmllc.model.inputs.paths import paths_in
 from jmllc.problems import quoted, use
 
 PARSED_EXPANSION = 10  # from the text of a document to Python's objects
@@ -63,10 +65,14 @@ class JsonLines(Table):
         while part := list(islice(values, self.rows_per_chunk())):
             written = {name: [[row.get(name, absent.get(name)) for _, row in part]] for name in self.names}
             try:
-                columns = {name: column_of(column) for name, [column] in written.items()}
+                columns = {name: typed_column(column) for name, [column] in written.items()}
             except UnicodeError:
                 raise self.error("a string holds half of a surrogate pair, which is not text.") from None
             yield replace(self.chunk(columns, [at for at, _ in part]), originals=written)
+
+
+def _are_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
 class JsonArray(JsonLines):
@@ -76,8 +82,13 @@ class JsonArray(JsonLines):
         self.require_memory(PARSED_EXPANSION * (size := self.file.unpacked_size()), "save it as JSON Lines")
         with self.file.text(self.dialect.encoding) as text:
             document = self._parsed(text.read().strip() or "[]", None)
-        if isinstance(document, dict) and len(document) == 1:  # such as a saved request, {"instances": [...]}
-            [document] = document.values()
+        if isinstance(document, dict):  # such as a page from an API, or a saved request
+            found = {path: value for path, value in paths_in(document) if _are_records(value)}
+            if len(found) > 1:
+                raise self.error(
+                    f"it has several lists of records: {listed(list(found))}.", "save the one with the rows alone"
+                )
+            document = next(iter(found.values()), [] if list(document.values()) == [[]] else None)
         if not isinstance(document, list):
             raise self.error("expected an array of objects, one for each row, as pandas' orient='records' writes.")
         self.records, self.row_bytes = document, 1 + size // max(1, len(document))

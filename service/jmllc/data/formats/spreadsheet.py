@@ -7,10 +7,10 @@ from typing import Any
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from jmllc.core.arrays import slices
-from jmllc.data.formats.headers import HEAD_ROWS, LaidOutTable, filled_width
+from jmllc.data.formats.headers import BEYOND_HEADER, HEAD_ROWS, NAME_OR_CLEAR, LaidOutTable, filled_width
 from jmllc.data.formats.stray_cells import compacted
 from jmllc.data.formats.table import Chunk
-from jmllc.data.values import column_of
+from jmllc.data.values import typed_column
 from jmllc.errors import listed
 from jmllc.model.inputs import cells
 from jmllc.problems import Doubt, quoted, use
@@ -31,9 +31,7 @@ class Spreadsheet(LaidOutTable):
         self.rows, self.lines = rows[below:], self.lines[below : len(rows)]
         for line, row in zip(self.lines, self.rows, strict=True):
             if filled_width(row[len(self.written) :]):
-                raise self.error(
-                    "a cell lies beyond the last column of the header.", "name its column", "clear it", line=line
-                )
+                raise self.error(BEYOND_HEADER, *NAME_OR_CLEAR, line=line)
 
     def _cells(self) -> tuple[list[list[Any]], list[int], list[Range]]:
         """The rows, their numbers, and the merged ranges."""
@@ -77,7 +75,7 @@ class Spreadsheet(LaidOutTable):
     def chunks(self, start: int = 0) -> Iterator[Chunk]:
         for part in slices(len(self.rows), self.rows_per_chunk()):
             written = [[_value(row[at]) for row in self.rows[part]] for at in range(len(self.written))]
-            yield self.gathered(list(map(column_of, written)), self.lines[part], written)
+            yield self.gathered(list(map(typed_column, written)), self.lines[part], written)
 
 
 def _value(cell: Any) -> Any:

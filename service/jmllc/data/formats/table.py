@@ -93,6 +93,7 @@ class Purpose:
     schema: Schema | None = None
     memory_limit: int | None = None
     indices: Array | None = None  # LIBSVM: those that any of the job's files uses
+    paths: tuple[str, ...] = ()  # names and globs that may lead into objects
 
 
 class Table(ABC):
@@ -112,6 +113,8 @@ class Table(ABC):
         self.arrow_types: dict[str, pa.DataType] = {}
         self.class_names: dict[str, list[str]] = {}  # what a column's whole numbers stand for, where the file says
         self.own_labels: list[str] = []  # the label columns, where the file says
+        self.own_id: str | None = None  # likewise
+        self.paths: dict[str, str] = {}  # the columns that lie inside objects, each with the column of those
         self.index_range: list[int] = []  # see `Schema`
         self.notes: list[Message] = []
         self.survey()

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from jmllc.data.labels.statements import Statements
+from jmllc.data.labels.votes import Agreement
 from jmllc.errors import InputError
 from jmllc.model.inputs.schema import MOST_LABELS
 from jmllc.problems import Place, quoted, use
@@ -29,6 +30,8 @@ class LabelCensus:
     separators: dict[str, Place] = field(default_factory=dict)  # each with the first place it was seen
     blanks: dict[str, Place] = field(default_factory=dict)  # likewise, by column, where no option explains them
     values: set[tuple[str, float]] = field(default_factory=set)  # (column, flag) for all but plain yeses
+    changed: set[str] = field(default_factory=set)  # the names that the catalogue has replaced or dropped
+    agreement: Agreement = field(default_factory=Agreement)
 
     def __iadd__(self, other: Self) -> Self:
         self.positives.update(other.positives)
@@ -39,12 +42,14 @@ class LabelCensus:
         self.unchecked += other.unchecked
         self.separators, self.blanks = other.separators | self.separators, other.blanks | self.blanks
         self.values |= other.values
+        self.changed |= other.changed
+        self.agreement += other.agreement
         return self
 
     def count(self, kept: Statements) -> None:
         self.rows += len(kept)
         self.flagged |= dict.fromkeys(kept.flagged)
-        counts = np.bincount(kept.labels, minlength=len(kept.names))
+        counts = np.bincount(kept.labels[kept.true], minlength=len(kept.names))
         self.positives.update({kept.names[at]: int(counts[at]) for at in np.flatnonzero(counts)})
         if len(self.positives) > MOST_NAMES:
             raise InputError(f"there are over {MOST_NAMES:,} labels; the limit is {MOST_LABELS:,}.", OTHER_COLUMNS)

@@ -1,8 +1,9 @@
 """Labels that are legal, but more often a sign that the cells mean something else."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
+from itertools import takewhile
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from jmllc.core.targets import Targets
 from jmllc.data.labels.census import OTHER_COLUMNS
 from jmllc.data.labels.names import split
 from jmllc.errors import listed
+from jmllc.model.blocks.words import word_count
+from jmllc.model.catalogue import Catalogue
 from jmllc.model.inputs import cells
-from jmllc.problems import Doubt, use
+from jmllc.problems import Doubt, quoted, use
 
 _JOINT = re.compile(r" (?:and|or|AND|OR) |\W+|_+")
 NAMES_CONSULTED = 5000
@@ -78,8 +81,8 @@ def name_warnings(names: list[str]) -> list[Doubt]:
     if placeholders := [name for name in names if cells.is_missing(name)]:
         warnings.append(Doubt(f"Took {listed(placeholders)} for labels.", "if such cells mean no label, empty them"))
     if len(shares := [name for name in names if re.fullmatch(r"0?\.\d+", name)]) > len(names) / 2:
-        cure = "if they are scores, round them to 0 or 1"
-        warnings.append(Doubt(f"Took {listed(shares, 3)} for names of labels.", cure))
+        cut = use("if they are shares of votes, and that much is a yes", label_cut=0.5)
+        warnings.append(Doubt(f"Took {listed(shares, 3)} for names of labels.", cut))
     answered = [name for name in names if re.search(r"(?i)\w ?[:=] ?(0|1|true|false|yes|no)$", name)]
     if len(answered) == len(names) > 3:
         cure = "if each says whether a label applies, give each label a column, or list only those that do"
@@ -87,15 +90,58 @@ def name_warnings(names: list[str]) -> list[Doubt]:
     return warnings
 
 
-def pattern_warnings(names: list[str], targets: Targets, separator: str | None) -> list[Doubt]:
+def _shared_start(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
+
+
+def _are_a_slip_apart(one: str, other: str) -> bool:
+    """By a letter too many, too few or wrong, or two swapped, in a word that is long enough to be no code.
+
+    People seldom slip on the first letter, so `heat` is not `wheat`.
+    """
+    start = _shared_start(one, other)
+    end = _shared_start(one[start:][::-1], other[start:][::-1])
+    own, others = one[start : len(one) - end], other[start : len(other) - end]
+    word = re.findall(r"[^\W\d_]*$", one[:start])[0] + own + re.findall(r"^[^\W\d_]*", one[len(one) - end :])[0]
+    is_slip = max(len(own), len(others)) == 1 or (len(own) == 2 and own == others[::-1])
+    return is_slip and start > 0 and (own + others).isalpha() and len(word) >= 4 and word_count(word) == 1
+
+
+def slip_warning(positives: Mapping[str, int], meant: Collection[str]) -> list[Doubt]:
+    """A rare label that is one slip of the keyboard from a common one. Those that are `meant` are no slips."""
+    by_remainder, slips = defaultdict[str, list[str]](list), dict[str, str]()
+    for name in sorted(positives, key=lambda name: -positives[name]):
+        text = name[:100].casefold()
+        remainders = {text, *(text[:at] + text[at + 1 :] for at in range(len(text)))}
+        for other in (other for remainder in sorted(remainders) for other in by_remainder[remainder][:5]):
+            if (
+                name not in meant
+                and 3 * positives[name] <= positives[other]
+                and _are_a_slip_apart(other.casefold(), name.casefold())
+            ):
+                slips.setdefault(name, other)
+        for remainder in remainders:
+            by_remainder[remainder].append(name)
+    pairs = ", ".join(f"{quoted(slip)} for {quoted(name)}" for slip, name in list(slips.items())[:8])
+    cure = use("with such a name under `was`", catalogue=None)
+    return (
+        [Doubt(f"Some labels may be slips of the keyboard, and are kept apart: {pairs}.", "correct them", cure)]
+        if slips
+        else []
+    )
+
+
+def pattern_warnings(names: list[str], targets: Targets, separator: str | None, catalogue: Catalogue) -> list[Doubt]:
     warnings, counts = [], targets.positive.sum(axis=0)
     if always := [names[at] for at in np.flatnonzero((counts >= 5) & ~targets.negative.any(axis=0))]:
         which = "All the" if len(always) == len(names) else "These"
         cause = f"{which} labels are always true, so nothing can be learned about them: {listed(always)}."
         warnings.append(Doubt(cause, "add rows that say no to each", OTHER_COLUMNS))
     together: dict[bytes, list[str]] = {}
+    parents = {catalogue.implied_parent(name) for name in names}  # one with an only child always comes with it
     for at in np.flatnonzero((counts >= 5) & (counts < len(targets))) if separator in (",", " ") else ():
-        together.setdefault(np.packbits(targets.positive[:, at]).tobytes(), []).append(names[at])
+        if names[at] not in parents:
+            together.setdefault(np.packbits(targets.positive[:, at]).tobytes(), []).append(names[at])
     if pieces := next((group for group in together.values() if len(group) > 1), None):
         when = f"if they are pieces of one name that holds {separator!r}, with that name as written"
         cause = f"The labels {listed(pieces)} only ever occur together."

@@ -2,11 +2,13 @@
 
 import math
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array, as_dense
 from jmllc.data.columns.conversion import attempt, codes_of, converted
@@ -14,49 +16,15 @@ from jmllc.data.formats.table import Chunk
 from jmllc.data.labels.census import MARKED, LabelCensus
 from jmllc.data.labels.lists import flag_object, plain_list
 from jmllc.data.labels.statements import Statements
+from jmllc.data.labels.values import UNKNOWN, USUAL_VALUES, VALUES_CONSULTED, LabelValues, plain_value
+from jmllc.errors import CellError
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import LabelLayout
-from jmllc.problems import use
-
-MARKS = frozenset({"x", "✓", "✔", "☑", "✅", "×", "*", "•", "+", "checked", "selected"})
-# Spreadsheets write true and false in their own language.
-WORDS = (
-    cells.TRUTH
-    | dict.fromkeys(("wahr", "ja", "vrai", "oui", "verdadero", "sí", "vero", "sì"), 1.0)
-    | dict.fromkeys(("falsch", "nein", "faux", "non", "falso", "unchecked", "unselected", "not selected", "☐"), 0.0)
-)
-UNKNOWN = -2.0
-NOT_A_FLAG = "is not a label value: 0/1, ±1, true/false, yes/no, or x against blanks"
-UNKNOWN_CURE = use("with that value if it means that nobody has checked", unknown_label=None)
 
 
-def _folded(cell: Any) -> str:
-    return re.sub(r"(?<=\d)[.,]0*$", "", cells.string(cell).casefold().replace("−", "-"))
-
-
-def is_unknown(cell: Any, unknown: str | None) -> bool:
-    return unknown is not None and _folded(cell) == _folded(unknown)
-
-
-def flag(cell: Any, unknown: str | None = None, option: str | None = None) -> float:
-    """1, 0 or −1 as written, MARKED, UNKNOWN, or NaN for a blank. A form may tick a box by writing its `option`."""
-    text = _folded(cell)
-    if is_unknown(cell, unknown):
-        return UNKNOWN
-    if text in MARKS or (text and option and text == _folded(option)):
-        return MARKED
-    if text in ("-1", "+1"):
-        return float(text)
-    if text in WORDS or cells.is_missing(text):
-        return WORDS.get(text, math.nan)
-    if option == "":  # its text has not been seen yet
-        return MARKED
-    raise ValueError(NOT_A_FLAG)
-
-
-def holds_flags(chunk: Chunk, name: str, unknown: str | None = None) -> bool:
+def holds_flags(chunk: Chunk, name: str, values: LabelValues = USUAL_VALUES) -> bool:
     try:
-        found = {flag(value, unknown) for value in chunk.column(name).unique().to_pylist()}
+        found = {values.flag(value) for value in chunk.column(name).unique().to_pylist()}
     except ValueError:
         return False
     return not (MARKED in found and 1.0 in found)  # "x" beside "y" are two names
@@ -64,14 +32,16 @@ def holds_flags(chunk: Chunk, name: str, unknown: str | None = None) -> bool:
 
 def is_label_column(chunk: Chunk, name: str) -> bool:
     """Whether it holds flags, and not only blanks."""
-    return holds_flags(chunk, name) and any(flag(cell) >= 0 for cell in chunk.column(name).unique().to_pylist())
+    return holds_flags(chunk, name) and any(
+        USUAL_VALUES.flag(cell) >= 0 for cell in chunk.column(name).unique().to_pylist()
+    )
 
 
-def vector_of(cell: Any, unknown: str | None) -> list[float] | None:
+def vector_of(cell: Any, values: LabelValues) -> list[float] | None:
     """The flags of [0, 1, 1], [0. 1. 1.], 0;1;1 or 011."""
     text = re.sub(r"^(tensor|c)?[\[({]+|[\])}]+$", "", plain_list(cells.string(cell))).strip()
     items = list(text) if re.fullmatch("[01]{2,}", text) else re.split(r"\s*[,;|]\s*|\s+", text)
-    flags = [attempt(flag, item.strip("'\""), unknown) for item in items]
+    flags = [attempt(values.flag, item.strip("'\"")) for item in items]
     plain = len(flags) > 1 and None not in flags and MARKED not in flags
     return [value for value in flags if value is not None] if plain else None
 
@@ -96,25 +66,41 @@ def _statements(
 class FlagColumns:
     labels: dict[str, str]  # by column
     layout: LabelLayout
+    values: LabelValues
     options: dict[str, str] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
         return list(self.labels.values())
 
+    def _plain_numbers(self, chunk: Chunk) -> Array | None:
+        """Where the columns are stored together, and need no closer look."""
+        columns, unknown = list(self.labels), self.values.unknown
+        if (
+            chunk.matrix is None
+            or self.values.yes | self.values.no
+            or not all(name in chunk.matrix_places for name in columns)
+        ):
+            return None
+        flags = np.array(as_dense(chunk.matrix[:, [chunk.matrix_places[name] for name in columns]]), float)
+        unchecked = (flags == attempt(cells.number, unknown)) | (np.isnan(flags) & (unknown == "?"))
+        is_plain = (np.isin(flags, (-1, 0, 1)) | np.isnan(flags) | unchecked).all()
+        return np.where(unchecked, UNKNOWN, flags) if is_plain else None
+
+    def _cells(self, chunk: Chunk) -> Array:
+        readers = {name: partial(self.values.flag, ticked=self.options.get(name)) for name in self.labels}
+        try:
+            return np.column_stack([converted(chunk, name, read, float) for name, read in readers.items()])
+        except CellError as error:
+            counts = Counter[str]()
+            for name in self.labels:
+                for found in pc.value_counts(chunk.column(name))[:VALUES_CONSULTED].to_pylist():
+                    counts[plain_value(found["values"])] += found["counts"]
+            raise error.with_cures(*self.values.cures(counts)) from None
+
     def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
-        columns, unknown = list(self.labels), self.layout.unknown
-        if chunk.matrix is not None and all(name in chunk.matrix_places for name in columns):
-            flags = np.array(as_dense(chunk.matrix[:, [chunk.matrix_places[name] for name in columns]]), float)
-            marked = flags == attempt(cells.number, unknown)
-            if (odd := ~(np.isin(flags, (-1, 0, 1)) | np.isnan(flags) | marked)).any():
-                row, column = np.argwhere(odd)[0]
-                raise chunk.error(int(row), columns[column], f"{NOT_A_FLAG}.", UNKNOWN_CURE)
-            flags[marked | (np.isnan(flags) & (unknown == "?"))] = UNKNOWN
-        else:
-            readers = {name: partial(flag, unknown=unknown, option=self.options.get(name)) for name in columns}
-            flags = np.column_stack([converted(chunk, name, readers[name], float, UNKNOWN_CURE) for name in columns])
-        return _statements(chunk, self.names, columns, flags, self.layout, census)
+        flags = self._cells(chunk) if (plain := self._plain_numbers(chunk)) is None else plain
+        return _statements(chunk, self.names, list(self.labels), flags, self.layout, census)
 
 
 @dataclass(frozen=True)
@@ -122,13 +108,14 @@ class FlagVector:
     column: str
     names: list[str]
     layout: LabelLayout
+    values: LabelValues
 
     def _flags(self, cell: Any) -> list[float]:
-        if is_unknown(cell, self.layout.unknown):
+        if self.values.is_unknown(cell):
             return [UNKNOWN] * len(self.names)
         if cells.is_missing(cell) or cell == "[]":
             return [math.nan] * len(self.names)
-        if len(flags := vector_of(cell, self.layout.unknown) or []) != len(self.names):
+        if len(flags := vector_of(cell, self.values) or []) != len(self.names):
             raise ValueError(f"is not a vector of {len(self.names)} flags, one for each label")
         return flags
 
@@ -143,12 +130,13 @@ class FlagObjects:
 
     column: str
     layout: LabelLayout
+    values: LabelValues
     names: list[str] = field(default_factory=list)  # only the cells tell
 
     def _flags(self, cell: Any) -> dict[str, float]:
         if (found := {} if cells.is_missing(cell) else flag_object(cells.string(cell))) is None:
             raise ValueError("is not an object of true and false values")
-        return {name: flag(value, self.layout.unknown) for name, value in found.items()}
+        return {name: self.values.flag(value) for name, value in found.items()}
 
     def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
         objects = converted(chunk, self.column, self._flags, object)

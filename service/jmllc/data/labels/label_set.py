@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from jmllc.data.columns.lookalikes import likeness, lookalike_warning
+from jmllc.data.columns.lookalikes import lookalike_warning
 from jmllc.data.formats.table import Table
 from jmllc.data.labels.census import OTHER_COLUMNS, LabelCensus
-from jmllc.data.labels.doubts import combination_warning, name_warnings
+from jmllc.data.labels.doubts import combination_warning, name_warnings, slip_warning
 from jmllc.data.options import ReadOptions
 from jmllc.errors import InputError, listed
+from jmllc.model.catalogue import changes
 from jmllc.model.inputs.reading import LabelLayout
 from jmllc.model.inputs.schema import MOST_LABELS
+from jmllc.model.inputs.spelling import likeness
 from jmllc.problems import Cure, Doubt, Message, Problem, use
 
 FEW_POSITIVES = 5
@@ -65,9 +67,13 @@ def label_set(
     by_number, ids = table.dialect.format == "libsvm", {name: at for at, name in enumerate(layout.numbered)}
     in_lists = sorted(set(census.positives) - set(census.flagged), key=lambda n: (ids.get(n, 0), by_number * len(n), n))
     positives, notes = {name: census.positives[name] for name in (*in_lists, *census.flagged)}, list[Message]()
-    combinations = combination_warning(
-        {name: positives[name] for name in in_lists if name not in ids}, layout.separator
-    )
+    catalogue, levels = options.catalogue, options.catalogue.levels
+    # What the catalogue lists, or says is a path, is one label on purpose.
+    plain = [
+        name for name in in_lists if name not in ids and name not in catalogue.live and not (levels and levels in name)
+    ]
+    combinations = combination_warning({name: positives[name] for name in plain}, layout.separator)
+    notes += [f"By the catalogue, {changes(catalogue, sorted(census.changed))}."] if census.changed else []
     if options.merge_labels and len(merged := _merged(positives, earlier)) < len(positives):
         notes.append(f"Merged into labels that are spelt alike: {listed([n for n in positives if n not in merged])}.")
     positives = merged if options.merge_labels else positives
@@ -82,7 +88,12 @@ def label_set(
         raise too_many_labels(len(names), doubts=combinations)
     warnings = lookalike_warning("labels", names, use("to merge them", merge_labels=True))
     warnings += name_warnings([name for name in names if name not in census.flagged]) + combinations
+    warnings += slip_warning({name: positives[name] for name in names if name not in census.flagged}, catalogue.live)
     if rare := [name for name in names if positives[name] < FEW_POSITIVES]:
         cause = f"{len(rare):,} labels have under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}."
-        warnings.append(Problem(cause) if combinations else Problem(cause, DROP_RARE))
+        warnings.append(
+            Problem(cause)
+            if combinations or len(rare) == len(names)
+            else Problem(cause, use("to drop them", min_label_count=FEW_POSITIVES))
+        )
     return LabelSet(names, dropped, notes, warnings)

@@ -13,10 +13,12 @@ from jmllc.data.columns.conversion import attempt
 from jmllc.data.files.file import File
 from jmllc.data.files.source import is_file
 from jmllc.data.formats.table import Chunk, Table
-from jmllc.data.labels.flags import FlagColumns, FlagObjects, FlagVector, flag, holds_flags, is_unknown, vector_of
+from jmllc.data.labels.flags import FlagColumns, FlagObjects, FlagVector, holds_flags, vector_of
 from jmllc.data.labels.lists import bracketed, flag_object
-from jmllc.data.labels.names import PARENTHESISED, SEPARATORS, SHAREPOINT, NameColumn, options_with_commas
+from jmllc.data.labels.names import PARENTHESISED, SEPARATORS, SHAREPOINT, NameColumn, Separators, options_with_commas
+from jmllc.data.labels.opinions import OpinionColumn
 from jmllc.data.labels.reader import LabelReader, answer
+from jmllc.data.labels.values import CROSSES, USUAL_VALUES, LabelValues
 from jmllc.data.options import ReadOptions
 from jmllc.errors import InputError
 from jmllc.model.inputs import cells
@@ -45,24 +47,24 @@ def given_names(spec: str | None) -> list[str]:
     return names
 
 
-def _texts(chunk: Chunk, name: str, unknown: str | None = None) -> list[str]:
+def _texts(chunk: Chunk, name: str, values: LabelValues = USUAL_VALUES) -> list[str]:
     """The distinct cells that say something."""
     texts = dict.fromkeys(map(cells.string, chunk.column(name).unique()[:CELLS_CONSULTED].to_pylist()))
-    return [text for text in texts if text and not is_unknown(text, unknown)]
+    return [text for text in texts if text and not values.is_unknown(text)]
 
 
-def _mostly_flags(chunk: Chunk, name: str, unknown: str | None) -> bool:
+def _mostly_flags(chunk: Chunk, name: str, values: LabelValues) -> bool:
     """A stray cell among flags is then an error, and not a third label."""
-    if holds_flags(chunk, name, unknown):
+    if holds_flags(chunk, name, values):
         return True
     texts = [text for cell in chunk.column(name)[:CELLS_CONSULTED].to_pylist() if (text := cells.string(cell))]
-    return sum(text.casefold() in _PLAIN_FLAGS or is_unknown(text, unknown) for text in texts) > 0.9 * len(texts)
+    return sum(text.casefold() in _PLAIN_FLAGS or values.is_unknown(text) for text in texts) > 0.9 * len(texts)
 
 
-def _vector_width(texts: list[str], unknown: str | None) -> int:
+def _vector_width(texts: list[str], values: LabelValues) -> int:
     """0 unless these are vectors of flags. As a list of ids, [0, 1] would stand beside [0] or [1]."""
     texts = [text for text in texts[:200] if not cells.is_missing(text) and text != "[]"]
-    vectors = [found for text in texts if (found := vector_of(text, unknown))]
+    vectors = [found for text in texts if (found := vector_of(text, values))]
     repeating = sum(len(set(found)) < len(found) for found in vectors)
     if not vectors or (len(vectors) < len(texts) and repeating <= len(texts) / 2):
         return 0
@@ -71,16 +73,16 @@ def _vector_width(texts: list[str], unknown: str | None) -> int:
     return Counter(map(len, vectors)).most_common(1)[0][0]
 
 
-def _ticked_options(chunk: Chunk, columns: list[str], unknown: str | None) -> dict[str, str]:
+def _ticked_options(chunk: Chunk, columns: list[str], values: LabelValues) -> dict[str, str]:
     """The text in each column, if each has just one: its option's, where the box was ticked."""
     options = {}
     for name in columns:
-        texts = _texts(chunk, name, unknown)
-        words = [text for text in texts if attempt(flag, text) is None]
+        texts = _texts(chunk, name, values)
+        words = [text for text in texts if attempt(values.flag, text) is None]
         words = words or [
             text for text in texts if len(texts) == 1 and len(text) > 1 and text.casefold() in name.casefold()
         ]
-        if len(words) > 1 or (words and any(attempt(flag, text) == 1 for text in texts if text not in words)):
+        if len(words) > 1 or (words and any(attempt(values.flag, text) == 1 for text in texts if text not in words)):
             return {}
         options[name] = next(iter(words), "")
     return options if any(options.values()) and len(columns) > 1 else {}
@@ -93,11 +95,11 @@ def _hold_answers(chunk: Chunk, columns: list[str]) -> bool:
     return sum(len(set(row)) < len(row) for row in filled) > max(1, sum(len(row) > 1 for row in filled)) / 4
 
 
-def _name_columns(chunk: Chunk, columns: list[str], unknown: str | None, ids_are_named: bool) -> list[str]:
+def _name_columns(chunk: Chunk, columns: list[str], values: LabelValues, ids_are_named: bool) -> list[str]:
     """Those of several label columns that hold names. Numbers could be ratings, so they need an option."""
-    found = [name for name in columns if name in chunk.columns and not _mostly_flags(chunk, name, unknown)]
+    found = [name for name in columns if name in chunk.columns and not _mostly_flags(chunk, name, values)]
     if not ids_are_named:
-        found = [n for n in found if any(attempt(cells.number, text) is None for text in _texts(chunk, n, unknown))]
+        found = [n for n in found if any(attempt(cells.number, text) is None for text in _texts(chunk, n, values))]
     if not found or _hold_answers(chunk, found):
         return []
     stems = {_stem(name) for name in found}
@@ -156,21 +158,27 @@ def label_reader(
 
     `label_names` are the model's, or those of earlier files, and say how a label column's header is spelt.
     """
-    before, unknown = trained or LabelLayout(), options.unknown_label
+    before, catalogue = trained or LabelLayout(), options.catalogue
+    values = LabelValues.of(options).with_marks_of(chunk, columns, before.crosses)
     separator = "," if table.dialect.format == "libsvm" else options.label_separator
     separator = separator and _SPELT_SEPARATORS.get(separator, separator)
-    layout = LabelLayout(columns, separator=separator, blank=options.blank_labels, unknown=unknown)
+    crosses = before.crosses or not CROSSES.isdisjoint(values.no)
+    layout = LabelLayout(
+        columns, separator=separator, blank=options.blank_labels, unknown=options.unknown_label, crosses=crosses
+    )
+    if len(columns) == 1 and (opinions := OpinionColumn.of(table, chunk, columns[0], catalogue)):
+        return LabelReader(replace(layout, lists=True), [opinions], catalogue=catalogue)
     given = given_names(options.label_names)
     described = next((table.class_names[name] for name in columns if name in table.class_names), [])
     listing = list(matched_columns(before.list_columns, columns).values())
-    ticked = {} if listing else _ticked_options(chunk, [n for n in columns if n in chunk.columns], unknown)
+    ticked = {} if listing else _ticked_options(chunk, [n for n in columns if n in chunk.columns], values)
     ticked |= {column: before.ticked[name] for name, column in matched_columns(before.ticked, columns).items()}
     if len(columns) > 1 and not ticked:
-        found = _name_columns(chunk, columns, unknown, bool(given or separator or described))
+        found = _name_columns(chunk, columns, values, bool(given or separator or described))
         listing = [name for name in columns if name in listing or name in found]
     elif len(columns) == 1 and not ticked:
         named = separator or len(given) > 1 or len(described) > 2 or table.dialect.format == "fasttext"
-        is_label = matched_columns(label_names, columns) or (not named and _mostly_flags(chunk, columns[0], unknown))
+        is_label = matched_columns(label_names, columns) or (not named and _mostly_flags(chunk, columns[0], values))
         listing = listing or ([] if is_label else columns)
     labels = {name: name for name in columns if name not in listing}
     labels |= {column: name for name, column in matched_columns(label_names, labels).items()}
@@ -178,43 +186,46 @@ def label_reader(
         raise table.error(
             option("label_names") + " is for a vector of flags, integer ids or lists, and not for label columns."
         )
-    reader = LabelReader(replace(layout, ticked=ticked), [], [FlagColumns(labels, layout, ticked)] if labels else [])
+    flags = [FlagColumns(labels, layout, values, ticked)] if labels else []
     if not listing:
-        return reader
-    texts = list(dict.fromkeys(text for name in listing for text in _texts(chunk, name, unknown)))
+        return LabelReader(replace(layout, ticked=ticked), [], flags, catalogue=catalogue)
+    layout = replace(layout, lists=True, flags=list(labels))
+    texts = list(dict.fromkeys(text for name in listing for text in _texts(chunk, name, values)))
     may_be_vector = len(listing) == 1 and table.dialect.format != "libsvm" and (before.vector or not before.lists)
-    if may_be_vector and (width := _vector_width(texts, unknown)):
+    if may_be_vector and (width := _vector_width(texts, values)):
         names = given or described or before.vector or [str(at) for at in range(width)]
         if len(names) != width:
             problem = f"{quoted(listing[0])} has {width} flags a row, but there are {len(names)} label names."
             raise table.error(problem, use("with one for each flag", label_names=None))
-        vector = FlagVector(listing[0], names, layout)
-        return LabelReader(replace(layout, vector=names, lists=True, flags=list(labels)), [], [vector, *reader.flags])
-    if len(listing) == 1 and texts and layout.has_unknowns and all(_is_flag_object(text, unknown) for text in texts):
-        return LabelReader(
-            replace(layout, lists=True, flags=list(labels)), [], [FlagObjects(listing[0], layout), *reader.flags]
-        )
+        vector = FlagVector(listing[0], names, layout, values)
+        return LabelReader(replace(layout, vector=names), [], [vector, *flags], catalogue=catalogue)
+    one_by_one = layout.has_unknowns or values.cut is not None
+    if len(listing) == 1 and texts and one_by_one and all(_is_flag_object(text, values) for text in texts):
+        return LabelReader(layout, [], [FlagObjects(listing[0], layout, values), *flags], catalogue=catalogue)
     layout = replace(
         layout,
-        lists=True,
-        flags=list(labels),
-        separator=separator or before.separator or _unusual_separator(texts),
+        separator=separator or before.separator or (None if catalogue.levels == "#" else _unusual_separator(texts)),
         parenthesised=before.parenthesised or _parenthesised(texts),
         numbered=(given or described or before.numbered or before.vector) if _all_ids(texts) else [],
-        verdict=_answer_column(chunk, columns, options.repeated == "merge") if len(columns) == 1 else None,
+        verdict=_answer_column(chunk, columns, options.repeated in ("merge", "vote")) if len(columns) == 1 else None,
     )
     # A separator that the user names is final; otherwise a model's own labels help to find the file's.
     whole = {*given, *(() if separator else label_names if trained else options_with_commas(texts))}
+    whole.update(() if separator else catalogue.names)
+    marks = Separators.of(texts, is_given=bool(separator), levels=catalogue.levels)
     spread = len(listing) > 1 and len(set(map(_stem, listing))) == 1 and not separator
-    lists = [NameColumn(name, layout, frozenset(whole), spread, bool(trained) and not separator) for name in listing]
+    lists = [
+        NameColumn(name, layout, values, marks, frozenset(whole), spread, bool(trained) and not separator)
+        for name in listing
+    ]
     asks = bool(layout.verdict) and tools.LIST_COLUMNS.isdisjoint(columns) and not any(map(_is_list, texts))
-    return LabelReader(layout, lists, reader.flags, asks)
+    return LabelReader(layout, lists, flags, asks, catalogue)
 
 
 def _is_list(text: str) -> bool:
     return text.startswith("[")
 
 
-def _is_flag_object(text: str, unknown: str | None) -> bool:
+def _is_flag_object(text: str, values: LabelValues) -> bool:
     found = flag_object(text)
-    return found is not None and all(attempt(flag, value, unknown) is not None for value in found.values())
+    return found is not None and all(attempt(values.flag, value) is not None for value in found.values())

@@ -4,22 +4,29 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
+from jmllc.data import tools
+from jmllc.data.columns.conversion import string_column
 from jmllc.data.columns.roles import is_suggestion
 from jmllc.data.columns.selection import present_columns
+from jmllc.data.formats.nested import inner_values
 from jmllc.data.formats.table import Chunk, Table
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.flags import is_label_column
 from jmllc.data.labels.layouts import label_reader
 from jmllc.data.options import ReadOptions
 from jmllc.errors import InputError, UnnamedLabelsError, listed
+from jmllc.model.blocks.words import word_count
 from jmllc.model.inputs import cells
 from jmllc.options import spec_of
 from jmllc.problems import use
 
 LABEL_WORDS = re.compile(
-    r"label|(?<![a-z])tag|tags?\b|categor|class|topic|genre|target|fault|emotion|theme|subjects|intent|\bcats\b",
+    r"label|(?<![a-z])tag|tags?\b|categor|class|topic|genre|target|fault|emotion|theme|subjects|uris|intent|annotations|\bcats\b",
     re.IGNORECASE,
 )
+SENTENCE_ENDS = tuple(".?!。？！")
 ROWS_CONSULTED, COLUMNS_CONSULTED, MOST_OFFERED = 2000, 200, 4
 
 
@@ -34,12 +41,14 @@ def _likelihood(table: Table, chunk: Chunk, columns: list[str]) -> float:
         return 0
     counts = Counter(said.labels.tolist())
     recurring = sum(count for count in counts.values() if count >= min(5, len(chunk) / 4)) / len(said.rows)
-    wordy = sum(len(said.names[at].split()) > 6 for at in counts) / len(counts)
+    wordy = sum(word_count(said.names[at]) > 6 for at in counts) / len(counts)
     numbers = sum(count for at, count in counts.items() if reader.lists and said.names[at][-1].isdigit()) / len(
         said.rows
     )
     several = sum(count > 1 for count in Counter(said.rows.tolist()).values()) / len(chunk)
     named = bool(LABEL_WORDS.search(columns[0].replace("_", " ")))
+    if not named and np.mean([cell.endswith(SENTENCE_ENDS) for cell in string_column(chunk, columns[0])]) > 0.3:
+        return 0
     if not named and numbers > 0.25 and not str(chunk.column(columns[0])[0]).startswith("["):
         return 0
     return float((named + 2 * several) * (0.1 * named + recurring) * (1 - wordy) * (0.5 + said.tagged.mean() / 2))
@@ -58,7 +67,9 @@ def _families(table: Table, names: list[str]) -> dict[str, list[str]]:
 
 def likely_labels(table: Table, chunk: Chunk) -> list[str]:
     """Values for `labels`, the likeliest first."""
-    chunk = chunk.head(ROWS_CONSULTED)
+    chunk, own = chunk.head(ROWS_CONSULTED), tools.own_columns(table.names)
+    if answers := [name for name, tool in own.items() if tool.answers_ending and name.endswith(tool.answers_ending)]:
+        return [spec_of([name]) for name in answers]  # and never a model's suggestions beside them
     flags = [name for name in table.names[-2000:] if is_label_column(chunk, name)]
     others = [name for name in chunk.columns if name not in flags and not is_suggestion(name)][-COLUMNS_CONSULTED:]
     scores = {glob: _likelihood(table, chunk, columns) for glob, columns in _families(table, others).items()}
@@ -91,16 +102,20 @@ def lacks_header(table: Table, chunk: Chunk) -> bool:
     return header_is_data(table, chunk, table.names[-1:] + table.names[:1])
 
 
-def missing_header(table: Table) -> InputError:
-    cure = use("(or first:N) if it is", no_header=True, labels="last:N")
+def missing_header(table: Table, chunk: Chunk) -> InputError:
+    end = "last" if header_is_data(table, chunk, table.names[-1:]) else "first"
+    cure = use("(with the number of label columns) if it is", no_header=True, labels=f"{end}:1")
     return table.error("the first row looks like data.", cure)
 
 
 def unnamed_labels(table: Table, chunk: Chunk) -> InputError:
     """The error for a file that does not say which columns are labels, with those that are likely."""
     if lacks_header(table, chunk):
-        return missing_header(table)
-    likely = likely_labels(table, chunk)[:MOST_OFFERED]
+        return missing_header(table, chunk)
+    inner = (path for name in list(chunk.columns)[:COLUMNS_CONSULTED] for path in inner_values(chunk.head(20), name))
+    named = [path for path in inner if LABEL_WORDS.search(path.rpartition(".")[2])]
+    others = (spec for spec in likely_labels(table, chunk) if not any(path.startswith(f"{spec}.") for path in named))
+    likely = [*others, *named][:MOST_OFFERED]
     hint = "" if likely else f" The columns are {listed(table.names, 20)}."
     cures = (use(labels=spec) for spec in likely or ["COLUMN"])
     return UnnamedLabelsError(

@@ -1,16 +1,15 @@
 """The names in a cell that holds a list as some program printed it."""
 
-import ast
 import csv
-import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from jmllc.data import tools
+from jmllc.data.values import literal
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.lists import QUOTED
 
-_NUMPY = re.compile(rf"\[\s*(?:{QUOTED}|-?\d+)(?:\s+(?:{QUOTED}|-?\d+))+\s*\]")
 _EMPTY = ("set()", "character(0)")
 _CALL = re.compile(
     r"(?:array|frozenset|set|list|(?:Wrapped)?Array|ArrayBuffer|List|Seq)\((.*?)(?:, dtype=\S+)?\)", re.DOTALL
@@ -30,20 +29,8 @@ _LAST_NAME_KEYS = ("keyword", "topic", "key", "code", "description")
 _TRUTH_KEYS = ("value", "score", "selected", "checked", "accepted", "present", "applies")
 
 
-def _literal(text: str) -> Any:
-    """What JSON or Python spelt so, or None."""
-    if _NUMPY.fullmatch(text):
-        text = f"[{','.join(re.findall(QUOTED + '|-?[0-9]+', text))}]"
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            return parse(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return None
-
-
 def flag_object(text: str) -> dict[str, Any] | None:
-    value = _literal(text) if text.startswith("{") else None
+    value = literal(text) if text.startswith("{") else None
     if not isinstance(value, dict) or any(isinstance(item, list | dict) for item in value.values()):
         return None
     return {cells.string(name): item for name, item in value.items()}
@@ -55,7 +42,7 @@ def plain_list(text: str) -> str:
     if call := _CALL.fullmatch(text):
         return call[1] if call[1].startswith(("[", "{")) else f"[{call[1]}]"
     if text.startswith(('"[', '"{', '[\\"', '{\\"')):
-        inner = _literal(text if text[0] == '"' else f'"{text}"')
+        inner = literal(text if text[0] == '"' else f'"{text}"')
         text = inner if isinstance(inner, str) else text
     if _QUOTED_NAMES.fullmatch(text):
         return f"[{','.join(re.findall(QUOTED, text))}]"
@@ -74,9 +61,9 @@ def bracketed(text: str, separator: str | None = None) -> list[str] | None:
     text = text[1:] if text.startswith('c("') else text
     if text[:1] + text[-1:] not in ("[]", "{}") and not re.fullmatch(r"""\(\s*(['"].*|\d+,[\d, ]*)?\)""", text):
         return None
-    if (value := _literal(text)) is not None:
+    if (value := literal(text)) is not None:
         try:
-            return _names(value)
+            return names_of(value)
         except RecursionError:
             raise ValueError("is nested too deeply") from None
     inside = re.sub(r"[\]}]\s*[;|,]?\s*[\[{]", ",", text[1:-1])  # [bug] [ui]
@@ -94,18 +81,25 @@ def bracketed(text: str, separator: str | None = None) -> list[str] | None:
     ]
 
 
+def single_name(cell: Any) -> str:
+    """One label's name, without the wrapping that it loses in a list, such as the brackets of <uri>."""
+    text = cells.string(cell)
+    with suppress(ValueError):
+        if len(names := bracketed(text) or []) == 1:
+            return names[0]
+    return text
+
+
 def _is_truth(value: Any) -> bool:
-    return value is None or str(value).lower() in cells.TRUTH
+    return value is None or str(value).lower() in cells.PLAIN_TRUTH
 
 
-def _names(value: Any) -> list[str]:
+def names_of(value: Any) -> list[str]:
     if isinstance(value, dict):
         if all(map(_is_truth, value.values())):
             return [cells.string(name) for name, truth in value.items() if cells.boolean(truth) == 1]
         return _object_names(value)
     items = list(value) if isinstance(value, list | tuple | set) else [value]
-    if (inner := tools.labels(items)) is not None:
-        return _names(inner)
     return [name for item in items for name in _item_names(item)]
 
 
@@ -115,7 +109,7 @@ def _item_names(item: Any) -> list[str]:
     if not isinstance(item, list | tuple):
         return [cells.string(item)]
     if len(item) == 2 and isinstance(item[0], str) and not isinstance(item[1], str) and _is_truth(item[1]):
-        return _names({item[0]: item[1]})  # an entry of a Parquet map
+        return names_of({item[0]: item[1]})  # an entry of a Parquet map
     raise ValueError("is a list of lists. Give a list of names")
 
 
@@ -125,15 +119,15 @@ def _object_names(item: dict[Any, Any]) -> list[str]:
     if any(key in fields and _is_truth(fields[key]) and not cells.boolean(fields[key]) for key in _TRUTH_KEYS):
         return []
     if (unwrapped := tools.labels(fields)) is not None:
-        return _names(unwrapped)
+        return names_of(unwrapped)
     texts = {key: value for key, value in fields.items() if isinstance(value, str)}
     keys = [key for key in _NAME_KEYS if key in texts] + [key for key in texts if key.endswith("name")]
     keys += [key for key in _LAST_NAME_KEYS if key in texts]
     inner = [value for value in fields.values() if isinstance(value, list | dict)]
     if len(inner) == 1 and not keys:
-        return _names(inner[0])
+        return names_of(inner[0])
     if not keys and (key := next((key for key in _NAME_KEYS if isinstance(fields.get(key), list)), None)):
-        return _names(fields[key])  # Hugging Face turns a list of objects into an object of lists
+        return names_of(fields[key])  # Hugging Face turns a list of objects into an object of lists
     if keys or len(texts) == 1:
         return [cells.string(texts[(keys or list(texts))[0]])]
     if key := next((key for key in ("label", "uri", "id") if key in fields), None):

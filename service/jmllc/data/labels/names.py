@@ -3,17 +3,18 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
 from jmllc.data.columns.conversion import distinct
 from jmllc.data.formats.table import Chunk
 from jmllc.data.labels.census import LabelCensus
-from jmllc.data.labels.flags import is_unknown
 from jmllc.data.labels.lists import bracketed
 from jmllc.data.labels.statements import Statements
+from jmllc.data.labels.values import LabelValues
 from jmllc.errors import InputError
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import LabelLayout
@@ -32,8 +33,27 @@ def _masked(text: str) -> str:
     return _SHELTERED.sub(lambda inside: "\0" * len(inside[0]), text)
 
 
-def split(text: str, separator: str, whole: Collection[str] = ()) -> list[str]:
-    cuts = [-len(separator), *(mark.start() for mark in re.finditer(re.escape(separator), _masked(text))), len(text)]
+@dataclass(frozen=True)
+class Separators:
+    """The marks that may separate a column's names, and other scripts' forms of them."""
+
+    marks: str = SEPARATORS
+    forms: dict[int, int] = field(default_factory=dict)  # for `str.translate`
+
+    @classmethod
+    def of(cls, texts: list[str], is_given: bool, levels: str | None) -> Self:
+        """Where semicolons or bars separate, another script's comma is part of a name."""
+        marks = "".join(mark for mark in SEPARATORS if mark not in (levels or ""))
+        forms = {} if is_given else str.maketrans("；؛｜（）", ";;|()")
+        if not is_given and not any(mark in text.translate(forms) for text in texts for mark in marks.replace(",", "")):
+            forms |= str.maketrans("，、､،", ",,,,")
+        return cls(marks, forms)
+
+
+def split(text: str, separator: str, whole: Collection[str] = (), plain: str | None = None) -> list[str]:
+    """`plain` is the text with other scripts' separators in their ASCII forms."""
+    found = re.finditer(re.escape(separator), _masked(plain or text))
+    cuts = [-len(separator), *(mark.start() for mark in found), len(text)]
     names, at = [], 0
     while at < len(cuts) - 1:
         for end in range(min(len(cuts) - 1, at + (MOST_PIECES if whole else 1)), at, -1):
@@ -72,6 +92,8 @@ def options_with_commas(texts: Iterable[str]) -> list[str]:
 class NameColumn:
     column: str
     layout: LabelLayout
+    values: LabelValues
+    separators: Separators
     whole: frozenset[str] = frozenset()  # names that are never split
     one_name: bool = False  # in each cell, as when they are spread over columns
     only_guessed: bool = False  # the separator is the training file's, and this file may use another
@@ -79,22 +101,22 @@ class NameColumn:
 
     def _names(self, text: str, marks: set[str]) -> list[str] | None:
         """None if the row has not been checked. The separators that it seems to use are added to `marks`."""
-        separator = self.layout.separator
-        if is_unknown(text, self.layout.unknown) or (self.blank_is_unknown and cells.is_missing(text)):
+        separator, plain = self.layout.separator, text if text.isascii() else text.translate(self.separators.forms)
+        if self.values.is_unknown(text) or (self.blank_is_unknown and cells.is_missing(text)):
             return None
         if self.one_name and cells.is_missing(text) and text not in self.whole:
             return []
         if self.layout.parenthesised and PARENTHESISED.fullmatch(text):
-            text = text.replace("(", "[").replace(")", "]")
+            text = plain = text.replace("(", "[").replace(")", "]")
         names = [text] if text in self.whole else bracketed(text, separator)
-        if names is None and separator and (separator in text or not self.only_guessed):
-            names = split(text, separator, self.whole)
+        if names is None and separator and (separator in plain or not self.only_guessed):
+            names = split(text, separator, self.whole, plain)
             if separator == SHAREPOINT and all(map(str.isdigit, names[1::2])):  # a lookup's id follows each name
                 names = names[::2]
         elif names is None:
-            names, found = [text], "" if self.one_name else SEPARATORS
-            for mark in (mark for mark in found if mark in text):
-                if len(pieces := split(text, mark, self.whole)) > 1:
+            names, found = [text], "" if self.one_name else self.separators.marks
+            for mark in (mark for mark in found if mark in plain):
+                if len(pieces := split(text, mark, self.whole, plain)) > 1:
                     marks.add(mark)
                     names = pieces
                     if self.whole.issuperset(pieces):
@@ -116,12 +138,11 @@ class NameColumn:
 
     def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
         values, codes = distinct(chunk.column(self.column))
-        places: dict[str, int] = {}
-        lists, listed = [], np.ones(len(values), bool)
+        lists = []
         for at, value in enumerate(values):
             marks: set[str] = set()
             try:
-                names = self._names(cells.string(value), marks)
+                lists.append(self._names(cells.string(value), marks))
             except ValueError as error:
                 problem = error.problem if isinstance(error, InputError) else Problem(str(error))
                 raise chunk.error(
@@ -129,9 +150,4 @@ class NameColumn:
                 ) from None
             for mark in sorted(marks.difference(census.separators), key=SEPARATORS.index):
                 census.separators[mark] = chunk.place(int(np.argmax(codes == at)))
-            listed[at] = names is not None
-            lists.append([places.setdefault(name, len(places)) for name in dict.fromkeys(names or ()) if name])
-        census.in_lists.update(places)
-        rows = np.repeat(np.arange(len(chunk)), np.array([len(found) for found in lists], int)[codes])
-        labels = np.fromiter((label for code in codes.tolist() for label in lists[code]), int)
-        return Statements(list(places), rows, labels, np.zeros((len(chunk), 0), bool), listed[codes])
+        return Statements.of_lists(lists, codes)

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 from jmllc.core.targets import Targets
-from jmllc.data.columns.lookalikes import likeness
 from jmllc.data.columns.selection import label_columns
 from jmllc.data.formats.table import Chunk, first_chunk
 from jmllc.data.labels.census import OTHER_COLUMNS, LabelCensus
@@ -15,6 +14,7 @@ from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import Expecting, ModelInput, own_label_columns
 from jmllc.data.reading.remembered import for_later_file
 from jmllc.errors import listed, suggestion
+from jmllc.model.inputs.spelling import likeness
 from jmllc.problems import Doubt, Message, option
 
 

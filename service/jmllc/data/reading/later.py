@@ -8,7 +8,6 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from jmllc.data.columns.conversion import Notation, RowReader
-from jmllc.data.columns.lookalikes import likeness
 from jmllc.data.columns.roles import is_index, is_suggestion
 from jmllc.data.columns.selection import label_columns, label_file, present_columns
 from jmllc.data.dataset import Batch
@@ -26,8 +25,10 @@ from jmllc.data.rows.labelled import LabelledSource, Lines
 from jmllc.data.rows.repeats import settled
 from jmllc.data.rows.sources import labelled_source, with_blanks_settled, with_label_file
 from jmllc.errors import listed, nearest
+from jmllc.model.inputs.lists import names_in
 from jmllc.model.inputs.reading import Dialect, Reading
-from jmllc.model.inputs.schema import Schema, matched_columns
+from jmllc.model.inputs.schema import Schema, cut_text_warnings, matched_columns
+from jmllc.model.inputs.spelling import likeness
 from jmllc.problems import Message, quoted, use
 
 
@@ -44,9 +45,10 @@ class Expecting(Protocol):
     def label_names(self) -> list[str]: ...
 
 
-def open_for(model: Expecting, file: File, given: Dialect) -> Table:
-    check = partial(_feature_columns, model.schema)
-    return open_as_trained(file, given, model.reading.dialect, Purpose("test", model.schema), check)
+def open_for(model: Expecting, file: File, given: Dialect, labels: str | None = None) -> Table:
+    schema = model.schema
+    purpose = Purpose("test", schema, paths=(*schema.paths, *schema.other_names, *names_in(labels or "")))
+    return open_as_trained(file, given, model.reading.dialect, purpose, partial(_feature_columns, schema))
 
 
 def _feature_columns(schema: Schema, table: Table) -> dict[str, str]:
@@ -80,17 +82,16 @@ class ModelInput:
     def of(cls, model: Expecting, tables: list[Table]) -> Self:
         table, schema = tables[0], model.schema
         columns, others = _feature_columns(schema, table), matched_columns(schema.other_names, table.names)
-        notation = Notation(
-            table.dialect.decimal, table.dialect.date_order, table.dialect.delimiter, model.reading.dialect
-        )
+        dialect = table.dialect
+        notation = Notation(dialect.decimal, dialect.date_order, dialect.delimiter, model.reading.dialect)
         others = {name: column for name, column in others.items() if column not in columns.values()}
-        known = {*columns.values(), *others.values(), *filter(is_suggestion, table.names)}
+        known = {*columns.values(), *others.values(), *table.paths.values(), *filter(is_suggestion, table.names)}
         unknown = [name for name in table.names if name not in known]
         return cls(tables, RowReader(schema, columns, notation), others.get(schema.id_column or ""), unknown)
 
     @classmethod
-    def at(cls, model: Expecting, source: Source, dialect: Dialect) -> Self:
-        return cls.of(model, open_tables(source, lambda file: open_for(model, file, dialect)))
+    def at(cls, model: Expecting, source: Source, dialect: Dialect, labels: str | None = None) -> Self:
+        return cls.of(model, open_tables(source, lambda file: open_for(model, file, dialect, labels)))
 
     @property
     def notes(self) -> list[Message]:
@@ -107,7 +108,10 @@ def own_label_columns(model: Expecting, table: Table) -> list[str]:
     globs = present_columns(table, ",".join(item for item in spec.split(",") if "*" in item))
     lists = {*matched_columns(before.list_columns, table.names).values()}
     # Beside a list, a column that happens to be named like one of its labels is not read.
-    flags = matched_columns(before.flags if lists else model.label_names, table.names).values()
+    catalogue = model.reading.catalogue
+    wanted = [*before.flags, *catalogue.applied(before.flags)] if lists else model.label_names
+    old = (name for name in catalogue.changed(table.names) if not set(wanted).isdisjoint(catalogue.current(name)))
+    flags = [*matched_columns(dict.fromkeys(wanted), table.names).values(), *old]
     found = {*lists, *flags, *(globs if lists else ())}
     return [name for name in table.names if name in found and name not in model.schema.places] or label_columns(
         table, None
@@ -118,8 +122,9 @@ class LabelledInput:
     """A file with true labels, to judge a model by."""
 
     def __init__(self, model: Expecting, source: Source, options: ReadOptions) -> None:
-        self.source, self.label_names = ModelInput.at(model, source, options.dialect), model.label_names
+        self.source, self.label_names = ModelInput.at(model, source, options.dialect, options.labels), model.label_names
         self.options, self.census = for_later_file(options, model.reading), LabelCensus()
+        self._long_texts = 0
         self._key = likeness if self.options.merge_labels else str
         sources = with_blanks_settled(self._sources(model))
         self._repeats = settled(sources, list(self.source.reader.columns), id_is_sure=False)
@@ -159,12 +164,14 @@ class LabelledInput:
 
     def batches(self) -> Iterator[Batch]:
         """Rows and their true labels. `census` is complete once these are exhausted."""
-        self.census = LabelCensus()
+        self.census, self._long_texts = LabelCensus(), 0
         for section in self._rows.sections:
             for lines in self._rows.rows(section, self.census):
                 ids = np.array(self.source.ids(lines.chunk), object) if self.source.id_column else None
                 targets = lines.said.targets(self.label_names, self._apart, self._key)
-                yield Batch(self.source.reader.read(lines.chunk), targets, lines.positions, ids)
+                rows = self.source.reader.read(lines.chunk)
+                self._long_texts += self.source.reader.schema.long_texts(rows)
+                yield Batch(rows, targets, lines.positions, ids)
         self.census.check()
         if not self.census.rows:
             raise self.source.tables[0].error("no rows are left to evaluate.")
@@ -177,5 +184,5 @@ class LabelledInput:
 
     @property
     def notes(self) -> list[Message]:
-        repeats = self._repeats
-        return [*self.source.notes, *repeats.notes, *repeats.warnings, *row_notes(self.census, self.options)]
+        repeats, cut = self._repeats, cut_text_warnings(self._long_texts)
+        return [*self.source.notes, *repeats.notes, *repeats.warnings, *row_notes(self.census, self.options), *cut]

@@ -14,6 +14,7 @@ from jmllc.data.formats.table import Purpose, Table, sections_of
 from jmllc.data.options import ReadOptions
 from jmllc.data.rows.sheets import opened_sheet
 from jmllc.errors import InputError
+from jmllc.model.catalogue import Catalogue
 from jmllc.model.inputs.reading import Dialect, Reading
 from jmllc.model.inputs.schema import matched_columns
 from jmllc.model.model import Model
@@ -21,8 +22,9 @@ from jmllc.options import declared, spec_of
 from jmllc.problems import Doubt, Message, Problem, Text, option, use
 
 COLUMN_OPTIONS = ("id", "ignore", "group", "time")  # the types of features are in the schema
-LABEL_OPTIONS = ("label_separator", "blank_labels", "unknown_label", "label_names", "merge_labels")
-LATER_OPTIONS = ("blank_labels", "unknown_label", "merge_labels", "repeated")
+VALUE_OPTIONS = ("blank_labels", "unknown_label", "true_value", "false_value", "label_cut", "merge_labels")
+LABEL_OPTIONS = ("label_separator", "label_names", "label_levels", *VALUE_OPTIONS)
+LATER_OPTIONS = (*VALUE_OPTIONS, "repeated")
 ROW_OPTIONS = ("unlabelled", "min_label_count", "repeated")
 
 
@@ -95,13 +97,21 @@ def saved_options(options: ReadOptions) -> dict[str, Any]:
 
 def for_later_file(options: ReadOptions, reading: Reading) -> ReadOptions:
     """How labels are spelt holds for a test file too. Which rows were worth training on does not."""
-    return options.or_else({name: reading.options.get(name) for name in LATER_OPTIONS})
+    return replace(
+        options.or_else({name: reading.options.get(name) for name in LATER_OPTIONS}), catalogue=reading.catalogue
+    )
 
 
-def _remembered_labels(previous: Model, tables: list[Table]) -> str | None:
+def _remembered_labels(previous: Model, tables: list[Table], catalogue: Catalogue) -> str | None:
     spec, columns = previous.reading.options.get("labels"), previous.reading.labels.columns
     if spec and label_file(tables[0], spec):
         return str(spec)
+    layout = previous.reading.labels
+    if flags := set(
+        catalogue.applied(layout.flags if layout.lists else columns)
+    ):  # their columns may have other names now
+        names = (name for table in tables for name in table.names if name not in previous.schema.places)
+        columns = [*columns, *(name for name in names if not flags.isdisjoint(catalogue.current(name)))]
     found = {name: None for table in tables for name in matched_columns(columns, table.names).values()}
     globs = [item for item in (spec or "").split(",") if "*" in item and any(present_columns(t, item) for t in tables)]
     covered = {name for table in tables for name in present_columns(table, ",".join(globs))}
@@ -111,8 +121,12 @@ def _remembered_labels(previous: Model, tables: list[Table]) -> str | None:
 def for_retraining(options: ReadOptions, previous: Model, tables: list[Table]) -> tuple[ReadOptions, list[Message]]:
     """With the options that were not given taken from the model that is being replaced, and a note of that."""
     table, saved, before = tables[0], previous.reading.options, previous.reading.labels
+    notes: list[Message] = []
+    if previous.catalogue.is_kept and previous.catalogue.entries and not options.catalogue.is_kept:
+        options = replace(options, catalogue=previous.catalogue.updated(options.catalogue))
+        notes.append(Problem(f"Reusing the catalogue of {previous.version}.", use("to replace it", catalogue=None)))
     own_labels = options.labels is None and label_columns(table, None)
-    spec = options.labels or (None if own_labels else _remembered_labels(previous, tables))
+    spec = options.labels or (None if own_labels else _remembered_labels(previous, tables, options.catalogue))
     in_second_file = label_file(table, spec)
     labels = [] if in_second_file else label_columns(table, spec, tables)
     same_labels = in_second_file or matched_columns(before.columns, labels)
@@ -129,4 +143,4 @@ def for_retraining(options: ReadOptions, previous: Model, tables: list[Table]) -
     told: str | Text = f"Reading as for {previous.version}:"
     for name, value in taken.items():
         told += " " + option(name, value[:200] if isinstance(value, str) else value)
-    return options.or_else(taken), [Problem(told + ". An option that you give replaces its own.")] if taken else []
+    return options.or_else(taken), [Problem(told + ". An option that you give replaces its own.")] * bool(taken) + notes

@@ -11,8 +11,7 @@ import pyarrow as pa
 from jmllc.core.arrays import Array, is_sparse
 from jmllc.data.columns.conversion import Notation, RowReader, numeric_column, string_column
 from jmllc.data.columns.inference import guess
-from jmllc.data.columns.lookalikes import likeness
-from jmllc.data.columns.roles import chosen_schema, set_notes, settled_types
+from jmllc.data.columns.roles import chosen_schema, set_notes, settled_types, tool_doubts
 from jmllc.data.columns.selection import label_file, named_column, named_columns
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.files.source import Map, Source, digest_of, name_of
@@ -27,13 +26,15 @@ from jmllc.data.reading.remembered import for_retraining, is_same_data, open_for
 from jmllc.data.rows.checks import ends_in_totals, row_warnings
 from jmllc.data.rows.labelled import LabelledSource, Lines, labels_apart
 from jmllc.data.rows.sheets import chosen_rows, sheet_warnings
-from jmllc.data.rows.sources import LinedUp, lined_up
+from jmllc.data.rows.sources import LinedUp, lined_up, refuse_joining_by_line
 from jmllc.data.rows.survey import Survey, surveyed
 from jmllc.data.values import joined_column
 from jmllc.errors import InputError, listed
 from jmllc.model.card import Origin
+from jmllc.model.inputs.lists import names_in
 from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
 from jmllc.model.inputs.schema import FeatureType, Schema
+from jmllc.model.inputs.spelling import likeness
 from jmllc.model.model import Model
 from jmllc.problems import Problem, option, quoted, use
 
@@ -68,6 +69,12 @@ class BatchReader:
 
     def batches(self, section: Section) -> Iterator[Batch]:
         return map(self.read, self.source.rows(section, LabelCensus()))
+
+
+def _paths(options: ReadOptions, previous: Model | None) -> tuple[str, ...]:
+    specs = [getattr(options, name) for name in ("labels", "text", "numeric", "categorical", "id", "group", "time")]
+    former = (*previous.schema.paths, *previous.schema.other_names) if previous else ()
+    return (*(name for spec in specs for name in names_in(spec or "")), *former)
 
 
 def _opened(
@@ -132,7 +139,7 @@ def _row_reader(source: LabelledSource, schema: Schema, also: Sequence[str | Non
     if absent := [name for name in (*schema.names, *also) if name and name not in source.columns]:
         raise table.error(f"it lacks columns that the first file has: {listed(absent)}.", "add them", use(ignore=None))
     notation = Notation(dialect.decimal, dialect.date_order, dialect.delimiter, before)
-    return RowReader(schema, {name: source.columns[name] for name in schema.names}, notation)
+    return RowReader(schema, {name: source.columns[name] for name in schema.names}, notation, for_training=True)
 
 
 def _schema(
@@ -182,7 +189,7 @@ def _with_checks(dataset: Dataset, may_be_long: bool) -> Dataset:
     """With what the typed rows show of how they were read."""
     batch, names = dataset.sample, dataset.label_names
     unknown = f"{1 - batch.targets.known.mean():.0%} of the label cells are unknown, and are not learned from."
-    doubts = pattern_warnings(names, batch.targets, dataset.reading.labels.separator)
+    doubts = pattern_warnings(names, batch.targets, dataset.reading.labels.separator, dataset.catalogue)
     return replace(
         dataset,
         notes=[*dataset.notes, *([] if batch.targets.complete else [unknown])],
@@ -200,11 +207,13 @@ def read_dataset(
 ) -> Dataset:
     """`previous` is the model being replaced. If this is its data again, it is read in the same way."""
     # Open the files, and complete the options.
-    groups = _opened(data, options, previous, Purpose(memory_limit=memory_limit))
+    refuse_joining_by_line(data, options)
+    groups = _opened(data, options, previous, Purpose(memory_limit=memory_limit, paths=_paths(options, previous)))
     table, chunk, firsts = groups[0][0], first_chunk(groups[0]), [tables[0] for tables in groups]
     named_columns(table, options.ignore, "ignore", firsts)
     previous = previous if previous and is_same_data(previous, table) else None
     options, notes = for_retraining(options, previous, firsts) if previous else (options, [])
+    options = replace(options, catalogue=replace(options.catalogue, levels=options.label_levels or None))
     former, before = (previous.schema, previous.reading.dialect) if previous else (None, Dialect())
     group, time = named_column(table, options.group, "group"), named_column(table, options.time, "time")
     types = settled_types(table, options, former)
@@ -231,6 +240,8 @@ def read_dataset(
     batch, dialect = _typed_sample(readers, survey, before)
 
     tables = [part for source in sources for part in source.tables]
+    census.agreement += lineup.repeats.agreement
+    agreement = census.agreement.report(labels.names)
     dataset = Dataset(
         schema=schema,
         label_names=labels.names,
@@ -239,7 +250,12 @@ def read_dataset(
         size=census.rows,
         parts=[partial(reader.batches, section) for reader in readers.values() for section in reader.source.sections],
         reading=Reading(
-            dialect, replace(layout, partial=not batch.targets.complete), saved_options(options), group, time
+            dialect,
+            replace(layout, partial=not batch.targets.complete),
+            saved_options(options),
+            group,
+            time,
+            options.catalogue,
         ),
         file_starts=list(accumulate((survey.file_rows[number] for number in range(len(tables))), initial=0)),
         origin=Origin(
@@ -249,6 +265,12 @@ def read_dataset(
             chosen_rows=chosen_rows(survey.sample.values(), census.rows),
         ),
         notes=[*notes, *notes_of(tables), *lineup.repeats.notes, *row_notes(census, options), *labels.notes, *guesses],
-        warnings=[*warnings, *labels.warnings],
+        warnings=[
+            *warnings,
+            *labels.warnings,
+            *tool_doubts(table, [name for name in schema.names if name not in types]),
+        ],
     )
+    if agreement:
+        dataset.origin["agreement"] = agreement
     return _with_checks(dataset, may_be_long=not options.repeated and not sources[0].id_column)

@@ -68,7 +68,8 @@ class KeptInput:
         if known:
             source = replace(source, unknown=[name for name in source.unknown if name not in known.reader.columns])
         self.source, self.table, self.known = source, source.tables[0], known
-        self.names = named_columns(self.table, keep, "keep")
+        named = named_columns(self.table, keep, "keep")
+        self.names = list(dict.fromkeys(self.table.paths.get(name, name) for name in named))  # objects are kept whole
         kept = set(self.names)
         self.written_names = [name for name, _ in self.table.headers if name in kept]  # a shared header repeats
 

@@ -42,7 +42,7 @@ class _Sheet:
             self.sheet.write_boolean(self.row, column, cell)
         elif math.isfinite(cell) if isinstance(cell, float) else isinstance(cell, int) and abs(cell) < LARGEST_EXACT:
             self.sheet.write_number(self.row, column, cell)
-        elif type(cell) in self.formats and not getattr(cell, "tzinfo", None):
+        elif type(cell) in self.formats and not getattr(cell, "tzinfo", None) and getattr(cell, "year", 1900) >= 1900:
             self.sheet.write_datetime(self.row, column, cell, self.formats[type(cell)])
         else:
             text = cell if isinstance(cell, str) else spelt(cell)

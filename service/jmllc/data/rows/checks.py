@@ -8,7 +8,8 @@ import numpy as np
 from jmllc.core.arrays import Array, as_dense, is_sparse
 from jmllc.data.columns.lookalikes import lookalike_warning
 from jmllc.data.dataset import Batch
-from jmllc.model.inputs.schema import Schema
+from jmllc.model.blocks.words import word_count
+from jmllc.model.inputs.schema import Schema, cut_text_warnings
 from jmllc.problems import Doubt, Message, quoted, use
 
 ROWS_CONSULTED, NUMBERS_CONSULTED = 3000, 100
@@ -48,7 +49,7 @@ def _restatements(schema: Schema, label_names: list[str], batch: Batch) -> list[
     sets = np.unique(np.packbits(batch.Y, axis=1), axis=0, return_inverse=True)[1].ravel()
     found, warnings = [], list[Message]()
     for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
-        prose = np.mean([len(text.split()) for text in values[:200]]) > 4 + 3 * batch.Y.sum(axis=1).mean()
+        prose = np.mean([word_count(text[:500]) for text in values[:200]]) > 4 + 3 * batch.Y.sum(axis=1).mean()
         if _spells_labels(values, label_names):
             cause = f"The feature {quoted(feature.name)} restates the labels' names, which would be a leak."
             cures = use("with this column too if it holds more labels", labels=None), use(ignore=feature.name)
@@ -69,8 +70,8 @@ def _long_format_warning(schema: Schema, batch: Batch) -> list[Message]:
     rows, pairs = len(set(contents)), len(set(zip(contents, batch.Y.argmax(axis=1).tolist(), strict=True)))
     if pairs - rows < max(5, len(batch) / 10):
         return []
-    cure = use("if there is one line for each tag", repeated="merge")
-    return [Doubt("Many texts come again with another label.", cure)]
+    cures = use("if there is a line for each tag", repeated="merge"), use("if for each rater", repeated="vote")
+    return [Doubt("Many texts come again with another label.", *cures)]
 
 
 def _continuation_warning(batch: Batch) -> list[Message]:
@@ -86,7 +87,7 @@ def _continuation_warning(batch: Batch) -> list[Message]:
 
 def row_warnings(schema: Schema, label_names: list[str], batch: Batch, may_be_long: bool) -> list[Message]:
     warnings = _restatements(schema, label_names, batch) + (_long_format_warning(schema, batch) if may_be_long else [])
-    warnings += _continuation_warning(batch)
+    warnings += _continuation_warning(batch) + cut_text_warnings(schema.long_texts(batch.rows))
     for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
         if feature.type == "category":
             warnings += lookalike_warning(f"categories of {quoted(feature.name)}", sorted(set(values)))

@@ -95,7 +95,7 @@ class LabelledSource:
         said = lines.said
         # A row of label columns that are all unknown is still a row of the table.
         stays = bool(self.reader.flags) and self.reader.layout.blank != "drop" and not self.drops_unlabelled
-        kept = said.informative | stays
+        kept = said.informative | (stays and self.repeated != "vote")
         unlabelled = said.informative & ~said.tagged & (said.listed | (self.complete & said.checked.all(axis=1)))
         census.unchecked += int(np.sum(~kept))
         census.unlabelled += int(unlabelled.sum())

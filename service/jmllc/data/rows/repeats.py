@@ -11,7 +11,9 @@ from jmllc.data.files.source import Map
 from jmllc.data.formats.table import Chunk, Section
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.statements import Statements
+from jmllc.data.labels.votes import Agreement, voted
 from jmllc.data.rows.labelled import LabelledSource, Merged, among, labels_apart
+from jmllc.data.rows.raters import ballots
 from jmllc.data.values import blank
 from jmllc.errors import InputError, listed
 from jmllc.model.inputs.identity import id_key, text_keys
@@ -21,6 +23,7 @@ IDS_COMPARED, COLUMNS_COMPARED = 500, 50
 MEANINGS_OF_A_REPEAT = (
     use("if each line adds a tag", repeated="merge"),
     use("if a later line corrects an earlier one", repeated="last"),
+    use("if each is a rater's opinion", repeated="vote"),
     use(repeated="keep"),
 )
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -59,6 +62,7 @@ class Repeats:
     varying: list[str] = field(default_factory=list)  # columns that describe a line, and not its row
     notes: list[Message] = field(default_factory=list)
     warnings: list[Message] = field(default_factory=list)
+    agreement: Agreement = field(default_factory=Agreement)
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,8 @@ def _shared(sources: list[LabelledSource], content: list[str], map: Map) -> _Sha
     keys, positions, filled, numbers = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     _, owners, counts = np.unique(keys, return_inverse=True, return_counts=True)
     only_labels = np.array([not source.has_features for source in sources])[numbers]
-    shared = ((counts[owners] > 1) & (keys != 0)) | only_labels
+    voting = np.array([source.repeated == "vote" for source in sources])[numbers]  # a lone opinion may not count
+    shared = (((counts[owners] > 1) | voting) & (keys != 0)) | only_labels
     return _Shared(positions[shared], np.unique(keys[shared], return_inverse=True)[1], numbers[shared], filled[shared])
 
 
@@ -115,14 +120,43 @@ def _compared(sources: list[LabelledSource], shared: _Shared, content: list[str]
     return differs, places[int(np.argmax(first[owners] != np.arange(len(owners))))]
 
 
-def _merged(sources: list[LabelledSource], shared: _Shared) -> tuple[Merged, Array]:
+def _by_majority(
+    said: Statements, ballots_of: Array, raters: Array, ranks: Array, apart: set[str]
+) -> tuple[Statements, Agreement]:
+    """Each line says what the majority of those with the same ballot do. One rater's lines are one opinion."""
+    ballots_of = np.unique(ballots_of, return_inverse=True)[1]
+    highest = np.ones(ballots_of.max() + 1, int)
+    np.maximum.at(highest, ballots_of, ranks)
+    raters = np.where(raters == 0, np.arange(len(raters), dtype=np.uint64), raters)
+    _, first, opinions = np.unique(
+        raters * _MIXER + ballots_of.astype(np.uint64), return_index=True, return_inverse=True
+    )
+    counted = said.only(ranks == highest[ballots_of]).combined(opinions, np.zeros(len(said), int), apart)
+    majority, agreement = voted(counted, ballots_of[first], len(highest), apart)
+    # The result stands on a ballot's first line, and its others say nothing.
+    lines = np.full(len(said), len(majority)) + np.arange(len(said))
+    lines[np.unique(ballots_of, return_index=True)[1]] = np.arange(len(majority))
+    return Statements.joined([majority, Statements.silent(len(said))]).take(lines), agreement
+
+
+def _merged(result: Repeats, shared: _Shared) -> tuple[Merged, Array]:
     """The rows that the lines make, and the lines of labels that have no row."""
-    parts, censuses = [], [LabelCensus() for _ in sources]
+    sources = result.sources
+    parts, votes, censuses = [], list[Array](), [LabelCensus() for _ in sources]
     for source, census in zip(sources, censuses, strict=True):
         for lines in (lines for section in source.sections for lines in source.lines(section, census)):
-            parts.append(lines.said.take(np.flatnonzero(among(lines.positions, shared.positions))))
+            wanted = np.flatnonzero(among(lines.positions, shared.positions))
+            parts.append(lines.said.take(wanted))
+            votes.append(
+                ballots(lines.chunk)[wanted] if source.repeated == "vote" else np.ones((len(wanted), 2), np.uint64)
+            )
         census.check()
     said, modes = Statements.joined(parts), np.array([s.repeated or "keep" for s in sources])[shared.sources]
+    apart = set(labels_apart(sources, censuses, said.flagged))
+    if "vote" in modes:  # over all the files that vote, since each rater may have one
+        ballots_of = np.where(modes == "vote", shared.owners, -1 - np.arange(len(modes)))
+        raters, ranks = np.vstack(votes).T
+        said, result.agreement = _by_majority(said, ballots_of, raters, ranks.astype(int), apart)
     with_features = np.array([source.has_features for source in sources])[shared.sources]
     hosts = shared.last(with_features & (shared.filled | (shared.counts(with_features & shared.filled) == 0)))[
         shared.owners
@@ -134,7 +168,7 @@ def _merged(sources: list[LabelledSource], shared: _Shared) -> tuple[Merged, Arr
     # The lines of a source that merges count as simultaneous, so that none overrides another.
     turns = np.where(modes == "merge", np.searchsorted(shared.sources, shared.sources), np.arange(len(modes)))
     rows, owners = np.unique(hosts[used], return_inverse=True)
-    combined = said.take(used).combined(owners, turns[used], set(labels_apart(sources, censuses, said.flagged)))
+    combined = said.take(used).combined(owners, turns[used], apart)
     return Merged(shared.positions[used], shared.positions[rows], combined), hosts < 0
 
 
@@ -148,8 +182,9 @@ def _report(result: Repeats, shared: _Shared) -> None:
             result.warnings.append(Doubt(cause, *MEANINGS_OF_A_REPEAT))
         elif repeats and source.repeated != "keep" and source.has_features:
             done = "Merged" if source.repeated == "merge" or source.reader.asks else "Took as corrections"
+            done = "Counted as votes" if source.repeated == "vote" else done
             result.notes.append(f"{done} {repeats:,} lines of {source.name} that repeat an earlier row.")
-        if known := len(np.intersect1d(own, shared.owners[shared.sources < at])):
+        if source.repeated != "vote" and (known := len(np.intersect1d(own, shared.owners[shared.sources < at]))):
             verb = "replaces" if source.has_features and source.reader.lists else "labels"
             result.notes.append(f"{source.name} {verb} {known:,} earlier rows.")
 
@@ -167,10 +202,13 @@ def _report_strays(result: Repeats, shared: _Shared, strays: Array) -> None:
 def settled(sources: list[LabelledSource], content: list[str], id_is_sure: bool, map: Map = map) -> Repeats:
     """`content` is the columns that may become features. A guessed id is doubted if its rows differ in them."""
     first, result = sources[0], Repeats(sources)
-    if not first.id_column and first.repeated not in ("merge", "last"):
+    if not first.id_column and first.repeated in (None, "keep"):
         return result
     if not len((shared := _shared(sources, content, map)).positions):
         return result
+    if first.repeated == "vote" and not first.id_column and shared.owners.max() + 1 == len(shared.owners):
+        cure = use("to say which are one row", id=None)
+        result.warnings.append(Doubt("No two lines have the same features, so each is a row of its own.", cure))
     compared = content[:COLUMNS_COMPARED] if first.id_column else []
     differs, place = _compared(sources, shared, compared)
     relied_on = id_is_sure or first.repeated or not all(source.has_features for source in sources)
@@ -186,13 +224,13 @@ def settled(sources: list[LabelledSource], content: list[str], id_is_sure: bool,
     _report(result, shared)
     if len(sources) == 1 and first.repeated in (None, "keep"):
         return result
-    if (first.repeated == "merge" or first.reader.asks) and len(differs):
+    if (first.repeated in ("merge", "vote") or first.reader.asks) and len(differs):
         shares = dict(zip(compared, differs.mean(axis=0).tolist(), strict=True))
         result.varying = [column for column, share in shares.items() if share > 0.5]
         if odd := [column for column, share in shares.items() if 0 < share <= 0.5]:
             cause = f"Some lines with one id differ in {listed(odd)}. The last line's values are used."
             result.warnings.append(Doubt(cause))
-    merged, strays = _merged(sources, shared)
+    merged, strays = _merged(result, shared)
     _report_strays(result, shared, strays)
     result.sources = [replace(source, merged=merged) for source in sources]
     return result

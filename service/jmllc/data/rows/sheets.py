@@ -13,6 +13,7 @@ from jmllc.data.formats.opening import open_table
 from jmllc.data.formats.table import Chunk, Purpose, Table
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.flags import holds_flags
+from jmllc.data.labels.values import LabelValues
 from jmllc.data.rows.labelled import LabelledSource, Lines
 from jmllc.errors import InputError
 from jmllc.model.inputs.reading import Dialect
@@ -34,12 +35,12 @@ def opened_sheet(file: File, given: Dialect) -> Table | None:
     return None
 
 
-def sheet_label_columns(table: Table, chunk: Chunk, unknown: str | None) -> list[str]:
+def sheet_label_columns(table: Table, chunk: Chunk, values: LabelValues) -> list[str]:
     """Those that follow the suggestions, unless someone has added others there."""
     places = [at for at, name in enumerate(table.names) if is_suggestion(name)]
     columns = table.names[places[-1] + 1 :] if places else []
     filled = [name for name in columns if (string_column(chunk, name) != "").any()]
-    return columns if len(columns) == 1 or all(holds_flags(chunk, name, unknown) for name in filled) else []
+    return columns if len(columns) == 1 or all(holds_flags(chunk, name, values) for name in filled) else []
 
 
 def sheet_warnings(sources: Sequence[LabelledSource]) -> list[Doubt]:

@@ -1,33 +1,46 @@
 """Line up the files of a training job: which columns of each are labels, ids and features."""
 
 import re
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice, zip_longest
 from pathlib import Path
 
+import numpy as np
+
 from jmllc.data import tools
+from jmllc.data.columns.conversion import string_column
 from jmllc.data.columns.inference import SetAside
 from jmllc.data.columns.roles import is_index, is_suggestion, likeliest_id, unusable_columns
 from jmllc.data.columns.selection import is_positional, label_columns, label_file, named_column, present_columns
-from jmllc.data.files.source import Map
+from jmllc.data.files.file import File
+from jmllc.data.files.source import Map, Source, ending, is_file, path_of
 from jmllc.data.formats.opening import open_table, open_tables
 from jmllc.data.formats.table import Chunk, Purpose, Table, first_chunk
+from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.flags import holds_flags
 from jmllc.data.labels.label_set import too_many_labels
 from jmllc.data.labels.layouts import label_reader
 from jmllc.data.labels.likely import LABEL_WORDS, header_is_data, lacks_header, missing_header, unnamed_labels
 from jmllc.data.labels.reader import LabelReader
+from jmllc.data.labels.values import LabelValues
 from jmllc.data.options import ReadOptions
 from jmllc.data.rows.labelled import LabelledSource
-from jmllc.data.rows.repeats import Repeats, settled
+from jmllc.data.rows.raters import Raters
+from jmllc.data.rows.repeats import MEANINGS_OF_A_REPEAT, Repeats, settled
 from jmllc.data.rows.sheets import is_sheet, sheet_label_columns
+from jmllc.data.values import literal
 from jmllc.errors import InputError, listed
-from jmllc.model.inputs.reading import Dialect, LabelLayout
+from jmllc.model.catalogue import NO_CATALOGUE
+from jmllc.model.inputs.reading import Dialect, LabelLayout, Repeated
 from jmllc.model.inputs.schema import MOST_LABELS, Schema, matched_columns
 from jmllc.problems import Doubt, quoted, use
 
+ROWS_CONSULTED = 300
 
-def _label_file_columns(table: Table, chunk: Chunk, id_column: str, unknown: str | None) -> tuple[str, list[str]]:
+
+def _label_file_columns(table: Table, chunk: Chunk, id_column: str, values: LabelValues) -> tuple[str, list[str]]:
     """Its id column, and its label columns."""
     own_id = matched_columns([id_column], table.names).get(id_column)
     pointers = [
@@ -40,7 +53,7 @@ def _label_file_columns(table: Table, chunk: Chunk, id_column: str, unknown: str
     own_id = own_id or next(iter(pointers), min(table.names, key=lambda name: bool(LABEL_WORDS.search(name))))
     rest = [name for name in table.names if name != own_id and not is_index(name)]
     named = [name for name in rest if LABEL_WORDS.search(name)]
-    if rest and (len(rest) == 1 or all(holds_flags(chunk, name, unknown) for name in rest)):
+    if rest and (len(rest) == 1 or all(holds_flags(chunk, name, values) for name in rest)):
         return own_id, rest
     if not named:
         cure = use("to name them, with this file given after the data", repeated="merge", labels=None)
@@ -48,6 +61,35 @@ def _label_file_columns(table: Table, chunk: Chunk, id_column: str, unknown: str
     named = [name for name in named if not re.search("(?i)id$", name)] or named
     table.notes.append(Doubt(f"Took the labels in {table.file.name} from {listed(named)}."))
     return own_id, named
+
+
+def refuse_joining_by_line(data: Sequence[Source], options: ReadOptions) -> None:
+    """Two text files of one length, with no ids. Nothing would show that a line of either is out of step."""
+    paths = [
+        path
+        for path in map(path_of, [*data, options.labels])
+        if path and ending(path.name) == "txt" and is_file(str(path))
+    ]
+    if len(paths) != 2 or len(data) != 1 or options.id:
+        return
+    with (
+        File.at(paths[0]).text(options.dialect.encoding) as texts,
+        File.at(paths[1]).text(options.dialect.encoding) as tags,
+    ):
+        pairs = list(islice(zip_longest(texts, tags), ROWS_CONSULTED))
+    starts = [
+        [re.split(r"[,;|\t]", line or "", maxsplit=1)[0].strip() for line in lines]
+        for lines in zip(*pairs, strict=True)
+    ]
+    if pairs and None not in pairs[-1] and set(starts[0]).isdisjoint(starts[1]):
+        joined = f"paste {shlex.join(map(str, paths))} > joined.tsv"
+        cure = use(
+            f"for the file that `{joined}` makes, if their lines are in step",
+            no_header=True,
+            no_quotes=True,
+            labels="last:1",
+        )
+        raise InputError(f"{paths[0]} and {paths[1]} have no id to join on.", cure)
 
 
 def with_label_file(
@@ -66,10 +108,12 @@ def with_label_file(
         tables = open_tables(path, lambda file: open_table(file, replace(dialect, no_header=True), Purpose()))
         tables[0].notes.append(Doubt(f"Took the first line of {path} for data, and not for a header."))
     chunk = first_chunk(tables)
-    own_id, columns = _label_file_columns(tables[0], chunk, rows.id_column, options.unknown_label)
+    own_id, columns = _label_file_columns(tables[0], chunk, rows.id_column, LabelValues.of(options))
     reader = label_reader(tables[0], chunk, columns, replace(options, repeated="merge"), trained, names)
-    repeated = "last" if reader.asks or options.repeated == "last" else "merge"
-    labels = LabelledSource(tables, reader, rows.first_number + len(rows.tables), {}, own_id, repeated, False)  # type: ignore[arg-type]
+    repeated: Repeated = (
+        "vote" if options.repeated == "vote" else "last" if reader.asks or options.repeated == "last" else "merge"
+    )
+    labels = LabelledSource(tables, reader, rows.first_number + len(rows.tables), {}, own_id, repeated, False)
     has_none = bool(reader.lists) and not reader.asks and options.blank_labels != "unknown"
     return [replace(rows, unmentioned_have_none=has_none), labels]
 
@@ -78,7 +122,7 @@ def labelled_source(
     tables: list[Table], reader: LabelReader, options: ReadOptions, first_number: int = 0
 ) -> LabelledSource:
     """Lines that each accept or reject one label only make sense together."""
-    repeated = "last" if reader.asks else options.repeated
+    repeated = "last" if reader.asks and options.repeated != "vote" else options.repeated
     return LabelledSource(
         tables, reader, first_number, repeated=repeated, drops_unlabelled=options.unlabelled == "drop"
     )
@@ -90,9 +134,7 @@ def with_blanks_settled(sources: list[LabelledSource]) -> list[LabelledSource]:
         everything = {name for source in sources for name in source.reader.flag_names}
         has_lists = any(source.reader.lists for source in sources)
         return [replace(s, complete=not has_lists and everything <= set(s.reader.flag_names)) for s in sources]
-    readers = [source.reader for source in sources]
-    lists = [[replace(column, blank_is_unknown=r.layout.blank == "unknown") for column in r.lists] for r in readers]
-    return [replace(s, reader=replace(s.reader, lists=some)) for s, some in zip(sources, lists, strict=True)]
+    return [replace(source, reader=source.reader.with_blank_lists_settled()) for source in sources]
 
 
 def _with_labels(groups: list[list[Table]], chunk: Chunk, options: ReadOptions) -> list[LabelledSource]:
@@ -104,9 +146,9 @@ def _with_labels(groups: list[list[Table]], chunk: Chunk, options: ReadOptions) 
         try:
             columns = [] if elsewhere else label_columns(table, options.labels, firsts)
         except InputError as error:
-            raise missing_header(table) if lacks_header(table, head) else error from None
+            raise missing_header(table, head) if lacks_header(table, head) else error from None
         columns = [name for name in columns if not is_suggestion(name)]
-        columns = columns or sheet_label_columns(table, head, options.unknown_label)
+        columns = columns or sheet_label_columns(table, head, LabelValues.of(options))
         if not columns and options.labels is None:
             raise unnamed_labels(table, head)
         if len(columns) > MOST_LABELS and not options.min_label_count:
@@ -148,6 +190,25 @@ def _matched(
     return replace(source, columns=columns, id_column=own_id, has_features=not absent)
 
 
+def _per_tag_columns(chunk: Chunk, reader: LabelReader, names: list[str]) -> dict[str, SetAside]:
+    """Lists with an entry for each of a row's tags, such as their weights, would give away how many it has."""
+    chunk = chunk.head(ROWS_CONSULTED)
+    lists = [name for name in names if name in chunk.columns and str(chunk.column(name)[0]).startswith("[")]
+    if not lists or not reader.lists:
+        return {}
+    tags = replace(reader, catalogue=NO_CATALOGUE).read(chunk, LabelCensus()).tag_counts
+
+    def lengths(name: str) -> list[int]:
+        return [len(found) if isinstance(found := literal(text), list) else 0 for text in string_column(chunk, name)]
+
+    varies = np.mean(tags != np.median(tags)) >= 0.05
+    return {
+        name: SetAside("it has an entry for each tag")
+        for name in lists
+        if varies and np.mean(lengths(name) == tags) >= 0.98
+    }
+
+
 def _with_label_file_before_sheets(
     sources: list[LabelledSource], path: Path, options: ReadOptions
 ) -> list[LabelledSource]:
@@ -169,7 +230,7 @@ def lined_up(
 ) -> LinedUp:
     """`typed` columns are known to be features, unless an option says otherwise."""
     table, sources = groups[0][0], _with_labels(groups, chunk, options)
-    given = named_column(table, options.id, "id")
+    given = named_column(table, options.id, "id") or table.own_id
     ignored = {name for tables in groups for name in present_columns(tables[0], options.ignore)}
     splitting = {*present_columns(table, options.group), *present_columns(table, options.time)}
     excluded = {
@@ -185,6 +246,14 @@ def lined_up(
         for name, tool in tools.own_columns(table.names).items()
         if name in content and name not in typed
     }
+    aside |= _per_tag_columns(chunk, sources[0].reader, [name for name in content if name not in typed])
+    raters = Raters.of(
+        chunk, [name for name in table.names if name not in sources[0].reader.columns], given, options.repeated
+    )
+    if raters:
+        aside |= {name: SetAside("about a rater, and not the row") for name in raters.columns if name not in typed}
+        given = given or raters.id_column
+        excluded.update(filter(None, [given]))
     unusable = unusable_columns(chunk, [name for name in content if name not in aside], typed) | aside
     former = previous and previous.id_column and matched_columns([previous.id_column], content).get(previous.id_column)
     former = former if former and former not in typed else None
@@ -197,6 +266,11 @@ def lined_up(
     if path := label_file(table, options.labels):
         sources = _with_label_file_before_sheets(sources, path, options)
     repeats = settled(with_blanks_settled(sources), content, bool(given), map)
+    if raters and not options.repeated:
+        repeats.warnings = [
+            raters.warning,
+            *(doubt for doubt in repeats.warnings if getattr(doubt, "cures", ()) != MEANINGS_OF_A_REPEAT),
+        ]
     aside |= {
         name: SetAside("it differs between the lines of one row") for name in repeats.varying if name not in typed
     }

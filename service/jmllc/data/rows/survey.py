@@ -92,7 +92,7 @@ def surveyed(sources: Sequence[LabelledSource], first: Chunk, seed: int, map: Ma
         results = map(partial(_survey_section, source, size, seed), sections)
         for section, (pieces, counted, rows, notes) in zip(sections, results, strict=True):
             census += counted
-            section.table.notes = without_repeats([*section.table.notes, *notes])
+            section.table.notes[:] = without_repeats([*section.table.notes, *notes])
             file_rows[section.file_number] += rows
             for lines in pieces:
                 sample.offer(at, lines)

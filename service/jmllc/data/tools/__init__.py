@@ -4,12 +4,21 @@ from collections.abc import Callable, Collection, Iterable
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
-from jmllc.data.tools import delta, hugging_face, iceberg, jira, label_studio, prodigy, qualtrics
+from jmllc.data.tools import argilla, delta, hugging_face, iceberg, jira, label_studio, prodigy, qualtrics
 from jmllc.data.tools.tool import Tool
 
 T = TypeVar("T")
 
-TOOLS = (*iceberg.TOOLS, delta.TOOL, hugging_face.TOOL, jira.TOOL, label_studio.TOOL, prodigy.TOOL, qualtrics.TOOL)
+TOOLS = (
+    *iceberg.TOOLS,
+    argilla.TOOL,
+    delta.TOOL,
+    hugging_face.TOOL,
+    jira.TOOL,
+    label_studio.TOOL,
+    prodigy.TOOL,
+    qualtrics.TOOL,
+)
 
 
 def _first_answer(functions: Iterable[Callable[..., T | None] | None]) -> Callable[..., T | None]:
@@ -29,6 +38,7 @@ more_header_rows = _first_answer(tool.more_header_rows for tool in TOOLS)
 shared_column = _first_answer(tool.shared_column for tool in TOOLS)
 record = _first_answer(tool.record for tool in TOOLS)
 class_names = _first_answer(tool.class_names for tool in TOOLS)
+opinions = _first_answer(tool.opinions for tool in TOOLS)
 labels = _first_answer(tool.labels for tool in TOOLS)
 
 SIDE_FILES = {name for tool in TOOLS for name in tool.side_files}
@@ -37,7 +47,19 @@ ANSWERS = {word: value for tool in TOOLS for word, value in tool.answers.items()
 LIST_COLUMNS = {tool.list_column for tool in TOOLS}
 
 
+def exporting(names: Collection[str]) -> list[Tool]:
+    return [tool for tool in TOOLS if tool.signs and all(sign in names for sign in tool.signs)]
+
+
 def own_columns(names: Collection[str]) -> dict[str, Tool]:
     """Those that a tool has added of its own, each with that tool."""
-    exporting = [tool for tool in TOOLS if tool.signs and all(sign in names for sign in tool.signs)]
-    return {name: tool for tool in exporting for name in names if any(fnmatchcase(name, g) for g in tool.own_columns)}
+    found = ((name, tool) for tool in exporting(names) for name in names)
+    return {name: tool for name, tool in found if any(fnmatchcase(name, glob) for glob in tool.own_columns)}
+
+
+def status_column(column: str, names: Collection[str]) -> str | None:
+    """The column with the status of each of the answers in this one."""
+    found = (
+        column + tool.status_ending for tool in TOOLS if tool.answers_ending and column.endswith(tool.answers_ending)
+    )
+    return next((name for name in found if name in names), None)

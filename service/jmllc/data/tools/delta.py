@@ -2,12 +2,19 @@
 
 import json
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from jmllc.data.tools.tool import Tool
 from jmllc.errors import InputError
 
 EXPORT = "Export it as plain Parquet first; in Spark, spark.read.format({!r}).load(TABLE).write.parquet(FOLDER)."
+
+
+def _needs_more(protocol: dict[str, Any]) -> bool:
+    """From version 3, a table lists the features that a reader needs. Some ask nothing beyond Parquet."""
+    version, features = protocol.get("minReaderVersion", 1), protocol.get("readerFeatures", ["unlisted"])
+    return bool(version > 1 and (version != 3 or not {"timestampNtz", "vacuumProtocolCheck"}.issuperset(features)))
 
 
 def _live_parts(folder: Path) -> list[Path] | None:
@@ -20,7 +27,7 @@ def _live_parts(folder: Path) -> list[Path] | None:
         if not logs or int(logs[-1].stem) != len(logs) - 1:
             raise ValueError("the start of its log has been folded into a checkpoint")
         for action in (json.loads(line) for log in logs for line in log.read_bytes().splitlines() if line.strip()):
-            if action.get("protocol", {}).get("minReaderVersion", 1) > 1 or action.get("add", {}).get("deletionVector"):
+            if _needs_more(action.get("protocol", {})) or action.get("add", {}).get("deletionVector"):
                 raise ValueError("it uses features such as deletion vectors or column mapping")
             if "add" in action:
                 live[unquote(action["add"]["path"])] = None

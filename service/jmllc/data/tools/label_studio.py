@@ -5,6 +5,9 @@ from typing import Any
 from jmllc.data.tools.tool import Record, Tool
 from jmllc.model.inputs import cells
 
+NO_LABELS = ("textarea", "rating", "number", "datetime", "pairwise", "ranker", "relation")
+NO_LABEL_KEYS = {"text", "rating", "number", "datetime"}
+
 
 def _row(task: Record) -> Record | None:
     if not isinstance(task.get("data"), dict) or "annotations" not in task:
@@ -12,15 +15,19 @@ def _row(task: Record) -> Record | None:
     return dict(task["data"]) | {name: task[name] for name in ("id", "annotations") if name in task}
 
 
-def _last_results(annotations: list[Any]) -> Any:
+def _results(annotations: list[Any]) -> list[Any] | None:
+    """Those of each annotation that counts. One that is marked as ground truth overrules the others."""
     if not annotations or not all(isinstance(one, dict) and "result" in one for one in annotations):
         return None
-    return next((one["result"] or [] for one in annotations[::-1] if not one.get("was_cancelled")), [])
+    done = [one for one in annotations if not one.get("was_cancelled") and not one.get("skipped")]
+    return [one["result"] or [] for one in [one for one in done if one.get("ground_truth")] or done]
 
 
-def _labels(value: list[Any] | Record) -> Any:
-    if isinstance(value, list):
-        return _last_results(value)
+def _labels(value: Record) -> Any:
+    """Of one result. A note, a rating or a link between regions has none."""
+    is_result, parts = "from_name" in value or "from_id" in value, value.get("value", {})
+    if is_result and (value.get("type") in NO_LABELS or (isinstance(parts, dict) and parts.keys() <= NO_LABEL_KEYS)):
+        return []
     if isinstance(paths := value.get("taxonomy"), list) and all(isinstance(path, list) for path in paths):
         return ["/".join(map(cells.string, path)) for path in paths]
     inner = [part for part in value.values() if isinstance(part, list | dict)] if "from_name" in value else []
@@ -30,6 +37,7 @@ def _labels(value: list[Any] | Record) -> Any:
 TOOL = Tool(
     "Label Studio",
     record=_row,
+    opinions=_results,
     labels=_labels,
     signs=("annotation_id", "annotator", "lead_time"),
     own_columns=("id", "annotation_id", "annotator", "lead_time", "created_at", "updated_at", "agreement"),

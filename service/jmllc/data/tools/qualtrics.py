@@ -27,4 +27,19 @@ def _more_header_rows(header: list[str], below: list[list[str]]) -> int | None:
     return max((count for count, row in enumerate(below[:2], 1) if _is_header(header, row)), default=None)
 
 
-TOOL = Tool("Qualtrics", more_header_rows=_more_header_rows)
+TOOL = Tool(
+    "Qualtrics",
+    more_header_rows=_more_header_rows,
+    signs=("ResponseId",),
+    own_columns=("ResponseId",),
+    doubtful_columns=(
+        *TITLES,
+        "Status",
+        "Progress",
+        "Duration (in seconds)",
+        "Finished",
+        "LocationLatitude",
+        "LocationLongitude",
+    ),
+    id_column="ResponseId",
+)

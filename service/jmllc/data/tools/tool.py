@@ -29,10 +29,14 @@ class Tool:
     # Columns that describe the tagging, and that no new row will have
     signs: tuple[str, ...] = ()  # an export has all of these
     own_columns: tuple[str, ...] = ()  # globs
+    doubtful_columns: tuple[str, ...] = ()  # those that a new row might have after all
     id_column: str | None = None
 
     # Labels
-    labels: Callable[[Any], Any] | None = None  # those inside a cell's list or object, as a plainer list or object
+    labels: Callable[[Any], Any] | None = None  # those inside an object, as a plainer list or object
+    opinions: Callable[[list[Any]], list[Any] | None] | None = None  # those that count, in a cell with each person's
+    answers_ending: str | None = None  # of a column with a list of people's answers, whose statuses are in another
+    status_ending: str = ""  # what that one adds to its name
     answer_column: str | None = None  # says whether each line's labels apply
     answers: Mapping[str, float] = field(default_factory=dict)  # its words: 1 for yes, 0 for no, NaN for unknown
     list_column: str | None = None  # holds all of a row's labels, even beside that column

@@ -9,7 +9,7 @@ import numpy as np
 from jmllc.core.arrays import Array, Matrix, unit_rows
 from jmllc.errors import InputError
 from jmllc.machine import processors
-from jmllc.model.blocks.text import LONGEST_TEXT
+from jmllc.model.inputs.cells import LONGEST_TEXT
 from jmllc.model.inputs.schema import Rows
 
 Pooling = Literal["mean", "cls", "max", "last", "weighted-mean"]

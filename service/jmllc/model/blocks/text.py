@@ -1,6 +1,5 @@
 """Word and character TF-IDF."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
@@ -10,22 +9,20 @@ import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, as_sparse, slices, stacked
 from jmllc.model.blocks.pieces import SIZES, PieceFinder
+from jmllc.model.blocks.words import KANA_AND_HAN, UNSPACED, word_pattern
+from jmllc.model.inputs.cells import LONGEST_TEXT
 from jmllc.model.inputs.schema import Rows
 
-LONGEST_TEXT = 50_000  # characters; the rest is not read
 CHARACTERS_AT_A_TIME = 2**15
-_MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0eff"  # vowel signs, which \w leaves out
-_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"  # kana and Han, where each character counts as a word
-WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]+|[{_MARKS}]|(?<=\w)'(?=\w))++|[^\w\s]")
 
 
 def folded(text: str) -> str:
     return normalize("NFKC", text[:LONGEST_TEXT]).casefold().replace("’", "'")[:LONGEST_TEXT]
 
 
-def word_terms(text: str) -> list[str]:
+def word_terms(text: str, unspaced: str = UNSPACED) -> list[str]:
     """The words, symbols and adjacent pairs of them in a folded text."""
-    words = WORD.findall(text)
+    words = word_pattern(unspaced).findall(text)
     return words + list(map(" ".join, pairwise(words)))
 
 
@@ -55,6 +52,7 @@ class TextBlock:
     pieces: list[str]
     weights: Array  # each term's idf, times its relevance to the labels if that was learned
     sharing: Sharing | None = None
+    unspaced: str = KANA_AND_HAN
 
     @cached_property
     def width(self) -> int:
@@ -72,7 +70,8 @@ class TextBlock:
     def _occurrences(self, texts: list[str]) -> tuple[Array, Array]:
         """The row and the column of each occurrence of a known term."""
         word_places, pieces = self._finders
-        words = [[at for at in map(word_places.get, word_terms(text)) if at is not None] for text in texts]
+        terms = (word_terms(text, self.unspaced) for text in texts)
+        words = [[at for at in map(word_places.get, some) if at is not None] for some in terms]
         # A piece has spaces only at its ends, so a window that spans two runs or two texts matches none.
         spaced = [f" {' '.join(text.split())} " for text in texts]
         starts, places = pieces.find("".join(spaced))

@@ -12,9 +12,21 @@ from unicodedata import normalize
 from jmllc.model.inputs.reading import DateOrder, DecimalMark
 
 LARGEST = 1e100  # squares and sums of anything smaller stay finite
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "nil", "?", "-", "–", "—", "\\n"})
-TRUTH = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0", "1,0", "+1"), 1.0) | dict.fromkeys(
+LONGEST_TEXT = 50_000  # characters; the rest is not read
+# What a spreadsheet saves in place of a formula that failed.
+ERRORS = frozenset(
+    {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#wert!", "#bezug!", "#zahl!"}
+    | {"#nv", "#valeur!", "#nom?", "#nombre!", "#¡div/0!", "#¡valor!", "#¡ref!", "#¡num!", "#valore!", "#rif!", "#n/d"}
+)
+MISSING = ERRORS | {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "nil", "?", "-", "–", "—", "\\n"}
+PLAIN_TRUTH = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0", "1,0", "+1"), 1.0) | dict.fromkeys(
     ("false", "no", "f", "n", "0", "0.0", "0,0"), 0.0
+)
+# Spreadsheets write true and false in their own language.
+TRUTH = (
+    PLAIN_TRUTH
+    | dict.fromkeys(("wahr", "ja", "vrai", "oui", "verdadero", "sí", "vero", "sì", "checked", "selected"), 1.0)
+    | dict.fromkeys(("falsch", "nein", "faux", "non", "falso", "unchecked", "unselected", "not selected"), 0.0)
 )
 
 _NUMBER = (
@@ -97,7 +109,8 @@ def date_text(value: float) -> str:
 def string(cell: Any) -> str:
     """A category, name or text. A whole number is spelt alike whether it came as 7, 7.0 or "7"."""
     if isinstance(cell, str):
-        return normalize("NFC", cell).strip().strip(_INVISIBLE).replace("\r\n", "\n")
+        text = normalize("NFC", cell).strip().strip(_INVISIBLE).replace("\r\n", "\n")
+        return "" if text[:1] == "#" and text.isupper() and text.casefold() in ERRORS else text
     if isinstance(cell, list | tuple | dict):
         raise ValueError("holds a list or an object, not a single value")
     if cell is None or cell != cell:

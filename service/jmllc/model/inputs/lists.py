@@ -3,6 +3,7 @@
 Each may be a real list, or the text that some program printed for one. As in `cells`, a misfit raises ValueError.
 """
 
+import csv
 import re
 from contextlib import suppress
 from typing import Any
@@ -116,3 +117,13 @@ def vector(cell: Any, width: int) -> Array:
     if (np.abs(values) > cells.LARGEST).any():
         raise ValueError(f"must hold finite numbers no larger than {cells.LARGEST:g}")
     return values
+
+
+def names_in(spec: str) -> list[str]:
+    """The items of a comma-separated list, as `spec_of` writes it."""
+    return [
+        cells.string(name)
+        for row in csv.reader(spec.splitlines(), skipinitialspace=True)
+        for name in row
+        if name.strip()
+    ]

@@ -3,14 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
+from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
 from jmllc.options import Control, Option
 
-Format = Literal["csv", "tsv", "xlsx", "parquet", "arrow", "jsonl", "json", "arff", "libsvm", "fasttext", "mat"]
+Format = Literal[
+    "csv", "tsv", "xlsx", "parquet", "arrow", "jsonl", "json", "arff", "libsvm", "fasttext", "mat", "documents"
+]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
 BlankLabels = Literal["no", "drop", "unknown"]
 Unlabelled = Literal["keep", "drop"]
-Repeated = Literal["merge", "last", "keep"]
+Repeated = Literal["merge", "last", "keep", "vote"]
 
 
 CHARACTER_SETS = {
@@ -27,6 +30,7 @@ CHARACTER_SETS = {
     "gb18030": "Simplified Chinese",
     "cp950": "Traditional Chinese",
     "cp949": "Korean",
+    "cp874": "Thai",
 }
 
 
@@ -100,6 +104,7 @@ class LabelLayout:
     apart: list[str] = field(default_factory=list)  # the labels that a list leaves unknown
     partial: bool = False  # whether some training labels were unknown
     parenthesised: bool = False  # whether lists are written (a, b) or (a)(b)
+    crosses: bool = False  # whether crosses stood beside ticks, and so meant no
 
     @property
     def list_columns(self) -> list[str]:
@@ -117,3 +122,4 @@ class Reading:
     options: dict[str, Any] = field(default_factory=dict)  # those that training was given, apart from the dialect
     group_column: str | None = None
     time_column: str | None = None
+    catalogue: Catalogue = NO_CATALOGUE

@@ -14,6 +14,7 @@ import numpy as np
 from jmllc.core.arrays import Array, Matrix, as_sparse, is_sparse, row_of_entries
 from jmllc.errors import InputError, RowError, listed, suggestion
 from jmllc.model.inputs import cells, lists
+from jmllc.model.inputs.paths import flattened
 from jmllc.model.inputs.reading import DateOrder
 from jmllc.model.inputs.schema import STRING_TYPES, Feature, Rows, Schema, matched_columns
 
@@ -96,14 +97,15 @@ def _named(schema: Schema, record: Any, row: int) -> Mapping[str, Any]:
         return dict(zip(schema.names, record, strict=True))
     if not isinstance(record, Mapping):
         raise RowError("row_type", "a row is an object by feature name, or an array in the model's order", row)
-    for name in record:
+    named = flattened(record, schema.paths)
+    for name in named:
         if name not in schema.places and not schema.passes_over(name):
             problem = f"the model has no such feature.{suggestion(str(name), schema.names)}"
             raise RowError("unknown_feature", problem, row, str(name)[:200])
     for feature in () if schema.sparse and schema.plain_numbers else schema.features:
-        if feature.name not in record and not schema.may_omit(feature):
+        if feature.name not in named and not schema.may_omit(feature):
             raise RowError("missing_feature", "is absent; send null for a missing value", row, feature.name)
-    return record
+    return named
 
 
 def _wrong_width(schema: Schema, width: int, row: int) -> RowError:
@@ -167,6 +169,8 @@ def from_frame(schema: Schema, frame: Any, date_order: DateOrder | None) -> Rows
     """Rows of a pandas frame, whose columns match by name as a file's do."""
     if not all(isinstance(column, str) for column in frame.columns):
         frame = frame.set_axis(schema.names, axis=1) if frame.shape[1] == len(schema.names) else frame.iloc[:, :0]
+    if any(path not in frame.columns and path.partition(".")[0] in frame.columns for path in schema.paths):
+        frame = type(frame)([flattened(record, schema.paths) for record in frame.to_dict("records")])
     found = matched_columns(schema.names, frame.columns)
     absent = [f.name for f in schema.features if f.name not in found and not (found and schema.may_omit(f))]
     if absent:
@@ -190,10 +194,16 @@ def from_anything(schema: Schema, X: Any, date_order: DateOrder | None) -> Rows:
     return from_records(schema, [X] if isinstance(X, Mapping | str) else list(X), date_order)
 
 
+def _id_of(record: Any, column: str) -> Any:
+    if not isinstance(record, Mapping):
+        return None
+    return (flattened(record, [column]) if "." in column else record).get(column)
+
+
 def ids_of(schema: Schema, records: Sequence[Any]) -> list[Any] | None:
     if schema.id_column is None:
         return None
-    ids = [record.get(schema.id_column) if isinstance(record, Mapping) else None for record in records]
+    ids = [_id_of(record, schema.id_column) for record in records]
     for row, value in enumerate(ids):
         # JSON parsing has rounded a whole number beyond 64 bits, so its echo would name another row.
         if isinstance(value, list | dict) or (isinstance(value, float) and abs(value) >= 2**63):

@@ -12,6 +12,8 @@ import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, is_sparse, stacked
 from jmllc.model.inputs import cells, lists
+from jmllc.model.inputs.cells import LONGEST_TEXT
+from jmllc.problems import Doubt
 
 FeatureType = Literal["number", "boolean", "date", "category", "set", "text", "vector"]
 NUMBER_TYPES = ("number", "boolean", "date")
@@ -144,12 +146,27 @@ class Schema:
         index = re.fullmatch("f([0-9]{1,9})", name) if self.index_range and isinstance(name, str) else None
         return int(index[1]) in range(*self.index_range) if index else name in self.other_names
 
+    def long_texts(self, rows: Rows) -> int:
+        """How many of the rows' texts are read only in part."""
+        columns = [at for at, feature in enumerate(self.textual) if feature.type == "text"]
+        return sum(len(text) > LONGEST_TEXT for text in rows.strings[:, columns].flat)
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """The names that may stand for a value inside an object."""
+        return [name for name in (*self.names, self.id_column or "") if "." in name]
+
     def may_omit(self, feature: Feature) -> bool:
         return self.sparse and feature.type == "number"
 
     def example(self) -> dict[str, Any]:
         shown = [feature for feature in self.features if feature.typical or not self.may_omit(feature)]
         return {feature.name: feature.typical for feature in shown or self.features[:1]}
+
+
+def cut_text_warnings(count: int) -> list[Doubt]:
+    cause = f"{count:,} texts were cut: only the first {LONGEST_TEXT:,} characters of each are read."
+    return [Doubt(cause, "if the rest matters, split them into several rows")] if count else []
 
 
 def header_key(name: str) -> str:

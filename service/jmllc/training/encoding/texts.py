@@ -46,9 +46,9 @@ def label_text(name: str, description: str | None) -> str:
     return f"{words}: {description}" if description else words
 
 
-def name_rows(dataset: Dataset, options: TrainOptions) -> Rows:
+def name_rows(dataset: Dataset) -> Rows:
     """A row for each label, with its name and description in every column of strings."""
-    described = options.label_descriptions or {}
+    described = dataset.catalogue.descriptions
     texts = np.array([[label_text(name, described.get(name))] for name in dataset.label_names], object)
     return Rows(np.zeros((len(texts), 0)), np.tile(texts, len(dataset.schema.textual)))
 
@@ -80,12 +80,11 @@ def encoded_texts(
     with_pieces: bool,
 ) -> dict[str, EncodedText]:
     """By the blocks' names. Terms are weighted by their relevance to `weighting_targets`, if those are given."""
-    rows, described = dataset.sample.rows, options.label_descriptions or {}
+    rows, described = dataset.sample.rows, dataset.catalogue.descriptions if options.tuned else {}
     columns = {feature.name: at for at, feature in enumerate(dataset.schema.textual) if feature.type == "text"}
-    if not columns and (sentences or described):
-        needing = option("encoder" if sentences else "label_descriptions")
-        raise InputError(needing + " needs a text column.", use("to name one", text=None))
-    names = name_rows(dataset, options)
+    if not columns and sentences:
+        raise InputError(option("encoder") + " needs a text column.", use("to name one", text=None))
+    names = name_rows(dataset)
     # Twice, since a term that occurs once is left out of the vocabulary.
     descriptions = np.tile(names.strings[[name in described for name in dataset.label_names], :1].ravel(), 2)
     texts = {}

@@ -11,6 +11,7 @@ from jmllc.core.arrays import Array, Matrix, slices
 from jmllc.core.measures import ratio
 from jmllc.core.targets import Targets
 from jmllc.model.blocks.text import TextBlock, character_terms, folded, word_terms
+from jmllc.model.blocks.words import UNSPACED
 from jmllc.training.encoding.sharing import shared_columns
 
 MOST_TERMS = 100_000  # of words, and again of character pieces
@@ -56,7 +57,8 @@ def fit_text(
     listings, counts = _counted(texts, with_pieces, most)
     words, pieces = (listing.split("\n") if listing else [] for listing in listings)
     idf = 1 + np.log((1 + len(texts)) / (1 + counts))
-    return TextBlock(column, words, pieces, idf, shared_columns(words, pieces, counts, idf) if shared else None)
+    sharing = shared_columns(words, pieces, counts, idf) if shared else None
+    return TextBlock(column, words, pieces, idf, sharing, UNSPACED)
 
 
 def rows_with_terms(block: TextBlock, fitted: TextBlock, rows: int) -> Array:

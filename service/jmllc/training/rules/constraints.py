@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from jmllc.core.arrays import Array
+from jmllc.data.catalogue.rules import placed_groups, placed_parents
 from jmllc.data.dataset import Dataset
-from jmllc.data.labels.rules import placed_groups, placed_parents
 from jmllc.errors import InputError, listed
 from jmllc.model.card import ConstraintsReport, ViolationCount
 from jmllc.model.constraints import Constraints, NamedConstraints
@@ -37,8 +37,7 @@ def _constraints(dataset: Dataset, parents: dict[int, list[int]], groups: list[l
 
 
 def _check_possible(constraints: Constraints, names: list[str]) -> None:
-    search = SetSearch(constraints)
-    if barred := [names[child] for child in constraints.children if search.settled(0, 0, 1 << child, 0) is None]:
+    if barred := [names[label] for label in SetSearch(constraints).impossible()]:
         cause = option("hierarchy") + " makes each need a label that " + option("exclusive") + " then forbids."
         raise InputError(
             f"no row could have {listed(barred)}: " + cause, "keep a label and its parents in separate groups"
@@ -90,17 +89,17 @@ class TrainingConstraints:
     @classmethod
     def of(cls, dataset: Dataset, options: TrainOptions) -> Self:
         """Constraints are looked for in the sample, so as not to read a large file again for a suggestion."""
-        stated_parents, stated_groups = options.child_parents, options.exclusive_groups
-        discovery = Discovery(dataset.sample.targets)
-        parents, passed_over = discovery.parents if stated_parents == FOUND else {}, list[str]()
-        if isinstance(stated_parents, dict):
-            parents, passed_over = placed_parents(stated_parents, dataset)
+        discovery, stated_groups = Discovery(dataset.sample.targets), options.exclusive_groups
+        parents, passed_over = placed_parents(dataset)
+        parents = discovery.parents | parents if options.finds_parents else parents
         groups = discovery.groups() if stated_groups == FOUND else placed_groups(stated_groups or [], dataset)
         if used := _constraints(dataset, parents, groups):
             _check_possible(used, dataset.label_names)
         sample = replace(dataset, size=len(dataset.sample))
         found = _constraints(
-            sample, {} if stated_parents else discovery.parents, [] if stated_groups else discovery.groups()
+            sample,
+            {} if parents or options.finds_parents else discovery.parents,
+            [] if stated_groups else discovery.groups(),
         )
         return cls(used, Violations.of(used, dataset) if used else None, found, passed_over)
 

@@ -8,6 +8,7 @@ from jmllc.core.targets import Targets
 
 RISK = 0.01  # of finding any constraint among independent labels, roughly
 NO_PARENT = -1
+EFFORT = 3e7  # the most pairs of labels that are weighed. With 300 labels, it is never reached.
 
 
 class Discovery:
@@ -47,13 +48,16 @@ class Discovery:
     def groups(self) -> list[list[int]]:
         """Among siblings. Greedily: from the commonest label not yet placed, add those that never co-occur."""
         order, found = np.argsort(-self.counts, kind="stable"), []
+        # A label on fewer rows could not be significant, even if it alone filled the rows that the others leave.
+        fewest, effort = self.enough / np.log(max(2, len(self.targets))), 0
         for parent in np.unique(self.parent).tolist():
             waiting = order[(self.parent[order] == parent) & (self.counts[order] > 0)]
-            while len(waiting) > 1:
+            while len(waiting) > 1 and self.counts[waiting[0]] > fewest and effort < EFFORT:
                 group, apart = [], waiting
                 while len(apart):
                     group.append(int(apart[0]))
                     apart = apart[self.together[apart[0], apart] == 0]
+                effort += len(group) ** 2
                 seed, group = group[0], self._significant(group, 1 if parent == NO_PARENT else self.rates[parent])
                 found += [sorted(group)] * (len(group) > 1)
                 waiting = waiting[~np.isin(waiting, [seed, *group])]

@@ -7,7 +7,8 @@ import numpy as np
 from jmllc.core.arrays import Array, sigmoid
 from jmllc.core.measures import ratio
 from jmllc.core.targets import Targets
-from jmllc.model.decisions import AS_TRAINED, NO_POSTPROCESSING, Calibration, Choice, Decisions, Postprocessing
+from jmllc.model.choice import AS_TRAINED, Choice
+from jmllc.model.decisions import NO_POSTPROCESSING, Calibration, Decisions, Postprocessing
 from jmllc.model.recipe import Goal
 from jmllc.model.scorer import Scores
 from jmllc.training.rules.calibration import base_rate_logits, binned, calibration_by_label, shared_calibration

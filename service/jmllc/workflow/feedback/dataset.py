@@ -11,7 +11,7 @@ import numpy as np
 
 from jmllc.core.hashing import scrambled
 from jmllc.core.targets import Targets
-from jmllc.data.columns.lookalikes import likeness, lookalike_warning
+from jmllc.data.columns.lookalikes import lookalike_warning
 from jmllc.data.dataset import FILE_SHIFT, Batch, Dataset, Part
 from jmllc.data.files.source import Source, name_of
 from jmllc.data.labels.label_set import too_many_labels
@@ -20,13 +20,28 @@ from jmllc.data.reading.later import LabelledInput
 from jmllc.errors import InputError, listed
 from jmllc.feedback.corrections import Correction, LatestLabels
 from jmllc.model.card import Corrections
+from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.schema import MOST_LABELS
+from jmllc.model.inputs.spelling import likeness
 from jmllc.problems import Doubt, use, without_repeats
 from jmllc.workflow.feedback.overlay import Overlay
 from jmllc.workflow.feedback.stored import Stored
 
 FEW_NEGATIVES = 10
+
+
+def _by_catalogue(stored: Stored, catalogue: Catalogue) -> Stored:
+    """In today's names. The database keeps them as they were sent."""
+    since: dict[str, int] = {}
+    for name in sorted(stored.labels.since, key=stored.labels.since.__getitem__):
+        for label in catalogue.meaning(name):
+            since.setdefault(label, stored.labels.since[name])
+    corrections = [
+        replace(one, checked=replace(one.checked, known=catalogue.truths(one.checked.known)))
+        for one in stored.corrections
+    ]
+    return replace(stored, corrections=corrections, labels=replace(stored.labels, since=since))
 
 
 def _merged(stored: Stored, names: list[str]) -> Stored:
@@ -134,6 +149,8 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
     """A label that a correction does not set stays as the data have it, or unknown."""
     if not stored.corrections:
         return replace(dataset, notes=[*dataset.notes, "The feedback database has no corrections."])
+    if dataset.catalogue != NO_CATALOGUE:
+        stored = _by_catalogue(stored, dataset.catalogue)
     if dataset.reading.options.get("merge_labels"):
         stored = _merged(stored, dataset.label_names)
     overlay = Overlay(*stored.readable(dataset.schema), stored.labels.since)

@@ -44,7 +44,10 @@ class Overlay:
             settled = first_offered <= labels.whole_at
             positive[row, settled], known[row, settled] = False, True
             for name in labels.known.keys() & columns.keys():
-                positive[row, columns[name]], known[row, columns[name]] = labels.known[name], True
+                positive[row, columns[name]], known[row, columns[name]] = (
+                    bool(labels.known[name]),
+                    labels.known[name] is not None,
+                )
             sources[row] = len(batch) + len(latest)
             latest.append(history[-1])
         known[:, denied] = True

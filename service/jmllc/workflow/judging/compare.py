@@ -1,8 +1,9 @@
 """Two models on the same labelled rows: paired differences, and what changed by label and by row."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain
 from typing import IO, Any, Literal, Self, TypedDict
 
 import numpy as np
@@ -17,9 +18,12 @@ from jmllc.data.files.source import Source, digest_of, name_of
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput
 from jmllc.errors import InputError, listed
-from jmllc.model.compatibility import breaking_changes
+from jmllc.model.catalogue import Catalogue
+from jmllc.model.choice import Choice
+from jmllc.model.compatibility import breaking_changes, declared_changes
 from jmllc.model.csv_output import csv_text
-from jmllc.model.decisions import Choice
+from jmllc.model.inputs.reading import Reading
+from jmllc.model.inputs.schema import Schema
 from jmllc.model.model import Model
 from jmllc.model.scorer import unfamiliarity_warnings
 from jmllc.problems import FLAGS
@@ -75,11 +79,45 @@ def _paired(old: Iterator[Batch], new: Iterator[Batch]) -> Iterator[tuple[Batch,
         one, other = one[one.positions > done] or next(old, None), other[other.positions > done] or next(new, None)
 
 
+@dataclass(frozen=True)
+class _InCommonTerms:
+    """What a model expects of a file, with its labels under the names by which it is compared."""
+
+    schema: Schema
+    reading: Reading
+    label_names: list[str]
+    own: list[list[int]]  # for each of those, the places of the model's labels that it stands for
+
+    @classmethod
+    def of(cls, model: Model, catalogue: Catalogue | None) -> Self:
+        own = defaultdict(list)
+        for at, name in enumerate(model.label_names):
+            for label in catalogue.current(name) if catalogue else [name]:
+                own[label].append(at)
+        return cls(
+            model.schema, replace(model.reading, catalogue=catalogue or model.catalogue), list(own), list(own.values())
+        )
+
+    def joined(self, cells: Array) -> Array:
+        """From the model's columns. A merged label is as likely as the likeliest of its parts."""
+        starts = list(accumulate(map(len, self.own[:-1]), initial=0))
+        return np.asarray(np.maximum.reduceat(cells[:, list(chain(*self.own))], starts, axis=1))
+
+
+def _common_catalogue(old: Model, new: Model) -> Catalogue | None:
+    """That of the model which has changed the other's labels, so that a change of name is no change of quality."""
+    for one, other in ((new, old), (old, new)):
+        if one.catalogue.changed(other.label_names):
+            return one.catalogue.without_splits(other.label_names)
+    return None
+
+
 @dataclass
 class _Side:
     """One model's sums. It is judged on the labels of both models, and never gives one that it lacks."""
 
     model: Model
+    terms: _InCommonTerms
     choice: Choice
     labels: int
     places: list[int]  # of its own labels among them
@@ -91,17 +129,17 @@ class _Side:
     seen: int = 0  # the rows that it was trained on
 
     @classmethod
-    def of(cls, model: Model, choice: Choice, names: list[str], shared: list[int]) -> Self:
-        model.postprocessing.check(choice, False)
+    def of(cls, model: Model, terms: _InCommonTerms, choice: Choice, names: list[str], shared: list[int]) -> Self:
+        model.check(choice)
         place_of = {name: at for at, name in enumerate(names)}
-        places = [place_of[name] for name in model.label_names]
+        places = [place_of[name] for name in terms.label_names]
         promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)
         tallies = Tally(len(names), resampled=True), Tally(len(shared), resampled=True)
-        return cls(model, choice, len(names), places, shared, *tallies, promised)
+        return cls(model, terms, choice, len(names), places, shared, *tallies, promised)
 
     def widened(self, cells: Array, fill: float = False) -> Array:
         wide = np.full((len(cells), self.labels), fill)
-        wide[:, self.places] = cells
+        wide[:, self.places] = self.terms.joined(cells)
         return wide
 
     def add(self, batch: Batch, truth: Targets) -> Array:
@@ -180,18 +218,25 @@ def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source) ->
         warnings.append(f"{left_out:,} rows are left out, since one of the models does not read them.")
     if changes := breaking_changes(old, new):
         warnings.append(f"{new.version} would break the clients of {old.version}: {'; '.join(changes)}.")
-    return warnings
+    return [*warnings, *filter(None, [declared_changes(old, new)])]
 
 
 def compare(old: Model, new: Model, data: Source, options: Comparison, listener: Listener) -> dict[str, Any]:
     choice = options.part(Choice)
-    added, removed = (
-        [n for n in one.label_names if n not in other.label_places] for one, other in ((new, old), (old, new))
-    )
-    names = new.label_names + removed
-    shared = [at for at, name in enumerate(new.label_names) if name in old.label_places] if added or removed else []
-    before, after = sides = [_Side.of(model, choice, names, shared) for model in (old, new)]
-    sources = [LabelledInput(model, data, ReadOptions.of(options)) for model in (old, new)]
+    catalogue = _common_catalogue(old, new)
+    terms = [_InCommonTerms.of(model, catalogue) for model in (old, new)]
+    if not all(one.label_names for one in terms):
+        raise InputError(
+            f"{old.version} and {new.version} cannot be compared, since all the labels of one are retired."
+        )
+    olds, news = (dict.fromkeys(one.label_names) for one in terms)
+    added, removed = [name for name in news if name not in olds], [name for name in olds if name not in news]
+    names = [*news, *removed]
+    shared = [at for at, name in enumerate(news) if name in olds] if added or removed else []
+    before, after = sides = [
+        _Side.of(model, one, choice, names, shared) for model, one in zip((old, new), terms, strict=True)
+    ]
+    sources = [LabelledInput(one, data, ReadOptions.of(options)) for one in terms]
     readings = [small_batches(source) for source in sources]
     with listener.progress() as progress, report_file(options.changes, "changes", data) as file:
         changed = _Changes(RowNames.of(sources[1]), names, file)
@@ -211,10 +256,11 @@ def compare(old: Model, new: Model, data: Source, options: Comparison, listener:
         "rows": after.tally.rows,
         "measures": _differences(before.tally, after.tally),
         "interval_method": METHOD,
-        "choice": asdict(choice),
+        "choice": dict(vars(choice)),
         **({"promise": _differences(before.promised, after.promised)} if before.promised and after.promised else {}),
         "added_labels": added,
         "removed_labels": removed,
+        "changed_labels": {name: list(new.catalogue.current(name)) for name in new.catalogue.changed(old.label_names)},
         "on_shared_labels": _differences(before.shared_tally, after.shared_tally) if shared else None,
         **_by_label(before.tally, after.tally, names),
         "changed_rows": {"count": sum(changed.counts.values()), **changed.counts, "first": changed.examples},

@@ -1,6 +1,5 @@
 """Judge a model on a labelled file."""
 
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from jmllc.data.formats.table import sections_of
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput, ModelInput
 from jmllc.errors import InputError, listed
-from jmllc.model.decisions import Choice
+from jmllc.model.choice import Choice
 from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.reading import Dialect
 from jmllc.model.model import Model
@@ -78,7 +77,7 @@ def _expected(model: Model, data: Source, options: Evaluation, progress: Progres
         **expectation.measures(),
         "intervals": dict.fromkeys(MEASURES),
         "interval_method": None,
-        "choice": asdict(choice),
+        "choice": dict(vars(choice)),
         **({"promise": expectation.promise()} if choice.precision else {}),
         "rows": expectation.rows,
         "ranked_rows": expectation.rows,
@@ -114,7 +113,7 @@ def _acceptance(tally: AcceptanceTally, names: list[str]) -> dict[str, Any]:
 def measured(model: Predictor, data: Source, options: Evaluation, progress: Progress) -> Report:
     """The figures of the decisions that the service would make."""
     choice, known = options.part(Choice), options.known
-    model.postprocessing.check(choice, known)
+    model.check(choice, known)
     source, names = LabelledInput(model, data, ReadOptions.of(options)), model.label_names
     tally, revealing, unfamiliar, seen = Tally(len(names), resampled=True), KnownTally(), 0, 0
     promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)
@@ -142,7 +141,7 @@ def measured(model: Predictor, data: Source, options: Evaluation, progress: Prog
         **tally.measures(),
         "intervals": {name: interval(samples) for name, samples in tally.samples().items()},
         "interval_method": METHOD,
-        "choice": asdict(choice),
+        "choice": dict(vars(choice)),
         **({"promise": _acceptance(promised, names)} if promised else {}),
         **({"known": revealing.report()} if known else {}),
         "rows": tally.rows,

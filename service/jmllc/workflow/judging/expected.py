@@ -10,7 +10,8 @@ import numpy as np
 
 from jmllc.core.measures import MEASURES, RANKING_MEASURES, LabelFigures, Tally, ratio
 from jmllc.core.targets import Targets
-from jmllc.model.decisions import Choice, Decisions
+from jmllc.model.choice import Choice
+from jmllc.model.decisions import Decisions
 from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.model import Model
@@ -29,7 +30,7 @@ class Expectation:
     """Sums over the rows that the model was not trained on. It is too sure of the others."""
 
     def __init__(self, model: Model, choice: Choice) -> None:
-        model.postprocessing.check(choice, with_known=False)
+        model.check(choice, with_known=False)
         self.model, self.choice, labels = model, choice, len(model.label_names)
         self.rows = self.unfamiliar = self.trained_on = self.passed = 0
         self.exact = self.passed_exact = 0.0

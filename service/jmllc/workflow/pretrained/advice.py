@@ -3,6 +3,7 @@
 import numpy as np
 
 from jmllc.data.dataset import Dataset
+from jmllc.model.blocks.words import word_count
 from jmllc.problems import Problem, use
 from jmllc.training.options import TrainOptions
 
@@ -11,10 +12,8 @@ LEAST_WORDS = 4
 
 
 def _is_prose(texts: list[str]) -> bool:
-    """Not codes, names or formulas, of which an encoder knows little. Some scripts put no spaces between words."""
-    words = [
-        sum(word.isalpha() if word.isascii() else len(word) / 2 for word in text.split()) for text in texts if text
-    ]
+    """Not codes, names or formulas, of which an encoder knows little."""
+    words = [word_count(" ".join(w for w in text.split() if w.isalpha() or not w.isascii())) for text in texts if text]
     return bool(words) and bool(np.median(words) >= LEAST_WORDS)
 
 

@@ -1,6 +1,7 @@
 // A heat map that can be read by pointer or keyboard, dragged, and zoomed until its labels have names.
 
-import { button, element, fill, named } from "../shared/dom.js";
+import { button, element, fill } from "../shared/dom.js";
+import { labelled } from "../shared/labels.js";
 import { count, share, signed } from "../shared/format.js";
 import { remembered } from "../shared/memory.js";
 import { axes } from "./axes.js";
@@ -57,7 +58,7 @@ export function heatMap(onChoose) {
     marker.hidden = !inView(row, view.top) || !inView(column, view.left);
     const value = data.valueAt(row, column);
     const reading = element("strong", {}, value == null ? "undefined" : signed(value, 3));
-    fill(readout, data.describe(named(data.names[row]), named(data.names[column])), ": ", reading);
+    fill(readout, data.describe(labelled(data.names[row]), labelled(data.names[column])), ": ", reading);
   }
 
   function place(top, left) {

@@ -1,7 +1,8 @@
 // One label's row of a matrix, as a list.
 
 import { signedBar } from "../shared/bars.js";
-import { card, element, fill, named, options, quiet } from "../shared/dom.js";
+import { card, element, fill, options, quiet } from "../shared/dom.js";
+import { labelled, searchText } from "../shared/labels.js";
 import { pager } from "../shared/pager.js";
 import { KINDS } from "./kinds.js";
 
@@ -11,9 +12,9 @@ export function partnersCard(names, onChoose) {
   const [meaning, list] = [quiet(), element("div.bars", { id: "partners" })];
   let [scale, marked] = [1, null];
   const bar = ({ name, value }) =>
-    element("div.bar", { "aria-current": name === marked && "true" }, signedBar(named(name), value, scale, 3));
+    element("div.bar", { "aria-current": name === marked && "true" }, signedBar(labelled(name), value, scale, 3));
   const render = (rows) => fill(list, rows.map(bar));
-  const pages = pager({ name: "partners", noun: "partner", size: 15, nameOf: ({ name }) => name, render });
+  const pages = pager({ name: "partners", noun: "partner", size: 15, nameOf: ({ name }) => searchText(name), render });
   return {
     node: card("Partners of", picker, meaning, pages.search, list, pages.controls),
     /** `partner`, if there is one, is marked and turned to. */

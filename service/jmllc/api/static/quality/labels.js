@@ -1,11 +1,12 @@
 // How each label does on held-out rows.
 
-import { card, element, named, quiet } from "../shared/dom.js";
+import { card, element, quiet } from "../shared/dom.js";
+import { labelled } from "../shared/labels.js";
 import { count, counted, fixed } from "../shared/format.js";
 import { sortableTable } from "../shared/tables.js";
 
 const COLUMNS = [
-  { key: "label", title: "Label", format: (label, { positives }) => [named(label), !positives && element("small", {}, "unmeasured")] },
+  { key: "label", title: "Label", format: (label, { positives }) => [labelled(label), !positives && element("small", {}, "unmeasured")] },
   { key: "positives", title: "Rows", format: count },
   { key: "precision", title: "Precision", format: fixed },
   { key: "recall", title: "Recall", format: fixed },

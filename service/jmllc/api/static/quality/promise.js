@@ -1,6 +1,7 @@
 // How much can be tagged unaided, at each promised precision.
 
-import { card, element, fill, folded, named, quiet, segments, withCode } from "../shared/dom.js";
+import { card, element, fill, folded, quiet, segments, withCode } from "../shared/dom.js";
+import { labelled } from "../shared/labels.js";
 import { count, counted, portion } from "../shared/format.js";
 import { remembered } from "../shared/memory.js";
 import { table } from "../shared/tables.js";
@@ -26,12 +27,12 @@ function rowsPassed({ unreviewed, unreviewed_right: right }) {
 }
 
 function labelList(labels, reason) {
-  const chips = labels.map(([label, more]) => element("span.chip.plain", {}, named(label), more && element("span.quiet", {}, ` about ${count(more)} more`)));
+  const chips = labels.map(([label, more]) => element("span.chip.plain", {}, labelled(label), more && element("span.quiet", {}, ` about ${count(more)} more`)));
   return labels.length > 0 && folded(`${counted(labels.length, "label")} ${reason}`, element("div.chips", {}, chips));
 }
 
 function applied({ accepted_labels: labels = [] }) {
-  const lines = labels.map(({ label, accepted, reached }) => [named(label), count(accepted), portion(reached)]);
+  const lines = labels.map(({ label, accepted, reached }) => [labelled(label), count(accepted), portion(reached)]);
   const figures = table("Applied tags", ["Tag", "Applied in the check", "Right"], lines);
   return labels.length > 0 && folded(`${counted(labels.length, "label")} applied`, figures);
 }

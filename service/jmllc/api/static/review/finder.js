@@ -1,6 +1,7 @@
 // A box for finding any tag by name, or making a new one.
 
 import { element, fill, named } from "../shared/dom.js";
+import { labelled, searchText } from "../shared/labels.js";
 
 const MOST_MATCHES = 6;
 const LONGEST_NAME = 200;
@@ -14,7 +15,7 @@ const loose = (name) => name.toLowerCase().replace(/[\s_-]+/g, " ");
 function matches(typed, tags, forbidden) {
   const wanted = loose(typed);
   const rank = (tag) => [tag === typed, loose(tag) === wanted, loose(tag).startsWith(wanted), true].indexOf(true);
-  const found = tags.filter((tag) => loose(tag).includes(wanted)).sort((one, other) => rank(one) - rank(other));
+  const found = tags.filter((tag) => loose(searchText(tag)).includes(wanted)).sort((one, other) => rank(one) - rank(other));
   const isNew = !found.some((tag) => loose(tag) === wanted) && !forbidden.includes(typed);
   return [...found.slice(0, MOST_MATCHES).map((tag) => ({ tag })), ...(isNew ? [{ tag: typed, isNew }] : [])];
 }
@@ -40,7 +41,7 @@ export function tagFinder({ tags, forbidden, onPick, onLeave }) {
 
   function option({ tag, isNew }, at) {
     const attributes = { id: `${id}-${at}`, role: "option", "aria-selected": String(at === active), onclick: () => pick(tag) };
-    return element("li", attributes, isNew ? ["Make a new tag “", named(tag), "”"] : named(tag));
+    return element("li", attributes, isNew ? ["Make a new tag “", named(tag), "”"] : labelled(tag));
   }
 
   function render() {

@@ -1,6 +1,7 @@
 // One tag in the editor: a tick, and either how likely it is or what the person said of it.
 
-import { button, element, named } from "../shared/dom.js";
+import { button, element } from "../shared/dom.js";
+import { labelled } from "../shared/labels.js";
 import { percent, share } from "../shared/format.js";
 import { ticksOf } from "./draft.js";
 
@@ -25,7 +26,7 @@ export function tagLine(tag, { draft, key, chance, isNew, onChoose, onFocus }) {
     {},
     element("kbd", {}, key),
     element("input", { type: "checkbox", checked: ticked, "aria-label": tag, ...handlers }),
-    element("span.name", {}, named(tag)),
+    element("span.name", {}, labelled(tag)),
     isOpen ? likelihood(chance, ticked) : element("span.verdict", {}, verdict(choice, draft.suggested.includes(tag), isNew)),
   );
   const agreeing = { class: "agree", tabindex: -1, "aria-label": `Confirm ${tag}`, title: "Confirm this tag (Y)" };

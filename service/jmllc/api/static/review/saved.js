@@ -1,6 +1,7 @@
 // The cards that hold a person's answers: downloading them, and clearing them away.
 
-import { button, card, chip, download, element, fill, quiet } from "../shared/dom.js";
+import { button, card, download, element, fill, quiet } from "../shared/dom.js";
+import { chip } from "../shared/labels.js";
 import { counted, listed } from "../shared/format.js";
 import { deliveryStatus } from "./delivery.js";
 import { trainingCommand, trainingFile } from "./export.js";

@@ -38,8 +38,6 @@ export function named(name) {
 /** The service's own prose, in which commands stand between backticks. */
 export const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? element("code.command", {}, part) : part));
 
-export const chip = (name) => element("span.chip", {}, named(name));
-
 /** Buttons of which one is pressed. `choices` are pairs of a value and its title. */
 export function segments(name, choices, chosen, onChoose) {
   const buttons = choices.map(([value, title]) => button(title, () => choose(value)));

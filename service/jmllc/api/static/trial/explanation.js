@@ -2,7 +2,8 @@
 
 import { post } from "../shared/api.js";
 import { signedBar } from "../shared/bars.js";
-import { chip, element, fill, folded, named, quiet } from "../shared/dom.js";
+import { element, fill, folded, named, quiet } from "../shared/dom.js";
+import { chip, labelled } from "../shared/labels.js";
 import { count } from "../shared/format.js";
 import { latestOnly, wording } from "../shared/tasks.js";
 
@@ -51,7 +52,7 @@ export function explanationCard(model) {
   function explained({ meaning, explanations: [{ labels, similar, skipped }] }) {
     const [{ label, predicted, effects }] = labels;
     render(
-      [`Why ${predicted ? "" : "not "}“`, named(label), "”"],
+      [`Why ${predicted ? "" : "not "}“`, labelled(label), "”"],
       effectBars(effects),
       skipped?.map(omissions),
       similar?.length > 0 && similarRows(similar),

@@ -1,6 +1,7 @@
 // One prediction: its labels, and a bar for every label with that label's threshold marked.
 
-import { button, card, chip, element, fill, named, quiet } from "../shared/dom.js";
+import { button, card, element, fill, quiet } from "../shared/dom.js";
+import { chip, labelled, searchText } from "../shared/labels.js";
 import { count, percent, share } from "../shared/format.js";
 import { remembered } from "../shared/memory.js";
 import { pager } from "../shared/pager.js";
@@ -31,7 +32,7 @@ export function probabilitiesCard(model, onChoose, action) {
       element(given ? "span.level.positive" : "span.level", { style: { width: share(probability) } }),
       element("span.threshold", { style: { left: share(threshold) } }),
     );
-    const parts = [element("span.name", {}, named(label)), track, element("span.value", {}, percent(probability))];
+    const parts = [element("span.name", {}, labelled(label)), track, element("span.value", {}, percent(probability))];
     function choose({ currentTarget }) {
       for (const row of list.children) row.setAttribute("aria-pressed", row === currentTarget);
       chosen = picked.label = label;
@@ -43,7 +44,7 @@ export function probabilitiesCard(model, onChoose, action) {
   }
 
   const render = (rows) => fill(list, rows.map(bar));
-  const pages = pager({ name: "probabilities", noun: "label", size: 10, nameOf: (row) => row.label, render });
+  const pages = pager({ name: "probabilities", noun: "label", size: 10, nameOf: (row) => searchText(row.label), render });
   const legend = quiet("The tick marks each label’s threshold. Choose a label to see why.");
 
   return {

@@ -1,0 +1,177 @@
+"""A label is more than its spelling: it has a description, parents and old names, and may be retired."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any, Self
+
+from jmllc.errors import listed
+from jmllc.model.inputs.spelling import likeness
+from jmllc.problems import quoted
+
+LONGEST_NAME = 1000  # that is matched loosely or by a glob
+
+
+@dataclass(frozen=True)
+class Entry:
+    description: str | None = None  # may be empty, for a label that no row has yet
+    parents: list[str] = field(default_factory=list)  # a row with the label needs one of them
+    was: list[str] = field(default_factory=list)  # old names, or globs of them
+    retired: bool = False
+    implies_parent: bool = False  # whether rows are given its only parent, or must have it already
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """It may list only some labels. One old name under several labels is a split, and the reverse is a merge."""
+
+    entries: dict[str, Entry] = field(default_factory=dict)
+    levels: str | None = None  # what separates a label's name from its parent's, where that is a path
+    is_kept: bool = False  # whether later trainings reuse it unasked
+
+    @classmethod
+    def from_plain(cls, saved: dict[str, Any]) -> Self:
+        entries = {name: Entry(**entry) for name, entry in saved["entries"].items()}
+        return cls(entries, saved["levels"], saved["is_kept"])
+
+    @cached_property
+    def live(self) -> dict[str, Entry]:
+        return {name: entry for name, entry in self.entries.items() if not entry.retired}
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        return {name: entry.description for name, entry in self.live.items() if entry.description is not None}
+
+    @property
+    def parents(self) -> dict[str, list[str]]:
+        return {name: entry.parents for name, entry in self.live.items() if entry.parents}
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.entries, *self.successors]
+
+    @cached_property
+    def successors(self) -> dict[str, tuple[str, ...]]:
+        """The labels that each old name or glob has become: none, if it is retired."""
+        found: dict[str, tuple[str, ...]] = {}
+        for name, entry in self.entries.items():
+            for old in [name, *entry.was] if entry.retired else entry.was:
+                found[old] = (*found.get(old, ()), *(() if entry.retired else [name]))
+        return found
+
+    @cached_property
+    def _loosely(self) -> dict[str, str]:
+        return {likeness(name): name for name in (*self.successors, *self.live)}
+
+    @cached_property
+    def _globs(self) -> dict[str, list[str]]:
+        """By the text that they start with, so that a name is tried against few of them."""
+        found = defaultdict(list)
+        for glob in self.successors:
+            if (start := glob.replace("?", "*").partition("*")[0]) != glob:
+                found[start].append(glob)
+        return dict(found)
+
+    def _listed_as(self, name: str) -> str | None:
+        """Its own spelling, or else a like one, or else the most particular glob that it fits."""
+        if name in self.live or name in self.successors:
+            return name
+        if not self.entries or len(name) > LONGEST_NAME:
+            return None
+        globs = (glob for end in range(len(name) + 1) for glob in self._globs.get(name[:end], ()))
+        fitting = (glob for glob in globs if fnmatchcase(name, glob.replace("[", "[[]")))
+        return self._loosely.get(likeness(name)) or max(fitting, key=len, default=None)
+
+    def current(self, name: str) -> tuple[str, ...]:
+        """What the label is called today: nothing if it is retired, and several names if it was split."""
+        listed = self._listed_as(name) if self.successors else None
+        return (name,) if listed is None or listed in self.live else self.successors[listed]
+
+    def changed(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if self.current(name) != (name,)]
+
+    def implied_parent(self, label: str) -> str | None:
+        entry = self.live.get(self._listed_as(label) or "")
+        if entry and entry.implies_parent and entry.parents:
+            return entry.parents[0] if len(entry.parents) == 1 else None
+        above = self.current(label.rpartition(self.levels)[0].strip()) if self.levels else ()
+        return above[0] if len(above) == 1 and above[0] else None
+
+    def _lineage(self, label: str) -> list[str]:
+        line = [label]
+        while (parent := self.implied_parent(line[-1])) and parent not in line:
+            line.append(parent)
+        return line
+
+    def meaning(self, name: str) -> dict[str, bool]:
+        """The labels of a row that has this name, each with whether that is sure. The parts of a split are not."""
+        if not self.entries and not self.levels:
+            return {name: True}
+        lines = list(map(self._lineage, self.current(name)))
+        return {label: all(label in other for other in lines) for line in lines for label in line}
+
+    def applied(self, names: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(label for name in names for label in self.meaning(name)))
+
+    def truths(self, known: Mapping[str, bool | None]) -> dict[str, bool | None]:
+        """In today's names, with None for unknown. A merged label is false only if all its old names are."""
+        found: dict[str, bool | None] = {}
+        denials = defaultdict(set)
+        for name in (name for name, true in known.items() if true is not None and not true):
+            for label in self.current(name):
+                denials[label].add(name)
+        for label, names in denials.items():
+            if label in names or len(names) >= len(self.live[label].was):
+                found[label] = False
+        for name in (name for name, true in known.items() if true):
+            for label, is_sure in self.meaning(name).items():
+                found[label] = True if is_sure else found.get(label)
+        return found
+
+    def updated(self, other: "Catalogue") -> Self:
+        """With the other's descriptions and parents, which may be under old names."""
+        entries = dict(self.entries)
+        for name, new in other.live.items():
+            parents = list(dict.fromkeys(label for parent in new.parents for label in self.current(parent)))
+            for label in self.current(name):
+                entry = entries.get(label, Entry())
+                if new.description is not None and (label == name or not entry.description):
+                    entry = replace(entry, description=new.description)
+                if (others := [parent for parent in parents if parent != label]) and others != entry.parents:
+                    entry = replace(entry, parents=others, implies_parent=False)
+                entries[label] = entry
+        return replace(self, entries=entries)
+
+    def without_splits(self, old_names: Iterable[str]) -> Self:
+        """With the parts of those that were split joined again under the old name."""
+        entries = dict(self.entries)
+        for old in old_names:
+            if len(parts := self.current(old)) > 1 and all(part in entries for part in parts):
+                olds = [name for part in parts for name in entries.pop(part).was if name != old]
+                entries[old] = Entry(was=[*parts, *dict.fromkeys(olds)])
+        return replace(self, entries=entries)
+
+
+NO_CATALOGUE = Catalogue()
+
+
+def describing(descriptions: Mapping[str, str]) -> Catalogue:
+    return Catalogue({name: Entry(description=text) for name, text in descriptions.items()})
+
+
+def with_parents(parents: Mapping[str, list[str]]) -> Catalogue:
+    return Catalogue({name: Entry(parents=some) for name, some in parents.items()})
+
+
+def changes(catalogue: Catalogue, old_names: Sequence[str], most: int = 8) -> str:
+    """What has become of these names, in words."""
+
+    def change(name: str) -> str:
+        now = catalogue.current(name)
+        return (
+            f"{quoted(name)} is {'retired' if not now else ('now ' if len(now) == 1 else 'split into ') + listed(now)}"
+        )
+
+    return "; ".join(map(change, old_names[:most])) + f"; and {len(old_names) - most:,} more" * (len(old_names) > most)
