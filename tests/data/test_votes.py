@@ -114,3 +114,36 @@ def test_shares_of_votes(spelt):
     shares = np.array([[0, 0.25], [0.5, 1], [0.75, 0.5], [1, 0]])
     table = pd.DataFrame(shares, columns=["a", "b"]).map(spelt).assign(x=[0.5, 1.5, 2.5, 3.5])
     assert ((shares >= 0.5) == read(table, "a,b", label_cut=0.5).sample.Y).all()
+
+
+@pytest.mark.parametrize("as_columns", [False, True])
+def test_votes_in_a_second_file(as_columns, tmp_path):
+    votes = lines().drop(columns="text").rename(columns={"annotator": "tagged_by"})
+    if as_columns:
+        votes = votes.drop(columns="tags").assign(**{name: votes["tags"].str.contains(name) * 1 for name in NAMES})
+    votes.to_csv(path := tmp_path / "votes.csv", index=False)
+    rows = lines()[["ticket_id", "text"]].drop_duplicates()
+    dataset = read(rows, str(path), id="ticket_id", repeated="vote")
+    np.testing.assert_array_equal(truth(dataset), list(map(majority, OPINIONS)))
+    dataset = read(rows, str(path), id="ticket_id")
+    assert "--repeated vote" in " ".join(told([*dataset.notes, *dataset.warnings]))
+
+
+def test_responses_without_a_status_are_votes():
+    responses = [[{"value": one, "user_id": f"u{who}"} for who, one in enumerate(some)] for some in OPINIONS]
+    dataset = read(pd.DataFrame({"text": TEXTS, "q": responses}), "q")
+    np.testing.assert_array_equal(truth(dataset), list(map(majority, OPINIONS)))
+
+
+@pytest.mark.parametrize("as_task", [False, True])
+def test_a_span_gives_its_label_and_not_its_text(as_task):
+    spans = [{"start": 0, "end": 4, "text": "Oslo", "labels": [name]} for name in "aba"]
+    cells = [[{"result": [{"from_name": "s", "type": "labels", "value": one}]} if as_task else one] for one in spans]
+    dataset = read(pd.DataFrame({"x": [0.5, 1.5, 2.5], "tags": cells}), "tags")
+    assert (dataset.label_names, truth(dataset).tolist()) == (["a", "b"], [[1, 0], [0, 1], [1, 0]])
+
+
+def test_two_questions_with_the_same_answers_get_a_warning():
+    results = [{"from_name": name, "type": "choices", "value": {"choices": ["Yes"]}} for name in ("urgent", "spam")]
+    dataset = read(pd.DataFrame({"x": [0.5, 1.5], "tags": [[{"result": [one]}] for one in results]}), "tags")
+    assert "Several questions have the answers 'Yes'" in " ".join(told([*dataset.notes, *dataset.warnings]))

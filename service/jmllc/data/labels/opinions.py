@@ -1,5 +1,7 @@
 """A layout in which one cell holds each person's opinion of its row."""
 
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,7 +16,9 @@ from jmllc.data.labels.renaming import catalogued
 from jmllc.data.labels.statements import Statements
 from jmllc.data.labels.votes import voted
 from jmllc.data.values import literal
+from jmllc.errors import listed
 from jmllc.model.catalogue import Catalogue
+from jmllc.problems import Doubt
 
 CELLS_CONSULTED = 20
 
@@ -25,6 +29,20 @@ def _items(text: str) -> list[Any]:
     if not isinstance(items := literal(text), list):
         raise ValueError("is not a list of people's answers")
     return items
+
+
+def _shared_answer_warning(opinions: list[Any]) -> list[Doubt]:
+    """A `Yes` to one question is not a `Yes` to another, and yet only the answer names a label."""
+    questions = defaultdict(set)
+    for item in (item for opinion in opinions if isinstance(opinion, list) for item in opinion):
+        if question := tools.question(item):
+            with suppress(ValueError, RecursionError):  # reading the cell will say where it is
+                for name in names_of(item):
+                    questions[name].add(question)
+    shared = [name for name, some in questions.items() if len(some) > 1]
+    cause = f"Several questions have the answers {listed(shared)}, and each of those is taken as one label."
+    cure = "if they differ, export the tasks as CSV, which has a label column for each question"
+    return [Doubt(cause, cure)] if shared else []
 
 
 @dataclass(frozen=True)
@@ -41,7 +59,8 @@ class OpinionColumn:
             return cls(column, statuses, catalogue)
         texts = chunk.column(column).unique()[:CELLS_CONSULTED].to_pylist()
         lists = (literal(text) for text in texts if isinstance(text, str) and text.startswith("[{"))
-        found = any(isinstance(items, list) and tools.opinions(items) is not None for items in lists)
+        found = [some for items in lists if isinstance(items, list) and (some := tools.opinions(items)) is not None]
+        table.notes += _shared_answer_warning([opinion for some in found for opinion in some])
         return cls(column, None, catalogue) if found else None
 
     def _opinions(self, text: str, statuses: str | None) -> list[list[str]]:

@@ -17,12 +17,14 @@ from jmllc.model.inputs.schema import header_key
 from jmllc.problems import Doubt, quoted, use
 
 _RATER = re.compile(
-    r"(rater|annotator|worker|coder|labell?er|tagger|reviewer|judge|voter|assessor|completed by) ?(id|name|email)?"
+    r"(rater|annotator|worker|coder|labell?er|tagger|reviewer|judge|voter|assessor"
+    r"|(completed|annotated|labell?ed|tagged|rated|coded) ?by) ?(id|name|email)?"
 )
 _ID = re.compile(r"(?i:(^|[\W_])(id|uuid|key|no|nr|number))$|[a-z]I[Dd]$")
 _CANCELLED, _OVERRULING = ("was cancelled", "cancelled", "skipped"), ("ground truth",)
 _STATUSES = {"submitted": True} | dict.fromkeys(("cancelled", "skipped", "pending", "discarded", "draft"), False)
 COLUMNS_CONSULTED = 50
+BY_MAJORITY = use("to go by the majority for each label", repeated="vote")
 
 
 def _named(chunk: Chunk, headers: tuple[str, ...]) -> list[str]:
@@ -40,6 +42,12 @@ def _status_columns(chunk: Chunk) -> list[str]:
         for name in _named(chunk, ("status",))
     }
     return [name for name, found in values.items() if "submitted" in found and found <= _STATUSES.keys()]
+
+
+def _opinion_columns(chunk: Chunk) -> list[str]:
+    """Those that say whose opinion a line is, and whether it counts."""
+    found = _rater_column(chunk), *_named(chunk, _CANCELLED + _OVERRULING), *_status_columns(chunk)
+    return list(filter(None, found))
 
 
 def ballots(chunk: Chunk) -> Array:
@@ -62,6 +70,14 @@ def _has_several_raters(chunk: Chunk, key: str, rater: str) -> bool:
     return bool(pairs >= 1.2 * (keys.max() + 1) and pairs >= len(chunk) / 2 and keys.max() >= 9)
 
 
+def _rated_column(chunk: Chunk, rater: str, keys: list[str], texts: list[str]) -> str | None:
+    """The key that best tells which lines are of one row: an id before a text, and then the finest."""
+    repeating = [name for name in keys if _has_several_raters(chunk, name, rater)]
+    if texts and set(texts).isdisjoint(repeating):  # a customer's id has several raters too, but over different texts
+        return None
+    return max(repeating, key=lambda name: (name not in texts, len(chunk.column(name).unique())), default=None)
+
+
 @dataclass(frozen=True)
 class Raters:
     columns: list[str]  # that describe an opinion; the rater's comes first, if there is one
@@ -70,27 +86,18 @@ class Raters:
     @classmethod
     def of(cls, chunk: Chunk, names: list[str], id_column: str | None, repeated: Repeated | None) -> Self | None:
         """`names` are the columns that hold no labels."""
-        rater, key = _rater_column(chunk), None
-        if rater in names and repeated in (None, "vote"):
+        columns = [name for name in _opinion_columns(chunk) if name in names]
+        rater, key, texts = _rater_column(chunk), None, list[str]()
+        if rater and rater in names and repeated in (None, "vote"):
             others = [name for name in names if name in chunk.columns and name != rater][:COLUMNS_CONSULTED]
             texts = [name for name in others if word_count(str(chunk.column(name)[0])) >= 4]
-            keys = [id_column] if id_column in others else [*filter(_ID.search, others), *texts]
-            repeating = [name for name in keys if name and rater and _has_several_raters(chunk, name, rater)]
-            # A customer's id repeats with other raters too, but over different texts.
-            if id_column or not texts or not set(texts).isdisjoint(repeating):
-                key = max(
-                    repeating, key=lambda name: (name not in texts, len(chunk.column(name).unique())), default=None
-                )
-            if key in texts:
-                return cls(cls._columns(chunk, names), None)
-        return cls(cls._columns(chunk, names), key) if key or repeated == "vote" else None
-
-    @staticmethod
-    def _columns(chunk: Chunk, names: list[str]) -> list[str]:
-        found = _rater_column(chunk), *_named(chunk, _CANCELLED + _OVERRULING), *_status_columns(chunk)
-        return [name for name in found if name and name in names]
+            keys = [id_column] if id_column and id_column in others else [*filter(_ID.search, others), *texts]
+            key = _rated_column(chunk, rater, keys, [] if id_column else texts)
+        if not key and repeated != "vote":
+            return None
+        return cls(columns, None if key in texts else key)
 
     @property
     def warning(self) -> Doubt:
         cause = f"There seems to be a line for each rater in {quoted(self.columns[0])}, and each is taken as a row."
-        return Doubt(cause, use("to go by the majority for each label", repeated="vote"), use(repeated="keep"))
+        return Doubt(cause, BY_MAJORITY, use(repeated="keep"))

@@ -147,9 +147,10 @@ def _merged(result: Repeats, shared: _Shared) -> tuple[Merged, Array]:
         for lines in (lines for section in source.sections for lines in source.lines(section, census)):
             wanted = np.flatnonzero(among(lines.positions, shared.positions))
             parts.append(lines.said.take(wanted))
-            votes.append(
-                ballots(lines.chunk)[wanted] if source.repeated == "vote" else np.ones((len(wanted), 2), np.uint64)
-            )
+            if source.repeated != "vote":
+                votes.append(np.ones((len(wanted), 2), np.uint64))
+            else:  # rows whose labels are in a second file give no opinion themselves
+                votes.append(ballots(lines.chunk)[wanted] * bool(source.reader.columns))
         census.check()
     said, modes = Statements.joined(parts), np.array([s.repeated or "keep" for s in sources])[shared.sources]
     apart = set(labels_apart(sources, censuses, said.flagged))

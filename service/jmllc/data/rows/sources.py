@@ -27,7 +27,7 @@ from jmllc.data.labels.reader import LabelReader
 from jmllc.data.labels.values import LabelValues
 from jmllc.data.options import ReadOptions
 from jmllc.data.rows.labelled import LabelledSource
-from jmllc.data.rows.raters import Raters
+from jmllc.data.rows.raters import BY_MAJORITY, Raters
 from jmllc.data.rows.repeats import MEANINGS_OF_A_REPEAT, Repeats, settled
 from jmllc.data.rows.sheets import is_sheet, sheet_label_columns
 from jmllc.data.values import literal
@@ -40,20 +40,25 @@ from jmllc.problems import Doubt, quoted, use
 ROWS_CONSULTED = 300
 
 
-def _label_file_columns(table: Table, chunk: Chunk, id_column: str, values: LabelValues) -> tuple[str, list[str]]:
+def _label_file_columns(table: Table, chunk: Chunk, id_column: str, options: ReadOptions) -> tuple[str, list[str]]:
     """Its id column, and its label columns."""
     own_id = matched_columns([id_column], table.names).get(id_column)
+    raters = Raters.of(chunk, table.names, own_id, options.repeated)
+    names = [name for name in table.names if not raters or name not in raters.columns] or table.names
+    if raters and not options.repeated:
+        cause = f"{table.file.name} seems to have a line for each rater, and a label counts if any of them gave it."
+        table.notes.append(Doubt(cause, BY_MAJORITY, use(repeated="merge")))
     pointers = [
         name
-        for name in table.names
+        for name in names
         if name != own_id and re.search(r"(?i:[\W_]id)$|[a-z]I[dD]$", name) and not LABEL_WORDS.search(name)
     ]
     if own_id and own_id.casefold() == "id" and pointers and len(chunk.column(own_id).unique()) == len(chunk):
         raise table.error(f"either {quoted(own_id)} or {quoted(pointers[0])} could name the row. Delete the other one.")
-    own_id = own_id or next(iter(pointers), min(table.names, key=lambda name: bool(LABEL_WORDS.search(name))))
-    rest = [name for name in table.names if name != own_id and not is_index(name)]
+    own_id = own_id or next(iter(pointers), min(names, key=lambda name: bool(LABEL_WORDS.search(name))))
+    rest = [name for name in names if name != own_id and not is_index(name)]
     named = [name for name in rest if LABEL_WORDS.search(name)]
-    if rest and (len(rest) == 1 or all(holds_flags(chunk, name, values) for name in rest)):
+    if rest and (len(rest) == 1 or all(holds_flags(chunk, name, LabelValues.of(options)) for name in rest)):
         return own_id, rest
     if not named:
         cure = use("to name them, with this file given after the data", repeated="merge", labels=None)
@@ -108,7 +113,7 @@ def with_label_file(
         tables = open_tables(path, lambda file: open_table(file, replace(dialect, no_header=True), Purpose()))
         tables[0].notes.append(Doubt(f"Took the first line of {path} for data, and not for a header."))
     chunk = first_chunk(tables)
-    own_id, columns = _label_file_columns(tables[0], chunk, rows.id_column, LabelValues.of(options))
+    own_id, columns = _label_file_columns(tables[0], chunk, rows.id_column, options)
     reader = label_reader(tables[0], chunk, columns, replace(options, repeated="merge"), trained, names)
     repeated: Repeated = (
         "vote" if options.repeated == "vote" else "last" if reader.asks or options.repeated == "last" else "merge"

@@ -39,6 +39,7 @@ shared_column = _first_answer(tool.shared_column for tool in TOOLS)
 record = _first_answer(tool.record for tool in TOOLS)
 class_names = _first_answer(tool.class_names for tool in TOOLS)
 opinions = _first_answer(tool.opinions for tool in TOOLS)
+question = _first_answer(tool.question for tool in TOOLS)
 labels = _first_answer(tool.labels for tool in TOOLS)
 
 SIDE_FILES = {name for tool in TOOLS for name in tool.side_files}

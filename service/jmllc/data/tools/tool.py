@@ -35,6 +35,7 @@ class Tool:
     # Labels
     labels: Callable[[Any], Any] | None = None  # those inside an object, as a plainer list or object
     opinions: Callable[[list[Any]], list[Any] | None] | None = None  # those that count, in a cell with each person's
+    question: Callable[[Any], str | None] | None = None  # that a part of an opinion answers
     answers_ending: str | None = None  # of a column with a list of people's answers, whose statuses are in another
     status_ending: str = ""  # what that one adds to its name
     answer_column: str | None = None  # says whether each line's labels apply
