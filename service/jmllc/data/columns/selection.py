@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 from jmllc.data.files import archives
 from jmllc.data.files.source import ENDINGS, ending, is_file
+from jmllc.data.formats.nested import inner_values
 from jmllc.data.formats.table import Table
 from jmllc.errors import InputError, listed, suggestion
 from jmllc.model.inputs.lists import names_in
@@ -35,12 +36,20 @@ def present_columns(table: Table, spec: str | None) -> list[str]:
     return [name for name in table.names if name in chosen]
 
 
+def _paths_beside(table: Table, path: str) -> list[str]:
+    """Those into the objects that a mistyped path starts at."""
+    holders = _matches(table.names, path.partition(".")[0]) if "." in path else []
+    chunk = next(table.chunks(), None) if holders else None
+    return list(inner_values(chunk, holders[0])) if chunk and holders[0] in chunk.columns else []
+
+
 def named_columns(table: Table, spec: str | None, named_by: str, others: Sequence[Table] = ()) -> list[str]:
     """As `present_columns`, but each must be in this table or one of the `others`."""
     names = list(dict.fromkeys(name for some in (table, *others) for name in some.names)) if spec else []
     for name in _items(names, spec or ""):
         if not _matches(names, name):
-            hint = suggestion(name, names) or f" The columns are {listed(names, 20)}."
+            known = _paths_beside(table, name) or names
+            hint = suggestion(name, known) or f" The columns are {listed(known, 20)}."
             cures = [use("if it has no header", no_header=True)] if name.startswith("column ") else []
             raise table.error(option(named_by) + f" names {quoted(name)}, which is not a column.{hint}", *cures)
     return present_columns(table, spec) if spec else []

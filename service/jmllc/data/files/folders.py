@@ -35,7 +35,11 @@ def documents_in(folder: Path) -> dict[Path, Path | None]:
     """Each text with the file of its labels, if the folder holds nothing else that could be a table."""
     files = visible_files(folder)
     beside = {path.with_suffix(""): path for path in files if path.suffix.lower() in LABEL_ENDINGS}
-    texts = {path: beside.pop(path.with_suffix(""), None) for path in files if path.suffix.lower() == ".txt"}
+    texts = {
+        path: beside.get(path.with_suffix("")) or beside.get(path)  # a.tsv, or a.txt.tsv
+        for path in files
+        if path.suffix.lower() == ".txt"
+    }
     return texts if any(texts.values()) or len(texts) == len(files) else {}
 
 

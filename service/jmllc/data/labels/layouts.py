@@ -214,9 +214,9 @@ def label_reader(
     whole.update(() if separator else catalogue.names)
     marks = Separators.of(texts, is_given=bool(separator), levels=catalogue.levels)
     spread = len(listing) > 1 and len(set(map(_stem, listing))) == 1 and not separator
+    only_guessed, are_lines = bool(trained) and not separator, table.dialect.format == "documents"
     lists = [
-        NameColumn(name, layout, values, marks, frozenset(whole), spread, bool(trained) and not separator)
-        for name in listing
+        NameColumn(name, layout, values, marks, frozenset(whole), spread, only_guessed, are_lines) for name in listing
     ]
     asks = bool(layout.verdict) and tools.LIST_COLUMNS.isdisjoint(columns) and not any(map(_is_list, texts))
     return LabelReader(layout, lists, flags, asks, catalogue)

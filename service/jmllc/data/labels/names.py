@@ -97,6 +97,7 @@ class NameColumn:
     whole: frozenset[str] = frozenset()  # names that are never split
     one_name: bool = False  # in each cell, as when they are spread over columns
     only_guessed: bool = False  # the separator is the training file's, and this file may use another
+    splits_items: bool = False  # whether a list's items are lines of a file, which may hold several names
     blank_is_unknown: bool = False
 
     def _names(self, text: str, marks: set[str]) -> list[str] | None:
@@ -109,6 +110,8 @@ class NameColumn:
         if self.layout.parenthesised and PARENTHESISED.fullmatch(text):
             text = plain = text.replace("(", "[").replace(")", "]")
         names = [text] if text in self.whole else bracketed(text, separator)
+        if names and self.splits_items and separator:
+            names = [piece for name in names for piece in split(name, separator, self.whole)]
         if names is None and separator and (separator in plain or not self.only_guessed):
             names = split(text, separator, self.whole, plain)
             if separator == SHAREPOINT and all(map(str.isdigit, names[1::2])):  # a lookup's id follows each name

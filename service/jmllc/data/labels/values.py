@@ -29,7 +29,8 @@ def plain_value(cell: Any) -> str:
 
 
 def _share(text: str) -> float | None:
-    number = attempt(cells.number, text.replace(",", "."))
+    votes = re.fullmatch(r"(\d{1,9}) ?/ ?([1-9]\d{0,8})", text)
+    number = int(votes[1]) / int(votes[2]) if votes else attempt(cells.number, text.replace(",", "."))
     return number if number is not None and 0 <= number <= 1 else None
 
 
@@ -53,7 +54,7 @@ class LabelValues:
         return cls(next(iter(unknown), None), frozenset(yes), frozenset(no), options.label_cut)
 
     def with_marks_of(self, chunk: Chunk, columns: Iterable[str], crosses_were_noes: bool) -> Self:
-        """Beside ticks or circles, a cross is a no. So is an x, where it fills the rest of a column of ticks."""
+        """Beside ticks or circles, a cross is a no. So is an x, where it fills the rest of a column of those."""
         found = [
             set(map(plain_value, chunk.column(name).unique()[:VALUES_CONSULTED].to_pylist()))
             - self.yes
@@ -63,9 +64,14 @@ class LabelValues:
             if name in chunk.columns
         ]
         texts = set[str]().union(*found)
-        crosses = texts & CROSSES | ({"x"} if any(some - TICKS == {"x"} and some & TICKS for some in found) else set())
-        if crosses and (texts & TICKS or self.yes or crosses_were_noes):
-            return replace(self, yes=self.yes | TICKS - self.no, no=self.no | crosses)
+        # The letter O is a circle only where crosses fill the rest of its column.
+        ticks = TICKS | {"o"} if any(some - CROSSES - {"x"} == {"o"} and len(some) > 1 for some in found) else TICKS
+        crosses = texts & CROSSES | ({"x"} if any(some - ticks == {"x"} and some & ticks for some in found) else set())
+        beside_a_yes = any(
+            some & CROSSES and {cells.TRUTH.get(text) for text in some - CROSSES} == {1} for some in found
+        )
+        if crosses and (texts & ticks or beside_a_yes or self.yes or crosses_were_noes):
+            return replace(self, yes=self.yes | ticks - self.no, no=self.no | crosses)
         return replace(self, crosses_alone=bool(crosses))
 
     def is_unknown(self, cell: Any) -> bool:

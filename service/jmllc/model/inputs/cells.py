@@ -110,7 +110,8 @@ def string(cell: Any) -> str:
     """A category, name or text. A whole number is spelt alike whether it came as 7, 7.0 or "7"."""
     if isinstance(cell, str):
         text = normalize("NFC", cell).strip().strip(_INVISIBLE).replace("\r\n", "\n")
-        return "" if text[:1] == "#" and text.isupper() and text.casefold() in ERRORS else text
+        is_error = text.endswith(("!", "?")) and text.isupper() and text.casefold() in ERRORS  # #NV may be a hashtag
+        return "" if is_error else text
     if isinstance(cell, list | tuple | dict):
         raise ValueError("holds a list or an object, not a single value")
     if cell is None or cell != cell:
