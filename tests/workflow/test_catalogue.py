@@ -8,6 +8,7 @@ import pytest
 
 import jmllc
 from jmllc.data.catalogue.reading import read_catalogue
+from jmllc.errors import InputError
 from jmllc.model.catalogue import Entry
 from tests.data.examples import read
 from tests.data.test_advice import SAMPLES, counts
@@ -219,3 +220,33 @@ def test_a_slip_of_the_keyboard_gets_a_warning(rare, warned):
     rows.loc[0, "tags"] = rare
     assert any("slips" in text for text in told(read(rows, "tags").warnings)) == warned
     assert rare in counts(read(rows, "tags"))
+
+
+@pytest.mark.parametrize(
+    ("catalogue", "expected"),
+    [
+        ({"billing": {"was": "fees"}}, {"billing": [1, 1, 0], "ui/a": [0, 0, 1]}),
+        ({"fees": {"parent": "billing"}}, {"billing": [1, 1, 0], "fees": [0, 1, 0], "ui/a": [0, 0, 1]}),
+        (
+            {"fees": {"parent": "Top"}, "ui/a": {"parent": "top"}},
+            {"Billing": [1, 0, 0], "Top": [0, 1, 1], "fees": [0, 1, 0], "ui/a": [0, 0, 1]},
+        ),
+        ({"ui": {"was": "UI/*"}, "fees": {"retired": "×"}}, {"Billing": [1, 0, 0], "ui": [0, 0, 1]}),
+    ],
+)
+def test_a_catalogue_that_is_spelt_otherwise_than_the_data(catalogue, expected):
+    table = pd.DataFrame({"tags": ["Billing", "fees", "ui/a"], "x": [0.5, 1.5, 2.5]})
+    assert truth(read(table, "tags", catalogue=read_catalogue(catalogue))).to_dict("list") == expected
+
+
+def test_the_cure_for_two_renames_keeps_the_first_name():
+    with pytest.raises(InputError, match="add its old names to those of 'auth'"):
+        read_catalogue({"access": {"was": "login"}, "auth": {"was": "access"}})
+
+
+def test_a_derived_parent_is_no_gain():
+    catalogue = {name: {"parent": "orders"} for name in ("billing", "shipping")}
+    models = [jmllc.train(tickets(100), labels="tags", preset="paper", catalogue=one) for one in (None, catalogue)]
+    for pair in (models, models[::-1]):
+        compared = jmllc.compare(*pair, tickets(100, 1))
+        assert compared["measures"]["micro_f1"]["difference"] == pytest.approx(0, abs=0.02)

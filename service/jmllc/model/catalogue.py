@@ -66,12 +66,18 @@ class Catalogue:
         return {likeness(name): name for name in (*self.successors, *self.live)}
 
     @cached_property
+    def _given(self) -> dict[str, str]:
+        """The labels that it gives to rows, by likeness. Rows that name one take this spelling, or it would be two."""
+        parents = (parent for entry in self.live.values() if entry.implies_parent for parent in entry.parents)
+        return {likeness(name): name for name in (*parents, *(name for name in self.live if self.live[name].was))}
+
+    @cached_property
     def _globs(self) -> dict[str, list[str]]:
         """By the text that they start with, so that a name is tried against few of them."""
         found = defaultdict(list)
         for glob in self.successors:
             if (start := glob.replace("?", "*").partition("*")[0]) != glob:
-                found[start].append(glob)
+                found[start.casefold()].append(glob)
         return dict(found)
 
     def _listed_as(self, name: str) -> str | None:
@@ -80,14 +86,18 @@ class Catalogue:
             return name
         if not self.entries or len(name) > LONGEST_NAME:
             return None
-        globs = (glob for end in range(len(name) + 1) for glob in self._globs.get(name[:end], ()))
-        fitting = (glob for glob in globs if fnmatchcase(name, glob.replace("[", "[[]")))
+        text = name.casefold()
+        globs = (glob for end in range(len(text) + 1) for glob in self._globs.get(text[:end], ()))
+        fitting = (glob for glob in globs if fnmatchcase(text, glob.casefold().replace("[", "[[]")))
         return self._loosely.get(likeness(name)) or max(fitting, key=len, default=None)
 
     def current(self, name: str) -> tuple[str, ...]:
         """What the label is called today: nothing if it is retired, and several names if it was split."""
         listed = self._listed_as(name) if self.successors else None
-        return (name,) if listed is None or listed in self.live else self.successors[listed]
+        if listed is not None and listed not in self.live:
+            return self.successors[listed]
+        is_settled = not self._given or len(name) > LONGEST_NAME or name in self.live
+        return (name if is_settled else self._given.get(likeness(name), name),)
 
     def changed(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if self.current(name) != (name,)]

@@ -10,11 +10,12 @@ from jmllc.data.catalogue.tables import Line, read_lines
 from jmllc.data.columns.selection import mulan_elements
 from jmllc.data.files.source import Source, path_of
 from jmllc.data.labels.lists import bracketed, single_name
-from jmllc.data.labels.values import LabelValues
+from jmllc.data.labels.values import CROSSES, LabelValues
 from jmllc.errors import InputError, listed
 from jmllc.model.catalogue import Catalogue, Entry, describing
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.lists import names_in
+from jmllc.model.inputs.spelling import likeness
 from jmllc.problems import Doubt, option, quoted
 
 Given = Source | Mapping[str, Any]
@@ -46,31 +47,32 @@ def _names(cell: Any) -> list[str]:
     return list(filter(None, map(single_name, _as_list(cell))))
 
 
-def _is_retired(cell: Any) -> bool:
+def _is_retired(cell: Any, values: LabelValues) -> bool:
     try:
-        return _RETIRED.flag(cell) > 0
+        return values.flag(cell) > 0
     except ValueError:
         raise ValueError(f"has {quoted(cell)} under 'retired', which is neither yes nor no") from None
 
 
-def _entry(found: Mapping[str, Any], earlier: Entry) -> Entry:
+def _entry(found: Mapping[str, Any], earlier: Entry, retired: LabelValues) -> Entry:
     """A label may have several lines."""
     description = cells.string(found.get("description")) or None
     if description and earlier.description not in (None, description):
         raise ValueError("is described twice, in different words")
-    parents, was = (
-        [*dict.fromkeys([*before, *_names(found.get(name))])]
-        for before, name in ((earlier.parents, "parent"), (earlier.was, "was"))
-    )
-    return Entry(description or earlier.description, parents, was, earlier.retired or _is_retired(found.get("retired")))
+    parents = list(dict.fromkeys(earlier.parents + _names(found.get("parent"))))
+    was = list(dict.fromkeys(earlier.was + _names(found.get("was"))))
+    is_retired = earlier.retired or _is_retired(found.get("retired"), retired)
+    return Entry(description or earlier.description, parents, was, is_retired)
 
 
-def _entries(lines: Iterable[Line], label: str = "label") -> dict[str, Entry]:
+def _entries(lines: list[Line], label: str = "label") -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
+    marks = {str(found.get("retired") or "").strip(" \ufe0f") for found, _ in lines}
+    retired = replace(_RETIRED, crosses_alone=marks <= CROSSES | {""})
     for found, place in lines:
         if name := single_name(found[label]):
             try:
-                entries[name] = _entry(found, entries.get(name, Entry()))
+                entries[name] = _entry(found, entries.get(name, Entry()), retired)
             except ValueError as error:
                 raise InputError(f"{quoted(name)} {error}.", place=place) from None
         elif other := next(((column, cell) for column, cell in found.items() if cell and cell != [""]), None):
@@ -86,23 +88,38 @@ def check_acyclic(parents: Mapping[str, list[str]], named_by: str) -> None:
         raise InputError(option(named_by) + f" has a cycle: {cycle}. A label cannot lie below itself.") from None
 
 
-def _checked(catalogue: Catalogue) -> Catalogue:
-    """With parents under their names of today."""
-    entries = dict(catalogue.entries)
-    for name, entry in catalogue.live.items():
-        if others := [label for label in catalogue.successors.get(name, ()) if label != name]:
-            cause = f" has {quoted(name)} both as a label and as an old name of {listed(others)}."
-            raise InputError(option("catalogue") + cause, "remove its own line", "give the label that stays a new name")
-        if catalogue.successors.get(name) == ():
-            raise InputError(
-                option("catalogue") + f" has {quoted(name)} both as a label and as an old name of a retired one."
-            )
-        for parent in (parent for parent in entry.parents if not catalogue.current(parent)):
+def _check_not_old(catalogue: Catalogue, name: str) -> None:
+    successors = catalogue.successors.get(name)
+    cause = option("catalogue") + f" has {quoted(name)} both as a label and as an old name of "
+    if successors == ():
+        raise InputError(cause + "a retired one.")
+    if others := [label for label in successors or () if label != name]:
+        # After two renames, the first name would be lost with the line.
+        moving = f", and add its old names to those of {listed(others)}" * bool(catalogue.live[name].was)
+        raise InputError(
+            cause + f"{listed(others)}.", "remove its own line" + moving, "give the label that stays a new name"
+        )
+
+
+def _current_parents(catalogue: Catalogue, entry: Entry) -> list[str]:
+    for parent in entry.parents:
+        if not catalogue.current(parent):
             children = [child for child, some in catalogue.parents.items() if parent in some]
             cause = f" retires {quoted(parent)}, which is still the parent of {listed(children)}."
             raise InputError(option("catalogue") + cause, "retire them too", "give them another parent")
-        parents = list(dict.fromkeys(label for parent in entry.parents for label in catalogue.current(parent)))
-        entries[name] = replace(entry, parents=parents, implies_parent=True)
+    return [label for parent in entry.parents for label in catalogue.current(parent)]
+
+
+def _checked(catalogue: Catalogue) -> Catalogue:
+    """With parents under their names of today, each in one spelling."""
+    entries, spellings = dict(catalogue.entries), {likeness(name): name for name in catalogue.live}
+    for name, entry in catalogue.live.items():
+        _check_not_old(catalogue, name)
+        parents = (
+            parent if parent in entries else spellings.setdefault(likeness(parent), parent)
+            for parent in _current_parents(catalogue, entry)
+        )
+        entries[name] = replace(entry, parents=list(dict.fromkeys(parents)), implies_parent=True)
     catalogue = replace(catalogue, entries=entries)
     check_acyclic(catalogue.parents, "catalogue")
     return catalogue
@@ -156,9 +173,8 @@ def read_hierarchy(source: Given, encoding: str | None = None) -> Catalogue:
     else:
         lines, _ = read_lines(source, HIERARCHY, encoding, "the two columns child,parent, with a line for each pair")
     # Here a cell is one name, whatever it holds.
-    catalogue = Catalogue(
-        _entries((Line(found | {"parent": _as_list(found["parent"])}, place) for found, place in lines), "child")
-    )
+    lines = [Line(found | {"parent": _as_list(found["parent"])}, place) for found, place in lines]
+    catalogue = Catalogue(_entries(lines, "child"))
     if not catalogue.parents:
         raise InputError(option("hierarchy") + " gives no label a parent.")
     check_acyclic(catalogue.parents, "hierarchy")

@@ -89,11 +89,16 @@ class _InCommonTerms:
     own: list[list[int]]  # for each of those, the places of the model's labels that it stands for
 
     @classmethod
-    def of(cls, model: Model, catalogue: Catalogue | None) -> Self:
+    def of(cls, model: Model, catalogue: Catalogue | None, other: Model) -> Self:
+        """A parent that only the `other` model has is given with any of its children."""
         own = defaultdict(list)
         for at, name in enumerate(model.label_names):
             for label in catalogue.current(name) if catalogue else [name]:
                 own[label].append(at)
+        lacking = set(other.label_names) - set(own)
+        for at, name in enumerate(model.label_names):
+            for parent in filter(lacking.__contains__, catalogue.meaning(name) if catalogue else ()):
+                own[parent].append(at)
         return cls(
             model.schema, replace(model.reading, catalogue=catalogue or model.catalogue), list(own), list(own.values())
         )
@@ -107,7 +112,8 @@ class _InCommonTerms:
 def _common_catalogue(old: Model, new: Model) -> Catalogue | None:
     """That of the model which has changed the other's labels, so that a change of name is no change of quality."""
     for one, other in ((new, old), (old, new)):
-        if one.catalogue.changed(other.label_names):
+        derived = set(one.catalogue.applied(other.label_names)) - set(other.label_names)
+        if one.catalogue.changed(other.label_names) or derived.intersection(one.label_names):
             return one.catalogue.without_splits(other.label_names)
     return None
 
@@ -224,7 +230,7 @@ def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source) ->
 def compare(old: Model, new: Model, data: Source, options: Comparison, listener: Listener) -> dict[str, Any]:
     choice = options.part(Choice)
     catalogue = _common_catalogue(old, new)
-    terms = [_InCommonTerms.of(model, catalogue) for model in (old, new)]
+    terms = [_InCommonTerms.of(old, catalogue, new), _InCommonTerms.of(new, catalogue, old)]
     if not all(one.label_names for one in terms):
         raise InputError(
             f"{old.version} and {new.version} cannot be compared, since all the labels of one are retired."
