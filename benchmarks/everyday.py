@@ -57,12 +57,12 @@ def peers_measures(name: str, model: Model) -> dict[str, dict[str, Any]]:
     return found
 
 
-def report(name: str) -> list[float]:
+def report(name: str, with_peers: bool) -> list[float]:
     with tempfile.TemporaryDirectory() as store:
         files = {"data": everyday_file(name, "train"), "test": everyday_file(name, "test")}
         model = jmllc.train(**files, labels="labels", store=store)
         megabytes = Path(store, model.version, "model.joblib").stat().st_size / 1e6
-    peers = peers_measures(name, model)
+    peers = peers_measures(name, model) if with_peers else {"none": dict.fromkeys(MEASURES, np.nan)}
     best = max(peers, key=lambda peer: peers[peer]["average_precision"])
     figures = [one[measure] for measure in MEASURES for one in (model.card["test"], peers[best])]
     card = model.card["estimate"]["measures"]["average_precision"]
@@ -73,8 +73,10 @@ def report(name: str) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=TABLES + TEXTS)
+    parser.add_argument("--no-peers", action="store_true")
+    arguments = parser.parse_args()
     heading("set", "best peer", "the card", "average precision", "peer's", "micro-F1", "peer's", "model, MB")
-    figures = [report(name) for name in parser.parse_args().sets]
+    figures = [report(name, not arguments.no_peers) for name in arguments.sets]
     row("mean", "", *np.mean(figures, axis=0).tolist(), "")
 
 

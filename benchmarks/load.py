@@ -41,8 +41,8 @@ def status_of(port: int, body: bytes | None = None, path: str = "/readyz") -> in
 
 
 @contextmanager
-def running(kind: str, model: Path) -> Iterator[tuple[int, float, int]]:
-    """A server's port, the seconds that it took to be ready, and its process id."""
+def running(kind: str | list[str], model: Path) -> Iterator[tuple[int, float, int]]:
+    """A server's port, the seconds that it took to be ready, and its process id. `kind` may be a command."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -54,7 +54,7 @@ def running(kind: str, model: Path) -> Iterator[tuple[int, float, int]]:
     # On small requests the peers are faster with one BLAS thread, which jmllc chooses for itself on two cores.
     environment = checkout_environment() | ({} if kind == "jmllc" else {"OPENBLAS_NUM_THREADS": "1"})
     quiet, started = subprocess.DEVNULL, time.perf_counter()
-    command = [sys.executable, "-m", *map(str, words)]
+    command = list(map(str, [*kind, model, port] if isinstance(kind, list) else [sys.executable, "-m", *words]))
     with subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet, start_new_session=True) as process:
         try:
             while status_of(port) != 200:

@@ -24,10 +24,11 @@ def measured(server: tuple[str, Path], instances: list, connections: int) -> tup
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", default=list(TUNED))
     add_arguments(parser)
     parser.add_argument("--prepare", action="store_true", help="only train the models and their peers")
     arguments, pairs = parser.parse_args(), {}
-    for name in TUNED:
+    for name in arguments.sets:
         model = load(tuned_store(name, arguments.stores))
         pairs[name] = model.card["settings"]["kernel"], *tuned_peer(name, model, arguments.stores)
     if arguments.prepare:

@@ -1,5 +1,6 @@
 """GoEmotions: TF-IDF, alone and with a sentence encoder, against TF-IDF with tuned one-vs-rest logistic regression."""
 
+import sys
 import warnings
 from dataclasses import replace
 
@@ -14,10 +15,12 @@ from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from benchmarks.common import CACHE, Split, heading, row, timed
 from benchmarks.peers import text_vectorizers
 from jmllc.store.versions import Store
-from jmllc.training.options import TrainOptions
+from jmllc.training.options import TrainOptions, silent
 from jmllc.training.pipeline import train
 from jmllc.training.rules.thresholds import fit_thresholds
+from jmllc.workflow.pretrained.cache import Caches
 from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
+from jmllc.workflow.pretrained.lighter import prepared
 
 MEASURES = ["average_precision", "micro_f1", "macro_f1"]
 ENCODER = "Xenova/all-MiniLM-L6-v2"
@@ -51,7 +54,7 @@ def report(count: int, method: str, figures: dict[str, float], seconds: float) -
 
 def main() -> None:
     warnings.filterwarnings("ignore", "Label not")  # a small sample lacks the rarest labels
-    split, sentences = Split("goemotions", "emotions"), fetch_sentence_encoder(ENCODER)
+    split, encoder = Split("goemotions", "emotions"), fetch_sentence_encoder(ENCODER)
     heading("rows", "method", *MEASURES, "seconds")
     for count in (500, 2000, split.train.size):
         batch, everything = split.train.sample.sampled(count, 0), count == split.train.size
@@ -60,17 +63,21 @@ def main() -> None:
         if everything:
             runs["TF-IDF, `--optimize macro-f1`"] = TrainOptions(optimize="macro-f1")
         for name, options in runs.items():
-            trained, seconds = timed(train, dataset, options, sentences=sentences if options.encoder else None)
+            with Caches(silent, print) as caches:
+                sentences = prepared(encoder, dataset, options, caches)[0] if options.encoder else None
+                trained, seconds = timed(train, dataset, options, sentences=sentences)
             report(count, name, split.measures_of(trained.predictor), seconds)
             if everything and name == "TF-IDF":
                 Store(TEXT_STORE).promote(Store(TEXT_STORE).add(trained.model()))
+        if "--no-peers" in sys.argv:
+            continue
         (pipeline, held_out), seconds = timed(tuned_peer, batch.rows.strings[:, 0], batch.Y)
         scores = logits(pipeline, split.test.strings[:, 0])
         for goal in ("micro-f1", "macro-f1")[: 1 + everything]:
             rule = fit_thresholds(held_out, batch.targets, goal, batch.Y.any(axis=0))
             figures = split.measures(rule.calibration.logits(scores), scores > rule.shift)
             report(count, f"logistic regression, thresholds for {goal}", figures, seconds)
-    joblib.dump(pipeline, TEXT_PIPELINE)
+        joblib.dump(pipeline, TEXT_PIPELINE)
 
 
 if __name__ == "__main__":

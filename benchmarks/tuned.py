@@ -15,10 +15,11 @@ from sklearn.svm import LinearSVC
 from benchmarks.common import CACHE, checkout_environment, everyday_file
 from benchmarks.peers import columns_by_type, usual_features
 from benchmarks.servers import Embedder, Peer
-from jmllc.model.blocks.sentences import EmbeddingBlock
 from jmllc.model.model import Model
+from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
 
-TUNED = {"ai4i": [], "boardgames": [], "netflix": [], "banking": ["--encoder", "Xenova/all-MiniLM-L6-v2"]}
+ENCODER = ["--encoder", "Xenova/all-MiniLM-L6-v2"]
+TUNED = {"ai4i": [], "boardgames": [], "netflix": [], "banking": ENCODER, "reuters": ENCODER}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,8 +53,9 @@ def _peer(name: str, model: Model) -> Peer:
         X = Peer(numbers, codes).matrix(records)
         trees = [LGBMClassifier(num_leaves=16, n_jobs=1, verbose=-1).fit(X, y).booster_ for y in Y.T]
         return Peer(numbers, codes, trees=trees)
-    if encoders := [block.encoder for block in model.encoder.blocks if isinstance(block, EmbeddingBlock)]:
-        features = Embedder(encoders[0].onnx.tobytes(), encoders[0].tokenizer, texts[0])
+    if TUNED[name]:
+        exact = fetch_sentence_encoder(ENCODER[1])
+        features = Embedder(exact.onnx.tobytes(), exact.tokenizer, texts[0])
         X = features.transform(frame)
     else:
         features = usual_features(model)
@@ -69,4 +71,4 @@ def tuned_peer(name: str, model: Model, stores: Path) -> tuple[str, Path]:
         joblib.dump(_peer(name, model), path)
     if not any(feature.type == "text" for feature in model.schema.features):
         return "LightGBM", path
-    return "the same encoder, linear SVM" if "--encoder" in TUNED[name] else "linear SVM", path
+    return "the float32 encoder, linear SVM" if "--encoder" in TUNED[name] else "linear SVM", path

@@ -156,5 +156,5 @@ def test_the_card_keeps_flags_and_a_notebook_shows_keywords():
     table = tickets(80)
     model = jmllc.train(table.assign(tags=[*table["tags"][1:], "rare"]), labels="tags", preset="paper")
     assert "--min-label-count" in model.card["warnings"][0]
-    assert model.card["problems"][0]["cures"][0]["options"] == {"min_label_count": None}
+    assert model.card["problems"][0]["cures"][0]["options"] == {"min_label_count": 5}
     assert "`min_label_count`" in model._repr_html_()

@@ -59,7 +59,11 @@ class CellError(InputError):
         super().__init__(cause, *cures, place=replace(place, column=column), cell=str(cell))
 
 
-class UnnamedLabelsError(InputError):
+class NoTagsError(InputError):
+    """No row seems to have a label."""
+
+
+class UnnamedLabelsError(NoTagsError):
     """Nothing says which columns are the labels. Each cure names some that are likely."""
 
 

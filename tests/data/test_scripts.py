@@ -99,3 +99,8 @@ def test_a_text_that_is_cut_is_reported_wherever_it_is_read(trained, tmp_path):
     with local_client(tmp_path / "store", None) as client:
         assert "were cut" in client.post("/predict", json={"instances": ["word " * 10_001]}).headers["X-Warnings"]
         assert "X-Warnings" not in client.post("/predict", json={"instances": ["word " * 9_999]}).headers
+
+
+def test_a_code_for_yes_alone_does_not_make_two_of_them():
+    with refused("--true-value 2 and --false-value 1"):
+        read(marked(2, 1), "a,b,c", true_value="2")

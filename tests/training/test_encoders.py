@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import onnx
@@ -20,17 +22,20 @@ TEXTS = ["please help with my invoice", "parcel today"]
 MEAN = {"1_Pooling/config.json": {"pooling_mode_mean_tokens": True}}
 
 
-def encoder_folder(folder, files=MEAN, external=False):
+def encoder_folder(folder, files=MEAN, external=None, output="last_hidden_state", more_inputs=()):
     graph = helper.make_graph(
-        [helper.make_node("Gather", ["vectors", "input_ids"], ["last_hidden_state"])],
+        [helper.make_node("Gather", ["vectors", "input_ids"], [output])],
         "lookup",
-        [helper.make_tensor_value_info("input_ids", TensorProto.INT64, ["texts", "tokens"])],
-        [helper.make_tensor_value_info("last_hidden_state", TensorProto.FLOAT, ["texts", "tokens", 32])],
+        [
+            helper.make_tensor_value_info(name, TensorProto.INT64, ["texts", "tokens"])
+            for name in ("input_ids", *more_inputs)
+        ],
+        [helper.make_tensor_value_info(output, TensorProto.FLOAT, ["texts", "tokens", 32])],
         [numpy_helper.from_array(VECTORS, "vectors")],
     )
     (folder / "onnx").mkdir(parents=True)
     network = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
-    onnx.save(network, folder / "onnx/model.onnx", save_as_external_data=external, location="model.onnx_data")
+    onnx.save(network, folder / "onnx/model.onnx", save_as_external_data=bool(external), location=external)
     vocabulary = {"type": "WordLevel", "vocab": {word: at for at, word in enumerate(WORDS)}, "unk_token": "[UNK]"}
     tokenizer = {"version": "1.0", "added_tokens": [], "pre_tokenizer": {"type": "Whitespace"}, "model": vocabulary}
     for name, content in (files | {"tokenizer.json": tokenizer}).items():
@@ -97,9 +102,10 @@ def test_the_prefix_and_the_longest_input_are_the_makers(tmp_path):
     assert fetch_sentence_encoder(settled).embed(TEXTS[:1]) == expected(["query : please help"])
 
 
-def test_weights_in_a_second_file_travel_with_the_model(tmp_path):
-    folder = encoder_folder(tmp_path / "encoder", external=True)
-    assert (tmp_path / "encoder/onnx/model.onnx_data").stat().st_size == VECTORS.nbytes
+@pytest.mark.parametrize("name", ["model.onnx_data", "weights.bin"])
+def test_weights_in_a_second_file_travel_with_the_model(name, tmp_path):
+    folder = encoder_folder(tmp_path / "encoder", external=name)
+    assert (tmp_path / "encoder/onnx" / name).stat().st_size == VECTORS.nbytes
     model = jmllc.train(tickets(), labels="tags", encoder=folder, store=tmp_path / "store")
     shutil.rmtree(folder)
     np.testing.assert_array_equal(
@@ -110,15 +116,20 @@ def test_weights_in_a_second_file_travel_with_the_model(tmp_path):
 
 
 def test_each_text_is_embedded_once_and_retraining_pays_only_for_new_ones(tmp_path, monkeypatch):
-    embedded, embed = [], SentenceEncoder.embed
+    embedded, read = [], SentenceEncoder.read
     monkeypatch.setenv("JMLLC_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(SentenceEncoder, "embed", lambda self, texts: embedded.extend(texts) or embed(self, texts))
+    monkeypatch.setattr(SentenceEncoder, "read", lambda self, texts: embedded.extend(texts) or read(self, texts))
     table, job = tickets(120), {"labels": "tags", "encoder": encoder_folder(tmp_path / "encoder")}
     jmllc.train(table[:100], **job)
     assert sorted(text for text in embedded if " " in text) == sorted(set(table["text"][:100]))
     embedded.clear()
     jmllc.train(table, **job)
     assert sorted(text for text in embedded if " " in text) == sorted(set(table["text"]) - set(table["text"][:100]))
+    pool, model = tickets(200, seed=1)[["text"]], jmllc.train(table, **job)
+    for expected_texts in (set(pool["text"]), set()):
+        embedded.clear()
+        jmllc.next_rows(model, pool, 10)
+        assert sorted(embedded) == sorted(expected_texts - set(table["text"]))
     assert not any(b"please" in path.read_bytes() for path in (tmp_path / "cache").iterdir())
 
 
@@ -141,3 +152,57 @@ def test_a_training_that_lacks_the_current_models_encoder_or_descriptions_says_s
     warned = cli(*train).err
     assert "v2 uses a sentence encoder, and this model does not. Pass --encoder" in warned
     assert "v2 uses descriptions" in warned
+
+
+@pytest.mark.parametrize(
+    ("graph", "words"),
+    [({"output": "logits"}, "is a classifier"), ({"more_inputs": ["pixel_values"]}, "needs the inputs 'pixel_values'")],
+)
+def test_a_network_that_is_no_text_encoder_is_refused(graph, words, tmp_path):
+    with refused(f"{words}.*feature-extraction"):
+        fetch_sentence_encoder(encoder_folder(tmp_path, **graph))
+
+
+def test_with_no_prefix_every_token_is_pooled(tmp_path):
+    folder = encoder_folder(tmp_path, {"1_Pooling/config.json": {"pooling_mode": "mean", "include_prompt": False}})
+    assert fetch_sentence_encoder(folder).pools_prefix
+    assert not fetch_sentence_encoder(folder, prefix="query: ").pools_prefix
+
+
+def test_a_graph_that_cannot_be_made_lighter_is_used_whole(tmp_path):
+    tickets(60).to_csv(tmp_path / "a.csv", index=False)
+    said = cli(
+        "train",
+        tmp_path / "a.csv",
+        "--labels",
+        "tags",
+        "--encoder",
+        encoder_folder(tmp_path / "e"),
+        "--store",
+        tmp_path,
+    )
+    assert "cannot be cut into layers or put in 8 bits" in said.err
+    assert jmllc.load(tmp_path).encoder.sentences.embed(TEXTS) == expected(TEXTS)
+
+
+@pytest.mark.parametrize("fault", ["header", "pages", "value", "full"])
+def test_a_faulty_cache_gets_a_warning_and_the_same_model(fault, tmp_path, monkeypatch):
+    monkeypatch.setenv("JMLLC_CACHE", str(tmp_path / "cache"))
+    job = {"labels": "tags", "encoder": encoder_folder(tmp_path / "encoder")}
+    before = jmllc.train(tickets(), **job).decision_function(TEXTS)
+    [path] = (tmp_path / "cache").iterdir()
+    if fault == "full":
+        path.unlink()
+        connect = sqlite3.connect
+        monkeypatch.setattr(
+            sqlite3, "connect", lambda *a, **k: connect(*a, **k).execute("PRAGMA max_page_count = 4").connection
+        )
+    elif fault == "value":
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute("UPDATE texts SET vector = zeroblob(128)")
+    else:
+        kept = 0 if fault == "header" else 4096
+        path.write_bytes(path.read_bytes()[:kept].ljust(path.stat().st_size, b"x"))
+    model = jmllc.train(tickets(), **job)
+    assert sum(str(path) in warning for warning in model.card["warnings"]) == 1
+    np.testing.assert_array_equal(model.decision_function(TEXTS), before)

@@ -8,13 +8,14 @@ from scipy.special import expit
 from sklearn.metrics import f1_score, hamming_loss
 from sklearn.metrics.pairwise import rbf_kernel
 
+import jmllc
 from jmllc import JMLLC, JMLLCCV, load, save
 from jmllc.core.leave_out import Groups
 from jmllc.core.targets import Targets
 from jmllc.training.held_out.split import stratified_folds
 from jmllc.training.rules.calibration import calibration_by_label
 from jmllc.training.tuning.relevance import mean_squared_gradients
-from tests.generated import frame, problem
+from tests.generated import TOPICS, frame, problem, tickets
 from tests.support import cli
 
 X, Y = problem(rows=500)
@@ -179,3 +180,14 @@ def test_unfamiliar_flags_one_ordinary_row_in_a_hundred_and_nearly_all_in_wrong_
     ]
     assert 0.001 < shares[0] < 0.035
     assert min(shares[1:]) > 0.99
+
+
+def test_the_kernel_is_chosen_again_once_the_groups_are_weighed():
+    """Three texts outweigh the numbers at first, and a linear model then leads."""
+    table = frame(*problem(rows=400, features=4, labels=3)).assign(
+        **{f"text{n}": tickets(400, n)["text"] for n in range(3)}
+    )
+    table = table.join(tickets(400)["tags"].str.get_dummies(";")[list(TOPICS)].add_prefix("y_"))
+    trials = jmllc.train(table, labels="y*").card["search"]["trials"]
+    assert next(trial for trial in trials if set(trial["group_weights"].values()) == {1})["kernel"] == "linear"
+    assert next(trial for trial in trials if trial["won"])["kernel"] != "linear"

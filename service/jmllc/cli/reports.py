@@ -76,7 +76,9 @@ def _show_settings(card: Card) -> None:
     say(f"  {values}; thresholds {'for ' + settings['optimize'] if settings['optimize'] else 'at 0'}")
     if settings["encoder"]:
         names = ", and the labels' names" if settings.get("name_strength") else ""
-        say(f"  texts read by {settings['encoder']}{names}")
+        lighter = " in 8 bits" * (settings.get("encoder_bits") == 8)
+        lighter += f", its first {layers} layers" if (layers := settings.get("encoder_layers")) else ""
+        say(f"  texts read by {settings['encoder']}{lighter}{names}")
     landmarks = f" ({settings['landmarks']:,})" if settings["landmarks"] else ""
     manner = ("exact" if settings["exact"] else "approximate") + (", streamed" if settings["streamed"] else "")
     outcome = "objective {objective:.2f} after {alternations} alternations, in {seconds:.1f} s".format(**card)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jmllc.cli.console import say
 from jmllc.errors import listed
-from jmllc.model.card import Card, agreement_sentence, headline
+from jmllc.model.card import Card, agreement_sentence, headline, is_unmeasured
 from jmllc.model.promise import USUAL_TARGET
 from jmllc.model.trust_summary import usual_promise
 from jmllc.problems import quoted
@@ -50,6 +50,8 @@ def _weakest(card: Card) -> list[str]:
 
 
 def show_summary(version: str, card: Card) -> None:
+    if is_unmeasured(card):
+        return say(headline(version, card))
     say(
         "\n".join(
             [

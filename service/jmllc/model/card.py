@@ -1,5 +1,6 @@
 """A model's data, settings and measured quality. Programs read it as JSON, so its records are typed dicts."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NotRequired, TypedDict
 
 from jmllc.core.alternation import Loss
@@ -55,6 +56,8 @@ class Settings(TypedDict):
     scale: Scale
     relevance_weights: bool
     encoder: str | None
+    encoder_bits: NotRequired[int | None]
+    encoder_layers: NotRequired[int | None]  # if it was cut
     name_strength: float
     sigma: float | None
     lambda1: float
@@ -197,6 +200,11 @@ def compared_figures(card: Card) -> dict[str, Any]:
 def headline(version: str, card: Card) -> str:
     counts = "{rows:,} rows, {features:,} features and {labels:,} labels from {name}".format(**card["data"])
     return f"Model {version}: {counts}"
+
+
+def is_unmeasured(card: Mapping[str, Any]) -> bool:
+    """Whether the model has nothing but its labels' names."""
+    return bool(len(card.get("unmeasured_labels", [])) == card["data"]["labels"])
 
 
 def agreement_sentence(card: Card) -> str | None:

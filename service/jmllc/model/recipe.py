@@ -44,6 +44,7 @@ class Method:
     optimize: Goal
     seed: int
     encoder: str | None
+    exact_encoder: bool = False
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from jmllc.model.blocks.encoder import Block, Encoder
 from jmllc.model.blocks.numbers import GapBlock, NumberBlock, Ranks
 from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
 from jmllc.model.blocks.text import Sharing, TextBlock
+from jmllc.model.blocks.tokens import EncoderBlock, NameBlock, TokenBlock
 from jmllc.model.constraints import Constraints
 from jmllc.model.decisions import Calibration, Postprocessing
 from jmllc.model.dependence import TERMS, Dependence
@@ -33,6 +34,8 @@ BLOCKS: dict[str, type[Any]] = {
     "categories": CategoryBlock,
     "tfidf": TextBlock,
     "embedding": EmbeddingBlock,
+    "tokens": TokenBlock,
+    "names": NameBlock,
 }
 
 
@@ -72,7 +75,7 @@ def _block(saved: dict[str, Any], sentence_encoder: SentenceEncoder | None) -> B
         values["ranks"] = Ranks(**values["ranks"])
     if values.get("sharing"):
         values["sharing"] = Sharing(**values["sharing"])
-    if saved["kind"] == "embedding":
+    if issubclass(BLOCKS[saved["kind"]], EncoderBlock):
         values["encoder"] = sentence_encoder
     block: Block = BLOCKS[saved["kind"]](**values)
     return block
@@ -87,7 +90,6 @@ class Scoring(NamedTuple):
 
     def to_plain(self) -> dict[str, Any]:
         schema, encoder, scorer = self
-        sentence_encoders = [block.encoder for block in encoder.blocks if isinstance(block, EmbeddingBlock)]
         return {
             "format_version": FORMAT_VERSION,
             **({} if scorer.support is None else {"support": _plain_matrix(scorer.support)}),
@@ -102,7 +104,7 @@ class Scoring(NamedTuple):
             "encoder": {
                 "blocks": [_plain_block(block) for block in encoder.blocks],
                 "weights": encoder.weights,
-                "sentence_encoder": _fields(sentence_encoders[0], SentenceEncoder) if sentence_encoders else None,
+                "sentence_encoder": encoder.sentences and _fields(encoder.sentences, SentenceEncoder),
             },
         }
 

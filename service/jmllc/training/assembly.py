@@ -53,7 +53,7 @@ def predictor_of(fit: Fit, thresholds: Thresholds) -> Predictor:
         residual=PairSums.of(errors, held.batch.targets.known).correlations,
         support_ids=_support_ids(fit),
         support_labels=None if support is None else np.packbits(system.dataset.sample.Y[support], axis=1),
-        trained_keys=np.unique(
-            content_keys(system.dataset.sample.rows, loose=True) if system.keys is None else system.keys
-        ),
+        trained_keys=None
+        if fit.setup.unmeasured.all()
+        else np.unique(content_keys(system.dataset.sample.rows, loose=True) if system.keys is None else system.keys),
     )

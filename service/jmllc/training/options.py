@@ -47,6 +47,9 @@ class ModelOptions:
     encoder_prefix: Annotated[
         str | None, Option("What the encoder wants before each text, if its files do not say.")
     ] = None
+    exact_encoder: Annotated[
+        bool, Option("Keep all the encoder's layers, and its weights as they are, not in 8 bits.")
+    ] = False
     time_budget: Annotated[float | None, Option("Stop searching after this many seconds.", metavar="SECONDS")] = None
     memory_limit: Annotated[
         Any, Option("The memory that the job may use, in bytes or as 4GB.", parse=byte_size, metavar="SIZE")

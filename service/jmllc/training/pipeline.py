@@ -11,13 +11,13 @@ import numpy as np
 from jmllc.data.dataset import Dataset
 from jmllc.data.files.source import Map
 from jmllc.errors import InputError
-from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.model.card import Card, SearchReport
 from jmllc.model.model import Model
 from jmllc.model.predictor import Predictor
 from jmllc.model.recipe import Recipe
 from jmllc.problems import FLAGS, Message, option
 from jmllc.training.assembly import predictor_of
+from jmllc.training.encoding.embeddings import Sentences
 from jmllc.training.fitting import Fit, fit_recipe
 from jmllc.training.held_out.split import Split
 from jmllc.training.options import Progress, TrainOptions, silent
@@ -27,7 +27,7 @@ from jmllc.training.report.evidence import Evidence, held_out_evidence, later_ev
 from jmllc.training.rules.postprocessing import thresholds_of
 from jmllc.training.setup import Setup
 from jmllc.training.slimming import slimmed
-from jmllc.training.tuning.recipes import search
+from jmllc.training.tuning.recipes import names_recipe, search
 from jmllc.training.unmeasured import with_unmeasured
 
 NEWEST_SHARE = 0.2
@@ -58,7 +58,7 @@ def train(
     progress: Progress = silent,
     cluster: Map | None = None,
     recipe: Recipe | None = None,
-    sentences: SentenceEncoder | None = None,
+    sentences: Sentences | None = None,
 ) -> Trained:
     """With a `recipe` there is no search. `sentences` is the encoder that the options name."""
     setup_for = partial(Setup.of, progress=progress, cluster=cluster, sentences=sentences)
@@ -77,8 +77,10 @@ def train(
 
 
 def _fitted(setup: Setup, recipe: Recipe | None) -> tuple[Fit, SearchReport | None]:
-    recipe, report = (recipe, None) if recipe else search(setup)
-    return fit_recipe(setup, recipe), report
+    recipe, report = (
+        (names_recipe(setup), None) if setup.unmeasured.all() else (recipe, None) if recipe else search(setup)
+    )
+    return fit_recipe(setup.for_recipe(recipe), recipe), report
 
 
 def _newest_evidence(

@@ -13,7 +13,8 @@ from jmllc.core.kernels import KernelName
 from jmllc.data.dataset import Dataset
 from jmllc.data.files.source import Map
 from jmllc.model.blocks.encoder import Encoder
-from jmllc.model.blocks.sentences import SentenceEncoder
+from jmllc.model.recipe import Recipe
+from jmllc.training.encoding.embeddings import Sentences, chosen_groups
 from jmllc.training.encoding.feature_set import FeatureSet
 from jmllc.training.encoding.texts import WITHOUT_PIECES, encoded_texts, has_room_for_pieces
 from jmllc.training.held_out.split import Split, needs_refits
@@ -36,6 +37,7 @@ class Setup:
     deadline: float  # for searching, by `time.monotonic`
     progress: Progress
     cluster: Map | None  # maps over the dataset's parts on other machines
+    sentences: Sentences | None = None
 
     @classmethod
     def of(
@@ -44,7 +46,7 @@ class Setup:
         options: TrainOptions,
         progress: Progress = silent,
         cluster: Map | None = None,
-        sentences: SentenceEncoder | None = None,
+        sentences: Sentences | None = None,
     ) -> Self:
         constraints = TrainingConstraints.of(dataset, options)
         progress("Fitting the encoders")
@@ -62,7 +64,14 @@ class Setup:
         texts = encoded_texts(dataset, options, sentences, weighting_targets, with_pieces)
         features = FeatureSet(dataset.schema, sample.rows, texts)
         deadline = time.monotonic() + (np.inf if options.time_budget is None else options.time_budget)
-        return cls(dataset, options, split, features, constraints, deadline, progress, cluster)
+        return cls(dataset, options, split, features, constraints, deadline, progress, cluster, sentences)
+
+    def for_recipe(self, recipe: Recipe) -> Self:
+        """With only the groups of features that it uses."""
+        if not self.sentences:
+            return self
+        texts = chosen_groups(self.features.texts, recipe.encoding.emphasis, self.sentences)
+        return replace(self, features=FeatureSet(self.dataset.schema, self.dataset.sample.rows, texts))
 
     @cached_property
     def masked(self) -> bool:

@@ -29,13 +29,17 @@ def with_unmeasured(fit: Fit, thresholds: Thresholds) -> tuple[Fit, Thresholds]:
     setup, system, unmeasured = fit.setup, fit.system, fit.setup.unmeasured
     if not unmeasured.any() or not can_suggest(fit):
         return fit, thresholds
-    encoder, count = system.encoder, len(setup.features.texts)
-    names = [block.encode(name_rows(setup.dataset)) for block in encoder.blocks[-count:]]
+    encoder, texts = system.encoder, list(setup.features.texts.values())
+    pairs = zip(encoder.blocks[-len(texts) :], texts, strict=True)  # a block of words may have lost some since
+    names = [text.names if block is text.block else block.encode(name_rows(setup.dataset)) for block, text in pairs]
     weights = setup.features.name_weights(encoder, names)
     usual = column_means(system.X) @ weights
-    resemblance = (as_dense(system.X[:MOST_ROWS] @ weights) - usual)[:, fit.varying]
+    resemblance = as_dense(system.X[:MOST_ROWS] @ weights) - usual
     slope, offset, cut = USUAL_SLOPE, USUAL_OFFSET, 0.0
-    if fit.varying.any():
+    if unmeasured.all():  # with nothing to calibrate on, a row gets one label on average
+        offset = -slope * max(float(np.quantile(resemblance, 1 - 1 / max(2, len(unmeasured)))), 1e-3)
+    elif fit.varying.any():
+        resemblance = resemblance[:, fit.varying]
         targets = system.response.targets[:MOST_ROWS].of_labels(fit.varying)
         if (learned := shared_calibration(resemblance, targets)).slope[0] > LEAST_USEFUL_SLOPE:
             slope, offset = learned.slope[0], learned.offset[0]

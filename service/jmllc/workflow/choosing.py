@@ -13,8 +13,8 @@ from jmllc.model.blocks.text import TextBlock
 from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.model.model import Model
 from jmllc.model.recipe import Encoding
+from jmllc.training.encoding.encoded_text import EncodedText
 from jmllc.training.encoding.feature_set import FeatureSet
-from jmllc.training.encoding.texts import EncodedText
 from jmllc.training.encoding.vocabulary import fit_text, rows_with_terms
 from jmllc.training.options import Progress
 from jmllc.workflow.judging.expected import Expectation

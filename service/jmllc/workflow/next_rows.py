@@ -31,6 +31,7 @@ from jmllc.workflow.listener import Listener
 from jmllc.workflow.options import NextRows, Output
 from jmllc.workflow.outlook import earlier_model, expectation_of, outlook
 from jmllc.workflow.outputs import output_format, whole_file
+from jmllc.workflow.pretrained.cache import Caches
 
 MOST_ROWS = 2000  # in a sheet
 USUAL_COLUMN = "labels"
@@ -108,7 +109,8 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
     replaced = list(matched_columns(labels, table.names).values())
     if used := [name for name in replaced if name in (*source.reader.columns.values(), source.id_column)]:
         raise InputError(f"{quoted(used[0])} is a column that the model reads.", use("with another name", labels=None))
-    with listener.progress() as progress:
+    with listener.progress() as progress, Caches(progress, listener.warn) as caches:
+        model = model and caches.given_to_model(model)
         progress(f"Reading {name_of(data)}")
         is_tagged = _tagged_test(model, source, Stored.at(options.feedback))
         draw = pool.draw(SCORED if model else CANDIDATES, options.seed, is_tagged)
@@ -120,14 +122,16 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
         doubts, sentence = np.ones(len(draw.places)), None
         if model:
             doubts = doubts_of(now := expectation_of(model), pool, draw.places, progress)
-            sentence = outlook(now, earlier_model(store, model) if store else None, pool, draw.places)
+            earlier = earlier_model(store, model) if store else None
+            sentence = outlook(now, earlier and caches.given_to_model(earlier), pool, draw.places)
         progress("Choosing")
         chosen = choose(model, pool, draw.places, doubts, count, options.seed)
+        suggestions = _suggestions(model, chosen.rows)
 
     kept = SheetColumns(source, [*replaced, *filter(is_suggestion, table.names)], [SUGGESTED, *labels])
     in_order = np.sort(chosen.places)
     own = dict(zip(in_order, pool.cells(in_order, kept.names), strict=True))
-    lines = zip(chosen.places, _suggestions(model, chosen.rows), strict=True)
+    lines = zip(chosen.places, suggestions, strict=True)
     notes = {
         f"There is no model yet, so this is a varied first batch, by {listed(features)}.": not model,
         f"Skipped {draw.skipped:,} rows that are tagged already.": draw.skipped,

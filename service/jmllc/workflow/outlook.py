@@ -5,6 +5,7 @@ from contextlib import suppress
 from jmllc.core.arrays import Array, slices
 from jmllc.data.reading.pool import Pool
 from jmllc.errors import StoreError
+from jmllc.model.card import is_unmeasured
 from jmllc.model.choice import AS_TRAINED, Choice
 from jmllc.model.model import Model
 from jmllc.model.promise import USUAL_TARGET
@@ -24,7 +25,7 @@ def earlier_model(store: Store, model: Model) -> Model | None:
     """The latest version before it that learned from fewer rows, if that takes the same features."""
     versions, rows = store.versions(), model.card["data"]["rows"]
     for name in versions[: versions.index(model.version)][::-1] if model.version in versions else ():
-        if (card := store.card(name)) and card["data"]["rows"] < rows:
+        if (card := store.card(name)) and card["data"]["rows"] < rows and not is_unmeasured(card):
             with suppress(StoreError):
                 earlier = store.load(name)
                 return earlier if earlier.schema.kinds == model.schema.kinds else None

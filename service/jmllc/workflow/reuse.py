@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from jmllc.data.dataset import Dataset
-from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
+from jmllc.model.blocks.sentences import SentenceEncoder
+from jmllc.model.card import is_unmeasured
 from jmllc.model.model import Model
 from jmllc.model.recipe import PartialRecipe, Recipe
 from jmllc.problems import Message, Problem, option
@@ -82,7 +83,16 @@ def reuse_of(current: Model | None, given: TrainOptions) -> Reuse:
     if constraints := current.postprocessing.constraints:
         groups = [group["labels"] for group in constraints.named(current.label_names)["exclusive"]]
         given = replace(given, exclusive_groups=given.exclusive_groups or groups or None)
-    recipe = current.recipe
-    reuse = _from_recipe(current, recipe, given) if isinstance(recipe, Recipe) else _from_part(current, recipe, given)
-    own = [block.encoder for block in current.encoder.blocks if isinstance(block, EmbeddingBlock)]
-    return replace(reuse, sentences=own[0]) if own and not given.encoder else reuse
+    if is_unmeasured(current.card):
+        reuse = Reuse(
+            _inheriting(given, _method(current)), notes=[f"{current.version} had no tagged rows, so searching."]
+        )
+    elif isinstance(current.recipe, Recipe):
+        reuse = _from_recipe(current, current.recipe, given)
+    else:
+        reuse = _from_part(current, current.recipe, given)
+    return (
+        reuse
+        if given.encoder or given.was_given("exact_encoder")
+        else replace(reuse, sentences=current.encoder.sentences)
+    )

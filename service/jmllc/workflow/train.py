@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,15 +13,16 @@ from jmllc.data.dataset import Dataset
 from jmllc.data.files.source import Map, Source, name_of, path_of
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.training import read_dataset
-from jmllc.errors import InputError, StoreError
+from jmllc.data.reading.untagged import read_untagged
+from jmllc.errors import InputError, NoTagsError, StoreError
 from jmllc.memory import give_back
-from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.model.catalogue import changes
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import Model
 from jmllc.problems import FLAGS, Cure, Message, Problem, option, use
 from jmllc.store.versions import Store
-from jmllc.training.options import FOUND, Progress, TrainOptions
+from jmllc.training.encoding.embeddings import Sentences
+from jmllc.training.options import FOUND, TrainOptions
 from jmllc.training.pipeline import Trained, train
 from jmllc.workflow.catalogue import finds_parents, given_catalogue
 from jmllc.workflow.cluster import cluster
@@ -33,23 +34,26 @@ from jmllc.workflow.listener import Listener
 from jmllc.workflow.options import Evaluation, Training
 from jmllc.workflow.outputs import whole_file
 from jmllc.workflow.pretrained.advice import encoder_advice
-from jmllc.workflow.pretrained.cache import caching
+from jmllc.workflow.pretrained.cache import Caches
 from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
+from jmllc.workflow.pretrained.lighter import prepared
 from jmllc.workflow.promote import GateResult, change_current, gate
 from jmllc.workflow.reuse import Reuse, reuse_of
 
 SUSPECT_COLUMNS = ("row", "id", "label", "given", "probability")
 
 
-def _sentence_encoder(
-    reuse: Reuse, report: Progress, listener: Listener
-) -> AbstractContextManager[SentenceEncoder | None]:
+def _sentences(reuse: Reuse, dataset: Dataset, caches: Caches, listener: Listener) -> Sentences | None:
     options = reuse.options
     if not options.encoder:
-        return nullcontext()
-    report(f"Getting the encoder {options.encoder}")
-    encoder = reuse.sentences or fetch_sentence_encoder(options.encoder, options.pooling, options.encoder_prefix)
-    return caching(encoder, report, listener.note)
+        return None
+    if reuse.sentences:
+        return Sentences(caches.given_to(reuse.sentences))
+    caches.progress(f"Getting the encoder {options.encoder}")
+    encoder = fetch_sentence_encoder(options.encoder, options.pooling, options.encoder_prefix)
+    sentences, notes = prepared(encoder, dataset, options, caches)
+    listener.tell(notes)
+    return sentences
 
 
 def _losses(current: Model, new: Model, options: TrainOptions, feedback: str | None) -> Iterator[Problem]:
@@ -64,7 +68,9 @@ def _losses(current: Model, new: Model, options: TrainOptions, feedback: str | N
     if current.catalogue.descriptions and not new.catalogue.descriptions:
         yield loss("uses descriptions of the labels", use(label_descriptions=None), reuse)
     if current.postprocessing.constraints and not new.postprocessing.constraints:
-        yield loss("has rules", reuse)
+        yield loss(
+            "has rules", use(catalogue=None) if current.catalogue.is_kept and current.catalogue.parents else reuse
+        )
     if returned := [name for name in current.catalogue.changed(new.label_names) if name not in new.catalogue.live]:
         cause = (
             f"Old labels are back, though by the catalogue of {current.version} {changes(current.catalogue, returned)}."
@@ -203,9 +209,17 @@ class Job:
     ) -> Dataset:
         with listener.progress() as report:
             report(f"Reading {', '.join(map(name_of, self.data))}")
-            dataset = read_dataset(self.data, reading, options.seed, current, remote or map, options.memory_limit)
+            try:
+                dataset = read_dataset(self.data, reading, options.seed, current, remote or map, options.memory_limit)
+            except NoTagsError as error:
+                dataset = read_untagged(self.data, reading, options.seed, current, error)
+            is_untagged = not dataset.sample.targets.known.any()
             if self.options.feedback:
                 dataset = corrected(dataset, stored, self.options.test, options.seed)
+            if is_untagged and dataset.sample.Y.any():
+                dataset = dataset.where(lambda batch: batch.targets.checked)
+            elif is_untagged and not options.tuned:
+                raise InputError("a model from the labels' names alone cannot have " + option("preset", "paper") + ".")
         has_text = any(feature.type == "text" for feature in dataset.schema.features)
         if self.options.label_descriptions is not None and not has_text:
             raise InputError(option("label_descriptions") + " needs a text column.", use("to name one", text=None))
@@ -219,7 +233,8 @@ class Job:
     ) -> tuple[Trained, Model]:
         warnings, figures, options = list[Message](), None, reuse.options
         listener.tell(encoder_advice(dataset, options))
-        with listener.progress() as report, _sentence_encoder(reuse, report, listener) as sentences:
+        with listener.progress() as report, Caches(report, warnings.append) as caches:
+            sentences = _sentences(reuse, dataset, caches, listener)
             # Read before the fit, so that a faulty test file is found at once.
             if self.options.test is not None and (shared := rows_shared(dataset, self.options.test)):
                 name = name_of(self.options.test)

@@ -9,7 +9,7 @@ from jmllc.data.formats.table import Table
 from jmllc.data.labels.census import OTHER_COLUMNS, LabelCensus
 from jmllc.data.labels.doubts import combination_warning, name_warnings, slip_warning
 from jmllc.data.options import ReadOptions
-from jmllc.errors import InputError, listed
+from jmllc.errors import InputError, NoTagsError, listed
 from jmllc.model.catalogue import changes
 from jmllc.model.inputs.reading import LabelLayout
 from jmllc.model.inputs.schema import MOST_LABELS
@@ -83,7 +83,11 @@ def label_set(
     names = [name for name, count in positives.items() if count >= least]
     if not any(positives[name] for name in names):
         cure = use("with a lower number", min_label_count=None) if least else OTHER_COLUMNS
-        raise table.error(f"no row has any label left in {listed(layout.columns)}.", cure)
+        kind, cause = (
+            InputError if any(census.positives.values()) or census.changed else NoTagsError,
+            f"no row has any label left in {listed(layout.columns)}.",
+        )
+        raise kind(cause, cure, place=table.place(), notes=table.notes)
     if len(names) > MOST_LABELS:
         raise too_many_labels(len(names), doubts=combinations)
     warnings = lookalike_warning("labels", names, use("to merge them", merge_labels=True))

@@ -92,6 +92,8 @@ class LabelValues:
             return MARKED
         if text in ("-1", "☐"):
             return -1.0 if text == "-1" else 0.0
+        if text == "1" and not self.no and any(map(str.isdigit, self.yes)):  # in columns of 1 and 2, one is the no
+            raise ValueError("is a second code for yes")
         if text in cells.TRUTH or cells.is_missing(text):
             return cells.TRUTH.get(text, math.nan)
         if self.cut is not None and (share := _share(text)) is not None:
@@ -105,7 +107,7 @@ class LabelValues:
         flags = {text: attempt(self.flag, text) for text in counts}
         odd = [text for text, flag in flags.items() if flag is None]
         said = [text for text, flag in flags.items() if flag is None or flag > UNKNOWN]
-        if self.cut is None and all(_share(text) is not None for text in odd):
+        if self.cut is None and all(0 < (_share(text) or 0) < 1 for text in odd):
             return [use("if these are shares of votes, and that much is a yes", label_cut=0.5)]
         if len(said) == 2 and all((flags[text] or 0) < MARKED for text in said):
             # A word that is understood keeps its meaning. Otherwise the rarer one is likelier to be the yes.

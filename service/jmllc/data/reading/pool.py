@@ -10,12 +10,13 @@ import numpy as np
 from jmllc.core.arrays import Array, is_sparse
 from jmllc.core.hashing import scrambled
 from jmllc.data.columns.roles import chosen_schema, is_suggestion, settled_types
-from jmllc.data.columns.selection import named_columns
+from jmllc.data.columns.selection import named_column, named_columns
 from jmllc.data.files.source import Source
 from jmllc.data.formats.opening import open_table, open_tables
 from jmllc.data.formats.table import Chunk, Purpose, first_chunk, sections_of
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import ModelInput
+from jmllc.data.reading.training import named_paths
 from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.schema import Rows, Schema
@@ -30,12 +31,16 @@ class _Guessed:
 
 def guessed_input(source: Source, options: ReadOptions, label_columns: list[str]) -> ModelInput:
     """For a file that no model describes: its columns are typed as training would type them."""
-    tables = open_tables(source, partial(open_table, dialect=options.dialect, purpose=Purpose()))
+    tables = open_tables(
+        source, partial(open_table, dialect=options.dialect, purpose=Purpose(paths=named_paths(options)))
+    )
     table, chunk = tables[0], first_chunk(tables)
     excluded = {*label_columns, *table.own_labels, *filter(is_suggestion, table.names)}
     excluded.update(named_columns(table, options.ignore, "ignore"))
+    if id_column := named_column(table, options.id, "id") or table.own_id:
+        excluded.add(id_column)
     types = settled_types(table, options, None)
-    schema, _ = chosen_schema(table, chunk, np.arange(len(chunk)), types, None, excluded, {}, None)
+    schema, _ = chosen_schema(table, chunk, np.arange(len(chunk)), types, id_column, excluded, {}, None)
     schema = replace(schema, sparse=chunk.matrix is not None and is_sparse(chunk.matrix))
     return ModelInput.of(_Guessed(schema, Reading(table.dialect), []), tables)
 

@@ -71,7 +71,8 @@ class BatchReader:
         return map(self.read, self.source.rows(section, LabelCensus()))
 
 
-def _paths(options: ReadOptions, previous: Model | None) -> tuple[str, ...]:
+def named_paths(options: ReadOptions, previous: Model | None = None) -> tuple[str, ...]:
+    """All the names that may lead into objects."""
     specs = [getattr(options, name) for name in ("labels", "text", "numeric", "categorical", "id", "group", "time")]
     former = (*previous.schema.paths, *previous.schema.other_names) if previous else ()
     return (*(name for spec in specs for name in names_in(spec or "")), *former)
@@ -208,7 +209,7 @@ def read_dataset(
     """`previous` is the model being replaced. If this is its data again, it is read in the same way."""
     # Open the files, and complete the options.
     refuse_joining_by_line(data, options)
-    groups = _opened(data, options, previous, Purpose(memory_limit=memory_limit, paths=_paths(options, previous)))
+    groups = _opened(data, options, previous, Purpose(memory_limit=memory_limit, paths=named_paths(options, previous)))
     table, chunk, firsts = groups[0][0], first_chunk(groups[0]), [tables[0] for tables in groups]
     named_columns(table, options.ignore, "ignore", firsts)
     previous = previous if previous and is_same_data(previous, table) else None

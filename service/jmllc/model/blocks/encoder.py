@@ -1,12 +1,14 @@
 """From typed rows to the vectors that a kernel compares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, is_sparse, stacked
+from jmllc.model.blocks.sentences import SentenceEncoder
+from jmllc.model.blocks.tokens import EncoderBlock
 from jmllc.model.inputs.schema import Rows
 
 
@@ -29,6 +31,18 @@ class Encoder:
     @property
     def width(self) -> int:
         return sum(block.width for block in self.blocks)
+
+    @property
+    def sentences(self) -> SentenceEncoder | None:
+        """Its blocks share one."""
+        return next((block.encoder for block in self.blocks if isinstance(block, EncoderBlock)), None)
+
+    def reading_with(self, sentences: SentenceEncoder) -> Self:
+        """With another sentence encoder, which must give the same."""
+        blocks = [
+            replace(block, encoder=sentences) if isinstance(block, EncoderBlock) else block for block in self.blocks
+        ]
+        return replace(self, blocks=blocks)
 
     @cached_property
     def _column_weights(self) -> Array:

@@ -1,20 +1,23 @@
 """A pretrained sentence encoder, run by ONNX Runtime from weights that are saved inside the model."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Literal
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, unit_rows
 from jmllc.errors import InputError
-from jmllc.machine import processors
+from jmllc.machine import in_threads, processors
 from jmllc.model.inputs.cells import LONGEST_TEXT
 from jmllc.model.inputs.schema import Rows
 
 Pooling = Literal["mean", "cls", "max", "last", "weighted-mean"]
 
 TOKENS_AT_A_TIME = 2048
+MOST_KEPT_TOKENS = 96
+INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
 NEEDS_EXTRA = "sentence encoders need the embeddings extra: install jmllc with `pip install '.[embeddings]'`"
 
 
@@ -40,6 +43,14 @@ def _batches(lengths: Array) -> list[list[int]]:
     return batches
 
 
+class Embedded(NamedTuple):
+    """One text. Without a `token_output`, the last two are empty."""
+
+    vector: Array  # pooled, of length 1
+    middle: Array  # likewise, the mean of the middle layer's states
+    tokens: Array  # (tokens, d): the first of those states, in half precision
+
+
 @dataclass(frozen=True)
 class SentenceEncoder:
     """The defaults are what model format 1 did."""
@@ -54,9 +65,16 @@ class SentenceEncoder:
     lower_case: bool = False
     output: str | None = None  # of the network; by default its first
     external_data: dict[str, Array] = field(default_factory=dict)  # the bytes of the weights' files, by name
+    quantised: bool = False  # whether its weights have 8 bits
+    layers: int | None = None  # how many are left, if it was cut
+    token_output: str | None = None  # the states after a middle layer, if they are used
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_runtime"}
+        return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}
+
+    @cached_property
+    def _threads(self) -> int:
+        return processors()
 
     @cached_property
     def _runtime(self) -> tuple[Any, Any]:
@@ -68,7 +86,7 @@ class SentenceEncoder:
         tokenizer = Tokenizer.from_str(self.tokenizer)
         tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=self.most_tokens)
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = processors(), 4
+        options.intra_op_num_threads, options.log_severity_level = 1 if self.quantised else self._threads, 4
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # BLAS needs the cores next
         if files := self.external_data:
             sizes = [len(data) for data in files.values()]
@@ -76,33 +94,65 @@ class SentenceEncoder:
         session = onnxruntime.InferenceSession(self.onnx.tobytes(), options, providers=["CPUExecutionProvider"])
         return tokenizer.compile(), session
 
+    @cached_property
+    def inputs(self) -> list[str]:
+        return [one.name for one in self._runtime[1].get_inputs()]
+
     @property
     def outputs(self) -> dict[str, int]:
         """The network's outputs, each with its number of dimensions."""
         return {output.name: len(output.shape) for output in self._runtime[1].get_outputs()}
 
-    def _tokens(self, texts: list[str]) -> list[list[int]]:
+    def tokens(self, texts: list[str]) -> list[list[int]]:
         texts = [self.prefix + text[:LONGEST_TEXT] for text in texts]
         encodings = self._runtime[0].encode_batch([text.lower() for text in texts] if self.lower_case else texts)
         return [encoding.ids or [0] for encoding in encodings]
 
+    def _run(self, tokens: list[list[int]], unpooled: int) -> list[Embedded]:
+        lengths = np.array(list(map(len, tokens)))
+        mask = (np.arange(lengths.max()) < lengths[:, None]).astype(np.int64)
+        ids = np.zeros_like(mask)
+        ids[mask == 1] = np.concatenate(tokens)
+        offered = dict(zip(INPUTS, (ids, mask, np.zeros_like(ids), mask.cumsum(axis=1) - 1), strict=True))
+        wanted = list(dict.fromkeys(filter(None, [self.output, self.token_output])))
+        found = self._runtime[1].run(wanted or None, {name: offered[name] for name in self.inputs})
+        mask[:, :unpooled] = 0
+        vectors = pooled(found[0], mask, self.pooling) if found[0].ndim == 3 else found[0]
+        states = found[-1] if self.token_output else np.zeros((*mask.shape, 0))
+        vectors, middles = (unit_rows(part.astype(np.float64)) for part in (vectors, pooled(states, mask, "mean")))
+        # The tokens that open and close a text say nothing of a word. An empty text has no others.
+        first = self._opening_tokens
+        kept = (
+            own[first : length - 1] if length > first + 1 else own[:1]
+            for own, length in zip(states, lengths, strict=True)
+        )
+        return list(map(Embedded, vectors, middles, (own[:MOST_KEPT_TOKENS].astype(np.float16) for own in kept)))
+
+    @cached_property
+    def _opening_tokens(self) -> int:
+        """With the prefix."""
+        return len(self.tokens([""])[0]) - 1
+
+    def read(self, texts: list[str]) -> list[Embedded]:
+        tokens, unpooled = self.tokens(texts), 0 if self.pools_prefix else self._opening_tokens
+        if self.quantised:  # it scales its inputs by the whole batch, so a text must have no neighbours
+            batches, threads = [[at] for at in range(len(texts))], min(len(texts), self._threads)
+        else:
+            batches, threads = _batches(np.array(list(map(len, tokens)))), 1
+        run, groups = partial(self._run, unpooled=unpooled), ([tokens[at] for at in batch] for batch in batches)
+        results = in_threads(run, groups, threads) if threads > 1 else map(run, groups)
+        by_place = dict(zip(chain(*batches), chain.from_iterable(results), strict=True))
+        return [by_place[at] for at in range(len(texts))]
+
     def embed(self, texts: list[str]) -> Array:
         """One vector of length 1 for each text."""
-        session, tokens = self._runtime[1], self._tokens(texts)
-        lengths = np.array([len(ids) for ids in tokens])
-        unpooled = 0 if self.pools_prefix else len(self._tokens([""])[0]) - 1  # less the closing token
-        batches, vectors = _batches(lengths), []
-        for batch in batches:
-            mask = (np.arange(lengths[batch].max()) < lengths[batch, None]).astype(np.int64)
-            ids = np.zeros_like(mask)
-            ids[mask == 1] = np.concatenate([tokens[row] for row in batch])
-            offered = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-            offered["position_ids"] = mask.cumsum(axis=1) - 1
-            given = {wanted.name: offered[wanted.name] for wanted in session.get_inputs()}
-            states = session.run(self.output and [self.output], given)[0]
-            mask[:, :unpooled] = 0
-            vectors.append(pooled(states, mask, self.pooling) if states.ndim == 3 else states)
-        return np.asarray(unit_rows(np.vstack(vectors).astype(np.float64))[np.argsort(np.concatenate(batches))])
+        return np.array([text.vector for text in self.read(texts)])
+
+    def read_column(self, rows: Rows, column: int) -> list[Embedded]:
+        """Once, however many blocks ask."""
+        if (found := rows.readings.get(column)) is None or found[0] is not self:
+            found = rows.readings[column] = self, self.read(rows.strings[:, column].tolist()) if len(rows) else []
+        return list(found[1])
 
 
 @dataclass(frozen=True)
@@ -112,5 +162,4 @@ class EmbeddingBlock:
     encoder: SentenceEncoder
 
     def encode(self, rows: Rows) -> Matrix:
-        texts = rows.strings[:, self.column].tolist()
-        return self.encoder.embed(texts) if texts else np.zeros((0, self.width))
+        return np.array([text.vector for text in self.encoder.read_column(rows, self.column)]).reshape(-1, self.width)

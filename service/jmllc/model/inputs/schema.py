@@ -69,6 +69,11 @@ class Rows:
     def __getitem__(self, rows: Array | slice) -> Self:
         return type(self)(self.numbers[rows], self.strings[rows], None if self.vectors is None else self.vectors[rows])
 
+    @cached_property
+    def readings(self) -> dict[int, tuple[Any, list[Any]]]:
+        """By text column: the sentence encoder that has read it, and what it found."""
+        return {}
+
     def vector(self, start: int, width: int) -> Array:
         assert self.vectors is not None
         return self.vectors[:, start : start + width]

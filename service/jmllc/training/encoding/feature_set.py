@@ -11,6 +11,7 @@ from jmllc.model.blocks.encoder import Encoder
 from jmllc.model.blocks.numbers import GapBlock, NumberBlock, Scale
 from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.model.recipe import Encoding
+from jmllc.training.encoding.encoded_text import EncodedText
 from jmllc.training.encoding.table_blocks import (
     date_bounds,
     fit_categories,
@@ -19,7 +20,6 @@ from jmllc.training.encoding.table_blocks import (
     fit_vector,
     variances,
 )
-from jmllc.training.encoding.texts import EncodedText
 
 TableBlock = NumberBlock | GapBlock | CategoryBlock
 

@@ -1,21 +1,19 @@
 """The blocks of the text columns, with the training rows and the labels' names encoded once."""
 
 import re
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix
+from jmllc.core.arrays import Array
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Dataset
 from jmllc.errors import InputError
 from jmllc.memory import require_memory, room
-from jmllc.model.blocks.encoder import Block
-from jmllc.model.blocks.sentences import EmbeddingBlock, SentenceEncoder
 from jmllc.model.blocks.text import character_terms, folded, word_terms
 from jmllc.model.inputs.schema import Rows
 from jmllc.problems import Problem, option, use
+from jmllc.training.encoding.embeddings import Sentences, embedded_groups
+from jmllc.training.encoding.encoded_text import EncodedText
 from jmllc.training.encoding.vocabulary import fit_text, weighed_by_labels
 from jmllc.training.options import TrainOptions
 from jmllc.training.solving.planning import RESERVE
@@ -28,17 +26,6 @@ WITHOUT_PIECES = Problem(
     "forms of a word go unrecognised.",
     use("with more, to read both", memory_limit=None),
 )
-
-
-@dataclass(frozen=True)
-class EncodedText:
-    block: Block
-    rows: Matrix
-    names: Matrix  # (L, width), each label's name or description as if it were the text
-
-    @classmethod
-    def of(cls, block: Block, rows: Rows, names: Rows) -> Self:
-        return cls(block, block.encode(rows), block.encode(names))
 
 
 def label_text(name: str, description: str | None) -> str:
@@ -75,7 +62,7 @@ def has_room_for_pieces(dataset: Dataset, options: TrainOptions) -> bool:
 def encoded_texts(
     dataset: Dataset,
     options: TrainOptions,
-    sentences: SentenceEncoder | None,
+    sentences: Sentences | None,
     weighting_targets: Targets | None,
     with_pieces: bool,
 ) -> dict[str, EncodedText]:
@@ -99,6 +86,6 @@ def encoded_texts(
             if block.width:
                 texts[name] = EncodedText.of(block, rows, names)
         if sentences:
-            embedding = EmbeddingBlock(at, sentences.embed([""]).shape[1], sentences)
-            texts[f"{name} (encoder)"] = EncodedText.of(embedding, rows, names)
+            groups = embedded_groups(sentences, at, rows, names, options.seed)
+            texts |= {name + kind: group for kind, group in groups.items()}
     return texts

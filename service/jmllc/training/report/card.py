@@ -10,7 +10,6 @@ import numpy as np
 from jmllc import __version__
 from jmllc.core.measures import ratio
 from jmllc.errors import listed
-from jmllc.model.blocks.sentences import EmbeddingBlock
 from jmllc.model.card import Card, Data, SearchReport, Settings
 from jmllc.problems import Message, Problem, use
 from jmllc.training.fitting import Fit
@@ -44,14 +43,16 @@ def _now() -> str:
 def _settings(fit: Fit) -> Settings:
     options, system, penalties = fit.setup.options, fit.system, fit.penalties
     kernel, support, plan = system.decomposition.kernel, system.decomposition.support, system.problem.plan
-    encoders = [block.encoder.name for block in system.encoder.blocks if isinstance(block, EmbeddingBlock)]
+    sentences = system.encoder.sentences
     return Settings(
         preset=options.preset,
         loss=options.loss,
         kernel=kernel.name,
         scale=fit.recipe.encoding.scale,
         relevance_weights=fit.recipe.encoding.column_weights is not None,
-        encoder=next(iter(encoders), "tfidf" if fit.setup.features.texts else None),
+        encoder=sentences.name if sentences else "tfidf" if fit.setup.features.texts else None,
+        encoder_bits=(8 if sentences.quantised else 32) if sentences else None,
+        encoder_layers=sentences.layers if sentences else None,
         name_strength=fit.recipe.name_strength if system.prior is not None else 0.0,
         sigma=None if support is None else float(kernel.sigma),
         lambda1=penalties.lambda1,
@@ -71,6 +72,10 @@ def _unmeasured_warnings(fit: Fit) -> list[Message]:
     names = listed([fit.system.dataset.label_names[at] for at in np.flatnonzero(fit.setup.unmeasured)])
     if not names:
         return []
+    if fit.setup.unmeasured.all():
+        return [
+            "No row is tagged, so this model goes by the labels' names alone. It is unmeasured, and accepts nothing."
+        ]
     if not can_suggest(fit):
         return [Problem(f"No row has {names}.", use("to suggest them by their descriptions", kernel="linear"))]
     return [f"No row has {names}. They are suggested by their descriptions alone, and are unmeasured."]
@@ -86,7 +91,7 @@ def warnings_of(fit: Fit, card: Card) -> list[Message]:
     found: list[Message] = [text for text, holds in conditions.items() if holds]
     found += [*_unmeasured_warnings(fit), *selection_warnings(system.dataset)]
     found += fit.setup.constraints.warnings(system.dataset.label_names)
-    found += [] if card["estimate"]["beats_baseline"] else [NO_BETTER]
+    found += [] if card["estimate"]["beats_baseline"] or fit.setup.unmeasured.all() else [NO_BETTER]
     return [*system.dataset.warnings, *copied_labels(system.dataset), *found]
 
 

@@ -9,6 +9,7 @@ from jmllc.errors import InputError
 from jmllc.memory import room
 from jmllc.model.card import SearchReport
 from jmllc.model.recipe import Encoding, Recipe
+from jmllc.training.encoding.embeddings import FIRST_LAYERS, TOKENS
 from jmllc.training.encoding.table_blocks import candidate_scales
 from jmllc.training.options import TrainOptions
 from jmllc.training.setup import Setup
@@ -24,6 +25,14 @@ FEWEST_SEARCHED = 50
 def paper_recipe(options: TrainOptions) -> Recipe:
     encoding = Encoding(options.scale or "none")
     return Recipe(options.method, encoding, options.kernel or "rbf", options.sigma, penalties=options.penalties())
+
+
+def names_recipe(setup: Setup) -> Recipe:
+    """With no tagged row there is nothing to search by. These are the groups that a name can be matched in."""
+    emphasis = {name: float(not name.endswith((FIRST_LAYERS, TOKENS))) for name in setup.features.texts}
+    return Recipe(
+        setup.options.method, Encoding("standard", emphasis), "linear", None, penalties=setup.options.penalties(1.0)
+    )
 
 
 def _kernels(setup: Setup) -> list[KernelName]:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from jmllc.core.kernels import KernelName
 from jmllc.model.blocks.numbers import Scale
 from jmllc.model.card import SearchReport, Trial
 from jmllc.model.recipe import Encoding, Recipe
+from jmllc.training.encoding.embeddings import FIRST_LAYERS, NAMES, TOKENS, WHOLE
 from jmllc.training.encoding.table_blocks import candidate_scales
 from jmllc.training.options import Progress
 from jmllc.training.tuning.column_weights import another_round, given_weighting, likelihood_weightings, saved_weights
@@ -28,9 +30,12 @@ WIDEST = 8.0  # wider kernels differ little from each other, and need ridges too
 WORTHWHILE = 5e-4  # a smaller relative gain is noise
 DESCENT_MARGIN = 0.03  # how far behind the leader a kernel's first trial may be and still get a full descent
 LINEAR_FOR_TEXT = 5e-3  # the error that is given up for a text model that is faster and holds no training rows
+LAST_LAYERS_COST = 0.015  # likewise, for an encoder that is a third faster
+GROUP_COSTS = {WHOLE: LAST_LAYERS_COST, TOKENS: 2e-3, NAMES: 1e-3}
 MOST_ROUNDS = 5
 WIDEST_FOR_RELEVANCE = 10_000
-WIDEST_FOR_LIKELIHOOD = 150
+WIDEST_FOR_LIKELIHOOD = 60  # on wider tables it doubled the time of training, and gained next to nothing
+WIDEST_FOR_OTHER_KERNELS = 150
 FIRST_NAME_STRENGTH = 2**1.5
 LOGIT_PER_SCORE = 3  # roughly, where the search's squared loss stands in for the logistic one
 
@@ -44,6 +49,7 @@ class Search:
         self.screen, self.kernels, self.deadline, self.progress = screen, kernels, deadline, progress
         self.options, self.features = screen.options, screen.features
         self.errors: dict[Candidate, float] = {}
+        self._may_cut = all(any(name.endswith(kind) for name in self.features.texts) for kind in (WHOLE, FIRST_LAYERS))
 
     def error(self, candidate: Candidate) -> float:
         if candidate not in self.errors:
@@ -86,7 +92,8 @@ class Search:
 
     def _first_trials(self) -> Iterator[Candidate]:
         scales = [self.options.scale] if self.options.scale else candidate_scales(self.features.rows)
-        emphasis = (1.0,) * len(self.features.block_names)
+        names = self.features.block_names
+        emphasis = tuple(float(not (name.endswith(FIRST_LAYERS) and self._may_cut)) for name in names)
         first, *others = self.kernels
         probes = [Candidate(scale, first, *STARTS[first], emphasis, self._given(scale)) for scale in scales]
         yield from probes
@@ -102,15 +109,53 @@ class Search:
             self.error(trial)
         if "linear" in self.kernels and self.features.texts:
             self._try_names(self.refine(self.best("linear")))
+        self._refine_kernels()
+        before = self.best()
+        if (best := self._weigh_blocks(before)).emphasis != before.emphasis:
+            best = self._choose_kernel_again(best)
+        if self.features.texts and best.kernel != "linear" and "linear" in self.kernels:  # it may yet win
+            self._weigh_blocks(self.best("linear"))
+        self._drop_groups()
+        if self._may_weigh_columns(best):
+            self._weigh_columns(best)
+
+    def _refine_kernels(self) -> None:
         for kernel in self.kernels:
             leader, start = self.error(self.best()), self.best(kernel)
             if kernel == "linear" or self.error(start) <= leader * (1 + DESCENT_MARGIN):
                 self.refine(start)
-        best = self._weigh_blocks(self.best())
-        if self.features.texts and best.kernel != "linear" and "linear" in self.kernels:  # it may yet win
-            self._weigh_blocks(self.best("linear"))
-        if self._may_weigh_columns(best):
-            self._weigh_columns(best)
+
+    def _choose_kernel_again(self, best: Candidate) -> Candidate:
+        """The others may have lost only because of the groups' first weights."""
+        trials = sorted((replace(self.best(kernel), emphasis=best.emphasis) for kernel in self.kernels), key=self.error)
+        self._refine_kernels()
+        if best.kernel == "linear" and len(self.features.texts) < len(best.emphasis):
+            for trial in [trial for trial in trials if trial.kernel != "linear"][:1]:
+                self.refine(trial)  # a table may need it, however far behind it starts
+        return self.best() if self.best().kernel == best.kernel else self._weigh_blocks(self.best())
+
+    def _drop_groups(self) -> None:
+        """Try the encoder's first layers in place of the whole, and then leaving out each group of its tokens."""
+        names = self.features.block_names
+
+        def tried(changes: dict[str, float]) -> Candidate:
+            best = self.winner()
+            return replace(
+                best, emphasis=tuple(changes.get(name, own) for name, own in zip(names, best.emphasis, strict=True))
+            )
+
+        if self._may_cut:
+            wholes = {
+                name: own for name, own in zip(names, self.winner().emphasis, strict=True) if name.endswith(WHOLE)
+            }
+            cut = tried(
+                dict.fromkeys(wholes, 0.0)
+                | {name.removesuffix(WHOLE) + FIRST_LAYERS: own for name, own in wholes.items()}
+            )
+            if self.error(cut) <= self.error(self.best()) * (1 + LAST_LAYERS_COST + DESCENT_MARGIN):
+                self._weigh_blocks(cut)
+        for kind in (TOKENS, NAMES):
+            self.error(tried({name: 0.0 for name in names if name.endswith(kind)}))
 
     def _try_names(self, candidate: Candidate) -> None:
         """Only a linear model can have a label's name among its weights."""
@@ -119,7 +164,7 @@ class Search:
 
     def _weigh_blocks(self, start: Candidate) -> Candidate:
         best, names = start, self.features.block_names
-        for name in names[1:]:
+        for name in compress(names[1:], start.emphasis[1:]):
             step = 2**0.5 if name in self.features.texts and len(self.features.texts) == len(names) else 2.0
             best = self.descend(best, emphasis=tuple(step if other == name else 1.0 for other in names))
         if best != start and best.name_strength:
@@ -145,7 +190,7 @@ class Search:
             best = weighted
         if self.error(self.best()) < 0.98 * before:  # the geometry has changed enough to look again
             best = self.best()
-            for kernel in self.kernels if width <= WIDEST_FOR_LIKELIHOOD else []:
+            for kernel in self.kernels if width <= WIDEST_FOR_OTHER_KERNELS else []:
                 if kernel not in ("linear", best.kernel):
                     own = min((one for one in self.errors if one.kernel == kernel), key=self.error)
                     self.error(replace(best, kernel=kernel, width=own.width, ridge=own.ridge))
@@ -164,6 +209,8 @@ class Search:
     def winner(self) -> Candidate:
         def handicapped(candidate: Candidate) -> float:
             handicap = LINEAR_FOR_TEXT * (bool(self.features.texts) and candidate.kernel != "linear")
+            used = list(compress(self.features.block_names, candidate.emphasis))
+            handicap += sum(cost * any(name.endswith(kind) for name in used) for kind, cost in GROUP_COSTS.items())
             return self.errors[candidate] * (1 + handicap + 2 * WORTHWHILE * candidate.rounds)
 
         return min(self.errors, key=handicapped)
@@ -202,4 +249,6 @@ class Search:
 def _moved(value: Any, by: Any, power: int) -> Any:
     if isinstance(value, tuple):
         return tuple(_moved(one, factor, power) for one, factor in zip(value, by, strict=True))
-    return 2 ** (round(2 * np.log2(value * by**power)) / 2)  # on a grid, so that a point revisited is recognised
+    return value and 2 ** (
+        round(2 * np.log2(value * by**power)) / 2
+    )  # on a grid, so that a point revisited is recognised

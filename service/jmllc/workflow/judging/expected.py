@@ -10,6 +10,7 @@ import numpy as np
 
 from jmllc.core.measures import MEASURES, RANKING_MEASURES, LabelFigures, Tally, ratio
 from jmllc.core.targets import Targets
+from jmllc.model.card import is_unmeasured
 from jmllc.model.choice import Choice
 from jmllc.model.decisions import Decisions
 from jmllc.model.inputs.identity import content_keys
@@ -64,6 +65,8 @@ class Expectation:
     @property
     def withheld(self) -> str | None:
         """Why the figures cannot be trusted, if they cannot."""
+        if is_unmeasured(self.model.card):
+            return f"{self.model.version} has learned from no tagged row"
         if (trained := self.model.card["data"]["rows"]) < FEWEST_TRAINING_ROWS:
             return f"{self.model.version} has learned from {trained:,} rows, and that takes {FEWEST_TRAINING_ROWS}"
         if not self.rows:

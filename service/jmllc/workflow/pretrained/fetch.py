@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from jmllc.errors import InputError
-from jmllc.model.blocks.sentences import NEEDS_EXTRA, Pooling, SentenceEncoder
+from jmllc.core.arrays import Array
+from jmllc.errors import InputError, listed
+from jmllc.model.blocks.sentences import INPUTS, NEEDS_EXTRA, Pooling, SentenceEncoder
 from jmllc.problems import quoted, use
 from jmllc.workflow.pretrained.configuration import Configuration
 
@@ -15,6 +16,7 @@ ONNX_PUBLISHER = "Xenova"  # of ONNX exports of the sentence-transformers models
 NETWORKS = ("onnx/model.onnx", "model.onnx")
 SETTINGS_FILES = ["*config*.json", "modules.json"]
 WHOLE_OUTPUT = "sentence_embedding"  # of an export that has its pooling and later layers built in
+EXPORT_AGAIN = "export it to ONNX for the task feature-extraction"
 
 
 def downloaded(repository: str, patterns: list[str]) -> Path:
@@ -56,6 +58,32 @@ def _configuration(name: str, folder: Path, pooling_given: bool) -> Configuratio
         raise own.refusal(f"has no pooling file, and its original may have one, but we {error}") from None
 
 
+def _external_data(source: str, folder: Path, network: Path, graph: Array) -> dict[str, Array]:
+    try:
+        from jmllc.workflow.pretrained.network import external_files
+    except ImportError:
+        raise InputError(NEEDS_EXTRA) from None
+    files = {name: network.parent / name for name in external_files(graph)}
+    if outside := [name for name in files if Path(name).is_absolute() or ".." in Path(name).parts]:
+        raise InputError(f"the encoder {quoted(source)} has weights outside its folder: {listed(outside)}.")
+    if not Path(source).is_dir() and not all(path.is_file() for path in files.values()):
+        downloaded(source, [path.relative_to(folder).as_posix() for path in files.values()])
+    if absent := [name for name, path in files.items() if not path.is_file()]:
+        raise InputError(f"the encoder {quoted(source)} lacks the files of its weights: {listed(absent)}.")
+    return {name: np.fromfile(path, np.uint8) for name, path in files.items()}
+
+
+def _embedding_output(source: str, encoder: SentenceEncoder, pooling_given: bool) -> str:
+    if strange := [name for name in encoder.inputs if name not in INPUTS]:
+        cause = (
+            f"the encoder {quoted(source)} needs the inputs {listed(strange)}, and a text gives only {listed(INPUTS)}."
+        )
+        raise InputError(cause, EXPORT_AGAIN)
+    if not (outputs := [name for name in encoder.outputs if "logits" not in name]):
+        raise InputError(f"{quoted(source)} is a classifier: it gives logits, and no embedding.", EXPORT_AGAIN)
+    return WHOLE_OUTPUT if WHOLE_OUTPUT in outputs and not pooling_given else outputs[0]
+
+
 def fetch_sentence_encoder(name: str, pooling: Pooling | None = None, prefix: str | None = None) -> SentenceEncoder:
     """`pooling` and `prefix` outrank the encoder's own configuration."""
     source = name if "/" in name or Path(name).is_dir() else f"{ONNX_PUBLISHER}/{name}"
@@ -67,24 +95,23 @@ def fetch_sentence_encoder(name: str, pooling: Pooling | None = None, prefix: st
             "that has onnx/model.onnx and tokenizer.json.",
             use("for one", encoder="Xenova/all-MiniLM-L6-v2"),
         )
-    beside = sorted(network.parent.glob("model.onnx[._]data*"))
     encoder = SentenceEncoder(
         name=folder.resolve().name if Path(source).is_dir() else source,
         onnx=np.fromfile(network, np.uint8),
         tokenizer=(folder / "tokenizer.json").read_text("utf-8"),
         pooling="mean",
-        external_data={file.name: np.fromfile(file, np.uint8) for file in beside},
     )
     try:
-        outputs = encoder.outputs
-        output = WHOLE_OUTPUT if WHOLE_OUTPUT in outputs and not pooling else next(iter(outputs))
-        pools_itself = outputs[output] == 2
+        encoder = replace(encoder, external_data=_external_data(source, folder, network, encoder.onnx))
+        output = _embedding_output(source, encoder, bool(pooling))
+        pools_itself = encoder.outputs[output] == 2
         settings = _configuration(source, folder, bool(pooling) or pools_itself)
+        prefix = settings.prefix() if prefix is None else prefix
         encoder = replace(
             encoder,
             pooling="mean" if pools_itself else pooling or settings.pooling(),
-            prefix=settings.prefix() if prefix is None else prefix,
-            pools_prefix=settings.pools_prefix,
+            prefix=prefix,
+            pools_prefix=settings.pools_prefix or not prefix,
             most_tokens=settings.most_tokens,
             lower_case=settings.lower_case,
             output=output,
