@@ -111,7 +111,7 @@ class Search:
             self._try_names(self.refine(self.best("linear")))
         self._refine_kernels()
         before = self.best()
-        if (best := self._weigh_blocks(before)).emphasis != before.emphasis:
+        if (best := self._weigh_blocks(before)).emphasis != before.emphasis and self.features.texts:
             best = self._choose_kernel_again(best)
         if self.features.texts and best.kernel != "linear" and "linear" in self.kernels:  # it may yet win
             self._weigh_blocks(self.best("linear"))
@@ -126,7 +126,7 @@ class Search:
                 self.refine(start)
 
     def _choose_kernel_again(self, best: Candidate) -> Candidate:
-        """The others may have lost only because of the groups' first weights."""
+        """The others may have lost only because of the texts' first weights."""
         trials = sorted((replace(self.best(kernel), emphasis=best.emphasis) for kernel in self.kernels), key=self.error)
         self._refine_kernels()
         if best.kernel == "linear" and len(self.features.texts) < len(best.emphasis):
