@@ -157,4 +157,4 @@ def test_the_card_keeps_flags_and_a_notebook_shows_keywords():
     model = jmllc.train(table.assign(tags=[*table["tags"][1:], "rare"]), labels="tags", preset="paper")
     assert "--min-label-count" in model.card["warnings"][0]
     assert model.card["problems"][0]["cures"][0]["options"] == {"min_label_count": 5}
-    assert "`min_label_count`" in model._repr_html_()
+    assert "`min_label_count=5`" in model._repr_html_()

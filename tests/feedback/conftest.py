@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 
+from tests.feedback.clients import local_client
 from tests.feedback.postgres import postgres_server
 from tests.support import ROOT, cli
 
@@ -23,3 +26,14 @@ def ticket_store(tmp_path_factory):
     store = tmp_path_factory.mktemp("tickets")
     cli("train", ROOT / "examples/tickets.csv", "--labels", "tags", "--kernel", "linear", "--store", store)
     return store
+
+
+@pytest.fixture
+def store(ticket_store, tmp_path):
+    return shutil.copytree(ticket_store, tmp_path / "store")
+
+
+@pytest.fixture
+def client(ticket_store, database):
+    with local_client(ticket_store, database) as client:
+        yield client

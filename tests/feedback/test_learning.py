@@ -9,16 +9,10 @@ import pytest
 
 import jmllc
 from jmllc.data.rows import survey
-from tests.feedback.clients import local_client, send
+from tests.feedback.clients import TICKETS, local_client, send
 from tests.support import ROOT, cli, eventually
 
-TICKETS = ROOT / "examples/tickets.csv"
 FIXED = {"preset": "paper", "scale": "standard"}
-
-
-@pytest.fixture
-def store(ticket_store, tmp_path):
-    return shutil.copytree(ticket_store, tmp_path / "store")
 
 
 def retrain(store, database, *options, code=0):
@@ -47,7 +41,7 @@ def test_corrections_give_the_model_of_a_corrected_file(random, database, tmp_pa
     assert ours.label_names == ["a", "b", "new"]
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-5)
     counts = {"corrections": 26, "corrected_rows": 4, "added_rows": 20, "new_labels": ["new"]}
-    assert ours.card["data"]["feedback"] == counts
+    assert ours.card["data"]["feedback"].items() > counts.items()
 
 
 def test_data_beyond_the_sample_are_corrected_too(random, tmp_path, monkeypatch):

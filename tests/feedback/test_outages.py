@@ -125,3 +125,24 @@ def test_postgresql_absent_and_frozen(pump_store, postgres):
         assert "127.0.0.1" in server.log
         assert PASSWORD not in server.log
     assert [one["id"] for one in exported(database)] == ["R2"]
+
+
+def test_a_damaged_database_stops_only_feedback(pump_store, tmp_path):
+    (path := tmp_path / "feedback.db").write_bytes(damaged := b"not a database\n" * 1000)
+    with serving(pump_store, "--feedback", path) as server:
+        assert server.client.post("/predict?queue=true", json={"instances": [CELLS]}).status_code == 200
+        assert refusal(server.client.post("/feedback", json=body(1))) == UNAVAILABLE
+        assert "not a database" in server.log
+    assert path.read_bytes() == damaged
+
+
+def test_rows_for_review_are_queued_once_a_locked_database_is_free(pump_store, tmp_path):
+    rows = {"instances": body(*range(40))["instances"], "precision": 0.99}
+    with serving(pump_store, "--feedback", tmp_path / "f.db") as server:
+        with contextlib.closing(sqlite3.connect(tmp_path / "f.db", isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            answers = server.client.post("/predict?queue=true", json=rows).json()["predictions"]
+            eventually(lambda: "cannot be queued" in server.log)
+        doubtful = sum(answer["needs_review"] for answer in answers)
+        assert doubtful
+        eventually(lambda: server.client.get("/progress").json()["waiting"] == doubtful)

@@ -3,27 +3,24 @@
 import csv
 import io
 import json
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
-import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
 import jmllc
 from jmllc.feedback.database import Database
-from tests.feedback.clients import exported, local_client, refusal, send
-from tests.support import cli
+from tests.feedback.clients import exported, local_client, ok, refusal, send
+from tests.feedback.postgres import PASSWORD
+from tests.support import cli, free_port
 
 LATE = {"ticket_id": "T1", "text": "my parcel is late again today"}
 LOCKED = {"ticket_id": "T2", "text": "help, my account is locked"}
-
-
-@pytest.fixture
-def client(ticket_store, database):
-    with local_client(ticket_store, database) as client:
-        yield client
 
 
 def latest(database):
@@ -57,8 +54,19 @@ def test_a_retry_does_no_harm(client, database):
         send(client, [LATE], {"Idempotency-Key": key}, labels=[[labels]])
     assert exported(database)[-1]["labels"] == ["login"]
     send(client, [LATE], labels=[["shipping"]])  # a change of mind
-    send(client, [LOCKED], {"Idempotency-Key": "a"}, labels=[["bug"]])  # a key that is used again
-    assert [one["labels"] for one in exported(database)[-2:]] == [["shipping"], ["bug"]]
+    other = client.post("/feedback", json={"instances": [LOCKED], "labels": [[]]}, headers={"Idempotency-Key": "a"})
+    assert refusal(other) == (422, "idempotency_key_reused")
+    assert exported(database)[-1]["labels"] == ["shipping"]
+
+
+def test_a_late_retry_never_undoes_a_newer_correction(client, database):
+    send(client, [LATE], labels=[["bug"]])
+    send(client, [LATE], {"Idempotency-Key": "stores nothing"}, labels=[["bug"]])
+    send(client, [LATE], labels=[["shipping"]])
+    reordered = json.dumps({"labels": [["bug"]], "instances": [dict(reversed(LATE.items()))]}, indent=2)
+    headers = {"Idempotency-Key": "stores nothing", "Content-Type": "application/json"}
+    assert client.post("/feedback", content=reordered, headers=headers).status_code == 200
+    assert [one["labels"] for one in exported(database)] == [["bug"], ["shipping"]]
 
 
 def test_a_row_with_no_id_is_known_by_its_content(pump_store, database):
@@ -148,7 +156,7 @@ def test_another_schema_version_is_left_alone(client, database):
     send(client, [LATE], labels=[[]])
     other = Database(database)
     with other.backend.transaction(writing=True) as connection:
-        connection.execute(text("UPDATE jmllc_feedback SET schema_version = 2"))
+        connection.execute(text("UPDATE jmllc_feedback SET schema_version = 99"))
     other.close()
     assert client.post("/feedback", json={"instances": [LOCKED], "labels": [[]]}).status_code == 503
     assert "Upgrade jmllc" in cli("feedback", "stats", "--feedback", database, code=2).err
@@ -162,8 +170,36 @@ def test_a_wrong_address_is_named_without_its_password(tmp_path, postgres):
         ("mysql://me:hunter2@localhost/tags", "postgresql://"),
         ("postgresql://me:hunter2@localhost:port/tags", "USER:PASSWORD"),
         (f"postgres://jmllc:hunter2@127.0.0.1:{postgres.port}/postgres", "authentication failed"),
+        (f"host=127.0.0.1 port={postgres.port} user=jmllc password=hunter2", "authentication failed"),
     ]:
         message = cli("feedback", "stats", "--feedback", address, code=2).err
         assert expected in message
         assert "hunter2" not in message
     assert not (tmp_path / "absent.db").exists()
+
+
+def test_libpqs_own_addresses_reach_the_database(ticket_store, postgres):
+    url = postgres.new_database()
+    keywords = f"host=127.0.0.1 port={postgres.port} user=jmllc password={PASSWORD} dbname={url.rpartition('/')[2]}"
+    with local_client(ticket_store, keywords) as client:
+        send(client, [LATE], labels=[[]])
+    assert len(exported(url.replace("@", f"@127.0.0.1:{free_port()},"))) == 1
+
+
+def test_forgetting_says_when_a_reader_keeps_the_text_in_the_file(ticket_store, tmp_path, monkeypatch):
+    monkeypatch.setattr("jmllc.feedback.connection.SCRUB_TRIES", 1)
+    path = tmp_path / "f.db"
+    with local_client(ticket_store, path) as client:
+        send(client, [LATE], labels=[[]])
+    with closing(sqlite3.connect(path, isolation_level=None)) as reader:
+        reader.execute("BEGIN").execute("SELECT * FROM jmllc_corrections").fetchall()
+        assert "another program is reading" in cli("feedback", "forget", "T1", "--feedback", path, code=2).err
+        reader.execute("COMMIT")
+        cli("feedback", "forget", "T1", "--feedback", path, code=2)
+        assert not any(b"parcel" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_many_can_ask_for_the_figures_at_once(client):
+    send(client, [LATE | {"ticket_id": number} for number in range(3000)], labels=[["bug"]] * 3000)
+    with ThreadPoolExecutor(10) as pool:
+        assert {ok(one)["rows"] for one in pool.map(client.get, ["/feedback"] * 10)} == {3000}

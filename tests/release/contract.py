@@ -90,3 +90,10 @@ def losses(old, new, place=""):
         yield from (f"{place}/{item}" for item in old if all(any(losses(item, other)) for other in new))
     elif old != new:
         yield place or "/"
+
+
+def loop_answers(client):
+    """What a database holds beside its corrections."""
+    paths = [f"/queue/rows?state={state}" for state in ("checked", "waiting", "skipped")]
+    answers = {path: client.get(path).json() for path in [*paths, "/catalogue"]}
+    return answers | {"random_checks": client.get("/progress").json()["random_checks"]}

@@ -14,9 +14,9 @@ import pandas as pd
 
 from jmllc.feedback.tables import VERSION as SCHEMA_VERSION
 from jmllc.store.layout import FORMAT_VERSION
-from tests.feedback.clients import exported, local_client, send
+from tests.feedback.clients import exported, local_client, send, take
 from tests.generated import frame, problem, tickets
-from tests.release.contract import HERE, losses, surface, trusted_answers
+from tests.release.contract import HERE, loop_answers, losses, surface, trusted_answers
 from tests.release.pickled import record_pickles
 from tests.support import ROOT, cli
 
@@ -63,6 +63,15 @@ def record_corrections(target, store):
         with local_client(store, Path(folder, "feedback.db")) as client:
             send(client, ["my parcel is late", "größe of the invoice"], labels=[["shipping"], ["billing", "new"]])
             send(client, ["my parcel is late"], known=[{"shipping": False, "login": True}])
+            rows = [{"ticket_id": f"Q{at}", "text": f"search hangs {at}", "town": "Köln"} for at in range(12)]
+            client.post("/queue", json={"instances": rows})
+            skipped, *taken = take(client, 10)
+            client.post("/queue/skip", json={"keys": [skipped["key"]]})
+            for source, row in (("desk", taken[-1]), ("script", taken[0])):
+                send(client, [row["instance"]], {"Idempotency-Key": source}, labels=[["bug"]], source=source)
+            cli("feedback", "retract", "--source", "script", "--feedback", Path(folder, "feedback.db"))
+            client.put("/catalogue", json={"catalogue": [{"label": "defect", "was": ["bug"]}]})
+            (target / "expected-loop.json").write_text(json.dumps(loop_answers(client), indent=1) + "\n")
         with closing(sqlite3.connect(Path(folder, "feedback.db"))) as database:
             (target / "feedback.sql").write_text("\n".join(database.iterdump()) + "\n", "utf-8")
         (target / "expected.json").write_text(json.dumps(exported(Path(folder, "feedback.db")), indent=1) + "\n")

@@ -2,6 +2,8 @@
 
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -15,7 +17,7 @@ from jmllc.api.settings import Settings
 from jmllc.feedback.tables import VERSION as SCHEMA_VERSION
 from jmllc.store.layout import FORMAT_VERSION
 from tests.feedback.clients import exported, local_client, send
-from tests.release.contract import HERE, losses, surface, trusted_answers
+from tests.release.contract import HERE, loop_answers, losses, surface, trusted_answers
 from tests.support import cli
 
 STORES = sorted(HERE.glob("models/*/*"))
@@ -71,5 +73,31 @@ def test_stored_corrections_are_read_whole_and_can_be_added_to(schema, tmp_path)
     expected = json.loads((record / "expected.json").read_text())
     assert not list(losses(expected, exported(path)))
     with local_client(HERE / "models/format-2/text", path) as client:
+        if schema > 1:
+            assert not list(losses(json.loads((record / "expected-loop.json").read_text()), loop_answers(client)))
         send(client, ["a new row"], labels=[["login"]])
     assert len(exported(path)) == len(expected) + 1
+
+
+KILLED_UPGRADE = """
+import os, sys
+from jmllc.feedback.database import Database
+with Database(sys.argv[1]).writing():
+    os.kill(os.getpid(), 9)
+"""
+
+
+def test_an_upgrade_that_is_killed_leaves_the_old_schema_whole(tmp_path):
+    def contents():
+        with closing(sqlite3.connect(path)) as database:
+            return list(database.iterdump())
+
+    path = tmp_path / "feedback.db"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript((HERE / "feedback/schema-1/feedback.sql").read_text("utf-8"))
+    before, corrections = contents(), exported(path)
+    assert subprocess.run([sys.executable, "-c", KILLED_UPGRADE, path]).returncode == -9
+    assert contents() == before
+    with local_client(HERE / "models/format-2/text", path) as client:
+        assert client.post("/queue", json={"instances": ["my parcel is late", "a new row"]}).json() == {"queued": 1}
+    assert exported(path) == corrections

@@ -19,8 +19,8 @@ from jmllc.api.bounded.writing import respond_with_document
 from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.middleware.stack import Stack
 from jmllc.api.openapi import openapi_document
-from jmllc.api.responses import RefusalError
-from jmllc.api.routes import feedback, inspection, kserve, monitoring, prediction
+from jmllc.api.responses import RefusalError, json_response
+from jmllc.api.routes import catalogue, feedback, inspection, kserve, monitoring, prediction, queue
 from jmllc.api.routes.page import PageFiles, page, register_media_types
 from jmllc.api.runtime.service import Service
 from jmllc.api.settings import Settings
@@ -47,12 +47,16 @@ def create_app(settings: Settings) -> FastAPI:
         following = asyncio.create_task(service.follower.follow())
         yield
         following.cancel()
+        if service.feedback:
+            await asyncio.to_thread(service.feedback.backlog.finish)
 
     def document(exchange: Exchange) -> dict[str, Any]:
         return openapi_document(app, settings, exchange.served.model)
 
     async def schemas(request: Request) -> Response:
-        return await respond_with_document(exchange_of(request), document)
+        if not (exchange := exchange_of(request)).model:
+            return json_response(await service.lanes.describing.run(app.openapi))
+        return await respond_with_document(exchange, document)
 
     # FastAPI would otherwise look for OpenTelemetry in every request, which takes a tenth of a small one's time.
     telemetry = dict.fromkeys(["tracing", "metrics", "logs"], any(name.startswith("OTEL_") for name in os.environ))
@@ -67,13 +71,21 @@ def create_app(settings: Settings) -> FastAPI:
         telemetry=telemetry,
         exception_handlers={RequestValidationError: _refuse, HTTPException: _refuse},
     )
-    routers = prediction.router, feedback.router, inspection.router, monitoring.router, kserve.router
+    routers = (
+        prediction.router,
+        feedback.router,
+        queue.router,
+        catalogue.router,
+        inspection.router,
+        monitoring.router,
+        kserve.router,
+    )
     for router in routers:
         app.include_router(router)
     app.add_route("/", page, include_in_schema=False)
     app.mount("/static", PageFiles())
     register_media_types()
-    app.openapi = lambda: openapi_document(app, settings, service.served.model)  # type: ignore[method-assign]
+    app.openapi = lambda: openapi_document(app, settings, service.follower.model)  # type: ignore[method-assign]
     # Ahead of FastAPI's own route, which would build the document on the event loop.
     app.router.routes.insert(0, Route("/openapi.json", schemas, include_in_schema=False))
     templates = [getattr(route, "path", "") for router in routers for route in router.routes]

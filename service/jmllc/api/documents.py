@@ -4,7 +4,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from jmllc.api.options import EXPLAIN_OPTIONS, EXPLAINED_ROWS, FEEDBACK_OPTIONS, PREDICT_OPTIONS, Options
+from jmllc.api.options import (
+    EXPLAIN_OPTIONS,
+    EXPLAINED_ROWS,
+    FEEDBACK_OPTIONS,
+    KEY_OPTIONS,
+    NEXT_OPTIONS,
+    PREDICT_OPTIONS,
+    Options,
+)
 from jmllc.model.inputs.schema import FeatureType
 from jmllc.model.model import CorrelationKind
 
@@ -21,12 +29,16 @@ class _Request(Document):
     model_config = ConfigDict(extra="forbid")
 
 
-def _request(name: str, options: Options, **about_rows: Any) -> type[Document]:
-    fields: dict[str, Any] = {
+def _fields(options: Options) -> dict[str, Any]:
+    return {
         key: (one.type | None, Field(one.default, ge=one.least, le=one.most, description=one.help))
         for key, one in options.items()
     }
-    return create_model(name, __base__=_Request, instances=(list[Row], Field(min_length=1, **about_rows)), **fields)
+
+
+def _request(name: str, options: Options, **about_rows: Any) -> type[Document]:
+    rows = list[Row], Field(min_length=1, **about_rows)
+    return create_model(name, __base__=_Request, instances=rows, **_fields(options))
 
 
 PredictRequest = _request(
@@ -36,6 +48,14 @@ ExplainRequest = _request("ExplainRequest", EXPLAIN_OPTIONS, max_length=EXPLAINE
 FeedbackRequest = _request(
     "FeedbackRequest", FEEDBACK_OPTIONS, description="As for /predict. A row with no id is known by its content."
 )
+QueueRequest = _request("QueueRequest", {}, description="As for /predict, with any other columns of their own.")
+
+
+def _options(name: str, options: Options) -> type[Document]:
+    return create_model(name, __base__=_Request, **_fields(options))
+
+
+NextRequest, KeysRequest = _options("NextRequest", NEXT_OPTIONS), _options("KeysRequest", KEY_OPTIONS)
 
 
 class Prediction(Document):
@@ -88,11 +108,108 @@ class CheckedVersion(Versioned):
     accepted: list[CheckedAccepted]
 
 
+class Source(Document):
+    source: str | None
+    first: str
+    last: str
+    corrections: int
+    rows: int
+    agreement: float | None = Field(description="The serving model's micro-F1 against this source.")
+    shared_rows: int = Field(description="Its rows that another source has checked too.")
+    disputed_rows: int = Field(description="Those of them on which they differ.")
+
+
 class Overruling(Document):
     corrections: int
     rows: int
     new_labels: list[str]
     versions: list[CheckedVersion]
+    sources: list[Source] = []
+
+
+class Queued(Document):
+    queued: int = Field(description="The rows that were not there already, and now wait.")
+    checked: int = Field(0, description="The rows whose tags were taken from the table.")
+    warnings: list[str] = []
+
+
+class QueuedRow(Document):
+    key: str
+    instance: dict[str, Any] = Field(description="As /predict and /feedback take it.")
+    row: dict[str, Any] = Field(description="Its own columns, as they came.")
+    labels: list[str] = Field([], description="The model's suggestions or, in a checked row, the person's.")
+
+
+class NextRow(QueuedRow):
+    random: bool = Field(description="Whether it was drawn at random, to check the promise.")
+    accepted: list[str]
+    needs_review: bool
+    probabilities: list[float] = Field([], description="For `label_names`.")
+
+
+class NextRows(Document):
+    model_version: str | None
+    label_names: list[str]
+    offered: list[str] = Field(description="The labels to choose from, with those that the model has not learned.")
+    rows: list[NextRow]
+
+
+class ListedRows(Document):
+    rows: list[QueuedRow]
+    more: bool
+
+
+class Expected(Versioned):
+    checked: int
+    tags: float | None = Field(description="The share of the waiting rows' tags that it is expected to accept.")
+    rows: float | None = Field(description="The share of those rows that need no review.")
+    withheld: str | None = Field(description="Why there are no figures.")
+
+
+class RandomChecks(Document):
+    rows: int
+    true_tags: int
+    accepted: int
+    right: int
+    precision: float | None
+    interval: list[float] | None
+    falls_short: bool
+
+
+class Trainer(Document):
+    state: Literal["absent", "idle", "training"]
+    outcome: Literal["promoted", "declined", "stored", "waiting", "failed"] | None = Field(
+        description="Its last round's."
+    )
+    version: str | None
+    reason: str | None
+    warnings: list[str]
+
+
+class Progress(Document):
+    checked: int
+    waiting: int
+    skipped: int
+    learned: int = Field(description="The checked rows whose latest corrections the serving model has seen.")
+    model_version: str | None
+    precision: float
+    expected: Expected | None
+    history: list[Expected]
+    random_checks: RandomChecks
+    trainer: Trainer
+
+
+class CatalogueEntry(Document):
+    label: str
+    description: str | None = None
+    parents: list[str] = []
+    was: list[str] = Field([], description="Old names or globs. Naming a current label renames or merges it.")
+    retired: bool = False
+
+
+class Catalogue(Document):
+    revision: int | None = None
+    catalogue: list[CatalogueEntry]
 
 
 class Effect(Document):

@@ -3,14 +3,16 @@
 from starlette.requests import Request
 from starlette.types import Scope
 
+from jmllc.api.responses import RefusalError
 from jmllc.api.runtime.lanes import Lane
-from jmllc.api.runtime.service import Service
+from jmllc.api.runtime.service import Served, Service
+from jmllc.model.model import Model
 
 
 class Exchange:
     def __init__(self, service: Service, scope: Scope) -> None:
         self.service = service
-        self.served = service.served  # one model answers the whole request, whatever is promoted meanwhile
+        self.serving = service.served  # one model answers the whole request, whatever is promoted meanwhile
         self.path: str = scope["path"].removeprefix(scope.get("root_path", ""))
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.id = b""
@@ -18,6 +20,19 @@ class Exchange:
         self.status = 0  # until the response starts
         self.error: str | None = None
         self.body_bytes = self.held = 0
+        self.body: bytes | None = None  # kept only if a route has set this to b"" before it is read
+
+    @property
+    def served(self) -> Served:
+        if self.serving is None:
+            problem = "There is no model yet. It comes once some rows are checked, or the tags have names."
+            raise RefusalError(503, "no_model", problem, (), {"Retry-After": "2"})
+        return self.serving
+
+    @property
+    def model(self) -> Model | None:
+        """For the routes that work without one."""
+        return self.serving.model if self.serving else None
 
     def hold(self, size: int) -> None:
         """Count these bytes against the worker's memory budget until the response ends. A 503 if there is no room."""

@@ -8,8 +8,16 @@ from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
 from jmllc.api import documents
-from jmllc.api.middleware.keys import is_public
-from jmllc.api.options import QUERY_OPTIONS, TABLE_OPTIONS, PerRow
+from jmllc.api.middleware.keys import is_of_loop, is_public
+from jmllc.api.options import (
+    LISTING_OPTIONS,
+    PRECISION_OPTIONS,
+    QUERY_OPTIONS,
+    TABLE_OPTIONS,
+    UPLOAD_OPTIONS,
+    Options,
+    PerRow,
+)
 from jmllc.api.phrasing import XLSX
 from jmllc.api.routes.kserve import input_tensors
 from jmllc.api.settings import Settings
@@ -22,6 +30,11 @@ RESPONSES: dict[str, Shape] = {
     "/predict": documents.Predictions,
     "/explain": documents.Explanations,
     "/feedback": documents.Stored,
+    "/queue": documents.Queued,
+    "/queue/next": documents.NextRows,
+    "/queue/rows": documents.ListedRows,
+    "/progress": documents.Progress,
+    "/catalogue": documents.Catalogue,
     "/correlations": documents.Correlations,
     "/correlations/partners": documents.Partners,
     "/model": documents.ModelDescription,
@@ -35,7 +48,19 @@ REQUESTS: dict[str, Shape] = {
     "/predict": documents.PredictRequest,
     "/explain": documents.ExplainRequest,
     "/feedback": documents.FeedbackRequest,
+    "/queue": documents.QueueRequest,
+    "/queue/next": documents.NextRequest,
+    "/queue/skip": documents.KeysRequest,
+    "/queue/release": documents.KeysRequest,
+    "/catalogue": documents.Catalogue,
     "/v2/models/{name}/infer": documents.InferRequest,
+}
+QUERIES: dict[tuple[str, str], Options] = {
+    ("post", "/predict"): {name: one for name, one in QUERY_OPTIONS.items() if not isinstance(one, PerRow)},
+    ("post", "/queue"): UPLOAD_OPTIONS,
+    ("get", "/queue/rows"): LISTING_OPTIONS,
+    ("get", "/queue/export"): PRECISION_OPTIONS,
+    ("get", "/progress"): PRECISION_OPTIONS,
 }
 FEATURE_TYPES = {"number": ["number"], "boolean": ["boolean"], "category": ["string", "number", "boolean"]}
 MOST_TYPED_FEATURES = 200
@@ -87,7 +112,11 @@ def _infer_example(model: Model) -> dict[str, Any]:
 
 def _describe(operation: dict[str, Any], method: str, path: str, settings: Settings, model: Model | None) -> None:
     general = path.replace("/versions/{version}", "")
-    shape = documents.Overruling if (method, path) == ("get", "/feedback") else RESPONSES.get(general)
+    others: dict[tuple[str, str], Shape] = {
+        ("get", "/feedback"): documents.Overruling,
+        ("delete", "/queue"): documents.Document,
+    }
+    shape = others.get((method, path)) or RESPONSES.get(general)
     content = {"text/plain": TEXT} if path == "/metrics" else _json(shape or documents.Document)
     errors = _json(documents.ProtocolError if path.startswith("/v2") else documents.Errors)
     operation["responses"] = {
@@ -99,26 +128,30 @@ def _describe(operation: dict[str, Any], method: str, path: str, settings: Setti
     for name in re.findall(r"{(\w+)}", path):
         parameter = {"name": name, "in": "path", "required": True, **TEXT, "example": examples[name]}
         operation.setdefault("parameters", []).append(parameter)
-    if method == "post" and general in REQUESTS:
+    if method in ("post", "put") and general in REQUESTS:
         operation["requestBody"] = {"required": True, "content": _json(REQUESTS[general])}
-        if model and path != "/feedback":  # its example would be stored at a click, and learned
+        if model and not is_of_loop(path):  # an example would be stored at a click, and learned
             example = _infer_example(model) if path.startswith("/v2") else {"instances": [model.schema.example()]}
             operation["requestBody"]["content"]["application/json"]["example"] = example
-    if path == "/predict":
+    if method == "post" and path in ("/predict", "/queue"):
         operation["requestBody"]["content"] |= {"text/csv": TEXT, XLSX: {}}
-        content[XLSX] = {}
-        offered = {name: option for name, option in QUERY_OPTIONS.items() if not isinstance(option, PerRow)}
+    if offered := QUERIES.get((method, path)):
         operation["parameters"] = list(map(_query_parameter, offered, offered.values()))
+    if path == "/queue/export":
+        content |= {"text/csv": TEXT, "application/x-ndjson": TEXT}
+        del content["application/json"]
+    if path in ("/predict", "/queue/export"):
+        content[XLSX] = {}
     if path in ("/predict", "/correlations"):
         content["text/csv"] = TEXT
     if general.endswith("/infer"):
         content["application/octet-stream"] = {}
-    writes = (method, path) == ("post", "/feedback")
+    writes = is_of_loop(path) and (method, path) != ("get", "/feedback")
     if (settings.api_keys and not is_public(path, settings)) or (writes and settings.feedback_keys):
         operation["security"] = [{"bearer": []}, {"apiKey": []}]
 
 
-def openapi_document(app: FastAPI, settings: Settings, served: Model) -> dict[str, Any]:
+def openapi_document(app: FastAPI, settings: Settings, served: Model | None) -> dict[str, Any]:
     """The docs are public, so where there are keys they show nothing of the model."""
     model = None if settings.api_keys else served
     servers = [{"url": settings.prefix}] if settings.prefix else None

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from jmllc.data.options import Keep
+from jmllc.data.options import Keep, ReadOptions
+from jmllc.feedback.corrections import source_name
 from jmllc.model.choice import EXCLUDE_HELP, THRESHOLD_HELP, ByLabel, Choice, parsed_names, parsed_threshold
 from jmllc.model.inputs.reading import FileOptions
 from jmllc.model.inputs.schema import MOST_LABELS
+from jmllc.model.promise import HIGHEST_TARGET, LOWEST_TARGET, USUAL_TARGET
 from jmllc.model.results import FIELDS_HELP
 from jmllc.options import Option, declared
 
@@ -18,6 +20,7 @@ Options = dict[str, Option]  # by the name that a request uses
 
 EXPLAINED_ROWS = 10
 USUAL_EFFECTS, MOST_EFFECTS = 5, 50
+MOST_TAKEN, USUALLY_LISTED = 500, 50
 LONGEST_FIELDS = 1000  # names or characters, since they are read on the event loop
 
 
@@ -45,6 +48,11 @@ def _is_fields(value: Any) -> bool:
 
 _fields = partial(_only, "a list of field names", _is_fields)
 _names = partial(_only, "a list of label names", _is_names)
+_keys = partial(
+    _only,
+    "a list of up to 1,000 keys",
+    lambda keys: _is_names(keys) and len(keys) <= 1000 and all(map(str.isalnum, keys)),
+)
 _known = partial(_only, 'a list with an object such as {"billing": true} for each row', lambda rows: type(rows) is list)
 _names_of_rows = partial(
     _only,
@@ -137,6 +145,43 @@ class _Feedback:
             parse=_truths_of_rows,
         ),
     ] = None
+    source: Annotated[
+        str | None, Option("Who or what sends them. By default, a name for the caller's key.", parse=source_name)
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Queueing:
+    queue: Annotated[
+        bool | None, Option("Also queue the rows that need review, by default at 0.9 overall. It takes a feedback key.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Precision:
+    precision: Annotated[
+        float | None,
+        Option(f"For all accepted tags together; {USUAL_TARGET} by default.", least=LOWEST_TARGET, most=HIGHEST_TARGET),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Next(_Precision):
+    rows: Annotated[int | None, Option("How many to take; 1 by default.", least=1, most=MOST_TAKEN)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Keys:
+    keys: Annotated[list[str] | None, Option("As /queue/next and /queue/rows give them.", parse=_keys)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Listing:
+    state: Annotated[Literal["checked", "waiting", "skipped"] | None, Option("Which rows; checked by default.")] = None
+    search: Annotated[str | None, Option("Words that a row must all have, in its cells or its labels.")] = None
+    label: Annotated[str | None, Option("A label that a checked row must have.")] = None
+    offset: Annotated[int | None, Option("How many to pass over.", least=0)] = None
+    limit: Annotated[int | None, Option(f"How many to give; {USUALLY_LISTED} by default.", least=1, most=1000)] = None
 
 
 CHOICE_OPTIONS = frozenset(declared(Choice))
@@ -144,4 +189,8 @@ KSERVE_OPTIONS = {name: declared(Choice)[name] for name in ("precision", "promis
 PREDICT_OPTIONS, EXPLAIN_OPTIONS, FEEDBACK_OPTIONS = declared(_Predict), declared(_Explain), declared(_Feedback)
 READING_OPTIONS = {one.query_name or name: one for name, one in declared(FileOptions).items() if one.control}
 TABLE_OPTIONS = declared(_Table) | READING_OPTIONS
-QUERY_OPTIONS = PREDICT_OPTIONS | TABLE_OPTIONS
+QUERY_OPTIONS = PREDICT_OPTIONS | TABLE_OPTIONS | declared(_Queueing)
+_COLUMN_OPTIONS = ("labels", "label_separator", "unlabelled", "id", "ignore", "text", "numeric", "categorical")
+UPLOAD_OPTIONS = READING_OPTIONS | {name: declared(ReadOptions)[name] for name in _COLUMN_OPTIONS}
+PRECISION_OPTIONS, NEXT_OPTIONS, KEY_OPTIONS, LISTING_OPTIONS = map(declared, (_Precision, _Next, _Keys, _Listing))
+SOURCE_OPTIONS = {"source": FEEDBACK_OPTIONS["source"]}

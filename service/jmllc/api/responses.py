@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 from starlette.responses import Response
 
-from jmllc.api.phrasing import HTTP, JSON
+from jmllc.api.phrasing import HTTP, JSON, UPLOAD
 from jmllc.errors import RowError
 from jmllc.problems import Message
 
@@ -42,7 +42,9 @@ class RefusalError(Exception):
     def response(self, path: str) -> Response:
         if path == "/v2" or path.startswith("/v2/"):
             return json_response({"error": str(self)}, 400 if self.status == 422 else self.status, self.headers)
-        detail = {"type": self.kind, "loc": list(self.where), "msg": str(self), **HTTP.plain(self.message)}
+        phrasing = UPLOAD if path == "/queue" else HTTP
+        said = {"msg": phrasing.sentence(self.message), **phrasing.plain(self.message)}
+        detail = {"type": self.kind, "loc": list(self.where), **said}
         return json_response({"detail": [detail]}, self.status, self.headers)
 
 

@@ -29,6 +29,7 @@ def _port(text: str | int) -> int:
 
 Host = Annotated[str, _setting("The address to listen on.")]
 Port = Annotated[int, _setting("The port to listen on.", parse=_port, metavar="PORT")]
+QueueLimit = Annotated[int, _setting("The most unchecked rows in the queue.", least=1)]
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Settings:
     feedback_keys_file: Annotated[
         Path | None, _setting("A file of the keys that may send corrections, one a line.")
     ] = None
+    queue_limit: QueueLimit = 100_000
+    lease_seconds: Annotated[float, _setting("How long a row of the queue is one person's.", least=0.1)] = 300
     open_metrics: Annotated[bool, _setting("Serve /metrics without a key.")] = False
     cors_origins: Annotated[str, _setting("Comma-separated origins that browsers may call from.")] = ""
     max_body_bytes: Annotated[int, _setting("The largest body, as 32MiB.", parse=byte_size, metavar="SIZE")] = 2**24
@@ -62,6 +65,7 @@ class Settings:
     access_log: Annotated[bool, _setting("Log every request, not only the refused ones.")] = False
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     feedback_keys: tuple[str, ...] = field(default=(), repr=False)
+    may_lack_model: bool = False  # only under `jmllc teach`
 
     @property
     def prefix(self) -> str:

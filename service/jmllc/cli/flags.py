@@ -5,7 +5,7 @@ A command's parameter may be one declared option, or a dataclass of them, for wh
 
 from collections.abc import Callable
 from dataclasses import is_dataclass
-from functools import partial, update_wrapper, wraps
+from functools import wraps
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
@@ -41,7 +41,7 @@ def _flag(option: Option) -> Parameter:
         rich_help_panel=option.heading,
         min=option.least,
         max=option.most,
-        parser=parse and update_wrapper(partial(_parsed, parse), parse),  # older Typers want its name
+        parser=parse and (lambda text: _parsed(parse, text)),  # older Typers want a __name__, which a partial lacks
         metavar=option.metavar or ("TEXT" if parse else None),
         envvar=f"JMLLC_{option.name.upper()}" if option.from_environment else None,
     )

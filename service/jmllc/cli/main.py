@@ -8,14 +8,23 @@ from typing import Annotated
 import typer
 
 from jmllc import __version__
-from jmllc.cli import compare, evaluate, feedback, models, next, predict, serve, train
+from jmllc.cli import compare, evaluate, feedback, learn, models, next, predict, serve, teach, train
 from jmllc.cli.console import notice, say
 from jmllc.cli.flags import with_flags
 from jmllc.errors import InputError
 from jmllc.problems import FLAGS
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve.demo, train.train, evaluate.evaluate, compare.compare, predict.predict, serve.serve):
+for command in (
+    serve.demo,
+    train.train,
+    evaluate.evaluate,
+    compare.compare,
+    predict.predict,
+    serve.serve,
+    learn.learn,
+    teach.teach,
+):
     app.command()(with_flags(command))
 app.command("next")(with_flags(next.next_rows))
 app.add_typer(models.app, name="models")

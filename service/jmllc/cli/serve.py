@@ -13,16 +13,33 @@ from jmllc.cli.console import say
 from jmllc.cli.train import train
 from jmllc.options import Option
 from jmllc.store.versions import Store
+from jmllc.workflow.listener import Listener
 from jmllc.workflow.options import Training
+
+DEMO_ROWS = 200
+
+
+def with_keys(settings: Settings) -> Settings:
+    api_keys = keys_of("JMLLC_API_KEYS", settings.api_keys_file)
+    feedback_keys = keys_of("JMLLC_FEEDBACK_KEYS", settings.feedback_keys_file)
+    return replace(settings, api_keys=api_keys, feedback_keys=feedback_keys)
 
 
 def serve(settings: Settings) -> None:
     """Serve the current model over HTTP, and follow it when it changes. JMLLC_API_KEYS sets comma-separated keys."""
-    api_keys = keys_of("JMLLC_API_KEYS", settings.api_keys_file)
-    feedback_keys = keys_of("JMLLC_FEEDBACK_KEYS", settings.feedback_keys_file)
+    settings = with_keys(settings)
     from jmllc.api.runtime import server
 
-    server.serve(replace(settings, api_keys=api_keys, feedback_keys=feedback_keys))
+    server.serve(settings)
+
+
+def _queue_sample(store: Path, feedback: str, folder: Path) -> None:
+    from jmllc.data import sample
+    from jmllc.workflow.loop.start import open_loop
+
+    if Store(store).load().card["data"]["name"] == sample.NAME:
+        file = sample.write_sample(folder, DEMO_ROWS, seed=1, is_tagged=False)
+        open_loop(file, Training(feedback=feedback, other_feedback=True), store, Settings.queue_limit, Listener())
 
 
 def demo(
@@ -30,7 +47,7 @@ def demo(
     port: Port = Settings.port,
     store: Annotated[Path | None, Option("Keep the model here; by default in a temporary folder.")] = None,
 ) -> None:
-    """Train on a bundled synthetic sample of pump readings, and serve it with feedback on."""
+    """Train on a bundled synthetic sample of pump readings, and serve it with feedback on and rows in its queue."""
     from jmllc.api.middleware.writers import is_loopback
 
     takes_feedback = "JMLLC_FEEDBACK_KEYS" in os.environ or (is_loopback(host) and "JMLLC_API_KEYS" not in os.environ)
@@ -43,4 +60,6 @@ def demo(
         if not takes_feedback:
             say("Feedback is off, since it would need JMLLC_FEEDBACK_KEYS here.\n")
         feedback = str(store / "feedback.db") if takes_feedback else None
+        if feedback:
+            _queue_sample(store, feedback, Path(folder))
         serve(Settings(store, host=host, port=port, feedback=feedback))

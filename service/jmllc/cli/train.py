@@ -14,10 +14,9 @@ from jmllc.cli.reports import show_columns
 from jmllc.cli.summary import show_next_step, show_summary
 from jmllc.errors import InputError, UnnamedLabelsError
 from jmllc.model.inputs.schema import Schema
-from jmllc.options import Option
 from jmllc.problems import FLAGS, Message, Problem
 from jmllc.store.options import DEFAULT_STORE, StoreOption
-from jmllc.workflow.options import Training
+from jmllc.workflow.options import OrSample, Training
 
 DECLINED = 3
 
@@ -28,9 +27,7 @@ def train(
     options: Training,
     json: JsonOption = False,
     store: StoreOption = DEFAULT_STORE,
-    or_sample: Annotated[
-        bool, Option("With no DATA, use the bundled sample, unless the store has another model.")
-    ] = False,
+    or_sample: OrSample = False,
 ) -> None:
     """Fit a model to a file, store it as a new version, and say how good it is.
 
@@ -41,7 +38,7 @@ def train(
     from jmllc.workflow.train import Job, Skipped
 
     try:
-        outcome = Job(data or [], options, store, or_sample).run(_Printing(json))
+        outcome = Job(data or [], options, store, or_sample).run(ShowingColumns(json))
     except UnnamedLabelsError as error:
         raise _with_commands(error.problem, data or []) from None
     if isinstance(outcome, Skipped):
@@ -66,7 +63,7 @@ def train(
 
 
 @dataclass
-class _Printing(Printing):
+class ShowingColumns(Printing):
     json: bool
 
     def columns(self, schema: Schema) -> None:

@@ -11,7 +11,7 @@ NAME = "synthetic-pumps.csv"
 LABELS = "faults"
 
 
-def write_sample(folder: Path, rows: int = 900, seed: int = 0) -> Path:
+def write_sample(folder: Path, rows: int = 900, seed: int = 0, is_tagged: bool = True) -> Path:
     """A table with an id, a category, a column with gaps and a list column. Some faults bring on others."""
     random = np.random.default_rng(seed)
     pump = random.choice(["A", "B", "C"], rows)
@@ -33,7 +33,7 @@ def write_sample(folder: Path, rows: int = 900, seed: int = 0) -> Path:
         "overheating": fault(heat + 0.7 * wear + 0.7 * blockage - 1.1),
     }
     columns = {
-        "reading": [f"R{1000 + row}" for row in range(rows)],
+        "reading": [f"{'R' if is_tagged else 'N'}{1000 + row}" for row in range(rows)],
         "pump": pump,
         "temperature": (68 + 9 * heat).round(1),
         "vibration": np.exp(1 + 0.35 * shake).round(2),
@@ -42,6 +42,8 @@ def write_sample(folder: Path, rows: int = 900, seed: int = 0) -> Path:
         "hours_since_service": np.exp(7 + 0.5 * age).astype(int),
         LABELS: [";".join(name for name, present in faults.items() if present[row]) for row in range(rows)],
     }
+    if not is_tagged:
+        del columns[LABELS]
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / NAME).open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])

@@ -1,7 +1,9 @@
 """Transactions on SQLite or PostgreSQL. All that differs between the two is here."""
 
 import os
+import re
 import sqlite3
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +19,10 @@ from jmllc.feedback.corrections import UnavailableError
 from jmllc.problems import option
 
 WRITERS_LOCK = int.from_bytes(b"jmllc")
+SCRUB_TRIES = 20
+# libpq's own forms, which SQLAlchemy does not read: keywords, and a URL with several hosts.
+_KEYWORDS = re.compile(r"(?:^|\s)(?:host|hostaddr|dbname|user|password|service)\s*=")
+_SEVERAL_HOSTS = re.compile(r"://(?:[^/]*@)?[^/?@]*,[^/?@]*(?:[/?][^@]*)?$")
 _ENGINE: dict[str, Any] = {
     "hide_parameters": True,
     "json_serializer": lambda value: orjson.dumps(value).decode(),
@@ -37,8 +43,8 @@ class Backend(ABC):
         """Make the database itself, where that is ours to do."""
 
     @abstractmethod
-    def scrub(self) -> None:
-        """Overwrite what has been deleted, where that is ours to do."""
+    def scrub(self) -> bool:
+        """Overwrite what has been deleted, where that is ours to do. False if a reader prevents it."""
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
@@ -79,35 +85,53 @@ class Sqlite(Backend):
         try:
             if not self.path.exists():  # closing a file of its own would drop this process's locks on it
                 self.path.touch()
+            is_new = not self.path.stat().st_size
         except OSError as error:
             raise UnavailableError(f"cannot create the feedback database {self.name}: {error.strerror}") from None
-        with self._connection() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        # With a write-ahead log, readers block nobody. But they make files beside the database, which are then theirs,
+        # and they share memory with the writers, which a virtual machine's mounts do not carry.
+        if (is_shared := os.environ.get("JMLLC_SHARED_FEEDBACK")) or is_new:
+            with self._connection() as connection:
+                connection.exec_driver_sql(f"PRAGMA journal_mode = {'DELETE' if is_shared else 'WAL'}")
 
-    def scrub(self) -> None:
+    def scrub(self) -> bool:
         with self._connection() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            connection.exec_driver_sql("PRAGMA busy_timeout = 100")  # writers wait for as long as it does
+            for _ in range(SCRUB_TRIES):
+                if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    return True
+                time.sleep(0.15)
+        return False
+
+
+def _parameters(address: str) -> dict[str, Any]:
+    """For libpq. The parsers' own errors would quote the password."""
+    try:
+        from psycopg import ProgrammingError
+        from psycopg.conninfo import conninfo_to_dict
+    except ImportError:
+        raise InputError("PostgreSQL needs the postgres extra: pip install '.[postgres]'") from None
+    try:
+        if not _is_url(address) or _SEVERAL_HOSTS.search(address):
+            return dict(conninfo_to_dict(re.sub(r"^postgres(ql)?\+\w+", "postgresql", address)))
+        url = make_url(address).set(drivername="postgresql+psycopg")
+        if "@" not in (url.host or ""):
+            return dict(url.get_dialect()().create_connect_args(url)[1])
+    except (ArgumentError, ProgrammingError, ValueError):
+        raise InputError("write the database's URL as postgresql://USER:PASSWORD@HOST:PORT/NAME.") from None
+    raise InputError("write an @ in the database's password as %40.")
 
 
 class Postgres(Backend):
     def __init__(self, address: str, patience: float) -> None:
-        try:
-            url = make_url(address).set(drivername="postgresql+psycopg")
-        except (ArgumentError, ValueError):
-            raise InputError("write the database's URL as postgresql://USER:PASSWORD@HOST:PORT/NAME.") from None
-        if "@" in (url.host or ""):
-            raise InputError("write an @ in the database's password as %40.")
-        self.name = url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
-        self.milliseconds = int(1000 * patience)
+        given = _parameters(address)
+        server = ":".join(str(given[part]) for part in ("host", "port") if part in given)
+        self.name, self.milliseconds = f"postgresql://{server}/{given.get('dbname', '')}", int(1000 * patience)
         # With these, a server that has vanished is given up in seconds, and not in the kernel's quarter of an hour.
         waits = {"connect_timeout": max(2, int(patience)), "keepalives_idle": 5, "tcp_user_timeout": 10_000}
-        url = url.set(query={name: str(value) for name, value in waits.items()} | dict(url.query))
         # No prepared statements, and settings for one transaction only, so that a pooler may stand between.
-        driver = {"prepare_threshold": None, "client_encoding": "utf8"}
-        try:
-            self.engine = create_engine(url, pool_pre_ping=True, connect_args=driver, **_ENGINE)
-        except ImportError:
-            raise InputError("PostgreSQL needs the postgres extra: pip install '.[postgres]'") from None
+        driver = waits | given | {"prepare_threshold": None, "client_encoding": "utf8"}
+        self.engine = create_engine("postgresql+psycopg://", pool_pre_ping=True, connect_args=driver, **_ENGINE)
 
     def _begin(self, connection: Connection, writing: bool) -> None:
         if not writing:
@@ -125,15 +149,19 @@ class Postgres(Backend):
     def create(self) -> None:
         """The server's owner makes it."""
 
-    def scrub(self) -> None:
+    def scrub(self) -> bool:
         """The server's vacuum and backups are its owner's."""
+        return True
+
+
+def _is_url(address: str) -> bool:
+    return bool(re.match(r"postgres(ql)?(\+\w+)?://", address))
 
 
 def backend(address: str, patience: float) -> Backend:
     """`patience` is the seconds to wait for another writer."""
-    scheme, is_url, _ = address.partition("://")
-    if is_url and scheme.partition("+")[0] in ("postgresql", "postgres"):
+    if _is_url(address) or (_KEYWORDS.search(address) and not os.path.exists(address)):
         return Postgres(address, patience)
-    if is_url or not address.strip():
+    if "://" in address or not address.strip():
         raise InputError(option("feedback") + " takes the path of a SQLite file, or a postgresql:// URL.")
     return Sqlite(address, patience)

@@ -1,69 +1,129 @@
-"""Store, read and forget corrections."""
+"""Open the database, bring its schema up to date, and read it."""
 
 import math
+import secrets
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
-from sqlalchemy import Column, Connection, Select, delete, func, insert, inspect, select, update
+from sqlalchemy import ColumnElement, Connection, Executable, Select, delete, func, insert, inspect, select
 
 from jmllc.core.arrays import slices
 from jmllc.errors import InputError
 from jmllc.feedback import tables
 from jmllc.feedback.connection import backend
-from jmllc.feedback.corrections import (
-    Answer,
-    CheckedLabels,
-    Correction,
-    Labels,
-    Row,
-    TooManyLabelsError,
-    UnavailableError,
-)
+from jmllc.feedback.corrections import Answer, CheckedLabels, Correction, Labels, Row, UnavailableError
 from jmllc.feedback.overruling import Check
-from jmllc.model.inputs.identity import digest, id_key, id_spellings, stored_key
-from jmllc.model.inputs.schema import MOST_LABELS
 
 AT_A_TIME = 500
 STORED = tables.corrections.c
 
+Note = Literal[
+    "identity",  # made with the database, so that a model knows which one it learned from
+    "revision",  # counts the changes that are not new corrections: forgetting, retracting and editing the catalogue
+    "arrivals",  # counts the changes to which rows are in the queue
+    "handed_out",  # counts those rows
+    "sheet",  # the queue's columns and dialect
+    "layout",  # how rows are read until there is a model
+    "given_catalogue",  # likewise
+    "edits",  # of the catalogue
+    "lease",  # which trainer has the database, and when it last said so
+    "trainer",  # what it is doing
+    "history",  # what it expected of its models
+]
+
+
+def _time_text(moment: datetime) -> str:
+    moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)  # SQLite keeps no zone
+    return moment.isoformat(timespec="milliseconds")
+
+
+def correction_of(one: Any) -> Correction:
+    return Correction(
+        Row(**one.row), CheckedLabels(**one.verdict), Answer(**one.answer), _time_text(one.time), one.number
+    )
+
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The database at one moment. One that no service has written to yet has no tables, and no corrections."""
+    """The database in one transaction. One that nobody has written to yet has version 0, and no tables."""
 
     connection: Connection
-    has_tables: bool
+    version: int
 
-    def _rows(self, query: Select[Any]) -> Iterator[Any]:
-        if self.has_tables:
+    def rows(self, query: Select[Any]) -> Iterator[Any]:
+        if self.version:
             with self.connection.execute(query.execution_options(yield_per=AT_A_TIME)) as found:
                 yield from found
 
+    def among(self, query: Any, column: ColumnElement[Any], values: Iterable[Any]) -> list[Any]:
+        """The query's rows whose `column` has one of the values, however many those are."""
+        wanted = list(values)
+        parts = (query.where(column.in_(wanted[part])) for part in slices(len(wanted), AT_A_TIME))
+        return [row for part in parts for row in self.connection.execute(part)]
+
+    def change_among(self, change: Any, column: ColumnElement[Any], values: Iterable[Any]) -> int:
+        """Update or delete likewise, and count the rows."""
+        wanted = list(values)
+        parts = (change.where(column.in_(wanted[part])) for part in slices(len(wanted), AT_A_TIME))
+        return sum(self.connection.execute(part).rowcount for part in parts)
+
+    def for_each(self, statement: Executable, values: Sequence[dict[str, Any]]) -> None:
+        for part in slices(len(values), AT_A_TIME):
+            self.connection.execute(statement, values[part])
+
+    def note(self, name: Note, default: Any = None) -> Any:
+        query = select(tables.notes.c.value).filter_by(name=name)
+        boxed = self.connection.scalar(query) if self.version > 1 else None
+        return boxed[0] if boxed else default
+
+    def set_note(self, name: Note, value: Any) -> None:
+        self.connection.execute(delete(tables.notes).filter_by(name=name))
+        self.connection.execute(insert(tables.notes).values(name=name, value=[value]))
+
+    def count_up(self, name: Note, by: int = 1) -> int:
+        self.set_note(name, count := self.note(name, 0) + by)
+        return int(count)
+
     def last_number(self) -> int:
-        return self.connection.execute(select(tables.state.c.last_number)).scalar_one() if self.has_tables else 0
+        return self.connection.execute(select(tables.state.c.last_number)).scalar_one() if self.version else 0
+
+    def position(self) -> tuple[str | None, int, int]:
+        """It differs once anything has changed that a model learns from."""
+        return self.note("identity"), self.last_number(), self.note("revision", 0)
+
+    def checked_rows(self, after: int = 0) -> int:
+        """The rows that have a correction with a higher number."""
+        query = select(func.count(STORED.row_key.distinct())).where(*[STORED.number > after] * bool(after))
+        return int(self.connection.execute(query).scalar_one())
 
     def labels(self) -> Labels:
-        found = self.connection.execute(select(tables.labels)).all() if self.has_tables else []
+        found = list(self.rows(select(tables.labels)))
         return Labels({label.name: label.since for label in found}, sorted(one.name for one in found if one.brought))
 
     def corrections(self) -> Iterator[Correction]:
         """The oldest first."""
-        for one in self._rows(select(tables.corrections).order_by(STORED.number)):
-            moment = one.time.astimezone(UTC) if one.time.tzinfo else one.time.replace(tzinfo=UTC)  # SQLite keeps none
-            when = moment.isoformat(timespec="milliseconds")
-            yield Correction(Row(**one.row), CheckedLabels(**one.verdict), Answer(**one.answer), when, one.number)
+        return map(correction_of, self.rows(select(tables.corrections).order_by(STORED.number)))
 
     def checks(self, newest: int | None = None) -> Iterator[Check]:
         """The corrections without their rows' cells, the oldest first."""
-        query = select(STORED.number, STORED.row_key, STORED.verdict, STORED.answer).order_by(STORED.number)
-        if newest:
-            query = query.where(STORED.number > select(tables.state.c.last_number).scalar_subquery() - newest)
-        return (Check(n, key, CheckedLabels(**checked), Answer(**said)) for n, key, checked, said in self._rows(query))
+        query = select(STORED.number, STORED.row_key, STORED.verdict, STORED.answer, STORED.time)
+        query = query.where(STORED.number > self.last_number() - newest) if newest else query
+        for number, key, checked, said, moment in self.rows(query.order_by(STORED.number)):
+            yield Check(number, key, CheckedLabels(**checked), Answer(**said), _time_text(moment))
+
+    def histories(self, keys: Sequence[tuple[str, str]]) -> list[list[Correction]]:
+        """For each row's key and content key, its corrections: by id where both have one, and otherwise by content."""
+        query, found = select(tables.corrections), defaultdict[str, dict[int, Correction]](dict)
+        for column, wanted in (("row_key", {key for pair in keys for key in pair}), ("content_key", dict(keys))):
+            for one in self.among(query, STORED[column], wanted):
+                found[getattr(one, column)][one.number] = correction_of(one)
+        nameless = {key: {n: one for n, one in some.items() if one.row.id is None} for key, some in found.items()}
+        return [list((found.get(key, {}) | nameless.get(content, {})).values()) for key, content in keys]
 
 
 class Database:
@@ -73,157 +133,46 @@ class Database:
     def close(self) -> None:
         self.backend.engine.dispose()
 
-    def _has_tables(self, connection: Connection) -> bool:
+    def _version(self, connection: Connection) -> int:
+        """Read each time, since a newer release may share the database."""
         if not inspect(connection).has_table(tables.state.name):
-            return False
-        self._last_number(connection)
-        return True
-
-    def _last_number(self, connection: Connection) -> int:
-        """Checks the version each time, since a newer release may share the database."""
-        version = connection.scalar(select(tables.state.c.schema_version))
-        if version != tables.VERSION:
+            return 0
+        version = int(connection.execute(select(tables.state.c.schema_version)).scalar_one())
+        if not 0 < version <= tables.VERSION:
             problem = f"{self.backend.name} has version {version} of the feedback schema, and this jmllc knows"
             raise InputError(f"{problem} version {tables.VERSION}. Upgrade jmllc.")
-        return int(connection.execute(select(tables.state.c.last_number)).scalar_one())
+        return version
 
     def prepare(self) -> None:
-        """Make the tables if there are none. Only once, so that a database that is lost is missed."""
+        """Make the database if there is none. Only once, so that one that is lost is missed."""
         if not self._prepared:
             self.backend.create()
-            with self.backend.transaction(writing=True) as connection:
-                if not self._has_tables(connection):
-                    tables.metadata.create_all(connection)
-                    connection.execute(insert(tables.state).values(schema_version=tables.VERSION, last_number=0))
+            with self.writing():
+                pass
             self._prepared = True
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
+        """Reading leaves an older schema as it is, since an older service may still be using it."""
         with self.backend.transaction() as connection:
-            yield Snapshot(connection, self._has_tables(connection))
+            yield Snapshot(connection, self._version(connection))
 
-    def add(
-        self,
-        corrections: Sequence[Correction],
-        model_labels: Sequence[str],
-        request_key: str | None = None,
-        deadline: float = math.inf,
-    ) -> list[Correction]:
-        """Store them all, durably, or none. Gives those that were not there already.
+    @contextmanager
+    def writing(self, deadline: float = math.inf) -> Iterator[Snapshot]:
+        """All of it is stored, durably, or none. That goes for the upgrade of an older schema too.
 
         Past the `deadline`, on the monotonic clock, the caller has been told of a failure, so nothing is committed.
         """
-        self.prepare()
         with self.backend.transaction(writing=True) as connection:
-            first = self._last_number(connection) + 1
-            if request_key and connection.scalar(select(STORED.number).filter_by(request_key=request_key).limit(1)):
-                return []
-            corrections = _with_stored_ids(connection, corrections)
-            digests = _digests(corrections, _register_labels(connection, corrections, model_labels, first))
-            new = _without_repeats(connection, corrections, digests)
-            shared = {"time": datetime.now(UTC), "request_key": request_key}
-            for part in slices(len(new), AT_A_TIME):
-                values = [
-                    _values(one) | shared | {"number": n, "digest": digests[one.row.key]}
-                    for n, one in enumerate(new[part], first + part.start)
-                ]
-                connection.execute(insert(tables.corrections), values)
-            connection.execute(update(tables.state).values(last_number=first - 1 + len(new)))
+            snapshot, version = Snapshot(connection, tables.VERSION), self._version(connection)
+            if not version and self._prepared:
+                raise UnavailableError(f"the feedback database {self.backend.name} has been emptied")
+            if version < tables.VERSION:
+                tables.metadata.create_all(connection)
+                last_number = snapshot.last_number() if version else 0
+                connection.execute(delete(tables.state))
+                connection.execute(insert(tables.state).values(schema_version=tables.VERSION, last_number=last_number))
+                snapshot.set_note("identity", secrets.token_hex(8))
+            yield snapshot
             if time.monotonic() > deadline:
                 raise UnavailableError(f"the feedback database {self.backend.name} is too slow")
-        return new
-
-    def forget(self, names: Iterable[str]) -> dict[str, int]:
-        """Delete all that is stored of the rows with these ids or keys. Gives each one's number of corrections."""
-        counts = dict.fromkeys(names, 0)
-        with self.backend.transaction(writing=True) as connection:
-            if not self._has_tables(connection):
-                return counts
-            for name in counts:
-                keys = [*map(stored_key, id_spellings(name)), name]
-                # The same cells may have been sent without the id too.
-                keys += connection.scalars(select(STORED.content_key).where(STORED.row_key.in_(keys)).distinct())
-                counts[name] = connection.execute(delete(tables.corrections).where(STORED.row_key.in_(keys))).rowcount
-            _drop_unused_labels(Snapshot(connection, True))
-        self.backend.scrub()
-        return counts
-
-
-def _values(correction: Correction) -> dict[str, Any]:
-    row = correction.row
-    return {
-        "row_key": row.key,
-        "content_key": row.content_key,
-        "verdict": vars(correction.checked),
-        "answer": vars(correction.answer),
-        "row": {part.name: getattr(row, part.name) for part in fields(row)},
-    }
-
-
-def _register_labels(
-    connection: Connection, corrections: Sequence[Correction], model_labels: Sequence[str], number: int
-) -> int:
-    """Gives the number of labels that the database has now met."""
-    met, own = Snapshot(connection, True).labels(), set(model_labels)
-    brought = {name for correction in corrections for name in correction.checked.known} - own
-    counted = own.union(met.brought)
-    if brought - counted and len(brought | counted) > MOST_LABELS:
-        raise TooManyLabelsError(f"The new labels would make {len(brought | counted):,}; the limit is {MOST_LABELS:,}.")
-    if new := (own | brought).difference(met.since):
-        values = [{"key": digest(name), "name": name, "since": number, "brought": name in brought} for name in new]
-        connection.execute(insert(tables.labels), values)
-    if revived := (brought - counted) - new:  # an earlier model's
-        keys = [digest(name) for name in revived]
-        connection.execute(update(tables.labels).where(tables.labels.c.key.in_(keys)).values(brought=True))
-    return len(met.since) + len(new)
-
-
-def _drop_unused_labels(snapshot: Snapshot) -> None:
-    unused = set(snapshot.labels().brought)
-    for check in snapshot.checks() if unused else ():
-        unused.difference_update(check.checked.known, check.answer.labels)
-    snapshot.connection.execute(delete(tables.labels).where(tables.labels.c.key.in_([digest(n) for n in unused])))
-
-
-def _digests(corrections: Sequence[Correction], labels_met: int) -> dict[str, str]:
-    """By row. The same full list sets more labels once there are more labels."""
-    said = defaultdict(list)
-    for one in corrections:
-        whole = one.checked.whole and labels_met
-        said[one.row.key].append([one.row.content_key, one.row.others, one.checked.known, whole, one.answer.model_id])
-    return {key: digest(words) for key, words in said.items()}
-
-
-def _latest(connection: Connection, column: Column[str], keys: set[str]) -> dict[str, tuple[int, str]]:
-    """The number and the digest of the latest correction under each key that has any."""
-    latest: dict[str, tuple[int, str]] = {}
-    wanted = list(keys)
-    for part in slices(len(wanted), AT_A_TIME):
-        numbers = select(func.max(STORED.number)).where(column.in_(wanted[part])).group_by(column)
-        found = connection.execute(select(column, STORED.number, STORED.digest).where(STORED.number.in_(numbers)))
-        latest |= {key: (number, said) for key, number, said in found}
-    return latest
-
-
-def _with_stored_ids(connection: Connection, corrections: Sequence[Correction]) -> list[Correction]:
-    """Each id as it was last stored, or else as it first comes, so that 7 and "7.0" get one key."""
-    ids = [one.row.id for one in corrections if one.row.id is not None]
-    by_key = {stored_key(spelling): spelling for given in set(ids) for spelling in id_spellings(given)}
-    latest = _latest(connection, STORED.row_key, set(by_key))
-    stored = [by_key[key] for key in sorted(latest, key=latest.__getitem__)]
-    spellings = {id_key(given): given for given in (*ids[::-1], *stored)}
-    return [replace(one, row=replace(one.row, id=spellings.get(id_key(one.row.id)))) for one in corrections]
-
-
-def _without_repeats(
-    connection: Connection, corrections: Sequence[Correction], digests: dict[str, str]
-) -> list[Correction]:
-    """Less those that repeat the latest correction of their row, whether that named it by its id or by its content."""
-    rows = [correction.row for correction in corrections]
-    by_key = _latest(connection, STORED.row_key, {key for row in rows for key in (row.key, row.content_key)})
-    by_key |= _latest(connection, STORED.content_key, {row.key for row in rows if row.id is None})
-
-    def is_repeat(row: Row) -> bool:
-        return max(by_key.get(key, (0, "")) for key in (row.key, row.content_key))[1] == digests[row.key]
-
-    return [correction for correction in corrections if not is_repeat(correction.row)]

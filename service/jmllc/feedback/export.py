@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import orjson
 
@@ -19,8 +18,9 @@ def history_lines(corrections: Iterable[Correction]) -> Iterator[bytes]:
             "time": correction.time,
             "id": row.id,
             "key": row.key,
-            "row": _cells(row),
+            "row": row.instance,
             **({"labels": list(checked.known)} if checked.whole else {"known": checked.known}),
+            "source": checked.source,
             "model_version": answer.model_version,
             "model_id": answer.model_id,
             "model_said": {"labels": answer.labels, "accepted": answer.accepted},
@@ -35,17 +35,13 @@ def latest_table(corrections: Iterable[Correction], labels: Labels) -> Iterator[
     for correction in corrections:
         rows[correction.row.key] = correction.row
         latest[correction.row.key].add(correction.number, correction.checked)
-    columns, names = list(dict.fromkeys(name for row in rows.values() for name in _cells(row))), sorted(labels.since)
+    columns, names = list(dict.fromkeys(name for row in rows.values() for name in row.instance)), sorted(labels.since)
     if clashing := sorted(set(columns).intersection(names)):
         raise InputError(f"labels and columns share the names {listed(clashing)}. Export as JSON Lines.")
     if rows:
         yield csv_text([columns + names]).encode()
     for key, row in rows.items():
-        cells, truths = _cells(row), (latest[key].truth(name, labels.since) for name in names)
+        cells, truths = row.instance, (latest[key].truth(name, labels.since) for name in names)
         values = (cells.get(name, 0 if row.sparse else None) for name in columns)
         spelt = (orjson.dumps(value).decode() if isinstance(value, list | bool) else value for value in values)
         yield csv_text([[*spelt, *(None if true is None else int(true) for true in truths)]]).encode()
-
-
-def _cells(row: Row) -> dict[str, Any]:
-    return ({row.id_column: row.id} if row.id_column else {}) | row.features | row.others

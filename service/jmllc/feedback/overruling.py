@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from jmllc.feedback.corrections import Answer, CheckedLabels, Labels, LatestLabels
+from jmllc.feedback.corrections import NO_ANSWER, Answer, CheckedLabels, Labels, LatestLabels
 
 OUTCOMES = ("confirmed", "removed", "added")
 _OUTCOME = {(True, True): "confirmed", (True, False): "removed", (False, True): "added"}  # by (listed, true)
@@ -16,6 +16,7 @@ class Check(NamedTuple):
     row_key: str
     checked: CheckedLabels
     answer: Answer
+    time: str
 
 
 @dataclass
@@ -29,6 +30,8 @@ class Tally:
     accepted: Counter[tuple[str, str]] = field(default_factory=Counter)  # by precision and outcome
 
     def add(self, checked: CheckedLabels, answer: Answer) -> None:
+        if answer == NO_ANSWER:
+            return
         if answer.trained_on:
             self.trained_on += 1
             return
@@ -73,6 +76,7 @@ def overruling(checks: Iterable[Check], labels: Labels) -> dict[str, Any]:
     versions = [
         {"model_version": version, "model_id": model_id, **tally.figures()}
         for (version, model_id), tally in reversed(tallies.items())
+        if model_id
     ]
     rows = len({row_key for _, row_key in answers})
     return {"corrections": corrections, "rows": rows, "new_labels": labels.brought, "versions": versions}

@@ -1,22 +1,69 @@
-"""From a row as a caller sent it, and a model's scores for it, to what is stored."""
+"""From a row as a caller sent it, and a model's scores for it, to what is stored, and back."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import orjson
 
+from jmllc.errors import RowError
 from jmllc.feedback.corrections import Answer, Row
+from jmllc.model.csv_output import PLAIN, CsvStyle
 from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.identity import content_keys
+from jmllc.model.inputs.layout import Expecting
 from jmllc.model.inputs.paths import flattened
 from jmllc.model.inputs.reading import DateOrder
-from jmllc.model.inputs.records import enclosed
-from jmllc.model.inputs.schema import STRING_TYPES, Feature, Rows
+from jmllc.model.inputs.records import enclosed, from_records
+from jmllc.model.inputs.schema import STRING_TYPES, Feature, Rows, Schema, matched_columns
 from jmllc.model.model import Model
 from jmllc.model.promise import CARD_TARGETS
+from jmllc.model.results import OutputFormat
 from jmllc.model.scorer import Scores
+
+REMEMBERED_FILES = 100
+
+
+@dataclass(frozen=True)
+class Line:
+    """A row for the queue."""
+
+    row: Row
+    cells: dict[str, Any]  # its own columns
+    is_of_file: bool = False  # a file comes back whole, so its repeated lines are kept
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """How the queue's rows are written back: with all their columns, in the dialect of the first file."""
+
+    headers: dict[str, str] = field(default_factory=dict)  # by the names in `Line.cells`, which are distinct
+    format: OutputFormat | None = None
+    style: CsvStyle = PLAIN
+    moments: list[str] = field(default_factory=list)  # the columns whose texts were a workbook's dates and times
+    files: list[str] = field(default_factory=list)  # digests, so that none is taken in twice
+
+    @classmethod
+    def from_plain(cls, saved: dict[str, Any]) -> Self:
+        return replace(cls(**saved), style=CsvStyle(**saved["style"]))
+
+    def joined(self, later: "Sheet") -> "Sheet":
+        first, moments = self if self.format else later, list(dict.fromkeys(self.moments + later.moments))
+        files = (self.files + later.files)[-REMEMBERED_FILES:]
+        return Sheet(self.headers | later.headers, first.format, first.style, moments, files)
+
+    def with_room_for(self, values: Iterable[Any]) -> "Sheet":
+        """In UTF-8, if the file's own character set lacks some of their characters."""
+        try:
+            for value in () if self.style.encoding.startswith("utf") else values:
+                orjson.dumps(value).decode().encode(self.style.encoding)
+        except UnicodeError:
+            return replace(self, style=replace(self.style, encoding="utf-8-sig"))
+        return self
 
 
 def _plain(feature: Feature, cell: Any, date_order: DateOrder | None) -> Any:
@@ -33,7 +80,7 @@ def _plain(feature: Feature, cell: Any, date_order: DateOrder | None) -> Any:
     return cell if isinstance(cell, str) else cell + 0.0  # 7 is 7.0, and -0.0 is 0.0
 
 
-def stored_row(model: Model, record: Any) -> Row:
+def stored_row(model: Expecting, record: Any) -> Row:
     """`record` has passed the checks of /predict. Columns that training does not read are not kept."""
     schema, date_order = model.schema, model.reading.dialect.date_order
     if not isinstance(record, Mapping):
@@ -49,6 +96,32 @@ def stored_row(model: Model, record: Any) -> Row:
     return Row(
         features, cells.string(record.get(schema.id_column or "")) or None, schema.id_column, others, schema.sparse
     )
+
+
+def _record(schema: Schema, row: Row) -> dict[str, Any] | None:
+    """For features that may have changed since. One that the row lacks is missing; None if it lacks them all."""
+    features = row.features
+    found = matched_columns(schema.names, features) if features.keys() - schema.places else {n: n for n in features}
+    if not found and (features or not schema.sparse):
+        return None
+    absent = () if schema.sparse and schema.plain_numbers else schema.features
+    blank = {feature.name: None for feature in absent if not schema.may_omit(feature)}
+    return blank | {name: features[stored] for name, stored in found.items()}
+
+
+def _fits(schema: Schema, record: dict[str, Any]) -> bool:
+    with suppress(RowError):
+        return bool(from_records(schema, [record]))
+    return False
+
+
+def readable(schema: Schema, rows: Iterable[Row]) -> tuple[dict[int, dict[str, Any]], Rows]:
+    """Those that fit these features: as records by their places, and typed."""
+    records = {at: record for at, row in enumerate(rows) if (record := _record(schema, row)) is not None}
+    with suppress(RowError):
+        return records, from_records(schema, list(records.values()))
+    records = {at: record for at, record in records.items() if _fits(schema, record)}
+    return records, from_records(schema, list(records.values()))
 
 
 def answers(model: Model, model_id: str, rows: Rows, scores: Scores) -> list[Answer]:

@@ -1,8 +1,10 @@
 """The database's schema. Users' text is inside JSON, where any character is safe, and keys are digests."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, DateTime, Index, Integer, MetaData, String, Table
+from typing import Any
 
-VERSION = 1
+from sqlalchemy import JSON, BigInteger, Boolean, Column, DateTime, Double, Index, Integer, MetaData, String, Table
+
+VERSION = 2  # which only adds tables to version 1: those from `retracted` on
 _KEY = String(32)
 
 metadata = MetaData()
@@ -14,18 +16,25 @@ state = Table(  # one row
     Column("last_number", BigInteger, nullable=False),  # a forgotten correction's number is not used again
 )
 
+
+def _correction_columns() -> list[Column[Any]]:
+    return [
+        Column("number", BigInteger, primary_key=True, autoincrement=False),  # in the order of commits
+        Column("time", DateTime(timezone=True), nullable=False),
+        Column("row_key", _KEY, nullable=False),
+        Column("content_key", _KEY, nullable=False),
+        Column("digest", _KEY, nullable=False),  # of all that one request said of the row
+        Column("verdict", JSON, nullable=False),
+        Column("answer", JSON, nullable=False),
+        Column("row", JSON, nullable=False),
+    ]
+
+
 corrections = Table(
     "jmllc_corrections",
     metadata,
-    Column("number", BigInteger, primary_key=True, autoincrement=False),  # in the order of commits
-    Column("time", DateTime(timezone=True), nullable=False),
-    Column("row_key", _KEY, nullable=False),
-    Column("content_key", _KEY, nullable=False),
-    Column("digest", _KEY, nullable=False),  # of all that one request said of the row
-    Column("request_key", _KEY, index=True),  # from the caller's Idempotency-Key
-    Column("verdict", JSON, nullable=False),
-    Column("answer", JSON, nullable=False),
-    Column("row", JSON, nullable=False),
+    *_correction_columns(),
+    Column("request_key", _KEY, index=True),  # where version 1 kept what `requests` has
     Index("jmllc_corrections_by_row", "row_key", "number"),
     Index("jmllc_corrections_by_content", "content_key", "number"),
 )
@@ -37,4 +46,40 @@ labels = Table(
     Column("name", JSON, nullable=False),
     Column("since", BigInteger, nullable=False),
     Column("brought", Boolean, nullable=False),
+)
+
+retracted = Table("jmllc_retracted", metadata, *_correction_columns())
+
+requests = Table(  # that came with an Idempotency-Key
+    "jmllc_requests",
+    metadata,
+    Column("key", _KEY, primary_key=True),
+    Column("payload", _KEY, nullable=False),
+)
+
+notes = Table(  # single values, which `database.Note` lists
+    "jmllc_notes",
+    metadata,
+    Column("name", _KEY, primary_key=True),
+    Column("value", JSON, nullable=False),  # in a list, since SQLite would store a bare number as no JSON
+)
+
+queue = Table(
+    "jmllc_queue",
+    metadata,
+    Column("place", BigInteger, primary_key=True, autoincrement=False),  # in the order of arrival
+    Column("row_key", _KEY, nullable=False),
+    Column("repeat", Integer, nullable=False),  # a file's later lines with one key are kept only for the export
+    Column("content_key", _KEY, nullable=False, index=True),
+    Column("state", String(8), nullable=False),
+    Column("draw", Double, nullable=False),  # uniform from 0 to 1, so that an index gives random rows
+    Column("rank", Integer),  # the trainer's order, for the few rows that it has chosen
+    Column("lease_until", Double, nullable=False),  # in seconds since 1970
+    Column("drawn", Boolean, nullable=False, index=True),  # whether it was handed out as a random check
+    Column("accepted", JSON(none_as_null=True)),  # if so, the highest precision at which each tag was accepted
+    Column("row", JSON, nullable=False),
+    Column("cells", JSON, nullable=False),  # its own columns, as they came
+    Index("jmllc_queue_by_row", "row_key", "repeat", unique=True),
+    Index("jmllc_queue_by_draw", "state", "draw"),
+    Index("jmllc_queue_by_rank", "state", "rank"),
 )

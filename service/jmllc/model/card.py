@@ -19,6 +19,8 @@ class Corrections(TypedDict):
     corrected_rows: int
     added_rows: int
     new_labels: list[str]
+    database: NotRequired[str | None]  # its identity, which schema 1 lacks
+    last_number: NotRequired[int]  # of its corrections
 
 
 class AgreementReport(TypedDict):
@@ -38,6 +40,7 @@ class Origin(TypedDict):
     chosen_rows: NotRequired[int]  # by `next`
     feedback: NotRequired[Corrections]
     agreement: NotRequired[AgreementReport]
+    unattended: NotRequired[bool]  # whether `learn` made the model, and so may prune it
 
 
 class Data(Origin):

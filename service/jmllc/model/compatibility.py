@@ -11,19 +11,28 @@ def _declared(old: Model, new: Model) -> list[str]:
     return [name for name, now in changed.items() if not now or any(label in new.label_places for label in now)]
 
 
+def _withdrawn(old: Model, new: Model) -> list[str]:
+    """The labels that only corrections had given it, which have since been forgotten, retracted or changed."""
+    before, after = (model.card["data"].get("feedback") for model in (old, new))
+    brought = before["new_labels"] if before and after else []
+    return [name for name in brought if name not in new.label_places and new.catalogue.current(name) == (name,)]
+
+
 def declared_changes(old: Model, new: Model) -> str | None:
     """They are meant, and clients must still follow them."""
-    if not (names := _declared(old, new)):
+    names, withdrawn = _declared(old, new), _withdrawn(old, new)
+    said = [changes(new.catalogue, names, 30), withdrawn and f"no correction has {listed(withdrawn, 30)} any more"]
+    if not any(said):
         return None
     return (
         f"Clients of {old.version} that look for these labels in its answers, or for any label by its position, must "
-        f"change for {new.version}: {changes(new.catalogue, names, 30)}."
+        f"change for {new.version}: {'; '.join(str(part) for part in said if part)}."
     )
 
 
 def breaking_changes(old: Model, new: Model) -> list[str]:
     before, after = old.schema, new.schema
-    declared = set(_declared(old, new))
+    declared = {*_declared(old, new), *_withdrawn(old, new)}
     shared = [name for name in before.names if name in after.places]
     accepted = after.other_names.union(after.names)
     by_index = bool(before.index_range and after.index_range)  # which are in use changes with every file

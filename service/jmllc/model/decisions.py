@@ -14,7 +14,7 @@ from jmllc.model.choice import AS_TRAINED, Choice
 from jmllc.model.constraints import Constraints
 from jmllc.model.dependence import Dependence
 from jmllc.model.likeliest import KNOWN, TOO_MANY, WIDEST_MARGIN, SetSearch
-from jmllc.model.promise import Promise, Scope
+from jmllc.model.promise import USUAL_TARGET, Promise, Scope
 from jmllc.model.scorer import Scores
 
 
@@ -45,6 +45,12 @@ class Postprocessing:
     @property
     def promises_overall(self) -> bool:
         return self.promise is not None and self.promise.overall_cuts is not None
+
+    def usual_choice(self, precision: float = USUAL_TARGET) -> Choice:
+        """`overall`, or as much of a promise as an older model can make."""
+        if self.promise is None:
+            return AS_TRAINED
+        return Choice(precision=precision, promise="overall" if self.promises_overall else "each")
 
     def check(self, choice: Choice, with_known: bool) -> None:
         if choice.precision is not None and self.promise is None:

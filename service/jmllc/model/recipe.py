@@ -56,6 +56,7 @@ class Recipe:
     name_strength: float = 0  # what a text that is just a label's name adds to that label's score, before any fit
     ridge: float | None = None  # the search's, on its sample
     penalties: Penalties | None = None  # None until the ridge's neighbours have been tried on all the rows
+    exclusive: list[list[str]] | None = None  # as they were written, so that a glob takes in new labels
 
     @classmethod
     def from_plain(cls, saved: dict[str, Any]) -> Self:

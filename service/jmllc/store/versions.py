@@ -114,14 +114,17 @@ class Store:
             self._replace("HISTORY", history)
         return history[-1]
 
-    def prune(self, keep: int) -> list[str]:
-        """Remove all but the newest `keep` versions, the current one and the rollback target."""
+    def prune(self, keep: int, among: Callable[[str], bool] = bool) -> list[str]:
+        """Of the versions `among` them, remove all but the newest `keep`, the current one and the rollback target."""
         with self.writing():
             kept = {self.current(), *self._history_after_rollback()[-1:]}
-            removed = [name for name in self.versions()[::-1][keep:] if name not in kept][::-1]
+            removed = [name for name in self.versions()[::-1][keep:] if name not in kept and among(name)][::-1]
             self._replace("LAST", [f"v{self._last_number()}"])
             for name in removed:
                 (self.root / name).rename(self.root / f"{UNFINISHED}{name}")
+            if removed:
+                remaining = {self.current(), *self.versions()}
+                self._replace("HISTORY", [name for name in self._history() if name in remaining])
         return removed
 
     @contextmanager

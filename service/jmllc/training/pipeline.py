@@ -20,7 +20,7 @@ from jmllc.training.assembly import predictor_of
 from jmllc.training.encoding.embeddings import Sentences
 from jmllc.training.fitting import Fit, fit_recipe
 from jmllc.training.held_out.split import Split
-from jmllc.training.options import Progress, TrainOptions, silent
+from jmllc.training.options import FOUND, Progress, TrainOptions, silent
 from jmllc.training.report.card import card_of, warnings_of
 from jmllc.training.report.checks import suspects
 from jmllc.training.report.evidence import Evidence, held_out_evidence, later_evidence
@@ -40,6 +40,7 @@ class Trained:
     card: Card
     warnings: list[Message]
     suspects: list[dict[str, Any]]
+    evidence: Evidence
 
     def model(
         self, test: dict[str, Any] | None = None, fingerprint: str | None = None, warnings: Sequence[Message] = ()
@@ -71,9 +72,11 @@ def train(
     held = fit.held_out
     fit, thresholds = with_unmeasured(slimmed(fit), thresholds_of(fit, held.scores))
     predictor = predictor_of(fit, thresholds)
-    card = card_of(fit, thresholds, evidence or held_out_evidence(fit), report, time.monotonic() - started)
+    evidence = evidence or held_out_evidence(fit)
+    card = card_of(fit, thresholds, evidence, report, time.monotonic() - started)
     contradicted = suspects(fit.system.dataset, held.batch, thresholds.decisions(held.scores).logits)
-    return Trained(predictor, fit.recipe, card, warnings_of(fit, card), contradicted)
+    recipe = replace(fit.recipe, exclusive=None if options.exclusive_groups == FOUND else options.exclusive_groups)
+    return Trained(predictor, recipe, card, warnings_of(fit, card), contradicted, evidence)
 
 
 def _fitted(setup: Setup, recipe: Recipe | None) -> tuple[Fit, SearchReport | None]:

@@ -10,6 +10,7 @@ from jmllc.core.hashing import lowest, scrambled
 from jmllc.core.kernels import Kernel, distance_total, inner_products, paper_bandwidth, squared_distances
 from jmllc.data.reading.pool import Pool
 from jmllc.model.blocks.text import TextBlock
+from jmllc.model.blocks.tokens import EncoderBlock
 from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.model.model import Model
 from jmllc.model.recipe import Encoding
@@ -32,16 +33,19 @@ class Chosen:
     rows: Rows
 
 
+def doubts_in(model: Model, probabilities: Array) -> Array:
+    rates = np.array(model.card["training_rates"]) + 1 / model.card["data"]["rows"]
+    return label_doubt(probabilities, rates) + 1e-12
+
+
 def doubts_of(expectation: Expectation, pool: Pool, places: Array, progress: Progress) -> Array:
     """The rows are added to `expectation` on the way."""
-    model = expectation.model
-    rates = np.array(model.card["training_rates"]) + 1 / model.card["data"]["rows"]
     doubts: list[float] = []
     for rows in pool.rows(places):
         for part in slices(len(rows), ROWS_AT_A_TIME):
-            doubts += label_doubt(expectation.add(rows[part]).probabilities, rates).tolist()
+            doubts += doubts_in(expectation.model, expectation.add(rows[part]).probabilities).tolist()
             progress(f"Scoring: {len(doubts):,} of {len(places):,} rows")
-    return np.asarray(np.array(doubts) + 1e-12)
+    return np.array(doubts)
 
 
 def _shortlist(doubts: Array, hashes: Array) -> tuple[Array, Array]:
@@ -70,9 +74,13 @@ def _model_kernel(model: Model, rows: Rows) -> Array:
     """Among these rows, and then some of the model's support rows. A linear model has none."""
     encoder, support = model.encoder, model.scorer.support
     if support is None:
-        trained = model.card["data"]["rows"]
-        parts = [_new_wording(b, rows, trained) if isinstance(b, TextBlock) else b.encode(rows) for b in encoder.blocks]
-        X = stacked([part * weight for part, weight in zip(parts, encoder.weights, strict=True)], 1)
+        trained, blocks = model.card["data"]["rows"], list(zip(encoder.blocks, encoder.weights, strict=True))
+        # Nothing says which of an encoder's directions have been learned, so each round would choose the same ones.
+        blocks = [(block, weight) for block, weight in blocks if not isinstance(block, EncoderBlock)] or blocks
+        parts = [
+            w * (_new_wording(b, rows, trained) if isinstance(b, TextBlock) else b.encode(rows)) for b, w in blocks
+        ]
+        X = stacked(parts, 1)
     else:
         sampled = lowest(scrambled(np.arange(support.shape[0]), 0), SUPPORT_ROWS)
         X = stacked([encoder.encode(rows), support[sampled]], 0)
@@ -91,10 +99,13 @@ def _plain_kernel(schema: Schema, rows: Rows) -> Array:
     return Kernel("exponential", paper_bandwidth(distance_total("exponential", D), len(D))).overwrite(D)
 
 
+def most_useful(model: Model | None, schema: Schema, rows: Rows, weights: Array, count: int) -> Array:
+    return most_informative(_model_kernel(model, rows) if model else _plain_kernel(schema, rows), weights, count)
+
+
 def choose(model: Model | None, pool: Pool, places: Array, doubts: Array, count: int, seed: int) -> Chosen:
     """`count` of the rows at `places`. Doubt only weighs what is to be learned: doubtful rows resemble each other."""
     kept, stands_for = _shortlist(doubts, scrambled(places, seed))
     rows = Rows.joined(list(pool.rows(places[kept])))
-    K = _model_kernel(model, rows) if model else _plain_kernel(pool.source.reader.schema, rows)
-    best = most_informative(K, doubts[kept] * stands_for, count)
+    best = most_useful(model, pool.source.reader.schema, rows, doubts[kept] * stands_for, count)
     return Chosen(places[kept][best], rows[best])

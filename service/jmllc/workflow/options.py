@@ -1,6 +1,7 @@
 """The options of each command. The command line and Python both take all of them."""
 
 import os
+import re
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from jmllc.options import Command, Option, as_spec
 from jmllc.training.options import ModelOptions
 
 Dask = Annotated[str | None, Option("Run on this Dask scheduler, or `local`.", metavar="ADDRESS")]
+OrSample = Annotated[bool, Option("With no DATA, use the bundled sample, unless the store has another model.")]
 
 
 def database_option(help: str) -> Option:
@@ -56,6 +58,9 @@ class Training(ModelOptions, TrainingColumns, FileOptions, Command):
         ),
     ] = None
     feedback: Annotated[Any, database_option("Apply the corrections in this database.")] = None
+    other_feedback: Annotated[
+        bool, Option("Go on although the current model learned its corrections from another database.")
+    ] = False
     no_promote: Annotated[bool, Option("Store the model without making it current.")] = False
     promote_if_better: Annotated[
         bool, Option("Promote only what beats the current model on the test rows.", in_python="Otherwise warn.")
@@ -104,3 +109,24 @@ class NextRows(FileOptions, ColumnTypes, Output):
     ] = None
     feedback: Annotated[Any, database_option("Also skip the rows that have a correction in this database.")] = None
     seed: Annotated[int, Option("Which part of a large pool is looked at.", least=0)] = 0
+
+
+def _seconds(given: Any) -> float:
+    """As `sleep` takes them: 90, 15m or 1h 30m."""
+    units = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+    parts = [re.fullmatch(r"(\d+\.?\d*|\.\d+)([smhd]?)", part) for part in str(given).split()]
+    if not parts or not all(parts):
+        raise ValueError("give seconds, or a number with m, h or d after it.")
+    return sum(float(part[1]) * units[part[2]] for part in parts if part)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pace:
+    heading = "The trainer"
+
+    every: Annotated[
+        float, Option("The least pause between rounds, as 90, 15m or 1h.", parse=_seconds, metavar="TIME")
+    ] = 0
+    once: Annotated[bool, Option("Do one round, and exit.", negatable=True)] = False
+    keep: Annotated[int, Option("Its own versions to keep, beside those that it needs.", least=1)] = 3
+    or_sample: OrSample = False

@@ -69,5 +69,5 @@ def gate(new: Model, current: Model, data: Source, goal: Goal) -> GateResult:
     reason = _explained(comparison, measure, passed, data)
     if declared := declared_changes(current, new):  # a change of names is worth having without any gain
         passed = comparison["measures"][measure]["verdict"] != "worse"
-        reason = f"its catalogue changes labels, and it is {'not ' * passed}clearly worse: {reason}. {declared[:-1]}"
+        reason = f"its labels change on purpose, and it is {'not ' * passed}clearly worse: {reason}. {declared[:-1]}"
     return GateResult(passed, reason, comparison)

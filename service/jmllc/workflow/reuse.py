@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
+from jmllc.data.catalogue.rules import still_matching
 from jmllc.data.dataset import Dataset
 from jmllc.model.blocks.sentences import SentenceEncoder
 from jmllc.model.card import is_unmeasured
@@ -22,24 +23,33 @@ class Reuse:
     source: Model | None = None
     given: TrainOptions | None = None  # the user's own options
     sentences: SentenceEncoder | None = None  # the model's own, since its folder or its repository may be gone
+    wants_whole_encoder: bool = False  # if it can still be had, for a search that may keep more of it
+    inherits_groups: bool = False
 
-    def for_data(self, dataset: Dataset) -> Self:
-        """A bandwidth and weights mean nothing for other columns, and only a linear model uses descriptions."""
-        assert self.source
-        assert self.given
-        schema, described = dataset.schema, dataset.catalogue.descriptions != self.source.catalogue.descriptions
-        if self.source.schema.kinds != schema.kinds:
-            note = f"The features are not those of {self.source.version}, so its settings are searched for again."
-        elif (
-            described
-            and self.recipe
-            and self.recipe.kernel != "linear"
-            and any(f.type == "text" for f in schema.features)
-        ):
-            note = f"{self.source.version} could not use descriptions, so searching."
-        else:
+    def searching(self, note: str) -> Self:
+        """With only those of the model's options that are never searched for."""
+        if not (self.source and self.given):
             return self
         return replace(self, options=_inheriting(self.given, _method(self.source)), recipe=None, notes=[note])
+
+    def _why_search(self, dataset: Dataset) -> str | None:
+        """A bandwidth and weights mean nothing for other columns, and only a linear model uses descriptions."""
+        if not (source := self.source):
+            return None
+        if source.schema.kinds != dataset.schema.kinds:
+            return f"The features are not those of {source.version}, so its settings are searched for again."
+        is_described = dataset.catalogue.descriptions != source.catalogue.descriptions
+        has_text = any(feature.type == "text" for feature in dataset.schema.features)
+        if is_described and has_text and self.recipe and self.recipe.kernel != "linear":
+            return f"{source.version} could not use descriptions, so searching."
+        return None
+
+    def for_data(self, dataset: Dataset) -> Self:
+        reuse = self.searching(note) if (note := self._why_search(dataset)) else self
+        if not self.inherits_groups:
+            return reuse
+        groups = still_matching(self.options.exclusive_groups or [], dataset)
+        return replace(reuse, options=replace(reuse.options, exclusive_groups=groups or None))
 
 
 def _inheriting(given: TrainOptions, settings: dict[str, Any]) -> TrainOptions:
@@ -80,9 +90,11 @@ def reuse_of(current: Model | None, given: TrainOptions) -> Reuse:
     """The user's own options outrank the recipe's."""
     if current is None:
         return Reuse(given, notes=["There is no current model whose settings could be reused, so searching."])
-    if constraints := current.postprocessing.constraints:
+    inherits_groups = not given.exclusive_groups
+    if inherits_groups and (constraints := current.postprocessing.constraints):
         groups = [group["labels"] for group in constraints.named(current.label_names)["exclusive"]]
-        given = replace(given, exclusive_groups=given.exclusive_groups or groups or None)
+        written = current.recipe.exclusive if isinstance(current.recipe, Recipe) else None
+        given = replace(given, exclusive_groups=written or groups or None)
     if is_unmeasured(current.card):
         reuse = Reuse(
             _inheriting(given, _method(current)), notes=[f"{current.version} had no tagged rows, so searching."]
@@ -91,8 +103,7 @@ def reuse_of(current: Model | None, given: TrainOptions) -> Reuse:
         reuse = _from_recipe(current, current.recipe, given)
     else:
         reuse = _from_part(current, current.recipe, given)
-    return (
-        reuse
-        if given.encoder or given.was_given("exact_encoder")
-        else replace(reuse, sentences=current.encoder.sentences)
+    is_other_encoder = given.encoder or given.was_given("exact_encoder")
+    return replace(
+        reuse, sentences=None if is_other_encoder else current.encoder.sentences, inherits_groups=inherits_groups
     )

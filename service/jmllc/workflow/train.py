@@ -16,7 +16,7 @@ from jmllc.data.reading.training import read_dataset
 from jmllc.data.reading.untagged import read_untagged
 from jmllc.errors import InputError, NoTagsError, StoreError
 from jmllc.memory import give_back
-from jmllc.model.catalogue import changes
+from jmllc.model.catalogue import NO_CATALOGUE, Catalogue, changes
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import Model
 from jmllc.problems import FLAGS, Cure, Message, Problem, option, use
@@ -41,16 +41,22 @@ from jmllc.workflow.promote import GateResult, change_current, gate
 from jmllc.workflow.reuse import Reuse, reuse_of
 
 SUSPECT_COLUMNS = ("row", "id", "label", "given", "probability")
+EMPTY_FEEDBACK = Problem(option("feedback") + " is empty, so no correction is applied.", "name the database")
 
 
 def _sentences(reuse: Reuse, dataset: Dataset, caches: Caches, listener: Listener) -> Sentences | None:
     options = reuse.options
     if not options.encoder:
         return None
-    if reuse.sentences:
+    if reuse.sentences and not reuse.wants_whole_encoder:
         return Sentences(caches.given_to(reuse.sentences))
     caches.progress(f"Getting the encoder {options.encoder}")
-    encoder = fetch_sentence_encoder(options.encoder, options.pooling, options.encoder_prefix)
+    try:
+        encoder = fetch_sentence_encoder(options.encoder, options.pooling, options.encoder_prefix)
+    except InputError:
+        if not reuse.sentences:
+            raise
+        return Sentences(caches.given_to(reuse.sentences))
     sentences, notes = prepared(encoder, dataset, options, caches)
     listener.tell(notes)
     return sentences
@@ -76,7 +82,7 @@ def _losses(current: Model, new: Model, options: TrainOptions, feedback: str | N
             f"Old labels are back, though by the catalogue of {current.version} {changes(current.catalogue, returned)}."
         )
         yield Problem(cause, use("with every old name", catalogue=None))
-    if "feedback" in current.card["data"] and not feedback:
+    if not feedback and (learned := current.card["data"].get("feedback")) and learned["corrections"]:
         cause = f"{current.version} learned from corrections, and this model did not."
         yield Problem(cause, use("to apply them", feedback=None))
 
@@ -116,10 +122,17 @@ class Job:
             if self.store is None and getattr(options, name):
                 raise InputError(option(name) + " needs a " + option("store") + ".")
 
-    def _reading(self, current: Model | None, listener: Listener) -> ReadOptions:
-        if self.is_sample:
-            return ReadOptions(labels=sample.LABELS)
-        return replace(ReadOptions.of(self.options), catalogue=given_catalogue(self.options, current, listener))
+    def _reading(self, current: Model | None, stored: Stored, listener: Listener) -> ReadOptions:
+        reading = ReadOptions(labels=sample.LABELS) if self.is_sample else ReadOptions.of(self.options)
+        catalogue = NO_CATALOGUE if self.is_sample else self._catalogue(current, listener)
+        if stored.edits and stored.edits.entries:
+            if current and current.catalogue.is_kept and not catalogue.is_kept:
+                catalogue = current.catalogue.updated(catalogue)
+            catalogue = stored.edits.over(catalogue)
+        return replace(reading, catalogue=catalogue)
+
+    def _catalogue(self, current: Model | None, listener: Listener) -> Catalogue:
+        return given_catalogue(self.options, current, listener)
 
     @property
     def versions(self) -> Store:
@@ -127,13 +140,17 @@ class Job:
         return Store(self.store)
 
     def run(self, listener: Listener) -> Published | Skipped:
-        if not self.data:
-            return self._run_on_sample(listener)
+        return self._run(listener) if self.data else self._run_on_sample(listener)
+
+    def _run(self, listener: Listener) -> Published | Skipped:
         if self.store:
             with self.versions.writing():  # a store that cannot be written should not cost a whole fit
                 pass
         options, current = self.options, self._current()
-        stored, reading, fitting = Stored.at(options.feedback), self._reading(current, listener), self._options()
+        stored, fitting = Stored.at(options.feedback), self._options()
+        if current and options.feedback and not options.other_feedback:
+            stored.check_is_that_of(current)
+        reading = self._reading(current, stored, listener)
         reuse = reuse_of(current, fitting) if options.reuse_settings else Reuse(fitting)
         with ExitStack() as stack:
             remote = stack.enter_context(cluster(options.dask))
@@ -155,18 +172,34 @@ class Job:
             inputs = map(path_of, [*self.data, options.test])
             suspects = options.suspects and stack.enter_context(whole_file(options.suspects, *inputs))
             dataset = self._read(reading, reuse.options, current, stored, remote, listener)
-            if reuse.source:
-                reuse = reuse.for_data(dataset)
+            reuse = self._reuse_for(reuse, dataset)
             listener.tell(reuse.notes)
             trained, model = self._fit(dataset, reuse, remote, str(fingerprint), listener)
             if suspects:
                 rows = ([row[name] for name in SUSPECT_COLUMNS] for row in trained.suspects)
                 suspects.write(csv_text([SUSPECT_COLUMNS, *rows]).encode())
+        objection = self._objection(trained, model, current)
         del dataset, trained  # promoting loads the model a second time
         give_back(fitting.memory_limit)
-        published = self._publish(model, reuse.options) if self.store else Published(model)
+        published = self._publish(model, reuse.options, objection) if self.store else Published(model)
         losses = _losses(current, model, reuse.options, options.feedback) if current else []
         return replace(published, warnings=[*losses, *published.warnings])
+
+    def _reuse_for(self, reuse: Reuse, dataset: Dataset) -> Reuse:
+        return reuse.for_data(dataset)
+
+    def _objection(self, trained: Trained, model: Model, current: Model | None) -> str | None:
+        """Why the model should not be promoted, whatever a test file says."""
+        return None
+
+    def _dataset(
+        self, reading: ReadOptions, options: TrainOptions, current: Model | None, stored: Stored, remote: Map | None
+    ) -> Dataset:
+        """Before any correction."""
+        try:
+            return read_dataset(self.data, reading, options.seed, current, remote or map, options.memory_limit)
+        except NoTagsError as error:
+            return read_untagged(self.data, reading, options.seed, current, error)
 
     def _run_on_sample(self, listener: Listener) -> Published | Skipped:
         if not self.or_sample:
@@ -208,14 +241,14 @@ class Job:
         listener: Listener,
     ) -> Dataset:
         with listener.progress() as report:
-            report(f"Reading {', '.join(map(name_of, self.data))}")
-            try:
-                dataset = read_dataset(self.data, reading, options.seed, current, remote or map, options.memory_limit)
-            except NoTagsError as error:
-                dataset = read_untagged(self.data, reading, options.seed, current, error)
+            report(f"Reading {', '.join(map(name_of, self.data)) or 'the corrections'}")
+            dataset = self._dataset(reading, options, current, stored, remote)
             is_untagged = not dataset.sample.targets.known.any()
             if self.options.feedback:
                 dataset = corrected(dataset, stored, self.options.test, options.seed)
+                dataset = replace(dataset, warnings=[*dataset.warnings, *stored.doubts(current)])
+            elif self.options.feedback == "":
+                dataset = replace(dataset, warnings=[*dataset.warnings, EMPTY_FEEDBACK])
             if is_untagged and dataset.sample.Y.any():
                 dataset = dataset.where(lambda batch: batch.targets.checked)
             elif is_untagged and not options.tuned:
@@ -247,11 +280,11 @@ class Job:
         listener.tell(warnings=[*trained.warnings, *warnings])  # before anything is stored
         return trained, trained.model(figures, fingerprint, warnings)
 
-    def _publish(self, model: Model, options: TrainOptions) -> Published:
-        store, result = self.versions, None
+    def _publish(self, model: Model, options: TrainOptions, objection: str | None) -> Published:
+        store, result = self.versions, GateResult(False, objection) if objection else None
         with store.writing():  # so that the model that the gate compares with is the one that is replaced
             model = replace(model, version=store.add(model))
-            if self.options.promote_if_better and store.current():
+            if self.options.promote_if_better and store.current() and not objection:
                 try:
                     result = gate(model, store.load(), self.options.test, options.optimize)
                 except InputError as error:

@@ -38,13 +38,14 @@ async def read_body(request: Request, counter: RowCounter | None = None) -> byte
             body, exchange.body_bytes = b"".join(pieces), size
             if body.startswith(b"\x1f\x8b"):
                 raise RefusalError(415, "compressed_body", "The body is gzipped. Send it uncompressed.")
+            exchange.body = None if exchange.body is None else body
             return body
     raise RefusalError(413, "body_too_large", f"A request body may have at most {settings.max_body_bytes:,} bytes.")
 
 
 def row_counter(exchange: Exchange) -> RowCounter:
     """For a JSON body."""
-    one_feature = len(exchange.served.model.schema.features) == 1
+    one_feature = not exchange.model or len(exchange.model.schema.features) == 1
     return RowCounter(exchange.service.settings.max_rows, rows_may_be_strings=one_feature)
 
 

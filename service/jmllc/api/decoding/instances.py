@@ -10,9 +10,9 @@ from jmllc.api.options import Options, PerRow
 from jmllc.api.responses import RefusalError, too_many_rows
 from jmllc.core.arrays import Array, size_in_bytes, slices
 from jmllc.errors import RowError
+from jmllc.model.inputs.layout import Expecting
 from jmllc.model.inputs.records import from_records, ids_of
 from jmllc.model.inputs.schema import Rows
-from jmllc.model.model import Model
 
 PART_BYTES = 2**18
 STRING_BYTES = 64  # that Python takes for a string, beyond the text that the body had
@@ -38,7 +38,7 @@ class Instances:
         return size_in_bytes(self.rows.numbers) + vectors + STRING_BYTES * self.rows.strings.size
 
 
-def typed_rows(model: Model, records: list[Any] | Array, body_bytes: int) -> Rows:
+def typed_rows(model: Expecting, records: list[Any] | Array, body_bytes: int) -> Rows:
     """A part of the body at a time, since checking makes a Python object of every cell."""
     parts = []
     for part in slices(len(records), len(records) * PART_BYTES // body_bytes):
@@ -59,7 +59,7 @@ def _with_options(rows: Rows, ids: list[Any] | None, options: dict[str, Any], al
     return Instances(rows, ids, options, per_row)
 
 
-def from_numbers(body: bytes, model: Model, most_rows: int, allowed: Options) -> Instances | None:
+def from_numbers(body: bytes, model: Expecting, most_rows: int, allowed: Options) -> Instances | None:
     """Much quicker than the general decoder, but None unless every row is an array of ordinary numbers."""
     if not model.schema.plain_numbers or not (plain := number_rows(body, len(model.schema.features))):
         return None
@@ -69,13 +69,13 @@ def from_numbers(body: bytes, model: Model, most_rows: int, allowed: Options) ->
     return _with_options(Rows.of_numbers(numbers), None, checked_options(fields, allowed, "body"), allowed)
 
 
-def from_json(body: bytes, model: Model, most_rows: int, allowed: Options) -> Instances:
+def from_json(body: bytes, model: Expecting, most_rows: int, allowed: Options) -> Instances:
     if instances := from_numbers(body, model, most_rows, allowed):
         return instances
     return from_document(parse_json(body), len(body), model, most_rows, allowed)
 
 
-def from_document(document: Any, body_bytes: int, model: Model, most_rows: int, allowed: Options) -> Instances:
+def from_document(document: Any, body_bytes: int, model: Expecting, most_rows: int, allowed: Options) -> Instances:
     records = document.pop("instances", None) if isinstance(document, dict) else None
     if not isinstance(records, list):
         problem = (

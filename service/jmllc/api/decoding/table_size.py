@@ -6,7 +6,7 @@ import numpy as np
 
 from jmllc.api.responses import RefusalError, too_many_rows
 from jmllc.api.settings import Settings
-from jmllc.model.model import Model
+from jmllc.model.inputs.layout import Expecting
 
 SPARE_COLUMNS = 10_000
 SPARE_LINES = 2**20  # empty ones, or within cells. A spreadsheet may export all of its rows.
@@ -18,7 +18,7 @@ def _cells(line: str, delimiters: str, starts_quoted: bool) -> int:
     return 1 + max(int(np.count_nonzero((codes == mark.encode()[-1]) & unquoted)) for mark in delimiters)
 
 
-def check_width(body: bytes, model: Model, delimiters: str) -> None:
+def check_width(body: bytes, model: Expecting, delimiters: str) -> None:
     most, quoted = len(model.schema.features) + len(model.schema.other_names) + SPARE_COLUMNS, False
     for number, line in enumerate(io.TextIOWrapper(io.BytesIO(body), "latin-1"), 1):
         if len(line) >= most and _cells(line, delimiters, quoted) > most:

@@ -11,6 +11,7 @@ from jmllc.api.phrasing import CSV, XLSX
 from jmllc.api.responses import RefusalError, too_many_rows
 from jmllc.api.settings import Settings
 from jmllc.errors import InputError
+from jmllc.model.inputs.layout import Expecting
 from jmllc.model.inputs.reading import Dialect, Format
 from jmllc.model.model import Model
 from jmllc.problems import Problem, use
@@ -35,7 +36,7 @@ class Upload(Instances):
         return Instances(self.rows).size_in_bytes + self.kept_bytes
 
 
-def _dialect(body: bytes, content_type: str, options: dict[str, Any]) -> Dialect:
+def dialect_of(body: bytes, content_type: str, options: dict[str, Any]) -> Dialect:
     header = Message()
     header["Content-Type"] = content_type
     given = {option.name: options[name] for name, option in READING_OPTIONS.items() if name in options}
@@ -43,22 +44,28 @@ def _dialect(body: bytes, content_type: str, options: dict[str, Any]) -> Dialect
     return replace(Dialect(format=format, encoding=header.get_content_charset()), **given)
 
 
+def check_size(body: bytes, dialect: Dialect, model: Expecting, settings: Settings) -> None:
+    """Before it is parsed."""
+    from jmllc.data.formats.delimited import DELIMITERS
+    from jmllc.data.formats.stray_cells import check_upload
+
+    if dialect.format == "xlsx":
+        check_upload(body, WORKBOOK_EXPANSION * settings.max_body_bytes)
+    else:
+        check_length(body, settings)
+        check_width(body, model, dialect.delimiter or DELIMITERS)
+
+
 def from_table(body: bytes, model: Model, settings: Settings, content_type: str, options: dict[str, Any]) -> Upload:
     # Imported here, so that a service that is only sent JSON never loads Arrow.
     from jmllc.data.files.file import File
-    from jmllc.data.formats.delimited import DELIMITERS
-    from jmllc.data.formats.stray_cells import check_upload
     from jmllc.data.formats.table import sections_of
     from jmllc.data.reading.later import ModelInput, open_for
     from jmllc.data.results.kept import KeptInput, Untagged
 
-    dialect, parts = _dialect(body, content_type, options), []
+    dialect, parts = dialect_of(body, content_type, options), []
     try:
-        if dialect.format == "xlsx":
-            check_upload(body, WORKBOOK_EXPANSION * settings.max_body_bytes)
-        else:
-            check_length(body, settings)
-            check_width(body, model, dialect.delimiter or DELIMITERS)
+        check_size(body, dialect, model, settings)
         table = open_for(model, File("the file", body), dialect)
         source, rows = KeptInput(ModelInput.of(model, [table]), options.get("keep")), 0
         for part in source.read(sections_of([table])[0]):

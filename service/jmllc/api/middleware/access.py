@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from jmllc.api.exchange import Exchange
 from jmllc.api.runtime.logs import log
 
-METHODS = frozenset({"GET", "HEAD", "POST", "OPTIONS"})
+METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"})
 
 
 class AccessRecords:
@@ -41,6 +41,6 @@ class AccessRecords:
                 route=route,
                 status=status,
                 milliseconds=round(1000 * seconds, 2),
-                model_version=exchange.served.model.version,
+                model_version=exchange.model and exchange.model.version,
                 **({"error": exchange.error} if exchange.error else {}),
             )

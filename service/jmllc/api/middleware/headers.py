@@ -29,7 +29,7 @@ class ResponseHeaders:
                     *message["headers"],
                     (b"x-request-id", exchange.id),
                     (b"x-content-type-options", b"nosniff"),
-                    *(exchange.served.headers if exchange.admitted else ()),
+                    *(exchange.serving.headers if exchange.admitted and exchange.serving else ()),
                 ]
             await send(message)
 

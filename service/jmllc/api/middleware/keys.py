@@ -20,6 +20,11 @@ def is_public(path: str, settings: Settings) -> bool:
     return bool(_PUBLIC.fullmatch(path)) or (settings.open_metrics and path == "/metrics")
 
 
+def is_of_loop(path: str) -> bool:
+    """Whether the route reads or changes the feedback database."""
+    return path in ("/feedback", "/progress", "/catalogue", "/queue") or path.startswith("/queue/")
+
+
 def unauthorized() -> RefusalError:
     problem = "Send an API key, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
     return RefusalError(401, "unauthorized", problem, ["header"], {"WWW-Authenticate": "Bearer"})
@@ -30,11 +35,15 @@ class Keys:
         self.digests = [hashlib.sha256(key.encode()).digest() for key in keys]
 
     def admit(self, headers: dict[bytes, bytes]) -> bool:
+        return bool(self.offered(headers))
+
+    def offered(self, headers: dict[bytes, bytes]) -> list[bytes]:
+        """The digests of those that the caller has."""
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         offered = [headers.get(b"x-api-key", b""), token.strip() if scheme.lower() == b"bearer" else b""]
         # Digests have one length, and every pair is compared, so timing reveals nothing of a key.
         digests = [hashlib.sha256(key).digest() for key in offered]
-        return sum(hmac.compare_digest(digest, known) for digest in digests for known in self.digests) > 0
+        return [known for digest in digests for known in self.digests if hmac.compare_digest(digest, known)]
 
 
 class KeyCheck:
@@ -44,8 +53,9 @@ class KeyCheck:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange: Exchange = scope["jmllc"]
+        is_queueing = exchange.path == "/predict" and b"queue=true" in scope["query_string"].split(b"&")
         exchange.admitted = self.keys.admit(exchange.headers) or (
-            exchange.path == "/feedback" and self.feedback_keys.admit(exchange.headers)
+            (is_queueing or is_of_loop(exchange.path)) and self.feedback_keys.admit(exchange.headers)
         )
         if not exchange.admitted and not is_public(exchange.path, self.settings):
             raise unauthorized()

@@ -26,7 +26,9 @@ class Stack:
         if settings.prefix:
             http = Prefix(http, settings.prefix)
         if origins := [origin.strip() for origin in settings.cors_origins.split(",") if origin.strip()]:
-            http = CORSMiddleware(http, origins, ["GET", "POST"], allow_headers=["*"], expose_headers=EXPOSED)
+            http = CORSMiddleware(
+                http, origins, ["GET", "POST", "PUT", "DELETE"], allow_headers=["*"], expose_headers=EXPOSED
+            )
         self.app, self.http = app, http
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

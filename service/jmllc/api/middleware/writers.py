@@ -1,11 +1,14 @@
-"""Who may send feedback: the holders of its keys or, with no keys at all, programs and pages on this machine."""
+"""Who may use the feedback database: the holders of its keys or, with no keys, programs and pages on this machine."""
 
+import hashlib
+from functools import cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
-from jmllc.api.exchange import exchange_of
+from jmllc.api.decoding.tables import TABLE_TYPES
+from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.middleware.keys import Keys
 from jmllc.api.phrasing import JSON
 from jmllc.api.responses import RefusalError
@@ -44,13 +47,25 @@ def _check_local(request: Request) -> None:
     # A proxy on this machine brings callers from elsewhere, and a site's own name can be made to resolve to loopback.
     relayed = any(name in headers for name in ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"))
     if relayed or not is_loopback(request.client and request.client.host) or not is_loopback(_host_name(host)):
-        raise RefusalError(403, "not_loopback", f"With no keys, only localhost may write. {CURE}", ["header"])
+        raise RefusalError(403, "not_loopback", f"With no keys, only localhost may do this. {CURE}", ["header"])
     own = f"http://{host}"
     if headers.get("origin", own) != own or headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
-        raise RefusalError(403, "cross_site", f"With no keys, another site cannot send feedback. {CURE}", ["header"])
+        raise RefusalError(403, "cross_site", f"With no keys, another site cannot do this. {CURE}", ["header"])
     # Any page can make a browser post a form or plain text, but not this.
-    if headers.get("content-type", "").partition(";")[0].strip().lower() != JSON:
-        raise RefusalError(415, "json_required", f"Send feedback with `Content-Type: {JSON}`.", ["header"])
+    has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
+    if has_body and headers.get("content-type", "").partition(";")[0].strip().lower() not in (JSON, *TABLE_TYPES):
+        raise RefusalError(415, "json_required", f"Send the body with `Content-Type: {JSON}`.", ["header"])
+
+
+@cache
+def _key_name(digest: bytes) -> str:
+    """Short, and slow to work out, so that it is no help in guessing the key."""
+    return "key " + hashlib.pbkdf2_hmac("sha256", digest, b"jmllc", 20_000).hex()[:6]
+
+
+def source_of_key(exchange: Exchange) -> str | None:
+    """For corrections that name none."""
+    return next(map(_key_name, Keys(exchange.service.settings.feedback_keys).offered(exchange.headers)), None)
 
 
 def check_writer(request: Request) -> None:

@@ -1,88 +1,107 @@
-"""POST /feedback, the one route that changes anything, and GET /feedback."""
+"""POST /feedback, GET /feedback and GET /progress."""
 
-import hashlib
 from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from jmllc.api.bounded.reading import read_instances, row_counter
 from jmllc.api.bounded.scoring import scored_parts
 from jmllc.api.bounded.writing import json_pieces, respond
 from jmllc.api.decoding.corrections import corrected_instances, size_in_memory
 from jmllc.api.decoding.instances import Instances
+from jmllc.api.decoding.options import checked_options, query_options
 from jmllc.api.exchange import Exchange, exchange_of
-from jmllc.api.middleware.writers import check_writer
-from jmllc.api.responses import RefusalError, json_response
-from jmllc.api.runtime.feedback_client import FeedbackClient
-from jmllc.feedback.corrections import Correction
-from jmllc.feedback.overruling import Tally, overruling
+from jmllc.api.middleware.writers import source_of_key
+from jmllc.api.options import PRECISION_OPTIONS, SOURCE_OPTIONS
+from jmllc.api.responses import json_response
+from jmllc.api.routes.loop import admitted, body_of_rows, client_of, expecting_of
+from jmllc.feedback.corrections import NO_ANSWER, Answer, Correction
+from jmllc.feedback.overruling import Tally
 from jmllc.feedback.rows import answers
-from jmllc.model.inputs.identity import digest
-from jmllc.problems import Problem
+from jmllc.feedback.sources import figures_of
+from jmllc.model.promise import USUAL_TARGET
+
+if TYPE_CHECKING:
+    from jmllc.feedback.database import Snapshot
 
 router = APIRouter(tags=["feedback"])
 
 NEWEST = 10_000  # corrections, that GET /feedback counts
 
 
-def _client(exchange: Exchange) -> FeedbackClient:
-    if exchange.service.feedback is None:
-        problem = Problem("Feedback is off.", "start the service as `jmllc serve --feedback DATABASE`")
-        raise RefusalError(404, "feedback_off", problem, ())
-    return exchange.service.feedback
-
-
-def _decoded(exchange: Exchange, body: bytes) -> Instances:
-    instances = corrected_instances(body, exchange.served.model, exchange.service.settings.max_rows)
-    if given := exchange.headers.get(b"idempotency-key"):  # a key that is used again for another body loses nothing
-        instances.options["request_key"] = digest([given.hex(), hashlib.sha256(body).hexdigest()])
-    return instances
-
-
-def _corrections(exchange: Exchange, instances: Instances) -> Iterator[list[Correction]]:
+def _answers_in_parts(exchange: Exchange, instances: Instances) -> Iterator[list[Answer]]:
     for part, scores in scored_parts(exchange, instances):
-        said = answers(exchange.served.model, exchange.served.id, part.rows, scores)
-        yield list(map(Correction, part.per_row["row"], part.per_row["checked"], said))
+        yield answers(exchange.served.model, exchange.served.id, part.rows, scores)
+
+
+async def _answers(exchange: Exchange, instances: Instances) -> list[Answer]:
+    if not exchange.model:
+        return [NO_ANSWER] * len(instances)
+    lane, parts, said = exchange.lane(len(instances)), _answers_in_parts(exchange, instances), list[Answer]()
+    while len(said) < len(instances):  # a part at a time, so that predictions take their turns
+        said += await lane.run(next, parts)
+    return said
 
 
 @router.post("/feedback")
 async def store_feedback(request: Request) -> Response:
     """Store people's corrections: `labels` settles every label of a row, and `known` those that it names.
 
-    A 200 means that all of them are on disk. After any other outcome, the same request can safely be sent again.
+    A 200 means that all of them are on disk, and out of the queue. After any other outcome, the same request can safely
+    be sent again.
     """
-    exchange = exchange_of(request)
-    client, model = _client(exchange), exchange.served.model
-    check_writer(request)
-    instances = await read_instances(request, partial(_decoded, exchange), row_counter(exchange))
-    exchange.hold(size_in_memory(instances))
+    exchange, client = admitted(request)
+    from jmllc.feedback import catalogue, storing
+
+    body, model, metrics = await body_of_rows(request, {}), exchange.model, exchange.service.metrics
+    expecting, _ = await expecting_of(exchange, replace(body, content_type=""))
+    most_rows, key = exchange.service.settings.max_rows, exchange.headers.get(b"idempotency-key")
+    instances = await exchange.lane().run(corrected_instances, body.content, expecting, most_rows, key)
+    exchange.hold(instances.size_in_bytes + size_in_memory(instances))
     client.writing.check_room(exchange.held)
-    lane, parts = exchange.lane(len(instances)), _corrections(exchange, instances)
-    corrections: list[Correction] = []
-    while len(corrections) < len(instances):  # a part at a time, so that predictions take their turns
-        corrections += await lane.run(next, parts)
+    source = instances.options.get("source") or request.query_params.get("source")
+    source = checked_options({"source": source}, SOURCE_OPTIONS, "query").get("source") or source_of_key(exchange)
+    checks = (replace(checked, source=source) for checked in instances.per_row["checked"])
+    corrections = list(map(Correction, instances.per_row["row"], checks, await _answers(exchange, instances)))
 
-    def store(deadline: float) -> None:
+    def store(snapshot: "Snapshot") -> storing.Added:
+        offered = [*expecting.label_names, *catalogue.loop_catalogue(snapshot, model).live]
+        return storing.add(snapshot, corrections, offered, instances.options["request"])
+
+    def count(added: storing.Added) -> None:
         tally = Tally()
-        for new in client.database.add(corrections, model.label_names, instances.options.get("request_key"), deadline):
+        for new in added.corrections:
             tally.add(new.checked, new.answer)
-        exchange.service.metrics.checked(model, tally)
+        if model:
+            metrics.checked(model, tally)
+        for accepted, checked in added.random_checks:
+            metrics.randomly_checked(accepted, checked)
 
-    await client.writing.run(store, len(corrections), exchange.held)
-    return json_response({"stored": len(corrections), "model_version": model.version})
+    added = await client.write(store, len(corrections), exchange.held)
+    await exchange.lane(len(instances)).resume(count, added)
+    return json_response({"stored": len(corrections), "model_version": model and model.version})
 
 
 @router.get("/feedback")
 async def feedback_figures(request: Request) -> Response:
-    """How often people overruled each version, in the newest 10,000 corrections."""
-    exchange = exchange_of(request)
-    client = _client(exchange)
+    """How often people overruled each version, and how far each source agrees, in the newest 10,000 corrections."""
+    client = client_of(exchange := exchange_of(request))
 
-    def figures(deadline: float) -> dict[str, Any]:
-        with client.database.snapshot() as snapshot:
-            return overruling(snapshot.checks(NEWEST), snapshot.labels())
+    def figures(snapshot: "Snapshot") -> dict[str, Any]:
+        if client.figures[0] != (position := snapshot.position()):
+            client.figures = position, figures_of(list(snapshot.checks(NEWEST)), snapshot.labels())
+        return client.figures[1]
 
-    return await respond(exchange, exchange.service.lanes.describing, json_pieces(await client.reading.run(figures)))
+    return await respond(exchange, exchange.service.lanes.describing, json_pieces(await client.read(figures, NEWEST)))
+
+
+@router.get("/progress")
+async def loop_progress(request: Request) -> Response:
+    """What is checked, waiting and learned, what the model is expected to apply, and how the random checks went."""
+    exchange, client = admitted(request)
+    from jmllc.feedback.progress import progress
+
+    precision = query_options(request.scope["query_string"], PRECISION_OPTIONS).get("precision", USUAL_TARGET)
+    return json_response(await client.read(lambda snapshot: progress(snapshot, exchange.model, precision)))

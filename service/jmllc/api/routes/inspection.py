@@ -15,6 +15,7 @@ from jmllc.api.phrasing import CSV
 from jmllc.api.responses import dumps
 from jmllc.api.routes.prediction import check_label
 from jmllc.feedback.corrections import LONGEST_LABEL
+from jmllc.model.catalogue import Entry
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import CorrelationKind, Model
 from jmllc.options import Option
@@ -85,6 +86,13 @@ def _control(name: str, option: Option) -> dict[str, Any]:
     return {"name": name, **asdict(option.control), "input": typed}
 
 
+def described(entries: dict[str, Entry]) -> list[dict[str, Any]]:
+    return [
+        {"label": name, "description": one.description, "parents": one.parents, "was": one.was, "retired": one.retired}
+        for name, one in entries.items()
+    ]
+
+
 def _description(exchange: Exchange) -> dict[str, Any]:
     model, schema, settings = exchange.served.model, exchange.served.model.schema, exchange.service.settings
     layout, postprocessing = model.reading.labels, model.postprocessing
@@ -93,16 +101,7 @@ def _description(exchange: Exchange) -> dict[str, Any]:
         "model_version": model.version,
         "model_id": exchange.served.id,
         "label_names": model.label_names,
-        "catalogue": [
-            {
-                "label": name,
-                "description": one.description,
-                "parents": one.parents,
-                "was": one.was,
-                "retired": one.retired,
-            }
-            for name, one in model.catalogue.entries.items()
-        ],
+        "catalogue": described(model.catalogue.entries),
         "thresholds": model.calibration.thresholds,
         "features": [asdict(feature) | {"required": not schema.may_omit(feature)} for feature in schema.features],
         "id_column": schema.id_column,

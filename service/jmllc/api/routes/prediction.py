@@ -13,6 +13,7 @@ from jmllc.api.bounded.writing import InParts, json_pieces, respond
 from jmllc.api.decoding.instances import Instances
 from jmllc.api.decoding.known import checked_size, known_of
 from jmllc.api.decoding.options import choice_of, query_options
+from jmllc.api.decoding.queued import Body
 from jmllc.api.decoding.tables import TABLE_TYPES, from_table
 from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.options import (
@@ -25,6 +26,7 @@ from jmllc.api.options import (
 )
 from jmllc.api.phrasing import CSV, XLSX
 from jmllc.api.responses import RefusalError, json_response
+from jmllc.api.routes.loop import admitted, client_of
 from jmllc.api.routes.results import Results, asked_fields, trimmed
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME, Records
 from jmllc.core.arrays import Array
@@ -33,6 +35,7 @@ from jmllc.model.choice import AS_TRAINED, Choice
 from jmllc.model.explanation import MEANING, explain
 from jmllc.model.model import Model
 from jmllc.model.predictor import with_ids
+from jmllc.model.promise import USUAL_TARGET
 from jmllc.problems import quoted
 
 router = APIRouter(tags=["predictions"])
@@ -56,6 +59,9 @@ async def _instances(request: Request) -> Instances:
     exchange, query = exchange_of(request), request.scope["query_string"]
     options = query_options(query, QUERY_OPTIONS) if query else {}
     content_type = exchange.headers.get(b"content-type", b"").decode("latin-1")
+    if options.get("queue"):
+        admitted(request)
+        exchange.body = b""
     if content_type.lower().startswith(TABLE_TYPES):
         model, settings = exchange.served.model, exchange.service.settings
         decode = partial(from_table, model=model, settings=settings, content_type=content_type, options=options)
@@ -66,7 +72,27 @@ async def _instances(request: Request) -> Instances:
     else:
         instances = await read_json_instances(request, PREDICT_OPTIONS)
     instances.options = options | instances.options
+    if options.get("queue") and "precision" not in instances.options:
+        usual = exchange.served.model.postprocessing.usual_choice()
+        instances.options = {"precision": USUAL_TARGET, "promise": usual.promise} | instances.options
     return instances
+
+
+def _queue_doubtful(exchange: Exchange, options: dict[str, Any], needs_review: list[bool]) -> None:
+    if rows := sum(needs_review):
+        content_type = exchange.headers.get(b"content-type", b"").decode("latin-1")
+        body = Body(exchange.body or b"", content_type, options, exchange.service.settings)
+        read = partial(body.chosen, exchange.served.model, needs_review)
+        client_of(exchange).backlog.offer(read, rows, exchange.body_bytes)
+
+
+def _queueing(exchange: Exchange, instances: Instances, parts: Iterator[Records]) -> Iterator[Records]:
+    needs_review: list[bool] = []
+    for part in parts:
+        needs_review += (record["needs_review"] for record in part)
+        if len(needs_review) == len(instances):
+            _queue_doubtful(exchange, instances.options, needs_review)
+        yield part
 
 
 def _answer(model: Model, predictions: Records | InParts, correlations: Array | InParts | None) -> dict[str, Any]:
@@ -92,8 +118,11 @@ async def predict(request: Request) -> Response:
     plain = plain and not (model.schema.textual and model.schema.long_texts(instances.rows))  # those get a warning
     if plain and is_quick(exchange, instances) and (matrix is None or matrix.size <= CELLS_AT_A_TIME):
         records = await quick_records(exchange, instances, choice)
+        if exchange.body:
+            _queue_doubtful(exchange, instances.options, [record["needs_review"] for record in records])
         return json_response(_answer(model, trimmed(records, fields) if fields else records, matrix))
-    results = Results(exchange, instances, records_in_parts(exchange, instances, choice))
+    parts = records_in_parts(exchange, instances, choice)
+    results = Results(exchange, instances, _queueing(exchange, instances, parts) if exchange.body else parts)
     if accept.startswith((CSV, XLSX)):
         return await (results.as_csv() if accept.startswith(CSV) else results.as_workbook())
     answer = _answer(model, InParts(results.as_json()), None if matrix is None else InParts.of_matrix(matrix))

@@ -11,14 +11,16 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jmllc.api.responses import RefusalError, overloaded
+from jmllc.api.runtime.backlog import Backlog
 from jmllc.api.runtime.logs import log
 from jmllc.api.runtime.memory_budget import NEVER_REFUSED_BYTES
+from jmllc.api.runtime.metrics import Metrics
 from jmllc.api.settings import Settings
 from jmllc.errors import InputError
-from jmllc.feedback.corrections import TooManyLabelsError, UnavailableError
+from jmllc.feedback.corrections import RefusedError
 
 if TYPE_CHECKING:
-    from jmllc.feedback.database import Database
+    from jmllc.feedback.database import Database, Snapshot
 
 Result = TypeVar("Result")
 
@@ -33,11 +35,11 @@ def open_database(address: str) -> "Database":
 
 
 def check_database(address: str) -> None:
-    """At start-up. A temporary failure is only logged: predictions do not wait for the database."""
+    """At start-up. A failure is only logged: predictions do not wait for the database."""
     with closing(open_database(address)) as database:
         try:
             database.prepare()
-        except UnavailableError as error:
+        except InputError as error:
             log(logging.WARNING, "Feedback is refused until its database answers", cause=str(error))
 
 
@@ -45,6 +47,11 @@ def _unavailable(cause: str) -> RefusalError:
     log(logging.ERROR, "The feedback database failed", cause=cause)
     problem = "The feedback database is slow, full or absent. Send the same request again later."
     return RefusalError(503, "feedback_unavailable", problem, (), {"Retry-After": "2"})
+
+
+def refusal(error: RefusedError) -> RefusalError:
+    status = {"queue_full": 413, "too_many_rows": 413, "edited_meanwhile": 409}.get(error.kind, 422)
+    return RefusalError(status, error.kind, error.problem)
 
 
 class DatabaseLane:
@@ -87,8 +94,8 @@ class DatabaseLane:
             return await asyncio.wait_for(asyncio.wrap_future(future), seconds)
         except TimeoutError:
             raise _unavailable(f"no answer in {seconds:.1f} seconds") from None
-        except TooManyLabelsError as error:
-            raise RefusalError(422, "too_many_labels", str(error)) from None
+        except RefusedError as error:
+            raise refusal(error) from None
         except InputError as error:
             raise _unavailable(str(error)) from None
         finally:
@@ -96,6 +103,26 @@ class DatabaseLane:
 
 
 class FeedbackClient:
-    def __init__(self, address: str, settings: Settings) -> None:
+    def __init__(self, address: str, settings: Settings, metrics: Metrics) -> None:
         self.database = open_database(address)
-        self.writing, self.reading = DatabaseLane(settings), DatabaseLane(settings)
+        self.writing, self.reading, self.scanning = (DatabaseLane(settings) for _ in range(3))
+        self.backlog = Backlog(self.database, settings, metrics)
+        self.figures: tuple[object, dict[str, Any]] = None, {}  # GET /feedback's last, with when they held
+
+    async def write(self, work: Callable[["Snapshot"], Result], rows: int = 0, size: int = 0) -> Result:
+        def transaction(deadline: float) -> Result:
+            self.database.prepare()
+            with self.database.writing(deadline) as snapshot:
+                return work(snapshot)
+
+        return await self.writing.run(transaction, rows, size)
+
+    async def read(self, work: Callable[["Snapshot"], Result], rows: int = 0) -> Result:
+        """Those that may go through many `rows` have a lane of their own."""
+
+        def transaction(deadline: float) -> Result:
+            self.database.prepare()
+            with self.database.snapshot() as snapshot:
+                return work(snapshot)
+
+        return await (self.scanning if rows else self.reading).run(transaction, rows)

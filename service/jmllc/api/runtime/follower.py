@@ -32,11 +32,14 @@ class Follower:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self.settings, self.metrics, self.store = settings, metrics, store_to_serve(settings)
         self.model = self._first_model()
-        self._identity = self._identify(self.model.version)
+        self._identity = self._identify(self.model.version if self.model else None)
         self._failure: tuple[object, float] | None = None
-        metrics.serving(self.model)
+        if self.model:
+            metrics.serving(self.model)
 
-    def _first_model(self) -> Model:
+    def _first_model(self) -> Model | None:
+        if self.settings.may_lack_model and not self.store.current():
+            return None
         try:
             return ready_model(self.store, self.settings.model)
         except InputError:
@@ -72,11 +75,12 @@ class Follower:
             if not self._failure or self._failure[0] != identity:
                 self.metrics.reloaded(False)
                 self.metrics.stale(True)
-                log(logging.ERROR, "Cannot load the current model", serving=self.model.version, cause=str(error))
+                serving = self.model and self.model.version
+                log(logging.ERROR, "Cannot load the current model", serving=serving, cause=str(error))
             self._failure = identity, time.monotonic() + RETRY_SECONDS
 
     def _swap(self, model: Model, identity: object) -> None:
-        if changes := breaking_changes(self.model, model):
+        if self.model and (changes := breaking_changes(self.model, model)):
             log(logging.WARNING, "The new model breaks existing clients", version=model.version, changes=changes)
         self.model, self._identity = model, identity
         self.metrics.serving(model)

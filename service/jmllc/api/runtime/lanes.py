@@ -43,6 +43,7 @@ class Lanes:
         self.small, self.medium = Lane(max_pending, threads=2), Lane(max_pending, threads=2)
         self.large = Lane(min(MOST_LARGE, max_pending))  # one thread, so only one large body is ever parsed at once
         self.explaining = Lane(min(MOST_LARGE, max_pending))
+        self.exporting = Lane(min(MOST_LARGE, max_pending))
         self.describing = Lane(max_pending)
 
     def for_size(self, body_bytes: int, rows: int = 0) -> Lane:

@@ -10,10 +10,13 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metr
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from jmllc.feedback.corrections import CheckedLabels, LatestLabels
 from jmllc.feedback.overruling import Tally
+from jmllc.feedback.random_checks import outcomes
 from jmllc.model.card import predicted_rates
 from jmllc.model.decisions import Decisions
 from jmllc.model.model import Model
+from jmllc.model.promise import CARD_TARGETS
 
 LATENCY_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -67,6 +70,8 @@ class Metrics:
         self._checked_accepted = counter(
             "feedback_accepted_tags", "Accepted tags that people checked.", "version", "precision", "outcome"
         )
+        self._queued = counter("queued_rows", "Rows that /predict passed to the queue.", "outcome")
+        self._random = counter("random_check_tags", "Accepted tags of the queue's random rows.", "precision", "outcome")
         self._labels: list[str] = []
         for outcome in ("success", "failure"):
             self._reloads.labels(outcome)
@@ -107,6 +112,15 @@ class Metrics:
             self._checked_tags.labels(model.version, name if name in own else "", outcome).inc(count)
         for (precision, outcome), count in tally.accepted.items():
             self._checked_accepted.labels(model.version, precision, outcome).inc(count)
+
+    def queued(self, outcome: str, rows: int) -> None:
+        self._queued.labels(outcome).inc(rows)
+
+    def randomly_checked(self, accepted: dict[str, float], checked: CheckedLabels) -> None:
+        for precision in CARD_TARGETS:
+            counts = outcomes(accepted, LatestLabels(dict(checked.known), checked.whole), precision)
+            for outcome, count in zip(("confirmed", "removed"), counts, strict=True):
+                self._random.labels(precision, outcome).inc(count)
 
     def serving(self, model: Model) -> None:
         self._version.set(int(model.version[1:]))

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from ipaddress import ip_address
@@ -44,7 +45,7 @@ def worker_app(settings: Settings) -> ASGIApp:
     return app
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: Settings, on_listening: Callable[[str], None] | None = None) -> None:
     logging.config.dictConfig(logs := logging_config(settings.log_format))
     several = settings.workers > 1
     if several:
@@ -71,14 +72,15 @@ def serve(settings: Settings) -> None:
         check_writers(settings, host)
         if settings.feedback:
             check_database(settings.feedback)
+        elif settings.feedback == "":
+            log(logging.WARNING, "Feedback is off, since no database is named")
         if not settings.api_keys and not ip_address(host).is_loopback:
             log(logging.WARNING, "Listening beyond loopback with no API key. Set JMLLC_API_KEYS.", host=host)
-        log(
-            logging.INFO,
-            "Serving",
-            url=f"http://{f'[{host}]' if ':' in host else host}:{port}",
-            workers=settings.workers,
-        )
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        log(logging.INFO, "Serving", url=url, workers=settings.workers)
+        if on_listening:
+            listener.listen()
+            on_listening(url)
         if several:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(tempfile.TemporaryDirectory(prefix="jmllc-"))
             supervisor = Supervisor(config, listener, settings.drain_seconds)

@@ -38,11 +38,11 @@ class Service:
         self.batcher = Batcher(self.metrics, settings.max_pending)
         self.lanes = Lanes(settings.max_pending)
         self.memory_budget = MemoryBudget(LARGEST_BODIES * settings.max_body_bytes)
-        self.feedback = FeedbackClient(settings.feedback, settings) if settings.feedback else None
-        self._served = Served(self.follower.model)
+        self.feedback = FeedbackClient(settings.feedback, settings, self.metrics) if settings.feedback else None
+        self._served = Served(self.follower.model) if self.follower.model else None
 
     @property
-    def served(self) -> Served:
-        if self._served.model is not (model := self.follower.model):
+    def served(self) -> Served | None:
+        if (model := self.follower.model) and not (self._served and self._served.model is model):
             self._served = Served(model)
         return self._served

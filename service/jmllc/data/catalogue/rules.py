@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from jmllc.data.catalogue.reading import check_acyclic
 from jmllc.data.dataset import Dataset
 from jmllc.data.labels.label_set import FEW_POSITIVES
 from jmllc.errors import InputError, listed, suggestion
+from jmllc.model.catalogue_checks import check_acyclic
 from jmllc.model.inputs.spelling import likeness
 from jmllc.problems import option
 
@@ -28,6 +28,9 @@ class _Names:
         alike = self._alike.get(likeness(name), [])
         return alike[0] if len(alike) == 1 else name
 
+    def matching(self, item: str) -> list[str]:
+        return [name] if (name := self.spelt(item)) in self.all else [n for n in self.all if fnmatchcase(n, item)]
+
     def error(self, named_by: str, unknown: Sequence[str], more: str = "") -> InputError:
         hint = suggestion(unknown[0], self.all) or more or f" The labels are {listed(list(self.all))}."
         return InputError(option(named_by) + f" names labels that the data does not have: {listed(unknown)}.{hint}")
@@ -41,6 +44,9 @@ def _rare_leaves(parents: Parents, names: _Names, dataset: Dataset) -> list[str]
     """
     mentioned = dict.fromkeys([*parents, *(parent for some in parents.values() for parent in some)])
     unknown = [name for name in mentioned if name not in names.all]
+    # Corrections change which labels there are, and nobody may be there to see an error.
+    if "feedback" in dataset.origin:
+        return unknown
     if needed := [name for child in names.kept for name in parents.get(child, []) if name not in names.all]:
         raise names.error("hierarchy", list(dict.fromkeys(needed)))
     if unknown and (absent := [name for name in names.kept if name not in mentioned]):
@@ -70,14 +76,21 @@ def placed_parents(dataset: Dataset) -> tuple[dict[int, list[int]], list[str]]:
     return dict(sorted(placed.items())), passed_over
 
 
+def still_matching(groups: Sequence[Sequence[str]], dataset: Dataset) -> list[list[str]]:
+    """An earlier model's groups, without the names that no label has any more."""
+    names, kept = _Names(dataset), []
+    for group in groups:
+        matches = {item: {n for now in dataset.catalogue.current(item) for n in names.matching(now)} for item in group}
+        if len(set().union(*matches.values())) > 1:
+            kept.append([item for item in group if matches[item]])
+    return kept
+
+
 def placed_groups(groups: Sequence[Sequence[str]], dataset: Dataset) -> list[list[int]]:
     names, placed = _Names(dataset), []
     for written in groups:
         group = [label for item in written for label in dataset.catalogue.current(item)]
-        matches = {
-            item: [name] if (name := names.spelt(item)) in names.all else [n for n in names.all if fnmatchcase(n, item)]
-            for item in group
-        }
+        matches = {item: names.matching(item) for item in group}
         if unknown := [item for item, found in matches.items() if not found]:
             raise names.error("exclusive", unknown)
         if len(members := {name for found in matches.values() for name in found}) < 2 and group == list(written):

@@ -13,7 +13,7 @@ from jmllc.data.files.frames import NAME, frame_file
 from jmllc.errors import InputError, listed
 from jmllc.model.inputs.reading import Format
 
-Source = Any  # a path, or a pandas, Polars or Arrow frame
+Source = Any  # a path, a `File`, or a pandas, Polars or Arrow frame
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # the builtin, or one that runs on a cluster
 
 ENDINGS: dict[str, Format] = {name: name for name in get_args(Format)}
@@ -36,12 +36,14 @@ def is_file(text: str) -> bool:
 
 def name_of(source: Source) -> str:
     """What a card calls it."""
+    if isinstance(source, File):
+        return source.name
     return path.absolute().name if (path := path_of(source)) else NAME
 
 
 def files_of(source: Source) -> list[File]:
     if (path := path_of(source)) is None:
-        return [frame_file(source)]
+        return [source if isinstance(source, File) else frame_file(source)]
     if path.is_file():
         return [File.at(path)]
     if not path.is_dir():

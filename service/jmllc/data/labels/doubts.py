@@ -107,8 +107,8 @@ def _are_a_slip_apart(one: str, other: str) -> bool:
     return is_slip and start > 0 and (own + others).isalpha() and len(word) >= 4 and word_count(word) == 1
 
 
-def slip_warning(positives: Mapping[str, int], meant: Collection[str]) -> list[Doubt]:
-    """A rare label that is one slip of the keyboard from a common one. Those that are `meant` are no slips."""
+def likely_slips(positives: Mapping[str, int], meant: Collection[str]) -> dict[str, str]:
+    """The rare labels that are one slip of the keyboard from a common one. Those that are `meant` are no slips."""
     by_remainder, slips = defaultdict[str, list[str]](list), dict[str, str]()
     for name in sorted(positives, key=lambda name: -positives[name]):
         text = name[:100].casefold()
@@ -122,6 +122,11 @@ def slip_warning(positives: Mapping[str, int], meant: Collection[str]) -> list[D
                 slips.setdefault(name, other)
         for remainder in remainders:
             by_remainder[remainder].append(name)
+    return slips
+
+
+def slip_warning(positives: Mapping[str, int], meant: Collection[str]) -> list[Doubt]:
+    slips = likely_slips(positives, meant)
     pairs = ", ".join(f"{quoted(slip)} for {quoted(name)}" for slip, name in list(slips.items())[:8])
     cure = use("with such a name under `was`", catalogue=None)
     return (

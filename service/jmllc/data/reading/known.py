@@ -11,9 +11,10 @@ from jmllc.data.labels.census import OTHER_COLUMNS, LabelCensus
 from jmllc.data.labels.layouts import label_reader
 from jmllc.data.labels.reader import LabelReader
 from jmllc.data.options import ReadOptions
-from jmllc.data.reading.later import Expecting, ModelInput, own_label_columns
+from jmllc.data.reading.later import ModelInput, own_label_columns
 from jmllc.data.reading.remembered import for_later_file
 from jmllc.errors import listed, suggestion
+from jmllc.model.inputs.layout import Expecting
 from jmllc.model.inputs.spelling import likeness
 from jmllc.problems import Doubt, Message, option
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,24 +25,12 @@ from jmllc.data.rows.labelled import LabelledSource, Lines
 from jmllc.data.rows.repeats import settled
 from jmllc.data.rows.sources import labelled_source, with_blanks_settled, with_label_file
 from jmllc.errors import listed, nearest
+from jmllc.model.inputs.layout import Expecting
 from jmllc.model.inputs.lists import names_in
-from jmllc.model.inputs.reading import Dialect, Reading
+from jmllc.model.inputs.reading import Dialect, LabelLayout
 from jmllc.model.inputs.schema import Schema, cut_text_warnings, matched_columns
 from jmllc.model.inputs.spelling import likeness
 from jmllc.problems import Message, quoted, use
-
-
-class Expecting(Protocol):
-    """A model, or the dataset that one is about to be trained on."""
-
-    @property
-    def schema(self) -> Schema: ...
-
-    @property
-    def reading(self) -> Reading: ...
-
-    @property
-    def label_names(self) -> list[str]: ...
 
 
 def open_for(model: Expecting, file: File, given: Dialect, labels: str | None = None) -> Table:
@@ -157,6 +145,10 @@ class LabelledInput:
         id_column = None if is_index(self.source.id_column or "") else self.source.id_column
         rows = replace(rows, columns=self.source.reader.columns, id_column=id_column)
         return with_label_file(rows, path, options, before, model.label_names) if path else [rows]
+
+    @property
+    def layout(self) -> LabelLayout:
+        return self._rows.reader.layout
 
     @staticmethod
     def _lines(source: LabelledSource, census: LabelCensus) -> Iterator[Lines]:

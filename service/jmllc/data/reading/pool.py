@@ -18,15 +18,9 @@ from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import ModelInput
 from jmllc.data.reading.training import named_paths
 from jmllc.model.inputs.identity import content_keys
+from jmllc.model.inputs.layout import Layout
 from jmllc.model.inputs.reading import Reading
-from jmllc.model.inputs.schema import Rows, Schema
-
-
-@dataclass(frozen=True)
-class _Guessed:
-    schema: Schema
-    reading: Reading
-    label_names: list[str]
+from jmllc.model.inputs.schema import Rows
 
 
 def guessed_input(source: Source, options: ReadOptions, label_columns: list[str]) -> ModelInput:
@@ -42,7 +36,7 @@ def guessed_input(source: Source, options: ReadOptions, label_columns: list[str]
     types = settled_types(table, options, None)
     schema, _ = chosen_schema(table, chunk, np.arange(len(chunk)), types, id_column, excluded, {}, None)
     schema = replace(schema, sparse=chunk.matrix is not None and is_sparse(chunk.matrix))
-    return ModelInput.of(_Guessed(schema, Reading(table.dialect), []), tables)
+    return ModelInput.of(Layout(schema, Reading(table.dialect)), tables)
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,12 @@ def _has_tags(error: NoTagsError, source: ModelInput, catalogue: Catalogue) -> b
     return False
 
 
+def by_names(catalogue: Catalogue) -> Catalogue:
+    """With a description for every label, if only an empty one, so that each is suggested before any row has it."""
+    described = catalogue.updated(describing({name: one.description or "" for name, one in catalogue.live.items()}))
+    return replace(described, is_kept=True)
+
+
 def read_untagged(
     data: Sequence[Source], options: ReadOptions, seed: int, previous: Model | None, error: NoTagsError
 ) -> Dataset:
@@ -70,14 +76,13 @@ def read_untagged(
         raise table.error(f"training needs at least 2 different rows, but there are {len(places)}.")
     ids = np.array([given for [given] in pool.cells(places, [source.id_column])], object) if source.id_column else None
     unknown = np.zeros((len(places), len(catalogue.live)), bool)
-    described = catalogue.updated(describing({name: one.description or "" for name, one in catalogue.live.items()}))
     layout = LabelLayout([options.labels], lists=True) if options.labels in table.names else LabelLayout()
     return Dataset(
         schema=schema,
         label_names=list(catalogue.live),
         sample=Batch(Rows.joined(list(pool.rows(places))), Targets(unknown, unknown), places, ids),
         size=len(places),
-        reading=Reading(table.dialect, layout, saved_options(options), catalogue=replace(described, is_kept=True)),
+        reading=Reading(table.dialect, layout, saved_options(options), catalogue=by_names(catalogue)),
         file_starts=[0, int(places[-1]) + 1],
         origin=Origin(name=name_of(data[0]), digest=digest_of(data)),
         notes=source.notes,

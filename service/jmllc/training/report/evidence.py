@@ -10,6 +10,7 @@ from jmllc.core.solver import KEEP_S
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch
 from jmllc.model.decisions import Decisions
+from jmllc.model.inputs.schema import Rows
 from jmllc.training.fitting import Fit
 from jmllc.training.held_out.split import Split
 from jmllc.training.report.trust import TrustTally
@@ -33,6 +34,7 @@ class Predictions:
 @dataclass(frozen=True)
 class Evidence:
     method: str
+    rows: Rows
     targets: Targets
     group_of: Array  # each row's group, counted from 0
     model: Predictions
@@ -67,7 +69,16 @@ def held_out_evidence(fit: Fit) -> Evidence:
     fold_of = fit.setup.split.folds(held.batch, THRESHOLD_FOLDS)
     model = _cross_fitted(fit, held.scores, fold_of, trust)
     without_S = _cross_fitted(fit, held.scores_without_S, fold_of)
-    return Evidence(held.method, held.batch.targets, fit.held_out_groups, model, without_S, _base_logits(fit), trust)
+    return Evidence(
+        held.method,
+        held.batch.rows,
+        held.batch.targets,
+        fit.held_out_groups,
+        model,
+        without_S,
+        _base_logits(fit),
+        trust,
+    )
 
 
 def later_evidence(fit: Fit, later: Batch, split: Split, method: str) -> Evidence:
@@ -79,4 +90,6 @@ def later_evidence(fit: Fit, later: Batch, split: Split, method: str) -> Evidenc
     trust = TrustTally(later.targets.labels)
     model = _evaluated(thresholds_of(fit, held.scores), scores, later.targets, trust)
     without_S = _evaluated(thresholds_of(fit, held.scores_without_S, whole=False), unmixed_scores, later.targets, None)
-    return Evidence(method, later.targets, split.groups(later).codes, model, without_S, _base_logits(fit), trust)
+    return Evidence(
+        method, later.rows, later.targets, split.groups(later).codes, model, without_S, _base_logits(fit), trust
+    )

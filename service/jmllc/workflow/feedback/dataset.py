@@ -1,6 +1,6 @@
 """A dataset with its corrected rows, the rows that only corrections have, and their new labels."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -14,21 +14,23 @@ from jmllc.core.targets import Targets
 from jmllc.data.columns.lookalikes import lookalike_warning
 from jmllc.data.dataset import FILE_SHIFT, Batch, Dataset, Part
 from jmllc.data.files.source import Source, name_of
+from jmllc.data.labels.doubts import likely_slips
 from jmllc.data.labels.label_set import too_many_labels
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput
 from jmllc.errors import InputError, listed
 from jmllc.feedback.corrections import Correction, LatestLabels
-from jmllc.model.card import Corrections
+from jmllc.model.card import Corrections, Origin
 from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.schema import MOST_LABELS
 from jmllc.model.inputs.spelling import likeness
-from jmllc.problems import Doubt, use, without_repeats
+from jmllc.problems import Doubt, quoted, use, without_repeats
 from jmllc.workflow.feedback.overlay import Overlay
 from jmllc.workflow.feedback.stored import Stored
 
 FEW_NEGATIVES = 10
+ROWS_TO_BE_MEANT = 3  # before a new label that looks like a slip of the keyboard is learned
 
 
 def _by_catalogue(stored: Stored, catalogue: Catalogue) -> Stored:
@@ -37,10 +39,7 @@ def _by_catalogue(stored: Stored, catalogue: Catalogue) -> Stored:
     for name in sorted(stored.labels.since, key=stored.labels.since.__getitem__):
         for label in catalogue.meaning(name):
             since.setdefault(label, stored.labels.since[name])
-    corrections = [
-        replace(one, checked=replace(one.checked, known=catalogue.truths(one.checked.known)))
-        for one in stored.corrections
-    ]
+    corrections = [replace(one, checked=one.checked.by(catalogue)) for one in stored.corrections]
     return replace(stored, corrections=corrections, labels=replace(stored.labels, since=since))
 
 
@@ -58,6 +57,31 @@ def _merged(stored: Stored, names: list[str]) -> Stored:
     return replace(
         stored, corrections=list(map(respelt, stored.corrections)), labels=replace(stored.labels, since=since)
     )
+
+
+def _without_slips(stored: Stored, dataset: Dataset) -> tuple[Stored, list[Doubt]]:
+    """Such a row leaves unknown the label that was probably meant."""
+    latest = defaultdict[str, LatestLabels](LatestLabels)
+    for one in stored.corrections:
+        latest[one.row.key].add(one.number, one.checked)
+    positives = Counter(name for row in latest.values() for name in row.true)
+    positives.update(dict(zip(dataset.label_names, dataset.sample.Y.sum(axis=0).tolist(), strict=True)))
+    found = likely_slips(positives, {*dataset.label_names, *dataset.catalogue.live})
+    if not (slips := {slip: meant for slip, meant in found.items() if positives[slip] < ROWS_TO_BE_MEANT}):
+        return stored, []
+
+    def mended(one: Correction) -> Correction:
+        doubtful = {slips[name]: None for name, true in one.checked.known.items() if true and name in slips}
+        known = {name: true for name, true in one.checked.known.items() if name not in slips}
+        return replace(one, checked=replace(one.checked, known=doubtful | known))
+
+    pairs = ", ".join(f"{quoted(slip)} for {quoted(meant)}" for slip, meant in list(slips.items())[:8])
+    cause = f"Some corrections seem to have slips of the keyboard, which are not learned: {pairs}."
+    cures = (
+        "correct those rows",
+        f"if the label is meant, give it to {ROWS_TO_BE_MEANT} rows, or list it in the catalogue",
+    )
+    return replace(stored, corrections=list(map(mended, stored.corrections))), [Doubt(cause, *cures)]
 
 
 def _time(dataset: Dataset, correction: Correction, newest: float) -> float:
@@ -83,7 +107,7 @@ def _blank_rows(dataset: Dataset, overlay: Overlay, picked: list[int]) -> Batch:
         groups = [cells.string(one.row.others.get(dataset.reading.group_column or "")) for one in chosen]
         batch = replace(batch, groups=np.array(groups, object))
     if sample.times is not None:
-        newest = float(sample.times.max())
+        newest = float(max(sample.times, default=0))
         batch = replace(batch, times=np.array([_time(dataset, one, newest) for one in chosen]))
     return batch
 
@@ -93,8 +117,7 @@ def _unmatched(dataset: Dataset, overlay: Overlay, matched: set[int]) -> list[in
     by_id = [] if dataset.sample.ids is None else [own for own in overlay.by_id.values() if matched.isdisjoint(own)]
     latest = [own[-1] for own in by_id]
     taken = {overlay.keys[at] for at in latest}
-    for key, alike in overlay.by_content.items():
-        nameless = [at for at in alike if dataset.sample.ids is None or overlay.corrections[at].row.id is None]
+    for key, nameless in (overlay.by_content if dataset.sample.ids is None else overlay.nameless).items():
         if nameless and key not in taken and matched.isdisjoint(nameless):
             latest.append(nameless[-1])
     return sorted(latest)
@@ -123,7 +146,7 @@ def _with_rows(dataset: Dataset, apply: Callable[[Batch], Batch], added: Batch, 
     if not len(added := apply(added)):
         return replace(dataset, sample=sample, parts=list(parts))
     # A sample of large data is the rows whose positions hash lowest. It must also show that some labels are unknown.
-    sampled = scrambled(added.positions, seed) <= scrambled(sample.positions, seed).max()
+    sampled = scrambled(added.positions, seed) <= scrambled(sample.positions, seed).max(initial=0)
     sampled[np.argmin(added.targets.known.all(axis=1))] |= not added.targets.complete
     sample = Batch.joined([sample, added if dataset.in_memory else added[sampled]])
     return replace(dataset, sample=sample, size=dataset.size + len(added), parts=[*parts, partial(iter, [added])])
@@ -145,14 +168,21 @@ def _test_warnings(dataset: Dataset, overlay: Overlay, test: Source | None) -> l
     return [told] if found else []
 
 
+def _origin(dataset: Dataset, stored: Stored, counts: Corrections) -> Origin:
+    learned: Corrections = {**counts, "database": stored.identity, "last_number": stored.last_number}
+    return {**dataset.origin, "feedback": learned} if stored.last_number else dataset.origin
+
+
 def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) -> Dataset:
     """A label that a correction does not set stays as the data have it, or unknown."""
     if not stored.corrections:
-        return replace(dataset, notes=[*dataset.notes, "The feedback database has no corrections."])
+        origin = _origin(dataset, stored, Corrections(corrections=0, corrected_rows=0, added_rows=0, new_labels=[]))
+        return replace(dataset, origin=origin, notes=[*dataset.notes, "The feedback database has no corrections."])
     if dataset.catalogue != NO_CATALOGUE:
         stored = _by_catalogue(stored, dataset.catalogue)
     if dataset.reading.options.get("merge_labels"):
         stored = _merged(stored, dataset.label_names)
+    stored, slips = _without_slips(stored, dataset)
     overlay = Overlay(*stored.readable(dataset.schema), stored.labels.since)
     if not overlay.corrections:
         theirs = listed(list(stored.corrections[-1].row.features))
@@ -179,7 +209,7 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
         corrections=len(overlay.corrections), corrected_rows=len(in_data), added_rows=len(picked), new_labels=new
     )
     note = "Applied {corrections:,} corrections: to {corrected_rows:,} rows, and as {added_rows:,} new ones."
-    warnings = [*_test_warnings(dataset, overlay, test), *lookalike_warning("labels", names if new else [])]
+    warnings = [*slips, *_test_warnings(dataset, overlay, test), *lookalike_warning("labels", names if new else [])]
     if unfit := len(stored.corrections) - len(overlay.corrections):
         warnings.append(Doubt(f"Left out {unfit:,} corrections whose rows do not fit the features of this data."))
     if one_sided:
@@ -189,7 +219,7 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
         )
     return replace(
         dataset,
-        origin={**dataset.origin, "feedback": counts},
+        origin=_origin(dataset, stored, counts),
         notes=[*dataset.notes, note.format(**counts) + (f" New labels: {listed(new)}." if new else "")],
         warnings=without_repeats([*dataset.warnings, *warnings]),
     )

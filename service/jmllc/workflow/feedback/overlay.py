@@ -24,14 +24,32 @@ class Overlay:
             self.by_content[self.keys[at]].append(at)
             if correction.row.id is not None:
                 self.by_id[id_key(correction.row.id)].append(at)
+        # Many rows may have one text, and none of them should cost as much as all its corrections.
+        self.nameless = {
+            key: self._in_force([at for at in alike if corrections[at].row.id is None])
+            for key, alike in self.by_content.items()
+        }
+        self.by_content = {key: self._in_force(alike) for key, alike in self.by_content.items()}
+
+    def _in_force(self, history: list[int]) -> list[int]:
+        """Without the corrections that later ones have wholly replaced."""
+        kept, settled = list[int](), set[str]()
+        for at in reversed(history):
+            checked = self.corrections[at].checked
+            if checked.whole or not kept or checked.known.keys() - settled:
+                kept.append(at)
+                settled.update(checked.known)
+            if checked.whole:
+                break
+        return kept[::-1]
 
     def histories(self, batch: Batch) -> Iterator[tuple[int, list[int]]]:
         """Each corrected row of the batch, and its corrections in order."""
         ids = [""] * len(batch) if batch.ids is None else map(id_key, batch.ids)
         for row, (given, key) in enumerate(zip(ids, content_keys(batch.rows).tolist(), strict=True)):
             own = self.by_id.get(given, [])
-            alike = self.by_content.get(self.keys[own[-1]] if own else key, [])
-            if history := own + [at for at in alike if not given or self.corrections[at].row.id is None]:
+            alike = (self.nameless if given else self.by_content).get(self.keys[own[-1]] if own else key, [])
+            if history := own + alike:
                 yield row, sorted(history)
 
     def applied(self, names: list[str], denied: list[int], batch: Batch) -> Batch:

@@ -1,0 +1,70 @@
+"""What the routes of the feedback database share.
+
+They import that package's modules inside their functions, so that a service without feedback never loads SQLAlchemy.
+"""
+
+from dataclasses import asdict
+from typing import Any
+
+from starlette.requests import Request
+
+from jmllc.api.bounded.reading import read_body, row_counter
+from jmllc.api.decoding.json_bodies import parse_json
+from jmllc.api.decoding.options import checked_options, query_options
+from jmllc.api.decoding.queued import Body
+from jmllc.api.decoding.tables import TABLE_TYPES
+from jmllc.api.exchange import Exchange, exchange_of
+from jmllc.api.middleware.writers import check_writer
+from jmllc.api.options import Options
+from jmllc.api.responses import RefusalError
+from jmllc.api.runtime.feedback_client import FeedbackClient
+from jmllc.model.inputs.layout import Expecting
+from jmllc.problems import Message, Problem
+
+
+def client_of(exchange: Exchange) -> FeedbackClient:
+    if exchange.service.feedback is None:
+        problem = Problem("Feedback is off.", "start the service as `jmllc serve --feedback DATABASE`")
+        raise RefusalError(404, "feedback_off", problem, ())
+    return exchange.service.feedback
+
+
+def admitted(request: Request) -> tuple[Exchange, FeedbackClient]:
+    """Reading users' rows takes what writing them takes."""
+    client = client_of(exchange := exchange_of(request))
+    check_writer(request)
+    return exchange, client
+
+
+async def json_object(request: Request) -> dict[str, Any]:
+    body = await read_body(request)
+    document = await exchange_of(request).lane().run(parse_json, body) if body else {}
+    if not isinstance(document, dict):
+        raise RefusalError(422, "invalid_option", "The body must be a JSON object.")
+    return document
+
+
+async def options_of(request: Request, allowed: Options) -> dict[str, Any]:
+    """From the query string, and then from the body."""
+    query = query_options(request.scope["query_string"], allowed)
+    return query | checked_options(await json_object(request), allowed, "body")
+
+
+async def body_of_rows(request: Request, options: dict[str, Any]) -> Body:
+    exchange, content_type = exchange_of(request), request.headers.get("content-type", "")
+    content = await read_body(request, None if content_type.lower().startswith(TABLE_TYPES) else row_counter(exchange))
+    return Body(content, content_type, options, exchange.service.settings)
+
+
+async def expecting_of(exchange: Exchange, body: Body) -> tuple[Expecting, list[Message]]:
+    """The model. Until there is one, the first rows to come say how all are read."""
+    from jmllc.feedback import queue
+
+    client = client_of(exchange)
+    if exchange.model:
+        return exchange.model, []
+    if settled := await client.read(queue.layout_of):
+        return settled, []
+    layout, notes = await exchange.service.lanes.large.run(body.guessed_layout)
+    await client.write(lambda snapshot: snapshot.set_note("layout", asdict(layout)))
+    return layout, notes

@@ -1,0 +1,192 @@
+"""The queue of rows for people to check."""
+
+import asyncio
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from jmllc.api.bounded.writing import json_pieces, respond
+from jmllc.api.decoding.options import query_options
+from jmllc.api.options import (
+    KEY_OPTIONS,
+    LISTING_OPTIONS,
+    NEXT_OPTIONS,
+    PRECISION_OPTIONS,
+    UPLOAD_OPTIONS,
+    USUALLY_LISTED,
+)
+from jmllc.api.phrasing import CSV, UPLOAD, XLSX
+from jmllc.api.responses import RefusalError, json_response
+from jmllc.api.routes.loop import admitted, body_of_rows, expecting_of, options_of
+from jmllc.api.runtime.batching import CELLS_AT_A_TIME
+from jmllc.feedback.rows import Sheet
+from jmllc.model.catalogue import Catalogue
+from jmllc.model.choice import Choice
+from jmllc.model.promise import USUAL_TARGET
+from jmllc.model.results import OutputFormat, Record
+from jmllc.problems import Problem, use
+
+if TYPE_CHECKING:
+    from jmllc.feedback.database import Snapshot
+    from jmllc.feedback.queue import Queued, State
+
+router = APIRouter(tags=["queue"])
+
+JSON_LINES = "application/x-ndjson"
+FORMATS: dict[str, OutputFormat] = {CSV: "csv", XLSX: "xlsx", JSON_LINES: "jsonl"}
+EXPORTED_AT_A_TIME = 500
+WORKBOOK_EXPORT_CELLS = 2_000_000
+SEARCHED_ROWS = 20_000  # for which a search is given time
+
+
+@router.post("/queue")
+async def add_rows(request: Request) -> Response:
+    """Add rows: JSON as for /predict, with any other columns too, or a table. A row that is there already stays once.
+
+    A table's tags count as checked if `labels` names their columns.
+    """
+    exchange, client = admitted(request)
+    from jmllc.feedback.catalogue import loop_catalogue, loop_labels
+
+    body = await body_of_rows(request, query_options(request.scope["query_string"], UPLOAD_OPTIONS))
+    if body.options and not body.is_table:
+        name = next(iter(body.options))
+        raise RefusalError(422, "invalid_option", f"{name} is for a table. Send one as {CSV}.", ["query", name])
+    expecting, notes = await expecting_of(exchange, body)
+    lane = exchange.service.lanes.large if body.is_table else exchange.lane()
+    intake = await lane.run(body.intake, expecting)
+    exchange.hold(4 * exchange.body_bytes)
+
+    def store(snapshot: "Snapshot") -> tuple[int, int]:
+        offered = loop_labels(snapshot, exchange.model, loop_catalogue(snapshot, exchange.model))
+        return intake.store(snapshot, offered, exchange.service.settings.queue_limit)
+
+    queued, checked = await client.write(store, len(intake.lines) + len(intake.tags), exchange.held)
+    more = {"checked": checked, "warnings": UPLOAD.sentences([*notes, *intake.notes])}
+    return json_response({"queued": queued, **{name: value for name, value in more.items() if value}})
+
+
+@router.delete("/queue")
+async def empty_queue(request: Request) -> Response:
+    """Remove every row from the queue, and so from its export. Their corrections stay."""
+    _, client = admitted(request)
+    from jmllc.feedback import queue
+
+    return json_response({"removed": await client.write(queue.clear, SEARCHED_ROWS)})
+
+
+@router.post("/queue/next")
+async def next_rows(request: Request) -> Response:
+    """Take the rows that teach most, with the current suggestions. Nobody else gets them for some minutes.
+
+    Answer each by sending its `instance` to /feedback.
+    """
+    exchange, client = admitted(request)
+    from jmllc.feedback import queue
+    from jmllc.feedback.catalogue import loop_catalogue, loop_labels
+    from jmllc.feedback.suggestions import suggested
+
+    options, model = await options_of(request, NEXT_OPTIONS), exchange.model
+    count, seconds = options.get("rows", 1), exchange.service.settings.lease_seconds
+
+    def take(snapshot: "Snapshot") -> tuple[list["Queued"], Catalogue, list[str]]:
+        catalogue = loop_catalogue(snapshot, model)
+        return queue.hand_out(snapshot, count, seconds), catalogue, loop_labels(snapshot, model, catalogue)
+
+    lines, catalogue, labels = await client.write(take, count)
+    exchange.hold(100 * len(lines) * len(labels))
+    lane, precision = exchange.lane(len(lines)), options.get("precision", USUAL_TARGET)
+    rows, changes = await lane.resume(suggested, lines, model, precision, catalogue)
+    if changes:
+        await client.write(lambda snapshot: queue.amend(snapshot, changes))
+    answer = {"model_version": model and model.version, "label_names": model.label_names if model else []}
+    return await respond(exchange, lane, json_pieces(answer | {"offered": labels, "rows": iter(rows)}))
+
+
+async def _set_aside(request: Request, state: "State") -> int:
+    _, client = admitted(request)
+    from jmllc.feedback import queue
+
+    if not (keys := (await options_of(request, KEY_OPTIONS)).get("keys")):
+        raise RefusalError(422, "invalid_option", 'Name the rows as {"keys": [key, ...]}.', ["body", "keys"])
+    return await client.write(lambda snapshot: queue.set_aside(snapshot, keys, state))
+
+
+@router.post("/queue/skip")
+async def skip_rows(request: Request) -> Response:
+    """These rows are not handed out again. The model tags them in the export."""
+    return json_response({"skipped": await _set_aside(request, "skipped")})
+
+
+@router.post("/queue/release")
+async def release_rows(request: Request) -> Response:
+    """Let rows that were taken or skipped wait again, now."""
+    return json_response({"released": await _set_aside(request, "waiting")})
+
+
+@router.get("/queue/rows")
+async def list_rows(request: Request) -> Response:
+    """Checked rows, the latest first, or those that wait or are skipped. To change one, send it to /feedback again."""
+    exchange, client = admitted(request)
+    from jmllc.feedback.catalogue import loop_catalogue
+    from jmllc.feedback.listing import matching
+
+    options = query_options(request.scope["query_string"], LISTING_OPTIONS)
+    start, count = options.get("offset", 0), options.get("limit", USUALLY_LISTED)
+
+    def find(snapshot: "Snapshot") -> list[dict[str, Any]]:
+        catalogue, state = loop_catalogue(snapshot, exchange.model), options.get("state", "checked")
+        found = matching(snapshot, catalogue, state, options.get("search"), options.get("label"))
+        return list(islice(found, start, start + count + 1))
+
+    rows = await client.read(find, SEARCHED_ROWS)
+    answer = {"rows": iter(rows[:count]), "more": len(rows) > count}
+    return await respond(exchange, exchange.service.lanes.describing, json_pieces(answer))
+
+
+@router.get("/queue/export")
+async def export_rows(request: Request) -> Response:
+    """Every row with its own columns, then `labels`, `accepted`, `needs_review` and `checked`.
+
+    It is written as the first file was, unless `Accept` asks for CSV, a workbook or JSON Lines.
+    """
+    exchange, client = admitted(request)
+    from jmllc.feedback import queue, tagged_file
+    from jmllc.feedback.catalogue import loop_catalogue, loop_labels
+
+    precision = query_options(request.scope["query_string"], PRECISION_OPTIONS).get("precision", USUAL_TARGET)
+    model, choice, loop = exchange.model, Choice(precision=precision, promise="overall"), asyncio.get_running_loop()
+    if model:
+        model.check(choice)
+
+    def outline(snapshot: "Snapshot") -> tuple[Sheet, Catalogue, int]:
+        catalogue = loop_catalogue(snapshot, model)
+        sheet = queue.sheet_of(snapshot).with_room_for(loop_labels(snapshot, model, catalogue))
+        return sheet, catalogue, queue.counts(snapshot).total()
+
+    sheet, catalogue, total = await client.read(outline)
+    format = FORMATS.get(request.headers.get("accept", "").partition(",")[0].partition(";")[0], sheet.format or "csv")
+    if format == "xlsx" and total * len(sheet.headers) > WORKBOOK_EXPORT_CELLS:
+        problem = Problem(f"A workbook may have at most {WORKBOOK_EXPORT_CELLS:,} cells.", use(output_format="csv"))
+        raise RefusalError(413, "workbook_too_large", problem, ())
+
+    def parts() -> Iterator[tuple[list["Queued"], list[Record]]]:
+        """On a lane. Each page has a short transaction of its own, so that no writer waits for a slow client."""
+        after, count = 0, min(EXPORTED_AT_A_TIME, 16 * CELLS_AT_A_TIME // len(model.label_names if model else [0]))
+        while True:
+            reading = client.read(partial(tagged_file.page, after=after, count=count), count)
+            lines, histories = asyncio.run_coroutine_threadsafe(reading, loop).result()
+            if not lines:
+                return
+            yield lines, tagged_file.tagged(lines, histories, model, choice, catalogue)
+            after = lines[-1].place
+
+    media_type = next(name for name in FORMATS if FORMATS[name] == format)
+    media_type += f"; charset={sheet.style.encoding.removesuffix('-sig')}" * (format == "csv")
+    headers = {"Content-Disposition": f'attachment; filename="tagged.{format}"', "Cache-Control": "no-store"}
+    pieces = tagged_file.written(sheet, format, parts())
+    return await respond(exchange, exchange.service.lanes.exporting, pieces, media_type, headers)

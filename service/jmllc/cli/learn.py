@@ -1,0 +1,35 @@
+"""jmllc learn"""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit
+
+from jmllc.cli.console import Printing
+from jmllc.cli.train import DECLINED
+from jmllc.store.options import DEFAULT_STORE, StoreOption
+from jmllc.workflow.options import Pace, Training
+
+
+def learn(
+    data: Annotated[list[Path] | None, Argument(help="Files of tagged rows, if there are any.")] = None,
+    *,
+    options: Training,
+    pace: Pace,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Keep the store trained on the corrections in --feedback, and the queue in order.
+
+    It takes the options of `train`, and stays running. With --once, it exits with 3 if it declines the model.
+    """
+    from jmllc.workflow.loop.trainer import Trainer
+
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that it gives up its lease
+    try:
+        outcome = Trainer(data or [], options, store, pace, Printing()).run()
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    if outcome == "declined":
+        raise Exit(DECLINED)

@@ -1,0 +1,115 @@
+"""jmllc teach: the service and the trainer together, on this machine."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import webbrowser
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit
+
+from jmllc.api.settings import Port, QueueLimit, Settings
+from jmllc.cli.console import Printing, notice, say
+from jmllc.cli.serve import with_keys
+from jmllc.cli.train import ShowingColumns
+from jmllc.errors import InputError
+from jmllc.options import Option
+from jmllc.problems import FLAGS
+from jmllc.store.options import DEFAULT_STORE, StoreOption
+from jmllc.workflow.options import Pace, Training
+
+BAD_INPUT = 2
+PATIENCE_SECONDS = 3
+
+
+def _learn(data: list[Path], options: Training, store: Path, parent: Connection) -> None:
+    """In a process of its own, which ends with its parent even if that is killed."""
+    from jmllc.workflow.loop.trainer import Trainer
+
+    def end_with_parent() -> None:
+        wait([parent])
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    try:
+        Trainer(data, options, store, Pace(), Printing()).run(lambda: parent.send(True))
+    except InputError as error:
+        notice(f"error: {FLAGS.sentence(error.problem)}")
+        sys.exit(BAD_INPUT)
+
+
+@contextmanager
+def _trainer(data: list[Path], options: Training, store: Path) -> Iterator[None]:
+    """From when its first round is over. One that is killed is started again."""
+    context, ended, processes = multiprocessing.get_context("spawn"), threading.Event(), list[Any]()
+    own, theirs = context.Pipe()
+
+    def start() -> None:
+        processes[:] = [context.Process(target=_learn, args=(data, options, store, theirs))]
+        processes[0].start()
+
+    def keep_alive() -> None:
+        while not ended.wait(1):
+            if processes[0].exitcode not in (None, BAD_INPUT):
+                start()
+
+    start()
+    try:
+        if own not in wait([own, processes[0].sentinel]):
+            raise Exit(BAD_INPUT)
+        threading.Thread(target=keep_alive, daemon=True).start()
+        yield
+    finally:
+        ended.set()
+        own.close()
+        processes[0].join(PATIENCE_SECONDS)
+        processes[0].kill()
+
+
+def teach(
+    file: Annotated[Path | None, Argument(help="Rows to tag. Tags that some have already count.")] = None,
+    *,
+    options: Training,
+    store: StoreOption = DEFAULT_STORE,
+    port: Port = Settings.port,
+    queue_limit: QueueLimit = Settings.queue_limit,
+    data: Annotated[
+        list[Path] | None, Option("A file that the store's model was trained on, which it goes on learning from.")
+    ] = None,
+    no_browser: Annotated[bool, Option("Do not open the page.")] = False,
+) -> None:
+    """Tag rows with a model that learns as you go: `serve` and `learn`, until Ctrl-C.
+
+    The work is kept in feedback.db in the store, unless --feedback names another. Run it again to go on.
+    """
+    from jmllc.api.runtime import server
+    from jmllc.api.runtime.listener import bound_listener
+    from jmllc.workflow.loop.start import open_loop
+
+    address = options.feedback or str(store / "feedback.db")
+    options = Training.of({name: getattr(options, name) for name in options.given} | {"feedback": address})
+    settings = Settings(
+        store, port=port, feedback=address, queue_limit=queue_limit, drain_seconds=0, may_lack_model=True
+    )
+    settings = with_keys(settings)
+    with closing(bound_listener(settings)):  # a port that is taken should not cost a first round
+        open_loop(file, options, store, queue_limit, ShowingColumns(json=False))
+
+    def announce(url: str) -> None:
+        say(f"\nOpen {url}/ to tag. Ctrl-C stops, and nothing is lost.\n")
+        if not no_browser:
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+    try:
+        with _trainer(data or [], options, store):
+            server.serve(settings, announce)
+    except KeyboardInterrupt:
+        pass

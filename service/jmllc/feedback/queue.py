@@ -1,0 +1,204 @@
+"""The rows that wait for a person: take them in, hand them out, and know which have been checked."""
+
+import random
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+from sqlalchemy import Select, bindparam, delete, exists, func, insert, select, update
+
+from jmllc.feedback import tables
+from jmllc.feedback.corrections import RefusedError, Row
+from jmllc.feedback.database import STORED, Snapshot
+from jmllc.feedback.rows import Line, Sheet
+from jmllc.model.inputs.identity import id_key, id_spellings, stored_key
+from jmllc.model.inputs.layout import Layout
+
+State = Literal["waiting", "skipped", "checked", "repeat"]
+
+QUEUED = tables.queue.c
+RANDOM_EVERY = 10
+HANDED_OUT = -1  # as a rank, so that a row that is not answered comes back first
+MOST_COLUMNS = 10_000
+
+
+@dataclass(frozen=True)
+class Queued:
+    place: int
+    key: str
+    content_key: str
+    state: State
+    drawn: bool
+    row: Row
+    cells: dict[str, Any]
+
+
+def _queued(found: Iterable[Any]) -> list[Queued]:
+    return [
+        Queued(one.place, one.row_key, one.content_key, one.state, one.drawn, Row(**one.row), one.cells)
+        for one in found
+    ]
+
+
+def _lines(snapshot: Snapshot, query: Select[Any]) -> list[Queued]:
+    return _queued(snapshot.connection.execute(query))
+
+
+def counts(snapshot: Snapshot) -> Counter[State]:
+    return Counter(dict(snapshot.connection.execute(select(QUEUED.state, func.count()).group_by(QUEUED.state)).all()))
+
+
+def _last_place(snapshot: Snapshot) -> int:
+    return snapshot.connection.scalar(select(func.max(QUEUED.place))) or 0
+
+
+def sheet_of(snapshot: Snapshot) -> Sheet:
+    return Sheet.from_plain(saved) if (saved := snapshot.note("sheet")) else Sheet()
+
+
+def layout_of(snapshot: Snapshot) -> Layout | None:
+    """It is open for as long as no row has been stored by it."""
+    is_settled = _last_place(snapshot) or snapshot.connection.scalar(select(func.max(STORED.number)))
+    return Layout.from_plain(saved) if is_settled and (saved := snapshot.note("layout")) else None
+
+
+def with_stored_ids(snapshot: Snapshot, rows: Sequence[Row]) -> list[Row]:
+    """Each id as it is stored, or else as it first comes, so that 7 and "7.0" get one key."""
+    ids = [row.id for row in rows if row.id is not None]
+    by_key = {stored_key(spelling): spelling for given in set(ids) for spelling in id_spellings(given)}
+    stored = []
+    for key, order in ((QUEUED.row_key, QUEUED.place), (STORED.row_key, STORED.number)):
+        found = snapshot.among(select(func.max(order), key).group_by(key), key, by_key)
+        stored += [by_key[key] for _, key in sorted(map(tuple, found))]
+    spellings = {id_key(given): given for given in (*ids[::-1], *stored)}
+    return [row if row.id in (None, spelt := spellings.get(id_key(row.id))) else replace(row, id=spelt) for row in rows]
+
+
+def settle(snapshot: Snapshot, rows: Sequence[Row]) -> dict[str, dict[str, float]]:
+    """Mark these rows' lines as checked if they have a correction, and as waiting if they have none any more.
+
+    Gives what was accepted of the random checks that are now answered, by their keys.
+    """
+    by_key = exists().where(STORED.row_key.in_([QUEUED.row_key, QUEUED.content_key]))
+    has_correction = (by_key | exists().where(STORED.content_key == QUEUED.row_key)).label("has_correction")
+    query = select(QUEUED.place, QUEUED.row_key, QUEUED.state, QUEUED.accepted, has_correction)
+    found = snapshot.among(query, QUEUED.row_key, {key for row in rows for key in (row.key, row.content_key)})
+    found += snapshot.among(query, QUEUED.content_key, {row.key for row in rows if row.id is None})
+    answered = [one for one in found if one.has_correction and one.state in ("waiting", "skipped")]
+    reopened = [one for one in found if not one.has_correction and one.state == "checked"]
+    for some, state in ((answered, "checked"), (reopened, "waiting")):
+        change = update(tables.queue).values(state=state, rank=None, lease_until=0)
+        snapshot.change_among(change, QUEUED.place, {one.place for one in some})
+    return {one.row_key: one.accepted for one in answered if one.accepted is not None}
+
+
+def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int) -> int:
+    """Gives how many more rows now wait. A row that is there already gets its new cells, and keeps its state."""
+    rows, seen = with_stored_ids(snapshot, [line.row for line in lines]), Counter[str]()
+    values: dict[tuple[str, int], dict[str, Any]] = {}
+    for row, line in zip(rows, lines, strict=True):
+        values[row.key, seen[row.key]] = {"content_key": row.content_key, "row": row.plain(), "cells": line.cells}
+        seen[row.key] += line.is_of_file
+    query = select(QUEUED.row_key, QUEUED.repeat, QUEUED.place)
+    places = {(key, repeat): place for key, repeat, place in snapshot.among(query, QUEUED.row_key, seen)}
+    changed = [cells | {"at": places[slot]} for slot, cells in values.items() if slot in places]
+    snapshot.for_each(update(tables.queue).where(QUEUED.place == bindparam("at")), changed)
+    new = [
+        values[key, repeat]
+        | {"place": place, "row_key": key, "repeat": repeat, "state": "repeat" if repeat else "waiting"}
+        | {"draw": random.random(), "lease_until": 0, "drawn": False}
+        for place, (key, repeat) in enumerate(
+            [slot for slot in values if slot not in places], _last_place(snapshot) + 1
+        )
+    ]
+    before = counts(snapshot)
+    snapshot.for_each(insert(tables.queue), new)
+    settle(snapshot, rows if snapshot.last_number() else [])
+    after, sheet = counts(snapshot), sheet_of(snapshot).joined(sheet)
+    sheet = sheet.with_room_for([sheet.headers, *(line.cells for line in lines)])
+    if new and after.total() - after["checked"] > limit:
+        cause = f"The queue holds at most {limit:,} unchecked rows, and has {before.total() - before['checked']:,}."
+        raise RefusedError("queue_full", cause, "send fewer", "empty it with DELETE /queue", "raise its limit")
+    if len(sheet.headers) > MOST_COLUMNS:
+        raise RefusedError("queue_full", f"The queue's rows may have at most {MOST_COLUMNS:,} columns between them.")
+    snapshot.set_note("sheet", asdict(sheet))
+    snapshot.count_up("arrivals", bool(new))
+    return max(0, after["waiting"] - before["waiting"])
+
+
+def clear(snapshot: Snapshot) -> int:
+    """Corrections stay."""
+    snapshot.set_note("sheet", asdict(Sheet()))
+    snapshot.count_up("arrivals")
+    return snapshot.connection.execute(delete(tables.queue)).rowcount
+
+
+def sample(snapshot: Snapshot, count: int, start: float, free_at: float | None = None) -> list[Queued]:
+    """Waiting rows at random: those whose draws follow `start`. With a time, only those that nobody has then."""
+    query = select(tables.queue).where(QUEUED.state == "waiting").order_by(QUEUED.draw)
+    query = query if free_at is None else query.where(QUEUED.lease_until < free_at)
+    found = _lines(snapshot, query.where(QUEUED.draw >= start).limit(count))
+    return found + _lines(snapshot, query.where(QUEUED.draw < start).limit(count - len(found)))
+
+
+def hand_out(snapshot: Snapshot, count: int, seconds: float) -> list[Queued]:
+    """In the trainer's order, and at random once that has run out. Every tenth row is random in any case."""
+    now, so_far = time.time(), snapshot.note("handed_out", 0)
+
+    def leased(lines: list[Queued], **values: Any) -> list[Queued]:
+        change = update(tables.queue).values(lease_until=now + seconds, rank=HANDED_OUT, **values)
+        snapshot.change_among(change, QUEUED.place, [line.place for line in lines])
+        return [replace(line, **values) for line in lines]
+
+    checks = (so_far + count) // RANDOM_EVERY - so_far // RANDOM_EVERY
+    drawn = leased(sample(snapshot, checks, random.random(), now), drawn=True) if checks else []
+    ranked = select(tables.queue).where(QUEUED.state == "waiting", QUEUED.rank >= HANDED_OUT, QUEUED.lease_until < now)
+    lines = leased(_lines(snapshot, ranked.order_by(QUEUED.rank).limit(count - len(drawn))))
+    if lacking := count - len(drawn) - len(lines):
+        lines += leased(sample(snapshot, lacking, random.random(), now))
+    snapshot.count_up("handed_out", len(lines) + len(drawn))
+    return lines + drawn
+
+
+def amend(snapshot: Snapshot, changes: dict[int, dict[str, Any]]) -> None:
+    """By place."""
+    for place, values in changes.items():
+        snapshot.connection.execute(update(tables.queue).filter_by(place=place).values(values))
+
+
+def set_aside(snapshot: Snapshot, keys: Iterable[str], state: State) -> int:
+    """Skip unchecked rows, or let them wait again. Either way nobody has them any more."""
+    found = snapshot.among(select(QUEUED.place, QUEUED.state), QUEUED.row_key, set(keys))
+    places = [place for place, now in found if now in ("waiting", "skipped")]
+    return snapshot.change_among(update(tables.queue).values(state=state, lease_until=0), QUEUED.place, places)
+
+
+def put_in_order(snapshot: Snapshot, places: Sequence[int]) -> None:
+    ranked = update(tables.queue).where(QUEUED.state == "waiting", QUEUED.rank > HANDED_OUT)
+    snapshot.connection.execute(ranked.values(rank=None))
+    chosen = update(tables.queue).where(QUEUED.place == bindparam("at"), QUEUED.rank.is_(None))
+    snapshot.for_each(chosen, [{"at": place, "rank": rank} for rank, place in enumerate(places)])
+
+
+def page(snapshot: Snapshot, after: int, count: int, state: State | None = None) -> list[Queued]:
+    """In the order of arrival."""
+    query = select(tables.queue).where(QUEUED.place > after).order_by(QUEUED.place).limit(count)
+    # As an expression, the state cannot lead the planner to its indexes, which would sort all the rows for each page.
+    return _lines(snapshot, query.where(QUEUED.state + "" == state) if state else query)
+
+
+def with_keys(snapshot: Snapshot, keys: Iterable[str]) -> dict[str, Queued]:
+    found = snapshot.among(select(tables.queue).filter_by(repeat=0), QUEUED.row_key, keys)
+    return {line.key: line for line in _queued(found)}
+
+
+def random_checks(snapshot: Snapshot) -> list[tuple[tuple[str, str], dict[str, float]]]:
+    """The keys of each that has been answered, and what had been accepted of it."""
+    query = select(QUEUED.row_key, QUEUED.content_key, QUEUED.state, QUEUED.accepted).filter_by(drawn=True)
+    return [
+        ((key, content_key), accepted)
+        for key, content_key, state, accepted in snapshot.connection.execute(query)
+        if state == "checked" and accepted is not None
+    ]

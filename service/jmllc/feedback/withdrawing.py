@@ -1,0 +1,75 @@
+"""Forget rows for good, or retract some corrections so that earlier ones count again."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import delete, insert, select
+
+from jmllc.feedback import tables
+from jmllc.feedback.corrections import Correction
+from jmllc.feedback.database import Snapshot, correction_of
+from jmllc.feedback.queue import settle
+from jmllc.feedback.storing import register_labels
+from jmllc.model.inputs.identity import digest, id_spellings, stored_key
+
+
+def _labels_changed(snapshot: Snapshot) -> None:
+    unused = set(snapshot.labels().brought)
+    for check in snapshot.checks() if unused else ():
+        unused.difference_update(check.checked.known)
+    snapshot.change_among(delete(tables.labels), tables.labels.c.key, map(digest, unused))
+    snapshot.count_up("revision")
+
+
+def forget(snapshot: Snapshot, names: Iterable[str]) -> dict[str, tuple[int, int]]:
+    """Delete all that is stored of the rows with these ids or keys. Gives each one's corrections and queued lines."""
+    counts, holders = {}, (tables.corrections, tables.retracted, tables.queue)
+    for name in dict.fromkeys(names):
+        keys = [*map(stored_key, id_spellings(name)), name]
+        # The same cells may have been sent without the id too.
+        keys += {key for of in holders for [key] in snapshot.among(select(of.c.content_key), of.c.row_key, keys)}
+        kept, retracted, queued = (snapshot.change_among(delete(of), of.c.row_key, keys) for of in holders)
+        counts[name] = kept + retracted, queued
+    if any(map(any, counts.values())):
+        _labels_changed(snapshot)
+    return counts
+
+
+@dataclass(frozen=True)
+class Selection:
+    source: str | None = None  # "" is that of the corrections that name none
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def has(self, correction: Correction) -> bool:
+        time = datetime.fromisoformat(correction.time)
+        is_in_time = (not self.since or self.since <= time) and (not self.until or time <= self.until)
+        return is_in_time and self.source in (None, correction.checked.source or "")
+
+
+def selected(snapshot: Snapshot, selection: Selection, retracted: bool = False) -> list[Correction]:
+    if retracted and snapshot.version < tables.VERSION:
+        return []
+    table = tables.retracted if retracted else tables.corrections
+    return list(filter(selection.has, map(correction_of, snapshot.rows(select(table).order_by(table.c.number)))))
+
+
+def rows_with_others(snapshot: Snapshot, corrections: list[Correction]) -> int:
+    """How many of their rows have other corrections too."""
+    numbers, keys = {one.number for one in corrections}, {one.row.key: one.row.content_key for one in corrections}
+    histories = snapshot.histories(list(keys.items()))
+    return sum(any(one.number not in numbers for one in history) for history in histories)
+
+
+def retract(snapshot: Snapshot, corrections: list[Correction], undo: bool = False) -> None:
+    """They are set aside, and not deleted. A queued row that is left with none waits again."""
+    origin, target = (tables.retracted, tables.corrections) if undo else (tables.corrections, tables.retracted)
+    numbers, columns = [one.number for one in corrections], [origin.c[column.name] for column in tables.retracted.c]
+    moved = snapshot.among(select(*columns), origin.c.number, numbers)
+    snapshot.for_each(insert(target), [one._asdict() for one in moved])
+    snapshot.change_among(delete(origin), origin.c.number, numbers)
+    if undo:
+        register_labels(snapshot, [one.checked for one in corrections], snapshot.labels().since, min(numbers))
+    settle(snapshot, [one.row for one in corrections])
+    _labels_changed(snapshot)
