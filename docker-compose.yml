@@ -22,14 +22,14 @@ x-data: &data
 
 # A container listens beyond loopback, so feedback needs keys. Setting them switches it on.
 x-feedback:
-  - &database JMLLC_FEEDBACK=${JMLLC_FEEDBACK_KEYS:+${FEEDBACK_DATABASE:-/feedback/feedback.db}}
   - &password PGPASSWORD=${FEEDBACK_PASSWORD:-}
+  - &shared JMLLC_SHARED_FEEDBACK=${FEEDBACK_DIR:+1} # the host's programs may open the file too
   - &corrections ${FEEDBACK_DIR:-feedback}:/feedback
 
 services:
   train:
     <<: *jmllc
-    command: &training >-
+    command: >-
       train --or-sample --skip-unchanged
       ${TRAIN_FILE:+"/data/${TRAIN_FILE}"}
       ${TRAIN_LABELS:+--labels "${TRAIN_LABELS}"}
@@ -44,8 +44,9 @@ services:
     command: serve --store /model_store --fallback-store /store ${TRAIN_FILE:+--store /store}
     # A name with no value is passed on only when it is set. An empty JMLLC_API_KEYS would refuse to start.
     environment:
-      - *database
+      - JMLLC_FEEDBACK=${JMLLC_FEEDBACK_KEYS:+${FEEDBACK_DATABASE:-/feedback/feedback.db}}
       - *password
+      - *shared
       - JMLLC_ACCESS_LOG
       - JMLLC_API_KEYS
       - JMLLC_CORS_ORIGINS
@@ -53,6 +54,7 @@ services:
       - JMLLC_FEEDBACK_KEYS
       - JMLLC_FORWARDED_ALLOW_IPS
       - JMLLC_KEEP_ALIVE
+      - JMLLC_LEASE_SECONDS
       - JMLLC_LOG_FORMAT
       - JMLLC_MAX_BODY_BYTES
       - JMLLC_MAX_PENDING
@@ -60,6 +62,7 @@ services:
       - JMLLC_MODEL
       - JMLLC_MODEL_NAME
       - JMLLC_OPEN_METRICS
+      - JMLLC_QUEUE_LIMIT
       - JMLLC_RELOAD_INTERVAL
       - JMLLC_ROOT_PATH
       - JMLLC_STALL_SECONDS
@@ -74,28 +77,23 @@ services:
       train: {condition: service_completed_successfully}
       postgres: {condition: service_started, required: false}
 
-  # The same job with the corrections: at once, and then every RETRAIN_EVERY. If that is empty, once only.
+  # Learns from the corrections as they come, or at most once in RETRAIN_EVERY. If that is set but empty, once only.
   retrain:
     <<: *jmllc
     profiles: [retrain]
-    entrypoint:
-      - sh
-      - -c
-      - |
-        while [ -n "$$RETRAIN_EVERY" ]; do
-          jmllc "$$@" --reuse-settings
-          sleep "$$RETRAIN_EVERY" || exit
-        done
-        exec jmllc "$$@" --reuse-settings
-      - retrain
-    command: *training
-    environment: [*database, *password, "RETRAIN_EVERY=${RETRAIN_EVERY-1h}"]
+    command: >-
+      learn --or-sample
+      ${RETRAIN_EVERY+--once} ${RETRAIN_EVERY:+--no-once --every "${RETRAIN_EVERY}"}
+      ${TRAIN_FILE:+"/data/${TRAIN_FILE}"}
+      ${TRAIN_LABELS:+--labels "${TRAIN_LABELS}"}
+      ${TRAIN_OPTIONS:-}
+    environment: ["JMLLC_FEEDBACK=${FEEDBACK_DATABASE:-/feedback/feedback.db}", *password, *shared]
     volumes: [*data, "store:/store", "cache:/cache", *corrections]
     healthcheck: {disable: true}
     init: true
     restart: unless-stopped
     depends_on:
-      api: {condition: service_healthy} # which has then made the database
+      train: {condition: service_completed_successfully}
       postgres: {condition: service_healthy, required: false}
 
   postgres:

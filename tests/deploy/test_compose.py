@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import sqlite3
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,10 +54,8 @@ class Project:
     @contextlib.contextmanager
     def retraining(self, **variables):
         service = services("retrain", **variables)["retrain"]
-        script = [word.replace("$$", "$") for word in service["entrypoint"]]
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        environment = self.environment(service, PATH=path, JMLLC_STORE=str(self.store))
-        with running(*script, *local_command(service), env=environment) as process:
+        environment = self.environment(service, JMLLC_STORE=str(self.store))
+        with running(*JMLLC, *local_command(service), env=environment) as process:
             yield process
 
     @contextlib.contextmanager
@@ -206,6 +205,28 @@ def test_one_variable_switches_feedback_on_and_retraining_learns_from_it(project
     with project.retraining(RETRAIN_EVERY="", **variables) as once:
         assert once.wait(60) == 0
     assert project.state == (["v1", "v2"], "v2")
+
+
+@pytest.mark.parametrize(
+    ("variables", "flags"),
+    [
+        ({}, []),
+        ({"RETRAIN_EVERY": ""}, ["--once"]),
+        ({"RETRAIN_EVERY": "1h"}, ["--once", "--no-once", "--every", "1h"]),
+    ],
+)
+def test_retraining_keeps_up_unless_it_is_given_a_pace(variables, flags):
+    assert services("retrain", **variables)["retrain"]["command"] == ["learn", "--or-sample", *flags]
+
+
+def test_a_database_in_a_folder_of_the_host_has_no_files_beside_it(project, tmp_path):
+    project.train()
+    with project.api(JMLLC_FEEDBACK_KEYS="secret", FEEDBACK_DIR=str(tmp_path)) as client:
+        body = {"instances": [Store(project.store).load().schema.example()], "labels": [["noise"]]}
+        assert client.post("/feedback", json=body, headers={"X-API-Key": "secret"}).status_code == 200
+        with contextlib.closing(sqlite3.connect(tmp_path / "feedback.db")) as reader:
+            assert reader.execute("SELECT count(*) FROM jmllc_corrections").fetchall() == [(1,)]
+            assert [path.name for path in tmp_path.glob("feedback*")] == ["feedback.db"]
 
 
 def test_the_postgres_profile_gives_one_password_to_the_server_and_its_clients():

@@ -40,7 +40,7 @@ def test_every_format_trains_the_same_model_and_takes_its_results(tmp_path):
 
 
 def test_the_commands_describe_themselves_and_refuse_a_wrong_flag():
-    for command in ("train", "predict", "evaluate", "serve", "models", "feedback"):
+    for command in ("train", "predict", "evaluate", "serve", "models", "feedback", "learn", "teach"):
         assert "--help" in cli(command, "--help").out
     assert "--workers" in cli("serve", "--workers", "many", code=2).err
 
@@ -74,7 +74,11 @@ def test_a_tuned_model_is_served_corrected_and_retrained(pumps, tmp_path):
         assert len(pd.read_excel(io.BytesIO(workbook), engine="calamine")) == 400
         assert "jmllc_rows_total 400" in client.get("/metrics").text
         assert client.post("/feedback", json=example | {"labels": [["rust"]]}).json()["stored"] == 1
-        cli(*training, "--reuse-settings", *feedback)
+        assert client.post("/queue", content=pumps.read_bytes(), headers={"Content-Type": "text/csv"}).is_success
+        cli("learn", *training[1:], "--once", *feedback)
+        assert len(client.post("/queue/next", json={"rows": 10}).json()["rows"]) == 10
+        assert len(pd.read_csv(io.BytesIO(client.get("/queue/export").content))) == 400
+        assert client.get("/progress").json()["checked"] == 1
         eventually(lambda: "rust" in client.post("/predict", json=example).json()["label_names"])
         server.process.send_signal(signal.SIGTERM)
         assert server.process.wait(60) == 0

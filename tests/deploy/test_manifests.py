@@ -49,3 +49,18 @@ def test_the_cronjob_learns_from_the_deployments_database(tmp_path, monkeypatch)
     monkeypatch.setenv(database["name"], str(tmp_path / "feedback.db"))
     assert "no corrections" in cli(*trainer["args"], "--store", tmp_path / "store").err
     assert "Nothing to do" in cli(*trainer["args"], "--store", tmp_path / "store").err
+
+
+def test_the_trainer_shares_the_deployments_database_and_store(tmp_path):
+    api, learn = (
+        next(yaml.safe_load_all((KUBERNETES / name).read_text()))["spec"] for name in ("api.yaml", "learn.yaml")
+    )
+    served, trained = (spec["template"]["spec"] for spec in (api, learn))
+    (server,), (trainer,) = served["containers"], trained["containers"]
+    theirs = {variable["name"]: variable.get("valueFrom") for variable in server["env"]}
+    (own,) = trainer["env"]
+    assert own["valueFrom"]["secretKeyRef"].items() <= theirs[own["name"]]["secretKeyRef"].items()
+    assert served["volumes"][0] == trained["volumes"][0]
+    assert (learn["replicas"], learn["strategy"]["type"]) == (1, "Recreate")
+    outcome = cli(*trainer["args"], "--once", "--feedback", tmp_path / "feedback.db", "--store", tmp_path / "store")
+    assert "is promoted" in outcome.err
