@@ -22,6 +22,7 @@ from jmllc.cli.main import main
 from jmllc.errors import InputError
 from jmllc.problems import FLAGS
 from jmllc.workflow.pretrained.fetch import folder_of
+from tests.processes import running
 
 ROOT = Path(__file__).parent.parent
 JMLLC = [sys.executable, "-m", "jmllc"]
@@ -142,3 +143,17 @@ def serving(store, *options, port=None, **environment):
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def teaching(store, *options):
+    """A real `jmllc teach`, and a client of it."""
+    port = free_port()
+    command = *JMLLC, "teach", *options, "--store", store, "--port", port, "--no-browser"
+    with (
+        running(*command, env=clean_environment(), stderr=subprocess.PIPE, text=True) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,
+    ):
+        eventually(lambda: process.poll() is not None or client.get("/progress").is_success)
+        assert process.poll() is None, process.stderr.read()
+        yield process, client

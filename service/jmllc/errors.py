@@ -95,6 +95,10 @@ def _neighbours(ordered: list[str], name: str) -> list[str]:
     return ordered[start : start + 2 * NEIGHBOURS]
 
 
+def having(count: int, noun: str) -> str:
+    return f"1 {noun} has" if count == 1 else f"{count:,} {noun}s have"
+
+
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """A slip leaves the start or the end of a name as it was, so only names that sort near it are compared."""
     by_folded, forwards, backwards = _alphabetical(tuple(known))

@@ -179,9 +179,15 @@ def test_the_limit_refuses_a_request_whole_and_checked_rows_make_room(ticket_sto
 
 
 def test_reading_takes_what_writing_takes(ticket_store, tmp_path):
-    routes = [("GET", path) for path in ("/queue/rows", "/queue/export", "/progress", "/catalogue")]
+    routes = [("GET", path) for path in ("/queue", "/queue/rows", "/queue/export", "/progress", "/catalogue")]
     routes += [("POST", path) for path in ("/queue", "/queue/next", "/queue/skip", "/queue/release")]
-    routes += [("DELETE", "/queue"), ("PUT", "/catalogue"), ("POST", "/predict?queue=true")]
+    routes += [
+        ("DELETE", "/queue"),
+        ("DELETE", "/feedback"),
+        ("PUT", "/queue/trainer"),
+        ("PUT", "/catalogue"),
+        ("POST", "/predict?queue=true"),
+    ]
 
     def statuses(headers):
         return {client.request(method, path, json={}, headers=headers).status_code for method, path in routes}

@@ -203,3 +203,19 @@ def test_many_can_ask_for_the_figures_at_once(client):
     send(client, [LATE | {"ticket_id": number} for number in range(3000)], labels=[["bug"]] * 3000)
     with ThreadPoolExecutor(10) as pool:
         assert {ok(one)["rows"] for one in pool.map(client.get, ["/feedback"] * 10)} == {3000}
+
+
+def test_a_request_can_be_taken_back_even_before_it_arrives(client, database):
+    def take_back(key):
+        return ok(client.delete("/feedback", headers={"Idempotency-Key": key}))["withdrawn"]
+
+    send(client, [LATE], {"Idempotency-Key": "meant"}, labels=[["shipping"]])
+    send(client, [LATE, LOCKED], {"Idempotency-Key": "slip"}, labels=[["typo"], []])
+    assert [take_back("slip"), take_back("slip"), take_back("overtaken")] == [2, 0, 0]
+    for key in ("slip", "overtaken"):
+        send(client, [LATE], {"Idempotency-Key": key}, labels=[["typo"]])
+    assert [one["labels"] for one in exported(database)] == [["shipping"]]
+    assert ok(client.get("/feedback"))["new_labels"] == []
+    assert refusal(client.delete("/feedback")) == (422, "invalid_option")
+    body = {"instances": [LOCKED], "labels": [[]]}
+    assert refusal(client.post("/feedback?database=other", json=body)) == (409, "other_database")

@@ -3,10 +3,8 @@
 import contextlib
 import os
 import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pandas as pd
 import psutil
 import pytest
@@ -20,20 +18,7 @@ from jmllc.workflow.options import Training
 from tests.feedback.clients import INBOX, TICKETS, exported, ok, review, send, take, upload
 from tests.feedback.postgres import is_alive
 from tests.processes import running
-from tests.support import JMLLC, ROOT, clean_environment, cli, eventually, free_port, serving
-
-
-@contextlib.contextmanager
-def teaching(store, *options):
-    port = free_port()
-    command = *JMLLC, "teach", *options, "--store", store, "--port", port, "--no-browser"
-    with (
-        running(*command, env=clean_environment(), stderr=subprocess.PIPE, text=True) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,
-    ):
-        eventually(lambda: process.poll() is not None or client.get("/progress").is_success)
-        assert process.poll() is None, process.stderr.read()
-        yield process, client
+from tests.support import JMLLC, ROOT, clean_environment, cli, eventually, serving, teaching
 
 
 def has_learned(client, rows):

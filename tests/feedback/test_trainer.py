@@ -267,3 +267,15 @@ def test_an_export_that_comes_back_brings_only_peoples_tags(taught, tmp_path):
         assert list(pd.read_csv(io.BytesIO(loop.client.get("/queue/export").content))) == list(
             tagged_file(taught.client)[0]
         )
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_a_few_first_rows_are_read_as_many_would_be(loop, as_table):
+    rows = pd.read_csv(INBOX).head(2).assign(plan=["free", "pro"], seats=[1, 2])
+    ok(
+        upload(loop.client, rows.to_csv(index=False))
+        if as_table
+        else loop.client.post("/queue", json={"instances": rows.to_dict("records")})
+    )
+    assert ok(loop.client.get("/queue")).items() >= {"texts": ["text"], "id_column": "ticket_id"}.items()
+    assert list(take(loop.client, 1)[0]["instance"]) == list(rows)

@@ -6,6 +6,7 @@ import io
 from playwright.sync_api import expect
 
 FEEDBACK_KEY = "sesame"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 LAPTOP, PHONE = {"width": 1366, "height": 650}, {"width": 390, "height": 800}
 
 
@@ -29,17 +30,40 @@ def settled(page):
     expect(page.locator("[aria-busy], .stale")).to_have_count(0)
 
 
-def drop(page, content, name="rows.csv"):
+def drop(page, content, name="rows.csv", others=()):
     content = content.encode() if isinstance(content, str) else content
     transfer = page.evaluate_handle(
-        """([bytes, name]) => {
-            const transfer = new DataTransfer();
-            transfer.items.add(new File([Uint8Array.from(bytes, (byte) => byte.charCodeAt())], name));
+        """([bytes, names]) => {
+            const [transfer, content] = [new DataTransfer(), Uint8Array.from(bytes, (byte) => byte.charCodeAt())];
+            for (const name of names) transfer.items.add(new File([content], name));
             return transfer;
         }""",
-        [content.decode("latin-1"), name],
+        [content.decode("latin-1"), [name, *others]],
     )
     page.locator(".drop:visible").dispatch_event("drop", {"dataTransfer": transfer})
+
+
+def click(page, name):
+    page.get_by_role("button", name=name).filter(visible=True).first.click()
+
+
+def row_in_sight(page, other_than=None):
+    """Its text, once it has been there for long enough to be answered."""
+    row = page.locator("#row")
+    expect(row).to_be_visible()
+    expect(row).not_to_have_text(other_than or "")
+    page.wait_for_timeout(450)
+    return row.text_content()
+
+
+def ticked(page):
+    return page.locator(".listed .tag:visible:has(:checked) .name")
+
+
+def add_tag(page, name):
+    press(page, "a")
+    page.keyboard.type(name)
+    press(page, "Enter")
 
 
 def downloaded(page, action, folder):

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from jmllc.store.versions import Store
 from tests.generated import TOPICS, frame, problem, tickets
 from tests.support import cli, program, serving
-from tests.web.browsing import FEEDBACK_KEY
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+from tests.web.browsing import FEEDBACK_KEY, QUIET
 
 
 @pytest.fixture(scope="module")
@@ -61,13 +60,17 @@ def ticket_store(ticket_file):
 
 
 @pytest.fixture(scope="session")
-def ticket_feedback(tmp_path_factory):
-    return tmp_path_factory.mktemp("feedback") / "feedback.db"
+def ticket_server(ticket_store, tmp_path_factory):
+    database = tmp_path_factory.mktemp("feedback") / "feedback.db"
+    with serving(ticket_store, "--feedback", database, JMLLC_FEEDBACK_KEYS=FEEDBACK_KEY) as server:
+        yield server
 
 
-@pytest.fixture(scope="session")
-def ticket_server(ticket_store, ticket_feedback):
-    with serving(ticket_store, "--feedback", ticket_feedback, JMLLC_FEEDBACK_KEYS=FEEDBACK_KEY) as server:
+@pytest.fixture
+def desk(ticket_store, tmp_path):
+    """A service of the test's own, with an empty database and no trainer."""
+    with serving(shutil.copytree(ticket_store, tmp_path / "store"), "--feedback", tmp_path / "feedback.db") as server:
+        server.store, server.database = Store(tmp_path / "store"), tmp_path / "feedback.db"
         yield server
 
 

@@ -1,5 +1,6 @@
 """The "Correlations" view."""
 
+import re
 from dataclasses import replace
 from itertools import pairwise
 
@@ -11,7 +12,7 @@ from jmllc import JMLLC, load, save
 from jmllc.store.versions import Store
 from tests.generated import problem
 from tests.support import serving
-from tests.web.browsing import LAPTOP, cell_position, press, settled, signed
+from tests.web.browsing import LAPTOP, PHONE, cell_position, press, settled, signed
 
 
 @pytest.mark.parametrize(
@@ -99,3 +100,20 @@ def test_zooming_goes_to_the_chosen_label_and_a_drag_moves_the_map(visit, catalo
     canvas.drag_to(canvas, source_position=cell_position(page, 4, 1, 6), target_position=cell_position(page, 2, 1, 6))
     expect(rows.first).to_have_text(before[2])
     expect(page.get_by_label("Partners of")).to_have_value(label)  # a drag is no click
+
+
+def test_partners_start_at_the_top_in_sight_with_the_clicked_pair_pinned(visit, catalogue_server):
+    page = visit(catalogue_server.url + "/#correlations", viewport=PHONE)
+    settled(page)
+    for column in (5, 17, 33):
+        page.locator("canvas").click(position=cell_position(page, 20, column, 40))
+        expect(page.locator("#pinned .name")).to_have_text(page.locator("#readout bdi").last.inner_text())
+        expect(page.locator("#pinned")).to_be_in_viewport()
+        expect(page.get_by_text(re.compile(r"^1.15 of"))).to_be_visible()
+    page.get_by_label("Find a partner").fill("electronics phones 22")
+    page.locator("#partners .bar").click()
+    expect(page.get_by_label("Partners of")).to_have_value("product_category_electronics_phones_22")
+    for _ in range(2):
+        page.get_by_role("button", name="Zoom in").click()
+    (name := page.locator(".row-names div").first).click()
+    expect(page.get_by_label("Partners of")).to_have_value(name.get_attribute("title"))

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import cli
-from tests.web.browsing import downloaded, drop, table_in
+from tests.web.browsing import Held, downloaded, drop, table_in
 
 HEADER = "pump,temperature,vibration,pressure,flow,hours_since_service\n"
 HOT = "B,90,2.5,5.5,120,900\n"
@@ -58,6 +58,7 @@ def test_a_workbook_comes_back_as_one_from_the_sheet_that_is_chosen(visit, ticke
     page = visit(ticket_server.url)
     book = workbook(May=[["Key", "text"], [7, "my parcel"]], June=[["Key", "text"], [8, "a refund"]])
     assert first_row(lambda: drop(page, book, "tickets.xlsx")) == (7, "shipping")
+    expect(page.locator("#tagging")).to_contain_text("title rows, other sheets, formulas and number formats are not")
     expect(page.get_by_text("Choose the sheet below to read another of 'May', 'June'")).to_be_visible()
     page.get_by_text("How the file is read").click()
     page.get_by_label("Sheet").fill("June")
@@ -107,6 +108,7 @@ def test_refusals_are_in_the_pages_own_terms(visit, pump_server):
         ("e.csv", "", "empty"),
         ("f.csv", HEADER + "B,1,1,1,1,1\n" * 10_001, "over the limit of 10,000 rows"),
         ("g.xlsx", b"PK\x03\x04 cut short", "Save it as .xlsx or CSV"),
+        ("picture.xlsx", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\xff\xfe", "this is not a workbook"),
         ("h.parquet", b"PAR1\x00\xff", "only CSV files and workbooks"),
     ]
     for name, content, words in refusals:
@@ -126,3 +128,28 @@ def test_the_header_row_can_be_chosen(visit, pump_server, tmp_path):
     page.get_by_label("Header row").fill("3")
     [row] = table_in(downloaded(page, lambda: page.keyboard.press("Enter"), tmp_path))
     assert row["temperature"] == "90"
+
+
+def test_a_file_outlives_a_change_of_model_and_a_second_one_is_not_passed_over(visit, desk, tmp_path):
+    page = visit(desk.url)
+    slow = Held(page, "predict")
+    drop(page, "text\nmy parcel\n", "first.csv", others=["second.csv"])
+    slow.wait()
+    desk.store.promote(desk.store.add(desk.store.load()))
+    expect(page.locator("#notice")).to_contain_text("from v1 to v2")
+    assert downloaded(page, slow.release, tmp_path).name == "first-tagged.csv"
+    expect(page.locator("#tagging")).to_have_text("Ready: first-tagged.csv")
+    expect(page.get_by_text("Drop the rest afterwards: second.csv")).to_be_visible()
+
+
+def test_advice_fits_the_file(visit, ticket_server, tmp_path):
+    page = visit(ticket_server.url)
+    drop(page, "Ticket;Description\n101;my parcel is late\n102;a refund please\n")
+    expect(page.locator("#tagging")).to_contain_text("the column 'Description' is meant")
+    padded = "Key,text\n" + "1,my parcel\n" * 50 + ",\n" * 12_000
+    rows = table_in(downloaded(page, lambda: drop(page, padded), tmp_path))
+    assert sum(bool(row["labels"]) for row in rows) == 50
+    drop(page, "my parcel is late\na refund please\n")
+    asked = page.get_by_label("Column names")
+    expect(asked).to_be_focused()
+    assert len(table_in(downloaded(page, lambda: asked.select_option("true"), tmp_path))) == 2

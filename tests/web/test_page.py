@@ -26,7 +26,7 @@ def test_the_key_is_asked_for_behind_a_prefix_and_never_shown(visit, pump_store)
             expect(page.get_by_text("did not accept that key")).to_have_count(int(key != "wrong"))
             page.locator("#key").fill(key)
             page.keyboard.press("Enter")
-        expect(page.locator("#curl")).to_contain_text("/tags/predict")
+        expect(page.locator(".curl")).to_contain_text("/tags/predict")
         page.reload()
         assert all("sécret" not in view.inner_text() for view in each_view(page))
         assert {path.split("/")[1] for path in paths} == {"tags"}
@@ -34,7 +34,7 @@ def test_the_key_is_asked_for_behind_a_prefix_and_never_shown(visit, pump_store)
 
 def test_a_prefix_works_without_its_closing_slash(visit, pump_store):
     with serving(pump_store, "--root-path", "/tags") as server:
-        expect(visit(server.url + "/tags").locator("#curl")).to_contain_text("/tags/predict")
+        expect(visit(server.url + "/tags").locator(".curl")).to_contain_text("/tags/predict")
 
 
 def test_a_new_model_is_noticed_and_its_names_stay_text(visit, own_store):

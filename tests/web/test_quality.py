@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from jmllc import load, train
 from tests.generated import tickets
 from tests.support import ROOT, cli, serving
-from tests.web.browsing import open_view, press
+from tests.web.browsing import PHONE, open_view, press
 
 
 def test_the_card_stands_beside_its_baseline_and_labels_can_be_sorted(visit, pump_server, pump_store):
@@ -42,6 +42,7 @@ def test_zeros_are_counted_and_sorted_by_rows_and_a_label_on_no_row_is_unmeasure
     table.get_by_role("button", name="F1").dblclick()
     rows = table.locator("tbody td:nth-child(2)").all_inner_texts()
     assert list(map(int, rows[: len(zeros)])) == sorted(zeros, reverse=True)
+    expect(page.locator("#judgement.warning")).to_contain_text(f"never finds {len(zeros)} of its 39 labels")
     page.get_by_label("Find a label").fill("phones_0")
     expect(table.locator("tbody th")).to_contain_text("unmeasured")
     expect(table.locator("td")).to_have_text(["0", "–", "–", "–"])
@@ -63,9 +64,10 @@ def test_the_applied_labels_are_named_under_either_promise(visit, pump_server, p
     page, promise = visit(pump_server.url + "/#quality"), load(pump_store).card["promise"]
     for title, scope in (("All tags together", "overall"), ("Each tag", "targets")):
         page.get_by_role("button", name=title).click()
-        page.get_by_text("labels applied").click()
         names = [label["label"] for label in promise[scope][1]["accepted_labels"]]
-        expect(page.get_by_role("table", name="Applied tags").locator("tbody th")).to_have_text(names)
+        assert sorted(page.get_by_role("table", name="Applied tags").locator("tbody th").all_inner_texts()) == sorted(
+            names
+        )
 
 
 def test_a_released_model_shows_what_it_has(visit):
@@ -77,8 +79,7 @@ def test_a_released_model_shows_what_it_has(visit):
         expect(page.locator(".segments:visible button")).to_have_text(["Co-occurrence", "Residual", "Learned S"])
         open_view(page, "Try it")
         page.get_by_role("button", name="Correct this answer").click()
-        press(page, "1", "Enter")
-        expect(page.locator("#corrected")).to_be_visible()
+        expect(page.get_by_text("does not collect corrections")).to_be_visible()
 
 
 def test_a_code_has_its_description_beside_it_as_text(visit, tmp_path):
@@ -87,3 +88,23 @@ def test_a_code_has_its_description_beside_it_as_text(visit, tmp_path):
     with serving(tmp_path) as server:
         labels = visit(server.url + "/#quality").get_by_role("table", name="Labels").locator("tbody th")
         expect(labels).to_have_text(["K-17 <b>passwords</b>", "billing", "shipping"])
+
+
+def test_labels_that_are_left_to_a_person_can_be_searched(visit, catalogue_server):
+    page = visit(catalogue_server.url + "/#quality")
+    page.get_by_role("button", name="Each tag").click()
+    page.get_by_role("button", name="99%").click()
+    page.get_by_text("for want of examples").click()
+    page.locator("details[open]").get_by_label("Find a tag").fill("phones 0")
+    expect(page.locator("#never-applied .chip:visible bdi")).to_have_text(["product_category_electronics_phones_0"])
+
+
+def test_one_label_is_singular_and_a_change_of_model_is_announced_in_sight(visit, tmp_path):
+    rows = tickets(80)
+    train(rows, labels="tags", store=tmp_path)
+    with serving(tmp_path) as server:
+        page = visit(server.url + "/#quality", viewport=PHONE)
+        page.get_by_text("Version and data").scroll_into_view_if_needed()
+        train(rows.assign(tags=[*rows["tags"][:-1], "rare"]), labels="tags", store=tmp_path)
+        expect(page.locator("#notice")).to_be_in_viewport()
+        expect(page.get_by_text("1 label has under 5 positive rows")).not_to_contain_text("--")

@@ -1,312 +1,264 @@
 """The "Review" view, and corrections in "Try it"."""
 
 import json
-import shlex
-import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from jmllc import load
-from jmllc.model.inputs.identity import content_keys
-from jmllc.model.inputs.schema import Rows
-from tests.generated import csv_file, tickets
-from tests.support import cli, eventually, free_port, serving
-from tests.web.browsing import FEEDBACK_KEY, LAPTOP, PHONE, downloaded, drop, open_view, press, settled, table_in
+from tests.feedback.clients import exported, ok, send, upload
+from tests.support import ROOT, eventually, free_port, serving
+from tests.web.browsing import (
+    FEEDBACK_KEY,
+    PHONE,
+    Held,
+    add_tag,
+    click,
+    downloaded,
+    drop,
+    open_view,
+    press,
+    row_in_sight,
+    table_in,
+    ticked,
+)
 
 TEXTS = ["my parcel", "a refund please", "my password", "hello again"]
 
 
-def sheet(prefix, texts=TEXTS):
-    """Tests that share a database tell their rows apart by the prefix of the ids."""
-    ids = [f"{prefix}{at}" for at in range(1, len(texts) + 1)]
-    return pd.DataFrame({"ticket_id": ids, "text": texts}).to_csv(index=False)
+def sheet(texts=TEXTS, **columns):
+    return pd.DataFrame({"ticket_id": [f"R{at}" for at in range(len(texts))], "text": texts, **columns}).to_csv(
+        index=False
+    )
 
 
 @pytest.fixture
-def review(visit, ticket_server):
-    def opened(content, url=ticket_server.url, **settings):
-        page = visit(url + "/#review", **settings)
-        drop(page, content)
-        at_row(page, 1)
+def review(visit, desk):
+    def opened(content=None, server=desk, **settings):
+        ok(upload(server.client, content or sheet()))
+        page = visit(server.url + "/#review", **settings)
+        row_in_sight(page)
         return page
 
     return opened
 
 
-def at_row(page, number):
-    expect(page.locator("#position")).to_contain_text(f"Row {number} of")
-    settled(page)
+def stored(database):
+    return {line["row"]["text"]: line["labels"] for line in exported(database)}
 
 
-def ticked(page):
-    return page.locator(".tag.ticked:visible .name")
+def confirm(page, key="Enter"):
+    """Gives the row's text, once the next is in sight."""
+    row, text = page.locator("#row").text_content(), page.locator("#row .passage").inner_text()
+    press(page, key)
+    row_in_sight(page, row)
+    return text
 
 
-def add_tag(page, name):
-    press(page, "a")
-    page.keyboard.type(name)
-    press(page, "Enter")
-
-
-def give_key(page, key=FEEDBACK_KEY):
-    page.get_by_label("Feedback key").filter(visible=True).fill(key)
-    press(page, "Enter")
-
-
-def stored(database, prefix=""):
-    lines = map(json.loads, cli("feedback", "export", "--feedback", database).out.splitlines())
-    return [(line["id"], line["labels"]) for line in lines if (line["id"] or "").startswith(prefix)]
-
-
-def training_file(page, folder):
-    return downloaded(page, page.get_by_role("button", name="Download training file").first.click, folder)
-
-
-def train_as_advised(page, earlier, reviewed, store):
-    words = shlex.split(page.locator("#view-review pre").inner_text())[1:]
-    cli(*({"EARLIER_DATA": earlier, reviewed.name: reviewed}.get(word, word) for word in words), "--store", store)
-    return load(store)
-
-
-def test_a_sheet_from_next_is_checked_by_keyboard_and_trained_on(
-    visit, ticket_server, ticket_store, ticket_file, tmp_path
-):
-    pool = tickets(30, seed=5).drop(columns="tags").assign(ticket_id=[f"N{at}" for at in range(30)])
-    pool.to_csv(tmp_path / "pool.csv", index=False)
-    cli("next", tmp_path / "pool.csv", "-n", 3, "--store", ticket_store, "-o", tmp_path / "sheet.csv")
-    rows, model = table_in(tmp_path / "sheet.csv"), load(ticket_store)
-    suggested = model.predict_labels([row["text"] for row in rows])
-    page = visit(ticket_server.url + "/#review")
-    expect(page.locator(".drop")).to_be_visible()
-    with page.expect_file_chooser() as chooser:
-        press(page, "Tab", "Tab", "Tab", "Enter")
-    chooser.value.set_files(tmp_path / "sheet.csv")
-    at_row(page, 1)
-    expect(page.locator(".passage")).to_have_text(rows[0]["text"])
-    expect(ticked(page)).to_have_text(suggested[0])
-    press(page, "Enter")
-    at_row(page, 2)
-    press(page, *"n" * len(suggested[1]), "Enter")
-    at_row(page, 3)
-    add_tag(page, "data privacy")
-    press(page, "Enter")
-    expect(page.get_by_text("All done: 3 rows checked")).to_be_visible()
-
-    reviewed = training_file(page, tmp_path)
-    assert [(row["ticket_id"], row["tags"]) for row in table_in(reviewed)] == [
-        (rows[0]["ticket_id"], ";".join(suggested[0]) or "[]"),
-        (rows[1]["ticket_id"], "[]"),
-        (rows[2]["ticket_id"], ";".join([*suggested[2], "data privacy"])),
-    ]
-    trained = train_as_advised(page, ticket_file, reviewed, shutil.copytree(ticket_store, tmp_path / "store"))
-    assert (trained.card["data"]["rows"], set(trained.label_names)) == (303, {*model.label_names, "data privacy"})
-
-
-def test_each_choice_reorders_the_other_suggestions(review, ticket_server):
-    def likeliest(known):
-        answer = ticket_server.client.post("/predict", json={"instances": ["my parcel"], "known": [known]}).json()
-        chances = dict(zip(answer["label_names"], answer["predictions"][0]["probabilities"], strict=True))
-        return [name for name in sorted(chances, key=chances.get, reverse=True) if name not in (*known, *suggested)]
-
-    page = review(sheet("K"))
-    others, suggested = page.locator(".others .name"), ticked(page).all_inner_texts()
-    before = [name for name in others.all_inner_texts() if name != "urgent"]
-    add_tag(page, "URG")
-    expect(others).to_have_text(likeliest({"urgent": True}))
-    assert likeliest({"urgent": True})[0] == "vip" != before[0]
-    press(page, "u")
-    expect(others).to_have_text(likeliest({}))
-
-
-def test_rows_can_be_skipped_and_every_step_undone(review, tmp_path):
-    page = review(sheet("S", TEXTS[:2]))
-    press(page, "s")
-    at_row(page, 2)
+def test_rows_are_checked_by_keyboard(review, desk):
+    page, expected = review(), {}
     suggested = ticked(page).all_inner_texts()
-    press(page, "1", "Enter")
-    expect(page.get_by_text("That was the last row")).to_be_visible()
-    press(page, "u")
-    at_row(page, 2)
-    expect(ticked(page)).to_have_text(suggested[1:])
-    expect(page.locator("#checked")).to_have_text("No row is checked yet.")
-    press(page, "u")
-    expect(ticked(page)).to_have_text(suggested)
+    expected[confirm(page)] = sorted(suggested)
+    press(page, *"n" * ticked(page).count())
+    expected[confirm(page)] = []
+    skipped = confirm(page, "s")
+    expected[page.locator("#row .passage").inner_text()] = sorted([*ticked(page).all_inner_texts(), "data privacy"])
+    add_tag(page, "data privacy")
+    expect(page.get_by_role("button", name="Remove data privacy")).to_be_visible()
     press(page, "Enter")
-    page.get_by_role("button", name="Go back to the 1 skipped row").click()
-    at_row(page, 1)
-    assert [row["ticket_id"] for row in table_in(training_file(page, tmp_path))] == ["S2"]
+    expect(page.get_by_text("No row is waiting")).to_be_visible()
+    expect(page.locator("#tally")).to_have_text("3 checked · 0 waiting · 1 skipped")
+    assert stored(desk.database) == expected
+    click(page, "Skipped")
+    click(page, "Bring back")
+    expect(page.locator("#row .passage")).to_have_text(skipped)
 
 
-def test_shortcuts_leave_typing_alone_and_work_on_a_cyrillic_keyboard(review):
-    page = review(sheet("Y"))
+@pytest.mark.parametrize("has_arrived", [True, False])
+def test_an_undone_row_is_undone_in_the_database(review, desk, has_arrived):
+    page = review()
+    first, slow = row_in_sight(page), None if has_arrived else Held(page, "feedback")
+    press(page, "Enter")
+    slow.wait() if slow else eventually(lambda: stored(desk.database))
+    with page.expect_response(lambda response: response.request.method == "DELETE"):
+        press(page, "u")
+        slow and slow.release()
+    assert row_in_sight(page) == first
+    assert stored(desk.database) == {}
+    expect(page.locator("#tally")).to_have_text("0 checked · 4 waiting")
+    text = confirm(page)
+    assert list(eventually(lambda: stored(desk.database))) == [text]
+
+
+def test_a_second_tap_confirms_nothing_unseen(review, desk):
+    page = review(viewport=PHONE, has_touch=True)
+    first = row_in_sight(page)
+    page.get_by_role("button", name="Confirm row").evaluate(
+        """(button) => new Promise((resolve) => {
+            const tap = () => button.dispatchEvent(new MouseEvent("click", { detail: 1, bubbles: true }));
+            tap();
+            setTimeout(() => resolve(tap()), 150);
+        })"""
+    )
+    row_in_sight(page, first)
+    assert len(eventually(lambda: stored(desk.database))) == 1
+    expect(page.locator("#tally")).to_have_text("1 checked · 3 waiting")
+
+
+def test_nothing_moves_after_a_choice_or_a_new_model_and_every_target_is_large(review, desk):
+    page = review(viewport=PHONE, has_touch=True)
+    targets = page.locator("#view-review :is(.tag, button, summary, input[role]):not(.chip):visible, #tabs button")
+
+    def places():
+        return targets.evaluate_all(
+            "(all) => all.map((one) => [one.textContent, one.getBoundingClientRect().toJSON()])"
+        )
+
+    before, names = places(), page.locator(".listed .name").all_inner_texts()
+    expected = set(ticked(page).all_inner_texts()) ^ {names[3], names[2]}
+    assert min(min(box["width"], box["height"]) for _, box in before) >= 44
+    press(page, "4")
+    page.wait_for_timeout(400)
+    press(page, "3")
+    assert set(ticked(page).all_inner_texts()) == expected
+    add_tag(page, "brand new")
+    page.evaluate("scrollTo(0, 0)")
+    desk.store.promote(desk.store.add(desk.store.load()))
+    expect(page.locator("#summary")).to_contain_text("Model v2")
+    assert places() == before
+
+
+def test_a_later_export_asks_nothing_twice_and_replaces_nothing_unasked(review, desk):
+    page = review(sheet(status="open"))
+    confirm(page)
+    drop(page, sheet([*TEXTS, "one more"], status="closed"))
+    click(page, "Add these rows")
+    expect(page.get_by_role("dialog")).to_contain_text("still has 3 unchecked rows")
+    click(page, "Add this file to them")
+    expect(page.locator("#tally")).to_have_text("1 checked · 4 waiting")
+    drop(page, "ticket_id,text\nN1,another file\n")
+    click(page, "Add these rows")
+    click(page, "Replace them")
+    expect(page.locator("#row .passage")).to_have_text("another file")
+    expect(page.locator("#tally")).to_have_text("1 checked · 1 waiting")
+
+
+def test_any_checked_row_can_be_found_and_changed_without_losing_later_ones(review, desk):
+    texts = [f"parcel number{at}" for at in range(25)]
+    send(desk.client, texts, labels=[["shipping"]] * 25)
+    page = review()
+    page.get_by_label("Find a row").fill("number0")
+    expect(page.locator("#checked li")).to_have_count(1)
+    click(page, "Change")
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_text("All tags").click()
+    dialog.locator(".all").get_by_label("vip").check()
+    press(page, "1", "Enter")
+    expect(page.locator("#checked .chip")).to_have_text(["vip"])
+    assert stored(desk.database) == {text: ["shipping"] for text in texts} | {texts[0]: ["vip"]}
+    click(page, "Take back")
+    click(page, "Take them back")
+    expect(page.locator("#checked .chip")).to_have_text(["shipping"])
+
+
+def test_shortcuts_leave_typing_alone_and_a_close_name_asks_first(review):
+    page = review()
+    first = row_in_sight(page)
     press(page, "a")
     page.keyboard.type("sun 1")
-    page.get_by_role("button", name="Confirm row").click()
+    click(page, "Confirm row")
     expect(page.get_by_text("Add the tag that you typed, or clear it")).to_be_visible()
     press(page, "Escape")
-    at_row(page, 1)
+    add_tag(page, "urgnet")
+    expect(page.get_by_role("dialog")).to_contain_text("Do you mean “urgent”?")
+    press(page, "Enter")
+    expect(page.locator(".listed").get_by_label("urgent")).to_be_checked()
+    assert row_in_sight(page) == first
     page.locator(":focus").dispatch_event("keydown", {"key": "ы", "code": "KeyS"})
-    at_row(page, 2)
+    row_in_sight(page, first)
 
 
-def test_work_goes_to_feedback_once_its_key_is_given_and_shows_in_quality(review, ticket_server, ticket_feedback):
-    page = review(sheet("F"), viewport=LAPTOP)
-    first = ticked(page).all_inner_texts()
-    add_tag(page, "vip")
-    press(page, "Enter", "Enter", "u")  # the second row is taken back in time
-    expect(page.get_by_role("button", name="Enter the key to send your work")).to_be_in_viewport()
-    give_key(page, "wrong")
-    expect(page.get_by_text("did not accept that key").filter(visible=True)).to_be_visible()
-    assert stored(ticket_feedback, "F") == []
-    give_key(page)
-    expect(page.locator(".delivery:visible")).to_contain_text("1 sent to the service.")
-    assert stored(ticket_feedback, "F") == [("F1", sorted([*first, "vip"]))]
-    page.get_by_role("button", name="Undo").click()
-    expect(page.locator("#news")).to_contain_text("Confirm this row again to replace it")
-
-    open_view(page, "Quality")
-    [figures] = ticket_server.client.get("/feedback").json()["versions"]
-    assert figures["overruled"] >= 1
-    expect(page.locator("#overruling strong")).to_contain_text(f"{figures['overruled']} of {figures['rows']} row")
-    expect(page.get_by_role("table", name="Overruled labels")).to_contain_text("vip")
-
-
-def test_the_last_row_is_sent_when_the_page_is_left(review, ticket_feedback):
-    page = review(sheet("L"))
-    give_key(page)
-    expect(page.locator(".tag input").first).to_be_focused()
-    press(page, "Enter")
-    page.goto("about:blank")
-    assert [name for name, _ in eventually(lambda: stored(ticket_feedback, "L"), 20)] == ["L1"]
-
-
-def test_work_survives_a_reload_and_an_outage_and_is_stored_once(review, ticket_store, pump_store, tmp_path):
-    port, database = free_port(), tmp_path / "feedback.db"
+def test_work_survives_a_reload_and_an_outage_and_goes_only_to_its_own_database(review, ticket_store, tmp_path):
+    port, database = free_port(), tmp_path / "own.db"
     with serving(ticket_store, "--feedback", database, port=port) as server:
-        page = review(sheet("O"), server.url)
-        press(page, "Enter")
-        at_row(page, 2)
-        add_tag(page, "novel")
+        page = review(server=server)
+        page.wait_for_timeout(300)
+    text = confirm(page)
+    expect(page.locator(".delivery:visible")).to_contain_text("keeps 1 row until the service is back")
+    with serving(ticket_store, "--feedback", tmp_path / "other.db", port=port):
         page.reload()
-        at_row(page, 2)
-        expect(ticked(page).last).to_have_text("novel")
-    press(page, "Enter")
-    expect(page.get_by_text("The suggestions are not being updated")).to_be_visible()
-    expect(ticked(page).first).to_have_text("login")
-    press(page, "Enter")
-    expect(page.locator("#reminder")).to_contain_text("rows not sent")
-    assert [row["ticket_id"] for row in table_in(training_file(page, tmp_path))] == ["O1", "O2", "O3"]
-
-    with serving(pump_store, "--feedback", tmp_path / "other.db", port=port):
-        expect(page.get_by_text("3 rows checked for a different model")).to_be_visible()
-        expect(page.locator("#checked")).to_have_text("No row is checked yet.")
+        expect(page.locator(".delivery:visible")).to_contain_text("1 row cannot be sent")
+        lines = downloaded(page, lambda: click(page, "Download the rows"), tmp_path).read_text().splitlines()
+        assert [json.loads(line)["text"] for line in lines] == [text]
     with serving(ticket_store, "--feedback", database, port=port):
-        expect(page.locator(".delivery")).to_contain_text("3 sent to the service.")
-        at_row(page, 4)
-    assert [name for name, _ in stored(database)] == ["O1", "O2", "O3"]
-    assert "novel" in stored(database)[1][1]
+        expect(page.locator("#tally")).to_contain_text("1 checked")
+        expect(page.locator(".delivery")).to_be_hidden()
+    assert (list(stored(database)), stored(tmp_path / "other.db")) == ([text], {})
+    assert page.evaluate("async () => (await import('/static/review/store.js')).store.startingWith('')") == []
 
 
-def test_a_browser_that_keeps_nothing_says_so(visit, ticket_server, tmp_path):
-    page = visit(ticket_server.url + "/#review")
-    page.add_init_script("indexedDB.open = () => { throw new Error('blocked'); }")
+def test_rows_that_a_closed_tab_held_are_free_at_once(review):
+    page = review(sheet(TEXTS[:1]))
     page.reload()
-    drop(page, sheet("B"))
-    at_row(page, 1)
-    press(page, "Enter")
-    expect(page.locator("#reminder")).to_have_text("This browser cannot keep your work")
-    assert len(table_in(training_file(page, tmp_path))) == 1
+    expect(page.locator("#row .passage")).to_have_text(TEXTS[0])
 
 
-def test_an_answer_in_try_it_can_be_corrected(visit, ticket_server, ticket_feedback, tmp_path):
-    page = visit(ticket_server.url)
+def test_the_key_is_asked_for_and_without_feedback_the_view_says_how_to_get_it(visit, ticket_server, pump_server):
+    page = visit(ticket_server.url + "/#review")
+    for key, words in (("wrong", "did not accept that key"), (FEEDBACK_KEY, "Add a file to check")):
+        page.get_by_label("Feedback key").filter(visible=True).fill(key)
+        press(page, "Enter")
+        expect(page.get_by_text(words).filter(visible=True)).to_be_visible()
+    expect(visit(pump_server.url + "/#review").locator("#view-review .note:visible")).to_contain_text("jmllc teach")
+
+
+def test_a_correction_in_try_it_shows_in_quality_and_can_be_taken_back(visit, desk):
+    page = visit(desk.url)
     page.locator("textarea").fill("a parcel to correct")
     expect(page.locator("#verdict .chip").first).to_have_text("shipping")
-    page.get_by_role("button", name="Correct this answer").click()
+    click(page, "Correct this answer")
     press(page, *"n" * ticked(page).count())
+    desk.store.promote(desk.store.add(desk.store.load()))
+    expect(page.locator("#summary")).to_contain_text("Model v2")
     add_tag(page, "billing")
     press(page, "Enter")
-    give_key(page)
-    expect(page.locator("#corrected")).to_contain_text("1 sent to the service.")
-    assert (None, ["billing"]) in stored(ticket_feedback)
-    page.locator("textarea").fill("another parcel")
-    expect(page.locator("#corrected")).to_be_hidden()
-    open_view(page, "Review")
-    [row] = table_in(training_file(page, tmp_path))
-    assert (row["text"], row["tags"]) == ("a parcel to correct", "billing")
+    assert eventually(lambda: stored(desk.database)) == {"a parcel to correct": ["billing"]}
+    open_view(page, "Quality")
+    expect(page.locator("#overruling strong")).to_contain_text("1 of 1 row")
+    open_view(page, "Try it")
+    click(page, "Take it back")
+    eventually(lambda: not stored(desk.database))
 
 
-def test_texts_and_tags_stay_text_on_the_page_and_in_the_file(review, tmp_path):
-    texts, tag = ['=HYPERLINK("x") <img src=x onerror=alert(1)>\nmy, parcel', "وصل طرد"], "=a;<b>"
-    page = review(sheet("H", texts), viewport=PHONE)
-    assert page.locator(".passage").inner_text() == texts[0]
+def test_texts_and_tags_stay_text(review):
+    text, tag = "<img src=x onerror=alert(1)>\nmy, parcel", "<img src=x onerror=alert(2)>"
+    page = review(sheet([text]), viewport=PHONE)
+    assert page.locator(".passage").inner_text() == text
     add_tag(page, tag)
-    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
     press(page, "Enter")
-    expect(page.locator(".passage")).to_have_css("direction", "rtl")
-    [row] = table_in(training_file(page, tmp_path))
-    assert (row["text"], json.loads(row["tags"])[-1]) == ("'" + texts[0], tag)
-
-    drop(page, sheet("-H"))  # an apostrophe would make these other ids
-    expect(page.locator("#row")).to_contain_text("-H1")
-    press(page, "Enter")
-    lines = list(map(json.loads, training_file(page, tmp_path).read_text().splitlines()))
-    assert [(line["ticket_id"], line["text"]) for line in lines] == [("H1", texts[0]), ("-H1", TEXTS[0])]
+    expect(page.locator("#checked")).to_contain_text(tag)
+    open_view(page, "Tags")
+    expect(page.locator("#tags")).to_contain_text(tag)
+    assert page.locator("main img").count() == 0
 
 
-def test_a_european_table_with_flags_and_groups_comes_round_to_training(review, tmp_path):
-    table, store = pd.read_csv(csv_file(tmp_path / "all.csv", features=2, labels=2)).round(3), tmp_path / "store"
-    table["site"] = [f"site {at % 12}" for at in table.index]
-    table[2:].to_csv(earlier := tmp_path / "earlier.csv", sep=";", decimal=",", index=False)
-    cli("train", earlier, "--labels", "y*", "--group", "site", "--kernel", "linear", "--store", store)
-    with serving(store, "--feedback", tmp_path / "feedback.db") as server:
-        page = review("x0;x1;Site\n1,234;2,5;north\n;;\n-1,125;;south\n", server.url)
-        add_tag(page, "y new, *")
-        with page.expect_request("**/feedback") as sent:
-            press(page, "Enter", "Enter")
-        assert sent.value.post_data_json["instances"] == [{"x0": 1.234, "x1": 2.5, "site": "north"}]
-        reviewed = training_file(page, tmp_path)
-    assert [(row["x0"], row["x1"], row["y new, *"]) for row in table_in(reviewed)] == [
-        ("1.234", "2.5", "1"),
-        ("-1.125", "", "0"),
-    ]
-    trained = train_as_advised(page, earlier, reviewed, store)
-    assert (trained.card["data"]["rows"], trained.label_names) == (120, ["y0", "y1", "y new, *"])
-    assert trained.was_trained_on(content_keys(Rows.of_numbers(np.array([[1.234, 2.5]])), loose=True)).all()
-
-
-@pytest.mark.parametrize("layout", ["spread", "second file"])
-def test_a_correction_replaces_a_rows_tags_wherever_they_were_kept(review, tmp_path, layout):
-    table = tickets(60).assign(key=[f"K{at}" for at in range(60)])
-    table.loc[0, "tags"] = "billing;login;shipping"
-    rows, labels = table[["key", "text"]], tmp_path / "labels.csv"
-    table[["key", "tags"]].to_csv(labels, index=False)
-    if layout == "spread":
-        rows, labels = rows.join(table["tags"].str.split(";", expand=True).add_prefix("tag")), "tag*"
-    rows.to_csv(earlier := tmp_path / "rows.csv", index=False)
-    cli(
-        "train",
-        earlier,
-        "--labels",
-        labels,
-        "--id",
-        "key",
-        "--kernel",
-        "linear",
-        "--store",
-        store := tmp_path / "store",
+@pytest.mark.parametrize("record", sorted((ROOT / "tests/release/browser").iterdir()), ids=lambda path: path.stem)
+def test_work_that_a_release_left_in_the_browser_can_be_downloaded(visit, pump_server, record, tmp_path):
+    page, left = visit(pump_server.url + "/#review"), json.loads(record.read_text("utf-8"))
+    page.evaluate(
+        """([name, records]) => new Promise((resolve) => {
+            const opening = indexedDB.open(name);
+            opening.onupgradeneeded = () => opening.result.createObjectStore("records");
+            opening.onsuccess = () => {
+                const transaction = opening.result.transaction("records", "readwrite");
+                for (const [key, value] of records) transaction.objectStore("records").put(value, key);
+                transaction.oncomplete = () => resolve();
+            };
+        })""",
+        [f"jmllc:{pump_server.url}/", left["records"]],
     )
-    with serving(store) as server:
-        page = review(rows.head(1).to_csv(index=False), server.url)
-        press(page, *"n" * ticked(page).count())
-        for tag in ("login", "novel"):
-            add_tag(page, tag)
-        press(page, "Enter")
-        reviewed = training_file(page, tmp_path)
-    trained = train_as_advised(page, earlier, reviewed, store)
-    table.loc[0, "tags"] = "login;novel"
-    rates = dict(zip(trained.label_names, trained.card["training_rates"], strict=True))
-    assert rates == pytest.approx(table["tags"].str.get_dummies(";").drop(columns="", errors="ignore").mean().to_dict())
+    page.reload()
+    rows = table_in(downloaded(page, lambda: click(page, "Download training file"), tmp_path))
+    # With that column, training would report a hand-made file as chosen by `jmllc next`.
+    assert [row | {"jmllc_suggested": ""} for row in rows] == left["download"]
+    assert "jmllc_suggested" not in rows[0]

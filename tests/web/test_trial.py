@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from jmllc import JMLLC, load, save
+from jmllc import JMLLC, load, save, train
 from jmllc.model.inputs.cells import LONGEST_TEXT
 from tests.generated import problem
 from tests.support import clean_environment, cli, program, serving
-from tests.web.browsing import drop, enter, open_view, settled, table_in
+from tests.web.browsing import click, drop, enter, open_view, settled, table_in
 
 
 def test_bars_and_thresholds_are_the_models(visit, pump_server, pump_store):
@@ -36,7 +36,7 @@ def test_the_curl_line_gives_what_the_page_shows(visit, pump_server):
     page = visit(pump_server.url)
     enter(page, temperature="90")
     expect(page.locator("#verdict")).to_contain_text("overheating")
-    line = page.locator("#curl").inner_text()
+    line = page.locator(".curl").inner_text()
     answer = subprocess.run(line, shell=True, capture_output=True, check=True, env=clean_environment(no_proxy="*"))
     expect(page.locator("#verdict .chip")).to_have_text(json.loads(answer.stdout)["predictions"][0]["labels"])
 
@@ -94,16 +94,17 @@ def test_sets_and_vectors_are_typed_and_reviewed_as_lists(visit, tmp_path, rando
     cli(
         "train", data, "--labels", "y*", "--categorical", "colours", "--kernel", "linear", "--store", tmp_path / "store"
     )
-    with serving(tmp_path / "store") as server:
+    with serving(tmp_path / "store", "--feedback", tmp_path / "feedback.db") as server:
         page = visit(server.url)
         page.get_by_label("place").fill("[1, 2]")
         expect(page.get_by_label("place")).to_have_accessible_description("has 2 numbers, but this feature has 8")
         page.get_by_label("place").fill("1 2 3 4 5 6 7 8")
         enter(page, colours="red; dark, blue")
         settled(page)
-        expect(page.locator("#curl")).to_contain_text('"colours":["red","dark, blue"]')
+        expect(page.locator(".curl")).to_contain_text('"colours":["red","dark, blue"]')
         open_view(page, "Review")
-        drop(page, table.head(1).to_csv(index=False))
+        drop(page, table[["colours", "place"]].head(1).to_csv(index=False))
+        click(page, "Add these rows")
         expect(page.locator("#row dd")).to_contain_text([", ".join(colours[0]), "8 numbers"])
 
 
@@ -117,3 +118,49 @@ def test_any_of_1500_features_can_be_found_and_corrected(visit, tmp_path):
         page.get_by_label("Find a feature").fill("x1")
         page.get_by_role("button", name="Predict").click()
         expect(page.get_by_label("x1499")).to_have_attribute("aria-invalid", "true")
+
+
+@pytest.mark.parametrize(
+    ("words", "rest"),
+    [(["退款", "快递"], "我的{}还没有到"), (["返金", "荷物"], "{}がまだ届きません"), (["เงิน", "พัสดุ"], "ฉันยังไม่ได้รับ{}")],
+)
+def test_a_script_with_no_spaces_is_explained_by_its_words(visit, tmp_path, words, rest):
+    rows = pd.DataFrame(
+        {"text": [f"{rest.format(word)} {at}" for at in range(20) for word in words], "tags": ["a", "b"] * 20}
+    )
+    train(rows, labels="tags", text="text", kernel="linear", store=tmp_path)
+    with serving(tmp_path) as server:
+        page = visit(server.url)
+        page.locator("textarea").fill(rest.format(words[1]))
+        expect(page.locator("#explanation .name").first).to_have_text(f"“{words[1]}”")
+        page.locator("textarea").fill("zzz qqq")
+        expect(page.locator("#explanation")).to_contain_text("has met none of these words")
+
+
+def test_a_date_with_one_reading_is_taken_and_the_form_survives_a_reload(visit, tmp_path):
+    days = pd.date_range("2025-01-01", periods=60, freq="5D")
+    train(pd.DataFrame({"day": days.astype(str), "x": days.day, "late": days.month > 6}), labels="late", store=tmp_path)
+    with serving(tmp_path) as server:
+        page = visit(server.url)
+        enter(page, day="01.10.2025")
+        expect(page.get_by_label("day")).to_have_accessible_description(re.compile("unknown order"))
+        enter(page, day="31.10.2025")
+        page.reload()
+        expect(page.get_by_label("day")).to_have_value("31.10.2025")
+        expect(page.locator("#verdict .chip")).to_have_text(["late"])
+
+
+def test_a_probability_just_below_its_threshold_gets_another_digit(visit, pump_server):
+    def answer(route):
+        body = (response := route.fetch()).json()
+        body["predictions"][0] |= {"probabilities": [one - 0.0004 for one in thresholds], "vector": [-1] * 6}
+        route.fulfill(response=response, json=body)
+
+    page, thresholds = visit(pump_server.url), pump_server.client.get("/model").json()["thresholds"]
+    settled(page)
+    page.route("**/predict", answer)
+    enter(page, temperature="70")
+    settled(page)
+    for bar in page.locator("#probabilities .bar").all():
+        chance, threshold = map(float, re.findall(r"([\d.]+)%", bar.get_attribute("aria-label")))
+        assert threshold - 1.1 < chance < threshold

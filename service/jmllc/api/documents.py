@@ -11,6 +11,7 @@ from jmllc.api.options import (
     KEY_OPTIONS,
     NEXT_OPTIONS,
     PREDICT_OPTIONS,
+    TRAINER_OPTIONS,
     Options,
 )
 from jmllc.model.inputs.schema import FeatureType
@@ -56,6 +57,7 @@ def _options(name: str, options: Options) -> type[Document]:
 
 
 NextRequest, KeysRequest = _options("NextRequest", NEXT_OPTIONS), _options("KeysRequest", KEY_OPTIONS)
+TrainerRequest = _options("TrainerRequest", TRAINER_OPTIONS)
 
 
 class Prediction(Document):
@@ -131,6 +133,17 @@ class Queued(Document):
     queued: int = Field(description="The rows that were not there already, and now wait.")
     checked: int = Field(0, description="The rows whose tags were taken from the table.")
     warnings: list[str] = []
+    preview: dict[str, Any] | None = Field(None, description="With `dry_run`: its rows, columns, tags and warnings.")
+
+
+class QueueDescription(Document):
+    database: str = Field(description="Its identity.")
+    changes: int = Field(description="It rises whenever the corrections or the catalogue change.")
+    texts: list[str] | None = Field(description="The text features. Null until the first rows have come.")
+    id_column: str | None
+    encoder: dict[str, bool] = Field(description="Whether it is `wanted`, `used` by the model, and `installed` here.")
+    limits: dict[str, int]
+    reading_options: list[dict[str, Any]]
 
 
 class QueuedRow(Document):
@@ -174,6 +187,7 @@ class RandomChecks(Document):
     precision: float | None
     interval: list[float] | None
     falls_short: bool
+    history: list[dict[str, int]] = Field(description="`accepted` and `right` so far, as rows were `checked`.")
 
 
 class Trainer(Document):
@@ -210,6 +224,7 @@ class CatalogueEntry(Document):
 class Catalogue(Document):
     revision: int | None = None
     catalogue: list[CatalogueEntry]
+    rows: dict[str, int] | None = Field(None, description="With `counts`.")
 
 
 class Effect(Document):
@@ -253,6 +268,7 @@ class Explanation(Document):
     labels: list[ExplainedLabel]
     similar: list[SimilarRow] | None
     skipped: list[SkippedText] = Field([], description="The texts that are explained only in part.")
+    no_known_word: bool = Field(False, description="Whether the training rows had none of the words of its texts.")
     unfamiliar: bool | None
 
 

@@ -10,10 +10,12 @@ from pydantic.json_schema import models_json_schema
 from jmllc.api import documents
 from jmllc.api.middleware.keys import is_of_loop, is_public
 from jmllc.api.options import (
+    COUNTING_OPTIONS,
     LISTING_OPTIONS,
     PRECISION_OPTIONS,
     QUERY_OPTIONS,
     TABLE_OPTIONS,
+    TAKING_BACK_OPTIONS,
     UPLOAD_OPTIONS,
     Options,
     PerRow,
@@ -44,6 +46,7 @@ RESPONSES: dict[str, Shape] = {
     "/v2/models/{name}": documents.ModelMetadata,
     "/v2/models/{name}/infer": documents.InferResponse,
 }
+READINGS: dict[str, Shape] = {"/feedback": documents.Overruling, "/queue": documents.QueueDescription}  # beside a POST
 REQUESTS: dict[str, Shape] = {
     "/predict": documents.PredictRequest,
     "/explain": documents.ExplainRequest,
@@ -52,6 +55,7 @@ REQUESTS: dict[str, Shape] = {
     "/queue/next": documents.NextRequest,
     "/queue/skip": documents.KeysRequest,
     "/queue/release": documents.KeysRequest,
+    "/queue/trainer": documents.TrainerRequest,
     "/catalogue": documents.Catalogue,
     "/v2/models/{name}/infer": documents.InferRequest,
 }
@@ -61,6 +65,8 @@ QUERIES: dict[tuple[str, str], Options] = {
     ("get", "/queue/rows"): LISTING_OPTIONS,
     ("get", "/queue/export"): PRECISION_OPTIONS,
     ("get", "/progress"): PRECISION_OPTIONS,
+    ("get", "/catalogue"): COUNTING_OPTIONS,
+    ("delete", "/feedback"): TAKING_BACK_OPTIONS,
 }
 FEATURE_TYPES = {"number": ["number"], "boolean": ["boolean"], "category": ["string", "number", "boolean"]}
 MOST_TYPED_FEATURES = 200
@@ -112,11 +118,9 @@ def _infer_example(model: Model) -> dict[str, Any]:
 
 def _describe(operation: dict[str, Any], method: str, path: str, settings: Settings, model: Model | None) -> None:
     general = path.replace("/versions/{version}", "")
-    others: dict[tuple[str, str], Shape] = {
-        ("get", "/feedback"): documents.Overruling,
-        ("delete", "/queue"): documents.Document,
-    }
-    shape = others.get((method, path)) or RESPONSES.get(general)
+    shape = (
+        documents.Document if method == "delete" else (method == "get" and READINGS.get(path)) or RESPONSES.get(general)
+    )
     content = {"text/plain": TEXT} if path == "/metrics" else _json(shape or documents.Document)
     errors = _json(documents.ProtocolError if path.startswith("/v2") else documents.Errors)
     operation["responses"] = {
@@ -162,7 +166,7 @@ def openapi_document(app: FastAPI, settings: Settings, served: Model | None) -> 
         *RESPONSES.values(),
         *REQUESTS.values(),
         documents.Document,
-        documents.Overruling,
+        *READINGS.values(),
         documents.Errors,
         documents.ProtocolError,
     ]

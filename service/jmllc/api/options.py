@@ -53,6 +53,11 @@ _keys = partial(
     "a list of up to 1,000 keys",
     lambda keys: _is_names(keys) and len(keys) <= 1000 and all(map(str.isalnum, keys)),
 )
+_words = partial(
+    _only,
+    "a list of up to 500 words, of up to 50 characters",
+    lambda words: _is_names(words) and len(words) <= 500 and all(0 < len(word) <= 50 for word in words),
+)
 _known = partial(_only, 'a list with an object such as {"billing": true} for each row', lambda rows: type(rows) is list)
 _names_of_rows = partial(
     _only,
@@ -126,6 +131,9 @@ class _Explain:
     top: Annotated[
         int | None, Option(f"Effects for each label; {USUAL_EFFECTS} by default.", least=1, most=MOST_EFFECTS)
     ] = None
+    words: Annotated[
+        list[str] | None, Option("In a script with no spaces, the words to take out whole.", parse=_words)
+    ] = None
     known: Known = None
 
 
@@ -184,6 +192,26 @@ class _Listing:
     limit: Annotated[int | None, Option(f"How many to give; {USUALLY_LISTED} by default.", least=1, most=1000)] = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Upload:
+    dry_run: Annotated[bool | None, Option("Say how a table would be read, and store nothing.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TakingBack:
+    number: Annotated[int | None, Option("A correction's, as /queue/rows gives it.", least=1, most=2**62)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Counting:
+    counts: Annotated[bool | None, Option("Add `rows`: how many checked rows have each label.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Trainer:
+    encoder: Annotated[bool | None, Option("Whether it reads texts with the usual English encoder too.")] = None
+
+
 CHOICE_OPTIONS = frozenset(declared(Choice))
 KSERVE_OPTIONS = {name: declared(Choice)[name] for name in ("precision", "promise")}
 PREDICT_OPTIONS, EXPLAIN_OPTIONS, FEEDBACK_OPTIONS = declared(_Predict), declared(_Explain), declared(_Feedback)
@@ -191,6 +219,7 @@ READING_OPTIONS = {one.query_name or name: one for name, one in declared(FileOpt
 TABLE_OPTIONS = declared(_Table) | READING_OPTIONS
 QUERY_OPTIONS = PREDICT_OPTIONS | TABLE_OPTIONS | declared(_Queueing)
 _COLUMN_OPTIONS = ("labels", "label_separator", "unlabelled", "id", "ignore", "text", "numeric", "categorical")
-UPLOAD_OPTIONS = READING_OPTIONS | {name: declared(ReadOptions)[name] for name in _COLUMN_OPTIONS}
+UPLOAD_OPTIONS = READING_OPTIONS | {name: declared(ReadOptions)[name] for name in _COLUMN_OPTIONS} | declared(_Upload)
 PRECISION_OPTIONS, NEXT_OPTIONS, KEY_OPTIONS, LISTING_OPTIONS = map(declared, (_Precision, _Next, _Keys, _Listing))
+TAKING_BACK_OPTIONS, COUNTING_OPTIONS, TRAINER_OPTIONS = map(declared, (_TakingBack, _Counting, _Trainer))
 SOURCE_OPTIONS = {"source": FEEDBACK_OPTIONS["source"]}

@@ -26,6 +26,7 @@ from jmllc.workflow.options import Pace, Training
 
 BAD_INPUT = 2
 PATIENCE_SECONDS = 3
+LARGEST_FILE = 2**27
 
 
 def _learn(data: list[Path], options: Training, store: Path, parent: Connection) -> None:
@@ -97,16 +98,23 @@ def teach(
     address = options.feedback or str(store / "feedback.db")
     options = Training.of({name: getattr(options, name) for name in options.given} | {"feedback": address})
     settings = Settings(
-        store, port=port, feedback=address, queue_limit=queue_limit, drain_seconds=0, may_lack_model=True
+        store,
+        port=port,
+        feedback=address,
+        queue_limit=queue_limit,
+        max_rows=queue_limit,  # the page sends a whole file at once
+        max_body_bytes=LARGEST_FILE,
+        drain_seconds=0,
+        may_lack_model=True,
     )
     settings = with_keys(settings)
     with closing(bound_listener(settings)):  # a port that is taken should not cost a first round
         open_loop(file, options, store, queue_limit, ShowingColumns(json=False))
 
     def announce(url: str) -> None:
-        say(f"\nOpen {url}/ to tag. Ctrl-C stops, and nothing is lost.\n")
+        say(f"\nOpen {url}/#review to tag. Ctrl-C stops, and nothing is lost.\n")
         if not no_browser:
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=[f"{url}/#review"], daemon=True).start()
 
     try:
         with _trainer(data or [], options, store):

@@ -1,11 +1,12 @@
 """Edits of the catalogue. They are kept by label, and laid over whichever catalogue a model or a job has."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from jmllc.errors import InputError, listed
-from jmllc.feedback.corrections import RefusedError
+from jmllc.feedback.corrections import LatestLabels, RefusedError
 from jmllc.feedback.database import Snapshot
 from jmllc.model.catalogue import NO_CATALOGUE, Catalogue, Entry
 from jmllc.model.catalogue_checks import checked
@@ -57,6 +58,14 @@ def loop_catalogue(snapshot: Snapshot, model: Model | None) -> Catalogue:
 def loop_labels(snapshot: Snapshot, model: Model | None, catalogue: Catalogue) -> list[str]:
     """All that a person can choose from."""
     return catalogue.applied([*(model.label_names if model else ()), *catalogue.live, *snapshot.labels().brought])
+
+
+def rows_by_label(snapshot: Snapshot, model: Model | None) -> dict[str, int]:
+    """The checked rows that have it, under today's names."""
+    catalogue, rows = loop_catalogue(snapshot, model), defaultdict[str, LatestLabels](LatestLabels)
+    for check in snapshot.checks():
+        rows[check.row_key].add(check.number, check.checked.by(catalogue))
+    return dict(Counter(name for latest in rows.values() for name in latest.true))
 
 
 def _changed(before: dict[str, Entry], changes: Mapping[str, Mapping[str, Any]]) -> dict[str, Entry | None]:

@@ -33,6 +33,7 @@ Note = Literal[
     "edits",  # of the catalogue
     "lease",  # which trainer has the database, and when it last said so
     "trainer",  # what it is doing
+    "encoder",  # whether someone has asked it to use the usual one
     "history",  # what it expected of its models
 ]
 
@@ -100,6 +101,10 @@ class Snapshot:
         """The rows that have a correction with a higher number."""
         query = select(func.count(STORED.row_key.distinct())).where(*[STORED.number > after] * bool(after))
         return int(self.connection.execute(query).scalar_one())
+
+    def first_numbers(self) -> list[int]:
+        """Of each checked row's first correction, in order."""
+        return sorted(self.connection.scalars(select(func.min(STORED.number)).group_by(STORED.row_key)))
 
     def labels(self) -> Labels:
         found = list(self.rows(select(tables.labels)))

@@ -1,18 +1,21 @@
 """Read a file for the queue: each line with its own columns, and the tags that some have already."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date, time
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from jmllc.data.columns.selection import label_columns, label_file, named_column
+from jmllc.data.columns.conversion import string_column
+from jmllc.data.columns.selection import label_columns, label_file, named_column, present_columns
 from jmllc.data.files.source import Source, digest_of, name_of
 from jmllc.data.formats.opening import open_table, open_tables
-from jmllc.data.formats.table import Purpose, Table, first_chunk, notes_of, sections_of
+from jmllc.data.formats.table import Chunk, Purpose, Table, first_chunk, notes_of, sections_of
 from jmllc.data.labels.likely import lacks_header, likely_labels, missing_header
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput, ModelInput, own_label_columns
@@ -27,6 +30,7 @@ from jmllc.feedback.corrections import NO_ANSWER, CheckedLabels, Correction, Ref
 from jmllc.feedback.database import Snapshot
 from jmllc.feedback.rows import Line, Sheet, stored_row
 from jmllc.feedback.tagged_file import ADDED_COLUMNS
+from jmllc.model.blocks.words import word_count
 from jmllc.model.catalogue import NO_CATALOGUE
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.identity import digest
@@ -34,14 +38,15 @@ from jmllc.model.inputs.instances import as_instances
 from jmllc.model.inputs.layout import Expecting, Layout
 from jmllc.model.inputs.lists import names_in
 from jmllc.model.inputs.reading import LabelLayout, Reading
-from jmllc.model.inputs.schema import Rows, header_key
+from jmllc.model.inputs.schema import Rows, Schema, header_key
 from jmllc.model.results import LABEL_JOINER, OutputFormat
 from jmllc.options import spec_of
 from jmllc.problems import Doubt, Message, Problem, use
 
 MOST_CELLS = 20_000_000
 OWN_FORMATS: dict[str | None, OutputFormat] = {"xlsx": "xlsx", "json": "jsonl", "jsonl": "jsonl"}  # others get CSV
-_TAG_HEADER = re.compile(r"(label|tag)s?")
+ROWS_TO_GUESS = 30
+_TAG_HEADER, _ID_HEADER = re.compile(r"(label|tag)s?"), re.compile(r"(.*\W)?id")
 _EXPORTED_LABELS = LabelLayout([ADDED_COLUMNS[0]], lists=True, separator=LABEL_JOINER)
 
 
@@ -51,6 +56,12 @@ class Intake:
     lines: list[Line]
     tags: list[Correction] = field(default_factory=list)
     notes: list[Message] = field(default_factory=list)
+    columns: list[dict[str, Any]] = field(default_factory=list)  # a table's, each with its role and some cells
+
+    def preview(self) -> dict[str, Any]:
+        rows, tagged = {line.row.key for line in self.lines}, {one.row.key: one.checked.known for one in self.tags}
+        tags = Counter(name for known in tagged.values() for name, true in known.items() if true)
+        return {"rows": len(rows), "checked": len(tagged), "columns": self.columns, "tags": dict(tags.most_common())}
 
     def store(self, snapshot: Snapshot, offered: list[str], limit: int) -> tuple[int, int]:
         """Gives how many more rows wait, and how many were tagged. Tags that a row has had before undo nothing."""
@@ -81,7 +92,20 @@ def _tag_columns(table: Table, options: ReadOptions, expecting: Expecting | None
         expecting.schema.places if expecting else names_in(",".join(filter(None, [options.text, options.categorical])))
     )
     named = [name for name in table.names if _TAG_HEADER.fullmatch(header_key(name)) and name not in features]
-    return (own_label_columns(expecting, table) if expecting else table.own_labels) or named[:1]
+    found = (own_label_columns(expecting, table) if expecting else table.own_labels) or named[:1]
+    others = present_columns(table, ",".join(filter(None, [options.ignore, options.id, options.numeric])))
+    return [name for name in found if name not in others]
+
+
+def _for_few_rows(schema: Schema, chunk: Chunk, options: ReadOptions) -> ReadOptions:
+    """A few ids or sentences look like categories, and all later rows would be read so."""
+    told = names_in(",".join(filter(None, [options.text, options.numeric, options.categorical])))
+    guessed = [feature for feature in schema.features if feature.name not in told]
+    ids = [one.name for one in guessed if _ID_HEADER.fullmatch(header_key(one.name)) and len(schema.features) > 1]
+    categories = (one.name for one in guessed if one.type == "category")
+    texts = [name for name in categories if np.mean(list(map(word_count, string_column(chunk, name)))) > 2]
+    text = ",".join(filter(None, [options.text, spec_of(texts)])) or None
+    return replace(options, id=options.id or spec_of(ids[:1]) or None, text=text)
 
 
 def guessed_layout(source: Source, options: ReadOptions) -> tuple[Layout, list[Message]]:
@@ -95,6 +119,8 @@ def guessed_layout(source: Source, options: ReadOptions) -> tuple[Layout, list[M
     group, moment = (named_column(table, getattr(options, name), name) for name in ("group", "time"))
     others = [*tags, *filter(None, [group, moment]), *(ADDED_COLUMNS if _is_export(table) else ())]
     schema = guessed_input(source, options, others).reader.schema
+    if len(chunk) < ROWS_TO_GUESS:
+        schema = guessed_input(source, _for_few_rows(schema, chunk, options), others).reader.schema
     likely = [] if tags or options.labels else likely_labels(table, chunk)
     notes: list[Message] = [
         Doubt("No column was taken for tags.", use("if that has them", labels=spec))
@@ -157,6 +183,21 @@ def _tags(
                 yield Correction(rows.get(row.key, row), checked, NO_ANSWER)
 
 
+def _described(source: ModelInput, lines: list[Line], tag_columns: list[str]) -> list[dict[str, Any]]:
+    reader = source.reader
+    roles: dict[str | None, str] = {
+        column: reader.schema.places[name][0].type for name, column in reader.columns.items()
+    }
+    roles |= {source.id_column: "id"} | dict.fromkeys(tag_columns, "labels")
+
+    def examples(name: str) -> list[str]:
+        texts = (cells.string(line.cells.get(name))[:80] for line in lines[:50])
+        return list(islice(dict.fromkeys(filter(None, texts)), 2))
+
+    names = source.tables[0].names
+    return [{"name": name, "role": roles.get(name, "ignored"), "examples": examples(name)} for name in names]
+
+
 def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_rows: int, with_tags: bool) -> Intake:
     kept = KeptInput(ModelInput.at(expecting, source, options.dialect, options.labels), "*")
     table, columns = kept.table, kept.columns([], ())
@@ -181,11 +222,12 @@ def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_r
             )
         )
     if tags and (blank := len({line.row.key for line in lines} - {one.row.key for one in tags})):
-        cause = f"Took the tags in {listed(tag_columns or [options.labels])}. {blank:,} rows have none, and wait."
+        cause = f"Took the tags in {listed(tag_columns or [options.labels])}. Rows with none: {blank:,}, which wait."
         notes.append(Problem(cause, use("if they rightly have none", unlabelled="keep")))
     headers = {key: text for key, text in zip(columns.kept_keys, columns.kept, strict=True) if key not in replaced}
     moments = [key for key in headers if any(isinstance(line.cells[key], date | time) for line in lines)]
     sheet = Sheet(headers, OWN_FORMATS.get(table.dialect.format, "csv"), kept.style([]), moments)
     file = digest([digest_of([source]), asdict(options.dialect), saved_options(options), with_tags])
+    described = _described(kept.source, lines, tag_columns)
     lines = [replace(line, cells={key: json_cell(line.cells[key]) for key in headers}) for line in lines]
-    return Intake(replace(sheet, files=[file]), lines, tags, notes)
+    return Intake(replace(sheet, files=[file]), lines, tags, notes, described)

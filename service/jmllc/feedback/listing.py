@@ -30,7 +30,8 @@ def _checked(snapshot: Snapshot, catalogue: Catalogue) -> Iterator[Listed]:
             last = max((one for one in history if one.row.key == key), key=lambda one: one.number)
             labels = LatestLabels.of(history, catalogue)
             said = {"labels": labels.true, "known": None if labels.whole_at else labels.known}
-            yield _listed(key, last.row, lines.get(key)) | said | {"time": last.time, "source": last.checked.source}
+            origin = {"number": last.number, "time": last.time, "source": last.checked.source}
+            yield _listed(key, last.row, lines.get(key)) | said | origin
 
 
 def _unchecked(snapshot: Snapshot, state: queue.State) -> Iterator[Listed]:

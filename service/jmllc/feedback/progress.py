@@ -2,6 +2,7 @@
 
 import math
 import time
+from bisect import bisect
 from typing import Any
 
 from jmllc.feedback import queue
@@ -12,6 +13,7 @@ from jmllc.feedback.random_checks import STEPS, outcomes, step_of
 from jmllc.model.model import Model
 
 SILENT_SECONDS = 15  # after which a trainer is taken to have gone
+LONGEST_HISTORY = 60
 Z = 1.96
 
 
@@ -24,12 +26,16 @@ def _interval(right: int, count: int) -> list[float]:
 def _random_checks(snapshot: Snapshot, model: Model | None, precision: float) -> dict[str, Any]:
     """Each row is judged by what the model of the day accepted, before it had seen the row."""
     checks, catalogue = queue.random_checks(snapshot), loop_catalogue(snapshot, model)
+    histories = zip(snapshot.histories([keys for keys, _ in checks]), (accepted for _, accepted in checks), strict=True)
+    answered = {min(one.number for one in history): (history, accepted) for history, accepted in histories if history}
+    firsts, so_far = snapshot.first_numbers() if answered else [], []
     right = wrong = true = 0
-    for (_, accepted), history in zip(checks, snapshot.histories([keys for keys, _ in checks]), strict=True):
+    for number, (history, accepted) in sorted(answered.items()):
         latest = LatestLabels.of(history, catalogue)
         today = {now[0]: level for name, level in accepted.items() if len(now := catalogue.current(name)) == 1}
         confirmed, removed = outcomes(today, latest, precision)
         right, wrong, true = right + confirmed, wrong + removed, true + len(latest.true)
+        so_far.append({"checked": bisect(firsts, number), "accepted": right + wrong, "right": right})
     interval = _interval(right, right + wrong) if right + wrong else None
     return {
         "rows": len(checks),
@@ -39,6 +45,7 @@ def _random_checks(snapshot: Snapshot, model: Model | None, precision: float) ->
         "precision": right / (right + wrong) if interval else None,
         "interval": interval,
         "falls_short": bool(interval and interval[1] < precision),
+        "history": so_far[:: -(1 + len(so_far) // LONGEST_HISTORY)][::-1],
     }
 
 

@@ -15,6 +15,8 @@ from jmllc.feedback.queue import settle, with_stored_ids
 from jmllc.model.inputs.identity import digest
 from jmllc.model.inputs.schema import MOST_LABELS
 
+TAKEN_BACK = ""  # as a request's payload
+
 
 @dataclass(frozen=True)
 class Added:
@@ -32,8 +34,9 @@ def add(
     corrections = [replace(one, row=row) for one, row in zip(corrections, rows, strict=True)]
     digests = _digests(corrections, register_labels(snapshot, [one.checked for one in corrections], offered, first))
     new, now = _without_repeats(snapshot, corrections, digests), datetime.now(UTC)
+    sent_with = {"request_key": request and request.key}
     values = [
-        _values(one) | {"time": now, "number": number, "digest": digests[one.row.key]}
+        _values(one) | {"time": now, "number": number, "digest": digests[one.row.key]} | sent_with
         for number, one in enumerate(new, first)
     ]
     snapshot.for_each(insert(tables.corrections), values)
@@ -49,7 +52,7 @@ def _is_retry(snapshot: Snapshot, request: RequestKey) -> bool:
     if payload is None:
         connection.execute(insert(tables.requests).values(key=request.key, payload=request.payload))
         return bool(connection.scalar(select(STORED.number).filter_by(request_key=request.in_schema_1).limit(1)))
-    if payload != request.payload:
+    if payload not in (request.payload, TAKEN_BACK):
         cause = "This Idempotency-Key has been used for another request."
         raise RefusedError("idempotency_key_reused", cause, "send a new key with each new request")
     return True

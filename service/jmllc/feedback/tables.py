@@ -34,7 +34,7 @@ corrections = Table(
     "jmllc_corrections",
     metadata,
     *_correction_columns(),
-    Column("request_key", _KEY, index=True),  # where version 1 kept what `requests` has
+    Column("request_key", _KEY, index=True),  # in version 1, a digest of the body too
     Index("jmllc_corrections_by_row", "row_key", "number"),
     Index("jmllc_corrections_by_content", "content_key", "number"),
 )

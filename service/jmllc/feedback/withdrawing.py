@@ -8,9 +8,9 @@ from sqlalchemy import delete, insert, select
 
 from jmllc.feedback import tables
 from jmllc.feedback.corrections import Correction
-from jmllc.feedback.database import Snapshot, correction_of
+from jmllc.feedback.database import STORED, Snapshot, correction_of
 from jmllc.feedback.queue import settle
-from jmllc.feedback.storing import register_labels
+from jmllc.feedback.storing import TAKEN_BACK, register_labels
 from jmllc.model.inputs.identity import digest, id_spellings, stored_key
 
 
@@ -73,3 +73,21 @@ def retract(snapshot: Snapshot, corrections: list[Correction], undo: bool = Fals
         register_labels(snapshot, [one.checked for one in corrections], snapshot.labels().since, min(numbers))
     settle(snapshot, [one.row for one in corrections])
     _labels_changed(snapshot)
+
+
+def retract_one(snapshot: Snapshot, number: int) -> int:
+    if found := list(map(correction_of, snapshot.rows(select(tables.corrections).filter_by(number=number)))):
+        retract(snapshot, found)
+    return len(found)
+
+
+def take_back(snapshot: Snapshot, request_key: str) -> int:
+    """Delete what a request stored. If it is still on its way, it will store nothing."""
+    found = list(map(correction_of, snapshot.rows(select(tables.corrections).filter_by(request_key=request_key))))
+    snapshot.connection.execute(delete(tables.requests).filter_by(key=request_key))
+    snapshot.connection.execute(insert(tables.requests).values(key=request_key, payload=TAKEN_BACK))
+    if found:
+        snapshot.change_among(delete(tables.corrections), STORED.number, [one.number for one in found])
+        settle(snapshot, [one.row for one in found])
+        _labels_changed(snapshot)
+    return len(found)

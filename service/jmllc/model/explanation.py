@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -14,7 +14,7 @@ from jmllc.core.arrays import Array, as_dense, as_sparse, is_sparse, slices
 from jmllc.core.targets import Targets
 from jmllc.model.blocks.numbers import NumberBlock
 from jmllc.model.blocks.text import TextBlock, folded
-from jmllc.model.blocks.words import word_pattern
+from jmllc.model.blocks.words import UNSPACED, word_pattern
 from jmllc.model.decisions import Decisions
 from jmllc.model.inputs.cells import LONGEST_TEXT
 from jmllc.model.inputs.lists import JOINER
@@ -64,6 +64,7 @@ def _with_typical_vectors(model: Model, row: Rows) -> Iterator[Variants]:
 @dataclass(frozen=True)
 class _Text:
     written: str
+    pattern: re.Pattern[str]  # of its words
 
     @cached_property
     def read(self) -> str:
@@ -71,7 +72,7 @@ class _Text:
 
     @cached_property
     def found(self) -> list[re.Match[str]]:
-        return list(word_pattern().finditer(self.read))
+        return list(self.pattern.finditer(self.read))
 
     @cached_property
     def counts(self) -> Counter[str]:
@@ -84,7 +85,7 @@ class _Text:
 
     def spellings(self) -> list[str]:
         """The tried words as they were first written."""
-        spans = (match.span() for match in word_pattern().finditer(self.written[:LONGEST_TEXT].replace("’", "'")))
+        spans = (match.span() for match in self.pattern.finditer(self.written[:LONGEST_TEXT].replace("’", "'")))
         words = [self.written[start:stop] for start, stop in spans]
         first = {folded(word): word for word in reversed(words)}
         return [first.get(word, word) for word in self.tried]
@@ -93,6 +94,13 @@ class _Text:
         spans = [match.span() for match in self.found if match[0] == word]
         starts, stops = [0, *(stop for _, stop in spans)], [*(start for start, _ in spans), len(self.read)]
         return "".join(self.read[start:stop] for start, stop in zip(starts, stops, strict=True))
+
+
+def _pattern_with(words: Sequence[str]) -> re.Pattern[str]:
+    """Where a script has no spaces, only a dictionary tells its words, and a browser has one."""
+    spelt = sorted({spelling for word in words for spelling in (word, folded(word))}, key=len, reverse=True)
+    whole = [re.escape(word) for word in spelt if re.match(f"[{UNSPACED}]", word)]
+    return re.compile("|".join([*whole, word_pattern().pattern]))
 
 
 def _with_other_strings(model: Model, row: Rows, texts: dict[int, _Text]) -> Iterator[Variants]:
@@ -122,7 +130,8 @@ def _skipped(model: Model, texts: dict[int, _Text]) -> Iterator[dict[str, Any]]:
 def _has_no_known_word(model: Model, texts: dict[int, _Text]) -> bool:
     """Such a text lies near the origin, and so is fairly close to every row without being like any."""
     blocks = [block for block in model.encoder.blocks if isinstance(block, TextBlock)]
-    words = {column: {word for word in text.counts if any(map(str.isalnum, word))} for column, text in texts.items()}
+    found = {column: word_pattern().findall(text.read) for column, text in texts.items()}
+    words = {column: {word for word in some if any(map(str.isalnum, word))} for column, some in found.items()}
     if not blocks or (len(texts) < len(model.schema.features) and not any(words.values())):
         return False  # a blank beside a table is ordinary
     return all(words[block.column].isdisjoint(block.words) for block in blocks)
@@ -163,11 +172,15 @@ def _strongest(causes: list[dict[str, Any]], effects: Array, top: int) -> list[d
 
 
 def explain(
-    model: Model, row: Rows, labels: list[str] | None, top: int, known: Targets | None = None
+    model: Model, row: Rows, labels: list[str] | None, top: int, known: Targets | None = None, words: Sequence[str] = ()
 ) -> dict[str, Any]:
     """For one row, the `top` strongest effects on each label asked for, or else on each label newly predicted."""
-    scores = model.score(row)
-    texts = {at: _Text(row.strings[0, at]) for at, feature in enumerate(model.schema.textual) if feature.type == "text"}
+    scores, pattern = model.score(row), _pattern_with(words)
+    texts = {
+        at: _Text(row.strings[0, at], pattern)
+        for at, feature in enumerate(model.schema.textual)
+        if feature.type == "text"
+    }
     causes: list[dict[str, Any]] = []
     effects: list[Array] = [np.zeros((0, len(model.label_names)))]
     for named, variants in chain(
@@ -197,5 +210,6 @@ def explain(
         "labels": explained,
         "similar": _similar_rows(model, row, texts),
         "skipped": list(_skipped(model, texts)),
+        "no_known_word": _has_no_known_word(model, texts),
         "unfamiliar": None if scores.unfamiliar is None else bool(scores.unfamiliar[0]),
     }

@@ -41,7 +41,7 @@ def changes_in(document: dict[str, Any], if_match: str | None) -> tuple[dict[str
     if if_match not in (None, "*"):
         text = str(if_match).removeprefix("W/").strip('"')
         seen = int(text) if text.isdecimal() and len(text) < 20 else text
-    if document.keys() - {"catalogue", "revision"} or not isinstance(entries, list):
+    if document.keys() - {"catalogue", "revision", "rows"} or not isinstance(entries, list):
         raise _invalid('Send {"catalogue": [{"label": "billing", "description": "…"}]}, as GET /catalogue gives it.')
     if seen is not None and type(seen) is not int:
         raise _invalid("revision: give the number that GET /catalogue gave.", "revision")

@@ -46,6 +46,10 @@ def _checked_labels(entry: list[str] | dict[str, bool], names: _Names, where: li
     return CheckedLabels(dict(sorted(known.items())), whole=isinstance(entry, list))
 
 
+def stored_key_of(idempotency_key: bytes) -> str:
+    return digest(idempotency_key.hex())
+
+
 def _request_key(given: bytes, body: bytes, document: dict[str, Any]) -> RequestKey:
     payload = hashlib.sha256(given)
     for name, value in sorted(document.items()):
@@ -53,7 +57,7 @@ def _request_key(given: bytes, body: bytes, document: dict[str, Any]) -> Request
             is_set = name == "labels" and isinstance(item, list)
             payload.update(json.dumps([name, sorted(map(str, item)) if is_set else item], sort_keys=True).encode())
     return RequestKey(
-        digest(given.hex()), payload.hexdigest()[:32], digest([given.hex(), hashlib.sha256(body).hexdigest()])
+        stored_key_of(given), payload.hexdigest()[:32], digest([given.hex(), hashlib.sha256(body).hexdigest()])
     )
 
 

@@ -1,6 +1,5 @@
 """A body of rows for the queue: JSON or a table, each row with its own columns."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -23,15 +22,12 @@ from jmllc.model.inputs.paths import flattened
 from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.records import enclosed
 from jmllc.model.inputs.schema import Schema
-from jmllc.options import declared, spec_of
+from jmllc.options import declared
 from jmllc.problems import Message
 
 if TYPE_CHECKING:
     from jmllc.data.files.file import File
     from jmllc.feedback.intake import Intake
-
-ROWS_TO_GUESS = 30  # with fewer, a column's kind is taken from its JSON type
-_ID = re.compile(r"(?i)(.*[\W_])?id")
 
 
 def _own_columns(schema: Schema, record: Any) -> Any:
@@ -45,21 +41,6 @@ def _read_columns(schema: Schema, record: Any) -> Any:
         return record
     named = flattened(record, schema.paths)
     return {name: cell for name, cell in named.items() if name in schema.places or schema.passes_over(name)}
-
-
-def _kinds_by_type(records: list[dict[str, Any]]) -> dict[str, str | None]:
-    cells = {name: cell for record in records for name, cell in record.items() if cell is not None}
-    id_column = next(filter(_ID.fullmatch, cells), None)
-    cells.pop(id_column or "", None)
-    strings = {name: cell for name, cell in cells.items() if isinstance(cell, str)}
-    texts = [name for name in strings if any(" " in str(record.get(name)) for record in records)] or list(strings)
-    kinds = {
-        "id": [id_column] if id_column else [],
-        "text": texts,
-        "categorical": [name for name in strings if name not in texts],
-        "numeric": [name for name, cell in cells.items() if type(cell) in (int, float)],
-    }
-    return {kind: spec_of(names) or None for kind, names in kinds.items()}
 
 
 @dataclass(frozen=True)
@@ -91,9 +72,8 @@ class Body:
         if not records or not all(isinstance(one, dict) for one in records):
             problem = 'With no model yet, send texts or objects by column name: {"instances": [row, ...]}.'
             raise RefusalError(422, "missing_instances", problem, ["body", "instances"])
-        few = len(records) < ROWS_TO_GUESS or all(list(one) == ["text"] for one in records)
-        kinds: dict[str, Any] = _kinds_by_type(records) if few else {}
-        return File("the upload", _dumped(records), "json"), ReadOptions(**kinds)
+        is_text = all(list(one) == ["text"] for one in records)
+        return File("the upload", _dumped(records), "json"), ReadOptions(text="text" if is_text else None)
 
     def _document(self) -> dict[str, Any]:
         return document if isinstance(document := parse_json(self.content), dict) else {}

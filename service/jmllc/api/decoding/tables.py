@@ -67,11 +67,11 @@ def from_table(body: bytes, model: Model, settings: Settings, content_type: str,
     try:
         check_size(body, dialect, model, settings)
         table = open_for(model, File("the file", body), dialect)
-        source, rows = KeptInput(ModelInput.of(model, [table]), options.get("keep")), 0
+        source, rows, copied = KeptInput(ModelInput.of(model, [table]), options.get("keep")), 0, 0
         for part in source.read(sections_of([table])[0]):
-            if (rows := rows + len(part if source.names else part.rows)) > settings.max_rows:
+            if (rows := rows + len(part.rows)) > settings.max_rows:
                 raise too_many_rows(settings.max_rows)
-            if rows * len(source.written_names) > MOST_KEPT_CELLS:
+            if (copied := copied + len(part) * len(source.written_names)) > MOST_KEPT_CELLS:
                 cause = f"At most {MOST_KEPT_CELLS:,} cells can be copied beside the predictions."
                 problem = Problem(cause, "send fewer rows", use("with fewer columns", keep=None))
                 raise RefusalError(413, "too_many_columns", problem, ["query", "keep"])

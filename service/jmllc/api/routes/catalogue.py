@@ -6,9 +6,11 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from jmllc.api.decoding.catalogue import changes_in
+from jmllc.api.decoding.options import query_options
+from jmllc.api.options import COUNTING_OPTIONS
 from jmllc.api.responses import json_response
 from jmllc.api.routes.inspection import described
-from jmllc.api.routes.loop import admitted, json_object
+from jmllc.api.routes.loop import SEARCHED_ROWS, admitted, json_object
 from jmllc.model.model import Model
 
 if TYPE_CHECKING:
@@ -31,7 +33,15 @@ def _response(content: dict[str, Any]) -> Response:
 async def read_catalogue(request: Request) -> Response:
     """Every label, with the edits that the model has not learned yet."""
     exchange, client = admitted(request)
-    return _response(await client.read(lambda snapshot: _catalogue(snapshot, exchange.model)))
+    from jmllc.feedback.catalogue import rows_by_label
+
+    with_counts = query_options(request.scope["query_string"], COUNTING_OPTIONS).get("counts", False)
+
+    def read(snapshot: "Snapshot") -> dict[str, Any]:
+        counts = {"rows": rows_by_label(snapshot, exchange.model)} if with_counts else {}
+        return _catalogue(snapshot, exchange.model) | counts
+
+    return _response(await client.read(read, SEARCHED_ROWS * with_counts))
 
 
 @router.put("/catalogue")

@@ -1,4 +1,4 @@
-"""POST /feedback, GET /feedback and GET /progress."""
+"""/feedback and /progress."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,15 +9,15 @@ from starlette.responses import Response
 
 from jmllc.api.bounded.scoring import scored_parts
 from jmllc.api.bounded.writing import json_pieces, respond
-from jmllc.api.decoding.corrections import corrected_instances, size_in_memory
+from jmllc.api.decoding.corrections import corrected_instances, size_in_memory, stored_key_of
 from jmllc.api.decoding.instances import Instances
 from jmllc.api.decoding.options import checked_options, query_options
 from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.middleware.writers import source_of_key
-from jmllc.api.options import PRECISION_OPTIONS, SOURCE_OPTIONS
-from jmllc.api.responses import json_response
+from jmllc.api.options import PRECISION_OPTIONS, SOURCE_OPTIONS, TAKING_BACK_OPTIONS
+from jmllc.api.responses import RefusalError, json_response
 from jmllc.api.routes.loop import admitted, body_of_rows, client_of, expecting_of
-from jmllc.feedback.corrections import NO_ANSWER, Answer, Correction
+from jmllc.feedback.corrections import NO_ANSWER, Answer, Correction, RefusedError
 from jmllc.feedback.overruling import Tally
 from jmllc.feedback.rows import answers
 from jmllc.feedback.sources import figures_of
@@ -67,6 +67,8 @@ async def store_feedback(request: Request) -> Response:
     corrections = list(map(Correction, instances.per_row["row"], checks, await _answers(exchange, instances)))
 
     def store(snapshot: "Snapshot") -> storing.Added:
+        if request.query_params.get("database") not in (None, snapshot.note("identity")):
+            raise RefusedError("other_database", "These corrections were made for another database.")
         offered = [*expecting.label_names, *catalogue.loop_catalogue(snapshot, model).live]
         return storing.add(snapshot, corrections, offered, instances.options["request"])
 
@@ -82,6 +84,23 @@ async def store_feedback(request: Request) -> Response:
     added = await client.write(store, len(corrections), exchange.held)
     await exchange.lane(len(instances)).resume(count, added)
     return json_response({"stored": len(corrections), "model_version": model and model.version})
+
+
+@router.delete("/feedback")
+async def take_back_feedback(request: Request) -> Response:
+    """Take back the request that had this `Idempotency-Key`, even before it arrives, or retract one correction."""
+    exchange, client = admitted(request)
+    from jmllc.feedback.withdrawing import retract_one, take_back
+
+    number = query_options(request.scope["query_string"], TAKING_BACK_OPTIONS).get("number")
+    if bool(key := exchange.headers.get(b"idempotency-key", b"")) == bool(number):
+        problem = "Send either the request's Idempotency-Key, or the correction's number."
+        raise RefusalError(422, "invalid_option", problem, ["query", "number"])
+
+    def withdraw(snapshot: "Snapshot") -> int:
+        return retract_one(snapshot, number) if number else take_back(snapshot, stored_key_of(key))
+
+    return json_response({"withdrawn": await client.write(withdraw, NEWEST)})
 
 
 @router.get("/feedback")

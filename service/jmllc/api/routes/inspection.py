@@ -14,6 +14,7 @@ from jmllc.api.options import EXPLAINED_ROWS, READING_OPTIONS
 from jmllc.api.phrasing import CSV
 from jmllc.api.responses import dumps
 from jmllc.api.routes.prediction import check_label
+from jmllc.api.settings import Settings
 from jmllc.feedback.corrections import LONGEST_LABEL
 from jmllc.model.catalogue import Entry
 from jmllc.model.csv_output import csv_text
@@ -86,6 +87,14 @@ def _control(name: str, option: Option) -> dict[str, Any]:
     return {"name": name, **asdict(option.control), "input": typed}
 
 
+def about_files(settings: Settings) -> dict[str, Any]:
+    """What a form for uploads needs."""
+    return {
+        "limits": {"rows": settings.max_rows, "body_bytes": settings.max_body_bytes, "explained_rows": EXPLAINED_ROWS},
+        "reading_options": list(map(_control, READING_OPTIONS, READING_OPTIONS.values())),
+    }
+
+
 def described(entries: dict[str, Entry]) -> list[dict[str, Any]]:
     return [
         {"label": name, "description": one.description, "parents": one.parents, "was": one.was, "retired": one.retired}
@@ -113,7 +122,6 @@ def _description(exchange: Exchange) -> dict[str, Any]:
             "columns": [*layout.columns, *filter(None, [layout.verdict])],
         },
         "example": {"instances": [schema.example()]},
-        "limits": {"rows": settings.max_rows, "body_bytes": settings.max_body_bytes, "explained_rows": EXPLAINED_ROWS},
         "feedback": feedback if settings.feedback else None,
         "supports": {
             "precision": postprocessing.promise is not None,
@@ -121,7 +129,7 @@ def _description(exchange: Exchange) -> dict[str, Any]:
             "known": postprocessing.dependence is not None,
         },
         "rules": postprocessing.constraints and postprocessing.constraints.named(model.label_names),
-        "reading_options": list(map(_control, READING_OPTIONS, READING_OPTIONS.values())),
+        **about_files(settings),
         "card": model.card,
     }
 

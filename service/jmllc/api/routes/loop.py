@@ -21,6 +21,8 @@ from jmllc.api.runtime.feedback_client import FeedbackClient
 from jmllc.model.inputs.layout import Expecting
 from jmllc.problems import Message, Problem
 
+SEARCHED_ROWS = 20_000  # for which a search is given time
+
 
 def client_of(exchange: Exchange) -> FeedbackClient:
     if exchange.service.feedback is None:
@@ -57,7 +59,7 @@ async def body_of_rows(request: Request, options: dict[str, Any]) -> Body:
 
 
 async def expecting_of(exchange: Exchange, body: Body) -> tuple[Expecting, list[Message]]:
-    """The model. Until there is one, the first rows to come say how all are read."""
+    """The model. Until there is one, the first rows to be stored say how all are read."""
     from jmllc.feedback import queue
 
     client = client_of(exchange)
@@ -66,5 +68,6 @@ async def expecting_of(exchange: Exchange, body: Body) -> tuple[Expecting, list[
     if settled := await client.read(queue.layout_of):
         return settled, []
     layout, notes = await exchange.service.lanes.large.run(body.guessed_layout)
-    await client.write(lambda snapshot: snapshot.set_note("layout", asdict(layout)))
+    if not body.options.get("dry_run"):
+        await client.write(lambda snapshot: snapshot.set_note("layout", asdict(layout)))
     return layout, notes

@@ -136,13 +136,13 @@ def check_label(model: Model, name: str, where: list[str], status: int = 422) ->
 
 
 def _explanations(model: Model, instances: Instances, top: int) -> Iterator[dict[str, Any]]:
-    labels = instances.options.get("labels")
+    labels, words = instances.options.get("labels"), instances.options.get("words", ())
     labels = labels and list(dict.fromkeys(labels))
     for name in labels or []:
         check_label(model, name, ["body", "labels"])
     for at in range(len(instances)):
         one = instances[at : at + 1]
-        [explanation] = with_ids([explain(model, one.rows, labels, top, known_of(model, one))], one.ids)
+        [explanation] = with_ids([explain(model, one.rows, labels, top, known_of(model, one), words)], one.ids)
         yield explanation | {"labels": InParts([label] for label in explanation["labels"])}
 
 

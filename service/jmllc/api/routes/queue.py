@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from functools import partial
+from importlib.util import find_spec
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -16,19 +17,21 @@ from jmllc.api.options import (
     LISTING_OPTIONS,
     NEXT_OPTIONS,
     PRECISION_OPTIONS,
+    TRAINER_OPTIONS,
     UPLOAD_OPTIONS,
     USUALLY_LISTED,
 )
 from jmllc.api.phrasing import CSV, UPLOAD, XLSX
 from jmllc.api.responses import RefusalError, json_response
-from jmllc.api.routes.loop import admitted, body_of_rows, expecting_of, options_of
+from jmllc.api.routes.inspection import about_files
+from jmllc.api.routes.loop import SEARCHED_ROWS, admitted, body_of_rows, expecting_of, options_of
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME
 from jmllc.feedback.rows import Sheet
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.choice import Choice
 from jmllc.model.promise import USUAL_TARGET
 from jmllc.model.results import OutputFormat, Record
-from jmllc.problems import Problem, use
+from jmllc.problems import Problem, use, without_repeats
 
 if TYPE_CHECKING:
     from jmllc.feedback.database import Snapshot
@@ -40,7 +43,41 @@ JSON_LINES = "application/x-ndjson"
 FORMATS: dict[str, OutputFormat] = {CSV: "csv", XLSX: "xlsx", JSON_LINES: "jsonl"}
 EXPORTED_AT_A_TIME = 500
 WORKBOOK_EXPORT_CELLS = 2_000_000
-SEARCHED_ROWS = 20_000  # for which a search is given time
+CAN_ENCODE = find_spec("onnxruntime") is not None
+
+
+@router.get("/queue")
+async def describe_queue(request: Request) -> Response:
+    """Which database it is in, and how its rows are read."""
+    exchange, client = admitted(request)
+    from jmllc.feedback import queue
+
+    def outline(snapshot: "Snapshot") -> dict[str, Any]:
+        expecting, (identity, *position) = exchange.model or queue.layout_of(snapshot), snapshot.position()
+        schema, has_encoder = expecting and expecting.schema, exchange.model and exchange.model.encoder.sentences
+        return {
+            "database": identity,
+            "changes": sum(position),
+            "texts": schema and [feature.name for feature in schema.textual if feature.type == "text"],
+            "id_column": schema and schema.id_column,
+            "encoder": {"wanted": snapshot.note("encoder", False), "used": bool(has_encoder), "installed": CAN_ENCODE},
+        }
+
+    return json_response(await client.read(outline) | about_files(exchange.service.settings))
+
+
+@router.put("/queue/trainer")
+async def instruct_trainer(request: Request) -> Response:
+    """Ask `jmllc learn` to use a sentence encoder. A model that has one keeps it."""
+    _, client = admitted(request)
+    wanted = bool((await options_of(request, TRAINER_OPTIONS)).get("encoder"))
+
+    def store(snapshot: "Snapshot") -> None:
+        snapshot.count_up("revision", wanted != snapshot.note("encoder", False))
+        snapshot.set_note("encoder", wanted)
+
+    await client.write(store)
+    return json_response({"encoder": wanted})
 
 
 @router.post("/queue")
@@ -60,6 +97,9 @@ async def add_rows(request: Request) -> Response:
     lane = exchange.service.lanes.large if body.is_table else exchange.lane()
     intake = await lane.run(body.intake, expecting)
     exchange.hold(4 * exchange.body_bytes)
+    if body.options.get("dry_run"):
+        warnings = list(map(UPLOAD.plain, without_repeats([*notes, *intake.notes])))
+        return json_response({"queued": 0, "preview": await lane.resume(intake.preview) | {"warnings": warnings}})
 
     def store(snapshot: "Snapshot") -> tuple[int, int]:
         offered = loop_labels(snapshot, exchange.model, loop_catalogue(snapshot, exchange.model))

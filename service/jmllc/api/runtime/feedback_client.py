@@ -50,7 +50,9 @@ def _unavailable(cause: str) -> RefusalError:
 
 
 def refusal(error: RefusedError) -> RefusalError:
-    status = {"queue_full": 413, "too_many_rows": 413, "edited_meanwhile": 409}.get(error.kind, 422)
+    status = {"queue_full": 413, "too_many_rows": 413, "edited_meanwhile": 409, "other_database": 409}.get(
+        error.kind, 422
+    )
     return RefusalError(status, error.kind, error.problem)
 
 

@@ -9,7 +9,7 @@ from jmllc.data.formats.table import Table
 from jmllc.data.labels.census import OTHER_COLUMNS, LabelCensus
 from jmllc.data.labels.doubts import combination_warning, name_warnings, slip_warning
 from jmllc.data.options import ReadOptions
-from jmllc.errors import InputError, NoTagsError, listed
+from jmllc.errors import InputError, NoTagsError, having, listed
 from jmllc.model.catalogue import changes
 from jmllc.model.inputs.reading import LabelLayout
 from jmllc.model.inputs.schema import MOST_LABELS
@@ -44,7 +44,7 @@ def row_notes(census: LabelCensus, options: ReadOptions) -> list[Message]:
         notes.append(f"Left out {census.unlabelled:,} rows with no labels.")
     elif census.unlabelled:
         cure = use("if nobody has tagged them yet", unlabelled="drop")
-        notes.append(Problem(f"{census.unlabelled:,} rows have no labels.", cure))
+        notes.append(Problem(f"{having(census.unlabelled, 'row')} no labels.", cure))
     return notes
 
 
@@ -94,7 +94,7 @@ def label_set(
     warnings += name_warnings([name for name in names if name not in census.flagged]) + combinations
     warnings += slip_warning({name: positives[name] for name in names if name not in census.flagged}, catalogue.live)
     if rare := [name for name in names if positives[name] < FEW_POSITIVES]:
-        cause = f"{len(rare):,} labels have under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}."
+        cause = f"{having(len(rare), 'label')} under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}."
         warnings.append(
             Problem(cause)
             if combinations or len(rare) == len(names)

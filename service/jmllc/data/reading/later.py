@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from jmllc.data.columns.conversion import Notation, RowReader
+from jmllc.data.columns.conversion import Notation, RowReader, string_column
 from jmllc.data.columns.roles import is_index, is_suggestion
 from jmllc.data.columns.selection import label_columns, label_file, present_columns
 from jmllc.data.dataset import Batch
 from jmllc.data.files.file import File
 from jmllc.data.files.source import Source
+from jmllc.data.formats.headers import LaidOutTable
 from jmllc.data.formats.opening import open_tables
 from jmllc.data.formats.table import OWN_NAMES, Chunk, Purpose, Table, first_chunk, notes_of
 from jmllc.data.labels.census import OTHER_COLUMNS, LabelCensus
@@ -28,15 +29,29 @@ from jmllc.errors import listed, nearest
 from jmllc.model.inputs.layout import Expecting
 from jmllc.model.inputs.lists import names_in
 from jmllc.model.inputs.reading import Dialect, LabelLayout
-from jmllc.model.inputs.schema import Schema, cut_text_warnings, matched_columns
+from jmllc.model.inputs.schema import Feature, Schema, cut_text_warnings, matched_columns
 from jmllc.model.inputs.spelling import likeness
-from jmllc.problems import Message, quoted, use
+from jmllc.problems import Cure, Message, quoted, use
 
 
 def open_for(model: Expecting, file: File, given: Dialect, labels: str | None = None) -> Table:
     schema = model.schema
     purpose = Purpose("test", schema, paths=(*schema.paths, *schema.other_names, *names_in(labels or "")))
     return open_as_trained(file, given, model.reading.dialect, purpose, partial(_feature_columns, schema))
+
+
+def _likely_column(feature: Feature, table: Table, spare: set[str]) -> str | None:
+    """A text is known better by its length than by its name."""
+    if feature.type == "text" and (chunk := next(table.chunks(), None)):
+        lengths = {
+            name: len("".join(string_column(chunk.head(100), name))) for name in spare.intersection(chunk.columns)
+        }
+        longest = max(sorted(lengths), key=lengths.__getitem__, default=None)
+        return (
+            nearest(feature.name, (name for name in lengths if 2 * lengths[name] >= lengths[longest or name]))
+            or longest
+        )
+    return nearest(feature.name, spare)
 
 
 def _feature_columns(schema: Schema, table: Table) -> dict[str, str]:
@@ -51,8 +66,13 @@ def _feature_columns(schema: Schema, table: Table) -> dict[str, str]:
         return dict(zip(schema.names, positional, strict=True))
     absent = [f.name for f in schema.features if f.name not in columns and not (columns and schema.may_omit(f))]
     if absent:
-        alike = nearest(absent[0], set(table.names) - set(columns.values()))
-        cures = [f"if the column {quoted(alike)} is meant, rename it to {quoted(absent[0])}"] if alike else []
+        alike = _likely_column(schema.places[absent[0]][0], table, set(table.names) - set(columns.values()))
+        cures: list[Cure | str] = (
+            [f"if the column {quoted(alike)} is meant, rename it to {quoted(absent[0])}"] if alike else []
+        )
+        if not columns and isinstance(table, LaidOutTable) and not matched_columns(schema.other_names, table.names):
+            fits, when = len(table.names) == len(schema.names), "if the first row is data"
+            cures.append(use(when, no_header=True) if fits else f"{when}, add a header above it")
         raise table.error(f"the model needs columns that are missing: {listed(absent)}.", *cures)
     return columns
 

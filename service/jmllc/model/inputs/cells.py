@@ -80,6 +80,8 @@ def seconds(cell: Any, order: DateOrder | None = None) -> float:
     if not (match := _DATE.fullmatch(normalize("NFKC", text).strip().casefold())):
         raise ValueError("is not a date such as 2025-01-31")
     first, second, third, hour, minutes, half, zone = match.groups()
+    if not order and first.isdigit() and second.isdigit():  # it may have only one reading
+        order = "dmy" if int(first) > 12 or int(first) == int(second) else "mdy" if int(second) > 12 else None
     if first.isdigit() and len(first) == 4:
         year, month, day = first, second, third
     elif len(third) not in (2, 4):

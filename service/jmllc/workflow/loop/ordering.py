@@ -6,6 +6,7 @@ import numpy as np
 
 from jmllc.feedback import queue
 from jmllc.feedback.database import Database
+from jmllc.feedback.progress import LONGEST_HISTORY
 from jmllc.feedback.random_checks import at_every_step
 from jmllc.feedback.rows import readable
 from jmllc.model.decisions import Decisions
@@ -19,7 +20,6 @@ from jmllc.workflow.pretrained.cache import Caches
 CANDIDATES = 2000
 RANKED = 100
 NEW_CANDIDATES = 5  # for each checked row, so that a long queue is all looked at, and most embeddings are cached
-LONGEST_HISTORY = 60
 
 
 def _shares(decisions: Decisions) -> dict[str, list[float]]:

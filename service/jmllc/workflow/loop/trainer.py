@@ -22,6 +22,7 @@ from jmllc.workflow.loop.lease import Lease, TakenError
 from jmllc.workflow.loop.ordering import put_in_order
 from jmllc.workflow.loop.rounds import NotYetError, Round
 from jmllc.workflow.options import Pace, Training
+from jmllc.workflow.pretrained.advice import USUAL_ENCODER
 from jmllc.workflow.train import Job, Published
 
 Outcome = Literal["promoted", "declined", "stored", "waiting", "failed"]
@@ -161,7 +162,11 @@ class Trainer:
             rows = card["data"]["rows"] if card and not is_unmeasured(card) else 0
             status = self.status = replace(status, current=current, anchor=current, searched_rows=rows)
         given = {name: getattr(self.options, name) for name in self.options.given}
-        if card and card["settings"]["encoder"] == given.get("encoder", ""):
+        in_use = card and card["settings"].get("encoder_bits") and card["settings"]["encoder"]
+        with self.database.snapshot() as snapshot:
+            if snapshot.note("encoder") and not in_use:
+                given.setdefault("encoder", USUAL_ENCODER)
+        if in_use == given.get("encoder", ""):
             del given["encoder"]  # so that the model's own is used, and not fetched and made lighter for each refit
         return Round(
             self.data,

@@ -7,6 +7,7 @@ from jmllc.model.blocks.words import word_count
 from jmllc.problems import Problem, use
 from jmllc.training.options import TrainOptions
 
+USUAL_ENCODER = "all-MiniLM-L6-v2"
 MOST_ROWS = 20_000  # with more, the words alone have caught up
 LEAST_WORDS = 4
 
@@ -26,4 +27,4 @@ def encoder_advice(dataset: Dataset, options: TrainOptions) -> list[Problem]:
         f"With {dataset.size:,} rows of text, a pretrained sentence encoder is likely to help. It needs "
         "`pip install '.[embeddings]'`, and downloads 90 MB once."
     )
-    return [Problem(cause, use("for English", encoder="all-MiniLM-L6-v2"))]
+    return [Problem(cause, use("for English", encoder=USUAL_ENCODER))]

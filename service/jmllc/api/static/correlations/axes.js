@@ -22,7 +22,7 @@ function shortened(name, room) {
   return text;
 }
 
-export function axes(frame) {
+export function axes(frame, onChoose) {
   const [rows, columns] = [element("div.row-names"), element("div.column-names")];
 
   /** Returns whether the cells are large enough to be named. */
@@ -36,7 +36,7 @@ export function axes(frame) {
     const tick = (name) => {
       const fitting = shortened(name, lines === 1 ? room : lines * (room - 10));
       const wrapsWell = fitting === name && widthOf(name) < 0.6 * lines * room;
-      return element("div", { title: name }, element("span", {}, wrapsWell ? named(name) : element("bdi", {}, fitting)));
+      return element("div", { title: name, onclick: () => onChoose(name) }, element("span", {}, wrapsWell ? named(name) : element("bdi", {}, fitting)));
     };
     const ticks = (start) => (isNamed ? names.slice(start, start + span).map(tick) : []);
     frame.style.setProperty("--names", `${isNamed ? room + GAP : 0}px`);

@@ -17,12 +17,12 @@ const DARK = matchMedia("(prefers-color-scheme: dark)");
 
 const within = (value, most) => Math.max(0, Math.min(most, value));
 
-/** Calls `onChoose` with the labels of the row and the column that are clicked. */
+/** Calls `onChoose` with the labels of the row and the column that are chosen, and whether a pointer chose them. */
 export function heatMap(onChoose) {
   const canvas = element("canvas", { tabindex: 0, role: "application", "aria-label": KEYS });
   const [marker, band] = [element("div.marker", { hidden: true }), element("div.band")];
   const frame = element("div.heat-map");
-  const sides = axes(frame);
+  const sides = axes(frame, (name) => onChoose(name, null, true));
   fill(frame, sides.rows, element("div.plot", {}, canvas, band, marker), sides.columns);
   const readout = element("p.readout", { id: "readout", role: "status" });
   const [legend, extent] = [element("div.legend"), element("span.quiet", { id: "extent" })];
@@ -97,12 +97,12 @@ export function heatMap(onChoose) {
     return span < data.names.length && drag;
   }
 
-  function choose(cell) {
+  function choose(cell, byPointer = false) {
     point(cell);
-    onChoose(...cell.map((at) => data.names[at]));
+    onChoose(...cell.map((at) => data.names[at]), byPointer);
   }
 
-  pointerGestures(canvas, { onHover: (event) => point(cellUnder(event)), onClick: (event) => choose(cellUnder(event)), onGrab: grab });
+  pointerGestures(canvas, { onHover: (event) => point(cellUnder(event)), onClick: (event) => choose(cellUnder(event), true), onGrab: grab });
   canvas.addEventListener("focus", () => point(cursor));
   canvas.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;

@@ -29,7 +29,7 @@ export function correlationsView(model) {
   if (!names.includes(chosen.label)) chosen.label = names[rates.indexOf(Math.max(...rates))];
   const matrices = new Map();
   const [caution, reading] = [element("p.note.caution"), element("p", { id: "reading" })];
-  const [map, partners] = [heatMap(choose), partnersCard(names, choose)];
+  const [map, partners] = [heatMap(chooseInMap), partnersCard(names, choose)];
   const view = element("div.correlations");
   const task = latestOnly(view);
   let [order, shown] = [null, null];
@@ -39,6 +39,12 @@ export function correlationsView(model) {
     if (!shown) return;
     partners.show(chosen, shown);
     map.select(label, names.includes(partner) ? partner : label);
+  }
+
+  function chooseInMap(label, partner, byPointer) {
+    choose(label, partner);
+    const isBelow = partners.node.offsetTop > map.node.offsetTop;
+    if (byPointer && isBelow) partners.node.scrollIntoView({ block: "start" });
   }
 
   async function matrixOf(kind, signal) {

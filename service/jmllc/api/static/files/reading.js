@@ -6,10 +6,15 @@ export const CSV = "text/csv";
 export const XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 export const SPLIT_IT = "Split it, or use the jmllc command, which takes any size.";
 
+export const NEW_WORKBOOK =
+  "It is a new workbook, with the table’s values alone: title rows, other sheets, formulas and number formats are not " +
+  "copied, and error cells such as #N/A are blank.";
+
 const AUTOMATIC = ["", "Automatic"];
 // Cures that are no choice of how the file is read, by their option or by the media type to ask for.
 const OTHER_CURES = {
   fields: "tick “Labels only”",
+  labels: "set the column to “Tags”",
   [CSV]: "save the file as CSV",
   [XLSX]: "tag a workbook instead",
 };
@@ -75,6 +80,7 @@ export function readingChoices(offered, onChange) {
       const other = isWorkbook ? "text" : "workbook";
       for (const { name, only_for: kind } of offered) controls.get(name).parentNode.hidden = kind === other;
     },
+    offers: (name) => !controls.get(name).parentNode.hidden,
     askFor(wanted) {
       for (const [name, control] of controls) control.setAttribute("aria-invalid", name === wanted);
       if (!wanted) return;

@@ -1,7 +1,7 @@
 // The model beside its baseline: in a sentence, in four figures, and in full.
 
 import { card, element, quiet } from "../shared/dom.js";
-import { counted, fixed, listed } from "../shared/format.js";
+import { count, counted, fixed, listed } from "../shared/format.js";
 import { table } from "../shared/tables.js";
 
 const MEASURES = {
@@ -16,6 +16,7 @@ const MEASURES = {
   brier: ["Brier score", "Squared error of probabilities; lower is better"],
 };
 const HEADLINES = Object.keys(MEASURES).slice(0, 4);
+const [MOST_ZEROS, LEAST_F1] = [0.1, 0.5];
 const BASELINE =
   "The baseline ignores the features. Its F1 figures are the best achievable by giving every row the same labels. " +
   "“S = I” is the model without its learned label weights.";
@@ -24,6 +25,14 @@ const BASELINE =
 function shortfalls({ measures, baseline }) {
   const isCompared = (key) => measures[key] != null && baseline?.[key] != null;
   return HEADLINES.filter((key) => isCompared(key) && Number(fixed(measures[key])) <= Number(fixed(baseline[key])));
+}
+
+/** Beating the baseline says little if many labels are never found. */
+function gaps({ per_label: figures = [], measures }) {
+  const measured = figures.filter(({ positives }) => positives);
+  const zeros = measured.filter(({ f1 }) => f1 === 0).length;
+  if (zeros > MOST_ZEROS * measured.length) return `It never finds ${count(zeros)} of its ${counted(measured.length, "label")}.`;
+  return measures.micro_f1 < LEAST_F1 && "It misses or mistakes more tags than it gets right, so check them.";
 }
 
 export function verdict(estimate) {
@@ -37,8 +46,9 @@ export function verdict(estimate) {
   } else if (estimate.beats_baseline === false) {
     sentence = `Do not rely on its tags yet: this model is not clearly better than ${baseline}.`;
   }
-  const isGood = !behind.length && estimate.beats_baseline !== false;
-  return element(`p.note.judgement.${isGood ? "good" : "warning"}`, { id: "judgement" }, sentence);
+  const beats = !behind.length && estimate.beats_baseline !== false;
+  const reservation = gaps(estimate);
+  return element(`p.note.judgement.${beats && !reservation ? "good" : "warning"}`, { id: "judgement" }, sentence, reservation && ` ${reservation}`);
 }
 
 export function headlines(estimate) {

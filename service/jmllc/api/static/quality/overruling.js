@@ -1,6 +1,6 @@
 // How often people have overruled the model, from the service's feedback.
 
-import { outbox } from "../review/outbox.js";
+import { outbox } from "../loop/outbox.js";
 import { follow } from "../review/store.js";
 import { get } from "../shared/api.js";
 import { card, element, errorText, fill, folded, named, quiet, withCode } from "../shared/dom.js";

@@ -1,16 +1,23 @@
 // How much can be tagged unaided, at each promised precision.
 
 import { card, element, fill, folded, quiet, segments, withCode } from "../shared/dom.js";
-import { labelled } from "../shared/labels.js";
+import { labelled, searchText } from "../shared/labels.js";
 import { count, counted, portion } from "../shared/format.js";
 import { remembered } from "../shared/memory.js";
-import { table } from "../shared/tables.js";
+import { pager } from "../shared/pager.js";
+import { sortableTable, table } from "../shared/tables.js";
 
 const TITLE = "Which tags can be applied unchecked";
 const HEADINGS = ["Target", "Right in fact", "True tags applied", "Rows with no review", "Of those, all right"];
 
 const SCOPES = [["overall", "All tags together"], ["targets", "Each tag"]];
 const RARE_TAGS = "The target holds for all applied tags together, so a rare tag may be right less often.";
+
+const APPLIED = [
+  { key: "label", title: "Tag", format: labelled },
+  { key: "accepted", title: "Applied", format: count },
+  { key: "reached", title: "Right", format: portion },
+];
 
 const strong = (text) => element("strong", {}, text);
 
@@ -27,17 +34,19 @@ function rowsPassed({ unreviewed, unreviewed_right: right }) {
 }
 
 function labelList(labels, reason) {
-  const chips = labels.map(([label, more]) => element("span.chip.plain", {}, labelled(label), more && element("span.quiet", {}, ` about ${count(more)} more`)));
-  return labels.length > 0 && folded(`${counted(labels.length, "label")} ${reason}`, element("div.chips", {}, chips));
+  if (!labels.length) return null;
+  const chips = element("div.chips");
+  const chip = ([label, more]) => element("span.chip.plain", {}, labelled(label), more && element("span.quiet", {}, ` about ${count(more)} more`));
+  const pages = pager({ name: reason, noun: "tag", size: 15, nameOf: ([label]) => searchText(label), render: (shown) => fill(chips, shown.map(chip)) });
+  pages.show(labels);
+  return folded(`${counted(labels.length, "label")} ${reason}`, element("div.stack.tight", {}, pages.search, chips, pages.controls));
 }
 
 function applied({ accepted_labels: labels = [] }) {
-  const lines = labels.map(({ label, accepted, reached }) => [labelled(label), count(accepted), portion(reached)]);
-  const figures = table("Applied tags", ["Tag", "Applied in the check", "Right"], lines);
-  return labels.length > 0 && folded(`${counted(labels.length, "label")} applied`, figures);
+  return labels.length > 0 && [element("h3", {}, `${counted(labels.length, "label")} applied`), sortableTable("Applied tags", "tag", APPLIED, labels)];
 }
 
-function neverApplied({ too_little_evidence: lacking, not_precise_enough: imprecise = [] }) {
+function neverApplied({ too_little_evidence: lacking = {}, not_precise_enough: imprecise = [] }) {
   const fewestFirst = Object.entries(lacking).sort(([, one], [, other]) => one - other);
   return [
     labelList(fewestFirst, "left to a person for want of examples"),
@@ -61,7 +70,7 @@ export function promiseCard({ promise }) {
     overview.querySelectorAll("tbody tr").forEach((line, place) => line.setAttribute("aria-current", place === at));
     fill(sentence, tagsApplied(targets[at]), " ", rowsPassed(targets[at]));
     const isOverall = targets === promise.overall;
-    fill(labels, isOverall && targets[at].accepted > 0 && quiet(RARE_TAGS), applied(targets[at]), !isOverall && neverApplied(targets[at]));
+    fill(labels, isOverall && targets[at].accepted > 0 && quiet(RARE_TAGS), applied(targets[at]), neverApplied(targets[at]));
   }
 
   const precisions = promise.targets.map(({ precision }) => [precision, portion(precision)]);

@@ -1,14 +1,14 @@
-// Answers as a training file. It is made here, so that it can be had while the service is away.
+// The answers that release 0.2.0 kept, as a training file.
 
 import { shellQuoted } from "../shared/format.js";
-import { SUGGESTED_COLUMN } from "./work.js";
 
+const SUGGESTED_COLUMN = "jmllc_suggested";
 const FORMULA = /^\s*[=+\-@]|^[\t\r\n]/;
 const NUMBER = /^[+-]?[\d.,]+(e[+-]?\d+)?%?$/i;
 const PLAIN_NAME = /^[\p{L}\p{N}_][^;|,\n]*$/u;
 
 /** What stays of a header when letter case and spacing are set aside, as the service matches them. */
-export const looseHeader = (name) => name.normalize("NFC").toLowerCase().replace(/[\s_]+/g, " ").trim();
+const looseHeader = (name) => name.normalize("NFC").toLowerCase().replace(/[\s_]+/g, " ").trim();
 
 const inQuotes = (text) => `"${text.replaceAll('"', '""')}"`;
 const runsAsFormula = (cell) => typeof cell === "string" && FORMULA.test(cell) && !NUMBER.test(cell);
@@ -39,7 +39,11 @@ function columnsOf(work, answers) {
   const replaced = [SUGGESTED_COLUMN, ...work.task.label_layout.columns, ...labels.map(([name]) => name)].map(looseHeader);
   const given = [...new Set(answers.flatMap(({ cells }) => Object.keys(cells)))];
   // As in a sheet from `jmllc next`, the labels follow the suggestions. Training finds them there, wherever it got others.
-  const copied = [...given.filter((name) => !replaced.includes(looseHeader(name))), SUGGESTED_COLUMN];
+  // But that column also says that `next` chose the rows, so it is left out where it is neither true nor needed.
+  const { label_layout: layout, passed_over: besideFeatures } = work.task;
+  const isFound = layout.columns.every((name) => besideFeatures.includes(name) && labels.some(([own]) => own === name));
+  const marker = given.includes(SUGGESTED_COLUMN) || !isFound ? [SUGGESTED_COLUMN] : [];
+  const copied = [...given.filter((name) => !replaced.includes(looseHeader(name))), ...marker];
   return [...inputs, ...copied.map((name) => [name, ({ cells }) => own(cells, name)]), ...labels];
 }
 

@@ -1,27 +1,23 @@
 // A box for finding any tag by name, or making a new one.
 
+import { LONGEST_NAME, liveTags, meantName, tidied } from "../loop/names.js";
 import { element, fill, named } from "../shared/dom.js";
-import { labelled, searchText } from "../shared/labels.js";
+import { labelled, loose, searchText } from "../shared/labels.js";
 
 const MOST_MATCHES = 6;
-const LONGEST_NAME = 200;
 
 let made = 0;
 
-const tidied = (text) => text.normalize("NFC").replace(/[\s\p{Cc}]+/gu, " ").trim();
-const loose = (name) => name.toLowerCase().replace(/[\s_-]+/g, " ");
-
 /** The closest first. A new tag is offered unless it is only another spelling of one that exists. */
-function matches(typed, tags, forbidden) {
+function matches(typed, tags) {
   const wanted = loose(typed);
   const rank = (tag) => [tag === typed, loose(tag) === wanted, loose(tag).startsWith(wanted), true].indexOf(true);
   const found = tags.filter((tag) => loose(searchText(tag)).includes(wanted)).sort((one, other) => rank(one) - rank(other));
-  const isNew = !found.some((tag) => loose(tag) === wanted) && !forbidden.includes(typed);
+  const isNew = !found.some((tag) => loose(tag) === wanted);
   return [...found.slice(0, MOST_MATCHES).map((tag) => ({ tag })), ...(isNew ? [{ tag: typed, isNew }] : [])];
 }
 
-/** `tags()` lists those that exist, and `forbidden` the names that a new one cannot have. */
-export function tagFinder({ tags, forbidden, onPick, onLeave }) {
+export function tagFinder({ onPick, onLeave }) {
   const id = `found-${made++}`;
   const list = element("ul.found", { id, role: "listbox", "aria-label": "Matching tags", hidden: true });
   const input = element("input", {
@@ -48,12 +44,12 @@ export function tagFinder({ tags, forbidden, onPick, onLeave }) {
     fill(list, found.map(option)).hidden = !found.length;
     input.setAttribute("aria-expanded", found.length > 0);
     input.setAttribute("aria-activedescendant", found.length ? `${id}-${active}` : "");
-    if (found.length) for (const node of [list, list.children[active]]) node.scrollIntoView({ block: "nearest" });
+    if (found.length) list.children[active].scrollIntoView({ block: "nearest" });
   }
 
   function search() {
     const typed = tidied(input.value);
-    [found, active] = [typed ? matches(typed, tags(), forbidden) : [], 0];
+    [found, active] = [typed ? matches(typed, liveTags()) : [], 0];
     render();
   }
 
@@ -62,9 +58,12 @@ export function tagFinder({ tags, forbidden, onPick, onLeave }) {
     search();
   }
 
-  function pick(tag) {
+  async function pick(tag) {
+    const meant = await meantName(tag);
+    if (meant === null) return;
     clear();
-    onPick(tag);
+    onPick(meant);
+    onLeave();
   }
 
   function onkeydown(event) {

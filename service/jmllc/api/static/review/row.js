@@ -1,32 +1,58 @@
 // A row as a person reads it: its texts at full size, and its other cells in a list.
 
+import { loop } from "../loop/state.js";
 import { element, folded, named, quiet } from "../shared/dom.js";
 import { counted } from "../shared/format.js";
-import { ownCells } from "./work.js";
+import { loose } from "../shared/labels.js";
 
 const FIRST_CELLS = 16;
+const LONGEST_SUMMARY = 160;
 
 function cellText(value) {
   if (value == null || value === "") return "–";
-  if (!Array.isArray(value)) return String(value);
-  return typeof value[0] !== "string" ? counted(value.length, "number") : value.join(", ");
+  if (!Array.isArray(value)) return typeof value === "object" ? JSON.stringify(value) : String(value);
+  return typeof value[0] === "number" ? counted(value.length, "number") : value.map(cellText).join(", ");
 }
 
-const cellList = (cells) =>
-  element("dl.cells", {}, cells.map(([name, value]) => [element("dt", {}, named(name)), element("dd", {}, element("bdi", {}, cellText(value)))]));
+function cellList(cells) {
+  const pair = ([name, value]) => [
+    element("dt", {}, named(name)),
+    element("dd", {}, element("bdi", {}, cellText(value))),
+  ];
+  return element("dl.cells", {}, cells.map(pair));
+}
 
-export function rowContent({ features, id_column: idColumn }, { instance, cells }) {
-  const texts = features.filter(({ type }) => type === "text").map(({ name }) => name);
+/** The row's own columns but for its texts, with the id first. */
+function otherCells({ instance, row = instance }) {
+  const [texts, isId] = [loop.queue.texts.map(loose), (name) => name === loop.queue.id_column];
+  const cells = Object.entries(row).filter(
+    ([name, cell]) => !texts.includes(loose(name)) && (cell != null || !isId(name)),
+  );
+  const asRead = ([name, cell]) => [name, Array.isArray(instance[name]) ? instance[name] : cell];
+  return cells.map(asRead).sort(([one], [other]) => isId(other) - isId(one));
+}
+
+export function rowContent(row) {
+  const [{ texts }, cells] = [loop.queue, otherCells(row)];
   const passage = (name) => [
     texts.length > 1 && element("h3", {}, named(name)),
-    instance[name] ? element("p.passage", { dir: "auto" }, cellText(instance[name])) : quiet("No text."),
+    row.instance[name] ? element("p.passage", { dir: "auto" }, cellText(row.instance[name])) : quiet("No text."),
   ];
-  const own = Object.entries(instance).filter(([name]) => !texts.includes(name));
-  const listed = [...own.sort(([one], [other]) => (other === idColumn) - (one === idColumn)), ...ownCells(cells)];
-  const rest = listed.slice(FIRST_CELLS);
+  const rest = cells.slice(FIRST_CELLS);
   return [
     texts.map(passage),
-    listed.length > 0 && cellList(listed.slice(0, FIRST_CELLS)),
+    cells.length > 0 && cellList(cells.slice(0, FIRST_CELLS)),
     rest.length > 0 && folded(counted(rest.length, "more column"), cellList(rest)),
   ];
+}
+
+/** In one line. */
+export function rowSummary(row) {
+  const { texts, id_column: id } = loop.queue;
+  const cells = texts.length
+    ? [id, ...texts].map((name) => row.instance[name])
+    : otherCells(row).map(([, cell]) => cell);
+  const filled = cells.filter((cell) => cell != null && cell !== "");
+  const letters = [...filled.slice(0, FIRST_CELLS).map(cellText).join(" · ")];
+  return letters.slice(0, LONGEST_SUMMARY).join("") + (letters.length > LONGEST_SUMMARY ? "…" : "");
 }

@@ -70,7 +70,7 @@ otherTabs.onmessage = ({ data }) => apply(data);
 export const storeIsOpen = open().catch(giveUp);
 
 /** Calls `render` now and after each change, for as long as `node` is on the page. */
-export function follow(node, render, sources = [store]) {
+export function follow(node, render, sources) {
   const leaving = new AbortController();
   const heard = () => (node.isConnected ? render() : leaving.abort());
   // A view may change the store while it is being built, before it is on the page.

@@ -18,7 +18,7 @@ export class Refusal extends Error {
   }
 }
 
-function inStorage(action) {
+export function inStorage(action) {
   try {
     return action(sessionStorage);
   } catch {

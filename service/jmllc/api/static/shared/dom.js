@@ -20,6 +20,9 @@ export function fill(node, ...children) {
   return node;
 }
 
+/** Text that has not changed is left alone, or a screen reader would repeat it. */
+export const say = (node, text) => node.textContent !== (text || "") && fill(node, text || null);
+
 export const byId = (id) => document.getElementById(id);
 export const quiet = (...children) => element("p.quiet", {}, ...children);
 export const card = (title, ...children) => element("section.card", {}, element("h2", {}, title), ...children);
@@ -55,4 +58,10 @@ export function download(blob, name) {
   const link = element("a", { href: URL.createObjectURL(blob), download: name }, name);
   link.click();
   return link;
+}
+
+/** Starts a download that need not be repeated. */
+export function save(blob, name) {
+  const { href } = download(blob, name);
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

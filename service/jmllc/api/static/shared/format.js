@@ -22,6 +22,13 @@ export function percent(probability) {
   return probability >= 0.995 ? ">99%" : `${Math.round(100 * probability)}%`;
 }
 
+/** Two probabilities, with as many digits as it takes to show which is greater. */
+export function toldApart(...pair) {
+  const exactly = (digits) => pair.map((value) => `${(100 * value).toFixed(digits)}%`);
+  const spellings = [pair.map(percent), ...[1, 2, 3].map(exactly)];
+  return spellings.find(([one, other]) => one !== other) ?? spellings[0];
+}
+
 /** A share of things that were counted, which can be all or none of them. */
 export function portion(fraction) {
   if (fraction == null) return "–";

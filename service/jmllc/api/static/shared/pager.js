@@ -2,6 +2,7 @@
 
 import { button, element, fill } from "./dom.js";
 import { count } from "./format.js";
+import { loose } from "./labels.js";
 import { remembered } from "./memory.js";
 
 /**
@@ -29,8 +30,8 @@ export function pager({ name, noun, size, nameOf, render }) {
 
   function turnTo(wanted) {
     if (items.length <= size) search.value = ""; // a hidden box must not filter
-    const query = search.value.trim().toLowerCase();
-    const found = items.filter((item) => nameOf(item).toLowerCase().includes(query));
+    const query = loose(search.value);
+    const found = items.filter((item) => loose(nameOf(item)).includes(query));
     const last = Math.max(0, Math.ceil(found.length / size) - 1);
     const page = Math.max(0, Math.min(wanted, last));
     Object.assign(place, { query: search.value, page });

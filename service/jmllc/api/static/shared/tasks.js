@@ -9,9 +9,9 @@ export const wording = (error) => (error.temporary ? `${error.message} Trying ag
 
 /**
  * `start(work, succeed, fail)` cancels the task before it, and calls `work` with a signal to pass to its requests.
- * `fail` hears of every failure. `node` is marked busy meanwhile, and the retries end when it leaves the page.
+ * `fail` hears of every failure. `node` is marked busy meanwhile, and the retries end when it leaves the page, unless it is `kept`.
  */
-export function latestOnly(node, patience = USUAL_PATIENCE) {
+export function latestOnly(node, patience = USUAL_PATIENCE, kept = false) {
   let running = null;
 
   function cancel() {
@@ -35,7 +35,7 @@ export function latestOnly(node, patience = USUAL_PATIENCE) {
       fail(reason);
       if (timeout.aborted) limit *= 2; // it may be slow rather than stuck
       await sleep(pause);
-      if (!node.isConnected && !signal.aborted) cancel();
+      if (!kept && !node.isConnected && !signal.aborted) cancel();
     }
   }
 

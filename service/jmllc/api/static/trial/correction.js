@@ -1,63 +1,60 @@
-// Correcting the answer for the row in the form. It joins the work done in "Review".
+// Correcting the answer for the row in the form.
 
-import { deliveryStatus } from "../review/delivery.js";
-import { newDraft, tagsOf } from "../review/draft.js";
-import { tagEditor } from "../review/editor.js";
-import { keyHandler } from "../review/keys.js";
-import { rowOf, workFor } from "../review/work.js";
-import { button, card, element, quiet } from "../shared/dom.js";
-import { remembered } from "../shared/memory.js";
+import { deliveryStatus } from "../loop/delivery.js";
+import { gated } from "../loop/gate.js";
+import { isReady } from "../loop/state.js";
+import { changeTags } from "../review/changing.js";
+import { newDraft } from "../review/draft.js";
+import { follow } from "../review/store.js";
+import { button, element, fill } from "../shared/dom.js";
+import { listed } from "../shared/format.js";
 
-export function correctionCard(model) {
-  const work = workFor(model);
-  const open = remembered("correction", { key: null, draft: null });
-  const editor = tagEditor(model, work, { onChange: edit, onConfirm: save });
+// By row. They outlive the view, since a correction soon brings a new model.
+const saved = new Map();
+const corrections = new EventTarget();
+
+function remember(key, correction) {
+  saved.set(key, correction);
+  corrections.dispatchEvent(new Event("change"));
+}
+
+export function correctionActions(model) {
   const opener = button("Correct this answer", begin);
-  const actions = element("div.actions", {}, button("Save correction", editor.confirm, { class: "primary" }), button("Cancel", end));
-  const editing = element("div.stack", { onkeydown: keyHandler({ ...editor.keys, Escape: end }) }, quiet("Tick every tag that is right for this row."), editor.node, actions);
-  const review = element("a", { href: "#review" }, "Review");
-  const saved = element("div.stack.tight", { id: "corrected" }, element("p", {}, "Saved with your work in ", review, "."), deliveryStatus(model, work));
-  saved.addEventListener("submit", () => opener.focus()); // the key's form, which then goes
-  const node = card("Your correction", editing, saved);
-  let [row, suggested] = [null, []];
+  const [status, gate] = [element("div.actions", { id: "corrected", role: "status" }), gated(deliveryStatus)];
+  const node = element("div.stack.tight", {}, element("div.actions", {}, opener), status, gate);
+  let [row, prediction, wasAsked] = [null, null, false];
 
-  function render() {
-    editing.hidden = !row || open.key !== row.key;
-    saved.hidden = !editing.hidden || !row || !work.answerTo(row);
-    node.hidden = editing.hidden && saved.hidden;
-    opener.setAttribute("aria-disabled", !row);
-    if (!editing.hidden) editor.show(row, open.draft);
-  }
-
-  function edit(draft) {
-    Object.assign(open, { key: row.key, draft });
-    render();
-  }
-
-  function begin() {
-    if (!row) return;
-    edit(newDraft(suggested, work.answerTo(row)?.labels));
-    editor.focus();
-    node.scrollIntoView({ block: "nearest" });
-  }
-
-  function end() {
-    open.key = null;
-    render();
+  function takeBack() {
+    for (const undo of saved.get(row.key).undos) undo();
+    remember(row.key, null);
     opener.focus();
   }
 
-  function save(draft) {
-    work.answer(row, tagsOf(draft));
-    end();
+  function render() {
+    const { labels } = saved.get(row?.key) ?? {};
+    const tags = labels?.length ? listed(labels) : "no tags";
+    fill(status, labels && [`Saved with ${tags}.`, button("Take it back", takeBack)]);
+    opener.setAttribute("aria-disabled", !row);
+    gate.hidden = !wasAsked && !labels;
   }
 
+  function begin() {
+    wasAsked = true;
+    render();
+    if (!row || !isReady()) return gate.querySelector("input").focus();
+    const { key } = row;
+    const draft = newDraft({ ...prediction, names: model.label_names }, saved.get(key)?.labels);
+    changeTags(row, draft, (labels, undo) => {
+      remember(key, { labels, undos: [undo, ...(saved.get(key)?.undos ?? [])] });
+    });
+  }
+
+  follow(node, render, [corrections]);
   return {
     node,
-    opener,
     /** `instance` is null while the answer that is shown is not for the row in the form. */
-    offer(instance, labels) {
-      [row, suggested] = [instance && rowOf(instance), labels];
+    offer(instance, answer) {
+      [row, prediction] = [instance && { instance, key: JSON.stringify(instance) }, answer];
       render();
     },
   };

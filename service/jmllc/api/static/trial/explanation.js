@@ -9,6 +9,16 @@ import { latestOnly, wording } from "../shared/tasks.js";
 
 const NO_EFFECTS = "Nothing moved this score from a typical row’s. Change the input to see what does.";
 
+const NO_KNOWN_WORD = "The model has met none of these words in the rows that it learned from, so do not rely on this answer.";
+const UNSPACED = /^[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}].{1,49}$/u;
+
+/** The service has no dictionary for the scripts that put no spaces between words, and the browser has. */
+function unspacedWords(row) {
+  const text = Object.values(row).filter((cell) => typeof cell === "string").join("\n");
+  const parts = [...new Intl.Segmenter(undefined, { granularity: "word" }).segment(text.slice(0, 20_000))];
+  return [...new Set(parts.map(({ segment }) => segment).filter((word) => UNSPACED.test(word)))].slice(0, 500);
+}
+
 function effectBars(effects) {
   if (!effects.length) return quiet(NO_EFFECTS);
   const limit = Math.max(...effects.map(({ effect }) => Math.abs(effect)));
@@ -49,11 +59,12 @@ export function explanationCard(model) {
     fill(node, element("h2", {}, title), ...children).hidden = false;
   }
 
-  function explained({ meaning, explanations: [{ labels, similar, skipped }] }) {
+  function explained({ meaning, explanations: [{ labels, similar, skipped, no_known_word: hasNoKnownWord }] }) {
     const [{ label, predicted, effects }] = labels;
     render(
       [`Why ${predicted ? "" : "not "}“`, labelled(label), "”"],
-      effectBars(effects),
+      hasNoKnownWord && element("p.note.warning", {}, NO_KNOWN_WORD),
+      (effects.length > 0 || !hasNoKnownWord) && effectBars(effects),
       skipped?.map(omissions),
       similar?.length > 0 && similarRows(similar),
       folded("What these numbers mean", quiet(meaning)),
@@ -65,7 +76,7 @@ export function explanationCard(model) {
     node,
     cancel: task.cancel,
     show(row, label) {
-      task.start((signal) => post("explain", { instances: [row], labels: [label] }, { signal, model }), explained, failed);
+      task.start((signal) => post("explain", { instances: [row], labels: [label], words: unspacedWords(row) }, { signal, model }), explained, failed);
     },
   };
 }

@@ -1,13 +1,18 @@
 // The fields of one row, made from the model's schema.
 
+import { addressOf, inStorage } from "../shared/api.js";
 import { element, fill, named, options, quiet } from "../shared/dom.js";
 import { counted } from "../shared/format.js";
-import { remembered } from "../shared/memory.js";
 import { pager } from "../shared/pager.js";
 import { asTyped, numberAdvice, parsed, separatorOf } from "./values.js";
 
 const FIELDS_ON_A_PAGE = 12;
 const PLACE = /^row 0, feature (['"]).*?\1: /; // needless beside the field itself
+
+// What was typed is kept until the tab closes, for every model that has a feature of that name and type.
+const STORED_AS = `jmllc-fields:${addressOf("")}`;
+const edits = new Map(inStorage((storage) => JSON.parse(storage.getItem(STORED_AS))));
+const keepEdits = () => inStorage((storage) => storage.setItem(STORED_AS, JSON.stringify([...edits])));
 
 const isText = ({ type }) => type === "text";
 
@@ -28,8 +33,6 @@ function howToType(feature) {
 }
 
 export function rowFields(model, onEdit) {
-  // What was typed is kept for every model that has a feature of that name and type.
-  const edits = remembered("fields", new Map());
   const keyOf = ({ name, type }) => `${type} ${name}`;
   const example = new Map(Object.entries(model.example.instances[0]));
   const textOf = (feature) => edits.get(keyOf(feature)) ?? (isText(feature) ? "" : asTyped(feature, example.get(feature.name)));
@@ -41,6 +44,7 @@ export function rowFields(model, onEdit) {
     const input = Object.assign(control(feature, textOf(feature)), { id, value: textOf(feature) });
     input.addEventListener("input", () => {
       edits.set(keyOf(feature), input.value);
+      keepEdits();
       onEdit();
     });
     input.dataset.key = keyOf(feature);
@@ -80,6 +84,7 @@ export function rowFields(model, onEdit) {
     },
     reset() {
       edits.clear();
+      keepEdits();
       pages.show(ordered, 0);
     },
     clearError() {

@@ -1,20 +1,14 @@
 // One prediction: its labels, and a bar for every label with that label's threshold marked.
 
 import { button, card, element, fill, quiet } from "../shared/dom.js";
-import { chip, labelled, searchText } from "../shared/labels.js";
-import { count, percent, share } from "../shared/format.js";
+import { labelled, searchText, someChips } from "../shared/labels.js";
+import { share, toldApart } from "../shared/format.js";
 import { remembered } from "../shared/memory.js";
 import { pager } from "../shared/pager.js";
 
-const MOST_CHIPS = 12;
 const UNFAMILIAR = "This row is unfamiliar: it is unlike the training data, so treat these probabilities with care.";
 
-function chips(labels) {
-  if (!labels.length) return element("span.quiet", {}, "No label reaches its threshold.");
-  const shown = labels.slice(0, MOST_CHIPS).map(chip);
-  const rest = labels.length - shown.length;
-  return [...shown, rest > 0 && element("span.quiet", {}, `and ${count(rest)} more`)];
-}
+const chips = (labels) => (labels.length ? someChips(labels) : element("span.quiet", {}, "No label reaches its threshold."));
 
 /** Calls `onChoose` with the label to explain: the likeliest, until another is picked. */
 export function probabilitiesCard(model, onChoose, action) {
@@ -25,14 +19,15 @@ export function probabilitiesCard(model, onChoose, action) {
   let chosen = null;
 
   function bar({ label, probability, threshold, given }) {
-    const reading = `${percent(probability)}, threshold ${percent(threshold)}, ${given ? "given" : "not given"}`;
+    const [chance, limit] = toldApart(probability, threshold);
+    const reading = `${chance}, threshold ${limit}, ${given ? "given" : "not given"}`;
     const track = element(
       "span.track",
       {},
       element(given ? "span.level.positive" : "span.level", { style: { width: share(probability) } }),
       element("span.threshold", { style: { left: share(threshold) } }),
     );
-    const parts = [element("span.name", {}, labelled(label)), track, element("span.value", {}, percent(probability))];
+    const parts = [element("span.name", {}, labelled(label)), track, element("span.value", {}, chance)];
     function choose({ currentTarget }) {
       for (const row of list.children) row.setAttribute("aria-pressed", row === currentTarget);
       chosen = picked.label = label;
@@ -48,7 +43,7 @@ export function probabilitiesCard(model, onChoose, action) {
   const legend = quiet("The tick marks each label’s threshold. Choose a label to see why.");
 
   return {
-    node: card("Prediction", warning, verdict, pages.search, list, pages.controls, legend, element("div.actions", {}, action)),
+    node: card("Prediction", warning, verdict, pages.search, list, pages.controls, legend, action),
     show({ labels, vector, probabilities, unfamiliar }) {
       const rows = model.label_names.map((label, at) => {
         return { label, probability: probabilities[at], threshold: model.thresholds[at], given: vector[at] > 0 };

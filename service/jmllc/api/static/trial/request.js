@@ -1,4 +1,4 @@
-// The form's request, as a line for a shell.
+// A request, as a line for a shell.
 
 import { addressOf, apiKey } from "../shared/api.js";
 import { button, card, element, fill, quiet } from "../shared/dom.js";
@@ -13,8 +13,8 @@ function curlLine(body) {
   ].join(" \\\n  ");
 }
 
-export function requestCard() {
-  const line = element("pre", { id: "curl", tabindex: 0 });
+export function requestCard(title, advice) {
+  const line = element("pre", { class: "curl", tabindex: 0 });
   const outcome = element("span.quiet", { role: "status" });
 
   async function copy() {
@@ -30,7 +30,7 @@ export function requestCard() {
 
   const keyHint = apiKey.value && quiet("Set JMLLC_API_KEY in your shell to your key.");
   return {
-    node: card("The same request", line, keyHint, element("div.actions", {}, button("Copy", copy), outcome)),
+    node: card(title, line, advice, keyHint, element("div.actions", {}, button("Copy", copy), outcome)),
     show(body) {
       fill(line, curlLine(body));
       fill(outcome);

@@ -3,7 +3,7 @@
 import { post } from "../shared/api.js";
 import { button, card, element, fill, quiet } from "../shared/dom.js";
 import { latestOnly, wording } from "../shared/tasks.js";
-import { correctionCard } from "./correction.js";
+import { correctionActions } from "./correction.js";
 import { explanationCard } from "./explanation.js";
 import { rowFields } from "./form.js";
 import { probabilitiesCard } from "./probabilities.js";
@@ -16,9 +16,9 @@ export function trialView(model) {
   const fields = rowFields(model, edited);
   const failure = element("p.error", { id: "failure", role: "alert" });
   const pending = element("span.quiet", { id: "pending", role: "status" });
-  const [request, explanation, correction] = [requestCard(), explanationCard(model), correctionCard(model)];
-  const probabilities = probabilitiesCard(model, (label) => explanation.show(answeredRow, label), correction.opener);
-  const answers = element("div.stack", { id: "answers", hidden: true }, probabilities.node, correction.node, explanation.node);
+  const [request, explanation, correction] = [requestCard("The same request"), explanationCard(model), correctionActions(model)];
+  const probabilities = probabilitiesCard(model, (label) => explanation.show(answeredRow, label), correction.node);
+  const answers = element("div.stack", { id: "answers", hidden: true }, probabilities.node, explanation.node);
   const invitation = card("Prediction", quiet("Type or paste some text, and its labels will appear here."));
   const task = latestOnly(answers);
   let [answeredRow, timer] = [null, null];
@@ -60,7 +60,7 @@ export function trialView(model) {
       answers.hidden = false;
       answeredRow = row;
       probabilities.show(prediction);
-      correction.offer(row, prediction.labels);
+      correction.offer(row, prediction);
     }
     const work = (signal) => post("predict", { instances: [row] }, { signal, model });
     task.start(work, answered, (error) => refused(error, Boolean(submission)));

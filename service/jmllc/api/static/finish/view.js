@@ -1,0 +1,67 @@
+// The "Finish" view: the file with every row tagged, and the request that an application would send.
+
+import { NEW_WORKBOOK, XLSX } from "../files/reading.js";
+import { deliveryStatus } from "../loop/delivery.js";
+import { gated } from "../loop/gate.js";
+import { precisionChoice } from "../loop/precision.js";
+import { call, loop } from "../loop/state.js";
+import { trainerStatus } from "../loop/trainer.js";
+import { follow } from "../review/store.js";
+import { button, card, download, element, errorText, fill, quiet, say } from "../shared/dom.js";
+import { counted } from "../shared/format.js";
+import { latestOnly, wording } from "../shared/tasks.js";
+import { requestCard } from "../trial/request.js";
+
+const PATIENCE = 600_000; // a language model may have many rows to read
+const COLUMNS = {
+  labels: "The tags: yours where you checked the row, and the model’s best guess elsewhere.",
+  accepted: "Those of them that are safe to apply with no check.",
+  needs_review: "“true” marks a doubtful row, where a tag may be wrong or missing.",
+  checked: "“true” if a person checked the row.",
+};
+const USE = "It applies each row’s “accepted” tags, and sends the row to a person if it “needs_review”.";
+
+function exampleRequest({ example, supports }) {
+  const texts = loop.queue.texts.map((name) => [name, "The text to tag"]);
+  const promise = supports.overall && { precision: loop.precision, promise: "overall" };
+  return { instances: [{ ...example.instances[0], ...Object.fromEntries(texts) }], ...promise };
+}
+
+function content() {
+  const [summary, outcome] = [element("p"), element("div.stack.tight", { id: "finished", role: "status" })];
+  const request = requestCard("For an application", quiet(USE));
+  const meanings = Object.entries(COLUMNS).map(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]);
+  const saving = button("Download the tagged file", fetchFile, { class: "primary" });
+  const steps = [precisionChoice(), trainerStatus(), deliveryStatus(), element("div.actions", {}, saving), outcome];
+  const file = card("Your file, tagged", summary, element("dl.cells", {}, meanings), steps);
+  const node = element("div.halves", {}, file, request.node);
+  const task = latestOnly(outcome, PATIENCE);
+  let [link, shown] = [null, null];
+
+  function offer({ body, headers }) {
+    if (link) URL.revokeObjectURL(link.href);
+    link = download(body, headers.get("Content-Disposition").match(/"(.*)"/)[1]);
+    fill(outcome, element("p", {}, "Ready: ", link), body.type === XLSX && quiet(NEW_WORKBOOK));
+  }
+
+  function fetchFile() {
+    fill(outcome, "Tagging every row…");
+    const work = (signal) => call("GET", `queue/export?precision=${loop.precision}`, { read: "blob", signal });
+    task.start(work, offer, (error) => fill(outcome, errorText(wording(error))));
+  }
+
+  function render() {
+    const unchecked = counted(loop.progress.waiting + loop.progress.skipped, "unchecked row");
+    const rest = loop.model ? `The model tags the ${unchecked}.` : `There is no model yet to tag the ${unchecked}.`;
+    say(summary, `${rest} Every row keeps its own columns, and gets four more:`);
+    const body = loop.model && loop.queue.texts && exampleRequest(loop.model);
+    request.node.hidden = !body;
+    if (body && shown !== JSON.stringify(body)) request.show(body);
+    shown = JSON.stringify(body);
+  }
+
+  follow(node, render, [loop]);
+  return node;
+}
+
+export const finishView = () => gated(content);

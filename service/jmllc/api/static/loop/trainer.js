@@ -1,0 +1,56 @@
+// Whether the model is keeping up with the checked rows, in plain words.
+
+import { follow } from "../review/store.js";
+import { button, element, fill, folded, withCode } from "../shared/dom.js";
+import { counted } from "../shared/format.js";
+import { call, loop, refresh } from "./state.js";
+
+const DECLINED =
+  "The newest model did worse on the rows that were checked before, or would break the programs that use it, so the " +
+  "earlier one stays. Look through the latest checked rows for mistakes.";
+
+export async function wantEncoder(encoder) {
+  await call("PUT", "queue/trainer", { json: { encoder } });
+  await refresh();
+}
+
+/** A sentence, and whether it is about something that needs a person. */
+function standing({ checked, learned, trainer: { state, outcome } }) {
+  const behind = counted(checked - learned, "checked row");
+  if (state === "absent") {
+    const kept = checked > learned ? `${behind} will be learned once it is.` : "Your work is kept all the same.";
+    return [`The trainer is not running, so the suggestions will not improve. ${kept}`, true];
+  }
+  if (outcome === "declined") return [DECLINED, true];
+  if (outcome === "failed") return ["The trainer could not learn, and will try again. Your work is safe.", true];
+  if (outcome === "waiting" && state === "idle") {
+    const isEarly = !loop.model || checked < 2;
+    return [isEarly ? "Learning starts once a few rows are checked." : "The trainer needs something first.", !isEarly];
+  }
+  if (checked > learned) return [`The trainer is ${behind} behind, and is catching up.`, false];
+  return [checked ? "The model has learned every checked row." : "No row is checked yet.", false];
+}
+
+export function trainerStatus({ onlyTrouble = false } = {}) {
+  const node = element("div.stack.tight.trainer", { role: "status" });
+  let shown = null;
+
+  function render() {
+    const [{ state, outcome, reason }, { wanted, used }] = [loop.progress.trainer, loop.queue.encoder];
+    const [sentence, isTrouble] = standing(loop.progress);
+    const detail = isTrouble && (state === "absent" ? "Start `jmllc learn`, or use `jmllc teach`." : reason);
+    const mayBeEncoder = outcome === "failed" && wanted && !used;
+    const now = JSON.stringify([sentence, detail, mayBeEncoder]);
+    if (shown === now) return;
+    shown = now;
+    fill(
+      node,
+      (isTrouble || !onlyTrouble) && element(isTrouble ? "p.note.warning" : "p", {}, sentence),
+      mayBeEncoder && button("Go on without the language model", () => wantEncoder(false).catch(refresh)),
+      detail && folded("For whoever runs the service", element("p.quiet", {}, withCode(detail))),
+    );
+  }
+
+  follow(node, render, [loop]);
+  return node;
+}

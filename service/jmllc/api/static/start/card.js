@@ -1,0 +1,165 @@
+// A file goes into the queue: the first one with its tags' names, and later ones beside it or in its place.
+
+import { filePicker } from "../files/picker.js";
+import { explained } from "../files/reading.js";
+import { ENCODER_OFFER, encoderCost } from "../loop/encoder.js";
+import { call, loop, refresh } from "../loop/state.js";
+import { wantEncoder } from "../loop/trainer.js";
+import { follow } from "../review/store.js";
+import { ask } from "../shared/dialog.js";
+import { button, element, fill, quiet, say, withCode } from "../shared/dom.js";
+import { count, counted } from "../shared/format.js";
+import { someChips } from "../shared/labels.js";
+import { tagList } from "../tags/adding.js";
+import { columnChoices } from "./columns.js";
+
+const WELCOME = "Drop in the rows that you want tagged. You check a few hundred, and the model learns to tag the rest.";
+const UPLOAD_PATIENCE = 180_000;
+
+const checkbox = (text, attributes) => {
+  const input = element("input", { type: "checkbox", ...attributes });
+  return [input, element("label.check", {}, input, text)];
+};
+
+/** Null to cancel. */
+function replacesQueue() {
+  const unchecked = loop.progress.waiting + loop.progress.skipped;
+  if (!unchecked) return false;
+  const text =
+    "Rows that you have checked stay learned either way. A file that is replaced is no longer in the download.";
+  return ask(`The queue still has ${counted(unchecked, "unchecked row")}`, text, [
+    [false, "Add this file to them"],
+    [true, "Replace them with this file"],
+  ]);
+}
+
+function firstModel(signal) {
+  return new Promise((resolve) => {
+    const hasSettled = ({ model_version: version, trainer: { state, outcome } }) =>
+      version || state === "absent" || outcome === "failed";
+    loop.addEventListener("change", () => hasSettled(loop.progress) && resolve(), { signal });
+    signal.addEventListener("abort", resolve);
+  });
+}
+
+/** `onChange` hears when it stops being busy. No row should be taken before, since it would have no suggestions. */
+export function startCard({ onReplaced, onChange }) {
+  const columns = columnChoices(() => picker.send());
+  const [blank, blankChoice] = checkbox("The rows with no tag are checked too", { onchange: () => picker.send() });
+  const [encoder, encoderChoice] = checkbox(ENCODER_OFFER, { disabled: !loop.queue.encoder.installed });
+  const [title, welcome, found, tags] = [element("h2"), element("p"), element("div.chips.small"), tagList("Your tags")];
+  const offer = element("div.stack.tight", {}, encoderChoice, quiet(withCode(encoderCost(loop.queue.encoder))));
+  const firstSteps = element("div.stack", {}, tags.node, offer);
+  const [notes, status] = [element("div.stack.tight"), element("p", { id: "starting", role: "status" })];
+  const starting = button("", start, { class: "primary", "data-key": "start" });
+  const impatience = button("Start without waiting", () => waiting.abort(), { hidden: true });
+  const heading = element("h3", {}, "How its columns are read");
+  const actions = element("div.actions", {}, starting, impatience);
+  const details = element(
+    "div.stack",
+    { hidden: true },
+    heading,
+    columns.node,
+    found,
+    blankChoice,
+    notes,
+    firstSteps,
+    actions,
+  );
+  let [preview, isBusy, waiting] = [null, false, null];
+
+  const isFirst = () => !loop.queue.texts;
+
+  function upload({ query, ...file }, more) {
+    const chosen = { ...query, ...columns.query(), ...(blank.checked && { unlabelled: "keep" }), ...more };
+    return call("POST", `queue?${new URLSearchParams(chosen)}`, file);
+  }
+
+  async function tryReading(file) {
+    const first = await upload(file, { dry_run: true });
+    return columns.adoptTags(first.body.preview.columns) ? upload(file, { dry_run: true }) : first;
+  }
+
+  const picker = filePicker(loop.queue, {
+    id: "opening",
+    upload: tryReading,
+    onChoose() {
+      columns.reset();
+      [blank.checked, details.hidden] = [false, true];
+      fill(status);
+    },
+    onSend: () => show(null),
+    onAnswer({ preview: read }, { name }) {
+      show(read);
+      const tagged = read.checked > 0 && ` ${count(read.checked)} of them count as checked, since they have tags.`;
+      return [`${name} has ${counted(read.rows, "row")}.`, tagged];
+    },
+  });
+
+  function show(read) {
+    preview = read;
+    render();
+    if (!read) return;
+    details.hidden = false;
+    columns.show(read.columns, !isFirst());
+    fill(found, someChips(Object.keys(read.tags)));
+    fill(
+      notes,
+      read.warnings.map((warning) => quiet(explained(warning, loop.queue.reading_options).text)),
+    );
+    blankChoice.hidden = !blank.checked && !(read.checked > 0 && read.checked < read.rows);
+    offer.hidden = !read.columns.some(({ role }) => role === "text");
+  }
+
+  async function store(isReplacing) {
+    const [wasFirst, hasText, { checked }] = [isFirst(), !offer.hidden, preview];
+    if (wasFirst && !(await tags.save(Object.keys(preview.tags)))) return false;
+    if (wasFirst && hasText && encoder.checked) await wantEncoder(true);
+    if (isReplacing) await call("DELETE", "queue");
+    const { body } = await upload(await picker.request(AbortSignal.timeout(UPLOAD_PATIENCE)));
+    await refresh();
+    if (wasFirst && (checked > 1 || (hasText && loop.catalogue.catalogue.length))) {
+      fill(status, encoder.checked ? "Getting the language model, which can take a minute…" : "Getting ready…");
+      [waiting, impatience.hidden] = [new AbortController(), false];
+      await firstModel(waiting.signal);
+      waiting.abort();
+    }
+    if (isReplacing) await onReplaced();
+    fill(status, `Added ${counted(body.queued, "row")} to the queue.`);
+    return true;
+  }
+
+  async function start() {
+    const isReplacing = preview && !isBusy ? await replacesQueue() : null;
+    if (isReplacing === null) return;
+    isBusy = true;
+    render();
+    fill(status, "Adding the rows…");
+    try {
+      if (await store(isReplacing)) {
+        picker.clear();
+        details.hidden = true;
+        scrollTo(0, 0);
+      } else fill(status);
+    } catch (error) {
+      fill(status);
+      picker.refused(error);
+    }
+    [isBusy, impatience.hidden] = [false, true];
+    render();
+    onChange();
+  }
+
+  function render() {
+    starting.setAttribute("aria-disabled", !preview || isBusy);
+    if (isBusy) return;
+    say(title, isFirst() ? "Start with your file" : "Add a file to check");
+    say(welcome, isFirst() && WELCOME);
+    say(starting, isFirst() ? "Start tagging" : "Add these rows");
+    firstSteps.hidden = !isFirst();
+  }
+
+  const node = element("section.card.start", {}, title, welcome, picker.zone, picker.outcome, details, status);
+  follow(node, render, [loop]);
+  return { node, isBusy: () => isBusy };
+}
