@@ -223,3 +223,16 @@ def test_bad_requests_are_refused_and_queue_nothing(client):
     ):
         assert response.status_code == 422, response.text
     assert ok(client.get("/progress"))["waiting"] == 0
+
+
+def test_different_rows_with_one_id_are_not_taken_for_one(client):
+    def month(name):
+        return "ticket_id,text\n" + "".join(f"{at},ticket {at} of {name}\n" for at in range(5))
+
+    upload(client, month("May") + "4,another comment\n")
+    assert len(review(client, 10, lambda text: ["bug"])) == 6
+    answer = ok(upload(client, month("June")))
+    assert answer["queued"] == 5
+    assert "id=ticket_id" in answer["warnings"][0]
+    assert [row["checked"] for row in tagged_file(client)] == ["true"] * 6 + ["false"] * 5
+    assert ok(upload(client, month("July"), "?id=ticket_id"))["queued"] == 0

@@ -18,7 +18,7 @@ from jmllc.workflow.options import Training
 from tests.feedback.clients import INBOX, TICKETS, exported, ok, review, send, take, upload
 from tests.feedback.postgres import is_alive
 from tests.processes import running
-from tests.support import JMLLC, ROOT, clean_environment, cli, eventually, serving, teaching
+from tests.support import JMLLC, ROOT, clean_environment, cli, eventually, refused, serving, teaching
 
 
 def has_learned(client, rows):
@@ -115,3 +115,15 @@ def test_a_database_has_one_trainer_and_a_killed_one_loses_nothing(store, databa
                 assert trainer.wait(30) == 0
         assert client.get("/progress").json()["trainer"]["state"] == "absent"
     assert sorted(one["id"] for one in exported(database)[:60]) == sorted(set(learned))
+
+
+def test_naming_the_tags_column_later_takes_it_out_of_the_features(tmp_path):
+    partly_tagged().rename(columns={"tags": "Topics"}).to_csv(file := tmp_path / "rows.csv", index=False)
+    (tmp_path / "tags.csv").write_text("label\nbilling\nbug\n")
+    feedback, store = str(tmp_path / "f.db"), tmp_path / "store"
+    for labels, features in ((None, ["text", "Topics"]), ("Topics", ["text"])):
+        open_loop(file, Training(feedback=feedback, labels=labels), store, 100, Listener())
+        cli("learn", "--once", "--feedback", feedback, "--store", store, "--catalogue", tmp_path / "tags.csv")
+        assert jmllc.load(store).schema.names == features
+    with refused("'text' is a column that the model reads"):
+        open_loop(file, Training(feedback=feedback, labels="text"), store, 100, Listener())

@@ -181,3 +181,41 @@ def test_the_loops_views_fit_a_phone_in_the_dark(visit, desk):
         open_view(page, name)
         expect(page.locator(part).first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+def test_a_wrong_start_can_be_made_again(visit, blank, tmp_path):
+    table = pd.read_csv(TICKETS).head(60).assign(a="x", b="y")
+    table = table.assign(tags=table["tags"].str.replace(";", " ").head(40))
+    content = table.to_csv(index=False, header=["id", "text", "Topics", "Watchers", "Watchers"])
+    page = visit(address(blank))
+    drop(page, content)
+    expect(page.get_by_text("Columns that share a name are not read: 'Watchers'")).to_be_visible()
+    page.get_by_label("Your tags").fill("billing")
+    click(page, "Start tagging")
+    row_in_sight(page)
+    click(page, "Start again with")
+    page.get_by_role("dialog").get_by_role("button", name="Start again").click()
+    expect(page.get_by_text("Start with your file")).to_be_visible()
+    drop(page, content)
+    page.get_by_label("Topics").select_option("labels")
+    expect(page.get_by_text("look like combinations")).to_be_visible()
+    page.get_by_label("What stands between").select_option(" ")
+    expect(page.get_by_text("look like combinations")).to_be_hidden()
+    click(page, "Start tagging")
+    row_in_sight(page)
+    model = load(tmp_path / "store")
+    assert (model.schema.names, sorted(model.label_names)) == (["text"], ["billing", "bug", "login", "shipping"])
+
+
+def test_lists_of_tags_are_understood_as_people_paste_them(visit, desk):
+    page = visit(desk.url + "/#tags")
+    for pasted, names in {
+        "type: bug\ntype: feature\narea: login": ["type: bug", "type: feature", "area: login"],
+        "Billing - refund\nBilling - invoice": ["Billing - refund", "Billing - invoice"],
+        "a\tb\tc": ["a", "b", "c"],
+        "a, b, c\nd, e": ["a", "b", "c", "d", "e"],
+        'label,description\nlate parcel,"Slow, or lost"\nbug,It crashes': ["late parcel", "bug"],
+        "1. first\tIts meaning\n2. second": ["first", "second"],
+    }.items():
+        page.get_by_label("New tags").fill(pasted)
+        expect(page.locator(".understood .chip")).to_have_text(names)

@@ -262,3 +262,13 @@ def test_work_that_a_release_left_in_the_browser_can_be_downloaded(visit, pump_s
     # With that column, training would report a hand-made file as chosen by `jmllc next`.
     assert [row | {"jmllc_suggested": ""} for row in rows] == left["download"]
     assert "jmllc_suggested" not in rows[0]
+
+
+def test_a_retired_tag_is_brought_back_before_it_is_given(review, desk):
+    ok(desk.client.put("/catalogue", json={"catalogue": [{"label": "spam", "retired": True}]}))
+    page = review(sheet(["hello"]))
+    add_tag(page, "spam")
+    click(page, "Bring it back")
+    expect(page.get_by_role("button", name="Remove spam")).to_be_visible()
+    press(page, "Enter")
+    expect(page.locator("#checked")).to_contain_text("spam")

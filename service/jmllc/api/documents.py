@@ -139,6 +139,7 @@ class Queued(Document):
 class QueueDescription(Document):
     database: str = Field(description="Its identity.")
     changes: int = Field(description="It rises whenever the corrections or the catalogue change.")
+    provisional: bool = Field(description="Whether emptying the queue would let its rows be read another way.")
     texts: list[str] | None = Field(description="The text features. Null until the first rows have come.")
     id_column: str | None
     encoder: dict[str, bool] = Field(description="Whether it is `wanted`, `used` by the model, and `installed` here.")

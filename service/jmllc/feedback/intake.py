@@ -1,53 +1,42 @@
 """Read a file for the queue: each line with its own columns, and the tags that some have already."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date, time
-from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from jmllc.data.columns.conversion import string_column
-from jmllc.data.columns.selection import label_columns, label_file, named_column, present_columns
 from jmllc.data.files.source import Source, digest_of, name_of
-from jmllc.data.formats.opening import open_table, open_tables
-from jmllc.data.formats.table import Chunk, Purpose, Table, first_chunk, notes_of, sections_of
-from jmllc.data.labels.likely import lacks_header, likely_labels, missing_header
+from jmllc.data.formats.table import notes_of, sections_of
+from jmllc.data.labels.doubts import combination_warning, name_warnings
 from jmllc.data.options import ReadOptions
-from jmllc.data.reading.later import LabelledInput, ModelInput, own_label_columns
-from jmllc.data.reading.pool import guessed_input
+from jmllc.data.reading.later import LabelledInput, ModelInput
 from jmllc.data.reading.remembered import saved_options
-from jmllc.data.reading.training import named_paths
 from jmllc.data.results.kept import KeptInput
 from jmllc.data.values import json_cell
-from jmllc.errors import listed
+from jmllc.errors import having, listed
 from jmllc.feedback import queue, storing
-from jmllc.feedback.corrections import NO_ANSWER, CheckedLabels, Correction, RefusedError
+from jmllc.feedback.corrections import NO_ANSWER, CheckedLabels, Correction, RefusedError, Row
 from jmllc.feedback.database import Snapshot
+from jmllc.feedback.guessing import is_export, tag_columns_of
 from jmllc.feedback.rows import Line, Sheet, stored_row
 from jmllc.feedback.tagged_file import ADDED_COLUMNS
-from jmllc.model.blocks.words import word_count
 from jmllc.model.catalogue import NO_CATALOGUE
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.identity import digest
 from jmllc.model.inputs.instances import as_instances
 from jmllc.model.inputs.layout import Expecting, Layout
-from jmllc.model.inputs.lists import names_in
-from jmllc.model.inputs.reading import LabelLayout, Reading
-from jmllc.model.inputs.schema import Rows, Schema, header_key
-from jmllc.model.results import LABEL_JOINER, OutputFormat
+from jmllc.model.inputs.reading import LabelLayout
+from jmllc.model.inputs.schema import Rows
+from jmllc.model.results import OutputFormat
 from jmllc.options import spec_of
-from jmllc.problems import Doubt, Message, Problem, use
+from jmllc.problems import Doubt, Message, Problem, quoted, use
 
 MOST_CELLS = 20_000_000
 OWN_FORMATS: dict[str | None, OutputFormat] = {"xlsx": "xlsx", "json": "jsonl", "jsonl": "jsonl"}  # others get CSV
-ROWS_TO_GUESS = 30
-_TAG_HEADER, _ID_HEADER = re.compile(r"(label|tag)s?"), re.compile(r"(.*\W)?id")
-_EXPORTED_LABELS = LabelLayout([ADDED_COLUMNS[0]], lists=True, separator=LABEL_JOINER)
 
 
 @dataclass(frozen=True)
@@ -57,6 +46,42 @@ class Intake:
     tags: list[Correction] = field(default_factory=list)
     notes: list[Message] = field(default_factory=list)
     columns: list[dict[str, Any]] = field(default_factory=list)  # a table's, each with its role and some cells
+    guesses_ids: bool = False  # whether nobody has said that its ids name its rows
+
+    def with_distinct_rows(self, snapshot: Snapshot) -> "Intake":
+        """Sheets number their rows anew, and an order has several comments. Such rows go by their content instead.
+
+        A few that have changed since they were stored are taken to have been edited.
+        """
+        rows = [line.row for line in self.lines if line.row.id is not None] if self.guesses_ids else []
+        firsts = {row.key: row for row in reversed(rows)}
+        histories = snapshot.histories([(key, key) for key in firsts])
+        stored = {history[-1].row.key: history[-1].row for history in histories if history}
+        stored |= {key: line.row for key, line in queue.with_keys(snapshot, firsts).items()}
+        texts = [column["feature"] for column in self.columns if column["role"] == "text"]
+
+        def differ(one: Row, other: Row) -> bool:
+            return any(one.features.get(name) != other.features.get(name) for name in texts or one.features)
+
+        changed = {key for key in firsts.keys() & stored.keys() if differ(firsts[key], stored[key])}
+        reused = changed if len(changed) > max(1, len(stored) / 2) else set()
+        clashing = {(row.key, row.content_key) for row in rows if row.key in reused or differ(row, firsts[row.key])}
+        if not clashing:
+            return self
+
+        def apart(row: Row) -> Row:
+            return replace(row, id=None) if (row.key, row.content_key) in clashing else row
+
+        name = next(column["name"] for column in self.columns if column["role"] == "id")
+        cause = (
+            f"{having(len(clashing), 'row')} the {quoted(name)} of a different row. Each is kept as a row of its own."
+        )
+        return replace(
+            self,
+            lines=[replace(line, row=apart(line.row)) for line in self.lines],
+            tags=[replace(one, row=apart(one.row)) for one in self.tags],
+            notes=[*self.notes, Doubt(cause, use("if they are the same rows, edited", id=spec_of([name])))],
+        )
 
     def preview(self) -> dict[str, Any]:
         rows, tagged = {line.row.key for line in self.lines}, {one.row.key: one.checked.known for one in self.tags}
@@ -76,60 +101,6 @@ class Intake:
         ]
         stored = storing.add(snapshot, new, offered).corrections if new else []
         return queue.add(snapshot, self.sheet, self.lines, limit), len(stored)
-
-
-def _is_export(table: Table) -> bool:
-    """Its `labels` are people's only where the row is `checked`."""
-    return set(ADDED_COLUMNS) <= set(table.names)
-
-
-def _tag_columns(table: Table, options: ReadOptions, expecting: Expecting | None) -> list[str]:
-    if options.labels:
-        return [] if label_file(table, options.labels) else label_columns(table, options.labels)
-    if _is_export(table):
-        return _EXPORTED_LABELS.columns
-    features = (
-        expecting.schema.places if expecting else names_in(",".join(filter(None, [options.text, options.categorical])))
-    )
-    named = [name for name in table.names if _TAG_HEADER.fullmatch(header_key(name)) and name not in features]
-    found = (own_label_columns(expecting, table) if expecting else table.own_labels) or named[:1]
-    others = present_columns(table, ",".join(filter(None, [options.ignore, options.id, options.numeric])))
-    return [name for name in found if name not in others]
-
-
-def _for_few_rows(schema: Schema, chunk: Chunk, options: ReadOptions) -> ReadOptions:
-    """A few ids or sentences look like categories, and all later rows would be read so."""
-    told = names_in(",".join(filter(None, [options.text, options.numeric, options.categorical])))
-    guessed = [feature for feature in schema.features if feature.name not in told]
-    ids = [one.name for one in guessed if _ID_HEADER.fullmatch(header_key(one.name)) and len(schema.features) > 1]
-    categories = (one.name for one in guessed if one.type == "category")
-    texts = [name for name in categories if np.mean(list(map(word_count, string_column(chunk, name)))) > 2]
-    text = ",".join(filter(None, [options.text, spec_of(texts)])) or None
-    return replace(options, id=options.id or spec_of(ids[:1]) or None, text=text)
-
-
-def guessed_layout(source: Source, options: ReadOptions) -> tuple[Layout, list[Message]]:
-    """Of the first rows of a loop that has no model."""
-    opened = partial(open_table, dialect=options.dialect, purpose=Purpose(paths=named_paths(options)))
-    tables = open_tables(source, opened)
-    table, chunk = tables[0], first_chunk(tables)
-    tags = _tag_columns(table, options, None)
-    if not tags and lacks_header(table, chunk):
-        raise missing_header(table, chunk)
-    group, moment = (named_column(table, getattr(options, name), name) for name in ("group", "time"))
-    others = [*tags, *filter(None, [group, moment]), *(ADDED_COLUMNS if _is_export(table) else ())]
-    schema = guessed_input(source, options, others).reader.schema
-    if len(chunk) < ROWS_TO_GUESS:
-        schema = guessed_input(source, _for_few_rows(schema, chunk, options), others).reader.schema
-    likely = [] if tags or options.labels else likely_labels(table, chunk)
-    notes: list[Message] = [
-        Doubt("No column was taken for tags.", use("if that has them", labels=spec))
-        for spec in likely[:1]
-        if all(schema.places[name][0].type != "text" for name in names_in(spec) if name in schema.places)
-    ]
-    schema = replace(schema, passed_over=list(dict.fromkeys([*schema.passed_over, *_EXPORTED_LABELS.columns])))
-    labels = LabelLayout(tags, lists=True) if len(tags) == 1 else LabelLayout(tags) if tags else _EXPORTED_LABELS
-    return Layout(schema, Reading(table.dialect, labels, saved_options(options), group, moment)), notes
 
 
 def _records(expecting: Expecting, rows: Rows, ids: Any) -> Iterator[dict[str, Any]]:
@@ -171,7 +142,7 @@ def _tags(
     for _ in first.batches():
         pass
     names = [*layout.label_names, *first.unknown_labels]
-    rows, origin = {line.row.key: line.row for line in lines}, f"file {name_of(source)}"
+    rows, origin = {(line.row.key, line.row.content_key): line.row for line in lines}, f"file {name_of(source)}"
     for batch in LabelledInput(replace(layout, label_names=names), source, options).batches():
         for record, true, known in zip(
             _records(layout, batch.rows, batch.ids), batch.Y, batch.targets.known, strict=True
@@ -180,14 +151,25 @@ def _tags(
             if known.any() and (true.any() or row.key in spoken or options.unlabelled == "keep"):
                 said = {names[at]: bool(true[at]) for at in np.flatnonzero(true if known.all() else known)}
                 checked = CheckedLabels(dict(sorted(said.items())), bool(known.all()), origin)
-                yield Correction(rows.get(row.key, row), checked, NO_ANSWER)
+                yield Correction(rows.get((row.key, row.content_key), row), checked, NO_ANSWER)
+
+
+def _doubts(tags: list[Correction], options: ReadOptions) -> list[Doubt]:
+    """Training will not see the file, so what it would say of these names is said here."""
+    counts = Counter(name for one in tags for name, true in one.checked.known.items() if true)
+    doubts = combination_warning(counts, options.label_separator) + name_warnings(list(counts))
+    if partial := sum(not one.checked.whole for one in tags):
+        cause = (
+            f"{having(partial, 'row')} only some tags filled in. Those are learned, and the rest are left to the model."
+        )
+        doubts.append(Doubt(cause))
+    return doubts
 
 
 def _described(source: ModelInput, lines: list[Line], tag_columns: list[str]) -> list[dict[str, Any]]:
     reader = source.reader
-    roles: dict[str | None, str] = {
-        column: reader.schema.places[name][0].type for name, column in reader.columns.items()
-    }
+    features = {column: name for name, column in reader.columns.items()}
+    roles: dict[str | None, str] = {column: reader.schema.places[name][0].type for column, name in features.items()}
     roles |= {source.id_column: "id"} | dict.fromkeys(tag_columns, "labels")
 
     def examples(name: str) -> list[str]:
@@ -195,7 +177,10 @@ def _described(source: ModelInput, lines: list[Line], tag_columns: list[str]) ->
         return list(islice(dict.fromkeys(filter(None, texts)), 2))
 
     names = source.tables[0].names
-    return [{"name": name, "role": roles.get(name, "ignored"), "examples": examples(name)} for name in names]
+    return [
+        {"name": name, "role": roles.get(name, "ignored"), "feature": features.get(name), "examples": examples(name)}
+        for name in names
+    ]
 
 
 def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_rows: int, with_tags: bool) -> Intake:
@@ -204,7 +189,9 @@ def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_r
     lines = _lines(kept, columns.kept_keys, expecting, most_rows)
     if not lines:
         raise table.error("the file has a header but no rows.")
-    tag_columns, notes = _tag_columns(table, options, expecting), notes_of(kept.source.tables)
+    tag_columns, notes = tag_columns_of(table, options, expecting), notes_of(kept.source.tables)
+    if features := [name for name in tag_columns if name in kept.source.reader.columns.values()]:
+        raise table.error(f"{quoted(features[0])} is a column that the model reads, so it cannot hold the tags.")
     filled = [name for name in tag_columns if any(not cells.is_missing(line.cells.get(name)) for line in lines)]
     tags = (
         list(_tags(source, expecting, options, lines, tag_columns))
@@ -212,7 +199,7 @@ def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_r
         else []
     )
     replaced = {ADDED_COLUMNS[0]}.intersection(tag_columns if with_tags or not filled else ())
-    if _is_export(table):
+    if is_export(table):
         by_people = {line.row.key for line in lines if cells.string(line.cells["checked"]).casefold() in ("true", "1")}
         tags, replaced = [one for one in tags if one.row.key in by_people], set(ADDED_COLUMNS)
     if filled and not with_tags:
@@ -224,10 +211,11 @@ def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_r
     if tags and (blank := len({line.row.key for line in lines} - {one.row.key for one in tags})):
         cause = f"Took the tags in {listed(tag_columns or [options.labels])}. Rows with none: {blank:,}, which wait."
         notes.append(Problem(cause, use("if they rightly have none", unlabelled="keep")))
+    notes += _doubts(tags, options)
     headers = {key: text for key, text in zip(columns.kept_keys, columns.kept, strict=True) if key not in replaced}
     moments = [key for key in headers if any(isinstance(line.cells[key], date | time) for line in lines)]
     sheet = Sheet(headers, OWN_FORMATS.get(table.dialect.format, "csv"), kept.style([]), moments)
     file = digest([digest_of([source]), asdict(options.dialect), saved_options(options), with_tags])
     described = _described(kept.source, lines, tag_columns)
     lines = [replace(line, cells={key: json_cell(line.cells[key]) for key in headers}) for line in lines]
-    return Intake(replace(sheet, files=[file]), lines, tags, notes, described)
+    return Intake(replace(sheet, files=[file]), lines, tags, notes, described, guesses_ids=not options.id)

@@ -13,8 +13,10 @@ from jmllc.feedback import tables
 from jmllc.feedback.corrections import RefusedError, Row
 from jmllc.feedback.database import STORED, Snapshot
 from jmllc.feedback.rows import Line, Sheet
+from jmllc.model.card import is_unmeasured
 from jmllc.model.inputs.identity import id_key, id_spellings, stored_key
-from jmllc.model.inputs.layout import Layout
+from jmllc.model.inputs.layout import Expecting, Layout
+from jmllc.model.model import Model
 
 State = Literal["waiting", "skipped", "checked", "repeat"]
 
@@ -58,10 +60,23 @@ def sheet_of(snapshot: Snapshot) -> Sheet:
     return Sheet.from_plain(saved) if (saved := snapshot.note("sheet")) else Sheet()
 
 
-def layout_of(snapshot: Snapshot) -> Layout | None:
-    """It is open for as long as no row has been stored by it."""
-    is_settled = _last_place(snapshot) or snapshot.connection.scalar(select(func.max(STORED.number)))
-    return Layout.from_plain(saved) if is_settled and (saved := snapshot.note("layout")) else None
+def is_provisional(model: Model | None) -> bool:
+    """Whether nothing has been learned yet that depends on how rows are read."""
+    return not model or (is_unmeasured(model.card) and bool(model.card["data"].get("unattended")))
+
+
+def expected(snapshot: Snapshot, model: Model | None) -> Expecting | None:
+    """How rows are read: as the model reads them or, until it has learned any, as the first rows were.
+
+    None for as long as that is open, as it is again if the queue is emptied before any row is checked.
+    """
+    if not is_provisional(model) or not (saved := snapshot.note("layout")):
+        return model
+    if not (_last_place(snapshot) or snapshot.connection.scalar(select(func.max(STORED.number)))):
+        return None
+    layout = Layout.from_plain(saved)
+    fits = model and (model.schema.kinds, model.schema.id_column) == (layout.schema.kinds, layout.schema.id_column)
+    return model if fits else layout
 
 
 def with_stored_ids(snapshot: Snapshot, rows: Sequence[Row]) -> list[Row]:
@@ -125,6 +140,8 @@ def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int) -> 
         raise RefusedError("queue_full", f"The queue's rows may have at most {MOST_COLUMNS:,} columns between them.")
     snapshot.set_note("sheet", asdict(sheet))
     snapshot.count_up("arrivals", bool(new))
+    if not before and snapshot.note("layout"):  # these rows may be read another way than the last
+        snapshot.count_up("revision")
     return max(0, after["waiting"] - before["waiting"])
 
 

@@ -79,7 +79,7 @@ class Body:
         return document if isinstance(document := parse_json(self.content), dict) else {}
 
     def guessed_layout(self) -> tuple[Layout, list[Message]]:
-        from jmllc.feedback.intake import guessed_layout
+        from jmllc.feedback.guessing import guessed_layout
 
         try:
             return guessed_layout(*(self._file(Layout(Schema([]), Reading())) if self.is_table else self._json_file()))

@@ -37,8 +37,6 @@ def _answers_in_parts(exchange: Exchange, instances: Instances) -> Iterator[list
 
 
 async def _answers(exchange: Exchange, instances: Instances) -> list[Answer]:
-    if not exchange.model:
-        return [NO_ANSWER] * len(instances)
     lane, parts, said = exchange.lane(len(instances)), _answers_in_parts(exchange, instances), list[Answer]()
     while len(said) < len(instances):  # a part at a time, so that predictions take their turns
         said += await lane.run(next, parts)
@@ -57,6 +55,7 @@ async def store_feedback(request: Request) -> Response:
 
     body, model, metrics = await body_of_rows(request, {}), exchange.model, exchange.service.metrics
     expecting, _ = await expecting_of(exchange, replace(body, content_type=""))
+    model = model if expecting is model else None
     most_rows, key = exchange.service.settings.max_rows, exchange.headers.get(b"idempotency-key")
     instances = await exchange.lane().run(corrected_instances, body.content, expecting, most_rows, key)
     exchange.hold(instances.size_in_bytes + size_in_memory(instances))
@@ -64,7 +63,8 @@ async def store_feedback(request: Request) -> Response:
     source = instances.options.get("source") or request.query_params.get("source")
     source = checked_options({"source": source}, SOURCE_OPTIONS, "query").get("source") or source_of_key(exchange)
     checks = (replace(checked, source=source) for checked in instances.per_row["checked"])
-    corrections = list(map(Correction, instances.per_row["row"], checks, await _answers(exchange, instances)))
+    said = await _answers(exchange, instances) if model else [NO_ANSWER] * len(instances)
+    corrections = list(map(Correction, instances.per_row["row"], checks, said))
 
     def store(snapshot: "Snapshot") -> storing.Added:
         if request.query_params.get("database") not in (None, snapshot.note("identity")):

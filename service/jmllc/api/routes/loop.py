@@ -63,9 +63,9 @@ async def expecting_of(exchange: Exchange, body: Body) -> tuple[Expecting, list[
     from jmllc.feedback import queue
 
     client = client_of(exchange)
-    if exchange.model:
+    if exchange.model and not queue.is_provisional(exchange.model):
         return exchange.model, []
-    if settled := await client.read(queue.layout_of):
+    if settled := await client.read(lambda snapshot: queue.expected(snapshot, exchange.model)):
         return settled, []
     layout, notes = await exchange.service.lanes.large.run(body.guessed_layout)
     if not body.options.get("dry_run"):

@@ -53,11 +53,12 @@ async def describe_queue(request: Request) -> Response:
     from jmllc.feedback import queue
 
     def outline(snapshot: "Snapshot") -> dict[str, Any]:
-        expecting, (identity, *position) = exchange.model or queue.layout_of(snapshot), snapshot.position()
+        expecting, (identity, *position) = queue.expected(snapshot, exchange.model), snapshot.position()
         schema, has_encoder = expecting and expecting.schema, exchange.model and exchange.model.encoder.sentences
         return {
             "database": identity,
             "changes": sum(position),
+            "provisional": queue.is_provisional(exchange.model) and not snapshot.checked_rows(),
             "texts": schema and [feature.name for feature in schema.textual if feature.type == "text"],
             "id_column": schema and schema.id_column,
             "encoder": {"wanted": snapshot.note("encoder", False), "used": bool(has_encoder), "installed": CAN_ENCODE},
@@ -97,6 +98,8 @@ async def add_rows(request: Request) -> Response:
     lane = exchange.service.lanes.large if body.is_table else exchange.lane()
     intake = await lane.run(body.intake, expecting)
     exchange.hold(4 * exchange.body_bytes)
+    if intake.guesses_ids:
+        intake = await client.read(intake.with_distinct_rows, len(intake.lines))
     if body.options.get("dry_run"):
         warnings = list(map(UPLOAD.plain, without_repeats([*notes, *intake.notes])))
         return json_response({"queued": 0, "preview": await lane.resume(intake.preview) | {"warnings": warnings}})
@@ -133,11 +136,12 @@ async def next_rows(request: Request) -> Response:
     options, model = await options_of(request, NEXT_OPTIONS), exchange.model
     count, seconds = options.get("rows", 1), exchange.service.settings.lease_seconds
 
-    def take(snapshot: "Snapshot") -> tuple[list["Queued"], Catalogue, list[str]]:
-        catalogue = loop_catalogue(snapshot, model)
-        return queue.hand_out(snapshot, count, seconds), catalogue, loop_labels(snapshot, model, catalogue)
+    def take(snapshot: "Snapshot") -> tuple[list["Queued"], Catalogue, list[str], bool]:
+        catalogue, fits = loop_catalogue(snapshot, model), queue.expected(snapshot, model) is model
+        return queue.hand_out(snapshot, count, seconds), catalogue, loop_labels(snapshot, model, catalogue), fits
 
-    lines, catalogue, labels = await client.write(take, count)
+    lines, catalogue, labels, fits = await client.write(take, count)
+    model = model if fits else None
     exchange.hold(100 * len(lines) * len(labels))
     lane, precision = exchange.lane(len(lines)), options.get("precision", USUAL_TARGET)
     rows, changes = await lane.resume(suggested, lines, model, precision, catalogue)

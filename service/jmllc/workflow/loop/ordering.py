@@ -42,11 +42,12 @@ def _with_entry(history: list[dict[str, Any]], entry: dict[str, Any]) -> list[di
 
 def put_in_order(database: Database, model: Model | None, listener: Listener) -> None:
     with database.snapshot() as snapshot:
-        expecting, checked = model or queue.layout_of(snapshot), snapshot.checked_rows()
+        expecting, checked = queue.expected(snapshot, model), snapshot.checked_rows()
         start = checked * NEW_CANDIDATES / max(1, queue.counts(snapshot).total()) % 1
         lines = queue.sample(snapshot, CANDIDATES, start)
     if not expecting:
         return
+    model = model if expecting is model else None
     records, rows = readable(expecting.schema, (line.row for line in lines))
     keys = content_keys(rows, loose=True)
     useful = np.flatnonzero(~rows.blank & ~(model.was_trained_on(keys) if model else False))

@@ -101,18 +101,19 @@ class Round(Job):
         if current:
             _check_needs_no_file(current, stored)
         with self.database.snapshot() as snapshot:
-            if not (expecting := current or queue.layout_of(snapshot)):
+            if not (expecting := queue.expected(snapshot, current)):
                 raise NotYetError("No rows have come yet.")
             schema = expecting.schema
             by_name = options.tuned and any(feature.type == "text" for feature in schema.features)
             catalogue = by_names(catalogue) if by_name and catalogue.entries else catalogue
             contents = {one.row.content_key for one in stored.corrections}
             tags = (name for one in stored.corrections for name, true in one.checked.known.items() if true)
-            if len(contents) >= FEWEST_ROWS and any(map(catalogue.current, tags)):
+            has_tags = any(map(catalogue.current, tags))
+            if len(contents) >= FEWEST_ROWS and has_tags:
                 return _untagged(expecting, readable(schema, [])[1], [], catalogue)
             waiting = queue.sample(snapshot, MOST_ROWS, 0) if by_name and catalogue.live else []
         rows = readable(schema, (line.row for line in sorted(waiting, key=lambda line: line.place)))[1]
-        if len(rows) < FEWEST_ROWS or (current and stored.corrections and not stored.revision):
+        if len(rows) < FEWEST_ROWS or has_tags:
             raise NotYetError(f"Learning starts once {FEWEST_ROWS} rows are checked, and one has a tag.")
         return _untagged(expecting, rows, list(catalogue.live), catalogue)
 
@@ -123,6 +124,6 @@ class Round(Job):
 
     def _objection(self, trained: Trained, model: Model, current: Model | None) -> str | None:
         self.before_publishing()
-        if current and (changes := breaking_changes(current, model)):
+        if current and not queue.is_provisional(current) and (changes := breaking_changes(current, model)):
             return f"it would break the clients of {current.version} ({'; '.join(changes)})"
         return next(filter(None, (clearly_worse(trained, one) for one in (current, self.anchor) if one)), None)

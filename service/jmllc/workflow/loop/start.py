@@ -4,16 +4,53 @@ from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from jmllc.data.options import ReadOptions
+from jmllc.data.options import ColumnTypes, ReadOptions
 from jmllc.feedback import queue
 from jmllc.feedback.catalogue import loop_catalogue, loop_labels
 from jmllc.feedback.database import Database
-from jmllc.feedback.intake import guessed_layout, read_file
+from jmllc.feedback.guessing import guessed_layout
+from jmllc.feedback.intake import read_file
+from jmllc.model.model import Model
+from jmllc.options import declared
+from jmllc.problems import Message
 from jmllc.store.versions import Store
 from jmllc.workflow.catalogue import given_catalogue
 from jmllc.workflow.feedback.stored import Stored
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.options import Training
+
+
+def _take_in(
+    file: Path,
+    reading: ReadOptions,
+    database: Database,
+    model: Model | None,
+    named: list[str],
+    limit: int,
+    listener: Listener,
+) -> None:
+    """Until a row is checked, options for the columns start the queue again if they read the file another way."""
+    with database.snapshot() as snapshot:
+        expecting = queue.expected(snapshot, model)
+        is_open = queue.is_provisional(model) and snapshot.note("layout") and not snapshot.checked_rows()
+    layout, notes = None, list[Message]()
+    if not expecting or (is_open and any(getattr(reading, name) for name in ("labels", *declared(ColumnTypes)))):
+        layout, notes = guessed_layout(file, reading)
+        if expecting and expecting.schema.kinds == layout.schema.kinds:
+            layout = None
+    expecting = layout or expecting
+    assert expecting
+    intake = read_file(file, expecting, reading, limit, with_tags=True)
+    with database.writing() as snapshot:
+        if layout:
+            if removed := queue.clear(snapshot):
+                notes.append(f"The columns are now read another way, so the queue's {removed:,} rows are replaced.")
+            snapshot.set_note("layout", asdict(layout))
+        intake = intake.with_distinct_rows(snapshot)
+        offered = [*loop_labels(snapshot, model, loop_catalogue(snapshot, model)), *named]
+        if any(intake.store(snapshot, offered, limit)):
+            listener.tell([*notes, *intake.notes])
+            listener.columns(expecting.schema)
 
 
 def open_loop(file: Path | None, options: Training, store: Path, limit: int, listener: Listener) -> None:
@@ -26,19 +63,7 @@ def open_loop(file: Path | None, options: Training, store: Path, limit: int, lis
         if model and not options.other_feedback:
             Stored.at(options.feedback).check_is_that_of(model)
         if file:
-            with database.snapshot() as snapshot:
-                expecting = model or queue.layout_of(snapshot)
-            layout, notes = (None, []) if expecting else guessed_layout(file, reading)
-            expecting = expecting or layout
-            assert expecting
-            intake = read_file(file, expecting, reading, limit, with_tags=True)
-            with database.writing() as snapshot:
-                if layout:
-                    snapshot.set_note("layout", asdict(layout))
-                offered = [*loop_labels(snapshot, model, loop_catalogue(snapshot, model)), *given.live]
-                if any(intake.store(snapshot, offered, limit)):
-                    listener.tell([*notes, *intake.notes])
-                    listener.columns(expecting.schema)
+            _take_in(file, reading, database, model, list(given.live), limit, listener)
         with database.snapshot() as snapshot:
             listener.note(
                 f"{snapshot.checked_rows():,} rows are checked, and {queue.counts(snapshot)['waiting']:,} wait."

@@ -14,6 +14,8 @@ const AUTOMATIC = ["", "Automatic"];
 // Cures that are no choice of how the file is read, by their option or by the media type to ask for.
 const OTHER_CURES = {
   fields: "tick “Labels only”",
+  label_separator: "choose what stands between the tags",
+  id: "tick “the same rows”",
   labels: "set the column to “Tags”",
   [CSV]: "save the file as CSV",
   [XLSX]: "tag a workbook instead",

@@ -3,10 +3,11 @@
 import { ask } from "../shared/dialog.js";
 import { loose } from "../shared/labels.js";
 import { unsent } from "./outbox.js";
-import { liveEntries } from "./state.js";
+import { call, liveEntries, loop, refresh } from "./state.js";
 
 export const LONGEST_NAME = 200;
 const BEFORE_DESCRIPTION = [/\t/, /: |：/, / [-–—] /, /;/, /,/];
+const BETWEEN_NAMES = /[\t,;，、]/;
 const HEADER = /^(label|tag|name)s?$/i;
 
 export const tidied = (text) =>
@@ -22,18 +23,36 @@ export const liveTags = () => [
 
 const unquoted = (text) => tidied(text).replace(/^"(.*)"$/, (_, inner) => inner.replaceAll('""', '"'));
 
-/** A tag to a line, with any description after it. A single line with no description may list several. */
+function entryOf(line, marks) {
+  const found = marks.map((mark) => mark.exec(line)).find(Boolean);
+  const description = found && unquoted(line.slice(found.index + found[0].length));
+  return { label: unquoted(line.slice(0, found?.index)), ...(description && { description }) };
+}
+
+/** In "type: bug" and "type: feature", the colon is part of the names. */
+function leavesNamesDistinct(lines, mark) {
+  const starts = [...new Set(lines)].filter((line) => mark.test(line)).map((line) => loose(line.split(mark)[0]));
+  return new Set(starts).size === starts.length;
+}
+
+/** Names side by side, with no description. */
+function isPlainList(lines) {
+  const pieces = lines.map((line) => line.trim().split(BETWEEN_NAMES));
+  if (BEFORE_DESCRIPTION.slice(1, 3).some((mark) => lines.some((line) => mark.test(line)))) return false;
+  if (lines.length === 1) return !lines[0].includes("\t") || pieces[0].length > 2;
+  return pieces.some((some) => some.length > 2) && pieces.flat().every((piece) => !/\s/.test(piece.trim()));
+}
+
+/** A tag to a line, with any description after it, or else a plain list. */
 export function parsedTags(text) {
-  let lines = text.split(/[\r\n]+/).filter((line) => line.trim());
-  if (lines.length === 1 && !BEFORE_DESCRIPTION.slice(0, 3).some((mark) => mark.test(lines[0]))) {
-    lines = lines[0].split(/[,;，、]/);
-  }
-  const entries = lines.map((written) => {
-    const line = written.replace(/^\s*([-*•]|\d+[.)])\s+/, "");
-    const found = BEFORE_DESCRIPTION.map((mark) => mark.exec(line)).find(Boolean);
-    const description = found && unquoted(line.slice(found.index + found[0].length));
-    return { label: unquoted(line.slice(0, found?.index)), ...(description && { description }) };
-  });
+  const lines = text
+    .split(/[\r\n]+/)
+    .filter((line) => line.trim())
+    .map((line) => line.replace(/^\s*([-*•]|\d+[.)])\s+/, ""));
+  const marks = BEFORE_DESCRIPTION.filter((mark) => leavesNamesDistinct(lines, mark));
+  const entries = isPlainList(lines)
+    ? lines.flatMap((line) => line.split(BETWEEN_NAMES)).map((name) => ({ label: unquoted(name) }))
+    : lines.map((line) => entryOf(line, marks));
   if (HEADER.test(entries[0]?.label) && /^description/i.test(entries[0].description)) entries.shift();
   return [...new Map(entries.map((entry) => [loose(entry.label), entry])).values()].filter(({ label }) => label);
 }
@@ -50,11 +69,27 @@ function areClose(one, other) {
   return isSlip && long.length >= 4 && !/\d/.test(own + theirs);
 }
 
+export const bringBack = (label) =>
+  call("PUT", "catalogue", { json: { catalogue: [{ label, retired: false }] } }).then(refresh);
+
+async function broughtBack(label) {
+  const effect = "It is retired. If it comes back, so do the rows that had it.";
+  if (!(await ask(`Bring back “${label}”?`, effect, [[true, "Bring it back"]]))) return null;
+  return await bringBack(label).then(
+    () => label,
+    () => null,
+  );
+}
+
 /** The name, or the existing one that the person turns out to mean, or null if they cancel. */
 export async function meantName(name, existing = liveTags()) {
   const twin = existing.find((tag) => tag === name) ?? existing.find((tag) => loose(tag) === loose(name));
+  if (twin) return twin;
+  const entry = loop.catalogue.catalogue.find(({ label, was }) => [label, ...was].map(loose).includes(loose(name)));
+  if (entry?.retired) return await broughtBack(entry.label);
+  if (existing.includes(entry?.label)) return entry.label;
   const close = existing.find((tag) => areClose(tag, name));
-  if (twin || !close) return twin ?? name;
+  if (!close) return name;
   return await ask(`Do you mean “${close}”?`, `“${name}” is very like that tag, which you have already.`, [
     [close, `Use “${close}”`],
     [name, `Make “${name}” a tag of its own`],

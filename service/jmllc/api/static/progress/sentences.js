@@ -3,7 +3,7 @@
 import { element } from "../shared/dom.js";
 import { count, counted, portion } from "../shared/format.js";
 
-const FEWEST_ROWS = 50; // before the service expects any figure
+const FEWEST_ROWS = 100; // before the service expects any figure
 const FEWEST_TO_LEVEL = 150;
 const FEWEST_CHECKED_TAGS = 20;
 const LEAST_GAIN = 0.03;

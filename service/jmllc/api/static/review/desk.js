@@ -71,7 +71,7 @@ export function desk() {
     const [heading, text] = noRow(rows.isTaking());
     say(title, heading);
     say(advice, text);
-    if (rows.current() !== shown) show(rows.current());
+    if (loop.queue.texts && rows.current() !== shown) show(rows.current());
   }
 
   function arrive(happened) {
@@ -99,11 +99,11 @@ export function desk() {
   }
 
   function keepUp() {
-    if (database !== loop.queue.database) {
+    if (database !== loop.queue.database || (!loop.queue.texts && rows.size())) {
       database = loop.queue.database;
       rows.restart();
     }
-    if (node.offsetParent && !document.hidden && loop.progress.waiting > rows.size()) rows.take();
+    if (node.offsetParent && !document.hidden && loop.queue.texts && loop.progress.waiting > rows.size()) rows.take();
     render();
   }
 

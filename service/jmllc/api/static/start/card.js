@@ -7,13 +7,21 @@ import { call, loop, refresh } from "../loop/state.js";
 import { wantEncoder } from "../loop/trainer.js";
 import { follow } from "../review/store.js";
 import { ask } from "../shared/dialog.js";
-import { button, element, fill, quiet, say, withCode } from "../shared/dom.js";
+import { button, element, fill, options, quiet, say, withCode } from "../shared/dom.js";
 import { count, counted } from "../shared/format.js";
 import { someChips } from "../shared/labels.js";
+import { wording } from "../shared/tasks.js";
 import { tagList } from "../tags/adding.js";
 import { columnChoices } from "./columns.js";
 
 const WELCOME = "Drop in the rows that you want tagged. You check a few hundred, and the model learns to tag the rest.";
+const SEPARATORS = Object.entries({
+  "": "Automatic",
+  " ": "A space",
+  ",": "A comma",
+  ";": "A semicolon",
+  "|": "A bar",
+});
 const UPLOAD_PATIENCE = 180_000;
 
 const checkbox = (text, attributes) => {
@@ -33,10 +41,10 @@ function replacesQueue() {
   ]);
 }
 
-function firstModel(signal) {
+function firstModel(before, signal) {
   return new Promise((resolve) => {
     const hasSettled = ({ model_version: version, trainer: { state, outcome } }) =>
-      version || state === "absent" || outcome === "failed";
+      version !== before || state === "absent" || outcome === "failed";
     loop.addEventListener("change", () => hasSettled(loop.progress) && resolve(), { signal });
     signal.addEventListener("abort", resolve);
   });
@@ -46,6 +54,12 @@ function firstModel(signal) {
 export function startCard({ onReplaced, onChange }) {
   const columns = columnChoices(() => picker.send());
   const [blank, blankChoice] = checkbox("The rows with no tag are checked too", { onchange: () => picker.send() });
+  const [edited, editedChoice] = checkbox("These are the same rows as before, edited", {
+    onchange: () => picker.send(),
+  });
+  const separator = element("select", { onchange: () => picker.send() }, options(SEPARATORS));
+  const separatorChoice = element("label.field", {}, "What stands between a row’s tags", separator);
+  const restarting = button("Start again with other columns…", startAgain);
   const [encoder, encoderChoice] = checkbox(ENCODER_OFFER, { disabled: !loop.queue.encoder.installed });
   const [title, welcome, found, tags] = [element("h2"), element("p"), element("div.chips.small"), tagList("Your tags")];
   const offer = element("div.stack.tight", {}, encoderChoice, quiet(withCode(encoderCost(loop.queue.encoder))));
@@ -61,17 +75,21 @@ export function startCard({ onReplaced, onChange }) {
     heading,
     columns.node,
     found,
+    separatorChoice,
     blankChoice,
+    editedChoice,
     notes,
     firstSteps,
     actions,
   );
-  let [preview, isBusy, waiting] = [null, false, null];
+  let [preview, idColumn, isBusy, waiting] = [null, null, false, null];
 
   const isFirst = () => !loop.queue.texts;
 
   function upload({ query, ...file }, more) {
     const chosen = { ...query, ...columns.query(), ...(blank.checked && { unlabelled: "keep" }), ...more };
+    if (separator.value) chosen.label_separator = separator.value;
+    if (edited.checked) chosen.id = idColumn;
     return call("POST", `queue?${new URLSearchParams(chosen)}`, file);
   }
 
@@ -85,7 +103,7 @@ export function startCard({ onReplaced, onChange }) {
     upload: tryReading,
     onChoose() {
       columns.reset();
-      [blank.checked, details.hidden] = [false, true];
+      [blank.checked, edited.checked, separator.value, details.hidden] = [false, false, "", true];
       fill(status);
     },
     onSend: () => show(null),
@@ -108,11 +126,15 @@ export function startCard({ onReplaced, onChange }) {
       read.warnings.map((warning) => quiet(explained(warning, loop.queue.reading_options).text)),
     );
     blankChoice.hidden = !blank.checked && !(read.checked > 0 && read.checked < read.rows);
+    separatorChoice.hidden = !read.checked;
+    const clash = read.warnings.flatMap(({ cures }) => cures).find((cure) => cure.options.id);
+    [idColumn, editedChoice.hidden] = [clash?.options.id ?? idColumn, !clash && !edited.checked];
     offer.hidden = !read.columns.some(({ role }) => role === "text");
   }
 
   async function store(isReplacing) {
     const [wasFirst, hasText, { checked }] = [isFirst(), !offer.hidden, preview];
+    const versionBefore = loop.progress.model_version;
     if (wasFirst && !(await tags.save(Object.keys(preview.tags)))) return false;
     if (wasFirst && hasText && encoder.checked) await wantEncoder(true);
     if (isReplacing) await call("DELETE", "queue");
@@ -121,12 +143,23 @@ export function startCard({ onReplaced, onChange }) {
     if (wasFirst && (checked > 1 || (hasText && loop.catalogue.catalogue.length))) {
       fill(status, encoder.checked ? "Getting the language model, which can take a minute…" : "Getting ready…");
       [waiting, impatience.hidden] = [new AbortController(), false];
-      await firstModel(waiting.signal);
+      await firstModel(versionBefore, waiting.signal);
       waiting.abort();
     }
     if (isReplacing) await onReplaced();
     fill(status, `Added ${counted(body.queued, "row")} to the queue.`);
     return true;
+  }
+
+  async function startAgain() {
+    const effect =
+      "No row is checked yet. The queue is emptied and your tags stay, and then you drop in the file again.";
+    if (!(await ask("Start again?", effect, [[true, "Start again"]]))) return;
+    await call("DELETE", "queue")
+      .then(onReplaced)
+      .then(refresh, (error) => fill(status, wording(error)));
+    picker.clear();
+    details.hidden = true;
   }
 
   async function start() {
@@ -157,9 +190,20 @@ export function startCard({ onReplaced, onChange }) {
     say(welcome, isFirst() && WELCOME);
     say(starting, isFirst() ? "Start tagging" : "Add these rows");
     firstSteps.hidden = !isFirst();
+    restarting.hidden = isFirst() || !loop.queue.provisional;
   }
 
-  const node = element("section.card.start", {}, title, welcome, picker.zone, picker.outcome, details, status);
+  const node = element(
+    "section.card.start",
+    {},
+    title,
+    welcome,
+    picker.zone,
+    picker.outcome,
+    details,
+    status,
+    restarting,
+  );
   follow(node, render, [loop]);
   return { node, isBusy: () => isBusy };
 }

@@ -26,7 +26,7 @@ export function tagList(title) {
       for (const entry of parsedTags(input.value)) {
         const label = await meantName(entry.label, existing);
         if (label === null) return false;
-        entries.set(label, { ...entry, label, retired: false });
+        entries.set(label, { ...entry, label });
       }
       if (entries.size) await call("PUT", "catalogue", { json: { catalogue: [...entries.values()] } });
       input.value = "";

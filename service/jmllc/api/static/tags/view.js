@@ -1,7 +1,8 @@
 // The "Tags" view: every tag with its rows, and ways to add and change them.
 
 import { gated } from "../loop/gate.js";
-import { call, loop, read, refresh, stampOf } from "../loop/state.js";
+import { bringBack } from "../loop/names.js";
+import { loop, read, stampOf } from "../loop/state.js";
 import { follow } from "../review/store.js";
 import { button, card, element, fill, named, quiet } from "../shared/dom.js";
 import { count, counted, listed } from "../shared/format.js";
@@ -45,15 +46,15 @@ function content() {
       !retired && lacking > 0 && `needs at least ${counted(lacking, "more example")}`,
       oldNames.length > 0 && `was ${listed(oldNames)}`,
     ];
-    const [verb, act] = retired ? ["Bring back", () => bringBack(label)] : ["Edit", () => editTag(entry, rows)];
+    const [verb, act] = retired
+      ? ["Bring back", () => bringBack(label).catch(failed)]
+      : ["Edit", () => editTag(entry, rows)];
     const about = [element("strong", {}, named(label)), element("p", { dir: "auto" }, description)];
     const summary = element("div", {}, about, quiet(facts.filter(Boolean).join(" · ")));
     return element("li", {}, summary, button(verb, act, { "aria-label": `${verb} ${label}` }));
   }
 
   const failed = (error) => fill(failure, wording(error));
-  const bringBack = (label) =>
-    call("PUT", "catalogue", { json: { catalogue: [{ label, retired: false }] } }).then(refresh, failed);
 
   function show({ catalogue, rows }) {
     const { compare } = new Intl.Collator(undefined, { numeric: true });
