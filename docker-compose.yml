@@ -26,14 +26,13 @@ x-feedback:
   - &shared JMLLC_SHARED_FEEDBACK=${FEEDBACK_DIR:+1} # the host's programs may open the file too
   - &corrections ${FEEDBACK_DIR:-feedback}:/feedback
 
+x-job: &job >-
+  --words=${TRAIN_FILE:+"/data/${TRAIN_FILE}"} ${TRAIN_LABELS:+--labels "${TRAIN_LABELS}"} ${TRAIN_OPTIONS:-}
+
 services:
   train:
     <<: *jmllc
-    command: >-
-      train --or-sample --skip-unchanged
-      ${TRAIN_FILE:+"/data/${TRAIN_FILE}"}
-      ${TRAIN_LABELS:+--labels "${TRAIN_LABELS}"}
-      ${TRAIN_OPTIONS:-}
+    command: [train, --or-sample, --skip-unchanged, --may-decline, *job]
     volumes: [*data, "store:/store", "cache:/cache"]
     depends_on:
       worker: {condition: service_started, required: false}
@@ -81,17 +80,16 @@ services:
   retrain:
     <<: *jmllc
     profiles: [retrain]
-    command: >-
-      learn --or-sample
-      ${RETRAIN_EVERY+--once} ${RETRAIN_EVERY:+--no-once --every "${RETRAIN_EVERY}"}
-      ${TRAIN_FILE:+"/data/${TRAIN_FILE}"}
-      ${TRAIN_LABELS:+--labels "${TRAIN_LABELS}"}
-      ${TRAIN_OPTIONS:-}
+    command:
+      - learn
+      - --or-sample
+      - --words=${RETRAIN_EVERY+--once} ${RETRAIN_EVERY:+--no-once --every "${RETRAIN_EVERY}"}
+      - *job
     environment: ["JMLLC_FEEDBACK=${FEEDBACK_DATABASE:-/feedback/feedback.db}", *password, *shared]
     volumes: [*data, "store:/store", "cache:/cache", *corrections]
     healthcheck: {disable: true}
     init: true
-    restart: unless-stopped
+    extends: {file: deploy/restart.yml, service: "pace${RETRAIN_EVERY+-set}${RETRAIN_EVERY:+-and-filled}"}
     depends_on:
       train: {condition: service_completed_successfully}
       postgres: {condition: service_healthy, required: false}

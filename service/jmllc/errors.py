@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 from jmllc.problems import Cure, Place, Problem, Text, quoted
 
@@ -15,9 +15,15 @@ NEIGHBOURS = 25  # on each side of a misspelt name, in each order
 class InputError(ValueError):
     """Bad data or options. It takes what a `Problem` takes, and reads as Python's users need it."""
 
+    may_pass = False  # whether the same job may succeed later, with nothing changed
+
     def __init__(self, cause: str | Text, *cures: Cure | str, **details: Any) -> None:
         self.problem = Problem(cause, *cures, **details)
         super().__init__(str(self.problem))
+
+    def passing(self, may_pass: bool = True) -> Self:
+        self.may_pass = may_pass
+        return self
 
     def with_cures(self, *cures: Cure | str) -> "InputError":
         """For cures that are only worth working out once something has failed."""

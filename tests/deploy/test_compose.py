@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import sqlite3
 import sys
@@ -19,7 +20,7 @@ from jmllc.data import sample
 from jmllc.store.versions import Store
 from tests.generated import problem
 from tests.processes import run, running
-from tests.support import JMLLC, ROOT, clean_environment, cli, eventually, free_port, program
+from tests.support import JMLLC, ROOT, clean_environment, cli, eventually, free_port, program, serving
 
 
 def services(*profiles, **variables):
@@ -35,7 +36,7 @@ def mounts(service):
 def local_command(service):
     """The service's command, with the host's path for each file under /data."""
     folder = mounts(service).get("/data", {}).get("source")
-    return [folder + word.removeprefix("/data") if word.startswith("/data/") else word for word in service["command"]]
+    return [word.replace('"/data/', f'"{folder}/') for word in service["command"]]
 
 
 @dataclass
@@ -216,7 +217,24 @@ def test_one_variable_switches_feedback_on_and_retraining_learns_from_it(project
     ],
 )
 def test_retraining_keeps_up_unless_it_is_given_a_pace(variables, flags):
-    assert services("retrain", **variables)["retrain"]["command"] == ["learn", "--or-sample", *flags]
+    service = services("retrain", **variables)["retrain"]
+    assert shlex.split(service["command"][2].removeprefix("--words=")) == flags
+    assert service["restart"] == ("no" if flags == ["--once"] else "unless-stopped")
+
+
+def test_options_keep_a_semicolon_and_a_declined_model_does_not_stop_the_api(project, own_file):
+    project.train(**own_file | {"TRAIN_OPTIONS": "--label-separator ; --kernel linear"})
+    assert Store(project.store).card("v1")["settings"]["kernel"] == "linear"
+    gated = f"--preset paper --test '{own_file['TRAIN_DIR']}/my pumps.csv' --promote-if-better"
+    assert "Did not promote" in project.train(**own_file | {"TRAIN_OPTIONS": gated + " --lambda1 1e6"}).err
+    assert project.state == (["v1", "v2"], "v1")
+
+
+def test_a_store_that_cannot_be_read_gives_way_to_the_fallback(pump_store, tmp_path):
+    (tmp_path / "CURRENT").mkdir()  # which even root cannot read
+    with serving(tmp_path, "--fallback-store", pump_store) as server:
+        assert server.client.get("/model").status_code == 200
+        assert server.log.count("the fallback is served") == 1
 
 
 def test_a_database_in_a_folder_of_the_host_has_no_files_beside_it(project, tmp_path):

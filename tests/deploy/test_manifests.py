@@ -1,7 +1,9 @@
+import subprocess
+
 import yaml
 
 from tests.processes import run
-from tests.support import ROOT, cli, program, serving
+from tests.support import JMLLC, ROOT, clean_environment, cli, free_port, program, serving
 
 KUBERNETES = ROOT / "deploy/kubernetes"
 
@@ -64,3 +66,14 @@ def test_the_trainer_shares_the_deployments_database_and_store(tmp_path):
     assert (learn["replicas"], learn["strategy"]["type"]) == (1, "Recreate")
     outcome = cli(*trainer["args"], "--once", "--feedback", tmp_path / "feedback.db", "--store", tmp_path / "store")
     assert "is promoted" in outcome.err
+
+
+def test_the_cronjob_tries_again_after_a_passing_failure(tmp_path):
+    job = next(yaml.safe_load_all((KUBERNETES / "train.yaml").read_text()))["spec"]["jobTemplate"]["spec"]
+    (rule,), (trainer,) = job["podFailurePolicy"]["rules"], job["template"]["spec"]["containers"]
+    command, absent = [*trainer["args"], "--store", tmp_path], f"127.0.0.1:{free_port()}"
+    cli(*command, "--feedback", f"postgresql://me@{absent}/tags", code=75)
+    download = [*JMLLC, *command, ROOT / "examples/tickets.csv", "--labels", "tags", "--encoder", "some/encoder"]
+    offline = clean_environment(HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path / "cache"))
+    assert subprocess.run(download, env=offline, capture_output=True).returncode == 75
+    assert 75 not in rule["onExitCodes"]["values"]

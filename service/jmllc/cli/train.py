@@ -14,6 +14,7 @@ from jmllc.cli.reports import show_columns
 from jmllc.cli.summary import show_next_step, show_summary
 from jmllc.errors import InputError, UnnamedLabelsError
 from jmllc.model.inputs.schema import Schema
+from jmllc.options import Option
 from jmllc.problems import FLAGS, Message, Problem
 from jmllc.store.options import DEFAULT_STORE, StoreOption
 from jmllc.workflow.options import OrSample, Training
@@ -28,6 +29,7 @@ def train(
     json: JsonOption = False,
     store: StoreOption = DEFAULT_STORE,
     or_sample: OrSample = False,
+    may_decline: Annotated[bool, Option("Exit with 0 even if the model is declined.")] = False,
 ) -> None:
     """Fit a model to a file, store it as a new version, and say how good it is.
 
@@ -58,7 +60,7 @@ def train(
         say_json({"model_version": version, "promoted": outcome.promoted, **gated, **card})
     else:
         show_next_step(version, card, store, outcome.promoted)
-    if outcome.declined:
+    if outcome.declined and not may_decline:
         raise Exit(DECLINED)
 
 

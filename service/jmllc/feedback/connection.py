@@ -23,11 +23,16 @@ SCRUB_TRIES = 20
 # libpq's own forms, which SQLAlchemy does not read: keywords, and a URL with several hosts.
 _KEYWORDS = re.compile(r"(?:^|\s)(?:host|hostaddr|dbname|user|password|service)\s*=")
 _SEVERAL_HOSTS = re.compile(r"://(?:[^/]*@)?[^/?@]*,[^/?@]*(?:[/?][^@]*)?$")
+_LASTING = re.compile("no such file|authentication|no password|does not exist|readonly|unable to open")
 _ENGINE: dict[str, Any] = {
     "hide_parameters": True,
     "json_serializer": lambda value: orjson.dumps(value).decode(),
     "json_deserializer": orjson.loads,
 }
+
+
+def _may_pass(cause: str, error: DBAPIError) -> bool:
+    return isinstance(error, OperationalError | InterfaceError) and not _LASTING.search(cause)
 
 
 class Backend(ABC):
@@ -54,7 +59,9 @@ class Backend(ABC):
         except DBAPIError as error:
             kind = UnavailableError if isinstance(error, OperationalError | InterfaceError) else InputError
             cause = str(error.orig).strip().partition("\n")[0]  # the later lines can quote a row
-            raise kind(f"cannot use the feedback database {self.name}: {cause}") from None
+            raise kind(f"cannot use the feedback database {self.name}: {cause}").passing(
+                _may_pass(cause, error)
+            ) from None
 
     @contextmanager
     def transaction(self, writing: bool = False) -> Iterator[Connection]:

@@ -4,11 +4,12 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from functools import cache
 
 from jmllc.api.runtime.logs import log
 from jmllc.api.runtime.metrics import Metrics
 from jmllc.api.settings import Settings
-from jmllc.errors import InputError
+from jmllc.errors import InputError, StoreError
 from jmllc.model.compatibility import breaking_changes
 from jmllc.model.model import Model
 from jmllc.store.versions import MODEL_FILE, Store
@@ -16,9 +17,20 @@ from jmllc.store.versions import MODEL_FILE, Store
 RETRY_SECONDS = 30  # for a version that failed to load and has not changed since
 
 
+@cache  # so that it is said once
+def _warn_of_fallback(cause: str) -> None:
+    log(logging.WARNING, "The store cannot be read, so the fallback is served. Try `chmod -R a+rX`.", cause=cause)
+
+
 def store_to_serve(settings: Settings) -> Store:
     store = Store(settings.store)
-    return Store(settings.fallback_store) if settings.fallback_store and not store.current() else store
+    if not settings.fallback_store:
+        return store
+    try:
+        return store if store.current() else Store(settings.fallback_store)
+    except StoreError as error:
+        _warn_of_fallback(str(error))
+        return Store(settings.fallback_store)
 
 
 def ready_model(store: Store, version: str | None) -> Model:

@@ -31,7 +31,11 @@ def downloaded(repository: str, patterns: list[str]) -> Path:
             return Path(snapshot_download(repository, allow_patterns=patterns))
     except Exception as error:  # absent, private or unreachable: the client's error types vary by release
         cause = str(error).strip().partition("\n")[0][:200]
-        raise InputError(f"cannot download {quoted(repository)} from huggingface.co ({cause})") from None
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        is_refused = status in (401, 403, 404) or (isinstance(error, ValueError) and not isinstance(error, OSError))
+        raise InputError(f"cannot download {quoted(repository)} from huggingface.co ({cause})").passing(
+            not is_refused
+        ) from None
 
 
 def folder_of(source: str) -> Path:
@@ -40,7 +44,9 @@ def folder_of(source: str) -> Path:
     try:
         return downloaded(source, [*SETTINGS_FILES, "tokenizer.json", *(f"{name}*" for name in NETWORKS)])
     except InputError as error:
-        raise InputError(f"cannot get the encoder, which is not a folder either: {error}") from None
+        raise InputError(f"cannot get the encoder, which is not a folder either: {error}").passing(
+            error.may_pass
+        ) from None
 
 
 def _configuration(name: str, folder: Path, pooling_given: bool) -> Configuration:
