@@ -136,3 +136,28 @@ def test_nested_data_must_have_its_shape(numeric, data, shape, status):
     inputs = [{"name": "input", "datatype": "FP64", "shape": shape, "data": data}]
     response = numeric[0].client.post("/v2/models/jmllc/infer", json={"inputs": inputs})
     assert (response.status_code, "does not fit its shape" in response.text) == (status, status == 400)
+
+
+NAMES_CLIENT = """
+import pickle, sys, tritonclient.http as triton
+port, X, binary = pickle.load(sys.stdin.buffer)
+client, rows = triton.InferenceServerClient(f"127.0.0.1:{port}"), triton.InferInput("input", list(X.shape), "FP64")
+rows.set_data_from_numpy(X)
+wanted = [triton.InferRequestedOutput(name, binary_data=binary) for name in ("label_names", "vector")]
+asked, unasked = client.infer("jmllc", [rows], outputs=wanted), client.infer("jmllc", [rows])
+found = asked.as_numpy("label_names"), asked.as_numpy("vector"), unasked.as_numpy("label_names")
+pickle.dump([*found, client.get_model_metadata("jmllc")], sys.stdout.buffer)
+"""
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_label_names_are_in_the_metadata_and_an_output_on_request(tmp_path, binary):
+    save(fitted := JMLLC().fit(X, Y[:, :2]), tmp_path, label_names=["größe", "b"])
+    with serving(tmp_path) as server:
+        output = subprocess.check_output(
+            [sys.executable, "-c", NAMES_CLIENT], input=pickle.dumps((server.port, X, binary))
+        )
+    names, vector, unasked, metadata = pickle.loads(output)
+    assert [name.decode() if binary else name for name in names] == metadata["label_names"] == ["größe", "b"]
+    np.testing.assert_array_equal(vector > 0, fitted.decision_function(X) > 0)
+    assert unasked is None

@@ -384,6 +384,7 @@ class ModelMetadata(Document):
     platform: str
     inputs: list[Tensor]
     outputs: list[Tensor]
+    label_names: list[str] = Field([], description="Of the outputs' columns.")
 
 
 class ServerMetadata(Document):

@@ -34,6 +34,17 @@ def _only(must_be: str, allows: Callable[[Any], bool], value: Any) -> Any:
     return value
 
 
+def _paths(text: str) -> dict[str, str]:
+    """By the feature's name. One that is its own path needs no colon."""
+    pairs = [
+        (name.strip(), (path if colon else name).strip())
+        for name, colon, path in (item.partition(":") for item in text.split(","))
+    ]
+    if not all(map(all, pairs)) or len(dict(pairs)) < len(pairs) or any(path.count(".") > 32 for _, path in pairs):
+        raise ValueError("give pairs such as text:ticket.body, with commas between them and each name once.")
+    return dict(pairs)
+
+
 def _is_names(entry: Any) -> bool:
     return type(entry) is list and set(map(type, entry)) <= {str}
 
@@ -159,7 +170,11 @@ class _Feedback:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Queueing:
+class _InQueryOnly:
+    pick: Annotated[
+        str | None,
+        Option("The body is any JSON or form, and these make one row: text:ticket.body,id:ticket.id.", parse=_paths),
+    ] = None
     queue: Annotated[
         bool | None, Option("Also queue the rows that need review, by default at 0.9 overall. It takes a feedback key.")
     ] = None
@@ -217,7 +232,7 @@ KSERVE_OPTIONS = {name: declared(Choice)[name] for name in ("precision", "promis
 PREDICT_OPTIONS, EXPLAIN_OPTIONS, FEEDBACK_OPTIONS = declared(_Predict), declared(_Explain), declared(_Feedback)
 READING_OPTIONS = {one.query_name or name: one for name, one in declared(FileOptions).items() if one.control}
 TABLE_OPTIONS = declared(_Table) | READING_OPTIONS
-QUERY_OPTIONS = PREDICT_OPTIONS | TABLE_OPTIONS | declared(_Queueing)
+QUERY_OPTIONS = PREDICT_OPTIONS | TABLE_OPTIONS | declared(_InQueryOnly)
 _COLUMN_OPTIONS = ("labels", "label_separator", "unlabelled", "id", "ignore", "text", "numeric", "categorical")
 UPLOAD_OPTIONS = READING_OPTIONS | {name: declared(ReadOptions)[name] for name in _COLUMN_OPTIONS} | declared(_Upload)
 PRECISION_OPTIONS, NEXT_OPTIONS, KEY_OPTIONS, LISTING_OPTIONS = map(declared, (_Precision, _Next, _Keys, _Listing))

@@ -73,6 +73,17 @@ def _show_changed_rows(changed: Result) -> None:
         say("  --changes FILE writes them all.")
 
 
+def show_disagreement(result: Result, most: int = 20) -> None:
+    found, old, new = result["disagreement"], result["old_version"], result["new_version"]
+    say(f"{old} and {new} disagree on {found['rows']:,} of the {result['rows']:,} untagged rows of {result['data']}.")
+    if labels := found["labels"]:
+        say(
+            "\n" + table(["label", "both", f"only {old}", f"only {new}"], [list(one.values()) for one in labels[:most]])
+        )
+        say(f"  and {len(labels) - most:,} more labels, which --json has.\n" * (len(labels) > most))
+        say("Only a person can say which is right: --changes FILE writes those rows as a sheet to tag.")
+
+
 def show_comparison(result: Result) -> None:
     heading = "{new_version} against {old_version} on {rows:,} rows of {data}:".format(**result)
     _show_differences(result, heading, result["measures"])

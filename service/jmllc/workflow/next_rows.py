@@ -67,7 +67,7 @@ class Sheet:
         listener.tell(warnings=warnings)
 
 
-def _label_columns(model: Model | None, given: str | None) -> list[str]:
+def sheet_label_columns(model: Model | None, given: str | None = None) -> list[str]:
     """Those that training will look for."""
     if given or not model or not model.reading.labels.columns:
         return [given or USUAL_COLUMN]
@@ -103,7 +103,7 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
     for name in declared(ColumnTypes):
         if model and getattr(options, name):
             raise InputError(option(name) + " is for a first batch, with no model yet.")
-    labels, reading, count = _label_columns(model, options.labels), ReadOptions.of(options), options.rows
+    labels, reading, count = sheet_label_columns(model, options.labels), ReadOptions.of(options), options.rows
     source = ModelInput.at(model, data, reading.dialect) if model else guessed_input(data, reading, labels)
     pool, table, features = Pool(source), source.tables[0], source.reader.schema.names
     replaced = list(matched_columns(labels, table.names).values())

@@ -22,6 +22,7 @@ CELLS_AT_A_TIME = 2**16
 HEADER_LENGTH = "Inference-Header-Content-Length"
 OUTPUTS = {"vector": "INT32", "scores": "FP64", "probabilities": "FP64"}
 REVIEW_OUTPUTS = {"accepted": "BOOL", "needs_review": "BOOL"}  # with a precision
+LABEL_NAMES = "label_names"  # an output that is given only on request
 DATATYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
     f"{sign}INT{8 * size}": f"<{code}{size}" for sign, code in (("", "i"), ("U", "u")) for size in (1, 2, 4, 8)
 }
@@ -64,9 +65,12 @@ def _parameters(entry: dict[str, Any]) -> dict[str, Any]:
 
 def _wanted_outputs(document: dict[str, Any], names: list[str]) -> dict[str, bool]:
     entries = document.get("outputs") or [{"name": name} for name in names]
-    if not isinstance(entries, list) or not all(isinstance(e, dict) and e.get("name") in names for e in entries):
+    if not isinstance(entries, list) or not all(
+        isinstance(e, dict) and e.get("name") in (*names, LABEL_NAMES) for e in entries
+    ):
         raise _invalid(
-            f"The outputs are {', '.join(OUTPUTS)}, and with the parameter precision, {' and '.join(REVIEW_OUTPUTS)}."
+            f"The outputs are {', '.join(OUTPUTS)} and {LABEL_NAMES}, and with the parameter precision, "
+            f"{' and '.join(REVIEW_OUTPUTS)}."
         )
     default = _parameters(document).get("binary_data_output")
     return {entry["name"]: bool(_parameters(entry).get("binary_data", default)) for entry in entries}

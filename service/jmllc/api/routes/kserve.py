@@ -70,6 +70,7 @@ def _metadata(exchange: Exchange) -> dict[str, Any]:
         "platform": "jmllc",
         "inputs": input_tensors(model),
         "outputs": [{"name": name, "datatype": datatype, "shape": shape} for name, datatype in OUTPUTS.items()],
+        "label_names": model.label_names,
     }
 
 
@@ -85,6 +86,7 @@ async def infer(request: Request) -> Response:
     """The outputs `vector`, `scores` and `probabilities`, each rows × labels.
 
     The parameter `precision`, with any `promise`, adds `accepted` (rows × labels) and `needs_review` (rows × 1).
+    `label_names` comes only if `outputs` names it.
     """
     exchange, header_length = _addressed(request), request.headers.get(HEADER_LENGTH)
     model, most_rows = exchange.served.model, exchange.service.settings.max_rows

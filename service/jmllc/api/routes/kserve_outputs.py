@@ -10,7 +10,7 @@ from starlette.responses import Response
 from jmllc.api.bounded.scoring import scored_parts
 from jmllc.api.bounded.writing import InParts, json_pieces, respond
 from jmllc.api.decoding.instances import Instances
-from jmllc.api.decoding.tensors import DATATYPES, HEADER_LENGTH, OUTPUTS, REVIEW_OUTPUTS
+from jmllc.api.decoding.tensors import DATATYPES, HEADER_LENGTH, LABEL_NAMES, OUTPUTS, REVIEW_OUTPUTS
 from jmllc.api.exchange import Exchange
 from jmllc.core.arrays import Array
 from jmllc.model.scorer import Scores
@@ -44,7 +44,19 @@ class _Outputs:
             values = scores.values if name == "scores" else getattr(self.model.decide(scores, self.choice), name)
             yield np.ascontiguousarray(values, DATATYPES[TYPES[name]]).ravel()
 
+    def binary(self, name: str) -> Iterator[bytes]:
+        if name == LABEL_NAMES:
+            return (len(text).to_bytes(4, "little") + text for text in map(str.encode, self.model.label_names))
+        return (part.tobytes() for part in self.parts(name))
+
+    def _names(self, binary: bool) -> dict[str, Any]:
+        names, size = self.model.label_names, sum(map(len, self.binary(LABEL_NAMES)))
+        content = {"parameters": {"binary_data_size": size}} if binary else {"data": names}
+        return {"name": LABEL_NAMES, "datatype": "BYTES", "shape": [len(names)], **content}
+
     def _tensor(self, name: str, binary: bool) -> dict[str, Any]:
+        if name == LABEL_NAMES:
+            return self._names(binary)
         shape = len(self.instances), 1 if name == "needs_review" else len(self.model.label_names)
         size = shape[0] * shape[1] * np.dtype(DATATYPES[TYPES[name]]).itemsize
         content = {"parameters": {"binary_data_size": size}} if binary else {"data": InParts(self.parts(name))}
@@ -70,5 +82,5 @@ async def respond_with_tensors(exchange: Exchange, instances: Instances) -> Resp
         return await respond(exchange, lane, outputs.document())
     # The JSON's length goes in a header, so it is written twice: first only to be measured.
     length = await lane.run(sum, map(len, outputs.document()))
-    pieces = chain(outputs.document(), (part.tobytes() for name in binary for part in outputs.parts(name)))
+    pieces = chain(outputs.document(), *map(outputs.binary, binary))
     return await respond(exchange, lane, pieces, "application/octet-stream", {HEADER_LENGTH: str(length)})

@@ -7,12 +7,13 @@ from typing import Any
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from jmllc.api.bounded.reading import read_instances, read_json_instances
+from jmllc.api.bounded.reading import read_body, read_instances, read_json_instances
 from jmllc.api.bounded.scoring import is_quick, quick_records, records_in_parts
 from jmllc.api.bounded.writing import InParts, json_pieces, respond
 from jmllc.api.decoding.instances import Instances
 from jmllc.api.decoding.known import checked_size, known_of
 from jmllc.api.decoding.options import choice_of, query_options
+from jmllc.api.decoding.picked import from_webhook
 from jmllc.api.decoding.queued import Body
 from jmllc.api.decoding.tables import TABLE_TYPES, from_table
 from jmllc.api.exchange import Exchange, exchange_of
@@ -62,13 +63,22 @@ async def _instances(request: Request) -> Instances:
     if options.get("queue"):
         admitted(request)
         exchange.body = b""
-    if content_type.lower().startswith(TABLE_TYPES):
+    is_table = content_type.lower().startswith(TABLE_TYPES)
+    if is_table and "pick" in options:
+        raise RefusalError(422, "invalid_option", "pick is for JSON or a form, not a table.", ["query", "pick"])
+    if is_table:
         model, settings = exchange.served.model, exchange.service.settings
         decode = partial(from_table, model=model, settings=settings, content_type=content_type, options=options)
         instances = await read_instances(request, decode)
     elif options and (name := next(filter(TABLE_OPTIONS.__contains__, options), None)):
         problem = f"{name} is for a table. Send one with Content-Type: {CSV}."
         raise RefusalError(422, "invalid_option", problem, ["query", name])
+    elif "pick" in options:
+        body = await read_body(request)
+        instances, row = await exchange.lane().run(
+            from_webhook, body, content_type, exchange.served.model, options["pick"]
+        )
+        exchange.body = exchange.body and row
     else:
         instances = await read_json_instances(request, PREDICT_OPTIONS)
     instances.options = options | instances.options

@@ -28,6 +28,7 @@ from jmllc.model.model import Model
 from jmllc.model.scorer import unfamiliarity_warnings
 from jmllc.problems import FLAGS
 from jmllc.training.report.trust import AcceptanceTally
+from jmllc.workflow.judging.disagreement import is_untagged, on_file
 from jmllc.workflow.judging.rows import (
     Line,
     RowNames,
@@ -225,6 +226,10 @@ def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source) ->
     if changes := breaking_changes(old, new):
         warnings.append(f"{new.version} would break the clients of {old.version}: {'; '.join(changes)}.")
     return [*warnings, *filter(None, [declared_changes(old, new)])]
+
+
+def tagged_or_not(old: Model, new: Model, data: Source, options: Comparison, listener: Listener) -> dict[str, Any]:
+    return (on_file if is_untagged((old, new), data, options) else compare)(old, new, data, options, listener)
 
 
 def compare(old: Model, new: Model, data: Source, options: Comparison, listener: Listener) -> dict[str, Any]:

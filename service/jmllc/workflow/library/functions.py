@@ -86,10 +86,12 @@ class _Compare(Comparison, Verbosity):
 def compare(call: _Compare) -> dict[str, Any]:
     """Set two models against each other on labelled rows that neither was trained on.
 
+    On rows with no label columns, it says only where they disagree.
+
     Returns the object that `jmllc compare --json` prints.
     """
     old, new = (load_named(one, call.store) if isinstance(one, str) else model_at(one) for one in (call.old, call.new))
-    return comparison.compare(old, new, call.data, call, PythonListener(call.verbose, result_has_warnings=True))
+    return comparison.tagged_or_not(old, new, call.data, call, PythonListener(call.verbose, result_has_warnings=True))
 
 
 # The signature that was released ends in **options, and a program may have inspected it.
