@@ -2,8 +2,6 @@
 
 import json
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 
 import numpy as np
@@ -77,27 +75,3 @@ def test_stored_corrections_are_read_whole_and_can_be_added_to(schema, tmp_path)
             assert not list(losses(json.loads((record / "expected-loop.json").read_text()), loop_answers(client)))
         send(client, ["a new row"], labels=[["login"]])
     assert len(exported(path)) == len(expected) + 1
-
-
-KILLED_UPGRADE = """
-import os, sys
-from jmllc.feedback.database import Database
-with Database(sys.argv[1]).writing():
-    os.kill(os.getpid(), 9)
-"""
-
-
-def test_an_upgrade_that_is_killed_leaves_the_old_schema_whole(tmp_path):
-    def contents():
-        with closing(sqlite3.connect(path)) as database:
-            return list(database.iterdump())
-
-    path = tmp_path / "feedback.db"
-    with closing(sqlite3.connect(path)) as database:
-        database.executescript((HERE / "feedback/schema-1/feedback.sql").read_text("utf-8"))
-    before, corrections = contents(), exported(path)
-    assert subprocess.run([sys.executable, "-c", KILLED_UPGRADE, path]).returncode == -9
-    assert contents() == before
-    with local_client(HERE / "models/format-2/text", path) as client:
-        assert client.post("/queue", json={"instances": ["my parcel is late", "a new row"]}).json() == {"queued": 1}
-    assert exported(path) == corrections

@@ -18,8 +18,8 @@ from tests.release.contract import flags
 from tests.support import cli
 
 # These have no meaning in Python, or are positional there.
-COMMAND_LINE_ONLY = {"train": {"json", "or_sample"}, "evaluate": {"json", "store", "model"}}
-COMMAND_LINE_ONLY |= {"predict": {"store", "model"}, "next": {"store", "model"}, "compare": {"json"}}
+COMMAND_LINE_ONLY = {"train": {"may_decline", "json", "or_sample"}, "evaluate": {"json", "store", "model"}}
+COMMAND_LINE_ONLY |= {"predict": {"store", "model"}, "next": {"store", "model"}, "compare": {"feedback", "json"}}
 
 
 def mixed(rows=150, seed=0):
