@@ -59,12 +59,14 @@ services:
       - JMLLC_MAX_PENDING
       - JMLLC_MAX_ROWS
       - JMLLC_MODEL
+      - JMLLC_MODEL_MEMORY
       - JMLLC_MODEL_NAME
       - JMLLC_OPEN_METRICS
       - JMLLC_QUEUE_LIMIT
       - JMLLC_RELOAD_INTERVAL
       - JMLLC_ROOT_PATH
       - JMLLC_STALL_SECONDS
+      - JMLLC_STORES
       - JMLLC_WORKERS
     ports: ["${API_ADDRESS:-127.0.0.1}:${API_PORT:-8000}:8000"]
     volumes: ["${MODEL_STORE:-./model_store}:/model_store:ro", "store:/store:ro", *corrections]

@@ -20,9 +20,11 @@ from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.middleware.stack import Stack
 from jmllc.api.openapi import openapi_document
 from jmllc.api.responses import RefusalError, json_response
-from jmllc.api.routes import catalogue, feedback, inspection, kserve, monitoring, prediction, queue
+from jmllc.api.routes import catalogue, feedback, inspection, kserve, models, monitoring, prediction, queue
 from jmllc.api.routes.page import PageFiles, page, register_media_types
-from jmllc.api.runtime.service import Service
+from jmllc.api.runtime.backlog import finish
+from jmllc.api.runtime.registry import Registry
+from jmllc.api.runtime.service import Service, Worker
 from jmllc.api.settings import Settings
 
 
@@ -40,22 +42,26 @@ async def _refuse(request: Request, error: Exception) -> Response:
 
 def create_app(settings: Settings) -> FastAPI:
     """Raises StoreError if there is no model to serve."""
-    service = Service(settings)
+    service = Service(worker := Worker(settings))
+    if not (registry := Registry(worker) if settings.stores else None):
+        service.follower.start()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        following = asyncio.create_task(service.follower.follow())
+        following = asyncio.create_task((registry or service.follower).follow())
         yield
         following.cancel()
-        if service.feedback:
-            await asyncio.to_thread(service.feedback.backlog.finish)
+        services = registry.services.values() if registry else [service]
+        await asyncio.to_thread(finish, [one.feedback.backlog for one in services if one.feedback])
 
     def document(exchange: Exchange) -> dict[str, Any]:
-        return openapi_document(app, settings, exchange.served.model)
+        return openapi_document(app, exchange.service, exchange.served.model)
 
     async def schemas(request: Request) -> Response:
         if not (exchange := exchange_of(request)).model:
-            return json_response(await service.lanes.describing.run(app.openapi))
+            return json_response(
+                await exchange.service.lanes.describing.run(openapi_document, app, exchange.service, None)
+            )
         return await respond_with_document(exchange, document)
 
     # FastAPI would otherwise look for OpenTelemetry in every request, which takes a tenth of a small one's time.
@@ -79,15 +85,17 @@ def create_app(settings: Settings) -> FastAPI:
         inspection.router,
         monitoring.router,
         kserve.router,
+        *([models.router] if registry else []),
     )
     for router in routers:
         app.include_router(router)
+    app.state.registry = registry
     app.add_route("/", page, include_in_schema=False)
     app.mount("/static", PageFiles())
     register_media_types()
-    app.openapi = lambda: openapi_document(app, settings, service.follower.model)  # type: ignore[method-assign]
+    app.openapi = lambda: openapi_document(app, service, service.follower.model)  # type: ignore[method-assign]
     # Ahead of FastAPI's own route, which would build the document on the event loop.
     app.router.routes.insert(0, Route("/openapi.json", schemas, include_in_schema=False))
     templates = [getattr(route, "path", "") for router in routers for route in router.routes]
-    app.add_middleware(Stack, service, [*templates, "/", "/docs", "/openapi.json", "/static/{file:path}"])
+    app.add_middleware(Stack, service, registry, [*templates, "/", "/docs", "/openapi.json", "/static/{file:path}"])
     return app

@@ -333,6 +333,16 @@ class ModelDescription(Versioned):
     card: dict[str, Any]
 
 
+class ListedModel(Document):
+    name: str
+    model_version: str | None
+    state: Literal["loaded", "stored", "empty", "broken"] = Field(description="`stored` is loaded when it is used.")
+
+
+class Models(Document):
+    models: list[ListedModel]
+
+
 class Health(Document):
     status: str
 

@@ -3,16 +3,21 @@
 from starlette.requests import Request
 from starlette.types import Scope
 
+from jmllc.api.keys import sent_keys
 from jmllc.api.responses import RefusalError
+from jmllc.api.runtime.follower import Served
 from jmllc.api.runtime.lanes import Lane
-from jmllc.api.runtime.service import Served, Service
+from jmllc.api.runtime.service import Service
 from jmllc.model.model import Model
+
+LABEL_STUDIO = "/label-studio/"
 
 
 class Exchange:
     def __init__(self, service: Service, scope: Scope) -> None:
         self.service = service
-        self.serving = service.served  # one model answers the whole request, whatever is promoted meanwhile
+        self.serving = service.follower.served  # one model answers the whole request, whatever is promoted meanwhile
+        self.model_name: str | None = None  # as the path has it, where there are several
         self.path: str = scope["path"].removeprefix(scope.get("root_path", ""))
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.id = b""
@@ -33,6 +38,13 @@ class Exchange:
     def model(self) -> Model | None:
         """For the routes that work without one."""
         return self.serving.model if self.serving else None
+
+    def sent_keys(self) -> list[bytes]:
+        return sent_keys(self.headers, takes_basic=self.path.startswith(LABEL_STUDIO))
+
+    def may_use(self, model: str) -> bool:
+        keys = self.service.worker.api_keys
+        return not keys.keys or bool(keys.among(self.sent_keys(), model))
 
     def hold(self, size: int) -> None:
         """Count these bytes against the worker's memory budget until the response ends. A 503 if there is no room."""

@@ -22,6 +22,7 @@ from jmllc.api.options import (
 )
 from jmllc.api.phrasing import XLSX
 from jmllc.api.routes.kserve import input_tensors
+from jmllc.api.runtime.service import Service
 from jmllc.api.settings import Settings
 from jmllc.model.inputs.schema import Feature
 from jmllc.model.model import Model
@@ -40,6 +41,7 @@ RESPONSES: dict[str, Shape] = {
     "/correlations": documents.Correlations,
     "/correlations/partners": documents.Partners,
     "/model": documents.ModelDescription,
+    "/models": documents.Models,
     "/healthz": documents.Health,
     "/readyz": documents.Health,
     "/v2": documents.ServerMetadata,
@@ -151,14 +153,20 @@ def _describe(operation: dict[str, Any], method: str, path: str, settings: Setti
     if general.endswith("/infer"):
         content["application/octet-stream"] = {}
     writes = is_of_loop(path) and (method, path) != ("get", "/feedback")
-    if (settings.api_keys and not is_public(path, settings)) or (writes and settings.feedback_keys):
+    if (settings.api_keys and not is_public(path, settings, of_several=bool(settings.stores))) or (
+        writes and settings.feedback_keys
+    ):
         operation["security"] = [{"bearer": []}, {"apiKey": []}]
 
 
-def openapi_document(app: FastAPI, settings: Settings, served: Model | None) -> dict[str, Any]:
+def openapi_document(app: FastAPI, service: Service, served: Model | None) -> dict[str, Any]:
     """The docs are public, so where there are keys they show nothing of the model."""
+    settings = service.settings
     model = None if settings.api_keys else served
-    servers = [{"url": settings.prefix}] if settings.prefix else None
+    servers: list[dict[str, Any]] | None = [{"url": settings.prefix}] if settings.prefix else None
+    if settings.stores and not service.name:
+        variable = {"default": "NAME", "description": "One of those that /models lists."}
+        servers = [{"url": f"{settings.prefix}/models/{{model}}", "variables": {"model": variable}}]
     document = get_openapi(
         title=app.title, version=app.version, summary=app.summary, routes=app.routes, servers=servers
     )
@@ -185,4 +193,6 @@ def openapi_document(app: FastAPI, settings: Settings, served: Model | None) -> 
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             _describe(operation, method, path, settings, model)
+    if settings.stores:
+        document["paths"]["/models"]["get"]["servers"] = [{"url": service.worker.settings.prefix or "/"}]
     return document

@@ -1,15 +1,17 @@
 """How the service runs."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import quote
 
 from jmllc.errors import InputError
+from jmllc.feedback.addresses import address_for
 from jmllc.machine import byte_size
 from jmllc.options import Option
-from jmllc.store.options import DEFAULT_STORE, StoreOption, VersionOption
+from jmllc.store.options import DEFAULT_STORE, StoreOption, StoresOption, VersionOption
 
 LogFormat = Literal["text", "json"]
 
@@ -63,14 +65,35 @@ class Settings:
     model_name: Annotated[str, _setting("The model's name under /v2.")] = "jmllc"
     log_format: Annotated[LogFormat, _setting("How log lines are written.")] = "text"
     access_log: Annotated[bool, _setting("Log every request, not only the refused ones.")] = False
+    stores: StoresOption = None
+    model_memory: Annotated[
+        int | None,
+        _setting(
+            "What a worker's models may take, with several stores. By default half of its share.",
+            parse=byte_size,
+            metavar="SIZE",
+        ),
+    ] = None
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     feedback_keys: tuple[str, ...] = field(default=(), repr=False)
-    may_lack_model: bool = False  # only under `jmllc teach`
+    may_lack_model: bool = False  # under `jmllc teach`
 
     @property
     def prefix(self) -> str:
         """`root_path` as /tags, however it was typed; empty if there is none."""
         return ("/" + self.root_path.strip("/")).rstrip("/")
+
+    def for_model(self, name: str) -> "Settings":
+        """Those of one of the `stores`, as if it were served alone."""
+        assert self.stores
+        return replace(
+            self,
+            store=self.stores / name,
+            fallback_store=None,
+            model_name=name,
+            feedback=self.feedback and address_for(self.feedback, name),
+            root_path=f"{self.prefix}/models/{quote(name)}",
+        )
 
 
 def keys_of(variable: str, file: Path | None) -> tuple[str, ...]:

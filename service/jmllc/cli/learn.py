@@ -9,7 +9,7 @@ from typer import Argument, Exit
 
 from jmllc.cli.console import Printing
 from jmllc.cli.train import DECLINED
-from jmllc.store.options import DEFAULT_STORE, StoreOption
+from jmllc.store.options import DEFAULT_STORE, StoreOption, StoresOption
 from jmllc.workflow.options import Pace, Training
 
 
@@ -19,16 +19,19 @@ def learn(
     options: Training,
     pace: Pace,
     store: StoreOption = DEFAULT_STORE,
+    stores: StoresOption = None,
 ) -> None:
     """Keep the store trained on the corrections in --feedback, and the queue in order.
 
     It takes the options of `train`, and stays running. With --once, it exits with 3 if it declines the model.
+    With --stores it keeps them all, and {model} in the path of a file stands for each one's name.
     """
+    from jmllc.workflow.loop.several import Trainers
     from jmllc.workflow.loop.trainer import Trainer
 
     before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that it gives up its lease
     try:
-        outcome = Trainer(data or [], options, store, pace, Printing()).run()
+        outcome = (Trainers if stores else Trainer)(data or [], options, stores or store, pace, Printing()).run()
     finally:
         signal.signal(signal.SIGTERM, before)
     if outcome == "declined":

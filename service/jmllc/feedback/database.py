@@ -136,7 +136,7 @@ class Database:
         self.backend, self._prepared = backend(address, patience), False
 
     def close(self) -> None:
-        self.backend.engine.dispose()
+        self.backend.close()
 
     def _version(self, connection: Connection) -> int:
         """Read each time, since a newer release may share the database."""
@@ -160,7 +160,9 @@ class Database:
     def snapshot(self) -> Iterator[Snapshot]:
         """Reading leaves an older schema as it is, since an older service may still be using it."""
         with self.backend.transaction() as connection:
-            yield Snapshot(connection, self._version(connection))
+            if not (version := self._version(connection)):
+                self.backend.check_unused(connection)
+            yield Snapshot(connection, version)
 
     @contextmanager
     def writing(self, deadline: float = math.inf) -> Iterator[Snapshot]:

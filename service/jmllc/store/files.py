@@ -57,14 +57,15 @@ def write_model(model: Model, file: BinaryIO) -> None:
     joblib.dump(contents | {"digest": content_digest(contents)}, file, protocol=4)
 
 
-def _unpickled(path: Path) -> Any:
+def _unpickled(path: Path, mapped: bool) -> Any:
     with path.open("rb") as file:
         head = file.read(64)
         file.seek(0)
         if FIRST_KEY.startswith(head[14:]) and b"\x80\x04".startswith(head[:2]):
             raise StoreError(f"{path} is truncated: it has only {len(head)} bytes. Restore it, or roll back.")
         try:
-            return _normalised(_ArraysOnly(str(path), file, ensure_native_byte_order=False, mmap_mode="r").load())
+            mode = "r" if mapped else None
+            return _normalised(_ArraysOnly(str(path), file, ensure_native_byte_order=False, mmap_mode=mode).load())
         except Exception as error:  # damaged pickles raise almost anything
             if isinstance(error, _ForeignObjectError):
                 problem = f"is a foreign file, not a jmllc model: it holds {quoted(error)}, which was not loaded"
@@ -82,10 +83,10 @@ def _ends_whole(file: BinaryIO) -> bool:
     return file.read() == pickle.MEMOIZE + pickle.SETITEMS + pickle.STOP
 
 
-def read_model(path: Path, version: str) -> Model:
-    """The model in a file, with its arrays mapped so that processes share their pages."""
+def read_model(path: Path, version: str, mapped: bool = True) -> Model:
+    """Processes share the pages of `mapped` arrays, but each array keeps a file open, which must then not shrink."""
     try:
-        contents = _unpickled(path)
+        contents = _unpickled(path, mapped)
     except OSError as error:
         raise StoreError(f"cannot read {path}: {error.strerror}") from None
     if not isinstance(contents, dict) or not isinstance(contents.get("format_version"), int):

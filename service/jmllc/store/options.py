@@ -11,3 +11,7 @@ StoreOption = Annotated[Path, Option("The folder of model versions.", from_envir
 VersionOption = Annotated[
     str | None, Option("A version other than the current one.", metavar="VERSION", from_environment=True)
 ]
+StoresOption = Annotated[
+    Path | None,
+    Option("In place of one store: a folder of them, each named by its own.", metavar="DIR", from_environment=True),
+]

@@ -41,6 +41,7 @@ class AccessRecords:
                 route=route,
                 status=status,
                 milliseconds=round(1000 * seconds, 2),
+                **exchange.service.log_fields,
                 model_version=exchange.model and exchange.model.version,
                 **({"error": exchange.error} if exchange.error else {}),
             )

@@ -21,7 +21,7 @@ class Exchanges:
         try:
             await self.app(scope, receive, send)
         finally:
-            self.service.memory_budget.release(exchange.held)
+            exchange.service.memory_budget.release(exchange.held)
             if exchange.body_bytes > TRIM_AFTER_BYTES:
                 self.service.lanes.large.threads.submit(trim_heap)
             del scope["jmllc"]  # an idle connection keeps its last scope, which must not keep an old model

@@ -8,17 +8,23 @@ from jmllc.api.middleware.errors import ErrorResponses
 from jmllc.api.middleware.exchanges import Exchanges
 from jmllc.api.middleware.headers import EXPOSED, ResponseHeaders
 from jmllc.api.middleware.keys import KeyCheck
+from jmllc.api.middleware.models import ModelLoading, ModelNames
 from jmllc.api.middleware.prefix import Prefix
 from jmllc.api.middleware.shortcut import PredictShortcut
+from jmllc.api.runtime.registry import Registry
 from jmllc.api.runtime.service import Service
 
 
 class Stack:
-    def __init__(self, app: ASGIApp, service: Service, templates: list[str]) -> None:
+    def __init__(self, app: ASGIApp, service: Service, registry: Registry | None, templates: list[str]) -> None:
         settings = service.settings
         http: ASGIApp = PredictShortcut(app)  # the innermost
+        if registry:
+            http = ModelLoading(http, registry)
         if settings.api_keys:
             http = KeyCheck(http, settings)
+        if registry:
+            http = ModelNames(http)
         http = ErrorResponses(http)
         http = AccessRecords(http, templates)
         http = ResponseHeaders(http)

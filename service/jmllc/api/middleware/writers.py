@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from jmllc.api.decoding.tables import TABLE_TYPES
 from jmllc.api.exchange import Exchange, exchange_of
-from jmllc.api.middleware.keys import Keys
+from jmllc.api.keys import Key
 from jmllc.api.phrasing import JSON
 from jmllc.api.responses import RefusalError
 from jmllc.api.settings import Settings
@@ -63,9 +63,13 @@ def _key_name(digest: bytes) -> str:
     return "key " + hashlib.pbkdf2_hmac("sha256", digest, b"jmllc", 20_000).hex()[:6]
 
 
+def _writing_keys(exchange: Exchange) -> list[Key]:
+    return exchange.service.worker.feedback_keys.among(exchange.sent_keys(), exchange.model_name)
+
+
 def source_of_key(exchange: Exchange) -> str | None:
     """For corrections that name none."""
-    return next(map(_key_name, Keys(exchange.service.settings.feedback_keys).offered(exchange.headers)), None)
+    return next((_key_name(key.digest) for key in _writing_keys(exchange)), None)
 
 
 def check_writer(request: Request) -> None:
@@ -73,7 +77,7 @@ def check_writer(request: Request) -> None:
     settings = exchange.service.settings
     if not settings.feedback_keys and not settings.api_keys:
         _check_local(request)
-    elif not Keys(settings.feedback_keys).admit(exchange.headers):
+    elif not _writing_keys(exchange):
         problem = "Send one of JMLLC_FEEDBACK_KEYS, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
         if settings.api_keys:  # the caller has one, or would not have come this far
             raise RefusalError(403, "forbidden", f"This key cannot write. {problem}", ["header"])

@@ -5,7 +5,8 @@ from starlette.responses import Response
 
 from jmllc.api.exchange import exchange_of
 from jmllc.api.responses import json_response
-from jmllc.api.runtime.metrics import CONTENT_TYPE
+from jmllc.api.routes.models import registry_of
+from jmllc.api.runtime.metric_families import CONTENT_TYPE
 
 router = APIRouter(tags=["service"])
 
@@ -25,5 +26,8 @@ async def readyz() -> Response:
 @router.get("/metrics")
 async def metrics(request: Request) -> Response:
     """Prometheus metrics, summed over all workers."""
-    service = exchange_of(request).service
-    return Response(await service.lanes.small.run(service.metrics.exposition), media_type=CONTENT_TYPE)
+    exchange, registry = exchange_of(request), registry_of(request)
+    service, models = exchange.service, {exchange.model_name or ""}
+    if registry and not exchange.model_name:
+        models.update(registry.names if service.settings.open_metrics else filter(exchange.may_use, registry.names))
+    return Response(await service.lanes.small.run(service.worker.metrics.exposition, models), media_type=CONTENT_TYPE)

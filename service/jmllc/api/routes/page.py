@@ -9,6 +9,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 
+from jmllc.api.exchange import exchange_of
+
 STATIC = Path(__file__).parent.parent / "static"
 PAGE_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -28,7 +30,10 @@ def register_media_types() -> None:
 def page(request: Request) -> Response:
     # Relative links would lose the prefix of an address typed without its closing slash.
     root = quote(request.scope.get("root_path") or ".")
-    html = (STATIC / "index.html").read_text("utf-8")
+    exchange = exchange_of(request)
+    has_several = exchange.service.settings.stores
+    html = (STATIC / ("models.html" if has_several and not exchange.model_name else "index.html")).read_text("utf-8")
+    html = html.replace('<nav id="models" hidden>', '<nav id="models">') if has_several else html
     return HTMLResponse(html.replace('="./', f'="{root}/'), headers=PAGE_HEADERS)
 
 

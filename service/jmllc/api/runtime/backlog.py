@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import TYPE_CHECKING
 
+from jmllc.api.runtime.background import BackgroundQueue
 from jmllc.api.runtime.logs import log
 from jmllc.api.runtime.metrics import Metrics
 from jmllc.api.settings import Settings
@@ -28,37 +29,34 @@ FINISH_SECONDS = 3
 class Backlog:
     def __init__(self, database: "Database", settings: Settings, metrics: Metrics) -> None:
         self.database, self.settings, self.metrics = database, settings, metrics
-        self._waiting: deque[tuple[Reader, int, int]] = deque()
+        self._waiting = BackgroundQueue("backlog", self._work)
         self._bytes, self._counting = 0, threading.Lock()
         self._problem: str | None = None
-        threading.Thread(target=self._work, name="backlog", daemon=True).start()
 
     def offer(self, read: Reader, rows: int, size: int) -> None:
         if self._bytes > self.settings.max_body_bytes:
             self.metrics.queued("dropped", rows)
         else:
             self._count(size + REQUEST_BYTES)
-            self._waiting.append((read, rows, size + REQUEST_BYTES))
+            self._waiting.put((read, rows, size + REQUEST_BYTES))
 
     def _count(self, size: int) -> None:
         with self._counting:
             self._bytes += size
 
-    def finish(self) -> None:
-        deadline = time.monotonic() + FINISH_SECONDS
-        while self._bytes and time.monotonic() < deadline:
-            time.sleep(0.02)
+    @property
+    def is_empty(self) -> bool:
+        return not self._bytes
 
-    def _work(self) -> None:
-        while True:
-            time.sleep(PAUSE_SECONDS)
-            while self._waiting:
-                readers, rows, size = list[Reader](), 0, 0
-                while self._waiting and rows < ROWS_AT_A_TIME:
-                    read, own_rows, own_size = self._waiting.popleft()
-                    readers, rows, size = [*readers, read], rows + own_rows, size + own_size
-                self.metrics.queued("stored" if self._stored(readers) else "dropped", rows)
-                self._count(-size)
+    def _work(self, waiting: deque[tuple[Reader, int, int]]) -> None:
+        time.sleep(PAUSE_SECONDS)
+        while waiting:
+            readers, rows, size = list[Reader](), 0, 0
+            while waiting and rows < ROWS_AT_A_TIME:
+                read, own_rows, own_size = waiting.popleft()
+                readers, rows, size = [*readers, read], rows + own_rows, size + own_size
+            self.metrics.queued("stored" if self._stored(readers) else "dropped", rows)
+            self._count(-size)
 
     def _stored(self, readers: list[Reader]) -> bool:
         from jmllc.feedback import queue
@@ -82,3 +80,9 @@ class Backlog:
             else:
                 self._problem = None
                 return True
+
+
+def finish(backlogs: list[Backlog]) -> None:
+    deadline = time.monotonic() + FINISH_SECONDS
+    while not all(backlog.is_empty for backlog in backlogs) and time.monotonic() < deadline:
+        time.sleep(0.02)

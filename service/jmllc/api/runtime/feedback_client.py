@@ -2,15 +2,14 @@
 
 import asyncio
 import logging
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
-from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jmllc.api.responses import RefusalError, overloaded
+from jmllc.api.runtime.background import BackgroundQueue
 from jmllc.api.runtime.backlog import Backlog
 from jmllc.api.runtime.logs import log
 from jmllc.api.runtime.memory_budget import NEVER_REFUSED_BYTES
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from jmllc.feedback.database import Database, Snapshot
 
 Result = TypeVar("Result")
+Job = tuple[Future[Any], Callable[[float], Any], float]
 
 TIMEOUT = 2.0  # seconds
 ROWS_A_SECOND = 2000  # more time is allowed for storing many rows
@@ -57,18 +57,13 @@ def refusal(error: RefusedError) -> RefusalError:
 
 
 class DatabaseLane:
-    """Jobs in turn, each with a deadline. Unlike an executor's, its thread cannot keep the process from ending."""
+    """Jobs in turn, each with a deadline."""
 
     def __init__(self, settings: Settings) -> None:
         self.most_jobs, self.most_bytes = settings.max_pending, settings.max_body_bytes
         self.jobs = self.bytes = 0
-        self._queue: SimpleQueue[tuple[Future[Any], Callable[[float], Any], float]] = SimpleQueue()
+        self._queue = BackgroundQueue[Job]("feedback", lambda jobs: self._do(*jobs.popleft()))
         self._running_until: float | None = None
-        threading.Thread(target=self._work, name="feedback", daemon=True).start()
-
-    def _work(self) -> None:
-        while True:
-            self._do(*self._queue.get())
 
     def _do(self, future: Future[Any], work: Callable[[float], Any], deadline: float) -> None:
         if future.set_running_or_notify_cancel():

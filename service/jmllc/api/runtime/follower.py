@@ -1,11 +1,17 @@
 """Follow the store's CURRENT. A new model is loaded and tried off the event loop, then swapped in whole."""
 
 import asyncio
+import hashlib
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
+import numpy as np
+
+from jmllc.api.responses import dumps
+from jmllc.api.runtime.batching import QuickLimits
 from jmllc.api.runtime.logs import log
 from jmllc.api.runtime.metrics import Metrics
 from jmllc.api.settings import Settings
@@ -15,6 +21,7 @@ from jmllc.model.model import Model
 from jmllc.store.versions import MODEL_FILE, Store
 
 RETRY_SECONDS = 30  # for a version that failed to load and has not changed since
+NO_FILE: tuple[object, ...] = (None,)  # what a store with no current version has
 
 
 @cache  # so that it is said once
@@ -40,64 +47,111 @@ def ready_model(store: Store, version: str | None) -> Model:
     return model
 
 
+def _identity(model: Model) -> str:
+    """The same for every copy of a saved model, and different for two that are both called v1."""
+    digest = hashlib.sha256(dumps([model.version, model.label_names, model.schema.names, model.card]))
+    digest.update(np.ascontiguousarray(model.scorer.coef).data)
+    return digest.hexdigest()[:16]
+
+
+class Served:
+    def __init__(self, model: Model) -> None:
+        self.model, self.quick, self.id = model, QuickLimits.of(model), _identity(model)
+        self.headers = [(b"x-model-version", model.version.encode()), (b"x-model-id", self.id.encode())]
+        self.documents: dict[object, bytes] = {}  # by the function that built each
+
+
 class Follower:
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
-        self.settings, self.metrics, self.store = settings, metrics, store_to_serve(settings)
-        self.model = self._first_model()
-        self._identity = self._identify(self.model.version if self.model else None)
-        self._failure: tuple[object, float] | None = None
-        if self.model:
-            metrics.serving(self.model)
+    def __init__(
+        self,
+        settings: Settings,
+        metrics: Metrics,
+        load: Callable[[Store, str | None], Model],
+        log_fields: dict[str, str],
+    ) -> None:
+        self.settings, self.metrics, self.load, self.log = settings, metrics, load, partial(log, **log_fields)
+        self.store, self._file = Store(settings.store), NO_FILE
+        self.served: Served | None = None
+        self.failure: tuple[object, float] | None = None  # the file that did not load, and when to try it again
 
-    def _first_model(self) -> Model | None:
+    @property
+    def model(self) -> Model | None:
+        return self.served.model if self.served else None
+
+    def start(self) -> None:
+        """For the only store. Raises if there is no model to serve."""
+        self.store = store_to_serve(self.settings)
         if self.settings.may_lack_model and not self.store.current():
-            return None
+            return
         try:
-            return ready_model(self.store, self.settings.model)
+            self._serve(self.settings.model or self.store.current())
         except InputError:
-            # A worker that replaces a dead one joins the others on the last version that loads.
-            for version in self.store.promoted() if self.settings.workers > 1 and not self.settings.model else []:
-                with suppress(InputError):
-                    return ready_model(self.store, version)
-            raise
+            # A worker that replaces a dead one joins the others.
+            if self.settings.workers == 1 or self.settings.model or not self._serve_last_that_loads():
+                raise
 
-    def _identify(self, version: str | None) -> object:
+    def unload(self) -> None:
+        """Until the next `check`."""
+        self.served, self._file, self.failure = None, NO_FILE, None
+        self.metrics.stale(False)
+
+    def _file_of(self, version: str | None) -> tuple[object, ...]:
         """Names are not enough: a store that is made anew uses them again."""
         try:
             status = (self.store.root / str(version) / MODEL_FILE).stat()
-        except OSError:
-            return version, None
+        except (OSError, ValueError):
+            return (version,)
         return version, status.st_size, status.st_mtime_ns
 
+    def _serve(self, version: str | None) -> Model:
+        file, served = self._file_of(version), Served(self.load(self.store, version))
+        self.served, self._file = served, file
+        self.metrics.serving(served.model)
+        return served.model
+
+    def _serve_last_that_loads(self) -> bool:
+        with suppress(StoreError):
+            for version in self.store.promoted()[1:]:
+                with suppress(InputError):
+                    return bool(self._serve(version))
+        return False
+
+    def is_due(self) -> bool:
+        """Whether `check` has anything to do. This never loads."""
+        try:
+            return bool(self.failure) or self._file_of(self.store.current()) != self._file
+        except StoreError:
+            return True
+
     def check(self) -> None:
-        identity: object = None
+        file: object = None
         try:
             if self.store.root != self.settings.store:  # never back again: a store that vanishes is a fault
                 self.store = store_to_serve(self.settings)
             version = self.store.current()
-            identity = self._identify(version)
-            if identity != self._identity:
-                if self._failure and self._failure[0] == identity and time.monotonic() < self._failure[1]:
+            if (file := self._file_of(version)) != self._file:
+                if self.failure and self.failure[0] == file and time.monotonic() < self.failure[1]:
                     return
-                self._swap(ready_model(self.store, version), identity)
-            elif self._failure:
+                self._swap(version)
+            elif self.failure:
                 self.metrics.stale(False)
-            self._failure = None
+            self.failure = None
         except Exception as error:  # whatever is wrong with the new model, the old one goes on serving
-            if not self._failure or self._failure[0] != identity:
+            if not self.served:
+                self._serve_last_that_loads()
+            self.metrics.stale(True)
+            if not self.failure or self.failure[0] != file:
                 self.metrics.reloaded(False)
-                self.metrics.stale(True)
                 serving = self.model and self.model.version
-                log(logging.ERROR, "Cannot load the current model", serving=serving, cause=str(error))
-            self._failure = identity, time.monotonic() + RETRY_SECONDS
+                self.log(logging.ERROR, "Cannot load the current model", serving=serving, cause=str(error))
+            self.failure = file, time.monotonic() + RETRY_SECONDS
 
-    def _swap(self, model: Model, identity: object) -> None:
-        if self.model and (changes := breaking_changes(self.model, model)):
-            log(logging.WARNING, "The new model breaks existing clients", version=model.version, changes=changes)
-        self.model, self._identity = model, identity
-        self.metrics.serving(model)
+    def _swap(self, version: str | None) -> None:
+        old, new = self.model, self._serve(version)
+        if old and (changes := breaking_changes(old, new)):
+            self.log(logging.WARNING, "The new model breaks existing clients", version=version, changes=changes)
         self.metrics.reloaded(True)
-        log(logging.INFO, "Serving a new model", version=model.version)
+        self.log(logging.INFO, "Serving a new model", version=new.version)
 
     async def follow(self) -> None:
         while not self.settings.model:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from jmllc.api.responses import overloaded
@@ -17,8 +18,13 @@ MOST_LARGE = 8
 class Lane:
     """A job has a place only while it waits for a thread or runs, so a slow client never keeps one."""
 
-    def __init__(self, capacity: int, threads: int = 1) -> None:
-        self.capacity, self.threads, self.jobs = capacity, ThreadPoolExecutor(threads), 0
+    def __init__(self, capacity: int, width: int = 1, threads: ThreadPoolExecutor | None = None) -> None:
+        self.capacity, self.width, self.threads, self.jobs = capacity, width, threads or ThreadPoolExecutor(width), 0
+        self._turns = asyncio.Semaphore(2 * width)  # enough that a thread finds its next job waiting
+
+    def shared(self) -> "Lane":
+        """Another queue for the same threads. The two take turns, however long one of them is."""
+        return Lane(self.capacity, self.width, self.threads)
 
     async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """A 503 if the lane is full."""
@@ -30,21 +36,37 @@ class Lane:
         """For a response that has started, and so can no longer be refused."""
         self.jobs += 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(self.threads, work, *arguments)
+            async with self._turns:
+                return await asyncio.get_running_loop().run_in_executor(self.threads, work, *arguments)
         finally:
             self.jobs -= 1
 
 
+@dataclass(frozen=True)
 class Lanes:
     """Requests queue only behind others of their own size."""
 
-    def __init__(self, max_pending: int) -> None:
-        # With two threads, one computes while the other waits for the GIL.
-        self.small, self.medium = Lane(max_pending, threads=2), Lane(max_pending, threads=2)
-        self.large = Lane(min(MOST_LARGE, max_pending))  # one thread, so only one large body is ever parsed at once
-        self.explaining = Lane(min(MOST_LARGE, max_pending))
-        self.exporting = Lane(min(MOST_LARGE, max_pending))
-        self.describing = Lane(max_pending)
+    small: Lane
+    medium: Lane
+    large: Lane
+    explaining: Lane
+    exporting: Lane
+    describing: Lane
+
+    @classmethod
+    def of(cls, max_pending: int) -> "Lanes":
+        few = min(MOST_LARGE, max_pending)
+        return cls(
+            small=Lane(max_pending, width=2),  # with two threads, one computes while the other waits for the GIL
+            medium=Lane(max_pending, width=2),
+            large=Lane(few),  # one thread, so only one large body is ever parsed at once
+            explaining=Lane(few),
+            exporting=Lane(few),
+            describing=Lane(max_pending),
+        )
+
+    def shared(self) -> "Lanes":
+        return Lanes(**{name: lane.shared() for name, lane in vars(self).items()})
 
     def for_size(self, body_bytes: int, rows: int = 0) -> Lane:
         if body_bytes > MEDIUM_BYTES or rows > MEDIUM_ROWS:

@@ -28,7 +28,7 @@ class Formatter(logging.Formatter):
         return " ".join([time, record.levelname, record.getMessage(), *pairs])
 
 
-def log(level: int, message: str, **fields: Any) -> None:
+def log(level: int, message: str, /, **fields: Any) -> None:
     logger.log(level, message, extra={"fields": fields})
 
 

@@ -8,8 +8,8 @@ RESERVE = 2**26  # beyond the limit, for modest requests, so that large ones can
 
 
 class MemoryBudget:
-    def __init__(self, limit: int) -> None:
-        self.limit, self.taken = limit, 0
+    def __init__(self, limit: int, within: "MemoryBudget | None" = None) -> None:
+        self.limit, self.within, self.taken = limit, within, 0
 
     def take(self, size: int, held: int) -> None:
         """For a request that already has `held`. Only what others hold can refuse it, so alone it always fits."""
@@ -17,7 +17,11 @@ class MemoryBudget:
             reserve = RESERVE if held + size <= MODEST_BYTES else 0
             if self.taken - held >= self.limit + reserve:
                 raise overloaded()
+        if self.within:
+            self.within.take(size, held)
         self.taken += size
 
     def release(self, size: int) -> None:
+        if self.within:
+            self.within.release(size)
         self.taken -= size

@@ -1,15 +1,11 @@
-"""Prometheus metrics. With several workers, each writes to files in one folder, and a scrape adds them up."""
+"""What is counted of one served model."""
 
 import math
-import os
-from collections.abc import Iterable
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector, generate_latest
-from prometheus_client.multiprocess import MultiProcessCollector
-from prometheus_client.registry import Collector
+from prometheus_client import Counter, Gauge, Histogram
 
+from jmllc.api.runtime.metric_families import MetricFamilies
 from jmllc.feedback.corrections import CheckedLabels, LatestLabels
 from jmllc.feedback.overruling import Tally
 from jmllc.feedback.random_checks import outcomes
@@ -19,46 +15,21 @@ from jmllc.model.model import Model
 from jmllc.model.promise import CARD_TARGETS
 
 LATENCY_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-
-
-class WorkersCollector(Collector):
-    """The `process_*` metrics of every living worker, by pid. A sum would fall when a worker is replaced."""
-
-    def collect(self) -> Iterable[Metric]:
-        import psutil
-
-        folder = Path(os.environ["PROMETHEUS_MULTIPROC_DIR"])
-        families: dict[str, Metric] = {}
-        for pid in (str(sibling.pid) for sibling in psutil.Process(os.getppid()).children()):
-            if (folder / f"counter_{pid}.db").exists():  # multiprocessing has a helper among them
-                for family in ProcessCollector(pid=partial(str, pid), registry=None).collect():
-                    merged = families.setdefault(family.name, Metric(family.name, family.documentation, family.type))
-                    merged.samples += [sample._replace(labels={"pid": pid}) for sample in family.samples]
-        return families.values()
 
 
 class Metrics:
-    def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-
-        def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(f"jmllc_{name}", text, labels, registry=registry)
-
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(f"jmllc_{name}", text, labels, registry=registry, multiprocess_mode="mostrecent")
-
-        requests = counter("requests", "Requests answered.", "route", "method", "status")
-        latency = Histogram(
-            "jmllc_request_duration_seconds", "Time to answer.", ["route"], buckets=LATENCY_BUCKETS, registry=registry
+    def __init__(self, families: MetricFamilies, model: str) -> None:
+        counter = partial(families.series, model, Counter)
+        gauge = partial(families.series, model, Gauge, multiprocess_mode="mostrecent")
+        self._requests = counter("requests", "Requests answered.", "route", "method", "status")
+        self._latency = families.series(
+            model, Histogram, "request_duration_seconds", "Time to answer.", "route", buckets=LATENCY_BUCKETS
         )
-        self._requests, self._latency = cache(requests.labels), cache(latency.labels)
         self._rows = counter("rows", "Rows scored.")
         self._unfamiliar = counter("unfamiliar_rows", "Rows unlike any in training.")
-        self._predicted = cache(counter("label_predictions", "Rows whose vector has +1 for the label.", "label").labels)
-        self._accepted = cache(counter("accepted_tags", "Tags accepted at a promised precision.", "label").labels)
-        self._review = cache(counter("review_rows", "Rows scored at a promised precision.", "review").labels)
+        self._predicted = counter("label_predictions", "Rows whose vector has +1 for the label.", "label")
+        self._accepted = counter("accepted_tags", "Tags accepted at a promised precision.", "label")
+        self._review = counter("review_rows", "Rows scored at a promised precision.", "review")
         self._expected_rate = gauge("label_expected_rate", "The label's share of +1 among held-out rows.", "label")
         self._expected_rows = gauge("expected_rate_rows", "The held-out rows that those shares were measured on.")
         self._training_rate = gauge("label_training_rate", "The label's share of the training rows.", "label")
@@ -73,10 +44,10 @@ class Metrics:
         self._queued = counter("queued_rows", "Rows that /predict passed to the queue.", "outcome")
         self._random = counter("random_check_tags", "Accepted tags of the queue's random rows.", "precision", "outcome")
         self._labels: list[str] = []
-        for outcome in ("success", "failure"):
-            self._reloads.labels(outcome)
-        for review in ("needed", "not_needed"):
-            self._review(review)
+        if model or not families.by_model:  # Prometheus sees no increase in a series' first value
+            self._rows(), self._unfamiliar()
+            self._reloads("success"), self._reloads("failure")
+            self._review("needed"), self._review("not_needed")
 
     def answered(self, route: str, method: str, status: int, seconds: float) -> None:
         self._requests(route, method, status).inc()
@@ -84,9 +55,9 @@ class Metrics:
 
     def decided(self, model: Model, decisions: Decisions) -> None:
         scores = decisions.scores
-        self._rows.inc(len(scores.values))
+        self._rows().inc(len(scores.values))
         if unfamiliar := scores.unfamiliar_rows:
-            self._unfamiliar.inc(unfamiliar)
+            self._unfamiliar().inc(unfamiliar)
         for name, count in zip(model.label_names, decisions.positive.sum(axis=0).tolist(), strict=True):
             if count:
                 self._predicted(name).inc(count)
@@ -106,50 +77,42 @@ class Metrics:
         """The labels that the model lacks share the empty name, so that callers cannot make new series."""
         rows = {"confirmed": tally.rows - tally.overruled, "overruled": tally.overruled, "trained_on": tally.trained_on}
         for outcome, count in rows.items():
-            self._checked_rows.labels(model.version, outcome).inc(count)
+            self._checked_rows(model.version, outcome).inc(count)
         own = set(model.label_names)
         for (name, outcome), count in tally.tags.items():
-            self._checked_tags.labels(model.version, name if name in own else "", outcome).inc(count)
+            self._checked_tags(model.version, name if name in own else "", outcome).inc(count)
         for (precision, outcome), count in tally.accepted.items():
-            self._checked_accepted.labels(model.version, precision, outcome).inc(count)
+            self._checked_accepted(model.version, precision, outcome).inc(count)
 
     def queued(self, outcome: str, rows: int) -> None:
-        self._queued.labels(outcome).inc(rows)
+        self._queued(outcome).inc(rows)
 
     def randomly_checked(self, accepted: dict[str, float], checked: CheckedLabels) -> None:
         for precision in CARD_TARGETS:
             counts = outcomes(accepted, LatestLabels(dict(checked.known), checked.whole), precision)
             for outcome, count in zip(("confirmed", "removed"), counts, strict=True):
-                self._random.labels(precision, outcome).inc(count)
+                self._random(precision, outcome).inc(count)
 
     def serving(self, model: Model) -> None:
-        self._version.set(int(model.version[1:]))
+        self._version().set(int(model.version[1:]))
         # Series cannot be removed across processes, so a label that has gone reads NaN.
         for name in set(self._labels) - set(model.label_names):
-            self._training_rate.labels(name).set(math.nan)
-            self._expected_rate.labels(name).set(math.nan)
+            self._training_rate(name).set(math.nan)
+            self._expected_rate(name).set(math.nan)
         card, unmeasured = model.card, set(model.card.get("unmeasured_labels", []))
         for name, trained, predicted in zip(
             model.label_names, card["training_rates"], predicted_rates(card), strict=True
         ):
-            self._training_rate.labels(name).set(trained)
-            self._expected_rate.labels(name).set(math.nan if name in unmeasured else predicted)
+            self._training_rate(name).set(trained)
+            self._expected_rate(name).set(math.nan if name in unmeasured else predicted)
             self._predicted(name)
             self._accepted(name)
-        self._expected_rows.set(card["estimate"]["rows"])
+        self._expected_rows().set(card["estimate"]["rows"])
         self._labels = model.label_names
         self.stale(False)
 
     def reloaded(self, success: bool) -> None:
-        self._reloads.labels("success" if success else "failure").inc()
+        self._reloads("success" if success else "failure").inc()
 
     def stale(self, stale: bool) -> None:
-        self._stale.set(stale)
-
-    def exposition(self) -> bytes:
-        if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
-            return generate_latest(self.registry)
-        registry = CollectorRegistry()
-        MultiProcessCollector(registry)
-        registry.register(WorkersCollector())
-        return generate_latest(registry)
+        self._stale().set(stale)

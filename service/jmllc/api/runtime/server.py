@@ -29,6 +29,8 @@ from jmllc.api.runtime.processes import LoneWorker, Supervisor
 from jmllc.api.settings import Settings
 from jmllc.errors import InputError
 from jmllc.machine import processors
+from jmllc.problems import option
+from jmllc.store.folders import store_names
 
 FINISH_SECONDS = 20  # for the requests in flight, after the drain
 # After the drain, for the connections that are open to be accepted. A supervisor looks at its signals twice a second.
@@ -48,8 +50,10 @@ def worker_app(settings: Settings) -> ASGIApp:
 def serve(settings: Settings, on_listening: Callable[[str], None] | None = None) -> None:
     logging.config.dictConfig(logs := logging_config(settings.log_format))
     several = settings.workers > 1
-    if several:
-        ready_model(store_to_serve(settings), settings.model)  # so that an unusable model fails here, and once
+    if settings.stores and settings.model:
+        raise InputError(option("model") + " pins a version of one store, and cannot go with " + option("stores") + ".")
+    if several:  # so that what is unusable fails here, and once
+        store_names(settings.stores) if settings.stores else ready_model(store_to_serve(settings), settings.model)
     config = uvicorn.Config(
         partial(worker_app, settings) if several else worker_app(settings),
         factory=several,
@@ -70,7 +74,7 @@ def serve(settings: Settings, on_listening: Callable[[str], None] | None = None)
         listener = stack.enter_context(bound_listener(settings))
         host, port = listener.getsockname()[:2]
         check_writers(settings, host)
-        if settings.feedback:
+        if settings.feedback and not settings.stores:  # each of several is made when it is first used
             check_database(settings.feedback)
         elif settings.feedback == "":
             log(logging.WARNING, "Feedback is off, since no database is named")

@@ -1,48 +1,49 @@
-"""The state of one worker, and the one model that a request is answered from."""
+"""The state of one worker, and that of each model in it."""
 
-import hashlib
+from collections.abc import Callable
 
-import numpy as np
-
-from jmllc.api.responses import dumps
-from jmllc.api.runtime.batching import Batcher, QuickLimits
+from jmllc.api.keys import Keys
+from jmllc.api.runtime.batching import Batcher
 from jmllc.api.runtime.feedback_client import FeedbackClient
-from jmllc.api.runtime.follower import Follower
+from jmllc.api.runtime.follower import Follower, ready_model
 from jmllc.api.runtime.lanes import Lanes
-from jmllc.api.runtime.memory_budget import MemoryBudget
+from jmllc.api.runtime.memory_budget import RESERVE, MemoryBudget
+from jmllc.api.runtime.metric_families import MetricFamilies
 from jmllc.api.runtime.metrics import Metrics
 from jmllc.api.settings import Settings
 from jmllc.model.model import Model
+from jmllc.store.versions import Store
 
-LARGEST_BODIES = 8  # that a worker has room for at once
-
-
-def _identity(model: Model) -> str:
-    """The same for every copy of a saved model, and different for two that are both called v1."""
-    digest = hashlib.sha256(dumps([model.version, model.label_names, model.schema.names, model.card]))
-    digest.update(np.ascontiguousarray(model.scorer.coef).data)
-    return digest.hexdigest()[:16]
+LARGEST_BODIES = 8  # that a model has room for at once
+FULL_BUDGETS = 3  # of models, that a worker has room for at once
 
 
-class Served:
-    def __init__(self, model: Model) -> None:
-        self.model, self.quick, self.id = model, QuickLimits.of(model), _identity(model)
-        self.headers = [(b"x-model-version", model.version.encode()), (b"x-model-id", self.id.encode())]
-        self.documents: dict[object, bytes] = {}  # by the function that built each
+class Worker:
+    """What all of its models share."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, has_several = settings, bool(settings.stores)
+        self.api_keys = Keys(settings.api_keys, name_models=has_several)
+        self.feedback_keys = Keys(settings.feedback_keys, name_models=has_several)
+        self.metrics = MetricFamilies(by_model=has_several)
+        self.lanes = Lanes.of(settings.max_pending)
+        self.memory_budget = MemoryBudget(FULL_BUDGETS * (LARGEST_BODIES * settings.max_body_bytes + RESERVE))
 
 
 class Service:
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.metrics = settings, Metrics()
-        self.follower = Follower(settings, self.metrics)
-        self.batcher = Batcher(self.metrics, settings.max_pending)
-        self.lanes = Lanes(settings.max_pending)
-        self.memory_budget = MemoryBudget(LARGEST_BODIES * settings.max_body_bytes)
-        self.feedback = FeedbackClient(settings.feedback, settings, self.metrics) if settings.feedback else None
-        self._served = Served(self.follower.model) if self.follower.model else None
+    """One store as it is served. Its limits are its own, so that a flood on it leaves room for the others.
 
-    @property
-    def served(self) -> Served | None:
-        if (model := self.follower.model) and not (self._served and self._served.model is model):
-            self._served = Served(model)
-        return self._served
+    The only store has no name. Nor has what answers the server's own routes where there are several.
+    """
+
+    def __init__(
+        self, worker: Worker, name: str = "", load: Callable[[Store, str | None], Model] = ready_model
+    ) -> None:
+        self.worker, self.name, self.log_fields = worker, name, {"model": name} if name else {}
+        self.settings = settings = worker.settings.for_model(name) if name else worker.settings
+        self.metrics = Metrics(worker.metrics, name)
+        self.follower = Follower(settings, self.metrics, load, self.log_fields)
+        self.batcher = Batcher(self.metrics, settings.max_pending)
+        self.lanes = worker.lanes.shared()
+        self.memory_budget = MemoryBudget(LARGEST_BODIES * settings.max_body_bytes, within=worker.memory_budget)
+        self.feedback = FeedbackClient(settings.feedback, settings, self.metrics) if settings.feedback else None

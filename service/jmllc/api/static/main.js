@@ -3,14 +3,16 @@
 import { correlationsView } from "./correlations/view.js";
 import { finishView } from "./finish/view.js";
 import { followModel, loop } from "./loop/state.js";
+import { showPicker } from "./models/picker.js";
 import { progressView } from "./progress/view.js";
 import { qualityView } from "./quality/view.js";
 import { storeIsOpen } from "./review/store.js";
 import { reviewView } from "./review/view.js";
-import { apiKey, get, request, service } from "./shared/api.js";
+import { get, request, service } from "./shared/api.js";
 import { byId, element, fill } from "./shared/dom.js";
 import { keepFocus } from "./shared/focus.js";
 import { counted } from "./shared/format.js";
+import { keyForm } from "./shared/key-form.js";
 import { describeLabels } from "./shared/labels.js";
 import { tabs } from "./shared/tabs.js";
 import { latestOnly } from "./shared/tasks.js";
@@ -74,13 +76,14 @@ function show(description) {
 }
 
 function reportOutage(error) {
-  fill(byId("outage"), error.status !== 401 && `${error.message} Trying again…`);
+  fill(byId("outage"), !error.wantsKey && `${error.message} Trying again…`);
 }
 
 function load() {
   const orNone = (error) => (error.type === "no_model" ? null : Promise.reject(error));
   const describe = async (signal) => (await Promise.all([get("model", { signal }).catch(orNone), storeIsOpen]))[0];
   loading.start(describe, show, reportOutage);
+  showPicker();
 }
 
 const isIdle = () => !document.hidden && byId("key-form").hidden && !loading.isRunning();
@@ -96,20 +99,7 @@ async function poll() {
 
 service.addEventListener("changed", refresh);
 
-service.addEventListener("locked", () => {
-  if (apiKey.value) fill(byId("key-error"), "The service did not accept that key.");
-  apiKey.set(null);
-  setLocked(true);
-  byId("key").focus();
-});
-
-byId("key-form").addEventListener("submit", (event) => {
-  event.preventDefault();
-  apiKey.set(byId("key").value.trim());
-  byId("key").value = "";
-  fill(byId("key-error"));
-  load();
-});
+keyForm({ onLocked: () => setLocked(true), onKey: load });
 
 // A file dropped beside its target would replace the page.
 for (const type of ["dragover", "drop"]) {

@@ -1,8 +1,8 @@
 """Watch a database, some files and a store, and do a round whenever there is something new to learn."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -71,19 +71,26 @@ class Trainer:
         self._said: set[str] = set()
 
     def run(self, on_first_round: Callable[[], None] = lambda: None) -> Outcome | None:
+        self._until_it_answers(self.database.prepare)
+        with self.opened():
+            self._until_it_answers(self.step)
+            on_first_round()
+            while not self.pace.once:
+                time.sleep(POLL_SECONDS)
+                self._until_it_answers(self.step)
+        return self.status.outcome
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """For as long as it takes steps, the database is this trainer's alone."""
         with closing(self.database):
-            self._until_it_answers(self.database.prepare)
+            self.database.prepare()
             with self.lease.held():
                 with self.database.writing() as snapshot:
                     self.status = Status(**snapshot.note("trainer", {}))
                     if self.catalogue.entries:
                         snapshot.set_note("given_catalogue", asdict(self.catalogue))
-                self._until_it_answers(self._step)
-                on_first_round()
-                while not self.pace.once:
-                    time.sleep(POLL_SECONDS)
-                    self._until_it_answers(self._step)
-        return self.status.outcome
+                yield
 
     def _until_it_answers(self, work: Callable[[], None]) -> None:
         while True:
@@ -114,7 +121,8 @@ class Trainer:
                 self._files = self._files_seen if before == self._files_seen else self._files
             self._files_looked_at = time.monotonic()
 
-    def _step(self) -> None:
+    def step(self) -> None:
+        """A round if there is something new, and the queue's order if it is due."""
         with self.database.snapshot() as snapshot:
             self.lease.check(snapshot)
             position, arrivals = snapshot.position(), snapshot.note("arrivals", 0)
@@ -141,7 +149,7 @@ class Trainer:
         except UnavailableError:
             raise
         except Exception as error:  # the queue then hands out random rows
-            self.listener.warn(f"The queue could not be put in order: {_cause(error)}")
+            self.listener.warn(f"The queue could not be put in order: {cause_of(error)}")
 
     def _loaded(self, version: str | None) -> Model | None:
         with suppress(StoreError):
@@ -188,17 +196,17 @@ class Trainer:
         except (TakenError, UnavailableError):
             raise
         except NotYetError as error:
-            changes, self._retry = {"outcome": "waiting", "version": None, "reason": _cause(error)}, None
+            changes, self._retry = {"outcome": "waiting", "version": None, "reason": cause_of(error)}, None
             if changes["reason"] != self.status.reason or self._learned is None:
                 self.listener.note(error.problem)
         except Exception as error:  # whatever is wrong with this round, the next may work
             if self.pace.once:
-                self._save(in_round=False, outcome="failed", version=None, reason=_cause(error))
+                self._save(in_round=False, outcome="failed", version=None, reason=cause_of(error))
                 raise
-            changes = {"outcome": "failed", "version": None, "reason": _cause(error)}
+            changes = {"outcome": "failed", "version": None, "reason": cause_of(error)}
             pause = min(2 * self._retry[1], RETRY_SECONDS[1]) if self._retry else RETRY_SECONDS[0]
             self._retry = time.monotonic() + pause, pause
-            self._warn_once([f"The round failed, and the current model stays: {_cause(error)}"])
+            self._warn_once([f"The round failed, and the current model stays: {cause_of(error)}"])
         if not changes and self.status.outcome in ("failed", "waiting"):
             changes = {"outcome": None, "reason": None}
         self._save(in_round=False, current=self.store.current(), **changes)
@@ -236,5 +244,5 @@ class Trainer:
             self._warn_once([error.problem])
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     return FLAGS.sentence(error.problem) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

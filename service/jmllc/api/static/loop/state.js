@@ -36,7 +36,7 @@ export async function call(method, path, { json, ...options } = {}) {
   try {
     return await request(path, { ...usual, ...options, headers });
   } catch (error) {
-    if ((error.status === 401 || error.type === "forbidden") && key === feedbackKey.value) {
+    if (error.wantsKey && key === feedbackKey.value) {
       feedbackKey.set(null);
       update({ wantsKey: true, keyWasRefused: Boolean(key) });
     }
@@ -78,7 +78,7 @@ export function useKey(key) {
   refresh();
 }
 
-/** Only `jmllc teach` serves with no model, and it has feedback on. */
+/** A service says that it has no model yet only if it has feedback on. */
 export function followModel(model) {
   const wantsKey = loop.wantsKey || (Boolean(model?.feedback?.needs_key) && !feedbackKey.value);
   update({ model, isOn: !model || Boolean(model.feedback), wantsKey });

@@ -12,6 +12,10 @@ export class Refusal extends Error {
     Object.assign(this, { status, problem, type: problem.type, location: problem.loc ?? [] });
   }
 
+  get wantsKey() {
+    return this.status === 401 || this.type === "forbidden";
+  }
+
   /** Whether the same request may succeed later. Status 0 is no usable answer at all, and a 404 with no type a proxy's. */
   get temporary() {
     return [0, 408, 429].includes(this.status) || this.status >= 500 || (this.status === 404 && !this.type);
@@ -27,8 +31,8 @@ export function inStorage(action) {
 }
 
 /** A key that is kept until the tab closes. */
-function storedKey(name) {
-  const item = `${name}:${addressOf("")}`;
+function storedKey(name, page = addressOf("")) {
+  const item = `${name}:${page}`;
   return {
     value: inStorage((storage) => storage.getItem(item)),
     set(value) {
@@ -40,6 +44,9 @@ function storedKey(name) {
 
 export const apiKey = storedKey("jmllc-key");
 export const feedbackKey = storedKey("jmllc-feedback-key");
+
+/** Lets another model's page, at this address, try the API key before it asks for one. */
+export const passKeyTo = (page) => storedKey("jmllc-key", page).value || storedKey("jmllc-key", page).set(apiKey.value);
 
 // fetch takes header values as bytes, one to a character.
 const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
@@ -59,10 +66,11 @@ export async function request(path, { key, model, read = "json", ...options } = 
     throw new Refusal(0, "The model is changing.");
   }
   if (response.ok) return { body: await response[read]().catch(unanswered), headers: response.headers };
-  if (response.status === 401 && key === undefined && sentKey === apiKey.value) service.dispatchEvent(new Event("locked"));
   // A proxy in between may answer with something other than our JSON.
   const problem = (await response.json().catch(() => null))?.detail?.[0];
-  throw new Refusal(response.status, problem?.msg ?? `The service answered ${response.status}.`, problem);
+  const refusal = new Refusal(response.status, problem?.msg ?? `The service answered ${response.status}.`, problem);
+  if (refusal.wantsKey && key === undefined && sentKey === apiKey.value) service.dispatchEvent(new Event("locked"));
+  throw refusal;
 }
 
 export const get = async (path, options) => (await request(path, options)).body;
