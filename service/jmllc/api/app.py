@@ -20,7 +20,17 @@ from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.middleware.stack import Stack
 from jmllc.api.openapi import openapi_document
 from jmllc.api.responses import RefusalError, json_response
-from jmllc.api.routes import catalogue, feedback, inspection, kserve, models, monitoring, prediction, queue
+from jmllc.api.routes import (
+    catalogue,
+    feedback,
+    inspection,
+    kserve,
+    label_studio,
+    models,
+    monitoring,
+    prediction,
+    queue,
+)
 from jmllc.api.routes.page import PageFiles, page, register_media_types
 from jmllc.api.runtime.backlog import finish
 from jmllc.api.runtime.registry import Registry
@@ -85,6 +95,7 @@ def create_app(settings: Settings) -> FastAPI:
         inspection.router,
         monitoring.router,
         kserve.router,
+        label_studio.router,
         *([models.router] if registry else []),
     )
     for router in routers:

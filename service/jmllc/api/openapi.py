@@ -8,6 +8,7 @@ from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
 from jmllc.api import documents
+from jmllc.api.exchange import LABEL_STUDIO
 from jmllc.api.middleware.keys import is_of_loop, is_public
 from jmllc.api.options import (
     COUNTING_OPTIONS,
@@ -139,6 +140,8 @@ def _describe(operation: dict[str, Any], method: str, path: str, settings: Setti
         if model and not is_of_loop(path):  # an example would be stored at a click, and learned
             example = _infer_example(model) if path.startswith("/v2") else {"instances": [model.schema.example()]}
             operation["requestBody"]["content"]["application/json"]["example"] = example
+    if method == "post" and path.startswith(LABEL_STUDIO):
+        operation["requestBody"] = {"required": True, "content": _json(documents.Document)}
     if method == "post" and path in ("/predict", "/queue"):
         operation["requestBody"]["content"] |= {"text/csv": TEXT, XLSX: {}}
     if offered := QUERIES.get((method, path)):

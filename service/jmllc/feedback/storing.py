@@ -25,16 +25,23 @@ class Added:
 
 
 def add(
-    snapshot: Snapshot, corrections: Sequence[Correction], offered: Iterable[str], request: RequestKey | None = None
+    snapshot: Snapshot,
+    corrections: Sequence[Correction],
+    offered: Iterable[str],
+    request: RequestKey | None = None,
+    group: str | None = None,
 ) -> Added:
-    """`offered` are the labels that the person could choose from. The rows leave the queue."""
+    """`offered` are the labels that the person could choose from. The rows leave the queue.
+
+    A `group` is a key under which several requests' corrections can be withdrawn together.
+    """
     if request and _is_retry(snapshot, request):
         return Added()
     first, rows = snapshot.last_number() + 1, with_stored_ids(snapshot, [one.row for one in corrections])
     corrections = [replace(one, row=row) for one, row in zip(corrections, rows, strict=True)]
     digests = _digests(corrections, register_labels(snapshot, [one.checked for one in corrections], offered, first))
     new, now = _without_repeats(snapshot, corrections, digests), datetime.now(UTC)
-    sent_with = {"request_key": request and request.key}
+    sent_with = {"request_key": group or (request and request.key)}
     values = [
         _values(one) | {"time": now, "number": number, "digest": digests[one.row.key]} | sent_with
         for number, one in enumerate(new, first)

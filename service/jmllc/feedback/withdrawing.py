@@ -81,13 +81,17 @@ def retract_one(snapshot: Snapshot, number: int) -> int:
     return len(found)
 
 
-def take_back(snapshot: Snapshot, request_key: str) -> int:
-    """Delete what a request stored. If it is still on its way, it will store nothing."""
-    found = list(map(correction_of, snapshot.rows(select(tables.corrections).filter_by(request_key=request_key))))
-    snapshot.connection.execute(delete(tables.requests).filter_by(key=request_key))
-    snapshot.connection.execute(insert(tables.requests).values(key=request_key, payload=TAKEN_BACK))
-    if found:
+def withdraw_requests(snapshot: Snapshot, keys: Iterable[str]) -> int:
+    """Delete what was stored under these keys."""
+    if found := list(map(correction_of, snapshot.among(select(tables.corrections), STORED.request_key, keys))):
         snapshot.change_among(delete(tables.corrections), STORED.number, [one.number for one in found])
         settle(snapshot, [one.row for one in found])
         _labels_changed(snapshot)
     return len(found)
+
+
+def take_back(snapshot: Snapshot, request_key: str) -> int:
+    """Delete what a request stored. If it is still on its way, it will store nothing."""
+    snapshot.connection.execute(delete(tables.requests).filter_by(key=request_key))
+    snapshot.connection.execute(insert(tables.requests).values(key=request_key, payload=TAKEN_BACK))
+    return withdraw_requests(snapshot, [request_key])

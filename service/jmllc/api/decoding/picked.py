@@ -68,7 +68,7 @@ def _value_at(holder: Any, path: str) -> Any:
     raise LookupError(path)
 
 
-def _typed(schema: Schema, name: str, value: Any) -> Any:
+def typed_cell(schema: Schema, name: str, value: Any) -> Any:
     """Forms and templates send everything as text."""
     kind = schema.places[name][0].type if name in schema.places and isinstance(value, str) else None
     if kind in ("number", "boolean"):
@@ -84,7 +84,7 @@ def from_webhook(body: bytes, content_type: str, model: Model, paths: dict[str, 
     document, schema, row = _document(body, content_type), model.schema, {}
     for name, path in paths.items():
         try:
-            row[name] = _typed(schema, name, _value_at(document, path))
+            row[name] = typed_cell(schema, name, _value_at(document, path))
         except LookupError:
             problem = f"The body has nothing at {quoted(path)}, which pick names for {quoted(name)}."
             raise RefusalError(422, "missing_path", problem, ["body", path]) from None

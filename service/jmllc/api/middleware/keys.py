@@ -40,7 +40,7 @@ class KeyCheck:
         worker, sent, model = exchange.service.worker, exchange.sent_keys(), exchange.model_name
         is_queueing = exchange.path == "/predict" and b"queue=true" in scope["query_string"].split(b"&")
         keys = worker.api_keys.among(sent)
-        if is_queueing or is_of_loop(exchange.path):
+        if is_queueing or is_of_loop(exchange.path) or exchange.path.startswith(LABEL_STUDIO):
             keys += worker.feedback_keys.among(sent)
         exchange.admitted = any(key.is_for(model) for key in keys)
         if not exchange.admitted and not is_public(exchange.path, self.settings, of_several=bool(model)):

@@ -12,6 +12,7 @@ from jmllc.api.bounded.writing import json_pieces, respond
 from jmllc.api.decoding.corrections import corrected_instances, size_in_memory, stored_key_of
 from jmllc.api.decoding.instances import Instances
 from jmllc.api.decoding.options import checked_options, query_options
+from jmllc.api.decoding.queued import Body
 from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.middleware.writers import source_of_key
 from jmllc.api.options import PRECISION_OPTIONS, SOURCE_OPTIONS, TAKING_BACK_OPTIONS
@@ -21,6 +22,7 @@ from jmllc.feedback.corrections import NO_ANSWER, Answer, Correction, RefusedErr
 from jmllc.feedback.overruling import Tally
 from jmllc.feedback.rows import answers
 from jmllc.feedback.sources import figures_of
+from jmllc.model.model import Model
 from jmllc.model.promise import USUAL_TARGET
 
 if TYPE_CHECKING:
@@ -43,17 +45,14 @@ async def _answers(exchange: Exchange, instances: Instances) -> list[Answer]:
     return said
 
 
-@router.post("/feedback")
-async def store_feedback(request: Request) -> Response:
-    """Store people's corrections: `labels` settles every label of a row, and `known` those that it names.
-
-    A 200 means that all of them are on disk, and out of the queue. After any other outcome, the same request can safely
-    be sent again.
-    """
-    exchange, client = admitted(request)
+async def store_corrections(
+    request: Request, body: Body, usual_source: str | None, group: str | None = None
+) -> tuple[int, Model | None]:
+    """For a caller who has been admitted. Gives their number, and the model whose answers are stored with them."""
+    client = client_of(exchange := exchange_of(request))
     from jmllc.feedback import catalogue, storing
 
-    body, model, metrics = await body_of_rows(request, {}), exchange.model, exchange.service.metrics
+    model, metrics = exchange.model, exchange.service.metrics
     expecting, _ = await expecting_of(exchange, replace(body, content_type=""))
     model = model if expecting is model else None
     most_rows, key = exchange.service.settings.max_rows, exchange.headers.get(b"idempotency-key")
@@ -61,7 +60,7 @@ async def store_feedback(request: Request) -> Response:
     exchange.hold(instances.size_in_bytes + size_in_memory(instances))
     client.writing.check_room(exchange.held)
     source = instances.options.get("source") or request.query_params.get("source")
-    source = checked_options({"source": source}, SOURCE_OPTIONS, "query").get("source") or source_of_key(exchange)
+    source = checked_options({"source": source}, SOURCE_OPTIONS, "query").get("source") or usual_source
     checks = (replace(checked, source=source) for checked in instances.per_row["checked"])
     said = await _answers(exchange, instances) if model else [NO_ANSWER] * len(instances)
     corrections = list(map(Correction, instances.per_row["row"], checks, said))
@@ -70,7 +69,7 @@ async def store_feedback(request: Request) -> Response:
         if request.query_params.get("database") not in (None, snapshot.note("identity")):
             raise RefusedError("other_database", "These corrections were made for another database.")
         offered = [*expecting.label_names, *catalogue.loop_catalogue(snapshot, model).live]
-        return storing.add(snapshot, corrections, offered, instances.options["request"])
+        return storing.add(snapshot, corrections, offered, instances.options["request"], group)
 
     def count(added: storing.Added) -> None:
         tally = Tally()
@@ -83,7 +82,19 @@ async def store_feedback(request: Request) -> Response:
 
     added = await client.write(store, len(corrections), exchange.held)
     await exchange.lane(len(instances)).resume(count, added)
-    return json_response({"stored": len(corrections), "model_version": model and model.version})
+    return len(corrections), model
+
+
+@router.post("/feedback")
+async def store_feedback(request: Request) -> Response:
+    """Store people's corrections: `labels` settles every label of a row, and `known` those that it names.
+
+    A 200 means that all of them are on disk, and out of the queue. After any other outcome, the same request can safely
+    be sent again.
+    """
+    exchange, _ = admitted(request)
+    stored, model = await store_corrections(request, await body_of_rows(request, {}), source_of_key(exchange))
+    return json_response({"stored": stored, "model_version": model and model.version})
 
 
 @router.delete("/feedback")

@@ -58,16 +58,20 @@ async def body_of_rows(request: Request, options: dict[str, Any]) -> Body:
     return Body(content, content_type, options, exchange.service.settings)
 
 
-async def expecting_of(exchange: Exchange, body: Body) -> tuple[Expecting, list[Message]]:
+async def settled_reading(exchange: Exchange) -> Expecting | None:
     """The model. Until there is one, the first rows to be stored say how all are read."""
     from jmllc.feedback import queue
 
-    client = client_of(exchange)
     if exchange.model and not queue.is_provisional(exchange.model):
-        return exchange.model, []
-    if settled := await client.read(lambda snapshot: queue.expected(snapshot, exchange.model)):
+        return exchange.model
+    return await client_of(exchange).read(lambda snapshot: queue.expected(snapshot, exchange.model))
+
+
+async def expecting_of(exchange: Exchange, body: Body) -> tuple[Expecting, list[Message]]:
+    """With these rows as the first, if nothing is settled yet."""
+    if settled := await settled_reading(exchange):
         return settled, []
     layout, notes = await exchange.service.lanes.large.run(body.guessed_layout)
     if not body.options.get("dry_run"):
-        await client.write(lambda snapshot: snapshot.set_note("layout", asdict(layout)))
+        await client_of(exchange).write(lambda snapshot: snapshot.set_note("layout", asdict(layout)))
     return layout, notes
