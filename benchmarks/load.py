@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
@@ -17,6 +17,14 @@ from benchmarks.common import checkout_environment
 SCRIPT = """
 wrk.method, wrk.body = "POST", io.open("{body}"):read("*a")
 wrk.headers["Content-Type"] = "application/json"
+local paths, requests, sent = {{{paths}}}, {{}}, 0
+function init()
+  for at, path in ipairs(paths) do requests[at] = wrk.format(nil, path) end
+end
+function request()
+  sent = sent + 1
+  return requests[sent % #requests + 1]
+end
 function done(summary, latency)
   local e = summary.errors
   print(string.format("[%f, %f, %d]", summary.requests / summary.duration * 1e6, latency:percentile(99) / 1e3,
@@ -25,11 +33,11 @@ end
 """
 
 
-def status_of(port: int, body: bytes | None = None, path: str = "/readyz") -> int:
+def status_of(port: int, body: bytes | None = None, path: str | None = None) -> int:
     connection = HTTPConnection("127.0.0.1", port, timeout=60)
     try:
         connection.request(
-            "POST" if body else "GET", "/predict" if body else path, body, {"Content-Type": "application/json"}
+            "POST" if body else "GET", path or ("/predict" if body else "/readyz"), body, {"Content-Type": "application/json"}
         )
         response = connection.getresponse()
         response.read()
@@ -41,13 +49,13 @@ def status_of(port: int, body: bytes | None = None, path: str = "/readyz") -> in
 
 
 @contextmanager
-def running(kind: str | list[str], model: Path) -> Iterator[tuple[int, float, int]]:
+def running(kind: str | list[str], model: Path, flag: str = "--store") -> Iterator[tuple[int, float, int]]:
     """A server's port, the seconds that it took to be ready, and its process id. `kind` may be a command."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     words = (
-        ["jmllc", "serve", "--store", model, "--port", port]
+        ["jmllc", "serve", flag, model, "--port", port]
         if kind == "jmllc"
         else ["benchmarks.servers", kind, model, port]
     )
@@ -67,11 +75,11 @@ def running(kind: str | list[str], model: Path) -> Iterator[tuple[int, float, in
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def wrk(port: int, instances: list, folder: Path, seconds: int, connections: int = 16) -> subprocess.Popen:
+def wrk(port: int, instances: list, folder: Path, seconds: int, connections: int = 16, paths: Sequence[str] = ("/predict",)) -> subprocess.Popen:
     (folder / "body.json").write_text(json.dumps({"instances": instances}))
-    (folder / "post.lua").write_text(SCRIPT.format(body=folder / "body.json"))
+    (folder / "post.lua").write_text(SCRIPT.format(body=folder / "body.json", paths=json.dumps(paths)[1:-1]))
     options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "60s", "-s", str(folder / "post.lua")]
-    return subprocess.Popen(["wrk", *options, f"http://127.0.0.1:{port}/predict"], stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(["wrk", *options, f"http://127.0.0.1:{port}"], stdout=subprocess.PIPE, text=True)
 
 
 def result_of(run: subprocess.Popen) -> tuple[float, float]:
