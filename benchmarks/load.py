@@ -37,7 +37,10 @@ def status_of(port: int, body: bytes | None = None, path: str | None = None) -> 
     connection = HTTPConnection("127.0.0.1", port, timeout=60)
     try:
         connection.request(
-            "POST" if body else "GET", path or ("/predict" if body else "/readyz"), body, {"Content-Type": "application/json"}
+            "POST" if body else "GET",
+            path or ("/predict" if body else "/readyz"),
+            body,
+            {"Content-Type": "application/json"},
         )
         response = connection.getresponse()
         response.read()
@@ -75,7 +78,9 @@ def running(kind: str | list[str], model: Path, flag: str = "--store") -> Iterat
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def wrk(port: int, instances: list, folder: Path, seconds: int, connections: int = 16, paths: Sequence[str] = ("/predict",)) -> subprocess.Popen:
+def wrk(
+    port: int, instances: list, folder: Path, seconds: int, connections: int = 16, paths: Sequence[str] = ("/predict",)
+) -> subprocess.Popen:
     (folder / "body.json").write_text(json.dumps({"instances": instances}))
     (folder / "post.lua").write_text(SCRIPT.format(body=folder / "body.json", paths=json.dumps(paths)[1:-1]))
     options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "60s", "-s", str(folder / "post.lua")]

@@ -19,9 +19,13 @@ from benchmarks.load import result_of, running, status_of, wrk
 from jmllc import load, train
 
 MODELS, ENCODER_MODELS = 100, 10
-TURNS, SECONDS, STARTS = 5, 3, 7
+TURNS, SECONDS, STARTS = 5, 2, 7
 FLOOD_SECONDS, FLOOD_CONNECTIONS, FLOODERS = 15, 600, 24
-KINDS = {"tables": ("pumps.csv", "faults", 200), "texts": ("tickets.csv", "tags", 120)}  # the file, its labels, and a model's rows
+KINDS = {
+    "tables": ("pumps.csv", "faults", 200),
+    "texts": ("tickets.csv", "tags", 120),
+}  # the file, its labels, and a model's rows
+NEW_ROWS = {"tables": "pumps-test.csv", "texts": "inbox.csv"}
 
 
 def stores_of(kind: str, count: int = MODELS, **options: str) -> Path:
@@ -39,7 +43,7 @@ def path_of(at: int) -> str:
 
 
 def instances_for(folder: Path, rows: int = 1) -> list:
-    file, *_ = KINDS[folder.name.partition("-")[0]]
+    file = NEW_ROWS[folder.name.partition("-")[0]]
     table = pd.read_csv(ROOT / "examples" / file)[load(folder / "m0").schema.names].dropna()
     return table.sample(rows, replace=True, random_state=0).to_dict("records")
 
@@ -52,9 +56,9 @@ def memory_of(pid: int) -> float:
     return psutil.Process(pid).memory_info().rss / 1e6
 
 
-def rates(folder: Path, scratch: Path, connections: int) -> list[float]:
+def rates(folder: Path, scratch: Path, connections: int, rows: int) -> list[float]:
     """The two servers take turns. The one alone serves another of the models each time, since they differ."""
-    instances, alone, spread = instances_for(folder), [], []
+    instances, alone, spread = instances_for(folder, rows), [], []
     load_on = partial(wrk, instances=instances, folder=scratch, connections=connections)
     with running("jmllc", folder, "--stores") as (port, _, _):
         result_of(load_on(port, seconds=SECONDS, paths=list(map(path_of, range(MODELS)))))
@@ -67,11 +71,13 @@ def rates(folder: Path, scratch: Path, connections: int) -> list[float]:
 
 
 def report_rates(folders: dict[str, Path], scratch: Path) -> None:
-    heading("models of", "connections", "one model, requests a second", f"spread over {MODELS}", "ratio")
+    heading(
+        "models of", "connections", "rows a request", "one model, requests a second", f"spread over {MODELS}", "ratio"
+    )
     for kind, folder in folders.items():
-        for connections in (1, 16):
-            alone, spread = rates(folder, scratch, connections)
-            row(kind, connections, f"{alone:,.0f}", f"{spread:,.0f}", f"{spread / alone:.2f}")
+        for connections, rows in ((1, 1), (16, 1), (16, 32)):
+            alone, spread = rates(folder, scratch, connections, rows)
+            row(kind, connections, rows, f"{alone:,.0f}", f"{spread:,.0f}", f"{spread / alone:.2f}")
 
 
 def start_up(folder: Path, flag: str, path: str, body: bytes) -> list[float]:
@@ -114,13 +120,13 @@ def report_flood(folder: Path, scratch: Path) -> None:
         flood = wrk(port, instances_for(folder), scratch, FLOOD_SECONDS, FLOOD_CONNECTIONS, [path_of(0)])
         repeat = partial(pool.submit, repeated, port=port, pause=0.05, until=lambda: flood.poll() is not None)
         clients = {
-            f"another model, {rows:,} rows": [repeat(partial(to_another, body_for(folder, rows)))]
+            f"another model, {rows:,} at a time": [repeat(partial(to_another, body_for(folder, rows)))]
             for rows in (1, 256, 10_000)
         }
         large = [repeat(partial(status_of, body=largest, path=path_of(0))) for _ in range(FLOODERS)]
         results = {
             name: [turn for run in runs for turn in run.result()]
-            for name, runs in (clients | {"the flooded model, 10,000 rows": large}).items()
+            for name, runs in (clients | {"the flooded model, 10,000 at a time": large}).items()
         }
     heading("requests to", "answers", "median, ms", "slowest, ms")
     for name, turns in results.items():

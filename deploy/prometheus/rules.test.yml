@@ -73,7 +73,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: The current version cannot be loaded, so an older one is serving.
+              summary: The current version cannot be loaded, so an older one is serving, or none.
       - {alertname: JmllcModelStale, eval_time: 5m, exp_alerts: []}
 
   - name: the units change after 30 minutes
@@ -170,3 +170,40 @@ tests:
     alert_rule_test:
       - {alertname: JmllcLabelDrift, eval_time: 60m, exp_alerts: []}
       - {alertname: JmllcUnfamiliarRows, eval_time: 60m, exp_alerts: []}
+
+  - name: one model's trouble is named, and is not hidden by a busier model's health
+    interval: 1m
+    input_series:
+      - {series: 'jmllc_requests_total{model="busy", status="200"}', values: 0+100000x120}
+      - {series: 'jmllc_requests_total{model="small", status="503"}', values: 0+10x120}
+      - {series: 'jmllc_rows_total{model="busy"}', values: 0+100000x120}
+      - {series: 'jmllc_rows_total{model="small"}', values: 0+100x120}
+      - {series: 'jmllc_unfamiliar_rows_total{model="busy"}', values: 0x120}
+      - {series: 'jmllc_unfamiliar_rows_total{model="small"}', values: 0+50x120}
+      - {series: 'jmllc_model_version{model="busy"}', values: 7x120}
+      - {series: 'jmllc_model_version{model="small"}', values: 1x120}
+      - {series: 'jmllc_expected_rate_rows{model="busy"}', values: 5000x120}
+      - {series: 'jmllc_expected_rate_rows{model="small"}', values: 500x120}
+      - {series: 'jmllc_label_expected_rate{model="busy", label="bug"}', values: 0.5x120}
+      - {series: 'jmllc_label_expected_rate{model="small", label="bug"}', values: 0.1x120}
+      - {series: 'jmllc_label_predictions_total{model="busy", label="bug"}', values: 0+50000x120}
+      - {series: 'jmllc_label_predictions_total{model="small", label="bug"}', values: 0+50x120}
+    alert_rule_test:
+      - alertname: JmllcOverloaded
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: small}
+            exp_annotations:
+              summary: Over 1% of requests are turned away.
+      - alertname: JmllcUnfamiliarRows
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: small}
+            exp_annotations:
+              summary: Over 10% of rows are unlike the training data.
+      - alertname: JmllcLabelDrift
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: small, label: bug}
+            exp_annotations:
+              summary: The label bug is predicted under half or over twice as often as expected.

@@ -1,6 +1,8 @@
 """Helpers that treat dense and sparse matrices alike, without importing SciPy for dense ones."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, TypeAlias
 
@@ -24,6 +26,18 @@ def as_sparse(X: Any, shape: tuple[int, int] | None = None) -> Matrix:
     from scipy.sparse import csr_array
 
     return csr_array(X, shape=shape)
+
+
+@lru_cache(1024)
+def _empty_row(width: int) -> Matrix:
+    return as_sparse((1, width))
+
+
+def sparse_rows(entries: Array, columns: Array, starts: Array, width: int) -> Matrix:
+    """A CSR array of parts that are known to fit. SciPy's own checks would take longer than scoring a row does."""
+    X = copy(_empty_row(width)) if len(starts) == 2 else as_sparse((len(starts) - 1, width))
+    X.data, X.indices, X.indptr = entries, columns, starts
+    return X
 
 
 def stacked(parts: Sequence[Matrix], axis: int) -> Matrix:
@@ -60,7 +74,7 @@ def _side_by_side(parts: Sequence[Matrix]) -> Matrix:
         places = origins == number
         data[places], indices[places] = values[number], columns[number] + firsts[number]
     pointers = np.concatenate([[0], np.cumsum(sum(counts))]).astype(index_type)
-    return as_sparse((data, indices, pointers), (len(counts[0]), firsts[-1]))
+    return sparse_rows(data, indices, pointers, firsts[-1])
 
 
 def row_of_entries(X: Matrix) -> Array:
@@ -70,7 +84,7 @@ def row_of_entries(X: Matrix) -> Array:
 
 def with_entries(X: Matrix, entries: Array) -> Matrix:
     """A CSR array with X's pattern and other values."""
-    return as_sparse((entries, X.indices, X.indptr), X.shape)
+    return sparse_rows(entries, X.indices, X.indptr, X.shape[1])
 
 
 def squared_norms(X: Matrix) -> Array:

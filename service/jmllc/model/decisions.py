@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -209,5 +208,9 @@ class Decisions:
 
     def named(self, chosen: Array, names: Array) -> list[list[str]]:
         """The names of each row's `chosen` labels, likeliest first."""
-        flat = names[self._ranking[1][chosen[self._ranking]]].tolist()
-        return [flat[start:stop] for start, stop in pairwise(accumulate(chosen.sum(axis=1).tolist(), initial=0))]
+        rows, places = chosen.nonzero()
+        named: list[list[str]] = [[] for _ in range(len(chosen))]
+        order = (-self.logits[chosen]).argsort(kind="stable")
+        for row, name in zip(rows[order].tolist(), names[places[order]].tolist(), strict=True):
+            named[row].append(name)
+        return named

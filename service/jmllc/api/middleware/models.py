@@ -47,7 +47,9 @@ class ModelLoading:
         name, needs_model = exchange.model_name, not _NEEDS_NO_MODEL.fullmatch(exchange.path)
         if name and exchange.admitted:
             exchange.service = service = await self.registry.service(name)
-            exchange.serving = await self.registry.served(service) if needs_model else None
+            if needs_model:
+                await service.turns.take()
+                exchange.serving = await self.registry.served(service)
         elif not name and needs_model and exchange.path not in _OF_THE_SERVER:
             problem = "This server has several models, each with its routes under /models/NAME. /models lists them."
             raise RefusalError(404, "not_found", problem, ())

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,7 +22,7 @@ from jmllc.model.model import Model
 from jmllc.store.versions import MODEL_FILE, Store
 
 RETRY_SECONDS = 30  # for a version that failed to load and has not changed since
-NO_FILE: tuple[object, ...] = (None,)  # what a store with no current version has
+NO_FILE: tuple[object, ...] = (None, None)  # what a store with no current version has
 
 
 @cache  # so that it is said once
@@ -45,6 +46,14 @@ def ready_model(store: Store, version: str | None) -> Model:
     model = store.load(version)
     model.predict(model.schema.example())
     return model
+
+
+def _stamp(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns
 
 
 def _identity(model: Model) -> str:
@@ -71,6 +80,7 @@ class Follower:
     ) -> None:
         self.settings, self.metrics, self.load, self.log = settings, metrics, load, partial(log, **log_fields)
         self.store, self._file = Store(settings.store), NO_FILE
+        self._stamps: list[object] = []
         self.served: Served | None = None
         self.failure: tuple[object, float] | None = None  # the file that did not load, and when to try it again
 
@@ -92,16 +102,12 @@ class Follower:
 
     def unload(self) -> None:
         """Until the next `check`."""
-        self.served, self._file, self.failure = None, NO_FILE, None
+        self.served, self._file, self._stamps, self.failure = None, NO_FILE, [], None
         self.metrics.stale(False)
 
     def _file_of(self, version: str | None) -> tuple[object, ...]:
         """Names are not enough: a store that is made anew uses them again."""
-        try:
-            status = (self.store.root / str(version) / MODEL_FILE).stat()
-        except (OSError, ValueError):
-            return (version,)
-        return version, status.st_size, status.st_mtime_ns
+        return version, _stamp(f"{self.store.root}/{version}/{MODEL_FILE}")
 
     def _serve(self, version: str | None) -> Model:
         file, served = self._file_of(version), Served(self.load(self.store, version))
@@ -117,11 +123,10 @@ class Follower:
         return False
 
     def is_due(self) -> bool:
-        """Whether `check` has anything to do. This never loads."""
-        try:
-            return bool(self.failure) or self._file_of(self.store.current()) != self._file
-        except StoreError:
-            return True
+        """Whether `check` may have something to do since this was last asked. It is cheap enough for many stores."""
+        paths = f"{self.store.root}/CURRENT", f"{self.store.root}/{self._file[0]}/{MODEL_FILE}"
+        before, self._stamps = self._stamps, list(map(_stamp, paths))
+        return bool(self.failure) or self._stamps != before
 
     def check(self) -> None:
         file: object = None

@@ -21,9 +21,9 @@ class LoneWorker(Server):
 
 
 class Supervisor(Multiprocess):
-    def __init__(self, config: Config, listener: socket.socket, drain_seconds: int) -> None:
-        super().__init__(config, [listener])
-        self.listener, self.drain_seconds = listener, drain_seconds
+    def __init__(self, config: Config, listeners: list[socket.socket], drain_seconds: int) -> None:
+        super().__init__(config, listeners)
+        self.listeners, self.drain_seconds = listeners, drain_seconds
         self.deaths = 0  # since any worker was last seen serving
 
     @property
@@ -41,5 +41,6 @@ class Supervisor(Multiprocess):
     def terminate_all(self) -> None:
         super().terminate_all()
         time.sleep(0 if self.gave_up else self.drain_seconds)
-        ignore_new_connections(self.listener)
-        self.listener.close()  # or the port would stay open, with nobody to accept, after the workers have closed it
+        ignore_new_connections(self.listeners[0])
+        for listener in self.listeners:
+            listener.close()  # or the port would stay open, with nobody to accept, after the workers have closed it

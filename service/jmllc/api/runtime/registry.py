@@ -97,6 +97,8 @@ class Registry:
 
     async def served(self, service: Service) -> Served | None:
         """None for a store that has no model yet, if it can be taught one."""
+        if self.services.get(service.name) is not service:  # its folder went while the request waited
+            raise unknown_model()
         self._last_used[service] = time.monotonic()
         if served := service.follower.served:
             return served
@@ -136,7 +138,8 @@ class Registry:
         while True:
             await asyncio.sleep(self.settings.reload_interval)
             await self.list_again()
-            for service in filter(_is_followed, await asyncio.to_thread(_due, list(self.services.values()))):
+            idle = [one for one in self.services.values() if _is_followed(one) and one.name not in self._tasks]
+            for service in filter(_is_followed, await asyncio.to_thread(_due, idle)):
                 self._checking(service)
 
     def describe(self, name: str) -> dict[str, Any]:
@@ -156,4 +159,4 @@ def _is_followed(service: Service) -> bool:
 
 
 def _due(services: list[Service]) -> list[Service]:
-    return [service for service in services if _is_followed(service) and service.follower.is_due()]
+    return [service for service in services if service.follower.is_due()]

@@ -35,6 +35,8 @@ from jmllc.store.folders import store_names
 FINISH_SECONDS = 20  # for the requests in flight, after the drain
 # After the drain, for the connections that are open to be accepted. A supervisor looks at its signals twice a second.
 ACCEPT_SECONDS = 1
+# uvloop accepts one connection for each listener in a turn, so one model's flood would keep others' clients waiting.
+ACCEPTED_A_TURN = 16
 
 
 def worker_app(settings: Settings) -> ASGIApp:
@@ -85,9 +87,11 @@ def serve(settings: Settings, on_listening: Callable[[str], None] | None = None)
         if on_listening:
             listener.listen()
             on_listening(url)
+        copies = range(ACCEPTED_A_TURN - 1 if settings.stores else 0)
+        listeners = [listener, *(stack.enter_context(listener.dup()) for _ in copies)]
         if several:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(tempfile.TemporaryDirectory(prefix="jmllc-"))
-            supervisor = Supervisor(config, listener, settings.drain_seconds)
+            supervisor = Supervisor(config, listeners, settings.drain_seconds)
             supervisor.run()
             if supervisor.gave_up:
                 raise InputError(
@@ -96,4 +100,4 @@ def serve(settings: Settings, on_listening: Callable[[str], None] | None = None)
         else:
             # uvicorn raises the signal again once it has drained, and a drained service should exit with 0.
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-            LoneWorker(config, listener, settings.drain_seconds).run([listener])
+            LoneWorker(config, listener, settings.drain_seconds).run(listeners)

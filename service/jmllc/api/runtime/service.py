@@ -10,6 +10,7 @@ from jmllc.api.runtime.lanes import Lanes
 from jmllc.api.runtime.memory_budget import RESERVE, MemoryBudget
 from jmllc.api.runtime.metric_families import MetricFamilies
 from jmllc.api.runtime.metrics import Metrics
+from jmllc.api.runtime.turns import Turns
 from jmllc.api.settings import Settings
 from jmllc.model.model import Model
 from jmllc.store.versions import Store
@@ -44,6 +45,6 @@ class Service:
         self.metrics = Metrics(worker.metrics, name)
         self.follower = Follower(settings, self.metrics, load, self.log_fields)
         self.batcher = Batcher(self.metrics, settings.max_pending)
-        self.lanes = worker.lanes.shared()
+        self.lanes, self.turns = worker.lanes.shared(), Turns(settings.max_pending)
         self.memory_budget = MemoryBudget(LARGEST_BODIES * settings.max_body_bytes, within=worker.memory_budget)
         self.feedback = FeedbackClient(settings.feedback, settings, self.metrics) if settings.feedback else None

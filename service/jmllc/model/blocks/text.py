@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, as_sparse, slices, stacked
+from jmllc.core.arrays import Array, Matrix, slices, sparse_rows, stacked
 from jmllc.model.blocks.pieces import SIZES, PieceFinder
 from jmllc.model.blocks.words import KANA_AND_HAN, UNSPACED, word_pattern
 from jmllc.model.inputs.cells import LONGEST_TEXT
@@ -92,4 +92,4 @@ class TextBlock:
             cells, cell_of = np.unique((row << 32 | column)[kept], return_inverse=True)
             values = np.bincount(cell_of, (values * self.sharing.shares[term])[kept]).astype(np.float64, copy=False)
         pointers = np.searchsorted(cells, np.arange(len(texts) + 1) << 32).astype(np.int32)
-        return as_sparse((values, (cells & 2**32 - 1).astype(np.int32), pointers), (len(texts), self.width))
+        return sparse_rows(values, (cells & 2**32 - 1).astype(np.int32), pointers, self.width)
