@@ -196,14 +196,16 @@ def test_keys_are_limited_to_their_models(stores):
             "/models/{}/readyz",
             "/v2/models/{}/ready",
         ):
-            for name in ("pumps", "absent"):  # a refusal does not tell which exists
+            for name in ("pumps", "nowhere"):  # a refusal does not tell which exists
                 answers = [client.get(path.format(name), headers=keys[key]) for key in ("none", "desk")]
                 assert [(one.status_code, one.headers.get("x-model-id")) for one in answers] == [
                     (401, None),
                     (403, None),
                 ]
         for path in ("/", "/openapi.json", "/docs", "/healthz"):
-            there, absent = (client.get(f"/models/{name}{path}").text.replace(name, "") for name in ("pumps", "absent"))
+            there, absent = (
+                client.get(f"/models/{name}{path}").text.replace(name, "") for name in ("pumps", "nowhere")
+            )
             assert there == absent
         assert set(states(client, **keys["all"]).values()) == {"stored"}
         assert client.get("/models").status_code == 401

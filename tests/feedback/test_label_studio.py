@@ -80,6 +80,12 @@ def test_an_annotation_says_nothing_of_labels_that_were_not_offered(studio):
     assert studio.stored()[0]["known"] == {"billing": True, "bug": False}
 
 
+def test_a_new_label_can_be_taken_off_again(studio):
+    for values in (["legal"], []):
+        ok(annotated(studio, configuration("bug", "legal"), values))
+    assert [one["known"] for one in studio.stored()] == [{"bug": False, "legal": true} for true in (True, False)]
+
+
 def test_a_control_of_one_choice_gets_the_likeliest(studio):
     [usual] = ok(studio.post("/predict", json={"instances": [TEXTS[0]]}))["predictions"]
     [answer] = ok(predicted(studio, configuration("billing", "shipping", control="Choices")))["results"]

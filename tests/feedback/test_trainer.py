@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from tests.feedback.clients import (
     true_tags,
     upload,
 )
+from tests.processes import run
 from tests.support import ROOT, cli, eventually
 
 
@@ -279,3 +281,19 @@ def test_a_few_first_rows_are_read_as_many_would_be(loop, as_table):
     )
     assert ok(loop.client.get("/queue")).items() >= {"texts": ["text"], "id_column": "ticket_id"}.items()
     assert list(take(loop.client, 1)[0]["instance"]) == list(rows)
+
+
+def test_a_sigterm_that_lands_in_a_finaliser_still_ends_it():
+    script = """
+import signal, time
+from jmllc.cli.signals import exiting_on_sigterm
+class Garbage:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+with exiting_on_sigterm():
+    Garbage()
+    for _ in range(200):
+        time.sleep(0.05)
+    print("went on")
+"""
+    assert run(sys.executable, "-c", script) == ""

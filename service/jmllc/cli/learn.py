@@ -1,13 +1,12 @@
 """jmllc learn"""
 
-import signal
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit
 
 from jmllc.cli.console import Printing
+from jmllc.cli.signals import exiting_on_sigterm
 from jmllc.cli.train import DECLINED
 from jmllc.store.options import DEFAULT_STORE, StoreOption, StoresOption
 from jmllc.workflow.options import Pace, Training
@@ -29,10 +28,7 @@ def learn(
     from jmllc.workflow.loop.several import Trainers
     from jmllc.workflow.loop.trainer import Trainer
 
-    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that it gives up its lease
-    try:
+    with exiting_on_sigterm():
         outcome = (Trainers if stores else Trainer)(data or [], options, stores or store, pace, Printing()).run()
-    finally:
-        signal.signal(signal.SIGTERM, before)
     if outcome == "declined":
         raise Exit(DECLINED)

@@ -17,6 +17,7 @@ from typer import Argument, Exit
 from jmllc.api.settings import Port, QueueLimit, Settings
 from jmllc.cli.console import Printing, notice, say
 from jmllc.cli.serve import with_keys
+from jmllc.cli.signals import exiting_on_sigterm
 from jmllc.cli.train import ShowingColumns
 from jmllc.errors import InputError
 from jmllc.options import Option
@@ -38,10 +39,10 @@ def _learn(data: list[Path], options: Training, store: Path, parent: Connection)
         os.kill(os.getpid(), signal.SIGTERM)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     threading.Thread(target=end_with_parent, daemon=True).start()
     try:
-        Trainer(data, options, store, Pace(), Printing()).run(lambda: parent.send(True))
+        with exiting_on_sigterm():
+            Trainer(data, options, store, Pace(), Printing()).run(lambda: parent.send(True))
     except InputError as error:
         notice(f"error: {FLAGS.sentence(error.problem)}")
         sys.exit(BAD_INPUT)

@@ -86,8 +86,13 @@ class Annotation:
                 return task
         raise RefusalError(422, "missing_path", "The body lacks an annotation's task.", ["body", "task"])
 
-    def as_feedback(self, row: dict[str, Any], model: Expecting | None, controls: list[Control]) -> bytes:
-        """The body that /feedback would be sent. It says nothing of the labels that the person could not choose."""
+    def as_feedback(
+        self, row: dict[str, Any], model: Expecting | None, controls: list[Control], brought: list[str]
+    ) -> bytes:
+        """The body that /feedback would be sent. It says nothing of the labels that the person could not choose.
+
+        An option that is not chosen is denied only if it is a label already: the model's, or `brought` by a correction.
+        """
         if not isinstance(results := self.fields.get("result"), list):
             raise RefusalError(422, "invalid_annotation", "An annotation needs its result, which is a list.")
         truths: dict[str, bool | None] = {}
@@ -97,7 +102,8 @@ class Annotation:
         own = model.label_names if model else []
         if model:  # a parent that its child implies is true, whether or not it was ticked
             truths |= {name: True for label in chosen for name in _ancestors(model, label)}
-        known = {name: true for name, true in truths.items() if true or (true is not None and name in own)}
+        labels = {*own, *brought}
+        known = {name: true for name, true in truths.items() if true or (true is not None and name in labels)}
         is_whole = known.keys() >= set(own)
         checked = {"labels": [[name for name in known if known[name]]]} if is_whole else {"known": [known]}
         try:

@@ -115,6 +115,9 @@ async def label_studio_webhook(request: Request) -> Response:
         expecting = await settled_reading(exchange)
         controls = await exchange.lane().run(controls_of, project.get("label_config"), expecting)
         row = row_of(annotation.task_among(objects_at(document, "task", settings.max_rows)), expecting, controls)
-        body = Body(await exchange.lane().run(annotation.as_feedback, row, expecting, controls), "", {}, settings)
+        brought = await client.read(lambda snapshot: snapshot.labels().brought)
+        body = Body(
+            await exchange.lane().run(annotation.as_feedback, row, expecting, controls, brought), "", {}, settings
+        )
         await store_corrections(request, body, annotation.source, annotation.key)
     return json_response({"stored": len(kept), "withdrawn": withdrawn})

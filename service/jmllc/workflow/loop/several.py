@@ -37,9 +37,9 @@ class _Named(Listener):
 class _FolderTrainer(Trainer):
     def _save(self, **changes: Any) -> None:
         """This comes before each write to the store, which would make a folder again that someone has removed."""
+        super()._save(**changes)
         if not self.store.root.is_dir():
             raise StoreError("its folder has gone.")
-        super()._save(**changes)
 
 
 def _filled(path: Any, name: str) -> Path:
