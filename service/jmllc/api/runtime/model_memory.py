@@ -10,9 +10,8 @@ from jmllc.model.model import Model
 from jmllc.store.files import content_digest, read_model
 from jmllc.store.versions import MODEL_FILE, Store
 
-# Memory for each byte of the file. Scoring keeps copies of some arrays, and ONNX Runtime of the encoder's weights.
-OWN_FACTOR, ENCODER_FACTOR = 2, 3
-LEAST_BYTES = 2**18
+# Scoring keeps copies of some arrays and an index of the words, and ONNX Runtime a copy of the encoder's weights.
+MEMORY_A_FILE_BYTE = 3
 
 
 def _encoder_bytes(encoder: SentenceEncoder | None) -> int:
@@ -30,13 +29,8 @@ class ModelMemory:
     def taken_by(self, models: list[Model]) -> int:
         """An estimate."""
         encoders = {id(model.encoder.sentences): model.encoder.sentences for model in models}
-        shared = ENCODER_FACTOR * sum(map(_encoder_bytes, encoders.values()))
-        return shared + sum(self._own_bytes[model] for model in models)
-
-    def _check_fits(self, size: int) -> None:
-        if size > self.limit:
-            cause = f"the model needs about {size / 1e6:,.1f} MB, and all may take {self.limit / 1e6:,.1f} MB."
-            raise InputError(cause, "raise `--model-memory`")
+        in_files = sum(map(_encoder_bytes, encoders.values())) + sum(self._own_bytes[model] for model in models)
+        return MEMORY_A_FILE_BYTE * in_files
 
     def _with_shared_encoder(self, model: Model) -> Model:
         if not (own := model.encoder.sentences):
@@ -51,9 +45,10 @@ class ModelMemory:
         """A model that has scored a row. It is not mapped, or a file that someone overwrote would end the process."""
         path = store.root / (version := store.resolve(version)) / MODEL_FILE
         size = path.stat().st_size if path.is_file() else 0
-        self._check_fits(OWN_FACTOR * size)
+        if (needed := MEMORY_A_FILE_BYTE * size) > self.limit:
+            cause = f"the model needs about {needed / 1e6:,.1f} MB, and all may take {self.limit / 1e6:,.1f} MB."
+            raise InputError(cause, "raise `--model-memory`")
         model = self._with_shared_encoder(read_model(path, version, mapped=False))
-        self._own_bytes[model] = LEAST_BYTES + OWN_FACTOR * (size - _encoder_bytes(model.encoder.sentences))
-        self._check_fits(self.taken_by([model]))
+        self._own_bytes[model] = size - _encoder_bytes(model.encoder.sentences)
         model.predict(model.schema.example())
         return model

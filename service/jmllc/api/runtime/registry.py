@@ -120,6 +120,7 @@ class Registry:
         await self._loading.resume(service.follower.check)
         if service.follower.served is not before:
             self._make_room()
+            self._loading.threads.submit(trim_heap)
         return service.follower.served
 
     def _make_room(self) -> None:
@@ -132,7 +133,6 @@ class Registry:
                 del loaded[service]
                 service.follower.unload()
                 log(logging.INFO, "Unloaded a model, to make room", model=service.name)
-                self._loading.threads.submit(trim_heap)
 
     async def follow(self) -> None:
         while True:

@@ -15,8 +15,6 @@ from jmllc.errors import InputError
 from jmllc.feedback.database import Database, Snapshot
 from jmllc.feedback.progress import trainer_is_running
 
-BEAT_SECONDS = 2
-
 
 class TakenError(InputError):
     """Another trainer has the database."""
@@ -32,8 +30,8 @@ def _has_died(holder: dict[str, Any]) -> bool:
 
 
 class Lease:
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    def __init__(self, database: Database, beat_seconds: float) -> None:
+        self.database, self.beat_seconds = database, beat_seconds
         self.own = {"token": secrets.token_hex(8), "host": socket.gethostname(), "pid": os.getpid()}
 
     def _other(self, snapshot: Snapshot) -> dict[str, Any] | None:
@@ -57,7 +55,7 @@ class Lease:
             raise self._taken(other)
 
     def _beat(self, ended: threading.Event) -> None:
-        while not ended.wait(BEAT_SECONDS):
+        while not ended.wait(self.beat_seconds):
             with suppress(InputError):
                 self._claim()
 
@@ -76,7 +74,7 @@ class Lease:
             yield
         finally:
             ended.set()
-            beating.join(BEAT_SECONDS)
+            beating.join(self.beat_seconds)
             with suppress(InputError), self.database.writing() as snapshot:
                 self.check(snapshot)
                 snapshot.set_note("lease", {})

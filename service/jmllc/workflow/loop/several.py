@@ -16,7 +16,7 @@ from jmllc.workflow.listener import Listener
 from jmllc.workflow.loop.trainer import POLL_SECONDS, RETRY_SECONDS, Outcome, Trainer, cause_of
 from jmllc.workflow.options import Pace, Training
 
-SECONDS_A_STORE = 0.02  # of the pause between turns, so that watching many idle stores takes little of a processor
+SECONDS_A_STORE = 0.05  # of the pause between turns, so that watching many idle stores takes little of a processor
 FILE_OPTIONS = ("test", "catalogue", "label_descriptions", "hierarchy")
 
 
@@ -35,6 +35,8 @@ class _Named(Listener):
 
 
 class _FolderTrainer(Trainer):
+    beat_seconds = 6  # each is a write to disk, and there may be a hundred
+
     def _save(self, **changes: Any) -> None:
         """This comes before each write to the store, which would make a folder again that someone has removed."""
         super()._save(**changes)

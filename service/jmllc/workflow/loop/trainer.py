@@ -56,13 +56,15 @@ class _Quiet(Listener):
 
 
 class Trainer:
+    beat_seconds = 2  # between renewals of its lease
+
     def __init__(self, data: Sequence[Path], options: Training, store: Path, pace: Pace, listener: Listener) -> None:
         if not options.feedback:
             raise InputError("`jmllc learn` needs " + option("feedback") + ".")
         Job(data, options, store)  # which checks the options
         self.data, self.options, self.store, self.pace, self.listener = data, options, Store(store), pace, listener
         self.database, self.catalogue = Database(options.feedback), given_catalogue(options, None, listener)
-        self.lease, self.status = Lease(self.database), Status()
+        self.lease, self.status = Lease(self.database, self.beat_seconds), Status()
         self._files = self._files_seen = self._file_states()
         self._files_looked_at = self._ordered_at = self._next_round = 0.0
         self._retry: tuple[float, float] | None = None  # when, and after how long
