@@ -149,6 +149,9 @@ def test_folders_are_followed_as_they_appear_change_and_go(stores, pumps):
         assert "new" not in samples(client.get("/metrics"), "jmllc_model_stale")
         shutil.copytree(stores / DESK, stores / "new")
         assert client.post("/models/new/predict", json=TICKET).is_success
+        shutil.rmtree(stores / "new")
+        (stores / "new").mkdir()
+        eventually(lambda: states(client)["new"] == "empty")
 
 
 def test_a_broken_store_harms_no_other_and_heals(stores):
@@ -330,3 +333,23 @@ def test_several_workers_add_up_each_models_metrics_and_stop_cleanly(stores):
 )
 def test_a_wrong_start_says_why(stores, place, options, words):
     assert words in cli("serve", "--stores", stores / place, *options, code=2).err
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"), [("secret a,b", "key 2 of JMLLC_API_KEYS names no model"), ("pumps secret", "a model's name")]
+)
+def test_a_slip_in_the_keys_does_not_make_a_guessable_one(stores, keys, words, monkeypatch):
+    monkeypatch.setenv("JMLLC_API_KEYS", keys)
+    said = cli("serve", "--stores", stores, code=2).err
+    assert (words in said, "secret" in said) == (True, False)
+
+
+@pytest.mark.parametrize(("address", "words"), [("absent/feedback.db", "no folder"), ("{name}.db", "only {model}")])
+def test_a_slip_in_the_databases_path_stops_the_start(stores, address, words):
+    for command in ("serve", "learn"):
+        assert words in cli(command, "--stores", stores, "--feedback", stores.parent / address, code=2).err
+
+
+def test_a_folder_of_stores_is_not_taken_for_one(stores):
+    for command in ("serve", "learn"):
+        assert "--stores" in cli(command, "--store", stores, "--feedback", stores.parent / "feedback.db", code=2).err

@@ -47,13 +47,16 @@ def test_a_real_label_studios_exchange(ticket_store, database):
         for call in CALLS:
             answer = server.client.request(call["method"], call["path"], json=call["body"], headers=call["headers"])
             assert without_order(ok(answer)) == without_order(json.loads(json.dumps(call["answer"])))
+        server.client.post("/label-studio/setup", json=CALLS[1]["body"] | {"schema": "<View/>"}, auth=("x", "reader"))
+        assert "needs a Choices or Taxonomy control" in server.log
         [token] = {call["body"]["access_token"] for call in CALLS if call["path"].endswith("setup")}
         assert token not in server.log + json.dumps(exported(database))
-    assert [(one["row"]["text"], one["labels"], one["source"]) for one in exported(database)] == [
+    offered = dict.fromkeys(["billing", "shipping", "login", "bug"], False)  # the second project lacks `legal`
+    assert [(one["row"]["text"], one.get("labels") or one["known"], one["source"]) for one in exported(database)] == [
         (f"{TEXTS[0]} (choices)", ["billing", "shipping"], "label-studio:1"),
         (f"{TEXTS[0]} (choices)", ["billing", "legal"], "label-studio:1"),
-        (f"{TEXTS[0]} (taxonomy)", ["billing", "shipping"], "label-studio:1"),
-        (f"{TEXTS[0]} (taxonomy)", ["bug"], "label-studio:1"),
+        (f"{TEXTS[0]} (taxonomy)", offered | {"billing": True, "shipping": True}, "label-studio:1"),
+        (f"{TEXTS[0]} (taxonomy)", offered | {"bug": True}, "label-studio:1"),
     ]
 
 
@@ -78,6 +81,36 @@ def test_an_annotation_says_nothing_of_labels_that_were_not_offered(studio):
     mood = '<Choices name="mood" toName="t"><Choice value="angry"/></Choices>'
     ok(annotated(studio, configuration("billing", "bug", "unused", others=mood), ["billing"]))
     assert studio.stored()[0]["known"] == {"billing": True, "bug": False}
+
+
+def test_nor_of_one_that_only_a_correction_or_the_catalogue_has_so_far(studio):
+    ok(studio.put("/catalogue", json={"catalogue": [{"label": "legal"}]}))
+    ok(annotated(studio, configuration("billing", "bug", "login", "shipping"), ["billing"]))
+    assert studio.stored()[0]["known"] == {"billing": True, "bug": False, "login": False, "shipping": False}
+
+
+def test_nor_of_a_control_that_may_have_been_hidden(studio):
+    hidden = (
+        '<View visibleWhen="choice-selected"><Choices name="more" toName="t"><Choice value="bug"/></Choices></View>'
+    )
+    ok(annotated(studio, configuration("billing", others=hidden), ["billing"]))
+    assert studio.stored()[0]["known"] == {"billing": True}
+
+
+@pytest.mark.parametrize(
+    ("shown", "data", "text"),
+    [
+        ('Text value="$ticket.body"', {"ticket": {"body": "late"}}, "late"),
+        ('Text value="$subject: $body"', {"subject": "Parcel", "body": "late"}, "Parcel: late"),
+        ('Table value="$row"', {"row": {"text": "late"}}, "late"),
+        ('Text valueType="url" value="$text"', {"text": "s3://bucket/1.txt"}, None),
+        ('Image value="$image"', {"image": "a.png"}, None),
+    ],
+)
+def test_the_text_is_what_the_project_shows_and_never_an_address(studio, shown, data, text):
+    config = configuration("bug").replace('Text name="t" value="$text"', f'{shown} name="t"')
+    assert annotated(studio, config, ["bug"], task={"data": data}).status_code == (200 if text else 422)
+    assert [one["row"]["text"] for one in studio.stored()] == [text] * bool(text)
 
 
 def test_a_new_label_can_be_taken_off_again(studio):
@@ -152,6 +185,12 @@ def test_an_option_above_a_chosen_one_is_neither_suggested_nor_denied(studio):
         (configuration("cat", "dog"), "no_control"),
         (configuration("bug", control='Choices perRegion="true"'), "no_control"),
         (configuration(control='Choices value="$options"'), "no_control"),
+        (
+            configuration(
+                "bug", others='<Text name="u" value="$u"/><Choices name="v" toName="u"><Choice value="bug"/></Choices>'
+            ),
+            "no_control",
+        ),
         ("<View>" * 5000 + "</View>" * 5000, "no_control"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><View/>', "invalid_configuration"),
         ("<View>", "invalid_configuration"),

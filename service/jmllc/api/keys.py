@@ -3,9 +3,11 @@
 import hashlib
 import hmac
 from base64 import b64decode
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
+
+from jmllc.errors import InputError
 
 EVERY_MODEL = ("*",)
 
@@ -43,3 +45,21 @@ class Keys:
         digests = [hashlib.sha256(key).digest() for key in sent]
         found = [key for digest in digests for key in self.keys if hmac.compare_digest(digest, key.digest)]
         return [key for key in found if key.is_for(model)]
+
+
+def check_limits(variable: str, lines: Sequence[str], models: list[str]) -> list[str]:
+    """For several stores. Gives warnings, which never quote a key.
+
+    A comma between two models would make the second a key to all of them, so such a key must then say that it is one.
+    """
+    limits = [line.split()[1:] for line in lines]
+    if any(limits) and not all(limits):
+        cause = f"key {limits.index([]) + 1} of {variable} names no model, though others do."
+        raise InputError(cause, "put spaces and not commas between a key's models, and * after a key that is for all")
+    if taken := [at for at, line in enumerate(lines, 1) if line.split()[0] in models]:
+        raise InputError(f"key {taken[0]} of {variable} is a model's name.", "write each key before its models")
+    return [
+        f"Key {at} of {variable} names a model that is not there."
+        for at, patterns in enumerate(limits, 1)
+        if not all(any(fnmatchcase(model, pattern) for model in models) for pattern in patterns)
+    ]

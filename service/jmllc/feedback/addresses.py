@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from jmllc.store.folders import PLACEHOLDER
+from jmllc.errors import InputError
+from jmllc.store.folders import PLACEHOLDER, check_pattern
 
 # libpq's own form, which SQLAlchemy does not read.
 _KEYWORDS = re.compile(r"(?:^|\s)(?:host|hostaddr|dbname|user|password|service)\s*=")
@@ -33,6 +34,18 @@ def address_for(address: str, model: str) -> str:
     if path.is_dir() or address.endswith(("/", os.sep)):
         return str(path / f"{model}.db")
     return str(path.with_name(f"{path.stem}-{model}{path.suffix or '.db'}"))
+
+
+def prepare_for_several(address: str) -> None:
+    """At start-up, since each model's file is only made when it is first used."""
+    if is_postgres(address) or "://" in address:
+        return
+    if address.endswith(("/", os.sep)) and PLACEHOLDER not in address:
+        try:
+            Path(address).expanduser().mkdir(exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make the folder {address}: {error.strerror}.") from None
+    check_pattern(address)
 
 
 def split_model(address: str) -> tuple[str, str | None]:

@@ -18,6 +18,7 @@ from jmllc.errors import StoreError
 from jmllc.model.model import Model
 from jmllc.problems import quoted
 from jmllc.store.files import read_model, write_model
+from jmllc.store.folders import check_is_one_store
 
 MODEL_FILE = "model.joblib"
 VERSION = re.compile(r"v[1-9][0-9]{0,17}")
@@ -55,6 +56,8 @@ class Store:
         """The name of an existing version, given as v3 or 3; by default the current one."""
         name, versions = version or self.current(), self.versions()
         if name is None:
+            if not versions:
+                check_is_one_store(self.root)
             cure = "Train one with `jmllc train DATA`, or try `jmllc demo`."
             if versions:
                 cure = f"Promote one with `jmllc models promote {versions[-1]}`."

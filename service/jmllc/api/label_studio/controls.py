@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
 
+from jmllc.api.label_studio.objects import Shown
 from jmllc.api.responses import RefusalError
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.inputs.layout import Expecting
@@ -23,7 +24,8 @@ class Control:
     name: str
     kind: str  # "choices" or "taxonomy"
     to_name: str
-    field: str | None  # of a task's data, which the object that it is about shows
+    shown: Shown
+    may_be_hidden: bool
     is_single: bool
     has_paths: bool
     labels: dict[Path, str]  # by each option, as Label Studio stores it
@@ -41,6 +43,8 @@ class Control:
         """An option above a chosen one is left open, since only some models take it for a tag of the row."""
         own = (one for one in results if isinstance(one, dict) and one.get("from_name") == self.name)
         chosen = {path for result in own for path in _chosen_in(result, self.kind)}
+        if self.may_be_hidden and not chosen:
+            return {}
         above = {path[:depth] for path in chosen for depth in range(1, len(path))}
         truths: dict[str, bool | None] = dict.fromkeys(self.labels.values(), False)
         truths |= {self.labels[path]: None for path in above if path in self.labels}
@@ -116,7 +120,14 @@ def _parsed(configuration: Any) -> ElementTree.Element:
 def controls_of(configuration: Any, model: Expecting | None) -> list[Control]:
     """Those about a whole task that offer any of the model's labels. While it has none, the first."""
     nodes = [(node, _attributes(node)) for node in _parsed(configuration).iter()]
-    fields = {own.get("name"): own["value"][1:] for _, own in nodes if own.get("value", "").startswith("$")}
+    objects = {
+        own.get("name"): Shown(node.tag.lower(), own["value"], own.get("valuetype") == "url")
+        for node, own in nodes
+        if "value" in own
+    }
+    conditional = {node for node, own in nodes if "visiblewhen" in own}
+    for node, _ in nodes:  # which has each before those within it
+        conditional.update(node if node in conditional else ())
     names, catalogue = (model.label_names, model.reading.catalogue) if model else ([], Catalogue())
     controls = []
     for node, own in nodes:
@@ -126,7 +137,8 @@ def controls_of(configuration: Any, model: Expecting | None) -> list[Control]:
                 own["name"],
                 kind,
                 own["toname"],
-                fields.get(own["toname"]),
+                objects.get(own["toname"], Shown()),
+                may_be_hidden=node in conditional,
                 is_single=own.get("choice") != "multiple" if kind == "choices" else own.get("maxusages") == "1",
                 has_paths=kind == "taxonomy" or own.get("allownested") == "true",
                 labels=_labels_of(list(_options(node)), names, catalogue),
@@ -138,5 +150,8 @@ def controls_of(configuration: Any, model: Expecting | None) -> list[Control]:
         problem = (
             "The project needs a Choices or Taxonomy control that lists some of the model's labels as Choice tags."
         )
+        raise RefusalError(422, "no_control", problem)
+    if model and len(model.schema.features) == 1 and len({one.shown for one in own_controls}) > 1:
+        problem = "The controls with the model's labels are about several objects, but the model reads one column."
         raise RefusalError(422, "no_control", problem)
     return own_controls

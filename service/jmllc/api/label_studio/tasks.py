@@ -33,16 +33,18 @@ def objects_at(document: dict[str, Any], name: str, most: int) -> list[dict[str,
 
 def row_of(task: dict[str, Any], model: Expecting | None, controls: list[Control]) -> dict[str, Any]:
     """Only the columns that the model reads. The task's own id is not a row's, since every project counts from 1."""
-    data, field = task["data"] if isinstance(task.get("data"), dict) else {}, controls[0].field
+    data, shown = task["data"] if isinstance(task.get("data"), dict) else {}, controls[0].shown
+    text, data = shown.text(data), shown.columns(data)
     if model is None:
-        return {field: data[field]} if field and field in data else dict(data)
+        return data if text is None else {shown.field or "text": text}
     schema, reading = model.schema, model.reading
     named = flattened(data, schema.paths)
     others = filter(None, [schema.id_column, reading.group_column, reading.time_column])
     columns = matched_columns([*schema.names, *others], named)
-    if len(schema.names) == 1 and field and field in named:  # whatever the project calls its text
-        columns.setdefault(schema.names[0], field)
-    return {name: typed_cell(schema, name, named[column]) for name, column in columns.items()}
+    row = {name: typed_cell(schema, name, named[column]) for name, column in columns.items()}
+    if text is not None and len(schema.features) == 1 and schema.textual:  # whatever the project calls it
+        row.setdefault(schema.names[0], text)
+    return row
 
 
 def readable_tasks(rows: list[dict[str, Any]], size: int, model: Expecting) -> tuple[list[int], Instances]:
@@ -87,11 +89,11 @@ class Annotation:
         raise RefusalError(422, "missing_path", "The body lacks an annotation's task.", ["body", "task"])
 
     def as_feedback(
-        self, row: dict[str, Any], model: Expecting | None, controls: list[Control], brought: list[str]
+        self, row: dict[str, Any], model: Expecting | None, controls: list[Control], labels: set[str]
     ) -> bytes:
         """The body that /feedback would be sent. It says nothing of the labels that the person could not choose.
 
-        An option that is not chosen is denied only if it is a label already: the model's, or `brought` by a correction.
+        An option that is not chosen is denied only if it is among the `labels` that the loop has already.
         """
         if not isinstance(results := self.fields.get("result"), list):
             raise RefusalError(422, "invalid_annotation", "An annotation needs its result, which is a list.")
@@ -99,12 +101,10 @@ class Annotation:
         for control in controls:
             truths |= {name: true for name, true in control.checked(results).items() if not truths.get(name)}
         chosen = [name for name, true in truths.items() if true]
-        own = model.label_names if model else []
         if model:  # a parent that its child implies is true, whether or not it was ticked
             truths |= {name: True for label in chosen for name in _ancestors(model, label)}
-        labels = {*own, *brought}
         known = {name: true for name, true in truths.items() if true or (true is not None and name in labels)}
-        is_whole = known.keys() >= set(own)
+        is_whole = known.keys() >= labels
         checked = {"labels": [[name for name in known if known[name]]]} if is_whole else {"known": [known]}
         try:
             return orjson.dumps({"instances": [row], **checked})

@@ -1,10 +1,10 @@
 """The routes that Label Studio calls. They never call it, so the token that it sends is not even read."""
 
 import logging
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import AsyncIterator, Iterator
+from typing import TYPE_CHECKING, Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Depends, Request
 from starlette.responses import Response
 
 from jmllc.api.bounded.scoring import records_in_parts
@@ -21,7 +21,22 @@ from jmllc.api.runtime.logs import log
 from jmllc.model.choice import AS_TRAINED
 from jmllc.model.model import Model
 
-router = APIRouter(prefix=LABEL_STUDIO.rstrip("/"), tags=["Label Studio"])
+if TYPE_CHECKING:
+    from jmllc.feedback.database import Snapshot
+
+
+async def _logging_causes(request: Request) -> AsyncIterator[None]:
+    """Label Studio shows a refusal's status at most."""
+    try:
+        yield
+    except RefusalError as refusal:
+        if refusal.status == 422:
+            fields = exchange_of(request).service.log_fields
+            log(logging.WARNING, "Label Studio sent what does not fit the model", cause=str(refusal), **fields)
+        raise
+
+
+router = APIRouter(prefix=LABEL_STUDIO.rstrip("/"), tags=["Label Studio"], dependencies=[Depends(_logging_causes)])
 
 SUBMITTED = ("ANNOTATION_CREATED", "ANNOTATION_UPDATED")
 IN_BULK, DELETED = "ANNOTATIONS_CREATED", "ANNOTATIONS_DELETED"
@@ -38,11 +53,7 @@ async def label_studio_health() -> Response:
 async def label_studio_setup(request: Request) -> Response:
     """Checks that the project's `schema` has a control for the model's labels."""
     exchange, document = exchange_of(request), await json_object(request)
-    try:
-        await exchange.lane().run(controls_of, document.get("schema"), exchange.model)
-    except RefusalError as refusal:  # Label Studio shows only the status
-        log(logging.WARNING, "A Label Studio project cannot connect", cause=str(refusal), **exchange.service.log_fields)
-        raise
+    await exchange.lane().run(controls_of, document.get("schema"), exchange.model)
     return json_response({"model_version": exchange.model.version if exchange.model else NO_VERSION})
 
 
@@ -97,7 +108,11 @@ async def label_studio_webhook(request: Request) -> Response:
     if (action := document.get("action")) not in (*SUBMITTED, IN_BULK, DELETED):
         return json_response({"stored": 0, "withdrawn": 0})
     exchange, client = admitted(request)
+    from jmllc.feedback.catalogue import loop_catalogue, loop_labels
     from jmllc.feedback.withdrawing import withdraw_requests
+
+    def labels_now(snapshot: "Snapshot") -> set[str]:
+        return set(loop_labels(snapshot, exchange.model, loop_catalogue(snapshot, exchange.model)))
 
     settings = exchange.service.settings
     [project, *_] = objects_at(document, "project", 1) or [{}]
@@ -115,9 +130,9 @@ async def label_studio_webhook(request: Request) -> Response:
         expecting = await settled_reading(exchange)
         controls = await exchange.lane().run(controls_of, project.get("label_config"), expecting)
         row = row_of(annotation.task_among(objects_at(document, "task", settings.max_rows)), expecting, controls)
-        brought = await client.read(lambda snapshot: snapshot.labels().brought)
+        labels = await client.read(labels_now)
         body = Body(
-            await exchange.lane().run(annotation.as_feedback, row, expecting, controls, brought), "", {}, settings
+            await exchange.lane().run(annotation.as_feedback, row, expecting, controls, labels), "", {}, settings
         )
         await store_corrections(request, body, annotation.source, annotation.key)
     return json_response({"stored": len(kept), "withdrawn": withdrawn})

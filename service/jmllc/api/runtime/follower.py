@@ -133,7 +133,8 @@ class Follower:
         try:
             if self.store.root != self.settings.store:  # never back again: a store that vanishes is a fault
                 self.store = store_to_serve(self.settings)
-            version = self.store.current()
+            if not (version := self.store.current()) and self.settings.stores and not self.store.versions():
+                return self.unload()  # as if its folder had been seen to go, and come again
             if (file := self._file_of(version)) != self._file:
                 if self.failure and self.failure[0] == file and time.monotonic() < self.failure[1]:
                     return

@@ -80,8 +80,11 @@ class Registry:
         except StoreError as error:
             self._warn_once("The stores that were last seen go on being served", cause=str(error))
         for name in self.services.keys() - self.names:
-            self._last_used.pop(self.services.pop(name), None)
-            log(logging.INFO, "A store has gone", model=name)
+            self._forget(name)
+
+    def _forget(self, name: str) -> None:
+        self._last_used.pop(self.services.pop(name), None)
+        log(logging.INFO, "A store has gone", model=name)
 
     async def list_again(self) -> None:
         await asyncio.shield(self._task(LISTING, self._list))
@@ -118,7 +121,9 @@ class Registry:
     async def _check(self, service: Service) -> Served | None:
         before = service.follower.served
         await self._loading.resume(service.follower.check)
-        if service.follower.served is not before:
+        if before and not service.follower.served and self.services.get(service.name) is service:
+            self._forget(service.name)  # its database may have gone with it
+        elif service.follower.served is not before:
             self._make_room()
             self._loading.threads.submit(trim_heap)
         return service.follower.served

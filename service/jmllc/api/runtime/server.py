@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from ipaddress import ip_address
+from pathlib import Path
 from typing import cast
 
 import uvicorn
@@ -18,9 +19,10 @@ from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from jmllc.api.app import create_app
+from jmllc.api.keys import check_limits
 from jmllc.api.middleware.writers import check_writers
 from jmllc.api.runtime.connection import Connection
-from jmllc.api.runtime.feedback_client import check_database
+from jmllc.api.runtime.feedback_client import check_database, open_database
 from jmllc.api.runtime.follower import ready_model, store_to_serve
 from jmllc.api.runtime.heap import prepare_heap
 from jmllc.api.runtime.listener import bound_listener
@@ -28,6 +30,7 @@ from jmllc.api.runtime.logs import log, logging_config
 from jmllc.api.runtime.processes import LoneWorker, Supervisor
 from jmllc.api.settings import Settings
 from jmllc.errors import InputError
+from jmllc.feedback.addresses import address_for, prepare_for_several
 from jmllc.machine import processors
 from jmllc.problems import option
 from jmllc.store.folders import store_names
@@ -49,13 +52,25 @@ def worker_app(settings: Settings) -> ASGIApp:
     return app
 
 
+def _check_stores(settings: Settings, folder: Path) -> None:
+    if settings.model:
+        raise InputError(option("model") + " pins a version of one store, and cannot go with " + option("stores") + ".")
+    names, _ = store_names(folder)
+    for variable, keys in (("JMLLC_API_KEYS", settings.api_keys), ("JMLLC_FEEDBACK_KEYS", settings.feedback_keys)):
+        for warning in check_limits(variable, keys, names):
+            log(logging.WARNING, warning)
+    if settings.feedback:
+        prepare_for_several(settings.feedback)
+        open_database(address_for(settings.feedback, "any"))  # which reads the address, and does not connect
+
+
 def serve(settings: Settings, on_listening: Callable[[str], None] | None = None) -> None:
     logging.config.dictConfig(logs := logging_config(settings.log_format))
     several = settings.workers > 1
-    if settings.stores and settings.model:
-        raise InputError(option("model") + " pins a version of one store, and cannot go with " + option("stores") + ".")
-    if several:  # so that what is unusable fails here, and once
-        store_names(settings.stores) if settings.stores else ready_model(store_to_serve(settings), settings.model)
+    if settings.stores:
+        _check_stores(settings, settings.stores)
+    elif several:
+        ready_model(store_to_serve(settings), settings.model)  # so that an unusable model fails here, and once
     config = uvicorn.Config(
         partial(worker_app, settings) if several else worker_app(settings),
         factory=several,

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from jmllc.errors import InputError, StoreError, listed
-from jmllc.feedback.addresses import address_for
+from jmllc.feedback.addresses import address_for, prepare_for_several
 from jmllc.problems import FLAGS, Message, option
-from jmllc.store.folders import PLACEHOLDER, store_names
+from jmllc.store.folders import PLACEHOLDER, check_pattern, store_names
 from jmllc.training.options import Progress
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.loop.trainer import POLL_SECONDS, RETRY_SECONDS, Outcome, Trainer, cause_of
@@ -89,8 +89,13 @@ class Trainers:
             if PLACEHOLDER not in str(path):
                 cure = f"put {PLACEHOLDER} in its path, as in data/{PLACEHOLDER}.csv"
                 raise InputError(f"{path} would be the same file for every model.", cure)
+            check_pattern(str(path))
         self.data, self.options, self.folder, self.pace, self.listener = data, options, folder, pace, listener
         self.names, self.kept = store_names(folder)[0], dict[str, _Kept]()
+        prepare_for_several(options.feedback)
+        for path in data:
+            if self.names and not any(os.path.exists(_filled(path, name)) for name in self.names):
+                listener.warn(f"No model has a file at {path}.")
 
     def _options_for(self, name: str) -> dict[str, Any]:
         """A model that lacks one of the files goes without it."""

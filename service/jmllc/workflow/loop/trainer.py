@@ -15,6 +15,7 @@ from jmllc.memory import give_back
 from jmllc.model.card import is_unmeasured
 from jmllc.model.model import Model
 from jmllc.problems import FLAGS, Message, option
+from jmllc.store.folders import check_is_one_store
 from jmllc.store.versions import Store
 from jmllc.workflow.catalogue import given_catalogue
 from jmllc.workflow.listener import Listener
@@ -62,6 +63,8 @@ class Trainer:
         if not options.feedback:
             raise InputError("`jmllc learn` needs " + option("feedback") + ".")
         Job(data, options, store)  # which checks the options
+        if not Store(store).versions():
+            check_is_one_store(store)
         self.data, self.options, self.store, self.pace, self.listener = data, options, Store(store), pace, listener
         self.database, self.catalogue = Database(options.feedback), given_catalogue(options, None, listener)
         self.lease, self.status = Lease(self.database, self.beat_seconds), Status()
