@@ -41,11 +41,10 @@ def go_quiet(sent: bytes, port: int) -> str:
         client.sendall(sent)
         poller, deadline = select.poll(), time.monotonic() + PATIENCE
         poller.register(client, select.POLLRDHUP)
-        while not poller.poll(250):
-            if time.monotonic() > deadline:
-                return "left open"
-        status = client.recv(12)[9:].decode() if sent else ""
-        return f"{status}, closed" if status else "closed"
+        while not (is_closed := poller.poll(250)) and time.monotonic() < deadline:
+            pass
+        status = client.recv(12)[9:].decode() if sent and select.select([client], [], [], 0)[0] else ""
+        return ", ".join(filter(None, [status, "closed" if is_closed else "left open"]))
 
 
 def json_body(**fields: object) -> bytes:

@@ -19,7 +19,7 @@ from benchmarks.load import result_of, running, status_of, wrk
 from jmllc import load, train
 
 MODELS, ENCODER_MODELS = 100, 10
-TURNS, SECONDS, STARTS = 5, 2, 7
+TURNS, SECONDS, STARTS = 7, 2, 7
 FLOOD_SECONDS, FLOOD_CONNECTIONS, FLOODERS = 15, 600, 24
 KINDS = {
     "tables": ("pumps.csv", "faults", 200),
@@ -59,11 +59,13 @@ def memory_of(pid: int) -> float:
 def rates(folder: Path, scratch: Path, connections: int, rows: int) -> list[float]:
     """The two servers take turns. The one alone serves another of the models each time, since they differ."""
     instances, alone, spread = instances_for(folder, rows), [], []
+    paths = list(map(path_of, range(MODELS)))
     load_on = partial(wrk, instances=instances, folder=scratch, connections=connections)
     with running("jmllc", folder, "--stores") as (port, _, _):
-        result_of(load_on(port, seconds=SECONDS, paths=list(map(path_of, range(MODELS)))))
+        for path in paths:
+            status_of(port, json.dumps({"instances": instances}).encode(), path)
         for turn in range(TURNS):
-            spread.append(result_of(load_on(port, seconds=SECONDS, paths=list(map(path_of, range(MODELS)))))[0])
+            spread.append(result_of(load_on(port, seconds=SECONDS, paths=paths))[0])
             with running("jmllc", folder / f"m{turn}") as (own_port, _, _):
                 result_of(load_on(own_port, seconds=1))
                 alone.append(result_of(load_on(own_port, seconds=SECONDS))[0])
