@@ -13,7 +13,7 @@ from jmllc.api.settings import Settings
 from jmllc.errors import CellError, InputError, RetrainError, RowError
 from jmllc.options import declared
 from jmllc.problems import FLAGS, KEYWORDS, Place, Problem, option, use
-from jmllc.workflow.options import Comparison, Evaluation, NextRows, Prediction, Training
+from jmllc.workflow.options import Comparison, Evaluation, NextRows, Pace, Prediction, Training
 from tests.generated import tickets
 from tests.support import ROOT, cli
 
@@ -110,7 +110,7 @@ def test_only_the_command_line_spells_flags_and_every_cure_is_a_real_option():
             elif getattr(node.func, "id", None) == "option" and isinstance(node.args[0], ast.Constant):
                 named.add(node.args[0].value)
     assert flags == []
-    groups = Training, Evaluation, Comparison, Prediction, NextRows, Settings
+    groups = Training, Evaluation, Comparison, Prediction, NextRows, Pace, Settings
     assert len(named) > 30
     assert named <= {name for group in groups for name in declared(group)}
 
