@@ -3,7 +3,6 @@
 import json
 import select
 import socket
-import time
 from collections.abc import Callable
 from functools import partial
 from http.client import HTTPConnection
@@ -39,10 +38,9 @@ def go_quiet(sent: bytes, port: int) -> str:
         client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**14)
         client.connect(("127.0.0.1", port))
         client.sendall(sent)
-        poller, deadline = select.poll(), time.monotonic() + PATIENCE
+        poller = select.poll()
         poller.register(client, select.POLLRDHUP)
-        while not (is_closed := poller.poll(250)) and time.monotonic() < deadline:
-            pass
+        is_closed = bool(poller.poll(1000 * PATIENCE))
         status = client.recv(12)[9:].decode() if sent and select.select([client], [], [], 0)[0] else ""
         return ", ".join(filter(None, [status, "closed" if is_closed else "left open"]))
 

@@ -59,11 +59,11 @@ def memory_of(pid: int) -> float:
 def rates(folder: Path, scratch: Path, connections: int, rows: int) -> list[float]:
     """The two servers take turns. The one alone serves another of the models each time, since they differ."""
     instances, alone, spread = instances_for(folder, rows), [], []
-    paths = list(map(path_of, range(MODELS)))
+    paths, body = list(map(path_of, range(MODELS))), body_for(folder, rows)
     load_on = partial(wrk, instances=instances, folder=scratch, connections=connections)
     with running("jmllc", folder, "--stores") as (port, _, _):
         for path in paths:
-            status_of(port, json.dumps({"instances": instances}).encode(), path)
+            status_of(port, body, path)
         for turn in range(TURNS):
             spread.append(result_of(load_on(port, seconds=SECONDS, paths=paths))[0])
             with running("jmllc", folder / f"m{turn}") as (own_port, _, _):
