@@ -33,7 +33,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: jmllc}
       containers:
         - name: api
-          image: jmllc:0.2.0
+          image: jmllc:0.3.0
           args: [serve]
           env:
             - {name: JMLLC_DRAIN_SECONDS, value: "10"}

@@ -6,4 +6,4 @@ replicas:
 images:
   - name: jmllc
     newName: registry.example.com/jmllc
-    newTag: 0.2.0
+    newTag: 0.3.0

@@ -23,7 +23,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: learn
-          image: jmllc:0.2.0
+          image: jmllc:0.3.0
           args: [learn, --or-sample]
           env:
             - name: JMLLC_FEEDBACK

@@ -31,7 +31,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: train
-              image: jmllc:0.2.0
+              image: jmllc:0.3.0
               args: [train, --or-sample, --skip-unchanged, --reuse-settings]
               env:
                 - name: JMLLC_FEEDBACK

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from jmllc.workflow.library.tagger import load
 
 __all__ = ["JMLLC", "JMLLCCV", "ReadingWarning", "compare", "evaluate", "load", "next_rows", "save", "train"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Tagger is public so that pickles and annotations can name it. It is not in __all__, since only we construct one.
 _MODULES = {

@@ -195,7 +195,7 @@ class Decisions:
         # The evidence is about whole rows, so an excluded label is taken as it would have been listed.
         whole = self.listed if self.excluded is None else self.listed | (self._passing & self.excluded)
         passes = promise.passes(self.logits, whole, choice.precision, choice.promise)
-        if self.settled is not None and promise.row_cuts is not None:  # a row that is wholly known needs no evidence
+        if self.settled is not None:  # a row that is wholly known needs no evidence
             passes |= (self.settled.known & (whole == self.settled.positive)).all(axis=1)
         doubtful = ~passes | (self.listed != self.accepted).any(axis=1)
         return np.asarray(doubtful if self.scores.unfamiliar is None else doubtful | self.scores.unfamiliar)

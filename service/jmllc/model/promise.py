@@ -35,7 +35,7 @@ class Promise:
     """A cut is the lowest value that qualifies, or infinity. Models in format 2 have only the first two fields."""
 
     cuts: Array  # (targets, L), of logits, for each label's own promise
-    expects_labels: bool = False  # for format 2, which reviews a row with no label if this is so
+    expects_labels: bool = False  # Format 2 stored this. Nothing reads it.
     overall_cuts: Array | None = None  # (targets, L)
     row_cuts: Array | None = None  # (scopes, targets, 2), of confidence: for rows with no label, and with some
     measured: Array | None = None  # (L,): 1 for the labels that some training row was checked for
@@ -47,8 +47,8 @@ class Promise:
 
     def passes(self, logits: Array, listed: Array, precision: float, scope: Scope) -> Array:
         """The rows that are likely enough to have no label missing, should all their listed ones be accepted."""
+        if self.row_cuts is None or self.measured is None:  # Format 2 never measured whole rows.
+            return np.zeros(len(listed), bool)
         tagged = listed.any(axis=1)
-        if self.row_cuts is None or self.measured is None:
-            return np.asarray(tagged | (not self.expects_labels))
         untagged_cut, tagged_cut = self.row_cuts[SCOPES.index(scope), _step(precision)]
         return np.asarray(row_confidence(logits, listed, self.measured) >= np.where(tagged, tagged_cut, untagged_cut))

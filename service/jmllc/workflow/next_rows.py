@@ -30,7 +30,7 @@ from jmllc.workflow.feedback.stored import Stored
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.options import NextRows, Output
 from jmllc.workflow.outlook import earlier_model, expectation_of, outlook
-from jmllc.workflow.outputs import output_format, whole_file
+from jmllc.workflow.outputs import check_sheet_is_new, output_format, whole_file
 from jmllc.workflow.pretrained.cache import Caches
 
 MOST_ROWS = 2000  # in a sheet
@@ -100,6 +100,7 @@ def _tagged_test(model: Model | None, source: ModelInput, stored: Stored) -> Cal
 
 def next_sheet(model: Model | None, data: Source, options: NextRows, listener: Listener, store: Store | None) -> Sheet:
     """`store` is where the model's earlier versions are, if that is known."""
+    check_sheet_is_new(options.output, options.overwrite)
     for name in declared(ColumnTypes):
         if model and getattr(options, name):
             raise InputError(option(name) + " is for a first batch, with no model yet.")

@@ -17,6 +17,9 @@ Dask = Annotated[str | None, Option("Run on this Dask scheduler, or `local`.", m
 OrSample = Annotated[bool, Option("With no DATA, use the bundled sample, unless the store has another model.")]
 
 
+Overwrite = Annotated[bool, Option("Replace a sheet that exists, and lose whatever has been filled in.")]
+
+
 def database_option(help: str) -> Option:
     help += " The path of a SQLite file, or a postgresql:// URL."
     return Option(help, parse=os.fspath, metavar="DATABASE", from_environment=True)
@@ -82,6 +85,7 @@ class Evaluation(FileOptions, LabelOptions, Choice, Command):
 @dataclass(frozen=True, kw_only=True)
 class Comparison(FileOptions, LabelOptions, Choice, Command):
     changes: Annotated[Path | None, Option("Write the rows whose tags changed to this CSV.", metavar="FILE")] = None
+    overwrite: Overwrite = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +113,7 @@ class NextRows(FileOptions, ColumnTypes, Output):
     ] = None
     feedback: Annotated[Any, database_option("Also skip the rows that have a correction in this database.")] = None
     seed: Annotated[int, Option("Which part of a large pool is looked at.", least=0)] = 0
+    overwrite: Overwrite = False
 
 
 def _seconds(given: Any) -> float:

@@ -1,5 +1,6 @@
 """Write results whole or not at all."""
 
+from jmllc.problems import use
 import shutil
 import sys
 import tempfile
@@ -24,6 +25,13 @@ def output_format(options: Output) -> OutputFormat:
             f"cannot write {named} to {options.output}.", "end its name with .csv, .xlsx, .jsonl or .parquet"
         )
     return options.output_format or cast(OutputFormat, named)
+
+
+def check_sheet_is_new(path: Path | None, overwrite: bool) -> None:
+    """Refuse to write a sheet for tagging over an existing file, since someone may have filled that in."""
+    if path and not overwrite and path.is_file() and path.stat().st_size:
+        cures = "give the new sheet another name", use("to replace it", overwrite=True)
+        raise InputError(f"{path} exists, and may have been filled in.", *cures)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """A pretrained sentence encoder, run by ONNX Runtime from weights that are saved inside the model."""
 
+import os
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain
@@ -78,11 +79,13 @@ class SentenceEncoder:
 
     @cached_property
     def _runtime(self) -> tuple[Any, Any]:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # The official wheels read this once, as they start.
         try:
             import onnxruntime
             from tokenizers import Tokenizer, Truncation
         except ImportError:
             raise InputError(NEEDS_EXTRA) from None
+        onnxruntime.disable_telemetry_events()  # The calling program may have started it already.
         tokenizer = Tokenizer.from_str(self.tokenizer)
         tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=self.most_tokens)
         options = onnxruntime.SessionOptions()

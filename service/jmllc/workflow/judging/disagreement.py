@@ -1,5 +1,6 @@
 """Two models on rows that nobody has tagged: where they differ, by label and as a sheet to check."""
 
+from jmllc.workflow.outputs import check_sheet_is_new
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -48,6 +49,7 @@ def is_untagged(models: Iterable[Model], data: Source, options: Comparison) -> b
 def _disagreement(
     old: Model, new: Model, data: Source, header: list[str], parts: Iterable[_Part], options: Comparison
 ) -> dict[str, Any]:
+    check_sheet_is_new(options.changes, options.overwrite)
     choice, blanks = options.part(Choice), sheet_label_columns(new)
     counts = {side: Counter[str]() for side in ("both", "only_old", "only_new")}
     rows = changed = 0

@@ -1,5 +1,6 @@
 """A sentence encoder from a folder, or from a repository on Hugging Face."""
 
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -21,11 +22,13 @@ EXPORT_AGAIN = "export it to ONNX for the task feature-extraction"
 
 def downloaded(repository: str, patterns: list[str]) -> Path:
     """All the files that match, so that one that is absent is never taken for one that failed to arrive."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     try:
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import constants, snapshot_download
         from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
     except ImportError:
         raise InputError(NEEDS_EXTRA) from None
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # The calling program may have imported the client already.
     try:
         with disable_progress_bars():
             return Path(snapshot_download(repository, allow_patterns=patterns))
