@@ -33,9 +33,11 @@ services:
   train:
     <<: *jmllc
     command: [train, --or-sample, --skip-unchanged, --may-decline, *job]
-    volumes: [*data, "store:/store", "cache:/cache"]
+    environment: [*password, *shared] # once the store has learned from corrections, it remembers where they are
+    volumes: [*data, "store:/store", "cache:/cache", *corrections]
     depends_on:
       worker: {condition: service_started, required: false}
+      postgres: {condition: service_healthy, required: false}
 
   api:
     <<: *jmllc
@@ -44,6 +46,9 @@ services:
     # A name with no value is passed on only when it is set. An empty JMLLC_API_KEYS would refuse to start.
     environment:
       - JMLLC_FEEDBACK=${JMLLC_FEEDBACK_KEYS:+${FEEDBACK_DATABASE:-/feedback/feedback.db}}
+      - JMLLC_${JMLLC_FEEDBACK_KEYS_FILE:+FEEDBACK=${FEEDBACK_DATABASE:-/feedback/feedback.db}} # keys in a file do so too
+      - JMLLC_API_KEYS_FILE${JMLLC_API_KEYS_FILE+=/run/keys/api} # the host's files are mounted there
+      - JMLLC_FEEDBACK_KEYS_FILE${JMLLC_FEEDBACK_KEYS_FILE+=/run/keys/feedback}
       - *password
       - *shared
       - JMLLC_ACCESS_LOG
@@ -62,6 +67,7 @@ services:
       - JMLLC_MODEL_MEMORY
       - JMLLC_MODEL_NAME
       - JMLLC_OPEN_METRICS
+      - JMLLC_OTHER_FEEDBACK
       - JMLLC_QUEUE_LIMIT
       - JMLLC_RELOAD_INTERVAL
       - JMLLC_ROOT_PATH
@@ -69,7 +75,12 @@ services:
       - JMLLC_STORES
       - JMLLC_WORKERS
     ports: ["${API_ADDRESS:-127.0.0.1}:${API_PORT:-8000}:8000"]
-    volumes: ["${MODEL_STORE:-./model_store}:/model_store:ro", "store:/store:ro", *corrections]
+    volumes:
+      - ${MODEL_STORE:-./model_store}:/model_store:ro
+      - store:/store:ro
+      - *corrections
+      - {type: bind, source: "${JMLLC_API_KEYS_FILE:-/dev/null}", target: /run/keys/api, read_only: true}
+      - {type: bind, source: "${JMLLC_FEEDBACK_KEYS_FILE:-/dev/null}", target: /run/keys/feedback, read_only: true}
     read_only: true
     tmpfs: ["/tmp:mode=1777"] # where several workers add up their metrics
     restart: unless-stopped

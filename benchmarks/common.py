@@ -15,7 +15,7 @@ from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput
-from jmllc.data.reading.training import read_dataset
+from jmllc.data.reading.training import open_data, read_dataset
 from jmllc.model.predictor import Predictor
 
 ROOT = Path(__file__).parent.parent
@@ -50,7 +50,9 @@ class Split:
     """A set's training and test rows."""
 
     def __init__(self, name: str, labels: str | None = None) -> None:
-        self.train: Dataset = read_dataset([data_file(name, "train")], ReadOptions(labels=labels)).loaded()
+        self.train: Dataset = read_dataset(
+            open_data([data_file(name, "train")], options := ReadOptions(labels=labels)), options
+        ).loaded()
         test = Batch.joined(list(LabelledInput(self.train, data_file(name, "test"), ReadOptions()).batches()))
         self.test, self.truth, self.Y = test.rows, test.Y, self.train.sample.Y
 

@@ -22,7 +22,7 @@ from benchmarks.peers import UNTUNED_LIGHTGBM, boosted_trees
 from jmllc import JMLLC, load
 from jmllc.core.arrays import size_in_bytes
 from jmllc.data.options import ReadOptions
-from jmllc.data.reading.training import read_dataset
+from jmllc.data.reading.training import open_data, read_dataset
 from jmllc.machine import processors
 from jmllc.training.options import TrainOptions
 from jmllc.training.pipeline import train
@@ -126,11 +126,13 @@ def reading() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         pyarrow.csv.write_csv(pa.concat_tables(generated(1_000_000, 47, 3)), path)
-        dataset = read_dataset([path], options := ReadOptions(labels="y*"))
+        dataset = read_dataset(open_data([path], options := ReadOptions(labels="y*")), options)
         readers = {
             "`pandas.read_csv`": lambda: pd.read_csv(path),
             "jmllc: one pass, to checked rows in memory": dataset.loaded,
-            "jmllc: training's survey and digest, then that pass": lambda: read_dataset([path], options).loaded(),
+            "jmllc: training's survey and digest, then that pass": lambda: read_dataset(
+                open_data([path], options), options
+            ).loaded(),
         }
         seconds = np.min([[timed(reader)[1] for reader in readers.values()] for _ in range(4)], axis=0)
     heading("1,000,000 × 50 numbers of CSV", "seconds", "ratio")

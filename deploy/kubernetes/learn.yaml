@@ -1,5 +1,5 @@
 # Learns from the corrections as they come, and keeps the queue in order. kustomization.yaml switches it on.
-# Give it the data and the options of the CronJob, and then suspend that.
+# It inherits the store's files and options, so mount the CronJob's data at the same path, and then suspend that.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

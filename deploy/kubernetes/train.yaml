@@ -12,7 +12,7 @@ spec:
     spec:
       backoffLimit: 2
       ttlSecondsAfterFinished: 3600
-      # Bad input (2) and a model that --promote-if-better declines (3) would only happen again.
+      # Bad input (2) and a model that the gate declines (3) would only happen again.
       # An unreachable database or a failed download (75) is tried again.
       podFailurePolicy:
         rules:

@@ -7,18 +7,29 @@ from typing import TYPE_CHECKING, Any
 from jmllc.old_pickles import OldModuleFinder
 
 if TYPE_CHECKING:
-    from jmllc.errors import ReadingWarning
+    from jmllc.errors import DeclinedError, ReadingWarning
     from jmllc.workflow.estimators import JMLLC, JMLLCCV, save
     from jmllc.workflow.library.functions import compare, evaluate, next_rows, train
     from jmllc.workflow.library.tagger import Tagger as Tagger
     from jmllc.workflow.library.tagger import load
 
-__all__ = ["JMLLC", "JMLLCCV", "ReadingWarning", "compare", "evaluate", "load", "next_rows", "save", "train"]
+__all__ = [
+    "JMLLC",
+    "JMLLCCV",
+    "DeclinedError",
+    "ReadingWarning",
+    "compare",
+    "evaluate",
+    "load",
+    "next_rows",
+    "save",
+    "train",
+]
 __version__ = "0.3.0"
 
 # Tagger is public so that pickles and annotations can name it. It is not in __all__, since only we construct one.
 _MODULES = {
-    "ReadingWarning": "jmllc.errors",
+    **dict.fromkeys(["DeclinedError", "ReadingWarning"], "jmllc.errors"),
     **dict.fromkeys(["JMLLC", "JMLLCCV", "save"], "jmllc.workflow.estimators"),
     **dict.fromkeys(["Tagger", "load"], "jmllc.workflow.library.tagger"),
     **dict.fromkeys(["compare", "evaluate", "next_rows", "train"], "jmllc.workflow.library.functions"),

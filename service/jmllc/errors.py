@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, Self
 
-from jmllc.problems import Cure, Place, Problem, Text, quoted
+from jmllc.problems import Cure, Place, Problem, Text, quoted, use
 
 NEIGHBOURS = 25  # on each side of a misspelt name, in each order
 
@@ -44,6 +44,19 @@ class RetrainError(InputError):
 
     def __init__(self, ability: str) -> None:
         super().__init__(f"This model was saved before models could {ability}.", "retrain it with `jmllc train`")
+
+
+class DeclinedError(InputError):
+    """The new model was stored, but the gate did not make it the current one.
+
+    Args:
+        version: The name that it was stored under, which `load` takes.
+        reason: What promoting it would have done.
+    """
+
+    def __init__(self, version: str, reason: str) -> None:
+        self.version = version
+        super().__init__(f"Did not promote {version}: {reason}.", use("to promote it all the same", force=True))
 
 
 class UnknownLabelError(InputError):

@@ -100,6 +100,15 @@ class Command:
         object.__setattr__(command, "given", frozenset(name for name, value in given.items() if value is not None))
         return command
 
+    def values(self) -> dict[str, Any]:
+        """Return the options that were given, by name. `of` makes the command again from them."""
+        options = declared(type(self))
+        return {
+            name: getattr(self, name)
+            for name, one in options.items()
+            if name in self.given or getattr(self, name) is not one.default
+        }
+
     def part(self, group: type[T], **others: Any) -> T:
         """One group's options, as an object of its own."""
         values = {name: getattr(self, name) for name in declared(group).keys() & declared(type(self)).keys()}

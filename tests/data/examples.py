@@ -12,7 +12,8 @@ import pandas as pd
 
 from jmllc.core.arrays import as_dense
 from jmllc.data.options import ReadOptions
-from jmllc.data.reading.training import read_dataset
+from jmllc.data.reading.remembered import remembered_reading
+from jmllc.data.reading.training import open_data, read_dataset
 from jmllc.model.inputs.reading import Dialect
 
 FORMATS = ["csv", "tsv", "xlsx", "parquet", "jsonl", "json", "arff"]
@@ -73,12 +74,11 @@ def encoded(records, format):
 
 def read(path, labels=None, *, seed=0, previous=None, **options):
     dialect = Dialect(**{field.name: options.pop(field.name) for field in fields(Dialect) if field.name in options})
-    return read_dataset(
-        path if isinstance(path, list) else [path],
-        ReadOptions(dialect=dialect, labels=labels, **options),
-        seed,
-        previous,
-    )
+    reading = ReadOptions(dialect=dialect, labels=labels, **options)
+    opened = open_data(path if isinstance(path, list) else [path], reading, previous)
+    if opened.previous:
+        reading = reading.or_else(remembered_reading(reading, previous, opened.firsts))
+    return read_dataset(opened, reading, seed)
 
 
 def saved(path, content):

@@ -22,15 +22,21 @@ def database(request, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def ticket_store(tmp_path_factory):
+def trained_tickets(tmp_path_factory):
     store = tmp_path_factory.mktemp("tickets")
     cli("train", ROOT / "examples/tickets.csv", "--labels", "tags", "--kernel", "linear", "--store", store)
     return store
 
 
 @pytest.fixture
-def store(ticket_store, tmp_path):
-    return shutil.copytree(ticket_store, tmp_path / "store")
+def ticket_store(trained_tickets, tmp_path_factory):
+    """A copy for each test, since a store remembers the database that it is served with."""
+    return shutil.copytree(trained_tickets, tmp_path_factory.mktemp("tickets") / "store")
+
+
+@pytest.fixture
+def store(trained_tickets, tmp_path):
+    return shutil.copytree(trained_tickets, tmp_path / "store")
 
 
 @pytest.fixture

@@ -118,10 +118,11 @@ def test_corrections_keep_their_group_and_time(random, tmp_path):
 
 
 def test_another_models_corrections_are_refused(pump_store, store, tmp_path):
-    with local_client(pump_store, tmp_path / "f.db") as client:
+    with local_client(shutil.copytree(pump_store, tmp_path / "pumps"), tmp_path / "f.db") as client:
         send(client, [["A", 61, 2.1, 5.4, 120, 700]], labels=[["leak"]])
-    outcome = cli("train", TICKETS, "--feedback", tmp_path / "f.db", "--store", store, code=2)
-    assert "no correction fits" in outcome.err
+    command = "train", TICKETS, "--feedback", tmp_path / "f.db", "--store", store
+    assert "the rows of another store" in cli(*command, code=2).err
+    assert "no correction fits" in cli(*command, "--other-feedback", code=2).err
 
 
 def test_the_live_precision_is_that_of_the_tags_that_predict_accepted(ticket_store, tmp_path):

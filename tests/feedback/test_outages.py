@@ -28,7 +28,7 @@ def workers(server):
     return [child for child in psutil.Process(server.process.pid).children() if "spawn_main" in str(child.cmdline())]
 
 
-def test_no_acknowledged_correction_is_lost(pump_store, database, request):
+def test_no_acknowledged_correction_is_lost(own_store, database, request):
     """Each request is sent until it is acknowledged, and never after."""
     acknowledged, failures, target = [], [], {}
 
@@ -49,7 +49,7 @@ def test_no_acknowledged_correction_is_lost(pump_store, database, request):
         eventually(lambda: len(acknowledged) >= requests, 180)
 
     with ThreadPoolExecutor(4) as pool:
-        with serving(pump_store, "--feedback", database, "--workers", 2) as server:
+        with serving(own_store, "--feedback", database, "--workers", 2) as server:
             target["url"] = server.url
             senders = [pool.submit(sender, range(25 * at, 10_000, 100)) for at in range(4)]
             after(60)
@@ -61,7 +61,7 @@ def test_no_acknowledged_correction_is_lost(pump_store, database, request):
                 postgres.start()
             after(250)
         # All of the service has now had kill -9, which for SQLite is the database's own crash.
-        with serving(pump_store, "--feedback", database, "--workers", 2) as server:
+        with serving(own_store, "--feedback", database, "--workers", 2) as server:
             target["url"] = server.url
             for one in senders:
                 one.result()
@@ -85,9 +85,9 @@ def recovers(server, number):
     return eventually(lambda: server.client.post("/feedback", json=body(number)).is_success)
 
 
-def test_sqlite_locked_full_and_deleted(pump_store, tmp_path):
+def test_sqlite_locked_full_and_deleted(own_store, tmp_path):
     path = tmp_path / "feedback.db"
-    with serving(pump_store, "--feedback", path) as server:
+    with serving(own_store, "--feedback", path) as server:
         with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
             assert_only_feedback_suffers(server)
@@ -106,10 +106,10 @@ def test_sqlite_locked_full_and_deleted(pump_store, tmp_path):
         assert refusal(server.client.post("/feedback", json=body(4))) == UNAVAILABLE
 
 
-def test_postgresql_absent_and_frozen(pump_store, postgres):
+def test_postgresql_absent_and_frozen(own_store, postgres):
     database = postgres.new_database()
     postgres.kill()
-    with serving(pump_store, "--feedback", database) as server:
+    with serving(own_store, "--feedback", database) as server:
         try:
             assert refusal(server.client.post("/feedback", json=body(1))) == UNAVAILABLE
         finally:
@@ -127,18 +127,18 @@ def test_postgresql_absent_and_frozen(pump_store, postgres):
     assert [one["id"] for one in exported(database)] == ["R2"]
 
 
-def test_a_damaged_database_stops_only_feedback(pump_store, tmp_path):
+def test_a_damaged_database_stops_only_feedback(own_store, tmp_path):
     (path := tmp_path / "feedback.db").write_bytes(damaged := b"not a database\n" * 1000)
-    with serving(pump_store, "--feedback", path) as server:
+    with serving(own_store, "--feedback", path) as server:
         assert server.client.post("/predict?queue=true", json={"instances": [CELLS]}).status_code == 200
         assert refusal(server.client.post("/feedback", json=body(1))) == UNAVAILABLE
         assert "not a database" in server.log
     assert path.read_bytes() == damaged
 
 
-def test_rows_for_review_are_queued_once_a_locked_database_is_free(pump_store, tmp_path):
+def test_rows_for_review_are_queued_once_a_locked_database_is_free(own_store, tmp_path):
     rows = {"instances": body(*range(40))["instances"], "precision": 0.99}
-    with serving(pump_store, "--feedback", tmp_path / "f.db") as server:
+    with serving(own_store, "--feedback", tmp_path / "f.db") as server:
         with contextlib.closing(sqlite3.connect(tmp_path / "f.db", isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
             answers = server.client.post("/predict?queue=true", json=rows).json()["predictions"]

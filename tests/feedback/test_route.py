@@ -69,11 +69,11 @@ def test_a_late_retry_never_undoes_a_newer_correction(client, database):
     assert [one["labels"] for one in exported(database)] == [["bug"], ["shipping"]]
 
 
-def test_a_row_with_no_id_is_known_by_its_content(pump_store, database):
+def test_a_row_with_no_id_is_known_by_its_content(own_store, database):
     names = "pump", "temperature", "vibration", "pressure", "flow", "hours_since_service"
     row = dict(zip(names, ["A", 61, 2.1, 5.4, None, 700], strict=True))
     spelt_otherwise = dict(reversed(row.items())) | {"pump": " A", "temperature": 61.0, "faults": "x", "reading": None}
-    with local_client(pump_store, database) as client:
+    with local_client(own_store, database) as client:
         send(client, [list(row.values())], labels=[["leak"]])
         send(client, [spelt_otherwise, row | {"flow": 0}], labels=[[], []])
     assert [(one["flow"], one["leak"]) for one in latest(database)] == [("", "0"), ("0.0", "0")]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -38,12 +39,12 @@ def version_of(address):
         return snapshot.version
 
 
-def test_an_upgrade_that_is_killed_harms_nothing_and_the_next_keeps_everything(database):
+def test_an_upgrade_that_is_killed_harms_nothing_and_the_next_keeps_everything(database, tmp_path):
     restore(database)
     assert subprocess.run([sys.executable, "-c", KILLED_UPGRADE, database]).returncode == -9
     corrections = exported(database)
     assert version_of(database) == 1
     assert not list(losses(json.loads((RECORD / "expected.json").read_text()), corrections))
-    with local_client(HERE / "models/format-2/text", database) as client:
+    with local_client(shutil.copytree(HERE / "models/format-2/text", tmp_path / "store"), database) as client:
         assert ok(client.post("/queue", json={"instances": ["my parcel is late", "a new row"]})) == {"queued": 1}
-    assert (version_of(database), exported(database)) == (2, corrections)
+    assert (version_of(database), exported(database)) == (3, corrections)

@@ -88,7 +88,7 @@ def losses(old, new, place=""):
             yield from losses(item, new[name], f"{place}/{name}") if name in new else [f"{place}/{name}"]
     elif isinstance(old, list) and isinstance(new, list):
         yield from (f"{place}/{item}" for item in old if all(any(losses(item, other)) for other in new))
-    elif old != new:
+    elif old != new and old != "required":  # an argument may become optional
         yield place or "/"
 
 

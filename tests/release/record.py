@@ -14,6 +14,7 @@ import pandas as pd
 
 from jmllc.feedback.tables import VERSION as SCHEMA_VERSION
 from jmllc.store.layout import FORMAT_VERSION
+from jmllc.store.versions import Store
 from tests.feedback.clients import exported, local_client, send, take
 from tests.generated import frame, problem, tickets
 from tests.release.contract import HERE, loop_answers, losses, surface, trusted_answers
@@ -60,7 +61,7 @@ def record_model(target, table, labels, *options):
 def record_corrections(target, store):
     target.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as folder:
-        with local_client(store, Path(folder, "feedback.db")) as client:
+        with local_client(shutil.copytree(store, Path(folder, "store")), Path(folder, "feedback.db")) as client:
             send(client, ["my parcel is late", "größe of the invoice"], labels=[["shipping"], ["billing", "new"]])
             send(client, ["my parcel is late"], known=[{"shipping": False, "login": True}])
             rows = [{"ticket_id": f"Q{at}", "text": f"search hangs {at}", "town": "Köln"} for at in range(12)]
@@ -71,7 +72,11 @@ def record_corrections(target, store):
                 send(client, [row["instance"]], {"Idempotency-Key": source}, labels=[["bug"]], source=source)
             cli("feedback", "retract", "--source", "script", "--feedback", Path(folder, "feedback.db"))
             client.put("/catalogue", json={"catalogue": [{"label": "defect", "was": ["bug"]}]})
+            client.put("/catalogue", json={"catalogue": [{"label": "login", "retired": True}]})
+            send(client, [taken[1]["instance"]], labels=[["billing"]])
+            cli("feedback", "forget", taken[2]["instance"]["ticket_id"], "--feedback", Path(folder, "feedback.db"))
             (target / "expected-loop.json").write_text(json.dumps(loop_answers(client), indent=1) + "\n")
+        (target / "ID").write_text(f"{Store(store).identity()}\n")
         with closing(sqlite3.connect(Path(folder, "feedback.db"))) as database:
             (target / "feedback.sql").write_text("\n".join(database.iterdump()) + "\n", "utf-8")
         (target / "expected.json").write_text(json.dumps(exported(Path(folder, "feedback.db")), indent=1) + "\n")

@@ -1,6 +1,7 @@
 """What earlier releases promised. Never edit the recorded files to make these pass."""
 
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -60,6 +61,8 @@ def test_a_saved_model_opens_whole_and_predicts_as_it_did(store):
 def test_a_saved_model_keeps_its_promise_and_its_dependence(record):
     expected, found = json.loads(record.read_text()), trusted_answers(record.parent)
     np.testing.assert_allclose(found.pop("conditional"), expected.pop("conditional"), atol=2e-3)
+    if record.parent.parent.name == "format-2":  # which passed rows without any evidence that they were right
+        expected["needs_review"] = [True] * len(expected["needs_review"])
     assert found == expected
 
 
@@ -70,7 +73,10 @@ def test_stored_corrections_are_read_whole_and_can_be_added_to(schema, tmp_path)
         database.executescript((record / "feedback.sql").read_text("utf-8"))
     expected = json.loads((record / "expected.json").read_text())
     assert not list(losses(expected, exported(path)))
-    with local_client(HERE / "models/format-2/text", path) as client:
+    store = shutil.copytree(HERE / "models/format-2/text", tmp_path / "store")
+    if schema > 2:  # from when a database knows its store
+        shutil.copy(record / "ID", store)
+    with local_client(store, path) as client:
         if schema > 1:
             assert not list(losses(json.loads((record / "expected-loop.json").read_text()), loop_answers(client)))
         send(client, ["a new row"], labels=[["login"]])

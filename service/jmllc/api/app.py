@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
 
@@ -31,11 +32,13 @@ from jmllc.api.routes import (
     prediction,
     queue,
 )
+from jmllc.api.routes.loop import shows_training_rows
 from jmllc.api.routes.page import PageFiles, page, register_media_types
 from jmllc.api.runtime.backlog import finish
 from jmllc.api.runtime.registry import Registry
 from jmllc.api.runtime.service import Service, Worker
 from jmllc.api.settings import Settings
+from jmllc.model.public import public_schema
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
@@ -64,15 +67,18 @@ def create_app(settings: Settings) -> FastAPI:
         services = registry.services.values() if registry else [service]
         await asyncio.to_thread(finish, [one.feedback.backlog for one in services if one.feedback])
 
-    def document(exchange: Exchange) -> dict[str, Any]:
-        return openapi_document(app, exchange.service, exchange.served.model)
+    def document(exchange: Exchange, shows_rows: bool) -> dict[str, Any]:
+        model = exchange.served.model
+        return openapi_document(
+            app, exchange.service, model if shows_rows else replace(model, schema=public_schema(model.schema))
+        )
 
     async def schemas(request: Request) -> Response:
         if not (exchange := exchange_of(request)).model:
             return json_response(
                 await exchange.service.lanes.describing.run(openapi_document, app, exchange.service, None)
             )
-        return await respond_with_document(exchange, document)
+        return await respond_with_document(exchange, document, await shows_training_rows(request))
 
     # FastAPI would otherwise look for OpenTelemetry in every request, which takes a tenth of a small one's time.
     telemetry = dict.fromkeys(["tracing", "metrics", "logs"], any(name.startswith("OTEL_") for name in os.environ))

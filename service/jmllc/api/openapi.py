@@ -155,9 +155,8 @@ def _describe(operation: dict[str, Any], method: str, path: str, settings: Setti
         content["text/csv"] = TEXT
     if general.endswith("/infer"):
         content["application/octet-stream"] = {}
-    writes = is_of_loop(path) and (method, path) != ("get", "/feedback")
     if (settings.api_keys and not is_public(path, settings, of_several=bool(settings.stores))) or (
-        writes and settings.feedback_keys
+        is_of_loop(path) and settings.feedback_keys
     ):
         operation["security"] = [{"bearer": []}, {"apiKey": []}]
 

@@ -31,6 +31,7 @@ def _port(text: str | int) -> int:
 
 Host = Annotated[str, _setting("The address to listen on.")]
 Port = Annotated[int, _setting("The port to listen on.", parse=_port, metavar="PORT")]
+OtherFeedback = Annotated[bool, _setting("Pair the database with the store, although either has had another.")]
 QueueLimit = Annotated[int, _setting("The most unchecked rows in the queue.", least=1)]
 
 
@@ -49,6 +50,7 @@ class Settings:
     feedback_keys_file: Annotated[
         Path | None, _setting("A file of the keys that may send corrections, one a line.")
     ] = None
+    other_feedback: OtherFeedback = False
     queue_limit: QueueLimit = 100_000
     lease_seconds: Annotated[float, _setting("How long a row of the queue is one person's.", least=0.1)] = 300
     open_metrics: Annotated[bool, _setting("Serve /metrics without a key.")] = False
@@ -90,6 +92,7 @@ class Settings:
             self,
             store=self.stores / name,
             fallback_store=None,
+            other_feedback=False,
             model_name=name,
             feedback=self.feedback and address_for(self.feedback, name),
             root_path=f"{self.prefix}/models/{quote(name)}",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Typer
 
-from jmllc.cli.console import notice, say, say_json, table, warn
+from jmllc.cli.console import notice, say, say_json, table
 from jmllc.cli.flags import JsonOption, with_flags
 from jmllc.errors import InputError, listed
 from jmllc.feedback.export import history_lines, latest_table
@@ -45,6 +45,7 @@ def export(
 ) -> None:
     """Write every correction as JSON Lines, or each row's latest labels as CSV."""
     from jmllc.data.files.source import ending
+    from jmllc.feedback.catalogue import loop_catalogue
     from jmllc.workflow.outputs import whole_file
 
     format = output_format or (ending(output.name) if output and str(output) != "-" else "jsonl")
@@ -54,7 +55,8 @@ def export(
     with _opened(feedback) as database, target as file:
         with database.snapshot() as snapshot:  # not for as long as a slow pipe takes, since writers may have to wait
             labels, corrections = snapshot.labels(), list(snapshot.corrections())
-        file.writelines(latest_table(corrections, labels) if format == "csv" else history_lines(corrections))
+            catalogue = loop_catalogue(snapshot, None)
+        file.writelines(latest_table(corrections, labels, catalogue) if format == "csv" else history_lines(corrections))
 
 
 def _live_precision(counts: dict[str, Any]) -> float | None:
@@ -169,9 +171,8 @@ def forget(
         corrections, queued = map(sum, zip(*found, strict=True))
         also = f", and {queued:,} in the queue" if queued else ""
         say(f"Forgot {corrections:,} corrections of {len(found):,} rows{also}.")
-        warn(
-            "A model that was trained on a forgotten row still holds it. Train again, then delete the older versions "
-            "(`jmllc models prune` spares the one that a rollback would restore). Exports and backups hold it too."
-        )
+        say("The next training leaves them out, and deletes the versions that hold them.")
+        say("Delete them from your own files, exports and backups too.")
     if absent := [name for name, count in counts.items() if not any(count)]:
-        raise InputError(f"nothing is stored under the id or key {listed(absent)}.")
+        cure = "if a training file has such a row, delete it there, train again and prune the store"
+        raise InputError(f"nothing is stored under the id or key {listed(absent)}.", cure)

@@ -1,11 +1,13 @@
 """jmllc models"""
 
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Typer
+from typer import Argument, Typer, confirm
 
-from jmllc.cli.console import say, say_json, table, warn
+from jmllc.cli.console import notice, say, say_json, table, warn
 from jmllc.cli.flags import JsonOption, with_flags
 from jmllc.cli.reports import show_card, show_columns
 from jmllc.options import Option
@@ -16,12 +18,25 @@ app = Typer(no_args_is_help=True, help="List, show, promote, roll back and prune
 
 
 def _change(store: Store, change: Callable[[], str]) -> None:
-    from jmllc.workflow.promote import change_current
+    from jmllc.workflow.gate import change_current
 
     version, warnings = change_current(store, change)
     for warning in warnings:
         warn(warning)
     say(f"{version} is now the current model.")
+
+
+def is_promoted_on_request(store: Path, version: str) -> bool:
+    """Ask the person at the terminal, if there is one, whether to promote a declined version all the same."""
+    is_attended = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    if not is_attended or not confirm(f"Make {version} the current model all the same?", err=True):
+        return False
+    from jmllc.workflow.gate import change_current
+
+    versions = Store(store)
+    change_current(versions, lambda: versions.promote(version))
+    notice(f"{version} is now the current model.")
+    return True
 
 
 @app.command("list")
@@ -82,7 +97,7 @@ def promote(version: str, store: StoreOption = DEFAULT_STORE) -> None:
     """Make a version the current one. A running service follows."""
     versions = Store(store)
     name = versions.resolve(version)
-    _change(versions, lambda: versions.promote(name))
+    _change(versions, lambda: versions.promote(name, by_hand=True))
 
 
 @app.command()

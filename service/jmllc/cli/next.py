@@ -7,6 +7,7 @@ from typer import Argument
 
 from jmllc.cli.console import Printing, notice
 from jmllc.errors import listed
+from jmllc.model.results import NONE
 from jmllc.store.options import DEFAULT_STORE, StoreOption, VersionOption
 from jmllc.store.versions import Store
 from jmllc.workflow.options import NextRows
@@ -31,8 +32,10 @@ def next_rows(
     sheet = next_sheet(loaded, data, options, Printing(), versions)
     sheet.write(options, Printing())
     chooser = f" with model {sheet.version}" if sheet.version else ""
-    how = "1 or 0 under" if len(sheet.label_columns) > 1 else "each row's labels in"
+    none = "[]" if NONE in map(str.casefold, sheet.label_names) else NONE
+    how = "1 or 0 under" if len(sheet.label_columns) > 1 else f"each row's labels, or {none}, in"
     notice(f"Chose {len(sheet.cells):,} rows{chooser}.")
     notice(f"Put {how} {listed(sheet.label_columns)}, and add the sheet to DATA in `jmllc train`.")
+    notice("A row that you leave blank is not learned from.")
     if sheet.outlook:
         notice(sheet.outlook)

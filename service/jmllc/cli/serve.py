@@ -12,6 +12,7 @@ from jmllc.api.settings import Host, Port, Settings, keys_of
 from jmllc.cli.console import say
 from jmllc.cli.train import train
 from jmllc.options import Option
+from jmllc.store.job import TAUGHT_DATABASE, read_database
 from jmllc.store.versions import Store
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.options import Training
@@ -39,7 +40,7 @@ def _queue_sample(store: Path, feedback: str, folder: Path) -> None:
 
     if Store(store).load().card["data"]["name"] == sample.NAME:
         file = sample.write_sample(folder, DEMO_ROWS, seed=1, is_tagged=False)
-        open_loop(file, Training(feedback=feedback, other_feedback=True), store, Settings.queue_limit, Listener())
+        open_loop(file, Training(feedback=feedback), store, Settings.queue_limit, Listener())
 
 
 def demo(
@@ -53,13 +54,14 @@ def demo(
     takes_feedback = "JMLLC_FEEDBACK_KEYS" in os.environ or (is_loopback(host) and "JMLLC_API_KEYS" not in os.environ)
     with tempfile.TemporaryDirectory(prefix="jmllc-demo-") as folder:
         store = store or Path(folder)
-        train(options=Training(skip_unchanged=True), store=store, or_sample=True)
+        if not Store(store).current():
+            train(options=Training(), store=store, or_sample=True)
         body = json.dumps({"instances": [Store(store).load().schema.example()], "min_labels": 1})
         address = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
         say(f"\nOpen {address}/ or try:\n\n  curl {address}/predict -d {shlex.quote(body)}\n")
         if not takes_feedback:
             say("Feedback is off, since it would need JMLLC_FEEDBACK_KEYS here.\n")
-        feedback = str(store / "feedback.db") if takes_feedback else None
+        feedback = read_database(store).address or str(store / TAUGHT_DATABASE) if takes_feedback else None
         if feedback:
             _queue_sample(store, feedback, Path(folder))
         serve(Settings(store, host=host, port=port, feedback=feedback))

@@ -65,10 +65,11 @@ def show_summary(version: str, card: Card) -> None:
     )
 
 
-def show_next_step(version: str, card: Card, store: Path, promoted: bool) -> None:
+def show_next_step(version: str, card: Card, store: Path, promoted: bool, is_declined: bool) -> None:
     where, line = "" if store == DEFAULT_STORE else f" --store {shlex.quote(str(store))}", usual_promise(card)
     if not promoted:
         step = f"make it current: jmllc models promote {version}"
+        step = f"mend that, or train into another --store, or use --force, or {step}" if is_declined else step
     elif line and (line["recall"] or 0) >= ENOUGH_UNAIDED:
         step = f"tag new rows: jmllc predict NEW.csv --precision {USUAL_TARGET} --promise overall"
     else:

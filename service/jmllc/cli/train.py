@@ -10,30 +10,35 @@ from typer import Argument, Exit
 
 from jmllc.cli.console import Printing, notice, say, say_json, warn
 from jmllc.cli.flags import JsonOption
+from jmllc.cli.models import is_promoted_on_request
 from jmllc.cli.reports import show_columns
 from jmllc.cli.summary import show_next_step, show_summary
 from jmllc.errors import InputError, UnnamedLabelsError
+from jmllc.feedback.corrections import UnavailableError
 from jmllc.model.inputs.schema import Schema
 from jmllc.options import Option
 from jmllc.problems import FLAGS, Message, Problem
 from jmllc.store.options import DEFAULT_STORE, StoreOption
+from jmllc.store.versions import Store
 from jmllc.workflow.options import OrSample, Training
 
 DECLINED = 3
 
 
 def train(
-    data: Annotated[list[Path] | None, Argument(help="Files of tagged rows, or folders of parts.")] = None,
+    data: Annotated[
+        list[Path] | None, Argument(help="Files of tagged rows, or folders of parts. By default the store's.")
+    ] = None,
     *,
     options: Training,
     json: JsonOption = False,
     store: StoreOption = DEFAULT_STORE,
     or_sample: OrSample = False,
-    may_decline: Annotated[bool, Option("Exit with 0 even if the model is declined.")] = False,
+    may_decline: Annotated[bool, Option("Exit with 0 even if the model is declined, or the database is away.")] = False,
 ) -> None:
     """Fit a model to a file, store it as a new version, and say how good it is.
 
-    It exits with 3 if --promote-if-better declines the model.
+    What is not given is inherited from the store's current model. It exits with 3 if the gate declines the new one.
     """
     if options.memory_limit:  # Arrow's own allocator keeps tens of megabytes that it has freed
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
@@ -43,10 +48,16 @@ def train(
         outcome = Job(data or [], options, store, or_sample).run(ShowingColumns(json))
     except UnnamedLabelsError as error:
         raise _with_commands(error.problem, data or []) from None
+    except UnavailableError as error:
+        if not (may_decline and Store(store).current()):
+            raise
+        outcome = Skipped(
+            Store(store).current(), f"the current model stays, since jmllc {FLAGS.sentence(error.problem)}"
+        )
     if isinstance(outcome, Skipped):
-        notice(f"Nothing to do: {outcome.reason}")
+        notice(f"Nothing to train: {outcome.reason}")
         if json:
-            say_json({"model_version": outcome.version, "skipped": True, "promoted": False})
+            say_json({"model_version": outcome.version, "skipped": True, "promoted": outcome.promoted})
         return
     version, card, gate = outcome.model.version, outcome.model.card, outcome.gate
     if not json:
@@ -55,12 +66,14 @@ def train(
         warn(warning)
     if gate:
         notice(f"{'Promoted' if gate.passed else 'Did not promote'} {version}: {gate.reason}.")
+    may_ask = outcome.declined and not (json or may_decline or options.promote_if_better)
+    promoted = outcome.promoted or bool(may_ask and is_promoted_on_request(store, version))
     if json:
         gated = {"declined": outcome.declined, "comparison": gate and gate.comparison}
-        say_json({"model_version": version, "promoted": outcome.promoted, **gated, **card})
+        say_json({"model_version": version, "promoted": promoted, **gated, **card})
     else:
-        show_next_step(version, card, store, outcome.promoted)
-    if outcome.declined and not may_decline:
+        show_next_step(version, card, store, promoted, is_declined=bool(outcome.declined))
+    if outcome.declined and not promoted and not may_decline:
         raise Exit(DECLINED)
 
 

@@ -37,7 +37,8 @@ class Edits:
         if not self.entries:
             return catalogue
         entries = {name: entry for name, entry in (catalogue.entries | self.entries).items() if entry}
-        result = checked(replace(catalogue, entries=entries, is_kept=True))
+        former_labels = (name for name, entry in self.entries.items() if entry is None)
+        result = checked(replace(catalogue, entries=entries, is_kept=True).with_labels_named(former_labels))
         as_before = {  # a hierarchy's rows must go on having their parents themselves
             name: replace(result.entries[name], implies_parent=entry.implies_parent)
             for name, entry in entries.items()
@@ -109,7 +110,7 @@ def edit(snapshot: Snapshot, model: Model | None, changes: Mapping[str, Mapping[
         if (twin := spellings.setdefault(likeness(name), name)) != name:
             raise RefusedError("invalid_catalogue", f"{quoted(name)} is only another spelling of {quoted(twin)}.")
     try:
-        checked(Catalogue(after))
+        checked(Catalogue(after).with_labels_named([*before, *edits.entries]))
     except InputError as error:
         raise RefusedError("invalid_catalogue", error.problem.cause, *error.problem.cures) from None
     revisions = edits.revisions | dict.fromkeys(changed, snapshot.count_up("revision"))

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlencode
 
 import orjson
 from sqlalchemy import Connection, Engine, NullPool, create_engine, func, make_url, select, text
@@ -30,6 +31,7 @@ MAKES_IT = "`jmllc serve --feedback` makes it."
 LONGEST_SCHEMA = 63  # bytes. PostgreSQL cuts a longer name short, and says nothing.
 # A form of libpq's that SQLAlchemy does not read.
 _SEVERAL_HOSTS = re.compile(r"://(?:[^/]*@)?[^/?@]*,[^/?@]*(?:[/?][^@]*)?$")
+_SECRET = re.compile("password|secret|^scram_")  # of libpq's parameters
 _LASTING = re.compile("no such file|authentication|no password|does not exist|readonly|unable to open")
 _ENGINE: dict[str, Any] = {
     "hide_parameters": True,
@@ -44,6 +46,7 @@ def _may_pass(cause: str, error: DBAPIError) -> bool:
 
 class Backend(ABC):
     name: str  # without any password
+    address: str  # likewise, but whole, so that it opens the database again from any folder
     engine: Engine
 
     @abstractmethod
@@ -57,6 +60,10 @@ class Backend(ABC):
     @abstractmethod
     def scrub(self) -> bool:
         """Overwrite what has been deleted, where that is ours to do. False if a reader prevents it."""
+
+    def is_absent(self) -> bool:
+        """Return whether there is no database here, as opposed to one that does not answer."""
+        return False
 
     def check_unused(self, connection: Connection) -> None:  # noqa: B027
         """For a reader who finds no tables. Raises if they are likely to be elsewhere."""
@@ -89,6 +96,7 @@ class Backend(ABC):
 class Sqlite(Backend):
     def __init__(self, path: str, patience: float) -> None:
         self.name, self.path = path, Path(path).expanduser().absolute()
+        self.address = os.path.abspath(self.path)
 
         def connect() -> sqlite3.Connection:
             if not os.path.exists(self.path):
@@ -104,6 +112,9 @@ class Sqlite(Backend):
         steps = ("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", "PRAGMA secure_delete = ON", "BEGIN IMMEDIATE")
         for step in steps if writing else ["BEGIN"]:
             connection.exec_driver_sql(step)
+
+    def is_absent(self) -> bool:
+        return not self.path.exists()
 
     def create(self) -> None:
         try:
@@ -170,6 +181,9 @@ class Postgres(Backend):
         given = _parameters(address)
         server = ":".join(str(given[part]) for part in ("host", "port") if part in given)
         self.name = f"postgresql://{server}/{given.get('dbname', '')}" + (f"?model={model}" if model else "")
+        public = {name: str(value) for name, value in given.items() if not _SECRET.search(name)}
+        query = urlencode(public | ({"model": model} if model else {}), quote_via=quote)
+        self.address = f"postgresql://?{query}"
         self.milliseconds, self.schema = int(1000 * patience), model and _schema_of(model)
         self.engine = (_shared_engine if model else _postgres_engine)(address, patience)
         self.lock = int.from_bytes(hashlib.sha256(model.encode()).digest()[:7]) if model else WRITERS_LOCK

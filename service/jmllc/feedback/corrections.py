@@ -1,7 +1,8 @@
 """A person's correction of a row, and the labels that result from several."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 from jmllc.errors import InputError
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.inputs import cells
-from jmllc.model.inputs.identity import stored_key
+from jmllc.model.inputs.identity import id_key, stored_key
 from jmllc.problems import Cure, Text
 
 LONGEST_LABEL = 200
@@ -76,9 +77,12 @@ class CheckedLabels:
     known: Mapping[str, bool | None]  # None only comes of a label that has since been split
     whole: bool  # whether the labels that `known` leaves out are false
     source: str | None = None  # who or what sent them
+    unasked: Sequence[str] = ()  # the labels that were retired at the time, of which a whole list says nothing
 
     def by(self, catalogue: Catalogue) -> "CheckedLabels":
-        return replace(self, known=catalogue.truths(self.known))
+        """Return the same answers under the catalogue's current names."""
+        unasked = [label for name in self.unasked for label in catalogue.current(name)]
+        return replace(self, known=catalogue.truths(self.known), unasked=unasked)
 
 
 @dataclass(frozen=True)
@@ -119,6 +123,14 @@ class Labels:
     since: dict[str, int]  # the number of the first correction whose author could have chosen it
     brought: list[str]  # by corrections, and not by a model
 
+    def by(self, catalogue: Catalogue) -> "Labels":
+        """Return these labels under the catalogue's current names, each dated from the earliest of its old names."""
+        since: dict[str, int] = {}
+        for name in sorted(self.since, key=self.since.__getitem__):
+            for label in catalogue.meaning(name):
+                since.setdefault(label, self.since[name])
+        return replace(self, since=since)
+
 
 @dataclass
 class LatestLabels:
@@ -126,6 +138,7 @@ class LatestLabels:
 
     known: dict[str, bool | None] = field(default_factory=dict)
     whole_at: int = 0  # the number of the latest correction that gave a full list
+    last_asked: dict[str, int] = field(default_factory=dict)  # the same, for the labels that this list did not cover
 
     @classmethod
     def of(cls, history: Iterable[Correction], catalogue: Catalogue | None = None) -> "LatestLabels":
@@ -140,12 +153,29 @@ class LatestLabels:
         return [name for name, true in self.known.items() if true]
 
     def add(self, number: int, checked: CheckedLabels) -> None:
+        """Apply the row's next correction. A full list replaces every answer but those for its unasked labels."""
         if checked.whole:
-            self.known, self.whole_at = {}, number
+            self.known = {name: self.known[name] for name in checked.unasked if name in self.known}
+            self.last_asked = {name: self.last_asked.get(name, self.whole_at) for name in checked.unasked}
+            self.whole_at = number
         self.known |= checked.known
 
     def truth(self, label: str, since: Mapping[str, int]) -> bool | None:
-        """A full list leaves unknown a label that did not exist yet."""
+        """Return the answer for a label, or None if it did not exist or was retired when the row was checked."""
         if label in self.known:
             return self.known[label]
-        return False if label in since and since[label] <= self.whole_at else None
+        return False if label in since and since[label] <= self.last_asked.get(label, self.whole_at) else None
+
+
+def histories_by_row(corrections: Iterable[Correction]) -> list[list[Correction]]:
+    """Group corrections by row, the oldest first. One with no id belongs to every row with an id and the same cells."""
+    by_key = defaultdict[str, list[Correction]](list)
+    for one in corrections:
+        by_key[one.row.key if one.row.id is None else stored_key(id_key(one.row.id))].append(one)
+    contents = {key: own[-1].row.content_key for key, own in by_key.items() if own[-1].row.id is not None}
+    shared = set(contents.values())
+    return [
+        sorted(own + by_key.get(contents.get(key, ""), []), key=lambda one: one.number)
+        for key, own in by_key.items()
+        if key not in shared
+    ]

@@ -10,7 +10,19 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Executable, Select, delete, func, insert, inspect, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Select,
+    bindparam,
+    delete,
+    func,
+    insert,
+    inspect,
+    select,
+    update,
+)
 
 from jmllc.core.arrays import slices
 from jmllc.errors import InputError
@@ -24,6 +36,8 @@ STORED = tables.corrections.c
 
 Note = Literal[
     "identity",  # made with the database, so that a model knows which one it learned from
+    "store",  # the identity of the store that it belongs to, from when it first holds anything
+    "forgotten",  # digests of the rows that have been forgotten
     "revision",  # counts the changes that are not new corrections: forgetting, retracting and editing the catalogue
     "arrivals",  # counts the changes to which rows are in the queue
     "handed_out",  # counts those rows
@@ -97,6 +111,16 @@ class Snapshot:
         """It differs once anything has changed that a model learns from."""
         return self.note("identity"), self.last_number(), self.note("revision", 0)
 
+    def is_used(self) -> bool:
+        """Return whether a correction, a queued row or an edit of the catalogue has ever been stored."""
+        return bool(self.last_number() or self.note("arrivals") or self.note("edits"))
+
+    def last_time(self) -> str | None:
+        """Return when the newest correction was made, whether or not it has been retracted."""
+        holders = (tables.corrections, tables.retracted)[: self.version]
+        times = (self.connection.scalar(select(func.max(table.c.time))) for table in holders)
+        return max(map(_time_text, filter(None, times)), default=None)
+
     def checked_rows(self, after: int = 0) -> int:
         """The rows that have a correction with a higher number."""
         query = select(func.count(STORED.row_key.distinct())).where(*[STORED.number > after] * bool(after))
@@ -129,6 +153,31 @@ class Snapshot:
                 found[getattr(one, column)][one.number] = correction_of(one)
         nameless = {key: {n: one for n, one in some.items() if one.row.id is None} for key, some in found.items()}
         return [list((found.get(key, {}) | nameless.get(content, {})).values()) for key, content in keys]
+
+
+def _mark_unasked(snapshot: Snapshot) -> None:
+    """Schema 2 did not record when a label was retired, so that is taken to be after the last correction to name it."""
+    entries = snapshot.note("edits", {"entries": {}})["entries"]
+    retired = {old for name, one in entries.items() if one and one["retired"] for old in (name, *one["was"])}
+    changes = []
+    for check in reversed(list(snapshot.checks()) if retired else []):
+        retired.difference_update(check.checked.known)
+        if retired and check.checked.whole:
+            changes.append({"at": check.number, "verdict": vars(check.checked) | {"unasked": sorted(retired)}})
+    snapshot.for_each(update(tables.corrections).where(STORED.number == bindparam("at")), changes)
+
+
+def _upgrade(snapshot: Snapshot, version: int) -> None:
+    connection = snapshot.connection
+    tables.metadata.create_all(connection)
+    last_number = snapshot.last_number() if version else 0
+    connection.execute(delete(tables.state))
+    connection.execute(insert(tables.state).values(schema_version=tables.VERSION, last_number=last_number))
+    if version < 2:
+        snapshot.set_note("identity", secrets.token_hex(8))
+    else:
+        connection.exec_driver_sql(f"ALTER TABLE {tables.retracted.name} ADD COLUMN request_key VARCHAR(32)")
+        _mark_unasked(snapshot)
 
 
 class Database:
@@ -175,11 +224,7 @@ class Database:
             if not version and self._prepared:
                 raise UnavailableError(f"the feedback database {self.backend.name} has been emptied")
             if version < tables.VERSION:
-                tables.metadata.create_all(connection)
-                last_number = snapshot.last_number() if version else 0
-                connection.execute(delete(tables.state))
-                connection.execute(insert(tables.state).values(schema_version=tables.VERSION, last_number=last_number))
-                snapshot.set_note("identity", secrets.token_hex(8))
+                _upgrade(snapshot, version)
             yield snapshot
             if time.monotonic() > deadline:
                 raise UnavailableError(f"the feedback database {self.backend.name} is too slow")

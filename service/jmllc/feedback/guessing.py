@@ -13,12 +13,12 @@ from jmllc.data.formats.opening import open_table, open_tables
 from jmllc.data.formats.table import Chunk, Purpose, Table, first_chunk
 from jmllc.data.labels.likely import lacks_header, likely_labels, missing_header
 from jmllc.data.options import ReadOptions
+from jmllc.data.own_files import TAG_HEADER
 from jmllc.data.reading.later import own_label_columns
 from jmllc.data.reading.pool import guessed_input
 from jmllc.data.reading.remembered import saved_options
 from jmllc.data.reading.training import named_paths
 from jmllc.errors import listed
-from jmllc.feedback.tagged_file import ADDED_COLUMNS
 from jmllc.model.blocks.words import word_count
 from jmllc.model.inputs.layout import Expecting, Layout
 from jmllc.model.inputs.lists import names_in
@@ -29,24 +29,19 @@ from jmllc.options import spec_of
 from jmllc.problems import Doubt, Message, use
 
 ROWS_TO_GUESS = 30
-_TAG_HEADER, _ID_HEADER = re.compile(r"(label|tag)s?"), re.compile(r"(.*\W)?id")
-_EXPORTED_LABELS = LabelLayout([ADDED_COLUMNS[0]], lists=True, separator=LABEL_JOINER)
-
-
-def is_export(table: Table) -> bool:
-    """Its `labels` are people's only where the row is `checked`."""
-    return set(ADDED_COLUMNS) <= set(table.names)
+_ID_HEADER = re.compile(r"(.*\W)?id")
+_EXPORTED_LABELS = LabelLayout(["labels"], lists=True, separator=LABEL_JOINER)
 
 
 def tag_columns_of(table: Table, options: ReadOptions, expecting: Expecting | None) -> list[str]:
     if options.labels:
         return [] if label_file(table, options.labels) else label_columns(table, options.labels)
-    if is_export(table):
-        return _EXPORTED_LABELS.columns
+    if table.download:
+        return table.own_labels
     features = (
         expecting.schema.places if expecting else names_in(",".join(filter(None, [options.text, options.categorical])))
     )
-    named = [name for name in table.names if _TAG_HEADER.fullmatch(header_key(name)) and name not in features]
+    named = [name for name in table.names if TAG_HEADER.fullmatch(header_key(name)) and name not in features]
     found = (own_label_columns(expecting, table) if expecting else table.own_labels) or named[:1]
     others = present_columns(table, ",".join(filter(None, [options.ignore, options.id, options.numeric])))
     return [name for name in found if name not in others]
@@ -72,7 +67,7 @@ def guessed_layout(source: Source, options: ReadOptions) -> tuple[Layout, list[M
     if not tags and lacks_header(table, chunk):
         raise missing_header(table, chunk)
     group, moment = (named_column(table, getattr(options, name), name) for name in ("group", "time"))
-    others = [*tags, *filter(None, [group, moment]), *(ADDED_COLUMNS if is_export(table) else ())]
+    others = [*tags, *filter(None, [group, moment]), *table.added]
     shared = [name for name in table.names if name in table.shared and name not in others]
     others += shared
     schema = guessed_input(source, options, others).reader.schema

@@ -1,7 +1,7 @@
 """Read a file for the queue: each line with its own columns, and the tags that some have already."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date, time
 from itertools import islice
@@ -17,21 +17,22 @@ from jmllc.data.reading.later import LabelledInput, ModelInput
 from jmllc.data.reading.remembered import saved_options
 from jmllc.data.results.kept import KeptInput
 from jmllc.data.values import json_cell
-from jmllc.errors import having, listed
+from jmllc.errors import NoTagsError, having, listed
 from jmllc.feedback import queue, storing
-from jmllc.feedback.corrections import NO_ANSWER, CheckedLabels, Correction, RefusedError, Row
+from jmllc.feedback.catalogue import loop_catalogue, loop_labels
+from jmllc.feedback.corrections import NO_ANSWER, CheckedLabels, Correction, LatestLabels, RefusedError, Row
 from jmllc.feedback.database import Snapshot
-from jmllc.feedback.guessing import is_export, tag_columns_of
+from jmllc.feedback.guessing import tag_columns_of
 from jmllc.feedback.rows import Line, Sheet, stored_row
-from jmllc.feedback.tagged_file import ADDED_COLUMNS
-from jmllc.model.catalogue import NO_CATALOGUE
+from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.identity import digest
 from jmllc.model.inputs.instances import as_instances
 from jmllc.model.inputs.layout import Expecting, Layout
 from jmllc.model.inputs.reading import LabelLayout
 from jmllc.model.inputs.schema import Rows
-from jmllc.model.results import OutputFormat
+from jmllc.model.model import Model
+from jmllc.model.results import GUESSED, OutputFormat
 from jmllc.options import spec_of
 from jmllc.problems import Doubt, Message, Problem, quoted, use
 
@@ -47,6 +48,7 @@ class Intake:
     notes: list[Message] = field(default_factory=list)
     columns: list[dict[str, Any]] = field(default_factory=list)  # a table's, each with its role and some cells
     guesses_ids: bool = False  # whether nobody has said that its ids name its rows
+    unchecked: Set[str] = frozenset()  # of a download: the keys of the rows that were not checked when it was made
 
     def with_distinct_rows(self, snapshot: Snapshot) -> "Intake":
         """Sheets number their rows anew, and an order has several comments. Such rows go by their content instead.
@@ -88,19 +90,39 @@ class Intake:
         tags = Counter(name for known in tagged.values() for name, true in known.items() if true)
         return {"rows": len(rows), "checked": len(tagged), "columns": self.columns, "tags": dict(tags.most_common())}
 
-    def store(self, snapshot: Snapshot, offered: list[str], limit: int) -> tuple[int, int]:
-        """Gives how many more rows wait, and how many were tagged. Tags that a row has had before undo nothing."""
+    def store(self, snapshot: Snapshot, model: Model | None, limit: int, named: Sequence[str] = ()) -> tuple[int, int]:
+        """Return how many more rows wait, and how many were tagged. Tags that a row has had before undo nothing.
+
+        `named` are labels that the database and the model do not know of yet.
+        """
         if set(self.sheet.files).intersection(queue.sheet_of(snapshot).files):
             return 0, 0
+        catalogue = loop_catalogue(snapshot, model)
+        offered, since = [*loop_labels(snapshot, model, catalogue), *named], snapshot.labels().by(catalogue).since
         rows = queue.with_stored_ids(snapshot, [one.row for one in self.tags])
         histories = snapshot.histories([(row.key, row.content_key) for row in rows])
         new = [
             one
             for one, history in zip(self.tags, histories, strict=True)
-            if all(earlier.checked.known != one.checked.known for earlier in history)
+            if not _was_said(one.checked, history, catalogue, since, offered if one.row.key in self.unchecked else [])
         ]
-        stored = storing.add(snapshot, new, offered).corrections if new else []
+        stored = storing.add(snapshot, new, offered, catalogue).corrections if new else []
         return queue.add(snapshot, self.sheet, self.lines, limit), len(stored)
+
+
+def _was_said(
+    checked: CheckedLabels, history: list[Correction], catalogue: Catalogue, since: dict[str, int], covered: list[str]
+) -> bool:
+    """Return whether a row has had these answers at some time. A full list must then have had the `covered` labels."""
+    said, latest = checked.by(catalogue) if history else checked, LatestLabels()
+    for earlier in sorted(history, key=lambda one: one.number):
+        latest.add(earlier.number, earlier.checked.by(catalogue))
+        if not all(latest.truth(name, since) == true for name, true in said.known.items()):
+            continue
+        answers_all = bool(latest.whole_at) and all(latest.truth(name, since) is not None for name in covered)
+        if not said.whole or (answers_all and said.known.keys() >= set(latest.true)):
+            return True
+    return False
 
 
 def _records(expecting: Expecting, rows: Rows, ids: Any) -> Iterator[dict[str, Any]]:
@@ -125,10 +147,15 @@ def _lines(kept: KeptInput, keys: list[str], expecting: Expecting, most_rows: in
 
 
 def _tags(
-    source: Source, expecting: Expecting, options: ReadOptions, lines: list[Line], columns: list[str]
+    source: Source, expecting: Expecting, options: ReadOptions, lines: list[Line], columns: list[str], is_own: bool
 ) -> Iterator[Correction]:
-    """A row whose cells for tags are all blank has not been tagged, unless `unlabelled` says so."""
-    spoken = {line.row.key for line in lines if any(not cells.is_missing(line.cells.get(name)) for name in columns)}
+    """A row whose cells for tags are all blank has not been tagged, unless `unlabelled` says so.
+
+    In a sheet or a download of our own, the reader already knows which rows have been.
+    """
+    spoken = {
+        line.row.key for line in lines if is_own or any(not cells.is_missing(line.cells.get(name)) for name in columns)
+    }
     if not spoken and set(columns) <= lines[0].cells.keys() and columns and options.unlabelled != "keep":
         return
     blank = options.blank_labels or ("no" if options.unlabelled == "keep" else "unknown")
@@ -139,8 +166,10 @@ def _tags(
         expecting.schema, replace(expecting.reading, labels=labels, catalogue=NO_CATALOGUE), expecting.label_names
     )
     first = LabelledInput(layout, source, options)
-    for _ in first.batches():
-        pass
+    try:
+        deque(first.batches(), maxlen=0)
+    except NoTagsError:
+        return
     names = [*layout.label_names, *first.unknown_labels]
     rows, origin = {(line.row.key, line.row.content_key): line.row for line in lines}, f"file {name_of(source)}"
     for batch in LabelledInput(replace(layout, label_names=names), source, options).batches():
@@ -190,25 +219,25 @@ def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_r
     if not lines:
         raise table.error("the file has a header but no rows.")
     tag_columns, notes = tag_columns_of(table, options, expecting), notes_of(kept.source.tables)
+    with_tags = with_tags or bool(table.download)
     if features := [name for name in tag_columns if name in kept.source.reader.columns.values()]:
         raise table.error(f"{quoted(features[0])} is a column that the model reads, so it cannot hold the tags.")
     filled = [name for name in tag_columns if any(not cells.is_missing(line.cells.get(name)) for line in lines)]
     tags = (
-        list(_tags(source, expecting, options, lines, tag_columns))
+        list(_tags(source, expecting, options, lines, tag_columns, bool(table.added)))
         if with_tags and (tag_columns or options.labels)
         else []
     )
-    replaced = {ADDED_COLUMNS[0]}.intersection(tag_columns if with_tags or not filled else ())
-    if is_export(table):
-        by_people = {line.row.key for line in lines if cells.string(line.cells["checked"]).casefold() in ("true", "1")}
-        tags, replaced = [one for one in tags if one.row.key in by_people], set(ADDED_COLUMNS)
+    replaced = {*table.download.values()} or {"labels"}.intersection(tag_columns if with_tags or not filled else ())
+    guesses = table.download.get(GUESSED, "")
+    unchecked = {line.row.key for line in lines if line.cells.get(guesses)}
     if filled and not with_tags:
         notes.append(
             Doubt(
                 f"The tags in {listed(filled)} were not read.", use("to count them as checked", labels=spec_of(filled))
             )
         )
-    if tags and (blank := len({line.row.key for line in lines} - {one.row.key for one in tags})):
+    if tags and not table.download and (blank := len({line.row.key for line in lines} - {one.row.key for one in tags})):
         cause = f"Took the tags in {listed(tag_columns or [options.labels])}. Rows with none: {blank:,}, which wait."
         notes.append(Problem(cause, use("if they rightly have none", unlabelled="keep")))
     notes += _doubts(tags, options)
@@ -218,4 +247,4 @@ def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_r
     file = digest([digest_of([source]), asdict(options.dialect), saved_options(options), with_tags])
     described = _described(kept.source, lines, tag_columns)
     lines = [replace(line, cells={key: json_cell(line.cells[key]) for key in headers}) for line in lines]
-    return Intake(replace(sheet, files=[file]), lines, tags, notes, described, guesses_ids=not options.id)
+    return Intake(replace(sheet, files=[file]), lines, tags, notes, described, not options.id, unchecked)

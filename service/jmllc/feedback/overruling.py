@@ -35,7 +35,8 @@ class Tally:
         if answer.trained_on:
             self.trained_on += 1
             return
-        truths = {**dict.fromkeys(answer.labels if checked.whole else (), False), **checked.known}
+        asked = (name for name in answer.labels if checked.whole and name not in checked.unasked)
+        truths = {**dict.fromkeys(asked, False), **checked.known}
         listed = set(answer.labels)
         tags = [(name, _OUTCOME[name in listed, bool(true)]) for name, true in truths.items() if true or name in listed]
         self.rows += 1
@@ -43,7 +44,7 @@ class Tally:
         self.tags.update(tags)
         for precision, names in answer.accepted.items():
             self.accepted.update({(precision, outcome): 0 for outcome in OUTCOMES[:2]})  # so that a zero is shown
-            seen = (name for name in names if checked.whole or name in truths)
+            seen = (name for name in names if name in truths)
             self.accepted.update((precision, _OUTCOME[True, bool(truths.get(name))]) for name in seen)
 
     def figures(self) -> dict[str, Any]:
@@ -71,7 +72,7 @@ def overruling(checks: Iterable[Check], labels: Labels) -> dict[str, Any]:
         answers[check.answer.model_id, check.row_key] = check.answer
     tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
     for place, answer in answers.items():
-        checked = CheckedLabels(latest[place].known, whole=latest[place].whole_at > 0)
+        checked = CheckedLabels(latest[place].known, latest[place].whole_at > 0, unasked=list(latest[place].last_asked))
         tallies[answer.model_version, answer.model_id].add(checked, answer)
     versions = [
         {"model_version": version, "model_id": model_id, **tally.figures()}

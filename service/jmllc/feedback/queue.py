@@ -13,7 +13,7 @@ from jmllc.feedback import tables
 from jmllc.feedback.corrections import RefusedError, Row
 from jmllc.feedback.database import STORED, Snapshot
 from jmllc.feedback.rows import Line, Sheet
-from jmllc.model.card import is_unmeasured
+from jmllc.model import card
 from jmllc.model.inputs.identity import id_key, id_spellings, stored_key
 from jmllc.model.inputs.layout import Expecting, Layout
 from jmllc.model.model import Model
@@ -62,7 +62,7 @@ def sheet_of(snapshot: Snapshot) -> Sheet:
 
 def is_provisional(model: Model | None) -> bool:
     """Whether nothing has been learned yet that depends on how rows are read."""
-    return not model or (is_unmeasured(model.card) and bool(model.card["data"].get("unattended")))
+    return not model or card.is_provisional(model.card)
 
 
 def expected(snapshot: Snapshot, model: Model | None) -> Expecting | None:
@@ -110,15 +110,20 @@ def settle(snapshot: Snapshot, rows: Sequence[Row]) -> dict[str, dict[str, float
 
 
 def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int) -> int:
-    """Gives how many more rows now wait. A row that is there already gets its new cells, and keeps its state."""
+    """Return how many more rows now wait. A row that is there already gets its new cells, and keeps all else."""
+    sheet, lines = sheet.spelt_as(sheet_of(snapshot), lines)
     rows, seen = with_stored_ids(snapshot, [line.row for line in lines]), Counter[str]()
     values: dict[tuple[str, int], dict[str, Any]] = {}
     for row, line in zip(rows, lines, strict=True):
         values[row.key, seen[row.key]] = {"content_key": row.content_key, "row": row.plain(), "cells": line.cells}
         seen[row.key] += line.is_of_file
-    query = select(QUEUED.row_key, QUEUED.repeat, QUEUED.place)
-    places = {(key, repeat): place for key, repeat, place in snapshot.among(query, QUEUED.row_key, seen)}
-    changed = [cells | {"at": places[slot]} for slot, cells in values.items() if slot in places]
+    query = select(QUEUED.row_key, QUEUED.repeat, QUEUED.place, QUEUED.cells)
+    places = {(one.row_key, one.repeat): one for one in snapshot.among(query, QUEUED.row_key, seen)}
+    changed = [
+        new | {"at": places[slot].place, "cells": places[slot].cells | new["cells"]}
+        for slot, new in values.items()
+        if slot in places
+    ]
     snapshot.for_each(update(tables.queue).where(QUEUED.place == bindparam("at")), changed)
     new = [
         values[key, repeat]

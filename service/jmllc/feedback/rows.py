@@ -1,7 +1,7 @@
 """From a row as a caller sent it, and a model's scores for it, to what is stored, and back."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -55,6 +55,19 @@ class Sheet:
         first, moments = self if self.format else later, list(dict.fromkeys(self.moments + later.moments))
         files = (self.files + later.files)[-REMEMBERED_FILES:]
         return Sheet(self.headers | later.headers, first.format, first.style, moments, files)
+
+    def spelt_as(self, earlier: "Sheet", lines: Sequence[Line]) -> tuple["Sheet", Sequence[Line]]:
+        """Return this sheet and its lines with the earlier spelling of each header that differs in case or spacing."""
+        names = {own: name for name, own in matched_columns(earlier.headers, self.headers).items() if own != name}
+        if not names:
+            return self, lines
+        headers = {
+            names.get(key, key): earlier.headers.get(names.get(key, ""), text) for key, text in self.headers.items()
+        }
+        sheet = replace(self, headers=headers, moments=[names.get(key, key) for key in self.moments])
+        return sheet, [
+            replace(line, cells={names.get(key, key): cell for key, cell in line.cells.items()}) for line in lines
+        ]
 
     def with_room_for(self, values: Iterable[Any]) -> "Sheet":
         """In UTF-8, if the file's own character set lacks some of their characters."""

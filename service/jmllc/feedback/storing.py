@@ -12,6 +12,7 @@ from jmllc.feedback import tables
 from jmllc.feedback.corrections import CheckedLabels, Correction, RefusedError, RequestKey, Row
 from jmllc.feedback.database import STORED, Snapshot
 from jmllc.feedback.queue import settle, with_stored_ids
+from jmllc.model.catalogue import Catalogue
 from jmllc.model.inputs.identity import digest
 from jmllc.model.inputs.schema import MOST_LABELS
 
@@ -27,18 +28,25 @@ class Added:
 def add(
     snapshot: Snapshot,
     corrections: Sequence[Correction],
-    offered: Iterable[str],
+    offered: Sequence[str],
+    catalogue: Catalogue,
     request: RequestKey | None = None,
     group: str | None = None,
 ) -> Added:
-    """`offered` are the labels that the person could choose from. The rows leave the queue.
+    """`offered` are the labels that the person could choose from, unless the catalogue has retired them.
+
+    The rows leave the queue.
 
     A `group` is a key under which several requests' corrections can be withdrawn together.
     """
     if request and _is_retry(snapshot, request):
         return Added()
     first, rows = snapshot.last_number() + 1, with_stored_ids(snapshot, [one.row for one in corrections])
-    corrections = [replace(one, row=row) for one, row in zip(corrections, rows, strict=True)]
+    retired = sorted(name for name in {*offered, *snapshot.labels().since} if not catalogue.current(name))
+    corrections = [
+        replace(one, row=row, checked=replace(one.checked, unasked=retired if one.checked.whole else ()))
+        for one, row in zip(corrections, rows, strict=True)
+    ]
     digests = _digests(corrections, register_labels(snapshot, [one.checked for one in corrections], offered, first))
     new, now = _without_repeats(snapshot, corrections, digests), datetime.now(UTC)
     sent_with = {"request_key": group or (request and request.key)}
@@ -100,7 +108,7 @@ def _digests(corrections: Sequence[Correction], labels_met: int) -> dict[str, st
     for one in corrections:
         row, checked = one.row, one.checked
         words = [row.content_key, row.others, checked.known, checked.whole and labels_met, one.answer.model_id]
-        said[row.key].append(words + [checked.source] * bool(checked.source))
+        said[row.key].append(words + [part for part in (checked.source, checked.unasked) if part])
     return {key: digest(words) for key, words in said.items()}
 
 

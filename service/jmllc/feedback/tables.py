@@ -4,7 +4,8 @@ from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, DateTime, Double, Index, Integer, MetaData, String, Table
 
-VERSION = 2  # which only adds tables to version 1: those from `retracted` on
+# Version 2 added the tables from `retracted` on. Version 3 added that table's `request_key`, and a verdict's `unasked`.
+VERSION = 3
 _KEY = String(32)
 
 metadata = MetaData()
@@ -48,7 +49,7 @@ labels = Table(
     Column("brought", Boolean, nullable=False),
 )
 
-retracted = Table("jmllc_retracted", metadata, *_correction_columns())
+retracted = Table("jmllc_retracted", metadata, *_correction_columns(), Column("request_key", _KEY))
 
 requests = Table(  # that came with an Idempotency-Key
     "jmllc_requests",

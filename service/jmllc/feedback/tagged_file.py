@@ -1,15 +1,16 @@
 """The queue's rows as one file, with people's tags where there are some and the model's elsewhere."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time
 from typing import Any
 
 import orjson
 
+from jmllc.data.own_files import DOWNLOAD_FIELDS
 from jmllc.feedback import queue
-from jmllc.feedback.corrections import Correction, LatestLabels
+from jmllc.feedback.corrections import Correction, Labels, LatestLabels
 from jmllc.feedback.database import Snapshot
 from jmllc.feedback.queue import Queued
 from jmllc.feedback.rows import Sheet, readable
@@ -18,18 +19,23 @@ from jmllc.model.catalogue import Catalogue
 from jmllc.model.choice import Choice
 from jmllc.model.csv_output import CsvWriter
 from jmllc.model.model import Model
-from jmllc.model.results import OutputFormat, Piece, Record, ResultColumns
-
-ADDED_COLUMNS = ("labels", "accepted", "needs_review", "checked")
+from jmllc.model.results import GUESSED, NONE, UNANSWERED, OutputFormat, Piece, Record, ResultColumns
 
 
-def _with_checked(record: Record, latest: LatestLabels, labels: list[str]) -> Record:
-    def is_open(name: str) -> bool:
-        return latest.known.get(name, False if latest.whole_at else None) is None
-
-    is_whole = bool(latest.known or latest.whole_at) and not any(map(is_open, labels))
-    both = {field: [*latest.true, *filter(is_open, record[field])] for field in ("labels", "accepted")}
-    return both | {"needs_review": record["needs_review"] and not is_whole, "checked": is_whole}
+def _with_checked(record: Record, latest: LatestLabels, labels: list[str], since: Mapping[str, int]) -> Record:
+    """Put people's answers in place of the model's. A row with answers for only some labels needs review."""
+    if not (latest.known or latest.whole_at):
+        own = {field: record[field] for field in ("labels", "accepted", "needs_review")}
+        return own | {"checked": False, GUESSED: record["labels"] or NONE, UNANSWERED: None}
+    unanswered = [name for name in labels if latest.truth(name, since) is None]
+    both = {field: [*latest.true, *filter(unanswered.__contains__, record[field])] for field in ("labels", "accepted")}
+    guessed = (both["labels"] or NONE) if unanswered else None
+    return both | {
+        "needs_review": bool(unanswered),
+        "checked": not unanswered,
+        GUESSED: guessed,
+        UNANSWERED: unanswered or None,
+    }
 
 
 def page(snapshot: Snapshot, after: int, count: int) -> tuple[list[Queued], list[list[Correction]]]:
@@ -38,13 +44,21 @@ def page(snapshot: Snapshot, after: int, count: int) -> tuple[list[Queued], list
 
 
 def tagged(
-    lines: list[Queued], histories: list[list[Correction]], model: Model | None, choice: Choice, catalogue: Catalogue
+    lines: list[Queued],
+    histories: list[list[Correction]],
+    model: Model | None,
+    choice: Choice,
+    catalogue: Catalogue,
+    met: Labels,
 ) -> list[Record]:
-    said, labels = {}, catalogue.applied([*(model.label_names if model else ()), *catalogue.live])
+    """Return the download's fields for each line. `met` are the database's labels, under the catalogue's names."""
+    said, labels = {}, catalogue.applied([*(model.label_names if model else ()), *catalogue.live, *met.brought])
     if model and (found := readable(model.schema, (line.row for line in lines)))[0]:
         said = dict(zip(found[0], model.predictions(model.decide(model.score(found[1]), choice)), strict=True))
     return [
-        _with_checked(renamed(said.get(at, UNTAGGED), catalogue), LatestLabels.of(history, catalogue), labels)
+        _with_checked(
+            renamed(said.get(at, UNTAGGED), catalogue), LatestLabels.of(history, catalogue), labels, met.since
+        )
         for at, history in enumerate(histories)
     ]
 
@@ -59,7 +73,7 @@ def _moment(cell: Any) -> Any:
 
 
 def written(sheet: Sheet, format: OutputFormat, parts: Iterable[tuple[list[Queued], list[Record]]]) -> Iterator[bytes]:
-    columns = ResultColumns([], ADDED_COLUMNS, False, list(sheet.headers.values()))
+    columns = ResultColumns([], DOWNLOAD_FIELDS, False, list(sheet.headers.values()))
     moments = set(sheet.moments if format == "xlsx" else ())
 
     def own(line: Queued) -> list[Any]:

@@ -1,14 +1,15 @@
 """Forget rows for good, or retract some corrections so that earlier ones count again."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass
 from datetime import datetime
 
 from sqlalchemy import delete, insert, select
 
 from jmllc.feedback import tables
-from jmllc.feedback.corrections import Correction
+from jmllc.feedback.corrections import Correction, Row
 from jmllc.feedback.database import STORED, Snapshot, correction_of
+from jmllc.feedback.forgotten import ForgottenRow
 from jmllc.feedback.queue import settle
 from jmllc.feedback.storing import TAKEN_BACK, register_labels
 from jmllc.model.inputs.identity import digest, id_spellings, stored_key
@@ -23,15 +24,25 @@ def _labels_changed(snapshot: Snapshot) -> None:
 
 
 def forget(snapshot: Snapshot, names: Iterable[str]) -> dict[str, tuple[int, int]]:
-    """Delete all that is stored of the rows with these ids or keys. Gives each one's corrections and queued lines."""
+    """Delete all that is stored of the rows with these ids or keys. Gives each one's corrections and queued lines.
+
+    Digests of their ids or cells are kept, by which training leaves them out and finds the models that hold them.
+    """
     counts, holders = {}, (tables.corrections, tables.retracted, tables.queue)
+    forgotten, revision = snapshot.note("forgotten", []), snapshot.note("revision", 0) + 1
     for name in dict.fromkeys(names):
         keys = [*map(stored_key, id_spellings(name)), name]
         # The same cells may have been sent without the id too.
         keys += {key for of in holders for [key] in snapshot.among(select(of.c.content_key), of.c.row_key, keys)}
-        kept, retracted, queued = (snapshot.change_among(delete(of), of.c.row_key, keys) for of in holders)
-        counts[name] = kept + retracted, queued
+        *corrected, lines = (snapshot.among(select(of), of.c.row_key, keys) for of in holders)
+        corrections = [correction_of(one) for some in corrected for one in some]
+        if rows := [*(one.row for one in corrections), *(Row(**line.row) for line in lines)]:
+            forgotten.append(asdict(ForgottenRow.of(rows, corrections, revision)))
+        for table in holders:
+            snapshot.change_among(delete(table), table.c.row_key, keys)
+        counts[name] = len(corrections), len(lines)
     if any(map(any, counts.values())):
+        snapshot.set_note("forgotten", forgotten)
         _labels_changed(snapshot)
     return counts
 
@@ -49,10 +60,11 @@ class Selection:
 
 
 def selected(snapshot: Snapshot, selection: Selection, retracted: bool = False) -> list[Correction]:
-    if retracted and snapshot.version < tables.VERSION:
+    if retracted and snapshot.version < 2:
         return []
     table = tables.retracted if retracted else tables.corrections
-    return list(filter(selection.has, map(correction_of, snapshot.rows(select(table).order_by(table.c.number)))))
+    query = select(*table.c["number", "time", "row", "verdict", "answer"]).order_by(table.c.number)
+    return list(filter(selection.has, map(correction_of, snapshot.rows(query))))
 
 
 def rows_with_others(snapshot: Snapshot, corrections: list[Correction]) -> int:
@@ -81,8 +93,9 @@ def retract_one(snapshot: Snapshot, number: int) -> int:
     return len(found)
 
 
-def withdraw_requests(snapshot: Snapshot, keys: Iterable[str]) -> int:
-    """Delete what was stored under these keys."""
+def withdraw_requests(snapshot: Snapshot, keys: Collection[str]) -> int:
+    """Delete what was stored under these keys, even if it has been retracted since."""
+    snapshot.change_among(delete(tables.retracted), tables.retracted.c.request_key, keys)
     if found := list(map(correction_of, snapshot.among(select(tables.corrections), STORED.request_key, keys))):
         snapshot.change_among(delete(tables.corrections), STORED.number, [one.number for one in found])
         settle(snapshot, [one.row for one in found])

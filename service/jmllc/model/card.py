@@ -21,6 +21,8 @@ class Corrections(TypedDict):
     new_labels: list[str]
     database: NotRequired[str | None]  # its identity, which schema 1 lacks
     last_number: NotRequired[int]  # of its corrections
+    last_time: NotRequired[str | None]  # likewise
+    revision: NotRequired[int]  # of the database, which counts forgetting, retracting and edits
 
 
 class AgreementReport(TypedDict):
@@ -170,6 +172,7 @@ class Card(TypedDict):
     converged: bool
     training_rates: list[float]
     unmeasured_labels: NotRequired[list[str]]  # described, but on no row
+    copied_features: NotRequired[list[str]]  # those that give the labels away
     estimate: Estimate
     promise: NotRequired[PromiseReport]  # format 1 has none of these
     known: NotRequired[KnownReport | None]
@@ -208,6 +211,11 @@ def headline(version: str, card: Card) -> str:
 def is_unmeasured(card: Mapping[str, Any]) -> bool:
     """Whether the model has nothing but its labels' names."""
     return bool(len(card.get("unmeasured_labels", [])) == card["data"]["labels"])
+
+
+def is_provisional(card: Mapping[str, Any]) -> bool:
+    """Return whether the trainer made the model from the labels' names alone, to serve until rows are checked."""
+    return is_unmeasured(card) and bool(card["data"].get("unattended"))
 
 
 def agreement_sentence(card: Card) -> str | None:

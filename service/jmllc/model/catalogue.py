@@ -30,11 +30,12 @@ class Catalogue:
     entries: dict[str, Entry] = field(default_factory=dict)
     levels: str | None = None  # what separates a label's name from its parent's, where that is a path
     is_kept: bool = False  # whether later trainings reuse it unasked
+    literal: list[str] = field(default_factory=list)  # old names with * or ?, which were labels and so are no globs
 
     @classmethod
     def from_plain(cls, saved: dict[str, Any]) -> Self:
         entries = {name: Entry(**entry) for name, entry in saved["entries"].items()}
-        return cls(entries, saved["levels"], saved["is_kept"])
+        return cls(entries, saved["levels"], saved["is_kept"], saved.get("literal", []))
 
     @cached_property
     def live(self) -> dict[str, Entry]:
@@ -72,12 +73,23 @@ class Catalogue:
         return {likeness(name): name for name in (*parents, *(name for name in self.live if self.live[name].was))}
 
     @cached_property
+    def globs(self) -> set[str]:
+        """The old names that stand for every name that fits them."""
+        old_names = {name for entry in self.entries.values() for name in entry.was}
+        return {name for name in old_names.difference(self.entries, self.literal) if "*" in name or "?" in name}
+
+    def with_labels_named(self, names: Iterable[str]) -> Self:
+        """Return this catalogue with each old name that is among these labels' names taken literally."""
+        alike = set(map(likeness, names)) if self.globs else set()
+        found = [glob for glob in self.globs if likeness(glob) in alike]
+        return replace(self, literal=sorted([*self.literal, *found])) if found else self
+
+    @cached_property
     def _globs(self) -> dict[str, list[str]]:
         """By the text that they start with, so that a name is tried against few of them."""
         found = defaultdict(list)
-        for glob in self.successors:
-            if (start := glob.replace("?", "*").partition("*")[0]) != glob:
-                found[start.casefold()].append(glob)
+        for glob in filter(self.globs.__contains__, self.successors):
+            found[glob.replace("?", "*").partition("*")[0].casefold()].append(glob)
         return dict(found)
 
     def _listed_as(self, name: str) -> str | None:

@@ -14,12 +14,18 @@ from jmllc.model.inputs.reading import DecimalMark
 from jmllc.model.results import Piece, ResultColumns
 from jmllc.problems import Message, Problem, quoted, use
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r\n])")
 _SIGNED_NUMBER = re.compile(r"[+-][.,]?\d[\d.,]*([eE][+-]?\d+)?%?|-")
 
 
 def _runs_as_formula(cell: Any) -> bool:
-    return isinstance(cell, str) and bool(_FORMULA.match(cell)) and not _SIGNED_NUMBER.fullmatch(cell)
+    """Apostrophes that a text has of its own are looked past, so that it gets one more, and `unguarded` is exact."""
+    return isinstance(cell, str) and bool(_FORMULA.match(cell)) and not _SIGNED_NUMBER.fullmatch(cell.lstrip("'"))
+
+
+def unguarded(cell: str) -> str:
+    """Return a cell without the apostrophe that `csv_text`, and many other programs, put before a formula."""
+    return cell[1:] if cell.startswith("'") and _runs_as_formula(cell) else cell
 
 
 def csv_text(rows: Iterable[Sequence[Any]], delimiter: str = ",") -> str:

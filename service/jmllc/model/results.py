@@ -1,26 +1,58 @@
 """What a file or an answer of predictions holds: the fields asked for, beside the user's own columns."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
+
+import orjson
 
 from jmllc.errors import InputError, suggestion
 from jmllc.problems import Message, Problem, option, quoted, use
 
 NAME_FIELDS = ("labels", "accepted")  # each a list of label names
+# The queue's download has two more, by which it can be read back: `labels` as it was written unless the row was
+# checked, and the labels that are still open in a row that is checked in part.
+GUESSED, UNANSWERED = "jmllc_guessed", "jmllc_unanswered"
 FLAG_FIELDS = ("needs_review", "unfamiliar")
 NUMBER_FIELDS = {"vector": "vector", "scores": "score", "probabilities": "probability"}  # and their columns' prefixes
 FIELDS = (*NAME_FIELDS, *FLAG_FIELDS, *NUMBER_FIELDS)
 REVIEW_FIELDS = ("accepted", "needs_review")  # only a promised precision gives these
 USUAL_FIELDS = tuple(name for name in FIELDS if name not in REVIEW_FIELDS)
 LABEL_JOINER = ";"
+NONE = "none"  # what a person writes for a row that has no labels
 CLASH_PREFIX = "predicted_"
 
 FIELDS_HELP = "What to give of each prediction, such as labels,probabilities."
 
 OutputFormat = Literal["csv", "xlsx", "jsonl", "parquet"]
 Record = dict[str, Any]
+
+
+def says_none(text: str) -> bool:
+    """Return whether a person has written that a row has no labels."""
+    return text.casefold() in (NONE, "-", "–", "—")
+
+
+def split_names(text: str) -> list[str]:
+    """Return the labels in a cell that `joined_names` wrote, or that a person has typed."""
+    if text.startswith("["):
+        with suppress(orjson.JSONDecodeError):
+            if all(isinstance(name, str) for name in orjson.loads(text)):
+                return list(orjson.loads(text))
+    return [] if says_none(text) else list(filter(None, map(str.strip, text.split(LABEL_JOINER))))
+
+
+def joined_names(names: list[str], joiner: str = LABEL_JOINER, reserves_none: bool = False) -> str:
+    """Return labels as one cell: joined, or as a JSON list where they would not be read back from that.
+
+    `reserves_none` is for a file in which a person writes `none` for no labels.
+    """
+    text = joiner.join(names)
+    is_plain = text.count(joiner) < max(1, len(names)) and not (reserves_none and says_none(text))
+    is_plain = is_plain and (not text.startswith("[") or split_names(text) == names)
+    return text if is_plain else orjson.dumps(names).decode()
 
 
 def chosen_fields(wanted: str | Sequence[str] | None, with_precision: bool = False) -> tuple[str, ...]:
@@ -93,12 +125,14 @@ class ResultColumns:
         """A record's cells under `header`: the single ones, and then the numbers."""
         if record is None:
             return [None] * (len(self.header) - len(self.kept)), []
-        single, numbers = [], []
+        single, numbers, is_download = [], [], GUESSED in self.keys
         for name in self.keys:
             if name in NUMBER_FIELDS:
                 numbers += record[name]
             else:
-                single.append(LABEL_JOINER.join(record[name]) if name in NAME_FIELDS else record.get(name))
+                value = record.get(name)
+                is_names = isinstance(value, list) and name != "id"
+                single.append(joined_names(record[name], reserves_none=is_download) if is_names else value)
         return single, numbers
 
     def objects(self, piece: Piece) -> list[Record]:
@@ -108,16 +142,6 @@ class ResultColumns:
             | {self.keys[name]: value for name, value in (record or {}).items() if name in self.keys}
             for cells, record in piece
         ]
-
-    @property
-    def joining_warnings(self) -> list[Message]:
-        """For a flat table."""
-        name = next((name for name in self.label_names if LABEL_JOINER in name), None)
-        if name is None or not set(NAME_FIELDS) & set(self.fields):
-            return []
-        cause = f"The label {quoted(name)} holds the {LABEL_JOINER!r} that joins labels, "
-        cause += "so their column cannot be split again."
-        return [Problem(cause, "use the vector: columns", use(output_format="jsonl"))]
 
     def alignment_warnings(self, empty_lines: int) -> list[Message]:
         if not empty_lines or self.kept or self.with_ids:

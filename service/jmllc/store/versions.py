@@ -1,12 +1,13 @@
 """The store: immutable versions, the CURRENT pointer and the history of promotions.
 
-Readers take no lock and write nothing, so a store can be mounted read-only. Writers hold one lock, and every
+Readers take no lock and need write nothing, so a store can be mounted read-only. Writers hold one lock, and every
 change becomes visible through a rename of something already synced.
 """
 
 import json
 import os
 import re
+import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,14 +16,17 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from jmllc.errors import StoreError
+from jmllc.model.inputs.identity import digest
 from jmllc.model.model import Model
 from jmllc.problems import quoted
 from jmllc.store.files import read_model, write_model
 from jmllc.store.folders import check_is_one_store
+from jmllc.store.job import SavedJob, read_job, write_database, write_job
 
 MODEL_FILE = "model.joblib"
 VERSION = re.compile(r"v[1-9][0-9]{0,17}")
 UNFINISHED = ".unfinished-"
+OLDER = "older-"  # starts the identity of a store that was made before stores had one
 
 
 def _write_synced(path: Path, write: Callable[[BinaryIO], object]) -> None:
@@ -79,7 +83,21 @@ class Store:
             return None
         return card if isinstance(card, dict) and "settings" in card else None
 
-    def add(self, model: Model) -> str:
+    def job(self, version: str | None) -> SavedJob | None:
+        """Return the files and options that a version was trained with, if they were recorded."""
+        return read_job(self.root / version) if version and version in self.versions() else None
+
+    def identity(self) -> str | None:
+        """Return what tells this store from any other, or None for an empty one that nobody has written to.
+
+        That of an earlier release's store follows from its first version, since it may be mounted read-only.
+        """
+        if written := self._words("ID"):
+            return written[0]
+        first = self.versions()[:1]
+        return OLDER + digest(self.card(first[0]))[:16] if first else None
+
+    def add(self, model: Model, job: SavedJob | None = None) -> str:
         """Publish a new version, which is not yet the current one."""
         with self.writing():
             name = f"v{self._last_number() + 1}"
@@ -88,6 +106,8 @@ class Store:
             card = json.dumps({"model_version": name, **model.card}, indent=2, allow_nan=False)
             _write_synced(draft / MODEL_FILE, lambda file: write_model(model, file))
             _write_synced(draft / "card.json", lambda file: file.write(card.encode() + b"\n"))
+            if job:
+                write_job(draft, job)
             _sync_folder(draft)
             self._replace("LAST", [name])
             draft.rename(self.root / name)
@@ -98,9 +118,24 @@ class Store:
         """The versions that have been current, the latest first."""
         return self._history()[::-1]
 
-    def promote(self, version: str) -> str:
+    def rejected(self) -> list[str]:
+        """Return the versions that a person has replaced by hand, and that nobody has promoted since."""
+        return self._words("REJECTED")
+
+    def _reject(self, version: str | None, chosen: str) -> None:
+        before = self.rejected()
+        if (after := [name for name in self.versions() if name in (*before, version) and name != chosen]) != before:
+            self._replace("REJECTED", after)
+
+    def promote(self, version: str, by_hand: bool = False) -> str:
+        """Make a version the current one, and its job's database the store's."""
         with self.writing():
-            name, history = self.load(version).version, self._history()
+            model, history = self.load(version), self._history()
+            name, job = model.version, self.job(model.version)
+            if job and job.database is not None:
+                learned = model.card["data"].get("feedback")
+                write_database(self.root, job.database or None, learned.get("database") if learned else None)
+            self._reject(self.current() if by_hand else None, name)
             if history[-1:] != [name]:
                 # HISTORY goes first: `_history` forgets an entry that CURRENT never reached.
                 self._replace("HISTORY", [*history, name])
@@ -113,6 +148,7 @@ class Store:
             if not history:
                 raise StoreError(f"{self.root} has no earlier promoted version to roll back to.")
             self.load(history[-1])
+            self._reject(self.current(), history[-1])
             self._replace("CURRENT", history[-1:])
             self._replace("HISTORY", history)
         return history[-1]
@@ -122,13 +158,18 @@ class Store:
         with self.writing():
             kept = {self.current(), *self._history_after_rollback()[-1:]}
             removed = [name for name in self.versions()[::-1][keep:] if name not in kept and among(name)][::-1]
+            self.remove(removed)
+        return removed
+
+    def remove(self, versions: list[str]) -> None:
+        """Delete these versions, none of which may be the current one."""
+        with self.writing():
             self._replace("LAST", [f"v{self._last_number()}"])
-            for name in removed:
+            for name in versions:
                 (self.root / name).rename(self.root / f"{UNFINISHED}{name}")
-            if removed:
+            if versions:
                 remaining = {self.current(), *self.versions()}
                 self._replace("HISTORY", [name for name in self._history() if name in remaining])
-        return removed
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -140,6 +181,8 @@ class Store:
             with FileLock((self.root / ".lock").resolve(), is_singleton=True):
                 self._sweep()
                 try:
+                    if not self._words("ID"):
+                        self._replace("ID", [self.identity() or secrets.token_hex(8)])
                     yield
                 finally:
                     self._sweep()

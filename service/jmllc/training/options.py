@@ -48,7 +48,7 @@ class ModelOptions:
         str | None, Option("What the encoder wants before each text, if its files do not say.")
     ] = None
     exact_encoder: Annotated[
-        bool, Option("Keep all the encoder's layers, and its weights as they are, not in 8 bits.")
+        bool, Option("Keep all the encoder's layers, and its weights as they are, not in 8 bits.", negatable=True)
     ] = False
     time_budget: Annotated[float | None, Option("Stop searching after this many seconds.", metavar="SECONDS")] = None
     memory_limit: Annotated[

@@ -10,6 +10,7 @@ import numpy as np
 
 from jmllc.data.dataset import Dataset
 from jmllc.data.files.source import Map
+from jmllc.data.rows.checks import Leak
 from jmllc.errors import InputError
 from jmllc.model.card import Card, SearchReport
 from jmllc.model.model import Model
@@ -48,7 +49,8 @@ class Trained:
         """With what only the job knows added to the card."""
         parts = {field.name: getattr(self.predictor, field.name) for field in fields(Predictor)}
         card, warnings = self.card.copy(), [*self.warnings, *warnings]
-        card.update({"test": test, "fingerprint": fingerprint})
+        copied = sorted({warning.feature for warning in warnings if isinstance(warning, Leak)})
+        card.update({"test": test, "fingerprint": fingerprint, "copied_features": copied})
         card.update({"warnings": FLAGS.sentences(warnings), "problems": list(map(FLAGS.plain, warnings))})
         return Model(**parts, card=card, recipe=self.recipe)
 

@@ -24,7 +24,7 @@ from jmllc.core.kernels import KernelName
 from jmllc.core.solver import base_bias
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch, Dataset
-from jmllc.errors import InputError
+from jmllc.errors import DeclinedError, InputError
 from jmllc.model.blocks.numbers import Scale
 from jmllc.model.card import Origin
 from jmllc.model.decisions import is_positive
@@ -43,6 +43,7 @@ from jmllc.training.pipeline import train
 from jmllc.training.report.card import NOT_CONVERGED, with_label_names
 from jmllc.training.setup import Setup
 from jmllc.training.tuning.recipes import paper_recipe
+from jmllc.workflow.gate import Gate
 from jmllc.workflow.library.tagger import Tagger
 
 Seed = int | np.integer[Any] | np.random.RandomState | None
@@ -373,6 +374,7 @@ def save(
     *,
     feature_names: Sequence[str] | None = None,
     promote: bool = True,
+    force: bool = False,
 ) -> str:
     """Store a fitted estimator as a new version, ready to serve, and return the version's name.
 
@@ -381,7 +383,8 @@ def save(
         store: The folder of model versions.
         label_names: By default those of the frame of targets that was fitted.
         feature_names: By default those of the frame of features that was fitted.
-        promote: Whether to make it the current model.
+        promote: Whether to make it the current model. If the gate declines it, `DeclinedError` is raised.
+        force: Promote it even if the gate declines it.
     """
     if not isinstance(estimator, _Classifier):
         raise InputError(
@@ -399,8 +402,10 @@ def save(
     model = replace(model, label_names=labels, schema=schema, card=card)
     target = Store(Path(store))
     with target.writing():
-        version = target.add(model)
-        return target.promote(version) if promote else version
+        model = replace(model, version=target.add(model))
+        if promote and (reason := Gate(force=force).promote(target, model).declined):
+            raise DeclinedError(model.version, reason)
+    return model.version
 
 
 def _names(given: Sequence[str] | None, default: list[str], argument: str) -> list[str]:

@@ -38,16 +38,12 @@ def fingerprint_of(
     fitting: TrainOptions,
     map: Map,
     reusing: bool,
-    remembered_labels: str | None = None,
     corrections: str | None = None,
 ) -> Fingerprint:
-    labels = reading.labels or remembered_labels
-    label_file, names_file = (Path(text) if text and is_file(text) else None for text in (labels, reading.label_names))
+    specs = reading.labels, reading.label_names
+    label_file, names_file = (Path(text) if text and is_file(text) else None for text in specs)
     others = [None if source is None else digest_of([source]) for source in (test, label_file)]
     others += [digest_of([names_file])] if names_file else []
-    # A given 0 or False overrides what the last model remembers, so the job is not the same without it.
-    if defaults := sorted(name for name in reading.given if getattr(reading, name) in (0, False)):
-        others.append(" ".join(defaults))
     # Descriptions and parents are spelt as release 0.2.0 had them, so that its jobs are still recognised.
     catalogue, settings = reading.catalogue, _options(fitting)
     parents = (
@@ -60,7 +56,7 @@ def fingerprint_of(
     settings |= {"label_descriptions": catalogue.descriptions or None, "child_parents": parents}
     described = [
         digest_of(data, map),
-        _options(reading) | ({} if catalogue.is_kept else {"catalogue": None}),
+        _options(reading) | {"catalogue": asdict(catalogue) | {"literal": None} if catalogue.is_kept else None},
         settings,
         *others,
     ]

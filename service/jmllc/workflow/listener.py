@@ -4,8 +4,12 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 
 from jmllc.model.inputs.schema import Schema
-from jmllc.problems import Message
+from jmllc.problems import Message, Problem
 from jmllc.training.options import Progress, silent
+
+
+class StoreNote(Problem):
+    """A note about the store itself, which the trainer passes on although it keeps a round's other notes back."""
 
 
 class Listener:

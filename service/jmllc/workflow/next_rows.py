@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orjson
 
 from jmllc.core.arrays import Array
-from jmllc.data.columns.roles import SUGGESTED, is_suggestion
 from jmllc.data.files.source import Source, name_of
 from jmllc.data.options import ColumnTypes, ReadOptions
+from jmllc.data.own_files import SUGGESTED
 from jmllc.data.reading.later import ModelInput
 from jmllc.data.reading.pool import Pool, guessed_input
 from jmllc.data.results.kept import KeptInput
@@ -21,7 +20,7 @@ from jmllc.model.choice import Choice
 from jmllc.model.inputs.identity import content_keys, id_key
 from jmllc.model.inputs.schema import Rows, matched_columns
 from jmllc.model.model import Model
-from jmllc.model.results import LABEL_JOINER, Piece, ResultColumns
+from jmllc.model.results import LABEL_JOINER, Piece, ResultColumns, joined_names
 from jmllc.options import declared
 from jmllc.problems import option, quoted, use
 from jmllc.store.versions import Store
@@ -80,8 +79,7 @@ def _suggestions(model: Model | None, rows: Rows) -> list[str | None]:
         return [None] * len(rows)
     joiner = model.reading.labels.separator or LABEL_JOINER
     return [
-        orjson.dumps(names).decode() if any(joiner in name for name in names) else joiner.join(names)
-        for names in model.labels(model.decide(model.score(rows), Choice(min_labels=1)))
+        joined_names(names, joiner) for names in model.labels(model.decide(model.score(rows), Choice(min_labels=1)))
     ]
 
 
@@ -129,7 +127,7 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
         chosen = choose(model, pool, draw.places, doubts, count, options.seed)
         suggestions = _suggestions(model, chosen.rows)
 
-    kept = SheetColumns(source, [*replaced, *filter(is_suggestion, table.names)], [SUGGESTED, *labels])
+    kept = SheetColumns(source, [*replaced, *table.added], [SUGGESTED, *labels])
     in_order = np.sort(chosen.places)
     own = dict(zip(in_order, pool.cells(in_order, kept.names), strict=True))
     lines = zip(chosen.places, suggestions, strict=True)

@@ -14,7 +14,7 @@ from jmllc.options import Command, Option, as_spec
 from jmllc.training.options import ModelOptions
 
 Dask = Annotated[str | None, Option("Run on this Dask scheduler, or `local`.", metavar="ADDRESS")]
-OrSample = Annotated[bool, Option("With no DATA, use the bundled sample, unless the store has another model.")]
+OrSample = Annotated[bool, Option("With no DATA, use the bundled sample, unless the store has a job of its own.")]
 
 
 Overwrite = Annotated[bool, Option("Replace a sheet that exists, and lose whatever has been filled in.")]
@@ -26,7 +26,7 @@ def database_option(help: str) -> Option:
 
 
 def _table(help: str, in_python: str) -> Option:
-    return Option(help, flag_type=Path | None, metavar="FILE", in_python=in_python)
+    return Option(help, flag_type=str | None, metavar="FILE", in_python=in_python)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,7 @@ class Training(ModelOptions, TrainingColumns, FileOptions, Command):
     catalogue: Annotated[
         Any,
         Option(
-            "A table of label, and any of description, parent, was (old names) and retired. Later trainings reuse it.",
+            "A table of label, and any of description, parent, was (old names) and retired.",
             flag_type=str | None,
             metavar="FILE",
             in_python="It may be a frame, or a dict from each label to a dict of those.",
@@ -62,11 +62,16 @@ class Training(ModelOptions, TrainingColumns, FileOptions, Command):
     ] = None
     feedback: Annotated[Any, database_option("Apply the corrections in this database.")] = None
     other_feedback: Annotated[
-        bool, Option("Go on although the current model learned its corrections from another database.")
+        bool, Option("Pair the database with the store although either has had another, and go on without its work.")
     ] = False
+    fresh: Annotated[bool, Option("Inherit no file, option or database from the store.")] = False
+    force: Annotated[bool, Option("Promote the model even if the gate declines it.")] = False
     no_promote: Annotated[bool, Option("Store the model without making it current.")] = False
     promote_if_better: Annotated[
-        bool, Option("Promote only what beats the current model on the test rows.", in_python="Otherwise warn.")
+        bool,
+        Option(
+            "Promote only what beats the current model on the test rows.", negatable=True, in_python="Otherwise warn."
+        ),
     ] = False
     skip_unchanged: Annotated[bool, Option("Do not train if a stored version has the same data and options.")] = False
     reuse_settings: Annotated[bool, Option("Fit with the current model's settings, without a search.")] = False

@@ -1,6 +1,5 @@
 """Write results whole or not at all."""
 
-from jmllc.problems import use
 import shutil
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from jmllc.data.files import archives
 from jmllc.data.files.source import ENDINGS, ending
 from jmllc.errors import InputError
 from jmllc.model.results import OutputFormat
+from jmllc.problems import use
 from jmllc.workflow.options import Output
 
 

@@ -1,6 +1,6 @@
 """Write an answer of any size a piece at a time, and no faster than its client reads it."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,13 +84,13 @@ async def respond(
     return StreamingResponse(_streamed(lane, first, pieces), 200, headers, media_type)
 
 
-async def respond_with_document(exchange: Exchange, build: Callable[[Exchange], Any]) -> Response:
-    """JSON that depends on the model alone. It is built once, and all its readers share the one copy."""
+async def respond_with_document(exchange: Exchange, build: Callable[..., Any], *arguments: Hashable) -> Response:
+    """Answer with JSON that depends only on the model and the arguments. All its readers share one copy."""
     documents = exchange.served.documents
 
     def pieces() -> Iterator[bytes]:
-        if build not in documents:
-            documents[build] = dumps(build(exchange))
-        yield from (documents[build][part] for part in slices(len(documents[build]), PIECE_BYTES))
+        if (key := (build, arguments)) not in documents:
+            documents[key] = dumps(build(exchange, *arguments))
+        yield from (documents[key][part] for part in slices(len(documents[key]), PIECE_BYTES))
 
     return await respond(exchange, exchange.service.lanes.describing, pieces())

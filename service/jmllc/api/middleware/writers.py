@@ -1,4 +1,4 @@
-"""Who may use the feedback database: the holders of its keys or, with no keys, programs and pages on this machine."""
+"""Who may use the feedback database or see training rows: holders of keys or, with none, callers on this machine."""
 
 import hashlib
 from functools import cache
@@ -16,6 +16,7 @@ from jmllc.api.settings import Settings
 from jmllc.errors import InputError
 
 CURE = "Set JMLLC_FEEDBACK_KEYS, and send one of them."
+PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
 
 
 def is_loopback(host: str | None) -> bool:
@@ -42,11 +43,38 @@ def _host_name(header: str) -> str | None:
         return None
 
 
+def _is_from_elsewhere(request: Request) -> bool:
+    """A proxy on this machine brings callers from elsewhere too."""
+    is_relayed = any(name in request.headers for name in PROXY_HEADERS)
+    return is_relayed or not is_loopback(request.client and request.client.host)
+
+
+def _names_loopback(request: Request) -> bool:
+    """Any site can make its own name resolve to loopback, and its scripts then call this service under that name."""
+    return is_loopback(_host_name(request.headers.get("host", "")))
+
+
+def may_see_training_rows(request: Request) -> bool:
+    """Return whether the caller has a key or is on this machine, and refuse a local call under a foreign name."""
+    exchange = exchange_of(request)
+    settings = exchange.service.worker.settings
+    if settings.api_keys:
+        return exchange.admitted
+    if _writing_keys(exchange):
+        return True
+    if not is_loopback(settings.host) or _is_from_elsewhere(request):
+        return False
+    if _names_loopback(request):
+        return True
+    if settings.prefix:  # which only a proxy has
+        return False
+    problem = "With no keys, call this as localhost, or through a proxy that sends X-Forwarded-For."
+    raise RefusalError(403, "not_loopback", problem, ["header", "host"])
+
+
 def _check_local(request: Request) -> None:
     headers, host = request.headers, request.headers.get("host", "")
-    # A proxy on this machine brings callers from elsewhere, and a site's own name can be made to resolve to loopback.
-    relayed = any(name in headers for name in ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"))
-    if relayed or not is_loopback(request.client and request.client.host) or not is_loopback(_host_name(host)):
+    if _is_from_elsewhere(request) or not _names_loopback(request):
         raise RefusalError(403, "not_loopback", f"With no keys, only localhost may do this. {CURE}", ["header"])
     own = f"http://{host}"
     if headers.get("origin", own) != own or headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):

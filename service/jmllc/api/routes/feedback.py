@@ -68,8 +68,10 @@ async def store_corrections(
     def store(snapshot: "Snapshot") -> storing.Added:
         if request.query_params.get("database") not in (None, snapshot.note("identity")):
             raise RefusedError("other_database", "These corrections were made for another database.")
-        offered = [*expecting.label_names, *catalogue.loop_catalogue(snapshot, model).live]
-        return storing.add(snapshot, corrections, offered, instances.options["request"], group)
+        tags = catalogue.loop_catalogue(snapshot, model)
+        return storing.add(
+            snapshot, corrections, [*expecting.label_names, *tags.live], tags, instances.options["request"], group
+        )
 
     def count(added: storing.Added) -> None:
         tally = Tally()
@@ -117,7 +119,8 @@ async def take_back_feedback(request: Request) -> Response:
 @router.get("/feedback")
 async def feedback_figures(request: Request) -> Response:
     """How often people overruled each version, and how far each source agrees, in the newest 10,000 corrections."""
-    client = client_of(exchange := exchange_of(request))
+    exchange = exchange_of(request)
+    client = client_of(exchange) if exchange.service.settings.api_keys else admitted(request)[1]
 
     def figures(snapshot: "Snapshot") -> dict[str, Any]:
         if client.figures[0] != (position := snapshot.position()):

@@ -13,12 +13,14 @@ from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.options import EXPLAINED_ROWS, READING_OPTIONS
 from jmllc.api.phrasing import CSV
 from jmllc.api.responses import dumps
+from jmllc.api.routes.loop import shows_training_rows
 from jmllc.api.routes.prediction import check_label
 from jmllc.api.settings import Settings
 from jmllc.feedback.corrections import LONGEST_LABEL
 from jmllc.model.catalogue import Entry
 from jmllc.model.csv_output import csv_text
 from jmllc.model.model import CorrelationKind, Model
+from jmllc.model.public import public_card, public_schema
 from jmllc.options import Option
 
 router = APIRouter(tags=["model"])
@@ -102,8 +104,9 @@ def described(entries: dict[str, Entry]) -> list[dict[str, Any]]:
     ]
 
 
-def _description(exchange: Exchange) -> dict[str, Any]:
-    model, schema, settings = exchange.served.model, exchange.served.model.schema, exchange.service.settings
+def _description(exchange: Exchange, shows_rows: bool) -> dict[str, Any]:
+    model, settings = exchange.served.model, exchange.service.settings
+    schema = model.schema if shows_rows else public_schema(model.schema)
     layout, postprocessing = model.reading.labels, model.postprocessing
     feedback = {"needs_key": bool(settings.feedback_keys), "label_length": LONGEST_LABEL}
     return {
@@ -130,11 +133,11 @@ def _description(exchange: Exchange) -> dict[str, Any]:
         },
         "rules": postprocessing.constraints and postprocessing.constraints.named(model.label_names),
         **about_files(settings),
-        "card": model.card,
+        "card": model.card if shows_rows else public_card(model),
     }
 
 
 @router.get("/model")
 async def describe_model(request: Request) -> Response:
     """The card, the features that a row needs, and an example request."""
-    return await respond_with_document(exchange_of(request), _description)
+    return await respond_with_document(exchange_of(request), _description, await shows_training_rows(request))

@@ -4,7 +4,7 @@ They import that package's modules inside their functions, so that a service wit
 """
 
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from starlette.requests import Request
 
@@ -14,12 +14,16 @@ from jmllc.api.decoding.options import checked_options, query_options
 from jmllc.api.decoding.queued import Body
 from jmllc.api.decoding.tables import TABLE_TYPES
 from jmllc.api.exchange import Exchange, exchange_of
-from jmllc.api.middleware.writers import check_writer
+from jmllc.api.middleware.writers import check_writer, may_see_training_rows
 from jmllc.api.options import Options
 from jmllc.api.responses import RefusalError
 from jmllc.api.runtime.feedback_client import FeedbackClient
+from jmllc.feedback.forgotten import Forgotten
 from jmllc.model.inputs.layout import Expecting
 from jmllc.problems import Message, Problem
+
+if TYPE_CHECKING:
+    from jmllc.feedback.database import Snapshot
 
 SEARCHED_ROWS = 20_000  # for which a search is given time
 
@@ -36,6 +40,25 @@ def admitted(request: Request) -> tuple[Exchange, FeedbackClient]:
     client = client_of(exchange := exchange_of(request))
     check_writer(request)
     return exchange, client
+
+
+async def shows_training_rows(request: Request) -> bool:
+    """Return whether an answer may show ids or categories of the model's rows, of which none must be forgotten."""
+    if not may_see_training_rows(request):
+        return False
+    exchange = exchange_of(request)
+    if not (client := exchange.service.feedback) or not (served := exchange.serving):
+        return True
+
+    def holds_forgotten(snapshot: "Snapshot") -> bool:
+        if served.forgotten[0] != (revision := snapshot.note("revision", 0)):
+            served.forgotten = revision, Forgotten.of(snapshot).are_in(served.model)
+        return served.forgotten[1]
+
+    try:
+        return not await client.read(holds_forgotten)
+    except RefusalError:  # The database does not answer, so the last that it said must do.
+        return not served.forgotten[1]
 
 
 async def json_object(request: Request) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from jmllc.api.options import (
 )
 from jmllc.api.phrasing import CSV, XLSX
 from jmllc.api.responses import RefusalError, json_response
-from jmllc.api.routes.loop import admitted, client_of
+from jmllc.api.routes.loop import admitted, client_of, shows_training_rows
 from jmllc.api.routes.results import Results, asked_fields, trimmed
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME, Records
 from jmllc.core.arrays import Array
@@ -145,7 +145,7 @@ def check_label(model: Model, name: str, where: list[str], status: int = 422) ->
         raise RefusalError(status, "unknown_label", problem, where)
 
 
-def _explanations(model: Model, instances: Instances, top: int) -> Iterator[dict[str, Any]]:
+def _explanations(model: Model, instances: Instances, top: int, shows_rows: bool) -> Iterator[dict[str, Any]]:
     labels, words = instances.options.get("labels"), instances.options.get("words", ())
     labels = labels and list(dict.fromkeys(labels))
     for name in labels or []:
@@ -153,15 +153,19 @@ def _explanations(model: Model, instances: Instances, top: int) -> Iterator[dict
     for at in range(len(instances)):
         one = instances[at : at + 1]
         [explanation] = with_ids([explain(model, one.rows, labels, top, known_of(model, one), words)], one.ids)
+        if explanation["similar"] and not shows_rows:
+            explanation["similar"] = []
         yield explanation | {"labels": InParts([label] for label in explanation["labels"])}
 
 
 @router.post("/explain")
 async def explain_rows(request: Request) -> Response:
     """For up to 10 rows, the features or words that moved each label's score most, and similar training rows."""
+    shows_rows = await shows_training_rows(request)
     exchange, instances = exchange_of(request), await read_json_instances(request, EXPLAIN_OPTIONS, EXPLAINED_ROWS)
     model, top = exchange.served.model, instances.options.get("top", USUAL_EFFECTS)
     await _check_request(exchange, instances, AS_TRAINED)
     exchange.hold(EFFECT_BYTES * top * len(model.label_names))
-    answer = {"model_version": model.version, "meaning": MEANING, "explanations": _explanations(model, instances, top)}
+    explanations = _explanations(model, instances, top, shows_rows)
+    answer = {"model_version": model.version, "meaning": MEANING, "explanations": explanations}
     return await respond(exchange, exchange.service.lanes.explaining, json_pieces(answer))

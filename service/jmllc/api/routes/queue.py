@@ -26,12 +26,14 @@ from jmllc.api.responses import RefusalError, json_response
 from jmllc.api.routes.inspection import about_files
 from jmllc.api.routes.loop import SEARCHED_ROWS, admitted, body_of_rows, expecting_of, options_of
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME
+from jmllc.errors import InputError
+from jmllc.feedback.corrections import Labels
 from jmllc.feedback.rows import Sheet
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.choice import Choice
 from jmllc.model.promise import USUAL_TARGET
 from jmllc.model.results import OutputFormat, Record
-from jmllc.problems import Problem, use, without_repeats
+from jmllc.problems import use, without_repeats
 
 if TYPE_CHECKING:
     from jmllc.feedback.database import Snapshot
@@ -88,8 +90,6 @@ async def add_rows(request: Request) -> Response:
     A table's tags count as checked if `labels` names their columns.
     """
     exchange, client = admitted(request)
-    from jmllc.feedback.catalogue import loop_catalogue, loop_labels
-
     body = await body_of_rows(request, query_options(request.scope["query_string"], UPLOAD_OPTIONS))
     if body.options and not body.is_table:
         name = next(iter(body.options))
@@ -105,8 +105,7 @@ async def add_rows(request: Request) -> Response:
         return json_response({"queued": 0, "preview": await lane.resume(intake.preview) | {"warnings": warnings}})
 
     def store(snapshot: "Snapshot") -> tuple[int, int]:
-        offered = loop_labels(snapshot, exchange.model, loop_catalogue(snapshot, exchange.model))
-        return intake.store(snapshot, offered, exchange.service.settings.queue_limit)
+        return intake.store(snapshot, exchange.model, exchange.service.settings.queue_limit)
 
     queued, checked = await client.write(store, len(intake.lines) + len(intake.tags), exchange.held)
     more = {"checked": checked, "warnings": UPLOAD.sentences([*notes, *intake.notes])}
@@ -194,9 +193,10 @@ async def list_rows(request: Request) -> Response:
 
 @router.get("/queue/export")
 async def export_rows(request: Request) -> Response:
-    """Every row with its own columns, then `labels`, `accepted`, `needs_review` and `checked`.
+    """Every row with its own columns, then `labels`, `accepted`, `needs_review`, `checked` and two for reading it back.
 
-    It is written as the first file was, unless `Accept` asks for CSV, a workbook or JSON Lines.
+    It is written as the first file was, unless `Accept` asks for CSV, a workbook or JSON Lines, or a workbook cannot
+    hold it.
     """
     exchange, client = admitted(request)
     from jmllc.feedback import queue, tagged_file
@@ -207,16 +207,13 @@ async def export_rows(request: Request) -> Response:
     if model:
         model.check(choice)
 
-    def outline(snapshot: "Snapshot") -> tuple[Sheet, Catalogue, int]:
+    def outline(snapshot: "Snapshot") -> tuple[Sheet, Catalogue, Labels, int]:
         catalogue = loop_catalogue(snapshot, model)
         sheet = queue.sheet_of(snapshot).with_room_for(loop_labels(snapshot, model, catalogue))
-        return sheet, catalogue, queue.counts(snapshot).total()
+        return sheet, catalogue, snapshot.labels().by(catalogue), queue.counts(snapshot).total()
 
-    sheet, catalogue, total = await client.read(outline)
-    format = FORMATS.get(request.headers.get("accept", "").partition(",")[0].partition(";")[0], sheet.format or "csv")
-    if format == "xlsx" and total * len(sheet.headers) > WORKBOOK_EXPORT_CELLS:
-        problem = Problem(f"A workbook may have at most {WORKBOOK_EXPORT_CELLS:,} cells.", use(output_format="csv"))
-        raise RefusalError(413, "workbook_too_large", problem, ())
+    sheet, catalogue, met, total = await client.read(outline)
+    asked = FORMATS.get(request.headers.get("accept", "").partition(",")[0].partition(";")[0])
 
     def parts() -> Iterator[tuple[list["Queued"], list[Record]]]:
         """On a lane. Each page has a short transaction of its own, so that no writer waits for a slow client."""
@@ -226,11 +223,23 @@ async def export_rows(request: Request) -> Response:
             lines, histories = asyncio.run_coroutine_threadsafe(reading, loop).result()
             if not lines:
                 return
-            yield lines, tagged_file.tagged(lines, histories, model, choice, catalogue)
+            yield lines, tagged_file.tagged(lines, histories, model, choice, catalogue, met)
             after = lines[-1].place
 
-    media_type = next(name for name in FORMATS if FORMATS[name] == format)
-    media_type += f"; charset={sheet.style.encoding.removesuffix('-sig')}" * (format == "csv")
-    headers = {"Content-Disposition": f'attachment; filename="tagged.{format}"', "Cache-Control": "no-store"}
-    pieces = tagged_file.written(sheet, format, parts())
-    return await respond(exchange, exchange.service.lanes.exporting, pieces, media_type, headers)
+    async def written_as(format: OutputFormat) -> Response:
+        if format == "xlsx" and total * len(sheet.headers) > WORKBOOK_EXPORT_CELLS:
+            raise InputError(f"A workbook may have at most {WORKBOOK_EXPORT_CELLS:,} cells.", use(output_format="csv"))
+        media_type = next(name for name in FORMATS if FORMATS[name] == format)
+        media_type += f"; charset={sheet.style.encoding.removesuffix('-sig')}" * (format == "csv")
+        headers = {"Content-Disposition": f'attachment; filename="tagged.{format}"', "Cache-Control": "no-store"}
+        pieces = tagged_file.written(sheet, format, parts())
+        return await respond(exchange, exchange.service.lanes.exporting, pieces, media_type, headers)
+
+    if (format := asked or sheet.format or "csv") != "xlsx":
+        return await written_as(format)
+    try:
+        return await written_as(format)
+    except InputError as error:
+        if asked:
+            raise RefusalError(413, "workbook_too_large", error.problem, ()) from None
+    return await written_as("csv")

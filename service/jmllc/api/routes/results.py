@@ -114,7 +114,7 @@ class Results:
         writer = CsvWriter(self.columns, self.upload.source.style(self.columns.label_names) if self.upload else PLAIN)
         ids = self.instances.ids if self.columns.with_ids else None
         changed = apostrophe_warnings(chain(ids or (), *(self.upload.lines.kept if self.upload else ())))
-        return writer, changed + self.columns.joining_warnings + self.warnings
+        return writer, changed + self.warnings
 
     async def as_csv(self) -> Response:
         lane = self.exchange.lane(len(self.instances))
@@ -129,10 +129,10 @@ class Results:
         file = io.BytesIO()
         pieces = map(self.upload.source.with_numbers, self.pieces()) if self.upload else self.pieces()
         try:
-            warnings = write_workbook(file, self.columns, pieces)
+            write_workbook(file, self.columns, pieces)
         except InputError as error:
             raise RefusalError(413, "workbook_too_large", error.problem) from None
-        return file.getvalue(), warnings + self.warnings
+        return file.getvalue(), self.warnings
 
     async def as_workbook(self) -> Response:
         rows = len(self.upload.lines if self.upload and self.columns.kept else self.instances)

@@ -27,7 +27,7 @@ FINISH_SECONDS = 3
 
 
 class Backlog:
-    def __init__(self, database: "Database", settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, database: Callable[[], "Database"], settings: Settings, metrics: Metrics) -> None:
         self.database, self.settings, self.metrics = database, settings, metrics
         self._waiting = BackgroundQueue("backlog", self._work)
         self._bytes, self._counting = 0, threading.Lock()
@@ -65,8 +65,7 @@ class Backlog:
             try:
                 sheets, lines = zip(*(read() for read in readers), strict=True)
                 sheet, every_line = reduce(Sheet.joined, sheets), [line for some in lines for line in some]
-                self.database.prepare()
-                with self.database.writing() as snapshot:
+                with self.database().writing() as snapshot:
                     queue.add(snapshot, sheet, every_line, self.settings.queue_limit)
             except Exception as error:
                 # Only our own messages are sure to quote no value.

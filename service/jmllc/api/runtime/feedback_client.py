@@ -11,34 +11,43 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from jmllc.api.responses import RefusalError, overloaded
 from jmllc.api.runtime.background import BackgroundQueue
 from jmllc.api.runtime.backlog import Backlog
+from jmllc.api.runtime.follower import Follower
 from jmllc.api.runtime.logs import log
 from jmllc.api.runtime.memory_budget import NEVER_REFUSED_BYTES
 from jmllc.api.runtime.metrics import Metrics
 from jmllc.api.settings import Settings
 from jmllc.errors import InputError
 from jmllc.feedback.corrections import RefusedError
+from jmllc.store.versions import Store
 
 if TYPE_CHECKING:
-    from jmllc.feedback.database import Database, Snapshot
+    from jmllc.feedback.database import Snapshot
+    from jmllc.feedback.pairing import StoreDatabase
 
 Result = TypeVar("Result")
 Job = tuple[Future[Any], Callable[[float], Any], float]
 
 TIMEOUT = 2.0  # seconds
 ROWS_A_SECOND = 2000  # more time is allowed for storing many rows
+STATUSES = {"queue_full": 413, "too_many_rows": 413, "edited_meanwhile": 409, "other_database": 409, "other_store": 409}
 
 
-def open_database(address: str) -> "Database":
-    from jmllc.feedback.database import Database
+def open_database(address: str, store: Store, settings: Settings) -> "StoreDatabase":
+    """Return the database of a served store. It does not connect yet."""
+    from jmllc.feedback.pairing import StoreDatabase
 
-    return Database(address, TIMEOUT)
+    return StoreDatabase(
+        address, store, TIMEOUT, is_by_name=bool(settings.stores), may_take_over=settings.other_feedback
+    )
 
 
-def check_database(address: str) -> None:
-    """At start-up. A failure is only logged: predictions do not wait for the database."""
-    with closing(open_database(address)) as database:
+def check_database(address: str, store: Store, settings: Settings) -> None:
+    """At start-up, refuse another store's database. Any other failure is only logged, so that predictions go on."""
+    with closing(open_database(address, store, settings)) as database:
         try:
             database.prepare()
+        except RefusedError:
+            raise
         except InputError as error:
             log(logging.WARNING, "Feedback is refused until its database answers", cause=str(error))
 
@@ -50,10 +59,7 @@ def _unavailable(cause: str) -> RefusalError:
 
 
 def refusal(error: RefusedError) -> RefusalError:
-    status = {"queue_full": 413, "too_many_rows": 413, "edited_meanwhile": 409, "other_database": 409}.get(
-        error.kind, 422
-    )
-    return RefusalError(status, error.kind, error.problem)
+    return RefusalError(STATUSES.get(error.kind, 422), error.kind, error.problem)
 
 
 class DatabaseLane:
@@ -100,16 +106,20 @@ class DatabaseLane:
 
 
 class FeedbackClient:
-    def __init__(self, address: str, settings: Settings, metrics: Metrics) -> None:
-        self.database = open_database(address)
+    def __init__(self, address: str, settings: Settings, metrics: Metrics, follower: Follower) -> None:
+        self.database, self.follower = open_database(address, follower.store, settings), follower
         self.writing, self.reading, self.scanning = (DatabaseLane(settings) for _ in range(3))
-        self.backlog = Backlog(self.database, settings, metrics)
+        self.backlog = Backlog(self._prepared, settings, metrics)
         self.figures: tuple[object, dict[str, Any]] = None, {}  # GET /feedback's last, with when they held
+
+    def _prepared(self) -> "StoreDatabase":
+        self.database.store = self.follower.store  # which may have taken over from the fallback
+        self.database.prepare()
+        return self.database
 
     async def write(self, work: Callable[["Snapshot"], Result], rows: int = 0, size: int = 0) -> Result:
         def transaction(deadline: float) -> Result:
-            self.database.prepare()
-            with self.database.writing(deadline) as snapshot:
+            with self._prepared().writing(deadline) as snapshot:
                 return work(snapshot)
 
         return await self.writing.run(transaction, rows, size)
@@ -118,8 +128,7 @@ class FeedbackClient:
         """Those that may go through many `rows` have a lane of their own."""
 
         def transaction(deadline: float) -> Result:
-            self.database.prepare()
-            with self.database.snapshot() as snapshot:
+            with self._prepared().snapshot() as snapshot:
                 return work(snapshot)
 
         return await (self.scanning if rows else self.reading).run(transaction, rows)

@@ -68,6 +68,8 @@ class Served:
         self.model, self.quick, self.id = model, QuickLimits.of(model), _identity(model)
         self.headers = [(b"x-model-version", model.version.encode()), (b"x-model-id", self.id.encode())]
         self.documents: dict[object, bytes] = {}  # by the function that built each
+        # A revision of the database, and whether the model then held a forgotten row. Until it is asked, it may.
+        self.forgotten: tuple[int | None, bool] = None, True
 
 
 class Follower:

@@ -34,6 +34,7 @@ from jmllc.feedback.addresses import address_for, prepare_for_several
 from jmllc.machine import processors
 from jmllc.problems import option
 from jmllc.store.folders import store_names
+from jmllc.store.versions import Store
 
 FINISH_SECONDS = 20  # for the requests in flight, after the drain
 # After the drain, for the connections that are open to be accepted. A supervisor looks at its signals twice a second.
@@ -61,7 +62,7 @@ def _check_stores(settings: Settings, folder: Path) -> None:
             log(logging.WARNING, warning)
     if settings.feedback:
         prepare_for_several(settings.feedback)
-        open_database(address_for(settings.feedback, "any"))  # which reads the address, and does not connect
+        open_database(address_for(settings.feedback, "any"), Store(folder), settings)  # which checks the address
 
 
 def serve(settings: Settings, on_listening: Callable[[str], None] | None = None) -> None:
@@ -92,7 +93,7 @@ def serve(settings: Settings, on_listening: Callable[[str], None] | None = None)
         host, port = listener.getsockname()[:2]
         check_writers(settings, host)
         if settings.feedback and not settings.stores:  # each of several is made when it is first used
-            check_database(settings.feedback)
+            check_database(settings.feedback, store_to_serve(settings), settings)
         elif settings.feedback == "":
             log(logging.WARNING, "Feedback is off, since no database is named")
         if not settings.api_keys and not ip_address(host).is_loopback:

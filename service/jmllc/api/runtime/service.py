@@ -47,4 +47,6 @@ class Service:
         self.batcher = Batcher(self.metrics, settings.max_pending)
         self.lanes, self.turns = worker.lanes.shared(), Turns(settings.max_pending)
         self.memory_budget = MemoryBudget(LARGEST_BODIES * settings.max_body_bytes, within=worker.memory_budget)
-        self.feedback = FeedbackClient(settings.feedback, settings, self.metrics) if settings.feedback else None
+        self.feedback = (
+            FeedbackClient(settings.feedback, settings, self.metrics, self.follower) if settings.feedback else None
+        )

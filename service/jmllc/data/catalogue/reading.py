@@ -139,6 +139,7 @@ def read_groups(given: str | Iterable[Any]) -> list[list[str]]:
     """Each group is a list, or a text of comma-separated names and globs. A list of plain names is one group."""
     items = _as_list(given)
     groups = [names_in(item) if isinstance(item, str) else list(map(cells.string, _as_list(item))) for item in items]
+    groups = list(filter(None, groups))
     if all(len(group) == 1 and "*" not in group[0] for group in groups):
         return [[name for [name] in groups]] if groups else []
     return groups

@@ -15,16 +15,11 @@ from jmllc.data.formats.headers import UNNAMED
 from jmllc.data.formats.table import OWN_NAMES, Chunk, Table
 from jmllc.data.options import ReadOptions
 from jmllc.errors import CellError, InputError, listed
-from jmllc.model.inputs.schema import Feature, FeatureType, Schema, header_key, matched_columns
+from jmllc.model.inputs.schema import Feature, FeatureType, Schema, matched_columns
 from jmllc.options import spec_of
 from jmllc.problems import Doubt, Problem, quoted, use
 
-SUGGESTED = "jmllc_suggested"  # the model's own labels, in a sheet from `jmllc next`
 ROWS_CONSULTED = 5000
-
-
-def is_suggestion(name: str) -> bool:
-    return header_key(name) == header_key(SUGGESTED)
 
 
 def forced_types(table: Table, options: ReadOptions) -> dict[str, FeatureType]:

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from jmllc.core.arrays import Array
@@ -21,6 +22,7 @@ from jmllc.data.formats.wide import WIDE, number_columns, wide_chunk
 from jmllc.data.values import blank
 from jmllc.errors import InputError
 from jmllc.machine import in_threads, processors
+from jmllc.model.csv_output import unguarded
 from jmllc.model.inputs.schema import matched_columns
 from jmllc.problems import use
 
@@ -78,7 +80,8 @@ class Delimited(LaidOutTable):
     def _head(self, count: int, skips_first: bool) -> list[tuple[int, int, list[str]]]:
         with self.file.text(self.dialect.encoding) as text:
             lines = list(islice(text, count))
-            return list(self._records(["\n", *lines[1:]] if skips_first else lines, text, 0))
+            records = self._records(["\n", *lines[1:]] if skips_first else lines, text, 0)
+            return [(first, last, list(map(unguarded, row))) for first, last, row in records]
 
     def _names_the_only_feature(self, lines: list[str]) -> bool:
         """Under such a header, a comma is part of the cell, whether or not it was quoted."""
@@ -137,10 +140,13 @@ class Delimited(LaidOutTable):
                 yield chunk
 
     def _parsed(self, block: Block | Chunk) -> Chunk:
-        if isinstance(block, Chunk):
-            return block
-        chunk = self._plain_block(block)
-        return self._any_block(block.data.tobytes().decode(), (), block.before)[0] if chunk is None else chunk
+        chunk = block if isinstance(block, Chunk) else self._plain_block(block)
+        if chunk is None:
+            assert isinstance(block, Block)
+            chunk = self._any_block(block.data.tobytes().decode(), (), block.before)[0]
+        columns = {name: _without_guards(column) for name, column in chunk.columns.items()}
+        originals = {name: list(map(_without_guards, parts)) for name, parts in chunk.originals.items()}
+        return replace(chunk, columns=columns, originals=originals)
 
     def _plain_block(self, block: Block) -> Chunk | None:
         """None unless each line is a row of the usual width."""
@@ -182,6 +188,15 @@ class Delimited(LaidOutTable):
         if self.numbers:
             return wide_chunk(self, self.numbers, rows, lines), last
         return self.gathered([pa.array([row[at] for row in rows], pa.string()) for at in range(width)], lines), last
+
+
+def _without_guards(column: Any) -> Any:
+    is_text = isinstance(column, pa.Array) and pa.types.is_string(column.type)
+    if not is_text or not pc.any(marked := pc.starts_with(column, "'")).as_py():
+        return column
+    return pc.replace_with_mask(
+        column, marked, pa.array(map(unguarded, column.filter(marked).to_pylist()), pa.string())
+    )
 
 
 def _with_doubled_quotes(line: str) -> str:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from jmllc.core.arrays import Array, Matrix, as_dense, size_in_bytes, stacked
 from jmllc.data.dataset import FILE_SHIFT
 from jmllc.data.files.file import File
+from jmllc.data.own_files import added_columns, download_columns
 from jmllc.data.values import joined_column, spelt_column
 from jmllc.errors import CellError, InputError, listed
 from jmllc.memory import require_memory
@@ -121,6 +122,11 @@ class Table(ABC):
         self.check_width(len(self.names) - len(self.matrix_names))
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
             raise self.error(f"duplicate column names: {listed(repeated)}.", OWN_NAMES)
+        names = [name for name in self.names if name not in self.matrix_places] if self.matrix_names else self.names
+        self.download = download_columns(names)  # if this is the queue's download, the column of each of its fields
+        self.added = added_columns(names, self.download)
+        if self.download:
+            self.own_labels = [self.download["labels"]]
 
     @abstractmethod
     def survey(self) -> None:

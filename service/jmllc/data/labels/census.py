@@ -27,6 +27,7 @@ class LabelCensus:
     rows: int = 0  # those kept
     unlabelled: int = 0
     unchecked: int = 0  # the rows that say nothing
+    unanswered: int = 0  # likewise, in a sheet or a download, where that is to be expected
     separators: dict[str, Place] = field(default_factory=dict)  # each with the first place it was seen
     blanks: dict[str, Place] = field(default_factory=dict)  # likewise, by column, where no option explains them
     values: set[tuple[str, float]] = field(default_factory=set)  # (column, flag) for all but plain yeses
@@ -40,6 +41,7 @@ class LabelCensus:
         self.rows += other.rows
         self.unlabelled += other.unlabelled
         self.unchecked += other.unchecked
+        self.unanswered += other.unanswered
         self.separators, self.blanks = other.separators | self.separators, other.blanks | self.blanks
         self.values |= other.values
         self.changed |= other.changed

@@ -14,6 +14,7 @@ from jmllc.model.catalogue import changes
 from jmllc.model.inputs.reading import LabelLayout
 from jmllc.model.inputs.schema import MOST_LABELS
 from jmllc.model.inputs.spelling import likeness
+from jmllc.model.results import NONE
 from jmllc.problems import Cure, Doubt, Message, Problem, use
 
 FEW_POSITIVES = 5
@@ -40,6 +41,11 @@ def row_notes(census: LabelCensus, options: ReadOptions) -> list[Message]:
         notes.append(f"Left out {census.unchecked:,} rows with a blank label.")
     elif census.unchecked:
         notes.append(Doubt(f"Left out {census.unchecked:,} rows in which no label is known."))
+    if census.unanswered:
+        cause = f"Left out {census.unanswered:,} rows that nobody has checked."
+        notes.append(
+            Problem(cause, f"for a row that has no labels, write {NONE} in its cell, or 0 in a label's column")
+        )
     if census.unlabelled and options.unlabelled == "drop":
         notes.append(f"Left out {census.unlabelled:,} rows with no labels.")
     elif census.unlabelled:

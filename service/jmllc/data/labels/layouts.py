@@ -13,7 +13,8 @@ from jmllc.data.columns.conversion import attempt
 from jmllc.data.files.file import File
 from jmllc.data.files.source import is_file
 from jmllc.data.formats.table import Chunk, Table
-from jmllc.data.labels.flags import FlagColumns, FlagObjects, FlagVector, holds_flags, vector_of
+from jmllc.data.labels.downloads import DownloadColumns
+from jmllc.data.labels.flags import FlagColumns, FlagObjects, FlagVector, holds_flags, is_label_column, vector_of
 from jmllc.data.labels.lists import bracketed, flag_object
 from jmllc.data.labels.names import PARENTHESISED, SEPARATORS, SHAREPOINT, NameColumn, Separators, options_with_commas
 from jmllc.data.labels.opinions import OpinionColumn
@@ -153,11 +154,42 @@ def label_reader(
     options: ReadOptions,
     trained: LabelLayout | None = None,
     label_names: Sequence[str] = (),
+    earlier_labels: Sequence[str] = (),
 ) -> LabelReader:
-    """A later file has the layout that its model was `trained` on, as far as it has those columns.
+    """Return the reader of these columns. A later file has its model's `trained` layout, as far as it has the columns.
 
     `label_names` are the model's, or those of earlier files, and say how a label column's header is spelt.
+    `earlier_labels` are those of the model that is being replaced.
     """
+    others = [name for name in columns if name not in table.download.values()]
+    reader = _reader_of_columns(table, chunk, others, options, trained, label_names)
+    if not table.added or not columns:
+        return reader
+    known = frozenset([*label_names, *earlier_labels, *options.catalogue.names])
+    placeholders = set(filter(cells.is_missing, known))
+    lists = [
+        replace(one, is_to_fill_in=True, whole=one.whole | placeholders) if isinstance(one, NameColumn) else one
+        for one in reader.lists
+    ]
+    reader = replace(reader, lists=lists, is_to_fill_in=True)
+    if not table.download:
+        return reader
+    columns, flags = (
+        [*others, table.download["labels"]],
+        [name for name in others if name not in reader.layout.list_columns],
+    )
+    layout = replace(reader.layout, columns=columns, lists=True, flags=flags)
+    return replace(reader, layout=layout, download=DownloadColumns(table.download, known))
+
+
+def _reader_of_columns(
+    table: Table,
+    chunk: Chunk,
+    columns: list[str],
+    options: ReadOptions,
+    trained: LabelLayout | None,
+    label_names: Sequence[str],
+) -> LabelReader:
     before, catalogue = trained or LabelLayout(), options.catalogue
     values = LabelValues.of(options).with_marks_of(chunk, columns, before.crosses)
     separator = "," if table.dialect.format == "libsvm" else options.label_separator
@@ -178,6 +210,7 @@ def label_reader(
         listing = [name for name in columns if name in listing or name in found]
     elif len(columns) == 1 and not ticked:
         named = separator or len(given) > 1 or len(described) > 2 or table.dialect.format == "fasttext"
+        named = named or (bool(table.added) and not is_label_column(chunk, columns[0]))  # it may hold only `none`
         is_label = matched_columns(label_names, columns) or (not named and _mostly_flags(chunk, columns[0], values))
         listing = listing or ([] if is_label else columns)
     labels = {name: name for name in columns if name not in listing}

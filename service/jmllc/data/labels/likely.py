@@ -8,7 +8,6 @@ import numpy as np
 
 from jmllc.data import tools
 from jmllc.data.columns.conversion import string_column
-from jmllc.data.columns.roles import is_suggestion
 from jmllc.data.columns.selection import present_columns
 from jmllc.data.formats.nested import inner_values
 from jmllc.data.formats.table import Chunk, Table
@@ -16,6 +15,7 @@ from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.flags import is_label_column
 from jmllc.data.labels.layouts import label_reader
 from jmllc.data.options import ReadOptions
+from jmllc.data.own_files import is_suggestion
 from jmllc.errors import InputError, UnnamedLabelsError, listed
 from jmllc.model.blocks.words import word_count
 from jmllc.model.inputs import cells

@@ -18,6 +18,7 @@ from jmllc.data.labels.values import LabelValues
 from jmllc.errors import InputError
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import LabelLayout
+from jmllc.model.results import says_none
 from jmllc.problems import Problem, use
 
 SEPARATORS = ";|,\n"
@@ -99,10 +100,13 @@ class NameColumn:
     only_guessed: bool = False  # the separator is the training file's, and this file may use another
     splits_items: bool = False  # whether a list's items are lines of a file, which may hold several names
     blank_is_unknown: bool = False
+    is_to_fill_in: bool = False  # whether `none` and `-` say that a row has no labels, and `?` and the like say nothing
 
     def _names(self, text: str, marks: set[str]) -> list[str] | None:
         """None if the row has not been checked. The separators that it seems to use are added to `marks`."""
         separator, plain = self.layout.separator, text if text.isascii() else text.translate(self.separators.forms)
+        if self.is_to_fill_in and cells.is_missing(text) and text not in self.whole:
+            return [] if says_none(text) else None
         if self.values.is_unknown(text) or (self.blank_is_unknown and cells.is_missing(text)):
             return None
         if self.one_name and cells.is_missing(text) and text not in self.whole:

@@ -10,12 +10,14 @@ from jmllc.data import tools
 from jmllc.data.columns.conversion import converted
 from jmllc.data.formats.table import Chunk
 from jmllc.data.labels.census import LabelCensus
+from jmllc.data.labels.downloads import DownloadColumns
 from jmllc.data.labels.flags import FlagColumns, FlagObjects, FlagVector
 from jmllc.data.labels.names import NameColumn
 from jmllc.data.labels.opinions import OpinionColumn
 from jmllc.data.labels.renaming import catalogued
 from jmllc.data.labels.statements import Statements
 from jmllc.data.labels.values import USUAL_VALUES
+from jmllc.data.values import blank
 from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import LabelLayout
@@ -33,6 +35,8 @@ class LabelReader:
     flags: Sequence[FlagColumns | FlagVector | FlagObjects] = ()
     asks: bool = False  # whether each line names one label, and the layout's `verdict` column says if it applies
     catalogue: Catalogue = NO_CATALOGUE
+    is_to_fill_in: bool = False  # whether the file is a sheet or a download, in which a blank row is unchecked
+    download: DownloadColumns | None = None  # these overrule any other label columns
 
     @property
     def columns(self) -> list[str]:
@@ -50,6 +54,24 @@ class LabelReader:
         return replace(self, lists=lists)
 
     def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        """Return what each row says of the labels, under the catalogue's current names."""
+        said = self._filled_rows(chunk, census) if self.is_to_fill_in else self._every_row(chunk, census)
+        if self.download:
+            answers, rows = self.download.read(chunk), np.arange(len(chunk))
+            census.in_lists.update(self.catalogue.applied(answers.names))
+            said = Statements.joined([said, answers]).combined(np.tile(rows, 2), np.repeat([0, 1], len(rows)))
+        census.changed.update(self.catalogue.changed(said.names))
+        return catalogued(said, self.catalogue)
+
+    def _filled_rows(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        filled = np.zeros(len(chunk), bool)
+        for name in self.layout.columns if self.lists or self.flags else ():
+            filled |= ~blank(chunk.column(name)) & (not self.download or name != self.download.columns["labels"])
+        if not filled.any():
+            return Statements.silent(len(chunk))
+        return self._every_row(chunk.take(np.flatnonzero(filled)), census).spread(filled)
+
+    def _every_row(self, chunk: Chunk, census: LabelCensus) -> Statements:
         parts = [column.read(chunk, census) for column in self.lists]
         census.in_lists.update(self.catalogue.applied(name for part in parts for name in part.names))
         parts += [columns.read(chunk, census) for columns in self.flags]
@@ -59,9 +81,7 @@ class LabelReader:
             said = Statements.joined(parts).combined(np.tile(np.arange(len(chunk)), len(parts)), turns)
         if self.layout.blank == "drop" and self.flags:
             said = said.only(np.logical_and.reduce([part.informative for part in parts[len(self.lists) :]]))
-        said = self._answered(chunk, said, self.layout.verdict) if self.layout.verdict else said
-        census.changed.update(self.catalogue.changed(said.names))
-        return catalogued(said, self.catalogue)
+        return self._answered(chunk, said, self.layout.verdict) if self.layout.verdict else said
 
     def _answered(self, chunk: Chunk, said: Statements, column: str) -> Statements:
         answers = converted(chunk, column, answer, float)

@@ -96,6 +96,11 @@ class Statements:
             self.listed[rows],
         )
 
+    def spread(self, marked: Array) -> Self:
+        """Return these rows at the marked places of a longer table, whose other rows say nothing."""
+        places = np.argsort(np.argsort(~marked, kind="stable"))
+        return self.joined([self, self.silent(len(marked) - len(self))]).take(places)
+
     def only(self, rows: Array) -> Self:
         """With nothing said by the rows that are not marked."""
         kept = rows[self.rows]

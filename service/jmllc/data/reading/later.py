@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from jmllc.data.columns.conversion import Notation, RowReader, string_column
-from jmllc.data.columns.roles import is_index, is_suggestion
+from jmllc.data.columns.roles import is_index
 from jmllc.data.columns.selection import label_columns, label_file, present_columns
 from jmllc.data.dataset import Batch
 from jmllc.data.files.file import File
@@ -25,7 +25,7 @@ from jmllc.data.reading.remembered import for_later_file, open_as_trained
 from jmllc.data.rows.labelled import LabelledSource, Lines
 from jmllc.data.rows.repeats import settled
 from jmllc.data.rows.sources import labelled_source, with_blanks_settled, with_label_file
-from jmllc.errors import listed, nearest
+from jmllc.errors import NoTagsError, listed, nearest
 from jmllc.model.inputs.layout import Expecting
 from jmllc.model.inputs.lists import names_in
 from jmllc.model.inputs.reading import Dialect, LabelLayout
@@ -93,7 +93,7 @@ class ModelInput:
         dialect = table.dialect
         notation = Notation(dialect.decimal, dialect.date_order, dialect.delimiter, model.reading.dialect)
         others = {name: column for name, column in others.items() if column not in columns.values()}
-        known = {*columns.values(), *others.values(), *table.paths.values(), *filter(is_suggestion, table.names)}
+        known = {*columns.values(), *others.values(), *table.paths.values(), *table.added}
         unknown = [name for name in table.names if name not in known]
         return cls(tables, RowReader(schema, columns, notation), others.get(schema.id_column or ""), unknown)
 
@@ -112,6 +112,8 @@ class ModelInput:
 
 def own_label_columns(model: Expecting, table: Table) -> list[str]:
     """The model's own, with any more that the globs of its training find here."""
+    if table.download:
+        return table.own_labels
     before, spec = model.reading.labels, model.reading.options.get("labels") or ""
     globs = present_columns(table, ",".join(item for item in spec.split(",") if "*" in item))
     lists = {*matched_columns(before.list_columns, table.names).values()}
@@ -186,7 +188,8 @@ class LabelledInput:
                 yield Batch(rows, targets, lines.positions, ids)
         self.census.check()
         if not self.census.rows:
-            raise self.source.tables[0].error("no rows are left to evaluate.")
+            table = self.source.tables[0]
+            raise NoTagsError("no rows are left to evaluate.", place=table.place(), notes=table.notes)
 
     @property
     def unknown_labels(self) -> dict[str, int]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from jmllc.core.arrays import Array, is_sparse
 from jmllc.core.hashing import scrambled
-from jmllc.data.columns.roles import chosen_schema, is_suggestion, settled_types
+from jmllc.data.columns.roles import chosen_schema, settled_types
 from jmllc.data.columns.selection import named_column, named_columns
 from jmllc.data.files.source import Source
 from jmllc.data.formats.opening import open_table, open_tables
@@ -29,7 +29,7 @@ def guessed_input(source: Source, options: ReadOptions, label_columns: list[str]
         source, partial(open_table, dialect=options.dialect, purpose=Purpose(paths=named_paths(options)))
     )
     table, chunk = tables[0], first_chunk(tables)
-    excluded = {*label_columns, *table.own_labels, *filter(is_suggestion, table.names)}
+    excluded = {*label_columns, *table.own_labels, *table.added}
     excluded.update(named_columns(table, options.ignore, "ignore"))
     if id_column := named_column(table, options.id, "id") or table.own_id:
         excluded.add(id_column)

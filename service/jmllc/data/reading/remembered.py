@@ -19,7 +19,7 @@ from jmllc.model.inputs.reading import Dialect, Reading
 from jmllc.model.inputs.schema import matched_columns
 from jmllc.model.model import Model
 from jmllc.options import declared, spec_of
-from jmllc.problems import Doubt, Message, Problem, Text, option, use
+from jmllc.problems import Doubt, use
 
 COLUMN_OPTIONS = ("id", "ignore", "group", "time")  # the types of features are in the schema
 VALUE_OPTIONS = ("blank_labels", "unknown_label", "true_value", "false_value", "label_cut", "merge_labels")
@@ -118,13 +118,9 @@ def _remembered_labels(previous: Model, tables: list[Table], catalogue: Catalogu
     return ",".join(filter(None, [*globs, spec_of(name for name in found if name not in covered)])) or None
 
 
-def for_retraining(options: ReadOptions, previous: Model, tables: list[Table]) -> tuple[ReadOptions, list[Message]]:
-    """With the options that were not given taken from the model that is being replaced, and a note of that."""
+def remembered_reading(options: ReadOptions, previous: Model, tables: list[Table]) -> dict[str, Any]:
+    """Return the options that the previous model's data was read with, where they apply here and were not given."""
     table, saved, before = tables[0], previous.reading.options, previous.reading.labels
-    notes: list[Message] = []
-    if previous.catalogue.is_kept and previous.catalogue.entries and not options.catalogue.is_kept:
-        options = replace(options, catalogue=previous.catalogue.updated(options.catalogue))
-        notes.append(Problem(f"Reusing the catalogue of {previous.version}.", use("to replace it", catalogue=None)))
     own_labels = options.labels is None and label_columns(table, None)
     spec = options.labels or (None if own_labels else _remembered_labels(previous, tables, options.catalogue))
     in_second_file = label_file(table, spec)
@@ -139,8 +135,4 @@ def for_retraining(options: ReadOptions, previous: Model, tables: list[Table]) -
         # An ignored column that this export lacks may be back in the next, so the option is kept whole.
         taken[name] = saved.get(name) if name == "ignore" and free == columns else spec_of(free)
     taken = {"labels": spec} | taken
-    taken = {name: value for name, value in taken.items() if value and not options.was_given(name)}
-    told: str | Text = f"Reading as for {previous.version}:"
-    for name, value in taken.items():
-        told += " " + option(name, value[:200] if isinstance(value, str) else value)
-    return options.or_else(taken), [Problem(told + ". An option that you give replaces its own.")] * bool(taken) + notes
+    return {name: value for name, value in taken.items() if value and not options.was_given(name)}

@@ -22,10 +22,10 @@ from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.doubts import pattern_warnings
 from jmllc.data.labels.label_set import label_set, row_notes
 from jmllc.data.options import ReadOptions
-from jmllc.data.reading.remembered import for_retraining, is_same_data, open_for_training, saved_options
+from jmllc.data.reading.remembered import is_same_data, open_for_training, saved_options
 from jmllc.data.rows.checks import ends_in_totals, row_warnings
 from jmllc.data.rows.labelled import LabelledSource, Lines, labels_apart
-from jmllc.data.rows.sheets import chosen_rows, sheet_warnings
+from jmllc.data.rows.sheets import check_are_filled_in, chosen_rows
 from jmllc.data.rows.sources import LinedUp, lined_up, refuse_joining_by_line
 from jmllc.data.rows.survey import Survey, surveyed
 from jmllc.data.values import joined_column
@@ -198,38 +198,58 @@ def _with_checks(dataset: Dataset, may_be_long: bool) -> Dataset:
     )
 
 
-def read_dataset(
-    data: Sequence[Source],
-    options: ReadOptions,
-    seed: int = 0,
-    previous: Model | None = None,
-    map: Map = map,
-    memory_limit: int | None = None,
-) -> Dataset:
-    """`previous` is the model being replaced. If this is its data again, it is read in the same way."""
-    # Open the files, and complete the options.
+@dataclass(frozen=True)
+class OpenData:
+    """A training job's files, opened as far as their headers."""
+
+    sources: Sequence[Source]
+    groups: list[list[Table]]  # each source's tables
+    previous: Model | None  # the model that is being replaced, if this is its kind of data
+
+    @property
+    def firsts(self) -> list[Table]:
+        """The first table of each source."""
+        return [tables[0] for tables in self.groups]
+
+
+def open_data(
+    data: Sequence[Source], options: ReadOptions, previous: Model | None = None, memory_limit: int | None = None
+) -> OpenData:
+    """Open the files, in the dialect of the `previous` model's if they are its data again."""
     refuse_joining_by_line(data, options)
     groups = _opened(data, options, previous, Purpose(memory_limit=memory_limit, paths=named_paths(options, previous)))
-    table, chunk, firsts = groups[0][0], first_chunk(groups[0]), [tables[0] for tables in groups]
-    named_columns(table, options.ignore, "ignore", firsts)
-    previous = previous if previous and is_same_data(previous, table) else None
-    options, notes = for_retraining(options, previous, firsts) if previous else (options, [])
+    opened = OpenData(data, groups, previous if previous and is_same_data(previous, groups[0][0]) else None)
+    first_chunk(groups[0])  # An empty file is a plainer cause than any column that it lacks.
+    named_columns(groups[0][0], options.ignore, "ignore", opened.firsts)
+    return opened
+
+
+def read_dataset(
+    opened: OpenData, options: ReadOptions, seed: int = 0, map: Map = map, memory_limit: int | None = None
+) -> Dataset:
+    """Find the labels and the features of the files, and read a sample of their rows."""
+    data, groups, previous = opened.sources, opened.groups, opened.previous
+    table, chunk = groups[0][0], first_chunk(groups[0])
     options = replace(options, catalogue=replace(options.catalogue, levels=options.label_levels or None))
     former, before = (previous.schema, previous.reading.dialect) if previous else (None, Dialect())
     group, time = named_column(table, options.group, "group"), named_column(table, options.time, "time")
     types = settled_types(table, options, former)
 
     # Find the labels and the ids, and go through all the rows once.
-    lineup = lined_up(groups, chunk, options, types, former, map)
+    earlier_labels = previous.label_names if previous else []
+    lineup = lined_up(groups, chunk, options, types, former, earlier_labels, map)
     sources = lineup.repeats.sources
     if {group, time} & set(sources[0].reader.columns):
         raise table.error(option("group") + " and " + option("time") + " cannot name a label column.")
-    warnings = [*lineup.repeats.warnings, *sheet_warnings(sources)]
     survey = surveyed(sources, chunk, seed, map, memory_limit)
+    check_are_filled_in(sources, survey.censuses)
     census, layout = survey.census, _layout(sources, survey, options)
+    if (catalogue := options.catalogue.with_labels_named(census.changed)) is not options.catalogue:
+        # An old name that was taken for a glob has turned out to be a label's own.
+        return read_dataset(opened, replace(options, catalogue=catalogue), seed, map, memory_limit)
     if census.rows < 2:
         raise table.error(f"training needs at least 2 rows, but there are {census.rows}.")
-    labels = label_set(table, layout, census, options, previous.label_names if previous else ())
+    labels = label_set(table, layout, census, options, earlier_labels)
 
     # Type the features from a sample.
     schema, timing, guesses = _schema(lineup, survey, layout, chunk, types, time, former)
@@ -265,9 +285,9 @@ def read_dataset(
             unlabelled_rows=census.unlabelled,
             chosen_rows=chosen_rows(survey.sample.values(), census.rows),
         ),
-        notes=[*notes, *notes_of(tables), *lineup.repeats.notes, *row_notes(census, options), *labels.notes, *guesses],
+        notes=[*notes_of(tables), *lineup.repeats.notes, *row_notes(census, options), *labels.notes, *guesses],
         warnings=[
-            *warnings,
+            *lineup.repeats.warnings,
             *labels.warnings,
             *tool_doubts(table, [name for name in schema.names if name not in types]),
         ],

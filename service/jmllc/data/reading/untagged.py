@@ -25,7 +25,6 @@ from jmllc.model.inputs.lists import names_in
 from jmllc.model.inputs.reading import LabelLayout, Reading
 from jmllc.model.inputs.schema import MOST_LABELS, Rows
 from jmllc.model.inputs.spelling import likeness
-from jmllc.model.model import Model
 from jmllc.problems import use
 
 MOST_ROWS = 3000  # they only give the vocabulary, and what is usual
@@ -49,13 +48,9 @@ def by_names(catalogue: Catalogue) -> Catalogue:
     return replace(described, is_kept=True)
 
 
-def read_untagged(
-    data: Sequence[Source], options: ReadOptions, seed: int, previous: Model | None, error: NoTagsError
-) -> Dataset:
+def read_untagged(data: Sequence[Source], options: ReadOptions, seed: int, error: NoTagsError) -> Dataset:
     """Raises `error`, which says that the rows have no tags, unless a catalogue names some."""
     catalogue = options.catalogue
-    if previous and previous.catalogue.is_kept and not previous.reading.labels.columns and not catalogue.is_kept:
-        catalogue = previous.catalogue.updated(catalogue)
     if not catalogue.live or not (catalogue.is_kept or catalogue.descriptions) or len(data) > 1:
         raise error
     if len(catalogue.live) > MOST_LABELS:

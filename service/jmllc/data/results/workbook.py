@@ -16,7 +16,7 @@ from xlsxwriter.exceptions import FileCreateError
 from jmllc.data.values import spelt
 from jmllc.errors import InputError
 from jmllc.model.results import Piece, ResultColumns
-from jmllc.problems import Message, use
+from jmllc.problems import Place, use
 
 MOST_ROWS, MOST_COLUMNS, LONGEST_CELL, LARGEST_EXACT = 2**20, 2**14, 32_767, 10**15  # Excel's own limits
 MOMENTS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
@@ -24,7 +24,7 @@ MOMENTS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss"
 
 class _Sheet:
     def __init__(self, book: Workbook) -> None:
-        self.sheet, self.row, self.cut = book.add_worksheet("predictions"), 0, 0
+        self.sheet, self.row = book.add_worksheet("predictions"), 0
         self.sheet.freeze_panes(1, 0)
         self.formats = {kind: book.add_format({"num_format": pattern}) for kind, pattern in MOMENTS.items()}
 
@@ -46,9 +46,11 @@ class _Sheet:
             self.sheet.write_datetime(self.row, column, cell, self.formats[type(cell)])
         else:
             text = cell if isinstance(cell, str) else spelt(cell)
-            self.cut += len(text) > LONGEST_CELL
+            if len(text) > LONGEST_CELL:
+                cause = f"a workbook's cell holds at most {LONGEST_CELL:,} characters, and this one has {len(text):,}."
+                raise InputError(cause, use(output_format="csv"), place=Place(row=self.row + 1))
             if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for its own markup
-                self.sheet.write_rich_string(self.row, column, text[0], text[1], text[2:LONGEST_CELL])
+                self.sheet.write_rich_string(self.row, column, text[0], text[1], text[2:])
             else:
                 self.sheet.write_string(self.row, column, text)
 
@@ -78,7 +80,8 @@ def _workbook(file: IO[bytes]) -> Iterator[Workbook]:
         raise cause from None
 
 
-def write_workbook(file: IO[bytes], columns: ResultColumns, pieces: Iterable[Piece]) -> list[Message]:
+def write_workbook(file: IO[bytes], columns: ResultColumns, pieces: Iterable[Piece]) -> None:
+    """Write the results as one sheet, and refuse any that Excel could not hold whole."""
     if len(columns.header) > MOST_COLUMNS:
         cures = use(keep=None), use("with fewer names", fields=None)
         raise InputError(f"a workbook holds at most {MOST_COLUMNS:,} columns.", *cures)
@@ -89,5 +92,3 @@ def write_workbook(file: IO[bytes], columns: ResultColumns, pieces: Iterable[Pie
             for kept, record in piece:
                 single, numbers = columns.flat(record)
                 sheet.append([*kept, *single, *numbers])
-    cut = [f"{sheet.cut:,} cells were cut to the {LONGEST_CELL:,} characters that Excel allows."] if sheet.cut else []
-    return [*columns.joining_warnings, *cut]

@@ -35,8 +35,8 @@ def write_results(
     if format == "csv":
         return _write_csv(file, CsvWriter(columns, source.style(columns.label_names)), pieces)
     if format == "xlsx":
-        return write_workbook(file, columns, map(source.with_numbers, pieces))
-    if format == "parquet":
+        write_workbook(file, columns, map(source.with_numbers, pieces))
+    elif format == "parquet":
         _write_parquet(file, version, source, columns, pieces)
     else:
         file.writelines(_json_row(row) + b"\n" for piece in pieces for row in columns.objects(piece))
@@ -50,7 +50,7 @@ def _write_csv(file: IO[bytes], writer: CsvWriter, pieces: Iterable[Piece]) -> l
         file.write(writer.lines(piece))
         ids = (record.get("id") for record in piece.records if record and writer.columns.with_ids)
         changed = changed or apostrophe_warnings(chain(ids, *piece.kept))
-    return writer.columns.joining_warnings + changed
+    return changed
 
 
 def _json_row(row: dict[str, Any]) -> bytes:

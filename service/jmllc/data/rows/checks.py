@@ -10,7 +10,8 @@ from jmllc.data.columns.lookalikes import lookalike_warning
 from jmllc.data.dataset import Batch
 from jmllc.model.blocks.words import word_count
 from jmllc.model.inputs.schema import Schema, cut_text_warnings
-from jmllc.problems import Doubt, Message, quoted, use
+from jmllc.options import spec_of
+from jmllc.problems import Cure, Doubt, Message, quoted, use
 
 ROWS_CONSULTED, NUMBERS_CONSULTED = 3000, 100
 
@@ -39,9 +40,13 @@ def _encodes_labels(values: Array, sets: Array) -> bool:
     return bool(sum(commonest.values()) >= 0.98 * shared.sum() and np.bincount(sets[shared]).max() < 0.8 * shared.sum())
 
 
-def leak_warning(feature: str, finding: str) -> Message:
-    cure = use("if it will not be known in time", ignore=feature)
-    return Doubt(f"The feature {quoted(feature)} {finding}.", cure)
+class Leak(Doubt):
+    """A feature gives the labels away, so a model that rests on it would fail on rows that are not tagged yet."""
+
+    def __init__(self, feature: str, finding: str, *cures: Cure) -> None:
+        cure = use("if it will not be known in time", ignore=spec_of([feature]))
+        super().__init__(f"The feature {quoted(feature)} {finding}.", *cures, cure)
+        self.feature = feature
 
 
 def _restatements(schema: Schema, label_names: list[str], batch: Batch) -> list[Message]:
@@ -51,15 +56,14 @@ def _restatements(schema: Schema, label_names: list[str], batch: Batch) -> list[
     for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
         prose = np.mean([word_count(text[:500]) for text in values[:200]]) > 4 + 3 * batch.Y.sum(axis=1).mean()
         if _spells_labels(values, label_names):
-            cause = f"The feature {quoted(feature.name)} restates the labels' names, which would be a leak."
-            cures = use("with this column too if it holds more labels", labels=None), use(ignore=feature.name)
-            warnings.append(Doubt(cause, *cures))
+            cure = use("with this column too if it holds more labels", labels=None)
+            warnings.append(Leak(feature.name, "restates the labels' names, which would be a leak", cure))
         elif not prose and _encodes_labels(values, sets):
             found.append(feature.name)
     if len(schema.numeric) <= NUMBERS_CONSULTED:
         numbers = zip(schema.numeric, as_dense(batch.rows.numbers).T, strict=True)
         found += [feature.name for feature, values in numbers if _encodes_labels(values, sets)]
-    return warnings + [leak_warning(name, "restates the labels") for name in dict.fromkeys(found)]
+    return warnings + [Leak(name, "restates the labels") for name in dict.fromkeys(found)]
 
 
 def _long_format_warning(schema: Schema, batch: Batch) -> list[Message]:

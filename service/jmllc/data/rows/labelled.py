@@ -95,9 +95,12 @@ class LabelledSource:
         said = lines.said
         # A row of label columns that are all unknown is still a row of the table.
         stays = bool(self.reader.flags) and self.reader.layout.blank != "drop" and not self.drops_unlabelled
-        kept = said.informative | (stays and self.repeated != "vote")
+        kept = said.informative | (stays and self.repeated != "vote" and not self.reader.is_to_fill_in)
         unlabelled = said.informative & ~said.tagged & (said.listed | (self.complete & said.checked.all(axis=1)))
-        census.unchecked += int(np.sum(~kept))
+        if self.reader.is_to_fill_in:
+            census.unanswered += int(np.sum(~kept))
+        else:
+            census.unchecked += int(np.sum(~kept))
         census.unlabelled += int(unlabelled.sum())
         lines = lines.where(kept & ~unlabelled if self.drops_unlabelled else kept)
         census.count(lines.said)

@@ -7,23 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from jmllc.data.columns.conversion import string_column
-from jmllc.data.columns.roles import is_suggestion
 from jmllc.data.files.file import File
 from jmllc.data.formats.opening import open_table
 from jmllc.data.formats.table import Chunk, Purpose, Table
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.flags import holds_flags
 from jmllc.data.labels.values import LabelValues
+from jmllc.data.own_files import is_suggestion
 from jmllc.data.rows.labelled import LabelledSource, Lines
-from jmllc.errors import InputError
+from jmllc.errors import InputError, NoTagsError
 from jmllc.model.inputs.reading import Dialect
-from jmllc.problems import Doubt, use
-
-UNTAGGED_ENDING = 5
-
-
-def is_sheet(table: Table) -> bool:
-    return any(map(is_suggestion, table.names))
 
 
 def opened_sheet(file: File, given: Dialect) -> Table | None:
@@ -31,7 +24,7 @@ def opened_sheet(file: File, given: Dialect) -> Table | None:
     if given.no_header or given.header_row:
         with suppress(InputError):
             table = open_table(file, replace(given, no_header=None, header_row=1), Purpose())
-            return table if is_sheet(table) else None
+            return table if table.added else None
     return None
 
 
@@ -43,24 +36,11 @@ def sheet_label_columns(table: Table, chunk: Chunk, values: LabelValues) -> list
     return columns if len(columns) == 1 or all(holds_flags(chunk, name, values) for name in filled) else []
 
 
-def sheet_warnings(sources: Sequence[LabelledSource]) -> list[Doubt]:
-    """The rows of a sheet from `jmllc next` that nobody got to would be learned as having no labels."""
-    warnings = []
-    for source in sources:
-        if not is_sheet(source.tables[0]) or not source.reader.columns:
-            continue
-        parts = [lines for section in source.sections for lines in source.lines(section, LabelCensus())]
-        columns = source.reader.layout.columns
-        filled = np.hstack(
-            [np.any([string_column(part.chunk, name) != "" for name in columns], axis=0) for part in parts]
-        )
-        if not filled.any():
-            raise InputError(f"no row of {source.name} has been tagged yet. Fill in its label column first.")
-        filled |= ~np.hstack([part.said.informative for part in parts])
-        if (left := int(np.argmax(filled[::-1]))) >= UNTAGGED_ENDING and not source.drops_unlabelled:
-            cause = f"The last {left:,} rows of {source.name} are untagged, and are learned as having no labels."
-            warnings.append(Doubt(cause, "if nobody got to them, delete them", use(unlabelled="drop")))
-    return warnings
+def check_are_filled_in(sources: Sequence[LabelledSource], censuses: Sequence[LabelCensus]) -> None:
+    """Refuse a sheet or a download in which nobody has answered any row, since it was probably not saved."""
+    for source, census in zip(sources, censuses, strict=True):
+        if census.unanswered and not census.rows:
+            raise NoTagsError(f"no row of {source.name} has been tagged yet.", "fill in its label column first")
 
 
 def chosen_rows(sample: Iterable[Lines], size: int) -> int:

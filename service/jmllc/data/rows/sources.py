@@ -12,7 +12,7 @@ import numpy as np
 from jmllc.data import tools
 from jmllc.data.columns.conversion import string_column
 from jmllc.data.columns.inference import SetAside
-from jmllc.data.columns.roles import is_index, is_suggestion, likeliest_id, unusable_columns
+from jmllc.data.columns.roles import is_index, likeliest_id, unusable_columns
 from jmllc.data.columns.selection import is_positional, label_columns, label_file, named_column, present_columns
 from jmllc.data.files.file import File
 from jmllc.data.files.source import Map, Source, ending, is_file, path_of
@@ -26,10 +26,11 @@ from jmllc.data.labels.likely import LABEL_WORDS, header_is_data, lacks_header, 
 from jmllc.data.labels.reader import LabelReader
 from jmllc.data.labels.values import LabelValues
 from jmllc.data.options import ReadOptions
+from jmllc.data.own_files import is_suggestion
 from jmllc.data.rows.labelled import LabelledSource
 from jmllc.data.rows.raters import BY_MAJORITY, Raters
 from jmllc.data.rows.repeats import MEANINGS_OF_A_REPEAT, Repeats, settled
-from jmllc.data.rows.sheets import is_sheet, sheet_label_columns
+from jmllc.data.rows.sheets import sheet_label_columns
 from jmllc.data.values import literal
 from jmllc.errors import InputError, listed
 from jmllc.model.catalogue import NO_CATALOGUE
@@ -142,18 +143,22 @@ def with_blanks_settled(sources: list[LabelledSource]) -> list[LabelledSource]:
     return [replace(source, reader=source.reader.with_blank_lists_settled()) for source in sources]
 
 
-def _with_labels(groups: list[list[Table]], chunk: Chunk, options: ReadOptions) -> list[LabelledSource]:
+def _with_labels(
+    groups: list[list[Table]], chunk: Chunk, options: ReadOptions, earlier_labels: Sequence[str]
+) -> list[LabelledSource]:
     firsts, sources, names = [tables[0] for tables in groups], list[LabelledSource](), list[str]()
     in_second_file = label_file(firsts[0], options.labels)
     for tables in groups:
         table, head = tables[0], first_chunk(tables) if sources else chunk
-        elsewhere = in_second_file or (is_sheet(table) and is_positional(options.labels))
+        elsewhere = in_second_file or (table.added and is_positional(options.labels))
         try:
             columns = [] if elsewhere else label_columns(table, options.labels, firsts)
         except InputError as error:
             raise missing_header(table, head) if lacks_header(table, head) else error from None
         columns = [name for name in columns if not is_suggestion(name)]
-        columns = columns or sheet_label_columns(table, head, LabelValues.of(options))
+        columns = columns or (
+            table.own_labels if table.download else sheet_label_columns(table, head, LabelValues.of(options))
+        )
         if not columns and options.labels is None:
             raise unnamed_labels(table, head)
         if len(columns) > MOST_LABELS and not options.min_label_count:
@@ -164,7 +169,7 @@ def _with_labels(groups: list[list[Table]], chunk: Chunk, options: ReadOptions) 
         if not columns and sources and not in_second_file:
             cure = use(f"with its own too: it has {listed(table.names)}", labels=None)
             raise table.error("it has none of the label columns.", cure)
-        reader = label_reader(table, head, columns, options, label_names=names)
+        reader = label_reader(table, head, columns, options, label_names=names, earlier_labels=earlier_labels)
         names += [name for name in reader.flag_names if name not in names]
         sources.append(labelled_source(tables, reader, options, sum(len(source.tables) for source in sources)))
     return sources
@@ -190,7 +195,7 @@ def _matched(
     if absent and len(absent) < len(content):
         table.notes.append(Doubt(f"{table.file.name} lacks {listed(absent)}, so only its labels are used."))
     used = {*columns.values(), *source.reader.columns, *known}
-    if extra := [name for name in table.names if name not in used and not is_suggestion(name)]:
+    if extra := [name for name in table.names if name not in used and name not in table.added]:
         table.notes.append(f"Ignored the columns of {table.file.name} that {first.file.name} lacks: {listed(extra)}.")
     return replace(source, columns=columns, id_column=own_id, has_features=not absent)
 
@@ -231,10 +236,11 @@ def lined_up(
     options: ReadOptions,
     typed: Collection[str],
     previous: Schema | None,
+    earlier_labels: Sequence[str],
     map: Map,
 ) -> LinedUp:
     """`typed` columns are known to be features, unless an option says otherwise."""
-    table, sources = groups[0][0], _with_labels(groups, chunk, options)
+    table, sources = groups[0][0], _with_labels(groups, chunk, options, earlier_labels)
     given = named_column(table, options.id, "id") or table.own_id
     ignored = {name for tables in groups for name in present_columns(tables[0], options.ignore)}
     splitting = {*present_columns(table, options.group), *present_columns(table, options.time)}
@@ -242,7 +248,7 @@ def lined_up(
         *sources[0].reader.columns,
         *ignored,
         *splitting,
-        *filter(is_suggestion, table.names),
+        *table.added,
         *filter(None, [given]),
     }
     content = [name for name in table.names if name not in excluded]

@@ -8,7 +8,7 @@ import numpy as np
 from jmllc.core.arrays import Array, Matrix, is_sparse, sigmoid, slices
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch, Dataset
-from jmllc.data.rows.checks import leak_warning
+from jmllc.data.rows.checks import Leak
 from jmllc.model.blocks.numbers import CELLS_AT_A_TIME
 from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.problems import Message, quoted
@@ -63,4 +63,4 @@ def copied_labels(dataset: Dataset) -> list[Message]:
         for part in slices(len(usable), 2**21 // len(names)):
             for column, label in np.argwhere(_all_but_equal(X, batch.targets.of_labels(usable[part]))):
                 found.setdefault(names[column], dataset.label_names[usable[part][label]])
-    return [leak_warning(name, f"copies the label {quoted(label)}") for name, label in list(found.items())[:10]]
+    return [Leak(name, f"copies the label {quoted(label)}") for name, label in list(found.items())[:10]]

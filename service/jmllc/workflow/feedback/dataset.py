@@ -9,6 +9,7 @@ from itertools import islice
 
 import numpy as np
 
+from jmllc.core.arrays import Array
 from jmllc.core.hashing import scrambled
 from jmllc.core.targets import Targets
 from jmllc.data.columns.lookalikes import lookalike_warning
@@ -20,9 +21,11 @@ from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import LabelledInput
 from jmllc.errors import InputError, listed
 from jmllc.feedback.corrections import Correction, LatestLabels
+from jmllc.feedback.forgotten import Forgotten
 from jmllc.model.card import Corrections, Origin
 from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
 from jmllc.model.inputs import cells
+from jmllc.model.inputs.layout import Layout
 from jmllc.model.inputs.schema import MOST_LABELS
 from jmllc.model.inputs.spelling import likeness
 from jmllc.problems import Doubt, quoted, use, without_repeats
@@ -35,12 +38,8 @@ ROWS_TO_BE_MEANT = 3  # before a new label that looks like a slip of the keyboar
 
 def _by_catalogue(stored: Stored, catalogue: Catalogue) -> Stored:
     """In today's names. The database keeps them as they were sent."""
-    since: dict[str, int] = {}
-    for name in sorted(stored.labels.since, key=stored.labels.since.__getitem__):
-        for label in catalogue.meaning(name):
-            since.setdefault(label, stored.labels.since[name])
     corrections = [replace(one, checked=one.checked.by(catalogue)) for one in stored.corrections]
-    return replace(stored, corrections=corrections, labels=replace(stored.labels, since=since))
+    return replace(stored, corrections=corrections, labels=stored.labels.by(catalogue))
 
 
 def _merged(stored: Stored, names: list[str]) -> Stored:
@@ -52,7 +51,8 @@ def _merged(stored: Stored, names: list[str]) -> Stored:
 
     def respelt(one: Correction) -> Correction:
         known = {spellings.get(likeness(name), name): true for name, true in one.checked.known.items()}
-        return replace(one, checked=replace(one.checked, known=known))
+        unasked = [spellings.get(likeness(name), name) for name in one.checked.unasked]
+        return replace(one, checked=replace(one.checked, known=known, unasked=unasked))
 
     return replace(
         stored, corrections=list(map(respelt, stored.corrections)), labels=replace(stored.labels, since=since)
@@ -162,19 +162,35 @@ def _test_warnings(dataset: Dataset, overlay: Overlay, test: Source | None) -> l
         for _, history in overlay.histories(batch)
     ]
     told = (
-        f"{len(found):,} rows of {name_of(test)} have been corrected into training, which flatters the test and the "
-        f"gate: {listed(found, 3)}. Take them out of that file, or use `jmllc feedback forget`."
+        f"{len(found):,} rows of {name_of(test)} have been corrected into training, which flatters the test: "
+        f"{listed(found, 3)}. Take them out of that file."
     )
     return [told] if found else []
 
 
 def _origin(dataset: Dataset, stored: Stored, counts: Corrections) -> Origin:
     learned: Corrections = {**counts, "database": stored.identity, "last_number": stored.last_number}
-    return {**dataset.origin, "feedback": learned} if stored.last_number else dataset.origin
+    learned.update({"last_time": stored.last_time, "revision": stored.revision})
+    is_empty = not stored.last_number and not stored.forgotten.rows
+    return dataset.origin if is_empty else {**dataset.origin, "feedback": learned}
+
+
+def _is_remembered(forgotten: Forgotten, layout: Layout, batch: Batch) -> Array:
+    return ~forgotten.among(layout, batch.rows, batch.ids)
+
+
+def _without_forgotten(dataset: Dataset, forgotten: Forgotten) -> Dataset:
+    """The user's file may still have a row that the database has forgotten."""
+    if not forgotten.rows or not dataset.size:
+        return dataset
+    kept = dataset.where(partial(_is_remembered, forgotten, Layout(dataset.schema, dataset.reading)))
+    note = f"Left out {dataset.size - kept.size:,} rows of {dataset.origin['name']} that have been forgotten."
+    return replace(kept, notes=[*kept.notes, *[note] * (kept.size < dataset.size)])
 
 
 def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) -> Dataset:
     """A label that a correction does not set stays as the data have it, or unknown."""
+    dataset = _without_forgotten(dataset, stored.forgotten)
     if not stored.corrections:
         origin = _origin(dataset, stored, Corrections(corrections=0, corrected_rows=0, added_rows=0, new_labels=[]))
         return replace(dataset, origin=origin, notes=[*dataset.notes, "The feedback database has no corrections."])
@@ -189,6 +205,7 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
         raise InputError(
             f"no correction fits the features of this data: they have {theirs}.",
             use("with another database", feedback=None),
+            use("to go without", feedback=""),
         )
     in_data = [history for batch in dataset.batches() for _, history in overlay.histories(batch)]
     picked = _unmatched(dataset, overlay, {at for history in in_data for at in history})

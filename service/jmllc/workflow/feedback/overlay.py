@@ -39,7 +39,7 @@ class Overlay:
             if checked.whole or not kept or checked.known.keys() - settled:
                 kept.append(at)
                 settled.update(checked.known)
-            if checked.whole:
+            if checked.whole and not checked.unasked:
                 break
         return kept[::-1]
 
@@ -60,6 +60,8 @@ class Overlay:
         for row, history in self.histories(batch):
             labels = LatestLabels.of(self.corrections[at] for at in history)
             settled = first_offered <= labels.whole_at
+            for name in labels.last_asked.keys() & columns.keys():
+                settled[columns[name]] = first_offered[columns[name]] <= labels.last_asked[name]
             positive[row, settled], known[row, settled] = False, True
             for name in labels.known.keys() & columns.keys():
                 positive[row, columns[name]], known[row, columns[name]] = (

@@ -2,10 +2,11 @@
 
 from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Self
 
-from jmllc.errors import InputError
 from jmllc.feedback.corrections import Correction, Labels
+from jmllc.feedback.forgotten import Forgotten
 from jmllc.feedback.overruling import Check
 from jmllc.feedback.rows import readable
 from jmllc.feedback.sources import doubtful_sources
@@ -13,10 +14,11 @@ from jmllc.model.card import is_unmeasured
 from jmllc.model.inputs.identity import digest
 from jmllc.model.inputs.schema import Rows, Schema
 from jmllc.model.model import Model
-from jmllc.problems import Problem, use
+from jmllc.problems import Problem
 
 if TYPE_CHECKING:
     from jmllc.feedback.catalogue import Edits
+    from jmllc.feedback.database import Database
 
 
 @dataclass(frozen=True)
@@ -28,17 +30,28 @@ class Stored:
     identity: str | None = None
     last_number: int = 0
     revision: int = 0
+    last_time: str | None = None
     edits: "Edits | None" = None
+    forgotten: Forgotten = field(default_factory=Forgotten)
+
+    @classmethod
+    def of(cls, database: "Database") -> Self:
+        """Read all that training needs, in one transaction."""
+        from jmllc.feedback.catalogue import Edits
+
+        with database.snapshot() as snapshot:
+            corrections, labels, position = list(snapshot.corrections()), snapshot.labels(), snapshot.position()
+            return cls(corrections, labels, *position, snapshot.last_time(), Edits.of(snapshot), Forgotten.of(snapshot))
 
     @classmethod
     def at(cls, address: str | None) -> Self:
+        """Read the database at this address. With none, there are no corrections."""
         if not address:
             return cls()
-        from jmllc.feedback.catalogue import Edits
         from jmllc.feedback.database import Database
 
-        with closing(Database(address)) as database, database.snapshot() as snapshot:
-            return cls(list(snapshot.corrections()), snapshot.labels(), *snapshot.position(), Edits.of(snapshot))
+        with closing(Database(address)) as database:
+            return cls.of(database)
 
     @property
     def digest(self) -> str | None:
@@ -53,18 +66,29 @@ class Stored:
         records, rows = readable(schema, (one.row for one in self.corrections))
         return [self.corrections[at] for at in records], rows
 
-    def check_is_that_of(self, model: Model) -> None:
-        """A lost database is made anew by the service, and a model of that would have forgotten everything."""
+    def corrections_lost(self, model: Model) -> int:
+        """Count the corrections that the model learned and that this database has never had.
+
+        An older copy of a database gives the lost numbers to new corrections, which their later times betray.
+        """
+        learned = model.card["data"].get("feedback")
+        if not learned or not learned["corrections"]:
+            return 0
+        if learned.get("database") not in (None, self.identity):
+            return learned["corrections"]
+        last_number = learned.get("last_number", learned["corrections"])
+        made = datetime.fromisoformat(model.card["created"]) + timedelta(seconds=1)  # which was rounded down
+        last_time = learned.get("last_time") or made.isoformat(timespec="milliseconds")
+        first_new = min((one.number for one in self.corrections if one.time > last_time), default=self.last_number + 1)
+        return min(learned["corrections"], max(0, last_number + 1 - first_new))
+
+    def rows_withdrawn(self, model: Model) -> int:
+        """Count the corrected rows that the model learned, and that people have since retracted or forgotten."""
         if not (learned := model.card["data"].get("feedback")):
-            return
-        is_other = learned.get("database") not in (None, self.identity)
-        if is_other or self.last_number < learned.get("last_number", learned["corrections"]):
-            raise InputError(
-                f"{model.version} learned {learned['corrections']:,} corrections from another database"
-                f"{'' if is_other else ', or a later state of it'}. This one has {len(self.corrections):,}.",
-                "restore that one",
-                use("to go on without them", other_feedback=True),
-            )
+            return 0
+        last_number = learned.get("last_number", learned["corrections"])
+        left = {one.row.key for one in self.corrections if one.number <= last_number}
+        return max(0, learned["corrected_rows"] + learned["added_rows"] - len(left))
 
     def doubts(self, model: Model | None) -> list[Problem]:
         if not model or is_unmeasured(model.card):

@@ -1,7 +1,7 @@
 """Two models on the same labelled rows: paired differences, and what changed by label and by row."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain
 from typing import IO, Any, Literal, Self, TypedDict
@@ -22,6 +22,7 @@ from jmllc.model.catalogue import Catalogue
 from jmllc.model.choice import Choice
 from jmllc.model.compatibility import breaking_changes, declared_changes
 from jmllc.model.csv_output import csv_text
+from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.schema import Schema
 from jmllc.model.model import Model
@@ -211,7 +212,7 @@ def _by_label(old: Tally, new: Tally, names: list[str]) -> dict[str, list[dict[s
     }
 
 
-def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source) -> list[str]:
+def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source, only_unseen: bool) -> list[str]:
     old, new = (side.model for side in sides)
     rows = sides[0].tally.rows
     warnings = [
@@ -221,8 +222,9 @@ def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source) ->
     ]
     if neither := [name for name in sources[1].unknown_labels if name in sources[0].unknown_labels]:
         warnings.append(f"Neither model has these labels of {name_of(data)}, which are not counted: {listed(neither)}.")
-    if left_out := sum(source.census.rows - rows for source in sources):
-        warnings.append(f"{left_out:,} rows are left out, since one of the models does not read them.")
+    if left_out := max(source.census.rows - rows for source in sources):
+        also = ", or has learned them" if only_unseen else ""
+        warnings.append(f"{left_out:,} rows are left out, since one of the models does not read them{also}.")
     if changes := breaking_changes(old, new):
         warnings.append(f"{new.version} would break the clients of {old.version}: {'; '.join(changes)}.")
     return [*warnings, *filter(None, [declared_changes(old, new)])]
@@ -232,7 +234,16 @@ def tagged_or_not(old: Model, new: Model, data: Source, options: Comparison, lis
     return (on_file if is_untagged((old, new), data, options) else compare)(old, new, data, options, listener)
 
 
-def compare(old: Model, new: Model, data: Source, options: Comparison, listener: Listener) -> dict[str, Any]:
+def _unseen(models: Sequence[Model], batches: tuple[Batch, Batch]) -> tuple[Batch, Batch]:
+    pairs = zip(models, batches, strict=True)
+    seen = np.logical_or(*(model.was_trained_on(content_keys(batch.rows, loose=True)) for model, batch in pairs))
+    return batches[0][~seen], batches[1][~seen]
+
+
+def compare(
+    old: Model, new: Model, data: Source, options: Comparison, listener: Listener, only_unseen: bool = False
+) -> dict[str, Any]:
+    """Judge two models on a labelled file, or with `only_unseen` on those of its rows that neither has learned."""
     choice = options.part(Choice)
     catalogue = _common_catalogue(old, new)
     terms = [_InCommonTerms.of(old, catalogue, new), _InCommonTerms.of(new, catalogue, old)]
@@ -252,14 +263,17 @@ def compare(old: Model, new: Model, data: Source, options: Comparison, listener:
     with listener.progress() as progress, report_file(options.changes, "changes", data) as file:
         changed = _Changes(RowNames.of(sources[1]), names, file)
         for batches in _paired(*readings):
+            if only_unseen and not len((batches := _unseen((old, new), batches))[0]):
+                continue
             truth = _truth(sides, batches)
             changed.add(batches[1], truth, before.add(batches[0], truth), after.add(batches[1], truth))
             progress(f"Comparing: {after.tally.rows:,} rows")
         for reading in readings:  # a file's labels are checked at its end
             deque(reading, maxlen=0)
         if not after.tally.rows:
-            raise InputError(f"{name_of(data)} has no row that both models can be judged on.")
-    notes, warnings = sources[1].notes, _warnings(sides, sources, data)
+            unseen = ", and that neither has learned" if only_unseen else ""
+            raise InputError(f"{name_of(data)} has no row that both models can be judged on{unseen}.")
+    notes, warnings = sources[1].notes, _warnings(sides, sources, data, only_unseen)
     listener.tell(notes, warnings)
     return {
         "old_version": old.version,

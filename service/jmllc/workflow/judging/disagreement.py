@@ -1,6 +1,5 @@
 """Two models on rows that nobody has tagged: where they differ, by label and as a sheet to check."""
 
-from jmllc.workflow.outputs import check_sheet_is_new
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -10,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jmllc.core.arrays import slices
-from jmllc.data.columns.roles import SUGGESTED, is_suggestion
 from jmllc.data.columns.selection import label_file
 from jmllc.data.files.source import Source, name_of
 from jmllc.data.formats.table import sections_of
 from jmllc.data.options import ReadOptions
+from jmllc.data.own_files import SUGGESTED, is_suggestion
 from jmllc.data.reading.later import ModelInput, own_label_columns
 from jmllc.data.values import spelt
 from jmllc.errors import InputError
@@ -28,6 +27,7 @@ from jmllc.workflow.judging.rows import report_file
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.next_rows import sheet_label_columns
 from jmllc.workflow.options import Comparison
+from jmllc.workflow.outputs import check_sheet_is_new
 
 ROWS_AT_A_TIME = 500
 
@@ -88,7 +88,7 @@ def _disagreement(
 def on_file(old: Model, new: Model, data: Source, options: Comparison, listener: Listener) -> dict[str, Any]:
     source = ModelInput.at(new, data, ReadOptions.of(options).dialect)
     readers, table = (ModelInput.of(old, source.tables).reader, source.reader), source.tables[0]
-    headers = [(name, text) for name, text in table.headers if not is_suggestion(name)]
+    headers = [(name, text) for name, text in table.headers if name not in table.added]
 
     def parts() -> Iterator[_Part]:
         for section in sections_of(source.tables):

@@ -16,7 +16,7 @@ from jmllc.errors import InputError
 from jmllc.model.csv_output import csv_text
 from jmllc.model.inputs.identity import content_keys
 from jmllc.model.predictor import ROWS_AT_A_TIME, Predictor
-from jmllc.model.results import LABEL_JOINER
+from jmllc.model.results import joined_names
 from jmllc.problems import option
 from jmllc.workflow.outputs import whole_file
 
@@ -80,6 +80,6 @@ def report_file(path: Path | None, named_by: str, data: Source) -> AbstractConte
 
 def csv_lines(lines: Sequence[Line]) -> bytes:
     def spelt(cell: Any) -> Any:
-        return LABEL_JOINER.join(cell) if isinstance(cell, list) else str(cell).lower() if type(cell) is bool else cell
+        return joined_names(cell) if isinstance(cell, list) else str(cell).lower() if type(cell) is bool else cell
 
     return csv_text(list(map(spelt, line.values())) for line in lines).encode()

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import pandas as pd
 
 from jmllc.data.files.source import path_of
-from jmllc.errors import InputError
-from jmllc.options import Option
+from jmllc.errors import DeclinedError, InputError
+from jmllc.options import Option, declared
 from jmllc.store.options import DEFAULT_STORE, StoreOption
 from jmllc.store.versions import Store, load_named
 from jmllc.workflow.judging import compare as comparison
@@ -23,7 +23,9 @@ from jmllc.workflow.train import Job, Skipped
 
 @dataclass(frozen=True)
 class _Train(Training, Verbosity):
-    data: Annotated[Any, Option("A path, a pandas, Polars or Arrow frame, or a list of them.")]
+    data: Annotated[
+        Any, Option("A path, a pandas, Polars or Arrow frame, or a list of them. By default the store's files.")
+    ] = None
     _: KW_ONLY
     store: Annotated[
         Path | None, Option("Store the model in this folder of versions, and make it current. By default it is not.")
@@ -36,18 +38,24 @@ def train(call: _Train) -> Tagger:
 
     Its warnings are in `model.card["warnings"]`, and a doubt about how the data was read is also a `ReadingWarning`.
     Columns are named by a list, or by a text of comma-separated names and globs. A setting of the model that is given
-    is fixed, and the others are tuned.
+    is fixed, and the others are tuned. With a `store`, what is not given is inherited from its current model, and a
+    model that the gate declines raises `DeclinedError`.
     """
-    if not (sources := list(call.data) if isinstance(call.data, list | tuple) else [call.data]):
+    if isinstance(call.data, list | tuple) and not call.data:
         raise InputError("`data` is an empty list.")
-    job, listener = Job(sources, call, call.store), PythonListener(call.verbose, result_has_warnings=True)
-    outcome = job.run(listener)
+    sources = list(call.data) if isinstance(call.data, list | tuple) else [] if call.data is None else [call.data]
+    options = Training.of({name: value for name, value in call.values().items() if name in declared(Training)})
+    listener = PythonListener(call.verbose, result_has_warnings=True)
+    outcome = Job(sources, options, call.store).run(listener)
     if isinstance(outcome, Skipped):
-        listener.note(f"Nothing to do: {outcome.reason}")
-        return Tagger.of(job.versions.load(outcome.version))
-    # These concern the store, so the card cannot tell of them.
-    declined = [f"Did not promote {outcome.model.version}: {outcome.declined}."] if outcome.declined else []
-    for warning in (*declined, *outcome.warnings):
+        listener.note(f"Nothing to train: {outcome.reason}")
+        return Tagger.of(Store(call.store or DEFAULT_STORE).load(outcome.version))
+    if outcome.declined:
+        # To lose on the test rows is an answer that the caller has asked for, and no error.
+        if not (outcome.gate and outcome.gate.comparison):
+            raise DeclinedError(outcome.model.version, outcome.declined)
+        warn_caller(f"Did not promote {outcome.model.version}: {outcome.declined}.")
+    for warning in outcome.warnings:  # These concern the store, so the card cannot tell of them.
         warn_caller(warning)
     return Tagger.of(outcome.model)
 

@@ -12,12 +12,12 @@ from jmllc.feedback.addresses import address_for, prepare_for_several
 from jmllc.problems import FLAGS, Message, option
 from jmllc.store.folders import PLACEHOLDER, check_pattern, store_names
 from jmllc.training.options import Progress
+from jmllc.workflow.inheritance import FILE_OPTIONS
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.loop.trainer import POLL_SECONDS, RETRY_SECONDS, Outcome, Trainer, cause_of
 from jmllc.workflow.options import Pace, Training
 
 SECONDS_A_STORE = 0.05  # of the pause between turns, so that watching many idle stores takes little of a processor
-FILE_OPTIONS = ("test", "catalogue", "label_descriptions", "hierarchy")
 
 
 class _Named(Listener):
@@ -36,6 +36,7 @@ class _Named(Listener):
 
 class _FolderTrainer(Trainer):
     beat_seconds = 6  # each is a write to disk, and there may be a hundred
+    is_by_name = True
 
     def _save(self, **changes: Any) -> None:
         """This comes before each write to the store, which would make a folder again that someone has removed."""
@@ -99,7 +100,7 @@ class Trainers:
 
     def _options_for(self, name: str) -> dict[str, Any]:
         """A model that lacks one of the files goes without it."""
-        given = {key: getattr(self.options, key) for key in self.options.given}
+        given = self.options.values()
         for key in FILE_OPTIONS:
             if PLACEHOLDER in str(given.get(key)) and os.path.exists(path := _filled(given.pop(key), name)):
                 given[key] = type(getattr(self.options, key))(path)

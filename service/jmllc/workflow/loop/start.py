@@ -1,12 +1,12 @@
 """Open a loop's database, and put a file's rows in its queue."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from jmllc.data.options import ColumnTypes, ReadOptions
+from jmllc.errors import StoreError
 from jmllc.feedback import queue
-from jmllc.feedback.catalogue import loop_catalogue, loop_labels
 from jmllc.feedback.database import Database
 from jmllc.feedback.guessing import guessed_layout
 from jmllc.feedback.intake import read_file
@@ -15,9 +15,9 @@ from jmllc.options import declared
 from jmllc.problems import Message
 from jmllc.store.versions import Store
 from jmllc.workflow.catalogue import given_catalogue
-from jmllc.workflow.feedback.stored import Stored
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.options import Training
+from jmllc.workflow.train import database_for
 
 
 def _take_in(
@@ -47,8 +47,7 @@ def _take_in(
                 notes.append(f"The columns are now read another way, so the queue's {removed:,} rows are replaced.")
             snapshot.set_note("layout", asdict(layout))
         intake = intake.with_distinct_rows(snapshot)
-        offered = [*loop_labels(snapshot, model, loop_catalogue(snapshot, model)), *named]
-        if any(intake.store(snapshot, offered, limit)):
+        if any(intake.store(snapshot, model, limit, named)):
             listener.tell([*notes, *intake.notes])
             listener.columns(expecting.schema)
 
@@ -56,12 +55,11 @@ def _take_in(
 def open_loop(file: Path | None, options: Training, store: Path, limit: int, listener: Listener) -> None:
     versions, reading = Store(store), ReadOptions.of(options)
     given = given_catalogue(options, None, Listener())
-    with versions.writing():
-        model = versions.load() if versions.current() else None
-    with closing(Database(options.feedback)) as database:
+    model = None
+    with versions.writing(), suppress(StoreError):  # The gate deals with a model that cannot be read.
+        model = versions.load()
+    with closing(database_for(options.feedback, options, versions)) as database:
         database.prepare()
-        if model and not options.other_feedback:
-            Stored.at(options.feedback).check_is_that_of(model)
         if file:
             _take_in(file, reading, database, model, list(given.live), limit, listener)
         with database.snapshot() as snapshot:

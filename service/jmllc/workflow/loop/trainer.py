@@ -1,5 +1,6 @@
 """Watch a database, some files and a store, and do a round whenever there is something new to learn."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -10,21 +11,23 @@ from typing import Any, Literal
 from jmllc.data.files.source import files_of
 from jmllc.errors import InputError, StoreError
 from jmllc.feedback.corrections import UnavailableError
-from jmllc.feedback.database import Database
 from jmllc.memory import give_back
 from jmllc.model.card import is_unmeasured
 from jmllc.model.model import Model
 from jmllc.problems import FLAGS, Message, option
 from jmllc.store.folders import check_is_one_store
+from jmllc.store.job import read_database
 from jmllc.store.versions import Store
 from jmllc.workflow.catalogue import given_catalogue
-from jmllc.workflow.listener import Listener
+from jmllc.workflow.feedback.without_file import NotYetError
+from jmllc.workflow.gate import Published
+from jmllc.workflow.inheritance import FILE_OPTIONS, Inheritance, InheritanceNote
+from jmllc.workflow.listener import Listener, StoreNote
 from jmllc.workflow.loop.lease import Lease, TakenError
 from jmllc.workflow.loop.ordering import put_in_order
-from jmllc.workflow.loop.rounds import NotYetError, Round
 from jmllc.workflow.options import Pace, Training
 from jmllc.workflow.pretrained.advice import USUAL_ENCODER
-from jmllc.workflow.train import Job, Published
+from jmllc.workflow.train import Job, Round, Skipped, database_for
 
 Outcome = Literal["promoted", "declined", "stored", "waiting", "failed"]
 
@@ -48,25 +51,40 @@ class Status:
     anchor: str | None = None
     searched_rows: int = 0
 
+    @property
+    def declined_version(self) -> str | None:
+        """The version that the last round stored and did not promote, if it still awaits a decision."""
+        return self.version if self.outcome == "declined" and self.version != self.current else None
+
 
 class _Quiet(Listener):
-    """A round's notes are the same each time."""
+    """A round's notes are the same each time, so only those about the store are passed on."""
 
     def __init__(self, listener: Listener) -> None:
         self.progress = listener.progress  # type: ignore[method-assign]
+        self.listener, self.has_told_inheritance = listener, False
+
+    def note(self, message: Message) -> None:
+        is_inheritance = isinstance(message, InheritanceNote)
+        if isinstance(message, StoreNote) and not (is_inheritance and self.has_told_inheritance):
+            self.listener.note(message)
+        self.has_told_inheritance |= is_inheritance
 
 
 class Trainer:
     beat_seconds = 2  # between renewals of its lease
+    is_by_name = False  # whether its database's address follows from its store's name
 
     def __init__(self, data: Sequence[Path], options: Training, store: Path, pace: Pace, listener: Listener) -> None:
-        if not options.feedback:
-            raise InputError("`jmllc learn` needs " + option("feedback") + ".")
+        if not (address := options.feedback or (not options.fresh and read_database(store).address)):
+            raise InputError("`jmllc learn` needs " + option("feedback") + ", since the store has no database yet.")
         Job(data, options, store)  # which checks the options
         if not Store(store).versions():
             check_is_one_store(store)
         self.data, self.options, self.store, self.pace, self.listener = data, options, Store(store), pace, listener
-        self.database, self.catalogue = Database(options.feedback), given_catalogue(options, None, listener)
+        self.database = database_for(address, options, self.store, self.is_by_name)
+        self.catalogue, self._quiet = given_catalogue(options, None, listener), _Quiet(listener)
+        self._given = options.values()
         self.lease, self.status = Lease(self.database, self.beat_seconds), Status()
         self._files = self._files_seen = self._file_states()
         self._files_looked_at = self._ordered_at = self._next_round = 0.0
@@ -75,11 +93,13 @@ class Trainer:
         self._ordered: tuple[Any, ...] = ()
         self._said: set[str] = set()
 
-    def run(self, on_first_round: Callable[[], None] = lambda: None) -> Outcome | None:
+    def run(self, on_first_round: Callable[[Status], None] = lambda status: None) -> Outcome | None:
+        with self.store.writing():  # which gives a new store the identity that its database will know it by
+            pass
         self._until_it_answers(self.database.prepare)
         with self.opened():
             self._until_it_answers(self.step)
-            on_first_round()
+            on_first_round(self.status)
             while not self.pace.once:
                 time.sleep(POLL_SECONDS)
                 self._until_it_answers(self.step)
@@ -108,15 +128,17 @@ class Trainer:
                 time.sleep(1)
 
     def _warn_once(self, messages: Sequence[Message]) -> None:
-        said = {FLAGS.sentence(message): message for message in messages}
+        """Warn of what the last round did not. A count that has moved does not make a warning new."""
+        said = {re.sub(r"[\d,.]+", "", FLAGS.sentence(message)): message for message in messages}
         self.listener.tell(warnings=[message for text, message in said.items() if text not in self._said])
         self._said = set(said)
 
     def _file_states(self) -> list[tuple[str, int, int]]:
-        options = self.options
-        others = [options.test, options.catalogue, options.label_descriptions, options.hierarchy]
-        paths = [file.source for source in self.data for file in files_of(source)]
-        paths += [Path(other) for other in others if other and Path(other).exists()]
+        inheritance = Inheritance.of(self.store, None)
+        options = inheritance.options | self._given
+        sources = self.data or filter(Path.exists, inheritance.files or ())
+        paths = [file.source for source in sources for file in files_of(source)]
+        paths += [Path(options[name]) for name in FILE_OPTIONS if options.get(name) and Path(options[name]).exists()]
         return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths if isinstance(path, Path)]
 
     def _look_at_files(self) -> None:
@@ -128,6 +150,7 @@ class Trainer:
 
     def step(self) -> None:
         """A round if there is something new, and the queue's order if it is due."""
+        self.database.prepare()
         with self.database.snapshot() as snapshot:
             self.lease.check(snapshot)
             position, arrivals = snapshot.position(), snapshot.note("arrivals", 0)
@@ -168,36 +191,34 @@ class Trainer:
             snapshot.set_note("trainer", asdict(status))
         self.status = status
 
-    def _job(self) -> Round:
+    def _job(self) -> Job:
         status, current = self.status, self.store.current()
         card = current and self.store.card(current)
         if current != status.current:
             rows = card["data"]["rows"] if card and not is_unmeasured(card) else 0
             status = self.status = replace(status, current=current, anchor=current, searched_rows=rows)
-        given = {name: getattr(self.options, name) for name in self.options.given}
+        given = dict(self._given)
         in_use = card and card["settings"].get("encoder_bits") and card["settings"]["encoder"]
         with self.database.snapshot() as snapshot:
             if snapshot.note("encoder") and not in_use:
                 given.setdefault("encoder", USUAL_ENCODER)
-        if in_use == given.get("encoder", ""):
+        if in_use == given.get("encoder", "") and not given.get("fresh"):
             del given["encoder"]  # so that the model's own is used, and not fetched and made lighter for each refit
-        return Round(
-            self.data,
-            Training.of(given | {"reuse_settings": True, "skip_unchanged": not status.in_round}),
-            self.store.root,
-            self.pace.or_sample,
-            database=self.database,
-            searched_rows=status.searched_rows,
-            anchor=self._loaded(status.anchor) if status.anchor != current else None,
-            before_publishing=self._save,
-        )
+        options = Training.of(given | {"reuse_settings": True, "skip_unchanged": not status.in_round})
+        anchor = self._loaded(status.anchor) if status.anchor != current else None
+        round = Round(self.database, status.searched_rows, anchor, before_publishing=self._save)
+        return Job(self.data, options, self.store.root, self.pace.or_sample, round)
 
     def _round(self) -> None:
         job = self._job()
         self._save(in_round=True)
         try:
-            result, self._retry = job.run(_Quiet(self.listener)), None
-            changes = self._published(result) if isinstance(result, Published) else {}
+            result, self._retry = job.run(self._quiet), None
+            changes = self._published(result) if isinstance(result, Published) else self._skipped(result)
+            # These were meant for the model of now. Later rounds inherit from it, and pass through the gate.
+            self._given = {name: value for name, value in self._given.items() if name != "force"}
+            if self.store.current() != self.status.current:
+                self._given.pop("fresh", None)
         except (TakenError, UnavailableError):
             raise
         except NotYetError as error:
@@ -218,6 +239,12 @@ class Trainer:
         self._prune()
         give_back(limit=1)
 
+    def _skipped(self, result: Skipped) -> dict[str, Any]:
+        if result.promoted:
+            self.listener.note(result.reason)
+        is_settled = result.version == self.store.current() and (result.promoted or self.status.outcome == "declined")
+        return {"outcome": "promoted", "version": result.version, "reason": None} if is_settled else {}
+
     def _published(self, result: Published) -> dict[str, Any]:
         version, card = result.model.version, result.model.card
         outcome = "promoted" if result.promoted else "declined" if result.declined else "stored"
@@ -226,8 +253,7 @@ class Trainer:
             f"{'searched on' if card['search'] else 'refitted to'} {rows:,} rows" if rows else "from the labels' names"
         )
         self.listener.note(f"{version}, {how}, is {outcome}{f': {result.declined}' if result.declined else ''}.")
-        doubts = [text for text in card["warnings"] if "correction" in text]
-        self._warn_once([*doubts, *result.warnings])
+        self._warn_once([*card["warnings"], *result.warnings])
         changes: dict[str, Any] = {
             "outcome": outcome,
             "version": version,

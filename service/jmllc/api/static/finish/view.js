@@ -18,6 +18,8 @@ const COLUMNS = {
   accepted: "Those of them that are safe to apply with no check.",
   needs_review: "“true” marks a doubtful row, where a tag may be wrong or missing.",
   checked: "“true” if a person checked the row.",
+  jmllc_guessed: "The model’s guess again, so that tags which you type over it count if you send the file back.",
+  jmllc_unanswered: "The tags that did not exist, or were retired, when a person checked the row.",
 };
 const USE = "It applies each row’s “accepted” tags, and sends the row to a person if it “needs_review”.";
 
@@ -53,7 +55,7 @@ function content() {
   function render() {
     const unchecked = counted(loop.progress.waiting + loop.progress.skipped, "unchecked row");
     const rest = loop.model ? `The model tags the ${unchecked}.` : `There is no model yet to tag the ${unchecked}.`;
-    say(summary, `${rest} Every row keeps its own columns, and gets four more:`);
+    say(summary, `${rest} Every row keeps its own columns, and gets these too:`);
     const body = loop.model && loop.queue.texts && exampleRequest(loop.model);
     request.node.hidden = !body;
     if (body && shown !== JSON.stringify(body)) request.show(body);

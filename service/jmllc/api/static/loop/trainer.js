@@ -6,8 +6,8 @@ import { counted } from "../shared/format.js";
 import { call, loop, refresh } from "./state.js";
 
 const DECLINED =
-  "The newest model did worse on the rows that were checked before, or would break the programs that use it, so the " +
-  "earlier one stays. Look through the latest checked rows for mistakes.";
+  "The newest model did worse on the rows that were checked before, or is not safe to use, so the earlier one " +
+  "stays. Look through the latest checked rows for mistakes, or read the reason below.";
 
 export async function wantEncoder(encoder) {
   await call("PUT", "queue/trainer", { json: { encoder } });

@@ -21,7 +21,7 @@ function control(feature, text) {
   if (feature.type === "vector") return element("textarea", { rows: 2, spellcheck: "false", placeholder: "missing" });
   if (feature.type === "set") return element("input", { autocomplete: "off", dir: "auto", placeholder: "none" });
   const choices = { boolean: ["true", "false"], category: feature.categories }[feature.type];
-  if (!choices) return element("input", { autocomplete: "off", placeholder: feature.required ? "missing" : "0" });
+  if (!choices?.length) return element("input", { autocomplete: "off", placeholder: feature.required ? "missing" : "0" });
   const values = [...new Set([...choices, text, ""])];
   return element("select", {}, options(values.map((value) => [value, value || "(missing)"])));
 }
@@ -29,7 +29,8 @@ function control(feature, text) {
 function howToType(feature) {
   if (feature.type === "vector") return `A list of ${counted(feature.width, "number")}.`;
   if (feature.type !== "set") return null;
-  return `Any number, with “${separatorOf(feature)}” between them, such as ${asTyped(feature, feature.categories.slice(0, 3))}`;
+  const examples = feature.categories.length ? `, such as ${asTyped(feature, feature.categories.slice(0, 3))}` : ".";
+  return `Any number, with “${separatorOf(feature)}” between them${examples}`;
 }
 
 export function rowFields(model, onEdit) {
