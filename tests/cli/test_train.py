@@ -52,7 +52,7 @@ def test_skip_unchanged_neither_retrains_nor_undoes_a_rollback(train, store, tmp
     for options in ([], [], ["--lambda2", 2]):
         train(data, "--skip-unchanged", *options)
     cli("models", "rollback", "--store", store.root)
-    assert "Nothing to do" in train(data, "--skip-unchanged", "--lambda2", 2).err
+    assert "but is not current" in train(data, "--skip-unchanged", "--lambda2", 2).err
     assert (store.versions(), store.current()) == (["v1", "v2"], "v1")
     train(csv_file(data, seed=1), "--skip-unchanged")
     assert store.current() == "v3"

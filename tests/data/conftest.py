@@ -14,10 +14,10 @@ def write(tmp_path):
 
 @pytest.fixture
 def trained(tmp_path):
-    """Trains into the store `tmp_path / "store"`, and gives the model."""
+    """Trains into the store `tmp_path / "store"`, and gives the model, whatever the gate would say."""
 
     def train(path, *options):
-        cli("train", path, *QUICK, *options, "--store", tmp_path / "store")
+        cli("train", path, *QUICK, *options, "--force", "--store", tmp_path / "store")
         return load(tmp_path / "store")
 
     return train

@@ -125,7 +125,7 @@ def test_retraining_keeps_the_types_the_id_and_the_labels(write, trained):
 def test_train_says_how_it_read_the_columns_and_warns_of_a_leak(write, tmp_path):
     path = write([row | {"leak": int("jazz" in row["tags"])} for row in tickets()])
     outcome = cli(
-        "train", path, "--labels", "tags", "--preset", "paper", "--scale", "standard", "--store", tmp_path / "s"
+        "train", path, "--labels", "tags", "--preset", "paper", "--scale", "standard", "--store", tmp_path / "s", code=3
     )
     for line in ["callers must send", "category (2): 'city', 'code'", "date (1): 'opened'", "echoed if sent: 'ticket'"]:
         assert line in outcome.out

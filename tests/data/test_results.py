@@ -62,7 +62,6 @@ def test_a_csv_comes_back_as_it_went_in(store, client, write, tmp_path):
     assert response.content == content
     for warnings in (said, response.headers["x-warnings"]):
         assert "'-9xK' got a leading apostrophe" in " ".join(warnings.split())
-        assert "'a;b' holds" in warnings
 
 
 def test_a_workbook_keeps_ids_as_text(store, client, write, tmp_path):

@@ -164,8 +164,8 @@ def test_a_sheet_from_next(write):
 
     base = write("x,tags\n1.5,a\n2.5,b\n")
     dataset = read([base, sheet(["a", "b"] + [""] * 5)], "tags")
-    assert (dataset.schema.names, dataset.origin["chosen_rows"]) == (["x"], 7)
-    assert "The last 5 rows" in told(dataset.warnings)[0]
+    assert (dataset.schema.names, dataset.origin["chosen_rows"]) == (["x"], 2)
+    assert told(dataset.notes)[0].startswith("Left out 5 rows that nobody has checked.")
     with refused("has been tagged yet"):
         read([base, sheet(["", ""])], "tags")
 

@@ -16,7 +16,9 @@ import pytest
 
 from jmllc import JMLLC as Estimator
 from jmllc import save
+from jmllc.api.settings import Settings
 from jmllc.data import sample
+from jmllc.options import declared
 from jmllc.store.versions import Store
 from tests.generated import problem
 from tests.processes import run, running
@@ -173,6 +175,36 @@ def test_a_users_file_is_served_behind_a_key(project, own_file):
     with project.api(JMLLC_API_KEYS="secret", **own_file) as client:
         assert project.predict(client).status_code == 401
         assert project.predict(client, headers={"X-API-Key": "secret"}).status_code == 200
+
+
+def test_every_setting_of_the_service_arrives_and_so_do_files_of_keys(tmp_path):
+    own = {"store", "fallback_store", "host", "port", "feedback"}  # which Compose sets from variables of its own
+    files = {f"JMLLC_{kind}_KEYS_FILE": str(tmp_path / kind) for kind in ("API", "FEEDBACK")}
+    names = [*(declared(Settings).keys() - own), "api_keys", "feedback_keys"]
+    given = {f"JMLLC_{name.upper()}": "7" for name in names}
+    api = services(**given | files)["api"]
+    arrived = {name: api["environment"].get(name) for name in given}
+    assert arrived | {name: mounts(api)[arrived[name]]["source"] for name in files} == given | files
+    assert services(**files)["api"]["environment"]["JMLLC_FEEDBACK"] == "/feedback/feedback.db"
+    assert not any(services()["api"]["environment"].values())
+
+
+def test_a_second_up_with_a_changed_file_keeps_the_corrections(project, own_file, tmp_path):
+    variables = own_file | {"JMLLC_FEEDBACK_KEYS": "secret"}
+    resolved = services("retrain", **variables)
+    assert mounts(resolved["train"])["/feedback"] == mounts(resolved["retrain"])["/feedback"]
+    project.train(**variables)
+    with project.api(**variables) as client:
+        body = {"instances": [Store(project.store).load().schema.example()], "labels": [["noise"]]}
+        assert client.post("/feedback", json=body, headers={"X-API-Key": "secret"}).status_code == 200
+    with project.retraining(RETRAIN_EVERY="", **variables) as once:
+        assert once.wait(60) == 0
+    file = tmp_path / "my pumps.csv"
+    file.write_text("".join(file.read_text().splitlines(keepends=True)[:-1]))
+    project.train(**variables)
+    assert (project.state[1], Store(project.store).load().label_names[-1]) == ("v3", "noise")
+    (tmp_path / "feedback.db").unlink()
+    assert "the current model stays" in project.train(**variables).err
 
 
 def test_a_restart_neither_retrains_nor_undoes_a_rollback(project, own_file):

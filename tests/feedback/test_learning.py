@@ -88,7 +88,7 @@ def test_a_restart_keeps_the_corrections_after_the_first_model_is_pruned(store, 
     cli(*first, "--feedback", tmp_path / "f.db", "--reuse-settings")
     shutil.rmtree(store / "v1")
     assert json.loads(cli(*first, "--skip-unchanged", "--json").out)["skipped"]
-    assert "v2 learned from corrections" in cli(*first).err
+    assert "Applied 1 corrections" in cli(*first).err
 
 
 def test_the_gate_declines_bad_corrections_and_test_rows_among_them_are_reported(store, tmp_path):

@@ -116,7 +116,8 @@ def test_the_export_has_peoples_tags_where_there_are_some(client):
     rows = zip(tagged_file(client), pd.read_csv(INBOX).to_dict("records"), predicted, strict=True)
     for row, own, said in rows:
         models = [";".join(said["labels"]), ";".join(said["accepted"]), json.dumps(said["needs_review"]), "false"]
-        added = ["by a person", "by a person", "false", "true"] if own["ticket_id"] in checked else models
+        models += [models[0] or "none", ""]
+        added = ["by a person", "by a person", "false", "true", "", ""] if own["ticket_id"] in checked else models
         assert list(row.values()) == [*own.values(), *added]
 
 

@@ -144,7 +144,7 @@ def test_a_forgotten_row_is_gone(client, database):
     send(client, [LATE, LOCKED, LATE["text"]], labels=[["secret label"], [], ["bug"]])
     outcome = cli("feedback", "forget", "T1", "--feedback", database)
     assert "2 corrections" in outcome.out
-    assert "still holds it" in outcome.err
+    assert "deletes the versions that hold them" in outcome.out
     assert [one["id"] for one in exported(database)] == ["T2"]
     if "://" not in database:
         left = b"".join(path.read_bytes() for path in Path(database).parent.iterdir())

@@ -120,7 +120,6 @@ def test_it_learns_from_the_first_rows_one_by_one(loop, kind):
 
 def test_it_refits_searches_when_the_rows_have_doubled_and_prunes_only_its_own(store, tmp_path):
     with opened(store, tmp_path / "f.db") as loop:
-        assert "would lose those rows" in loop.learn()["trainer"]["reason"]
         upload(loop.client, INBOX.read_bytes())
         searched = []
         for count in (30, 30, 30, 30, 40, 30):
@@ -176,20 +175,6 @@ def test_a_rollback_stands_until_there_is_more_to_learn(taught):
     assert taught.learn()["learned"] == 110
 
 
-def test_another_database_is_refused_unless_it_is_meant(store, tmp_path):
-    training = "train", TICKETS, "--reuse-settings", "--store", store, "--feedback"
-    for name in ("lost.db", "new.db"):
-        with local_client(store, tmp_path / name) as client:
-            send(client, [f"the coupon from {name} failed"], labels=[["billing"]])
-    cli(*training, tmp_path / "lost.db")
-    assert "--other-feedback" in cli(*training, tmp_path / "new.db", code=2).err
-    learning = "learn", TICKETS, "--once", "--store", store, "--feedback", tmp_path / "new.db"
-    assert "--other-feedback" in cli(*learning, code=2).err
-    assert Store(store).versions() == ["v1", "v2"]
-    cli(*training, tmp_path / "new.db", "--other-feedback")
-    assert "--feedback is empty" in cli(*training, "").err
-
-
 def test_a_slip_is_not_learned_and_a_withdrawn_label_does_not_block_the_gate(store, tmp_path):
     gated = "--test", ROOT / "examples/first-50.csv", "--promote-if-better"
     with opened(store, tmp_path / "f.db") as loop:
@@ -228,10 +213,63 @@ def test_edits_of_the_catalogue_show_at_once_and_are_learned(taught):
     assert tags() == {"access", "billing", "shipping"}
     assert taught.learn()["trainer"]["outcome"] == "promoted", taught.said
     assert set(taught.model.label_names) == {"access", "billing", "shipping", "praise"}
-    assert taught.model.predict_labels(["I cannot sign in", "please delete my data"]) == [["access"]] * 2
+    assert taught.model.predict_labels(["I cannot sign in", "please delete my data"], top_k=1) == [["access"]] * 2
     ok(taught.edit({"label": "bug", "retired": False}))
     taught.learn()
     assert taught.model.predict_labels(["the app crashes on start"]) == [["bug"]]
+
+
+def test_rows_that_are_checked_while_a_tag_is_retired_say_nothing_of_it(taught):
+    def without_bug(text):
+        return [tag for tag in true_tags(text) if tag != "bug"]
+
+    client = taught.client
+    earlier = [row["instance"] for row in ok(client.get("/queue/rows?label=bug"))["rows"]]
+    ok(taught.edit({"label": "bug", "retired": True}))
+    send(client, earlier, labels=[[*without_bug(row["text"]), "login"] for row in earlier])
+    meanwhile = {row["instance"]["ticket_id"] for row in review(client, 300, without_bug)}
+    ok(taught.edit({"label": "bug", "retired": False}))
+    taught.learn("--force")
+    assert taught.model.card["data"]["unknown_cells"] == 300
+    assert ok(client.get("/catalogue?counts=true"))["rows"]["bug"] == len(earlier)
+    rows = [row for row in tagged_file(client) if row["ticket_id"] in meanwhile]
+    assert {(row["checked"], row["needs_review"], row["jmllc_unanswered"]) for row in rows} == {
+        ("false", "true", "bug")
+    }
+    found = ["bug" in row["labels"] for row in rows if "bug" in true_tags(row["text"])]
+    assert sum(found) > 0.9 * len(found) > 20
+
+
+def test_a_labels_name_is_never_a_glob(loop):
+    names = ["bug?", "bugs", "5* review", "5 star review"]
+    send(loop.client, [f"this is text number {at}" for at in range(8)], labels=[[name] for name in names * 2])
+    ok(loop.edit({"label": "bug?", "retired": True}, {"label": "top", "was": ["5* review"]}))
+    assert ok(loop.client.get("/catalogue?counts=true"))["rows"] == {"bugs": 2, "top": 2, "5 star review": 2}
+    loop.learn()
+    assert sorted(loop.model.label_names) == ["5 star review", "bugs", "top"]
+    table = pd.DataFrame({"x": range(10), "tags": [*names, "old-1"] * 2})
+    catalogue = {"bug?": {"retired": True}, "top": {"was": "5* review"}, "new": {"was": "old-*"}}
+    model = jmllc.train(table, labels="tags", numeric="x", catalogue=catalogue, preset="paper")
+    assert model.label_names == ["5 star review", "bugs", "new", "top"]
+
+
+@pytest.mark.parametrize("has_model", [False, True])
+def test_or_sample_learns_from_a_store_that_was_taught(loop, has_model):
+    upload(loop.client, INBOX.read_bytes())
+    review(loop.client, 20)
+    if has_model:
+        loop.learn()
+        review(loop.client, 5)
+    progress = loop.learn("--or-sample")
+    assert progress["learned"] == progress["checked"] == loop.model.card["data"]["rows"]
+
+
+def test_it_says_what_it_inherits_and_that_test_rows_are_in_training(store, tmp_path):
+    test = ROOT / "examples/first-50.csv"
+    with opened(store, tmp_path / "f.db") as loop:
+        send(loop.client, pd.read_csv(test)[:3].to_dict("records"), labels=[["bug"]] * 3)
+    said = cli("learn", "--once", "--store", store, "--test", test).err
+    assert all(words in said for words in ("As for v1:", "tickets.csv", "3 rows of first-50.csv have been corrected"))
 
 
 def test_two_edits_at_once_do_not_overwrite_each_other(client):

@@ -31,7 +31,7 @@ def test_with_no_keys_only_this_machines_programs_and_the_page_may_write(ticket_
             ({"x-forwarded-for": "203.0.113.7"}, (403, "not_loopback")),
         ]:
             assert refusal(client.post("/feedback", json=BODY, headers=headers)) == expected
-        assert not (tmp_path / "f.db").exists()
+        assert client.get("/feedback").json()["corrections"] == 0
         for host in ("localhost:8000", "127.0.0.1:8000", "[::1]:8000"):
             own = {"host": host, "origin": f"http://{host}", "sec-fetch-site": "same-origin"}
             assert client.post("/feedback", json=BODY, headers=own).status_code == 200

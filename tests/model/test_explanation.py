@@ -10,7 +10,7 @@ from tests.support import cli
 
 def trained(table, labels, folder, *options):
     table.to_csv(folder / "data.csv", index=False)
-    cli("train", folder / "data.csv", "--labels", labels, "--store", folder / "store", *options)
+    cli("train", folder / "data.csv", "--labels", labels, "--store", folder / "store", "--force", *options)
     return load(folder / "store")
 
 

@@ -74,7 +74,7 @@ def record_corrections(target, store):
             client.put("/catalogue", json={"catalogue": [{"label": "defect", "was": ["bug"]}]})
             client.put("/catalogue", json={"catalogue": [{"label": "login", "retired": True}]})
             send(client, [taken[1]["instance"]], labels=[["billing"]])
-            cli("feedback", "forget", taken[2]["instance"]["ticket_id"], "--feedback", Path(folder, "feedback.db"))
+            cli("feedback", "forget", taken[2]["key"], "--feedback", Path(folder, "feedback.db"))
             (target / "expected-loop.json").write_text(json.dumps(loop_answers(client), indent=1) + "\n")
         (target / "ID").write_text(f"{Store(store).identity()}\n")
         with closing(sqlite3.connect(Path(folder, "feedback.db"))) as database:

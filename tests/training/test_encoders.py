@@ -143,15 +143,22 @@ def test_an_encoder_is_advised_for_prose_alone(tmp_path):
     assert "--encoder" not in said(tickets(60, space="_"))
 
 
-def test_a_training_that_lacks_the_current_models_encoder_or_descriptions_says_so(tmp_path):
+def test_the_encoder_and_descriptions_are_inherited_even_when_their_files_have_gone(tmp_path):
     tickets(60).to_csv(tmp_path / "a.csv", index=False)
     (tmp_path / "described.csv").write_text("label,description\nlogin,password account\n")
     train = "train", tmp_path / "a.csv", "--labels", "tags", "--store", tmp_path / "store"
     cli(*train, "--encoder", encoder_folder(tmp_path / "encoder"), "--label-descriptions", tmp_path / "described.csv")
-    assert "this model does not" not in cli(*train, "--reuse-settings").err
-    warned = cli(*train).err
-    assert "v2 uses a sentence encoder, and this model does not. Pass --encoder" in warned
-    assert "v2 uses descriptions" in warned
+    shutil.rmtree(tmp_path / "encoder")
+    (tmp_path / "described.csv").unlink()
+    for options in (["--reuse-settings"], []):
+        cli(*train, *options)
+        model = jmllc.load(tmp_path / "store")
+        assert model.encoder.sentences
+        assert model.catalogue.descriptions == {"login": "password account"}
+    cli(*train, "--encoder", "", "--label-descriptions", "")
+    cli(*train)
+    model = jmllc.load(tmp_path / "store")
+    assert (model.version, model.encoder.sentences, model.catalogue.descriptions) == ("v5", None, {})
 
 
 @pytest.mark.parametrize(

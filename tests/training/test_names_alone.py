@@ -33,7 +33,7 @@ def test_from_names_through_a_sheet_to_a_trained_model(tmp_path):
     cli("next", tmp_path / "inbox.csv", "-n", 40, "-o", sheet, *store)
     filled = pd.read_csv(sheet).merge(ROWS).assign(labels=lambda rows: rows.pop("tags"))
     filled.drop(columns="tags", errors="ignore").to_csv(sheet, index=False)
-    assert "Reusing the catalogue" in cli("train", sheet, "--reuse-settings", *store).err
+    assert "As for v1: --catalogue" in cli("train", sheet, "--reuse-settings", *store).err
     card = jmllc.load(store[1]).card
     assert (card["data"]["rows"], card["unmeasured_labels"], card["estimate"]["beats_baseline"]) == (40, [], True)
 

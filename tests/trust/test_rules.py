@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import jmllc
+from jmllc import load
 from jmllc.core.targets import Targets
 from jmllc.data.catalogue.reading import read_hierarchy
 from jmllc.training.rules.discovery import Discovery
@@ -107,8 +108,12 @@ def test_a_child_needs_only_one_of_its_parents():
     assert len(set(labels) - {"gift"}) == 1
 
 
-def test_reused_settings_keep_the_rules_and_a_loss_of_them_is_noted(shop, tmp_path):
+def test_later_trainings_keep_the_rules_until_they_are_dropped(shop, tmp_path):
     store = shutil.copytree(shop / "store", tmp_path / "store")
     cli("models", "promote", "v2", "--store", store)
     assert jmllc.train(shop / "train.csv", store=store, reuse_settings=True).card["rules"]["used"] == RULES
-    assert "v3 has rules" in cli("train", shop / "train.csv", "--store", store, "--preset", "paper").err
+    cli("train", shop / "train.csv", "--store", store, "--preset", "paper")
+    before, after = (load(store, version).card["rules"]["used"] for version in ("v3", "v4"))
+    assert before == after
+    cli("train", shop / "train.csv", "--store", store, "--hierarchy", "", "--exclusive", "")
+    assert load(store).card["rules"]["used"] is None

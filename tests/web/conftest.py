@@ -61,8 +61,8 @@ def ticket_store(ticket_file):
 
 @pytest.fixture(scope="session")
 def ticket_server(ticket_store, tmp_path_factory):
-    database = tmp_path_factory.mktemp("feedback") / "feedback.db"
-    with serving(ticket_store, "--feedback", database, JMLLC_FEEDBACK_KEYS=FEEDBACK_KEY) as server:
+    store = shutil.copytree(ticket_store, tmp_path_factory.mktemp("feedback") / "store")
+    with serving(store, "--feedback", store.parent / "feedback.db", JMLLC_FEEDBACK_KEYS=FEEDBACK_KEY) as server:
         yield server
 
 

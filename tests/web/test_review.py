@@ -1,6 +1,7 @@
 """The "Review" view, and corrections in "Try it"."""
 
 import json
+import shutil
 
 import pandas as pd
 import pytest
@@ -180,17 +181,18 @@ def test_shortcuts_leave_typing_alone_and_a_close_name_asks_first(review):
 
 def test_work_survives_a_reload_and_an_outage_and_goes_only_to_its_own_database(review, ticket_store, tmp_path):
     port, database = free_port(), tmp_path / "own.db"
-    with serving(ticket_store, "--feedback", database, port=port) as server:
+    store, other = (shutil.copytree(ticket_store, tmp_path / name) for name in ("store", "other"))
+    with serving(store, "--feedback", database, port=port) as server:
         page = review(server=server)
         page.wait_for_timeout(300)
     text = confirm(page)
     expect(page.locator(".delivery:visible")).to_contain_text("keeps 1 row until the service is back")
-    with serving(ticket_store, "--feedback", tmp_path / "other.db", port=port):
+    with serving(other, "--feedback", tmp_path / "other.db", port=port):
         page.reload()
         expect(page.locator(".delivery:visible")).to_contain_text("1 row cannot be sent")
         lines = downloaded(page, lambda: click(page, "Download the rows"), tmp_path).read_text().splitlines()
         assert [json.loads(line)["text"] for line in lines] == [text]
-    with serving(ticket_store, "--feedback", database, port=port):
+    with serving(store, "--feedback", database, port=port):
         expect(page.locator("#tally")).to_contain_text("1 checked")
         expect(page.locator(".delivery")).to_be_hidden()
     assert (list(stored(database)), stored(tmp_path / "other.db")) == ([text], {})

@@ -140,7 +140,7 @@ def test_a_rename_from_end_to_end(tmp_path):
     with local_client(store, database) as client:
         send(client, ["my password is locked", "a parcel for me"], labels=[["login"], ["shipping"]])
     gate = "--test", tmp_path / "test.csv", "--promote-if-better"
-    assert "labels removed" in cli("train", tmp_path / "new.csv", "--store", store, *gate, code=3).err
+    assert "labels removed" in cli("train", tmp_path / "new.csv", "--store", store, "--feedback", "", *gate, code=3).err
     assert "must change for v3: 'login' is now 'access'" in cli(*train, *gate, "--catalogue", tmp_path / "c.csv").err
     for pair in (("v1", "v3"), ("v3", "v1")):
         compared = json.loads(cli("compare", *pair, tmp_path / "test.csv", "--store", store, "--json").out)

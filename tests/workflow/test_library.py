@@ -113,7 +113,7 @@ def test_a_listed_column_may_hold_a_comma():
     ("keywords", "words"),
     [
         ({"labels": "y*", "ignore": "nothing"}, "`ignore` names 'nothing'"),
-        ({"labels": "y*", "promote_if_better": True}, "`promote_if_better` needs `test`"),
+        ({"labels": "y*", "promote_if_better": True}, "`promote_if_better` needs a `store`"),
         ({"labels": "y*", "memory_limit": "1MB"}, "`memory_limit` to allow more"),
         ({"labels": "y*", "memory_limit": "plenty"}, "`memory_limit`: write a size"),
         ({"labels": "y*", "kernel": "cubic"}, "`kernel`: .*'laplacian'"),

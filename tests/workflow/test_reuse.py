@@ -55,7 +55,7 @@ def test_a_recipe_that_does_not_apply_is_searched_for_again(change, options, wor
     table.to_csv(tmp_path / "a.csv", index=False)
     assert "no current model" in cli("train", *job, "--kernel", "rbf").err
     table.assign(**{name: table["x0"] ** 2 * value for name, value in change.items()}).to_csv(job[0], index=False)
-    assert words in cli("train", *job, *options).err
+    assert words in cli("train", *job, *options, "--force").err
     assert jmllc.load(tmp_path).card["search"]
 
 

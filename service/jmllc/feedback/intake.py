@@ -240,7 +240,7 @@ def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_r
     if tags and not table.download and (blank := len({line.row.key for line in lines} - {one.row.key for one in tags})):
         cause = f"Took the tags in {listed(tag_columns or [options.labels])}. Rows with none: {blank:,}, which wait."
         notes.append(Problem(cause, use("if they rightly have none", unlabelled="keep")))
-    notes += _doubts(tags, options)
+    notes += [] if table.download else _doubts(tags, options)
     headers = {key: text for key, text in zip(columns.kept_keys, columns.kept, strict=True) if key not in replaced}
     moments = [key for key in headers if any(isinstance(line.cells[key], date | time) for line in lines)]
     sheet = Sheet(headers, OWN_FORMATS.get(table.dialect.format, "csv"), kept.style([]), moments)

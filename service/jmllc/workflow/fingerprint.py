@@ -23,10 +23,14 @@ class Fingerprint:
     def __str__(self) -> str:
         return "+".join(filter(None, [self.refit if self.reusing else self.search, self.corrections]))
 
-    def is_done_by(self, stored: str) -> bool:
-        """A search does all that a refit would. And a restart must not replace a model that has learned more."""
+    def is_done_by(self, stored: str, names_database: bool) -> bool:
+        """Return whether the job with the `stored` fingerprint did all that this one would.
+
+        A search does all that a refit would. A job that names no database, such as Compose's at a restart, must not
+        replace what the trainer has since made of the same data.
+        """
         job, _, learned = stored.partition("+")
-        if learned and not self.corrections:
+        if learned and not names_database and self.corrections in ("", learned):
             return job in (self.search, self.refit)
         return learned == self.corrections and (job == self.search or (self.reusing and job == self.refit))
 

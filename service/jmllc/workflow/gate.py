@@ -49,6 +49,11 @@ class Published:
     warnings: Sequence[str] = ()  # about the model that it replaces; the model's own are on its card
 
     @property
+    def is_only_not_better(self) -> bool:
+        """Whether all that stood against it were the test rows, on which the user asked for a comparison."""
+        return bool(self.declined and self.gate and self.gate.comparison)
+
+    @property
     def declined(self) -> str | None:
         """Why the gate did not promote it, or None if it had no objection or was overruled."""
         return self.gate.reason if self.gate and not self.gate.passed else None
@@ -125,10 +130,10 @@ def _on_test_rows(new: Model, current: Model, data: Source, goal: Goal) -> GateR
 
 
 def _copied_labels(new: Model, current: Model | None) -> str | None:
-    """A person has accepted those of the current model, and a model's only feature is what the labels came from."""
+    """A person has accepted the current model's. A sole feature, or a word's count, is what the labels came from."""
     accepted = current.card.get("copied_features", []) if current else []
     copied = [name for name in new.card.get("copied_features", []) if name not in accepted]
-    if not copied or len(new.schema.features) == 1:
+    if not copied or len(new.schema.features) == 1 or new.schema.sparse:
         return None
     ignored = ",".join(filter(None, [new.reading.options.get("ignore"), spec_of(copied)]))
     return (

@@ -180,6 +180,11 @@ class _Run:
         self.stored = Stored()
         self.database: Database | None = None
 
+    @property
+    def _is_unattended(self) -> bool:
+        """Whether this is the trainer, or a restart that finds corrections and must not promote what that would not."""
+        return bool(self.job.round) or (self.options.skip_unchanged and "feedback" in self.inherited)
+
     def _check_options(self) -> None:
         options, inheritance = self.options, self.inheritance
         if options.promote_if_better and options.test is None:
@@ -219,8 +224,9 @@ class _Run:
             fingerprint = fingerprint_of(
                 self.files, options.test, reading, fitting, remote or map, options.reuse_settings, self.stored.digest
             )
-            if options.skip_unchanged and (twin := self._stored_twin(fingerprint)):
-                return self._outcome_with(twin)
+            twin = self._stored_twin(fingerprint) if options.skip_unchanged else None
+            if twin and (outcome := self._outcome_with(twin)):
+                return outcome
             inputs = map(path_of, [*self.files, options.test])
             suspects = options.suspects and stack.enter_context(whole_file(options.suspects, *inputs))
             dataset = self._read(reading, fitting, remote)
@@ -230,7 +236,7 @@ class _Run:
                 suspects.write(csv_text([SUSPECT_COLUMNS, *rows]).encode())
         if not self.store:
             return Published(model)
-        gate = self._gate(trained if self.job.round else None)
+        gate = self._gate(trained if self._is_unattended else None)
         self.opened = None
         del dataset, trained  # promoting loads the model a second time
         give_back(fitting.memory_limit)
@@ -293,28 +299,36 @@ class _Run:
     def _stored_twin(self, fingerprint: Fingerprint) -> Model | None:
         """Find a version that was made by this very job: the current one, or else the newest."""
         assert self.store
+        names_database = self.job.options.feedback is not None or bool(self.job.round)
         for name in filter(None, [self.store.current(), *self.store.versions()[::-1]]):
-            if fingerprint.is_done_by((self.store.card(name) or {}).get("fingerprint") or ""):
+            if fingerprint.is_done_by((self.store.card(name) or {}).get("fingerprint") or "", names_database):
                 with suppress(StoreError):
                     return self.store.load(name)
         return None
 
-    def _outcome_with(self, twin: Model) -> Published | Skipped:
-        """Promote it again, unless a person has replaced it, or it was declined or held back when it was new."""
+    def _outcome_with(self, twin: Model) -> Published | Skipped | None:
+        """Send it through the gate again, unless a person has replaced it. Return None if it must be trained anew."""
         assert self.store
         store, options, version = self.store, self.options, twin.version
         reason = f"{version} already has this data and these options"
+        left = Skipped(version, f"{reason}, but is not current. `jmllc models promote {version}` makes it so.")
         with store.writing():
-            if (job := self._saved_job()) != store.job(version):  # The files may have moved.
+            saved, was_current = store.job(version), version in store.promoted()
+            if (saved or was_current) and saved != (job := self._saved_job()):  # The files may have moved.
                 write_job(store.root / version, job)
             if version == (current := store.current()):
                 return Skipped(version, f"{reason}.")
-            is_wanted = current is None or (version in store.promoted() and version not in store.rejected())
-            if options.no_promote or not (is_wanted or options.force):
-                return Skipped(version, f"{reason}, but is not current. `jmllc models promote {version}` makes it so.")
+            # An earlier release recorded a rollback only by taking the version out of the history.
+            is_rejected = version in store.rejected() or bool(current and not saved and not was_current)
+            if options.no_promote or (is_rejected and not options.force):
+                return left
+            if self._is_unattended and current and not was_current and not options.force:
+                return None if self.job.round else left  # Only a new fit shows whether it is clearly worse.
             published = self._gate().promote(store, twin)
         self.listener.tell(warnings=published.warnings)
-        return published if published.declined else Skipped(version, f"{reason}, and is now current.", promoted=True)
+        if published.promoted:
+            return Skipped(version, f"{reason}, and is now current.", promoted=True)
+        return left if published.is_only_not_better else published
 
     def _dataset(self, reading: ReadOptions, fitting: TrainOptions, remote: Map | None) -> Dataset:
         """Read the files, before any correction."""

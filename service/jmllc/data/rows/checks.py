@@ -8,7 +8,7 @@ import numpy as np
 from jmllc.core.arrays import Array, as_dense, is_sparse
 from jmllc.data.columns.lookalikes import lookalike_warning
 from jmllc.data.dataset import Batch
-from jmllc.model.blocks.words import word_count
+from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.schema import Schema, cut_text_warnings
 from jmllc.options import spec_of
 from jmllc.problems import Cure, Doubt, Message, quoted, use
@@ -51,14 +51,14 @@ class Leak(Doubt):
 
 def _restatements(schema: Schema, label_names: list[str], batch: Batch) -> list[Message]:
     batch = batch.sampled(ROWS_CONSULTED, 0)
+    batch = batch[np.sort(np.unique(content_keys(batch.rows), return_index=True)[1])]  # Copies agree on everything.
     sets = np.unique(np.packbits(batch.Y, axis=1), axis=0, return_inverse=True)[1].ravel()
     found, warnings = [], list[Message]()
     for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
-        prose = np.mean([word_count(text[:500]) for text in values[:200]]) > 4 + 3 * batch.Y.sum(axis=1).mean()
         if _spells_labels(values, label_names):
             cure = use("with this column too if it holds more labels", labels=None)
             warnings.append(Leak(feature.name, "restates the labels' names, which would be a leak", cure))
-        elif not prose and _encodes_labels(values, sets):
+        elif feature.type != "text" and _encodes_labels(values, sets):
             found.append(feature.name)
     if len(schema.numeric) <= NUMBERS_CONSULTED:
         numbers = zip(schema.numeric, as_dense(batch.rows.numbers).T, strict=True)

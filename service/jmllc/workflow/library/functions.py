@@ -52,7 +52,7 @@ def train(call: _Train) -> Tagger:
         return Tagger.of(Store(call.store or DEFAULT_STORE).load(outcome.version))
     if outcome.declined:
         # To lose on the test rows is an answer that the caller has asked for, and no error.
-        if not (outcome.gate and outcome.gate.comparison):
+        if not outcome.is_only_not_better:
             raise DeclinedError(outcome.model.version, outcome.declined)
         warn_caller(f"Did not promote {outcome.model.version}: {outcome.declined}.")
     for warning in outcome.warnings:  # These concern the store, so the card cannot tell of them.

@@ -96,7 +96,8 @@ class Trainer:
     def run(self, on_first_round: Callable[[Status], None] = lambda status: None) -> Outcome | None:
         with self.store.writing():  # which gives a new store the identity that its database will know it by
             pass
-        self._until_it_answers(self.database.prepare)
+        with closing(self.database):
+            self._until_it_answers(self.database.prepare)
         with self.opened():
             self._until_it_answers(self.step)
             on_first_round(self.status)
