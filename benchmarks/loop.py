@@ -148,7 +148,8 @@ def pace() -> None:
             kill(loop.process)
             tagged = loop.rows.loc[checked].assign(tags=lambda rows: rows.tags.map(";".join))
             tagged[["text", "tags"]].to_csv(file := loop.folder / "tagged.csv")
-            commands = ("train", file, "--labels", "tags", "--reuse-settings"), ("next", loop.folder / "inbox.csv")
+            by_hand = "train", file, "--labels", "tags", "--reuse-settings", "--feedback", "", "--force"
+            commands = by_hand, ("next", loop.folder / "inbox.csv")
             theirs = min(sum(command(*words, *store)[0] for words in commands) for _ in range(3))
         ours = statistics.median(waits)
         row(way, *(f"{value:.2f}" for value in (ours, max(waits), theirs, ours / theirs)))

@@ -22,7 +22,7 @@ from jmllc.options import declared
 from jmllc.store.versions import Store
 from tests.generated import problem
 from tests.processes import run, running
-from tests.support import JMLLC, ROOT, clean_environment, cli, eventually, free_port, program, serving
+from tests.support import JMLLC, ROOT, clean_environment, cli, eventually, free_port, program
 
 
 def services(*profiles, **variables):
@@ -262,11 +262,9 @@ def test_options_keep_a_semicolon_and_a_declined_model_does_not_stop_the_api(pro
     assert project.state == (["v1", "v2"], "v1")
 
 
-def test_a_store_that_cannot_be_read_gives_way_to_the_fallback(pump_store, tmp_path):
+def test_a_store_that_cannot_be_read_does_not_give_way_to_another_model(pump_store, tmp_path):
     (tmp_path / "CURRENT").mkdir()  # which even root cannot read
-    with serving(tmp_path, "--fallback-store", pump_store) as server:
-        assert server.client.get("/model").status_code == 200
-        assert server.log.count("the fallback is served") == 1
+    assert "chmod" in cli("serve", "--store", tmp_path, "--fallback-store", pump_store, "--workers", 2, code=2).err
 
 
 def test_a_database_in_a_folder_of_the_host_has_no_files_beside_it(project, tmp_path):

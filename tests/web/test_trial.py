@@ -164,3 +164,14 @@ def test_a_probability_just_below_its_threshold_gets_another_digit(visit, pump_s
     for bar in page.locator("#probabilities .bar").all():
         chance, threshold = map(float, re.findall(r"([\d.]+)%", bar.get_attribute("aria-label")))
         assert threshold - 1.1 < chance < threshold
+
+
+def test_it_works_for_a_caller_who_is_shown_no_training_rows(visit, pump_server, pump_store):
+    page, model = visit(pump_server.url, extra_http_headers={"X-Forwarded-For": "203.0.113.7"}), load(pump_store)
+    enter(page, pump="B", temperature="90")
+    row = model.schema.example() | {"pump": "B", "temperature": 90}
+    expect(page.locator("#verdict .chip")).to_have_text(model.predict_labels(row)[0])
+    expect(page.locator("#explanation h2")).to_have_text("Why “overheating”")
+    expect(page.locator("#similar")).to_have_count(0)
+    open_view(page, "Quality")
+    expect(page.get_by_text("baseline").first).to_be_visible()

@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -25,20 +25,13 @@ RETRY_SECONDS = 30  # for a version that failed to load and has not changed sinc
 NO_FILE: tuple[object, ...] = (None, None)  # what a store with no current version has
 
 
-@cache  # so that it is said once
-def _warn_of_fallback(cause: str) -> None:
-    log(logging.WARNING, "The store cannot be read, so the fallback is served. Try `chmod -R a+rX`.", cause=cause)
-
-
 def store_to_serve(settings: Settings) -> Store:
+    """Return the store, or the fallback until it has a model. One that cannot be read may have one, so that raises."""
     store = Store(settings.store)
-    if not settings.fallback_store:
-        return store
     try:
-        return store if store.current() else Store(settings.fallback_store)
+        return Store(settings.fallback_store) if settings.fallback_store and not store.current() else store
     except StoreError as error:
-        _warn_of_fallback(str(error))
-        return Store(settings.fallback_store)
+        raise StoreError(f"{error}.", f"run `chmod -R a+rX` on the folder that is served as {store.root}") from None
 
 
 def ready_model(store: Store, version: str | None) -> Model:
