@@ -164,7 +164,7 @@ def test_a_model_trained_on_the_host_is_served_and_so_are_later_ones(project, pu
         eventually(lambda: labels(client) == ["a", "b"])
     with project.api() as client:
         assert labels(client) == ["a", "b"]
-        save(Estimator().fit(*problem(labels=2)), project.host_store, label_names=["c", "d"])
+        save(Estimator().fit(*problem(labels=2)), project.host_store, label_names=["c", "d"], force=True)
         eventually(lambda: labels(client) == ["c", "d"])
 
 

@@ -181,7 +181,7 @@ def test_shortcuts_leave_typing_alone_and_a_close_name_asks_first(review):
 
 def test_work_survives_a_reload_and_an_outage_and_goes_only_to_its_own_database(review, ticket_store, tmp_path):
     port, database = free_port(), tmp_path / "own.db"
-    store, other = (shutil.copytree(ticket_store, tmp_path / name) for name in ("store", "other"))
+    store, other = (shutil.copytree(ticket_store, tmp_path / name) for name in ("own", "other"))
     with serving(store, "--feedback", database, port=port) as server:
         page = review(server=server)
         page.wait_for_timeout(300)

@@ -15,6 +15,7 @@ from jmllc.cli.reports import show_columns
 from jmllc.cli.summary import show_next_step, show_summary
 from jmllc.errors import InputError, UnnamedLabelsError
 from jmllc.feedback.corrections import UnavailableError
+from jmllc.feedback.pairing import MismatchError
 from jmllc.model.inputs.schema import Schema
 from jmllc.options import Option
 from jmllc.problems import FLAGS, Message, Problem
@@ -48,14 +49,12 @@ def train(
         outcome = Job(data or [], options, store, or_sample).run(ShowingColumns(json))
     except UnnamedLabelsError as error:
         raise _with_commands(error.problem, data or []) from None
-    except UnavailableError as error:
+    except (UnavailableError, MismatchError) as error:
         if not (may_decline and Store(store).current()):
             raise
-        outcome = Skipped(
-            Store(store).current(), f"the current model stays, since jmllc {FLAGS.sentence(error.problem)}"
-        )
+        outcome = Skipped(Store(store).current(), f"the current model stays: {FLAGS.sentence(error.problem)}")
     if isinstance(outcome, Skipped):
-        notice(f"Nothing to train: {outcome.reason}")
+        notice(f"Nothing to do: {outcome.reason}")
         if json:
             say_json({"model_version": outcome.version, "skipped": True, "promoted": outcome.promoted})
         return

@@ -65,11 +65,11 @@ class StoreDatabase(Database):
                 if snapshot.note("identity") in known:
                     return
         own = read_database(self.store.root).address
-        where = f", which was at {own}" if own else ""
+        where = f" It was at {own}." if own else ""
         raise MismatchError(
-            f"the corrections of {self.store.root} are in another database{where}. "
-            f"{self.backend.name} {'does not exist' if is_absent else 'is not that one'}.",
-            use("with that one, restored if it is lost", feedback=None),
+            f"{self.store.root} has a database of corrections, "
+            f"and {self.backend.name} {'does not exist' if is_absent else 'is another'}.{where}",
+            use("with the store's database, restored if it is lost", feedback=None),
             use("to go on without its corrections", other_feedback=True),
         )
 

@@ -48,7 +48,7 @@ def train(call: _Train) -> Tagger:
     listener = PythonListener(call.verbose, result_has_warnings=True)
     outcome = Job(sources, options, call.store).run(listener)
     if isinstance(outcome, Skipped):
-        listener.note(f"Nothing to train: {outcome.reason}")
+        listener.note(f"Nothing to do: {outcome.reason}")
         return Tagger.of(Store(call.store or DEFAULT_STORE).load(outcome.version))
     if outcome.declined:
         # To lose on the test rows is an answer that the caller has asked for, and no error.

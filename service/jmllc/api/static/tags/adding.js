@@ -12,7 +12,9 @@ const ADVICE = "One to a line, with a description after a colon if you like. For
 
 /** As `meantName`, but an old name of another tag cannot be added, and the person is told so. */
 async function tagToAdd(name, existing) {
-  const heir = liveEntries().find(({ label, was }) => loose(label) !== loose(name) && was.map(loose).includes(loose(name)));
+  const heir = liveEntries().find(
+    ({ label, was }) => loose(label) !== loose(name) && was.map(loose).includes(loose(name)),
+  );
   if (!heir || existing.some((tag) => loose(tag) === loose(name))) return await meantName(name, existing);
   const effect = `The rows that had it now have “${heir.label}”. For a tag of its own, cancel and choose another name.`;
   return await ask(`“${name}” is an old name of “${heir.label}”`, effect, [[heir.label, "Leave it out"]]);
