@@ -191,3 +191,39 @@ def test_a_sheet_is_not_written_over(ticket_store, tmp_path):
     assert sheet.read_text() == "an afternoon's work"
     cli(*command, "--overwrite")
     assert len(pd.read_csv(sheet)) == 3
+
+
+def retyped(rows, labels):
+    return as_csv([rows[0] | {"labels": labels}, *rows[1:]])
+
+
+def test_an_earlier_answer_counts_when_it_is_typed_into_a_new_download_and_not_from_an_old_one(client):
+    upload(client, "ticket_id,text\nQ1,the courier never came\n")
+    old = tagged_file(client)
+    assert [ok(upload(client, retyped(old, name)))["checked"] for name in ("bug", "billing")] == [1, 1]
+    assert "other answers since" in ok(upload(client, retyped(old, "bug")))["warnings"][0]
+    assert tagged_file(client)[0]["labels"] == "billing"
+    assert ok(upload(client, retyped(tagged_file(client), "bug"))) == {"queued": 0, "checked": 1}
+    assert tagged_file(client)[0]["labels"] == "bug"
+
+
+def test_an_old_download_brings_back_no_forgotten_row_and_no_retracted_answer(store, tmp_path):
+    rows = [{"ticket_id": f"Q{at}", "text": f"parcel {at} is late"} for at in range(3)]
+    with local_client(store, database := tmp_path / "own.db") as client:
+        upload(client, as_csv(rows))
+        send(client, rows[1:], labels=[["shipping"]] * 2)
+        ok(client.post("/feedback?source=script", json={"instances": rows[:1], "labels": [["bug"]]}))
+        old = tagged_file(client)
+        cli("feedback", "retract", "--source", "script", "--feedback", database)
+        cli("feedback", "forget", "Q2", "--feedback", database)
+        assert ok(upload(client, as_csv(old))) == {"queued": 0, "warnings": ["Left out forgotten rows: 1."]}
+        assert [(row["ticket_id"], row["checked"]) for row in tagged_file(client)] == [("Q0", "false"), ("Q1", "true")]
+        assert ok(upload(client, retyped(old, "login")))["checked"] == 1
+
+
+def test_rows_that_a_sheet_says_have_none_are_kept_when_untagged_rows_are_dropped(store, tmp_path):
+    cli("next", INBOX, "-n", 4, "-o", sheet := tmp_path / "sheet.csv", "--store", store)
+    pd.read_csv(sheet).assign(tags=["billing", "none", "-", ""]).to_csv(sheet, index=False)
+    before = read(TICKETS, "tags", unlabelled="drop").size
+    card = json.loads(cli("train", TICKETS, sheet, "--unlabelled", "drop", "--store", store, "--json").out)
+    assert card["data"]["rows"] == before + 3

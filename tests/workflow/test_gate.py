@@ -157,3 +157,11 @@ def test_neither_copies_of_rows_nor_a_telling_word_count_as_a_leak(tmp_path):
         "".join(f"{at % 2} {1 + at % 2}:1 {3 + at % 7}:1\n" for at in range(40))
     )
     assert "copies the label" in cli("train", file, "--preset", "paper", "--store", tmp_path / "words").err
+
+
+def test_starting_over_does_not_drop_corrections_that_no_model_has_learned_yet(store, tmp_path):
+    check_rows(store, database := tmp_path / "f.db", 3)
+    train = "train", TICKETS, "--labels", "tags", "--fresh", "--store", store.root
+    assert "leave the store's database behind" in cli(*train, code=3).err
+    cli(*train, "--feedback", database)
+    assert store.load().card["data"]["feedback"]["corrections"] == 3

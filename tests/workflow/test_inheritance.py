@@ -94,7 +94,7 @@ def test_a_file_that_has_gone_is_named_and_a_frame_is_not_remembered(folder):
     assert "a.csv, which has gone" in cli("train", code=2).err
     assert "the sample is not used" in cli("train", "--or-sample").err
     assert jmllc.train(frame(*problem()), store="model_store", test="").card["settings"]["preset"] == "paper"
-    with pytest.raises(ValueError, match="name the file"):
+    with pytest.raises(ValueError, match="v2 learned from the frame"):
         jmllc.train(store="model_store")
 
 
@@ -112,7 +112,7 @@ def test_an_edited_file_of_descriptions_is_read_again_and_a_file_of_labels_is_fo
 @pytest.mark.parametrize("release", ["format-1", "format-2", "format-3"])
 def test_an_earlier_releases_store_gives_what_its_model_records(release, folder):
     shutil.copytree(HERE / "models" / release / "linear", "model_store")
-    assert "name the file" in cli("train", code=2).err
+    assert "v1 learned from train.csv" in cli("train", code=2).err
     tables()["linear"][0].head(60).to_csv("train.csv", index=False)
     found = card()
     assert (found["data"]["name"], found["settings"]["loss"]) == ("train.csv", "logistic")
@@ -135,3 +135,11 @@ def test_skip_unchanged_promotes_the_match_unless_a_person_has_replaced_it(folde
         assert current_after_training() == "v2"
         cli("models", "promote", "v1")
     assert Store(folder / "model_store").versions() == ["v1", "v2"]
+
+
+def test_a_copied_project_uses_its_own_files_and_a_store_that_is_moved_alone_keeps_the_old(folder, tmp_path_factory):
+    card("a.csv", "--labels", "y*", "--preset", "paper", "--store", "store")
+    copy = shutil.copytree(folder, tmp_path_factory.mktemp("copy") / "project")
+    shutil.copy("b.csv", copy / "a.csv")
+    assert card("--store", copy / "store")["data"]["rows"] == 50
+    assert card("--store", shutil.move("store", tmp_path_factory.mktemp("alone")))["data"]["rows"] == 100

@@ -66,6 +66,10 @@ class Forgotten:
     def _contents(self) -> set[str]:
         return {key for row in self.rows for key in row.contents}
 
+    def has(self, row: Row) -> bool:
+        """Return whether a row that has been sent is one of these."""
+        return row.content_key in self._contents or (row.id is not None and _id_digest(row.id) in self._ids)
+
     def among(self, expecting: Expecting, rows: Rows, ids: Iterable[Any] | None) -> Array:
         """Return, for each row of a training file, whether it has been forgotten."""
         found = np.zeros(len(rows), bool)

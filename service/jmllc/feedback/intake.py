@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date, time
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,10 @@ from jmllc.feedback import queue, storing
 from jmllc.feedback.catalogue import loop_catalogue, loop_labels
 from jmllc.feedback.corrections import NO_ANSWER, CheckedLabels, Correction, LatestLabels, RefusedError, Row
 from jmllc.feedback.database import Snapshot
+from jmllc.feedback.forgotten import Forgotten
 from jmllc.feedback.guessing import tag_columns_of
 from jmllc.feedback.rows import Line, Sheet, stored_row
+from jmllc.feedback.withdrawing import Selection, selected
 from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
 from jmllc.model.inputs import cells
 from jmllc.model.inputs.identity import digest
@@ -32,12 +34,20 @@ from jmllc.model.inputs.layout import Expecting, Layout
 from jmllc.model.inputs.reading import LabelLayout
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.model import Model
-from jmllc.model.results import GUESSED, OutputFormat
+from jmllc.model.results import GUESSED, OutputFormat, split_names
 from jmllc.options import spec_of
 from jmllc.problems import Doubt, Message, Problem, quoted, use
 
 MOST_CELLS = 20_000_000
 OWN_FORMATS: dict[str | None, OutputFormat] = {"xlsx": "xlsx", "json": "jsonl", "jsonl": "jsonl"}  # others get CSV
+
+
+class Taken(NamedTuple):
+    """What storing a file has changed."""
+
+    queued: int  # how many more rows wait
+    checked: int
+    notes: list[Message]
 
 
 @dataclass(frozen=True)
@@ -49,8 +59,33 @@ class Intake:
     columns: list[dict[str, Any]] = field(default_factory=list)  # a table's, each with its role and some cells
     guesses_ids: bool = False  # whether nobody has said that its ids name its rows
     unchecked: Set[str] = frozenset()  # of a download: the keys of the rows that were not checked when it was made
+    shown: dict[str, list[str]] | None = None  # of a download: the labels that it showed for each of the other rows
 
-    def with_distinct_rows(self, snapshot: Snapshot) -> "Intake":
+    def for_database(self, snapshot: Snapshot) -> "Intake":
+        """Return it as it is to be stored, given the rows that the database has, or once had."""
+        return self._without_withdrawn(snapshot)._with_distinct_rows(snapshot)
+
+    def _without_withdrawn(self, snapshot: Snapshot) -> "Intake":
+        """An old download must not bring back a row that was forgotten, or an answer that was retracted."""
+        if self.shown is None:
+            return self
+        forgotten = Forgotten.of(snapshot)
+        gone = {line.row.key for line in self.lines if forgotten.has(line.row)}
+        gone.difference_update(queue.with_keys(snapshot, gone))
+        retracted = {one.row.key for one in selected(snapshot, Selection(), retracted=True)} & self.shown.keys()
+        echoes = {
+            one.row.key
+            for one in self.tags
+            if one.row.key in retracted and _true(one.checked) == {*self.shown[one.row.key]}
+        }
+        return replace(
+            self,
+            lines=[line for line in self.lines if line.row.key not in gone],
+            tags=[one for one in self.tags if one.row.key not in gone and one.row.key not in echoes],
+            notes=[*self.notes, *[f"Left out forgotten rows: {len(gone):,}."] * bool(gone)],
+        )
+
+    def _with_distinct_rows(self, snapshot: Snapshot) -> "Intake":
         """Sheets number their rows anew, and an order has several comments. Such rows go by their content instead.
 
         A few that have changed since they were stored are taken to have been edited.
@@ -90,24 +125,36 @@ class Intake:
         tags = Counter(name for known in tagged.values() for name, true in known.items() if true)
         return {"rows": len(rows), "checked": len(tagged), "columns": self.columns, "tags": dict(tags.most_common())}
 
-    def store(self, snapshot: Snapshot, model: Model | None, limit: int, named: Sequence[str] = ()) -> tuple[int, int]:
-        """Return how many more rows wait, and how many were tagged. Tags that a row has had before undo nothing.
+    def store(self, snapshot: Snapshot, model: Model | None, limit: int, named: Sequence[str] = ()) -> Taken:
+        """Queue the rows and store their tags. `named` are labels that the database and the model do not know yet.
 
-        `named` are labels that the database and the model do not know of yet.
+        Tags that a row has had before undo nothing, unless they were typed over those that it has now.
         """
-        if set(self.sheet.files).intersection(queue.sheet_of(snapshot).files):
-            return 0, 0
+        is_repeat = bool(set(self.sheet.files).intersection(queue.sheet_of(snapshot).files))
+        if is_repeat and self.shown is None:
+            return Taken(0, 0, [])
         catalogue = loop_catalogue(snapshot, model)
         offered, since = [*loop_labels(snapshot, model, catalogue), *named], snapshot.labels().by(catalogue).since
         rows = queue.with_stored_ids(snapshot, [one.row for one in self.tags])
         histories = snapshot.histories([(row.key, row.content_key) for row in rows])
-        new = [
-            one
-            for one, history in zip(self.tags, histories, strict=True)
-            if not _was_said(one.checked, history, catalogue, since, offered if one.row.key in self.unchecked else [])
-        ]
+        new, outdated, shown = [], 0, self.shown or {}
+        for one, history in zip(self.tags, histories, strict=True):
+            key, now = one.row.key, set(LatestLabels.of(history, catalogue).true)
+            differs = bool(history) and _true(one.checked.by(catalogue)) != now
+            is_typed_over = differs and key in shown and set(catalogue.applied(shown[key])) == now
+            covered = offered if key in self.unchecked else []
+            if not is_repeat and (is_typed_over or not _was_said(one.checked, history, catalogue, since, covered)):
+                new.append(one)
+            elif differs and self.shown is not None:
+                outdated += 1
+        cause = f"{having(outdated, 'row')} had other answers since this file was downloaded, and those stand."
+        notes: list[Message] = [Problem(cause, "to change them, edit a new download")] if outdated else []
         stored = storing.add(snapshot, new, offered, catalogue).corrections if new else []
-        return queue.add(snapshot, self.sheet, self.lines, limit), len(stored)
+        return Taken(0 if is_repeat else queue.add(snapshot, self.sheet, self.lines, limit), len(stored), notes)
+
+
+def _true(checked: CheckedLabels) -> set[str]:
+    return {name for name, true in checked.known.items() if true}
 
 
 def _was_said(
@@ -212,6 +259,15 @@ def _described(source: ModelInput, lines: list[Line], tag_columns: list[str]) ->
     ]
 
 
+def _shown(lines: list[Line], columns: dict[str, str]) -> dict[str, list[str]]:
+    """In a download, `accepted` repeats the labels of a checked row, which is one with no guess."""
+    if not columns.keys() >= {GUESSED, "accepted"}:
+        return {}
+    checked = (line for line in lines if not line.cells.get(columns[GUESSED]))
+    accepted = {line.row.key: line.cells.get(columns["accepted"]) for line in checked}
+    return {key: cell if isinstance(cell, list) else split_names(cells.string(cell)) for key, cell in accepted.items()}
+
+
 def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_rows: int, with_tags: bool) -> Intake:
     kept = KeptInput(ModelInput.at(expecting, source, options.dialect, options.labels), "*")
     table, columns = kept.table, kept.columns([], ())
@@ -231,6 +287,7 @@ def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_r
     replaced = {*table.download.values()} or {"labels"}.intersection(tag_columns if with_tags or not filled else ())
     guesses = table.download.get(GUESSED, "")
     unchecked = {line.row.key for line in lines if line.cells.get(guesses)}
+    shown = _shown(lines, table.download) if table.download else None
     if filled and not with_tags:
         notes.append(
             Doubt(
@@ -247,4 +304,4 @@ def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_r
     file = digest([digest_of([source]), asdict(options.dialect), saved_options(options), with_tags])
     described = _described(kept.source, lines, tag_columns)
     lines = [replace(line, cells={key: json_cell(line.cells[key]) for key in headers}) for line in lines]
-    return Intake(replace(sheet, files=[file]), lines, tags, notes, described, not options.id, unchecked)
+    return Intake(replace(sheet, files=[file]), lines, tags, notes, described, not options.id, unchecked, shown)

@@ -42,7 +42,7 @@ def breaking_changes(old: Model, new: Model) -> list[str]:
         ],
         "features added": [] if by_index else [name for name in after.names if name not in before.places],
         "features of another type": [n for n in shared if before.places[n][0].kind != after.places[n][0].kind],
-        "columns no longer accepted": sorted(before.other_names - accepted - set(old.reading.labels.columns)),
+        "columns no longer accepted": sorted(before.other_names - accepted - {*old.reading.labels.columns, "labels"}),
         "id no longer echoed": [before.id_column] if before.id_column and before.id_column != after.id_column else [],
         "labels removed": [name for name in old.label_names if name not in new.label_places and name not in declared],
     }

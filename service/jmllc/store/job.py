@@ -12,6 +12,7 @@ from jmllc.errors import StoreError
 
 JOB_FILE = "job.json"  # in a version's folder
 DATABASE_FILE = "DATABASE"
+BESIDE = "/./"  # in a saved path, follows the folder that held the store
 TAUGHT_DATABASE = "feedback.db"  # where `jmllc teach` keeps its work, unless it is told otherwise
 
 
@@ -33,9 +34,13 @@ class SavedDatabase:
 
 
 def saved_path(root: Path, path: str | os.PathLike[str]) -> str:
-    """Spell a path so that it is found from any folder, and moves with the store if it lies inside it."""
-    whole, folder = Path(os.path.abspath(path)), os.path.abspath(root)
-    return f"./{whole.relative_to(folder).as_posix()}" if whole.is_relative_to(folder) else str(whole)
+    """Spell a path so that it is found from any folder, and moves with the store if it lies inside or beside it."""
+    whole, folder = Path(os.path.abspath(path)), Path(os.path.abspath(root))
+    if whole.is_relative_to(folder):
+        return f"./{whole.relative_to(folder).as_posix()}"
+    if whole.is_relative_to(project := folder.parent) and project != project.parent:
+        return f"{project}{BESIDE}{whole.relative_to(project).as_posix()}"
+    return str(whole)
 
 
 def restored_path(root: Path, saved: str) -> str:
@@ -43,6 +48,9 @@ def restored_path(root: Path, saved: str) -> str:
     path = root.absolute() / saved if saved.startswith("./") else Path(saved)
     if not path.is_absolute():  # a database's URL, or a word such as `auto`
         return saved
+    beside = saved.partition(BESIDE)[2]
+    if beside and os.path.exists(moved := Path(os.path.abspath(root)).parent / beside):
+        path = moved
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 

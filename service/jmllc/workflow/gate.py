@@ -17,6 +17,7 @@ from jmllc.model.model import Model
 from jmllc.model.recipe import Goal
 from jmllc.options import spec_of
 from jmllc.problems import FLAGS
+from jmllc.store.job import read_database
 from jmllc.store.versions import Store
 from jmllc.training.pipeline import Trained
 from jmllc.workflow.feedback.stored import Stored
@@ -155,6 +156,17 @@ def _lost_rows(new: Model, current: Model, stored: Stored) -> str | None:
     return f"it would lose {lost:,} of the {rows:,} rows that {current.version} learned from {source}"
 
 
+def _dropped_database(store: Store, new: Model) -> str | None:
+    """A job that starts over leaves the database behind, with corrections that no model may have learned yet."""
+    job, own = store.job(new.version), read_database(store.root)
+    if not (job and job.database == "" and own.identity):
+        return None
+    with suppress(InputError):  # One that has gone cannot be left behind.
+        if (stored := Stored.at(own.address)).corrections or stored.forgotten.rows:
+            return f"it would leave the store's database behind ({FLAGS.spelt('feedback', own.address)} keeps it)"
+    return None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Gate:
     """What one job asks of a model before it becomes the store's current one."""
@@ -190,6 +202,8 @@ class Gate:
         if current and current.card["data"]["name"] == sample.NAME and new.card["data"]["name"] != sample.NAME:
             current = None
         reasons += filter(None, [_copied_labels(new, current), *(self._objections(new, current) if current else ())])
+        if not self.may_forget and (dropped := _dropped_database(store, new)):
+            reasons.append(dropped)
         if reasons:
             return GateResult(False, ", and ".join(reasons))
         return _on_test_rows(new, current, self.test, self.goal) if current and self.test is not None else None

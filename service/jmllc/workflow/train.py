@@ -148,6 +148,11 @@ def database_for(address: str, options: Training, store: Store, is_by_name: bool
     )
 
 
+def _unknown_files(model: Model) -> InputError:
+    cause = f"{model.version} learned from {model.card['data']['name']}, and the store does not know where that is."
+    return InputError(cause, "name a file with those rows once: to `train`, to `learn` or to `teach --data`")
+
+
 def _has_only_the_sample(store: Store) -> bool:
     return all(card and card["data"]["name"] == sample.NAME for card in map(store.card, store.versions()))
 
@@ -193,6 +198,8 @@ class _Run:
             cures = use("with its new path", test=None), use("to go without", test="")
             raise InputError(f"{inheritance.version} was tested on {options.test}, which has gone.", *cures)
         if not self.files and not self.job.round and not (options.feedback and inheritance.files == []):
+            if self.previous:
+                raise _unknown_files(self.previous)
             raise InputError("name the file to train on: `jmllc train DATA`. To try a sample, run `jmllc demo`.")
 
     def run(self) -> Published | Skipped:
@@ -347,11 +354,10 @@ class _Run:
     def _dataset_without_file(self, catalogue: Catalogue, fitting: TrainOptions) -> Dataset:
         assert self.database
         previous = self.previous
-        if previous and self.inheritance.files is None and not is_unmeasured(previous.card):
-            data = previous.card["data"]
-            if len({one.row.key for one in self.stored.corrections}) < LEAST_KEPT * data["rows"]:
-                cause = f"{previous.version} learned from {data['name']}, and the store does not know where that is."
-                raise InputError(cause, "give that file to `jmllc learn`, or to `jmllc teach --data`, once")
+        is_lost = previous and self.inheritance.files is None and not is_unmeasured(previous.card)
+        corrected_rows = len({one.row.key for one in self.stored.corrections})
+        if previous and is_lost and corrected_rows < LEAST_KEPT * previous.card["data"]["rows"]:
+            raise _unknown_files(previous)
         return dataset_without_file(self.database, self.stored, catalogue, previous, fitting.tuned)
 
     def _read(self, reading: ReadOptions, fitting: TrainOptions, remote: Map | None) -> Dataset:

@@ -33,7 +33,7 @@ from jmllc.model.catalogue import Catalogue
 from jmllc.model.choice import Choice
 from jmllc.model.promise import USUAL_TARGET
 from jmllc.model.results import OutputFormat, Record
-from jmllc.problems import use, without_repeats
+from jmllc.problems import Message, use, without_repeats
 
 if TYPE_CHECKING:
     from jmllc.feedback.database import Snapshot
@@ -98,17 +98,17 @@ async def add_rows(request: Request) -> Response:
     lane = exchange.service.lanes.large if body.is_table else exchange.lane()
     intake = await lane.run(body.intake, expecting)
     exchange.hold(4 * exchange.body_bytes)
-    if intake.guesses_ids:
-        intake = await client.read(intake.with_distinct_rows, len(intake.lines))
+    if intake.guesses_ids or intake.shown is not None:
+        intake = await client.read(intake.for_database, len(intake.lines))
     if body.options.get("dry_run"):
         warnings = list(map(UPLOAD.plain, without_repeats([*notes, *intake.notes])))
         return json_response({"queued": 0, "preview": await lane.resume(intake.preview) | {"warnings": warnings}})
 
-    def store(snapshot: "Snapshot") -> tuple[int, int]:
+    def store(snapshot: "Snapshot") -> tuple[int, int, list[Message]]:
         return intake.store(snapshot, exchange.model, exchange.service.settings.queue_limit)
 
-    queued, checked = await client.write(store, len(intake.lines) + len(intake.tags), exchange.held)
-    more = {"checked": checked, "warnings": UPLOAD.sentences([*notes, *intake.notes])}
+    queued, checked, later_notes = await client.write(store, len(intake.lines) + len(intake.tags), exchange.held)
+    more = {"checked": checked, "warnings": UPLOAD.sentences([*notes, *intake.notes, *later_notes])}
     return json_response({"queued": queued, **{name: value for name, value in more.items() if value}})
 
 

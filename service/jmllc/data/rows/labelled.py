@@ -98,6 +98,7 @@ class LabelledSource:
         kept = said.informative | (stays and self.repeated != "vote" and not self.reader.is_to_fill_in)
         unlabelled = said.informative & ~said.tagged & (said.listed | (self.complete & said.checked.all(axis=1)))
         if self.reader.is_to_fill_in:
+            unlabelled[:] = False  # A person has said that these have none.
             census.unanswered += int(np.sum(~kept))
         else:
             census.unchecked += int(np.sum(~kept))

@@ -46,9 +46,10 @@ def _take_in(
             if removed := queue.clear(snapshot):
                 notes.append(f"The columns are now read another way, so the queue's {removed:,} rows are replaced.")
             snapshot.set_note("layout", asdict(layout))
-        intake = intake.with_distinct_rows(snapshot)
-        if any(intake.store(snapshot, model, limit, named)):
-            listener.tell([*notes, *intake.notes])
+        intake = intake.for_database(snapshot)
+        taken = intake.store(snapshot, model, limit, named)
+        if taken.queued or taken.checked:
+            listener.tell([*notes, *intake.notes, *taken.notes])
             listener.columns(expecting.schema)
 
 
