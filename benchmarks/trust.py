@@ -42,7 +42,7 @@ def promise(trials: dict[str, Trial]) -> None:
     heading("Set", "Target", "Accepted", "Right", "True tags accepted", "Labels with 20", "Short")
     for trial in trials.values():
         for target in (0.9, 0.95):
-            found = jmllc.evaluate(trial.model, trial.file, precision=target)["promise"]
+            found = jmllc.evaluate(trial.model, trial.file, precision=target, promise="each")["promise"]
             short = [label["falls_short"] for label in found["per_label"] if label["accepted"] >= 20]
             figures = found["accepted"], found["reached"] or "", found["recall"]
             row(trial.name, str(target), *figures, len(short), sum(short))

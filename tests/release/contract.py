@@ -77,7 +77,8 @@ def surface(store):
 def trusted_answers(store):
     """What a saved model says at a promised precision, and of known labels."""
     fields = ["labels", "accepted", "needs_review"]
-    answers = jmllc.load(store).tag(store / "rows.csv", precision=0.5, fields=fields)[fields].to_dict("list")
+    answers = jmllc.load(store).tag(store / "rows.csv", precision=0.5, promise="each", fields=fields)
+    answers = answers[fields].to_dict("list")
     return answers | {"conditional": jmllc.load(store).correlations("conditional").round(3).tolist()}
 
 

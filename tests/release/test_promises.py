@@ -19,12 +19,14 @@ from tests.feedback.clients import exported, local_client, send
 from tests.release.contract import HERE, loop_answers, losses, surface, trusted_answers
 from tests.support import cli
 
+CHANGED_ON_PURPOSE = ("promise/default",)  # Each has its upgrade step in CHANGELOG.md.
 STORES = sorted(HERE.glob("models/*/*"))
 
 
 @pytest.mark.parametrize("name", ["openapi", "flags", "python"])
 def test_nothing_public_has_gone_or_changed(name, pump_store):
-    assert not list(losses(json.loads((HERE / f"{name}.json").read_text()), surface(pump_store)[name]))
+    lost = losses(json.loads((HERE / f"{name}.json").read_text()), surface(pump_store)[name])
+    assert not [place for place in lost if not place.endswith(CHANGED_ON_PURPOSE)]
 
 
 def test_a_loss_is_noticed_and_an_addition_is_not():

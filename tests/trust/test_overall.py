@@ -15,7 +15,7 @@ from jmllc.core.targets import Targets
 from jmllc.model.promise import SCOPES, TARGETS
 from jmllc.training.rules.pooled import fit_promise
 from tests.generated import frame, tickets
-from tests.support import ROOT, cli, refused
+from tests.support import ROOT, cli
 from tests.trust.shop import products, sets
 
 FORMAT_2 = ROOT / "tests/release/models/format-2/text"
@@ -119,7 +119,8 @@ def test_noise_is_never_accepted(rows):
 def test_the_promise_holds_with_rules_and_known_labels(ruled, shop, known):
     found = jmllc.evaluate(ruled, shop / "test.csv", precision=0.9, promise="overall", known=known)["promise"]
     assert found["reached"] >= 0.9
-    assert found["recall"] > jmllc.evaluate(ruled, shop / "test.csv", precision=0.9, known=known)["promise"]["recall"]
+    each = jmllc.evaluate(ruled, shop / "test.csv", precision=0.9, promise="each", known=known)["promise"]
+    assert found["recall"] > each["recall"]
 
 
 def test_the_route_kserve_and_the_command_agree(ruled_server, ruled, shop, tmp_path):
@@ -132,7 +133,7 @@ def test_the_route_kserve_and_the_command_agree(ruled_server, ruled, shop, tmp_p
     numbers = rows.filter(like="x").to_numpy().tolist()
     served = ruled_server.client.post("/predict", json={"instances": numbers, **choice}).json()["predictions"]
     assert [one["accepted"] for one in served] == [one["accepted"] for one in written]
-    assert [one["accepted"] for one in served] != ruled.tag(rows, precision=0.9)["accepted"].tolist()
+    assert [one["accepted"] for one in served] != ruled.tag(rows, precision=0.9, promise="each")["accepted"].tolist()
     tensor = {"name": "features", "datatype": "FP64", "shape": [40, 6], "data": numbers}
     answer = ruled_server.client.post("/v2/models/jmllc/infer", json={"inputs": [tensor], "parameters": choice})
     outputs = {one["name"]: np.reshape(one["data"], one["shape"]) for one in answer.json()["outputs"]}
@@ -146,10 +147,50 @@ def test_a_promise_that_means_nothing_is_refused(ruled_server, choice):
     assert (answer.status_code, answer.json()["detail"][0]["type"]) == (422, "invalid_option")
 
 
-def test_a_model_in_format_2_asks_for_a_retrain():
-    with refused("Retrain it"):
-        jmllc.load(FORMAT_2).tag(pd.DataFrame({"text": ["a"]}), precision=0.9, promise="overall")
+def test_a_model_in_format_2_keeps_the_overall_promise_with_its_cuts_for_each_label():
+    expected = json.loads((FORMAT_2 / "expected-trust.json").read_text())["accepted"]
+    assert jmllc.load(FORMAT_2).tag(FORMAT_2 / "rows.csv", precision=0.5)["accepted"].tolist() == expected
     with TestClient(create_app(Settings(FORMAT_2))) as client:
-        answer = client.post("/predict?precision=0.9&promise=overall", json={"instances": ["a"]})
-        assert answer.json()["detail"][0]["type"] == "retrain_needed"
         assert client.get("/model").json()["supports"] == {"precision": True, "overall": False, "known": True}
+
+
+def test_every_interface_promises_overall_unless_it_is_told_otherwise(tmp_path):
+    table, store = pd.read_csv(ROOT / "examples/pumps.csv"), tmp_path / "store"
+    model = jmllc.train(table[:200], labels="faults", store=store)
+    (rows := table[200:]).to_csv(file := tmp_path / "rows.csv", index=False)
+
+    def accepted(**options):
+        return model.tag(rows, precision=0.9, fields=["accepted"], **options)["accepted"].tolist()
+
+    assert accepted() == accepted(promise="overall") != accepted(promise="each")
+    printed = cli("predict", file, "--precision", 0.9, "--store", store, "--output-format", "jsonl").out
+    assert [json.loads(line)["accepted"] for line in printed.splitlines()] == accepted()
+    with TestClient(create_app(Settings(store))) as client:
+        served = client.post("/predict?precision=0.9", content=file.read_bytes(), headers={"Content-Type": "text/csv"})
+    assert [row["accepted"] for row in served.json()["predictions"]] == accepted()
+    assert jmllc.evaluate(model, rows, precision=0.9)["promise"]["accepted"] == sum(map(len, accepted()))
+
+
+@pytest.mark.parametrize("flipped", [0, 0.25])
+def test_a_model_accepts_nothing_at_a_target_that_its_test_rows_contradict(flipped, random, tmp_path):
+    X = random.normal(size=(800, 4))
+    Y = X[:, :3] + 0.2 * random.normal(size=(800, 3)) > 0
+    Y[400:] ^= random.random((400, 3)) < flipped
+    table, train, test = frame(X, Y), tmp_path / "train.csv", tmp_path / "test.csv"
+    table[:400].to_csv(train, index=False)
+    table[400:].to_csv(test, index=False)
+    cli("train", train, "--labels", "y*", "--store", tmp_path / "untested")
+    judged = cli("evaluate", test, "--precision", 0.9, "--store", tmp_path / "untested").out
+    trained = cli("train", train, "--labels", "y*", "--test", test, "--store", tmp_path / "tested").out
+    summary = trained[: trained.index("Model v1")]
+    assert judged.startswith("The promise does not hold") == ("The promise does not hold" in summary) == bool(flipped)
+    assert ("On the test rows it applied" in trained) != bool(flipped)
+
+    model = jmllc.load(tmp_path / "tested")
+    usual, low = (model.tag(table[400:], precision=at, fields=["accepted", "needs_review"]) for at in (0.9, 0.6))
+    assert any(low["accepted"])
+    assert any(usual["accepted"]) != bool(flipped)
+    assert usual["needs_review"].all() == bool(flipped)
+    assert (model.card["promise"]["overall"][1]["recall"] == 0) == bool(flipped)
+    before = jmllc.evaluate(jmllc.load(tmp_path / "untested"), test, precision=0.9)["promise"]
+    assert model.card["test"]["promise"]["reached"] == before["reached"]

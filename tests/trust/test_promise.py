@@ -27,7 +27,9 @@ def calibrated(random, rows, labels):
 def test_a_label_needs_a_flawless_run_of_a_certain_length(target, run):
     def cut(rows, group_size=1):
         truth = Targets.of(np.ones((rows, 1)))
-        return fit_promise(np.linspace(1, 3, rows)[:, None], truth, np.arange(rows) // group_size).cuts_for(target)[0]
+        return fit_promise(np.linspace(1, 3, rows)[:, None], truth, np.arange(rows) // group_size).cuts_for(
+            target, "each"
+        )[0]
 
     assert (cut(run), cut(run - 1)) == (1, np.inf)
     assert cut(run, group_size=5) == np.inf
@@ -40,12 +42,12 @@ def test_the_cut_is_the_lowest_whose_exact_bound_reaches_the_target(random):
     bounds = np.array([test.proportion_ci(0.8).low for test in tests])
     promise = fit_promise(logits, targets, np.arange(300))
     for target in (0.5, 0.75, 0.9, 0.925, 0.99):
-        assert promise.cuts_for(target)[0] == cuts[bounds >= target].min(initial=np.inf)
+        assert promise.cuts_for(target, "each")[0] == cuts[bounds >= target].min(initial=np.inf)
 
 
 @pytest.mark.parametrize("target", [0.9, 0.95])
 def test_nine_labels_in_ten_keep_the_promise_in_the_long_run(target, random):
-    cuts = fit_promise(*calibrated(random, 600, 300), np.arange(600)).cuts_for(target)
+    cuts = fit_promise(*calibrated(random, 600, 300), np.arange(600)).cuts_for(target, "each")
     later = random.normal(0, 3, 100_000)
     reached = np.array([expit(later[later >= cut]).mean() for cut in cuts if cut < np.inf])
     assert len(reached) > 200
@@ -55,7 +57,7 @@ def test_nine_labels_in_ten_keep_the_promise_in_the_long_run(target, random):
 def test_a_label_just_below_the_target_passes_about_one_time_in_three(random):
     """The figure that docs/trust.md gives: the lowest of many cuts is taken, so the nominal risk of a tenth is low."""
     logits = random.uniform(0.1, 4, (400, 1000))
-    cuts = fit_promise(logits, Targets.of(random.random(logits.shape) < 0.89), np.arange(400)).cuts_for(0.9)
+    cuts = fit_promise(logits, Targets.of(random.random(logits.shape) < 0.89), np.arange(400)).cuts_for(0.9, "each")
     assert 0.2 < np.mean(cuts < np.inf) < 0.4
 
 
@@ -87,7 +89,9 @@ def test_the_cards_table_foretells_new_rows(plain, shop):
 
 def test_a_row_with_a_tag_that_is_not_accepted_or_an_unfamiliar_one_needs_review(plain):
     rows = pd.concat([products(300, 2), products(1, 3).assign(x4=500)])
-    said = plain.predictions(plain.decide(plain.score(plain.rows(rows)), Choice(threshold=0.9, precision=0.95)))
+    said = plain.predictions(
+        plain.decide(plain.score(plain.rows(rows)), Choice(threshold=0.9, precision=0.95, promise="each"))
+    )
     doubtful = [one for one in said if one["labels"] != one["accepted"] or one["unfamiliar"]]
     assert len(doubtful) > 10
     assert all(one["needs_review"] for one in doubtful)

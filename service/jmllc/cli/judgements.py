@@ -5,7 +5,7 @@ from typing import Any
 from jmllc.cli.console import say, table
 from jmllc.cli.reports import MOST_LINES, show_labels
 from jmllc.errors import listed
-from jmllc.model.trust_summary import SHARES, known_sentence
+from jmllc.model.trust_summary import SHARES, known_sentence, shortfall_sentence
 
 MOST_ROWS = 10
 Result = dict[str, Any]
@@ -32,6 +32,8 @@ def show_evaluation(result: Result) -> None:
     if result.get("withheld"):
         return say(f"{heading}: the expected figures are withheld.")
     how = ", as its own probabilities predict" if result.get("expected") else f" ({result['ranked_rows']:,} ranked)"
+    if result.get("promise", {}).get("falls_short"):
+        say(shortfall_sentence(result["promise"]) + "\n")
     say(f"{heading}{how}:")
     _show_figures(result, {})
     if promise := result.get("promise"):

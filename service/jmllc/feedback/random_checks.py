@@ -18,7 +18,7 @@ def step_of(precision: float) -> int:
 
 
 def at_every_step(decisions: Decisions) -> Iterator[Decisions]:
-    return (decisions.at_precision(precision, "overall") for precision in STEPS)
+    return (decisions.at_precision(precision) for precision in STEPS)
 
 
 def accepted_up_to(decisions: Decisions, names: list[str]) -> list[dict[str, float]]:

@@ -8,6 +8,7 @@ from jmllc.core.kernels import KernelName
 from jmllc.core.measures import MEASURES, LabelFigures
 from jmllc.model.blocks.numbers import Scale
 from jmllc.model.constraints import NamedConstraints
+from jmllc.model.promise import Scope
 from jmllc.model.recipe import Goal, Preset, Solver
 
 WeightingMethod = Literal["relevance", "likelihood", "given"]
@@ -139,6 +140,7 @@ class PromiseReport(TypedDict):
     rows: int
     targets: list[PromiseRow]  # for each label
     overall: NotRequired[list[PromiseRow]]  # for all tags together
+    withdrawn_from: NotRequired[dict[Scope, float]]  # the lowest target that the test rows contradicted
 
 
 class KnownReport(TypedDict):

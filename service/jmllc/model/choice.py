@@ -75,11 +75,16 @@ class Choice:
         float | None,
         Option("Say which labels are safe to apply at this precision.", least=LOWEST_TARGET, most=HIGHEST_TARGET),
     ] = None
-    promise: Annotated[Scope, Option("Whether the precision holds for each label, or for all tags overall.")] = "each"
+    promise: Annotated[
+        Scope | None,
+        Option("Whether the precision holds for all tags overall, which is the default, or for each label."),
+    ] = None
 
     def __post_init__(self) -> None:
         if self.promise == "overall" and self.precision is None:
             raise InputError(option("promise", "overall") + " needs a " + option("precision") + ".")
+        if self.precision is not None and self.promise is None:
+            object.__setattr__(self, "promise", "overall")
 
 
 AS_TRAINED = Choice()

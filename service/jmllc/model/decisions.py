@@ -46,16 +46,12 @@ class Postprocessing:
         return self.promise is not None and self.promise.overall_cuts is not None
 
     def usual_choice(self, precision: float = USUAL_TARGET) -> Choice:
-        """`overall`, or as much of a promise as an older model can make."""
-        if self.promise is None:
-            return AS_TRAINED
-        return Choice(precision=precision, promise="overall" if self.promises_overall else "each")
+        """Return that precision as a choice, unless the model is too old to promise any."""
+        return Choice(precision=precision) if self.promise else AS_TRAINED
 
     def check(self, choice: Choice, with_known: bool) -> None:
         if choice.precision is not None and self.promise is None:
             raise RetrainError("promise a precision")
-        if choice.promise == "overall" and not self.promises_overall:
-            raise RetrainError("promise a precision for all tags together")
         if with_known and self.dependence is None:
             raise RetrainError("use known labels")
 
@@ -179,6 +175,7 @@ class Decisions:
         promise, constraints = self.postprocessing.promise, self.postprocessing.constraints
         assert promise
         assert self.choice.precision
+        assert self.choice.promise
         safe = self.logits >= promise.cuts_for(self.choice.precision, self.choice.promise)
         if self.scores.unfamiliar is not None:
             safe &= ~self.scores.unfamiliar[:, None]
@@ -192,6 +189,7 @@ class Decisions:
         promise, choice = self.postprocessing.promise, self.choice
         assert promise
         assert choice.precision
+        assert choice.promise
         # The evidence is about whole rows, so an excluded label is taken as it would have been listed.
         whole = self.listed if self.excluded is None else self.listed | (self._passing & self.excluded)
         passes = promise.passes(self.logits, whole, choice.precision, choice.promise)
@@ -200,7 +198,7 @@ class Decisions:
         doubtful = ~passes | (self.listed != self.accepted).any(axis=1)
         return np.asarray(doubtful if self.scores.unfamiliar is None else doubtful | self.scores.unfamiliar)
 
-    def at_precision(self, precision: float, promise: Scope = "each") -> "Decisions":
+    def at_precision(self, precision: float, promise: Scope = "overall") -> "Decisions":
         """The same decisions with another target, which does not change what is listed."""
         other = replace(self, choice=replace(self.choice, precision=precision, promise=promise))
         vars(other).update(logits=self.logits, listed=self.listed)

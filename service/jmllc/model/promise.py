@@ -1,6 +1,7 @@
 """A promised precision: for each target, how sure a model must be to accept a tag, and to pass a row without review."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -40,10 +41,19 @@ class Promise:
     row_cuts: Array | None = None  # (scopes, targets, 2), of confidence: for rows with no label, and with some
     measured: Array | None = None  # (L,): 1 for the labels that some training row was checked for
 
-    def cuts_for(self, precision: float, scope: Scope = "each") -> Array:
-        cuts = self.overall_cuts if scope == "overall" else self.cuts
-        assert cuts is not None
+    def cuts_for(self, precision: float, scope: Scope) -> Array:
+        """Return each label's cut. Format 2 has only those of `each`, which keep the `overall` promise too."""
+        cuts = self.cuts if scope == "each" or self.overall_cuts is None else self.overall_cuts
         return np.asarray(cuts[_step(precision)])
+
+    def withdrawn(self, lowest: Mapping[Scope, float]) -> "Promise":
+        """Return a promise that accepts no tag and passes no row, from each scope's `lowest` target upwards."""
+        assert self.overall_cuts is not None
+        assert self.row_cuts is not None
+        cuts, row_cuts = {"each": self.cuts.copy(), "overall": self.overall_cuts.copy()}, self.row_cuts.copy()
+        for scope, target in lowest.items():
+            cuts[scope][_step(target) :] = row_cuts[SCOPES.index(scope), _step(target) :] = np.inf
+        return replace(self, cuts=cuts["each"], overall_cuts=cuts["overall"], row_cuts=row_cuts)
 
     def passes(self, logits: Array, listed: Array, precision: float, scope: Scope) -> Array:
         """The rows that are likely enough to have no label missing, should all their listed ones be accepted."""

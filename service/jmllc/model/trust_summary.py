@@ -1,5 +1,6 @@
 """The card's promise, known labels and constraints, in words, for a terminal or a notebook."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from jmllc.errors import listed
@@ -22,6 +23,25 @@ def usual_promise(card: Card) -> PromiseRow | None:
     """The line that a summary leads with."""
     lines = card["promise"].get("overall", []) if "promise" in card else []
     return next((line for line in lines if line["precision"] == USUAL_TARGET), None)
+
+
+def withdrawal_sentence(card: Card) -> str | None:
+    """Say at which targets the test rows contradicted the promise, if they did."""
+    if "promise" not in card or not (lowest := card["promise"].get("withdrawn_from")):
+        return None
+    targets = " or ".join(f"from {100 * lowest[scope]:g}% {scope}" for scope in sorted(lowest, reverse=True))
+    return (
+        f"The test rows contradict the promised precision, so this model accepts no tag at a target {targets}. "
+        "They differ from the training rows, or were tagged in another way. Train on rows like them."
+    )
+
+
+def shortfall_sentence(found: Mapping[str, Any]) -> str:
+    """Say that the tags which were accepted on some rows were right too seldom."""
+    return (
+        f"The promise does not hold on the test rows: {found['reached']:.0%} of {found['accepted']:,} accepted tags "
+        f"are right, against a target of {100 * found['precision']:g}%."
+    )
 
 
 def _by_scope(promise: PromiseReport) -> list[tuple[Scope, PromiseRow]]:

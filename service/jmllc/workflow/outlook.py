@@ -18,7 +18,7 @@ ROWS_AT_A_TIME = 256
 
 def expectation_of(model: Model) -> Expectation:
     overall = model.postprocessing.promises_overall
-    return Expectation(model, Choice(precision=USUAL_TARGET, promise="overall") if overall else AS_TRAINED)
+    return Expectation(model, Choice(precision=USUAL_TARGET) if overall else AS_TRAINED)
 
 
 def earlier_model(store: Store, model: Model) -> Model | None:

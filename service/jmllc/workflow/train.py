@@ -25,6 +25,7 @@ from jmllc.model.csv_output import csv_text
 from jmllc.model.inputs.reading import FileOptions
 from jmllc.model.inputs.spelling import likeness
 from jmllc.model.model import Model
+from jmllc.model.trust_summary import withdrawal_sentence
 from jmllc.options import declared
 from jmllc.problems import FLAGS, Message, option, use
 from jmllc.store.job import SavedJob, write_job
@@ -41,6 +42,7 @@ from jmllc.workflow.fingerprint import Fingerprint, fingerprint_of
 from jmllc.workflow.gate import LEAST_KEPT, Gate, Published
 from jmllc.workflow.inheritance import COPIED_FILES, Inheritance, saved_job
 from jmllc.workflow.judging.evaluate import measured, rows_shared
+from jmllc.workflow.judging.promise_check import PromiseCheck
 from jmllc.workflow.listener import Listener, StoreNote
 from jmllc.workflow.options import Evaluation, Training
 from jmllc.workflow.outputs import whole_file
@@ -424,7 +426,10 @@ class _Run:
                 )
             trained = train(dataset, options, report, remote, reuse.recipe, sentences)
             if test is not None:
-                figures, notes, found = measured(trained.predictor, test, Evaluation(), report)
+                check, usual = PromiseCheck(), trained.predictor.postprocessing.usual_choice().precision
+                figures, notes, found = measured(trained.predictor, test, Evaluation(precision=usual), report, check)
+                trained = check.applied(trained)
+                warnings += filter(None, [withdrawal_sentence(trained.card)])
                 figures["notes"] = FLAGS.sentences(notes)
                 warnings += found
         self.listener.tell(warnings=[*trained.warnings, *warnings])  # before anything is stored

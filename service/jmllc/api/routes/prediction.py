@@ -82,9 +82,8 @@ async def _instances(request: Request) -> Instances:
     else:
         instances = await read_json_instances(request, PREDICT_OPTIONS)
     instances.options = options | instances.options
-    if options.get("queue") and "precision" not in instances.options:
-        usual = exchange.served.model.postprocessing.usual_choice()
-        instances.options = {"precision": USUAL_TARGET, "promise": usual.promise} | instances.options
+    if options.get("queue"):
+        instances.options.setdefault("precision", USUAL_TARGET)
     return instances
 
 

@@ -203,7 +203,7 @@ async def export_rows(request: Request) -> Response:
     from jmllc.feedback.catalogue import loop_catalogue, loop_labels
 
     precision = query_options(request.scope["query_string"], PRECISION_OPTIONS).get("precision", USUAL_TARGET)
-    model, choice, loop = exchange.model, Choice(precision=precision, promise="overall"), asyncio.get_running_loop()
+    model, choice, loop = exchange.model, Choice(precision=precision), asyncio.get_running_loop()
     if model:
         model.check(choice)
 

@@ -26,6 +26,7 @@ from jmllc.training.options import Progress
 from jmllc.training.report.trust import AcceptanceTally, KnownTally
 from jmllc.workflow.judging.expected import Expectation
 from jmllc.workflow.judging.mistakes import Mistakes
+from jmllc.workflow.judging.promise_check import PromiseCheck, is_contradicted
 from jmllc.workflow.judging.rows import RowNames, overlap_warnings, report_file, small_batches, trained_on
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.options import Evaluation
@@ -101,6 +102,7 @@ def _acceptance(tally: AcceptanceTally, names: list[str]) -> dict[str, Any]:
     counts = zip(names, tally.accepted.tolist(), tally.right.tolist(), short.tolist(), strict=True)
     return {
         **tally.figures(),
+        "falls_short": bool(is_contradicted(tally.right.sum(), tally.accepted.sum(), tally.precision)),
         "intervals": {name: interval(samples) for name, samples in tally.samples().items()},
         "per_label": [
             {"label": name, "accepted": accepted, "right": right, "reached": right / accepted, "falls_short": is_short}
@@ -110,8 +112,10 @@ def _acceptance(tally: AcceptanceTally, names: list[str]) -> dict[str, Any]:
     }
 
 
-def measured(model: Predictor, data: Source, options: Evaluation, progress: Progress) -> Report:
-    """The figures of the decisions that the service would make."""
+def measured(
+    model: Predictor, data: Source, options: Evaluation, progress: Progress, check: PromiseCheck | None = None
+) -> Report:
+    """Return the figures of the decisions that the service would make. A `check` is given those decisions too."""
     choice, known = options.part(Choice), options.known
     model.check(choice, known)
     source, names = LabelledInput(model, data, ReadOptions.of(options)), model.label_names
@@ -128,6 +132,8 @@ def measured(model: Predictor, data: Source, options: Evaluation, progress: Prog
             tally.add(targets, decisions.listed, decisions.logits)
             if promised:
                 promised.add(targets, decisions.listed, decisions.accepted, decisions.needs_review)
+            if check:
+                check.add(decisions, targets)
             if file:
                 mistakes.add(batch, decisions, targets)
             progress(f"Evaluating: {tally.rows:,} rows")

@@ -25,7 +25,7 @@ const USE = "It applies each row’s “accepted” tags, and sends the row to a
 
 function exampleRequest({ example, supports }) {
   const texts = loop.queue.texts.map((name) => [name, "The text to tag"]);
-  const promise = supports.overall && { precision: loop.precision, promise: "overall" };
+  const promise = supports.overall && { precision: loop.precision };
   return { instances: [{ ...example.instances[0], ...Object.fromEntries(texts) }], ...promise };
 }
 
