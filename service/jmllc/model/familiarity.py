@@ -1,13 +1,15 @@
 """Whether a row is like the training rows, by its words or its numbers. Kernel models also use the support rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from zlib import crc32
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, is_sparse, row_of_entries
+from jmllc.core.arrays import Array, Matrix, as_dense, is_sparse, row_of_entries
 from jmllc.model.blocks.text import folded
 from jmllc.model.blocks.words import KANA_AND_HAN, UNSPACED, telling_words
+from jmllc.model.inputs.cells import loose_spelling
 from jmllc.model.inputs.schema import Rows
 
 OPENING = 600  # the characters of a text that are looked at
@@ -66,3 +68,32 @@ class Spread:
 
     def unfamiliar(self, rows: Rows) -> Array:
         return self.distances(rows.all_numbers) > self.farthest
+
+
+def empty_cells(rows: Rows) -> Array:
+    """Return whether each cell is missing: the numbers, those of the vectors, and then the strings."""
+    return np.concatenate([np.isnan(as_dense(rows.all_numbers)), rows.strings == ""], axis=1)
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """The empty cells and the new categories that training rows did not have, or hardly ever."""
+
+    usually_filled: Array  # for each column of `empty_cells`
+    most_empty: int  # of one row's cells
+    categories: dict[int, list[str]]  # by column of strings, for those where a new one is rare
+
+    @cached_property
+    def _known(self) -> dict[int, set[str]]:
+        return {column: {*names, *map(loose_spelling, names)} for column, names in self.categories.items()}
+
+    def unfamiliar(self, rows: Rows) -> Array:
+        """Return the rows that have such a cell. The model would take it for a typical one, or for nothing."""
+        empty, found = empty_cells(rows), np.zeros(len(rows), bool)
+        if empty.any():
+            found = (empty & self.usually_filled).any(axis=1) | (empty.sum(axis=1) > self.most_empty)
+        for column, known in self._known.items():
+            names = rows.strings[:, column].tolist()
+            if new := {name for name in set(names) - known if loose_spelling(name) not in known}:
+                found |= [name in new for name in names]
+        return found

@@ -14,7 +14,7 @@ from jmllc.model.blocks.encoder import Encoder
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.choice import AS_TRAINED, OTHERS, Choice
 from jmllc.model.decisions import Calibration, Decisions, Postprocessing
-from jmllc.model.familiarity import Spread, Wording
+from jmllc.model.familiarity import Gaps, Spread, Wording
 from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.records import from_anything
 from jmllc.model.inputs.schema import Rows, Schema
@@ -37,6 +37,7 @@ class Predictor:
     single_precision: SinglePrecision | None  # where training found that it agrees with the scorer
     wording: Wording | None
     spread: Spread | None
+    gaps: Gaps | None
     calibration: Calibration
     postprocessing: Postprocessing
     alpha: Array  # W for a linear model
@@ -62,8 +63,8 @@ class Predictor:
         return np.asarray(self.trained_keys.take(np.searchsorted(self.trained_keys, keys), mode="clip") == keys)
 
     @cached_property
-    def _checks(self) -> list[Wording | Spread]:
-        return [check for check in (self.wording, self.spread) if check]
+    def _checks(self) -> list[Wording | Spread | Gaps]:
+        return [check for check in (self.wording, self.spread, self.gaps) if check]
 
     def score(self, rows: Rows) -> Scores:
         if len(rows) <= ROWS_AT_A_TIME:

@@ -16,7 +16,7 @@ from jmllc.model.blocks.tokens import EncoderBlock, NameBlock, TokenBlock
 from jmllc.model.constraints import Constraints
 from jmllc.model.decisions import Calibration, Postprocessing
 from jmllc.model.dependence import TERMS, Dependence
-from jmllc.model.familiarity import Spread, Wording
+from jmllc.model.familiarity import Gaps, Spread, Wording
 from jmllc.model.inputs.schema import Feature, Schema
 from jmllc.model.model import Model
 from jmllc.model.promise import SCOPES, TARGETS, Promise
@@ -139,6 +139,7 @@ def to_plain(model: Model) -> dict[str, Any]:
         "single_precision": single and _fields(single),
         "wording": model.wording and _fields(model.wording),
         "spread": model.spread and _fields(model.spread),
+        "gaps": model.gaps and _fields(model.gaps),
         "support_ids": model.support_ids,
         "support_labels": model.support_labels,
         "trained_keys": model.trained_keys,
@@ -166,6 +167,7 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
         single_precision=_part(SinglePrecision, saved, "single_precision"),
         wording=_part(Wording, saved, "wording"),
         spread=_part(Spread, saved, "spread"),
+        gaps=_part(Gaps, saved, "gaps"),
         calibration=Calibration(**saved["calibration"]),
         postprocessing=Postprocessing(
             _part(Promise, saved, "promise"),

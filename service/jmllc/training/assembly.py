@@ -11,7 +11,7 @@ from jmllc.core.solver import base_bias
 from jmllc.model.inputs.identity import content_keys
 from jmllc.model.predictor import Predictor
 from jmllc.training.encoding.table_blocks import described
-from jmllc.training.familiarity import familiar_region, familiarity_checks
+from jmllc.training.familiarity import familiar_region, familiarity_checks, usual_gaps
 from jmllc.training.fitting import Fit
 from jmllc.training.rules.thresholds import Thresholds
 from jmllc.training.single_precision import in_single_precision
@@ -44,6 +44,7 @@ def predictor_of(fit: Fit, thresholds: Thresholds) -> Predictor:
         single_precision=single,
         wording=wording,
         spread=spread,
+        gaps=usual_gaps(system.dataset),
         calibration=thresholds.folded(),
         postprocessing=thresholds.postprocessing,
         alpha=alpha,

@@ -1,13 +1,14 @@
 """Bounds on distances, words and numbers that about 99% of ordinary rows meet."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms
-from jmllc.data.dataset import Batch
+from jmllc.data.dataset import Batch, Dataset
 from jmllc.model.blocks.words import UNSPACED
-from jmllc.model.familiarity import COMMON, Spread, Wording, term_hashes, usualness
+from jmllc.model.familiarity import COMMON, Gaps, Spread, Wording, empty_cells, term_hashes, usualness
 from jmllc.model.scorer import Familiar, Scorer
 from jmllc.training.fitting import Fit
 
@@ -83,3 +84,28 @@ def familiarity_checks(fit: Fit) -> tuple[Wording | None, Spread | None]:
         _wording(batch, columns, group_of, share) if columns else None,
         _spread(batch, group_of, share) if with_spread else None,
     )
+
+
+def _rarest(counts: Array, allowed: float) -> Array:
+    """Mark as many of the counts as possible, the lowest first, whose sum stays within what is `allowed`."""
+    order, marked = np.argsort(counts, kind="stable"), np.zeros(len(counts), bool)
+    marked[order] = np.cumsum(counts[order]) <= allowed
+    return marked
+
+
+def usual_gaps(dataset: Dataset) -> Gaps | None:
+    """Return what the training rows show of gaps and new categories. Sparse rows have no gaps, only zeros.
+
+    The share of rows whose category occurs just once estimates that of later rows with a new one.
+    """
+    if dataset.schema.sparse:
+        return None
+    rows = dataset.sample.rows
+    empty, allowed = empty_cells(rows), UNFAMILIAR_SHARE / 2 * len(rows)
+    columns = [at for at, feature in enumerate(dataset.schema.textual) if feature.type == "category"]
+    counted = [Counter(rows.strings[:, at].tolist()) for at in columns]
+    lone = np.array([sum(count == 1 for count in counts.values()) for counts in counted], int)
+    closed = zip(columns, counted, _rarest(lone, allowed), strict=True)
+    # A blank is judged as a gap, and not as a category.
+    categories = {at: sorted({"", *counts}) for at, counts, is_closed in closed if is_closed}
+    return Gaps(_rarest(empty.sum(axis=0), allowed), int(empty.sum(axis=1).max(initial=0)), categories)

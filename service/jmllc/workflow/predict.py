@@ -40,6 +40,7 @@ class Tagged:
     unfamiliar: int = 0
     long_texts: int = 0
     empty: int = 0  # lines that hold no data
+    filled: set[str] = field(default_factory=set)  # the features that have a value somewhere
     known: LabelCensus = field(default_factory=LabelCensus)
     notes: list[Message] = field(default_factory=list)  # of the reader, which may be on a worker
 
@@ -51,6 +52,7 @@ def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagge
     counts = Tagged(
         len(lines.rows), scores.unfamiliar_rows, model.schema.long_texts(lines.rows), len(lines) - len(lines.rows)
     )
+    counts.filled = model.schema.filled(lines.rows)
     return lines.beside(model.predictions(model.decide(scores, choice, lines.known), lines.ids)), counts
 
 
@@ -88,6 +90,7 @@ class Tagging:
                 done.unfamiliar += counts.unfamiliar
                 done.long_texts += counts.long_texts
                 done.empty += counts.empty
+                done.filled |= counts.filled
                 done.known += counts.known
                 done.notes += counts.notes
                 progress(f"Tagged: {done.rows:,} rows")
@@ -106,6 +109,7 @@ class Tagging:
         listener.tell(
             warnings=[*cut_text_warnings(done.long_texts), *unfamiliarity_warnings(done.unfamiliar, done.rows)]
         )
+        listener.tell(warnings=self.model.schema.empty_column_warnings(done.filled, done.rows))
         listener.tell(warnings=source.known.warnings(done.known) if source.known else [])
 
 

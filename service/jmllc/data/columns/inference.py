@@ -179,6 +179,8 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
         )
     if mean(lambda text: bool(_EMAIL.fullmatch(text))) >= 0.9:
         return SetAside("e-mail addresses")
+    if several.are_free_answers({texts[at]: int(counts[at]) for at in consulted}):
+        return "text"
     if several.set_separator(some):
         return "set"
     words = mean(word_count)

@@ -20,6 +20,8 @@ from jmllc.options import spec_of
 from jmllc.problems import Doubt, Problem, quoted, use
 
 ROWS_CONSULTED = 5000
+FEWEST_TO_TELL_CONSTANT = 30  # rows
+WIDEST_WITHOUT_CONSTANTS = 50  # features. Wider rows, such as pixels, are sent as lists, which must keep their length.
 
 
 def forced_types(table: Table, options: ReadOptions) -> dict[str, FeatureType]:
@@ -84,6 +86,11 @@ def tool_doubts(table: Table, guessed: list[str]) -> list[Problem]:
     return [Doubt(f"Took {tool.name}'s own columns for features: {listed(names, 20)}.", cure)]
 
 
+def _is_constant(sample: Chunk, name: str) -> bool:
+    column = sample.column(name)
+    return len(column) >= FEWEST_TO_TELL_CONSTANT and len(column.unique()) == 1
+
+
 def chosen_schema(
     table: Table,
     sample: Chunk,
@@ -105,6 +112,10 @@ def chosen_schema(
             aside[name] = kind
         else:
             features.append(feature_of(sample, name, kind, before.get(name)))
+    guessed = [one.name for one in features if one.name not in types and len(features) <= WIDEST_WITHOUT_CONSTANTS]
+    if len(constant := [name for name in guessed if _is_constant(sample, name)]) < len(features):
+        aside |= dict.fromkeys(constant, SetAside("it is the same in every row"))
+        features = [one for one in features if one.name not in aside]
     # Once a feature has been taken from an object, its other parts are the user's choice.
     opened = {table.paths.get(feature.name) for feature in features}
     notes = [

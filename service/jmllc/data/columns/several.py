@@ -83,3 +83,24 @@ def set_separator(texts: list[str]) -> str | None:
         if fmean(piece in firsts for piece in later) >= 0.4 and fmean(len(piece.split()) for piece in later) <= 2.5:
             return mark
     return None
+
+
+def are_free_answers(counts: dict[str, int]) -> bool:
+    """Return whether people typed these cells. Many are then rare phrases, made of words that other cells have too.
+
+    Names of places or people also share words, but they have capitals.
+    """
+    phrases = Counter[str]()
+    for text, count in counts.items():
+        phrases.update(dict.fromkeys(filter(None, map(str.strip, re.split(f"[{lists.SEPARATORS}]", text))), count))
+    words = {phrase: re.findall(r"[^\W\d_]{2,}", phrase.casefold()) for phrase in phrases}
+    uses = Counter(word for some in words.values() for word in set(some))
+    typed = sum(
+        count
+        for phrase, count in phrases.items()
+        if count <= 2
+        and " " in phrase
+        and phrase.split()[-1].islower()
+        and sum(uses[word] > 1 for word in words[phrase]) > len(words[phrase]) / 2
+    )
+    return typed >= max(5, sum(counts.values()) / 20)

@@ -51,8 +51,10 @@ class Delimited(LaidOutTable):
         with self.file.text(self.dialect.encoding) as text:
             lines = list(islice(text, self.dialect.header_row or 0)) + text.readlines(self.chunk_bytes // 4)[:HEAD_ROWS]
             lines += islice(text, max(0, FEWEST_HEAD_ROWS - len(lines)))
-        if any("\0" in line for line in lines):
+        if "".join(lines[:1]).count("\0") > 1:  # as between the letters of UTF-16
             raise self.file.wrong_encoding(self.dialect.encoding)
+        if damaged := next((number for number, line in enumerate(lines, 1) if "\0" in line), None):
+            raise self.error("it has a NUL byte, which is no character of a text.", "remove it", line=damaged)
         self.check_width(max((line.count(mark) for line in lines[:1] for mark in DELIMITERS), default=0) + 1)
         hint = lines[0].strip('"\n').removeprefix("sep=") if lines and "sep=" in lines[0][:5] else ""
         has_hint = len(hint) == 1  # Excel's own way to name the delimiter

@@ -1,5 +1,6 @@
 """Tables that a person or a survey tool laid out: titles, empty rows, and headers that repeat or are missing."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,6 +22,9 @@ UNNAMED = "Unnamed: "  # pandas' spelling, so that its index column has one name
 HEAD_ROWS = 100
 BEYOND_HEADER, NAME_OR_CLEAR = "a cell lies beyond the last column of the header.", ("name its column", "clear it")
 _PADDING = ' \t\r\n\xa0\ufeff"'  # a pasted export brings its byte-order mark, which hides its first quote
+
+_UNIT = re.compile(r"[\[(].{1,24}[\])]|(1/)?\D\S{0,11}( \S{1,8})?")
+FEWEST_UNDER_UNITS = 3  # rows
 
 Head = list[tuple[int, list[str]]]  # a file's first rows, with their line numbers
 
@@ -56,6 +60,26 @@ def _spells_out(header: list[str], below: list[list[str]]) -> bool:
     return same or any(" " in below[0][at] for at in alike)
 
 
+def _gives_units(below: list[list[str]]) -> bool:
+    """Whether the first row below the header has units, such as `°C`, over the columns of numbers, and no data."""
+    if len(below) <= FEWEST_UNDER_UNITS:
+        return False
+    units = 0
+    for at, cell in enumerate(below[0]):
+        if cells.is_missing(cell):
+            continue
+        if not _UNIT.fullmatch(cell) or _is_number(cell):
+            return False
+        under = [row[at] for row in below[1:] if row[at:] and not cells.is_missing(row[at])]
+        if cell in under:
+            return False
+        if under and all(map(_is_number, under)):
+            units += 1
+        elif cell[0] not in "[(" and not all(text[0].isdigit() for text in under):  # A date may have one too.
+            return False
+    return units > 0
+
+
 class LaidOutTable(Table):
     def take_header(self, head: Head) -> int:
         """Name the columns. Gives the place in `head` of the first row below the header."""
@@ -75,7 +99,7 @@ class LaidOutTable(Table):
 
     def _more_header_rows(self, header: list[str], below: list[list[str]]) -> list[list[str]]:
         count, cures = tools.more_header_rows(header, below) or 0, []
-        if not count and self.dialect.header_row is None and _spells_out(header, below):
+        if not count and self.dialect.header_row is None and (_spells_out(header, below) or _gives_units(below)):
             count, cures = 1, [use("with the header's own number if that is data", header_row=None)]
         if count:
             rows = "row" if count == 1 else f"{count} rows"
@@ -139,6 +163,8 @@ class LaidOutTable(Table):
 
     def _may_be_headers(self, chunk: Chunk) -> Array:
         plain = [at for at, (name, text) in enumerate(self.written) if text and name not in self.shared]
+        # A row of units may be blank in the first column.
+        plain.sort(key=lambda at: not all(any(row[at : at + 1]) for row in self.header_rows))
         column = chunk.column(self.written[plain[0]][0]) if plain and len(self.names) > 1 else None
         if column is None or not pa.types.is_string(column.type):
             return np.zeros(0, int)

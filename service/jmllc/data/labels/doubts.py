@@ -20,10 +20,13 @@ _JOINT = re.compile(r" (?:and|or|AND|OR) |\W+|_+")
 NAMES_CONSULTED = 5000
 
 
-def _joined_by(mark: str, counts: Mapping[str, int]) -> list[str]:
+def _joined_by(mark: str, counts: Mapping[str, int], has_separator: bool) -> list[str]:
     """The names that hold the mark, if the pieces between marks look more like labels than they do."""
     pieces = {name: list(filter(None, split(name, mark))) for name in counts}
     joined = [name for name in counts if len(pieces[name]) > 1]
+    are_codes = all(piece[-1].isdigit() for name in joined for piece in pieces[name])
+    if mark == "." and are_codes and (has_separator or not any(pieces[name][0] in counts for name in joined)):
+        return []  # codes with levels, such as 1.10 or E11.9
     firsts, later = {pieces[name][0] for name in counts if pieces[name]}, {p for n in joined for p in pieces[n][1:]}
     if not firsts & later:  # in `price:good` and `food:bad`, each piece keeps its place
         return []
@@ -37,7 +40,7 @@ def _joined_by(mark: str, counts: Mapping[str, int]) -> list[str]:
 
 def _wrapped_combinations(names: Collection[str]) -> list[str]:
     """Names such as Tags(a, b) beside Tags(a) and Tags(b): their words are those of several shorter names."""
-    words = {name: frozenset(re.findall(r"[^\W_]+", name)) for name in names}
+    words = {name: frozenset(re.findall(r"\d+(?:\.\d+)+|[^\W_]+", name)) for name in names}
     common = frozenset.intersection(*words.values()) if words else frozenset()
     alone = {word for some in words.values() if len(some - common) == 1 for word in some - common}
     return [
@@ -54,7 +57,7 @@ def combination_warning(positives: Mapping[str, int], in_use: str | None) -> lis
         for mark in set(_JOINT.findall(name))
     )
     for mark in sorted((mark for mark, _ in marks.most_common(4)), key=str.isspace):
-        if joined := _joined_by(mark, counts):
+        if joined := _joined_by(mark, counts, bool(in_use)):
             what = "spaces separate" if mark == " " else f"{mark!r} separates"
             when = f"if {what} them"
             cure = f"{when}, replace it by {in_use!r} in the file" if in_use else use(when, label_separator=mark)

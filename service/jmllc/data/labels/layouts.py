@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import dropwhile
 from pathlib import Path
 
 from jmllc.data import tools
@@ -96,10 +97,27 @@ def _hold_answers(chunk: Chunk, columns: list[str]) -> bool:
     return sum(len(set(row)) < len(row) for row in filled) > max(1, sum(len(row) > 1 for row in filled)) / 4
 
 
+def _hold_codes(chunk: Chunk, columns: list[str]) -> bool:
+    """Whether numbers are codes that fill each row from the left. Ratings and counts repeat within a row.
+
+    Ranks do not, but then every row has them all. Measurements do not either, but they seldom recur.
+    """
+    rows = zip(*(map(cells.string, chunk.column(name)[:CELLS_CONSULTED].to_pylist()) for name in columns), strict=True)
+    rows_of_codes = [list(dropwhile(cells.is_missing, reversed(row))) for row in rows]
+    counts = Counter(code for row in rows_of_codes for code in row)
+    if any(map(cells.is_missing, counts)) or any(len(set(row)) < len(row) for row in rows_of_codes):
+        return False
+    several = sum(len(row) > 1 for row in rows_of_codes)
+    has_gaps = any(0 < len(row) < len(columns) for row in rows_of_codes)
+    is_shown = several >= 5 if has_gaps else several >= 20 and len(counts) > len(columns)
+    are_amounts = any(code.startswith(("0.", "-")) for code in counts) or (not has_gaps and "0" in counts)
+    return is_shown and not are_amounts and len(counts) <= counts.total() / 2
+
+
 def _name_columns(chunk: Chunk, columns: list[str], values: LabelValues, ids_are_named: bool) -> list[str]:
-    """Those of several label columns that hold names. Numbers could be ratings, so they need an option."""
+    """Those of several label columns that hold names. Numbers could be ratings, so they must look like codes."""
     found = [name for name in columns if name in chunk.columns and not _mostly_flags(chunk, name, values)]
-    if not ids_are_named:
+    if not ids_are_named and not (found and _hold_codes(chunk, [n for n in columns if n in chunk.columns])):
         found = [n for n in found if any(attempt(cells.number, text) is None for text in _texts(chunk, n, values))]
     if not found or _hold_answers(chunk, found):
         return []

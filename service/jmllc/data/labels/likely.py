@@ -49,6 +49,9 @@ def _likelihood(table: Table, chunk: Chunk, columns: list[str]) -> float:
     named = bool(LABEL_WORDS.search(columns[0].replace("_", " ")))
     if not named and np.mean([cell.endswith(SENTENCE_ENDS) for cell in string_column(chunk, columns[0])]) > 0.3:
         return 0
+    words = np.average([word_count(said.names[at]) for at in counts], weights=list(counts.values()))
+    if words >= 2.5 and recurring < 0.7:  # Sentences have commas too, and their greetings recur.
+        return 0
     if not named and numbers > 0.25 and not str(chunk.column(columns[0])[0]).startswith("["):
         return 0
     return float((named + 2 * several) * (0.1 * named + recurring) * (1 - wordy) * (0.5 + said.tagged.mean() / 2))

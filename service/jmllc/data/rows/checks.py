@@ -8,10 +8,11 @@ import numpy as np
 from jmllc.core.arrays import Array, as_dense, is_sparse
 from jmllc.data.columns.lookalikes import lookalike_warning
 from jmllc.data.dataset import Batch
+from jmllc.errors import listed
 from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.schema import Schema, cut_text_warnings
 from jmllc.options import spec_of
-from jmllc.problems import Cure, Doubt, Message, quoted, use
+from jmllc.problems import Cure, Doubt, Message, Problem, quoted, use
 
 ROWS_CONSULTED, NUMBERS_CONSULTED = 3000, 100
 
@@ -89,8 +90,30 @@ def _continuation_warning(batch: Batch) -> list[Message]:
     return [Doubt(f"{bare.mean():.0%} of the rows have a label and nothing else.", cure)]
 
 
+def _late_label_warning(label_names: list[str], batch: Batch) -> list[Message]:
+    """Warn of a tag that seems to have been introduced midway, so that the rows before it wrongly say no to it."""
+    order = np.argsort(batch.positions if batch.times is None else batch.times, kind="stable")
+    Y, rows = batch.Y[order], len(batch)
+    starts, counts = Y.argmax(axis=0), Y.sum(axis=0)
+    is_late = (starts >= rows / 4) & (counts >= 10) & ((1 - starts / rows) ** counts < 1e-4 / len(label_names))
+    late = [at for at in np.flatnonzero(is_late) if batch.targets.known[order[: starts[at]], at].mean() > 0.5]
+    if not late or len(late) > max(1, len(label_names) / 3):
+        return []
+    # In a file that is sorted by tag, the other tags end where this one starts.
+    start, others = starts[late].min(), Y[:, ~is_late].sum(axis=1) > 0
+    if others[start:].mean() <= others[:start].mean() / 2:
+        return []
+    cause = (
+        f"Only the later rows have {listed([label_names[at] for at in late])}. "
+        f"The first {start / rows:.0%} are learned as lacking {'it' if len(late) == 1 else 'them'}."
+    )
+    how = "if nobody looked for such a tag then, after moving it to a column of 1s and 0s that is blank in those rows"
+    return [Problem(cause, use(how, labels="TAGS,COLUMN", blank_labels="unknown"))]
+
+
 def row_warnings(schema: Schema, label_names: list[str], batch: Batch, may_be_long: bool) -> list[Message]:
     warnings = _restatements(schema, label_names, batch) + (_long_format_warning(schema, batch) if may_be_long else [])
+    warnings += _late_label_warning(label_names, batch)
     warnings += _continuation_warning(batch) + cut_text_warnings(schema.long_texts(batch.rows))
     for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
         if feature.type == "category":

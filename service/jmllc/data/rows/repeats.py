@@ -12,6 +12,7 @@ from jmllc.data.formats.table import Chunk, Section
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.statements import Statements
 from jmllc.data.labels.votes import Agreement, voted
+from jmllc.data.rows.damaged_ids import check_padding, rounded_ids
 from jmllc.data.rows.labelled import LabelledSource, Merged, among, labels_apart
 from jmllc.data.rows.raters import ballots
 from jmllc.data.values import blank
@@ -36,22 +37,24 @@ def _hashes(chunk: Chunk, name: str) -> Array:
 
 
 def _line_keys(source: LabelledSource, content: list[str], section: Section) -> tuple[Array, Array, Array]:
-    """Each line's key and position, and whether it is filled in. Without an id, a row is known by its content.
+    """Each line's key and position, and how many of its cells are filled in.
 
-    Where each line adds a tag, a row's later lines may leave all but the tag blank, even the id.
+    Without an id, a row is known by its content. Where each line adds a tag or a variant, a row's later lines may
+    leave its other cells blank, even the id.
     """
     continues = source.repeated == "merge" and source.has_features and bool(content)
-    parts = [(np.zeros(0, np.uint64), np.zeros(0, int), np.zeros(0, bool))]
+    parts = [(np.zeros(0, np.uint64), np.zeros(0, int), np.zeros(0, int))]
     for chunk, places in section.chunks():
-        key, filled = np.zeros(len(chunk), np.uint64), np.full(len(chunk), not continues)
+        key, filled = np.zeros(len(chunk), np.uint64), np.full(len(chunk), int(not continues))
         for name in [source.id_column] if source.id_column else [source.columns[name] for name in content]:
             key = key * _MIXER + _hashes(chunk, name)
-        for name in content if continues else ():
-            if (filled := filled | ~blank(chunk.column(source.columns[name]))).all():
+        for at, name in enumerate(content if continues else ()):
+            if at >= COLUMNS_COMPARED and filled.all():
                 break
+            filled += ~blank(chunk.column(source.columns[name])) & ((filled == 0) | (at < COLUMNS_COMPARED))
         parts.append((key, places, filled))
     keys, positions, filled = map(np.concatenate, zip(*parts, strict=True))
-    return keys[np.maximum.accumulate(np.arange(len(keys)) * (filled | (keys != 0)))], positions, filled
+    return keys[np.maximum.accumulate(np.arange(len(keys)) * ((filled > 0) | (keys != 0)))], positions, filled
 
 
 @dataclass
@@ -72,7 +75,7 @@ class _Shared:
     positions: Array
     owners: Array  # the keys, numbered
     sources: Array
-    filled: Array
+    filled: Array  # whether the line has as many cells as any of its row in that source
 
     def last(self, marked: Array) -> Array:
         """For each key, its last marked line, or -1."""
@@ -96,7 +99,10 @@ def _shared(sources: list[LabelledSource], content: list[str], map: Map) -> _Sha
     only_labels = np.array([not source.has_features for source in sources])[numbers]
     voting = np.array([source.repeated == "vote" for source in sources])[numbers]  # a lone opinion may not count
     shared = (((counts[owners] > 1) | voting) & (keys != 0)) | only_labels
-    return _Shared(positions[shared], np.unique(keys[shared], return_inverse=True)[1], numbers[shared], filled[shared])
+    owners, numbers, filled = np.unique(keys[shared], return_inverse=True)[1], numbers[shared], filled[shared]
+    fullest = np.ones((owners.max(initial=-1) + 1, len(sources)), int)
+    np.maximum.at(fullest, (owners, numbers), filled)
+    return _Shared(positions[shared], owners, numbers, filled == fullest[owners, numbers])
 
 
 def _compared(sources: list[LabelledSource], shared: _Shared, content: list[str]) -> tuple[Array, Place]:
@@ -205,6 +211,9 @@ def settled(sources: list[LabelledSource], content: list[str], id_is_sure: bool,
     first, result = sources[0], Repeats(sources)
     if not first.id_column and first.repeated in (None, "keep"):
         return result
+    check_padding(sources)
+    if first.id_column and (doubt := rounded_ids(sources)):
+        return Repeats(sources, warnings=[doubt])
     if not len((shared := _shared(sources, content, map)).positions):
         return result
     if first.repeated == "vote" and not first.id_column and shared.owners.max() + 1 == len(shared.owners):

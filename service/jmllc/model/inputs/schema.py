@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any, Literal, Self
 from unicodedata import normalize
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, is_sparse, stacked
+from jmllc.core.arrays import Array, Matrix, as_dense, is_sparse, stacked
+from jmllc.errors import listed
 from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.cells import LONGEST_TEXT
 from jmllc.problems import Doubt
@@ -18,6 +19,7 @@ from jmllc.problems import Doubt
 FeatureType = Literal["number", "boolean", "date", "category", "set", "text", "vector"]
 NUMBER_TYPES = ("number", "boolean", "date")
 STRING_TYPES = ("category", "set", "text")
+FEWEST_TO_TELL_EMPTY = 5  # rows
 MOST_LABELS = 2000
 
 
@@ -150,6 +152,21 @@ class Schema:
         """Whether callers may send this, though it is no feature."""
         index = re.fullmatch("f([0-9]{1,9})", name) if self.index_range and isinstance(name, str) else None
         return int(index[1]) in range(*self.index_range) if index else name in self.other_names
+
+    def filled(self, rows: Rows) -> set[str]:
+        """Return the features that have a value in some of these rows. Sparse rows have no gaps, and give none."""
+        if self.sparse:
+            return set()
+        has_value = list(np.hstack([~np.isnan(as_dense(rows.numbers)), rows.strings != ""]).sum(axis=0) > 0)
+        has_value += [not np.isnan(rows.vector(span.start, 1)).all() for _, span in self.vectors]
+        features = (*self.numeric, *self.textual, *(feature for feature, _ in self.vectors))
+        return {feature.name for feature in compress(features, has_value)}
+
+    def empty_column_warnings(self, filled: set[str], rows: int) -> list[str]:
+        """Name the features that are not `filled` anywhere in a file, unless it has too few rows to tell."""
+        can_tell = rows >= FEWEST_TO_TELL_EMPTY and not self.sparse
+        empty = [name for name in self.names if name not in filled] if can_tell else []
+        return [f"These columns are empty in every row: {listed(empty)}."] if empty else []
 
     def long_texts(self, rows: Rows) -> int:
         """How many of the rows' texts are read only in part."""

@@ -121,7 +121,7 @@ def measured(
     source, names = LabelledInput(model, data, ReadOptions.of(options)), model.label_names
     tally, revealing, unfamiliar, seen = Tally(len(names), resampled=True), KnownTally(), 0, 0
     promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)
-    mistakes = Mistakes(RowNames.of(source), names, bool(promised))
+    mistakes, filled = Mistakes(RowNames.of(source), names, bool(promised)), set[str]()
     with report_file(options.errors, "errors", data) as file:
         for batch in small_batches(source):
             decisions, targets = model.decide(model.score(batch.rows), choice), batch.targets
@@ -129,6 +129,7 @@ def measured(
                 decisions, targets = revealing.reveal(decisions, targets)
             unfamiliar += decisions.scores.unfamiliar_rows
             seen += trained_on(model, batch)
+            filled |= model.schema.filled(batch.rows)
             tally.add(targets, decisions.listed, decisions.logits)
             if promised:
                 promised.add(targets, decisions.listed, decisions.accepted, decisions.needs_review)
@@ -140,6 +141,7 @@ def measured(
         if file:
             mistakes.write(file)
     warnings: list[Message] = [*unfamiliarity_warnings(unfamiliar, tally.rows)]
+    warnings += model.schema.empty_column_warnings(filled, tally.rows)
     if unknown := source.unknown_labels:
         cause = f"The model lacks these labels of {name_of(data)}, which are not counted: {listed(list(unknown))}."
         warnings.append(Doubt(cause))
