@@ -10,7 +10,7 @@ import pytest
 from tests.support import eventually, serving
 
 ROW = ["A", 70, 3, 5, 120, 900]
-POST = b"POST %s HTTP/1.1\r\nHost: test\r\nContent-Length: %d\r\n\r\n"
+POST = b"POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
 
 
 @pytest.fixture(scope="module")

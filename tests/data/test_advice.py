@@ -50,7 +50,7 @@ def counts(dataset):
         ("documents", {}, 24, ["text"], [8, 7, 8, 6]),
         ("xc_trn.json", {"labels": "target_ind"}, 48, ["title"], [19, 14, 15, 15]),
         ("paths_leaves.tsv", {"labels": "tags", "label_levels": "##"}, 48, ["text"], [31, 19, 14, 15, 15, 15, 15]),
-        ("delta_ntz", {"labels": "tags"}, 150, ["text", "at"], OF_150),
+        ("delta_ntz", {"labels": "tags"}, 150, ["text"], OF_150),
         ("hive", {"labels": "tags"}, 150, ["text"], OF_150),
     ],
 )

@@ -59,7 +59,7 @@ def test_numeric_codes_are_labels_in_a_list_and_across_columns(table, write, cod
     code_of = dict(zip(["billing", "bug", "login", "shipping"], codes, strict=True))
     lists = [[code_of[tag] for tag in tags] for tags in lists_of(table)]
     spread = pd.DataFrame(dict(enumerate(row)) for row in lists).add_prefix("code").assign(text=table.text)
-    for dataset in (read(write(spread), "code*"), read(write(table.assign(tags=map(";".join, lists))), "tags")):
+    for dataset in (read(write(spread), "code*"), read(write(table.assign(tags=list(map(";".join, lists)))), "tags")):
         assert tags_of(dataset) == list(map(set, lists))
         assert not dataset.warnings
 

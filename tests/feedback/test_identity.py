@@ -34,7 +34,8 @@ def test_an_id_is_the_same_however_its_number_is_written(in_file, sent, database
 
 def test_a_later_file_replaces_rows_by_such_ids_and_other_ids_stay_apart():
     assert jmllc.train([rows("{}.0"), rows("{},00", 1010)], **FIXED).card["data"]["rows"] == 30
-    assert jmllc.train([rows("{}"), rows("{}.000"), rows("{}.5"), rows("0{}")], **FIXED).card["data"]["rows"] == 80
+    assert jmllc.train([rows("{}"), rows("{}.000"), rows("{}.5")], **FIXED).card["data"]["rows"] == 60
+    assert jmllc.train(pd.concat([rows("{}"), rows("0{}")]), repeated="last", **FIXED).card["data"]["rows"] == 40
 
 
 def test_one_row_has_one_stored_key_and_the_latest_correction_counts(database, tmp_path):

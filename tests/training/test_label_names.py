@@ -48,7 +48,7 @@ def test_a_described_label_with_no_rows_is_suggested_unmeasured_and_never_accept
         assert model.predict_labels(texts) == [["shipping"], ["billing"]]
         assert model.card["unmeasured_labels"] == ["shipping"]
         assert model.card["estimate"]["per_label"][2]["checked"] == 0
-        assert np.isinf(model.postprocessing.promise.cuts_for(0.5)).tolist() == [False, False, True]
+        assert np.isinf(model.postprocessing.promise.cuts_for(0.5, "each")).tolist() == [False, False, True]
 
 
 def test_a_misspelt_label_is_queried_and_a_dropped_one_stays_dropped():

@@ -147,7 +147,7 @@ def test_a_rename_from_end_to_end(tmp_path):
         assert (compared["added_labels"], compared["removed_labels"]) == ([], [])
         assert compared["measures"]["micro_f1"]["difference"] == pytest.approx(0, abs=0.02)
 
-    assert "Reusing the catalogue of v3" in cli(*train, "--feedback", database).err
+    assert "--catalogue" in cli(*train, "--feedback", database, "--test", "").err
     model = jmllc.load(store)
     assert (model.label_names, model.card["data"]["unknown_cells"]) == (["access", "billing", "shipping"], 0)
     assert exported(database)[0]["labels"] == ["login"]
@@ -160,7 +160,7 @@ def test_a_rename_from_end_to_end(tmp_path):
         assert (listed["label"], listed["was"], listed["description"]) == ("access", ["login"], "passwords")
         answer = client.post("/predict", json={"instances": ["parcel"], "known": [{"login": True}]})
         assert answer.json()["predictions"][0]["labels"][0] == "access"
-    assert "Old labels are back" in cli(*train, "--catalogue", "").err
+    assert "Old labels are back" in cli(*train, "--catalogue", "", "--force").err
 
 
 def test_the_gate_still_declines_a_worse_model_with_a_rename(tmp_path):
