@@ -59,7 +59,9 @@ def test_numeric_codes_are_labels_in_a_list_and_across_columns(table, write, cod
     code_of = dict(zip(["billing", "bug", "login", "shipping"], codes, strict=True))
     lists = [[code_of[tag] for tag in tags] for tags in lists_of(table)]
     spread = pd.DataFrame(dict(enumerate(row)) for row in lists).add_prefix("code").assign(text=table.text)
-    for dataset in (read(write(spread), "code*"), read(write(table.assign(tags=list(map(";".join, lists)))), "tags")):
+    joined = table.assign(tags=list(map(";".join, lists)))
+    for form, labels in ((spread, "code*"), (spread.iloc[:, ::-1], "code*"), (joined, "tags")):
+        dataset = read(write(form), labels)
         assert tags_of(dataset) == list(map(set, lists))
         assert not dataset.warnings
 
@@ -99,7 +101,7 @@ def test_a_tag_that_starts_late_is_named_and_the_advice_leaves_it_unknown(table,
     assert "later rows" not in told(dataset)
 
 
-@pytest.mark.parametrize("units", [",°C,mm/s,bar,m3/h,h,", "-,[°C],[mm/s],(bar),1/min,%,-", ",K,,,,,"])
+@pytest.mark.parametrize("units", [",°C,mm/s,bar,m3/h,h,", "-,[°C],[mm/s],(bar),1/min,%,-", ",K,,,,,", ",-,-,-,-,-,"])
 def test_a_row_of_units_is_part_of_the_header(tmp_path, units):
     pumps = pd.read_csv(ROOT / "examples/pumps.csv")[:60]
     columns = ["pump", "temperature", "vibration", "pressure", "flow", "hours_since_service", "faults"]

@@ -160,7 +160,7 @@ def test_a_rename_from_end_to_end(tmp_path):
         assert (listed["label"], listed["was"], listed["description"]) == ("access", ["login"], "passwords")
         answer = client.post("/predict", json={"instances": ["parcel"], "known": [{"login": True}]})
         assert answer.json()["predictions"][0]["labels"][0] == "access"
-    assert "Old labels are back" in cli(*train, "--catalogue", "", "--force").err
+    assert "labels removed: 'access'" in cli(*train, "--catalogue", "", code=3).err
 
 
 def test_the_gate_still_declines_a_worse_model_with_a_rename(tmp_path):

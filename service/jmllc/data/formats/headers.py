@@ -66,7 +66,7 @@ def _gives_units(below: list[list[str]]) -> bool:
         return False
     units = 0
     for at, cell in enumerate(below[0]):
-        if cells.is_missing(cell):
+        if cells.is_missing(cell) and cell != "-":  # A dash is the unit of a plain number.
             continue
         if not _UNIT.fullmatch(cell) or _is_number(cell):
             return False
@@ -75,7 +75,9 @@ def _gives_units(below: list[list[str]]) -> bool:
             return False
         if under and all(map(_is_number, under)):
             units += 1
-        elif cell[0] not in "[(" and not all(text[0].isdigit() for text in under):  # A date may have one too.
+        elif (
+            cell != "-" and cell[0] not in "[(" and not all(text[0].isdigit() for text in under)
+        ):  # A date may have one too.
             return False
     return units > 0
 

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import dropwhile
 from pathlib import Path
 
 from jmllc.data import tools
@@ -98,15 +97,17 @@ def _hold_answers(chunk: Chunk, columns: list[str]) -> bool:
 
 
 def _hold_codes(chunk: Chunk, columns: list[str]) -> bool:
-    """Whether numbers are codes that fill each row from the left. Ratings and counts repeat within a row.
+    """Whether numbers are codes, which fill a row's columns one after another. Ratings and counts repeat within a row.
 
     Ranks do not, but then every row has them all. Measurements do not either, but they seldom recur.
     """
-    rows = zip(*(map(cells.string, chunk.column(name)[:CELLS_CONSULTED].to_pylist()) for name in columns), strict=True)
-    rows_of_codes = [list(dropwhile(cells.is_missing, reversed(row))) for row in rows]
-    counts = Counter(code for row in rows_of_codes for code in row)
-    if any(map(cells.is_missing, counts)) or any(len(set(row)) < len(row) for row in rows_of_codes):
+    texts = [list(map(cells.string, chunk.column(name)[:CELLS_CONSULTED].to_pylist())) for name in columns]
+    rows = list(zip(*sorted(texts, key=lambda column: sum(map(cells.is_missing, column))), strict=True))
+    rows_of_codes = [[text for text in row if not cells.is_missing(text)] for row in rows]
+    scattered = sum(list(row[: len(codes)]) != codes for row, codes in zip(rows, rows_of_codes, strict=True))
+    if scattered > sum(map(bool, rows_of_codes)) / 20 or any(len(set(row)) < len(row) for row in rows_of_codes):
         return False
+    counts = Counter(code for row in rows_of_codes for code in row)
     several = sum(len(row) > 1 for row in rows_of_codes)
     has_gaps = any(0 < len(row) < len(columns) for row in rows_of_codes)
     is_shown = several >= 5 if has_gaps else several >= 20 and len(counts) > len(columns)
