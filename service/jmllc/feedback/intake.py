@@ -76,7 +76,7 @@ class Intake:
         echoes = {
             one.row.key
             for one in self.tags
-            if one.row.key in retracted and _true(one.checked) == {*self.shown[one.row.key]}
+            if one.row.key in retracted and _true_labels(one.checked) == {*self.shown[one.row.key]}
         }
         return replace(
             self,
@@ -140,7 +140,7 @@ class Intake:
         new, outdated, shown = [], 0, self.shown or {}
         for one, history in zip(self.tags, histories, strict=True):
             key, now = one.row.key, set(LatestLabels.of(history, catalogue).true)
-            differs = bool(history) and _true(one.checked.by(catalogue)) != now
+            differs = bool(history) and _true_labels(one.checked.by(catalogue)) != now
             is_typed_over = differs and key in shown and set(catalogue.applied(shown[key])) == now
             covered = offered if key in self.unchecked else []
             if not is_repeat and (is_typed_over or not _was_said(one.checked, history, catalogue, since, covered)):
@@ -153,7 +153,7 @@ class Intake:
         return Taken(0 if is_repeat else queue.add(snapshot, self.sheet, self.lines, limit), len(stored), notes)
 
 
-def _true(checked: CheckedLabels) -> set[str]:
+def _true_labels(checked: CheckedLabels) -> set[str]:
     return {name for name, true in checked.known.items() if true}
 
 

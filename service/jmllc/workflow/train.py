@@ -25,6 +25,7 @@ from jmllc.model.csv_output import csv_text
 from jmllc.model.inputs.reading import FileOptions
 from jmllc.model.inputs.spelling import likeness
 from jmllc.model.model import Model
+from jmllc.model.promise import USUAL_TARGET
 from jmllc.model.trust_summary import withdrawal_sentence
 from jmllc.options import declared
 from jmllc.problems import FLAGS, Message, option, use
@@ -356,10 +357,10 @@ class _Run:
     def _dataset_without_file(self, catalogue: Catalogue, fitting: TrainOptions) -> Dataset:
         assert self.database
         previous = self.previous
-        is_lost = previous and self.inheritance.files is None and not is_unmeasured(previous.card)
-        corrected_rows = len({one.row.key for one in self.stored.corrections})
-        if previous and is_lost and corrected_rows < LEAST_KEPT * previous.card["data"]["rows"]:
-            raise _unknown_files(previous)
+        if previous and self.inheritance.files is None and not is_unmeasured(previous.card):
+            corrected_rows = len({one.row.key for one in self.stored.corrections})
+            if corrected_rows < LEAST_KEPT * previous.card["data"]["rows"]:
+                raise _unknown_files(previous)
         return dataset_without_file(self.database, self.stored, catalogue, previous, fitting.tuned)
 
     def _read(self, reading: ReadOptions, fitting: TrainOptions, remote: Map | None) -> Dataset:
@@ -426,8 +427,8 @@ class _Run:
                 )
             trained = train(dataset, options, report, remote, reuse.recipe, sentences)
             if test is not None:
-                check, usual = PromiseCheck(), trained.predictor.postprocessing.usual_choice().precision
-                figures, notes, found = measured(trained.predictor, test, Evaluation(precision=usual), report, check)
+                check, evaluation = PromiseCheck(), Evaluation(precision=USUAL_TARGET)
+                figures, notes, found = measured(trained.predictor, test, evaluation, report, check)
                 trained = check.applied(trained)
                 warnings += filter(None, [withdrawal_sentence(trained.card)])
                 figures["notes"] = FLAGS.sentences(notes)

@@ -142,9 +142,11 @@ class Delimited(LaidOutTable):
                 yield chunk
 
     def _parsed(self, block: Block | Chunk) -> Chunk:
-        chunk = block if isinstance(block, Chunk) else self._plain_block(block)
-        if chunk is None:
-            assert isinstance(block, Block)
+        if isinstance(block, Chunk):
+            chunk = block
+        elif (plain := self._plain_block(block)) is not None:
+            chunk = plain
+        else:
             chunk = self._any_block(block.data.tobytes().decode(), (), block.before)[0]
         columns = {name: _without_guards(column) for name, column in chunk.columns.items()}
         originals = {name: list(map(_without_guards, parts)) for name, parts in chunk.originals.items()}

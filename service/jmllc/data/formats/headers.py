@@ -73,11 +73,10 @@ def _gives_units(below: list[list[str]]) -> bool:
         under = [row[at] for row in below[1:] if row[at:] and not cells.is_missing(row[at])]
         if cell in under:
             return False
+        is_marked_as_unit = cell == "-" or cell[0] in "[("
         if under and all(map(_is_number, under)):
             units += 1
-        elif (
-            cell != "-" and cell[0] not in "[(" and not all(text[0].isdigit() for text in under)
-        ):  # A date may have one too.
+        elif not is_marked_as_unit and not all(text[0].isdigit() for text in under):  # Dates may have a unit too.
             return False
     return units > 0
 

@@ -193,11 +193,8 @@ def label_reader(
     reader = replace(reader, lists=lists, is_to_fill_in=True)
     if not table.download:
         return reader
-    columns, flags = (
-        [*others, table.download["labels"]],
-        [name for name in others if name not in reader.layout.list_columns],
-    )
-    layout = replace(reader.layout, columns=columns, lists=True, flags=flags)
+    flags = [name for name in others if name not in reader.layout.list_columns]
+    layout = replace(reader.layout, columns=[*others, table.download["labels"]], lists=True, flags=flags)
     return replace(reader, layout=layout, download=DownloadColumns(table.download, known))
 
 

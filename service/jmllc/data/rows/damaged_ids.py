@@ -47,12 +47,12 @@ def rounded_ids(sources: list[LabelledSource]) -> Doubt | None:
                 f"A spreadsheet has rounded the ids in {quoted(source.id_column)} of {source.name}, as in {example}."
             )
             if len(sources) > 1 or source.repeated not in (None, "keep"):
-                raise InputError(f"{cause} Different rows would be taken for one.", EXPORT_AGAIN, _without(source))
-            return Doubt(f"{cause} Each line is kept as a row of its own.", EXPORT_AGAIN, _without(source))
+                raise InputError(f"{cause} Different rows would be taken for one.", EXPORT_AGAIN, _dropping_ids(source))
+            return Doubt(f"{cause} Each line is kept as a row of its own.", EXPORT_AGAIN, _dropping_ids(source))
     return None
 
 
-def _without(source: LabelledSource, when: str = "to go without ids") -> Cure:
+def _dropping_ids(source: LabelledSource, when: str = "to go without ids") -> Cure:
     return use(when, id="", ignore=spec_of([source.id_column or ""]))
 
 
@@ -69,7 +69,7 @@ def check_padding(sources: list[LabelledSource]) -> None:
                 f"the ids {earlier} of {file} and {later} of {source.name} differ only by leading zeros, "
                 "which a spreadsheet drops.",
                 "write them alike if they are one row",
-                _without(source, "if they are different rows"),
+                _dropping_ids(source, "if they are different rows"),
             )
         exact.update(ids)
         by_number |= {one.lstrip("0"): (one, source.name) for one in ids}
