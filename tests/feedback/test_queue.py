@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 from jmllc.api.phrasing import XLSX
+from jmllc.feedback import queue
 from tests.feedback.clients import (
     INBOX,
     TICKETS,
@@ -164,8 +166,27 @@ def test_predict_queues_the_rows_that_need_review(client, as_table):
     doubtful = sorted(one["id"] for one in ok(answer)["predictions"] if one["needs_review"])
     assert 0 < len(doubtful) < 500
     eventually(lambda: ok(client.get("/progress"))["waiting"])
-    assert ids(rows := take(client, 500)) == doubtful
+    rows = take(client, 500)
+    assert set(ids([row for row in rows if not row["random"]])) <= set(doubtful) <= set(ids(rows))
+    assert len(rows) <= 1.1 * len(doubtful) + queue.SPARE_CHECKS
     assert ("town" in rows[0]["row"]) == as_table
+
+
+def test_random_checks_speak_for_all_traffic(client, monkeypatch):
+    """Nine rows in ten need no review, so checks that came from the doubtful rows alone would accept nothing."""
+    monkeypatch.setattr("jmllc.api.routes.prediction.random", random.Random(0))
+    inbox = pd.read_csv(INBOX).to_dict("records")
+    answers = ok(client.post("/predict?precision=0.9", json={"instances": inbox}))["predictions"]
+    sure = [row["text"] for row, answer in zip(inbox, answers, strict=True) if not answer["needs_review"]]
+    texts = [sure[at % len(sure)] if at % 10 else f"zzz qqq {at}" for at in range(3000)]
+    traffic = [{"ticket_id": at, "text": text} for at, text in enumerate(texts)]
+    ok(client.post("/predict?queue=true", json={"instances": traffic}))
+    eventually(lambda: ok(client.get("/progress"))["waiting"])
+    rows = take(client, 300)
+    checks = [row for row in rows if row["random"]]
+    assert len(checks) == 30
+    assert sum(not row["needs_review"] for row in checks) >= 20
+    assert all(row["needs_review"] for row in rows if not row["random"])
 
 
 def test_the_limit_refuses_a_request_whole_and_checked_rows_make_room(ticket_store, database):

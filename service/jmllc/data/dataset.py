@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -89,6 +89,11 @@ class Dataset:
     @property
     def catalogue(self) -> Catalogue:
         return self.reading.catalogue
+
+    @cached_property
+    def visible_rows(self) -> Rows:
+        """The sample's rows as a model reads them, without HTML."""
+        return self.sample.rows.without_html(self.schema.text_columns)
 
     @property
     def in_memory(self) -> bool:

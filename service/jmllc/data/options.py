@@ -80,7 +80,9 @@ class TrainingColumns(ColumnTypes, TrainingLabels):
 
     id: Annotated[Names, columns("The column that identifies a row. Predictions echo it.")] = None
     group: Annotated[Names, columns("Rows that share this column are held out together.")] = None
-    time: Annotated[Names, columns("Estimate the quality on the rows that are newest by this column.")] = None
+    time: Annotated[
+        Names, columns('The column that says when a row arrived, or "" for none. By default it is looked for.')
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

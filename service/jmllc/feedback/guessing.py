@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from jmllc.data.columns.conversion import string_column
-from jmllc.data.columns.selection import label_columns, label_file, named_column, present_columns
+from jmllc.data.columns.selection import label_columns, label_file, present_columns
 from jmllc.data.files.source import Source
 from jmllc.data.formats.opening import open_table, open_tables
 from jmllc.data.formats.table import Chunk, Purpose, Table, first_chunk
@@ -16,13 +16,12 @@ from jmllc.data.options import ReadOptions
 from jmllc.data.own_files import TAG_HEADER
 from jmllc.data.reading.later import own_label_columns
 from jmllc.data.reading.pool import guessed_input
-from jmllc.data.reading.remembered import saved_options
 from jmllc.data.reading.training import named_paths
 from jmllc.errors import listed
 from jmllc.model.blocks.words import word_count
 from jmllc.model.inputs.layout import Expecting, Layout
 from jmllc.model.inputs.lists import names_in
-from jmllc.model.inputs.reading import LabelLayout, Reading
+from jmllc.model.inputs.reading import LabelLayout
 from jmllc.model.inputs.schema import Schema, header_key
 from jmllc.model.results import LABEL_JOINER
 from jmllc.options import spec_of
@@ -66,13 +65,13 @@ def guessed_layout(source: Source, options: ReadOptions) -> tuple[Layout, list[M
     tags = tag_columns_of(table, options, None)
     if not tags and lacks_header(table, chunk):
         raise missing_header(table, chunk)
-    group, moment = (named_column(table, getattr(options, name), name) for name in ("group", "time"))
-    others = [*tags, *filter(None, [group, moment]), *table.added]
+    others = [*tags, *table.added]
     shared = [name for name in table.names if name in table.shared and name not in others]
     others += shared
-    schema = guessed_input(source, options, others).reader.schema
+    guessed, reading = guessed_input(source, options, others)
+    schema = guessed.reader.schema
     if len(chunk) < ROWS_TO_GUESS:
-        schema = guessed_input(source, _for_few_rows(schema, chunk, options), others).reader.schema
+        schema = guessed_input(source, _for_few_rows(schema, chunk, options), others)[0].reader.schema
     likely = [] if tags or options.labels else likely_labels(table, chunk)
     notes: list[Message] = [
         Doubt("No column was taken for tags.", use("if that has them", labels=spec))
@@ -83,4 +82,4 @@ def guessed_layout(source: Source, options: ReadOptions) -> tuple[Layout, list[M
         notes.append(Doubt(f"Columns that share a name are not read: {listed(shared)}.", "to use one, rename it"))
     schema = replace(schema, passed_over=list(dict.fromkeys([*schema.passed_over, *_EXPORTED_LABELS.columns])))
     labels = LabelLayout(tags, lists=True) if len(tags) == 1 else LabelLayout(tags) if tags else _EXPORTED_LABELS
-    return Layout(schema, Reading(table.dialect, labels, saved_options(options), group, moment)), notes
+    return Layout(schema, replace(reading, labels=labels)), notes

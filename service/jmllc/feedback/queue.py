@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
-from sqlalchemy import Select, bindparam, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Select, bindparam, delete, exists, func, insert, select, update
 
 from jmllc.feedback import tables
 from jmllc.feedback.corrections import RefusedError, Row
@@ -22,6 +22,7 @@ State = Literal["waiting", "skipped", "checked", "repeat"]
 
 QUEUED = tables.queue.c
 RANDOM_EVERY = 10
+SPARE_CHECKS = 20  # sampled rows that may wait, beyond one for every RANDOM_EVERY others
 HANDED_OUT = -1  # as a rank, so that a row that is not answered comes back first
 MOST_COLUMNS = 10_000
 
@@ -109,12 +110,33 @@ def settle(snapshot: Snapshot, rows: Sequence[Row]) -> dict[str, dict[str, float
     return {one.row_key: one.accepted for one in answered if one.accepted is not None}
 
 
+def _with_sample_in_bounds(snapshot: Snapshot, lines: Sequence[Line]) -> Sequence[Line]:
+    """Traffic's random rows must not crowd out those that need review. Which of them are kept is random too."""
+    if not (sampled := [at for at, line in enumerate(lines) if line.is_sampled]):
+        return lines
+    unanswered = snapshot.connection.scalar(select(func.count()).where(QUEUED.drawn, QUEUED.state == "waiting")) or 0
+    others = counts(snapshot)["waiting"] + len(lines) - len(sampled)
+    random.shuffle(sampled)
+    surplus = set(sampled[max(0, SPARE_CHECKS + others // RANDOM_EVERY - unanswered) :])
+    return [
+        replace(line, is_sampled=False) if at in surplus else line
+        for at, line in enumerate(lines)
+        if line.is_doubtful or at not in surplus
+    ]
+
+
+def _draw(line: Line) -> dict[str, Any]:
+    return {"draw": random.random() + (line.is_doubtful and not line.is_sampled), "drawn": line.is_sampled}
+
+
 def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int) -> int:
     """Return how many more rows now wait. A row that is there already gets its new cells, and keeps all else."""
-    sheet, lines = sheet.spelt_as(sheet_of(snapshot), lines)
+    sheet, lines = sheet.spelt_as(sheet_of(snapshot), _with_sample_in_bounds(snapshot, lines))
     rows, seen = with_stored_ids(snapshot, [line.row for line in lines]), Counter[str]()
     values: dict[tuple[str, int], dict[str, Any]] = {}
+    draws: dict[str, dict[str, Any]] = {}
     for row, line in zip(rows, lines, strict=True):
+        draws.setdefault(row.key, _draw(line))
         values[row.key, seen[row.key]] = {"content_key": row.content_key, "row": row.plain(), "cells": line.cells}
         seen[row.key] += line.is_of_file
     query = select(QUEUED.row_key, QUEUED.repeat, QUEUED.place, QUEUED.cells)
@@ -128,7 +150,7 @@ def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int) -> 
     new = [
         values[key, repeat]
         | {"place": place, "row_key": key, "repeat": repeat, "state": "repeat" if repeat else "waiting"}
-        | {"draw": random.random(), "lease_until": 0, "drawn": False}
+        | {"lease_until": 0, **draws[key]}
         for place, (key, repeat) in enumerate(
             [slot for slot in values if slot not in places], _last_place(snapshot) + 1
         )
@@ -157,10 +179,9 @@ def clear(snapshot: Snapshot) -> int:
     return snapshot.connection.execute(delete(tables.queue)).rowcount
 
 
-def sample(snapshot: Snapshot, count: int, start: float, free_at: float | None = None) -> list[Queued]:
-    """Waiting rows at random: those whose draws follow `start`. With a time, only those that nobody has then."""
-    query = select(tables.queue).where(QUEUED.state == "waiting").order_by(QUEUED.draw)
-    query = query if free_at is None else query.where(QUEUED.lease_until < free_at)
+def sample(snapshot: Snapshot, count: int, start: float, *conditions: ColumnElement[bool]) -> list[Queued]:
+    """Return waiting rows at random, among those that meet the `conditions`: the ones whose draws follow `start`."""
+    query = select(tables.queue).where(QUEUED.state == "waiting", *conditions).order_by(QUEUED.draw)
     found = _lines(snapshot, query.where(QUEUED.draw >= start).limit(count))
     return found + _lines(snapshot, query.where(QUEUED.draw < start).limit(count - len(found)))
 
@@ -175,11 +196,13 @@ def hand_out(snapshot: Snapshot, count: int, seconds: float) -> list[Queued]:
         return [replace(line, **values) for line in lines]
 
     checks = (so_far + count) // RANDOM_EVERY - so_far // RANDOM_EVERY
-    drawn = leased(sample(snapshot, checks, random.random(), now), drawn=True) if checks else []
-    ranked = select(tables.queue).where(QUEUED.state == "waiting", QUEUED.rank >= HANDED_OUT, QUEUED.lease_until < now)
+    is_free = QUEUED.lease_until < now
+    drawn = leased(sample(snapshot, checks, random.random(), is_free, QUEUED.draw < 1), drawn=True) if checks else []
+    ranked = select(tables.queue).where(QUEUED.state == "waiting", QUEUED.rank >= HANDED_OUT, is_free)
     lines = leased(_lines(snapshot, ranked.order_by(QUEUED.rank).limit(count - len(drawn))))
-    if lacking := count - len(drawn) - len(lines):
-        lines += leased(sample(snapshot, lacking, random.random(), now))
+    for kind in (~QUEUED.drawn, QUEUED.drawn):  # Rows that need review go before further checks.
+        if lacking := count - len(drawn) - len(lines):
+            lines += leased(sample(snapshot, lacking, random.random(), is_free, kind))
     snapshot.count_up("handed_out", len(lines) + len(drawn))
     return lines + drawn
 
@@ -200,7 +223,8 @@ def set_aside(snapshot: Snapshot, keys: Iterable[str], state: State) -> int:
 def put_in_order(snapshot: Snapshot, places: Sequence[int]) -> None:
     ranked = update(tables.queue).where(QUEUED.state == "waiting", QUEUED.rank > HANDED_OUT)
     snapshot.connection.execute(ranked.values(rank=None))
-    chosen = update(tables.queue).where(QUEUED.place == bindparam("at"), QUEUED.rank.is_(None))
+    # A random check that came sooner for being doubtful would no longer be random.
+    chosen = update(tables.queue).where(QUEUED.place == bindparam("at"), QUEUED.rank.is_(None), ~QUEUED.drawn)
     snapshot.for_each(chosen, [{"at": place, "rank": rank} for rank, place in enumerate(places)])
 
 

@@ -35,6 +35,8 @@ class Line:
     row: Row
     cells: dict[str, Any]  # its own columns
     is_of_file: bool = False  # a file comes back whole, so its repeated lines are kept
+    is_sampled: bool = False  # whether it was drawn at random from traffic, to be a random check
+    is_doubtful: bool = False  # whether it was picked from traffic because it needs review
 
 
 @dataclass(frozen=True)

@@ -73,10 +73,12 @@ queue = Table(
     Column("repeat", Integer, nullable=False),  # a file's later lines with one key are kept only for the export
     Column("content_key", _KEY, nullable=False, index=True),
     Column("state", String(8), nullable=False),
-    Column("draw", Double, nullable=False),  # uniform from 0 to 1, so that an index gives random rows
+    # Uniform from 0 to 1, so that an index gives random rows. It is from 1 to 2 for a row that came only because it
+    # needs review, which says nothing of the other rows and so is never a random check.
+    Column("draw", Double, nullable=False),
     Column("rank", Integer),  # the trainer's order, for the few rows that it has chosen
     Column("lease_until", Double, nullable=False),  # in seconds since 1970
-    Column("drawn", Boolean, nullable=False, index=True),  # whether it was handed out as a random check
+    Column("drawn", Boolean, nullable=False, index=True),  # whether it is a random check
     Column("accepted", JSON(none_as_null=True)),  # if so, the highest precision at which each tag was accepted
     Column("row", JSON, nullable=False),
     Column("cells", JSON, nullable=False),  # its own columns, as they came

@@ -87,6 +87,7 @@ class Estimate(TypedDict):
     without_S: Figures
     baseline: Figures
     beats_baseline: bool
+    all_periods_micro_f1: NotRequired[float | None]  # of every held-out row, where `measures` are of the newest
     per_label: list[LabelFigures]
     zero_rule: str
 

@@ -175,12 +175,9 @@ def explain(
     model: Model, row: Rows, labels: list[str] | None, top: int, known: Targets | None = None, words: Sequence[str] = ()
 ) -> dict[str, Any]:
     """For one row, the `top` strongest effects on each label asked for, or else on each label newly predicted."""
+    row = row.without_html(model.encoder.html_columns)
     scores, pattern = model.score(row), _pattern_with(words)
-    texts = {
-        at: _Text(row.strings[0, at], pattern)
-        for at, feature in enumerate(model.schema.textual)
-        if feature.type == "text"
-    }
+    texts = {at: _Text(row.strings[0, at], pattern) for at in model.schema.text_columns}
     causes: list[dict[str, Any]] = []
     effects: list[Array] = [np.zeros((0, len(model.label_names)))]
     for named, variants in chain(

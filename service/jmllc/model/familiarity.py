@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
+from typing import Self
 from zlib import crc32
 
 import numpy as np
@@ -13,18 +15,48 @@ from jmllc.model.inputs.cells import loose_spelling
 from jmllc.model.inputs.schema import Rows
 
 OPENING = 600  # the characters of a text that are looked at
+PHRASE_WORDS = 5
 COMMON = 10  # a term that this many training rows had is as familiar as any
 PAIR_FACTOR = np.uint32(0x9E3779B1)
 
 
-def term_hashes(texts: Array, unspaced: str = UNSPACED) -> tuple[Array, Array]:
-    """The row and the hash of each word, and of each pair of adjacent words, in (n, columns) texts."""
-    words = [telling_words(folded(" ".join(text[:OPENING] for text in row)), unspaced) for row in texts.tolist()]
-    hashes = np.array([crc32(word.encode(errors="replace")) for row in words for word in row], np.uint32)
-    row_of = np.arange(len(words)).repeat(list(map(len, words)))
-    paired = row_of[1:] == row_of[:-1]
-    pairs = hashes[:-1][paired] * PAIR_FACTOR + hashes[1:][paired]
-    return np.concatenate([row_of, row_of[1:][paired]]), np.concatenate([hashes, pairs])
+@dataclass(frozen=True)
+class Words:
+    """The words of some rows' texts, as hashes in the order in which they are written."""
+
+    row_of: Array
+    hashes: Array
+
+    @classmethod
+    def of(cls, texts: Array, opening: int, unspaced: str = UNSPACED) -> Self:
+        """Read the `opening` characters of each of the (rows, columns) texts."""
+        rows = (telling_words(folded(" ".join(text[:opening] for text in row)), unspaced) for row in texts.tolist())
+        return cls.joined([[crc32(word.encode(errors="replace")) for word in words] for words in rows])
+
+    @classmethod
+    def joined(cls, rows: list[list[int]]) -> Self:
+        """Lay each row's hashes end to end."""
+        return cls(np.arange(len(rows)).repeat(list(map(len, rows))), np.fromiter(chain(*rows), np.uint32))
+
+    def phrases(self, length: int) -> tuple[Array, Array]:
+        """Return the place of the first word, and a hash, for each run of `length` words within a row."""
+        starts = np.flatnonzero(self.row_of[length - 1 :] == self.row_of[: max(0, len(self.row_of) - length + 1)])
+        hashes = self.hashes[starts]
+        for later in range(1, length):
+            hashes = hashes * PAIR_FACTOR + self.hashes[starts + later]
+        return starts, hashes
+
+    def without(self, phrases: Array) -> Self:
+        """Drop every word that is part of one of these phrases of `PHRASE_WORDS` words."""
+        starts, hashes = self.phrases(PHRASE_WORDS)
+        kept = np.ones(len(self.hashes), bool)
+        kept[starts[np.isin(hashes, phrases), None] + np.arange(PHRASE_WORDS)] = False
+        return type(self)(self.row_of[kept], self.hashes[kept])
+
+    def terms(self) -> tuple[Array, Array]:
+        """Return the row and the hash of each word, and of each pair of adjacent words."""
+        starts, pairs = self.phrases(2)
+        return np.concatenate([self.row_of, self.row_of[starts]]), np.concatenate([self.hashes, pairs])
 
 
 def usualness(row_of: Array, counts: Array, rows: int) -> Array:
@@ -42,9 +74,12 @@ class Wording:
     least_usual: float
     may_be_blank: bool
     unspaced: str = KANA_AND_HAN
+    boilerplate: Array | None = None  # the phrases of banners and footers, which say nothing of a text's subject
+    opening: int = OPENING
 
     def unfamiliar(self, rows: Rows) -> Array:
-        row_of, hashes = term_hashes(rows.strings[:, self.columns], self.unspaced)
+        words = Words.of(rows.strings[:, self.columns], self.opening, self.unspaced)
+        row_of, hashes = (words if self.boilerplate is None else words.without(self.boilerplate)).terms()
         places = np.minimum(self.hashes.searchsorted(hashes), len(self.hashes) - 1)
         found = usualness(row_of, self.counts[places] * (self.hashes[places] == hashes), len(rows))
         return found < self.least_usual if self.may_be_blank else ~(found >= self.least_usual)
@@ -87,13 +122,16 @@ class Gaps:
     def _known(self) -> dict[int, set[str]]:
         return {column: {*names, *map(loose_spelling, names)} for column, names in self.categories.items()}
 
-    def unfamiliar(self, rows: Rows) -> Array:
-        """Return the rows that have such a cell. The model would take it for a typical one, or for nothing."""
-        empty, found = empty_cells(rows), np.zeros(len(rows), bool)
-        if empty.any():
-            found = (empty & self.usually_filled).any(axis=1) | (empty.sum(axis=1) > self.most_empty)
+    def odd_cells(self, rows: Rows) -> Array:
+        """Mark each such cell, as `empty_cells` lays them out. The model would take it for typical, or for nothing."""
+        odd = empty_cells(rows)
+        if odd.any():
+            odd &= self.usually_filled | (odd.sum(axis=1, keepdims=True) > self.most_empty)
         for column, known in self._known.items():
             names = rows.strings[:, column].tolist()
             if new := {name for name in set(names) - known if loose_spelling(name) not in known}:
-                found |= [name in new for name in names]
-        return found
+                odd[:, column - rows.strings.shape[1]] |= [name in new for name in names]
+        return odd
+
+    def unfamiliar(self, rows: Rows) -> Array:
+        return np.asarray(self.odd_cells(rows).any(axis=1))

@@ -1,13 +1,13 @@
 """All that is needed to encode, score and decide. The library, the commands and every route go through it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from jmllc.core.arrays import Array, slices
+from jmllc.core.arrays import Array, as_dense, slices
 from jmllc.core.targets import Targets
 from jmllc.errors import UnknownLabelError, suggestion
 from jmllc.model.blocks.encoder import Encoder
@@ -15,6 +15,7 @@ from jmllc.model.catalogue import Catalogue
 from jmllc.model.choice import AS_TRAINED, OTHERS, Choice
 from jmllc.model.decisions import Calibration, Decisions, Postprocessing
 from jmllc.model.familiarity import Gaps, Spread, Wording
+from jmllc.model.inputs import cells
 from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.records import from_anything
 from jmllc.model.inputs.schema import Rows, Schema
@@ -66,13 +67,28 @@ class Predictor:
     def _checks(self) -> list[Wording | Spread | Gaps]:
         return [check for check in (self.wording, self.spread, self.gaps) if check]
 
+    def _scores(self, rows: Rows) -> Scores:
+        X = self.encoder.encode(rows)
+        scores = self.single_precision.score(X, self.scorer) if self.single_precision else self.scorer.score(X)
+        for check in self._checks:
+            flags = check.unfamiliar(rows)
+            scores = Scores(scores.values, flags if scores.unfamiliar is None else flags | scores.unfamiliar)
+        return scores
+
+    def _with_typical_dates(self, rows: Rows) -> Rows:
+        numbers, columns = as_dense(rows.numbers).copy(), self.schema.date_columns
+        typical = [cells.seconds(self.schema.numeric[at].typical) for at in columns]
+        numbers[:, columns] = np.where(np.isnan(numbers[:, columns]), np.nan, typical)
+        return replace(rows, numbers=numbers)
+
     def score(self, rows: Rows) -> Scores:
+        """Return f(x) for each row, and which rows are unfamiliar. No row is so because of its dates."""
         if len(rows) <= ROWS_AT_A_TIME:
-            X = self.encoder.encode(rows)
-            scores = self.single_precision.score(X, self.scorer) if self.single_precision else self.scorer.score(X)
-            for check in self._checks:
-                flags = check.unfamiliar(rows)
-                scores = Scores(scores.values, flags if scores.unfamiliar is None else flags | scores.unfamiliar)
+            rows = rows.without_html(self.encoder.html_columns)
+            scores = self._scores(rows)
+            if self.schema.date_columns and scores.unfamiliar is not None and scores.unfamiliar.any():
+                marked = np.flatnonzero(scores.unfamiliar)
+                scores.unfamiliar[marked] = self._scores(self._with_typical_dates(rows[marked])).unfamiliar
             return scores
         parts = [self.score(rows[part]) for part in slices(len(rows), ROWS_AT_A_TIME)]
         flagged = [part.unfamiliar for part in parts if part.unfamiliar is not None]

@@ -33,11 +33,6 @@ class Scores:
         return 0 if self.unfamiliar is None else int(np.count_nonzero(self.unfamiliar))
 
 
-def unfamiliarity_warnings(unfamiliar: int, rows: int) -> list[str]:
-    problem = f"{unfamiliar:,} rows are unlike any in training, where 1% is usual. Check their units or subject."
-    return [problem] if unfamiliar > 2 + 0.05 * rows else []
-
-
 def block_rows(support_rows: int, width: int) -> int:
     """The rows to score at a time. Every block reads all the support rows, so wide ones take larger blocks."""
     return min(max(CACHED_ENTRIES // support_rows, 4 * width), BLOCK_ENTRIES // support_rows)

@@ -27,7 +27,7 @@ from jmllc.store.upgrades import reading_of, recipe_of
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 BLOCKS: dict[str, type[Any]] = {
     "numbers": NumberBlock,
     "gaps": GapBlock,
@@ -104,6 +104,7 @@ class Scoring(NamedTuple):
             "encoder": {
                 "blocks": [_plain_block(block) for block in encoder.blocks],
                 "weights": encoder.weights,
+                "html_columns": encoder.html_columns,
                 "sentence_encoder": encoder.sentences and _fields(encoder.sentences, SentenceEncoder),
             },
         }
@@ -114,7 +115,7 @@ class Scoring(NamedTuple):
             raise ValueError(f"model format {saved['format_version']} is newer than this jmllc reads. Upgrade jmllc.")
         sentence_encoder = _part(SentenceEncoder, saved["encoder"], "sentence_encoder")
         blocks = [_block(block, sentence_encoder) for block in saved["encoder"]["blocks"]]
-        encoder = Encoder(blocks, saved["encoder"]["weights"])
+        encoder = Encoder(blocks, saved["encoder"]["weights"], saved["encoder"].get("html_columns", []))
         scorer = Scorer(
             Kernel(**saved["kernel"]),
             _matrix(saved.get("support"), encoder.width),

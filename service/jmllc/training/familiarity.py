@@ -8,7 +8,8 @@ import numpy as np
 from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.model.blocks.words import UNSPACED
-from jmllc.model.familiarity import COMMON, Gaps, Spread, Wording, empty_cells, term_hashes, usualness
+from jmllc.model.familiarity import COMMON, OPENING, PHRASE_WORDS, Gaps, Spread, Wording, Words, empty_cells, usualness
+from jmllc.model.inputs.schema import Rows
 from jmllc.model.scorer import Familiar, Scorer
 from jmllc.training.fitting import Fit
 
@@ -16,6 +17,9 @@ UNFAMILIAR_SHARE = 0.01
 DISTANCE_ROWS = 1500
 MOST_ROWS = 5000
 ALWAYS_USUAL = 0.5  # texts from a template would otherwise make a single new word unfamiliar
+BOILERPLATE_SHARE, BOILERPLATE_ROWS = 0.2, 300
+WORD_CHARACTERS = 6  # about, so that the opening can be lengthened by what the boilerplate takes
+LONGEST_OPENING = 3000
 
 
 def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
@@ -37,17 +41,48 @@ def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
     return Familiar(float(farthest + 1e-5 * lengths.mean()), float(shortest))
 
 
-def _wording(batch: Batch, columns: list[int], group_of: Array, share: float) -> Wording | None:
+def _counted(row_of: Array, hashes: Array, group_of: Array) -> tuple[Array, Array, Array]:
+    """Return the distinct hashes, the place among them of each one given, and how many groups have each."""
+    distinct, place_of = np.unique(hashes, return_inverse=True)
+    return distinct, place_of, np.bincount(np.unique(place_of * len(group_of) + group_of[row_of]) // len(group_of))
+
+
+def _boilerplate(texts: Array) -> Array:
+    """Return the phrases that a large share of the texts have, as they have a banner, a footer or a form's headings."""
+    words = Words.of(texts, LONGEST_OPENING)
+    starts, hashes = words.phrases(PHRASE_WORDS)
+    phrases, _, counts = _counted(words.row_of[starts], hashes, np.arange(len(texts)))
+    return np.asarray(phrases[counts >= max(COMMON, BOILERPLATE_SHARE * len(texts))])
+
+
+def _bounded(texts: Array, columns: list[int], group_of: Array, share: float, boilerplate: Array) -> Wording | None:
     """Each row is compared with the terms of the other groups."""
-    row_of, hashes = term_hashes(batch.rows.strings[:, columns])
+    opening = min(OPENING + WORD_CHARACTERS * len(boilerplate), LONGEST_OPENING)
+    row_of, hashes = Words.of(texts, opening).without(boilerplate).terms()
     if not len(hashes):
         return None
-    terms, term_of = np.unique(hashes, return_inverse=True)
-    counts = np.bincount(np.unique(term_of * len(batch) + group_of[row_of]) // len(batch))
-    found = usualness(row_of, counts[term_of] - 1, len(batch))
-    least = min(float(np.nanquantile(found, share, method="lower")), ALWAYS_USUAL)
-    may_be_blank = bool(np.isnan(found).mean() > share / 2)
-    return Wording(columns, terms, np.minimum(counts, COMMON).astype(np.uint8), least, may_be_blank, UNSPACED)
+    terms, term_of, counts = _counted(row_of, hashes, group_of)
+    found = usualness(row_of, counts[term_of] - 1, len(texts))
+    return Wording(
+        columns=columns,
+        hashes=terms,
+        counts=np.minimum(counts, COMMON).astype(np.uint8),
+        least_usual=min(float(np.nanquantile(found, share, method="lower")), ALWAYS_USUAL),
+        may_be_blank=bool(np.isnan(found).mean() > share / 2),
+        unspaced=UNSPACED,
+        boilerplate=boilerplate if len(boilerplate) else None,
+        opening=opening,
+    )
+
+
+def _wording(rows: Rows, columns: list[int], group_of: Array, share: float) -> Wording | None:
+    """Where templates are all that the texts have in common, as in a log, they are what makes a text familiar."""
+    texts = rows.strings[:, columns]
+    boilerplate = _boilerplate(texts[:: 1 + len(texts) // BOILERPLATE_ROWS])
+    wording = _bounded(texts, columns, group_of, share, boilerplate)
+    if len(boilerplate) and not (wording and wording.least_usual):
+        return _bounded(texts, columns, group_of, share, boilerplate[:0])
+    return wording
 
 
 def _moments(numbers: Matrix) -> tuple[Array, Array]:
@@ -60,11 +95,12 @@ def _moments(numbers: Matrix) -> tuple[Array, Array]:
     return means, np.maximum(squares - means**2, 0)
 
 
-def _spread(batch: Batch, group_of: Array, share: float) -> Spread:
+def _spread(batch: Batch, dates: list[int], group_of: Array, share: float) -> Spread:
     """Half of the rows give the moments, and the other half the bound: wide rows fit their own moments too well."""
     second_half, numbers = group_of % 2 == 1, batch.rows.all_numbers
     means, variances = _moments(numbers[~second_half])
     varying = variances > 1e-24 * means**2
+    varying[dates] = False
     spread = Spread(means, varying / np.sqrt(np.where(varying, variances, 1)), np.inf)
     distances = spread.distances(numbers[second_half] if second_half.any() else numbers)
     return replace(spread, farthest=float(np.quantile(distances, 1 - share, method="higher")) * (1 + 1e-9))
@@ -74,15 +110,15 @@ def familiarity_checks(fit: Fit) -> tuple[Wording | None, Spread | None]:
     """Texts are checked by their terms. A linear model has no support rows, so its table is checked here as well."""
     schema, batch = fit.system.dataset.schema, fit.system.dataset.sample.sampled(MOST_ROWS, 1)
     linear = fit.system.decomposition.support is None
-    columns = [at for at, feature in enumerate(schema.textual) if feature.type == "text"]
-    columns = columns or (list(range(len(schema.textual))) if linear else [])
+    columns = schema.text_columns or (list(range(len(schema.textual))) if linear else [])
     if not columns and not linear:
         return None, None
-    with_spread, group_of = linear and bool(schema.numeric or schema.vectors), fit.setup.split.groups(batch).codes
+    with_spread = linear and (len(schema.numeric) > len(schema.date_columns) or bool(schema.vectors))
+    group_of = fit.setup.split.timeless.groups(batch).codes
     share = UNFAMILIAR_SHARE / (bool(columns) + with_spread + (not linear))
     return (
-        _wording(batch, columns, group_of, share) if columns else None,
-        _spread(batch, group_of, share) if with_spread else None,
+        _wording(batch.rows.without_html(schema.text_columns), columns, group_of, share) if columns else None,
+        _spread(batch, schema.date_columns, group_of, share) if with_spread else None,
     )
 
 

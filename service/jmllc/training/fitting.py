@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from jmllc.core.alternation import Penalties, Stopping
 from jmllc.core.arrays import Array
 from jmllc.core.hashing import lowest, scrambled
@@ -19,6 +21,7 @@ from jmllc.training.tuning.penalties import best_penalties
 STOPPING = {"paper": CONVERGED, "auto": Stopping(tolerance=1e-6)}
 FOLD_STOPPING = {"paper": Stopping(tolerance=1e-6), "auto": Stopping(tolerance=1e-4)}
 MOST_FILLS = {"paper": 100, "auto": 2}  # of the unknown labels
+FEWEST_REPORTED = 50
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class HeldOut:
     scores: Array
     scores_without_S: Array
     method: str
+    correction: str  # how the scores were changed afterwards, in words that follow the method
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,19 @@ class Fit:
 
     @cached_property
     def held_out_groups(self) -> Array:
-        """Each held-out row's group, counted from 0."""
-        return self.setup.split.groups(self.held_out.batch).codes
+        """For each held-out row, a number that it shares with those whose errors may be correlated with its own."""
+        return self.setup.split.related(self.held_out.batch)
+
+    @cached_property
+    def held_out_periods(self) -> Array:
+        """Each held-out row's period, counted from 0 for the newest."""
+        return self.setup.split.period_of(self.held_out.batch)
+
+    @cached_property
+    def reported_rows(self) -> Array:
+        """Which held-out rows the card's figures come from: those of the newest period, or periods if it is small."""
+        periods = self.held_out_periods
+        return np.asarray(periods <= np.bincount(periods).cumsum().searchsorted(FEWEST_REPORTED))
 
     @property
     def varying(self) -> Array:
@@ -81,12 +96,16 @@ def fit_recipe(setup: Setup, recipe: Recipe) -> Fit:
     solution = _solution(setup, system, penalties)
     setup.progress("Scoring held-out rows")
     scores, [without_S] = scorer.with_S(penalties, FOLD_STOPPING[setup.options.preset]), scorer.without_S([penalties])
-    method = scorer.method + setup.split.description
+    correction = ""
     if optimism := optimism_of(setup, recipe):
         scores, without_S = (optimism.corrected(some, scorer.batch) for some in (scores, without_S))
-        method += ", less an approximate correction for what the column weights had seen"
+        correction = ", less an approximate correction for what the column weights had seen"
     evaluable = setup.split.evaluable(scorer.batch)
     held_out = HeldOut(
-        scorer.batch if evaluable.all() else scorer.batch[evaluable], scores[evaluable], without_S[evaluable], method
+        scorer.batch if evaluable.all() else scorer.batch[evaluable],
+        scores[evaluable],
+        without_S[evaluable],
+        scorer.method,
+        correction,
     )
     return Fit(setup, recipe, system, solution, held_out)

@@ -1,37 +1,30 @@
 """Dataset in, model out: search, fit, set the thresholds, and build the card."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
 from typing import Any
-
-import numpy as np
 
 from jmllc.data.dataset import Dataset
 from jmllc.data.files.source import Map
 from jmllc.data.rows.checks import Leak
-from jmllc.errors import InputError
 from jmllc.model.card import Card, SearchReport
 from jmllc.model.model import Model
 from jmllc.model.predictor import Predictor
 from jmllc.model.recipe import Recipe
-from jmllc.problems import FLAGS, Message, option
+from jmllc.problems import FLAGS, Message
 from jmllc.training.assembly import predictor_of
 from jmllc.training.encoding.embeddings import Sentences
 from jmllc.training.fitting import Fit, fit_recipe
-from jmllc.training.held_out.split import Split
 from jmllc.training.options import FOUND, Progress, TrainOptions, silent
 from jmllc.training.report.card import card_of, warnings_of
 from jmllc.training.report.checks import suspects
-from jmllc.training.report.evidence import Evidence, held_out_evidence, later_evidence
+from jmllc.training.report.evidence import Evidence, held_out_evidence
 from jmllc.training.rules.postprocessing import thresholds_of
 from jmllc.training.setup import Setup
 from jmllc.training.slimming import slimmed
 from jmllc.training.tuning.recipes import names_recipe, search
 from jmllc.training.unmeasured import with_unmeasured
-
-NEWEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -64,17 +57,13 @@ def train(
     sentences: Sentences | None = None,
 ) -> Trained:
     """With a `recipe` there is no search. `sentences` is the encoder that the options name."""
-    setup_for = partial(Setup.of, progress=progress, cluster=cluster, sentences=sentences)
-    started, evidence = time.monotonic(), None
-    if dataset.sample.times is not None:
-        options = replace(options, time_budget=options.time_budget and options.time_budget / 2)
-        evidence = _newest_evidence(dataset, options, cluster, recipe, setup_for)
-    fit, report = _fitted(setup_for(dataset, options), recipe)
+    started = time.monotonic()
+    fit, report = _fitted(Setup.of(dataset, options, progress, cluster, sentences), recipe)
     progress("Calibrating")
     held = fit.held_out
     fit, thresholds = with_unmeasured(slimmed(fit), thresholds_of(fit, held.scores))
     predictor = predictor_of(fit, thresholds)
-    evidence = evidence or held_out_evidence(fit)
+    evidence = held_out_evidence(fit)
     card = card_of(fit, thresholds, evidence, report, time.monotonic() - started)
     contradicted = suspects(fit.system.dataset, held.batch, thresholds.decisions(held.scores).logits)
     recipe = replace(fit.recipe, exclusive=None if options.exclusive_groups == FOUND else options.exclusive_groups)
@@ -86,28 +75,3 @@ def _fitted(setup: Setup, recipe: Recipe | None) -> tuple[Fit, SearchReport | No
         (names_recipe(setup), None) if setup.unmeasured.all() else (recipe, None) if recipe else search(setup)
     )
     return fit_recipe(setup.for_recipe(recipe), recipe), report
-
-
-def _newest_evidence(
-    dataset: Dataset, options: TrainOptions, cluster: Map | None, recipe: Recipe | None, setup_for: Callable[..., Setup]
-) -> Evidence:
-    """Do the whole job on the older rows, and evaluate it on the newest."""
-    assert dataset.sample.times is not None
-    times = np.sort(dataset.sample.times)
-    later = times[times > times[1]]
-    if not len(later):
-        raise InputError(option("time") + " needs at least two rows that are older than the newest.")
-    cutoff = max(times[int(len(times) * (1 - NEWEST_SHARE))], later[0])
-    older = dataset.where(lambda batch: np.asarray(batch.times) < cutoff)
-    newest, split = dataset.sample[dataset.sample.times >= cutoff], Split.of(dataset, options.seed, cluster or map)
-    apart = split.apart_from(newest, older)
-    if recipe and recipe.encoding.column_weights:  # they have seen the newest rows
-        recipe = None
-    fit = _fitted(setup_for(older, options), recipe)[0]
-    if not apart.any():
-        evidence = held_out_evidence(fit)
-        return replace(evidence, method=f"{evidence.method}, since each of the newest rows has a twin among the older")
-    method = "the newest rows, scored by a model trained and tuned on the older ones"
-    if not apart.all():
-        method += f", less {np.sum(~apart):,} that repeat an older row or share its group"
-    return later_evidence(fit, newest[apart], split, method)

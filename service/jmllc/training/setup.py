@@ -51,7 +51,7 @@ class Setup:
         constraints = TrainingConstraints.of(dataset, options)
         progress("Fitting the encoders")
         sample, split, weighting_targets = dataset.sample, Split.of(dataset, options.seed, cluster or map), None
-        has_terms = any(feature.type == "text" for feature in dataset.schema.features)
+        has_terms = bool(dataset.schema.text_columns)
         if options.tuned and has_terms and len(sample) >= TERM_WEIGHT_ROWS:
             reserved = split.held_out(sample, RESERVED_SHARE)
             if abs(reserved.mean() - RESERVED_SHARE) < 0.1:  # a few large groups can make it lopsided

@@ -17,6 +17,7 @@ from jmllc.model.recipe import Encoding
 from jmllc.training.encoding.encoded_text import EncodedText
 from jmllc.training.encoding.feature_set import FeatureSet
 from jmllc.training.encoding.vocabulary import fit_text, rows_with_terms
+from jmllc.training.held_out.copies import near_copies
 from jmllc.training.options import Progress
 from jmllc.workflow.judging.expected import Expectation
 
@@ -100,7 +101,14 @@ def _plain_kernel(schema: Schema, rows: Rows) -> Array:
 
 
 def most_useful(model: Model | None, schema: Schema, rows: Rows, weights: Array, count: int) -> Array:
-    return most_informative(_model_kernel(model, rows) if model else _plain_kernel(schema, rows), weights, count)
+    """Return the places of the `count` rows that teach most. Of near copies, one is chosen until no others are left."""
+    rows = rows.without_html(model.encoder.html_columns if model else schema.text_columns)
+    _, firsts, set_of = np.unique(near_copies(schema, rows, keeps_large=True), return_index=True, return_inverse=True)
+    if len(firsts) > 1:
+        K = _model_kernel(model, rows[firsts]) if model else _plain_kernel(schema, rows[firsts])
+        firsts = firsts[most_informative(K, np.bincount(set_of, weights), count)]
+    copies = np.setdiff1d(np.arange(len(rows)), firsts)
+    return np.concatenate([firsts, copies[lowest(scrambled(copies, 0), count - len(firsts))]])
 
 
 def choose(model: Model | None, pool: Pool, places: Array, doubts: Array, count: int, seed: int) -> Chosen:

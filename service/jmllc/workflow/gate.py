@@ -75,8 +75,11 @@ def change_current(store: Store, change: Callable[[], str]) -> tuple[str, list[s
 
 def _clearly_worse(trained: Trained, earlier: Model) -> str | None:
     """Judge both on the earlier model's rows, held out. The new figure's whole 95% interval must lie below the old."""
-    new, evidence, before = trained.predictor, trained.evidence, earlier.card["estimate"]["measures"]["micro_f1"]
+    new, evidence, estimate = trained.predictor, trained.evidence, earlier.card["estimate"]
+    before = estimate.get("all_periods_micro_f1", estimate["measures"]["micro_f1"])
     if is_unmeasured(earlier.card) or before is None or earlier.trained_keys is None:
+        return None
+    if new.reading.time_column != earlier.reading.time_column:  # Holding out periods is a harder test.
         return None
     names = [new.catalogue.current(name) for name in earlier.label_names]
     if any(len(now) != 1 for now in names) or new.was_trained_on(earlier.trained_keys).mean() < LEAST_KEPT:

@@ -103,7 +103,7 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
         if model and getattr(options, name):
             raise InputError(option(name) + " is for a first batch, with no model yet.")
     labels, reading, count = sheet_label_columns(model, options.labels), ReadOptions.of(options), options.rows
-    source = ModelInput.at(model, data, reading.dialect) if model else guessed_input(data, reading, labels)
+    source = ModelInput.at(model, data, reading.dialect) if model else guessed_input(data, reading, labels)[0]
     pool, table, features = Pool(source), source.tables[0], source.reader.schema.names
     replaced = list(matched_columns(labels, table.names).values())
     if used := [name for name in replaced if name in (*source.reader.columns.values(), source.id_column)]:

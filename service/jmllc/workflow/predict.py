@@ -21,7 +21,7 @@ from jmllc.model.inputs.reading import Dialect
 from jmllc.model.inputs.schema import cut_text_warnings
 from jmllc.model.model import Model
 from jmllc.model.results import Piece, chosen_fields
-from jmllc.model.scorer import unfamiliarity_warnings
+from jmllc.model.strangers import Strangers
 from jmllc.problems import Message, quoted, without_repeats
 from jmllc.training.options import Progress
 from jmllc.workflow.cluster import cluster
@@ -37,7 +37,7 @@ class Tagged:
     """What a run did."""
 
     rows: int = 0
-    unfamiliar: int = 0
+    strangers: Strangers = field(default_factory=Strangers)
     long_texts: int = 0
     empty: int = 0  # lines that hold no data
     filled: set[str] = field(default_factory=set)  # the features that have a value somewhere
@@ -50,9 +50,12 @@ def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagge
         return lines.beside([]), Tagged(empty=len(lines))
     scores = model.score(lines.rows)
     counts = Tagged(
-        len(lines.rows), scores.unfamiliar_rows, model.schema.long_texts(lines.rows), len(lines) - len(lines.rows)
+        rows=len(lines.rows),
+        strangers=Strangers.among(lines.rows, scores),
+        long_texts=model.schema.long_texts(lines.rows),
+        empty=len(lines) - len(lines.rows),
+        filled=model.schema.filled(lines.rows),
     )
-    counts.filled = model.schema.filled(lines.rows)
     return lines.beside(model.predictions(model.decide(scores, choice, lines.known), lines.ids)), counts
 
 
@@ -87,7 +90,7 @@ class Tagging:
         for section in (remote or map)(work, sections_of(source.source.tables)):
             for piece, counts in section:
                 done.rows += counts.rows
-                done.unfamiliar += counts.unfamiliar
+                done.strangers += counts.strangers
                 done.long_texts += counts.long_texts
                 done.empty += counts.empty
                 done.filled |= counts.filled
@@ -106,9 +109,7 @@ class Tagging:
             without_repeats([*source.notes, *done.notes, *moved]),
             [*output_warnings, *self.columns.alignment_warnings(done.empty)],
         )
-        listener.tell(
-            warnings=[*cut_text_warnings(done.long_texts), *unfamiliarity_warnings(done.unfamiliar, done.rows)]
-        )
+        listener.tell(warnings=[*cut_text_warnings(done.long_texts), *done.strangers.warnings(self.model, done.rows)])
         listener.tell(warnings=self.model.schema.empty_column_warnings(done.filled, done.rows))
         listener.tell(warnings=source.known.warnings(done.known) if source.known else [])
 

@@ -36,7 +36,7 @@ class Reuse:
                 f"The features are not those of {source.version}, so its settings are searched for again."
             )
         is_described = dataset.catalogue.descriptions != source.catalogue.descriptions
-        has_text = any(feature.type == "text" for feature in dataset.schema.features)
+        has_text = bool(dataset.schema.text_columns)
         if is_described and has_text and self.recipe and self.recipe.kernel != "linear":
             return self.searching(f"{source.version} could not use descriptions, so searching.")
         return self

@@ -377,7 +377,7 @@ class _Run:
                 dataset = dataset.where(lambda batch: batch.targets.checked)
             elif is_untagged and not fitting.tuned:
                 raise InputError("a model from the labels' names alone cannot have " + option("preset", "paper") + ".")
-        has_text = any(feature.type == "text" for feature in dataset.schema.features)
+        has_text = bool(dataset.schema.text_columns)
         if names_a_table(self.job.options.label_descriptions) and not has_text:
             raise InputError(option("label_descriptions") + " needs a text column.", use("to name one", text=None))
         dataset = with_catalogue(dataset, can_suggest=has_text and fitting.tuned)

@@ -116,11 +116,13 @@ class Body:
         lines = [Line(stored_row(expecting, record), cells) for record, cells in zip(records, own or [], strict=True)]
         return Sheet({name: name for line in lines for name in line.cells}), lines
 
-    def chosen(self, expecting: Expecting, wanted: list[bool]) -> tuple[Sheet, list[Line]]:
-        """Some of the rows of a request to /predict."""
+    def chosen(self, expecting: Expecting, doubtful: list[bool], sampled: list[bool]) -> tuple[Sheet, list[Line]]:
+        """Return the rows of a request to /predict that need review, or were drawn for a random check."""
         intake = self.intake(expecting, beside_predictions=True)
         lines = [
-            replace(line, is_of_file=False) for line, is_wanted in zip(intake.lines, wanted, strict=False) if is_wanted
+            replace(line, is_of_file=False, is_doubtful=is_doubtful, is_sampled=is_sampled)
+            for line, is_doubtful, is_sampled in zip(intake.lines, doubtful, sampled, strict=False)
+            if is_doubtful or is_sampled
         ]
         return replace(intake.sheet, files=[]), lines
 

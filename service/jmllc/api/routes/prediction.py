@@ -1,5 +1,6 @@
 """POST /predict and POST /explain."""
 
+import random
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -38,6 +39,8 @@ from jmllc.model.model import Model
 from jmllc.model.predictor import with_ids
 from jmllc.model.promise import USUAL_TARGET
 from jmllc.problems import quoted
+
+SAMPLED_SHARE = 0.05  # of the rows of /predict?queue=true
 
 router = APIRouter(tags=["predictions"])
 
@@ -88,11 +91,13 @@ async def _instances(request: Request) -> Instances:
 
 
 def _queue_doubtful(exchange: Exchange, options: dict[str, Any], needs_review: list[bool]) -> None:
-    if rows := sum(needs_review):
+    """Also a sample of all the rows, since checks on the doubtful ones alone would say nothing of the rest."""
+    sampled = [random.random() < SAMPLED_SHARE for _ in needs_review]
+    if any(needs_review) or any(sampled):
         content_type = exchange.headers.get(b"content-type", b"").decode("latin-1")
         body = Body(exchange.body or b"", content_type, options, exchange.service.settings)
-        read = partial(body.chosen, exchange.served.model, needs_review)
-        client_of(exchange).backlog.offer(read, rows, exchange.body_bytes)
+        read = partial(body.chosen, exchange.served.model, needs_review, sampled)
+        client_of(exchange).backlog.offer(read, sum(needs_review), exchange.body_bytes)
 
 
 def _queueing(exchange: Exchange, instances: Instances, parts: Iterator[Records]) -> Iterator[Records]:
@@ -124,8 +129,8 @@ async def predict(request: Request) -> Response:
     fields = asked_fields(instances.options) if "fields" in instances.options else None
     matrix = model.S if instances.options.get("include_correlations") else None
     plain = type(instances) is Instances and not accept.startswith((CSV, XLSX))
-    plain = plain and not (model.schema.textual and model.schema.long_texts(instances.rows))  # those get a warning
-    if plain and is_quick(exchange, instances) and (matrix is None or matrix.size <= CELLS_AT_A_TIME):
+    quick = plain and is_quick(exchange, instances) and (matrix is None or matrix.size <= CELLS_AT_A_TIME)
+    if quick and not (model.schema.textual and model.schema.long_texts(instances.rows)):  # those get a warning
         records = await quick_records(exchange, instances, choice)
         if exchange.body:
             _queue_doubtful(exchange, instances.options, [record["needs_review"] for record in records])

@@ -42,7 +42,7 @@ class QuickLimits:
         if support is not None:
             slow = is_sparse(support) or model.scorer.kernel.name == "laplacian"
             operations += support.size * (12 if slow else 1) + support.shape[0] * (labels + 100)
-        has_text = any(feature.type == "text" for feature in model.schema.features)
+        has_text = bool(model.schema.text_columns)
         rows = min(int(QUICK_OPERATIONS // operations), CELLS_AT_A_TIME // labels)
         return cls(rows, QUICK_TEXT_BYTES if has_text else SMALL_BYTES)
 

@@ -9,13 +9,15 @@ import numpy as np
 
 from jmllc.core.arrays import Array, is_sparse
 from jmllc.core.hashing import scrambled
-from jmllc.data.columns.roles import chosen_schema, settled_types
+from jmllc.data.columns.arrival import without_arrival_time
+from jmllc.data.columns.roles import chosen_schema, forced_types, settled_types
 from jmllc.data.columns.selection import named_column, named_columns
 from jmllc.data.files.source import Source
 from jmllc.data.formats.opening import open_table, open_tables
 from jmllc.data.formats.table import Chunk, Purpose, first_chunk, sections_of
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import ModelInput
+from jmllc.data.reading.remembered import saved_options
 from jmllc.data.reading.training import named_paths
 from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.layout import Layout
@@ -23,7 +25,7 @@ from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.schema import Rows
 
 
-def guessed_input(source: Source, options: ReadOptions, label_columns: list[str]) -> ModelInput:
+def guessed_input(source: Source, options: ReadOptions, label_columns: list[str]) -> tuple[ModelInput, Reading]:
     """For a file that no model describes: its columns are typed as training would type them."""
     tables = open_tables(
         source, partial(open_table, dialect=options.dialect, purpose=Purpose(paths=named_paths(options)))
@@ -31,12 +33,17 @@ def guessed_input(source: Source, options: ReadOptions, label_columns: list[str]
     table, chunk = tables[0], first_chunk(tables)
     excluded = {*label_columns, *table.own_labels, *table.added}
     excluded.update(named_columns(table, options.ignore, "ignore"))
-    if id_column := named_column(table, options.id, "id") or table.own_id:
-        excluded.add(id_column)
+    id_column = named_column(table, options.id, "id") or table.own_id
+    group, time = (named_column(table, getattr(options, name), name) for name in ("group", "time"))
+    excluded.update(filter(None, [id_column, group, time]))
     types = settled_types(table, options, None)
     schema, _ = chosen_schema(table, chunk, np.arange(len(chunk)), types, id_column, excluded, {}, None)
     schema = replace(schema, sparse=chunk.matrix is not None and is_sparse(chunk.matrix))
-    return ModelInput.of(Layout(schema, Reading(table.dialect)), tables)
+    if options.time is None:
+        usable = set(table.names).difference(excluded, forced_types(table, options))
+        schema, time, _ = without_arrival_time(schema, chunk, sorted(usable), ())
+    reading = Reading(table.dialect, options=saved_options(options), group_column=group, time_column=time)
+    return ModelInput.of(Layout(schema, reading), tables), reading
 
 
 @dataclass(frozen=True)

@@ -134,5 +134,7 @@ def remembered_reading(options: ReadOptions, previous: Model, tables: list[Table
         free = [column for column in columns if column not in claimed]
         # An ignored column that this export lacks may be back in the next, so the option is kept whole.
         taken[name] = saved.get(name) if name == "ignore" and free == columns else spec_of(free)
-    taken = {"labels": spec} | taken
-    return {name: value for name, value in taken.items() if value and not options.was_given(name)}
+    taken = {name: value for name, value in ({"labels": spec} | taken).items() if value}
+    if saved.get("time") == "":  # The user has said that no column is the time.
+        taken["time"] = ""
+    return {name: value for name, value in taken.items() if not options.was_given(name)}

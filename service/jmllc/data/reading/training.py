@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from jmllc.core.arrays import Array, is_sparse
+from jmllc.data.columns.arrival import without_arrival_time
 from jmllc.data.columns.conversion import Notation, RowReader, numeric_column, string_column
 from jmllc.data.columns.inference import guess
-from jmllc.data.columns.roles import chosen_schema, set_notes, settled_types, tool_doubts
+from jmllc.data.columns.roles import chosen_schema, forced_types, set_notes, settled_types, tool_doubts
 from jmllc.data.columns.selection import label_file, named_column, named_columns
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.files.source import Map, Source, digest_of, name_of
@@ -33,10 +34,26 @@ from jmllc.errors import InputError, listed
 from jmllc.model.card import Origin
 from jmllc.model.inputs.lists import names_in
 from jmllc.model.inputs.reading import Dialect, LabelLayout, Reading
-from jmllc.model.inputs.schema import FeatureType, Schema
+from jmllc.model.inputs.schema import FeatureType, Schema, matched_columns
 from jmllc.model.inputs.spelling import likeness
 from jmllc.model.model import Model
 from jmllc.problems import Problem, option, quoted, use
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The column that puts the rows in order. Where the user did not name it, a row without a time counts as oldest."""
+
+    name: str
+    type: FeatureType
+    was_named: bool
+
+    def read(self, chunk: Chunk, column: str, notation: Notation) -> Array:
+        notation.settle(chunk, {column: self.type})
+        times = numeric_column(chunk, column, self.type, notation)
+        if (missing := np.isnan(times)).any() and self.was_named:
+            raise chunk.error(int(missing.argmax()), column, "is no time, and every row needs one to be put in order.")
+        return np.where(missing, -np.inf, times)
 
 
 @dataclass(frozen=True)
@@ -47,18 +64,11 @@ class BatchReader:
     apart: frozenset[str]
     key: Callable[[str], str]
     group: str | None
-    time: tuple[str, FeatureType] | None
+    time: Timing | None
 
     def read(self, lines: Lines) -> Batch:
-        chunk, columns, ids, times = lines.chunk, self.source.columns, None, None
-        if self.time:
-            name, kind = columns[self.time[0]], self.time[1]
-            self.rows.notation.settle(chunk, {name: kind})
-            times = numeric_column(chunk, name, kind, self.rows.notation)
-            if np.isnan(times).any():
-                raise chunk.error(
-                    int(np.argmax(np.isnan(times))), name, "is no time, and every row needs one to be put in order."
-                )
+        chunk, columns, ids = lines.chunk, self.source.columns, None
+        times = self.time.read(chunk, columns[self.time.name], self.rows.notation) if self.time else None
         if id_column := self.rows.schema.id_column:
             ids = np.array(
                 chunk.column(columns[id_column]).to_pylist() if id_column in columns else [None] * len(chunk), object
@@ -126,13 +136,11 @@ def _layout(sources: list[LabelledSource], survey: Survey, options: ReadOptions)
     )
 
 
-def _timing(table: Table, sample: Chunk, positions: Array, name: str | None) -> tuple[str, FeatureType] | None:
-    if name is None:
-        return None
+def _timing(table: Table, sample: Chunk, positions: Array, name: str, was_named: bool) -> Timing:
     kind = guess(sample, name, positions) if name in sample.columns else "number"
     if isinstance(kind, str) and kind not in ("date", "number"):
         raise table.error(option("time") + f" needs a column of dates or numbers, and {quoted(name)} holds neither.")
-    return name, "date" if kind == "date" else "number"
+    return Timing(name, "date" if kind == "date" else "number", was_named)
 
 
 def _row_reader(source: LabelledSource, schema: Schema, also: Sequence[str | None], before: Dialect) -> RowReader:
@@ -149,9 +157,9 @@ def _schema(
     layout: LabelLayout,
     chunk: Chunk,
     types: dict[str, FeatureType],
-    time: str | None,
+    options: ReadOptions,
     former: Schema | None,
-) -> tuple[Schema, tuple[str, FeatureType] | None, list[Problem]]:
+) -> tuple[Schema, Timing | None, list[Problem]]:
     """The features, the time column with its type, and notes on the guesses."""
     sources = lineup.repeats.sources
     table = sources[0].tables[0]
@@ -165,7 +173,15 @@ def _schema(
         index_range=table.index_range,
         passed_over=list(dict.fromkeys([*schema.passed_over, *(n for n in layout.columns if n not in schema.places)])),
     )
-    return schema, _timing(table, sample, positions, time), notes + set_notes(schema, types)
+    time = named_column(table, options.time, "time")
+    if options.time is None:
+        forced = forced_types(table, options)
+        usable = [name for name in table.names if name not in lineup.excluded and name not in forced]
+        relied_on = matched_columns(former.names if former else [], table.names).values()
+        schema, time, time_notes = without_arrival_time(schema, sample, usable, relied_on)
+        notes += time_notes
+    timing = _timing(table, sample, positions, time, bool(options.time)) if time else None
+    return schema, timing, notes + set_notes(schema, types)
 
 
 def _typed_sample(readers: dict[int, BatchReader], survey: Survey, before: Dialect) -> tuple[Batch, Dialect]:
@@ -252,7 +268,8 @@ def read_dataset(
     labels = label_set(table, layout, census, options, earlier_labels)
 
     # Type the features from a sample.
-    schema, timing, guesses = _schema(lineup, survey, layout, chunk, types, time, former)
+    schema, timing, guesses = _schema(lineup, survey, layout, chunk, types, options, former)
+    time = timing.name if timing else None
     key, readers = likeness if options.merge_labels else str, {}
     for at, source in enumerate(sources):
         if source.has_features:

@@ -17,12 +17,11 @@ from jmllc.data.labels.layouts import label_reader
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.later import ModelInput
 from jmllc.data.reading.pool import Pool, guessed_input
-from jmllc.data.reading.remembered import saved_options
 from jmllc.errors import InputError, NoTagsError, UnnamedLabelsError
 from jmllc.model.card import Origin
 from jmllc.model.catalogue import Catalogue, describing
 from jmllc.model.inputs.lists import names_in
-from jmllc.model.inputs.reading import LabelLayout, Reading
+from jmllc.model.inputs.reading import LabelLayout
 from jmllc.model.inputs.schema import MOST_LABELS, Rows
 from jmllc.model.inputs.spelling import likeness
 from jmllc.problems import use
@@ -55,13 +54,13 @@ def read_untagged(data: Sequence[Source], options: ReadOptions, seed: int, error
         raise error
     if len(catalogue.live) > MOST_LABELS:
         raise too_many_labels(len(catalogue.live), "list fewer")
-    source = guessed_input(
+    source, reading = guessed_input(
         data[0], options, [] if isinstance(error, UnnamedLabelsError) else names_in(options.labels or "")
     )
     if _has_tags(error, source, catalogue):
         raise error
     schema, table, pool = source.reader.schema, source.tables[0], Pool(source)
-    if not any(feature.type == "text" for feature in schema.features):
+    if not schema.text_columns:
         raise table.error(
             "no row is tagged, and the labels' names can only be matched with a text.",
             use("to name its column", text=None),
@@ -77,7 +76,7 @@ def read_untagged(data: Sequence[Source], options: ReadOptions, seed: int, error
         label_names=list(catalogue.live),
         sample=Batch(Rows.joined(list(pool.rows(places))), Targets(unknown, unknown), places, ids),
         size=len(places),
-        reading=Reading(table.dialect, layout, saved_options(options), catalogue=by_names(catalogue)),
+        reading=replace(reading, labels=layout, catalogue=by_names(catalogue)),
         file_starts=[0, int(places[-1]) + 1],
         origin=Origin(name=name_of(data[0]), digest=digest_of(data)),
         notes=source.notes,

@@ -68,7 +68,7 @@ def _restatements(schema: Schema, label_names: list[str], batch: Batch) -> list[
 
 
 def _long_format_warning(schema: Schema, batch: Batch) -> list[Message]:
-    texts = [at for at, feature in enumerate(schema.textual) if feature.type == "text"]
+    texts = schema.text_columns
     if not texts or batch.Y.sum(axis=1).max() > 1 or not batch.targets.complete:
         return []
     contents = list(map(tuple, batch.rows.strings[:, texts]))

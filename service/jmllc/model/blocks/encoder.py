@@ -1,6 +1,6 @@
 """From typed rows to the vectors that a kernel compares."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol, Self
 
@@ -27,6 +27,7 @@ class Encoder:
 
     blocks: list[Block]
     weights: list[float]
+    html_columns: list[int] = field(default_factory=list)  # texts whose markup is not read; none before format 4
 
     @property
     def width(self) -> int:
@@ -59,4 +60,5 @@ class Encoder:
         return X
 
     def encode(self, rows: Rows) -> Matrix:
+        rows = rows.without_html(self.html_columns)
         return self.combine([block.encode(rows) for block in self.blocks])

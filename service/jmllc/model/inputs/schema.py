@@ -14,6 +14,7 @@ from jmllc.core.arrays import Array, Matrix, as_dense, is_sparse, stacked
 from jmllc.errors import listed
 from jmllc.model.inputs import cells, lists
 from jmllc.model.inputs.cells import LONGEST_TEXT
+from jmllc.model.inputs.markup import visible_text
 from jmllc.problems import Doubt
 
 FeatureType = Literal["number", "boolean", "date", "category", "set", "text", "vector"]
@@ -55,6 +56,7 @@ class Rows:
     numbers: Matrix  # (n, numeric features); NaN is missing
     strings: Array  # (n, category, set and text features), of objects; "" is missing
     vectors: Array | None = None  # the vector features side by side, if there are any
+    is_stripped: bool = False  # of HTML. A second pass would take an escaped tag for a real one.
 
     @classmethod
     def of_numbers(cls, numbers: Matrix) -> Self:
@@ -69,7 +71,17 @@ class Rows:
         return len(self.strings)
 
     def __getitem__(self, rows: Array | slice) -> Self:
-        return type(self)(self.numbers[rows], self.strings[rows], None if self.vectors is None else self.vectors[rows])
+        vectors = None if self.vectors is None else self.vectors[rows]
+        return type(self)(self.numbers[rows], self.strings[rows], vectors, self.is_stripped)
+
+    def without_html(self, columns: list[int]) -> Self:
+        """Return the rows as a model reads them. A row's identity and its stored cells keep the markup."""
+        if self.is_stripped or not columns:
+            return self
+        strings = self.strings.copy()
+        for column in columns:
+            strings[:, column] = list(map(visible_text, strings[:, column]))
+        return type(self)(self.numbers, strings, self.vectors, is_stripped=True)
 
     @cached_property
     def readings(self) -> dict[int, tuple[Any, list[Any]]]:
@@ -118,6 +130,16 @@ class Schema:
     @cached_property
     def textual(self) -> list[Feature]:
         return [feature for feature in self.features if feature.type in STRING_TYPES]
+
+    @cached_property
+    def text_columns(self) -> list[int]:
+        """The columns of `Rows.strings` that hold free text."""
+        return [at for at, feature in enumerate(self.textual) if feature.type == "text"]
+
+    @cached_property
+    def date_columns(self) -> list[int]:
+        """The columns of `Rows.numbers` that hold dates."""
+        return [at for at, feature in enumerate(self.numeric) if feature.type == "date"]
 
     @cached_property
     def vectors(self) -> list[tuple[Feature, slice]]:
@@ -170,8 +192,8 @@ class Schema:
 
     def long_texts(self, rows: Rows) -> int:
         """How many of the rows' texts are read only in part."""
-        columns = [at for at, feature in enumerate(self.textual) if feature.type == "text"]
-        return sum(len(text) > LONGEST_TEXT for text in rows.strings[:, columns].flat)
+        long = (text for text in rows.strings[:, self.text_columns].flat if len(text) > LONGEST_TEXT)
+        return sum(len(visible_text(text)) > LONGEST_TEXT for text in long)
 
     @cached_property
     def paths(self) -> list[str]:

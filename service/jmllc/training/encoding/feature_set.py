@@ -103,7 +103,8 @@ class FeatureSet:
         if factors is not None:
             parts = np.split(factors, np.cumsum([block.width for block in table])[:-1])
             table = [replace(block, factor=block.factor * more) for block, more in zip(table, parts, strict=True)]
-        return Encoder([*table, *(text.block for text in self.texts.values())], (np.array(weights) * emphasis).tolist())
+        blocks = [*table, *(text.block for text in self.texts.values())]
+        return Encoder(blocks, (np.array(weights) * emphasis).tolist(), self.schema.text_columns)
 
     def encoded_table(self, encoder: Encoder, rows: Array | None = None) -> list[Matrix]:
         some = self.rows if rows is None else self.rows[rows]

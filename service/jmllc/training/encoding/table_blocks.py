@@ -125,8 +125,8 @@ def fit_numbers(numbers: Matrix, scale: Scale) -> NumberBlock:
 def date_bounds(schema: Schema, numbers: Matrix) -> Array | None:
     """The span of each date column, to which later and earlier dates are held."""
     bounds = np.tile([[-np.inf], [np.inf]], len(schema.numeric))
-    for at, feature in enumerate(schema.numeric):
-        if feature.type == "date" and not np.isnan(dates := as_dense(numbers[:, [at]])).all():
+    for at in schema.date_columns:
+        if not np.isnan(dates := as_dense(numbers[:, [at]])).all():
             bounds[:, at] = np.nanmin(dates), np.nanmax(dates)
     return bounds if np.isfinite(bounds).any() else None
 

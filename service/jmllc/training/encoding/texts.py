@@ -51,8 +51,8 @@ def _encoded_bytes(texts: Array) -> tuple[float, float]:
 
 def has_room_for_pieces(dataset: Dataset, options: TrainOptions) -> bool:
     """Pieces of words take several times the room of words. If not even words fit, the job is refused."""
-    strings = zip(dataset.schema.textual, dataset.sample.rows.strings.T, strict=True)
-    if not (sizes := [_encoded_bytes(texts) for feature, texts in strings if feature.type == "text"]):
+    sizes = [_encoded_bytes(dataset.visible_rows.strings[:, at]) for at in dataset.schema.text_columns]
+    if not sizes:
         return True
     words, pieces = np.sum(sizes, axis=0)
     require_memory(f"encoding the texts of {len(dataset.sample):,} rows", 2 * words, options.memory_limit)
@@ -67,7 +67,7 @@ def encoded_texts(
     with_pieces: bool,
 ) -> dict[str, EncodedText]:
     """By the blocks' names. Terms are weighted by their relevance to `weighting_targets`, if those are given."""
-    rows, described = dataset.sample.rows, dataset.catalogue.descriptions if options.tuned else {}
+    rows, described = dataset.visible_rows, dataset.catalogue.descriptions if options.tuned else {}
     columns = {feature.name: at for at, feature in enumerate(dataset.schema.textual) if feature.type == "text"}
     if not columns and sentences:
         raise InputError(option("encoder") + " needs a text column.", use("to name one", text=None))

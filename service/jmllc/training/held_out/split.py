@@ -1,7 +1,10 @@
 """Which rows stay together, and which are held out. Leave-one-out, folds and streams all use the one `Split`."""
 
 import heapq
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -17,10 +20,13 @@ from jmllc.data.files.source import Map
 from jmllc.errors import InputError
 from jmllc.model.inputs.identity import content_keys
 from jmllc.problems import use
-from jmllc.training.held_out.repeats import repeats_are_natural
+from jmllc.training.held_out.copies import near_copies, repeats_are_natural
 
 LEAST_EVALUABLE_SHARE = 0.1
 LARGEST_LEFT_OUT_GROUP = 64
+PERIODS = 5
+FEWEST_RUNS, LONGEST_RUN = 50, 20
+QUANTILES = 2000  # of the times
 
 
 def _no_keys() -> Array:
@@ -28,50 +34,109 @@ def _no_keys() -> Array:
 
 
 @dataclass(frozen=True)
+class KeyTable:
+    """A value for each of a few keys."""
+
+    keys: Array = field(default_factory=_no_keys)  # sorted
+    values: Array = field(default_factory=_no_keys)
+
+    def get(self, keys: Array, defaults: Array) -> Array:
+        """Return each key's value, or its default if it has none."""
+        values, found = defaults.copy(), np.isin(keys, self.keys)
+        values[found] = self.values[self.keys.searchsorted(keys[found])]
+        return values
+
+
+def _links(keys: Array, kinds: Array) -> KeyTable | None:
+    """Return new keys, so that rows of one kind have one key. Return None if that would join most of the rows."""
+    names, key_of = np.unique(keys, return_inverse=True)
+    _, first, kind_of = np.unique(kinds, return_index=True, return_inverse=True)
+    graph = as_sparse((np.ones(len(keys)), (key_of, key_of[first[kind_of]])), (len(names), len(names)))
+    component = connected_components(graph, directed=False)[1]
+    if np.bincount(component[key_of]).max() > len(keys) / 2:
+        return None
+    links = names[np.unique(component, return_index=True)[1]][component]
+    return KeyTable(names[links != names], links[links != names])
+
+
+@dataclass(frozen=True)
+class Periods:
+    """The rows in the order of their times. Rows that must stay together all take the time of the earliest."""
+
+    quantiles: Array
+    earliest: KeyTable = field(default_factory=KeyTable)
+
+    @classmethod
+    def of(cls, keys: Array, times: Array) -> Self | None:
+        """Return None if nearly all rows have one time, or if most would have to leave their own period."""
+        unmoved = cls(np.sort(times)[:: 1 + len(times) // QUANTILES])
+        order = np.argsort(times, kind="stable")
+        names, first, counts = np.unique(keys[order], return_index=True, return_counts=True)
+        periods = replace(unmoved, earliest=KeyTable(names[counts > 1], times[order[first[counts > 1]]]))
+        numbers = periods.numbers(keys, times)
+        is_lopsided = np.bincount(numbers).max() > (1 - LEAST_EVALUABLE_SHARE) * len(times)
+        return None if is_lopsided or np.mean(numbers != unmoved.numbers(keys, times)) > 0.5 else periods
+
+    def ages(self, keys: Array, times: Array) -> Array:
+        """Return the share of all rows that are newer than each of these. A tie counts as a half."""
+        times = self.earliest.get(keys, times)
+        older = self.quantiles.searchsorted(times, "left") + self.quantiles.searchsorted(times, "right")
+        return np.asarray(1 - older / (2 * len(self.quantiles)))
+
+    def numbers(self, keys: Array, times: Array) -> Array:
+        """Return each row's period, counted from 0 for the newest."""
+        return np.asarray(np.minimum(self.ages(keys, times) * PERIODS, PERIODS - 1).astype(int))
+
+
+@dataclass(frozen=True)
 class Split:
-    """Rows with one key are held out together. A row's key does not depend on the chunk that it arrives in."""
+    """Rows with one key are held out together. A row's key does not depend on the chunk that it arrives in.
+
+    Rows that have times are held out a whole period at a time, since neighbours in time resemble each other.
+    """
 
     seed: int
     by_content: bool  # whether duplicates stay together
     by_group: bool
-    # Groups that share a duplicate are one group: their keys, sorted, and the key that each takes instead.
-    linked: Array = field(default_factory=_no_keys)
-    links: Array = field(default_factory=_no_keys)
+    # Groups that share a duplicate are one group, and near copies join too. Each table is applied in turn.
+    group_links: KeyTable = field(default_factory=KeyTable)
+    copy_links: KeyTable = field(default_factory=KeyTable)
     # Where that would join most of the rows, those duplicates stay in their own groups, and are not evaluated.
     straddling: Array = field(default_factory=_no_keys)
+    periods: Periods | None = None
     reserved_share: float = 0  # if set, only this share is evaluated: the term weights come from the rest
 
     @classmethod
     def of(cls, dataset: Dataset, seed: int, map: Map = map) -> Self:
-        """With both groups and duplicates this reads every row, since any two may be linked."""
-        has_text = any(feature.type == "text" for feature in dataset.schema.features)
-        split = cls(seed, not repeats_are_natural(dataset.sample.rows, has_text), dataset.sample.groups is not None)
-        if not split.by_group:
-            return split
-        parts = [dataset.batches] if dataset.in_memory else dataset.parts
-        groups, contents = np.hstack(list(map(split._key_pairs, parts)))
+        """Groups and times take a pass over every row. Near copies are looked for in the sample."""
+        sample, schema = dataset.sample, dataset.schema
+        split = cls(seed, not repeats_are_natural(sample.rows, bool(schema.text_columns)), sample.groups is not None)
+        if split.by_group:
+            split = split._with_groups(*_of_all_rows(dataset, split._keys_and_contents, map))
+        if schema.text_columns and (links := _links(split.keys(sample), near_copies(schema, dataset.visible_rows))):
+            split = replace(split, copy_links=links)
+        if sample.times is not None:
+            split = replace(split, periods=Periods.of(*_of_all_rows(dataset, split._keys_and_times, map)))
+        return split
+
+    def _keys_and_contents(self, batch: Batch) -> tuple[Array, Array]:
+        return self.keys(batch), content_keys(batch.rows)
+
+    def _keys_and_times(self, batch: Batch) -> tuple[Array, Array]:
+        assert batch.times is not None
+        return self.keys(batch), batch.times
+
+    def _with_groups(self, groups: Array, contents: Array) -> Self:
         if (groups == groups[0]).all():
             raise InputError(
                 "all rows are in one group, so none can be held out.", use("with another column", group=None)
             )
-        return split._linking(groups, contents) if split.by_content else split
-
-    def _key_pairs(self, part: Part) -> Array:
-        pairs = [np.vstack([self.keys(batch), content_keys(batch.rows)]) for batch in part()]
-        return np.hstack([np.zeros((2, 0), np.uint64), *pairs])
-
-    def _linking(self, groups: Array, contents: Array) -> Self:
-        (names, group_of), (_, first, content_of) = (
-            np.unique(groups, return_inverse=True),
-            np.unique(contents, return_index=True, return_inverse=True),
-        )
-        first_group = group_of[first[content_of]]  # the group in which each row's content first occurs
-        graph = as_sparse((np.ones(len(groups)), (group_of, first_group)), (len(names), len(names)))
-        component = connected_components(graph, directed=False)[1]
-        if np.bincount(component[group_of]).max() <= len(groups) / 2:
-            links = names[np.unique(component, return_index=True)[1]][component]
-            return replace(self, linked=names[links != names], links=links[links != names])
-        straddling = np.unique(contents[group_of != first_group])
+        if not self.by_content:
+            return self
+        if links := _links(groups, contents):
+            return replace(self, group_links=links)
+        _, first, content_of = np.unique(contents, return_index=True, return_inverse=True)
+        straddling = np.unique(contents[groups != groups[first[content_of]]])
         if np.isin(contents, straddling).mean() > 1 - LEAST_EVALUABLE_SHARE:
             return replace(self, by_group=False)
         return replace(self, straddling=straddling)
@@ -81,9 +146,20 @@ class Split:
         if self.by_group:
             assert batch.groups is not None
             keys = np.where(batch.groups == "", keys, hash_array(batch.groups))
-            moved = np.isin(keys, self.linked)
-            keys[moved] = self.links[np.searchsorted(self.linked, keys[moved])]
+        for links in (self.group_links, self.copy_links):
+            keys = links.get(keys, keys)
         return keys
+
+    @property
+    def timeless(self) -> Self:
+        """The same split without its periods, so that only copies and groups stay together."""
+        return replace(self, periods=None)
+
+    def period_of(self, batch: Batch) -> Array:
+        """Return each row's period, counted from 0 for the newest among them. Without periods, all are 0."""
+        if not self.periods:
+            return np.zeros(len(batch), int)
+        return np.asarray(np.unique(self.periods.numbers(*self._keys_and_times(batch)), return_inverse=True)[1])
 
     def _first_rows(self, batch: Batch) -> Array:
         """The first row of each row's group. Unlike a key, it does not depend on the order or units of the columns."""
@@ -91,20 +167,42 @@ class Split:
         return np.asarray(first[codes])
 
     def groups(self, batch: Batch) -> Groups:
+        if (periods := self.period_of(batch)).any():
+            return Groups(periods, alike=False)
         codes = np.unique(self._first_rows(batch), return_inverse=True)[1]
-        return Groups(codes if codes.any() else np.arange(len(batch)), alike=not self.by_group)
+        alike = not self.by_group and not len(self.copy_links.keys)
+        return Groups(codes if codes.any() else np.arange(len(batch)), alike)
+
+    def related(self, batch: Batch) -> Array:
+        """Return a number for each row, from 0, that rows whose errors may be correlated have in common.
+
+        These are copies, groups and runs of neighbours in time. Five periods would be too few to judge by.
+        """
+        codes = self.timeless.groups(batch).codes
+        if not self.periods:
+            return codes
+        order = np.argsort(self.periods.ages(*self._keys_and_times(batch)), kind="stable")
+        first_ranks = np.unique(codes[order], return_index=True)[1]
+        length = np.clip(len(batch) // FEWEST_RUNS, 1, LONGEST_RUN)
+        return np.asarray(np.unique(first_ranks[codes] // length, return_inverse=True)[1])
 
     def folds(self, batch: Batch, count: int) -> Array:
-        """Each row's fold, drawn without a look at the labels."""
+        """Each row's fold, drawn without a look at the labels. Periods stay in their order, the newest first."""
+        if (periods := self.period_of(batch)).any():
+            return np.asarray(periods * min(count, periods.max() + 1) // (periods.max() + 1))
         return (scrambled(self._first_rows(batch), self.seed) % np.uint64(count)).astype(int)
 
     def stratified_folds(self, batch: Batch, count: int) -> Array:
+        if self.period_of(batch).any():
+            return self.folds(batch, count)
         return stratified_folds(batch.Y, self.groups(batch), count, self.seed)
 
     def held_out(self, batch: Batch, share: float) -> Array:
-        """About `share` of the rows: those whose keys hash low. A smaller share lies within a larger one."""
+        """About `share` of the rows: the newest, or those whose keys hash low. A smaller share lies within a larger."""
         if not share:
             return np.zeros(len(batch), bool)
+        if self.periods:
+            return np.asarray(self.periods.ages(*self._keys_and_times(batch)) < share)
         return np.asarray(scrambled(self.keys(batch), self.seed + 1) < share * 2.0**64)
 
     def evaluable(self, batch: Batch) -> Array:
@@ -112,17 +210,21 @@ class Split:
         evaluable = self.held_out(batch, self.reserved_share) if self.reserved_share else np.ones(len(batch), bool)
         return evaluable & ~np.isin(content_keys(batch.rows), self.straddling) if len(self.straddling) else evaluable
 
-    def apart_from(self, batch: Batch, others: Dataset) -> Array:
-        """The rows that have neither a duplicate nor a member of their group among `others`."""
-        keys, apart = self.keys(batch), self.evaluable(batch)
-        for other in others.batches():
-            apart &= ~np.isin(keys, self.keys(other))
-        return apart
-
     @property
     def description(self) -> str:
-        together = [name for name, used in (("duplicates", self.by_content), ("groups", self.by_group)) if used]
+        used = {"duplicates": self.by_content, "near copies": len(self.copy_links.keys), "groups": self.by_group}
+        together = [name for name, is_used in used.items() if is_used]
         return f", with {' and '.join(together)} held out together" if together else ""
+
+
+def _of_part(find: Callable[[Batch], tuple[Array, Array]], part: Part) -> list[tuple[Array, Array]]:
+    return list(map(find, part()))
+
+
+def _of_all_rows(dataset: Dataset, find: Callable[[Batch], tuple[Array, Array]], map: Map) -> tuple[Array, Array]:
+    found = [[find(dataset.sample)]] if dataset.in_memory else map(partial(_of_part, find), dataset.parts)
+    firsts, seconds = zip(*chain.from_iterable(found), strict=True)
+    return np.concatenate(firsts), np.concatenate(seconds)
 
 
 def needs_refits(loss: Loss, groups: Groups) -> bool:

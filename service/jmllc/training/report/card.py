@@ -30,6 +30,10 @@ KRYLOV_FULL = (
 GROUPS_NOT_KEPT = (
     "Nearly every row has a duplicate in another group, so duplicates were held out together, and groups were not."
 )
+TIME_NOT_KEPT = (
+    "The rows could not be held out by time, since nearly all have one time, or most repeat an older row or share its "
+    "group. So the figures may not hold for newer rows."
+)
 NO_BETTER = (
     "This model is no better than the baseline, which predicts each label's base rate, or not by enough to tell "
     "from chance. Its features may say little about these labels, or there may be too few rows."
@@ -87,6 +91,7 @@ def warnings_of(fit: Fit, card: Card) -> list[Message]:
         NOT_CONVERGED: not fit.solution.converged,
         KRYLOV_FULL: system.problem.plan.basis == "krylov" and not system.decomposition.basis.exact,
         GROUPS_NOT_KEPT: system.dataset.sample.groups is not None and not fit.setup.split.by_group,
+        TIME_NOT_KEPT: system.dataset.sample.times is not None and not fit.setup.split.periods,
     }
     found: list[Message] = [text for text, holds in conditions.items() if holds]
     found += [*_unmeasured_warnings(fit), *selection_warnings(system.dataset)]
@@ -117,7 +122,7 @@ def card_of(fit: Fit, thresholds: Thresholds, evidence: Evidence, search: Search
         converged=fit.solution.converged,
         training_rates=ratio(labels.totals, labels.known).tolist(),
         unmeasured_labels=[names[at] for at in np.flatnonzero(fit.setup.unmeasured)],
-        estimate=estimate(evidence, names),
+        estimate=estimate(fit, evidence),
         promise=promise_report(evidence.trust, fit, thresholds),
         known=evidence.trust.known.report(),
         rules=constraints.report(names),

@@ -6,17 +6,11 @@ from typing import Self
 import numpy as np
 
 from jmllc.core.arrays import Array
-from jmllc.core.solver import KEEP_S
 from jmllc.core.targets import Targets
-from jmllc.data.dataset import Batch
-from jmllc.model.decisions import Decisions
 from jmllc.model.inputs.schema import Rows
 from jmllc.training.fitting import Fit
-from jmllc.training.held_out.split import Split
 from jmllc.training.report.trust import TrustTally
-from jmllc.training.rules.calibration import base_rate_logits
 from jmllc.training.rules.postprocessing import thresholds_of
-from jmllc.training.rules.thresholds import Thresholds
 
 THRESHOLD_FOLDS = 5
 
@@ -26,31 +20,19 @@ class Predictions:
     logits: Array
     positive: Array
 
-    @classmethod
-    def of(cls, decisions: Decisions) -> Self:
-        return cls(decisions.logits, decisions.listed)
+    def __getitem__(self, rows: Array) -> Self:
+        return type(self)(self.logits[rows], self.positive[rows])
 
 
 @dataclass(frozen=True)
 class Evidence:
-    method: str
+    """What the model says of every held-out row, and what the same model with S = I says."""
+
     rows: Rows
     targets: Targets
-    group_of: Array  # each row's group, counted from 0
     model: Predictions
     without_S: Predictions
-    base_logits: Array  # of the training rows' base rates
-    trust: TrustTally
-
-
-def _base_logits(fit: Fit) -> Array:
-    return base_rate_logits(fit.system.labels.totals, fit.system.labels.known)
-
-
-def _evaluated(thresholds: Thresholds, scores: Array, targets: Targets, trust: TrustTally | None) -> Predictions:
-    if trust:
-        trust.add(thresholds, scores, targets)
-    return Predictions.of(thresholds.decisions(scores))
+    trust: TrustTally  # of the reported rows alone
 
 
 def _cross_fitted(fit: Fit, scores: Array, fold_of: Array, trust: TrustTally | None = None) -> Predictions:
@@ -59,8 +41,10 @@ def _cross_fitted(fit: Fit, scores: Array, fold_of: Array, trust: TrustTally | N
     for fold in np.unique(fold_of):
         inside = fold_of == fold
         thresholds = thresholds_of(fit, scores, inside if inside.all() else ~inside, whole=trust is not None)
-        part = _evaluated(thresholds, scores[inside], fit.held_out.batch.targets[inside], trust)
-        predictions.logits[inside], predictions.positive[inside] = part.logits, part.positive
+        if trust and (reported := inside & fit.reported_rows).any():
+            trust.add(thresholds, scores[reported], fit.held_out.batch.targets[reported])
+        decisions = thresholds.decisions(scores[inside])
+        predictions.logits[inside], predictions.positive[inside] = decisions.logits, decisions.listed
     return predictions
 
 
@@ -69,27 +53,4 @@ def held_out_evidence(fit: Fit) -> Evidence:
     fold_of = fit.setup.split.folds(held.batch, THRESHOLD_FOLDS)
     model = _cross_fitted(fit, held.scores, fold_of, trust)
     without_S = _cross_fitted(fit, held.scores_without_S, fold_of)
-    return Evidence(
-        held.method,
-        held.batch.rows,
-        held.batch.targets,
-        fit.held_out_groups,
-        model,
-        without_S,
-        _base_logits(fit),
-        trust,
-    )
-
-
-def later_evidence(fit: Fit, later: Batch, split: Split, method: str) -> Evidence:
-    """From rows that were held out from the whole job."""
-    system, held, options = fit.system, fit.held_out, fit.setup.options
-    X, whole = system.encoder.encode(later.rows), system.decomposition
-    unmixed = system.solve(options.loss, fit.penalties, KEEP_S, most_fills=1)
-    scores, unmixed_scores = (whole.scorer(one.coef, one.intercept).score(X).values for one in (fit.solution, unmixed))
-    trust = TrustTally(later.targets.labels)
-    model = _evaluated(thresholds_of(fit, held.scores), scores, later.targets, trust)
-    without_S = _evaluated(thresholds_of(fit, held.scores_without_S, whole=False), unmixed_scores, later.targets, None)
-    return Evidence(
-        method, later.rows, later.targets, split.groups(later).codes, model, without_S, _base_logits(fit), trust
-    )
+    return Evidence(held.batch.rows, held.batch.targets, model, without_S, trust)

@@ -7,7 +7,9 @@ from jmllc.core.measures import ZERO_RULE, Tally, ranking_measures, ratio
 from jmllc.core.targets import Targets
 from jmllc.model.card import Estimate, Figures
 from jmllc.model.decisions import is_positive
+from jmllc.training.fitting import Fit
 from jmllc.training.report.evidence import Evidence, Predictions
+from jmllc.training.rules.calibration import base_rate_logits
 
 CLEAR_GAIN = 2.5  # standard errors
 LEAST_GAIN = 0.01  # of the baseline's error
@@ -38,8 +40,7 @@ def _best_constant_answers(logits: Array, targets: Targets) -> Figures:
     }
 
 
-def _beats(model: Predictions, baseline: Predictions, evidence: Evidence) -> bool:
-    targets, group_of = evidence.targets, evidence.group_of
+def _beats(model: Predictions, baseline: Predictions, targets: Targets, group_of: Array) -> bool:
     ours, theirs = (
         ((sigmoid(one.logits) - targets.positive) ** 2 * targets.known).sum(axis=1) for one in (model, baseline)
     )
@@ -53,24 +54,39 @@ def _beats(model: Predictions, baseline: Predictions, evidence: Evidence) -> boo
     return _clearly_lower(misses, base_misses, group_of[ranked]) and not _clearly_lower(theirs, ours, group_of)
 
 
-def estimate(evidence: Evidence, names: list[str]) -> Estimate:
-    targets = evidence.targets
+def _method(fit: Fit) -> str:
+    if not fit.setup.split.periods:
+        return fit.held_out.method + fit.setup.split.description + fit.held_out.correction
+    rows = "the newest rows" if not fit.reported_rows.all() or not fit.held_out_periods.any() else "all periods"
+    return f"{rows}, each scored by a fit without its period{fit.setup.split.description}{fit.held_out.correction}"
+
+
+def estimate(fit: Fit, evidence: Evidence) -> Estimate:
+    """Return the figures of the reported rows. Whether the model beats the baseline is judged on all."""
+    names, labels, rows = fit.system.dataset.label_names, fit.system.labels, fit.reported_rows
+    targets, base_rates = evidence.targets[rows], base_rate_logits(labels.totals, labels.known)
     # A tie counts against the true label, so equally common labels would make the baseline worse than a guess.
-    base_logits = np.broadcast_to(evidence.base_logits - 1e-12 * np.arange(len(names)), targets.known.shape)
+    base_logits = np.broadcast_to(base_rates - 1e-12 * np.arange(len(names)), evidence.targets.known.shape)
     baseline = Predictions(base_logits, is_positive(base_logits))
-    compared = evidence.model, evidence.without_S, baseline
+    compared = evidence.model[rows], evidence.without_S[rows], baseline[rows]
     tallies = [Tally(len(names)).add(targets, one.positive, one.logits) for one in compared]
     figures = [
         tally.measures() | {"brier": targets.squared_error(sigmoid(one.logits))}
         for tally, one in zip(tallies, compared, strict=True)
     ]
+    everything = (
+        Tally(len(names)).add(evidence.targets, evidence.model.positive, evidence.model.logits)
+        if not rows.all()
+        else tallies[0]
+    )
     return Estimate(
-        method=evidence.method,
+        method=_method(fit),
         rows=len(targets),
         measures=figures[0],
         without_S=figures[1],
-        baseline=figures[2] | _best_constant_answers(evidence.base_logits, targets),
-        beats_baseline=_beats(evidence.model, baseline, evidence),
+        baseline=figures[2] | _best_constant_answers(base_rates, targets),
+        beats_baseline=_beats(evidence.model, baseline, evidence.targets, fit.held_out_groups),
+        all_periods_micro_f1=everything.measures()["micro_f1"],
         per_label=tallies[0].per_label(names),
         zero_rule=ZERO_RULE,
     )

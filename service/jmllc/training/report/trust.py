@@ -127,7 +127,7 @@ def promise_report(tally: TrustTally, fit: Fit, thresholds: Thresholds) -> Promi
     held, names, promise = fit.held_out, fit.system.dataset.label_names, thresholds.postprocessing.promise
     assert promise
     served, targets = PromiseTallies(len(names)), held.batch.targets
-    for plain, some in _in_parts(thresholds, held.scores, targets):
+    for plain, some in _in_parts(thresholds, held.scores[fit.reported_rows], targets[fit.reported_rows]):
         served.add(plain, some)
     logits = thresholds.decisions(held.scores).logits
     by_target = examples_needed(logits, targets, fit.held_out_groups, np.array(CARD_TARGETS))

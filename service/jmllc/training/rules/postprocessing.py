@@ -6,6 +6,7 @@ from jmllc.core.arrays import Array
 from jmllc.model.decisions import Postprocessing
 from jmllc.training.fitting import Fit
 from jmllc.training.rules.dependence import fit_dependence
+from jmllc.training.rules.newest import confirmed
 from jmllc.training.rules.pooled import fit_promise
 from jmllc.training.rules.thresholds import Thresholds, fit_thresholds
 
@@ -21,5 +22,8 @@ def thresholds_of(fit: Fit, scores: Array, rows: Array | slice = ALL, whole: boo
         return thresholds
     decisions, groups = thresholds.decisions(scores), fit.held_out_groups[rows]
     promise = fit_promise(decisions.logits, decisions.listed, targets, groups)
+    if (periods := fit.held_out_periods[rows]).any():
+        newest = periods == periods.min()
+        promise = confirmed(promise, decisions.logits[newest], decisions.listed[newest], targets[newest])
     dependence = fit_dependence(decisions.logits, targets, groups)
     return replace(thresholds, postprocessing=Postprocessing(promise, dependence, constraints))

@@ -81,7 +81,7 @@ def _in_memory(setup: Setup, encoder: Encoder, prior: Matrix | None, problem: Pr
     else:
         setup.progress(f"Loading {dataset.size:,} rows")
         dataset = dataset.loaded()
-        X = encoder.encode(dataset.sample.rows)
+        X = encoder.encode(dataset.visible_rows)
     dataset = _with_negatives(dataset)
     targets = dataset.sample.targets
     prior = None if prior is None else as_sparse(prior.multiply(targets.varying))

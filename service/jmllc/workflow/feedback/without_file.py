@@ -59,7 +59,7 @@ def dataset_without_file(
         if not (expecting := queue.expected(snapshot, current)):
             raise NotYetError("No rows have come yet.")
         schema = expecting.schema
-        by_name = is_tuned and any(feature.type == "text" for feature in schema.features)
+        by_name = is_tuned and bool(schema.text_columns)
         catalogue = by_names(catalogue) if by_name and catalogue.entries else catalogue
         contents = {one.row.content_key for one in stored.corrections}
         tags = (name for one in stored.corrections for name, true in one.checked.known.items() if true)

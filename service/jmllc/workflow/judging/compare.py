@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain
 from typing import IO, Any, Literal, Self, TypedDict
 
@@ -26,7 +26,7 @@ from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.reading import Reading
 from jmllc.model.inputs.schema import Schema
 from jmllc.model.model import Model
-from jmllc.model.scorer import unfamiliarity_warnings
+from jmllc.model.strangers import Strangers
 from jmllc.problems import FLAGS
 from jmllc.training.report.trust import AcceptanceTally
 from jmllc.workflow.judging.disagreement import is_untagged, on_file
@@ -133,7 +133,7 @@ class _Side:
     tally: Tally
     shared_tally: Tally
     promised: AcceptanceTally | None
-    unfamiliar: int = 0
+    strangers: Strangers = field(default_factory=Strangers)
     seen: int = 0  # the rows that it was trained on
 
     @classmethod
@@ -154,7 +154,7 @@ class _Side:
         """Returns the labels that it lists."""
         decisions = self.model.decide(self.model.score(batch.rows), self.choice)
         chosen, logits = self.widened(decisions.listed), self.widened(decisions.logits, LAST)
-        self.unfamiliar += decisions.scores.unfamiliar_rows
+        self.strangers += Strangers.among(batch.rows, decisions.scores)
         self.seen += trained_on(self.model, batch)
         self.tally.add(truth, chosen, logits)
         if self.shared:
@@ -218,7 +218,7 @@ def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source, on
     warnings = [
         f"{side.model.version}: {text}"
         for side in sides
-        for text in unfamiliarity_warnings(side.unfamiliar, rows) + overlap_warnings(side.seen, rows)
+        for text in side.strangers.warnings(side.model, rows) + overlap_warnings(side.seen, rows)
     ]
     if neither := [name for name in sources[1].unknown_labels if name in sources[0].unknown_labels]:
         warnings.append(f"Neither model has these labels of {name_of(data)}, which are not counted: {listed(neither)}.")

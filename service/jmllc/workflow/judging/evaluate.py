@@ -20,7 +20,7 @@ from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.reading import Dialect
 from jmllc.model.model import Model
 from jmllc.model.predictor import ROWS_AT_A_TIME, Predictor
-from jmllc.model.scorer import unfamiliarity_warnings
+from jmllc.model.strangers import Strangers
 from jmllc.problems import FLAGS, Doubt, Message, option
 from jmllc.training.options import Progress
 from jmllc.training.report.trust import AcceptanceTally, KnownTally
@@ -82,7 +82,7 @@ def _expected(model: Model, data: Source, options: Evaluation, progress: Progres
         **({"promise": expectation.promise()} if choice.precision else {}),
         "rows": expectation.rows,
         "ranked_rows": expectation.rows,
-        "unfamiliar_rows": expectation.unfamiliar,
+        "unfamiliar_rows": expectation.strangers.count,
         "trained_on_rows": expectation.trained_on,
         "per_label": expectation.per_label(),
         "unknown_labels": {},
@@ -93,7 +93,7 @@ def _expected(model: Model, data: Source, options: Evaluation, progress: Progres
     return (
         figures,
         [*source.notes, *skipped],
-        [*withheld, *unfamiliarity_warnings(expectation.unfamiliar, expectation.rows)],
+        [*withheld, *expectation.strangers.warnings(model, expectation.rows)],
     )
 
 
@@ -119,7 +119,7 @@ def measured(
     choice, known = options.part(Choice), options.known
     model.check(choice, known)
     source, names = LabelledInput(model, data, ReadOptions.of(options)), model.label_names
-    tally, revealing, unfamiliar, seen = Tally(len(names), resampled=True), KnownTally(), 0, 0
+    tally, revealing, strangers, seen = Tally(len(names), resampled=True), KnownTally(), Strangers(), 0
     promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)
     mistakes, filled = Mistakes(RowNames.of(source), names, bool(promised)), set[str]()
     with report_file(options.errors, "errors", data) as file:
@@ -127,7 +127,7 @@ def measured(
             decisions, targets = model.decide(model.score(batch.rows), choice), batch.targets
             if known:
                 decisions, targets = revealing.reveal(decisions, targets)
-            unfamiliar += decisions.scores.unfamiliar_rows
+            strangers += Strangers.among(batch.rows, decisions.scores)
             seen += trained_on(model, batch)
             filled |= model.schema.filled(batch.rows)
             tally.add(targets, decisions.listed, decisions.logits)
@@ -140,7 +140,7 @@ def measured(
             progress(f"Evaluating: {tally.rows:,} rows")
         if file:
             mistakes.write(file)
-    warnings: list[Message] = [*unfamiliarity_warnings(unfamiliar, tally.rows)]
+    warnings: list[Message] = [*strangers.warnings(model, tally.rows)]
     warnings += model.schema.empty_column_warnings(filled, tally.rows)
     if unknown := source.unknown_labels:
         cause = f"The model lacks these labels of {name_of(data)}, which are not counted: {listed(list(unknown))}."
@@ -154,7 +154,7 @@ def measured(
         **({"known": revealing.report()} if known else {}),
         "rows": tally.rows,
         "ranked_rows": tally.ranked_rows,
-        "unfamiliar_rows": unfamiliar,
+        "unfamiliar_rows": strangers.count,
         "trained_on_rows": seen,
         "per_label": tally.per_label(names),
         "unknown_labels": unknown,

@@ -4,6 +4,7 @@ Calibrated probabilities predict their own counts: the right tags among some are
 cannot show labels that the model has not met, and they only hold on rows like the training rows.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from jmllc.model.decisions import Decisions
 from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.model import Model
+from jmllc.model.strangers import Strangers
 from jmllc.model.trust_summary import SHARES
 
 FEWEST_TRAINING_ROWS = 100  # with fewer, the probabilities are too uncertain
@@ -33,7 +35,8 @@ class Expectation:
     def __init__(self, model: Model, choice: Choice) -> None:
         model.check(choice, with_known=False)
         self.model, self.choice, labels = model, choice, len(model.label_names)
-        self.rows = self.unfamiliar = self.trained_on = self.passed = 0
+        self.rows = self.trained_on = self.passed = 0
+        self.strangers = Strangers()
         self.exact = self.passed_exact = 0.0
         self.positives, self.listed, self.hits, self.accepted, self.right = np.zeros((5, labels))
         self._drawn, self._random = Tally(labels), np.random.default_rng(0)
@@ -41,11 +44,14 @@ class Expectation:
     def add(self, rows: Rows) -> Decisions:
         decisions = self.model.decide(self.model.score(rows), self.choice)
         new = ~self.model.was_trained_on(content_keys(rows, loose=True))
-        chances, listed, unfamiliar = decisions.probabilities[new], decisions.listed[new], decisions.scores.unfamiliar
+        chances, listed = decisions.probabilities[new], decisions.listed[new]
         exact = np.where(listed, chances, 1 - chances).prod(axis=1)
         self.rows += len(chances)
         self.trained_on += len(rows) - len(chances)
-        self.unfamiliar += 0 if unfamiliar is None else int(unfamiliar[new].sum())
+        if decisions.scores.unfamiliar is not None:
+            self.strangers += Strangers.among(
+                rows, replace(decisions.scores, unfamiliar=decisions.scores.unfamiliar & new)
+            )
         self.exact += exact.sum()
         self.positives += chances.sum(axis=0)
         self.listed += listed.sum(axis=0)
@@ -71,8 +77,8 @@ class Expectation:
             return f"{self.model.version} has learned from {trained:,} rows, and that takes {FEWEST_TRAINING_ROWS}"
         if not self.rows:
             return f"{self.model.version} was trained on all of these rows"
-        if self.unfamiliar > 2 + MOST_UNFAMILIAR * self.rows:
-            return f"{self.unfamiliar / self.rows:.0%} of the rows are unlike those that {self.model.version} knows"
+        if (unfamiliar := self.strangers.count) > 2 + MOST_UNFAMILIAR * self.rows:
+            return f"{unfamiliar / self.rows:.0%} of the rows are unlike those that {self.model.version} knows"
         return None
 
     def measures(self) -> dict[str, float | None]:

@@ -19,8 +19,7 @@ def _is_prose(texts: list[str]) -> bool:
 
 
 def encoder_advice(dataset: Dataset, options: TrainOptions) -> list[Problem]:
-    strings = dataset.sample.rows.strings[:500]
-    columns = [strings[:, at].tolist() for at, one in enumerate(dataset.schema.textual) if one.type == "text"]
+    columns = [dataset.visible_rows.strings[:500, at].tolist() for at in dataset.schema.text_columns]
     if options.encoder or not options.tuned or dataset.size > MOST_ROWS or not any(map(_is_prose, columns)):
         return []
     cause = (

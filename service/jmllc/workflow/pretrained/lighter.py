@@ -63,8 +63,8 @@ def prepared(
     encoder: SentenceEncoder, dataset: Dataset, options: TrainOptions, caches: Caches
 ) -> tuple[Sentences, list[str]]:
     """Also notes on what could not be done."""
-    columns = [at for at, feature in enumerate(dataset.schema.textual) if feature.type == "text"]
-    strings = dataset.sample.sampled(200, 0).rows.strings
+    columns = dataset.schema.text_columns
+    strings = dataset.sample.sampled(200, 0).rows.without_html(columns).strings
     lengths = [np.median(list(map(len, encoder.tokens(strings[:, at].tolist())))) for at in columns]
     with_tokens = (
         options.tuned and dataset.size <= MOST_TOKEN_ROWS and max(lengths, default=np.inf) <= MOST_USUAL_TOKENS
