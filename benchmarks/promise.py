@@ -1,4 +1,7 @@
-"""Does a promised precision hold from few rows? Models of random draws, and of rows that `next` chose, on test rows."""
+"""Does a promised precision hold from few rows? Models of random draws, and of rows that `next` chose, on test rows.
+
+Harder trials follow: rows that arrive later, training rows with near copies, and test rows that have lost columns.
+"""
 
 import argparse
 import json
@@ -22,6 +25,12 @@ TEXTS = ("banking", "cooking", "reuters")
 SIZES, TARGETS, ROUND = (50, 100, 200, 1000), (0.8, 0.9, 0.95), 50
 CHOSEN_SIZES = range(ROUND, 301, ROUND)
 TEST_ROWS = 2000
+HARDER = {
+    "later": {"netflix-dated": (200, 1000, 3000), "episodes": (200, 1000), "redefined": (200, 1000)},
+    "copies": dict.fromkeys(("banking", "cooking", "amazon"), (50, 200)),
+    "lost": dict.fromkeys(("ai4i", "steel", "infarction", "netflix"), (1000,)),
+}
+REPLIES = ("Any news?", "I am still waiting for an answer.", "Thanks, that helped.")
 ENCODER = "all-MiniLM-L6-v2"
 
 
@@ -69,6 +78,43 @@ def measured(model, test: pd.DataFrame) -> list[dict]:
     return found
 
 
+def series(name: str, rows: int, change: int, seed: int) -> pd.DataFrame:
+    """Faults in episodes that slowly drifting sensors say nothing of, or faults that need more from row `change` on."""
+    random = np.random.default_rng(seed)
+    sensors = random.normal(size=(rows, 4))
+    if name == "episodes":
+        sensors, faults = sensors.cumsum(axis=0), (random.random((rows, 3)) < 0.25).repeat(30, axis=0)[:rows]
+    else:
+        faults = sensors[:, :3] > np.where(np.arange(rows) < change, 0.3, 0.7)[:, None]
+    return pd.DataFrame(sensors, columns=list("pqrs")).assign(
+        timestamp=pd.date_range("2024-01-01", periods=rows, freq="h"),
+        labels=[";".join(np.array(["leak", "wear", "heat"])[some]) for some in faults],
+    )
+
+
+def harder_rows(name: str, way: str, size: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The training rows and the test rows of a harder trial."""
+    if name in ("episodes", "redefined"):
+        table = series(name, size + TEST_ROWS, int(0.8 * size), seed)
+        return table[:size], table[size:]
+    pool, test = pd.read_csv(everyday_file(name, "train")), pd.read_csv(everyday_file(name, "test"))[:TEST_ROWS]
+    tagged = pool.sample(size, random_state=seed)
+    if way == "copies":
+        tagged = pd.concat([tagged, *(tagged.assign(text=f"{reply}\n> " + tagged["text"]) for reply in REPLIES)])
+    if way == "lost":
+        features = test.columns.drop("labels")
+        lost = np.random.default_rng(seed).choice(features, len(features) // 2, replace=False)
+        test = test.assign(**dict.fromkeys(lost))
+    return tagged, test
+
+
+def harder_draw(name: str, way: str, size: int, seed: int) -> list[dict]:
+    warnings.simplefilter("ignore", UserWarning)
+    tagged, test = harder_rows(name, way, size, seed)
+    found = measured(jmllc.train(tagged, labels="labels"), test)
+    return [{"set": name, "way": way, "size": size, "on": "harder", **one} for one in found]
+
+
 def draw(name: str, way: str, size: int, seed: int) -> list[dict]:
     warnings.simplefilter("ignore", jmllc.ReadingWarning)
     pool, test = (
@@ -95,7 +141,7 @@ def cached_draw(job: tuple) -> list[dict]:
     path = CACHE / "promise" / ("-".join(map(str, job)) + ".json")
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(draw(*job)))
+        path.write_text(json.dumps((harder_draw if job[1] in HARDER else draw)(*job)))
     return json.loads(path.read_text())
 
 
@@ -156,6 +202,18 @@ def expectations(results: pd.DataFrame) -> None:
         row(name, size, *means, f"{(own['expected f1'] - own['f1']).abs().max():.3f}")
 
 
+def harder(results: pd.DataFrame) -> None:
+    columns = "true tags accepted at 0.8", "right", "at 0.9", "right", "rows passed at 0.9", "right"
+    heading("Trial", "set", "rows", *columns, "micro-F1: the card", "true")
+    for (way, name, size), own in results.query("scope == 'overall'").groupby(["way", "set", "size"]):
+        lower, usual = (own[own["target"] == target] for target in (0.8, 0.9))
+        tags = [
+            cell for d in (lower, usual) for cell in (f"{d['recall'].mean():.2f}", share(d["tags right"], d["tags"]))
+        ]
+        passed = f"{usual['unreviewed'].mean():.2f}", share(usual["rows right"], usual["rows"])
+        row(way, name, size, *tags, *passed, f"{usual['card f1'].mean():.2f}", f"{usual['f1'].mean():.2f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=SETS.split())
@@ -166,11 +224,20 @@ def main() -> None:
         if size <= len(pd.read_csv(everyday_file(name, "train"))):
             jobs += [(name, "random", size, n) for n in range(arguments.draws)]
     jobs += [(name, "chosen", ROUND, n) for name in TEXTS if name in arguments.sets for n in range(arguments.draws)]
+    for way, sets in HARDER.items() if arguments.sets == SETS.split() else ():
+        # All of netflix-dated's 3,000 rows are one draw, however often they are drawn.
+        jobs += [
+            (name, way, size, n)
+            for name, sizes in sets.items()
+            for size in sizes
+            for n in range(1 if size == 3000 else arguments.draws)
+        ]
     with ProcessPoolExecutor(processors()) as workers:
         results = pd.DataFrame(line for found in workers.map(cached_draw, jobs) for line in found)
     for report in (shares, promises, cards):
         report(results.query("on == 'test'"))
     expectations(results)
+    harder(results.query("on == 'harder'"))
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def tickets(rows=40):
             "code": ["007", "012", "100"][random.integers(3)],
             "amount": None if row == 3 else round(float(random.random()) * 9000, 2),
             "count": int(random.integers(-5, 3_000_000)),
-            "opened": f"2025-{1 + row % 12:02}-{1 + row % 28:02}",
+            "due": f"2025-{1 + row % 12:02}-{1 + row % 28:02}",
             "vip": bool(random.integers(2)),
             "tags": [tag for tag in TAGS if random.random() < 0.5],
         }
@@ -46,7 +46,7 @@ def delimited(records, delimiter=","):
 
 
 def _arff(records):
-    kinds = {"amount": "numeric", "count": "integer", "opened": "date yyyy-MM-dd", "vip": "{False,True}"}
+    kinds = {"amount": "numeric", "count": "integer", "due": "date yyyy-MM-dd", "vip": "{False,True}"}
     header = [f"@attribute {name} {kinds.get(name, 'string')}" for name in records[0]]
     rows = (
         ",".join("?" if cell is None else repr(";".join(cell) if isinstance(cell, list) else cell) for cell in row)
@@ -63,8 +63,8 @@ def encoded(records, format):
     if format in ("json", "jsonl"):
         return (json.dumps(records, indent=1) if format == "json" else "\n".join(map(json.dumps, records))).encode()
     frame, file = pd.DataFrame(records), io.BytesIO()
-    if "opened" in frame:
-        frame["opened"] = pd.to_datetime(frame["opened"])
+    if "due" in frame:
+        frame["due"] = pd.to_datetime(frame["due"])
     if format == "parquet":
         frame.to_parquet(file, row_group_size=70)
     else:
@@ -114,8 +114,8 @@ def moment(text):
 def assert_holds(dataset, records):
     """The dataset is exactly these `tickets`."""
     kinds = ["category", "category", "number", "number", "date", "boolean"]
-    assert types(dataset) == dict(zip(["city", "code", "amount", "count", "opened", "vip"], kinds, strict=True))
+    assert types(dataset) == dict(zip(["city", "code", "amount", "count", "due", "vip"], kinds, strict=True))
     for name in dataset.schema.names:
-        assert values(dataset, name) == [moment(row[name]) if name == "opened" else row[name] for row in records]
+        assert values(dataset, name) == [moment(row[name]) if name == "due" else row[name] for row in records]
     assert dataset.loaded().sample.ids.tolist() == [row["ticket"] for row in records]
     assert label_sets(dataset) == [row["tags"] for row in records]

@@ -48,7 +48,7 @@ def test_a_code_that_lost_its_zeros(write, ticket_store, expected, format):
 def test_the_library(write, ticket_model, expected):
     frame = pd.DataFrame(tickets(60))
     in_order = frame[ticket_model.schema.names]
-    from_csv = pd.read_csv(write(tickets(60)), parse_dates=["opened"])
+    from_csv = pd.read_csv(write(tickets(60)), parse_dates=["due"])
     for rows in [frame, frame.convert_dtypes(), frame.rename(columns=str.upper), from_csv, in_order.to_numpy()]:
         assert_close(ticket_model.decision_function(rows), expected)
 

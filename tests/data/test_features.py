@@ -48,7 +48,7 @@ def test_sentences_are_text(column):
 
 def test_sorted_dates_are_settled_by_a_late_day(column):
     cells = [f"{day:02}/01/2025 10:{minute:02}" for day in range(1, 20) for minute in range(60)]
-    assert values(column(cells), "v")[60] == moment("2025-01-02T10:00")
+    assert values(column(cells, time=""), "v")[60] == moment("2025-01-02T10:00")
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_identifiers_are_set_aside_with_a_notice(column, name, cells):
 
 
 def test_options_override_guesses(write):
-    dataset = read(write(tickets()), "tags", id="count", ignore="vip,op*", categorical="ticket", numeric="code")
+    dataset = read(write(tickets()), "tags", id="count", ignore="vip,du*", categorical="ticket", numeric="code")
     assert types(dataset) == {"ticket": "category", "city": "category", "code": "number", "amount": "number"}
     assert dataset.schema.id_column == "count"
     assert set(values(dataset, "code")) == {7, 12, 100}
@@ -127,7 +127,7 @@ def test_train_says_how_it_read_the_columns_and_warns_of_a_leak(write, tmp_path)
     outcome = cli(
         "train", path, "--labels", "tags", "--preset", "paper", "--scale", "standard", "--store", tmp_path / "s", code=3
     )
-    for line in ["callers must send", "category (2): 'city', 'code'", "date (1): 'opened'", "echoed if sent: 'ticket'"]:
+    for line in ["callers must send", "category (2): 'city', 'code'", "date (1): 'due'", "echoed if sent: 'ticket'"]:
         assert line in outcome.out
     assert "'leak' copies the label 'jazz'" in outcome.err
 
@@ -144,7 +144,7 @@ def test_short_dates_versions_clock_times_phones_and_ticket_numbers(write):
         odd = {"day": f"{1 + at % 28}.3.24", "version": f"{1 + at % 2}.2.1{at % 3}", "clock": f"10:{at:02}"}
         return odd | {"phone": f"+4917451231{at:02}", "Ticket #": 1000 + at**2, "tags": "ab"[at % 2]}
 
-    dataset = read(write([row(at) for at in range(40)]), "tags", ignore="phone")
+    dataset = read(write([row(at) for at in range(40)]), "tags", ignore="phone", time="")
     assert (types(dataset), dataset.schema.id_column) == ({"day": "date", "version": "category"}, "Ticket #")
     assert "phone" not in types(read(write([row(at) for at in range(40)]), "tags"))
 

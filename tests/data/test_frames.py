@@ -14,11 +14,11 @@ from tests.support import refused
 
 def with_pandas(records):
     frame = pd.DataFrame(records, index=pd.Index(range(5, 5 + 7 * len(records), 7), name="shuffled"))
-    return frame.astype({"city": "category", "opened": "datetime64[ns]", "count": "Int64"})
+    return frame.astype({"city": "category", "due": "datetime64[ns]", "count": "Int64"})
 
 
 def with_polars(records):
-    return pl.DataFrame(records).with_columns(pl.col("city").cast(pl.Categorical), pl.col("opened").str.to_date())
+    return pl.DataFrame(records).with_columns(pl.col("city").cast(pl.Categorical), pl.col("due").str.to_date())
 
 
 LIBRARIES = [with_pandas, with_polars, lambda records: with_polars(records).lazy(), pa.Table.from_pylist]

@@ -23,17 +23,17 @@ def later_labels(dataset, path, **options):
 
 @pytest.fixture
 def european(write):
-    text = "Größe;day;tags\n1,5;13/01/2025;a\n2,5;14/01/2025;b\n"
+    text = "Größe;due;tags\n1,5;13/01/2025;a\n2,5;14/01/2025;b\n"
     return read(write(text.encode("cp1252"), "train.csv"), "tags", encoding="cp1252")
 
 
 @pytest.mark.parametrize(
     ("content", "name", "size", "day"),
     [
-        ("Größe;day\n1.234;01/02/2025\n".encode("cp1252"), "later.csv", 1234, "2025-02-01"),
-        ("Größe\tday\n1,5\t01/02/2025\n".encode("cp1252"), "later.tsv", 1.5, "2025-02-01"),
-        (" DAY ,größe\n01/25/2025,1.234\n", "later.csv", 1.234, "2025-01-25"),
-        ('{"Größe": 1.234, "day": "01/02/2025"}', "later.jsonl", 1.234, "2025-02-01"),
+        ("Größe;due\n1.234;01/02/2025\n".encode("cp1252"), "later.csv", 1234, "2025-02-01"),
+        ("Größe\tdue\n1,5\t01/02/2025\n".encode("cp1252"), "later.tsv", 1.5, "2025-02-01"),
+        (" DUE ,größe\n01/25/2025,1.234\n", "later.csv", 1.234, "2025-01-25"),
+        ('{"Größe": 1.234, "due": "01/02/2025"}', "later.jsonl", 1.234, "2025-02-01"),
     ],
 )
 def test_training_settles_only_what_the_file_cannot(write, european, content, name, size, day):
@@ -47,8 +47,8 @@ def test_no_quotes_is_remembered_only_for_the_same_format(write):
 
 
 def test_a_missing_column_is_named(write, european):
-    with refused(r"missing: 'day'\. If the column 'dayy' is meant, rename it to 'day'"):
-        later_rows(european, write("Größe,dayy\n1,2025-01-01\n"))
+    with refused(r"missing: 'due'\. If the column 'duee' is meant, rename it to 'due'"):
+        later_rows(european, write("Größe,duee\n1,2025-01-01\n"))
 
 
 def test_an_unseen_category_is_no_error_and_an_unknown_column_is_noted(write, ticket_store):
@@ -100,19 +100,19 @@ def test_evaluate_reports_labels_that_the_model_lacks(write, ticket_store, ticke
 )
 def test_a_stray_cell_is_an_error_and_does_not_change_what_the_others_mean(write, european, rows, problem):
     with refused(f"line 3.*{problem}"):
-        later_rows(european, write(f"Größe;day\n{rows}", "later.csv"))
+        later_rows(european, write(f"Größe;due\n{rows}", "later.csv"))
 
 
 def test_many_cells_overrule_what_the_model_remembers(write, european):
     rows = "".join(f"{size};2025-01-01\n" for size in (1.234, 1.5, 2.5, 3.5, 4.5, 5.5))
-    assert later_rows(european, write(f"Größe;day\n{rows}", "later.csv")).numbers[0, 0] == 1.234
+    assert later_rows(european, write(f"Größe;due\n{rows}", "later.csv")).numbers[0, 0] == 1.234
 
 
 @pytest.mark.parametrize("sparse_columns", [0, 60])
 def test_a_model_with_a_date_still_works_years_later(write, trained, random, sparse_columns):
     heat, zeros = random.standard_normal(200), {f"z{at}": 0 for at in range(sparse_columns)}
     rows = [{"day": f"2025-01-{1 + at % 28:02}", "heat": x, "hot": int(x > 0)} | zeros for at, x in enumerate(heat)]
-    model = trained(write(rows), "--labels", "hot")
+    model = trained(write(rows), "--labels", "hot", "--time", "")
     last, later = ([row | {"day": day} for row in rows] for day in ("2025-01-28", "2035-06-01"))
     np.testing.assert_array_equal(model.decision_function(later), model.decision_function(last))
     assert np.mean((model.predict(later)[:, 0] > 0) == (heat > 0)) > 0.9

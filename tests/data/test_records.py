@@ -17,8 +17,8 @@ ROW = tickets()[0] | {"code": "007", "count": 1}
         {"code": 7.0},
         {"amount": Decimal(str(ROW["amount"]))},
         {"count": np.int8(1)},
-        {"opened": np.datetime64(ROW["opened"], "ns")},
-        {"opened": pd.Timestamp(ROW["opened"])},
+        {"due": np.datetime64(ROW["due"], "ns")},
+        {"due": pd.Timestamp(ROW["due"])},
     ],
     ids=str,
 )

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 
 import jmllc
 from jmllc.data.rows import survey
+from jmllc.training import pipeline
 from tests.feedback.clients import TICKETS, local_client, send
 from tests.support import ROOT, cli, eventually
 
@@ -113,8 +115,11 @@ def test_corrections_keep_their_group_and_time(random, tmp_path):
     rows = [{"x": n, "day": "2026-01-01", "site": "p" if n < 5 else "new"} for n in range(15)]
     with local_client(tmp_path / "store", tmp_path / "f.db") as client:
         send(client, rows, labels=[["a"]] * 15)
-    estimate = jmllc.train(data, feedback=tmp_path / "f.db", **options).card["estimate"]
-    assert estimate["rows"] == 10  # the newest fifth, less those whose site has older rows
+    with mock.patch("jmllc.workflow.train.train", wraps=pipeline.train) as training:
+        jmllc.train(data, feedback=tmp_path / "f.db", **options)
+    added = training.call_args.args[0].sample[60:]
+    assert added.groups.tolist() == [row["site"] for row in rows]
+    assert added.times.tolist() == [pd.Timestamp("2026-01-01").timestamp()] * 15
 
 
 def test_another_models_corrections_are_refused(pump_store, store, tmp_path):

@@ -72,7 +72,7 @@ def test_with_terms_weighed_by_the_labels(grouped, monkeypatch):
 def test_by_time_when_new_rows_repeat_old_ones():
     table = pd.concat([noise(400), noise(400)[:50], noise(60, seed=1)])
     model = jmllc.train(table.assign(day=np.arange(len(table))), labels="y*", time="day", kernel="rbf")
-    assert_finds_nothing(model, "that repeat an older row")
+    assert_finds_nothing(model, "the newest rows")
 
 
 @pytest.mark.parametrize("loss", ["squared", "logistic"])

@@ -24,7 +24,7 @@ def _posterior(K: Array, count: int) -> Array:
     return C
 
 
-def most_informative(K: Array, weights: Array, wanted: int) -> Array:
+def most_informative(K: Array, weights: Array, wanted: int, kinds: Array | None = None) -> Array:
     """Greedily, the candidates that most reduce the weighted sum of all the candidates' posterior variances.
 
     A chosen row lowers the variance of those that resemble it, so the next one is unlike it.
@@ -33,15 +33,18 @@ def most_informative(K: Array, weights: Array, wanted: int) -> Array:
         K: The kernel among the candidates and then the rows that are already labelled. It is overwritten.
         weights: How much each candidate's variance matters.
         wanted: How many to choose.
+        kinds: A number for each candidate. No kind is chosen again while another has been chosen less often.
     """
     C = _posterior(K, len(weights))
     variances, gains = C.diagonal().copy(), np.einsum("ij,ij,j->i", C, C, weights)
     # The covariance is now C − UᵀU, which is never formed.
     U, chosen = np.zeros((min(wanted, len(C)), len(C))), np.zeros(min(wanted, len(C)), int)
+    turns = np.zeros(len(C))  # how often each candidate's kind has been chosen
     for step in range(len(U)):
-        merits = gains / (variances + NOISE)
-        merits[chosen[:step]] = -np.inf
-        chosen[step] = best = merits.argmax()
+        chosen[step] = best = np.where(turns == turns.min(), gains / (variances + NOISE), -np.inf).argmax()
+        if kinds is not None:
+            turns[kinds == kinds[best]] += 1
+        turns[best] = np.inf
         u = (C[best] - U[:step, best] @ U[:step]) / np.sqrt(variances[best] + NOISE)
         weighted = weights * u
         gains += u * (u * (u @ weighted) - 2 * (C @ weighted - (U[:step] @ weighted) @ U[:step]))

@@ -46,8 +46,10 @@ class Words:
             hashes = hashes * PAIR_FACTOR + self.hashes[starts + later]
         return starts, hashes
 
-    def without(self, phrases: Array) -> Self:
+    def without(self, phrases: Array | None) -> Self:
         """Drop every word that is part of one of these phrases of `PHRASE_WORDS` words."""
+        if phrases is None:
+            return self
         starts, hashes = self.phrases(PHRASE_WORDS)
         kept = np.ones(len(self.hashes), bool)
         kept[starts[np.isin(hashes, phrases), None] + np.arange(PHRASE_WORDS)] = False
@@ -79,7 +81,7 @@ class Wording:
 
     def unfamiliar(self, rows: Rows) -> Array:
         words = Words.of(rows.strings[:, self.columns], self.opening, self.unspaced)
-        row_of, hashes = (words if self.boilerplate is None else words.without(self.boilerplate)).terms()
+        row_of, hashes = words.without(self.boilerplate).terms()
         places = np.minimum(self.hashes.searchsorted(hashes), len(self.hashes) - 1)
         found = usualness(row_of, self.counts[places] * (self.hashes[places] == hashes), len(rows))
         return found < self.least_usual if self.may_be_blank else ~(found >= self.least_usual)

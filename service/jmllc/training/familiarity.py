@@ -47,17 +47,23 @@ def _counted(row_of: Array, hashes: Array, group_of: Array) -> tuple[Array, Arra
     return distinct, place_of, np.bincount(np.unique(place_of * len(group_of) + group_of[row_of]) // len(group_of))
 
 
-def _boilerplate(texts: Array) -> Array:
-    """Return the phrases that a large share of the texts have, as they have a banner, a footer or a form's headings."""
+def _boilerplate(texts: Array) -> tuple[Array | None, int]:
+    """Return any phrases that many of the texts have, as of a banner or a footer, and an opening that reaches past."""
     words = Words.of(texts, LONGEST_OPENING)
     starts, hashes = words.phrases(PHRASE_WORDS)
     phrases, _, counts = _counted(words.row_of[starts], hashes, np.arange(len(texts)))
-    return np.asarray(phrases[counts >= max(COMMON, BOILERPLATE_SHARE * len(texts))])
+    if not len(phrases := phrases[counts >= max(COMMON, BOILERPLATE_SHARE * len(texts))]):
+        return None, OPENING
+    taken = np.bincount(words.row_of, minlength=len(texts)) - np.bincount(
+        words.without(phrases).row_of, minlength=len(texts)
+    )
+    return phrases, min(OPENING + WORD_CHARACTERS * int(np.quantile(taken, 0.9)), LONGEST_OPENING)
 
 
-def _bounded(texts: Array, columns: list[int], group_of: Array, share: float, boilerplate: Array) -> Wording | None:
+def _bounded(
+    texts: Array, columns: list[int], group_of: Array, share: float, boilerplate: Array | None, opening: int
+) -> Wording | None:
     """Each row is compared with the terms of the other groups."""
-    opening = min(OPENING + WORD_CHARACTERS * len(boilerplate), LONGEST_OPENING)
     row_of, hashes = Words.of(texts, opening).without(boilerplate).terms()
     if not len(hashes):
         return None
@@ -70,7 +76,7 @@ def _bounded(texts: Array, columns: list[int], group_of: Array, share: float, bo
         least_usual=min(float(np.nanquantile(found, share, method="lower")), ALWAYS_USUAL),
         may_be_blank=bool(np.isnan(found).mean() > share / 2),
         unspaced=UNSPACED,
-        boilerplate=boilerplate if len(boilerplate) else None,
+        boilerplate=boilerplate,
         opening=opening,
     )
 
@@ -78,10 +84,10 @@ def _bounded(texts: Array, columns: list[int], group_of: Array, share: float, bo
 def _wording(rows: Rows, columns: list[int], group_of: Array, share: float) -> Wording | None:
     """Where templates are all that the texts have in common, as in a log, they are what makes a text familiar."""
     texts = rows.strings[:, columns]
-    boilerplate = _boilerplate(texts[:: 1 + len(texts) // BOILERPLATE_ROWS])
-    wording = _bounded(texts, columns, group_of, share, boilerplate)
-    if len(boilerplate) and not (wording and wording.least_usual):
-        return _bounded(texts, columns, group_of, share, boilerplate[:0])
+    boilerplate, opening = _boilerplate(texts[:: 1 + len(texts) // BOILERPLATE_ROWS])
+    wording = _bounded(texts, columns, group_of, share, boilerplate, opening)
+    if boilerplate is not None and not (wording and wording.least_usual):
+        return _bounded(texts, columns, group_of, share, None, OPENING)
     return wording
 
 

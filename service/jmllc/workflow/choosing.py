@@ -103,12 +103,8 @@ def _plain_kernel(schema: Schema, rows: Rows) -> Array:
 def most_useful(model: Model | None, schema: Schema, rows: Rows, weights: Array, count: int) -> Array:
     """Return the places of the `count` rows that teach most. Of near copies, one is chosen until no others are left."""
     rows = rows.without_html(model.encoder.html_columns if model else schema.text_columns)
-    _, firsts, set_of = np.unique(near_copies(schema, rows, keeps_large=True), return_index=True, return_inverse=True)
-    if len(firsts) > 1:
-        K = _model_kernel(model, rows[firsts]) if model else _plain_kernel(schema, rows[firsts])
-        firsts = firsts[most_informative(K, np.bincount(set_of, weights), count)]
-    copies = np.setdiff1d(np.arange(len(rows)), firsts)
-    return np.concatenate([firsts, copies[lowest(scrambled(copies, 0), count - len(firsts))]])
+    K = _model_kernel(model, rows) if model else _plain_kernel(schema, rows)
+    return most_informative(K, weights, count, near_copies(schema, rows, keeps_large=True))
 
 
 def choose(model: Model | None, pool: Pool, places: Array, doubts: Array, count: int, seed: int) -> Chosen:

@@ -18,9 +18,10 @@ _SIGN_OF_HTML = re.compile(
     rf"</{_NAME}\s*>|<(?:br|hr|p|li)\s*/?>|<{_NAME}\s+[\w:-]+=|<!--|&(?:nbsp|amp|quot|lt|gt|#\d+);", re.IGNORECASE
 )
 _COMMENT_OR_TEXT = re.compile(
-    rf"(<!--.*?(?:-->|\Z)|<!(?:doctype|\[if|\[endif)[^<>]*+>|<\?xml[^<>]*+>)|{_CODE}|<(?!{_TAG})",
+    rf"(<!--.*?-->|<!(?:doctype|\[if|\[endif)[^<>]*+>|<\?xml[^<>]*+>)|<!--.*|{_CODE}|<(?!{_TAG})",
     re.IGNORECASE | re.DOTALL,
 )
+_NO_CHARACTER = re.compile(r"&(?=#\d{8})")  # The parser would fail on a number of thousands of digits.
 
 
 class _TextCollector(HTMLParser):
@@ -60,7 +61,7 @@ def visible_text(text: str) -> str:
     if ("<" not in text and "&" not in text) or not _SIGN_OF_HTML.search(text):
         return text
     collector = _TextCollector()
-    collector.feed(_COMMENT_OR_TEXT.sub(_escaped, text))
+    collector.feed(_COMMENT_OR_TEXT.sub(_escaped, _NO_CHARACTER.sub("&amp;", text)))
     collector.close()
     lines = (" ".join(line.split()) for line in "".join(collector.parts).splitlines())
     return "\n".join(filter(None, lines))

@@ -20,7 +20,7 @@ FEWEST_QUOTED = 16  # terms. A shorter text turns up inside another by chance.
 LIKENESSES = (0.7, 0.8, 0.9)
 LARGEST_SHARE = 0.25  # of the rows, in one set of near copies
 PAIRS_AT_A_TIME = 2**21  # times their terms
-_NUMBER, _SYMBOL = re.compile(r"\b[a-z]*+\d\w*+", re.ASCII | re.IGNORECASE), re.compile(r"[!-&(-/:-@\[-`{-~]")
+_NUMBER, _SYMBOL = re.compile(r"\b[0-9a-f]{7,}+\b|\d+"), re.compile(r"[!-&(-/:-@\[-`{-~]")
 
 
 def repeats_are_natural(rows: Rows, has_text: bool) -> bool:

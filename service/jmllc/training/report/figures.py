@@ -62,31 +62,29 @@ def _method(fit: Fit) -> str:
 
 
 def estimate(fit: Fit, evidence: Evidence) -> Estimate:
-    """Return the figures of the reported rows. Whether the model beats the baseline is judged on all."""
+    """Return the figures of the reported rows."""
     names, labels, rows = fit.system.dataset.label_names, fit.system.labels, fit.reported_rows
     targets, base_rates = evidence.targets[rows], base_rate_logits(labels.totals, labels.known)
     # A tie counts against the true label, so equally common labels would make the baseline worse than a guess.
-    base_logits = np.broadcast_to(base_rates - 1e-12 * np.arange(len(names)), evidence.targets.known.shape)
-    baseline = Predictions(base_logits, is_positive(base_logits))
-    compared = evidence.model[rows], evidence.without_S[rows], baseline[rows]
+    base_logits = np.broadcast_to(base_rates - 1e-12 * np.arange(len(names)), targets.known.shape)
+    model, baseline = evidence.model[rows], Predictions(base_logits, is_positive(base_logits))
+    compared = model, evidence.without_S[rows], baseline
     tallies = [Tally(len(names)).add(targets, one.positive, one.logits) for one in compared]
     figures = [
         tally.measures() | {"brier": targets.squared_error(sigmoid(one.logits))}
         for tally, one in zip(tallies, compared, strict=True)
     ]
-    everything = (
-        Tally(len(names)).add(evidence.targets, evidence.model.positive, evidence.model.logits)
-        if not rows.all()
-        else tallies[0]
-    )
-    return Estimate(
+    found = Estimate(
         method=_method(fit),
         rows=len(targets),
         measures=figures[0],
         without_S=figures[1],
         baseline=figures[2] | _best_constant_answers(base_rates, targets),
-        beats_baseline=_beats(evidence.model, baseline, evidence.targets, fit.held_out_groups),
-        all_periods_micro_f1=everything.measures()["micro_f1"],
+        beats_baseline=_beats(model, baseline, targets, fit.held_out_groups[rows]),
         per_label=tallies[0].per_label(names),
         zero_rule=ZERO_RULE,
     )
+    if not rows.all():
+        everything = Tally(len(names)).add(evidence.targets, evidence.model.positive, evidence.model.logits)
+        found["all_periods_micro_f1"] = everything.measures()["micro_f1"]
+    return found

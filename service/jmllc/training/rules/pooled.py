@@ -12,10 +12,13 @@ from jmllc.training.rules.acceptance import RISK, design_effect, label_cuts
 # held-out scores. So each cut is charged two more mistakes, and its own are scaled by 1 + OPTIMISM / rows.
 EXTRA_MISTAKES, OPTIMISM = 2, 15
 LABEL_RISK = 0.01  # of calling one label bad, or good alone. Among many, the usual risk would pick some by luck.
+# Of the mistakes that a target allows, the share that the tags' own probabilities may expect. Where they expect more, a
+# bound that holds all the same has had a lucky sample.
+MOST_EXPECTED = 0.7
 MOST_CUTS = 200
 
 
-def _lowest_cuts(values: Array, right: Array, weights: Array, rows: int) -> Array:
+def _lowest_cuts(values: Array, right: Array, weights: Array, rows: int, are_logits: bool = False) -> Array:
     """(targets,): the lowest value from which up a lower bound on the share that is `right` reaches each target.
 
     `weights` says how much evidence each value is, and may have a row for each target.
@@ -29,6 +32,8 @@ def _lowest_cuts(values: Array, right: Array, weights: Array, rows: int) -> Arra
     hits, misses = ((weights * share).cumsum(axis=-1)[..., ends] for share in (right, 1 - right))
     misses = misses * (1 + OPTIMISM / rows) + EXTRA_MISTAKES
     holds = (hits > 0) & (betainc(np.maximum(hits, 1e-9), misses + 1, TARGETS[:, None]) <= RISK)
+    if are_logits:
+        holds &= sigmoid(-values).cumsum()[ends] / (ends + 1) <= MOST_EXPECTED * (1 - TARGETS[:, None])
     return np.maximum.accumulate(np.where(holds, values[ends], np.inf).min(axis=1))
 
 
@@ -46,7 +51,7 @@ def overall_cuts(logits: Array, listed: Array, targets: Targets, group_of: Array
     rows, labels = np.nonzero(likely)
     values, right = logits[rows, labels], targets.positive[rows, labels].astype(float)
     weights = np.full(len(rows), 1 / design_effect(right - sigmoid(values), group_of[rows]))
-    pooled = _lowest_cuts(values, right, weights, len(logits))
+    pooled = _lowest_cuts(values, right, weights, len(logits), are_logits=True)
     sharing = (likely & targets.positive).any(axis=0) & ~_bad_labels(values, right, labels, pooled, targets.labels)
     alone = label_cuts(logits, targets, group_of, LABEL_RISK)
     return np.maximum.accumulate(np.minimum(np.where(sharing, pooled[:, None], np.inf), alone))
