@@ -12,6 +12,7 @@ from jmllc.api.settings import Settings
 from jmllc.cli.main import app
 from jmllc.workflow.library.tagger import Tagger
 
+CHANGED_ON_PURPOSE = ("promise/default",)  # Each has its upgrade step in CHANGELOG.md.
 HERE = Path(__file__).parent
 PROSE = {"description", "summary", "title", "info", "tags"}
 MODEL_METHODS = ["predict", "decision_function", "predict_proba", "predict_labels", "correlations", "tag"]

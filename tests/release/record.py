@@ -17,7 +17,7 @@ from jmllc.store.layout import FORMAT_VERSION
 from jmllc.store.versions import Store
 from tests.feedback.clients import exported, local_client, send, take
 from tests.generated import frame, problem, tickets
-from tests.release.contract import HERE, loop_answers, losses, surface, trusted_answers
+from tests.release.contract import CHANGED_ON_PURPOSE, HERE, loop_answers, losses, surface, trusted_answers
 from tests.release.pickled import record_pickles
 from tests.support import ROOT, cli
 
@@ -92,5 +92,5 @@ if __name__ == "__main__":
         record_corrections(corrections, folder / "text")
     for name, today in surface(folder / "kernel").items():
         path = HERE / f"{name}.json"
-        assert not path.exists() or not any(losses(json.loads(path.read_text()), today))
+        assert all(place.endswith(CHANGED_ON_PURPOSE) for place in losses(json.loads(path.read_text()), today))
         path.write_text(json.dumps(today, indent=1) + "\n")

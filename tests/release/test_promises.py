@@ -16,10 +16,9 @@ from jmllc.api.settings import Settings
 from jmllc.feedback.tables import VERSION as SCHEMA_VERSION
 from jmllc.store.layout import FORMAT_VERSION
 from tests.feedback.clients import exported, local_client, send
-from tests.release.contract import HERE, loop_answers, losses, surface, trusted_answers
+from tests.release.contract import CHANGED_ON_PURPOSE, HERE, loop_answers, losses, surface, trusted_answers
 from tests.support import cli
 
-CHANGED_ON_PURPOSE = ("promise/default",)  # Each has its upgrade step in CHANGELOG.md.
 STORES = sorted(HERE.glob("models/*/*"))
 
 
