@@ -2,17 +2,19 @@
 
 import gc
 
-import pyarrow as pa
-
 from jmllc.errors import InputError
 from jmllc.machine import spare_memory
 from jmllc.problems import Cure, use
+
+RESERVE = 96 * 2**20  # BLAS buffers and the interpreter's own growth; up to half less for few rows
 
 WORKING_ROOM = 2**25  # for what a step needs whatever its size
 
 
 def give_back(limit: int | None) -> None:
     """Have the allocators return what earlier steps have freed. Under a limit, a pass for cycles is worth its time."""
+    import pyarrow as pa  # here, so that serving does not load it
+
     if limit:
         gc.collect()
     for pool in (pa.default_memory_pool(), pa.system_memory_pool()):

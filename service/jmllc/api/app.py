@@ -22,7 +22,6 @@ from jmllc.api.middleware.stack import Stack
 from jmllc.api.openapi import openapi_document
 from jmllc.api.responses import RefusalError, json_response
 from jmllc.api.routes import (
-    catalogue,
     feedback,
     inspection,
     kserve,
@@ -97,12 +96,11 @@ def create_app(settings: Settings) -> FastAPI:
         prediction.router,
         feedback.router,
         queue.router,
-        catalogue.router,
         inspection.router,
-        monitoring.router,
+        monitoring.service_router,
         kserve.router,
         label_studio.router,
-        *([models.router] if registry else []),
+        *([models.models_router] if registry else []),
     )
     for router in routers:
         app.include_router(router)

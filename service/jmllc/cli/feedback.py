@@ -44,9 +44,8 @@ def export(
     ] = None,
 ) -> None:
     """Write every correction as JSON Lines, or each row's latest labels as CSV."""
-    from jmllc.data.files.source import ending
+    from jmllc.data.files.source import ending, whole_file
     from jmllc.feedback.catalogue import loop_catalogue
-    from jmllc.workflow.outputs import whole_file
 
     format = output_format or (ending(output.name) if output and str(output) != "-" else "jsonl")
     if format not in ("jsonl", "csv"):

@@ -123,3 +123,7 @@ def slices(count: int, size: int) -> Iterator[slice]:
 def sigmoid(x: Array) -> Array:
     result: Array = 1 / (1 + np.exp(np.minimum(-x, 700.0)))
     return result
+
+
+def ratio(top: Any, bottom: Any) -> Array:
+    return np.asarray(top / np.where(bottom == 0, 1, bottom))

@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array, as_dense, as_sparse
-from jmllc.core.measures import ratio
+from jmllc.core.arrays import Array, as_dense, as_sparse, ratio
 from jmllc.core.targets import Targets
 
 

@@ -1,10 +1,10 @@
 """The paper's five measures and the F1 family, as sums over chunks of rows."""
 
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
-from jmllc.core.arrays import Array, slices
+from jmllc.core.arrays import Array, ratio, slices
 from jmllc.core.bootstrap import Sums, shares, value
 from jmllc.core.targets import Targets
 
@@ -47,10 +47,6 @@ def ranking_measures(targets: Targets, scores: Array) -> Array:
             (truth * found / rank).sum(axis=1) / relevant,
         ]
     )
-
-
-def ratio(top: Any, bottom: Any) -> Array:
-    return np.asarray(top / np.where(bottom == 0, 1, bottom))
 
 
 class Tally:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from jmllc.model.inputs.schema import header_key
 from jmllc.model.results import CLASH_PREFIX, GUESSED, UNANSWERED
 
+USUAL_COLUMN = "labels"
+
 SUGGESTED = "jmllc_suggested"  # the model's own labels, in a sheet from `jmllc next`
 DOWNLOAD_FIELDS = ("labels", "accepted", "needs_review", "checked", GUESSED, UNANSWERED)
 TAG_HEADER = re.compile(r"(label|tag)s?")  # of a header's key

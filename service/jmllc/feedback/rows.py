@@ -14,10 +14,10 @@ from jmllc.errors import RowError
 from jmllc.feedback.corrections import Answer, Row
 from jmllc.model.csv_output import PLAIN, CsvStyle
 from jmllc.model.inputs import cells, lists
+from jmllc.model.inputs.cells import DateOrder
 from jmllc.model.inputs.identity import content_keys
 from jmllc.model.inputs.layout import Expecting
 from jmllc.model.inputs.paths import flattened
-from jmllc.model.inputs.reading import DateOrder
 from jmllc.model.inputs.records import enclosed, from_records
 from jmllc.model.inputs.schema import STRING_TYPES, Feature, Rows, Schema, matched_columns
 from jmllc.model.model import Model

@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from jmllc.model.inputs.reading import DecimalMark
+from jmllc.model.inputs.cells import DecimalMark
 from jmllc.model.results import Piece, ResultColumns
 from jmllc.problems import Message, Problem, quoted, use
 

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from jmllc.data.dataset import Dataset
 from jmllc.data.files.source import Map
 from jmllc.data.rows.checks import Leak
-from jmllc.model.card import Card, SearchReport
+from jmllc.model.card import Card, PromiseRow, SearchReport
 from jmllc.model.model import Model
 from jmllc.model.predictor import Predictor
 from jmllc.model.recipe import Recipe
@@ -25,6 +26,7 @@ from jmllc.training.setup import Setup
 from jmllc.training.slimming import slimmed
 from jmllc.training.tuning.recipes import names_recipe, search
 from jmllc.training.unmeasured import with_unmeasured
+from jmllc.workflow.judging.promise_check import PromiseCheck
 
 
 @dataclass(frozen=True)
@@ -75,3 +77,26 @@ def _fitted(setup: Setup, recipe: Recipe | None) -> tuple[Fit, SearchReport | No
         (names_recipe(setup), None) if setup.unmeasured.all() else (recipe, None) if recipe else search(setup)
     )
     return fit_recipe(setup.for_recipe(recipe), recipe), report
+
+
+def _accepting_nothing(line: PromiseRow) -> PromiseRow:
+    nothing = line.copy()
+    nothing.update({"accepted": 0, "recall": 0.0, "reached": None, "unreviewed": 0.0, "unreviewed_right": None})
+    nothing["not_precise_enough"] = [*line["not_precise_enough"], *(one["label"] for one in line["accepted_labels"])]
+    nothing["accepted_labels"] = []
+    return nothing
+
+
+def without_contradicted(trained: Trained, check: PromiseCheck) -> Trained:
+    """Return the model with no promise from the contradicted targets up, since higher ones rest on the same rows."""
+    predictor, lowest = trained.predictor, check.lowest_contradicted()
+    if not lowest or not (promise := predictor.postprocessing.promise):
+        return trained
+    card = deepcopy(trained.card)
+    report = card["promise"]
+    report["withdrawn_from"] = lowest
+    for scope, target in lowest.items():
+        lines = report["overall"] if scope == "overall" else report["targets"]
+        lines[:] = [_accepting_nothing(line) if line["precision"] >= target else line for line in lines]
+    postprocessing = replace(predictor.postprocessing, promise=promise.withdrawn(lowest))
+    return replace(trained, predictor=replace(predictor, postprocessing=postprocessing), card=card)

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from jmllc.core.arrays import Array
-from jmllc.data.files.source import Source, name_of
+from jmllc.data.files.source import Source, check_sheet_is_new, name_of, whole_file
 from jmllc.data.options import ColumnTypes, ReadOptions
 from jmllc.data.own_files import SUGGESTED
 from jmllc.data.reading.later import ModelInput
 from jmllc.data.reading.pool import Pool, guessed_input
 from jmllc.data.results.kept import KeptInput
 from jmllc.data.results.writers import write_results
+from jmllc.data.rows.sheets import columns_to_fill_in
 from jmllc.errors import InputError, listed
 from jmllc.model.choice import Choice
 from jmllc.model.inputs.identity import content_keys, id_key
@@ -29,11 +30,10 @@ from jmllc.workflow.feedback.stored import Stored
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.options import NextRows, Output
 from jmllc.workflow.outlook import earlier_model, expectation_of, outlook
-from jmllc.workflow.outputs import check_sheet_is_new, output_format, whole_file
+from jmllc.workflow.outputs import output_format
 from jmllc.workflow.pretrained.cache import Caches
 
 MOST_ROWS = 2000  # in a sheet
-USUAL_COLUMN = "labels"
 
 
 class SheetColumns(KeptInput):
@@ -66,14 +66,6 @@ class Sheet:
         listener.tell(warnings=warnings)
 
 
-def sheet_label_columns(model: Model | None, given: str | None = None) -> list[str]:
-    """Those that training will look for."""
-    if given or not model or not model.reading.labels.columns:
-        return [given or USUAL_COLUMN]
-    layout = model.reading.labels
-    return [layout.list_columns[0], *layout.flags] if layout.lists else model.label_names
-
-
 def _suggestions(model: Model | None, rows: Rows) -> list[str | None]:
     if model is None:
         return [None] * len(rows)
@@ -102,7 +94,7 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
     for name in declared(ColumnTypes):
         if model and getattr(options, name):
             raise InputError(option(name) + " is for a first batch, with no model yet.")
-    labels, reading, count = sheet_label_columns(model, options.labels), ReadOptions.of(options), options.rows
+    labels, reading, count = columns_to_fill_in(model, options.labels), ReadOptions.of(options), options.rows
     source = ModelInput.at(model, data, reading.dialect) if model else guessed_input(data, reading, labels)[0]
     pool, table, features = Pool(source), source.tables[0], source.reader.schema.names
     replaced = list(matched_columns(labels, table.names).values())

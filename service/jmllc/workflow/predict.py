@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jmllc.core.arrays import slices
-from jmllc.data.files.source import Map, Source
+from jmllc.data.files.source import Map, Source, whole_file
 from jmllc.data.formats.table import Section, sections_of
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.options import ReadOptions
@@ -27,7 +27,7 @@ from jmllc.training.options import Progress
 from jmllc.workflow.cluster import cluster
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.options import Prediction
-from jmllc.workflow.outputs import output_format, whole_file
+from jmllc.workflow.outputs import output_format
 
 CELLS_AT_A_TIME = 2**17  # rows × labels
 

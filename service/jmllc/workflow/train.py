@@ -12,7 +12,7 @@ from jmllc.data.catalogue.matching import with_catalogue
 from jmllc.data.catalogue.reading import read_groups
 from jmllc.data.catalogue.rules import still_matching
 from jmllc.data.dataset import Dataset
-from jmllc.data.files.source import Map, Source, name_of, path_of
+from jmllc.data.files.source import Map, Source, name_of, path_of, whole_file
 from jmllc.data.options import ReadOptions
 from jmllc.data.reading.remembered import remembered_reading
 from jmllc.data.reading.training import OpenData, open_data, read_dataset
@@ -33,7 +33,7 @@ from jmllc.store.job import SavedJob, write_job
 from jmllc.store.versions import Store
 from jmllc.training.encoding.embeddings import Sentences
 from jmllc.training.options import FOUND, TrainOptions
-from jmllc.training.pipeline import Trained, train
+from jmllc.training.pipeline import Trained, train, without_contradicted
 from jmllc.workflow.catalogue import copied_parts, finds_parents, given_catalogue, names_a_table
 from jmllc.workflow.cluster import cluster
 from jmllc.workflow.feedback.dataset import corrected
@@ -46,7 +46,6 @@ from jmllc.workflow.judging.evaluate import measured, rows_shared
 from jmllc.workflow.judging.promise_check import PromiseCheck
 from jmllc.workflow.listener import Listener, StoreNote
 from jmllc.workflow.options import Evaluation, Training
-from jmllc.workflow.outputs import whole_file
 from jmllc.workflow.pretrained.advice import encoder_advice
 from jmllc.workflow.pretrained.cache import Caches
 from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
@@ -429,7 +428,7 @@ class _Run:
             if test is not None:
                 check, evaluation = PromiseCheck(), Evaluation(precision=USUAL_TARGET)
                 figures, notes, found = measured(trained.predictor, test, evaluation, report, check)
-                trained = check.applied(trained)
+                trained = without_contradicted(trained, check)
                 warnings += filter(None, [withdrawal_sentence(trained.card)])
                 figures["notes"] = FLAGS.sentences(notes)
                 warnings += found

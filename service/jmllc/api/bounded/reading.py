@@ -10,8 +10,8 @@ from jmllc.api.decoding.outline import RowCounter
 from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.options import Options
 from jmllc.api.responses import RefusalError
-from jmllc.api.runtime.connection import STALLED
 from jmllc.api.runtime.lanes import MEDIUM_BYTES
+from jmllc.api.runtime.memory_budget import STALLED
 
 
 async def read_body(request: Request, counter: RowCounter | None = None) -> bytes:

@@ -3,8 +3,10 @@
 from jmllc.api.decoding.instances import Instances
 from jmllc.api.responses import RefusalError
 from jmllc.core.targets import Targets
+from jmllc.errors import suggestion
 from jmllc.model.known import KnownError, check_known, known_targets
 from jmllc.model.model import Model
+from jmllc.problems import quoted
 
 KNOWN_BYTES = 64  # in memory, for each label that is named
 
@@ -21,3 +23,9 @@ def checked_size(model: Model, instances: Instances) -> int:
 
 def known_of(model: Model, instances: Instances) -> Targets | None:
     return known_targets(instances.per_row["known"], model) if "known" in instances.per_row else None
+
+
+def check_label(model: Model, name: str, where: list[str], status: int = 422) -> None:
+    if name not in model.label_names:
+        problem = f"The model has no label {quoted(name)}.{suggestion(name, model.label_names)}"
+        raise RefusalError(status, "unknown_label", problem, where)

@@ -5,7 +5,7 @@ from functools import cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from starlette.requests import Request
+from fastapi import Request
 
 from jmllc.api.decoding.tables import TABLE_TYPES
 from jmllc.api.exchange import Exchange, exchange_of

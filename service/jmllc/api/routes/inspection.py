@@ -9,12 +9,12 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from jmllc.api.bounded.writing import InParts, json_pieces, respond, respond_with_document
+from jmllc.api.decoding.known import check_label
 from jmllc.api.exchange import Exchange, exchange_of
 from jmllc.api.options import EXPLAINED_ROWS, READING_OPTIONS
 from jmllc.api.phrasing import CSV
 from jmllc.api.responses import dumps
 from jmllc.api.routes.loop import shows_training_rows
-from jmllc.api.routes.prediction import check_label
 from jmllc.api.settings import Settings
 from jmllc.feedback.corrections import LONGEST_LABEL
 from jmllc.model.catalogue import Entry

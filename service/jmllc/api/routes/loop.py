@@ -6,7 +6,7 @@ They import that package's modules inside their functions, so that a service wit
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from starlette.requests import Request
+from fastapi import Request
 
 from jmllc.api.bounded.reading import read_body, row_counter
 from jmllc.api.decoding.json_bodies import parse_json

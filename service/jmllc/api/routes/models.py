@@ -7,7 +7,7 @@ from jmllc.api.exchange import exchange_of
 from jmllc.api.responses import json_response
 from jmllc.api.runtime.registry import Registry
 
-router = APIRouter(tags=["service"])
+models_router = APIRouter(tags=["service"])
 
 
 def registry_of(request: Request) -> Registry | None:
@@ -15,7 +15,7 @@ def registry_of(request: Request) -> Registry | None:
     return registry
 
 
-@router.get("/models")
+@models_router.get("/models")
 async def list_models(request: Request) -> Response:
     """The models that the caller may use. Each has every other route under /models/NAME."""
     exchange, registry = exchange_of(request), registry_of(request)

@@ -8,22 +8,22 @@ from jmllc.api.responses import json_response
 from jmllc.api.routes.models import registry_of
 from jmllc.api.runtime.metric_families import CONTENT_TYPE
 
-router = APIRouter(tags=["service"])
+service_router = APIRouter(tags=["service"])
 
 
-@router.get("/healthz")
+@service_router.get("/healthz")
 async def healthz() -> Response:
     """The process is alive."""
     return json_response({"status": "ok"})
 
 
-@router.get("/readyz")
+@service_router.get("/readyz")
 async def readyz() -> Response:
     """A model is loaded and has scored a row. The service does not listen before that."""
     return json_response({"status": "ready"})
 
 
-@router.get("/metrics")
+@service_router.get("/metrics")
 async def metrics(request: Request) -> Response:
     """Prometheus metrics, summed over all workers."""
     exchange, registry = exchange_of(request), registry_of(request)

@@ -12,7 +12,7 @@ from jmllc.api.bounded.reading import read_body, read_instances, read_json_insta
 from jmllc.api.bounded.scoring import is_quick, quick_records, records_in_parts
 from jmllc.api.bounded.writing import InParts, json_pieces, respond
 from jmllc.api.decoding.instances import Instances
-from jmllc.api.decoding.known import checked_size, known_of
+from jmllc.api.decoding.known import check_label, checked_size, known_of
 from jmllc.api.decoding.options import choice_of, query_options
 from jmllc.api.decoding.picked import from_webhook
 from jmllc.api.decoding.queued import Body
@@ -32,13 +32,12 @@ from jmllc.api.routes.loop import admitted, client_of, shows_training_rows
 from jmllc.api.routes.results import Results, asked_fields, trimmed
 from jmllc.api.runtime.batching import CELLS_AT_A_TIME, Records
 from jmllc.core.arrays import Array
-from jmllc.errors import UnknownLabelError, suggestion
+from jmllc.errors import UnknownLabelError
 from jmllc.model.choice import AS_TRAINED, Choice
 from jmllc.model.explanation import MEANING, explain
 from jmllc.model.model import Model
 from jmllc.model.predictor import with_ids
 from jmllc.model.promise import USUAL_TARGET
-from jmllc.problems import quoted
 
 SAMPLED_SHARE = 0.05  # of the rows of /predict?queue=true
 
@@ -141,12 +140,6 @@ async def predict(request: Request) -> Response:
         return await (results.as_csv() if accept.startswith(CSV) else results.as_workbook())
     answer = _answer(model, InParts(results.as_json()), None if matrix is None else InParts.of_matrix(matrix))
     return await respond(exchange, exchange.lane(len(instances)), json_pieces(answer), headers=results.headers)
-
-
-def check_label(model: Model, name: str, where: list[str], status: int = 422) -> None:
-    if name not in model.label_names:
-        problem = f"The model has no label {quoted(name)}.{suggestion(name, model.label_names)}"
-        raise RefusalError(status, "unknown_label", problem, where)
 
 
 def _explanations(model: Model, instances: Instances, top: int, shows_rows: bool) -> Iterator[dict[str, Any]]:

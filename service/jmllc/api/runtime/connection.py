@@ -13,8 +13,8 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from jmllc.api.responses import RefusalError
 from jmllc.api.runtime.logs import log
+from jmllc.api.runtime.memory_budget import STALLED
 
-STALLED = "jmllc.stalled"  # put in the scope of a request whose body has stopped arriving
 MOST_HEADER_BYTES = 2**16
 LAST_REQUEST_SECONDS = 2
 NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)

@@ -2,6 +2,8 @@
 
 from jmllc.api.responses import overloaded
 
+STALLED = "jmllc.stalled"  # put in the scope of a request whose body has stopped arriving
+
 NEVER_REFUSED_BYTES = 2**16  # a connection's buffers take as much
 MODEST_BYTES = 2**22
 RESERVE = 2**26  # beyond the limit, for modest requests, so that large ones cannot crowd them out

@@ -26,7 +26,7 @@ _OTHER_MEANING = re.compile(
 _SAYS_TIME = re.compile(r"\b(date|time|day|ts|utc|epoch|at|on|created|dat[ua])")
 # From 1990 to 2100: a spreadsheet's days, YYYYMMDD, and seconds or milliseconds since 1970.
 NUMBERED_DATES = (32_874, 73_051), (19_900_101, 21_000_101), (6.3e8, 4.1e9), (6.3e11, 4.1e12)
-CELLS_CONSULTED, FEWEST_STEPS = 200, 10
+SPREAD_CELLS, FEWEST_STEPS = 200, 10
 LEAST_FILLED = 0.9
 
 
@@ -45,7 +45,7 @@ def _holds_numbered_dates(sample: Chunk, name: str) -> bool:
 
 
 def _spread_cells(sample: Chunk, name: str) -> list[object]:
-    return list(sample.column(name)[:: 1 + len(sample) // CELLS_CONSULTED].to_pylist())
+    return list(sample.column(name)[:: 1 + len(sample) // SPREAD_CELLS].to_pylist())
 
 
 def _is_in_order(sample: Chunk, name: str) -> bool:

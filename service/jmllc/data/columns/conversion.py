@@ -15,7 +15,8 @@ from jmllc.data.formats.table import Chunk
 from jmllc.errors import CellError
 from jmllc.model.blocks.numbers import CELLS_AT_A_TIME
 from jmllc.model.inputs import cells, lists
-from jmllc.model.inputs.reading import DateOrder, DecimalMark, Dialect
+from jmllc.model.inputs.cells import DateOrder, DecimalMark
+from jmllc.model.inputs.reading import Dialect
 from jmllc.model.inputs.records import first_too_large
 from jmllc.model.inputs.schema import Feature, FeatureType, Rows, Schema
 from jmllc.options import spec_of

@@ -81,7 +81,7 @@ def _mulan_labels(table: Table, path: Path) -> list[str]:
 def _xml_beside(table: Table) -> Path | None:
     if table.dialect.format != "arff":
         return None
-    path = Path(archives.ENDINGS.sub("", table.file.name))
+    path = Path(archives.PACKED_ENDINGS.sub("", table.file.name))
     stems = (
         path.stem,
         re.sub(r"[-_.](train|training|test|dev|valid|validation)\d*$", "", path.stem, flags=re.IGNORECASE),

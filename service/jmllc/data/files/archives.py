@@ -21,7 +21,7 @@ from jmllc.problems import Place
 
 UNPACK = "unpack it, and give that file"
 UNPACK_ALL = "unpack it, and name the files to read"
-ENDINGS = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|zip)$", re.IGNORECASE)
+PACKED_ENDINGS = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|zip)$", re.IGNORECASE)
 FREE_BYTES = 10**8  # any archive may expand to this
 MOST_EXPANSION = 200  # beyond it, times its own size
 DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
@@ -94,7 +94,7 @@ def unpacked(name: str, stream: io.BufferedReader, stack: ExitStack) -> IO[bytes
 
 def pack(file: Path, name: Path) -> Path:
     """The file, or a copy beside it that is packed as `name` asks."""
-    if not ENDINGS.search(name.name):
+    if not PACKED_ENDINGS.search(name.name):
         return file
     packed = file.with_name(name.name)
     if name.suffix.lower() == ".zip":

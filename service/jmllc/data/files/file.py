@@ -46,7 +46,7 @@ class File:
         if isinstance(self.source, Path) and self.name.lower().endswith(".zip"):
             with self._reading(), zipfile.ZipFile(self.source) as archive:
                 return archives.zipped_file(self.name, archive).filename
-        return archives.ENDINGS.sub("", self.name)
+        return archives.PACKED_ENDINGS.sub("", self.name)
 
     @contextmanager
     def binary(self, seekable: bool = False) -> Iterator[IO[bytes]]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.io import loadmat, whosmat
 
 from jmllc.core.arrays import Matrix, as_dense, as_sparse, is_sparse, slices, stacked
 from jmllc.data.formats.table import Chunk, Table
@@ -20,6 +19,8 @@ class Matlab(Table):
     nameless = True
 
     def survey(self) -> None:
+        from scipy.io import loadmat, whosmat
+
         with self.file.binary(seekable=True) as stream:
             try:
                 shapes = [shape for _, shape, kind in whosmat(stream) if kind != "sparse"]

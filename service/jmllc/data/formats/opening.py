@@ -3,32 +3,41 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import get_args
 
 from jmllc.data.files.archives import OTHER_ENDINGS, UNPACK_ALL
 from jmllc.data.files.file import File
 from jmllc.data.files.source import ENDINGS, Source, ending, files_of, path_of
+from jmllc.data.formats.arff import Arff
+from jmllc.data.formats.arrow import Arrow
+from jmllc.data.formats.delimited import Delimited
+from jmllc.data.formats.documents import Documents
+from jmllc.data.formats.fasttext import FastText
+from jmllc.data.formats.libsvm import Libsvm
+from jmllc.data.formats.matlab import Matlab
 from jmllc.data.formats.nested import with_paths
+from jmllc.data.formats.parquet import Parquet
+from jmllc.data.formats.records import JsonArray, JsonLines
+from jmllc.data.formats.spreadsheet import Spreadsheet
 from jmllc.data.formats.table import Purpose, Table
 from jmllc.errors import listed
 from jmllc.model.inputs.reading import Dialect, Format
 from jmllc.problems import Doubt, use
 
-READERS: dict[Format, tuple[str, str]] = {
-    "csv": ("delimited", "Delimited"),
-    "tsv": ("delimited", "Delimited"),
-    "xlsx": ("spreadsheet", "Spreadsheet"),
-    "parquet": ("parquet", "Parquet"),
-    "arrow": ("arrow", "Arrow"),
-    "jsonl": ("records", "JsonLines"),
-    "json": ("records", "JsonArray"),
-    "arff": ("arff", "Arff"),
-    "libsvm": ("libsvm", "Libsvm"),
-    "fasttext": ("fasttext", "FastText"),
-    "mat": ("matlab", "Matlab"),
-    "documents": ("documents", "Documents"),
+READERS: dict[Format, type[Table]] = {
+    "csv": Delimited,
+    "tsv": Delimited,
+    "xlsx": Spreadsheet,
+    "parquet": Parquet,
+    "arrow": Arrow,
+    "jsonl": JsonLines,
+    "json": JsonArray,
+    "arff": Arff,
+    "libsvm": Libsvm,
+    "fasttext": FastText,
+    "mat": Matlab,
+    "documents": Documents,
 }
 # Comments, a header of three counts and rows of labels alone may come before the first `labels index:value`.
 _LIBSVM_START = re.compile(r"(?:(?:#.*|[\d, \t]*)\r?\n)*[ \t]*(?:[-+]?[\w.]+(?:, ?[-+]?[\w.]+)*[ \t]+)?\d+:[-+.\d]")
@@ -59,11 +68,7 @@ def _format(file: File, dialect: Dialect) -> Format:
 
 def open_table(file: File, dialect: Dialect, purpose: Purpose) -> Table:
     format = file.format or dialect.format or _format(file, dialect)
-    module, reader = READERS[format]
-    table: Table = getattr(import_module(f"jmllc.data.formats.{module}"), reader)(
-        file, replace(dialect, format=format), purpose
-    )
-    return with_paths(table)
+    return with_paths(READERS[format](file, replace(dialect, format=format), purpose))
 
 
 def open_tables(source: Source, open_one: Callable[[File], Table]) -> list[Table]:

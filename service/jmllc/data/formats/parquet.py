@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from jmllc.data.formats.arrow import ArrowTable
 from jmllc.data.formats.table import Chunk
@@ -14,7 +14,9 @@ SECTION_ROWS = 2**16  # the least that is worth sending to a worker
 
 class Parquet(ArrowTable):
     @contextmanager
-    def _opened(self) -> Iterator[pq.ParquetFile]:
+    def _opened(self) -> Iterator[Any]:
+        import pyarrow.parquet as pq
+
         with self.file.binary(seekable=True) as stream:
             try:
                 # Buffered reads keep memory flat even if the file is one huge row group.

@@ -11,7 +11,7 @@ from jmllc.data.formats.headers import LaidOutTable
 from jmllc.data.formats.table import Chunk
 from jmllc.errors import CellError
 from jmllc.model.inputs import cells
-from jmllc.model.inputs.reading import DecimalMark
+from jmllc.model.inputs.cells import DecimalMark
 
 WIDE = 2000
 EDGE = 20  # the columns at each end, where ids and labels usually are, are read one by one

@@ -19,7 +19,7 @@ from jmllc.data.reading.known import KnownColumns
 from jmllc.data.reading.later import ModelInput
 from jmllc.model.csv_output import PLAIN, CsvStyle
 from jmllc.model.inputs import cells
-from jmllc.model.inputs.reading import DecimalMark
+from jmllc.model.inputs.cells import DecimalMark
 from jmllc.model.inputs.schema import Rows
 from jmllc.model.results import Piece, Record, ResultColumns
 from jmllc.problems import Message, Problem, option

@@ -13,10 +13,11 @@ from jmllc.data.formats.table import Chunk, Purpose, Table
 from jmllc.data.labels.census import LabelCensus
 from jmllc.data.labels.flags import holds_flags
 from jmllc.data.labels.values import LabelValues
-from jmllc.data.own_files import is_suggestion
+from jmllc.data.own_files import USUAL_COLUMN, is_suggestion
 from jmllc.data.rows.labelled import LabelledSource, Lines
 from jmllc.errors import InputError, NoTagsError
 from jmllc.model.inputs.reading import Dialect
+from jmllc.model.model import Model
 
 
 def opened_sheet(file: File, given: Dialect) -> Table | None:
@@ -50,3 +51,11 @@ def chosen_rows(sample: Iterable[Lines], size: int) -> int:
         for name in filter(is_suggestion, chunk.columns):
             count += int(np.sum(string_column(chunk, name) != "")) or len(chunk)
     return round(count * size / sum(map(len, chunks)))
+
+
+def columns_to_fill_in(model: Model | None, given: str | None = None) -> list[str]:
+    """Those that training will look for."""
+    if given or not model or not model.reading.labels.columns:
+        return [given or USUAL_COLUMN]
+    layout = model.reading.labels
+    return [layout.list_columns[0], *layout.flags] if layout.lists else model.label_names

@@ -10,14 +10,14 @@ from jmllc.data.tools.tool import Tool
 T = TypeVar("T")
 
 TOOLS = (
-    *iceberg.TOOLS,
-    argilla.TOOL,
-    delta.TOOL,
-    hugging_face.TOOL,
-    jira.TOOL,
-    label_studio.TOOL,
-    prodigy.TOOL,
-    qualtrics.TOOL,
+    *iceberg.UNREAD_LOGS,
+    argilla.ARGILLA,
+    delta.DELTA,
+    hugging_face.HUGGING_FACE,
+    jira.JIRA,
+    label_studio.LABEL_STUDIO,
+    prodigy.PRODIGY,
+    qualtrics.QUALTRICS,
 )
 
 

@@ -21,7 +21,7 @@ def _submitted(responses: list[Any]) -> list[Any] | None:
     return [one["value"] or [] for one in responses if one.get("status", "submitted") == "submitted"]
 
 
-TOOL = Tool(
+ARGILLA = Tool(
     "Argilla",
     signs=("_server_id",),
     own_columns=("id", "status", "_server_id", "inserted_at", "updated_at", "*.responses*", "*.suggestion*"),

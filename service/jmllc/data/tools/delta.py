@@ -40,4 +40,4 @@ def _live_parts(folder: Path) -> list[Path] | None:
     return [folder / name for name in live]
 
 
-TOOL = Tool("Delta Lake", parts=_live_parts)
+DELTA = Tool("Delta Lake", parts=_live_parts)

@@ -19,7 +19,7 @@ def _class_names(schema: pa.Schema) -> dict[str, list[str]] | None:
     return found or None
 
 
-TOOL = Tool(
+HUGGING_FACE = Tool(
     "Hugging Face",
     side_files=("state.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json"),
     class_names=_class_names,

@@ -16,4 +16,4 @@ def _refuse(name: str, folder: Path) -> None:
         raise InputError(f"{problem} {EXPORT.format(name.lower())}")
 
 
-TOOLS = [Tool(name, parts=partial(_refuse, name)) for name in SIGNS]
+UNREAD_LOGS = [Tool(name, parts=partial(_refuse, name)) for name in SIGNS]

@@ -15,4 +15,4 @@ def _as_lists(columns: Sequence[pa.Array]) -> pa.Array:
     return pa.array([json.dumps(names, ensure_ascii=False) if names else "" for names in lists], pa.string())
 
 
-TOOL = Tool("Jira", shared_column=_as_lists)
+JIRA = Tool("Jira", shared_column=_as_lists)

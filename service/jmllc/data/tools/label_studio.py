@@ -41,7 +41,7 @@ def _labels(value: Record) -> Any:
     return inner[0] if len(inner) == 1 else None
 
 
-TOOL = Tool(
+LABEL_STUDIO = Tool(
     "Label Studio",
     record=_row,
     opinions=_results,

@@ -4,7 +4,7 @@ import math
 
 from jmllc.data.tools.tool import Tool
 
-TOOL = Tool(
+PRODIGY = Tool(
     "Prodigy",
     signs=("_input_hash",),
     own_columns=("_*",),

@@ -27,7 +27,7 @@ def _more_header_rows(header: list[str], below: list[list[str]]) -> int | None:
     return max((count for count, row in enumerate(below[:2], 1) if _is_header(header, row)), default=None)
 
 
-TOOL = Tool(
+QUALTRICS = Tool(
     "Qualtrics",
     more_header_rows=_more_header_rows,
     signs=("ResponseId",),

@@ -6,10 +6,11 @@ Each function raises ValueError for a cell that is not of its type.
 import math
 import re
 from datetime import UTC, date, datetime
-from typing import Any
+from typing import Any, Literal
 from unicodedata import normalize
 
-from jmllc.model.inputs.reading import DateOrder, DecimalMark
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy"]
 
 LARGEST = 1e100  # squares and sums of anything smaller stay finite
 LONGEST_TEXT = 50_000  # characters; the rest is not read

@@ -4,13 +4,12 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
+from jmllc.model.inputs.cells import DateOrder, DecimalMark
 from jmllc.options import Control, Option
 
 Format = Literal[
     "csv", "tsv", "xlsx", "parquet", "arrow", "jsonl", "json", "arff", "libsvm", "fasttext", "mat", "documents"
 ]
-DecimalMark = Literal[".", ","]
-DateOrder = Literal["dmy", "mdy"]
 BlankLabels = Literal["no", "drop", "unknown"]
 Unlabelled = Literal["keep", "drop"]
 Repeated = Literal["merge", "last", "keep", "vote"]

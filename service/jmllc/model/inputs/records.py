@@ -14,8 +14,8 @@ import numpy as np
 from jmllc.core.arrays import Array, Matrix, as_sparse, is_sparse, row_of_entries
 from jmllc.errors import InputError, RowError, listed, suggestion
 from jmllc.model.inputs import cells, lists
+from jmllc.model.inputs.cells import DateOrder
 from jmllc.model.inputs.paths import flattened
-from jmllc.model.inputs.reading import DateOrder
 from jmllc.model.inputs.schema import STRING_TYPES, Feature, Rows, Schema, matched_columns
 
 TOO_LARGE = f"must be a finite number no larger than {cells.LARGEST:g}; send null for a missing value"

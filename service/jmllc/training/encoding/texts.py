@@ -8,7 +8,7 @@ from jmllc.core.arrays import Array
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Dataset
 from jmllc.errors import InputError
-from jmllc.memory import require_memory, room
+from jmllc.memory import RESERVE, require_memory, room
 from jmllc.model.blocks.text import character_terms, folded, word_terms
 from jmllc.model.inputs.schema import Rows
 from jmllc.problems import Problem, option, use
@@ -16,7 +16,6 @@ from jmllc.training.encoding.embeddings import Sentences, embedded_groups
 from jmllc.training.encoding.encoded_text import EncodedText
 from jmllc.training.encoding.vocabulary import fit_text, weighed_by_labels
 from jmllc.training.options import TrainOptions
-from jmllc.training.solving.planning import RESERVE
 
 PROBED_CHARACTERS = 50_000
 ENTRY_BYTES = 12  # of a sparse matrix

@@ -7,8 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, slices
-from jmllc.core.measures import ratio
+from jmllc.core.arrays import Array, Matrix, ratio, slices
 from jmllc.core.targets import Targets
 from jmllc.model.blocks.text import TextBlock, character_terms, folded, word_terms
 from jmllc.model.blocks.words import UNSPACED

@@ -8,7 +8,7 @@ from importlib.metadata import version
 import numpy as np
 
 from jmllc import __version__
-from jmllc.core.measures import ratio
+from jmllc.core.arrays import ratio
 from jmllc.errors import listed
 from jmllc.model.card import Card, Data, SearchReport, Settings
 from jmllc.problems import Message, Problem, use

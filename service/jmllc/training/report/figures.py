@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jmllc.core.arrays import Array, sigmoid
-from jmllc.core.measures import ZERO_RULE, Tally, ranking_measures, ratio
+from jmllc.core.arrays import Array, ratio, sigmoid
+from jmllc.core.measures import ZERO_RULE, Tally, ranking_measures
 from jmllc.core.targets import Targets
 from jmllc.model.card import Estimate, Figures
 from jmllc.model.decisions import is_positive

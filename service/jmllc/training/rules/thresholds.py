@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jmllc.core.arrays import Array, sigmoid
-from jmllc.core.measures import ratio
+from jmllc.core.arrays import Array, ratio, sigmoid
 from jmllc.core.targets import Targets
 from jmllc.model.choice import AS_TRAINED, Choice
 from jmllc.model.decisions import NO_POSTPROCESSING, Calibration, Decisions, Postprocessing

@@ -7,7 +7,7 @@ from typing import Literal
 from jmllc.core.kernels import KernelName
 from jmllc.errors import InputError
 from jmllc.machine import processors
-from jmllc.memory import room, shortage
+from jmllc.memory import RESERVE, room, shortage
 from jmllc.model.recipe import Solver
 from jmllc.problems import option, use
 from jmllc.training.options import TrainOptions
@@ -22,7 +22,6 @@ FEWEST_LANDMARKS = 125
 LARGEST_BASIS = 2**29  # bytes of U worth holding for leave-one-out scores
 CHUNK_ROWS = 4096
 WITHOUT_UNKNOWN = use(blank_labels="no"), use("to settle them", blank_labels="drop")
-RESERVE = 96 * 2**20  # BLAS buffers and the interpreter's own growth; up to half less for few rows
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from jmllc.core.arrays import is_sparse
 from jmllc.core.hashing import lowest, scrambled
 from jmllc.core.kernels import KernelName
 from jmllc.errors import InputError
-from jmllc.memory import room
+from jmllc.memory import RESERVE, room
 from jmllc.model.card import SearchReport
 from jmllc.model.recipe import Encoding, Recipe
 from jmllc.training.encoding.embeddings import FIRST_LAYERS, TOKENS
 from jmllc.training.encoding.table_blocks import candidate_scales
 from jmllc.training.options import TrainOptions
 from jmllc.training.setup import Setup
-from jmllc.training.solving.planning import KRYLOV_ROWS, MOST_COLUMNS, RESERVE
+from jmllc.training.solving.planning import KRYLOV_ROWS, MOST_COLUMNS
 from jmllc.training.tuning.screening import SEARCH_ROWS, WEIGHT_FOLDS, Screen
 from jmllc.training.tuning.search import STARTS, Search
 

@@ -28,8 +28,8 @@ from jmllc.model.inputs.schema import Schema
 from jmllc.model.model import Model
 from jmllc.model.strangers import Strangers
 from jmllc.problems import FLAGS
-from jmllc.training.report.trust import AcceptanceTally
 from jmllc.workflow.judging.disagreement import is_untagged, on_file
+from jmllc.workflow.judging.promise_check import AcceptanceTally
 from jmllc.workflow.judging.rows import (
     Line,
     RowNames,

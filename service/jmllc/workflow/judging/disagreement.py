@@ -10,11 +10,12 @@ import numpy as np
 
 from jmllc.core.arrays import slices
 from jmllc.data.columns.selection import label_file
-from jmllc.data.files.source import Source, name_of
+from jmllc.data.files.source import Source, check_sheet_is_new, name_of
 from jmllc.data.formats.table import sections_of
 from jmllc.data.options import ReadOptions
 from jmllc.data.own_files import SUGGESTED, is_suggestion
 from jmllc.data.reading.later import ModelInput, own_label_columns
+from jmllc.data.rows.sheets import columns_to_fill_in
 from jmllc.data.values import spelt
 from jmllc.errors import InputError
 from jmllc.feedback.rows import readable
@@ -25,9 +26,7 @@ from jmllc.model.model import Model
 from jmllc.model.results import LABEL_JOINER
 from jmllc.workflow.judging.rows import report_file
 from jmllc.workflow.listener import Listener
-from jmllc.workflow.next_rows import sheet_label_columns
 from jmllc.workflow.options import Comparison
-from jmllc.workflow.outputs import check_sheet_is_new
 
 ROWS_AT_A_TIME = 500
 
@@ -50,7 +49,7 @@ def _disagreement(
     old: Model, new: Model, data: Source, header: list[str], parts: Iterable[_Part], options: Comparison
 ) -> dict[str, Any]:
     check_sheet_is_new(options.changes, options.overwrite)
-    choice, blanks = options.part(Choice), sheet_label_columns(new)
+    choice, blanks = options.part(Choice), columns_to_fill_in(new)
     counts = {side: Counter[str]() for side in ("both", "only_old", "only_new")}
     rows = changed = 0
 
@@ -124,6 +123,6 @@ def on_queue(old: Model, new: Model, address: str, options: Comparison) -> dict[
 
     with closing(Database(address)) as database:
         with database.snapshot() as snapshot:
-            replaced, every = sheet_label_columns(new), queue.sheet_of(snapshot).headers
+            replaced, every = columns_to_fill_in(new), queue.sheet_of(snapshot).headers
             headers = {name: text for name, text in every.items() if name not in replaced and not is_suggestion(name)}
         return _disagreement(old, new, Path("the queue"), list(headers.values()), parts(), options)

@@ -23,10 +23,9 @@ from jmllc.model.predictor import ROWS_AT_A_TIME, Predictor
 from jmllc.model.strangers import Strangers
 from jmllc.problems import FLAGS, Doubt, Message, option
 from jmllc.training.options import Progress
-from jmllc.training.report.trust import AcceptanceTally, KnownTally
 from jmllc.workflow.judging.expected import Expectation
 from jmllc.workflow.judging.mistakes import Mistakes
-from jmllc.workflow.judging.promise_check import PromiseCheck, is_contradicted
+from jmllc.workflow.judging.promise_check import AcceptanceTally, KnownTally, PromiseCheck, is_contradicted
 from jmllc.workflow.judging.rows import RowNames, overlap_warnings, report_file, small_batches, trained_on
 from jmllc.workflow.listener import Listener
 from jmllc.workflow.options import Evaluation

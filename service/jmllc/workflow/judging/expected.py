@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jmllc.core.measures import MEASURES, RANKING_MEASURES, LabelFigures, Tally, ratio
+from jmllc.core.arrays import ratio
+from jmllc.core.measures import MEASURES, RANKING_MEASURES, LabelFigures, Tally
 from jmllc.core.targets import Targets
 from jmllc.model.card import is_unmeasured
 from jmllc.model.choice import Choice

@@ -10,7 +10,7 @@ import numpy as np
 
 from jmllc.core.arrays import Array, slices
 from jmllc.data.dataset import FILE_SHIFT, Batch
-from jmllc.data.files.source import ENDINGS, Source, ending, path_of
+from jmllc.data.files.source import ENDINGS, Source, ending, path_of, whole_file
 from jmllc.data.reading.later import LabelledInput
 from jmllc.errors import InputError
 from jmllc.model.csv_output import csv_text
@@ -18,7 +18,6 @@ from jmllc.model.inputs.identity import content_keys
 from jmllc.model.predictor import ROWS_AT_A_TIME, Predictor
 from jmllc.model.results import joined_names
 from jmllc.problems import option
-from jmllc.workflow.outputs import whole_file
 
 Line = dict[str, Any]
 

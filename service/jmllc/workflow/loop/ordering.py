@@ -17,7 +17,7 @@ from jmllc.workflow.listener import Listener
 from jmllc.workflow.outlook import expectation_of
 from jmllc.workflow.pretrained.cache import Caches
 
-CANDIDATES = 2000
+QUEUE_CANDIDATES = 2000
 RANKED = 100
 NEW_CANDIDATES = 5  # for each checked row, so that a long queue is all looked at, and most embeddings are cached
 
@@ -44,7 +44,7 @@ def put_in_order(database: Database, model: Model | None, listener: Listener) ->
     with database.snapshot() as snapshot:
         expecting, checked = queue.expected(snapshot, model), snapshot.checked_rows()
         start = checked * NEW_CANDIDATES / max(1, queue.counts(snapshot).total()) % 1
-        lines = queue.sample(snapshot, CANDIDATES, start)
+        lines = queue.sample(snapshot, QUEUE_CANDIDATES, start)
     if not expecting:
         return
     model = model if expecting is model else None
