@@ -1,5 +1,6 @@
 """A CSV file or a workbook in a request's body, read as `jmllc predict` reads a file."""
 
+from email.message import Message as EmailMessage
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +37,7 @@ class Upload(Instances):
 
 
 def dialect_of(body: bytes, content_type: str, options: dict[str, Any]) -> Dialect:
-    header = Headers()
+    header = EmailMessage()
     header["Content-Type"] = content_type
     given = {option.name: options[name] for name, option in READING_OPTIONS.items() if name in options}
     format: Format = "xlsx" if body.startswith((ZIP, OLD_EXCEL)) else "csv"

@@ -47,7 +47,7 @@ def like(given: Any, table: pa.Table) -> Any:
 
         return polars.from_arrow(table)
     frame = table.to_pandas()
-    for field in table.schema:
-        if pa.types.is_list(field.type):  # Arrow would give arrays, which `==` and `if` treat otherwise
-            frame[field.name] = pd.Series(table[field.name].to_pylist(), dtype=object)
+    for column in table.schema:
+        if pa.types.is_list(column.type):  # Arrow would give arrays, which `==` and `if` treat otherwise
+            frame[column.name] = pd.Series(table[column.name].to_pylist(), dtype=object)
     return frame.set_axis(given.index) if isinstance(given, pd.DataFrame) else frame
