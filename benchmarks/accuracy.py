@@ -12,11 +12,11 @@ import pandas as pd
 
 from benchmarks.common import CACHE, PAPER_SETS, Split, heading, row, timed
 from benchmarks.peers import PEERS, UNTUNED_LIGHTGBM, boosted_trees, peer_scores
+from jmllc.commands import TrainOptions
 from jmllc.core.targets import Targets
-from jmllc.machine import processors
-from jmllc.training.options import TrainOptions
+from jmllc.resources import processors
+from jmllc.training.calibration import fit_thresholds
 from jmllc.training.pipeline import train
-from jmllc.training.rules.thresholds import fit_thresholds
 
 MEASURES = ["average_precision", "ranking_loss", "hamming_loss", "micro_f1", "brier"]
 FLIPPED_SHARE = 0.02

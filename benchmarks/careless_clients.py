@@ -9,7 +9,7 @@ from http.client import HTTPConnection
 
 import numpy as np
 
-from jmllc.model.model import Model
+from jmllc.model.predictor import Model
 
 INFER = "/v2/models/jmllc/infer"
 HEAD = b"POST /predict HTTP/1.1\r\nHost: test\r\nContent-Length: %d\r\n\r\n"

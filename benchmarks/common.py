@@ -13,9 +13,9 @@ from jmllc.core.arrays import as_dense, sigmoid
 from jmllc.core.measures import Tally
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch, Dataset
-from jmllc.data.options import ReadOptions
-from jmllc.data.reading.later import LabelledInput
-from jmllc.data.reading.training import open_data, read_dataset
+from jmllc.data.later_data import LabelledInput
+from jmllc.data.read_options import ReadOptions
+from jmllc.data.training_data import open_data, read_dataset
 from jmllc.model.predictor import Predictor
 
 ROOT = Path(__file__).parent.parent

@@ -17,8 +17,8 @@ import jmllc
 from benchmarks.common import CACHE, everyday_file, heading, measures, row
 from benchmarks.peers import TABLE_PEERS, TEXT_PEERS, columns_by_type, peer_scores, text_vectorizers, usual_features
 from jmllc.core.targets import Targets
-from jmllc.model.model import Model
-from jmllc.training.rules.thresholds import fit_thresholds
+from jmllc.model.predictor import Model
+from jmllc.training.calibration import fit_thresholds
 
 TABLES = ["ai4i", "steel", "infarction", "boardgames", "water"]
 TEXTS = ["netflix", "cooking", "reuters", "amazon", "banking", "banking-small"]

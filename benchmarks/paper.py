@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import PAPER_SETS, Split, data_folder, heading, row
-from jmllc.training.options import TrainOptions
+from jmllc.commands import TrainOptions
 from jmllc.training.pipeline import train
 
 MEASURES = ["hamming_loss", "one_error", "coverage", "ranking_loss", "average_precision"]

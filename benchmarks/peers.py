@@ -26,7 +26,7 @@ from sklearn.model_selection import KFold, ParameterGrid
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
-from jmllc.model.model import Model
+from jmllc.model.predictor import Model
 
 FOLDS = 3
 UNTUNED_LIGHTGBM = {"learning_rate": 0.05, "feature_fraction": 0.3, "num_leaves": 31, "trees": 200}

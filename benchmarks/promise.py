@@ -17,8 +17,8 @@ from scipy.special import bdtr
 import jmllc
 from benchmarks.common import CACHE, everyday_file, heading, row
 from benchmarks.trust import READING
-from jmllc.machine import processors
-from jmllc.model.promise import SCOPES
+from jmllc.model.decisions import SCOPES
+from jmllc.resources import processors
 
 SETS = "ai4i amazon banking boardgames cooking infarction netflix reuters steel tox21 water"
 TEXTS = ("banking", "cooking", "reuters")

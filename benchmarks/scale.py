@@ -20,11 +20,11 @@ from sklearn.pipeline import make_pipeline
 from benchmarks.common import Split, data_file, heading, row, timed
 from benchmarks.peers import UNTUNED_LIGHTGBM, boosted_trees
 from jmllc import JMLLC, load
+from jmllc.commands import TrainOptions
 from jmllc.core.arrays import size_in_bytes
-from jmllc.data.options import ReadOptions
-from jmllc.data.reading.training import open_data, read_dataset
-from jmllc.machine import processors
-from jmllc.training.options import TrainOptions
+from jmllc.data.read_options import ReadOptions
+from jmllc.data.training_data import open_data, read_dataset
+from jmllc.resources import processors
 from jmllc.training.pipeline import train
 
 PAPER_RIDGE = 0.51

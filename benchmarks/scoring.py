@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import heading, row
 from benchmarks.tuned import add_arguments, everyday_rows, tuned_store
 from jmllc import load
-from jmllc.model.model import Model
+from jmllc.model.predictor import Model
 
 SETS = "ai4i", "boardgames", "netflix"
 ROUNDS = 11

@@ -14,13 +14,12 @@ from sklearn.pipeline import Pipeline, make_pipeline, make_union
 
 from benchmarks.common import CACHE, Split, heading, row, timed
 from benchmarks.peers import text_vectorizers
+from jmllc.commands import TrainOptions, silent
 from jmllc.store.versions import Store
-from jmllc.training.options import TrainOptions, silent
+from jmllc.training.calibration import fit_thresholds
+from jmllc.training.embedding_cache import Caches
 from jmllc.training.pipeline import train
-from jmllc.training.rules.thresholds import fit_thresholds
-from jmllc.workflow.pretrained.cache import Caches
-from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
-from jmllc.workflow.pretrained.lighter import prepared
+from jmllc.training.pretrained import fetch_sentence_encoder, prepared
 
 MEASURES = ["average_precision", "micro_f1", "macro_f1"]
 ENCODER = "Xenova/all-MiniLM-L6-v2"

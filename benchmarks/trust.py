@@ -15,10 +15,10 @@ from benchmarks.common import CACHE, data_folder, everyday_file, heading, row
 from jmllc.core.measures import ranking_measures
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch
-from jmllc.data.options import ReadOptions
-from jmllc.data.reading.later import LabelledInput
+from jmllc.data.later_data import LabelledInput
+from jmllc.data.read_options import ReadOptions
 from jmllc.model.card import predicted_rates
-from jmllc.model.model import Model
+from jmllc.model.predictor import Model
 from jmllc.model.scorer import Scores
 
 SETS = "ai4i amazon banking banking-small boardgames cooking infarction netflix reuters steel tox21 water"

@@ -15,8 +15,8 @@ from sklearn.svm import LinearSVC
 from benchmarks.common import CACHE, checkout_environment, everyday_file
 from benchmarks.peers import columns_by_type, usual_features
 from benchmarks.servers import Embedder, Peer
-from jmllc.model.model import Model
-from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
+from jmllc.model.predictor import Model
+from jmllc.training.pretrained import fetch_sentence_encoder
 
 ENCODER = ["--encoder", "Xenova/all-MiniLM-L6-v2"]
 TUNED = {"ai4i": [], "boardgames": [], "netflix": [], "banking": ENCODER, "reuters": ENCODER}

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 import jmllc
 from benchmarks.common import everyday_file, heading, measures, row, timed
 from benchmarks.everyday import labelled_frame
-from jmllc.model.model import Model
+from jmllc.model.predictor import Model
 
 HALF_HIDDEN = ["steel", "water", "infarction", "banking", "cooking"]
 BLANKS = ("unknown", "no")

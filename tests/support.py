@@ -19,9 +19,8 @@ import httpx
 import pytest
 
 from jmllc.cli.main import main
-from jmllc.errors import InputError
-from jmllc.problems import FLAGS
-from jmllc.workflow.pretrained.fetch import folder_of
+from jmllc.errors import FLAGS, InputError
+from jmllc.training.pretrained import folder_of
 from tests.processes import running
 
 ROOT = Path(__file__).parent.parent

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import jmllc
-from jmllc.model.inputs.reading import FileOptions
+from jmllc.errors import FLAGS
+from jmllc.model.reading import FileOptions
 from jmllc.options import declared
-from jmllc.problems import FLAGS
 from tests.generated import frame, problem
 from tests.release.contract import flags
 from tests.support import cli

@@ -9,11 +9,10 @@ import warnings
 import pytest
 
 import jmllc
-from jmllc.api.settings import Settings
-from jmllc.errors import CellError, InputError, RetrainError, RowError
+from jmllc.commands import Comparison, Evaluation, NextRows, Pace, Prediction, Training
+from jmllc.errors import FLAGS, KEYWORDS, CellError, InputError, Place, Problem, RetrainError, RowError, option, use
 from jmllc.options import declared
-from jmllc.problems import FLAGS, KEYWORDS, Place, Problem, option, use
-from jmllc.workflow.options import Comparison, Evaluation, NextRows, Pace, Prediction, Training
+from jmllc.server.settings import Settings
 from tests.generated import tickets
 from tests.support import ROOT, cli
 

@@ -8,10 +8,10 @@ from jmllc.old_pickles import OldModuleFinder
 
 if TYPE_CHECKING:
     from jmllc.errors import DeclinedError, ReadingWarning
-    from jmllc.workflow.estimators import JMLLC, JMLLCCV, save
-    from jmllc.workflow.library.functions import compare, evaluate, next_rows, train
-    from jmllc.workflow.library.tagger import Tagger as Tagger
-    from jmllc.workflow.library.tagger import load
+    from jmllc.estimators import JMLLC, JMLLCCV, save
+    from jmllc.library import compare, evaluate, next_rows, train
+    from jmllc.tagger import Tagger as Tagger
+    from jmllc.tagger import load
 
 __all__ = [
     "JMLLC",
@@ -30,9 +30,9 @@ __version__ = "0.3.0"
 # Tagger is public so that pickles and annotations can name it. It is not in __all__, since only we construct one.
 _MODULES = {
     **dict.fromkeys(["DeclinedError", "ReadingWarning"], "jmllc.errors"),
-    **dict.fromkeys(["JMLLC", "JMLLCCV", "save"], "jmllc.workflow.estimators"),
-    **dict.fromkeys(["Tagger", "load"], "jmllc.workflow.library.tagger"),
-    **dict.fromkeys(["compare", "evaluate", "next_rows", "train"], "jmllc.workflow.library.functions"),
+    **dict.fromkeys(["JMLLC", "JMLLCCV", "save"], "jmllc.estimators"),
+    **dict.fromkeys(["Tagger", "load"], "jmllc.tagger"),
+    **dict.fromkeys(["compare", "evaluate", "next_rows", "train"], "jmllc.library"),
 }
 
 sys.meta_path.insert(0, OldModuleFinder())

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from jmllc.core.design import NOISE, most_informative
 from jmllc.core.kernels import Kernel
+from jmllc.loop.choosing import NOISE, most_informative
 
 
 @pytest.mark.parametrize("labelled", [0, 6])

@@ -4,8 +4,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from jmllc.core.arrays import as_sparse
+from jmllc.core.bases import TiledKernel
 from jmllc.core.kernels import Kernel, inner_products
-from jmllc.core.krylov import TiledKernel
 
 BY_DEFINITION = {
     "linear": lambda A, B: A @ B.T,
@@ -25,7 +25,7 @@ def test_kernels_follow_their_definitions(name, storage, rows, random):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-7), (np.float32, 1e-4)])
 def test_tiles_multiply_as_the_whole_matrix_does(dtype, tolerance, random, monkeypatch):
-    monkeypatch.setattr("jmllc.core.krylov.TILE", 16)
+    monkeypatch.setattr("jmllc.core.bases.TILE", 16)
     X, V = 40 * random.standard_normal((70, 4)), random.standard_normal((70, 3))
     tiles, sigma = TiledKernel(X, "rbf", None, dtype), cdist(X, X).sum() / (70 * 69)
     assert tiles.kernel.sigma == pytest.approx(sigma, rel=tolerance)

@@ -4,8 +4,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from jmllc.core.alternation import Penalties
 from jmllc.core.bases import eigen_basis
-from jmllc.core.leave_out import Groups, left_out_ridge, left_out_scores
-from jmllc.core.solver import KEEP_S, solve
+from jmllc.core.solver import KEEP_S, Groups, left_out_ridge, left_out_scores, solve
 from tests.generated import problem
 
 PENALTIES = Penalties(0.1, 0.4, 1.0)

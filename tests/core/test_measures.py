@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from jmllc.core.correlations import PairSums
 from jmllc.core.measures import Tally
-from jmllc.core.targets import Targets
+from jmllc.core.targets import PairSums, Targets
 
 
 def test_a_worked_case():

@@ -8,11 +8,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from jmllc.core.alternation import Penalties, Stopping
 from jmllc.core.bases import eigen_basis
-from jmllc.core.logistic import LogisticSteps
-from jmllc.core.response import Response
-from jmllc.core.solver import base_bias, solve
-from jmllc.core.squared import SquaredSteps
-from jmllc.core.targets import Targets
+from jmllc.core.solver import LogisticSteps, SquaredSteps, base_bias, solve
+from jmllc.core.targets import Response, Targets
 from tests.generated import problem
 
 PENALTIES = Penalties(0.1, 0.5, 2.0)

@@ -37,6 +37,6 @@ def ticket_model(ticket_store):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr("jmllc.data.formats.table.CHUNK_ROWS", 64)
-    monkeypatch.setattr("jmllc.data.formats.delimited.BLOCK_CHARACTERS", 1500)
-    monkeypatch.setattr("jmllc.data.formats.parquet.SECTION_ROWS", 100)
+    monkeypatch.setattr("jmllc.data.table.CHUNK_ROWS", 64)
+    monkeypatch.setattr("jmllc.data.delimited.BLOCK_CHARACTERS", 1500)
+    monkeypatch.setattr("jmllc.data.formats.SECTION_ROWS", 100)

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from jmllc.core.arrays import as_dense
-from jmllc.data.options import ReadOptions
-from jmllc.data.reading.remembered import remembered_reading
-from jmllc.data.reading.training import open_data, read_dataset
-from jmllc.model.inputs.reading import Dialect
+from jmllc.data.later_data import remembered_reading
+from jmllc.data.read_options import ReadOptions
+from jmllc.data.training_data import open_data, read_dataset
+from jmllc.model.reading import Dialect
 
 FORMATS = ["csv", "tsv", "xlsx", "parquet", "jsonl", "json", "arff"]
 TAGS = ["hip hop", "jazz", "rock"]

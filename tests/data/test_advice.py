@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from jmllc.errors import InputError
-from jmllc.problems import FLAGS, Problem
+from jmllc.errors import FLAGS, InputError, Problem
 from tests.data.examples import read
 from tests.support import cli, refused
 

@@ -1,6 +1,6 @@
 import pytest
 
-from jmllc.model.inputs import cells
+from jmllc.model import cells
 from tests.data.examples import moment
 
 

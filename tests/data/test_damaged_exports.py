@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jmllc.problems import FLAGS
+from jmllc.errors import FLAGS
 from tests.data.examples import read, saved
 from tests.support import ROOT, cli, refused
 

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 from pyarrow import feather
 
-from jmllc.data.files.source import digest_of
-from jmllc.data.options import ReadOptions
-from jmllc.data.reading.later import LabelledInput
+from jmllc.data.files import digest_of
+from jmllc.data.later_data import LabelledInput
+from jmllc.data.read_options import ReadOptions
 from tests.data.examples import assert_holds, label_sets, read, tickets, types, values
 from tests.support import refused
 

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from jmllc.data.options import ReadOptions
-from jmllc.data.reading.later import LabelledInput, ModelInput
-from jmllc.model.inputs.reading import Dialect
-from jmllc.model.inputs.schema import Rows
+from jmllc.data.later_data import LabelledInput, ModelInput
+from jmllc.data.read_options import ReadOptions
+from jmllc.model.reading import Dialect
+from jmllc.model.schema import Rows
 from tests.data.examples import TAGS, moment, read, tickets
 from tests.support import cli, refused
 

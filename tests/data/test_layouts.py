@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from jmllc.data.options import ReadOptions
-from jmllc.data.reading.later import LabelledInput
+from jmllc.data.later_data import LabelledInput
+from jmllc.data.read_options import ReadOptions
 from tests.data.examples import label_sets, read, types
 from tests.support import refused, told
 

@@ -41,7 +41,7 @@ PACKERS = {
 @pytest.fixture
 def spare(monkeypatch):
     """Sets the bytes that any limit leaves."""
-    return lambda count: monkeypatch.setattr("jmllc.memory.spare_memory", lambda _: count)
+    return lambda count: monkeypatch.setattr("jmllc.resources.spare_memory", lambda _: count)
 
 
 def peak_of(work):
@@ -57,7 +57,7 @@ def test_an_archive_is_read_as_unpacked_up_to_a_limit(write, tmp_path, monkeypat
     path, content = tmp_path / f"data.csv.{ending}", delimited(tickets()).encode()
     path.write_bytes(PACKERS[ending](content))
     assert label_sets(read(path, "tags")) == [row["tags"] for row in tickets()]
-    monkeypatch.setattr("jmllc.data.files.archives.FREE_BYTES", 10**5)
+    monkeypatch.setattr("jmllc.data.files.FREE_BYTES", 10**5)
     path.write_bytes(PACKERS[ending](content + b"\n" * 2 * 10**6))
     with refused(r"over 200 times its size.*Unpack it"):
         read(path, "tags")

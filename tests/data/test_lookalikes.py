@@ -1,6 +1,6 @@
 import pytest
 
-from jmllc.data.columns.lookalikes import lookalike_warning
+from jmllc.data.data_checks import lookalike_warning
 from tests.data.examples import read, tickets
 from tests.support import told
 

@@ -1,8 +1,8 @@
 import pytest
 
 from jmllc.core.arrays import is_sparse
-from jmllc.data.options import ReadOptions
-from jmllc.data.reading.later import LabelledInput
+from jmllc.data.later_data import LabelledInput
+from jmllc.data.read_options import ReadOptions
 from tests.data.examples import read
 from tests.support import public_data
 

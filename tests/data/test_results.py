@@ -10,7 +10,7 @@ import pytest
 from python_calamine import CalamineWorkbook
 from xlsxwriter import Workbook
 
-from jmllc.api.phrasing import XLSX
+from jmllc.server.responses import XLSX
 from tests.data.conftest import QUICK
 from tests.support import cli, serving
 

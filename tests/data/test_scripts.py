@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import jmllc
-from jmllc.model.blocks.text import TextBlock
-from jmllc.model.inputs.schema import Rows
+from jmllc.model.schema import Rows
+from jmllc.model.words import TextBlock
 from tests.data.examples import read
 from tests.data.test_advice import SAMPLES, counts
 from tests.feedback.clients import local_client

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from jmllc.data.options import ReadOptions
-from jmllc.data.reading.later import LabelledInput
+from jmllc.data.later_data import LabelledInput
+from jmllc.data.read_options import ReadOptions
 from tests.data.conftest import QUICK
 from tests.data.examples import read, tickets, types, values
 from tests.support import cli, refused, told
@@ -107,7 +107,7 @@ def test_appended_corrections_are_noticed_under_any_id(write):
 @pytest.mark.usefixtures("small_chunks")
 @pytest.mark.parametrize("mode", ["merge", "last"])
 def test_many_repeats_against_a_plain_loop(write, random, monkeypatch, mode):
-    monkeypatch.setattr("jmllc.data.rows.survey.SAMPLE_ROWS", 50)
+    monkeypatch.setattr("jmllc.data.labelled.SAMPLE_ROWS", 50)
     files, expected = [], {}
     for number in range(3):
         lines = [

@@ -6,7 +6,7 @@ from tests.support import refused
 
 @pytest.mark.parametrize("format", ["csv", "parquet", "jsonl", "xlsx"])
 def test_a_file_longer_than_the_sample(write, monkeypatch, request, format):
-    monkeypatch.setattr("jmllc.data.rows.survey.SAMPLE_ROWS", 50)
+    monkeypatch.setattr("jmllc.data.labelled.SAMPLE_ROWS", 50)
     records = tickets(300)
     path, reference = write(records, f"data.{format}"), read(write(records, "whole.tsv"), "tags")
     request.getfixturevalue("small_chunks")
@@ -20,7 +20,7 @@ def test_a_file_longer_than_the_sample(write, monkeypatch, request, format):
 
 @pytest.fixture
 def long_file(write, monkeypatch, small_chunks):
-    monkeypatch.setattr("jmllc.data.rows.survey.SAMPLE_ROWS", 20)
+    monkeypatch.setattr("jmllc.data.labelled.SAMPLE_ROWS", 20)
     return lambda last: write("x,tags\n" + "".join(f"{row}.5,a\n" for row in range(999)) + last)
 
 

@@ -16,9 +16,9 @@ import pytest
 
 from jmllc import JMLLC as Estimator
 from jmllc import save
-from jmllc.api.settings import Settings
 from jmllc.data import sample
 from jmllc.options import declared
+from jmllc.server.settings import Settings
 from jmllc.store.versions import Store
 from tests.generated import problem
 from tests.processes import run, running

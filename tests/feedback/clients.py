@@ -9,8 +9,8 @@ import time
 
 from starlette.testclient import TestClient
 
-from jmllc.api.app import create_app
-from jmllc.api.settings import Settings
+from jmllc.server.app import create_app
+from jmllc.server.settings import Settings
 from tests.support import ROOT, cli
 
 INBOX, TICKETS = ROOT / "examples/inbox.csv", ROOT / "examples/tickets.csv"

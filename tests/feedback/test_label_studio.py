@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from jmllc.api.label_studio.controls import controls_of
 from jmllc.model.catalogue import Catalogue, Entry
-from jmllc.model.inputs.layout import Layout
-from jmllc.model.inputs.reading import Reading
-from jmllc.model.inputs.schema import Schema
+from jmllc.model.reading import Reading
+from jmllc.model.records import Layout
+from jmllc.model.schema import Schema
+from jmllc.server.label_studio import controls_of
 from tests.feedback.clients import exported, local_client, ok, refusal
 from tests.feedback.label_studio.record import EXCHANGE, KEYS, TEXTS
 from tests.support import serving

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import jmllc
-from jmllc.data.rows import survey
+from jmllc.data import labelled
 from jmllc.training import pipeline
 from tests.feedback.clients import TICKETS, local_client, send
 from tests.support import ROOT, cli, eventually
@@ -55,7 +55,7 @@ def test_data_beyond_the_sample_are_corrected_too(random, tmp_path, monkeypatch)
     with local_client(tmp_path / "store", tmp_path / "f.db") as client:
         send(client, fixed[300:][["x", "y"]].to_dict("records"), labels=[["a"]] * 120)
     theirs = jmllc.train(fixed, labels="a,b", preset="paper")
-    monkeypatch.setattr(survey, "SAMPLE_ROWS", 100)
+    monkeypatch.setattr(labelled, "SAMPLE_ROWS", 100)
     ours = jmllc.train(data, labels="a,b", feedback=tmp_path / "f.db", preset="paper")
     np.testing.assert_allclose(ours.decision_function(data), theirs.decision_function(data), atol=1e-4)
     with pytest.raises(ValueError, match="no row left"):
@@ -115,7 +115,7 @@ def test_corrections_keep_their_group_and_time(random, tmp_path):
     rows = [{"x": n, "day": "2026-01-01", "site": "p" if n < 5 else "new"} for n in range(15)]
     with local_client(tmp_path / "store", tmp_path / "f.db") as client:
         send(client, rows, labels=[["a"]] * 15)
-    with mock.patch("jmllc.workflow.train.train", wraps=pipeline.train) as training:
+    with mock.patch("jmllc.training.job.train", wraps=pipeline.train) as training:
         jmllc.train(data, feedback=tmp_path / "f.db", **options)
     added = training.call_args.args[0].sample[60:]
     assert added.groups.tolist() == [row["site"] for row in rows]

@@ -187,7 +187,7 @@ def test_libpqs_own_addresses_reach_the_database(ticket_store, postgres):
 
 
 def test_forgetting_says_when_a_reader_keeps_the_text_in_the_file(ticket_store, tmp_path, monkeypatch):
-    monkeypatch.setattr("jmllc.feedback.connection.SCRUB_TRIES", 1)
+    monkeypatch.setattr("jmllc.feedback.database.SCRUB_TRIES", 1)
     path = tmp_path / "f.db"
     with local_client(ticket_store, path) as client:
         send(client, [LATE], labels=[[]])

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
-from jmllc.model.choice import Choice
-from jmllc.model.decisions import Calibration, Decisions
+from jmllc.model.decisions import Calibration, Choice, Decisions
 from jmllc.model.scorer import Scores
 
 

@@ -11,10 +11,8 @@ from scipy.spatial.distance import cdist
 
 from jmllc.core.arrays import stacked
 from jmllc.core.kernels import Kernel
-from jmllc.model.blocks.pieces import PieceFinder
-from jmllc.model.blocks.text import character_terms
-from jmllc.model.scorer import Familiar, Scorer
-from jmllc.model.single_precision import SinglePrecision
+from jmllc.model.scorer import Familiar, Scorer, SinglePrecision
+from jmllc.model.words import PieceFinder, character_terms
 from tests.core.test_kernels import BY_DEFINITION
 
 WAYS = {
@@ -35,8 +33,8 @@ def sparsely(scorer, X):
 @pytest.mark.parametrize(("rows", "densest"), [(1, 0.3), (3, 0.3), (70, 0.3), (70, 0.03)])
 def test_scores_and_unfamiliar_rows_follow_the_definitions(way, name, rows, densest, random, monkeypatch):
     monkeypatch.setattr("jmllc.model.scorer.BLOCK_ENTRIES", 2000)
-    monkeypatch.setattr("jmllc.model.single_precision.CACHED_ENTRIES", 1000)
-    monkeypatch.setattr("jmllc.model.inverted_index.SHARED_ENTRIES", 100)
+    monkeypatch.setattr("jmllc.model.scorer.CACHED_ENTRIES", 1000)
+    monkeypatch.setattr("jmllc.model.scorer.SHARED_ENTRIES", 100)
     X, support = (
         random.uniform(-0.5, 0.5, (n, 60)) * (random.random((n, 60)) < np.linspace(0, densest, 60)) for n in (rows, 90)
     )

@@ -7,10 +7,10 @@ from typing import Literal, get_args, get_origin
 import typer
 
 import jmllc
-from jmllc.api.app import create_app
-from jmllc.api.settings import Settings
 from jmllc.cli.main import app
-from jmllc.workflow.library.tagger import Tagger
+from jmllc.server.app import create_app
+from jmllc.server.settings import Settings
+from jmllc.tagger import Tagger
 
 CHANGED_ON_PURPOSE = ("promise/default",)  # Each has its upgrade step in CHANGELOG.md.
 HERE = Path(__file__).parent

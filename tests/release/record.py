@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 from jmllc.feedback.tables import VERSION as SCHEMA_VERSION
-from jmllc.store.layout import FORMAT_VERSION
+from jmllc.store.model_file import FORMAT_VERSION
 from jmllc.store.versions import Store
 from tests.feedback.clients import exported, local_client, send, take
 from tests.generated import frame, problem, tickets

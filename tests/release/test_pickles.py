@@ -22,8 +22,7 @@ from sklearn.model_selection import GridSearchCV
 import jmllc
 from jmllc.old_pickles import OLD_NAMES, PUBLIC_NAMES
 from jmllc.store import versions
-from jmllc.store.files import content_digest
-from jmllc.store.layout import FORMAT_VERSION
+from jmllc.store.model_file import FORMAT_VERSION, content_digest
 from tests.generated import problem
 from tests.release.pickled import HERE, answers, last_step, opened, rows_of
 from tests.support import clean_environment
@@ -197,7 +196,7 @@ def test_the_model_that_a_cluster_is_sent_stays_an_internal_one():
 def test_a_pickle_in_a_newer_format_is_refused(monkeypatch):
     model = jmllc.load(HERE / "models/format-2/kernel")
     with monkeypatch.context() as patch:
-        patch.setattr("jmllc.store.layout.FORMAT_VERSION", FORMAT_VERSION + 1)
+        patch.setattr("jmllc.store.model_file.FORMAT_VERSION", FORMAT_VERSION + 1)
         pickled = pickle.dumps(model)
     with pytest.raises(ValueError, match="Upgrade jmllc"):
         pickle.loads(pickled)

@@ -11,10 +11,10 @@ import pytest
 from fastapi.testclient import TestClient
 
 from jmllc import load
-from jmllc.api.app import create_app
-from jmllc.api.settings import Settings
 from jmllc.feedback.tables import VERSION as SCHEMA_VERSION
-from jmllc.store.layout import FORMAT_VERSION
+from jmllc.server.app import create_app
+from jmllc.server.settings import Settings
+from jmllc.store.model_file import FORMAT_VERSION
 from tests.feedback.clients import exported, local_client, send
 from tests.release.contract import CHANGED_ON_PURPOSE, HERE, loop_answers, losses, surface, trusted_answers
 from tests.support import cli

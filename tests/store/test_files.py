@@ -7,8 +7,7 @@ import pytest
 
 from jmllc import load
 from jmllc.errors import StoreError
-from jmllc.store.files import content_digest
-from jmllc.store.layout import FORMAT_VERSION
+from jmllc.store.model_file import FORMAT_VERSION, content_digest
 
 
 @pytest.fixture

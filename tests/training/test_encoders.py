@@ -11,8 +11,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import jmllc
-from jmllc.model.blocks.sentences import SentenceEncoder
-from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
+from jmllc.model.sentences import SentenceEncoder
+from jmllc.training.pretrained import fetch_sentence_encoder
 from tests.generated import FILLER, TOPICS, tickets
 from tests.support import cli, refused
 

@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from jmllc import JMLLC, JMLLCCV, load, save
 from jmllc.errors import InputError
-from jmllc.training.solving.planning import Plan
+from jmllc.training.setup import Plan
 from tests.generated import problem
 
 X, Y = problem()
@@ -167,9 +167,9 @@ def test_any_kind_of_seed():
 
 
 def test_the_estimator_is_exact_where_the_paper_preset_is_and_says_when_it_cannot_be(monkeypatch):
-    monkeypatch.setattr("jmllc.training.solving.planning.EIGEN_ROWS_WITHOUT_KRYLOV", 50)
+    monkeypatch.setattr("jmllc.training.setup.EIGEN_ROWS_WITHOUT_KRYLOV", 50)
     assert JMLLC().fit(X, Y).solver_ == "eigen"
-    monkeypatch.setattr("jmllc.training.solving.planning._eigen", lambda *_: Plan("eigen", np.inf))
-    monkeypatch.setattr("jmllc.training.solving.planning._krylov", lambda *_: Plan("krylov", np.inf))
+    monkeypatch.setattr("jmllc.training.setup._eigen", lambda *_: Plan("eigen", np.inf))
+    monkeypatch.setattr("jmllc.training.setup._krylov", lambda *_: Plan("krylov", np.inf))
     with pytest.warns(UserWarning, match="landmarks approximate it"):
         assert JMLLC().fit(X, Y).solver_ == "landmarks"

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jmllc
-from jmllc.data.catalogue.reading import read_descriptions
+from jmllc.data.catalogue_files import read_descriptions
 from tests.generated import TOPICS, tickets
 from tests.support import cli
 

@@ -9,9 +9,9 @@ import pytest
 from onnx import numpy_helper
 
 import jmllc
-from jmllc.model.blocks.tokens import NameBlock, TokenBlock
 from jmllc.model.explanation import explain
-from jmllc.workflow.pretrained.fetch import fetch_sentence_encoder
+from jmllc.model.sentences import NameBlock, TokenBlock
+from jmllc.training.pretrained import fetch_sentence_encoder
 from tests.support import ROOT, minilm_folder, serving
 
 ROWS = pd.read_csv(ROOT / "examples/tickets.csv")[["text", "tags"]]
@@ -23,7 +23,7 @@ def trained(store, costs, **options):
     """With the search's costs for groups set so that it must keep or drop them."""
     minilm_folder()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("jmllc.training.tuning.search.GROUP_COSTS", costs)
+        patch.setattr("jmllc.training.search.GROUP_COSTS", costs)
         jmllc.train(TRAIN, store=store, **JOB, **options)
     return jmllc.load(store)
 

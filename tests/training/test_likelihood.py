@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 
-from jmllc.training.tuning.likelihood import likelihood_factors, likelihood_gradient
+from jmllc.training.screening import likelihood_factors, likelihood_gradient
 
 
 def test_the_gradient_is_that_of_the_objective(random):

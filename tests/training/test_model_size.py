@@ -3,8 +3,8 @@
 import numpy as np
 
 import jmllc
-from jmllc.model.inputs.schema import Rows
-from jmllc.training.encoding.vocabulary import fit_text
+from jmllc.model.schema import Rows
+from jmllc.training.text_features import fit_text
 from tests.generated import tickets
 
 
@@ -25,7 +25,7 @@ def test_terms_that_come_together_share_a_column_and_rows_keep_their_likeness():
 def test_dropping_the_weakest_terms_keeps_the_answers(monkeypatch, tmp_path):
     table, test = (tickets(300, seed, filler=invented_words(400)) for seed in (0, 1))
     whole = jmllc.train(table, labels="tags", kernel="linear")
-    monkeypatch.setattr("jmllc.training.slimming.SMALL_MODEL", 0)
+    monkeypatch.setattr("jmllc.training.fitting.SMALL_MODEL", 0)
     jmllc.train(table, labels="tags", kernel="linear", store=tmp_path)
     pruned = jmllc.load(tmp_path)
     assert pruned.alpha.nbytes < 0.7 * whole.alpha.nbytes

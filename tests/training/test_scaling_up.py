@@ -7,9 +7,9 @@ import pytest
 from scipy import sparse
 
 from jmllc import JMLLC, load
+from jmllc.commands import TrainOptions
 from jmllc.errors import InputError
-from jmllc.training.options import TrainOptions
-from jmllc.training.solving.planning import Shape, choose_plan
+from jmllc.training.setup import Shape, choose_plan
 from tests.generated import csv_file, frame, problem
 from tests.support import cli
 
@@ -44,7 +44,7 @@ def test_with_every_row_a_landmark_the_model_is_the_exact_one(loss, tolerance):
 
 @pytest.fixture
 def small_sample(monkeypatch):
-    monkeypatch.setattr("jmllc.data.rows.survey.SAMPLE_ROWS", 500)
+    monkeypatch.setattr("jmllc.data.labelled.SAMPLE_ROWS", 500)
 
 
 def trained(path, store, *options):
@@ -106,8 +106,8 @@ def test_rows_beyond_the_sample_are_loaded_for_solvers_that_cannot_stream(option
     ],
 )
 def test_the_plan_follows_the_shape_and_the_memory(rows, labels, width, kernel, gigabytes, expected, monkeypatch):
-    monkeypatch.setattr("jmllc.training.solving.planning.room", lambda _: gigabytes * 2**30)
-    monkeypatch.setattr("jmllc.training.solving.planning.processors", lambda: 2)
+    monkeypatch.setattr("jmllc.training.setup.room", lambda _: gigabytes * 2**30)
+    monkeypatch.setattr("jmllc.training.setup.processors", lambda: 2)
     plan = choose_plan(Shape(rows, labels, width, 800, min(rows, 50_000)), kernel, TrainOptions(), False)
     assert (plan.basis, plan.streamed) == expected
     assert plan.memory < gigabytes * 2**30

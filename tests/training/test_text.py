@@ -8,9 +8,9 @@ import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from jmllc import load
-from jmllc.model.blocks.text import folded, word_terms
-from jmllc.model.inputs.schema import Rows
-from jmllc.training.encoding.vocabulary import fit_text
+from jmllc.model.schema import Rows
+from jmllc.model.words import folded, word_terms
+from jmllc.training.text_features import fit_text
 from tests.generated import TOPICS, tickets
 from tests.support import JMLLC, clean_environment, cli, minilm_folder
 
@@ -87,8 +87,8 @@ def test_rows_that_taught_the_term_weights_do_not_judge_them(solver, random, tmp
 
 
 def test_the_vocabulary_is_bounded(monkeypatch):
-    monkeypatch.setattr("jmllc.training.encoding.vocabulary.MOST_TERMS", 10)
-    monkeypatch.setattr("jmllc.training.encoding.vocabulary.MOST_COUNTED", 100)
+    monkeypatch.setattr("jmllc.training.text_features.MOST_TERMS", 10)
+    monkeypatch.setattr("jmllc.training.text_features.MOST_COUNTED", 100)
     assert fit_text(tickets()["text"].to_numpy(object), 0).width == 20
 
 

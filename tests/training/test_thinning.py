@@ -9,8 +9,8 @@ from tests.generated import frame, problem
 
 @pytest.fixture(autouse=True)
 def small_models_are_thinned(monkeypatch):
-    monkeypatch.setattr("jmllc.training.solving.thinning.FEWEST_KEPT", 60)
-    monkeypatch.setattr("jmllc.training.solving.thinning.ROUND", 20)
+    monkeypatch.setattr("jmllc.training.decomposition.FEWEST_KEPT", 60)
+    monkeypatch.setattr("jmllc.training.decomposition.ROUND", 20)
 
 
 def trained(X, Y, **options):

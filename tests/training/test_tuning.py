@@ -10,11 +10,11 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import jmllc
 from jmllc import JMLLC, JMLLCCV, load, save
-from jmllc.core.leave_out import Groups
+from jmllc.core.solver import Groups
 from jmllc.core.targets import Targets
-from jmllc.training.held_out.split import stratified_folds
-from jmllc.training.rules.calibration import calibration_by_label
-from jmllc.training.tuning.relevance import mean_squared_gradients
+from jmllc.training.calibration import calibration_by_label
+from jmllc.training.screening import mean_squared_gradients
+from jmllc.training.split import stratified_folds
 from tests.generated import TOPICS, frame, problem, tickets
 from tests.support import cli
 

@@ -12,9 +12,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 import jmllc
 from jmllc import JMLLC, JMLLCCV
 from jmllc.core.alternation import Penalties
-from jmllc.core.response import Response
-from jmllc.core.targets import Targets
-from jmllc.core.unknown import Gram, KnownCells
+from jmllc.core.solver import Gram, KnownCells
+from jmllc.core.targets import Response, Targets
 from tests.generated import frame, problem
 from tests.support import cli
 

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from jmllc import JMLLC, load, save, train
-from jmllc.model.inputs.cells import LONGEST_TEXT
+from jmllc.model.cells import LONGEST_TEXT
 from tests.generated import problem
 from tests.support import clean_environment, cli, program, serving
 from tests.web.browsing import click, drop, enter, open_view, settled, table_in

@@ -1,20 +1,37 @@
-"""Results go to stdout; progress, notices and warnings to stderr. Users' text is never interpreted."""
+"""The terminal: flags made from the options' declarations, output, and signals.
+
+A command's parameter may be one declared option, or a dataclass of them, for which it gets all their flags.
+"""
 
 import json
 import os
 import re
+import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TextIO
+from dataclasses import is_dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any, TextIO
 
-from jmllc.problems import FLAGS, Message
-from jmllc.training.options import Progress
-from jmllc.workflow.listener import Listener
+import typer
+
+from jmllc.commands import Listener, Progress
+from jmllc.errors import FLAGS, Message
+from jmllc.options import Command, Option, declared, option_in
 
 SECONDS_BETWEEN_LINES = 5
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+JsonOption = Annotated[bool, Option("Print one JSON object.")]
+
+AGAIN_SECONDS = 0.05
+
+
+# Results go to stdout; progress, notices and warnings to stderr. Users' text is never interpreted.
 
 
 def harmless(text: str) -> str:
@@ -92,3 +109,95 @@ class Printing(Listener):
 
     def warn(self, message: Message) -> None:
         warn(message)
+
+
+# Typer's flags, made from the options' declarations.
+
+
+def _parsed(parse: Callable[[Any], Any], text: str) -> Any:
+    """Typer would replace the message of a ValueError with the value."""
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _added_up(option: Option, texts: list[str]) -> Any:
+    try:
+        return (option.parse or str)(",".join(texts))
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint=repr(FLAGS.spelt(option.name, None))) from None
+
+
+def _flag(option: Option) -> Parameter:
+    name, parse = FLAGS.spelt(option.name, None), None if option.repeatable else option.parse
+    flag = typer.Option(
+        f"{name}/--no-{name[2:]}" if option.negatable else name,
+        *filter(None, [option.short]),
+        help=option.help,
+        rich_help_panel=option.heading,
+        min=option.least,
+        max=option.most,
+        parser=parse and (lambda text: _parsed(parse, text)),  # older Typers want a __name__, which a partial lacks
+        metavar=option.metavar or ("TEXT" if parse else None),
+        envvar=f"JMLLC_{option.name.upper()}" if option.from_environment else None,
+    )
+    kind = list[str] | None if option.repeatable else option.flag_type or (str if parse else option.type)
+    return Parameter(option.name, Parameter.KEYWORD_ONLY, default=option.default, annotation=Annotated[kind, flag])
+
+
+def _flags(parameter: Parameter) -> list[Parameter]:
+    group = parameter.annotation
+    if is_dataclass(parameter.annotation):
+        return list(map(_flag, declared(group).values()))
+    option = option_in(parameter.annotation, parameter.name, parameter.default)
+    return [_flag(option) if option else parameter.replace(kind=Parameter.KEYWORD_ONLY)]
+
+
+def _argument(parameter: Parameter, context: typer.Context, values: dict[str, Any]) -> Any:
+    group = parameter.annotation
+    if not is_dataclass(parameter.annotation):
+        return values[parameter.name]
+    given = {
+        name: _added_up(option, values[name]) if option.repeatable else values[name]
+        for name, option in declared(group).items()
+        if (source := context.get_parameter_source(name)) and source.name != "DEFAULT"
+    }
+    return group.of(given) if issubclass(group, Command) else group(**given)
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer must see it."""
+    parameters = signature(command).parameters.values()
+    flags = [flag for parameter in parameters for flag in _flags(parameter)]
+    flags.append(Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context))
+
+    @wraps(command)
+    def run(context: typer.Context, **values: Any) -> None:
+        command(**{parameter.name: _argument(parameter, context, values) for parameter in parameters})
+
+    run.__signature__ = Signature(flags)  # type: ignore[attr-defined]
+    run.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    return run
+
+
+# End a trainer on SIGTERM by way of an exception, so that it gives up its lease.
+
+
+@contextmanager
+def exiting_on_sigterm() -> Iterator[None]:
+    """Python ignores an exception that is raised in a finaliser, so a signal that lands in one is sent again."""
+
+    def on_ignored(ignored: Any) -> None:
+        if ignored.exc_type is SystemExit:
+            threading.Timer(AGAIN_SECONDS, signal.raise_signal, [signal.SIGTERM]).start()
+        else:
+            hook(ignored)
+
+    hook, sys.unraisablehook = sys.unraisablehook, on_ignored
+    handler = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+        sys.unraisablehook = hook

@@ -9,30 +9,28 @@ from typing import Annotated
 import typer
 
 from jmllc import __version__
-from jmllc.cli import compare, evaluate, feedback, learn, models, next, predict, serve, teach, train
-from jmllc.cli.console import notice, say
-from jmllc.cli.flags import with_flags
-from jmllc.errors import InputError
-from jmllc.problems import FLAGS
+from jmllc.cli import feedback_commands, model_commands, service_commands
+from jmllc.cli.console import notice, say, with_flags
+from jmllc.errors import FLAGS, InputError
 
 TRY_AGAIN = 75  # EX_TEMPFAIL
 WORDS = "--words="
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    serve.demo,
-    train.train,
-    evaluate.evaluate,
-    compare.compare,
-    predict.predict,
-    serve.serve,
-    learn.learn,
-    teach.teach,
+    service_commands.demo,
+    model_commands.train,
+    model_commands.evaluate,
+    model_commands.compare,
+    model_commands.predict,
+    service_commands.serve,
+    service_commands.learn,
+    service_commands.teach,
 ):
     app.command()(with_flags(command))
-app.command("next")(with_flags(next.next_rows))
-app.add_typer(models.app, name="models")
-app.add_typer(feedback.app, name="feedback")
+app.command("next")(with_flags(model_commands.next_rows))
+app.add_typer(model_commands.app, name="models")
+app.add_typer(feedback_commands.app, name="feedback")
 
 
 def _print_version(wanted: bool) -> None:

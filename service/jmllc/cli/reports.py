@@ -1,10 +1,13 @@
-"""A model and its figures, for people."""
+"""Models, their figures and their comparisons, in words for people."""
 
+import shlex
+from pathlib import Path
 from typing import Any
 
 from jmllc.cli.console import say, table
+from jmllc.commands import DEFAULT_STORE
 from jmllc.core.measures import ZERO_RULE, LabelFigures
-from jmllc.errors import listed
+from jmllc.errors import FLAGS, listed, quoted
 from jmllc.model.card import (
     Card,
     SearchReport,
@@ -12,14 +15,32 @@ from jmllc.model.card import (
     agreement_sentence,
     compared_figures,
     headline,
+    is_unmeasured,
     measure_table,
     provenance,
 )
-from jmllc.model.inputs.schema import Schema
-from jmllc.model.trust_summary import PROMISE_HEADING, promise_table, trust_lines
-from jmllc.problems import FLAGS
+from jmllc.model.card_text import (
+    PROMISE_HEADING,
+    SHARES,
+    known_sentence,
+    promise_table,
+    shortfall_sentence,
+    trust_lines,
+    usual_promise,
+)
+from jmllc.model.decisions import USUAL_TARGET
+from jmllc.model.schema import Schema
 
 MOST_LINES = 30
+
+WEAKEST, MOST_NAMED = 3, 6
+ENOUGH_UNAIDED = 0.5  # of the true tags. With less, the next step is more rows.
+
+MOST_ROWS = 10
+Result = dict[str, Any]
+
+
+# A model and its figures, for people.
 
 
 def show_columns(schema: Schema, most: int = 40) -> None:
@@ -103,3 +124,175 @@ def show_card(version: str, card: Card) -> None:
         say(f"\n{FLAGS.text(PROMISE_HEADING)}")
         say(table(*promise_table(card["promise"])))
         say("\n".join(trust_lines(card)))
+
+
+# What `train` prints of a model: the answer, within a screen. `models show` has the whole card.
+
+
+def _verdict(card: Card) -> list[str]:
+    estimate, test = card["estimate"], card["test"]
+    verdict = "It beats the baseline" if estimate["beats_baseline"] else "It does not beat the baseline"
+    ours, theirs = (figures["micro_f1"] for figures in (estimate["measures"], estimate["baseline"]))
+    lines = [f"{verdict}: micro-F1 is {ours:.2f} on held-out rows, against {theirs:.2f} without the features."]
+    return lines + ([f"On the {test['rows']:,} test rows it is {test['micro_f1']:.2f}."] if test else [])
+
+
+def _on_test_rows(card: Card) -> dict[str, Any]:
+    return dict((card["test"] or {}).get("promise", {}))
+
+
+def _unaided(card: Card) -> list[str]:
+    line, start = usual_promise(card), f"At a precision of {USUAL_TARGET:.0%} overall,"
+    assert line
+    tested = _on_test_rows(card)
+
+    def right(share: float | None, words: str) -> str:
+        return "" if share is None else f" ({share:.0%} of those {words})"
+
+    lines = [f"{start} it can apply no tag unaided yet."]
+    if line["recall"]:
+        lines = [
+            f"{start} it applies {line['recall']:.0%} of the true tags unaided{right(line['reached'], 'were right')}.",
+            f"  It may apply {listed([label['label'] for label in line['accepted_labels']], MOST_NAMED)}.",
+        ]
+        if tested:
+            applied = f"{tested['accepted']:,} tags{right(tested['reached'], 'were right')}"
+            lines.append(f"  On the test rows it applied {applied}.")
+    if not line["unreviewed"]:
+        return [*lines, "  Every row needs a review, since a tag may be missing."]
+    passed = f"{line['unreviewed']:.0%} of rows need no review{right(line['unreviewed_right'], 'were entirely right')}"
+    return [*lines, f"  {passed}."]
+
+
+def _weakest(card: Card) -> list[str]:
+    measured = [label for label in card["estimate"]["per_label"] if label["positives"] and label["f1"] < 1]
+    weakest = sorted(measured, key=lambda label: (label["f1"], -label["positives"]))[:WEAKEST]
+    named = (f"{quoted(label['label'])} {label['f1']:.2f} ({label['positives']:,} rows)" for label in weakest)
+    return [f"Weakest labels, by F1: {', '.join(named)}."] if weakest else []
+
+
+def show_summary(version: str, card: Card) -> None:
+    if is_unmeasured(card):
+        return say(headline(version, card))
+    if (tested := _on_test_rows(card)).get("falls_short"):
+        say(f"{shortfall_sentence(tested)} This model therefore accepts no tag at that target.\n")
+    say(
+        "\n".join(
+            [
+                headline(version, card),
+                *_verdict(card),
+                *filter(None, [agreement_sentence(card)]),
+                *_unaided(card),
+                *_weakest(card),
+            ]
+        )
+    )
+
+
+def show_next_step(version: str, card: Card, store: Path, promoted: bool, is_declined: bool) -> None:
+    where, line = "" if store == DEFAULT_STORE else f" --store {shlex.quote(str(store))}", usual_promise(card)
+    if not promoted:
+        step = f"make it current: jmllc models promote {version}"
+        step = f"mend that, or train into another --store, or use --force, or {step}" if is_declined else step
+    elif line and (line["recall"] or 0) >= ENOUGH_UNAIDED:
+        step = f"tag new rows: jmllc predict NEW.csv --precision {USUAL_TARGET}"
+    else:
+        step = "choose more rows to tag: jmllc next UNTAGGED.csv -o sheet.csv"
+    stored = f"Stored {version} in {store}{' as the current model' * promoted}."
+    say(f"\n{stored} `jmllc models show {version}{where}` has its whole card.")
+    say(f"Next, {step}{where}")
+
+
+# What `evaluate` and `compare` found, for people.
+
+
+def _span(bounds: list[float] | None, form: str = ".4f") -> str | None:
+    return f"{bounds[0]:{form}} to {bounds[1]:{form}}" if bounds else None
+
+
+def _promised(result: Result) -> str:
+    choice = result["choice"]
+    return f"a precision of {choice['precision']:g} {'overall' if choice['promise'] == 'overall' else 'for each label'}"
+
+
+def _show_figures(figures: Result, names: dict[str, str]) -> None:
+    rows = [[names.get(name, name), figures[name], _span(bounds)] for name, bounds in figures["intervals"].items()]
+    if any(figures["intervals"].values()):
+        return say(table(["", "", "95% interval"], rows))
+    say(table(["", "expected"], [row[:2] for row in rows]))
+
+
+def show_evaluation(result: Result) -> None:
+    heading = "Model {model_version} on {rows:,} rows of {data}".format(**result)
+    if result.get("withheld"):
+        return say(f"{heading}: the expected figures are withheld.")
+    how = ", as its own probabilities predict" if result.get("expected") else f" ({result['ranked_rows']:,} ranked)"
+    if result.get("promise", {}).get("falls_short"):
+        say(shortfall_sentence(result["promise"]) + "\n")
+    say(f"{heading}{how}:")
+    _show_figures(result, {})
+    if promise := result.get("promise"):
+        say(f"\nAt {_promised(result)}, {promise['accepted']:,} tags are accepted:")
+        _show_figures(promise, SHARES)
+        if short := [label["label"] for label in promise["per_label"] if label["falls_short"]]:
+            say(f"  Significantly short of it: {listed(short, MOST_LINES)}.")
+        if labels := sorted(promise["per_label"], key=lambda label: -label["accepted"])[:MOST_LINES]:
+            columns = ["label", "accepted", "right", "reached"]
+            say("\n" + table(columns, [[label[name] for name in columns] for label in labels]))
+    if "known" in result:
+        say(f"\n{known_sentence(result['known']) if result['known'] else 'No row has several tags to reveal one of.'}")
+    say()
+    show_labels(result["per_label"])
+
+
+def _show_differences(result: Result, heading: str, differences: Result) -> None:
+    rows = [
+        [name, found["old"], found["new"], found["difference"], _span(found["interval"], "+.4f"), found["verdict"]]
+        for name, found in list(differences.items())[:MOST_LINES]
+    ]
+    say(heading)
+    say(table(["", result["old_version"], result["new_version"], "difference", "95% interval", ""], rows))
+    if len(rows) < len(differences):
+        say(f"  ... and {len(differences) - len(rows):,} more, which --json lists.")
+
+
+def _show_changed_rows(changed: Result) -> None:
+    say(
+        "\nThe tags of {count:,} rows changed: {better:,} now have fewer mistakes, and {worse:,} more.".format(
+            **changed
+        )
+    )
+    if lines := changed["first"][:MOST_ROWS]:
+        columns = [name for name in ("file", "row", "id", "change", "added", "removed") if name in lines[0]]
+        cells = ([line[name] for name in columns] for line in lines)
+        say(table(columns, [[listed(c, 3) if isinstance(c, list) else str(c or "") for c in row] for row in cells]))
+    if len(lines) < changed["count"]:
+        say("  --changes FILE writes them all.")
+
+
+def show_disagreement(result: Result, most: int = 20) -> None:
+    found, old, new = result["disagreement"], result["old_version"], result["new_version"]
+    say(f"{old} and {new} disagree on {found['rows']:,} of the {result['rows']:,} untagged rows of {result['data']}.")
+    if labels := found["labels"]:
+        say(
+            "\n" + table(["label", "both", f"only {old}", f"only {new}"], [list(one.values()) for one in labels[:most]])
+        )
+        say(f"  and {len(labels) - most:,} more labels, which --json has.\n" * (len(labels) > most))
+        say("Only a person can say which is right: --changes FILE writes those rows as a sheet to tag.")
+
+
+def show_comparison(result: Result) -> None:
+    heading = "{new_version} against {old_version} on {rows:,} rows of {data}:".format(**result)
+    _show_differences(result, heading, result["measures"])
+    for kind, lacking in (("added_labels", "old_version"), ("removed_labels", "new_version")):
+        if result[kind]:
+            say(f"  {result[lacking]} lacks {listed(result[kind])}, and is counted as missing those tags.")
+    if result["on_shared_labels"]:
+        _show_differences(result, "\nOn the labels that both have:", result["on_shared_labels"])
+    if promise := result.get("promise"):
+        heading = f"\nAt {_promised(result)}:"
+        _show_differences(result, heading, {SHARES[name]: found for name, found in promise.items()})
+    for kind, verb in (("better_labels", "rose"), ("worse_labels", "fell")):
+        if labels := {found["label"]: found for found in result[kind]}:
+            _show_differences(result, f"\nLabels whose F1 {verb}:", labels)
+    _show_changed_rows(result["changed_rows"])

@@ -1,4 +1,4 @@
-"""Helpers that treat dense and sparse matrices alike, without importing SciPy for dense ones."""
+"""Helpers that treat dense and sparse matrices alike without importing SciPy, and samples that are drawn by a hash."""
 
 from collections.abc import Iterator, Sequence
 from copy import copy
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a two-dimensional ndarray, or a SciPy CSR array
+
+
+# Helpers that treat dense and sparse matrices alike, without importing SciPy for dense ones.
 
 
 def is_sparse(X: Matrix) -> bool:
@@ -127,3 +130,19 @@ def sigmoid(x: Array) -> Array:
 
 def ratio(top: Any, bottom: Any) -> Array:
     return np.asarray(top / np.where(bottom == 0, 1, bottom))
+
+
+# Samples that are drawn by a hash.
+
+
+def scrambled(keys: Array, seed: int) -> Array:
+    """A seeded hash (SplitMix64's finaliser). Samples drawn by it do not depend on how the rows were chunked."""
+    x = keys.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(x ^ (x >> np.uint64(31)))
+
+
+def lowest(keys: Array, count: int) -> Array:
+    """The places of the `count` lowest keys, in their original order."""
+    return np.sort(np.argsort(keys, kind="stable")[:count])

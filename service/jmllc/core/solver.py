@@ -1,18 +1,194 @@
-"""Solve JMLLC in a basis, and map the result back to α, S and b."""
+"""Solve JMLLC in a basis with either loss, also where labels are unknown, and score rows that are left out.
 
+With features Φ = U diag(√w) and B = diag(√w) Z, the scores are F = ΦBS + level + offset, and Q = BᵀB.
+An unknown label has y = 0, and no loss.
+
+It is the ordinary loss once each unknown cell holds its own fitted score, so the one decomposition still serves.
+For fixed S, the fitted scores are F = KRB + c, where B is the labels' prior covariance and the residuals R, which are
+0 in unknown cells and sum to 0 for each label, solve R + F = Y in the known ones. Conjugate gradients find R from
+products with K. Holding rows out is the same as not knowing their labels.
+
+S, the encoding and the bandwidth are held fixed. Any of them that has seen the labels makes the scores optimistic.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
-from jmllc.core.alternation import Loss, Penalties, Steps, Stopping, alternate
-from jmllc.core.arrays import Array, Matrix
+from jmllc.core.alternation import (
+    Loss,
+    Penalties,
+    State,
+    Steps,
+    Stopping,
+    alternate,
+    label_directions,
+    label_ridges,
+    mixing_penalty,
+)
+from jmllc.core.arrays import Array, Matrix, slices
 from jmllc.core.bases import Basis
-from jmllc.core.logistic import LogisticSteps
-from jmllc.core.response import Response
-from jmllc.core.squared import SquaredSteps
+from jmllc.core.targets import Response
+
+CURVATURE = 0.1  # a typical p(1 − p)
 
 CONVERGED = Stopping()
 KEEP_S = Stopping(alternations=0)
+
+SKETCH_WIDTH = 64
+MOST_STEPS = 1000
+
+
+# The closed-form steps of the squared loss, V(f, y) = (f − y)². Each costs O(rL² + L³).
+
+
+@dataclass(frozen=True)
+class SquaredSteps:
+    basis: Basis
+    penalties: Penalties
+
+    def alpha_step(self, S: Array, start: State | None = None) -> State:
+        """Solve the Sylvester equation (K + λ1 I) α SSᵀ + λ2 α M = Yc Sᵀ."""
+        basis, penalties = self.basis, self.penalties
+        e, V = label_directions(S)
+        rotated = basis.targets @ (S.T @ V)
+        solved = rotated / (np.outer(basis.w + penalties.lambda1, e) + penalties.lambda2)
+        # At the minimum of a quadratic, its value is the constant term less half the linear one.
+        explained = basis.w @ np.einsum("ij,ij->i", rotated, solved)
+        objective = basis.variation.sum() - explained + penalties.lambda3 * np.sum(S**2)
+        return State(S, solved @ V.T, basis.label_means, float(objective))
+
+    def s_step(self, state: State) -> Array:
+        """Minimise over S with a unit diagonal. All its columns share one matrix, G."""
+        w, penalties = self.basis.w[:, None], self.penalties
+        P, rooted = w * state.Z, np.sqrt(w) * state.Z
+        Q = rooted.T @ rooted
+        inverse = np.linalg.inv(P.T @ P + penalties.ridge * Q + penalties.lambda3 * np.eye(len(Q)))
+        free = inverse @ (P.T @ self.basis.targets + penalties.lambda2 * Q)
+        S: Array = free + inverse * ((1 - free.diagonal()) / inverse.diagonal())
+        np.fill_diagonal(S, 1)
+        return S
+
+
+# The steps of the logistic loss, V(f, y) = log(1 + exp(−yf)), by preconditioned L-BFGS.
+
+
+def minimise(
+    function: Callable[[Array], tuple[float, Array]], x: Array, precondition: Callable[[Array], Array]
+) -> Array:
+    """L-BFGS from x, with `precondition` as the first guess at the inverse Hessian.
+
+    SciPy's takes no preconditioner, and the projection that keeps diag(S) = 1 is part of this one.
+    """
+    value, gradient = function(x)
+    history: deque[tuple[Array, Array, float]] = deque(maxlen=8)
+    scale, first_gain = 1.0, None
+    for _ in range(500):
+        direction, weights = -gradient, []
+        for step, change, curvature in reversed(history):
+            weights.append(np.vdot(step, direction) / curvature)
+            direction = direction - weights[-1] * change
+        direction = scale * precondition(direction)
+        for (step, change, curvature), weight in zip(history, reversed(weights), strict=True):
+            direction += (weight - np.vdot(change, direction) / curvature) * step
+        gain = -float(np.vdot(gradient, direction))
+        first_gain = first_gain or gain
+        if gain <= max(1e-12 * value, min(1e-4 * first_gain, 1e-8 * value)):
+            break
+        for length in 0.5 ** np.arange(40):
+            trial, trial_gradient = function(x + length * direction)
+            if trial <= value - 1e-4 * length * gain:
+                break
+        else:
+            break
+        step, change = length * direction, trial_gradient - gradient
+        if (curvature := float(np.vdot(step, change))) > 0:
+            history.append((step, change, curvature))
+            scale = curvature / float(np.vdot(change, precondition(change)))
+        x, value, gradient = x + step, trial, trial_gradient
+    return x
+
+
+def loss_and_slope(F: Array, Y: Array) -> tuple[float, Array]:
+    margins = Y * F
+    tail = np.exp(-np.abs(margins))
+    loss = np.vdot(np.log1p(tail), Y * Y) - np.sum(np.minimum(margins, 0))
+    return float(loss), -Y * np.where(margins > 0, tail, 1) / (1 + tail)
+
+
+class LogisticSteps:
+    def __init__(self, basis: Basis, Y: Array, penalties: Penalties, offset: Array | float = 0) -> None:
+        assert basis.U is not None
+        self.w, self.root = basis.w, np.sqrt(basis.w)[:, None]
+        self.features, self.Y, self.penalties = basis.U * self.root.T, Y, penalties
+        self.offset = offset
+
+    def alpha_objective(self, S: Array) -> Callable[[Array], tuple[float, Array]]:
+        """The objective and its gradient as a function of B (r, L), with the levels as one more row.
+
+        λ3 ‖S‖² is left out: it is constant here, and a large one would hide every gain from the stopping rule.
+        """
+        penalty = self.penalties.lambda1 * S @ S.T + self.penalties.lambda2 * mixing_penalty(S)
+
+        def function(x: Array) -> tuple[float, Array]:
+            B, pull = x[:-1], x[:-1] @ penalty
+            loss, slope = loss_and_slope(self.features @ (B @ S) + x[-1] + self.offset, self.Y)
+            gradient = np.vstack([(S @ (slope.T @ self.features)).T + 2 * pull, slope.sum(axis=0)])
+            return float(loss + np.vdot(B, pull)), gradient
+
+        return function
+
+    def alpha_step(self, S: Array, start: State | None = None) -> State:
+        known = np.count_nonzero(self.Y, axis=0)
+        rates = np.sum(self.Y > 0, axis=0) / known
+        e, V = label_directions(S)
+        hessian = np.outer(CURVATURE * self.w + 2 * self.penalties.lambda1, e) + 2 * self.penalties.lambda2
+
+        def precondition(gradient: Array) -> Array:
+            return np.vstack([(gradient[:-1] @ V / hessian) @ V.T, gradient[-1] / (known * rates * (1 - rates))])
+
+        if start is None:
+            x = np.vstack([np.zeros((len(self.w), len(S))), np.log(rates / (1 - rates))])
+        else:
+            x = np.vstack([self.root * start.Z, start.level])
+        function = self.alpha_objective(S)
+        x = minimise(function, x, precondition)
+        Z = np.divide(x[:-1], self.root, out=np.zeros_like(x[:-1]), where=self.root > 0)
+        return State(S, Z, x[-1], function(x)[0] + self.penalties.lambda3 * float(np.sum(S**2)))
+
+    def s_objective(self, state: State) -> Callable[[Array], tuple[float, Array]]:
+        """The objective and its gradient as a function of S."""
+        B, penalties = self.root * state.Z, self.penalties
+        base, Q, identity = self.features @ B, B.T @ B, np.eye(len(state.S))
+
+        def function(S: Array) -> tuple[float, Array]:
+            loss, slope = loss_and_slope(base @ S + state.level + self.offset, self.Y)
+            pull, mix = penalties.lambda1 * Q @ S + penalties.lambda3 * S, penalties.lambda2 * Q @ (S - identity)
+            value = loss + np.vdot(S, pull) + np.vdot(S - identity, mix) + penalties.lambda2 * np.trace(Q)
+            return float(value), base.T @ slope + 2 * (pull + mix)
+
+        return function
+
+    def s_step(self, state: State) -> Array:
+        B, penalties = self.root * state.Z, self.penalties
+        curvature = CURVATURE * self.w[:, None] + 2 * penalties.ridge
+        inverse = np.linalg.inv(B.T @ (curvature * B) + 2 * penalties.lambda3 * np.eye(len(state.S)))
+
+        def precondition(gradient: Array) -> Array:
+            free = inverse @ gradient
+            return np.asarray(free - inverse * (free.diagonal() / inverse.diagonal()))
+
+        S = minimise(self.s_objective(state), state.S, precondition).copy()
+        np.fill_diagonal(S, 1)
+        return S
+
+
+# Solve JMLLC in a basis, and map the result back to α, S and b.
 
 
 @dataclass(frozen=True)
@@ -69,3 +245,176 @@ def solve(
     constant_part = penalties.lambda3 * float(np.sum(~varying))
     intercept = level - basis.centre @ alpha @ full_S
     return Solution(alpha, full_S, intercept, [value + constant_part for value in objectives], converged)
+
+
+# The squared loss over the known cells alone.
+
+
+@dataclass(frozen=True)
+class Gram:
+    """The rows' kernel matrix, whatever labels they are given."""
+
+    rows: int
+    multiply: Callable[[Array], Array]  # V ↦ KV
+    basis_for: Callable[[Array], Basis]  # of targets (n, L)
+
+    @classmethod
+    def of(cls, basis: Basis) -> Self:
+        U = basis.U
+        assert U is not None
+        return cls(len(U), lambda V: U @ (basis.w[:, None] * (U.T @ V)), basis.for_targets)
+
+    @cached_property
+    def sketch(self) -> Array:
+        """Φ (n, k) with ΦΦᵀ near the centred K in its strongest directions, which would slow the iteration most."""
+
+        def centred_product(V: Array) -> Array:
+            product = self.multiply(V - V.mean(axis=0))
+            return np.asarray(product - product.mean(axis=0))
+
+        Q = np.linalg.qr(centred_product(np.random.default_rng(0).standard_normal((self.rows, SKETCH_WIDTH))))[0]
+        product = centred_product(Q)
+        w, directions = np.linalg.eigh(Q.T @ product)
+        kept = w > 1e-6 * max(w[-1], 1e-100)
+        return np.asarray(product @ (directions[:, kept] / np.sqrt(w[kept])))
+
+
+class KnownCells:
+    """Fits to one response's known cells. Each starts from the last, and none ever sees the other cells."""
+
+    def __init__(self, gram: Gram, response: Response) -> None:
+        self.gram, self.known, self.Y = gram, response.known, response.values
+        self.varying, self.counts = response.targets.varying, self.known.sum(axis=0)
+        self.residuals, self.products = np.zeros(self.Y.shape), np.zeros(self.Y.shape)  # R and KR
+        patterns, self.pattern_of = np.unique(np.packbits(self.known, axis=0), axis=1, return_inverse=True)
+        parts = (gram.sketch[np.unpackbits(pattern, count=gram.rows) == 1] for pattern in patterns.T)
+        self.sketch_grams = np.array([part.T @ part for part in parts])
+
+    def _means(self, V: Array) -> Array:
+        return np.asarray(np.einsum("il,il->l", V, self.known) / self.counts)
+
+    def _projected(self, V: Array) -> Array:
+        return np.asarray((V - self._means(V)) * self.known)
+
+    def _preconditioner(self, variances: Array) -> Callable[[Array], Array]:
+        """The exact inverse for K = ΦΦᵀ and a diagonal B, by Woodbury's identity."""
+        sketch, scale = self.gram.sketch, variances[:, None, None]
+        inverses = scale * np.linalg.inv(np.eye(sketch.shape[1]) + scale * self.sketch_grams[self.pattern_of.ravel()])
+        return lambda V: self._projected(V - sketch @ (inverses @ (V.T @ sketch)[:, :, None])[:, :, 0].T)
+
+    def scores(self, penalties: Penalties, S: Array, tolerance: float) -> Array:
+        """F for every cell, less the response's offset. `tolerance` is on the equations' relative residual."""
+        strengths, rotation = label_ridges(S, penalties)
+        B = (rotation * strengths) @ rotation.T * np.outer(self.varying, self.varying)
+        precondition, goal = self._preconditioner(B.diagonal()), tolerance * np.linalg.norm(self._projected(self.Y))
+        gap = self._projected(self.Y - self.residuals - self.products @ B)
+        direction, last = np.zeros(gap.shape), 1.0
+        for _ in range(MOST_STEPS):
+            if np.linalg.norm(gap) <= goal:
+                break
+            guess = precondition(gap)
+            size = float(np.vdot(gap, guess))
+            direction, last = guess + size / last * direction, size
+            product = self.gram.multiply(direction)
+            change = direction + self._projected(product @ B)
+            step = size / np.vdot(direction, change)
+            self.residuals += step * direction
+            self.products += step * product
+            gap -= step * change
+        fitted = self.products @ B
+        return np.asarray(fitted + self._means(self.Y - fitted))
+
+    def basis(self, penalties: Penalties, S: Array, tolerance: float) -> Basis:
+        """Of the targets, with each unknown cell filled by its fitted score."""
+        return self.gram.basis_for(np.where(self.known, self.Y, self.scores(penalties, S, tolerance)))
+
+
+def solve_known(
+    gram: Gram, response: Response, penalties: Penalties, stopping: Stopping, tolerance: float, most_fills: int
+) -> Solution:
+    """Fill the unknown cells and alternate on the result, in turn. Neither step raises the objective.
+
+    It ends on a fill, so that α is exact for S.
+    """
+    cells, S, objectives = KnownCells(gram, response), np.eye(response.targets.labels), list[float]()
+    for fills in range(1, most_fills + 1):
+        basis = cells.basis(penalties, S, tolerance)
+        solution = solve(basis, None, "squared", penalties, KEEP_S, S)
+        objectives.append(solution.objectives[-1])
+        settled = fills > 1 and objectives[-2] - objectives[-1] <= stopping.tolerance * objectives[-1]
+        if settled or fills == most_fills or not stopping.alternations:
+            break
+        S = solve(basis, None, "squared", penalties, stopping, S).S
+    return replace(solution, objectives=objectives)
+
+
+# Exact scores of the squared-loss model for rows left out of its fit, a whole group at a time.
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Rows that are held out together. There are at least two groups."""
+
+    codes: Array  # (n,), each row's group, counted from 0
+    alike: bool  # whether the rows of each group have the same features
+
+    def __getitem__(self, rows: Array) -> "Groups":
+        return Groups(self.codes[rows], self.alike)
+
+    @property
+    def sizes(self) -> Array:
+        """The size of each row's group."""
+        return np.asarray(np.bincount(self.codes)[self.codes])
+
+    def by_size(self) -> Iterator[Array]:
+        """The rows of the groups of several rows, as (groups, size) arrays."""
+        order, sizes = np.argsort(self.codes, kind="stable"), self.sizes
+        for size in np.unique(sizes[sizes > 1]):
+            members = order[sizes[order] == size].reshape(-1, size)
+            yield from (members[part] for part in slices(len(members), 512 // size))
+
+
+def left_out_scores(basis: Basis, Y: Array, groups: Groups, penalties: Penalties, S: Array) -> Array:
+    """Each of the rotated ridge regressions has its own leverages. U, Y and `groups` may be of some of the rows."""
+    U, n = basis.U, basis.rows
+    assert U is not None
+    strengths, R = label_ridges(S, penalties)
+    shrinkage = np.outer(basis.w, strengths) / (np.outer(basis.w, strengths) + 1)
+    errors = (Y - basis.label_means) @ R - U @ (shrinkage * (basis.targets @ R))
+    leverage = np.vstack([U[rows] ** 2 @ shrinkage for rows in slices(len(U), 512)]) + 1 / n
+    residuals = errors / (1 - leverage)
+    for members in groups.by_size():
+        size, E = members.shape[1], errors[members]
+        if groups.alike:
+            H = leverage[members]
+            residuals[members] = E + H * E.sum(axis=1, keepdims=True) / (1 - size * H)
+            continue
+        rows = U[members]
+        for label in range(len(S)):
+            hat = (rows * shrinkage[:, label]) @ rows.transpose(0, 2, 1) + 1 / n
+            residuals[members, label] = np.linalg.solve(np.eye(size) - hat, E[:, :, label, None])[:, :, 0]
+    return np.asarray(Y - residuals @ R.T)
+
+
+def left_out_ridge(K: Array, Y: Array, groups: Groups, ridge: float) -> Array | None:
+    """The left-out scores with S = I, from one single-precision Cholesky factor of K, which is overwritten.
+
+    This screens a setting in a tenth of the time of an eigendecomposition. None means that the ridge is too
+    small for single precision.
+    """
+    K.flat[:: len(K) + 1] += ridge
+    factor, failed = lapack.spotrf(K.T, overwrite_a=True)
+    if failed:
+        return None
+    root, _ = lapack.strtri(factor, overwrite_c=True)  # (K + ρI)⁻¹ = root rootᵀ
+    right = np.asfortranarray(np.column_stack([Y, np.ones(len(Y))]), dtype=np.float32)
+    solved = blas.strmm(1, root, blas.strmm(1, root, right, trans_a=True)).astype(np.float64)
+    # The unpenalised bias takes one rank from the inverse.
+    of_ones, total = solved[:, -1], solved[:, -1].sum()
+    alpha = solved[:, :-1] - np.outer(of_ones, solved[:, :-1].sum(axis=0) / total)
+    residuals = alpha / (np.einsum("ij,ij->i", root, root) - of_ones**2 / total)[:, None]
+    for members in groups.by_size():
+        rows, ones = root[members].astype(np.float64), of_ones[members]
+        blocks = rows @ rows.transpose(0, 2, 1) - ones[:, :, None] * ones[:, None, :] / total
+        residuals[members] = np.linalg.solve(blocks, alpha[members])
+    return np.asarray(Y - residuals)

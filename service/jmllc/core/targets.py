@@ -1,12 +1,15 @@
-"""The labels' values, and which of them are known."""
+"""The labels' values, which of them are known, and how they are correlated."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array
+from jmllc.core.arrays import Array, as_dense, as_sparse, ratio
+
+# The labels' values, and which of them are known.
 
 
 @dataclass(frozen=True)
@@ -79,3 +82,98 @@ class Targets:
     def varying(self) -> Array:
         """The labels that are known to be true of some row and false of another."""
         return np.asarray(self.positive.any(axis=0) & self.negative.any(axis=0))
+
+
+# The regression's response: the targets as numbers, less any fixed offset of the scores.
+
+
+@dataclass(frozen=True)
+class Response:
+    targets: Targets
+    offset: Array  # (n, L), added to the fit's own scores
+
+    @classmethod
+    def of(cls, targets: Targets, offset: Array | None = None) -> Self:
+        return cls(targets, np.broadcast_to(0.0, targets.known.shape) if offset is None else offset)
+
+    def __getitem__(self, rows: Array) -> Self:
+        return type(self)(self.targets[rows], self.offset[rows])
+
+    def hiding(self, rows: Array) -> Self:
+        return type(self)(self.targets.hiding(rows), self.offset)
+
+    @cached_property
+    def known(self) -> Array:
+        """A label that never varies is taken to be constant on every row."""
+        return np.asarray(self.targets.known | ~self.targets.varying)
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.known.all())
+
+    @property
+    def values(self) -> Array:
+        """For the squared loss: ±1 less the offset. An unknown cell has its label's mean, as a first guess."""
+        targets = self.targets
+        constants = np.where(targets.positive.any(axis=0), 1.0, -1.0)
+        values = np.where(targets.varying, targets.signs - self.offset, constants)
+        return values if self.complete else np.where(self.known, values, values.mean(axis=0, where=self.known))
+
+
+# Correlations between labels, or their errors, over the rows on which both are known.
+
+
+def pair_counts(targets: Targets) -> tuple[Array, Array]:
+    """[k, l]: the rows that have both labels, and the rows that have k and on which l is known."""
+    true = as_sparse(targets.positive.T).astype(np.float64)
+    both = as_dense(true @ true.T)
+    if targets.complete:
+        return both, np.broadcast_to(both.diagonal()[:, None], both.shape)
+    return both, true @ targets.known.astype(np.float64)
+
+
+@dataclass(frozen=True)
+class PairSums:
+    """Sums over the rows on which two columns are both known. Each broadcasts to (L, L), and those of chunks add up."""
+
+    rows: Array
+    sums: Array  # of the first of the two columns
+    squares: Array
+    products: Array
+
+    @classmethod
+    def of(cls, values: Array, known: Array) -> Self:
+        values = np.where(known, values, 0.0)
+        if not known.all():
+            both = known.astype(np.float64)
+            return cls(both.T @ both, values.T @ both, (values**2).T @ both, values.T @ values)
+        products = values.T @ values
+        return cls(np.array([[len(values)]]), values.sum(axis=0)[:, None], products.diagonal()[:, None], products)
+
+    @classmethod
+    def of_labels(cls, targets: Targets) -> Self:
+        both, checked = pair_counts(targets)
+        if targets.complete:
+            return cls(np.array([[len(targets)]]), checked[:, :1], checked[:, :1], both)
+        known = targets.known.astype(np.float64)
+        return cls(known.T @ known, checked, checked, both)
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(getattr(self, part.name) + getattr(other, part.name) for part in fields(self)))
+
+    @property
+    def known(self) -> Array:
+        """The number of rows on which each column is known."""
+        return np.broadcast_to(self.rows, self.products.shape).diagonal()
+
+    @property
+    def totals(self) -> Array:
+        return np.broadcast_to(self.sums, self.products.shape).diagonal()
+
+    @property
+    def correlations(self) -> Array:
+        """Pearson's; NaN where either column is constant."""
+        covariance = self.products - ratio(self.sums * self.sums.T, self.rows)
+        variance = self.squares - ratio(self.sums**2, self.rows)
+        spread = np.sqrt(np.where(variance > 1e-12 * self.squares, variance, np.nan))
+        return np.asarray(np.clip(covariance / (spread * spread.T), -1, 1))

@@ -7,14 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array
-from jmllc.core.hashing import lowest, scrambled
+from jmllc.core.arrays import Array, lowest, scrambled
 from jmllc.core.targets import Targets
+from jmllc.errors import Message
 from jmllc.model.card import Origin
 from jmllc.model.catalogue import Catalogue
-from jmllc.model.inputs.reading import Reading
-from jmllc.model.inputs.schema import Rows, Schema
-from jmllc.problems import Message
+from jmllc.model.reading import Reading
+from jmllc.model.schema import Rows, Schema
 
 FILE_SHIFT = 40  # a position is a row's number in its file, plus the file's number shifted by this
 

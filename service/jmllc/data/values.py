@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array
-from jmllc.model.inputs import cells
-from jmllc.model.inputs.lists import QUOTED
+from jmllc.model import cells
+from jmllc.model.cells import QUOTED
 
 _NUMPY = re.compile(rf"\[\s*(?:{QUOTED}|-?\d+)(?:\s+(?:{QUOTED}|-?\d+))+\s*\]")
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?[\d.]+,(\d\d?|\d{4,})\s*")

@@ -1,4 +1,4 @@
-"""The loop's database: people's corrections, the queue of rows to check, and edits of the catalogue.
+"""The database of people's corrections, queued rows and edits of the catalogue, which training reads too.
 
-The service imports `corrections`, `overruling`, `sources` and `rows` at once. The rest loads SQLAlchemy, so it waits.
+The service imports `corrections`, `stored_rows` and `agreement` at once. The others load SQLAlchemy, so they wait.
 """

@@ -1,20 +1,30 @@
-"""A person's correction of a row, and the labels that result from several."""
+"""What the service knows of feedback without loading SQLAlchemy: corrections, and the addresses of databases."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
 
-from jmllc.errors import InputError
+from jmllc.errors import Cure, InputError, Text
+from jmllc.model import cells
 from jmllc.model.catalogue import Catalogue
-from jmllc.model.inputs import cells
-from jmllc.model.inputs.identity import id_key, stored_key
-from jmllc.problems import Cure, Text
+from jmllc.model.schema import id_key, stored_key
+from jmllc.store.versions import PLACEHOLDER, check_pattern
 
 LONGEST_LABEL = 200
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+# libpq's own form, which SQLAlchemy does not read.
+_KEYWORDS = re.compile(r"(?:^|\s)(?:host|hostaddr|dbname|user|password|service)\s*=")
+_MODEL = re.compile(r"[?&\s]model=([^?&@\s]+)$")
+
+
+# A person's correction of a row, and the labels that result from several.
 
 
 class UnavailableError(InputError):
@@ -179,3 +189,47 @@ def histories_by_row(corrections: Iterable[Correction]) -> list[list[Correction]
         for key, own in by_key.items()
         if key not in shared
     ]
+
+
+# What kind of database an address names, and where each of several models has its own.
+
+
+def is_url(address: str) -> bool:
+    return bool(re.match(r"postgres(ql)?(\+\w+)?://", address))
+
+
+def is_postgres(address: str) -> bool:
+    return is_url(address) or bool(_KEYWORDS.search(address) and not os.path.exists(address))
+
+
+def address_for(address: str, model: str) -> str:
+    """An address like any other, so that every command can be given it."""
+    if is_postgres(address):
+        if PLACEHOLDER in address:
+            return address.replace(PLACEHOLDER, quote(model) if is_url(address) else model.replace(" ", r"\ "))
+        joint = " " if not is_url(address) else "&" if "?" in address.rpartition("@")[2] else "?"
+        return f"{address}{joint}model={quote(model)}"
+    if PLACEHOLDER in address or "://" in address:
+        return address.replace(PLACEHOLDER, model)
+    path = Path(address).expanduser()
+    if path.is_dir() or address.endswith(("/", os.sep)):
+        return str(path / f"{model}.db")
+    return str(path.with_name(f"{path.stem}-{model}{path.suffix or '.db'}"))
+
+
+def prepare_for_several(address: str) -> None:
+    """At start-up, since each model's file is only made when it is first used."""
+    if is_postgres(address) or "://" in address:
+        return
+    if address.endswith(("/", os.sep)) and PLACEHOLDER not in address:
+        try:
+            Path(address).expanduser().mkdir(exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make the folder {address}: {error.strerror}.") from None
+    check_pattern(address)
+
+
+def split_model(address: str) -> tuple[str, str | None]:
+    """PostgreSQL's own address, and the model that it ends with."""
+    found = _MODEL.search(address)
+    return (address[: found.start()], unquote(found[1])) if found else (address, None)

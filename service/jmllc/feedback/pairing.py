@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from jmllc.errors import StoreError
+from jmllc.errors import Cure, StoreError, use
 from jmllc.feedback.corrections import RefusedError
 from jmllc.feedback.database import Database, Snapshot
-from jmllc.problems import Cure, use
-from jmllc.store.job import read_database, write_database
-from jmllc.store.versions import OLDER, Store
+from jmllc.store.versions import OLDER, Store, read_database, write_database
 
 ANY_STORE = ""  # owns a database that was filled for an empty, read-only store, which can have no identity yet
 

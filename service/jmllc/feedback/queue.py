@@ -1,22 +1,24 @@
-"""The rows that wait for a person: take them in, hand them out, and know which have been checked."""
+"""The rows that wait for a person: take them in, lease them out, and list them."""
 
 import random
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import islice
 from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Select, bindparam, delete, exists, func, insert, select, update
 
 from jmllc.feedback import tables
-from jmllc.feedback.corrections import RefusedError, Row
-from jmllc.feedback.database import STORED, Snapshot
-from jmllc.feedback.rows import Line, Sheet
+from jmllc.feedback.corrections import LatestLabels, RefusedError, Row
+from jmllc.feedback.database import AT_A_TIME, STORED, Snapshot
+from jmllc.feedback.stored_rows import Line, Sheet
 from jmllc.model import card
-from jmllc.model.inputs.identity import id_key, id_spellings, stored_key
-from jmllc.model.inputs.layout import Expecting, Layout
-from jmllc.model.model import Model
+from jmllc.model.catalogue import Catalogue
+from jmllc.model.predictor import Model
+from jmllc.model.records import Expecting, Layout
+from jmllc.model.schema import id_key, id_spellings, stored_key
 
 State = Literal["waiting", "skipped", "checked", "repeat"]
 
@@ -25,6 +27,11 @@ RANDOM_EVERY = 10
 SPARE_CHECKS = 20  # sampled rows that may wait, beyond one for every RANDOM_EVERY others
 HANDED_OUT = -1  # as a rank, so that a row that is not answered comes back first
 MOST_COLUMNS = 10_000
+
+Listed = dict[str, Any]
+
+
+# The rows that wait for a person: take them in, hand them out, and know which have been checked.
 
 
 @dataclass(frozen=True)
@@ -248,3 +255,46 @@ def random_checks(snapshot: Snapshot) -> list[tuple[tuple[str, str], dict[str, f
         for key, content_key, state, accepted in snapshot.connection.execute(query)
         if state == "checked" and accepted is not None
     ]
+
+
+# List and search the rows that are checked, waiting or skipped.
+
+
+def _listed(key: str, row: Row, line: Queued | None) -> Listed:
+    return {"key": key, "instance": row.instance, "row": line.cells if line else row.instance}
+
+
+def _checked(snapshot: Snapshot, catalogue: Catalogue) -> Iterator[Listed]:
+    """The latest first, whether or not they came through the queue."""
+    latest = select(func.max(STORED.number)).group_by(STORED.row_key)
+    numbers = iter(sorted(snapshot.connection.scalars(latest), reverse=True))
+    while part := list(islice(numbers, AT_A_TIME)):
+        found = snapshot.among(select(STORED.number, STORED.row_key, STORED.content_key), STORED.number, part)
+        keys = [(key, content_key) for _, key, content_key in sorted(map(tuple, found), reverse=True)]
+        lines = with_keys(snapshot, dict(keys))
+        for (key, _), history in zip(keys, snapshot.histories(keys), strict=True):
+            last = max((one for one in history if one.row.key == key), key=lambda one: one.number)
+            labels = LatestLabels.of(history, catalogue)
+            said = {"labels": labels.true, "known": None if labels.whole_at else labels.known}
+            origin = {"number": last.number, "time": last.time, "source": last.checked.source}
+            yield _listed(key, last.row, lines.get(key)) | said | origin
+
+
+def _unchecked(snapshot: Snapshot, state: State) -> Iterator[Listed]:
+    after = 0
+    while lines := page(snapshot, after, AT_A_TIME, state):
+        yield from (_listed(line.key, line.row, line) for line in lines)
+        after = lines[-1].place
+
+
+def matching(
+    snapshot: Snapshot, catalogue: Catalogue, state: State, search: str | None, label: str | None
+) -> Iterator[Listed]:
+    """Those that have every word of `search` in their cells or their labels, in any letter case."""
+    words, wanted = (search or "").casefold().split(), set(catalogue.current(label) if label else ())
+    for one in _checked(snapshot, catalogue) if state == "checked" else _unchecked(snapshot, state):
+        labels = one.get("labels", [])
+        cells = (*one["row"].values(), *one["instance"].values(), *labels) if words else ()
+        text = "\n".join(str(cell) for cell in cells if cell is not None).casefold()
+        if all(word in text for word in words) and (not label or wanted.intersection(labels)):
+            yield one

@@ -1,13 +1,22 @@
-"""Constraints on a set of labels: a child needs one of its parents, and a group has at most one label."""
+"""Hierarchies and exclusive groups of labels, and the likeliest set of labels that obeys them."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypedDict
+from graphlib import TopologicalSorter
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from jmllc.core.arrays import Array
 from jmllc.core.targets import Targets
+
+# Constraints come first, then the most labels allowed, then known labels, then the fewest allowed, then the margins.
+TOO_MANY, KNOWN, TOO_FEW, WIDEST_MARGIN = 1e9, 1e6, 1e4, 100.0
+EFFORT = 20_000  # the most labels looked at for one row, since overlapping constraints make this a hard problem
+
+
+# Constraints on a set of labels: a child needs one of its parents, and a group has at most one label.
 
 
 class NamedGroup(TypedDict):
@@ -97,3 +106,146 @@ class Constraints:
                 for group, exactly_one in zip(self.groups, self.exactly_one, strict=True)
             ],
         )
+
+
+# The likeliest set of labels that obeys the constraints, by branch and bound. A set is the bits of an integer.
+
+
+def _bits(labels: Iterable[int]) -> int:
+    return sum(1 << label for label in set(labels))
+
+
+def _members(bits: int) -> Iterator[int]:
+    while bits:
+        yield (bits & -bits).bit_length() - 1
+        bits &= bits - 1
+
+
+class _Branch(NamedTuple):
+    """The best set that has all of `given` and none of `barred`, if only the separate groups are obeyed."""
+
+    value: float
+    chosen: int
+    given: int
+    barred: int
+
+
+class SetSearch:
+    def __init__(self, constraints: Constraints) -> None:
+        self.constraints, labels = constraints, constraints.labels
+        self.parents = dict(zip(constraints.children, map(_bits, constraints.parents), strict=True))
+        self.children: list[list[int]] = [[] for _ in range(labels)]
+        for child, parents in self.parents.items():
+            for parent in _members(parents):
+                self.children[parent].append(child)
+        self.groups = list(zip(map(_bits, constraints.groups), constraints.exactly_one, strict=True))
+        self.excluded_by = [0] * labels
+        # Groups that do not overlap need no branching: taking the best labels first is exact for them.
+        self.separate_group, self.separate_needed = [0] * labels, []
+        for group, exactly_one in self.groups:
+            separate = not any(self.separate_group[label] for label in _members(group))
+            self.separate_needed += [group] * (separate and exactly_one)
+            for label in _members(group):
+                self.excluded_by[label] |= group & ~(1 << label)
+                self.separate_group[label] |= group * separate
+
+    def repaired(self, listed: Array, margins: Array, fewest: int, most: int) -> Array:
+        """`listed`, with each row that breaks a constraint replaced by the valid set whose `margins` sum highest."""
+        listed = listed.copy()
+        for row in np.flatnonzero(self.constraints.broken(listed, listed).any(axis=1)):
+            order = np.argsort(-margins[row], kind="stable").tolist()
+            if (best := _Row(self, margins[row].tolist(), order, fewest, most).best()) is not None:
+                listed[row] = False
+                listed[row, list(_members(best))] = True
+        return listed
+
+    def impossible(self) -> list[int]:
+        """The labels that no set could have. Only a label's own ancestors can contradict it."""
+        lineage, rivals, found = [1 << label for label in range(len(self.children))], list(self.excluded_by), []
+        for label in TopologicalSorter(dict(zip(self.parents, self.constraints.parents, strict=True))).static_order():
+            for parent in _members(self.parents.get(label, 0)):
+                lineage[label] |= lineage[parent]
+                rivals[label] |= rivals[parent]
+            if lineage[label] & rivals[label] and self.settled(0, 0, 1 << label, 0, lineage[label]) is None:
+                found.append(label)
+        return sorted(found)
+
+    def settled(self, given: int, barred: int, adding: int, barring: int, within: int = -1) -> tuple[int, int] | None:
+        """With all that follows for the labels `within`, or None if that is a contradiction."""
+        while adding | barring:
+            given, barred = given | adding, barred | barring
+            if given & barred:
+                return None
+            added, newly_barred, adding, barring = adding, barring, 0, 0
+            for label in _members(added):
+                barring |= self.excluded_by[label]
+                if (parents := self.parents.get(label, 0) & ~barred).bit_count() == 1:
+                    adding |= parents
+            for label in _members(newly_barred):
+                barring |= _bits(child for child in self.children[label] if not self.parents[child] & ~barred)
+            adding, barring = adding & ~given, barring & ~barred & within
+        return given, barred
+
+
+@dataclass
+class _Row:
+    search: SetSearch
+    margins: list[float]
+    order: list[int]  # the widest margin first
+    fewest: int
+    most: int
+    effort: int = 0
+
+    def best(self) -> int | None:
+        """Depth first and the most promising branch first, so that a good set is in hand when the effort runs out."""
+        found: _Branch | None = None
+        waiting = [root] if (root := self._relaxed(0, 0)) else []
+        while waiting and self.effort < EFFORT * (1 if found else 50):
+            branch = waiting.pop()
+            if found and branch.value <= found.value:
+                continue
+            if (ways := self._repairs(branch)) is None:
+                found = branch
+                continue
+            fixings = (self.search.settled(branch.given, branch.barred, *way) for way in ways)
+            waiting += sorted(filter(None, (self._relaxed(*fixed) for fixed in fixings if fixed)))
+        return found.chosen if found else None
+
+    def _relaxed(self, given: int, barred: int) -> _Branch | None:
+        search, chosen, closed = self.search, given, given | barred
+        for group in search.separate_needed:
+            if not group & chosen:
+                if not group & ~closed:
+                    return None
+                chosen |= 1 << max(_members(group & ~closed), key=self.margins.__getitem__)
+                closed |= group
+                self.effort += group.bit_count()
+        size = chosen.bit_count()
+        for label in self.order:
+            self.effort += 1
+            if size >= self.most or self.margins[label] + TOO_FEW * (size < self.fewest) <= 0:
+                break
+            if not closed >> label & 1:
+                chosen, closed, size = chosen | 1 << label, closed | search.separate_group[label], size + 1
+        value = sum(self.margins[label] for label in _members(chosen))
+        value += TOO_FEW * min(size, self.fewest) - TOO_MANY * max(0, size - self.most)
+        return _Branch(value, chosen, given, barred)
+
+    def _repairs(self, branch: _Branch) -> list[tuple[int, int]] | None:
+        """For one broken constraint, the labels to add and to bar in each branch. None if no constraint is broken."""
+        chosen, search = branch.chosen, self.search
+        for label in sorted(_members(chosen), key=self.margins.__getitem__, reverse=True):
+            parents = search.parents.get(label, 0)
+            if parents and not parents & chosen:
+                return [(0, parents), *self._each_of(parents & ~branch.barred)]
+            if search.excluded_by[label] & chosen:
+                return [(1 << label, 0), (0, 1 << label)]
+        for group, exactly_one in search.groups:
+            if exactly_one and not group & chosen:
+                return self._each_of(group & ~branch.barred)
+        return None
+
+    @staticmethod
+    def _each_of(labels: int) -> list[tuple[int, int]]:
+        """Each label as the first of them to be had, so that no set lies in two branches."""
+        return [(1 << label, labels & ((1 << label) - 1)) for label in _members(labels)]

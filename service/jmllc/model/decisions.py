@@ -1,20 +1,217 @@
-"""From scores to probabilities and lists of labels. Every route, command and measure reads its answers from here."""
+"""From scores to probabilities, lists of labels and accepted tags. Every route, command and measure reads these."""
 
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from itertools import product
+from numbers import Real
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 
 from jmllc.core.arrays import Array, sigmoid
 from jmllc.core.targets import Targets
-from jmllc.errors import RetrainError
-from jmllc.model.choice import AS_TRAINED, Choice
-from jmllc.model.constraints import Constraints
-from jmllc.model.dependence import Dependence
-from jmllc.model.likeliest import KNOWN, TOO_MANY, WIDEST_MARGIN, SetSearch
-from jmllc.model.promise import USUAL_TARGET, Promise, Scope
+from jmllc.errors import InputError, RetrainError, option
+from jmllc.model.cells import names_in
+from jmllc.model.constraints import KNOWN, TOO_MANY, WIDEST_MARGIN, Constraints, SetSearch
 from jmllc.model.scorer import Scores
+from jmllc.options import Option
+
+Scope = Literal["each", "overall"]  # what the target holds for: each label's accepted tags, or all of them together
+SCOPES: tuple[Scope, ...] = get_args(Scope)
+LOWEST_TARGET, HIGHEST_TARGET = 0.5, 0.99
+TARGETS = np.linspace(LOWEST_TARGET, HIGHEST_TARGET, 99)
+CARD_TARGETS = (0.8, 0.9, 0.95, 0.99)
+USUAL_TARGET = 0.9  # of a summary
+ASSUMES = (
+    "The promise holds for rows like the training rows, whose tags are taken to be right and complete. It is about "
+    "accepted tags in the long run, and not about any one tag. Where it is for all tags together, a rare label may be "
+    "below the target. If the rows or the meaning of a tag change, check it again with `jmllc evaluate --precision`."
+)
+
+OTHERS = "*"  # among thresholds by label
+THRESHOLD_HELP = (
+    "List labels with at least this probability. One for each label leaves the others as they were trained."
+)
+EXCLUDE_HELP = "Never list these labels."
+
+TERMS = 11
+DIRECTIONS = (1, -1)  # evidence for a label and evidence against it are weighed apart
+
+
+# A promised precision: for each target, how sure a model must be to accept a tag, and to pass a row without review.
+
+
+def row_confidence(logits: Array, listed: Array, measured: Array) -> Array:
+    """The log of the probability that a row has just its listed labels, if they were independent."""
+    return np.asarray(-np.logaddexp(0, np.where(listed, -logits, logits)) @ measured)
+
+
+def _step(precision: float) -> int:
+    """A target between two steps takes the higher."""
+    return int(TARGETS.searchsorted(precision - 1e-9))
+
+
+@dataclass(frozen=True)
+class Promise:
+    """A cut is the lowest value that qualifies, or infinity. Models in format 2 have only the first two fields."""
+
+    cuts: Array  # (targets, L), of logits, for each label's own promise
+    expects_labels: bool = False  # Format 2 stored this. Nothing reads it.
+    overall_cuts: Array | None = None  # (targets, L)
+    row_cuts: Array | None = None  # (scopes, targets, 2), of confidence: for rows with no label, and with some
+    measured: Array | None = None  # (L,): 1 for the labels that some training row was checked for
+
+    def cuts_for(self, precision: float, scope: Scope) -> Array:
+        """Return each label's cut. Format 2 has only those of `each`, which keep the `overall` promise too."""
+        cuts = self.cuts if scope == "each" or self.overall_cuts is None else self.overall_cuts
+        return np.asarray(cuts[_step(precision)])
+
+    def withdrawn(self, lowest: Mapping[Scope, float]) -> "Promise":
+        """Return a promise that accepts no tag and passes no row, from each scope's `lowest` target upwards."""
+        assert self.overall_cuts is not None
+        assert self.row_cuts is not None
+        cuts, row_cuts = {"each": self.cuts.copy(), "overall": self.overall_cuts.copy()}, self.row_cuts.copy()
+        for scope, target in lowest.items():
+            cuts[scope][_step(target) :] = row_cuts[SCOPES.index(scope), _step(target) :] = np.inf
+        return replace(self, cuts=cuts["each"], overall_cuts=cuts["overall"], row_cuts=row_cuts)
+
+    def passes(self, logits: Array, listed: Array, precision: float, scope: Scope) -> Array:
+        """The rows that are likely enough to have no label missing, should all their listed ones be accepted."""
+        if self.row_cuts is None or self.measured is None:  # Format 2 never measured whole rows.
+            return np.zeros(len(listed), bool)
+        tagged = listed.any(axis=1)
+        untagged_cut, tagged_cut = self.row_cuts[SCOPES.index(scope), _step(precision)]
+        return np.asarray(row_confidence(logits, listed, self.measured) >= np.where(tagged, tagged_cut, untagged_cut))
+
+
+# A caller's options for which labels are listed. They never change the vector.
+
+
+class ByLabel(dict[str, float]):
+    """Hashable, since requests with equal options are scored together. It is never changed."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+def _probability(given: Any) -> float:
+    if isinstance(given, bool) or not isinstance(given, Real) or not 0 <= float(given) <= 1:
+        raise ValueError("give a number from 0 to 1, or one for each of some labels.")
+    return float(given)
+
+
+def parsed_threshold(given: Any) -> float | ByLabel:
+    """From a number, a mapping, or a text such as `0.5` or `billing=0.3,login=0.6`."""
+    if isinstance(given, str):
+        try:
+            pairs = (item.rpartition("=") for item in names_in(given))
+            given = (
+                json.loads(given)
+                if given.startswith("{")
+                else {name.strip() or OTHERS: float(value) for name, _, value in pairs}
+            )
+        except ValueError:
+            raise ValueError("give a number from 0 to 1, or LABEL=NUMBER for each of some labels.") from None
+        given = given[OTHERS] if list(given) == [OTHERS] else given or None
+    if isinstance(given, Mapping):
+        return ByLabel({str(name): _probability(value) for name, value in given.items()})
+    return _probability(given)
+
+
+def parsed_names(given: str | Iterable[Any]) -> tuple[str, ...]:
+    return tuple(names_in(given) if isinstance(given, str) else map(str, given))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    threshold: Annotated[
+        float | Mapping[str, float] | None,
+        Option(
+            THRESHOLD_HELP + " As 0.5, or as billing=0.3,login=0.6.",
+            parse=parsed_threshold,
+            repeatable=True,
+            metavar="PROBABILITY",
+            in_python="It may be a dict.",
+        ),
+    ] = None
+    top_k: Annotated[int | None, Option("Then list at most this many.", least=1)] = None
+    min_labels: Annotated[int | None, Option("Then list at least this many.", least=0)] = None
+    exclude: Annotated[
+        Sequence[str] | None, Option(EXCLUDE_HELP, parse=parsed_names, repeatable=True, metavar="LABELS")
+    ] = None
+    precision: Annotated[
+        float | None,
+        Option("Say which labels are safe to apply at this precision.", least=LOWEST_TARGET, most=HIGHEST_TARGET),
+    ] = None
+    promise: Annotated[
+        Scope | None,
+        Option("Whether the precision holds for all tags overall, which is the default, or for each label."),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.promise == "overall" and self.precision is None:
+            raise InputError(option("promise", "overall") + " needs a " + option("precision") + ".")
+        if self.precision is not None and self.promise is None:
+            object.__setattr__(self, "promise", "overall")
+
+
+AS_TRAINED = Choice()
+
+
+# How the labels that a row is known to have, or to lack, move the log-odds of its others.
+
+
+def _added_in_squares(table: Array, direction: int, row_weights: Array) -> Array:
+    """The table's entries of one sign. Known labels are often redundant, so a plain sum would overstate them."""
+    return np.asarray(direction * np.sqrt(row_weights @ np.maximum(direction * table, 0) ** 2))
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """Each table's [k, l] is the log of how far l's odds exceeded what was expected, on held-out rows."""
+
+    if_true: Array  # on those with k, against the model's odds
+    if_false: Array  # on those without k
+    together: Array  # on those with k, against l's base rate
+    base_logits: Array
+    weights: Array  # of the `terms`
+
+    def terms(self, logits: Array, known: Targets) -> list[Callable[[], Array]]:
+        """A function for each kind of evidence, which gives (n, L). An unexpected known label counts for more."""
+        true, false = (np.flatnonzero(cells.any(axis=0)) for cells in (known.positive, known.negative))
+        had = known.positive[:, true].astype(np.float32)
+        missed = had * sigmoid(-logits[:, true]).astype(np.float32)
+        expected = (known.negative[:, false] * sigmoid(logits[:, false])).astype(np.float32)
+        kinds = product((self.if_true[true], self.together[true]), DIRECTIONS, (had, missed**2))
+        return [
+            *(partial(_added_in_squares, *kind) for kind in kinds),
+            lambda: expected @ self.if_false[false],
+            # Part of a label's probability came from correlated labels that have turned out to be absent.
+            lambda: -_added_in_squares(self.if_true[false], 1, expected),
+            # Where the model missed one of a row's labels, the others move towards their base rates.
+            lambda: missed.max(axis=1, keepdims=True, initial=0) * (self.base_logits - logits),
+        ]
+
+    def shifts(self, logits: Array, known: Targets) -> Array:
+        """What to add to the logits."""
+        shifts = np.zeros(logits.shape)
+        if self.weights.any():
+            for weight, term in zip(self.weights, self.terms(logits, known), strict=True):
+                if weight:
+                    shifts += weight * term()
+        return shifts
+
+    def contrasts(self) -> Array:
+        """[k, l]: l's log-odds when k is true, less those when it is false, in a row with base rates for chances."""
+        each = np.eye(len(self.base_logits), dtype=bool)
+        logits = np.broadcast_to(self.base_logits, each.shape)
+        having, lacking = (self.shifts(logits, Targets(each & value, each)) for value in (True, False))
+        return np.asarray(having - lacking)
+
+
+# From scores to probabilities and lists of labels. Every route, command and measure reads its answers from here.
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,9 @@ from zlib import crc32
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, as_dense, is_sparse, row_of_entries
-from jmllc.model.blocks.text import folded
-from jmllc.model.blocks.words import KANA_AND_HAN, UNSPACED, telling_words
-from jmllc.model.inputs.cells import loose_spelling
-from jmllc.model.inputs.schema import Rows
+from jmllc.model.cells import loose_spelling
+from jmllc.model.schema import Rows
+from jmllc.model.words import KANA_AND_HAN, UNSPACED, folded, telling_words
 
 OPENING = 600  # the characters of a text that are looked at
 PHRASE_WORDS = 5

@@ -1,29 +1,48 @@
-"""All that is needed to encode, score and decide. The library, the commands and every route go through it."""
+"""A fitted model, which encodes, scores and decides, and what its callers may rely on and see."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 
 from jmllc.core.arrays import Array, as_dense, slices
 from jmllc.core.targets import Targets
-from jmllc.errors import UnknownLabelError, suggestion
-from jmllc.model.blocks.encoder import Encoder
-from jmllc.model.catalogue import Catalogue
-from jmllc.model.choice import AS_TRAINED, OTHERS, Choice
-from jmllc.model.decisions import Calibration, Decisions, Postprocessing
+from jmllc.errors import InputError, RetrainError, UnknownLabelError, listed, quoted, suggestion
+from jmllc.model import cells
+from jmllc.model.card import Card, PartialRecipe, Recipe
+from jmllc.model.card_text import card_html
+from jmllc.model.catalogue import Catalogue, changes
+from jmllc.model.decisions import (
+    AS_TRAINED,
+    OTHERS,
+    Calibration,
+    Choice,
+    Decisions,
+    Postprocessing,
+    parsed_names,
+    parsed_threshold,
+)
+from jmllc.model.encoding import Encoder
 from jmllc.model.familiarity import Gaps, Spread, Wording
-from jmllc.model.inputs import cells
-from jmllc.model.inputs.reading import Reading
-from jmllc.model.inputs.records import from_anything
-from jmllc.model.inputs.schema import Rows, Schema
-from jmllc.model.scorer import Scorer, Scores
-from jmllc.model.single_precision import SinglePrecision
-from jmllc.problems import quoted
+from jmllc.model.reading import Reading
+from jmllc.model.records import from_anything
+from jmllc.model.schema import Rows, Schema
+from jmllc.model.scorer import Scorer, Scores, SinglePrecision
+from jmllc.old_pickles import become_public_model
 
 ROWS_AT_A_TIME = 2048
+
+Statements = Sequence[Mapping[str, Any] | None]
+
+CorrelationKind = Literal["learned", "cooccurrence", "residual", "conditional"]
+
+_QUOTATION = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1).)*\1""")
+
+
+# All that is needed to encode, score and decide. The library, the commands and every route go through it.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -174,3 +193,228 @@ def with_ids(records: list[dict[str, Any]], ids: list[Any] | None) -> list[dict[
     if ids is None:
         return records
     return [record if given is None else {"id": given, **record} for given, record in zip(ids, records, strict=True)]
+
+
+# What a caller says is already known of each row's labels: for each row, a mapping from names to true or false.
+
+
+class KnownError(InputError):
+    """`kind` is stable."""
+
+    def __init__(self, kind: str, problem: str, row: int) -> None:
+        self.kind, self.row = kind, row
+        super().__init__(f"known, row {row}: {problem}")
+
+
+def check_known(statements: Statements, model: Predictor) -> None:
+    for row, said in enumerate(statements):
+        if said is not None and not isinstance(said, Mapping):
+            raise KnownError("invalid_option", 'write an object such as {"billing": true, "crash": false}.', row)
+        for name, value in (said or {}).items():
+            try:
+                model.places_of(name)
+            except UnknownLabelError as error:
+                raise KnownError("unknown_label", str(error), row) from None
+            if value is not None and not isinstance(value, bool | np.bool_):
+                raise KnownError("invalid_option", f"{quoted(name)} must be true or false.", row)
+
+
+def known_targets(statements: Statements, model: Predictor) -> Targets:
+    """Of statements that have been checked."""
+    places, catalogue = model.label_places, model.catalogue
+    positive, known = np.zeros((2, len(statements), len(places)), bool)
+    for row, said in enumerate(statements):
+        truths = catalogue.truths(said) if said and catalogue.successors else said or {}
+        values = {places[name]: value for name, value in truths.items() if value is not None and name in places}
+        known[row, list(values)], positive[row, list(values)] = True, list(values.values())
+    return Targets(positive, known)
+
+
+# A fitted model, as `jmllc.train` and `jmllc.load` return it.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Predictor):
+    card: Card
+    recipe: Recipe | PartialRecipe
+    version: str = "unsaved"
+
+    def __repr__(self) -> str:
+        return f"<jmllc model {self.version}: {len(self.schema.features)} features, {len(self.label_names)} labels>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """For a cluster's workers. It gives no state, so that only release 0.1.0's pickles reach `__setstate__`."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        become_public_model(self, state)
+
+    def _repr_html_(self) -> str:
+        return card_html(self.version, self.card)
+
+    def _decisions(self, X: Any, choice: Choice = AS_TRAINED, known: Statements | None = None) -> Decisions:
+        self.check(choice, known is not None)
+        rows = self.rows(X)
+        return self.decide(self.score(rows), choice, None if known is None else self._known(known, len(rows)))
+
+    def _known(self, statements: Statements, rows: int) -> Targets:
+        if not isinstance(statements, list | tuple) or len(statements) != rows:
+            raise InputError(f"known must be a list with a dict for each of the {rows:,} rows.")
+        check_known(statements, self)
+        return known_targets(statements, self)
+
+    def predict(self, X: Any) -> Array:
+        """sign(f(x)) as ±1, with a column for each of `label_names`.
+
+        Args:
+            X: An array, a sparse matrix, a data frame, or a list of rows that are dicts, lists or texts.
+        """
+        return self._decisions(X).vector
+
+    def decision_function(self, X: Any) -> Array:
+        """The scores f(x).
+
+        Args:
+            X: Rows, as `predict` takes them.
+        """
+        return self._decisions(X).scores.values
+
+    def predict_proba(self, X: Any, *, known: Statements | None = None) -> Array:
+        """Each label's calibrated probability.
+
+        Args:
+            X: Rows, as `predict` takes them.
+            known: For each row, a dict from the labels that are already known to True or False.
+        """
+        return self._decisions(X, known=known).probabilities
+
+    def predict_labels(
+        self,
+        X: Any,
+        *,
+        threshold: float | Mapping[str, float] | None = None,
+        top_k: int | None = None,
+        min_labels: int | None = None,
+        exclude: str | Sequence[str] | None = None,
+        known: Statements | None = None,
+    ) -> list[list[str]]:
+        """The names of each row's labels, likeliest first.
+
+        Args:
+            X: Rows, as `predict` takes them.
+            threshold: List the labels with at least this probability, in place of the trained thresholds. A dict
+                gives one for each label that it names.
+            top_k: Then list at most this many.
+            min_labels: Then list at least this many.
+            exclude: Never list these labels.
+            known: For each row, a dict from the labels that are already known to True or False.
+        """
+        threshold = parsed_threshold(threshold) if isinstance(threshold, Mapping) else threshold
+        choice = Choice(
+            threshold=threshold,
+            top_k=top_k,
+            min_labels=min_labels,
+            exclude=None if exclude is None else parsed_names(exclude),
+        )
+        return self.labels(self._decisions(X, choice, known))
+
+    @cached_property
+    def _conditional(self) -> Array:
+        if self.postprocessing.dependence is None:
+            raise RetrainError("use known labels")
+        return self.postprocessing.dependence.contrasts()
+
+    def correlations(self, kind: CorrelationKind = "learned") -> Array:
+        """A label × label matrix.
+
+        Args:
+            kind: "learned" for S, "cooccurrence" for the training labels' correlations, "residual" for those
+                of the held-out errors, or "conditional" for how far knowing a label moves another's log-odds.
+        """
+        if kind == "conditional":
+            return self._conditional
+        matrices = {"learned": self.S, "cooccurrence": self.cooccurrence, "residual": self.residual}
+        if kind not in matrices:
+            raise InputError(f"kind must be one of {', '.join(get_args(CorrelationKind))}")
+        return matrices[kind]
+
+
+# What a change of model would break for the programs that call the service.
+
+
+def _declared(old: Model, new: Model) -> list[str]:
+    """The old model's labels that the new one's catalogue retires, or turns into labels that it has."""
+    changed = {name: new.catalogue.current(name) for name in new.catalogue.changed(old.label_names)}
+    return [name for name, now in changed.items() if not now or any(label in new.label_places for label in now)]
+
+
+def _withdrawn(old: Model, new: Model) -> list[str]:
+    """The labels that only corrections had given it, which have since been forgotten, retracted or changed."""
+    before, after = (model.card["data"].get("feedback") for model in (old, new))
+    brought = before["new_labels"] if before and after else []
+    return [name for name in brought if name not in new.label_places and new.catalogue.current(name) == (name,)]
+
+
+def declared_changes(old: Model, new: Model) -> str | None:
+    """They are meant, and clients must still follow them."""
+    names, withdrawn = _declared(old, new), _withdrawn(old, new)
+    said = [changes(new.catalogue, names, 30), withdrawn and f"no correction has {listed(withdrawn, 30)} any more"]
+    if not any(said):
+        return None
+    return (
+        f"Clients of {old.version} that look for these labels in its answers, or for any label by its position, must "
+        f"change for {new.version}: {'; '.join(str(part) for part in said if part)}."
+    )
+
+
+def breaking_changes(old: Model, new: Model) -> list[str]:
+    before, after = old.schema, new.schema
+    declared = {*_declared(old, new), *_withdrawn(old, new)}
+    shared = [name for name in before.names if name in after.places]
+    accepted = after.other_names.union(after.names)
+    by_index = bool(before.index_range and after.index_range)  # which are in use changes with every file
+    breaks = {
+        "features removed": [
+            n for n in before.names if n not in after.places and not (by_index and after.passes_over(n))
+        ],
+        "features added": [] if by_index else [name for name in after.names if name not in before.places],
+        "features of another type": [n for n in shared if before.places[n][0].kind != after.places[n][0].kind],
+        "columns no longer accepted": sorted(before.other_names - accepted - {*old.reading.labels.columns, "labels"}),
+        "id no longer echoed": [before.id_column] if before.id_column and before.id_column != after.id_column else [],
+        "labels removed": [name for name in old.label_names if name not in new.label_places and name not in declared],
+    }
+    found = [f"{change}: {listed(names)}" for change, names in breaks.items() if names]
+    if shared != [name for name in after.names if name in before.places]:
+        found.append("features reordered")
+    if before.sparse and not after.sparse:
+        found.append("an absent feature no longer means 0")
+    return found
+
+
+# A model's description without anything that was copied from a training row, for callers who may not see those.
+
+
+def public_schema(schema: Schema) -> Schema:
+    """Return the features without their categories. The medians of numbers stay, and a text's example is our own."""
+    features = [
+        replace(feature, typical=None, categories=[]) if feature.type in ("category", "set") else feature
+        for feature in schema.features
+    ]
+    return replace(schema, features=features)
+
+
+def public_card(model: Model) -> Card:
+    """Return the card without rows' ids, and without the messages that quote anything but a label or a column."""
+    names = set(map(quoted, [*model.label_names, *model.schema.names, *model.schema.other_names]))
+
+    def is_public(text: str) -> bool:
+        return all(found[0] in names for found in _QUOTATION.finditer(text))
+
+    card: dict[str, Any] = dict(model.card)
+    kept = [at for at, text in enumerate(card["warnings"]) if is_public(text)]
+    card |= {key: [card[key][at] for at in kept] for key in ("warnings", "problems") if key in card}
+    if "rules" in card:
+        card["rules"] = card["rules"] | {"breaking": []}
+    if card["test"]:
+        card["test"] = card["test"] | {"notes": list(filter(is_public, card["test"].get("notes", [])))}
+    return cast(Card, card)

@@ -1,18 +1,91 @@
-"""f(x) = k(x) αS + bS for encoded rows."""
+"""Compute f(x) = k(x) αS + bS for encoded rows, dense or sparse."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms, with_entries
-from jmllc.core.kernels import Kernel, separations
-from jmllc.model.inverted_index import InvertedIndex
+from jmllc.core.arrays import Array, Matrix, as_sparse, is_sparse, row_of_entries, slices, squared_norms, with_entries
+from jmllc.core.kernels import FEW_ROWS, Kernel, manhattan_distances, separations
+
+COMMON_SHARE = 0.1  # of the support rows. A column that more of them use is quicker as a dense one.
+SHARED_ENTRIES = 2**18  # at a time
 
 BLOCK_ENTRIES = 2**19  # the most kernel values at a time: a few megabytes, whatever the number of rows
 CACHED_ENTRIES = 2**16  # as many as stay in a core's cache from one pass to the next
 REACH = 1e145  # coordinates are cut off where their squares would overflow. The kernel is 0 long before.
 SINGLE_REACH = 1e15  # the same for float32
+
+NEAR = 0.01  # a squared distance, in units, below which a root would magnify its rounding error too much
+UFUNC_BUFFER = 128  # NumPy copies operands whose rows are shorter than its buffer, which costs more than it saves
+
+
+# Sparse support rows indexed by column, so that scoring a row reads only the columns that it uses.
+
+
+@dataclass(frozen=True)
+class InvertedIndex:
+    manhattan: bool  # whether separations are L1 distances, or squared Euclidean ones
+    places: Array  # each column's place among the common ones, or −1
+    common: Array  # (common columns, m)
+    rare: Matrix  # (d, m), with nothing in the common columns
+    lengths: Array  # each support row's separation from the origin; for L1, in the rare columns alone
+
+    @classmethod
+    def of(cls, support: Matrix, manhattan: bool, dtype: type) -> Self:
+        from scipy.sparse import safely_cast_index_arrays
+
+        rare = support.T.tocsr().astype(dtype, copy=False)
+        if rare.nnz < 2**31:
+            rare.indices, rare.indptr = safely_cast_index_arrays(rare, np.int32)
+        counts = np.diff(rare.indptr)
+        is_common = counts > COMMON_SHARE * support.shape[0]
+        common = rare[is_common].toarray("F" if manhattan else "C")
+        rare.data[np.repeat(is_common, counts)] = 0
+        rare.eliminate_zeros()
+        lengths = (
+            np.bincount(rare.indices, np.abs(rare.data), support.shape[0]) if manhattan else squared_norms(support)
+        )
+        return cls(manhattan, np.where(is_common, is_common.cumsum() - 1, -1), common, rare, lengths.astype(dtype))
+
+    def separations(self, X: Matrix, values: Array) -> Array:
+        """For rows with the pattern of X and these values, which have the index's type."""
+        rows, places = row_of_entries(X), self.places[X.indices]
+        is_common = places >= 0
+        D = self._in_common(rows[is_common], places[is_common], values[is_common], X.shape[0])
+        lengths = np.bincount(rows, np.abs(values) * ~is_common if self.manhattan else values**2, len(D))
+        D += lengths.astype(D.dtype)[:, None]
+        D += self.lengths
+        shared = np.bincount(rows, self.rare.indptr[X.indices + 1] - self.rare.indptr[X.indices])
+        for part in slices(len(D), int(SHARED_ENTRIES // shared.max(initial=1))):
+            pointers = X.indptr[part.start : part.stop + 1]
+            entries = slice(pointers[0], pointers[-1])
+            D[part] -= self._overlaps(X.indices[entries], values[entries], pointers - pointers[0])
+        return np.asarray(np.maximum(D, 0, out=D))
+
+    def _in_common(self, rows: Array, places: Array, values: Array, count: int) -> Array:
+        """‖x − v‖₁, or else −2x·v, over the common columns."""
+        shape = count, len(self.common)
+        if count <= FEW_ROWS and not self.manhattan:  # which then read only the columns that they use
+            return np.asarray(
+                as_sparse((-2 * values, places, rows.searchsorted(range(count + 1))), shape) @ self.common
+            )
+        dense = np.zeros(shape, values.dtype)
+        dense[rows, places] = values
+        return manhattan_distances(dense, self.common.T) if self.manhattan else np.asarray(-2 * dense @ self.common)
+
+    def _overlaps(self, columns: Array, values: Array, pointers: Array) -> Array:
+        """What the rare columns that some rows share with each support row take off the sum of their lengths."""
+        found = self.rare[columns]
+        x, v = np.repeat(2 * values, np.diff(found.indptr)), found.data
+        x = np.minimum(np.abs(x), 2 * np.abs(v)) * (x * v > 0) if self.manhattan else np.multiply(x, v, out=x)
+        # Entries in the same place are added up as the array is made dense.
+        pairs = as_sparse((x, found.indices, found.indptr[pointers]), (len(pointers) - 1, len(self.lengths)))
+        return np.asarray(pairs.toarray())
+
+
+# f(x) = k(x) αS + bS for encoded rows.
 
 
 @dataclass(frozen=True)
@@ -86,3 +159,67 @@ class Scorer:
         if self.familiar is None:
             return None
         return np.asarray((nearest > self.familiar.farthest) | (squared_norms(X) < self.familiar.shortest))
+
+
+# A faster copy of a dense kernel scorer, in float32.
+
+
+@dataclass(frozen=True)
+class SinglePrecision:
+    unit: float  # the length in which the kernel is exp(−separation), or exp(−√separation) if it is exponential
+    # A column for each support row v: [2v, −‖v‖², −1], so that one product gives −‖u − v‖², or v for L1 distances.
+    table: Array
+    typical: float  # taken from the kernel values, since rounding errors grow with the size of what is summed
+    coef: Array  # float64 where it is so large that the kernel values must be too. Separations are still float32.
+    intercept: Array
+
+    @classmethod
+    def of(cls, scorer: Scorer, coef_type: type = np.float32) -> Self:
+        assert scorer.support is not None
+        kernel, some = scorer.kernel, scorer.support[:: 1 + len(scorer.support) // 200]
+        unit = kernel.sigma * (2**0.5 if kernel.name == "rbf" else 1)
+        typical, (count, width) = float(np.float32(kernel.between(some, some).mean())), scorer.support.shape
+        table = np.full((width if kernel.name == "laplacian" else width + 2, count), -1, np.float32)
+        for rows in slices(count, BLOCK_ENTRIES // width):
+            V = scorer.support[rows] / unit
+            table[: width + 1, rows] = V.T if kernel.name == "laplacian" else np.vstack([2 * V.T, -squared_norms(V)])
+        intercept = scorer.intercept + typical * scorer.coef.sum(axis=0)
+        return cls(unit, table, typical, scorer.coef.astype(coef_type), intercept)
+
+    def score(self, X: Array, exact: Scorer) -> Scores:
+        name = exact.kernel.name
+        U = np.ones((len(X), X.shape[1] + 2), np.float32)
+        U[:, :-2] = np.maximum(np.minimum(X * (1 / self.unit), SINGLE_REACH), -SINGLE_REACH)
+        U[:, -1] = squared_norms(U[:, :-2])
+        values, largest = np.empty((len(X), len(self.intercept))), np.empty(len(X))
+        for rows in slices(len(X), block_rows(len(self.coef), X.shape[1])):
+            K = self._less_manhattan(U[rows, :-2]) if name == "laplacian" else U[rows] @ self.table
+            largest[rows] = K.max(axis=1)
+            if name == "exponential":
+                self._take_roots(K, X[rows], exact.support)
+            K = K.astype(self.coef.dtype, copy=False)
+            np.exp(K, out=K)
+            K -= self.typical
+            values[rows] = K @ self.coef
+        nearest = largest * -(self.unit if name == "laplacian" else self.unit**2)
+        return Scores(values + self.intercept, exact.unfamiliar(X, nearest))
+
+    def _less_manhattan(self, U: Array) -> Array:
+        """−‖u − v‖₁, for as many rows and columns at a time as stay in the cache."""
+        width, count = self.table.shape
+        K, minus_ones = np.zeros((len(U), count), np.float32), np.full(width, -1, np.float32)
+        with np.errstate():  # which also restores the buffer's size
+            np.setbufsize(UFUNC_BUFFER)
+            for columns in slices(width, 2 * CACHED_ENTRIES // count):
+                table = self.table[columns, None]
+                for rows in slices(len(U), 2 * CACHED_ENTRIES // table.size):
+                    gaps = np.subtract(table, U[rows, columns].T[:, :, None], order="C").reshape(len(table), -1)
+                    K[rows] += (minus_ones[columns] @ np.abs(gaps, out=gaps)).reshape(-1, count)
+        return K
+
+    def _take_roots(self, K: Array, X: Array, support: Matrix) -> None:
+        """Turn −‖u − v‖² into −‖u − v‖, measuring the nearest pairs again in float64."""
+        rows, columns = np.divmod(np.flatnonzero(K > -NEAR), K.shape[1])
+        for part in slices(len(rows), CACHED_ENTRIES // X.shape[1]):
+            K[rows[part], columns[part]] = squared_norms(X[rows[part]] - support[columns[part]]) / self.unit**2
+        np.negative(np.sqrt(np.abs(K, out=K), out=K), out=K)

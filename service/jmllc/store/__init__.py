@@ -1,1 +1,1 @@
-"""Models on disk."""
+"""Models on disk, in numbered versions."""

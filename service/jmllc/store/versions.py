@@ -1,4 +1,4 @@
-"""The store: immutable versions, the CURRENT pointer and the history of promotions.
+"""The store: immutable versions, the job that made each, the CURRENT pointer and the history of promotions.
 
 Readers take no lock and need write nothing, so a store can be mounted read-only. Writers hold one lock, and every
 change becomes visible through a rename of something already synced.
@@ -10,23 +10,156 @@ import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from jmllc.errors import StoreError
-from jmllc.model.inputs.identity import digest
-from jmllc.model.model import Model
-from jmllc.problems import quoted
-from jmllc.store.files import read_model, write_model
-from jmllc.store.folders import check_is_one_store
-from jmllc.store.job import SavedJob, read_job, write_database, write_job
+from jmllc.errors import InputError, StoreError, quoted, use
+from jmllc.model.predictor import Model
+from jmllc.model.schema import digest
+from jmllc.store.model_file import read_model, write_model
+
+JOB_FILE = "job.json"  # in a version's folder
+DATABASE_FILE = "DATABASE"
+BESIDE = "/./"  # in a saved path, follows the folder that held the store
+TAUGHT_DATABASE = "feedback.db"  # where `jmllc teach` keeps its work, unless it is told otherwise
+
+# Such a name is safe in a path, an address and a page.
+PLAIN_NAME = re.compile(r"\w[\w .-]*")
+NAMING_RULE = "A store's name has only letters, digits, spaces and _ . -, and starts with a letter, a digit or _."
+PLACEHOLDER = "{model}"  # in a path or an address, for each store's name
 
 MODEL_FILE = "model.joblib"
 VERSION = re.compile(r"v[1-9][0-9]{0,17}")
 UNFINISHED = ".unfinished-"
 OLDER = "older-"  # starts the identity of a store that was made before stores had one
+
+
+# What a store remembers beside its models: the job that made each version, and its feedback database.
+
+
+@dataclass(frozen=True)
+class SavedJob:
+    """The files and options that a version was trained with."""
+
+    files: list[str] | None = None  # None where they were frames, or an earlier release did not record them
+    options: dict[str, Any] = field(default_factory=dict)
+    database: str | None = None  # its address with no password, or "" if the job dropped the store's on purpose
+
+
+@dataclass(frozen=True)
+class SavedDatabase:
+    """The feedback database that belongs to a store."""
+
+    address: str | None = None  # with no password
+    identity: str | None = None  # None until it holds anything
+
+
+def saved_path(root: Path, path: str | os.PathLike[str]) -> str:
+    """Spell a path so that it is found from any folder, and moves with the store if it lies inside or beside it."""
+    whole, folder = Path(os.path.abspath(path)), Path(os.path.abspath(root))
+    if whole.is_relative_to(folder):
+        return f"./{whole.relative_to(folder).as_posix()}"
+    if whole.is_relative_to(project := folder.parent) and project != project.parent:
+        return f"{project}{BESIDE}{whole.relative_to(project).as_posix()}"
+    return str(whole)
+
+
+def restored_path(root: Path, saved: str) -> str:
+    """Undo `saved_path`, relative to the working folder where the path lies inside that."""
+    path = root.absolute() / saved if saved.startswith("./") else Path(saved)
+    if not path.is_absolute():  # a database's URL, or a word such as `auto`
+        return saved
+    beside = saved.partition(BESIDE)[2]
+    if beside and os.path.exists(moved := Path(os.path.abspath(root)).parent / beside):
+        path = moved
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _read(path: Path, kind: type[Any]) -> Any:
+    try:
+        return kind(**json.loads(path.read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, TypeError) as error:
+        raise StoreError(
+            f"cannot read {path}: {error}.", "restore it", "delete it, and give its settings again"
+        ) from None
+
+
+def _write(path: Path, record: SavedJob | SavedDatabase) -> None:
+    """The draft's name is its own, since the service writes without the store's lock."""
+    draft = path.with_name(f".{path.name}-{secrets.token_hex(4)}")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(json.dumps(asdict(record), indent=2) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def read_job(folder: Path) -> SavedJob | None:
+    """Return the job of the version in this folder, or None if it was stored without one."""
+    job: SavedJob | None = _read(folder / JOB_FILE, SavedJob)
+    return job
+
+
+def write_job(folder: Path, job: SavedJob) -> None:
+    """Record the job of the version in this folder."""
+    _write(folder / JOB_FILE, job)
+
+
+def read_database(root: Path) -> SavedDatabase:
+    """Return the store's database. An earlier release recorded none, but its `teach` left one in the store."""
+    if saved := _read(root / DATABASE_FILE, SavedDatabase):
+        return SavedDatabase(saved.address and restored_path(root, saved.address), saved.identity)
+    return SavedDatabase(str(root / TAUGHT_DATABASE) if (root / TAUGHT_DATABASE).is_file() else None)
+
+
+def write_database(root: Path, address: str | None, identity: str | None) -> None:
+    """Record which database belongs to the store. `address` has no password, and is no plain relative path."""
+    is_path = address and os.path.isabs(address)
+    _write(root / DATABASE_FILE, SavedDatabase(saved_path(root, address) if address and is_path else address, identity))
+
+
+# A folder of stores, each of which goes by its own folder's name.
+
+
+def store_names(folder: Path) -> tuple[list[str], list[str]]:
+    """Those of the stores, and of the other folders that are not hidden."""
+    try:
+        with os.scandir(folder) as entries:
+            names = sorted(one.name for one in entries if one.is_dir(follow_symlinks=False) or os.path.isdir(one))
+    except OSError as error:
+        raise StoreError(f"cannot read the folder of stores {folder}: {error.strerror}.") from None
+    if os.path.isfile(folder / "CURRENT"):
+        raise StoreError(f"{folder} is one store, not a folder of them.", use(store=str(folder)))
+    plain = list(filter(PLAIN_NAME.fullmatch, names))
+    return plain, sorted({name for name in names if not name.startswith(".")}.difference(plain))
+
+
+def check_pattern(path: str) -> None:
+    """Some models may have no such file, so a slip in a path for all of them would otherwise pass unseen."""
+    if other := re.search(r"\{\w*\}", path.replace(PLACEHOLDER, "")):
+        raise InputError(f"{path} has {other[0]}, but only {PLACEHOLDER} stands for a model's name.")
+    if not os.path.isdir(folder := os.path.dirname(os.path.expanduser(path.partition(PLACEHOLDER)[0])) or "."):
+        raise InputError(f"there is no folder {folder}, for {path}.")
+
+
+def check_is_one_store(root: Path) -> None:
+    """For one that has no model."""
+    if inner := min(root.glob("*/CURRENT"), default=None):
+        cure = (
+            f"name one of them, such as {inner.parent}, or give it to `jmllc serve --stores` or `jmllc learn --stores`"
+        )
+        raise StoreError(f"{root} has no current model, but is a folder of stores.", cure)
+
+
+# The store: immutable versions, the CURRENT pointer and the history of promotions.
 
 
 def _write_synced(path: Path, write: Callable[[BinaryIO], object]) -> None:

@@ -1,1 +1,1 @@
-"""From a dataset to a model: estimators, tuning, calibration and evaluation."""
+"""A training job: `job` runs it from files to a promoted version, and `pipeline` turns a dataset into a model."""

@@ -1,20 +1,194 @@
-"""Put a fit and its thresholds together as a predictor."""
+"""Put a fit, its thresholds and the bounds of familiar rows together as a predictor."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jmllc.core.arrays import is_sparse
-from jmllc.core.correlations import PairSums
+from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms
 from jmllc.core.solver import base_bias
-from jmllc.model.inputs.identity import content_keys
+from jmllc.core.targets import PairSums
+from jmllc.data.dataset import Batch, Dataset
+from jmllc.model.familiarity import COMMON, OPENING, PHRASE_WORDS, Gaps, Spread, Wording, Words, empty_cells, usualness
 from jmllc.model.predictor import Predictor
-from jmllc.training.encoding.table_blocks import described
-from jmllc.training.familiarity import familiar_region, familiarity_checks, usual_gaps
+from jmllc.model.schema import Rows, content_keys
+from jmllc.model.scorer import Familiar, Scorer, Scores, SinglePrecision
+from jmllc.model.words import UNSPACED
+from jmllc.training.calibration import Thresholds
+from jmllc.training.features import described
 from jmllc.training.fitting import Fit
-from jmllc.training.rules.thresholds import Thresholds
-from jmllc.training.single_precision import in_single_precision
+
+UNFAMILIAR_SHARE = 0.01
+DISTANCE_ROWS = 1500
+MOST_ROWS = 5000
+ALWAYS_USUAL = 0.5  # texts from a template would otherwise make a single new word unfamiliar
+BOILERPLATE_SHARE, BOILERPLATE_ROWS = 0.2, 300
+WORD_CHARACTERS = 6  # about, so that the opening can be lengthened by what the boilerplate takes
+LONGEST_OPENING = 3000
+
+SINGLE_PRECISION_AGREEMENT = 2.5e-5
+
+
+# Bounds on distances, words and numbers that about 99% of ordinary rows meet.
+
+
+def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
+    """Bounds that 99% of ordinary rows meet, from each training row's nearest support row outside its group."""
+    if scorer.support is None:
+        return None
+    rows, codes = fit.some_rows(DISTANCE_ROWS), fit.setup.split.groups(fit.system.dataset.sample).codes
+    nearest = np.empty(len(rows))
+    for part in slices(len(rows), min(2**22 // len(scorer.coef), fit.setup.probed_rows)):
+        D = scorer.separations(fit.system.X[rows[part]])
+        D[codes[rows[part], None] == codes[fit.system.decomposition.support_rows]] = np.inf
+        nearest[part] = D.min(axis=1)
+    if not np.isfinite(nearest).any():
+        return None
+    lengths = squared_norms(fit.system.X)
+    farthest = np.quantile(nearest[np.isfinite(nearest)], 1 - UNFAMILIAR_SHARE, method="higher")
+    # The margin covers rounding where rows repeat exactly. Only sparse rows are never near the origin by nature.
+    shortest = np.quantile(lengths, 0.001) / 4 if is_sparse(fit.system.X) or fit.system.X.shape[1] >= 50 else 0
+    return Familiar(float(farthest + 1e-5 * lengths.mean()), float(shortest))
+
+
+def _counted(row_of: Array, hashes: Array, group_of: Array) -> tuple[Array, Array, Array]:
+    """Return the distinct hashes, the place among them of each one given, and how many groups have each."""
+    distinct, place_of = np.unique(hashes, return_inverse=True)
+    return distinct, place_of, np.bincount(np.unique(place_of * len(group_of) + group_of[row_of]) // len(group_of))
+
+
+def _boilerplate(texts: Array) -> tuple[Array | None, int]:
+    """Return any phrases that many of the texts have, as of a banner or a footer, and an opening that reaches past."""
+    words = Words.of(texts, LONGEST_OPENING)
+    starts, hashes = words.phrases(PHRASE_WORDS)
+    phrases, _, counts = _counted(words.row_of[starts], hashes, np.arange(len(texts)))
+    if not len(phrases := phrases[counts >= max(COMMON, BOILERPLATE_SHARE * len(texts))]):
+        return None, OPENING
+    taken = np.bincount(words.row_of, minlength=len(texts)) - np.bincount(
+        words.without(phrases).row_of, minlength=len(texts)
+    )
+    return phrases, min(OPENING + WORD_CHARACTERS * int(np.quantile(taken, 0.9)), LONGEST_OPENING)
+
+
+def _bounded(
+    texts: Array, columns: list[int], group_of: Array, share: float, boilerplate: Array | None, opening: int
+) -> Wording | None:
+    """Each row is compared with the terms of the other groups."""
+    row_of, hashes = Words.of(texts, opening).without(boilerplate).terms()
+    if not len(hashes):
+        return None
+    terms, term_of, counts = _counted(row_of, hashes, group_of)
+    found = usualness(row_of, counts[term_of] - 1, len(texts))
+    return Wording(
+        columns=columns,
+        hashes=terms,
+        counts=np.minimum(counts, COMMON).astype(np.uint8),
+        least_usual=min(float(np.nanquantile(found, share, method="lower")), ALWAYS_USUAL),
+        may_be_blank=bool(np.isnan(found).mean() > share / 2),
+        unspaced=UNSPACED,
+        boilerplate=boilerplate,
+        opening=opening,
+    )
+
+
+def _wording(rows: Rows, columns: list[int], group_of: Array, share: float) -> Wording | None:
+    """Where templates are all that the texts have in common, as in a log, they are what makes a text familiar."""
+    texts = rows.strings[:, columns]
+    boilerplate, opening = _boilerplate(texts[:: 1 + len(texts) // BOILERPLATE_ROWS])
+    wording = _bounded(texts, columns, group_of, share, boilerplate, opening)
+    if boilerplate is not None and not (wording and wording.least_usual):
+        return _bounded(texts, columns, group_of, share, None, OPENING)
+    return wording
+
+
+def _moments(numbers: Matrix) -> tuple[Array, Array]:
+    """Each column's mean and variance, less its gaps."""
+    if not is_sparse(numbers):
+        masked = np.ma.masked_invalid(numbers)
+        return masked.mean(axis=0).filled(0), masked.var(axis=0).filled(0)
+    values, (rows, width) = np.nan_to_num(numbers.data), numbers.shape
+    means, squares = (np.bincount(numbers.indices, values**power, width) / rows for power in (1, 2))
+    return means, np.maximum(squares - means**2, 0)
+
+
+def _spread(batch: Batch, dates: list[int], group_of: Array, share: float) -> Spread:
+    """Half of the rows give the moments, and the other half the bound: wide rows fit their own moments too well."""
+    second_half, numbers = group_of % 2 == 1, batch.rows.all_numbers
+    means, variances = _moments(numbers[~second_half])
+    varying = variances > 1e-24 * means**2
+    varying[dates] = False
+    spread = Spread(means, varying / np.sqrt(np.where(varying, variances, 1)), np.inf)
+    distances = spread.distances(numbers[second_half] if second_half.any() else numbers)
+    return replace(spread, farthest=float(np.quantile(distances, 1 - share, method="higher")) * (1 + 1e-9))
+
+
+def familiarity_checks(fit: Fit) -> tuple[Wording | None, Spread | None]:
+    """Texts are checked by their terms. A linear model has no support rows, so its table is checked here as well."""
+    schema, batch = fit.system.dataset.schema, fit.system.dataset.sample.sampled(MOST_ROWS, 1)
+    linear = fit.system.decomposition.support is None
+    columns = schema.text_columns or (list(range(len(schema.textual))) if linear else [])
+    if not columns and not linear:
+        return None, None
+    with_spread = linear and (len(schema.numeric) > len(schema.date_columns) or bool(schema.vectors))
+    group_of = fit.setup.split.timeless.groups(batch).codes
+    share = UNFAMILIAR_SHARE / (bool(columns) + with_spread + (not linear))
+    return (
+        _wording(batch.rows.without_html(schema.text_columns), columns, group_of, share) if columns else None,
+        _spread(batch, schema.date_columns, group_of, share) if with_spread else None,
+    )
+
+
+def _rarest(counts: Array, allowed: float) -> Array:
+    """Mark as many of the counts as possible, the lowest first, whose sum stays within what is `allowed`."""
+    order, marked = np.argsort(counts, kind="stable"), np.zeros(len(counts), bool)
+    marked[order] = np.cumsum(counts[order]) <= allowed
+    return marked
+
+
+def usual_gaps(dataset: Dataset) -> Gaps | None:
+    """Return what the training rows show of gaps and new categories. Sparse rows have no gaps, only zeros.
+
+    The share of rows whose category occurs just once estimates that of later rows with a new one.
+    """
+    if dataset.schema.sparse:
+        return None
+    rows = dataset.sample.rows
+    empty, allowed = empty_cells(rows), UNFAMILIAR_SHARE / 2 * len(rows)
+    columns = [at for at, feature in enumerate(dataset.schema.textual) if feature.type == "category"]
+    counted = [Counter(rows.strings[:, at].tolist()) for at in columns]
+    lone = np.array([sum(count == 1 for count in counts.values()) for counts in counted], int)
+    closed = zip(columns, counted, _rarest(lone, allowed), strict=True)
+    # A blank is judged as a gap, and not as a category.
+    categories = {at: sorted({"", *counts}) for at, counts, is_closed in closed if is_closed}
+    return Gaps(_rarest(empty.sum(axis=0), allowed), int(empty.sum(axis=1).max(initial=0)), categories)
+
+
+# Score in float32 where that changes next to nothing.
+
+
+def in_single_precision(fit: Fit, scorer: Scorer) -> tuple[Scorer, SinglePrecision | None]:
+    """A float32 index for sparse rows, or scorer for dense ones, if it agrees with float64 on some training rows."""
+    if scorer.support is None:
+        return scorer, None
+    # Rounding would swamp the exponents. Differences lose far less than the squares of the other kernels do.
+    farthest = (300 if scorer.kernel.name == "laplacian" else 30) * scorer.kernel.sigma
+    if np.sqrt(squared_norms(scorer.support).max()) > farthest or not 1e-9 < scorer.kernel.sigma < 1e9:
+        return scorer, None
+    X = fit.system.X[fit.some_rows(min(400, fit.setup.probed_rows))]
+    exact = scorer.score(X).values
+
+    def agrees(found: Scores) -> bool:
+        return bool(np.abs(found.values - exact).max() <= SINGLE_PRECISION_AGREEMENT)
+
+    if is_sparse(X):
+        single = replace(scorer, single_index=True)
+        return single if agrees(single.score(X)) else scorer, None
+    candidates = (SinglePrecision.of(scorer, coef_type) for coef_type in (np.float32, np.float64))
+    return scorer, next((candidate for candidate in candidates if agrees(candidate.score(X, scorer))), None)
+
+
+# Put a fit and its thresholds together as a predictor.
 
 
 def _support_ids(fit: Fit) -> list[Any]:

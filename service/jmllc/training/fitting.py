@@ -1,4 +1,7 @@
-"""From a recipe to a solved model, with held-out scores to evaluate it."""
+"""From a recipe to a solved model, with its held-out scores and its thresholds.
+
+The resemblance is calibrated on the other labels' names, which are independent of the fit too.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,22 +9,41 @@ from functools import cached_property
 import numpy as np
 
 from jmllc.core.alternation import Penalties, Stopping
-from jmllc.core.arrays import Array
-from jmllc.core.hashing import lowest, scrambled
+from jmllc.core.arrays import Array, as_dense, column_means, is_sparse, lowest, scrambled
 from jmllc.core.solver import CONVERGED, Solution
 from jmllc.data.dataset import Batch
-from jmllc.model.recipe import Recipe
-from jmllc.training.held_out.choice import held_out_scorer
+from jmllc.model.card import Recipe
+from jmllc.model.decisions import Calibration, Postprocessing
+from jmllc.model.encoding import Block
+from jmllc.model.words import TextBlock
+from jmllc.training.calibration import Thresholds, fit_dependence, fit_thresholds, logit_cuts, shared_calibration
+from jmllc.training.cuts import confirmed, fit_promise
+from jmllc.training.decomposition import thinned
+from jmllc.training.screening import optimism_of
+from jmllc.training.search import best_penalties
 from jmllc.training.setup import Setup
-from jmllc.training.solving.system import System, system_of
-from jmllc.training.tuning.column_weights import optimism_of
-from jmllc.training.tuning.penalties import best_penalties
+from jmllc.training.system import System, held_out_scorer, system_of
+from jmllc.training.text_features import name_rows
 
 # A tuned model is chosen by held-out figures, which converge long before the objective's eighth digit does.
 STOPPING = {"paper": CONVERGED, "auto": Stopping(tolerance=1e-6)}
 FOLD_STOPPING = {"paper": Stopping(tolerance=1e-6), "auto": Stopping(tolerance=1e-4)}
 MOST_FILLS = {"paper": 100, "auto": 2}  # of the unknown labels
 FEWEST_REPORTED = 50
+
+ALL = slice(None)
+
+THINNING_SHARE = 0.005  # of the variance of a label's held-out scores, which dropping support rows may disturb
+PRUNED_SHARE = 0.02  # of a text's squared coefficients, which the columns that are dropped may hold
+SMALL_MODEL = 2**19  # coefficients
+
+MOST_ROWS = 5000
+# For where the other labels' names are codes, and predict nothing: a cosine 0.25 above the usual is an even chance.
+USUAL_SLOPE, USUAL_OFFSET = 16.0, -4.0
+LEAST_USEFUL_SLOPE = 4.0
+
+
+# From a recipe to a solved model, with held-out scores to evaluate it.
 
 
 @dataclass(frozen=True)
@@ -109,3 +131,111 @@ def fit_recipe(setup: Setup, recipe: Recipe) -> Fit:
         correction,
     )
     return Fit(setup, recipe, system, solution, held_out)
+
+
+# Fit to held-out scores all that follows a score: calibration, thresholds, the promise and the labels' dependence.
+
+
+def thresholds_of(fit: Fit, scores: Array, rows: Array | slice = ALL, whole: bool = True) -> Thresholds:
+    """From some of the held-out rows. The promise and the dependence are left out unless it is `whole`."""
+    scores, targets, constraints = scores[rows], fit.held_out.batch.targets[rows], fit.setup.constraints.used
+    thresholds = fit_thresholds(scores, targets, fit.setup.options.goal, fit.varying)
+    thresholds = replace(thresholds, postprocessing=Postprocessing(constraints=constraints))
+    if not whole:
+        return thresholds
+    decisions, groups = thresholds.decisions(scores), fit.held_out_groups[rows]
+    promise = fit_promise(decisions.logits, decisions.listed, targets, groups)
+    if (periods := fit.held_out_periods[rows]).any():
+        newest = periods == periods.min()
+        promise = confirmed(promise, decisions.logits[newest], decisions.listed[newest], targets[newest])
+    dependence = fit_dependence(decisions.logits, targets, groups)
+    return replace(thresholds, postprocessing=Postprocessing(promise, dependence, constraints))
+
+
+# Make a tuned fit smaller and faster, by what changes its scores far less than its own errors do.
+
+
+def slimmed(fit: Fit) -> Fit:
+    if not fit.setup.options.tuned:
+        return fit
+    return _with_fewer_terms(fit) if fit.system.decomposition.support is None else _with_fewer_rows(fit)
+
+
+def _with_fewer_rows(fit: Fit) -> Fit:
+    """Only where the choice of solver was left to us, and every row is a support row."""
+    options, whole = fit.setup.options, fit.system.decomposition
+    if options.solver != "auto" or fit.system.problem.plan.basis == "landmarks":
+        return fit
+    if whole.support is None or is_sparse(whole.support):
+        return fit
+    spread = fit.held_out.scores.var(axis=0)
+    # The mean is added so that a label whose scores hardly vary, and so say little, does not prevent all thinning.
+    allowed = THINNING_SHARE * (spread + spread.mean()) * fit.varying
+    if not (fewer := thinned(whole.kernel, whole.support, fit.solution, allowed)):
+        return fit
+    rows, alpha = fewer
+    system = replace(fit.system, decomposition=replace(whole, support=whole.support[rows], support_rows=rows))
+    return replace(fit, system=system, solution=replace(fit.solution, alpha=alpha))
+
+
+def _pruned(block: Block, strengths: Array, needed: Array) -> tuple[Block, Array]:
+    """The block without its weakest columns, and those that it keeps."""
+    kept = np.ones(block.width, bool)
+    if not isinstance(block, TextBlock) or not block.sharing:
+        return block, kept
+    order = np.argsort(strengths, kind="stable")
+    kept[order] = (strengths[order].cumsum() >= PRUNED_SHARE * strengths.sum()) | needed[order]
+    columns = np.where(kept, kept.cumsum() - 1, -1).astype(np.int32)[block.sharing.columns]
+    return replace(block, sharing=replace(block.sharing, columns=columns)), kept
+
+
+def _with_fewer_terms(fit: Fit) -> Fit:
+    system, solution, features = fit.system, fit.solution, fit.setup.features
+    if not features.texts or solution.alpha.size <= SMALL_MODEL:
+        return fit
+    coef, ends = solution.coef, np.cumsum([block.width for block in system.encoder.blocks])[:-1]
+    needed = abs(features.name_weights(system.encoder)) @ fit.setup.unmeasured > 0
+    strengths = np.split(np.einsum("dl,dl->d", coef, coef), ends)
+    blocks, marks = zip(*map(_pruned, system.encoder.blocks, strengths, np.split(needed, ends)), strict=True)
+    kept = np.concatenate(marks)
+    intercept = solution.intercept + (column_means(system.X) * ~kept) @ coef  # the mean scores stay
+    system = replace(system, encoder=replace(system.encoder, blocks=list(blocks)), X=system.X[:, kept])
+    return replace(fit, system=system, solution=replace(solution, alpha=solution.alpha[kept], intercept=intercept))
+
+
+# Score a label that has a description and no row, by how much a text resembles the description.
+
+
+def can_suggest(fit: Fit) -> bool:
+    return fit.system.decomposition.support is None and bool(fit.setup.features.texts)
+
+
+def with_unmeasured(fit: Fit, thresholds: Thresholds) -> tuple[Fit, Thresholds]:
+    """Such a label has the row and the column of I in S, so its weights are its coefficients."""
+    setup, system, unmeasured = fit.setup, fit.system, fit.setup.unmeasured
+    if not unmeasured.any() or not can_suggest(fit):
+        return fit, thresholds
+    encoder, texts = system.encoder, list(setup.features.texts.values())
+    pairs = zip(encoder.blocks[-len(texts) :], texts, strict=True)  # a block of words may have lost some since
+    names = [text.names if block is text.block else block.encode(name_rows(setup.dataset)) for block, text in pairs]
+    weights = setup.features.name_weights(encoder, names)
+    usual = column_means(system.X) @ weights
+    resemblance = as_dense(system.X[:MOST_ROWS] @ weights) - usual
+    slope, offset, cut = USUAL_SLOPE, USUAL_OFFSET, 0.0
+    if unmeasured.all():  # with nothing to calibrate on, a row gets one label on average
+        offset = -slope * max(float(np.quantile(resemblance, 1 - 1 / max(2, len(unmeasured)))), 1e-3)
+    elif fit.varying.any():
+        resemblance = resemblance[:, fit.varying]
+        targets = system.response.targets[:MOST_ROWS].of_labels(fit.varying)
+        if (learned := shared_calibration(resemblance, targets)).slope[0] > LEAST_USEFUL_SLOPE:
+            slope, offset = learned.slope[0], learned.offset[0]
+            cut = logit_cuts(learned.logits(resemblance), targets, "micro-f1")[0]
+    alpha = fit.solution.alpha.copy()
+    alpha[:, unmeasured] = as_dense(weights[:, unmeasured])
+    solution = replace(fit.solution, alpha=alpha, intercept=np.where(unmeasured, -usual, fit.solution.intercept))
+    calibration = Calibration(
+        np.where(unmeasured, slope, thresholds.calibration.slope),
+        np.where(unmeasured, offset, thresholds.calibration.offset),
+    )
+    shift = np.where(unmeasured, (cut - offset) / slope, thresholds.shift)
+    return replace(fit, solution=solution), replace(thresholds, calibration=calibration, shift=shift)

@@ -6,27 +6,20 @@ from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from jmllc.commands import FOUND, Progress, TrainOptions, silent
+from jmllc.data.data_checks import Leak
 from jmllc.data.dataset import Dataset
-from jmllc.data.files.source import Map
-from jmllc.data.rows.checks import Leak
-from jmllc.model.card import Card, PromiseRow, SearchReport
-from jmllc.model.model import Model
-from jmllc.model.predictor import Predictor
-from jmllc.model.recipe import Recipe
-from jmllc.problems import FLAGS, Message
+from jmllc.data.files import Map
+from jmllc.errors import FLAGS, Message
+from jmllc.judge.tallies import PromiseCheck
+from jmllc.model.card import Card, PromiseRow, Recipe, SearchReport
+from jmllc.model.predictor import Model, Predictor
 from jmllc.training.assembly import predictor_of
-from jmllc.training.encoding.embeddings import Sentences
-from jmllc.training.fitting import Fit, fit_recipe
-from jmllc.training.options import FOUND, Progress, TrainOptions, silent
-from jmllc.training.report.card import card_of, warnings_of
-from jmllc.training.report.checks import suspects
-from jmllc.training.report.evidence import Evidence, held_out_evidence
-from jmllc.training.rules.postprocessing import thresholds_of
+from jmllc.training.fitting import Fit, fit_recipe, slimmed, thresholds_of, with_unmeasured
+from jmllc.training.report import Evidence, card_of, held_out_evidence, suspects, warnings_of
+from jmllc.training.search import names_recipe, search
 from jmllc.training.setup import Setup
-from jmllc.training.slimming import slimmed
-from jmllc.training.tuning.recipes import names_recipe, search
-from jmllc.training.unmeasured import with_unmeasured
-from jmllc.workflow.judging.promise_check import PromiseCheck
+from jmllc.training.text_features import Sentences
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jmllc.data.files.file import File
-from jmllc.data.formats.opening import open_table
-from jmllc.data.formats.table import Purpose
+from jmllc.data.files import File
+from jmllc.data.formats import open_table
+from jmllc.data.table import Purpose
 from jmllc.errors import InputError
-from jmllc.model.inputs.reading import Dialect
+from jmllc.model.reading import Dialect
 from tests.data.examples import label_sets, moment, read, types, values
 from tests.support import refused
 

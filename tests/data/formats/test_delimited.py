@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jmllc.data.files.file import File
-from jmllc.data.formats.opening import open_table
-from jmllc.data.formats.table import Chunk, Purpose
-from jmllc.model.inputs.reading import Dialect
+from jmllc.data.files import File
+from jmllc.data.formats import open_table
+from jmllc.data.table import Chunk, Purpose
+from jmllc.model.reading import Dialect
 from tests.data.examples import assert_holds, delimited, read, tickets, values
 from tests.support import refused
 
@@ -93,7 +93,7 @@ def test_any_quoted_cells_and_their_line_numbers_survive_any_blocks(rows, quotin
     csv.writer(text, quoting=quoting, lineterminator="\n").writerows([("x", "y"), *rows])
     starts = list(accumulate((1 + "".join(row).count("\n") for row in rows), initial=2))[:-1]
     for size in (7, 40, 10_000):
-        with mock.patch("jmllc.data.formats.delimited.BLOCK_CHARACTERS", size):
+        with mock.patch("jmllc.data.delimited.BLOCK_CHARACTERS", size):
             file = File("data.csv", text.getvalue().encode())
             whole = Chunk.joined(list(open_table(file, Dialect(delimiter=","), Purpose()).chunks()))
         assert list(zip(*(whole.column(name).to_pylist() for name in "xy"), strict=True)) == rows

@@ -1,7 +1,7 @@
 import pytest
 
-from jmllc.data.reading.later import ModelInput
-from jmllc.model.inputs.reading import Dialect
+from jmllc.data.later_data import ModelInput
+from jmllc.model.reading import Dialect
 from tests.data.examples import label_sets, read
 from tests.support import refused, told
 

@@ -4,8 +4,8 @@ from scipy.io import savemat
 from scipy.sparse import csc_array
 
 from jmllc.core.arrays import as_dense
-from jmllc.data.options import ReadOptions
-from jmllc.data.reading.later import LabelledInput
+from jmllc.data.later_data import LabelledInput
+from jmllc.data.read_options import ReadOptions
 from tests.data.examples import read
 from tests.support import refused
 

@@ -16,8 +16,8 @@ from pathlib import Path
 import httpx
 import uvicorn
 
-from jmllc.api.app import create_app
-from jmllc.api.settings import Settings
+from jmllc.server.app import create_app
+from jmllc.server.settings import Settings
 from tests.feedback.clients import TICKETS, exported
 from tests.support import cli, eventually, free_port
 

@@ -1,1 +1,0 @@
-"""Label Studio's ML back end. Every request brings its project's configuration, so nothing is kept between them."""

@@ -1,1 +1,0 @@
-"""A worker: its model, its queues, its metrics and its process."""

@@ -1,0 +1,381 @@
+"""Read a catalogue of labels from a file, and match it to a data set's labels."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jmllc.data.columns import mulan_elements, string_column
+from jmllc.data.data_checks import FEW_POSITIVES, too_many_labels
+from jmllc.data.dataset import Dataset
+from jmllc.data.files import Source, path_of
+from jmllc.data.formats import open_table, open_tables
+from jmllc.data.label_cells import CROSSES, LabelValues, bracketed, single_name
+from jmllc.data.table import Purpose, Table, sections_of
+from jmllc.errors import NOWHERE, Doubt, InputError, Place, listed, nearest, option, quoted, suggestion
+from jmllc.model import cells
+from jmllc.model.catalogue import Catalogue, Entry, check_acyclic, checked, describing
+from jmllc.model.cells import likeness, names_in
+from jmllc.model.reading import Dialect
+from jmllc.model.schema import MOST_LABELS, header_key
+
+MOST_LINES = 10 * MOST_LABELS
+MOST_TITLE_ROWS = 10
+QUOTING = "put quotes around a cell that holds a comma"
+
+
+Columns = Mapping[str, Sequence[str]]  # each with what else it may be called, in the singular. The first is needed.
+
+Given = Source | Mapping[str, Any]
+
+DESCRIPTIONS = {
+    "label": ["tag", "name", "class", "category", "intent", "topic"],
+    "description": ["definition", "meaning", "desc"],
+}
+HIERARCHY = {
+    "child": ["children", "subcategory", "label", "tag", "name"],
+    "parent": ["parent label", "parent tag", "parent category", "category"],
+}
+CATALOGUE = DESCRIPTIONS | {
+    "parent": ["parent label", "parent tag", "parent category"],
+    "was": ["old name", "old label", "old tag", "formerly", "previously", "alias", "aliases"],
+    "retired": ["deprecated", "archived"],
+}
+_RETIRED = LabelValues(yes=frozenset({"retired", "deprecated", "archived"}), no=frozenset({"active", "live"}))
+
+MOST_DOUBTS = 10
+
+Parents = dict[str, list[str]]  # of each child; a root has none
+
+
+# A small table that people type by hand, such as `label,description`, with or without its header.
+
+
+class Line(NamedTuple):
+    cells: dict[str, Any]  # by the columns' usual names
+    place: Place = NOWHERE
+
+
+def _places(header: list[str], columns: Columns) -> dict[str, int] | None:
+    """Of the columns, if this row is a header that names the first and another; or, of two cells, the other."""
+    keys, first = [header_key(cell).removesuffix("s") for cell in header], next(iter(columns))
+    found: dict[str, int] = {}
+    for name, others in columns.items():
+        places = (keys.index(word.removesuffix("s")) for word in (name, *others) if word.removesuffix("s") in keys)
+        if (at := next((at for at in places if at not in found.values()), None)) is not None:
+            found[name] = at
+    if len(keys) == 2 and len(found) == 1 and first not in found:
+        found[first] = 1 - sum(found.values())
+    may_be_alone = len(columns) > 2 and first in keys
+    return found if first in found and (len(found) > 1 or may_be_alone) else None
+
+
+def _rows(source: Source, encoding: str | None, shape: str) -> tuple[Table, list[tuple[list[str], Place]]]:
+    dialect, rows = Dialect(encoding=encoding, no_header=True), list[tuple[list[str], Place]]()
+    try:
+        tables = open_tables(source, lambda file: open_table(file, dialect, Purpose()))
+        for chunk, _ in (pair for section in sections_of(tables) for pair in section.chunks()):
+            cells = zip(*(string_column(chunk, name) for name in tables[0].names), strict=True)
+            rows += [(list(row), chunk.place(at)) for at, row in enumerate(cells)]
+            if len(rows) > MOST_LINES:
+                raise tables[0].error(f"it has over {MOST_LINES:,} rows, which is the limit.")
+    except InputError as error:  # the options that would cure a data file do not apply to this one
+        if all(cure.options.keys() <= {"encoding"} for cure in error.problem.cures):
+            raise
+        raise error.with_cures(f"write it as {shape}, and {QUOTING}") from None
+    return tables[0], rows
+
+
+def read_lines(source: Source, columns: Columns, encoding: str | None, shape: str) -> tuple[list[Line], list[str]]:
+    """Also the columns that are passed over. If only two are wanted, they need no header. `shape` is for an error."""
+    table, rows = _rows(source, encoding, shape)
+    header, places = table.names, _places(table.names, columns)  # a frame, Parquet and JSON name their own columns
+    for at, (row, _) in enumerate([] if places else rows[:MOST_TITLE_ROWS]):
+        # Below a title, only the usual names make a header.
+        if (found := _places(row, columns)) and (not at or len(columns.keys() & map(header_key, row)) > 1):
+            header, places, rows = row, found, rows[at + 1 :]
+            break
+    if not places:
+        if not len(table.names) == len(columns) == 2:
+            cause = f"it should be {shape}, and has {len(table.names)} columns with no such header."
+            raise table.error(cause, "name those in a header", QUOTING)
+        header, places = list(columns)[:2], dict(zip(columns, (0, 1), strict=False))
+    unnamed = [at for at, cell in enumerate(header) if at > max(places.values()) and not cell]
+    if spilt := next((place for row, place in rows if any(row[at] for at in unnamed)), None):
+        raise InputError("there are more cells than the header has.", QUOTING, place=spilt)
+    others = [cell for at, cell in enumerate(header) if cell and at not in places.values()]
+    for cell in others:
+        if meant := get_close_matches(header_key(cell), columns.keys() - places.keys(), 1, 0.75):
+            raise table.error(
+                f"there is a column {quoted(cell)}.", f"if {quoted(meant[0])} is meant, call it that", "remove it"
+            )
+    return [Line({name: row[at] for name, at in places.items()}, place) for row, place in rows], others
+
+
+# Three ways to write a catalogue: whole, as descriptions alone, or as a hierarchy.
+
+
+def _as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _names(cell: Any) -> list[str]:
+    """Joined by semicolons, or in a list."""
+    if isinstance(cell, str):
+        cell = (bracketed(cell) if cell.startswith(("[", "<")) else None) or cell.replace("；", ";").split(";")
+    return list(filter(None, map(single_name, _as_list(cell))))
+
+
+def _is_retired(cell: Any, values: LabelValues) -> bool:
+    try:
+        return values.flag(cell) > 0
+    except ValueError:
+        raise ValueError(f"has {quoted(cell)} under 'retired', which is neither yes nor no") from None
+
+
+def _entry(found: Mapping[str, Any], earlier: Entry, retired: LabelValues) -> Entry:
+    """A label may have several lines."""
+    description = cells.string(found.get("description")) or None
+    if description and earlier.description not in (None, description):
+        raise ValueError("is described twice, in different words")
+    parents = list(dict.fromkeys(earlier.parents + _names(found.get("parent"))))
+    was = list(dict.fromkeys(earlier.was + _names(found.get("was"))))
+    is_retired = earlier.retired or _is_retired(found.get("retired"), retired)
+    return Entry(description or earlier.description, parents, was, is_retired)
+
+
+def _entries(lines: list[Line], label: str = "label") -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    marks = {str(found.get("retired") or "").strip(" \ufe0f") for found, _ in lines}
+    retired = replace(_RETIRED, crosses_alone=marks <= CROSSES | {""})
+    for found, place in lines:
+        if name := single_name(found[label]):
+            try:
+                entries[name] = _entry(found, entries.get(name, Entry()), retired)
+            except ValueError as error:
+                raise InputError(f"{quoted(name)} {error}.", place=place) from None
+        elif other := next(((column, cell) for column, cell in found.items() if cell and cell != [""]), None):
+            raise InputError(f"the {other[0]} {quoted(other[1])} has no {label}.", place=place)
+    return entries
+
+
+def _line_of(label: Any, given: Any) -> Line:
+    found = dict(given) if isinstance(given, Mapping) else {"description": given}
+    if unknown := [str(name) for name in found if name not in CATALOGUE]:
+        raise InputError(option("catalogue") + f" has {listed(unknown)}, and takes {listed(list(CATALOGUE)[1:])}.")
+    return Line(found | {"label": label})
+
+
+def read_catalogue(source: Given, encoding: str | None = None, tell: Callable[[Doubt], Any] = str) -> Catalogue:
+    """An empty name is an empty catalogue, which replaces a model's own."""
+    if isinstance(source, Mapping):
+        lines = [_line_of(*pair) for pair in source.items()]
+    elif isinstance(source, str) and not source:
+        lines = []
+    else:
+        shape = "a table of label, and any of description, parent, was and retired"
+        lines, others = read_lines(source, CATALOGUE, encoding, shape)
+        if others:
+            tell(Doubt(f"Ignored the catalogue's columns {listed(others)}. It is {shape}."))
+    return checked(Catalogue(_entries(lines), is_kept=True))
+
+
+def read_descriptions(source: Given, encoding: str | None = None) -> Catalogue:
+    if isinstance(source, Mapping):
+        lines = [Line({"label": label, "description": text}) for label, text in source.items()]
+    else:
+        lines, _ = read_lines(source, DESCRIPTIONS, encoding, "the two columns label,description")
+    if not (entries := _entries(lines)):
+        raise InputError(option("label_descriptions") + " describes no label.")
+    return describing({name: entry.description or "" for name, entry in entries.items()})
+
+
+def _nested_pairs(path: Path) -> Iterator[tuple[str, str]]:
+    """In Mulan's XML, a label's element lies inside its parent's."""
+    labels = mulan_elements(path)
+    among = set(labels)
+    for label in labels:
+        yield label.get("name", ""), ""
+        yield from ((child.get("name", ""), label.get("name", "")) for child in label if child in among)
+
+
+def read_hierarchy(source: Given, encoding: str | None = None) -> Catalogue:
+    path = path_of(source)
+    if isinstance(source, Mapping) or (path and path.suffix.lower() == ".xml"):
+        pairs = _nested_pairs(path) if path else source.items()
+        lines = [Line({"child": child, "parent": parent}) for child, parent in pairs]
+    else:
+        lines, _ = read_lines(source, HIERARCHY, encoding, "the two columns child,parent, with a line for each pair")
+    # Here a cell is one name, whatever it holds.
+    lines = [Line(found | {"parent": _as_list(found["parent"])}, place) for found, place in lines]
+    catalogue = Catalogue(_entries(lines, "child"))
+    if not catalogue.parents:
+        raise InputError(option("hierarchy") + " gives no label a parent.")
+    check_acyclic(catalogue.parents, "hierarchy")
+    return catalogue
+
+
+def read_groups(given: str | Iterable[Any]) -> list[list[str]]:
+    """Each group is a list, or a text of comma-separated names and globs. A list of plain names is one group."""
+    items = _as_list(given)
+    groups = [names_in(item) if isinstance(item, str) else list(map(cells.string, _as_list(item))) for item in items]
+    groups = list(filter(None, groups))
+    if all(len(group) == 1 and "*" not in group[0] for group in groups):
+        return [[name for [name] in groups]] if groups else []
+    return groups
+
+
+# A catalogue beside a data set: its names as the data spells them, and the labels that only it has.
+
+
+def _spelt_as_in(dataset: Dataset) -> Catalogue:
+    """`Billing` is the data's `billing`, unless both are labels."""
+    catalogue, exact = dataset.catalogue, set(dataset.label_names)
+    spellings = {likeness(single_name(name)): name for name in dataset.label_names}
+    entries: dict[str, Entry] = {}
+    for name, entry in catalogue.entries.items():
+        spelt = name if name in exact or entry.retired else spellings.get(likeness(name), name)
+        other = entries.get(spelt, entry)  # its description and its parent may come from two files
+        entries[spelt] = replace(
+            entry,
+            description=entry.description or other.description,
+            parents=entry.parents or other.parents,
+            was=entry.was or other.was,
+        )
+    return replace(catalogue, entries=entries)
+
+
+def _doubts(catalogue: Catalogue, present: list[str], absent: list[str]) -> list[Doubt]:
+    doubts, unlisted = [], tuple(name for name in present if name not in catalogue.entries)
+    for name in absent[: 10 * MOST_DOUBTS]:
+        if meant := nearest(name, unlisted):
+            kind = "described" if name in catalogue.descriptions else "listed"
+            doubts.append(
+                Doubt(f"No row has the {kind} label {quoted(name)}.", f"if {quoted(meant)} is meant, correct the name")
+            )
+    for old in catalogue.successors:
+        if len(pieces := re.split(r"\s*[,|]\s*", old)) > 1 and (
+            staying := [name for name in pieces if name in present]
+        ):
+            doubts.append(
+                Doubt(f"Took {quoted(old)} for one old name, so {listed(staying)} stay.", "put a ; between old names")
+            )
+    return doubts[:MOST_DOUBTS]
+
+
+def with_catalogue(dataset: Dataset, can_suggest: bool) -> Dataset:
+    """If the model `can_suggest` them, the described labels that no row has are added, as unknown in every row."""
+    if not dataset.catalogue.entries:
+        return dataset
+    catalogue, present = _spelt_as_in(dataset), dataset.label_names
+    had = {*present, *dataset.dropped_labels}
+    absent = [
+        name
+        for name, entry in catalogue.live.items()
+        if name not in had and (catalogue.is_kept or entry.description is not None)
+    ]
+    new = [name for name in absent if can_suggest and catalogue.live[name].description is not None]
+    if len(present) + len(new) > MOST_LABELS:
+        raise too_many_labels(len(present) + len(new), "describe fewer")
+    unused = [name for name in absent if name not in new]
+    notes = [f"No row has these labels of the catalogue, so the model lacks them: {listed(unused)}."] * bool(unused)
+    return replace(
+        dataset.with_labels(new) if new else dataset,
+        reading=replace(dataset.reading, catalogue=catalogue),
+        notes=[*dataset.notes, *notes],
+        warnings=[*dataset.warnings, *_doubts(catalogue, present, absent)],
+    )
+
+
+# A catalogue's parents and the exclusive groups, matched to a data set's labels.
+
+
+class _Names:
+    """The labels that a rule may name, which include those that were dropped as too rare."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.kept = {name: at for at, name in enumerate(dataset.label_names)}
+        self.all = dict.fromkeys([*dataset.label_names, *dataset.dropped_labels])
+        self._alike: dict[str, list[str]] = {}
+        for name in self.all:
+            self._alike.setdefault(likeness(name), []).append(name)
+
+    def spelt(self, name: str) -> str:
+        """`Billing` is the data's `billing`, unless that is in doubt."""
+        alike = self._alike.get(likeness(name), [])
+        return alike[0] if len(alike) == 1 else name
+
+    def matching(self, item: str) -> list[str]:
+        return [name] if (name := self.spelt(item)) in self.all else [n for n in self.all if fnmatchcase(n, item)]
+
+    def error(self, named_by: str, unknown: Sequence[str], more: str = "") -> InputError:
+        hint = suggestion(unknown[0], self.all) or more or f" The labels are {listed(list(self.all))}."
+        return InputError(option(named_by) + f" names labels that the data does not have: {listed(unknown)}.{hint}")
+
+
+def _rare_leaves(parents: Parents, names: _Names, dataset: Dataset) -> list[str]:
+    """The names that no row has. They are errors, unless they are plainly the rare leaves of a whole catalogue.
+
+    That takes a file which has every label of the data, so that none can have been meant by a misspelling, and data
+    with at least as many labels that it barely has.
+    """
+    mentioned = dict.fromkeys([*parents, *(parent for some in parents.values() for parent in some)])
+    unknown = [name for name in mentioned if name not in names.all]
+    # Corrections change which labels there are, and nobody may be there to see an error.
+    if "feedback" in dataset.origin:
+        return unknown
+    if needed := [name for child in names.kept for name in parents.get(child, []) if name not in names.all]:
+        raise names.error("hierarchy", list(dict.fromkeys(needed)))
+    if unknown and (absent := [name for name in names.kept if name not in mentioned]):
+        unknown.sort(key=lambda name: not suggestion(name, absent))
+        raise names.error("hierarchy", unknown, f" The file does not mention {listed(absent)}.")
+    rare = int((dataset.sample.Y.sum(axis=0) < FEW_POSITIVES).sum()) + len(dataset.dropped_labels)
+    if len(unknown) > rare:
+        raise names.error("hierarchy", unknown)
+    return unknown
+
+
+def placed_parents(dataset: Dataset) -> tuple[dict[int, list[int]], list[str]]:
+    """By the labels' places, and the names that were passed over. A child of a dropped label has no rule."""
+    names, catalogue, spelt = _Names(dataset), dataset.catalogue, Parents()
+    for child, entry in catalogue.live.items():
+        spelt.setdefault(names.spelt(child), []).extend(map(names.spelt, entry.parents))
+    # A hierarchy must fit the data. A catalogue may list labels that the data lacks.
+    is_hierarchy = not catalogue.is_kept and catalogue.parents
+    passed_over, kept = _rare_leaves(spelt, names, dataset) if is_hierarchy else [], names.kept
+    spelt |= {child: [parent] for child in kept if not spelt.get(child) and (parent := catalogue.implied_parent(child))}
+    check_acyclic(spelt, "hierarchy")
+    placed = {
+        kept[child]: sorted({kept[parent] for parent in some})
+        for child, some in spelt.items()
+        if some and all(name in kept for name in (child, *some))
+    }
+    return dict(sorted(placed.items())), passed_over
+
+
+def still_matching(groups: Sequence[Sequence[str]], dataset: Dataset) -> list[list[str]]:
+    """An earlier model's groups, without the names that no label has any more."""
+    names, kept = _Names(dataset), []
+    for group in groups:
+        matches = {item: {n for now in dataset.catalogue.current(item) for n in names.matching(now)} for item in group}
+        if len(set().union(*matches.values())) > 1:
+            kept.append([item for item in group if matches[item]])
+    return kept
+
+
+def placed_groups(groups: Sequence[Sequence[str]], dataset: Dataset) -> list[list[int]]:
+    names, placed = _Names(dataset), []
+    for written in groups:
+        group = [label for item in written for label in dataset.catalogue.current(item)]
+        matches = {item: names.matching(item) for item in group}
+        if unknown := [item for item, found in matches.items() if not found]:
+            raise names.error("exclusive", unknown)
+        if len(members := {name for found in matches.values() for name in found}) < 2 and group == list(written):
+            needs = f" needs two labels or more, as in 'a,b,c'. One has {listed(group) or 'none'}."
+            raise InputError("a group of " + option("exclusive") + needs)
+        places = sorted(names.kept[name] for name in members if name in names.kept)
+        placed += [places] * (len(places) > 1 and places not in placed)
+    return placed

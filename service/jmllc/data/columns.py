@@ -1,0 +1,380 @@
+"""Find the columns that an option names, and convert columns of cells to typed rows."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+from xml.etree import ElementTree
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, slices, stacked
+from jmllc.data import files
+from jmllc.data.files import ENDINGS, ending, is_file
+from jmllc.data.table import Chunk, Table, inner_values
+from jmllc.errors import CellError, Cure, InputError, listed, option, quoted, suggestion, use
+from jmllc.model import cells
+from jmllc.model.cells import DateOrder, DecimalMark, names_in
+from jmllc.model.encoding import CELLS_AT_A_TIME
+from jmllc.model.reading import Dialect
+from jmllc.model.records import first_too_large
+from jmllc.model.schema import Feature, FeatureType, Rows, Schema, header_key, matched_columns
+from jmllc.options import spec_of
+
+_ENDS = re.compile(r"(first|last):([0-9]{1,9})")
+
+Way = TypeVar("Way", bound=str)
+Cell = tuple[str, str]  # its column, and its text
+CELLS_CONSULTED = 400  # distinct ones of each column, to settle a decimal mark or date order
+ENOUGH_VOTES = 5  # to overrule what the model remembers
+
+
+# Which columns the user means: `labels` and the other options that name columns.
+
+
+def _matches(names: list[str], name: str) -> list[str]:
+    found = list(matched_columns([name], names).values())
+    found = found or [column for column in names if fnmatchcase(column, name)]
+    return found or [column for column in names if fnmatchcase(header_key(column), name.casefold().replace("_", " "))]
+
+
+def _items(names: list[str], spec: str) -> list[str]:
+    if spec in names or ("*" in spec and "," in spec and _matches(names, spec)):
+        return [spec]
+    return names_in(spec)
+
+
+def present_columns(table: Table, spec: str | None) -> list[str]:
+    """The columns in a comma-separated list of names or globs, in the file's order. Absent ones are passed over."""
+    chosen = {column for name in _items(table.names, spec or "") for column in _matches(table.names, name)}
+    return [name for name in table.names if name in chosen]
+
+
+def _paths_beside(table: Table, path: str) -> list[str]:
+    """Those into the objects that a mistyped path starts at."""
+    holders = _matches(table.names, path.partition(".")[0]) if "." in path else []
+    chunk = next(table.chunks(), None) if holders else None
+    return list(inner_values(chunk, holders[0])) if chunk and holders[0] in chunk.columns else []
+
+
+def named_columns(table: Table, spec: str | None, named_by: str, others: Sequence[Table] = ()) -> list[str]:
+    """As `present_columns`, but each must be in this table or one of the `others`."""
+    names = list(dict.fromkeys(name for some in (table, *others) for name in some.names)) if spec else []
+    for name in _items(names, spec or ""):
+        if not _matches(names, name):
+            known = _paths_beside(table, name) or names
+            hint = suggestion(name, known) or f" The columns are {listed(known, 20)}."
+            cures = [use("if it has no header", no_header=True)] if name.startswith("column ") else []
+            raise table.error(option(named_by) + f" names {quoted(name)}, which is not a column.{hint}", *cures)
+    return present_columns(table, spec) if spec else []
+
+
+def named_column(table: Table, spec: str | None, named_by: str) -> str | None:
+    found = named_columns(table, spec, named_by)
+    if len(found) > 1:
+        raise table.error(option(named_by) + f" takes one column, not {listed(found)}.")
+    return found[0] if found else None
+
+
+def mulan_elements(path: Path) -> list[ElementTree.Element]:
+    """The labels of a Mulan XML file, at any depth."""
+    try:
+        elements = ElementTree.parse(path).iter()
+    except (OSError, LookupError, ValueError, ElementTree.ParseError) as error:
+        raise InputError(f"cannot read the label file {path}: {error}") from None
+    return [element for element in elements if element.tag.rpartition("}")[2] == "label"]
+
+
+def _mulan_labels(table: Table, path: Path) -> list[str]:
+    names = {element.get("name", "") for element in mulan_elements(path)}
+    if absent := sorted(names - set(table.names)):
+        raise table.error(f"{path} lists labels that are not columns here: {listed(absent)}.")
+    return [name for name in table.names if name in names]
+
+
+def _xml_beside(table: Table) -> Path | None:
+    if table.dialect.format != "arff":
+        return None
+    path = Path(files.PACKED_ENDINGS.sub("", table.file.name))
+    stems = (
+        path.stem,
+        re.sub(r"[-_.](train|training|test|dev|valid|validation)\d*$", "", path.stem, flags=re.IGNORECASE),
+    )
+    return next((xml for stem in stems if (xml := path.with_name(f"{stem}.xml")).is_file()), None)
+
+
+def is_positional(spec: str | None) -> bool:
+    return bool(_ENDS.fullmatch(spec or ""))
+
+
+def label_file(table: Table, spec: str | None) -> Path | None:
+    """The second file that `labels` names, if it does."""
+    if not spec or spec.lower().endswith(".xml") or present_columns(table, spec):
+        return None
+    return Path(spec) if is_file(spec) or ending(spec) in ENDINGS else None
+
+
+def label_columns(table: Table, spec: str | None, others: Sequence[Table] = ()) -> list[str]:
+    """Those that `spec` names, or else that the file does. An XML file outranks `-C`, which is often stale."""
+    if spec is None:
+        xml = _xml_beside(table)
+        return _mulan_labels(table, xml) if xml else table.own_labels
+    if spec not in table.names and (ends := _ENDS.fullmatch(spec)):
+        count = int(ends[2])
+        if not 0 < count < len(table.names):
+            raise table.error(
+                option("labels", spec) + f" must leave at least one of the {len(table.names)} columns a feature."
+            )
+        return table.names[:count] if ends[1] == "first" else table.names[-count:]
+    if spec not in table.names and spec.lower().endswith(".xml"):
+        return _mulan_labels(table, Path(spec))
+    return named_columns(table, spec, "labels", others)
+
+
+# From columns of cells to typed rows.
+
+
+def distinct(column: pa.Array) -> tuple[list[Any], Array]:
+    """A column's distinct values in order of appearance, and each row's place among them."""
+    encoded = column.dictionary_encode(null_encoding="encode")
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def codes_of(column: pa.Array) -> Array:
+    return np.asarray(column.dictionary_encode(null_encoding="encode").indices.to_numpy())
+
+
+def converted(chunk: Chunk, name: str, convert: Callable[[Any], Any], dtype: Any, *cures: Cure | str) -> Array:
+    """`convert` applied once to each distinct cell. The first that it refuses is reported with its place."""
+    values, codes = distinct(chunk.column(name))
+    results = np.empty(len(values), dtype)
+    for at, value in enumerate(values):
+        try:
+            results[at] = convert(value)
+        except ValueError as error:
+            raise chunk.error(int(np.argmax(codes == at)), name, f"{error}.", *cures) from None
+    return np.asarray(results[codes])
+
+
+def attempt(convert: Callable[..., float], *arguments: Any) -> float | None:
+    try:
+        return convert(*arguments)
+    except ValueError:
+        return None
+
+
+def _cast_to_floats(column: pa.Array) -> Array | None:
+    try:
+        column[:64].cast(pa.float64(), safe=False)  # Arrow goes on after a failure, slowly, so try a few first
+        return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
+
+
+def plain_floats(column: pa.Array, decimal: DecimalMark | None = None) -> Array | None:
+    """The column as floats, if Arrow can read all of it."""
+    if not pa.types.is_string(column.type):
+        return _cast_to_floats(column)
+    if decimal == ",":
+        if _contains(column, b"."):
+            return None
+        column = pc.replace_substring(column, ",", ".")
+    if _none_empty(column) and (values := _cast_to_floats(column)) is not None:
+        return values
+    column = pc.ascii_trim_whitespace(column)
+    return _cast_to_floats(pc.if_else(pc.is_in(pc.ascii_lower(column), pa.array(cells.MISSING)), None, column))
+
+
+def _none_empty(column: pa.Array) -> bool:
+    ends = np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)
+    return bool((ends[1:] != ends[:-1]).all())
+
+
+def _contains(column: pa.Array, *marks: bytes) -> bool:
+    characters = column.buffers()[2] if pa.types.is_string(column.type) else None
+    return characters is not None and any(map(characters.to_pybytes().__contains__, marks))
+
+
+@dataclass
+class Notation:
+    """How one data set writes numbers and dates, settled by the first cells that can be read only one way."""
+
+    decimal: DecimalMark | None
+    date_order: DateOrder | None
+    delimiter: str | None
+    remembered: Dialect  # from training; decides only where the cells cannot
+    is_proven: bool = False  # whether some cell can only be read with this decimal mark
+
+    def settle(self, chunk: Chunk, types: dict[str, FeatureType]) -> None:
+        if self.decimal is None:
+            numbers = (name for name in chunk.columns if types.get(name) == "number")
+            names = [name for name in numbers if _contains(chunk.columns[name], b".", b",")]
+            usual = self.remembered.decimal if self.delimiter == self.remembered.delimiter else None
+            self.decimal, votes, doubts = _vote(chunk, names, cells.number, get_args(DecimalMark), "[.,]", usual)
+            self.is_proven = any(way == self.decimal for way in votes.values())
+            if self.decimal and self.decimal != usual:
+                _check_one_mark(chunk, self.decimal, votes, doubts)
+            elif doubts and not self.decimal:
+                # 1.234 is taken at face value, except between semicolons, where decimal commas are usual.
+                if unclear := [(name, cell) for name, cell in doubts if "," in cell or self.delimiter == ";"]:
+                    ways = use(decimal="."), use("to say which", decimal=",")
+                    raise _ambiguity(chunk, *unclear[0], "thousands or decimals", ways)
+                self.decimal = "."
+        if self.date_order is None:
+            names = [name for name in chunk.columns if types.get(name) == "date"]
+            order = self.remembered.date_order
+            self.date_order, _, doubts = _vote(chunk, names, cells.seconds, get_args(DateOrder), r"^\s*\d\d?\D", order)
+            if doubts and not self.date_order:
+                ways = use(date_order="dmy"), use("to say which", date_order="mdy")
+                raise _ambiguity(chunk, *doubts[0], "the day or the month first", ways)
+
+
+def _vote(
+    chunk: Chunk,
+    names: list[str],
+    convert: Callable[..., float],
+    ways: tuple[Way, ...],
+    telling: str,
+    usual: Way | None,
+) -> tuple[Way | None, dict[Cell, Way], list[Cell]]:
+    """The way that most cells demand, or else the `usual` one. Also those cells, and the ones that depend on it."""
+    votes: dict[Cell, Way] = {}
+    doubts = []
+    for name in names:
+        column = chunk.columns[name].cast(pa.string())
+        telling_cells = column.filter(pc.match_substring_regex(column, telling)).unique()
+        # Spread over the column, since sorted dates can be ambiguous for twelve days on end.
+        for cell in telling_cells[:: 1 + len(telling_cells) // CELLS_CONSULTED].to_pylist():
+            readings = {way: value for way in ways if (value := attempt(convert, cell, way)) is not None}
+            if len(readings) == 1:
+                [votes[name, cell]] = readings
+            elif len(set(readings.values())) > 1:
+                doubts.append((name, cell))
+        if len(votes) > 2 * CELLS_CONSULTED:
+            break
+    if usual and doubts and len(votes) < ENOUGH_VOTES:  # a stray cell must not change what the others mean
+        return usual, votes, doubts
+    return Counter(votes.values()).most_common(1)[0][0] if votes else None, votes, doubts
+
+
+def _check_one_mark(chunk: Chunk, mark: DecimalMark, votes: dict[Cell, DecimalMark], doubts: list[Cell]) -> None:
+    """A few cells such as 3,5 do not show that 2.125 in their column is two thousand. One such as 1.234,5 does."""
+    other, examples = "," if mark == "." else ".", {name: cell for (name, cell), way in votes.items() if way == mark}
+    if len(votes) >= ENOUGH_VOTES or any(other in cell for (_, cell), way in votes.items() if way == mark):
+        return
+    for name, cell in doubts:
+        if name in examples and other in cell:
+            cause = f"is ambiguous: its column has both decimal marks, as in {quoted(examples[name])}."
+            cures = "write them all with one decimal mark", use(f"if {other!r} separates thousands", decimal=mark)
+            raise chunk.error(chunk.columns[name].index(cell).as_py(), name, cause, *cures)
+
+
+def _ambiguity(chunk: Chunk, name: str, cell: str, readings: str, ways: Sequence[Cure]) -> Exception:
+    return chunk.error(chunk.columns[name].index(cell).as_py(), name, f"is ambiguous: it has either {readings}.", *ways)
+
+
+def _other_mark(chunk: Chunk, name: str, notation: Notation) -> list[Cure | str]:
+    """The cure for a column whose faulty cells are numbers with the other decimal mark."""
+    mark, other = (",", ".") if notation.decimal == "," else (".", ",")
+    values = chunk.column(name).unique().to_pylist()
+    faulty = next(cell for cell in values if attempt(cells.number, cell, mark) is None)
+    if attempt(cells.number, faulty, other) is None:
+        return []
+    if notation.is_proven or any(attempt(cells.number, cell, other) is None for cell in values):
+        return [f"write it with {mark!r} as its decimal mark, like the other numbers"]
+    return [use("if that is the decimal mark", decimal=other)]
+
+
+def numeric_column(chunk: Chunk, name: str, kind: FeatureType, notation: Notation, *cures: Cure) -> Array:
+    """`cures` are for a cell that is not of this kind at all."""
+    if kind == "boolean":
+        return converted(chunk, name, cells.boolean, float, "correct it", *cures)
+    if kind == "date":
+        return converted(chunk, name, partial(cells.seconds, order=notation.date_order), float, "correct it", *cures)
+    if (values := plain_floats(chunk.column(name), notation.decimal)) is not None:
+        return values
+    try:
+        return converted(chunk, name, partial(cells.number, decimal=notation.decimal or "."), float)
+    except CellError as error:
+        raise error.with_cures(*_other_mark(chunk, name, notation) or ["correct it", *cures]) from None
+
+
+def string_column(chunk: Chunk, name: str) -> Array:
+    return converted(chunk, name, cells.string, object)
+
+
+def list_cells(chunk: Chunk, name: str) -> Iterator[Any]:
+    """The cells, with lists of floats as arrays."""
+    column = chunk.columns[name] if name in chunk.columns else chunk.column(name)
+    if not pa.types.is_list(column.type):
+        return (cell.as_py() for cell in column)
+    return (cell.values.to_numpy(zero_copy_only=False) if cell.is_valid else None for cell in column)
+
+
+def _read_vectors(chunk: Chunk, name: str, into: Array) -> None:
+    for row, cell in enumerate(list_cells(chunk, name)):
+        try:
+            into[row] = cells.vector(cell, into.shape[1])
+        except ValueError as error:
+            raise chunk.take(np.array([row])).error(0, name, f"{error}.") from None
+
+
+@dataclass(frozen=True)
+class RowReader:
+    schema: Schema
+    columns: dict[str, str]  # the file's column for each feature that has one
+    notation: Notation
+    for_training: bool = False  # when a column's type can still be changed
+
+    def _retyping(self, name: str) -> list[Cure]:
+        return [use(categorical=spec_of([name])), use(ignore=spec_of([name]))] if self.for_training else []
+
+    def settle(self, chunk: Chunk) -> None:
+        self.notation.settle(chunk, {column: self.schema.places[name][0].type for name, column in self.columns.items()})
+
+    def read(self, chunk: Chunk) -> Rows:
+        self.settle(chunk)
+        numbers = self._numbers(chunk)
+        if place := first_too_large(numbers):
+            column = self.columns[self.schema.numeric[place[1]].name]
+            raise chunk.error(place[0], column, f"is not a finite number of at most {cells.LARGEST:g}.")
+        strings = np.empty((len(chunk), len(self.schema.textual)), object)
+        for at, feature in enumerate(self.schema.textual):
+            strings[:, at] = converted(chunk, self.columns[feature.name], feature.string, object)
+        if (vectors := self.schema.blank_vectors(len(chunk))) is not None:
+            for feature, span in self.schema.vectors:
+                _read_vectors(chunk, self.columns[feature.name], vectors[:, span])
+        return Rows(numbers, strings, vectors)
+
+    def _numbers(self, chunk: Chunk) -> Matrix:
+        together: list[Feature] = []
+        apart: list[Feature] = []
+        for feature in self.schema.numeric:
+            if column := self.columns.get(feature.name):
+                (together if feature.type == "number" and column in chunk.matrix_places else apart).append(feature)
+        parts = [np.empty((len(apart), len(chunk))).T]
+        for at, feature in enumerate(apart):
+            column = self.columns[feature.name]
+            parts[0][:, at] = numeric_column(chunk, column, feature.type, self.notation, *self._retyping(feature.name))
+        if len(apart) == len(self.schema.numeric):
+            return parts[0]
+        sources = np.array([chunk.matrix_places[self.columns[feature.name]] for feature in together], int)
+        places = np.array([self.schema.places[feature.name][1] for feature in apart + together], int)
+        if isinstance(chunk.matrix, np.ndarray) and not self.schema.sparse:
+            numbers = np.zeros((len(chunk), len(self.schema.numeric)))
+            for rows in slices(len(chunk), CELLS_AT_A_TIME // len(places)):  # so that a wide table is copied only once
+                numbers[rows, places] = np.hstack([parts[0][rows], chunk.matrix[rows, sources]])
+            return numbers
+        if chunk.matrix is not None:
+            parts.append(chunk.matrix[:, sources])
+        # A last column of zeros stands for the features that a sparse model lets a file leave out.
+        order = np.full(len(self.schema.numeric), -1)
+        order[places] = range(len(places))
+        joined = stacked([*parts, np.zeros((len(chunk), 1))], 1)
+        return (as_sparse(joined) if self.schema.sparse else as_dense(joined))[:, order]

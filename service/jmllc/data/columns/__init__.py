@@ -1,1 +1,0 @@
-"""Which columns are features, of what type, and how their cells are read."""

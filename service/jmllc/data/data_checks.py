@@ -1,0 +1,397 @@
+"""Which labels a model gets, and signs that a table is not what it was taken for."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+import numpy as np
+
+from jmllc.core.arrays import Array, as_dense, is_sparse
+from jmllc.core.targets import Targets
+from jmllc.data.dataset import Batch
+from jmllc.data.label_readers import split
+from jmllc.data.read_options import ReadOptions
+from jmllc.data.statements import OTHER_COLUMNS, LabelCensus
+from jmllc.data.table import Table
+from jmllc.errors import Cure, Doubt, InputError, Message, NoTagsError, Problem, having, listed, quoted, use
+from jmllc.model import cells
+from jmllc.model.catalogue import Catalogue, changes
+from jmllc.model.cells import likeness
+from jmllc.model.reading import LabelLayout
+from jmllc.model.results import NONE
+from jmllc.model.schema import MOST_LABELS, Schema, content_keys, cut_text_warnings
+from jmllc.model.words import word_count
+from jmllc.options import spec_of
+
+_JOINT = re.compile(r" (?:and|or|AND|OR) |\W+|_+")
+NAMES_CONSULTED = 5000
+
+FEW_POSITIVES = 5
+DROP_RARE = use("to drop the rare labels", min_label_count=None)
+
+ROWS_CONSULTED, NUMBERS_CONSULTED = 3000, 100
+
+
+# Names that were probably meant to be one name.
+
+
+def lookalike_warning(what: str, names: Iterable[str], *cures: Cure) -> list[Message]:
+    """They are not merged unasked, since `US` and `us` can be two things."""
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[likeness(name)].append(name)
+    twins = [name for alike in spellings.values() if len(alike) > 1 for name in alike]
+    problem = f"These {what} differ only in letter case, spacing or a full stop, and are kept apart: {listed(twins)}."
+    return [Doubt(problem, *cures)] if twins else []
+
+
+# Labels that are legal, but more often a sign that the cells mean something else.
+
+
+def _joined_by(mark: str, counts: Mapping[str, int], has_separator: bool) -> list[str]:
+    """The names that hold the mark, if the pieces between marks look more like labels than they do."""
+    pieces = {name: list(filter(None, split(name, mark))) for name in counts}
+    joined = [name for name in counts if len(pieces[name]) > 1]
+    are_codes = all(piece[-1].isdigit() for name in joined for piece in pieces[name])
+    if mark == "." and are_codes and (has_separator or not any(pieces[name][0] in counts for name in joined)):
+        return []  # codes with levels, such as 1.10 or E11.9
+    firsts, later = {pieces[name][0] for name in counts if pieces[name]}, {p for n in joined for p in pieces[n][1:]}
+    if not firsts & later:  # in `price:good` and `food:bad`, each piece keeps its place
+        return []
+    recurrence = Counter(piece for some in pieces.values() for piece in set(some))
+    of_known = sum(all(piece in counts for piece in pieces[name]) for name in joined)
+    # In a long tail most combinations occur once, and yet most of their pieces recur.
+    rows, lone = sum(counts.values()), sum(counts[name] == 1 for name in joined)
+    long_tail = lone > max(10, rows / 2) and sum(n for n in recurrence.values() if n > 1) > recurrence.total() / 2
+    return joined if of_known >= len(counts) / 4 or len(recurrence) <= 0.8 * len(counts) or long_tail else []
+
+
+def _wrapped_combinations(names: Collection[str]) -> list[str]:
+    """Names such as Tags(a, b) beside Tags(a) and Tags(b): their words are those of several shorter names."""
+    words = {name: frozenset(re.findall(r"\d+(?:\.\d+)+|[^\W_]+", name)) for name in names}
+    common = frozenset.intersection(*words.values()) if words else frozenset()
+    alone = {word for some in words.values() if len(some - common) == 1 for word in some - common}
+    return [
+        name for name, some in words.items() if len(some - common) > 1 and some - common <= alone and not name.isalnum()
+    ]
+
+
+def combination_warning(positives: Mapping[str, int], in_use: str | None) -> list[Doubt]:
+    """The safety net for a separator that nobody foresaw. To name it would undo the one that is `in_use`."""
+    counts = dict(Counter(positives).most_common(NAMES_CONSULTED))
+    marks = Counter(
+        mark if mark.strip().isalpha() else mark.strip() or mark[0]
+        for name in counts
+        for mark in set(_JOINT.findall(name))
+    )
+    for mark in sorted((mark for mark, _ in marks.most_common(4)), key=str.isspace):
+        if joined := _joined_by(mark, counts, bool(in_use)):
+            what = "spaces separate" if mark == " " else f"{mark!r} separates"
+            when = f"if {what} them"
+            cure = f"{when}, replace it by {in_use!r} in the file" if in_use else use(when, label_separator=mark)
+            guess = f"Took {listed(joined, 3)} for single labels, but they look like combinations of shorter ones."
+            return [Doubt(guess, cure)]
+    fused = [
+        name
+        for name in counts
+        if not name.isdigit()
+        and any(name[:at] in counts and name[at:] in counts for at in range(1, min(80, len(name))))
+    ]
+    fused = fused or _wrapped_combinations(counts)
+    if fused and len(fused) >= len(counts) / 4:
+        return [
+            Doubt(
+                f"Took {listed(fused, 3)} for single labels.", "if they are combinations, put a ; between their parts"
+            )
+        ]
+    return []
+
+
+def name_warnings(names: list[str]) -> list[Doubt]:
+    warnings = []
+    if placeholders := [name for name in names if cells.is_missing(name)]:
+        warnings.append(Doubt(f"Took {listed(placeholders)} for labels.", "if such cells mean no label, empty them"))
+    if len(shares := [name for name in names if re.fullmatch(r"0?\.\d+", name)]) > len(names) / 2:
+        cut = use("if they are shares of votes, and that much is a yes", label_cut=0.5)
+        warnings.append(Doubt(f"Took {listed(shares, 3)} for names of labels.", cut))
+    answered = [name for name in names if re.search(r"(?i)\w ?[:=] ?(0|1|true|false|yes|no)$", name)]
+    if len(answered) == len(names) > 3:
+        cure = "if each says whether a label applies, give each label a column, or list only those that do"
+        warnings.append(Doubt(f"Took {listed(answered, 3)} for names of labels.", cure))
+    return warnings
+
+
+def _shared_start(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
+
+
+def _are_a_slip_apart(one: str, other: str) -> bool:
+    """By a letter too many, too few or wrong, or two swapped, in a word that is long enough to be no code.
+
+    People seldom slip on the first letter, so `heat` is not `wheat`.
+    """
+    start = _shared_start(one, other)
+    end = _shared_start(one[start:][::-1], other[start:][::-1])
+    own, others = one[start : len(one) - end], other[start : len(other) - end]
+    word = re.findall(r"[^\W\d_]*$", one[:start])[0] + own + re.findall(r"^[^\W\d_]*", one[len(one) - end :])[0]
+    is_slip = max(len(own), len(others)) == 1 or (len(own) == 2 and own == others[::-1])
+    return is_slip and start > 0 and (own + others).isalpha() and len(word) >= 4 and word_count(word) == 1
+
+
+def likely_slips(positives: Mapping[str, int], meant: Collection[str]) -> dict[str, str]:
+    """The rare labels that are one slip of the keyboard from a common one. Those that are `meant` are no slips."""
+    by_remainder, slips = defaultdict[str, list[str]](list), dict[str, str]()
+    for name in sorted(positives, key=lambda name: -positives[name]):
+        text = name[:100].casefold()
+        remainders = {text, *(text[:at] + text[at + 1 :] for at in range(len(text)))}
+        for other in (other for remainder in sorted(remainders) for other in by_remainder[remainder][:5]):
+            if (
+                name not in meant
+                and 3 * positives[name] <= positives[other]
+                and _are_a_slip_apart(other.casefold(), name.casefold())
+            ):
+                slips.setdefault(name, other)
+        for remainder in remainders:
+            by_remainder[remainder].append(name)
+    return slips
+
+
+def slip_warning(positives: Mapping[str, int], meant: Collection[str]) -> list[Doubt]:
+    slips = likely_slips(positives, meant)
+    pairs = ", ".join(f"{quoted(slip)} for {quoted(name)}" for slip, name in list(slips.items())[:8])
+    cure = use("with such a name under `was`", catalogue=None)
+    return (
+        [Doubt(f"Some labels may be slips of the keyboard, and are kept apart: {pairs}.", "correct them", cure)]
+        if slips
+        else []
+    )
+
+
+def pattern_warnings(names: list[str], targets: Targets, separator: str | None, catalogue: Catalogue) -> list[Doubt]:
+    warnings, counts = [], targets.positive.sum(axis=0)
+    if always := [names[at] for at in np.flatnonzero((counts >= 5) & ~targets.negative.any(axis=0))]:
+        which = "All the" if len(always) == len(names) else "These"
+        cause = f"{which} labels are always true, so nothing can be learned about them: {listed(always)}."
+        warnings.append(Doubt(cause, "add rows that say no to each", OTHER_COLUMNS))
+    together: dict[bytes, list[str]] = {}
+    parents = {catalogue.implied_parent(name) for name in names}  # one with an only child always comes with it
+    for at in np.flatnonzero((counts >= 5) & (counts < len(targets))) if separator in (",", " ") else ():
+        if names[at] not in parents:
+            together.setdefault(np.packbits(targets.positive[:, at]).tobytes(), []).append(names[at])
+    if pieces := next((group for group in together.values() if len(group) > 1), None):
+        when = f"if they are pieces of one name that holds {separator!r}, with that name as written"
+        cause = f"The labels {listed(pieces)} only ever occur together."
+        warnings.append(Doubt(cause, use(when, label_names='"NAME"')))
+    return warnings
+
+
+# Which labels a model gets, and what to say about them.
+
+
+@dataclass(frozen=True)
+class LabelSet:
+    names: list[str]
+    dropped: list[str]
+    notes: list[Message]
+    warnings: list[Message]
+
+
+def too_many_labels(count: int, cure: Cure | str = DROP_RARE, doubts: Sequence[Doubt] = ()) -> InputError:
+    """A doubt about the labels is the likelier cause, and dropping the rare ones would hide it."""
+    cause = f"there are {count:,} labels, and the limit is {MOST_LABELS:,}."
+    return InputError(cause, notes=doubts) if doubts else InputError(cause, cure)
+
+
+def row_notes(census: LabelCensus, options: ReadOptions) -> list[Message]:
+    notes: list[Message] = []
+    if census.unchecked and options.blank_labels == "drop":
+        notes.append(f"Left out {census.unchecked:,} rows with a blank label.")
+    elif census.unchecked:
+        notes.append(Doubt(f"Left out {census.unchecked:,} rows in which no label is known."))
+    if census.unanswered:
+        cause = f"Left out {census.unanswered:,} rows that nobody has checked."
+        notes.append(
+            Problem(cause, f"for a row that has no labels, write {NONE} in its cell, or 0 in a label's column")
+        )
+    if census.unlabelled and options.unlabelled == "drop":
+        notes.append(f"Left out {census.unlabelled:,} rows with no labels.")
+    elif census.unlabelled:
+        cure = use("if nobody has tagged them yet", unlabelled="drop")
+        notes.append(Problem(f"{having(census.unlabelled, 'row')} no labels.", cure))
+    return notes
+
+
+def _merged(positives: dict[str, int], preferred: Collection[str]) -> dict[str, int]:
+    """Each under the spelling that the last model had, or else its commonest."""
+    spellings: dict[str, str] = {}
+    for name in sorted(positives, key=lambda name: (-positives[name], name)):
+        spellings.setdefault(likeness(name), name)
+    spellings |= {likeness(name): name for name in preferred}
+    merged = Counter[str]()
+    for name, count in positives.items():
+        merged[spellings[likeness(name)]] += count
+    return merged
+
+
+def label_set(
+    table: Table, layout: LabelLayout, census: LabelCensus, options: ReadOptions, earlier: Collection[str]
+) -> LabelSet:
+    """The names in lists come first, sorted, and then the label columns in their own order."""
+    by_number, ids = table.dialect.format == "libsvm", {name: at for at, name in enumerate(layout.numbered)}
+    in_lists = sorted(set(census.positives) - set(census.flagged), key=lambda n: (ids.get(n, 0), by_number * len(n), n))
+    positives, notes = {name: census.positives[name] for name in (*in_lists, *census.flagged)}, list[Message]()
+    catalogue, levels = options.catalogue, options.catalogue.levels
+    # What the catalogue lists, or says is a path, is one label on purpose.
+    plain = [
+        name for name in in_lists if name not in ids and name not in catalogue.live and not (levels and levels in name)
+    ]
+    combinations = combination_warning({name: positives[name] for name in plain}, layout.separator)
+    notes += [f"By the catalogue, {changes(catalogue, sorted(census.changed))}."] if census.changed else []
+    if options.merge_labels and len(merged := _merged(positives, earlier)) < len(positives):
+        notes.append(f"Merged into labels that are spelt alike: {listed([n for n in positives if n not in merged])}.")
+    positives = merged if options.merge_labels else positives
+    least = options.min_label_count
+    if dropped := [name for name, count in positives.items() if count < least]:
+        notes.append(f"Dropped {len(dropped):,} labels with under {least} positive rows: {listed(dropped)}.")
+    names = [name for name, count in positives.items() if count >= least]
+    if not any(positives[name] for name in names):
+        cure = use("with a lower number", min_label_count=None) if least else OTHER_COLUMNS
+        kind, cause = (
+            InputError if any(census.positives.values()) or census.changed else NoTagsError,
+            f"no row has any label left in {listed(layout.columns)}.",
+        )
+        raise kind(cause, cure, place=table.place(), notes=table.notes)
+    if len(names) > MOST_LABELS:
+        raise too_many_labels(len(names), doubts=combinations)
+    warnings = lookalike_warning("labels", names, use("to merge them", merge_labels=True))
+    warnings += name_warnings([name for name in names if name not in census.flagged]) + combinations
+    warnings += slip_warning({name: positives[name] for name in names if name not in census.flagged}, catalogue.live)
+    if rare := [name for name in names if positives[name] < FEW_POSITIVES]:
+        cause = f"{having(len(rare), 'label')} under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}."
+        warnings.append(
+            Problem(cause)
+            if combinations or len(rare) == len(names)
+            else Problem(cause, use("to drop them", min_label_count=FEW_POSITIVES))
+        )
+    return LabelSet(names, dropped, notes, warnings)
+
+
+# Signs that a table is not quite what it was taken for.
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text[:500].casefold()))
+
+
+def _spells_labels(values: Array, label_names: list[str]) -> bool:
+    """Whether nearly all of its cells are made of the labels' names."""
+    vocabulary = {word for name in label_names for word in _words(name) if len(word) > 1 and not word.isdigit()}
+    filled = [words for words in map(_words, values) if words]
+    made_of_names = [words for words in filled if len(words & vocabulary) > 0.75 * len(words)]
+    return len(made_of_names) >= max(5, 0.8 * len(filled)) and len(set().union(*made_of_names)) > 1
+
+
+def _encodes_labels(values: Array, sets: Array) -> bool:
+    """Whether a row's value tells its whole set of labels, judged on values that several rows have."""
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    shared = counts[codes] >= 3
+    if shared.sum() < max(30, len(values) / 2) or len(np.unique(sets[shared])) < 4:
+        return False
+    commonest: dict[int, int] = {}
+    for (code, _), count in Counter(zip(codes[shared].tolist(), sets[shared].tolist(), strict=True)).most_common():
+        commonest.setdefault(code, count)
+    return bool(sum(commonest.values()) >= 0.98 * shared.sum() and np.bincount(sets[shared]).max() < 0.8 * shared.sum())
+
+
+class Leak(Doubt):
+    """A feature gives the labels away, so a model that rests on it would fail on rows that are not tagged yet."""
+
+    def __init__(self, feature: str, finding: str, *cures: Cure) -> None:
+        cure = use("if it will not be known in time", ignore=spec_of([feature]))
+        super().__init__(f"The feature {quoted(feature)} {finding}.", *cures, cure)
+        self.feature = feature
+
+
+def _restatements(schema: Schema, label_names: list[str], batch: Batch) -> list[Message]:
+    batch = batch.sampled(ROWS_CONSULTED, 0)
+    batch = batch[np.sort(np.unique(content_keys(batch.rows), return_index=True)[1])]  # Copies agree on everything.
+    sets = np.unique(np.packbits(batch.Y, axis=1), axis=0, return_inverse=True)[1].ravel()
+    found, warnings = [], list[Message]()
+    for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
+        if _spells_labels(values, label_names):
+            cure = use("with this column too if it holds more labels", labels=None)
+            warnings.append(Leak(feature.name, "restates the labels' names, which would be a leak", cure))
+        elif feature.type != "text" and _encodes_labels(values, sets):
+            found.append(feature.name)
+    if len(schema.numeric) <= NUMBERS_CONSULTED:
+        numbers = zip(schema.numeric, as_dense(batch.rows.numbers).T, strict=True)
+        found += [feature.name for feature, values in numbers if _encodes_labels(values, sets)]
+    return warnings + [Leak(name, "restates the labels") for name in dict.fromkeys(found)]
+
+
+def _long_format_warning(schema: Schema, batch: Batch) -> list[Message]:
+    texts = schema.text_columns
+    if not texts or batch.Y.sum(axis=1).max() > 1 or not batch.targets.complete:
+        return []
+    contents = list(map(tuple, batch.rows.strings[:, texts]))
+    rows, pairs = len(set(contents)), len(set(zip(contents, batch.Y.argmax(axis=1).tolist(), strict=True)))
+    if pairs - rows < max(5, len(batch) / 10):
+        return []
+    cures = use("if there is a line for each tag", repeated="merge"), use("if for each rater", repeated="vote")
+    return [Doubt("Many texts come again with another label.", *cures)]
+
+
+def _continuation_warning(batch: Batch) -> list[Message]:
+    rows = batch.sampled(ROWS_CONSULTED, 0)
+    if is_sparse(rows.rows.numbers) or rows.rows.vectors is not None:
+        return []
+    bare = rows.rows.blank & rows.Y.any(axis=1)
+    if bare.sum() < max(5, len(rows) / 10) or rows.Y.sum(axis=1).max() > 1:
+        return []
+    cure = use("if such a line adds a tag to the row above", repeated="merge")
+    return [Doubt(f"{bare.mean():.0%} of the rows have a label and nothing else.", cure)]
+
+
+def _late_label_warning(label_names: list[str], batch: Batch) -> list[Message]:
+    """Warn of a tag that seems to have been introduced midway, so that the rows before it wrongly say no to it."""
+    order = np.argsort(batch.positions if batch.times is None else batch.times, kind="stable")
+    Y, rows = batch.Y[order], len(batch)
+    starts, counts = Y.argmax(axis=0), Y.sum(axis=0)
+    is_late = (starts >= rows / 4) & (counts >= 10) & ((1 - starts / rows) ** counts < 1e-4 / len(label_names))
+    late = [at for at in np.flatnonzero(is_late) if batch.targets.known[order[: starts[at]], at].mean() > 0.5]
+    if not late or len(late) > max(1, len(label_names) / 3):
+        return []
+    # In a file that is sorted by tag, the other tags end where this one starts.
+    start, others = starts[late].min(), Y[:, ~is_late].sum(axis=1) > 0
+    if others[start:].mean() <= others[:start].mean() / 2:
+        return []
+    cause = (
+        f"Only the later rows have {listed([label_names[at] for at in late])}. "
+        f"The first {start / rows:.0%} are learned as lacking {'it' if len(late) == 1 else 'them'}."
+    )
+    how = "if nobody looked for such a tag then, after moving it to a column of 1s and 0s that is blank in those rows"
+    return [Problem(cause, use(how, labels="TAGS,COLUMN", blank_labels="unknown"))]
+
+
+def row_warnings(schema: Schema, label_names: list[str], batch: Batch, may_be_long: bool) -> list[Message]:
+    warnings = _restatements(schema, label_names, batch) + (_long_format_warning(schema, batch) if may_be_long else [])
+    warnings += _late_label_warning(label_names, batch)
+    warnings += _continuation_warning(batch) + cut_text_warnings(schema.long_texts(batch.rows))
+    for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
+        if feature.type == "category":
+            warnings += lookalike_warning(f"categories of {quoted(feature.name)}", sorted(set(values)))
+    return warnings
+
+
+def ends_in_totals(batch: Batch) -> bool:
+    """Whether the last row has no labels, and over a third of its numbers are the sums of their columns."""
+    numbers = batch.rows.numbers
+    if is_sparse(numbers) or batch.Y[-1].any():
+        return False
+    above, last = numbers[:-1], numbers[-1]
+    sums = np.isclose(np.nansum(above, axis=0), last, rtol=1e-4) & (np.sum(np.abs(above) > 0, axis=0) >= 5)
+    return bool(
+        np.sum(sums & (np.abs(last) > np.nanmax(np.abs(above), axis=0, initial=0))) > np.sum(~np.isnan(last)) / 3
+    )

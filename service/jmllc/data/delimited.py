@@ -1,0 +1,273 @@
+"""Read CSV and TSV."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from jmllc.core.arrays import Array
+from jmllc.data.columns import attempt, plain_floats
+from jmllc.data.table import BEYOND_HEADER, HEAD_ROWS, NAME_OR_CLEAR, Chunk, LaidOutTable
+from jmllc.data.values import blank
+from jmllc.errors import CellError, InputError, use
+from jmllc.model import cells
+from jmllc.model.cells import DecimalMark
+from jmllc.model.results import unguarded
+from jmllc.model.schema import matched_columns
+from jmllc.resources import in_threads, processors
+
+WIDE = 2000
+EDGE = 20  # the columns at each end, where ids and labels usually are, are read one by one
+PROBED_ROWS = 20
+
+BLOCK_CHARACTERS = 2**23
+UPLOAD_BLOCK_CHARACTERS = 2**19  # a service has less memory to spare, and other requests to answer
+FEWEST_HEAD_ROWS = 3  # however long they are
+NO_DELIMITER = "\x1f"
+DELIMITERS = ",;\t|"
+MOST_THREADS = 4
+NEWLINE, QUOTE = b'\n"'
+
+
+# Text tables with thousands of columns. An array for each would take many times the room of its few cells.
+
+
+def _decimal(table: LaidOutTable) -> DecimalMark:
+    return table.dialect.decimal or "."
+
+
+def _floats(table: LaidOutTable, rows: list[list[str]], places: list[int]) -> Array | None:
+    found = plain_floats(pa.array([row[at] for row in rows for at in places], pa.string()), _decimal(table))
+    return None if found is None else found.reshape(len(rows), len(places))
+
+
+def number_columns(table: LaidOutTable, head: list[list[str]]) -> list[int]:
+    """The places of the columns to read together as a matrix, if the table is wide."""
+    width = len(table.written)
+    rows = [row for row in head[:PROBED_ROWS] if len(row) >= width]
+    if width <= WIDE or table.shared or not rows:
+        return []
+
+    def numeric(places: list[int]) -> list[int]:
+        if _floats(table, rows, places) is not None:
+            return places
+        half = len(places) // 2
+        return numeric(places[:half]) + numeric(places[half:]) if half else []
+
+    if table.dialect.delimiter == ";" and not table.dialect.decimal:  # a point may then mark thousands
+        commas = any("," in cell for cell in rows[0][EDGE:-EDGE])
+        table.dialect = replace(table.dialect, decimal="," if commas else None)
+    return numeric(list(range(EDGE, width - EDGE)))
+
+
+def wide_chunk(table: LaidOutTable, numbers: list[int], rows: list[list[str]], lines: list[int]) -> Chunk:
+    matrix = np.empty((len(rows), len(numbers)))
+    for at, (row, line) in enumerate(zip(rows, lines, strict=True)):
+        quick = _floats(table, [row], numbers)
+        matrix[at] = [_number(table, row, place, line) for place in numbers] if quick is None else quick
+    others = [(at, name) for at, (name, _) in enumerate(table.written) if name not in table.matrix_places]
+    return table.chunk({name: pa.array([row[at] for row in rows], pa.string()) for at, name in others}, lines, matrix)
+
+
+def _number(table: LaidOutTable, row: list[str], place: int, line: int) -> float:
+    name, header = table.written[place]
+    if row[place] == header:  # a repeated header, which is left out later
+        return np.nan
+    if (value := attempt(cells.number, row[place], _decimal(table))) is None:
+        raise CellError(table.place(line), name, row[place], "is not a number, as those above are.")
+    return value
+
+
+# CSV and TSV. Arrow parses the regular blocks; the csv module, which is strict and counts lines, the rest.
+
+
+csv.field_size_limit(2**24)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole records, in UTF-8."""
+
+    data: Array
+    quoted: bool
+    before: int  # the lines above it
+    lines: int
+
+
+class Delimited(LaidOutTable):
+    def survey(self) -> None:
+        with self.file.text(self.dialect.encoding) as text:
+            lines = list(islice(text, self.dialect.header_row or 0)) + text.readlines(self.chunk_bytes // 4)[:HEAD_ROWS]
+            lines += islice(text, max(0, FEWEST_HEAD_ROWS - len(lines)))
+        if "".join(lines[:1]).count("\0") > 1:  # as between the letters of UTF-16
+            raise self.file.wrong_encoding(self.dialect.encoding)
+        if damaged := next((number for number, line in enumerate(lines, 1) if "\0" in line), None):
+            raise self.error("it has a NUL byte, which is no character of a text.", "remove it", line=damaged)
+        self.check_width(max((line.count(mark) for line in lines[:1] for mark in DELIMITERS), default=0) + 1)
+        hint = lines[0].strip('"\n').removeprefix("sep=") if lines and "sep=" in lines[0][:5] else ""
+        has_hint = len(hint) == 1  # Excel's own way to name the delimiter
+        one_column = not self.dialect.delimiter and self._names_the_only_feature(lines)
+        found = hint if has_hint else "," if one_column else None
+        self.dialect = replace(
+            self.dialect, delimiter=self.dialect.delimiter or found or self._likeliest_delimiter(lines)
+        )
+        self.delimiter = NO_DELIMITER if one_column else self.dialect.delimiter or ","
+        try:
+            head = self._head(len(lines), has_hint)
+        except InputError:
+            if not any('\\"' in line for line in lines):
+                raise
+            self.dialect = replace(self.dialect, backslash_quotes=True)
+            head = self._head(len(lines), has_hint)
+        below = self.take_header([(first, row) for first, _, row in head])
+        self.header_end, self.header_width = head[below - 1][1] if below else 0, len(head[max(0, below - 1)][2])
+        body = [row for _, _, row in head[below:] if any(map(str.strip, row))]
+        self.usual_width = max([len(self.written), *(width for width, _ in Counter(map(len, body)).most_common(1))])
+        self.check_width(self.usual_width)
+        self.numbers = number_columns(self, body)
+        self.matrix_names = [self.written[at][0] for at in self.numbers]
+
+    def _head(self, count: int, skips_first: bool) -> list[tuple[int, int, list[str]]]:
+        with self.file.text(self.dialect.encoding) as text:
+            lines = list(islice(text, count))
+            records = self._records(["\n", *lines[1:]] if skips_first else lines, text, 0)
+            return [(first, last, list(map(unguarded, row))) for first, last, row in records]
+
+    def _names_the_only_feature(self, lines: list[str]) -> bool:
+        """Under such a header, a comma is part of the cell, whether or not it was quoted."""
+        schema, header = self.purpose.schema, next(filter(str.strip, lines), "").strip().strip('"')
+        return bool(schema and len(schema.features) == 1 and matched_columns(schema.names, [header]))
+
+    def _likeliest_delimiter(self, lines: list[str]) -> str:
+        def agreement(delimiter: str) -> tuple[int, int]:
+            widths = Counter(len(row) for row in csv.reader(lines, delimiter=delimiter) if row)
+            rows, width = max(((rows, width) for width, rows in widths.items()), default=(0, 1))
+            return (rows, width) if width > 1 else (0, 0)
+
+        try:
+            return max("\t" + DELIMITERS if self.dialect.format == "tsv" else DELIMITERS, key=agreement)
+        except csv.Error as error:
+            raise self.error(f"this is not a CSV file ({error}).") from None
+
+    def _records(self, lines: list[str], rest: Iterable[str], before: int) -> Iterator[tuple[int, int, list[str]]]:
+        """The first line, last line and cells of each record that starts in `lines`."""
+        quoting: Any = csv.QUOTE_NONE if self.dialect.no_quotes else csv.QUOTE_MINIMAL
+        source = map(_with_doubled_quotes, chain(lines, rest)) if self.dialect.backslash_quotes else chain(lines, rest)
+        reader = csv.reader(source, delimiter=self.delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+        while (done := reader.line_num) < len(lines):
+            try:
+                row = next(reader)
+            except csv.Error as error:
+                raise self.error(
+                    f"a quote is left open or is followed by more text ({error}).",
+                    "double the quotes inside a cell",
+                    use("if cells are never quoted", no_quotes=True),
+                    use('if they are written \\"', backslash_quotes=True),
+                    line=before + done + 1,
+                ) from None
+            yield before + done + 1, before + reader.line_num, row
+
+    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+        with self.file.text(self.dialect.encoding) as text:
+            yield from filter(len, in_threads(self._parsed, self._blocks(text), min(processors(), MOST_THREADS)))
+
+    def _blocks(self, text: TextIO) -> Iterator[Block | Chunk]:
+        """A block with unusual quotes may end inside a cell, so it is parsed here, where it can read on."""
+        done = sum(1 for _ in islice(text, self.header_end))
+        size = min(BLOCK_CHARACTERS, self.chunk_bytes, 2**18 * len(self.names)) // (4 if self.numbers else 1)
+        if isinstance(self.file.source, bytes):
+            size = min(size, UPLOAD_BLOCK_CHARACTERS)
+        while characters := text.read(size) + text.readline():
+            data = np.frombuffer(characters.encode(), np.uint8)
+            quoted = not self.dialect.no_quotes and '"' in characters
+            plain = not quoted or (not self.dialect.backslash_quotes and _quotes_are_plain(data, self.delimiter))
+            if plain and len(self.written) <= WIDE:
+                lines = int(np.count_nonzero(data == NEWLINE) + (data[-1] != NEWLINE))
+                yield Block(data, quoted, done, lines)
+                done += lines
+            else:
+                chunk, done = self._any_block(characters, text, done)
+                yield chunk
+
+    def _parsed(self, block: Block | Chunk) -> Chunk:
+        if isinstance(block, Chunk):
+            chunk = block
+        elif (plain := self._plain_block(block)) is not None:
+            chunk = plain
+        else:
+            chunk = self._any_block(block.data.tobytes().decode(), (), block.before)[0]
+        columns = {name: _without_guards(column) for name, column in chunk.columns.items()}
+        originals = {name: list(map(_without_guards, parts)) for name, parts in chunk.originals.items()}
+        return replace(chunk, columns=columns, originals=originals)
+
+    def _plain_block(self, block: Block) -> Chunk | None:
+        """None unless each line is a row of the usual width."""
+        if block.data[:3].tobytes() == codecs.BOM_UTF8:  # Arrow would drop it
+            return None
+        names = [str(at) for at in range(self.usual_width)]
+        quoting = {"quote_char": block.quoted and '"', "newlines_in_values": block.quoted}
+        try:
+            parsed = pyarrow.csv.read_csv(
+                pa.BufferReader(block.data.data),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False, **quoting),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            )
+        except ValueError:
+            return None
+        columns = [column.combine_chunks() for column in parsed.columns]
+        if len(parsed) != block.lines or not all(blank(column).all() for column in columns[len(self.written) :]):
+            return None
+        return self.gathered(columns, block.before + 1 + np.arange(len(parsed)))
+
+    def _any_block(self, block: str, rest: Iterable[str], done: int) -> tuple[Chunk, int]:
+        rows, lines, width, last = [], [], len(self.written), done
+        for first, last, row in self._records(io.StringIO(block).readlines(), rest, done):  # noqa: B007
+            row = row if any(map(str.strip, row)) else [""] * width
+            if len(row) == self.header_width and any(map(str.strip, row[width:])):
+                raise self.error(BEYOND_HEADER, *NAME_OR_CLEAR, line=first)
+            # Spare empty cells are padding only if the header or most rows have them too.
+            if len(row) not in (width, self.header_width, self.usual_width) or any(map(str.strip, row[width:])):
+                raise self.error(
+                    f"this row has {len(row)} cells, but the header has {width}.",
+                    f"quote cells that contain {self.dialect.delimiter!r}" if len(row) > width else "add the others",
+                    use(delimiter=None),
+                    use(header_row=None),
+                    line=first,
+                )
+            rows.append(row + [""] * (width - len(row)))  # without a header, the first row may be short
+            lines.append(first)
+        if self.numbers:
+            return wide_chunk(self, self.numbers, rows, lines), last
+        return self.gathered([pa.array([row[at] for row in rows], pa.string()) for at in range(width)], lines), last
+
+
+def _without_guards(column: Any) -> Any:
+    is_text = isinstance(column, pa.Array) and pa.types.is_string(column.type)
+    if not is_text or not pc.any(marked := pc.starts_with(column, "'")).as_py():
+        return column
+    return pc.replace_with_mask(
+        column, marked, pa.array(map(unguarded, column.filter(marked).to_pylist()), pa.string())
+    )
+
+
+def _with_doubled_quotes(line: str) -> str:
+    return re.sub(r'\\([\\"])', lambda match: '""' if match[1] == '"' else match[1], line) if '"' in line else line
+
+
+def _quotes_are_plain(data: Array, delimiter: str) -> bool:
+    """Whether quotes pair up around whole cells, where the two parsers agree."""
+    edges, padded = list(f'{delimiter}\n"'.encode()), np.pad(data, 1, constant_values=NEWLINE)
+    quotes = np.flatnonzero(padded == QUOTE)
+    outside = padded[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
+    return len(edges) == 3 and len(quotes) % 2 == 0 and bool(np.isin(outside, edges).all())

@@ -1,0 +1,408 @@
+"""The files that hold a source's rows: plain, packed, the parts of a folder, or a data frame, and safe writing."""
+
+import bz2
+import codecs
+import gzip
+import hashlib
+import io
+import lzma
+import os
+import re
+import shlex
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, TextIO, cast, get_args
+
+import pyarrow as pa
+
+from jmllc.data import tools
+from jmllc.data.values import column_of
+from jmllc.errors import Cure, InputError, Place, listed, quoted, use
+from jmllc.model.reading import Format
+
+UNPACK = "unpack it, and give that file"
+UNPACK_ALL = "unpack it, and name the files to read"
+PACKED_ENDINGS = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|zip)$", re.IGNORECASE)
+FREE_BYTES = 10**8  # any archive may expand to this
+MOST_EXPANSION = 200  # beyond it, times its own size
+DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+_HIDDEN = re.compile(r"(^|/)(\.[^./]|__MACOSX)")
+_NOTICE = re.compile(r"(?i)(^|/)(readme|licen[cs]e)")
+_PROSE = re.compile(r"(?i)(^|/)[^./]*$|\.(txt|md|rst|pdf|html?)$")
+UNPACKERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"\(\xb5/\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+}
+_gzip, _zstd = partial(gzip.open, mode="wb", compresslevel=6), partial(pa.CompressedOutputStream, compression="zstd")
+PACKERS: dict[str, Callable[[Path], Any]] = {".gz": _gzip, ".gzip": _gzip, ".zst": _zstd, ".zstd": _zstd}
+
+_SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev|eval|holdout)(?:ing|id|idation)?(?![a-z])")
+_PARTITION = re.compile(r"(?<![^/])(?![^/=]*(?:split|set|part|fold)[^/=]*=)[^/=]+=[^/]*/")  # team=dev/, not split=dev/
+LABEL_ENDINGS = (".tsv", ".key", ".lab", ".labels", ".tags")
+
+NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")  # Python's own, and some are very slow
+USUAL_ENCODINGS = (
+    use("if it is Excel's plain CSV in a Western language", encoding="cp1252"),
+    use("if it is Unicode text", encoding="utf-16"),
+    use(
+        "with its own: gb18030 (also for GBK) or cp950 for Chinese, cp932 for Japanese, cp949 for Korean, cp874 for "
+        "Thai, cp1251 for Cyrillic or cp1256 for Arabic",
+        encoding=None,
+    ),
+)
+
+NAME = "the frame"
+
+Source = Any  # a path, a `File`, or a pandas, Polars or Arrow frame
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # the builtin, or one that runs on a cluster
+
+ENDINGS: dict[str, Format] = {name: name for name in get_args(Format)}
+
+
+# Packed files, and the limit on how far they may expand.
+
+
+PACKERS |= {".bz2": partial(bz2.open, mode="wb"), ".xz": partial(lzma.open, mode="wb")}
+OTHER_ENDINGS = re.compile(r"\.(tar|tgz|7z|rar|lz4|br|snappy)$", re.IGNORECASE)  # neither read nor written
+
+
+def check_expansion(name: str, unpacked: int, packed: int, cure: str = UNPACK) -> None:
+    if unpacked > max(FREE_BYTES, MOST_EXPANSION * packed):
+        limit = f"{FREE_BYTES // 10**6} MB and to over {MOST_EXPANSION} times its size"
+        raise InputError(f"it expands to over {limit}, which is the limit.", cure, place=Place(name))
+
+
+class _Limited(io.RawIOBase):
+    """Unpacked bytes, counted against the packed bytes that they have come from so far."""
+
+    def __init__(self, name: str, unpacked: Any, packed: IO[bytes]) -> None:
+        self.file_name, self.unpacked, self.packed, self.count = name, unpacked, packed, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.unpacked.read(len(buffer))
+        self.count += len(data)
+        check_expansion(self.file_name, self.count, self.packed.tell())
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def zipped_file(name: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    """The one file in it, apart from what macOS adds, and a note to the reader."""
+    files = [one for one in archive.infolist() if not one.is_dir() and not _HIDDEN.search(one.filename)]
+    for beside_data in (_NOTICE, _PROSE):  # licenses.csv may be the data, so a file is passed over only for another
+        if others := [one for one in files if not beside_data.search(one.filename)]:
+            files = others
+            break
+    if len(files) != 1:
+        found = listed([PurePosixPath(member.filename).name for member in files]) or "nothing"
+        raise InputError(f"it must hold one file, and it holds {found}.", UNPACK_ALL, place=Place(name))
+    if files[0].flag_bits & 1:
+        raise InputError("it needs a password.", UNPACK, place=Place(name))
+    return files[0]
+
+
+def unpacked(name: str, stream: io.BufferedReader, stack: ExitStack) -> IO[bytes] | None:
+    """None if it is not packed. A zip file is known by its name, since a workbook is one too."""
+    start = stream.peek(10)
+    if name.lower().endswith(".zip"):
+        archive = stack.enter_context(zipfile.ZipFile(stream))
+        member = zipped_file(name, archive)
+        check_expansion(name, member.file_size, member.compress_size)
+        return stack.enter_context(archive.open(member))
+    for signature, unpack in UNPACKERS.items():
+        if re.match(signature, start):
+            return io.BufferedReader(_Limited(name, stack.enter_context(unpack(stream)), stream), 2**18)
+    return None
+
+
+def pack(file: Path, name: Path) -> Path:
+    """The file, or a copy beside it that is packed as `name` asks."""
+    if not PACKED_ENDINGS.search(name.name):
+        return file
+    packed = file.with_name(name.name)
+    if name.suffix.lower() == ".zip":
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.write(file, name.stem if "." in name.stem else name.stem + file.suffix)
+    else:
+        with file.open("rb") as content, PACKERS[name.suffix.lower()](packed) as target:
+            shutil.copyfileobj(content, target)
+    return packed
+
+
+# Which files of a folder are the parts of its table.
+
+
+def parts_of(folder: Path, is_data: Callable[[Path], bool]) -> list[Path]:
+    if (listed_by_tool := tools.parts(folder)) is not None:
+        return listed_by_tool
+    parts = [path for path in visible_files(folder) if is_data(path) and path.stat().st_size > 0]
+    refuse_splits(folder, parts)
+    return parts
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """Not what Spark and notebooks leave among the parts, such as _SUCCESS and .ipynb_checkpoints."""
+
+    def is_visible(path: Path) -> bool:
+        hidden = any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
+        return not hidden and path.name not in tools.SIDE_FILES and path.is_file()
+
+    return sorted(filter(is_visible, folder.rglob("*")), key=_natural_order)
+
+
+def documents_in(folder: Path) -> dict[Path, Path | None]:
+    """Each text with the file of its labels, if the folder holds nothing else that could be a table."""
+    files = visible_files(folder)
+    beside = {path.with_suffix(""): path for path in files if path.suffix.lower() in LABEL_ENDINGS}
+    texts = {
+        path: beside.get(path.with_suffix("")) or beside.get(path)  # a.tsv, or a.txt.tsv
+        for path in files
+        if path.suffix.lower() == ".txt"
+    }
+    return texts if any(texts.values()) or len(texts) == len(files) else {}
+
+
+def _natural_order(path: Path) -> tuple[str, Path]:
+    """part-2 comes before part-10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path)), path
+
+
+def refuse_splits(folder: Path, parts: list[Path]) -> None:
+    """Test rows that were trained on could no longer test anything."""
+    splits: dict[str, list[Path]] = {}
+    for part in parts:
+        name = _PARTITION.sub("", part.relative_to(folder).as_posix().lower())
+        splits.setdefault("-".join(_SPLIT.findall(name)), []).append(part)
+    if len(splits) > 1 and (len(splits) > 2 or "" not in splits or "train" not in splits):
+        wanted = splits.get("train") or splits.get("") or parts[:1]
+        raise InputError(
+            f"{folder} holds different splits of a data set: {listed([name for name in splits if name])}. "
+            f"Name the files that you mean, such as: {shlex.join(map(str, dict.fromkeys(wanted)))}"
+        )
+
+
+# A file's bytes and text, packed or not.
+
+
+@dataclass(frozen=True)
+class File:
+    name: str  # as the user gave it
+    source: Path | bytes
+    format: Format | None = None  # where it is certain, whatever the name and the options say
+
+    @classmethod
+    def at(cls, path: Path) -> "File":
+        return cls(str(path), path.absolute())
+
+    @property
+    def inner_name(self) -> str:
+        """What it would be called if it were unpacked."""
+        if isinstance(self.source, Path) and self.name.lower().endswith(".zip"):
+            with self._reading(), zipfile.ZipFile(self.source) as archive:
+                return zipped_file(self.name, archive).filename
+        return PACKED_ENDINGS.sub("", self.name)
+
+    @contextmanager
+    def binary(self, seekable: bool = False) -> Iterator[IO[bytes]]:
+        """`seekable` unpacks an archive to disk first, for formats that are not read from front to back."""
+        if isinstance(self.source, bytes):
+            yield io.BytesIO(self.source)
+            return
+        with self._reading(), ExitStack() as stack:
+            stream = stack.enter_context(self.source.open("rb"))
+            content = unpacked(self.name, stream, stack)
+            if content and seekable:
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(content, copy)
+                copy.seek(0)
+                content = copy
+            yield content or stream
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except DAMAGE as error:
+            raise self.error(f"this is a damaged or truncated archive ({error}).") from None
+        except OSError as error:
+            raise InputError(f"cannot read {self.name}: {error.strerror or error}") from None
+
+    @contextmanager
+    def text(self, encoding: str | None) -> Iterator[TextIO]:
+        try:
+            codec = codecs.lookup(encoding or "utf-8").name
+            "".encode(codec)
+        except (LookupError, ValueError):
+            codec = None
+        if codec is None or codec in NOT_FOR_FILES:
+            raise InputError(f"{quoted(encoding)} is not a text encoding.", *USUAL_ENCODINGS)
+        try:
+            with self.binary() as stream, io.TextIOWrapper(stream, "utf-8-sig" if codec == "utf-8" else codec) as text:
+                yield text
+        except UnicodeError:
+            raise self.wrong_encoding(encoding) from None
+
+    def error(self, cause: str, *cures: Cure | str) -> InputError:
+        return InputError(cause, *cures, place=Place(self.name))
+
+    def wrong_encoding(self, encoding: str | None) -> InputError:
+        untried = (cure for cure in USUAL_ENCODINGS if not encoding or cure.options["encoding"] != encoding)
+        return self.error(f"this is not {encoding or 'UTF-8'} text.", "save it as UTF-8", *untried)
+
+    def unpacked_size(self) -> int:
+        with self.binary(seekable=True) as stream:
+            return stream.seek(0, io.SEEK_END)
+
+    def digest(self) -> bytes:
+        if isinstance(self.source, Path) and self.source.is_dir():
+            named = (
+                str(path.relative_to(self.source)).encode() + File.at(path).digest()
+                for path in visible_files(self.source)
+            )
+            return hashlib.sha256(b"".join(named)).digest()
+        with self.binary() as stream:
+            return hashlib.file_digest(cast(io.BufferedReader, stream), "sha256").digest()
+
+
+# A pandas, Polars or Arrow frame as an Arrow file in memory, so that it is read as any file is.
+
+
+def frame_file(frame: Any) -> File:
+    table = _arrow_table(frame).combine_chunks()  # so that the digest does not depend on how it was chunked
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return File(NAME, sink.getvalue().to_pybytes(), "arrow")
+
+
+def is_polars(frame: Any) -> bool:
+    """Eager or lazy. Polars need not be installed."""
+    return hasattr(frame, "collect_schema") and hasattr(frame, "lazy")
+
+
+def _arrow_table(frame: Any) -> pa.Table:
+    if hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas; Arrow would make a column of its index
+        columns = [_pandas_column(column) for _, column in frame.items()]
+        return pa.Table.from_arrays(columns, [str(name) for name in frame.columns])
+    if is_polars(frame):
+        return frame.lazy().collect().to_arrow()
+    if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):
+        return pa.table(frame)
+    raise InputError(f"the data must be a path, or a pandas, Polars or Arrow frame, not a {type(frame).__name__}.")
+
+
+def _pandas_column(column: Any) -> pa.Array:
+    try:
+        converted = pa.array(column, from_pandas=True)
+        if not isinstance(getattr(converted.type, "value_type", converted.type), pa.ExtensionType):
+            return converted
+    except (pa.ArrowException, TypeError, OverflowError):
+        pass
+    # Cells of mixed types, or of pandas' own, such as periods.
+    return column_of(column.astype(object).where(column.notna(), None).tolist())
+
+
+# A source of rows, and its files: one file, a folder of parts, or a data frame.
+
+
+ENDINGS |= {"tab": "tsv", "xls": "xlsx", "xlsm": "xlsx", "ods": "xlsx", "pq": "parquet", "ndjson": "jsonl"}
+ENDINGS |= {"svm": "libsvm", "svmlight": "libsvm", "feather": "arrow", "ipc": "arrow"}
+
+
+def ending(name: str) -> str:
+    return Path(PACKED_ENDINGS.sub("", name.lower())).suffix.lstrip(".")
+
+
+def path_of(source: Source) -> Path | None:
+    return Path(source) if isinstance(source, str | os.PathLike) else None
+
+
+def is_file(text: str) -> bool:
+    """Whether an option's value names a file. Unlike `Path.is_file`, it takes a text of any length."""
+    return os.path.isfile(text)
+
+
+def name_of(source: Source) -> str:
+    """What a card calls it."""
+    if isinstance(source, File):
+        return source.name
+    return path.absolute().name if (path := path_of(source)) else NAME
+
+
+def files_of(source: Source) -> list[File]:
+    if (path := path_of(source)) is None:
+        return [source if isinstance(source, File) else frame_file(source)]
+    if path.is_file():
+        return [File.at(path)]
+    if not path.is_dir():
+        raise InputError(f"{path} is not a regular file." if path.exists() else f"{path} does not exist.")
+    if documents := documents_in(path):
+        refuse_splits(path, [text.parent for text in documents])
+        return [File(str(path), path.absolute(), "documents")]
+    parts = parts_of(path, lambda part: ending(part.name) in ENDINGS)
+    formats = sorted({ENDINGS[ending(part.name)] for part in parts})
+    if formats not in (["csv"], ["tsv"], ["parquet"], ["arrow"], ["jsonl"], ["json"]):
+        found = listed(formats) or "none"
+        raise InputError(
+            f"{path} must hold .txt documents, or parts in one format: CSV, TSV, Parquet, Arrow or JSON Lines. "
+            f"It has: {found}."
+        )
+    return [File.at(part) for part in parts]
+
+
+def digest_of(sources: Sequence[Source], map: Map = map) -> str:
+    """The SHA-256 of a file's unpacked bytes or a frame's content; for several, or a folder, of their digests."""
+    digests = list(map(File.digest, [file for source in sources for file in files_of(source)]))
+    return (digests[0] if len(digests) == 1 else hashlib.sha256(b"".join(digests)).digest()).hex()
+
+
+def check_sheet_is_new(path: Path | None, overwrite: bool) -> None:
+    """Refuse to write a sheet for tagging over an existing file, since someone may have filled that in."""
+    if path and not overwrite and path.is_file() and path.stat().st_size:
+        cures = "give the new sheet another name", use("to replace it", overwrite=True)
+        raise InputError(f"{path} exists, and may have been filled in.", *cures)
+
+
+@contextmanager
+def whole_file(path: Path | None, *inputs: Path | None, format: str = "csv") -> Iterator[IO[bytes]]:
+    """A file that reaches `path`, or stdout for None and -, only if no error interrupts it."""
+    path = None if str(path) == "-" else path
+    if path and any(other and path.resolve() == other.resolve() for other in inputs):
+        raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
+    if path and OTHER_ENDINGS.search(PACKED_ENDINGS.sub("", path.name)):
+        raise InputError(f"cannot write an archive such as {path}.", "end its name with .gz, .bz2, .xz, .zst or .zip")
+    renames = path is not None and (path.is_file() or not path.exists())
+    try:
+        if path and path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file.")
+        with tempfile.TemporaryDirectory(
+            prefix=".jmllc-", dir=path.resolve().parent if path and renames else None
+        ) as folder:
+            draft = Path(folder, f"draft.{format}")
+            with draft.open("wb") as file:
+                yield file
+            draft = pack(draft, path) if path else draft
+            if path and renames:
+                draft.replace(path.resolve())
+                return
+            with ExitStack() as stack:
+                target = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
+                shutil.copyfileobj(stack.enter_context(draft.open("rb")), target)
+                target.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot write {path or 'the output'}: {error.strerror or error}") from None

@@ -1,1 +1,0 @@
-"""From a path or a frame to its bytes and text."""

@@ -1,0 +1,332 @@
+"""Read Arrow, Parquet, JSON and folders of documents, and choose the reader for any file."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import pyarrow as pa
+
+from jmllc.core.arrays import slices
+from jmllc.data import tools
+from jmllc.data.delimited import Delimited
+from jmllc.data.files import ENDINGS, OTHER_ENDINGS, UNPACK_ALL, File, Source, documents_in, ending, files_of, path_of
+from jmllc.data.label_cells import single_name
+from jmllc.data.research_formats import Arff, FastText, Libsvm, Matlab
+from jmllc.data.spreadsheet import Spreadsheet
+from jmllc.data.table import Chunk, Purpose, Table, with_paths
+from jmllc.data.values import column_of, typed_column
+from jmllc.errors import Doubt, listed, quoted, use
+from jmllc.model import cells
+from jmllc.model.cells import paths_in
+from jmllc.model.reading import Dialect, Format
+
+SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+
+SECTION_ROWS = 2**16  # the least that is worth sending to a worker
+
+PARSED_EXPANSION = 10  # from the text of a document to Python's objects
+
+ID = "document"
+
+# Comments, a header of three counts and rows of labels alone may come before the first `labels index:value`.
+_LIBSVM_START = re.compile(r"(?:(?:#.*|[\d, \t]*)\r?\n)*[ \t]*(?:[-+]?[\w.]+(?:, ?[-+]?[\w.]+)*[ \t]+)?\d+:[-+.\d]")
+_FASTTEXT_START = re.compile(r'(?:__label__[^\s,;"]+[ \t].*\n){2}')
+
+
+# Arrow's own files (Feather, and the streams that Hugging Face saves), and what Parquet shares with them.
+
+
+class ArrowTable(Table):
+    """A file whose columns have Arrow's types."""
+
+    unit = "row"
+
+    def adopt(self, schema: pa.Schema) -> None:
+        self.names = [cells.string(name) for name in schema.names]
+        self.arrow_types = dict(zip(self.names, schema.types, strict=True))
+        self.class_names = tools.class_names(schema) or {}
+
+    def chunk_of(self, batch: pa.RecordBatch, start: int) -> Chunk:
+        columns = {name: _simple(column) for name, column in zip(self.names, batch.columns, strict=True)}
+        originals = {name: [column] for name, column in zip(self.names, batch.columns, strict=True)}
+        return replace(self.chunk(columns, start + 1 + np.arange(len(batch))), originals=originals)
+
+
+class Arrow(ArrowTable):
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+        with self.file.binary(seekable=True) as stream:
+            is_feather = stream.read(6) == b"ARROW1"
+            stream.seek(0)
+            try:
+                if is_feather:
+                    file = pa.ipc.open_file(stream)
+                    yield file.schema, map(file.get_batch, range(file.num_record_batches))
+                else:
+                    batches = pa.ipc.open_stream(stream)
+                    yield batches.schema, batches
+            except (pa.ArrowException, OSError) as error:
+                raise self.error(f"this is not a readable Arrow file ({error}).") from None
+
+    def survey(self) -> None:
+        with self._opened() as (schema, _):
+            self.adopt(schema)
+
+    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+        with self._opened() as (_, batches):
+            for batch in batches:
+                self.row_bytes = 1 + batch.nbytes // max(1, len(batch))
+                for part in slices(len(batch), self.rows_per_chunk()):
+                    yield self.chunk_of(batch[part], start + part.start)
+                start += len(batch)
+
+
+def _simple(column: pa.Array) -> pa.Array:
+    """The column as numbers, booleans or strings, the types that the other formats give."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _simple(column.dictionary).take(column.indices)
+    if pa.types.is_float16(kind) or (pa.types.is_decimal(kind) and kind.scale > 0):
+        return column.cast(pa.float64())
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
+        return column
+    if pa.types.is_duration(kind):
+        return pa.array(column.cast(pa.int64()).to_numpy(zero_copy_only=False) * SECONDS[kind.unit], from_pandas=True)
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and pa.types.is_floating(
+        kind.value_type
+    ):
+        return column.cast(pa.list_(kind.value_type))
+    if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+        return column_of(column.to_pylist())
+    if pa.types.is_fixed_size_binary(kind):
+        return _hexadecimal(column)
+    try:
+        return column.cast(pa.string())  # whole decimals too: warehouses keep ids in them, too long for a float
+    except pa.ArrowInvalid:
+        return _hexadecimal(column)
+
+
+def _hexadecimal(column: pa.Array) -> pa.Array:
+    return column_of([value.hex() if isinstance(value, bytes) else value for value in column.to_pylist()])
+
+
+# Parquet, a few row groups at a time.
+
+
+class Parquet(ArrowTable):
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        import pyarrow.parquet as pq
+
+        with self.file.binary(seekable=True) as stream:
+            try:
+                # Buffered reads keep memory flat even if the file is one huge row group.
+                yield pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
+            except (pa.ArrowException, OSError) as error:
+                raise self.error(f"this is not a readable Parquet file ({error}).") from None
+
+    def survey(self) -> None:
+        with self._opened() as file:
+            self.adopt(file.schema_arrow)
+            self.groups: dict[int, list[int]] = {}
+            start = rows = 0
+            for group in range(file.num_row_groups):
+                start = rows if rows - start >= SECTION_ROWS else start
+                self.groups.setdefault(start, []).append(group)
+                about = file.metadata.row_group(group)
+                rows += about.num_rows
+                self.row_bytes = max(self.row_bytes, about.total_byte_size // max(1, about.num_rows))
+
+    def sections(self) -> list[int]:
+        return list(self.groups)
+
+    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+        with self._opened() as file:
+            for batch in file.iter_batches(self.rows_per_chunk(), self.groups[start], use_threads=False):
+                yield self.chunk_of(batch, start)
+                start += len(batch)
+
+
+# JSON Lines, and JSON arrays of objects.
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = {cells.string(key): value for key, value in pairs}
+    if len(record) < len(pairs):
+        keys = [cells.string(key) for key, _ in pairs]
+        raise ValueError(f"duplicate key {quoted(max(keys, key=keys.count))}")
+    return tools.record(record) or record
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+
+
+class JsonLines(Table):
+    def _parsed(self, text: str, line: int | None) -> Any:
+        try:
+            return _DECODER.decode(text)
+        except json.JSONDecodeError as error:
+            cures = [use("for one object a line", format="jsonl")] if error.msg == "Extra data" and not line else []
+            cures += [use("for one array of objects", format="json")] if line and text.lstrip()[0] == "[" else []
+            problem = f"invalid JSON at line {line or error.lineno}, column {error.colno}: {error.msg}."
+            raise self.error(problem, *cures) from None
+        except (ValueError, RecursionError) as error:
+            raise self.error(f"invalid JSON: {error}.", line=line) from None
+
+    def _values(self) -> Iterator[tuple[int, Any]]:
+        with self.file.text(self.dialect.encoding) as text:
+            for at, line in enumerate(text, 1):
+                if line.strip():
+                    self.row_bytes = max(self.row_bytes, len(line))
+                    yield at, self._parsed(line, at)
+
+    def survey(self) -> None:
+        keys: dict[str, Any] = {}
+        for at, record in self._values():
+            if not isinstance(record, dict):
+                raise self.error("each row must be a JSON object, with column names as its keys.", line=at)
+            keys |= dict.fromkeys(record)
+            self.check_width(len(keys))
+        if not keys:
+            raise self.error("the file is empty.")
+        self.names = list(keys)
+
+    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+        schema = self.purpose.schema
+        absent = {feature.name: 0 for feature in schema.features if schema.may_omit(feature)} if schema else {}
+        values = self._values()
+        while part := list(islice(values, self.rows_per_chunk())):
+            written = {name: [[row.get(name, absent.get(name)) for _, row in part]] for name in self.names}
+            try:
+                columns = {name: typed_column(column) for name, [column] in written.items()}
+            except UnicodeError:
+                raise self.error("a string holds half of a surrogate pair, which is not text.") from None
+            yield replace(self.chunk(columns, [at for at, _ in part]), originals=written)
+
+
+def _are_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+class JsonArray(JsonLines):
+    unit = "row"
+
+    def survey(self) -> None:
+        self.require_memory(PARSED_EXPANSION * (size := self.file.unpacked_size()), "save it as JSON Lines")
+        with self.file.text(self.dialect.encoding) as text:
+            document = self._parsed(text.read().strip() or "[]", None)
+        if isinstance(document, dict):  # such as a page from an API, or a saved request
+            found = {path: value for path, value in paths_in(document) if _are_records(value)}
+            if len(found) > 1:
+                raise self.error(
+                    f"it has several lists of records: {listed(list(found))}.", "save the one with the rows alone"
+                )
+            document = next(iter(found.values()), [] if list(document.values()) == [[]] else None)
+        if not isinstance(document, list):
+            raise self.error("expected an array of objects, one for each row, as pandas' orient='records' writes.")
+        self.records, self.row_bytes = document, 1 + size // max(1, len(document))
+        super().survey()
+
+    def _values(self) -> Iterator[tuple[int, Any]]:
+        return enumerate(self.records, 1)
+
+
+# A folder of text documents. A file beside each has a label on each line, in its first column, as Annif has them.
+
+
+class Documents(Table):
+    unit = "row"
+
+    def survey(self) -> None:
+        folder = self.file.source
+        found = documents_in(folder) if isinstance(folder, Path) and folder.is_dir() else {}
+        if not found:
+            raise self.error("this is not a folder of .txt documents.")
+        assert isinstance(folder, Path)
+        self.documents = [
+            (text.relative_to(folder).with_suffix("").as_posix(), text, tags) for text, tags in found.items()
+        ]
+        self.row_bytes = 1 + sum(text.stat().st_size for text in found) // len(found)
+        self.own_labels = ["labels"] if any(found.values()) else []
+        self.names, self.declared, self.own_id = [ID, "text", *self.own_labels], {"text": "text"}, ID
+        if self.own_labels and (bare := sum(tags is None for tags in found.values())):
+            cure = use("if nobody has tagged them yet", unlabelled="drop")
+            cause = f"{bare:,} documents of {self.file.name} have no file of labels, and so no labels."
+            self.notes.append(Doubt(cause, *[cure] * (self.purpose.role == "train")))
+
+    def _read(self, path: Path | None) -> str:
+        if path is None:
+            return ""
+        with File.at(path).text(self.dialect.encoding) as text:
+            return text.read()
+
+    def _labels(self, path: Path | None) -> list[str]:
+        return [single_name(line.strip().partition("\t")[0]) for line in self._read(path).splitlines() if line.strip()]
+
+    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+        for part in slices(len(self.documents), self.rows_per_chunk()):
+            rows = [(name, self._read(text), self._labels(tags)) for name, text, tags in self.documents[part]]
+            columns = dict(zip(self.names, map(column_of, zip(*rows, strict=True)), strict=False))
+            yield self.chunk(columns, part.start + 1 + np.arange(len(rows)))
+
+
+# Tell a file's format, and open it with that format's reader.
+
+
+READERS: dict[Format, type[Table]] = {
+    "csv": Delimited,
+    "tsv": Delimited,
+    "xlsx": Spreadsheet,
+    "parquet": Parquet,
+    "arrow": Arrow,
+    "jsonl": JsonLines,
+    "json": JsonArray,
+    "arff": Arff,
+    "libsvm": Libsvm,
+    "fasttext": FastText,
+    "mat": Matlab,
+    "documents": Documents,
+}
+
+
+def _format(file: File, dialect: Dialect) -> Format:
+    named = ending(file.inner_name)
+    if named == "json":  # Spark, BigQuery and MongoDB give JSON Lines this ending too
+        with file.text(dialect.encoding) as text:
+            return "jsonl" if re.match(r"\s*\{.*\}\s*\n\s*\{", text.read(2**20)) else "json"
+    if named in ("csv", "tsv"):
+        with file.text(dialect.encoding) as text:
+            if _FASTTEXT_START.match(text.read(2**14)):
+                return "fasttext"
+    if named in ENDINGS:
+        return ENDINGS[named]
+    if OTHER_ENDINGS.search(file.inner_name):
+        raise file.error("this kind of archive cannot be read.", UNPACK_ALL)
+    with file.binary() as stream:
+        start = stream.read(2**14).decode("latin-1").replace("\0", "").lstrip("ï»¿ÿþ")
+    if re.search(r"(?<!\S)__label__\S", start.lstrip().partition("\n")[0]):
+        return "fasttext"
+    if named == "txt":  # used both for delimited exports and for Extreme Classification sets
+        return "libsvm" if _LIBSVM_START.match(start) else "csv"
+    raise file.error("this is in an unknown format.", use(f"with one of {', '.join(get_args(Format))}", format=None))
+
+
+def open_table(file: File, dialect: Dialect, purpose: Purpose) -> Table:
+    format = file.format or dialect.format or _format(file, dialect)
+    return with_paths(READERS[format](file, replace(dialect, format=format), purpose))
+
+
+def open_tables(source: Source, open_one: Callable[[File], Table]) -> list[Table]:
+    first, *rest = tables = [open_one(file) for file in files_of(source)]
+    for table in rest:
+        if different := sorted(set(table.names) ^ set(first.names)):
+            raise table.error(f"its columns differ from those of {first.file.name}: {listed(different)}.")
+    if (path := path_of(source)) and path.is_dir() and "=" in str(Path(first.file.name).relative_to(path).parent):
+        first.notes.append(Doubt("Values in folder names, such as year=2025, are not read as columns."))
+    return tables

@@ -1,0 +1,497 @@
+"""Infer which columns are features, of what type, and which are the rows' id and time."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jmllc.core.arrays import Array
+from jmllc.data import tools
+from jmllc.data.columns import attempt, codes_of, list_cells, named_columns, plain_floats
+from jmllc.data.read_options import ReadOptions
+from jmllc.data.table import OWN_NAMES, UNNAMED, Chunk, Table, likely_parts
+from jmllc.errors import CellError, Cure, Doubt, InputError, Problem, listed, quoted, use
+from jmllc.model import cells
+from jmllc.model.schema import Feature, FeatureType, Schema, header_key, matched_columns
+from jmllc.model.words import word_count
+from jmllc.options import spec_of
+
+NEARLY_ALL = 0.9
+VECTORS_CONSULTED = 100
+LONG_VECTOR = 8  # fewer whole numbers without brackets may be a telephone's
+LARGE_VOCABULARY = 100
+_OBJECTS = re.compile(r"""(\[\s*)*(\{\s*(["'][^"']*["']\s*:|\})|\[\s*[\[("']).*[\]}]|\[\s*\(.*\]""", re.DOTALL)
+
+# A column with this share of numbers or dates is one, and each other cell is an error, not a category.
+MOSTLY = 0.6
+CELLS_CONSULTED, BYTES_CONSULTED = 2000, 2**20
+RISING = "unique whole numbers in order, beyond which later rows would lie"
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number))[\W_]*$|[a-z]I[Dd]$|#$|^(?i:id[\W_])"
+)
+_INDEX_NAME = re.compile(rf"(?i:id|{UNNAMED}0(\.\d)?|__index_level_\d+__)")
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+_WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d]|[°/]){1,5}")
+_SHORTENED_VECTOR = re.compile(r"\w*\(?\[[-+\d.e,\s]+ \.\.\.,? [-+\d.e,\s]+\].*", re.DOTALL)
+_VERSION = re.compile(r"\d\.\d+\.\d\d|\d\d\.\d\.\d\d")
+_CLOCK = re.compile(r"\d\d?(:\d\d){1,2}( ?[ap]m)?", re.IGNORECASE)
+
+ROWS_CONSULTED = 5000
+FEWEST_TO_TELL_CONSTANT = 30  # rows
+WIDEST_WITHOUT_CONSTANTS = 50  # features. Wider rows, such as pixels, are sent as lists, which must keep their length.
+
+_ARRIVAL = re.compile(
+    r"\b(cr[eé][aé]|open|receiv|submi|sent\b|post|added|report|arriv|logged|recorded|filed|order|event|ticket|message|"
+    r"transaction|measure|incident|request|time ?stamp|erstell|eingang|angelegt|reçu|recib|создан)|作成|受付|创建|"
+    r"^(date|time|date ?time|ts|day|when|datum|zeit(punkt|stempel)?|fecha|data|дата|日付|日時|日期|时间)$"
+)
+_LATER_STEP = re.compile(r"\b(updat|modif|chang|edit|clos|re?solv|complet|geändert)")
+_OTHER_MEANING = re.compile(
+    r"\b(birth|born|dob|due|expir|deadline|account|user|customer|member|author|geb|naissance|nacim)"
+)
+_SAYS_TIME = re.compile(r"\b(date|time|day|ts|utc|epoch|at|on|created|dat[ua])")
+# From 1990 to 2100: a spreadsheet's days, YYYYMMDD, and seconds or milliseconds since 1970.
+NUMBERED_DATES = (32_874, 73_051), (19_900_101, 21_000_101), (6.3e8, 4.1e9), (6.3e11, 4.1e12)
+SPREAD_CELLS, FEWEST_STEPS = 200, 10
+LEAST_FILLED = 0.9
+
+
+# Recognise a column whose cells each hold several values: vectors, sets of categories, or lists of words.
+
+
+def _vectors(chunk: Chunk, name: str) -> list[Array]:
+    """The first few, if nearly all the cells that say something are lists of numbers."""
+    found, others = [], 0
+    for cell in list_cells(chunk, name):
+        others += 1
+        with suppress(ValueError):
+            values, others = cells.numbers(cell), others - 1
+            found += [values] if len(values) else []
+        if len(found) + others >= VECTORS_CONSULTED:
+            break
+    return found if len(found) >= NEARLY_ALL * (len(found) + others) else []
+
+
+def vector_feature(chunk: Chunk, name: str, certain: bool = False) -> Feature | None:
+    """Whole numbers are codes unless each row has as many. A row of another length is an error when it is read."""
+    if not (found := _vectors(chunk, name)):
+        return None
+    [(width, rows)] = Counter(map(len, found)).most_common(1)
+    first = next((cell for cell in islice(list_cells(chunk, name), VECTORS_CONSULTED) if len(str(cell)) > 4), "")
+    enclosed = not isinstance(first, str) or first.rstrip().endswith(("]", ")", "}"))
+    regular, measured = rows >= NEARLY_ALL * len(found), any(np.any(np.abs(np.modf(values)[0]) > 0) for values in found)
+    likely = (measured or regular) if enclosed or width >= LONG_VECTOR else measured and regular
+    return Feature(name, "vector", width=width) if width > 1 and (likely or certain) else None
+
+
+def hold_objects(texts: list[str]) -> bool:
+    nested = [text for text in texts if text != "[]"]
+    return bool(nested) and fmean(bool(_OBJECTS.fullmatch(text)) for text in nested) >= NEARLY_ALL
+
+
+def listed_items(texts: list[str]) -> list[list[str]]:
+    """Those of each cell, if the column holds lists. `[bug]` is only a name, and a lone item may lack its brackets."""
+    found = [items for items in map(cells.items, texts) if items is not None]
+    plain = any(len(items) > 1 for items in found) or any(cells.quoted_items(text) for text in texts)
+    return found if plain and len(found) > len(texts) / 2 else []
+
+
+def are_words(listed: list[list[str]]) -> bool:
+    """Or sentences. The members of a set are few, short, and not repeated within a row."""
+    items = [item for some in listed for item in some]
+    spaces = [item.strip().count(" ") for item in items]
+    if not items or all(item.lstrip("-").isdigit() for item in items):
+        return False
+    if fmean(spaces) >= 3:
+        return True
+    repeating = fmean(len(set(some)) < len(some) for some in listed) > 0.1
+    many = len(items) >= 4 * len(listed) or len(set(items)) > LARGE_VOCABULARY
+    return fmean(map(bool, spaces)) < 0.05 and (repeating or many)
+
+
+def set_separator(texts: list[str]) -> str | None:
+    """Members are short, and turn up in any place. In `Paris, TX` and `Smith, Ann` each piece keeps its own."""
+    if fmean(text.endswith((".", "?", "!")) for text in texts) > 0.2:
+        return None
+    for mark in sorted(cells.SEPARATORS, key=lambda mark: -sum(mark in text for text in texts)):
+        split = [pieces for text in texts if (pieces := list(filter(None, map(str.strip, text.split(mark)))))]
+        firsts, later = {pieces[0] for pieces in split}, [piece for pieces in split for piece in pieces[1:]]
+        if not later or len(later) < len(texts) / 20:
+            continue
+        if fmean(piece in firsts for piece in later) >= 0.4 and fmean(len(piece.split()) for piece in later) <= 2.5:
+            return mark
+    return None
+
+
+def are_free_answers(counts: dict[str, int]) -> bool:
+    """Return whether people typed these cells. Many are then rare phrases, made of words that other cells have too.
+
+    Names of places or people also share words, but they have capitals.
+    """
+    phrases = Counter[str]()
+    for text, count in counts.items():
+        phrases.update(dict.fromkeys(filter(None, map(str.strip, re.split(f"[{cells.SEPARATORS}]", text))), count))
+    words = {phrase: re.findall(r"[^\W\d_]{2,}", phrase.casefold()) for phrase in phrases}
+    uses = Counter(word for some in words.values() for word in set(some))
+    typed = sum(
+        count
+        for phrase, count in phrases.items()
+        if count <= 2
+        and " " in phrase
+        and phrase.split()[-1].islower()
+        and sum(uses[word] > 1 for word in words[phrase]) > len(words[phrase]) / 2
+    )
+    return typed >= max(5, sum(counts.values()) / 20)
+
+
+# Guess what kind of feature a column is, from a sample of its cells.
+
+
+@dataclass(frozen=True)
+class SetAside:
+    reason: str
+    identifies_rows: bool = False
+    parts: tuple[tuple[str, str], ...] = ()  # of an object: the option that would read each, and its path
+
+    def note(self, name: str) -> Problem:
+        if self.parts:
+            cures = [Cure("", {option: path}) for option, path in self.parts]
+            cures[-1] = replace(cures[-1], text="to read a part of them")
+            return Doubt(f"Set aside {quoted(name)}: {self.reason}.", *cures)
+        if not self.identifies_rows:
+            return Problem(f"Set aside {quoted(name)}: {self.reason}.")
+        cures = [use(numeric=None), use(categorical=None), use("to make it a feature", text=None)]
+        return Problem(f"Set aside {quoted(name)}: an identifier ({self.reason}).", *cures)
+
+
+def _whole_numbers(name: str, values: Array, positions: Array) -> FeatureType | SetAside:
+    if _INDEX_NAME.fullmatch(name):
+        return SetAside("a row index", True)
+    if (present := ~np.isnan(values)).mean() >= 0.95:
+        values, positions = values[present], positions[present]
+    if len(values) < 10 or not np.all(np.abs(values) < 2.0**63) or np.any(values != np.round(values)):
+        return "number"
+    different = len(np.unique(values))
+    if different == len(values) and (np.ptp(values) + 1 == len(values) or np.ptp(values - positions) == 0):
+        return SetAside("a row counter", True)
+    if _ID_NAME.search(name) and different >= 0.8 * len(values):
+        return SetAside("unique codes", True)
+    rising = np.mean(np.diff(values) > 0)  # or falling; a few steps go back where exports were pasted together
+    in_order = different == len(values) >= 20 and min(rising, 1 - rising) <= 0.03
+    return SetAside(RISING, True) if in_order else "number"
+
+
+def _has_codes(column: pa.Array) -> bool:
+    """Whether leading zeros, as in 007, or a dialling prefix make codes of the numbers. A few odd ones do not."""
+    if not pa.types.is_string(column.type):
+        return False
+    if not (padded := pc.sum(pc.match_substring_regex(column, r"^\s*(0\d+|\+\d{10,15})\s*$")).as_py()):
+        return False
+    numbers = pc.utf8_trim_whitespace(column.filter(pc.match_substring_regex(column, r"^\s*[-+]?\d[\d.,]*\s*$")))
+    return bool(padded >= 0.1 * len(numbers) or len(pc.binary_length(numbers).unique()) == 1)
+
+
+def _spread_texts(chunk: Chunk, name: str) -> list[str]:
+    """Some of the distinct cells that are not missing."""
+    values = chunk.column(name).unique()
+    step = 1 + max(len(values) // CELLS_CONSULTED, values.nbytes // BYTES_CONSULTED)
+    return [text for text in map(cells.string, values[::step].to_pylist()) if not cells.is_missing(text)]
+
+
+def _may_be_lists(chunk: Chunk, name: str) -> bool:
+    """Judged quickly, since a table may have thousands of columns of numbers."""
+    column = chunk.columns[name]
+    if not pa.types.is_string(column.type):
+        return bool(pa.types.is_list(column.type))
+    return any(
+        attempt(cells.number, cell, ".") is attempt(cells.number, cell, ",") is None for cell in column[:5].to_pylist()
+    )
+
+
+def feature_of(chunk: Chunk, name: str, kind: FeatureType, before: Feature | None) -> Feature:
+    """A column of this kind, in the form that its cells have. Numbers or categories in lists are a vector or a set."""
+    if kind == "text":
+        return Feature(name, kind, separator=" ")
+    if (
+        name not in chunk.columns
+        or kind in ("boolean", "date")
+        or (kind == "number" and not _may_be_lists(chunk, name))
+    ):
+        return Feature(name, kind)
+    if kind in ("number", "vector"):
+        if vector := vector_feature(chunk, name, certain=kind == "vector"):
+            return vector
+        return Feature(name, kind, width=before.width) if before and kind == "vector" else Feature(name, "number")
+    texts = _spread_texts(chunk, name)
+    if kind == "set":
+        found = None if not texts or listed_items(texts) else set_separator(texts)
+        return Feature(name, kind, separator=found or (before.separator if before else None))
+    return Feature(name, "set" if before is None and listed_items(texts) else kind)
+
+
+def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
+    if pa.types.is_list(chunk.columns[name].type) and vector_feature(chunk, name):
+        return "vector"
+    column = chunk.column(name)
+    if pa.types.is_boolean(column.type):
+        return "boolean"
+    has_codes = _has_codes(column)
+    if not has_codes and (values := plain_floats(column)) is not None:
+        if np.isnan(values).all():
+            return SetAside("empty")
+        return _whole_numbers(name, values, positions)
+    if column.nbytes > 8 * BYTES_CONSULTED and column.nbytes > 200 * len(column):  # long cells tell their kind early
+        column = column[:: 1 + column.nbytes // (8 * BYTES_CONSULTED)]
+    counted = pc.value_counts(column)
+    texts = [cells.string(value) for value in counted.field("values").to_pylist()]
+    counts = counted.field("counts").to_numpy()
+    present = [at for at, text in enumerate(texts) if not cells.is_missing(text) and text not in ("[]", "{}")]
+    if not present:
+        return SetAside("empty")
+    different, unique_share = len(present), len(present) / counts[present].sum()
+    consulted = present[:: 1 + max(len(present) // CELLS_CONSULTED, sum(map(len, texts)) // BYTES_CONSULTED)]
+
+    def mean(measure: Callable[[str], Any]) -> float:
+        return float(np.average([measure(texts[at]) for at in consulted], weights=counts[consulted]))
+
+    def reads_as(convert: Callable[..., float], *ways: str) -> float:
+        return mean(lambda text: any(attempt(convert, text, way) is not None for way in ways))
+
+    if not has_codes and reads_as(cells.number, ".", ",") >= MOSTLY:
+        return SetAside("a row index", True) if _INDEX_NAME.fullmatch(name) else "number"
+    # Single letters are as likely to be codes, such as N for north, unless they come as a pair.
+    spellings = {texts[at].casefold() for at in present}
+    if spellings in ({"y", "n"}, {"t", "f"}) or mean(lambda t: len(t) > 1 and t.casefold() in cells.TRUTH) >= 0.95:
+        return "boolean"
+    # 1.2.10 may be a date or a version, but versions do not start with every day of the month.
+    starts = {texts[at].partition(".")[0] for at in consulted}
+    versions = len(starts) <= 12 and mean(lambda text: bool(_VERSION.fullmatch(text)))
+    if reads_as(cells.seconds, "dmy", "mdy") >= MOSTLY and not versions:
+        return "date"
+    if different > 24 and mean(lambda text: bool(_CLOCK.fullmatch(text))) >= 0.9:
+        return SetAside("times of day or durations; to use them, give them as numbers")
+    some, first = [texts[at] for at in consulted], chunk.column(name).index(counted.field("values")[present[0]]).as_py()
+    if _SHORTENED_VECTOR.fullmatch(texts[present[0]]):
+        raise chunk.error(first, name, f"{cells.CUT_SHORT}.")
+    if vector_feature(chunk, name):
+        return "vector"
+    if listed := listed_items(some):
+        return "text" if are_words(listed) else "set"
+    if hold_objects(some):
+        return SetAside("objects or nested lists", parts=tuple(likely_parts(chunk, name)))
+    if different > 20 and mean(lambda text: bool(_WITH_UNIT.fullmatch(text))) >= 0.95 and not _ID_NAME.search(name):
+        raise chunk.error(
+            first,
+            name,
+            "is a number with a unit.",
+            "remove the units",
+            use(categorical=spec_of([name])),
+            use(ignore=spec_of([name])),
+        )
+    if mean(lambda text: bool(_EMAIL.fullmatch(text))) >= 0.9:
+        return SetAside("e-mail addresses")
+    if are_free_answers({texts[at]: int(counts[at]) for at in consulted}):
+        return "text"
+    if set_separator(some):
+        return "set"
+    words = mean(word_count)
+    if (words >= 4 and different > 5) or (words >= 1.5 and unique_share > 0.5 and different > 10):
+        return "text"
+    named_as_id = _ID_NAME.search(name) or _INDEX_NAME.fullmatch(name)
+    if different >= 10 and unique_share >= (0.5 if named_as_id else 0.9):
+        return SetAside("unique codes", True)
+    return "category"
+
+
+# Which columns become features, and of what type.
+
+
+def forced_types(table: Table, options: ReadOptions) -> dict[str, FeatureType]:
+    forced: dict[FeatureType, list[str]] = {
+        "number": named_columns(table, options.numeric, "numeric"),
+        "category": named_columns(table, options.categorical, "categorical"),
+        "text": named_columns(table, options.text, "text"),
+    }
+    return {name: kind for kind, names in forced.items() for name in names}
+
+
+def _former_features(table: Table, previous: Schema | None) -> dict[str, Feature]:
+    """By this table's columns."""
+    if previous is None:
+        return {}
+    return {column: previous.places[name][0] for name, column in matched_columns(previous.names, table.names).items()}
+
+
+def settled_types(table: Table, options: ReadOptions, previous: Schema | None) -> dict[str, FeatureType]:
+    """Those that need no guess: the file's, the last model's, and the user's."""
+    types: dict[str, FeatureType] = dict.fromkeys(table.matrix_names, "number")
+    types |= table.declared
+    types |= {column: feature.type for column, feature in _former_features(table, previous).items()}
+    return types | forced_types(table, options)
+
+
+def unusable_columns(chunk: Chunk, names: list[str], typed: Collection[str]) -> dict[str, SetAside]:
+    """A first look, at rows without their repeats, so that an id is known for one even where lines share it."""
+    chunk = chunk.head(ROWS_CONSULTED)
+    names = [name for name in names if name in chunk.columns and not pa.types.is_list(chunk.columns[name].type)]
+    ends = list(dict.fromkeys(names[:20] + names[-20:]))
+    if not ends:
+        return {}
+    codes = np.column_stack([codes_of(chunk.column(name)) for name in ends])
+    rows = np.sort(np.unique(codes, axis=0, return_index=True)[1])
+    chunk, found = chunk.take(rows), {}
+    for name in (name for name in ends if name not in typed):
+        try:
+            if isinstance(kind := guess(chunk, name, rows), SetAside):
+                found[name] = kind
+        except CellError:
+            continue  # it is raised again when the features are chosen
+    return found
+
+
+def likeliest_id(aside: dict[str, SetAside]) -> str | None:
+    identifiers = [name for name, kind in aside.items() if kind.identifies_rows]
+    return min(identifiers, key=lambda name: (is_index(name), aside[name].reason == RISING), default=None)
+
+
+def is_index(name: str) -> bool:
+    """Whether it is pandas' own, which numbers the rows of each file anew."""
+    return name.startswith((UNNAMED, "__"))
+
+
+def tool_doubts(table: Table, guessed: list[str]) -> list[Problem]:
+    """A survey's own columns, such as the time that it took, may or may not be known of a new row."""
+    tool = next((tool for tool in tools.exporting(table.names) if tool.doubtful_columns), None)
+    if not tool or not (names := [name for name in guessed if name in tool.doubtful_columns]):
+        return []
+    cure = use("if new rows will not have them", ignore=spec_of(names))
+    return [Doubt(f"Took {tool.name}'s own columns for features: {listed(names, 20)}.", cure)]
+
+
+def _is_constant(sample: Chunk, name: str) -> bool:
+    column = sample.column(name)
+    return len(column) >= FEWEST_TO_TELL_CONSTANT and len(column.unique()) == 1
+
+
+def chosen_schema(
+    table: Table,
+    sample: Chunk,
+    positions: Array,
+    types: dict[str, FeatureType],
+    id_column: str | None,
+    excluded: Collection[str],
+    known_aside: dict[str, SetAside],
+    previous: Schema | None,
+) -> tuple[Schema, list[Problem]]:
+    """The schema, and why each column that the user did not mention is not in it."""
+    features, aside, before = [], {}, _former_features(table, previous)
+    names = [name for name in table.names if name not in excluded]
+    if shared := [name for name in names if name in table.shared]:
+        raise table.error(f"duplicate column names: {listed(shared)}.", OWN_NAMES, use(ignore=spec_of(shared)))
+    for name in names:
+        kind = known_aside.get(name) or types.get(name) or guess(sample, name, positions)
+        if isinstance(kind, SetAside):
+            aside[name] = kind
+        else:
+            features.append(feature_of(sample, name, kind, before.get(name)))
+    guessed = [one.name for one in features if one.name not in types and len(features) <= WIDEST_WITHOUT_CONSTANTS]
+    if len(constant := [name for name in guessed if _is_constant(sample, name)]) < len(features):
+        aside |= dict.fromkeys(constant, SetAside("it is the same in every row"))
+        features = [one for one in features if one.name not in aside]
+    # Once a feature has been taken from an object, its other parts are the user's choice.
+    opened = {table.paths.get(feature.name) for feature in features}
+    notes = [
+        replace(kind, parts=tuple(part for part in kind.parts if part[1] not in table.paths)).note(name)
+        for name, kind in aside.items()
+        if name not in opened and (kind.identifies_rows or not name.startswith(UNNAMED))
+    ]
+    if not features:
+        raise InputError("no column is left to be a feature.", place=table.place(), notes=[*notes, *table.notes])
+    id_column = id_column or likeliest_id(aside)
+    used = {id_column, *(feature.name for feature in features)}
+    return Schema(features, False, id_column, [name for name in table.names if name not in used]), notes
+
+
+def set_notes(schema: Schema, typed: Collection[str]) -> list[Problem]:
+    cures = use("to keep each cell whole", categorical=None), use("to read its words", text=None)
+    return [
+        Problem(f"Took {quoted(feature.name)} for sets of categories, joined by {feature.separator!r}.", *cures)
+        for feature in schema.textual
+        if feature.type == "set" and feature.separator and feature.name not in typed
+    ]
+
+
+# Find the column that says when a row arrived. It orders the rows, and as a feature it could only mislead.
+
+
+def _words(name: str) -> str:
+    return header_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+
+
+def _holds_numbered_dates(sample: Chunk, name: str) -> bool:
+    words = _words(name)
+    if not (_ARRIVAL.search(words) and _SAYS_TIME.search(words)):
+        return False
+    values = plain_floats(sample.column(name))
+    if values is None or np.isnan(values).all():
+        return False
+    return any(low <= np.nanmin(values) and np.nanmax(values) <= high for low, high in NUMBERED_DATES)
+
+
+def _spread_cells(sample: Chunk, name: str) -> list[object]:
+    return list(sample.column(name)[:: 1 + len(sample) // SPREAD_CELLS].to_pylist())
+
+
+def _is_in_order(sample: Chunk, name: str) -> bool:
+    """Return whether the dates rise or fall through the file. A few go back where exports were pasted together."""
+    for order in ("dmy", "mdy"):
+        dates = [attempt(cells.seconds, cell, order) for cell in _spread_cells(sample, name)]
+        rises = [later > earlier for earlier, later in pairwise(filter(None, dates)) if abs(later - earlier) > 0]
+        if len(rises) >= FEWEST_STEPS and not 0.05 < np.mean(rises) < 0.95:
+            return True
+    return False
+
+
+def _likeliest(sample: Chunk, names: list[str]) -> str | None:
+    """Go by the name, then by the order of the file, and last take the time of some later step."""
+    names = sorted(names, key=len)
+    names = [
+        one for one in names if np.mean(list(map(cells.is_missing, _spread_cells(sample, one)))) <= 1 - LEAST_FILLED
+    ]
+    ranked = [
+        *(name for name in names if _ARRIVAL.search(_words(name)) and not _LATER_STEP.search(_words(name))),
+        *(name for name in names if _is_in_order(sample, name)),
+        *(name for name in names if _LATER_STEP.search(_words(name))),
+    ]
+    return next(iter(ranked), None)
+
+
+def without_arrival_time(
+    schema: Schema, sample: Chunk, usable: Collection[str], relied_on: Collection[str]
+) -> tuple[Schema, str | None, list[Problem]]:
+    """Return the schema without the rows' time and the times of later steps, that time's column, and notes.
+
+    Only `usable` columns are considered. Those that callers have `relied_on` stay features, and so does a sole feature.
+    """
+    dates = [feature.name for feature in schema.numeric if feature.type == "date"]
+    numbered = [name for name in usable if name in sample.columns and _holds_numbered_dates(sample, name)]
+    names = [name for name in (*dates, *numbered) if not _OTHER_MEANING.search(_words(name))]
+    if not (time := _likeliest(sample, names)):
+        cure = use("if one says when a row arrived, so that the figures hold for newer rows", time=None)
+        return schema, None, [Problem(f"Took these dates for features: {listed(names)}.", cure)] if names else []
+    steps = [name for name in names if name != time and any(p.search(_words(name)) for p in (_ARRIVAL, _LATER_STEP))]
+    kept = [one for one in schema.features if one.name in relied_on or one.name not in (time, *steps)]
+    dropped = [one.name for one in schema.features if kept and one not in kept]
+    cause = (
+        f"Took {quoted(time)} for the time at which a row arrived, so the figures and the promise are for newer rows."
+    )
+    note = Problem(cause, use("to treat it as any other column", time=""))
+    return replace(schema, features=kept or schema.features, passed_over=[*schema.passed_over, *dropped]), time, [note]

@@ -1,0 +1,404 @@
+"""Tell from a table's first rows which columns hold the labels, and how they are laid out."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from jmllc.data import tools
+from jmllc.data.columns import attempt, present_columns, string_column
+from jmllc.data.files import File, is_file
+from jmllc.data.label_cells import CROSSES, USUAL_VALUES, LabelValues, bracketed, flag_object
+from jmllc.data.label_readers import (
+    PARENTHESISED,
+    SEPARATORS,
+    SHAREPOINT,
+    DownloadColumns,
+    FlagColumns,
+    FlagObjects,
+    FlagVector,
+    LabelReader,
+    NameColumn,
+    OpinionColumn,
+    Separators,
+    answer,
+    holds_flags,
+    is_label_column,
+    options_with_commas,
+    vector_of,
+)
+from jmllc.data.read_options import ReadOptions, is_suggestion
+from jmllc.data.statements import LabelCensus
+from jmllc.data.table import Chunk, Table, inner_values
+from jmllc.errors import InputError, UnnamedLabelsError, listed, option, quoted, use
+from jmllc.model import cells
+from jmllc.model.reading import LabelLayout
+from jmllc.model.schema import header_key, matched_columns
+from jmllc.model.words import word_count
+from jmllc.options import spec_of
+
+CELLS_CONSULTED = 2000
+_SPELT_SEPARATORS = {r"\t": "\t", "tab": "\t", r"\n": "\n", "space": " "}
+_PLAIN_FLAGS = ("0", "1", "-1", "yes", "no", "true", "false")
+_ANSWER_HEADERS = ("answer", "verdict", "value", "label value", "applies", "accepted", "present", "relevant")
+
+LABEL_WORDS = re.compile(
+    r"label|(?<![a-z])tag|tags?\b|categor|class|topic|genre|target|fault|emotion|theme|subjects|uris|intent|annotations|\bcats\b",
+    re.IGNORECASE,
+)
+SENTENCE_ENDS = tuple(".?!。？！")
+ROWS_CONSULTED, COLUMNS_CONSULTED, MOST_OFFERED = 2000, 200, 4
+
+
+# Tell from a table's first rows how its label columns are laid out.
+
+
+def given_names(spec: str | None) -> list[str]:
+    """A file with a name on each line, or names between commas, quoted if they hold one."""
+    if not spec:
+        return []
+    if is_file(spec):
+        with File.at(Path(spec)).text(None) as text:
+            if not (names := [name for name in map(cells.string, text) if name]):
+                raise InputError(f"{spec} is empty. Give it a label's name on each line.")
+    else:
+        names = [cells.string(name) for row in csv.reader(spec.splitlines(), skipinitialspace=True) for name in row]
+    if "" in names or len(set(names)) < len(names):
+        raise InputError(option("label_names") + " must not repeat a name, or leave one empty.")
+    return names
+
+
+def _texts(chunk: Chunk, name: str, values: LabelValues = USUAL_VALUES) -> list[str]:
+    """The distinct cells that say something."""
+    texts = dict.fromkeys(map(cells.string, chunk.column(name).unique()[:CELLS_CONSULTED].to_pylist()))
+    return [text for text in texts if text and not values.is_unknown(text)]
+
+
+def _mostly_flags(chunk: Chunk, name: str, values: LabelValues) -> bool:
+    """A stray cell among flags is then an error, and not a third label."""
+    if holds_flags(chunk, name, values):
+        return True
+    texts = [text for cell in chunk.column(name)[:CELLS_CONSULTED].to_pylist() if (text := cells.string(cell))]
+    return sum(text.casefold() in _PLAIN_FLAGS or values.is_unknown(text) for text in texts) > 0.9 * len(texts)
+
+
+def _vector_width(texts: list[str], values: LabelValues) -> int:
+    """0 unless these are vectors of flags. As a list of ids, [0, 1] would stand beside [0] or [1]."""
+    texts = [text for text in texts[:200] if not cells.is_missing(text) and text != "[]"]
+    vectors = [found for text in texts if (found := vector_of(text, values))]
+    repeating = sum(len(set(found)) < len(found) for found in vectors)
+    if not vectors or (len(vectors) < len(texts) and repeating <= len(texts) / 2):
+        return 0
+    if all(text.isdigit() and text[0] == "1" for text in texts):  # the ids 10, 11 and 100
+        return 0
+    return Counter(map(len, vectors)).most_common(1)[0][0]
+
+
+def _ticked_options(chunk: Chunk, columns: list[str], values: LabelValues) -> dict[str, str]:
+    """The text in each column, if each has just one: its option's, where the box was ticked."""
+    options = {}
+    for name in columns:
+        texts = _texts(chunk, name, values)
+        words = [text for text in texts if attempt(values.flag, text) is None]
+        words = words or [
+            text for text in texts if len(texts) == 1 and len(text) > 1 and text.casefold() in name.casefold()
+        ]
+        if len(words) > 1 or (words and any(attempt(values.flag, text) == 1 for text in texts if text not in words)):
+            return {}
+        options[name] = next(iter(words), "")
+    return options if any(options.values()) and len(columns) > 1 else {}
+
+
+def _hold_answers(chunk: Chunk, columns: list[str]) -> bool:
+    """Whether the columns repeat each other within rows, as answers such as `Agree` do, and spread names do not."""
+    rows = zip(*(map(cells.string, chunk.column(name)[:CELLS_CONSULTED].to_pylist()) for name in columns), strict=True)
+    filled = [[text for text in row if not cells.is_missing(text)] for row in rows]
+    return sum(len(set(row)) < len(row) for row in filled) > max(1, sum(len(row) > 1 for row in filled)) / 4
+
+
+def _hold_codes(chunk: Chunk, columns: list[str]) -> bool:
+    """Whether numbers are codes, which fill a row's columns one after another. Ratings and counts repeat within a row.
+
+    Ranks do not, but then every row has them all. Measurements do not either, but they seldom recur.
+    """
+    texts = [list(map(cells.string, chunk.column(name)[:CELLS_CONSULTED].to_pylist())) for name in columns]
+    rows = list(zip(*sorted(texts, key=lambda column: sum(map(cells.is_missing, column))), strict=True))
+    rows_of_codes = [[text for text in row if not cells.is_missing(text)] for row in rows]
+    scattered = sum(list(row[: len(codes)]) != codes for row, codes in zip(rows, rows_of_codes, strict=True))
+    if scattered > sum(map(bool, rows_of_codes)) / 20 or any(len(set(row)) < len(row) for row in rows_of_codes):
+        return False
+    counts = Counter(code for row in rows_of_codes for code in row)
+    several = sum(len(row) > 1 for row in rows_of_codes)
+    has_gaps = any(0 < len(row) < len(columns) for row in rows_of_codes)
+    is_shown = several >= 5 if has_gaps else several >= 20 and len(counts) > len(columns)
+    are_amounts = any(code.startswith(("0.", "-")) for code in counts) or (not has_gaps and "0" in counts)
+    return is_shown and not are_amounts and len(counts) <= counts.total() / 2
+
+
+def _name_columns(chunk: Chunk, columns: list[str], values: LabelValues, ids_are_named: bool) -> list[str]:
+    """Those of several label columns that hold names. Numbers could be ratings, so they must look like codes."""
+    found = [name for name in columns if name in chunk.columns and not _mostly_flags(chunk, name, values)]
+    if not ids_are_named and not (found and _hold_codes(chunk, [n for n in columns if n in chunk.columns])):
+        found = [n for n in found if any(attempt(cells.number, text) is None for text in _texts(chunk, n, values))]
+    if not found or _hold_answers(chunk, found):
+        return []
+    stems = {_stem(name) for name in found}
+    return [name for name in columns if name in found or _stem(name) in stems or not _texts(chunk, name)]
+
+
+def _stem(header: str) -> str:
+    return re.sub(r"[\W\d_]+$", "", header.casefold())
+
+
+def _hashes_separate(texts: list[str]) -> bool:
+    """As doccano joins labels. The pieces must recur, since `C#` and `issue#7` are names too."""
+    joined = [text.split("#") for text in texts if re.search(r"\S#\S", text)]
+    counts = Counter(piece for text in texts for piece in set(text.split("#")))
+    recurring = sum(all(counts[piece] > 1 for piece in pieces) and all(pieces) for pieces in joined)
+    return recurring > len(joined) / 2 and not any(mark in text for text in texts for mark in SEPARATORS[:2])
+
+
+def _unusual_separator(texts: list[str]) -> str | None:
+    joined = [text for text in texts if ";" in text]
+    if joined and all(text.count(";") == text.count(SHAREPOINT) and text[0] != "#" for text in joined):
+        return SHAREPOINT
+    return "#" if _hashes_separate(texts) else None
+
+
+def _parenthesised(texts: list[str]) -> bool:
+    """A single name may be `(none)`, so all must be, and some must hold several."""
+    return all(map(PARENTHESISED.fullmatch, texts)) and any(re.search(r"[,;|]|\)\s*\(", text) for text in texts)
+
+
+def _all_ids(texts: list[str]) -> bool:
+    with suppress(ValueError):
+        return all(re.fullmatch(r"[-\d.\s,;|]*", " ".join(bracketed(text) or [text.strip("[]")])) for text in texts)
+    return False
+
+
+def _answer_column(chunk: Chunk, columns: list[str], one_line_each: bool) -> str | None:
+    """The column that says whether each line's label applies."""
+    for name in chunk.columns:
+        if name not in columns and header_key(name) in _ANSWER_HEADERS and (texts := _texts(chunk, name)):
+            spelt_out = header_key(name) in tools.ANSWER_COLUMNS and all(t.casefold() in tools.ANSWERS for t in texts)
+            if spelt_out or (one_line_each and all(attempt(answer, text) is not None for text in texts)):
+                return name
+    return None
+
+
+def label_reader(
+    table: Table,
+    chunk: Chunk,
+    columns: list[str],
+    options: ReadOptions,
+    trained: LabelLayout | None = None,
+    label_names: Sequence[str] = (),
+    earlier_labels: Sequence[str] = (),
+) -> LabelReader:
+    """Return the reader of these columns. A later file has its model's `trained` layout, as far as it has the columns.
+
+    `label_names` are the model's, or those of earlier files, and say how a label column's header is spelt.
+    `earlier_labels` are those of the model that is being replaced.
+    """
+    others = [name for name in columns if name not in table.download.values()]
+    reader = _reader_of_columns(table, chunk, others, options, trained, label_names)
+    if not table.added or not columns:
+        return reader
+    known = frozenset([*label_names, *earlier_labels, *options.catalogue.names])
+    placeholders = set(filter(cells.is_missing, known))
+    lists = [
+        replace(one, is_to_fill_in=True, whole=one.whole | placeholders) if isinstance(one, NameColumn) else one
+        for one in reader.lists
+    ]
+    reader = replace(reader, lists=lists, is_to_fill_in=True)
+    if not table.download:
+        return reader
+    flags = [name for name in others if name not in reader.layout.list_columns]
+    layout = replace(reader.layout, columns=[*others, table.download["labels"]], lists=True, flags=flags)
+    return replace(reader, layout=layout, download=DownloadColumns(table.download, known))
+
+
+def _reader_of_columns(
+    table: Table,
+    chunk: Chunk,
+    columns: list[str],
+    options: ReadOptions,
+    trained: LabelLayout | None,
+    label_names: Sequence[str],
+) -> LabelReader:
+    before, catalogue = trained or LabelLayout(), options.catalogue
+    values = LabelValues.of(options).with_marks_of(chunk, columns, before.crosses)
+    separator = "," if table.dialect.format == "libsvm" else options.label_separator
+    separator = separator and _SPELT_SEPARATORS.get(separator, separator)
+    crosses = before.crosses or not CROSSES.isdisjoint(values.no)
+    layout = LabelLayout(
+        columns, separator=separator, blank=options.blank_labels, unknown=options.unknown_label, crosses=crosses
+    )
+    if len(columns) == 1 and (opinions := OpinionColumn.of(table, chunk, columns[0], catalogue)):
+        return LabelReader(replace(layout, lists=True), [opinions], catalogue=catalogue)
+    given = given_names(options.label_names)
+    described = next((table.class_names[name] for name in columns if name in table.class_names), [])
+    listing = list(matched_columns(before.list_columns, columns).values())
+    ticked = {} if listing else _ticked_options(chunk, [n for n in columns if n in chunk.columns], values)
+    ticked |= {column: before.ticked[name] for name, column in matched_columns(before.ticked, columns).items()}
+    if len(columns) > 1 and not ticked:
+        found = _name_columns(chunk, columns, values, bool(given or separator or described))
+        listing = [name for name in columns if name in listing or name in found]
+    elif len(columns) == 1 and not ticked:
+        named = separator or len(given) > 1 or len(described) > 2 or table.dialect.format == "fasttext"
+        named = named or (bool(table.added) and not is_label_column(chunk, columns[0]))  # it may hold only `none`
+        is_label = matched_columns(label_names, columns) or (not named and _mostly_flags(chunk, columns[0], values))
+        listing = listing or ([] if is_label else columns)
+    labels = {name: name for name in columns if name not in listing}
+    labels |= {column: name for name, column in matched_columns(label_names, labels).items()}
+    if given and not listing:
+        raise table.error(
+            option("label_names") + " is for a vector of flags, integer ids or lists, and not for label columns."
+        )
+    flags = [FlagColumns(labels, layout, values, ticked)] if labels else []
+    if not listing:
+        return LabelReader(replace(layout, ticked=ticked), [], flags, catalogue=catalogue)
+    layout = replace(layout, lists=True, flags=list(labels))
+    texts = list(dict.fromkeys(text for name in listing for text in _texts(chunk, name, values)))
+    may_be_vector = len(listing) == 1 and table.dialect.format != "libsvm" and (before.vector or not before.lists)
+    if may_be_vector and (width := _vector_width(texts, values)):
+        names = given or described or before.vector or [str(at) for at in range(width)]
+        if len(names) != width:
+            problem = f"{quoted(listing[0])} has {width} flags a row, but there are {len(names)} label names."
+            raise table.error(problem, use("with one for each flag", label_names=None))
+        vector = FlagVector(listing[0], names, layout, values)
+        return LabelReader(replace(layout, vector=names), [], [vector, *flags], catalogue=catalogue)
+    one_by_one = layout.has_unknowns or values.cut is not None
+    if len(listing) == 1 and texts and one_by_one and all(_is_flag_object(text, values) for text in texts):
+        return LabelReader(layout, [], [FlagObjects(listing[0], layout, values), *flags], catalogue=catalogue)
+    layout = replace(
+        layout,
+        separator=separator or before.separator or (None if catalogue.levels == "#" else _unusual_separator(texts)),
+        parenthesised=before.parenthesised or _parenthesised(texts),
+        numbered=(given or described or before.numbered or before.vector) if _all_ids(texts) else [],
+        verdict=_answer_column(chunk, columns, options.repeated in ("merge", "vote")) if len(columns) == 1 else None,
+    )
+    # A separator that the user names is final; otherwise a model's own labels help to find the file's.
+    whole = {*given, *(() if separator else label_names if trained else options_with_commas(texts))}
+    whole.update(() if separator else catalogue.names)
+    marks = Separators.of(texts, is_given=bool(separator), levels=catalogue.levels)
+    spread = len(listing) > 1 and len(set(map(_stem, listing))) == 1 and not separator
+    only_guessed, are_lines = bool(trained) and not separator, table.dialect.format == "documents"
+    lists = [
+        NameColumn(name, layout, values, marks, frozenset(whole), spread, only_guessed, are_lines) for name in listing
+    ]
+    asks = bool(layout.verdict) and tools.LIST_COLUMNS.isdisjoint(columns) and not any(map(_is_list, texts))
+    return LabelReader(layout, lists, flags, asks, catalogue)
+
+
+def _is_list(text: str) -> bool:
+    return text.startswith("[")
+
+
+def _is_flag_object(text: str, values: LabelValues) -> bool:
+    found = flag_object(text)
+    return found is not None and all(attempt(values.flag, value) is not None for value in found.values())
+
+
+# Which columns probably hold the labels, for a user who has not said.
+
+
+def _likelihood(table: Table, chunk: Chunk, columns: list[str]) -> float:
+    """Labels are a few short names that recur, on nearly every row, and often several to a row."""
+    try:
+        reader = label_reader(table, chunk, columns, ReadOptions())
+        said = reader.read(chunk, LabelCensus())
+    except InputError:
+        return 0
+    if not len(said.rows):
+        return 0
+    counts = Counter(said.labels.tolist())
+    recurring = sum(count for count in counts.values() if count >= min(5, len(chunk) / 4)) / len(said.rows)
+    wordy = sum(word_count(said.names[at]) > 6 for at in counts) / len(counts)
+    numbers = sum(count for at, count in counts.items() if reader.lists and said.names[at][-1].isdigit()) / len(
+        said.rows
+    )
+    several = sum(count > 1 for count in Counter(said.rows.tolist()).values()) / len(chunk)
+    named = bool(LABEL_WORDS.search(columns[0].replace("_", " ")))
+    if not named and np.mean([cell.endswith(SENTENCE_ENDS) for cell in string_column(chunk, columns[0])]) > 0.3:
+        return 0
+    words = np.average([word_count(said.names[at]) for at in counts], weights=list(counts.values()))
+    if words >= 2.5 and recurring < 0.7:  # Sentences have commas too, and their greetings recur.
+        return 0
+    if not named and numbers > 0.25 and not str(chunk.column(columns[0])[0]).startswith("["):
+        return 0
+    return float((named + 2 * several) * (0.1 * named + recurring) * (1 - wordy) * (0.5 + said.tagged.mean() / 2))
+
+
+def _families(table: Table, names: list[str]) -> dict[str, list[str]]:
+    """By their glob, the columns that start alike, as tag1 and tag2 or `Topic (choice=a)` do."""
+    starts = [stem[0] for name in names if (stem := re.match(r"[^\W\d_]+(?:[\W_]+|(?=\d)|$)", name))]
+    # pandas renames a repeated header to Labels, Labels.1, Labels.2.
+    stems = Counter(stem[:-1] if stem.endswith(".") and stem[:-1] in names else stem for stem in starts)
+    found = {
+        f"{stem}*": present_columns(table, f"{stem}*") for stem, count in stems.items() if count > 1 and "[" not in stem
+    }
+    return {glob: columns for glob, columns in found.items() if len(columns) > 1 and set(columns) <= set(names)}
+
+
+def likely_labels(table: Table, chunk: Chunk) -> list[str]:
+    """Values for `labels`, the likeliest first."""
+    chunk, own = chunk.head(ROWS_CONSULTED), tools.own_columns(table.names)
+    if answers := [name for name, tool in own.items() if tool.answers_ending and name.endswith(tool.answers_ending)]:
+        return [spec_of([name]) for name in answers]  # and never a model's suggestions beside them
+    flags = [name for name in table.names[-2000:] if is_label_column(chunk, name)]
+    others = [name for name in chunk.columns if name not in flags and not is_suggestion(name)][-COLUMNS_CONSULTED:]
+    scores = {glob: _likelihood(table, chunk, columns) for glob, columns in _families(table, others).items()}
+    scores = {glob: score for glob, score in scores.items() if score > 0.5}
+    grouped = {name for glob in scores for name in present_columns(table, glob)}
+    scores |= {spec_of([name]): _likelihood(table, chunk, [name]) for name in others if name not in grouped}
+    if flags:
+        at_end = len(flags) > 8 and flags == table.names[-len(flags) :] and len(flags) < len(table.names)
+        families = list(_families(table, flags)) if len(flags) > 8 else []
+        specs = [f"last:{len(flags)}"] if at_end and len(families) != 1 else families or [spec_of(flags[-30:])]
+        scores |= dict.fromkeys(specs, 0.9 if len(flags) > 1 else 0.15)
+    best = max(scores.values(), default=0)
+    return sorted((spec for spec in scores if scores[spec] > max(0.05, best / 4)), key=lambda spec: -scores[spec])
+
+
+def header_is_data(table: Table, chunk: Chunk, columns: Sequence[str]) -> bool:
+    """Whether the header of one of these columns could be one of its cells."""
+    if table.dialect.no_header or table.dialect.header_row or table.dialect.format not in ("csv", "tsv", "xlsx"):
+        return False
+    for name in columns[:20]:
+        texts = [cells.string(value) for value in chunk.column(name).unique()[:ROWS_CONSULTED].to_pylist()]
+        pieces = {piece.strip() for text in texts for piece in re.split("[;|,]", text)}
+        ticked = len(texts) <= 2 and not name.isdigit()  # a form repeats the header where the box was ticked
+        if not ticked and pieces.issuperset(piece.strip() for piece in re.split("[;|,]", name)):
+            return True
+    return False
+
+
+def lacks_header(table: Table, chunk: Chunk) -> bool:
+    return header_is_data(table, chunk, table.names[-1:] + table.names[:1])
+
+
+def missing_header(table: Table, chunk: Chunk) -> InputError:
+    end = "last" if header_is_data(table, chunk, table.names[-1:]) else "first"
+    cure = use("(with the number of label columns) if it is", no_header=True, labels=f"{end}:1")
+    return table.error("the first row looks like data.", cure)
+
+
+def unnamed_labels(table: Table, chunk: Chunk) -> InputError:
+    """The error for a file that does not say which columns are labels, with those that are likely."""
+    if lacks_header(table, chunk):
+        return missing_header(table, chunk)
+    inner = (path for name in list(chunk.columns)[:COLUMNS_CONSULTED] for path in inner_values(chunk.head(20), name))
+    named = [path for path in inner if LABEL_WORDS.search(path.rpartition(".")[2])]
+    others = (spec for spec in likely_labels(table, chunk) if not any(path.startswith(f"{spec}.") for path in named))
+    likely = [*others, *named][:MOST_OFFERED]
+    hint = "" if likely else f" The columns are {listed(table.names, 20)}."
+    cures = (use(labels=spec) for spec in likely or ["COLUMN"])
+    return UnnamedLabelsError(
+        f"say which columns hold the labels.{hint}", *cures, place=table.place(), notes=table.notes
+    )

@@ -1,0 +1,517 @@
+"""A reader for each layout of label columns."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from jmllc.core.arrays import Array, as_dense
+from jmllc.data import tools
+from jmllc.data.columns import attempt, codes_of, converted, distinct, string_column
+from jmllc.data.label_cells import (
+    UNKNOWN,
+    USUAL_VALUES,
+    VALUES_CONSULTED,
+    LabelValues,
+    bracketed,
+    flag_object,
+    names_of,
+    plain_list,
+    plain_value,
+)
+from jmllc.data.statements import MARKED, LabelCensus, Statements, catalogued, voted
+from jmllc.data.table import Chunk, Table
+from jmllc.data.values import blank, literal
+from jmllc.errors import CellError, Doubt, InputError, Problem, listed, use
+from jmllc.model import cells
+from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
+from jmllc.model.reading import LabelLayout
+from jmllc.model.results import GUESSED, UNANSWERED, says_none, split_names
+
+SEPARATORS = ";|,\n"
+SHAREPOINT = ";#"
+PARENTHESISED = re.compile(r"(?:\([^()]*\)\s*)+")
+VECTOR_VALUES = frozenset({"0", "1", "-1", "0.0", "1.0", "true", "false"})
+MOST_PIECES = 12  # of one name that holds its separator
+_SHELTERED = re.compile(r'\([^()]*\)|\[[^\[\]]*\]|(?<![^\s,;|])"[^"]*"(?![^\s,;|])')
+
+CELLS_CONSULTED = 20
+
+TICKS = ("x", "✓", "✔", "ok")  # that a person may type into `checked`
+
+
+# Layouts that answer for each label in turn: a column for each, a vector of flags, or an object of them.
+
+
+def holds_flags(chunk: Chunk, name: str, values: LabelValues = USUAL_VALUES) -> bool:
+    try:
+        found = {values.flag(value) for value in chunk.column(name).unique().to_pylist()}
+    except ValueError:
+        return False
+    return not (MARKED in found and 1.0 in found)  # "x" beside "y" are two names
+
+
+def is_label_column(chunk: Chunk, name: str) -> bool:
+    """Whether it holds flags, and not only blanks."""
+    return holds_flags(chunk, name) and any(
+        USUAL_VALUES.flag(cell) >= 0 for cell in chunk.column(name).unique().to_pylist()
+    )
+
+
+def vector_of(cell: Any, values: LabelValues) -> list[float] | None:
+    """The flags of [0, 1, 1], [0. 1. 1.], 0;1;1 or 011."""
+    text = re.sub(r"^(tensor|c)?[\[({]+|[\])}]+$", "", plain_list(cells.string(cell))).strip()
+    items = list(text) if re.fullmatch("[01]{2,}", text) else re.split(r"\s*[,;|]\s*|\s+", text)
+    flags = [attempt(values.flag, item.strip("'\"")) for item in items]
+    plain = len(flags) > 1 and None not in flags and MARKED not in flags
+    return [value for value in flags if value is not None] if plain else None
+
+
+def _statements(
+    chunk: Chunk, names: list[str], columns: list[str], flags: Array, layout: LabelLayout, census: LabelCensus
+) -> Statements:
+    for value in (-1.0, 0.0, MARKED):
+        census.values.update((columns[at], value) for at in np.flatnonzero((flags == value).any(axis=0)))
+    blank = np.isnan(flags)
+    for at in np.flatnonzero(blank.any(axis=0)) if layout.blank is None else ():
+        census.blanks.setdefault(columns[at], chunk.place(int(np.argmax(blank[:, at]))))
+    if layout.blank == "drop":
+        flags[blank.any(axis=1)] = np.nan
+    elif layout.blank != "unknown":
+        flags[blank] = 0
+    flags[flags == UNKNOWN] = np.nan
+    return Statements.of_flags(names, flags)
+
+
+@dataclass(frozen=True)
+class FlagColumns:
+    labels: dict[str, str]  # by column
+    layout: LabelLayout
+    values: LabelValues
+    options: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.labels.values())
+
+    def _plain_numbers(self, chunk: Chunk) -> Array | None:
+        """Where the columns are stored together, and need no closer look."""
+        columns, unknown = list(self.labels), self.values.unknown
+        if (
+            chunk.matrix is None
+            or self.values.yes | self.values.no
+            or not all(name in chunk.matrix_places for name in columns)
+        ):
+            return None
+        flags = np.array(as_dense(chunk.matrix[:, [chunk.matrix_places[name] for name in columns]]), float)
+        unchecked = (flags == attempt(cells.number, unknown)) | (np.isnan(flags) & (unknown == "?"))
+        is_plain = (np.isin(flags, (-1, 0, 1)) | np.isnan(flags) | unchecked).all()
+        return np.where(unchecked, UNKNOWN, flags) if is_plain else None
+
+    def _cells(self, chunk: Chunk) -> Array:
+        readers = {name: partial(self.values.flag, ticked=self.options.get(name)) for name in self.labels}
+        try:
+            return np.column_stack([converted(chunk, name, read, float) for name, read in readers.items()])
+        except CellError as error:
+            counts = Counter[str]()
+            for name in self.labels:
+                for found in pc.value_counts(chunk.column(name))[:VALUES_CONSULTED].to_pylist():
+                    counts[plain_value(found["values"])] += found["counts"]
+            raise error.with_cures(*self.values.cures(counts)) from None
+
+    def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        flags = self._cells(chunk) if (plain := self._plain_numbers(chunk)) is None else plain
+        return _statements(chunk, self.names, list(self.labels), flags, self.layout, census)
+
+
+@dataclass(frozen=True)
+class FlagVector:
+    column: str
+    names: list[str]
+    layout: LabelLayout
+    values: LabelValues
+
+    def _flags(self, cell: Any) -> list[float]:
+        if self.values.is_unknown(cell):
+            return [UNKNOWN] * len(self.names)
+        if cells.is_missing(cell) or cell == "[]":
+            return [math.nan] * len(self.names)
+        if len(flags := vector_of(cell, self.values) or []) != len(self.names):
+            raise ValueError(f"is not a vector of {len(self.names)} flags, one for each label")
+        return flags
+
+    def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        flags = converted(chunk, self.column, self._flags, (float, len(self.names)))
+        return _statements(chunk, self.names, [self.column] * len(self.names), flags, self.layout, census)
+
+
+@dataclass(frozen=True)
+class FlagObjects:
+    """{"a": true, "b": false}, where a label that is absent or null is unknown."""
+
+    column: str
+    layout: LabelLayout
+    values: LabelValues
+    names: list[str] = field(default_factory=list)  # only the cells tell
+
+    def _flags(self, cell: Any) -> dict[str, float]:
+        if (found := {} if cells.is_missing(cell) else flag_object(cells.string(cell))) is None:
+            raise ValueError("is not an object of true and false values")
+        return {name: self.values.flag(value) for name, value in found.items()}
+
+    def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        objects = converted(chunk, self.column, self._flags, object)
+        codes = codes_of(chunk.column(self.column))
+        objects = objects[np.unique(codes, return_index=True)[1]]
+        names = sorted({name for found in objects for name in found})
+        flags = np.array([[found.get(name, UNKNOWN) for name in names] for found in objects], float)[codes]
+        return _statements(chunk, names, [self.column] * len(names), flags, self.layout, census)
+
+
+# Layouts that list the labels that are true: one cell of names or of integer ids, or several.
+
+
+def _masked(text: str) -> str:
+    """With what is in brackets or quotes blotted out, since a separator there is part of a name."""
+    return _SHELTERED.sub(lambda inside: "\0" * len(inside[0]), text)
+
+
+@dataclass(frozen=True)
+class Separators:
+    """The marks that may separate a column's names, and other scripts' forms of them."""
+
+    marks: str = SEPARATORS
+    forms: dict[int, int] = field(default_factory=dict)  # for `str.translate`
+
+    @classmethod
+    def of(cls, texts: list[str], is_given: bool, levels: str | None) -> Self:
+        """Where semicolons or bars separate, another script's comma is part of a name."""
+        marks = "".join(mark for mark in SEPARATORS if mark not in (levels or ""))
+        forms = {} if is_given else str.maketrans("；؛｜（）", ";;|()")
+        if not is_given and not any(mark in text.translate(forms) for text in texts for mark in marks.replace(",", "")):
+            forms |= str.maketrans("，、､،", ",,,,")
+        return cls(marks, forms)
+
+
+def split(text: str, separator: str, whole: Collection[str] = (), plain: str | None = None) -> list[str]:
+    """`plain` is the text with other scripts' separators in their ASCII forms."""
+    found = re.finditer(re.escape(separator), _masked(plain or text))
+    cuts = [-len(separator), *(mark.start() for mark in found), len(text)]
+    names, at = [], 0
+    while at < len(cuts) - 1:
+        for end in range(min(len(cuts) - 1, at + (MOST_PIECES if whole else 1)), at, -1):
+            if (name := cells.string(text[cuts[at] + len(separator) : cuts[end]])) in whole:
+                break
+        names.append(name[1:-1] if separator in name and re.fullmatch('"[^"]*"', name) else name)
+        at = end
+    return names
+
+
+def options_with_commas(texts: Iterable[str]) -> list[str]:
+    """A form's options such as `Late, lost or damaged`: a capital, and then pieces that never occur without it."""
+    lists = [split(text, ",") for text in texts]
+    if any(names[0][:1].islower() for names in lists):
+        return []
+    before, after, counts = defaultdict(set), defaultdict(set), Counter[str]()
+    for names in lists:
+        counts.update(names)
+        for one, other in pairwise(["", *names, ""]):
+            after[one].add(other)
+            before[other].add(one)
+
+    def continues(piece: str) -> bool:
+        return piece.partition(" ")[0].islower() and all(
+            all(other[:1].islower() for other in after[one]) for one in before[piece]
+        )
+
+    found, continuing = Counter[str](), set(filter(continues, counts))
+    for names in lists:
+        starts = [at for at, name in enumerate(names) if name not in continuing]
+        found.update(", ".join(names[at:end]) for at, end in pairwise([*starts, len(names)]) if end - at > 1)
+    return [name for name, count in found.items() if count >= 3]
+
+
+@dataclass(frozen=True)
+class NameColumn:
+    column: str
+    layout: LabelLayout
+    values: LabelValues
+    separators: Separators
+    whole: frozenset[str] = frozenset()  # names that are never split
+    one_name: bool = False  # in each cell, as when they are spread over columns
+    only_guessed: bool = False  # the separator is the training file's, and this file may use another
+    splits_items: bool = False  # whether a list's items are lines of a file, which may hold several names
+    blank_is_unknown: bool = False
+    is_to_fill_in: bool = False  # whether `none` and `-` say that a row has no labels, and `?` and the like say nothing
+
+    def _names(self, text: str, marks: set[str]) -> list[str] | None:
+        """None if the row has not been checked. The separators that it seems to use are added to `marks`."""
+        separator, plain = self.layout.separator, text if text.isascii() else text.translate(self.separators.forms)
+        if self.is_to_fill_in and cells.is_missing(text) and text not in self.whole:
+            return [] if says_none(text) else None
+        if self.values.is_unknown(text) or (self.blank_is_unknown and cells.is_missing(text)):
+            return None
+        if self.one_name and cells.is_missing(text) and text not in self.whole:
+            return []
+        if self.layout.parenthesised and PARENTHESISED.fullmatch(text):
+            text = plain = text.replace("(", "[").replace(")", "]")
+        names = [text] if text in self.whole else bracketed(text, separator)
+        if names and self.splits_items and separator:
+            names = [piece for name in names for piece in split(name, separator, self.whole)]
+        if names is None and separator and (separator in plain or not self.only_guessed):
+            names = split(text, separator, self.whole, plain)
+            if separator == SHAREPOINT and all(map(str.isdigit, names[1::2])):  # a lookup's id follows each name
+                names = names[::2]
+        elif names is None:
+            names, found = [text], "" if self.one_name else self.separators.marks
+            for mark in (mark for mark in found if mark in plain):
+                if len(pieces := split(text, mark, self.whole, plain)) > 1:
+                    marks.add(mark)
+                    names = pieces
+                    if self.whole.issuperset(pieces):
+                        marks.intersection_update(mark)
+                        break
+        if len(set(names)) < len(names) and VECTOR_VALUES.issuperset(names) and not self.layout.numbered:
+            raise ValueError("is a vector of flags, unlike the other cells")
+        return self._by_number(names) if self.layout.numbered else names
+
+    def _by_number(self, names: list[str]) -> list[str] | None:
+        if names == ["-1"]:  # Hugging Face's mark for a row without labels
+            return None
+        known = self.layout.numbered
+        ids = {name: int(float(name)) for name in names if re.fullmatch(r"-?\d{1,9}(\.0*)?", name)}
+        if not all(0 <= number < len(known) for number in ids.values()):
+            cure = use("with a spare name first if the ids count from 1", label_names=None)
+            raise InputError(f"has an id beyond the {len(known)} label names, which count from 0", cure)
+        return [known[ids[name]] if name in ids else name for name in names]
+
+    def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        values, codes = distinct(chunk.column(self.column))
+        lists = []
+        for at, value in enumerate(values):
+            marks: set[str] = set()
+            try:
+                lists.append(self._names(cells.string(value), marks))
+            except ValueError as error:
+                problem = error.problem if isinstance(error, InputError) else Problem(str(error))
+                raise chunk.error(
+                    int(np.argmax(codes == at)), self.column, f"{problem.cause}.", *problem.cures
+                ) from None
+            for mark in sorted(marks.difference(census.separators), key=SEPARATORS.index):
+                census.separators[mark] = chunk.place(int(np.argmax(codes == at)))
+        return Statements.of_lists(lists, codes)
+
+
+# A layout in which one cell holds each person's opinion of its row.
+
+
+def _items(text: str) -> list[Any]:
+    if not text:
+        return []
+    if not isinstance(items := literal(text), list):
+        raise ValueError("is not a list of people's answers")
+    return items
+
+
+def _shared_answer_warning(opinions: list[Any]) -> list[Doubt]:
+    """A `Yes` to one question is not a `Yes` to another, and yet only the answer names a label."""
+    questions = defaultdict(set)
+    for item in (item for opinion in opinions if isinstance(opinion, list) for item in opinion):
+        if question := tools.question(item):
+            with suppress(ValueError, RecursionError):  # reading the cell will say where it is
+                for name in names_of(item):
+                    questions[name].add(question)
+    shared = [name for name, some in questions.items() if len(some) > 1]
+    cause = f"Several questions have the answers {listed(shared)}, and each of those is taken as one label."
+    cure = "if they differ, export the tasks as CSV, which has a label column for each question"
+    return [Doubt(cause, cure)] if shared else []
+
+
+@dataclass(frozen=True)
+class OpinionColumn:
+    """A row with no opinion that counts says nothing of its labels."""
+
+    column: str
+    statuses: str | None  # the column with each answer's status, if the answers do not hold their own
+    catalogue: Catalogue
+
+    @classmethod
+    def of(cls, table: Table, chunk: Chunk, column: str, catalogue: Catalogue) -> Self | None:
+        if statuses := tools.status_column(column, table.names):
+            return cls(column, statuses, catalogue)
+        texts = chunk.column(column).unique()[:CELLS_CONSULTED].to_pylist()
+        lists = (literal(text) for text in texts if isinstance(text, str) and text.startswith("[{"))
+        found = [some for items in lists if isinstance(items, list) and (some := tools.opinions(items)) is not None]
+        table.notes += _shared_answer_warning([opinion for some in found for opinion in some])
+        return cls(column, None, catalogue) if found else None
+
+    def _opinions(self, text: str, statuses: str | None) -> list[list[str]]:
+        items = _items(text)
+        if statuses is not None:
+            if len(_items(statuses)) != len(items):
+                raise ValueError("has another number of answers than of statuses")
+            items = [{"value": item, "status": status} for item, status in zip(items, _items(statuses), strict=True)]
+        opinions = tools.opinions(items)
+        return [names_of(one) for one in ([items] * bool(items) if opinions is None else opinions)]
+
+    def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        statuses = string_column(chunk, self.statuses) if self.statuses else [None] * len(chunk)
+        lists, owners = [], []
+        for row, pair in enumerate(zip(string_column(chunk, self.column), statuses, strict=True)):
+            try:
+                opinions = self._opinions(*pair)
+            except (ValueError, RecursionError) as error:
+                raise chunk.error(row, self.column, f"{error}.") from None
+            lists += opinions
+            owners += [row] * len(opinions)
+        said = Statements.of_lists(lists, np.arange(len(lists)))
+        census.changed.update(self.catalogue.changed(said.names))
+        said, agreement = voted(catalogued(said, self.catalogue), np.array(owners, int), len(chunk))
+        census.agreement += agreement
+        return said
+
+
+# The labels in the queue's download, where people's answers stand among the model's guesses.
+
+
+def _is_true(cell: object) -> bool:
+    return cells.string(cell).casefold() in TICKS or cells.boolean(cell) == 1
+
+
+@dataclass(frozen=True)
+class DownloadColumns:
+    """A row counts if it is `checked`, or if its `labels` are no longer those that the model guessed."""
+
+    columns: dict[str, str]  # by field
+    known: frozenset[str]  # names of labels, which are never split
+
+    def _names(self, chunk: Chunk, field: str) -> list[list[str]]:
+        if field not in self.columns:
+            return [[] for _ in range(len(chunk))]
+        return list(map(split_names, string_column(chunk, self.columns[field])))
+
+    def _flags(self, chunk: Chunk, field: str) -> list[bool]:
+        if field not in self.columns:
+            return [False] * len(chunk)
+        return list(converted(chunk, self.columns[field], _is_true, bool))
+
+    def _filled(self, chunk: Chunk, field: str) -> list[bool]:
+        return list(string_column(chunk, self.columns[field]) != "")
+
+    def _typed(self, names: list[str], known: set[str]) -> list[str]:
+        """A person may type commas, bars or new lines between names, where jmllc writes semicolons."""
+        pieces = (piece for name in names for piece in ([name] if name in known else re.split("[,|\n，、]", name)))
+        return list(filter(None, map(cells.string, pieces)))
+
+    def _is_edited(self, chunk: Chunk, labels: list[list[str]], accepted: list[list[str]]) -> list[bool]:
+        if GUESSED in self.columns:
+            return [set(now) != set(then) for now, then in zip(labels, self._names(chunk, GUESSED), strict=True)]
+        # An older download has no guesses, but its labels held every accepted tag, and others only if it needed review.
+        if "accepted" not in self.columns:
+            return [False] * len(chunk)
+        rows = zip(labels, accepted, self._flags(chunk, "needs_review"), strict=True)
+        return [not set(safe) <= set(now) or (set(now) != set(safe) and not is_open) for now, safe, is_open in rows]
+
+    def read(self, chunk: Chunk) -> Statements:
+        """Return people's answers. A row that is checked only in part leaves its other labels unknown."""
+        accepted, unanswered = self._names(chunk, "accepted"), self._names(chunk, UNANSWERED)
+        written = (
+            name for lists in (accepted, unanswered, self._names(chunk, GUESSED)) for one in lists for name in one
+        )
+        known = {*self.known, *written}
+        labels = [self._typed(names, known) for names in self._names(chunk, "labels")]
+        # A blank over a guess may be a row that was cleared to be filled in, so only `none` says that it has no labels.
+        is_typed = np.logical_and(self._is_edited(chunk, labels, accepted), self._filled(chunk, "labels"))
+        is_typed |= list(map(says_none, string_column(chunk, self.columns["labels"])))
+        has_flags = "checked" in self.columns
+        is_whole = is_typed | (
+            self._flags(chunk, "checked") if has_flags else np.logical_not(self._filled(chunk, GUESSED))
+        )
+        open_labels = [[] if whole else names for whole, names in zip(is_whole, unanswered, strict=True)]
+        rows = zip(labels, open_labels, is_whole, strict=True)
+        said = Statements.of_lists(
+            [[*names, *rest] if whole or rest else None for names, rest, whole in rows], np.arange(len(chunk))
+        )
+        pairs = zip(said.rows.tolist(), said.labels.tolist(), strict=True)
+        open_sets = list(map(set, open_labels))
+        return replace(said, true=np.array([said.names[label] not in open_sets[row] for row, label in pairs], bool))
+
+
+# All the label columns of a table, read as one.
+
+
+def answer(cell: Any) -> float:
+    text = cells.string(cell).casefold()
+    return tools.ANSWERS[text] if text in tools.ANSWERS else USUAL_VALUES.flag(cell)
+
+
+@dataclass(frozen=True)
+class LabelReader:
+    layout: LabelLayout  # what a model remembers of it
+    lists: Sequence[NameColumn | OpinionColumn] = ()
+    flags: Sequence[FlagColumns | FlagVector | FlagObjects] = ()
+    asks: bool = False  # whether each line names one label, and the layout's `verdict` column says if it applies
+    catalogue: Catalogue = NO_CATALOGUE
+    is_to_fill_in: bool = False  # whether the file is a sheet or a download, in which a blank row is unchecked
+    download: DownloadColumns | None = None  # these overrule any other label columns
+
+    @property
+    def columns(self) -> list[str]:
+        statuses = [one.statuses for one in self.lists if isinstance(one, OpinionColumn)]
+        return [*self.layout.columns, *filter(None, [self.layout.verdict, *statuses])]
+
+    @property
+    def flag_names(self) -> list[str]:
+        """The labels that are answered one by one, as far as the header tells."""
+        return self.catalogue.applied(name for part in self.flags for name in part.names)
+
+    def with_blank_lists_settled(self) -> Self:
+        unknown = self.layout.blank == "unknown"
+        lists = [replace(one, blank_is_unknown=unknown) if isinstance(one, NameColumn) else one for one in self.lists]
+        return replace(self, lists=lists)
+
+    def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        """Return what each row says of the labels, under the catalogue's current names."""
+        said = self._filled_rows(chunk, census) if self.is_to_fill_in else self._every_row(chunk, census)
+        if self.download:
+            answers, rows = self.download.read(chunk), np.arange(len(chunk))
+            census.in_lists.update(self.catalogue.applied(answers.names))
+            said = Statements.joined([said, answers]).combined(np.tile(rows, 2), np.repeat([0, 1], len(rows)))
+        census.changed.update(self.catalogue.changed(said.names))
+        return catalogued(said, self.catalogue)
+
+    def _filled_rows(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        filled = np.zeros(len(chunk), bool)
+        for name in self.layout.columns if self.lists or self.flags else ():
+            filled |= ~blank(chunk.column(name)) & (not self.download or name != self.download.columns["labels"])
+        if not filled.any():
+            return Statements.silent(len(chunk))
+        return self._every_row(chunk.take(np.flatnonzero(filled)), census).spread(filled)
+
+    def _every_row(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        parts = [column.read(chunk, census) for column in self.lists]
+        census.in_lists.update(self.catalogue.applied(name for part in parts for name in part.names))
+        parts += [columns.read(chunk, census) for columns in self.flags]
+        said = parts[0] if parts else Statements.silent(len(chunk))
+        if len(parts) > 1:  # a label's own column overrules a list
+            turns = np.repeat([at >= len(self.lists) for at in range(len(parts))], len(chunk))
+            said = Statements.joined(parts).combined(np.tile(np.arange(len(chunk)), len(parts)), turns)
+        if self.layout.blank == "drop" and self.flags:
+            said = said.only(np.logical_and.reduce([part.informative for part in parts[len(self.lists) :]]))
+        return self._answered(chunk, said, self.layout.verdict) if self.layout.verdict else said
+
+    def _answered(self, chunk: Chunk, said: Statements, column: str) -> Statements:
+        answers = converted(chunk, column, answer, float)
+        if not self.asks:
+            return said.only(answers > 0)
+        checked = np.zeros((len(chunk), len(said.names)), bool)
+        checked[said.rows, said.labels] = ~np.isnan(answers[said.rows])
+        return replace(said.only(answers > 0), checked=checked, listed=np.zeros(len(chunk), bool))

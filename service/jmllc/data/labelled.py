@@ -1,0 +1,271 @@
+"""A file of labelled rows, and the first pass over it, which counts the labels and keeps a sample."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from jmllc.core.arrays import Array, is_sparse, scrambled
+from jmllc.data.columns import string_column
+from jmllc.data.files import File, Map
+from jmllc.data.formats import open_table
+from jmllc.data.label_cells import LabelValues
+from jmllc.data.label_readers import LabelReader, holds_flags
+from jmllc.data.read_options import USUAL_COLUMN, is_suggestion
+from jmllc.data.statements import LabelCensus, Statements
+from jmllc.data.table import Chunk, Purpose, Section, Table, sections_of
+from jmllc.errors import InputError, Message, NoTagsError, without_repeats
+from jmllc.model.predictor import Model
+from jmllc.model.reading import Dialect, Repeated
+from jmllc.resources import WORKING_ROOM, room, shortage
+
+SAMPLE_ROWS = 50_000
+SAMPLE_CELLS = 10_000_000
+FEWEST_SAMPLED = 200  # with fewer, a column's type and scale would be guesswork
+COPIES = 4  # of a row that may be in memory at once, as cells, as typed values and encoded
+
+
+# One file or folder of labelled rows, among the several that may make a data set.
+
+
+@dataclass(frozen=True)
+class Lines:
+    chunk: Chunk
+    positions: Array
+    said: Statements
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def where(self, marked: Array) -> Self:
+        if marked.all():
+            return self
+        rows = np.flatnonzero(marked)
+        return type(self)(self.chunk.take(rows), self.positions[rows], self.said.take(rows))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        chunk, said = Chunk.joined([part.chunk for part in parts]), Statements.joined([part.said for part in parts])
+        return cls(chunk, np.concatenate([part.positions for part in parts]), said)
+
+
+def among(positions: Array, ordered: Array) -> Array:
+    """As `np.isin`, without a pass over all that is `ordered`."""
+    return np.asarray(np.searchsorted(ordered, positions, "right") > np.searchsorted(ordered, positions))
+
+
+@dataclass(frozen=True)
+class Merged:
+    """The rows that several lines make. Positions are sorted."""
+
+    lines: Array
+    hosts: Array  # the line whose features each row takes
+    said: Statements
+
+    def applied(self, lines: Lines) -> Lines:
+        lines = lines.where(among(lines.positions, self.hosts) | ~among(lines.positions, self.lines))
+        hosting = np.flatnonzero(among(lines.positions, self.hosts))
+        rows = np.arange(len(lines))
+        rows[hosting] = len(lines) + np.arange(len(hosting))
+        merged = self.said.take(np.searchsorted(self.hosts, lines.positions[hosting]))
+        return replace(lines, said=Statements.joined([lines.said, merged]).take(rows))
+
+
+@dataclass(frozen=True)
+class LabelledSource:
+    tables: list[Table]
+    reader: LabelReader
+    first_number: int = 0  # of its files, among those of all the sources
+    columns: dict[str, str] = field(default_factory=dict)  # its own name for each column of the first source
+    id_column: str | None = None
+    repeated: Repeated | None = None
+    has_features: bool = True  # if not, it only labels the rows of other sources
+    drops_unlabelled: bool = False
+    complete: bool = True  # whether it sets every label
+    unmentioned_have_none: bool = False  # whether a row that no file of labels mentions has no labels
+    merged: Merged | None = None
+
+    @property
+    def name(self) -> str:
+        return self.tables[0].file.name
+
+    @property
+    def sections(self) -> list[Section]:
+        return sections_of(self.tables, self.first_number)
+
+    def lines(self, section: Section, census: LabelCensus) -> Iterator[Lines]:
+        """As the file has them."""
+        for chunk, positions in section.chunks():
+            if self.unmentioned_have_none:
+                yield Lines(chunk, positions, Statements.silent(len(chunk), listed=True))
+            else:
+                yield Lines(chunk, positions, self.reader.read(chunk, census))
+
+    def kept(self, lines: Lines, census: LabelCensus) -> Lines:
+        """The rows to learn from or to judge by."""
+        lines = self.merged.applied(lines) if self.merged else lines
+        said = lines.said
+        # A row of label columns that are all unknown is still a row of the table.
+        stays = bool(self.reader.flags) and self.reader.layout.blank != "drop" and not self.drops_unlabelled
+        kept = said.informative | (stays and self.repeated != "vote" and not self.reader.is_to_fill_in)
+        unlabelled = said.informative & ~said.tagged & (said.listed | (self.complete & said.checked.all(axis=1)))
+        if self.reader.is_to_fill_in:
+            unlabelled[:] = False  # A person has said that these have none.
+            census.unanswered += int(np.sum(~kept))
+        else:
+            census.unchecked += int(np.sum(~kept))
+        census.unlabelled += int(unlabelled.sum())
+        lines = lines.where(kept & ~unlabelled if self.drops_unlabelled else kept)
+        census.count(lines.said)
+        return lines
+
+    def rows(self, section: Section, census: LabelCensus) -> Iterator[Lines]:
+        return filter(len, (self.kept(lines, census) for lines in self.lines(section, census)))
+
+
+def labels_apart(sources: Sequence[LabelledSource], censuses: Sequence[LabelCensus], flagged: list[str]) -> list[str]:
+    """The labels that a list leaves unknown: those with a column of their own, unless some list names them too.
+
+    Lists that correct a first file of label columns do set all of those.
+    """
+    first = next(source for source in sources if source.reader.columns)
+    listed = {
+        name for source, seen in zip(sources, censuses, strict=True) for name in seen.in_lists if not source.reader.asks
+    }
+    if not first.reader.lists:
+        listed.update(first.reader.flag_names)
+    return [name for name in flagged if name not in listed]
+
+
+# The first pass over training data: count the labels, and keep a bounded sample of raw rows.
+
+
+def _sample_size(chunk: Chunk) -> int:
+    width = len(chunk.columns) + (0 if chunk.matrix is None or is_sparse(chunk.matrix) else chunk.matrix.shape[1])
+    return min(SAMPLE_ROWS, max(SAMPLE_ROWS // 10, SAMPLE_CELLS // max(1, width)))
+
+
+@dataclass
+class Sample:
+    """The rows whose positions hash lowest, so that the samples of sections add up to that of the whole."""
+
+    size: int
+    seed: int
+    pieces: dict[int, list[Lines]] = field(default_factory=dict)  # by source
+    ceiling: int = 2**64 - 1
+
+    def _below_ceiling(self, lines: Lines) -> Lines:
+        return lines.where(scrambled(lines.positions, self.seed) <= self.ceiling)
+
+    def offer(self, source: int, lines: Lines) -> None:
+        if len(lines := self._below_ceiling(lines)):
+            self.pieces.setdefault(source, []).append(lines)
+        if sum(len(piece) for pieces in self.pieces.values() for piece in pieces) > 1.75 * self.size:
+            self.drawn()
+
+    def drawn(self) -> dict[int, Lines]:
+        positions = [piece.positions for pieces in self.pieces.values() for piece in pieces]
+        if sum(map(len, positions)) > self.size:
+            self.ceiling = int(np.sort(scrambled(np.concatenate(positions), self.seed))[self.size - 1])
+        drawn = {at: Lines.joined(list(map(self._below_ceiling, pieces))) for at, pieces in self.pieces.items()}
+        self.pieces = {at: [lines] for at, lines in drawn.items() if len(lines)}
+        return {at: lines for at, [lines] in self.pieces.items()}
+
+
+@dataclass(frozen=True)
+class Survey:
+    sample: dict[int, Lines]  # by source
+    censuses: list[LabelCensus]  # likewise
+    file_rows: Counter[int]
+
+    @property
+    def census(self) -> LabelCensus:
+        whole = LabelCensus()
+        for census in self.censuses:
+            whole += census
+        return whole
+
+
+def _survey_section(
+    source: LabelledSource, size: int, seed: int, section: Section
+) -> tuple[list[Lines], LabelCensus, int, list[Message]]:
+    """With the table's notes, since a worker has only a copy of the table."""
+    sample, census, count = Sample(size, seed), LabelCensus(), 0
+    for lines in source.lines(section, census):
+        count += len(lines)
+        if source.has_features:
+            sample.offer(0, source.kept(lines, census))
+    return list(sample.drawn().values()), census, count, section.table.notes
+
+
+def surveyed(sources: Sequence[LabelledSource], first: Chunk, seed: int, map: Map, memory_limit: int | None) -> Survey:
+    """The `first` rows tell how many the sample has room for."""
+    row_bytes = COPIES * max(first.size_in_bytes / len(first), 8 * len(first.columns), 1)
+    spare = room(memory_limit)
+    affordable = int((spare - WORKING_ROOM) / row_bytes)
+    size = max(1, min(_sample_size(first), affordable))
+    sample, censuses, file_rows = Sample(size, seed), [], Counter[int]()
+    for at, source in enumerate(sources):
+        census, sections = LabelCensus(), source.sections
+        results = map(partial(_survey_section, source, size, seed), sections)
+        for section, (pieces, counted, rows, notes) in zip(sections, results, strict=True):
+            census += counted
+            section.table.notes[:] = without_repeats([*section.table.notes, *notes])
+            file_rows[section.file_number] += rows
+            for lines in pieces:
+                sample.offer(at, lines)
+        census.check()
+        censuses.append(census)
+    if affordable < (fewest := min(FEWEST_SAMPLED, sum(census.rows for census in censuses))):
+        raise shortage(f"reading {fewest:,} rows of {sources[0].name}", fewest * row_bytes + WORKING_ROOM, spare)
+    return Survey(sample.drawn(), censuses, file_rows)
+
+
+# A sheet from `jmllc next`, once it is filled in, as a training file.
+
+
+def opened_sheet(file: File, given: Dialect) -> Table | None:
+    """A sheet starts with its header, whatever the options say of the files that it is trained with."""
+    if given.no_header or given.header_row:
+        with suppress(InputError):
+            table = open_table(file, replace(given, no_header=None, header_row=1), Purpose())
+            return table if table.added else None
+    return None
+
+
+def sheet_label_columns(table: Table, chunk: Chunk, values: LabelValues) -> list[str]:
+    """Those that follow the suggestions, unless someone has added others there."""
+    places = [at for at, name in enumerate(table.names) if is_suggestion(name)]
+    columns = table.names[places[-1] + 1 :] if places else []
+    filled = [name for name in columns if (string_column(chunk, name) != "").any()]
+    return columns if len(columns) == 1 or all(holds_flags(chunk, name, values) for name in filled) else []
+
+
+def check_are_filled_in(sources: Sequence[LabelledSource], censuses: Sequence[LabelCensus]) -> None:
+    """Refuse a sheet or a download in which nobody has answered any row, since it was probably not saved."""
+    for source, census in zip(sources, censuses, strict=True):
+        if census.unanswered and not census.rows:
+            raise NoTagsError(f"no row of {source.name} has been tagged yet.", "fill in its label column first")
+
+
+def chosen_rows(sample: Iterable[Lines], size: int) -> int:
+    """How many of `size` rows came from sheets: those with a suggestion, or all of a first batch, which has none."""
+    chunks, count = [lines.chunk for lines in sample], 0
+    for chunk in chunks:
+        for name in filter(is_suggestion, chunk.columns):
+            count += int(np.sum(string_column(chunk, name) != "")) or len(chunk)
+    return round(count * size / sum(map(len, chunks)))
+
+
+def columns_to_fill_in(model: Model | None, given: str | None = None) -> list[str]:
+    """Those that training will look for."""
+    if given or not model or not model.reading.labels.columns:
+        return [given or USUAL_COLUMN]
+    layout = model.reading.labels
+    return [layout.list_columns[0], *layout.flags] if layout.lists else model.label_names

@@ -1,1 +1,0 @@
-"""Where a table keeps its labels, and how they are read."""

@@ -1,1 +1,0 @@
-"""A whole source, read for a purpose: to train on, or for a trained model to tag, judge or choose from."""

@@ -1,0 +1,406 @@
+"""Lines that share an id: one for each tag, corrections, raters' opinions, or the labels in a second file."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from jmllc.core.arrays import Array
+from jmllc.data.columns import codes_of, converted
+from jmllc.data.files import Map
+from jmllc.data.labelled import LabelledSource, Merged, among, labels_apart
+from jmllc.data.statements import Agreement, LabelCensus, Statements, voted
+from jmllc.data.table import Chunk, Section, first_chunk
+from jmllc.data.values import blank
+from jmllc.errors import NOWHERE, Cure, Doubt, InputError, Message, Place, listed, quoted, use
+from jmllc.model import cells
+from jmllc.model.reading import Repeated
+from jmllc.model.schema import header_key, id_key, text_keys
+from jmllc.model.words import word_count
+from jmllc.options import spec_of
+
+IDS_CONSULTED = 2000
+_PADDED = re.compile(r"0\d+")
+_SCIENTIFIC = re.compile(r"\d([.,]\d{1,14})?[eE]\+\d\d")
+_CUT = re.compile(r"\d{15}0+")  # A spreadsheet keeps 15 digits.
+EXPORT_AGAIN = "export it again without a spreadsheet, or with that column as text"
+
+_RATER = re.compile(
+    r"(rater|annotator|worker|coder|labell?er|tagger|reviewer|judge|voter|assessor"
+    r"|(completed|annotated|labell?ed|tagged|rated|coded) ?by) ?(id|name|email)?"
+)
+_ID = re.compile(r"(?i:(^|[\W_])(id|uuid|key|no|nr|number))$|[a-z]I[Dd]$")
+_CANCELLED, _OVERRULING = ("was cancelled", "cancelled", "skipped"), ("ground truth",)
+_STATUSES = {"submitted": True} | dict.fromkeys(("cancelled", "skipped", "pending", "discarded", "draft"), False)
+COLUMNS_CONSULTED = 50
+BY_MAJORITY = use("to go by the majority for each label", repeated="vote")
+
+IDS_COMPARED, COLUMNS_COMPARED = 500, 50
+MEANINGS_OF_A_REPEAT = (
+    use("if each line adds a tag", repeated="merge"),
+    use("if a later line corrects an earlier one", repeated="last"),
+    use("if each is a rater's opinion", repeated="vote"),
+    use(repeated="keep"),
+)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+# Ids that a spreadsheet took for numbers, and that therefore no longer say which lines are one row.
+
+
+def _first_ids(source: LabelledSource) -> list[str]:
+    if not source.id_column:
+        return []
+    return list(
+        filter(None, converted(first_chunk(source.tables).head(IDS_CONSULTED), source.id_column, id_key, object))
+    )
+
+
+def _all_ids(source: LabelledSource) -> Iterator[str]:
+    for section in source.sections:
+        for chunk, _ in section.chunks():
+            yield from converted(chunk, source.id_column, id_key, object) if source.id_column else ()
+
+
+def _rounded_example(ids: list[str]) -> str | None:
+    long = [one for one in ids if len(one) > 15 and one.isdigit()]
+    if len(set(long)) < len(long) and len(set(long)) > 1 and all(map(_CUT.fullmatch, long)):
+        return long[0]
+    return next(filter(_SCIENTIFIC.fullmatch, ids), None)
+
+
+def rounded_ids(sources: list[LabelledSource]) -> Doubt | None:
+    """Return a warning if the ids have lost their last digits, and refuse if rows would be matched by them."""
+    for source in sources:
+        if example := _rounded_example(_first_ids(source)):
+            cause = (
+                f"A spreadsheet has rounded the ids in {quoted(source.id_column)} of {source.name}, as in {example}."
+            )
+            if len(sources) > 1 or source.repeated not in (None, "keep"):
+                raise InputError(f"{cause} Different rows would be taken for one.", EXPORT_AGAIN, _dropping_ids(source))
+            return Doubt(f"{cause} Each line is kept as a row of its own.", EXPORT_AGAIN, _dropping_ids(source))
+    return None
+
+
+def _dropping_ids(source: LabelledSource, when: str = "to go without ids") -> Cure:
+    return use(when, id="", ignore=spec_of([source.id_column or ""]))
+
+
+def check_padding(sources: list[LabelledSource]) -> None:
+    """Refuse files whose ids match only without their leading zeros. One file may well have both 007 and 7."""
+    if len(sources) == 1 or not any(_PADDED.fullmatch(one) for source in sources for one in _first_ids(source)):
+        return
+    exact, by_number = set[str](), dict[str, tuple[str, str]]()
+    for source in sources:
+        ids = sorted(one for one in set(_all_ids(source)) - exact if one.isdigit())
+        if later := next((one for one in ids if one.lstrip("0") in by_number), None):
+            earlier, file = by_number[later.lstrip("0")]
+            raise InputError(
+                f"the ids {earlier} of {file} and {later} of {source.name} differ only by leading zeros, "
+                "which a spreadsheet drops.",
+                "write them alike if they are one row",
+                _dropping_ids(source, "if they are different rows"),
+            )
+        exact.update(ids)
+        by_number |= {one.lstrip("0"): (one, source.name) for one in ids}
+
+
+# A file with a line for each person's opinion of a row.
+
+
+def _named(chunk: Chunk, headers: tuple[str, ...]) -> list[str]:
+    return [name for name in chunk.columns if header_key(name) in headers]
+
+
+def _rater_column(chunk: Chunk) -> str | None:
+    return next((name for name in chunk.columns if _RATER.fullmatch(header_key(name))), None)
+
+
+def _status_columns(chunk: Chunk) -> list[str]:
+    """Those of the opinions, and not of a ticket."""
+    values = {
+        name: {cells.string(cell).casefold() for cell in chunk.column(name).unique().to_pylist()}
+        for name in _named(chunk, ("status",))
+    }
+    return [name for name, found in values.items() if "submitted" in found and found <= _STATUSES.keys()]
+
+
+def _opinion_columns(chunk: Chunk) -> list[str]:
+    """Those that say whose opinion a line is, and whether it counts."""
+    found = _rater_column(chunk), *_named(chunk, _CANCELLED + _OVERRULING), *_status_columns(chunk)
+    return list(filter(None, found))
+
+
+def ballots(chunk: Chunk) -> Array:
+    """(n, 2): each line's rater as a key, or 0; and its rank: 0 if it does not count, 2 for ground truth, else 1."""
+    rater, ranks = _rater_column(chunk), np.ones(len(chunk), int)
+    for name in _named(chunk, _OVERRULING):
+        ranks[converted(chunk, name, cells.boolean, float) == 1] = 2
+    for name in _named(chunk, _CANCELLED):
+        ranks[converted(chunk, name, cells.boolean, float) == 1] = 0
+    for name in _status_columns(chunk):
+        ranks *= converted(chunk, name, lambda cell: _STATUSES[cells.string(cell).casefold()], int)
+    names = converted(chunk, rater, id_key, object) if rater else np.full(len(chunk), "", object)
+    return np.column_stack([text_keys(names) * (names != ""), ranks.astype(np.uint64)])
+
+
+def _has_several_raters(chunk: Chunk, key: str, rater: str) -> bool:
+    """Whether the key's values come again with other raters, and seldom with the same one."""
+    keys = codes_of(chunk.column(key)).astype(np.int64)
+    pairs = len(np.unique(keys * len(chunk) + codes_of(chunk.column(rater))))
+    return bool(pairs >= 1.2 * (keys.max() + 1) and pairs >= len(chunk) / 2 and keys.max() >= 9)
+
+
+def _rated_column(chunk: Chunk, rater: str, keys: list[str], texts: list[str]) -> str | None:
+    """The key that best tells which lines are of one row: an id before a text, and then the finest."""
+    repeating = [name for name in keys if _has_several_raters(chunk, name, rater)]
+    if texts and set(texts).isdisjoint(repeating):  # a customer's id has several raters too, but over different texts
+        return None
+    return max(repeating, key=lambda name: (name not in texts, len(chunk.column(name).unique())), default=None)
+
+
+@dataclass(frozen=True)
+class Raters:
+    columns: list[str]  # that describe an opinion; the rater's comes first, if there is one
+    id_column: str | None
+
+    @classmethod
+    def of(cls, chunk: Chunk, names: list[str], id_column: str | None, repeated: Repeated | None) -> Self | None:
+        """`names` are the columns that hold no labels."""
+        columns = [name for name in _opinion_columns(chunk) if name in names]
+        rater, key, texts = _rater_column(chunk), None, list[str]()
+        if rater and rater in names and repeated in (None, "vote"):
+            others = [name for name in names if name in chunk.columns and name != rater][:COLUMNS_CONSULTED]
+            texts = [name for name in others if word_count(str(chunk.column(name)[0])) >= 4]
+            keys = [id_column] if id_column and id_column in others else [*filter(_ID.search, others), *texts]
+            key = _rated_column(chunk, rater, keys, [] if id_column else texts)
+        if not key and repeated != "vote":
+            return None
+        return cls(columns, None if key in texts else key)
+
+    @property
+    def warning(self) -> Doubt:
+        cause = f"There seems to be a line for each rater in {quoted(self.columns[0])}, and each is taken as a row."
+        return Doubt(cause, BY_MAJORITY, use(repeated="keep"))
+
+
+# Lines that share an id: one for each tag, corrections, or the labels in a second file.
+
+
+def _hashes(chunk: Chunk, name: str) -> Array:
+    """0 for an empty cell."""
+    texts = converted(chunk, name, id_key, object)
+    return np.asarray(text_keys(texts) * (texts != ""))
+
+
+def _line_keys(source: LabelledSource, content: list[str], section: Section) -> tuple[Array, Array, Array]:
+    """Each line's key and position, and how many of its cells are filled in.
+
+    Without an id, a row is known by its content. Where each line adds a tag or a variant, a row's later lines may
+    leave its other cells blank, even the id.
+    """
+    continues = source.repeated == "merge" and source.has_features and bool(content)
+    parts = [(np.zeros(0, np.uint64), np.zeros(0, int), np.zeros(0, int))]
+    for chunk, places in section.chunks():
+        key, filled = np.zeros(len(chunk), np.uint64), np.full(len(chunk), int(not continues))
+        for name in [source.id_column] if source.id_column else [source.columns[name] for name in content]:
+            key = key * _MIXER + _hashes(chunk, name)
+        for at, name in enumerate(content if continues else ()):
+            if at >= COLUMNS_COMPARED and filled.all():
+                break
+            filled += ~blank(chunk.column(source.columns[name])) & ((filled == 0) | (at < COLUMNS_COMPARED))
+        parts.append((key, places, filled))
+    keys, positions, filled = map(np.concatenate, zip(*parts, strict=True))
+    return keys[np.maximum.accumulate(np.arange(len(keys)) * ((filled > 0) | (keys != 0)))], positions, filled
+
+
+@dataclass
+class Repeats:
+    """The sources with their repeats settled, and what to tell the user."""
+
+    sources: list[LabelledSource]
+    varying: list[str] = field(default_factory=list)  # columns that describe a line, and not its row
+    notes: list[Message] = field(default_factory=list)
+    warnings: list[Message] = field(default_factory=list)
+    agreement: Agreement = field(default_factory=Agreement)
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """The lines whose key others have too, in the order of the files."""
+
+    positions: Array
+    owners: Array  # the keys, numbered
+    sources: Array
+    filled: Array  # whether the line has as many cells as any of its row in that source
+
+    def last(self, marked: Array) -> Array:
+        """For each key, its last marked line, or -1."""
+        last = np.full(self.owners.max(initial=-1) + 1, -1)
+        np.maximum.at(last, self.owners[marked], np.flatnonzero(marked))
+        return last
+
+    def counts(self, marked: Array) -> Array:
+        """For each line, the marked lines with its key."""
+        return np.asarray(np.bincount(self.owners, marked)[self.owners])
+
+
+def _shared(sources: list[LabelledSource], content: list[str], map: Map) -> _Shared:
+    parts = [
+        (*found, np.full(len(found[0]), at, np.int32))
+        for at, source in enumerate(sources)
+        for found in map(partial(_line_keys, source, content), source.sections)
+    ]
+    keys, positions, filled, numbers = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    _, owners, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    only_labels = np.array([not source.has_features for source in sources])[numbers]
+    voting = np.array([source.repeated == "vote" for source in sources])[numbers]  # a lone opinion may not count
+    shared = (((counts[owners] > 1) | voting) & (keys != 0)) | only_labels
+    owners, numbers, filled = np.unique(keys[shared], return_inverse=True)[1], numbers[shared], filled[shared]
+    fullest = np.ones((owners.max(initial=-1) + 1, len(sources)), int)
+    np.maximum.at(fullest, (owners, numbers), filled)
+    return _Shared(positions[shared], owners, numbers, filled == fullest[owners, numbers])
+
+
+def _compared(sources: list[LabelledSource], shared: _Shared, content: list[str]) -> tuple[Array, Place]:
+    """For some repeated ids, whether each column differs between their lines. Also where the first repeat is."""
+    with_features = np.array([source.has_features for source in sources])[shared.sources]
+    with_features &= shared.filled
+    repeated = with_features & (shared.counts(with_features) > 1)
+    chosen = repeated & np.isin(shared.owners, np.unique(shared.owners[repeated])[:IDS_COMPARED])
+    if not chosen.any():
+        return np.zeros((0, len(content)), bool), NOWHERE
+    parts, places, wanted = [], [], shared.positions[chosen]
+    for source in (source for source in sources if source.has_features):
+        for chunk, positions in (pair for section in source.sections for pair in section.chunks()):
+            some = chunk.take(np.flatnonzero(among(positions, wanted)))
+            columns = [_hashes(some, source.columns[name]) for name in content]
+            parts.append(np.array(columns, np.uint64).reshape(len(content), len(some)).T)
+            places += [some.place(row) for row in range(len(some))]
+    _, first, owners = np.unique(shared.owners[chosen], return_index=True, return_inverse=True)
+    hashes, differs = np.vstack(parts), np.zeros((len(first), len(content)), bool)
+    np.logical_or.at(differs, owners, hashes != hashes[first[owners]])
+    return differs, places[int(np.argmax(first[owners] != np.arange(len(owners))))]
+
+
+def _by_majority(
+    said: Statements, ballots_of: Array, raters: Array, ranks: Array, apart: set[str]
+) -> tuple[Statements, Agreement]:
+    """Each line says what the majority of those with the same ballot do. One rater's lines are one opinion."""
+    ballots_of = np.unique(ballots_of, return_inverse=True)[1]
+    highest = np.ones(ballots_of.max() + 1, int)
+    np.maximum.at(highest, ballots_of, ranks)
+    raters = np.where(raters == 0, np.arange(len(raters), dtype=np.uint64), raters)
+    _, first, opinions = np.unique(
+        raters * _MIXER + ballots_of.astype(np.uint64), return_index=True, return_inverse=True
+    )
+    counted = said.only(ranks == highest[ballots_of]).combined(opinions, np.zeros(len(said), int), apart)
+    majority, agreement = voted(counted, ballots_of[first], len(highest), apart)
+    # The result stands on a ballot's first line, and its others say nothing.
+    lines = np.full(len(said), len(majority)) + np.arange(len(said))
+    lines[np.unique(ballots_of, return_index=True)[1]] = np.arange(len(majority))
+    return Statements.joined([majority, Statements.silent(len(said))]).take(lines), agreement
+
+
+def _merged(result: Repeats, shared: _Shared) -> tuple[Merged, Array]:
+    """The rows that the lines make, and the lines of labels that have no row."""
+    sources = result.sources
+    parts, votes, censuses = [], list[Array](), [LabelCensus() for _ in sources]
+    for source, census in zip(sources, censuses, strict=True):
+        for lines in (lines for section in source.sections for lines in source.lines(section, census)):
+            wanted = np.flatnonzero(among(lines.positions, shared.positions))
+            parts.append(lines.said.take(wanted))
+            if source.repeated != "vote":
+                votes.append(np.ones((len(wanted), 2), np.uint64))
+            else:  # rows whose labels are in a second file give no opinion themselves
+                votes.append(ballots(lines.chunk)[wanted] * bool(source.reader.columns))
+        census.check()
+    said, modes = Statements.joined(parts), np.array([s.repeated or "keep" for s in sources])[shared.sources]
+    apart = set(labels_apart(sources, censuses, said.flagged))
+    if "vote" in modes:  # over all the files that vote, since each rater may have one
+        ballots_of = np.where(modes == "vote", shared.owners, -1 - np.arange(len(modes)))
+        raters, ranks = np.vstack(votes).T
+        said, result.agreement = _by_majority(said, ballots_of, raters, ranks.astype(int), apart)
+    with_features = np.array([source.has_features for source in sources])[shared.sources]
+    hosts = shared.last(with_features & (shared.filled | (shared.counts(with_features & shared.filled) == 0)))[
+        shared.owners
+    ]
+    own_row = with_features & (modes == "keep") & (shared.sources == shared.sources[hosts])
+    used = np.flatnonzero((hosts >= 0) & (~own_row | (hosts == np.arange(len(hosts)))))
+    if not len(used):
+        return Merged(used, used, said.take(used)), hosts < 0
+    # The lines of a source that merges count as simultaneous, so that none overrides another.
+    turns = np.where(modes == "merge", np.searchsorted(shared.sources, shared.sources), np.arange(len(modes)))
+    rows, owners = np.unique(hosts[used], return_inverse=True)
+    combined = said.take(used).combined(owners, turns[used], apart)
+    return Merged(shared.positions[used], shared.positions[rows], combined), hosts < 0
+
+
+def _report(result: Repeats, shared: _Shared) -> None:
+    name = quoted(result.sources[0].id_column)
+    for at, source in enumerate(result.sources):
+        own = shared.owners[shared.sources == at]
+        repeats = len(own) - len(np.unique(own))
+        if repeats and source.repeated is None:
+            cause = f"{repeats:,} lines of {source.name} repeat an id in {name}, and are taken as separate rows."
+            result.warnings.append(Doubt(cause, *MEANINGS_OF_A_REPEAT))
+        elif repeats and source.repeated != "keep" and source.has_features:
+            done = "Merged" if source.repeated == "merge" or source.reader.asks else "Took as corrections"
+            done = "Counted as votes" if source.repeated == "vote" else done
+            result.notes.append(f"{done} {repeats:,} lines of {source.name} that repeat an earlier row.")
+        if source.repeated != "vote" and (known := len(np.intersect1d(own, shared.owners[shared.sources < at]))):
+            verb = "replaces" if source.has_features and source.reader.lists else "labels"
+            result.notes.append(f"{source.name} {verb} {known:,} earlier rows.")
+
+
+def _report_strays(result: Repeats, shared: _Shared, strays: Array) -> None:
+    for at, source in enumerate(result.sources):
+        own = shared.sources == at
+        if (count := len(np.unique(shared.owners[strays & own]))) and strays[own].all():
+            first = result.sources[0].name
+            raise InputError(f"no id in {quoted(source.id_column)} of {source.name} is among those of {first}.")
+        if count:
+            result.warnings.append(Doubt(f"Left out {count:,} ids of {source.name}, which no row with features has."))
+
+
+def settled(sources: list[LabelledSource], content: list[str], id_is_sure: bool, map: Map = map) -> Repeats:
+    """`content` is the columns that may become features. A guessed id is doubted if its rows differ in them."""
+    first, result = sources[0], Repeats(sources)
+    if not first.id_column and first.repeated in (None, "keep"):
+        return result
+    check_padding(sources)
+    if first.id_column and (doubt := rounded_ids(sources)):
+        return Repeats(sources, warnings=[doubt])
+    if not len((shared := _shared(sources, content, map)).positions):
+        return result
+    if first.repeated == "vote" and not first.id_column and shared.owners.max() + 1 == len(shared.owners):
+        cure = use("to say which are one row", id=None)
+        result.warnings.append(Doubt("No two lines have the same features, so each is a row of its own.", cure))
+    compared = content[:COLUMNS_COMPARED] if first.id_column else []
+    differs, place = _compared(sources, shared, compared)
+    relied_on = id_is_sure or first.repeated or not all(source.has_features for source in sources)
+    if not relied_on and len(differs) >= 3 and differs.size and differs.mean() > 0.5:
+        name = first.id_column
+        cures = (
+            use("if a later row corrects an earlier one", id=name, repeated="last"),
+            use("if it is no id", ignore=name),
+        )
+        cause = f"the id in {quoted(name)} repeats, but such rows differ, so all are kept."
+        result.warnings.append(Doubt(cause, *cures, place=place))
+        return result
+    _report(result, shared)
+    if len(sources) == 1 and first.repeated in (None, "keep"):
+        return result
+    if (first.repeated in ("merge", "vote") or first.reader.asks) and len(differs):
+        shares = dict(zip(compared, differs.mean(axis=0).tolist(), strict=True))
+        result.varying = [column for column, share in shares.items() if share > 0.5]
+        if odd := [column for column, share in shares.items() if 0 < share <= 0.5]:
+            cause = f"Some lines with one id differ in {listed(odd)}. The last line's values are used."
+            result.warnings.append(Doubt(cause))
+    merged, strays = _merged(result, shared)
+    _report_strays(result, shared, strays)
+    result.sources = [replace(source, merged=merged) for source in sources]
+    return result

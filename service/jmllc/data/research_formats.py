@@ -1,0 +1,385 @@
+"""Read the formats of research data: ARFF, LIBSVM, MATLAB and fastText.
+
+scikit-learn's reader drops the rows that hold nothing, which would misalign predictions, so lines are split here.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from itertools import islice
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, is_sparse, slices, stacked
+from jmllc.data.table import MOST_COLUMNS, Chunk, Table
+from jmllc.data.values import blank, column_of
+from jmllc.errors import CellError, Doubt, InputError, listed, quoted, use
+from jmllc.model.cells import TRUTH
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_CONTENT = re.compile(rf"""(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+""")
+_ATTRIBUTE = re.compile(rf"""@attribute\s*({_QUOTED}|[^\s{{'"][^\s{{]*)\s*(.*)""", re.IGNORECASE)
+_VALUE = re.compile(rf"""\s*({_QUOTED}|[^\s,'"][^,\t]*?|) *(?:\t*\s*,|\t\s*|$)""")
+_ENTRY = re.compile(rf"""\s*([0-9]{{1,9}})\s+({_QUOTED}|[^\s,'"][^,]*?)\s*(?:,|$)""")
+_WEIGHT = re.compile(r",\s*\{\s*[0-9.]+\s*\}$")
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_JAVA_DATE = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d", "d": "%d"} | {
+    "HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "SSS": "%f", "a": "%p", "EEE": "%a",
+    "Z": "%z", "X": "%z", "XXX": "%z",
+}  # fmt: skip
+
+LABELS = "labels"
+WIDEST = 2_000_000
+FEATURE_BYTES = 700  # for a feature's name, type and place
+_HEADER = re.compile(r"\s*([0-9]+)\s+([0-9]+)\s+([0-9]+)\s*")
+_ROW = re.compile(r"\s*((?:[-+]?[\w.]+(?:\s*,\s*[-+]?[\w.]+)*)(?=\s|$))?(.*)", re.DOTALL)
+
+Row = tuple[int, str, list[int], list[float]]
+
+FEATURE_NAMES = ("data", "x", "features")
+LABEL_NAMES = ("target", "targets", "y", "labels", "label")
+
+# Some data sets put a comma after each, or between them.
+LABEL = re.compile(r"(?<![^\s,])__label__((?:(?!,__label__)\S)*[^\s,]),?(?: ,(?!\S))?")
+LINES_AT_A_TIME = 4096
+
+
+# Weka's ARFF, dense or sparse, with MEKA's `-C` option.
+
+
+def _unquoted(token: str) -> str:
+    if token[:1] not in ("'", '"'):
+        return token
+    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
+
+
+def _split(text: str, pattern: re.Pattern[str]) -> list[tuple[str, ...]]:
+    found, at = [], 0
+    while at < len(text):
+        if not (match := pattern.match(text, at)):
+            raise ValueError(f"cannot read {quoted(text[at:])}: check its quotes and commas.")
+        found.append(match.groups())
+        at = match.end()
+    return found
+
+
+def _values_in(text: str) -> list[str]:
+    """Weka takes spaces as well as commas to separate values, and passes over a comma at the end."""
+    if "," not in re.sub(_QUOTED, "", text):
+        return re.findall(rf"{_QUOTED}|\S+", text)
+    if "'" not in text and '"' not in text and "\t" not in text:
+        return [value.strip() for value in text.removesuffix(",").split(",")]
+    return [value for (value,) in _split(text, _VALUE)]
+
+
+def _strptime_pattern(java: str) -> str:
+    def translated(match: re.Match[str]) -> str:
+        if match[1] is None and match[0] not in _JAVA_DATE:
+            raise ValueError(f"the date pattern {quoted(java)} is not supported. Use yyyy-MM-dd'T'HH:mm:ss.")
+        return _JAVA_DATE[match[0]] if match[1] is None else match[1]
+
+    return re.sub(r"'([^']*)'|([A-Za-z])\2*", translated, java.replace("%", "%%"))
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    kind: Literal["number", "nominal", "string", "date"]
+    values: list[str] = field(default_factory=list)  # declared ones; a number has them if it is a 0/1 or ±1 flag
+    pattern: str = ""
+
+    def read(self, token: str) -> float | str | None:
+        if token == "?":
+            return math.nan if self.kind == "number" else None
+        value = _unquoted(token)
+        if self.values and value not in self.values:
+            raise ValueError("is not among the attribute's declared values.")
+        try:
+            if self.kind == "date":
+                moment = datetime.strptime(value, self.pattern) if self.pattern else datetime.fromisoformat(value)
+                return moment.isoformat()
+            return float(value) if self.kind == "number" else value
+        except (ValueError, re.error):
+            raise ValueError(f"is not a {self.kind}. A missing value is written ?.") from None
+
+    @property
+    def omitted(self) -> float | str:
+        """What a sparse row means by leaving it out: the first declared value, or zero."""
+        if self.kind == "number":
+            return float(self.values[0]) if self.values else 0.0
+        return self.values[0] if self.values else "1970-01-01" if self.kind == "date" else ""
+
+
+def _attribute(line: str) -> Attribute:
+    if not (match := _ATTRIBUTE.fullmatch(line)):
+        raise ValueError("expected @relation, @attribute NAME TYPE or @data.")
+    name, kind = _unquoted(match[1]), match[2]
+    if kind.startswith("{") and kind.endswith("}"):
+        values = [_unquoted(value) for value in _values_in(kind[1:-1].strip())]
+        is_flag = values and (set(values) <= {"0", "1"} or set(values) == {"-1", "1"})
+        return Attribute(name, "number" if is_flag else "nominal", values)
+    word, rest = [*kind.split(None, 1), "", ""][:2]
+    if word.lower() in ("numeric", "real", "integer"):
+        return Attribute(name, "number")
+    if word.lower() == "string":
+        return Attribute(name, "string")
+    if word.lower() == "date":
+        return Attribute(name, "date", pattern=_strptime_pattern(_unquoted(rest)))
+    raise ValueError(f"the type {quoted(kind)} is not numeric, string, date or a list of values in braces.")
+
+
+class Arff(Table):
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        with self.file.text(self.dialect.encoding) as text:
+            for at, line in enumerate(text, 1):
+                content = _CONTENT.match(line) if "%" in line else None
+                if line := (content[0] if content else line).strip():
+                    yield at, line
+
+    def survey(self) -> None:
+        self.attributes: list[Attribute] = []
+        relation = ""
+        for at, line in self._lines():
+            if line.lower() == "@data":
+                break
+            try:
+                if line.lower().startswith("@relation"):
+                    relation = line
+                else:
+                    self.attributes.append(_attribute(line))
+            except ValueError as error:
+                raise self.error(str(error), line=at) from None
+        else:
+            raise self.error("there is no @data line." if relation or self.attributes else "the file is empty.")
+        self.header_end, self.names = at, [attribute.name for attribute in self.attributes]
+        self.matrix_names = [attribute.name for attribute in self.attributes if attribute.kind == "number"]
+        for attribute in self.attributes:
+            if attribute.kind == "nominal":
+                is_boolean = all(value.casefold() in TRUTH for value in attribute.values)
+                self.declared[attribute.name] = "boolean" if is_boolean else "category"
+            elif attribute.kind == "date":
+                self.declared[attribute.name] = "date"
+        if option := re.search(r"(?<!\w)-[Cc]\s+(-?[0-9]{1,9})", relation):
+            count = int(option[1])
+            self.own_labels = self.names[:count] if count >= 0 else self.names[count:]
+
+    def _entries(self, line: str) -> dict[int, str]:
+        if _WEIGHT.search(line):
+            raise ValueError("row weights, such as {2} at the end of a row, are not supported.")
+        if not line.startswith("{"):
+            values = _values_in(line)
+            if len(values) != len(self.names):
+                raise ValueError(f"this row has {len(values)} values, but there are {len(self.names)} attributes.")
+            return dict(enumerate(values))
+        if not line.endswith("}"):
+            raise ValueError("a sparse row must end with }.")
+        pairs = _split(line[1:-1].strip(), _ENTRY)
+        entries = {int(index): value for index, value in pairs}
+        if len(entries) < len(pairs) or max(entries, default=-1) >= len(self.names):
+            raise ValueError(f"indices must be distinct, from 0 to {len(self.names) - 1}.")
+        return entries
+
+    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+        lines = (numbered for numbered in self._lines() if numbered[0] > self.header_end)
+        while part := list(islice(lines, max(1024, self.rows_per_chunk()))):
+            yield self._chunk(part)
+
+    def _chunk(self, lines: list[tuple[int, str]]) -> Chunk:
+        places = [self.matrix_places.get(name) for name in self.names]
+        implied = {at: a.omitted for at, a in enumerate(self.attributes) if a.kind != "number" or a.omitted}
+        others: dict[int, list[float | str | None]] = {at: [] for at, place in enumerate(places) if place is None}
+        values, columns, ends = [], [], [0]
+        for number, line in lines:
+            for at, value in (implied | self._values(number, line)).items():
+                if places[at] is None:
+                    others[at].append(value)
+                elif value:
+                    values.append(value)
+                    columns.append(places[at])
+            ends.append(len(values))
+        matrix = as_sparse(
+            (np.array(values, float), np.array(columns, int), ends), (len(lines), len(self.matrix_names))
+        )
+        matrix.sort_indices()
+        strings = {self.names[at]: pa.array(cells, pa.string()) for at, cells in others.items()}
+        sparse = any(line.startswith("{") for _, line in lines)
+        return self.chunk(strings, [number for number, _ in lines], matrix if sparse else matrix.toarray())
+
+    def _values(self, number: int, line: str) -> dict[int, float | str | None]:
+        try:
+            entries = self._entries(line)
+        except ValueError as error:
+            raise self.error(str(error), line=number) from None
+        values = {}
+        for at, token in entries.items():
+            try:
+                values[at] = self.attributes[at].read(token)
+            except ValueError as error:
+                raise CellError(self.place(number), self.names[at], token, str(error)) from None
+        return values
+
+
+# Multi-label LIBSVM, with or without the Extreme Classification header `rows features labels`.
+
+
+class Libsvm(Table):
+    nameless = True
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        """An empty line is a row, unless only empty lines follow it and no header counts it."""
+        self.header: list[int] | None = None
+        rows, waiting = 0, []
+        with self.file.text(self.dialect.encoding) as text:
+            for at, line in enumerate(text, 1):
+                if line == "\n":
+                    waiting.append((at, ""))
+                elif not rows and not self.header and (header := _HEADER.fullmatch(line)):
+                    self.header, waiting = [int(count) for count in header.groups()], []
+                elif not line.lstrip().startswith("#"):
+                    yield from [*waiting, (at, line.partition("#")[0])]
+                    rows, waiting = rows + len(waiting) + 1, []
+        if self.header:
+            if not rows <= self.header[0] <= rows + len(waiting):
+                raise self.error(f"the header promises {self.header[0]:,} rows, but there are {rows:,}.")
+            yield from waiting[: self.header[0] - rows]
+
+    def _rows(self) -> Iterator[Row]:
+        for at, line in self._lines():
+            match = _ROW.fullmatch(line)
+            assert match
+            indices, values = [], []
+            for entry in match[2].split():
+                index, _, value = entry.partition(":")
+                try:
+                    indices.append(int(index))
+                    values.append(float(value))
+                except ValueError:
+                    raise self.error(f"{quoted(entry)} is not index:value, as in `1,4 2:0.5 7:1`.", line=at) from None
+            if len(set(indices)) < len(indices) or not all(0 <= index < WIDEST for index in indices):
+                raise self.error(f"feature indices must be distinct, from 0 to {WIDEST - 1:,}.", line=at)
+            yield at, match[1] or "", indices, values
+
+    def survey(self) -> None:
+        seen = np.zeros(WIDEST, bool)
+        for _, _, indices, _ in self._rows():
+            seen[indices] = True
+            self.row_bytes = max(self.row_bytes, 8 * len(indices))
+        self.used = np.flatnonzero(seen)
+        lowest, highest = int(self.used.min(initial=1)), int(self.used.max(initial=-1))
+        schema, declared = self.purpose.schema, self.header[1] if self.header else None
+        base = self.dialect.index_base
+        if base is None:
+            base = int(lowest > 0 and (declared is None or highest == declared))
+            if schema and lowest > 0 and highest < len(schema.features):
+                guess = f"Took the indices in {self.file.name} to count from {base}."
+                self.notes.append(Doubt(guess, use("if they do not", index_base=1 - base)))
+        width = self.dialect.width or (len(schema.features) if schema else declared) or highest + 1 - base
+        if not 0 < width <= WIDEST:
+            raise self.error("the file is empty, or has no features." if width <= 0 else f"over {WIDEST:,} features.")
+        if highest >= base + width:
+            if schema is None:
+                raise self.error(f"there is an index {highest}, but the header promises {width:,} features.")
+            ignored = f"Indices above {base + width - 1} in {self.file.name} were not in training: ignored."
+            self.notes.append(Doubt(ignored))
+        self.dialect = replace(self.dialect, index_base=base, width=width)
+        self.indices = self._feature_indices(base, width)
+        self.require_memory(FEATURE_BYTES * len(self.indices), "hash the features into fewer indices")
+        self.index_range = [base, base + width] if len(self.indices) < width else []
+        self.matrix_names = [f"f{index}" for index in self.indices.tolist()]
+        self.names, self.own_labels = [LABELS, *self.matrix_names], [LABELS]
+
+    def _feature_indices(self, base: int, width: int) -> Array:
+        """All of the range, unless it is vast and mostly unused, as hashing leaves it."""
+        if schema := self.purpose.schema:
+            return schema.indices if schema.index_range else base + np.arange(width)
+        used = self.used if self.purpose.indices is None else self.purpose.indices
+        if width <= MOST_COLUMNS or not 0 < len(used) < width / 2:
+            return base + np.arange(width)
+        self.notes.append(f"Only the {len(used):,} of {width:,} indices that some row uses are features.")
+        return used
+
+    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+        rows, base, width = self._rows(), self.dialect.index_base or 0, len(self.matrix_names)
+        while part := list(islice(rows, min(4096, max(8, self.chunk_bytes // self.row_bytes)))):
+            lines, labels, indices, values = zip(*part, strict=True)
+            row = np.repeat(np.arange(len(part)), [len(some) for some in indices])
+            index = np.concatenate(indices).astype(int)
+            if (index < base).any():
+                problem = "index 0, but indices count from 1, as in training."
+                raise self.error(
+                    problem, use("in training, to use it", index_base=0), line=lines[row[np.argmin(index)]]
+                )
+            column = self.indices.searchsorted(index)
+            known = self.indices.take(column, mode="clip") == index
+            matrix = as_sparse((np.concatenate(values)[known], (row[known], column[known])), (len(part), width))
+            yield self.chunk({LABELS: pa.array(labels, pa.string())}, lines, matrix)
+
+
+# MATLAB files with `train_data` and `train_target`, `test_data` and `test_target`, or one such pair.
+
+
+class Matlab(Table):
+    unit = "row"
+    nameless = True
+
+    def survey(self) -> None:
+        from scipy.io import loadmat, whosmat
+
+        with self.file.binary(seekable=True) as stream:
+            try:
+                shapes = [shape for _, shape, kind in whosmat(stream) if kind != "sparse"]
+                self.require_memory(3 * 8 * sum(map(math.prod, shapes)), "save it as Parquet or LIBSVM")
+                arrays = {name.lower(): value for name, value in loadmat(stream).items() if not name.startswith("__")}
+            except InputError:
+                raise
+            except NotImplementedError:
+                raise self.error("version 7.3 files cannot be read.", "save it with `save -v7`") from None
+            except Exception as error:  # SciPy raises many kinds for a damaged file
+                raise self.error(f"this is not a readable .mat file ({error}).") from None
+        prefix = f"{self.purpose.role}_" if any(name.startswith(("train_", "test_")) for name in arrays) else ""
+        X, Y = (self._matrix(arrays, [prefix + name for name in names]) for names in (FEATURE_NAMES, LABEL_NAMES))
+        if X is None:
+            raise self.error(f"there is no array {prefix}data. There are: {listed(list(arrays))}.")
+        Y = np.zeros((0, X.shape[0])) if Y is None else as_dense(Y)
+        if X.shape[0] not in Y.shape:
+            raise self.error(f"{prefix}data has {X.shape[0]:,} rows, which does not fit targets of shape {Y.shape}.")
+        Y = Y.T if Y.shape[1] == X.shape[0] else Y  # by convention targets are labels × rows
+        self.own_labels = [f"label{at + 1}" for at in range(Y.shape[1])]
+        self.names = self.matrix_names = [f"f{at + 1}" for at in range(X.shape[1])] + self.own_labels
+        self.matrix = stacked([X, Y], 1)
+
+    def _matrix(self, arrays: dict[str, Any], names: list[str]) -> Matrix | None:
+        name = next((name for name in names if name in arrays), None)
+        if name is None:
+            return None
+        value = arrays[name]
+        if value.ndim != 2 or value.dtype.kind not in "biuf":
+            raise self.error(f"{name} is not a matrix of numbers.")
+        return (as_sparse(value) if is_sparse(value) else value).astype(np.float64)
+
+    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+        for rows in slices(self.matrix.shape[0], self.rows_per_chunk()):
+            yield self.chunk({}, np.arange(rows.start, rows.stop) + 1, self.matrix[rows])
+
+
+# fastText's lines: a text, and each of its labels as a word that starts with `__label__`.
+
+
+class FastText(Table):
+    def survey(self) -> None:
+        self.names, self.own_labels, self.declared = ["text", "labels"], ["labels"], {"text": "text"}
+
+    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+        with self.file.text(self.dialect.encoding) as text:
+            while lines := list(islice(text, LINES_AT_A_TIME)):
+                texts = pa.array([LABEL.sub("", line).strip() for line in lines], pa.string())
+                labels = column_of([LABEL.findall(line) or None for line in lines])
+                yield self.chunk({"text": texts, "labels": labels}, start + 1 + np.arange(len(lines)))
+                start += len(lines)
+
+    def fillers(self, chunk: Chunk) -> Array:
+        return np.asarray(blank(chunk.columns["text"]) & blank(chunk.columns["labels"]))

@@ -1,1 +1,0 @@
-"""Predictions handed back beside the rows that they are for."""

@@ -1,1 +1,0 @@
-"""From the lines of one file or several to labelled rows."""

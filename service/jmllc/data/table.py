@@ -1,0 +1,478 @@
+"""What every reader gives: named columns, in chunks of cells that have no meaning yet."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any, Literal, Self, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jmllc.core.arrays import Array, Matrix, as_dense, size_in_bytes, stacked
+from jmllc.data import tools
+from jmllc.data.dataset import FILE_SHIFT
+from jmllc.data.files import File
+from jmllc.data.read_options import added_columns, download_columns
+from jmllc.data.values import blank, joined_column, literal, spelt_column, typed_column
+from jmllc.errors import CellError, Cure, Doubt, InputError, Message, Place, Text, listed, use, without_repeats
+from jmllc.model import cells
+from jmllc.model.cells import paths_in, value_at
+from jmllc.model.reading import Dialect
+from jmllc.model.schema import FeatureType, Schema
+from jmllc.model.words import word_count
+from jmllc.resources import require_memory
+
+CHUNK_CELLS = 2**20
+CHUNK_ROWS = 2**15
+CHUNK_BYTES = 2**23
+CHUNKS_IN_LIMIT = 256  # several are in hand at once, each in several forms
+MOST_COLUMNS = 100_000
+OWN_NAMES = "give each column its own name"
+Role = Literal["train", "test"]
+
+ROWS_CONSULTED, MOST_OFFERED = 2000, 3
+
+UNNAMED = "Unnamed: "  # pandas' spelling, so that its index column has one name however it was saved
+HEAD_ROWS = 100
+BEYOND_HEADER, NAME_OR_CLEAR = "a cell lies beyond the last column of the header.", ("name its column", "clear it")
+_PADDING = ' \t\r\n\xa0\ufeff"'  # a pasted export brings its byte-order mark, which hides its first quote
+
+_UNIT = re.compile(r"[\[(].{1,24}[\])]|(1/)?\D\S{0,11}( \S{1,8})?")
+FEWEST_UNDER_UNITS = 3  # rows
+
+Head = list[tuple[int, list[str]]]  # a file's first rows, with their line numbers
+
+
+@dataclass(frozen=True)
+class Chunk:
+    columns: dict[str, pa.Array]  # of numbers, booleans or strings; or of lists of floats, too many to spell out
+    matrix: Matrix | None  # the columns of formats that store numbers together, often sparsely
+    matrix_places: dict[str, int]
+    origins: Array  # with `lines`, where each row came from: a place in its file, and its own number there
+    lines: Array
+    # Where `columns` has respelt a column's cells, or gathered several columns: those that the file has.
+    originals: dict[str, list[Any]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def size_in_bytes(self) -> int:
+        matrix = 0 if self.matrix is None else size_in_bytes(self.matrix)
+        return matrix + sum(int(column.nbytes) for column in self.columns.values())
+
+    def take(self, rows: Array) -> Self:
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        matrix = None if self.matrix is None else self.matrix[rows]
+        return type(self)(columns, matrix, self.matrix_places, self.origins[rows], self.lines[rows])
+
+    def head(self, count: int) -> Self:
+        return self if len(self) <= count else self.take(np.arange(count))
+
+    @classmethod
+    def joined(cls, chunks: Sequence[Self]) -> Self:
+        first = chunks[0]
+        columns = {name: joined_column([chunk.columns[name] for chunk in chunks]) for name in first.columns}
+        matrix = None if first.matrix is None else stacked([chunk.matrix for chunk in chunks], 0)
+        origins, lines = stacked([c.origins for c in chunks], 0), stacked([c.lines for c in chunks], 0)
+        return cls(columns, matrix, first.matrix_places, origins, lines)
+
+    def column(self, name: str) -> pa.Array:
+        """As numbers, booleans or strings."""
+        if (column := self.columns.get(name)) is not None:
+            return spelt_column(column.to_pylist()) if pa.types.is_list(column.type) else column
+        assert self.matrix is not None
+        return pa.array(as_dense(self.matrix[:, [self.matrix_places[name]]])[:, 0], from_pandas=True)
+
+    def as_written(self, name: str) -> list[Sequence[Any]]:
+        """The cells of each of the file's columns that has this name."""
+        columns = self.originals.get(name) or [self.column(name)]
+        return [column.to_pylist() if isinstance(column, pa.Array) else column for column in columns]
+
+    def place(self, row: int) -> Place:
+        origin, number = cast(Place, self.origins[row]), int(self.lines[row])
+        return replace(origin, row=number) if origin.line is None else replace(origin, line=number)
+
+    def error(self, row: int, name: str, cause: str, *cures: Cure | str) -> CellError:
+        if (cell := self.column(name)[row].as_py()) == name:
+            cause, cures = "repeats the header.", ("delete the row",)
+        return CellError(self.place(row), name, cell, cause, *cures)
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What a file is opened for. Later files are read for a model's `schema`."""
+
+    role: Role = "train"
+    schema: Schema | None = None
+    memory_limit: int | None = None
+    indices: Array | None = None  # LIBSVM: those that any of the job's files uses
+    paths: tuple[str, ...] = ()  # names and globs that may lead into objects
+
+
+class Table(ABC):
+    """One file. A reader finds its columns when it is made, and holds nothing open, so it can be sent to a worker."""
+
+    unit = "line"
+    row_bytes = 1  # where a reader knows that rows are long
+    nameless = False  # whether the file's features have only positions
+
+    def __init__(self, file: File, dialect: Dialect, purpose: Purpose) -> None:
+        self.file, self.dialect, self.purpose = file, dialect, purpose
+        self.names: list[str] = []
+        self.matrix_names: list[str] = []
+        self.declared: dict[str, FeatureType] = {}
+        self.written: list[tuple[str, str]] = []  # see `headers`
+        self.shared: set[str] = set()  # the headers that several columns have
+        self.arrow_types: dict[str, pa.DataType] = {}
+        self.class_names: dict[str, list[str]] = {}  # what a column's whole numbers stand for, where the file says
+        self.own_labels: list[str] = []  # the label columns, where the file says
+        self.own_id: str | None = None  # likewise
+        self.paths: dict[str, str] = {}  # the columns that lie inside objects, each with the column of those
+        self.index_range: list[int] = []  # see `Schema`
+        self.notes: list[Message] = []
+        self.survey()
+        self.check_width(len(self.names) - len(self.matrix_names))
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise self.error(f"duplicate column names: {listed(repeated)}.", OWN_NAMES)
+        names = [name for name in self.names if name not in self.matrix_places] if self.matrix_names else self.names
+        self.download = download_columns(names)  # if this is the queue's download, the column of each of its fields
+        self.added = added_columns(names, self.download)
+        if self.download:
+            self.own_labels = [self.download["labels"]]
+
+    @abstractmethod
+    def survey(self) -> None:
+        """Find the columns, and settle what the dialect left open."""
+
+    @abstractmethod
+    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+        """The rows of the section that begins at row `start`."""
+
+    def sections(self) -> list[int]:
+        """The first rows of the sections that can be read on their own."""
+        return [0]
+
+    def fillers(self, chunk: Chunk) -> Array:
+        """Which rows hold no data: the empty ones, and repeats of the header."""
+        return np.zeros(len(chunk), bool)
+
+    @property
+    def headers(self) -> list[tuple[str, str]]:
+        """The name of each column as the file has it, and its header as written."""
+        return self.written or [(name, name) for name in self.names]
+
+    def check_width(self, columns: int) -> None:
+        if columns > MOST_COLUMNS:
+            raise self.error(
+                f"there are {columns:,} columns, and the limit is {MOST_COLUMNS:,}.",
+                "save the numbers as one column of lists in Parquet or JSON Lines, or as LIBSVM if most are 0",
+            )
+
+    @cached_property
+    def matrix_places(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.matrix_names)}
+
+    def chunk(self, columns: dict[str, pa.Array], lines: Sequence[int] | Array, matrix: Matrix | None = None) -> Chunk:
+        origins = np.array([self.place(0)], object).repeat(len(lines))
+        return Chunk(columns, matrix, self.matrix_places, origins, np.asarray(lines))
+
+    def place(self, number: int | None = None) -> Place:
+        number = None if number is None else int(number)
+        return Place(self.file.name, line=number) if self.unit == "line" else Place(self.file.name, row=number)
+
+    def error(self, cause: str | Text, *cures: Cure | str, line: int | None = None) -> InputError:
+        """With the notes, since a wrong guess at the sheet or the header is often the cause."""
+        return InputError(cause, *cures, place=self.place(line), notes=self.notes)
+
+    def require_memory(self, needed: float, cure: str) -> None:
+        """For the formats that are read whole. A service has its own limits on what it is sent."""
+        if self.purpose.schema is None:
+            require_memory(f"reading {self.file.name}", needed, self.purpose.memory_limit, cure)
+
+    @property
+    def chunk_bytes(self) -> int:
+        limit = self.purpose.memory_limit
+        return min(CHUNK_BYTES, limit // CHUNKS_IN_LIMIT) if limit else CHUNK_BYTES
+
+    def rows_per_chunk(self) -> int:
+        by_cells = max(64, min(CHUNK_CELLS, self.chunk_bytes // 8) // max(1, len(self.names)))
+        return min(CHUNK_ROWS, by_cells, max(8, self.chunk_bytes // self.row_bytes))
+
+
+@dataclass(frozen=True)
+class Section:
+    """A run of rows that can be read on its own."""
+
+    table: Table
+    file_number: int
+    start: int
+
+    def chunks(self) -> Iterator[tuple[Chunk, Array]]:
+        """Each chunk of the rows that hold data, with their positions."""
+        position = (self.file_number << FILE_SHIFT) + self.start
+        for chunk in self.table.chunks(self.start):
+            fillers = self.table.fillers(chunk)
+            chunk = chunk.take(np.flatnonzero(~fillers)) if fillers.any() else replace(chunk, originals={})
+            if len(chunk):
+                yield chunk, position + np.arange(len(chunk))
+            position += len(chunk)
+
+
+def sections_of(tables: list[Table], first_number: int = 0) -> list[Section]:
+    numbered = enumerate(tables, first_number)
+    return [Section(table, number, start) for number, table in numbered for start in table.sections()]
+
+
+def first_chunk(tables: list[Table]) -> Chunk:
+    for section in sections_of(tables):
+        for chunk, _ in section.chunks():
+            return chunk
+    raise tables[0].error("the file is empty: it has a header but no rows.")
+
+
+def notes_of(tables: list[Table]) -> list[Message]:
+    return without_repeats(note for table in tables for note in table.notes)
+
+
+# Columns inside a column of objects, in any format. One exists once an option or a model names its dotted path.
+
+
+def _objects(chunk: Chunk, column: str) -> list[Any]:
+    texts = chunk.column(column).to_pylist()
+    return [literal(text.strip()) if isinstance(text, str) and text.lstrip()[:1] == "{" else None for text in texts]
+
+
+def inner_values(chunk: Chunk, column: str) -> dict[str, list[Any]]:
+    """For each path into the column's first objects, the values that it has."""
+    found = defaultdict(list)
+    for record in _objects(chunk.head(ROWS_CONSULTED), column):
+        for path, value in paths_in(record):
+            found[f"{column}.{path}"].append(value)
+    return found
+
+
+def likely_parts(chunk: Chunk, column: str) -> list[tuple[str, str]]:
+    """The parts that could be features, the longest texts first, each with the option that would make it one."""
+    parts = []
+    for path, values in inner_values(chunk, column).items():
+        if len(different := {value for value in values if isinstance(value, str | int | float)}) > 1:
+            words = sum(word_count(value) for value in different if isinstance(value, str)) / len(different)
+            parts.append((words, "text" if words >= 2 else "categorical" if words else "numeric", path))
+    return [(option, path) for _, option, path in sorted(parts, reverse=True)[:MOST_OFFERED]]
+
+
+def _value(record: Any, path: str) -> Any:
+    with suppress(KeyError):
+        return value_at(record, path)
+    return None
+
+
+class Nested(Table):
+    """Another table, with a column for each of the `paths` after the one that holds it."""
+
+    def __init__(self, table: Table, paths: dict[str, str]) -> None:
+        vars(self).update(vars(table), unit=table.unit, paths=paths, written=table.headers)
+        self.table = table
+        self.names = [name for own in table.names for name in (own, *(path for path in paths if paths[path] == own))]
+
+    def survey(self) -> None:
+        """The other table has done it."""
+
+    def sections(self) -> list[int]:
+        return self.table.sections()
+
+    def fillers(self, chunk: Chunk) -> Array:
+        return self.table.fillers(chunk)
+
+    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+        for chunk in self.table.chunks(start):
+            objects = {column: _objects(chunk, column) for column in set(self.paths.values())}
+            inner = {
+                path: typed_column([_value(record, path[len(column) + 1 :]) for record in objects[column]])
+                for path, column in self.paths.items()
+            }
+            yield replace(chunk, columns=chunk.columns | inner)
+
+
+def with_paths(table: Table) -> Table:
+    """With a column for each path or glob of its purpose that leads into its objects."""
+    own, paths = set(table.names), {}
+    wanted = [path for path in table.purpose.paths if "." in path and path not in own]
+    holders = {path[:at] for path in wanted for at, mark in enumerate(path) if mark == "." and path[:at] in own}
+    if holders and (chunk := next(table.chunks(), None)):
+        for column in sorted(holders):
+            for path, values in inner_values(chunk, column).items():
+                is_leaf = not any(isinstance(value, dict) for value in values)
+                if path not in own and (path in wanted or (is_leaf and any(fnmatchcase(path, one) for one in wanted))):
+                    paths[path] = column
+    return Nested(table, paths) if paths else table
+
+
+# Tables that a person or a survey tool laid out: titles, empty rows, and headers that repeat or are missing.
+
+
+def filled_width(row: Sequence[Any]) -> int:
+    return max((at + 1 for at, cell in enumerate(row) if cells.string(cell)), default=0)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        cells.number(text.replace(",", "."))
+    except ValueError:
+        return False
+    return not cells.is_missing(text)
+
+
+def _heading(cell: Any) -> str:
+    return " ".join(cells.string(cell).split("\n"))
+
+
+def _spells_out(header: list[str], below: list[list[str]]) -> bool:
+    """Whether the first row below is the header again in plainer words, as `Ticket ID` is of `TicketID`.
+
+    Data can resemble its header too, but then it has numbers, or values that come again further down.
+    """
+    if not below or any(map(_is_number, below[0])):
+        return False
+    pairs = enumerate(zip(header, below[0], strict=False))
+    alike = [at for at, (name, cell) in pairs if name != cell and name.casefold() == "".join(cell.split()).casefold()]
+    if len(alike) < 2 or any(row[at : at + 1] == [below[0][at]] for row in below[1:] for at in alike):
+        return False
+    same = [name.casefold() for name in header] == [cell.casefold() for cell in below[0][: len(header)]]
+    return same or any(" " in below[0][at] for at in alike)
+
+
+def _gives_units(below: list[list[str]]) -> bool:
+    """Whether the first row below the header has units, such as `°C`, over the columns of numbers, and no data."""
+    if len(below) <= FEWEST_UNDER_UNITS:
+        return False
+    units = 0
+    for at, cell in enumerate(below[0]):
+        if cells.is_missing(cell) and cell != "-":  # A dash is the unit of a plain number.
+            continue
+        if not _UNIT.fullmatch(cell) or _is_number(cell):
+            return False
+        under = [row[at] for row in below[1:] if row[at:] and not cells.is_missing(row[at])]
+        if cell in under:
+            return False
+        is_marked_as_unit = cell == "-" or cell[0] in "[("
+        if under and all(map(_is_number, under)):
+            units += 1
+        elif not is_marked_as_unit and not all(text[0].isdigit() for text in under):  # Dates may have a unit too.
+            return False
+    return units > 0
+
+
+class LaidOutTable(Table):
+    def take_header(self, head: Head) -> int:
+        """Name the columns. Gives the place in `head` of the first row below the header."""
+        rows = [list(map(_heading, row)) for _, row in head]
+        at = self._header_place(head, [[cell for cell in row if cell] for row in rows])
+        header = rows[at][: filled_width(rows[at])]
+        self.header_rows = [header]
+        if self.dialect.no_header:
+            header = [f"column {place + 1}" for place in range(max(map(filled_width, rows)))]
+            self.header_rows, self.nameless = [header], True
+            at -= rows[at][: len(header)] != header
+        else:
+            below = [row for row in rows[at + 1 :] if any(row)]
+            self.header_rows += self._more_header_rows(header, below)
+        self.name_columns(header)
+        return at + 1
+
+    def _more_header_rows(self, header: list[str], below: list[list[str]]) -> list[list[str]]:
+        count, cures = tools.more_header_rows(header, below) or 0, []
+        if not count and self.dialect.header_row is None and (_spells_out(header, below) or _gives_units(below)):
+            count, cures = 1, [use("with the header's own number if that is data", header_row=None)]
+        if count:
+            rows = "row" if count == 1 else f"{count} rows"
+            self.notes.append(Doubt(f"Took the {rows} below the header of {self.file.name} for more of it.", *cures))
+        return below[:count]
+
+    def name_columns(self, header: list[str]) -> None:
+        self.written = [(name or f"{UNNAMED}{place}", name) for place, name in enumerate(header)]
+        counts = Counter(name for name, _ in self.written)
+        self.names, self.shared = list(counts), {name for name, count in counts.items() if count > 1}
+
+    def _header_place(self, head: Head, filled: list[list[str]]) -> int:
+        if not any(filled):
+            raise self.error("the file is empty.")
+        first = at = next(at for at, row in enumerate(filled) if row)
+        if self.dialect.header_row is not None:
+            at = next((at for at, (line, _) in enumerate(head) if line >= self.dialect.header_row), -1)
+            if at < 0 or not filled[at]:
+                raise self.error(
+                    "there is no header here.",
+                    use("with another number", header_row=None),
+                    line=self.dialect.header_row,
+                )
+        elif self.dialect.no_header:
+            return first
+        elif wide := [at for at, row in enumerate(filled) if len(row) > max(1, max(map(len, filled)) // 2)]:
+            # A title fills few cells. The row after it is the header only if it reads like one.
+            at = first if any(map(_is_number, filled[wide[0]])) else wide[0]
+        if at > first:
+            guess = f"Took {self.unit} {head[at][0]} of {self.file.name} as the header."
+            self.notes.append(Doubt(guess, use("if it is not", header_row=None)))
+        counting = ([str(n + base) for n in range(len(filled[at]))] for base in (0, 1))
+        if self.dialect.header_row is None and all(map(_is_number, filled[at])) and filled[at] not in counting:
+            problem = "this row holds only numbers, so the header seems to be missing."
+            raise self.error(problem, "add one", use(no_header=True), line=head[at][0])
+        return at
+
+    def gathered(
+        self, columns: Sequence[pa.Array], lines: Sequence[int] | Array, originals: Sequence[Any] | None = None
+    ) -> Chunk:
+        """A chunk of the columns as they are written. Those that share a header become one column of lists."""
+        by_name: dict[str, list[pa.Array]] = {}
+        written: dict[str, list[Any]] = {}
+        for at, (name, _) in enumerate(self.written):
+            by_name.setdefault(name, []).append(columns[at])
+            if originals or name in self.shared:
+                written.setdefault(name, []).append((originals or columns)[at])
+        merged = {
+            name: tools.shared_column(parts) if name in self.shared else parts[0] for name, parts in by_name.items()
+        }
+        return replace(self.chunk(merged, lines), originals=written)
+
+    def fillers(self, chunk: Chunk) -> Array:
+        found = np.ones(len(chunk), bool) if chunk.matrix is None else np.isnan(chunk.matrix).all(axis=1)
+        for column in chunk.columns.values():
+            if not (found := found & blank(column)).any():
+                break
+        for row in self._may_be_headers(chunk):
+            found[row] |= self._is_header(chunk, int(row))
+        return found
+
+    def _may_be_headers(self, chunk: Chunk) -> Array:
+        plain = [at for at, (name, text) in enumerate(self.written) if text and name not in self.shared]
+        # A row of units may be blank in the first column.
+        plain.sort(key=lambda at: not all(any(row[at : at + 1]) for row in self.header_rows))
+        column = chunk.column(self.written[plain[0]][0]) if plain and len(self.names) > 1 else None
+        if column is None or not pa.types.is_string(column.type):
+            return np.zeros(0, int)
+        headings = pa.array({cell.strip(_PADDING) for row in self.header_rows for cell in row if cell}, pa.string())
+        return np.flatnonzero(pc.is_in(pc.utf8_trim(column, _PADDING), headings).to_numpy(zero_copy_only=False))
+
+    def _is_header(self, chunk: Chunk, row: int) -> bool:
+        places = [at for at, (name, _) in enumerate(self.written) if name in chunk.columns and name not in self.shared]
+        found = [_heading(chunk.columns[self.written[at][0]][row].as_py()).strip(_PADDING) for at in places]
+        padded = (header + [""] * len(self.written) for header in self.header_rows)
+        headers = [[header[at].strip(_PADDING) for at in places] for header in padded]
+        if found not in headers and sorted(found) == sorted(headers[0]):
+            problem = "a second header, with the columns in another order."
+            raise self.error(problem, "give the two exports as two files", line=chunk.lines[row])
+        if found in headers[:1] and self.repeated_header not in self.notes:
+            self.notes.append(self.repeated_header)
+        return found in headers
+
+    @cached_property
+    def repeated_header(self) -> Doubt:
+        return Doubt(f"Left out the rows of {self.file.name} that repeat its header.")

@@ -1,0 +1,197 @@
+"""How far people's corrections agree with what the model said, and with each other."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jmllc.errors import FLAGS, Problem, quoted
+from jmllc.feedback.corrections import NO_ANSWER, Answer, CheckedLabels, Labels, LatestLabels
+from jmllc.model.decisions import HIGHEST_TARGET, LOWEST_TARGET, Decisions
+
+STEPS = [percent / 100 for percent in range(round(100 * LOWEST_TARGET), round(100 * HIGHEST_TARGET) + 1)]
+
+OUTCOMES = ("confirmed", "removed", "added")
+_OUTCOME = {(True, True): "confirmed", (True, False): "removed", (False, True): "added"}  # by (listed, true)
+
+FEWEST_TAGS = 40  # of the model's and a source's together, before the source is doubted
+LEAST_SHARE = 0.4  # of the model's own micro-F1
+COMPARED_SOURCES = 5  # the latest of each row
+
+
+# The live check on the promise: what was accepted of a random row, at every precision, against what a person said.
+
+
+def step_of(precision: float) -> int:
+    """A precision between two steps takes the higher."""
+    return bisect_left(STEPS, precision - 1e-9)
+
+
+def at_every_step(decisions: Decisions) -> Iterator[Decisions]:
+    return (decisions.at_precision(precision) for precision in STEPS)
+
+
+def accepted_up_to(decisions: Decisions, names: list[str]) -> list[dict[str, float]]:
+    """For each row, the highest precision at which each of its tags is accepted."""
+    highest = np.zeros(decisions.listed.shape)
+    for precision, promised in zip(STEPS, at_every_step(decisions), strict=True):
+        highest[promised.accepted] = precision
+    return [{names[at]: float(row[at]) for at in np.flatnonzero(row)} for row in highest]
+
+
+def outcomes(accepted: Mapping[str, float], latest: LatestLabels, precision: float) -> tuple[int, int]:
+    """How many of the tags that were accepted at this precision were confirmed, and how many removed."""
+    others = False if latest.whole_at else None
+    truths = [latest.known.get(name, others) for name, highest in accepted.items() if highest >= precision]
+    return truths.count(True), truths.count(False)
+
+
+# How often people overruled each version: the live check on its promised precision.
+
+
+class Check(NamedTuple):
+    number: int
+    row_key: str
+    checked: CheckedLabels
+    answer: Answer
+    time: str
+
+
+@dataclass
+class Tally:
+    """For one version. A tag that the person did not check counts for nothing, nor does a row that it had learned."""
+
+    rows: int = 0
+    overruled: int = 0
+    trained_on: int = 0
+    tags: Counter[tuple[str, str]] = field(default_factory=Counter)  # by label and outcome
+    accepted: Counter[tuple[str, str]] = field(default_factory=Counter)  # by precision and outcome
+
+    def add(self, checked: CheckedLabels, answer: Answer) -> None:
+        if answer == NO_ANSWER:
+            return
+        if answer.trained_on:
+            self.trained_on += 1
+            return
+        asked = (name for name in answer.labels if checked.whole and name not in checked.unasked)
+        truths = {**dict.fromkeys(asked, False), **checked.known}
+        listed = set(answer.labels)
+        tags = [(name, _OUTCOME[name in listed, bool(true)]) for name, true in truths.items() if true or name in listed]
+        self.rows += 1
+        self.overruled += any(outcome != "confirmed" for _, outcome in tags)
+        self.tags.update(tags)
+        for precision, names in answer.accepted.items():
+            self.accepted.update({(precision, outcome): 0 for outcome in OUTCOMES[:2]})  # so that a zero is shown
+            seen = (name for name in names if name in truths)
+            self.accepted.update((precision, _OUTCOME[True, bool(truths.get(name))]) for name in seen)
+
+    def figures(self) -> dict[str, Any]:
+        labels: list[dict[str, Any]] = [
+            {"label": name, **{outcome: self.tags[name, outcome] for outcome in OUTCOMES}}
+            for name in sorted({name for name, _ in self.tags})
+        ]
+        accepted = [
+            {"precision": float(target), **{outcome: self.accepted[target, outcome] for outcome in OUTCOMES[:2]}}
+            for target in sorted({target for target, _ in self.accepted}, key=float)
+        ]
+        labels.sort(key=lambda label: -label["removed"] - label["added"])
+        counts = {"rows": self.rows, "overruled": self.overruled, "trained_on": self.trained_on}
+        return counts | {"labels": labels, "accepted": accepted}
+
+
+def overruling(checks: Iterable[Check], labels: Labels) -> dict[str, Any]:
+    """`checks` come oldest first. A row counts once for a version, by its latest labels while that version served."""
+    latest: dict[tuple[str, str], LatestLabels] = defaultdict(LatestLabels)
+    answers: dict[tuple[str, str], Answer] = {}
+    corrections = 0
+    for check in checks:
+        corrections += 1
+        latest[check.answer.model_id, check.row_key].add(check.number, check.checked)
+        answers[check.answer.model_id, check.row_key] = check.answer
+    tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
+    for place, answer in answers.items():
+        checked = CheckedLabels(latest[place].known, latest[place].whole_at > 0, unasked=list(latest[place].last_asked))
+        tallies[answer.model_version, answer.model_id].add(checked, answer)
+    versions = [
+        {"model_version": version, "model_id": model_id, **tally.figures()}
+        for (version, model_id), tally in reversed(tallies.items())
+        if model_id
+    ]
+    rows = len({row_key for _, row_key in answers})
+    return {"corrections": corrections, "rows": rows, "new_labels": labels.brought, "versions": versions}
+
+
+# Who sent the corrections, and how far each source agrees with the model and with the others.
+
+
+@dataclass
+class _Source:
+    first: str
+    last: str = ""
+    corrections: int = 0
+    rows: int = 0
+    tags: int = 0  # that the model listed, and that the source gave
+    agreed: int = 0  # of those, that the other has too
+    shared_rows: int = 0
+    disputed_rows: int = 0
+
+    def add(self, check: Check) -> None:
+        self.corrections, self.last = self.corrections + 1, check.time
+        if check.answer != NO_ANSWER:
+            true = {name for name, is_true in check.checked.known.items() if is_true}
+            listed = {name for name in check.answer.labels if check.checked.whole or name in check.checked.known}
+            self.tags, self.agreed = self.tags + len(true) + len(listed), self.agreed + 2 * len(true & listed)
+
+
+def _contradicts(one: LatestLabels, other: LatestLabels) -> bool:
+    return any(not other.known.get(name, not other.whole_at) for name in one.true)
+
+
+def _tallied(checks: Iterable[Check]) -> dict[str | None, _Source]:
+    sources: dict[str | None, _Source] = {}
+    rows = defaultdict[str, dict[str | None, LatestLabels]](lambda: defaultdict(LatestLabels))
+    for check in checks:
+        checked = check.checked
+        sources.setdefault(checked.source, _Source(check.time)).add(check)
+        rows[check.row_key][checked.source].add(check.number, checked)
+    for opinions in rows.values():
+        latest = list(opinions.values())[-COMPARED_SOURCES:]
+        for name, own in opinions.items():
+            others = [other for other in latest if other is not own]
+            sources[name].rows += 1
+            sources[name].shared_rows += bool(others)
+            sources[name].disputed_rows += any(_contradicts(own, one) or _contradicts(one, own) for one in others)
+    return sources
+
+
+def by_source(checks: Iterable[Check]) -> list[dict[str, Any]]:
+    """`agreement` is the micro-F1 of the serving model against that source. The least agreeing come first."""
+    found: list[dict[str, Any]] = [
+        {
+            "source": name,
+            **{key: value for key, value in vars(one).items() if key not in ("tags", "agreed")},
+            "agreement": one.agreed / one.tags if one.tags else None,
+        }
+        for name, one in _tallied(checks).items()
+    ]
+    return sorted(found, key=lambda one: 2 if one["agreement"] is None else one["agreement"])
+
+
+def doubtful_sources(checks: Iterable[Check], micro_f1: float) -> list[Problem]:
+    """Those that agree with the model far less than its held-out rows do."""
+    return [
+        Problem(
+            f"The {one.corrections:,} corrections {'from ' + quoted(name) if name else 'that name no source'} agree "
+            f"with the model on {one.agreed / one.tags:.0%} of their tags, where {micro_f1:.0%} is usual.",
+            f"if they are wrong, run `jmllc feedback retract {FLAGS.spelt('source', name or '')}`",
+        )
+        for name, one in _tallied(checks).items()
+        if one.tags >= FEWEST_TAGS and one.agreed < LEAST_SHARE * micro_f1 * one.tags
+    ][:COMPARED_SOURCES]
+
+
+def figures_of(checks: list[Check], labels: Labels) -> dict[str, Any]:
+    return overruling(checks, labels) | {"sources": by_source(checks)}

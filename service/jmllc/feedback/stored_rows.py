@@ -1,0 +1,234 @@
+"""Rows as the database stores them, and the digests that it keeps of forgotten ones."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import orjson
+
+from jmllc.core.arrays import Array
+from jmllc.errors import RowError
+from jmllc.feedback.corrections import Answer, Correction, Row
+from jmllc.model import cells
+from jmllc.model.card import is_unmeasured
+from jmllc.model.cells import DateOrder, flattened
+from jmllc.model.decisions import CARD_TARGETS
+from jmllc.model.predictor import Model
+from jmllc.model.records import Expecting, as_instances, enclosed, from_records
+from jmllc.model.results import PLAIN, CsvStyle, OutputFormat
+from jmllc.model.schema import STRING_TYPES, Feature, Rows, Schema, content_keys, id_key, matched_columns, stored_key
+from jmllc.model.scorer import Scores
+
+if TYPE_CHECKING:
+    from jmllc.feedback.database import Snapshot
+
+REMEMBERED_FILES = 100
+
+
+# From a row as a caller sent it, and a model's scores for it, to what is stored, and back.
+
+
+@dataclass(frozen=True)
+class Line:
+    """A row for the queue."""
+
+    row: Row
+    cells: dict[str, Any]  # its own columns
+    is_of_file: bool = False  # a file comes back whole, so its repeated lines are kept
+    is_sampled: bool = False  # whether it was drawn at random from traffic, to be a random check
+    is_doubtful: bool = False  # whether it was picked from traffic because it needs review
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """How the queue's rows are written back: with all their columns, in the dialect of the first file."""
+
+    headers: dict[str, str] = field(default_factory=dict)  # by the names in `Line.cells`, which are distinct
+    format: OutputFormat | None = None
+    style: CsvStyle = PLAIN
+    moments: list[str] = field(default_factory=list)  # the columns whose texts were a workbook's dates and times
+    files: list[str] = field(default_factory=list)  # digests, so that none is taken in twice
+
+    @classmethod
+    def from_plain(cls, saved: dict[str, Any]) -> Self:
+        return replace(cls(**saved), style=CsvStyle(**saved["style"]))
+
+    def joined(self, later: "Sheet") -> "Sheet":
+        first, moments = self if self.format else later, list(dict.fromkeys(self.moments + later.moments))
+        files = (self.files + later.files)[-REMEMBERED_FILES:]
+        return Sheet(self.headers | later.headers, first.format, first.style, moments, files)
+
+    def spelt_as(self, earlier: "Sheet", lines: Sequence[Line]) -> tuple["Sheet", Sequence[Line]]:
+        """Return this sheet and its lines with the earlier spelling of each header that differs in case or spacing."""
+        names = {own: name for name, own in matched_columns(earlier.headers, self.headers).items() if own != name}
+        if not names:
+            return self, lines
+        headers = {
+            names.get(key, key): earlier.headers.get(names.get(key, ""), text) for key, text in self.headers.items()
+        }
+        sheet = replace(self, headers=headers, moments=[names.get(key, key) for key in self.moments])
+        return sheet, [
+            replace(line, cells={names.get(key, key): cell for key, cell in line.cells.items()}) for line in lines
+        ]
+
+    def with_room_for(self, values: Iterable[Any]) -> "Sheet":
+        """In UTF-8, if the file's own character set lacks some of their characters."""
+        try:
+            for value in () if self.style.encoding.startswith("utf") else values:
+                orjson.dumps(value).decode().encode(self.style.encoding)
+        except UnicodeError:
+            return replace(self, style=replace(self.style, encoding="utf-8-sig"))
+        return self
+
+
+def _plain(feature: Feature, cell: Any, date_order: DateOrder | None) -> Any:
+    if feature.type == "vector":
+        return [None if math.isnan(value) else value + 0.0 for value in cells.numbers(cell).tolist()] or None
+    if feature.type in STRING_TYPES:
+        return feature.json_cell(feature.string(cell))
+    if cells.is_missing(cell):
+        return None
+    if feature.type == "boolean":
+        return bool(cells.boolean(cell))
+    if feature.type == "date":
+        return datetime.fromtimestamp(cells.seconds(cell, date_order), UTC).isoformat()
+    return cell if isinstance(cell, str) else cell + 0.0  # 7 is 7.0, and -0.0 is 0.0
+
+
+def stored_row(model: Expecting, record: Any) -> Row:
+    """`record` has passed the checks of /predict. Columns that training does not read are not kept."""
+    schema, date_order = model.schema, model.reading.dialect.date_order
+    if not isinstance(record, Mapping):
+        record = dict(zip(schema.names, enclosed(schema, record), strict=True))
+    splitting = [name for name in (model.reading.group_column, model.reading.time_column) if name]
+    record, features = flattened(record, [*schema.paths, *splitting]), {}
+    for name, cell in record.items():
+        if name in schema.places:
+            feature = schema.places[name][0]
+            if (value := _plain(feature, cell, date_order)) != 0 or not schema.may_omit(feature):
+                features[name] = value
+    others = {name: record[name] for name in splitting if isinstance(record.get(name), str | int | float)}
+    return Row(
+        features, cells.string(record.get(schema.id_column or "")) or None, schema.id_column, others, schema.sparse
+    )
+
+
+def _record(schema: Schema, row: Row) -> dict[str, Any] | None:
+    """For features that may have changed since. One that the row lacks is missing; None if it lacks them all."""
+    features = row.features
+    found = matched_columns(schema.names, features) if features.keys() - schema.places else {n: n for n in features}
+    if not found and (features or not schema.sparse):
+        return None
+    absent = () if schema.sparse and schema.plain_numbers else schema.features
+    blank = {feature.name: None for feature in absent if not schema.may_omit(feature)}
+    return blank | {name: features[stored] for name, stored in found.items()}
+
+
+def _fits(schema: Schema, record: dict[str, Any]) -> bool:
+    with suppress(RowError):
+        return bool(from_records(schema, [record]))
+    return False
+
+
+def readable(schema: Schema, rows: Iterable[Row]) -> tuple[dict[int, dict[str, Any]], Rows]:
+    """Those that fit these features: as records by their places, and typed."""
+    records = {at: record for at, row in enumerate(rows) if (record := _record(schema, row)) is not None}
+    with suppress(RowError):
+        return records, from_records(schema, list(records.values()))
+    records = {at: record for at, record in records.items() if _fits(schema, record)}
+    return records, from_records(schema, list(records.values()))
+
+
+def answers(model: Model, model_id: str, rows: Rows, scores: Scores) -> list[Answer]:
+    """What /predict says of these rows, with no options and at each of the card's precisions."""
+    decisions, names = model.decide(scores), np.array(model.label_names, object)
+    targets = CARD_TARGETS if model.postprocessing.promise else ()
+    accepted = {str(target): decisions.named(decisions.at_precision(target).accepted, names) for target in targets}
+    trained_on = model.was_trained_on(content_keys(rows, loose=True)).tolist()
+    return [
+        Answer(model.version, model_id, labels, {target: tags[at] for target, tags in accepted.items()}, trained_on[at])
+        for at, labels in enumerate(model.labels(decisions))
+    ]
+
+
+# What is kept of forgotten rows: digests, which keep them out of training and find the models that hold them.
+
+
+def _id_digest(given: Any) -> str:
+    return stored_key(id_key(given))
+
+
+@dataclass(frozen=True)
+class ForgottenRow:
+    """One row that `jmllc feedback forget` has deleted."""
+
+    ids: list[str]  # digests
+    contents: list[str]  # digests of its cells, where it was sent without an id
+    first_number: int | None  # of its corrections. It is 0 if a model had learned the row before any of them.
+    revision: int  # of the database, from which it is gone
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], corrections: Sequence[Correction], revision: int) -> Self:
+        """Describe a row from each of its stored copies, and from its corrections."""
+        first = min(corrections, key=lambda one: one.number, default=None)
+        return cls(
+            sorted({_id_digest(row.id) for row in rows if row.id is not None}),
+            sorted({row.content_key for row in rows if row.id is None}),
+            None if first is None else 0 if first.answer.trained_on else first.number,
+            revision,
+        )
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    """All the rows that one database has forgotten."""
+
+    rows: list[ForgottenRow] = field(default_factory=list)
+    database: str | None = None  # its identity
+
+    @classmethod
+    def of(cls, snapshot: "Snapshot") -> Self:
+        """Read them from the database."""
+        return cls([ForgottenRow(**row) for row in snapshot.note("forgotten", [])], snapshot.note("identity"))
+
+    @cached_property
+    def _ids(self) -> set[str]:
+        return {key for row in self.rows for key in row.ids}
+
+    @cached_property
+    def _contents(self) -> set[str]:
+        return {key for row in self.rows for key in row.contents}
+
+    def has(self, row: Row) -> bool:
+        """Return whether a row that has been sent is one of these."""
+        return row.content_key in self._contents or (row.id is not None and _id_digest(row.id) in self._ids)
+
+    def among(self, expecting: Expecting, rows: Rows, ids: Iterable[Any] | None) -> Array:
+        """Return, for each row of a training file, whether it has been forgotten."""
+        found = np.zeros(len(rows), bool)
+        if self._ids and ids is not None:
+            found |= [_id_digest(given) in self._ids for given in ids]
+        if self._contents:
+            instances = as_instances(expecting.schema, rows)
+            found |= [stored_row(expecting, one).content_key in self._contents for one in instances]
+        return found
+
+    def are_in(self, model: Model) -> bool:
+        """Return whether the model was trained on one of these rows."""
+        learned = model.card["data"].get("feedback")
+        last_number = revision = 0
+        if learned and learned.get("database") in (None, self.database):
+            last_number, revision = learned.get("last_number", learned["corrections"]), learned.get("revision", 0)
+        if not (later := [row for row in self.rows if row.revision > revision]):
+            return False
+        if is_unmeasured(model.card):  # It has the words of the queue's rows, which need no correction.
+            return True
+        if any(row.first_number is not None and row.first_number <= last_number for row in later):
+            return True
+        ids = {key for row in later for key in row.ids}
+        return bool(model.schema.id_column) and not ids.isdisjoint(map(_id_digest, model.support_ids))

@@ -1,0 +1,292 @@
+"""Two models on the same labelled rows: paired differences, and what changed by label and by row."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, chain
+from typing import IO, Any, Literal, Self, TypedDict
+
+import numpy as np
+
+from jmllc import __version__
+from jmllc.commands import Comparison, Listener
+from jmllc.core.arrays import Array
+from jmllc.core.measures import LOWER_IS_BETTER, METHOD, Tally, interval, value
+from jmllc.core.targets import Targets
+from jmllc.data.dataset import Batch
+from jmllc.data.files import Source, digest_of, name_of
+from jmllc.data.later_data import LabelledInput
+from jmllc.data.read_options import ReadOptions
+from jmllc.errors import FLAGS, InputError, listed
+from jmllc.judge.disagreement import is_untagged, on_file
+from jmllc.judge.evaluate import (
+    Line,
+    RowNames,
+    csv_lines,
+    names_in,
+    overlap_warnings,
+    report_file,
+    small_batches,
+    trained_on,
+)
+from jmllc.judge.tallies import AcceptanceTally
+from jmllc.model.catalogue import Catalogue
+from jmllc.model.decisions import Choice
+from jmllc.model.explanation import Strangers
+from jmllc.model.predictor import Model, breaking_changes, declared_changes
+from jmllc.model.reading import Reading
+from jmllc.model.results import csv_text
+from jmllc.model.schema import Schema, content_keys
+
+LAST = -1e12  # the logit of a label that a model lacks
+FINDINGS = ("change", "added", "removed", "old_labels", "new_labels", "true_labels")
+MOST_EXAMPLES = 100
+
+
+class Difference(TypedDict):
+    old: float | None
+    new: float | None
+    difference: float | None  # new less old
+    interval: list[float] | None
+    verdict: Literal["better", "worse", "unclear"]  # unclear where the interval holds 0
+
+
+def _difference(old: Array, new: Array, lower_is_better: bool = False) -> Difference:
+    """Of paired samples."""
+    bounds = interval(new - old)
+    verdict: Literal["better", "worse", "unclear"] = "unclear"
+    if bounds and (bounds[0] > 1e-12 or bounds[1] < -1e-12):
+        verdict = "better" if (bounds[0] > 0) != lower_is_better else "worse"
+    return Difference(old=value(old), new=value(new), difference=value(new - old), interval=bounds, verdict=verdict)
+
+
+def _differences(old: Tally | AcceptanceTally, new: Tally | AcceptanceTally) -> dict[str, Difference]:
+    before, after = old.samples(), new.samples()
+    return {name: _difference(before[name], after[name], name in LOWER_IS_BETTER) for name in before}
+
+
+def _paired(old: Iterator[Batch], new: Iterator[Batch]) -> Iterator[tuple[Batch, Batch]]:
+    """The rows that both have. Each model reads the file its own way, and may leave other rows out."""
+    one, other = next(old, None), next(new, None)
+    while one and other:
+        _, here, there = np.intersect1d(one.positions, other.positions, return_indices=True)
+        if len(here):
+            yield one[here], other[there]
+        done = min(one.positions[-1], other.positions[-1])
+        one, other = one[one.positions > done] or next(old, None), other[other.positions > done] or next(new, None)
+
+
+@dataclass(frozen=True)
+class _InCommonTerms:
+    """What a model expects of a file, with its labels under the names by which it is compared."""
+
+    schema: Schema
+    reading: Reading
+    label_names: list[str]
+    own: list[list[int]]  # for each of those, the places of the model's labels that it stands for
+
+    @classmethod
+    def of(cls, model: Model, catalogue: Catalogue | None, other: Model) -> Self:
+        """A parent that only the `other` model has is given with any of its children."""
+        own = defaultdict(list)
+        for at, name in enumerate(model.label_names):
+            for label in catalogue.current(name) if catalogue else [name]:
+                own[label].append(at)
+        lacking = set(other.label_names) - set(own)
+        for at, name in enumerate(model.label_names):
+            for parent in filter(lacking.__contains__, catalogue.meaning(name) if catalogue else ()):
+                own[parent].append(at)
+        return cls(
+            model.schema, replace(model.reading, catalogue=catalogue or model.catalogue), list(own), list(own.values())
+        )
+
+    def joined(self, cells: Array) -> Array:
+        """From the model's columns. A merged label is as likely as the likeliest of its parts."""
+        starts = list(accumulate(map(len, self.own[:-1]), initial=0))
+        return np.asarray(np.maximum.reduceat(cells[:, list(chain(*self.own))], starts, axis=1))
+
+
+def _common_catalogue(old: Model, new: Model) -> Catalogue | None:
+    """That of the model which has changed the other's labels, so that a change of name is no change of quality."""
+    for one, other in ((new, old), (old, new)):
+        derived = set(one.catalogue.applied(other.label_names)) - set(other.label_names)
+        if one.catalogue.changed(other.label_names) or derived.intersection(one.label_names):
+            return one.catalogue.without_splits(other.label_names)
+    return None
+
+
+@dataclass
+class _Side:
+    """One model's sums. It is judged on the labels of both models, and never gives one that it lacks."""
+
+    model: Model
+    terms: _InCommonTerms
+    choice: Choice
+    labels: int
+    places: list[int]  # of its own labels among them
+    shared: list[int]  # the labels that both have, if those are not all
+    tally: Tally
+    shared_tally: Tally
+    promised: AcceptanceTally | None
+    strangers: Strangers = field(default_factory=Strangers)
+    seen: int = 0  # the rows that it was trained on
+
+    @classmethod
+    def of(cls, model: Model, terms: _InCommonTerms, choice: Choice, names: list[str], shared: list[int]) -> Self:
+        model.check(choice)
+        place_of = {name: at for at, name in enumerate(names)}
+        places = [place_of[name] for name in terms.label_names]
+        promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)
+        tallies = Tally(len(names), resampled=True), Tally(len(shared), resampled=True)
+        return cls(model, terms, choice, len(names), places, shared, *tallies, promised)
+
+    def widened(self, cells: Array, fill: float = False) -> Array:
+        wide = np.full((len(cells), self.labels), fill)
+        wide[:, self.places] = self.terms.joined(cells)
+        return wide
+
+    def add(self, batch: Batch, truth: Targets) -> Array:
+        """Returns the labels that it lists."""
+        decisions = self.model.decide(self.model.score(batch.rows), self.choice)
+        chosen, logits = self.widened(decisions.listed), self.widened(decisions.logits, LAST)
+        self.strangers += Strangers.among(batch.rows, decisions.scores)
+        self.seen += trained_on(self.model, batch)
+        self.tally.add(truth, chosen, logits)
+        if self.shared:
+            self.shared_tally.add(truth.of_labels(self.shared), chosen[:, self.shared], logits[:, self.shared])
+        if self.promised:
+            self.promised.add(truth, chosen, self.widened(decisions.accepted), decisions.needs_review)
+        return chosen
+
+
+def _truth(sides: list[_Side], batches: tuple[Batch, Batch]) -> Targets:
+    """The new model's reading of the file, and the old one's for the labels that only it has."""
+    positive, known = np.zeros((2, len(batches[0]), sides[0].labels), bool)
+    for side, batch in zip(sides, batches, strict=True):
+        positive[:, side.places], known[:, side.places] = batch.targets.positive, batch.targets.known
+    return Targets(positive, known)
+
+
+class _Changes:
+    """The rows whose tags changed. A row is better if it now has fewer wrong answers."""
+
+    def __init__(self, rows: RowNames, names: list[str], file: IO[bytes] | None) -> None:
+        self._rows, self._names, self._file = rows, names, file
+        self.counts = {"better": 0, "worse": 0, "neither": 0}
+        self.examples: list[Line] = []
+        if file:
+            file.write(csv_text([rows.header(FINDINGS)]).encode())
+
+    def add(self, batch: Batch, truth: Targets, old: Array, new: Array) -> None:
+        before, after = (((chosen != truth.positive) & truth.known).sum(axis=1) for chosen in (old, new))
+        sets, lines = (new & ~old, old & ~new, old, new, truth.positive), list[Line]()
+        for at in np.flatnonzero((old != new).any(axis=1)).tolist():
+            change = "better" if after[at] < before[at] else "worse" if after[at] > before[at] else "neither"
+            self.counts[change] += 1
+            if self._file or len(self.examples) + len(lines) < MOST_EXAMPLES:
+                values = [change, *(names_in(cells[at], self._names) for cells in sets)]
+                lines.append(self._rows.line(batch, at, dict(zip(FINDINGS, values, strict=True))))
+        self.examples += lines[: MOST_EXAMPLES - len(self.examples)]
+        if self._file:
+            self._file.write(csv_lines(lines))
+
+
+def _by_label(old: Tally, new: Tally, names: list[str]) -> dict[str, list[dict[str, Any]]]:
+    """The labels whose F1 rose and fell: first those where that is clear, and then by the size of the change."""
+    before, after = old.f1_samples(), new.f1_samples()
+    gains = after[0] - before[0]
+    found: list[dict[str, Any]] = [
+        {"label": names[at], "positives": int(new.positives[at]), **_difference(before[:, at], after[:, at])}
+        for at in np.argsort(-np.abs(gains), kind="stable")
+        if gains[at]
+    ]
+    found.sort(key=lambda label: label["verdict"] == "unclear")
+    return {
+        "better_labels": [label for label in found if label["difference"] > 0],
+        "worse_labels": [label for label in found if label["difference"] < 0],
+    }
+
+
+def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source, only_unseen: bool) -> list[str]:
+    old, new = (side.model for side in sides)
+    rows = sides[0].tally.rows
+    warnings = [
+        f"{side.model.version}: {text}"
+        for side in sides
+        for text in side.strangers.warnings(side.model, rows) + overlap_warnings(side.seen, rows)
+    ]
+    if neither := [name for name in sources[1].unknown_labels if name in sources[0].unknown_labels]:
+        warnings.append(f"Neither model has these labels of {name_of(data)}, which are not counted: {listed(neither)}.")
+    if left_out := max(source.census.rows - rows for source in sources):
+        also = ", or has learned them" if only_unseen else ""
+        warnings.append(f"{left_out:,} rows are left out, since one of the models does not read them{also}.")
+    if changes := breaking_changes(old, new):
+        warnings.append(f"{new.version} would break the clients of {old.version}: {'; '.join(changes)}.")
+    return [*warnings, *filter(None, [declared_changes(old, new)])]
+
+
+def tagged_or_not(old: Model, new: Model, data: Source, options: Comparison, listener: Listener) -> dict[str, Any]:
+    return (on_file if is_untagged((old, new), data, options) else compare)(old, new, data, options, listener)
+
+
+def _unseen(models: Sequence[Model], batches: tuple[Batch, Batch]) -> tuple[Batch, Batch]:
+    pairs = zip(models, batches, strict=True)
+    seen = np.logical_or(*(model.was_trained_on(content_keys(batch.rows, loose=True)) for model, batch in pairs))
+    return batches[0][~seen], batches[1][~seen]
+
+
+def compare(
+    old: Model, new: Model, data: Source, options: Comparison, listener: Listener, only_unseen: bool = False
+) -> dict[str, Any]:
+    """Judge two models on a labelled file, or with `only_unseen` on those of its rows that neither has learned."""
+    choice = options.part(Choice)
+    catalogue = _common_catalogue(old, new)
+    terms = [_InCommonTerms.of(old, catalogue, new), _InCommonTerms.of(new, catalogue, old)]
+    if not all(one.label_names for one in terms):
+        raise InputError(
+            f"{old.version} and {new.version} cannot be compared, since all the labels of one are retired."
+        )
+    olds, news = (dict.fromkeys(one.label_names) for one in terms)
+    added, removed = [name for name in news if name not in olds], [name for name in olds if name not in news]
+    names = [*news, *removed]
+    shared = [at for at, name in enumerate(news) if name in olds] if added or removed else []
+    before, after = sides = [
+        _Side.of(model, one, choice, names, shared) for model, one in zip((old, new), terms, strict=True)
+    ]
+    sources = [LabelledInput(one, data, ReadOptions.of(options)) for one in terms]
+    readings = [small_batches(source) for source in sources]
+    with listener.progress() as progress, report_file(options.changes, "changes", data) as file:
+        changed = _Changes(RowNames.of(sources[1]), names, file)
+        for batches in _paired(*readings):
+            if only_unseen and not len((batches := _unseen((old, new), batches))[0]):
+                continue
+            truth = _truth(sides, batches)
+            changed.add(batches[1], truth, before.add(batches[0], truth), after.add(batches[1], truth))
+            progress(f"Comparing: {after.tally.rows:,} rows")
+        for reading in readings:  # a file's labels are checked at its end
+            deque(reading, maxlen=0)
+        if not after.tally.rows:
+            unseen = ", and that neither has learned" if only_unseen else ""
+            raise InputError(f"{name_of(data)} has no row that both models can be judged on{unseen}.")
+    notes, warnings = sources[1].notes, _warnings(sides, sources, data, only_unseen)
+    listener.tell(notes, warnings)
+    return {
+        "old_version": old.version,
+        "new_version": new.version,
+        "rows": after.tally.rows,
+        "measures": _differences(before.tally, after.tally),
+        "interval_method": METHOD,
+        "choice": dict(vars(choice)),
+        **({"promise": _differences(before.promised, after.promised)} if before.promised and after.promised else {}),
+        "added_labels": added,
+        "removed_labels": removed,
+        "changed_labels": {name: list(new.catalogue.current(name)) for name in new.catalogue.changed(old.label_names)},
+        "on_shared_labels": _differences(before.shared_tally, after.shared_tally) if shared else None,
+        **_by_label(before.tally, after.tally, names),
+        "changed_rows": {"count": sum(changed.counts.values()), **changed.counts, "first": changed.examples},
+        "data": name_of(data),
+        "data_digest": digest_of([data]),
+        "package_version": __version__,
+        "notes": FLAGS.sentences(notes),
+        "warnings": warnings,
+    }

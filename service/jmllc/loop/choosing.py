@@ -1,0 +1,219 @@
+"""Choose the rows that are most worth tagging, and say whether more are worth it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from jmllc.commands import Progress
+from jmllc.core.arrays import Array, Matrix, lowest, scrambled, slices, stacked, with_entries
+from jmllc.core.kernels import Kernel, distance_total, inner_products, paper_bandwidth, squared_distances
+from jmllc.data.pool import Pool
+from jmllc.errors import StoreError
+from jmllc.judge.expected import Expectation
+from jmllc.model.card import Encoding, is_unmeasured
+from jmllc.model.decisions import AS_TRAINED, USUAL_TARGET, Choice
+from jmllc.model.predictor import Model
+from jmllc.model.schema import Rows, Schema
+from jmllc.model.sentences import EncoderBlock
+from jmllc.model.words import TextBlock
+from jmllc.store.versions import Store
+from jmllc.training.features import FeatureSet
+from jmllc.training.split import near_copies
+from jmllc.training.text_features import EncodedText, fit_text, rows_with_terms
+
+NOISE = 0.3  # the labels' variance, as a share of the prior's
+
+SCORED = 20_000  # rows of a larger pool, drawn at random
+CANDIDATES = 3000  # of those, among which the choice is made
+SUPPORT_ROWS = 1000
+ROWS_TO_LEARN = 2  # the training rows that halve what is left to learn of a term
+ROWS_AT_A_TIME = 256
+
+COMPARED_ROWS = 2000  # that the earlier model scores
+
+
+# Which rows, once labelled, would most reduce a kernel model's uncertainty about all the others.
+
+
+def label_doubt(probabilities: Array, rates: Array) -> Array:
+    """For each row, its labels' variances, each over the label's rate so that rare labels count as much as common."""
+    return np.asarray(probabilities * (1 - probabilities) @ (1 / rates))
+
+
+def _posterior(K: Array, count: int) -> Array:
+    """The covariance of the first `count` rows once the rest are labelled. K is overwritten."""
+    means = K[:, :count].mean(axis=1)  # the bias accounts for what all rows share
+    K -= means
+    K -= (means - means[:count].mean())[:, None]
+    K /= max(float(K.diagonal()[:count].mean()), 1e-100)
+    C, across = K[:count, :count], K[count:, :count]
+    if len(across):
+        C -= across.T @ np.linalg.solve(K[count:, count:] + NOISE * np.eye(len(across)), across)
+    return C
+
+
+def most_informative(K: Array, weights: Array, wanted: int, kinds: Array | None = None) -> Array:
+    """Greedily, the candidates that most reduce the weighted sum of all the candidates' posterior variances.
+
+    A chosen row lowers the variance of those that resemble it, so the next one is unlike it.
+
+    Args:
+        K: The kernel among the candidates and then the rows that are already labelled. It is overwritten.
+        weights: How much each candidate's variance matters.
+        wanted: How many to choose.
+        kinds: A number for each candidate. No kind is chosen again while another has been chosen less often.
+    """
+    C = _posterior(K, len(weights))
+    variances, gains = C.diagonal().copy(), np.einsum("ij,ij,j->i", C, C, weights)
+    # The covariance is now C − UᵀU, which is never formed.
+    U, chosen = np.zeros((min(wanted, len(C)), len(C))), np.zeros(min(wanted, len(C)), int)
+    turns = np.zeros(len(C))  # how often each candidate's kind has been chosen
+    for step in range(len(U)):
+        chosen[step] = best = np.where(turns == turns.min(), gains / (variances + NOISE), -np.inf).argmax()
+        if kinds is not None:
+            turns[kinds == kinds[best]] += 1
+        turns[best] = np.inf
+        u = (C[best] - U[:step, best] @ U[:step]) / np.sqrt(variances[best] + NOISE)
+        weighted = weights * u
+        gains += u * (u * (u @ weighted) - 2 * (C @ weighted - (U[:step] @ weighted) @ U[:step]))
+        variances -= u * u
+        U[step] = u
+    return chosen
+
+
+# Choose the rows of a pool that are most worth tagging.
+
+
+@dataclass(frozen=True)
+class Chosen:
+    places: Array  # in the pool, the most useful first
+    rows: Rows
+
+
+def doubts_in(model: Model, probabilities: Array) -> Array:
+    rates = np.array(model.card["training_rates"]) + 1 / model.card["data"]["rows"]
+    return label_doubt(probabilities, rates) + 1e-12
+
+
+def doubts_of(expectation: Expectation, pool: Pool, places: Array, progress: Progress) -> Array:
+    """The rows are added to `expectation` on the way."""
+    doubts: list[float] = []
+    for rows in pool.rows(places):
+        for part in slices(len(rows), ROWS_AT_A_TIME):
+            doubts += doubts_in(expectation.model, expectation.add(rows[part]).probabilities).tolist()
+            progress(f"Scoring: {len(doubts):,} of {len(places):,} rows")
+    return np.array(doubts)
+
+
+def _shortlist(doubts: Array, hashes: Array) -> tuple[Array, Array]:
+    """The most doubtful rows and a random sample of the rest, in order, with how many rows each stands for."""
+    stands_for = np.ones(len(doubts))
+    if len(doubts) > CANDIDATES:
+        rest = np.argsort(-doubts, kind="stable")[CANDIDATES // 3 :]
+        sampled = rest[lowest(hashes[rest], CANDIDATES - CANDIDATES // 3)]
+        stands_for[rest] = 0
+        stands_for[sampled] = len(rest) / len(sampled)
+    kept = np.flatnonzero(stands_for)
+    return kept, stands_for[kept]
+
+
+def _new_wording(block: TextBlock, rows: Rows, trained_rows: int) -> Matrix:
+    """The texts in their own vocabulary, where a term counts for less the more training rows had it.
+
+    The model's vocabulary would be blind to a new subject.
+    """
+    own = fit_text(rows.strings[:, block.column], block.column)
+    X = own.encode(rows)
+    return with_entries(X, X.data / np.sqrt(1 + rows_with_terms(own, block, trained_rows)[X.indices] / ROWS_TO_LEARN))
+
+
+def _model_kernel(model: Model, rows: Rows) -> Array:
+    """Among these rows, and then some of the model's support rows. A linear model has none."""
+    encoder, support = model.encoder, model.scorer.support
+    if support is None:
+        trained, blocks = model.card["data"]["rows"], list(zip(encoder.blocks, encoder.weights, strict=True))
+        # Nothing says which of an encoder's directions have been learned, so each round would choose the same ones.
+        blocks = [(block, weight) for block, weight in blocks if not isinstance(block, EncoderBlock)] or blocks
+        parts = [
+            w * (_new_wording(b, rows, trained) if isinstance(b, TextBlock) else b.encode(rows)) for b, w in blocks
+        ]
+        X = stacked(parts, 1)
+    else:
+        sampled = lowest(scrambled(np.arange(support.shape[0]), 0), SUPPORT_ROWS)
+        X = stacked([encoder.encode(rows), support[sampled]], 0)
+    return model.scorer.kernel.between(X, X)
+
+
+def _plain_kernel(schema: Schema, rows: Rows) -> Array:
+    """With no model to say what matters: shared words for texts, and nearness for a table."""
+    columns = {feature.name: at for at, feature in enumerate(schema.textual) if feature.type == "text"}
+    texts = {name: EncodedText.of(fit_text(rows.strings[:, at], at), rows, rows[:1]) for name, at in columns.items()}
+    features = FeatureSet(schema, rows, texts)
+    X = features.encoded(features.encoder(Encoding("standard")))
+    if texts:
+        return inner_products(X, X)
+    D = squared_distances(X, X)
+    return Kernel("exponential", paper_bandwidth(distance_total("exponential", D), len(D))).overwrite(D)
+
+
+def most_useful(model: Model | None, schema: Schema, rows: Rows, weights: Array, count: int) -> Array:
+    """Return the places of the `count` rows that teach most. Of near copies, one is chosen until no others are left."""
+    rows = rows.without_html(model.encoder.html_columns if model else schema.text_columns)
+    K = _model_kernel(model, rows) if model else _plain_kernel(schema, rows)
+    return most_informative(K, weights, count, near_copies(schema, rows, keeps_large=True))
+
+
+def choose(model: Model | None, pool: Pool, places: Array, doubts: Array, count: int, seed: int) -> Chosen:
+    """`count` of the rows at `places`. Doubt only weighs what is to be learned: doubtful rows resemble each other."""
+    kept, stands_for = _shortlist(doubts, scrambled(places, seed))
+    rows = Rows.joined(list(pool.rows(places[kept])))
+    best = most_useful(model, pool.source.reader.schema, rows, doubts[kept] * stands_for, count)
+    return Chosen(places[kept][best], rows[best])
+
+
+# Is more tagging worth it? How much of a pool the model would tag unaided, now and a round ago.
+
+
+def expectation_of(model: Model) -> Expectation:
+    overall = model.postprocessing.promises_overall
+    return Expectation(model, Choice(precision=USUAL_TARGET) if overall else AS_TRAINED)
+
+
+def earlier_model(store: Store, model: Model) -> Model | None:
+    """The latest version before it that learned from fewer rows, if that takes the same features."""
+    versions, rows = store.versions(), model.card["data"]["rows"]
+    for name in versions[: versions.index(model.version)][::-1] if model.version in versions else ():
+        if (card := store.card(name)) and card["data"]["rows"] < rows and not is_unmeasured(card):
+            with suppress(StoreError):
+                earlier = store.load(name)
+                return earlier if earlier.schema.kinds == model.schema.kinds else None
+    return None
+
+
+def _movement(share: float, earlier: Model | None, pool: Pool, places: Array) -> str:
+    if earlier is None or not earlier.postprocessing.promises_overall:
+        return ""
+    then = expectation_of(earlier)
+    for rows in pool.rows(places[:: 1 + (len(places) - 1) // COMPARED_ROWS]):
+        for part in slices(len(rows), ROWS_AT_A_TIME):
+            then.add(rows[part])
+    if then.withheld:
+        return f" No earlier figure can be expected: {then.withheld}."
+    before = then.promise()["recall"]
+    change = round(100 * share) - round(100 * before)
+    moved = f"{'up' if change > 0 else 'down'} from {before:.0%}" if change else "the same as"
+    return f" That is {moved} with {earlier.version}, which learned from {earlier.card['data']['rows']:,} rows."
+
+
+def outlook(now: Expectation, earlier: Model | None, pool: Pool, places: Array) -> str:
+    """`now` has seen the rows at `places`."""
+    if not now.choice.precision:
+        return f"{now.model.version} cannot say how much it would tag unaided. Train it again."
+    if now.withheld:
+        return f"No share of tags that are applied unaided can be expected: {now.withheld}."
+    share, rows = now.promise()["recall"], now.model.card["data"]["rows"]
+    return (
+        f"From {rows:,} rows, {now.model.version} is expected to apply {share:.0%} of this pool's tags unaided, at a "
+        f"precision of {USUAL_TARGET:.0%} overall.{_movement(share, earlier, pool, places)}"
+    )

@@ -1,0 +1,151 @@
+"""The corrections and the queue's rows as files."""
+
+import io
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date, datetime, time
+from typing import Any
+
+import orjson
+
+from jmllc.data.read_options import DOWNLOAD_FIELDS
+from jmllc.errors import InputError, listed
+from jmllc.feedback import queue
+from jmllc.feedback.corrections import Correction, Labels, LatestLabels, histories_by_row
+from jmllc.feedback.database import Snapshot
+from jmllc.feedback.queue import Queued
+from jmllc.feedback.stored_rows import Sheet, readable
+from jmllc.loop.progress import UNTAGGED, renamed
+from jmllc.model.catalogue import Catalogue
+from jmllc.model.decisions import Choice
+from jmllc.model.predictor import Model
+from jmllc.model.results import (
+    GUESSED,
+    NONE,
+    UNANSWERED,
+    CsvWriter,
+    OutputFormat,
+    Piece,
+    Record,
+    ResultColumns,
+    csv_text,
+)
+
+# The corrections as files.
+
+
+def history_lines(corrections: Iterable[Correction]) -> Iterator[bytes]:
+    """JSON Lines: every correction, with `labels` or `known` as it was sent."""
+    for correction in corrections:
+        row, checked, answer = correction.row, correction.checked, correction.answer
+        record = {
+            "time": correction.time,
+            "id": row.id,
+            "key": row.key,
+            "row": row.instance,
+            **({"labels": list(checked.known)} if checked.whole else {"known": checked.known}),
+            **({"unasked": checked.unasked} if checked.unasked else {}),
+            "source": checked.source,
+            "model_version": answer.model_version,
+            "model_id": answer.model_id,
+            "model_said": {"labels": answer.labels, "accepted": answer.accepted},
+        }
+        yield orjson.dumps(record) + b"\n"
+
+
+def latest_table(corrections: Iterable[Correction], labels: Labels, catalogue: Catalogue) -> Iterator[bytes]:
+    """CSV: a line for each row, and a column for each label with its latest value: 1, 0, or blank if nobody checked.
+
+    Labels have the catalogue's current names. Retired ones stay, since their answers are people's work too.
+    """
+    catalogue = replace(
+        catalogue, entries={name: replace(one, retired=False) for name, one in catalogue.entries.items()}
+    )
+    histories, labels = histories_by_row(corrections), labels.by(catalogue)
+    rows = [next((one.row for one in own[::-1] if one.row.id is not None), own[-1].row) for own in histories]
+    columns, names = list(dict.fromkeys(name for row in rows for name in row.instance)), sorted(labels.since)
+    if clashing := sorted(set(columns).intersection(names)):
+        raise InputError(f"labels and columns share the names {listed(clashing)}. Export as JSON Lines.")
+    if rows:
+        yield csv_text([columns + names]).encode()
+    for row, history in zip(rows, histories, strict=True):
+        cells, latest = row.instance, LatestLabels.of(history, catalogue)
+        truths = (latest.truth(name, labels.since) for name in names)
+        values = (cells.get(name, 0 if row.sparse else None) for name in columns)
+        spelt = (orjson.dumps(value).decode() if isinstance(value, list | bool) else value for value in values)
+        yield csv_text([[*spelt, *(None if true is None else int(true) for true in truths)]]).encode()
+
+
+# The queue's rows as one file, with people's tags where there are some and the model's elsewhere.
+
+
+def _with_checked(record: Record, latest: LatestLabels, labels: list[str], since: Mapping[str, int]) -> Record:
+    """Put people's answers in place of the model's. A row with answers for only some labels needs review."""
+    if not (latest.known or latest.whole_at):
+        own = {field: record[field] for field in ("labels", "accepted", "needs_review")}
+        return own | {"checked": False, GUESSED: record["labels"] or NONE, UNANSWERED: None}
+    unanswered = [name for name in labels if latest.truth(name, since) is None]
+    both = {field: [*latest.true, *filter(unanswered.__contains__, record[field])] for field in ("labels", "accepted")}
+    guessed = (both["labels"] or NONE) if unanswered else None
+    return both | {
+        "needs_review": bool(unanswered),
+        "checked": not unanswered,
+        GUESSED: guessed,
+        UNANSWERED: unanswered or None,
+    }
+
+
+def page(snapshot: Snapshot, after: int, count: int) -> tuple[list[Queued], list[list[Correction]]]:
+    lines = queue.page(snapshot, after, count)
+    return lines, snapshot.histories([(line.key, line.content_key) for line in lines])
+
+
+def tagged(
+    lines: list[Queued],
+    histories: list[list[Correction]],
+    model: Model | None,
+    choice: Choice,
+    catalogue: Catalogue,
+    met: Labels,
+) -> list[Record]:
+    """Return the download's fields for each line. `met` are the database's labels, under the catalogue's names."""
+    said, labels = {}, catalogue.applied([*(model.label_names if model else ()), *catalogue.live, *met.brought])
+    if model and (found := readable(model.schema, (line.row for line in lines)))[0]:
+        said = dict(zip(found[0], model.predictions(model.decide(model.score(found[1]), choice)), strict=True))
+    return [
+        _with_checked(
+            renamed(said.get(at, UNTAGGED), catalogue), LatestLabels.of(history, catalogue), labels, met.since
+        )
+        for at, history in enumerate(histories)
+    ]
+
+
+def _moment(cell: Any) -> Any:
+    """The way back from JSON."""
+    if isinstance(cell, str):
+        with suppress(ValueError):
+            moment = (datetime if "T" in cell else time if ":" in cell else date).fromisoformat(cell)
+            return moment if moment.isoformat() == cell else cell
+    return cell
+
+
+def written(sheet: Sheet, format: OutputFormat, parts: Iterable[tuple[list[Queued], list[Record]]]) -> Iterator[bytes]:
+    columns = ResultColumns([], DOWNLOAD_FIELDS, False, list(sheet.headers.values()))
+    moments = set(sheet.moments if format == "xlsx" else ())
+
+    def own(line: Queued) -> list[Any]:
+        return [_moment(line.cells.get(key)) if key in moments else line.cells.get(key) for key in sheet.headers]
+
+    pieces = (Piece(records, list(map(own, lines))) for lines, records in parts)
+    if format == "xlsx":
+        from jmllc.data.writers import write_workbook
+
+        write_workbook(file := io.BytesIO(), columns, pieces)
+        yield file.getvalue()
+    elif format == "csv":
+        writer = CsvWriter(columns, sheet.style)
+        yield writer.header()
+        yield from map(writer.lines, pieces)
+    else:
+        yield from (orjson.dumps(row) + b"\n" for piece in pieces for row in columns.objects(piece))

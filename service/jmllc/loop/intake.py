@@ -1,0 +1,370 @@
+"""Read a file for the queue: each line with its own columns, and the tags that some have already."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import asdict, dataclass, field, replace
+from datetime import date, time
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jmllc.data.columns import label_columns, label_file, present_columns, string_column
+from jmllc.data.data_checks import combination_warning, name_warnings
+from jmllc.data.files import Source, digest_of, name_of
+from jmllc.data.formats import open_table, open_tables
+from jmllc.data.kept_columns import KeptInput
+from jmllc.data.label_layouts import lacks_header, likely_labels, missing_header
+from jmllc.data.later_data import LabelledInput, ModelInput, own_label_columns, saved_options
+from jmllc.data.pool import guessed_input
+from jmllc.data.read_options import TAG_HEADER, ReadOptions
+from jmllc.data.table import Chunk, Purpose, Table, first_chunk, notes_of, sections_of
+from jmllc.data.training_data import named_paths
+from jmllc.data.values import json_cell
+from jmllc.errors import Doubt, Message, NoTagsError, Problem, having, listed, quoted, use
+from jmllc.feedback import queue, storing
+from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
+from jmllc.feedback.corrections import NO_ANSWER, CheckedLabels, Correction, LatestLabels, RefusedError, Row
+from jmllc.feedback.database import Snapshot
+from jmllc.feedback.stored_rows import Forgotten, Line, Sheet, stored_row
+from jmllc.feedback.storing import Selection, selected
+from jmllc.model import cells
+from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
+from jmllc.model.cells import names_in
+from jmllc.model.predictor import Model
+from jmllc.model.reading import LabelLayout
+from jmllc.model.records import Expecting, Layout, as_instances
+from jmllc.model.results import GUESSED, LABEL_JOINER, OutputFormat, split_names
+from jmllc.model.schema import Rows, Schema, digest, header_key
+from jmllc.model.words import word_count
+from jmllc.options import spec_of
+
+ROWS_TO_GUESS = 30
+_ID_HEADER = re.compile(r"(.*\W)?id")
+_EXPORTED_LABELS = LabelLayout(["labels"], lists=True, separator=LABEL_JOINER)
+
+MOST_CELLS = 20_000_000
+OWN_FORMATS: dict[str | None, OutputFormat] = {"xlsx": "xlsx", "json": "jsonl", "jsonl": "jsonl"}  # others get CSV
+
+
+# Which columns of a file for the queue hold tags, and how to read the rest before there is a model.
+
+
+def tag_columns_of(table: Table, options: ReadOptions, expecting: Expecting | None) -> list[str]:
+    if options.labels:
+        return [] if label_file(table, options.labels) else label_columns(table, options.labels)
+    if table.download:
+        return table.own_labels
+    features = (
+        expecting.schema.places if expecting else names_in(",".join(filter(None, [options.text, options.categorical])))
+    )
+    named = [name for name in table.names if TAG_HEADER.fullmatch(header_key(name)) and name not in features]
+    found = (own_label_columns(expecting, table) if expecting else table.own_labels) or named[:1]
+    others = present_columns(table, ",".join(filter(None, [options.ignore, options.id, options.numeric])))
+    return [name for name in found if name not in others]
+
+
+def _for_few_rows(schema: Schema, chunk: Chunk, options: ReadOptions) -> ReadOptions:
+    """A few ids or sentences look like categories, and all later rows would be read so."""
+    told = names_in(",".join(filter(None, [options.text, options.numeric, options.categorical])))
+    guessed = [feature for feature in schema.features if feature.name not in told]
+    ids = [one.name for one in guessed if _ID_HEADER.fullmatch(header_key(one.name)) and len(schema.features) > 1]
+    categories = (one.name for one in guessed if one.type == "category")
+    texts = [name for name in categories if np.mean(list(map(word_count, string_column(chunk, name)))) > 2]
+    text = ",".join(filter(None, [options.text, spec_of(texts)])) or None
+    return replace(options, id=options.id or spec_of(ids[:1]) or None, text=text)
+
+
+def guessed_layout(source: Source, options: ReadOptions) -> tuple[Layout, list[Message]]:
+    """Of the first rows of a loop that has no model."""
+    opened = partial(open_table, dialect=options.dialect, purpose=Purpose(paths=named_paths(options)))
+    tables = open_tables(source, opened)
+    table, chunk = tables[0], first_chunk(tables)
+    tags = tag_columns_of(table, options, None)
+    if not tags and lacks_header(table, chunk):
+        raise missing_header(table, chunk)
+    others = [*tags, *table.added]
+    shared = [name for name in table.names if name in table.shared and name not in others]
+    others += shared
+    guessed, reading = guessed_input(source, options, others)
+    schema = guessed.reader.schema
+    if len(chunk) < ROWS_TO_GUESS:
+        schema = guessed_input(source, _for_few_rows(schema, chunk, options), others)[0].reader.schema
+    likely = [] if tags or options.labels else likely_labels(table, chunk)
+    notes: list[Message] = [
+        Doubt("No column was taken for tags.", use("if that has them", labels=spec))
+        for spec in likely[:1]
+        if all(schema.places[name][0].type != "text" for name in names_in(spec) if name in schema.places)
+    ]
+    if set(shared).difference(present_columns(table, options.ignore)):
+        notes.append(Doubt(f"Columns that share a name are not read: {listed(shared)}.", "to use one, rename it"))
+    schema = replace(schema, passed_over=list(dict.fromkeys([*schema.passed_over, *_EXPORTED_LABELS.columns])))
+    labels = LabelLayout(tags, lists=True) if len(tags) == 1 else LabelLayout(tags) if tags else _EXPORTED_LABELS
+    return Layout(schema, replace(reading, labels=labels)), notes
+
+
+class Taken(NamedTuple):
+    """What storing a file has changed."""
+
+    queued: int  # how many more rows wait
+    checked: int
+    notes: list[Message]
+
+
+@dataclass(frozen=True)
+class Intake:
+    sheet: Sheet
+    lines: list[Line]
+    tags: list[Correction] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
+    columns: list[dict[str, Any]] = field(default_factory=list)  # a table's, each with its role and some cells
+    guesses_ids: bool = False  # whether nobody has said that its ids name its rows
+    unchecked: Set[str] = frozenset()  # of a download: the keys of the rows that were not checked when it was made
+    shown: dict[str, list[str]] | None = None  # of a download: the labels that it showed for each of the other rows
+
+    def for_database(self, snapshot: Snapshot) -> "Intake":
+        """Return it as it is to be stored, given the rows that the database has, or once had."""
+        return self._without_withdrawn(snapshot)._with_distinct_rows(snapshot)
+
+    def _without_withdrawn(self, snapshot: Snapshot) -> "Intake":
+        """An old download must not bring back a row that was forgotten, or an answer that was retracted."""
+        if self.shown is None:
+            return self
+        forgotten = Forgotten.of(snapshot)
+        gone = {line.row.key for line in self.lines if forgotten.has(line.row)}
+        gone.difference_update(queue.with_keys(snapshot, gone))
+        retracted = {one.row.key for one in selected(snapshot, Selection(), retracted=True)} & self.shown.keys()
+        echoes = {
+            one.row.key
+            for one in self.tags
+            if one.row.key in retracted and _true_labels(one.checked) == {*self.shown[one.row.key]}
+        }
+        return replace(
+            self,
+            lines=[line for line in self.lines if line.row.key not in gone],
+            tags=[one for one in self.tags if one.row.key not in gone and one.row.key not in echoes],
+            notes=[*self.notes, *[f"Left out forgotten rows: {len(gone):,}."] * bool(gone)],
+        )
+
+    def _with_distinct_rows(self, snapshot: Snapshot) -> "Intake":
+        """Sheets number their rows anew, and an order has several comments. Such rows go by their content instead.
+
+        A few that have changed since they were stored are taken to have been edited.
+        """
+        rows = [line.row for line in self.lines if line.row.id is not None] if self.guesses_ids else []
+        firsts = {row.key: row for row in reversed(rows)}
+        histories = snapshot.histories([(key, key) for key in firsts])
+        stored = {history[-1].row.key: history[-1].row for history in histories if history}
+        stored |= {key: line.row for key, line in queue.with_keys(snapshot, firsts).items()}
+        texts = [column["feature"] for column in self.columns if column["role"] == "text"]
+
+        def differ(one: Row, other: Row) -> bool:
+            return any(one.features.get(name) != other.features.get(name) for name in texts or one.features)
+
+        changed = {key for key in firsts.keys() & stored.keys() if differ(firsts[key], stored[key])}
+        reused = changed if len(changed) > max(1, len(stored) / 2) else set()
+        clashing = {(row.key, row.content_key) for row in rows if row.key in reused or differ(row, firsts[row.key])}
+        if not clashing:
+            return self
+
+        def apart(row: Row) -> Row:
+            return replace(row, id=None) if (row.key, row.content_key) in clashing else row
+
+        name = next(column["name"] for column in self.columns if column["role"] == "id")
+        cause = (
+            f"{having(len(clashing), 'row')} the {quoted(name)} of a different row. Each is kept as a row of its own."
+        )
+        return replace(
+            self,
+            lines=[replace(line, row=apart(line.row)) for line in self.lines],
+            tags=[replace(one, row=apart(one.row)) for one in self.tags],
+            notes=[*self.notes, Doubt(cause, use("if they are the same rows, edited", id=spec_of([name])))],
+        )
+
+    def preview(self) -> dict[str, Any]:
+        rows, tagged = {line.row.key for line in self.lines}, {one.row.key: one.checked.known for one in self.tags}
+        tags = Counter(name for known in tagged.values() for name, true in known.items() if true)
+        return {"rows": len(rows), "checked": len(tagged), "columns": self.columns, "tags": dict(tags.most_common())}
+
+    def store(self, snapshot: Snapshot, model: Model | None, limit: int, named: Sequence[str] = ()) -> Taken:
+        """Queue the rows and store their tags. `named` are labels that the database and the model do not know yet.
+
+        Tags that a row has had before undo nothing, unless they were typed over those that it has now.
+        """
+        is_repeat = bool(set(self.sheet.files).intersection(queue.sheet_of(snapshot).files))
+        if is_repeat and self.shown is None:
+            return Taken(0, 0, [])
+        catalogue = loop_catalogue(snapshot, model)
+        offered, since = [*loop_labels(snapshot, model, catalogue), *named], snapshot.labels().by(catalogue).since
+        rows = queue.with_stored_ids(snapshot, [one.row for one in self.tags])
+        histories = snapshot.histories([(row.key, row.content_key) for row in rows])
+        new, outdated, shown = [], 0, self.shown or {}
+        for one, history in zip(self.tags, histories, strict=True):
+            key, now = one.row.key, set(LatestLabels.of(history, catalogue).true)
+            differs = bool(history) and _true_labels(one.checked.by(catalogue)) != now
+            is_typed_over = differs and key in shown and set(catalogue.applied(shown[key])) == now
+            covered = offered if key in self.unchecked else []
+            if not is_repeat and (is_typed_over or not _was_said(one.checked, history, catalogue, since, covered)):
+                new.append(one)
+            elif differs and self.shown is not None:
+                outdated += 1
+        cause = f"{having(outdated, 'row')} had other answers since this file was downloaded, and those stand."
+        notes: list[Message] = [Problem(cause, "to change them, edit a new download")] if outdated else []
+        stored = storing.add(snapshot, new, offered, catalogue).corrections if new else []
+        return Taken(0 if is_repeat else queue.add(snapshot, self.sheet, self.lines, limit), len(stored), notes)
+
+
+def _true_labels(checked: CheckedLabels) -> set[str]:
+    return {name for name, true in checked.known.items() if true}
+
+
+def _was_said(
+    checked: CheckedLabels, history: list[Correction], catalogue: Catalogue, since: dict[str, int], covered: list[str]
+) -> bool:
+    """Return whether a row has had these answers at some time. A full list must then have had the `covered` labels."""
+    said, latest = checked.by(catalogue) if history else checked, LatestLabels()
+    for earlier in sorted(history, key=lambda one: one.number):
+        latest.add(earlier.number, earlier.checked.by(catalogue))
+        if not all(latest.truth(name, since) == true for name, true in said.known.items()):
+            continue
+        answers_all = bool(latest.whole_at) and all(latest.truth(name, since) is not None for name in covered)
+        if not said.whole or (answers_all and said.known.keys() >= set(latest.true)):
+            return True
+    return False
+
+
+def _records(expecting: Expecting, rows: Rows, ids: Any) -> Iterator[dict[str, Any]]:
+    for at, instance in enumerate(as_instances(expecting.schema, rows)):
+        yield instance if ids is None else instance | {expecting.schema.id_column or "": ids[at]}
+
+
+def _lines(kept: KeptInput, keys: list[str], expecting: Expecting, most_rows: int) -> list[Line]:
+    lines: list[Line] = []
+    most_rows = min(most_rows, MOST_CELLS // len(keys))
+    splitting = {expecting.reading.group_column, expecting.reading.time_column}.intersection(keys)
+    for section in sections_of(kept.source.tables):
+        for part in kept.read(section):
+            if len(lines) + len(part.rows) > most_rows:
+                cause = f"A file of {len(keys):,} columns may bring at most {most_rows:,} rows to the queue."
+                raise RefusedError("too_many_rows", cause, "take a sample of it")
+            filled = (dict(zip(keys, part.kept[at], strict=True)) for at in np.flatnonzero(part.filled).tolist())
+            for record, own in zip(_records(expecting, part.rows, part.ids), filled, strict=True):
+                row = stored_row(expecting, record | {name: own[name] for name in splitting if name})
+                lines.append(Line(row, own, is_of_file=True))
+    return lines
+
+
+def _tags(
+    source: Source, expecting: Expecting, options: ReadOptions, lines: list[Line], columns: list[str], is_own: bool
+) -> Iterator[Correction]:
+    """A row whose cells for tags are all blank has not been tagged, unless `unlabelled` says so.
+
+    In a sheet or a download of our own, the reader already knows which rows have been.
+    """
+    spoken = {
+        line.row.key for line in lines if is_own or any(not cells.is_missing(line.cells.get(name)) for name in columns)
+    }
+    if not spoken and set(columns) <= lines[0].cells.keys() and columns and options.unlabelled != "keep":
+        return
+    blank = options.blank_labels or ("no" if options.unlabelled == "keep" else "unknown")
+    options = replace(options, blank_labels=blank, labels=options.labels or spec_of(columns))
+    # Names are stored as they are written, and the catalogue is applied to them in training.
+    labels = expecting.reading.labels if expecting.label_names else LabelLayout()
+    layout = Layout(
+        expecting.schema, replace(expecting.reading, labels=labels, catalogue=NO_CATALOGUE), expecting.label_names
+    )
+    first = LabelledInput(layout, source, options)
+    try:
+        deque(first.batches(), maxlen=0)
+    except NoTagsError:
+        return
+    names = [*layout.label_names, *first.unknown_labels]
+    rows, origin = {(line.row.key, line.row.content_key): line.row for line in lines}, f"file {name_of(source)}"
+    for batch in LabelledInput(replace(layout, label_names=names), source, options).batches():
+        for record, true, known in zip(
+            _records(layout, batch.rows, batch.ids), batch.Y, batch.targets.known, strict=True
+        ):
+            row = stored_row(layout, record)
+            if known.any() and (true.any() or row.key in spoken or options.unlabelled == "keep"):
+                said = {names[at]: bool(true[at]) for at in np.flatnonzero(true if known.all() else known)}
+                checked = CheckedLabels(dict(sorted(said.items())), bool(known.all()), origin)
+                yield Correction(rows.get((row.key, row.content_key), row), checked, NO_ANSWER)
+
+
+def _doubts(tags: list[Correction], options: ReadOptions) -> list[Doubt]:
+    """Training will not see the file, so what it would say of these names is said here."""
+    counts = Counter(name for one in tags for name, true in one.checked.known.items() if true)
+    doubts = combination_warning(counts, options.label_separator) + name_warnings(list(counts))
+    if partial := sum(not one.checked.whole for one in tags):
+        cause = (
+            f"{having(partial, 'row')} only some tags filled in. Those are learned, and the rest are left to the model."
+        )
+        doubts.append(Doubt(cause))
+    return doubts
+
+
+def _described(source: ModelInput, lines: list[Line], tag_columns: list[str]) -> list[dict[str, Any]]:
+    reader = source.reader
+    features = {column: name for name, column in reader.columns.items()}
+    roles: dict[str | None, str] = {column: reader.schema.places[name][0].type for column, name in features.items()}
+    roles |= {source.id_column: "id"} | dict.fromkeys(tag_columns, "labels")
+
+    def examples(name: str) -> list[str]:
+        texts = (cells.string(line.cells.get(name))[:80] for line in lines[:50])
+        return list(islice(dict.fromkeys(filter(None, texts)), 2))
+
+    names = source.tables[0].names
+    return [
+        {"name": name, "role": roles.get(name, "ignored"), "feature": features.get(name), "examples": examples(name)}
+        for name in names
+    ]
+
+
+def _shown(lines: list[Line], columns: dict[str, str]) -> dict[str, list[str]]:
+    """In a download, `accepted` repeats the labels of a checked row, which is one with no guess."""
+    if not columns.keys() >= {GUESSED, "accepted"}:
+        return {}
+    checked = (line for line in lines if not line.cells.get(columns[GUESSED]))
+    accepted = {line.row.key: line.cells.get(columns["accepted"]) for line in checked}
+    return {key: cell if isinstance(cell, list) else split_names(cells.string(cell)) for key, cell in accepted.items()}
+
+
+def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_rows: int, with_tags: bool) -> Intake:
+    kept = KeptInput(ModelInput.at(expecting, source, options.dialect, options.labels), "*")
+    table, columns = kept.table, kept.columns([], ())
+    lines = _lines(kept, columns.kept_keys, expecting, most_rows)
+    if not lines:
+        raise table.error("the file has a header but no rows.")
+    tag_columns, notes = tag_columns_of(table, options, expecting), notes_of(kept.source.tables)
+    with_tags = with_tags or bool(table.download)
+    if features := [name for name in tag_columns if name in kept.source.reader.columns.values()]:
+        raise table.error(f"{quoted(features[0])} is a column that the model reads, so it cannot hold the tags.")
+    filled = [name for name in tag_columns if any(not cells.is_missing(line.cells.get(name)) for line in lines)]
+    tags = (
+        list(_tags(source, expecting, options, lines, tag_columns, bool(table.added)))
+        if with_tags and (tag_columns or options.labels)
+        else []
+    )
+    replaced = {*table.download.values()} or {"labels"}.intersection(tag_columns if with_tags or not filled else ())
+    guesses = table.download.get(GUESSED, "")
+    unchecked = {line.row.key for line in lines if line.cells.get(guesses)}
+    shown = _shown(lines, table.download) if table.download else None
+    if filled and not with_tags:
+        notes.append(
+            Doubt(
+                f"The tags in {listed(filled)} were not read.", use("to count them as checked", labels=spec_of(filled))
+            )
+        )
+    if tags and not table.download and (blank := len({line.row.key for line in lines} - {one.row.key for one in tags})):
+        cause = f"Took the tags in {listed(tag_columns or [options.labels])}. Rows with none: {blank:,}, which wait."
+        notes.append(Problem(cause, use("if they rightly have none", unlabelled="keep")))
+    notes += [] if table.download else _doubts(tags, options)
+    headers = {key: text for key, text in zip(columns.kept_keys, columns.kept, strict=True) if key not in replaced}
+    moments = [key for key in headers if any(isinstance(line.cells[key], date | time) for line in lines)]
+    sheet = Sheet(headers, OWN_FORMATS.get(table.dialect.format, "csv"), kept.style([]), moments)
+    file = digest([digest_of([source]), asdict(options.dialect), saved_options(options), with_tags])
+    described = _described(kept.source, lines, tag_columns)
+    lines = [replace(line, cells={key: json_cell(line.cells[key]) for key in headers}) for line in lines]
+    return Intake(replace(sheet, files=[file]), lines, tags, notes, described, not options.id, unchecked, shown)

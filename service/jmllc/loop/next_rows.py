@@ -1,0 +1,138 @@
+"""The sheet of rows to tag next: their own columns, the model's suggestions, and an empty label column."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jmllc.commands import Listener, NextRows, Output
+from jmllc.core.arrays import Array
+from jmllc.data.files import Source, check_sheet_is_new, name_of, whole_file
+from jmllc.data.kept_columns import KeptInput
+from jmllc.data.labelled import columns_to_fill_in
+from jmllc.data.later_data import ModelInput
+from jmllc.data.pool import Pool, guessed_input
+from jmllc.data.read_options import SUGGESTED, ColumnTypes, ReadOptions
+from jmllc.data.writers import write_results
+from jmllc.errors import InputError, listed, option, quoted, use
+from jmllc.feedback.for_training import Stored
+from jmllc.loop.choosing import CANDIDATES, SCORED, choose, doubts_of, earlier_model, expectation_of, outlook
+from jmllc.model.decisions import Choice
+from jmllc.model.predictor import Model
+from jmllc.model.results import LABEL_JOINER, Piece, ResultColumns, joined_names
+from jmllc.model.schema import Rows, content_keys, id_key, matched_columns
+from jmllc.options import declared
+from jmllc.store.versions import Store
+from jmllc.tagging import output_format
+from jmllc.training.embedding_cache import Caches
+
+MOST_ROWS = 2000  # in a sheet
+
+
+class SheetColumns(KeptInput):
+    """The pool's own, less those that are `replaced`, and then the `added` ones."""
+
+    def __init__(self, source: ModelInput, replaced: list[str], added: list[str]) -> None:
+        super().__init__(source, "*")
+        self.names = [name for name in self.names if name not in replaced]
+        self.header = self.columns([], ()).kept + added
+        self.written_names = [name for name in self.written_names if name not in replaced] + added
+
+
+@dataclass(frozen=True)
+class Sheet:
+    columns: SheetColumns
+    cells: list[list[Any]]
+    places: Array  # of its rows in the pool
+    label_columns: list[str]
+    label_names: list[str]
+    version: str | None
+    outlook: str | None
+
+    def write(self, options: Output, listener: Listener) -> None:
+        """In the pool's own dialect."""
+        columns = ResultColumns(self.label_names, (), False, self.columns.header)
+        piece = Piece([None] * len(self.cells), self.cells)
+        format, inputs = output_format(options), [Path(table.file.name) for table in self.columns.source.tables]
+        with whole_file(options.output, *inputs, format=format) as file:
+            warnings = write_results(file, format, self.version or "", self.columns, columns, [piece])
+        listener.tell(warnings=warnings)
+
+
+def _suggestions(model: Model | None, rows: Rows) -> list[str | None]:
+    if model is None:
+        return [None] * len(rows)
+    joiner = model.reading.labels.separator or LABEL_JOINER
+    return [
+        joined_names(names, joiner) for names in model.labels(model.decide(model.score(rows), Choice(min_labels=1)))
+    ]
+
+
+def _tagged_test(model: Model | None, source: ModelInput, stored: Stored) -> Callable[[Array, list[Any] | None], Array]:
+    corrections, rows = stored.readable(source.reader.schema)
+    keys, ids = content_keys(rows, loose=True), {id_key(one.row.id) for one in corrections} - {""}
+
+    def is_tagged(some_keys: Array, some_ids: list[Any] | None) -> Array:
+        tagged = np.isin(some_keys, keys)
+        if ids and some_ids:
+            tagged |= [id_key(given) in ids for given in some_ids]
+        return tagged | model.was_trained_on(some_keys) if model else tagged
+
+    return is_tagged
+
+
+def next_sheet(model: Model | None, data: Source, options: NextRows, listener: Listener, store: Store | None) -> Sheet:
+    """`store` is where the model's earlier versions are, if that is known."""
+    check_sheet_is_new(options.output, options.overwrite)
+    for name in declared(ColumnTypes):
+        if model and getattr(options, name):
+            raise InputError(option(name) + " is for a first batch, with no model yet.")
+    labels, reading, count = columns_to_fill_in(model, options.labels), ReadOptions.of(options), options.rows
+    source = ModelInput.at(model, data, reading.dialect) if model else guessed_input(data, reading, labels)[0]
+    pool, table, features = Pool(source), source.tables[0], source.reader.schema.names
+    replaced = list(matched_columns(labels, table.names).values())
+    if used := [name for name in replaced if name in (*source.reader.columns.values(), source.id_column)]:
+        raise InputError(f"{quoted(used[0])} is a column that the model reads.", use("with another name", labels=None))
+    with listener.progress() as progress, Caches(progress, listener.warn) as caches:
+        model = model and caches.given_to_model(model)
+        progress(f"Reading {name_of(data)}")
+        is_tagged = _tagged_test(model, source, Stored.at(options.feedback))
+        draw = pool.draw(SCORED if model else CANDIDATES, options.seed, is_tagged)
+        if not len(draw.places):
+            tagged = f"{draw.skipped:,} of {draw.rows:,} are tagged already"
+            raise InputError(f"{name_of(data)} has no row left to tag: {tagged}.")
+        if min(count, len(draw.places)) > MOST_ROWS:
+            raise InputError(f"a sheet has at most {MOST_ROWS:,} rows. Several small ones teach more than a large one.")
+        doubts, sentence = np.ones(len(draw.places)), None
+        if model:
+            doubts = doubts_of(now := expectation_of(model), pool, draw.places, progress)
+            earlier = earlier_model(store, model) if store else None
+            sentence = outlook(now, earlier and caches.given_to_model(earlier), pool, draw.places)
+        progress("Choosing")
+        chosen = choose(model, pool, draw.places, doubts, count, options.seed)
+        suggestions = _suggestions(model, chosen.rows)
+
+    kept = SheetColumns(source, [*replaced, *table.added], [SUGGESTED, *labels])
+    in_order = np.sort(chosen.places)
+    own = dict(zip(in_order, pool.cells(in_order, kept.names), strict=True))
+    lines = zip(chosen.places, suggestions, strict=True)
+    notes = {
+        f"There is no model yet, so this is a varied first batch, by {listed(features)}.": not model,
+        f"Skipped {draw.skipped:,} rows that are tagged already.": draw.skipped,
+        f"Only {len(draw.places):,} distinct rows are left to tag.": len(draw.places) < count,
+        f"The sheet does not copy what the file has in {listed(replaced)}.": replaced,
+        "This model did not record its training rows, so they are not skipped. Train it again.": model
+        and model.trained_keys is None,
+    }
+    listener.tell([*kept.notes, *(note for note, holds in notes.items() if holds)])
+    return Sheet(
+        columns=kept,
+        cells=[[*own[place], suggested, *[None] * len(labels)] for place, suggested in lines],
+        places=chosen.places,
+        label_columns=labels,
+        label_names=model.label_names if model else [],
+        version=model.version if model else None,
+        outlook=sentence,
+    )

@@ -1,0 +1,144 @@
+"""What the model says of the rows that are handed out, and how the loop and its random checks stand."""
+
+import math
+import time
+from bisect import bisect
+from typing import Any
+
+from jmllc.feedback import queue
+from jmllc.feedback.agreement import STEPS, accepted_up_to, outcomes, step_of
+from jmllc.feedback.catalogue_edits import loop_catalogue
+from jmllc.feedback.corrections import LatestLabels
+from jmllc.feedback.database import Snapshot
+from jmllc.feedback.queue import Queued
+from jmllc.feedback.stored_rows import readable, stored_row
+from jmllc.model.catalogue import Catalogue
+from jmllc.model.predictor import Model
+from jmllc.model.results import Record
+from jmllc.model.schema import content_keys
+
+UNTAGGED: Record = {"labels": [], "accepted": [], "needs_review": True}
+
+SILENT_SECONDS = 15  # after which a trainer is taken to have gone
+LONGEST_HISTORY = 60
+Z = 1.96
+
+
+# Queued rows as they are handed out, with what the model says of them.
+
+
+def renamed(record: Record, catalogue: Catalogue) -> Record:
+    """For edits that the model has not learned yet. The parts of a split are left out, and need a person."""
+    if not catalogue.changed(record["labels"]):
+        return record
+    meanings = {name: catalogue.meaning(name) for name in record["labels"]}
+    named = {
+        field: list(dict.fromkeys(label for name in record[field] for label, sure in meanings[name].items() if sure))
+        for field in ("labels", "accepted")
+    }
+    is_split = not all(all(meaning.values()) for meaning in meanings.values())
+    return record | named | {"needs_review": record["needs_review"] or is_split}
+
+
+def suggested(
+    lines: list[Queued], model: Model | None, precision: float, catalogue: Catalogue
+) -> tuple[list[Record], dict[int, dict[str, Any]]]:
+    """Also what the queue must note of them, by place, before they are answered."""
+    found = [
+        {"key": line.key, "instance": line.row.instance, "row": line.cells, "random": line.drawn, **UNTAGGED}
+        for line in lines
+    ]
+    changes: dict[int, dict[str, Any]] = {}
+    if not model or not (fitting := readable(model.schema, (line.row for line in lines)))[0]:
+        return found, changes
+    records, rows = fitting
+    decisions = model.decide(model.score(rows), model.postprocessing.usual_choice(precision))
+    is_judged = model.postprocessing.promises_overall and any(line.drawn for line in lines)
+    levels = accepted_up_to(decisions, model.label_names) if is_judged else [None] * len(rows)
+    is_learned = model.was_trained_on(content_keys(rows, loose=True))
+    for at, said, level, was_seen in zip(records, model.predictions(decisions), levels, is_learned, strict=True):
+        line, own = lines[at], lines[at].row
+        # The model's features may have changed since the row came, and with them the key that its answer will have.
+        row = stored_row(model, records[at] | own.others | {model.schema.id_column or "": own.id})
+        found[at] = renamed(found[at] | said | {"instance": row.instance}, catalogue)
+        change: dict[str, Any] = {"content_key": row.content_key} if row.content_key != line.content_key else {}
+        if line.drawn and level is not None and not was_seen:
+            change["accepted"] = level
+        if change:
+            changes[line.place] = change
+    return found, changes
+
+
+# How the loop stands: what is checked and learned, what the model is expected to apply, and the random checks.
+
+
+def _interval(right: int, count: int) -> list[float]:
+    """Wilson's, at 95%."""
+    centre, spread = right + Z * Z / 2, Z * math.sqrt(right * (count - right) / count + Z * Z / 4)
+    return [max(0, (centre - spread) / (count + Z * Z)), min(1, (centre + spread) / (count + Z * Z))]
+
+
+def _random_checks(snapshot: Snapshot, model: Model | None, precision: float) -> dict[str, Any]:
+    """Each row is judged by what the model of the day accepted, before it had seen the row."""
+    checks, catalogue = queue.random_checks(snapshot), loop_catalogue(snapshot, model)
+    histories = zip(snapshot.histories([keys for keys, _ in checks]), (accepted for _, accepted in checks), strict=True)
+    answered = {min(one.number for one in history): (history, accepted) for history, accepted in histories if history}
+    firsts, so_far = snapshot.first_numbers() if answered else [], []
+    right = wrong = true = 0
+    for number, (history, accepted) in sorted(answered.items()):
+        latest = LatestLabels.of(history, catalogue)
+        today = {now[0]: level for name, level in accepted.items() if len(now := catalogue.current(name)) == 1}
+        confirmed, removed = outcomes(today, latest, precision)
+        right, wrong, true = right + confirmed, wrong + removed, true + len(latest.true)
+        so_far.append({"checked": bisect(firsts, number), "accepted": right + wrong, "right": right})
+    interval = _interval(right, right + wrong) if right + wrong else None
+    return {
+        "rows": len(checks),
+        "true_tags": true,
+        "accepted": right + wrong,
+        "right": right,
+        "precision": right / (right + wrong) if interval else None,
+        "interval": interval,
+        "falls_short": bool(interval and interval[1] < precision),
+        "history": so_far[:: -(1 + len(so_far) // LONGEST_HISTORY)][::-1],
+    }
+
+
+def _learned(snapshot: Snapshot, model: Model | None, checked: int) -> int:
+    """A row that has been corrected again since is not learned."""
+    source = model and model.card["data"].get("feedback")
+    if not source or source.get("database") not in (None, snapshot.note("identity")):
+        return 0
+    return checked - snapshot.checked_rows(source.get("last_number", source["corrections"]))
+
+
+def trainer_is_running(snapshot: Snapshot) -> bool:
+    return bool(time.time() - snapshot.note("lease", {}).get("seen", 0) < SILENT_SECONDS)
+
+
+def _trainer(snapshot: Snapshot) -> dict[str, Any]:
+    trainer = snapshot.note("trainer", {})
+    state = ("training" if trainer.get("in_round") else "idle") if trainer_is_running(snapshot) else "absent"
+    return {"state": state, **{name: trainer.get(name) for name in ("outcome", "version", "reason")}} | {
+        "warnings": trainer.get("warnings", [])
+    }
+
+
+def progress(snapshot: Snapshot, model: Model | None, precision: float) -> dict[str, Any]:
+    counts, checked, step = queue.counts(snapshot), snapshot.checked_rows(), step_of(precision)
+    history = [
+        entry | {name: entry[name] and entry[name][step] for name in ("tags", "rows")}
+        for entry in snapshot.note("history", [])
+    ]
+    return {
+        "checked": checked,
+        "waiting": counts["waiting"],
+        "skipped": counts["skipped"],
+        "learned": _learned(snapshot, model, checked),
+        "model_version": model and model.version,
+        "precision": STEPS[step],
+        "expected": history[-1] if history else None,
+        "random_checks": _random_checks(snapshot, model, STEPS[step]),
+        "trainer": _trainer(snapshot),
+        "history": history,
+    }

@@ -1,0 +1,469 @@
+"""Watch a database and a store, train whenever there is something new to learn, and put the queue in order."""
+
+import os
+import re
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import psutil
+
+from jmllc.commands import Listener, Pace, StoreNote, Training
+from jmllc.data.files import files_of
+from jmllc.data.read_options import ColumnTypes, ReadOptions
+from jmllc.errors import FLAGS, InputError, Message, StoreError, option
+from jmllc.feedback import queue
+from jmllc.feedback.agreement import at_every_step
+from jmllc.feedback.corrections import UnavailableError
+from jmllc.feedback.database import Database, Snapshot
+from jmllc.feedback.stored_rows import readable
+from jmllc.loop.choosing import doubts_in, expectation_of, most_useful
+from jmllc.loop.intake import guessed_layout, read_file
+from jmllc.loop.progress import LONGEST_HISTORY, trainer_is_running
+from jmllc.model.card import is_unmeasured
+from jmllc.model.decisions import Decisions
+from jmllc.model.predictor import Model
+from jmllc.model.schema import content_keys
+from jmllc.options import declared
+from jmllc.resources import give_back
+from jmllc.store.versions import Store, check_is_one_store, read_database
+from jmllc.training.corrected import NotYetError
+from jmllc.training.embedding_cache import Caches
+from jmllc.training.gate import Published
+from jmllc.training.inheritance import FILE_OPTIONS, Inheritance, InheritanceNote, given_catalogue
+from jmllc.training.job import Job, Round, Skipped, database_for
+from jmllc.training.pretrained import USUAL_ENCODER
+
+QUEUE_CANDIDATES = 2000
+RANKED = 100
+NEW_CANDIDATES = 5  # for each checked row, so that a long queue is all looked at, and most embeddings are cached
+
+Outcome = Literal["promoted", "declined", "stored", "waiting", "failed"]
+
+POLL_SECONDS = 0.1
+RETRY_SECONDS = 5, 600  # after a failure: at first, and at most
+FILE_SECONDS = 2  # between looks at the data, which must be the same twice, so that none is read half written
+ROWS_BETWEEN_ORDERS = 5
+SECONDS_BETWEEN_ORDERS = 10  # for fewer rows than that, and for new arrivals
+
+
+# One trainer to a database. It says every few seconds that it is there, which also tells the service.
+
+
+class TakenError(InputError):
+    """Another trainer has the database."""
+
+
+def _has_died(holder: dict[str, Any]) -> bool:
+    """On this machine there is no need to wait for its silence."""
+    try:
+        is_here = holder["host"] == socket.gethostname()
+        return bool(is_here and psutil.Process(holder["pid"]).status() == psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return True
+
+
+class Lease:
+    def __init__(self, database: Database, beat_seconds: float) -> None:
+        self.database, self.beat_seconds = database, beat_seconds
+        self.own = {"token": secrets.token_hex(8), "host": socket.gethostname(), "pid": os.getpid()}
+
+    def _other(self, snapshot: Snapshot) -> dict[str, Any] | None:
+        holder: dict[str, Any] = snapshot.note("lease", {})
+        is_other = trainer_is_running(snapshot) and holder["token"] != self.own["token"] and not _has_died(holder)
+        return holder if is_other else None
+
+    def _taken(self, holder: dict[str, Any]) -> TakenError:
+        where = f"process {holder['pid']} on {holder['host']}"
+        return TakenError(f"`jmllc learn` is already running on {self.database.backend.name}, as {where}.")
+
+    def _claim(self) -> dict[str, Any] | None:
+        """Gives the other holder, if there is one."""
+        with self.database.writing() as snapshot:
+            if not (other := self._other(snapshot)):
+                snapshot.set_note("lease", self.own | {"seen": time.time()})
+        return other
+
+    def check(self, snapshot: Snapshot) -> None:
+        if other := self._other(snapshot):
+            raise self._taken(other)
+
+    def _beat(self, ended: threading.Event) -> None:
+        while not ended.wait(self.beat_seconds):
+            with suppress(InputError):
+                self._claim()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Waits for the lease of a trainer that was killed to run out, and refuses if that one is heard from."""
+        first = other = self._claim()
+        while first and other:
+            if other != first:
+                raise self._taken(other)
+            time.sleep(0.25)
+            other = self._claim()
+        beating = threading.Thread(target=self._beat, args=[ended := threading.Event()], daemon=True)
+        beating.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            beating.join(self.beat_seconds)
+            with suppress(InputError), self.database.writing() as snapshot:
+                self.check(snapshot)
+                snapshot.set_note("lease", {})
+
+
+# Put the queue's most useful rows first, and note what the model is expected to apply of the rest.
+
+
+def _shares(decisions: Decisions) -> dict[str, list[float]]:
+    """At each precision: of the true tags, those that are accepted, and of the rows, those that need no review."""
+    chances, tags, rows = decisions.probabilities, [], []
+    for promised in at_every_step(decisions):
+        tags.append(round(float(chances[promised.accepted].sum() / (chances.sum() or 1)), 3))
+        rows.append(round(float(1 - promised.needs_review.mean()), 3))
+    return {"tags": tags, "rows": rows}
+
+
+def _with_entry(history: list[dict[str, Any]], entry: dict[str, Any]) -> list[dict[str, Any]]:
+    """If it is too long, the entry that is nearest to its neighbours goes."""
+    history = [one for one in history if one["checked"] < entry["checked"]] + [entry]
+    if len(history) > LONGEST_HISTORY:
+        checked = np.array([one["checked"] for one in history])
+        del history[1 + int(np.argmin(checked[2:] - checked[:-2]))]
+    return history
+
+
+def put_in_order(database: Database, model: Model | None, listener: Listener) -> None:
+    with database.snapshot() as snapshot:
+        expecting, checked = queue.expected(snapshot, model), snapshot.checked_rows()
+        start = checked * NEW_CANDIDATES / max(1, queue.counts(snapshot).total()) % 1
+        lines = queue.sample(snapshot, QUEUE_CANDIDATES, start)
+    if not expecting:
+        return
+    model = model if expecting is model else None
+    records, rows = readable(expecting.schema, (line.row for line in lines))
+    keys = content_keys(rows, loose=True)
+    useful = np.flatnonzero(~rows.blank & ~(model.was_trained_on(keys) if model else False))
+    if len(useful) < 2:
+        return
+    places, rows = np.array([lines[at].place for at in records])[useful], rows[useful]
+    doubts, entry = np.ones(len(rows)), None
+    with listener.progress() as progress, Caches(progress, listener.warn) as caches:
+        if model := model and caches.given_to_model(model):
+            expectation = expectation_of(model)
+            decisions = expectation.add(rows)
+            doubts, withheld = doubts_in(model, decisions.probabilities), expectation.withheld
+            shares = {} if withheld or not expectation.choice.precision else _shares(decisions)
+            entry = {"checked": checked, "model_version": model.version, "tags": None, "rows": None, **shares}
+            entry["withheld"] = withheld
+        best = most_useful(model, expecting.schema, rows, doubts, RANKED)
+    with database.writing() as snapshot:
+        queue.put_in_order(snapshot, places[best].tolist())
+        if entry:
+            snapshot.set_note("history", _with_entry(snapshot.note("history", []), entry))
+
+
+# Open a loop's database, and put a file's rows in its queue.
+
+
+def _take_in(
+    file: Path,
+    reading: ReadOptions,
+    database: Database,
+    model: Model | None,
+    named: list[str],
+    limit: int,
+    listener: Listener,
+) -> None:
+    """Until a row is checked, options for the columns start the queue again if they read the file another way."""
+    with database.snapshot() as snapshot:
+        expecting = queue.expected(snapshot, model)
+        is_open = queue.is_provisional(model) and snapshot.note("layout") and not snapshot.checked_rows()
+    layout, notes = None, list[Message]()
+    if not expecting or (is_open and any(getattr(reading, name) for name in ("labels", *declared(ColumnTypes)))):
+        layout, notes = guessed_layout(file, reading)
+        if expecting and expecting.schema.kinds == layout.schema.kinds:
+            layout = None
+    expecting = layout or expecting
+    assert expecting
+    intake = read_file(file, expecting, reading, limit, with_tags=True)
+    with database.writing() as snapshot:
+        if layout:
+            if removed := queue.clear(snapshot):
+                notes.append(f"The columns are now read another way, so the queue's {removed:,} rows are replaced.")
+            snapshot.set_note("layout", asdict(layout))
+        intake = intake.for_database(snapshot)
+        taken = intake.store(snapshot, model, limit, named)
+        if taken.queued or taken.checked:
+            listener.tell([*notes, *intake.notes, *taken.notes])
+            listener.columns(expecting.schema)
+
+
+def open_loop(file: Path | None, options: Training, store: Path, limit: int, listener: Listener) -> None:
+    versions, reading = Store(store), ReadOptions.of(options)
+    given = given_catalogue(options, None, Listener())
+    model = None
+    with versions.writing(), suppress(StoreError):  # The gate deals with a model that cannot be read.
+        model = versions.load()
+    with closing(database_for(options.feedback, options, versions)) as database:
+        database.prepare()
+        if file:
+            _take_in(file, reading, database, model, list(given.live), limit, listener)
+        with database.snapshot() as snapshot:
+            listener.note(
+                f"{snapshot.checked_rows():,} rows are checked, and {queue.counts(snapshot)['waiting']:,} wait."
+            )
+
+
+# Watch a database, some files and a store, and do a round whenever there is something new to learn.
+
+
+@dataclass
+class Status:
+    """Kept in the database, for /progress and for the next trainer."""
+
+    in_round: bool = False  # at a start, that the last one was killed in it
+    outcome: Outcome | None = None
+    version: str | None = None
+    reason: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    current: str | None = None  # as the last round left it. If it has changed, somebody has chosen another.
+    anchor: str | None = None
+    searched_rows: int = 0
+
+    @property
+    def declined_version(self) -> str | None:
+        """The version that the last round stored and did not promote, if it still awaits a decision."""
+        return self.version if self.outcome == "declined" and self.version != self.current else None
+
+
+class _Quiet(Listener):
+    """A round's notes are the same each time, so only those about the store are passed on."""
+
+    def __init__(self, listener: Listener) -> None:
+        self.progress = listener.progress  # type: ignore[method-assign]
+        self.listener, self.has_told_inheritance = listener, False
+
+    def note(self, message: Message) -> None:
+        is_inheritance = isinstance(message, InheritanceNote)
+        if isinstance(message, StoreNote) and not (is_inheritance and self.has_told_inheritance):
+            self.listener.note(message)
+        self.has_told_inheritance |= is_inheritance
+
+
+class Trainer:
+    beat_seconds = 2  # between renewals of its lease
+    is_by_name = False  # whether its database's address follows from its store's name
+
+    def __init__(self, data: Sequence[Path], options: Training, store: Path, pace: Pace, listener: Listener) -> None:
+        if not (address := options.feedback or (not options.fresh and read_database(store).address)):
+            raise InputError("`jmllc learn` needs " + option("feedback") + ", since the store has no database yet.")
+        Job(data, options, store)  # which checks the options
+        if not Store(store).versions():
+            check_is_one_store(store)
+        self.data, self.options, self.store, self.pace, self.listener = data, options, Store(store), pace, listener
+        self.database = database_for(address, options, self.store, self.is_by_name)
+        self.catalogue, self._quiet = given_catalogue(options, None, listener), _Quiet(listener)
+        self._given = options.values()
+        self.lease, self.status = Lease(self.database, self.beat_seconds), Status()
+        self._files = self._files_seen = self._file_states()
+        self._files_looked_at = self._ordered_at = self._next_round = 0.0
+        self._retry: tuple[float, float] | None = None  # when, and after how long
+        self._learned: object = None
+        self._ordered: tuple[Any, ...] = ()
+        self._said: set[str] = set()
+
+    def run(self, on_first_round: Callable[[Status], None] = lambda status: None) -> Outcome | None:
+        with self.store.writing():  # which gives a new store the identity that its database will know it by
+            pass
+        with closing(self.database):
+            self._until_it_answers(self.database.prepare)
+        with self.opened():
+            self._until_it_answers(self.step)
+            on_first_round(self.status)
+            while not self.pace.once:
+                time.sleep(POLL_SECONDS)
+                self._until_it_answers(self.step)
+        return self.status.outcome
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """For as long as it takes steps, the database is this trainer's alone."""
+        with closing(self.database):
+            self.database.prepare()
+            with self.lease.held():
+                with self.database.writing() as snapshot:
+                    self.status = Status(**snapshot.note("trainer", {}))
+                    if self.catalogue.entries:
+                        snapshot.set_note("given_catalogue", asdict(self.catalogue))
+                yield
+
+    def _until_it_answers(self, work: Callable[[], None]) -> None:
+        while True:
+            try:
+                return work()
+            except UnavailableError as error:
+                if self.pace.once:
+                    raise
+                self._warn_once([error.problem])
+                time.sleep(1)
+
+    def _warn_once(self, messages: Sequence[Message]) -> None:
+        """Warn of what the last round did not. A count that has moved does not make a warning new."""
+        said = {re.sub(r"[\d,.]+", "", FLAGS.sentence(message)): message for message in messages}
+        self.listener.tell(warnings=[message for text, message in said.items() if text not in self._said])
+        self._said = set(said)
+
+    def _file_states(self) -> list[tuple[str, int, int]]:
+        inheritance = Inheritance.of(self.store, None)
+        options = inheritance.options | self._given
+        sources = self.data or filter(Path.exists, inheritance.files or ())
+        paths = [file.source for source in sources for file in files_of(source)]
+        paths += [Path(options[name]) for name in FILE_OPTIONS if options.get(name) and Path(options[name]).exists()]
+        return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths if isinstance(path, Path)]
+
+    def _look_at_files(self) -> None:
+        if time.monotonic() > self._files_looked_at + FILE_SECONDS:
+            with suppress(InputError, OSError):
+                before, self._files_seen = self._files_seen, self._file_states()
+                self._files = self._files_seen if before == self._files_seen else self._files
+            self._files_looked_at = time.monotonic()
+
+    def step(self) -> None:
+        """A round if there is something new, and the queue's order if it is due."""
+        self.database.prepare()
+        with self.database.snapshot() as snapshot:
+            self.lease.check(snapshot)
+            position, arrivals = snapshot.position(), snapshot.note("arrivals", 0)
+        self._look_at_files()
+        inputs, now = (position, self._files, None if self.store.current() else arrivals), time.monotonic()
+        if (inputs != self._learned and now >= self._next_round) or (self._retry and now >= self._retry[0]):
+            self._round()
+            self._learned = position, self._files, None if self.store.current() else arrivals
+            self._next_round = time.monotonic() + self.pace.every
+        if self._is_order_due(state := (position[1], position[2], arrivals, self.store.current())):
+            self._order()
+            self._ordered, self._ordered_at = state, time.monotonic()
+
+    def _is_order_due(self, state: tuple[Any, ...]) -> bool:
+        """Ordering keeps the next correction waiting, so it is not done after each one."""
+        if not self._ordered or (self._ordered[3] is None and state[3]):
+            return state != self._ordered
+        is_late = time.monotonic() > self._ordered_at + SECONDS_BETWEEN_ORDERS
+        return state != self._ordered and (is_late or state[0] >= self._ordered[0] + ROWS_BETWEEN_ORDERS)
+
+    def _order(self) -> None:
+        try:
+            put_in_order(self.database, self._loaded(self.store.current()), _Quiet(self.listener))
+        except UnavailableError:
+            raise
+        except Exception as error:  # the queue then hands out random rows
+            self.listener.warn(f"The queue could not be put in order: {cause_of(error)}")
+
+    def _loaded(self, version: str | None) -> Model | None:
+        with suppress(StoreError):
+            return self.store.load(version) if version else None
+        return None
+
+    def _save(self, **changes: Any) -> None:
+        status = replace(self.status, **changes)
+        with self.database.writing() as snapshot:
+            self.lease.check(snapshot)
+            snapshot.set_note("trainer", asdict(status))
+        self.status = status
+
+    def _job(self) -> Job:
+        status, current = self.status, self.store.current()
+        card = current and self.store.card(current)
+        if current != status.current:
+            rows = card["data"]["rows"] if card and not is_unmeasured(card) else 0
+            status = self.status = replace(status, current=current, anchor=current, searched_rows=rows)
+        given = dict(self._given)
+        in_use = card and card["settings"].get("encoder_bits") and card["settings"]["encoder"]
+        with self.database.snapshot() as snapshot:
+            if snapshot.note("encoder") and not in_use:
+                given.setdefault("encoder", USUAL_ENCODER)
+        if in_use == given.get("encoder", "") and not given.get("fresh"):
+            del given["encoder"]  # so that the model's own is used, and not fetched and made lighter for each refit
+        options = Training.of(given | {"reuse_settings": True, "skip_unchanged": not status.in_round})
+        anchor = self._loaded(status.anchor) if status.anchor != current else None
+        round = Round(self.database, status.searched_rows, anchor, before_publishing=self._save)
+        return Job(self.data, options, self.store.root, self.pace.or_sample, round)
+
+    def _round(self) -> None:
+        job = self._job()
+        self._save(in_round=True)
+        try:
+            result, self._retry = job.run(self._quiet), None
+            changes = self._published(result) if isinstance(result, Published) else self._skipped(result)
+            # These were meant for the model of now. Later rounds inherit from it, and pass through the gate.
+            self._given = {name: value for name, value in self._given.items() if name != "force"}
+            if self.store.current() != self.status.current:
+                self._given.pop("fresh", None)
+        except (TakenError, UnavailableError):
+            raise
+        except NotYetError as error:
+            changes, self._retry = {"outcome": "waiting", "version": None, "reason": cause_of(error)}, None
+            if changes["reason"] != self.status.reason or self._learned is None:
+                self.listener.note(error.problem)
+        except Exception as error:  # whatever is wrong with this round, the next may work
+            if self.pace.once:
+                self._save(in_round=False, outcome="failed", version=None, reason=cause_of(error))
+                raise
+            changes = {"outcome": "failed", "version": None, "reason": cause_of(error)}
+            pause = min(2 * self._retry[1], RETRY_SECONDS[1]) if self._retry else RETRY_SECONDS[0]
+            self._retry = time.monotonic() + pause, pause
+            self._warn_once([f"The round failed, and the current model stays: {cause_of(error)}"])
+        if not changes and self.status.outcome in ("failed", "waiting"):
+            changes = {"outcome": None, "reason": None}
+        self._save(in_round=False, current=self.store.current(), **changes)
+        self._prune()
+        give_back(limit=1)
+
+    def _skipped(self, result: Skipped) -> dict[str, Any]:
+        if result.promoted:
+            self.listener.note(result.reason)
+        is_settled = result.version == self.store.current() and (result.promoted or self.status.outcome == "declined")
+        return {"outcome": "promoted", "version": result.version, "reason": None} if is_settled else {}
+
+    def _published(self, result: Published) -> dict[str, Any]:
+        version, card = result.model.version, result.model.card
+        outcome = "promoted" if result.promoted else "declined" if result.declined else "stored"
+        rows = 0 if is_unmeasured(card) else card["data"]["rows"]
+        how = (
+            f"{'searched on' if card['search'] else 'refitted to'} {rows:,} rows" if rows else "from the labels' names"
+        )
+        self.listener.note(f"{version}, {how}, is {outcome}{f': {result.declined}' if result.declined else ''}.")
+        self._warn_once([*card["warnings"], *result.warnings])
+        changes: dict[str, Any] = {
+            "outcome": outcome,
+            "version": version,
+            "reason": result.declined,
+            "warnings": card["warnings"],
+        }
+        if rows >= 2 * self.status.searched_rows or card["search"]:
+            changes |= {"searched_rows": rows} | ({"anchor": version} if result.promoted else {})
+        return changes
+
+    def _prune(self) -> None:
+        def is_own(version: str) -> bool:
+            card = self.store.card(version)
+            return bool(card and card["data"].get("unattended")) and version != self.status.anchor
+
+        try:
+            self.store.prune(self.pace.keep, is_own)
+        except StoreError as error:
+            self._warn_once([error.problem])
+
+
+def cause_of(error: Exception) -> str:
+    return FLAGS.sentence(error.problem) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

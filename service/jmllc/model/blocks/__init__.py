@@ -1,1 +1,0 @@
-"""The encoders of each kind of feature. They are plain data, applied with NumPy."""

@@ -1,0 +1,180 @@
+"""A model's card in words, for a terminal or a notebook."""
+
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any
+
+from jmllc.errors import KEYWORDS, Problem, listed, option, quoted
+from jmllc.model.card import (
+    Card,
+    ConstraintsReport,
+    KnownReport,
+    LabelAcceptance,
+    PromiseReport,
+    PromiseRow,
+    compared_figures,
+    headline,
+    measure_table,
+    provenance,
+)
+from jmllc.model.constraints import NamedConstraints
+from jmllc.model.decisions import USUAL_TARGET, Scope
+
+SHARES = {
+    "reached": "accepted tags right",
+    "recall": "true tags accepted",
+    "unreviewed": "rows without review",
+    "unreviewed_right": "of those, all right",
+}
+PROMISE_HEADING = "With " + option("precision") + ", on held-out rows:"
+MOST_NAMED, MOST_ACCEPTED = 5, 30
+
+
+# The card's promise, known labels and constraints, in words, for a terminal or a notebook.
+
+
+def usual_promise(card: Card) -> PromiseRow | None:
+    """The line that a summary leads with."""
+    lines = card["promise"].get("overall", []) if "promise" in card else []
+    return next((line for line in lines if line["precision"] == USUAL_TARGET), None)
+
+
+def withdrawal_sentence(card: Card) -> str | None:
+    """Say at which targets the test rows contradicted the promise, if they did."""
+    if "promise" not in card or not (lowest := card["promise"].get("withdrawn_from")):
+        return None
+    targets = " or ".join(f"from {100 * lowest[scope]:g}% {scope}" for scope in sorted(lowest, reverse=True))
+    return (
+        f"The test rows contradict the promised precision, so this model accepts no tag at a target {targets}. "
+        "They differ from the training rows, or were tagged in another way. Train on rows like them."
+    )
+
+
+def shortfall_sentence(found: Mapping[str, Any]) -> str:
+    """Say that the tags which were accepted on some rows were right too seldom."""
+    return (
+        f"The promise does not hold on the test rows: {found['reached']:.0%} of {found['accepted']:,} accepted tags "
+        f"are right, against a target of {100 * found['precision']:g}%."
+    )
+
+
+def _by_scope(promise: PromiseReport) -> list[tuple[Scope, PromiseRow]]:
+    scopes: dict[Scope, list[PromiseRow]] = {"overall": promise.get("overall", []), "each": promise["targets"]}
+    return [(scope, row) for scope, rows in scopes.items() for row in rows]
+
+
+def promise_table(promise: PromiseReport) -> tuple[list[str], list[list[Any]]]:
+    def line(scope: Scope, row: PromiseRow) -> list[Any]:
+        shares: list[Any] = [dict(row)[name] for name in ("precision", *SHARES)]
+        never = len(row["too_little_evidence"]) + len(row["not_precise_enough"])
+        return [scope, *("-" if share is None else f"{share:.1%}" for share in shares), never]
+
+    return ["promise", "target", *SHARES.values(), "labels never accepted"], [
+        line(*pair) for pair in _by_scope(promise)
+    ]
+
+
+def _accepted(scope: Scope, row: PromiseRow) -> list[str]:
+    def figure(label: LabelAcceptance) -> str:
+        right = "" if label["reached"] is None else f" ({label['reached']:.0%} of {label['accepted']:,} right)"
+        return quoted(label["label"]) + right
+
+    labels = row.get("accepted_labels", [])
+    rest = f", and {len(labels) - MOST_ACCEPTED:,} more" * (len(labels) > MOST_ACCEPTED)
+    named = ", ".join(map(figure, labels[:MOST_ACCEPTED])) + rest
+    return [f"At {row['precision']:.0%} {scope}, accepted: {named}."] if labels else []
+
+
+def _shortfalls(row: PromiseRow) -> list[str]:
+    lines, needed, target = [], row["too_little_evidence"], f"At {row['precision']:.0%} each"
+    if needed:
+        nearest = ", ".join(f"{quoted(name)} {count:,}" for name, count in list(needed.items())[:MOST_NAMED])
+        rest = f", and {len(needed) - MOST_NAMED:,} more" * (len(needed) > MOST_NAMED)
+        lines.append(f"{target}, too little evidence. More examples needed, roughly: {nearest}{rest}.")
+    if row["not_precise_enough"]:
+        lines.append(f"{target}, not precise enough: {listed(row['not_precise_enough'], MOST_NAMED)}.")
+    return lines
+
+
+def known_sentence(known: KnownReport) -> str:
+    before, after = known["average_precision"], known["with_known"]
+    return (
+        f"Knowing one true tag takes the average precision of the others from {before:.4f} to {after:.4f} "
+        f"({after - before:+.4f}), on the {known['rows']:,} rows that have several."
+    )
+
+
+def _described(constraints: NamedConstraints) -> list[str]:
+    lines, parents, groups = [], constraints["parents"], constraints["exclusive"]
+    if parents:
+        some = "; ".join(f"{quoted(child)} needs {listed(parents[child], 3)}" for child in list(parents)[:MOST_NAMED])
+        lines.append(
+            f"  a hierarchy: {some}" + f"; and {len(parents) - MOST_NAMED:,} more" * (len(parents) > MOST_NAMED)
+        )
+    for group in groups[:MOST_NAMED]:
+        lines.append(f"  {'exactly' if group['exactly_one'] else 'at most'} one of {listed(group['labels'])}")
+    return lines + [f"  and {len(groups) - MOST_NAMED:,} more groups"] * (len(groups) > MOST_NAMED)
+
+
+def _constraint_lines(constraints: ConstraintsReport) -> list[str]:
+    lines = ["Its labels obey these rules:", *_described(constraints["used"])] if constraints["used"] else []
+    if constraints["found"]:
+        lines += [
+            "The training rows obey these rules, which the model was not given:",
+            *_described(constraints["found"]),
+        ]
+        lines.append(f"  To use them, train with {constraints['options']}")
+    return lines
+
+
+def trust_lines(card: Card) -> list[str]:
+    """What goes below the promise's table."""
+    if "promise" not in card:
+        return []
+    lines = [f"  {line}" for pair in _by_scope(card["promise"]) for line in _accepted(*pair)]
+    lines += [f"  {line}" for row in card["promise"]["targets"] for line in _shortfalls(row)]
+    lines.append(f"  {card['promise']['assumes']}")
+    if known := card.get("known"):
+        lines += ["", known_sentence(known)]
+    if "rules" in card and (constraints := _constraint_lines(card["rules"])):
+        lines += ["", *constraints]
+    return lines
+
+
+# A model in a notebook: its card as HTML.
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else f"{value:.3f}" if isinstance(value, float) else escape(str(value))
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    head = "".join(f"<th>{_cell(name)}</th>" for name in header)
+    body = "".join("<tr>" + "".join(f"<td>{_cell(value)}</td>" for value in row) + "</tr>" for row in rows)
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def _trust(card: Card) -> list[str]:
+    if "promise" not in card:
+        return []
+    lines = (f"<p>{escape(line)}</p>" for line in trust_lines(card) if line)
+    return [f"<p>{KEYWORDS.text(PROMISE_HEADING)}</p>", _table(*promise_table(card["promise"])), *lines]
+
+
+def card_html(version: str, card: Card) -> str:
+    per_label = card["estimate"]["per_label"]
+    warnings = map(Problem.from_plain, card["problems"]) if "problems" in card else card["warnings"]
+    parts = [
+        f"<p><b>{escape(headline(version, card))}</b></p>",
+        f"<p>{escape(provenance(card['estimate']))}</p>",
+        _table(*measure_table(compared_figures(card))),
+        *_trust(card),
+        "<details><summary>Held out, by label</summary>",
+        _table(list(per_label[0]), [list(row.values()) for row in per_label]),
+        "</details><details><summary>Settings</summary>",
+        _table(["setting", "value"], list(card["settings"].items())),
+        "</details>",
+        *(f"<p>Warning: {escape(str(warning))}</p>" for warning in warnings),
+    ]
+    # The two classes keep MathJax from reading the $ signs in users' names.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

@@ -1,0 +1,368 @@
+"""What one cell means. Files, requests and data frames all come through here.
+
+Each function raises ValueError for a cell that is not of its type.
+
+Each may be a real list, or the text that some program printed for one. As in `cells`, a misfit raises ValueError.
+"""
+
+import csv
+import math
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from html.parser import HTMLParser
+from typing import Any, Literal
+from unicodedata import normalize
+
+import numpy as np
+import orjson
+
+from jmllc.core.arrays import Array
+
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy"]
+
+LARGEST = 1e100  # squares and sums of anything smaller stay finite
+LONGEST_TEXT = 50_000  # characters; the rest is not read
+# What a spreadsheet saves in place of a formula that failed.
+ERRORS = frozenset(
+    {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#wert!", "#bezug!", "#zahl!"}
+    | {"#nv", "#valeur!", "#nom?", "#nombre!", "#¡div/0!", "#¡valor!", "#¡ref!", "#¡num!", "#valore!", "#rif!", "#n/d"}
+)
+MISSING = ERRORS | {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "nil", "?", "-", "–", "—", "\\n"}
+PLAIN_TRUTH = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0", "1,0", "+1"), 1.0) | dict.fromkeys(
+    ("false", "no", "f", "n", "0", "0.0", "0,0"), 0.0
+)
+# Spreadsheets write true and false in their own language.
+TRUTH = (
+    PLAIN_TRUTH
+    | dict.fromkeys(("wahr", "ja", "vrai", "oui", "verdadero", "sí", "vero", "sì", "checked", "selected"), 1.0)
+    | dict.fromkeys(("falsch", "nein", "faux", "non", "falso", "unchecked", "unselected", "not selected"), 0.0)
+)
+
+_NUMBER = (
+    r"[+-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:(?:[{0} '’][0-9]{{2}})*[{0} '’][0-9]{{3}})+)(?:[{1}][0-9]*)?|[{1}][0-9]+)"
+)
+_NUMBERS = {
+    mark: re.compile(_NUMBER.format(thousands, mark) + r"(?:[eE][+-]?[0-9]+)?") for mark, thousands in (".,", ",.")
+}
+_NEGATIVE = re.compile(r"\(([^()+-]+)\)|([^()+-]+)-")  # as accountants and SAP write it
+_CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
+_INVISIBLE = " \0\u200b\ufeff"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DATE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
+    r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/. ]+(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(\d{1,4})"
+    r"(?:[t, ]+(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)? ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?"
+)
+
+SEPARATORS = ",;|"
+JOINER = "\x1f"  # between the members of a set in `Rows.strings`
+QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+LONGEST_LIST = 2**20  # characters; a longer text is taken as it is
+_QUOTED_LIST = re.compile(rf"(?:c?\(|[\[{{])\s*+(?:(?:{QUOTED}|None|null)\s*+,?\s*+)*+[\]}})]")
+_BARE_LIST = re.compile(r"\[[^\[\]{}]*\]|\{[^\[\]{}:]*\}")
+_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4})(?:\\u[0-9a-fA-F]{4})*|\\x[0-9a-fA-F]{2}|\\.")
+_CALLS = re.compile(r"np\.\w+|array|tensor|DenseVector|^c(?=\()|, ?(?:dtype|device)=[\w.:']+")
+_NO_BRACKETS = str.maketrans("[](){}\"'", " " * 8)
+CUT_SHORT = "was cut short with '...' when it was printed. Save each vector with .tolist(), or use Parquet"
+_NOT_A_VECTOR = "must be a list of numbers"
+
+DEEPEST = 8
+
+_HIDDEN = "script|style|title|xml"
+_INLINE = "abbr|big|cite|code|del|em|font|ins|kbd|label|mark|small|span|strike|strong|sub|sup|tt|wbr|a|b|i|q|s|u"
+_BLOCKS = (
+    "area|article|aside|base|blockquote|body|br|button|caption|center|col|colgroup|dd|details|div|dl|dt|figcaption|"
+    "figure|footer|form|h[1-6]|head|header|hr|html|iframe|img|input|li|link|main|map|meta|nav|noscript|ol|p|path|"
+    "picture|pre|section|source|summary|svg|table|tbody|td|tfoot|th|thead|tr|ul|video"
+)
+_NAME = rf"(?:{_HIDDEN}|{_INLINE}|{_BLOCKS}|[a-z]\w*+:[a-z]\w*+)"  # Office gives its own tags a prefix, as in <o:p>.
+# A tag of one letter needs an attribute with a value, so that `a<b and c>d` has none.
+_TAG = rf"(?!\w\s++(?![\w:-]++\s*=|/?>))/?{_NAME}(?:\s[^<>]*+|/)?>"
+_CODE = r"```.*?```|(?<![\w`])`[^`\n]++`"  # as Markdown writes it
+_SIGN_OF_HTML = re.compile(
+    rf"</{_NAME}\s*>|<(?:br|hr|p|li)\s*/?>|<{_NAME}\s+[\w:-]+=|<!--|&(?:nbsp|amp|quot|lt|gt|#\d+);", re.IGNORECASE
+)
+_COMMENT_OR_TEXT = re.compile(
+    rf"(<!--.*?-->|<!(?:doctype|\[if|\[endif)[^<>]*+>|<\?xml[^<>]*+>)|<!--.*|{_CODE}|<(?!{_TAG})",
+    re.IGNORECASE | re.DOTALL,
+)
+_NO_CHARACTER = re.compile(r"&(?=#\d{8})")  # The parser would fail on a number of thousands of digits.
+
+
+def is_missing(cell: Any) -> bool:
+    return cell is None or (cell.strip().casefold() in MISSING if isinstance(cell, str) else cell != cell)
+
+
+def number(cell: Any, decimal: DecimalMark = ".") -> float:
+    """A number as spreadsheets write it: 1,234.5 or 1.234,5, 12%, $5, (5) or 5-."""
+    if is_missing(cell):
+        return math.nan
+    text = _CURRENCY.sub(r"\1", normalize("NFKC", str(cell)).strip().replace("−", "-"))
+    if (negative := _NEGATIVE.fullmatch(text)) and any(map(str.isdigit, text)):
+        return -number(negative[1] or negative[2], decimal)
+    digits = text.removesuffix("%").rstrip()
+    if len(digits) > 400 or not _NUMBERS[decimal].fullmatch(digits):
+        raise ValueError("is not a number")
+    value = float(re.sub(rf"[^-+0-9eE{decimal}]", "", digits).replace(",", "."))
+    return value if digits == text else value / 100
+
+
+def boolean(cell: Any) -> float:
+    if is_missing(cell):
+        return math.nan
+    if (truth := TRUTH.get(str(cell).strip().casefold())) is None:
+        raise ValueError("is not true or false")
+    return truth
+
+
+def seconds(cell: Any, order: DateOrder | None = None) -> float:
+    """A date as seconds since 1970. One without a time zone is taken as UTC."""
+    if is_missing(cell):
+        return math.nan
+    text = cell.isoformat() if isinstance(cell, date) else str(cell)
+    if not (match := _DATE.fullmatch(normalize("NFKC", text).strip().casefold())):
+        raise ValueError("is not a date such as 2025-01-31")
+    first, second, third, hour, minutes, half, zone = match.groups()
+    if not order and first.isdigit() and second.isdigit():  # it may have only one reading
+        order = "dmy" if int(first) > 12 or int(first) == int(second) else "mdy" if int(second) > 12 else None
+    if first.isdigit() and len(first) == 4:
+        year, month, day = first, second, third
+    elif len(third) not in (2, 4):
+        raise ValueError("is not a date such as 2025-01-31")
+    elif first.isalpha() or (order == "mdy" and second.isdigit()):
+        month, day, year = first, second, third
+    elif second.isalpha() or order == "dmy":
+        day, month, year = first, second, third
+    else:
+        raise ValueError("has day and month in an unknown order; write it as 2025-01-31")
+    try:
+        full_year = int(year) if len(year) == 4 else datetime.strptime(year, "%y").year
+        day_part = date(full_year, int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1, int(day))
+        hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0)
+        offset = "Z" if zone in (None, "z", "utc", "gmt") else zone
+        return datetime.fromisoformat(f"{day_part}T{hours:02}{minutes or ':00'}{offset}").timestamp()
+    except ValueError:
+        by_order = second.isdigit() and first.isdigit() and len(first) < 4
+        reading = f", with the {'day' if order == 'dmy' else 'month'} first" if by_order else ""
+        raise ValueError(f"is not a date that exists{reading}") from None
+
+
+def date_text(value: float) -> str:
+    return datetime.fromtimestamp(round(value), UTC).isoformat().removesuffix("+00:00").removesuffix("T00:00:00")
+
+
+def string(cell: Any) -> str:
+    """A category, name or text. A whole number is spelt alike whether it came as 7, 7.0 or "7"."""
+    if isinstance(cell, str):
+        text = normalize("NFC", cell).strip().strip(_INVISIBLE).replace("\r\n", "\n")
+        is_error = text.endswith(("!", "?")) and text.isupper() and text.casefold() in ERRORS  # #NV may be a hashtag
+        return "" if is_error else text
+    if isinstance(cell, list | tuple | dict):
+        raise ValueError("holds a list or an object, not a single value")
+    if cell is None or cell != cell:
+        return ""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return str(cell).lower() if isinstance(cell, bool) else str(cell)
+
+
+def loose_spelling(category: str) -> str:
+    """What is left of a category after a spreadsheet has had it: no letter case, 007 or 7.0 as 7, and 1.50 as 1.5."""
+    if not (code := re.fullmatch(r"(-?)([0-9]+)(?:\.([0-9]+))?", category)):
+        return normalize("NFKC", category).casefold()
+    return f"{code[1]}{code[2].lstrip('0') or 0}.{code[3] or ''}".rstrip("0").removesuffix(".")
+
+
+# Cells that hold several values: a vector, a set of categories, or a list of words.
+
+
+def is_list(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | set | frozenset | np.ndarray)
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    text = escape[0].replace("\\x", "\\u00")
+    with suppress(orjson.JSONDecodeError):
+        return str(orjson.loads(f'"{text}"'))
+    return text[1:]
+
+
+def quoted_items(text: str) -> list[str] | None:
+    """The strings of a list as JSON, Python, NumPy or R prints one, or None for any other text."""
+    if len(text) > LONGEST_LIST or not _QUOTED_LIST.fullmatch(text):
+        return None
+    return [_ESCAPE.sub(_unescaped, item[1:-1]) for item in re.findall(QUOTED, text)]
+
+
+def items(text: str) -> list[str] | None:
+    """Also where not all are quoted: [1, 2], Spark's [a, b] and PostgreSQL's {a,"b c"}."""
+    if (found := quoted_items(text)) is not None or len(text) > LONGEST_LIST or not _BARE_LIST.fullmatch(text):
+        return found
+    if re.fullmatch(r"[-\d\s]*", text[1:-1]):
+        return text[1:-1].split()
+    return [item.strip('"') for item in re.findall(r'"[^"]*"|[^,\s][^,]*', text[1:-1])]
+
+
+def words(cell: Any) -> str:
+    """A text, which may come as a list of its words."""
+    if not is_list(cell):
+        text = string(cell)
+        if not text.startswith(("[", "(", 'c("')) or (cell := quoted_items(text)) is None:
+            return text
+    if not all(word is None or isinstance(word, str) for word in cell):
+        raise ValueError("must be a text, or a list of words")
+    return string(" ".join(filter(None, cell)))
+
+
+def members(cell: Any, separator: str | None) -> str:
+    """A set of categories, spelt the same whatever their order."""
+    if not is_list(cell):
+        text = string(cell)
+        if (cell := items(text)) is None:
+            cell = text[:LONGEST_LIST].split(separator or JOINER)
+    return JOINER.join(sorted({name for name in map(string, cell) if name}))
+
+
+def _printed_numbers(text: str) -> list[float]:
+    if text.startswith("["):
+        with suppress(orjson.JSONDecodeError):
+            return list(orjson.loads(text))
+    if "..." in text:
+        raise ValueError(CUT_SHORT)
+    text = _CALLS.sub("", text).translate(_NO_BRACKETS)
+    if "." not in text and re.search(r"\d,\d", text) and re.search(r"[;|]|\d\s+[-\d]", text):  # 0,5;1,5
+        text = text.replace(",", ".")
+    try:
+        return [np.nan if is_missing(item) else float(item) for item in re.findall(r"[^\s,;|]+", text)]
+    except ValueError:
+        raise ValueError(_NOT_A_VECTOR) from None
+
+
+def numbers(cell: Any) -> Array:
+    """Empty for a missing cell. A single gap is NaN."""
+    if not is_list(cell):
+        if is_missing(cell):
+            return np.zeros(0)
+        if not isinstance(cell, str) or len(cell) > 4 * LONGEST_LIST:
+            raise ValueError(_NOT_A_VECTOR)
+        cell = _printed_numbers(cell.strip())
+    if len(cell) == 1 and isinstance(cell, list | np.ndarray) and is_list(cell[0]):  # an encoder's batch of one
+        cell = cell[0]
+    if not (isinstance(cell, np.ndarray) and cell.ndim == 1 and cell.dtype.kind in "iuf"):
+        kinds = set(map(type, cell)) - {float, int, type(None)}
+        if isinstance(cell, set | frozenset) or not all(issubclass(kind, np.number) for kind in kinds):
+            raise ValueError(_NOT_A_VECTOR)
+    try:
+        return np.asarray(cell, float)
+    except OverflowError:
+        return np.full(len(cell), np.inf)
+
+
+def vector(cell: Any, width: int) -> Array:
+    if not len(values := numbers(cell)):
+        return np.full(width, np.nan)
+    if len(values) != width:
+        raise ValueError(f"has {len(values):,} numbers, but this feature has {width:,}")
+    if (np.abs(values) > LARGEST).any():
+        raise ValueError(f"must hold finite numbers no larger than {LARGEST:g}")
+    return values
+
+
+def names_in(spec: str) -> list[str]:
+    """The items of a comma-separated list, as `spec_of` writes it."""
+    return [
+        string(name) for row in csv.reader(spec.splitlines(), skipinitialspace=True) for name in row if name.strip()
+    ]
+
+
+# When two names are probably one.
+
+
+def likeness(name: str) -> str:
+    """What stays of a name when letter case, spacing, Unicode form and a full stop are set aside."""
+    text = " ".join(re.sub("[\u200b-\u200d\ufeff\xad]", "", normalize("NFKC", name)).casefold().split())
+    return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])| ?(?=[/&:])|(?<=[/&:]) |\.$", "", text)
+
+
+# A dotted path, such as `fields.labels`, names a value inside an object.
+
+
+def value_at(record: Any, path: str) -> Any:
+    """Raises KeyError if there is none. A key may hold dots itself, and all that lies below a null is null."""
+    if record is None:
+        return None
+    if isinstance(record, Mapping):
+        if path in record:
+            return record[path]
+        for at in (at for at, character in enumerate(path) if character == "." and path[:at] in record):
+            return value_at(record[path[:at]], path[at + 1 :])
+    raise KeyError(path)
+
+
+def paths_in(record: Any, depth: int = DEEPEST) -> Iterator[tuple[str, Any]]:
+    """Every path into an object, with its value."""
+    for key, value in record.items() if isinstance(record, Mapping) and depth else ():
+        yield str(key), value
+        yield from ((f"{key}.{path}", inner) for path, inner in paths_in(value, depth - 1))
+
+
+def flattened(record: Mapping[str, Any], paths: list[str]) -> Mapping[str, Any]:
+    """With the values at these paths under their dotted names, in place of the objects that hold them."""
+    found = {}
+    for path in paths:
+        if path not in record:
+            with suppress(KeyError):
+                found[path] = value_at(record, path)
+    if not found:
+        return record
+    objects = {path[:at] for path in found for at, character in enumerate(path) if character == "."}
+    return {name: value for name, value in record.items() if name not in objects} | found
+
+
+# The text that a reader of an HTML mail or post sees. Code, and a plain `a < b`, are left as they are.
+
+
+class _TextCollector(HTMLParser):
+    """Keeps what a browser shows, with a line break wherever a block starts or ends."""
+
+    hidden, inline = frozenset(_HIDDEN.split("|")), frozenset(_INLINE.split("|"))
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[str] = []
+        self.hidden_by: str | None = None
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        if tag in self.hidden:
+            self.hidden_by = self.hidden_by or tag
+        elif tag not in self.inline:
+            self.parts.append("\n")
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag == self.hidden_by:
+            self.hidden_by = None
+        elif tag not in self.inline:
+            self.parts.append("\n")
+
+    def handle_data(self, data: str) -> None:
+        if not self.hidden_by:
+            self.parts.append(data)
+
+
+def _escaped(match: re.Match[str]) -> str:
+    is_comment = match[1] is not None
+    return "" if is_comment else match[0].replace("<", "&lt;")
+
+
+def visible_text(text: str) -> str:
+    """Return a text without its HTML tags, comments and style sheets. A text that is not HTML comes back unchanged."""
+    if ("<" not in text and "&" not in text) or not _SIGN_OF_HTML.search(text):
+        return text
+    collector = _TextCollector()
+    collector.feed(_COMMENT_OR_TEXT.sub(_escaped, _NO_CHARACTER.sub("&amp;", text)))
+    collector.close()
+    lines = (" ".join(line.split()) for line in "".join(collector.parts).splitlines())
+    return "\n".join(filter(None, lines))

@@ -1,1 +1,0 @@
-"""What a row is: the meaning of cells, the schema, and rows as programs hold them."""

@@ -1,0 +1,249 @@
+"""Who may call the service, use the feedback database and see training rows.
+
+They import that package's modules inside their functions, so that a service without feedback never loads SQLAlchemy.
+"""
+
+import hashlib
+import re
+from dataclasses import asdict, dataclass
+from functools import cache
+from ipaddress import ip_address
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from fastapi import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from jmllc.errors import InputError, Message, Problem
+from jmllc.feedback.stored_rows import Forgotten
+from jmllc.model.records import Expecting
+from jmllc.server.exchange import LABEL_STUDIO, Exchange, exchange_of, read_body, row_counter
+from jmllc.server.feedback_client import FeedbackClient
+from jmllc.server.instances import checked_options, query_options
+from jmllc.server.json_bodies import parse_json
+from jmllc.server.request_options import Options
+from jmllc.server.responses import JSON, RefusalError
+from jmllc.server.settings import Key, Settings
+from jmllc.server.uploads import TABLE_TYPES, Body
+
+if TYPE_CHECKING:
+    from jmllc.feedback.database import Snapshot
+
+_PUBLIC = re.compile(r"/(|healthz|docs|openapi\.json|static/.*|static-docs/.*|v2/health/\w+)")
+_READINESS = re.compile(r"/(readyz|v2/models/[^/]+/ready)")
+
+CURE = "Set JMLLC_FEEDBACK_KEYS, and send one of them."
+PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
+
+SEARCHED_ROWS = 20_000  # for which a search is given time
+
+
+# Refuse callers without an API key, except on the public routes.
+
+
+def is_public(path: str, settings: Settings, of_several: bool) -> bool:
+    """Asking whether one of several models is ready would load it, and tell that it exists."""
+    is_probe = not of_several and _READINESS.fullmatch(path)
+    return bool(is_probe or _PUBLIC.fullmatch(path)) or (settings.open_metrics and path == "/metrics")
+
+
+def is_of_loop(path: str) -> bool:
+    """Whether the route reads or changes the feedback database."""
+    own = ("/feedback", "/progress", "/catalogue", "/queue", f"{LABEL_STUDIO}webhook")
+    return path in own or path.startswith("/queue/")
+
+
+def unauthorized() -> RefusalError:
+    problem = "Send an API key, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
+    return RefusalError(401, "unauthorized", problem, ["header"], {"WWW-Authenticate": "Bearer"})
+
+
+@dataclass(frozen=True)
+class KeyCheck:
+    app: ASGIApp
+    settings: Settings
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        exchange: Exchange = scope["jmllc"]
+        worker, sent, model = exchange.service.worker, exchange.sent_keys(), exchange.model_name
+        is_queueing = exchange.path == "/predict" and b"queue=true" in scope["query_string"].split(b"&")
+        keys = worker.api_keys.among(sent)
+        if is_queueing or is_of_loop(exchange.path) or exchange.path.startswith(LABEL_STUDIO):
+            keys += worker.feedback_keys.among(sent)
+        exchange.admitted = any(key.is_for(model) for key in keys)
+        if not exchange.admitted and not is_public(exchange.path, self.settings, of_several=bool(model)):
+            if keys:  # whether or not that model exists
+                raise RefusalError(403, "forbidden", "This key is for other models. /models lists them.", ["header"])
+            raise unauthorized()
+        await self.app(scope, receive, send)
+
+
+# Who may use the feedback database or see training rows: holders of keys or, with none, callers on this machine.
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        address = ip_address(host or "")
+    except ValueError:
+        return host == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def check_writers(settings: Settings, host: str) -> None:
+    """At start-up, for a service that listens on `host`."""
+    if settings.feedback and not settings.feedback_keys:
+        if settings.api_keys:
+            raise InputError("where keys are set, only JMLLC_FEEDBACK_KEYS may send feedback. Set it too.")
+        if not is_loopback(host):
+            raise InputError(f"anyone who reaches {host} could teach the model. Set JMLLC_FEEDBACK_KEYS.")
+
+
+def _host_name(header: str) -> str | None:
+    try:
+        return urlsplit(f"//{header}").hostname
+    except ValueError:
+        return None
+
+
+def _is_from_elsewhere(request: Request) -> bool:
+    """A proxy on this machine brings callers from elsewhere too."""
+    is_relayed = any(name in request.headers for name in PROXY_HEADERS)
+    return is_relayed or not is_loopback(request.client and request.client.host)
+
+
+def _names_loopback(request: Request) -> bool:
+    """Any site can make its own name resolve to loopback, and its scripts then call this service under that name."""
+    return is_loopback(_host_name(request.headers.get("host", "")))
+
+
+def may_see_training_rows(request: Request) -> bool:
+    """Return whether the caller has a key or is on this machine, and refuse a local call under a foreign name."""
+    exchange = exchange_of(request)
+    settings = exchange.service.worker.settings
+    if settings.api_keys:
+        return exchange.admitted
+    if _writing_keys(exchange):
+        return True
+    if not is_loopback(settings.host) or _is_from_elsewhere(request):
+        return False
+    if _names_loopback(request):
+        return True
+    if settings.prefix:  # which only a proxy has
+        return False
+    problem = "With no keys, call this as localhost, or through a proxy that sends X-Forwarded-For."
+    raise RefusalError(403, "not_loopback", problem, ["header", "host"])
+
+
+def _check_local(request: Request) -> None:
+    headers, host = request.headers, request.headers.get("host", "")
+    if _is_from_elsewhere(request) or not _names_loopback(request):
+        raise RefusalError(403, "not_loopback", f"With no keys, only localhost may do this. {CURE}", ["header"])
+    own = f"http://{host}"
+    if headers.get("origin", own) != own or headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
+        raise RefusalError(403, "cross_site", f"With no keys, another site cannot do this. {CURE}", ["header"])
+    # Any page can make a browser post a form or plain text, but not this.
+    has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
+    if has_body and headers.get("content-type", "").partition(";")[0].strip().lower() not in (JSON, *TABLE_TYPES):
+        raise RefusalError(415, "json_required", f"Send the body with `Content-Type: {JSON}`.", ["header"])
+
+
+@cache
+def _key_name(digest: bytes) -> str:
+    """Short, and slow to work out, so that it is no help in guessing the key."""
+    return "key " + hashlib.pbkdf2_hmac("sha256", digest, b"jmllc", 20_000).hex()[:6]
+
+
+def _writing_keys(exchange: Exchange) -> list[Key]:
+    return exchange.service.worker.feedback_keys.among(exchange.sent_keys(), exchange.model_name)
+
+
+def source_of_key(exchange: Exchange) -> str | None:
+    """For corrections that name none."""
+    return next((_key_name(key.digest) for key in _writing_keys(exchange)), None)
+
+
+def check_writer(request: Request) -> None:
+    exchange = exchange_of(request)
+    settings = exchange.service.settings
+    if not settings.feedback_keys and not settings.api_keys:
+        _check_local(request)
+    elif not _writing_keys(exchange):
+        problem = "Send one of JMLLC_FEEDBACK_KEYS, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
+        if settings.api_keys:  # the caller has one, or would not have come this far
+            raise RefusalError(403, "forbidden", f"This key cannot write. {problem}", ["header"])
+        raise RefusalError(401, "unauthorized", problem, ["header"], {"WWW-Authenticate": "Bearer"})
+
+
+# What the routes of the feedback database share.
+
+
+def client_of(exchange: Exchange) -> FeedbackClient:
+    if exchange.service.feedback is None:
+        problem = Problem("Feedback is off.", "start the service as `jmllc serve --feedback DATABASE`")
+        raise RefusalError(404, "feedback_off", problem, ())
+    return exchange.service.feedback
+
+
+def admitted(request: Request) -> tuple[Exchange, FeedbackClient]:
+    """Reading users' rows takes what writing them takes."""
+    client = client_of(exchange := exchange_of(request))
+    check_writer(request)
+    return exchange, client
+
+
+async def shows_training_rows(request: Request) -> bool:
+    """Return whether an answer may show ids or categories of the model's rows, of which none must be forgotten."""
+    if not may_see_training_rows(request):
+        return False
+    exchange = exchange_of(request)
+    if not (client := exchange.service.feedback) or not (served := exchange.serving):
+        return True
+
+    def holds_forgotten(snapshot: "Snapshot") -> bool:
+        if served.forgotten[0] != (revision := snapshot.note("revision", 0)):
+            served.forgotten = revision, Forgotten.of(snapshot).are_in(served.model)
+        return served.forgotten[1]
+
+    try:
+        return not await client.read(holds_forgotten)
+    except RefusalError:  # The database does not answer, so the last that it said must do.
+        return not served.forgotten[1]
+
+
+async def json_object(request: Request) -> dict[str, Any]:
+    body = await read_body(request)
+    document = await exchange_of(request).lane().run(parse_json, body) if body else {}
+    if not isinstance(document, dict):
+        raise RefusalError(422, "invalid_option", "The body must be a JSON object.")
+    return document
+
+
+async def options_of(request: Request, allowed: Options) -> dict[str, Any]:
+    """From the query string, and then from the body."""
+    query = query_options(request.scope["query_string"], allowed)
+    return query | checked_options(await json_object(request), allowed, "body")
+
+
+async def body_of_rows(request: Request, options: dict[str, Any]) -> Body:
+    exchange, content_type = exchange_of(request), request.headers.get("content-type", "")
+    content = await read_body(request, None if content_type.lower().startswith(TABLE_TYPES) else row_counter(exchange))
+    return Body(content, content_type, options, exchange.service.settings)
+
+
+async def settled_reading(exchange: Exchange) -> Expecting | None:
+    """The model. Until there is one, the first rows to be stored say how all are read."""
+    from jmllc.feedback import queue
+
+    if exchange.model and not queue.is_provisional(exchange.model):
+        return exchange.model
+    return await client_of(exchange).read(lambda snapshot: queue.expected(snapshot, exchange.model))
+
+
+async def expecting_of(exchange: Exchange, body: Body) -> tuple[Expecting, list[Message]]:
+    """With these rows as the first, if nothing is settled yet."""
+    if settled := await settled_reading(exchange):
+        return settled, []
+    layout, notes = await exchange.service.lanes.large.run(body.guessed_layout)
+    if not body.options.get("dry_run"):
+        await client_of(exchange).write(lambda snapshot: snapshot.set_note("layout", asdict(layout)))
+    return layout, notes

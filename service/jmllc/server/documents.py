@@ -1,0 +1,407 @@
+"""The shapes of requests and responses. They document the routes, which read and write bytes themselves."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from jmllc.model.predictor import CorrelationKind
+from jmllc.model.schema import FeatureType
+from jmllc.server.request_options import (
+    EXPLAIN_OPTIONS,
+    EXPLAINED_ROWS,
+    FEEDBACK_OPTIONS,
+    KEY_OPTIONS,
+    NEXT_OPTIONS,
+    PREDICT_OPTIONS,
+    TRAINER_OPTIONS,
+    Options,
+)
+
+Scalar = float | str | bool | None
+Row = dict[str, Any] | list[Scalar | list[Scalar]] | str
+
+
+class Document(BaseModel):
+    # Built when /openapi.json is first asked for, not at start-up.
+    model_config = ConfigDict(defer_build=True, protected_namespaces=(), extra="allow")
+
+
+class _Request(Document):
+    model_config = ConfigDict(extra="forbid")
+
+
+def _fields(options: Options) -> dict[str, Any]:
+    return {
+        key: (one.type | None, Field(one.default, ge=one.least, le=one.most, description=one.help))
+        for key, one in options.items()
+    }
+
+
+def _request(name: str, options: Options, **about_rows: Any) -> type[Document]:
+    rows = list[Row], Field(min_length=1, **about_rows)
+    return create_model(name, __base__=_Request, instances=rows, **_fields(options))
+
+
+PredictRequest = _request(
+    "PredictRequest", PREDICT_OPTIONS, description="Objects by feature name, or arrays in the model's order."
+)
+ExplainRequest = _request("ExplainRequest", EXPLAIN_OPTIONS, max_length=EXPLAINED_ROWS)
+FeedbackRequest = _request(
+    "FeedbackRequest", FEEDBACK_OPTIONS, description="As for /predict. A row with no id is known by its content."
+)
+QueueRequest = _request("QueueRequest", {}, description="As for /predict, with any other columns of their own.")
+
+
+def _options(name: str, options: Options) -> type[Document]:
+    return create_model(name, __base__=_Request, **_fields(options))
+
+
+NextRequest, KeysRequest = _options("NextRequest", NEXT_OPTIONS), _options("KeysRequest", KEY_OPTIONS)
+TrainerRequest = _options("TrainerRequest", TRAINER_OPTIONS)
+
+
+class Prediction(Document):
+    id: Scalar = Field(None, description="The row's id column, if it was sent.")
+    row: dict[str, Any] | None = Field(None, description="With `keep`: those cells of a table's row, as written.")
+    instance: dict[str, Any] | None = Field(None, description="With `echo`: a table's row, as it was read.")
+    labels: list[str] = Field(description="Likeliest first. Applications should read this.")
+    accepted: list[str] | None = Field(None, description="With `precision`: the labels that are safe to apply unseen.")
+    needs_review: bool | None = Field(None, description="With `precision`: whether a person should check the row.")
+    vector: list[Literal[-1, 1]] = Field(description="sign(f(x)), whatever the options.")
+    scores: list[float] = Field(description="f(x).")
+    probabilities: list[float]
+    unfamiliar: bool | None = Field(description="Whether the row is unlike any in training; null if unknowable.")
+
+
+class Versioned(Document):
+    model_version: str
+
+
+class Predictions(Versioned):
+    label_names: list[str]
+    predictions: list[Prediction]
+    correlations: list[list[float]] | None = None
+
+
+class Stored(Versioned):
+    stored: int = Field(description="The rows of the request, all of which are now on disk.")
+
+
+class CheckedTags(Document):
+    confirmed: int
+    removed: int
+
+
+class CheckedLabel(CheckedTags):
+    label: str
+    added: int
+
+
+class CheckedAccepted(CheckedTags):
+    precision: float = Field(description="The promised precision at which these tags were accepted.")
+
+
+class CheckedVersion(Versioned):
+    model_id: str
+    rows: int
+    overruled: int = Field(description="The rows with a tag removed or added.")
+    trained_on: int = Field(description="More rows, which are left out because this version had learned them.")
+    labels: list[CheckedLabel]
+    accepted: list[CheckedAccepted]
+
+
+class Source(Document):
+    source: str | None
+    first: str
+    last: str
+    corrections: int
+    rows: int
+    agreement: float | None = Field(description="The serving model's micro-F1 against this source.")
+    shared_rows: int = Field(description="Its rows that another source has checked too.")
+    disputed_rows: int = Field(description="Those of them on which they differ.")
+
+
+class Overruling(Document):
+    corrections: int
+    rows: int
+    new_labels: list[str]
+    versions: list[CheckedVersion]
+    sources: list[Source] = []
+
+
+class Queued(Document):
+    queued: int = Field(description="The rows that were not there already, and now wait.")
+    checked: int = Field(0, description="The rows whose tags were taken from the table.")
+    warnings: list[str] = []
+    preview: dict[str, Any] | None = Field(None, description="With `dry_run`: its rows, columns, tags and warnings.")
+
+
+class QueueDescription(Document):
+    database: str = Field(description="Its identity.")
+    changes: int = Field(description="It rises whenever the corrections or the catalogue change.")
+    provisional: bool = Field(description="Whether emptying the queue would let its rows be read another way.")
+    texts: list[str] | None = Field(description="The text features. Null until the first rows have come.")
+    id_column: str | None
+    encoder: dict[str, bool] = Field(description="Whether it is `wanted`, `used` by the model, and `installed` here.")
+    limits: dict[str, int]
+    reading_options: list[dict[str, Any]]
+
+
+class QueuedRow(Document):
+    key: str
+    instance: dict[str, Any] = Field(description="As /predict and /feedback take it.")
+    row: dict[str, Any] = Field(description="Its own columns, as they came.")
+    labels: list[str] = Field([], description="The model's suggestions or, in a checked row, the person's.")
+
+
+class NextRow(QueuedRow):
+    random: bool = Field(description="Whether it was drawn at random, to check the promise.")
+    accepted: list[str]
+    needs_review: bool
+    probabilities: list[float] = Field([], description="For `label_names`.")
+
+
+class NextRows(Document):
+    model_version: str | None
+    label_names: list[str]
+    offered: list[str] = Field(description="The labels to choose from, with those that the model has not learned.")
+    rows: list[NextRow]
+
+
+class ListedRows(Document):
+    rows: list[QueuedRow]
+    more: bool
+
+
+class Expected(Versioned):
+    checked: int
+    tags: float | None = Field(description="The share of the waiting rows' tags that it is expected to accept.")
+    rows: float | None = Field(description="The share of those rows that need no review.")
+    withheld: str | None = Field(description="Why there are no figures.")
+
+
+class RandomChecks(Document):
+    rows: int
+    true_tags: int
+    accepted: int
+    right: int
+    precision: float | None
+    interval: list[float] | None
+    falls_short: bool
+    history: list[dict[str, int]] = Field(description="`accepted` and `right` so far, as rows were `checked`.")
+
+
+class Trainer(Document):
+    state: Literal["absent", "idle", "training"]
+    outcome: Literal["promoted", "declined", "stored", "waiting", "failed"] | None = Field(
+        description="Its last round's."
+    )
+    version: str | None
+    reason: str | None
+    warnings: list[str]
+
+
+class Progress(Document):
+    checked: int
+    waiting: int
+    skipped: int
+    learned: int = Field(description="The checked rows whose latest corrections the serving model has seen.")
+    model_version: str | None
+    precision: float
+    expected: Expected | None
+    history: list[Expected]
+    random_checks: RandomChecks
+    trainer: Trainer
+
+
+class CatalogueEntry(Document):
+    label: str
+    description: str | None = None
+    parents: list[str] = []
+    was: list[str] = Field([], description="Old names or globs. Naming a current label renames or merges it.")
+    retired: bool = False
+
+
+class Catalogue(Document):
+    revision: int | None = None
+    catalogue: list[CatalogueEntry]
+    rows: dict[str, int] | None = Field(None, description="With `counts`.")
+
+
+class Effect(Document):
+    feature: str
+    word: str | None = None
+    effect: float
+
+
+class KnownEffect(Document):
+    label: str
+    known: bool
+    effect: float = Field(description="In log-odds.")
+
+
+class ExplainedLabel(Document):
+    label: str
+    predicted: bool
+    score: float
+    probability: float
+    effects: list[Effect]
+    known_effects: list[KnownEffect] | None = Field(None, description="With `known`: the labels that moved this one.")
+
+
+class SimilarRow(Document):
+    id: Scalar = None
+    row: int | None = None
+    similarity: float
+    labels: list[str] | None = Field(None, description="Its labels in training.")
+
+
+class SkippedText(Document):
+    feature: str
+    words: int = Field(description="The distinct words that the model read.")
+    tried: int = Field(description="How many of them were taken out in turn.")
+    characters: int
+    read: int = Field(description="How many of the characters the model read.")
+
+
+class Explanation(Document):
+    id: Scalar = None
+    labels: list[ExplainedLabel]
+    similar: list[SimilarRow] | None
+    skipped: list[SkippedText] = Field([], description="The texts that are explained only in part.")
+    no_known_word: bool = Field(False, description="Whether the training rows had none of the words of its texts.")
+    unfamiliar: bool | None
+
+
+class Explanations(Versioned):
+    meaning: str
+    explanations: list[Explanation]
+
+
+class Correlations(Versioned):
+    kind: CorrelationKind
+    description: str
+    label_names: list[str]
+    matrix: list[list[float | None]]
+
+
+class Partner(Document):
+    label: str
+    value: float = Field(description="matrix[partner][label].")
+    direction: Literal["raises", "lowers", "together", "apart", "none"]
+    reverse: float | None = Field(None, description="matrix[label][partner], for the learned kind.")
+
+
+class Partners(Versioned):
+    kind: CorrelationKind
+    description: str
+    label: str
+    partners: list[Partner]
+
+
+class FeatureDescription(Document):
+    name: str
+    type: FeatureType
+    required: bool
+    typical: Scalar | list[Scalar]
+    categories: list[str]
+    width: int | None = Field(None, description="The numbers in a vector.")
+    separator: str | None = Field(None, description="What joins a set's members or a text's words in a string.")
+
+
+class ModelDescription(Versioned):
+    model_id: str = Field(description="Differs between models, even of one version name. Also in X-Model-ID.")
+    label_names: list[str]
+    thresholds: list[float] = Field(description="The probability at which each label's vector entry becomes +1.")
+    features: list[FeatureDescription]
+    id_column: str | None
+    passed_over: list[str]
+    label_layout: dict[str, Any] = Field(
+        description="The training file's `columns` of labels: its first list `column`, `separator` and `flags`."
+    )
+    example: dict[str, Any] = Field(description="A request made of typical values.")
+    limits: dict[str, int]
+    catalogue: list[dict[str, Any]] = Field(
+        [], description="Each listed `label`, with its `description`, `parents`, `was` (old names) and `retired`."
+    )
+    supports: dict[str, bool] = Field({}, description="Whether the model takes `precision`, `overall` and `known`.")
+    rules: dict[str, Any] | None = Field(None, description="The hierarchy and the exclusive groups that it obeys.")
+    feedback: dict[str, Any] | None = Field(description="needs_key and label_length, or null if feedback is off.")
+    reading_options: list[dict[str, Any]] = Field(
+        [], description="The query options for a table, as a form offers them."
+    )
+    card: dict[str, Any]
+
+
+class ListedModel(Document):
+    name: str
+    model_version: str | None
+    state: Literal["loaded", "stored", "empty", "broken"] = Field(description="`stored` is loaded when it is used.")
+
+
+class Models(Document):
+    models: list[ListedModel]
+
+
+class Health(Document):
+    status: str
+
+
+class Cure(Document):
+    options: dict[str, Any] = Field(description="Query options, or Accept, with their values. Null is yours to choose.")
+    text: str = Field(description="When to use them. Without any, what to do by hand.")
+
+
+class Problem(Document):
+    place: dict[str, str | int] = Field({}, description="Any of line, row, column and feature.")
+    cause: str = ""
+    cures: list[Cure] = Field([], description="Alternatives.")
+    notes: list["Problem"] = Field([], description="Guesses about the file, which may have led to this.")
+
+
+class ErrorDetail(Problem):
+    type: str
+    loc: list[str | int]
+    msg: str
+
+
+class Errors(Document):
+    detail: list[ErrorDetail]
+
+
+class Tensor(Document):
+    name: str
+    datatype: str
+    shape: list[int]
+    data: list[Any] | None = None
+
+
+class InferRequest(Document):
+    id: str | None = None
+    inputs: list[Tensor]
+    outputs: list[dict[str, Any]] | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class InferResponse(Versioned):
+    model_name: str
+    outputs: list[Tensor]
+
+
+class ModelMetadata(Document):
+    name: str
+    versions: list[str]
+    platform: str
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    label_names: list[str] = Field([], description="Of the outputs' columns.")
+
+
+class ServerMetadata(Document):
+    name: str
+    version: str
+    extensions: list[str]
+
+
+class ProtocolError(Document):
+    error: str

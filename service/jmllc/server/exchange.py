@@ -1,0 +1,276 @@
+"""One request: read its body, score its rows and write its answer, within the limits.
+
+Anything longer than a few milliseconds runs on a lane, a piece at a time, and whatever a request keeps while it waits
+for its client counts against the worker's memory budget.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Scope
+
+from jmllc.core.arrays import Array, slices
+from jmllc.model.decisions import Choice
+from jmllc.model.predictor import Model, with_ids
+from jmllc.model.scorer import Scores
+from jmllc.server.batching import CELLS_AT_A_TIME, Records, counted_records
+from jmllc.server.follower import Served
+from jmllc.server.instances import Instances, from_json, from_numbers, known_of
+from jmllc.server.json_bodies import RowCounter
+from jmllc.server.limits import MEDIUM_BYTES, SMALL_ROWS, STALLED, Lane
+from jmllc.server.request_options import Options
+from jmllc.server.responses import JSON, RefusalError, dumps
+from jmllc.server.service import Service
+from jmllc.server.settings import sent_keys
+
+LABEL_STUDIO = "/label-studio/"
+
+PIECE_BYTES = 2**17
+MATRIX_CELLS = 2**13  # at a time
+
+ROWS_AT_A_TIME = 256
+
+
+# One request and its response, as the middlewares and the routes share it.
+
+
+class Exchange:
+    def __init__(self, service: Service, scope: Scope) -> None:
+        self.service = service
+        self.serving = service.follower.served  # one model answers the whole request, whatever is promoted meanwhile
+        self.model_name: str | None = None  # as the path has it, where there are several
+        self.path: str = scope["path"].removeprefix(scope.get("root_path", ""))
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.id = b""
+        self.admitted = True  # false for a caller without a key, who is told nothing of the model
+        self.status = 0  # until the response starts
+        self.error: str | None = None
+        self.body_bytes = self.held = 0
+        self.body: bytes | None = None  # kept only if a route has set this to b"" before it is read
+
+    @property
+    def served(self) -> Served:
+        if self.serving is None:
+            problem = "There is no model yet. It comes once some rows are checked, or the tags have names."
+            raise RefusalError(503, "no_model", problem, (), {"Retry-After": "2"})
+        return self.serving
+
+    @property
+    def model(self) -> Model | None:
+        """For the routes that work without one."""
+        return self.serving.model if self.serving else None
+
+    def sent_keys(self) -> list[bytes]:
+        return sent_keys(self.headers, takes_basic=self.path.startswith(LABEL_STUDIO))
+
+    def may_use(self, model: str) -> bool:
+        keys = self.service.worker.api_keys
+        return not keys.keys or bool(keys.among(self.sent_keys(), model))
+
+    def hold(self, size: int) -> None:
+        """Count these bytes against the worker's memory budget until the response ends. A 503 if there is no room."""
+        self.service.memory_budget.take(size, self.held)
+        self.held += size
+
+    def lane(self, rows: int = 0) -> Lane:
+        return self.service.lanes.for_size(self.body_bytes, rows)
+
+
+def exchange_of(request: Request) -> Exchange:
+    exchange: Exchange = request.scope["jmllc"]
+    return exchange
+
+
+# Take a request's body within the limits, and decode it without blocking other requests.
+
+
+async def read_body(request: Request, counter: RowCounter | None = None) -> bytes:
+    exchange = exchange_of(request)
+    settings, headers = exchange.service.settings, exchange.headers
+    if headers.get(b"content-encoding", b"identity").lower() not in (b"identity", b""):
+        raise RefusalError(415, "compressed_body", "Send the body uncompressed, with no Content-Encoding.")
+    declared, size = int(headers.get(b"content-length", 0)), 0
+    pieces: list[bytes] = []
+    while max(size, declared) <= settings.max_body_bytes:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise RefusalError(400, "incomplete_body", "The connection closed before the body ended.")
+        if STALLED in request.scope:
+            problem = f"The body stopped arriving for {settings.stall_seconds} seconds."
+            raise RefusalError(408, "upload_timeout", problem, headers={"Connection": "close"})
+        pieces.append(piece := message.get("body", b""))
+        size += len(piece)
+        exchange.hold(len(piece))
+        if counter and settings.max_rows < size <= settings.max_body_bytes:
+            while counter.catch_up(pieces):
+                await asyncio.sleep(0)
+        if not message.get("more_body") and size <= settings.max_body_bytes:
+            body, exchange.body_bytes = b"".join(pieces), size
+            if body.startswith(b"\x1f\x8b"):
+                raise RefusalError(415, "compressed_body", "The body is gzipped. Send it uncompressed.")
+            exchange.body = None if exchange.body is None else body
+            return body
+    raise RefusalError(413, "body_too_large", f"A request body may have at most {settings.max_body_bytes:,} bytes.")
+
+
+def row_counter(exchange: Exchange) -> RowCounter:
+    """For a JSON body."""
+    one_feature = not exchange.model or len(exchange.model.schema.features) == 1
+    return RowCounter(exchange.service.settings.max_rows, rows_may_be_strings=one_feature)
+
+
+async def read_instances(
+    request: Request, decode: Callable[[bytes], Instances], counter: RowCounter | None = None
+) -> Instances:
+    """A body in any format, which `decode` reads on a lane."""
+    exchange, body = exchange_of(request), await read_body(request, counter)
+    if body.startswith(b"PK"):  # a workbook is packed, so its size says little of the work
+        return _held(exchange, await exchange.service.lanes.large.run(decode, body))
+    return await _decoded_on_lane(exchange, body, decode)
+
+
+async def read_json_instances(request: Request, allowed: Options, most_rows: int | None = None) -> Instances:
+    """A body of the form {"instances": [...]}, with the options that are `allowed` beside it."""
+    exchange = exchange_of(request)
+    model, limit = exchange.served.model, exchange.service.settings.max_rows
+    body = await read_body(request, row_counter(exchange))
+    most_rows = most_rows or limit
+    if len(body) <= exchange.served.quick.size:
+        return _held(exchange, from_json(body, model, most_rows, allowed))
+    if len(body) <= MEDIUM_BYTES and (instances := from_numbers(body, model, most_rows, allowed)):
+        return _held(exchange, instances)
+    return await _decoded_on_lane(exchange, body, lambda body: from_json(body, model, most_rows, allowed))
+
+
+async def _decoded_on_lane(exchange: Exchange, body: bytes, decode: Callable[[bytes], Instances]) -> Instances:
+    return _held(exchange, await exchange.lane().run(decode, body))
+
+
+def _held(exchange: Exchange, instances: Instances) -> Instances:
+    exchange.hold(instances.size_in_bytes)
+    return instances
+
+
+# Write an answer of any size a piece at a time, and no faster than its client reads it.
+
+
+@dataclass(frozen=True)
+class InParts:
+    """One JSON list, given as consecutive lists or arrays that are not empty."""
+
+    parts: Iterable[list[Any] | Array]
+
+    @classmethod
+    def of_matrix(cls, matrix: Array) -> "InParts":
+        return cls(matrix[rows].copy() for rows in slices(len(matrix), MATRIX_CELLS // matrix.shape[1]))
+
+
+def json_pieces(value: Any) -> Iterator[bytes]:
+    """JSON in which a dict's values may be `InParts`, or iterators, which are written as lists an item at a time."""
+    if isinstance(value, dict):
+        yield b"{"
+        for at, (name, item) in enumerate(value.items()):
+            yield (b"," if at else b"") + dumps(name) + b":"
+            yield from json_pieces(item)
+        yield b"}"
+    elif isinstance(value, InParts):
+        yield b"["
+        for at, part in enumerate(value.parts):
+            yield (b"," if at else b"") + dumps(part)[1:-1]
+        yield b"]"
+    elif isinstance(value, Iterator):
+        yield b"["
+        for at, item in enumerate(value):
+            yield b"," if at else b""
+            yield from json_pieces(item)
+        yield b"]"
+    else:
+        yield dumps(value)
+
+
+def _gathered(pieces: Iterator[bytes]) -> tuple[bytes, bool]:
+    """Enough pieces to be worth a write, and whether they are the last."""
+    taken, size = [], 0
+    for piece in pieces:
+        taken.append(piece)
+        size += len(piece)
+        if size >= PIECE_BYTES:
+            return b"".join(taken), False
+    return b"".join(taken), True
+
+
+async def _streamed(lane: Lane, piece: bytes, pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
+    yield piece
+    ended = False
+    while not ended:
+        piece, ended = await lane.resume(_gathered, pieces)
+        yield piece
+
+
+async def respond(
+    exchange: Exchange,
+    lane: Lane,
+    pieces: Iterator[bytes],
+    media_type: str = JSON,
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    """`pieces` is advanced on the lane. A refusal that it raises before its first bytes is still a proper error."""
+    first, ended = await lane.run(_gathered, pieces)
+    if ended:
+        return Response(first, 200, headers, media_type)
+    exchange.hold(2 * len(first))  # one piece in the connection's buffer, and the next one waiting
+    return StreamingResponse(_streamed(lane, first, pieces), 200, headers, media_type)
+
+
+async def respond_with_document(exchange: Exchange, build: Callable[..., Any], *arguments: Hashable) -> Response:
+    """Answer with JSON that depends only on the model and the arguments. All its readers share one copy."""
+    documents = exchange.served.documents
+
+    def pieces() -> Iterator[bytes]:
+        if (key := (build, arguments)) not in documents:
+            documents[key] = dumps(build(exchange, *arguments))
+        yield from (documents[key][part] for part in slices(len(documents[key]), PIECE_BYTES))
+
+    return await respond(exchange, exchange.service.lanes.describing, pieces())
+
+
+# Score a request's rows: a few of them at once, and more a part at a time.
+
+
+def scored_parts(exchange: Exchange, instances: Instances) -> Iterator[tuple[Instances, Scores]]:
+    """For a lane. Each part is scored only when it is asked for."""
+    model = exchange.served.model
+    for rows in slices(len(instances), min(ROWS_AT_A_TIME, CELLS_AT_A_TIME // len(model.label_names))):
+        part = instances[rows]
+        yield part, model.score(part.rows)
+
+
+def records_in_parts(exchange: Exchange, instances: Instances, choice: Choice) -> Iterator[Records]:
+    """For a lane."""
+    return (_records(exchange, part, scores, choice) for part, scores in scored_parts(exchange, instances))
+
+
+def is_quick(exchange: Exchange, instances: Instances) -> bool:
+    """Whether the answer takes so little time and memory that it can be made whole, by `quick_records`."""
+    quick = exchange.served.quick
+    has_long_texts = exchange.body_bytes > quick.size and instances.rows.strings.size
+    return len(instances) <= quick.rows and not has_long_texts and exchange.service.batcher.has_time(quick)
+
+
+async def quick_records(exchange: Exchange, instances: Instances, choice: Choice) -> Records:
+    model = exchange.served.model
+    if len(instances) <= SMALL_ROWS and not instances.per_row:  # more rows gain nothing from batching
+        return with_ids(await exchange.service.batcher.submit(model, instances.rows, choice), instances.ids)
+    # Scoring releases the GIL, so the loop reads and writes other requests meanwhile.
+    scores = await exchange.lane(len(instances)).run(model.score, instances.rows)
+    return _records(exchange, instances, scores, choice)
+
+
+def _records(exchange: Exchange, instances: Instances, scores: Scores, choice: Choice) -> Records:
+    model = exchange.served.model
+    records = counted_records(exchange.service.metrics, model, scores, choice, known_of(model, instances))
+    return with_ids(records, instances.ids)

@@ -1,0 +1,206 @@
+"""One worker's access to the feedback database. A slow or absent database does not affect predictions."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing
+from functools import reduce
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from jmllc.errors import InputError
+from jmllc.feedback.corrections import RefusedError, UnavailableError
+from jmllc.feedback.stored_rows import Line, Sheet
+from jmllc.server.follower import Follower
+from jmllc.server.limits import NEVER_REFUSED_BYTES, BackgroundQueue
+from jmllc.server.metrics import Metrics, log
+from jmllc.server.responses import RefusalError, overloaded
+from jmllc.server.settings import Settings
+from jmllc.store.versions import Store
+
+if TYPE_CHECKING:
+    from jmllc.feedback.database import Database, Snapshot
+    from jmllc.feedback.pairing import StoreDatabase
+
+Reader = Callable[[], tuple[Sheet, list[Line]]]
+
+PAUSE_SECONDS = 0.25  # so that many requests share a transaction
+REQUEST_BYTES = 1000  # that one takes in memory beyond its body
+ROWS_AT_A_TIME = 2000
+FINISH_SECONDS = 3
+
+Result = TypeVar("Result")
+Job = tuple[Future[Any], Callable[[float], Any], float]
+
+TIMEOUT = 2.0  # seconds
+ROWS_A_SECOND = 2000  # more time is allowed for storing many rows
+STATUSES = {"queue_full": 413, "too_many_rows": 413, "edited_meanwhile": 409, "other_database": 409, "other_store": 409}
+
+
+# Rows from /predict on their way to the queue. Their answers have gone, so nothing waits for this or fails with it.
+
+
+class Backlog:
+    def __init__(self, database: Callable[[], "Database"], settings: Settings, metrics: Metrics) -> None:
+        self.database, self.settings, self.metrics = database, settings, metrics
+        self._waiting = BackgroundQueue("backlog", self._work)
+        self._bytes, self._counting = 0, threading.Lock()
+        self._problem: str | None = None
+
+    def offer(self, read: Reader, rows: int, size: int) -> None:
+        if self._bytes > self.settings.max_body_bytes:
+            self.metrics.queued("dropped", rows)
+        else:
+            self._count(size + REQUEST_BYTES)
+            self._waiting.put((read, rows, size + REQUEST_BYTES))
+
+    def _count(self, size: int) -> None:
+        with self._counting:
+            self._bytes += size
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._bytes
+
+    def _work(self, waiting: deque[tuple[Reader, int, int]]) -> None:
+        time.sleep(PAUSE_SECONDS)
+        while waiting:
+            readers, rows, size = list[Reader](), 0, 0
+            while waiting and rows < ROWS_AT_A_TIME:
+                read, own_rows, own_size = waiting.popleft()
+                readers, rows, size = [*readers, read], rows + own_rows, size + own_size
+            self.metrics.queued("stored" if self._stored(readers) else "dropped", rows)
+            self._count(-size)
+
+    def _stored(self, readers: list[Reader]) -> bool:
+        from jmllc.feedback import queue
+
+        while True:
+            try:
+                sheets, lines = zip(*(read() for read in readers), strict=True)
+                sheet, every_line = reduce(Sheet.joined, sheets), [line for some in lines for line in some]
+                with self.database().writing() as snapshot:
+                    queue.add(snapshot, sheet, every_line, self.settings.queue_limit)
+            except Exception as error:
+                # Only our own messages are sure to quote no value.
+                is_ours = isinstance(error, UnavailableError | RefusedError)
+                if (problem := str(error) if is_ours else type(error).__name__) != self._problem:
+                    log(logging.ERROR, "Rows that need review cannot be queued", cause=problem)
+                self._problem = problem
+                if not isinstance(error, UnavailableError):
+                    return False
+                time.sleep(1)
+            else:
+                self._problem = None
+                return True
+
+
+def finish(backlogs: list[Backlog]) -> None:
+    deadline = time.monotonic() + FINISH_SECONDS
+    while not all(backlog.is_empty for backlog in backlogs) and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def open_database(address: str, store: Store, settings: Settings) -> "StoreDatabase":
+    """Return the database of a served store. It does not connect yet."""
+    from jmllc.feedback.pairing import StoreDatabase
+
+    return StoreDatabase(
+        address, store, TIMEOUT, is_by_name=bool(settings.stores), may_take_over=settings.other_feedback
+    )
+
+
+def check_database(address: str, store: Store, settings: Settings) -> None:
+    """At start-up, refuse another store's database. Any other failure is only logged, so that predictions go on."""
+    with closing(open_database(address, store, settings)) as database:
+        try:
+            database.prepare()
+        except RefusedError:
+            raise
+        except InputError as error:
+            log(logging.WARNING, "Feedback is refused until its database answers", cause=str(error))
+
+
+def _unavailable(cause: str) -> RefusalError:
+    log(logging.ERROR, "The feedback database failed", cause=cause)
+    problem = "The feedback database is slow, full or absent. Send the same request again later."
+    return RefusalError(503, "feedback_unavailable", problem, (), {"Retry-After": "2"})
+
+
+def refusal(error: RefusedError) -> RefusalError:
+    return RefusalError(STATUSES.get(error.kind, 422), error.kind, error.problem)
+
+
+class DatabaseLane:
+    """Jobs in turn, each with a deadline."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.most_jobs, self.most_bytes = settings.max_pending, settings.max_body_bytes
+        self.jobs = self.bytes = 0
+        self._queue = BackgroundQueue[Job]("feedback", lambda jobs: self._do(*jobs.popleft()))
+        self._running_until: float | None = None
+
+    def _do(self, future: Future[Any], work: Callable[[float], Any], deadline: float) -> None:
+        if future.set_running_or_notify_cancel():
+            self._running_until = deadline
+            try:
+                future.set_result(work(deadline))
+            except Exception as error:
+                future.set_exception(error)
+            self._running_until = None
+
+    def check_room(self, size: int) -> None:
+        """Waiting requests must not use up the memory that predictions need, nor queue behind a call that hangs."""
+        if (deadline := self._running_until) and time.monotonic() > deadline:
+            raise _unavailable("an earlier call has not returned")
+        if self.jobs >= self.most_jobs or (size > NEVER_REFUSED_BYTES and self.bytes >= self.most_bytes):
+            raise overloaded()
+
+    async def run(self, work: Callable[[float], Result], rows: int = 0, size: int = 0) -> Result:
+        """`work` is given its deadline on the monotonic clock."""
+        self.check_room(size)
+        seconds, future = TIMEOUT + rows / ROWS_A_SECOND, Future[Result]()
+        self.jobs, self.bytes = self.jobs + 1, self.bytes + size
+        self._queue.put((future, work, time.monotonic() + seconds))
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(future), seconds)
+        except TimeoutError:
+            raise _unavailable(f"no answer in {seconds:.1f} seconds") from None
+        except RefusedError as error:
+            raise refusal(error) from None
+        except InputError as error:
+            raise _unavailable(str(error)) from None
+        finally:
+            self.jobs, self.bytes = self.jobs - 1, self.bytes - size
+
+
+class FeedbackClient:
+    def __init__(self, address: str, settings: Settings, metrics: Metrics, follower: Follower) -> None:
+        self.database, self.follower = open_database(address, follower.store, settings), follower
+        self.writing, self.reading, self.scanning = (DatabaseLane(settings) for _ in range(3))
+        self.backlog = Backlog(self._prepared, settings, metrics)
+        self.figures: tuple[object, dict[str, Any]] = None, {}  # GET /feedback's last, with when they held
+
+    def _prepared(self) -> "StoreDatabase":
+        self.database.store = self.follower.store  # which may have taken over from the fallback
+        self.database.prepare()
+        return self.database
+
+    async def write(self, work: Callable[["Snapshot"], Result], rows: int = 0, size: int = 0) -> Result:
+        def transaction(deadline: float) -> Result:
+            with self._prepared().writing(deadline) as snapshot:
+                return work(snapshot)
+
+        return await self.writing.run(transaction, rows, size)
+
+    async def read(self, work: Callable[["Snapshot"], Result], rows: int = 0) -> Result:
+        """Those that may go through many `rows` have a lane of their own."""
+
+        def transaction(deadline: float) -> Result:
+            with self._prepared().snapshot() as snapshot:
+                return work(snapshot)
+
+        return await (self.scanning if rows else self.reading).run(transaction, rows)

@@ -1,0 +1,330 @@
+"""The routes /feedback, /progress and /catalogue."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from jmllc.errors import quoted, suggestion
+from jmllc.feedback.agreement import Tally, figures_of
+from jmllc.feedback.corrections import NO_ANSWER, Answer, CheckedLabels, Correction, RefusedError, RequestKey, new_label
+from jmllc.feedback.stored_rows import answers, stored_row
+from jmllc.model.decisions import USUAL_TARGET
+from jmllc.model.predictor import Model
+from jmllc.model.records import Expecting
+from jmllc.model.schema import MOST_LABELS, digest
+from jmllc.server.access import (
+    SEARCHED_ROWS,
+    admitted,
+    body_of_rows,
+    client_of,
+    expecting_of,
+    json_object,
+    source_of_key,
+)
+from jmllc.server.exchange import Exchange, exchange_of, json_pieces, respond, scored_parts
+from jmllc.server.inspection import described
+from jmllc.server.instances import Instances, checked_options, from_document, query_options
+from jmllc.server.json_bodies import parse_json
+from jmllc.server.request_options import (
+    COUNTING_OPTIONS,
+    FEEDBACK_OPTIONS,
+    PRECISION_OPTIONS,
+    SOURCE_OPTIONS,
+    TAKING_BACK_OPTIONS,
+)
+from jmllc.server.responses import RefusalError, json_response
+from jmllc.server.uploads import Body
+
+if TYPE_CHECKING:
+    from jmllc.feedback.database import Snapshot
+
+CELL_BYTES = 100  # that Python takes for an entry of a dict
+
+LONGEST_DESCRIPTION = 2000
+FIELDS = ("label", "description", "parents", "parent", "was", "retired")
+
+router = APIRouter(tags=["feedback"])
+
+NEWEST = 10_000  # corrections, that GET /feedback counts
+
+
+# The body of POST /feedback: rows as /predict takes them, and the checked labels of each.
+
+
+class _Names:
+    """The model's own labels pass as they are. Others are checked, and counted before they can fill the memory."""
+
+    def __init__(self, model: Expecting) -> None:
+        self.catalogue = model.reading.catalogue
+        self.spellings, self.all = {name: name for name in model.label_names}, set(model.label_names)
+
+    def of(self, text: str, where: list[str | int]) -> str:
+        if text not in self.spellings:
+            try:
+                self.spellings[text] = new_label(text)
+            except ValueError as error:
+                raise RefusalError(422, "invalid_label", f"row {where[-1]}: {error}", where) from None
+            self.all.add(self.spellings[text])
+            if len(self.all) > MOST_LABELS:
+                raise RefusalError(422, "too_many_labels", f"A model may have at most {MOST_LABELS:,} labels.", where)
+        return self.spellings[text]
+
+
+def _checked_labels(entry: list[str] | dict[str, bool], names: _Names, where: list[str | int]) -> CheckedLabels:
+    known: dict[str, bool] = {}
+    for text, true in entry.items() if isinstance(entry, dict) else ((text, True) for text in entry):
+        # A client that still sends an old name is not overruling the model.
+        now = names.catalogue.current(text) if true else ()
+        if known.setdefault(names.of(now[0] if len(now) == 1 else text, where), true) != true:
+            raise RefusalError(422, "invalid_label", f"row {where[-1]}: one label is both true and false", where)
+    return CheckedLabels(dict(sorted(known.items())), whole=isinstance(entry, list))
+
+
+def stored_key_of(idempotency_key: bytes) -> str:
+    return digest(idempotency_key.hex())
+
+
+def _request_key(given: bytes, body: bytes, document: dict[str, Any]) -> RequestKey:
+    payload = hashlib.sha256(given)
+    for name, value in sorted(document.items()):
+        for item in value if isinstance(value, list) else [value] * (value is not None):
+            is_set = name == "labels" and isinstance(item, list)
+            payload.update(json.dumps([name, sorted(map(str, item)) if is_set else item], sort_keys=True).encode())
+    return RequestKey(
+        stored_key_of(given), payload.hexdigest()[:32], digest([given.hex(), hashlib.sha256(body).hexdigest()])
+    )
+
+
+def corrected_instances(body: bytes, model: Expecting, most_rows: int, idempotency_key: bytes | None) -> Instances:
+    """`per_row` has each one's stored "row" and its "checked"."""
+    document = parse_json(body)
+    request = _request_key(idempotency_key, body, document) if idempotency_key and isinstance(document, dict) else None
+    records = document.get("instances") if isinstance(document, dict) else None
+    instances = from_document(document, len(body), model, most_rows, FEEDBACK_OPTIONS)
+    if len(instances.per_row) != 1:
+        problem = "Send either labels, which settles every label of a row, or known, which settles those that it names."
+        raise RefusalError(422, "invalid_option", problem, ["body", "labels"])
+    [(field, entries)], names = instances.per_row.items(), _Names(model)
+    instances.options["request"] = request
+    instances.per_row = {
+        "checked": [_checked_labels(entry, names, ["body", field, at]) for at, entry in enumerate(entries)],
+        "row": [stored_row(model, record) for record in records or ()],
+    }
+    return instances
+
+
+def size_in_memory(instances: Instances) -> int:
+    """Of what `corrected_instances` adds."""
+    rows, checks = instances.per_row["row"], instances.per_row["checked"]
+    return CELL_BYTES * (sum(10 + len(row.features) for row in rows) + sum(len(one.known) for one in checks))
+
+
+# The body of PUT /catalogue.
+
+
+def _names(value: Any) -> list[str]:
+    names = [] if value is None else [value] if isinstance(value, str) else value
+    if not isinstance(names, list) or len(names) > MOST_LABELS or not all(isinstance(name, str) for name in names):
+        raise ValueError("give a name, or a list of names")
+    return list(dict.fromkeys(map(new_label, names)))
+
+
+def _value(name: str, value: Any) -> Any:
+    if name not in FIELDS:
+        raise ValueError(f"there is no such field.{suggestion(name, FIELDS)}".rstrip("."))
+    if name == "description" and not (value is None or (type(value) is str and len(value) <= LONGEST_DESCRIPTION)):
+        raise ValueError(f"give a text of up to {LONGEST_DESCRIPTION:,} characters")
+    if name == "retired" and type(value) is not bool:
+        raise ValueError("give true or false")
+    if name == "label":
+        return new_label(value if isinstance(value, str) else "")
+    return value if name in ("description", "retired") else _names(value)
+
+
+def _invalid(cause: str, *where: str | int) -> RefusalError:
+    return RefusalError(422, "invalid_catalogue", cause, ["body", *where])
+
+
+def changes_in(document: dict[str, Any], if_match: str | None) -> tuple[dict[str, dict[str, Any]], int | None]:
+    """Some fields of some labels, and the revision that the caller had seen."""
+    entries, seen = document.get("catalogue"), document.get("revision")
+    if if_match not in (None, "*"):
+        text = str(if_match).removeprefix("W/").strip('"')
+        seen = int(text) if text.isdecimal() and len(text) < 20 else text
+    if document.keys() - {"catalogue", "revision", "rows"} or not isinstance(entries, list):
+        raise _invalid('Send {"catalogue": [{"label": "billing", "description": "…"}]}, as GET /catalogue gives it.')
+    if seen is not None and type(seen) is not int:
+        raise _invalid("revision: give the number that GET /catalogue gave.", "revision")
+    changes: dict[str, dict[str, Any]] = {}
+    for at, entry in enumerate(entries):
+        fields = {}
+        for name, value in ({"label": None} | entry if isinstance(entry, dict) else {"label": entry}).items():
+            try:
+                fields["parents" if name == "parent" else name] = _value(name, value)
+            except ValueError as error:
+                raise _invalid(f"entry {at}, {quoted(name)}: {error}.", "catalogue", at, name[:200]) from None
+        if changes.setdefault(fields.pop("label"), fields) is not fields:
+            raise _invalid(f"entry {at}: this label is listed twice.", "catalogue", at, "label")
+    return changes, seen
+
+
+# /feedback and /progress.
+
+
+def _answers_in_parts(exchange: Exchange, instances: Instances) -> Iterator[list[Answer]]:
+    for part, scores in scored_parts(exchange, instances):
+        yield answers(exchange.served.model, exchange.served.id, part.rows, scores)
+
+
+async def _answers(exchange: Exchange, instances: Instances) -> list[Answer]:
+    lane, parts, said = exchange.lane(len(instances)), _answers_in_parts(exchange, instances), list[Answer]()
+    while len(said) < len(instances):  # a part at a time, so that predictions take their turns
+        said += await lane.run(next, parts)
+    return said
+
+
+async def store_corrections(
+    request: Request, body: Body, usual_source: str | None, group: str | None = None
+) -> tuple[int, Model | None]:
+    """For a caller who has been admitted. Gives their number, and the model whose answers are stored with them."""
+    client = client_of(exchange := exchange_of(request))
+    from jmllc.feedback import catalogue_edits, storing
+
+    model, metrics = exchange.model, exchange.service.metrics
+    expecting, _ = await expecting_of(exchange, replace(body, content_type=""))
+    model = model if expecting is model else None
+    most_rows, key = exchange.service.settings.max_rows, exchange.headers.get(b"idempotency-key")
+    instances = await exchange.lane().run(corrected_instances, body.content, expecting, most_rows, key)
+    exchange.hold(instances.size_in_bytes + size_in_memory(instances))
+    client.writing.check_room(exchange.held)
+    source = instances.options.get("source") or request.query_params.get("source")
+    source = checked_options({"source": source}, SOURCE_OPTIONS, "query").get("source") or usual_source
+    checks = (replace(checked, source=source) for checked in instances.per_row["checked"])
+    said = await _answers(exchange, instances) if model else [NO_ANSWER] * len(instances)
+    corrections = list(map(Correction, instances.per_row["row"], checks, said))
+
+    def store(snapshot: "Snapshot") -> storing.Added:
+        if request.query_params.get("database") not in (None, snapshot.note("identity")):
+            raise RefusedError("other_database", "These corrections were made for another database.")
+        tags = catalogue_edits.loop_catalogue(snapshot, model)
+        return storing.add(
+            snapshot, corrections, [*expecting.label_names, *tags.live], tags, instances.options["request"], group
+        )
+
+    def count(added: storing.Added) -> None:
+        tally = Tally()
+        for new in added.corrections:
+            tally.add(new.checked, new.answer)
+        if model:
+            metrics.checked(model, tally)
+        for accepted, checked in added.random_checks:
+            metrics.randomly_checked(accepted, checked)
+
+    added = await client.write(store, len(corrections), exchange.held)
+    await exchange.lane(len(instances)).resume(count, added)
+    return len(corrections), model
+
+
+@router.post("/feedback")
+async def store_feedback(request: Request) -> Response:
+    """Store people's corrections: `labels` settles every label of a row, and `known` those that it names.
+
+    A 200 means that all of them are on disk, and out of the queue. After any other outcome, the same request can safely
+    be sent again.
+    """
+    exchange, _ = admitted(request)
+    stored, model = await store_corrections(request, await body_of_rows(request, {}), source_of_key(exchange))
+    return json_response({"stored": stored, "model_version": model and model.version})
+
+
+@router.delete("/feedback")
+async def take_back_feedback(request: Request) -> Response:
+    """Take back the request that had this `Idempotency-Key`, even before it arrives, or retract one correction."""
+    exchange, client = admitted(request)
+    from jmllc.feedback.storing import retract_one, take_back
+
+    number = query_options(request.scope["query_string"], TAKING_BACK_OPTIONS).get("number")
+    if bool(key := exchange.headers.get(b"idempotency-key", b"")) == bool(number):
+        problem = "Send either the request's Idempotency-Key, or the correction's number."
+        raise RefusalError(422, "invalid_option", problem, ["query", "number"])
+
+    def withdraw(snapshot: "Snapshot") -> int:
+        return retract_one(snapshot, number) if number else take_back(snapshot, stored_key_of(key))
+
+    return json_response({"withdrawn": await client.write(withdraw, NEWEST)})
+
+
+@router.get("/feedback")
+async def feedback_figures(request: Request) -> Response:
+    """How often people overruled each version, and how far each source agrees, in the newest 10,000 corrections."""
+    exchange = exchange_of(request)
+    client = client_of(exchange) if exchange.service.settings.api_keys else admitted(request)[1]
+
+    def figures(snapshot: "Snapshot") -> dict[str, Any]:
+        if client.figures[0] != (position := snapshot.position()):
+            client.figures = position, figures_of(list(snapshot.checks(NEWEST)), snapshot.labels())
+        return client.figures[1]
+
+    return await respond(exchange, exchange.service.lanes.describing, json_pieces(await client.read(figures, NEWEST)))
+
+
+@router.get("/progress")
+async def loop_progress(request: Request) -> Response:
+    """What is checked, waiting and learned, what the model is expected to apply, and how the random checks went."""
+    exchange, client = admitted(request)
+    from jmllc.loop.progress import progress
+
+    precision = query_options(request.scope["query_string"], PRECISION_OPTIONS).get("precision", USUAL_TARGET)
+    return json_response(await client.read(lambda snapshot: progress(snapshot, exchange.model, precision)))
+
+
+# GET /catalogue and PUT /catalogue: the tags of a running loop.
+
+
+def _catalogue(snapshot: "Snapshot", model: Model | None) -> dict[str, Any]:
+    from jmllc.feedback.catalogue_edits import Edits, listed_entries
+
+    return {"revision": Edits.of(snapshot).revision, "catalogue": described(listed_entries(snapshot, model))}
+
+
+def _response(content: dict[str, Any]) -> Response:
+    return json_response(content, headers={"ETag": f'"{content["revision"]}"', "Cache-Control": "no-cache"})
+
+
+@router.get("/catalogue")
+async def read_catalogue(request: Request) -> Response:
+    """Every label, with the edits that the model has not learned yet."""
+    exchange, client = admitted(request)
+    from jmllc.feedback.catalogue_edits import rows_by_label
+
+    with_counts = query_options(request.scope["query_string"], COUNTING_OPTIONS).get("counts", False)
+
+    def read(snapshot: "Snapshot") -> dict[str, Any]:
+        counts = {"rows": rows_by_label(snapshot, exchange.model)} if with_counts else {}
+        return _catalogue(snapshot, exchange.model) | counts
+
+    return _response(await client.read(read, SEARCHED_ROWS * with_counts))
+
+
+@router.put("/catalogue")
+async def edit_catalogue(request: Request) -> Response:
+    """Add or change the labels that are sent. Other labels, and fields that are left out, stay as they are.
+
+    With the `revision` that was read, in the body or as `If-Match`, changing what someone has changed since is refused.
+    """
+    exchange, client = admitted(request)
+    from jmllc.feedback.catalogue_edits import edit
+
+    document, condition = await json_object(request), request.headers.get("if-match")
+    changes, seen = await exchange.lane().run(changes_in, document, condition)
+
+    def store(snapshot: "Snapshot") -> dict[str, Any]:
+        edit(snapshot, exchange.model, changes, seen)
+        return _catalogue(snapshot, exchange.model)
+
+    return _response(await client.write(store, len(changes)))

@@ -1,0 +1,195 @@
+"""A request's typed rows and checked options, and how a JSON body gives them."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qsl
+
+import orjson
+
+from jmllc.core.arrays import Array, size_in_bytes, slices
+from jmllc.core.targets import Targets
+from jmllc.errors import InputError, RowError, quoted, suggestion
+from jmllc.model.decisions import AS_TRAINED, Choice
+from jmllc.model.predictor import KnownError, Model, check_known, known_targets
+from jmllc.model.records import Expecting, from_records, ids_of
+from jmllc.model.schema import Rows
+from jmllc.options import Option
+from jmllc.server.json_bodies import number_rows, parse_json
+from jmllc.server.request_options import CHOICE_OPTIONS, Options, PerRow
+from jmllc.server.responses import RefusalError, too_many_rows
+
+LARGEST = 2**31
+
+PART_BYTES = 2**18
+STRING_BYTES = 64  # that Python takes for a string, beyond the text that the body had
+
+KNOWN_BYTES = 64  # in memory, for each label that is named
+
+
+# Check a request's options against their declarations.
+
+
+def _checked(option: Option, value: Any) -> Any:
+    """Strictly, since JSON has types: "3" is no number. Raises ValueError, without the value."""
+    if value == "":
+        raise ValueError("give a value, or leave it out.")
+    if option.parse:
+        return option.parse(value)
+    if option.kind in (int, float):
+        least, most = option.least or 0, LARGEST if option.most is None else option.most
+        if type(value) in (int, float) and least <= value <= most and value == option.kind(value):
+            return option.kind(value)
+        bounds = f", {least} or more" if option.most is None else f" from {least} to {most}"
+        raise ValueError(f"give a {'whole ' if option.kind is int else ''}number{bounds}.")
+    if option.kind is bool and type(value) is not bool:
+        raise ValueError("give true or false.")
+    if option.choices and value not in option.choices:
+        raise ValueError(f"give {' or '.join(map(repr, option.choices))}.")
+    return value
+
+
+def _invalid(name: str, cause: str, place: str) -> RefusalError:
+    return RefusalError(422, "invalid_option", f"{name}: {cause}", [place, name])
+
+
+def checked_options(given: dict[str, Any], options: Options, place: str) -> dict[str, Any]:
+    checked = {}
+    for name, value in given.items():
+        if name not in options:
+            problem = f"There is no field {quoted(name)}.{suggestion(name, ['instances', *options])}"
+            raise RefusalError(422, "unknown_field", problem, [place, name[:200]])
+        if isinstance(options[name], PerRow) and place != "body":
+            raise _invalid(name, "this goes in a JSON body, beside instances.", place)
+        try:
+            if value is not None:
+                checked[name] = _checked(options[name], value)
+        except ValueError as error:
+            raise _invalid(name, str(error), place) from None
+    return checked
+
+
+def query_options(query: bytes, options: Options) -> dict[str, Any]:
+    texts = defaultdict[str, dict[str, None]](dict)
+    for name, text in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+        texts[name][text] = None
+    given: dict[str, Any] = {name: ",".join(some) for name, some in texts.items()}
+    for name in (name for name in texts if name in options):
+        option = options[name]
+        if len(texts[name]) > 1 and not option.repeatable:
+            raise _invalid(name, "it is given more than once, with different values.", "query")
+        if option.kind not in (str, Any) and not option.choices:  # a text stays one, even if it reads as JSON
+            with suppress(orjson.JSONDecodeError):
+                given[name] = orjson.loads(given[name])
+    return checked_options(given, options, "query")
+
+
+def choice_of(options: dict[str, Any]) -> Choice:
+    """Of options that have been checked."""
+    try:
+        return Choice(**{name: options[name] for name in CHOICE_OPTIONS & options.keys()}) if options else AS_TRAINED
+    except InputError as error:
+        raise RefusalError(422, "invalid_option", error.problem, ["body", "promise"]) from None
+
+
+# A request's typed rows with the caller's options, and how a JSON body gives them.
+
+
+@dataclass(slots=True)
+class Instances:
+    rows: Rows
+    ids: list[Any] | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    per_row: dict[str, Any] = field(default_factory=dict)  # lists or arrays, which are sliced with the rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, part: slice) -> "Instances":
+        per_row = {name: values[part] for name, values in self.per_row.items()}
+        return Instances(self.rows[part], self.ids and self.ids[part], self.options, per_row)
+
+    @property
+    def size_in_bytes(self) -> int:
+        vectors = 0 if self.rows.vectors is None else self.rows.vectors.nbytes
+        return size_in_bytes(self.rows.numbers) + vectors + STRING_BYTES * self.rows.strings.size
+
+
+def typed_rows(model: Expecting, records: list[Any] | Array, body_bytes: int) -> Rows:
+    """A part of the body at a time, since checking makes a Python object of every cell."""
+    parts = []
+    for part in slices(len(records), len(records) * PART_BYTES // body_bytes):
+        some = records[part] if isinstance(records, list) else records[part].tolist()
+        try:
+            parts.append(from_records(model.schema, some, model.reading.dialect.date_order))
+        except RowError as error:
+            raise RowError(error.kind, error.cause, part.start + error.row, error.feature) from None
+    return parts[0] if len(parts) == 1 else Rows.joined(parts)
+
+
+def _with_options(rows: Rows, ids: list[Any] | None, options: dict[str, Any], allowed: Options) -> Instances:
+    per_row = {name: options.pop(name) for name in list(options) if isinstance(allowed[name], PerRow)}
+    for name, values in per_row.items():
+        if len(values) != len(rows):
+            problem = f"{name} needs an entry for each row: it has {len(values):,}, and instances has {len(rows):,}."
+            raise RefusalError(422, "invalid_option", problem, ["body", name])
+    return Instances(rows, ids, options, per_row)
+
+
+def from_numbers(body: bytes, model: Expecting, most_rows: int, allowed: Options) -> Instances | None:
+    """Much quicker than the general decoder, but None unless every row is an array of ordinary numbers."""
+    if not model.schema.plain_numbers or not (plain := number_rows(body, len(model.schema.features))):
+        return None
+    numbers, fields = plain
+    if len(numbers) > most_rows:
+        raise too_many_rows(most_rows)
+    return _with_options(Rows.of_numbers(numbers), None, checked_options(fields, allowed, "body"), allowed)
+
+
+def from_json(body: bytes, model: Expecting, most_rows: int, allowed: Options) -> Instances:
+    if instances := from_numbers(body, model, most_rows, allowed):
+        return instances
+    return from_document(parse_json(body), len(body), model, most_rows, allowed)
+
+
+def from_document(document: Any, body_bytes: int, model: Expecting, most_rows: int, allowed: Options) -> Instances:
+    records = document.pop("instances", None) if isinstance(document, dict) else None
+    if not isinstance(records, list):
+        problem = (
+            'The body must be an object with a list of rows: {"instances": [row, ...]}. GET /model has an example.'
+        )
+        raise RefusalError(422, "missing_instances", problem, ["body", "instances"])
+    if not records:
+        raise RefusalError(422, "empty_instances", "instances is empty: send at least one row.", ["body", "instances"])
+    if len(records) > most_rows:
+        raise too_many_rows(most_rows)
+    options = checked_options(document, allowed, "body") if document else document
+    try:
+        rows, ids = typed_rows(model, records, body_bytes), ids_of(model.schema, records)
+    except RowError as error:
+        raise RefusalError.of_row(error) from None
+    return _with_options(rows, ids, options, allowed) if options else Instances(rows, ids)
+
+
+# The option `known`. It stays as the caller's objects until its rows are scored, which takes less memory.
+
+
+def checked_size(model: Model, instances: Instances) -> int:
+    """The bytes that the option takes up, once it has been checked."""
+    statements = instances.per_row["known"]
+    try:
+        check_known(statements, model)
+    except KnownError as error:
+        raise RefusalError(422, error.kind, error.problem, ["body", "known", error.row]) from None
+    return KNOWN_BYTES * sum(map(len, filter(None, statements)))
+
+
+def known_of(model: Model, instances: Instances) -> Targets | None:
+    return known_targets(instances.per_row["known"], model) if "known" in instances.per_row else None
+
+
+def check_label(model: Model, name: str, where: list[str], status: int = 422) -> None:
+    if name not in model.label_names:
+        problem = f"The model has no label {quoted(name)}.{suggestion(name, model.label_names)}"
+        raise RefusalError(status, "unknown_label", problem, where)

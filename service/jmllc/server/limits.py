@@ -1,0 +1,179 @@
+"""Limits on the memory, the threads and the turns of the event loop that requests may take."""
+
+import asyncio
+import ctypes
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from jmllc.server.responses import overloaded
+
+STALLED = "jmllc.stalled"  # put in the scope of a request whose body has stopped arriving
+
+NEVER_REFUSED_BYTES = 2**16  # a connection's buffers take as much
+MODEST_BYTES = 2**22
+RESERVE = 2**26  # beyond the limit, for modest requests, so that large ones cannot crowd them out
+
+Result = TypeVar("Result")
+
+SMALL_BYTES, SMALL_ROWS = 2**14, 32
+MEDIUM_BYTES, MEDIUM_ROWS = 2**19, 512
+MOST_LARGE = 8
+
+REQUESTS_A_TURN = 32  # enough that batching pays
+REFUSAL_SECONDS = 1  # or clients that retry at once would fill each turn with their refusals
+
+Item = TypeVar("Item")
+
+
+# Keep freed memory for the next small request, but give back what a very large one has left. Both need glibc.
+
+
+def prepare_heap() -> None:
+    # Once glibc has freed a block this large it keeps smaller ones, and spares each request its page faults.
+    np.empty(2**24, np.uint8)
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # or Arrow would keep a second heap
+
+
+def trim_heap() -> None:
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))
+
+
+# The memory that a worker's requests may hold between them: their bodies, their rows and their unread answers.
+
+
+class MemoryBudget:
+    def __init__(self, limit: int, within: "MemoryBudget | None" = None) -> None:
+        self.limit, self.within, self.taken = limit, within, 0
+
+    def take(self, size: int, held: int) -> None:
+        """For a request that already has `held`. Only what others hold can refuse it, so alone it always fits."""
+        if held + size > NEVER_REFUSED_BYTES:
+            reserve = RESERVE if held + size <= MODEST_BYTES else 0
+            if self.taken - held >= self.limit + reserve:
+                raise overloaded()
+        if self.within:
+            self.within.take(size, held)
+        self.taken += size
+
+    def release(self, size: int) -> None:
+        if self.within:
+            self.within.release(size)
+        self.taken -= size
+
+
+# Threads for the work that would hold up the event loop, each set with a bounded queue.
+
+
+class Lane:
+    """A job has a place only while it waits for a thread or runs, so a slow client never keeps one."""
+
+    def __init__(self, capacity: int, width: int = 1, threads: ThreadPoolExecutor | None = None) -> None:
+        self.capacity, self.width, self.threads, self.jobs = capacity, width, threads or ThreadPoolExecutor(width), 0
+        self._turns = asyncio.Semaphore(2 * width)  # enough that a thread finds its next job waiting
+
+    def shared(self) -> "Lane":
+        """Another queue for the same threads. The two take turns, however long one of them is."""
+        return Lane(self.capacity, self.width, self.threads)
+
+    async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """A 503 if the lane is full."""
+        if self.jobs >= self.capacity:
+            raise overloaded()
+        return await self.resume(work, *arguments)
+
+    async def resume(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """For a response that has started, and so can no longer be refused."""
+        self.jobs += 1
+        try:
+            async with self._turns:
+                return await asyncio.get_running_loop().run_in_executor(self.threads, work, *arguments)
+        finally:
+            self.jobs -= 1
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """Requests queue only behind others of their own size."""
+
+    small: Lane
+    medium: Lane
+    large: Lane
+    explaining: Lane
+    exporting: Lane
+    describing: Lane
+
+    @classmethod
+    def of(cls, max_pending: int) -> "Lanes":
+        few = min(MOST_LARGE, max_pending)
+        return cls(
+            small=Lane(max_pending, width=2),  # with two threads, one computes while the other waits for the GIL
+            medium=Lane(max_pending, width=2),
+            large=Lane(few),  # one thread, so only one large body is ever parsed at once
+            explaining=Lane(few),
+            exporting=Lane(few),
+            describing=Lane(max_pending),
+        )
+
+    def shared(self) -> "Lanes":
+        return Lanes(**{name: lane.shared() for name, lane in vars(self).items()})
+
+    def for_size(self, body_bytes: int, rows: int = 0) -> Lane:
+        if body_bytes > MEDIUM_BYTES or rows > MEDIUM_ROWS:
+            return self.large
+        return self.medium if body_bytes > SMALL_BYTES or rows > SMALL_ROWS else self.small
+
+
+# Keep each turn of the event loop short however busy one model is, since any request to another needs several.
+
+
+class Turns:
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.waiting, self._places = capacity, 0, asyncio.Semaphore(REQUESTS_A_TURN)
+
+    async def take(self) -> None:
+        """A 503 if too many wait."""
+        if self.waiting >= self.capacity:
+            await asyncio.sleep(REFUSAL_SECONDS)
+            raise overloaded()
+        self.waiting += 1
+        try:
+            await self._places.acquire()
+        finally:
+            self.waiting -= 1
+        asyncio.get_running_loop().call_soon(self._places.release)
+
+
+# A queue whose thread lives only while there is work, so that idle models cost no threads.
+
+
+class BackgroundQueue(Generic[Item]):
+    """Unlike an executor's, its thread cannot keep the process from ending."""
+
+    def __init__(self, name: str, work: Callable[[deque[Item]], None]) -> None:
+        """`work` takes one or more items from the left, and does not raise."""
+        self.name, self.work, self.items = name, work, deque[Item]()
+        self._lock, self._has_thread = threading.Lock(), False
+
+    def put(self, item: Item) -> None:
+        with self._lock:
+            self.items.append(item)
+            if not self._has_thread:
+                threading.Thread(target=self._run, name=self.name, daemon=True).start()
+                self._has_thread = True
+
+    def _run(self) -> None:
+        while True:
+            self.work(self.items)
+            with self._lock:
+                if not self.items:
+                    self._has_thread = False
+                    return

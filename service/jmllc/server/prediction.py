@@ -1,0 +1,301 @@
+"""POST /predict and POST /explain."""
+
+import io
+import json
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from jmllc.core.arrays import Array, slices
+from jmllc.errors import InputError, Message, Problem, UnknownLabelError, use
+from jmllc.model.decisions import AS_TRAINED, USUAL_TARGET, Choice
+from jmllc.model.explanation import MEANING, explain
+from jmllc.model.predictor import Model, with_ids
+from jmllc.model.records import as_instances
+from jmllc.model.results import PLAIN, CsvWriter, Piece, ResultColumns, apostrophe_warnings, chosen_fields
+from jmllc.model.schema import cut_text_warnings
+from jmllc.server.access import admitted, client_of, shows_training_rows
+from jmllc.server.batching import CELLS_AT_A_TIME, Records
+from jmllc.server.exchange import (
+    PIECE_BYTES,
+    Exchange,
+    InParts,
+    exchange_of,
+    is_quick,
+    json_pieces,
+    quick_records,
+    read_body,
+    read_instances,
+    read_json_instances,
+    records_in_parts,
+    respond,
+)
+from jmllc.server.instances import Instances, check_label, checked_size, choice_of, known_of, query_options
+from jmllc.server.request_options import (
+    EXPLAIN_OPTIONS,
+    EXPLAINED_ROWS,
+    PREDICT_OPTIONS,
+    QUERY_OPTIONS,
+    TABLE_OPTIONS,
+    USUAL_EFFECTS,
+)
+from jmllc.server.responses import CSV, HTTP, XLSX, RefusalError, json_response
+from jmllc.server.uploads import TABLE_TYPES, Body, Upload, from_table, from_webhook
+
+WORKBOOK_CELLS = 500_000  # it is written whole, and slowly
+LONGEST_WARNINGS = 2000  # proxies refuse long headers
+
+SAMPLED_SHARE = 0.05  # of the rows of /predict?queue=true
+
+router = APIRouter(tags=["predictions"])
+
+EFFECT_BYTES = 256  # in memory, while a row's explanation waits to be read
+
+
+# Predictions as a caller wants them back: some of their fields, beside a table's own columns, in any format.
+
+
+def asked_fields(options: dict[str, Any]) -> tuple[str, ...]:
+    try:
+        return chosen_fields(options.get("fields"), "precision" in options)
+    except InputError as error:
+        raise RefusalError(422, "invalid_option", error.problem, ["body", "fields"]) from None
+
+
+def trimmed(records: Records, fields: tuple[str, ...]) -> Records:
+    return [{name: record[name] for name in ("id", "instance", *fields) if name in record} for record in records]
+
+
+@dataclass
+class Results:
+    exchange: Exchange
+    instances: Instances
+    parts: Iterator[Records]  # advanced on a lane
+
+    @cached_property
+    def upload(self) -> Upload | None:
+        return self.instances if isinstance(self.instances, Upload) else None
+
+    @cached_property
+    def columns(self) -> ResultColumns:
+        names, fields = self.exchange.served.model.label_names, asked_fields(self.instances.options)
+        if self.upload:
+            return self.upload.source.columns(names, fields)
+        return ResultColumns(names, fields, bool(self.instances.ids))
+
+    @property
+    def warnings(self) -> list[Message]:
+        cut: list[Message] = [*cut_text_warnings(self.exchange.served.model.schema.long_texts(self.instances.rows))]
+        if not self.upload:
+            return cut
+        source, empty = self.upload.source, len(self.upload.lines) - len(self.upload)
+        return source.table.notes + self.columns.alignment_warnings(empty) + cut
+
+    def _header(self, warnings: list[Message]) -> dict[str, str]:
+        """As JSON in ASCII, so that users' text cannot end the header."""
+        worded = list(map(HTTP.plain if self.instances.options.get("warning_details") else HTTP.sentence, warnings))
+        while len(json.dumps(worded)) > LONGEST_WARNINGS:
+            worded.pop()
+        return {"X-Warnings": json.dumps(worded)} if worded else {}
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return self._header(self.warnings)
+
+    def pieces(self) -> Iterator[Piece]:
+        if not self.upload or not self.columns.kept:
+            return map(Piece, self.parts)
+        records, lines = chain.from_iterable(self.parts), self.upload.lines
+        step = CELLS_AT_A_TIME // len(self.columns.header)
+        return (lines[part].beside(records) for part in slices(len(lines), step))
+
+    def _echoed(self, parts: Iterator[Records]) -> Iterator[Records]:
+        """Each record with its row as it was read, in the form that /predict and /feedback take."""
+        schema, start = self.exchange.served.model.schema, 0
+        for part in parts:
+            rows = self.instances.rows[start : start + len(part)]
+            for record, instance in zip(part, as_instances(schema, rows), strict=True):
+                record["instance"] = {schema.id_column: record["id"], **instance} if "id" in record else instance
+            start += len(part)
+            yield part
+
+    def as_json(self) -> Iterator[Records]:
+        """Kept cells go under `row`, where no name of the user's can clash with a field."""
+        if self.instances.options.get("echo"):
+            self.parts = self._echoed(self.parts)
+        fields, keys = self.columns.fields, self.columns.kept_keys
+        if not keys:
+            return (trimmed(part, fields) for part in self.parts) if "fields" in self.instances.options else self.parts
+        from jmllc.data.values import json_cell
+
+        return (
+            [
+                {"row": dict(zip(keys, map(json_cell, cells), strict=True)), **trimmed([record or {}], fields)[0]}
+                for cells, record in piece
+            ]
+            for piece in self.pieces()
+        )
+
+    def _csv(self) -> tuple[CsvWriter, list[Message]]:
+        writer = CsvWriter(self.columns, self.upload.source.style(self.columns.label_names) if self.upload else PLAIN)
+        ids = self.instances.ids if self.columns.with_ids else None
+        changed = apostrophe_warnings(chain(ids or (), *(self.upload.lines.kept if self.upload else ())))
+        return writer, changed + self.warnings
+
+    async def as_csv(self) -> Response:
+        lane = self.exchange.lane(len(self.instances))
+        writer, warnings = await lane.run(self._csv)
+        pieces = chain([writer.header()], map(writer.lines, self.pieces()))
+        media_type = f"{CSV}; charset={writer.style.encoding.removesuffix('-sig')}"
+        return await respond(self.exchange, lane, pieces, media_type, self._header(warnings))
+
+    def _workbook(self) -> tuple[bytes, list[Message]]:
+        from jmllc.data.writers import write_workbook
+
+        file = io.BytesIO()
+        pieces = map(self.upload.source.with_numbers, self.pieces()) if self.upload else self.pieces()
+        try:
+            write_workbook(file, self.columns, pieces)
+        except InputError as error:
+            raise RefusalError(413, "workbook_too_large", error.problem) from None
+        return file.getvalue(), self.warnings
+
+    async def as_workbook(self) -> Response:
+        rows = len(self.upload.lines if self.upload and self.columns.kept else self.instances)
+        if rows * len(self.columns.header) > WORKBOOK_CELLS:
+            cures = use("with fewer names", fields=None), use(output_format="csv")
+            problem = Problem(f"A workbook may have at most {WORKBOOK_CELLS:,} cells.", *cures)
+            raise RefusalError(413, "workbook_too_large", problem)
+        lane = self.exchange.lane(WORKBOOK_CELLS)
+        content, warnings = await lane.run(self._workbook)
+        self.exchange.hold(len(content))
+        pieces = (content[part] for part in slices(len(content), PIECE_BYTES))
+        return await respond(self.exchange, lane, pieces, XLSX, self._header(warnings))
+
+
+async def _check_request(exchange: Exchange, instances: Instances, choice: Choice) -> None:
+    """Before the answer begins, since it cannot turn into an error half way."""
+    model = exchange.served.model
+    try:
+        model.check(choice, "known" in instances.per_row)
+    except UnknownLabelError as error:
+        raise RefusalError(422, "unknown_label", error.problem, ["body"]) from None
+    if "known" in instances.per_row:
+        exchange.hold(await exchange.lane(len(instances)).run(checked_size, model, instances))
+
+
+async def _instances(request: Request) -> Instances:
+    """The rows in the body, whatever its format, with the options of the query string and then of the body."""
+    exchange, query = exchange_of(request), request.scope["query_string"]
+    options = query_options(query, QUERY_OPTIONS) if query else {}
+    content_type = exchange.headers.get(b"content-type", b"").decode("latin-1")
+    if options.get("queue"):
+        admitted(request)
+        exchange.body = b""
+    is_table = content_type.lower().startswith(TABLE_TYPES)
+    if is_table and "pick" in options:
+        raise RefusalError(422, "invalid_option", "pick is for JSON or a form, not a table.", ["query", "pick"])
+    if is_table:
+        model, settings = exchange.served.model, exchange.service.settings
+        decode = partial(from_table, model=model, settings=settings, content_type=content_type, options=options)
+        instances = await read_instances(request, decode)
+    elif options and (name := next(filter(TABLE_OPTIONS.__contains__, options), None)):
+        problem = f"{name} is for a table. Send one with Content-Type: {CSV}."
+        raise RefusalError(422, "invalid_option", problem, ["query", name])
+    elif "pick" in options:
+        body = await read_body(request)
+        instances, row = await exchange.lane().run(
+            from_webhook, body, content_type, exchange.served.model, options["pick"]
+        )
+        exchange.body = exchange.body and row
+    else:
+        instances = await read_json_instances(request, PREDICT_OPTIONS)
+    instances.options = options | instances.options
+    if options.get("queue"):
+        instances.options.setdefault("precision", USUAL_TARGET)
+    return instances
+
+
+def _queue_doubtful(exchange: Exchange, options: dict[str, Any], needs_review: list[bool]) -> None:
+    """Also a sample of all the rows, since checks on the doubtful ones alone would say nothing of the rest."""
+    sampled = [random.random() < SAMPLED_SHARE for _ in needs_review]
+    if any(needs_review) or any(sampled):
+        content_type = exchange.headers.get(b"content-type", b"").decode("latin-1")
+        body = Body(exchange.body or b"", content_type, options, exchange.service.settings)
+        read = partial(body.chosen, exchange.served.model, needs_review, sampled)
+        client_of(exchange).backlog.offer(read, sum(needs_review), exchange.body_bytes)
+
+
+def _queueing(exchange: Exchange, instances: Instances, parts: Iterator[Records]) -> Iterator[Records]:
+    needs_review: list[bool] = []
+    for part in parts:
+        needs_review += (record["needs_review"] for record in part)
+        if len(needs_review) == len(instances):
+            _queue_doubtful(exchange, instances.options, needs_review)
+        yield part
+
+
+def _answer(model: Model, predictions: Records | InParts, correlations: Array | InParts | None) -> dict[str, Any]:
+    matrix = {} if correlations is None else {"correlations": correlations}
+    return {"model_version": model.version, "label_names": model.label_names, **matrix, "predictions": predictions}
+
+
+@router.post("/predict")
+async def predict(request: Request) -> Response:
+    """The labels, the vector sign(f(x)), the scores and the probabilities of each row.
+
+    The body is JSON, or a CSV file or a workbook with its own `Content-Type`, whose options go in the query string.
+    `Accept` asks for either of these back.
+    """
+    exchange, instances = exchange_of(request), await _instances(request)
+    model, choice = exchange.served.model, choice_of(instances.options)
+    if instances.options or instances.per_row:
+        await _check_request(exchange, instances, choice)
+    accept = exchange.headers.get(b"accept", b"").decode("latin-1")
+    fields = asked_fields(instances.options) if "fields" in instances.options else None
+    matrix = model.S if instances.options.get("include_correlations") else None
+    plain = type(instances) is Instances and not accept.startswith((CSV, XLSX))
+    quick = plain and is_quick(exchange, instances) and (matrix is None or matrix.size <= CELLS_AT_A_TIME)
+    if quick and not (model.schema.textual and model.schema.long_texts(instances.rows)):  # those get a warning
+        records = await quick_records(exchange, instances, choice)
+        if exchange.body:
+            _queue_doubtful(exchange, instances.options, [record["needs_review"] for record in records])
+        return json_response(_answer(model, trimmed(records, fields) if fields else records, matrix))
+    parts = records_in_parts(exchange, instances, choice)
+    results = Results(exchange, instances, _queueing(exchange, instances, parts) if exchange.body else parts)
+    if accept.startswith((CSV, XLSX)):
+        return await (results.as_csv() if accept.startswith(CSV) else results.as_workbook())
+    answer = _answer(model, InParts(results.as_json()), None if matrix is None else InParts.of_matrix(matrix))
+    return await respond(exchange, exchange.lane(len(instances)), json_pieces(answer), headers=results.headers)
+
+
+def _explanations(model: Model, instances: Instances, top: int, shows_rows: bool) -> Iterator[dict[str, Any]]:
+    labels, words = instances.options.get("labels"), instances.options.get("words", ())
+    labels = labels and list(dict.fromkeys(labels))
+    for name in labels or []:
+        check_label(model, name, ["body", "labels"])
+    for at in range(len(instances)):
+        one = instances[at : at + 1]
+        [explanation] = with_ids([explain(model, one.rows, labels, top, known_of(model, one), words)], one.ids)
+        if explanation["similar"] and not shows_rows:
+            explanation["similar"] = []
+        yield explanation | {"labels": InParts([label] for label in explanation["labels"])}
+
+
+@router.post("/explain")
+async def explain_rows(request: Request) -> Response:
+    """For up to 10 rows, the features or words that moved each label's score most, and similar training rows."""
+    shows_rows = await shows_training_rows(request)
+    exchange, instances = exchange_of(request), await read_json_instances(request, EXPLAIN_OPTIONS, EXPLAINED_ROWS)
+    model, top = exchange.served.model, instances.options.get("top", USUAL_EFFECTS)
+    await _check_request(exchange, instances, AS_TRAINED)
+    exchange.hold(EFFECT_BYTES * top * len(model.label_names))
+    explanations = _explanations(model, instances, top, shows_rows)
+    answer = {"model_version": model.version, "meaning": MEANING, "explanations": explanations}
+    return await respond(exchange, exchange.service.lanes.explaining, json_pieces(answer))

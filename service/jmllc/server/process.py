@@ -1,0 +1,289 @@
+"""Run the application under uvicorn, in one process or several."""
+
+import asyncio
+import ctypes
+import gc
+import logging
+import logging.config
+import os
+import signal
+import socket
+import struct
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any, cast
+
+import uvicorn
+from starlette.types import ASGIApp, Scope
+from threadpoolctl import threadpool_limits
+from uvicorn import Config, Server
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.supervisors import Multiprocess
+
+from jmllc.errors import InputError, option, use
+from jmllc.feedback.corrections import address_for, prepare_for_several
+from jmllc.resources import processors
+from jmllc.server.access import check_writers
+from jmllc.server.app import create_app
+from jmllc.server.feedback_client import check_database, open_database
+from jmllc.server.follower import ready_model, store_to_serve
+from jmllc.server.limits import STALLED, prepare_heap
+from jmllc.server.metrics import log, logging_config
+from jmllc.server.responses import RefusalError
+from jmllc.server.settings import Settings, check_limits
+from jmllc.store.versions import Store, store_names
+
+MOST_HEADER_BYTES = 2**16
+LAST_REQUEST_SECONDS = 2
+NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
+
+UNSENT_BYTES = 2**19  # that the kernel takes for a client. Megabytes there would hide a slow reader's progress.
+SO_ATTACH_FILTER = 26
+DROP_OPENING_SEGMENTS = [  # classic BPF: the operation, the jumps if true and if false, and the operand
+    (0x30, 0, 0, 13),  # load the TCP header's flags
+    (0x45, 0, 1, 0x02),  # if SYN is set,
+    (0x06, 0, 0, 0),  # drop the segment,
+    (0x06, 0, 0, 0xFFFFFFFF),  # and otherwise keep all of it
+]
+
+FINISH_SECONDS = 20  # for the requests in flight, after the drain
+# After the drain, for the connections that are open to be accepted. A supervisor looks at its signals twice a second.
+ACCEPT_SECONDS = 1
+# uvloop accepts one connection for each listener in a turn, so one model's flood would keep others' clients waiting.
+ACCEPTED_A_TURN = 16
+
+
+# uvicorn's HTTP connection, with a limit on how long a client may keep it waiting and on the size of its headers.
+
+
+class Connection(HttpToolsProtocol):
+    """Progress is checked once a second, so that no request needs a timer of its own."""
+
+    def __init__(self, *arguments: Any, stall_seconds: int, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.stall_seconds = stall_seconds
+        self.received = self.header_bytes = self.seconds_stalled = 0
+        self.progress: int | None = None  # any number that changes when the client does its part
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.next_check = self.loop.call_later(1, self._check_progress)
+
+    @property
+    def _within_headers(self) -> bool:
+        return self.scope is not None and (self.cycle is None or self.cycle.scope is not self.scope)
+
+    def data_received(self, data: bytes) -> None:
+        self.received += len(data)
+        request = self.scope
+        super().data_received(data)
+        # Data that begins a request is not counted, since most of it may belong to the one before.
+        self.header_bytes = self.header_bytes + len(data) if self.scope is request and self._within_headers else 0
+        if self.header_bytes > MOST_HEADER_BYTES:
+            self._refuse(431, "headers_too_large", f"The headers may have at most {MOST_HEADER_BYTES:,} bytes.")
+
+    def _check_progress(self) -> None:
+        self.next_check = self.loop.call_later(1, self._check_progress)
+        cycle, timeout = self.cycle, self.stall_seconds
+        give_up: Callable[[], None]
+        if unsent := self.transport.get_write_buffer_size():
+            progress, give_up = -unsent, self._drop_reader
+        elif self._within_headers:  # which must arrive whole in that time, however they trickle
+            progress, give_up = self.received - self.header_bytes, self._refuse_slow_headers
+        elif cycle is None:
+            progress, give_up = self.received, self.transport.close
+        elif cycle.response_complete:  # uvicorn forgets its keep-alive timer when the rest of a refused body arrives
+            progress, give_up, timeout = self.received, self.transport.close, self.timeout_keep_alive
+        elif cycle.more_body and not self.flow.read_paused:
+            progress, give_up = self.received, self._interrupt_upload
+        else:  # the client is waiting for us
+            self.progress = None
+            return
+        self.seconds_stalled = self.seconds_stalled + 1 if progress == self.progress else 0
+        self.progress = progress
+        if self.seconds_stalled >= timeout:
+            give_up()
+
+    def shutdown(self) -> None:
+        """A client whose request is on its way gets a moment to finish it, where uvicorn would reset the connection."""
+        if self.cycle is None or self._within_headers:
+            self.loop.call_later(LAST_REQUEST_SECONDS, super().shutdown)
+        else:
+            super().shutdown()
+
+    def _drop_reader(self) -> None:
+        log(logging.INFO, "Dropped a client that stopped reading", client=self.client and self.client[0])
+        # Otherwise the kernel would keep what is unsent, and the connection, for minutes more.
+        self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, NO_LINGER)
+        self.transport.abort()
+
+    def _interrupt_upload(self) -> None:
+        """Wakes the route, which answers 408 in its own protocol's shape."""
+        cast(Scope, self.cycle.scope)[STALLED] = True
+        self.cycle.message_event.set()
+
+    def _refuse_slow_headers(self) -> None:
+        self._refuse(408, "upload_timeout", f"The headers did not arrive within {self.stall_seconds} seconds.")
+
+    def _refuse(self, status: int, kind: str, problem: str) -> None:
+        body = RefusalError(status, kind, problem, ["header"]).response("/").body
+        headers = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n\r\n" % len(body)
+        if self.cycle is None or self.cycle.response_complete:  # never in the middle of another response
+            self.transport.write(STATUS_LINE[status] + headers + body)
+        self.transport.close()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.next_check.cancel()
+        super().connection_lost(exc)
+
+
+# The listening socket.
+
+
+def bound_listener(settings: Settings) -> socket.socket:
+    try:
+        addresses = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
+        family, kind, protocol, _, address = addresses[0]
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except OSError as error:
+        problem = f"cannot listen on {settings.host} port {settings.port}: {error.strerror}."
+        raise InputError(problem, use(host=None), use("with another value", port=None)) from None
+    with suppress(AttributeError, OSError):  # Windows has no such option
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
+    return listener
+
+
+def ignore_new_connections(listener: socket.socket) -> None:
+    """Closing a listener resets the connections that the kernel has opened and no worker has yet accepted.
+
+    So, on Linux, it first stops opening any. A client that tries now is refused when it repeats its first segment,
+    and knows that its request was never sent.
+    """
+    if sys.platform == "linux":
+        program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in DROP_OPENING_SEGMENTS))
+        header = struct.pack("HP", len(DROP_OPENING_SEGMENTS), ctypes.addressof(program))
+        with suppress(OSError):  # some sandboxes have no socket filters
+            listener.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, header)
+
+
+# How uvicorn's processes stop, alone or under a supervisor: on a signal, or because they cannot start.
+
+
+class LoneWorker(Server):
+    def __init__(self, config: Config, listener: socket.socket, drain_seconds: int) -> None:
+        super().__init__(config)
+        self.listener, self.drain_seconds = listener, drain_seconds
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().call_later(self.drain_seconds, ignore_new_connections, self.listener)
+        await super().shutdown(sockets)
+
+
+class Supervisor(Multiprocess):
+    def __init__(self, config: Config, listeners: list[socket.socket], drain_seconds: int) -> None:
+        super().__init__(config, listeners)
+        self.listeners, self.drain_seconds = listeners, drain_seconds
+        self.deaths = 0  # since any worker was last seen serving
+
+    @property
+    def gave_up(self) -> bool:
+        return self.deaths > self.processes_num
+
+    def keep_subprocess_alive(self) -> None:
+        before = set(self.processes)
+        super().keep_subprocess_alive()
+        serving = any(process.is_ready(timeout=1) for process in before.intersection(self.processes))
+        self.deaths = 0 if serving else self.deaths + len(before.difference(self.processes))
+        if self.gave_up:
+            self.should_exit.set()
+
+    def terminate_all(self) -> None:
+        super().terminate_all()
+        time.sleep(0 if self.gave_up else self.drain_seconds)
+        ignore_new_connections(self.listeners[0])
+        for listener in self.listeners:
+            listener.close()  # or the port would stay open, with nobody to accept, after the workers have closed it
+
+
+def worker_app(settings: Settings) -> ASGIApp:
+    prepare_heap()
+    app = create_app(settings)
+    # One of a worker's processors is left to its event loop: a spinning BLAS thread there slows every request.
+    threadpool_limits(max(1, processors() // settings.workers - 1), "blas")
+    sys.setswitchinterval(0.0002)  # a thread busy with a large request yields to the event loop this often
+    gc.freeze()  # or each full collection would walk every imported module
+    return app
+
+
+def _check_stores(settings: Settings, folder: Path) -> None:
+    if settings.model:
+        raise InputError(option("model") + " pins a version of one store, and cannot go with " + option("stores") + ".")
+    names, _ = store_names(folder)
+    for variable, keys in (("JMLLC_API_KEYS", settings.api_keys), ("JMLLC_FEEDBACK_KEYS", settings.feedback_keys)):
+        for warning in check_limits(variable, keys, names):
+            log(logging.WARNING, warning)
+    if settings.feedback:
+        prepare_for_several(settings.feedback)
+        open_database(address_for(settings.feedback, "any"), Store(folder), settings)  # which checks the address
+
+
+def serve(settings: Settings, on_listening: Callable[[str], None] | None = None) -> None:
+    logging.config.dictConfig(logs := logging_config(settings.log_format))
+    several = settings.workers > 1
+    if settings.stores:
+        _check_stores(settings, settings.stores)
+    elif several:
+        ready_model(store_to_serve(settings), settings.model)  # so that an unusable model fails here, and once
+    config = uvicorn.Config(
+        partial(worker_app, settings) if several else worker_app(settings),
+        factory=several,
+        workers=settings.workers,
+        http=cast(type[asyncio.Protocol], partial(Connection, stall_seconds=settings.stall_seconds)),
+        ws="none",
+        log_config=logs,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        forwarded_allow_ips=settings.forwarded_allow_ips,
+        timeout_keep_alive=settings.keep_alive,
+        timeout_lame_duck=settings.drain_seconds + ACCEPT_SECONDS,
+        timeout_graceful_shutdown=FINISH_SECONDS,
+        timeout_worker_healthcheck=30,
+    )
+    with ExitStack() as stack:
+        listener = stack.enter_context(bound_listener(settings))
+        host, port = listener.getsockname()[:2]
+        check_writers(settings, host)
+        if settings.feedback and not settings.stores:  # each of several is made when it is first used
+            check_database(settings.feedback, store_to_serve(settings), settings)
+        elif settings.feedback == "":
+            log(logging.WARNING, "Feedback is off, since no database is named")
+        if not settings.api_keys and not ip_address(host).is_loopback:
+            log(logging.WARNING, "Listening beyond loopback with no API key. Set JMLLC_API_KEYS.", host=host)
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        log(logging.INFO, "Serving", url=url, workers=settings.workers)
+        if on_listening:
+            listener.listen()
+            on_listening(url)
+        copies = range(ACCEPTED_A_TURN - 1 if settings.stores else 0)
+        listeners = [listener, *(stack.enter_context(listener.dup()) for _ in copies)]
+        if several:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(tempfile.TemporaryDirectory(prefix="jmllc-"))
+            supervisor = Supervisor(config, listeners, settings.drain_seconds)
+            supervisor.run()
+            if supervisor.gave_up:
+                raise InputError(
+                    "the workers cannot start. The log says why, unless they were killed for their memory."
+                )
+        else:
+            # uvicorn raises the signal again once it has drained, and a drained service should exit with 0.
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+            LoneWorker(config, listener, settings.drain_seconds).run(listeners)

@@ -1,0 +1,243 @@
+"""The queue of rows for people to check."""
+
+import asyncio
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from jmllc.errors import InputError, Message, use, without_repeats
+from jmllc.feedback.corrections import Labels
+from jmllc.feedback.stored_rows import Sheet
+from jmllc.model.catalogue import Catalogue
+from jmllc.model.decisions import USUAL_TARGET, Choice
+from jmllc.model.results import OutputFormat, Record
+from jmllc.server.access import SEARCHED_ROWS, admitted, body_of_rows, expecting_of, options_of
+from jmllc.server.batching import CELLS_AT_A_TIME
+from jmllc.server.exchange import json_pieces, respond
+from jmllc.server.inspection import about_files
+from jmllc.server.instances import query_options
+from jmllc.server.request_options import (
+    KEY_OPTIONS,
+    LISTING_OPTIONS,
+    NEXT_OPTIONS,
+    PRECISION_OPTIONS,
+    TRAINER_OPTIONS,
+    UPLOAD_OPTIONS,
+    USUALLY_LISTED,
+)
+from jmllc.server.responses import CSV, UPLOAD, XLSX, RefusalError, json_response
+
+if TYPE_CHECKING:
+    from jmllc.feedback.database import Snapshot
+    from jmllc.feedback.queue import Queued, State
+
+router = APIRouter(tags=["queue"])
+
+JSON_LINES = "application/x-ndjson"
+FORMATS: dict[str, OutputFormat] = {CSV: "csv", XLSX: "xlsx", JSON_LINES: "jsonl"}
+EXPORTED_AT_A_TIME = 500
+WORKBOOK_EXPORT_CELLS = 2_000_000
+CAN_ENCODE = find_spec("onnxruntime") is not None
+
+
+@router.get("/queue")
+async def describe_queue(request: Request) -> Response:
+    """Which database it is in, and how its rows are read."""
+    exchange, client = admitted(request)
+    from jmllc.feedback import queue
+
+    def outline(snapshot: "Snapshot") -> dict[str, Any]:
+        expecting, (identity, *position) = queue.expected(snapshot, exchange.model), snapshot.position()
+        schema, has_encoder = expecting and expecting.schema, exchange.model and exchange.model.encoder.sentences
+        return {
+            "database": identity,
+            "changes": sum(position),
+            "provisional": queue.is_provisional(exchange.model) and not snapshot.checked_rows(),
+            "texts": schema and [feature.name for feature in schema.textual if feature.type == "text"],
+            "id_column": schema and schema.id_column,
+            "encoder": {"wanted": snapshot.note("encoder", False), "used": bool(has_encoder), "installed": CAN_ENCODE},
+        }
+
+    return json_response(await client.read(outline) | about_files(exchange.service.settings))
+
+
+@router.put("/queue/trainer")
+async def instruct_trainer(request: Request) -> Response:
+    """Ask `jmllc learn` to use a sentence encoder. A model that has one keeps it."""
+    _, client = admitted(request)
+    wanted = bool((await options_of(request, TRAINER_OPTIONS)).get("encoder"))
+
+    def store(snapshot: "Snapshot") -> None:
+        snapshot.count_up("revision", wanted != snapshot.note("encoder", False))
+        snapshot.set_note("encoder", wanted)
+
+    await client.write(store)
+    return json_response({"encoder": wanted})
+
+
+@router.post("/queue")
+async def add_rows(request: Request) -> Response:
+    """Add rows: JSON as for /predict, with any other columns too, or a table. A row that is there already stays once.
+
+    A table's tags count as checked if `labels` names their columns.
+    """
+    exchange, client = admitted(request)
+    body = await body_of_rows(request, query_options(request.scope["query_string"], UPLOAD_OPTIONS))
+    if body.options and not body.is_table:
+        name = next(iter(body.options))
+        raise RefusalError(422, "invalid_option", f"{name} is for a table. Send one as {CSV}.", ["query", name])
+    expecting, notes = await expecting_of(exchange, body)
+    lane = exchange.service.lanes.large if body.is_table else exchange.lane()
+    intake = await lane.run(body.intake, expecting)
+    exchange.hold(4 * exchange.body_bytes)
+    if intake.guesses_ids or intake.shown is not None:
+        intake = await client.read(intake.for_database, len(intake.lines))
+    if body.options.get("dry_run"):
+        warnings = list(map(UPLOAD.plain, without_repeats([*notes, *intake.notes])))
+        return json_response({"queued": 0, "preview": await lane.resume(intake.preview) | {"warnings": warnings}})
+
+    def store(snapshot: "Snapshot") -> tuple[int, int, list[Message]]:
+        return intake.store(snapshot, exchange.model, exchange.service.settings.queue_limit)
+
+    queued, checked, later_notes = await client.write(store, len(intake.lines) + len(intake.tags), exchange.held)
+    more = {"checked": checked, "warnings": UPLOAD.sentences([*notes, *intake.notes, *later_notes])}
+    return json_response({"queued": queued, **{name: value for name, value in more.items() if value}})
+
+
+@router.delete("/queue")
+async def empty_queue(request: Request) -> Response:
+    """Remove every row from the queue, and so from its export. Their corrections stay."""
+    _, client = admitted(request)
+    from jmllc.feedback import queue
+
+    return json_response({"removed": await client.write(queue.clear, SEARCHED_ROWS)})
+
+
+@router.post("/queue/next")
+async def next_rows(request: Request) -> Response:
+    """Take the rows that teach most, with the current suggestions. Nobody else gets them for some minutes.
+
+    Answer each by sending its `instance` to /feedback.
+    """
+    exchange, client = admitted(request)
+    from jmllc.feedback import queue
+    from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
+    from jmllc.loop.progress import suggested
+
+    options, model = await options_of(request, NEXT_OPTIONS), exchange.model
+    count, seconds = options.get("rows", 1), exchange.service.settings.lease_seconds
+
+    def take(snapshot: "Snapshot") -> tuple[list["Queued"], Catalogue, list[str], bool]:
+        catalogue, fits = loop_catalogue(snapshot, model), queue.expected(snapshot, model) is model
+        return queue.hand_out(snapshot, count, seconds), catalogue, loop_labels(snapshot, model, catalogue), fits
+
+    lines, catalogue, labels, fits = await client.write(take, count)
+    model = model if fits else None
+    exchange.hold(100 * len(lines) * len(labels))
+    lane, precision = exchange.lane(len(lines)), options.get("precision", USUAL_TARGET)
+    rows, changes = await lane.resume(suggested, lines, model, precision, catalogue)
+    if changes:
+        await client.write(lambda snapshot: queue.amend(snapshot, changes))
+    answer = {"model_version": model and model.version, "label_names": model.label_names if model else []}
+    return await respond(exchange, lane, json_pieces(answer | {"offered": labels, "rows": iter(rows)}))
+
+
+async def _set_aside(request: Request, state: "State") -> int:
+    _, client = admitted(request)
+    from jmllc.feedback import queue
+
+    if not (keys := (await options_of(request, KEY_OPTIONS)).get("keys")):
+        raise RefusalError(422, "invalid_option", 'Name the rows as {"keys": [key, ...]}.', ["body", "keys"])
+    return await client.write(lambda snapshot: queue.set_aside(snapshot, keys, state))
+
+
+@router.post("/queue/skip")
+async def skip_rows(request: Request) -> Response:
+    """These rows are not handed out again. The model tags them in the export."""
+    return json_response({"skipped": await _set_aside(request, "skipped")})
+
+
+@router.post("/queue/release")
+async def release_rows(request: Request) -> Response:
+    """Let rows that were taken or skipped wait again, now."""
+    return json_response({"released": await _set_aside(request, "waiting")})
+
+
+@router.get("/queue/rows")
+async def list_rows(request: Request) -> Response:
+    """Checked rows, the latest first, or those that wait or are skipped. To change one, send it to /feedback again."""
+    exchange, client = admitted(request)
+    from jmllc.feedback.catalogue_edits import loop_catalogue
+    from jmllc.feedback.queue import matching
+
+    options = query_options(request.scope["query_string"], LISTING_OPTIONS)
+    start, count = options.get("offset", 0), options.get("limit", USUALLY_LISTED)
+
+    def find(snapshot: "Snapshot") -> list[dict[str, Any]]:
+        catalogue, state = loop_catalogue(snapshot, exchange.model), options.get("state", "checked")
+        found = matching(snapshot, catalogue, state, options.get("search"), options.get("label"))
+        return list(islice(found, start, start + count + 1))
+
+    rows = await client.read(find, SEARCHED_ROWS)
+    answer = {"rows": iter(rows[:count]), "more": len(rows) > count}
+    return await respond(exchange, exchange.service.lanes.describing, json_pieces(answer))
+
+
+@router.get("/queue/export")
+async def export_rows(request: Request) -> Response:
+    """Every row with its own columns, then `labels`, `accepted`, `needs_review`, `checked` and two for reading it back.
+
+    It is written as the first file was, unless `Accept` asks for CSV, a workbook or JSON Lines, or a workbook cannot
+    hold it.
+    """
+    exchange, client = admitted(request)
+    from jmllc.feedback import queue
+    from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
+    from jmllc.loop import download
+
+    precision = query_options(request.scope["query_string"], PRECISION_OPTIONS).get("precision", USUAL_TARGET)
+    model, choice, loop = exchange.model, Choice(precision=precision), asyncio.get_running_loop()
+    if model:
+        model.check(choice)
+
+    def outline(snapshot: "Snapshot") -> tuple[Sheet, Catalogue, Labels, int]:
+        catalogue = loop_catalogue(snapshot, model)
+        sheet = queue.sheet_of(snapshot).with_room_for(loop_labels(snapshot, model, catalogue))
+        return sheet, catalogue, snapshot.labels().by(catalogue), queue.counts(snapshot).total()
+
+    sheet, catalogue, met, total = await client.read(outline)
+    asked = FORMATS.get(request.headers.get("accept", "").partition(",")[0].partition(";")[0])
+
+    def parts() -> Iterator[tuple[list["Queued"], list[Record]]]:
+        """On a lane. Each page has a short transaction of its own, so that no writer waits for a slow client."""
+        after, count = 0, min(EXPORTED_AT_A_TIME, 16 * CELLS_AT_A_TIME // len(model.label_names if model else [0]))
+        while True:
+            reading = client.read(partial(download.page, after=after, count=count), count)
+            lines, histories = asyncio.run_coroutine_threadsafe(reading, loop).result()
+            if not lines:
+                return
+            yield lines, download.tagged(lines, histories, model, choice, catalogue, met)
+            after = lines[-1].place
+
+    async def written_as(format: OutputFormat) -> Response:
+        if format == "xlsx" and total * len(sheet.headers) > WORKBOOK_EXPORT_CELLS:
+            raise InputError(f"A workbook may have at most {WORKBOOK_EXPORT_CELLS:,} cells.", use(output_format="csv"))
+        media_type = next(name for name in FORMATS if FORMATS[name] == format)
+        media_type += f"; charset={sheet.style.encoding.removesuffix('-sig')}" * (format == "csv")
+        headers = {"Content-Disposition": f'attachment; filename="tagged.{format}"', "Cache-Control": "no-store"}
+        pieces = download.written(sheet, format, parts())
+        return await respond(exchange, exchange.service.lanes.exporting, pieces, media_type, headers)
+
+    if (format := asked or sheet.format or "csv") != "xlsx":
+        return await written_as(format)
+    try:
+        return await written_as(format)
+    except InputError as error:
+        if asked:
+            raise RefusalError(413, "workbook_too_large", error.problem, ()) from None
+    return await written_as("csv")

@@ -1,0 +1,48 @@
+"""The state of one worker, and that of each model in it."""
+
+from collections.abc import Callable
+
+from jmllc.model.predictor import Model
+from jmllc.server.batching import Batcher
+from jmllc.server.feedback_client import FeedbackClient
+from jmllc.server.follower import Follower, ready_model
+from jmllc.server.limits import RESERVE, Lanes, MemoryBudget, Turns
+from jmllc.server.metrics import MetricFamilies, Metrics
+from jmllc.server.settings import Keys, Settings
+from jmllc.store.versions import Store
+
+LARGEST_BODIES = 8  # that a model has room for at once
+FULL_BUDGETS = 3  # of models, that a worker has room for at once
+
+
+class Worker:
+    """What all of its models share."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings, has_several = settings, bool(settings.stores)
+        self.api_keys = Keys(settings.api_keys, name_models=has_several)
+        self.feedback_keys = Keys(settings.feedback_keys, name_models=has_several)
+        self.metrics = MetricFamilies(by_model=has_several)
+        self.lanes = Lanes.of(settings.max_pending)
+        self.memory_budget = MemoryBudget(FULL_BUDGETS * (LARGEST_BODIES * settings.max_body_bytes + RESERVE))
+
+
+class Service:
+    """One store as it is served. Its limits are its own, so that a flood on it leaves room for the others.
+
+    The only store has no name. Nor has what answers the server's own routes where there are several.
+    """
+
+    def __init__(
+        self, worker: Worker, name: str = "", load: Callable[[Store, str | None], Model] = ready_model
+    ) -> None:
+        self.worker, self.name, self.log_fields = worker, name, {"model": name} if name else {}
+        self.settings = settings = worker.settings.for_model(name) if name else worker.settings
+        self.metrics = Metrics(worker.metrics, name)
+        self.follower = Follower(settings, self.metrics, load, self.log_fields)
+        self.batcher = Batcher(self.metrics, settings.max_pending)
+        self.lanes, self.turns = worker.lanes.shared(), Turns(settings.max_pending)
+        self.memory_budget = MemoryBudget(LARGEST_BODIES * settings.max_body_bytes, within=worker.memory_budget)
+        self.feedback = (
+            FeedbackClient(settings.feedback, settings, self.metrics, self.follower) if settings.feedback else None
+        )

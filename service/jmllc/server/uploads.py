@@ -1,0 +1,323 @@
+"""Rows that come as a table, from another program's webhook, or for the queue."""
+
+import io
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from email import message_from_bytes, policy
+from email.message import Message as EmailMessage
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl
+
+import numpy as np
+import orjson
+
+from jmllc.data.read_options import ReadOptions
+from jmllc.errors import InputError, Message, Problem, RowError, quoted, use
+from jmllc.feedback.corrections import RefusedError
+from jmllc.feedback.stored_rows import Line, Sheet, stored_row
+from jmllc.model import cells
+from jmllc.model.cells import flattened
+from jmllc.model.predictor import Model
+from jmllc.model.reading import Dialect, Format, Reading
+from jmllc.model.records import Expecting, Layout, enclosed, ids_of
+from jmllc.model.schema import Schema
+from jmllc.options import declared
+from jmllc.server.feedback_client import refusal
+from jmllc.server.instances import STRING_BYTES, Instances, from_document
+from jmllc.server.json_bodies import parse_json
+from jmllc.server.request_options import PREDICT_OPTIONS, READING_OPTIONS
+from jmllc.server.responses import CSV, XLSX, RefusalError, too_many_rows
+from jmllc.server.settings import Settings
+
+if TYPE_CHECKING:
+    from jmllc.data.files import File
+    from jmllc.data.kept_columns import KeptInput, Untagged
+    from jmllc.loop.intake import Intake
+
+SPARE_COLUMNS = 10_000
+SPARE_LINES = 2**20  # empty ones, or within cells. A spreadsheet may export all of its rows.
+
+TABLE_TYPES = (CSV, "text/tab-separated-values", XLSX)
+ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+MOST_KEPT_CELLS = 2_000_000
+WORKBOOK_EXPANSION = 4  # times the limit on a body
+
+MOST_FIELDS = 10_000
+ID = "id"
+
+
+# Refuse a table that is far too wide or too long, before a reader spends time and memory on each column and line.
+
+
+def _cells(line: str, delimiters: str, starts_quoted: bool) -> int:
+    codes = np.frombuffer(line.encode("latin-1"), np.uint8)
+    unquoted = np.logical_xor.accumulate(codes == ord('"')) == starts_quoted
+    return 1 + max(int(np.count_nonzero((codes == mark.encode()[-1]) & unquoted)) for mark in delimiters)
+
+
+def check_width(body: bytes, model: Expecting, delimiters: str) -> None:
+    most, quoted = len(model.schema.features) + len(model.schema.other_names) + SPARE_COLUMNS, False
+    for number, line in enumerate(io.TextIOWrapper(io.BytesIO(body), "latin-1"), 1):
+        if len(line) >= most and _cells(line, delimiters, quoted) > most:
+            problem = f"Line {number} has over {SPARE_COLUMNS:,} more cells than the model has columns."
+            raise RefusalError(413, "too_many_columns", f"{problem} Leave out those that it does not use.")
+        quoted ^= line.count('"') % 2 == 1
+
+
+def check_length(body: bytes, settings: Settings) -> None:
+    if max(body.count(b"\n"), body.count(b"\r")) > settings.max_rows + SPARE_LINES:
+        raise too_many_rows(settings.max_rows)
+
+
+# A CSV file or a workbook in a request's body, read as `jmllc predict` reads a file.
+
+
+@dataclass(slots=True, kw_only=True)
+class Upload(Instances):
+    source: "KeptInput"
+    lines: "Untagged"
+    kept_bytes: int  # counted while the table is read, since it takes too long for the event loop
+
+    @property
+    def size_in_bytes(self) -> int:
+        return Instances(self.rows).size_in_bytes + self.kept_bytes
+
+
+def dialect_of(body: bytes, content_type: str, options: dict[str, Any]) -> Dialect:
+    header = EmailMessage()
+    header["Content-Type"] = content_type
+    given = {option.name: options[name] for name, option in READING_OPTIONS.items() if name in options}
+    format: Format = "xlsx" if body.startswith((ZIP, OLD_EXCEL)) else "csv"
+    return replace(Dialect(format=format, encoding=header.get_content_charset()), **given)
+
+
+def check_size(body: bytes, dialect: Dialect, model: Expecting, settings: Settings) -> None:
+    """Before it is parsed."""
+    from jmllc.data.delimited import DELIMITERS
+    from jmllc.data.spreadsheet import check_upload
+
+    if dialect.format == "xlsx":
+        check_upload(body, WORKBOOK_EXPANSION * settings.max_body_bytes)
+    else:
+        check_length(body, settings)
+        check_width(body, model, dialect.delimiter or DELIMITERS)
+
+
+def from_table(body: bytes, model: Model, settings: Settings, content_type: str, options: dict[str, Any]) -> Upload:
+    # Imported here, so that a service that is only sent JSON never loads Arrow.
+    from jmllc.data.files import File
+    from jmllc.data.kept_columns import KeptInput, Untagged
+    from jmllc.data.later_data import ModelInput, open_for
+    from jmllc.data.table import sections_of
+
+    dialect, parts = dialect_of(body, content_type, options), []
+    try:
+        check_size(body, dialect, model, settings)
+        table = open_for(model, File("the file", body), dialect)
+        source, rows, copied = KeptInput(ModelInput.of(model, [table]), options.get("keep")), 0, 0
+        for part in source.read(sections_of([table])[0]):
+            if (rows := rows + len(part.rows)) > settings.max_rows:
+                raise too_many_rows(settings.max_rows)
+            if (copied := copied + len(part) * len(source.written_names)) > MOST_KEPT_CELLS:
+                cause = f"At most {MOST_KEPT_CELLS:,} cells can be copied beside the predictions."
+                problem = Problem(cause, "send fewer rows", use("with fewer columns", keep=None))
+                raise RefusalError(413, "too_many_columns", problem, ["query", "keep"])
+            parts.append(part)
+    except InputError as error:
+        raise RefusalError(422, "csv_invalid", error.problem) from None
+    if not any(len(part.rows) for part in parts):
+        raise RefusalError(422, "empty_instances", "The file has a header but no rows.")
+    lines = Untagged.joined(parts)
+    kept_bytes = sum(STRING_BYTES + (len(cell) if type(cell) is str else 0) for row in lines.kept for cell in row)
+    return Upload(lines.rows, lines.ids, source=source, lines=lines, kept_bytes=kept_bytes)
+
+
+# Make one row out of another program's webhook: any JSON or form, and the paths that `pick` names in it.
+
+
+def _form_fields(body: bytes, content_type: str) -> list[tuple[str, str]]:
+    if not content_type.lower().startswith("multipart/form-data"):
+        return parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=MOST_FIELDS)
+    if body.lower().count(b"content-disposition") > MOST_FIELDS:
+        raise ValueError
+    form = message_from_bytes(f"Content-Type: {content_type}\r\n\r\n".encode("latin-1") + body, policy=policy.HTTP)
+    parts: list[Any] = [part for part in form.iter_parts() if not part.get_filename() and not part.is_multipart()]
+    return [
+        (
+            str(part.get_param("name", header="content-disposition")),
+            part.get_payload(decode=True).decode(part.get_content_charset("utf-8")),
+        )
+        for part in parts
+    ]
+
+
+def _document(body: bytes, content_type: str) -> Any:
+    """curl calls a body a form unless it is told otherwise, so JSON is known by its start."""
+    if "json" in content_type.lower() or re.match(rb"(\xef\xbb\xbf)?\s*[\[{]", body):
+        return parse_json(body)
+    values: dict[str, list[str]] = {}
+    try:
+        for name, value in _form_fields(body, content_type):
+            values.setdefault(name.replace("[]", "").replace("[", ".").replace("]", ""), []).append(value)
+    except (ValueError, LookupError):
+        raise RefusalError(
+            422, "form_invalid", f"Send JSON, or a form in UTF-8 with up to {MOST_FIELDS:,} fields."
+        ) from None
+    return {name: some[0] if len(some) == 1 else some for name, some in values.items()}
+
+
+def _value_at(holder: Any, path: str) -> Any:
+    """Raises LookupError. A number picks from a list, and a path goes on into a text that is JSON itself."""
+    if isinstance(holder, str):
+        with suppress(RefusalError):
+            holder = parse_json(holder.encode())
+    if isinstance(holder, list):
+        holder = {str(at): item for at, item in enumerate(holder[:MOST_FIELDS])}
+    if isinstance(holder, dict):
+        if path in holder:
+            return holder[path]
+        for at in (at for at, character in enumerate(path) if character == "." and path[:at] in holder):
+            return None if holder[path[:at]] is None else _value_at(holder[path[:at]], path[at + 1 :])
+    raise LookupError(path)
+
+
+def typed_cell(schema: Schema, name: str, value: Any) -> Any:
+    """Forms and templates send everything as text."""
+    kind = schema.places[name][0].type if name in schema.places and isinstance(value, str) else None
+    if kind in ("number", "boolean"):
+        with suppress(ValueError):
+            if cells.is_missing(value):
+                return None
+            return float(value) if kind == "number" else bool(cells.boolean(value))
+    return value
+
+
+def from_webhook(body: bytes, content_type: str, model: Model, paths: dict[str, str]) -> tuple[Instances, bytes]:
+    """Also the body that /predict would have been sent for that row."""
+    document, schema, row = _document(body, content_type), model.schema, {}
+    for name, path in paths.items():
+        try:
+            row[name] = typed_cell(schema, name, _value_at(document, path))
+        except LookupError:
+            problem = f"The body has nothing at {quoted(path)}, which pick names for {quoted(name)}."
+            raise RefusalError(422, "missing_path", problem, ["body", path]) from None
+    given_id = row.pop(ID, None) if ID not in schema.places else None
+    if given_id is not None and schema.id_column:
+        row[schema.id_column] = given_id
+    instances = from_document({"instances": [row]}, len(body) or 1, model, 1, {})
+    if given_id is not None and not schema.id_column:
+        row[ID] = given_id
+        try:
+            instances.ids = ids_of(Schema([], id_column=ID), [row])
+        except RowError as error:
+            raise RefusalError.of_row(error) from None
+    return instances, orjson.dumps({"instances": [row]})
+
+
+# A body of rows for the queue: JSON or a table, each row with its own columns.
+
+
+def _own_columns(schema: Schema, record: Any) -> Any:
+    row = enclosed(schema, record)
+    return dict(zip(schema.names, row, strict=True)) if isinstance(row, list) and len(row) == len(schema.names) else row
+
+
+def _read_columns(schema: Schema, record: Any) -> Any:
+    """In sparse rows a misspelt feature would be taken for a 0, so there /predict's rules hold."""
+    if not isinstance(record, Mapping) or schema.sparse:
+        return record
+    named = flattened(record, schema.paths)
+    return {name: cell for name, cell in named.items() if name in schema.places or schema.passes_over(name)}
+
+
+@dataclass(frozen=True)
+class Body:
+    """All of it is read on a lane."""
+
+    content: bytes
+    content_type: str
+    options: dict[str, Any]  # of the query string
+    settings: Settings
+
+    @property
+    def is_table(self) -> bool:
+        return self.content_type.lower().startswith(TABLE_TYPES)
+
+    def _file(self, expecting: Expecting) -> tuple["File", ReadOptions]:
+        from jmllc.data.files import File
+
+        dialect = dialect_of(self.content, self.content_type, self.options)
+        check_size(self.content, dialect, expecting, self.settings)
+        given = {name: self.options[name] for name in declared(ReadOptions) if name in self.options}
+        return File("the upload", self.content), ReadOptions(**given, dialect=dialect)
+
+    def _json_file(self) -> tuple["File", ReadOptions]:
+        from jmllc.data.files import File
+
+        records = self._document().get("instances")
+        records = [{"text": one} if isinstance(one, str) else one for one in records] if type(records) is list else []
+        if not records or not all(isinstance(one, dict) for one in records):
+            problem = 'With no model yet, send texts or objects by column name: {"instances": [row, ...]}.'
+            raise RefusalError(422, "missing_instances", problem, ["body", "instances"])
+        is_text = all(list(one) == ["text"] for one in records)
+        return File("the upload", _dumped(records), "json"), ReadOptions(text="text" if is_text else None)
+
+    def _document(self) -> dict[str, Any]:
+        return document if isinstance(document := parse_json(self.content), dict) else {}
+
+    def guessed_layout(self) -> tuple[Layout, list[Message]]:
+        from jmllc.loop.intake import guessed_layout
+
+        try:
+            return guessed_layout(*(self._file(Layout(Schema([]), Reading())) if self.is_table else self._json_file()))
+        except InputError as error:
+            raise RefusalError(422, "csv_invalid" if self.is_table else "unreadable_rows", error.problem) from None
+
+    def intake(self, expecting: Expecting, beside_predictions: bool = False) -> "Intake":
+        from jmllc.loop.intake import Intake, read_file
+
+        if not self.is_table:
+            return Intake(*self._json_lines(expecting, beside_predictions))
+        try:
+            file, options = self._file(expecting)
+            return read_file(file, expecting, options, self.settings.max_rows, with_tags=bool(options.labels))
+        except RefusedError as error:
+            raise refusal(error) from None
+        except InputError as error:
+            raise RefusalError(422, "csv_invalid", error.problem) from None
+
+    def _json_lines(self, expecting: Expecting, beside_predictions: bool) -> tuple[Sheet, list[Line]]:
+        document, schema = self._document(), expecting.schema
+        own = [_own_columns(schema, one) for one in sent] if type(sent := document.get("instances")) is list else None
+        if own:
+            document["instances"] = [_read_columns(schema, one) for one in own]
+        records = document.get("instances", [])
+        from_document(
+            document,
+            len(self.content),
+            expecting,
+            self.settings.max_rows,
+            PREDICT_OPTIONS if beside_predictions else {},
+        )
+        _dumped(own)
+        lines = [Line(stored_row(expecting, record), cells) for record, cells in zip(records, own or [], strict=True)]
+        return Sheet({name: name for line in lines for name in line.cells}), lines
+
+    def chosen(self, expecting: Expecting, doubtful: list[bool], sampled: list[bool]) -> tuple[Sheet, list[Line]]:
+        """Return the rows of a request to /predict that need review, or were drawn for a random check."""
+        intake = self.intake(expecting, beside_predictions=True)
+        lines = [
+            replace(line, is_of_file=False, is_doubtful=is_doubtful, is_sampled=is_sampled)
+            for line, is_doubtful, is_sampled in zip(intake.lines, doubtful, sampled, strict=False)
+            if is_doubtful or is_sampled
+        ]
+        return replace(intake.sheet, files=[]), lines
+
+
+def _dumped(records: Any) -> bytes:
+    try:
+        return orjson.dumps(records)
+    except orjson.JSONEncodeError:
+        raise RefusalError(422, "value_type", "A row has a number beyond 64 bits, or is nested too deeply.") from None

@@ -1,0 +1,353 @@
+"""model.joblib: a model as plain data with a digest, which is read without running any code from it."""
+
+import hashlib
+import io
+import json
+import pickle
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, TypeVar
+
+import joblib
+import numpy as np
+from joblib.numpy_pickle import NumpyUnpickler
+
+from jmllc.core.arrays import Array, Matrix, as_sparse, is_sparse
+from jmllc.core.kernels import Kernel
+from jmllc.errors import StoreError, quoted
+from jmllc.model.card import Goal, Method, PartialRecipe, Recipe
+from jmllc.model.catalogue import Catalogue, describing
+from jmllc.model.constraints import Constraints
+from jmllc.model.decisions import SCOPES, TARGETS, TERMS, Calibration, Dependence, Postprocessing, Promise
+from jmllc.model.encoding import Block, CategoryBlock, Encoder, GapBlock, NumberBlock, Ranks
+from jmllc.model.familiarity import Gaps, Spread, Wording
+from jmllc.model.predictor import Model
+from jmllc.model.reading import Dialect, LabelLayout, Reading
+from jmllc.model.schema import Feature, Schema
+from jmllc.model.scorer import Familiar, Scorer, SinglePrecision
+from jmllc.model.sentences import EmbeddingBlock, EncoderBlock, NameBlock, SentenceEncoder, TokenBlock
+from jmllc.model.words import Sharing, TextBlock
+from jmllc.options import spec_of
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 4
+BLOCKS: dict[str, type[Any]] = {
+    "numbers": NumberBlock,
+    "gaps": GapBlock,
+    "categories": CategoryBlock,
+    "tfidf": TextBlock,
+    "embedding": EmbeddingBlock,
+    "tokens": TokenBlock,
+    "names": NameBlock,
+}
+
+ARRAY_GLOBALS = {("joblib.numpy_pickle", "NumpyArrayWrapper"), ("numpy", "ndarray"), ("numpy", "dtype")}
+FIRST_KEY = b"format_version"
+
+
+# What older models kept elsewhere, such as on their cards, moved on loading to where today's models keep it.
+
+
+def reading_of(saved: dict[str, Any]) -> Reading:
+    reading, data = saved["reading"], saved["card"]["data"]
+    labels = LabelLayout(**reading["labels"])
+    group, time = (reading.get(name, data.get(name)) for name in ("group_column", "time_column"))
+    if (options := reading.get("options")) is None:  # format 1 saved only what the options did
+        ignored = [name for name in saved["schema"]["passed_over"] if name not in (*labels.columns, group, time)]
+        options = {"group": group, "time": time, "ignore": spec_of(ignored), "blank_labels": labels.blank}
+        options["unlabelled"] = "drop" if labels.unlabelled == "drop" else None
+    described = saved["recipe"]["method"].get("label_descriptions") if saved.get("recipe") else None  # in format 2
+    catalogue = Catalogue.from_plain(reading["catalogue"]) if "catalogue" in reading else describing(described or {})
+    return Reading(Dialect(**reading["dialect"]), labels, options, group, time, catalogue)
+
+
+def recipe_of(saved: dict[str, Any]) -> Recipe | PartialRecipe:
+    if recipe := saved.get("recipe"):
+        method = {name: value for name, value in recipe["method"].items() if name != "label_descriptions"}
+        return Recipe.from_plain(recipe | {"method": method})
+    settings, search = saved["card"]["settings"], saved["card"]["search"]
+    won = [trial for trial in (search["trials"] if search else []) if trial["won"]]
+    names = ["kernel"]
+    if not settings["relevance_weights"]:  # a given scaling would keep the search from weighing the columns
+        weighted = any(weight != 1 for trial in won for weight in trial["group_weights"].values())
+        names += ["scale"] if weighted else ["scale", "sigma", "lambda1", "lambda2", "lambda3"]
+    encoder = None if settings["encoder"] == "tfidf" else settings["encoder"]
+    goal: Goal = settings["optimize"] or "micro-f1"
+    given = Method(settings["preset"], settings["loss"], "auto", None, goal, settings["seed"], encoder)
+    kept = {name: settings[name] for name in names if settings[name] is not None}
+    return PartialRecipe(given, settings["kernel"], settings["scale"], kept)
+
+
+# A model as a dict of builtins and numeric arrays, and back. model_store/README.md describes the keys.
+
+
+def _fields(value: Any, kind: type[Any] | None = None) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(kind or value)}
+
+
+def _part(kind: type[T], saved: dict[str, Any], key: str) -> T | None:
+    return kind(**saved[key]) if saved.get(key) else None
+
+
+def _plain_matrix(X: Matrix) -> Any:
+    return {"data": X.data, "indices": X.indices, "indptr": X.indptr} if is_sparse(X) else X
+
+
+def _matrix(saved: Any, width: int) -> Matrix:
+    if not isinstance(saved, dict):
+        return saved
+    X = as_sparse((saved["data"], saved["indices"], saved["indptr"]), (len(saved["indptr"]) - 1, width))
+    X.check_format()
+    return X
+
+
+def _plain_block(block: Block) -> dict[str, Any]:
+    saved = {"kind": next(kind for kind, cls in BLOCKS.items() if type(block) is cls), **_fields(block)}
+    if isinstance(block, NumberBlock) and block.ranks:
+        saved["ranks"] = _fields(block.ranks)
+    if isinstance(block, TextBlock) and block.sharing:
+        saved["sharing"] = _fields(block.sharing)
+    saved.pop("encoder", None)  # text columns share one sentence encoder, which is saved once
+    return saved
+
+
+def _block(saved: dict[str, Any], sentence_encoder: SentenceEncoder | None) -> Block:
+    values = {name: value for name, value in saved.items() if name != "kind"}
+    if values.get("ranks"):
+        values["ranks"] = Ranks(**values["ranks"])
+    if values.get("sharing"):
+        values["sharing"] = Sharing(**values["sharing"])
+    if issubclass(BLOCKS[saved["kind"]], EncoderBlock):
+        values["encoder"] = sentence_encoder
+    block: Block = BLOCKS[saved["kind"]](**values)
+    return block
+
+
+class Scoring(NamedTuple):
+    """The parts of a model that give its scores. They are all that a JMLLC has until it is saved."""
+
+    schema: Schema
+    encoder: Encoder
+    scorer: Scorer
+
+    def to_plain(self) -> dict[str, Any]:
+        schema, encoder, scorer = self
+        return {
+            "format_version": FORMAT_VERSION,
+            **({} if scorer.support is None else {"support": _plain_matrix(scorer.support)}),
+            "coef": scorer.coef,
+            "intercept": scorer.intercept,
+            "kernel": _fields(scorer.kernel),
+            "familiar": scorer.familiar and _fields(scorer.familiar),
+            "single_index": scorer.single_index,
+            # Columns, not a dict for each feature: joblib unpickles in Python, and start-up would feel it.
+            "schema": _fields(schema)
+            | {"features": {f.name: [getattr(one, f.name) for one in schema.features] for f in fields(Feature)}},
+            "encoder": {
+                "blocks": [_plain_block(block) for block in encoder.blocks],
+                "weights": encoder.weights,
+                "html_columns": encoder.html_columns,
+                "sentence_encoder": encoder.sentences and _fields(encoder.sentences, SentenceEncoder),
+            },
+        }
+
+    @classmethod
+    def from_plain(cls, saved: dict[str, Any]) -> "Scoring":
+        if saved["format_version"] > FORMAT_VERSION:
+            raise ValueError(f"model format {saved['format_version']} is newer than this jmllc reads. Upgrade jmllc.")
+        sentence_encoder = _part(SentenceEncoder, saved["encoder"], "sentence_encoder")
+        blocks = [_block(block, sentence_encoder) for block in saved["encoder"]["blocks"]]
+        encoder = Encoder(blocks, saved["encoder"]["weights"], saved["encoder"].get("html_columns", []))
+        scorer = Scorer(
+            Kernel(**saved["kernel"]),
+            _matrix(saved.get("support"), encoder.width),
+            saved["coef"],
+            saved["intercept"],
+            _part(Familiar, saved, "familiar"),
+            saved.get("single_index", False),
+        )
+        columns = saved["schema"]["features"].values()
+        features = [Feature(*values) for values in zip(*columns, strict=True)]  # format 1 has the first four
+        return cls(Schema(**saved["schema"] | {"features": features}), encoder, scorer)
+
+
+def to_plain(model: Model) -> dict[str, Any]:
+    single, postprocessing = model.single_precision, model.postprocessing
+    return {
+        **Scoring(model.schema, model.encoder, model.scorer).to_plain(),
+        "label_names": model.label_names,
+        "weights" if model.scorer.support is None else "alpha": model.alpha,
+        "S": model.S,
+        "b": model.b,
+        "single_precision": single and _fields(single),
+        "wording": model.wording and _fields(model.wording),
+        "spread": model.spread and _fields(model.spread),
+        "gaps": model.gaps and _fields(model.gaps),
+        "support_ids": model.support_ids,
+        "support_labels": model.support_labels,
+        "trained_keys": model.trained_keys,
+        "calibration": _fields(model.calibration),
+        "promise": postprocessing.promise and _fields(postprocessing.promise),
+        "conditional": postprocessing.dependence and _fields(postprocessing.dependence),
+        "rules": postprocessing.constraints and _fields(postprocessing.constraints),
+        "cooccurrence": model.cooccurrence,
+        "residual": model.residual,
+        "reading": asdict(model.reading),
+        "recipe": asdict(model.recipe) if isinstance(model.recipe, Recipe) else None,
+        "card": model.card,
+    }
+
+
+def from_plain(saved: dict[str, Any], version: str) -> Model:
+    """Raises KeyError, TypeError or ValueError if the parts do not fit together."""
+    schema, encoder, scorer = Scoring.from_plain(saved)
+    model = Model(
+        label_names=saved["label_names"],
+        schema=schema,
+        reading=reading_of(saved),
+        encoder=encoder,
+        scorer=scorer,
+        single_precision=_part(SinglePrecision, saved, "single_precision"),
+        wording=_part(Wording, saved, "wording"),
+        spread=_part(Spread, saved, "spread"),
+        gaps=_part(Gaps, saved, "gaps"),
+        calibration=Calibration(**saved["calibration"]),
+        postprocessing=Postprocessing(
+            _part(Promise, saved, "promise"),
+            _part(Dependence, saved, "conditional"),
+            _part(Constraints, saved, "rules"),
+        ),
+        alpha=saved["weights" if scorer.support is None else "alpha"],
+        S=saved["S"],
+        b=saved["b"],
+        cooccurrence=saved["cooccurrence"],
+        residual=saved["residual"],
+        support_ids=saved["support_ids"],
+        support_labels=saved.get("support_labels"),
+        trained_keys=saved.get("trained_keys"),
+        card=saved["card"],
+        recipe=recipe_of(saved),
+        version=version,
+    )
+    _check_shapes(model)
+    return model
+
+
+def _check_shapes(model: Model) -> None:
+    labels, width, scorer = len(model.label_names), model.encoder.width, model.scorer
+    terms = width if scorer.support is None else len(model.support_ids)
+    expected = {
+        (terms, labels): [model.alpha, scorer.coef],
+        (labels,): [model.b, scorer.intercept, model.calibration.slope, model.calibration.offset],
+    }
+    promise, dependence = model.postprocessing.promise, model.postprocessing.dependence
+    learned: list[tuple[Array, tuple[int, ...]]] = [(promise.cuts, (len(TARGETS), labels))] if promise else []
+    if promise and promise.overall_cuts is not None:
+        learned += [(promise.overall_cuts, (len(TARGETS), labels)), (np.asarray(promise.measured), (labels,))]
+        learned += [(np.asarray(promise.row_cuts), (len(SCOPES), len(TARGETS), 2))]
+    if dependence:
+        learned += [
+            (table, (labels, labels)) for table in (dependence.if_true, dependence.if_false, dependence.together)
+        ]
+        learned += [(dependence.base_logits, (labels,)), (dependence.weights, (TERMS,))]
+    square = [(array, (labels, labels)) for array in (model.S, model.cooccurrence, model.residual)]
+    support = [] if scorer.support is None else [(scorer.support, (terms, width))]
+    for array, shape in [
+        *((a, shape) for shape, arrays in expected.items() for a in arrays),
+        *square,
+        *support,
+        *learned,
+    ]:
+        if array.shape != shape:
+            raise ValueError(f"an array has shape {array.shape} where {shape} is needed")
+    if not (np.isfinite(scorer.coef).all() and np.isfinite(scorer.intercept).all()):
+        raise ValueError("its coefficients are not finite")
+
+
+# model.joblib: written with a digest of its contents, and read without running any code from it.
+
+
+class _ForeignObjectError(pickle.UnpicklingError):
+    pass
+
+
+class _ArraysOnly(NumpyUnpickler):  # type: ignore[misc]
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) not in ARRAY_GLOBALS:
+            raise _ForeignObjectError(f"{module}.{name}")
+        return super().find_class(module, name)
+
+
+def _normalised(value: Any) -> Any:
+    """With arrays as plain C-ordered ones, mapped or not, and NumPy scalars as Python's."""
+    if isinstance(value, dict):
+        return {key: _normalised(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [item if isinstance(item, str) and type(item) is str else _normalised(item) for item in value]
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind not in "biuf":
+            raise _ForeignObjectError(f"an array of {value.dtype}")
+        return np.ascontiguousarray(value).view(np.ndarray)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def content_digest(contents: dict[str, Any]) -> str:
+    def summary(array: np.ndarray[Any, Any]) -> list[Any]:
+        return [array.dtype.str, array.shape, hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()]
+
+    signed = {key: value for key, value in contents.items() if key != "digest"}
+    return hashlib.sha256(json.dumps(signed, sort_keys=True, default=summary).encode()).hexdigest()
+
+
+def write_model(model: Model, file: BinaryIO) -> None:
+    contents = _normalised(to_plain(model))
+    joblib.dump(contents | {"digest": content_digest(contents)}, file, protocol=4)
+
+
+def _unpickled(path: Path, mapped: bool) -> Any:
+    with path.open("rb") as file:
+        head = file.read(64)
+        file.seek(0)
+        if FIRST_KEY.startswith(head[14:]) and b"\x80\x04".startswith(head[:2]):
+            raise StoreError(f"{path} is truncated: it has only {len(head)} bytes. Restore it, or roll back.")
+        try:
+            mode = "r" if mapped else None
+            return _normalised(_ArraysOnly(str(path), file, ensure_native_byte_order=False, mmap_mode=mode).load())
+        except Exception as error:  # damaged pickles raise almost anything
+            if isinstance(error, _ForeignObjectError):
+                problem = f"is a foreign file, not a jmllc model: it holds {quoted(error)}, which was not loaded"
+            elif FIRST_KEY not in head:
+                problem = "is a foreign file, not a jmllc model"
+            elif not _ends_whole(file):
+                problem = "is truncated: it ends before the model does"
+            else:
+                problem = "has been altered or damaged: it cannot be unpacked"
+            raise StoreError(f"{path} {problem}. Restore it, or roll back.") from None
+
+
+def _ends_whole(file: BinaryIO) -> bool:
+    file.seek(max(0, file.seek(0, io.SEEK_END) - 3))
+    return file.read() == pickle.MEMOIZE + pickle.SETITEMS + pickle.STOP
+
+
+def read_model(path: Path, version: str, mapped: bool = True) -> Model:
+    """Processes share the pages of `mapped` arrays, but each array keeps a file open, which must then not shrink."""
+    try:
+        contents = _unpickled(path, mapped)
+    except OSError as error:
+        raise StoreError(f"cannot read {path}: {error.strerror}") from None
+    if not isinstance(contents, dict) or not isinstance(contents.get("format_version"), int):
+        raise StoreError(f"{path} is a foreign file, not a jmllc model: it has no format_version.")
+    if contents["format_version"] > FORMAT_VERSION:
+        raise StoreError(
+            f"{path} has a newer format ({contents['format_version']}) than this jmllc reads ({FORMAT_VERSION}). "
+            "Upgrade jmllc."
+        )
+    try:
+        if contents["digest"] != content_digest(contents):
+            raise ValueError("its contents do not match its digest")
+        return from_plain(contents, version)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise StoreError(f"{path} has been altered or damaged: {problem}. Restore it, or roll back.") from None

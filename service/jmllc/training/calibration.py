@@ -1,0 +1,287 @@
+"""Fit the probabilities, the thresholds and the labels' dependence to held-out scores.
+
+Squared-loss scores of rare labels are not comparable with those of common ones, and a rare label has too few
+positives for a map of its own. So one map is fitted whose slope and offset vary with a label's base rate, and
+each label then departs from it as far as its own rows justify.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from jmllc.core.arrays import Array, as_sparse, ratio, sigmoid
+from jmllc.core.targets import Targets, pair_counts
+from jmllc.model.card import Goal
+from jmllc.model.decisions import (
+    AS_TRAINED,
+    NO_POSTPROCESSING,
+    TERMS,
+    Calibration,
+    Choice,
+    Decisions,
+    Dependence,
+    Postprocessing,
+)
+from jmllc.model.scorer import Scores
+
+BINS = 256
+LEAST_SLOPE = 0.05
+OWN_PRECISION = np.array([10.0, 2.0])  # of a label's departure: the stretch of the shared logit, and the shift
+SHARED_PRECISION = 0.05
+
+EDGES = np.linspace(-8, 2, 201)  # the logits at which a cut may fall
+
+MOST_CELLS = 2**23
+PRIOR_COUNT = 0.1
+TRIAL_ROWS, TRIAL_CELLS = 1500, 2**19  # of each half
+MOST_REPEATS = 2  # a row that is tried with many sets of known labels counts as at most this many rows
+WEIGHT_PENALTY = 5.0
+CHANCE_GAIN = TERMS * MOST_REPEATS / 2  # in log-likelihood: what that many free weights would gain on noise
+
+
+# Fit p = sigmoid(slope · f + offset) for each label to held-out scores.
+
+
+def binned(bins: Array, count: int, weights: Array) -> Array:
+    """Sums (count, L) of `weights` (n, L) by each entry's bin."""
+    labels = bins.shape[1]
+    cells = (bins * labels + np.arange(labels)).ravel()
+    return np.bincount(cells, weights.ravel(), count * labels).reshape(count, labels)
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Each label's scores in narrow bins, so that a fit's cost does not grow with the rows."""
+
+    scores: Array
+    rows: Array
+    positives: Array
+
+    @classmethod
+    def of(cls, scores: Array, targets: Targets) -> Self:
+        low, span = scores.min(axis=0), np.ptp(scores, axis=0)
+        bins = ((scores - low) * ((BINS - 1) / np.maximum(span, 1e-12))).astype(np.int64)
+        rows, sums = binned(bins, BINS, targets.known), binned(bins, BINS, scores * targets.known)
+        return cls(sums / np.maximum(rows, 1), rows, binned(bins, BINS, targets.positive))
+
+    def loss(self, maps: Array) -> Array:
+        logits = self.scores * maps[:, 0] + maps[:, 1]
+        return np.asarray((self.rows * np.logaddexp(0, logits) - self.positives * logits).sum(axis=0))
+
+    def fitted(self, start: Array, design: Array, precision: Array, shared: bool) -> Array:
+        """The maps (L, 2) of the form start + design · θ, under a normal prior on θ, by Newton's method.
+
+        `design` is (L, 2, k). θ is one vector if `shared`, and otherwise one for each label.
+        """
+
+        def pooled(values: Array) -> Array:
+            return values.sum(axis=0, keepdims=True) if shared else values
+
+        def maps_at(theta: Array) -> Array:
+            return np.asarray(start + (design @ theta[:, :, None])[:, :, 0])
+
+        def objective(theta: Array) -> Array:
+            return np.asarray(pooled(self.loss(maps_at(theta))) + theta**2 @ precision / 2)
+
+        theta = np.zeros((1 if shared else len(start), len(precision)))
+        inputs = np.stack([self.scores.T, np.ones_like(self.scores.T)], axis=2) @ design  # (L, bins, k)
+        value = objective(theta)
+        for _ in range(50):
+            maps = maps_at(theta)
+            p = sigmoid(self.scores * maps[:, 0] + maps[:, 1])
+            gradient = pooled(np.einsum("bl,lbk->lk", self.rows * p - self.positives, inputs)) + theta * precision
+            weighted = inputs * (self.rows * p * (1 - p)).T[:, :, None]
+            hessian = pooled(weighted.transpose(0, 2, 1) @ inputs) + np.diag(precision)
+            step = np.linalg.solve(hessian, gradient[:, :, None])[:, :, 0]
+            if np.abs(step).max() < 1e-5:
+                break
+            for _ in range(30):
+                worse = (trial := objective(theta - step)) > value + 1e-9
+                if not worse.any():
+                    break
+                step[worse] /= 2
+            theta, value = theta - step, trial
+        return maps_at(theta)
+
+    def rising(self, maps: Array, shared: bool) -> Calibration:
+        """With any slope below the floor raised to it, and its offset fitted again."""
+        flat = maps[:, 0] < LEAST_SLOPE
+        if flat.any():
+            start = np.column_stack([np.maximum(maps[:, 0], LEAST_SLOPE), maps[:, 1]])
+            design = np.tile([[0.0], [1.0]], (len(maps), 1, 1))
+            maps = np.where(flat[:, None], self.fitted(start, design, np.array([SHARED_PRECISION]), shared), maps)
+        return Calibration(maps[:, 0].copy(), maps[:, 1].copy())
+
+
+def shared_calibration(scores: Array, targets: Targets) -> Calibration:
+    """One map for all labels, which leaves their ranking as it is."""
+    histogram, labels = Histogram.of(scores, targets), targets.labels
+    design = np.tile(np.eye(2), (labels, 1, 1))
+    return histogram.rising(histogram.fitted(np.zeros((labels, 2)), design, np.full(2, SHARED_PRECISION), True), True)
+
+
+def base_rate_logits(positives: Array, rows: Array | int) -> Array:
+    return np.asarray(np.log((positives + 0.5) / (rows - positives + 0.5)))
+
+
+def calibration_by_label(scores: Array, targets: Targets) -> Calibration:
+    histogram, labels = Histogram.of(scores, targets), targets.labels
+    rarity = base_rate_logits(targets.positive.sum(axis=0), targets.known.sum(axis=0))
+    design = np.zeros((labels, 2, 4))
+    design[:, 0, 0] = design[:, 1, 2] = 1
+    design[:, 0, 1] = design[:, 1, 3] = rarity - rarity.mean()
+    shared = histogram.fitted(np.zeros((labels, 2)), design, np.full(4, SHARED_PRECISION), True)
+    stretch = np.column_stack([np.maximum(shared[:, 0], 1), shared[:, 1]])  # a flat map could not be stretched
+    own = np.stack([stretch, np.tile([0.0, 1.0], (labels, 1))], axis=2)
+    return histogram.rising(histogram.fitted(shared, own, OWN_PRECISION, False), False)
+
+
+def calibrated_error(scores: Array, targets: Targets) -> float:
+    """The Brier score once calibrated, as a share of the base rates'."""
+    scores, targets = scores[:, targets.varying], targets.of_labels(targets.varying)
+    if not scores.size:
+        return 1.0
+    chances = sigmoid(calibration_by_label(scores, targets).logits(scores))
+    return targets.squared_error(chances) / targets.squared_error(targets.rates)
+
+
+# Where each label's decision falls, chosen on held-out scores.
+
+
+def logit_cuts(logits: Array, targets: Targets, goal: Goal) -> Array:
+    """For each label, the calibrated logit above which it is predicted."""
+    if goal == "hamming":
+        return np.zeros(targets.labels)  # with calibrated probabilities, a half makes the fewest mistakes
+    bins = np.clip((logits - EDGES[0]) / (EDGES[1] - EDGES[0]) + 1, 0, len(EDGES)).astype(np.int64)
+    # Counting each row half by its label and half by its probability smooths the curves of rare labels.
+    smoothed = (targets.positive + sigmoid(logits)) / 2 * targets.known
+    rows, hits = (binned(bins, len(EDGES) + 1, weights) for weights in (targets.known, smoothed))
+    if goal == "micro-f1":
+        rows, hits = rows.sum(axis=1, keepdims=True), hits.sum(axis=1, keepdims=True)
+    predicted, found = (np.cumsum(counts[::-1], axis=0)[::-1] for counts in (rows, hits))
+    f1 = ratio(2 * found[1:], predicted[1:] + found[0])
+    best = f1 >= f1.max(axis=0) - 1e-12
+    return np.broadcast_to(EDGES @ best / best.sum(axis=0), targets.labels).copy()  # the middle of a plateau
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """A label is predicted where its score exceeds its `shift`, which is chosen through the calibration."""
+
+    calibration: Calibration
+    shift: Array
+    postprocessing: Postprocessing = NO_POSTPROCESSING
+
+    def folded(self) -> Calibration:
+        """The same probabilities, for scores from which the shift has been subtracted."""
+        return Calibration(self.calibration.slope, self.calibration.logits(self.shift))
+
+    def decisions(self, scores: Array, choice: Choice = AS_TRAINED, known: Targets | None = None) -> Decisions:
+        """Those of a model with these thresholds."""
+        return Decisions(Scores(scores - self.shift, None), self.folded(), choice, self.postprocessing, known)
+
+
+def fit_thresholds(scores: Array, targets: Targets, goal: Goal | None, varying: Array | None = None) -> Thresholds:
+    """Without a goal this is as in the paper: the plain sign, and the scores' own ranking.
+
+    Labels that are not `varying` in training keep their constant score, and get their base rate as a probability.
+    """
+    shift = np.zeros(targets.labels)
+    if goal is None:
+        return Thresholds(shared_calibration(scores, targets), shift)
+    varying = np.ones(len(shift), bool) if varying is None else varying
+    base_logits = base_rate_logits(targets.positive.sum(axis=0), targets.known.sum(axis=0))
+    slope = np.abs(base_logits) / np.maximum(np.abs(scores.mean(axis=0)), 1)
+    offset = np.zeros(len(shift))
+    if (varying := varying & targets.known.any(axis=0)).any():
+        scores, targets = scores[:, varying], targets.of_labels(varying)
+        fitted = calibration_by_label(scores, targets)
+        slope[varying], offset[varying] = fitted.slope, fitted.offset
+        shift[varying] = (logit_cuts(fitted.logits(scores), targets, goal) - fitted.offset) / fitted.slope
+    return Thresholds(Calibration(slope, offset), shift)
+
+
+# Learn from held-out errors how each label shifts another's odds, and then the weight of each kind of shift.
+
+
+def _shrunk(log_ratios: Array, seen: Array, expected: Array) -> Array:
+    """As far as chance could explain the gap between the two."""
+    gaps = (seen - expected) ** 2
+    table = (log_ratios * gaps / (gaps + seen + expected + 1e-9)).astype(np.float32)
+    np.fill_diagonal(table, 0)
+    return np.asarray(table)
+
+
+def _error_log_ratios(misses: Array, alarms: Array) -> Array:
+    """From the weights of l's misses and false alarms, which are equal on average where l is independent of k."""
+    return _shrunk(np.log((misses + PRIOR_COUNT) / (alarms + PRIOR_COUNT)), misses, alarms)
+
+
+def _tables(logits: Array, targets: Targets) -> Dependence:
+    """With no weight yet."""
+    chances = sigmoid(logits).astype(np.float32)
+    base_logits = base_rate_logits(targets.positive.sum(axis=0), targets.known.sum(axis=0))
+    misses, alarms, rates = targets.positive * (1 - chances), targets.negative * chances, sigmoid(base_logits)
+    true, (both, trials) = as_sparse(targets.positive.T).astype(np.float32), pair_counts(targets)
+    lift = np.log((both + rates) / (trials - both + 1 - rates)) - base_logits
+    return Dependence(
+        if_true=_error_log_ratios(true @ misses, true @ alarms),
+        if_false=_error_log_ratios((as_sparse(misses.T) @ alarms).T, alarms.T @ alarms),
+        together=_shrunk(lift, both, trials * rates),
+        base_logits=base_logits,
+        weights=np.zeros(TERMS),
+    )
+
+
+def _trials(tables: Dependence, logits: Array, targets: Targets, random: np.random.Generator) -> Array:
+    """Reveal labels at random. A line for each hidden cell: its terms, its logit, its truth and its weight."""
+    rows = np.resize(random.permutation(len(targets)), min(TRIAL_ROWS, TRIAL_CELLS // targets.labels))
+    repeats = len(rows) / len(targets)
+    logits, targets = logits[rows], targets[rows]
+    chances = sigmoid(logits)
+    revealed = targets.known & (random.random(logits.shape) < random.uniform(0.1, 0.7, (len(rows), 1)))
+    odds_of_keeping = np.where(targets.positive, 1, np.clip(10 * chances, 0.03, 1))  # most cells are easy negatives
+    kept = targets.known & ~revealed & (random.random(logits.shape) < odds_of_keeping)
+    weights = min(1, MOST_REPEATS / repeats) / odds_of_keeping[kept]
+    terms = (term()[kept] for term in tables.terms(logits, Targets.of(targets.positive, revealed)))
+    return np.column_stack([*terms, logits[kept], targets.positive[kept], weights])
+
+
+def _weights(trials: Array) -> Array:
+    """Ridge logistic regression by Newton's method, with no weight below 0. A slight gain shrinks the weights."""
+    terms, (logits, truth, counts) = np.ascontiguousarray(trials[:, :TERMS]), trials[:, TERMS:].T.copy()
+
+    def loss(weights: Array) -> float:
+        moved = logits + terms @ weights
+        return float(counts @ (np.logaddexp(0, moved) - truth * moved) + WEIGHT_PENALTY * weights @ weights / 2)
+
+    weights = np.zeros(TERMS)
+    value = start = loss(weights)
+    for _ in range(20):
+        chances = sigmoid(logits + terms @ weights)
+        gradient = (counts * (chances - truth)) @ terms + WEIGHT_PENALTY * weights
+        hessian = terms.T * (counts * chances * (1 - chances)) @ terms + WEIGHT_PENALTY * np.eye(TERMS)
+        free, step = (weights > 0) | (gradient < 0), np.zeros(TERMS)
+        step[free] = np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])
+        while np.abs(step).max() > 1e-2 and (trial := loss(np.maximum(weights - step, 0))) > value:
+            step /= 2
+        if np.abs(step).max() <= 1e-2:
+            break
+        weights, value = np.maximum(weights - step, 0), trial
+    return weights * (1 - (CHANCE_GAIN / max(start - value, CHANCE_GAIN)) ** 2)
+
+
+def fit_dependence(logits: Array, targets: Targets, group_of: Array) -> Dependence:
+    """Each half's tables are tried on the other half, so where labels are independent the weights stay near 0."""
+    random, step = np.random.default_rng(0), 1 + targets.known.size // MOST_CELLS
+    logits, targets = logits[::step], targets[::step]
+    second = np.unique(group_of[::step], return_inverse=True)[1] % 2 == 1
+    tables = _tables(logits, targets)
+    if not second.any():
+        return tables
+    trials = [
+        _trials(_tables(logits[~tried], targets[~tried]), logits[tried], targets[tried], random)
+        for tried in (second, ~second)
+    ]
+    return replace(tables, weights=_weights(np.vstack(trials)))

@@ -1,0 +1,366 @@
+"""Lay a database's corrections over a dataset, or make a dataset from them alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jmllc.core.arrays import Array, scrambled
+from jmllc.core.targets import Targets
+from jmllc.data.data_checks import likely_slips, lookalike_warning, too_many_labels
+from jmllc.data.dataset import FILE_SHIFT, Batch, Dataset, Part
+from jmllc.data.files import Source, name_of
+from jmllc.data.later_data import LabelledInput
+from jmllc.data.pool import MOST_ROWS, by_names
+from jmllc.data.read_options import ReadOptions
+from jmllc.errors import Doubt, InputError, listed, quoted, use, without_repeats
+from jmllc.feedback.corrections import Correction, LatestLabels
+from jmllc.feedback.for_training import Stored
+from jmllc.feedback.stored_rows import Forgotten, readable
+from jmllc.model import cells
+from jmllc.model.card import Corrections, Origin
+from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
+from jmllc.model.cells import likeness
+from jmllc.model.predictor import Model
+from jmllc.model.records import Expecting, Layout
+from jmllc.model.schema import MOST_LABELS, Rows, content_keys, id_key
+from jmllc.training.inheritance import NO_FILE
+
+if TYPE_CHECKING:
+    from jmllc.feedback.database import Database
+
+FEW_NEGATIVES = 10
+ROWS_TO_BE_MEANT = 3  # before a new label that looks like a slip of the keyboard is learned
+
+FEWEST_ROWS = 2
+
+
+# Lay corrections over a batch of rows.
+
+
+class Overlay:
+    """Corrections, by the rows that they correct: by id where both have one, and otherwise by content."""
+
+    def __init__(self, corrections: list[Correction], rows: Rows, since: dict[str, int]) -> None:
+        self.corrections, self.rows, self.since, self.keys = corrections, rows, since, content_keys(rows).tolist()
+        self.by_id: dict[str, list[int]] = defaultdict(list)
+        self.by_content: dict[int, list[int]] = defaultdict(list)
+        for at, correction in enumerate(corrections):
+            self.by_content[self.keys[at]].append(at)
+            if correction.row.id is not None:
+                self.by_id[id_key(correction.row.id)].append(at)
+        # Many rows may have one text, and none of them should cost as much as all its corrections.
+        self.nameless = {
+            key: self._in_force([at for at in alike if corrections[at].row.id is None])
+            for key, alike in self.by_content.items()
+        }
+        self.by_content = {key: self._in_force(alike) for key, alike in self.by_content.items()}
+
+    def _in_force(self, history: list[int]) -> list[int]:
+        """Without the corrections that later ones have wholly replaced."""
+        kept, settled = list[int](), set[str]()
+        for at in reversed(history):
+            checked = self.corrections[at].checked
+            if checked.whole or not kept or checked.known.keys() - settled:
+                kept.append(at)
+                settled.update(checked.known)
+            if checked.whole and not checked.unasked:
+                break
+        return kept[::-1]
+
+    def histories(self, batch: Batch) -> Iterator[tuple[int, list[int]]]:
+        """Each corrected row of the batch, and its corrections in order."""
+        ids = [""] * len(batch) if batch.ids is None else map(id_key, batch.ids)
+        for row, (given, key) in enumerate(zip(ids, content_keys(batch.rows).tolist(), strict=True)):
+            own = self.by_id.get(given, [])
+            alike = (self.nameless if given else self.by_content).get(self.keys[own[-1]] if own else key, [])
+            if history := own + alike:
+                yield row, sorted(history)
+
+    def applied(self, names: list[str], denied: list[int], batch: Batch) -> Batch:
+        """A corrected row gets its latest cells and labels. The labels at `denied` are false where nobody checked."""
+        positive, known, sources = batch.Y.copy(), batch.targets.known.copy(), np.arange(len(batch))
+        columns, since = {name: at for at, name in enumerate(names)}, [self.since.get(name, np.inf) for name in names]
+        first_offered, latest = np.array(since), list[int]()
+        for row, history in self.histories(batch):
+            labels = LatestLabels.of(self.corrections[at] for at in history)
+            settled = first_offered <= labels.whole_at
+            for name in labels.last_asked.keys() & columns.keys():
+                settled[columns[name]] = first_offered[columns[name]] <= labels.last_asked[name]
+            positive[row, settled], known[row, settled] = False, True
+            for name in labels.known.keys() & columns.keys():
+                positive[row, columns[name]], known[row, columns[name]] = (
+                    bool(labels.known[name]),
+                    labels.known[name] is not None,
+                )
+            sources[row] = len(batch) + len(latest)
+            latest.append(history[-1])
+        known[:, denied] = True
+        rows = Rows.joined([batch.rows, self.rows[np.array(latest)]])[sources] if latest else batch.rows
+        return replace(batch, rows=rows, targets=Targets(positive, known))
+
+
+# A dataset with its corrected rows, the rows that only corrections have, and their new labels.
+
+
+def _by_catalogue(stored: Stored, catalogue: Catalogue) -> Stored:
+    """In today's names. The database keeps them as they were sent."""
+    corrections = [replace(one, checked=one.checked.by(catalogue)) for one in stored.corrections]
+    return replace(stored, corrections=corrections, labels=stored.labels.by(catalogue))
+
+
+def _merged(stored: Stored, names: list[str]) -> Stored:
+    """For `merge_labels`: with each label spelt as the data spells it, or else as its first correction did."""
+    spellings = {likeness(name): name for name in names}
+    since: dict[str, int] = {}
+    for name in sorted(stored.labels.since, key=lambda name: (stored.labels.since[name], name)):
+        since.setdefault(spellings.setdefault(likeness(name), name), stored.labels.since[name])
+
+    def respelt(one: Correction) -> Correction:
+        known = {spellings.get(likeness(name), name): true for name, true in one.checked.known.items()}
+        unasked = [spellings.get(likeness(name), name) for name in one.checked.unasked]
+        return replace(one, checked=replace(one.checked, known=known, unasked=unasked))
+
+    return replace(
+        stored, corrections=list(map(respelt, stored.corrections)), labels=replace(stored.labels, since=since)
+    )
+
+
+def _without_slips(stored: Stored, dataset: Dataset) -> tuple[Stored, list[Doubt]]:
+    """Such a row leaves unknown the label that was probably meant."""
+    latest = defaultdict[str, LatestLabels](LatestLabels)
+    for one in stored.corrections:
+        latest[one.row.key].add(one.number, one.checked)
+    positives = Counter(name for row in latest.values() for name in row.true)
+    positives.update(dict(zip(dataset.label_names, dataset.sample.Y.sum(axis=0).tolist(), strict=True)))
+    found = likely_slips(positives, {*dataset.label_names, *dataset.catalogue.live})
+    if not (slips := {slip: meant for slip, meant in found.items() if positives[slip] < ROWS_TO_BE_MEANT}):
+        return stored, []
+
+    def mended(one: Correction) -> Correction:
+        doubtful = {slips[name]: None for name, true in one.checked.known.items() if true and name in slips}
+        known = {name: true for name, true in one.checked.known.items() if name not in slips}
+        return replace(one, checked=replace(one.checked, known=doubtful | known))
+
+    pairs = ", ".join(f"{quoted(slip)} for {quoted(meant)}" for slip, meant in list(slips.items())[:8])
+    cause = f"Some corrections seem to have slips of the keyboard, which are not learned: {pairs}."
+    cures = (
+        "correct those rows",
+        f"if the label is meant, give it to {ROWS_TO_BE_MEANT} rows, or list it in the catalogue",
+    )
+    return replace(stored, corrections=list(map(mended, stored.corrections))), [Doubt(cause, *cures)]
+
+
+def _time(dataset: Dataset, correction: Correction, newest: float) -> float:
+    """A row that does not say is as new as any."""
+    cell, dialect = correction.row.others.get(dataset.reading.time_column or ""), dataset.reading.dialect
+    if not cells.is_missing(cell):
+        with suppress(ValueError):
+            return cells.seconds(cell, dialect.date_order)
+        with suppress(ValueError):
+            return cells.number(cell)
+    return newest
+
+
+def _blank_rows(dataset: Dataset, overlay: Overlay, picked: list[int]) -> Batch:
+    """These corrections' rows, as if they were in one more file, with no label known."""
+    sample, chosen = dataset.sample, [overlay.corrections[at] for at in picked]
+    nothing = np.zeros((len(picked), len(dataset.label_names)), bool)
+    positions = ((len(dataset.file_starts) - 1) << FILE_SHIFT) + np.arange(len(picked))
+    batch = Batch(overlay.rows[np.array(picked, int)], Targets(nothing, nothing), positions)
+    if sample.ids is not None:
+        batch = replace(batch, ids=np.array([one.row.id for one in chosen], object))
+    if sample.groups is not None:
+        groups = [cells.string(one.row.others.get(dataset.reading.group_column or "")) for one in chosen]
+        batch = replace(batch, groups=np.array(groups, object))
+    if sample.times is not None:
+        newest = float(max(sample.times, default=0))
+        batch = replace(batch, times=np.array([_time(dataset, one, newest) for one in chosen]))
+    return batch
+
+
+def _unmatched(dataset: Dataset, overlay: Overlay, matched: set[int]) -> list[int]:
+    """The latest correction of each row that the data lack."""
+    by_id = [] if dataset.sample.ids is None else [own for own in overlay.by_id.values() if matched.isdisjoint(own)]
+    latest = [own[-1] for own in by_id]
+    taken = {overlay.keys[at] for at in latest}
+    for key, nameless in (overlay.by_content if dataset.sample.ids is None else overlay.nameless).items():
+        if nameless and key not in taken and matched.isdisjoint(nameless):
+            latest.append(nameless[-1])
+    return sorted(latest)
+
+
+def _new_labels(dataset: Dataset, overlay: Overlay, histories: list[list[int]]) -> tuple[list[str], list[str]]:
+    """The labels that enough corrected rows have, and those of them that hardly any row is known to lack."""
+    latest = [LatestLabels.of(overlay.corrections[at] for at in history) for history in histories]
+    rows_with = Counter(name for row in latest for name, true in row.known.items() if true)
+    least = max(1, dataset.reading.options.get("min_label_count") or 0)
+    new = sorted(name for name in rows_with.keys() - dataset.label_names if rows_with[name] >= least)
+
+    def is_one_sided(name: str) -> bool:
+        lacking = (row for row in latest if row.truth(name, overlay.since) is False)
+        return len(list(islice(lacking, FEW_NEGATIVES))) < FEW_NEGATIVES
+
+    return new, list(filter(is_one_sided, new))
+
+
+def _mapped(change: Callable[[Batch], Batch], part: Part) -> Iterator[Batch]:
+    return map(change, part())
+
+
+def _with_rows(dataset: Dataset, apply: Callable[[Batch], Batch], added: Batch, seed: int) -> Dataset:
+    sample, parts = apply(dataset.sample), [partial(_mapped, apply, part) for part in dataset.parts]
+    if not len(added := apply(added)):
+        return replace(dataset, sample=sample, parts=list(parts))
+    # A sample of large data is the rows whose positions hash lowest. It must also show that some labels are unknown.
+    sampled = scrambled(added.positions, seed) <= scrambled(sample.positions, seed).max(initial=0)
+    sampled[np.argmin(added.targets.known.all(axis=1))] |= not added.targets.complete
+    sample = Batch.joined([sample, added if dataset.in_memory else added[sampled]])
+    return replace(dataset, sample=sample, size=dataset.size + len(added), parts=[*parts, partial(iter, [added])])
+
+
+def _test_warnings(dataset: Dataset, overlay: Overlay, test: Source | None) -> list[str]:
+    if test is None:
+        return []
+    batches = LabelledInput(dataset, test, ReadOptions()).batches()
+    found = [
+        (overlay.corrections[history[-1]].row.id or overlay.corrections[history[-1]].row.key)
+        for batch in batches
+        for _, history in overlay.histories(batch)
+    ]
+    told = (
+        f"{len(found):,} rows of {name_of(test)} have been corrected into training, which flatters the test: "
+        f"{listed(found, 3)}. Take them out of that file."
+    )
+    return [told] if found else []
+
+
+def _origin(dataset: Dataset, stored: Stored, counts: Corrections) -> Origin:
+    learned: Corrections = {**counts, "database": stored.identity, "last_number": stored.last_number}
+    learned.update({"last_time": stored.last_time, "revision": stored.revision})
+    is_empty = not stored.last_number and not stored.forgotten.rows
+    return dataset.origin if is_empty else {**dataset.origin, "feedback": learned}
+
+
+def _is_remembered(forgotten: Forgotten, layout: Layout, batch: Batch) -> Array:
+    return ~forgotten.among(layout, batch.rows, batch.ids)
+
+
+def _without_forgotten(dataset: Dataset, forgotten: Forgotten) -> Dataset:
+    """The user's file may still have a row that the database has forgotten."""
+    if not forgotten.rows or not dataset.size:
+        return dataset
+    kept = dataset.where(partial(_is_remembered, forgotten, Layout(dataset.schema, dataset.reading)))
+    note = f"Left out {dataset.size - kept.size:,} rows of {dataset.origin['name']} that have been forgotten."
+    return replace(kept, notes=[*kept.notes, *[note] * (kept.size < dataset.size)])
+
+
+def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) -> Dataset:
+    """A label that a correction does not set stays as the data have it, or unknown."""
+    dataset = _without_forgotten(dataset, stored.forgotten)
+    if not stored.corrections:
+        origin = _origin(dataset, stored, Corrections(corrections=0, corrected_rows=0, added_rows=0, new_labels=[]))
+        return replace(dataset, origin=origin, notes=[*dataset.notes, "The feedback database has no corrections."])
+    if dataset.catalogue != NO_CATALOGUE:
+        stored = _by_catalogue(stored, dataset.catalogue)
+    if dataset.reading.options.get("merge_labels"):
+        stored = _merged(stored, dataset.label_names)
+    stored, slips = _without_slips(stored, dataset)
+    overlay = Overlay(*stored.readable(dataset.schema), stored.labels.since)
+    if not overlay.corrections:
+        theirs = listed(list(stored.corrections[-1].row.features))
+        raise InputError(
+            f"no correction fits the features of this data: they have {theirs}.",
+            use("with another database", feedback=None),
+            use("to go without", feedback=""),
+        )
+    in_data = [history for batch in dataset.batches() for _, history in overlay.histories(batch)]
+    picked = _unmatched(dataset, overlay, {at for history in in_data for at in history})
+    others = [history for _, history in overlay.histories(_blank_rows(dataset, overlay, picked))]
+    new, one_sided = _new_labels(dataset, overlay, in_data + others)
+    if len(dataset.label_names) + len(new) > MOST_LABELS:
+        raise too_many_labels(len(dataset.label_names) + len(new))
+
+    dataset = dataset.with_labels(new)
+    names, layout = dataset.label_names, dataset.reading.labels
+    apply = partial(overlay.applied, names, [names.index(name) for name in one_sided])
+    dataset = _with_rows(dataset, apply, _blank_rows(dataset, overlay, picked), seed)
+    # A test file that was tagged before a label existed says nothing of it.
+    layout = replace(layout, apart=[*layout.apart, *new], partial=not dataset.sample.targets.complete)
+    dataset = replace(dataset, reading=replace(dataset.reading, labels=layout))
+
+    counts = Corrections(
+        corrections=len(overlay.corrections), corrected_rows=len(in_data), added_rows=len(picked), new_labels=new
+    )
+    note = "Applied {corrections:,} corrections: to {corrected_rows:,} rows, and as {added_rows:,} new ones."
+    warnings = [*slips, *_test_warnings(dataset, overlay, test), *lookalike_warning("labels", names if new else [])]
+    if unfit := len(stored.corrections) - len(overlay.corrections):
+        warnings.append(Doubt(f"Left out {unfit:,} corrections whose rows do not fit the features of this data."))
+    if one_sided:
+        warnings.append(
+            f"Fewer than {FEW_NEGATIVES} rows are known to lack the new labels {listed(one_sided)}, which would then "
+            "be given to every row. So the unchecked rows count as lacking them, until more rows are checked."
+        )
+    return replace(
+        dataset,
+        origin=_origin(dataset, stored, counts),
+        notes=[*dataset.notes, note.format(**counts) + (f" New labels: {listed(new)}." if new else "")],
+        warnings=without_repeats([*dataset.warnings, *warnings]),
+    )
+
+
+# The dataset of a job that has no file, and learns from a database alone.
+
+
+class NotYetError(InputError):
+    """There is nothing to learn from so far."""
+
+
+def _untagged(expecting: Expecting, rows: Rows, names: list[str], catalogue: Catalogue) -> Dataset:
+    reading, unknown, nothing = expecting.reading, np.zeros((len(rows), len(names)), bool), np.full(len(rows), None)
+    batch = Batch(
+        rows,
+        Targets(unknown, unknown),
+        np.arange(len(rows)),
+        nothing if expecting.schema.id_column else None,
+        nothing if reading.group_column and not names else None,
+        np.zeros(0) if reading.time_column and not names else None,
+    )
+    return Dataset(
+        expecting.schema,
+        names,
+        batch,
+        len(rows),
+        reading=replace(reading, labels=replace(reading.labels, apart=[]), catalogue=catalogue),
+        file_starts=[0, len(rows)],
+        origin=Origin(name=NO_FILE, digest=""),
+    )
+
+
+def dataset_without_file(
+    database: "Database", stored: Stored, catalogue: Catalogue, current: Model | None, is_tuned: bool
+) -> Dataset:
+    """Return no rows, since the corrections bring them all, or before there are any, queued rows and labels' names."""
+    from jmllc.feedback import queue
+
+    with database.snapshot() as snapshot:
+        if not (expecting := queue.expected(snapshot, current)):
+            raise NotYetError("No rows have come yet.")
+        schema = expecting.schema
+        by_name = is_tuned and bool(schema.text_columns)
+        catalogue = by_names(catalogue) if by_name and catalogue.entries else catalogue
+        contents = {one.row.content_key for one in stored.corrections}
+        tags = (name for one in stored.corrections for name, true in one.checked.known.items() if true)
+        has_tags = any(map(catalogue.current, tags))
+        if len(contents) >= FEWEST_ROWS and has_tags:
+            return _untagged(expecting, readable(schema, [])[1], [], catalogue)
+        waiting = queue.sample(snapshot, MOST_ROWS, 0) if by_name and catalogue.live else []
+    rows = readable(schema, (line.row for line in sorted(waiting, key=lambda line: line.place)))[1]
+    if len(rows) < FEWEST_ROWS or has_tags:
+        raise NotYetError(f"Learning starts once {FEWEST_ROWS} rows are checked, and one has a tag.")
+    return _untagged(expecting, rows, list(catalogue.live), catalogue)

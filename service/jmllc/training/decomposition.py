@@ -1,0 +1,367 @@
+"""Decompose encoded rows into the basis in which JMLLC is solved, and score rows with fits that did not see them.
+
+The kept rows interpolate the whole fit. They are chosen greedily, as in a pivoted Cholesky factorisation of the kernel
+matrix whose pivot is the row that is reproduced worst.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, Self, TypeVar
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from jmllc.core.alternation import Loss, Penalties, Stopping
+from jmllc.core.arrays import Array, Matrix, as_dense, column_means, is_sparse, lowest, scrambled, slices, squared_norms
+from jmllc.core.bases import (
+    Basis,
+    FeatureBasis,
+    Moments,
+    TiledKernel,
+    column_basis,
+    eigen_basis,
+    independent_landmarks,
+    krylov_basis,
+    landmark_basis,
+    linear_products,
+)
+from jmllc.core.kernels import Kernel, KernelName, distance_total, inner_products, paper_bandwidth, separations
+from jmllc.core.solver import KEEP_S, Gram, Groups, KnownCells, Solution, left_out_scores, solve
+from jmllc.core.targets import PairSums, Response
+from jmllc.data.dataset import Batch
+from jmllc.model.schema import Rows, content_keys
+from jmllc.model.scorer import Scorer
+from jmllc.resources import in_parallel
+from jmllc.training.setup import CHUNK_ROWS, Plan
+
+Summable = TypeVar("Summable", Moments, PairSums)
+
+BANDWIDTH_ROWS = 2000
+# Of one kernel value. The root in the exponential kernel magnifies it between rows that nearly repeat.
+SINGLE_PRECISION_ERROR = {"rbf": 1e-7, "laplacian": 1e-7, "exponential": 2e-6}
+
+FEWEST_KEPT, MOST_KEPT = 2000, 3000  # fewer would save little, and more would take long to choose
+ROUND = 100  # rows chosen at a time, from three times as many candidates
+LEAST_PIVOT = 1e-7  # a row that the kept ones determine more closely than this would only add rounding errors
+FASTEST_DECAY = 4  # errors have not been seen to fall faster than the number of rows to this power
+
+ROUGH_TOLERANCE = 1e-2
+
+
+# Carry out a plan: from encoded rows to the basis in which JMLLC is solved.
+
+
+@dataclass(frozen=True)
+class Problem:
+    plan: Plan
+    kernel: KernelName
+    sigma: float | None
+    least_ridge: float  # the smallest that the basis must serve
+    tolerance: float  # of the Krylov basis
+    seed: int
+    masked: bool = False  # whether some labels are unknown
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    basis: Basis
+    kernel: Kernel
+    support: Matrix | None = None
+    support_rows: Array | None = None  # their places among the rows given
+    products: Gram | None = None  # a Krylov basis keeps these only for unknown labels, since they are large
+
+    @cached_property
+    def gram(self) -> Gram:
+        return self.products or Gram.of(self.basis)
+
+    def scorer(self, coef: Array, intercept: Array) -> Scorer:
+        return Scorer(self.kernel, self.support, np.ascontiguousarray(coef), intercept)
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """Encoded rows to features whose moments add up: kernel values at the landmarks, or the columns themselves."""
+
+    kernel: Kernel
+    landmarks: Matrix | None
+    shift: Array  # near the features' means, so that centring the moments cancels nothing
+
+    def features(self, X: Matrix, shift: Array) -> Array:
+        """Less `shift`. Dense rows go a few at a time, so that the element-wise steps stay in the cache."""
+        if self.landmarks is None:
+            return np.asarray(as_dense(X) - shift)
+        features, norms = np.empty((X.shape[0], len(shift))), squared_norms(self.landmarks)
+        for rows in slices(len(features), len(features) if is_sparse(X) else max(128, X.shape[1])):
+            D = separations(self.kernel.name, X[rows], self.landmarks, norms)
+            np.subtract(self.kernel.overwrite(D), shift, out=features[rows])
+        return features
+
+    def moments(self, chunk: tuple[Matrix, Array]) -> Moments:
+        return Moments.of(self.features(chunk[0], self.shift), chunk[1])
+
+    def total(self, chunks: Iterable[tuple[Matrix, Array]]) -> Moments | None:
+        """The moments of chunks of encoded rows and their targets; None if there are no rows."""
+        pieces = ((X[rows], Y[rows]) for X, Y in chunks for rows in slices(len(Y), CHUNK_ROWS))
+        return summed(in_parallel(self.moments, pieces))
+
+
+def summed(parts: Iterable[Summable | None]) -> Summable | None:
+    total: Summable | None = None
+    for part in parts:
+        if total is None:
+            total = part
+        elif part is not None:
+            total += part
+    return total
+
+
+@dataclass(frozen=True)
+class FeatureSpace:
+    """A feature map, and what is needed to turn its moments into a decomposition."""
+
+    map: FeatureMap
+    support: Matrix | None = None
+    support_rows: Array | None = None
+    independent: Array | None = None  # the landmarks that the map uses; the others get α = 0
+    factor: Array | None = None
+
+    @classmethod
+    def of(cls, X: Matrix, problem: Problem) -> Self:
+        if problem.plan.basis == "columns":
+            return cls(FeatureMap(Kernel("linear"), None, column_means(X)))
+        keys = scrambled(np.arange(X.shape[0]), problem.seed)
+        sigma = problem.sigma
+        if sigma is None:
+            some = X[lowest(keys, max(BANDWIDTH_ROWS, problem.plan.size))]
+            sigma = paper_bandwidth(
+                distance_total(problem.kernel, separations(problem.kernel, some, some)), some.shape[0]
+            )
+        drawn = np.argsort(keys)[: 4 * problem.plan.size]
+        distinct = np.sort(np.unique(content_keys(Rows.of_numbers(X[drawn])), return_index=True)[1])
+        rows = np.sort(drawn[distinct[: problem.plan.size]])
+        kernel, support = Kernel(problem.kernel, sigma), X[rows]
+        K = kernel.between(support, support)
+        independent, factor = independent_landmarks(K)
+        return cls(
+            FeatureMap(kernel, support[independent], K.mean(axis=0)[independent]), support, rows, independent, factor
+        )
+
+    def basis(self, moments: Moments) -> FeatureBasis:
+        if self.factor is None:
+            return column_basis(moments, self.map.shift)
+        return landmark_basis(moments, self.map.shift, self.factor)
+
+    def decomposition(self, basis: Basis) -> Decomposition:
+        if self.support is None:
+            return Decomposition(basis, self.map.kernel)
+        count, back = self.support.shape[0], basis.back
+
+        def spread(values: Array) -> Array:
+            everywhere = np.zeros((count, *values.shape[1:]))
+            everywhere[self.independent] = values
+            return everywhere
+
+        basis = replace(basis, back=lambda Z: spread(back(Z)), centre=spread(basis.centre))
+        return Decomposition(basis, self.map.kernel, self.support, self.support_rows)
+
+    def in_memory(self, X: Matrix, moments: Moments, with_rows: bool) -> Decomposition:
+        found = self.basis(moments)
+        if not with_rows:
+            return self.decomposition(found.basis)
+        U, V = np.empty((X.shape[0], len(found.basis.w))), found.projection()
+        for rows in slices(len(U), CHUNK_ROWS):
+            U[rows] = self.map.features(X[rows], found.basis.centre) @ V
+        return self.decomposition(replace(found.basis, U=U))
+
+
+def decompose(X: Matrix, Y: Array, problem: Problem, with_rows: bool) -> Decomposition:
+    """`with_rows` asks for the basis's U, which leave-one-out scores, unknown labels and the logistic loss need."""
+    plan, name = problem.plan, problem.kernel
+    if plan.basis in ("landmarks", "columns"):
+        space = FeatureSpace.of(X, problem)
+        moments = space.map.total([(X, Y)])
+        assert moments is not None
+        return space.in_memory(X, moments, with_rows)
+    if plan.basis == "krylov":
+        return _krylov(X, Y, problem)
+    if name == "linear":
+        return Decomposition(eigen_basis(inner_products(X, X), Y).for_linear(X, column_means(X)), Kernel(name))
+    D = separations(name, X, X)
+    kernel = Kernel(name, problem.sigma or paper_bandwidth(distance_total(name, D), len(D)))
+    return Decomposition(eigen_basis(kernel.overwrite(D), Y), kernel, X, np.arange(len(Y)))
+
+
+def _krylov(X: Matrix, Y: Array, problem: Problem) -> Decomposition:
+    name, linear = problem.kernel, problem.kernel == "linear"
+    if linear:
+        multiply, kernel = linear_products(X), Kernel(name)
+    else:
+        # Each score sums about n rounding errors, weighted by α, which is of the order of 1/ridge.
+        single = SINGLE_PRECISION_ERROR[name] * np.sqrt(len(Y)) / problem.least_ridge <= 10 * problem.tolerance
+        multiply = TiledKernel(X, name, problem.sigma, np.float32 if single else np.float64)
+        kernel = multiply.kernel
+
+    def basis_for(targets: Array) -> Basis:
+        basis = krylov_basis(multiply, targets, problem.least_ridge, problem.plan.size, problem.tolerance)
+        return basis.for_linear(X, column_means(X)) if linear else basis
+
+    support, rows = (None, None) if linear else (X, np.arange(len(Y)))
+    return Decomposition(
+        basis_for(Y), kernel, support, rows, Gram(len(Y), multiply, basis_for) if problem.masked else None
+    )
+
+
+# Keep only the support rows that a kernel model needs, since scoring takes time for each of them.
+
+
+def _pivots(G: Array, errors: Array) -> tuple[list[int], Array]:
+    """Up to `ROUND` of the candidates, whose remaining kernel matrix is G, and their Cholesky factor."""
+    columns, diagonal, chosen = np.zeros((ROUND, len(G))), G.diagonal().copy(), list[int]()
+    while len(chosen) < ROUND and (usable := diagonal > LEAST_PIVOT).any():
+        best = int(np.argmax(np.where(usable, (errors**2).sum(axis=1), -1)))
+        column = (G[best] - columns[:, best] @ columns) / np.sqrt(diagonal[best])
+        errors = errors - np.outer(column, errors[best] / column[best])
+        columns[len(chosen)], diagonal = column, diagonal - column**2
+        chosen.append(best)
+    return chosen, columns[: len(chosen), chosen].T
+
+
+def thinned(kernel: Kernel, support: Array, solution: Solution, allowed: Array) -> tuple[Array, Array] | None:
+    """The places of the rows to keep, and their α. None if it would take over half of the rows.
+
+    `allowed` is the mean squared change that each label's scores may undergo. It must be met on average over the
+    labels, on the rows that are dropped: the kept ones are reproduced exactly, and so say nothing of new rows.
+    """
+    most, labels = min(MOST_KEPT, len(support) // 2), allowed > 0
+    if most < FEWEST_KEPT or not labels.any():
+        return None
+    scaled = solution.coef[:, labels] / np.sqrt(allowed[labels] * labels.sum())
+    errors = Scorer(kernel, support, scaled, np.zeros(labels.sum())).score(support).values
+    basis, diagonal, kept = np.empty((most, len(support))), np.ones(len(support)), list[int]()
+    while True:
+        squares, count = (errors**2).sum(axis=1), len(kept)
+        error = squares.sum() / (len(support) - count)
+        usable = np.flatnonzero(diagonal > 2 * LEAST_PIVOT)
+        if error <= 1 and (count >= FEWEST_KEPT or not len(usable)):
+            break
+        if count + ROUND > most or not len(usable) or error * (count / most) ** FASTEST_DECAY > 1:
+            return None
+        candidates = usable[np.argsort(-squares[usable], kind="stable")[: 3 * ROUND]]
+        known, some = basis[:count, candidates], support[candidates]
+        chosen, factor = _pivots(kernel.between(some, some) - known.T @ known, errors[candidates])
+        new = candidates[chosen]
+        remaining = kernel.between(support[new], support) - known[:, chosen].T @ basis[:count]
+        added = basis[count : count + len(new)] = solve_triangular(factor, remaining, lower=True)
+        errors -= added.T @ solve_triangular(factor, errors[new], lower=True)
+        diagonal -= (added**2).sum(axis=0)
+        kept += new.tolist()
+    basis = basis[: len(kept)]
+    return np.sort(kept), solve_triangular(basis[:, kept], basis @ solution.alpha)[np.argsort(kept)]
+
+
+# Ways to score training rows with fits that did not see them. S too is learned without the rows being scored.
+
+
+class HeldOutScorer(Protocol):
+    @property
+    def batch(self) -> Batch:
+        """The rows that it scores."""
+
+    @property
+    def method(self) -> str: ...
+
+    def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
+        """The scores with S = I, for each of the penalties."""
+
+    def with_S(self, penalties: Penalties, stopping: Stopping) -> Array: ...
+
+
+class Fold(Protocol):
+    def scores(self, grid: list[Penalties], stopping: Stopping) -> Array:
+        """Of its held rows, side by side for each of the penalties."""
+
+
+@dataclass(frozen=True)
+class RefittedFold:
+    """A decomposition of the other rows."""
+
+    decomposition: Decomposition
+    response: Response | None  # of the rows that it was fitted on
+    loss: Loss
+    held: Matrix
+    held_offset: Array | float = 0
+
+    def scores(self, grid: list[Penalties], stopping: Stopping) -> Array:
+        fits = [solve(self.decomposition.basis, self.response, self.loss, one, stopping) for one in grid]
+        # Together, so that all the fits share one computation of the kernel values.
+        coef, intercept = np.hstack([fit.coef for fit in fits]), np.hstack([fit.intercept for fit in fits])
+        scores = self.decomposition.scorer(coef, intercept).score(self.held).values
+        return np.hstack([part + self.held_offset for part in np.hsplit(scores, len(grid))])
+
+
+@dataclass(frozen=True)
+class MaskedFold:
+    """The decomposition of all the rows, with the held rows' labels unknown."""
+
+    gram: Gram
+    response: Response
+    held: Array  # (n,), boolean
+
+    def _cells(self) -> KnownCells:
+        return KnownCells(self.gram, self.response.hiding(self.held))
+
+    def _S(self, cells: KnownCells, penalties: Penalties, stopping: Stopping) -> Array:
+        identity = np.eye(self.response.targets.labels)
+        if not stopping.alternations:
+            return identity
+        return solve(cells.basis(penalties, identity, 3 * ROUGH_TOLERANCE), None, "squared", penalties, stopping).S
+
+    def out_of_fold_S(self, penalties: Penalties, stopping: Stopping) -> Array:
+        return self._S(self._cells(), penalties, stopping)
+
+    def scores(self, grid: list[Penalties], stopping: Stopping) -> Array:
+        cells, offset = self._cells(), self.response.offset[self.held]
+        scores = (cells.scores(one, self._S(cells, one, stopping), ROUGH_TOLERANCE) for one in grid)
+        return np.hstack([part[self.held] + offset for part in scores])
+
+
+@dataclass(frozen=True)
+class Folds:
+    batch: Batch  # the held rows of each fold in turn
+    folds: list[Fold]
+    method: str
+
+    def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
+        return iter(np.hsplit(np.vstack([fold.scores(grid, KEEP_S) for fold in self.folds]), len(grid)))
+
+    def with_S(self, penalties: Penalties, stopping: Stopping) -> Array:
+        return np.vstack([fold.scores([penalties], stopping) for fold in self.folds])
+
+
+@dataclass(frozen=True)
+class LeaveOneOut:
+    batch: Batch
+    whole: Decomposition
+    response: Response
+    groups: Groups
+    fold_of: Array  # each row is left out of the α-step alone, and out of the S-step with its whole fold
+    method: str = "leave-one-out"
+
+    @cached_property
+    def _values(self) -> Array:
+        return self.response.values
+
+    def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
+        identity, offset = np.eye(self.batch.targets.labels), self.response.offset
+        return (left_out_scores(self.whole.basis, self._values, self.groups, one, identity) + offset for one in grid)
+
+    def with_S(self, penalties: Penalties, stopping: Stopping) -> Array:
+        basis, scores = self.whole.basis, np.array(self.response.offset)
+        assert basis.U is not None
+        for fold in np.unique(self.fold_of):
+            held = self.fold_of == fold
+            S = MaskedFold(self.whole.gram, self.response, held).out_of_fold_S(penalties, stopping)
+            some = replace(basis, U=basis.U[held])
+            scores[held] += left_out_scores(some, self._values[held], self.groups[held], penalties, S)
+        return scores

@@ -1,1 +1,0 @@
-"""Fit the blocks that turn rows into vectors."""

@@ -1,1 +1,0 @@
-"""Keep rows apart, and score them with fits that did not see them."""

@@ -1,0 +1,353 @@
+"""What a training job takes from the store's current model, and how it knows that it has been done before."""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from jmllc.commands import FOUND, Listener, StoreNote, Training, TrainOptions
+from jmllc.data.catalogue_files import read_catalogue, read_descriptions, read_groups, read_hierarchy
+from jmllc.data.dataset import Dataset
+from jmllc.data.files import Map, Source, digest_of, is_file, path_of
+from jmllc.data.read_options import ReadOptions
+from jmllc.errors import InputError, Message, Problem, Text, option, use
+from jmllc.model.card import PartialRecipe, Recipe, is_unmeasured
+from jmllc.model.catalogue import NO_CATALOGUE, Catalogue, describing, with_parents
+from jmllc.model.predictor import Model
+from jmllc.model.reading import FileOptions
+from jmllc.options import Overriding, declared, spec_of
+from jmllc.store.versions import SavedJob, Store, read_database, restored_path, saved_path
+
+NO_FILE = "checked rows"  # the name of the data of a model that learned from corrections alone
+LONGEST_SHOWN = 200  # characters of a value
+
+# These say how one run goes, and not what its model is made from.
+NEVER_INHERITED = (
+    "fresh",
+    "force",
+    "other_feedback",
+    "no_promote",
+    "skip_unchanged",
+    "reuse_settings",
+    "suspects",
+    "dask",
+)
+# The model has a copy of what these files say, which serves once they have gone.
+COPIED_FILES = ("catalogue", "label_descriptions", "hierarchy")
+FILE_OPTIONS = ("test", *COPIED_FILES)
+MAY_NAME_FILES = ("labels", "label_names")
+# Giving the first of these drops the remembered values of the others, which were chosen for its old value.
+DEPENDENTS = {
+    "solver": ("landmarks",),
+    "landmarks": ("solver",),
+    "kernel": ("sigma",),
+    "scale": ("sigma",),
+    "encoder": ("pooling", "encoder_prefix"),
+    "catalogue": ("label_descriptions", "hierarchy"),
+    "no_promote": ("promote_if_better",),
+}
+
+LAMBDAS = ("lambda1", "lambda2", "lambda3")
+
+
+# What a training job takes from the store's current one, and what it leaves for the next.
+
+
+class InheritanceNote(StoreNote):
+    """The line that says what a job has inherited."""
+
+
+def _recorded_by(model: Model) -> dict[str, Any]:
+    """Return the options that a model itself shows it was trained with, which is all that earlier releases kept."""
+    groups = model.recipe.exclusive if isinstance(model.recipe, Recipe) else None
+    if not groups and (constraints := model.postprocessing.constraints):
+        groups = [group["labels"] for group in constraints.named(model.label_names)["exclusive"]]
+    return asdict(model.recipe.method) | {"exclusive": groups or None}
+
+
+def _found_files(model: Model) -> list[Path] | None:
+    """Earlier releases kept only the files' names and digest, which can still identify them in the working folder."""
+    data = model.card["data"]
+    if data["name"] == NO_FILE:
+        return []
+    paths = list(map(Path, data["name"].split(", ")))
+    return paths if all(map(os.path.isfile, paths)) and digest_of(paths) == data["digest"] else None
+
+
+def _names_a_file(name: str, value: Any) -> bool:
+    if name in MAY_NAME_FILES:
+        return bool(Path(value).suffix) and is_file(value)
+    return name in FILE_OPTIONS and os.path.exists(value)
+
+
+def _is_set(name: str, value: Any) -> bool:
+    return value not in ("", None, declared(Training)[name].default)
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    """All that a store remembers of the job that made its current version. It is empty for a job that starts over."""
+
+    version: str | None = None
+    model: Model | None = None  # None if it cannot be read
+    files: list[Path] | None = None  # None where they are not known
+    options: dict[str, Any] = field(default_factory=dict)
+    database: str | None = None
+
+    @classmethod
+    def of(cls, store: Store, model: Model | None) -> Self:
+        """Read it from the store, whose current `model` has been loaded if it can be."""
+        version = store.current()
+        job = store.job(version) or SavedJob()
+        options = (_recorded_by(model) if model else {}) | job.options
+        for name in options.keys() & {*FILE_OPTIONS, *MAY_NAME_FILES}:
+            options[name] = restored_path(store.root, options[name])
+        for name in COPIED_FILES:
+            if name in options and options[name] != "auto" and not os.path.exists(options[name]):
+                del options[name]
+        files = None if job.files is None else [Path(restored_path(store.root, file)) for file in job.files]
+        files = _found_files(model) if files is None and model else files
+        options = {
+            name: value for name, value in options.items() if name in declared(Training) and _is_set(name, value)
+        }
+        return cls(version, model, files, options, read_database(store.root).address)
+
+    def options_for(self, given: dict[str, Any], has_files: bool) -> dict[str, Any]:
+        """Return the remembered options that a job with these of its own takes on.
+
+        The model's own reader settles which of those for its columns still apply, so they are left to it.
+        """
+        dropped = {*given, *(name for cause in given for name in DEPENDENTS.get(cause, ()))}
+        if self.model:
+            columns = declared(ReadOptions).keys() & self.options.keys()
+            dropped.update(
+                name for name in columns if not (name in MAY_NAME_FILES and _names_a_file(name, self.options[name]))
+            )
+            dropped.update(declared(FileOptions) if has_files else ())
+        taken = {name: value for name, value in self.options.items() if name not in dropped}
+        if isinstance(test := given.get("test", taken.get("test", "")), str) and not test:
+            taken.pop("promote_if_better", None)
+        return taken | ({"feedback": self.database} if self.database and "feedback" not in given else {})
+
+    def has_its_files(self) -> bool:
+        """Return whether the job's files are known, and are all still there."""
+        return self.files is not None and all(path.exists() for path in self.files)
+
+    def checked_files(self) -> list[Path]:
+        """Return the remembered files, and refuse if one has gone."""
+        if absent := [path for path in self.files or () if not path.exists()]:
+            raise InputError(
+                f"{self.version} was trained on {absent[0]}, which has gone.", "name the files to train on"
+            )
+        return self.files or []
+
+    def note(self, files: Sequence[Source], taken: dict[str, Any], copies: Sequence[str]) -> InheritanceNote | None:
+        """Say in one line which files, options and `copies` of the model's a job has inherited, if any."""
+        if not (files or taken or copies):
+            return None
+        line: str | Text = f"As for {self.version or 'this store'}:" + "".join(f" {file}" for file in files)
+        for name, value in taken.items():
+            for one in map(spec_of, value) if name == "exclusive" else [value]:
+                line += " " + option(name, one[:LONGEST_SHOWN] if isinstance(one, str) else one)
+        line += f"{',' * bool(files or taken)} its {' and '.join(copies)}." if copies else "."
+        return InheritanceNote(line, "give an option to replace its value", use("to start over", fresh=True))
+
+
+def saved_job(root: Path, files: Sequence[Source], options: dict[str, Any], database: str | None) -> SavedJob:
+    """Return what the store at `root` is to remember of a job. Frames and dicts are not kept."""
+    kept: dict[str, Any] = {}
+    for name, value in options.items():
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if name in (*NEVER_INHERITED, "feedback"):
+            continue
+        if name == "exclusive" and value is not None and (groups := read_groups(value)):
+            kept[name] = groups
+        elif isinstance(value, str | int | float) and _is_set(name, value):
+            kept[name] = saved_path(root, str(value)) if _names_a_file(name, value) else value
+    paths = list(filter(None, map(path_of, files)))
+    if database and os.path.isabs(database):
+        database = saved_path(root, database)
+    return SavedJob([saved_path(root, path) for path in paths] if len(paths) == len(files) else None, kept, database)
+
+
+# The catalogue that a training job is given, from its options and the model that it inherits from.
+
+
+def finds_parents(given: Training) -> bool:
+    return path_of(given.hierarchy) == Path(FOUND)
+
+
+def names_a_table(given: Any) -> bool:
+    """Return whether an option has a value other than the empty name, which drops what the store remembers."""
+    return given is not None and not (isinstance(given, str) and not given)
+
+
+def given_catalogue(given: Training, inherited: Model | None, listener: Listener) -> Catalogue:
+    """Read the catalogue, descriptions and hierarchy that the options name. Each that they do not is the model's."""
+    if names_a_table(given.label_descriptions) and given.preset == "paper":
+        cause = " are weighed by the search, which " + option("preset", "paper") + " leaves out."
+        raise InputError(option("label_descriptions") + cause, use("to go without", label_descriptions=""))
+    before = inherited.catalogue if inherited else NO_CATALOGUE
+    kept = before if before.is_kept else NO_CATALOGUE
+    catalogue = kept if given.catalogue is None else read_catalogue(given.catalogue, given.encoding, listener.note)
+    if names_a_table(given.label_descriptions):
+        catalogue = catalogue.updated(read_descriptions(given.label_descriptions, given.encoding))
+    elif given.label_descriptions is None and not catalogue.descriptions and not kept.descriptions:
+        catalogue = catalogue.updated(describing(before.descriptions))
+    if names_a_table(given.hierarchy) and not finds_parents(given):
+        catalogue = catalogue.updated(read_hierarchy(given.hierarchy, given.encoding))
+    elif given.hierarchy is None and inherited and not (catalogue.parents or kept.parents or before.levels):
+        constraints = inherited.postprocessing.constraints
+        parents = constraints.named(inherited.label_names)["parents"] if constraints else {}
+        catalogue = catalogue.updated(with_parents(parents))
+    return catalogue.with_labels_named([*inherited.label_names, *before.literal]) if inherited else catalogue
+
+
+def copied_parts(given: Training, catalogue: Catalogue) -> list[str]:
+    """Name the parts of a job's catalogue that no option gave, and which therefore come from the current model."""
+    if catalogue.is_kept:
+        return ["catalogue"] if given.catalogue is None and catalogue.entries else []
+    parts = {
+        "descriptions": given.label_descriptions is None and catalogue.descriptions,
+        "hierarchy": given.hierarchy is None and catalogue.parents,
+    }
+    return [name for name, is_copied in parts.items() if is_copied]
+
+
+# With `reuse_settings`: what a job takes from the current model in place of a search.
+
+
+@dataclass(frozen=True)
+class Reuse:
+    """The options of a fit, and the recipe that spares it a search."""
+
+    options: TrainOptions
+    recipe: Recipe | None = None  # without one, the job searches for whatever the options leave open
+    notes: list[Message] = field(default_factory=list)
+    source: Model | None = None
+    given: TrainOptions | None = None  # the job's own options, without any that the source's search chose
+
+    def searching(self, note: str) -> Self:
+        """Return the same job with a search after all, and with this note of why."""
+        return replace(self, options=self.given, recipe=None, notes=[note]) if self.given else self
+
+    def for_data(self, dataset: Dataset) -> Self:
+        """Search after all if the data has other columns, or descriptions that only a linear model could use."""
+        if not (source := self.source):
+            return self
+        if source.schema.kinds != dataset.schema.kinds:
+            return self.searching(
+                f"The features are not those of {source.version}, so its settings are searched for again."
+            )
+        is_described = dataset.catalogue.descriptions != source.catalogue.descriptions
+        has_text = bool(dataset.schema.text_columns)
+        if is_described and has_text and self.recipe and self.recipe.kernel != "linear":
+            return self.searching(f"{source.version} could not use descriptions, so searching.")
+        return self
+
+
+def _from_part(model: Model, part: PartialRecipe, given: TrainOptions) -> Reuse:
+    kept = part.settings if given.kernel in (None, part.kernel) and given.scale in (None, part.scale) else {}
+    note = (
+        f"{model.version} is in model format 1, which saved only part of a recipe. "
+        f"Reusing its {', '.join(['loss', *kept])}, and searching for the rest."
+    )
+    return Reuse(given.or_else(kept), None, [note], model, given)
+
+
+def _from_recipe(current: Model, recipe: Recipe, given: TrainOptions) -> Reuse:
+    found = vars(recipe.method) | {"kernel": recipe.kernel, "scale": recipe.encoding.scale}
+    for name in ("preset", "loss", "encoder", "kernel", "scale"):
+        if getattr(given, name) not in (None, found[name]):
+            cause = f" is not that of {current.version}, so the other settings are searched for again."
+            return Reuse(given, notes=[Problem(option(name) + cause)])
+    assert recipe.penalties
+    penalties = replace(recipe.penalties, **{n: getattr(given, n) for n in LAMBDAS if getattr(given, n) is not None})
+    recipe = replace(recipe, method=given.method, sigma=given.sigma or recipe.sigma, penalties=penalties)
+    return Reuse(given, recipe, [f"Fitting with the settings of {current.version}."], current, given)
+
+
+def reuse_of(current: Model | None, given: TrainOptions) -> Reuse:
+    """Return a fit with the current model's recipe, which the job's own options outrank."""
+    if current is None:
+        return Reuse(given, notes=["There is no current model whose settings could be reused, so searching."])
+    if is_unmeasured(current.card):
+        return Reuse(given, notes=[f"{current.version} had no tagged rows, so searching."])
+    if isinstance(current.recipe, Recipe):
+        return _from_recipe(current, current.recipe, given)
+    return _from_part(current, current.recipe, given)
+
+
+# A digest of all that a training job was given, by which `skip_unchanged` knows a job that has been done.
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    search: str
+    refit: str  # the same job with `reuse_settings`
+    reusing: bool
+    corrections: str
+
+    def __str__(self) -> str:
+        return "+".join(filter(None, [self.refit if self.reusing else self.search, self.corrections]))
+
+    def is_done_by(self, stored: str, names_database: bool) -> bool:
+        """Return whether the job with the `stored` fingerprint did all that this one would.
+
+        A search does all that a refit would. A job that names no database, such as Compose's at a restart, must not
+        replace what the trainer has since made of the same data.
+        """
+        job, _, learned = stored.partition("+")
+        if learned and not names_database and self.corrections in ("", learned):
+            return job in (self.search, self.refit)
+        return learned == self.corrections and (job == self.search or (self.reusing and job == self.refit))
+
+
+def fingerprint_of(
+    data: Sequence[Source],
+    test: Source | None,
+    reading: ReadOptions,
+    fitting: TrainOptions,
+    map: Map,
+    reusing: bool,
+    corrections: str | None = None,
+) -> Fingerprint:
+    specs = reading.labels, reading.label_names
+    label_file, names_file = (Path(text) if text and is_file(text) else None for text in specs)
+    others = [None if source is None else digest_of([source]) for source in (test, label_file)]
+    others += [digest_of([names_file])] if names_file else []
+    # Descriptions and parents are spelt as release 0.2.0 had them, so that its jobs are still recognised.
+    catalogue, settings = reading.catalogue, _options(fitting)
+    parents = (
+        FOUND
+        if settings.pop("finds_parents")
+        else None
+        if not catalogue.parents
+        else {name: entry.parents for name, entry in catalogue.entries.items()}
+    )
+    settings |= {"label_descriptions": catalogue.descriptions or None, "child_parents": parents}
+    described = [
+        digest_of(data, map),
+        _options(reading) | {"catalogue": asdict(catalogue) | {"literal": None} if catalogue.is_kept else None},
+        settings,
+        *others,
+    ]
+    return Fingerprint(_digest(described), _digest([*described, "refit"]), reusing, corrections or "")
+
+
+def _options(options: Overriding) -> dict[str, Any]:
+    return asdict(options) | {"given": None}
+
+
+def _digest(job: list[Any]) -> str:
+    return hashlib.sha256(json.dumps(_without_unset(job), sort_keys=True).encode()).hexdigest()
+
+
+def _without_unset(value: Any) -> Any:
+    """So that an option added by a later release does not change the fingerprints of jobs that leave it unset."""
+    if isinstance(value, dict):
+        return {name: _without_unset(item) for name, item in value.items() if item is not None and item is not False}
+    return [_without_unset(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,449 @@
+"""A training job from end to end: inherit, read, fit, test, store and promote."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jmllc.commands import FOUND, Evaluation, Listener, StoreNote, Training, TrainOptions
+from jmllc.data import sample
+from jmllc.data.catalogue_files import read_groups, still_matching, with_catalogue
+from jmllc.data.dataset import Dataset
+from jmllc.data.files import Map, Source, name_of, path_of, whole_file
+from jmllc.data.later_data import remembered_reading
+from jmllc.data.pool import read_untagged
+from jmllc.data.read_options import ReadOptions
+from jmllc.data.training_data import OpenData, open_data, read_dataset
+from jmllc.errors import FLAGS, InputError, Message, NoTagsError, StoreError, option, use
+from jmllc.feedback.for_training import Stored
+from jmllc.judge.evaluate import measured, rows_shared
+from jmllc.judge.tallies import PromiseCheck
+from jmllc.model.card import is_unmeasured
+from jmllc.model.card_text import withdrawal_sentence
+from jmllc.model.catalogue import Catalogue
+from jmllc.model.cells import likeness
+from jmllc.model.decisions import USUAL_TARGET
+from jmllc.model.predictor import Model
+from jmllc.model.reading import FileOptions
+from jmllc.model.results import csv_text
+from jmllc.options import declared
+from jmllc.resources import cluster, give_back
+from jmllc.store.versions import SavedJob, Store, write_job
+from jmllc.training.corrected import corrected, dataset_without_file
+from jmllc.training.embedding_cache import Caches
+from jmllc.training.gate import LEAST_KEPT, Gate, Published
+from jmllc.training.inheritance import (
+    COPIED_FILES,
+    Fingerprint,
+    Inheritance,
+    Reuse,
+    copied_parts,
+    finds_parents,
+    fingerprint_of,
+    given_catalogue,
+    names_a_table,
+    reuse_of,
+    saved_job,
+)
+from jmllc.training.pipeline import Trained, train, without_contradicted
+from jmllc.training.pretrained import encoder_advice, fetch_sentence_encoder, prepared
+from jmllc.training.text_features import Sentences
+
+if TYPE_CHECKING:
+    from jmllc.feedback.database import Database
+    from jmllc.feedback.pairing import StoreDatabase
+
+SUSPECT_COLUMNS = ("row", "id", "label", "given", "probability")
+ENCODER_OPTIONS = ("encoder", "pooling", "encoder_prefix", "exact_encoder")
+FOR_OWN_DATA = {*declared(ReadOptions), *declared(FileOptions), *COPIED_FILES}  # and so not for the sample
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A job that had nothing to train."""
+
+    version: str | None
+    reason: str
+    promoted: bool = False  # whether that version, which an earlier job made, has become the current one again
+
+
+@dataclass(frozen=True)
+class Round:
+    """What the trainer adds to a job, which then needs no file, chooses when to search, and has a stricter gate."""
+
+    database: "Database"
+    searched_rows: int  # when the settings were last searched for
+    anchor: Model | None
+    before_publishing: Callable[[], None]
+
+
+class _OtherLabelsError(Exception):
+    """The data has the current model's columns and none of its labels, so it is of another kind after all."""
+
+    def __init__(self, labels: str | None) -> None:
+        self.labels = labels
+
+
+@dataclass(frozen=True)
+class Job:
+    """A request to train, with only the files and options that were given."""
+
+    data: Sequence[Source]
+    options: Training
+    store: Path | None = None  # without one, the model is only returned
+    or_sample: bool = False
+    round: Round | None = None
+
+    def __post_init__(self) -> None:
+        if self.options.promote_if_better and self.options.no_promote:
+            raise InputError(option("promote_if_better") + " cannot go with " + option("no_promote") + ".")
+        for name in ("promote_if_better", "skip_unchanged", "reuse_settings"):
+            if self.store is None and getattr(self.options, name):
+                raise InputError(option(name) + " needs a " + option("store") + ".")
+
+    def run(self, listener: Listener) -> Published | Skipped:
+        """Train, unless there is nothing new, and store and promote the model."""
+        store, current = Store(self.store) if self.store else None, None
+        if store:
+            with store.writing(), suppress(StoreError):  # a store that cannot be written should not cost a whole fit
+                current = store.load()
+        inheritance = Inheritance.of(store, current) if store and not self.options.fresh else Inheritance()
+        if store and self.or_sample and not self.data:
+            if _has_only_the_sample(store) and not self._has_rows_of_its_own(inheritance):
+                return self._run_on_sample(store, inheritance, listener)
+            if not self.round and not (inheritance.has_its_files() and (inheritance.files or inheritance.database)):
+                return Skipped(store.current(), f"{self.store} has a model of yours, so the sample is not used.")
+        try:
+            return _Run(self, store, inheritance, listener).run()
+        except _OtherLabelsError as error:
+            options = Training.of({"labels": error.labels} | self.options.values() | {"fresh": True})
+            listener.note(
+                f"The data has none of the labels of {inheritance.version}, so nothing is inherited after all."
+            )
+            return replace(self, options=options).run(listener)
+
+    def _has_rows_of_its_own(self, inheritance: Inheritance) -> bool:
+        """Return whether a loop has been started on the page, which has no model until rows are checked."""
+        if inheritance.version or not self.round:
+            return False
+        with self.round.database.snapshot() as snapshot:
+            return bool(snapshot.note("layout"))
+
+    def _run_on_sample(self, store: Store, inheritance: Inheritance, listener: Listener) -> Published | Skipped:
+        given = {name: value for name, value in self.options.values().items() if name not in FOR_OWN_DATA}
+        with tempfile.TemporaryDirectory() as folder:
+            options = Training.of(given | {"labels": sample.LABELS})
+            job = replace(self, data=[sample.write_sample(Path(folder))], options=options)
+            return _Run(job, store, inheritance, listener, is_sample=True).run()
+
+
+def database_for(address: str, options: Training, store: Store, is_by_name: bool = False) -> "StoreDatabase":
+    """Return a job's database, which must belong to its store unless the options say otherwise."""
+    from jmllc.feedback.pairing import StoreDatabase
+
+    may_replace = options.force or options.fresh
+    return StoreDatabase(
+        address, store, is_by_name=is_by_name, may_replace=may_replace, may_take_over=options.other_feedback
+    )
+
+
+def _unknown_files(model: Model) -> InputError:
+    cause = f"{model.version} learned from {model.card['data']['name']}, and the store does not know where that is."
+    return InputError(cause, "name a file with those rows once: to `train`, to `learn` or to `teach --data`")
+
+
+def _has_only_the_sample(store: Store) -> bool:
+    return all(card and card["data"]["name"] == sample.NAME for card in map(store.card, store.versions()))
+
+
+class _Run:
+    """One run of a job. Making it settles the files and options, from those given and those inherited."""
+
+    def __init__(
+        self, job: Job, store: Store | None, inheritance: Inheritance, listener: Listener, is_sample: bool = False
+    ) -> None:
+        self.job, self.store, self.listener, self.is_sample = job, store, listener, is_sample
+        self.files = job.data or inheritance.checked_files()
+        given = job.options.values()
+        inherited = inheritance.options_for(given, has_files=bool(job.data))
+        self.starts_over = job.options.fresh
+        self.opened: OpenData | None = None
+        if self.files:
+            likely = Training.of(inherited | given)
+            with listener.progress() as report:
+                report(f"Reading {', '.join(map(name_of, self.files))}")
+                self.opened = open_data(self.files, ReadOptions.of(likely), inheritance.model, likely.memory_limit)
+        if job.data and self.opened and inheritance.model and not self.opened.previous:
+            inheritance, inherited, self.starts_over = Inheritance(), {}, True
+        self.inheritance, self.inherited, self.previous = inheritance, inherited, inheritance.model
+        options = inherited | given
+        if isinstance(options.get("test"), str) and not options["test"]:
+            del options["test"]
+        self.options = Training.of(options)
+        self._check_options()
+        self.stored = Stored()
+        self.database: Database | None = None
+
+    @property
+    def _is_unattended(self) -> bool:
+        """Whether this is the trainer, or a restart that finds corrections and must not promote what that would not."""
+        return bool(self.job.round) or (self.options.skip_unchanged and "feedback" in self.inherited)
+
+    def _check_options(self) -> None:
+        options, inheritance = self.options, self.inheritance
+        if options.promote_if_better and options.test is None:
+            raise InputError(option("promote_if_better") + " needs " + option("test") + ".")
+        if "test" in self.inherited and not Path(options.test).exists():
+            cures = use("with its new path", test=None), use("to go without", test="")
+            raise InputError(f"{inheritance.version} was tested on {options.test}, which has gone.", *cures)
+        if not self.files and not self.job.round and not (options.feedback and inheritance.files == []):
+            if self.previous:
+                raise _unknown_files(self.previous)
+            raise InputError("name the file to train on: `jmllc train DATA`. To try a sample, run `jmllc demo`.")
+
+    def run(self) -> Published | Skipped:
+        """Do the job, and then delete the versions that hold a row which has been forgotten."""
+        with ExitStack() as stack:
+            if self.job.round:
+                self.database = self.job.round.database
+            elif self.options.feedback:
+                self.database = stack.enter_context(closing(self._open_database()))
+            self.stored = Stored.of(self.database) if self.database else Stored()
+            outcome = self._outcome()
+        self._remove_forgotten()
+        return outcome
+
+    def _open_database(self) -> "Database":
+        from jmllc.feedback.database import Database
+
+        if not self.store:
+            return Database(self.options.feedback)
+        database = database_for(self.options.feedback, replace(self.options, fresh=self.starts_over), self.store)
+        database.check_store()
+        return database
+
+    def _outcome(self) -> Published | Skipped:
+        reading, options = self._reading(), self.options
+        fitting = self._fitting()
+        with ExitStack() as stack:
+            remote = stack.enter_context(cluster(options.dask))
+            fingerprint = fingerprint_of(
+                self.files, options.test, reading, fitting, remote or map, options.reuse_settings, self.stored.digest
+            )
+            twin = self._stored_twin(fingerprint) if options.skip_unchanged else None
+            if twin and (outcome := self._outcome_with(twin)):
+                return outcome
+            inputs = map(path_of, [*self.files, options.test])
+            suspects = options.suspects and stack.enter_context(whole_file(options.suspects, *inputs))
+            dataset = self._read(reading, fitting, remote)
+            trained, model = self._fit(dataset, self._reuse(fitting, dataset), remote, str(fingerprint))
+            if suspects:
+                rows = ([row[name] for name in SUSPECT_COLUMNS] for row in trained.suspects)
+                suspects.write(csv_text([SUSPECT_COLUMNS, *rows]).encode())
+        if not self.store:
+            return Published(model)
+        gate = self._gate(trained if self._is_unattended else None)
+        self.opened = None
+        del dataset, trained  # promoting loads the model a second time
+        give_back(fitting.memory_limit)
+        if self.job.round:
+            self.job.round.before_publishing()
+        with self.store.writing():
+            model = replace(model, version=self.store.add(model, self._saved_job()))
+            return Published(model) if options.no_promote else gate.promote(self.store, model)
+
+    def _reading(self) -> ReadOptions:
+        """Complete the options with the catalogue and those for the columns, and say what has been inherited."""
+        catalogue = given_catalogue(self.options, self.previous, self.listener)
+        copies = copied_parts(self.options, catalogue)
+        catalogue = self._with_edits(catalogue)
+        columns: dict[str, Any] = {}
+        if self.opened and self.opened.previous:
+            reading = replace(ReadOptions.of(self.options), catalogue=catalogue)
+            columns = remembered_reading(reading, self.opened.previous, self.opened.firsts)
+            self.options = Training.of(self.options.values() | columns)
+        files = [] if self.job.data else self.files
+        self.listener.tell(filter(None, [self.inheritance.note(files, columns | self.inherited, copies)]))
+        return replace(ReadOptions.of(self.options), catalogue=catalogue)
+
+    def _with_edits(self, catalogue: Catalogue) -> Catalogue:
+        if self.database and not self.files and not self.previous and not catalogue.is_kept and not self.starts_over:
+            from jmllc.feedback.catalogue_edits import given_catalogue as saved_catalogue
+
+            with self.database.snapshot() as snapshot:
+                catalogue = saved_catalogue(snapshot).updated(catalogue)
+        catalogue = self.stored.edits.over(catalogue) if self.stored.edits else catalogue
+        return catalogue.with_labels_named(self.stored.labels.since)
+
+    def _fitting(self) -> TrainOptions:
+        given = self.options
+        options = given.part(TrainOptions, exact=given.preset == "paper", finds_parents=finds_parents(given))
+        if given.exclusive is not None and (groups := read_groups(given.exclusive)):
+            options = replace(options, exclusive_groups=FOUND if groups == [[FOUND]] else groups)
+        return options
+
+    def _saved_job(self) -> SavedJob:
+        assert self.store
+        dropped = "" if self.starts_over or self.options.feedback == "" else None
+        address = self.database.backend.address if self.database else dropped
+        job = saved_job(self.store.root, self.files, self.options.values(), address)
+        return replace(job, files=None) if self.is_sample else job
+
+    def _gate(self, trained: Trained | None = None) -> Gate:
+        options, round = self.options, self.job.round
+        return Gate(
+            stored=self.stored,
+            may_forget=options.other_feedback,
+            keeps_rows=bool(round),
+            trained=trained,
+            anchor=round.anchor if round else None,
+            test=options.test if options.promote_if_better else None,
+            goal=options.optimize,
+            force=options.force,
+        )
+
+    def _stored_twin(self, fingerprint: Fingerprint) -> Model | None:
+        """Find a version that was made by this very job: the current one, or else the newest."""
+        assert self.store
+        names_database = self.job.options.feedback is not None or bool(self.job.round)
+        for name in filter(None, [self.store.current(), *self.store.versions()[::-1]]):
+            if fingerprint.is_done_by((self.store.card(name) or {}).get("fingerprint") or "", names_database):
+                with suppress(StoreError):
+                    return self.store.load(name)
+        return None
+
+    def _outcome_with(self, twin: Model) -> Published | Skipped | None:
+        """Send it through the gate again, unless a person has replaced it. Return None if it must be trained anew."""
+        assert self.store
+        store, options, version = self.store, self.options, twin.version
+        reason = f"{version} already has this data and these options"
+        left = Skipped(version, f"{reason}, but is not current. `jmllc models promote {version}` makes it so.")
+        with store.writing():
+            saved, was_current = store.job(version), version in store.promoted()
+            if (saved or was_current) and saved != (job := self._saved_job()):  # The files may have moved.
+                write_job(store.root / version, job)
+            if version == (current := store.current()):
+                return Skipped(version, f"{reason}.")
+            # An earlier release recorded a rollback only by taking the version out of the history.
+            is_rejected = version in store.rejected() or bool(current and not saved and not was_current)
+            if options.no_promote or (is_rejected and not options.force):
+                return left
+            if self._is_unattended and current and not was_current and not options.force:
+                return None if self.job.round else left  # Only a new fit shows whether it is clearly worse.
+            published = self._gate().promote(store, twin)
+        self.listener.tell(warnings=published.warnings)
+        if published.promoted:
+            return Skipped(version, f"{reason}, and is now current.", promoted=True)
+        return left if published.is_only_not_better else published
+
+    def _dataset(self, reading: ReadOptions, fitting: TrainOptions, remote: Map | None) -> Dataset:
+        """Read the files, before any correction."""
+        if not self.opened:
+            return self._dataset_without_file(reading.catalogue, fitting)
+        try:
+            dataset = read_dataset(self.opened, reading, fitting.seed, remote or map, fitting.memory_limit)
+        except NoTagsError as error:
+            return read_untagged(self.files, reading, fitting.seed, error)
+        if self.job.data and self.previous and not is_unmeasured(self.previous.card) and not self.is_sample:
+            before = [*self.previous.label_names, *dataset.catalogue.applied(self.previous.label_names)]
+            if set(map(likeness, before)).isdisjoint(map(likeness, dataset.label_names)):
+                raise _OtherLabelsError(reading.labels)
+        return dataset
+
+    def _dataset_without_file(self, catalogue: Catalogue, fitting: TrainOptions) -> Dataset:
+        assert self.database
+        previous = self.previous
+        if previous and self.inheritance.files is None and not is_unmeasured(previous.card):
+            corrected_rows = len({one.row.key for one in self.stored.corrections})
+            if corrected_rows < LEAST_KEPT * previous.card["data"]["rows"]:
+                raise _unknown_files(previous)
+        return dataset_without_file(self.database, self.stored, catalogue, previous, fitting.tuned)
+
+    def _read(self, reading: ReadOptions, fitting: TrainOptions, remote: Map | None) -> Dataset:
+        with self.listener.progress() as report:
+            report(f"Reading {', '.join(map(name_of, self.files)) or 'the corrections'}")
+            dataset = self._dataset(reading, fitting, remote)
+            if self.job.round:
+                dataset = replace(dataset, origin={**dataset.origin, "unattended": True})
+            is_untagged = not dataset.sample.targets.known.any()
+            if self.database:
+                dataset = corrected(dataset, self.stored, self.options.test, fitting.seed)
+                dataset = replace(dataset, warnings=[*dataset.warnings, *self.stored.doubts(self.previous)])
+            if is_untagged and dataset.sample.Y.any():
+                dataset = dataset.where(lambda batch: batch.targets.checked)
+            elif is_untagged and not fitting.tuned:
+                raise InputError("a model from the labels' names alone cannot have " + option("preset", "paper") + ".")
+        has_text = bool(dataset.schema.text_columns)
+        if names_a_table(self.job.options.label_descriptions) and not has_text:
+            raise InputError(option("label_descriptions") + " needs a text column.", use("to name one", text=None))
+        dataset = with_catalogue(dataset, can_suggest=has_text and fitting.tuned)
+        self.listener.tell(dataset.notes)
+        self.listener.columns(dataset.schema)
+        return dataset
+
+    def _reuse(self, fitting: TrainOptions, dataset: Dataset) -> Reuse:
+        if "exclusive" in self.inherited and isinstance(groups := fitting.exclusive_groups, list):
+            fitting = replace(fitting, exclusive_groups=still_matching(groups, dataset) or None)
+        reuse = reuse_of(self.previous, fitting) if self.options.reuse_settings else Reuse(fitting)
+        if self.job.round and dataset.size >= 2 * self.job.round.searched_rows and fitting.tuned:
+            reuse = reuse.searching("The rows have doubled, so searching.")
+        reuse = reuse.for_data(dataset)
+        self.listener.tell(reuse.notes)
+        return reuse
+
+    def _sentences(self, reuse: Reuse, dataset: Dataset, caches: Caches) -> Sentences | None:
+        """Return the encoder. The model's own copy serves for a refit, and for a search if the whole one has gone."""
+        options = reuse.options
+        if not options.encoder:
+            return None
+        is_inherited = self.job.options.values().keys().isdisjoint(ENCODER_OPTIONS)
+        own = self.previous.encoder.sentences if self.previous and is_inherited else None
+        if own and reuse.recipe:
+            return Sentences(caches.given_to(own))
+        caches.progress(f"Getting the encoder {options.encoder}")
+        try:
+            encoder = fetch_sentence_encoder(options.encoder, options.pooling, options.encoder_prefix)
+        except InputError:
+            if not own:
+                raise
+            return Sentences(caches.given_to(own))
+        sentences, notes = prepared(encoder, dataset, options, caches)
+        self.listener.tell(notes)
+        return sentences
+
+    def _fit(self, dataset: Dataset, reuse: Reuse, remote: Map | None, fingerprint: str) -> tuple[Trained, Model]:
+        warnings, figures, options, test = list[Message](), None, reuse.options, self.options.test
+        self.listener.tell(encoder_advice(dataset, options))
+        with self.listener.progress() as report, Caches(report, warnings.append) as caches:
+            sentences = self._sentences(reuse, dataset, caches)
+            # Read before the fit, so that a faulty test file is found at once.
+            if test is not None and (shared := rows_shared(dataset, test)):
+                warnings.append(
+                    f"{shared:,} rows of {name_of(test)} are also in the training data, which flatters the test."
+                )
+            trained = train(dataset, options, report, remote, reuse.recipe, sentences)
+            if test is not None:
+                check, evaluation = PromiseCheck(), Evaluation(precision=USUAL_TARGET)
+                figures, notes, found = measured(trained.predictor, test, evaluation, report, check)
+                trained = without_contradicted(trained, check)
+                warnings += filter(None, [withdrawal_sentence(trained.card)])
+                figures["notes"] = FLAGS.sentences(notes)
+                warnings += found
+        self.listener.tell(warnings=[*trained.warnings, *warnings])  # before anything is stored
+        return trained, trained.model(figures, fingerprint, warnings)
+
+    def _remove_forgotten(self) -> None:
+        if not (store := self.store) or not self.stored.forgotten.rows:
+            return
+        with store.writing():
+            holding = []
+            for version in store.versions():
+                with suppress(StoreError):
+                    holding += [version] * self.stored.forgotten.are_in(store.load(version))
+            store.remove(removed := [version for version in holding if version != store.current()])
+        if removed:
+            self.listener.note(StoreNote(f"Deleted {', '.join(removed)}, which held rows that have been forgotten."))
+        if len(removed) < len(holding):
+            self.listener.note(StoreNote(f"{store.current()} holds forgotten rows, until another model replaces it."))

@@ -1,0 +1,154 @@
+"""Changes to an encoder's ONNX graph: 8-bit weights, the states after a middle layer, and fewer layers."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import onnx
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
+
+from jmllc.core.arrays import Array
+from jmllc.model.sentences import SentenceEncoder
+
+ATTENTION = ("Softmax", "Attention", "MultiHeadAttention")
+LEAST_QUANTISED = 2**12  # weights in a matrix
+# Without VNNI, a processor adds pairs of products in 16 bits, which weights beyond ±63 could overflow.
+WEIGHT_LEVELS, TABLE_LEVELS = 63, 127
+QUANTISING_OPSET = 11
+
+
+def as_bytes(model: ModelProto) -> Array:
+    return np.frombuffer(model.SerializeToString(), np.uint8)
+
+
+def _external_weights(model: ModelProto) -> list[TensorProto]:
+    constants = (attribute.t for node in model.graph.node for attribute in node.attribute if attribute.HasField("t"))
+    return [weight for weight in (*model.graph.initializer, *constants) if uses_external_data(weight)]
+
+
+def external_files(network: Array) -> list[str]:
+    """The files beside it that hold its weights, under whatever names."""
+    return sorted(
+        {ExternalDataInfo(weight).location for weight in _external_weights(onnx.load_from_string(network.tobytes()))}
+    )
+
+
+def parsed(encoder: SentenceEncoder) -> ModelProto:
+    """With all its weights inside it."""
+    model = onnx.load_from_string(encoder.onnx.tobytes())
+    for weight in _external_weights(model):
+        where = ExternalDataInfo(weight)
+        weight.raw_data = encoder.external_data[where.location][where.offset or 0 :][: where.length].tobytes()
+        weight.ClearField("external_data")
+        weight.ClearField("data_location")
+    return model
+
+
+def _is_flat(graph: GraphProto) -> bool:
+    """A branch or a loop may use any value, so nothing could safely be removed."""
+    return not any(attribute.HasField("g") or attribute.graphs for node in graph.node for attribute in node.attribute)
+
+
+def layer_outputs(model: ModelProto) -> list[str]:
+    """The names of the tokens' states after each layer but the last, or none if the graph has no such places.
+
+    Those are the last values before each attention through which all that is known of the tokens passes.
+    """
+    graph, flowing = model.graph, {"input_ids"}
+    nodes = []
+    for node in graph.node:
+        if node.op_type not in ("Shape", "Equal") and not flowing.isdisjoint(node.input):  # not sizes, nor a mask
+            nodes.append(node)
+            flowing.update(node.output)
+    last_use = {name: at for at, node in enumerate(nodes) for name in node.input}
+    live, narrowest, found = {"input_ids"}, "", []
+    for at, node in enumerate(nodes):
+        found += [narrowest] * (node.op_type in ATTENTION)
+        live = {name for name in (*live, *node.output) if last_use.get(name, -1) > at}
+        narrowest = next(iter(live)) if len(live) == 1 else narrowest
+    return found[1:] if _is_flat(graph) and all(found) and len(set(found)) == len(found) else []
+
+
+def _keep_only_needed(graph: GraphProto) -> None:
+    needed, nodes = {output.name for output in graph.output}, []
+    for node in reversed(graph.node):
+        if not needed.isdisjoint(node.output):
+            needed.update(node.input)
+            nodes.append(node)
+    weights = [weight for weight in graph.initializer if weight.name in needed]
+    inputs = [one for one in graph.input if one.name in needed]
+    for name, kept in (("node", nodes[::-1]), ("initializer", weights), ("input", inputs), ("value_info", [])):
+        graph.ClearField(name)
+        getattr(graph, name).extend(kept)
+
+
+def with_outputs(model: ModelProto, names: Iterable[str]) -> ModelProto:
+    """With just these outputs, and nothing that they do not need."""
+    own = {output.name: output for output in model.graph.output}
+    shape = ["texts", "tokens", "width"]
+    outputs = [own.get(name) or helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in names]
+    model.graph.ClearField("output")
+    model.graph.output.extend(outputs)
+    _keep_only_needed(model.graph)
+    return model
+
+
+def _in_levels(weights: Array, levels: int, axis: int) -> tuple[Array, Array]:
+    """Whole numbers, and the scale of each row or column."""
+    scales = np.maximum(np.abs(weights).max(axis=axis, keepdims=True), 1e-30) / np.float32(levels)
+    return np.round(weights / scales).astype(np.int8), scales.astype(np.float32)
+
+
+def _quantised_product(node: NodeProto, weights: Array) -> tuple[list[NodeProto], dict[str, Array]]:
+    """In the pattern that ONNX Runtime fuses into one step. The input's scale is found as it runs."""
+    name, source, make = node.output[0], node.input[0], helper.make_node
+    levels, scales = _in_levels(weights, WEIGHT_LEVELS, 0)
+    return [
+        make("DynamicQuantizeLinear", [source], [f"{name}.input", f"{name}.input_scale", f"{name}.input_zero"]),
+        make(
+            "MatMulInteger",
+            [f"{name}.input", f"{name}.weights", f"{name}.input_zero", f"{name}.zeros"],
+            [f"{name}.sums"],
+        ),
+        make("Cast", [f"{name}.sums"], [f"{name}.floats"], to=TensorProto.FLOAT),
+        make("Mul", [f"{name}.input_scale", f"{name}.scales"], [f"{name}.scale"]),
+        make("Mul", [f"{name}.floats", f"{name}.scale"], [name]),
+    ], {f"{name}.weights": levels, f"{name}.scales": scales[0], f"{name}.zeros": np.zeros(levels.shape[1], np.int8)}
+
+
+def _quantised_lookup(node: NodeProto, table: Array) -> tuple[list[NodeProto], dict[str, Array]]:
+    name, places, make = node.output[0], node.input[1], helper.make_node
+    levels, scales = _in_levels(table, TABLE_LEVELS, 1)
+    return [
+        make("Gather", [f"{name}.table", places], [f"{name}.levels"]),
+        make("Gather", [f"{name}.scales", places], [f"{name}.scale"]),
+        make("Cast", [f"{name}.levels"], [f"{name}.floats"], to=TensorProto.FLOAT),
+        make("Mul", [f"{name}.floats", f"{name}.scale"], [name]),
+    ], {f"{name}.table": levels, f"{name}.scales": scales}
+
+
+def quantised(model: ModelProto) -> ModelProto | None:
+    """With its large matrices in 8 bits, or None if it has no product that can be."""
+    graph = model.graph
+    opset = max((one.version for one in model.opset_import if one.domain in ("", "ai.onnx")), default=0)
+    large = {
+        weight.name: weight
+        for weight in graph.initializer
+        if weight.data_type == TensorProto.FLOAT and len(weight.dims) == 2 and np.prod(weight.dims) >= LEAST_QUANTISED
+    }
+    products = [node.op_type == "MatMul" and node.input[1] in large for node in graph.node]
+    if opset < QUANTISING_OPSET or not any(products) or not _is_flat(graph):
+        return None
+    nodes = []
+    for node, is_product in zip(graph.node, products, strict=True):
+        steps, weights = [node], dict[str, Array]()
+        if is_product:
+            steps, weights = _quantised_product(node, numpy_helper.to_array(large[node.input[1]]))
+        elif node.op_type == "Gather" and node.input[0] in large and not any(one.i for one in node.attribute):
+            steps, weights = _quantised_lookup(node, numpy_helper.to_array(large[node.input[0]]))
+        nodes += steps
+        graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+    _keep_only_needed(graph)
+    return model

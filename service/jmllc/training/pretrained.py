@@ -1,0 +1,336 @@
+"""Get a pretrained sentence encoder from a folder or from Hugging Face, and make it as light as a job allows."""
+
+import json
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jmllc.commands import TrainOptions
+from jmllc.core.arrays import Array, unit_rows
+from jmllc.data.dataset import Dataset
+from jmllc.errors import Cure, InputError, Problem, listed, quoted, use
+from jmllc.model.sentences import INPUTS, NEEDS_EXTRA, Pooling, SentenceEncoder
+from jmllc.model.words import word_count
+from jmllc.training.embedding_cache import Caches
+from jmllc.training.text_features import Sentences
+
+# Vectors get length 1, so a mean over the root of the length is the mean.
+POOLINGS: dict[str, Pooling] = {
+    "mean": "mean",
+    "mean_sqrt_len": "mean",
+    "cls": "cls",
+    "max": "max",
+    "lasttoken": "last",
+    "weightedmean": "weighted-mean",
+}
+RUNNABLE_MODULES = ("Transformer", "Pooling", "Normalize")
+# These makers give the prefix for classification only in their model cards.
+PREFIX_BY_FAMILY = {r"\be5-(small|base|large)(?!-instruct)": "query: ", r"\bnomic-embed-text": "classification: "}
+USUAL_TOKENS = 512
+NAME_POOLING = use("or whichever its model card names", pooling="mean")
+NAME_PREFIX = use("or whichever its model card names", encoder_prefix="query: ")
+
+ONNX_PUBLISHER = "Xenova"  # of ONNX exports of the sentence-transformers models
+NETWORKS = ("onnx/model.onnx", "model.onnx")
+SETTINGS_FILES = ["*config*.json", "modules.json"]
+WHOLE_OUTPUT = "sentence_embedding"  # of an export that has its pooling and later layers built in
+EXPORT_AGAIN = "export it to ONNX for the task feature-extraction"
+
+LARGEST_EDITED = 2**31 - 2**26  # bytes; one ONNX file can hold no more
+TOKEN_DEPTH = 2 / 3
+MOST_TOKEN_ROWS, MOST_USUAL_TOKENS = 10_000, 48  # with more rows, or longer texts, tokens add nothing to the words
+PROBES = 16
+LEAST_AGREEMENT = 0.9  # the mean cosine with the exact vectors, each less their mean
+
+USUAL_ENCODER = "all-MiniLM-L6-v2"
+MOST_ROWS = 20_000  # with more, the words alone have caught up
+LEAST_WORDS = 4
+
+
+# How an encoder's makers say to use it, in the files that sentence-transformers writes.
+
+
+@dataclass(frozen=True)
+class Configuration:
+    name: str
+    folders: list[Path]  # a file is taken from the first that has it
+
+    def refusal(self, problem: str, cure: Cure = NAME_POOLING) -> InputError:
+        return InputError(f"the encoder {quoted(self.name)} {problem}.", cure)
+
+    def _read(self, name: str) -> Any:
+        path = next((folder / name for folder in self.folders if (folder / name).is_file()), None)
+        try:
+            return json.loads(path.read_bytes()) if path else {}
+        except ValueError as error:
+            raise InputError(f"cannot read {name} of the encoder {quoted(self.name)}: {error}") from None
+
+    @property
+    def origin(self) -> str:
+        return str(self._read("config.json").get("_name_or_path", ""))
+
+    @property
+    def _modules(self) -> dict[str, str]:
+        """Each stage's folder, by its kind."""
+        return {module["type"].rpartition(".")[2]: module.get("path", "") for module in self._read("modules.json")}
+
+    @property
+    def _pooling(self) -> dict[str, Any]:
+        return dict(self._read(f"{self._modules.get('Pooling') or '1_Pooling'}/config.json"))
+
+    @property
+    def has_pooling(self) -> bool:
+        return bool(self._pooling)
+
+    def pooling(self) -> Pooling:
+        if others := [kind for kind in self._modules if kind not in RUNNABLE_MODULES]:
+            raise self.refusal(f"has layers that its ONNX file lacks, {listed(others)}, and may do without")
+        named = self._pooling.get("pooling_mode") or [
+            re.sub(r"^pooling_mode_|_tokens?$", "", key)
+            for key, chosen in self._pooling.items()
+            if key.startswith("pooling_mode_") and chosen
+        ]
+        modes = [named] if isinstance(named, str) else named
+        if not modes:
+            raise self.refusal("does not say how its tokens are pooled, in 1_Pooling/config.json")
+        if len(modes) > 1 or not (known := POOLINGS.get(modes[0].lower().removesuffix("_tokens"))):
+            raise self.refusal(f"pools its tokens by {listed(modes)}, which is not supported")
+        return known
+
+    @property
+    def pools_prefix(self) -> bool:
+        return bool(self._pooling.get("include_prompt", True))
+
+    def prefix(self) -> str:
+        settings = self._read("config_sentence_transformers.json")
+        prompts = {name.lower(): text for name, text in (settings.get("prompts") or {}).items()}
+        for name in (settings.get("default_prompt_name") or "", "classification"):
+            if name.lower() in prompts:
+                return str(prompts[name.lower()])
+        names = f"{self.name} {self.origin}".lower()
+        if known := next((text for family, text in PREFIX_BY_FAMILY.items() if re.search(family, names)), None):
+            return known
+        # A prompt for queries alone leaves other texts bare. One for documents means that every text needs some prefix.
+        if any(prompts.get(name) for name in ("document", "passage", "corpus")):
+            raise self.refusal(f"has the prefixes {listed(list(prompts.values()))}, and no default", NAME_PREFIX)
+        return ""
+
+    @property
+    def most_tokens(self) -> int:
+        if stated := self._read("sentence_bert_config.json").get("max_seq_length"):
+            return int(stated)
+        positions = self._read("config.json").get("max_position_embeddings")
+        limits = [limit for limit in (self._read("tokenizer_config.json").get("model_max_length"), positions) if limit]
+        return int(min((limit for limit in limits if limit < 10**6), default=USUAL_TOKENS))  # 10³⁰ stands for none
+
+    @property
+    def lower_case(self) -> bool:
+        return bool(self._read("sentence_bert_config.json").get("do_lower_case"))
+
+
+# A sentence encoder from a folder, or from a repository on Hugging Face.
+
+
+def downloaded(repository: str, patterns: list[str]) -> Path:
+    """All the files that match, so that one that is absent is never taken for one that failed to arrive."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    try:
+        from huggingface_hub import constants, snapshot_download
+        from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
+    except ImportError:
+        raise InputError(NEEDS_EXTRA) from None
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # The calling program may have imported the client already.
+    try:
+        with disable_progress_bars():
+            return Path(snapshot_download(repository, allow_patterns=patterns))
+    except Exception as error:  # absent, private or unreachable: the client's error types vary by release
+        cause = str(error).strip().partition("\n")[0][:200]
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        is_refused = status in (401, 403, 404) or (isinstance(error, ValueError) and not isinstance(error, OSError))
+        raise InputError(f"cannot download {quoted(repository)} from huggingface.co ({cause})").passing(
+            not is_refused
+        ) from None
+
+
+def folder_of(source: str) -> Path:
+    if Path(source).is_dir():
+        return Path(source)
+    try:
+        return downloaded(source, [*SETTINGS_FILES, "tokenizer.json", *(f"{name}*" for name in NETWORKS)])
+    except InputError as error:
+        raise InputError(f"cannot get the encoder, which is not a folder either: {error}").passing(
+            error.may_pass
+        ) from None
+
+
+def _configuration(name: str, folder: Path, pooling_given: bool) -> Configuration:
+    """An export often leaves the maker's settings behind, and only names the repository that has them."""
+    own = Configuration(name, [folder])
+    if own.has_pooling or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", own.origin):
+        return own
+    if pooling_given and Path(name).is_dir():  # a folder must be usable offline
+        return own
+    try:
+        return Configuration(name, [folder, downloaded(own.origin, SETTINGS_FILES)])
+    except InputError as error:
+        if pooling_given:
+            return own
+        raise own.refusal(f"has no pooling file, and its original may have one, but we {error}") from None
+
+
+def _external_data(source: str, folder: Path, network: Path, graph: Array) -> dict[str, Array]:
+    try:
+        from jmllc.training.onnx_graph import external_files
+    except ImportError:
+        raise InputError(NEEDS_EXTRA) from None
+    files = {name: network.parent / name for name in external_files(graph)}
+    if outside := [name for name in files if Path(name).is_absolute() or ".." in Path(name).parts]:
+        raise InputError(f"the encoder {quoted(source)} has weights outside its folder: {listed(outside)}.")
+    if not Path(source).is_dir() and not all(path.is_file() for path in files.values()):
+        downloaded(source, [path.relative_to(folder).as_posix() for path in files.values()])
+    if absent := [name for name, path in files.items() if not path.is_file()]:
+        raise InputError(f"the encoder {quoted(source)} lacks the files of its weights: {listed(absent)}.")
+    return {name: np.fromfile(path, np.uint8) for name, path in files.items()}
+
+
+def _embedding_output(source: str, encoder: SentenceEncoder, pooling_given: bool) -> str:
+    if strange := [name for name in encoder.inputs if name not in INPUTS]:
+        cause = (
+            f"the encoder {quoted(source)} needs the inputs {listed(strange)}, and a text gives only {listed(INPUTS)}."
+        )
+        raise InputError(cause, EXPORT_AGAIN)
+    if not (outputs := [name for name in encoder.outputs if "logits" not in name]):
+        raise InputError(f"{quoted(source)} is a classifier: it gives logits, and no embedding.", EXPORT_AGAIN)
+    return WHOLE_OUTPUT if WHOLE_OUTPUT in outputs and not pooling_given else outputs[0]
+
+
+def fetch_sentence_encoder(name: str, pooling: Pooling | None = None, prefix: str | None = None) -> SentenceEncoder:
+    """`pooling` and `prefix` outrank the encoder's own configuration."""
+    source = name if "/" in name or Path(name).is_dir() else f"{ONNX_PUBLISHER}/{name}"
+    folder = folder_of(source)
+    network = next((folder / file for file in NETWORKS if (folder / file).is_file()), None)
+    if not network or not (folder / "tokenizer.json").is_file():
+        raise InputError(
+            f"cannot get the encoder {quoted(source)}. It must be a folder, or a repository on huggingface.co, "
+            "that has onnx/model.onnx and tokenizer.json.",
+            use("for one", encoder="Xenova/all-MiniLM-L6-v2"),
+        )
+    encoder = SentenceEncoder(
+        name=folder.resolve().name if Path(source).is_dir() else source,
+        onnx=np.fromfile(network, np.uint8),
+        tokenizer=(folder / "tokenizer.json").read_text("utf-8"),
+        pooling="mean",
+    )
+    try:
+        encoder = replace(encoder, external_data=_external_data(source, folder, network, encoder.onnx))
+        output = _embedding_output(source, encoder, bool(pooling))
+        pools_itself = encoder.outputs[output] == 2
+        settings = _configuration(source, folder, bool(pooling) or pools_itself)
+        prefix = settings.prefix() if prefix is None else prefix
+        encoder = replace(
+            encoder,
+            pooling="mean" if pools_itself else pooling or settings.pooling(),
+            prefix=prefix,
+            pools_prefix=settings.pools_prefix or not prefix,
+            most_tokens=settings.most_tokens,
+            lower_case=settings.lower_case,
+            output=output,
+        )
+        encoder.embed(["test"])
+    except InputError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no base class
+        raise InputError(f"cannot run the encoder {quoted(source)}: {error}") from None
+    return encoder
+
+
+# Make an encoder as light as a job allows, and have it give the tokens of a middle layer where those can help.
+
+
+def _agree(one: SentenceEncoder, other: SentenceEncoder, texts: list[str]) -> bool:
+    exact, near = one.embed(texts), other.embed(texts)
+    centre = exact.mean(axis=0) if len(set(texts)) > 1 else 0
+    return bool(np.mean(np.sum(unit_rows(exact - centre) * unit_rows(near - centre), axis=1)) >= LEAST_AGREEMENT)
+
+
+def _edited(
+    encoder: SentenceEncoder, texts: list[str], in_8_bits: bool, with_tokens: bool
+) -> tuple[SentenceEncoder, int]:
+    """Also the number of the layer whose tokens it gives, or 0."""
+    from jmllc.training import onnx_graph
+
+    assert encoder.output
+    model, layer, token_output = onnx_graph.parsed(encoder), 0, None
+    if with_tokens and (layers := onnx_graph.layer_outputs(model)):
+        layer = min(len(layers), round(TOKEN_DEPTH * (len(layers) + 1)))
+        token_output = layers[layer - 1]
+    model = onnx_graph.with_outputs(model, filter(None, [encoder.output, token_output]))
+    edited = replace(encoder, onnx=onnx_graph.as_bytes(model), external_data={}, token_output=token_output)
+    if in_8_bits and onnx_graph.quantised(model):
+        quantised = replace(edited, onnx=onnx_graph.as_bytes(model), quantised=True)
+        edited = quantised if _agree(encoder, quantised, texts) else edited
+    if token_output and edited.read(texts[:1])[0].tokens.ndim != 2:
+        raise ValueError("its layers do not give a state for each token")
+    return edited, layer
+
+
+def _trimmed(encoder: SentenceEncoder, layer: int, caches: Caches, first_layers: bool, tokens: bool) -> SentenceEncoder:
+    from jmllc.training import onnx_graph
+
+    if not first_layers and tokens:
+        return encoder
+    middle = encoder.token_output
+    if first_layers and middle:
+        cut = onnx_graph.as_bytes(onnx_graph.with_outputs(onnx_graph.parsed(encoder), [middle]))
+        encoder = replace(encoder, onnx=cut, output=middle, pooling="mean", layers=layer)
+    return caches.given_to(replace(encoder, token_output=middle if tokens else None))
+
+
+def prepared(
+    encoder: SentenceEncoder, dataset: Dataset, options: TrainOptions, caches: Caches
+) -> tuple[Sentences, list[str]]:
+    """Also notes on what could not be done."""
+    columns = dataset.schema.text_columns
+    strings = dataset.sample.sampled(200, 0).rows.without_html(columns).strings
+    lengths = [np.median(list(map(len, encoder.tokens(strings[:, at].tolist())))) for at in columns]
+    with_tokens = (
+        options.tuned and dataset.size <= MOST_TOKEN_ROWS and max(lengths, default=np.inf) <= MOST_USUAL_TOKENS
+    )
+    layer, size = 0, sum(map(len, [encoder.onnx, *encoder.external_data.values()]))
+    if columns and size < LARGEST_EDITED and (with_tokens or not options.exact_encoder):
+        texts = [text[:500] for text in strings[:PROBES, columns[0]].tolist()]
+        with suppress(Exception):  # any graph may come, and ONNX Runtime's errors share no base class
+            encoder, layer = _edited(encoder, texts, not options.exact_encoder, with_tokens)
+    failures = ["cut into layers"] * bool(with_tokens and not layer) + ["put in 8 bits"] * (not encoder.quantised)
+    notes = [f"The encoder's graph cannot be {' or '.join(failures)}, so it is used whole."]
+    encoder = caches.given_to(encoder)
+    trimmed = partial(_trimmed, encoder, layer, caches) if layer else None
+    return Sentences(encoder, trimmed, bool(layer) and not options.exact_encoder), notes * (
+        bool(failures) and not options.exact_encoder
+    )
+
+
+# Say when a sentence encoder is likely to help.
+
+
+def _is_prose(texts: list[str]) -> bool:
+    """Not codes, names or formulas, of which an encoder knows little."""
+    words = [word_count(" ".join(w for w in text.split() if w.isalpha() or not w.isascii())) for text in texts if text]
+    return bool(words) and bool(np.median(words) >= LEAST_WORDS)
+
+
+def encoder_advice(dataset: Dataset, options: TrainOptions) -> list[Problem]:
+    columns = [dataset.visible_rows.strings[:500, at].tolist() for at in dataset.schema.text_columns]
+    if options.encoder or not options.tuned or dataset.size > MOST_ROWS or not any(map(_is_prose, columns)):
+        return []
+    cause = (
+        f"With {dataset.size:,} rows of text, a pretrained sentence encoder is likely to help. It needs "
+        "`pip install '.[embeddings]'`, and downloads 90 MB once."
+    )
+    return [Problem(cause, use("for English", encoder=USUAL_ENCODER))]

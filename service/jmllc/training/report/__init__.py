@@ -1,1 +1,0 @@
-"""The card, and the checks behind its warnings."""

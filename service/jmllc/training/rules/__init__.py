@@ -1,1 +1,0 @@
-"""From scores to decisions: fit the calibration, thresholds, promise, dependence and constraints."""

@@ -1,0 +1,353 @@
+"""Choose a recipe: the scaling, the weights, the kernel, its bandwidth and the penalties."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from jmllc.commands import Progress, TrainOptions
+from jmllc.core.alternation import Penalties
+from jmllc.core.arrays import is_sparse, lowest, scrambled
+from jmllc.core.kernels import KernelName
+from jmllc.errors import InputError
+from jmllc.model.card import Encoding, Recipe, SearchReport, Trial
+from jmllc.model.encoding import Scale
+from jmllc.resources import RESERVE, room
+from jmllc.training.calibration import calibrated_error
+from jmllc.training.decomposition import HeldOutScorer
+from jmllc.training.features import candidate_scales
+from jmllc.training.screening import (
+    SEARCH_ROWS,
+    WEIGHT_FOLDS,
+    Candidate,
+    Screen,
+    Weighting,
+    another_round,
+    given_weighting,
+    learning_folds,
+    likelihood_weightings,
+    saved_weights,
+)
+from jmllc.training.setup import KRYLOV_ROWS, MOST_COLUMNS, Setup
+from jmllc.training.text_features import FIRST_LAYERS, NAMES, TOKENS, WHOLE
+
+# Where each kernel's descent starts: (σ over the mean distance, ridge).
+STARTS: dict[KernelName, tuple[float, float]] = {
+    "exponential": (1.0, 0.25),
+    "rbf": (0.5, 0.5),
+    "laplacian": (0.5, 0.25),
+    "linear": (1.0, 4.0),
+}
+WIDTH_STEPS = {"rbf": 2**0.5, "exponential": 2.0, "laplacian": 2.0}
+WIDEST = 8.0  # wider kernels differ little from each other, and need ridges too small for single precision
+WORTHWHILE = 5e-4  # a smaller relative gain is noise
+DESCENT_MARGIN = 0.03  # how far behind the leader a kernel's first trial may be and still get a full descent
+LINEAR_FOR_TEXT = 5e-3  # the error that is given up for a text model that is faster and holds no training rows
+LAST_LAYERS_COST = 0.015  # likewise, for an encoder that is a third faster
+GROUP_COSTS = {WHOLE: LAST_LAYERS_COST, TOKENS: 2e-3, NAMES: 1e-3}
+MOST_ROUNDS = 5
+WIDEST_FOR_RELEVANCE = 10_000
+WIDEST_FOR_LIKELIHOOD = 60  # on wider tables it doubled the time of training, and gained next to nothing
+WIDEST_FOR_OTHER_KERNELS = 150
+FIRST_NAME_STRENGTH = 2**1.5
+LOGIT_PER_SCORE = 3  # roughly, where the search's squared loss stands in for the logistic one
+
+SEARCH_BYTES_PER_PAIR = 70
+SEARCH_COPIES = 4  # of each row
+FEWEST_SEARCHED = 50
+
+RIDGE_STEPS = {"squared": 2.0 ** np.array([-0.5, 0, 0.5, 1, 2, 3]), "logistic": 4.0 ** np.array([-3, -2, -1, 0])}
+MASKED_STEPS = 2.0 ** np.array([1.0, 0, -1, -2])
+
+
+# Choose the scaling, the weights of the feature groups and columns, the kernel, its bandwidth and the ridge.
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+class Search:
+    def __init__(self, screen: Screen, kernels: list[KernelName], deadline: float, progress: Progress) -> None:
+        self.screen, self.kernels, self.deadline, self.progress = screen, kernels, deadline, progress
+        self.options, self.features = screen.options, screen.features
+        self.errors: dict[Candidate, float] = {}
+        self._may_cut = all(any(name.endswith(kind) for name in self.features.texts) for kind in (WHOLE, FIRST_LAYERS))
+
+    def error(self, candidate: Candidate) -> float:
+        if candidate not in self.errors:
+            if self.errors and time.monotonic() > self.deadline:
+                raise _OutOfTimeError
+            self.progress(f"Searching: trial {len(self.errors) + 1}, {candidate.scale} scaling, {candidate.kernel}")
+            self.errors[candidate] = self.screen.error(self.screen.cross_fitted_scores(candidate))
+        return self.errors[candidate]
+
+    def best(self, kernel: KernelName | None = None) -> Candidate:
+        return min((tried for tried in self.errors if kernel in (None, tried.kernel)), key=self.error)
+
+    def descend(self, start: Candidate, **moves: Any) -> Candidate:
+        """Multiply fields by `moves`, or else divide them, for as long as the error falls."""
+        for power in (1, -1):
+            at = start
+            for _ in range(8):
+                step = replace(at, **{name: _moved(getattr(at, name), by, power) for name, by in moves.items()})
+                if step.width > WIDEST or not self.error(step) < self.error(at) * (1 - WORTHWHILE):
+                    break
+                at = step
+            if at != start:
+                return at
+        return start
+
+    def refine(self, candidate: Candidate) -> Candidate:
+        """Descend over the ridge, and along the valley in which a wider kernel needs a smaller ridge."""
+        ridge_free = self.options.lambda1 is None or self.options.lambda2 is None
+        for _ in range(3):
+            start = candidate = self.descend(candidate, ridge=2.0) if ridge_free else candidate
+            if candidate.kernel != "linear" and self.options.sigma is None:
+                candidate = self.descend(candidate, width=WIDTH_STEPS[candidate.kernel], ridge=0.5 if ridge_free else 1)
+            if candidate == start:
+                break
+        return candidate
+
+    def _given(self, scale: Scale) -> Weighting | None:
+        weights = self.options.column_weights
+        return given_weighting(self.features, scale, weights) if weights else None
+
+    def _first_trials(self) -> Iterator[Candidate]:
+        scales = [self.options.scale] if self.options.scale else candidate_scales(self.features.rows)
+        names = self.features.block_names
+        emphasis = tuple(float(not (name.endswith(FIRST_LAYERS) and self._may_cut)) for name in names)
+        first, *others = self.kernels
+        probes = [Candidate(scale, first, *STARTS[first], emphasis, self._given(scale)) for scale in scales]
+        yield from probes
+        ranked = sorted(probes, key=self.error)
+        for kernel in others:
+            # The Laplacian measures distance another way, so it may prefer another scaling.
+            for probe in ranked[: 2 if kernel == "laplacian" else 1]:
+                if self.error(probe) <= self.error(ranked[0]) * (1 + DESCENT_MARGIN):
+                    yield Candidate(probe.scale, kernel, *STARTS[kernel], emphasis, probe.weighting)
+
+    def explore(self) -> None:
+        for trial in self._first_trials():
+            self.error(trial)
+        if "linear" in self.kernels and self.features.texts:
+            self._try_names(self.refine(self.best("linear")))
+        self._refine_kernels()
+        before = self.best()
+        if (best := self._weigh_blocks(before)).emphasis != before.emphasis and self.features.texts:
+            best = self._choose_kernel_again(best)
+        if self.features.texts and best.kernel != "linear" and "linear" in self.kernels:  # it may yet win
+            self._weigh_blocks(self.best("linear"))
+        self._drop_groups()
+        if self._may_weigh_columns(best):
+            self._weigh_columns(best)
+
+    def _refine_kernels(self) -> None:
+        for kernel in self.kernels:
+            leader, start = self.error(self.best()), self.best(kernel)
+            if kernel == "linear" or self.error(start) <= leader * (1 + DESCENT_MARGIN):
+                self.refine(start)
+
+    def _choose_kernel_again(self, best: Candidate) -> Candidate:
+        """The others may have lost only because of the texts' first weights."""
+        trials = sorted((replace(self.best(kernel), emphasis=best.emphasis) for kernel in self.kernels), key=self.error)
+        self._refine_kernels()
+        if best.kernel == "linear" and len(self.features.texts) < len(best.emphasis):
+            for trial in [trial for trial in trials if trial.kernel != "linear"][:1]:
+                self.refine(trial)  # a table may need it, however far behind it starts
+        return self.best() if self.best().kernel == best.kernel else self._weigh_blocks(self.best())
+
+    def _drop_groups(self) -> None:
+        """Try the encoder's first layers in place of the whole, and then leaving out each group of its tokens."""
+        names = self.features.block_names
+
+        def tried(changes: dict[str, float]) -> Candidate:
+            best = self.winner()
+            return replace(
+                best, emphasis=tuple(changes.get(name, own) for name, own in zip(names, best.emphasis, strict=True))
+            )
+
+        if self._may_cut:
+            wholes = {
+                name: own for name, own in zip(names, self.winner().emphasis, strict=True) if name.endswith(WHOLE)
+            }
+            cut = tried(
+                dict.fromkeys(wholes, 0.0)
+                | {name.removesuffix(WHOLE) + FIRST_LAYERS: own for name, own in wholes.items()}
+            )
+            if self.error(cut) <= self.error(self.best()) * (1 + LAST_LAYERS_COST + DESCENT_MARGIN):
+                self._weigh_blocks(cut)
+        for kind in (TOKENS, NAMES):
+            self.error(tried({name: 0.0 for name in names if name.endswith(kind)}))
+
+    def _try_names(self, candidate: Candidate) -> None:
+        """Only a linear model can have a label's name among its weights."""
+        named = replace(candidate, name_strength=FIRST_NAME_STRENGTH)
+        self.descend(named, name_strength=2**0.5 if self.error(named) < self.error(candidate) else 0.5)
+
+    def _weigh_blocks(self, start: Candidate) -> Candidate:
+        best, names = start, self.features.block_names
+        for name in compress(names[1:], start.emphasis[1:]):
+            step = 2**0.5 if name in self.features.texts and len(self.features.texts) == len(names) else 2.0
+            best = self.descend(best, emphasis=tuple(step if other == name else 1.0 for other in names))
+        if best != start and best.name_strength:
+            best = self.descend(best, name_strength=2**0.5)
+        return best if best == start else self.refine(best)
+
+    def _weigh_columns(self, best: Candidate) -> None:
+        before = self.error(self.best())
+        if best.kernel == "linear" or best.width > 1:
+            # Irrelevant columns favour a smooth model, which has the least to gain from their removal.
+            narrow = [tried for tried in self.errors if tried.kernel != "linear" and tried.width <= 1]
+            best = min(narrow, key=self.error, default=best)
+        width = len(self.features.table_columns(best.scale))
+        if width <= WIDEST_FOR_LIKELIHOOD and not self.features.texts and best.kernel != "linear":
+            for weighting in likelihood_weightings(self.screen, best):
+                if self.error(replace(best, weighting=weighting)) > self.error(best):
+                    break
+        for _ in range(MOST_ROUNDS):
+            weighted = replace(best, weighting=another_round(self.screen, best))
+            gain = 1 - self.error(weighted) / (self.error(best) or 1)
+            if not gain > 0.01:
+                break
+            best = weighted
+        if self.error(self.best()) < 0.98 * before:  # the geometry has changed enough to look again
+            best = self.best()
+            for kernel in self.kernels if width <= WIDEST_FOR_OTHER_KERNELS else []:
+                if kernel not in ("linear", best.kernel):
+                    own = min((one for one in self.errors if one.kernel == kernel), key=self.error)
+                    self.error(replace(best, kernel=kernel, width=own.width, ridge=own.ridge))
+            self.refine(self.best())
+
+    def _may_weigh_columns(self, best: Candidate) -> bool:
+        """The weights come from a squared-loss pilot, and a given σ or penalty is meant for unweighted columns."""
+        options, width = self.options, len(self.features.table_columns(best.scale))
+        untouched = options.loss == "squared" and not any(
+            (options.scale, options.sigma, options.lambda2, best.weighting)
+        )
+        return (
+            untouched and 1 < width <= WIDEST_FOR_RELEVANCE and np.bincount(self.screen.folds, minlength=3).min() >= 20
+        )
+
+    def winner(self) -> Candidate:
+        def handicapped(candidate: Candidate) -> float:
+            handicap = LINEAR_FOR_TEXT * (bool(self.features.texts) and candidate.kernel != "linear")
+            used = list(compress(self.features.block_names, candidate.emphasis))
+            handicap += sum(cost * any(name.endswith(kind) for name in used) for kind, cost in GROUP_COSTS.items())
+            return self.errors[candidate] * (1 + handicap + 2 * WORTHWHILE * candidate.rounds)
+
+        return min(self.errors, key=handicapped)
+
+    def run(self) -> tuple[Recipe, SearchReport]:
+        finished = True
+        try:
+            self.explore()
+        except _OutOfTimeError:
+            finished = False
+        screen, won = self.screen, self.winner()
+        sigma, ridge = screen.absolute(won, screen.geometry(won))
+        emphasis = dict(zip(self.features.block_names, won.emphasis, strict=True))
+        encoding = Encoding(won.scale, emphasis, self.options.column_weights or saved_weights(screen, won))
+        trials = [self._described(tried, tried == won) for tried in sorted(self.errors, key=self.error)]
+        report = SearchReport(rows=len(screen.rows), finished=finished, trials=trials)
+        strength = won.name_strength * (LOGIT_PER_SCORE if self.options.loss == "logistic" else 1)
+        return Recipe(self.options.method, encoding, won.kernel, sigma, strength, ridge), report
+
+    def _described(self, candidate: Candidate, won: bool) -> Trial:
+        error = self.errors[candidate]
+        return {
+            "scale": candidate.scale,
+            "kernel": candidate.kernel,
+            "width": None if candidate.kernel == "linear" or self.options.sigma else candidate.width,
+            "ridge": candidate.ridge,
+            "group_weights": dict(zip(self.features.block_names, candidate.emphasis, strict=True)),
+            "relevance_rounds": candidate.rounds,
+            "column_weights": candidate.weighting.method if candidate.weighting else None,
+            "name_strength": candidate.name_strength,
+            "error": error if np.isfinite(error) else None,
+            "won": won,
+        }
+
+
+def _moved(value: Any, by: Any, power: int) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_moved(one, factor, power) for one, factor in zip(value, by, strict=True))
+    return value and 2 ** (
+        round(2 * np.log2(value * by**power)) / 2
+    )  # on a grid, so that a point revisited is recognised
+
+
+# From the options to a recipe: the paper's, or the best that a search finds.
+
+
+def paper_recipe(options: TrainOptions) -> Recipe:
+    encoding = Encoding(options.scale or "none")
+    return Recipe(options.method, encoding, options.kernel or "rbf", options.sigma, penalties=options.penalties())
+
+
+def names_recipe(setup: Setup) -> Recipe:
+    """With no tagged row there is nothing to search by. These are the groups that a name can be matched in."""
+    emphasis = {name: float(not name.endswith((FIRST_LAYERS, TOKENS))) for name in setup.features.texts}
+    return Recipe(
+        setup.options.method, Encoding("standard", emphasis), "linear", None, penalties=setup.options.penalties(1.0)
+    )
+
+
+def _kernels(setup: Setup) -> list[KernelName]:
+    """Those worth trying that also fit in memory. If none does, the job is refused before any search."""
+    options, features = setup.options, setup.features
+    encoder = features.encoder(Encoding(options.scale or candidate_scales(features.rows)[0]))
+    sparse = is_sparse(features.encoded(encoder, np.arange(1)))
+    kernels = [name for name in STARTS if name != "laplacian" or not (sparse or features.texts)]
+    if options.wants_landmarks or options.sigma or (setup.cluster and encoder.width > MOST_COLUMNS):
+        kernels.remove("linear")
+    elif sparse and encoder.width > MOST_COLUMNS and setup.dataset.size > KRYLOV_ROWS:
+        kernels = ["linear"]  # a few thousand landmarks cannot span so many columns
+    if "linear" in kernels and setup.unmeasured.any():
+        kernels = ["linear"]  # the only one that can score a label by its description alone
+    possible, refusals = [], []
+    for kernel in [options.kernel] if options.kernel else kernels:
+        try:
+            setup.plan(encoder, kernel)
+            possible.append(kernel)
+        except InputError as refusal:
+            refusals.append(refusal)
+    if not possible:
+        raise refusals[0]
+    return possible
+
+
+def search(setup: Setup) -> tuple[Recipe, SearchReport | None]:
+    options, sample = setup.options, setup.dataset.sample
+    if not options.tuned:
+        return paper_recipe(options), None
+    kernels = _kernels(setup)
+    spare = max(0, room(options.memory_limit) - RESERVE)
+    affordable = max(300, int((spare / 2 / SEARCH_BYTES_PER_PAIR) ** 0.5))
+    affordable = min(affordable, max(FEWEST_SEARCHED, spare // (SEARCH_COPIES * setup.features.row_bytes)))
+    rows = np.flatnonzero(setup.split.evaluable(sample) & sample.targets.checked)
+    rows = rows[lowest(scrambled(sample.positions[rows], options.seed), min(SEARCH_ROWS, affordable))]
+    screen = Screen(setup, rows, setup.split.stratified_folds(sample[rows], WEIGHT_FOLDS))
+    return Search(screen, kernels, setup.deadline, setup.progress).run()
+
+
+# The last choice of a recipe. The search's ridge suits its sample and the squared loss, so its neighbours are tried on
+# all the rows.
+
+
+def best_penalties(setup: Setup, recipe: Recipe, scorer: HeldOutScorer) -> Penalties:
+    options, held, size = setup.options, scorer.batch, setup.dataset.size
+    assert recipe.ridge
+    steps = RIDGE_STEPS[options.loss]
+    if setup.masked and options.loss == "squared":  # the search's first guess at the unknown cells was noise to it
+        steps = MASKED_STEPS
+    grid = list(dict.fromkeys(options.penalties(recipe.ridge * step, size) for step in steps))
+    evaluable = setup.split.evaluable(held) & (learning_folds(held, recipe.encoding.column_weights) < 0)
+    if len(grid) == 1 or evaluable.sum() < len(held) / 10 or time.monotonic() > setup.deadline:
+        return options.penalties(recipe.ridge / (16 if options.loss == "logistic" else 1), size)
+    setup.progress("Choosing the penalties")
+    errors = [calibrated_error(scores[evaluable], held.targets[evaluable]) for scores in scorer.without_S(grid)]
+    return grid[int(np.argmin(errors))]

@@ -1,1 +1,0 @@
-"""Plan and carry out the decomposition in which JMLLC is solved."""

@@ -1,0 +1,283 @@
+"""From a recipe to the training rows decomposed, in memory or streamed, with a way to hold them out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from jmllc.commands import Progress
+from jmllc.core.alternation import Loss, Penalties, Stopping
+from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, size_in_bytes, slices
+from jmllc.core.bases import Moments
+from jmllc.core.solver import Solution, solve, solve_known
+from jmllc.core.targets import PairSums, Response, Targets
+from jmllc.data.dataset import Batch, Dataset, Part
+from jmllc.data.files import Map
+from jmllc.errors import InputError, listed, use
+from jmllc.model.card import Recipe
+from jmllc.model.encoding import Encoder
+from jmllc.model.schema import content_keys
+from jmllc.resources import WORKING_ROOM, room
+from jmllc.training.decomposition import (
+    ROUGH_TOLERANCE,
+    Decomposition,
+    FeatureMap,
+    FeatureSpace,
+    Fold,
+    Folds,
+    HeldOutScorer,
+    LeaveOneOut,
+    MaskedFold,
+    Problem,
+    RefittedFold,
+    decompose,
+    summed,
+)
+from jmllc.training.setup import CHUNK_ROWS, WITHOUT_UNKNOWN, Setup, held_out_rows
+from jmllc.training.split import Split, needs_refits
+
+TOLERANCE = {"paper": 4e-6, "auto": 1e-3}  # of the iterative solvers
+
+FOLDS = 5
+FOLDS_FOR_S = 3
+# A Krylov fit is the whole cost of a large job, so it holds folds out only until they have this many rows.
+ENOUGH_ROWS = 2000
+
+
+# One pass over rows that need not fit in memory. The same functions run here and on a cluster's workers.
+
+
+@dataclass(frozen=True)
+class Pass:
+    """What a worker needs in order to sum its part."""
+
+    encoder: Encoder
+    features: FeatureMap
+    unfitted: Array  # the labels that no row has, and that may be unknown
+    split: Split
+    held_share: float
+    most_kept: int  # of the held-out rows, for scoring
+
+
+@dataclass
+class Sums:
+    """Those of parts add up to those of the whole."""
+
+    fitted: Moments | None
+    held: Moments | None
+    held_rows: list[Batch]
+    labels: PairSums | None
+    keys: list[Array] = field(default_factory=list)
+
+    def keep(self, batches: list[Batch], work: Pass) -> None:
+        self.held_rows += batches
+        if sum(map(len, self.held_rows)) > work.most_kept:
+            self.held_rows = [Batch.joined(self.held_rows).sampled(work.most_kept, work.split.seed)]
+
+
+def sum_part(part: Part, work: Pass) -> Sums:
+    encoder, features = work.encoder, work.features
+    sums = Sums(None, None, [], None)
+    waiting: list[Batch] = []  # held-out rows, until there are enough for an efficient product
+
+    def flush() -> None:
+        held = Batch.joined(waiting)
+        sums.held = summed([sums.held, features.moments((encoder.encode(held.rows), np.where(held.Y, 1.0, -1.0)))])
+        sums.keep([held], work)
+        waiting.clear()
+
+    def fitted_chunks() -> Iterator[tuple[Matrix, Array]]:
+        for batch in (whole[rows] for whole in part() for rows in slices(len(whole), CHUNK_ROWS)):
+            if not batch.targets.known[:, ~work.unfitted].all():
+                raise InputError("unknown labels cannot be streamed.", use(solver="krylov"), *WITHOUT_UNKNOWN)
+            marks = work.split.held_out(batch, work.held_share)
+            sums.labels = summed([sums.labels, PairSums.of_labels(batch.targets)])
+            sums.keys.append(content_keys(batch.rows, loose=True))
+            if marks.any():
+                waiting.append(batch[marks])
+            if sum(map(len, waiting)) >= CHUNK_ROWS // 2:
+                flush()
+            if len(fitted := batch[~marks]):
+                yield encoder.encode(fitted.rows), np.where(fitted.Y, 1.0, -1.0)
+
+    sums.fitted = features.total(fitted_chunks())
+    if waiting:
+        flush()
+    return sums
+
+
+def sum_dataset(dataset: Dataset, work: Pass, map: Map, progress: Progress) -> Sums:
+    parts = dataset.parts or [dataset.batches]
+    total = Sums(None, None, [], None)
+    progress(f"Summing {dataset.size:,} rows")
+    for done, sums in enumerate(map(partial(sum_part, work=work), parts), 1):
+        total.fitted, total.held = summed([total.fitted, sums.fitted]), summed([total.held, sums.held])
+        total.labels = summed([total.labels, sums.labels])
+        total.keys += sums.keys
+        total.keep(sums.held_rows, work)
+        progress(f"Summing {dataset.size:,} rows: part {done:,} of {len(parts):,} done")
+    return total
+
+
+# From a recipe to the training rows decomposed, in memory or streamed, and ready to be solved for any penalties.
+
+
+@dataclass(frozen=True)
+class System:
+    dataset: Dataset  # loaded, unless it was streamed
+    encoder: Encoder
+    X: Matrix  # the dataset's sample, encoded
+    response: Response  # of the sample
+    problem: Problem
+    decomposition: Decomposition
+    labels: PairSums  # of the 0/1 labels of all the rows
+    prior: Matrix | None = None  # the weights that give the response's offset
+    hold_out: Folds | None = None  # a stream sets its held-out rows aside as it goes
+    keys: Array | None = None  # and the loose keys of all its rows
+
+    def solve(self, loss: Loss, penalties: Penalties, stopping: Stopping, most_fills: int) -> Solution:
+        whole = self.decomposition
+        if loss == "squared" and self.problem.masked:
+            solution = solve_known(whole.gram, self.response, penalties, stopping, self.problem.tolerance, most_fills)
+        else:
+            solution = solve(whole.basis, self.response, loss, penalties, stopping)
+        return solution if self.prior is None else solution.plus(self.prior)
+
+
+def system_of(setup: Setup, recipe: Recipe, with_rows: bool = True) -> System:
+    """`with_rows` asks for what leave-one-out scores need."""
+    options, encoder = setup.options, setup.features.encoder(recipe.encoding)
+    plan, penalties = setup.plan(encoder, recipe.kernel), recipe.penalties or options.penalties(recipe.ridge)
+    # The search's ridge, where there is one, so that a refit builds the same basis.
+    least_ridge = (options.penalties(recipe.ridge) if recipe.ridge else penalties).least_ridge
+    problem = Problem(plan, recipe.kernel, recipe.sigma, least_ridge, TOLERANCE[options.preset], options.seed)
+    if plan.streamed:  # with so many rows, the labels' names would add nothing
+        return _streamed(setup, encoder, problem)
+    prior = None
+    if recipe.name_strength and not setup.cluster:
+        prior = recipe.name_strength * setup.features.name_weights(encoder)
+    return _in_memory(setup, encoder, prior, problem, with_rows or options.loss == "logistic")
+
+
+def _with_negatives(dataset: Dataset) -> Dataset:
+    """A label that is only ever known to be true would be predicted for every row."""
+    targets = dataset.sample.targets
+    lacking = targets.positive.any(axis=0) & ~targets.negative.any(axis=0) & ~targets.known.all(axis=0)
+    if not lacking.any():
+        return dataset
+    names = listed([dataset.label_names[at] for at in np.flatnonzero(lacking)])
+    warning = f"No row is known to lack {names}, so unchecked rows were taken to lack it. Check some that do."
+    sample = replace(dataset.sample, targets=Targets(targets.positive, targets.known | lacking))
+    return replace(dataset, sample=sample, warnings=[*dataset.warnings, warning])
+
+
+def _in_memory(setup: Setup, encoder: Encoder, prior: Matrix | None, problem: Problem, with_rows: bool) -> System:
+    dataset = setup.dataset
+    if dataset.in_memory:
+        X = setup.features.encoded(encoder)
+    else:
+        setup.progress(f"Loading {dataset.size:,} rows")
+        dataset = dataset.loaded()
+        X = encoder.encode(dataset.visible_rows)
+    dataset = _with_negatives(dataset)
+    targets = dataset.sample.targets
+    prior = None if prior is None else as_sparse(prior.multiply(targets.varying))
+    response = Response.of(targets, None if prior is None else as_dense(X @ prior))
+    problem = replace(problem, masked=not response.complete)
+    setup.progress(f"Decomposing {dataset.size:,} rows with the {problem.plan.solver} solver")
+    if setup.cluster:
+        space = FeatureSpace.of(X, problem)
+        moments = _sums(setup, encoder, space, held_share=0).fitted
+        assert moments is not None
+        whole = space.in_memory(X, moments, with_rows)
+    else:
+        whole = decompose(X, response.values, problem, with_rows or problem.masked)
+    problem, labels = replace(problem, sigma=whole.kernel.sigma), PairSums.of_labels(targets)
+    return System(dataset, encoder, X, response, problem, whole, labels, prior)
+
+
+def _held_rows(dataset: Dataset) -> int:
+    return held_out_rows(dataset.size, len(dataset.label_names))
+
+
+def _sums(setup: Setup, encoder: Encoder, space: FeatureSpace, held_share: float) -> Sums:
+    dataset = setup.dataset
+    work = Pass(encoder, space.map, setup.unmeasured, setup.split, held_share, 2 * _held_rows(dataset))
+    return sum_dataset(dataset, work, setup.cluster or map, setup.progress)
+
+
+def _held_share(setup: Setup) -> float:
+    """The usual share, or a larger one if there are so few groups that it catches none."""
+    dataset = setup.dataset
+    evaluable = setup.split.evaluable(dataset.sample)
+    for wider in (1, 4, 16, 64, 256):
+        share = min(0.5, wider * _held_rows(dataset) / dataset.size)
+        held = setup.split.held_out(dataset.sample, share)
+        if (held & evaluable).any() and not held.all():
+            return share
+    raise InputError(
+        "the rows fall into too few groups for a hold-out while streaming.", use("with another column", group=None)
+    )
+
+
+def _streamed(setup: Setup, encoder: Encoder, problem: Problem) -> System:
+    X = setup.features.encoded(encoder)
+    space = FeatureSpace.of(X, problem)
+    sums = _sums(setup, encoder, space, _held_share(setup))
+    assert sums.fitted is not None
+    setup.progress("Decomposing")
+    held = Batch.joined(sums.held_rows)
+    fold = RefittedFold(space.decomposition(space.basis(sums.fitted).basis), None, "squared", encoder.encode(held.rows))
+    everything = summed([sums.fitted, sums.held])
+    assert everything is not None
+    whole = space.decomposition(space.basis(everything).basis)
+    assert sums.labels
+    response, hold_out = Response.of(setup.dataset.sample.targets), Folds(held, [fold], "a hold-out")
+    return System(
+        setup.dataset, encoder, X, response, problem, whole, sums.labels, None, hold_out, np.hstack(sums.keys)
+    )
+
+
+# Choose how to hold rows in memory out: one at a time where that is possible, and otherwise in folds.
+
+
+def _fold(setup: Setup, system: System, held: Array) -> Fold:
+    problem, response, loss = system.problem, system.response, setup.options.loss
+    if loss == "squared" and problem.masked:
+        return MaskedFold(system.decomposition.gram, response, held)
+    inside, problem = np.flatnonzero(~held), replace(problem, tolerance=ROUGH_TOLERANCE)
+    others = decompose(system.X[inside], response[inside].values, problem, with_rows=loss == "logistic")
+    return RefittedFold(others, response[inside], loss, system.X[np.flatnonzero(held)], response.offset[held])
+
+
+def _has_room_for_a_fold(setup: Setup, system: System) -> bool:
+    """Each keeps a copy of the rows, and makes another while it is fitted. A Krylov plan counts on only one."""
+    needed = 2 * size_in_bytes(system.X) + 2 * WORKING_ROOM
+    return system.problem.plan.basis != "krylov" or system.problem.masked or needed <= room(setup.options.memory_limit)
+
+
+def held_out_scorer(setup: Setup, system: System) -> HeldOutScorer:
+    if system.hold_out:
+        return system.hold_out
+    batch, split, whole = system.dataset.sample, setup.split, system.decomposition
+    groups = split.groups(batch)
+    if whole.basis.U is not None and not system.problem.masked and not needs_refits(setup.options.loss, groups):
+        return LeaveOneOut(batch, whole, system.response, groups, split.stratified_folds(batch, FOLDS_FOR_S))
+    count, wanted = FOLDS, len(batch)
+    # With unknown labels, 2,000 rows might have few cells to evaluate a label on.
+    if system.problem.plan.basis == "krylov":
+        count, wanted = max(FOLDS, len(batch) // 6000), int(ENOUGH_ROWS / system.response.known.mean(axis=0).min())
+    if split.reserved_share:  # the term weights were learned from the other rows, so these are the one fold
+        fold_of, wanted = np.where(split.held_out(batch, split.reserved_share), 0, 1), 1
+    else:
+        fold_of = split.stratified_folds(batch, count)
+    folds: list[Fold] = []
+    held: list[Array] = []
+    for fold in np.unique(fold_of):
+        if sum(map(len, held)) < wanted and (not folds or _has_room_for_a_fold(setup, system)):
+            setup.progress(f"Refitting without fold {fold + 1}")
+            folds.append(_fold(setup, system, fold_of == fold))
+            held.append(np.flatnonzero(fold_of == fold))
+    rows = np.concatenate(held)
+    return Folds(batch[rows], folds, f"{len(folds)} stratified folds" if len(rows) == len(batch) else "a hold-out")

@@ -1,1 +1,0 @@
-"""Search for a recipe."""

@@ -1,1 +1,0 @@
-"""What a user does: train, evaluate, predict and promote."""

@@ -1,1 +1,0 @@
-"""Judge one model on labelled rows, or two against each other."""

@@ -1,1 +1,0 @@
-"""What `import jmllc` offers: each command as a function, with its flags as keywords."""

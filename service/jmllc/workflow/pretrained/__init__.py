@@ -1,1 +1,0 @@
-"""Get a pretrained sentence encoder, and remember what it made of each text."""
