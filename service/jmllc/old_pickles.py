@@ -110,6 +110,8 @@ class OldModuleFinder:
             return None
         specs = (finder.find_spec(name, path, target) for finder in sys.meta_path[sys.meta_path.index(self) + 1 :])
         spec = next(filter(None, specs), None) or ModuleSpec(name, None, is_package=True)
+        if any(old.startswith(f"{name}.") for old in OLD_NAMES):  # What was a package may be one module today.
+            spec.submodule_search_locations = spec.submodule_search_locations or []
         spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
         return spec
 

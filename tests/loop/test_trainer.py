@@ -324,7 +324,7 @@ def test_a_few_first_rows_are_read_as_many_would_be(loop, as_table):
 def test_a_sigterm_that_lands_in_a_finaliser_still_ends_it():
     script = """
 import signal, time
-from jmllc.cli.signals import exiting_on_sigterm
+from jmllc.cli.console import exiting_on_sigterm
 class Garbage:
     def __del__(self):
         signal.raise_signal(signal.SIGTERM)

@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import joblib
@@ -203,8 +204,7 @@ def test_a_pickle_in_a_newer_format_is_refused(monkeypatch):
 
 
 def test_an_old_name_is_of_no_use_to_new_code():
-    from jmllc.model import schema
-
+    schema = import_module("jmllc.model.inputs.schema")
     with pytest.raises(ImportError, match="moved or renamed"):
         schema.Schema([])
     assert not hasattr(schema, "header_key")

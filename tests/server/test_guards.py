@@ -108,7 +108,7 @@ def test_overload_is_a_503_and_passes(pump_store, rows):
 def test_a_numeric_model_is_served_without_the_heavy_libraries(tmp_path):
     save(JMLLC().fit(*problem()), tmp_path)
     script = (
-        "import sys, pathlib, jmllc.cli.main; from jmllc.api.runtime.server import Settings, worker_app;"
+        "import sys, pathlib, jmllc.cli.main; from jmllc.server.process import Settings, worker_app;"
         "worker_app(Settings(pathlib.Path(sys.argv[1])));"
         "print({'pandas', 'sklearn', 'scipy', 'pyarrow'} & set(sys.modules))"
     )

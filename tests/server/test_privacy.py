@@ -108,7 +108,7 @@ def test_telemetry_is_off_before_the_libraries_start(tmp_path):
 import os, sys, jmllc
 from tests.generated import tickets
 from tests.training.test_encoders import encoder_folder
-from jmllc.workflow.pretrained.fetch import downloaded
+from jmllc.training.pretrained import downloaded
 from pathlib import Path
 VARIABLES = {"onnxruntime": "ORT_DISABLE_TELEMETRY", "huggingface_hub": "HF_HUB_DISABLE_TELEMETRY"}
 assert not VARIABLES.keys() & sys.modules.keys()

@@ -16,9 +16,8 @@ RISK = 0.1  # of the one-sided Clopper-Pearson bound
 # held-out scores. So each cut is charged two more mistakes, and its own are scaled by 1 + OPTIMISM / rows.
 EXTRA_MISTAKES, OPTIMISM = 2, 15
 LABEL_RISK = 0.01  # of calling one label bad, or good alone. Among many, the usual risk would pick some by luck.
-# Of the mistakes that a target allows, the share that the tags' own probabilities may expect. Where they expect more, a
-# bound that holds all the same has had a lucky sample.
-MOST_EXPECTED = 0.7
+# A bound that holds although the tags' own probabilities do not expect it to, with this much to spare, has been lucky.
+SPARE_MISTAKES = 3
 MOST_CUTS = 200
 
 SIGNIFICANCE = 0.25  # It is lax because one period has few rows, and a false alarm only raises a cut.
@@ -110,7 +109,7 @@ def _lowest_cuts(values: Array, right: Array, weights: Array, rows: int, are_log
     misses = misses * (1 + OPTIMISM / rows) + EXTRA_MISTAKES
     holds = (hits > 0) & (betainc(np.maximum(hits, 1e-9), misses + 1, TARGETS[:, None]) <= RISK)
     if are_logits:
-        holds &= sigmoid(-values).cumsum()[ends] / (ends + 1) <= MOST_EXPECTED * (1 - TARGETS[:, None])
+        holds &= sigmoid(-values).cumsum()[ends] + SPARE_MISTAKES <= (ends + 1) * (1 - TARGETS[:, None])
     return np.maximum.accumulate(np.where(holds, values[ends], np.inf).min(axis=1))
 
 

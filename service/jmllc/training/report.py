@@ -49,6 +49,7 @@ COMMONEST_SETS = 20
 LEAST_SHARE = 0.01
 
 MOST_SUSPECTS = 1000
+FEWEST_TO_TELL_A_COPY = 25  # rows. Among fewer, some feature equals some label by chance.
 
 NOT_CONVERGED = "The alternation stopped at its limit before it converged. A larger lambda3 converges sooner."
 KRYLOV_FULL = (
@@ -322,7 +323,8 @@ def _named_columns(schema: Schema, rows: Rows) -> Iterator[tuple[list[str], Matr
 def copied_labels(dataset: Dataset) -> list[Message]:
     """A warning for each feature that is all but equal to a label, as a leak would be."""
     batch = dataset.sample.sampled(5000, 0)
-    usable = np.flatnonzero(np.minimum(batch.Y.sum(axis=0), batch.targets.negative.sum(axis=0)) >= 5)
+    has_both = np.minimum(batch.Y.sum(axis=0), batch.targets.negative.sum(axis=0)) >= 5
+    usable = np.flatnonzero(has_both & (batch.targets.known.sum(axis=0) >= FEWEST_TO_TELL_A_COPY))
     found: dict[str, str] = {}
     for names, X in _named_columns(dataset.schema, batch.rows):
         for part in slices(len(usable), 2**21 // len(names)):
