@@ -23,7 +23,7 @@ from jmllc.store.versions import Store
 SECONDS = 20
 SMALL_CLIENTS = 4
 
-Turns = list[tuple[object, float]]  # what became of each request, and its seconds
+TurnLimit = list[tuple[object, float]]  # what became of each request, and its seconds
 
 
 def many_labels(folder: Path) -> Path:
@@ -44,7 +44,7 @@ def many_columns(folder: Path) -> Path:
     return folder / "columns"
 
 
-def repeated(request: Callable[[int], object], port: int, pause: float, until: Callable[[], bool]) -> Turns:
+def repeated(request: Callable[[int], object], port: int, pause: float, until: Callable[[], bool]) -> TurnLimit:
     turns = []
     while not until():
         turns.append(timed(request, port))
@@ -52,7 +52,7 @@ def repeated(request: Callable[[int], object], port: int, pause: float, until: C
     return turns
 
 
-def be_careless(store: Path, port: int) -> dict[str, Turns]:
+def be_careless(store: Path, port: int) -> dict[str, TurnLimit]:
     """In a process of its own, so that the probes never wait for its interpreter."""
     clients, deadline = careless_clients(load(store)), time.monotonic() + SECONDS
     with ThreadPoolExecutor(100) as pool:

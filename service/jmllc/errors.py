@@ -13,7 +13,7 @@ _TYPED_AS = {"\t": r"\t", "\n": r"\n"}
 NEIGHBOURS = 25  # on each side of a misspelt name, in each order
 
 
-# What is wrong or doubtful, as data: a place, a cause and its cures. Each front end puts that into its own words.
+# What is wrong or doubtful, as data: a place, a cause and its hints. Each front end puts that into its own words.
 
 
 def quoted(text: object) -> str:
@@ -58,18 +58,18 @@ def option(name: str, value: Any = None) -> Text:
 
 
 @dataclass(frozen=True)
-class Cure:
+class Hint:
     text: str  # when to use the options. Without any, what to do by hand.
     options: Mapping[str, Any] = field(default_factory=dict)  # a value of None is the user's to choose
 
 
-def use(when: str = "", /, **options: Any) -> Cure:
+def use(when: str = "", /, **options: Any) -> Hint:
     """As in `use("if cells are never quoted", no_quotes=True)`."""
-    return Cure(when, options)
+    return Hint(when, options)
 
 
 class Problem:
-    """An error's content, a warning or a note. `cures` are alternatives, and a string is something to do by hand.
+    """An error's content, a warning or a note. `hints` are alternatives, and a string is something to do by hand.
 
     `cell` is the value at fault, which is then the subject of the cause. `notes` are guesses that may have led here.
     """
@@ -77,13 +77,13 @@ class Problem:
     def __init__(
         self,
         cause: str | Text,
-        *cures: Cure | str,
+        *hints: Hint | str,
         place: Place = NOWHERE,
         cell: str | None = None,
         notes: Iterable["Message"] = (),
     ) -> None:
         self.cause, self.place, self.cell, self.notes = cause, place, cell, tuple(notes)
-        self.cures = tuple(Cure(cure) if isinstance(cure, str) else cure for cure in cures)
+        self.hints = tuple(Hint(hint) if isinstance(hint, str) else hint for hint in hints)
 
     def __str__(self) -> str:
         return KEYWORDS.sentence(self)
@@ -91,10 +91,10 @@ class Problem:
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> Self:
         """The inverse of `Phrasing.plain`."""
-        return cls(plain["cause"], *(Cure(**cure) for cure in plain["cures"]), place=Place(**plain["place"]))
+        return cls(plain["cause"], *(Hint(**hint) for hint in plain["cures"]), place=Place(**plain["place"]))
 
 
-class Doubt(Problem):
+class WarningNote(Problem):
     """A file may have been misread: something was guessed or left out, or the result looks wrong."""
 
 
@@ -111,9 +111,9 @@ class Phrasing:
     def spelt(self, name: str, value: Any) -> str:
         return f"`{name}`" if value is None else f"`{name}={value!r}`"
 
-    def offered(self, cure: Cure) -> Cure | None:
-        """The cure under this front end's names, or None if it lacks one of the options."""
-        return cure
+    def offered(self, hint: Hint) -> Hint | None:
+        """The hint under this front end's names, or None if it lacks one of the options."""
+        return hint
 
     def place(self, place: Place) -> Place:
         return place
@@ -128,24 +128,24 @@ class Phrasing:
     def _cause(self, problem: Problem) -> str:
         return self.text(problem.cause if problem.cell is None else f"{self.cell(problem.cell)} " + problem.cause)
 
-    def _cures(self, problem: Problem) -> list[Cure]:
-        return list(filter(None, map(self.offered, problem.cures)))
+    def _hints(self, problem: Problem) -> list[Hint]:
+        return list(filter(None, map(self.offered, problem.hints)))
 
-    def _advice(self, cures: list[Cure]) -> str:
+    def _advice(self, hints: list[Hint]) -> str:
         advice = ""
-        for before, cure in zip([None, *cures], cures, strict=False):
-            continues = before and before.options and cure.options
+        for before, hint in zip([None, *hints], hints, strict=False):
+            continues = before and before.options and hint.options
             if before:
-                advice += ", " if continues and cure is not cures[-1] else ", or " if before.text else " or "
-            options = " and ".join(self.spelt(*pair) for pair in cure.options.items())
-            advice += " ".join(filter(None, ["pass" if options and not continues else "", options, cure.text]))
+                advice += ", " if continues and hint is not hints[-1] else ", or " if before.text else " or "
+            options = " and ".join(self.spelt(*pair) for pair in hint.options.items())
+            advice += " ".join(filter(None, ["pass" if options and not continues else "", options, hint.text]))
         return advice and f" {advice[0].upper()}{advice[1:]}."
 
     def sentence(self, message: Message) -> str:
         if isinstance(message, str):
             return message
         place = str(self.place(message.place))
-        own = (place and f"{place}: ") + self._cause(message) + self._advice(self._cures(message))
+        own = (place and f"{place}: ") + self._cause(message) + self._advice(self._hints(message))
         return "\n".join([own, *map(self.sentence, message.notes)])
 
     def sentences(self, messages: Iterable[Message]) -> list[str]:
@@ -157,7 +157,7 @@ class Phrasing:
         return {
             "place": {name: part for name, part in vars(self.place(problem.place)).items() if part is not None},
             "cause": self._cause(problem),
-            "cures": [{"text": cure.text, "options": dict(cure.options)} for cure in self._cures(problem)],
+            "cures": [{"text": hint.text, "options": dict(hint.options)} for hint in self._hints(problem)],
             **({"notes": list(map(self.plain, problem.notes))} if problem.notes else {}),
         }
 
@@ -172,7 +172,7 @@ KEYWORDS = Phrasing()
 FLAGS = _Flags()  # also for cards, and for the other objects that `--json` prints
 
 
-# The errors that users can cure themselves, and the wording that their messages share.
+# The errors that users can put right themselves, and the wording that their messages share.
 
 
 class InputError(ValueError):
@@ -180,18 +180,18 @@ class InputError(ValueError):
 
     may_pass = False  # whether the same job may succeed later, with nothing changed
 
-    def __init__(self, cause: str | Text, *cures: Cure | str, **details: Any) -> None:
-        self.problem = Problem(cause, *cures, **details)
+    def __init__(self, cause: str | Text, *hints: Hint | str, **details: Any) -> None:
+        self.problem = Problem(cause, *hints, **details)
         super().__init__(str(self.problem))
 
     def passing(self, may_pass: bool = True) -> Self:
         self.may_pass = may_pass
         return self
 
-    def with_cures(self, *cures: Cure | str) -> "InputError":
-        """For cures that are only worth working out once something has failed."""
+    def with_hints(self, *hints: Hint | str) -> "InputError":
+        """For hints that are only worth working out once something has failed."""
         problem = self.problem
-        return InputError(problem.cause, *cures, place=problem.place, cell=problem.cell, notes=problem.notes)
+        return InputError(problem.cause, *hints, place=problem.place, cell=problem.cell, notes=problem.notes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """So that any subclass can travel back from a Dask worker, whatever its `__init__` takes."""
@@ -237,8 +237,8 @@ class RowError(InputError):
 class CellError(InputError):
     """One cell of a file is at fault."""
 
-    def __init__(self, place: Place, column: str, cell: object, cause: str, *cures: Cure | str) -> None:
-        super().__init__(cause, *cures, place=replace(place, column=column), cell=str(cell))
+    def __init__(self, place: Place, column: str, cell: object, cause: str, *hints: Hint | str) -> None:
+        super().__init__(cause, *hints, place=replace(place, column=column), cell=str(cell))
 
 
 class NoTagsError(InputError):
@@ -246,7 +246,7 @@ class NoTagsError(InputError):
 
 
 class UnnamedLabelsError(NoTagsError):
-    """Nothing says which columns are the labels. Each cure names some that are likely."""
+    """Nothing says which columns are the labels. Each hint names some that are likely."""
 
 
 class ReadingWarning(UserWarning):

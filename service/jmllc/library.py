@@ -1,7 +1,6 @@
 """jmllc.train, evaluate, compare and next_rows. Each takes its command's options, and those that are declared here."""
 
 from dataclasses import KW_ONLY, dataclass
-from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -98,14 +97,6 @@ def compare(call: _Compare) -> dict[str, Any]:
     """
     old, new = (load_named(one, call.store) if isinstance(one, str) else model_at(one) for one in (call.old, call.new))
     return comparison.tagged_or_not(old, new, call.data, call, PythonListener(call.verbose, result_has_warnings=True))
-
-
-# The signature that was released ends in **options, and a program may have inspected it.
-_listed = [signature(compare).parameters[name] for name in ("old", "new", "data", "store", "changes", "verbose")]
-vars(compare)["__signature__"] = signature(compare).replace(
-    parameters=[*_listed, Parameter("options", Parameter.VAR_KEYWORD)]
-)
-compare.__doc__ = f"{compare.__doc__}\n    options: The keywords above that the signature does not list."
 
 
 @dataclass(frozen=True)

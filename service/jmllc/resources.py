@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from jmllc.errors import Cure, InputError, option, use
+from jmllc.errors import Hint, InputError, option, use
 
 if TYPE_CHECKING:
     from jmllc.data.files import Map
@@ -23,7 +23,7 @@ OWN_CGROUPS = Path("/proc/self/cgroup")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-RESERVE = 96 * 2**20  # BLAS buffers and the interpreter's own growth; up to half less for few rows
+RESERVED_MEMORY = 96 * 2**20  # BLAS buffers and the interpreter's own growth; up to half less for few rows
 
 WORKING_ROOM = 2**25  # for what a step needs whatever its size
 
@@ -125,14 +125,14 @@ def readable_bytes(count: float) -> str:
     return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.0f} MiB"
 
 
-def shortage(step: str, needed: float, spare: float, *cures: Cure | str) -> InputError:
+def shortage(step: str, needed: float, spare: float, *hints: Hint | str) -> InputError:
     cause = f"{step} needs about {readable_bytes(needed)} more memory, but the limit leaves {readable_bytes(spare)}."
-    return InputError(cause, *cures, use("to allow more", memory_limit=None))
+    return InputError(cause, *hints, use("to allow more", memory_limit=None))
 
 
-def require_memory(step: str, needed: float, limit: int | None, *cures: Cure | str) -> None:
+def require_memory(step: str, needed: float, limit: int | None, *hints: Hint | str) -> None:
     if needed + WORKING_ROOM > (spare := room(limit)):
-        raise shortage(step, needed + WORKING_ROOM, spare, *cures)
+        raise shortage(step, needed + WORKING_ROOM, spare, *hints)
 
 
 # Dask, as a `map`. Scheduling and the retry of a lost worker's tasks are left to it.
@@ -184,5 +184,5 @@ def cluster(address: str | None) -> Iterator["Map | None"]:
         try:
             yield partial(cluster_map, client)
         except KilledWorker:
-            cures = "give them more memory", use("with a lower number", landmarks=None)
-            raise InputError("one part killed several Dask workers.", *cures) from None
+            hints = "give them more memory", use("with a lower number", landmarks=None)
+            raise InputError("one part killed several Dask workers.", *hints) from None

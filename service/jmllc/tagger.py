@@ -14,7 +14,7 @@ from typing import Annotated, Any, Concatenate, ParamSpec, Self, TypeVar
 from pydantic import Field, TypeAdapter, ValidationError
 
 from jmllc.commands import Listener, Prediction, Progress
-from jmllc.errors import Doubt, InputError, Message, ReadingWarning, option
+from jmllc.errors import InputError, Message, ReadingWarning, WarningNote, option
 from jmllc.model.predictor import Model
 from jmllc.old_pickles import upgraded_model
 from jmllc.options import Command, Option, declared
@@ -104,13 +104,13 @@ class PythonListener(Listener):
         yield report
 
     def note(self, message: Message) -> None:
-        if isinstance(message, Doubt):
+        if isinstance(message, WarningNote):
             warn_caller(message)
         elif self.verbose:
             print(message, file=sys.stderr)
 
     def warn(self, message: Message) -> None:
-        if self.result_has_warnings and not isinstance(message, Doubt):
+        if self.result_has_warnings and not isinstance(message, WarningNote):
             self.note(f"warning: {message}")
         else:
             warn_caller(message)
@@ -121,7 +121,7 @@ def warn_caller(message: Message) -> None:
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("jmllc."):
         level, frame = level + 1, frame.f_back
-    warnings.warn(str(message), ReadingWarning if isinstance(message, Doubt) else UserWarning, stacklevel=level)
+    warnings.warn(str(message), ReadingWarning if isinstance(message, WarningNote) else UserWarning, stacklevel=level)
 
 
 # A model as Python users get it.

@@ -22,14 +22,14 @@ from jmllc.data.values import column_of
 from jmllc.data.writers import ARROW_TYPES, write_results
 from jmllc.errors import InputError, Message, quoted, without_repeats
 from jmllc.model.decisions import Choice
-from jmllc.model.explanation import Strangers
+from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import Model
 from jmllc.model.reading import Dialect
 from jmllc.model.results import NUMBER_FIELDS, OutputFormat, Piece, ResultColumns, chosen_fields
 from jmllc.model.schema import cut_text_warnings
 from jmllc.resources import cluster
 
-CELLS_AT_A_TIME = 2**17  # rows × labels
+TAGGED_CELLS = 2**17  # rows × labels
 
 
 # Write results whole or not at all.
@@ -96,7 +96,7 @@ class Tagged:
     """What a run did."""
 
     rows: int = 0
-    strangers: Strangers = field(default_factory=Strangers)
+    unfamiliar_rows: UnfamiliarRows = field(default_factory=UnfamiliarRows)
     long_texts: int = 0
     empty: int = 0  # lines that hold no data
     filled: set[str] = field(default_factory=set)  # the features that have a value somewhere
@@ -110,7 +110,7 @@ def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagge
     scores = model.score(lines.rows)
     counts = Tagged(
         rows=len(lines.rows),
-        strangers=Strangers.among(lines.rows, scores),
+        unfamiliar_rows=UnfamiliarRows.among(lines.rows, scores),
         long_texts=model.schema.long_texts(lines.rows),
         empty=len(lines) - len(lines.rows),
         filled=model.schema.filled(lines.rows),
@@ -121,7 +121,7 @@ def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagge
 def _pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -> Iterator[tuple[Piece, Tagged]]:
     known = LabelCensus()
     for lines in source.read(section, known):
-        for part in slices(len(lines), CELLS_AT_A_TIME // len(model.label_names)):
+        for part in slices(len(lines), TAGGED_CELLS // len(model.label_names)):
             yield _tagged(model, lines[part], choice)
     yield Piece([]), Tagged(known=known, notes=section.table.notes)
 
@@ -149,7 +149,7 @@ class Tagging:
         for section in (remote or map)(work, sections_of(source.source.tables)):
             for piece, counts in section:
                 done.rows += counts.rows
-                done.strangers += counts.strangers
+                done.unfamiliar_rows += counts.unfamiliar_rows
                 done.long_texts += counts.long_texts
                 done.empty += counts.empty
                 done.filled |= counts.filled
@@ -168,7 +168,9 @@ class Tagging:
             without_repeats([*source.notes, *done.notes, *moved]),
             [*output_warnings, *self.columns.alignment_warnings(done.empty)],
         )
-        listener.tell(warnings=[*cut_text_warnings(done.long_texts), *done.strangers.warnings(self.model, done.rows)])
+        listener.tell(
+            warnings=[*cut_text_warnings(done.long_texts), *done.unfamiliar_rows.warnings(self.model, done.rows)]
+        )
         listener.tell(warnings=self.model.schema.empty_column_warnings(done.filled, done.rows))
         listener.tell(warnings=source.known.warnings(done.known) if source.known else [])
 

@@ -76,7 +76,7 @@ def followed(path, options, seen):
     ends = [not failed]
     for problem in problems:
         if (cause := FLAGS.text(problem.cause)) not in seen:
-            for cure in problem.cures:
+            for cure in problem.hints:
                 if cure.options and not {None, "COLUMN"} & set(cure.options.values()):
                     fails_now, left = said(path, cured := options | dict(cure.options))
                     assert cause not in [FLAGS.text(one.cause) for one in left], cured

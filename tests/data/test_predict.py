@@ -19,7 +19,7 @@ def predict(ticket_store):
 @pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.jsonl", "out.parquet"])
 def test_outputs_keep_order_and_ids(write, predict, tmp_path, ticket_model, small_chunks, monkeypatch, name):
     monkeypatch.setattr("jmllc.data.writers.ROW_GROUP_CELLS", 100)
-    monkeypatch.setattr("jmllc.tagging.CELLS_AT_A_TIME", 30)
+    monkeypatch.setattr("jmllc.tagging.TAGGED_CELLS", 30)
     records, path = tickets(200)[::-1], tmp_path / name
     outcome = predict(write(records), "-o", path)
     assert (outcome.out, outcome.err.splitlines()[-1]) == ("", "Tagged 200 rows with model v1.")

@@ -12,7 +12,12 @@ from jmllc.server.app import create_app
 from jmllc.server.settings import Settings
 from jmllc.tagger import Tagger
 
-CHANGED_ON_PURPOSE = ("promise/default",)  # Each has its upgrade step in CHANGELOG.md.
+# Each has its upgrade step in CHANGELOG.md.
+CHANGED_ON_PURPOSE = (
+    "promise/default",
+    "/compare/options",
+    "{'name': 'threshold', 'in': 'query', 'schema': {'type': 'number', 'minimum': 0, 'maximum': 1}}",
+)
 HERE = Path(__file__).parent
 PROSE = {"description", "summary", "title", "info", "tags"}
 MODEL_METHODS = ["predict", "decision_function", "predict_proba", "predict_labels", "correlations", "tag"]

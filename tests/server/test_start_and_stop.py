@@ -16,9 +16,9 @@ from tests.support import JMLLC, clean_environment, eventually, serving
 BODY = b'{"instances": [["A", 70, 3, 5, 120, 900]]}'
 REQUEST = b"POST /predict HTTP/1.1\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s" % (len(BODY), BODY)
 UNUSABLE_MODEL = """
-import jmllc.errors, jmllc.model.blocks.encoder
+import jmllc.errors, jmllc.model.encoding
 def encode(*_): raise jmllc.errors.InputError("install the extra")
-jmllc.model.blocks.encoder.Encoder.encode = encode
+jmllc.model.encoding.Encoder.encode = encode
 """
 KILLED_WHILE_LOADING = """
 import os, sys, jmllc.store.versions

@@ -12,7 +12,7 @@ from jmllc import JMLLC, load, save, train
 from jmllc.model.cells import LONGEST_TEXT
 from tests.generated import problem
 from tests.support import clean_environment, cli, program, serving
-from tests.web.browsing import click, drop, enter, open_view, settled, table_in
+from tests.web.browsing import click, drop, enter, open_view, resolve_repeats, table_in
 
 
 def test_bars_and_thresholds_are_the_models(visit, pump_server, pump_store):
@@ -100,7 +100,7 @@ def test_sets_and_vectors_are_typed_and_reviewed_as_lists(visit, tmp_path, rando
         expect(page.get_by_label("place")).to_have_accessible_description("has 2 numbers, but this feature has 8")
         page.get_by_label("place").fill("1 2 3 4 5 6 7 8")
         enter(page, colours="red; dark, blue")
-        settled(page)
+        resolve_repeats(page)
         expect(page.locator(".curl")).to_contain_text('"colours":["red","dark, blue"]')
         open_view(page, "Review")
         drop(page, table[["colours", "place"]].head(1).to_csv(index=False))
@@ -157,10 +157,10 @@ def test_a_probability_just_below_its_threshold_gets_another_digit(visit, pump_s
         route.fulfill(response=response, json=body)
 
     page, thresholds = visit(pump_server.url), pump_server.client.get("/model").json()["thresholds"]
-    settled(page)
+    resolve_repeats(page)
     page.route("**/predict", answer)
     enter(page, temperature="70")
-    settled(page)
+    resolve_repeats(page)
     for bar in page.locator("#probabilities .bar").all():
         chance, threshold = map(float, re.findall(r"([\d.]+)%", bar.get_attribute("aria-label")))
         assert threshold - 1.1 < chance < threshold

@@ -170,5 +170,5 @@ def forget(
         say("The next training leaves them out, and deletes the versions that hold them.")
         say("Delete them from your own files, exports and backups too.")
     if absent := [name for name, count in counts.items() if not any(count)]:
-        cure = "if a training file has such a row, delete it there, train again and prune the store"
-        raise InputError(f"nothing is stored under the id or key {listed(absent)}.", cure)
+        hint = "if a training file has such a row, delete it there, train again and prune the store"
+        raise InputError(f"nothing is stored under the id or key {listed(absent)}.", hint)

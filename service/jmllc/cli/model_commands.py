@@ -218,9 +218,9 @@ class ShowingColumns(Printing):
 
 
 def _with_commands(problem: Problem, data: list[Path]) -> InputError:
-    """Each likely cure as a whole command, ready to paste."""
+    """Each likely hint as a whole command, ready to paste."""
     start = shlex.join(["jmllc", "train", *map(str, data)])
-    commands = "".join(f"\n  {start} {FLAGS.spelt('labels', cure.options['labels'])}" for cure in problem.cures)
+    commands = "".join(f"\n  {start} {FLAGS.spelt('labels', hint.options['labels'])}" for hint in problem.hints)
     return InputError(problem.cause + f" Try:{commands}", place=problem.place, notes=problem.notes)
 
 

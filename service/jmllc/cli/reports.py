@@ -33,10 +33,10 @@ from jmllc.model.schema import Schema
 
 MOST_LINES = 30
 
-WEAKEST, MOST_NAMED = 3, 6
+WEAKEST, MOST_PRINTED_NAMES = 3, 6
 ENOUGH_UNAIDED = 0.5  # of the true tags. With less, the next step is more rows.
 
-MOST_ROWS = 10
+MOST_PRINTED_ROWS = 10
 Result = dict[str, Any]
 
 
@@ -153,7 +153,7 @@ def _unaided(card: Card) -> list[str]:
     if line["recall"]:
         lines = [
             f"{start} it applies {line['recall']:.0%} of the true tags unaided{right(line['reached'], 'were right')}.",
-            f"  It may apply {listed([label['label'] for label in line['accepted_labels']], MOST_NAMED)}.",
+            f"  It may apply {listed([label['label'] for label in line['accepted_labels']], MOST_PRINTED_NAMES)}.",
         ]
         if tested:
             applied = f"{tested['accepted']:,} tags{right(tested['reached'], 'were right')}"
@@ -262,7 +262,7 @@ def _show_changed_rows(changed: Result) -> None:
             **changed
         )
     )
-    if lines := changed["first"][:MOST_ROWS]:
+    if lines := changed["first"][:MOST_PRINTED_ROWS]:
         columns = [name for name in ("file", "row", "id", "change", "added", "removed") if name in lines[0]]
         cells = ([line[name] for name in columns] for line in lines)
         say(table(columns, [[listed(c, 3) if isinstance(c, list) else str(c or "") for c in row] for row in cells]))

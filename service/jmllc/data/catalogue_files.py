@@ -15,7 +15,7 @@ from jmllc.data.files import Source, path_of
 from jmllc.data.formats import open_table, open_tables
 from jmllc.data.label_cells import CROSSES, LabelValues, bracketed, single_name
 from jmllc.data.table import Purpose, Table, sections_of
-from jmllc.errors import NOWHERE, Doubt, InputError, Place, listed, nearest, option, quoted, suggestion
+from jmllc.errors import NOWHERE, InputError, Place, WarningNote, listed, nearest, option, quoted, suggestion
 from jmllc.model import cells
 from jmllc.model.catalogue import Catalogue, Entry, check_acyclic, checked, describing
 from jmllc.model.cells import likeness, names_in
@@ -82,10 +82,10 @@ def _rows(source: Source, encoding: str | None, shape: str) -> tuple[Table, list
             rows += [(list(row), chunk.place(at)) for at, row in enumerate(cells)]
             if len(rows) > MOST_LINES:
                 raise tables[0].error(f"it has over {MOST_LINES:,} rows, which is the limit.")
-    except InputError as error:  # the options that would cure a data file do not apply to this one
-        if all(cure.options.keys() <= {"encoding"} for cure in error.problem.cures):
+    except InputError as error:  # the options that would hint a data file do not apply to this one
+        if all(hint.options.keys() <= {"encoding"} for hint in error.problem.hints):
             raise
-        raise error.with_cures(f"write it as {shape}, and {QUOTING}") from None
+        raise error.with_hints(f"write it as {shape}, and {QUOTING}") from None
     return tables[0], rows
 
 
@@ -169,7 +169,7 @@ def _line_of(label: Any, given: Any) -> Line:
     return Line(found | {"label": label})
 
 
-def read_catalogue(source: Given, encoding: str | None = None, tell: Callable[[Doubt], Any] = str) -> Catalogue:
+def read_catalogue(source: Given, encoding: str | None = None, tell: Callable[[WarningNote], Any] = str) -> Catalogue:
     """An empty name is an empty catalogue, which replaces a model's own."""
     if isinstance(source, Mapping):
         lines = [_line_of(*pair) for pair in source.items()]
@@ -179,7 +179,7 @@ def read_catalogue(source: Given, encoding: str | None = None, tell: Callable[[D
         shape = "a table of label, and any of description, parent, was and retired"
         lines, others = read_lines(source, CATALOGUE, encoding, shape)
         if others:
-            tell(Doubt(f"Ignored the catalogue's columns {listed(others)}. It is {shape}."))
+            tell(WarningNote(f"Ignored the catalogue's columns {listed(others)}. It is {shape}."))
     return checked(Catalogue(_entries(lines), is_kept=True))
 
 
@@ -248,20 +248,24 @@ def _spelt_as_in(dataset: Dataset) -> Catalogue:
     return replace(catalogue, entries=entries)
 
 
-def _doubts(catalogue: Catalogue, present: list[str], absent: list[str]) -> list[Doubt]:
+def _doubts(catalogue: Catalogue, present: list[str], absent: list[str]) -> list[WarningNote]:
     doubts, unlisted = [], tuple(name for name in present if name not in catalogue.entries)
     for name in absent[: 10 * MOST_DOUBTS]:
         if meant := nearest(name, unlisted):
             kind = "described" if name in catalogue.descriptions else "listed"
             doubts.append(
-                Doubt(f"No row has the {kind} label {quoted(name)}.", f"if {quoted(meant)} is meant, correct the name")
+                WarningNote(
+                    f"No row has the {kind} label {quoted(name)}.", f"if {quoted(meant)} is meant, correct the name"
+                )
             )
     for old in catalogue.successors:
         if len(pieces := re.split(r"\s*[,|]\s*", old)) > 1 and (
             staying := [name for name in pieces if name in present]
         ):
             doubts.append(
-                Doubt(f"Took {quoted(old)} for one old name, so {listed(staying)} stay.", "put a ; between old names")
+                WarningNote(
+                    f"Took {quoted(old)} for one old name, so {listed(staying)} stay.", "put a ; between old names"
+                )
             )
     return doubts[:MOST_DOUBTS]
 

@@ -18,10 +18,10 @@ from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, slices, stacke
 from jmllc.data import files
 from jmllc.data.files import ENDINGS, ending, is_file
 from jmllc.data.table import Chunk, Table, inner_values
-from jmllc.errors import CellError, Cure, InputError, listed, option, quoted, suggestion, use
+from jmllc.errors import CellError, Hint, InputError, listed, option, quoted, suggestion, use
 from jmllc.model import cells
 from jmllc.model.cells import DateOrder, DecimalMark, names_in
-from jmllc.model.encoding import CELLS_AT_A_TIME
+from jmllc.model.encoding import ENCODED_CELLS
 from jmllc.model.reading import Dialect
 from jmllc.model.records import first_too_large
 from jmllc.model.schema import Feature, FeatureType, Rows, Schema, header_key, matched_columns
@@ -70,8 +70,8 @@ def named_columns(table: Table, spec: str | None, named_by: str, others: Sequenc
         if not _matches(names, name):
             known = _paths_beside(table, name) or names
             hint = suggestion(name, known) or f" The columns are {listed(known, 20)}."
-            cures = [use("if it has no header", no_header=True)] if name.startswith("column ") else []
-            raise table.error(option(named_by) + f" names {quoted(name)}, which is not a column.{hint}", *cures)
+            hints = [use("if it has no header", no_header=True)] if name.startswith("column ") else []
+            raise table.error(option(named_by) + f" names {quoted(name)}, which is not a column.{hint}", *hints)
     return present_columns(table, spec) if spec else []
 
 
@@ -150,7 +150,7 @@ def codes_of(column: pa.Array) -> Array:
     return np.asarray(column.dictionary_encode(null_encoding="encode").indices.to_numpy())
 
 
-def converted(chunk: Chunk, name: str, convert: Callable[[Any], Any], dtype: Any, *cures: Cure | str) -> Array:
+def converted(chunk: Chunk, name: str, convert: Callable[[Any], Any], dtype: Any, *hints: Hint | str) -> Array:
     """`convert` applied once to each distinct cell. The first that it refuses is reported with its place."""
     values, codes = distinct(chunk.column(name))
     results = np.empty(len(values), dtype)
@@ -158,7 +158,7 @@ def converted(chunk: Chunk, name: str, convert: Callable[[Any], Any], dtype: Any
         try:
             results[at] = convert(value)
         except ValueError as error:
-            raise chunk.error(int(np.argmax(codes == at)), name, f"{error}.", *cures) from None
+            raise chunk.error(int(np.argmax(codes == at)), name, f"{error}.", *hints) from None
     return np.asarray(results[codes])
 
 
@@ -211,7 +211,7 @@ class Notation:
     remembered: Dialect  # from training; decides only where the cells cannot
     is_proven: bool = False  # whether some cell can only be read with this decimal mark
 
-    def settle(self, chunk: Chunk, types: dict[str, FeatureType]) -> None:
+    def infer(self, chunk: Chunk, types: dict[str, FeatureType]) -> None:
         if self.decimal is None:
             numbers = (name for name in chunk.columns if types.get(name) == "number")
             names = [name for name in numbers if _contains(chunk.columns[name], b".", b",")]
@@ -271,16 +271,16 @@ def _check_one_mark(chunk: Chunk, mark: DecimalMark, votes: dict[Cell, DecimalMa
     for name, cell in doubts:
         if name in examples and other in cell:
             cause = f"is ambiguous: its column has both decimal marks, as in {quoted(examples[name])}."
-            cures = "write them all with one decimal mark", use(f"if {other!r} separates thousands", decimal=mark)
-            raise chunk.error(chunk.columns[name].index(cell).as_py(), name, cause, *cures)
+            hints = "write them all with one decimal mark", use(f"if {other!r} separates thousands", decimal=mark)
+            raise chunk.error(chunk.columns[name].index(cell).as_py(), name, cause, *hints)
 
 
-def _ambiguity(chunk: Chunk, name: str, cell: str, readings: str, ways: Sequence[Cure]) -> Exception:
+def _ambiguity(chunk: Chunk, name: str, cell: str, readings: str, ways: Sequence[Hint]) -> Exception:
     return chunk.error(chunk.columns[name].index(cell).as_py(), name, f"is ambiguous: it has either {readings}.", *ways)
 
 
-def _other_mark(chunk: Chunk, name: str, notation: Notation) -> list[Cure | str]:
-    """The cure for a column whose faulty cells are numbers with the other decimal mark."""
+def _other_mark(chunk: Chunk, name: str, notation: Notation) -> list[Hint | str]:
+    """The hint for a column whose faulty cells are numbers with the other decimal mark."""
     mark, other = (",", ".") if notation.decimal == "," else (".", ",")
     values = chunk.column(name).unique().to_pylist()
     faulty = next(cell for cell in values if attempt(cells.number, cell, mark) is None)
@@ -291,18 +291,18 @@ def _other_mark(chunk: Chunk, name: str, notation: Notation) -> list[Cure | str]
     return [use("if that is the decimal mark", decimal=other)]
 
 
-def numeric_column(chunk: Chunk, name: str, kind: FeatureType, notation: Notation, *cures: Cure) -> Array:
-    """`cures` are for a cell that is not of this kind at all."""
+def numeric_column(chunk: Chunk, name: str, kind: FeatureType, notation: Notation, *hints: Hint) -> Array:
+    """`hints` are for a cell that is not of this kind at all."""
     if kind == "boolean":
-        return converted(chunk, name, cells.boolean, float, "correct it", *cures)
+        return converted(chunk, name, cells.boolean, float, "correct it", *hints)
     if kind == "date":
-        return converted(chunk, name, partial(cells.seconds, order=notation.date_order), float, "correct it", *cures)
+        return converted(chunk, name, partial(cells.seconds, order=notation.date_order), float, "correct it", *hints)
     if (values := plain_floats(chunk.column(name), notation.decimal)) is not None:
         return values
     try:
         return converted(chunk, name, partial(cells.number, decimal=notation.decimal or "."), float)
     except CellError as error:
-        raise error.with_cures(*_other_mark(chunk, name, notation) or ["correct it", *cures]) from None
+        raise error.with_hints(*_other_mark(chunk, name, notation) or ["correct it", *hints]) from None
 
 
 def string_column(chunk: Chunk, name: str) -> Array:
@@ -332,14 +332,14 @@ class RowReader:
     notation: Notation
     for_training: bool = False  # when a column's type can still be changed
 
-    def _retyping(self, name: str) -> list[Cure]:
+    def _retyping(self, name: str) -> list[Hint]:
         return [use(categorical=spec_of([name])), use(ignore=spec_of([name]))] if self.for_training else []
 
-    def settle(self, chunk: Chunk) -> None:
-        self.notation.settle(chunk, {column: self.schema.places[name][0].type for name, column in self.columns.items()})
+    def infer(self, chunk: Chunk) -> None:
+        self.notation.infer(chunk, {column: self.schema.places[name][0].type for name, column in self.columns.items()})
 
     def read(self, chunk: Chunk) -> Rows:
-        self.settle(chunk)
+        self.infer(chunk)
         numbers = self._numbers(chunk)
         if place := first_too_large(numbers):
             column = self.columns[self.schema.numeric[place[1]].name]
@@ -368,7 +368,7 @@ class RowReader:
         places = np.array([self.schema.places[feature.name][1] for feature in apart + together], int)
         if isinstance(chunk.matrix, np.ndarray) and not self.schema.sparse:
             numbers = np.zeros((len(chunk), len(self.schema.numeric)))
-            for rows in slices(len(chunk), CELLS_AT_A_TIME // len(places)):  # so that a wide table is copied only once
+            for rows in slices(len(chunk), ENCODED_CELLS // len(places)):  # so that a wide table is copied only once
                 numbers[rows, places] = np.hstack([parts[0][rows], chunk.matrix[rows, sources]])
             return numbers
         if chunk.matrix is not None:

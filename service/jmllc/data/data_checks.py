@@ -15,7 +15,7 @@ from jmllc.data.label_readers import split
 from jmllc.data.read_options import ReadOptions
 from jmllc.data.statements import OTHER_COLUMNS, LabelCensus
 from jmllc.data.table import Table
-from jmllc.errors import Cure, Doubt, InputError, Message, NoTagsError, Problem, having, listed, quoted, use
+from jmllc.errors import Hint, InputError, Message, NoTagsError, Problem, WarningNote, having, listed, quoted, use
 from jmllc.model import cells
 from jmllc.model.catalogue import Catalogue, changes
 from jmllc.model.cells import likeness
@@ -37,14 +37,14 @@ ROWS_CONSULTED, NUMBERS_CONSULTED = 3000, 100
 # Names that were probably meant to be one name.
 
 
-def lookalike_warning(what: str, names: Iterable[str], *cures: Cure) -> list[Message]:
+def lookalike_warning(what: str, names: Iterable[str], *hints: Hint) -> list[Message]:
     """They are not merged unasked, since `US` and `us` can be two things."""
     spellings = defaultdict(list)
     for name in names:
         spellings[likeness(name)].append(name)
     twins = [name for alike in spellings.values() if len(alike) > 1 for name in alike]
     problem = f"These {what} differ only in letter case, spacing or a full stop, and are kept apart: {listed(twins)}."
-    return [Doubt(problem, *cures)] if twins else []
+    return [WarningNote(problem, *hints)] if twins else []
 
 
 # Labels that are legal, but more often a sign that the cells mean something else.
@@ -78,7 +78,7 @@ def _wrapped_combinations(names: Collection[str]) -> list[str]:
     ]
 
 
-def combination_warning(positives: Mapping[str, int], in_use: str | None) -> list[Doubt]:
+def combination_warning(positives: Mapping[str, int], in_use: str | None) -> list[WarningNote]:
     """The safety net for a separator that nobody foresaw. To name it would undo the one that is `in_use`."""
     counts = dict(Counter(positives).most_common(NAMES_CONSULTED))
     marks = Counter(
@@ -90,9 +90,9 @@ def combination_warning(positives: Mapping[str, int], in_use: str | None) -> lis
         if joined := _joined_by(mark, counts, bool(in_use)):
             what = "spaces separate" if mark == " " else f"{mark!r} separates"
             when = f"if {what} them"
-            cure = f"{when}, replace it by {in_use!r} in the file" if in_use else use(when, label_separator=mark)
+            hint = f"{when}, replace it by {in_use!r} in the file" if in_use else use(when, label_separator=mark)
             guess = f"Took {listed(joined, 3)} for single labels, but they look like combinations of shorter ones."
-            return [Doubt(guess, cure)]
+            return [WarningNote(guess, hint)]
     fused = [
         name
         for name in counts
@@ -102,24 +102,26 @@ def combination_warning(positives: Mapping[str, int], in_use: str | None) -> lis
     fused = fused or _wrapped_combinations(counts)
     if fused and len(fused) >= len(counts) / 4:
         return [
-            Doubt(
+            WarningNote(
                 f"Took {listed(fused, 3)} for single labels.", "if they are combinations, put a ; between their parts"
             )
         ]
     return []
 
 
-def name_warnings(names: list[str]) -> list[Doubt]:
+def name_warnings(names: list[str]) -> list[WarningNote]:
     warnings = []
     if placeholders := [name for name in names if cells.is_missing(name)]:
-        warnings.append(Doubt(f"Took {listed(placeholders)} for labels.", "if such cells mean no label, empty them"))
+        warnings.append(
+            WarningNote(f"Took {listed(placeholders)} for labels.", "if such cells mean no label, empty them")
+        )
     if len(shares := [name for name in names if re.fullmatch(r"0?\.\d+", name)]) > len(names) / 2:
         cut = use("if they are shares of votes, and that much is a yes", label_cut=0.5)
-        warnings.append(Doubt(f"Took {listed(shares, 3)} for names of labels.", cut))
+        warnings.append(WarningNote(f"Took {listed(shares, 3)} for names of labels.", cut))
     answered = [name for name in names if re.search(r"(?i)\w ?[:=] ?(0|1|true|false|yes|no)$", name)]
     if len(answered) == len(names) > 3:
-        cure = "if each says whether a label applies, give each label a column, or list only those that do"
-        warnings.append(Doubt(f"Took {listed(answered, 3)} for names of labels.", cure))
+        hint = "if each says whether a label applies, give each label a column, or list only those that do"
+        warnings.append(WarningNote(f"Took {listed(answered, 3)} for names of labels.", hint))
     return warnings
 
 
@@ -158,23 +160,25 @@ def likely_slips(positives: Mapping[str, int], meant: Collection[str]) -> dict[s
     return slips
 
 
-def slip_warning(positives: Mapping[str, int], meant: Collection[str]) -> list[Doubt]:
+def slip_warning(positives: Mapping[str, int], meant: Collection[str]) -> list[WarningNote]:
     slips = likely_slips(positives, meant)
     pairs = ", ".join(f"{quoted(slip)} for {quoted(name)}" for slip, name in list(slips.items())[:8])
-    cure = use("with such a name under `was`", catalogue=None)
+    hint = use("with such a name under `was`", catalogue=None)
     return (
-        [Doubt(f"Some labels may be slips of the keyboard, and are kept apart: {pairs}.", "correct them", cure)]
+        [WarningNote(f"Some labels may be slips of the keyboard, and are kept apart: {pairs}.", "correct them", hint)]
         if slips
         else []
     )
 
 
-def pattern_warnings(names: list[str], targets: Targets, separator: str | None, catalogue: Catalogue) -> list[Doubt]:
+def pattern_warnings(
+    names: list[str], targets: Targets, separator: str | None, catalogue: Catalogue
+) -> list[WarningNote]:
     warnings, counts = [], targets.positive.sum(axis=0)
     if always := [names[at] for at in np.flatnonzero((counts >= 5) & ~targets.negative.any(axis=0))]:
         which = "All the" if len(always) == len(names) else "These"
         cause = f"{which} labels are always true, so nothing can be learned about them: {listed(always)}."
-        warnings.append(Doubt(cause, "add rows that say no to each", OTHER_COLUMNS))
+        warnings.append(WarningNote(cause, "add rows that say no to each", OTHER_COLUMNS))
     together: dict[bytes, list[str]] = {}
     parents = {catalogue.implied_parent(name) for name in names}  # one with an only child always comes with it
     for at in np.flatnonzero((counts >= 5) & (counts < len(targets))) if separator in (",", " ") else ():
@@ -183,7 +187,7 @@ def pattern_warnings(names: list[str], targets: Targets, separator: str | None, 
     if pieces := next((group for group in together.values() if len(group) > 1), None):
         when = f"if they are pieces of one name that holds {separator!r}, with that name as written"
         cause = f"The labels {listed(pieces)} only ever occur together."
-        warnings.append(Doubt(cause, use(when, label_names='"NAME"')))
+        warnings.append(WarningNote(cause, use(when, label_names='"NAME"')))
     return warnings
 
 
@@ -198,10 +202,10 @@ class LabelSet:
     warnings: list[Message]
 
 
-def too_many_labels(count: int, cure: Cure | str = DROP_RARE, doubts: Sequence[Doubt] = ()) -> InputError:
+def too_many_labels(count: int, hint: Hint | str = DROP_RARE, doubts: Sequence[WarningNote] = ()) -> InputError:
     """A doubt about the labels is the likelier cause, and dropping the rare ones would hide it."""
     cause = f"there are {count:,} labels, and the limit is {MOST_LABELS:,}."
-    return InputError(cause, notes=doubts) if doubts else InputError(cause, cure)
+    return InputError(cause, notes=doubts) if doubts else InputError(cause, hint)
 
 
 def row_notes(census: LabelCensus, options: ReadOptions) -> list[Message]:
@@ -209,7 +213,7 @@ def row_notes(census: LabelCensus, options: ReadOptions) -> list[Message]:
     if census.unchecked and options.blank_labels == "drop":
         notes.append(f"Left out {census.unchecked:,} rows with a blank label.")
     elif census.unchecked:
-        notes.append(Doubt(f"Left out {census.unchecked:,} rows in which no label is known."))
+        notes.append(WarningNote(f"Left out {census.unchecked:,} rows in which no label is known."))
     if census.unanswered:
         cause = f"Left out {census.unanswered:,} rows that nobody has checked."
         notes.append(
@@ -218,8 +222,8 @@ def row_notes(census: LabelCensus, options: ReadOptions) -> list[Message]:
     if census.unlabelled and options.unlabelled == "drop":
         notes.append(f"Left out {census.unlabelled:,} rows with no labels.")
     elif census.unlabelled:
-        cure = use("if nobody has tagged them yet", unlabelled="drop")
-        notes.append(Problem(f"{having(census.unlabelled, 'row')} no labels.", cure))
+        hint = use("if nobody has tagged them yet", unlabelled="drop")
+        notes.append(Problem(f"{having(census.unlabelled, 'row')} no labels.", hint))
     return notes
 
 
@@ -257,12 +261,12 @@ def label_set(
         notes.append(f"Dropped {len(dropped):,} labels with under {least} positive rows: {listed(dropped)}.")
     names = [name for name, count in positives.items() if count >= least]
     if not any(positives[name] for name in names):
-        cure = use("with a lower number", min_label_count=None) if least else OTHER_COLUMNS
+        hint = use("with a lower number", min_label_count=None) if least else OTHER_COLUMNS
         kind, cause = (
             InputError if any(census.positives.values()) or census.changed else NoTagsError,
             f"no row has any label left in {listed(layout.columns)}.",
         )
-        raise kind(cause, cure, place=table.place(), notes=table.notes)
+        raise kind(cause, hint, place=table.place(), notes=table.notes)
     if len(names) > MOST_LABELS:
         raise too_many_labels(len(names), doubts=combinations)
     warnings = lookalike_warning("labels", names, use("to merge them", merge_labels=True))
@@ -305,12 +309,12 @@ def _encodes_labels(values: Array, sets: Array) -> bool:
     return bool(sum(commonest.values()) >= 0.98 * shared.sum() and np.bincount(sets[shared]).max() < 0.8 * shared.sum())
 
 
-class Leak(Doubt):
+class Leak(WarningNote):
     """A feature gives the labels away, so a model that rests on it would fail on rows that are not tagged yet."""
 
-    def __init__(self, feature: str, finding: str, *cures: Cure) -> None:
-        cure = use("if it will not be known in time", ignore=spec_of([feature]))
-        super().__init__(f"The feature {quoted(feature)} {finding}.", *cures, cure)
+    def __init__(self, feature: str, finding: str, *hints: Hint) -> None:
+        hint = use("if it will not be known in time", ignore=spec_of([feature]))
+        super().__init__(f"The feature {quoted(feature)} {finding}.", *hints, hint)
         self.feature = feature
 
 
@@ -321,8 +325,8 @@ def _restatements(schema: Schema, label_names: list[str], batch: Batch) -> list[
     found, warnings = [], list[Message]()
     for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
         if _spells_labels(values, label_names):
-            cure = use("with this column too if it holds more labels", labels=None)
-            warnings.append(Leak(feature.name, "restates the labels' names, which would be a leak", cure))
+            hint = use("with this column too if it holds more labels", labels=None)
+            warnings.append(Leak(feature.name, "restates the labels' names, which would be a leak", hint))
         elif feature.type != "text" and _encodes_labels(values, sets):
             found.append(feature.name)
     if len(schema.numeric) <= NUMBERS_CONSULTED:
@@ -339,8 +343,8 @@ def _long_format_warning(schema: Schema, batch: Batch) -> list[Message]:
     rows, pairs = len(set(contents)), len(set(zip(contents, batch.Y.argmax(axis=1).tolist(), strict=True)))
     if pairs - rows < max(5, len(batch) / 10):
         return []
-    cures = use("if there is a line for each tag", repeated="merge"), use("if for each rater", repeated="vote")
-    return [Doubt("Many texts come again with another label.", *cures)]
+    hints = use("if there is a line for each tag", repeated="merge"), use("if for each rater", repeated="vote")
+    return [WarningNote("Many texts come again with another label.", *hints)]
 
 
 def _continuation_warning(batch: Batch) -> list[Message]:
@@ -350,8 +354,8 @@ def _continuation_warning(batch: Batch) -> list[Message]:
     bare = rows.rows.blank & rows.Y.any(axis=1)
     if bare.sum() < max(5, len(rows) / 10) or rows.Y.sum(axis=1).max() > 1:
         return []
-    cure = use("if such a line adds a tag to the row above", repeated="merge")
-    return [Doubt(f"{bare.mean():.0%} of the rows have a label and nothing else.", cure)]
+    hint = use("if such a line adds a tag to the row above", repeated="merge")
+    return [WarningNote(f"{bare.mean():.0%} of the rows have a label and nothing else.", hint)]
 
 
 def _late_label_warning(label_names: list[str], batch: Batch) -> list[Message]:

@@ -25,7 +25,7 @@ import pyarrow as pa
 
 from jmllc.data import tools
 from jmllc.data.values import column_of
-from jmllc.errors import Cure, InputError, Place, listed, quoted, use
+from jmllc.errors import Hint, InputError, Place, listed, quoted, use
 from jmllc.model.reading import Format
 
 UNPACK = "unpack it, and give that file"
@@ -76,10 +76,10 @@ PACKERS |= {".bz2": partial(bz2.open, mode="wb"), ".xz": partial(lzma.open, mode
 OTHER_ENDINGS = re.compile(r"\.(tar|tgz|7z|rar|lz4|br|snappy)$", re.IGNORECASE)  # neither read nor written
 
 
-def check_expansion(name: str, unpacked: int, packed: int, cure: str = UNPACK) -> None:
+def check_expansion(name: str, unpacked: int, packed: int, hint: str = UNPACK) -> None:
     if unpacked > max(FREE_BYTES, MOST_EXPANSION * packed):
         limit = f"{FREE_BYTES // 10**6} MB and to over {MOST_EXPANSION} times its size"
-        raise InputError(f"it expands to over {limit}, which is the limit.", cure, place=Place(name))
+        raise InputError(f"it expands to over {limit}, which is the limit.", hint, place=Place(name))
 
 
 class _Limited(io.RawIOBase):
@@ -255,11 +255,11 @@ class File:
         except UnicodeError:
             raise self.wrong_encoding(encoding) from None
 
-    def error(self, cause: str, *cures: Cure | str) -> InputError:
-        return InputError(cause, *cures, place=Place(self.name))
+    def error(self, cause: str, *hints: Hint | str) -> InputError:
+        return InputError(cause, *hints, place=Place(self.name))
 
     def wrong_encoding(self, encoding: str | None) -> InputError:
-        untried = (cure for cure in USUAL_ENCODINGS if not encoding or cure.options["encoding"] != encoding)
+        untried = (hint for hint in USUAL_ENCODINGS if not encoding or hint.options["encoding"] != encoding)
         return self.error(f"this is not {encoding or 'UTF-8'} text.", "save it as UTF-8", *untried)
 
     def unpacked_size(self) -> int:
@@ -372,8 +372,8 @@ def digest_of(sources: Sequence[Source], map: Map = map) -> str:
 def check_sheet_is_new(path: Path | None, overwrite: bool) -> None:
     """Refuse to write a sheet for tagging over an existing file, since someone may have filled that in."""
     if path and not overwrite and path.is_file() and path.stat().st_size:
-        cures = "give the new sheet another name", use("to replace it", overwrite=True)
-        raise InputError(f"{path} exists, and may have been filled in.", *cures)
+        hints = "give the new sheet another name", use("to replace it", overwrite=True)
+        raise InputError(f"{path} exists, and may have been filled in.", *hints)
 
 
 @contextmanager

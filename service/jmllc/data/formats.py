@@ -21,7 +21,7 @@ from jmllc.data.research_formats import Arff, FastText, Libsvm, Matlab
 from jmllc.data.spreadsheet import Spreadsheet
 from jmllc.data.table import Chunk, Purpose, Table, with_paths
 from jmllc.data.values import column_of, typed_column
-from jmllc.errors import Doubt, listed, quoted, use
+from jmllc.errors import WarningNote, listed, quoted, use
 from jmllc.model import cells
 from jmllc.model.cells import paths_in
 from jmllc.model.reading import Dialect, Format
@@ -172,10 +172,10 @@ class JsonLines(Table):
         try:
             return _DECODER.decode(text)
         except json.JSONDecodeError as error:
-            cures = [use("for one object a line", format="jsonl")] if error.msg == "Extra data" and not line else []
-            cures += [use("for one array of objects", format="json")] if line and text.lstrip()[0] == "[" else []
+            hints = [use("for one object a line", format="jsonl")] if error.msg == "Extra data" and not line else []
+            hints += [use("for one array of objects", format="json")] if line and text.lstrip()[0] == "[" else []
             problem = f"invalid JSON at line {line or error.lineno}, column {error.colno}: {error.msg}."
-            raise self.error(problem, *cures) from None
+            raise self.error(problem, *hints) from None
         except (ValueError, RecursionError) as error:
             raise self.error(f"invalid JSON: {error}.", line=line) from None
 
@@ -256,9 +256,9 @@ class Documents(Table):
         self.own_labels = ["labels"] if any(found.values()) else []
         self.names, self.declared, self.own_id = [ID, "text", *self.own_labels], {"text": "text"}, ID
         if self.own_labels and (bare := sum(tags is None for tags in found.values())):
-            cure = use("if nobody has tagged them yet", unlabelled="drop")
+            hint = use("if nobody has tagged them yet", unlabelled="drop")
             cause = f"{bare:,} documents of {self.file.name} have no file of labels, and so no labels."
-            self.notes.append(Doubt(cause, *[cure] * (self.purpose.role == "train")))
+            self.notes.append(WarningNote(cause, *[hint] * (self.purpose.role == "train")))
 
     def _read(self, path: Path | None) -> str:
         if path is None:
@@ -328,5 +328,5 @@ def open_tables(source: Source, open_one: Callable[[File], Table]) -> list[Table
         if different := sorted(set(table.names) ^ set(first.names)):
             raise table.error(f"its columns differ from those of {first.file.name}: {listed(different)}.")
     if (path := path_of(source)) and path.is_dir() and "=" in str(Path(first.file.name).relative_to(path).parent):
-        first.notes.append(Doubt("Values in folder names, such as year=2025, are not read as columns."))
+        first.notes.append(WarningNote("Values in folder names, such as year=2025, are not read as columns."))
     return tables

@@ -18,7 +18,7 @@ from jmllc.data import tools
 from jmllc.data.columns import attempt, codes_of, list_cells, named_columns, plain_floats
 from jmllc.data.read_options import ReadOptions
 from jmllc.data.table import OWN_NAMES, UNNAMED, Chunk, Table, likely_parts
-from jmllc.errors import CellError, Cure, Doubt, InputError, Problem, listed, quoted, use
+from jmllc.errors import CellError, Hint, InputError, Problem, WarningNote, listed, quoted, use
 from jmllc.model import cells
 from jmllc.model.schema import Feature, FeatureType, Schema, header_key, matched_columns
 from jmllc.model.words import word_count
@@ -163,13 +163,13 @@ class SetAside:
 
     def note(self, name: str) -> Problem:
         if self.parts:
-            cures = [Cure("", {option: path}) for option, path in self.parts]
-            cures[-1] = replace(cures[-1], text="to read a part of them")
-            return Doubt(f"Set aside {quoted(name)}: {self.reason}.", *cures)
+            hints = [Hint("", {option: path}) for option, path in self.parts]
+            hints[-1] = replace(hints[-1], text="to read a part of them")
+            return WarningNote(f"Set aside {quoted(name)}: {self.reason}.", *hints)
         if not self.identifies_rows:
             return Problem(f"Set aside {quoted(name)}: {self.reason}.")
-        cures = [use(numeric=None), use(categorical=None), use("to make it a feature", text=None)]
-        return Problem(f"Set aside {quoted(name)}: an identifier ({self.reason}).", *cures)
+        hints = [use(numeric=None), use(categorical=None), use("to make it a feature", text=None)]
+        return Problem(f"Set aside {quoted(name)}: an identifier ({self.reason}).", *hints)
 
 
 def _whole_numbers(name: str, values: Array, positions: Array) -> FeatureType | SetAside:
@@ -330,7 +330,7 @@ def _former_features(table: Table, previous: Schema | None) -> dict[str, Feature
     return {column: previous.places[name][0] for name, column in matched_columns(previous.names, table.names).items()}
 
 
-def settled_types(table: Table, options: ReadOptions, previous: Schema | None) -> dict[str, FeatureType]:
+def known_types(table: Table, options: ReadOptions, previous: Schema | None) -> dict[str, FeatureType]:
     """Those that need no guess: the file's, the last model's, and the user's."""
     types: dict[str, FeatureType] = dict.fromkeys(table.matrix_names, "number")
     types |= table.declared
@@ -367,13 +367,13 @@ def is_index(name: str) -> bool:
     return name.startswith((UNNAMED, "__"))
 
 
-def tool_doubts(table: Table, guessed: list[str]) -> list[Problem]:
+def tool_warnings(table: Table, guessed: list[str]) -> list[Problem]:
     """A survey's own columns, such as the time that it took, may or may not be known of a new row."""
     tool = next((tool for tool in tools.exporting(table.names) if tool.doubtful_columns), None)
     if not tool or not (names := [name for name in guessed if name in tool.doubtful_columns]):
         return []
-    cure = use("if new rows will not have them", ignore=spec_of(names))
-    return [Doubt(f"Took {tool.name}'s own columns for features: {listed(names, 20)}.", cure)]
+    hint = use("if new rows will not have them", ignore=spec_of(names))
+    return [WarningNote(f"Took {tool.name}'s own columns for features: {listed(names, 20)}.", hint)]
 
 
 def _is_constant(sample: Chunk, name: str) -> bool:
@@ -421,9 +421,9 @@ def chosen_schema(
 
 
 def set_notes(schema: Schema, typed: Collection[str]) -> list[Problem]:
-    cures = use("to keep each cell whole", categorical=None), use("to read its words", text=None)
+    hints = use("to keep each cell whole", categorical=None), use("to read its words", text=None)
     return [
-        Problem(f"Took {quoted(feature.name)} for sets of categories, joined by {feature.separator!r}.", *cures)
+        Problem(f"Took {quoted(feature.name)} for sets of categories, joined by {feature.separator!r}.", *hints)
         for feature in schema.textual
         if feature.type == "set" and feature.separator and feature.name not in typed
     ]
@@ -485,8 +485,8 @@ def without_arrival_time(
     numbered = [name for name in usable if name in sample.columns and _holds_numbered_dates(sample, name)]
     names = [name for name in (*dates, *numbered) if not _OTHER_MEANING.search(_words(name))]
     if not (time := _likeliest(sample, names)):
-        cure = use("if one says when a row arrived, so that the figures hold for newer rows", time=None)
-        return schema, None, [Problem(f"Took these dates for features: {listed(names)}.", cure)] if names else []
+        hint = use("if one says when a row arrived, so that the figures hold for newer rows", time=None)
+        return schema, None, [Problem(f"Took these dates for features: {listed(names)}.", hint)] if names else []
     steps = [name for name in names if name != time and any(p.search(_words(name)) for p in (_ARRIVAL, _LATER_STEP))]
     kept = [one for one in schema.features if one.name in relied_on or one.name not in (time, *steps)]
     dropped = [one.name for one in schema.features if kept and one not in kept]

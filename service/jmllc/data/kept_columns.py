@@ -121,7 +121,7 @@ class KeptInput:
         return CsvStyle(dialect.delimiter or ",", decimal or ("," if dialect.delimiter == ";" else "."), encoding)
 
     def _decimal_mark(self, chunk: Chunk) -> DecimalMark | None:
-        self.source.reader.settle(chunk)
+        self.source.reader.infer(chunk)
         if self.source.reader.notation.decimal:
             return self.source.reader.notation.decimal
         texts = pa.concat_arrays(list(chunk.columns.values()))

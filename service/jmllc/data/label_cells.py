@@ -15,7 +15,7 @@ from jmllc.data.read_options import LabelColumns
 from jmllc.data.statements import MARKED, OTHER_COLUMNS
 from jmllc.data.table import Chunk
 from jmllc.data.values import literal
-from jmllc.errors import Cure, InputError, option, use
+from jmllc.errors import Hint, InputError, option, use
 from jmllc.model import cells
 from jmllc.model.cells import QUOTED
 
@@ -127,7 +127,7 @@ class LabelValues:
             return MARKED
         raise ValueError(NOT_A_FLAG)
 
-    def cures(self, counts: Counter[str]) -> list[Cure | str]:
+    def hints(self, counts: Counter[str]) -> list[Hint | str]:
         """For label columns with these values, some of which are not understood."""
         flags = {text: attempt(self.flag, text) for text in counts}
         odd = [text for text, flag in flags.items() if flag is None]

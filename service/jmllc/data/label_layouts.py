@@ -15,8 +15,8 @@ from jmllc.data.columns import attempt, present_columns, string_column
 from jmllc.data.files import File, is_file
 from jmllc.data.label_cells import CROSSES, USUAL_VALUES, LabelValues, bracketed, flag_object
 from jmllc.data.label_readers import (
+    NAME_SEPARATORS,
     PARENTHESISED,
-    SEPARATORS,
     SHAREPOINT,
     DownloadColumns,
     FlagColumns,
@@ -160,7 +160,7 @@ def _hashes_separate(texts: list[str]) -> bool:
     joined = [text.split("#") for text in texts if re.search(r"\S#\S", text)]
     counts = Counter(piece for text in texts for piece in set(text.split("#")))
     recurring = sum(all(counts[piece] > 1 for piece in pieces) and all(pieces) for pieces in joined)
-    return recurring > len(joined) / 2 and not any(mark in text for text in texts for mark in SEPARATORS[:2])
+    return recurring > len(joined) / 2 and not any(mark in text for text in texts for mark in NAME_SEPARATORS[:2])
 
 
 def _unusual_separator(texts: list[str]) -> str | None:
@@ -385,8 +385,8 @@ def lacks_header(table: Table, chunk: Chunk) -> bool:
 
 def missing_header(table: Table, chunk: Chunk) -> InputError:
     end = "last" if header_is_data(table, chunk, table.names[-1:]) else "first"
-    cure = use("(with the number of label columns) if it is", no_header=True, labels=f"{end}:1")
-    return table.error("the first row looks like data.", cure)
+    hint = use("(with the number of label columns) if it is", no_header=True, labels=f"{end}:1")
+    return table.error("the first row looks like data.", hint)
 
 
 def unnamed_labels(table: Table, chunk: Chunk) -> InputError:
@@ -398,7 +398,7 @@ def unnamed_labels(table: Table, chunk: Chunk) -> InputError:
     others = (spec for spec in likely_labels(table, chunk) if not any(path.startswith(f"{spec}.") for path in named))
     likely = [*others, *named][:MOST_OFFERED]
     hint = "" if likely else f" The columns are {listed(table.names, 20)}."
-    cures = (use(labels=spec) for spec in likely or ["COLUMN"])
+    hints = (use(labels=spec) for spec in likely or ["COLUMN"])
     return UnnamedLabelsError(
-        f"say which columns hold the labels.{hint}", *cures, place=table.place(), notes=table.notes
+        f"say which columns hold the labels.{hint}", *hints, place=table.place(), notes=table.notes
     )

@@ -30,13 +30,13 @@ from jmllc.data.label_cells import (
 from jmllc.data.statements import MARKED, LabelCensus, Statements, catalogued, voted
 from jmllc.data.table import Chunk, Table
 from jmllc.data.values import blank, literal
-from jmllc.errors import CellError, Doubt, InputError, Problem, listed, use
+from jmllc.errors import CellError, InputError, Problem, WarningNote, listed, use
 from jmllc.model import cells
 from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
 from jmllc.model.reading import LabelLayout
 from jmllc.model.results import GUESSED, UNANSWERED, says_none, split_names
 
-SEPARATORS = ";|,\n"
+NAME_SEPARATORS = ";|,\n"
 SHAREPOINT = ";#"
 PARENTHESISED = re.compile(r"(?:\([^()]*\)\s*)+")
 VECTOR_VALUES = frozenset({"0", "1", "-1", "0.0", "1.0", "true", "false"})
@@ -125,7 +125,7 @@ class FlagColumns:
             for name in self.labels:
                 for found in pc.value_counts(chunk.column(name))[:VALUES_CONSULTED].to_pylist():
                     counts[plain_value(found["values"])] += found["counts"]
-            raise error.with_cures(*self.values.cures(counts)) from None
+            raise error.with_hints(*self.values.hints(counts)) from None
 
     def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
         flags = self._cells(chunk) if (plain := self._plain_numbers(chunk)) is None else plain
@@ -188,13 +188,13 @@ def _masked(text: str) -> str:
 class Separators:
     """The marks that may separate a column's names, and other scripts' forms of them."""
 
-    marks: str = SEPARATORS
+    marks: str = NAME_SEPARATORS
     forms: dict[int, int] = field(default_factory=dict)  # for `str.translate`
 
     @classmethod
     def of(cls, texts: list[str], is_given: bool, levels: str | None) -> Self:
         """Where semicolons or bars separate, another script's comma is part of a name."""
-        marks = "".join(mark for mark in SEPARATORS if mark not in (levels or ""))
+        marks = "".join(mark for mark in NAME_SEPARATORS if mark not in (levels or ""))
         forms = {} if is_given else str.maketrans("；؛｜（）", ";;|()")
         if not is_given and not any(mark in text.translate(forms) for text in texts for mark in marks.replace(",", "")):
             forms |= str.maketrans("，、､،", ",,,,")
@@ -289,8 +289,8 @@ class NameColumn:
         known = self.layout.numbered
         ids = {name: int(float(name)) for name in names if re.fullmatch(r"-?\d{1,9}(\.0*)?", name)}
         if not all(0 <= number < len(known) for number in ids.values()):
-            cure = use("with a spare name first if the ids count from 1", label_names=None)
-            raise InputError(f"has an id beyond the {len(known)} label names, which count from 0", cure)
+            hint = use("with a spare name first if the ids count from 1", label_names=None)
+            raise InputError(f"has an id beyond the {len(known)} label names, which count from 0", hint)
         return [known[ids[name]] if name in ids else name for name in names]
 
     def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
@@ -303,9 +303,9 @@ class NameColumn:
             except ValueError as error:
                 problem = error.problem if isinstance(error, InputError) else Problem(str(error))
                 raise chunk.error(
-                    int(np.argmax(codes == at)), self.column, f"{problem.cause}.", *problem.cures
+                    int(np.argmax(codes == at)), self.column, f"{problem.cause}.", *problem.hints
                 ) from None
-            for mark in sorted(marks.difference(census.separators), key=SEPARATORS.index):
+            for mark in sorted(marks.difference(census.separators), key=NAME_SEPARATORS.index):
                 census.separators[mark] = chunk.place(int(np.argmax(codes == at)))
         return Statements.of_lists(lists, codes)
 
@@ -321,7 +321,7 @@ def _items(text: str) -> list[Any]:
     return items
 
 
-def _shared_answer_warning(opinions: list[Any]) -> list[Doubt]:
+def _shared_answer_warning(opinions: list[Any]) -> list[WarningNote]:
     """A `Yes` to one question is not a `Yes` to another, and yet only the answer names a label."""
     questions = defaultdict(set)
     for item in (item for opinion in opinions if isinstance(opinion, list) for item in opinion):
@@ -331,8 +331,8 @@ def _shared_answer_warning(opinions: list[Any]) -> list[Doubt]:
                     questions[name].add(question)
     shared = [name for name, some in questions.items() if len(some) > 1]
     cause = f"Several questions have the answers {listed(shared)}, and each of those is taken as one label."
-    cure = "if they differ, export the tasks as CSV, which has a label column for each question"
-    return [Doubt(cause, cure)] if shared else []
+    hint = "if they differ, export the tasks as CSV, which has a label column for each question"
+    return [WarningNote(cause, hint)] if shared else []
 
 
 @dataclass(frozen=True)
@@ -473,7 +473,7 @@ class LabelReader:
         """The labels that are answered one by one, as far as the header tells."""
         return self.catalogue.applied(name for part in self.flags for name in part.names)
 
-    def with_blank_lists_settled(self) -> Self:
+    def with_blank_lists_resolved(self) -> Self:
         unknown = self.layout.blank == "unknown"
         lists = [replace(one, blank_is_unknown=unknown) if isinstance(one, NameColumn) else one for one in self.lists]
         return replace(self, lists=lists)

@@ -26,17 +26,29 @@ from jmllc.data.inference import forced_types, is_index
 from jmllc.data.label_layouts import label_reader
 from jmllc.data.label_readers import LabelReader, is_label_column
 from jmllc.data.labelled import LabelledSource, Lines, opened_sheet
-from jmllc.data.lineup import labelled_source, with_blanks_settled, with_label_file
+from jmllc.data.lineup import labelled_source, with_blanks_resolved, with_label_file
 from jmllc.data.read_options import ReadOptions
-from jmllc.data.repeats import settled
+from jmllc.data.repeats import resolve_repeats
 from jmllc.data.statements import OTHER_COLUMNS, LabelCensus
 from jmllc.data.table import OWN_NAMES, Chunk, LaidOutTable, Purpose, Table, first_chunk, notes_of, sections_of
-from jmllc.errors import Cure, Doubt, InputError, Message, NoTagsError, listed, nearest, option, quoted, suggestion, use
+from jmllc.errors import (
+    Hint,
+    InputError,
+    Message,
+    NoTagsError,
+    WarningNote,
+    listed,
+    nearest,
+    option,
+    quoted,
+    suggestion,
+    use,
+)
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.cells import likeness, names_in
 from jmllc.model.predictor import Model
 from jmllc.model.reading import Dialect, LabelLayout, Reading
-from jmllc.model.records import Expecting
+from jmllc.model.records import InputSpec
 from jmllc.model.schema import Feature, Schema, cut_text_warnings, matched_columns
 from jmllc.options import declared, spec_of
 
@@ -78,7 +90,7 @@ def open_as_trained(
             continue
         if dialect.no_header and not given.no_header:
             guess = f"Took {file.name} to have no header, as in training."
-            table.notes.append(Doubt(guess, use("if it has one", header_row=1)))
+            table.notes.append(WarningNote(guess, use("if it has one", header_row=1)))
         return table
     raise errors[0]
 
@@ -165,7 +177,7 @@ def remembered_reading(options: ReadOptions, previous: Model, tables: list[Table
 # Read a file for a model that is already trained, the way its training data was read.
 
 
-def open_for(model: Expecting, file: File, given: Dialect, labels: str | None = None) -> Table:
+def open_for(model: InputSpec, file: File, given: Dialect, labels: str | None = None) -> Table:
     schema = model.schema
     purpose = Purpose("test", schema, paths=(*schema.paths, *schema.other_names, *names_in(labels or "")))
     return open_as_trained(file, given, model.reading.dialect, purpose, partial(_feature_columns, schema))
@@ -198,13 +210,13 @@ def _feature_columns(schema: Schema, table: Table) -> dict[str, str]:
     absent = [f.name for f in schema.features if f.name not in columns and not (columns and schema.may_omit(f))]
     if absent:
         alike = _likely_column(schema.places[absent[0]][0], table, set(table.names) - set(columns.values()))
-        cures: list[Cure | str] = (
+        hints: list[Hint | str] = (
             [f"if the column {quoted(alike)} is meant, rename it to {quoted(absent[0])}"] if alike else []
         )
         if not columns and isinstance(table, LaidOutTable) and not matched_columns(schema.other_names, table.names):
             fits, when = len(table.names) == len(schema.names), "if the first row is data"
-            cures.append(use(when, no_header=True) if fits else f"{when}, add a header above it")
-        raise table.error(f"the model needs columns that are missing: {listed(absent)}.", *cures)
+            hints.append(use(when, no_header=True) if fits else f"{when}, add a header above it")
+        raise table.error(f"the model needs columns that are missing: {listed(absent)}.", *hints)
     return columns
 
 
@@ -218,7 +230,7 @@ class ModelInput:
     unknown: list[str]  # columns that the model has never met
 
     @classmethod
-    def of(cls, model: Expecting, tables: list[Table]) -> Self:
+    def of(cls, model: InputSpec, tables: list[Table]) -> Self:
         table, schema = tables[0], model.schema
         columns, others = _feature_columns(schema, table), matched_columns(schema.other_names, table.names)
         dialect = table.dialect
@@ -229,7 +241,7 @@ class ModelInput:
         return cls(tables, RowReader(schema, columns, notation), others.get(schema.id_column or ""), unknown)
 
     @classmethod
-    def at(cls, model: Expecting, source: Source, dialect: Dialect, labels: str | None = None) -> Self:
+    def at(cls, model: InputSpec, source: Source, dialect: Dialect, labels: str | None = None) -> Self:
         return cls.of(model, open_tables(source, lambda file: open_for(model, file, dialect, labels)))
 
     @property
@@ -241,7 +253,7 @@ class ModelInput:
         return chunk.column(self.id_column).to_pylist() if self.id_column else None
 
 
-def own_label_columns(model: Expecting, table: Table) -> list[str]:
+def own_label_columns(model: InputSpec, table: Table) -> list[str]:
     """The model's own, with any more that the globs of its training find here."""
     if table.download:
         return table.own_labels
@@ -262,20 +274,20 @@ def own_label_columns(model: Expecting, table: Table) -> list[str]:
 class LabelledInput:
     """A file with true labels, to judge a model by."""
 
-    def __init__(self, model: Expecting, source: Source, options: ReadOptions) -> None:
+    def __init__(self, model: InputSpec, source: Source, options: ReadOptions) -> None:
         self.source, self.label_names = ModelInput.at(model, source, options.dialect, options.labels), model.label_names
         self.options, self.census = for_later_file(options, model.reading), LabelCensus()
         self._long_texts = 0
         self._key = likeness if self.options.merge_labels else str
-        sources = with_blanks_settled(self._sources(model))
-        self._repeats = settled(sources, list(self.source.reader.columns), id_is_sure=False)
+        sources = with_blanks_resolved(self._sources(model))
+        self._repeats = resolve_repeats(sources, list(self.source.reader.columns), id_is_sure=False)
         self._rows, before = self._repeats.sources[0], model.reading.labels
         self._apart = set(before.apart) if before.lists else set()
         if self._apart:  # this file's lists may name them after all
             for _ in self._lines(sources[-1], census := LabelCensus()):
                 self._apart -= census.in_lists
 
-    def _sources(self, model: Expecting) -> list[LabelledSource]:
+    def _sources(self, model: InputSpec) -> list[LabelledSource]:
         tables, options, before = self.source.tables, self.options, model.reading.labels
         table, chunk = tables[0], first_chunk(tables)
         path = label_file(table, options.labels)
@@ -290,8 +302,8 @@ class LabelledInput:
             present = set(map(self._key, reader.flag_names))
             absent = [name for name in model.label_names if self._key(name) not in present]
             if absent and not (reader.layout.has_unknowns or before.partial or before.apart):
-                cure = use("if nobody has checked them here", blank_labels="unknown")
-                raise table.error(f"there is no column for the labels {listed(absent)}.", cure)
+                hint = use("if nobody has checked them here", blank_labels="unknown")
+                raise table.error(f"there is no column for the labels {listed(absent)}.", hint)
             extra = [name for name in self.source.unknown if name not in columns and is_label_column(chunk, name)]
             reader = label_reader(table, chunk, columns + extra, options, before, model.label_names)
         rows = labelled_source(tables, reader, options)
@@ -345,7 +357,7 @@ class KnownColumns:
     label_names: list[str]
 
     @classmethod
-    def of(cls, model: Expecting, source: ModelInput, options: ReadOptions) -> Self:
+    def of(cls, model: InputSpec, source: ModelInput, options: ReadOptions) -> Self:
         table, before = source.tables[0], model.reading.labels
         columns = label_columns(table, options.labels) if options.labels else own_label_columns(model, table)
         if not columns:
@@ -374,4 +386,6 @@ class KnownColumns:
         if not (strange := [name for name in census.positives if self._key(name) not in own]):
             return []
         hint = suggestion(strange[0], self.label_names)
-        return [Doubt(f"The model lacks these known tags, so they are not among its labels: {listed(strange)}.{hint}")]
+        return [
+            WarningNote(f"The model lacks these known tags, so they are not among its labels: {listed(strange)}.{hint}")
+        ]

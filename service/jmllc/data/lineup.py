@@ -27,11 +27,11 @@ from jmllc.data.label_layouts import (
 from jmllc.data.label_readers import LabelReader, holds_flags
 from jmllc.data.labelled import LabelledSource, sheet_label_columns
 from jmllc.data.read_options import ReadOptions, is_suggestion
-from jmllc.data.repeats import BY_MAJORITY, MEANINGS_OF_A_REPEAT, Raters, Repeats, settled
+from jmllc.data.repeats import BY_MAJORITY, MEANINGS_OF_A_REPEAT, Raters, Repeats, resolve_repeats
 from jmllc.data.statements import LabelCensus
 from jmllc.data.table import Chunk, Purpose, Table, first_chunk
 from jmllc.data.values import literal
-from jmllc.errors import Doubt, InputError, listed, quoted, use
+from jmllc.errors import InputError, WarningNote, listed, quoted, use
 from jmllc.model.catalogue import NO_CATALOGUE
 from jmllc.model.reading import Dialect, LabelLayout, Repeated
 from jmllc.model.schema import MOST_LABELS, Schema, matched_columns
@@ -46,7 +46,7 @@ def _label_file_columns(table: Table, chunk: Chunk, id_column: str, options: Rea
     names = [name for name in table.names if not raters or name not in raters.columns] or table.names
     if raters and not options.repeated:
         cause = f"{table.file.name} seems to have a line for each rater, and a label counts if any of them gave it."
-        table.notes.append(Doubt(cause, BY_MAJORITY, use(repeated="merge")))
+        table.notes.append(WarningNote(cause, BY_MAJORITY, use(repeated="merge")))
     pointers = [
         name
         for name in names
@@ -60,10 +60,10 @@ def _label_file_columns(table: Table, chunk: Chunk, id_column: str, options: Rea
     if rest and (len(rest) == 1 or all(holds_flags(chunk, name, LabelValues.of(options)) for name in rest)):
         return own_id, rest
     if not named:
-        cure = use("to name them, with this file given after the data", repeated="merge", labels=None)
-        raise table.error(f"it is not clear which of {listed(rest) or 'its columns'} hold the labels.", cure)
+        hint = use("to name them, with this file given after the data", repeated="merge", labels=None)
+        raise table.error(f"it is not clear which of {listed(rest) or 'its columns'} hold the labels.", hint)
     named = [name for name in named if not re.search("(?i)id$", name)] or named
-    table.notes.append(Doubt(f"Took the labels in {table.file.name} from {listed(named)}."))
+    table.notes.append(WarningNote(f"Took the labels in {table.file.name} from {listed(named)}."))
     return own_id, named
 
 
@@ -87,13 +87,13 @@ def refuse_joining_by_line(data: Sequence[Source], options: ReadOptions) -> None
     ]
     if pairs and None not in pairs[-1] and set(starts[0]).isdisjoint(starts[1]):
         joined = f"paste {shlex.join(map(str, paths))} > joined.tsv"
-        cure = use(
+        hint = use(
             f"for the file that `{joined}` makes, if their lines are in step",
             no_header=True,
             no_quotes=True,
             labels="last:1",
         )
-        raise InputError(f"{paths[0]} and {paths[1]} have no id to join on.", cure)
+        raise InputError(f"{paths[0]} and {paths[1]} have no id to join on.", hint)
 
 
 def with_label_file(
@@ -110,7 +110,7 @@ def with_label_file(
     tables = open_tables(path, lambda file: open_table(file, dialect, Purpose()))
     if header_is_data(tables[0], first_chunk(tables), tables[0].names[:2]):
         tables = open_tables(path, lambda file: open_table(file, replace(dialect, no_header=True), Purpose()))
-        tables[0].notes.append(Doubt(f"Took the first line of {path} for data, and not for a header."))
+        tables[0].notes.append(WarningNote(f"Took the first line of {path} for data, and not for a header."))
     chunk = first_chunk(tables)
     own_id, columns = _label_file_columns(tables[0], chunk, rows.id_column, options)
     reader = label_reader(tables[0], chunk, columns, replace(options, repeated="merge"), trained, names)
@@ -132,13 +132,13 @@ def labelled_source(
     )
 
 
-def with_blanks_settled(sources: list[LabelledSource]) -> list[LabelledSource]:
+def with_blanks_resolved(sources: list[LabelledSource]) -> list[LabelledSource]:
     """An empty list means no labels, unless blanks are said to be unknown, and only lists have blanks."""
     if any(source.reader.flags for source in sources):
         everything = {name for source in sources for name in source.reader.flag_names}
         has_lists = any(source.reader.lists for source in sources)
         return [replace(s, complete=not has_lists and everything <= set(s.reader.flag_names)) for s in sources]
-    return [replace(source, reader=source.reader.with_blank_lists_settled()) for source in sources]
+    return [replace(source, reader=source.reader.with_blank_lists_resolved()) for source in sources]
 
 
 def _with_labels(
@@ -162,11 +162,11 @@ def _with_labels(
         if len(columns) > MOST_LABELS and not options.min_label_count:
             raise too_many_labels(len(columns))
         if is_positional(options.labels) and header_is_data(table, head, columns):
-            cures = use("if it is", no_header=True), use("if it is not", header_row=1)
-            raise table.error("the first row looks like data.", *cures)
+            hints = use("if it is", no_header=True), use("if it is not", header_row=1)
+            raise table.error("the first row looks like data.", *hints)
         if not columns and sources and not in_second_file:
-            cure = use(f"with its own too: it has {listed(table.names)}", labels=None)
-            raise table.error("it has none of the label columns.", cure)
+            hint = use(f"with its own too: it has {listed(table.names)}", labels=None)
+            raise table.error("it has none of the label columns.", hint)
         reader = label_reader(table, head, columns, options, label_names=names, earlier_labels=earlier_labels)
         names += [name for name in reader.flag_names if name not in names]
         sources.append(labelled_source(tables, reader, options, sum(len(source.tables) for source in sources)))
@@ -188,10 +188,10 @@ def _matched(
     columns = matched_columns(first.names, table.names)
     own_id, absent = columns.get(id_column or ""), [name for name in content if name not in columns]
     if absent and not own_id:
-        cure = use("if it only gives labels for earlier rows", id=None)
-        raise table.error(f"its columns differ from those of {first.file.name}: it lacks {listed(absent)}.", cure)
+        hint = use("if it only gives labels for earlier rows", id=None)
+        raise table.error(f"its columns differ from those of {first.file.name}: it lacks {listed(absent)}.", hint)
     if absent and len(absent) < len(content):
-        table.notes.append(Doubt(f"{table.file.name} lacks {listed(absent)}, so only its labels are used."))
+        table.notes.append(WarningNote(f"{table.file.name} lacks {listed(absent)}, so only its labels are used."))
     used = {*columns.values(), *source.reader.columns, *known}
     if extra := [name for name in table.names if name not in used and name not in table.added]:
         table.notes.append(f"Ignored the columns of {table.file.name} that {first.file.name} lacks: {listed(extra)}.")
@@ -274,11 +274,11 @@ def lined_up(
     sources = [_matched(source, table, key, content, ignored) for source in sources]
     if path := label_file(table, options.labels):
         sources = _with_label_file_before_sheets(sources, path, options)
-    repeats = settled(with_blanks_settled(sources), content, bool(given), map)
+    repeats = resolve_repeats(with_blanks_resolved(sources), content, bool(given), map)
     if raters and not options.repeated:
         repeats.warnings = [
             raters.warning,
-            *(doubt for doubt in repeats.warnings if getattr(doubt, "cures", ()) != MEANINGS_OF_A_REPEAT),
+            *(doubt for doubt in repeats.warnings if getattr(doubt, "hints", ()) != MEANINGS_OF_A_REPEAT),
         ]
     aside |= {
         name: SetAside("it differs between the lines of one row") for name in repeats.varying if name not in typed

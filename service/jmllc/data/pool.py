@@ -15,7 +15,7 @@ from jmllc.data.data_checks import too_many_labels
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.files import Source, digest_of, name_of
 from jmllc.data.formats import open_table, open_tables
-from jmllc.data.inference import chosen_schema, forced_types, settled_types, without_arrival_time
+from jmllc.data.inference import chosen_schema, forced_types, known_types, without_arrival_time
 from jmllc.data.label_layouts import label_reader
 from jmllc.data.later_data import ModelInput, saved_options
 from jmllc.data.read_options import ReadOptions
@@ -30,7 +30,7 @@ from jmllc.model.reading import LabelLayout, Reading
 from jmllc.model.records import Layout
 from jmllc.model.schema import MOST_LABELS, Rows, content_keys
 
-MOST_ROWS = 3000  # they only give the vocabulary, and what is usual
+MOST_UNTAGGED_ROWS = 3000  # they only give the vocabulary, and what is usual
 
 
 # A file of untagged rows, of any length, from which a few are wanted.
@@ -47,7 +47,7 @@ def guessed_input(source: Source, options: ReadOptions, label_columns: list[str]
     id_column = named_column(table, options.id, "id") or table.own_id
     group, time = (named_column(table, getattr(options, name), name) for name in ("group", "time"))
     excluded.update(filter(None, [id_column, group, time]))
-    types = settled_types(table, options, None)
+    types = known_types(table, options, None)
     schema, _ = chosen_schema(table, chunk, np.arange(len(chunk)), types, id_column, excluded, {}, None)
     schema = replace(schema, sparse=chunk.matrix is not None and is_sparse(chunk.matrix))
     if options.time is None:
@@ -121,7 +121,7 @@ class Pool:
 def _has_tags(error: NoTagsError, source: ModelInput, catalogue: Catalogue) -> bool:
     """Whether a column that was offered as the labels has the catalogue's, so that `labels` was only forgotten."""
     table, chunk, names = source.tables[0], first_chunk(source.tables), set(map(likeness, catalogue.live))
-    for spec in (cure.options.get("labels") for cure in error.problem.cures):
+    for spec in (hint.options.get("labels") for hint in error.problem.hints):
         with suppress(InputError):
             if spec and (columns := label_columns(table, spec)):
                 said = label_reader(table, chunk, columns, ReadOptions(catalogue=catalogue)).read(chunk, LabelCensus())
@@ -154,7 +154,7 @@ def read_untagged(data: Sequence[Source], options: ReadOptions, seed: int, error
             "no row is tagged, and the labels' names can only be matched with a text.",
             use("to name its column", text=None),
         )
-    places = pool.draw(MOST_ROWS, seed, lambda keys, _: np.zeros(len(keys), bool)).places
+    places = pool.draw(MOST_UNTAGGED_ROWS, seed, lambda keys, _: np.zeros(len(keys), bool)).places
     if len(places) < 2:
         raise table.error(f"training needs at least 2 different rows, but there are {len(places)}.")
     ids = np.array([given for [given] in pool.cells(places, [source.id_column])], object) if source.id_column else None

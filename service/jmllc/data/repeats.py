@@ -15,7 +15,7 @@ from jmllc.data.labelled import LabelledSource, Merged, among, labels_apart
 from jmllc.data.statements import Agreement, LabelCensus, Statements, voted
 from jmllc.data.table import Chunk, Section, first_chunk
 from jmllc.data.values import blank
-from jmllc.errors import NOWHERE, Cure, Doubt, InputError, Message, Place, listed, quoted, use
+from jmllc.errors import NOWHERE, Hint, InputError, Message, Place, WarningNote, listed, quoted, use
 from jmllc.model import cells
 from jmllc.model.reading import Repeated
 from jmllc.model.schema import header_key, id_key, text_keys
@@ -72,7 +72,7 @@ def _rounded_example(ids: list[str]) -> str | None:
     return next(filter(_SCIENTIFIC.fullmatch, ids), None)
 
 
-def rounded_ids(sources: list[LabelledSource]) -> Doubt | None:
+def rounded_ids(sources: list[LabelledSource]) -> WarningNote | None:
     """Return a warning if the ids have lost their last digits, and refuse if rows would be matched by them."""
     for source in sources:
         if example := _rounded_example(_first_ids(source)):
@@ -81,11 +81,11 @@ def rounded_ids(sources: list[LabelledSource]) -> Doubt | None:
             )
             if len(sources) > 1 or source.repeated not in (None, "keep"):
                 raise InputError(f"{cause} Different rows would be taken for one.", EXPORT_AGAIN, _dropping_ids(source))
-            return Doubt(f"{cause} Each line is kept as a row of its own.", EXPORT_AGAIN, _dropping_ids(source))
+            return WarningNote(f"{cause} Each line is kept as a row of its own.", EXPORT_AGAIN, _dropping_ids(source))
     return None
 
 
-def _dropping_ids(source: LabelledSource, when: str = "to go without ids") -> Cure:
+def _dropping_ids(source: LabelledSource, when: str = "to go without ids") -> Hint:
     return use(when, id="", ignore=spec_of([source.id_column or ""]))
 
 
@@ -182,9 +182,9 @@ class Raters:
         return cls(columns, None if key in texts else key)
 
     @property
-    def warning(self) -> Doubt:
+    def warning(self) -> WarningNote:
         cause = f"There seems to be a line for each rater in {quoted(self.columns[0])}, and each is taken as a row."
-        return Doubt(cause, BY_MAJORITY, use(repeated="keep"))
+        return WarningNote(cause, BY_MAJORITY, use(repeated="keep"))
 
 
 # Lines that share an id: one for each tag, corrections, or the labels in a second file.
@@ -346,7 +346,7 @@ def _report(result: Repeats, shared: _Shared) -> None:
         repeats = len(own) - len(np.unique(own))
         if repeats and source.repeated is None:
             cause = f"{repeats:,} lines of {source.name} repeat an id in {name}, and are taken as separate rows."
-            result.warnings.append(Doubt(cause, *MEANINGS_OF_A_REPEAT))
+            result.warnings.append(WarningNote(cause, *MEANINGS_OF_A_REPEAT))
         elif repeats and source.repeated != "keep" and source.has_features:
             done = "Merged" if source.repeated == "merge" or source.reader.asks else "Took as corrections"
             done = "Counted as votes" if source.repeated == "vote" else done
@@ -363,10 +363,12 @@ def _report_strays(result: Repeats, shared: _Shared, strays: Array) -> None:
             first = result.sources[0].name
             raise InputError(f"no id in {quoted(source.id_column)} of {source.name} is among those of {first}.")
         if count:
-            result.warnings.append(Doubt(f"Left out {count:,} ids of {source.name}, which no row with features has."))
+            result.warnings.append(
+                WarningNote(f"Left out {count:,} ids of {source.name}, which no row with features has.")
+            )
 
 
-def settled(sources: list[LabelledSource], content: list[str], id_is_sure: bool, map: Map = map) -> Repeats:
+def resolve_repeats(sources: list[LabelledSource], content: list[str], id_is_sure: bool, map: Map = map) -> Repeats:
     """`content` is the columns that may become features. A guessed id is doubted if its rows differ in them."""
     first, result = sources[0], Repeats(sources)
     if not first.id_column and first.repeated in (None, "keep"):
@@ -377,19 +379,19 @@ def settled(sources: list[LabelledSource], content: list[str], id_is_sure: bool,
     if not len((shared := _shared(sources, content, map)).positions):
         return result
     if first.repeated == "vote" and not first.id_column and shared.owners.max() + 1 == len(shared.owners):
-        cure = use("to say which are one row", id=None)
-        result.warnings.append(Doubt("No two lines have the same features, so each is a row of its own.", cure))
+        hint = use("to say which are one row", id=None)
+        result.warnings.append(WarningNote("No two lines have the same features, so each is a row of its own.", hint))
     compared = content[:COLUMNS_COMPARED] if first.id_column else []
     differs, place = _compared(sources, shared, compared)
     relied_on = id_is_sure or first.repeated or not all(source.has_features for source in sources)
     if not relied_on and len(differs) >= 3 and differs.size and differs.mean() > 0.5:
         name = first.id_column
-        cures = (
+        hints = (
             use("if a later row corrects an earlier one", id=name, repeated="last"),
             use("if it is no id", ignore=name),
         )
         cause = f"the id in {quoted(name)} repeats, but such rows differ, so all are kept."
-        result.warnings.append(Doubt(cause, *cures, place=place))
+        result.warnings.append(WarningNote(cause, *hints, place=place))
         return result
     _report(result, shared)
     if len(sources) == 1 and first.repeated in (None, "keep"):
@@ -399,7 +401,7 @@ def settled(sources: list[LabelledSource], content: list[str], id_is_sure: bool,
         result.varying = [column for column, share in shares.items() if share > 0.5]
         if odd := [column for column, share in shares.items() if 0 < share <= 0.5]:
             cause = f"Some lines with one id differ in {listed(odd)}. The last line's values are used."
-            result.warnings.append(Doubt(cause))
+            result.warnings.append(WarningNote(cause))
     merged, strays = _merged(result, shared)
     _report_strays(result, shared, strays)
     result.sources = [replace(source, merged=merged) for source in sources]

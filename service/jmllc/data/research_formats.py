@@ -17,7 +17,7 @@ import pyarrow as pa
 from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, is_sparse, slices, stacked
 from jmllc.data.table import MOST_COLUMNS, Chunk, Table
 from jmllc.data.values import blank, column_of
-from jmllc.errors import CellError, Doubt, InputError, listed, quoted, use
+from jmllc.errors import CellError, InputError, WarningNote, listed, quoted, use
 from jmllc.model.cells import TRUTH
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -276,7 +276,7 @@ class Libsvm(Table):
             base = int(lowest > 0 and (declared is None or highest == declared))
             if schema and lowest > 0 and highest < len(schema.features):
                 guess = f"Took the indices in {self.file.name} to count from {base}."
-                self.notes.append(Doubt(guess, use("if they do not", index_base=1 - base)))
+                self.notes.append(WarningNote(guess, use("if they do not", index_base=1 - base)))
         width = self.dialect.width or (len(schema.features) if schema else declared) or highest + 1 - base
         if not 0 < width <= WIDEST:
             raise self.error("the file is empty, or has no features." if width <= 0 else f"over {WIDEST:,} features.")
@@ -284,7 +284,7 @@ class Libsvm(Table):
             if schema is None:
                 raise self.error(f"there is an index {highest}, but the header promises {width:,} features.")
             ignored = f"Indices above {base + width - 1} in {self.file.name} were not in training: ignored."
-            self.notes.append(Doubt(ignored))
+            self.notes.append(WarningNote(ignored))
         self.dialect = replace(self.dialect, index_base=base, width=width)
         self.indices = self._feature_indices(base, width)
         self.require_memory(FEATURE_BYTES * len(self.indices), "hash the features into fewer indices")

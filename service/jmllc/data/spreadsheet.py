@@ -18,7 +18,7 @@ from jmllc.core.arrays import slices
 from jmllc.data.files import DAMAGE, check_expansion
 from jmllc.data.table import BEYOND_HEADER, HEAD_ROWS, NAME_OR_CLEAR, Chunk, LaidOutTable, Table, filled_width
 from jmllc.data.values import typed_column
-from jmllc.errors import Doubt, InputError, listed, quoted, use
+from jmllc.errors import InputError, WarningNote, listed, quoted, use
 from jmllc.model import cells
 
 PARSED_EXPANSION = 4  # from a workbook's XML to its cells in Calamine and in Python
@@ -174,7 +174,7 @@ class Spreadsheet(LaidOutTable):
             )
         if len(names) > 1 and not self.dialect.sheet:
             guess = f"Read the sheet {quoted(name)}."
-            self.notes.append(Doubt(guess, use(f"to read another of {listed(names)}", sheet=None)))
+            self.notes.append(WarningNote(guess, use(f"to read another of {listed(names)}", sheet=None)))
         return book.get_sheet_by_name(name)
 
     def _unmerge(self, rows: list[list[Any]], merged: list[Range], below: int) -> None:

@@ -20,7 +20,7 @@ from jmllc.data.dataset import FILE_SHIFT
 from jmllc.data.files import File
 from jmllc.data.read_options import added_columns, download_columns
 from jmllc.data.values import blank, joined_column, literal, spelt_column, typed_column
-from jmllc.errors import CellError, Cure, Doubt, InputError, Message, Place, Text, listed, use, without_repeats
+from jmllc.errors import CellError, Hint, InputError, Message, Place, Text, WarningNote, listed, use, without_repeats
 from jmllc.model import cells
 from jmllc.model.cells import paths_in, value_at
 from jmllc.model.reading import Dialect
@@ -99,10 +99,10 @@ class Chunk:
         origin, number = cast(Place, self.origins[row]), int(self.lines[row])
         return replace(origin, row=number) if origin.line is None else replace(origin, line=number)
 
-    def error(self, row: int, name: str, cause: str, *cures: Cure | str) -> CellError:
+    def error(self, row: int, name: str, cause: str, *hints: Hint | str) -> CellError:
         if (cell := self.column(name)[row].as_py()) == name:
-            cause, cures = "repeats the header.", ("delete the row",)
-        return CellError(self.place(row), name, cell, cause, *cures)
+            cause, hints = "repeats the header.", ("delete the row",)
+        return CellError(self.place(row), name, cell, cause, *hints)
 
 
 @dataclass(frozen=True)
@@ -187,14 +187,14 @@ class Table(ABC):
         number = None if number is None else int(number)
         return Place(self.file.name, line=number) if self.unit == "line" else Place(self.file.name, row=number)
 
-    def error(self, cause: str | Text, *cures: Cure | str, line: int | None = None) -> InputError:
+    def error(self, cause: str | Text, *hints: Hint | str, line: int | None = None) -> InputError:
         """With the notes, since a wrong guess at the sheet or the header is often the cause."""
-        return InputError(cause, *cures, place=self.place(line), notes=self.notes)
+        return InputError(cause, *hints, place=self.place(line), notes=self.notes)
 
-    def require_memory(self, needed: float, cure: str) -> None:
+    def require_memory(self, needed: float, hint: str) -> None:
         """For the formats that are read whole. A service has its own limits on what it is sent."""
         if self.purpose.schema is None:
-            require_memory(f"reading {self.file.name}", needed, self.purpose.memory_limit, cure)
+            require_memory(f"reading {self.file.name}", needed, self.purpose.memory_limit, hint)
 
     @property
     def chunk_bytes(self) -> int:
@@ -388,12 +388,14 @@ class LaidOutTable(Table):
         return at + 1
 
     def _more_header_rows(self, header: list[str], below: list[list[str]]) -> list[list[str]]:
-        count, cures = tools.more_header_rows(header, below) or 0, []
+        count, hints = tools.more_header_rows(header, below) or 0, []
         if not count and self.dialect.header_row is None and (_spells_out(header, below) or _gives_units(below)):
-            count, cures = 1, [use("with the header's own number if that is data", header_row=None)]
+            count, hints = 1, [use("with the header's own number if that is data", header_row=None)]
         if count:
             rows = "row" if count == 1 else f"{count} rows"
-            self.notes.append(Doubt(f"Took the {rows} below the header of {self.file.name} for more of it.", *cures))
+            self.notes.append(
+                WarningNote(f"Took the {rows} below the header of {self.file.name} for more of it.", *hints)
+            )
         return below[:count]
 
     def name_columns(self, header: list[str]) -> None:
@@ -420,7 +422,7 @@ class LaidOutTable(Table):
             at = first if any(map(_is_number, filled[wide[0]])) else wide[0]
         if at > first:
             guess = f"Took {self.unit} {head[at][0]} of {self.file.name} as the header."
-            self.notes.append(Doubt(guess, use("if it is not", header_row=None)))
+            self.notes.append(WarningNote(guess, use("if it is not", header_row=None)))
         counting = ([str(n + base) for n in range(len(filled[at]))] for base in (0, 1))
         if self.dialect.header_row is None and all(map(_is_number, filled[at])) and filled[at] not in counting:
             problem = "this row holds only numbers, so the header seems to be missing."
@@ -474,5 +476,5 @@ class LaidOutTable(Table):
         return found in headers
 
     @cached_property
-    def repeated_header(self) -> Doubt:
-        return Doubt(f"Left out the rows of {self.file.name} that repeat its header.")
+    def repeated_header(self) -> WarningNote:
+        return WarningNote(f"Left out the rows of {self.file.name} that repeat its header.")

@@ -26,9 +26,9 @@ from jmllc.data.inference import (
     chosen_schema,
     forced_types,
     guess,
+    known_types,
     set_notes,
-    settled_types,
-    tool_doubts,
+    tool_warnings,
     without_arrival_time,
 )
 from jmllc.data.labelled import LabelledSource, Lines, Survey, check_are_filled_in, chosen_rows, labels_apart, surveyed
@@ -56,7 +56,7 @@ class Timing:
     was_named: bool
 
     def read(self, chunk: Chunk, column: str, notation: Notation) -> Array:
-        notation.settle(chunk, {column: self.type})
+        notation.infer(chunk, {column: self.type})
         times = numeric_column(chunk, column, self.type, notation)
         if (missing := np.isnan(times)).any() and self.was_named:
             raise chunk.error(int(missing.argmax()), column, "is no time, and every row needs one to be put in order.")
@@ -256,7 +256,7 @@ def read_dataset(
     options = replace(options, catalogue=replace(options.catalogue, levels=options.label_levels or None))
     former, before = (previous.schema, previous.reading.dialect) if previous else (None, Dialect())
     group, time = named_column(table, options.group, "group"), named_column(table, options.time, "time")
-    types = settled_types(table, options, former)
+    types = known_types(table, options, former)
 
     # Find the labels and the ids, and go through all the rows once.
     earlier_labels = previous.label_names if previous else []
@@ -313,7 +313,7 @@ def read_dataset(
         warnings=[
             *lineup.repeats.warnings,
             *labels.warnings,
-            *tool_doubts(table, [name for name in schema.names if name not in types]),
+            *tool_warnings(table, [name for name in schema.names if name not in types]),
         ],
     )
     if agreement:

@@ -29,7 +29,12 @@ from jmllc.model.results import (
     apostrophe_warnings,
 )
 
-MOST_ROWS, MOST_COLUMNS, LONGEST_CELL, LARGEST_EXACT = 2**20, 2**14, 32_767, 10**15  # Excel's own limits
+MOST_WORKBOOK_ROWS, MOST_WORKBOOK_COLUMNS, LONGEST_CELL, LARGEST_EXACT = (
+    2**20,
+    2**14,
+    32_767,
+    10**15,
+)  # Excel's own limits
 MOMENTS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
 
 ROW_GROUP_CELLS = 2**20
@@ -51,9 +56,9 @@ class _Sheet:
         self.formats = {kind: book.add_format({"num_format": pattern}) for kind, pattern in MOMENTS.items()}
 
     def append(self, row: Iterable[Any]) -> None:
-        if self.row == MOST_ROWS:
-            cures = use(output_format="csv"), use(output_format="parquet")
-            raise InputError(f"a workbook holds at most {MOST_ROWS:,} rows.", *cures)
+        if self.row == MOST_WORKBOOK_ROWS:
+            hints = use(output_format="csv"), use(output_format="parquet")
+            raise InputError(f"a workbook holds at most {MOST_WORKBOOK_ROWS:,} rows.", *hints)
         for column, cell in enumerate(row):
             if cell is not None and cell != "":
                 self._write(column, cell)
@@ -104,9 +109,9 @@ def _workbook(file: IO[bytes]) -> Iterator[Workbook]:
 
 def write_workbook(file: IO[bytes], columns: ResultColumns, pieces: Iterable[Piece]) -> None:
     """Write the results as one sheet, and refuse any that Excel could not hold whole."""
-    if len(columns.header) > MOST_COLUMNS:
-        cures = use(keep=None), use("with fewer names", fields=None)
-        raise InputError(f"a workbook holds at most {MOST_COLUMNS:,} columns.", *cures)
+    if len(columns.header) > MOST_WORKBOOK_COLUMNS:
+        hints = use(keep=None), use("with fewer names", fields=None)
+        raise InputError(f"a workbook holds at most {MOST_WORKBOOK_COLUMNS:,} columns.", *hints)
     with _workbook(file) as book:
         sheet = _Sheet(book)
         sheet.append(columns.header)

@@ -12,13 +12,13 @@ from jmllc.errors import FLAGS, Problem, quoted
 from jmllc.feedback.corrections import NO_ANSWER, Answer, CheckedLabels, Labels, LatestLabels
 from jmllc.model.decisions import HIGHEST_TARGET, LOWEST_TARGET, Decisions
 
-STEPS = [percent / 100 for percent in range(round(100 * LOWEST_TARGET), round(100 * HIGHEST_TARGET) + 1)]
+PRECISION_STEPS = [percent / 100 for percent in range(round(100 * LOWEST_TARGET), round(100 * HIGHEST_TARGET) + 1)]
 
 OUTCOMES = ("confirmed", "removed", "added")
 _OUTCOME = {(True, True): "confirmed", (True, False): "removed", (False, True): "added"}  # by (listed, true)
 
 FEWEST_TAGS = 40  # of the model's and a source's together, before the source is doubted
-LEAST_SHARE = 0.4  # of the model's own micro-F1
+LEAST_SOURCE_SHARE = 0.4  # of the model's own micro-F1
 COMPARED_SOURCES = 5  # the latest of each row
 
 
@@ -27,17 +27,17 @@ COMPARED_SOURCES = 5  # the latest of each row
 
 def step_of(precision: float) -> int:
     """A precision between two steps takes the higher."""
-    return bisect_left(STEPS, precision - 1e-9)
+    return bisect_left(PRECISION_STEPS, precision - 1e-9)
 
 
 def at_every_step(decisions: Decisions) -> Iterator[Decisions]:
-    return (decisions.at_precision(precision) for precision in STEPS)
+    return (decisions.at_precision(precision) for precision in PRECISION_STEPS)
 
 
 def accepted_up_to(decisions: Decisions, names: list[str]) -> list[dict[str, float]]:
     """For each row, the highest precision at which each of its tags is accepted."""
     highest = np.zeros(decisions.listed.shape)
-    for precision, promised in zip(STEPS, at_every_step(decisions), strict=True):
+    for precision, promised in zip(PRECISION_STEPS, at_every_step(decisions), strict=True):
         highest[promised.accepted] = precision
     return [{names[at]: float(row[at]) for at in np.flatnonzero(row)} for row in highest]
 
@@ -61,7 +61,7 @@ class Check(NamedTuple):
 
 
 @dataclass
-class Tally:
+class AgreementTally:
     """For one version. A tag that the person did not check counts for nothing, nor does a row that it had learned."""
 
     rows: int = 0
@@ -111,7 +111,7 @@ def overruling(checks: Iterable[Check], labels: Labels) -> dict[str, Any]:
         corrections += 1
         latest[check.answer.model_id, check.row_key].add(check.number, check.checked)
         answers[check.answer.model_id, check.row_key] = check.answer
-    tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
+    tallies: dict[tuple[str, str], AgreementTally] = defaultdict(AgreementTally)
     for place, answer in answers.items():
         checked = CheckedLabels(latest[place].known, latest[place].whole_at > 0, unasked=list(latest[place].last_asked))
         tallies[answer.model_version, answer.model_id].add(checked, answer)
@@ -180,7 +180,7 @@ def by_source(checks: Iterable[Check]) -> list[dict[str, Any]]:
     return sorted(found, key=lambda one: 2 if one["agreement"] is None else one["agreement"])
 
 
-def doubtful_sources(checks: Iterable[Check], micro_f1: float) -> list[Problem]:
+def disagreeing_sources(checks: Iterable[Check], micro_f1: float) -> list[Problem]:
     """Those that agree with the model far less than its held-out rows do."""
     return [
         Problem(
@@ -189,7 +189,7 @@ def doubtful_sources(checks: Iterable[Check], micro_f1: float) -> list[Problem]:
             f"if they are wrong, run `jmllc feedback retract {FLAGS.spelt('source', name or '')}`",
         )
         for name, one in _tallied(checks).items()
-        if one.tags >= FEWEST_TAGS and one.agreed < LEAST_SHARE * micro_f1 * one.tags
+        if one.tags >= FEWEST_TAGS and one.agreed < LEAST_SOURCE_SHARE * micro_f1 * one.tags
     ][:COMPARED_SOURCES]
 
 

@@ -110,6 +110,6 @@ def edit(snapshot: Snapshot, model: Model | None, changes: Mapping[str, Mapping[
     try:
         checked(Catalogue(after).with_labels_named([*before, *edits.entries]))
     except InputError as error:
-        raise RefusedError("invalid_catalogue", error.problem.cause, *error.problem.cures) from None
+        raise RefusedError("invalid_catalogue", error.problem.cause, *error.problem.hints) from None
     revisions = edits.revisions | dict.fromkeys(changed, snapshot.count_up("revision"))
     snapshot.set_note("edits", asdict(Edits(edits.entries | changed, revisions)))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-from jmllc.errors import Cure, InputError, Text
+from jmllc.errors import Hint, InputError, Text
 from jmllc.model import cells
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.schema import id_key, stored_key
@@ -34,9 +34,9 @@ class UnavailableError(InputError):
 class RefusedError(InputError):
     """The database will not take a request, now or later. `kind` is stable."""
 
-    def __init__(self, kind: str, cause: str | Text, *cures: Cure | str) -> None:
+    def __init__(self, kind: str, cause: str | Text, *hints: Hint | str) -> None:
         self.kind = kind
-        super().__init__(cause, *cures)
+        super().__init__(cause, *hints)
 
 
 def source_name(text: Any) -> str:

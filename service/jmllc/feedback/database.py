@@ -157,8 +157,8 @@ class Sqlite(Backend):
         def connect() -> sqlite3.Connection:
             if not os.path.exists(self.path):
                 others = sorted(self.path.parent.glob(f"{glob.escape(self.path.stem)}-*{self.path.suffix or '.db'}"))
-                cure = f"Name one model's: {listed([one.name for one in others])}."
-                raise sqlite3.OperationalError(f"there is no such file. {cure if others else MAKES_IT}")
+                hint = f"Name one model's: {listed([one.name for one in others])}."
+                raise sqlite3.OperationalError(f"there is no such file. {hint if others else MAKES_IT}")
             return sqlite3.connect(f"{self.path.as_uri()}?mode=rw", timeout=patience, uri=True, isolation_level=None)
 
         # A kept connection would go on acknowledging writes to a file that has been deleted or replaced.

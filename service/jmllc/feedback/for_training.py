@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Self
 
 from jmllc.errors import Problem
-from jmllc.feedback.agreement import Check, doubtful_sources
+from jmllc.feedback.agreement import Check, disagreeing_sources
 from jmllc.feedback.corrections import Correction, Labels
 from jmllc.feedback.stored_rows import Forgotten, readable
 from jmllc.model.card import is_unmeasured
@@ -91,4 +91,4 @@ class Stored:
         if not model or is_unmeasured(model.card):
             return []
         checks = (Check(one.number, one.row.key, one.checked, one.answer, one.time) for one in self.corrections)
-        return doubtful_sources(checks, model.card["estimate"]["measures"]["micro_f1"] or 0)
+        return disagreeing_sources(checks, model.card["estimate"]["measures"]["micro_f1"] or 0)

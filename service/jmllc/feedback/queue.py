@@ -17,7 +17,7 @@ from jmllc.feedback.stored_rows import Line, Sheet
 from jmllc.model import card
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.predictor import Model
-from jmllc.model.records import Expecting, Layout
+from jmllc.model.records import InputSpec, Layout
 from jmllc.model.schema import id_key, id_spellings, stored_key
 
 State = Literal["waiting", "skipped", "checked", "repeat"]
@@ -26,7 +26,7 @@ QUEUED = tables.queue.c
 RANDOM_EVERY = 10
 SPARE_CHECKS = 20  # sampled rows that may wait, beyond one for every RANDOM_EVERY others
 HANDED_OUT = -1  # as a rank, so that a row that is not answered comes back first
-MOST_COLUMNS = 10_000
+MOST_QUEUE_COLUMNS = 10_000
 
 Listed = dict[str, Any]
 
@@ -73,7 +73,7 @@ def is_provisional(model: Model | None) -> bool:
     return not model or card.is_provisional(model.card)
 
 
-def expected(snapshot: Snapshot, model: Model | None) -> Expecting | None:
+def expected(snapshot: Snapshot, model: Model | None) -> InputSpec | None:
     """How rows are read: as the model reads them or, until it has learned any, as the first rows were.
 
     None for as long as that is open, as it is again if the queue is emptied before any row is checked.
@@ -99,7 +99,7 @@ def with_stored_ids(snapshot: Snapshot, rows: Sequence[Row]) -> list[Row]:
     return [row if row.id in (None, spelt := spellings.get(id_key(row.id))) else replace(row, id=spelt) for row in rows]
 
 
-def settle(snapshot: Snapshot, rows: Sequence[Row]) -> dict[str, dict[str, float]]:
+def mark_checked(snapshot: Snapshot, rows: Sequence[Row]) -> dict[str, dict[str, float]]:
     """Mark these rows' lines as checked if they have a correction, and as waiting if they have none any more.
 
     Gives what was accepted of the random checks that are now answered, by their keys.
@@ -164,14 +164,16 @@ def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int) -> 
     ]
     before = counts(snapshot)
     snapshot.for_each(insert(tables.queue), new)
-    settle(snapshot, rows if snapshot.last_number() else [])
+    mark_checked(snapshot, rows if snapshot.last_number() else [])
     after, sheet = counts(snapshot), sheet_of(snapshot).joined(sheet)
     sheet = sheet.with_room_for([sheet.headers, *(line.cells for line in lines)])
     if new and after.total() - after["checked"] > limit:
         cause = f"The queue holds at most {limit:,} unchecked rows, and has {before.total() - before['checked']:,}."
         raise RefusedError("queue_full", cause, "send fewer", "empty it with DELETE /queue", "raise its limit")
-    if len(sheet.headers) > MOST_COLUMNS:
-        raise RefusedError("queue_full", f"The queue's rows may have at most {MOST_COLUMNS:,} columns between them.")
+    if len(sheet.headers) > MOST_QUEUE_COLUMNS:
+        raise RefusedError(
+            "queue_full", f"The queue's rows may have at most {MOST_QUEUE_COLUMNS:,} columns between them."
+        )
     snapshot.set_note("sheet", asdict(sheet))
     snapshot.count_up("arrivals", bool(new))
     if not before and snapshot.note("layout"):  # these rows may be read another way than the last

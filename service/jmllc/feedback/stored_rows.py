@@ -19,7 +19,7 @@ from jmllc.model.card import is_unmeasured
 from jmllc.model.cells import DateOrder, flattened
 from jmllc.model.decisions import CARD_TARGETS
 from jmllc.model.predictor import Model
-from jmllc.model.records import Expecting, as_instances, enclosed, from_records
+from jmllc.model.records import InputSpec, as_instances, enclosed, from_records
 from jmllc.model.results import PLAIN, CsvStyle, OutputFormat
 from jmllc.model.schema import STRING_TYPES, Feature, Rows, Schema, content_keys, id_key, matched_columns, stored_key
 from jmllc.model.scorer import Scores
@@ -100,7 +100,7 @@ def _plain(feature: Feature, cell: Any, date_order: DateOrder | None) -> Any:
     return cell if isinstance(cell, str) else cell + 0.0  # 7 is 7.0, and -0.0 is 0.0
 
 
-def stored_row(model: Expecting, record: Any) -> Row:
+def stored_row(model: InputSpec, record: Any) -> Row:
     """`record` has passed the checks of /predict. Columns that training does not read are not kept."""
     schema, date_order = model.schema, model.reading.dialect.date_order
     if not isinstance(record, Mapping):
@@ -208,7 +208,7 @@ class Forgotten:
         """Return whether a row that has been sent is one of these."""
         return row.content_key in self._contents or (row.id is not None and _id_digest(row.id) in self._ids)
 
-    def among(self, expecting: Expecting, rows: Rows, ids: Iterable[Any] | None) -> Array:
+    def among(self, expecting: InputSpec, rows: Rows, ids: Iterable[Any] | None) -> Array:
         """Return, for each row of a training file, whether it has been forgotten."""
         found = np.zeros(len(rows), bool)
         if self._ids and ids is not None:

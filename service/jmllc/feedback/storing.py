@@ -11,7 +11,7 @@ from sqlalchemy import Column, delete, func, insert, select, update
 from jmllc.feedback import tables
 from jmllc.feedback.corrections import CheckedLabels, Correction, RefusedError, RequestKey, Row
 from jmllc.feedback.database import STORED, Snapshot, correction_of
-from jmllc.feedback.queue import settle, with_stored_ids
+from jmllc.feedback.queue import mark_checked, with_stored_ids
 from jmllc.feedback.stored_rows import ForgottenRow
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.schema import MOST_LABELS, digest, id_spellings, stored_key
@@ -59,7 +59,7 @@ def add(
     ]
     snapshot.for_each(insert(tables.corrections), values)
     snapshot.connection.execute(update(tables.state).values(last_number=first - 1 + len(new)))
-    drawn, latest = settle(snapshot, rows), {one.row.key: one.checked for one in new}
+    drawn, latest = mark_checked(snapshot, rows), {one.row.key: one.checked for one in new}
     return Added(new, [(accepted, latest[key]) for key, accepted in drawn.items() if key in latest])
 
 
@@ -207,7 +207,7 @@ def retract(snapshot: Snapshot, corrections: list[Correction], undo: bool = Fals
     snapshot.change_among(delete(origin), origin.c.number, numbers)
     if undo:
         register_labels(snapshot, [one.checked for one in corrections], snapshot.labels().since, min(numbers))
-    settle(snapshot, [one.row for one in corrections])
+    mark_checked(snapshot, [one.row for one in corrections])
     _labels_changed(snapshot)
 
 
@@ -222,7 +222,7 @@ def withdraw_requests(snapshot: Snapshot, keys: Collection[str]) -> int:
     snapshot.change_among(delete(tables.retracted), tables.retracted.c.request_key, keys)
     if found := list(map(correction_of, snapshot.among(select(tables.corrections), STORED.request_key, keys))):
         snapshot.change_among(delete(tables.corrections), STORED.number, [one.number for one in found])
-        settle(snapshot, [one.row for one in found])
+        mark_checked(snapshot, [one.row for one in found])
         _labels_changed(snapshot)
     return len(found)
 

@@ -32,14 +32,14 @@ from jmllc.judge.evaluate import (
 from jmllc.judge.tallies import AcceptanceTally
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.decisions import Choice
-from jmllc.model.explanation import Strangers
+from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import Model, breaking_changes, declared_changes
 from jmllc.model.reading import Reading
 from jmllc.model.results import csv_text
 from jmllc.model.schema import Schema, content_keys
 
 LAST = -1e12  # the logit of a label that a model lacks
-FINDINGS = ("change", "added", "removed", "old_labels", "new_labels", "true_labels")
+CHANGE_COLUMNS = ("change", "added", "removed", "old_labels", "new_labels", "true_labels")
 MOST_EXAMPLES = 100
 
 
@@ -128,7 +128,7 @@ class _Side:
     tally: Tally
     shared_tally: Tally
     promised: AcceptanceTally | None
-    strangers: Strangers = field(default_factory=Strangers)
+    unfamiliar_rows: UnfamiliarRows = field(default_factory=UnfamiliarRows)
     seen: int = 0  # the rows that it was trained on
 
     @classmethod
@@ -149,7 +149,7 @@ class _Side:
         """Returns the labels that it lists."""
         decisions = self.model.decide(self.model.score(batch.rows), self.choice)
         chosen, logits = self.widened(decisions.listed), self.widened(decisions.logits, LAST)
-        self.strangers += Strangers.among(batch.rows, decisions.scores)
+        self.unfamiliar_rows += UnfamiliarRows.among(batch.rows, decisions.scores)
         self.seen += trained_on(self.model, batch)
         self.tally.add(truth, chosen, logits)
         if self.shared:
@@ -175,7 +175,7 @@ class _Changes:
         self.counts = {"better": 0, "worse": 0, "neither": 0}
         self.examples: list[Line] = []
         if file:
-            file.write(csv_text([rows.header(FINDINGS)]).encode())
+            file.write(csv_text([rows.header(CHANGE_COLUMNS)]).encode())
 
     def add(self, batch: Batch, truth: Targets, old: Array, new: Array) -> None:
         before, after = (((chosen != truth.positive) & truth.known).sum(axis=1) for chosen in (old, new))
@@ -185,7 +185,7 @@ class _Changes:
             self.counts[change] += 1
             if self._file or len(self.examples) + len(lines) < MOST_EXAMPLES:
                 values = [change, *(names_in(cells[at], self._names) for cells in sets)]
-                lines.append(self._rows.line(batch, at, dict(zip(FINDINGS, values, strict=True))))
+                lines.append(self._rows.line(batch, at, dict(zip(CHANGE_COLUMNS, values, strict=True))))
         self.examples += lines[: MOST_EXAMPLES - len(self.examples)]
         if self._file:
             self._file.write(csv_lines(lines))
@@ -213,7 +213,7 @@ def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source, on
     warnings = [
         f"{side.model.version}: {text}"
         for side in sides
-        for text in side.strangers.warnings(side.model, rows) + overlap_warnings(side.seen, rows)
+        for text in side.unfamiliar_rows.warnings(side.model, rows) + overlap_warnings(side.seen, rows)
     ]
     if neither := [name for name in sources[1].unknown_labels if name in sources[0].unknown_labels]:
         warnings.append(f"Neither model has these labels of {name_of(data)}, which are not counted: {listed(neither)}.")

@@ -25,7 +25,7 @@ from jmllc.model.predictor import Model
 from jmllc.model.results import LABEL_JOINER, csv_text
 from jmllc.model.schema import Rows
 
-ROWS_AT_A_TIME = 500
+COMPARED_AT_A_TIME = 500
 
 
 class _Part(NamedTuple):
@@ -91,7 +91,7 @@ def on_file(old: Model, new: Model, data: Source, options: Comparison, listener:
             for chunk in section.table.chunks(section.start):
                 filled = np.flatnonzero(~section.table.fillers(chunk))
                 columns = [column for name in dict(headers) for column in chunk.as_written(name)]
-                for some in (filled[part] for part in slices(len(filled), ROWS_AT_A_TIME)):
+                for some in (filled[part] for part in slices(len(filled), COMPARED_AT_A_TIME)):
                     cells = [[column[at] for column in columns] for at in some.tolist()]
                     yield _Part(cells, *(reader.read(chunk.take(some)) for reader in readers))
 
@@ -109,7 +109,9 @@ def on_queue(old: Model, new: Model, address: str, options: Comparison) -> dict[
         after = 0
         while True:
             with database.snapshot() as snapshot:
-                if not snapshot.note("sheet") or not (lines := queue.page(snapshot, after, ROWS_AT_A_TIME, "waiting")):
+                if not snapshot.note("sheet") or not (
+                    lines := queue.page(snapshot, after, COMPARED_AT_A_TIME, "waiting")
+                ):
                     return
             after = lines[-1].place
             for model in (old, new):

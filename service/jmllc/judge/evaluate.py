@@ -19,11 +19,11 @@ from jmllc.data.files import ENDINGS, Source, digest_of, ending, name_of, path_o
 from jmllc.data.later_data import LabelledInput, ModelInput
 from jmllc.data.read_options import ReadOptions
 from jmllc.data.table import sections_of
-from jmllc.errors import FLAGS, Doubt, InputError, Message, listed, option
+from jmllc.errors import FLAGS, InputError, Message, WarningNote, listed, option
 from jmllc.judge.expected import Expectation
 from jmllc.judge.tallies import AcceptanceTally, KnownTally, PromiseCheck, is_contradicted
 from jmllc.model.decisions import Choice, Decisions
-from jmllc.model.explanation import Strangers
+from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import ROWS_AT_A_TIME, Model, Predictor
 from jmllc.model.reading import Dialect
 from jmllc.model.results import csv_text, joined_names
@@ -36,7 +36,7 @@ REVIEW_FINDINGS = ("accepted", "needs_review")
 
 Report = tuple[dict[str, Any], list[Message], list[Message]]  # figures, notes and warnings
 
-SIGNIFICANCE = 0.05  # of the one-sided binomial test that a label's accepted tags fall short
+LABEL_SIGNIFICANCE = 0.05  # of the one-sided binomial test that a label's accepted tags fall short
 
 
 # The rows of a labelled file, and how a report names them.
@@ -180,7 +180,7 @@ def _expected(model: Model, data: Source, options: Evaluation, progress: Progres
         **({"promise": expectation.promise()} if choice.precision else {}),
         "rows": expectation.rows,
         "ranked_rows": expectation.rows,
-        "unfamiliar_rows": expectation.strangers.count,
+        "unfamiliar_rows": expectation.unfamiliar_rows.count,
         "trained_on_rows": expectation.trained_on,
         "per_label": expectation.per_label(),
         "unknown_labels": {},
@@ -191,12 +191,12 @@ def _expected(model: Model, data: Source, options: Evaluation, progress: Progres
     return (
         figures,
         [*source.notes, *skipped],
-        [*withheld, *expectation.strangers.warnings(model, expectation.rows)],
+        [*withheld, *expectation.unfamiliar_rows.warnings(model, expectation.rows)],
     )
 
 
 def _acceptance(tally: AcceptanceTally, names: list[str]) -> dict[str, Any]:
-    short = bdtr(tally.right, tally.accepted, tally.precision) < SIGNIFICANCE
+    short = bdtr(tally.right, tally.accepted, tally.precision) < LABEL_SIGNIFICANCE
     counts = zip(names, tally.accepted.tolist(), tally.right.tolist(), short.tolist(), strict=True)
     return {
         **tally.figures(),
@@ -217,7 +217,7 @@ def measured(
     choice, known = options.part(Choice), options.known
     model.check(choice, known)
     source, names = LabelledInput(model, data, ReadOptions.of(options)), model.label_names
-    tally, revealing, strangers, seen = Tally(len(names), resampled=True), KnownTally(), Strangers(), 0
+    tally, revealing, unfamiliar_rows, seen = Tally(len(names), resampled=True), KnownTally(), UnfamiliarRows(), 0
     promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)
     mistakes, filled = Mistakes(RowNames.of(source), names, bool(promised)), set[str]()
     with report_file(options.errors, "errors", data) as file:
@@ -225,7 +225,7 @@ def measured(
             decisions, targets = model.decide(model.score(batch.rows), choice), batch.targets
             if known:
                 decisions, targets = revealing.reveal(decisions, targets)
-            strangers += Strangers.among(batch.rows, decisions.scores)
+            unfamiliar_rows += UnfamiliarRows.among(batch.rows, decisions.scores)
             seen += trained_on(model, batch)
             filled |= model.schema.filled(batch.rows)
             tally.add(targets, decisions.listed, decisions.logits)
@@ -238,11 +238,11 @@ def measured(
             progress(f"Evaluating: {tally.rows:,} rows")
         if file:
             mistakes.write(file)
-    warnings: list[Message] = [*strangers.warnings(model, tally.rows)]
+    warnings: list[Message] = [*unfamiliar_rows.warnings(model, tally.rows)]
     warnings += model.schema.empty_column_warnings(filled, tally.rows)
     if unknown := source.unknown_labels:
         cause = f"The model lacks these labels of {name_of(data)}, which are not counted: {listed(list(unknown))}."
-        warnings.append(Doubt(cause))
+        warnings.append(WarningNote(cause))
     figures = {
         **tally.measures(),
         "intervals": {name: interval(samples) for name, samples in tally.samples().items()},
@@ -252,7 +252,7 @@ def measured(
         **({"known": revealing.report()} if known else {}),
         "rows": tally.rows,
         "ranked_rows": tally.ranked_rows,
-        "unfamiliar_rows": strangers.count,
+        "unfamiliar_rows": unfamiliar_rows.count,
         "trained_on_rows": seen,
         "per_label": tally.per_label(names),
         "unknown_labels": unknown,

@@ -15,7 +15,7 @@ from jmllc.core.targets import Targets
 from jmllc.model.card import is_unmeasured
 from jmllc.model.card_text import SHARES
 from jmllc.model.decisions import Choice, Decisions
-from jmllc.model.explanation import Strangers
+from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import Model
 from jmllc.model.schema import Rows, content_keys
 
@@ -35,7 +35,7 @@ class Expectation:
         model.check(choice, with_known=False)
         self.model, self.choice, labels = model, choice, len(model.label_names)
         self.rows = self.trained_on = self.passed = 0
-        self.strangers = Strangers()
+        self.unfamiliar_rows = UnfamiliarRows()
         self.exact = self.passed_exact = 0.0
         self.positives, self.listed, self.hits, self.accepted, self.right = np.zeros((5, labels))
         self._drawn, self._random = Tally(labels), np.random.default_rng(0)
@@ -48,7 +48,7 @@ class Expectation:
         self.rows += len(chances)
         self.trained_on += len(rows) - len(chances)
         if decisions.scores.unfamiliar is not None:
-            self.strangers += Strangers.among(
+            self.unfamiliar_rows += UnfamiliarRows.among(
                 rows, replace(decisions.scores, unfamiliar=decisions.scores.unfamiliar & new)
             )
         self.exact += exact.sum()
@@ -76,7 +76,7 @@ class Expectation:
             return f"{self.model.version} has learned from {trained:,} rows, and that takes {FEWEST_TRAINING_ROWS}"
         if not self.rows:
             return f"{self.model.version} was trained on all of these rows"
-        if (unfamiliar := self.strangers.count) > 2 + MOST_UNFAMILIAR * self.rows:
+        if (unfamiliar := self.unfamiliar_rows.count) > 2 + MOST_UNFAMILIAR * self.rows:
             return f"{unfamiliar / self.rows:.0%} of the rows are unlike those that {self.model.version} knows"
         return None
 

@@ -28,7 +28,7 @@ SCORED = 20_000  # rows of a larger pool, drawn at random
 CANDIDATES = 3000  # of those, among which the choice is made
 SUPPORT_ROWS = 1000
 ROWS_TO_LEARN = 2  # the training rows that halve what is left to learn of a term
-ROWS_AT_A_TIME = 256
+SCORED_AT_A_TIME = 256
 
 COMPARED_ROWS = 2000  # that the earlier model scores
 
@@ -36,7 +36,7 @@ COMPARED_ROWS = 2000  # that the earlier model scores
 # Which rows, once labelled, would most reduce a kernel model's uncertainty about all the others.
 
 
-def label_doubt(probabilities: Array, rates: Array) -> Array:
+def label_uncertainty(probabilities: Array, rates: Array) -> Array:
     """For each row, its labels' variances, each over the label's rate so that rare labels count as much as common."""
     return np.asarray(probabilities * (1 - probabilities) @ (1 / rates))
 
@@ -91,17 +91,17 @@ class Chosen:
     rows: Rows
 
 
-def doubts_in(model: Model, probabilities: Array) -> Array:
+def uncertainties_in(model: Model, probabilities: Array) -> Array:
     rates = np.array(model.card["training_rates"]) + 1 / model.card["data"]["rows"]
-    return label_doubt(probabilities, rates) + 1e-12
+    return label_uncertainty(probabilities, rates) + 1e-12
 
 
-def doubts_of(expectation: Expectation, pool: Pool, places: Array, progress: Progress) -> Array:
+def uncertainties_of(expectation: Expectation, pool: Pool, places: Array, progress: Progress) -> Array:
     """The rows are added to `expectation` on the way."""
     doubts: list[float] = []
     for rows in pool.rows(places):
-        for part in slices(len(rows), ROWS_AT_A_TIME):
-            doubts += doubts_in(expectation.model, expectation.add(rows[part]).probabilities).tolist()
+        for part in slices(len(rows), SCORED_AT_A_TIME):
+            doubts += uncertainties_in(expectation.model, expectation.add(rows[part]).probabilities).tolist()
             progress(f"Scoring: {len(doubts):,} of {len(places):,} rows")
     return np.array(doubts)
 
@@ -196,7 +196,7 @@ def _movement(share: float, earlier: Model | None, pool: Pool, places: Array) ->
         return ""
     then = expectation_of(earlier)
     for rows in pool.rows(places[:: 1 + (len(places) - 1) // COMPARED_ROWS]):
-        for part in slices(len(rows), ROWS_AT_A_TIME):
+        for part in slices(len(rows), SCORED_AT_A_TIME):
             then.add(rows[part])
     if then.withheld:
         return f" No earlier figure can be expected: {then.withheld}."

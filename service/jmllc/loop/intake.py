@@ -23,7 +23,7 @@ from jmllc.data.read_options import TAG_HEADER, ReadOptions
 from jmllc.data.table import Chunk, Purpose, Table, first_chunk, notes_of, sections_of
 from jmllc.data.training_data import named_paths
 from jmllc.data.values import json_cell
-from jmllc.errors import Doubt, Message, NoTagsError, Problem, having, listed, quoted, use
+from jmllc.errors import Message, NoTagsError, Problem, WarningNote, having, listed, quoted, use
 from jmllc.feedback import queue, storing
 from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
 from jmllc.feedback.corrections import NO_ANSWER, CheckedLabels, Correction, LatestLabels, RefusedError, Row
@@ -35,7 +35,7 @@ from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
 from jmllc.model.cells import names_in
 from jmllc.model.predictor import Model
 from jmllc.model.reading import LabelLayout
-from jmllc.model.records import Expecting, Layout, as_instances
+from jmllc.model.records import InputSpec, Layout, as_instances
 from jmllc.model.results import GUESSED, LABEL_JOINER, OutputFormat, split_names
 from jmllc.model.schema import Rows, Schema, digest, header_key
 from jmllc.model.words import word_count
@@ -52,7 +52,7 @@ OWN_FORMATS: dict[str | None, OutputFormat] = {"xlsx": "xlsx", "json": "jsonl", 
 # Which columns of a file for the queue hold tags, and how to read the rest before there is a model.
 
 
-def tag_columns_of(table: Table, options: ReadOptions, expecting: Expecting | None) -> list[str]:
+def tag_columns_of(table: Table, options: ReadOptions, expecting: InputSpec | None) -> list[str]:
     if options.labels:
         return [] if label_file(table, options.labels) else label_columns(table, options.labels)
     if table.download:
@@ -94,12 +94,12 @@ def guessed_layout(source: Source, options: ReadOptions) -> tuple[Layout, list[M
         schema = guessed_input(source, _for_few_rows(schema, chunk, options), others)[0].reader.schema
     likely = [] if tags or options.labels else likely_labels(table, chunk)
     notes: list[Message] = [
-        Doubt("No column was taken for tags.", use("if that has them", labels=spec))
+        WarningNote("No column was taken for tags.", use("if that has them", labels=spec))
         for spec in likely[:1]
         if all(schema.places[name][0].type != "text" for name in names_in(spec) if name in schema.places)
     ]
     if set(shared).difference(present_columns(table, options.ignore)):
-        notes.append(Doubt(f"Columns that share a name are not read: {listed(shared)}.", "to use one, rename it"))
+        notes.append(WarningNote(f"Columns that share a name are not read: {listed(shared)}.", "to use one, rename it"))
     schema = replace(schema, passed_over=list(dict.fromkeys([*schema.passed_over, *_EXPORTED_LABELS.columns])))
     labels = LabelLayout(tags, lists=True) if len(tags) == 1 else LabelLayout(tags) if tags else _EXPORTED_LABELS
     return Layout(schema, replace(reading, labels=labels)), notes
@@ -180,7 +180,7 @@ class Intake:
             self,
             lines=[replace(line, row=apart(line.row)) for line in self.lines],
             tags=[replace(one, row=apart(one.row)) for one in self.tags],
-            notes=[*self.notes, Doubt(cause, use("if they are the same rows, edited", id=spec_of([name])))],
+            notes=[*self.notes, WarningNote(cause, use("if they are the same rows, edited", id=spec_of([name])))],
         )
 
     def preview(self) -> dict[str, Any]:
@@ -235,12 +235,12 @@ def _was_said(
     return False
 
 
-def _records(expecting: Expecting, rows: Rows, ids: Any) -> Iterator[dict[str, Any]]:
+def _records(expecting: InputSpec, rows: Rows, ids: Any) -> Iterator[dict[str, Any]]:
     for at, instance in enumerate(as_instances(expecting.schema, rows)):
         yield instance if ids is None else instance | {expecting.schema.id_column or "": ids[at]}
 
 
-def _lines(kept: KeptInput, keys: list[str], expecting: Expecting, most_rows: int) -> list[Line]:
+def _lines(kept: KeptInput, keys: list[str], expecting: InputSpec, most_rows: int) -> list[Line]:
     lines: list[Line] = []
     most_rows = min(most_rows, MOST_CELLS // len(keys))
     splitting = {expecting.reading.group_column, expecting.reading.time_column}.intersection(keys)
@@ -257,7 +257,7 @@ def _lines(kept: KeptInput, keys: list[str], expecting: Expecting, most_rows: in
 
 
 def _tags(
-    source: Source, expecting: Expecting, options: ReadOptions, lines: list[Line], columns: list[str], is_own: bool
+    source: Source, expecting: InputSpec, options: ReadOptions, lines: list[Line], columns: list[str], is_own: bool
 ) -> Iterator[Correction]:
     """A row whose cells for tags are all blank has not been tagged, unless `unlabelled` says so.
 
@@ -293,7 +293,7 @@ def _tags(
                 yield Correction(rows.get((row.key, row.content_key), row), checked, NO_ANSWER)
 
 
-def _doubts(tags: list[Correction], options: ReadOptions) -> list[Doubt]:
+def _doubts(tags: list[Correction], options: ReadOptions) -> list[WarningNote]:
     """Training will not see the file, so what it would say of these names is said here."""
     counts = Counter(name for one in tags for name, true in one.checked.known.items() if true)
     doubts = combination_warning(counts, options.label_separator) + name_warnings(list(counts))
@@ -301,7 +301,7 @@ def _doubts(tags: list[Correction], options: ReadOptions) -> list[Doubt]:
         cause = (
             f"{having(partial, 'row')} only some tags filled in. Those are learned, and the rest are left to the model."
         )
-        doubts.append(Doubt(cause))
+        doubts.append(WarningNote(cause))
     return doubts
 
 
@@ -331,7 +331,7 @@ def _shown(lines: list[Line], columns: dict[str, str]) -> dict[str, list[str]]:
     return {key: cell if isinstance(cell, list) else split_names(cells.string(cell)) for key, cell in accepted.items()}
 
 
-def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_rows: int, with_tags: bool) -> Intake:
+def read_file(source: Source, expecting: InputSpec, options: ReadOptions, most_rows: int, with_tags: bool) -> Intake:
     kept = KeptInput(ModelInput.at(expecting, source, options.dialect, options.labels), "*")
     table, columns = kept.table, kept.columns([], ())
     lines = _lines(kept, columns.kept_keys, expecting, most_rows)
@@ -353,7 +353,7 @@ def read_file(source: Source, expecting: Expecting, options: ReadOptions, most_r
     shown = _shown(lines, table.download) if table.download else None
     if filled and not with_tags:
         notes.append(
-            Doubt(
+            WarningNote(
                 f"The tags in {listed(filled)} were not read.", use("to count them as checked", labels=spec_of(filled))
             )
         )

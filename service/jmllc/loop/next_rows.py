@@ -18,7 +18,7 @@ from jmllc.data.read_options import SUGGESTED, ColumnTypes, ReadOptions
 from jmllc.data.writers import write_results
 from jmllc.errors import InputError, listed, option, quoted, use
 from jmllc.feedback.for_training import Stored
-from jmllc.loop.choosing import CANDIDATES, SCORED, choose, doubts_of, earlier_model, expectation_of, outlook
+from jmllc.loop.choosing import CANDIDATES, SCORED, choose, earlier_model, expectation_of, outlook, uncertainties_of
 from jmllc.model.decisions import Choice
 from jmllc.model.predictor import Model
 from jmllc.model.results import LABEL_JOINER, Piece, ResultColumns, joined_names
@@ -28,7 +28,7 @@ from jmllc.store.versions import Store
 from jmllc.tagging import output_format
 from jmllc.training.embedding_cache import Caches
 
-MOST_ROWS = 2000  # in a sheet
+MOST_SHEET_ROWS = 2000  # in a sheet
 
 
 class SheetColumns(KeptInput):
@@ -103,11 +103,13 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
         if not len(draw.places):
             tagged = f"{draw.skipped:,} of {draw.rows:,} are tagged already"
             raise InputError(f"{name_of(data)} has no row left to tag: {tagged}.")
-        if min(count, len(draw.places)) > MOST_ROWS:
-            raise InputError(f"a sheet has at most {MOST_ROWS:,} rows. Several small ones teach more than a large one.")
+        if min(count, len(draw.places)) > MOST_SHEET_ROWS:
+            raise InputError(
+                f"a sheet has at most {MOST_SHEET_ROWS:,} rows. Several small ones teach more than a large one."
+            )
         doubts, sentence = np.ones(len(draw.places)), None
         if model:
-            doubts = doubts_of(now := expectation_of(model), pool, draw.places, progress)
+            doubts = uncertainties_of(now := expectation_of(model), pool, draw.places, progress)
             earlier = earlier_model(store, model) if store else None
             sentence = outlook(now, earlier and caches.given_to_model(earlier), pool, draw.places)
         progress("Choosing")

@@ -6,7 +6,7 @@ from bisect import bisect
 from typing import Any
 
 from jmllc.feedback import queue
-from jmllc.feedback.agreement import STEPS, accepted_up_to, outcomes, step_of
+from jmllc.feedback.agreement import PRECISION_STEPS, accepted_up_to, outcomes, step_of
 from jmllc.feedback.catalogue_edits import loop_catalogue
 from jmllc.feedback.corrections import LatestLabels
 from jmllc.feedback.database import Snapshot
@@ -136,9 +136,9 @@ def progress(snapshot: Snapshot, model: Model | None, precision: float) -> dict[
         "skipped": counts["skipped"],
         "learned": _learned(snapshot, model, checked),
         "model_version": model and model.version,
-        "precision": STEPS[step],
+        "precision": PRECISION_STEPS[step],
         "expected": history[-1] if history else None,
-        "random_checks": _random_checks(snapshot, model, STEPS[step]),
+        "random_checks": _random_checks(snapshot, model, PRECISION_STEPS[step]),
         "trainer": _trainer(snapshot),
         "history": history,
     }

@@ -10,7 +10,7 @@ from typing import Any
 from jmllc.commands import Listener, Pace, Progress, Training
 from jmllc.errors import FLAGS, InputError, Message, StoreError, listed, option
 from jmllc.feedback.corrections import address_for, prepare_for_several
-from jmllc.loop.trainer import POLL_SECONDS, RETRY_SECONDS, Outcome, Trainer, cause_of
+from jmllc.loop.trainer import POLL_SECONDS, ROUND_RETRY_SECONDS, Outcome, Trainer, cause_of
 from jmllc.store.versions import PLACEHOLDER, check_pattern, store_names
 from jmllc.training.inheritance import FILE_OPTIONS
 
@@ -70,7 +70,7 @@ class _Kept:
             if store.is_dir() and (not self.error or cause_of(error) != cause_of(self.error)):
                 self.listener.warn(cause_of(error))
             self.close()
-            self.error, self._retry_at = error.with_traceback(None), time.monotonic() + RETRY_SECONDS[0]
+            self.error, self._retry_at = error.with_traceback(None), time.monotonic() + ROUND_RETRY_SECONDS[0]
 
     def close(self) -> None:
         self.trainer = None
@@ -85,8 +85,8 @@ class Trainers:
             raise InputError(option("or_sample") + " cannot go with " + option("stores") + ".")
         for path in filter(None, [*data, options.test, options.suspects]):
             if PLACEHOLDER not in str(path):
-                cure = f"put {PLACEHOLDER} in its path, as in data/{PLACEHOLDER}.csv"
-                raise InputError(f"{path} would be the same file for every model.", cure)
+                hint = f"put {PLACEHOLDER} in its path, as in data/{PLACEHOLDER}.csv"
+                raise InputError(f"{path} would be the same file for every model.", hint)
             check_pattern(str(path))
         self.data, self.options, self.folder, self.pace, self.listener = data, options, folder, pace, listener
         self.names, self.kept = store_names(folder)[0], dict[str, _Kept]()

@@ -24,7 +24,7 @@ from jmllc.feedback.agreement import at_every_step
 from jmllc.feedback.corrections import UnavailableError
 from jmllc.feedback.database import Database, Snapshot
 from jmllc.feedback.stored_rows import readable
-from jmllc.loop.choosing import doubts_in, expectation_of, most_useful
+from jmllc.loop.choosing import expectation_of, most_useful, uncertainties_in
 from jmllc.loop.intake import guessed_layout, read_file
 from jmllc.loop.progress import LONGEST_HISTORY, trainer_is_running
 from jmllc.model.card import is_unmeasured
@@ -48,7 +48,7 @@ NEW_CANDIDATES = 5  # for each checked row, so that a long queue is all looked a
 Outcome = Literal["promoted", "declined", "stored", "waiting", "failed"]
 
 POLL_SECONDS = 0.1
-RETRY_SECONDS = 5, 600  # after a failure: at first, and at most
+ROUND_RETRY_SECONDS = 5, 600  # after a failure: at first, and at most
 FILE_SECONDS = 2  # between looks at the data, which must be the same twice, so that none is read half written
 ROWS_BETWEEN_ORDERS = 5
 SECONDS_BETWEEN_ORDERS = 10  # for fewer rows than that, and for new arrivals
@@ -161,7 +161,7 @@ def put_in_order(database: Database, model: Model | None, listener: Listener) ->
         if model := model and caches.given_to_model(model):
             expectation = expectation_of(model)
             decisions = expectation.add(rows)
-            doubts, withheld = doubts_in(model, decisions.probabilities), expectation.withheld
+            doubts, withheld = uncertainties_in(model, decisions.probabilities), expectation.withheld
             shares = {} if withheld or not expectation.choice.precision else _shares(decisions)
             entry = {"checked": checked, "model_version": model.version, "tags": None, "rows": None, **shares}
             entry["withheld"] = withheld
@@ -420,7 +420,7 @@ class Trainer:
                 self._save(in_round=False, outcome="failed", version=None, reason=cause_of(error))
                 raise
             changes = {"outcome": "failed", "version": None, "reason": cause_of(error)}
-            pause = min(2 * self._retry[1], RETRY_SECONDS[1]) if self._retry else RETRY_SECONDS[0]
+            pause = min(2 * self._retry[1], ROUND_RETRY_SECONDS[1]) if self._retry else ROUND_RETRY_SECONDS[0]
             self._retry = time.monotonic() + pause, pause
             self._warn_once([f"The round failed, and the current model stays: {cause_of(error)}"])
         if not changes and self.status.outcome in ("failed", "waiting"):

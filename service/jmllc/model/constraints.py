@@ -166,11 +166,13 @@ class SetSearch:
             for parent in _members(self.parents.get(label, 0)):
                 lineage[label] |= lineage[parent]
                 rivals[label] |= rivals[parent]
-            if lineage[label] & rivals[label] and self.settled(0, 0, 1 << label, 0, lineage[label]) is None:
+            if lineage[label] & rivals[label] and self.resolve_repeats(0, 0, 1 << label, 0, lineage[label]) is None:
                 found.append(label)
         return sorted(found)
 
-    def settled(self, given: int, barred: int, adding: int, barring: int, within: int = -1) -> tuple[int, int] | None:
+    def resolve_repeats(
+        self, given: int, barred: int, adding: int, barring: int, within: int = -1
+    ) -> tuple[int, int] | None:
         """With all that follows for the labels `within`, or None if that is a contradiction."""
         while adding | barring:
             given, barred = given | adding, barred | barring
@@ -207,7 +209,7 @@ class _Row:
             if (ways := self._repairs(branch)) is None:
                 found = branch
                 continue
-            fixings = (self.search.settled(branch.given, branch.barred, *way) for way in ways)
+            fixings = (self.search.resolve_repeats(branch.given, branch.barred, *way) for way in ways)
             waiting += sorted(filter(None, (self._relaxed(*fixed) for fixed in fixings if fixed)))
         return found.chosen if found else None
 

@@ -289,7 +289,7 @@ class Decisions:
         return np.where(self.positive, 1, -1)
 
     @cached_property
-    def settled(self) -> Targets | None:
+    def implied(self) -> Targets | None:
         """The known labels, and those that follow from them by the constraints."""
         constraints = self.postprocessing.constraints
         return constraints.implied(self.known) if constraints and self.known is not None else self.known
@@ -297,15 +297,15 @@ class Decisions:
     @cached_property
     def logits(self) -> Array:
         logits, dependence = self.calibration.logits(self.scores.values), self.postprocessing.dependence
-        if self.known is None or self.settled is None or dependence is None:
+        if self.known is None or self.implied is None or dependence is None:
             return logits
         moved = logits + dependence.shifts(logits, self.known)
-        return np.where(self.settled.known, KNOWN * self.settled.signs, moved)
+        return np.where(self.implied.known, KNOWN * self.implied.signs, moved)
 
     @cached_property
     def probabilities(self) -> Array:
         chances = sigmoid(self.logits)
-        return chances if self.settled is None else np.where(self.settled.known, self.settled.positive, chances)
+        return chances if self.implied is None else np.where(self.implied.known, self.implied.positive, chances)
 
     @cached_property
     def _ranking(self) -> tuple[Array, Array]:
@@ -349,15 +349,15 @@ class Decisions:
             chances = np.clip(self._thresholds, 1e-15, 1 - 1e-15)
             cuts = np.where(np.isnan(chances), cuts, np.log(chances / (1 - chances)))
         margins = np.clip(self.logits - cuts, -WIDEST_MARGIN, WIDEST_MARGIN)
-        margins = margins if self.settled is None else np.where(self.settled.known, self.logits, margins)
+        margins = margins if self.implied is None else np.where(self.implied.known, self.logits, margins)
         return margins if self.excluded is None else np.where(self.excluded, -TOO_MANY, margins)
 
     @cached_property
     def listed(self) -> Array:
         """The labels past the threshold, capped at `top_k` and filled up to `min_labels`, within the constraints."""
         listed, choice = self._within_counts(), self.choice
-        if self.settled is not None:
-            listed = listed & ~self.settled.negative
+        if self.implied is not None:
+            listed = listed & ~self.implied.negative
         if search := self.postprocessing.search:
             fewest = choice.min_labels or 0
             most = listed.shape[1] if choice.top_k is None else max(choice.top_k, fewest)
@@ -376,7 +376,7 @@ class Decisions:
         safe = self.logits >= promise.cuts_for(self.choice.precision, self.choice.promise)
         if self.scores.unfamiliar is not None:
             safe &= ~self.scores.unfamiliar[:, None]
-        certain = False if self.settled is None else self.settled.positive
+        certain = False if self.implied is None else self.implied.positive
         accepted = self.listed & (safe | certain)
         return np.asarray(constraints.without_orphans(accepted) | (self.listed & certain) if constraints else accepted)
 
@@ -390,8 +390,8 @@ class Decisions:
         # The evidence is about whole rows, so an excluded label is taken as it would have been listed.
         whole = self.listed if self.excluded is None else self.listed | (self._passing & self.excluded)
         passes = promise.passes(self.logits, whole, choice.precision, choice.promise)
-        if self.settled is not None:  # a row that is wholly known needs no evidence
-            passes |= (self.settled.known & (whole == self.settled.positive)).all(axis=1)
+        if self.implied is not None:  # a row that is wholly known needs no evidence
+            passes |= (self.implied.known & (whole == self.implied.positive)).all(axis=1)
         doubtful = ~passes | (self.listed != self.accepted).any(axis=1)
         return np.asarray(doubtful if self.scores.unfamiliar is None else doubtful | self.scores.unfamiliar)
 

@@ -15,7 +15,7 @@ from jmllc.model.sentences import EncoderBlock, SentenceEncoder
 
 Scale = Literal["none", "standard", "minmax", "rank", "unit", "tfidf", "sqrt", "sqrt-tfidf"]
 ROW_SCALES = ("unit", "tfidf", "sqrt", "sqrt-tfidf")  # these end by giving each row a length of 1
-CELLS_AT_A_TIME = 2**18  # each step makes a copy
+ENCODED_CELLS = 2**18  # each step makes a copy
 
 WIDEST_DENSE_ONE_HOT = 256
 
@@ -75,10 +75,10 @@ class NumberBlock:
 
     def encode(self, rows: Rows) -> Matrix:
         numbers = rows.numbers if self.vector is None else rows.vector(self.vector, self.width)
-        if self.sparse or len(rows) * self.width <= CELLS_AT_A_TIME:
+        if self.sparse or len(rows) * self.width <= ENCODED_CELLS:
             return self._scaled(numbers)
         X = np.empty(numbers.shape)
-        for part in slices(len(rows), CELLS_AT_A_TIME // self.width):
+        for part in slices(len(rows), ENCODED_CELLS // self.width):
             X[part] = self._scaled(numbers[part])
         return X
 

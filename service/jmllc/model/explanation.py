@@ -27,7 +27,7 @@ MEANING = (
     "need not add up to the score. Similarity is the kernel's value: 1 for an identical training row, 0 for an "
     "unrelated one. A known label's effect is how far the log-odds would move back if it were not known."
 )
-MOST_NUMBERS = 2000
+MOST_EXPLAINED_NUMBERS = 2000
 MOST_WORDS = 200
 MOST_KNOWN = 100
 WIDEST_LOGIT = 20  # a label that the constraints settle has no finite one
@@ -49,7 +49,7 @@ def _with_typical_numbers(model: Model, row: Rows) -> Iterator[Variants]:
     values = as_dense(row.numbers)[0]
     changed = np.flatnonzero(values != block.fill)
     deviations = np.nan_to_num(np.abs(values - block.fill) * block.factor, nan=np.inf)
-    changed = changed[np.argsort(-deviations[changed], kind="stable")[:MOST_NUMBERS]]
+    changed = changed[np.argsort(-deviations[changed], kind="stable")[:MOST_EXPLAINED_NUMBERS]]
     for part in slices(len(changed), 2**20 // len(values)):
         columns = changed[part]
         numbers = np.tile(values, (len(columns), 1))
@@ -265,20 +265,20 @@ def _causes(model: Predictor, row: Rows) -> Iterator[str]:
 
 
 @dataclass
-class Strangers:
+class UnfamiliarRows:
     """How many of a file's rows are unfamiliar, and the first few of them."""
 
     count: int = 0
     examples: list[Rows] = field(default_factory=list)  # of one row each
 
     @classmethod
-    def among(cls, rows: Rows, scores: Scores) -> "Strangers":
+    def among(cls, rows: Rows, scores: Scores) -> "UnfamiliarRows":
         """Find them among rows that have been scored."""
         places = np.zeros(0, int) if scores.unfamiliar is None else np.flatnonzero(scores.unfamiliar)
         return cls(len(places), [rows[one] for one in places[:EXAMINED_ROWS, None]])
 
-    def __add__(self, later: "Strangers") -> "Strangers":
-        return Strangers(self.count + later.count, (self.examples + later.examples)[:EXAMINED_ROWS])
+    def __add__(self, later: "UnfamiliarRows") -> "UnfamiliarRows":
+        return UnfamiliarRows(self.count + later.count, (self.examples + later.examples)[:EXAMINED_ROWS])
 
     def warnings(self, model: Predictor, rows: int) -> list[str]:
         """Return a warning that names the columns to blame, if far more of `rows` are unfamiliar than is usual."""

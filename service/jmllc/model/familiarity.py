@@ -13,7 +13,7 @@ from jmllc.model.cells import loose_spelling
 from jmllc.model.schema import Rows
 from jmllc.model.words import KANA_AND_HAN, UNSPACED, folded, telling_words
 
-OPENING = 600  # the characters of a text that are looked at
+OPENING_CHARACTERS = 600  # the characters of a text that are looked at
 PHRASE_WORDS = 5
 COMMON = 10  # a term that this many training rows had is as familiar as any
 PAIR_FACTOR = np.uint32(0x9E3779B1)
@@ -76,7 +76,7 @@ class Wording:
     may_be_blank: bool
     unspaced: str = KANA_AND_HAN
     boilerplate: Array | None = None  # the phrases of banners and footers, which say nothing of a text's subject
-    opening: int = OPENING
+    opening: int = OPENING_CHARACTERS
 
     def unfamiliar(self, rows: Rows) -> Array:
         words = Words.of(rows.strings[:, self.columns], self.opening, self.unspaced)

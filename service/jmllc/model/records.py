@@ -247,7 +247,7 @@ def as_instances(schema: Schema, rows: Rows) -> list[dict[str, Any]]:
 # What it takes to read rows: their features, their file's habits and the labels' names.
 
 
-class Expecting(Protocol):
+class InputSpec(Protocol):
     """A model, the dataset that one is about to be trained on, or a `Layout`."""
 
     @property

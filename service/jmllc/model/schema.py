@@ -16,7 +16,7 @@ import numpy as np
 import orjson
 
 from jmllc.core.arrays import Array, Matrix, as_dense, is_sparse, row_of_entries, scrambled, slices, stacked
-from jmllc.errors import Doubt, listed
+from jmllc.errors import WarningNote, listed
 from jmllc.model import cells
 from jmllc.model.cells import LONGEST_TEXT, visible_text
 
@@ -218,9 +218,9 @@ class Schema:
         return {feature.name: feature.typical for feature in shown or self.features[:1]}
 
 
-def cut_text_warnings(count: int) -> list[Doubt]:
+def cut_text_warnings(count: int) -> list[WarningNote]:
     cause = f"{count:,} texts were cut: only the first {LONGEST_TEXT:,} characters of each are read."
-    return [Doubt(cause, "if the rest matters, split them into several rows")] if count else []
+    return [WarningNote(cause, "if the rest matters, split them into several rows")] if count else []
 
 
 def header_key(name: str) -> str:

@@ -16,8 +16,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from jmllc.errors import InputError, Message, Problem
 from jmllc.feedback.stored_rows import Forgotten
-from jmllc.model.records import Expecting
-from jmllc.server.exchange import LABEL_STUDIO, Exchange, exchange_of, read_body, row_counter
+from jmllc.model.records import InputSpec
+from jmllc.server.exchange import LABEL_STUDIO_PATH, Exchange, exchange_of, read_body, row_counter
 from jmllc.server.feedback_client import FeedbackClient
 from jmllc.server.instances import checked_options, query_options
 from jmllc.server.json_bodies import parse_json
@@ -49,7 +49,7 @@ def is_public(path: str, settings: Settings, of_several: bool) -> bool:
 
 def is_of_loop(path: str) -> bool:
     """Whether the route reads or changes the feedback database."""
-    own = ("/feedback", "/progress", "/catalogue", "/queue", f"{LABEL_STUDIO}webhook")
+    own = ("/feedback", "/progress", "/catalogue", "/queue", f"{LABEL_STUDIO_PATH}webhook")
     return path in own or path.startswith("/queue/")
 
 
@@ -68,7 +68,7 @@ class KeyCheck:
         worker, sent, model = exchange.service.worker, exchange.sent_keys(), exchange.model_name
         is_queueing = exchange.path == "/predict" and b"queue=true" in scope["query_string"].split(b"&")
         keys = worker.api_keys.among(sent)
-        if is_queueing or is_of_loop(exchange.path) or exchange.path.startswith(LABEL_STUDIO):
+        if is_queueing or is_of_loop(exchange.path) or exchange.path.startswith(LABEL_STUDIO_PATH):
             keys += worker.feedback_keys.among(sent)
         exchange.admitted = any(key.is_for(model) for key in keys)
         if not exchange.admitted and not is_public(exchange.path, self.settings, of_several=bool(model)):
@@ -212,7 +212,7 @@ async def shows_training_rows(request: Request) -> bool:
 
 async def json_object(request: Request) -> dict[str, Any]:
     body = await read_body(request)
-    document = await exchange_of(request).lane().run(parse_json, body) if body else {}
+    document = await exchange_of(request).pool().run(parse_json, body) if body else {}
     if not isinstance(document, dict):
         raise RefusalError(422, "invalid_option", "The body must be a JSON object.")
     return document
@@ -230,7 +230,7 @@ async def body_of_rows(request: Request, options: dict[str, Any]) -> Body:
     return Body(content, content_type, options, exchange.service.settings)
 
 
-async def settled_reading(exchange: Exchange) -> Expecting | None:
+async def stored_reading(exchange: Exchange) -> InputSpec | None:
     """The model. Until there is one, the first rows to be stored say how all are read."""
     from jmllc.feedback import queue
 
@@ -239,11 +239,11 @@ async def settled_reading(exchange: Exchange) -> Expecting | None:
     return await client_of(exchange).read(lambda snapshot: queue.expected(snapshot, exchange.model))
 
 
-async def expecting_of(exchange: Exchange, body: Body) -> tuple[Expecting, list[Message]]:
+async def input_spec_of(exchange: Exchange, body: Body) -> tuple[InputSpec, list[Message]]:
     """With these rows as the first, if nothing is settled yet."""
-    if settled := await settled_reading(exchange):
+    if settled := await stored_reading(exchange):
         return settled, []
-    layout, notes = await exchange.service.lanes.large.run(body.guessed_layout)
+    layout, notes = await exchange.service.pools.large.run(body.guessed_layout)
     if not body.options.get("dry_run"):
         await client_of(exchange).write(lambda snapshot: snapshot.set_note("layout", asdict(layout)))
     return layout, notes

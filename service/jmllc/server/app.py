@@ -54,7 +54,7 @@ def create_app(settings: Settings) -> FastAPI:
         yield
         following.cancel()
         services = registry.services.values() if registry else [service]
-        await asyncio.to_thread(finish, [one.feedback.backlog for one in services if one.feedback])
+        await asyncio.to_thread(finish, [one.feedback.pending for one in services if one.feedback])
 
     def document(exchange: Exchange, shows_rows: bool) -> dict[str, Any]:
         model = exchange.served.model
@@ -65,7 +65,7 @@ def create_app(settings: Settings) -> FastAPI:
     async def schemas(request: Request) -> Response:
         if not (exchange := exchange_of(request)).model:
             return json_response(
-                await exchange.service.lanes.describing.run(openapi_document, app, exchange.service, None)
+                await exchange.service.pools.describing.run(openapi_document, app, exchange.service, None)
             )
         return await respond_with_document(exchange, document, await shows_training_rows(request))
 

@@ -12,14 +12,14 @@ from jmllc.model.decisions import Choice
 from jmllc.model.predictor import Model
 from jmllc.model.schema import Rows
 from jmllc.model.scorer import Scores
-from jmllc.server.limits import SMALL_BYTES, Lane
+from jmllc.server.limits import SMALL_BYTES, WorkerPool
 from jmllc.server.metrics import Metrics
 from jmllc.server.responses import overloaded
 
 Records = list[dict[str, Any]]
 Requests = list[tuple[Rows, asyncio.Future[Records]]]
 
-CELLS_AT_A_TIME = 2**14  # rows × labels whose answer is in memory at once
+ANSWER_CELLS = 2**14  # rows × labels whose answer is in memory at once
 QUICK_OPERATIONS = 1.5e8  # a few milliseconds
 QUICK_TEXT_BYTES = 2**12
 ENCODED_ROWS = 8
@@ -43,7 +43,7 @@ class QuickLimits:
             slow = is_sparse(support) or model.scorer.kernel.name == "laplacian"
             operations += support.size * (12 if slow else 1) + support.shape[0] * (labels + 100)
         has_text = bool(model.schema.text_columns)
-        rows = min(int(QUICK_OPERATIONS // operations), CELLS_AT_A_TIME // labels)
+        rows = min(int(QUICK_OPERATIONS // operations), ANSWER_CELLS // labels)
         return cls(rows, QUICK_TEXT_BYTES if has_text else SMALL_BYTES)
 
 
@@ -72,7 +72,7 @@ class Batcher:
         self.metrics, self.capacity = metrics, capacity
         self.waiting: dict[tuple[Model, Choice], Requests] = {}
         self.requests = self.rows = 0
-        self.lane, self.running = Lane(capacity), set[asyncio.Task[None]]()
+        self.pool, self.running = WorkerPool(capacity), set[asyncio.Task[None]]()
 
     def has_time(self, quick: QuickLimits) -> bool:
         """Whether this turn can take another request, and still leave the loop free for health checks."""
@@ -105,7 +105,7 @@ class Batcher:
     async def _answer_later(self, model: Model, choice: Choice, requests: Requests) -> None:
         """The requests that arrive meanwhile make the next batch."""
         with _failing(requests):
-            scores = await self.lane.resume(model.score, Rows.joined([rows for rows, _ in requests]))
+            scores = await self.pool.resume(model.score, Rows.joined([rows for rows, _ in requests]))
             self._answer(model, choice, requests, scores)
 
     def _finished(self, task: asyncio.Task[None]) -> None:

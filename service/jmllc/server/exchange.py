@@ -1,6 +1,6 @@
 """One request: read its body, score its rows and write its answer, within the limits.
 
-Anything longer than a few milliseconds runs on a lane, a piece at a time, and whatever a request keeps while it waits
+Anything longer than a few milliseconds runs on a pool, a piece at a time, and whatever a request keeps while it waits
 for its client counts against the worker's memory budget.
 """
 
@@ -17,22 +17,22 @@ from jmllc.core.arrays import Array, slices
 from jmllc.model.decisions import Choice
 from jmllc.model.predictor import Model, with_ids
 from jmllc.model.scorer import Scores
-from jmllc.server.batching import CELLS_AT_A_TIME, Records, counted_records
+from jmllc.server.batching import ANSWER_CELLS, Records, counted_records
 from jmllc.server.follower import Served
 from jmllc.server.instances import Instances, from_json, from_numbers, known_of
 from jmllc.server.json_bodies import RowCounter
-from jmllc.server.limits import MEDIUM_BYTES, SMALL_ROWS, STALLED, Lane
+from jmllc.server.limits import MEDIUM_BYTES, SMALL_ROWS, STALLED, WorkerPool
 from jmllc.server.request_options import Options
 from jmllc.server.responses import JSON, RefusalError, dumps
 from jmllc.server.service import Service
 from jmllc.server.settings import sent_keys
 
-LABEL_STUDIO = "/label-studio/"
+LABEL_STUDIO_PATH = "/label-studio/"
 
 PIECE_BYTES = 2**17
 MATRIX_CELLS = 2**13  # at a time
 
-ROWS_AT_A_TIME = 256
+ANSWERED_ROWS = 256
 
 
 # One request and its response, as the middlewares and the routes share it.
@@ -65,7 +65,7 @@ class Exchange:
         return self.serving.model if self.serving else None
 
     def sent_keys(self) -> list[bytes]:
-        return sent_keys(self.headers, takes_basic=self.path.startswith(LABEL_STUDIO))
+        return sent_keys(self.headers, takes_basic=self.path.startswith(LABEL_STUDIO_PATH))
 
     def may_use(self, model: str) -> bool:
         keys = self.service.worker.api_keys
@@ -76,8 +76,8 @@ class Exchange:
         self.service.memory_budget.take(size, self.held)
         self.held += size
 
-    def lane(self, rows: int = 0) -> Lane:
-        return self.service.lanes.for_size(self.body_bytes, rows)
+    def pool(self, rows: int = 0) -> WorkerPool:
+        return self.service.pools.for_size(self.body_bytes, rows)
 
 
 def exchange_of(request: Request) -> Exchange:
@@ -126,11 +126,11 @@ def row_counter(exchange: Exchange) -> RowCounter:
 async def read_instances(
     request: Request, decode: Callable[[bytes], Instances], counter: RowCounter | None = None
 ) -> Instances:
-    """A body in any format, which `decode` reads on a lane."""
+    """A body in any format, which `decode` reads on a pool."""
     exchange, body = exchange_of(request), await read_body(request, counter)
     if body.startswith(b"PK"):  # a workbook is packed, so its size says little of the work
-        return _held(exchange, await exchange.service.lanes.large.run(decode, body))
-    return await _decoded_on_lane(exchange, body, decode)
+        return _held(exchange, await exchange.service.pools.large.run(decode, body))
+    return await _decoded_on_pool(exchange, body, decode)
 
 
 async def read_json_instances(request: Request, allowed: Options, most_rows: int | None = None) -> Instances:
@@ -143,11 +143,11 @@ async def read_json_instances(request: Request, allowed: Options, most_rows: int
         return _held(exchange, from_json(body, model, most_rows, allowed))
     if len(body) <= MEDIUM_BYTES and (instances := from_numbers(body, model, most_rows, allowed)):
         return _held(exchange, instances)
-    return await _decoded_on_lane(exchange, body, lambda body: from_json(body, model, most_rows, allowed))
+    return await _decoded_on_pool(exchange, body, lambda body: from_json(body, model, most_rows, allowed))
 
 
-async def _decoded_on_lane(exchange: Exchange, body: bytes, decode: Callable[[bytes], Instances]) -> Instances:
-    return _held(exchange, await exchange.lane().run(decode, body))
+async def _decoded_on_pool(exchange: Exchange, body: bytes, decode: Callable[[bytes], Instances]) -> Instances:
+    return _held(exchange, await exchange.pool().run(decode, body))
 
 
 def _held(exchange: Exchange, instances: Instances) -> Instances:
@@ -203,27 +203,27 @@ def _gathered(pieces: Iterator[bytes]) -> tuple[bytes, bool]:
     return b"".join(taken), True
 
 
-async def _streamed(lane: Lane, piece: bytes, pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
+async def _streamed(pool: WorkerPool, piece: bytes, pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
     yield piece
     ended = False
     while not ended:
-        piece, ended = await lane.resume(_gathered, pieces)
+        piece, ended = await pool.resume(_gathered, pieces)
         yield piece
 
 
 async def respond(
     exchange: Exchange,
-    lane: Lane,
+    pool: WorkerPool,
     pieces: Iterator[bytes],
     media_type: str = JSON,
     headers: Mapping[str, str] | None = None,
 ) -> Response:
-    """`pieces` is advanced on the lane. A refusal that it raises before its first bytes is still a proper error."""
-    first, ended = await lane.run(_gathered, pieces)
+    """`pieces` is advanced on the pool. A refusal that it raises before its first bytes is still a proper error."""
+    first, ended = await pool.run(_gathered, pieces)
     if ended:
         return Response(first, 200, headers, media_type)
     exchange.hold(2 * len(first))  # one piece in the connection's buffer, and the next one waiting
-    return StreamingResponse(_streamed(lane, first, pieces), 200, headers, media_type)
+    return StreamingResponse(_streamed(pool, first, pieces), 200, headers, media_type)
 
 
 async def respond_with_document(exchange: Exchange, build: Callable[..., Any], *arguments: Hashable) -> Response:
@@ -235,22 +235,22 @@ async def respond_with_document(exchange: Exchange, build: Callable[..., Any], *
             documents[key] = dumps(build(exchange, *arguments))
         yield from (documents[key][part] for part in slices(len(documents[key]), PIECE_BYTES))
 
-    return await respond(exchange, exchange.service.lanes.describing, pieces())
+    return await respond(exchange, exchange.service.pools.describing, pieces())
 
 
 # Score a request's rows: a few of them at once, and more a part at a time.
 
 
 def scored_parts(exchange: Exchange, instances: Instances) -> Iterator[tuple[Instances, Scores]]:
-    """For a lane. Each part is scored only when it is asked for."""
+    """For a pool. Each part is scored only when it is asked for."""
     model = exchange.served.model
-    for rows in slices(len(instances), min(ROWS_AT_A_TIME, CELLS_AT_A_TIME // len(model.label_names))):
+    for rows in slices(len(instances), min(ANSWERED_ROWS, ANSWER_CELLS // len(model.label_names))):
         part = instances[rows]
         yield part, model.score(part.rows)
 
 
 def records_in_parts(exchange: Exchange, instances: Instances, choice: Choice) -> Iterator[Records]:
-    """For a lane."""
+    """For a pool."""
     return (_records(exchange, part, scores, choice) for part, scores in scored_parts(exchange, instances))
 
 
@@ -266,7 +266,7 @@ async def quick_records(exchange: Exchange, instances: Instances, choice: Choice
     if len(instances) <= SMALL_ROWS and not instances.per_row:  # more rows gain nothing from batching
         return with_ids(await exchange.service.batcher.submit(model, instances.rows, choice), instances.ids)
     # Scoring releases the GIL, so the loop reads and writes other requests meanwhile.
-    scores = await exchange.lane(len(instances)).run(model.score, instances.rows)
+    scores = await exchange.pool(len(instances)).run(model.score, instances.rows)
     return _records(exchange, instances, scores, choice)
 
 

@@ -29,8 +29,8 @@ Reader = Callable[[], tuple[Sheet, list[Line]]]
 
 PAUSE_SECONDS = 0.25  # so that many requests share a transaction
 REQUEST_BYTES = 1000  # that one takes in memory beyond its body
-ROWS_AT_A_TIME = 2000
-FINISH_SECONDS = 3
+TRANSACTION_ROWS = 2000
+FLUSH_SECONDS = 3
 
 Result = TypeVar("Result")
 Job = tuple[Future[Any], Callable[[float], Any], float]
@@ -43,10 +43,10 @@ STATUSES = {"queue_full": 413, "too_many_rows": 413, "edited_meanwhile": 409, "o
 # Rows from /predict on their way to the queue. Their answers have gone, so nothing waits for this or fails with it.
 
 
-class Backlog:
+class PendingRows:
     def __init__(self, database: Callable[[], "Database"], settings: Settings, metrics: Metrics) -> None:
         self.database, self.settings, self.metrics = database, settings, metrics
-        self._waiting = BackgroundQueue("backlog", self._work)
+        self._waiting = BackgroundQueue("pending", self._work)
         self._bytes, self._counting = 0, threading.Lock()
         self._problem: str | None = None
 
@@ -69,7 +69,7 @@ class Backlog:
         time.sleep(PAUSE_SECONDS)
         while waiting:
             readers, rows, size = list[Reader](), 0, 0
-            while waiting and rows < ROWS_AT_A_TIME:
+            while waiting and rows < TRANSACTION_ROWS:
                 read, own_rows, own_size = waiting.popleft()
                 readers, rows, size = [*readers, read], rows + own_rows, size + own_size
             self.metrics.queued("stored" if self._stored(readers) else "dropped", rows)
@@ -98,9 +98,9 @@ class Backlog:
                 return True
 
 
-def finish(backlogs: list[Backlog]) -> None:
-    deadline = time.monotonic() + FINISH_SECONDS
-    while not all(backlog.is_empty for backlog in backlogs) and time.monotonic() < deadline:
+def finish(queues: list[PendingRows]) -> None:
+    deadline = time.monotonic() + FLUSH_SECONDS
+    while not all(pending.is_empty for pending in queues) and time.monotonic() < deadline:
         time.sleep(0.02)
 
 
@@ -134,7 +134,7 @@ def refusal(error: RefusedError) -> RefusalError:
     return RefusalError(STATUSES.get(error.kind, 422), error.kind, error.problem)
 
 
-class DatabaseLane:
+class DatabaseWorker:
     """Jobs in turn, each with a deadline."""
 
     def __init__(self, settings: Settings) -> None:
@@ -180,8 +180,8 @@ class DatabaseLane:
 class FeedbackClient:
     def __init__(self, address: str, settings: Settings, metrics: Metrics, follower: Follower) -> None:
         self.database, self.follower = open_database(address, follower.store, settings), follower
-        self.writing, self.reading, self.scanning = (DatabaseLane(settings) for _ in range(3))
-        self.backlog = Backlog(self._prepared, settings, metrics)
+        self.writing, self.reading, self.scanning = (DatabaseWorker(settings) for _ in range(3))
+        self.pending = PendingRows(self._prepared, settings, metrics)
         self.figures: tuple[object, dict[str, Any]] = None, {}  # GET /feedback's last, with when they held
 
     def _prepared(self) -> "StoreDatabase":
@@ -197,7 +197,7 @@ class FeedbackClient:
         return await self.writing.run(transaction, rows, size)
 
     async def read(self, work: Callable[["Snapshot"], Result], rows: int = 0) -> Result:
-        """Those that may go through many `rows` have a lane of their own."""
+        """Those that may go through many `rows` have a pool of their own."""
 
         def transaction(deadline: float) -> Result:
             with self._prepared().snapshot() as snapshot:

@@ -10,19 +10,19 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from jmllc.errors import quoted, suggestion
-from jmllc.feedback.agreement import Tally, figures_of
+from jmllc.feedback.agreement import AgreementTally, figures_of
 from jmllc.feedback.corrections import NO_ANSWER, Answer, CheckedLabels, Correction, RefusedError, RequestKey, new_label
 from jmllc.feedback.stored_rows import answers, stored_row
 from jmllc.model.decisions import USUAL_TARGET
 from jmllc.model.predictor import Model
-from jmllc.model.records import Expecting
+from jmllc.model.records import InputSpec
 from jmllc.model.schema import MOST_LABELS, digest
 from jmllc.server.access import (
     SEARCHED_ROWS,
     admitted,
     body_of_rows,
     client_of,
-    expecting_of,
+    input_spec_of,
     json_object,
     source_of_key,
 )
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 CELL_BYTES = 100  # that Python takes for an entry of a dict
 
 LONGEST_DESCRIPTION = 2000
-FIELDS = ("label", "description", "parents", "parent", "was", "retired")
+ENTRY_FIELDS = ("label", "description", "parents", "parent", "was", "retired")
 
 router = APIRouter(tags=["feedback"])
 
@@ -59,7 +59,7 @@ NEWEST = 10_000  # corrections, that GET /feedback counts
 class _Names:
     """The model's own labels pass as they are. Others are checked, and counted before they can fill the memory."""
 
-    def __init__(self, model: Expecting) -> None:
+    def __init__(self, model: InputSpec) -> None:
         self.catalogue = model.reading.catalogue
         self.spellings, self.all = {name: name for name in model.label_names}, set(model.label_names)
 
@@ -100,7 +100,7 @@ def _request_key(given: bytes, body: bytes, document: dict[str, Any]) -> Request
     )
 
 
-def corrected_instances(body: bytes, model: Expecting, most_rows: int, idempotency_key: bytes | None) -> Instances:
+def corrected_instances(body: bytes, model: InputSpec, most_rows: int, idempotency_key: bytes | None) -> Instances:
     """`per_row` has each one's stored "row" and its "checked"."""
     document = parse_json(body)
     request = _request_key(idempotency_key, body, document) if idempotency_key and isinstance(document, dict) else None
@@ -135,8 +135,8 @@ def _names(value: Any) -> list[str]:
 
 
 def _value(name: str, value: Any) -> Any:
-    if name not in FIELDS:
-        raise ValueError(f"there is no such field.{suggestion(name, FIELDS)}".rstrip("."))
+    if name not in ENTRY_FIELDS:
+        raise ValueError(f"there is no such field.{suggestion(name, ENTRY_FIELDS)}".rstrip("."))
     if name == "description" and not (value is None or (type(value) is str and len(value) <= LONGEST_DESCRIPTION)):
         raise ValueError(f"give a text of up to {LONGEST_DESCRIPTION:,} characters")
     if name == "retired" and type(value) is not bool:
@@ -182,9 +182,9 @@ def _answers_in_parts(exchange: Exchange, instances: Instances) -> Iterator[list
 
 
 async def _answers(exchange: Exchange, instances: Instances) -> list[Answer]:
-    lane, parts, said = exchange.lane(len(instances)), _answers_in_parts(exchange, instances), list[Answer]()
+    pool, parts, said = exchange.pool(len(instances)), _answers_in_parts(exchange, instances), list[Answer]()
     while len(said) < len(instances):  # a part at a time, so that predictions take their turns
-        said += await lane.run(next, parts)
+        said += await pool.run(next, parts)
     return said
 
 
@@ -196,10 +196,10 @@ async def store_corrections(
     from jmllc.feedback import catalogue_edits, storing
 
     model, metrics = exchange.model, exchange.service.metrics
-    expecting, _ = await expecting_of(exchange, replace(body, content_type=""))
+    expecting, _ = await input_spec_of(exchange, replace(body, content_type=""))
     model = model if expecting is model else None
     most_rows, key = exchange.service.settings.max_rows, exchange.headers.get(b"idempotency-key")
-    instances = await exchange.lane().run(corrected_instances, body.content, expecting, most_rows, key)
+    instances = await exchange.pool().run(corrected_instances, body.content, expecting, most_rows, key)
     exchange.hold(instances.size_in_bytes + size_in_memory(instances))
     client.writing.check_room(exchange.held)
     source = instances.options.get("source") or request.query_params.get("source")
@@ -217,7 +217,7 @@ async def store_corrections(
         )
 
     def count(added: storing.Added) -> None:
-        tally = Tally()
+        tally = AgreementTally()
         for new in added.corrections:
             tally.add(new.checked, new.answer)
         if model:
@@ -226,7 +226,7 @@ async def store_corrections(
             metrics.randomly_checked(accepted, checked)
 
     added = await client.write(store, len(corrections), exchange.held)
-    await exchange.lane(len(instances)).resume(count, added)
+    await exchange.pool(len(instances)).resume(count, added)
     return len(corrections), model
 
 
@@ -270,7 +270,7 @@ async def feedback_figures(request: Request) -> Response:
             client.figures = position, figures_of(list(snapshot.checks(NEWEST)), snapshot.labels())
         return client.figures[1]
 
-    return await respond(exchange, exchange.service.lanes.describing, json_pieces(await client.read(figures, NEWEST)))
+    return await respond(exchange, exchange.service.pools.describing, json_pieces(await client.read(figures, NEWEST)))
 
 
 @router.get("/progress")
@@ -321,7 +321,7 @@ async def edit_catalogue(request: Request) -> Response:
     from jmllc.feedback.catalogue_edits import edit
 
     document, condition = await json_object(request), request.headers.get("if-match")
-    changes, seen = await exchange.lane().run(changes_in, document, condition)
+    changes, seen = await exchange.pool().run(changes_in, document, condition)
 
     def store(snapshot: "Snapshot") -> dict[str, Any]:
         edit(snapshot, exchange.model, changes, seen)

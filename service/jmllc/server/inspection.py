@@ -50,7 +50,7 @@ PAGE_POLICY = (
 )
 # Revalidated, so that an upgrade never mixes old modules with new ones.
 PAGE_HEADERS = {"Content-Security-Policy": PAGE_POLICY, "Cache-Control": "no-cache"}
-MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".html": "text/html"}
+PAGE_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".html": "text/html"}
 
 
 # The routes that describe the model.
@@ -70,12 +70,12 @@ def _correlation_table(model: Model, kind: CorrelationKind) -> Iterator[bytes]:
 async def correlations(request: Request, kind: CorrelationKind = "learned") -> Response:
     """A label × label matrix, with null where a correlation is undefined. `Accept: text/csv` gives a table."""
     exchange = exchange_of(request)
-    model, lane = exchange.served.model, exchange.service.lanes.describing
-    values = await lane.run(model.correlations, kind)
+    model, pool = exchange.served.model, exchange.service.pools.describing
+    values = await pool.run(model.correlations, kind)
     if request.headers.get("accept", "").startswith(CSV):
-        return await respond(exchange, lane, _correlation_table(model, kind), CSV)
+        return await respond(exchange, pool, _correlation_table(model, kind), CSV)
     matrix = {"label_names": model.label_names, "matrix": InParts.of_matrix(values)}
-    return await respond(exchange, lane, json_pieces(_heading(model, kind) | matrix))
+    return await respond(exchange, pool, json_pieces(_heading(model, kind) | matrix))
 
 
 def _partners(model: Model, label: str, kind: CorrelationKind) -> Iterator[bytes]:
@@ -99,7 +99,7 @@ def _partners(model: Model, label: str, kind: CorrelationKind) -> Iterator[bytes
 async def partners(request: Request, label: str, kind: CorrelationKind = "learned") -> Response:
     """One label's partners, strongest first."""
     exchange = exchange_of(request)
-    return await respond(exchange, exchange.service.lanes.describing, _partners(exchange.served.model, label, kind))
+    return await respond(exchange, exchange.service.pools.describing, _partners(exchange.served.model, label, kind))
 
 
 def _control(name: str, option: Option) -> dict[str, Any]:
@@ -177,7 +177,7 @@ async def list_models(request: Request) -> Response:
     assert registry
     await registry.list_again()
     names = sorted(filter(exchange.may_use, registry.names))
-    return json_response({"models": await exchange.service.lanes.describing.run(list, map(registry.describe, names))})
+    return json_response({"models": await exchange.service.pools.describing.run(list, map(registry.describe, names))})
 
 
 # The routes that probes and Prometheus call.
@@ -202,7 +202,7 @@ async def metrics(request: Request) -> Response:
     service, models = exchange.service, {exchange.model_name or ""}
     if registry and not exchange.model_name:
         models.update(registry.names if service.settings.open_metrics else filter(exchange.may_use, registry.names))
-    return Response(await service.lanes.small.run(service.worker.metrics.exposition, models), media_type=CONTENT_TYPE)
+    return Response(await service.pools.small.run(service.worker.metrics.exposition, models), media_type=CONTENT_TYPE)
 
 
 # The web page and its files.
@@ -210,7 +210,7 @@ async def metrics(request: Request) -> Response:
 
 def register_media_types() -> None:
     """Python takes them from the Windows registry, which often calls a script plain text. No browser would run it."""
-    for ending, media_type in MEDIA_TYPES.items():
+    for ending, media_type in PAGE_MEDIA_TYPES.items():
         mimetypes.add_type(media_type, ending)
 
 

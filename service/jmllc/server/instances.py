@@ -13,14 +13,14 @@ from jmllc.core.targets import Targets
 from jmllc.errors import InputError, RowError, quoted, suggestion
 from jmllc.model.decisions import AS_TRAINED, Choice
 from jmllc.model.predictor import KnownError, Model, check_known, known_targets
-from jmllc.model.records import Expecting, from_records, ids_of
+from jmllc.model.records import InputSpec, from_records, ids_of
 from jmllc.model.schema import Rows
 from jmllc.options import Option
 from jmllc.server.json_bodies import number_rows, parse_json
 from jmllc.server.request_options import CHOICE_OPTIONS, Options, PerRow
 from jmllc.server.responses import RefusalError, too_many_rows
 
-LARGEST = 2**31
+LARGEST_OPTION = 2**31
 
 PART_BYTES = 2**18
 STRING_BYTES = 64  # that Python takes for a string, beyond the text that the body had
@@ -38,7 +38,7 @@ def _checked(option: Option, value: Any) -> Any:
     if option.parse:
         return option.parse(value)
     if option.kind in (int, float):
-        least, most = option.least or 0, LARGEST if option.most is None else option.most
+        least, most = option.least or 0, LARGEST_OPTION if option.most is None else option.most
         if type(value) in (int, float) and least <= value <= most and value == option.kind(value):
             return option.kind(value)
         bounds = f", {least} or more" if option.most is None else f" from {least} to {most}"
@@ -116,7 +116,7 @@ class Instances:
         return size_in_bytes(self.rows.numbers) + vectors + STRING_BYTES * self.rows.strings.size
 
 
-def typed_rows(model: Expecting, records: list[Any] | Array, body_bytes: int) -> Rows:
+def typed_rows(model: InputSpec, records: list[Any] | Array, body_bytes: int) -> Rows:
     """A part of the body at a time, since checking makes a Python object of every cell."""
     parts = []
     for part in slices(len(records), len(records) * PART_BYTES // body_bytes):
@@ -137,7 +137,7 @@ def _with_options(rows: Rows, ids: list[Any] | None, options: dict[str, Any], al
     return Instances(rows, ids, options, per_row)
 
 
-def from_numbers(body: bytes, model: Expecting, most_rows: int, allowed: Options) -> Instances | None:
+def from_numbers(body: bytes, model: InputSpec, most_rows: int, allowed: Options) -> Instances | None:
     """Much quicker than the general decoder, but None unless every row is an array of ordinary numbers."""
     if not model.schema.plain_numbers or not (plain := number_rows(body, len(model.schema.features))):
         return None
@@ -147,13 +147,13 @@ def from_numbers(body: bytes, model: Expecting, most_rows: int, allowed: Options
     return _with_options(Rows.of_numbers(numbers), None, checked_options(fields, allowed, "body"), allowed)
 
 
-def from_json(body: bytes, model: Expecting, most_rows: int, allowed: Options) -> Instances:
+def from_json(body: bytes, model: InputSpec, most_rows: int, allowed: Options) -> Instances:
     if instances := from_numbers(body, model, most_rows, allowed):
         return instances
     return from_document(parse_json(body), len(body), model, most_rows, allowed)
 
 
-def from_document(document: Any, body_bytes: int, model: Expecting, most_rows: int, allowed: Options) -> Instances:
+def from_document(document: Any, body_bytes: int, model: InputSpec, most_rows: int, allowed: Options) -> Instances:
     records = document.pop("instances", None) if isinstance(document, dict) else None
     if not isinstance(records, list):
         problem = (

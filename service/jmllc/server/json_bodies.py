@@ -17,7 +17,7 @@ OPENING, CLOSING, COMMA, QUOTE = range(1, 5)
 _MARK_OF = dict(zip(b'[{]},"', (OPENING, OPENING, CLOSING, CLOSING, COMMA, QUOTE), strict=True))
 _MARKS = bytes(_MARK_OF.get(byte, 0) for byte in range(256))
 
-PIECE_BYTES = 2**19
+PARSED_PIECE_BYTES = 2**19
 MOST_LEVELS = 8  # that are taken apart; nothing that a route reads is long and deeper
 CONTAINER_BYTES = 32  # a long body needs this many for each list or object, or they alone would fill the memory
 FREE_CONTAINERS = 500_000
@@ -103,7 +103,7 @@ def parse_json(body: bytes) -> Any:
     """NaN and numbers that overflow come back as infinity, so that the error can name their row and feature."""
     body = body.removeprefix(b"\xef\xbb\xbf")
     try:
-        return _loads(body) if len(body) <= PIECE_BYTES else _LongText(body).value(0, len(body), 1)
+        return _loads(body) if len(body) <= PARSED_PIECE_BYTES else _LongText(body).value(0, len(body), 1)
     except json.JSONDecodeError as error:
         if "depth" in error.msg or "recursion" in error.msg:
             raise _too_deep() from None
@@ -138,8 +138,8 @@ class _LongText:
     def __init__(self, text: bytes) -> None:
         self.text, outline, containers = text, Outline(), 0
         commas: list[list[Any]] = [[] for _ in range(MOST_LEVELS)]
-        for start in range(0, len(text), PIECE_BYTES):
-            places, kinds, depths = outline.read(text[start : start + PIECE_BYTES])
+        for start in range(0, len(text), PARSED_PIECE_BYTES):
+            places, kinds, depths = outline.read(text[start : start + PARSED_PIECE_BYTES])
             containers += int(np.count_nonzero(kinds == OPENING))
             if containers > max(FREE_CONTAINERS, len(text) // CONTAINER_BYTES):
                 raise _too_deep()
@@ -151,7 +151,7 @@ class _LongText:
     def value(self, start: int, stop: int, level: int) -> Any:
         """The value in this span. A long list or object is parsed in runs of whole members."""
         opening = _OPENING.match(self.text, start, stop)
-        if stop - start <= PIECE_BYTES or not opening:
+        if stop - start <= PARSED_PIECE_BYTES or not opening:
             return self._parsed(start, stop)
         if level > MOST_LEVELS:
             raise _too_deep()
@@ -164,7 +164,7 @@ class _LongText:
         start = first
         while start <= end:
             stop = self._end_of_run(start, end, level)
-            if stop - start <= PIECE_BYTES or (start == first and self.text[start:stop].isspace()):
+            if stop - start <= PARSED_PIECE_BYTES or (start == first and self.text[start:stop].isspace()):
                 members = self._parsed(start, stop, brackets)
             elif is_list:
                 members = [self.value(start, stop, level + 1)]
@@ -180,10 +180,10 @@ class _LongText:
 
     def _end_of_run(self, start: int, end: int, level: int) -> int:
         """After as many members as fit in a piece, and at least one."""
-        if end - start <= PIECE_BYTES:
+        if end - start <= PARSED_PIECE_BYTES:
             return end
         commas = self.commas[level - 1]
-        nearest, beyond = commas.searchsorted(np.array([start, start + PIECE_BYTES], commas.dtype))
+        nearest, beyond = commas.searchsorted(np.array([start, start + PARSED_PIECE_BYTES], commas.dtype))
         cut = max(nearest, beyond - 1)
         return min(end, int(commas[cut])) if cut < len(commas) else end
 

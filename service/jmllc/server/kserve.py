@@ -32,11 +32,11 @@ from jmllc.server.json_bodies import parse_json
 from jmllc.server.request_options import KSERVE_OPTIONS
 from jmllc.server.responses import RefusalError, json_response, too_many_rows
 
-CELLS_AT_A_TIME = 2**16
+TENSOR_CELLS = 2**16
 HEADER_LENGTH = "Inference-Header-Content-Length"
 OUTPUTS = {"vector": "INT32", "scores": "FP64", "probabilities": "FP64"}
 REVIEW_OUTPUTS = {"accepted": "BOOL", "needs_review": "BOOL"}  # with a precision
-LABEL_NAMES = "label_names"  # an output that is given only on request
+LABEL_NAMES_OUTPUT = "label_names"  # an output that is given only on request
 DATATYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
     f"{sign}INT{8 * size}": f"<{code}{size}" for sign, code in (("", "i"), ("U", "u")) for size in (1, 2, 4, 8)
 }
@@ -90,10 +90,10 @@ def _parameters(entry: dict[str, Any]) -> dict[str, Any]:
 def _wanted_outputs(document: dict[str, Any], names: list[str]) -> dict[str, bool]:
     entries = document.get("outputs") or [{"name": name} for name in names]
     if not isinstance(entries, list) or not all(
-        isinstance(e, dict) and e.get("name") in (*names, LABEL_NAMES) for e in entries
+        isinstance(e, dict) and e.get("name") in (*names, LABEL_NAMES_OUTPUT) for e in entries
     ):
         raise _invalid(
-            f"The outputs are {', '.join(OUTPUTS)} and {LABEL_NAMES}, and with the parameter precision, "
+            f"The outputs are {', '.join(OUTPUTS)} and {LABEL_NAMES_OUTPUT}, and with the parameter precision, "
             f"{' and '.join(REVIEW_OUTPUTS)}."
         )
     default = _parameters(document).get("binary_data_output")
@@ -149,7 +149,7 @@ def _from_lists(data: Any, shape: list[int], as_floats: bool = False) -> Array:
     if not fits:
         raise ValueError
     tensor = np.empty(math.prod(shape), float if as_floats else object)
-    for part in slices(len(tensor), shape[-1] if nested else CELLS_AT_A_TIME):
+    for part in slices(len(tensor), shape[-1] if nested else TENSOR_CELLS):
         cells = data[part.start // shape[-1]] if nested else data[part]
         kinds = set(map(type, cells))
         if list in kinds:
@@ -233,17 +233,17 @@ class _Outputs:
             yield np.ascontiguousarray(values, DATATYPES[TYPES[name]]).ravel()
 
     def binary(self, name: str) -> Iterator[bytes]:
-        if name == LABEL_NAMES:
+        if name == LABEL_NAMES_OUTPUT:
             return (len(text).to_bytes(4, "little") + text for text in map(str.encode, self.model.label_names))
         return (part.tobytes() for part in self.parts(name))
 
     def _names(self, binary: bool) -> dict[str, Any]:
-        names, size = self.model.label_names, sum(map(len, self.binary(LABEL_NAMES)))
+        names, size = self.model.label_names, sum(map(len, self.binary(LABEL_NAMES_OUTPUT)))
         content = {"parameters": {"binary_data_size": size}} if binary else {"data": names}
-        return {"name": LABEL_NAMES, "datatype": "BYTES", "shape": [len(names)], **content}
+        return {"name": LABEL_NAMES_OUTPUT, "datatype": "BYTES", "shape": [len(names)], **content}
 
     def _tensor(self, name: str, binary: bool) -> dict[str, Any]:
-        if name == LABEL_NAMES:
+        if name == LABEL_NAMES_OUTPUT:
             return self._names(binary)
         shape = len(self.instances), 1 if name == "needs_review" else len(self.model.label_names)
         size = shape[0] * shape[1] * np.dtype(DATATYPES[TYPES[name]]).itemsize
@@ -263,15 +263,15 @@ class _Outputs:
 
 
 async def respond_with_tensors(exchange: Exchange, instances: Instances) -> Response:
-    outputs, lane = _Outputs(exchange, instances), exchange.lane(len(instances))
+    outputs, pool = _Outputs(exchange, instances), exchange.pool(len(instances))
     exchange.hold(8 * min(outputs.cells, KEPT_CELLS))
     binary = [name for name, as_binary in instances.options["outputs"].items() if as_binary]
     if not binary:
-        return await respond(exchange, lane, outputs.document())
+        return await respond(exchange, pool, outputs.document())
     # The JSON's length goes in a header, so it is written twice: first only to be measured.
-    length = await lane.run(sum, map(len, outputs.document()))
+    length = await pool.run(sum, map(len, outputs.document()))
     pieces = chain(outputs.document(), *map(outputs.binary, binary))
-    return await respond(exchange, lane, pieces, "application/octet-stream", {HEADER_LENGTH: str(length)})
+    return await respond(exchange, pool, pieces, "application/octet-stream", {HEADER_LENGTH: str(length)})
 
 
 # The Open Inference Protocol (KServe V2) over REST. "v2" is that protocol's version, not ours.

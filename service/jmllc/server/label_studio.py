@@ -17,10 +17,10 @@ from jmllc.model.catalogue import Catalogue
 from jmllc.model.cells import flattened, likeness, value_at
 from jmllc.model.decisions import AS_TRAINED
 from jmllc.model.predictor import Model
-from jmllc.model.records import Expecting
+from jmllc.model.records import InputSpec
 from jmllc.model.schema import digest, matched_columns
-from jmllc.server.access import admitted, json_object, settled_reading
-from jmllc.server.exchange import LABEL_STUDIO, Exchange, exchange_of, json_pieces, records_in_parts, respond
+from jmllc.server.access import admitted, json_object, stored_reading
+from jmllc.server.exchange import LABEL_STUDIO_PATH, Exchange, exchange_of, json_pieces, records_in_parts, respond
 from jmllc.server.feedback_routes import NEWEST, store_corrections
 from jmllc.server.instances import Instances, from_document
 from jmllc.server.metrics import log
@@ -37,7 +37,7 @@ Path = tuple[str, ...]  # from the outermost option to one within it
 
 LONGEST_CONFIGURATION = 2**21
 DEEPEST_OPTION = 16
-SEPARATORS = ("/", " > ")  # between a path's parts in a label's name. An export is read with the first.
+PATH_SEPARATORS = ("/", " > ")  # between a path's parts in a label's name. An export is read with the first.
 
 SOURCE = "label-studio"
 
@@ -149,7 +149,7 @@ def _labels_of(options: list[tuple[Path, Path]], names: list[str], catalogue: Ca
     """By an option's path, or by its own name if no other has that. A label that the model lacks goes by its path."""
     spellings = {likeness(name): name for name in names} | {name: name for name in names}
     uses = Counter(name for paths in options for name in {path[-1] for path in paths})
-    separators = [*SEPARATORS, *filter(None, [catalogue.levels])]
+    separators = [*PATH_SEPARATORS, *filter(None, [catalogue.levels])]
 
     def label_of(paths: tuple[Path, Path]) -> str:
         joined = [separator.join(path) for path in paths for separator in separators]
@@ -180,7 +180,7 @@ def _parsed(configuration: Any) -> ElementTree.Element:
     raise RefusalError(422, "invalid_configuration", problem)
 
 
-def controls_of(configuration: Any, model: Expecting | None) -> list[Control]:
+def controls_of(configuration: Any, model: InputSpec | None) -> list[Control]:
     """Those about a whole task that offer any of the model's labels. While it has none, the first."""
     nodes = [(node, _attributes(node)) for node in _parsed(configuration).iter()]
     objects = {
@@ -236,7 +236,7 @@ def objects_at(document: dict[str, Any], name: str, most: int) -> list[dict[str,
     return found
 
 
-def row_of(task: dict[str, Any], model: Expecting | None, controls: list[Control]) -> dict[str, Any]:
+def row_of(task: dict[str, Any], model: InputSpec | None, controls: list[Control]) -> dict[str, Any]:
     """Only the columns that the model reads. The task's own id is not a row's, since every project counts from 1."""
     data, shown = task["data"] if isinstance(task.get("data"), dict) else {}, controls[0].shown
     text, data = shown.text(data), shown.columns(data)
@@ -252,7 +252,7 @@ def row_of(task: dict[str, Any], model: Expecting | None, controls: list[Control
     return row
 
 
-def readable_tasks(rows: list[dict[str, Any]], size: int, model: Expecting) -> tuple[list[int], Instances]:
+def readable_tasks(rows: list[dict[str, Any]], size: int, model: InputSpec) -> tuple[list[int], Instances]:
     """The places of those that the model can score, and their rows. It raises if there are none."""
 
     def read(some: list[dict[str, Any]]) -> Instances:
@@ -294,7 +294,7 @@ class Annotation:
         raise RefusalError(422, "missing_path", "The body lacks an annotation's task.", ["body", "task"])
 
     def as_feedback(
-        self, row: dict[str, Any], model: Expecting | None, controls: list[Control], labels: set[str]
+        self, row: dict[str, Any], model: InputSpec | None, controls: list[Control], labels: set[str]
     ) -> bytes:
         """The body that /feedback would be sent. It says nothing of the labels that the person could not choose.
 
@@ -317,7 +317,7 @@ class Annotation:
             raise RefusalError(422, "value_type", "The task's data are nested too deeply.") from None
 
 
-def _ancestors(model: Expecting, label: str) -> list[str]:
+def _ancestors(model: InputSpec, label: str) -> list[str]:
     """As far as each has only one parent."""
     line, parents = [label], model.reading.catalogue.parents
     while len(above := parents.get(line[-1], [])) == 1 and above[0] not in line:
@@ -339,7 +339,7 @@ async def _logging_causes(request: Request) -> AsyncIterator[None]:
         raise
 
 
-router = APIRouter(prefix=LABEL_STUDIO.rstrip("/"), tags=["Label Studio"], dependencies=[Depends(_logging_causes)])
+router = APIRouter(prefix=LABEL_STUDIO_PATH.rstrip("/"), tags=["Label Studio"], dependencies=[Depends(_logging_causes)])
 
 SUBMITTED = ("ANNOTATION_CREATED", "ANNOTATION_UPDATED")
 IN_BULK, DELETED = "ANNOTATIONS_CREATED", "ANNOTATIONS_DELETED"
@@ -356,7 +356,7 @@ async def label_studio_health() -> Response:
 async def label_studio_setup(request: Request) -> Response:
     """Checks that the project's `schema` has a control for the model's labels."""
     exchange, document = exchange_of(request), await json_object(request)
-    await exchange.lane().run(controls_of, document.get("schema"), exchange.model)
+    await exchange.pool().run(controls_of, document.get("schema"), exchange.model)
     return json_response({"model_version": exchange.model.version if exchange.model else NO_VERSION})
 
 
@@ -393,12 +393,12 @@ async def label_studio_predict(request: Request) -> Response:
         controls = controls_of(document.get("label_config"), model)
         return *readable_tasks([row_of(task, model, controls) for task in tasks], exchange.body_bytes, model), controls
 
-    places, instances, controls = await (lane := exchange.lane(len(tasks))).run(read)
+    places, instances, controls = await (pool := exchange.pool(len(tasks))).run(read)
     exchange.hold(instances.size_in_bytes)
     if unread := len(tasks) - len(places):
         log(logging.WARNING, "Some tasks do not fit the model's features", tasks=unread, **exchange.service.log_fields)
     results = _suggestions(exchange, len(tasks), places, instances, controls)
-    return await respond(exchange, lane, json_pieces({"model_version": model.version, "results": results}))
+    return await respond(exchange, pool, json_pieces({"model_version": model.version, "results": results}))
 
 
 @router.post("/webhook")
@@ -430,12 +430,12 @@ async def label_studio_webhook(request: Request) -> Response:
         if one.key not in gone and not (action == IN_BULK and one.fields.get("parent_prediction"))
     ]
     for annotation in kept:
-        expecting = await settled_reading(exchange)
-        controls = await exchange.lane().run(controls_of, project.get("label_config"), expecting)
+        expecting = await stored_reading(exchange)
+        controls = await exchange.pool().run(controls_of, project.get("label_config"), expecting)
         row = row_of(annotation.task_among(objects_at(document, "task", settings.max_rows)), expecting, controls)
         labels = await client.read(labels_now)
         body = Body(
-            await exchange.lane().run(annotation.as_feedback, row, expecting, controls, labels), "", {}, settings
+            await exchange.pool().run(annotation.as_feedback, row, expecting, controls, labels), "", {}, settings
         )
         await store_corrections(request, body, annotation.source, annotation.key)
     return json_response({"stored": len(kept), "withdrawn": withdrawn})

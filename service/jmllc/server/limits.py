@@ -19,7 +19,7 @@ STALLED = "jmllc.stalled"  # put in the scope of a request whose body has stoppe
 
 NEVER_REFUSED_BYTES = 2**16  # a connection's buffers take as much
 MODEST_BYTES = 2**22
-RESERVE = 2**26  # beyond the limit, for modest requests, so that large ones cannot crowd them out
+MODEST_RESERVE = 2**26  # beyond the limit, for modest requests, so that large ones cannot crowd them out
 
 Result = TypeVar("Result")
 
@@ -57,7 +57,7 @@ class MemoryBudget:
     def take(self, size: int, held: int) -> None:
         """For a request that already has `held`. Only what others hold can refuse it, so alone it always fits."""
         if held + size > NEVER_REFUSED_BYTES:
-            reserve = RESERVE if held + size <= MODEST_BYTES else 0
+            reserve = MODEST_RESERVE if held + size <= MODEST_BYTES else 0
             if self.taken - held >= self.limit + reserve:
                 raise overloaded()
         if self.within:
@@ -73,19 +73,19 @@ class MemoryBudget:
 # Threads for the work that would hold up the event loop, each set with a bounded queue.
 
 
-class Lane:
+class WorkerPool:
     """A job has a place only while it waits for a thread or runs, so a slow client never keeps one."""
 
     def __init__(self, capacity: int, width: int = 1, threads: ThreadPoolExecutor | None = None) -> None:
         self.capacity, self.width, self.threads, self.jobs = capacity, width, threads or ThreadPoolExecutor(width), 0
         self._turns = asyncio.Semaphore(2 * width)  # enough that a thread finds its next job waiting
 
-    def shared(self) -> "Lane":
+    def shared(self) -> "WorkerPool":
         """Another queue for the same threads. The two take turns, however long one of them is."""
-        return Lane(self.capacity, self.width, self.threads)
+        return WorkerPool(self.capacity, self.width, self.threads)
 
     async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        """A 503 if the lane is full."""
+        """A 503 if the pool is full."""
         if self.jobs >= self.capacity:
             raise overloaded()
         return await self.resume(work, *arguments)
@@ -101,32 +101,32 @@ class Lane:
 
 
 @dataclass(frozen=True)
-class Lanes:
+class WorkerPools:
     """Requests queue only behind others of their own size."""
 
-    small: Lane
-    medium: Lane
-    large: Lane
-    explaining: Lane
-    exporting: Lane
-    describing: Lane
+    small: WorkerPool
+    medium: WorkerPool
+    large: WorkerPool
+    explaining: WorkerPool
+    exporting: WorkerPool
+    describing: WorkerPool
 
     @classmethod
-    def of(cls, max_pending: int) -> "Lanes":
+    def of(cls, max_pending: int) -> "WorkerPools":
         few = min(MOST_LARGE, max_pending)
         return cls(
-            small=Lane(max_pending, width=2),  # with two threads, one computes while the other waits for the GIL
-            medium=Lane(max_pending, width=2),
-            large=Lane(few),  # one thread, so only one large body is ever parsed at once
-            explaining=Lane(few),
-            exporting=Lane(few),
-            describing=Lane(max_pending),
+            small=WorkerPool(max_pending, width=2),  # with two threads, one computes while the other waits for the GIL
+            medium=WorkerPool(max_pending, width=2),
+            large=WorkerPool(few),  # one thread, so only one large body is ever parsed at once
+            explaining=WorkerPool(few),
+            exporting=WorkerPool(few),
+            describing=WorkerPool(max_pending),
         )
 
-    def shared(self) -> "Lanes":
-        return Lanes(**{name: lane.shared() for name, lane in vars(self).items()})
+    def shared(self) -> "WorkerPools":
+        return WorkerPools(**{name: pool.shared() for name, pool in vars(self).items()})
 
-    def for_size(self, body_bytes: int, rows: int = 0) -> Lane:
+    def for_size(self, body_bytes: int, rows: int = 0) -> WorkerPool:
         if body_bytes > MEDIUM_BYTES or rows > MEDIUM_ROWS:
             return self.large
         return self.medium if body_bytes > SMALL_BYTES or rows > SMALL_ROWS else self.small
@@ -135,7 +135,7 @@ class Lanes:
 # Keep each turn of the event loop short however busy one model is, since any request to another needs several.
 
 
-class Turns:
+class TurnLimit:
     def __init__(self, capacity: int) -> None:
         self.capacity, self.waiting, self._places = capacity, 0, asyncio.Semaphore(REQUESTS_A_TURN)
 

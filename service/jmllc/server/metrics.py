@@ -16,7 +16,7 @@ from prometheus_client.metrics import MetricWrapperBase
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from jmllc.feedback.agreement import Tally, outcomes
+from jmllc.feedback.agreement import AgreementTally, outcomes
 from jmllc.feedback.corrections import CheckedLabels, LatestLabels
 from jmllc.model.card import predicted_rates
 from jmllc.model.decisions import CARD_TARGETS, Decisions
@@ -183,7 +183,7 @@ class Metrics:
             if count:
                 self._accepted(name).inc(count)
 
-    def checked(self, model: Model, tally: Tally) -> None:
+    def checked(self, model: Model, tally: AgreementTally) -> None:
         """The labels that the model lacks share the empty name, so that callers cannot make new series."""
         rows = {"confirmed": tally.rows - tally.overruled, "overruled": tally.overruled, "trained_on": tally.trained_on}
         for outcome, count in rows.items():

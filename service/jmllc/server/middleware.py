@@ -117,7 +117,7 @@ class Exchanges:
         finally:
             exchange.service.memory_budget.release(exchange.held)
             if exchange.body_bytes > TRIM_AFTER_BYTES:
-                self.service.lanes.large.threads.submit(trim_heap)
+                self.service.pools.large.threads.submit(trim_heap)
             del scope["jmllc"]  # an idle connection keeps its last scope, which must not keep an old model
 
 
@@ -184,7 +184,7 @@ class ModelLoading:
         if name and exchange.admitted:
             exchange.service = service = await self.registry.service(name)
             if needs_model:
-                await service.turns.take()
+                await service.turn_limit.take()
                 exchange.serving = await self.registry.served(service)
         elif not name and needs_model and exchange.path not in _OF_THE_SERVER:
             problem = "This server has several models, each with its routes under /models/NAME. /models lists them."

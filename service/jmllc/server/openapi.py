@@ -12,7 +12,7 @@ from jmllc.model.schema import Feature
 from jmllc.options import Option
 from jmllc.server import documents
 from jmllc.server.access import is_of_loop, is_public
-from jmllc.server.exchange import LABEL_STUDIO
+from jmllc.server.exchange import LABEL_STUDIO_PATH
 from jmllc.server.kserve import input_tensors
 from jmllc.server.request_options import (
     COUNTING_OPTIONS,
@@ -105,8 +105,6 @@ def _row_schema(model: Model) -> dict[str, Any]:
 def _query_parameter(name: str, option: Option) -> dict[str, Any]:
     kind = {bool: "boolean", int: "integer", float: "number"}.get(option.kind, "string")
     limits = {"minimum": option.least, "maximum": option.most, "enum": list(option.choices) or None}
-    if name == "threshold":  # the schema that clients were made from; one for each label is given as JSON
-        kind, limits = "number", {"minimum": 0, "maximum": 1}
     schema = {"type": kind} | {key: limit for key, limit in limits.items() if limit is not None}
     only = " For a table." if name in TABLE_OPTIONS else ""
     return {"name": name, "in": "query", "description": option.help + only, "schema": schema}
@@ -140,7 +138,7 @@ def _describe(operation: dict[str, Any], method: str, path: str, settings: Setti
         if model and not is_of_loop(path):  # an example would be stored at a click, and learned
             example = _infer_example(model) if path.startswith("/v2") else {"instances": [model.schema.example()]}
             operation["requestBody"]["content"]["application/json"]["example"] = example
-    if method == "post" and path.startswith(LABEL_STUDIO):
+    if method == "post" and path.startswith(LABEL_STUDIO_PATH):
         operation["requestBody"] = {"required": True, "content": _json(documents.Document)}
     if method == "post" and path in ("/predict", "/queue"):
         operation["requestBody"]["content"] |= {"text/csv": TEXT, XLSX: {}}

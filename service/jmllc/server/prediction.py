@@ -21,7 +21,7 @@ from jmllc.model.records import as_instances
 from jmllc.model.results import PLAIN, CsvWriter, Piece, ResultColumns, apostrophe_warnings, chosen_fields
 from jmllc.model.schema import cut_text_warnings
 from jmllc.server.access import admitted, client_of, shows_training_rows
-from jmllc.server.batching import CELLS_AT_A_TIME, Records
+from jmllc.server.batching import ANSWER_CELLS, Records
 from jmllc.server.exchange import (
     PIECE_BYTES,
     Exchange,
@@ -76,7 +76,7 @@ def trimmed(records: Records, fields: tuple[str, ...]) -> Records:
 class Results:
     exchange: Exchange
     instances: Instances
-    parts: Iterator[Records]  # advanced on a lane
+    parts: Iterator[Records]  # advanced on a pool
 
     @cached_property
     def upload(self) -> Upload | None:
@@ -112,7 +112,7 @@ class Results:
         if not self.upload or not self.columns.kept:
             return map(Piece, self.parts)
         records, lines = chain.from_iterable(self.parts), self.upload.lines
-        step = CELLS_AT_A_TIME // len(self.columns.header)
+        step = ANSWER_CELLS // len(self.columns.header)
         return (lines[part].beside(records) for part in slices(len(lines), step))
 
     def _echoed(self, parts: Iterator[Records]) -> Iterator[Records]:
@@ -149,11 +149,11 @@ class Results:
         return writer, changed + self.warnings
 
     async def as_csv(self) -> Response:
-        lane = self.exchange.lane(len(self.instances))
-        writer, warnings = await lane.run(self._csv)
+        pool = self.exchange.pool(len(self.instances))
+        writer, warnings = await pool.run(self._csv)
         pieces = chain([writer.header()], map(writer.lines, self.pieces()))
         media_type = f"{CSV}; charset={writer.style.encoding.removesuffix('-sig')}"
-        return await respond(self.exchange, lane, pieces, media_type, self._header(warnings))
+        return await respond(self.exchange, pool, pieces, media_type, self._header(warnings))
 
     def _workbook(self) -> tuple[bytes, list[Message]]:
         from jmllc.data.writers import write_workbook
@@ -169,14 +169,14 @@ class Results:
     async def as_workbook(self) -> Response:
         rows = len(self.upload.lines if self.upload and self.columns.kept else self.instances)
         if rows * len(self.columns.header) > WORKBOOK_CELLS:
-            cures = use("with fewer names", fields=None), use(output_format="csv")
-            problem = Problem(f"A workbook may have at most {WORKBOOK_CELLS:,} cells.", *cures)
+            hints = use("with fewer names", fields=None), use(output_format="csv")
+            problem = Problem(f"A workbook may have at most {WORKBOOK_CELLS:,} cells.", *hints)
             raise RefusalError(413, "workbook_too_large", problem)
-        lane = self.exchange.lane(WORKBOOK_CELLS)
-        content, warnings = await lane.run(self._workbook)
+        pool = self.exchange.pool(WORKBOOK_CELLS)
+        content, warnings = await pool.run(self._workbook)
         self.exchange.hold(len(content))
         pieces = (content[part] for part in slices(len(content), PIECE_BYTES))
-        return await respond(self.exchange, lane, pieces, XLSX, self._header(warnings))
+        return await respond(self.exchange, pool, pieces, XLSX, self._header(warnings))
 
 
 async def _check_request(exchange: Exchange, instances: Instances, choice: Choice) -> None:
@@ -187,7 +187,7 @@ async def _check_request(exchange: Exchange, instances: Instances, choice: Choic
     except UnknownLabelError as error:
         raise RefusalError(422, "unknown_label", error.problem, ["body"]) from None
     if "known" in instances.per_row:
-        exchange.hold(await exchange.lane(len(instances)).run(checked_size, model, instances))
+        exchange.hold(await exchange.pool(len(instances)).run(checked_size, model, instances))
 
 
 async def _instances(request: Request) -> Instances:
@@ -210,7 +210,7 @@ async def _instances(request: Request) -> Instances:
         raise RefusalError(422, "invalid_option", problem, ["query", name])
     elif "pick" in options:
         body = await read_body(request)
-        instances, row = await exchange.lane().run(
+        instances, row = await exchange.pool().run(
             from_webhook, body, content_type, exchange.served.model, options["pick"]
         )
         exchange.body = exchange.body and row
@@ -229,7 +229,7 @@ def _queue_doubtful(exchange: Exchange, options: dict[str, Any], needs_review: l
         content_type = exchange.headers.get(b"content-type", b"").decode("latin-1")
         body = Body(exchange.body or b"", content_type, options, exchange.service.settings)
         read = partial(body.chosen, exchange.served.model, needs_review, sampled)
-        client_of(exchange).backlog.offer(read, sum(needs_review), exchange.body_bytes)
+        client_of(exchange).pending.offer(read, sum(needs_review), exchange.body_bytes)
 
 
 def _queueing(exchange: Exchange, instances: Instances, parts: Iterator[Records]) -> Iterator[Records]:
@@ -261,7 +261,7 @@ async def predict(request: Request) -> Response:
     fields = asked_fields(instances.options) if "fields" in instances.options else None
     matrix = model.S if instances.options.get("include_correlations") else None
     plain = type(instances) is Instances and not accept.startswith((CSV, XLSX))
-    quick = plain and is_quick(exchange, instances) and (matrix is None or matrix.size <= CELLS_AT_A_TIME)
+    quick = plain and is_quick(exchange, instances) and (matrix is None or matrix.size <= ANSWER_CELLS)
     if quick and not (model.schema.textual and model.schema.long_texts(instances.rows)):  # those get a warning
         records = await quick_records(exchange, instances, choice)
         if exchange.body:
@@ -272,7 +272,7 @@ async def predict(request: Request) -> Response:
     if accept.startswith((CSV, XLSX)):
         return await (results.as_csv() if accept.startswith(CSV) else results.as_workbook())
     answer = _answer(model, InParts(results.as_json()), None if matrix is None else InParts.of_matrix(matrix))
-    return await respond(exchange, exchange.lane(len(instances)), json_pieces(answer), headers=results.headers)
+    return await respond(exchange, exchange.pool(len(instances)), json_pieces(answer), headers=results.headers)
 
 
 def _explanations(model: Model, instances: Instances, top: int, shows_rows: bool) -> Iterator[dict[str, Any]]:
@@ -298,4 +298,4 @@ async def explain_rows(request: Request) -> Response:
     exchange.hold(EFFECT_BYTES * top * len(model.label_names))
     explanations = _explanations(model, instances, top, shows_rows)
     answer = {"model_version": model.version, "meaning": MEANING, "explanations": explanations}
-    return await respond(exchange, exchange.service.lanes.explaining, json_pieces(answer))
+    return await respond(exchange, exchange.service.pools.explaining, json_pieces(answer))

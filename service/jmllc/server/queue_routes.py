@@ -16,8 +16,8 @@ from jmllc.feedback.stored_rows import Sheet
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.decisions import USUAL_TARGET, Choice
 from jmllc.model.results import OutputFormat, Record
-from jmllc.server.access import SEARCHED_ROWS, admitted, body_of_rows, expecting_of, options_of
-from jmllc.server.batching import CELLS_AT_A_TIME
+from jmllc.server.access import SEARCHED_ROWS, admitted, body_of_rows, input_spec_of, options_of
+from jmllc.server.batching import ANSWER_CELLS
 from jmllc.server.exchange import json_pieces, respond
 from jmllc.server.inspection import about_files
 from jmllc.server.instances import query_options
@@ -91,15 +91,15 @@ async def add_rows(request: Request) -> Response:
     if body.options and not body.is_table:
         name = next(iter(body.options))
         raise RefusalError(422, "invalid_option", f"{name} is for a table. Send one as {CSV}.", ["query", name])
-    expecting, notes = await expecting_of(exchange, body)
-    lane = exchange.service.lanes.large if body.is_table else exchange.lane()
-    intake = await lane.run(body.intake, expecting)
+    expecting, notes = await input_spec_of(exchange, body)
+    pool = exchange.service.pools.large if body.is_table else exchange.pool()
+    intake = await pool.run(body.intake, expecting)
     exchange.hold(4 * exchange.body_bytes)
     if intake.guesses_ids or intake.shown is not None:
         intake = await client.read(intake.for_database, len(intake.lines))
     if body.options.get("dry_run"):
         warnings = list(map(UPLOAD.plain, without_repeats([*notes, *intake.notes])))
-        return json_response({"queued": 0, "preview": await lane.resume(intake.preview) | {"warnings": warnings}})
+        return json_response({"queued": 0, "preview": await pool.resume(intake.preview) | {"warnings": warnings}})
 
     def store(snapshot: "Snapshot") -> tuple[int, int, list[Message]]:
         return intake.store(snapshot, exchange.model, exchange.service.settings.queue_limit)
@@ -139,12 +139,12 @@ async def next_rows(request: Request) -> Response:
     lines, catalogue, labels, fits = await client.write(take, count)
     model = model if fits else None
     exchange.hold(100 * len(lines) * len(labels))
-    lane, precision = exchange.lane(len(lines)), options.get("precision", USUAL_TARGET)
-    rows, changes = await lane.resume(suggested, lines, model, precision, catalogue)
+    pool, precision = exchange.pool(len(lines)), options.get("precision", USUAL_TARGET)
+    rows, changes = await pool.resume(suggested, lines, model, precision, catalogue)
     if changes:
         await client.write(lambda snapshot: queue.amend(snapshot, changes))
     answer = {"model_version": model and model.version, "label_names": model.label_names if model else []}
-    return await respond(exchange, lane, json_pieces(answer | {"offered": labels, "rows": iter(rows)}))
+    return await respond(exchange, pool, json_pieces(answer | {"offered": labels, "rows": iter(rows)}))
 
 
 async def _set_aside(request: Request, state: "State") -> int:
@@ -185,7 +185,7 @@ async def list_rows(request: Request) -> Response:
 
     rows = await client.read(find, SEARCHED_ROWS)
     answer = {"rows": iter(rows[:count]), "more": len(rows) > count}
-    return await respond(exchange, exchange.service.lanes.describing, json_pieces(answer))
+    return await respond(exchange, exchange.service.pools.describing, json_pieces(answer))
 
 
 @router.get("/queue/export")
@@ -214,8 +214,8 @@ async def export_rows(request: Request) -> Response:
     asked = FORMATS.get(request.headers.get("accept", "").partition(",")[0].partition(";")[0])
 
     def parts() -> Iterator[tuple[list["Queued"], list[Record]]]:
-        """On a lane. Each page has a short transaction of its own, so that no writer waits for a slow client."""
-        after, count = 0, min(EXPORTED_AT_A_TIME, 16 * CELLS_AT_A_TIME // len(model.label_names if model else [0]))
+        """On a pool. Each page has a short transaction of its own, so that no writer waits for a slow client."""
+        after, count = 0, min(EXPORTED_AT_A_TIME, 16 * ANSWER_CELLS // len(model.label_names if model else [0]))
         while True:
             reading = client.read(partial(download.page, after=after, count=count), count)
             lines, histories = asyncio.run_coroutine_threadsafe(reading, loop).result()
@@ -231,7 +231,7 @@ async def export_rows(request: Request) -> Response:
         media_type += f"; charset={sheet.style.encoding.removesuffix('-sig')}" * (format == "csv")
         headers = {"Content-Disposition": f'attachment; filename="tagged.{format}"', "Cache-Control": "no-store"}
         pieces = download.written(sheet, format, parts())
-        return await respond(exchange, exchange.service.lanes.exporting, pieces, media_type, headers)
+        return await respond(exchange, exchange.service.pools.exporting, pieces, media_type, headers)
 
     if (format := asked or sheet.format or "csv") != "xlsx":
         return await written_as(format)

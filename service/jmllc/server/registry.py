@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from jmllc.errors import StoreError
 from jmllc.resources import spare_memory
 from jmllc.server.follower import ModelMemory, Served
-from jmllc.server.limits import Lane, trim_heap
+from jmllc.server.limits import WorkerPool, trim_heap
 from jmllc.server.metrics import log
 from jmllc.server.responses import RefusalError
 from jmllc.server.service import Service, Worker
@@ -44,7 +44,7 @@ class Registry:
         self.services: dict[str, Service] = {}  # those that have been asked for
         self._last_used: dict[Service, float] = {}
         self._tasks: dict[str, asyncio.Task[Any]] = {}
-        self._loading, self._warned = Lane(0, LOADING_THREADS), set[str]()
+        self._loading, self._warned = WorkerPool(0, LOADING_THREADS), set[str]()
         self.names = self._listed()
 
     def _warn_once(self, message: str, **fields: str) -> None:

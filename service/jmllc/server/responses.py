@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 from starlette.responses import Response
 
-from jmllc.errors import Cure, Message, Phrasing, Place, RowError
+from jmllc.errors import Hint, Message, Phrasing, Place, RowError
 from jmllc.server.request_options import QUERY_OPTIONS, UPLOAD_OPTIONS, Options
 
 JSON = "application/json"
@@ -16,7 +16,7 @@ XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 MEDIA_TYPES = {"csv": CSV, "xlsx": XLSX, "jsonl": JSON}
 
 
-# Problems as HTTP words them: with query options for cures, and never with a cell's value.
+# Problems as HTTP words them: with query options for hints, and never with a cell's value.
 
 
 class _Http(Phrasing):
@@ -28,12 +28,12 @@ class _Http(Phrasing):
             return f"Accept: {value}"
         return name if value is None else f"{name}={'true' if value is True else value}"
 
-    def offered(self, cure: Cure) -> Cure | None:
-        if media_type := MEDIA_TYPES.get(cure.options.get("output_format", "")):
-            return Cure(cure.text, {"Accept": media_type})
-        if not self.names.keys() >= cure.options.keys():
+    def offered(self, hint: Hint) -> Hint | None:
+        if media_type := MEDIA_TYPES.get(hint.options.get("output_format", "")):
+            return Hint(hint.text, {"Accept": media_type})
+        if not self.names.keys() >= hint.options.keys():
             return None
-        return Cure(cure.text, {self.names[name]: value for name, value in cure.options.items()})
+        return Hint(hint.text, {self.names[name]: value for name, value in hint.options.items()})
 
     def place(self, place: Place) -> Place:
         return replace(place, file=None)  # there is only the body

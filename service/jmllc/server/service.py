@@ -6,7 +6,7 @@ from jmllc.model.predictor import Model
 from jmllc.server.batching import Batcher
 from jmllc.server.feedback_client import FeedbackClient
 from jmllc.server.follower import Follower, ready_model
-from jmllc.server.limits import RESERVE, Lanes, MemoryBudget, Turns
+from jmllc.server.limits import MODEST_RESERVE, MemoryBudget, TurnLimit, WorkerPools
 from jmllc.server.metrics import MetricFamilies, Metrics
 from jmllc.server.settings import Keys, Settings
 from jmllc.store.versions import Store
@@ -23,8 +23,8 @@ class Worker:
         self.api_keys = Keys(settings.api_keys, name_models=has_several)
         self.feedback_keys = Keys(settings.feedback_keys, name_models=has_several)
         self.metrics = MetricFamilies(by_model=has_several)
-        self.lanes = Lanes.of(settings.max_pending)
-        self.memory_budget = MemoryBudget(FULL_BUDGETS * (LARGEST_BODIES * settings.max_body_bytes + RESERVE))
+        self.pools = WorkerPools.of(settings.max_pending)
+        self.memory_budget = MemoryBudget(FULL_BUDGETS * (LARGEST_BODIES * settings.max_body_bytes + MODEST_RESERVE))
 
 
 class Service:
@@ -41,7 +41,7 @@ class Service:
         self.metrics = Metrics(worker.metrics, name)
         self.follower = Follower(settings, self.metrics, load, self.log_fields)
         self.batcher = Batcher(self.metrics, settings.max_pending)
-        self.lanes, self.turns = worker.lanes.shared(), Turns(settings.max_pending)
+        self.pools, self.turn_limit = worker.pools.shared(), TurnLimit(settings.max_pending)
         self.memory_budget = MemoryBudget(LARGEST_BODIES * settings.max_body_bytes, within=worker.memory_budget)
         self.feedback = (
             FeedbackClient(settings.feedback, settings, self.metrics, self.follower) if settings.feedback else None

@@ -21,7 +21,7 @@ from jmllc.model import cells
 from jmllc.model.cells import flattened
 from jmllc.model.predictor import Model
 from jmllc.model.reading import Dialect, Format, Reading
-from jmllc.model.records import Expecting, Layout, enclosed, ids_of
+from jmllc.model.records import InputSpec, Layout, enclosed, ids_of
 from jmllc.model.schema import Schema
 from jmllc.options import declared
 from jmllc.server.feedback_client import refusal
@@ -44,7 +44,7 @@ ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 MOST_KEPT_CELLS = 2_000_000
 WORKBOOK_EXPANSION = 4  # times the limit on a body
 
-MOST_FIELDS = 10_000
+MOST_FORM_FIELDS = 10_000
 ID = "id"
 
 
@@ -57,7 +57,7 @@ def _cells(line: str, delimiters: str, starts_quoted: bool) -> int:
     return 1 + max(int(np.count_nonzero((codes == mark.encode()[-1]) & unquoted)) for mark in delimiters)
 
 
-def check_width(body: bytes, model: Expecting, delimiters: str) -> None:
+def check_width(body: bytes, model: InputSpec, delimiters: str) -> None:
     most, quoted = len(model.schema.features) + len(model.schema.other_names) + SPARE_COLUMNS, False
     for number, line in enumerate(io.TextIOWrapper(io.BytesIO(body), "latin-1"), 1):
         if len(line) >= most and _cells(line, delimiters, quoted) > most:
@@ -93,7 +93,7 @@ def dialect_of(body: bytes, content_type: str, options: dict[str, Any]) -> Diale
     return replace(Dialect(format=format, encoding=header.get_content_charset()), **given)
 
 
-def check_size(body: bytes, dialect: Dialect, model: Expecting, settings: Settings) -> None:
+def check_size(body: bytes, dialect: Dialect, model: InputSpec, settings: Settings) -> None:
     """Before it is parsed."""
     from jmllc.data.delimited import DELIMITERS
     from jmllc.data.spreadsheet import check_upload
@@ -139,8 +139,8 @@ def from_table(body: bytes, model: Model, settings: Settings, content_type: str,
 
 def _form_fields(body: bytes, content_type: str) -> list[tuple[str, str]]:
     if not content_type.lower().startswith("multipart/form-data"):
-        return parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=MOST_FIELDS)
-    if body.lower().count(b"content-disposition") > MOST_FIELDS:
+        return parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=MOST_FORM_FIELDS)
+    if body.lower().count(b"content-disposition") > MOST_FORM_FIELDS:
         raise ValueError
     form = message_from_bytes(f"Content-Type: {content_type}\r\n\r\n".encode("latin-1") + body, policy=policy.HTTP)
     parts: list[Any] = [part for part in form.iter_parts() if not part.get_filename() and not part.is_multipart()]
@@ -163,7 +163,7 @@ def _document(body: bytes, content_type: str) -> Any:
             values.setdefault(name.replace("[]", "").replace("[", ".").replace("]", ""), []).append(value)
     except (ValueError, LookupError):
         raise RefusalError(
-            422, "form_invalid", f"Send JSON, or a form in UTF-8 with up to {MOST_FIELDS:,} fields."
+            422, "form_invalid", f"Send JSON, or a form in UTF-8 with up to {MOST_FORM_FIELDS:,} fields."
         ) from None
     return {name: some[0] if len(some) == 1 else some for name, some in values.items()}
 
@@ -174,7 +174,7 @@ def _value_at(holder: Any, path: str) -> Any:
         with suppress(RefusalError):
             holder = parse_json(holder.encode())
     if isinstance(holder, list):
-        holder = {str(at): item for at, item in enumerate(holder[:MOST_FIELDS])}
+        holder = {str(at): item for at, item in enumerate(holder[:MOST_FORM_FIELDS])}
     if isinstance(holder, dict):
         if path in holder:
             return holder[path]
@@ -234,7 +234,7 @@ def _read_columns(schema: Schema, record: Any) -> Any:
 
 @dataclass(frozen=True)
 class Body:
-    """All of it is read on a lane."""
+    """All of it is read on a pool."""
 
     content: bytes
     content_type: str
@@ -245,7 +245,7 @@ class Body:
     def is_table(self) -> bool:
         return self.content_type.lower().startswith(TABLE_TYPES)
 
-    def _file(self, expecting: Expecting) -> tuple["File", ReadOptions]:
+    def _file(self, expecting: InputSpec) -> tuple["File", ReadOptions]:
         from jmllc.data.files import File
 
         dialect = dialect_of(self.content, self.content_type, self.options)
@@ -275,7 +275,7 @@ class Body:
         except InputError as error:
             raise RefusalError(422, "csv_invalid" if self.is_table else "unreadable_rows", error.problem) from None
 
-    def intake(self, expecting: Expecting, beside_predictions: bool = False) -> "Intake":
+    def intake(self, expecting: InputSpec, beside_predictions: bool = False) -> "Intake":
         from jmllc.loop.intake import Intake, read_file
 
         if not self.is_table:
@@ -288,7 +288,7 @@ class Body:
         except InputError as error:
             raise RefusalError(422, "csv_invalid", error.problem) from None
 
-    def _json_lines(self, expecting: Expecting, beside_predictions: bool) -> tuple[Sheet, list[Line]]:
+    def _json_lines(self, expecting: InputSpec, beside_predictions: bool) -> tuple[Sheet, list[Line]]:
         document, schema = self._document(), expecting.schema
         own = [_own_columns(schema, one) for one in sent] if type(sent := document.get("instances")) is list else None
         if own:
@@ -305,7 +305,7 @@ class Body:
         lines = [Line(stored_row(expecting, record), cells) for record, cells in zip(records, own or [], strict=True)]
         return Sheet({name: name for line in lines for name in line.cells}), lines
 
-    def chosen(self, expecting: Expecting, doubtful: list[bool], sampled: list[bool]) -> tuple[Sheet, list[Line]]:
+    def chosen(self, expecting: InputSpec, doubtful: list[bool], sampled: list[bool]) -> tuple[Sheet, list[Line]]:
         """Return the rows of a request to /predict that need review, or were drawn for a random check."""
         intake = self.intake(expecting, beside_predictions=True)
         lines = [

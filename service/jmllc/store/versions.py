@@ -153,10 +153,10 @@ def check_pattern(path: str) -> None:
 def check_is_one_store(root: Path) -> None:
     """For one that has no model."""
     if inner := min(root.glob("*/CURRENT"), default=None):
-        cure = (
+        hint = (
             f"name one of them, such as {inner.parent}, or give it to `jmllc serve --stores` or `jmllc learn --stores`"
         )
-        raise StoreError(f"{root} has no current model, but is a folder of stores.", cure)
+        raise StoreError(f"{root} has no current model, but is a folder of stores.", hint)
 
 
 # The store: immutable versions, the CURRENT pointer and the history of promotions.
@@ -195,10 +195,10 @@ class Store:
         if name is None:
             if not versions:
                 check_is_one_store(self.root)
-            cure = "Train one with `jmllc train DATA`, or try `jmllc demo`."
+            hint = "Train one with `jmllc train DATA`, or try `jmllc demo`."
             if versions:
-                cure = f"Promote one with `jmllc models promote {versions[-1]}`."
-            raise StoreError(f"{self.root} has no current model. {cure}")
+                hint = f"Promote one with `jmllc models promote {versions[-1]}`."
+            raise StoreError(f"{self.root} has no current model. {hint}")
         name = f"v{name}" if name.isdigit() else name
         if name not in versions:
             raise StoreError(f"{self.root} has no version {quoted(name)}. It has: {', '.join(versions) or 'none'}.")

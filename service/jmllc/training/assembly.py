@@ -10,7 +10,17 @@ from jmllc.core.arrays import Array, Matrix, is_sparse, slices, squared_norms
 from jmllc.core.solver import base_bias
 from jmllc.core.targets import PairSums
 from jmllc.data.dataset import Batch, Dataset
-from jmllc.model.familiarity import COMMON, OPENING, PHRASE_WORDS, Gaps, Spread, Wording, Words, empty_cells, usualness
+from jmllc.model.familiarity import (
+    COMMON,
+    OPENING_CHARACTERS,
+    PHRASE_WORDS,
+    Gaps,
+    Spread,
+    Wording,
+    Words,
+    empty_cells,
+    usualness,
+)
 from jmllc.model.predictor import Predictor
 from jmllc.model.schema import Rows, content_keys
 from jmllc.model.scorer import Familiar, Scorer, Scores, SinglePrecision
@@ -21,7 +31,7 @@ from jmllc.training.fitting import Fit
 
 UNFAMILIAR_SHARE = 0.01
 DISTANCE_ROWS = 1500
-MOST_ROWS = 5000
+MOST_FAMILIAR_ROWS = 5000
 ALWAYS_USUAL = 0.5  # texts from a template would otherwise make a single new word unfamiliar
 BOILERPLATE_SHARE, BOILERPLATE_ROWS = 0.2, 300
 WORD_CHARACTERS = 6  # about, so that the opening can be lengthened by what the boilerplate takes
@@ -64,11 +74,11 @@ def _boilerplate(texts: Array) -> tuple[Array | None, int]:
     starts, hashes = words.phrases(PHRASE_WORDS)
     phrases, _, counts = _counted(words.row_of[starts], hashes, np.arange(len(texts)))
     if not len(phrases := phrases[counts >= max(COMMON, BOILERPLATE_SHARE * len(texts))]):
-        return None, OPENING
+        return None, OPENING_CHARACTERS
     taken = np.bincount(words.row_of, minlength=len(texts)) - np.bincount(
         words.without(phrases).row_of, minlength=len(texts)
     )
-    return phrases, min(OPENING + WORD_CHARACTERS * int(np.quantile(taken, 0.9)), LONGEST_OPENING)
+    return phrases, min(OPENING_CHARACTERS + WORD_CHARACTERS * int(np.quantile(taken, 0.9)), LONGEST_OPENING)
 
 
 def _bounded(
@@ -98,7 +108,7 @@ def _wording(rows: Rows, columns: list[int], group_of: Array, share: float) -> W
     boilerplate, opening = _boilerplate(texts[:: 1 + len(texts) // BOILERPLATE_ROWS])
     wording = _bounded(texts, columns, group_of, share, boilerplate, opening)
     if boilerplate is not None and not (wording and wording.least_usual):
-        return _bounded(texts, columns, group_of, share, None, OPENING)
+        return _bounded(texts, columns, group_of, share, None, OPENING_CHARACTERS)
     return wording
 
 
@@ -125,7 +135,7 @@ def _spread(batch: Batch, dates: list[int], group_of: Array, share: float) -> Sp
 
 def familiarity_checks(fit: Fit) -> tuple[Wording | None, Spread | None]:
     """Texts are checked by their terms. A linear model has no support rows, so its table is checked here as well."""
-    schema, batch = fit.system.dataset.schema, fit.system.dataset.sample.sampled(MOST_ROWS, 1)
+    schema, batch = fit.system.dataset.schema, fit.system.dataset.sample.sampled(MOST_FAMILIAR_ROWS, 1)
     linear = fit.system.decomposition.support is None
     columns = schema.text_columns or (list(range(len(schema.textual))) if linear else [])
     if not columns and not linear:

@@ -32,7 +32,7 @@ SHARED_PRECISION = 0.05
 
 EDGES = np.linspace(-8, 2, 201)  # the logits at which a cut may fall
 
-MOST_CELLS = 2**23
+MOST_DEPENDENCE_CELLS = 2**23
 PRIOR_COUNT = 0.1
 TRIAL_ROWS, TRIAL_CELLS = 1500, 2**19  # of each half
 MOST_REPEATS = 2  # a row that is tried with many sets of known labels counts as at most this many rows
@@ -274,7 +274,7 @@ def _weights(trials: Array) -> Array:
 
 def fit_dependence(logits: Array, targets: Targets, group_of: Array) -> Dependence:
     """Each half's tables are tried on the other half, so where labels are independent the weights stay near 0."""
-    random, step = np.random.default_rng(0), 1 + targets.known.size // MOST_CELLS
+    random, step = np.random.default_rng(0), 1 + targets.known.size // MOST_DEPENDENCE_CELLS
     logits, targets = logits[::step], targets[::step]
     second = np.unique(group_of[::step], return_inverse=True)[1] % 2 == 1
     tables = _tables(logits, targets)

@@ -16,9 +16,9 @@ from jmllc.data.data_checks import likely_slips, lookalike_warning, too_many_lab
 from jmllc.data.dataset import FILE_SHIFT, Batch, Dataset, Part
 from jmllc.data.files import Source, name_of
 from jmllc.data.later_data import LabelledInput
-from jmllc.data.pool import MOST_ROWS, by_names
+from jmllc.data.pool import MOST_UNTAGGED_ROWS, by_names
 from jmllc.data.read_options import ReadOptions
-from jmllc.errors import Doubt, InputError, listed, quoted, use, without_repeats
+from jmllc.errors import InputError, WarningNote, listed, quoted, use, without_repeats
 from jmllc.feedback.corrections import Correction, LatestLabels
 from jmllc.feedback.for_training import Stored
 from jmllc.feedback.stored_rows import Forgotten, readable
@@ -27,7 +27,7 @@ from jmllc.model.card import Corrections, Origin
 from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
 from jmllc.model.cells import likeness
 from jmllc.model.predictor import Model
-from jmllc.model.records import Expecting, Layout
+from jmllc.model.records import InputSpec, Layout
 from jmllc.model.schema import MOST_LABELS, Rows, content_keys, id_key
 from jmllc.training.inheritance import NO_FILE
 
@@ -131,7 +131,7 @@ def _merged(stored: Stored, names: list[str]) -> Stored:
     )
 
 
-def _without_slips(stored: Stored, dataset: Dataset) -> tuple[Stored, list[Doubt]]:
+def _without_slips(stored: Stored, dataset: Dataset) -> tuple[Stored, list[WarningNote]]:
     """Such a row leaves unknown the label that was probably meant."""
     latest = defaultdict[str, LatestLabels](LatestLabels)
     for one in stored.corrections:
@@ -149,11 +149,11 @@ def _without_slips(stored: Stored, dataset: Dataset) -> tuple[Stored, list[Doubt
 
     pairs = ", ".join(f"{quoted(slip)} for {quoted(meant)}" for slip, meant in list(slips.items())[:8])
     cause = f"Some corrections seem to have slips of the keyboard, which are not learned: {pairs}."
-    cures = (
+    hints = (
         "correct those rows",
         f"if the label is meant, give it to {ROWS_TO_BE_MEANT} rows, or list it in the catalogue",
     )
-    return replace(stored, corrections=list(map(mended, stored.corrections))), [Doubt(cause, *cures)]
+    return replace(stored, corrections=list(map(mended, stored.corrections))), [WarningNote(cause, *hints)]
 
 
 def _time(dataset: Dataset, correction: Correction, newest: float) -> float:
@@ -300,7 +300,7 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
     note = "Applied {corrections:,} corrections: to {corrected_rows:,} rows, and as {added_rows:,} new ones."
     warnings = [*slips, *_test_warnings(dataset, overlay, test), *lookalike_warning("labels", names if new else [])]
     if unfit := len(stored.corrections) - len(overlay.corrections):
-        warnings.append(Doubt(f"Left out {unfit:,} corrections whose rows do not fit the features of this data."))
+        warnings.append(WarningNote(f"Left out {unfit:,} corrections whose rows do not fit the features of this data."))
     if one_sided:
         warnings.append(
             f"Fewer than {FEW_NEGATIVES} rows are known to lack the new labels {listed(one_sided)}, which would then "
@@ -321,7 +321,7 @@ class NotYetError(InputError):
     """There is nothing to learn from so far."""
 
 
-def _untagged(expecting: Expecting, rows: Rows, names: list[str], catalogue: Catalogue) -> Dataset:
+def _untagged(expecting: InputSpec, rows: Rows, names: list[str], catalogue: Catalogue) -> Dataset:
     reading, unknown, nothing = expecting.reading, np.zeros((len(rows), len(names)), bool), np.full(len(rows), None)
     batch = Batch(
         rows,
@@ -359,7 +359,7 @@ def dataset_without_file(
         has_tags = any(map(catalogue.current, tags))
         if len(contents) >= FEWEST_ROWS and has_tags:
             return _untagged(expecting, readable(schema, [])[1], [], catalogue)
-        waiting = queue.sample(snapshot, MOST_ROWS, 0) if by_name and catalogue.live else []
+        waiting = queue.sample(snapshot, MOST_UNTAGGED_ROWS, 0) if by_name and catalogue.live else []
     rows = readable(schema, (line.row for line in sorted(waiting, key=lambda line: line.place)))[1]
     if len(rows) < FEWEST_ROWS or has_tags:
         raise NotYetError(f"Learning starts once {FEWEST_ROWS} rows are checked, and one has a tag.")

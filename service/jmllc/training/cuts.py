@@ -20,7 +20,7 @@ LABEL_RISK = 0.01  # of calling one label bad, or good alone. Among many, the us
 SPARE_MISTAKES = 3
 MOST_CUTS = 200
 
-SIGNIFICANCE = 0.25  # It is lax because one period has few rows, and a false alarm only raises a cut.
+NEWEST_SIGNIFICANCE = 0.25  # It is lax because one period has few rows, and a false alarm only raises a cut.
 
 
 # For each label and target, how far down the held-out scores its precision can be promised.
@@ -180,7 +180,7 @@ def _raised(cuts: Array, values: Array, right: Array, columns: Array, pooled: bo
         hits, misses = hits.sum(axis=1, keepdims=True), misses.sum(axis=1, keepdims=True)
     raised = np.empty(cuts.shape)
     for step, target in enumerate(TARGETS):
-        is_short = (misses > 0) & (betainc(np.maximum(misses, 1), hits + 1, 1 - target) < SIGNIFICANCE)
+        is_short = (misses > 0) & (betainc(np.maximum(misses, 1), hits + 1, 1 - target) < NEWEST_SIGNIFICANCE)
         raised[step] = np.where((hits > 0) & ~is_short, cuts, np.inf)[step:].min(axis=0)
     return np.maximum.accumulate(raised)
 

@@ -33,7 +33,7 @@ from jmllc.data.dataset import Batch
 from jmllc.model.schema import Rows, content_keys
 from jmllc.model.scorer import Scorer
 from jmllc.resources import in_parallel
-from jmllc.training.setup import CHUNK_ROWS, Plan
+from jmllc.training.setup import STREAMED_ROWS, Plan
 
 Summable = TypeVar("Summable", Moments, PairSums)
 
@@ -53,7 +53,7 @@ ROUGH_TOLERANCE = 1e-2
 
 
 @dataclass(frozen=True)
-class Problem:
+class FitProblem:
     plan: Plan
     kernel: KernelName
     sigma: float | None
@@ -102,7 +102,7 @@ class FeatureMap:
 
     def total(self, chunks: Iterable[tuple[Matrix, Array]]) -> Moments | None:
         """The moments of chunks of encoded rows and their targets; None if there are no rows."""
-        pieces = ((X[rows], Y[rows]) for X, Y in chunks for rows in slices(len(Y), CHUNK_ROWS))
+        pieces = ((X[rows], Y[rows]) for X, Y in chunks for rows in slices(len(Y), STREAMED_ROWS))
         return summed(in_parallel(self.moments, pieces))
 
 
@@ -127,7 +127,7 @@ class FeatureSpace:
     factor: Array | None = None
 
     @classmethod
-    def of(cls, X: Matrix, problem: Problem) -> Self:
+    def of(cls, X: Matrix, problem: FitProblem) -> Self:
         if problem.plan.basis == "columns":
             return cls(FeatureMap(Kernel("linear"), None, column_means(X)))
         keys = scrambled(np.arange(X.shape[0]), problem.seed)
@@ -170,12 +170,12 @@ class FeatureSpace:
         if not with_rows:
             return self.decomposition(found.basis)
         U, V = np.empty((X.shape[0], len(found.basis.w))), found.projection()
-        for rows in slices(len(U), CHUNK_ROWS):
+        for rows in slices(len(U), STREAMED_ROWS):
             U[rows] = self.map.features(X[rows], found.basis.centre) @ V
         return self.decomposition(replace(found.basis, U=U))
 
 
-def decompose(X: Matrix, Y: Array, problem: Problem, with_rows: bool) -> Decomposition:
+def decompose(X: Matrix, Y: Array, problem: FitProblem, with_rows: bool) -> Decomposition:
     """`with_rows` asks for the basis's U, which leave-one-out scores, unknown labels and the logistic loss need."""
     plan, name = problem.plan, problem.kernel
     if plan.basis in ("landmarks", "columns"):
@@ -192,7 +192,7 @@ def decompose(X: Matrix, Y: Array, problem: Problem, with_rows: bool) -> Decompo
     return Decomposition(eigen_basis(kernel.overwrite(D), Y), kernel, X, np.arange(len(Y)))
 
 
-def _krylov(X: Matrix, Y: Array, problem: Problem) -> Decomposition:
+def _krylov(X: Matrix, Y: Array, problem: FitProblem) -> Decomposition:
     name, linear = problem.kernel, problem.kernel == "linear"
     if linear:
         multiply, kernel = linear_products(X), Kernel(name)

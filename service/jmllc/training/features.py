@@ -23,7 +23,7 @@ from jmllc.model import cells
 from jmllc.model.card import Encoding
 from jmllc.model.cells import JOINER
 from jmllc.model.encoding import (
-    CELLS_AT_A_TIME,
+    ENCODED_CELLS,
     ROW_SCALES,
     CategoryBlock,
     Encoder,
@@ -86,14 +86,14 @@ def _medians(numbers: Matrix, columns: Array) -> Array:
     medians = np.zeros(numbers.shape[1])
     columns = columns[_gaps(numbers)[columns] < numbers.shape[0]]
     step = 1 + numbers.shape[0] // 50_000
-    for part in slices(len(columns), max(16, CELLS_AT_A_TIME * step // max(1, numbers.shape[0]))):
+    for part in slices(len(columns), max(16, ENCODED_CELLS * step // max(1, numbers.shape[0]))):
         medians[columns[part]] = np.nanmedian(as_dense(numbers[::step, columns[part]]), axis=0)
     return medians
 
 
 def _by_columns(measure: Callable[[Array], Array], X: Array) -> Array:
     """A few columns at a time, since NumPy's statistics copy what they are given."""
-    parts = slices(max(1, X.shape[1]), max(16, CELLS_AT_A_TIME // max(1, len(X))))
+    parts = slices(max(1, X.shape[1]), max(16, ENCODED_CELLS // max(1, len(X))))
     return np.concatenate([measure(X[:, part]) for part in parts])
 
 

@@ -37,7 +37,7 @@ THINNING_SHARE = 0.005  # of the variance of a label's held-out scores, which dr
 PRUNED_SHARE = 0.02  # of a text's squared coefficients, which the columns that are dropped may hold
 SMALL_MODEL = 2**19  # coefficients
 
-MOST_ROWS = 5000
+MOST_RESEMBLANCE_ROWS = 5000
 # For where the other labels' names are codes, and predict nothing: a cosine 0.25 above the usual is an even chance.
 USUAL_SLOPE, USUAL_OFFSET = 16.0, -4.0
 LEAST_USEFUL_SLOPE = 4.0
@@ -220,13 +220,13 @@ def with_unmeasured(fit: Fit, thresholds: Thresholds) -> tuple[Fit, Thresholds]:
     names = [text.names if block is text.block else block.encode(name_rows(setup.dataset)) for block, text in pairs]
     weights = setup.features.name_weights(encoder, names)
     usual = column_means(system.X) @ weights
-    resemblance = as_dense(system.X[:MOST_ROWS] @ weights) - usual
+    resemblance = as_dense(system.X[:MOST_RESEMBLANCE_ROWS] @ weights) - usual
     slope, offset, cut = USUAL_SLOPE, USUAL_OFFSET, 0.0
     if unmeasured.all():  # with nothing to calibrate on, a row gets one label on average
         offset = -slope * max(float(np.quantile(resemblance, 1 - 1 / max(2, len(unmeasured)))), 1e-3)
     elif fit.varying.any():
         resemblance = resemblance[:, fit.varying]
-        targets = system.response.targets[:MOST_ROWS].of_labels(fit.varying)
+        targets = system.response.targets[:MOST_RESEMBLANCE_ROWS].of_labels(fit.varying)
         if (learned := shared_calibration(resemblance, targets)).slope[0] > LEAST_USEFUL_SLOPE:
             slope, offset = learned.slope[0], learned.offset[0]
             cut = logit_cuts(learned.logits(resemblance), targets, "micro-f1")[0]

@@ -21,7 +21,7 @@ from jmllc.training.pipeline import Trained
 
 GOAL_MEASURES: dict[Goal, str] = {"micro-f1": "micro_f1", "macro-f1": "macro_f1", "hamming": "hamming_loss"}
 LEAST_KEPT = 0.9  # of an earlier model's rows
-FEWEST_ROWS = 50  # on which a model can be clearly worse
+FEWEST_COMPARED_ROWS = 50  # on which a model can be clearly worse
 LEAST_LOSS = 0.01  # of micro-F1, likewise
 
 
@@ -80,7 +80,7 @@ def _clearly_worse(trained: Trained, earlier: Model) -> str | None:
         return None
     rows = earlier.was_trained_on(content_keys(evidence.rows, loose=True))
     labels = sorted({new.label_places[name] for [name] in names if name in new.label_places})
-    if rows.sum() < FEWEST_ROWS or not labels:
+    if rows.sum() < FEWEST_COMPARED_ROWS or not labels:
         return None
     said = (cells[rows][:, labels] for cells in (evidence.model.positive, evidence.model.logits))
     samples = Tally(len(labels), resampled=True).add(evidence.targets[rows].of_labels(labels), *said).samples()

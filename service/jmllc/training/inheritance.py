@@ -319,22 +319,8 @@ def fingerprint_of(
     label_file, names_file = (Path(text) if text and is_file(text) else None for text in specs)
     others = [None if source is None else digest_of([source]) for source in (test, label_file)]
     others += [digest_of([names_file])] if names_file else []
-    # Descriptions and parents are spelt as release 0.2.0 had them, so that its jobs are still recognised.
-    catalogue, settings = reading.catalogue, _options(fitting)
-    parents = (
-        FOUND
-        if settings.pop("finds_parents")
-        else None
-        if not catalogue.parents
-        else {name: entry.parents for name, entry in catalogue.entries.items()}
-    )
-    settings |= {"label_descriptions": catalogue.descriptions or None, "child_parents": parents}
-    described = [
-        digest_of(data, map),
-        _options(reading) | {"catalogue": asdict(catalogue) | {"literal": None} if catalogue.is_kept else None},
-        settings,
-        *others,
-    ]
+    catalogue = replace(reading.catalogue, literal=[])  # Those follow from the data, and only a second run knows them.
+    described = [digest_of(data, map), _options(replace(reading, catalogue=catalogue)), _options(fitting), *others]
     return Fingerprint(_digest(described), _digest([*described, "refit"]), reusing, corrections or "")
 
 

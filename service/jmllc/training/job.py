@@ -196,8 +196,8 @@ class _Run:
         if options.promote_if_better and options.test is None:
             raise InputError(option("promote_if_better") + " needs " + option("test") + ".")
         if "test" in self.inherited and not Path(options.test).exists():
-            cures = use("with its new path", test=None), use("to go without", test="")
-            raise InputError(f"{inheritance.version} was tested on {options.test}, which has gone.", *cures)
+            hints = use("with its new path", test=None), use("to go without", test="")
+            raise InputError(f"{inheritance.version} was tested on {options.test}, which has gone.", *hints)
         if not self.files and not self.job.round and not (options.feedback and inheritance.files == []):
             if self.previous:
                 raise _unknown_files(self.previous)

@@ -14,7 +14,7 @@ import numpy as np
 from jmllc.commands import TrainOptions
 from jmllc.core.arrays import Array, unit_rows
 from jmllc.data.dataset import Dataset
-from jmllc.errors import Cure, InputError, Problem, listed, quoted, use
+from jmllc.errors import Hint, InputError, Problem, listed, quoted, use
 from jmllc.model.sentences import INPUTS, NEEDS_EXTRA, Pooling, SentenceEncoder
 from jmllc.model.words import word_count
 from jmllc.training.embedding_cache import Caches
@@ -40,7 +40,7 @@ ONNX_PUBLISHER = "Xenova"  # of ONNX exports of the sentence-transformers models
 NETWORKS = ("onnx/model.onnx", "model.onnx")
 SETTINGS_FILES = ["*config*.json", "modules.json"]
 WHOLE_OUTPUT = "sentence_embedding"  # of an export that has its pooling and later layers built in
-EXPORT_AGAIN = "export it to ONNX for the task feature-extraction"
+EXPORT_ENCODER_AGAIN = "export it to ONNX for the task feature-extraction"
 
 LARGEST_EDITED = 2**31 - 2**26  # bytes; one ONNX file can hold no more
 TOKEN_DEPTH = 2 / 3
@@ -49,7 +49,7 @@ PROBES = 16
 LEAST_AGREEMENT = 0.9  # the mean cosine with the exact vectors, each less their mean
 
 USUAL_ENCODER = "all-MiniLM-L6-v2"
-MOST_ROWS = 20_000  # with more, the words alone have caught up
+MOST_ADVISED_ROWS = 20_000  # with more, the words alone have caught up
 LEAST_WORDS = 4
 
 
@@ -61,8 +61,8 @@ class Configuration:
     name: str
     folders: list[Path]  # a file is taken from the first that has it
 
-    def refusal(self, problem: str, cure: Cure = NAME_POOLING) -> InputError:
-        return InputError(f"the encoder {quoted(self.name)} {problem}.", cure)
+    def refusal(self, problem: str, hint: Hint = NAME_POOLING) -> InputError:
+        return InputError(f"the encoder {quoted(self.name)} {problem}.", hint)
 
     def _read(self, name: str) -> Any:
         path = next((folder / name for folder in self.folders if (folder / name).is_file()), None)
@@ -204,9 +204,9 @@ def _embedding_output(source: str, encoder: SentenceEncoder, pooling_given: bool
         cause = (
             f"the encoder {quoted(source)} needs the inputs {listed(strange)}, and a text gives only {listed(INPUTS)}."
         )
-        raise InputError(cause, EXPORT_AGAIN)
+        raise InputError(cause, EXPORT_ENCODER_AGAIN)
     if not (outputs := [name for name in encoder.outputs if "logits" not in name]):
-        raise InputError(f"{quoted(source)} is a classifier: it gives logits, and no embedding.", EXPORT_AGAIN)
+        raise InputError(f"{quoted(source)} is a classifier: it gives logits, and no embedding.", EXPORT_ENCODER_AGAIN)
     return WHOLE_OUTPUT if WHOLE_OUTPUT in outputs and not pooling_given else outputs[0]
 
 
@@ -327,7 +327,7 @@ def _is_prose(texts: list[str]) -> bool:
 
 def encoder_advice(dataset: Dataset, options: TrainOptions) -> list[Problem]:
     columns = [dataset.visible_rows.strings[:500, at].tolist() for at in dataset.schema.text_columns]
-    if options.encoder or not options.tuned or dataset.size > MOST_ROWS or not any(map(_is_prose, columns)):
+    if options.encoder or not options.tuned or dataset.size > MOST_ADVISED_ROWS or not any(map(_is_prose, columns)):
         return []
     cause = (
         f"With {dataset.size:,} rows of text, a pretrained sentence encoder is likely to help. It needs "

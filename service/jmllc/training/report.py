@@ -30,7 +30,7 @@ from jmllc.model.card import (
     Settings,
 )
 from jmllc.model.decisions import ASSUMES, CARD_TARGETS, SCOPES, Decisions, Scope, is_positive
-from jmllc.model.encoding import CELLS_AT_A_TIME
+from jmllc.model.encoding import ENCODED_CELLS
 from jmllc.model.schema import Rows, Schema
 from jmllc.training.calibration import Thresholds, base_rate_logits
 from jmllc.training.cuts import examples_needed
@@ -316,7 +316,7 @@ def _named_columns(schema: Schema, rows: Rows) -> Iterator[tuple[list[str], Matr
             yield owners, (block.encode(rows) > 0).astype(float)
     owners = [f.name for f in schema.numeric] + [f.name for f, _ in schema.vectors for _ in range(f.width or 0)]
     numbers = rows.all_numbers
-    for part in slices(len(owners), len(owners) if is_sparse(numbers) else CELLS_AT_A_TIME // len(rows)):
+    for part in slices(len(owners), len(owners) if is_sparse(numbers) else ENCODED_CELLS // len(rows)):
         yield owners[part], fit_numbers(numbers[:, part], "none").encode(Rows.of_numbers(numbers[:, part]))
 
 

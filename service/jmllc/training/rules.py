@@ -15,11 +15,11 @@ from jmllc.model.card import ConstraintsReport, ViolationCount
 from jmllc.model.constraints import Constraints, NamedConstraints, SetSearch
 from jmllc.options import spec_of
 
-RISK = 0.01  # of finding any constraint among independent labels, roughly
+RULE_RISK = 0.01  # of finding any constraint among independent labels, roughly
 NO_PARENT = -1
-EFFORT = 3e7  # the most pairs of labels that are weighed. With 300 labels, it is never reached.
+DISCOVERY_EFFORT = 3e7  # the most pairs of labels that are weighed. With 300 labels, it is never reached.
 
-MOST_ROWS = 100  # of those that break a constraint, on the card
+MOST_NAMED_ROWS = 100  # of those that break a constraint, on the card
 LONGEST_OPTIONS = 400
 
 
@@ -30,7 +30,7 @@ class Discovery:
     def __init__(self, targets: Targets) -> None:
         self.targets, self.counts, self.rates = targets, targets.positive.sum(axis=0), targets.rates
         self.together, self.trials = pair_counts(targets)
-        self.enough = float(np.log(targets.labels**2 / RISK))  # evidence is minus the log of a chance
+        self.enough = float(np.log(targets.labels**2 / RULE_RISK))  # evidence is minus the log of a chance
         self.parent = self._parents()
 
     def _parents(self) -> Array:
@@ -67,7 +67,7 @@ class Discovery:
         fewest, effort = self.enough / np.log(max(2, len(self.targets))), 0
         for parent in np.unique(self.parent).tolist():
             waiting = order[(self.parent[order] == parent) & (self.counts[order] > 0)]
-            while len(waiting) > 1 and self.counts[waiting[0]] > fewest and effort < EFFORT:
+            while len(waiting) > 1 and self.counts[waiting[0]] > fewest and effort < DISCOVERY_EFFORT:
                 group, apart = [], waiting
                 while len(apart):
                     group.append(int(apart[0]))
@@ -134,7 +134,7 @@ class Violations:
             broken, numbers = constraints.broken(batch.Y, ~batch.targets.negative), dataset.row_numbers(batch)
             places = np.flatnonzero(broken.any(axis=1))
             rows, by_constraint = rows + len(places), by_constraint + broken.sum(axis=0)
-            for at in places[: MOST_ROWS - len(first)]:
+            for at in places[: MOST_NAMED_ROWS - len(first)]:
                 given = None if batch.ids is None else batch.ids[at]
                 first.append((int(numbers[at]), given, np.flatnonzero(broken[at]).tolist()))
         return cls(rows, by_constraint, first)

@@ -15,7 +15,7 @@ from jmllc.core.kernels import KernelName
 from jmllc.errors import InputError
 from jmllc.model.card import Encoding, Recipe, SearchReport, Trial
 from jmllc.model.encoding import Scale
-from jmllc.resources import RESERVE, room
+from jmllc.resources import RESERVED_MEMORY, room
 from jmllc.training.calibration import calibrated_error
 from jmllc.training.decomposition import HeldOutScorer
 from jmllc.training.features import candidate_scales
@@ -31,7 +31,7 @@ from jmllc.training.screening import (
     likelihood_weightings,
     saved_weights,
 )
-from jmllc.training.setup import KRYLOV_ROWS, MOST_COLUMNS, Setup
+from jmllc.training.setup import KRYLOV_ROWS, MOST_DENSE_COLUMNS, Setup
 from jmllc.training.text_features import FIRST_LAYERS, NAMES, TOKENS, WHOLE
 
 # Where each kernel's descent starts: (σ over the mean distance, ridge).
@@ -302,9 +302,9 @@ def _kernels(setup: Setup) -> list[KernelName]:
     encoder = features.encoder(Encoding(options.scale or candidate_scales(features.rows)[0]))
     sparse = is_sparse(features.encoded(encoder, np.arange(1)))
     kernels = [name for name in STARTS if name != "laplacian" or not (sparse or features.texts)]
-    if options.wants_landmarks or options.sigma or (setup.cluster and encoder.width > MOST_COLUMNS):
+    if options.wants_landmarks or options.sigma or (setup.cluster and encoder.width > MOST_DENSE_COLUMNS):
         kernels.remove("linear")
-    elif sparse and encoder.width > MOST_COLUMNS and setup.dataset.size > KRYLOV_ROWS:
+    elif sparse and encoder.width > MOST_DENSE_COLUMNS and setup.dataset.size > KRYLOV_ROWS:
         kernels = ["linear"]  # a few thousand landmarks cannot span so many columns
     if "linear" in kernels and setup.unmeasured.any():
         kernels = ["linear"]  # the only one that can score a label by its description alone
@@ -325,7 +325,7 @@ def search(setup: Setup) -> tuple[Recipe, SearchReport | None]:
     if not options.tuned:
         return paper_recipe(options), None
     kernels = _kernels(setup)
-    spare = max(0, room(options.memory_limit) - RESERVE)
+    spare = max(0, room(options.memory_limit) - RESERVED_MEMORY)
     affordable = max(300, int((spare / 2 / SEARCH_BYTES_PER_PAIR) ** 0.5))
     affordable = min(affordable, max(FEWEST_SEARCHED, spare // (SEARCH_COPIES * setup.features.row_bytes)))
     rows = np.flatnonzero(setup.split.evaluable(sample) & sample.targets.checked)

@@ -17,7 +17,7 @@ from jmllc.data.files import Map
 from jmllc.errors import InputError, option, use
 from jmllc.model.card import Recipe, Solver
 from jmllc.model.encoding import Encoder
-from jmllc.resources import RESERVE, processors, room, shortage
+from jmllc.resources import RESERVED_MEMORY, processors, room, shortage
 from jmllc.training.features import FeatureSet
 from jmllc.training.rules import TrainingConstraints
 from jmllc.training.split import Split, needs_refits
@@ -27,11 +27,11 @@ EIGEN_ROWS = 3000
 EIGEN_ROWS_WITHOUT_KRYLOV = 5000
 KRYLOV_ROWS = 30_000
 KRYLOV_STEPS = 30  # usual; up to six times as many are allowed
-MOST_COLUMNS = 4000  # of a linear model solved from its Gram matrix
+MOST_DENSE_COLUMNS = 4000  # of a linear model solved from its Gram matrix
 LANDMARKS = 2000
 FEWEST_LANDMARKS = 125
 LARGEST_BASIS = 2**29  # bytes of U worth holding for leave-one-out scores
-CHUNK_ROWS = 4096
+STREAMED_ROWS = 4096
 WITHOUT_UNKNOWN = use(blank_labels="no"), use("to settle them", blank_labels="drop")
 
 TERM_WEIGHT_ROWS = 10_000  # enough that a fifth of them can be held out for evaluation
@@ -90,7 +90,7 @@ def _krylov(shape: Shape, linear: bool, spare: float) -> Plan:
 
 def _features(shape: Shape, options: TrainOptions, basis: Literal["landmarks", "columns"], size: int) -> Iterator[Plan]:
     """With the rows in memory where that is needed or gives leave-one-out scores, and then streamed."""
-    chunk = CHUNK_ROWS * (8 * size + 3 * shape.row_bytes)
+    chunk = STREAMED_ROWS * (8 * size + 3 * shape.row_bytes)
     memory = 8 * 8 * size**2 + (processors() + 1) * (8 * size**2 + 2 * chunk)
     U, logistic = 8 * shape.rows * size, options.loss == "logistic"
     if logistic or shape.masked or (shape.rows_held == shape.rows and U <= LARGEST_BASIS):
@@ -118,7 +118,7 @@ def _plans(shape: Shape, kernel: KernelName, options: TrainOptions, needs_folds:
     elif linear and (solver == "landmarks" or shape.on_cluster):
         yield from columns
     elif solver != "landmarks" and not shape.on_cluster:
-        if linear and shape.width <= min(MOST_COLUMNS, max(shape.rows, 1000)):
+        if linear and shape.width <= min(MOST_DENSE_COLUMNS, max(shape.rows, 1000)):
             yield from columns
         may_krylov = solver == "auto" and options.loss == "squared"
         krylov_pays = may_krylov and 3 * KRYLOV_STEPS * shape.labels <= shape.rows
@@ -137,7 +137,7 @@ def _plans(shape: Shape, kernel: KernelName, options: TrainOptions, needs_folds:
 
 
 def choose_plan(shape: Shape, kernel: KernelName, options: TrainOptions, needs_folds: bool) -> Plan:
-    spare, reserve = room(options.memory_limit), RESERVE * min(1, 0.5 + shape.rows / 8000)
+    spare, reserve = room(options.memory_limit), RESERVED_MEMORY * min(1, 0.5 + shape.rows / 8000)
     plans = list(_plans(shape, kernel, options, needs_folds, spare - reserve))
     for plan in plans:
         if plan.memory + reserve <= spare:
@@ -145,12 +145,12 @@ def choose_plan(shape: Shape, kernel: KernelName, options: TrainOptions, needs_f
     cheapest = min(plans, key=lambda plan: plan.memory)
     when = "(unknown labels cannot be streamed)" if shape.masked and options.loss != "logistic" else ""
     fewer = use(f"with a lower number {when}".strip(), landmarks=None)
-    cures = [fewer if cheapest.basis == "landmarks" else use(when, solver="landmarks")]
+    hints = [fewer if cheapest.basis == "landmarks" else use(when, solver="landmarks")]
     if options.loss == "logistic":
-        cures.append(use("(the only one that streams)", loss="squared"))
+        hints.append(use("(the only one that streams)", loss="squared"))
     step = f"fitting {shape.rows:,} rows with the {cheapest.solver} solver"
     # Where the rows themselves outweigh their kernel, no other solver would help.
-    raise shortage(step, cheapest.memory + reserve, spare, *([] if 4 * shape.row_bytes > 8 * shape.rows else cures))
+    raise shortage(step, cheapest.memory + reserve, spare, *([] if 4 * shape.row_bytes > 8 * shape.rows else hints))
 
 
 # What the search and the fit share: the rows, the options, the split and the fitted encoders.

@@ -36,7 +36,7 @@ from jmllc.model.words import word_count
 MOST_DISCRETE_VALUES = 50
 MOST_NATURAL_REPEATS = 5  # of a text on average. Beside other features, one that repeats more is like a category.
 ALL_CHARACTERS, LEAST_OPENING, MOST_OPENING = 2**23, 300, 10_000  # that are compared: in all, and of each text
-PROBES, PARTNERS = 8, 24  # a row's rarest phrases, and the rows with each of them that it is compared with
+RAREST_PHRASES, PARTNERS = 8, 24  # a row's rarest phrases, and the rows with each of them that it is compared with
 FEWEST_QUOTED = 16  # terms. A shorter text turns up inside another by chance.
 LIKENESSES = (0.7, 0.8, 0.9)
 LARGEST_SHARE = 0.25  # of the rows, in one set of near copies
@@ -47,7 +47,7 @@ LEAST_EVALUABLE_SHARE = 0.1
 LARGEST_LEFT_OUT_GROUP = 64
 PERIODS = 5
 FEWEST_RUNS, LONGEST_RUN = 50, 20
-QUANTILES = 2000  # of the times
+TIME_QUANTILES = 2000  # of the times
 
 
 # Rows that copy each other, wholly or nearly, and whether that is a leak or just how the data is.
@@ -86,7 +86,7 @@ def _candidates(words: Words, rows: int) -> tuple[Array, Array]:
     starts, hashes = words.phrases(PHRASE_WORDS)
     X, counts = _incidence(words.row_of[starts], hashes, rows)
     X, counts = X[:, counts > 1], counts[counts > 1]
-    probes, by_phrase = _firsts(X, counts[X.indices], PROBES), X.T.tocsr()
+    probes, by_phrase = _firsts(X, counts[X.indices], RAREST_PHRASES), X.T.tocsr()
     shared = (probes @ _firsts(by_phrase, by_phrase.indices, PARTNERS)).tocoo()
     enough = (2 * shared.data >= np.diff(probes.indptr)[shared.row]) & (shared.row != shared.col)
     return shared.row[enough], shared.col[enough]
@@ -183,7 +183,7 @@ class Periods:
     @classmethod
     def of(cls, keys: Array, times: Array) -> Self | None:
         """Return None if nearly all rows have one time, or if most would have to leave their own period."""
-        unmoved = cls(np.sort(times)[:: 1 + len(times) // QUANTILES])
+        unmoved = cls(np.sort(times)[:: 1 + len(times) // TIME_QUANTILES])
         order = np.argsort(times, kind="stable")
         names, first, counts = np.unique(keys[order], return_index=True, return_counts=True)
         periods = replace(unmoved, earliest=KeyTable(names[counts > 1], times[order[first[counts > 1]]]))

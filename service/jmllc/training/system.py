@@ -24,17 +24,17 @@ from jmllc.training.decomposition import (
     Decomposition,
     FeatureMap,
     FeatureSpace,
+    FitProblem,
     Fold,
     Folds,
     HeldOutScorer,
     LeaveOneOut,
     MaskedFold,
-    Problem,
     RefittedFold,
     decompose,
     summed,
 )
-from jmllc.training.setup import CHUNK_ROWS, WITHOUT_UNKNOWN, Setup, held_out_rows
+from jmllc.training.setup import STREAMED_ROWS, WITHOUT_UNKNOWN, Setup, held_out_rows
 from jmllc.training.split import Split, needs_refits
 
 TOLERANCE = {"paper": 4e-6, "auto": 1e-3}  # of the iterative solvers
@@ -88,7 +88,7 @@ def sum_part(part: Part, work: Pass) -> Sums:
         waiting.clear()
 
     def fitted_chunks() -> Iterator[tuple[Matrix, Array]]:
-        for batch in (whole[rows] for whole in part() for rows in slices(len(whole), CHUNK_ROWS)):
+        for batch in (whole[rows] for whole in part() for rows in slices(len(whole), STREAMED_ROWS)):
             if not batch.targets.known[:, ~work.unfitted].all():
                 raise InputError("unknown labels cannot be streamed.", use(solver="krylov"), *WITHOUT_UNKNOWN)
             marks = work.split.held_out(batch, work.held_share)
@@ -96,7 +96,7 @@ def sum_part(part: Part, work: Pass) -> Sums:
             sums.keys.append(content_keys(batch.rows, loose=True))
             if marks.any():
                 waiting.append(batch[marks])
-            if sum(map(len, waiting)) >= CHUNK_ROWS // 2:
+            if sum(map(len, waiting)) >= STREAMED_ROWS // 2:
                 flush()
             if len(fitted := batch[~marks]):
                 yield encoder.encode(fitted.rows), np.where(fitted.Y, 1.0, -1.0)
@@ -129,7 +129,7 @@ class System:
     encoder: Encoder
     X: Matrix  # the dataset's sample, encoded
     response: Response  # of the sample
-    problem: Problem
+    problem: FitProblem
     decomposition: Decomposition
     labels: PairSums  # of the 0/1 labels of all the rows
     prior: Matrix | None = None  # the weights that give the response's offset
@@ -151,7 +151,7 @@ def system_of(setup: Setup, recipe: Recipe, with_rows: bool = True) -> System:
     plan, penalties = setup.plan(encoder, recipe.kernel), recipe.penalties or options.penalties(recipe.ridge)
     # The search's ridge, where there is one, so that a refit builds the same basis.
     least_ridge = (options.penalties(recipe.ridge) if recipe.ridge else penalties).least_ridge
-    problem = Problem(plan, recipe.kernel, recipe.sigma, least_ridge, TOLERANCE[options.preset], options.seed)
+    problem = FitProblem(plan, recipe.kernel, recipe.sigma, least_ridge, TOLERANCE[options.preset], options.seed)
     if plan.streamed:  # with so many rows, the labels' names would add nothing
         return _streamed(setup, encoder, problem)
     prior = None
@@ -172,7 +172,7 @@ def _with_negatives(dataset: Dataset) -> Dataset:
     return replace(dataset, sample=sample, warnings=[*dataset.warnings, warning])
 
 
-def _in_memory(setup: Setup, encoder: Encoder, prior: Matrix | None, problem: Problem, with_rows: bool) -> System:
+def _in_memory(setup: Setup, encoder: Encoder, prior: Matrix | None, problem: FitProblem, with_rows: bool) -> System:
     dataset = setup.dataset
     if dataset.in_memory:
         X = setup.features.encoded(encoder)
@@ -221,7 +221,7 @@ def _held_share(setup: Setup) -> float:
     )
 
 
-def _streamed(setup: Setup, encoder: Encoder, problem: Problem) -> System:
+def _streamed(setup: Setup, encoder: Encoder, problem: FitProblem) -> System:
     X = setup.features.encoded(encoder)
     space = FeatureSpace.of(X, problem)
     sums = _sums(setup, encoder, space, _held_share(setup))

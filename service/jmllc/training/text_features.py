@@ -19,7 +19,7 @@ from jmllc.model.encoding import Block, Encoder
 from jmllc.model.schema import Rows
 from jmllc.model.sentences import EmbeddingBlock, NameBlock, SentenceEncoder, TokenBlock, unit_tokens
 from jmllc.model.words import SIZES, UNSPACED, Sharing, TextBlock, character_terms, folded, word_terms
-from jmllc.resources import RESERVE, require_memory, room
+from jmllc.resources import RESERVED_MEMORY, require_memory, room
 
 ALIKE = 0.66  # the least ratio of two terms' counts in one column
 
@@ -37,7 +37,7 @@ OPTIONAL = (FIRST_LAYERS, TOKENS, NAMES)
 
 PROBED_CHARACTERS = 50_000
 ENTRY_BYTES = 12  # of a sparse matrix
-COPIES = 3  # of the encoded rows, while a model is fitted
+ENCODED_COPIES = 3  # of the encoded rows, while a model is fitted
 WITHOUT_PIECES = Problem(
     "To keep within the memory, only the texts' whole words are read, and not pieces of words, so typos and other "
     "forms of a word go unrecognised.",
@@ -256,7 +256,7 @@ def has_room_for_pieces(dataset: Dataset, options: TrainOptions) -> bool:
         return True
     words, pieces = np.sum(sizes, axis=0)
     require_memory(f"encoding the texts of {len(dataset.sample):,} rows", 2 * words, options.memory_limit)
-    return bool(COPIES * (words + pieces) + RESERVE <= room(options.memory_limit))
+    return bool(ENCODED_COPIES * (words + pieces) + RESERVED_MEMORY <= room(options.memory_limit))
 
 
 def encoded_texts(
