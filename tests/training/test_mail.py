@@ -109,6 +109,22 @@ def test_near_copies_and_no_others_are_found(random, copy, banner):
     assert near_copies(Schema([Feature("text", "text")]), rows).tolist() == [*range(100), *list(range(50)) * 3]
 
 
+def test_a_short_text_is_found_where_it_is_quoted():
+    texts = [
+        "cancel my card",
+        "Any news?\n> Cancel my card",
+        "Hello?\n-----Original Message-----\ncancel my card",
+        "how do I cancel my card abroad",
+        "Any news?\n> refund",
+        "Still waiting.\n> refund",
+        "Thanks",
+        "my parcel is late\nThanks",
+        *"abcdefgh",
+    ]
+    rows = Rows(np.zeros((len(texts), 0)), np.array(texts, object)[:, None])
+    assert near_copies(Schema([Feature("text", "text")]), rows)[:8].tolist() == [0, 0, 0, 3, 4, 4, 6, 7]
+
+
 @pytest.mark.parametrize("copy", COPIES.values(), ids=COPIES)
 def test_copies_of_texts_with_random_tags_promise_nothing(random, copy):
     originals, own = sentences(random, 60), iter(sentences(random, 180, 4))

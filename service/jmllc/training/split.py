@@ -114,6 +114,29 @@ def _words(texts: Array) -> Words:
     return Words.of(np.array([[_wording(text[:opening]) for text in row] for row in texts.tolist()], object), opening)
 
 
+def _spelling(text: str) -> str:
+    return " ".join(_wording(text).casefold().split())
+
+
+def _quotations(texts: Array) -> Array:
+    """Return (2, pairs) of rows that quote the same text, or of which one has all of the other as a line.
+
+    These find the texts that are too short to be told from chance by their words alone.
+    """
+    sources: dict[str, int] = {}
+    for (row, _), text in np.ndenumerate(texts):
+        if len(text) <= LEAST_OPENING:
+            sources.setdefault(_spelling(text), row)
+    pairs = []
+    for (row, _), text in np.ndenumerate(texts):
+        lines = text[:MOST_OPENING].splitlines() if "\n" in text else []
+        if quoted := _spelling(" ".join(line for line in lines if line.startswith(">"))):
+            pairs.append((row, sources.setdefault(quoted, row)))
+        spellings = (_spelling(line) for line in lines if len(line) <= LEAST_OPENING)
+        pairs += [(row, sources[line]) for line in spellings if line in sources and line.count(" ") >= 2]
+    return np.array(pairs, int).reshape(-1, 2).T
+
+
 def near_copies(schema: Schema, rows: Rows, *, keeps_large: bool = False) -> Array:
     """Return a number for each row, which quoted replies, resent texts and those from one template have in common.
 
@@ -131,7 +154,9 @@ def near_copies(schema: Schema, rows: Rows, *, keeps_large: bool = False) -> Arr
         return sets
     words = _words(rows.strings[:, columns])
     first, second = _candidates(words, count)
-    likeness, undecided = _likeness(words, count, first, second), np.ones(count, bool)
+    quoting, quoted = _quotations(rows.strings[:, columns])
+    likeness = np.append(_likeness(words, count, first, second), np.ones(len(quoted)))
+    first, second, undecided = np.append(first, quoting), np.append(second, quoted), np.ones(count, bool)
     for least in LIKENESSES:
         alike = likeness >= least
         graph = as_sparse((likeness[alike], (first[alike], second[alike])), (count, count))
