@@ -1,4 +1,4 @@
-"""The terminal: flags made from the options' declarations, output, and signals.
+"""Write to the terminal, make Typer's flags from the options' declarations, and handle SIGTERM.
 
 A command's parameter may be one declared option, or a dataclass of them, for which it gets all their flags.
 """
@@ -24,22 +24,22 @@ from jmllc.errors import FLAGS, Message
 from jmllc.options import Command, Option, declared, option_in
 
 SECONDS_BETWEEN_LINES = 5
+AGAIN_SECONDS = 0.05  # before a SIGTERM that was ignored is sent again
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 JsonOption = Annotated[bool, Option("Print one JSON object.")]
-
-AGAIN_SECONDS = 0.05
 
 
 # Results go to stdout; progress, notices and warnings to stderr. Users' text is never interpreted.
 
 
 def harmless(text: str) -> str:
+    """Return the text with its control characters escaped, except newlines, so that a terminal cannot act on them."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def _write(text: str, stream: TextIO) -> None:
-    """A reader that has left, as `head` does, must not stop a job half way."""
+    """Print a line, and discard output if the reader has left, as `head` does, so that the job is not cut short."""
     try:
         print(text, file=stream, flush=True)
     except BrokenPipeError:
@@ -47,29 +47,35 @@ def _write(text: str, stream: TextIO) -> None:
 
 
 def say(text: str = "") -> None:
+    """Print a result to stdout, with control characters escaped."""
     _write(harmless(text), sys.stdout)
 
 
 def say_json(content: Any) -> None:
+    """Print a result to stdout as indented JSON."""
     _write(json.dumps(content, indent=2, allow_nan=False), sys.stdout)
 
 
 def notice(message: Message) -> None:
+    """Print a message to stderr, with any options in it spelt as flags."""
     _write(harmless(FLAGS.sentence(message)), sys.stderr)
 
 
 def warn(message: Message) -> None:
+    """Print a message to stderr as a warning."""
     notice(f"warning: {FLAGS.sentence(message)}")
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4f}"
-    return "-" if value is None else f"{value:,}" if isinstance(value, int) else harmless(value).replace("\n", "\\n")
+    if isinstance(value, int):
+        return f"{value:,}"
+    return "-" if value is None else harmless(value).replace("\n", "\\n")
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    """Text to the left and numbers to the right, indented."""
+    """Return the rows as an indented table, with text aligned to the left and numbers to the right."""
     cells = [list(header), *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     pads = [str.ljust if any(isinstance(row[at], str) for row in rows) else str.rjust for at in range(len(header))]
@@ -79,7 +85,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 
 @contextmanager
 def _progress() -> Iterator[Callable[[str], None]]:
-    """A live bar on a terminal. In a log, a line every few seconds."""
+    """Yield a function that reports progress: as a live bar on a terminal, or else as a line every few seconds."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -101,6 +107,8 @@ def _progress() -> Iterator[Callable[[str], None]]:
 
 
 class Printing(Listener):
+    """A listener that prints progress, notes and warnings to stderr."""
+
     def progress(self) -> AbstractContextManager[Progress]:
         return _progress()
 
@@ -115,7 +123,7 @@ class Printing(Listener):
 
 
 def _parsed(parse: Callable[[Any], Any], text: str) -> Any:
-    """Typer would replace the message of a ValueError with the value."""
+    """Parse a flag's text, and raise a ValueError again as BadParameter, whose message Typer does not replace."""
     try:
         return parse(text)
     except ValueError as error:
@@ -123,6 +131,7 @@ def _parsed(parse: Callable[[Any], Any], text: str) -> Any:
 
 
 def _added_up(option: Option, texts: list[str]) -> Any:
+    """Parse the values of a repeated flag as one comma-separated value."""
     try:
         return (option.parse or str)(",".join(texts))
     except ValueError as error:
@@ -130,7 +139,8 @@ def _added_up(option: Option, texts: list[str]) -> Any:
 
 
 def _flag(option: Option) -> Parameter:
-    name, parse = FLAGS.spelt(option.name, None), None if option.repeatable else option.parse
+    name = FLAGS.spelt(option.name, None)
+    parse = None if option.repeatable else option.parse
     flag = typer.Option(
         f"{name}/--no-{name[2:]}" if option.negatable else name,
         *filter(None, [option.short]),
@@ -167,7 +177,7 @@ def _argument(parameter: Parameter, context: typer.Context, values: dict[str, An
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer must see it."""
+    """Wrap a command so that Typer sees a flag for each declared option in its parameters."""
     parameters = signature(command).parameters.values()
     flags = [flag for parameter in parameters for flag in _flags(parameter)]
     flags.append(Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context))
@@ -181,12 +191,15 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-# End a trainer on SIGTERM by way of an exception, so that it gives up its lease.
+# Signals.
 
 
 @contextmanager
 def exiting_on_sigterm() -> Iterator[None]:
-    """Python ignores an exception that is raised in a finaliser, so a signal that lands in one is sent again."""
+    """Turn SIGTERM into SystemExit within a `with` block, so that a trainer gives up its lease.
+
+    Python ignores an exception that is raised in a finaliser, so a signal that lands in one is sent again.
+    """
 
     def on_ignored(ignored: Any) -> None:
         if ignored.exc_type is SystemExit:

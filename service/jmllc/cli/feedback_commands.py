@@ -1,4 +1,4 @@
-"""jmllc feedback"""
+"""The subcommands of `jmllc feedback`: export, stats, retract and forget."""
 
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -109,15 +109,20 @@ def stats(feedback: DatabaseOption, json: JsonOption = False) -> None:
 
 
 def _moment(text: str, is_end: bool = False) -> datetime:
-    """A day or a second that ends a span is part of it."""
+    """Parse an ISO time, in UTC by default. With `is_end`, return the last instant of the day or second it names."""
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise ValueError(
             "give a time such as 2026-03-01 or 2026-03-01T14:30:00, in UTC unless it has an offset."
         ) from None
-    length = timedelta(days=1) if len(text) <= len("2026-03-01") else timedelta(seconds="." not in text)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) + is_end * max(timedelta(), length - TICK)
+    if not moment.tzinfo:
+        moment = moment.replace(tzinfo=UTC)
+    if is_end and len(text) <= len("2026-03-01"):
+        return moment + (timedelta(days=1) - TICK)
+    if is_end and "." not in text:
+        return moment + (timedelta(seconds=1) - TICK)
+    return moment
 
 
 @app.command()
@@ -136,12 +141,17 @@ def retract(
     if source is None and not since and not until and not undo:
         raise InputError("say which corrections to retract.", use(source=None), use(since=None), use(until=None))
     with _opened(feedback) as database, database.snapshot() if dry_run else database.writing() as snapshot:
-        if not (chosen := storing.selected(snapshot, storing.Selection(source, since, until), undo)):
-            raise InputError(f"no {'retracted ' * undo}correction fits.", "see `jmllc feedback stats` for the sources")
-        rows, shared = len({one.row.key for one in chosen}), storing.rows_with_others(snapshot, chosen)
+        chosen = storing.selected(snapshot, storing.Selection(source, since, until), undo)
+        if not chosen:
+            cause = "no retracted correction fits." if undo else "no correction fits."
+            raise InputError(cause, "see `jmllc feedback stats` for the sources")
+        rows = len({one.row.key for one in chosen})
+        shared = storing.rows_with_others(snapshot, chosen)
         if not dry_run:
             storing.retract(snapshot, chosen, undo)
-    done = [["Retracted", "Brought back"], ["Would retract", "Would bring back"]][dry_run][undo]
+    done = "Brought back" if undo else "Retracted"
+    if dry_run:
+        done = "Would bring back" if undo else "Would retract"
     say(f"{done} {len(chosen):,} corrections of {rows:,} rows, from {chosen[0].time} to {chosen[-1].time}.")
     if not undo:
         say(f"{shared:,} of those rows have other corrections, which stand. The next training follows.")

@@ -1,4 +1,4 @@
-"""The entry point."""
+"""The entry point of the `jmllc` command."""
 
 import io
 import os
@@ -47,7 +47,7 @@ def jmllc(
 
 
 def _expanded(arguments: list[str]) -> list[str]:
-    """`--words=TEXT` stands for the words of TEXT. Compose would split them itself, but stops at a semicolon."""
+    """Replace each `--words=TEXT` with the words of TEXT. Compose would split them itself, but stops at a semicolon."""
     try:
         parts = (shlex.split(one.removeprefix(WORDS)) if one.startswith(WORDS) else [one] for one in arguments)
         return [word for part in parts for word in part]
@@ -56,6 +56,7 @@ def _expanded(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
+    """Run the command line. Print an InputError as one message, and exit with 2, or 75 if trying again may work."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot spell must not end a job
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

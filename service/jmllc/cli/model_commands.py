@@ -76,7 +76,8 @@ def is_promoted_on_request(store: Path, version: str) -> bool:
 def list_versions(json: JsonOption = False, store: StoreOption = DEFAULT_STORE) -> None:
     """List the versions. A star marks the current one."""
     versions = Store(store)
-    cards, current = {name: versions.card(name) for name in versions.versions()}, versions.current()
+    cards = {name: versions.card(name) for name in versions.versions()}
+    current = versions.current()
     if json:
         return say_json(
             {"current": current, "versions": [card or {"model_version": name} for name, card in cards.items()]}
@@ -97,11 +98,8 @@ def list_versions(json: JsonOption = False, store: StoreOption = DEFAULT_STORE) 
                 *figures,
             ]
         rows.append(["*" if name == current else "", name, *about])
-    say(
-        table(
-            ["", "version", "created", "data", "rows", "labels", "preset", "held-out micro-F1", "test micro-F1"], rows
-        )
-    )
+    header = ["", "version", "created", "data", "rows", "labels", "preset", "held-out micro-F1", "test micro-F1"]
+    say(table(header, rows))
 
 
 @app.command()
@@ -151,7 +149,7 @@ def prune(
     say(f"Removed {', '.join(removed)}." if removed else "Nothing to remove.")
 
 
-# jmllc train: its flags, and what it prints.
+# jmllc train
 
 
 def train(
@@ -206,6 +204,8 @@ def train(
 
 @dataclass
 class ShowingColumns(Printing):
+    """A listener that also prints the columns that were read, unless the output is JSON, and prints no warnings."""
+
     json: bool
 
     def columns(self, schema: Schema) -> None:
@@ -214,17 +214,17 @@ class ShowingColumns(Printing):
             say()
 
     def warn(self, message: Message) -> None:
-        """The card has it, and is printed first."""
+        """Print nothing, since the card has the warning too, and `train` prints it after the summary."""
 
 
 def _with_commands(problem: Problem, data: list[Path]) -> InputError:
-    """Each likely hint as a whole command, ready to paste."""
+    """Return an error that spells each suggested `--labels` as a whole command, ready to paste."""
     start = shlex.join(["jmllc", "train", *map(str, data)])
     commands = "".join(f"\n  {start} {FLAGS.spelt('labels', hint.options['labels'])}" for hint in problem.hints)
     return InputError(problem.cause + f" Try:{commands}", place=problem.place, notes=problem.notes)
 
 
-# jmllc predict
+# jmllc predict, evaluate, compare and next
 
 
 def predict(
@@ -243,9 +243,6 @@ def predict(
     notice(f"Tagged {rows:,} rows with model {loaded.version}.")
 
 
-# jmllc evaluate
-
-
 def evaluate(
     data: Annotated[Path, Argument(help="Rows with their true labels, or any rows for --expected.")],
     options: Evaluation,
@@ -257,10 +254,10 @@ def evaluate(
     from jmllc.judge import evaluate as evaluation
 
     result = evaluation.evaluate(Store(store).load(model), data, options, Printing())
-    (say_json if json else show_evaluation)(result)
-
-
-# jmllc compare
+    if json:
+        say_json(result)
+    else:
+        show_evaluation(result)
 
 
 def compare(
@@ -283,10 +280,12 @@ def compare(
         result = on_queue(before, after, feedback, options)
     else:
         raise InputError("say which queue.", use(feedback=None))
-    (say_json if json else show_disagreement if "disagreement" in result else show_comparison)(result)
-
-
-# jmllc next
+    if json:
+        say_json(result)
+    elif "disagreement" in result:
+        show_disagreement(result)
+    else:
+        show_comparison(result)
 
 
 def next_rows(
@@ -302,7 +301,7 @@ def next_rows(
     from jmllc.loop.next_rows import next_sheet
     from jmllc.tagging import output_format
 
-    output_format(options)  # before the work, not after it
+    output_format(options)  # to refuse a bad format before the work is done
     versions = Store(store)
     loaded = versions.load(model) if model or versions.versions() else None
     sheet = next_sheet(loaded, data, options, Printing(), versions)

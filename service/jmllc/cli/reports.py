@@ -1,4 +1,4 @@
-"""Models, their figures and their comparisons, in words for people."""
+"""Print models, their figures and their comparisons for people to read."""
 
 import shlex
 from pathlib import Path
@@ -32,24 +32,24 @@ from jmllc.model.decisions import USUAL_TARGET
 from jmllc.model.schema import Schema
 
 MOST_LINES = 30
-
-WEAKEST, MOST_PRINTED_NAMES = 3, 6
+MOST_PRINTED_ROWS = 10
+MOST_PRINTED_NAMES = 6
+WEAKEST = 3
 ENOUGH_UNAIDED = 0.5  # of the true tags. With less, the next step is more rows.
 
-MOST_PRINTED_ROWS = 10
 Result = dict[str, Any]
 
 
-# A model and its figures, for people.
+# A model's columns and its whole card, as `models show` prints them.
 
 
 def show_columns(schema: Schema, most: int = 40) -> None:
+    """Print a schema's features by type, its id column and its ignored columns, with up to `most` names in a list."""
     say("Features, which callers must send" + (" (an absent number is 0):" if schema.sparse else ":"))
     by_type: dict[str, list[str]] = {}
     for feature in schema.features:
-        by_type.setdefault(f"vector of {feature.width:,} numbers" if feature.width else feature.type, []).append(
-            feature.name
-        )
+        kind = f"vector of {feature.width:,} numbers" if feature.width else feature.type
+        by_type.setdefault(kind, []).append(feature.name)
     for kind, names in by_type.items():
         say(f"  {kind} ({len(names):,}): {listed(names, most if len(names) <= most else min(most, 12))}")
     if schema.id_column:
@@ -59,17 +59,20 @@ def show_columns(schema: Schema, most: int = 40) -> None:
 
 
 def show_measures(columns: dict[str, Any]) -> None:
+    """Print a table of measures, with a column for each named set of figures."""
     say(table(*measure_table(columns)))
 
 
 def show_labels(per_label: list[LabelFigures], agreement: dict[str, float] | None = None) -> None:
-    shown = (
-        per_label if len(per_label) <= MOST_LINES else sorted(per_label, key=lambda row: -row["positives"])[:MOST_LINES]
-    )
+    """Print each label's figures, with how far people agreed if that is given. Of many labels, print the commonest."""
+    shown = per_label
+    if len(per_label) > MOST_LINES:
+        shown = sorted(per_label, key=lambda row: -row["positives"])[:MOST_LINES]
     alike = len({row.get("checked") for row in per_label}) == 1  # every label is known on every row
     lines = [{name: value for name, value in row.items() if not (alike and name == "checked")} for row in shown]
-    for line, row in zip(lines, shown, strict=True) if agreement else ():
-        line["people agreed"] = (agreement or {}).get(row["label"])
+    if agreement:
+        for line, row in zip(lines, shown, strict=True):
+            line["people agreed"] = agreement.get(row["label"])
     say(table(list(lines[0]), [list(line.values()) for line in lines]))
     if len(shown) < len(per_label):
         say(f"  ... and {len(per_label) - len(shown):,} rarer labels, which --json lists.")
@@ -97,8 +100,9 @@ def _show_settings(card: Card) -> None:
     say(f"  {values}; thresholds {'for ' + settings['optimize'] if settings['optimize'] else 'at 0'}")
     if settings["encoder"]:
         names = ", and the labels' names" if settings.get("name_strength") else ""
-        lighter = " in 8 bits" * (settings.get("encoder_bits") == 8)
-        lighter += f", its first {layers} layers" if (layers := settings.get("encoder_layers")) else ""
+        lighter = " in 8 bits" if settings.get("encoder_bits") == 8 else ""
+        if layers := settings.get("encoder_layers"):
+            lighter += f", its first {layers} layers"
         say(f"  texts read by {settings['encoder']}{lighter}{names}")
     landmarks = f" ({settings['landmarks']:,})" if settings["landmarks"] else ""
     manner = ("exact" if settings["exact"] else "approximate") + (", streamed" if settings["streamed"] else "")
@@ -109,6 +113,7 @@ def _show_settings(card: Card) -> None:
 
 
 def show_card(version: str, card: Card) -> None:
+    """Print a model's whole card: its settings, its search, its measures and its promised precision."""
     estimate = card["estimate"]
     say(headline(version, card))
     _show_settings(card)
@@ -126,7 +131,7 @@ def show_card(version: str, card: Card) -> None:
         say("\n".join(trust_lines(card)))
 
 
-# What `train` prints of a model: the answer, within a screen. `models show` has the whole card.
+# The summary that `train` prints, which fits on one screen.
 
 
 def _verdict(card: Card) -> list[str]:
@@ -142,7 +147,9 @@ def _on_test_rows(card: Card) -> dict[str, Any]:
 
 
 def _unaided(card: Card) -> list[str]:
-    line, start = usual_promise(card), f"At a precision of {USUAL_TARGET:.0%} overall,"
+    """Return the lines that say how much the model tags without review, at the usual precision."""
+    line = usual_promise(card)
+    start = f"At a precision of {USUAL_TARGET:.0%} overall,"
     assert line
     tested = _on_test_rows(card)
 
@@ -172,25 +179,22 @@ def _weakest(card: Card) -> list[str]:
 
 
 def show_summary(version: str, card: Card) -> None:
+    """Print how good a new model is: against the baseline, what it tags unaided, and its weakest labels."""
     if is_unmeasured(card):
         return say(headline(version, card))
-    if (tested := _on_test_rows(card)).get("falls_short"):
+    tested = _on_test_rows(card)
+    if tested.get("falls_short"):
         say(f"{shortfall_sentence(tested)} This model therefore accepts no tag at that target.\n")
-    say(
-        "\n".join(
-            [
-                headline(version, card),
-                *_verdict(card),
-                *filter(None, [agreement_sentence(card)]),
-                *_unaided(card),
-                *_weakest(card),
-            ]
-        )
-    )
+    lines = [headline(version, card), *_verdict(card)]
+    if sentence := agreement_sentence(card):
+        lines.append(sentence)
+    say("\n".join([*lines, *_unaided(card), *_weakest(card)]))
 
 
 def show_next_step(version: str, card: Card, store: Path, promoted: bool, is_declined: bool) -> None:
-    where, line = "" if store == DEFAULT_STORE else f" --store {shlex.quote(str(store))}", usual_promise(card)
+    """Print where a new version was stored, and the command to run next."""
+    where = "" if store == DEFAULT_STORE else f" --store {shlex.quote(str(store))}"
+    line = usual_promise(card)
     if not promoted:
         step = f"make it current: jmllc models promote {version}"
         step = f"mend that, or train into another --store, or use --force, or {step}" if is_declined else step
@@ -198,12 +202,12 @@ def show_next_step(version: str, card: Card, store: Path, promoted: bool, is_dec
         step = f"tag new rows: jmllc predict NEW.csv --precision {USUAL_TARGET}"
     else:
         step = "choose more rows to tag: jmllc next UNTAGGED.csv -o sheet.csv"
-    stored = f"Stored {version} in {store}{' as the current model' * promoted}."
+    stored = f"Stored {version} in {store}{' as the current model' if promoted else ''}."
     say(f"\n{stored} `jmllc models show {version}{where}` has its whole card.")
     say(f"Next, {step}{where}")
 
 
-# What `evaluate` and `compare` found, for people.
+# The results of `evaluate` and `compare`.
 
 
 def _span(bounds: list[float] | None, form: str = ".4f") -> str | None:
@@ -223,6 +227,7 @@ def _show_figures(figures: Result, names: dict[str, str]) -> None:
 
 
 def show_evaluation(result: Result) -> None:
+    """Print the result of `jmllc evaluate`: the overall measures, the accepted tags and each label's figures."""
     heading = "Model {model_version} on {rows:,} rows of {data}".format(**result)
     if result.get("withheld"):
         return say(f"{heading}: the expected figures are withheld.")
@@ -257,11 +262,8 @@ def _show_differences(result: Result, heading: str, differences: Result) -> None
 
 
 def _show_changed_rows(changed: Result) -> None:
-    say(
-        "\nThe tags of {count:,} rows changed: {better:,} now have fewer mistakes, and {worse:,} more.".format(
-            **changed
-        )
-    )
+    sentence = "\nThe tags of {count:,} rows changed: {better:,} now have fewer mistakes, and {worse:,} more."
+    say(sentence.format(**changed))
     if lines := changed["first"][:MOST_PRINTED_ROWS]:
         columns = [name for name in ("file", "row", "id", "change", "added", "removed") if name in lines[0]]
         cells = ([line[name] for name in columns] for line in lines)
@@ -271,17 +273,18 @@ def _show_changed_rows(changed: Result) -> None:
 
 
 def show_disagreement(result: Result, most: int = 20) -> None:
+    """Print on how many untagged rows two models disagree, with counts for up to `most` labels."""
     found, old, new = result["disagreement"], result["old_version"], result["new_version"]
     say(f"{old} and {new} disagree on {found['rows']:,} of the {result['rows']:,} untagged rows of {result['data']}.")
     if labels := found["labels"]:
-        say(
-            "\n" + table(["label", "both", f"only {old}", f"only {new}"], [list(one.values()) for one in labels[:most]])
-        )
-        say(f"  and {len(labels) - most:,} more labels, which --json has.\n" * (len(labels) > most))
+        rows = [list(one.values()) for one in labels[:most]]
+        say("\n" + table(["label", "both", f"only {old}", f"only {new}"], rows))
+        say(f"  and {len(labels) - most:,} more labels, which --json has.\n" if len(labels) > most else "")
         say("Only a person can say which is right: --changes FILE writes those rows as a sheet to tag.")
 
 
 def show_comparison(result: Result) -> None:
+    """Print how two models differ on labelled rows: in their measures, by label, and in the rows that changed."""
     heading = "{new_version} against {old_version} on {rows:,} rows of {data}:".format(**result)
     _show_differences(result, heading, result["measures"])
     for kind, lacking in (("added_labels", "old_version"), ("removed_labels", "new_version")):

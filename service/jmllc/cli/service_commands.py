@@ -37,6 +37,7 @@ LARGEST_FILE = 2**27
 
 
 def with_keys(settings: Settings) -> Settings:
+    """Return the settings with the API keys and feedback keys that the environment and the key files give."""
     api_keys = keys_of("JMLLC_API_KEYS", settings.api_keys_file)
     feedback_keys = keys_of("JMLLC_FEEDBACK_KEYS", settings.feedback_keys_file)
     return replace(settings, api_keys=api_keys, feedback_keys=feedback_keys)
@@ -51,6 +52,7 @@ def serve(settings: Settings) -> None:
 
 
 def _queue_sample(store: Path, feedback: str, folder: Path) -> None:
+    """Queue some untagged rows of the bundled sample, if the store's model was trained on that sample."""
     from jmllc.data import sample
     from jmllc.loop.trainer import open_loop
 
@@ -124,7 +126,7 @@ def learn(
 
 
 def _learn(data: list[Path], options: Training, store: Path, parent: Connection) -> None:
-    """In a process of its own, which ends with its parent even if that is killed."""
+    """Run the trainer in a child process, which ends with its parent even if the parent is killed."""
     from jmllc.loop.trainer import Trainer
 
     def end_with_parent() -> None:
@@ -143,8 +145,10 @@ def _learn(data: list[Path], options: Training, store: Path, parent: Connection)
 
 @contextmanager
 def _trainer(data: list[Path], options: Training, store: Path) -> Iterator[str | None]:
-    """Run the trainer, again if it is killed. After its first round, yield the version that it declined, if any."""
-    context, ended, processes = multiprocessing.get_context("spawn"), threading.Event(), list[Any]()
+    """Run the trainer, and restart it if it is killed. After its first round, yield any version that it declined."""
+    context = multiprocessing.get_context("spawn")
+    ended = threading.Event()
+    processes: list[Any] = []
     own, theirs = context.Pipe()
 
     def start(options: Training) -> None:

@@ -33,16 +33,19 @@ SCORED_AT_A_TIME = 256
 COMPARED_ROWS = 2000  # that the earlier model scores
 
 
-# Which rows, once labelled, would most reduce a kernel model's uncertainty about all the others.
+# Find the rows that, once labelled, would most reduce a kernel model's uncertainty about all the others.
 
 
 def label_uncertainty(probabilities: Array, rates: Array) -> Array:
-    """For each row, its labels' variances, each over the label's rate so that rare labels count as much as common."""
+    """Return the sum of each row's label variances.
+
+    Each variance is divided by its label's rate, so that rare labels count as much as common ones.
+    """
     return np.asarray(probabilities * (1 - probabilities) @ (1 / rates))
 
 
 def _posterior(K: Array, count: int) -> Array:
-    """The covariance of the first `count` rows once the rest are labelled. K is overwritten."""
+    """Return the covariance of the first `count` rows once the rest are labelled. K is overwritten."""
     means = K[:, :count].mean(axis=1)  # the bias accounts for what all rows share
     K -= means
     K -= (means - means[:count].mean())[:, None]
@@ -54,9 +57,9 @@ def _posterior(K: Array, count: int) -> Array:
 
 
 def most_informative(K: Array, weights: Array, wanted: int, kinds: Array | None = None) -> Array:
-    """Greedily, the candidates that most reduce the weighted sum of all the candidates' posterior variances.
+    """Return the indices of the candidates that most reduce the weighted sum of all candidates' posterior variances.
 
-    A chosen row lowers the variance of those that resemble it, so the next one is unlike it.
+    The choice is greedy. A chosen row lowers the variance of those that resemble it, so the next one is unlike it.
 
     Args:
         K: The kernel among the candidates and then the rows that are already labelled. It is overwritten.
@@ -65,9 +68,11 @@ def most_informative(K: Array, weights: Array, wanted: int, kinds: Array | None 
         kinds: A number for each candidate. No kind is chosen again while another has been chosen less often.
     """
     C = _posterior(K, len(weights))
-    variances, gains = C.diagonal().copy(), np.einsum("ij,ij,j->i", C, C, weights)
+    variances = C.diagonal().copy()
+    gains = np.einsum("ij,ij,j->i", C, C, weights)
     # The covariance is now C − UᵀU, which is never formed.
-    U, chosen = np.zeros((min(wanted, len(C)), len(C))), np.zeros(min(wanted, len(C)), int)
+    U = np.zeros((min(wanted, len(C)), len(C)))
+    chosen = np.zeros(len(U), int)
     turns = np.zeros(len(C))  # how often each candidate's kind has been chosen
     for step in range(len(U)):
         chosen[step] = best = np.where(turns == turns.min(), gains / (variances + NOISE), -np.inf).argmax()
@@ -87,30 +92,33 @@ def most_informative(K: Array, weights: Array, wanted: int, kinds: Array | None 
 
 @dataclass(frozen=True)
 class Chosen:
+    """The rows that were chosen for tagging, with their places in the pool."""
+
     places: Array  # in the pool, the most useful first
     rows: Rows
 
 
 def uncertainties_in(model: Model, probabilities: Array) -> Array:
+    """Return a positive uncertainty for each row, from the model's probabilities and its labels' training rates."""
     rates = np.array(model.card["training_rates"]) + 1 / model.card["data"]["rows"]
     return label_uncertainty(probabilities, rates) + 1e-12
 
 
 def uncertainties_of(expectation: Expectation, pool: Pool, places: Array, progress: Progress) -> Array:
-    """The rows are added to `expectation` on the way."""
-    doubts: list[float] = []
+    """Score the pool's rows at `places`, add them to `expectation`, and return each one's uncertainty."""
+    uncertainties: list[float] = []
     for rows in pool.rows(places):
         for part in slices(len(rows), SCORED_AT_A_TIME):
-            doubts += uncertainties_in(expectation.model, expectation.add(rows[part]).probabilities).tolist()
-            progress(f"Scoring: {len(doubts):,} of {len(places):,} rows")
-    return np.array(doubts)
+            uncertainties += uncertainties_in(expectation.model, expectation.add(rows[part]).probabilities).tolist()
+            progress(f"Scoring: {len(uncertainties):,} of {len(places):,} rows")
+    return np.array(uncertainties)
 
 
-def _shortlist(doubts: Array, hashes: Array) -> tuple[Array, Array]:
-    """The most doubtful rows and a random sample of the rest, in order, with how many rows each stands for."""
-    stands_for = np.ones(len(doubts))
-    if len(doubts) > CANDIDATES:
-        rest = np.argsort(-doubts, kind="stable")[CANDIDATES // 3 :]
+def _shortlist(uncertainties: Array, hashes: Array) -> tuple[Array, Array]:
+    """Return the sorted indices of the most uncertain rows and a sample of the rest, and how many each stands for."""
+    stands_for = np.ones(len(uncertainties))
+    if len(uncertainties) > CANDIDATES:
+        rest = np.argsort(-uncertainties, kind="stable")[CANDIDATES // 3 :]
         sampled = rest[lowest(hashes[rest], CANDIDATES - CANDIDATES // 3)]
         stands_for[rest] = 0
         stands_for[sampled] = len(rest) / len(sampled)
@@ -119,7 +127,7 @@ def _shortlist(doubts: Array, hashes: Array) -> tuple[Array, Array]:
 
 
 def _new_wording(block: TextBlock, rows: Rows, trained_rows: int) -> Matrix:
-    """The texts in their own vocabulary, where a term counts for less the more training rows had it.
+    """Encode texts in their own vocabulary, where a term counts for less the more training rows had it.
 
     The model's vocabulary would be blind to a new subject.
     """
@@ -129,10 +137,11 @@ def _new_wording(block: TextBlock, rows: Rows, trained_rows: int) -> Matrix:
 
 
 def _model_kernel(model: Model, rows: Rows) -> Array:
-    """Among these rows, and then some of the model's support rows. A linear model has none."""
+    """Return the model's kernel among these rows, followed by a sample of its support rows if it has any."""
     encoder, support = model.encoder, model.scorer.support
     if support is None:
-        trained, blocks = model.card["data"]["rows"], list(zip(encoder.blocks, encoder.weights, strict=True))
+        trained = model.card["data"]["rows"]
+        blocks = list(zip(encoder.blocks, encoder.weights, strict=True))
         # Nothing says which of an encoder's directions have been learned, so each round would choose the same ones.
         blocks = [(block, weight) for block, weight in blocks if not isinstance(block, EncoderBlock)] or blocks
         parts = [
@@ -146,7 +155,7 @@ def _model_kernel(model: Model, rows: Rows) -> Array:
 
 
 def _plain_kernel(schema: Schema, rows: Rows) -> Array:
-    """With no model to say what matters: shared words for texts, and nearness for a table."""
+    """Return a kernel among rows when there is no model: by shared words for texts, and by distance for a table."""
     columns = {feature.name: at for at, feature in enumerate(schema.textual) if feature.type == "text"}
     texts = {name: EncodedText.of(fit_text(rows.strings[:, at], at), rows, rows[:1]) for name, at in columns.items()}
     features = FeatureSet(schema, rows, texts)
@@ -164,26 +173,33 @@ def most_useful(model: Model | None, schema: Schema, rows: Rows, weights: Array,
     return most_informative(K, weights, count, near_copies(schema, rows, keeps_large=True))
 
 
-def choose(model: Model | None, pool: Pool, places: Array, doubts: Array, count: int, seed: int) -> Chosen:
-    """`count` of the rows at `places`. Doubt only weighs what is to be learned: doubtful rows resemble each other."""
-    kept, stands_for = _shortlist(doubts, scrambled(places, seed))
+def choose(model: Model | None, pool: Pool, places: Array, uncertainties: Array, count: int, seed: int) -> Chosen:
+    """Choose the `count` most useful of the pool's rows at `places`.
+
+    Uncertainty only weights the rows and does not rank them, because uncertain rows resemble each other.
+    """
+    kept, stands_for = _shortlist(uncertainties, scrambled(places, seed))
     rows = Rows.joined(list(pool.rows(places[kept])))
-    best = most_useful(model, pool.source.reader.schema, rows, doubts[kept] * stands_for, count)
+    best = most_useful(model, pool.source.reader.schema, rows, uncertainties[kept] * stands_for, count)
     return Chosen(places[kept][best], rows[best])
 
 
-# Is more tagging worth it? How much of a pool the model would tag unaided, now and a round ago.
+# Say whether more tagging is worth it, from how much of a pool the model would tag unaided now and a round ago.
 
 
 def expectation_of(model: Model) -> Expectation:
+    """Return an empty Expectation for a model, at the usual overall precision if the model can promise one."""
     overall = model.postprocessing.promises_overall
     return Expectation(model, Choice(precision=USUAL_TARGET) if overall else AS_TRAINED)
 
 
 def earlier_model(store: Store, model: Model) -> Model | None:
-    """The latest version before it that learned from fewer rows, if that takes the same features."""
-    versions, rows = store.versions(), model.card["data"]["rows"]
-    for name in versions[: versions.index(model.version)][::-1] if model.version in versions else ():
+    """Return the latest earlier version that learned from fewer rows, provided that it takes the same features."""
+    versions = store.versions()
+    if model.version not in versions:
+        return None
+    rows = model.card["data"]["rows"]
+    for name in reversed(versions[: versions.index(model.version)]):
         if (card := store.card(name)) and card["data"]["rows"] < rows and not is_unmeasured(card):
             with suppress(StoreError):
                 earlier = store.load(name)
@@ -192,6 +208,7 @@ def earlier_model(store: Store, model: Model) -> Model | None:
 
 
 def _movement(share: float, earlier: Model | None, pool: Pool, places: Array) -> str:
+    """Return a sentence that compares `share` with what the earlier model would tag unaided, or an empty string."""
     if earlier is None or not earlier.postprocessing.promises_overall:
         return ""
     then = expectation_of(earlier)
@@ -207,12 +224,16 @@ def _movement(share: float, earlier: Model | None, pool: Pool, places: Array) ->
 
 
 def outlook(now: Expectation, earlier: Model | None, pool: Pool, places: Array) -> str:
-    """`now` has seen the rows at `places`."""
+    """Say in words how much of the pool the model is expected to tag unaided, and how an earlier model compares.
+
+    The rows at `places` must already have been added to `now`.
+    """
     if not now.choice.precision:
         return f"{now.model.version} cannot say how much it would tag unaided. Train it again."
     if now.withheld:
         return f"No share of tags that are applied unaided can be expected: {now.withheld}."
-    share, rows = now.promise()["recall"], now.model.card["data"]["rows"]
+    share = now.promise()["recall"]
+    rows = now.model.card["data"]["rows"]
     return (
         f"From {rows:,} rows, {now.model.version} is expected to apply {share:.0%} of this pool's tags unaided, at a "
         f"precision of {USUAL_TARGET:.0%} overall.{_movement(share, earlier, pool, places)}"

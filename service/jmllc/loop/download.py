@@ -1,4 +1,4 @@
-"""The corrections and the queue's rows as files."""
+"""Write the corrections and the queue's rows as files."""
 
 import io
 from collections.abc import Iterable, Iterator, Mapping
@@ -32,11 +32,11 @@ from jmllc.model.results import (
     csv_text,
 )
 
-# The corrections as files.
+# Export the corrections.
 
 
 def history_lines(corrections: Iterable[Correction]) -> Iterator[bytes]:
-    """JSON Lines: every correction, with `labels` or `known` as it was sent."""
+    """Yield a line of JSON for each correction, with `labels` or `known` as it was sent."""
     for correction in corrections:
         row, checked, answer = correction.row, correction.checked, correction.answer
         record = {
@@ -55,29 +55,32 @@ def history_lines(corrections: Iterable[Correction]) -> Iterator[bytes]:
 
 
 def latest_table(corrections: Iterable[Correction], labels: Labels, catalogue: Catalogue) -> Iterator[bytes]:
-    """CSV: a line for each row, and a column for each label with its latest value: 1, 0, or blank if nobody checked.
+    """Yield CSV with a line for each row, and each label's latest value as 1, 0, or blank if nobody checked it.
 
     Labels have the catalogue's current names. Retired ones stay, since their answers are people's work too.
     """
     catalogue = replace(
         catalogue, entries={name: replace(one, retired=False) for name, one in catalogue.entries.items()}
     )
-    histories, labels = histories_by_row(corrections), labels.by(catalogue)
+    histories = histories_by_row(corrections)
+    labels = labels.by(catalogue)
     rows = [next((one.row for one in own[::-1] if one.row.id is not None), own[-1].row) for own in histories]
-    columns, names = list(dict.fromkeys(name for row in rows for name in row.instance)), sorted(labels.since)
+    columns = list(dict.fromkeys(name for row in rows for name in row.instance))
+    names = sorted(labels.since)
     if clashing := sorted(set(columns).intersection(names)):
         raise InputError(f"labels and columns share the names {listed(clashing)}. Export as JSON Lines.")
     if rows:
         yield csv_text([columns + names]).encode()
     for row, history in zip(rows, histories, strict=True):
-        cells, latest = row.instance, LatestLabels.of(history, catalogue)
+        cells = row.instance
+        latest = LatestLabels.of(history, catalogue)
         truths = (latest.truth(name, labels.since) for name in names)
         values = (cells.get(name, 0 if row.sparse else None) for name in columns)
         spelt = (orjson.dumps(value).decode() if isinstance(value, list | bool) else value for value in values)
         yield csv_text([[*spelt, *(None if true is None else int(true) for true in truths)]]).encode()
 
 
-# The queue's rows as one file, with people's tags where there are some and the model's elsewhere.
+# Export the queue's rows as one file, with people's tags where there are some and the model's elsewhere.
 
 
 def _with_checked(record: Record, latest: LatestLabels, labels: list[str], since: Mapping[str, int]) -> Record:
@@ -97,6 +100,7 @@ def _with_checked(record: Record, latest: LatestLabels, labels: list[str], since
 
 
 def page(snapshot: Snapshot, after: int, count: int) -> tuple[list[Queued], list[list[Correction]]]:
+    """Return up to `count` queued rows that follow the place `after`, and the corrections of each."""
     lines = queue.page(snapshot, after, count)
     return lines, snapshot.histories([(line.key, line.content_key) for line in lines])
 
@@ -110,9 +114,12 @@ def tagged(
     met: Labels,
 ) -> list[Record]:
     """Return the download's fields for each line. `met` are the database's labels, under the catalogue's names."""
-    said, labels = {}, catalogue.applied([*(model.label_names if model else ()), *catalogue.live, *met.brought])
-    if model and (found := readable(model.schema, (line.row for line in lines)))[0]:
-        said = dict(zip(found[0], model.predictions(model.decide(model.score(found[1]), choice)), strict=True))
+    labels = catalogue.applied([*(model.label_names if model else ()), *catalogue.live, *met.brought])
+    said = {}
+    if model:
+        records, rows = readable(model.schema, (line.row for line in lines))
+        if records:
+            said = dict(zip(records, model.predictions(model.decide(model.score(rows), choice)), strict=True))
     return [
         _with_checked(
             renamed(said.get(at, UNTAGGED), catalogue), LatestLabels.of(history, catalogue), labels, met.since
@@ -122,15 +129,21 @@ def tagged(
 
 
 def _moment(cell: Any) -> Any:
-    """The way back from JSON."""
+    """Turn an ISO string back into the date or time that it was stored for. Return any other cell unchanged."""
     if isinstance(cell, str):
         with suppress(ValueError):
-            moment = (datetime if "T" in cell else time if ":" in cell else date).fromisoformat(cell)
+            kind: type[date] | type[time] = date
+            if "T" in cell:
+                kind = datetime
+            elif ":" in cell:
+                kind = time
+            moment = kind.fromisoformat(cell)
             return moment if moment.isoformat() == cell else cell
     return cell
 
 
 def written(sheet: Sheet, format: OutputFormat, parts: Iterable[tuple[list[Queued], list[Record]]]) -> Iterator[bytes]:
+    """Yield the bytes of a file in this format, which has each queued row's own columns and then its tags."""
     columns = ResultColumns([], DOWNLOAD_FIELDS, False, list(sheet.headers.values()))
     moments = set(sheet.moments if format == "xlsx" else ())
 
@@ -141,7 +154,8 @@ def written(sheet: Sheet, format: OutputFormat, parts: Iterable[tuple[list[Queue
     if format == "xlsx":
         from jmllc.data.writers import write_workbook
 
-        write_workbook(file := io.BytesIO(), columns, pieces)
+        file = io.BytesIO()
+        write_workbook(file, columns, pieces)
         yield file.getvalue()
     elif format == "csv":
         writer = CsvWriter(columns, sheet.style)

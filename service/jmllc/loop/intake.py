@@ -49,25 +49,28 @@ MOST_CELLS = 20_000_000
 OWN_FORMATS: dict[str | None, OutputFormat] = {"xlsx": "xlsx", "json": "jsonl", "jsonl": "jsonl"}  # others get CSV
 
 
-# Which columns of a file for the queue hold tags, and how to read the rest before there is a model.
-
-
-def tag_columns_of(table: Table, options: ReadOptions, expecting: InputSpec | None) -> list[str]:
+def tag_columns_of(table: Table, options: ReadOptions, input_spec: InputSpec | None) -> list[str]:
+    """Return the names of a table's columns that hold tags: those that the options name, or else a guess."""
     if options.labels:
         return [] if label_file(table, options.labels) else label_columns(table, options.labels)
     if table.download:
         return table.own_labels
     features = (
-        expecting.schema.places if expecting else names_in(",".join(filter(None, [options.text, options.categorical])))
+        input_spec.schema.places
+        if input_spec
+        else names_in(",".join(filter(None, [options.text, options.categorical])))
     )
     named = [name for name in table.names if TAG_HEADER.fullmatch(header_key(name)) and name not in features]
-    found = (own_label_columns(expecting, table) if expecting else table.own_labels) or named[:1]
+    found = (own_label_columns(input_spec, table) if input_spec else table.own_labels) or named[:1]
     others = present_columns(table, ",".join(filter(None, [options.ignore, options.id, options.numeric])))
     return [name for name in found if name not in others]
 
 
 def _for_few_rows(schema: Schema, chunk: Chunk, options: ReadOptions) -> ReadOptions:
-    """A few ids or sentences look like categories, and all later rows would be read so."""
+    """Return options that treat id-like columns as ids and wordy categories as texts.
+
+    In a few rows, ids and sentences look like categories, and all later rows would be read so.
+    """
     told = names_in(",".join(filter(None, [options.text, options.numeric, options.categorical])))
     guessed = [feature for feature in schema.features if feature.name not in told]
     ids = [one.name for one in guessed if _ID_HEADER.fullmatch(header_key(one.name)) and len(schema.features) > 1]
@@ -78,7 +81,7 @@ def _for_few_rows(schema: Schema, chunk: Chunk, options: ReadOptions) -> ReadOpt
 
 
 def guessed_layout(source: Source, options: ReadOptions) -> tuple[Layout, list[Message]]:
-    """Of the first rows of a loop that has no model."""
+    """Infer from its first file how a loop with no model should read rows. Return that layout, with any warnings."""
     opened = partial(open_table, dialect=options.dialect, purpose=Purpose(paths=named_paths(options)))
     tables = open_tables(source, opened)
     table, chunk = tables[0], first_chunk(tables)
@@ -101,12 +104,14 @@ def guessed_layout(source: Source, options: ReadOptions) -> tuple[Layout, list[M
     if set(shared).difference(present_columns(table, options.ignore)):
         notes.append(WarningNote(f"Columns that share a name are not read: {listed(shared)}.", "to use one, rename it"))
     schema = replace(schema, passed_over=list(dict.fromkeys([*schema.passed_over, *_EXPORTED_LABELS.columns])))
-    labels = LabelLayout(tags, lists=True) if len(tags) == 1 else LabelLayout(tags) if tags else _EXPORTED_LABELS
+    labels = _EXPORTED_LABELS
+    if tags:
+        labels = LabelLayout(tags, lists=True) if len(tags) == 1 else LabelLayout(tags)
     return Layout(schema, replace(reading, labels=labels)), notes
 
 
 class Taken(NamedTuple):
-    """What storing a file has changed."""
+    """How many rows were queued and checked by storing a file, with notes for the user."""
 
     queued: int  # how many more rows wait
     checked: int
@@ -115,21 +120,23 @@ class Taken(NamedTuple):
 
 @dataclass(frozen=True)
 class Intake:
+    """Rows that have been read for the queue, with the tags that came with them, before they are stored."""
+
     sheet: Sheet
     lines: list[Line]
     tags: list[Correction] = field(default_factory=list)
     notes: list[Message] = field(default_factory=list)
     columns: list[dict[str, Any]] = field(default_factory=list)  # a table's, each with its role and some cells
-    guesses_ids: bool = False  # whether nobody has said that its ids name its rows
+    guesses_ids: bool = False  # whether the id column was guessed, and not named by the user
     unchecked: Set[str] = frozenset()  # of a download: the keys of the rows that were not checked when it was made
     shown: dict[str, list[str]] | None = None  # of a download: the labels that it showed for each of the other rows
 
     def for_database(self, snapshot: Snapshot) -> "Intake":
-        """Return it as it is to be stored, given the rows that the database has, or once had."""
+        """Return the intake as it is to be stored, given the rows that the database has, or once had."""
         return self._without_withdrawn(snapshot)._with_distinct_rows(snapshot)
 
     def _without_withdrawn(self, snapshot: Snapshot) -> "Intake":
-        """An old download must not bring back a row that was forgotten, or an answer that was retracted."""
+        """Leave out the forgotten rows and the retracted answers that an old download would bring back."""
         if self.shown is None:
             return self
         forgotten = Forgotten.of(snapshot)
@@ -141,17 +148,19 @@ class Intake:
             for one in self.tags
             if one.row.key in retracted and _true_labels(one.checked) == {*self.shown[one.row.key]}
         }
+        notes = [f"Left out forgotten rows: {len(gone):,}."] if gone else []
         return replace(
             self,
             lines=[line for line in self.lines if line.row.key not in gone],
             tags=[one for one in self.tags if one.row.key not in gone and one.row.key not in echoes],
-            notes=[*self.notes, *[f"Left out forgotten rows: {len(gone):,}."] * bool(gone)],
+            notes=[*self.notes, *notes],
         )
 
     def _with_distinct_rows(self, snapshot: Snapshot) -> "Intake":
-        """Sheets number their rows anew, and an order has several comments. Such rows go by their content instead.
+        """Drop a guessed id from rows that share it with a different row, so that their content identifies them.
 
-        A few that have changed since they were stored are taken to have been edited.
+        This happens when sheets number their rows anew, or an order has several comments. If only a few rows differ
+        from the stored ones, they are taken to have been edited, and keep their ids.
         """
         rows = [line.row for line in self.lines if line.row.id is not None] if self.guesses_ids else []
         firsts = {row.key: row for row in reversed(rows)}
@@ -184,25 +193,31 @@ class Intake:
         )
 
     def preview(self) -> dict[str, Any]:
-        rows, tagged = {line.row.key for line in self.lines}, {one.row.key: one.checked.known for one in self.tags}
+        """Return what a dry run reports: the numbers of rows and checked rows, the columns, and each tag's count."""
+        rows = {line.row.key for line in self.lines}
+        tagged = {one.row.key: one.checked.known for one in self.tags}
         tags = Counter(name for known in tagged.values() for name, true in known.items() if true)
         return {"rows": len(rows), "checked": len(tagged), "columns": self.columns, "tags": dict(tags.most_common())}
 
     def store(self, snapshot: Snapshot, model: Model | None, limit: int, named: Sequence[str] = ()) -> Taken:
         """Queue the rows and store their tags. `named` are labels that the database and the model do not know yet.
 
-        Tags that a row has had before undo nothing, unless they were typed over those that it has now.
+        Tags that a row has had before are not stored again, unless someone typed them over its current ones.
         """
         is_repeat = bool(set(self.sheet.files).intersection(queue.sheet_of(snapshot).files))
         if is_repeat and self.shown is None:
             return Taken(0, 0, [])
         catalogue = loop_catalogue(snapshot, model)
-        offered, since = [*loop_labels(snapshot, model, catalogue), *named], snapshot.labels().by(catalogue).since
+        offered = [*loop_labels(snapshot, model, catalogue), *named]
+        since = snapshot.labels().by(catalogue).since
         rows = queue.with_stored_ids(snapshot, [one.row for one in self.tags])
         histories = snapshot.histories([(row.key, row.content_key) for row in rows])
-        new, outdated, shown = [], 0, self.shown or {}
+        shown = self.shown or {}
+        new = []
+        outdated = 0
         for one, history in zip(self.tags, histories, strict=True):
-            key, now = one.row.key, set(LatestLabels.of(history, catalogue).true)
+            key = one.row.key
+            now = set(LatestLabels.of(history, catalogue).true)
             differs = bool(history) and _true_labels(one.checked.by(catalogue)) != now
             is_typed_over = differs and key in shown and set(catalogue.applied(shown[key])) == now
             covered = offered if key in self.unchecked else []
@@ -224,7 +239,8 @@ def _was_said(
     checked: CheckedLabels, history: list[Correction], catalogue: Catalogue, since: dict[str, int], covered: list[str]
 ) -> bool:
     """Return whether a row has had these answers at some time. A full list must then have had the `covered` labels."""
-    said, latest = checked.by(catalogue) if history else checked, LatestLabels()
+    said = checked.by(catalogue) if history else checked
+    latest = LatestLabels()
     for earlier in sorted(history, key=lambda one: one.number):
         latest.add(earlier.number, earlier.checked.by(catalogue))
         if not all(latest.truth(name, since) == true for name, true in said.known.items()):
@@ -235,45 +251,46 @@ def _was_said(
     return False
 
 
-def _records(expecting: InputSpec, rows: Rows, ids: Any) -> Iterator[dict[str, Any]]:
-    for at, instance in enumerate(as_instances(expecting.schema, rows)):
-        yield instance if ids is None else instance | {expecting.schema.id_column or "": ids[at]}
+def _records(input_spec: InputSpec, rows: Rows, ids: Any) -> Iterator[dict[str, Any]]:
+    for at, instance in enumerate(as_instances(input_spec.schema, rows)):
+        yield instance if ids is None else instance | {input_spec.schema.id_column or "": ids[at]}
 
 
-def _lines(kept: KeptInput, keys: list[str], expecting: InputSpec, most_rows: int) -> list[Line]:
+def _lines(kept: KeptInput, keys: list[str], input_spec: InputSpec, most_rows: int) -> list[Line]:
     lines: list[Line] = []
     most_rows = min(most_rows, MOST_CELLS // len(keys))
-    splitting = {expecting.reading.group_column, expecting.reading.time_column}.intersection(keys)
+    splitting = {input_spec.reading.group_column, input_spec.reading.time_column}.intersection(keys)
     for section in sections_of(kept.source.tables):
         for part in kept.read(section):
             if len(lines) + len(part.rows) > most_rows:
                 cause = f"A file of {len(keys):,} columns may bring at most {most_rows:,} rows to the queue."
                 raise RefusedError("too_many_rows", cause, "take a sample of it")
             filled = (dict(zip(keys, part.kept[at], strict=True)) for at in np.flatnonzero(part.filled).tolist())
-            for record, own in zip(_records(expecting, part.rows, part.ids), filled, strict=True):
-                row = stored_row(expecting, record | {name: own[name] for name in splitting if name})
+            for record, own in zip(_records(input_spec, part.rows, part.ids), filled, strict=True):
+                row = stored_row(input_spec, record | {name: own[name] for name in splitting if name})
                 lines.append(Line(row, own, is_of_file=True))
     return lines
 
 
 def _tags(
-    source: Source, expecting: InputSpec, options: ReadOptions, lines: list[Line], columns: list[str], is_own: bool
+    source: Source, input_spec: InputSpec, options: ReadOptions, lines: list[Line], columns: list[str], is_own: bool
 ) -> Iterator[Correction]:
-    """A row whose cells for tags are all blank has not been tagged, unless `unlabelled` says so.
+    """Yield a correction for each row of a file that has been tagged.
 
-    In a sheet or a download of our own, the reader already knows which rows have been.
+    A row whose tag cells are all blank has not been tagged, unless `unlabelled` says so. In a sheet or a download of
+    our own, the reader already knows which rows have been.
     """
-    spoken = {
+    tagged_keys = {
         line.row.key for line in lines if is_own or any(not cells.is_missing(line.cells.get(name)) for name in columns)
     }
-    if not spoken and set(columns) <= lines[0].cells.keys() and columns and options.unlabelled != "keep":
+    if not tagged_keys and set(columns) <= lines[0].cells.keys() and columns and options.unlabelled != "keep":
         return
     blank = options.blank_labels or ("no" if options.unlabelled == "keep" else "unknown")
     options = replace(options, blank_labels=blank, labels=options.labels or spec_of(columns))
     # Names are stored as they are written, and the catalogue is applied to them in training.
-    labels = expecting.reading.labels if expecting.label_names else LabelLayout()
+    labels = input_spec.reading.labels if input_spec.label_names else LabelLayout()
     layout = Layout(
-        expecting.schema, replace(expecting.reading, labels=labels, catalogue=NO_CATALOGUE), expecting.label_names
+        input_spec.schema, replace(input_spec.reading, labels=labels, catalogue=NO_CATALOGUE), input_spec.label_names
     )
     first = LabelledInput(layout, source, options)
     try:
@@ -281,28 +298,29 @@ def _tags(
     except NoTagsError:
         return
     names = [*layout.label_names, *first.unknown_labels]
-    rows, origin = {(line.row.key, line.row.content_key): line.row for line in lines}, f"file {name_of(source)}"
+    rows = {(line.row.key, line.row.content_key): line.row for line in lines}
+    origin = f"file {name_of(source)}"
     for batch in LabelledInput(replace(layout, label_names=names), source, options).batches():
         for record, true, known in zip(
             _records(layout, batch.rows, batch.ids), batch.Y, batch.targets.known, strict=True
         ):
             row = stored_row(layout, record)
-            if known.any() and (true.any() or row.key in spoken or options.unlabelled == "keep"):
+            if known.any() and (true.any() or row.key in tagged_keys or options.unlabelled == "keep"):
                 said = {names[at]: bool(true[at]) for at in np.flatnonzero(true if known.all() else known)}
                 checked = CheckedLabels(dict(sorted(said.items())), bool(known.all()), origin)
                 yield Correction(rows.get((row.key, row.content_key), row), checked, NO_ANSWER)
 
 
-def _doubts(tags: list[Correction], options: ReadOptions) -> list[WarningNote]:
-    """Training will not see the file, so what it would say of these names is said here."""
+def _tag_warnings(tags: list[Correction], options: ReadOptions) -> list[WarningNote]:
+    """Return the warnings about a file's tags that training would give, since training will not see the file."""
     counts = Counter(name for one in tags for name, true in one.checked.known.items() if true)
-    doubts = combination_warning(counts, options.label_separator) + name_warnings(list(counts))
+    warnings = combination_warning(counts, options.label_separator) + name_warnings(list(counts))
     if partial := sum(not one.checked.whole for one in tags):
         cause = (
             f"{having(partial, 'row')} only some tags filled in. Those are learned, and the rest are left to the model."
         )
-        doubts.append(WarningNote(cause))
-    return doubts
+        warnings.append(WarningNote(cause))
+    return warnings
 
 
 def _described(source: ModelInput, lines: list[Line], tag_columns: list[str]) -> list[dict[str, Any]]:
@@ -323,7 +341,10 @@ def _described(source: ModelInput, lines: list[Line], tag_columns: list[str]) ->
 
 
 def _shown(lines: list[Line], columns: dict[str, str]) -> dict[str, list[str]]:
-    """In a download, `accepted` repeats the labels of a checked row, which is one with no guess."""
+    """Return the labels that a download showed for each checked row, by the row's key.
+
+    A checked row is one with no guess, and its `accepted` column repeats its labels.
+    """
     if not columns.keys() >= {GUESSED, "accepted"}:
         return {}
     checked = (line for line in lines if not line.cells.get(columns[GUESSED]))
@@ -331,36 +352,38 @@ def _shown(lines: list[Line], columns: dict[str, str]) -> dict[str, list[str]]:
     return {key: cell if isinstance(cell, list) else split_names(cells.string(cell)) for key, cell in accepted.items()}
 
 
-def read_file(source: Source, expecting: InputSpec, options: ReadOptions, most_rows: int, with_tags: bool) -> Intake:
-    kept = KeptInput(ModelInput.at(expecting, source, options.dialect, options.labels), "*")
-    table, columns = kept.table, kept.columns([], ())
-    lines = _lines(kept, columns.kept_keys, expecting, most_rows)
+def read_file(source: Source, input_spec: InputSpec, options: ReadOptions, most_rows: int, with_tags: bool) -> Intake:
+    """Read up to `most_rows` rows of a file for the queue, and refuse a longer one.
+
+    Its tags become corrections if `with_tags` is true, or if the file is a download of the queue.
+    """
+    kept = KeptInput(ModelInput.at(input_spec, source, options.dialect, options.labels), "*")
+    table = kept.table
+    columns = kept.columns([], ())
+    lines = _lines(kept, columns.kept_keys, input_spec, most_rows)
     if not lines:
         raise table.error("the file has a header but no rows.")
-    tag_columns, notes = tag_columns_of(table, options, expecting), notes_of(kept.source.tables)
+    tag_columns = tag_columns_of(table, options, input_spec)
+    notes = notes_of(kept.source.tables)
     with_tags = with_tags or bool(table.download)
     if features := [name for name in tag_columns if name in kept.source.reader.columns.values()]:
         raise table.error(f"{quoted(features[0])} is a column that the model reads, so it cannot hold the tags.")
     filled = [name for name in tag_columns if any(not cells.is_missing(line.cells.get(name)) for line in lines)]
-    tags = (
-        list(_tags(source, expecting, options, lines, tag_columns, bool(table.added)))
-        if with_tags and (tag_columns or options.labels)
-        else []
-    )
+    tags = []
+    if with_tags and (tag_columns or options.labels):
+        tags = list(_tags(source, input_spec, options, lines, tag_columns, bool(table.added)))
     replaced = {*table.download.values()} or {"labels"}.intersection(tag_columns if with_tags or not filled else ())
     guesses = table.download.get(GUESSED, "")
     unchecked = {line.row.key for line in lines if line.cells.get(guesses)}
     shown = _shown(lines, table.download) if table.download else None
     if filled and not with_tags:
-        notes.append(
-            WarningNote(
-                f"The tags in {listed(filled)} were not read.", use("to count them as checked", labels=spec_of(filled))
-            )
-        )
+        hint = use("to count them as checked", labels=spec_of(filled))
+        notes.append(WarningNote(f"The tags in {listed(filled)} were not read.", hint))
     if tags and not table.download and (blank := len({line.row.key for line in lines} - {one.row.key for one in tags})):
         cause = f"Took the tags in {listed(tag_columns or [options.labels])}. Rows with none: {blank:,}, which wait."
         notes.append(Problem(cause, use("if they rightly have none", unlabelled="keep")))
-    notes += [] if table.download else _doubts(tags, options)
+    if not table.download:
+        notes += _tag_warnings(tags, options)
     headers = {key: text for key, text in zip(columns.kept_keys, columns.kept, strict=True) if key not in replaced}
     moments = [key for key in headers if any(isinstance(line.cells[key], date | time) for line in lines)]
     sheet = Sheet(headers, OWN_FORMATS.get(table.dialect.format, "csv"), kept.style([]), moments)

@@ -28,11 +28,11 @@ from jmllc.store.versions import Store
 from jmllc.tagging import output_format
 from jmllc.training.embedding_cache import Caches
 
-MOST_SHEET_ROWS = 2000  # in a sheet
+MOST_SHEET_ROWS = 2000
 
 
 class SheetColumns(KeptInput):
-    """The pool's own, less those that are `replaced`, and then the `added` ones."""
+    """The columns of a sheet: the pool's own, without those that are `replaced`, and then the `added` ones."""
 
     def __init__(self, source: ModelInput, replaced: list[str], added: list[str]) -> None:
         super().__init__(source, "*")
@@ -43,6 +43,8 @@ class SheetColumns(KeptInput):
 
 @dataclass(frozen=True)
 class Sheet:
+    """The rows that were chosen for tagging, ready to be written as a file that a person fills in."""
+
     columns: SheetColumns
     cells: list[list[Any]]
     places: Array  # of its rows in the pool
@@ -52,10 +54,11 @@ class Sheet:
     outlook: str | None
 
     def write(self, options: Output, listener: Listener) -> None:
-        """In the pool's own dialect."""
+        """Write the sheet to the output that the options name, in the pool's own dialect."""
         columns = ResultColumns(self.label_names, (), False, self.columns.header)
         piece = Piece([None] * len(self.cells), self.cells)
-        format, inputs = output_format(options), [Path(table.file.name) for table in self.columns.source.tables]
+        format = output_format(options)
+        inputs = [Path(table.file.name) for table in self.columns.source.tables]
         with whole_file(options.output, *inputs, format=format) as file:
             warnings = write_results(file, format, self.version or "", self.columns, columns, [piece])
         listener.tell(warnings=warnings)
@@ -71,8 +74,10 @@ def _suggestions(model: Model | None, rows: Rows) -> list[str | None]:
 
 
 def _tagged_test(model: Model | None, source: ModelInput, stored: Stored) -> Callable[[Array, list[Any] | None], Array]:
+    """Return a function that says, from content keys and ids, which rows have been corrected or trained on."""
     corrections, rows = stored.readable(source.reader.schema)
-    keys, ids = content_keys(rows, loose=True), {id_key(one.row.id) for one in corrections} - {""}
+    keys = content_keys(rows, loose=True)
+    ids = {id_key(one.row.id) for one in corrections} - {""}
 
     def is_tagged(some_keys: Array, some_ids: list[Any] | None) -> Array:
         tagged = np.isin(some_keys, keys)
@@ -84,14 +89,20 @@ def _tagged_test(model: Model | None, source: ModelInput, stored: Stored) -> Cal
 
 
 def next_sheet(model: Model | None, data: Source, options: NextRows, listener: Listener, store: Store | None) -> Sheet:
-    """`store` is where the model's earlier versions are, if that is known."""
+    """Choose the untagged rows of `data` that are most worth tagging, and return them as a sheet.
+
+    `store` is where the model's earlier versions are, if that is known.
+    """
     check_sheet_is_new(options.output, options.overwrite)
     for name in declared(ColumnTypes):
         if model and getattr(options, name):
             raise InputError(option(name) + " is for a first batch, with no model yet.")
-    labels, reading, count = columns_to_fill_in(model, options.labels), ReadOptions.of(options), options.rows
+    labels = columns_to_fill_in(model, options.labels)
+    reading = ReadOptions.of(options)
+    count = options.rows
     source = ModelInput.at(model, data, reading.dialect) if model else guessed_input(data, reading, labels)[0]
-    pool, table, features = Pool(source), source.tables[0], source.reader.schema.names
+    pool = Pool(source)
+    table = source.tables[0]
     replaced = list(matched_columns(labels, table.names).values())
     if used := [name for name in replaced if name in (*source.reader.columns.values(), source.id_column)]:
         raise InputError(f"{quoted(used[0])} is a column that the model reads.", use("with another name", labels=None))
@@ -107,28 +118,35 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
             raise InputError(
                 f"a sheet has at most {MOST_SHEET_ROWS:,} rows. Several small ones teach more than a large one."
             )
-        doubts, sentence = np.ones(len(draw.places)), None
+        uncertainties = np.ones(len(draw.places))
+        sentence = None
         if model:
-            doubts = uncertainties_of(now := expectation_of(model), pool, draw.places, progress)
+            now = expectation_of(model)
+            uncertainties = uncertainties_of(now, pool, draw.places, progress)
             earlier = earlier_model(store, model) if store else None
             sentence = outlook(now, earlier and caches.given_to_model(earlier), pool, draw.places)
         progress("Choosing")
-        chosen = choose(model, pool, draw.places, doubts, count, options.seed)
+        chosen = choose(model, pool, draw.places, uncertainties, count, options.seed)
         suggestions = _suggestions(model, chosen.rows)
 
     kept = SheetColumns(source, [*replaced, *table.added], [SUGGESTED, *labels])
     in_order = np.sort(chosen.places)
     own = dict(zip(in_order, pool.cells(in_order, kept.names), strict=True))
     lines = zip(chosen.places, suggestions, strict=True)
-    notes = {
-        f"There is no model yet, so this is a varied first batch, by {listed(features)}.": not model,
-        f"Skipped {draw.skipped:,} rows that are tagged already.": draw.skipped,
-        f"Only {len(draw.places):,} distinct rows are left to tag.": len(draw.places) < count,
-        f"The sheet does not copy what the file has in {listed(replaced)}.": replaced,
-        "This model did not record its training rows, so they are not skipped. Train it again.": model
-        and model.trained_keys is None,
-    }
-    listener.tell([*kept.notes, *(note for note, holds in notes.items() if holds)])
+    notes = []
+    if not model:
+        notes.append(
+            f"There is no model yet, so this is a varied first batch, by {listed(source.reader.schema.names)}."
+        )
+    if draw.skipped:
+        notes.append(f"Skipped {draw.skipped:,} rows that are tagged already.")
+    if len(draw.places) < count:
+        notes.append(f"Only {len(draw.places):,} distinct rows are left to tag.")
+    if replaced:
+        notes.append(f"The sheet does not copy what the file has in {listed(replaced)}.")
+    if model and model.trained_keys is None:
+        notes.append("This model did not record its training rows, so they are not skipped. Train it again.")
+    listener.tell([*kept.notes, *notes])
     return Sheet(
         columns=kept,
         cells=[[*own[place], suggested, *[None] * len(labels)] for place, suggested in lines],

@@ -1,4 +1,4 @@
-"""What the model says of the rows that are handed out, and how the loop and its random checks stand."""
+"""Suggest labels for the rows that are handed out, and report the progress of the loop and its random checks."""
 
 import math
 import time
@@ -24,11 +24,14 @@ LONGEST_HISTORY = 60
 Z = 1.96
 
 
-# Queued rows as they are handed out, with what the model says of them.
+# The model's suggestions for queued rows.
 
 
 def renamed(record: Record, catalogue: Catalogue) -> Record:
-    """For edits that the model has not learned yet. The parts of a split are left out, and need a person."""
+    """Apply to a prediction the catalogue edits that the model has not learned yet.
+
+    The parts of a label that was split are left out, and the row then needs review.
+    """
     if not catalogue.changed(record["labels"]):
         return record
     meanings = {name: catalogue.meaning(name) for name in record["labels"]}
@@ -43,15 +46,20 @@ def renamed(record: Record, catalogue: Catalogue) -> Record:
 def suggested(
     lines: list[Queued], model: Model | None, precision: float, catalogue: Catalogue
 ) -> tuple[list[Record], dict[int, dict[str, Any]]]:
-    """Also what the queue must note of them, by place, before they are answered."""
+    """Return a record with the model's suggestions for each queued row, and the changes to make to the queue.
+
+    The changes are keyed by place, and must be stored before the rows are answered.
+    """
     found = [
         {"key": line.key, "instance": line.row.instance, "row": line.cells, "random": line.drawn, **UNTAGGED}
         for line in lines
     ]
     changes: dict[int, dict[str, Any]] = {}
-    if not model or not (fitting := readable(model.schema, (line.row for line in lines)))[0]:
+    if not model:
         return found, changes
-    records, rows = fitting
+    records, rows = readable(model.schema, (line.row for line in lines))
+    if not records:
+        return found, changes
     decisions = model.decide(model.score(rows), model.postprocessing.usual_choice(precision))
     is_judged = model.postprocessing.promises_overall and any(line.drawn for line in lines)
     levels = accepted_up_to(decisions, model.label_names) if is_judged else [None] * len(rows)
@@ -69,27 +77,35 @@ def suggested(
     return found, changes
 
 
-# How the loop stands: what is checked and learned, what the model is expected to apply, and the random checks.
+# The figures of GET /progress.
 
 
 def _interval(right: int, count: int) -> list[float]:
-    """Wilson's, at 95%."""
-    centre, spread = right + Z * Z / 2, Z * math.sqrt(right * (count - right) / count + Z * Z / 4)
+    """Return the 95% Wilson interval for a proportion of `right` out of `count`."""
+    centre = right + Z * Z / 2
+    spread = Z * math.sqrt(right * (count - right) / count + Z * Z / 4)
     return [max(0, (centre - spread) / (count + Z * Z)), min(1, (centre + spread) / (count + Z * Z))]
 
 
 def _random_checks(snapshot: Snapshot, model: Model | None, precision: float) -> dict[str, Any]:
-    """Each row is judged by what the model of the day accepted, before it had seen the row."""
-    checks, catalogue = queue.random_checks(snapshot), loop_catalogue(snapshot, model)
+    """Measure the precision of accepted tags on the randomly drawn rows that people have checked.
+
+    Each row is judged by what the model of that time accepted, before it had seen the row.
+    """
+    checks = queue.random_checks(snapshot)
+    catalogue = loop_catalogue(snapshot, model)
     histories = zip(snapshot.histories([keys for keys, _ in checks]), (accepted for _, accepted in checks), strict=True)
     answered = {min(one.number for one in history): (history, accepted) for history, accepted in histories if history}
-    firsts, so_far = snapshot.first_numbers() if answered else [], []
+    firsts = snapshot.first_numbers() if answered else []
+    so_far = []
     right = wrong = true = 0
     for number, (history, accepted) in sorted(answered.items()):
         latest = LatestLabels.of(history, catalogue)
         today = {now[0]: level for name, level in accepted.items() if len(now := catalogue.current(name)) == 1}
         confirmed, removed = outcomes(today, latest, precision)
-        right, wrong, true = right + confirmed, wrong + removed, true + len(latest.true)
+        right += confirmed
+        wrong += removed
+        true += len(latest.true)
         so_far.append({"checked": bisect(firsts, number), "accepted": right + wrong, "right": right})
     interval = _interval(right, right + wrong) if right + wrong else None
     return {
@@ -105,7 +121,7 @@ def _random_checks(snapshot: Snapshot, model: Model | None, precision: float) ->
 
 
 def _learned(snapshot: Snapshot, model: Model | None, checked: int) -> int:
-    """A row that has been corrected again since is not learned."""
+    """Count the checked rows that the model has learned. A row that has been corrected again since does not count."""
     source = model and model.card["data"].get("feedback")
     if not source or source.get("database") not in (None, snapshot.note("identity")):
         return 0
@@ -113,19 +129,24 @@ def _learned(snapshot: Snapshot, model: Model | None, checked: int) -> int:
 
 
 def trainer_is_running(snapshot: Snapshot) -> bool:
+    """Return whether a trainer has renewed its lease on the database within the last `SILENT_SECONDS`."""
     return bool(time.time() - snapshot.note("lease", {}).get("seen", 0) < SILENT_SECONDS)
 
 
 def _trainer(snapshot: Snapshot) -> dict[str, Any]:
     trainer = snapshot.note("trainer", {})
-    state = ("training" if trainer.get("in_round") else "idle") if trainer_is_running(snapshot) else "absent"
-    return {"state": state, **{name: trainer.get(name) for name in ("outcome", "version", "reason")}} | {
-        "warnings": trainer.get("warnings", [])
-    }
+    state = "absent"
+    if trainer_is_running(snapshot):
+        state = "training" if trainer.get("in_round") else "idle"
+    last_round = {name: trainer.get(name) for name in ("outcome", "version", "reason")}
+    return {"state": state, **last_round, "warnings": trainer.get("warnings", [])}
 
 
 def progress(snapshot: Snapshot, model: Model | None, precision: float) -> dict[str, Any]:
-    counts, checked, step = queue.counts(snapshot), snapshot.checked_rows(), step_of(precision)
+    """Return the body of GET /progress: the counts of rows, the expected figures, the random checks and the trainer."""
+    counts = queue.counts(snapshot)
+    checked = snapshot.checked_rows()
+    step = step_of(precision)
     history = [
         entry | {name: entry[name] and entry[name][step] for name in ("tags", "rows")}
         for entry in snapshot.note("history", [])

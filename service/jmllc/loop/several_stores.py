@@ -18,6 +18,8 @@ SECONDS_A_STORE = 0.05  # of the pause between turns, so that watching many idle
 
 
 class _Named(Listener):
+    """A listener that puts a store's name before each message."""
+
     def __init__(self, name: str, listener: Listener) -> None:
         self.name, self.listener = name, listener
 
@@ -36,7 +38,10 @@ class _FolderTrainer(Trainer):
     is_by_name = True
 
     def _save(self, **changes: Any) -> None:
-        """This comes before each write to the store, which would make a folder again that someone has removed."""
+        """Save the status, and raise StoreError if the store's folder has gone.
+
+        This is called before each write to the store, which would otherwise make the folder again.
+        """
         super()._save(**changes)
         if not self.store.root.is_dir():
             raise StoreError("its folder has gone.")
@@ -47,13 +52,14 @@ def _filled(path: Any, name: str) -> Path:
 
 
 class _Kept:
-    """One store. Whatever goes wrong with it is said once, and tried again later with a new trainer."""
+    """The trainer of one store. A failure is reported once, and the work is tried again later with a new trainer."""
 
     def __init__(self, name: str, listener: Listener) -> None:
         self.name, self.listener = name, _Named(name, listener)
         self.trainer: Trainer | None = None
         self.error: Exception | None = None
-        self._stack, self._retry_at = ExitStack(), 0.0
+        self._stack = ExitStack()
+        self._retry_at = 0.0
 
     def step(self, data: list[Path], given: dict[str, Any], store: Path, pace: Pace) -> None:
         if time.monotonic() < self._retry_at:
@@ -70,7 +76,8 @@ class _Kept:
             if store.is_dir() and (not self.error or cause_of(error) != cause_of(self.error)):
                 self.listener.warn(cause_of(error))
             self.close()
-            self.error, self._retry_at = error.with_traceback(None), time.monotonic() + ROUND_RETRY_SECONDS[0]
+            self.error = error.with_traceback(None)
+            self._retry_at = time.monotonic() + ROUND_RETRY_SECONDS[0]
 
     def close(self) -> None:
         self.trainer = None
@@ -78,6 +85,8 @@ class _Kept:
 
 
 class Trainers:
+    """Keeps every store in a folder trained, by giving each store's trainer a step in turn."""
+
     def __init__(self, data: Sequence[Path], options: Training, folder: Path, pace: Pace, listener: Listener) -> None:
         if not options.feedback:
             raise InputError("`jmllc learn` needs " + option("feedback") + ".")
@@ -89,18 +98,21 @@ class Trainers:
                 raise InputError(f"{path} would be the same file for every model.", hint)
             check_pattern(str(path))
         self.data, self.options, self.folder, self.pace, self.listener = data, options, folder, pace, listener
-        self.names, self.kept = store_names(folder)[0], dict[str, _Kept]()
+        self.names = store_names(folder)[0]
+        self.kept: dict[str, _Kept] = {}
         prepare_for_several(options.feedback)
         for path in data:
             if self.names and not any(os.path.exists(_filled(path, name)) for name in self.names):
                 listener.warn(f"No model has a file at {path}.")
 
     def _options_for(self, name: str) -> dict[str, Any]:
-        """A model that lacks one of the files goes without it."""
+        """Return the options with a store's name filled into their paths. A file that it lacks is left out."""
         given = self.options.values()
         for key in FILE_OPTIONS:
-            if PLACEHOLDER in str(given.get(key)) and os.path.exists(path := _filled(given.pop(key), name)):
-                given[key] = type(getattr(self.options, key))(path)
+            if PLACEHOLDER in str(given.get(key)):
+                path = _filled(given.pop(key), name)
+                if os.path.exists(path):
+                    given[key] = type(getattr(self.options, key))(path)
         if self.options.test and "test" not in given:
             given.pop("promote_if_better", None)
         suspects = {"suspects": _filled(self.options.suspects, name)} if self.options.suspects else {}
@@ -116,7 +128,11 @@ class Trainers:
             self.kept[name].step(data, self._options_for(name), self.folder / name, self.pace)
 
     def run(self) -> Outcome | None:
-        """With `once`, it raises at the end if any failed, and otherwise says whether any was declined."""
+        """Train the stores in turn until interrupted.
+
+        With `once`, each has one turn. It then raises InputError if any failed, and otherwise returns "declined" if any
+        model was declined.
+        """
         try:
             self._take_turns()
             while not self.pace.once:

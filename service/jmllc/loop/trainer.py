@@ -54,15 +54,15 @@ ROWS_BETWEEN_ORDERS = 5
 SECONDS_BETWEEN_ORDERS = 10  # for fewer rows than that, and for new arrivals
 
 
-# One trainer to a database. It says every few seconds that it is there, which also tells the service.
+# The lease, which keeps a database to one trainer.
 
 
 class TakenError(InputError):
-    """Another trainer has the database."""
+    """Raised when another trainer holds the lease on the database."""
 
 
 def _has_died(holder: dict[str, Any]) -> bool:
-    """On this machine there is no need to wait for its silence."""
+    """Return whether a lease's holder was a process on this machine that has ended, so that nobody need wait for it."""
     try:
         is_here = holder["host"] == socket.gethostname()
         return bool(is_here and psutil.Process(holder["pid"]).status() == psutil.STATUS_ZOMBIE)
@@ -71,6 +71,11 @@ def _has_died(holder: dict[str, Any]) -> bool:
 
 
 class Lease:
+    """A trainer's exclusive claim on a database.
+
+    It is renewed every few seconds, which also shows the service that a trainer is running.
+    """
+
     def __init__(self, database: Database, beat_seconds: float) -> None:
         self.database, self.beat_seconds = database, beat_seconds
         self.own = {"token": secrets.token_hex(8), "host": socket.gethostname(), "pid": os.getpid()}
@@ -85,13 +90,14 @@ class Lease:
         return TakenError(f"`jmllc learn` is already running on {self.database.backend.name}, as {where}.")
 
     def _claim(self) -> dict[str, Any] | None:
-        """Gives the other holder, if there is one."""
+        """Take or renew the lease and return None, or return the other trainer that holds it."""
         with self.database.writing() as snapshot:
             if not (other := self._other(snapshot)):
                 snapshot.set_note("lease", self.own | {"seen": time.time()})
         return other
 
     def check(self, snapshot: Snapshot) -> None:
+        """Raise TakenError if another trainer holds the lease."""
         if other := self._other(snapshot):
             raise self._taken(other)
 
@@ -102,14 +108,19 @@ class Lease:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Waits for the lease of a trainer that was killed to run out, and refuses if that one is heard from."""
+        """Hold the lease, and renew it on a thread, for the length of a `with` block.
+
+        This waits for the lease of a killed trainer to expire, and raises TakenError if that lease is renewed
+        meanwhile.
+        """
         first = other = self._claim()
         while first and other:
             if other != first:
                 raise self._taken(other)
             time.sleep(0.25)
             other = self._claim()
-        beating = threading.Thread(target=self._beat, args=[ended := threading.Event()], daemon=True)
+        ended = threading.Event()
+        beating = threading.Thread(target=self._beat, args=[ended], daemon=True)
         beating.start()
         try:
             yield
@@ -125,8 +136,9 @@ class Lease:
 
 
 def _shares(decisions: Decisions) -> dict[str, list[float]]:
-    """At each precision: of the true tags, those that are accepted, and of the rows, those that need no review."""
-    chances, tags, rows = decisions.probabilities, [], []
+    """Return, at each precision, the expected shares of true tags that are accepted and of rows that need no review."""
+    chances = decisions.probabilities
+    tags, rows = [], []
     for promised in at_every_step(decisions):
         tags.append(round(float(chances[promised.accepted].sum() / (chances.sum() or 1)), 3))
         rows.append(round(float(1 - promised.needs_review.mean()), 3))
@@ -134,7 +146,7 @@ def _shares(decisions: Decisions) -> dict[str, list[float]]:
 
 
 def _with_entry(history: list[dict[str, Any]], entry: dict[str, Any]) -> list[dict[str, Any]]:
-    """If it is too long, the entry that is nearest to its neighbours goes."""
+    """Return the history with a new last entry. If it is then too long, drop the entry with the closest neighbours."""
     history = [one for one in history if one["checked"] < entry["checked"]] + [entry]
     if len(history) > LONGEST_HISTORY:
         checked = np.array([one["checked"] for one in history])
@@ -143,29 +155,34 @@ def _with_entry(history: list[dict[str, Any]], entry: dict[str, Any]) -> list[di
 
 
 def put_in_order(database: Database, model: Model | None, listener: Listener) -> None:
+    """Rank a sample of the queue so that its most useful rows come first, and record the model's expected figures."""
     with database.snapshot() as snapshot:
-        expecting, checked = queue.expected(snapshot, model), snapshot.checked_rows()
+        spec = queue.expected(snapshot, model)
+        checked = snapshot.checked_rows()
         start = checked * NEW_CANDIDATES / max(1, queue.counts(snapshot).total()) % 1
         lines = queue.sample(snapshot, QUEUE_CANDIDATES, start)
-    if not expecting:
+    if not spec:
         return
-    model = model if expecting is model else None
-    records, rows = readable(expecting.schema, (line.row for line in lines))
+    model = model if spec is model else None
+    records, rows = readable(spec.schema, (line.row for line in lines))
     keys = content_keys(rows, loose=True)
     useful = np.flatnonzero(~rows.blank & ~(model.was_trained_on(keys) if model else False))
     if len(useful) < 2:
         return
     places, rows = np.array([lines[at].place for at in records])[useful], rows[useful]
-    doubts, entry = np.ones(len(rows)), None
+    uncertainties = np.ones(len(rows))
+    entry = None
     with listener.progress() as progress, Caches(progress, listener.warn) as caches:
-        if model := model and caches.given_to_model(model):
+        if model:
+            model = caches.given_to_model(model)
             expectation = expectation_of(model)
             decisions = expectation.add(rows)
-            doubts, withheld = uncertainties_in(model, decisions.probabilities), expectation.withheld
+            uncertainties = uncertainties_in(model, decisions.probabilities)
+            withheld = expectation.withheld
             shares = {} if withheld or not expectation.choice.precision else _shares(decisions)
             entry = {"checked": checked, "model_version": model.version, "tags": None, "rows": None, **shares}
             entry["withheld"] = withheld
-        best = most_useful(model, expecting.schema, rows, doubts, RANKED)
+        best = most_useful(model, spec.schema, rows, uncertainties, RANKED)
     with database.writing() as snapshot:
         queue.put_in_order(snapshot, places[best].tolist())
         if entry:
@@ -184,18 +201,22 @@ def _take_in(
     limit: int,
     listener: Listener,
 ) -> None:
-    """Until a row is checked, options for the columns start the queue again if they read the file another way."""
+    """Add a file's rows to the queue, and store its tags as corrections.
+
+    Until a row is checked, column options that read the file another way replace the queue's rows.
+    """
     with database.snapshot() as snapshot:
-        expecting = queue.expected(snapshot, model)
+        spec = queue.expected(snapshot, model)
         is_open = queue.is_provisional(model) and snapshot.note("layout") and not snapshot.checked_rows()
-    layout, notes = None, list[Message]()
-    if not expecting or (is_open and any(getattr(reading, name) for name in ("labels", *declared(ColumnTypes)))):
+    layout = None
+    notes: list[Message] = []
+    if not spec or (is_open and any(getattr(reading, name) for name in ("labels", *declared(ColumnTypes)))):
         layout, notes = guessed_layout(file, reading)
-        if expecting and expecting.schema.kinds == layout.schema.kinds:
+        if spec and spec.schema.kinds == layout.schema.kinds:
             layout = None
-    expecting = layout or expecting
-    assert expecting
-    intake = read_file(file, expecting, reading, limit, with_tags=True)
+    spec = layout or spec
+    assert spec
+    intake = read_file(file, spec, reading, limit, with_tags=True)
     with database.writing() as snapshot:
         if layout:
             if removed := queue.clear(snapshot):
@@ -205,11 +226,13 @@ def _take_in(
         taken = intake.store(snapshot, model, limit, named)
         if taken.queued or taken.checked:
             listener.tell([*notes, *intake.notes, *taken.notes])
-            listener.columns(expecting.schema)
+            listener.columns(spec.schema)
 
 
 def open_loop(file: Path | None, options: Training, store: Path, limit: int, listener: Listener) -> None:
-    versions, reading = Store(store), ReadOptions.of(options)
+    """Prepare a store and its feedback database, queue the rows of `file` if there is one, and report the counts."""
+    versions = Store(store)
+    reading = ReadOptions.of(options)
     given = given_catalogue(options, None, Listener())
     model = None
     with versions.writing(), suppress(StoreError):  # The gate deals with a model that cannot be read.
@@ -229,9 +252,9 @@ def open_loop(file: Path | None, options: Training, store: Path, limit: int, lis
 
 @dataclass
 class Status:
-    """Kept in the database, for /progress and for the next trainer."""
+    """The trainer's state and last outcome, which are kept in the database for /progress and the next trainer."""
 
-    in_round: bool = False  # at a start, that the last one was killed in it
+    in_round: bool = False  # if true at start-up, the last trainer was killed during a round
     outcome: Outcome | None = None
     version: str | None = None
     reason: str | None = None
@@ -247,11 +270,12 @@ class Status:
 
 
 class _Quiet(Listener):
-    """A round's notes are the same each time, so only those about the store are passed on."""
+    """A listener that passes on only progress and notes about the store, since a round's other notes never change."""
 
     def __init__(self, listener: Listener) -> None:
         self.progress = listener.progress  # type: ignore[method-assign]
-        self.listener, self.has_told_inheritance = listener, False
+        self.listener = listener
+        self.has_told_inheritance = False
 
     def note(self, message: Message) -> None:
         is_inheritance = isinstance(message, InheritanceNote)
@@ -261,20 +285,25 @@ class _Quiet(Listener):
 
 
 class Trainer:
+    """Trains one store whenever its corrections or files change, and keeps its queue in order."""
+
     beat_seconds = 2  # between renewals of its lease
     is_by_name = False  # whether its database's address follows from its store's name
 
     def __init__(self, data: Sequence[Path], options: Training, store: Path, pace: Pace, listener: Listener) -> None:
-        if not (address := options.feedback or (not options.fresh and read_database(store).address)):
+        address = options.feedback or (not options.fresh and read_database(store).address)
+        if not address:
             raise InputError("`jmllc learn` needs " + option("feedback") + ", since the store has no database yet.")
         Job(data, options, store)  # which checks the options
         if not Store(store).versions():
             check_is_one_store(store)
         self.data, self.options, self.store, self.pace, self.listener = data, options, Store(store), pace, listener
         self.database = database_for(address, options, self.store, self.is_by_name)
-        self.catalogue, self._quiet = given_catalogue(options, None, listener), _Quiet(listener)
+        self.catalogue = given_catalogue(options, None, listener)
+        self._quiet = _Quiet(listener)
         self._given = options.values()
-        self.lease, self.status = Lease(self.database, self.beat_seconds), Status()
+        self.lease = Lease(self.database, self.beat_seconds)
+        self.status = Status()
         self._files = self._files_seen = self._file_states()
         self._files_looked_at = self._ordered_at = self._next_round = 0.0
         self._retry: tuple[float, float] | None = None  # when, and after how long
@@ -283,6 +312,10 @@ class Trainer:
         self._said: set[str] = set()
 
     def run(self, on_first_round: Callable[[Status], None] = lambda status: None) -> Outcome | None:
+        """Take steps until interrupted or, with `once`, take one step and return its outcome.
+
+        `on_first_round` is called with the status after the first step.
+        """
         with self.store.writing():  # which gives a new store the identity that its database will know it by
             pass
         with closing(self.database):
@@ -297,7 +330,7 @@ class Trainer:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        """For as long as it takes steps, the database is this trainer's alone."""
+        """Open the database, hold its lease and load the saved status, for the length of a `with` block."""
         with closing(self.database):
             self.database.prepare()
             with self.lease.held():
@@ -308,6 +341,7 @@ class Trainer:
                 yield
 
     def _until_it_answers(self, work: Callable[[], None]) -> None:
+        """Call `work`, and try again every second while the database is unavailable, except with `once`."""
         while True:
             try:
                 return work()
@@ -318,7 +352,7 @@ class Trainer:
                 time.sleep(1)
 
     def _warn_once(self, messages: Sequence[Message]) -> None:
-        """Warn of what the last round did not. A count that has moved does not make a warning new."""
+        """Give the warnings that the last call did not. One that differs only in its numbers is not new."""
         said = {re.sub(r"[\d,.]+", "", FLAGS.sentence(message)): message for message in messages}
         self.listener.tell(warnings=[message for text, message in said.items() if text not in self._said])
         self._said = set(said)
@@ -339,23 +373,26 @@ class Trainer:
             self._files_looked_at = time.monotonic()
 
     def step(self) -> None:
-        """A round if there is something new, and the queue's order if it is due."""
+        """Do a round of training if there is something new to learn, and reorder the queue if that is due."""
         self.database.prepare()
         with self.database.snapshot() as snapshot:
             self.lease.check(snapshot)
-            position, arrivals = snapshot.position(), snapshot.note("arrivals", 0)
+            position = snapshot.position()
+            arrivals = snapshot.note("arrivals", 0)
         self._look_at_files()
-        inputs, now = (position, self._files, None if self.store.current() else arrivals), time.monotonic()
+        inputs = position, self._files, None if self.store.current() else arrivals
+        now = time.monotonic()
         if (inputs != self._learned and now >= self._next_round) or (self._retry and now >= self._retry[0]):
             self._round()
             self._learned = position, self._files, None if self.store.current() else arrivals
             self._next_round = time.monotonic() + self.pace.every
-        if self._is_order_due(state := (position[1], position[2], arrivals, self.store.current())):
+        state = position[1], position[2], arrivals, self.store.current()
+        if self._is_order_due(state):
             self._order()
             self._ordered, self._ordered_at = state, time.monotonic()
 
     def _is_order_due(self, state: tuple[Any, ...]) -> bool:
-        """Ordering keeps the next correction waiting, so it is not done after each one."""
+        """Return whether to reorder the queue. That delays the next round, so it does not follow every correction."""
         if not self._ordered or (self._ordered[3] is None and state[3]):
             return state != self._ordered
         is_late = time.monotonic() > self._ordered_at + SECONDS_BETWEEN_ORDERS
@@ -400,19 +437,22 @@ class Trainer:
         return Job(self.data, options, self.store.root, self.pace.or_sample, round)
 
     def _round(self) -> None:
+        """Train once and save the outcome. After a failure, schedule another try with a longer pause each time."""
         job = self._job()
         self._save(in_round=True)
         try:
-            result, self._retry = job.run(self._quiet), None
+            result = job.run(self._quiet)
+            self._retry = None
             changes = self._published(result) if isinstance(result, Published) else self._skipped(result)
-            # These were meant for the model of now. Later rounds inherit from it, and pass through the gate.
+            # `force` and `fresh` are for the first model only. Later rounds inherit, and pass through the gate.
             self._given = {name: value for name, value in self._given.items() if name != "force"}
             if self.store.current() != self.status.current:
                 self._given.pop("fresh", None)
         except (TakenError, UnavailableError):
             raise
         except NotYetError as error:
-            changes, self._retry = {"outcome": "waiting", "version": None, "reason": cause_of(error)}, None
+            changes = {"outcome": "waiting", "version": None, "reason": cause_of(error)}
+            self._retry = None
             if changes["reason"] != self.status.reason or self._learned is None:
                 self.listener.note(error.problem)
         except Exception as error:  # whatever is wrong with this round, the next may work
@@ -432,12 +472,14 @@ class Trainer:
     def _skipped(self, result: Skipped) -> dict[str, Any]:
         if result.promoted:
             self.listener.note(result.reason)
-        is_settled = result.version == self.store.current() and (result.promoted or self.status.outcome == "declined")
-        return {"outcome": "promoted", "version": result.version, "reason": None} if is_settled else {}
+        is_promoted = result.version == self.store.current() and (result.promoted or self.status.outcome == "declined")
+        return {"outcome": "promoted", "version": result.version, "reason": None} if is_promoted else {}
 
     def _published(self, result: Published) -> dict[str, Any]:
         version, card = result.model.version, result.model.card
-        outcome = "promoted" if result.promoted else "declined" if result.declined else "stored"
+        outcome = "declined" if result.declined else "stored"
+        if result.promoted:
+            outcome = "promoted"
         rows = 0 if is_unmeasured(card) else card["data"]["rows"]
         how = (
             f"{'searched on' if card['search'] else 'refitted to'} {rows:,} rows" if rows else "from the labels' names"
@@ -451,7 +493,9 @@ class Trainer:
             "warnings": card["warnings"],
         }
         if rows >= 2 * self.status.searched_rows or card["search"]:
-            changes |= {"searched_rows": rows} | ({"anchor": version} if result.promoted else {})
+            changes["searched_rows"] = rows
+            if result.promoted:
+                changes["anchor"] = version
         return changes
 
     def _prune(self) -> None:
@@ -466,4 +510,5 @@ class Trainer:
 
 
 def cause_of(error: Exception) -> str:
+    """Describe an exception for the user: by its message if it is an InputError, and otherwise with its type too."""
     return FLAGS.sentence(error.problem) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

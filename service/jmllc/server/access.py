@@ -1,6 +1,7 @@
-"""Who may call the service, use the feedback database and see training rows.
+"""Decide who may call the service, use the feedback database and see training rows.
 
-They import that package's modules inside their functions, so that a service without feedback never loads SQLAlchemy.
+The helpers that the feedback routes share are here too. They import the database's modules inside their functions, so
+that a service without feedback never loads SQLAlchemy.
 """
 
 import hashlib
@@ -32,34 +33,40 @@ if TYPE_CHECKING:
 _PUBLIC = re.compile(r"/(|healthz|docs|openapi\.json|static/.*|static-docs/.*|v2/health/\w+)")
 _READINESS = re.compile(r"/(readyz|v2/models/[^/]+/ready)")
 
-CURE = "Set JMLLC_FEEDBACK_KEYS, and send one of them."
+KEYS_HINT = "Set JMLLC_FEEDBACK_KEYS, and send one of them."
 PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
 
-SEARCHED_ROWS = 20_000  # for which a search is given time
+SEARCHED_ROWS = 20_000  # a call that may scan the database is given as much time as this many rows take
 
 
-# Refuse callers without an API key, except on the public routes.
+# API keys.
 
 
 def is_public(path: str, settings: Settings, of_several: bool) -> bool:
-    """Asking whether one of several models is ready would load it, and tell that it exists."""
+    """Return whether a path needs no API key.
+
+    The readiness of one of several models is not public, because asking would load the model and reveal that it exists.
+    """
     is_probe = not of_several and _READINESS.fullmatch(path)
     return bool(is_probe or _PUBLIC.fullmatch(path)) or (settings.open_metrics and path == "/metrics")
 
 
 def is_of_loop(path: str) -> bool:
-    """Whether the route reads or changes the feedback database."""
+    """Return whether the route at this path reads or changes the feedback database."""
     own = ("/feedback", "/progress", "/catalogue", "/queue", f"{LABEL_STUDIO_PATH}webhook")
     return path in own or path.startswith("/queue/")
 
 
 def unauthorized() -> RefusalError:
+    """Return the 401 error for a request that has no valid API key."""
     problem = "Send an API key, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
     return RefusalError(401, "unauthorized", problem, ["header"], {"WWW-Authenticate": "Bearer"})
 
 
 @dataclass(frozen=True)
 class KeyCheck:
+    """Middleware that refuses callers without an API key, except on the public routes."""
+
     app: ASGIApp
     settings: Settings
 
@@ -78,10 +85,11 @@ class KeyCheck:
         await self.app(scope, receive, send)
 
 
-# Who may use the feedback database or see training rows: holders of keys or, with none, callers on this machine.
+# Access to the feedback database and to training rows. It needs a key or, if none is set, a caller on this machine.
 
 
 def is_loopback(host: str | None) -> bool:
+    """Return whether a host is a loopback address or the name localhost."""
     try:
         address = ip_address(host or "")
     except ValueError:
@@ -90,7 +98,10 @@ def is_loopback(host: str | None) -> bool:
 
 
 def check_writers(settings: Settings, host: str) -> None:
-    """At start-up, for a service that listens on `host`."""
+    """Raise InputError at start-up if feedback needs keys and has none.
+
+    It needs them if API keys are set, or if the service listens on a `host` that is not loopback.
+    """
     if settings.feedback and not settings.feedback_keys:
         if settings.api_keys:
             raise InputError("where keys are set, only JMLLC_FEEDBACK_KEYS may send feedback. Set it too.")
@@ -106,13 +117,16 @@ def _host_name(header: str) -> str | None:
 
 
 def _is_from_elsewhere(request: Request) -> bool:
-    """A proxy on this machine brings callers from elsewhere too."""
+    """Return whether the caller is on another machine, or came through a proxy, which may relay such callers."""
     is_relayed = any(name in request.headers for name in PROXY_HEADERS)
     return is_relayed or not is_loopback(request.client and request.client.host)
 
 
 def _names_loopback(request: Request) -> bool:
-    """Any site can make its own name resolve to loopback, and its scripts then call this service under that name."""
+    """Return whether the Host header names this machine.
+
+    Any site can make its own name resolve to loopback, and its scripts then call this service under that name.
+    """
     return is_loopback(_host_name(request.headers.get("host", "")))
 
 
@@ -135,13 +149,14 @@ def may_see_training_rows(request: Request) -> bool:
 
 
 def _check_local(request: Request) -> None:
+    """Refuse a request unless it comes from this machine and no other site could have made a browser send it."""
     headers, host = request.headers, request.headers.get("host", "")
     if _is_from_elsewhere(request) or not _names_loopback(request):
-        raise RefusalError(403, "not_loopback", f"With no keys, only localhost may do this. {CURE}", ["header"])
+        raise RefusalError(403, "not_loopback", f"With no keys, only localhost may do this. {KEYS_HINT}", ["header"])
     own = f"http://{host}"
     if headers.get("origin", own) != own or headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
-        raise RefusalError(403, "cross_site", f"With no keys, another site cannot do this. {CURE}", ["header"])
-    # Any page can make a browser post a form or plain text, but not this.
+        raise RefusalError(403, "cross_site", f"With no keys, another site cannot do this. {KEYS_HINT}", ["header"])
+    # Any page can make a browser post a form or plain text, but not JSON or a table.
     has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
     if has_body and headers.get("content-type", "").partition(";")[0].strip().lower() not in (JSON, *TABLE_TYPES):
         raise RefusalError(415, "json_required", f"Send the body with `Content-Type: {JSON}`.", ["header"])
@@ -149,7 +164,7 @@ def _check_local(request: Request) -> None:
 
 @cache
 def _key_name(digest: bytes) -> str:
-    """Short, and slow to work out, so that it is no help in guessing the key."""
+    """Return a name for a key. It is short and slow to compute, so that it is no help in guessing the key."""
     return "key " + hashlib.pbkdf2_hmac("sha256", digest, b"jmllc", 20_000).hex()[:6]
 
 
@@ -158,11 +173,12 @@ def _writing_keys(exchange: Exchange) -> list[Key]:
 
 
 def source_of_key(exchange: Exchange) -> str | None:
-    """For corrections that name none."""
+    """Return a name for the caller's feedback key, if any. It is the source of corrections that name none."""
     return next((_key_name(key.digest) for key in _writing_keys(exchange)), None)
 
 
 def check_writer(request: Request) -> None:
+    """Refuse a request unless it has a feedback key or, where no keys are set, comes from this machine."""
     exchange = exchange_of(request)
     settings = exchange.service.settings
     if not settings.feedback_keys and not settings.api_keys:
@@ -174,10 +190,11 @@ def check_writer(request: Request) -> None:
         raise RefusalError(401, "unauthorized", problem, ["header"], {"WWW-Authenticate": "Bearer"})
 
 
-# What the routes of the feedback database share.
+# Helpers for the routes that use the feedback database.
 
 
 def client_of(exchange: Exchange) -> FeedbackClient:
+    """Return the client of the feedback database, or raise a 404 error if feedback is off."""
     if exchange.service.feedback is None:
         problem = Problem("Feedback is off.", "start the service as `jmllc serve --feedback DATABASE`")
         raise RefusalError(404, "feedback_off", problem, ())
@@ -185,32 +202,42 @@ def client_of(exchange: Exchange) -> FeedbackClient:
 
 
 def admitted(request: Request) -> tuple[Exchange, FeedbackClient]:
-    """Reading users' rows takes what writing them takes."""
-    client = client_of(exchange := exchange_of(request))
+    """Check that the caller may use the feedback database, and return the exchange and the database's client.
+
+    Reading users' rows needs the same permission as writing them.
+    """
+    exchange = exchange_of(request)
+    client = client_of(exchange)
     check_writer(request)
     return exchange, client
 
 
 async def shows_training_rows(request: Request) -> bool:
-    """Return whether an answer may show ids or categories of the model's rows, of which none must be forgotten."""
+    """Return whether a response may show ids or categories of the model's training rows.
+
+    The caller must be allowed to see them, and the model must hold no row that has been forgotten.
+    """
     if not may_see_training_rows(request):
         return False
     exchange = exchange_of(request)
-    if not (client := exchange.service.feedback) or not (served := exchange.serving):
+    client, served = exchange.service.feedback, exchange.serving
+    if not client or not served:
         return True
 
     def holds_forgotten(snapshot: "Snapshot") -> bool:
-        if served.forgotten[0] != (revision := snapshot.note("revision", 0)):
+        revision = snapshot.note("revision", 0)
+        if served.forgotten[0] != revision:
             served.forgotten = revision, Forgotten.of(snapshot).are_in(served.model)
         return served.forgotten[1]
 
     try:
         return not await client.read(holds_forgotten)
-    except RefusalError:  # The database does not answer, so the last that it said must do.
+    except RefusalError:  # The database is unavailable, so use its last answer.
         return not served.forgotten[1]
 
 
 async def json_object(request: Request) -> dict[str, Any]:
+    """Read the request's body as a JSON object. An empty body gives an empty dict."""
     body = await read_body(request)
     document = await exchange_of(request).pool().run(parse_json, body) if body else {}
     if not isinstance(document, dict):
@@ -219,19 +246,24 @@ async def json_object(request: Request) -> dict[str, Any]:
 
 
 async def options_of(request: Request, allowed: Options) -> dict[str, Any]:
-    """From the query string, and then from the body."""
+    """Return the checked options of the query string and the JSON body. The body's take precedence."""
     query = query_options(request.scope["query_string"], allowed)
     return query | checked_options(await json_object(request), allowed, "body")
 
 
 async def body_of_rows(request: Request, options: dict[str, Any]) -> Body:
-    exchange, content_type = exchange_of(request), request.headers.get("content-type", "")
+    """Read a body of rows, as JSON or a table, without parsing it. JSON with too many rows is refused early."""
+    exchange = exchange_of(request)
+    content_type = request.headers.get("content-type", "")
     content = await read_body(request, None if content_type.lower().startswith(TABLE_TYPES) else row_counter(exchange))
     return Body(content, content_type, options, exchange.service.settings)
 
 
 async def stored_reading(exchange: Exchange) -> InputSpec | None:
-    """The model. Until there is one, the first rows to be stored say how all are read."""
+    """Return the input specification by which the loop reads rows, or None if it has none yet.
+
+    That is the model's. Until there is a model, the first rows to be stored determine it.
+    """
     from jmllc.feedback import queue
 
     if exchange.model and not queue.is_provisional(exchange.model):
@@ -240,9 +272,12 @@ async def stored_reading(exchange: Exchange) -> InputSpec | None:
 
 
 async def input_spec_of(exchange: Exchange, body: Body) -> tuple[InputSpec, list[Message]]:
-    """With these rows as the first, if nothing is settled yet."""
-    if settled := await stored_reading(exchange):
-        return settled, []
+    """Return the loop's input specification, with notes on anything that was guessed.
+
+    If there is none yet, it is inferred from the rows of `body`, and stored unless this is a dry run.
+    """
+    if spec := await stored_reading(exchange):
+        return spec, []
     layout, notes = await exchange.service.pools.large.run(body.guessed_layout)
     if not body.options.get("dry_run"):
         await client_of(exchange).write(lambda snapshot: snapshot.set_note("layout", asdict(layout)))

@@ -31,7 +31,7 @@ from jmllc.server.settings import Settings
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    """FastAPI's own errors, raised again in our shape and without the echoed input."""
+    """Raise one of FastAPI's own errors again as a RefusalError, without the input that FastAPI would echo."""
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         raise RefusalError(422, first["type"], first["msg"], first["loc"])
@@ -43,9 +43,11 @@ async def _refuse(request: Request, error: Exception) -> Response:
 
 
 def create_app(settings: Settings) -> FastAPI:
-    """Raises StoreError if there is no model to serve."""
-    service = Service(worker := Worker(settings))
-    if not (registry := Registry(worker) if settings.stores else None):
+    """Build the application, with its routes and middleware. Raise StoreError if there is no model to serve."""
+    worker = Worker(settings)
+    service = Service(worker)
+    registry = Registry(worker) if settings.stores else None
+    if not registry:
         service.follower.start()
 
     @asynccontextmanager
@@ -63,7 +65,8 @@ def create_app(settings: Settings) -> FastAPI:
         )
 
     async def schemas(request: Request) -> Response:
-        if not (exchange := exchange_of(request)).model:
+        exchange = exchange_of(request)
+        if not exchange.model:
             return json_response(
                 await exchange.service.pools.describing.run(openapi_document, app, exchange.service, None)
             )

@@ -1,4 +1,4 @@
-"""Small requests are scored together: on the event loop, unless a sentence encoder makes a thread worth the hop."""
+"""Score small requests together. This runs on the event loop, or on a thread if the model has a sentence encoder."""
 
 import asyncio
 from collections.abc import Iterator
@@ -28,16 +28,18 @@ QUICK_REQUESTS_A_TURN = 4  # of the largest size; smaller ones count for their s
 
 @dataclass(frozen=True)
 class QuickLimits:
-    """The largest request that is batched, which takes a few milliseconds of the event loop."""
+    """The most rows and bytes that a batched request may have, so that it takes the event loop a few milliseconds."""
 
     rows: int
     size: int
 
     @classmethod
     def of(cls, model: Model) -> "QuickLimits":
+        """Estimate the limits for a model from the work that it does for each row."""
         if model.encoder.sentences:
             return cls(ENCODED_ROWS, QUICK_TEXT_BYTES)
-        support, labels = model.scorer.support, len(model.label_names)
+        support = model.scorer.support
+        labels = len(model.label_names)
         operations = 5000 * labels  # writing a label's numbers takes as long as that many multiplications
         if support is not None:
             slow = is_sparse(support) or model.scorer.kernel.name == "laplacian"
@@ -50,6 +52,7 @@ class QuickLimits:
 def counted_records(
     metrics: Metrics, model: Model, scores: Scores, choice: Choice, known: Targets | None = None
 ) -> Records:
+    """Turn scores into one prediction record for each row, and count the decisions in the metrics."""
     decisions = model.decide(scores, choice, known)
     metrics.decided(model, decisions)
     return model.predictions(decisions)
@@ -57,28 +60,31 @@ def counted_records(
 
 @contextmanager
 def _failing(requests: Requests) -> Iterator[None]:
-    """A future that is never resolved would hang its request."""
+    """Pass any exception on to these requests' futures, since an unresolved future would hang its request."""
     try:
         yield
     except Exception as error:
-        for future in (future for _, future in requests if not future.done()):
-            future.set_exception(error)
+        for _, future in requests:
+            if not future.done():
+                future.set_exception(error)
 
 
 class Batcher:
-    """Scores together the requests of one turn of the event loop. A request is scored at once, even alone."""
+    """Scores together the requests that arrive in one turn of the event loop. A lone request waits for no others."""
 
     def __init__(self, metrics: Metrics, capacity: int) -> None:
         self.metrics, self.capacity = metrics, capacity
         self.waiting: dict[tuple[Model, Choice], Requests] = {}
         self.requests = self.rows = 0
-        self.pool, self.running = WorkerPool(capacity), set[asyncio.Task[None]]()
+        self.pool = WorkerPool(capacity)
+        self.running: set[asyncio.Task[None]] = set()
 
     def has_time(self, quick: QuickLimits) -> bool:
-        """Whether this turn can take another request, and still leave the loop free for health checks."""
+        """Return whether this turn can take another request and still leave the loop free for health checks."""
         return self.rows < QUICK_REQUESTS_A_TURN * quick.rows
 
     def submit(self, model: Model, rows: Rows, choice: Choice) -> asyncio.Future[Records]:
+        """Add rows to the next batch, and return a future of their records. Raise a 503 error if the batch is full."""
         if self.requests >= self.capacity:
             raise overloaded()
         loop = asyncio.get_running_loop()
@@ -91,19 +97,22 @@ class Batcher:
         return future
 
     def _flush(self) -> None:
-        waiting, self.waiting, self.requests, self.rows = self.waiting, {}, 0, 0
+        waiting, self.waiting = self.waiting, {}
+        self.requests = self.rows = 0
         for (model, choice), requests in waiting.items():
-            if not (wanted := [(rows, future) for rows, future in requests if not future.cancelled()]):
+            wanted = [(rows, future) for rows, future in requests if not future.cancelled()]
+            if not wanted:
                 continue
             if model.encoder.sentences:
-                self.running.add(task := asyncio.create_task(self._answer_later(model, choice, wanted)))
+                task = asyncio.create_task(self._answer_later(model, choice, wanted))
+                self.running.add(task)
                 task.add_done_callback(self._finished)
             else:
                 with _failing(wanted):
                     self._answer(model, choice, wanted, model.score(Rows.joined([rows for rows, _ in wanted])))
 
     async def _answer_later(self, model: Model, choice: Choice, requests: Requests) -> None:
-        """The requests that arrive meanwhile make the next batch."""
+        """Score a batch on the worker pool. The requests that arrive meanwhile make the next batch."""
         with _failing(requests):
             scores = await self.pool.resume(model.score, Rows.joined([rows for rows, _ in requests]))
             self._answer(model, choice, requests, scores)
@@ -114,8 +123,10 @@ class Batcher:
             self._flush()
 
     def _answer(self, model: Model, choice: Choice, requests: Requests, scores: Scores) -> None:
-        records, start = counted_records(self.metrics, model, scores, choice), 0
+        records = counted_records(self.metrics, model, scores, choice)
+        start = 0
         for rows, future in requests:
-            own = records[start : (start := start + len(rows))]
+            stop = start + len(rows)
             if not future.done():
-                future.set_result(own)
+                future.set_result(records[start:stop])
+            start = stop

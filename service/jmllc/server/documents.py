@@ -1,4 +1,4 @@
-"""The shapes of requests and responses. They document the routes, which read and write bytes themselves."""
+"""The schemas of requests and responses. They only document the routes, which read and write bytes themselves."""
 
 from typing import Any, Literal
 
@@ -22,6 +22,8 @@ Row = dict[str, Any] | list[Scalar | list[Scalar]] | str
 
 
 class Document(BaseModel):
+    """A JSON object."""
+
     # Built when /openapi.json is first asked for, not at start-up.
     model_config = ConfigDict(defer_build=True, protected_namespaces=(), extra="allow")
 
@@ -56,11 +58,14 @@ def _options(name: str, options: Options) -> type[Document]:
     return create_model(name, __base__=_Request, **_fields(options))
 
 
-NextRequest, KeysRequest = _options("NextRequest", NEXT_OPTIONS), _options("KeysRequest", KEY_OPTIONS)
+NextRequest = _options("NextRequest", NEXT_OPTIONS)
+KeysRequest = _options("KeysRequest", KEY_OPTIONS)
 TrainerRequest = _options("TrainerRequest", TRAINER_OPTIONS)
 
 
 class Prediction(Document):
+    """The labels, scores and probabilities of one row."""
+
     id: Scalar = Field(None, description="The row's id column, if it was sent.")
     row: dict[str, Any] | None = Field(None, description="With `keep`: those cells of a table's row, as written.")
     instance: dict[str, Any] | None = Field(None, description="With `echo`: a table's row, as it was read.")
@@ -74,34 +79,48 @@ class Prediction(Document):
 
 
 class Versioned(Document):
+    """An object that names the model version that it comes from."""
+
     model_version: str
 
 
 class Predictions(Versioned):
+    """A prediction for each row, in the order of the request."""
+
     label_names: list[str]
     predictions: list[Prediction]
     correlations: list[list[float]] | None = None
 
 
 class Stored(Versioned):
+    """Confirmation that corrections were stored."""
+
     stored: int = Field(description="The rows of the request, all of which are now on disk.")
 
 
 class CheckedTags(Document):
+    """How many of the model's tags people confirmed and removed."""
+
     confirmed: int
     removed: int
 
 
 class CheckedLabel(CheckedTags):
+    """How often people confirmed, removed and added one label."""
+
     label: str
     added: int
 
 
 class CheckedAccepted(CheckedTags):
+    """How many of the tags accepted at one precision people confirmed and removed."""
+
     precision: float = Field(description="The promised precision at which these tags were accepted.")
 
 
 class CheckedVersion(Versioned):
+    """How one model version's predictions compare with people's corrections."""
+
     model_id: str
     rows: int
     overruled: int = Field(description="The rows with a tag removed or added.")
@@ -111,6 +130,8 @@ class CheckedVersion(Versioned):
 
 
 class Source(Document):
+    """The figures for one sender of corrections."""
+
     source: str | None
     first: str
     last: str
@@ -122,6 +143,8 @@ class Source(Document):
 
 
 class Overruling(Document):
+    """How often people overruled each model version, and how far each source agrees."""
+
     corrections: int
     rows: int
     new_labels: list[str]
@@ -130,6 +153,8 @@ class Overruling(Document):
 
 
 class Queued(Document):
+    """The result of adding rows to the queue."""
+
     queued: int = Field(description="The rows that were not there already, and now wait.")
     checked: int = Field(0, description="The rows whose tags were taken from the table.")
     warnings: list[str] = []
@@ -137,6 +162,8 @@ class Queued(Document):
 
 
 class QueueDescription(Document):
+    """Which database holds the queue, and how its rows are read."""
+
     database: str = Field(description="Its identity.")
     changes: int = Field(description="It rises whenever the corrections or the catalogue change.")
     provisional: bool = Field(description="Whether emptying the queue would let its rows be read another way.")
@@ -148,6 +175,8 @@ class QueueDescription(Document):
 
 
 class QueuedRow(Document):
+    """One row of the queue."""
+
     key: str
     instance: dict[str, Any] = Field(description="As /predict and /feedback take it.")
     row: dict[str, Any] = Field(description="Its own columns, as they came.")
@@ -155,6 +184,8 @@ class QueuedRow(Document):
 
 
 class NextRow(QueuedRow):
+    """A row that is handed out for checking, with the model's suggestions."""
+
     random: bool = Field(description="Whether it was drawn at random, to check the promise.")
     accepted: list[str]
     needs_review: bool
@@ -162,6 +193,8 @@ class NextRow(QueuedRow):
 
 
 class NextRows(Document):
+    """The rows to check next, and the labels to choose from."""
+
     model_version: str | None
     label_names: list[str]
     offered: list[str] = Field(description="The labels to choose from, with those that the model has not learned.")
@@ -169,11 +202,15 @@ class NextRows(Document):
 
 
 class ListedRows(Document):
+    """One page of the queue's rows, and whether more follow."""
+
     rows: list[QueuedRow]
     more: bool
 
 
 class Expected(Versioned):
+    """How much of the queue a model version is expected to tag without review."""
+
     checked: int
     tags: float | None = Field(description="The share of the waiting rows' tags that it is expected to accept.")
     rows: float | None = Field(description="The share of those rows that need no review.")
@@ -181,6 +218,8 @@ class Expected(Versioned):
 
 
 class RandomChecks(Document):
+    """How many accepted tags were right, among the checked rows that were drawn at random."""
+
     rows: int
     true_tags: int
     accepted: int
@@ -192,6 +231,8 @@ class RandomChecks(Document):
 
 
 class Trainer(Document):
+    """The state of `jmllc learn`, and the result of its last round."""
+
     state: Literal["absent", "idle", "training"]
     outcome: Literal["promoted", "declined", "stored", "waiting", "failed"] | None = Field(
         description="Its last round's."
@@ -202,6 +243,8 @@ class Trainer(Document):
 
 
 class Progress(Document):
+    """How many rows are checked, waiting and learned, and how well the model is doing."""
+
     checked: int
     waiting: int
     skipped: int
@@ -215,6 +258,8 @@ class Progress(Document):
 
 
 class CatalogueEntry(Document):
+    """One label, with its description, parents and old names."""
+
     label: str
     description: str | None = None
     parents: list[str] = []
@@ -223,24 +268,32 @@ class CatalogueEntry(Document):
 
 
 class Catalogue(Document):
+    """A list of labels, with the revision of the catalogue."""
+
     revision: int | None = None
     catalogue: list[CatalogueEntry]
     rows: dict[str, int] | None = Field(None, description="With `counts`.")
 
 
 class Effect(Document):
+    """How far one feature or word moved a label's score."""
+
     feature: str
     word: str | None = None
     effect: float
 
 
 class KnownEffect(Document):
+    """How far one known label moved the explained label."""
+
     label: str
     known: bool
     effect: float = Field(description="In log-odds.")
 
 
 class ExplainedLabel(Document):
+    """One label's score for a row, and what moved it most."""
+
     label: str
     predicted: bool
     score: float
@@ -250,6 +303,8 @@ class ExplainedLabel(Document):
 
 
 class SimilarRow(Document):
+    """A training row that resembles the explained row."""
+
     id: Scalar = None
     row: int | None = None
     similarity: float
@@ -257,6 +312,8 @@ class SimilarRow(Document):
 
 
 class SkippedText(Document):
+    """How much was read and tried of a text that is explained only in part."""
+
     feature: str
     words: int = Field(description="The distinct words that the model read.")
     tried: int = Field(description="How many of them were taken out in turn.")
@@ -265,6 +322,8 @@ class SkippedText(Document):
 
 
 class Explanation(Document):
+    """The explained labels of one row, and similar training rows."""
+
     id: Scalar = None
     labels: list[ExplainedLabel]
     similar: list[SimilarRow] | None
@@ -274,11 +333,15 @@ class Explanation(Document):
 
 
 class Explanations(Versioned):
+    """An explanation for each row, in the order of the request."""
+
     meaning: str
     explanations: list[Explanation]
 
 
 class Correlations(Versioned):
+    """A label × label matrix, with a description of what its entries mean."""
+
     kind: CorrelationKind
     description: str
     label_names: list[str]
@@ -286,6 +349,8 @@ class Correlations(Versioned):
 
 
 class Partner(Document):
+    """Another label, and how it relates to the label that was asked about."""
+
     label: str
     value: float = Field(description="matrix[partner][label].")
     direction: Literal["raises", "lowers", "together", "apart", "none"]
@@ -293,6 +358,8 @@ class Partner(Document):
 
 
 class Partners(Versioned):
+    """The labels that relate to one label, strongest first."""
+
     kind: CorrelationKind
     description: str
     label: str
@@ -300,6 +367,8 @@ class Partners(Versioned):
 
 
 class FeatureDescription(Document):
+    """One input feature of the model."""
+
     name: str
     type: FeatureType
     required: bool
@@ -310,6 +379,8 @@ class FeatureDescription(Document):
 
 
 class ModelDescription(Versioned):
+    """The served model's labels, features, limits and card."""
+
     model_id: str = Field(description="Differs between models, even of one version name. Also in X-Model-ID.")
     label_names: list[str]
     thresholds: list[float] = Field(description="The probability at which each label's vector entry becomes +1.")
@@ -334,25 +405,35 @@ class ModelDescription(Versioned):
 
 
 class ListedModel(Document):
+    """The name, version and state of one model on a server that has several."""
+
     name: str
     model_version: str | None
     state: Literal["loaded", "stored", "empty", "broken"] = Field(description="`stored` is loaded when it is used.")
 
 
 class Models(Document):
+    """The models that the caller may use."""
+
     models: list[ListedModel]
 
 
 class Health(Document):
+    """The answer to a liveness or readiness probe."""
+
     status: str
 
 
 class Cure(Document):
+    """A hint on how to fix a problem."""
+
     options: dict[str, Any] = Field(description="Query options, or Accept, with their values. Null is yours to choose.")
     text: str = Field(description="When to use them. Without any, what to do by hand.")
 
 
 class Problem(Document):
+    """Where a problem is, what caused it and how to fix it."""
+
     place: dict[str, str | int] = Field({}, description="Any of line, row, column and feature.")
     cause: str = ""
     cures: list[Cure] = Field([], description="Alternatives.")
@@ -360,16 +441,22 @@ class Problem(Document):
 
 
 class ErrorDetail(Problem):
+    """One error, with a stable `type`, its location in the request and a message."""
+
     type: str
     loc: list[str | int]
     msg: str
 
 
 class Errors(Document):
+    """The body of an error response."""
+
     detail: list[ErrorDetail]
 
 
 class Tensor(Document):
+    """A named tensor of the Open Inference Protocol."""
+
     name: str
     datatype: str
     shape: list[int]
@@ -377,6 +464,8 @@ class Tensor(Document):
 
 
 class InferRequest(Document):
+    """An inference request of the Open Inference Protocol."""
+
     id: str | None = None
     inputs: list[Tensor]
     outputs: list[dict[str, Any]] | None = None
@@ -384,11 +473,15 @@ class InferRequest(Document):
 
 
 class InferResponse(Versioned):
+    """An inference response of the Open Inference Protocol."""
+
     model_name: str
     outputs: list[Tensor]
 
 
 class ModelMetadata(Document):
+    """A model's input and output tensors, as the Open Inference Protocol describes them."""
+
     name: str
     versions: list[str]
     platform: str
@@ -398,10 +491,14 @@ class ModelMetadata(Document):
 
 
 class ServerMetadata(Document):
+    """The server's name and version, and the Open Inference Protocol extensions that it supports."""
+
     name: str
     version: str
     extensions: list[str]
 
 
 class ProtocolError(Document):
+    """The body of an error response under /v2."""
+
     error: str

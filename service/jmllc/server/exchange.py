@@ -1,7 +1,7 @@
-"""One request: read its body, score its rows and write its answer, within the limits.
+"""Handle one request within the limits: read its body, score its rows and write its response.
 
-Anything longer than a few milliseconds runs on a pool, a piece at a time, and whatever a request keeps while it waits
-for its client counts against the worker's memory budget.
+Work that takes longer than a few milliseconds runs on a worker pool, a piece at a time. Whatever a request keeps while
+it waits for its client counts against the worker's memory budget.
 """
 
 import asyncio
@@ -30,15 +30,13 @@ from jmllc.server.settings import sent_keys
 LABEL_STUDIO_PATH = "/label-studio/"
 
 PIECE_BYTES = 2**17
-MATRIX_CELLS = 2**13  # at a time
-
-ANSWERED_ROWS = 256
-
-
-# One request and its response, as the middlewares and the routes share it.
+MATRIX_CELLS = 2**13  # that are written at a time
+ANSWERED_ROWS = 256  # the most that are scored at a time
 
 
 class Exchange:
+    """The state of one request and its response, which the middleware and the routes share."""
+
     def __init__(self, service: Service, scope: Scope) -> None:
         self.service = service
         self.serving = service.follower.served  # one model answers the whole request, whatever is promoted meanwhile
@@ -54,6 +52,7 @@ class Exchange:
 
     @property
     def served(self) -> Served:
+        """The model that answers this request, with its cached data. Raises a 503 error if there is none yet."""
         if self.serving is None:
             problem = "There is no model yet. It comes once some rows are checked, or the tags have names."
             raise RefusalError(503, "no_model", problem, (), {"Retry-After": "2"})
@@ -61,39 +60,48 @@ class Exchange:
 
     @property
     def model(self) -> Model | None:
-        """For the routes that work without one."""
+        """The model that answers this request, or None. It is for the routes that work without a model."""
         return self.serving.model if self.serving else None
 
     def sent_keys(self) -> list[bytes]:
+        """Return the keys in the request's headers. Only Label Studio's routes take Basic authentication."""
         return sent_keys(self.headers, takes_basic=self.path.startswith(LABEL_STUDIO_PATH))
 
     def may_use(self, model: str) -> bool:
+        """Return whether the caller has an API key for the named model, or needs none."""
         keys = self.service.worker.api_keys
         return not keys.keys or bool(keys.among(self.sent_keys(), model))
 
     def hold(self, size: int) -> None:
-        """Count these bytes against the worker's memory budget until the response ends. A 503 if there is no room."""
+        """Count bytes against the memory budget until the response ends. Raise a 503 error if there is no room."""
         self.service.memory_budget.take(size, self.held)
         self.held += size
 
     def pool(self, rows: int = 0) -> WorkerPool:
+        """Return the worker pool that suits the size of this request's body and this many rows."""
         return self.service.pools.for_size(self.body_bytes, rows)
 
 
 def exchange_of(request: Request) -> Exchange:
+    """Return the Exchange that the middleware attached to a request."""
     exchange: Exchange = request.scope["jmllc"]
     return exchange
 
 
-# Take a request's body within the limits, and decode it without blocking other requests.
+# Read a request's body within the limits, and decode it without blocking other requests.
 
 
 async def read_body(request: Request, counter: RowCounter | None = None) -> bytes:
+    """Return a request's body, and refuse one that is compressed, too large, stalled or cut short.
+
+    With a `counter`, JSON that has too many rows is refused while it is still arriving.
+    """
     exchange = exchange_of(request)
     settings, headers = exchange.service.settings, exchange.headers
     if headers.get(b"content-encoding", b"identity").lower() not in (b"identity", b""):
         raise RefusalError(415, "compressed_body", "Send the body uncompressed, with no Content-Encoding.")
-    declared, size = int(headers.get(b"content-length", 0)), 0
+    declared = int(headers.get(b"content-length", 0))
+    size = 0
     pieces: list[bytes] = []
     while max(size, declared) <= settings.max_body_bytes:
         message = await request.receive()
@@ -102,23 +110,26 @@ async def read_body(request: Request, counter: RowCounter | None = None) -> byte
         if STALLED in request.scope:
             problem = f"The body stopped arriving for {settings.stall_seconds} seconds."
             raise RefusalError(408, "upload_timeout", problem, headers={"Connection": "close"})
-        pieces.append(piece := message.get("body", b""))
+        piece = message.get("body", b"")
+        pieces.append(piece)
         size += len(piece)
         exchange.hold(len(piece))
         if counter and settings.max_rows < size <= settings.max_body_bytes:
             while counter.catch_up(pieces):
                 await asyncio.sleep(0)
         if not message.get("more_body") and size <= settings.max_body_bytes:
-            body, exchange.body_bytes = b"".join(pieces), size
+            body = b"".join(pieces)
+            exchange.body_bytes = size
             if body.startswith(b"\x1f\x8b"):
                 raise RefusalError(415, "compressed_body", "The body is gzipped. Send it uncompressed.")
-            exchange.body = None if exchange.body is None else body
+            if exchange.body is not None:
+                exchange.body = body
             return body
     raise RefusalError(413, "body_too_large", f"A request body may have at most {settings.max_body_bytes:,} bytes.")
 
 
 def row_counter(exchange: Exchange) -> RowCounter:
-    """For a JSON body."""
+    """Return a counter that enforces the limit on rows while a JSON body arrives."""
     one_feature = not exchange.model or len(exchange.model.schema.features) == 1
     return RowCounter(exchange.service.settings.max_rows, rows_may_be_strings=one_feature)
 
@@ -126,28 +137,25 @@ def row_counter(exchange: Exchange) -> RowCounter:
 async def read_instances(
     request: Request, decode: Callable[[bytes], Instances], counter: RowCounter | None = None
 ) -> Instances:
-    """A body in any format, which `decode` reads on a pool."""
-    exchange, body = exchange_of(request), await read_body(request, counter)
-    if body.startswith(b"PK"):  # a workbook is packed, so its size says little of the work
-        return _held(exchange, await exchange.service.pools.large.run(decode, body))
-    return await _decoded_on_pool(exchange, body, decode)
+    """Read a body of any format, and return the rows that `decode` makes of it on a worker pool."""
+    exchange = exchange_of(request)
+    body = await read_body(request, counter)
+    # A workbook is compressed, so its size says little about the work.
+    pool = exchange.service.pools.large if body.startswith(b"PK") else exchange.pool()
+    return _held(exchange, await pool.run(decode, body))
 
 
 async def read_json_instances(request: Request, allowed: Options, most_rows: int | None = None) -> Instances:
-    """A body of the form {"instances": [...]}, with the options that are `allowed` beside it."""
+    """Return the rows of a body of the form {"instances": [...]}, with any `allowed` options beside them."""
     exchange = exchange_of(request)
-    model, limit = exchange.served.model, exchange.service.settings.max_rows
+    model = exchange.served.model
     body = await read_body(request, row_counter(exchange))
-    most_rows = most_rows or limit
+    most_rows = most_rows or exchange.service.settings.max_rows
     if len(body) <= exchange.served.quick.size:
         return _held(exchange, from_json(body, model, most_rows, allowed))
     if len(body) <= MEDIUM_BYTES and (instances := from_numbers(body, model, most_rows, allowed)):
         return _held(exchange, instances)
-    return await _decoded_on_pool(exchange, body, lambda body: from_json(body, model, most_rows, allowed))
-
-
-async def _decoded_on_pool(exchange: Exchange, body: bytes, decode: Callable[[bytes], Instances]) -> Instances:
-    return _held(exchange, await exchange.pool().run(decode, body))
+    return _held(exchange, await exchange.pool().run(from_json, body, model, most_rows, allowed))
 
 
 def _held(exchange: Exchange, instances: Instances) -> Instances:
@@ -155,7 +163,7 @@ def _held(exchange: Exchange, instances: Instances) -> Instances:
     return instances
 
 
-# Write an answer of any size a piece at a time, and no faster than its client reads it.
+# Write a response of any size a piece at a time, and no faster than its client reads it.
 
 
 @dataclass(frozen=True)
@@ -166,11 +174,15 @@ class InParts:
 
     @classmethod
     def of_matrix(cls, matrix: Array) -> "InParts":
+        """Split a matrix into parts of a few rows each."""
         return cls(matrix[rows].copy() for rows in slices(len(matrix), MATRIX_CELLS // matrix.shape[1]))
 
 
 def json_pieces(value: Any) -> Iterator[bytes]:
-    """JSON in which a dict's values may be `InParts`, or iterators, which are written as lists an item at a time."""
+    """Yield a value's JSON in pieces.
+
+    A dict's values may be `InParts`, or iterators, which are written as lists an item at a time.
+    """
     if isinstance(value, dict):
         yield b"{"
         for at, (name, item) in enumerate(value.items()):
@@ -193,7 +205,7 @@ def json_pieces(value: Any) -> Iterator[bytes]:
 
 
 def _gathered(pieces: Iterator[bytes]) -> tuple[bytes, bool]:
-    """Enough pieces to be worth a write, and whether they are the last."""
+    """Join enough pieces to be worth a write, and return them with whether they are the last."""
     taken, size = [], 0
     for piece in pieces:
         taken.append(piece)
@@ -218,7 +230,11 @@ async def respond(
     media_type: str = JSON,
     headers: Mapping[str, str] | None = None,
 ) -> Response:
-    """`pieces` is advanced on the pool. A refusal that it raises before its first bytes is still a proper error."""
+    """Return a response made of `pieces`, which is streamed if it is long.
+
+    The iterator is advanced on the worker pool. A refusal that it raises before the first write still becomes a proper
+    error response.
+    """
     first, ended = await pool.run(_gathered, pieces)
     if ended:
         return Response(first, 200, headers, media_type)
@@ -227,22 +243,23 @@ async def respond(
 
 
 async def respond_with_document(exchange: Exchange, build: Callable[..., Any], *arguments: Hashable) -> Response:
-    """Answer with JSON that depends only on the model and the arguments. All its readers share one copy."""
+    """Respond with JSON that depends only on the model and the arguments. It is built once, and then shared."""
     documents = exchange.served.documents
 
     def pieces() -> Iterator[bytes]:
-        if (key := (build, arguments)) not in documents:
+        key = build, arguments
+        if key not in documents:
             documents[key] = dumps(build(exchange, *arguments))
         yield from (documents[key][part] for part in slices(len(documents[key]), PIECE_BYTES))
 
     return await respond(exchange, exchange.service.pools.describing, pieces())
 
 
-# Score a request's rows: a few of them at once, and more a part at a time.
+# Score a request's rows: all at once if they are few, and otherwise a part at a time.
 
 
 def scored_parts(exchange: Exchange, instances: Instances) -> Iterator[tuple[Instances, Scores]]:
-    """For a pool. Each part is scored only when it is asked for."""
+    """Yield the rows in parts, each with its scores. A part is scored on demand, so iterate on a worker pool."""
     model = exchange.served.model
     for rows in slices(len(instances), min(ANSWERED_ROWS, ANSWER_CELLS // len(model.label_names))):
         part = instances[rows]
@@ -250,18 +267,19 @@ def scored_parts(exchange: Exchange, instances: Instances) -> Iterator[tuple[Ins
 
 
 def records_in_parts(exchange: Exchange, instances: Instances, choice: Choice) -> Iterator[Records]:
-    """For a pool."""
+    """Return the rows' prediction records in parts. A part is scored on demand, so iterate on a worker pool."""
     return (_records(exchange, part, scores, choice) for part, scores in scored_parts(exchange, instances))
 
 
 def is_quick(exchange: Exchange, instances: Instances) -> bool:
-    """Whether the answer takes so little time and memory that it can be made whole, by `quick_records`."""
+    """Return whether the response takes so little time and memory that `quick_records` can make it whole."""
     quick = exchange.served.quick
     has_long_texts = exchange.body_bytes > quick.size and instances.rows.strings.size
     return len(instances) <= quick.rows and not has_long_texts and exchange.service.batcher.has_time(quick)
 
 
 async def quick_records(exchange: Exchange, instances: Instances, choice: Choice) -> Records:
+    """Return the prediction records of a small request. Very small ones are batched with other requests."""
     model = exchange.served.model
     if len(instances) <= SMALL_ROWS and not instances.per_row:  # more rows gain nothing from batching
         return with_ids(await exchange.service.batcher.submit(model, instances.rows, choice), instances.ids)

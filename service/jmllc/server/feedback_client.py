@@ -26,31 +26,34 @@ if TYPE_CHECKING:
     from jmllc.feedback.pairing import StoreDatabase
 
 Reader = Callable[[], tuple[Sheet, list[Line]]]
-
-PAUSE_SECONDS = 0.25  # so that many requests share a transaction
-REQUEST_BYTES = 1000  # that one takes in memory beyond its body
-TRANSACTION_ROWS = 2000
-FLUSH_SECONDS = 3
-
 Result = TypeVar("Result")
 Job = tuple[Future[Any], Callable[[float], Any], float]
+
+PAUSE_SECONDS = 0.25  # so that many requests share a transaction
+REQUEST_BYTES = 1000  # the memory that a pending request takes beyond its body
+TRANSACTION_ROWS = 2000
+FLUSH_SECONDS = 3
 
 TIMEOUT = 2.0  # seconds
 ROWS_A_SECOND = 2000  # more time is allowed for storing many rows
 STATUSES = {"queue_full": 413, "too_many_rows": 413, "edited_meanwhile": 409, "other_database": 409, "other_store": 409}
 
 
-# Rows from /predict on their way to the queue. Their answers have gone, so nothing waits for this or fails with it.
-
-
 class PendingRows:
+    """Rows from /predict that a background thread will add to the queue.
+
+    Their responses do not wait for this, and do not fail if it fails.
+    """
+
     def __init__(self, database: Callable[[], "Database"], settings: Settings, metrics: Metrics) -> None:
         self.database, self.settings, self.metrics = database, settings, metrics
         self._waiting = BackgroundQueue("pending", self._work)
-        self._bytes, self._counting = 0, threading.Lock()
+        self._bytes = 0
+        self._counting = threading.Lock()
         self._problem: str | None = None
 
     def offer(self, read: Reader, rows: int, size: int) -> None:
+        """Schedule the rows that `read` returns for the queue, or drop them if too many bytes are pending."""
         if self._bytes > self.settings.max_body_bytes:
             self.metrics.queued("dropped", rows)
         else:
@@ -68,26 +71,32 @@ class PendingRows:
     def _work(self, waiting: deque[tuple[Reader, int, int]]) -> None:
         time.sleep(PAUSE_SECONDS)
         while waiting:
-            readers, rows, size = list[Reader](), 0, 0
+            readers: list[Reader] = []
+            rows = size = 0
             while waiting and rows < TRANSACTION_ROWS:
                 read, own_rows, own_size = waiting.popleft()
-                readers, rows, size = [*readers, read], rows + own_rows, size + own_size
+                readers.append(read)
+                rows += own_rows
+                size += own_size
             self.metrics.queued("stored" if self._stored(readers) else "dropped", rows)
             self._count(-size)
 
     def _stored(self, readers: list[Reader]) -> bool:
+        """Queue the rows in one transaction, and return whether that worked. Retry while the database is away."""
         from jmllc.feedback import queue
 
         while True:
             try:
                 sheets, lines = zip(*(read() for read in readers), strict=True)
-                sheet, every_line = reduce(Sheet.joined, sheets), [line for some in lines for line in some]
+                sheet = reduce(Sheet.joined, sheets)
+                every_line = [line for some in lines for line in some]
                 with self.database().writing() as snapshot:
                     queue.add(snapshot, sheet, every_line, self.settings.queue_limit)
             except Exception as error:
                 # Only our own messages are sure to quote no value.
                 is_ours = isinstance(error, UnavailableError | RefusedError)
-                if (problem := str(error) if is_ours else type(error).__name__) != self._problem:
+                problem = str(error) if is_ours else type(error).__name__
+                if problem != self._problem:
                     log(logging.ERROR, "Rows that need review cannot be queued", cause=problem)
                 self._problem = problem
                 if not isinstance(error, UnavailableError):
@@ -99,6 +108,7 @@ class PendingRows:
 
 
 def finish(queues: list[PendingRows]) -> None:
+    """Wait at shutdown, for a few seconds at most, until the pending rows have been stored."""
     deadline = time.monotonic() + FLUSH_SECONDS
     while not all(pending.is_empty for pending in queues) and time.monotonic() < deadline:
         time.sleep(0.02)
@@ -131,11 +141,12 @@ def _unavailable(cause: str) -> RefusalError:
 
 
 def refusal(error: RefusedError) -> RefusalError:
+    """Convert a refusal by the database into an HTTP error."""
     return RefusalError(STATUSES.get(error.kind, 422), error.kind, error.problem)
 
 
 class DatabaseWorker:
-    """Jobs in turn, each with a deadline."""
+    """Runs database jobs one at a time on a background thread, each with a deadline."""
 
     def __init__(self, settings: Settings) -> None:
         self.most_jobs, self.most_bytes = settings.max_pending, settings.max_body_bytes
@@ -153,17 +164,25 @@ class DatabaseWorker:
             self._running_until = None
 
     def check_room(self, size: int) -> None:
-        """Waiting requests must not use up the memory that predictions need, nor queue behind a call that hangs."""
+        """Raise a 503 error if a job that holds `size` bytes cannot be taken now.
+
+        Waiting requests must not use up the memory that predictions need, nor queue behind a call that hangs.
+        """
         if (deadline := self._running_until) and time.monotonic() > deadline:
             raise _unavailable("an earlier call has not returned")
         if self.jobs >= self.most_jobs or (size > NEVER_REFUSED_BYTES and self.bytes >= self.most_bytes):
             raise overloaded()
 
     async def run(self, work: Callable[[float], Result], rows: int = 0, size: int = 0) -> Result:
-        """`work` is given its deadline on the monotonic clock."""
+        """Return the result of `work`, which is given its deadline on the monotonic clock.
+
+        More `rows` allow it more time. A timeout or a database error is raised as an HTTP error.
+        """
         self.check_room(size)
-        seconds, future = TIMEOUT + rows / ROWS_A_SECOND, Future[Result]()
-        self.jobs, self.bytes = self.jobs + 1, self.bytes + size
+        seconds = TIMEOUT + rows / ROWS_A_SECOND
+        future = Future[Result]()
+        self.jobs += 1
+        self.bytes += size
         self._queue.put((future, work, time.monotonic() + seconds))
         try:
             return await asyncio.wait_for(asyncio.wrap_future(future), seconds)
@@ -174,15 +193,19 @@ class DatabaseWorker:
         except InputError as error:
             raise _unavailable(str(error)) from None
         finally:
-            self.jobs, self.bytes = self.jobs - 1, self.bytes - size
+            self.jobs -= 1
+            self.bytes -= size
 
 
 class FeedbackClient:
+    """Runs transactions on one store's feedback database, off the event loop."""
+
     def __init__(self, address: str, settings: Settings, metrics: Metrics, follower: Follower) -> None:
-        self.database, self.follower = open_database(address, follower.store, settings), follower
+        self.database = open_database(address, follower.store, settings)
+        self.follower = follower
         self.writing, self.reading, self.scanning = (DatabaseWorker(settings) for _ in range(3))
         self.pending = PendingRows(self._prepared, settings, metrics)
-        self.figures: tuple[object, dict[str, Any]] = None, {}  # GET /feedback's last, with when they held
+        self.figures: tuple[object, dict[str, Any]] = None, {}  # GET /feedback's cache: a position and its figures
 
     def _prepared(self) -> "StoreDatabase":
         self.database.store = self.follower.store  # which may have taken over from the fallback
@@ -190,6 +213,8 @@ class FeedbackClient:
         return self.database
 
     async def write(self, work: Callable[["Snapshot"], Result], rows: int = 0, size: int = 0) -> Result:
+        """Call `work` in a write transaction, and return its result. `rows` and `size` say how large it is."""
+
         def transaction(deadline: float) -> Result:
             with self._prepared().writing(deadline) as snapshot:
                 return work(snapshot)
@@ -197,7 +222,7 @@ class FeedbackClient:
         return await self.writing.run(transaction, rows, size)
 
     async def read(self, work: Callable[["Snapshot"], Result], rows: int = 0) -> Result:
-        """Those that may go through many `rows` have a pool of their own."""
+        """Call `work` on a snapshot, and return its result. Calls that may scan many `rows` have their own thread."""
 
         def transaction(deadline: float) -> Result:
             with self._prepared().snapshot() as snapshot:

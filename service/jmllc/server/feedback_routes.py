@@ -44,24 +44,27 @@ if TYPE_CHECKING:
     from jmllc.feedback.database import Snapshot
 
 CELL_BYTES = 100  # that Python takes for an entry of a dict
+NEWEST = 10_000  # how many corrections GET /feedback counts
 
 LONGEST_DESCRIPTION = 2000
 ENTRY_FIELDS = ("label", "description", "parents", "parent", "was", "retired")
 
 router = APIRouter(tags=["feedback"])
 
-NEWEST = 10_000  # corrections, that GET /feedback counts
-
 
 # The body of POST /feedback: rows as /predict takes them, and the checked labels of each.
 
 
 class _Names:
-    """The model's own labels pass as they are. Others are checked, and counted before they can fill the memory."""
+    """Normalises the label names of a request.
+
+    The model's own labels pass unchanged. Others are checked, and counted before they can fill the memory.
+    """
 
     def __init__(self, model: InputSpec) -> None:
         self.catalogue = model.reading.catalogue
-        self.spellings, self.all = {name: name for name in model.label_names}, set(model.label_names)
+        self.spellings = {name: name for name in model.label_names}
+        self.all = set(model.label_names)
 
     def of(self, text: str, where: list[str | int]) -> str:
         if text not in self.spellings:
@@ -86,13 +89,16 @@ def _checked_labels(entry: list[str] | dict[str, bool], names: _Names, where: li
 
 
 def stored_key_of(idempotency_key: bytes) -> str:
+    """Return the digest under which a request's Idempotency-Key is stored."""
     return digest(idempotency_key.hex())
 
 
 def _request_key(given: bytes, body: bytes, document: dict[str, Any]) -> RequestKey:
     payload = hashlib.sha256(given)
     for name, value in sorted(document.items()):
-        for item in value if isinstance(value, list) else [value] * (value is not None):
+        if value is None:
+            continue
+        for item in value if isinstance(value, list) else [value]:
             is_set = name == "labels" and isinstance(item, list)
             payload.update(json.dumps([name, sorted(map(str, item)) if is_set else item], sort_keys=True).encode())
     return RequestKey(
@@ -101,7 +107,10 @@ def _request_key(given: bytes, body: bytes, document: dict[str, Any]) -> Request
 
 
 def corrected_instances(body: bytes, model: InputSpec, most_rows: int, idempotency_key: bytes | None) -> Instances:
-    """`per_row` has each one's stored "row" and its "checked"."""
+    """Parse and check the body of POST /feedback.
+
+    In the result, `per_row` has each row's stored form under "row" and its checked labels under "checked".
+    """
     document = parse_json(body)
     request = _request_key(idempotency_key, body, document) if idempotency_key and isinstance(document, dict) else None
     records = document.get("instances") if isinstance(document, dict) else None
@@ -109,7 +118,8 @@ def corrected_instances(body: bytes, model: InputSpec, most_rows: int, idempoten
     if len(instances.per_row) != 1:
         problem = "Send either labels, which settles every label of a row, or known, which settles those that it names."
         raise RefusalError(422, "invalid_option", problem, ["body", "labels"])
-    [(field, entries)], names = instances.per_row.items(), _Names(model)
+    [(field, entries)] = instances.per_row.items()
+    names = _Names(model)
     instances.options["request"] = request
     instances.per_row = {
         "checked": [_checked_labels(entry, names, ["body", field, at]) for at, entry in enumerate(entries)],
@@ -119,7 +129,7 @@ def corrected_instances(body: bytes, model: InputSpec, most_rows: int, idempoten
 
 
 def size_in_memory(instances: Instances) -> int:
-    """Of what `corrected_instances` adds."""
+    """Estimate the bytes that `corrected_instances` has put in `per_row`."""
     rows, checks = instances.per_row["row"], instances.per_row["checked"]
     return CELL_BYTES * (sum(10 + len(row.features) for row in rows) + sum(len(one.known) for one in checks))
 
@@ -128,7 +138,9 @@ def size_in_memory(instances: Instances) -> int:
 
 
 def _names(value: Any) -> list[str]:
-    names = [] if value is None else [value] if isinstance(value, str) else value
+    if value is None:
+        return []
+    names = [value] if isinstance(value, str) else value
     if not isinstance(names, list) or len(names) > MOST_LABELS or not all(isinstance(name, str) for name in names):
         raise ValueError("give a name, or a list of names")
     return list(dict.fromkeys(map(new_label, names)))
@@ -151,7 +163,7 @@ def _invalid(cause: str, *where: str | int) -> RefusalError:
 
 
 def changes_in(document: dict[str, Any], if_match: str | None) -> tuple[dict[str, dict[str, Any]], int | None]:
-    """Some fields of some labels, and the revision that the caller had seen."""
+    """Return the fields that a body of PUT /catalogue sets for each label, and the revision that the caller saw."""
     entries, seen = document.get("catalogue"), document.get("revision")
     if if_match not in (None, "*"):
         text = str(if_match).removeprefix("W/").strip('"')
@@ -163,7 +175,8 @@ def changes_in(document: dict[str, Any], if_match: str | None) -> tuple[dict[str
     changes: dict[str, dict[str, Any]] = {}
     for at, entry in enumerate(entries):
         fields = {}
-        for name, value in ({"label": None} | entry if isinstance(entry, dict) else {"label": entry}).items():
+        given = {"label": None} | entry if isinstance(entry, dict) else {"label": entry}
+        for name, value in given.items():
             try:
                 fields["parents" if name == "parent" else name] = _value(name, value)
             except ValueError as error:
@@ -182,7 +195,10 @@ def _answers_in_parts(exchange: Exchange, instances: Instances) -> Iterator[list
 
 
 async def _answers(exchange: Exchange, instances: Instances) -> list[Answer]:
-    pool, parts, said = exchange.pool(len(instances)), _answers_in_parts(exchange, instances), list[Answer]()
+    """Return what the model predicts for each row, which is stored beside its correction."""
+    pool = exchange.pool(len(instances))
+    parts = _answers_in_parts(exchange, instances)
+    said: list[Answer] = []
     while len(said) < len(instances):  # a part at a time, so that predictions take their turns
         said += await pool.run(next, parts)
     return said
@@ -191,15 +207,20 @@ async def _answers(exchange: Exchange, instances: Instances) -> list[Answer]:
 async def store_corrections(
     request: Request, body: Body, usual_source: str | None, group: str | None = None
 ) -> tuple[int, Model | None]:
-    """For a caller who has been admitted. Gives their number, and the model whose answers are stored with them."""
-    client = client_of(exchange := exchange_of(request))
+    """Store the corrections in a body. The caller's permission must have been checked already.
+
+    Return their number, and the model whose predictions are stored with them, if there is one.
+    """
+    exchange = exchange_of(request)
+    client = client_of(exchange)
     from jmllc.feedback import catalogue_edits, storing
 
     model, metrics = exchange.model, exchange.service.metrics
-    expecting, _ = await input_spec_of(exchange, replace(body, content_type=""))
-    model = model if expecting is model else None
-    most_rows, key = exchange.service.settings.max_rows, exchange.headers.get(b"idempotency-key")
-    instances = await exchange.pool().run(corrected_instances, body.content, expecting, most_rows, key)
+    spec, _ = await input_spec_of(exchange, replace(body, content_type=""))
+    model = model if spec is model else None
+    most_rows = exchange.service.settings.max_rows
+    key = exchange.headers.get(b"idempotency-key")
+    instances = await exchange.pool().run(corrected_instances, body.content, spec, most_rows, key)
     exchange.hold(instances.size_in_bytes + size_in_memory(instances))
     client.writing.check_room(exchange.held)
     source = instances.options.get("source") or request.query_params.get("source")
@@ -213,7 +234,7 @@ async def store_corrections(
             raise RefusedError("other_database", "These corrections were made for another database.")
         tags = catalogue_edits.loop_catalogue(snapshot, model)
         return storing.add(
-            snapshot, corrections, [*expecting.label_names, *tags.live], tags, instances.options["request"], group
+            snapshot, corrections, [*spec.label_names, *tags.live], tags, instances.options["request"], group
         )
 
     def count(added: storing.Added) -> None:
@@ -232,7 +253,7 @@ async def store_corrections(
 
 @router.post("/feedback")
 async def store_feedback(request: Request) -> Response:
-    """Store people's corrections: `labels` settles every label of a row, and `known` those that it names.
+    """Store people's corrections. `labels` gives all of a row's labels, and `known` only answers for those it names.
 
     A 200 means that all of them are on disk, and out of the queue. After any other outcome, the same request can safely
     be sent again.
@@ -249,7 +270,8 @@ async def take_back_feedback(request: Request) -> Response:
     from jmllc.feedback.storing import retract_one, take_back
 
     number = query_options(request.scope["query_string"], TAKING_BACK_OPTIONS).get("number")
-    if bool(key := exchange.headers.get(b"idempotency-key", b"")) == bool(number):
+    key = exchange.headers.get(b"idempotency-key", b"")
+    if bool(key) == bool(number):
         problem = "Send either the request's Idempotency-Key, or the correction's number."
         raise RefusalError(422, "invalid_option", problem, ["query", "number"])
 
@@ -261,12 +283,16 @@ async def take_back_feedback(request: Request) -> Response:
 
 @router.get("/feedback")
 async def feedback_figures(request: Request) -> Response:
-    """How often people overruled each version, and how far each source agrees, in the newest 10,000 corrections."""
+    """Report how often people overruled each version, and how far each source agrees.
+
+    The figures cover the newest 10,000 corrections.
+    """
     exchange = exchange_of(request)
     client = client_of(exchange) if exchange.service.settings.api_keys else admitted(request)[1]
 
     def figures(snapshot: "Snapshot") -> dict[str, Any]:
-        if client.figures[0] != (position := snapshot.position()):
+        position = snapshot.position()
+        if client.figures[0] != position:
             client.figures = position, figures_of(list(snapshot.checks(NEWEST)), snapshot.labels())
         return client.figures[1]
 
@@ -275,7 +301,7 @@ async def feedback_figures(request: Request) -> Response:
 
 @router.get("/progress")
 async def loop_progress(request: Request) -> Response:
-    """What is checked, waiting and learned, what the model is expected to apply, and how the random checks went."""
+    """Report the rows checked, waiting and learned, what the model is expected to apply, and the random checks."""
     exchange, client = admitted(request)
     from jmllc.loop.progress import progress
 
@@ -298,7 +324,7 @@ def _response(content: dict[str, Any]) -> Response:
 
 @router.get("/catalogue")
 async def read_catalogue(request: Request) -> Response:
-    """Every label, with the edits that the model has not learned yet."""
+    """List every label, including the edits that the model has not learned yet."""
     exchange, client = admitted(request)
     from jmllc.feedback.catalogue_edits import rows_by_label
 
@@ -308,7 +334,7 @@ async def read_catalogue(request: Request) -> Response:
         counts = {"rows": rows_by_label(snapshot, exchange.model)} if with_counts else {}
         return _catalogue(snapshot, exchange.model) | counts
 
-    return _response(await client.read(read, SEARCHED_ROWS * with_counts))
+    return _response(await client.read(read, SEARCHED_ROWS if with_counts else 0))
 
 
 @router.put("/catalogue")
@@ -320,8 +346,8 @@ async def edit_catalogue(request: Request) -> Response:
     exchange, client = admitted(request)
     from jmllc.feedback.catalogue_edits import edit
 
-    document, condition = await json_object(request), request.headers.get("if-match")
-    changes, seen = await exchange.pool().run(changes_in, document, condition)
+    document = await json_object(request)
+    changes, seen = await exchange.pool().run(changes_in, document, request.headers.get("if-match"))
 
     def store(snapshot: "Snapshot") -> dict[str, Any]:
         edit(snapshot, exchange.model, changes, seen)

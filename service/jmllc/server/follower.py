@@ -31,9 +31,6 @@ RETRY_SECONDS = 30  # for a version that failed to load and has not changed sinc
 NO_FILE: tuple[object, ...] = (None, None)  # what a store with no current version has
 
 
-# Load models that share a worker: what each takes of its memory, and one copy of an encoder that several have.
-
-
 def _encoder_bytes(encoder: SentenceEncoder | None) -> int:
     if encoder is None:
         return 0
@@ -41,13 +38,16 @@ def _encoder_bytes(encoder: SentenceEncoder | None) -> int:
 
 
 class ModelMemory:
+    """Loads the models that share a worker, and estimates their memory. Identical sentence encoders are shared."""
+
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self._own_bytes = WeakKeyDictionary[Model, int]()
-        self._encoders, self._lock = WeakValueDictionary[str, SentenceEncoder](), threading.Lock()
+        self._encoders = WeakValueDictionary[str, SentenceEncoder]()
+        self._lock = threading.Lock()
 
     def taken_by(self, models: list[Model]) -> int:
-        """An estimate."""
+        """Estimate the bytes that these models take together, counting a shared encoder once."""
         encoders = {id(model.encoder.sentences): model.encoder.sentences for model in models}
         in_files = sum(map(_encoder_bytes, encoders.values())) + sum(self._own_bytes[model] for model in models)
         return MEMORY_A_FILE_BYTE * in_files
@@ -62,10 +62,15 @@ class ModelMemory:
         return replace(model, encoder=model.encoder.reading_with(shared))
 
     def load(self, store: Store, version: str | None) -> Model:
-        """A model that has scored a row. It is not mapped, or a file that someone overwrote would end the process."""
-        path = store.root / (version := store.resolve(version)) / MODEL_FILE
+        """Load a version and score one row with it. Raise InputError if it alone would exceed the limit.
+
+        The file is not memory-mapped, because overwriting a mapped file would end the process.
+        """
+        version = store.resolve(version)
+        path = store.root / version / MODEL_FILE
         size = path.stat().st_size if path.is_file() else 0
-        if (needed := MEMORY_A_FILE_BYTE * size) > self.limit:
+        needed = MEMORY_A_FILE_BYTE * size
+        if needed > self.limit:
             cause = f"the model needs about {needed / 1e6:,.1f} MB, and all may take {self.limit / 1e6:,.1f} MB."
             raise InputError(cause, "raise `--model-memory`")
         model = self._with_shared_encoder(read_model(path, version, mapped=False))
@@ -74,11 +79,11 @@ class ModelMemory:
         return model
 
 
-# Follow the store's CURRENT. A new model is loaded and tried off the event loop, then swapped in whole.
-
-
 def store_to_serve(settings: Settings) -> Store:
-    """Return the store, or the fallback until it has a model. One that cannot be read may have one, so that raises."""
+    """Return the store, or the fallback store until the first has a model.
+
+    A store that cannot be read may have a model, so that raises StoreError instead of falling back.
+    """
     store = Store(settings.store)
     try:
         return Store(settings.fallback_store) if settings.fallback_store and not store.current() else store
@@ -87,13 +92,14 @@ def store_to_serve(settings: Settings) -> Store:
 
 
 def ready_model(store: Store, version: str | None) -> Model:
-    """A model that has scored a row, so that it works and its first request is not slow."""
+    """Load a version and score one row with it, to prove that it works and so that its first request is not slow."""
     model = store.load(version)
     model.predict(model.schema.example())
     return model
 
 
 def _stamp(path: str) -> object:
+    """Return a file's size and modification time, or None if they cannot be read."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -102,22 +108,26 @@ def _stamp(path: str) -> object:
 
 
 def _identity(model: Model) -> str:
-    """The same for every copy of a saved model, and different for two that are both called v1."""
+    """Return an id that is the same for every copy of a saved model, and differs between two that are both v1."""
     digest = hashlib.sha256(dumps([model.version, model.label_names, model.schema.names, model.card]))
     digest.update(np.ascontiguousarray(model.scorer.coef).data)
     return digest.hexdigest()[:16]
 
 
 class Served:
+    """A loaded model, with its id, its response headers and what is cached for it."""
+
     def __init__(self, model: Model) -> None:
         self.model, self.quick, self.id = model, QuickLimits.of(model), _identity(model)
         self.headers = [(b"x-model-version", model.version.encode()), (b"x-model-id", self.id.encode())]
         self.documents: dict[object, bytes] = {}  # by the function that built each
-        # A revision of the database, and whether the model then held a forgotten row. Until it is asked, it may.
+        # A database revision, and whether the model held a forgotten row then. Until checked, assume that it does.
         self.forgotten: tuple[int | None, bool] = None, True
 
 
 class Follower:
+    """Keeps one store's current model loaded. If a new version fails to load, the old one goes on serving."""
+
     def __init__(
         self,
         settings: Settings,
@@ -125,8 +135,10 @@ class Follower:
         load: Callable[[Store, str | None], Model],
         log_fields: dict[str, str],
     ) -> None:
-        self.settings, self.metrics, self.load, self.log = settings, metrics, load, partial(log, **log_fields)
-        self.store, self._file = Store(settings.store), NO_FILE
+        self.settings, self.metrics, self.load = settings, metrics, load
+        self.log = partial(log, **log_fields)
+        self.store = Store(settings.store)
+        self._file = NO_FILE
         self._stamps: list[object] = []
         self.served: Served | None = None
         self.failure: tuple[object, float] | None = None  # the file that did not load, and when to try it again
@@ -136,28 +148,32 @@ class Follower:
         return self.served.model if self.served else None
 
     def start(self) -> None:
-        """For the only store. Raises if there is no model to serve."""
+        """Load the first model of a server that has one store. Raise InputError if there is none to serve."""
         self.store = store_to_serve(self.settings)
         if self.settings.may_lack_model and not self.store.current():
             return
         try:
             self._serve(self.settings.model or self.store.current())
         except InputError:
-            # A worker that replaces a dead one joins the others.
+            # With several workers, this may be replacing a dead one, so join the others on an earlier version.
             if self.settings.workers == 1 or self.settings.model or not self._serve_last_that_loads():
                 raise
 
     def unload(self) -> None:
-        """Until the next `check`."""
-        self.served, self._file, self._stamps, self.failure = None, NO_FILE, [], None
+        """Drop the model from memory until the next `check`."""
+        self.served = None
+        self._file = NO_FILE
+        self._stamps = []
+        self.failure = None
         self.metrics.stale(False)
 
     def _file_of(self, version: str | None) -> tuple[object, ...]:
-        """Names are not enough: a store that is made anew uses them again."""
+        """Identify a version by its name and its file's stamp, since a store that is made anew reuses names."""
         return version, _stamp(f"{self.store.root}/{version}/{MODEL_FILE}")
 
     def _serve(self, version: str | None) -> Model:
-        file, served = self._file_of(version), Served(self.load(self.store, version))
+        file = self._file_of(version)
+        served = Served(self.load(self.store, version))
         self.served, self._file = served, file
         self.metrics.serving(served.model)
         return served.model
@@ -170,19 +186,22 @@ class Follower:
         return False
 
     def is_due(self) -> bool:
-        """Whether `check` may have something to do since this was last asked. It is cheap enough for many stores."""
+        """Return whether `check` may have work to do since the last call. This is cheap enough for many stores."""
         paths = f"{self.store.root}/CURRENT", f"{self.store.root}/{self._file[0]}/{MODEL_FILE}"
         before, self._stamps = self._stamps, list(map(_stamp, paths))
         return bool(self.failure) or self._stamps != before
 
     def check(self) -> None:
+        """Swap in the store's current model if it has changed. A failure is logged, and tried again later."""
         file: object = None
         try:
             if self.store.root != self.settings.store:  # never back again: a store that vanishes is a fault
                 self.store = store_to_serve(self.settings)
-            if not (version := self.store.current()) and self.settings.stores and not self.store.versions():
+            version = self.store.current()
+            if not version and self.settings.stores and not self.store.versions():
                 return self.unload()  # as if its folder had been seen to go, and come again
-            if (file := self._file_of(version)) != self._file:
+            file = self._file_of(version)
+            if file != self._file:
                 if self.failure and self.failure[0] == file and time.monotonic() < self.failure[1]:
                     return
                 self._swap(version)
@@ -200,13 +219,15 @@ class Follower:
             self.failure = file, time.monotonic() + RETRY_SECONDS
 
     def _swap(self, version: str | None) -> None:
-        old, new = self.model, self._serve(version)
+        old = self.model
+        new = self._serve(version)
         if old and (changes := breaking_changes(old, new)):
             self.log(logging.WARNING, "The new model breaks existing clients", version=version, changes=changes)
         self.metrics.reloaded(True)
         self.log(logging.INFO, "Serving a new model", version=new.version)
 
     async def follow(self) -> None:
+        """Check the store at every reload interval until cancelled. Return at once if a version is pinned."""
         while not self.settings.model:
             await asyncio.sleep(self.settings.reload_interval)
             await asyncio.to_thread(self.check)

@@ -27,6 +27,8 @@ from jmllc.server.responses import CSV, dumps, json_response
 from jmllc.server.settings import Settings
 
 router = APIRouter(tags=["model"])
+models_router = APIRouter(tags=["service"])
+service_router = APIRouter(tags=["service"])
 
 DESCRIPTIONS: dict[CorrelationKind, str] = {
     "learned": "The matrix S as learned: matrix[k][l] is the weight of label k's base score in label l's score. "
@@ -38,10 +40,6 @@ DESCRIPTIONS: dict[CorrelationKind, str] = {
     "conditional": "What `known` uses: matrix[k][l] is how far label l's log-odds move when label k turns out to be "
     "true rather than false, beyond what the features say. It is not confined to [-1, 1].",
 }
-
-models_router = APIRouter(tags=["service"])
-
-service_router = APIRouter(tags=["service"])
 
 STATIC = Path(__file__).parent / "static"
 PAGE_POLICY = (
@@ -68,7 +66,7 @@ def _correlation_table(model: Model, kind: CorrelationKind) -> Iterator[bytes]:
 
 @router.get("/correlations")
 async def correlations(request: Request, kind: CorrelationKind = "learned") -> Response:
-    """A label × label matrix, with null where a correlation is undefined. `Accept: text/csv` gives a table."""
+    """Return a label × label matrix, with null where a correlation is undefined. `Accept: text/csv` gives a table."""
     exchange = exchange_of(request)
     model, pool = exchange.served.model, exchange.service.pools.describing
     values = await pool.run(model.correlations, kind)
@@ -80,7 +78,8 @@ async def correlations(request: Request, kind: CorrelationKind = "learned") -> R
 
 def _partners(model: Model, label: str, kind: CorrelationKind) -> Iterator[bytes]:
     check_label(model, label, ["query", "label"], status=404)
-    matrix, own = model.correlations(kind), model.label_names.index(label)
+    matrix = model.correlations(kind)
+    own = model.label_names.index(label)
     directions = ("none", "raises", "lowers") if kind == "learned" else ("none", "together", "apart")
     found = [
         {
@@ -97,7 +96,7 @@ def _partners(model: Model, label: str, kind: CorrelationKind) -> Iterator[bytes
 
 @router.get("/correlations/partners")
 async def partners(request: Request, label: str, kind: CorrelationKind = "learned") -> Response:
-    """One label's partners, strongest first."""
+    """List the labels that relate to one label, strongest first."""
     exchange = exchange_of(request)
     return await respond(exchange, exchange.service.pools.describing, _partners(exchange.served.model, label, kind))
 
@@ -109,7 +108,7 @@ def _control(name: str, option: Option) -> dict[str, Any]:
 
 
 def about_files(settings: Settings) -> dict[str, Any]:
-    """What a form for uploads needs."""
+    """Return the limits and the reading options that the page's upload form needs."""
     return {
         "limits": {"rows": settings.max_rows, "body_bytes": settings.max_body_bytes, "explained_rows": EXPLAINED_ROWS},
         "reading_options": list(map(_control, READING_OPTIONS, READING_OPTIONS.values())),
@@ -117,6 +116,7 @@ def about_files(settings: Settings) -> dict[str, Any]:
 
 
 def described(entries: dict[str, Entry]) -> list[dict[str, Any]]:
+    """Return a catalogue's entries as the list of objects that the API shows."""
     return [
         {"label": name, "description": one.description, "parents": one.parents, "was": one.was, "retired": one.retired}
         for name, one in entries.items()
@@ -158,7 +158,7 @@ def _description(exchange: Exchange, shows_rows: bool) -> dict[str, Any]:
 
 @router.get("/model")
 async def describe_model(request: Request) -> Response:
-    """The card, the features that a row needs, and an example request."""
+    """Return the model's card, the features that a row needs, and an example request."""
     return await respond_with_document(exchange_of(request), _description, await shows_training_rows(request))
 
 
@@ -166,13 +166,14 @@ async def describe_model(request: Request) -> Response:
 
 
 def registry_of(request: Request) -> Registry | None:
+    """Return the registry of models, or None if the server has only one store."""
     registry: Registry | None = request.app.state.registry
     return registry
 
 
 @models_router.get("/models")
 async def list_models(request: Request) -> Response:
-    """The models that the caller may use. Each has every other route under /models/NAME."""
+    """List the models that the caller may use. Each has every other route under /models/NAME."""
     exchange, registry = exchange_of(request), registry_of(request)
     assert registry
     await registry.list_again()
@@ -185,21 +186,22 @@ async def list_models(request: Request) -> Response:
 
 @service_router.get("/healthz")
 async def healthz() -> Response:
-    """The process is alive."""
+    """Report that the process is alive."""
     return json_response({"status": "ok"})
 
 
 @service_router.get("/readyz")
 async def readyz() -> Response:
-    """A model is loaded and has scored a row. The service does not listen before that."""
+    """Report that a model is loaded and has scored a row. The service does not listen before that."""
     return json_response({"status": "ready"})
 
 
 @service_router.get("/metrics")
 async def metrics(request: Request) -> Response:
-    """Prometheus metrics, summed over all workers."""
+    """Return the Prometheus metrics, summed over all workers."""
     exchange, registry = exchange_of(request), registry_of(request)
-    service, models = exchange.service, {exchange.model_name or ""}
+    service = exchange.service
+    models = {exchange.model_name or ""}
     if registry and not exchange.model_name:
         models.update(registry.names if service.settings.open_metrics else filter(exchange.may_use, registry.names))
     return Response(await service.pools.small.run(service.worker.metrics.exposition, models), media_type=CONTENT_TYPE)
@@ -209,12 +211,16 @@ async def metrics(request: Request) -> Response:
 
 
 def register_media_types() -> None:
-    """Python takes them from the Windows registry, which often calls a script plain text. No browser would run it."""
+    """Set the media types of the page's files.
+
+    Python takes them from the Windows registry, which often calls a script plain text, and no browser would run that.
+    """
     for ending, media_type in PAGE_MEDIA_TYPES.items():
         mimetypes.add_type(media_type, ending)
 
 
 def page(request: Request) -> Response:
+    """Return the web page or, at the root of a server with several stores, the page that lists its models."""
     # Relative links would lose the prefix of an address typed without its closing slash.
     root = quote(request.scope.get("root_path") or ".")
     exchange = exchange_of(request)
@@ -225,6 +231,8 @@ def page(request: Request) -> Response:
 
 
 class PageFiles(StaticFiles):
+    """Serves the page's static files with its security and caching headers."""
+
     def __init__(self) -> None:
         super().__init__(directory=STATIC)
 

@@ -1,4 +1,4 @@
-"""A request's typed rows and checked options, and how a JSON body gives them."""
+"""Turn a request's JSON body and query string into typed rows and checked options."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -24,7 +24,6 @@ LARGEST_OPTION = 2**31
 
 PART_BYTES = 2**18
 STRING_BYTES = 64  # that Python takes for a string, beyond the text that the body had
-
 KNOWN_BYTES = 64  # in memory, for each label that is named
 
 
@@ -32,13 +31,17 @@ KNOWN_BYTES = 64  # in memory, for each label that is named
 
 
 def _checked(option: Option, value: Any) -> Any:
-    """Strictly, since JSON has types: "3" is no number. Raises ValueError, without the value."""
+    """Return an option's checked value, or raise a ValueError that does not quote it.
+
+    The check is strict, since JSON has types: "3" is not a number.
+    """
     if value == "":
         raise ValueError("give a value, or leave it out.")
     if option.parse:
         return option.parse(value)
     if option.kind in (int, float):
-        least, most = option.least or 0, LARGEST_OPTION if option.most is None else option.most
+        least = option.least or 0
+        most = LARGEST_OPTION if option.most is None else option.most
         if type(value) in (int, float) and least <= value <= most and value == option.kind(value):
             return option.kind(value)
         bounds = f", {least} or more" if option.most is None else f" from {least} to {most}"
@@ -55,6 +58,7 @@ def _invalid(name: str, cause: str, place: str) -> RefusalError:
 
 
 def checked_options(given: dict[str, Any], options: Options, place: str) -> dict[str, Any]:
+    """Return the given options, checked and without nulls, or raise a 422 error. `place` is "body" or "query"."""
     checked = {}
     for name, value in given.items():
         if name not in options:
@@ -71,6 +75,7 @@ def checked_options(given: dict[str, Any], options: Options, place: str) -> dict
 
 
 def query_options(query: bytes, options: Options) -> dict[str, Any]:
+    """Parse a query string, and return its options checked against their declarations."""
     texts = defaultdict[str, dict[str, None]](dict)
     for name, text in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
         texts[name][text] = None
@@ -86,18 +91,20 @@ def query_options(query: bytes, options: Options) -> dict[str, Any]:
 
 
 def choice_of(options: dict[str, Any]) -> Choice:
-    """Of options that have been checked."""
+    """Return the Choice of how to decide labels that a request's checked options ask for."""
     try:
         return Choice(**{name: options[name] for name in CHOICE_OPTIONS & options.keys()}) if options else AS_TRAINED
     except InputError as error:
         raise RefusalError(422, "invalid_option", error.problem, ["body", "promise"]) from None
 
 
-# A request's typed rows with the caller's options, and how a JSON body gives them.
+# Read the rows of a JSON body.
 
 
 @dataclass(slots=True)
 class Instances:
+    """A request's typed rows, with their ids and the caller's options."""
+
     rows: Rows
     ids: list[Any] | None = None
     options: dict[str, Any] = field(default_factory=dict)
@@ -112,12 +119,16 @@ class Instances:
 
     @property
     def size_in_bytes(self) -> int:
+        """An estimate of the memory that the rows take beyond the body."""
         vectors = 0 if self.rows.vectors is None else self.rows.vectors.nbytes
         return size_in_bytes(self.rows.numbers) + vectors + STRING_BYTES * self.rows.strings.size
 
 
 def typed_rows(model: InputSpec, records: list[Any] | Array, body_bytes: int) -> Rows:
-    """A part of the body at a time, since checking makes a Python object of every cell."""
+    """Check records against the model's schema, and return them as Rows.
+
+    This takes a part of the body at a time, since checking makes a Python object of every cell.
+    """
     parts = []
     for part in slices(len(records), len(records) * PART_BYTES // body_bytes):
         some = records[part] if isinstance(records, list) else records[part].tolist()
@@ -138,7 +149,10 @@ def _with_options(rows: Rows, ids: list[Any] | None, options: dict[str, Any], al
 
 
 def from_numbers(body: bytes, model: InputSpec, most_rows: int, allowed: Options) -> Instances | None:
-    """Much quicker than the general decoder, but None unless every row is an array of ordinary numbers."""
+    """Decode a body whose rows are all arrays of ordinary numbers, and return None for any other body.
+
+    This is much quicker than the general decoder.
+    """
     if not model.schema.plain_numbers or not (plain := number_rows(body, len(model.schema.features))):
         return None
     numbers, fields = plain
@@ -148,12 +162,14 @@ def from_numbers(body: bytes, model: InputSpec, most_rows: int, allowed: Options
 
 
 def from_json(body: bytes, model: InputSpec, most_rows: int, allowed: Options) -> Instances:
+    """Decode a JSON body into rows and options, by the quick decoder for numbers if that applies."""
     if instances := from_numbers(body, model, most_rows, allowed):
         return instances
     return from_document(parse_json(body), len(body), model, most_rows, allowed)
 
 
 def from_document(document: Any, body_bytes: int, model: InputSpec, most_rows: int, allowed: Options) -> Instances:
+    """Return the rows and options of a parsed JSON body, and remove "instances" from `document`."""
     records = document.pop("instances", None) if isinstance(document, dict) else None
     if not isinstance(records, list):
         problem = (
@@ -176,7 +192,7 @@ def from_document(document: Any, body_bytes: int, model: InputSpec, most_rows: i
 
 
 def checked_size(model: Model, instances: Instances) -> int:
-    """The bytes that the option takes up, once it has been checked."""
+    """Check the option `known` against the model, and return an estimate of the bytes that it takes."""
     statements = instances.per_row["known"]
     try:
         check_known(statements, model)
@@ -186,10 +202,12 @@ def checked_size(model: Model, instances: Instances) -> int:
 
 
 def known_of(model: Model, instances: Instances) -> Targets | None:
+    """Return the labels that the request says are known, or None if it has no option `known`."""
     return known_targets(instances.per_row["known"], model) if "known" in instances.per_row else None
 
 
 def check_label(model: Model, name: str, where: list[str], status: int = 422) -> None:
+    """Raise an HTTP error, which suggests a similar name, if the model has no label of this name."""
     if name not in model.label_names:
         problem = f"The model has no label {quoted(name)}.{suggestion(name, model.label_names)}"
         raise RefusalError(status, "unknown_label", problem, where)

@@ -18,7 +18,7 @@ _MARK_OF = dict(zip(b'[{]},"', (OPENING, OPENING, CLOSING, CLOSING, COMMA, QUOTE
 _MARKS = bytes(_MARK_OF.get(byte, 0) for byte in range(256))
 
 PARSED_PIECE_BYTES = 2**19
-MOST_LEVELS = 8  # that are taken apart; nothing that a route reads is long and deeper
+MOST_LEVELS = 8  # of nesting that are parsed in pieces; no route reads a long value that is deeper
 CONTAINER_BYTES = 32  # a long body needs this many for each list or object, or they alone would fill the memory
 FREE_CONTAINERS = 500_000
 _OPENING = re.compile(rb"[ \t\r\n]*+([\[{])")
@@ -26,31 +26,34 @@ _NAME = re.compile(rb'[ \t\r\n]*+("(?:[^"\\]++|\\.)*+")[ \t\r\n]*+:', re.DOTALL)
 
 LEAST_BYTES = 2**13
 MOST_NUMBERS = 1_500_000  # the parser takes 40 bytes for each, and holds the GIL until it has read them all
-MOST_FIELDS = 32  # it finds each by a search from the first
+MOST_FIELDS = 32  # the parser finds each field by a search from the first
 
 
-# The structure of a JSON text, found without parsing it and without a Python step for each value.
+# Find the structure of a JSON text without parsing it, and without a Python step for each value.
 
 
 def containers(text: bytes) -> int:
-    """The number of `[` and `{`, which differ in one bit. Those inside strings count too."""
+    """Count the `[` and `{` in a text, including those inside strings. The two characters differ in one bit."""
     return int(np.count_nonzero((np.frombuffer(text, np.uint8) | 0x20) == ord("{")))
 
 
 def commas(text: bytes) -> int:
+    """Count the commas in a text, including those inside strings."""
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(",")))
 
 
 class Outline:
-    """Reads one text in consecutive pieces, which may end anywhere."""
+    """Finds the structure of one JSON text from consecutive pieces, which may end anywhere."""
 
     def __init__(self) -> None:
-        self.depth, self.in_string, self.escaping = 0, False, False
+        self.depth = 0
+        self.in_string = self.escaping = False
 
     def read(self, piece: bytes) -> tuple[Array, Array, Array]:
-        """The places and kinds of the brackets, commas and opening quotes, and the depth after each."""
+        """Return the places and kinds of a piece's brackets, commas and opening quotes, and the depth after each."""
         if self.escaping and piece:
-            piece, self.escaping = b"_" + piece[1:], False
+            piece = b"_" + piece[1:]
+            self.escaping = False
         if b"\\" in piece:
             piece = piece.replace(b"\\\\", b"__").replace(b'\\"', b"__")
             self.escaping = piece.endswith(b"\\")
@@ -77,7 +80,10 @@ class RowCounter:
         self.read = self.rows = 0  # the pieces read in full, and the rows of the top-level field that is open
 
     def catch_up(self, pieces: list[bytes]) -> bool:
-        """Look at one more piece, and say whether others are left."""
+        """Count the rows of one more piece, and return whether others remain. Raise a 413 error beyond the limit.
+
+        No piece is read in full until a cheap upper bound says that there may be too many rows.
+        """
         for piece in pieces[self.glanced :]:
             self.at_most += containers(piece) + (piece.count(b'"') if self.rows_may_be_strings else 0)
         self.glanced = len(pieces)
@@ -100,7 +106,10 @@ class RowCounter:
 
 
 def parse_json(body: bytes) -> Any:
-    """NaN and numbers that overflow come back as infinity, so that the error can name their row and feature."""
+    """Parse a JSON body, or raise a 422 error.
+
+    NaN and numbers that overflow come back as infinity, so that a later error can name their row and feature.
+    """
     body = body.removeprefix(b"\xef\xbb\xbf")
     try:
         return _loads(body) if len(body) <= PARSED_PIECE_BYTES else _LongText(body).value(0, len(body), 1)
@@ -135,8 +144,12 @@ def _whole_number(digits: str) -> float:
 
 
 class _LongText:
+    """A long JSON text that is parsed in pieces, which are cut at the commas between members."""
+
     def __init__(self, text: bytes) -> None:
-        self.text, outline, containers = text, Outline(), 0
+        self.text = text
+        outline = Outline()
+        containers = 0
         commas: list[list[Any]] = [[] for _ in range(MOST_LEVELS)]
         for start in range(0, len(text), PARSED_PIECE_BYTES):
             places, kinds, depths = outline.read(text[start : start + PARSED_PIECE_BYTES])
@@ -149,7 +162,7 @@ class _LongText:
         self.commas = [np.concatenate(found) for found in commas]  # between the members of each level
 
     def value(self, start: int, stop: int, level: int) -> Any:
-        """The value in this span. A long list or object is parsed in runs of whole members."""
+        """Parse the value in this span. A long list or object is parsed in runs of whole members."""
         opening = _OPENING.match(self.text, start, stop)
         if stop - start <= PARSED_PIECE_BYTES or not opening:
             return self._parsed(start, stop)
@@ -157,7 +170,8 @@ class _LongText:
             raise _too_deep()
         is_list = opening[1] == b"["
         brackets = b"[]" if is_list else b"{}"
-        first, end = opening.end(), start + len(self.text[start:stop].rstrip(b" \t\r\n")) - 1
+        first = opening.end()
+        end = start + len(self.text[start:stop].rstrip(b" \t\r\n")) - 1
         if end < first or self.text[end] != brackets[1]:
             raise self._error("a list or object is not closed", end + 1)
         whole: Any = [] if is_list else {}
@@ -174,12 +188,15 @@ class _LongText:
                 raise self._error("expected a name in quotes, and a colon", start)
             if not members and (start, stop) != (first, end):
                 raise self._error("expected a value", stop)
-            (whole.extend if is_list else whole.update)(members)
+            if is_list:
+                whole.extend(members)
+            else:
+                whole.update(members)
             start = stop + 1
         return whole
 
     def _end_of_run(self, start: int, end: int, level: int) -> int:
-        """After as many members as fit in a piece, and at least one."""
+        """Return the position after as many members as fit in a piece, and at least one."""
         if end - start <= PARSED_PIECE_BYTES:
             return end
         commas = self.commas[level - 1]
@@ -199,11 +216,14 @@ class _LongText:
         return json.JSONDecodeError(problem, before, len(before))
 
 
-# Large bodies of plain numbers, parsed straight into an array with no Python object for each number.
+# Parse a large body of plain numbers straight into an array, with no Python object for each number.
 
 
 def number_rows(body: bytes, width: int) -> tuple[Array, dict[str, Any]] | None:
-    """The rows and the other fields. None leaves anything unusual, and every error, to the general decoder."""
+    """Return a body's rows as a matrix of `width` columns, with its other fields.
+
+    Return None for a small body, anything unusual and every error, which are left to the general decoder.
+    """
     if len(body) < LEAST_BYTES or sys.version_info >= (3, 14):  # pysimdjson has no wheel for that yet
         return None
     if len(body) > 2 * MOST_NUMBERS and commas(body) > MOST_NUMBERS:

@@ -1,4 +1,4 @@
-"""The Open Inference Protocol (KServe V2) over REST."""
+"""The routes of the Open Inference Protocol (KServe V2) over REST. "v2" is that protocol's version, not ours."""
 
 import math
 import re
@@ -33,27 +33,30 @@ from jmllc.server.request_options import KSERVE_OPTIONS
 from jmllc.server.responses import RefusalError, json_response, too_many_rows
 
 TENSOR_CELLS = 2**16
+KEPT_CELLS = 2**21  # scores beyond these are computed again for each output, instead of waiting in memory
+
 HEADER_LENGTH = "Inference-Header-Content-Length"
+INPUT_TYPES = {"number": "FP64", "boolean": "BOOL", "vector": "FP64"}
 OUTPUTS = {"vector": "INT32", "scores": "FP64", "probabilities": "FP64"}
 REVIEW_OUTPUTS = {"accepted": "BOOL", "needs_review": "BOOL"}  # with a precision
+TYPES = OUTPUTS | REVIEW_OUTPUTS
 LABEL_NAMES_OUTPUT = "label_names"  # an output that is given only on request
 DATATYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
     f"{sign}INT{8 * size}": f"<{code}{size}" for sign, code in (("", "i"), ("U", "u")) for size in (1, 2, 4, 8)
 }
 
-TYPES = OUTPUTS | REVIEW_OUTPUTS
-KEPT_CELLS = 2**21  # scores beyond these are computed again for each output, instead of waiting in memory
-
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 
-INPUT_TYPES = {"number": "FP64", "boolean": "BOOL", "vector": "FP64"}
 
-
-# The Open Inference Protocol's requests, with their tensors as JSON or in its binary extension.
+# Read a request, whose tensors are JSON or in the protocol's binary extension.
 
 
 def from_tensors(body: bytes, header_length: str | None, model: Model, most_rows: int) -> Instances:
-    """The options are the request's `id`, its `choice`, and its `outputs`: each one wanted, and whether in binary."""
+    """Decode an inference request into rows.
+
+    The result's options are the request's `id`, its `choice`, and its `outputs`, which maps each wanted output to
+    whether it is wanted in binary.
+    """
     if header_length is not None and not re.fullmatch("[0-9]{1,11}", header_length):
         raise _invalid(f"{HEADER_LENGTH} must be a whole number.")
     split = len(body) if header_length is None else int(header_length)
@@ -111,7 +114,10 @@ def _tensors(schema: Schema, inputs: Any, binary: bytes, most_rows: int) -> dict
         if entry["name"] in tensors:
             raise _invalid(f"The input {quoted(entry['name'])} is given twice.")
         shape = _shape(entry, most_rows, max([len(schema.features), *(f.width or 0 for f, _ in schema.vectors)]))
-        raw = None if size is None else binary[at : (at := at + size)]
+        raw = None
+        if size is not None:
+            raw = binary[at : at + size]
+            at += size
         tensors[entry["name"]] = _tensor(entry, shape, raw, schema.plain_numbers)
     if at != len(binary):
         raise _invalid("The binary data is not as long as the inputs say.")
@@ -142,7 +148,10 @@ def _tensor(entry: dict[str, Any], shape: list[int], raw: bytes | None, as_float
 
 
 def _from_lists(data: Any, shape: list[int], as_floats: bool = False) -> Array:
-    """The data is flat, or nested as the shape says. `as_floats` holds only while every cell is a number."""
+    """Return JSON data, flat or nested, as an array of this shape, or raise ValueError if it does not fit.
+
+    With `as_floats` the array is of floats, provided that every cell is a number. Otherwise it is of objects.
+    """
     data = data if isinstance(data, list) else [data]
     nested = len(shape) == 2 and len(data) == shape[0] and all(type(row) is list for row in data)
     fits = set(map(len, data)) == {shape[1]} if nested else len(data) == math.prod(shape)
@@ -161,11 +170,12 @@ def _from_lists(data: Any, shape: list[int], as_floats: bool = False) -> Array:
 
 
 def _strings(raw: bytes, count: int) -> list[str]:
-    """Each is its length in four bytes, then its UTF-8."""
+    """Decode a binary BYTES tensor, in which each string is its length in four bytes and then its UTF-8."""
     strings: list[str] = []
     at = 0
     while at < len(raw) and len(strings) <= count:
-        start, at = at + 4, at + 4 + int.from_bytes(raw[at : at + 4], "little")
+        start = at + 4
+        at = start + int.from_bytes(raw[at:start], "little")
         strings.append(raw[start:at].decode())
     if at != len(raw):
         raise ValueError
@@ -173,7 +183,7 @@ def _strings(raw: bytes, count: int) -> list[str]:
 
 
 def _cells(feature: Feature, tensor: Array) -> Array:
-    """One for each row. A row of the tensor is a vector, or a set padded with empty strings."""
+    """Return a feature's cell for each row. A row of the tensor may be a vector, or a set padded with empty strings."""
     if feature.width and tensor.dtype == object and isinstance(tensor.flat[0], str):
         return tensor.ravel()
     if feature.width or (feature.type == "set" and tensor.ndim == 2 and tensor.shape[1] > 1):
@@ -183,7 +193,10 @@ def _cells(feature: Feature, tensor: Array) -> Array:
 
 
 def _table(schema: Schema, tensors: dict[str, Array]) -> Array:
-    """From one tensor of rows × features, or one for each feature. The id and other such columns are passed over."""
+    """Return a table of rows × features, from one such tensor or from a tensor for each feature.
+
+    The id and the other columns that are not features are ignored.
+    """
     features = {name: t for name, t in tensors.items() if name not in schema.other_names or len(tensors) == 1}
     if len(features) == 1 and len(schema.numeric) == len(schema.features):
         [table] = features.values()
@@ -204,10 +217,12 @@ def _table(schema: Schema, tensors: dict[str, Array]) -> Array:
     return table
 
 
-# The answer to an Open Inference Protocol request: whole tensors, one after another, as JSON or in binary.
+# Write a response: whole tensors, one after another, as JSON or in binary.
 
 
 class _Outputs:
+    """The output tensors of one request, which are computed a part at a time."""
+
     def __init__(self, exchange: Exchange, instances: Instances) -> None:
         self.exchange, self.model, self.instances = exchange, exchange.served.model, instances
         self.choice = instances.options["choice"]
@@ -238,7 +253,8 @@ class _Outputs:
         return (part.tobytes() for part in self.parts(name))
 
     def _names(self, binary: bool) -> dict[str, Any]:
-        names, size = self.model.label_names, sum(map(len, self.binary(LABEL_NAMES_OUTPUT)))
+        names = self.model.label_names
+        size = sum(map(len, self.binary(LABEL_NAMES_OUTPUT)))
         content = {"parameters": {"binary_data_size": size}} if binary else {"data": names}
         return {"name": LABEL_NAMES_OUTPUT, "datatype": "BYTES", "shape": [len(names)], **content}
 
@@ -263,7 +279,9 @@ class _Outputs:
 
 
 async def respond_with_tensors(exchange: Exchange, instances: Instances) -> Response:
-    outputs, pool = _Outputs(exchange, instances), exchange.pool(len(instances))
+    """Score the rows, and respond with the outputs that the request asked for."""
+    outputs = _Outputs(exchange, instances)
+    pool = exchange.pool(len(instances))
     exchange.hold(8 * min(outputs.cells, KEPT_CELLS))
     binary = [name for name, as_binary in instances.options["outputs"].items() if as_binary]
     if not binary:
@@ -274,11 +292,11 @@ async def respond_with_tensors(exchange: Exchange, instances: Instances) -> Resp
     return await respond(exchange, pool, pieces, "application/octet-stream", {HEADER_LENGTH: str(length)})
 
 
-# The Open Inference Protocol (KServe V2) over REST. "v2" is that protocol's version, not ours.
+# The routes.
 
 
 def _addressed(request: Request) -> Exchange:
-    """Refuses a request for a model or a version that is not the one here."""
+    """Return the request's exchange, or raise a 404 error if its path names another model or version."""
     exchange = exchange_of(request)
     name, version = exchange.service.settings.model_name, exchange.served.model.version
     if request.path_params["name"] != name:
@@ -290,27 +308,32 @@ def _addressed(request: Request) -> Exchange:
 
 @router.get("")
 async def server_metadata() -> Response:
+    """Return the server's name and version, and the protocol extensions that it supports."""
     return json_response({"name": "jmllc", "version": __version__, "extensions": ["binary_tensor_data"]})
 
 
 @router.get("/health/live")
 async def server_live() -> Response:
+    """Report that the process is alive."""
     return json_response({"live": True})
 
 
 @router.get("/health/ready")
 async def server_ready() -> Response:
+    """Report that the server is ready for requests."""
     return json_response({"ready": True})
 
 
 @router.get("/models/{name}/ready")
 @router.get("/models/{name}/versions/{version}/ready")
 async def model_ready(request: Request) -> Response:
+    """Report that the named model is loaded and ready for requests."""
     _addressed(request)
     return json_response({"name": request.path_params["name"], "ready": True})
 
 
 def input_tensors(model: Model) -> list[dict[str, Any]]:
+    """Return the name, datatype and shape of each input tensor that a model takes."""
     if model.schema.plain_numbers:
         return [{"name": "input", "datatype": "FP64", "shape": [-1, len(model.schema.features)]}]
     return [
@@ -335,18 +358,20 @@ def _metadata(exchange: Exchange) -> dict[str, Any]:
 @router.get("/models/{name}")
 @router.get("/models/{name}/versions/{version}")
 async def model_metadata(request: Request) -> Response:
+    """Describe the model's input and output tensors, and list its labels."""
     return await respond_with_document(_addressed(request), _metadata)
 
 
 @router.post("/models/{name}/infer")
 @router.post("/models/{name}/versions/{version}/infer")
 async def infer(request: Request) -> Response:
-    """The outputs `vector`, `scores` and `probabilities`, each rows × labels.
+    """Score the input rows, and return the outputs `vector`, `scores` and `probabilities`, each rows × labels.
 
     The parameter `precision`, with any `promise`, adds `accepted` (rows × labels) and `needs_review` (rows × 1).
     `label_names` comes only if `outputs` names it.
     """
-    exchange, header_length = _addressed(request), request.headers.get(HEADER_LENGTH)
+    exchange = _addressed(request)
+    header_length = request.headers.get(HEADER_LENGTH)
     model, most_rows = exchange.served.model, exchange.service.settings.max_rows
     instances = await read_instances(request, lambda body: from_tensors(body, header_length, model, most_rows))
     return await respond_with_tensors(exchange, instances)

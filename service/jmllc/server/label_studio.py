@@ -1,4 +1,4 @@
-"""Label Studio's ML backend: its projects, its tasks and its annotations."""
+"""Act as Label Studio's ML backend: suggest labels for its tasks, and store its annotations as corrections."""
 
 import logging
 import re
@@ -40,30 +40,37 @@ DEEPEST_OPTION = 16
 PATH_SEPARATORS = ("/", " > ")  # between a path's parts in a label's name. An export is read with the first.
 
 SOURCE = "label-studio"
+SUBMITTED = ("ANNOTATION_CREATED", "ANNOTATION_UPDATED")
+IN_BULK = "ANNOTATIONS_CREATED"
+DELETED = "ANNOTATIONS_DELETED"
+NO_VERSION = "none"
 
 
-# What a project shows of a task: the object that a control is about.
+# Read a project's labeling configuration, and match the options of its controls to the model's labels.
 
 
 @dataclass(frozen=True)
 class Shown:
+    """What a project shows of a task: the object tag that a control is about."""
+
     tag: str = ""
     template: str = ""  # such as "$subject: $body"
     is_address: bool = False  # whether the data only say where it is
 
     @property
     def field(self) -> str | None:
-        """If it shows one alone."""
+        """The name of the task's field, if the template is that one variable alone, and otherwise None."""
         return found[1] if (found := _VARIABLE.fullmatch(self.template)) else None
 
     def columns(self, data: dict[str, Any]) -> dict[str, Any]:
-        """The task's data, with the cells of a table that is shown, and without an address."""
+        """Return a task's data, with the cells of a table that is shown, and without a field that is an address."""
         if self.is_address:
             return {name: cell for name, cell in data.items() if name != self.field}
         cells = data.get(self.field or "") if self.tag == "table" else None
         return cells | data if isinstance(cells, dict) else data
 
     def text(self, data: dict[str, Any]) -> str | None:
+        """Return the text that is shown for a task's data, or None if no text can be made from them."""
         if (
             self.is_address
             or self.tag not in ("text", "hypertext")
@@ -79,11 +86,10 @@ class Shown:
         return _VARIABLE.sub(lambda variable: str(parts[variable[1]]), self.template)
 
 
-# The `Choices` and `Taxonomy` controls of a project, and which of a model's labels their options are.
-
-
 @dataclass(frozen=True)
 class Control:
+    """A `Choices` or `Taxonomy` control of a project, with the label that each of its options stands for."""
+
     name: str
     kind: str  # "choices" or "taxonomy"
     to_name: str
@@ -94,7 +100,7 @@ class Control:
     labels: dict[Path, str]  # by each option, as Label Studio stores it
 
     def result(self, labels: list[str]) -> list[dict[str, Any]]:
-        """With these labels chosen, or only the first of them that it offers if it takes one."""
+        """Return Label Studio's result with these labels chosen. A single-choice control gets the first it offers."""
         paths = {label: path for path, label in reversed(self.labels.items())}
         chosen = [paths[label] for label in labels if label in paths]
         chosen = [path for path in chosen if not any(_is_above(path, other) for other in chosen)]
@@ -103,7 +109,10 @@ class Control:
         return [value] if values else []
 
     def checked(self, results: list[Any]) -> dict[str, bool | None]:
-        """An option above a chosen one is left open, since only some models take it for a tag of the row."""
+        """Return whether an annotation's results make each label true, false or, as None, unanswered.
+
+        An option above a chosen one is unanswered, since only some models count it as a tag of the row.
+        """
         own = (one for one in results if isinstance(one, dict) and one.get("from_name") == self.name)
         chosen = {path for result in own for path in _chosen_in(result, self.kind)}
         if self.may_be_hidden and not chosen:
@@ -128,14 +137,14 @@ def _chosen_in(result: dict[str, Any], kind: str) -> Iterator[Path]:
 
 
 def _attributes(node: ElementTree.Element) -> dict[str, str]:
-    """Label Studio reads their names in any case."""
+    """Return an element's attributes with lower-case names, since Label Studio reads them in any case."""
     return {name.lower(): value for name, value in node.attrib.items()}
 
 
 def _options(
     node: ElementTree.Element, stored: Path = (), shown: Path = (), depth: int = 0
 ) -> Iterator[tuple[Path, Path]]:
-    """Each as it is stored, which is by its alias if it has one, and as it is shown."""
+    """Yield two paths for each option under a node: as it is stored, which uses any alias, and as it is shown."""
     for child in node if depth < DEEPEST_OPTION else ():
         if child.tag.lower() == "choice" and (value := _attributes(child).get("value")):
             paths = (*stored, _attributes(child).get("alias") or value), (*shown, value)
@@ -146,7 +155,10 @@ def _options(
 
 
 def _labels_of(options: list[tuple[Path, Path]], names: list[str], catalogue: Catalogue) -> dict[Path, str]:
-    """By an option's path, or by its own name if no other has that. A label that the model lacks goes by its path."""
+    """Map each option's stored path to a label, matched by the path or by the option's own name if that is unique.
+
+    A label that the model lacks is named by its path.
+    """
     spellings = {likeness(name): name for name in names} | {name: name for name in names}
     uses = Counter(name for paths in options for name in {path[-1] for path in paths})
     separators = [*PATH_SEPARATORS, *filter(None, [catalogue.levels])]
@@ -154,9 +166,8 @@ def _labels_of(options: list[tuple[Path, Path]], names: list[str], catalogue: Ca
     def label_of(paths: tuple[Path, Path]) -> str:
         joined = [separator.join(path) for path in paths for separator in separators]
         for name in [*joined, *(path[-1] for path in paths if uses[path[-1]] == 1)]:
-            if len(now := catalogue.current(name)) == 1 and (
-                label := spellings.get(now[0]) or spellings.get(likeness(now[0]))
-            ):
+            now = catalogue.current(name)
+            if len(now) == 1 and (label := spellings.get(now[0]) or spellings.get(likeness(now[0]))):
                 return label
         return joined[0]
 
@@ -181,7 +192,10 @@ def _parsed(configuration: Any) -> ElementTree.Element:
 
 
 def controls_of(configuration: Any, model: InputSpec | None) -> list[Control]:
-    """Those about a whole task that offer any of the model's labels. While it has none, the first."""
+    """Return a configuration's controls that are about a whole task and offer any of the model's labels.
+
+    While there are no labels yet, return the first control about a whole task. Raise a 422 error if none fits.
+    """
     nodes = [(node, _attributes(node)) for node in _parsed(configuration).iter()]
     objects = {
         own.get("name"): Shown(node.tag.lower(), own["value"], own.get("valuetype") == "url")
@@ -189,13 +203,15 @@ def controls_of(configuration: Any, model: InputSpec | None) -> list[Control]:
         if "value" in own
     }
     conditional = {node for node, own in nodes if "visiblewhen" in own}
-    for node, _ in nodes:  # which has each before those within it
-        conditional.update(node if node in conditional else ())
+    for node, _ in nodes:  # Parents come before their children, so this reaches all descendants.
+        if node in conditional:
+            conditional.update(node)
     names, catalogue = (model.label_names, model.reading.catalogue) if model else ([], Catalogue())
     controls = []
     for node, own in nodes:
         is_of_task = "true" not in (own.get("perregion"), own.get("peritem"))
-        if (kind := node.tag.lower()) in ("choices", "taxonomy") and is_of_task and own.keys() >= {"name", "toname"}:
+        kind = node.tag.lower()
+        if kind in ("choices", "taxonomy") and is_of_task and own.keys() >= {"name", "toname"}:
             control = Control(
                 own["name"],
                 kind,
@@ -206,10 +222,10 @@ def controls_of(configuration: Any, model: InputSpec | None) -> list[Control]:
                 has_paths=kind == "taxonomy" or own.get("allownested") == "true",
                 labels=_labels_of(list(_options(node)), names, catalogue),
             )
-            controls += [control] if control.labels else []
-    if not (
-        own_controls := [one for one in controls if set(names) & set(one.labels.values())] if names else controls[:1]
-    ):
+            if control.labels:
+                controls.append(control)
+    own_controls = [one for one in controls if set(names) & set(one.labels.values())] if names else controls[:1]
+    if not own_controls:
         problem = (
             "The project needs a Choices or Taxonomy control that lists some of the model's labels as Choice tags."
         )
@@ -220,15 +236,15 @@ def controls_of(configuration: Any, model: InputSpec | None) -> list[Control]:
     return own_controls
 
 
-# Label Studio's tasks as rows, and its annotations as corrections.
+# Turn Label Studio's tasks into rows, and its annotations into corrections.
 
 
 def objects_at(document: dict[str, Any], name: str, most: int) -> list[dict[str, Any]]:
-    """A webhook has one or a list, under the same name."""
+    """Return the list of up to `most` objects under a name. A webhook may send one object in place of a list."""
     found = document.get(name)
-    if not isinstance(found := [found] if isinstance(found, dict) else found, list) or not all(
-        isinstance(one, dict) for one in found
-    ):
+    if isinstance(found, dict):
+        found = [found]
+    if not isinstance(found, list) or not all(isinstance(one, dict) for one in found):
         problem = f"The body has no {name}. A webhook must be set to send its payload."
         raise RefusalError(422, "missing_path", problem, ["body", name])
     if len(found) > most:
@@ -237,9 +253,14 @@ def objects_at(document: dict[str, Any], name: str, most: int) -> list[dict[str,
 
 
 def row_of(task: dict[str, Any], model: InputSpec | None, controls: list[Control]) -> dict[str, Any]:
-    """Only the columns that the model reads. The task's own id is not a row's, since every project counts from 1."""
-    data, shown = task["data"] if isinstance(task.get("data"), dict) else {}, controls[0].shown
-    text, data = shown.text(data), shown.columns(data)
+    """Return a task as a row, with only the columns that the model reads.
+
+    The task's own id is not used as the row's, since every project counts from 1.
+    """
+    data = task["data"] if isinstance(task.get("data"), dict) else {}
+    shown = controls[0].shown
+    text = shown.text(data)
+    data = shown.columns(data)
     if model is None:
         return data if text is None else {shown.field or "text": text}
     schema, reading = model.schema, model.reading
@@ -253,7 +274,7 @@ def row_of(task: dict[str, Any], model: InputSpec | None, controls: list[Control
 
 
 def readable_tasks(rows: list[dict[str, Any]], size: int, model: InputSpec) -> tuple[list[int], Instances]:
-    """The places of those that the model can score, and their rows. It raises if there are none."""
+    """Return the indices of the rows that the model can score, and those rows. Raise RefusalError if there are none."""
 
     def read(some: list[dict[str, Any]]) -> Instances:
         return from_document({"instances": some}, size, model, len(rows), {})
@@ -271,23 +292,27 @@ def readable_tasks(rows: list[dict[str, Any]], size: int, model: InputSpec) -> t
 
 @dataclass(frozen=True)
 class Annotation:
+    """One annotation that a webhook sent, with the project that it belongs to."""
+
     fields: dict[str, Any]
     project: dict[str, Any]
 
     @property
     def key(self) -> str:
-        """The time tells apart the first projects of two installations."""
+        """A digest that identifies the annotation. The project's creation time tells two installations apart."""
         if self.fields.get("id") is None:
             raise RefusalError(422, "invalid_annotation", "An annotation needs its id.")
         return digest([SOURCE, *map(str, [self.project.get("id"), self.project.get("created_at"), self.fields["id"]])])
 
     @property
     def source(self) -> str:
+        """The source to store with its correction, which has the annotator's id if that was sent."""
         person = self.fields.get("completed_by")
         person = person.get("id") if isinstance(person, dict) else person
         return f"{SOURCE}:{person}" if isinstance(person, int) else SOURCE
 
     def task_among(self, tasks: list[dict[str, Any]]) -> dict[str, Any]:
+        """Return the task that this annotates, or raise a 422 error if it is not among `tasks`."""
         for task in tasks:
             if len(tasks) == 1 or task.get("id") == self.fields.get("task"):
                 return task
@@ -296,11 +321,12 @@ class Annotation:
     def as_feedback(
         self, row: dict[str, Any], model: InputSpec | None, controls: list[Control], labels: set[str]
     ) -> bytes:
-        """The body that /feedback would be sent. It says nothing of the labels that the person could not choose.
+        """Return the annotation as a body for /feedback, which omits the labels that the person could not choose.
 
-        An option that is not chosen is denied only if it is among the `labels` that the loop has already.
+        An option that is not chosen counts as false only if it is among the `labels` that the loop has already.
         """
-        if not isinstance(results := self.fields.get("result"), list):
+        results = self.fields.get("result")
+        if not isinstance(results, list):
             raise RefusalError(422, "invalid_annotation", "An annotation needs its result, which is a list.")
         truths: dict[str, bool | None] = {}
         for control in controls:
@@ -318,8 +344,9 @@ class Annotation:
 
 
 def _ancestors(model: InputSpec, label: str) -> list[str]:
-    """As far as each has only one parent."""
-    line, parents = [label], model.reading.catalogue.parents
+    """Return a label's ancestors, nearest first, for as long as each label has only one parent."""
+    parents = model.reading.catalogue.parents
+    line = [label]
     while len(above := parents.get(line[-1], [])) == 1 and above[0] not in line:
         line += above
     return line[1:]
@@ -329,7 +356,7 @@ def _ancestors(model: InputSpec, label: str) -> list[str]:
 
 
 async def _logging_causes(request: Request) -> AsyncIterator[None]:
-    """Label Studio shows a refusal's status at most."""
+    """Log the cause of a 422 error, since Label Studio shows only its status at most."""
     try:
         yield
     except RefusalError as refusal:
@@ -341,21 +368,21 @@ async def _logging_causes(request: Request) -> AsyncIterator[None]:
 
 router = APIRouter(prefix=LABEL_STUDIO_PATH.rstrip("/"), tags=["Label Studio"], dependencies=[Depends(_logging_causes)])
 
-SUBMITTED = ("ANNOTATION_CREATED", "ANNOTATION_UPDATED")
-IN_BULK, DELETED = "ANNOTATIONS_CREATED", "ANNOTATIONS_DELETED"
-NO_VERSION = "none"
-
 
 @router.get("/health")
 async def label_studio_health() -> Response:
-    """Give Label Studio the address of /label-studio, and any key as the password of its Basic authentication."""
+    """Answer Label Studio's health check.
+
+    Give Label Studio the address of /label-studio, and any key as the password of its Basic authentication.
+    """
     return json_response({"status": "UP", "model_class": "jmllc"})
 
 
 @router.post("/setup")
 async def label_studio_setup(request: Request) -> Response:
-    """Checks that the project's `schema` has a control for the model's labels."""
-    exchange, document = exchange_of(request), await json_object(request)
+    """Check that the project's `schema` has a control for the model's labels."""
+    exchange = exchange_of(request)
+    document = await json_object(request)
     await exchange.pool().run(controls_of, document.get("schema"), exchange.model)
     return json_response({"model_version": exchange.model.version if exchange.model else NO_VERSION})
 
@@ -383,9 +410,14 @@ def _suggestions(
 
 @router.post("/predict")
 async def label_studio_predict(request: Request) -> Response:
-    """A suggestion for each of `tasks`, in the controls of `label_config`. Its score is its least sure decision's."""
-    exchange, document = exchange_of(request), await json_object(request)
-    tasks, model = objects_at(document, "tasks", exchange.service.settings.max_rows), exchange.model
+    """Suggest labels for each of `tasks`, in the controls of `label_config`.
+
+    A suggestion's score is the probability of its least certain decision.
+    """
+    exchange = exchange_of(request)
+    document = await json_object(request)
+    tasks = objects_at(document, "tasks", exchange.service.settings.max_rows)
+    model = exchange.model
     if not model or not tasks:
         return json_response({"results": [[]] * len(tasks)})
 
@@ -393,7 +425,8 @@ async def label_studio_predict(request: Request) -> Response:
         controls = controls_of(document.get("label_config"), model)
         return *readable_tasks([row_of(task, model, controls) for task in tasks], exchange.body_bytes, model), controls
 
-    places, instances, controls = await (pool := exchange.pool(len(tasks))).run(read)
+    pool = exchange.pool(len(tasks))
+    places, instances, controls = await pool.run(read)
     exchange.hold(instances.size_in_bytes)
     if unread := len(tasks) - len(places):
         log(logging.WARNING, "Some tasks do not fit the model's features", tasks=unread, **exchange.service.log_fields)
@@ -403,12 +436,13 @@ async def label_studio_predict(request: Request) -> Response:
 
 @router.post("/webhook")
 async def label_studio_webhook(request: Request) -> Response:
-    """A submitted annotation becomes a correction, and one that is deleted or skipped is taken back.
+    """Store a submitted annotation as a correction, and take back one that is deleted or skipped.
 
-    Other events are passed over.
+    Other events are ignored.
     """
-    document, withdrawn = await json_object(request), 0
-    if (action := document.get("action")) not in (*SUBMITTED, IN_BULK, DELETED):
+    document = await json_object(request)
+    action = document.get("action")
+    if action not in (*SUBMITTED, IN_BULK, DELETED):
         return json_response({"stored": 0, "withdrawn": 0})
     exchange, client = admitted(request)
     from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
@@ -421,8 +455,8 @@ async def label_studio_webhook(request: Request) -> Response:
     [project, *_] = objects_at(document, "project", 1) or [{}]
     name = "annotations" if action == DELETED else "annotation"
     annotations = [Annotation(fields, project) for fields in objects_at(document, name, settings.max_rows)]
-    if gone := {one.key for one in annotations if action == DELETED or one.fields.get("was_cancelled")}:
-        withdrawn = await client.write(lambda snapshot: withdraw_requests(snapshot, gone), NEWEST)
+    gone = {one.key for one in annotations if action == DELETED or one.fields.get("was_cancelled")}
+    withdrawn = await client.write(lambda snapshot: withdraw_requests(snapshot, gone), NEWEST) if gone else 0
     # Predictions that were made into annotations in bulk have been checked by nobody.
     kept = [
         one
@@ -430,12 +464,10 @@ async def label_studio_webhook(request: Request) -> Response:
         if one.key not in gone and not (action == IN_BULK and one.fields.get("parent_prediction"))
     ]
     for annotation in kept:
-        expecting = await stored_reading(exchange)
-        controls = await exchange.pool().run(controls_of, project.get("label_config"), expecting)
-        row = row_of(annotation.task_among(objects_at(document, "task", settings.max_rows)), expecting, controls)
+        spec = await stored_reading(exchange)
+        controls = await exchange.pool().run(controls_of, project.get("label_config"), spec)
+        row = row_of(annotation.task_among(objects_at(document, "task", settings.max_rows)), spec, controls)
         labels = await client.read(labels_now)
-        body = Body(
-            await exchange.pool().run(annotation.as_feedback, row, expecting, controls, labels), "", {}, settings
-        )
-        await store_corrections(request, body, annotation.source, annotation.key)
+        content = await exchange.pool().run(annotation.as_feedback, row, spec, controls, labels)
+        await store_corrections(request, Body(content, "", {}, settings), annotation.source, annotation.key)
     return json_response({"stored": len(kept), "withdrawn": withdrawn})

@@ -21,8 +21,6 @@ NEVER_REFUSED_BYTES = 2**16  # a connection's buffers take as much
 MODEST_BYTES = 2**22
 MODEST_RESERVE = 2**26  # beyond the limit, for modest requests, so that large ones cannot crowd them out
 
-Result = TypeVar("Result")
-
 SMALL_BYTES, SMALL_ROWS = 2**14, 32
 MEDIUM_BYTES, MEDIUM_ROWS = 2**19, 512
 MOST_LARGE = 8
@@ -31,31 +29,34 @@ REQUESTS_A_TURN = 32  # enough that batching pays
 REFUSAL_SECONDS = 1  # or clients that retry at once would fill each turn with their refusals
 
 Item = TypeVar("Item")
-
-
-# Keep freed memory for the next small request, but give back what a very large one has left. Both need glibc.
+Result = TypeVar("Result")
 
 
 def prepare_heap() -> None:
+    """Make glibc keep freed memory for the next small request, and make Arrow use the same heap."""
     # Once glibc has freed a block this large it keeps smaller ones, and spares each request its page faults.
     np.empty(2**24, np.uint8)
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # or Arrow would keep a second heap
 
 
 def trim_heap() -> None:
+    """Give the memory that a very large request has freed back to the system. This needs glibc."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(ctypes.c_size_t(0))
 
 
-# The memory that a worker's requests may hold between them: their bodies, their rows and their unread answers.
-
-
 class MemoryBudget:
+    """Limits the bytes that requests hold between them: their bodies, their rows and their unread responses."""
+
     def __init__(self, limit: int, within: "MemoryBudget | None" = None) -> None:
-        self.limit, self.within, self.taken = limit, within, 0
+        self.limit, self.within = limit, within
+        self.taken = 0
 
     def take(self, size: int, held: int) -> None:
-        """For a request that already has `held`. Only what others hold can refuse it, so alone it always fits."""
+        """Reserve `size` more bytes for a request that already has `held`, or raise a 503 error.
+
+        Only what other requests hold counts against it, so a request that is alone always fits.
+        """
         if held + size > NEVER_REFUSED_BYTES:
             reserve = MODEST_RESERVE if held + size <= MODEST_BYTES else 0
             if self.taken - held >= self.limit + reserve:
@@ -65,33 +66,36 @@ class MemoryBudget:
         self.taken += size
 
     def release(self, size: int) -> None:
+        """Give back bytes that `take` reserved."""
         if self.within:
             self.within.release(size)
         self.taken -= size
 
 
-# Threads for the work that would hold up the event loop, each set with a bounded queue.
-
-
 class WorkerPool:
-    """A job has a place only while it waits for a thread or runs, so a slow client never keeps one."""
+    """Threads with a bounded queue, for work that would hold up the event loop.
+
+    A job has a place only while it waits for a thread or runs, so a slow client never keeps one.
+    """
 
     def __init__(self, capacity: int, width: int = 1, threads: ThreadPoolExecutor | None = None) -> None:
-        self.capacity, self.width, self.threads, self.jobs = capacity, width, threads or ThreadPoolExecutor(width), 0
+        self.capacity, self.width = capacity, width
+        self.threads = threads or ThreadPoolExecutor(width)
+        self.jobs = 0
         self._turns = asyncio.Semaphore(2 * width)  # enough that a thread finds its next job waiting
 
     def shared(self) -> "WorkerPool":
-        """Another queue for the same threads. The two take turns, however long one of them is."""
+        """Return a pool with its own queue for the same threads. The two take turns, however long either queue is."""
         return WorkerPool(self.capacity, self.width, self.threads)
 
     async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        """A 503 if the pool is full."""
+        """Call `work` on a thread and return its result. Raise a 503 error if the pool is full."""
         if self.jobs >= self.capacity:
             raise overloaded()
         return await self.resume(work, *arguments)
 
     async def resume(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        """For a response that has started, and so can no longer be refused."""
+        """Call `work` on a thread even if the pool is full, as for a response that has already started."""
         self.jobs += 1
         try:
             async with self._turns:
@@ -102,7 +106,7 @@ class WorkerPool:
 
 @dataclass(frozen=True)
 class WorkerPools:
-    """Requests queue only behind others of their own size."""
+    """A worker pool for each size and kind of work, so that requests queue only behind others like them."""
 
     small: WorkerPool
     medium: WorkerPool
@@ -113,6 +117,7 @@ class WorkerPools:
 
     @classmethod
     def of(cls, max_pending: int) -> "WorkerPools":
+        """Create the pools, in each of which at most `max_pending` jobs may wait or run."""
         few = min(MOST_LARGE, max_pending)
         return cls(
             small=WorkerPool(max_pending, width=2),  # with two threads, one computes while the other waits for the GIL
@@ -124,23 +129,29 @@ class WorkerPools:
         )
 
     def shared(self) -> "WorkerPools":
+        """Return pools with their own queues for the same threads."""
         return WorkerPools(**{name: pool.shared() for name, pool in vars(self).items()})
 
     def for_size(self, body_bytes: int, rows: int = 0) -> WorkerPool:
+        """Return the small, medium or large pool, as suits a request of this many bytes and rows."""
         if body_bytes > MEDIUM_BYTES or rows > MEDIUM_ROWS:
             return self.large
         return self.medium if body_bytes > SMALL_BYTES or rows > SMALL_ROWS else self.small
 
 
-# Keep each turn of the event loop short however busy one model is, since any request to another needs several.
-
-
 class TurnLimit:
+    """Limits the requests to one model that start in each turn of the event loop.
+
+    This keeps turns short however busy that model is, since a request to any other model needs several turns.
+    """
+
     def __init__(self, capacity: int) -> None:
-        self.capacity, self.waiting, self._places = capacity, 0, asyncio.Semaphore(REQUESTS_A_TURN)
+        self.capacity = capacity
+        self.waiting = 0
+        self._places = asyncio.Semaphore(REQUESTS_A_TURN)
 
     async def take(self) -> None:
-        """A 503 if too many wait."""
+        """Wait for a place in a turn of the event loop. Raise a 503 error if too many requests are waiting."""
         if self.waiting >= self.capacity:
             await asyncio.sleep(REFUSAL_SECONDS)
             raise overloaded()
@@ -152,18 +163,21 @@ class TurnLimit:
         asyncio.get_running_loop().call_soon(self._places.release)
 
 
-# A queue whose thread lives only while there is work, so that idle models cost no threads.
-
-
 class BackgroundQueue(Generic[Item]):
-    """Unlike an executor's, its thread cannot keep the process from ending."""
+    """A queue whose thread lives only while there is work, so that idle models cost no threads.
+
+    Unlike an executor's, its thread cannot keep the process from ending.
+    """
 
     def __init__(self, name: str, work: Callable[[deque[Item]], None]) -> None:
         """`work` takes one or more items from the left, and does not raise."""
-        self.name, self.work, self.items = name, work, deque[Item]()
-        self._lock, self._has_thread = threading.Lock(), False
+        self.name, self.work = name, work
+        self.items = deque[Item]()
+        self._lock = threading.Lock()
+        self._has_thread = False
 
     def put(self, item: Item) -> None:
+        """Add an item, and start the thread if it is not running."""
         with self._lock:
             self.items.append(item)
             if not self._has_thread:

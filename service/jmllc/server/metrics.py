@@ -32,10 +32,12 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 LATENCY_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 
-# One line for each event, as text or JSON. No feature value or key is ever passed in.
+# Logs. No feature value or key is ever passed to them.
 
 
 class Formatter(logging.Formatter):
+    """Formats each log record as one line of text or JSON."""
+
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self.as_json = as_json
@@ -53,10 +55,12 @@ class Formatter(logging.Formatter):
 
 
 def log(level: int, message: str, /, **fields: Any) -> None:
+    """Log a message with named fields, which must hold no feature value or key."""
     logger.log(level, message, extra={"fields": fields})
 
 
 def logging_config(format: LogFormat) -> dict[str, Any]:
+    """Return the `dictConfig` that sends our log and uvicorn's to stderr in this format."""
     return {
         "version": 1,
         "disable_existing_loggers": False,
@@ -68,11 +72,11 @@ def logging_config(format: LogFormat) -> dict[str, Any]:
     }
 
 
-# A worker's Prometheus registry. With several workers, each writes to files in one folder, which a scrape adds up.
+# Metrics. With several workers, each writes to files in one folder, and a scrape adds them up.
 
 
 class WorkersCollector(Collector):
-    """The `process_*` metrics of every living worker, by pid. A sum would fall when a worker is replaced."""
+    """Collects the `process_*` metrics of each living worker by pid, since a sum would fall when one is replaced."""
 
     def collect(self) -> Iterable[Metric]:
         import psutil
@@ -89,7 +93,10 @@ class WorkersCollector(Collector):
 
 @dataclass(frozen=True)
 class SomeModels(Collector):
-    """Series cannot be removed across processes, so those of a model that has gone are left out here."""
+    """Collects only the series of the named models.
+
+    Series cannot be removed across processes, so those of a model that has gone are left out here.
+    """
 
     registry: CollectorRegistry
     models: set[str]
@@ -101,14 +108,18 @@ class SomeModels(Collector):
 
 
 class MetricFamilies:
+    """A worker's Prometheus registry. With `by_model`, each of our series has a label that names its model."""
+
     def __init__(self, by_model: bool) -> None:
-        self.by_model, self.registry, self._families = by_model, CollectorRegistry(), dict[str, Any]()
+        self.by_model = by_model
+        self.registry = CollectorRegistry()
+        self._families: dict[str, Any] = {}
         ProcessCollector(registry=self.registry)
 
     def series(
         self, model: str, kind: type[Kind], name: str, text: str, *labels: str, **options: Any
     ) -> Callable[..., Kind]:
-        """From the values of `labels` to that model's series."""
+        """Register a metric if it is new, and return a function from the values of `labels` to the model's series."""
         own = {"model": model} if self.by_model else {}
         if name not in self._families:
             self._families[name] = kind(f"jmllc_{name}", text, [*own, *labels], registry=self.registry, **options)
@@ -116,18 +127,18 @@ class MetricFamilies:
         return cache(partial(family.labels, *own.values())) if own or labels else lambda: family
 
     def exposition(self, models: set[str]) -> bytes:
-        """The series that belong to no model go by the empty name."""
+        """Return the named models' metrics as Prometheus text. The empty name selects the series of no model."""
         registry = self.registry
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
-            MultiProcessCollector(registry := CollectorRegistry())
+            registry = CollectorRegistry()
+            MultiProcessCollector(registry)
             registry.register(WorkersCollector())
         return generate_latest(SomeModels(registry, models))
 
 
-# What is counted of one served model.
-
-
 class Metrics:
+    """The Prometheus counters and gauges of one served model."""
+
     def __init__(self, families: MetricFamilies, model: str) -> None:
         counter = partial(families.series, model, Counter)
         gauge = partial(families.series, model, Gauge, multiprocess_mode="mostrecent")
@@ -155,15 +166,20 @@ class Metrics:
         self._random = counter("random_check_tags", "Accepted tags of the queue's random rows.", "precision", "outcome")
         self._labels: list[str] = []
         if model or not families.by_model:  # Prometheus sees no increase in a series' first value
-            self._rows(), self._unfamiliar()
-            self._reloads("success"), self._reloads("failure")
-            self._review("needed"), self._review("not_needed")
+            self._rows()
+            self._unfamiliar()
+            self._reloads("success")
+            self._reloads("failure")
+            self._review("needed")
+            self._review("not_needed")
 
     def answered(self, route: str, method: str, status: int, seconds: float) -> None:
+        """Count a request, and record how long it took."""
         self._requests(route, method, status).inc()
         self._latency(route).observe(seconds)
 
     def decided(self, model: Model, decisions: Decisions) -> None:
+        """Count the scored rows, their predicted and accepted labels, and those that are unfamiliar or need review."""
         scores = decisions.scores
         self._rows().inc(len(scores.values))
         if unfamiliar := scores.unfamiliar_rows:
@@ -175,16 +191,19 @@ class Metrics:
             self._count_review(model, decisions)
 
     def _count_review(self, model: Model, decisions: Decisions) -> None:
-        doubtful = int(decisions.needs_review.sum())
-        self._review("needed").inc(doubtful)
-        self._review("not_needed").inc(len(decisions.needs_review) - doubtful)
+        needed = int(decisions.needs_review.sum())
+        self._review("needed").inc(needed)
+        self._review("not_needed").inc(len(decisions.needs_review) - needed)
         accepted = decisions.accepted if decisions.known is None else decisions.accepted & ~decisions.known.known
         for name, count in zip(model.label_names, accepted.sum(axis=0).tolist(), strict=True):
             if count:
                 self._accepted(name).inc(count)
 
     def checked(self, model: Model, tally: AgreementTally) -> None:
-        """The labels that the model lacks share the empty name, so that callers cannot make new series."""
+        """Count how far people's corrections agreed with the model.
+
+        The labels that the model lacks share the empty name, so that callers cannot make new series.
+        """
         rows = {"confirmed": tally.rows - tally.overruled, "overruled": tally.overruled, "trained_on": tally.trained_on}
         for outcome, count in rows.items():
             self._checked_rows(model.version, outcome).inc(count)
@@ -195,21 +214,25 @@ class Metrics:
             self._checked_accepted(model.version, precision, outcome).inc(count)
 
     def queued(self, outcome: str, rows: int) -> None:
+        """Count rows from /predict that were "stored" in the queue or "dropped"."""
         self._queued(outcome).inc(rows)
 
     def randomly_checked(self, accepted: dict[str, float], checked: CheckedLabels) -> None:
+        """Count the accepted tags of a randomly drawn row that a person confirmed or removed, at each precision."""
         for precision in CARD_TARGETS:
             counts = outcomes(accepted, LatestLabels(dict(checked.known), checked.whole), precision)
             for outcome, count in zip(("confirmed", "removed"), counts, strict=True):
                 self._random(precision, outcome).inc(count)
 
     def serving(self, model: Model) -> None:
+        """Set the gauges that describe the served model: its version and its labels' rates."""
         self._version().set(int(model.version[1:]))
         # Series cannot be removed across processes, so a label that has gone reads NaN.
         for name in set(self._labels) - set(model.label_names):
             self._training_rate(name).set(math.nan)
             self._expected_rate(name).set(math.nan)
-        card, unmeasured = model.card, set(model.card.get("unmeasured_labels", []))
+        card = model.card
+        unmeasured = set(card.get("unmeasured_labels", []))
         for name, trained, predicted in zip(
             model.label_names, card["training_rates"], predicted_rates(card), strict=True
         ):
@@ -222,7 +245,9 @@ class Metrics:
         self.stale(False)
 
     def reloaded(self, success: bool) -> None:
+        """Count an attempt to change the served model."""
         self._reloads("success" if success else "failure").inc()
 
     def stale(self, stale: bool) -> None:
+        """Record whether the store's current version cannot be loaded."""
         self._stale().set(stale)

@@ -1,4 +1,4 @@
-"""What happens to every request before and after its route."""
+"""The ASGI middleware that every request passes through. `Stack` puts it in order."""
 
 import itertools
 import logging
@@ -36,16 +36,15 @@ _NEEDS_NO_MODEL = re.compile(r"/(|healthz|metrics|models|docs|static/.*|static-d
 _OF_THE_SERVER = ("/readyz", "/openapi.json", "/models/")
 
 
-# Count and time every request, and log the refused ones.
-
-
 class AccessRecords:
+    """Middleware that counts and times every request, and logs the refused ones or, with `access_log`, all of them."""
+
     def __init__(self, app: ASGIApp, templates: list[str]) -> None:
         self.app = app
         self.templates = {template: compile_path(template)[0] for template in templates}
 
     def _route(self, path: str) -> str:
-        """A template and never the path itself, so that callers cannot make new series."""
+        """Return the route template that a path matches, or "other", so that callers cannot make new series."""
         if path in self.templates:
             return path
         return next((template for template, pattern in self.templates.items() if pattern.match(path)), "other")
@@ -74,11 +73,10 @@ class AccessRecords:
             )
 
 
-# Turn a refusal into its response, and any other exception into a logged 500.
-
-
 @dataclass(frozen=True)
 class ErrorResponses:
+    """Middleware that turns a refusal into its response, and any other exception into a logged 500."""
+
     app: ASGIApp
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -86,13 +84,15 @@ class ErrorResponses:
         try:
             return await self.app(scope, receive, send)
         except RefusalError as refusal:
-            exchange.error, response = refusal.kind, refusal.response(exchange.path)
+            exchange.error = refusal.kind
+            response = refusal.response(exchange.path)
         except RetrainError as error:
             exchange.error = "retrain_needed"
             response = RefusalError(422, exchange.error, error.problem, ()).response(exchange.path)
         except Exception as error:
             # An exception's message may quote a feature value, so only its type and place are logged.
-            exchange.error, frames = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+            exchange.error = type(error).__name__
+            frames = "".join(traceback.format_tb(error.__traceback__))
             log(
                 logging.ERROR, "Request failed", request_id=exchange.id.decode(), error=exchange.error, traceback=frames
             )
@@ -102,11 +102,10 @@ class ErrorResponses:
             await response(scope, receive, send)
 
 
-# Give each request its `Exchange`, and take back its share of the memory when it ends.
-
-
 @dataclass(frozen=True)
 class Exchanges:
+    """Middleware that gives each request its `Exchange`, and releases its share of the memory when it ends."""
+
     app: ASGIApp
     service: Service
 
@@ -121,13 +120,13 @@ class Exchanges:
             del scope["jmllc"]  # an idle connection keeps its last scope, which must not keep an old model
 
 
-# Name the request and the model in every response.
-
-
 class ResponseHeaders:
+    """Middleware that adds headers to every response, which name the request and the model."""
+
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
-        self.process, self.count = os.urandom(6).hex().encode(), itertools.count()
+        self.process = os.urandom(6).hex().encode()
+        self.count = itertools.count()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange: Exchange = scope["jmllc"]
@@ -148,12 +147,12 @@ class ResponseHeaders:
         await self.app(scope, receive, send_with_headers)
 
 
-# With several stores, find the model that a path names and, once the caller's key has passed, load it.
-
-
 @dataclass(frozen=True)
 class ModelNames:
-    """/models/NAME is a prefix, as an ingress's is. The routes under /v2 have the name in their own paths."""
+    """Middleware that finds the model that a path names, on a server with several stores.
+
+    /models/NAME is treated as a prefix, like an ingress's. The routes under /v2 have the name in their own paths.
+    """
 
     app: ASGIApp
 
@@ -173,14 +172,18 @@ class ModelNames:
 
 @dataclass(frozen=True)
 class ModelLoading:
-    """A caller without a key gets the public routes alike for any name."""
+    """Middleware that loads the model that a path names, once the caller's key has passed.
+
+    A caller without a key gets the same answers from the public routes for any name.
+    """
 
     app: ASGIApp
     registry: Registry
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange: Exchange = scope["jmllc"]
-        name, needs_model = exchange.model_name, not _NEEDS_NO_MODEL.fullmatch(exchange.path)
+        name = exchange.model_name
+        needs_model = not _NEEDS_NO_MODEL.fullmatch(exchange.path)
         if name and exchange.admitted:
             exchange.service = service = await self.registry.service(name)
             if needs_model:
@@ -192,11 +195,10 @@ class ModelLoading:
         await self.app(scope, receive, send)
 
 
-# Serve under an ingress's prefix, whether or not the ingress has stripped it.
-
-
 @dataclass(frozen=True)
 class Prefix:
+    """Middleware that serves under an ingress's prefix, whether or not the ingress has stripped it."""
+
     app: ASGIApp
     prefix: str
 
@@ -208,11 +210,10 @@ class Prefix:
         await self.app(scope, receive, send)
 
 
-# Call POST /predict's endpoint directly: FastAPI's routing costs more than scoring a row does.
-
-
 @dataclass(frozen=True)
 class PredictShortcut:
+    """Middleware that calls POST /predict directly, since FastAPI's routing costs more than scoring a row does."""
+
     app: ASGIApp
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -223,10 +224,9 @@ class PredictShortcut:
             await self.app(scope, receive, send)
 
 
-# The middlewares in their order. One that the settings do not call for is left out, and costs nothing.
-
-
 class Stack:
+    """All the middleware, in order. Any that the settings do not call for is left out, and costs nothing."""
+
     def __init__(self, app: ASGIApp, service: Service, registry: Registry | None, templates: list[str]) -> None:
         settings = service.settings
         http: ASGIApp = PredictShortcut(app)  # the innermost

@@ -49,7 +49,7 @@ RESPONSES: dict[str, Shape] = {
     "/v2/models/{name}": documents.ModelMetadata,
     "/v2/models/{name}/infer": documents.InferResponse,
 }
-READINGS: dict[str, Shape] = {"/feedback": documents.Overruling, "/queue": documents.QueueDescription}  # beside a POST
+READINGS: dict[str, Shape] = {"/feedback": documents.Overruling, "/queue": documents.QueueDescription}  # for GET
 REQUESTS: dict[str, Shape] = {
     "/predict": documents.PredictRequest,
     "/explain": documents.ExplainRequest,
@@ -118,11 +118,14 @@ def _infer_example(model: Model) -> dict[str, Any]:
 
 
 def _describe(operation: dict[str, Any], method: str, path: str, settings: Settings, model: Model | None) -> None:
+    """Add the responses, parameters, request body and security of one route to its OpenAPI operation."""
     general = path.replace("/versions/{version}", "")
-    shape = (
-        documents.Document if method == "delete" else (method == "get" and READINGS.get(path)) or RESPONSES.get(general)
-    )
-    content = {"text/plain": TEXT} if path == "/metrics" else _json(shape or documents.Document)
+    shape = RESPONSES.get(general, documents.Document)
+    if method == "delete":
+        shape = documents.Document
+    elif method == "get":
+        shape = READINGS.get(path, shape)
+    content = {"text/plain": TEXT} if path == "/metrics" else _json(shape)
     errors = _json(documents.ProtocolError if path.startswith("/v2") else documents.Errors)
     operation["responses"] = {
         "200": {"description": "Success", "content": content},
@@ -153,14 +156,16 @@ def _describe(operation: dict[str, Any], method: str, path: str, settings: Setti
         content["text/csv"] = TEXT
     if general.endswith("/infer"):
         content["application/octet-stream"] = {}
-    if (settings.api_keys and not is_public(path, settings, of_several=bool(settings.stores))) or (
-        is_of_loop(path) and settings.feedback_keys
-    ):
+    needs_api_key = settings.api_keys and not is_public(path, settings, of_several=bool(settings.stores))
+    if needs_api_key or (is_of_loop(path) and settings.feedback_keys):
         operation["security"] = [{"bearer": []}, {"apiKey": []}]
 
 
 def openapi_document(app: FastAPI, service: Service, served: Model | None) -> dict[str, Any]:
-    """The docs are public, so where there are keys they show nothing of the model."""
+    """Return the OpenAPI document, with row schemas and examples for the served model.
+
+    The document is public, so it shows nothing of the model if API keys are set.
+    """
     settings = service.settings
     model = None if settings.api_keys else served
     servers: list[dict[str, Any]] | None = [{"url": settings.prefix}] if settings.prefix else None

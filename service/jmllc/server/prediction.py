@@ -1,4 +1,4 @@
-"""POST /predict and POST /explain."""
+"""The routes POST /predict and POST /explain."""
 
 import io
 import json
@@ -52,16 +52,13 @@ WORKBOOK_CELLS = 500_000  # it is written whole, and slowly
 LONGEST_WARNINGS = 2000  # proxies refuse long headers
 
 SAMPLED_SHARE = 0.05  # of the rows of /predict?queue=true
+EFFECT_BYTES = 256  # in memory, while a row's explanation waits to be read
 
 router = APIRouter(tags=["predictions"])
 
-EFFECT_BYTES = 256  # in memory, while a row's explanation waits to be read
-
-
-# Predictions as a caller wants them back: some of their fields, beside a table's own columns, in any format.
-
 
 def asked_fields(options: dict[str, Any]) -> tuple[str, ...]:
+    """Return the prediction fields that a request's options ask for, or raise a 422 error if they are invalid."""
     try:
         return chosen_fields(options.get("fields"), "precision" in options)
     except InputError as error:
@@ -69,21 +66,26 @@ def asked_fields(options: dict[str, Any]) -> tuple[str, ...]:
 
 
 def trimmed(records: Records, fields: tuple[str, ...]) -> Records:
+    """Return the records with only these fields, and with `id` and `instance` where they have them."""
     return [{name: record[name] for name in ("id", "instance", *fields) if name in record} for record in records]
 
 
 @dataclass
 class Results:
+    """Writes a request's predictions as JSON, CSV or a workbook, with the chosen fields and a table's own columns."""
+
     exchange: Exchange
     instances: Instances
     parts: Iterator[Records]  # advanced on a pool
 
     @cached_property
     def upload(self) -> Upload | None:
+        """The request's table, or None if its body was not a table."""
         return self.instances if isinstance(self.instances, Upload) else None
 
     @cached_property
     def columns(self) -> ResultColumns:
+        """The columns of the response: the chosen fields, with the ids or the table's own columns."""
         names, fields = self.exchange.served.model.label_names, asked_fields(self.instances.options)
         if self.upload:
             return self.upload.source.columns(names, fields)
@@ -91,14 +93,15 @@ class Results:
 
     @property
     def warnings(self) -> list[Message]:
+        """The warnings about how a table was read, and about texts that were cut short."""
         cut: list[Message] = [*cut_text_warnings(self.exchange.served.model.schema.long_texts(self.instances.rows))]
         if not self.upload:
             return cut
-        source, empty = self.upload.source, len(self.upload.lines) - len(self.upload)
-        return source.table.notes + self.columns.alignment_warnings(empty) + cut
+        empty = len(self.upload.lines) - len(self.upload)
+        return self.upload.source.table.notes + self.columns.alignment_warnings(empty) + cut
 
     def _header(self, warnings: list[Message]) -> dict[str, str]:
-        """As JSON in ASCII, so that users' text cannot end the header."""
+        """Return the X-Warnings header, if any. It is JSON in ASCII, so that users' text cannot end the header."""
         worded = list(map(HTTP.plain if self.instances.options.get("warning_details") else HTTP.sentence, warnings))
         while len(json.dumps(worded)) > LONGEST_WARNINGS:
             worded.pop()
@@ -106,9 +109,11 @@ class Results:
 
     @property
     def headers(self) -> dict[str, str]:
+        """The response headers that carry the warnings."""
         return self._header(self.warnings)
 
     def pieces(self) -> Iterator[Piece]:
+        """Return the predictions in parts, each beside the cells that are kept of the uploaded table."""
         if not self.upload or not self.columns.kept:
             return map(Piece, self.parts)
         records, lines = chain.from_iterable(self.parts), self.upload.lines
@@ -116,8 +121,9 @@ class Results:
         return (lines[part].beside(records) for part in slices(len(lines), step))
 
     def _echoed(self, parts: Iterator[Records]) -> Iterator[Records]:
-        """Each record with its row as it was read, in the form that /predict and /feedback take."""
-        schema, start = self.exchange.served.model.schema, 0
+        """Add to each record its row as it was read, in the form that /predict and /feedback take."""
+        schema = self.exchange.served.model.schema
+        start = 0
         for part in parts:
             rows = self.instances.rows[start : start + len(part)]
             for record, instance in zip(part, as_instances(schema, rows), strict=True):
@@ -126,7 +132,7 @@ class Results:
             yield part
 
     def as_json(self) -> Iterator[Records]:
-        """Kept cells go under `row`, where no name of the user's can clash with a field."""
+        """Return the records in parts. Kept cells go under `row`, where no column's name can clash with a field."""
         if self.instances.options.get("echo"):
             self.parts = self._echoed(self.parts)
         fields, keys = self.columns.fields, self.columns.kept_keys
@@ -149,6 +155,7 @@ class Results:
         return writer, changed + self.warnings
 
     async def as_csv(self) -> Response:
+        """Respond with the predictions as CSV, in the style of the uploaded table if there is one."""
         pool = self.exchange.pool(len(self.instances))
         writer, warnings = await pool.run(self._csv)
         pieces = chain([writer.header()], map(writer.lines, self.pieces()))
@@ -167,6 +174,7 @@ class Results:
         return file.getvalue(), self.warnings
 
     async def as_workbook(self) -> Response:
+        """Respond with the predictions as a workbook, or raise a 413 error if it would be too large."""
         rows = len(self.upload.lines if self.upload and self.columns.kept else self.instances)
         if rows * len(self.columns.header) > WORKBOOK_CELLS:
             hints = use("with fewer names", fields=None), use(output_format="csv")
@@ -180,7 +188,7 @@ class Results:
 
 
 async def _check_request(exchange: Exchange, instances: Instances, choice: Choice) -> None:
-    """Before the answer begins, since it cannot turn into an error half way."""
+    """Check the options against the model before the response begins, since it cannot become an error half way."""
     model = exchange.served.model
     try:
         model.check(choice, "known" in instances.per_row)
@@ -191,8 +199,9 @@ async def _check_request(exchange: Exchange, instances: Instances, choice: Choic
 
 
 async def _instances(request: Request) -> Instances:
-    """The rows in the body, whatever its format, with the options of the query string and then of the body."""
-    exchange, query = exchange_of(request), request.scope["query_string"]
+    """Return the body's rows, whatever its format, with the options. The body's override the query string's."""
+    exchange = exchange_of(request)
+    query = request.scope["query_string"]
     options = query_options(query, QUERY_OPTIONS) if query else {}
     content_type = exchange.headers.get(b"content-type", b"").decode("latin-1")
     if options.get("queue"):
@@ -222,8 +231,11 @@ async def _instances(request: Request) -> Instances:
     return instances
 
 
-def _queue_doubtful(exchange: Exchange, options: dict[str, Any], needs_review: list[bool]) -> None:
-    """Also a sample of all the rows, since checks on the doubtful ones alone would say nothing of the rest."""
+def _queue_for_review(exchange: Exchange, options: dict[str, Any], needs_review: list[bool]) -> None:
+    """Queue the rows that need review, and a random sample of all the rows.
+
+    Checks on the rows that need review alone would say nothing of the rest.
+    """
     sampled = [random.random() < SAMPLED_SHARE for _ in needs_review]
     if any(needs_review) or any(sampled):
         content_type = exchange.headers.get(b"content-type", b"").decode("latin-1")
@@ -233,11 +245,12 @@ def _queue_doubtful(exchange: Exchange, options: dict[str, Any], needs_review: l
 
 
 def _queueing(exchange: Exchange, instances: Instances, parts: Iterator[Records]) -> Iterator[Records]:
+    """Yield the parts unchanged, and queue rows for review once the last part has been scored."""
     needs_review: list[bool] = []
     for part in parts:
         needs_review += (record["needs_review"] for record in part)
         if len(needs_review) == len(instances):
-            _queue_doubtful(exchange, instances.options, needs_review)
+            _queue_for_review(exchange, instances.options, needs_review)
         yield part
 
 
@@ -248,13 +261,15 @@ def _answer(model: Model, predictions: Records | InParts, correlations: Array | 
 
 @router.post("/predict")
 async def predict(request: Request) -> Response:
-    """The labels, the vector sign(f(x)), the scores and the probabilities of each row.
+    """Return the labels, the vector sign(f(x)), the scores and the probabilities of each row.
 
     The body is JSON, or a CSV file or a workbook with its own `Content-Type`, whose options go in the query string.
     `Accept` asks for either of these back.
     """
-    exchange, instances = exchange_of(request), await _instances(request)
-    model, choice = exchange.served.model, choice_of(instances.options)
+    exchange = exchange_of(request)
+    instances = await _instances(request)
+    model = exchange.served.model
+    choice = choice_of(instances.options)
     if instances.options or instances.per_row:
         await _check_request(exchange, instances, choice)
     accept = exchange.headers.get(b"accept", b"").decode("latin-1")
@@ -265,7 +280,7 @@ async def predict(request: Request) -> Response:
     if quick and not (model.schema.textual and model.schema.long_texts(instances.rows)):  # those get a warning
         records = await quick_records(exchange, instances, choice)
         if exchange.body:
-            _queue_doubtful(exchange, instances.options, [record["needs_review"] for record in records])
+            _queue_for_review(exchange, instances.options, [record["needs_review"] for record in records])
         return json_response(_answer(model, trimmed(records, fields) if fields else records, matrix))
     parts = records_in_parts(exchange, instances, choice)
     results = Results(exchange, instances, _queueing(exchange, instances, parts) if exchange.body else parts)
@@ -290,10 +305,12 @@ def _explanations(model: Model, instances: Instances, top: int, shows_rows: bool
 
 @router.post("/explain")
 async def explain_rows(request: Request) -> Response:
-    """For up to 10 rows, the features or words that moved each label's score most, and similar training rows."""
+    """Explain up to 10 rows by the features or words that moved each label's score most, and similar training rows."""
     shows_rows = await shows_training_rows(request)
-    exchange, instances = exchange_of(request), await read_json_instances(request, EXPLAIN_OPTIONS, EXPLAINED_ROWS)
-    model, top = exchange.served.model, instances.options.get("top", USUAL_EFFECTS)
+    exchange = exchange_of(request)
+    instances = await read_json_instances(request, EXPLAIN_OPTIONS, EXPLAINED_ROWS)
+    model = exchange.served.model
+    top = instances.options.get("top", USUAL_EFFECTS)
     await _check_request(exchange, instances, AS_TRAINED)
     exchange.hold(EFFECT_BYTES * top * len(model.label_names))
     explanations = _explanations(model, instances, top, shows_rows)

@@ -59,11 +59,11 @@ ACCEPT_SECONDS = 1
 ACCEPTED_A_TURN = 16
 
 
-# uvicorn's HTTP connection, with a limit on how long a client may keep it waiting and on the size of its headers.
-
-
 class Connection(HttpToolsProtocol):
-    """Progress is checked once a second, so that no request needs a timer of its own."""
+    """uvicorn's HTTP connection, with limits on how long a client may stall and on the size of its headers.
+
+    Progress is checked once a second, so that no request needs a timer of its own.
+    """
 
     def __init__(self, *arguments: Any, stall_seconds: int, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
@@ -111,7 +111,7 @@ class Connection(HttpToolsProtocol):
             give_up()
 
     def shutdown(self) -> None:
-        """A client whose request is on its way gets a moment to finish it, where uvicorn would reset the connection."""
+        """Give a client whose request is on its way a moment to finish it. uvicorn would reset the connection."""
         if self.cycle is None or self._within_headers:
             self.loop.call_later(LAST_REQUEST_SECONDS, super().shutdown)
         else:
@@ -124,7 +124,7 @@ class Connection(HttpToolsProtocol):
         self.transport.abort()
 
     def _interrupt_upload(self) -> None:
-        """Wakes the route, which answers 408 in its own protocol's shape."""
+        """Wake the route that is reading the body, so that it answers 408 in its own protocol's format."""
         cast(Scope, self.cycle.scope)[STALLED] = True
         self.cycle.message_event.set()
 
@@ -143,10 +143,8 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
 
-# The listening socket.
-
-
 def bound_listener(settings: Settings) -> socket.socket:
+    """Return a socket that is bound to the configured host and port, or raise InputError if that fails."""
     try:
         addresses = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
         family, kind, protocol, _, address = addresses[0]
@@ -162,10 +160,10 @@ def bound_listener(settings: Settings) -> socket.socket:
 
 
 def ignore_new_connections(listener: socket.socket) -> None:
-    """Closing a listener resets the connections that the kernel has opened and no worker has yet accepted.
+    """Make the kernel stop opening connections for a listener that is about to close. This works only on Linux.
 
-    So, on Linux, it first stops opening any. A client that tries now is refused when it repeats its first segment,
-    and knows that its request was never sent.
+    Closing a listener resets the connections that the kernel has opened and no worker has yet accepted. A client that
+    tries after this call is refused when it repeats its first segment, and knows that its request was never sent.
     """
     if sys.platform == "linux":
         program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in DROP_OPENING_SEGMENTS))
@@ -174,10 +172,9 @@ def ignore_new_connections(listener: socket.socket) -> None:
             listener.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, header)
 
 
-# How uvicorn's processes stop, alone or under a supervisor: on a signal, or because they cannot start.
-
-
 class LoneWorker(Server):
+    """The uvicorn server of a single process, which takes new connections for `drain_seconds` after a stop signal."""
+
     def __init__(self, config: Config, listener: socket.socket, drain_seconds: int) -> None:
         super().__init__(config)
         self.listener, self.drain_seconds = listener, drain_seconds
@@ -188,6 +185,8 @@ class LoneWorker(Server):
 
 
 class Supervisor(Multiprocess):
+    """uvicorn's supervisor of several workers, which drains before it stops and gives up if they cannot start."""
+
     def __init__(self, config: Config, listeners: list[socket.socket], drain_seconds: int) -> None:
         super().__init__(config, listeners)
         self.listeners, self.drain_seconds = listeners, drain_seconds
@@ -195,9 +194,11 @@ class Supervisor(Multiprocess):
 
     @property
     def gave_up(self) -> bool:
+        """Whether more workers have died, with none serving in between, than are meant to run."""
         return self.deaths > self.processes_num
 
     def keep_subprocess_alive(self) -> None:
+        """Replace the workers that have died, and stop if too many die while none is serving."""
         before = set(self.processes)
         super().keep_subprocess_alive()
         serving = any(process.is_ready(timeout=1) for process in before.intersection(self.processes))
@@ -206,6 +207,7 @@ class Supervisor(Multiprocess):
             self.should_exit.set()
 
     def terminate_all(self) -> None:
+        """Tell the workers to stop, wait while they drain, and then close the listeners."""
         super().terminate_all()
         time.sleep(0 if self.gave_up else self.drain_seconds)
         ignore_new_connections(self.listeners[0])
@@ -214,6 +216,7 @@ class Supervisor(Multiprocess):
 
 
 def worker_app(settings: Settings) -> ASGIApp:
+    """Build the application for one worker process, and tune that process's heap, threads and garbage collector."""
     prepare_heap()
     app = create_app(settings)
     # One of a worker's processors is left to its event loop: a spinning BLAS thread there slows every request.
@@ -224,6 +227,7 @@ def worker_app(settings: Settings) -> ASGIApp:
 
 
 def _check_stores(settings: Settings, folder: Path) -> None:
+    """Check the settings of a server with several stores at start-up, and log warnings about its keys."""
     if settings.model:
         raise InputError(option("model") + " pins a version of one store, and cannot go with " + option("stores") + ".")
     names, _ = store_names(folder)
@@ -236,7 +240,9 @@ def _check_stores(settings: Settings, folder: Path) -> None:
 
 
 def serve(settings: Settings, on_listening: Callable[[str], None] | None = None) -> None:
-    logging.config.dictConfig(logs := logging_config(settings.log_format))
+    """Run the service until it is stopped. `on_listening` is called with its URL once the port is open."""
+    logs = logging_config(settings.log_format)
+    logging.config.dictConfig(logs)
     several = settings.workers > 1
     if settings.stores:
         _check_stores(settings, settings.stores)
@@ -268,7 +274,7 @@ def serve(settings: Settings, on_listening: Callable[[str], None] | None = None)
             log(logging.WARNING, "Feedback is off, since no database is named")
         if not settings.api_keys and not ip_address(host).is_loopback:
             log(logging.WARNING, "Listening beyond loopback with no API key. Set JMLLC_API_KEYS.", host=host)
-        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         log(logging.INFO, "Serving", url=url, workers=settings.workers)
         if on_listening:
             listener.listen()

@@ -1,4 +1,4 @@
-"""The queue of rows for people to check."""
+"""The routes under /queue, which holds the rows for people to check."""
 
 import asyncio
 from collections.abc import Iterator
@@ -47,13 +47,15 @@ CAN_ENCODE = find_spec("onnxruntime") is not None
 
 @router.get("/queue")
 async def describe_queue(request: Request) -> Response:
-    """Which database it is in, and how its rows are read."""
+    """Report which database holds the queue, and how its rows are read."""
     exchange, client = admitted(request)
     from jmllc.feedback import queue
 
     def outline(snapshot: "Snapshot") -> dict[str, Any]:
-        expecting, (identity, *position) = queue.expected(snapshot, exchange.model), snapshot.position()
-        schema, has_encoder = expecting and expecting.schema, exchange.model and exchange.model.encoder.sentences
+        spec = queue.expected(snapshot, exchange.model)
+        identity, *position = snapshot.position()
+        schema = spec and spec.schema
+        has_encoder = exchange.model and exchange.model.encoder.sentences
         return {
             "database": identity,
             "changes": sum(position),
@@ -91,9 +93,9 @@ async def add_rows(request: Request) -> Response:
     if body.options and not body.is_table:
         name = next(iter(body.options))
         raise RefusalError(422, "invalid_option", f"{name} is for a table. Send one as {CSV}.", ["query", name])
-    expecting, notes = await input_spec_of(exchange, body)
+    spec, notes = await input_spec_of(exchange, body)
     pool = exchange.service.pools.large if body.is_table else exchange.pool()
-    intake = await pool.run(body.intake, expecting)
+    intake = await pool.run(body.intake, spec)
     exchange.hold(4 * exchange.body_bytes)
     if intake.guesses_ids or intake.shown is not None:
         intake = await client.read(intake.for_database, len(intake.lines))
@@ -129,17 +131,21 @@ async def next_rows(request: Request) -> Response:
     from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
     from jmllc.loop.progress import suggested
 
-    options, model = await options_of(request, NEXT_OPTIONS), exchange.model
-    count, seconds = options.get("rows", 1), exchange.service.settings.lease_seconds
+    options = await options_of(request, NEXT_OPTIONS)
+    model = exchange.model
+    count = options.get("rows", 1)
+    seconds = exchange.service.settings.lease_seconds
 
     def take(snapshot: "Snapshot") -> tuple[list["Queued"], Catalogue, list[str], bool]:
-        catalogue, fits = loop_catalogue(snapshot, model), queue.expected(snapshot, model) is model
+        catalogue = loop_catalogue(snapshot, model)
+        fits = queue.expected(snapshot, model) is model
         return queue.hand_out(snapshot, count, seconds), catalogue, loop_labels(snapshot, model, catalogue), fits
 
     lines, catalogue, labels, fits = await client.write(take, count)
     model = model if fits else None
     exchange.hold(100 * len(lines) * len(labels))
-    pool, precision = exchange.pool(len(lines)), options.get("precision", USUAL_TARGET)
+    pool = exchange.pool(len(lines))
+    precision = options.get("precision", USUAL_TARGET)
     rows, changes = await pool.resume(suggested, lines, model, precision, catalogue)
     if changes:
         await client.write(lambda snapshot: queue.amend(snapshot, changes))
@@ -151,26 +157,30 @@ async def _set_aside(request: Request, state: "State") -> int:
     _, client = admitted(request)
     from jmllc.feedback import queue
 
-    if not (keys := (await options_of(request, KEY_OPTIONS)).get("keys")):
+    keys = (await options_of(request, KEY_OPTIONS)).get("keys")
+    if not keys:
         raise RefusalError(422, "invalid_option", 'Name the rows as {"keys": [key, ...]}.', ["body", "keys"])
     return await client.write(lambda snapshot: queue.set_aside(snapshot, keys, state))
 
 
 @router.post("/queue/skip")
 async def skip_rows(request: Request) -> Response:
-    """These rows are not handed out again. The model tags them in the export."""
+    """Skip these rows, so that they are not handed out again. The model tags them in the export."""
     return json_response({"skipped": await _set_aside(request, "skipped")})
 
 
 @router.post("/queue/release")
 async def release_rows(request: Request) -> Response:
-    """Let rows that were taken or skipped wait again, now."""
+    """Put rows that were taken or skipped back among the waiting rows at once."""
     return json_response({"released": await _set_aside(request, "waiting")})
 
 
 @router.get("/queue/rows")
 async def list_rows(request: Request) -> Response:
-    """Checked rows, the latest first, or those that wait or are skipped. To change one, send it to /feedback again."""
+    """List the checked rows, latest first, or the waiting or skipped rows.
+
+    To change a row's labels, send it to /feedback again.
+    """
     exchange, client = admitted(request)
     from jmllc.feedback.catalogue_edits import loop_catalogue
     from jmllc.feedback.queue import matching
@@ -179,7 +189,8 @@ async def list_rows(request: Request) -> Response:
     start, count = options.get("offset", 0), options.get("limit", USUALLY_LISTED)
 
     def find(snapshot: "Snapshot") -> list[dict[str, Any]]:
-        catalogue, state = loop_catalogue(snapshot, exchange.model), options.get("state", "checked")
+        catalogue = loop_catalogue(snapshot, exchange.model)
+        state = options.get("state", "checked")
         found = matching(snapshot, catalogue, state, options.get("search"), options.get("label"))
         return list(islice(found, start, start + count + 1))
 
@@ -190,10 +201,11 @@ async def list_rows(request: Request) -> Response:
 
 @router.get("/queue/export")
 async def export_rows(request: Request) -> Response:
-    """Every row with its own columns, then `labels`, `accepted`, `needs_review`, `checked` and two for reading it back.
+    """Download every row of the queue with its tags.
 
-    It is written as the first file was, unless `Accept` asks for CSV, a workbook or JSON Lines, or a workbook cannot
-    hold it.
+    A row has its own columns, then `labels`, `accepted`, `needs_review`, `checked` and two columns for reading the file
+    back. It is written as the first file was, unless `Accept` asks for CSV, a workbook or JSON Lines, or a workbook
+    cannot hold it.
     """
     exchange, client = admitted(request)
     from jmllc.feedback import queue
@@ -201,7 +213,9 @@ async def export_rows(request: Request) -> Response:
     from jmllc.loop import download
 
     precision = query_options(request.scope["query_string"], PRECISION_OPTIONS).get("precision", USUAL_TARGET)
-    model, choice, loop = exchange.model, Choice(precision=precision), asyncio.get_running_loop()
+    model = exchange.model
+    choice = Choice(precision=precision)
+    loop = asyncio.get_running_loop()
     if model:
         model.check(choice)
 
@@ -210,30 +224,36 @@ async def export_rows(request: Request) -> Response:
         sheet = queue.sheet_of(snapshot).with_room_for(loop_labels(snapshot, model, catalogue))
         return sheet, catalogue, snapshot.labels().by(catalogue), queue.counts(snapshot).total()
 
-    sheet, catalogue, met, total = await client.read(outline)
+    sheet, catalogue, stored_labels, total = await client.read(outline)
     asked = FORMATS.get(request.headers.get("accept", "").partition(",")[0].partition(";")[0])
 
     def parts() -> Iterator[tuple[list["Queued"], list[Record]]]:
-        """On a pool. Each page has a short transaction of its own, so that no writer waits for a slow client."""
-        after, count = 0, min(EXPORTED_AT_A_TIME, 16 * ANSWER_CELLS // len(model.label_names if model else [0]))
+        """Yield pages of rows with their tags. This runs on a worker pool.
+
+        Each page has a short transaction of its own, so that no writer waits for a slow client.
+        """
+        count = min(EXPORTED_AT_A_TIME, 16 * ANSWER_CELLS // (len(model.label_names) if model else 1))
+        after = 0
         while True:
             reading = client.read(partial(download.page, after=after, count=count), count)
             lines, histories = asyncio.run_coroutine_threadsafe(reading, loop).result()
             if not lines:
                 return
-            yield lines, download.tagged(lines, histories, model, choice, catalogue, met)
+            yield lines, download.tagged(lines, histories, model, choice, catalogue, stored_labels)
             after = lines[-1].place
 
     async def written_as(format: OutputFormat) -> Response:
         if format == "xlsx" and total * len(sheet.headers) > WORKBOOK_EXPORT_CELLS:
             raise InputError(f"A workbook may have at most {WORKBOOK_EXPORT_CELLS:,} cells.", use(output_format="csv"))
         media_type = next(name for name in FORMATS if FORMATS[name] == format)
-        media_type += f"; charset={sheet.style.encoding.removesuffix('-sig')}" * (format == "csv")
+        if format == "csv":
+            media_type += f"; charset={sheet.style.encoding.removesuffix('-sig')}"
         headers = {"Content-Disposition": f'attachment; filename="tagged.{format}"', "Cache-Control": "no-store"}
         pieces = download.written(sheet, format, parts())
         return await respond(exchange, exchange.service.pools.exporting, pieces, media_type, headers)
 
-    if (format := asked or sheet.format or "csv") != "xlsx":
+    format = asked or sheet.format or "csv"
+    if format != "xlsx":
         return await written_as(format)
     try:
         return await written_as(format)

@@ -21,10 +21,11 @@ Result = TypeVar("Result")
 
 LOADING_THREADS = 4  # a store whose disk hangs takes one
 LOADING_SECONDS = 30  # that a request waits
-LISTING = ""  # among the tasks, which otherwise go by their models' names
+LISTING = ""  # the key of the task that lists the folder; other tasks are keyed by their models' names
 
 
 def unknown_model() -> RefusalError:
+    """Return the 404 error for a name that none of the stores has."""
     return RefusalError(404, "unknown_model", "There is no such model. /models lists them.", ())
 
 
@@ -33,7 +34,10 @@ def _unavailable(kind: str, problem: str) -> RefusalError:
 
 
 class Registry:
-    """A name from a request is only ever looked up in the folder's listing."""
+    """Loads, follows and unloads the models of a folder of stores.
+
+    A name from a request is only ever looked up in the folder's listing.
+    """
 
     def __init__(self, worker: Worker) -> None:
         """Raises StoreError if the folder cannot be listed."""
@@ -44,11 +48,13 @@ class Registry:
         self.services: dict[str, Service] = {}  # those that have been asked for
         self._last_used: dict[Service, float] = {}
         self._tasks: dict[str, asyncio.Task[Any]] = {}
-        self._loading, self._warned = WorkerPool(0, LOADING_THREADS), set[str]()
+        self._loading = WorkerPool(0, LOADING_THREADS)
+        self._warned: set[str] = set()
         self.names = self._listed()
 
     def _warn_once(self, message: str, **fields: str) -> None:
-        if (said := f"{message}{fields}") not in self._warned:
+        said = f"{message}{fields}"
+        if said not in self._warned:
             self._warned.add(said)
             log(logging.WARNING, message, **fields)
 
@@ -59,7 +65,7 @@ class Registry:
         return set(names)
 
     def _task(self, name: str, work: Callable[[], Awaitable[Result]]) -> asyncio.Task[Result]:
-        """Whoever asks while it runs joins it."""
+        """Return the running task of this name, and start `work` as that task if there is none."""
 
         async def run() -> Result:
             try:
@@ -84,9 +90,11 @@ class Registry:
         log(logging.INFO, "A store has gone", model=name)
 
     async def list_again(self) -> None:
+        """Refresh the stores' names from the folder, and forget the stores that have gone."""
         await asyncio.shield(self._task(LISTING, self._list))
 
     async def service(self, name: str) -> Service:
+        """Return the Service of the named store, without loading its model. Raise a 404 error if there is none."""
         if name not in self.names:
             await self.list_again()  # so that a store answers as soon as it is there
             if name not in self.names:
@@ -96,7 +104,10 @@ class Registry:
         return self.services[name]
 
     async def served(self, service: Service) -> Served | None:
-        """None for a store that has no model yet, if it can be taught one."""
+        """Return a store's model, and load it if need be. Raise a 503 error if that fails or takes too long.
+
+        Return None for a store that has no model yet but takes feedback, from which one can be trained.
+        """
         if self.services.get(service.name) is not service:  # its folder went while the request waited
             raise unknown_model()
         self._last_used[service] = time.monotonic()
@@ -126,7 +137,7 @@ class Registry:
         return service.follower.served
 
     def _make_room(self) -> None:
-        """The models that were used longest ago go first. Requests that have one keep it until they end."""
+        """Unload the least recently used models until the rest fit. Requests that have one keep it until they end."""
         loaded = {service: model for service in self._last_used if (model := service.follower.model)}
         for service in sorted(loaded, key=self._last_used.__getitem__):
             if self.memory.taken_by(list(loaded.values())) <= self.memory.limit:
@@ -137,6 +148,7 @@ class Registry:
                 log(logging.INFO, "Unloaded a model, to make room", model=service.name)
 
     async def follow(self) -> None:
+        """Look for new stores and changed models at every reload interval, until cancelled."""
         while True:
             await asyncio.sleep(self.settings.reload_interval)
             await self.list_again()
@@ -145,15 +157,18 @@ class Registry:
                 self._checking(service)
 
     def describe(self, name: str) -> dict[str, Any]:
-        """Without loading it."""
-        follower, version = self.services[name].follower if name in self.services else None, None
-        is_broken = True
+        """Return the name, version and state of a store's model for GET /models, without loading it."""
+        follower = self.services[name].follower if name in self.services else None
+        version = None
+        state = "broken"
         with suppress(StoreError):
-            version, is_broken = Store(self.folder / name).current(), bool(follower and follower.failure)
+            current = Store(self.folder / name).current()
+            if not (follower and follower.failure):
+                version = current or None
+                state = "stored" if current else "empty"
         if follower and (model := follower.model):
-            return {"name": name, "model_version": model.version, "state": "loaded"}
-        state = "broken" if is_broken else "stored" if version else "empty"
-        return {"name": name, "model_version": version if state == "stored" else None, "state": state}
+            version, state = model.version, "loaded"
+        return {"name": name, "model_version": version, "state": state}
 
 
 def _is_followed(service: Service) -> bool:

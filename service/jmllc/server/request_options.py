@@ -29,22 +29,24 @@ Options = dict[str, Option]  # by the name that a request uses
 
 EXPLAINED_ROWS = 10
 USUAL_EFFECTS, MOST_EFFECTS = 5, 50
-MOST_TAKEN, USUALLY_LISTED = 500, 50
+MOST_TAKEN = 500
+USUALLY_LISTED = 50
 LONGEST_FIELDS = 1000  # names or characters, since they are read on the event loop
 
 
 class PerRow(Option):
-    """A list with an entry for each row, which only a body can hold."""
+    """An option whose value is a list with an entry for each row. It can only be sent in a body."""
 
 
 def _only(must_be: str, allows: Callable[[Any], bool], value: Any) -> Any:
+    """Return the value if `allows` accepts it, and otherwise raise a ValueError that says what it must be."""
     if not allows(value):
         raise ValueError(f"give {must_be}.")
     return value
 
 
 def _paths(text: str) -> dict[str, str]:
-    """By the feature's name. One that is its own path needs no colon."""
+    """Parse `pick` into a path for each feature's name. A name that is its own path needs no colon."""
     pairs = [
         (name.strip(), (path if colon else name).strip())
         for name, colon, path in (item.partition(":") for item in text.split(","))
@@ -92,23 +94,19 @@ _truths_of_rows = partial(
 
 
 def _threshold(value: Any) -> float | ByLabel:
-    """JSON has types, so a text is no number."""
-    fits = (
-        len(value) <= MOST_LABELS
-        if isinstance(value, dict)
-        else not isinstance(value, str) or ("=" in value and len(value) < 2**16)
-    )
+    """Parse a threshold, or one for each label. JSON has types, so a number that is sent as a string is refused."""
+    if isinstance(value, dict):
+        fits = len(value) <= MOST_LABELS
+    else:
+        fits = not isinstance(value, str) or ("=" in value and len(value) < 2**16)
     return parsed_threshold(value if fits else None)
 
 
 def _excluded(value: Any) -> tuple[str, ...]:
-    return parsed_names(
-        _only(
-            "a list of label names",
-            lambda names: len(names) < 2**16 if type(names) is str else _is_names(names) and len(names) <= MOST_LABELS,
-            value,
-        )
-    )
+    fits = len(value) < 2**16 if type(value) is str else _is_names(value) and len(value) <= MOST_LABELS
+    if not fits:
+        raise ValueError("give a list of label names.")
+    return parsed_names(value)
 
 
 Known = Annotated[
@@ -129,10 +127,7 @@ class _Predict(Choice):
     exclude: Annotated[list[str] | None, Option(EXCLUDE_HELP, parse=_excluded, repeatable=True)] = None
     known: Known = None
     include_correlations: Annotated[bool | None, Option("Add the matrix S of the same model version.")] = None
-    fields: Annotated[
-        list[str] | None,
-        Option(FIELDS_HELP, parse=_fields, repeatable=True),
-    ] = None
+    fields: Annotated[list[str] | None, Option(FIELDS_HELP, parse=_fields, repeatable=True)] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,8 +140,7 @@ class _Table:
 @dataclass(frozen=True, kw_only=True)
 class _Explain:
     labels: Annotated[
-        list[str] | None,
-        Option("The labels to explain; by default the predicted ones.", parse=_names),
+        list[str] | None, Option("The labels to explain; by default the predicted ones.", parse=_names)
     ] = None
     top: Annotated[
         int | None, Option(f"Effects for each label; {USUAL_EFFECTS} by default.", least=1, most=MOST_EFFECTS)
@@ -160,18 +154,10 @@ class _Explain:
 @dataclass(frozen=True, kw_only=True)
 class _Feedback:
     labels: Annotated[
-        list[list[str]] | None,
-        PerRow(
-            "For each row, all its labels. Send this or known.",
-            parse=_names_of_rows,
-        ),
+        list[list[str]] | None, PerRow("For each row, all its labels. Send this or known.", parse=_names_of_rows)
     ] = None
     known: Annotated[
-        list[dict[str, bool]] | None,
-        PerRow(
-            "For each row, the labels that were checked.",
-            parse=_truths_of_rows,
-        ),
+        list[dict[str, bool]] | None, PerRow("For each row, the labels that were checked.", parse=_truths_of_rows)
     ] = None
     source: Annotated[
         str | None, Option("Who or what sends them. By default, a name for the caller's key.", parse=source_name)
@@ -238,12 +224,19 @@ class _Trainer:
 
 CHOICE_OPTIONS = frozenset(declared(Choice))
 KSERVE_OPTIONS = {name: declared(Choice)[name] for name in ("precision", "promise")}
-PREDICT_OPTIONS, EXPLAIN_OPTIONS, FEEDBACK_OPTIONS = declared(_Predict), declared(_Explain), declared(_Feedback)
+PREDICT_OPTIONS = declared(_Predict)
+EXPLAIN_OPTIONS = declared(_Explain)
+FEEDBACK_OPTIONS = declared(_Feedback)
 READING_OPTIONS = {one.query_name or name: one for name, one in declared(FileOptions).items() if one.control}
 TABLE_OPTIONS = declared(_Table) | READING_OPTIONS
 QUERY_OPTIONS = PREDICT_OPTIONS | TABLE_OPTIONS | declared(_InQueryOnly)
 _COLUMN_OPTIONS = ("labels", "label_separator", "unlabelled", "id", "ignore", "text", "numeric", "categorical")
 UPLOAD_OPTIONS = READING_OPTIONS | {name: declared(ReadOptions)[name] for name in _COLUMN_OPTIONS} | declared(_Upload)
-PRECISION_OPTIONS, NEXT_OPTIONS, KEY_OPTIONS, LISTING_OPTIONS = map(declared, (_Precision, _Next, _Keys, _Listing))
-TAKING_BACK_OPTIONS, COUNTING_OPTIONS, TRAINER_OPTIONS = map(declared, (_TakingBack, _Counting, _Trainer))
+PRECISION_OPTIONS = declared(_Precision)
+NEXT_OPTIONS = declared(_Next)
+KEY_OPTIONS = declared(_Keys)
+LISTING_OPTIONS = declared(_Listing)
+TAKING_BACK_OPTIONS = declared(_TakingBack)
+COUNTING_OPTIONS = declared(_Counting)
+TRAINER_OPTIONS = declared(_Trainer)
 SOURCE_OPTIONS = {"source": FEEDBACK_OPTIONS["source"]}

@@ -1,4 +1,4 @@
-"""Ready bytes as responses, and problems and refusals as HTTP words them."""
+"""JSON responses, and the errors that refuse a request."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,10 +16,9 @@ XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 MEDIA_TYPES = {"csv": CSV, "xlsx": XLSX, "jsonl": JSON}
 
 
-# Problems as HTTP words them: with query options for hints, and never with a cell's value.
-
-
 class _Http(Phrasing):
+    """Words problems for HTTP callers. Hints name query options, and a cell's value is never quoted."""
+
     def __init__(self, options: Options) -> None:
         self.names = {option.name: name for name, option in options.items()}
 
@@ -42,22 +41,25 @@ class _Http(Phrasing):
         return "the value"
 
 
-HTTP, UPLOAD = _Http(QUERY_OPTIONS), _Http(UPLOAD_OPTIONS)  # for /predict and the rest, and for POST /queue
-
-
-# Ready bytes as responses, and refusals in FastAPI's shape or KServe's.
+HTTP = _Http(QUERY_OPTIONS)  # for /predict and most other routes
+UPLOAD = _Http(UPLOAD_OPTIONS)  # for POST /queue
 
 
 def dumps(content: Any) -> bytes:
+    """Serialise a value, which may hold NumPy arrays, as JSON."""
     return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def json_response(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    """Return a response whose body is this content as JSON."""
     return Response(dumps(content), status, headers, JSON)
 
 
 class RefusalError(Exception):
-    """`kind` is stable. Neither it nor the message repeats a value from the request."""
+    """An error that becomes an HTTP error response.
+
+    `kind` is a stable code for programs. Neither it nor the message repeats a value from the request.
+    """
 
     def __init__(
         self,
@@ -73,10 +75,12 @@ class RefusalError(Exception):
 
     @classmethod
     def of_row(cls, error: RowError) -> "RefusalError":
+        """Return the 422 error for an invalid row, located at that row and feature."""
         feature = [] if error.feature is None else [error.feature]
         return cls(422, error.kind, error.problem, ["body", "instances", error.row, *feature])
 
     def response(self, path: str) -> Response:
+        """Return the error's response: in KServe's format for a path under /v2, and otherwise in FastAPI's."""
         if path == "/v2" or path.startswith("/v2/"):
             return json_response({"error": str(self)}, 400 if self.status == 422 else self.status, self.headers)
         phrasing = UPLOAD if path == "/queue" else HTTP
@@ -86,8 +90,10 @@ class RefusalError(Exception):
 
 
 def overloaded() -> RefusalError:
+    """Return the 503 error that asks a caller to try again shortly."""
     return RefusalError(503, "overloaded", "The service is busy. Try again shortly.", (), {"Retry-After": "1"})
 
 
 def too_many_rows(limit: int) -> RefusalError:
+    """Return the 413 error for a request that has more than `limit` rows."""
     return RefusalError(413, "too_many_rows", f"A request may have at most {limit:,} rows.", ["body", "instances"])

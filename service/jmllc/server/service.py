@@ -16,10 +16,11 @@ FULL_BUDGETS = 3  # of models, that a worker has room for at once
 
 
 class Worker:
-    """What all of its models share."""
+    """The keys, metrics, threads and memory budget that all the models in one process share."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, has_several = settings, bool(settings.stores)
+        self.settings = settings
+        has_several = bool(settings.stores)
         self.api_keys = Keys(settings.api_keys, name_models=has_several)
         self.feedback_keys = Keys(settings.feedback_keys, name_models=has_several)
         self.metrics = MetricFamilies(by_model=has_several)
@@ -28,20 +29,22 @@ class Worker:
 
 
 class Service:
-    """One store as it is served. Its limits are its own, so that a flood on it leaves room for the others.
+    """The state of one served store. Its limits are its own, so that a flood on it leaves room for the others.
 
-    The only store has no name. Nor has what answers the server's own routes where there are several.
+    The name is empty if the server has one store. With several, a Service with no name answers the server's own routes.
     """
 
     def __init__(
         self, worker: Worker, name: str = "", load: Callable[[Store, str | None], Model] = ready_model
     ) -> None:
-        self.worker, self.name, self.log_fields = worker, name, {"model": name} if name else {}
+        self.worker, self.name = worker, name
+        self.log_fields = {"model": name} if name else {}
         self.settings = settings = worker.settings.for_model(name) if name else worker.settings
         self.metrics = Metrics(worker.metrics, name)
         self.follower = Follower(settings, self.metrics, load, self.log_fields)
         self.batcher = Batcher(self.metrics, settings.max_pending)
-        self.pools, self.turn_limit = worker.pools.shared(), TurnLimit(settings.max_pending)
+        self.pools = worker.pools.shared()
+        self.turn_limit = TurnLimit(settings.max_pending)
         self.memory_budget = MemoryBudget(LARGEST_BODIES * settings.max_body_bytes, within=worker.memory_budget)
         self.feedback = (
             FeedbackClient(settings.feedback, settings, self.metrics, self.follower) if settings.feedback else None

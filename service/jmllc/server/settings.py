@@ -1,4 +1,4 @@
-"""How the service runs, and the keys that it takes."""
+"""The service's settings, and the keys that it accepts."""
 
 import hashlib
 import hmac
@@ -19,11 +19,9 @@ from jmllc.options import Option
 from jmllc.resources import byte_size
 
 EVERY_MODEL = ("*",)
+USUAL_PORT = 8000
 
 LogFormat = Literal["text", "json"]
-
-
-USUAL_PORT = 8000
 
 _setting = partial(Option, from_environment=True)
 
@@ -32,15 +30,18 @@ _setting = partial(Option, from_environment=True)
 
 
 class Key(NamedTuple):
+    """The digest of an accepted key, and the models that it may be used for."""
+
     digest: bytes
     models: tuple[str, ...]  # names or globs
 
     def is_for(self, model: str | None) -> bool:
-        """Every key is for the server's own routes, which have no model."""
+        """Return whether the key is valid for a model. Every key is valid for None, the server's own routes."""
         return model is None or any(fnmatchcase(model, pattern) for pattern in self.models)
 
 
 def sent_keys(headers: dict[bytes, bytes], takes_basic: bool) -> list[bytes]:
+    """Return the possible keys in a request's headers: X-API-Key, a bearer token and, if allowed, Basic credentials."""
     scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
     sent = [headers.get(b"x-api-key", b""), token.strip() if scheme.lower() == b"bearer" else b""]
     if takes_basic and scheme.lower() == b"basic":
@@ -53,13 +54,15 @@ def sent_keys(headers: dict[bytes, bytes], takes_basic: bool) -> list[bytes]:
 
 
 class Keys:
+    """A set of accepted keys, which are kept as digests."""
+
     def __init__(self, lines: Iterable[str], name_models: bool) -> None:
         """With `name_models`, the words after a key are the models that it is limited to."""
         words = (line.split() if name_models else [line] for line in lines)
         self.keys = [Key(hashlib.sha256(key.encode()).digest(), tuple(models) or EVERY_MODEL) for key, *models in words]
 
     def among(self, sent: list[bytes], model: str | None = None) -> list[Key]:
-        """Those that were sent, and are for this model."""
+        """Return the accepted keys that are among those sent and are valid for this model."""
         # Digests have one length, and every pair is compared, so timing reveals nothing of a key.
         digests = [hashlib.sha256(key).digest() for key in sent]
         found = [key for digest in digests for key in self.keys if hmac.compare_digest(digest, key.digest)]
@@ -67,9 +70,10 @@ class Keys:
 
 
 def check_limits(variable: str, lines: Sequence[str], models: list[str]) -> list[str]:
-    """For several stores. Gives warnings, which never quote a key.
+    """Check the models that each key is limited to, and return warnings, which never quote a key.
 
-    A comma between two models would make the second a key to all of them, so such a key must then say that it is one.
+    This is for a server with several stores. A comma between two models would make the second a key to all of them. So
+    if any key names models, one that names none raises InputError.
     """
     limits = [line.split()[1:] for line in lines]
     if any(limits) and not all(limits):
@@ -103,6 +107,8 @@ QueueLimit = Annotated[int, _setting("The most unchecked rows in the queue.", le
 
 @dataclass(frozen=True)
 class Settings:
+    """The options of `jmllc serve`, with the keys that were read for it."""
+
     store: StoreOption = DEFAULT_STORE
     fallback_store: Annotated[Path | None, _setting("A store to serve until the first has a model.")] = None
     model: VersionOption = None
@@ -148,11 +154,11 @@ class Settings:
 
     @property
     def prefix(self) -> str:
-        """`root_path` as /tags, however it was typed; empty if there is none."""
+        """The `root_path` in the form /tags, however it was typed, or an empty string if there is none."""
         return ("/" + self.root_path.strip("/")).rstrip("/")
 
     def for_model(self, name: str) -> "Settings":
-        """Those of one of the `stores`, as if it were served alone."""
+        """Return the settings for one of the `stores`, as if it were served alone."""
         assert self.stores
         return replace(
             self,
@@ -166,7 +172,10 @@ class Settings:
 
 
 def keys_of(variable: str, file: Path | None) -> tuple[str, ...]:
-    """The keys that `variable` and `file` give. An empty setting is a secret that went missing, not "no keys"."""
+    """Return the keys in an environment variable and in a file.
+
+    A source that is set but empty raises InputError, since it is more likely a lost secret than a wish for no keys.
+    """
     sources = {variable: os.environ[variable]} if variable in os.environ else {}
     if file is None and f"{variable}_FILE" in os.environ:
         sources[f"{variable}_FILE"] = ""

@@ -1,4 +1,4 @@
-"""Rows that come as a table, from another program's webhook, or for the queue."""
+"""Read rows that come as a table, from another program's webhook, or for the queue."""
 
 import io
 import re
@@ -58,24 +58,29 @@ def _cells(line: str, delimiters: str, starts_quoted: bool) -> int:
 
 
 def check_width(body: bytes, model: InputSpec, delimiters: str) -> None:
-    most, quoted = len(model.schema.features) + len(model.schema.other_names) + SPARE_COLUMNS, False
+    """Raise a 413 error if any line of a CSV body has far more cells than the model has columns."""
+    most = len(model.schema.features) + len(model.schema.other_names) + SPARE_COLUMNS
+    in_quotes = False
     for number, line in enumerate(io.TextIOWrapper(io.BytesIO(body), "latin-1"), 1):
-        if len(line) >= most and _cells(line, delimiters, quoted) > most:
+        if len(line) >= most and _cells(line, delimiters, in_quotes) > most:
             problem = f"Line {number} has over {SPARE_COLUMNS:,} more cells than the model has columns."
             raise RefusalError(413, "too_many_columns", f"{problem} Leave out those that it does not use.")
-        quoted ^= line.count('"') % 2 == 1
+        in_quotes ^= line.count('"') % 2 == 1
 
 
 def check_length(body: bytes, settings: Settings) -> None:
+    """Raise a 413 error if a CSV body has far more lines than a request may have rows."""
     if max(body.count(b"\n"), body.count(b"\r")) > settings.max_rows + SPARE_LINES:
         raise too_many_rows(settings.max_rows)
 
 
-# A CSV file or a workbook in a request's body, read as `jmllc predict` reads a file.
+# Read a CSV file or a workbook in a request's body, as `jmllc predict` reads a file.
 
 
 @dataclass(slots=True, kw_only=True)
 class Upload(Instances):
+    """The rows of an uploaded table, with the cells that are to be copied beside their predictions."""
+
     source: "KeptInput"
     lines: "Untagged"
     kept_bytes: int  # counted while the table is read, since it takes too long for the event loop
@@ -86,6 +91,7 @@ class Upload(Instances):
 
 
 def dialect_of(body: bytes, content_type: str, options: dict[str, Any]) -> Dialect:
+    """Return how to read an uploaded table, from its first bytes, its Content-Type and the request's options."""
     header = EmailMessage()
     header["Content-Type"] = content_type
     given = {option.name: options[name] for name, option in READING_OPTIONS.items() if name in options}
@@ -94,7 +100,7 @@ def dialect_of(body: bytes, content_type: str, options: dict[str, Any]) -> Diale
 
 
 def check_size(body: bytes, dialect: Dialect, model: InputSpec, settings: Settings) -> None:
-    """Before it is parsed."""
+    """Refuse a table that is far too large, before it is parsed."""
     from jmllc.data.delimited import DELIMITERS
     from jmllc.data.spreadsheet import check_upload
 
@@ -106,21 +112,26 @@ def check_size(body: bytes, dialect: Dialect, model: InputSpec, settings: Settin
 
 
 def from_table(body: bytes, model: Model, settings: Settings, content_type: str, options: dict[str, Any]) -> Upload:
+    """Read a CSV or workbook body into rows for the model, or raise an HTTP error if it is invalid or too large."""
     # Imported here, so that a service that is only sent JSON never loads Arrow.
     from jmllc.data.files import File
     from jmllc.data.kept_columns import KeptInput, Untagged
     from jmllc.data.later_data import ModelInput, open_for
     from jmllc.data.table import sections_of
 
-    dialect, parts = dialect_of(body, content_type, options), []
+    dialect = dialect_of(body, content_type, options)
+    parts = []
     try:
         check_size(body, dialect, model, settings)
         table = open_for(model, File("the file", body), dialect)
-        source, rows, copied = KeptInput(ModelInput.of(model, [table]), options.get("keep")), 0, 0
+        source = KeptInput(ModelInput.of(model, [table]), options.get("keep"))
+        rows = copied = 0
         for part in source.read(sections_of([table])[0]):
-            if (rows := rows + len(part.rows)) > settings.max_rows:
+            rows += len(part.rows)
+            if rows > settings.max_rows:
                 raise too_many_rows(settings.max_rows)
-            if (copied := copied + len(part) * len(source.written_names)) > MOST_KEPT_CELLS:
+            copied += len(part) * len(source.written_names)
+            if copied > MOST_KEPT_CELLS:
                 cause = f"At most {MOST_KEPT_CELLS:,} cells can be copied beside the predictions."
                 problem = Problem(cause, "send fewer rows", use("with fewer columns", keep=None))
                 raise RefusalError(413, "too_many_columns", problem, ["query", "keep"])
@@ -154,7 +165,7 @@ def _form_fields(body: bytes, content_type: str) -> list[tuple[str, str]]:
 
 
 def _document(body: bytes, content_type: str) -> Any:
-    """curl calls a body a form unless it is told otherwise, so JSON is known by its start."""
+    """Parse a body as JSON or a form. JSON is also recognised by its start, since curl calls any body a form."""
     if "json" in content_type.lower() or re.match(rb"(\xef\xbb\xbf)?\s*[\[{]", body):
         return parse_json(body)
     values: dict[str, list[str]] = {}
@@ -169,7 +180,10 @@ def _document(body: bytes, content_type: str) -> Any:
 
 
 def _value_at(holder: Any, path: str) -> Any:
-    """Raises LookupError. A number picks from a list, and a path goes on into a text that is JSON itself."""
+    """Return the value at a dotted path, or raise LookupError.
+
+    A number picks from a list, and a path goes on into a string that is itself JSON.
+    """
     if isinstance(holder, str):
         with suppress(RefusalError):
             holder = parse_json(holder.encode())
@@ -178,13 +192,17 @@ def _value_at(holder: Any, path: str) -> Any:
     if isinstance(holder, dict):
         if path in holder:
             return holder[path]
-        for at in (at for at, character in enumerate(path) if character == "." and path[:at] in holder):
-            return None if holder[path[:at]] is None else _value_at(holder[path[:at]], path[at + 1 :])
+        for at, character in enumerate(path):
+            if character == "." and path[:at] in holder:
+                return None if holder[path[:at]] is None else _value_at(holder[path[:at]], path[at + 1 :])
     raise LookupError(path)
 
 
 def typed_cell(schema: Schema, name: str, value: Any) -> Any:
-    """Forms and templates send everything as text."""
+    """Convert a string to the number or boolean that its feature takes, and return any other value unchanged.
+
+    Forms and templates send everything as text.
+    """
     kind = schema.places[name][0].type if name in schema.places and isinstance(value, str) else None
     if kind in ("number", "boolean"):
         with suppress(ValueError):
@@ -195,8 +213,10 @@ def typed_cell(schema: Schema, name: str, value: Any) -> Any:
 
 
 def from_webhook(body: bytes, content_type: str, model: Model, paths: dict[str, str]) -> tuple[Instances, bytes]:
-    """Also the body that /predict would have been sent for that row."""
-    document, schema, row = _document(body, content_type), model.schema, {}
+    """Return the one row that `paths` pick out of a webhook's body, and that row as a JSON body for /predict."""
+    document = _document(body, content_type)
+    schema = model.schema
+    row = {}
     for name, path in paths.items():
         try:
             row[name] = typed_cell(schema, name, _value_at(document, path))
@@ -216,7 +236,7 @@ def from_webhook(body: bytes, content_type: str, model: Model, paths: dict[str, 
     return instances, orjson.dumps({"instances": [row]})
 
 
-# A body of rows for the queue: JSON or a table, each row with its own columns.
+# Read a body of rows for the queue: JSON or a table, in which each row keeps its own columns.
 
 
 def _own_columns(schema: Schema, record: Any) -> Any:
@@ -225,7 +245,10 @@ def _own_columns(schema: Schema, record: Any) -> Any:
 
 
 def _read_columns(schema: Schema, record: Any) -> Any:
-    """In sparse rows a misspelt feature would be taken for a 0, so there /predict's rules hold."""
+    """Return a record without the columns that the model does not know.
+
+    A sparse row is left whole for /predict's rules to check, since a misspelt feature would be taken for a 0.
+    """
     if not isinstance(record, Mapping) or schema.sparse:
         return record
     named = flattened(record, schema.paths)
@@ -234,7 +257,7 @@ def _read_columns(schema: Schema, record: Any) -> Any:
 
 @dataclass(frozen=True)
 class Body:
-    """All of it is read on a pool."""
+    """An unparsed body of rows, as JSON or a table. Call the methods that parse it on a worker pool."""
 
     content: bytes
     content_type: str
@@ -245,11 +268,11 @@ class Body:
     def is_table(self) -> bool:
         return self.content_type.lower().startswith(TABLE_TYPES)
 
-    def _file(self, expecting: InputSpec) -> tuple["File", ReadOptions]:
+    def _file(self, spec: InputSpec) -> tuple["File", ReadOptions]:
         from jmllc.data.files import File
 
         dialect = dialect_of(self.content, self.content_type, self.options)
-        check_size(self.content, dialect, expecting, self.settings)
+        check_size(self.content, dialect, spec, self.settings)
         given = {name: self.options[name] for name in declared(ReadOptions) if name in self.options}
         return File("the upload", self.content), ReadOptions(**given, dialect=dialect)
 
@@ -265,9 +288,11 @@ class Body:
         return File("the upload", _dumped(records), "json"), ReadOptions(text="text" if is_text else None)
 
     def _document(self) -> dict[str, Any]:
-        return document if isinstance(document := parse_json(self.content), dict) else {}
+        document = parse_json(self.content)
+        return document if isinstance(document, dict) else {}
 
     def guessed_layout(self) -> tuple[Layout, list[Message]]:
+        """Infer from these rows how a loop with no model should read all rows. Return that, with any notes."""
         from jmllc.loop.intake import guessed_layout
 
         try:
@@ -275,39 +300,38 @@ class Body:
         except InputError as error:
             raise RefusalError(422, "csv_invalid" if self.is_table else "unreadable_rows", error.problem) from None
 
-    def intake(self, expecting: InputSpec, beside_predictions: bool = False) -> "Intake":
+    def intake(self, spec: InputSpec, beside_predictions: bool = False) -> "Intake":
+        """Parse the rows for the queue. With `beside_predictions`, a JSON body may also have /predict's options."""
         from jmllc.loop.intake import Intake, read_file
 
         if not self.is_table:
-            return Intake(*self._json_lines(expecting, beside_predictions))
+            return Intake(*self._json_lines(spec, beside_predictions))
         try:
-            file, options = self._file(expecting)
-            return read_file(file, expecting, options, self.settings.max_rows, with_tags=bool(options.labels))
+            file, options = self._file(spec)
+            return read_file(file, spec, options, self.settings.max_rows, with_tags=bool(options.labels))
         except RefusedError as error:
             raise refusal(error) from None
         except InputError as error:
             raise RefusalError(422, "csv_invalid", error.problem) from None
 
-    def _json_lines(self, expecting: InputSpec, beside_predictions: bool) -> tuple[Sheet, list[Line]]:
-        document, schema = self._document(), expecting.schema
-        own = [_own_columns(schema, one) for one in sent] if type(sent := document.get("instances")) is list else None
+    def _json_lines(self, spec: InputSpec, beside_predictions: bool) -> tuple[Sheet, list[Line]]:
+        document = self._document()
+        schema = spec.schema
+        sent = document.get("instances")
+        own = [_own_columns(schema, one) for one in sent] if type(sent) is list else None
         if own:
             document["instances"] = [_read_columns(schema, one) for one in own]
         records = document.get("instances", [])
-        from_document(
-            document,
-            len(self.content),
-            expecting,
-            self.settings.max_rows,
-            PREDICT_OPTIONS if beside_predictions else {},
-        )
+        allowed = PREDICT_OPTIONS if beside_predictions else {}
+        # These two calls only check that the rows can be read and stored.
+        from_document(document, len(self.content), spec, self.settings.max_rows, allowed)
         _dumped(own)
-        lines = [Line(stored_row(expecting, record), cells) for record, cells in zip(records, own or [], strict=True)]
+        lines = [Line(stored_row(spec, record), cells) for record, cells in zip(records, own or [], strict=True)]
         return Sheet({name: name for line in lines for name in line.cells}), lines
 
-    def chosen(self, expecting: InputSpec, doubtful: list[bool], sampled: list[bool]) -> tuple[Sheet, list[Line]]:
+    def chosen(self, spec: InputSpec, doubtful: list[bool], sampled: list[bool]) -> tuple[Sheet, list[Line]]:
         """Return the rows of a request to /predict that need review, or were drawn for a random check."""
-        intake = self.intake(expecting, beside_predictions=True)
+        intake = self.intake(spec, beside_predictions=True)
         lines = [
             replace(line, is_of_file=False, is_doubtful=is_doubtful, is_sampled=is_sampled)
             for line, is_doubtful, is_sampled in zip(intake.lines, doubtful, sampled, strict=False)
