@@ -6,23 +6,20 @@ that a service without feedback never loads SQLAlchemy.
 
 import hashlib
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cache
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from fastapi import Request
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from jmllc.errors import InputError, Message, Problem
 from jmllc.feedback.stored_rows import Forgotten
 from jmllc.model.records import InputSpec
-from jmllc.server.exchange import LABEL_STUDIO_PATH, Exchange, exchange_of, read_body, row_counter
+from jmllc.server.exchange import LABEL_STUDIO_PATH, Exchange, exchange_of, read_body
 from jmllc.server.feedback_client import FeedbackClient
-from jmllc.server.instances import checked_options, query_options
 from jmllc.server.json_bodies import parse_json
-from jmllc.server.request_options import Options
 from jmllc.server.responses import JSON, RefusalError
 from jmllc.server.settings import Key, Settings
 from jmllc.server.uploads import TABLE_TYPES, Body
@@ -57,32 +54,20 @@ def is_of_loop(path: str) -> bool:
     return path in own or path.startswith("/queue/")
 
 
-def unauthorized() -> RefusalError:
-    """Return the 401 error for a request that has no valid API key."""
+def check_key(exchange: Exchange, query: bytes) -> None:
+    """Refuse a caller without an API key, except on the public routes, and note whether the caller has one."""
+    worker, sent, model = exchange.service.worker, exchange.sent_keys(), exchange.model_name
+    is_queueing = exchange.path == "/predict" and b"queue=true" in query.split(b"&")
+    keys = worker.api_keys.among(sent)
+    if is_queueing or is_of_loop(exchange.path) or exchange.path.startswith(LABEL_STUDIO_PATH):
+        keys += worker.feedback_keys.among(sent)
+    exchange.admitted = any(key.is_for(model) for key in keys)
+    if exchange.admitted or is_public(exchange.path, worker.settings, of_several=bool(model)):
+        return
+    if keys:  # whether or not that model exists
+        raise RefusalError(403, "forbidden", "This key is for other models. /models lists them.", ["header"])
     problem = "Send an API key, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
-    return RefusalError(401, "unauthorized", problem, ["header"], {"WWW-Authenticate": "Bearer"})
-
-
-@dataclass(frozen=True)
-class KeyCheck:
-    """Middleware that refuses callers without an API key, except on the public routes."""
-
-    app: ASGIApp
-    settings: Settings
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange: Exchange = scope["jmllc"]
-        worker, sent, model = exchange.service.worker, exchange.sent_keys(), exchange.model_name
-        is_queueing = exchange.path == "/predict" and b"queue=true" in scope["query_string"].split(b"&")
-        keys = worker.api_keys.among(sent)
-        if is_queueing or is_of_loop(exchange.path) or exchange.path.startswith(LABEL_STUDIO_PATH):
-            keys += worker.feedback_keys.among(sent)
-        exchange.admitted = any(key.is_for(model) for key in keys)
-        if not exchange.admitted and not is_public(exchange.path, self.settings, of_several=bool(model)):
-            if keys:  # whether or not that model exists
-                raise RefusalError(403, "forbidden", "This key is for other models. /models lists them.", ["header"])
-            raise unauthorized()
-        await self.app(scope, receive, send)
+    raise RefusalError(401, "unauthorized", problem, ["header"], {"WWW-Authenticate": "Bearer"})
 
 
 # Access to the feedback database and to training rows. It needs a key or, if none is set, a caller on this machine.
@@ -245,18 +230,10 @@ async def json_object(request: Request) -> dict[str, Any]:
     return document
 
 
-async def options_of(request: Request, allowed: Options) -> dict[str, Any]:
-    """Return the checked options of the query string and the JSON body. The body's take precedence."""
-    query = query_options(request.scope["query_string"], allowed)
-    return query | checked_options(await json_object(request), allowed, "body")
-
-
 async def body_of_rows(request: Request, options: dict[str, Any]) -> Body:
-    """Read a body of rows, as JSON or a table, without parsing it. JSON with too many rows is refused early."""
-    exchange = exchange_of(request)
+    """Read a body of rows, as JSON or a table, without parsing it."""
     content_type = request.headers.get("content-type", "")
-    content = await read_body(request, None if content_type.lower().startswith(TABLE_TYPES) else row_counter(exchange))
-    return Body(content, content_type, options, exchange.service.settings)
+    return Body(await read_body(request), content_type, options, exchange_of(request).service.settings)
 
 
 async def stored_reading(exchange: Exchange) -> InputSpec | None:

@@ -12,6 +12,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
 from starlette.routing import Route
 
@@ -22,12 +23,14 @@ from jmllc.server.access import shows_training_rows
 from jmllc.server.exchange import Exchange, exchange_of, respond_with_document
 from jmllc.server.feedback_client import finish
 from jmllc.server.inspection import PageFiles, page, register_media_types
-from jmllc.server.middleware import Stack
+from jmllc.server.middleware import Gateway
 from jmllc.server.openapi import openapi_document
 from jmllc.server.registry import Registry
 from jmllc.server.responses import RefusalError, json_response
 from jmllc.server.service import Service, Worker
 from jmllc.server.settings import Settings
+
+EXPOSED = ["X-Model-Version", "X-Model-ID", "X-Request-ID", "Retry-After"]  # to scripts of the CORS origins
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
@@ -104,6 +107,10 @@ def create_app(settings: Settings) -> FastAPI:
     app.openapi = lambda: openapi_document(app, service, service.follower.model)  # type: ignore[method-assign]
     # Ahead of FastAPI's own route, which would build the document on the event loop.
     app.router.routes.insert(0, Route("/openapi.json", schemas, include_in_schema=False))
-    templates = [getattr(route, "path", "") for router in routers for route in router.routes]
-    app.add_middleware(Stack, service, registry, [*templates, "/", "/docs", "/openapi.json", "/static/{file:path}"])
+    app.state.documented_routes = [route for router in routers for route in router.routes]
+    templates = [route.path for route in app.state.documented_routes]
+    app.add_middleware(Gateway, service, registry, [*templates, "/", "/docs", "/openapi.json", "/static/{file:path}"])
+    if origins := [origin.strip() for origin in settings.cors_origins.split(",") if origin.strip()]:
+        methods = ["GET", "POST", "PUT", "DELETE"]
+        app.add_middleware(CORSMiddleware, origins, methods, allow_headers=["*"], expose_headers=EXPOSED)
     return app

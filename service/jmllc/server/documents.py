@@ -2,23 +2,12 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field
 
 from jmllc.model.predictor import CorrelationKind
 from jmllc.model.schema import FeatureType
-from jmllc.server.request_options import (
-    EXPLAIN_OPTIONS,
-    EXPLAINED_ROWS,
-    FEEDBACK_OPTIONS,
-    KEY_OPTIONS,
-    NEXT_OPTIONS,
-    PREDICT_OPTIONS,
-    TRAINER_OPTIONS,
-    Options,
-)
 
 Scalar = float | str | bool | None
-Row = dict[str, Any] | list[Scalar | list[Scalar]] | str
 
 
 class Document(BaseModel):
@@ -26,41 +15,6 @@ class Document(BaseModel):
 
     # Built when /openapi.json is first asked for, not at start-up.
     model_config = ConfigDict(defer_build=True, protected_namespaces=(), extra="allow")
-
-
-class _Request(Document):
-    model_config = ConfigDict(extra="forbid")
-
-
-def _fields(options: Options) -> dict[str, Any]:
-    return {
-        key: (one.type | None, Field(one.default, ge=one.least, le=one.most, description=one.help))
-        for key, one in options.items()
-    }
-
-
-def _request(name: str, options: Options, **about_rows: Any) -> type[Document]:
-    rows = list[Row], Field(min_length=1, **about_rows)
-    return create_model(name, __base__=_Request, instances=rows, **_fields(options))
-
-
-PredictRequest = _request(
-    "PredictRequest", PREDICT_OPTIONS, description="Objects by feature name, or arrays in the model's order."
-)
-ExplainRequest = _request("ExplainRequest", EXPLAIN_OPTIONS, max_length=EXPLAINED_ROWS)
-FeedbackRequest = _request(
-    "FeedbackRequest", FEEDBACK_OPTIONS, description="As for /predict. A row with no id is known by its content."
-)
-QueueRequest = _request("QueueRequest", {}, description="As for /predict, with any other columns of their own.")
-
-
-def _options(name: str, options: Options) -> type[Document]:
-    return create_model(name, __base__=_Request, **_fields(options))
-
-
-NextRequest = _options("NextRequest", NEXT_OPTIONS)
-KeysRequest = _options("KeysRequest", KEY_OPTIONS)
-TrainerRequest = _options("TrainerRequest", TRAINER_OPTIONS)
 
 
 class Prediction(Document):

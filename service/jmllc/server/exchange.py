@@ -4,7 +4,6 @@ Work that takes longer than a few milliseconds runs on a worker pool, a piece at
 it waits for its client counts against the worker's memory budget.
 """
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +19,6 @@ from jmllc.model.scorer import Scores
 from jmllc.server.batching import ANSWER_CELLS, Records, counted_records
 from jmllc.server.follower import Served
 from jmllc.server.instances import Instances, from_json, from_numbers, known_of
-from jmllc.server.json_bodies import RowCounter
 from jmllc.server.limits import MEDIUM_BYTES, SMALL_ROWS, STALLED, WorkerPool
 from jmllc.server.request_options import Options
 from jmllc.server.responses import JSON, RefusalError, dumps
@@ -91,11 +89,8 @@ def exchange_of(request: Request) -> Exchange:
 # Read a request's body within the limits, and decode it without blocking other requests.
 
 
-async def read_body(request: Request, counter: RowCounter | None = None) -> bytes:
-    """Return a request's body, and refuse one that is compressed, too large, stalled or cut short.
-
-    With a `counter`, JSON that has too many rows is refused while it is still arriving.
-    """
+async def read_body(request: Request) -> bytes:
+    """Return a request's body, and refuse one that is compressed, too large, stalled or cut short."""
     exchange = exchange_of(request)
     settings, headers = exchange.service.settings, exchange.headers
     if headers.get(b"content-encoding", b"identity").lower() not in (b"identity", b""):
@@ -114,9 +109,6 @@ async def read_body(request: Request, counter: RowCounter | None = None) -> byte
         pieces.append(piece)
         size += len(piece)
         exchange.hold(len(piece))
-        if counter and settings.max_rows < size <= settings.max_body_bytes:
-            while counter.catch_up(pieces):
-                await asyncio.sleep(0)
         if not message.get("more_body") and size <= settings.max_body_bytes:
             body = b"".join(pieces)
             exchange.body_bytes = size
@@ -128,18 +120,10 @@ async def read_body(request: Request, counter: RowCounter | None = None) -> byte
     raise RefusalError(413, "body_too_large", f"A request body may have at most {settings.max_body_bytes:,} bytes.")
 
 
-def row_counter(exchange: Exchange) -> RowCounter:
-    """Return a counter that enforces the limit on rows while a JSON body arrives."""
-    one_feature = not exchange.model or len(exchange.model.schema.features) == 1
-    return RowCounter(exchange.service.settings.max_rows, rows_may_be_strings=one_feature)
-
-
-async def read_instances(
-    request: Request, decode: Callable[[bytes], Instances], counter: RowCounter | None = None
-) -> Instances:
+async def read_instances(request: Request, decode: Callable[[bytes], Instances]) -> Instances:
     """Read a body of any format, and return the rows that `decode` makes of it on a worker pool."""
     exchange = exchange_of(request)
-    body = await read_body(request, counter)
+    body = await read_body(request)
     # A workbook is compressed, so its size says little about the work.
     pool = exchange.service.pools.large if body.startswith(b"PK") else exchange.pool()
     return _held(exchange, await pool.run(decode, body))
@@ -149,7 +133,7 @@ async def read_json_instances(request: Request, allowed: Options, most_rows: int
     """Return the rows of a body of the form {"instances": [...]}, with any `allowed` options beside them."""
     exchange = exchange_of(request)
     model = exchange.served.model
-    body = await read_body(request, row_counter(exchange))
+    body = await read_body(request)
     most_rows = most_rows or exchange.service.settings.max_rows
     if len(body) <= exchange.served.quick.size:
         return _held(exchange, from_json(body, model, most_rows, allowed))

@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import closing
 from functools import reduce
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,7 +15,7 @@ from jmllc.errors import InputError
 from jmllc.feedback.corrections import RefusedError, UnavailableError
 from jmllc.feedback.stored_rows import Line, Sheet
 from jmllc.server.follower import Follower
-from jmllc.server.limits import NEVER_REFUSED_BYTES, BackgroundQueue
+from jmllc.server.limits import NEVER_REFUSED_BYTES, DaemonThread, WorkerPool
 from jmllc.server.metrics import Metrics, log
 from jmllc.server.responses import RefusalError, overloaded
 from jmllc.server.settings import Settings
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 Reader = Callable[[], tuple[Sheet, list[Line]]]
 Result = TypeVar("Result")
-Job = tuple[Future[Any], Callable[[float], Any], float]
 
 PAUSE_SECONDS = 0.25  # so that many requests share a transaction
 REQUEST_BYTES = 1000  # the memory that a pending request takes beyond its body
@@ -47,7 +46,8 @@ class PendingRows:
 
     def __init__(self, database: Callable[[], "Database"], settings: Settings, metrics: Metrics) -> None:
         self.database, self.settings, self.metrics = database, settings, metrics
-        self._waiting = BackgroundQueue("pending", self._work)
+        self._waiting = deque[tuple[Reader, int, int]]()  # each with its rows and its bytes
+        self._thread = DaemonThread()
         self._bytes = 0
         self._counting = threading.Lock()
         self._problem: str | None = None
@@ -58,7 +58,8 @@ class PendingRows:
             self.metrics.queued("dropped", rows)
         else:
             self._count(size + REQUEST_BYTES)
-            self._waiting.put((read, rows, size + REQUEST_BYTES))
+            self._waiting.append((read, rows, size + REQUEST_BYTES))
+            self._thread.submit(self._store_waiting)
 
     def _count(self, size: int) -> None:
         with self._counting:
@@ -68,13 +69,14 @@ class PendingRows:
     def is_empty(self) -> bool:
         return not self._bytes
 
-    def _work(self, waiting: deque[tuple[Reader, int, int]]) -> None:
-        time.sleep(PAUSE_SECONDS)
-        while waiting:
+    def _store_waiting(self) -> None:
+        if self._waiting:  # An earlier job may have taken them all.
+            time.sleep(PAUSE_SECONDS)
+        while self._waiting:
             readers: list[Reader] = []
             rows = size = 0
-            while waiting and rows < TRANSACTION_ROWS:
-                read, own_rows, own_size = waiting.popleft()
+            while self._waiting and rows < TRANSACTION_ROWS:
+                read, own_rows, own_size = self._waiting.popleft()
                 readers.append(read)
                 rows += own_rows
                 size += own_size
@@ -145,47 +147,36 @@ def refusal(error: RefusedError) -> RefusalError:
     return RefusalError(STATUSES.get(error.kind, 422), error.kind, error.problem)
 
 
-class DatabaseWorker:
-    """Runs database jobs one at a time on a background thread, each with a deadline."""
+class DatabasePool(WorkerPool):
+    """A worker pool of one thread, whose jobs each have a deadline."""
 
     def __init__(self, settings: Settings) -> None:
-        self.most_jobs, self.most_bytes = settings.max_pending, settings.max_body_bytes
-        self.jobs = self.bytes = 0
-        self._queue = BackgroundQueue[Job]("feedback", lambda jobs: self._do(*jobs.popleft()))
-        self._running_until: float | None = None
-
-    def _do(self, future: Future[Any], work: Callable[[float], Any], deadline: float) -> None:
-        if future.set_running_or_notify_cancel():
-            self._running_until = deadline
-            try:
-                future.set_result(work(deadline))
-            except Exception as error:
-                future.set_exception(error)
-            self._running_until = None
+        super().__init__(settings.max_pending, threads=DaemonThread())
+        self.most_bytes = settings.max_body_bytes
+        self.bytes = 0
+        self._running_until = math.inf
 
     def check_room(self, size: int) -> None:
         """Raise a 503 error if a job that holds `size` bytes cannot be taken now.
 
         Waiting requests must not use up the memory that predictions need, nor queue behind a call that hangs.
         """
-        if (deadline := self._running_until) and time.monotonic() > deadline:
+        if time.monotonic() > self._running_until:
             raise _unavailable("an earlier call has not returned")
-        if self.jobs >= self.most_jobs or (size > NEVER_REFUSED_BYTES and self.bytes >= self.most_bytes):
+        if self.jobs >= self.capacity or (size > NEVER_REFUSED_BYTES and self.bytes >= self.most_bytes):
             raise overloaded()
 
-    async def run(self, work: Callable[[float], Result], rows: int = 0, size: int = 0) -> Result:
+    async def run_in_time(self, work: Callable[[float], Result], rows: int = 0, size: int = 0) -> Result:
         """Return the result of `work`, which is given its deadline on the monotonic clock.
 
         More `rows` allow it more time. A timeout or a database error is raised as an HTTP error.
         """
         self.check_room(size)
         seconds = TIMEOUT + rows / ROWS_A_SECOND
-        future = Future[Result]()
-        self.jobs += 1
         self.bytes += size
-        self._queue.put((future, work, time.monotonic() + seconds))
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(future), seconds)
+            async with asyncio.timeout(seconds):
+                return await self.resume(self._watched, work, time.monotonic() + seconds)
         except TimeoutError:
             raise _unavailable(f"no answer in {seconds:.1f} seconds") from None
         except RefusedError as error:
@@ -193,8 +184,14 @@ class DatabaseWorker:
         except InputError as error:
             raise _unavailable(str(error)) from None
         finally:
-            self.jobs -= 1
             self.bytes -= size
+
+    def _watched(self, work: Callable[[float], Result], deadline: float) -> Result:
+        self._running_until = deadline
+        try:
+            return work(deadline)
+        finally:
+            self._running_until = math.inf
 
 
 class FeedbackClient:
@@ -203,7 +200,7 @@ class FeedbackClient:
     def __init__(self, address: str, settings: Settings, metrics: Metrics, follower: Follower) -> None:
         self.database = open_database(address, follower.store, settings)
         self.follower = follower
-        self.writing, self.reading, self.scanning = (DatabaseWorker(settings) for _ in range(3))
+        self.writing, self.reading, self.scanning = (DatabasePool(settings) for _ in range(3))
         self.pending = PendingRows(self._prepared, settings, metrics)
         self.figures: tuple[object, dict[str, Any]] = None, {}  # GET /feedback's cache: a position and its figures
 
@@ -219,7 +216,7 @@ class FeedbackClient:
             with self._prepared().writing(deadline) as snapshot:
                 return work(snapshot)
 
-        return await self.writing.run(transaction, rows, size)
+        return await self.writing.run_in_time(transaction, rows, size)
 
     async def read(self, work: Callable[["Snapshot"], Result], rows: int = 0) -> Result:
         """Call `work` on a snapshot, and return its result. Calls that may scan many `rows` have their own thread."""
@@ -228,4 +225,4 @@ class FeedbackClient:
             with self._prepared().snapshot() as snapshot:
                 return work(snapshot)
 
-        return await (self.scanning if rows else self.reading).run(transaction, rows)
+        return await (self.scanning if rows else self.reading).run_in_time(transaction, rows)

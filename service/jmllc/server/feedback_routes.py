@@ -17,6 +17,8 @@ from jmllc.model.decisions import USUAL_TARGET
 from jmllc.model.predictor import Model
 from jmllc.model.records import InputSpec
 from jmllc.model.schema import MOST_LABELS, digest
+from jmllc.options import Option
+from jmllc.server import documents
 from jmllc.server.access import (
     SEARCHED_ROWS,
     admitted,
@@ -28,15 +30,10 @@ from jmllc.server.access import (
 )
 from jmllc.server.exchange import Exchange, exchange_of, json_pieces, respond, scored_parts
 from jmllc.server.inspection import described
-from jmllc.server.instances import Instances, checked_options, from_document, query_options
+from jmllc.server.instances import Instances, checked_options, from_document
 from jmllc.server.json_bodies import parse_json
-from jmllc.server.request_options import (
-    COUNTING_OPTIONS,
-    FEEDBACK_OPTIONS,
-    PRECISION_OPTIONS,
-    SOURCE_OPTIONS,
-    TAKING_BACK_OPTIONS,
-)
+from jmllc.server.openapi import Interface, JsonBody, query_of
+from jmllc.server.request_options import FEEDBACK_OPTIONS, PRECISION
 from jmllc.server.responses import RefusalError, json_response
 from jmllc.server.uploads import Body
 
@@ -224,7 +221,7 @@ async def store_corrections(
     exchange.hold(instances.size_in_bytes + size_in_memory(instances))
     client.writing.check_room(exchange.held)
     source = instances.options.get("source") or request.query_params.get("source")
-    source = checked_options({"source": source}, SOURCE_OPTIONS, "query").get("source") or usual_source
+    source = checked_options({"source": source}, FEEDBACK_OPTIONS, "query").get("source") or usual_source
     checks = (replace(checked, source=source) for checked in instances.per_row["checked"])
     said = await _answers(exchange, instances) if model else [NO_ANSWER] * len(instances)
     corrections = list(map(Correction, instances.per_row["row"], checks, said))
@@ -252,6 +249,14 @@ async def store_corrections(
 
 
 @router.post("/feedback")
+@Interface(
+    documents.Stored,
+    body=JsonBody(
+        "FeedbackRequest",
+        FEEDBACK_OPTIONS,
+        {"description": "As for /predict. A row with no id is known by its content."},
+    ),
+)
 async def store_feedback(request: Request) -> Response:
     """Store people's corrections. `labels` gives all of a row's labels, and `known` only answers for those it names.
 
@@ -264,12 +269,13 @@ async def store_feedback(request: Request) -> Response:
 
 
 @router.delete("/feedback")
+@Interface(query={"number": Option("A correction's, as /queue/rows gives it.", type=int, least=1, most=2**62)})
 async def take_back_feedback(request: Request) -> Response:
     """Take back the request that had this `Idempotency-Key`, even before it arrives, or retract one correction."""
     exchange, client = admitted(request)
     from jmllc.feedback.storing import retract_one, take_back
 
-    number = query_options(request.scope["query_string"], TAKING_BACK_OPTIONS).get("number")
+    number = query_of(request).get("number")
     key = exchange.headers.get(b"idempotency-key", b"")
     if bool(key) == bool(number):
         problem = "Send either the request's Idempotency-Key, or the correction's number."
@@ -282,6 +288,7 @@ async def take_back_feedback(request: Request) -> Response:
 
 
 @router.get("/feedback")
+@Interface(documents.Overruling)
 async def feedback_figures(request: Request) -> Response:
     """Report how often people overruled each version, and how far each source agrees.
 
@@ -300,12 +307,13 @@ async def feedback_figures(request: Request) -> Response:
 
 
 @router.get("/progress")
+@Interface(documents.Progress, query={"precision": PRECISION})
 async def loop_progress(request: Request) -> Response:
     """Report the rows checked, waiting and learned, what the model is expected to apply, and the random checks."""
     exchange, client = admitted(request)
     from jmllc.loop.progress import progress
 
-    precision = query_options(request.scope["query_string"], PRECISION_OPTIONS).get("precision", USUAL_TARGET)
+    precision = query_of(request).get("precision", USUAL_TARGET)
     return json_response(await client.read(lambda snapshot: progress(snapshot, exchange.model, precision)))
 
 
@@ -323,12 +331,15 @@ def _response(content: dict[str, Any]) -> Response:
 
 
 @router.get("/catalogue")
+@Interface(
+    documents.Catalogue, query={"counts": Option("Add `rows`: how many checked rows have each label.", type=bool)}
+)
 async def read_catalogue(request: Request) -> Response:
     """List every label, including the edits that the model has not learned yet."""
     exchange, client = admitted(request)
     from jmllc.feedback.catalogue_edits import rows_by_label
 
-    with_counts = query_options(request.scope["query_string"], COUNTING_OPTIONS).get("counts", False)
+    with_counts = query_of(request).get("counts", False)
 
     def read(snapshot: "Snapshot") -> dict[str, Any]:
         counts = {"rows": rows_by_label(snapshot, exchange.model)} if with_counts else {}
@@ -338,6 +349,7 @@ async def read_catalogue(request: Request) -> Response:
 
 
 @router.put("/catalogue")
+@Interface(documents.Catalogue, body=documents.Catalogue)
 async def edit_catalogue(request: Request) -> Response:
     """Add or change the labels that are sent. Other labels, and fields that are left out, stay as they are.
 

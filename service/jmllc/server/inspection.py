@@ -17,10 +17,12 @@ from jmllc.model.catalogue import Entry
 from jmllc.model.predictor import CorrelationKind, Model, public_card, public_schema
 from jmllc.model.results import csv_text
 from jmllc.options import Option
+from jmllc.server import documents
 from jmllc.server.access import shows_training_rows
 from jmllc.server.exchange import Exchange, InParts, exchange_of, json_pieces, respond, respond_with_document
 from jmllc.server.instances import check_label
 from jmllc.server.metrics import CONTENT_TYPE
+from jmllc.server.openapi import Interface
 from jmllc.server.registry import Registry
 from jmllc.server.request_options import EXPLAINED_ROWS, READING_OPTIONS
 from jmllc.server.responses import CSV, dumps, json_response
@@ -65,6 +67,7 @@ def _correlation_table(model: Model, kind: CorrelationKind) -> Iterator[bytes]:
 
 
 @router.get("/correlations")
+@Interface(documents.Correlations, also_gives=(CSV,))
 async def correlations(request: Request, kind: CorrelationKind = "learned") -> Response:
     """Return a label × label matrix, with null where a correlation is undefined. `Accept: text/csv` gives a table."""
     exchange = exchange_of(request)
@@ -95,6 +98,7 @@ def _partners(model: Model, label: str, kind: CorrelationKind) -> Iterator[bytes
 
 
 @router.get("/correlations/partners")
+@Interface(documents.Partners)
 async def partners(request: Request, label: str, kind: CorrelationKind = "learned") -> Response:
     """List the labels that relate to one label, strongest first."""
     exchange = exchange_of(request)
@@ -157,6 +161,7 @@ def _description(exchange: Exchange, shows_rows: bool) -> dict[str, Any]:
 
 
 @router.get("/model")
+@Interface(documents.ModelDescription)
 async def describe_model(request: Request) -> Response:
     """Return the model's card, the features that a row needs, and an example request."""
     return await respond_with_document(exchange_of(request), _description, await shows_training_rows(request))
@@ -172,6 +177,7 @@ def registry_of(request: Request) -> Registry | None:
 
 
 @models_router.get("/models")
+@Interface(documents.Models)
 async def list_models(request: Request) -> Response:
     """List the models that the caller may use. Each has every other route under /models/NAME."""
     exchange, registry = exchange_of(request), registry_of(request)
@@ -185,18 +191,21 @@ async def list_models(request: Request) -> Response:
 
 
 @service_router.get("/healthz")
+@Interface(documents.Health)
 async def healthz() -> Response:
     """Report that the process is alive."""
     return json_response({"status": "ok"})
 
 
 @service_router.get("/readyz")
+@Interface(documents.Health)
 async def readyz() -> Response:
     """Report that a model is loaded and has scored a row. The service does not listen before that."""
     return json_response({"status": "ready"})
 
 
 @service_router.get("/metrics")
+@Interface(None, also_gives=("text/plain",))
 async def metrics(request: Request) -> Response:
     """Return the Prometheus metrics, summed over all workers."""
     exchange, registry = exchange_of(request), registry_of(request)

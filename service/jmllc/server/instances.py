@@ -93,7 +93,11 @@ def query_options(query: bytes, options: Options) -> dict[str, Any]:
 def choice_of(options: dict[str, Any]) -> Choice:
     """Return the Choice of how to decide labels that a request's checked options ask for."""
     try:
-        return Choice(**{name: options[name] for name in CHOICE_OPTIONS & options.keys()}) if options else AS_TRAINED
+        return (
+            Choice(**{name: options[name] for name in CHOICE_OPTIONS.keys() & options.keys()})
+            if options
+            else AS_TRAINED
+        )
     except InputError as error:
         raise RefusalError(422, "invalid_option", error.problem, ["body", "promise"]) from None
 

@@ -17,6 +17,7 @@ from jmllc.model.predictor import Model
 from jmllc.model.records import from_matrix
 from jmllc.model.schema import Feature, Schema
 from jmllc.model.scorer import Scores
+from jmllc.server import documents
 from jmllc.server.exchange import (
     Exchange,
     InParts,
@@ -29,7 +30,8 @@ from jmllc.server.exchange import (
 )
 from jmllc.server.instances import Instances, checked_options, choice_of, typed_rows
 from jmllc.server.json_bodies import parse_json
-from jmllc.server.request_options import KSERVE_OPTIONS
+from jmllc.server.openapi import Interface
+from jmllc.server.request_options import CHOICE_OPTIONS
 from jmllc.server.responses import RefusalError, json_response, too_many_rows
 
 TENSOR_CELLS = 2**16
@@ -63,8 +65,8 @@ def from_tensors(body: bytes, header_length: str | None, model: Model, most_rows
     document = parse_json(body[:split])
     if not isinstance(document, dict) or not isinstance(document.get("id"), str | None):
         raise _invalid("The body must be an object, whose id is a string.")
-    given = {name: value for name, value in _parameters(document).items() if name in KSERVE_OPTIONS}
-    choice = choice_of(checked_options(given, KSERVE_OPTIONS, "body"))
+    given = {name: value for name, value in _parameters(document).items() if name in ("precision", "promise")}
+    choice = choice_of(checked_options(given, CHOICE_OPTIONS, "body"))
     model.check(choice, with_known=False)
     offered = [*OUTPUTS, *(REVIEW_OUTPUTS if choice.precision else ())]
     options = {"id": document.get("id"), "choice": choice, "outputs": _wanted_outputs(document, offered)}
@@ -307,6 +309,7 @@ def _addressed(request: Request) -> Exchange:
 
 
 @router.get("")
+@Interface(documents.ServerMetadata)
 async def server_metadata() -> Response:
     """Return the server's name and version, and the protocol extensions that it supports."""
     return json_response({"name": "jmllc", "version": __version__, "extensions": ["binary_tensor_data"]})
@@ -332,7 +335,7 @@ async def model_ready(request: Request) -> Response:
     return json_response({"name": request.path_params["name"], "ready": True})
 
 
-def input_tensors(model: Model) -> list[dict[str, Any]]:
+def _input_tensors(model: Model) -> list[dict[str, Any]]:
     """Return the name, datatype and shape of each input tensor that a model takes."""
     if model.schema.plain_numbers:
         return [{"name": "input", "datatype": "FP64", "shape": [-1, len(model.schema.features)]}]
@@ -349,7 +352,7 @@ def _metadata(exchange: Exchange) -> dict[str, Any]:
         "name": exchange.service.settings.model_name,
         "versions": [model.version],
         "platform": "jmllc",
-        "inputs": input_tensors(model),
+        "inputs": _input_tensors(model),
         "outputs": [{"name": name, "datatype": datatype, "shape": shape} for name, datatype in OUTPUTS.items()],
         "label_names": model.label_names,
     }
@@ -357,13 +360,24 @@ def _metadata(exchange: Exchange) -> dict[str, Any]:
 
 @router.get("/models/{name}")
 @router.get("/models/{name}/versions/{version}")
+@Interface(documents.ModelMetadata)
 async def model_metadata(request: Request) -> Response:
     """Describe the model's input and output tensors, and list its labels."""
     return await respond_with_document(_addressed(request), _metadata)
 
 
+def _example(model: Model) -> dict[str, Any]:
+    typical = [feature.typical for feature in model.schema.features]
+    contents = [typical] if model.schema.plain_numbers else [v if isinstance(v, list) else [v] for v in typical]
+    tensors = zip(_input_tensors(model), contents, strict=True)
+    return {"inputs": [tensor | {"shape": [1, *tensor["shape"][1:]], "data": data} for tensor, data in tensors]}
+
+
 @router.post("/models/{name}/infer")
 @router.post("/models/{name}/versions/{version}/infer")
+@Interface(
+    documents.InferResponse, body=documents.InferRequest, also_gives=("application/octet-stream",), example=_example
+)
 async def infer(request: Request) -> Response:
     """Score the input rows, and return the outputs `vector`, `scores` and `probabilities`, each rows × labels.
 

@@ -19,11 +19,13 @@ from jmllc.model.decisions import AS_TRAINED
 from jmllc.model.predictor import Model
 from jmllc.model.records import InputSpec
 from jmllc.model.schema import digest, matched_columns
+from jmllc.server import documents
 from jmllc.server.access import admitted, json_object, stored_reading
 from jmllc.server.exchange import LABEL_STUDIO_PATH, Exchange, exchange_of, json_pieces, records_in_parts, respond
 from jmllc.server.feedback_routes import NEWEST, store_corrections
 from jmllc.server.instances import Instances, from_document
 from jmllc.server.metrics import log
+from jmllc.server.openapi import Interface
 from jmllc.server.responses import RefusalError, json_response, too_many_rows
 from jmllc.server.uploads import Body, typed_cell
 
@@ -379,6 +381,7 @@ async def label_studio_health() -> Response:
 
 
 @router.post("/setup")
+@Interface(body=documents.Document)
 async def label_studio_setup(request: Request) -> Response:
     """Check that the project's `schema` has a control for the model's labels."""
     exchange = exchange_of(request)
@@ -409,6 +412,7 @@ def _suggestions(
 
 
 @router.post("/predict")
+@Interface(body=documents.Document)
 async def label_studio_predict(request: Request) -> Response:
     """Suggest labels for each of `tasks`, in the controls of `label_config`.
 
@@ -435,6 +439,7 @@ async def label_studio_predict(request: Request) -> Response:
 
 
 @router.post("/webhook")
+@Interface(body=documents.Document)
 async def label_studio_webhook(request: Request) -> Response:
     """Store a submitted annotation as a correction, and take back one that is deleted or skipped.
 

@@ -7,9 +7,10 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -28,7 +29,6 @@ MOST_LARGE = 8
 REQUESTS_A_TURN = 32  # enough that batching pays
 REFUSAL_SECONDS = 1  # or clients that retry at once would fill each turn with their refusals
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -78,7 +78,7 @@ class WorkerPool:
     A job has a place only while it waits for a thread or runs, so a slow client never keeps one.
     """
 
-    def __init__(self, capacity: int, width: int = 1, threads: ThreadPoolExecutor | None = None) -> None:
+    def __init__(self, capacity: int, width: int = 1, threads: Executor | None = None) -> None:
         self.capacity, self.width = capacity, width
         self.threads = threads or ThreadPoolExecutor(width)
         self.jobs = 0
@@ -163,31 +163,33 @@ class TurnLimit:
         asyncio.get_running_loop().call_soon(self._places.release)
 
 
-class BackgroundQueue(Generic[Item]):
-    """A queue whose thread lives only while there is work, so that idle models cost no threads.
+class DaemonThread(Executor):
+    """Runs jobs in order on one thread, which lives only while there is work, so that idle models cost no threads.
 
-    Unlike an executor's, its thread cannot keep the process from ending.
+    Unlike a ThreadPoolExecutor's threads, it cannot keep the process from ending when a database hangs.
     """
 
-    def __init__(self, name: str, work: Callable[[deque[Item]], None]) -> None:
-        """`work` takes one or more items from the left, and does not raise."""
-        self.name, self.work = name, work
-        self.items = deque[Item]()
+    def __init__(self) -> None:
+        self._jobs = deque[tuple[Future[Any], Callable[[], Any]]]()  # the first is running
         self._lock = threading.Lock()
-        self._has_thread = False
 
-    def put(self, item: Item) -> None:
-        """Add an item, and start the thread if it is not running."""
+    def submit(self, work: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Future[Result]:
+        future = Future[Result]()
         with self._lock:
-            self.items.append(item)
-            if not self._has_thread:
-                threading.Thread(target=self._run, name=self.name, daemon=True).start()
-                self._has_thread = True
+            self._jobs.append((future, partial(work, *arguments, **keywords)))
+            if len(self._jobs) == 1:
+                threading.Thread(target=self._run, daemon=True).start()
+        return future
 
     def _run(self) -> None:
         while True:
-            self.work(self.items)
+            future, work = self._jobs[0]
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except Exception as error:
+                    future.set_exception(error)
             with self._lock:
-                if not self.items:
-                    self._has_thread = False
+                self._jobs.popleft()
+                if not self._jobs:
                     return

@@ -1,83 +1,105 @@
-"""The OpenAPI document: FastAPI's paths, with the bodies that the routes read and write themselves."""
+"""How a route declares what it takes and gives, and the OpenAPI document that follows from that.
+
+The routes read and write bytes themselves, so that they can keep to limits. FastAPI could describe only what it parses.
+"""
 
 import re
-from typing import Any
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
 from fastapi.openapi.utils import get_openapi
+from pydantic import BaseModel, ConfigDict, Field, create_model
 from pydantic.json_schema import models_json_schema
 
 from jmllc.model.predictor import Model
 from jmllc.model.schema import Feature
 from jmllc.options import Option
 from jmllc.server import documents
-from jmllc.server.access import is_of_loop, is_public
-from jmllc.server.exchange import LABEL_STUDIO_PATH
-from jmllc.server.kserve import input_tensors
-from jmllc.server.request_options import (
-    COUNTING_OPTIONS,
-    LISTING_OPTIONS,
-    PRECISION_OPTIONS,
-    QUERY_OPTIONS,
-    TABLE_OPTIONS,
-    TAKING_BACK_OPTIONS,
-    UPLOAD_OPTIONS,
-    Options,
-    PerRow,
-)
-from jmllc.server.responses import XLSX
+from jmllc.server.access import is_of_loop, is_public, json_object
+from jmllc.server.instances import checked_options, query_options
+from jmllc.server.request_options import TABLE_OPTIONS, Options, PerRow
+from jmllc.server.responses import JSON
 from jmllc.server.service import Service
 from jmllc.server.settings import Settings
 
-Shape = type[documents.Document]
-RESPONSES: dict[str, Shape] = {
-    "/predict": documents.Predictions,
-    "/explain": documents.Explanations,
-    "/feedback": documents.Stored,
-    "/queue": documents.Queued,
-    "/queue/next": documents.NextRows,
-    "/queue/rows": documents.ListedRows,
-    "/progress": documents.Progress,
-    "/catalogue": documents.Catalogue,
-    "/correlations": documents.Correlations,
-    "/correlations/partners": documents.Partners,
-    "/model": documents.ModelDescription,
-    "/models": documents.Models,
-    "/healthz": documents.Health,
-    "/readyz": documents.Health,
-    "/v2": documents.ServerMetadata,
-    "/v2/models/{name}": documents.ModelMetadata,
-    "/v2/models/{name}/infer": documents.InferResponse,
-}
-READINGS: dict[str, Shape] = {"/feedback": documents.Overruling, "/queue": documents.QueueDescription}  # for GET
-REQUESTS: dict[str, Shape] = {
-    "/predict": documents.PredictRequest,
-    "/explain": documents.ExplainRequest,
-    "/feedback": documents.FeedbackRequest,
-    "/queue": documents.QueueRequest,
-    "/queue/next": documents.NextRequest,
-    "/queue/skip": documents.KeysRequest,
-    "/queue/release": documents.KeysRequest,
-    "/queue/trainer": documents.TrainerRequest,
-    "/catalogue": documents.Catalogue,
-    "/v2/models/{name}/infer": documents.InferRequest,
-}
-QUERIES: dict[tuple[str, str], Options] = {
-    ("post", "/predict"): {name: one for name, one in QUERY_OPTIONS.items() if not isinstance(one, PerRow)},
-    ("post", "/queue"): UPLOAD_OPTIONS,
-    ("get", "/queue/rows"): LISTING_OPTIONS,
-    ("get", "/queue/export"): PRECISION_OPTIONS,
-    ("get", "/progress"): PRECISION_OPTIONS,
-    ("get", "/catalogue"): COUNTING_OPTIONS,
-    ("delete", "/feedback"): TAKING_BACK_OPTIONS,
-}
+Shape = type[BaseModel]
+Row = dict[str, Any] | list[documents.Scalar | list[documents.Scalar]] | str
 FEATURE_TYPES = {"number": ["number"], "boolean": ["boolean"], "category": ["string", "number", "boolean"]}
 MOST_TYPED_FEATURES = 200
 TEXT = {"schema": {"type": "string"}}
 
 
-def _json(shape: Shape) -> dict[str, Any]:
-    return {"application/json": {"schema": {"$ref": f"#/components/schemas/{shape.__name__}"}}}
+Route = TypeVar("Route", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class JsonBody:
+    """A request's JSON object, which has these options and may have rows beside them."""
+
+    name: str  # in the OpenAPI document
+    options: Options = field(default_factory=dict)
+    rows: dict[str, Any] | None = None  # if it has `instances`, the keywords of that pydantic Field
+
+    @cached_property
+    def shape(self) -> Shape:
+        """The pydantic model that describes the object."""
+        fields: dict[str, Any] = {
+            name: (one.type | None, Field(one.default, ge=one.least, le=one.most, description=one.help))
+            for name, one in self.options.items()
+        }
+        if self.rows is not None:
+            fields = {"instances": (list[Row], Field(min_length=1, **self.rows))} | fields
+        return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
+
+
+@dataclass(frozen=True)
+class Interface:
+    """A decorator that declares what a route takes and gives. Both its checks and its documentation follow from it."""
+
+    answer: Shape | None = documents.Document  # None if it gives no JSON
+    _: KW_ONLY
+    query: Options = field(default_factory=dict)
+    body: JsonBody | Shape | None = None
+    also_takes: tuple[str, ...] = ()  # media types
+    also_gives: tuple[str, ...] = ()
+    example: Callable[[Model], Any] | None = (
+        None  # of the body. One for a route that stores would be learned at a click.
+    )
+
+    def __call__(self, route: Route) -> Route:
+        vars(route)["interface"] = self
+        return route
+
+    @staticmethod
+    def of(route: Callable[..., Any]) -> "Interface":
+        """Return the interface that a route's function was declared with."""
+        return getattr(route, "interface", Interface())
+
+    @property
+    def body_shape(self) -> Shape | None:
+        """The pydantic model that describes the request's body, if it has one."""
+        return self.body.shape if isinstance(self.body, JsonBody) else self.body
+
+
+def query_of(request: Request) -> dict[str, Any]:
+    """Return the options in a request's query string, checked against its route's interface."""
+    return query_options(request.scope["query_string"], Interface.of(request.scope["endpoint"]).query)
+
+
+async def options_of(request: Request) -> dict[str, Any]:
+    """Return the options of a route's JSON body, checked. They may be in the query string too, but the body's win."""
+    body = Interface.of(request.scope["endpoint"]).body
+    assert isinstance(body, JsonBody)
+    query = query_options(request.scope["query_string"], body.options)
+    return query | checked_options(await json_object(request), body.options, "body")
+
+
+def _content(shape: Shape | None, media_types: tuple[str, ...] = ()) -> dict[str, Any]:
+    content: dict[str, Any] = {JSON: {"schema": {"$ref": f"#/components/schemas/{shape.__name__}"}}} if shape else {}
+    return content | {name: TEXT if name.startswith("text/") or "json" in name else {} for name in media_types}
 
 
 def _cell_schema(feature: Feature) -> dict[str, Any]:
@@ -110,52 +132,29 @@ def _query_parameter(name: str, option: Option) -> dict[str, Any]:
     return {"name": name, "in": "query", "description": option.help + only, "schema": schema}
 
 
-def _infer_example(model: Model) -> dict[str, Any]:
-    typical = [feature.typical for feature in model.schema.features]
-    contents = [typical] if model.schema.plain_numbers else [v if isinstance(v, list) else [v] for v in typical]
-    tensors = zip(input_tensors(model), contents, strict=True)
-    return {"inputs": [tensor | {"shape": [1, *tensor["shape"][1:]], "data": data} for tensor, data in tensors]}
-
-
-def _describe(operation: dict[str, Any], method: str, path: str, settings: Settings, model: Model | None) -> None:
+def _describe(
+    operation: dict[str, Any], path: str, interface: Interface, settings: Settings, model: Model | None
+) -> None:
     """Add the responses, parameters, request body and security of one route to its OpenAPI operation."""
-    general = path.replace("/versions/{version}", "")
-    shape = RESPONSES.get(general, documents.Document)
-    if method == "delete":
-        shape = documents.Document
-    elif method == "get":
-        shape = READINGS.get(path, shape)
-    content = {"text/plain": TEXT} if path == "/metrics" else _json(shape)
-    errors = _json(documents.ProtocolError if path.startswith("/v2") else documents.Errors)
+    errors = _content(documents.ProtocolError if path.startswith("/v2") else documents.Errors)
     operation["responses"] = {
-        "200": {"description": "Success", "content": content},
+        "200": {"description": "Success", "content": _content(interface.answer, interface.also_gives)},
         "4XX": {"description": "The request was refused; the message names the cause.", "content": errors},
         "503": {"description": "Overloaded. Retry after the seconds in Retry-After.", "content": errors},
     }
     examples = {"name": settings.model_name, "version": model.version if model else "v1"}
-    for name in re.findall(r"{(\w+)}", path):
-        parameter = {"name": name, "in": "path", "required": True, **TEXT, "example": examples[name]}
-        operation.setdefault("parameters", []).append(parameter)
-    if method in ("post", "put") and general in REQUESTS:
-        operation["requestBody"] = {"required": True, "content": _json(REQUESTS[general])}
-        if model and not is_of_loop(path):  # an example would be stored at a click, and learned
-            example = _infer_example(model) if path.startswith("/v2") else {"instances": [model.schema.example()]}
-            operation["requestBody"]["content"]["application/json"]["example"] = example
-    if method == "post" and path.startswith(LABEL_STUDIO_PATH):
-        operation["requestBody"] = {"required": True, "content": _json(documents.Document)}
-    if method == "post" and path in ("/predict", "/queue"):
-        operation["requestBody"]["content"] |= {"text/csv": TEXT, XLSX: {}}
-    if offered := QUERIES.get((method, path)):
-        operation["parameters"] = list(map(_query_parameter, offered, offered.values()))
-    if path == "/queue/export":
-        content |= {"text/csv": TEXT, "application/x-ndjson": TEXT}
-        del content["application/json"]
-    if path in ("/predict", "/queue/export"):
-        content[XLSX] = {}
-    if path in ("/predict", "/correlations"):
-        content["text/csv"] = TEXT
-    if general.endswith("/infer"):
-        content["application/octet-stream"] = {}
+    parameters = [
+        {"name": name, "in": "path", "required": True, **TEXT, "example": examples[name]}
+        for name in re.findall(r"{(\w+)}", path)
+    ]
+    parameters += [_query_parameter(name, one) for name, one in interface.query.items() if not isinstance(one, PerRow)]
+    if parameters:
+        operation["parameters"] = parameters
+    if interface.body:
+        content = _content(interface.body_shape, interface.also_takes)
+        if model and interface.example:
+            content[JSON]["example"] = interface.example(model)
+        operation["requestBody"] = {"required": True, "content": content}
     needs_api_key = settings.api_keys and not is_public(path, settings, of_several=bool(settings.stores))
     if needs_api_key or (is_of_loop(path) and settings.feedback_keys):
         operation["security"] = [{"bearer": []}, {"apiKey": []}]
@@ -175,14 +174,12 @@ def openapi_document(app: FastAPI, service: Service, served: Model | None) -> di
     document = get_openapi(
         title=app.title, version=app.version, summary=app.summary, routes=app.routes, servers=servers
     )
-    shapes: list[Shape] = [
-        *RESPONSES.values(),
-        *REQUESTS.values(),
-        documents.Document,
-        *READINGS.values(),
-        documents.Errors,
-        documents.ProtocolError,
-    ]
+    shapes: list[Shape] = [documents.Errors, documents.ProtocolError, documents.Models]
+    for route in app.state.documented_routes:
+        interface = Interface.of(route.endpoint)
+        shapes += filter(None, [interface.answer, interface.body_shape])
+        for method in route.methods:
+            _describe(document["paths"][route.path][method.lower()], route.path, interface, settings, model)
     _, definitions = models_json_schema(
         [(s, "validation") for s in shapes], ref_template="#/components/schemas/{model}"
     )
@@ -195,9 +192,6 @@ def openapi_document(app: FastAPI, service: Service, served: Model | None) -> di
             "bearer": {"type": "http", "scheme": "bearer"},
             "apiKey": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
         }
-    for path, operations in document["paths"].items():
-        for method, operation in operations.items():
-            _describe(operation, method, path, settings, model)
     if settings.stores:
         document["paths"]["/models"]["get"]["servers"] = [{"url": service.worker.settings.prefix or "/"}]
     return document

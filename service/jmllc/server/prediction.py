@@ -20,6 +20,7 @@ from jmllc.model.predictor import Model, with_ids
 from jmllc.model.records import as_instances
 from jmllc.model.results import PLAIN, CsvWriter, Piece, ResultColumns, apostrophe_warnings, chosen_fields
 from jmllc.model.schema import cut_text_warnings
+from jmllc.server import documents
 from jmllc.server.access import admitted, client_of, shows_training_rows
 from jmllc.server.batching import ANSWER_CELLS, Records
 from jmllc.server.exchange import (
@@ -37,6 +38,7 @@ from jmllc.server.exchange import (
     respond,
 )
 from jmllc.server.instances import Instances, check_label, checked_size, choice_of, known_of, query_options
+from jmllc.server.openapi import Interface, JsonBody
 from jmllc.server.request_options import (
     EXPLAIN_OPTIONS,
     EXPLAINED_ROWS,
@@ -259,7 +261,21 @@ def _answer(model: Model, predictions: Records | InParts, correlations: Array | 
     return {"model_version": model.version, "label_names": model.label_names, **matrix, "predictions": predictions}
 
 
+def _example(model: Model) -> dict[str, Any]:
+    return {"instances": [model.schema.example()]}
+
+
 @router.post("/predict")
+@Interface(
+    documents.Predictions,
+    query=QUERY_OPTIONS,
+    body=JsonBody(
+        "PredictRequest", PREDICT_OPTIONS, {"description": "Objects by feature name, or arrays in the model's order."}
+    ),
+    also_takes=(CSV, XLSX),
+    also_gives=(CSV, XLSX),
+    example=_example,
+)
 async def predict(request: Request) -> Response:
     """Return the labels, the vector sign(f(x)), the scores and the probabilities of each row.
 
@@ -304,6 +320,11 @@ def _explanations(model: Model, instances: Instances, top: int, shows_rows: bool
 
 
 @router.post("/explain")
+@Interface(
+    documents.Explanations,
+    body=JsonBody("ExplainRequest", EXPLAIN_OPTIONS, {"max_length": EXPLAINED_ROWS}),
+    example=_example,
+)
 async def explain_rows(request: Request) -> Response:
     """Explain up to 10 rows by the features or words that moved each label's score most, and similar training rows."""
     shows_rows = await shows_training_rows(request)

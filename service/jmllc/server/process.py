@@ -1,7 +1,6 @@
 """Run the application under uvicorn, in one process or several."""
 
 import asyncio
-import ctypes
 import gc
 import logging
 import logging.config
@@ -11,7 +10,6 @@ import socket
 import struct
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -22,7 +20,7 @@ from typing import Any, cast
 import uvicorn
 from starlette.types import ASGIApp, Scope
 from threadpoolctl import threadpool_limits
-from uvicorn import Config, Server
+from uvicorn import Server
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
@@ -44,17 +42,8 @@ LAST_REQUEST_SECONDS = 2
 NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
 
 UNSENT_BYTES = 2**19  # that the kernel takes for a client. Megabytes there would hide a slow reader's progress.
-SO_ATTACH_FILTER = 26
-DROP_OPENING_SEGMENTS = [  # classic BPF: the operation, the jumps if true and if false, and the operand
-    (0x30, 0, 0, 13),  # load the TCP header's flags
-    (0x45, 0, 1, 0x02),  # if SYN is set,
-    (0x06, 0, 0, 0),  # drop the segment,
-    (0x06, 0, 0, 0xFFFFFFFF),  # and otherwise keep all of it
-]
 
 FINISH_SECONDS = 20  # for the requests in flight, after the drain
-# After the drain, for the connections that are open to be accepted. A supervisor looks at its signals twice a second.
-ACCEPT_SECONDS = 1
 # uvloop accepts one connection for each listener in a turn, so one model's flood would keep others' clients waiting.
 ACCEPTED_A_TURN = 16
 
@@ -159,38 +148,10 @@ def bound_listener(settings: Settings) -> socket.socket:
     return listener
 
 
-def ignore_new_connections(listener: socket.socket) -> None:
-    """Make the kernel stop opening connections for a listener that is about to close. This works only on Linux.
-
-    Closing a listener resets the connections that the kernel has opened and no worker has yet accepted. A client that
-    tries after this call is refused when it repeats its first segment, and knows that its request was never sent.
-    """
-    if sys.platform == "linux":
-        program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in DROP_OPENING_SEGMENTS))
-        header = struct.pack("HP", len(DROP_OPENING_SEGMENTS), ctypes.addressof(program))
-        with suppress(OSError):  # some sandboxes have no socket filters
-            listener.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, header)
-
-
-class LoneWorker(Server):
-    """The uvicorn server of a single process, which takes new connections for `drain_seconds` after a stop signal."""
-
-    def __init__(self, config: Config, listener: socket.socket, drain_seconds: int) -> None:
-        super().__init__(config)
-        self.listener, self.drain_seconds = listener, drain_seconds
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        asyncio.get_running_loop().call_later(self.drain_seconds, ignore_new_connections, self.listener)
-        await super().shutdown(sockets)
-
-
 class Supervisor(Multiprocess):
-    """uvicorn's supervisor of several workers, which drains before it stops and gives up if they cannot start."""
+    """uvicorn's supervisor of several workers, which gives up if they cannot start."""
 
-    def __init__(self, config: Config, listeners: list[socket.socket], drain_seconds: int) -> None:
-        super().__init__(config, listeners)
-        self.listeners, self.drain_seconds = listeners, drain_seconds
-        self.deaths = 0  # since any worker was last seen serving
+    deaths = 0  # since any worker was last seen serving
 
     @property
     def gave_up(self) -> bool:
@@ -207,12 +168,10 @@ class Supervisor(Multiprocess):
             self.should_exit.set()
 
     def terminate_all(self) -> None:
-        """Tell the workers to stop, wait while they drain, and then close the listeners."""
+        """Tell the workers to stop, and leave the port to them, so that it closes once they have drained."""
         super().terminate_all()
-        time.sleep(0 if self.gave_up else self.drain_seconds)
-        ignore_new_connections(self.listeners[0])
-        for listener in self.listeners:
-            listener.close()  # or the port would stay open, with nobody to accept, after the workers have closed it
+        for listener in self.sockets:
+            listener.close()
 
 
 def worker_app(settings: Settings) -> ASGIApp:
@@ -260,7 +219,7 @@ def serve(settings: Settings, on_listening: Callable[[str], None] | None = None)
         server_header=False,
         forwarded_allow_ips=settings.forwarded_allow_ips,
         timeout_keep_alive=settings.keep_alive,
-        timeout_lame_duck=settings.drain_seconds + ACCEPT_SECONDS,
+        timeout_lame_duck=settings.drain_seconds,
         timeout_graceful_shutdown=FINISH_SECONDS,
         timeout_worker_healthcheck=30,
     )
@@ -283,7 +242,7 @@ def serve(settings: Settings, on_listening: Callable[[str], None] | None = None)
         listeners = [listener, *(stack.enter_context(listener.dup()) for _ in copies)]
         if several:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(tempfile.TemporaryDirectory(prefix="jmllc-"))
-            supervisor = Supervisor(config, listeners, settings.drain_seconds)
+            supervisor = Supervisor(config, listeners)
             supervisor.run()
             if supervisor.gave_up:
                 raise InputError(
@@ -292,4 +251,4 @@ def serve(settings: Settings, on_listening: Callable[[str], None] | None = None)
         else:
             # uvicorn raises the signal again once it has drained, and a drained service should exit with 0.
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-            LoneWorker(config, listener, settings.drain_seconds).run(listeners)
+            Server(config).run(listeners)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from fastapi import APIRouter, Request
 from starlette.responses import Response
@@ -16,20 +16,14 @@ from jmllc.feedback.stored_rows import Sheet
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.decisions import USUAL_TARGET, Choice
 from jmllc.model.results import OutputFormat, Record
-from jmllc.server.access import SEARCHED_ROWS, admitted, body_of_rows, input_spec_of, options_of
+from jmllc.options import Option
+from jmllc.server import documents
+from jmllc.server.access import SEARCHED_ROWS, admitted, body_of_rows, input_spec_of
 from jmllc.server.batching import ANSWER_CELLS
 from jmllc.server.exchange import json_pieces, respond
 from jmllc.server.inspection import about_files
-from jmllc.server.instances import query_options
-from jmllc.server.request_options import (
-    KEY_OPTIONS,
-    LISTING_OPTIONS,
-    NEXT_OPTIONS,
-    PRECISION_OPTIONS,
-    TRAINER_OPTIONS,
-    UPLOAD_OPTIONS,
-    USUALLY_LISTED,
-)
+from jmllc.server.openapi import Interface, JsonBody, options_of, query_of
+from jmllc.server.request_options import KEYS, PRECISION, UPLOAD_OPTIONS
 from jmllc.server.responses import CSV, UPLOAD, XLSX, RefusalError, json_response
 
 if TYPE_CHECKING:
@@ -40,12 +34,15 @@ router = APIRouter(tags=["queue"])
 
 JSON_LINES = "application/x-ndjson"
 FORMATS: dict[str, OutputFormat] = {CSV: "csv", XLSX: "xlsx", JSON_LINES: "jsonl"}
+KEYS_BODY = JsonBody("KeysRequest", {"keys": KEYS})
+USUALLY_LISTED = 50
 EXPORTED_AT_A_TIME = 500
 WORKBOOK_EXPORT_CELLS = 2_000_000
 CAN_ENCODE = find_spec("onnxruntime") is not None
 
 
 @router.get("/queue")
+@Interface(documents.QueueDescription)
 async def describe_queue(request: Request) -> Response:
     """Report which database holds the queue, and how its rows are read."""
     exchange, client = admitted(request)
@@ -69,10 +66,15 @@ async def describe_queue(request: Request) -> Response:
 
 
 @router.put("/queue/trainer")
+@Interface(
+    body=JsonBody(
+        "TrainerRequest", {"encoder": Option("Whether it reads texts with the usual English encoder too.", type=bool)}
+    )
+)
 async def instruct_trainer(request: Request) -> Response:
     """Ask `jmllc learn` to use a sentence encoder. A model that has one keeps it."""
     _, client = admitted(request)
-    wanted = bool((await options_of(request, TRAINER_OPTIONS)).get("encoder"))
+    wanted = bool((await options_of(request)).get("encoder"))
 
     def store(snapshot: "Snapshot") -> None:
         snapshot.count_up("revision", wanted != snapshot.note("encoder", False))
@@ -83,13 +85,19 @@ async def instruct_trainer(request: Request) -> Response:
 
 
 @router.post("/queue")
+@Interface(
+    documents.Queued,
+    query=UPLOAD_OPTIONS,
+    body=JsonBody("QueueRequest", rows={"description": "As for /predict, with any other columns of their own."}),
+    also_takes=(CSV, XLSX),
+)
 async def add_rows(request: Request) -> Response:
     """Add rows: JSON as for /predict, with any other columns too, or a table. A row that is there already stays once.
 
     A table's tags count as checked if `labels` names their columns.
     """
     exchange, client = admitted(request)
-    body = await body_of_rows(request, query_options(request.scope["query_string"], UPLOAD_OPTIONS))
+    body = await body_of_rows(request, query_of(request))
     if body.options and not body.is_table:
         name = next(iter(body.options))
         raise RefusalError(422, "invalid_option", f"{name} is for a table. Send one as {CSV}.", ["query", name])
@@ -121,6 +129,13 @@ async def empty_queue(request: Request) -> Response:
 
 
 @router.post("/queue/next")
+@Interface(
+    documents.NextRows,
+    body=JsonBody(
+        "NextRequest",
+        {"precision": PRECISION, "rows": Option("How many to take; 1 by default.", type=int, least=1, most=500)},
+    ),
+)
 async def next_rows(request: Request) -> Response:
     """Take the rows that teach most, with the current suggestions. Nobody else gets them for some minutes.
 
@@ -131,7 +146,7 @@ async def next_rows(request: Request) -> Response:
     from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
     from jmllc.loop.progress import suggested
 
-    options = await options_of(request, NEXT_OPTIONS)
+    options = await options_of(request)
     model = exchange.model
     count = options.get("rows", 1)
     seconds = exchange.service.settings.lease_seconds
@@ -157,25 +172,37 @@ async def _set_aside(request: Request, state: "State") -> int:
     _, client = admitted(request)
     from jmllc.feedback import queue
 
-    keys = (await options_of(request, KEY_OPTIONS)).get("keys")
+    keys = (await options_of(request)).get("keys")
     if not keys:
         raise RefusalError(422, "invalid_option", 'Name the rows as {"keys": [key, ...]}.', ["body", "keys"])
     return await client.write(lambda snapshot: queue.set_aside(snapshot, keys, state))
 
 
 @router.post("/queue/skip")
+@Interface(body=KEYS_BODY)
 async def skip_rows(request: Request) -> Response:
     """Skip these rows, so that they are not handed out again. The model tags them in the export."""
     return json_response({"skipped": await _set_aside(request, "skipped")})
 
 
 @router.post("/queue/release")
+@Interface(body=KEYS_BODY)
 async def release_rows(request: Request) -> Response:
     """Put rows that were taken or skipped back among the waiting rows at once."""
     return json_response({"released": await _set_aside(request, "waiting")})
 
 
 @router.get("/queue/rows")
+@Interface(
+    documents.ListedRows,
+    query={
+        "state": Option("Which rows; checked by default.", type=Literal["checked", "waiting", "skipped"]),
+        "search": Option("Words that a row must all have, in its cells or its labels.", type=str),
+        "label": Option("A label that a checked row must have.", type=str),
+        "offset": Option("How many to pass over.", type=int, least=0),
+        "limit": Option(f"How many to give; {USUALLY_LISTED} by default.", type=int, least=1, most=1000),
+    },
+)
 async def list_rows(request: Request) -> Response:
     """List the checked rows, latest first, or the waiting or skipped rows.
 
@@ -185,7 +212,7 @@ async def list_rows(request: Request) -> Response:
     from jmllc.feedback.catalogue_edits import loop_catalogue
     from jmllc.feedback.queue import matching
 
-    options = query_options(request.scope["query_string"], LISTING_OPTIONS)
+    options = query_of(request)
     start, count = options.get("offset", 0), options.get("limit", USUALLY_LISTED)
 
     def find(snapshot: "Snapshot") -> list[dict[str, Any]]:
@@ -200,6 +227,7 @@ async def list_rows(request: Request) -> Response:
 
 
 @router.get("/queue/export")
+@Interface(None, query={"precision": PRECISION}, also_gives=tuple(FORMATS))
 async def export_rows(request: Request) -> Response:
     """Download every row of the queue with its tags.
 
@@ -212,7 +240,7 @@ async def export_rows(request: Request) -> Response:
     from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
     from jmllc.loop import download
 
-    precision = query_options(request.scope["query_string"], PRECISION_OPTIONS).get("precision", USUAL_TARGET)
+    precision = query_of(request).get("precision", USUAL_TARGET)
     model = exchange.model
     choice = Choice(precision=precision)
     loop = asyncio.get_running_loop()

@@ -1,13 +1,14 @@
 """The options that go beside a request's rows, in its body or its query string."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from jmllc.data.read_options import Keep, ReadOptions
+from jmllc.commands import Prediction
+from jmllc.data.read_options import ReadOptions
 from jmllc.feedback.corrections import source_name
 from jmllc.model.decisions import (
     EXCLUDE_HELP,
@@ -29,8 +30,6 @@ Options = dict[str, Option]  # by the name that a request uses
 
 EXPLAINED_ROWS = 10
 USUAL_EFFECTS, MOST_EFFECTS = 5, 50
-MOST_TAKEN = 500
-USUALLY_LISTED = 50
 LONGEST_FIELDS = 1000  # names or characters, since they are read on the event loop
 
 
@@ -109,134 +108,66 @@ def _excluded(value: Any) -> tuple[str, ...]:
     return parsed_names(value)
 
 
-Known = Annotated[
-    list[dict[str, bool | None] | None] | None,
-    PerRow(
-        "For each row, the labels that it is known to have or to lack. The rest are conditional on them.",
-        parse=_known,
+def named(**options: Option) -> Options:
+    """Return options that only HTTP has, by their names."""
+    return {name: replace(option, name=name) for name, option in options.items()}
+
+
+_KNOWN = PerRow(
+    "For each row, the labels that it is known to have or to lack. The rest are conditional on them.",
+    type=list[dict[str, bool | None] | None],
+    parse=_known,
+)
+
+CHOICE_OPTIONS = declared(Choice)
+PREDICT_OPTIONS = CHOICE_OPTIONS | named(
+    threshold=Option(
+        THRESHOLD_HELP + ' As 0.5, or as {"billing": 0.3}.',
+        type=Annotated[float, Field(ge=0, le=1)] | dict[str, float],
+        parse=_threshold,
     ),
-]
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Predict(Choice):
-    threshold: Annotated[
-        Annotated[float, Field(ge=0, le=1)] | dict[str, float] | None,
-        Option(THRESHOLD_HELP + ' As 0.5, or as {"billing": 0.3}.', parse=_threshold),
-    ] = None
-    exclude: Annotated[list[str] | None, Option(EXCLUDE_HELP, parse=_excluded, repeatable=True)] = None
-    known: Known = None
-    include_correlations: Annotated[bool | None, Option("Add the matrix S of the same model version.")] = None
-    fields: Annotated[list[str] | None, Option(FIELDS_HELP, parse=_fields, repeatable=True)] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Table:
-    keep: Keep = None
-    echo: Annotated[bool | None, Option("Add each row as it was read, as `instance`.")] = None
-    warning_details: Annotated[bool | None, Option("Give X-Warnings as objects, like errors, not as sentences.")] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Explain:
-    labels: Annotated[
-        list[str] | None, Option("The labels to explain; by default the predicted ones.", parse=_names)
-    ] = None
-    top: Annotated[
-        int | None, Option(f"Effects for each label; {USUAL_EFFECTS} by default.", least=1, most=MOST_EFFECTS)
-    ] = None
-    words: Annotated[
-        list[str] | None, Option("In a script with no spaces, the words to take out whole.", parse=_words)
-    ] = None
-    known: Known = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Feedback:
-    labels: Annotated[
-        list[list[str]] | None, PerRow("For each row, all its labels. Send this or known.", parse=_names_of_rows)
-    ] = None
-    known: Annotated[
-        list[dict[str, bool]] | None, PerRow("For each row, the labels that were checked.", parse=_truths_of_rows)
-    ] = None
-    source: Annotated[
-        str | None, Option("Who or what sends them. By default, a name for the caller's key.", parse=source_name)
-    ] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _InQueryOnly:
-    pick: Annotated[
-        str | None,
-        Option("The body is any JSON or form, and these make one row: text:ticket.body,id:ticket.id.", parse=_paths),
-    ] = None
-    queue: Annotated[
-        bool | None, Option("Also queue the rows that need review, by default at 0.9 overall. It takes a feedback key.")
-    ] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Precision:
-    precision: Annotated[
-        float | None,
-        Option(f"For all accepted tags together; {USUAL_TARGET} by default.", least=LOWEST_TARGET, most=HIGHEST_TARGET),
-    ] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Next(_Precision):
-    rows: Annotated[int | None, Option("How many to take; 1 by default.", least=1, most=MOST_TAKEN)] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Keys:
-    keys: Annotated[list[str] | None, Option("As /queue/next and /queue/rows give them.", parse=_keys)] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Listing:
-    state: Annotated[Literal["checked", "waiting", "skipped"] | None, Option("Which rows; checked by default.")] = None
-    search: Annotated[str | None, Option("Words that a row must all have, in its cells or its labels.")] = None
-    label: Annotated[str | None, Option("A label that a checked row must have.")] = None
-    offset: Annotated[int | None, Option("How many to pass over.", least=0)] = None
-    limit: Annotated[int | None, Option(f"How many to give; {USUALLY_LISTED} by default.", least=1, most=1000)] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Upload:
-    dry_run: Annotated[bool | None, Option("Say how a table would be read, and store nothing.")] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _TakingBack:
-    number: Annotated[int | None, Option("A correction's, as /queue/rows gives it.", least=1, most=2**62)] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Counting:
-    counts: Annotated[bool | None, Option("Add `rows`: how many checked rows have each label.")] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Trainer:
-    encoder: Annotated[bool | None, Option("Whether it reads texts with the usual English encoder too.")] = None
-
-
-CHOICE_OPTIONS = frozenset(declared(Choice))
-KSERVE_OPTIONS = {name: declared(Choice)[name] for name in ("precision", "promise")}
-PREDICT_OPTIONS = declared(_Predict)
-EXPLAIN_OPTIONS = declared(_Explain)
-FEEDBACK_OPTIONS = declared(_Feedback)
+    exclude=Option(EXCLUDE_HELP, type=list[str], parse=_excluded, repeatable=True),
+    known=_KNOWN,
+    include_correlations=Option("Add the matrix S of the same model version.", type=bool),
+    fields=Option(FIELDS_HELP, type=list[str], parse=_fields, repeatable=True),
+)
 READING_OPTIONS = {one.query_name or name: one for name, one in declared(FileOptions).items() if one.control}
-TABLE_OPTIONS = declared(_Table) | READING_OPTIONS
-QUERY_OPTIONS = PREDICT_OPTIONS | TABLE_OPTIONS | declared(_InQueryOnly)
+TABLE_OPTIONS = READING_OPTIONS | named(
+    keep=declared(Prediction)["keep"],
+    echo=Option("Add each row as it was read, as `instance`.", type=bool),
+    warning_details=Option("Give X-Warnings as objects, like errors, not as sentences.", type=bool),
+)
+QUERY_OPTIONS = (
+    PREDICT_OPTIONS
+    | TABLE_OPTIONS
+    | named(
+        pick=Option(
+            "The body is any JSON or form, and these make one row: text:ticket.body,id:ticket.id.",
+            type=str,
+            parse=_paths,
+        ),
+        queue=Option(
+            "Also queue the rows that need review, by default at 0.9 overall. It takes a feedback key.", type=bool
+        ),
+    )
+)
+EXPLAIN_OPTIONS = named(
+    labels=Option("The labels to explain; by default the predicted ones.", type=list[str], parse=_names),
+    top=Option(f"Effects for each label; {USUAL_EFFECTS} by default.", type=int, least=1, most=MOST_EFFECTS),
+    words=Option("In a script with no spaces, the words to take out whole.", type=list[str], parse=_words),
+    known=_KNOWN,
+)
+FEEDBACK_OPTIONS = named(
+    labels=PerRow("For each row, all its labels. Send this or known.", type=list[list[str]], parse=_names_of_rows),
+    known=PerRow("For each row, the labels that were checked.", type=list[dict[str, bool]], parse=_truths_of_rows),
+    source=Option("Who or what sends them. By default, a name for the caller's key.", type=str, parse=source_name),
+)
 _COLUMN_OPTIONS = ("labels", "label_separator", "unlabelled", "id", "ignore", "text", "numeric", "categorical")
-UPLOAD_OPTIONS = READING_OPTIONS | {name: declared(ReadOptions)[name] for name in _COLUMN_OPTIONS} | declared(_Upload)
-PRECISION_OPTIONS = declared(_Precision)
-NEXT_OPTIONS = declared(_Next)
-KEY_OPTIONS = declared(_Keys)
-LISTING_OPTIONS = declared(_Listing)
-TAKING_BACK_OPTIONS = declared(_TakingBack)
-COUNTING_OPTIONS = declared(_Counting)
-TRAINER_OPTIONS = declared(_Trainer)
-SOURCE_OPTIONS = {"source": FEEDBACK_OPTIONS["source"]}
+UPLOAD_OPTIONS = READING_OPTIONS | named(
+    **{name: declared(ReadOptions)[name] for name in _COLUMN_OPTIONS},
+    dry_run=Option("Say how a table would be read, and store nothing.", type=bool),
+)
+PRECISION = Option(
+    f"For all accepted tags together; {USUAL_TARGET} by default.", type=float, least=LOWEST_TARGET, most=HIGHEST_TARGET
+)
+KEYS = Option("As /queue/next and /queue/rows give them.", type=list[str], parse=_keys)
