@@ -16,7 +16,7 @@ from jmllc.model.card import ColumnWeights, Goal, Method, Preset, Solver
 from jmllc.model.decisions import Choice
 from jmllc.model.encoding import Scale
 from jmllc.model.reading import FileOptions
-from jmllc.model.results import FIELDS_HELP, OutputFormat
+from jmllc.model.results import FIELDS_HELP, Output
 from jmllc.model.schema import Schema
 from jmllc.model.sentences import Pooling
 from jmllc.options import Command, Option, Overriding, as_spec
@@ -45,15 +45,14 @@ OrSample = Annotated[bool, Option("With no DATA, use the bundled sample, unless 
 Overwrite = Annotated[bool, Option("Replace a sheet that exists, and lose whatever has been filled in.")]
 
 
-# What the user asked of a training job. None leaves a value to the preset.
-
-
 def silent(stage: str) -> None:
-    pass
+    """Ignore a report of progress."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
+    """The options that shape a model. None leaves a value to the preset."""
+
     heading = "The model (a given value is fixed, and auto tunes the rest)"
 
     preset: Annotated[Preset, Option("Tune, or use the paper's settings.")] = "auto"
@@ -86,6 +85,8 @@ class ModelOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(ModelOptions, Overriding):
+    """All that a fit is given beside its data. Making it checks the values."""
+
     finds_parents: bool = False  # whether to take for rules the parents that the training rows obey
     exclusive_groups: list[list[str]] | Literal["auto"] | None = None  # of names and globs
     column_weights: ColumnWeights | None = None
@@ -97,7 +98,8 @@ class TrainOptions(ModelOptions, Overriding):
             if name in CHOICES and value not in (*get_args(CHOICES[name]), field.default):
                 raise InputError(option(name) + f" must be one of {', '.join(get_args(CHOICES[name]))}, not {value!r}.")
         for name in ("sigma", "lambda1", "lambda2", "lambda3", "landmarks", "time_budget", "memory_limit"):
-            value, may_be_zero = getattr(self, name), name in ("lambda1", "time_budget")
+            value = getattr(self, name)
+            may_be_zero = name in ("lambda1", "time_budget")
             if value is not None and not (1e-100 < value < 1e100 or (value == 0 and may_be_zero)):
                 bound = "0 or more" if may_be_zero else "above 0"
                 raise InputError(option(name) + f" must be a finite number, {bound}, not {value!r}.")
@@ -114,23 +116,26 @@ class TrainOptions(ModelOptions, Overriding):
 
     @property
     def tuned(self) -> bool:
+        """Whether the settings that were not given are searched for, and not taken from the paper."""
         return self.preset == "auto"
 
     @property
     def goal(self) -> Goal | None:
-        """What the thresholds aim for. The paper has none: it takes the plain sign."""
+        """What the thresholds aim for, or None for the paper's preset, which takes the plain sign."""
         return self.optimize if self.tuned else None
 
     @property
     def method(self) -> Method:
+        """The options that a stored recipe keeps."""
         return Method(**{field.name: getattr(self, field.name) for field in fields(Method)})
 
     @property
     def wants_landmarks(self) -> bool:
+        """Whether the user has asked to approximate the kernel with landmarks."""
         return self.solver == "landmarks" or self.landmarks is not None
 
     def penalties(self, ridge: float | None = None, rows: int = 0) -> Penalties:
-        """The given penalties. The others are the paper's, or else follow from `ridge` and `rows`."""
+        """Return the given penalties. The others are the paper's, or else follow from `ridge` and `rows`."""
         default = PAPER_PENALTIES[self.loss]
         if ridge is not None:
             default = Penalties(ridge / 2, ridge / 2, 50 * max(1, rows / 2000))
@@ -142,6 +147,7 @@ class TrainOptions(ModelOptions, Overriding):
 
 
 def database_option(help: str) -> Option:
+    """Return the declaration of an option that names a feedback database."""
     help += " The path of a SQLite file, or a postgresql:// URL."
     return Option(help, parse=os.fspath, metavar="DATABASE", from_environment=True)
 
@@ -152,6 +158,8 @@ def _table(help: str, in_python: str) -> Option:
 
 @dataclass(frozen=True, kw_only=True)
 class Training(ModelOptions, TrainingColumns, FileOptions, Command):
+    """The options of `jmllc train`, which `learn` and `teach` take too."""
+
     test: Annotated[Any, _table("Also measure the model on this file.", "It may be a frame.")] = None
     suspects: Annotated[Path | None, Option("Write the most contradicted training labels to this CSV.")] = None
     catalogue: Annotated[
@@ -201,6 +209,8 @@ class Training(ModelOptions, TrainingColumns, FileOptions, Command):
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(FileOptions, LabelOptions, Choice, Command):
+    """The options of `jmllc evaluate`."""
+
     errors: Annotated[
         Path | None, Option("Write the wrong rows to this CSV, the most confident first.", metavar="FILE")
     ] = None
@@ -210,18 +220,16 @@ class Evaluation(FileOptions, LabelOptions, Choice, Command):
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison(FileOptions, LabelOptions, Choice, Command):
+    """The options of `jmllc compare`."""
+
     changes: Annotated[Path | None, Option("Write the rows whose tags changed to this CSV.", metavar="FILE")] = None
     overwrite: Overwrite = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class Output(Command):
-    output: Annotated[Path | None, Option("Write to this .csv, .xlsx, .jsonl or .parquet file.", short="-o")] = None
-    output_format: Annotated[OutputFormat | None, Option("By default the output's ending, or CSV.")] = None
-
-
-@dataclass(frozen=True, kw_only=True)
 class Prediction(FileOptions, LabelColumns, Choice, Output):
+    """The options of `jmllc predict`."""
+
     keep: Keep = None
     fields: Annotated[Names, Option(FIELDS_HELP, parse=as_spec, metavar="NAMES", repeatable=True)] = None
     known: Annotated[bool, Option("The data's own label columns say what is known of each row. Complete it.")] = False
@@ -230,7 +238,7 @@ class Prediction(FileOptions, LabelColumns, Choice, Output):
 
 @dataclass(frozen=True)
 class NextRows(FileOptions, ColumnTypes, Output):
-    """The columns' types are for a first batch, with no model yet."""
+    """The options of `jmllc next`. Those for the columns' types are for a first batch, with no model yet."""
 
     rows: Annotated[int, Option("How many to choose.", least=1, short="-n")] = 50
     _: KW_ONLY
@@ -243,7 +251,7 @@ class NextRows(FileOptions, ColumnTypes, Output):
 
 
 def _seconds(given: Any) -> float:
-    """As `sleep` takes them: 90, 15m or 1h 30m."""
+    """Parse a duration as `sleep` takes it: 90, 15m or 1h 30m."""
     units = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
     parts = [re.fullmatch(r"(\d+\.?\d*|\.\d+)([smhd]?)", part) for part in str(given).split()]
     if not parts or not all(parts):
@@ -253,6 +261,8 @@ def _seconds(given: Any) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Pace:
+    """The options of `jmllc learn` that say how often it trains and what it keeps."""
+
     heading = "The trainer"
 
     every: Annotated[
@@ -263,29 +273,29 @@ class Pace:
     or_sample: OrSample = False
 
 
-# What a job says while it runs. This listener is silent. The command line and Python each have their own.
-
-
 class StoreNote(Problem):
     """A note about the store itself, which the trainer passes on although it keeps a round's other notes back."""
 
 
 class Listener:
+    """Hears what a job says while it runs. This one is silent. The command line and Python each have their own."""
+
     def progress(self) -> AbstractContextManager[Progress]:
-        """Where to report the stages of a long step."""
+        """Return a context that gives a function, to which the stages of a long step are reported."""
         return nullcontext(silent)
 
     def note(self, message: Message) -> None:
-        """Something that the job decided for the user."""
+        """Hear of something that the job decided for the user."""
 
     def warn(self, message: Message) -> None:
-        """Something that the user should look into."""
+        """Hear of something that the user should look into."""
 
     def tell(self, notes: Iterable[Message] = (), warnings: Iterable[Message] = ()) -> None:
+        """Hear several notes, and then several warnings."""
         for note in notes:
             self.note(note)
         for warning in warnings:
             self.warn(warning)
 
     def columns(self, schema: Schema) -> None:
-        """The features that were found, before the fit begins."""
+        """Hear which features were found, before the fit begins."""

@@ -33,14 +33,16 @@ class _Train(Training, Verbosity):
 def train(call: _Train) -> Tagger:
     """Fit a model as `jmllc train` does.
 
-    Its warnings are in `model.card["warnings"]`, and a doubt about how the data was read is also a `ReadingWarning`.
+    Its warnings are in `model.card["warnings"]`, and one about how the data was read is also a `ReadingWarning`.
     Columns are named by a list, or by a text of comma-separated names and globs. A setting of the model that is given
     is fixed, and the others are tuned. With a `store`, what is not given is inherited from its current model, and a
     model that the gate declines raises `DeclinedError`.
     """
     if isinstance(call.data, list | tuple) and not call.data:
         raise InputError("`data` is an empty list.")
-    sources = list(call.data) if isinstance(call.data, list | tuple) else [] if call.data is None else [call.data]
+    sources = [] if call.data is None else [call.data]
+    if isinstance(call.data, list | tuple):
+        sources = list(call.data)
     options = Training.of({name: value for name, value in call.values().items() if name in declared(Training)})
     listener = PythonListener(call.verbose, result_has_warnings=True)
     outcome = Job(sources, options, call.store).run(listener)
@@ -106,7 +108,7 @@ class _NextRows(NextRows, _ModelAndData):
 
 @takes(_NextRows)
 def next_rows(call: _NextRows) -> pd.DataFrame:
-    """The rows most worth tagging next, as `jmllc next` chooses them, the most useful first.
+    """Choose the rows most worth tagging next, as `jmllc next` does, the most useful first.
 
     Returns a pandas frame of their own columns, the model's suggestions in `jmllc_suggested`, and an empty label
     column. Rows of a pandas frame keep their index, and others have their position. Once it is filled in, `train`
@@ -115,15 +117,17 @@ def next_rows(call: _NextRows) -> pd.DataFrame:
     `attrs["outlook"]` says what share of the pool's tags the model is expected to apply unaided, and, if it was given
     as the path of a store, how that has moved.
     """
-    data, listener = call.data, PythonListener(call.verbose)
-    model, store = None if call.model is None else model_at(call.model), path_of(call.model)
+    data = call.data
+    listener = PythonListener(call.verbose)
+    model = None if call.model is None else model_at(call.model)
+    store = path_of(call.model)
     sheet = next_sheet(model, data, call, listener, Store(store) if store else None)
     listener.tell(filter(None, [sheet.outlook]))
     if call.output:
         sheet.write(call, listener)
-    frame = pd.DataFrame(sheet.cells, sheet.places, sheet.columns.header)
+    frame = pd.DataFrame(sheet.cells, sheet.places, sheet.header)
     if isinstance(data, pd.DataFrame):
-        own = data.iloc[sheet.places, [str(name) in sheet.columns.names for name in data.columns]]
+        own = data.iloc[sheet.places, [str(name) in sheet.pool.names for name in data.columns]]
         added = frame.iloc[:, -1 - len(sheet.label_columns) :]
         frame = own.assign(**{name: column.to_numpy(object) for name, column in added.items()})
     frame.attrs["outlook"] = sheet.outlook

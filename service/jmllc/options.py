@@ -2,8 +2,8 @@
 
     header_row: Annotated[int | None, Option("The line of the header.", least=1)] = None
 
-The flag (`cli/flags.py`), the keyword (`workflow/library/keywords.py`), the query option and its OpenAPI schema
-(`api/options.py`) and the page's control all come from that line.
+The flag (`cli/console.py`), the keyword (`tagger.py`), the query option and its OpenAPI schema (`server/openapi.py`)
+and the page's control all come from that line.
 """
 
 import os
@@ -27,6 +27,8 @@ class Control:
 
 @dataclass(frozen=True, eq=False)
 class Option:
+    """The help, bounds and parser of one option, from which each interface makes its own form of it."""
+
     help: str
     _: KW_ONLY
     least: float | None = None
@@ -43,7 +45,7 @@ class Option:
     query_name: str | None = None  # where HTTP has its own word
     control: Control | None = None
 
-    # `declared` fills these in.
+    # `declared` fills these in from a dataclass's field.
     name: str = ""
     type: Any = None
     default: Any = None
@@ -51,21 +53,23 @@ class Option:
 
     @cached_property
     def kind(self) -> Any:
-        """The type, without its None."""
+        """The option's type, without its None."""
         return get_args(self.type)[0] if type(None) in get_args(self.type) else self.type
 
     @cached_property
     def choices(self) -> tuple[Any, ...]:
+        """The values that the option allows, or nothing if its type is not a Literal."""
         return get_args(self.kind) if get_origin(self.kind) is Literal else ()
 
 
 def option_in(annotation: Any, name: str, default: Any) -> Option | None:
+    """Return the Option in an annotation, completed with its name, type and default, or None if there is none."""
     found = next((note for note in getattr(annotation, "__metadata__", ()) if isinstance(note, Option)), None)
     return found and replace(found, name=name, type=annotation.__origin__, default=default)
 
 
 def declared(group: type[Any]) -> dict[str, Option]:
-    """The options of a dataclass and its bases. A class's `heading` is that of its own options in `--help`."""
+    """Return the options of a dataclass and its bases. A class's `heading` is that of its own options in `--help`."""
     options = {}
     for one in fields(group):
         if option := option_in(one.type, one.name, one.default):
@@ -81,9 +85,11 @@ class Overriding:
     given: frozenset[str] = frozenset()
 
     def was_given(self, name: str) -> bool:
+        """Return whether the user gave this option."""
         return name in self.given or getattr(self, name) != getattr(type(self), name)
 
     def or_else(self, remembered: Mapping[str, Any]) -> Self:
+        """Return these options, with remembered values for those that the user did not give."""
         return replace(self, **{name: value for name, value in remembered.items() if not self.was_given(name)})
 
 
@@ -95,7 +101,7 @@ class Command:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
-        """From only those that the user gave."""
+        """Make the command from only the options that the user gave, and remember which those were."""
         command = cls(**given)
         object.__setattr__(command, "given", frozenset(name for name, value in given.items() if value is not None))
         return command
@@ -110,21 +116,21 @@ class Command:
         }
 
     def part(self, group: type[T], **others: Any) -> T:
-        """One group's options, as an object of its own."""
+        """Return the options that belong to one group, as an object of that group's class."""
         values = {name: getattr(self, name) for name in declared(group).keys() & declared(type(self)).keys()}
         given = {"given": self.given.intersection(values)} if issubclass(group, Overriding) else {}
         return group(**values, **given, **others)
 
 
 def spec_of(names: Iterable[str]) -> str:
-    """What to type to name these columns."""
+    """Return the comma-separated text that names these columns in an option."""
     return ",".join(
         '"' + name.replace('"', '""') + '"' if "," in name or name.startswith('"') else name for name in names
     )
 
 
 def as_spec(given: Any) -> str:
-    """Python may give a list where a flag has commas, and a frame's columns may be numbered."""
+    """Return a column option as text. Python may give a path, a list, or the numbers of a frame's columns."""
     if isinstance(given, os.PathLike):
         return str(os.fspath(given))
     return spec_of(map(str, given)) if isinstance(given, Iterable) and not isinstance(given, str) else str(given)

@@ -51,7 +51,8 @@ def _help(declaration: Option) -> str:
 
 def _with_keywords(function: Callable[..., Any], group: Any) -> Callable[..., Any]:
     *leading, _ = signature(function).parameters.values()  # a method has `self`
-    options, own = declared(group), signature(group).parameters.values()
+    options = declared(group)
+    own = signature(group).parameters.values()
     parameters = [*leading, *(parameter.replace(annotation=options[parameter.name].type) for parameter in own)]
     public = signature(function).replace(parameters=parameters)
 
@@ -70,30 +71,33 @@ def _with_keywords(function: Callable[..., Any], group: Any) -> Callable[..., An
 
 
 def takes(group: Callable[P, Call]) -> Callable[[Callable[[Call], Result]], Callable[P, Result]]:
-    """The function's parameters become the dataclass's fields, for callers, `help()` and editors alike."""
+    """Return a decorator that gives a function a dataclass's fields as its parameters, also for help and editors."""
     return lambda function: _with_keywords(function, group)
 
 
 def method_takes(
     group: Callable[P, Call],
 ) -> Callable[[Callable[[Owner, Call], Result]], Callable[Concatenate[Owner, P], Result]]:
+    """Return a decorator that does for a method what `takes` does for a function."""
     return lambda method: _with_keywords(method, group)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Verbosity:
+    """The option that only the Python functions have."""
+
     verbose: Annotated[bool, Option("Print the stages, notes and warnings to stderr.")] = False
 
 
 class PythonListener(Listener):
-    """A doubt about the reading is always issued as a warning. Other warnings are, unless the result holds them."""
+    """Issues a job's warnings as Python warnings, unless the result holds them. A ReadingWarning is always issued."""
 
     def __init__(self, verbose: bool = False, result_has_warnings: bool = False) -> None:
         self.verbose, self.result_has_warnings = verbose, result_has_warnings
 
     @contextmanager
     def progress(self) -> Iterator[Progress]:
-        """Each stage once, however often it reports its counts."""
+        """Give a function that notes each stage once, however often the stage reports its counts."""
         seen: set[str] = set()
 
         def report(stage: str) -> None:
@@ -117,10 +121,12 @@ class PythonListener(Listener):
 
 
 def warn_caller(message: Message) -> None:
-    """At the user's own line."""
-    level, frame = 1, sys._getframe()
+    """Issue a Python warning that points at the user's own line."""
+    level = 1
+    frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("jmllc."):
-        level, frame = level + 1, frame.f_back
+        level += 1
+        frame = frame.f_back
     warnings.warn(str(message), ReadingWarning if isinstance(message, WarningNote) else UserWarning, stacklevel=level)
 
 
@@ -146,6 +152,7 @@ class Tagger(Model):
 
     @classmethod
     def of(cls, model: Model) -> Self:
+        """Return a model as a Tagger, which shares its arrays."""
         return cls(**{field.name: getattr(model, field.name) for field in dataclasses.fields(Model)})
 
     @method_takes(_Tag)
@@ -165,7 +172,7 @@ class Tagger(Model):
 
 
 def load(path: str | os.PathLike[str] = "model_store", version: str | None = None) -> Tagger:
-    """A stored model.
+    """Load a stored model.
 
     Args:
         path: A store, a version's folder or a model.joblib.
@@ -175,7 +182,7 @@ def load(path: str | os.PathLike[str] = "model_store", version: str | None = Non
 
 
 def model_at(given: object) -> Model:
-    """A model, or the path of one."""
+    """Return the model that was given, or load it if a path was given."""
     if isinstance(given, str | os.PathLike):
         return load(given)
     if not isinstance(given, Model):

@@ -3,97 +3,37 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jmllc.commands import Listener, Output, Prediction, Progress
+from jmllc.commands import Listener, Prediction, Progress
 from jmllc.core.arrays import slices
-from jmllc.data.files import ENDINGS, Map, Source, ending, is_polars, whole_file
+from jmllc.data.files import Map, Source, is_polars
 from jmllc.data.kept_columns import KeptInput, Untagged
 from jmllc.data.later_data import KnownColumns, ModelInput
 from jmllc.data.read_options import ReadOptions
 from jmllc.data.statements import LabelCensus
 from jmllc.data.table import Section, sections_of
 from jmllc.data.values import column_of
-from jmllc.data.writers import ARROW_TYPES, write_results
-from jmllc.errors import InputError, Message, quoted, without_repeats
+from jmllc.data.writers import ARROW_TYPES, output_format, write_results
+from jmllc.errors import Message, quoted, without_repeats
 from jmllc.model.decisions import Choice
 from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import Model
 from jmllc.model.reading import Dialect
-from jmllc.model.results import NUMBER_FIELDS, OutputFormat, Piece, ResultColumns, chosen_fields
+from jmllc.model.results import NUMBER_FIELDS, Piece, ResultColumns, chosen_fields
 from jmllc.model.schema import cut_text_warnings
 from jmllc.resources import cluster
 
 TAGGED_CELLS = 2**17  # rows × labels
 
 
-# Write results whole or not at all.
-
-
-def output_format(options: Output) -> OutputFormat:
-    named = ending(options.output.name) if options.output else "csv"
-    # Of the workbooks that can be read, only .xlsx can be written.
-    named = named if ENDINGS.get(named) == "xlsx" else ENDINGS.get(named, "csv")
-    if options.output_format is None and named not in get_args(OutputFormat):
-        raise InputError(
-            f"cannot write {named} to {options.output}.", "end its name with .csv, .xlsx, .jsonl or .parquet"
-        )
-    return options.output_format or cast(OutputFormat, named)
-
-
-# Predictions as a frame of the kind that the rows came in.
-
-
-def result_table(source: KeptInput, columns: ResultColumns, pieces: Iterable[Piece]) -> pa.Table:
-    """With the columns of a CSV of results, and the names of labels as lists."""
-    single = [name for name in columns.keys if name not in NUMBER_FIELDS]
-    cells: dict[str, list[Any]] = {name: [] for name in single}
-    numbers: dict[str, list[pa.Array]] = {name: [] for name in columns.keys if name in NUMBER_FIELDS}
-    kept: list[list[Any]] = [[] for _ in columns.kept]
-    blank = [None] * len(columns.label_names)
-    for piece in pieces:
-        records = [record or {} for record in piece.records]
-        for name, values in cells.items():
-            values += [record.get(name) for record in records]
-        for name, parts in numbers.items():
-            parts.append(pa.array([record.get(name, blank) for record in records], ARROW_TYPES[name]).flatten())
-        for at, values in enumerate(kept):
-            values += [row[at] for row in piece.kept]
-    kinds = [source.table.arrow_types.get(name) for name in source.written_names]
-    arrays = [pa.array(values, kind) if kind else column_of(values) for values, kind in zip(kept, kinds, strict=True)]
-    arrays += [column_of(cells[name]) if name == "id" else pa.array(cells[name], ARROW_TYPES[name]) for name in single]
-    for name, parts in numbers.items():
-        flat = pa.chunked_array(parts, ARROW_TYPES[name].value_type).combine_chunks()
-        arrays += [flat.take(np.arange(label, len(flat), len(blank))) for label in range(len(blank))]
-    return pa.Table.from_arrays(arrays, [*columns.kept_keys, *columns.header[len(columns.kept) :]])
-
-
-def like(given: Any, table: pa.Table) -> Any:
-    """Polars for Polars, Arrow for Arrow, and otherwise pandas, with the index of a pandas frame."""
-    if isinstance(given, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
-        return table
-    if is_polars(given):
-        import polars
-
-        return polars.from_arrow(table)
-    frame = table.to_pandas()
-    for column in table.schema:
-        if pa.types.is_list(column.type):  # Arrow would give arrays, which `==` and `if` treat otherwise
-            frame[column.name] = pd.Series(table[column.name].to_pylist(), dtype=object)
-    return frame.set_axis(given.index) if isinstance(given, pd.DataFrame) else frame
-
-
-# Tag every row of a file, in order, and write the results.
-
-
 @dataclass
 class Tagged:
-    """What a run did."""
+    """The counts and notes of a run, or of a part of one."""
 
     rows: int = 0
     unfamiliar_rows: UnfamiliarRows = field(default_factory=UnfamiliarRows)
@@ -127,7 +67,7 @@ def _pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -
 
 
 def _all_pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -> list[tuple[Piece, Tagged]]:
-    """A generator cannot travel back from a worker."""
+    """Return a section's pieces as a list, since a generator cannot travel back from a Dask worker."""
     return list(_pieces(model, source, choice, section))
 
 
@@ -135,7 +75,9 @@ class Tagging:
     """One run over a file or a frame. `done` is complete once `pieces` is exhausted."""
 
     def __init__(self, model: Model, data: Source, options: Prediction) -> None:
-        self.model, self.choice, self.done = model, options.part(Choice), Tagged()
+        self.model = model
+        self.choice = options.part(Choice)
+        self.done = Tagged()
         model.check(self.choice, options.known)
         fields = chosen_fields(options.fields, options.precision is not None)
         rows = ModelInput.at(model, data, options.part(Dialect), options.labels)
@@ -144,6 +86,7 @@ class Tagging:
         self.columns = self.source.columns(model.label_names, fields)
 
     def pieces(self, remote: Map | None, progress: Progress) -> Iterator[Piece]:
+        """Yield the predictions in the order of the rows. `remote` maps the work over a cluster."""
         source, done = self.source, self.done
         work = partial(_all_pieces if remote else _pieces, self.model, source, self.choice)
         for section in (remote or map)(work, sections_of(source.source.tables)):
@@ -160,6 +103,7 @@ class Tagging:
         done.known.check()
 
     def report(self, listener: Listener, output_warnings: Sequence[Message] = ()) -> None:
+        """Tell the listener of the finished run's notes and warnings."""
         source, done = self.source, self.done
         moved = [
             f"The predicted {name} are in {quoted(key)}." for name, key in self.columns.keys.items() if name != key
@@ -176,19 +120,58 @@ class Tagging:
 
 
 def predict(model: Model, data: Source, options: Prediction, listener: Listener) -> int:
-    """To the output file. Gives the number of rows."""
-    format, run = output_format(options), Tagging(model, data, options)
-    inputs = [Path(table.file.name) for table in run.source.source.tables]
-    output = whole_file(options.output, *inputs, format=format)
-    with listener.progress() as progress, cluster(options.dask) as remote, output as file:
-        warnings = write_results(file, format, model.version, run.source, run.columns, run.pieces(remote, progress))
+    """Tag every row of `data`, write the results to the options' output, and return the number of rows."""
+    output_format(options)  # to refuse a bad format before any work is done
+    run = Tagging(model, data, options)
+    with listener.progress() as progress, cluster(options.dask) as remote:
+        warnings = write_results(options, model.version, run.source, run.columns, run.pieces(remote, progress))
     run.report(listener, warnings)
     return run.done.rows
 
 
 def predict_frame(model: Model, data: Source, options: Prediction, listener: Listener) -> Any:
+    """Tag every row of `data`, and return the results as a frame of the same kind."""
     run = Tagging(model, data, options)
     with listener.progress() as progress, cluster(options.dask) as remote:
         table = result_table(run.source, run.columns, run.pieces(remote, progress))
     run.report(listener)
     return like(data, table)
+
+
+def result_table(source: KeptInput, columns: ResultColumns, pieces: Iterable[Piece]) -> pa.Table:
+    """Return the results as an Arrow table, with the columns of their CSV and the labels' names as lists."""
+    single = [name for name in columns.keys if name not in NUMBER_FIELDS]
+    cells: dict[str, list[Any]] = {name: [] for name in single}
+    numbers: dict[str, list[pa.Array]] = {name: [] for name in columns.keys if name in NUMBER_FIELDS}
+    kept: list[list[Any]] = [[] for _ in columns.kept]
+    blank = [None] * len(columns.label_names)
+    for piece in pieces:
+        records = [record or {} for record in piece.records]
+        for name, values in cells.items():
+            values += [record.get(name) for record in records]
+        for name, parts in numbers.items():
+            parts.append(pa.array([record.get(name, blank) for record in records], ARROW_TYPES[name]).flatten())
+        for at, values in enumerate(kept):
+            values += [row[at] for row in piece.kept]
+    kinds = [source.table.arrow_types.get(name) for name, _ in source.headers]
+    arrays = [pa.array(values, kind) if kind else column_of(values) for values, kind in zip(kept, kinds, strict=True)]
+    arrays += [column_of(cells[name]) if name == "id" else pa.array(cells[name], ARROW_TYPES[name]) for name in single]
+    for name, parts in numbers.items():
+        flat = pa.chunked_array(parts, ARROW_TYPES[name].value_type).combine_chunks()
+        arrays += [flat.take(np.arange(label, len(flat), len(blank))) for label in range(len(blank))]
+    return pa.Table.from_arrays(arrays, [*columns.kept_keys, *columns.header[len(columns.kept) :]])
+
+
+def like(given: Any, table: pa.Table) -> Any:
+    """Return a table as the kind of frame that was `given`: Polars, Arrow, or else pandas with the given index."""
+    if isinstance(given, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+        return table
+    if is_polars(given):
+        import polars
+
+        return polars.from_arrow(table)
+    frame = table.to_pandas()
+    for column in table.schema:
+        if pa.types.is_list(column.type):  # Arrow would give arrays, which `==` and `if` treat otherwise
+            frame[column.name] = pd.Series(table[column.name].to_pylist(), dtype=object)
+    return frame.set_axis(given.index) if isinstance(given, pd.DataFrame) else frame

@@ -16,7 +16,7 @@ OPTIONS = "--labels", "y*", "--preset", "paper", "--landmarks", 100
 
 # Loaded by one worker, which dies in the middle of a fit once the trigger file exists.
 FAULT = """
-import os, pathlib, jmllc.training.solving.decomposition as decomposition
+import os, pathlib, jmllc.training.decomposition as decomposition
 def dask_setup(worker):
     total = decomposition.FeatureMap.total
     def dying(*arguments):

@@ -93,7 +93,6 @@ def test_limits_hold_with_and_without_a_content_length(numeric, sent):
 
     assert refusal(b" " * 1_000_001) == (413, "body_too_large")
     assert refusal(json.dumps({"instances": [[1] * 5] * 1001}).encode()) == (413, "too_many_rows")
-    assert refusal(b'{"instances": [' + b"[1,1,1,1,1]," * 3000) == (413, "too_many_rows")  # before it is parsed
     assert refusal(b"x0,x1,x2,x3,x4\n" + b"1,1,1,1,1\n" * 1001, **{"content-type": "text/csv"}) == (
         413,
         "too_many_rows",
@@ -162,3 +161,12 @@ def test_label_names_stay_text_in_metrics(numeric):
     families = {family.name: family for family in text_string_to_metric_families(numeric.client.get("/metrics").text)}
     rates = {sample.labels["label"]: sample.value for sample in families["jmllc_label_training_rate"].samples}
     assert rates == pytest.approx(dict(zip(load(numeric.store).label_names, Y.mean(axis=0), strict=True)))
+
+
+def test_a_body_of_empty_lists_is_refused_unparsed_but_brackets_in_texts_are_not_counted(pump_server):
+    def refusal(rows):
+        response = pump_server.client.post("/predict", content=b'{"instances": [' + rows)
+        return response.status_code, response.json()["detail"][0]["type"]
+
+    assert refusal(b"[]," * 600_000) == (413, "too_many_rows")
+    assert refusal(b'"\\"' + b"[]," * 600_000 + b'"') == (422, "json_invalid")

@@ -55,22 +55,18 @@ def test_each_worker_has_its_process_metrics(pump_store):
             assert size == pytest.approx(psutil.Process(pid).memory_info().rss, rel=0.3)
 
 
-@pytest.mark.skipif(not psutil.LINUX, reason="only Linux lets a listener stop opening connections")
 @pytest.mark.parametrize("workers", [1, 2])
-def test_every_connection_that_opens_during_a_stop_is_answered(pump_store, workers):
-    def until_refused(pause):
-        while True:
-            try:
-                client = socket.create_connection(("127.0.0.1", server.port), timeout=30)
-            except ConnectionRefusedError:
-                return
-            with client:
-                time.sleep(pause)
-                client.sendall(REQUEST)
-                assert client.recv(12) == b"HTTP/1.1 200"
+def test_connections_that_open_while_it_drains_are_answered_and_then_the_port_closes(pump_store, workers):
+    def answer(pause):
+        with socket.create_connection(("127.0.0.1", server.port), timeout=30) as client:
+            time.sleep(pause)
+            client.sendall(REQUEST)
+            return client.recv(12)
 
-    with serving(pump_store, "--workers", workers) as server, ThreadPoolExecutor(8) as pool:
-        clients = pool.map(until_refused, [0] * 6 + [0.1, 1.2])
+    with serving(pump_store, "--workers", workers, "--drain-seconds", 2) as server, ThreadPoolExecutor(4) as pool:
         server.process.send_signal(signal.SIGTERM)
-        list(clients)
+        time.sleep(0.2)
+        assert set(pool.map(answer, [0, 0, 0.1, 2.5])) == {b"HTTP/1.1 200"}
         assert server.process.wait(60) == 0
+        with pytest.raises(ConnectionRefusedError):
+            answer(0)

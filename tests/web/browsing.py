@@ -25,7 +25,7 @@ def enter(page, **values):
     page.keyboard.press("Enter")
 
 
-def resolve_repeats(page):
+def settled(page):
     """Waits until no part of the page is waiting for the service."""
     expect(page.locator("[aria-busy], .stale")).to_have_count(0)
 

@@ -12,7 +12,7 @@ from jmllc import JMLLC, load, save
 from jmllc.store.versions import Store
 from tests.generated import problem
 from tests.support import serving
-from tests.web.browsing import LAPTOP, PHONE, cell_position, press, resolve_repeats, signed
+from tests.web.browsing import LAPTOP, PHONE, cell_position, press, settled, signed
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_enter_chooses_the_cell_that_is_read_out(visit, pump_server):
 
 def test_the_readout_and_the_marker_stay_in_sight_on_a_short_screen(visit, catalogue_server):
     page = visit(catalogue_server.url + "/#correlations", viewport=LAPTOP)
-    resolve_repeats(page)
+    settled(page)
     page.locator("canvas").focus()
     for key in ("Shift+ArrowDown", "Shift+ArrowUp"):
         press(page, *[key] * 4)
@@ -88,7 +88,7 @@ def test_the_readout_and_the_marker_stay_in_sight_on_a_short_screen(visit, catal
 def test_zooming_goes_to_the_chosen_label_and_a_drag_moves_the_map(visit, catalogue_server):
     page, label = visit(catalogue_server.url + "/#correlations"), "product_category_electronics_phones_3"
     rows = page.locator(".row-names div")
-    resolve_repeats(page)
+    settled(page)
     page.get_by_label("Partners of").select_option(label)
     for _ in range(2):
         page.get_by_role("button", name="Zoom in").click()
@@ -104,7 +104,7 @@ def test_zooming_goes_to_the_chosen_label_and_a_drag_moves_the_map(visit, catalo
 
 def test_partners_start_at_the_top_in_sight_with_the_clicked_pair_pinned(visit, catalogue_server):
     page = visit(catalogue_server.url + "/#correlations", viewport=PHONE)
-    resolve_repeats(page)
+    settled(page)
     for column in (5, 17, 33):
         page.locator("canvas").click(position=cell_position(page, 20, column, 40))
         expect(page.locator("#pinned .name")).to_have_text(page.locator("#readout bdi").last.inner_text())

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from jmllc import load
 from jmllc.store.versions import Store
 from tests.support import free_port, serving
-from tests.web.browsing import Held, drop, enter, open_view, press, resolve_repeats
+from tests.web.browsing import Held, drop, enter, open_view, press, settled
 
 
 def test_another_store_on_the_same_port_replaces_every_view(visit, pump_store, ticket_store):
@@ -43,7 +43,7 @@ def test_a_matrix_from_another_model_is_never_drawn(visit, pump_server, ticket_s
 def test_an_edit_dims_the_answer_until_its_own_has_come(visit, pump_server):
     page = visit(pump_server.url)
     page.get_by_label("pump", exact=True).select_option("B")
-    resolve_repeats(page)
+    settled(page)
     expect(page.locator("#verdict")).not_to_contain_text("overheating")
     slow = Held(page, "predict")
     page.get_by_label("temperature").fill("88")
@@ -64,7 +64,7 @@ def test_a_late_explanation_does_not_land_under_a_newer_answer(visit, pump_serve
     enter(page, temperature="90")
     late.wait()
     enter(page, temperature="60", vibration="9")
-    resolve_repeats(page)
+    settled(page)
     newer = page.locator("#explanation").inner_text()
     late.release()
     assert page.locator("#explanation").inner_text() == newer

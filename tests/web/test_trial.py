@@ -12,7 +12,7 @@ from jmllc import JMLLC, load, save, train
 from jmllc.model.cells import LONGEST_TEXT
 from tests.generated import problem
 from tests.support import clean_environment, cli, program, serving
-from tests.web.browsing import click, drop, enter, open_view, resolve_repeats, table_in
+from tests.web.browsing import click, drop, enter, open_view, settled, table_in
 
 
 def test_bars_and_thresholds_are_the_models(visit, pump_server, pump_store):
@@ -100,7 +100,7 @@ def test_sets_and_vectors_are_typed_and_reviewed_as_lists(visit, tmp_path, rando
         expect(page.get_by_label("place")).to_have_accessible_description("has 2 numbers, but this feature has 8")
         page.get_by_label("place").fill("1 2 3 4 5 6 7 8")
         enter(page, colours="red; dark, blue")
-        resolve_repeats(page)
+        settled(page)
         expect(page.locator(".curl")).to_contain_text('"colours":["red","dark, blue"]')
         open_view(page, "Review")
         drop(page, table[["colours", "place"]].head(1).to_csv(index=False))
@@ -139,7 +139,8 @@ def test_a_script_with_no_spaces_is_explained_by_its_words(visit, tmp_path, word
 
 def test_a_date_with_one_reading_is_taken_and_the_form_survives_a_reload(visit, tmp_path):
     days = pd.date_range("2025-01-01", periods=60, freq="5D")
-    train(pd.DataFrame({"day": days.astype(str), "x": days.day, "late": days.month > 6}), labels="late", store=tmp_path)
+    rows = pd.DataFrame({"day": days.astype(str), "x": days.day, "late": days.month > 6})
+    train(rows, labels="late", time="", store=tmp_path)
     with serving(tmp_path) as server:
         page = visit(server.url)
         enter(page, day="01.10.2025")
@@ -157,10 +158,10 @@ def test_a_probability_just_below_its_threshold_gets_another_digit(visit, pump_s
         route.fulfill(response=response, json=body)
 
     page, thresholds = visit(pump_server.url), pump_server.client.get("/model").json()["thresholds"]
-    resolve_repeats(page)
+    settled(page)
     page.route("**/predict", answer)
     enter(page, temperature="70")
-    resolve_repeats(page)
+    settled(page)
     for bar in page.locator("#probabilities .bar").all():
         chance, threshold = map(float, re.findall(r"([\d.]+)%", bar.get_attribute("aria-label")))
         assert threshold - 1.1 < chance < threshold

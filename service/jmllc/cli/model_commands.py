@@ -298,8 +298,8 @@ def next_rows(
 
     The sheet goes to stdout by default. The options for columns are for a first batch, with no model yet.
     """
+    from jmllc.data.writers import output_format
     from jmllc.loop.next_rows import next_sheet
-    from jmllc.tagging import output_format
 
     output_format(options)  # to refuse a bad format before the work is done
     versions = Store(store)

@@ -20,6 +20,8 @@ FILE_SHIFT = 40  # a position is a row's number in its file, plus the file's num
 
 @dataclass(frozen=True)
 class Batch:
+    """Some typed rows with their labels, and the position of each in its file."""
+
     rows: Rows
     targets: Targets
     positions: Array
@@ -39,19 +41,23 @@ class Batch:
 
     @classmethod
     def joined(cls, batches: Sequence[Self]) -> Self:
+        """Return the rows of several batches as one."""
         rows, targets, *others = zip(*(batch._parts() for batch in batches), strict=True)
         arrays: list[Any] = [None if part[0] is None else np.concatenate(part) for part in others]
         return cls(Rows.joined(rows), Targets.joined(targets), *arrays)
 
     def sampled(self, count: int, seed: int) -> Self:
+        """Return at most `count` of the rows. The choice depends only on their positions and the seed."""
         return self if len(self) <= count else self[lowest(scrambled(self.positions, seed), count)]
 
     @property
     def Y(self) -> Array:
+        """The labels that are true, as booleans of rows × labels."""
         return self.targets.positive
 
     @property
     def signs(self) -> Array:
+        """The labels as +1 and −1, with 0 for those that are unknown."""
         return self.targets.signs
 
 
@@ -73,6 +79,8 @@ def _widened_part(part: Part, count: int) -> Iterator[Batch]:
 
 @dataclass(frozen=True)
 class Dataset:
+    """A training job's rows and labels, with how they were read and what the user should be told of that."""
+
     schema: Schema
     label_names: list[str]
     sample: Batch  # every row, if there are few enough
@@ -87,6 +95,7 @@ class Dataset:
 
     @property
     def catalogue(self) -> Catalogue:
+        """The catalogue by which the labels were read."""
         return self.reading.catalogue
 
     @cached_property
@@ -96,31 +105,34 @@ class Dataset:
 
     @property
     def in_memory(self) -> bool:
+        """Whether the sample is all of the rows."""
         return len(self.sample) == self.size
 
     def batches(self) -> Iterator[Batch]:
+        """Yield all the rows in batches, and read the files again if the sample is not all of them."""
         return iter([self.sample]) if self.in_memory else (batch for part in self.parts for batch in part())
 
     def loaded(self) -> Self:
+        """Return the dataset with all its rows in the sample."""
         if self.in_memory:
             return self
         everything = Batch.joined(list(self.batches()))
         return replace(self, sample=everything, size=len(everything))
 
     def where(self, keep: Callable[[Batch], Array]) -> Self:
-        """The rows that `keep` marks. Beyond memory, their number is estimated from the sample."""
+        """Return the rows that `keep` marks. If they are not in memory, their number is estimated from the sample."""
         sample = self.sample[keep(self.sample)]
         parts: list[Part] = [partial(_filtered, part, keep) for part in self.parts]
         return replace(self, sample=sample, size=-(-self.size * len(sample) // len(self.sample)), parts=parts)
 
     def with_labels(self, names: Sequence[str]) -> Self:
-        """With those of `names` that it lacks added at the end, as unknown in every row."""
+        """Return the dataset with those of `names` that it lacks added at the end, as unknown in every row."""
         present = set(self.label_names)
         new = [name for name in dict.fromkeys(names) if name not in present]
         parts: list[Part] = [partial(_widened_part, part, len(new)) for part in self.parts]
         return replace(self, label_names=self.label_names + new, sample=_widened(self.sample, len(new)), parts=parts)
 
     def row_numbers(self, batch: Batch) -> Array:
-        """Counted from 1 over the data rows of all the files."""
+        """Return the number of each row of a batch, counted from 1 over the data rows of all the files."""
         starts = np.array(self.file_starts)[batch.positions >> FILE_SHIFT]
         return np.asarray(starts + (batch.positions & (2**FILE_SHIFT - 1)) + 1)

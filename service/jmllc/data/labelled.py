@@ -34,6 +34,8 @@ COPIES = 4  # of a row that may be in memory at once, as cells, as typed values 
 
 @dataclass(frozen=True)
 class Lines:
+    """Some lines of a labelled file: their cells, their positions, and what each says of the labels."""
+
     chunk: Chunk
     positions: Array
     said: Statements
@@ -42,6 +44,7 @@ class Lines:
         return len(self.positions)
 
     def where(self, marked: Array) -> Self:
+        """Return the lines that a boolean array marks."""
         if marked.all():
             return self
         rows = np.flatnonzero(marked)
@@ -49,26 +52,29 @@ class Lines:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        """Return several runs of lines as one."""
         if len(parts) == 1:
             return parts[0]
-        chunk, said = Chunk.joined([part.chunk for part in parts]), Statements.joined([part.said for part in parts])
+        chunk = Chunk.joined([part.chunk for part in parts])
+        said = Statements.joined([part.said for part in parts])
         return cls(chunk, np.concatenate([part.positions for part in parts]), said)
 
 
 def among(positions: Array, ordered: Array) -> Array:
-    """As `np.isin`, without a pass over all that is `ordered`."""
+    """Return which positions are in a sorted array, as `np.isin` does but without a pass over all of it."""
     return np.asarray(np.searchsorted(ordered, positions, "right") > np.searchsorted(ordered, positions))
 
 
 @dataclass(frozen=True)
 class Merged:
-    """The rows that several lines make. Positions are sorted."""
+    """The rows that are each made of several lines. Positions are sorted."""
 
     lines: Array
     hosts: Array  # the line whose features each row takes
     said: Statements
 
     def applied(self, lines: Lines) -> Lines:
+        """Return these lines with each merged row's host standing for all of its lines."""
         lines = lines.where(among(lines.positions, self.hosts) | ~among(lines.positions, self.lines))
         hosting = np.flatnonzero(among(lines.positions, self.hosts))
         rows = np.arange(len(lines))
@@ -79,6 +85,8 @@ class Merged:
 
 @dataclass(frozen=True)
 class LabelledSource:
+    """One file or folder of labelled rows, with the reader of its labels and how its lines make rows."""
+
     tables: list[Table]
     reader: LabelReader
     first_number: int = 0  # of its files, among those of all the sources
@@ -93,14 +101,16 @@ class LabelledSource:
 
     @property
     def name(self) -> str:
+        """The name of its first file."""
         return self.tables[0].file.name
 
     @property
     def sections(self) -> list[Section]:
+        """The runs of its rows that can be read on their own."""
         return sections_of(self.tables, self.first_number)
 
     def lines(self, section: Section, census: LabelCensus) -> Iterator[Lines]:
-        """As the file has them."""
+        """Yield a section's lines as the file has them, and count what is read in `census`."""
         for chunk, positions in section.chunks():
             if self.unmentioned_have_none:
                 yield Lines(chunk, positions, Statements.silent(len(chunk), listed=True))
@@ -108,7 +118,7 @@ class LabelledSource:
                 yield Lines(chunk, positions, self.reader.read(chunk, census))
 
     def kept(self, lines: Lines, census: LabelCensus) -> Lines:
-        """The rows to learn from or to judge by."""
+        """Return the rows of these lines that are to be learned from or judged by, and count them in `census`."""
         lines = self.merged.applied(lines) if self.merged else lines
         said = lines.said
         # A row of label columns that are all unknown is still a row of the table.
@@ -126,11 +136,12 @@ class LabelledSource:
         return lines
 
     def rows(self, section: Section, census: LabelCensus) -> Iterator[Lines]:
+        """Yield the rows of a section that are to be learned from or judged by."""
         return filter(len, (self.kept(lines, census) for lines in self.lines(section, census)))
 
 
 def labels_apart(sources: Sequence[LabelledSource], censuses: Sequence[LabelCensus], flagged: list[str]) -> list[str]:
-    """The labels that a list leaves unknown: those with a column of their own, unless some list names them too.
+    """Return the labels that a list leaves unknown: those with a column of their own, unless a list names them too.
 
     Lists that correct a first file of label columns do set all of those.
     """
@@ -153,7 +164,7 @@ def _sample_size(chunk: Chunk) -> int:
 
 @dataclass
 class Sample:
-    """The rows whose positions hash lowest, so that the samples of sections add up to that of the whole."""
+    """Keeps the rows whose positions hash lowest, so that the samples of sections add up to that of the whole."""
 
     size: int
     seed: int
@@ -164,12 +175,14 @@ class Sample:
         return lines.where(scrambled(lines.positions, self.seed) <= self.ceiling)
 
     def offer(self, source: int, lines: Lines) -> None:
+        """Keep those of a source's lines that may belong to the sample."""
         if len(lines := self._below_ceiling(lines)):
             self.pieces.setdefault(source, []).append(lines)
         if sum(len(piece) for pieces in self.pieces.values() for piece in pieces) > 1.75 * self.size:
             self.drawn()
 
     def drawn(self) -> dict[int, Lines]:
+        """Cut the sample down to its size, and return its lines by source."""
         positions = [piece.positions for pieces in self.pieces.values() for piece in pieces]
         if sum(map(len, positions)) > self.size:
             self.ceiling = int(np.sort(scrambled(np.concatenate(positions), self.seed))[self.size - 1])
@@ -180,12 +193,15 @@ class Sample:
 
 @dataclass(frozen=True)
 class Survey:
+    """What the first pass over the files found."""
+
     sample: dict[int, Lines]  # by source
     censuses: list[LabelCensus]  # likewise
     file_rows: Counter[int]
 
     @property
     def census(self) -> LabelCensus:
+        """The counts of all the sources together."""
         whole = LabelCensus()
         for census in self.censuses:
             whole += census
@@ -195,8 +211,10 @@ class Survey:
 def _survey_section(
     source: LabelledSource, size: int, seed: int, section: Section
 ) -> tuple[list[Lines], LabelCensus, int, list[Message]]:
-    """With the table's notes, since a worker has only a copy of the table."""
-    sample, census, count = Sample(size, seed), LabelCensus(), 0
+    """Return a section's sample, counts and lines, and its table's notes, since a worker has only a copy."""
+    sample = Sample(size, seed)
+    census = LabelCensus()
+    count = 0
     for lines in source.lines(section, census):
         count += len(lines)
         if source.has_features:
@@ -205,14 +223,17 @@ def _survey_section(
 
 
 def surveyed(sources: Sequence[LabelledSource], first: Chunk, seed: int, map: Map, memory_limit: int | None) -> Survey:
-    """The `first` rows tell how many the sample has room for."""
+    """Count the labels of all the sources, and draw a sample. The `first` rows tell how many it has room for."""
     row_bytes = COPIES * max(first.size_in_bytes / len(first), 8 * len(first.columns), 1)
     spare = room(memory_limit)
     affordable = int((spare - WORKING_ROOM) / row_bytes)
     size = max(1, min(_sample_size(first), affordable))
-    sample, censuses, file_rows = Sample(size, seed), [], Counter[int]()
+    sample = Sample(size, seed)
+    censuses = []
+    file_rows = Counter[int]()
     for at, source in enumerate(sources):
-        census, sections = LabelCensus(), source.sections
+        census = LabelCensus()
+        sections = source.sections
         results = map(partial(_survey_section, source, size, seed), sections)
         for section, (pieces, counted, rows, notes) in zip(sections, results, strict=True):
             census += counted
@@ -222,7 +243,8 @@ def surveyed(sources: Sequence[LabelledSource], first: Chunk, seed: int, map: Ma
                 sample.offer(at, lines)
         census.check()
         censuses.append(census)
-    if affordable < (fewest := min(FEWEST_SAMPLED, sum(census.rows for census in censuses))):
+    fewest = min(FEWEST_SAMPLED, sum(census.rows for census in censuses))
+    if affordable < fewest:
         raise shortage(f"reading {fewest:,} rows of {sources[0].name}", fewest * row_bytes + WORKING_ROOM, spare)
     return Survey(sample.drawn(), censuses, file_rows)
 
@@ -231,7 +253,7 @@ def surveyed(sources: Sequence[LabelledSource], first: Chunk, seed: int, map: Ma
 
 
 def opened_sheet(file: File, given: Dialect) -> Table | None:
-    """A sheet starts with its header, whatever the options say of the files that it is trained with."""
+    """Open a file if it is a sheet from `jmllc next`, which has a header whatever the options say of other files."""
     if given.no_header or given.header_row:
         with suppress(InputError):
             table = open_table(file, replace(given, no_header=None, header_row=1), Purpose())
@@ -240,7 +262,7 @@ def opened_sheet(file: File, given: Dialect) -> Table | None:
 
 
 def sheet_label_columns(table: Table, chunk: Chunk, values: LabelValues) -> list[str]:
-    """Those that follow the suggestions, unless someone has added others there."""
+    """Return a sheet's label columns: those after the suggestions, unless someone has added others there."""
     places = [at for at, name in enumerate(table.names) if is_suggestion(name)]
     columns = table.names[places[-1] + 1 :] if places else []
     filled = [name for name in columns if (string_column(chunk, name) != "").any()]
@@ -255,8 +277,9 @@ def check_are_filled_in(sources: Sequence[LabelledSource], censuses: Sequence[La
 
 
 def chosen_rows(sample: Iterable[Lines], size: int) -> int:
-    """How many of `size` rows came from sheets: those with a suggestion, or all of a first batch, which has none."""
-    chunks, count = [lines.chunk for lines in sample], 0
+    """Estimate how many of `size` rows came from sheets: those with a suggestion, or all of a first batch."""
+    chunks = [lines.chunk for lines in sample]
+    count = 0
     for chunk in chunks:
         for name in filter(is_suggestion, chunk.columns):
             count += int(np.sum(string_column(chunk, name) != "")) or len(chunk)
@@ -264,7 +287,7 @@ def chosen_rows(sample: Iterable[Lines], size: int) -> int:
 
 
 def columns_to_fill_in(model: Model | None, given: str | None = None) -> list[str]:
-    """Those that training will look for."""
+    """Return the names of a new sheet's label columns, which are those that training will look for."""
     if given or not model or not model.reading.labels.columns:
         return [given or USUAL_COLUMN]
     layout = model.reading.labels

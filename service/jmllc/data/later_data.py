@@ -25,7 +25,7 @@ from jmllc.data.formats import open_table, open_tables
 from jmllc.data.inference import forced_types, is_index
 from jmllc.data.label_layouts import label_reader
 from jmllc.data.label_readers import LabelReader, is_label_column
-from jmllc.data.labelled import LabelledSource, Lines, opened_sheet
+from jmllc.data.labelled import LabelledSource, opened_sheet
 from jmllc.data.lineup import labelled_source, with_blanks_resolved, with_label_file
 from jmllc.data.read_options import ReadOptions
 from jmllc.data.repeats import resolve_repeats
@@ -65,19 +65,21 @@ ROW_OPTIONS = ("unlabelled", "min_label_count", "repeated")
 def open_as_trained(
     file: File, given: Dialect, trained: Dialect, purpose: Purpose, check: Callable[[Table], Any]
 ) -> Table:
-    """The dialect is detected from the file. If `check` refuses the result, the training file's is used."""
+    """Open a file in the dialect that is detected or, if `check` refuses that, in the training file's."""
     errors = []
 
     def taking(*names: str) -> Dialect:
         return replace(given, **{name: getattr(trained, name) for name in names if getattr(given, name) is None})
 
     same_format = (given.format or ENDINGS.get(ending(file.name), trained.format)) == trained.format
-    fixed = [*(["index_base", "width"] if purpose.schema else []), *(["no_quotes", "backslash_quotes"] * same_format)]
+    fixed = ["index_base", "width"] if purpose.schema else []
+    if same_format:
+        fixed += ["no_quotes", "backslash_quotes"]
     header = [] if given.header_row or given.no_header else ["header_row", "no_header"]
     as_trained = taking(*fixed, *header, "sheet", "format", "encoding", "delimiter")
     tries = [taking(*fixed, "sheet"), taking(*fixed), taking(*fixed, "encoding")]
     if trained.no_header:
-        tries.append(taking(*fixed, *header, *(["delimiter"] * same_format)))
+        tries.append(taking(*fixed, *header, *(["delimiter"] if same_format else [])))
     for dialect in dict.fromkeys([*tries, as_trained]):
         try:
             table = open_table(file, dialect, purpose)
@@ -96,11 +98,12 @@ def open_as_trained(
 
 
 def is_same_data(previous: Model, table: Table) -> bool:
-    """Whether this is a newer export of what the model was trained on, perhaps with a column more or fewer."""
+    """Return whether a table is a newer export of the model's training data, perhaps with a column more or fewer."""
     return 2 * len(matched_columns(previous.schema.names, table.names)) >= len(previous.schema.names)
 
 
 def open_for_training(file: File, options: ReadOptions, previous: Model | None, purpose: Purpose) -> Table:
+    """Open a training file, in the dialect of the `previous` model's data if it is that data again."""
     if sheet := opened_sheet(file, options.dialect):
         return sheet
     if previous is None:
@@ -123,6 +126,7 @@ def open_for_training(file: File, options: ReadOptions, previous: Model | None, 
 
 
 def saved_options(options: ReadOptions) -> dict[str, Any]:
+    """Return the reading options that were given, as a model stores them."""
     given = {name: getattr(options, name) for name in declared(ReadOptions)}
     return {
         name: value for name, value in (given | {"index_base": options.dialect.index_base}).items() if value is not None
@@ -130,7 +134,7 @@ def saved_options(options: ReadOptions) -> dict[str, Any]:
 
 
 def for_later_file(options: ReadOptions, reading: Reading) -> ReadOptions:
-    """How labels are spelt holds for a test file too. Which rows were worth training on does not."""
+    """Complete the options with how training's labels were spelt, but not with which rows it kept."""
     return replace(
         options.or_else({name: reading.options.get(name) for name in LATER_OPTIONS}), catalogue=reading.catalogue
     )
@@ -141,9 +145,8 @@ def _remembered_labels(previous: Model, tables: list[Table], catalogue: Catalogu
     if spec and label_file(tables[0], spec):
         return str(spec)
     layout = previous.reading.labels
-    if flags := set(
-        catalogue.applied(layout.flags if layout.lists else columns)
-    ):  # their columns may have other names now
+    flags = set(catalogue.applied(layout.flags if layout.lists else columns))
+    if flags:  # Their columns may have other names now.
         names = (name for table in tables for name in table.names if name not in previous.schema.places)
         columns = [*columns, *(name for name in names if not flags.isdisjoint(catalogue.current(name)))]
     found = {name: None for table in tables for name in matched_columns(columns, table.names).values()}
@@ -178,13 +181,14 @@ def remembered_reading(options: ReadOptions, previous: Model, tables: list[Table
 
 
 def open_for(model: InputSpec, file: File, given: Dialect, labels: str | None = None) -> Table:
+    """Open a file for a trained model, or raise InputError if it lacks the model's features."""
     schema = model.schema
     purpose = Purpose("test", schema, paths=(*schema.paths, *schema.other_names, *names_in(labels or "")))
     return open_as_trained(file, given, model.reading.dialect, purpose, partial(_feature_columns, schema))
 
 
 def _likely_column(feature: Feature, table: Table, spare: set[str]) -> str | None:
-    """A text is known better by its length than by its name."""
+    """Return the spare column that is most likely a missing feature. A text is known best by its length."""
     if feature.type == "text" and (chunk := next(table.chunks(), None)):
         lengths = {
             name: len("".join(string_column(chunk.head(100), name))) for name in spare.intersection(chunk.columns)
@@ -214,7 +218,8 @@ def _feature_columns(schema: Schema, table: Table) -> dict[str, str]:
             [f"if the column {quoted(alike)} is meant, rename it to {quoted(absent[0])}"] if alike else []
         )
         if not columns and isinstance(table, LaidOutTable) and not matched_columns(schema.other_names, table.names):
-            fits, when = len(table.names) == len(schema.names), "if the first row is data"
+            fits = len(table.names) == len(schema.names)
+            when = "if the first row is data"
             hints.append(use(when, no_header=True) if fits else f"{when}, add a header above it")
         raise table.error(f"the model needs columns that are missing: {listed(absent)}.", *hints)
     return columns
@@ -231,6 +236,7 @@ class ModelInput:
 
     @classmethod
     def of(cls, model: InputSpec, tables: list[Table]) -> Self:
+        """Match open tables to a model's features, or raise InputError if some are missing."""
         table, schema = tables[0], model.schema
         columns, others = _feature_columns(schema, table), matched_columns(schema.other_names, table.names)
         dialect = table.dialect
@@ -242,19 +248,22 @@ class ModelInput:
 
     @classmethod
     def at(cls, model: InputSpec, source: Source, dialect: Dialect, labels: str | None = None) -> Self:
+        """Open a file, a folder or a frame, and match it to a model's features."""
         return cls.of(model, open_tables(source, lambda file: open_for(model, file, dialect, labels)))
 
     @property
     def notes(self) -> list[Message]:
+        """The notes on how the tables were read, and on the columns that were ignored."""
         ignored = [f"Ignored columns that the model does not use: {listed(self.unknown)}."] if self.unknown else []
         return [*notes_of(self.tables), *ignored]
 
     def ids(self, chunk: Chunk) -> list[Any] | None:
+        """Return the id of each row of a chunk, or None if there is no id column."""
         return chunk.column(self.id_column).to_pylist() if self.id_column else None
 
 
 def own_label_columns(model: InputSpec, table: Table) -> list[str]:
-    """The model's own, with any more that the globs of its training find here."""
+    """Return a table's columns that hold the model's labels, with any more that training's globs match."""
     if table.download:
         return table.own_labels
     before, spec = model.reading.labels, model.reading.options.get("labels") or ""
@@ -271,30 +280,39 @@ def own_label_columns(model: InputSpec, table: Table) -> list[str]:
     )
 
 
+def _label_columns_in(table: Table, model: InputSpec, options: ReadOptions) -> list[str]:
+    return label_columns(table, options.labels) if options.labels else own_label_columns(model, table)
+
+
 class LabelledInput:
     """A file with true labels, to judge a model by."""
 
     def __init__(self, model: InputSpec, source: Source, options: ReadOptions) -> None:
-        self.source, self.label_names = ModelInput.at(model, source, options.dialect, options.labels), model.label_names
-        self.options, self.census = for_later_file(options, model.reading), LabelCensus()
+        self.source = ModelInput.at(model, source, options.dialect, options.labels)
+        self.label_names = model.label_names
+        self.options = for_later_file(options, model.reading)
+        self.census = LabelCensus()
         self._long_texts = 0
         self._key = likeness if self.options.merge_labels else str
         sources = with_blanks_resolved(self._sources(model))
         self._repeats = resolve_repeats(sources, list(self.source.reader.columns), id_is_sure=False)
-        self._rows, before = self._repeats.sources[0], model.reading.labels
+        self._rows = self._repeats.sources[0]
+        before = model.reading.labels
         self._apart = set(before.apart) if before.lists else set()
         if self._apart:  # this file's lists may name them after all
-            for _ in self._lines(sources[-1], census := LabelCensus()):
-                self._apart -= census.in_lists
+            census = LabelCensus()
+            for section in sources[-1].sections:
+                deque(sources[-1].lines(section, census), maxlen=0)
+            self._apart -= census.in_lists
 
     def _sources(self, model: InputSpec) -> list[LabelledSource]:
         tables, options, before = self.source.tables, self.options, model.reading.labels
         table, chunk = tables[0], first_chunk(tables)
         path = label_file(table, options.labels)
-        columns = (
-            [] if path else label_columns(table, options.labels) if options.labels else own_label_columns(model, table)
-        )
-        if not columns and not path and not (path := label_file(table, model.reading.options.get("labels"))):
+        columns = [] if path else _label_columns_in(table, model, options)
+        if not columns and not path:
+            path = label_file(table, model.reading.options.get("labels"))
+        if not columns and not path:
             wanted = listed(before.columns or model.label_names)
             raise table.error(f"the label columns are missing: {wanted}.", OTHER_COLUMNS)
         reader = label_reader(table, chunk, columns, options, before, model.label_names)
@@ -315,13 +333,10 @@ class LabelledInput:
     def layout(self) -> LabelLayout:
         return self._rows.reader.layout
 
-    @staticmethod
-    def _lines(source: LabelledSource, census: LabelCensus) -> Iterator[Lines]:
-        return (lines for section in source.sections for lines in source.lines(section, census))
-
     def batches(self) -> Iterator[Batch]:
-        """Rows and their true labels. `census` is complete once these are exhausted."""
-        self.census, self._long_texts = LabelCensus(), 0
+        """Yield the rows with their true labels. `census` is complete once these are exhausted."""
+        self.census = LabelCensus()
+        self._long_texts = 0
         for section in self._rows.sections:
             for lines in self._rows.rows(section, self.census):
                 ids = np.array(self.source.ids(lines.chunk), object) if self.source.id_column else None
@@ -337,11 +352,13 @@ class LabelledInput:
     @property
     def unknown_labels(self) -> dict[str, int]:
         """The labels that the file has and the model lacks, with their numbers of rows."""
-        known, names = set(map(self._key, self.label_names)), {**self.census.flagged, **self.census.positives}
+        known = set(map(self._key, self.label_names))
+        names = {**self.census.flagged, **self.census.positives}
         return {name: self.census.positives[name] for name in names if self._key(name) not in known}
 
     @property
     def notes(self) -> list[Message]:
+        """The notes and warnings on how the file was read. They are complete once the batches are exhausted."""
         repeats, cut = self._repeats, cut_text_warnings(self._long_texts)
         return [*self.source.notes, *repeats.notes, *repeats.warnings, *row_notes(self.census, self.options), *cut]
 
@@ -351,15 +368,16 @@ class LabelledInput:
 
 @dataclass(frozen=True)
 class KnownColumns:
-    """The file is there to be completed, so a blank is unknown, and a list says nothing of the labels that it omits."""
+    """Reads what a file's label columns already say. A blank is unknown, and so is a label that a list omits."""
 
     reader: LabelReader
     label_names: list[str]
 
     @classmethod
     def of(cls, model: InputSpec, source: ModelInput, options: ReadOptions) -> Self:
+        """Find a file's label columns, or raise InputError if it has none."""
         table, before = source.tables[0], model.reading.labels
-        columns = label_columns(table, options.labels) if options.labels else own_label_columns(model, table)
+        columns = _label_columns_in(table, model, options)
         if not columns:
             wanted = listed(before.columns or model.label_names)
             raise table.error(option("known") + f" finds no label column: {wanted}.", OTHER_COLUMNS)
@@ -368,7 +386,7 @@ class KnownColumns:
         return cls(reader, model.label_names)
 
     def _key(self, name: str) -> str:
-        """`Billing` is the model's `billing`, unless the model tells such names apart."""
+        """Return the form in which names are matched: `Billing` is `billing`, unless the model tells them apart."""
         return likeness(name) if self._spelling_is_free else name
 
     @cached_property
@@ -376,12 +394,14 @@ class KnownColumns:
         return len(set(map(likeness, self.label_names))) == len(self.label_names)
 
     def read(self, chunk: Chunk, census: LabelCensus) -> Targets:
+        """Return the labels that are known of a chunk's rows, and count them in `census`."""
         said = self.reader.read(chunk, census)
         census.count(said)
         census.check()
         return said.targets(self.label_names, set(self.label_names), self._key)
 
     def warnings(self, census: LabelCensus) -> list[Message]:
+        """Return a warning if the file has known tags that the model lacks."""
         own = set(map(self._key, self.label_names))
         if not (strange := [name for name in census.positives if self._key(name) not in own]):
             return []

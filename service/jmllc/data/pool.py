@@ -1,6 +1,6 @@
 """A file of rows that nobody has tagged, from which rows are chosen or a first model is made."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,11 +16,12 @@ from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.files import Source, digest_of, name_of
 from jmllc.data.formats import open_table, open_tables
 from jmllc.data.inference import chosen_schema, forced_types, known_types, without_arrival_time
+from jmllc.data.kept_columns import KeptInput, Untagged
 from jmllc.data.label_layouts import label_reader
 from jmllc.data.later_data import ModelInput, saved_options
 from jmllc.data.read_options import ReadOptions
 from jmllc.data.statements import LabelCensus
-from jmllc.data.table import Chunk, Purpose, first_chunk, sections_of
+from jmllc.data.table import Purpose, first_chunk
 from jmllc.data.training_data import named_paths
 from jmllc.errors import InputError, NoTagsError, UnnamedLabelsError, use
 from jmllc.model.card import Origin
@@ -28,7 +29,7 @@ from jmllc.model.catalogue import Catalogue, describing
 from jmllc.model.cells import likeness, names_in
 from jmllc.model.reading import LabelLayout, Reading
 from jmllc.model.records import Layout
-from jmllc.model.schema import MOST_LABELS, Rows, content_keys
+from jmllc.model.schema import MOST_LABELS, content_keys
 
 MOST_UNTAGGED_ROWS = 3000  # they only give the vocabulary, and what is usual
 
@@ -37,7 +38,7 @@ MOST_UNTAGGED_ROWS = 3000  # they only give the vocabulary, and what is usual
 
 
 def guessed_input(source: Source, options: ReadOptions, label_columns: list[str]) -> tuple[ModelInput, Reading]:
-    """For a file that no model describes: its columns are typed as training would type them."""
+    """Open a file that no model describes, and type its columns as training would."""
     tables = open_tables(
         source, partial(open_table, dialect=options.dialect, purpose=Purpose(paths=named_paths(options)))
     )
@@ -66,61 +67,35 @@ class Draw:
     skipped: int  # of those, as already tagged
 
 
-@dataclass(frozen=True)
-class Pool:
-    """Each method reads the file again, and holds one chunk of it at a time."""
-
-    source: ModelInput
-
-    def _chunks(self) -> Iterator[tuple[Chunk, int, Array]]:
-        """Each chunk, the place of its first line, and which of its lines hold data."""
-        start = 0
-        for section in sections_of(self.source.tables):
-            for chunk in section.table.chunks(section.start):
-                yield chunk, start, np.flatnonzero(~section.table.fillers(chunk))
-                start += len(chunk)
-
-    def draw(self, size: int, seed: int, is_tagged: Callable[[Array, list[Any] | None], Array]) -> Draw:
-        """`is_tagged` is given some rows' loose keys and ids."""
-        hashes, places, rows, skipped = np.zeros(0, np.uint64), np.zeros(0, int), 0, 0
-        for chunk, start, filled in self._chunks():
-            if len(filled):
-                data = chunk.take(filled)
-                typed = self.source.reader.read(data)
-                keys = content_keys(typed, loose=True)
-                tagged = is_tagged(keys, self.source.ids(data))
-                rows, skipped, open = rows + len(keys), skipped + int(tagged.sum()), ~tagged & ~typed.blank
-                # Duplicates have one hash, and the first of them stands for all.
-                hashes, firsts = np.unique(np.append(hashes, scrambled(keys[open], seed)), return_index=True)
-                hashes, places = hashes[:size], np.append(places, start + filled[open])[firsts[:size]]
-        return Draw(np.sort(places), rows, skipped)
-
-    def _at(self, places: Array) -> Iterator[tuple[Chunk, Array]]:
-        for chunk, start, _ in self._chunks():
-            if len(lines := places[(start <= places) & (places < start + len(chunk))] - start):
-                yield chunk, lines
-            if start + len(chunk) > places[-1]:
-                return
-
-    def rows(self, places: Array) -> Iterator[Rows]:
-        """`places` are in order, here and below."""
-        return (self.source.reader.read(chunk.take(lines)) for chunk, lines in self._at(places))
-
-    def cells(self, places: Array, names: list[str]) -> list[list[Any]]:
-        """As the file has them."""
-        found: list[list[Any]] = []
-        for chunk, lines in self._at(places):
-            columns = [[column[at] for at in lines] for name in names for column in chunk.as_written(name)]
-            found += map(list, zip(*columns, strict=True))
-        return found
+def draw(
+    pool: KeptInput, size: int, seed: int, is_tagged: Callable[[Array, list[Any] | None], Array] | None = None
+) -> Draw:
+    """Draw up to `size` distinct rows of a pool in one pass. `is_tagged` marks rows to skip by their keys and ids."""
+    hashes = np.zeros(0, np.uint64)
+    places = np.zeros(0, int)
+    start = rows = skipped = 0
+    for lines in pool:
+        if len(lines.rows):
+            keys = content_keys(lines.rows, loose=True)
+            tagged = is_tagged(keys, lines.ids) if is_tagged else np.zeros(len(keys), bool)
+            rows += len(keys)
+            skipped += int(tagged.sum())
+            usable = ~tagged & ~lines.rows.blank
+            # Duplicates have one hash, and the first of them stands for all.
+            hashes, firsts = np.unique(np.append(hashes, scrambled(keys[usable], seed)), return_index=True)
+            hashes = hashes[:size]
+            places = np.append(places, start + np.flatnonzero(lines.filled)[usable])[firsts[:size]]
+        start += len(lines)
+    return Draw(np.sort(places), rows, skipped)
 
 
 # Rows that nobody has tagged, with a catalogue's labels, for a model that starts from the names alone.
 
 
 def _has_tags(error: NoTagsError, source: ModelInput, catalogue: Catalogue) -> bool:
-    """Whether a column that was offered as the labels has the catalogue's, so that `labels` was only forgotten."""
-    table, chunk, names = source.tables[0], first_chunk(source.tables), set(map(likeness, catalogue.live))
+    """Return whether a column that the error offers has the catalogue's labels, so that `labels` was only forgotten."""
+    table, chunk = source.tables[0], first_chunk(source.tables)
+    names = set(map(likeness, catalogue.live))
     for spec in (hint.options.get("labels") for hint in error.problem.hints):
         with suppress(InputError):
             if spec and (columns := label_columns(table, spec)):
@@ -131,13 +106,13 @@ def _has_tags(error: NoTagsError, source: ModelInput, catalogue: Catalogue) -> b
 
 
 def by_names(catalogue: Catalogue) -> Catalogue:
-    """With a description for every label, if only an empty one, so that each is suggested before any row has it."""
+    """Give every label a description, if only an empty one, so that each is suggested before any row has it."""
     described = catalogue.updated(describing({name: one.description or "" for name, one in catalogue.live.items()}))
     return replace(described, is_kept=True)
 
 
 def read_untagged(data: Sequence[Source], options: ReadOptions, seed: int, error: NoTagsError) -> Dataset:
-    """Raises `error`, which says that the rows have no tags, unless a catalogue names some."""
+    """Return a sample of untagged rows with the catalogue's labels, all unknown. Without any, raise `error`."""
     catalogue = options.catalogue
     if not catalogue.live or not (catalogue.is_kept or catalogue.descriptions) or len(data) > 1:
         raise error
@@ -148,22 +123,24 @@ def read_untagged(data: Sequence[Source], options: ReadOptions, seed: int, error
     )
     if _has_tags(error, source, catalogue):
         raise error
-    schema, table, pool = source.reader.schema, source.tables[0], Pool(source)
+    schema, table = source.reader.schema, source.tables[0]
+    pool = KeptInput(source)
     if not schema.text_columns:
         raise table.error(
             "no row is tagged, and the labels' names can only be matched with a text.",
             use("to name its column", text=None),
         )
-    places = pool.draw(MOST_UNTAGGED_ROWS, seed, lambda keys, _: np.zeros(len(keys), bool)).places
+    places = draw(pool, MOST_UNTAGGED_ROWS, seed).places
     if len(places) < 2:
         raise table.error(f"training needs at least 2 different rows, but there are {len(places)}.")
-    ids = np.array([given for [given] in pool.cells(places, [source.id_column])], object) if source.id_column else None
+    lines = Untagged.joined(list(pool.at(places)))
+    ids = np.array(lines.ids, object) if lines.ids else None
     unknown = np.zeros((len(places), len(catalogue.live)), bool)
     layout = LabelLayout([options.labels], lists=True) if options.labels in table.names else LabelLayout()
     return Dataset(
         schema=schema,
         label_names=list(catalogue.live),
-        sample=Batch(Rows.joined(list(pool.rows(places))), Targets(unknown, unknown), places, ids),
+        sample=Batch(lines.rows, Targets(unknown, unknown), places, ids),
         size=len(places),
         reading=replace(reading, labels=layout, catalogue=by_names(catalogue)),
         file_starts=[0, int(places[-1]) + 1],

@@ -26,6 +26,7 @@ _PREFIXES = re.compile(f"^({header_key(CLASH_PREFIX)} )+")
 
 
 def columns(help: str, repeatable: bool = False) -> Option:
+    """Return the declaration of an option that names columns."""
     return Option(help, parse=as_spec, metavar="COLUMNS", repeatable=repeatable)
 
 
@@ -34,6 +35,8 @@ Keep = Annotated[Names, columns("Input columns to copy through: names or globs, 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelColumns:
+    """The options that say where a file's labels are and how they are spelt."""
+
     heading = "Labels"
 
     labels: Annotated[
@@ -52,6 +55,8 @@ class LabelColumns:
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOptions(LabelColumns):
+    """The options for the labels of a file that a model is trained on or judged by."""
+
     heading = "Labels"
 
     blank_labels: Annotated[BlankLabels | None, Option("What a blank among explicit label values means.")] = None
@@ -71,6 +76,8 @@ class LabelOptions(LabelColumns):
 
 @dataclass(frozen=True, kw_only=True)
 class ColumnTypes:
+    """The options that set a column's type, or leave it out."""
+
     heading = "Columns (comma-separated names or globs)"
 
     ignore: Annotated[Names, columns("Columns that are not features.", repeatable=True)] = None
@@ -81,6 +88,8 @@ class ColumnTypes:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingLabels(LabelOptions):
+    """The options for labels, with those that only training takes."""
+
     heading = "Labels"
 
     min_label_count: Annotated[int, Option("Drop the labels with fewer positive rows.", least=0)] = 0
@@ -91,6 +100,8 @@ class TrainingLabels(LabelOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingColumns(ColumnTypes, TrainingLabels):
+    """The options for the labels and the other columns of a training file."""
+
     heading = ColumnTypes.heading
 
     id: Annotated[Names, columns("The column that identifies a row. Predictions echo it.")] = None
@@ -102,13 +113,14 @@ class TrainingColumns(ColumnTypes, TrainingLabels):
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions(TrainingColumns, Overriding):
-    """All that the readers take."""
+    """All the options that the readers take."""
 
     dialect: Dialect = field(default_factory=Dialect)
     catalogue: Catalogue = NO_CATALOGUE
 
     @classmethod
     def of(cls, command: Command) -> Self:
+        """Return the reading options among a command's."""
         return command.part(cls, dialect=command.part(Dialect))
 
 

@@ -12,7 +12,7 @@ LABELS = "faults"
 
 
 def write_sample(folder: Path, rows: int = 900, seed: int = 0, is_tagged: bool = True) -> Path:
-    """A table with an id, a category, a column with gaps and a list column. Some faults bring on others."""
+    """Write a table with an id, a category, a column with gaps and a list of faults, some of which cause others."""
     random = np.random.default_rng(seed)
     pump = random.choice(["A", "B", "C"], rows)
     heat, shake, push, flow, age = random.standard_normal((5, rows))

@@ -56,15 +56,19 @@ class Timing:
     was_named: bool
 
     def read(self, chunk: Chunk, column: str, notation: Notation) -> Array:
+        """Return the time of each row of a chunk, as a number."""
         notation.infer(chunk, {column: self.type})
         times = numeric_column(chunk, column, self.type, notation)
-        if (missing := np.isnan(times)).any() and self.was_named:
+        missing = np.isnan(times)
+        if missing.any() and self.was_named:
             raise chunk.error(int(missing.argmax()), column, "is no time, and every row needs one to be put in order.")
         return np.where(missing, -np.inf, times)
 
 
 @dataclass(frozen=True)
 class BatchReader:
+    """Turns one source's lines into batches of typed rows and labels. It can be sent to a Dask worker."""
+
     source: LabelledSource
     rows: RowReader
     label_names: list[str]
@@ -74,7 +78,9 @@ class BatchReader:
     time: Timing | None
 
     def read(self, lines: Lines) -> Batch:
-        chunk, columns, ids = lines.chunk, self.source.columns, None
+        """Return some lines as a batch."""
+        chunk, columns = lines.chunk, self.source.columns
+        ids = None
         times = self.time.read(chunk, columns[self.time.name], self.rows.notation) if self.time else None
         if id_column := self.rows.schema.id_column:
             ids = np.array(
@@ -85,11 +91,12 @@ class BatchReader:
         return Batch(self.rows.read(chunk), targets, lines.positions, ids, groups, times)
 
     def batches(self, section: Section) -> Iterator[Batch]:
+        """Yield the batches of one section."""
         return map(self.read, self.source.rows(section, LabelCensus()))
 
 
 def named_paths(options: ReadOptions, previous: Model | None = None) -> tuple[str, ...]:
-    """All the names that may lead into objects."""
+    """Return all the column names in the options and the previous model, since any may lead into objects."""
     specs = [getattr(options, name) for name in ("labels", "text", "numeric", "categorical", "id", "group", "time")]
     former = (*previous.schema.paths, *previous.schema.other_names) if previous else ()
     return (*(name for spec in specs for name in names_in(spec or "")), *former)
@@ -111,7 +118,7 @@ def _opened(
 
 
 def _as_one(sources: list[LabelledSource], sample: dict[int, Lines], names: list[str]) -> tuple[Chunk, Array]:
-    """The sampled cells of all the sources, under the first one's names, to guess types from."""
+    """Return all the sources' sampled cells under the first one's names, to guess types from, and their positions."""
     if list(sample) == [0]:
         return sample[0].chunk, sample[0].positions
 
@@ -128,8 +135,9 @@ def _as_one(sources: list[LabelledSource], sample: dict[int, Lines], names: list
 
 
 def _layout(sources: list[LabelledSource], survey: Survey, options: ReadOptions) -> LabelLayout:
-    """That of all the sources together."""
-    layouts, census = [source.reader.layout for source in sources if source.reader.columns], survey.census
+    """Return the layout of the labels in all the sources together."""
+    layouts = [source.reader.layout for source in sources if source.reader.columns]
+    census = survey.census
     main = next((layout for layout in layouts if layout.lists), layouts[0])
     columns = list(dict.fromkeys(name for layout in layouts for name in layout.columns))
     lists = {name for layout in layouts for name in layout.list_columns}
@@ -167,7 +175,7 @@ def _schema(
     options: ReadOptions,
     former: Schema | None,
 ) -> tuple[Schema, Timing | None, list[Problem]]:
-    """The features, the time column with its type, and notes on the guesses."""
+    """Return the features, the time column with its type, and notes on the guesses."""
     sources = lineup.repeats.sources
     table = sources[0].tables[0]
     sample, positions = _as_one(sources, survey.sample, [name for name in chunk.columns if name not in layout.columns])
@@ -192,7 +200,7 @@ def _schema(
 
 
 def _typed_sample(readers: dict[int, BatchReader], survey: Survey, before: Dialect) -> tuple[Batch, Dialect]:
-    """Also the first file's dialect. Its decimal mark and date order hold for later files whose cells are in doubt."""
+    """Return the typed sample and the first file's dialect, whose notation holds where later files are ambiguous."""
     batches = []
     for at, reader in readers.items():
         if lines := survey.sample.get(at):
@@ -210,14 +218,14 @@ def _typed_sample(readers: dict[int, BatchReader], survey: Survey, before: Diale
 
 
 def _with_checks(dataset: Dataset, may_be_long: bool) -> Dataset:
-    """With what the typed rows show of how they were read."""
+    """Add the notes and warnings that the typed rows give rise to."""
     batch, names = dataset.sample, dataset.label_names
     unknown = f"{1 - batch.targets.known.mean():.0%} of the label cells are unknown, and are not learned from."
-    doubts = pattern_warnings(names, batch.targets, dataset.reading.labels.separator, dataset.catalogue)
+    patterns = pattern_warnings(names, batch.targets, dataset.reading.labels.separator, dataset.catalogue)
     return replace(
         dataset,
         notes=[*dataset.notes, *([] if batch.targets.complete else [unknown])],
-        warnings=[*dataset.warnings, *doubts, *row_warnings(dataset.schema, names, batch, may_be_long)],
+        warnings=[*dataset.warnings, *patterns, *row_warnings(dataset.schema, names, batch, may_be_long)],
     )
 
 
@@ -267,7 +275,8 @@ def read_dataset(
     survey = surveyed(sources, chunk, seed, map, memory_limit)
     check_are_filled_in(sources, survey.censuses)
     census, layout = survey.census, _layout(sources, survey, options)
-    if (catalogue := options.catalogue.with_labels_named(census.changed)) is not options.catalogue:
+    catalogue = options.catalogue.with_labels_named(census.changed)
+    if catalogue is not options.catalogue:
         # An old name that was taken for a glob has turned out to be a label's own.
         return read_dataset(opened, replace(options, catalogue=catalogue), seed, map, memory_limit)
     if census.rows < 2:
@@ -277,7 +286,8 @@ def read_dataset(
     # Type the features from a sample.
     schema, timing, guesses = _schema(lineup, survey, layout, chunk, types, options, former)
     time = timing.name if timing else None
-    key, readers = likeness if options.merge_labels else str, {}
+    key = likeness if options.merge_labels else str
+    readers = {}
     for at, source in enumerate(sources):
         if source.has_features:
             rows = _row_reader(source, schema, [group, time], before)

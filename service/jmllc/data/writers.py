@@ -8,36 +8,43 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from itertools import chain
-from typing import IO, Any
+from functools import partial
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import IO, Any, cast, get_args
 
 import orjson
 import pyarrow as pa
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 
+from jmllc.data.files import ENDINGS, ending, whole_file
 from jmllc.data.kept_columns import KeptInput
 from jmllc.data.values import json_cell, spelt
 from jmllc.errors import InputError, Message, Place, use
 from jmllc.model.results import (
     FLAG_FIELDS,
     NAME_FIELDS,
-    CsvWriter,
+    PLAIN,
+    CsvStyle,
+    Output,
     OutputFormat,
     Piece,
     ResultColumns,
     apostrophe_warnings,
+    csv_pieces,
 )
 
-MOST_WORKBOOK_ROWS, MOST_WORKBOOK_COLUMNS, LONGEST_CELL, LARGEST_EXACT = (
-    2**20,
-    2**14,
-    32_767,
-    10**15,
-)  # Excel's own limits
+# These are Excel's own limits.
+MOST_WORKBOOK_ROWS = 2**20
+MOST_WORKBOOK_COLUMNS = 2**14
+LONGEST_CELL = 32_767
+LARGEST_EXACT = 10**15
+
 MOMENTS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss", timedelta: "[h]:mm:ss"}
 
 ROW_GROUP_CELLS = 2**20
+WORKBOOK_PIECE_BYTES = 2**17
 ARROW_TYPES = (
     {"id": pa.string()}  # since a later chunk may hold an id that is not a number
     | dict.fromkeys(NAME_FIELDS, pa.list_(pa.string()))
@@ -107,7 +114,7 @@ def _workbook(file: IO[bytes]) -> Iterator[Workbook]:
         raise cause from None
 
 
-def write_workbook(file: IO[bytes], columns: ResultColumns, pieces: Iterable[Piece]) -> None:
+def _write_workbook(file: IO[bytes], columns: ResultColumns, pieces: Iterable[Piece]) -> None:
     """Write the results as one sheet, and refuse any that Excel could not hold whole."""
     if len(columns.header) > MOST_WORKBOOK_COLUMNS:
         hints = use(keep=None), use("with fewer names", fields=None)
@@ -121,41 +128,59 @@ def write_workbook(file: IO[bytes], columns: ResultColumns, pieces: Iterable[Pie
                 sheet.append([*kept, *single, *numbers])
 
 
-def write_results(
-    file: IO[bytes],
-    format: OutputFormat,
-    version: str,
-    source: KeptInput,
-    columns: ResultColumns,
-    pieces: Iterable[Piece],
-) -> list[Message]:
-    """Gives the warnings for whoever will open the file."""
+def encoded(format: OutputFormat, columns: ResultColumns, pieces: Iterable[Piece], style: CsvStyle) -> Iterator[bytes]:
+    """Yield the bytes of a file of results as CSV, as JSON Lines or, once it is complete, as a workbook."""
     if format == "csv":
-        return _write_csv(file, CsvWriter(columns, source.style(columns.label_names)), pieces)
-    if format == "xlsx":
-        write_workbook(file, columns, map(source.with_numbers, pieces))
-    elif format == "parquet":
-        _write_parquet(file, version, source, columns, pieces)
+        yield from csv_pieces(columns, pieces, style)
+    elif format == "xlsx":
+        with tempfile.TemporaryFile() as file:
+            _write_workbook(file, columns, pieces)
+            file.seek(0)
+            yield from iter(partial(file.read, WORKBOOK_PIECE_BYTES), b"")
     else:
-        file.writelines(_json_row(row) + b"\n" for piece in pieces for row in columns.objects(piece))
-    return []
+        yield from (_json_line(row) for piece in pieces for row in columns.objects(piece))
 
 
-def _write_csv(file: IO[bytes], writer: CsvWriter, pieces: Iterable[Piece]) -> list[Message]:
-    changed: list[Message] = []
-    file.write(writer.header())
-    for piece in pieces:
-        file.write(writer.lines(piece))
-        ids = (record.get("id") for record in piece.records if record and writer.columns.with_ids)
-        changed = changed or apostrophe_warnings(chain(ids, *piece.kept))
-    return changed
-
-
-def _json_row(row: dict[str, Any]) -> bytes:
+def _json_line(row: dict[str, Any]) -> bytes:
     try:
-        return orjson.dumps(row)
+        return orjson.dumps(row) + b"\n"
     except orjson.JSONEncodeError:
-        return orjson.dumps({name: json_cell(cell) for name, cell in row.items()})
+        return _json_line({name: json_cell(cell) for name, cell in row.items()})
+
+
+def output_format(options: Output) -> OutputFormat:
+    """Return the format that the options name, or that the output's ending implies."""
+    named = ending(options.output.name) if options.output else "csv"
+    # Of the workbooks that can be read, only .xlsx can be written.
+    named = named if ENDINGS.get(named) == "xlsx" else ENDINGS.get(named, "csv")
+    if options.output_format is None and named not in get_args(OutputFormat):
+        raise InputError(
+            f"cannot write {named} to {options.output}.", "end its name with .csv, .xlsx, .jsonl or .parquet"
+        )
+    return options.output_format or cast(OutputFormat, named)
+
+
+def write_results(
+    options: Output, version: str, source: KeptInput, columns: ResultColumns, pieces: Iterable[Piece]
+) -> list[Message]:
+    """Write results to the options' output, whole or not at all. Return warnings for whoever will open the file."""
+    format = output_format(options)
+    warnings: list[Message] = []
+
+    def prepared(piece: Piece) -> Piece:
+        if format == "csv" and not warnings:
+            ids = (record.get("id") for record in piece.records if record and columns.with_ids)
+            warnings.extend(apostrophe_warnings(chain(ids, *piece.kept)))
+        return source.with_numbers(piece) if format == "xlsx" else piece
+
+    inputs = [Path(table.file.name) for table in source.source.tables]
+    with whole_file(options.output, *inputs, format=format) as file:
+        if format == "parquet":
+            _write_parquet(file, version, source, columns, pieces)
+        else:
+            style = source.style(columns.label_names) if format == "csv" else PLAIN
+            file.writelines(encoded(format, columns, map(prepared, pieces), style))
+    return warnings
 
 
 def _write_parquet(
@@ -163,8 +188,8 @@ def _write_parquet(
 ) -> None:
     import pyarrow.parquet as pq
 
-    kept_types = [source.table.arrow_types.get(name, pa.string()) for name in source.written_names]
-    types = dict(zip(columns.kept_keys, kept_types, strict=True))
+    own_types = (source.table.arrow_types.get(name, pa.string()) for name, _ in source.headers)
+    types = dict(zip_longest(columns.kept_keys, own_types, fillvalue=pa.string()))  # A sheet adds columns of text.
     types |= {columns.keys[name]: kind for name, kind in ARROW_TYPES.items() if name in columns.keys}
     texts = [name for name, kind in types.items() if kind == pa.string()]
     schema = pa.schema(types, {"model_version": version, "label_names": orjson.dumps(columns.label_names)})

@@ -26,16 +26,17 @@ COMPARED_SOURCES = 5  # the latest of each row
 
 
 def step_of(precision: float) -> int:
-    """A precision between two steps takes the higher."""
+    """Return a precision's place among PRECISION_STEPS. One between two steps takes the higher."""
     return bisect_left(PRECISION_STEPS, precision - 1e-9)
 
 
 def at_every_step(decisions: Decisions) -> Iterator[Decisions]:
+    """Yield the same rows' decisions at each of PRECISION_STEPS."""
     return (decisions.at_precision(precision) for precision in PRECISION_STEPS)
 
 
 def accepted_up_to(decisions: Decisions, names: list[str]) -> list[dict[str, float]]:
-    """For each row, the highest precision at which each of its tags is accepted."""
+    """Return, for each row, the highest precision at which each of its tags is accepted."""
     highest = np.zeros(decisions.listed.shape)
     for precision, promised in zip(PRECISION_STEPS, at_every_step(decisions), strict=True):
         highest[promised.accepted] = precision
@@ -43,7 +44,7 @@ def accepted_up_to(decisions: Decisions, names: list[str]) -> list[dict[str, flo
 
 
 def outcomes(accepted: Mapping[str, float], latest: LatestLabels, precision: float) -> tuple[int, int]:
-    """How many of the tags that were accepted at this precision were confirmed, and how many removed."""
+    """Count how many of a row's tags that were accepted at this precision were confirmed, and how many removed."""
     others = False if latest.whole_at else None
     truths = [latest.known.get(name, others) for name, highest in accepted.items() if highest >= precision]
     return truths.count(True), truths.count(False)
@@ -53,6 +54,8 @@ def outcomes(accepted: Mapping[str, float], latest: LatestLabels, precision: flo
 
 
 class Check(NamedTuple):
+    """A stored correction without its row's cells."""
+
     number: int
     row_key: str
     checked: CheckedLabels
@@ -62,7 +65,7 @@ class Check(NamedTuple):
 
 @dataclass
 class AgreementTally:
-    """For one version. A tag that the person did not check counts for nothing, nor does a row that it had learned."""
+    """Counts how people's answers compare with one version's. Unchecked tags and training rows are left out."""
 
     rows: int = 0
     overruled: int = 0
@@ -71,6 +74,7 @@ class AgreementTally:
     accepted: Counter[tuple[str, str]] = field(default_factory=Counter)  # by precision and outcome
 
     def add(self, checked: CheckedLabels, answer: Answer) -> None:
+        """Count one row, from what a person said and what the model had said."""
         if answer == NO_ANSWER:
             return
         if answer.trained_on:
@@ -89,6 +93,7 @@ class AgreementTally:
             self.accepted.update((precision, _OUTCOME[True, bool(truths.get(name))]) for name in seen)
 
     def figures(self) -> dict[str, Any]:
+        """Return the counts of rows, of each label's tags with the most overruled first, and of accepted tags."""
         labels: list[dict[str, Any]] = [
             {"label": name, **{outcome: self.tags[name, outcome] for outcome in OUTCOMES}}
             for name in sorted({name for name, _ in self.tags})
@@ -103,7 +108,10 @@ class AgreementTally:
 
 
 def overruling(checks: Iterable[Check], labels: Labels) -> dict[str, Any]:
-    """`checks` come oldest first. A row counts once for a version, by its latest labels while that version served."""
+    """Report how often people overruled each version, from `checks` in the order of their arrival.
+
+    A row counts once for a version, by its latest labels while that version served.
+    """
     latest: dict[tuple[str, str], LatestLabels] = defaultdict(LatestLabels)
     answers: dict[tuple[str, str], Answer] = {}
     corrections = 0
@@ -139,11 +147,13 @@ class _Source:
     disputed_rows: int = 0
 
     def add(self, check: Check) -> None:
-        self.corrections, self.last = self.corrections + 1, check.time
+        self.corrections += 1
+        self.last = check.time
         if check.answer != NO_ANSWER:
             true = {name for name, is_true in check.checked.known.items() if is_true}
             listed = {name for name in check.answer.labels if check.checked.whole or name in check.checked.known}
-            self.tags, self.agreed = self.tags + len(true) + len(listed), self.agreed + 2 * len(true & listed)
+            self.tags += len(true) + len(listed)
+            self.agreed += 2 * len(true & listed)
 
 
 def _contradicts(one: LatestLabels, other: LatestLabels) -> bool:
@@ -168,7 +178,7 @@ def _tallied(checks: Iterable[Check]) -> dict[str | None, _Source]:
 
 
 def by_source(checks: Iterable[Check]) -> list[dict[str, Any]]:
-    """`agreement` is the micro-F1 of the serving model against that source. The least agreeing come first."""
+    """Return each source's figures, the least agreeing first. `agreement` is the served model's micro-F1 against it."""
     found: list[dict[str, Any]] = [
         {
             "source": name,
@@ -181,7 +191,7 @@ def by_source(checks: Iterable[Check]) -> list[dict[str, Any]]:
 
 
 def disagreeing_sources(checks: Iterable[Check], micro_f1: float) -> list[Problem]:
-    """Those that agree with the model far less than its held-out rows do."""
+    """Return a warning for each source that agrees with the model far less than its held-out rows do."""
     return [
         Problem(
             f"The {one.corrections:,} corrections {'from ' + quoted(name) if name else 'that name no source'} agree "
@@ -194,4 +204,5 @@ def disagreeing_sources(checks: Iterable[Check], micro_f1: float) -> list[Proble
 
 
 def figures_of(checks: list[Check], labels: Labels) -> dict[str, Any]:
+    """Return the figures of GET /feedback and `jmllc feedback stats`."""
     return overruling(checks, labels) | {"sources": by_source(checks)}

@@ -18,20 +18,27 @@ MOST_ENTRIES = 5 * MOST_LABELS  # with the retired ones
 
 @dataclass(frozen=True)
 class Edits:
+    """The catalogue's entries that people have changed through the service, by label."""
+
     entries: dict[str, Entry | None]  # None for a name that has become an old one
     revisions: dict[str, int]  # at which each was last changed
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
+        """Read the edits from the database."""
         saved = snapshot.note("edits", {"entries": {}, "revisions": {}})
         return cls({name: one and Entry(**one) for name, one in saved["entries"].items()}, saved["revisions"])
 
     @property
     def revision(self) -> int:
+        """The revision of the latest edit, or 0 if there is none."""
         return max(self.revisions.values(), default=0)
 
     def over(self, catalogue: Catalogue) -> Catalogue:
-        """Doing so twice changes nothing, so a model's own catalogue may have them already."""
+        """Return a catalogue with these edits applied.
+
+        It may have them already, since applying twice changes nothing.
+        """
         if not self.entries:
             return catalogue
         entries = {name: entry for name, entry in (catalogue.entries | self.entries).items() if entry}
@@ -46,35 +53,40 @@ class Edits:
 
 
 def given_catalogue(snapshot: Snapshot) -> Catalogue:
+    """Return the catalogue that the trainer was given, which holds until there is a model."""
     return Catalogue.from_plain(saved) if (saved := snapshot.note("given_catalogue")) else NO_CATALOGUE
 
 
 def loop_catalogue(snapshot: Snapshot, model: Model | None) -> Catalogue:
-    """With the edits that the model has not learned yet."""
+    """Return the model's catalogue, with the edits that the model has not learned yet."""
     return Edits.of(snapshot).over(model.catalogue if model else given_catalogue(snapshot))
 
 
 def loop_labels(snapshot: Snapshot, model: Model | None, catalogue: Catalogue) -> list[str]:
-    """All that a person can choose from."""
+    """Return all the labels that a person can choose from."""
     return catalogue.applied([*(model.label_names if model else ()), *catalogue.live, *snapshot.labels().brought])
 
 
 def rows_by_label(snapshot: Snapshot, model: Model | None) -> dict[str, int]:
-    """The checked rows that have it, under today's names."""
-    catalogue, rows = loop_catalogue(snapshot, model), defaultdict[str, LatestLabels](LatestLabels)
+    """Count the checked rows that have each label, under today's names."""
+    catalogue = loop_catalogue(snapshot, model)
+    rows = defaultdict[str, LatestLabels](LatestLabels)
     for check in snapshot.checks():
         rows[check.row_key].add(check.number, check.checked.by(catalogue))
     return dict(Counter(name for latest in rows.values() for name in latest.true))
 
 
 def _changed(before: dict[str, Entry], changes: Mapping[str, Mapping[str, Any]]) -> dict[str, Entry | None]:
-    """A label that takes another's name for an old one takes its old names too, and what it lacks of its own."""
+    """Return the entries that `changes` alter, with None for each name that becomes an old one.
+
+    A label that takes another's name for an old one takes its old names too, and any field that it lacks.
+    """
     found: dict[str, Entry | None] = {}
     for name, fields in changes.items():
         entry = replace(before.get(name, Entry()), **fields)
         taken = [old for old in entry.was if old != name and old in before and old not in changes]
         for old in taken:
-            was = [*entry.was, *before[old].was, *[name] * (name in before)]
+            was = [*entry.was, *before[old].was, *([name] if name in before else [])]
             description, parents = entry.description or before[old].description, entry.parents or before[old].parents
             entry = replace(entry, description=description, was=list(dict.fromkeys(was)))
             entry = replace(entry, parents=[parent for parent in parents if parent != name])
@@ -87,14 +99,18 @@ def _changed(before: dict[str, Entry], changes: Mapping[str, Mapping[str, Any]])
 
 
 def listed_entries(snapshot: Snapshot, model: Model | None) -> dict[str, Entry]:
-    """With an empty one for each label that the catalogue does not list."""
+    """Return the catalogue's entries, with an empty one for each label that it does not list."""
     catalogue = loop_catalogue(snapshot, model)
     return dict.fromkeys(loop_labels(snapshot, model, catalogue), Entry()) | catalogue.entries
 
 
 def edit(snapshot: Snapshot, model: Model | None, changes: Mapping[str, Mapping[str, Any]], seen: int | None) -> None:
-    """`changes` has some fields of some labels. None of those may have changed since the revision that was `seen`."""
-    edits, before = Edits.of(snapshot), listed_entries(snapshot, model)
+    """Store changes to some fields of some labels, or raise RefusedError.
+
+    None of those labels may have changed since the revision that the caller has `seen`.
+    """
+    edits = Edits.of(snapshot)
+    before = listed_entries(snapshot, model)
     changed = _changed(before, changes)
     if stale := [name for name in changed if seen is not None and edits.revisions.get(name, 0) > seen]:
         raise RefusedError("edited_meanwhile", f"Someone else has changed {listed(stale)}.", "get the catalogue again")

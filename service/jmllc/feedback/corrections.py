@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -40,13 +40,14 @@ class RefusedError(InputError):
 
 
 def source_name(text: Any) -> str:
+    """Return the name of a correction's sender without outer spaces, or raise ValueError if it cannot be one."""
     if not isinstance(text, str) or not 0 < len(text.strip()) <= LONGEST_LABEL or _CONTROL.search(text):
         raise ValueError(f"give a name of 1 to {LONGEST_LABEL} characters, with no control characters.")
     return text.strip()
 
 
 def new_label(text: str) -> str:
-    """The name as a training file would give it. Raises ValueError, without the name, if it cannot be one."""
+    """Return a label's name as a training file would give it. Raise a ValueError that omits it if it cannot be one."""
     name = cells.string(text[: 4 * LONGEST_LABEL])
     if not name or len(name) > LONGEST_LABEL or len(text) > 4 * LONGEST_LABEL or _CONTROL.search(name):
         raise ValueError(f"a label's name has 1 to {LONGEST_LABEL} characters, and no control characters")
@@ -55,7 +56,7 @@ def new_label(text: str) -> str:
 
 @dataclass(frozen=True)
 class Row:
-    """JSON values by column name, each in the one spelling that every way of sending it comes to."""
+    """A row as it is stored: JSON values by column name, spelt in one way however they were sent."""
 
     features: dict[str, Any]
     id: str | None = None
@@ -65,18 +66,21 @@ class Row:
 
     @cached_property
     def content_key(self) -> str:
+        """The digest of the row's features."""
         return stored_key(features=self.features)
 
     @cached_property
     def key(self) -> str:
+        """The digest of the row's id or, if it has none, of its features."""
         return self.content_key if self.id is None else stored_key(self.id)
 
     @property
     def instance(self) -> dict[str, Any]:
-        """As /predict and /feedback take it."""
+        """The row as /predict and /feedback take it."""
         return ({self.id_column: self.id} if self.id_column else {}) | self.features | self.others
 
     def plain(self) -> dict[str, Any]:
+        """Return the row's fields as JSON values."""
         return {part.name: getattr(self, part.name) for part in fields(self)}
 
 
@@ -111,6 +115,8 @@ NO_ANSWER = Answer("", "", [], {}, False)  # before there is a model, and for th
 
 @dataclass(frozen=True)
 class Correction:
+    """A row, the labels that a person gave it, and what the model had said of it."""
+
     row: Row
     checked: CheckedLabels
     answer: Answer
@@ -152,7 +158,7 @@ class LatestLabels:
 
     @classmethod
     def of(cls, history: Iterable[Correction], catalogue: Catalogue | None = None) -> "LatestLabels":
-        """With a `catalogue`, under its names."""
+        """Apply one row's corrections in order. With a `catalogue`, the labels get its current names."""
         latest = cls()
         for correction in sorted(history, key=lambda correction: correction.number):
             latest.add(correction.number, correction.checked.by(catalogue) if catalogue else correction.checked)
@@ -160,6 +166,7 @@ class LatestLabels:
 
     @property
     def true(self) -> list[str]:
+        """The labels that the row is known to have."""
         return [name for name, true in self.known.items() if true]
 
     def add(self, number: int, checked: CheckedLabels) -> None:
@@ -177,17 +184,38 @@ class LatestLabels:
         return False if label in since and since[label] <= self.last_asked.get(label, self.whole_at) else None
 
 
-def histories_by_row(corrections: Iterable[Correction]) -> list[list[Correction]]:
+class CorrectionIndex:
+    """Finds a row's corrections: by id where both have one, and otherwise by content.
+
+    It is made from each correction's key and content key, and answers with places in that order. A row's key is that of
+    its id or, if it has none, its content key.
+    """
+
+    def __init__(self, keys: Iterable[tuple[Hashable, Hashable]]) -> None:
+        self.by_id = defaultdict[Hashable, list[int]](list)
+        self.by_content = defaultdict[Hashable, list[int]](list)
+        self.without_id = defaultdict[Hashable, list[int]](list)  # by content
+        for at, (key, content) in enumerate(keys):
+            self.by_content[content].append(at)
+            (self.without_id if key == content else self.by_id)[key].append(at)
+
+    def of(self, key: Hashable, content: Hashable) -> list[int]:
+        """Return the ascending places of the corrections of the row that has these keys."""
+        own = self.by_id.get(key) or self.by_content.get(key, [])
+        return own if key == content else sorted(own + self.without_id.get(content, []))
+
+
+def histories_by_row(corrections: Sequence[Correction]) -> list[list[Correction]]:
     """Group corrections by row, the oldest first. One with no id belongs to every row with an id and the same cells."""
-    by_key = defaultdict[str, list[Correction]](list)
-    for one in corrections:
-        by_key[one.row.key if one.row.id is None else stored_key(id_key(one.row.id))].append(one)
-    contents = {key: own[-1].row.content_key for key, own in by_key.items() if own[-1].row.id is not None}
-    shared = set(contents.values())
+    rows = [one.row for one in corrections]
+    keys = [(row.key if row.id is None else stored_key(id_key(row.id)), row.content_key) for row in rows]
+    index = CorrectionIndex(keys)
+    latest_contents = dict(keys)
+    with_id = {latest_contents[str(key)] for key in index.by_id}
     return [
-        sorted(own + by_key.get(contents.get(key, ""), []), key=lambda one: one.number)
-        for key, own in by_key.items()
-        if key not in shared
+        [corrections[at] for at in index.of(key, content)]
+        for key, content in latest_contents.items()
+        if key not in with_id
     ]
 
 
@@ -195,15 +223,17 @@ def histories_by_row(corrections: Iterable[Correction]) -> list[list[Correction]
 
 
 def is_url(address: str) -> bool:
+    """Return whether a database's address is a PostgreSQL URL."""
     return bool(re.match(r"postgres(ql)?(\+\w+)?://", address))
 
 
 def is_postgres(address: str) -> bool:
+    """Return whether an address names PostgreSQL, by a URL or by libpq's keywords."""
     return is_url(address) or bool(_KEYWORDS.search(address) and not os.path.exists(address))
 
 
 def address_for(address: str, model: str) -> str:
-    """An address like any other, so that every command can be given it."""
+    """Return the address of one of several models' databases, in a form that every command takes."""
     if is_postgres(address):
         if PLACEHOLDER in address:
             return address.replace(PLACEHOLDER, quote(model) if is_url(address) else model.replace(" ", r"\ "))
@@ -218,7 +248,7 @@ def address_for(address: str, model: str) -> str:
 
 
 def prepare_for_several(address: str) -> None:
-    """At start-up, since each model's file is only made when it is first used."""
+    """Check at start-up that the models' databases can be made, since each is made only when first used."""
     if is_postgres(address) or "://" in address:
         return
     if address.endswith(("/", os.sep)) and PLACEHOLDER not in address:
@@ -230,6 +260,6 @@ def prepare_for_several(address: str) -> None:
 
 
 def split_model(address: str) -> tuple[str, str | None]:
-    """PostgreSQL's own address, and the model that it ends with."""
+    """Split an address into PostgreSQL's own part and the name of the model that it ends with, if any."""
     found = _MODEL.search(address)
     return (address[: found.start()], unquote(found[1])) if found else (address, None)

@@ -9,7 +9,6 @@ import secrets
 import sqlite3
 import time
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -50,6 +49,7 @@ from jmllc.feedback.corrections import (
     Answer,
     CheckedLabels,
     Correction,
+    CorrectionIndex,
     Labels,
     Row,
     UnavailableError,
@@ -101,13 +101,15 @@ def _may_pass(cause: str, error: DBAPIError) -> bool:
 
 
 class Backend(ABC):
+    """One kind of database server or file, and how its transactions begin."""
+
     name: str  # without any password
     address: str  # likewise, but whole, so that it opens the database again from any folder
     engine: Engine
 
     @abstractmethod
     def _begin(self, connection: Connection, writing: bool) -> None:
-        """Writers take turns, and a commit is on disk when it returns. A reader sees one moment, and blocks nobody."""
+        """Begin a transaction. Writers take turns and commit durably. A reader sees one moment, and blocks nobody."""
 
     @abstractmethod
     def create(self) -> None:
@@ -115,16 +117,17 @@ class Backend(ABC):
 
     @abstractmethod
     def scrub(self) -> bool:
-        """Overwrite what has been deleted, where that is ours to do. False if a reader prevents it."""
+        """Overwrite what has been deleted, where that is ours to do. Return False if a reader prevents it."""
 
     def is_absent(self) -> bool:
         """Return whether there is no database here, as opposed to one that does not answer."""
         return False
 
     def check_unused(self, connection: Connection) -> None:  # noqa: B027
-        """For a reader who finds no tables. Raises if they are likely to be elsewhere."""
+        """Raise InputError if a reader finds no tables here because they are likely to be elsewhere."""
 
     def close(self) -> None:
+        """Close the pool's connections."""
         self.engine.dispose()
 
     @contextmanager
@@ -143,6 +146,7 @@ class Backend(ABC):
 
     @contextmanager
     def transaction(self, writing: bool = False) -> Iterator[Connection]:
+        """Give a connection in a transaction, which commits if the block ends without an exception."""
         with self._connection() as connection:
             self._begin(connection, writing)
             yield connection
@@ -150,8 +154,11 @@ class Backend(ABC):
 
 
 class Sqlite(Backend):
+    """A database in one SQLite file."""
+
     def __init__(self, path: str, patience: float) -> None:
-        self.name, self.path = path, Path(path).expanduser().absolute()
+        self.name = path
+        self.path = Path(path).expanduser().absolute()
         self.address = os.path.abspath(self.path)
 
         def connect() -> sqlite3.Connection:
@@ -181,7 +188,8 @@ class Sqlite(Backend):
             raise UnavailableError(f"cannot create the feedback database {self.name}: {error.strerror}") from None
         # With a write-ahead log, readers block nobody. But they make files beside the database, which are then theirs,
         # and they share memory with the writers, which a virtual machine's mounts do not carry.
-        if (is_shared := os.environ.get("JMLLC_SHARED_FEEDBACK")) or is_new:
+        is_shared = os.environ.get("JMLLC_SHARED_FEEDBACK")
+        if is_shared or is_new:
             with self._connection() as connection:
                 connection.exec_driver_sql(f"PRAGMA journal_mode = {'DELETE' if is_shared else 'WAL'}")
 
@@ -196,7 +204,7 @@ class Sqlite(Backend):
 
 
 def _parameters(address: str) -> dict[str, Any]:
-    """For libpq. The parsers' own errors would quote the password."""
+    """Parse an address into libpq's parameters. The parsers' own errors are hidden, since they quote the password."""
     try:
         from psycopg import ProgrammingError
         from psycopg.conninfo import conninfo_to_dict
@@ -230,7 +238,7 @@ def _schema_of(model: str) -> str:
 
 
 class Postgres(Backend):
-    """An address that ends with a model has a schema of its own, and a lock of its own."""
+    """A PostgreSQL database. An address that ends with a model's name has a schema and a lock of its own."""
 
     def __init__(self, address: str, patience: float) -> None:
         address, model = split_model(address)
@@ -240,7 +248,8 @@ class Postgres(Backend):
         public = {name: str(value) for name, value in given.items() if not _SECRET.search(name)}
         query = urlencode(public | ({"model": model} if model else {}), quote_via=quote)
         self.address = f"postgresql://?{query}"
-        self.milliseconds, self.schema = int(1000 * patience), model and _schema_of(model)
+        self.milliseconds = int(1000 * patience)
+        self.schema = model and _schema_of(model)
         self.engine = (_shared_engine if model else _postgres_engine)(address, patience)
         self.lock = int.from_bytes(hashlib.sha256(model.encode()).digest()[:7]) if model else WRITERS_LOCK
 
@@ -263,7 +272,7 @@ class Postgres(Backend):
         connection.execute(select(func.pg_advisory_xact_lock(self.lock)))
 
     def create(self) -> None:
-        """The server's owner makes the database, and may make a model's schema too."""
+        """Make a model's schema if it is absent. The server's owner makes the database itself."""
         if self.schema:
             with self.transaction(writing=True) as connection:
                 if not connection.scalar(select(func.current_schema())):
@@ -283,12 +292,12 @@ class Postgres(Backend):
             super().close()
 
     def scrub(self) -> bool:
-        """The server's vacuum and backups are its owner's."""
+        """Do nothing, since the server's vacuum and backups are its owner's."""
         return True
 
 
 def backend(address: str, patience: float) -> Backend:
-    """`patience` is the seconds to wait for another writer."""
+    """Return the backend for an address. `patience` is how many seconds it waits for another writer."""
     if is_postgres(address):
         return Postgres(address, patience)
     if "://" in address or not address.strip():
@@ -305,6 +314,7 @@ def _time_text(moment: datetime) -> str:
 
 
 def correction_of(one: Any) -> Correction:
+    """Return the Correction that a row of the corrections' table holds."""
     return Correction(
         Row(**one.row), CheckedLabels(**one.verdict), Answer(**one.answer), _time_text(one.time), one.number
     )
@@ -318,44 +328,50 @@ class Snapshot:
     version: int
 
     def rows(self, query: Select[Any]) -> Iterator[Any]:
+        """Yield a query's rows, or nothing if the database has no tables yet."""
         if self.version:
             with self.connection.execute(query.execution_options(yield_per=AT_A_TIME)) as found:
                 yield from found
 
     def among(self, query: Any, column: ColumnElement[Any], values: Iterable[Any]) -> list[Any]:
-        """The query's rows whose `column` has one of the values, however many those are."""
+        """Return the query's rows whose `column` has one of the values, however many those are."""
         wanted = list(values)
         parts = (query.where(column.in_(wanted[part])) for part in slices(len(wanted), AT_A_TIME))
         return [row for part in parts for row in self.connection.execute(part)]
 
     def change_among(self, change: Any, column: ColumnElement[Any], values: Iterable[Any]) -> int:
-        """Update or delete likewise, and count the rows."""
+        """Update or delete the rows whose `column` has one of the values, and return their number."""
         wanted = list(values)
         parts = (change.where(column.in_(wanted[part])) for part in slices(len(wanted), AT_A_TIME))
         return sum(self.connection.execute(part).rowcount for part in parts)
 
     def for_each(self, statement: Executable, values: Sequence[dict[str, Any]]) -> None:
+        """Execute a statement once for each set of values."""
         for part in slices(len(values), AT_A_TIME):
             self.connection.execute(statement, values[part])
 
     def note(self, name: Note, default: Any = None) -> Any:
+        """Return one of the single values that `Note` lists, or `default` if it is not set."""
         query = select(tables.notes.c.value).filter_by(name=name)
         boxed = self.connection.scalar(query) if self.version > 1 else None
         return boxed[0] if boxed else default
 
     def set_note(self, name: Note, value: Any) -> None:
+        """Store one of the single values that `Note` lists."""
         self.connection.execute(delete(tables.notes).filter_by(name=name))
         self.connection.execute(insert(tables.notes).values(name=name, value=[value]))
 
     def count_up(self, name: Note, by: int = 1) -> int:
+        """Add to a counter among the notes, and return its new value."""
         self.set_note(name, count := self.note(name, 0) + by)
         return int(count)
 
     def last_number(self) -> int:
+        """Return the number of the latest correction that was ever stored, or 0."""
         return self.connection.execute(select(tables.state.c.last_number)).scalar_one() if self.version else 0
 
     def position(self) -> tuple[str | None, int, int]:
-        """It differs once anything has changed that a model learns from."""
+        """Return a value that changes whenever anything changes that a model learns from."""
         return self.note("identity"), self.last_number(), self.note("revision", 0)
 
     def is_used(self) -> bool:
@@ -369,37 +385,41 @@ class Snapshot:
         return max(map(_time_text, filter(None, times)), default=None)
 
     def checked_rows(self, after: int = 0) -> int:
-        """The rows that have a correction with a higher number."""
-        query = select(func.count(STORED.row_key.distinct())).where(*[STORED.number > after] * bool(after))
+        """Count the rows that have a correction whose number is above `after`."""
+        query = select(func.count(STORED.row_key.distinct()))
+        if after:
+            query = query.where(STORED.number > after)
         return int(self.connection.execute(query).scalar_one())
 
     def first_numbers(self) -> list[int]:
-        """Of each checked row's first correction, in order."""
+        """Return the number of each checked row's first correction, in order."""
         return sorted(self.connection.scalars(select(func.min(STORED.number)).group_by(STORED.row_key)))
 
     def labels(self) -> Labels:
+        """Return every label that the database has met."""
         found = list(self.rows(select(tables.labels)))
         return Labels({label.name: label.since for label in found}, sorted(one.name for one in found if one.brought))
 
     def corrections(self) -> Iterator[Correction]:
-        """The oldest first."""
+        """Yield all the corrections, the oldest first."""
         return map(correction_of, self.rows(select(tables.corrections).order_by(STORED.number)))
 
     def checks(self, newest: int | None = None) -> Iterator[Check]:
-        """The corrections without their rows' cells, the oldest first."""
+        """Yield all the corrections, or only the `newest`, without their rows' cells and the oldest first."""
         query = select(STORED.number, STORED.row_key, STORED.verdict, STORED.answer, STORED.time)
         query = query.where(STORED.number > self.last_number() - newest) if newest else query
         for number, key, checked, said, moment in self.rows(query.order_by(STORED.number)):
             yield Check(number, key, CheckedLabels(**checked), Answer(**said), _time_text(moment))
 
     def histories(self, keys: Sequence[tuple[str, str]]) -> list[list[Correction]]:
-        """For each row's key and content key, its corrections: by id where both have one, and otherwise by content."""
-        query, found = select(tables.corrections), defaultdict[str, dict[int, Correction]](dict)
-        for column, wanted in (("row_key", {key for pair in keys for key in pair}), ("content_key", dict(keys))):
-            for one in self.among(query, STORED[column], wanted):
-                found[getattr(one, column)][one.number] = correction_of(one)
-        nameless = {key: {n: one for n, one in some.items() if one.row.id is None} for key, some in found.items()}
-        return [list((found.get(key, {}) | nameless.get(content, {})).values()) for key, content in keys]
+        """Return the corrections of each row, the oldest first. A row is given by its key and its content key."""
+        query = select(tables.corrections)
+        found = self.among(query, STORED.row_key, {key for pair in keys for key in pair})
+        found += self.among(query, STORED.content_key, dict(keys))
+        stored = [one for _, one in sorted({one.number: one for one in found}.items())]
+        index = CorrectionIndex((one.row_key, one.content_key) for one in stored)
+        corrections = list(map(correction_of, stored))
+        return [[corrections[at] for at in index.of(*pair)] for pair in keys]
 
 
 def _mark_unasked(snapshot: Snapshot) -> None:
@@ -428,14 +448,21 @@ def _upgrade(snapshot: Snapshot, version: int) -> None:
 
 
 class Database:
+    """A feedback database, which is read and written in transactions."""
+
     def __init__(self, address: str, patience: float = 30) -> None:
-        self.backend, self._prepared = backend(address, patience), False
+        self.backend = backend(address, patience)
+        self._prepared = False
 
     def close(self) -> None:
+        """Close the database's connections."""
         self.backend.close()
 
     def _version(self, connection: Connection) -> int:
-        """Read each time, since a newer release may share the database."""
+        """Read the schema's version.
+
+        This is done in every transaction, since a newer release may share the database.
+        """
         if not inspect(connection).has_table(tables.state.name):
             return 0
         version = int(connection.execute(select(tables.state.c.schema_version)).scalar_one())
@@ -445,7 +472,7 @@ class Database:
         return version
 
     def prepare(self) -> None:
-        """Make the database if there is none. Only once, so that one that is lost is missed."""
+        """Make the database if there is none. This happens only once, so that one that is lost later is missed."""
         if not self._prepared:
             self.backend.create()
             with self.writing():
@@ -454,7 +481,7 @@ class Database:
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
-        """Reading leaves an older schema as it is, since an older service may still be using it."""
+        """Give a transaction for reading. An older schema stays as it is, since an older service may still use it."""
         with self.backend.transaction() as connection:
             if not (version := self._version(connection)):
                 self.backend.check_unused(connection)
@@ -462,12 +489,13 @@ class Database:
 
     @contextmanager
     def writing(self, deadline: float = math.inf) -> Iterator[Snapshot]:
-        """All of it is stored, durably, or none. That goes for the upgrade of an older schema too.
+        """Give a transaction for writing, which also upgrades an older schema. All of it is stored durably, or none.
 
         Past the `deadline`, on the monotonic clock, the caller has been told of a failure, so nothing is committed.
         """
         with self.backend.transaction(writing=True) as connection:
-            snapshot, version = Snapshot(connection, tables.VERSION), self._version(connection)
+            snapshot = Snapshot(connection, tables.VERSION)
+            version = self._version(connection)
             if not version and self._prepared:
                 raise UnavailableError(f"the feedback database {self.backend.name} has been emptied")
             if version < tables.VERSION:

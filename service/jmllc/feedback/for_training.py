@@ -52,14 +52,14 @@ class Stored:
 
     @property
     def digest(self) -> str | None:
-        """Never an earlier one again, so that a forgotten row is trained out although an old version lacks it too."""
+        """A digest of the corrections. It never repeats an earlier one, so that forgetting a row always retrains."""
         if not (self.last_number or self.revision):
             return None
         corrections = ([one.number, one.time, one.row.key] for one in self.corrections)
         return digest([self.last_number, *corrections, *filter(None, [self.revision])])
 
     def readable(self, schema: Schema) -> tuple[list[Correction], Rows]:
-        """Those whose rows fit these features, and the rows."""
+        """Return the corrections whose rows fit a schema's features, and those rows."""
         records, rows = readable(schema, (one.row for one in self.corrections))
         return [self.corrections[at] for at in records], rows
 
@@ -87,7 +87,8 @@ class Stored:
         left = {one.row.key for one in self.corrections if one.number <= last_number}
         return max(0, learned["corrected_rows"] + learned["added_rows"] - len(left))
 
-    def doubts(self, model: Model | None) -> list[Problem]:
+    def source_warnings(self, model: Model | None) -> list[Problem]:
+        """Return a warning for each sender whose corrections agree with the model unusually little."""
         if not model or is_unmeasured(model.card):
             return []
         checks = (Check(one.number, one.row.key, one.checked, one.answer, one.time) for one in self.corrections)

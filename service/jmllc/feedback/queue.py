@@ -31,11 +31,10 @@ MOST_QUEUE_COLUMNS = 10_000
 Listed = dict[str, Any]
 
 
-# The rows that wait for a person: take them in, hand them out, and know which have been checked.
-
-
 @dataclass(frozen=True)
 class Queued:
+    """One line of the queue, as it is stored."""
+
     place: int
     key: str
     content_key: str
@@ -57,6 +56,7 @@ def _lines(snapshot: Snapshot, query: Select[Any]) -> list[Queued]:
 
 
 def counts(snapshot: Snapshot) -> Counter[State]:
+    """Count the queue's lines in each state."""
     return Counter(dict(snapshot.connection.execute(select(QUEUED.state, func.count()).group_by(QUEUED.state)).all()))
 
 
@@ -65,18 +65,19 @@ def _last_place(snapshot: Snapshot) -> int:
 
 
 def sheet_of(snapshot: Snapshot) -> Sheet:
+    """Return the columns and the dialect in which the queue's rows are written back."""
     return Sheet.from_plain(saved) if (saved := snapshot.note("sheet")) else Sheet()
 
 
 def is_provisional(model: Model | None) -> bool:
-    """Whether nothing has been learned yet that depends on how rows are read."""
+    """Return whether nothing has been learned yet that depends on how rows are read."""
     return not model or card.is_provisional(model.card)
 
 
 def expected(snapshot: Snapshot, model: Model | None) -> InputSpec | None:
-    """How rows are read: as the model reads them or, until it has learned any, as the first rows were.
+    """Return how the loop reads rows: as the model does or, until it has learned any, as the first rows were read.
 
-    None for as long as that is open, as it is again if the queue is emptied before any row is checked.
+    Return None while that is open, as it is again if the queue is emptied before any row is checked.
     """
     if not is_provisional(model) or not (saved := snapshot.note("layout")):
         return model
@@ -88,7 +89,7 @@ def expected(snapshot: Snapshot, model: Model | None) -> InputSpec | None:
 
 
 def with_stored_ids(snapshot: Snapshot, rows: Sequence[Row]) -> list[Row]:
-    """Each id as it is stored, or else as it first comes, so that 7 and "7.0" get one key."""
+    """Return the rows with each id spelt as it is stored, or else as it first comes, so 7 and "7.0" get one key."""
     ids = [row.id for row in rows if row.id is not None]
     by_key = {stored_key(spelling): spelling for given in set(ids) for spelling in id_spellings(given)}
     stored = []
@@ -96,13 +97,15 @@ def with_stored_ids(snapshot: Snapshot, rows: Sequence[Row]) -> list[Row]:
         found = snapshot.among(select(func.max(order), key).group_by(key), key, by_key)
         stored += [by_key[key] for _, key in sorted(map(tuple, found))]
     spellings = {id_key(given): given for given in (*ids[::-1], *stored)}
-    return [row if row.id in (None, spelt := spellings.get(id_key(row.id))) else replace(row, id=spelt) for row in rows]
+    respelt = {given: spellings[id_key(given)] for given in ids if given != spellings[id_key(given)]}
+    return [replace(row, id=respelt[row.id]) if row.id in respelt else row for row in rows]
 
 
 def mark_checked(snapshot: Snapshot, rows: Sequence[Row]) -> dict[str, dict[str, float]]:
     """Mark these rows' lines as checked if they have a correction, and as waiting if they have none any more.
 
-    Gives what was accepted of the random checks that are now answered, by their keys.
+    Return what was accepted of the random checks that are now answered, by their keys. The query is CorrectionIndex's
+    rule in SQL, so that no correction need be loaded.
     """
     by_key = exists().where(STORED.row_key.in_([QUEUED.row_key, QUEUED.content_key]))
     has_correction = (by_key | exists().where(STORED.content_key == QUEUED.row_key)).label("has_correction")
@@ -118,7 +121,7 @@ def mark_checked(snapshot: Snapshot, rows: Sequence[Row]) -> dict[str, dict[str,
 
 
 def _with_sample_in_bounds(snapshot: Snapshot, lines: Sequence[Line]) -> Sequence[Line]:
-    """Traffic's random rows must not crowd out those that need review. Which of them are kept is random too."""
+    """Drop some of traffic's random rows, at random, so that they do not crowd out those that need review."""
     if not (sampled := [at for at, line in enumerate(lines) if line.is_sampled]):
         return lines
     unanswered = snapshot.connection.scalar(select(func.count()).where(QUEUED.drawn, QUEUED.state == "waiting")) or 0
@@ -128,18 +131,22 @@ def _with_sample_in_bounds(snapshot: Snapshot, lines: Sequence[Line]) -> Sequenc
     return [
         replace(line, is_sampled=False) if at in surplus else line
         for at, line in enumerate(lines)
-        if line.is_doubtful or at not in surplus
+        if line.needs_review or at not in surplus
     ]
 
 
 def _draw(line: Line) -> dict[str, Any]:
-    return {"draw": random.random() + (line.is_doubtful and not line.is_sampled), "drawn": line.is_sampled}
+    return {"draw": random.random() + (line.needs_review and not line.is_sampled), "drawn": line.is_sampled}
 
 
 def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int) -> int:
-    """Return how many more rows now wait. A row that is there already gets its new cells, and keeps all else."""
+    """Queue these lines, and return how many more rows now wait.
+
+    A row that is there already only gets its new cells.
+    """
     sheet, lines = sheet.spelt_as(sheet_of(snapshot), _with_sample_in_bounds(snapshot, lines))
-    rows, seen = with_stored_ids(snapshot, [line.row for line in lines]), Counter[str]()
+    rows = with_stored_ids(snapshot, [line.row for line in lines])
+    seen = Counter[str]()
     values: dict[tuple[str, int], dict[str, Any]] = {}
     draws: dict[str, dict[str, Any]] = {}
     for row, line in zip(rows, lines, strict=True):
@@ -165,7 +172,8 @@ def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int) -> 
     before = counts(snapshot)
     snapshot.for_each(insert(tables.queue), new)
     mark_checked(snapshot, rows if snapshot.last_number() else [])
-    after, sheet = counts(snapshot), sheet_of(snapshot).joined(sheet)
+    after = counts(snapshot)
+    sheet = sheet_of(snapshot).joined(sheet)
     sheet = sheet.with_room_for([sheet.headers, *(line.cells for line in lines)])
     if new and after.total() - after["checked"] > limit:
         cause = f"The queue holds at most {limit:,} unchecked rows, and has {before.total() - before['checked']:,}."
@@ -182,7 +190,7 @@ def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int) -> 
 
 
 def clear(snapshot: Snapshot) -> int:
-    """Corrections stay."""
+    """Remove every line from the queue, and return their number. The corrections stay."""
     snapshot.set_note("sheet", asdict(Sheet()))
     snapshot.count_up("arrivals")
     return snapshot.connection.execute(delete(tables.queue)).rowcount
@@ -195,9 +203,13 @@ def sample(snapshot: Snapshot, count: int, start: float, *conditions: ColumnElem
     return found + _lines(snapshot, query.where(QUEUED.draw < start).limit(count - len(found)))
 
 
-def hand_out(snapshot: Snapshot, count: int, seconds: float) -> list[Queued]:
-    """In the trainer's order, and at random once that has run out. Every tenth row is random in any case."""
-    now, so_far = time.time(), snapshot.note("handed_out", 0)
+def lease(snapshot: Snapshot, count: int, seconds: float) -> list[Queued]:
+    """Hand out waiting rows that nobody holds. Each lease expires after `seconds`, and its row is then offered first.
+
+    Rows come in the trainer's order, and at random once that has run out. Every tenth row is random in any case.
+    """
+    now = time.time()
+    so_far = snapshot.note("handed_out", 0)
 
     def leased(lines: list[Queued], **values: Any) -> list[Queued]:
         change = update(tables.queue).values(lease_until=now + seconds, rank=HANDED_OUT, **values)
@@ -217,40 +229,42 @@ def hand_out(snapshot: Snapshot, count: int, seconds: float) -> list[Queued]:
 
 
 def amend(snapshot: Snapshot, changes: dict[int, dict[str, Any]]) -> None:
-    """By place."""
+    """Change some columns of the lines at these places."""
     for place, values in changes.items():
         snapshot.connection.execute(update(tables.queue).filter_by(place=place).values(values))
 
 
 def set_aside(snapshot: Snapshot, keys: Iterable[str], state: State) -> int:
-    """Skip unchecked rows, or let them wait again. Either way nobody has them any more."""
+    """Skip unchecked rows or let them wait again, end their leases, and return their number."""
     found = snapshot.among(select(QUEUED.place, QUEUED.state), QUEUED.row_key, set(keys))
     places = [place for place, now in found if now in ("waiting", "skipped")]
     return snapshot.change_among(update(tables.queue).values(state=state, lease_until=0), QUEUED.place, places)
 
 
 def put_in_order(snapshot: Snapshot, places: Sequence[int]) -> None:
+    """Rank the lines at these places first, in this order, in place of the last ranking."""
     ranked = update(tables.queue).where(QUEUED.state == "waiting", QUEUED.rank > HANDED_OUT)
     snapshot.connection.execute(ranked.values(rank=None))
-    # A random check that came sooner for being doubtful would no longer be random.
+    # A random check that came sooner for being uncertain would no longer be random.
     chosen = update(tables.queue).where(QUEUED.place == bindparam("at"), QUEUED.rank.is_(None), ~QUEUED.drawn)
     snapshot.for_each(chosen, [{"at": place, "rank": rank} for rank, place in enumerate(places)])
 
 
 def page(snapshot: Snapshot, after: int, count: int, state: State | None = None) -> list[Queued]:
-    """In the order of arrival."""
+    """Return up to `count` lines that follow the place `after`, in the order of their arrival."""
     query = select(tables.queue).where(QUEUED.place > after).order_by(QUEUED.place).limit(count)
     # As an expression, the state cannot lead the planner to its indexes, which would sort all the rows for each page.
     return _lines(snapshot, query.where(QUEUED.state + "" == state) if state else query)
 
 
 def with_keys(snapshot: Snapshot, keys: Iterable[str]) -> dict[str, Queued]:
+    """Return the queued rows that have these keys, by key."""
     found = snapshot.among(select(tables.queue).filter_by(repeat=0), QUEUED.row_key, keys)
     return {line.key: line for line in _queued(found)}
 
 
 def random_checks(snapshot: Snapshot) -> list[tuple[tuple[str, str], dict[str, float]]]:
-    """The keys of each that has been answered, and what had been accepted of it."""
+    """Return the keys of each random check that has been answered, with what the model had accepted of it."""
     query = select(QUEUED.row_key, QUEUED.content_key, QUEUED.state, QUEUED.accepted).filter_by(drawn=True)
     return [
         ((key, content_key), accepted)
@@ -267,7 +281,7 @@ def _listed(key: str, row: Row, line: Queued | None) -> Listed:
 
 
 def _checked(snapshot: Snapshot, catalogue: Catalogue) -> Iterator[Listed]:
-    """The latest first, whether or not they came through the queue."""
+    """Yield the checked rows, the latest first, whether or not they came through the queue."""
     latest = select(func.max(STORED.number)).group_by(STORED.row_key)
     numbers = iter(sorted(snapshot.connection.scalars(latest), reverse=True))
     while part := list(islice(numbers, AT_A_TIME)):
@@ -292,8 +306,9 @@ def _unchecked(snapshot: Snapshot, state: State) -> Iterator[Listed]:
 def matching(
     snapshot: Snapshot, catalogue: Catalogue, state: State, search: str | None, label: str | None
 ) -> Iterator[Listed]:
-    """Those that have every word of `search` in their cells or their labels, in any letter case."""
-    words, wanted = (search or "").casefold().split(), set(catalogue.current(label) if label else ())
+    """Yield the rows in a state that have `label`, and every word of `search` in their cells or labels, in any case."""
+    words = (search or "").casefold().split()
+    wanted = set(catalogue.current(label) if label else ())
     for one in _checked(snapshot, catalogue) if state == "checked" else _unchecked(snapshot, state):
         labels = one.get("labels", [])
         cells = (*one["row"].values(), *one["instance"].values(), *labels) if words else ()

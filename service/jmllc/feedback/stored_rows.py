@@ -41,7 +41,7 @@ class Line:
     cells: dict[str, Any]  # its own columns
     is_of_file: bool = False  # a file comes back whole, so its repeated lines are kept
     is_sampled: bool = False  # whether it was drawn at random from traffic, to be a random check
-    is_doubtful: bool = False  # whether it was picked from traffic because it needs review
+    needs_review: bool = False  # whether it was picked from traffic because it needs review
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,13 @@ class Sheet:
 
     @classmethod
     def from_plain(cls, saved: dict[str, Any]) -> Self:
+        """Make a sheet from the JSON that the database keeps."""
         return replace(cls(**saved), style=CsvStyle(**saved["style"]))
 
     def joined(self, later: "Sheet") -> "Sheet":
-        first, moments = self if self.format else later, list(dict.fromkeys(self.moments + later.moments))
+        """Return this sheet with a later one's columns and files added. The first file's dialect stays."""
+        first = self if self.format else later
+        moments = list(dict.fromkeys(self.moments + later.moments))
         files = (self.files + later.files)[-REMEMBERED_FILES:]
         return Sheet(self.headers | later.headers, first.format, first.style, moments, files)
 
@@ -77,7 +80,7 @@ class Sheet:
         ]
 
     def with_room_for(self, values: Iterable[Any]) -> "Sheet":
-        """In UTF-8, if the file's own character set lacks some of their characters."""
+        """Return this sheet in UTF-8 if its own character set lacks any character of these values."""
         try:
             for value in () if self.style.encoding.startswith("utf") else values:
                 orjson.dumps(value).decode().encode(self.style.encoding)
@@ -101,16 +104,18 @@ def _plain(feature: Feature, cell: Any, date_order: DateOrder | None) -> Any:
 
 
 def stored_row(model: InputSpec, record: Any) -> Row:
-    """`record` has passed the checks of /predict. Columns that training does not read are not kept."""
+    """Return a record that /predict would take as a Row, without the columns that training does not read."""
     schema, date_order = model.schema, model.reading.dialect.date_order
     if not isinstance(record, Mapping):
         record = dict(zip(schema.names, enclosed(schema, record), strict=True))
     splitting = [name for name in (model.reading.group_column, model.reading.time_column) if name]
-    record, features = flattened(record, [*schema.paths, *splitting]), {}
+    record = flattened(record, [*schema.paths, *splitting])
+    features = {}
     for name, cell in record.items():
         if name in schema.places:
             feature = schema.places[name][0]
-            if (value := _plain(feature, cell, date_order)) != 0 or not schema.may_omit(feature):
+            value = _plain(feature, cell, date_order)
+            if value != 0 or not schema.may_omit(feature):
                 features[name] = value
     others = {name: record[name] for name in splitting if isinstance(record.get(name), str | int | float)}
     return Row(
@@ -119,7 +124,7 @@ def stored_row(model: InputSpec, record: Any) -> Row:
 
 
 def _record(schema: Schema, row: Row) -> dict[str, Any] | None:
-    """For features that may have changed since. One that the row lacks is missing; None if it lacks them all."""
+    """Return a stored row as a record for features that may have changed since, or None if it lacks them all."""
     features = row.features
     found = matched_columns(schema.names, features) if features.keys() - schema.places else {n: n for n in features}
     if not found and (features or not schema.sparse):
@@ -136,7 +141,7 @@ def _fits(schema: Schema, record: dict[str, Any]) -> bool:
 
 
 def readable(schema: Schema, rows: Iterable[Row]) -> tuple[dict[int, dict[str, Any]], Rows]:
-    """Those that fit these features: as records by their places, and typed."""
+    """Return the rows that fit a schema's features: as records by their places among `rows`, and typed."""
     records = {at: record for at, row in enumerate(rows) if (record := _record(schema, row)) is not None}
     with suppress(RowError):
         return records, from_records(schema, list(records.values()))
@@ -145,8 +150,9 @@ def readable(schema: Schema, rows: Iterable[Row]) -> tuple[dict[int, dict[str, A
 
 
 def answers(model: Model, model_id: str, rows: Rows, scores: Scores) -> list[Answer]:
-    """What /predict says of these rows, with no options and at each of the card's precisions."""
-    decisions, names = model.decide(scores), np.array(model.label_names, object)
+    """Return what /predict says of each row, with no options and at each of the card's precisions."""
+    decisions = model.decide(scores)
+    names = np.array(model.label_names, object)
     targets = CARD_TARGETS if model.postprocessing.promise else ()
     accepted = {str(target): decisions.named(decisions.at_precision(target).accepted, names) for target in targets}
     trained_on = model.was_trained_on(content_keys(rows, loose=True)).tolist()
@@ -175,11 +181,13 @@ class ForgottenRow:
     @classmethod
     def of(cls, rows: Sequence[Row], corrections: Sequence[Correction], revision: int) -> Self:
         """Describe a row from each of its stored copies, and from its corrections."""
-        first = min(corrections, key=lambda one: one.number, default=None)
+        first_number = None
+        if first := min(corrections, key=lambda one: one.number, default=None):
+            first_number = 0 if first.answer.trained_on else first.number
         return cls(
             sorted({_id_digest(row.id) for row in rows if row.id is not None}),
             sorted({row.content_key for row in rows if row.id is None}),
-            None if first is None else 0 if first.answer.trained_on else first.number,
+            first_number,
             revision,
         )
 
@@ -208,14 +216,14 @@ class Forgotten:
         """Return whether a row that has been sent is one of these."""
         return row.content_key in self._contents or (row.id is not None and _id_digest(row.id) in self._ids)
 
-    def among(self, expecting: InputSpec, rows: Rows, ids: Iterable[Any] | None) -> Array:
+    def among(self, input_spec: InputSpec, rows: Rows, ids: Iterable[Any] | None) -> Array:
         """Return, for each row of a training file, whether it has been forgotten."""
         found = np.zeros(len(rows), bool)
         if self._ids and ids is not None:
             found |= [_id_digest(given) in self._ids for given in ids]
         if self._contents:
-            instances = as_instances(expecting.schema, rows)
-            found |= [stored_row(expecting, one).content_key in self._contents for one in instances]
+            instances = as_instances(input_spec.schema, rows)
+            found |= [stored_row(input_spec, one).content_key in self._contents for one in instances]
         return found
 
     def are_in(self, model: Model) -> bool:

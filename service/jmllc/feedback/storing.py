@@ -24,6 +24,8 @@ TAKEN_BACK = ""  # as a request's payload
 
 @dataclass(frozen=True)
 class Added:
+    """What storing some corrections has changed."""
+
     corrections: list[Correction] = field(default_factory=list)  # those that were not there already
     random_checks: list[tuple[dict[str, float], CheckedLabels]] = field(default_factory=list)  # with what was accepted
 
@@ -36,22 +38,23 @@ def add(
     request: RequestKey | None = None,
     group: str | None = None,
 ) -> Added:
-    """`offered` are the labels that the person could choose from, unless the catalogue has retired them.
+    """Store the corrections that are no repeats, and mark their rows in the queue as checked.
 
-    The rows leave the queue.
-
-    A `group` is a key under which several requests' corrections can be withdrawn together.
+    `offered` are the labels that the person could choose from, unless the catalogue has retired them. A `group` is a
+    key under which several requests' corrections can be withdrawn together.
     """
     if request and _is_retry(snapshot, request):
         return Added()
-    first, rows = snapshot.last_number() + 1, with_stored_ids(snapshot, [one.row for one in corrections])
+    first = snapshot.last_number() + 1
+    rows = with_stored_ids(snapshot, [one.row for one in corrections])
     retired = sorted(name for name in {*offered, *snapshot.labels().since} if not catalogue.current(name))
     corrections = [
         replace(one, row=row, checked=replace(one.checked, unasked=retired if one.checked.whole else ()))
         for one, row in zip(corrections, rows, strict=True)
     ]
     digests = _digests(corrections, register_labels(snapshot, [one.checked for one in corrections], offered, first))
-    new, now = _without_repeats(snapshot, corrections, digests), datetime.now(UTC)
+    new = _without_repeats(snapshot, corrections, digests)
+    now = datetime.now(UTC)
     sent_with = {"request_key": group or (request and request.key)}
     values = [
         _values(one) | {"time": now, "number": number, "digest": digests[one.row.key]} | sent_with
@@ -59,12 +62,16 @@ def add(
     ]
     snapshot.for_each(insert(tables.corrections), values)
     snapshot.connection.execute(update(tables.state).values(last_number=first - 1 + len(new)))
-    drawn, latest = mark_checked(snapshot, rows), {one.row.key: one.checked for one in new}
+    drawn = mark_checked(snapshot, rows)
+    latest = {one.row.key: one.checked for one in new}
     return Added(new, [(accepted, latest[key]) for key, accepted in drawn.items() if key in latest])
 
 
 def _is_retry(snapshot: Snapshot, request: RequestKey) -> bool:
-    """The key is kept even if its request stores nothing, or a late retry would undo a newer correction."""
+    """Return whether this request has come before, and record it.
+
+    The key is kept even if its request stores nothing, or a late retry would undo a newer correction.
+    """
     connection = snapshot.connection
     payload = connection.scalar(select(tables.requests.c.payload).filter_by(key=request.key))
     if payload is None:
@@ -88,11 +95,13 @@ def _values(correction: Correction) -> dict[str, Any]:
 
 
 def register_labels(snapshot: Snapshot, checks: Sequence[CheckedLabels], offered: Iterable[str], number: int) -> int:
-    """Gives the number of labels that the database has now met."""
-    met, own = snapshot.labels(), set(offered)
+    """Record the labels that are new as of correction `number`, and return how many the database has now met."""
+    met = snapshot.labels()
+    own = set(offered)
     brought = {name for checked in checks for name in checked.known} - own
     counted = own.union(met.brought)
-    if brought - counted and (total := len(brought | counted)) > MOST_LABELS:
+    total = len(brought | counted)
+    if brought - counted and total > MOST_LABELS:
         raise RefusedError("too_many_labels", f"The new labels would make {total:,}; the limit is {MOST_LABELS:,}.")
     new = (own | brought).difference(met.since)
     values = [{"key": digest(name), "name": name, "since": number, "brought": name in brought} for name in new]
@@ -103,9 +112,10 @@ def register_labels(snapshot: Snapshot, checks: Sequence[CheckedLabels], offered
 
 
 def _digests(corrections: Sequence[Correction], labels_met: int) -> dict[str, str]:
-    """By row. The same full list sets more labels once there are more labels.
+    """Return a digest of what is said of each row, by which a repeat is known.
 
-    Another source's agreement is no repeat, since it must stand if the first is retracted.
+    The same full list is no repeat once there are more labels. Nor is another source's agreement, which must stand if
+    the first is retracted.
     """
     said = defaultdict(list)
     for one in corrections:
@@ -116,7 +126,7 @@ def _digests(corrections: Sequence[Correction], labels_met: int) -> dict[str, st
 
 
 def _latest(snapshot: Snapshot, column: Column[str], keys: set[str]) -> dict[str, tuple[int, str]]:
-    """The number and the digest of the latest correction under each key that has any."""
+    """Return the number and the digest of the latest correction under each key that has any."""
     numbers = [number for [number] in snapshot.among(select(func.max(STORED.number)).group_by(column), column, keys)]
     found = snapshot.among(select(column, STORED.number, STORED.digest), STORED.number, numbers)
     return {key: (number, said) for key, number, said in found}
@@ -125,7 +135,7 @@ def _latest(snapshot: Snapshot, column: Column[str], keys: set[str]) -> dict[str
 def _without_repeats(
     snapshot: Snapshot, corrections: Sequence[Correction], digests: dict[str, str]
 ) -> list[Correction]:
-    """Less those that repeat the latest correction of their row, whether that named it by its id or by its content."""
+    """Leave out the corrections that repeat their row's latest, whether that named it by id or by content."""
     rows = [correction.row for correction in corrections]
     by_key = _latest(snapshot, STORED.row_key, {key for row in rows for key in (row.key, row.content_key)})
     by_key |= _latest(snapshot, STORED.content_key, {row.key for row in rows if row.id is None})
@@ -148,12 +158,14 @@ def _labels_changed(snapshot: Snapshot) -> None:
 
 
 def forget(snapshot: Snapshot, names: Iterable[str]) -> dict[str, tuple[int, int]]:
-    """Delete all that is stored of the rows with these ids or keys. Gives each one's corrections and queued lines.
+    """Delete all that is stored of the rows with these ids or keys, and count each one's corrections and queued lines.
 
     Digests of their ids or cells are kept, by which training leaves them out and finds the models that hold them.
     """
-    counts, holders = {}, (tables.corrections, tables.retracted, tables.queue)
-    forgotten, revision = snapshot.note("forgotten", []), snapshot.note("revision", 0) + 1
+    counts = {}
+    holders = tables.corrections, tables.retracted, tables.queue
+    forgotten = snapshot.note("forgotten", [])
+    revision = snapshot.note("revision", 0) + 1
     for name in dict.fromkeys(names):
         keys = [*map(stored_key, id_spellings(name)), name]
         # The same cells may have been sent without the id too.
@@ -173,17 +185,21 @@ def forget(snapshot: Snapshot, names: Iterable[str]) -> dict[str, tuple[int, int
 
 @dataclass(frozen=True)
 class Selection:
+    """Selects corrections by their source and their time. None allows any."""
+
     source: str | None = None  # "" is that of the corrections that name none
     since: datetime | None = None
     until: datetime | None = None
 
     def has(self, correction: Correction) -> bool:
+        """Return whether a correction is selected."""
         time = datetime.fromisoformat(correction.time)
         is_in_time = (not self.since or self.since <= time) and (not self.until or time <= self.until)
         return is_in_time and self.source in (None, correction.checked.source or "")
 
 
 def selected(snapshot: Snapshot, selection: Selection, retracted: bool = False) -> list[Correction]:
+    """Return the selected corrections, or the selected ones among those that are `retracted`, the oldest first."""
     if retracted and snapshot.version < 2:
         return []
     table = tables.retracted if retracted else tables.corrections
@@ -192,16 +208,18 @@ def selected(snapshot: Snapshot, selection: Selection, retracted: bool = False) 
 
 
 def rows_with_others(snapshot: Snapshot, corrections: list[Correction]) -> int:
-    """How many of their rows have other corrections too."""
-    numbers, keys = {one.number for one in corrections}, {one.row.key: one.row.content_key for one in corrections}
+    """Count the rows of these corrections that have other corrections too."""
+    numbers = {one.number for one in corrections}
+    keys = {one.row.key: one.row.content_key for one in corrections}
     histories = snapshot.histories(list(keys.items()))
     return sum(any(one.number not in numbers for one in history) for history in histories)
 
 
 def retract(snapshot: Snapshot, corrections: list[Correction], undo: bool = False) -> None:
-    """They are set aside, and not deleted. A queued row that is left with none waits again."""
+    """Set corrections aside or, with `undo`, bring them back. A queued row that is left with none waits again."""
     origin, target = (tables.retracted, tables.corrections) if undo else (tables.corrections, tables.retracted)
-    numbers, columns = [one.number for one in corrections], [origin.c[column.name] for column in tables.retracted.c]
+    numbers = [one.number for one in corrections]
+    columns = [origin.c[column.name] for column in tables.retracted.c]
     moved = snapshot.among(select(*columns), origin.c.number, numbers)
     snapshot.for_each(insert(target), [one._asdict() for one in moved])
     snapshot.change_among(delete(origin), origin.c.number, numbers)
@@ -212,6 +230,7 @@ def retract(snapshot: Snapshot, corrections: list[Correction], undo: bool = Fals
 
 
 def retract_one(snapshot: Snapshot, number: int) -> int:
+    """Retract the correction that has this number, and return how many were found: 1 or 0."""
     if found := list(map(correction_of, snapshot.rows(select(tables.corrections).filter_by(number=number)))):
         retract(snapshot, found)
     return len(found)

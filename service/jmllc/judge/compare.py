@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import accumulate, chain
 from typing import IO, Any, Literal, Self, TypedDict
 
@@ -20,30 +20,31 @@ from jmllc.data.read_options import ReadOptions
 from jmllc.errors import FLAGS, InputError, listed
 from jmllc.judge.disagreement import is_untagged, on_file
 from jmllc.judge.evaluate import (
+    LAST,
     Line,
+    Measurement,
     RowNames,
     csv_lines,
     names_in,
     overlap_warnings,
     report_file,
     small_batches,
-    trained_on,
 )
 from jmllc.judge.tallies import AcceptanceTally
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.decisions import Choice
-from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import Model, breaking_changes, declared_changes
 from jmllc.model.reading import Reading
 from jmllc.model.results import csv_text
 from jmllc.model.schema import Schema, content_keys
 
-LAST = -1e12  # the logit of a label that a model lacks
 CHANGE_COLUMNS = ("change", "added", "removed", "old_labels", "new_labels", "true_labels")
 MOST_EXAMPLES = 100
 
 
 class Difference(TypedDict):
+    """One measure of both models, with the 95% interval of their difference."""
+
     old: float | None
     new: float | None
     difference: float | None  # new less old
@@ -52,7 +53,7 @@ class Difference(TypedDict):
 
 
 def _difference(old: Array, new: Array, lower_is_better: bool = False) -> Difference:
-    """Of paired samples."""
+    """Compare two models' values of a measure, from paired resamples of the same rows."""
     bounds = interval(new - old)
     verdict: Literal["better", "worse", "unclear"] = "unclear"
     if bounds and (bounds[0] > 1e-12 or bounds[1] < -1e-12):
@@ -66,7 +67,7 @@ def _differences(old: Tally | AcceptanceTally, new: Tally | AcceptanceTally) -> 
 
 
 def _paired(old: Iterator[Batch], new: Iterator[Batch]) -> Iterator[tuple[Batch, Batch]]:
-    """The rows that both have. Each model reads the file its own way, and may leave other rows out."""
+    """Yield pairs of batches with the same rows. Each model reads the file its own way, and may leave rows out."""
     one, other = next(old, None), next(new, None)
     while one and other:
         _, here, there = np.intersect1d(one.positions, other.positions, return_indices=True)
@@ -78,7 +79,7 @@ def _paired(old: Iterator[Batch], new: Iterator[Batch]) -> Iterator[tuple[Batch,
 
 @dataclass(frozen=True)
 class _InCommonTerms:
-    """What a model expects of a file, with its labels under the names by which it is compared."""
+    """How a model reads a file, with its labels under the names by which the two models are compared."""
 
     schema: Schema
     reading: Reading
@@ -87,7 +88,7 @@ class _InCommonTerms:
 
     @classmethod
     def of(cls, model: Model, catalogue: Catalogue | None, other: Model) -> Self:
-        """A parent that only the `other` model has is given with any of its children."""
+        """Rename a model's labels. A parent that only the `other` model has is given with any of its children."""
         own = defaultdict(list)
         for at, name in enumerate(model.label_names):
             for label in catalogue.current(name) if catalogue else [name]:
@@ -101,13 +102,13 @@ class _InCommonTerms:
         )
 
     def joined(self, cells: Array) -> Array:
-        """From the model's columns. A merged label is as likely as the likeliest of its parts."""
+        """Turn a column for each of the model's labels into one for each name. Merged labels take the highest."""
         starts = list(accumulate(map(len, self.own[:-1]), initial=0))
         return np.asarray(np.maximum.reduceat(cells[:, list(chain(*self.own))], starts, axis=1))
 
 
 def _common_catalogue(old: Model, new: Model) -> Catalogue | None:
-    """That of the model which has changed the other's labels, so that a change of name is no change of quality."""
+    """Return the catalogue that changed the other model's labels, so that renaming is no change of quality."""
     for one, other in ((new, old), (old, new)):
         derived = set(one.catalogue.applied(other.label_names)) - set(other.label_names)
         if one.catalogue.changed(other.label_names) or derived.intersection(one.label_names):
@@ -115,52 +116,39 @@ def _common_catalogue(old: Model, new: Model) -> Catalogue | None:
     return None
 
 
-@dataclass
-class _Side:
-    """One model's sums. It is judged on the labels of both models, and never gives one that it lacks."""
+class _Side(Measurement):
+    """One of the two models. It is judged on the labels of both, and never gives one that it lacks."""
 
-    model: Model
-    terms: _InCommonTerms
-    choice: Choice
-    labels: int
-    places: list[int]  # of its own labels among them
-    shared: list[int]  # the labels that both have, if those are not all
-    tally: Tally
-    shared_tally: Tally
-    promised: AcceptanceTally | None
-    unfamiliar_rows: UnfamiliarRows = field(default_factory=UnfamiliarRows)
-    seen: int = 0  # the rows that it was trained on
-
-    @classmethod
-    def of(cls, model: Model, terms: _InCommonTerms, choice: Choice, names: list[str], shared: list[int]) -> Self:
+    def __init__(
+        self, model: Model, terms: _InCommonTerms, choice: Choice, names: list[str], shared: list[int]
+    ) -> None:
         model.check(choice)
+        super().__init__(model, choice, len(names))
+        self.model, self.terms = model, terms
+        self.labels = len(names)
         place_of = {name: at for at, name in enumerate(names)}
-        places = [place_of[name] for name in terms.label_names]
-        promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)
-        tallies = Tally(len(names), resampled=True), Tally(len(shared), resampled=True)
-        return cls(model, terms, choice, len(names), places, shared, *tallies, promised)
+        self.places = [place_of[name] for name in terms.label_names]  # of its own labels among all
+        self.shared = shared  # the places of the labels that both have, if those are not all
+        self.shared_tally = Tally(len(shared), resampled=True)
 
     def widened(self, cells: Array, fill: float = False) -> Array:
         wide = np.full((len(cells), self.labels), fill)
         wide[:, self.places] = self.terms.joined(cells)
         return wide
 
-    def add(self, batch: Batch, truth: Targets) -> Array:
-        """Returns the labels that it lists."""
-        decisions = self.model.decide(self.model.score(batch.rows), self.choice)
-        chosen, logits = self.widened(decisions.listed), self.widened(decisions.logits, LAST)
-        self.unfamiliar_rows += UnfamiliarRows.among(batch.rows, decisions.scores)
-        self.seen += trained_on(self.model, batch)
-        self.tally.add(truth, chosen, logits)
+    def judge(self, batch: Batch, truth: Targets) -> Array:
+        """Count the model's decisions on a batch, and return which labels it lists."""
+        decisions = self.decide(batch.rows)
+        self.add(decisions, truth)
+        chosen = self.widened(decisions.listed)
         if self.shared:
+            logits = self.widened(decisions.logits, LAST)
             self.shared_tally.add(truth.of_labels(self.shared), chosen[:, self.shared], logits[:, self.shared])
-        if self.promised:
-            self.promised.add(truth, chosen, self.widened(decisions.accepted), decisions.needs_review)
         return chosen
 
 
 def _truth(sides: list[_Side], batches: tuple[Batch, Batch]) -> Targets:
-    """The new model's reading of the file, and the old one's for the labels that only it has."""
+    """Return the true labels as the new model reads the file, and as the old one does for labels that only it has."""
     positive, known = np.zeros((2, len(batches[0]), sides[0].labels), bool)
     for side, batch in zip(sides, batches, strict=True):
         positive[:, side.places], known[:, side.places] = batch.targets.positive, batch.targets.known
@@ -179,9 +167,12 @@ class _Changes:
 
     def add(self, batch: Batch, truth: Targets, old: Array, new: Array) -> None:
         before, after = (((chosen != truth.positive) & truth.known).sum(axis=1) for chosen in (old, new))
-        sets, lines = (new & ~old, old & ~new, old, new, truth.positive), list[Line]()
+        sets = new & ~old, old & ~new, old, new, truth.positive
+        lines = list[Line]()
         for at in np.flatnonzero((old != new).any(axis=1)).tolist():
-            change = "better" if after[at] < before[at] else "worse" if after[at] > before[at] else "neither"
+            change = "neither"
+            if after[at] != before[at]:
+                change = "better" if after[at] < before[at] else "worse"
             self.counts[change] += 1
             if self._file or len(self.examples) + len(lines) < MOST_EXAMPLES:
                 values = [change, *(names_in(cells[at], self._names) for cells in sets)]
@@ -192,7 +183,7 @@ class _Changes:
 
 
 def _by_label(old: Tally, new: Tally, names: list[str]) -> dict[str, list[dict[str, Any]]]:
-    """The labels whose F1 rose and fell: first those where that is clear, and then by the size of the change."""
+    """List the labels whose F1 rose and fell: first those where that is clear, and then by the size of the change."""
     before, after = old.f1_samples(), new.f1_samples()
     gains = after[0] - before[0]
     found: list[dict[str, Any]] = [
@@ -213,7 +204,7 @@ def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source, on
     warnings = [
         f"{side.model.version}: {text}"
         for side in sides
-        for text in side.unfamiliar_rows.warnings(side.model, rows) + overlap_warnings(side.seen, rows)
+        for text in side.unfamiliar_rows.warnings(side.model, rows) + overlap_warnings(side.trained_on, rows)
     ]
     if neither := [name for name in sources[1].unknown_labels if name in sources[0].unknown_labels]:
         warnings.append(f"Neither model has these labels of {name_of(data)}, which are not counted: {listed(neither)}.")
@@ -226,6 +217,7 @@ def _warnings(sides: list[_Side], sources: list[LabelledInput], data: Source, on
 
 
 def tagged_or_not(old: Model, new: Model, data: Source, options: Comparison, listener: Listener) -> dict[str, Any]:
+    """Compare two models on a labelled file or, if the file has no labels, report where they disagree."""
     return (on_file if is_untagged((old, new), data, options) else compare)(old, new, data, options, listener)
 
 
@@ -251,24 +243,26 @@ def compare(
     names = [*news, *removed]
     shared = [at for at, name in enumerate(news) if name in olds] if added or removed else []
     before, after = sides = [
-        _Side.of(model, one, choice, names, shared) for model, one in zip((old, new), terms, strict=True)
+        _Side(model, one, choice, names, shared) for model, one in zip((old, new), terms, strict=True)
     ]
     sources = [LabelledInput(one, data, ReadOptions.of(options)) for one in terms]
     readings = [small_batches(source) for source in sources]
     with listener.progress() as progress, report_file(options.changes, "changes", data) as file:
         changed = _Changes(RowNames.of(sources[1]), names, file)
-        for batches in _paired(*readings):
-            if only_unseen and not len((batches := _unseen((old, new), batches))[0]):
+        for pair in _paired(*readings):
+            batches = _unseen((old, new), pair) if only_unseen else pair
+            if not len(batches[0]):
                 continue
             truth = _truth(sides, batches)
-            changed.add(batches[1], truth, before.add(batches[0], truth), after.add(batches[1], truth))
+            changed.add(batches[1], truth, before.judge(batches[0], truth), after.judge(batches[1], truth))
             progress(f"Comparing: {after.tally.rows:,} rows")
         for reading in readings:  # a file's labels are checked at its end
             deque(reading, maxlen=0)
         if not after.tally.rows:
             unseen = ", and that neither has learned" if only_unseen else ""
             raise InputError(f"{name_of(data)} has no row that both models can be judged on{unseen}.")
-    notes, warnings = sources[1].notes, _warnings(sides, sources, data, only_unseen)
+    notes = sources[1].notes
+    warnings = _warnings(sides, sources, data, only_unseen)
     listener.tell(notes, warnings)
     return {
         "old_version": old.version,

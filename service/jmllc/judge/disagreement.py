@@ -1,21 +1,20 @@
 """Two models on rows that nobody has tagged: where they differ, by label and as a sheet to check."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from jmllc.commands import Comparison, Listener
 from jmllc.core.arrays import slices
 from jmllc.data.columns import label_file
 from jmllc.data.files import Source, check_sheet_is_new, name_of
+from jmllc.data.kept_columns import KeptInput
 from jmllc.data.labelled import columns_to_fill_in
 from jmllc.data.later_data import ModelInput, own_label_columns
 from jmllc.data.read_options import SUGGESTED, ReadOptions, is_suggestion
-from jmllc.data.table import sections_of
 from jmllc.data.values import spelt
 from jmllc.errors import InputError
 from jmllc.feedback.stored_rows import readable
@@ -29,12 +28,14 @@ COMPARED_AT_A_TIME = 500
 
 
 class _Part(NamedTuple):
-    cells: list[list[Any]]  # the rows' own
+    cells: Sequence[Sequence[Any]]  # the rows' own
     old: Rows
     new: Rows
 
 
 def is_untagged(models: Iterable[Model], data: Source, options: Comparison) -> bool:
+    """Return whether a file has no label columns for any of these models."""
+
     def has_tags(model: Model) -> bool:
         table = ModelInput.at(model, data, ReadOptions.of(options).dialect).tables[0]
         return bool(own_label_columns(model, table) or label_file(table, model.reading.options.get("labels")))
@@ -46,12 +47,13 @@ def _disagreement(
     old: Model, new: Model, data: Source, header: list[str], parts: Iterable[_Part], options: Comparison
 ) -> dict[str, Any]:
     check_sheet_is_new(options.changes, options.overwrite)
-    choice, blanks = options.part(Choice), columns_to_fill_in(new)
+    choice = options.part(Choice)
+    blanks = columns_to_fill_in(new)
     counts = {side: Counter[str]() for side in ("both", "only_old", "only_new")}
     rows = changed = 0
 
     def tags(model: Model, some: Rows) -> list[list[str]]:
-        """A change of name is no disagreement."""
+        """Return each row's labels under the new model's names, since renaming is no disagreement."""
         model.check(choice)
         return [new.catalogue.applied(names) for names in model.labels(model.decide(model.score(some), choice))]
 
@@ -63,7 +65,8 @@ def _disagreement(
                 then, now = set(before), set(after)
                 for counter, names in zip(counts.values(), (then & now, then - now, now - then), strict=True):
                     counter.update(names)
-                rows, changed = rows + 1, changed + (then != now)
+                rows += 1
+                changed += then != now
                 if file and then != now:
                     both = f"old: {LABEL_JOINER.join(before)} | new: {LABEL_JOINER.join(after)}"
                     texts = [cell if cell is None or isinstance(cell, str) else spelt(cell) for cell in cells]
@@ -82,26 +85,24 @@ def _disagreement(
 
 
 def on_file(old: Model, new: Model, data: Source, options: Comparison, listener: Listener) -> dict[str, Any]:
+    """Report where two models disagree on the rows of an untagged file."""
     source = ModelInput.at(new, data, ReadOptions.of(options).dialect)
-    readers, table = (ModelInput.of(old, source.tables).reader, source.reader), source.tables[0]
-    headers = [(name, text) for name, text in table.headers if name not in table.added]
+    as_old = KeptInput(ModelInput.of(old, source.tables))
+    as_new = KeptInput.keeping_all(source, but=source.tables[0].added)
 
     def parts() -> Iterator[_Part]:
-        for section in sections_of(source.tables):
-            for chunk in section.table.chunks(section.start):
-                filled = np.flatnonzero(~section.table.fillers(chunk))
-                columns = [column for name in dict(headers) for column in chunk.as_written(name)]
-                for some in (filled[part] for part in slices(len(filled), COMPARED_AT_A_TIME)):
-                    cells = [[column[at] for column in columns] for at in some.tolist()]
-                    yield _Part(cells, *(reader.read(chunk.take(some)) for reader in readers))
+        for before, after in zip(as_old, as_new, strict=True):
+            cells = list(compress(after.kept, after.filled))
+            for part in slices(len(cells), COMPARED_AT_A_TIME):
+                yield _Part(cells[part], before.rows[part], after.rows[part])
 
-    found = _disagreement(old, new, data, [text for _, text in headers], parts(), options)
+    found = _disagreement(old, new, data, [text for _, text in as_new.headers], parts(), options)
     listener.tell(source.notes)
     return found
 
 
 def on_queue(old: Model, new: Model, address: str, options: Comparison) -> dict[str, Any]:
-    """Its waiting rows."""
+    """Report where two models disagree on the queued rows that nobody has checked or skipped."""
     from jmllc.feedback import queue
     from jmllc.feedback.database import Database
 
@@ -109,10 +110,9 @@ def on_queue(old: Model, new: Model, address: str, options: Comparison) -> dict[
         after = 0
         while True:
             with database.snapshot() as snapshot:
-                if not snapshot.note("sheet") or not (
-                    lines := queue.page(snapshot, after, COMPARED_AT_A_TIME, "waiting")
-                ):
-                    return
+                lines = queue.page(snapshot, after, COMPARED_AT_A_TIME, "waiting") if snapshot.note("sheet") else []
+            if not lines:
+                return
             after = lines[-1].place
             for model in (old, new):
                 lines = [lines[at] for at in readable(model.schema, (line.row for line in lines))[0]]
@@ -122,6 +122,7 @@ def on_queue(old: Model, new: Model, address: str, options: Comparison) -> dict[
 
     with closing(Database(address)) as database:
         with database.snapshot() as snapshot:
-            replaced, every = columns_to_fill_in(new), queue.sheet_of(snapshot).headers
+            replaced = columns_to_fill_in(new)
+            every = queue.sheet_of(snapshot).headers
             headers = {name: text for name, text in every.items() if name not in replaced and not is_suggestion(name)}
         return _disagreement(old, new, Path("the queue"), list(headers.values()), parts(), options)

@@ -1,6 +1,6 @@
 """Judge a model and its promise on a labelled file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +16,9 @@ from jmllc.core.measures import MEASURES, METHOD, ZERO_RULE, Tally, interval
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import FILE_SHIFT, Batch, Dataset
 from jmllc.data.files import ENDINGS, Source, digest_of, ending, name_of, path_of, whole_file
+from jmllc.data.kept_columns import KeptInput
 from jmllc.data.later_data import LabelledInput, ModelInput
 from jmllc.data.read_options import ReadOptions
-from jmllc.data.table import sections_of
 from jmllc.errors import FLAGS, InputError, Message, WarningNote, listed, option
 from jmllc.judge.expected import Expectation
 from jmllc.judge.tallies import AcceptanceTally, KnownTally, PromiseCheck, is_contradicted
@@ -27,7 +27,7 @@ from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import ROWS_AT_A_TIME, Model, Predictor
 from jmllc.model.reading import Dialect
 from jmllc.model.results import csv_text, joined_names
-from jmllc.model.schema import content_keys
+from jmllc.model.schema import Rows, content_keys
 
 Line = dict[str, Any]
 
@@ -36,34 +36,26 @@ REVIEW_FINDINGS = ("accepted", "needs_review")
 
 Report = tuple[dict[str, Any], list[Message], list[Message]]  # figures, notes and warnings
 
+LAST = -1e12  # the logit of a label that a model lacks
 LABEL_SIGNIFICANCE = 0.05  # of the one-sided binomial test that a label's accepted tags fall short
 
 
-# The rows of a labelled file, and how a report names them.
+# What `evaluate` and `compare` share.
 
 
 def small_batches(source: LabelledInput) -> Iterator[Batch]:
+    """Yield a file's labelled rows in batches that are small enough to score at once."""
     return (batch[part] for batch in source.batches() for part in slices(len(batch), ROWS_AT_A_TIME))
 
 
-def trained_on(model: Predictor, batch: Batch) -> int:
-    return int(model.was_trained_on(content_keys(batch.rows, loose=True)).sum())
-
-
-def overlap_warnings(seen: int, rows: int) -> list[str]:
-    """A few rows repeat in most data."""
-    problem = f"{seen:,} of the {rows:,} rows are also in the training data, which flatters the figures."
-    return [problem] if seen > 0.05 * rows else []
-
-
 def names_in(cells: Array, names: Sequence[str]) -> list[str]:
-    """Of one row."""
+    """Return the names of the labels that are true in one row's cells."""
     return [names[label] for label in np.flatnonzero(cells).tolist()]
 
 
 @dataclass(frozen=True)
 class RowNames:
-    """What lets a person find a row again: its place and its id, and its texts and categories to know it by."""
+    """Names the rows of a report by their place and id, with their texts and categories to recognise them by."""
 
     files: list[str]
     has_ids: bool
@@ -71,25 +63,27 @@ class RowNames:
 
     @classmethod
     def of(cls, labelled: LabelledInput) -> Self:
+        """Return the naming for the rows of one labelled file."""
         source = labelled.source
         textual = [feature.name for feature in source.reader.schema.textual]
         return cls([table.file.name for table in source.tables], bool(source.id_column), textual)
 
-    def header(self, findings: Sequence[str]) -> list[str]:
-        """A feature may be called anything, so its column has a prefix."""
-        place = [*["file"] * (len(self.files) > 1), "row", *["id"] * self.has_ids]
-        return [*place, *findings, *(f"input:{name}" for name in self.textual)]
+    def header(self, findings: Iterable[str]) -> list[str]:
+        """Return a report's column names. A feature may be called anything, so its column has a prefix."""
+        place = ["file", "row"] if len(self.files) > 1 else ["row"]
+        return [*place, *(["id"] if self.has_ids else []), *findings, *(f"input:{name}" for name in self.textual)]
 
     def line(self, batch: Batch, at: int, findings: Line) -> Line:
-        """Rows are counted from 1, below the header."""
+        """Return a report's line for one row of a batch. Rows are counted from 1, below the header."""
         file, row = divmod(int(batch.positions[at]), 2**FILE_SHIFT)
-        place = [*[self.files[file]] * (len(self.files) > 1), row + 1, *([] if batch.ids is None else [batch.ids[at]])]
-        return dict(
-            zip(self.header(list(findings)), [*place, *findings.values(), *batch.rows.strings[at]], strict=True)
-        )
+        place = [self.files[file], row + 1] if len(self.files) > 1 else [row + 1]
+        ids = [] if batch.ids is None else [batch.ids[at]]
+        cells = [*place, *ids, *findings.values(), *batch.rows.strings[at]]
+        return dict(zip(self.header(findings), cells, strict=True))
 
 
 def report_file(path: Path | None, named_by: str, data: Source) -> AbstractContextManager[IO[bytes] | None]:
+    """Open the CSV that the option `named_by` asks for, to be written whole. With no path, give None."""
     if path is None:
         return nullcontext()
     if ENDINGS.get(ending(path.name), "csv") != "csv":
@@ -98,23 +92,61 @@ def report_file(path: Path | None, named_by: str, data: Source) -> AbstractConte
 
 
 def csv_lines(lines: Sequence[Line]) -> bytes:
+    """Return a report's lines as CSV, with lists of labels joined."""
+
     def spelt(cell: Any) -> Any:
-        return joined_names(cell) if isinstance(cell, list) else str(cell).lower() if type(cell) is bool else cell
+        if isinstance(cell, list):
+            return joined_names(cell)
+        return str(cell).lower() if type(cell) is bool else cell
 
     return csv_text(list(map(spelt, line.values())) for line in lines).encode()
 
 
-# The rows that a model got wrong, the most confident first.
+class Measurement:
+    """One model's running figures on labelled rows. `evaluate` keeps one, and `compare` one for each model."""
+
+    def __init__(self, model: Predictor, choice: Choice, labels: int) -> None:
+        self.predictor, self.choice = model, choice
+        self.tally = Tally(labels, resampled=True)
+        self.promised = AcceptanceTally(choice.precision, labels, resampled=True) if choice.precision else None
+        self.unfamiliar_rows = UnfamiliarRows()
+        self.trained_on = 0
+
+    def decide(self, rows: Rows) -> Decisions:
+        """Return the model's decisions for some rows, and count those that are unfamiliar or were in training."""
+        scores = self.predictor.score(rows)
+        self.unfamiliar_rows += UnfamiliarRows.among(rows, scores)
+        self.trained_on += int(self.predictor.was_trained_on(content_keys(rows, loose=True)).sum())
+        return self.predictor.decide(scores, self.choice)
+
+    def widened(self, cells: Array, fill: float = False) -> Array:
+        """Return an array of rows × the model's labels as one of rows × the labels that are judged."""
+        return cells
+
+    def add(self, decisions: Decisions, truth: Targets) -> None:
+        """Count the decisions against the true labels."""
+        chosen = self.widened(decisions.listed)
+        self.tally.add(truth, chosen, self.widened(decisions.logits, LAST))
+        if self.promised:
+            self.promised.add(truth, chosen, self.widened(decisions.accepted), decisions.needs_review)
+
+
+def overlap_warnings(seen: int, rows: int) -> list[str]:
+    """Return a warning if more of the rows were in training than the few that repeat in most data."""
+    problem = f"{seen:,} of the {rows:,} rows are also in the training data, which flatters the figures."
+    return [problem] if seen > 0.05 * rows else []
 
 
 class Mistakes:
+    """Collects the rows that a model got wrong, to be written with the most confident first."""
+
     def __init__(self, rows: RowNames, label_names: list[str], with_precision: bool) -> None:
         self._rows, self._names, self._with_precision = rows, label_names, with_precision
-        self._columns = FINDINGS + REVIEW_FINDINGS * with_precision
+        self._columns = FINDINGS + REVIEW_FINDINGS if with_precision else FINDINGS
         self._found: list[tuple[float, bytes]] = []
 
     def add(self, batch: Batch, decisions: Decisions, targets: Targets) -> None:
-        """A row's confidence is the highest probability that the model gave to one of its wrong answers."""
+        """Keep a batch's wrong rows. A row's confidence is the highest probability of any of its wrong answers."""
         listed = decisions.listed
         extra, missed = listed & targets.negative, ~listed & targets.positive
         log_odds = np.where(extra | missed, -targets.signs * decisions.logits, -np.inf).max(axis=1)
@@ -127,6 +159,7 @@ class Mistakes:
             self._found.append((log_odds[at], csv_lines([line])))
 
     def write(self, file: IO[bytes]) -> None:
+        """Write the kept rows as CSV."""
         file.write(csv_text([self._rows.header(self._columns)]).encode())
         file.writelines(line for _, line in sorted(self._found, key=lambda found: -found[0]))
 
@@ -135,6 +168,7 @@ class Mistakes:
 
 
 def evaluate(model: Model, data: Source, options: Evaluation, listener: Listener) -> dict[str, Any]:
+    """Return the figures that `jmllc evaluate --json` prints, and tell the listener of any notes and warnings."""
     with listener.progress() as progress:
         figures, notes, warnings = (_expected if options.expected else measured)(model, data, options, progress)
     warnings += [] if options.expected else overlap_warnings(figures["trained_on_rows"], figures["rows"])
@@ -153,7 +187,7 @@ def _origin(data: Source) -> dict[str, Any]:
 
 
 def _expected(model: Model, data: Source, options: Evaluation, progress: Progress) -> Report:
-    """Under the keys of `measured`."""
+    """Return the figures that the model's probabilities predict for untagged rows, under the keys of `measured`."""
     if options.known or options.errors:
         raise InputError(
             option("known" if options.known else "errors")
@@ -161,12 +195,12 @@ def _expected(model: Model, data: Source, options: Evaluation, progress: Progres
             + option("expected")
             + "."
         )
-    choice, source = options.part(Choice), ModelInput.at(model, data, options.part(Dialect))
+    choice = options.part(Choice)
+    source = ModelInput.at(model, data, options.part(Dialect))
     expectation = Expectation(model, choice)
-    for chunk, _ in (pair for section in sections_of(source.tables) for pair in section.chunks()):
-        rows = source.reader.read(chunk)
-        for part in slices(len(rows), ROWS_AT_A_TIME):
-            expectation.add(rows[part])
+    for lines in KeptInput(source):
+        for part in slices(len(lines.rows), ROWS_AT_A_TIME):
+            expectation.add(lines.rows[part])
             progress(f"Scoring: {expectation.rows:,} rows")
     if not expectation.rows + expectation.trained_on:
         raise source.tables[0].error("the file is empty: it has a header but no rows.")
@@ -186,7 +220,8 @@ def _expected(model: Model, data: Source, options: Evaluation, progress: Progres
         "unknown_labels": {},
         **_origin(data),
     }
-    skipped = [f"Skipped {expectation.trained_on:,} rows that the model was trained on."] * bool(expectation.trained_on)
+    seen = expectation.trained_on
+    skipped = [f"Skipped {seen:,} rows that the model was trained on."] if seen else []
     withheld = [f"No figures can be expected: {expectation.withheld}."] if expectation.withheld else []
     return (
         figures,
@@ -214,23 +249,22 @@ def measured(
     model: Predictor, data: Source, options: Evaluation, progress: Progress, check: PromiseCheck | None = None
 ) -> Report:
     """Return the figures of the decisions that the service would make. A `check` is given those decisions too."""
-    choice, known = options.part(Choice), options.known
-    model.check(choice, known)
-    source, names = LabelledInput(model, data, ReadOptions.of(options)), model.label_names
-    tally, revealing, unfamiliar_rows, seen = Tally(len(names), resampled=True), KnownTally(), UnfamiliarRows(), 0
-    promised = None if choice.precision is None else AcceptanceTally(choice.precision, len(names), resampled=True)
-    mistakes, filled = Mistakes(RowNames.of(source), names, bool(promised)), set[str]()
+    choice = options.part(Choice)
+    model.check(choice, options.known)
+    names = model.label_names
+    source = LabelledInput(model, data, ReadOptions.of(options))
+    measurement = Measurement(model, choice, len(names))
+    tally, promised = measurement.tally, measurement.promised
+    revealing = KnownTally()
+    mistakes = Mistakes(RowNames.of(source), names, bool(promised))
+    filled = set[str]()
     with report_file(options.errors, "errors", data) as file:
         for batch in small_batches(source):
-            decisions, targets = model.decide(model.score(batch.rows), choice), batch.targets
-            if known:
+            decisions, targets = measurement.decide(batch.rows), batch.targets
+            if options.known:
                 decisions, targets = revealing.reveal(decisions, targets)
-            unfamiliar_rows += UnfamiliarRows.among(batch.rows, decisions.scores)
-            seen += trained_on(model, batch)
+            measurement.add(decisions, targets)
             filled |= model.schema.filled(batch.rows)
-            tally.add(targets, decisions.listed, decisions.logits)
-            if promised:
-                promised.add(targets, decisions.listed, decisions.accepted, decisions.needs_review)
             if check:
                 check.add(decisions, targets)
             if file:
@@ -238,7 +272,7 @@ def measured(
             progress(f"Evaluating: {tally.rows:,} rows")
         if file:
             mistakes.write(file)
-    warnings: list[Message] = [*unfamiliar_rows.warnings(model, tally.rows)]
+    warnings: list[Message] = [*measurement.unfamiliar_rows.warnings(model, tally.rows)]
     warnings += model.schema.empty_column_warnings(filled, tally.rows)
     if unknown := source.unknown_labels:
         cause = f"The model lacks these labels of {name_of(data)}, which are not counted: {listed(list(unknown))}."
@@ -249,11 +283,11 @@ def measured(
         "interval_method": METHOD,
         "choice": dict(vars(choice)),
         **({"promise": _acceptance(promised, names)} if promised else {}),
-        **({"known": revealing.report()} if known else {}),
+        **({"known": revealing.report()} if options.known else {}),
         "rows": tally.rows,
         "ranked_rows": tally.ranked_rows,
-        "unfamiliar_rows": unfamiliar_rows.count,
-        "trained_on_rows": seen,
+        "unfamiliar_rows": measurement.unfamiliar_rows.count,
+        "trained_on_rows": measurement.trained_on,
         "per_label": tally.per_label(names),
         "unknown_labels": unknown,
         **_origin(data),
@@ -262,7 +296,7 @@ def measured(
 
 
 def rows_shared(dataset: Dataset, data: Source) -> int:
-    """How many rows of the file have the features of some training row."""
+    """Count the rows of a file that have the same features as some training row."""
     batches = LabelledInput(dataset, data, ReadOptions()).batches()
     keys = np.concatenate([content_keys(batch.rows, loose=True) for batch in batches])
     shared = np.zeros(len(keys), bool)

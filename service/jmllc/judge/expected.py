@@ -29,18 +29,21 @@ def _share(part: float, whole: float) -> float | None:
 
 
 class Expectation:
-    """Sums over the rows that the model was not trained on. It is too sure of the others."""
+    """Sums the figures that a model expects on untagged rows. It skips training rows, of which it is too sure."""
 
     def __init__(self, model: Model, choice: Choice) -> None:
         model.check(choice, with_known=False)
-        self.model, self.choice, labels = model, choice, len(model.label_names)
+        self.model, self.choice = model, choice
+        labels = len(model.label_names)
         self.rows = self.trained_on = self.passed = 0
         self.unfamiliar_rows = UnfamiliarRows()
         self.exact = self.passed_exact = 0.0
         self.positives, self.listed, self.hits, self.accepted, self.right = np.zeros((5, labels))
-        self._drawn, self._random = Tally(labels), np.random.default_rng(0)
+        self._drawn = Tally(labels)
+        self._random = np.random.default_rng(0)
 
     def add(self, rows: Rows) -> Decisions:
+        """Score and count some more rows, and return the decisions for all of them."""
         decisions = self.model.decide(self.model.score(rows), self.choice)
         new = ~self.model.was_trained_on(content_keys(rows, loose=True))
         chances, listed = decisions.probabilities[new], decisions.listed[new]
@@ -69,7 +72,7 @@ class Expectation:
 
     @property
     def withheld(self) -> str | None:
-        """Why the figures cannot be trusted, if they cannot."""
+        """The reason why the figures cannot be trusted, or None if they can."""
         if is_unmeasured(self.model.card):
             return f"{self.model.version} has learned from no tagged row"
         if (trained := self.model.card["data"]["rows"]) < FEWEST_TRAINING_ROWS:
@@ -81,9 +84,11 @@ class Expectation:
         return None
 
     def measures(self) -> dict[str, float | None]:
+        """Return the expected value of each measure, or None for each if they are withheld."""
         if self.withheld:
             return dict.fromkeys(MEASURES)
-        both, ranking = self.positives + self.listed, self._drawn.measures()
+        both = self.positives + self.listed
+        ranking = self._drawn.measures()
         return {
             "hamming_loss": float((both - 2 * self.hits).mean() / self.rows),
             **{name: ranking[name] for name in RANKING_MEASURES},
@@ -93,6 +98,7 @@ class Expectation:
         }
 
     def per_label(self) -> list[LabelFigures]:
+        """Return each label's expected precision, recall and F1, or nothing if they are withheld."""
         figures = zip(
             self.model.label_names,
             self.positives.tolist(),
@@ -107,7 +113,7 @@ class Expectation:
         ]
 
     def promise(self) -> dict[str, Any]:
-        """What is accepted and passed is counted, so it is never withheld."""
+        """Return the expected figures of the promise. Accepted tags and passed rows are counted, so never withheld."""
         expected = {
             "reached": _share(self.right.sum(), self.accepted.sum()),
             "recall": _share(self.right.sum(), self.positives.sum()),

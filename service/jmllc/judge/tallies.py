@@ -51,14 +51,18 @@ class AcceptanceTally:
         self._by_row = Sums(6, resampled)
 
     def add(self, targets: Targets, listed: Array, accepted: Array, needs_review: Array) -> None:
-        accepted, unreviewed = accepted & targets.known, ~needs_review & targets.checked
-        right, exact = accepted & targets.positive, ((listed & targets.known) == targets.positive).all(axis=1)
+        """Count some more rows. `listed` and `accepted` are rows × labels, and `needs_review` is by row."""
+        accepted = accepted & targets.known
+        unreviewed = ~needs_review & targets.checked
+        right = accepted & targets.positive
+        exact = ((listed & targets.known) == targets.positive).all(axis=1)
         self.accepted += accepted.sum(axis=0)
         self.right += right.sum(axis=0)
         tags = [cells.sum(axis=1) for cells in (accepted, right, targets.positive)]
         self._by_row.add(np.column_stack([*tags, targets.checked, unreviewed, unreviewed & exact]))
 
     def samples(self) -> dict[str, Array]:
+        """Return each share on all the rows, followed by its value on each resample of them."""
         accepted, right, true, rows, unreviewed, exact = self._by_row.samples().T
         return {
             "reached": shares(right, accepted, np.nan),
@@ -68,6 +72,7 @@ class AcceptanceTally:
         }
 
     def figures(self) -> Acceptance:
+        """Return the number of accepted tags, and each share on all the rows."""
         found = {name: value(samples) for name, samples in self.samples().items()}
         return cast(Acceptance, {"precision": self.precision, "accepted": int(self.accepted.sum()), **found})
 
@@ -76,10 +81,15 @@ class KnownTally:
     """How the rest of a row's labels are ranked, before and after one of its true tags is revealed."""
 
     def __init__(self) -> None:
-        self._rows, self._sums, self._random = 0, np.zeros(2), np.random.default_rng(0)
+        self._rows = 0
+        self._sums = np.zeros(2)
+        self._random = np.random.default_rng(0)
 
     def reveal(self, plain: Decisions, targets: Targets) -> tuple[Decisions, Targets]:
-        """The decisions with a random true tag known of each row that has several, and what is left to find."""
+        """Reveal one random true tag of each row that has several.
+
+        Return the new decisions, and what is left to find.
+        """
         several = (targets.positive.sum(axis=1) > 1) & targets.rankable
         chosen = (self._random.random(targets.known.shape) * targets.positive).argmax(axis=1)
         revealed = several[:, None] & (chosen[:, None] == np.arange(targets.labels))
@@ -90,6 +100,7 @@ class KnownTally:
         return informed, rest
 
     def report(self) -> KnownReport | None:
+        """Return the average precision before and after revealing, or None if no row had several tags."""
         if not self._rows:
             return None
         before, after = (self._sums / self._rows).tolist()

@@ -1,14 +1,14 @@
 """Choose the rows that are most worth tagging, and say whether more are worth it."""
 
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
-from jmllc.commands import Progress
+from jmllc.commands import Progress, silent
 from jmllc.core.arrays import Array, Matrix, lowest, scrambled, slices, stacked, with_entries
 from jmllc.core.kernels import Kernel, distance_total, inner_products, paper_bandwidth, squared_distances
-from jmllc.data.pool import Pool
+from jmllc.data.kept_columns import KeptInput
 from jmllc.errors import StoreError
 from jmllc.judge.expected import Expectation
 from jmllc.model.card import Encoding, is_unmeasured
@@ -89,29 +89,19 @@ def most_informative(K: Array, weights: Array, wanted: int, kinds: Array | None 
 
 # Choose the rows of a pool that are most worth tagging.
 
-
-@dataclass(frozen=True)
-class Chosen:
-    """The rows that were chosen for tagging, with their places in the pool."""
-
-    places: Array  # in the pool, the most useful first
-    rows: Rows
+Fetch = Callable[[Array], Iterable[Rows]]  # It reads the rows at some ascending places of a file, or of the queue.
 
 
-def uncertainties_in(model: Model, probabilities: Array) -> Array:
-    """Return a positive uncertainty for each row, from the model's probabilities and its labels' training rates."""
-    rates = np.array(model.card["training_rates"]) + 1 / model.card["data"]["rows"]
-    return label_uncertainty(probabilities, rates) + 1e-12
-
-
-def uncertainties_of(expectation: Expectation, pool: Pool, places: Array, progress: Progress) -> Array:
-    """Score the pool's rows at `places`, add them to `expectation`, and return each one's uncertainty."""
+def _uncertainties(expectation: Expectation, rows: Iterable[Rows], progress: Progress = silent) -> Array:
+    """Score the rows, add them to `expectation`, and return a positive uncertainty for each."""
+    card = expectation.model.card
+    rates = np.array(card["training_rates"]) + 1 / card["data"]["rows"]
     uncertainties: list[float] = []
-    for rows in pool.rows(places):
-        for part in slices(len(rows), SCORED_AT_A_TIME):
-            uncertainties += uncertainties_in(expectation.model, expectation.add(rows[part]).probabilities).tolist()
-            progress(f"Scoring: {len(uncertainties):,} of {len(places):,} rows")
-    return np.array(uncertainties)
+    for some in rows:
+        for part in slices(len(some), SCORED_AT_A_TIME):
+            uncertainties += label_uncertainty(expectation.add(some[part]).probabilities, rates).tolist()
+            progress(f"Scoring: {len(uncertainties):,} rows")
+    return np.asarray(np.array(uncertainties) + 1e-12)
 
 
 def _shortlist(uncertainties: Array, hashes: Array) -> tuple[Array, Array]:
@@ -166,31 +156,38 @@ def _plain_kernel(schema: Schema, rows: Rows) -> Array:
     return Kernel("exponential", paper_bandwidth(distance_total("exponential", D), len(D))).overwrite(D)
 
 
-def most_useful(model: Model | None, schema: Schema, rows: Rows, weights: Array, count: int) -> Array:
-    """Return the places of the `count` rows that teach most. Of near copies, one is chosen until no others are left."""
-    rows = rows.without_html(model.encoder.html_columns if model else schema.text_columns)
-    K = _model_kernel(model, rows) if model else _plain_kernel(schema, rows)
-    return most_informative(K, weights, count, near_copies(schema, rows, keeps_large=True))
+def choose(
+    expectation: Expectation | None,
+    schema: Schema,
+    fetch: Fetch,
+    places: Array,
+    count: int,
+    seed: int,
+    progress: Progress,
+) -> tuple[Array, Rows]:
+    """Return the places of the `count` rows that teach most, the most useful first, and those rows.
 
-
-def choose(model: Model | None, pool: Pool, places: Array, uncertainties: Array, count: int, seed: int) -> Chosen:
-    """Choose the `count` most useful of the pool's rows at `places`.
-
-    Uncertainty only weights the rows and does not rank them, because uncertain rows resemble each other.
+    With an `expectation`, its model scores all the rows at `places`, and they are added to it. Uncertainty only weights
+    the rows and does not rank them, because uncertain rows resemble each other. Of near copies, one is chosen until no
+    others are left.
     """
+    model = expectation.model if expectation else None
+    uncertainties = _uncertainties(expectation, fetch(places), progress) if expectation else np.ones(len(places))
+    progress("Choosing")
     kept, stands_for = _shortlist(uncertainties, scrambled(places, seed))
-    rows = Rows.joined(list(pool.rows(places[kept])))
-    best = most_useful(model, pool.source.reader.schema, rows, uncertainties[kept] * stands_for, count)
-    return Chosen(places[kept][best], rows[best])
+    rows = Rows.joined(list(fetch(places[kept])))
+    visible = rows.without_html(model.encoder.html_columns if model else schema.text_columns)
+    K = _model_kernel(model, visible) if model else _plain_kernel(schema, visible)
+    best = most_informative(K, uncertainties[kept] * stands_for, count, near_copies(schema, visible, keeps_large=True))
+    return places[kept][best], rows[best]
 
 
 # Say whether more tagging is worth it, from how much of a pool the model would tag unaided now and a round ago.
 
 
-def expectation_of(model: Model) -> Expectation:
-    """Return an empty Expectation for a model, at the usual overall precision if the model can promise one."""
-    overall = model.postprocessing.promises_overall
-    return Expectation(model, Choice(precision=USUAL_TARGET) if overall else AS_TRAINED)
+def usual_choice(model: Model) -> Choice:
+    """Return the usual overall precision if the model can promise one, and otherwise no options."""
+    return Choice(precision=USUAL_TARGET) if model.postprocessing.promises_overall else AS_TRAINED
 
 
 def earlier_model(store: Store, model: Model) -> Model | None:
@@ -207,14 +204,12 @@ def earlier_model(store: Store, model: Model) -> Model | None:
     return None
 
 
-def _movement(share: float, earlier: Model | None, pool: Pool, places: Array) -> str:
+def _movement(share: float, earlier: Model | None, pool: KeptInput, places: Array) -> str:
     """Return a sentence that compares `share` with what the earlier model would tag unaided, or an empty string."""
     if earlier is None or not earlier.postprocessing.promises_overall:
         return ""
-    then = expectation_of(earlier)
-    for rows in pool.rows(places[:: 1 + (len(places) - 1) // COMPARED_ROWS]):
-        for part in slices(len(rows), SCORED_AT_A_TIME):
-            then.add(rows[part])
+    then = Expectation(earlier, usual_choice(earlier))
+    _uncertainties(then, pool.rows_at(places[:: 1 + (len(places) - 1) // COMPARED_ROWS]))
     if then.withheld:
         return f" No earlier figure can be expected: {then.withheld}."
     before = then.promise()["recall"]
@@ -223,7 +218,7 @@ def _movement(share: float, earlier: Model | None, pool: Pool, places: Array) ->
     return f" That is {moved} with {earlier.version}, which learned from {earlier.card['data']['rows']:,} rows."
 
 
-def outlook(now: Expectation, earlier: Model | None, pool: Pool, places: Array) -> str:
+def outlook(now: Expectation, earlier: Model | None, pool: KeptInput, places: Array) -> str:
     """Say in words how much of the pool the model is expected to tag unaided, and how an earlier model compares.
 
     The rows at `places` must already have been added to `now`.

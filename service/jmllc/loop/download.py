@@ -1,7 +1,6 @@
 """Write the corrections and the queue's rows as files."""
 
-import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, time
@@ -24,7 +23,6 @@ from jmllc.model.results import (
     GUESSED,
     NONE,
     UNANSWERED,
-    CsvWriter,
     OutputFormat,
     Piece,
     Record,
@@ -54,7 +52,7 @@ def history_lines(corrections: Iterable[Correction]) -> Iterator[bytes]:
         yield orjson.dumps(record) + b"\n"
 
 
-def latest_table(corrections: Iterable[Correction], labels: Labels, catalogue: Catalogue) -> Iterator[bytes]:
+def latest_table(corrections: Sequence[Correction], labels: Labels, catalogue: Catalogue) -> Iterator[bytes]:
     """Yield CSV with a line for each row, and each label's latest value as 1, 0, or blank if nobody checked it.
 
     Labels have the catalogue's current names. Retired ones stay, since their answers are people's work too.
@@ -143,23 +141,14 @@ def _moment(cell: Any) -> Any:
 
 
 def written(sheet: Sheet, format: OutputFormat, parts: Iterable[tuple[list[Queued], list[Record]]]) -> Iterator[bytes]:
-    """Yield the bytes of a file in this format, which has each queued row's own columns and then its tags."""
+    """Return the bytes of a file in this format, which has each queued row's own columns and then its tags."""
     columns = ResultColumns([], DOWNLOAD_FIELDS, False, list(sheet.headers.values()))
     moments = set(sheet.moments if format == "xlsx" else ())
 
     def own(line: Queued) -> list[Any]:
         return [_moment(line.cells.get(key)) if key in moments else line.cells.get(key) for key in sheet.headers]
 
-    pieces = (Piece(records, list(map(own, lines))) for lines, records in parts)
-    if format == "xlsx":
-        from jmllc.data.writers import write_workbook
+    from jmllc.data.writers import encoded  # here, so that the commands start without Arrow
 
-        file = io.BytesIO()
-        write_workbook(file, columns, pieces)
-        yield file.getvalue()
-    elif format == "csv":
-        writer = CsvWriter(columns, sheet.style)
-        yield writer.header()
-        yield from map(writer.lines, pieces)
-    else:
-        yield from (orjson.dumps(row) + b"\n" for piece in pieces for row in columns.objects(piece))
+    pieces = (Piece(records, list(map(own, lines))) for lines, records in parts)
+    return encoded(format, columns, pieces, sheet.style)

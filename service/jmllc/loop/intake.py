@@ -20,7 +20,7 @@ from jmllc.data.label_layouts import lacks_header, likely_labels, missing_header
 from jmllc.data.later_data import LabelledInput, ModelInput, own_label_columns, saved_options
 from jmllc.data.pool import guessed_input
 from jmllc.data.read_options import TAG_HEADER, ReadOptions
-from jmllc.data.table import Chunk, Purpose, Table, first_chunk, notes_of, sections_of
+from jmllc.data.table import Chunk, Purpose, Table, first_chunk, notes_of
 from jmllc.data.training_data import named_paths
 from jmllc.data.values import json_cell
 from jmllc.errors import Message, NoTagsError, Problem, WarningNote, having, listed, quoted, use
@@ -164,7 +164,7 @@ class Intake:
         """
         rows = [line.row for line in self.lines if line.row.id is not None] if self.guesses_ids else []
         firsts = {row.key: row for row in reversed(rows)}
-        histories = snapshot.histories([(key, key) for key in firsts])
+        histories = snapshot.histories([(key, "") for key in firsts])
         stored = {history[-1].row.key: history[-1].row for history in histories if history}
         stored |= {key: line.row for key, line in queue.with_keys(snapshot, firsts).items()}
         texts = [column["feature"] for column in self.columns if column["role"] == "text"]
@@ -260,15 +260,14 @@ def _lines(kept: KeptInput, keys: list[str], input_spec: InputSpec, most_rows: i
     lines: list[Line] = []
     most_rows = min(most_rows, MOST_CELLS // len(keys))
     splitting = {input_spec.reading.group_column, input_spec.reading.time_column}.intersection(keys)
-    for section in sections_of(kept.source.tables):
-        for part in kept.read(section):
-            if len(lines) + len(part.rows) > most_rows:
-                cause = f"A file of {len(keys):,} columns may bring at most {most_rows:,} rows to the queue."
-                raise RefusedError("too_many_rows", cause, "take a sample of it")
-            filled = (dict(zip(keys, part.kept[at], strict=True)) for at in np.flatnonzero(part.filled).tolist())
-            for record, own in zip(_records(input_spec, part.rows, part.ids), filled, strict=True):
-                row = stored_row(input_spec, record | {name: own[name] for name in splitting if name})
-                lines.append(Line(row, own, is_of_file=True))
+    for part in kept:
+        if len(lines) + len(part.rows) > most_rows:
+            cause = f"A file of {len(keys):,} columns may bring at most {most_rows:,} rows to the queue."
+            raise RefusedError("too_many_rows", cause, "take a sample of it")
+        filled = (dict(zip(keys, part.kept[at], strict=True)) for at in np.flatnonzero(part.filled).tolist())
+        for record, own in zip(_records(input_spec, part.rows, part.ids), filled, strict=True):
+            row = stored_row(input_spec, record | {name: own[name] for name in splitting if name})
+            lines.append(Line(row, own, is_of_file=True))
     return lines
 
 

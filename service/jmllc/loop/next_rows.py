@@ -2,50 +2,39 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jmllc.commands import Listener, NextRows, Output
+from jmllc.commands import Listener, NextRows
 from jmllc.core.arrays import Array
-from jmllc.data.files import Source, check_sheet_is_new, name_of, whole_file
+from jmllc.data.files import Source, check_sheet_is_new, name_of
 from jmllc.data.kept_columns import KeptInput
 from jmllc.data.labelled import columns_to_fill_in
 from jmllc.data.later_data import ModelInput
-from jmllc.data.pool import Pool, guessed_input
+from jmllc.data.pool import draw, guessed_input
 from jmllc.data.read_options import SUGGESTED, ColumnTypes, ReadOptions
 from jmllc.data.writers import write_results
 from jmllc.errors import InputError, listed, option, quoted, use
 from jmllc.feedback.for_training import Stored
-from jmllc.loop.choosing import CANDIDATES, SCORED, choose, earlier_model, expectation_of, outlook, uncertainties_of
+from jmllc.judge.expected import Expectation
+from jmllc.loop.choosing import CANDIDATES, SCORED, choose, earlier_model, outlook, usual_choice
 from jmllc.model.decisions import Choice
 from jmllc.model.predictor import Model
-from jmllc.model.results import LABEL_JOINER, Piece, ResultColumns, joined_names
+from jmllc.model.results import LABEL_JOINER, Output, Piece, ResultColumns, joined_names
 from jmllc.model.schema import Rows, content_keys, id_key, matched_columns
 from jmllc.options import declared
 from jmllc.store.versions import Store
-from jmllc.tagging import output_format
 from jmllc.training.embedding_cache import Caches
 
 MOST_SHEET_ROWS = 2000
-
-
-class SheetColumns(KeptInput):
-    """The columns of a sheet: the pool's own, without those that are `replaced`, and then the `added` ones."""
-
-    def __init__(self, source: ModelInput, replaced: list[str], added: list[str]) -> None:
-        super().__init__(source, "*")
-        self.names = [name for name in self.names if name not in replaced]
-        self.header = self.columns([], ()).kept + added
-        self.written_names = [name for name in self.written_names if name not in replaced] + added
 
 
 @dataclass(frozen=True)
 class Sheet:
     """The rows that were chosen for tagging, ready to be written as a file that a person fills in."""
 
-    columns: SheetColumns
+    pool: KeptInput  # which keeps the rows' own columns
     cells: list[list[Any]]
     places: Array  # of its rows in the pool
     label_columns: list[str]
@@ -53,15 +42,16 @@ class Sheet:
     version: str | None
     outlook: str | None
 
+    @property
+    def header(self) -> list[str]:
+        """The pool's own headers, and then those of the suggestions and the label columns."""
+        return [*(text for _, text in self.pool.headers), SUGGESTED, *self.label_columns]
+
     def write(self, options: Output, listener: Listener) -> None:
         """Write the sheet to the output that the options name, in the pool's own dialect."""
-        columns = ResultColumns(self.label_names, (), False, self.columns.header)
+        columns = ResultColumns(self.label_names, (), False, self.header)
         piece = Piece([None] * len(self.cells), self.cells)
-        format = output_format(options)
-        inputs = [Path(table.file.name) for table in self.columns.source.tables]
-        with whole_file(options.output, *inputs, format=format) as file:
-            warnings = write_results(file, format, self.version or "", self.columns, columns, [piece])
-        listener.tell(warnings=warnings)
+        listener.tell(warnings=write_results(options, self.version or "", self.pool, columns, [piece]))
 
 
 def _suggestions(model: Model | None, rows: Rows) -> list[str | None]:
@@ -101,7 +91,7 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
     reading = ReadOptions.of(options)
     count = options.rows
     source = ModelInput.at(model, data, reading.dialect) if model else guessed_input(data, reading, labels)[0]
-    pool = Pool(source)
+    pool = KeptInput(source)
     table = source.tables[0]
     replaced = list(matched_columns(labels, table.names).values())
     if used := [name for name in replaced if name in (*source.reader.columns.values(), source.id_column)]:
@@ -110,47 +100,41 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
         model = model and caches.given_to_model(model)
         progress(f"Reading {name_of(data)}")
         is_tagged = _tagged_test(model, source, Stored.at(options.feedback))
-        draw = pool.draw(SCORED if model else CANDIDATES, options.seed, is_tagged)
-        if not len(draw.places):
-            tagged = f"{draw.skipped:,} of {draw.rows:,} are tagged already"
+        drawn = draw(pool, SCORED if model else CANDIDATES, options.seed, is_tagged)
+        if not len(drawn.places):
+            tagged = f"{drawn.skipped:,} of {drawn.rows:,} are tagged already"
             raise InputError(f"{name_of(data)} has no row left to tag: {tagged}.")
-        if min(count, len(draw.places)) > MOST_SHEET_ROWS:
+        if min(count, len(drawn.places)) > MOST_SHEET_ROWS:
             raise InputError(
                 f"a sheet has at most {MOST_SHEET_ROWS:,} rows. Several small ones teach more than a large one."
             )
-        uncertainties = np.ones(len(draw.places))
-        sentence = None
-        if model:
-            now = expectation_of(model)
-            uncertainties = uncertainties_of(now, pool, draw.places, progress)
-            earlier = earlier_model(store, model) if store else None
-            sentence = outlook(now, earlier and caches.given_to_model(earlier), pool, draw.places)
-        progress("Choosing")
-        chosen = choose(model, pool, draw.places, uncertainties, count, options.seed)
-        suggestions = _suggestions(model, chosen.rows)
-
-    kept = SheetColumns(source, [*replaced, *table.added], [SUGGESTED, *labels])
-    in_order = np.sort(chosen.places)
-    own = dict(zip(in_order, pool.cells(in_order, kept.names), strict=True))
-    lines = zip(chosen.places, suggestions, strict=True)
+        now = Expectation(model, usual_choice(model)) if model else None
+        places, rows = choose(now, source.reader.schema, pool.rows_at, drawn.places, count, options.seed, progress)
+        earlier = earlier_model(store, model) if store and model else None
+        sentence = outlook(now, earlier and caches.given_to_model(earlier), pool, drawn.places) if now else None
+        suggestions = _suggestions(model, rows)
+    kept = KeptInput.keeping_all(source, but=[*replaced, *table.added])
+    in_order = np.sort(places)
+    own = dict(zip(in_order, (cells for lines in kept.at(in_order) for cells in lines.kept), strict=True))
+    lines = zip(places, suggestions, strict=True)
     notes = []
     if not model:
         notes.append(
             f"There is no model yet, so this is a varied first batch, by {listed(source.reader.schema.names)}."
         )
-    if draw.skipped:
-        notes.append(f"Skipped {draw.skipped:,} rows that are tagged already.")
-    if len(draw.places) < count:
-        notes.append(f"Only {len(draw.places):,} distinct rows are left to tag.")
+    if drawn.skipped:
+        notes.append(f"Skipped {drawn.skipped:,} rows that are tagged already.")
+    if len(drawn.places) < count:
+        notes.append(f"Only {len(drawn.places):,} distinct rows are left to tag.")
     if replaced:
         notes.append(f"The sheet does not copy what the file has in {listed(replaced)}.")
     if model and model.trained_keys is None:
         notes.append("This model did not record its training rows, so they are not skipped. Train it again.")
     listener.tell([*kept.notes, *notes])
     return Sheet(
-        columns=kept,
+        pool=kept,
         cells=[[*own[place], suggested, *[None] * len(labels)] for place, suggested in lines],
-        places=chosen.places,
+        places=places,
         label_columns=labels,
         label_names=model.label_names if model else [],
         version=model.version if model else None,

@@ -15,22 +15,23 @@ from typing import Any, Literal
 import numpy as np
 import psutil
 
-from jmllc.commands import Listener, Pace, StoreNote, Training
+from jmllc.commands import Listener, Pace, StoreNote, Training, silent
 from jmllc.data.files import files_of
 from jmllc.data.read_options import ColumnTypes, ReadOptions
 from jmllc.errors import FLAGS, InputError, Message, StoreError, option
 from jmllc.feedback import queue
-from jmllc.feedback.agreement import at_every_step
+from jmllc.feedback.agreement import PRECISION_STEPS, at_every_step
 from jmllc.feedback.corrections import UnavailableError
 from jmllc.feedback.database import Database, Snapshot
 from jmllc.feedback.stored_rows import readable
-from jmllc.loop.choosing import expectation_of, most_useful, uncertainties_in
+from jmllc.judge.expected import Expectation
+from jmllc.loop.choosing import choose, usual_choice
 from jmllc.loop.intake import guessed_layout, read_file
 from jmllc.loop.progress import LONGEST_HISTORY, trainer_is_running
 from jmllc.model.card import is_unmeasured
 from jmllc.model.decisions import Decisions
 from jmllc.model.predictor import Model
-from jmllc.model.schema import content_keys
+from jmllc.model.schema import Rows, content_keys
 from jmllc.options import declared
 from jmllc.resources import give_back
 from jmllc.store.versions import Store, check_is_one_store, read_database
@@ -135,14 +136,27 @@ class Lease:
 # Put the queue's most useful rows first, and note what the model is expected to apply of the rest.
 
 
-def _shares(decisions: Decisions) -> dict[str, list[float]]:
-    """Return, at each precision, the expected shares of true tags that are accepted and of rows that need no review."""
-    chances = decisions.probabilities
-    tags, rows = [], []
-    for promised in at_every_step(decisions):
-        tags.append(round(float(chances[promised.accepted].sum() / (chances.sum() or 1)), 3))
-        rows.append(round(float(1 - promised.needs_review.mean()), 3))
-    return {"tags": tags, "rows": rows}
+class _ExpectedShares(Expectation):
+    """An Expectation that also follows the promise at every precision, for /progress."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model, usual_choice(model))
+        self._sums = np.zeros((len(PRECISION_STEPS), 2))  # of the accepted tags that are right, and of passed rows
+
+    def add(self, rows: Rows) -> Decisions:
+        decisions = super().add(rows)
+        if self.choice.precision:
+            chances = decisions.probabilities
+            self._sums += [(chances[one.accepted].sum(), np.sum(~one.needs_review)) for one in at_every_step(decisions)]
+        return decisions
+
+    def entry(self, checked: int) -> dict[str, Any]:
+        """Return the history's entry, with the shares of true tags that are accepted and of rows that pass."""
+        tags = rows = None
+        if self.choice.precision and not self.withheld:
+            tags, rows = (self._sums / [self.positives.sum() or 1, self.rows]).round(3).T.tolist()
+        shares = {"tags": tags, "rows": rows, "withheld": self.withheld}
+        return {"checked": checked, "model_version": self.model.version, **shares}
 
 
 def _with_entry(history: list[dict[str, Any]], entry: dict[str, Any]) -> list[dict[str, Any]]:
@@ -170,23 +184,13 @@ def put_in_order(database: Database, model: Model | None, listener: Listener) ->
     if len(useful) < 2:
         return
     places, rows = np.array([lines[at].place for at in records])[useful], rows[useful]
-    uncertainties = np.ones(len(rows))
-    entry = None
     with listener.progress() as progress, Caches(progress, listener.warn) as caches:
-        if model:
-            model = caches.given_to_model(model)
-            expectation = expectation_of(model)
-            decisions = expectation.add(rows)
-            uncertainties = uncertainties_in(model, decisions.probabilities)
-            withheld = expectation.withheld
-            shares = {} if withheld or not expectation.choice.precision else _shares(decisions)
-            entry = {"checked": checked, "model_version": model.version, "tags": None, "rows": None, **shares}
-            entry["withheld"] = withheld
-        best = most_useful(model, spec.schema, rows, uncertainties, RANKED)
+        expected = _ExpectedShares(caches.given_to_model(model)) if model else None
+        best, _ = choose(expected, spec.schema, lambda some: [rows[some]], np.arange(len(rows)), RANKED, 0, silent)
     with database.writing() as snapshot:
         queue.put_in_order(snapshot, places[best].tolist())
-        if entry:
-            snapshot.set_note("history", _with_entry(snapshot.note("history", []), entry))
+        if expected:
+            snapshot.set_note("history", _with_entry(snapshot.note("history", []), expected.entry(checked)))
 
 
 # Open a loop's database, and put a file's rows in its queue.

@@ -8,12 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from itertools import starmap
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import orjson
 
 from jmllc.errors import InputError, Message, Problem, option, quoted, suggestion, use
 from jmllc.model.cells import DecimalMark
+from jmllc.options import Command, Option
 
 NAME_FIELDS = ("labels", "accepted")  # each a list of label names
 # The queue's download has two more, by which it can be read back: `labels` as it was written unless the row was
@@ -38,6 +41,14 @@ _SIGNED_NUMBER = re.compile(r"[+-][.,]?\d[\d.,]*([eE][+-]?\d+)?%?|-")
 
 
 # What a file or an answer of predictions holds: the fields asked for, beside the user's own columns.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output(Command):
+    """The options that say where results are written."""
+
+    output: Annotated[Path | None, Option("Write to this .csv, .xlsx, .jsonl or .parquet file.", short="-o")] = None
+    output_format: Annotated[OutputFormat | None, Option("By default the output's ending, or CSV.")] = None
 
 
 def says_none(text: str) -> bool:
@@ -66,7 +77,7 @@ def joined_names(names: list[str], joiner: str = LABEL_JOINER, reserves_none: bo
 
 
 def chosen_fields(wanted: str | Sequence[str] | None, with_precision: bool = False) -> tuple[str, ...]:
-    """Those of a list, or of a comma-separated text, in their usual order. An id is given without being asked for."""
+    """Return the fields that a list or a comma-separated text names, in their usual order. An id always comes."""
     offered = FIELDS if with_precision else USUAL_FIELDS
     if wanted is None:
         return offered
@@ -95,13 +106,15 @@ class Piece:
 
 @dataclass(frozen=True)
 class ResultColumns:
+    """The columns of a file of results: the user's own that are kept, and then the predictions' fields."""
+
     label_names: list[str]
     fields: tuple[str, ...] = USUAL_FIELDS
     with_ids: bool = False
     kept: list[str] = field(default_factory=list)  # the headers of the columns that are copied through
 
     def own_name(self, name: str) -> str:
-        """The user's columns keep their names, so one of ours that clashes gets a prefix."""
+        """Return the name for one of our columns, with a prefix if one of the user's has that name."""
         while name in self._taken:
             name = CLASH_PREFIX + name
         return name
@@ -125,17 +138,18 @@ class ResultColumns:
 
     @cached_property
     def header(self) -> list[str]:
-        """Of a flat table, where each number has a column."""
+        """The header of a flat table, where each number has a column."""
         single = [key for name, key in self.keys.items() if name not in NUMBER_FIELDS]
         prefixes = [NUMBER_FIELDS[name] for name in self.fields if name in NUMBER_FIELDS]
         per_label = [self.own_name(f"{prefix}:{label}") for prefix in prefixes for label in self.label_names]
         return [*self.kept, *single, *per_label]
 
     def flat(self, record: Record | None) -> tuple[list[Any], list[float]]:
-        """A record's cells under `header`: the single ones, and then the numbers."""
+        """Return a record's cells under `header`: the single ones, and the numbers that follow them."""
         if record is None:
             return [None] * (len(self.header) - len(self.kept)), []
-        single, numbers, is_download = [], [], GUESSED in self.keys
+        single, numbers = [], []
+        is_download = GUESSED in self.keys
         for name in self.keys:
             if name in NUMBER_FIELDS:
                 numbers += record[name]
@@ -146,7 +160,7 @@ class ResultColumns:
         return single, numbers
 
     def objects(self, piece: Piece) -> list[Record]:
-        """The rows as JSON has them."""
+        """Return a piece's rows as JSON objects."""
         return [
             dict(zip(self.kept_keys, cells, strict=True))
             | {self.keys[name]: value for name, value in (record or {}).items() if name in self.keys}
@@ -154,6 +168,7 @@ class ResultColumns:
         ]
 
     def alignment_warnings(self, empty_lines: int) -> list[Message]:
+        """Return a warning if empty lines were left out and nothing ties the results to the input."""
         if not empty_lines or self.kept or self.with_ids:
             return []
         cause = f"{empty_lines:,} lines that hold no data have no prediction, "
@@ -165,7 +180,7 @@ class ResultColumns:
 
 
 def _runs_as_formula(cell: Any) -> bool:
-    """Apostrophes that a text has of its own are looked past, so that it gets one more, and `unguarded` is exact."""
+    """Return whether a spreadsheet would run a cell, even after its own apostrophes, so `unguarded` is exact."""
     return isinstance(cell, str) and bool(_FORMULA.match(cell)) and not _SIGNED_NUMBER.fullmatch(cell.lstrip("'"))
 
 
@@ -175,7 +190,7 @@ def unguarded(cell: str) -> str:
 
 
 def csv_text(rows: Iterable[Sequence[Any]], delimiter: str = ",") -> str:
-    """A leading apostrophe stops a spreadsheet from running text as a formula."""
+    """Return rows as CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
     text = io.StringIO()
     guarded = (["'" + cell if _runs_as_formula(cell) else cell for cell in row] for row in rows)
     csv.writer(text, delimiter=delimiter).writerows(guarded)
@@ -184,47 +199,48 @@ def csv_text(rows: Iterable[Sequence[Any]], delimiter: str = ",") -> str:
 
 @dataclass(frozen=True)
 class CsvStyle:
+    """The delimiter, decimal mark and encoding in which a CSV file is written."""
+
     delimiter: str = ","
     decimal: DecimalMark = "."
     encoding: str = "utf-8"  # utf-8-sig has the byte-order mark
+
+    @property
+    def media_type(self) -> str:
+        """The Content-Type of a file in this style."""
+        return f"text/csv; charset={self.encoding.removesuffix('-sig')}"
 
 
 PLAIN = CsvStyle()
 
 
-class CsvWriter:
-    """Gives the bytes of one file: `header()`, and then `lines` for each piece."""
+def csv_pieces(columns: ResultColumns, pieces: Iterable[Piece], style: CsvStyle = PLAIN) -> Iterator[bytes]:
+    """Yield the bytes of a CSV file of results: its header, and then the lines of each piece."""
+    encode = codecs.getincrementalencoder(style.encoding)().encode
+    number_marks = str.maketrans(",.", style.delimiter + style.decimal)
 
-    def __init__(self, columns: ResultColumns, style: CsvStyle = PLAIN) -> None:
-        self.columns, self.style = columns, style
-        self._encode = codecs.getincrementalencoder(style.encoding)().encode
-        self._number_marks = str.maketrans(",.", style.delimiter + style.decimal)
-
-    def header(self) -> bytes:
-        return self._encode(csv_text([self.columns.header], self.style.delimiter))
-
-    def lines(self, piece: Piece) -> bytes:
-        lines, delimiter = [], self.style.delimiter
-        for kept, record in piece:
-            single, numbers = self.columns.flat(record)
-            if not numbers or delimiter == self.style.decimal:
-                lines.append(csv_text([list(map(self._spelt, [*kept, *single, *numbers]))], delimiter))
-                continue
-            # Numbers need no quoting, and orjson spells them ten times as fast as the csv module.
-            start = csv_text([[*map(self._spelt, [*kept, *single]), ""]], delimiter)[:-2] if kept or single else ""
-            lines.append(f"{start}{orjson.dumps(numbers)[1:-1].decode().translate(self._number_marks)}\r\n")
-        return self._encode("".join(lines))
-
-    def _spelt(self, cell: Any) -> Any:
+    def spelt(cell: Any) -> Any:
         if isinstance(cell, bool):
             return "true" if cell else "false"
         if isinstance(cell, list | dict):
             return orjson.dumps(cell, default=str).decode()
-        return repr(cell).replace(".", self.style.decimal) if isinstance(cell, float) else cell
+        return repr(cell).replace(".", style.decimal) if isinstance(cell, float) else cell
+
+    def line(kept: Sequence[Any], record: Record | None) -> str:
+        single, numbers = columns.flat(record)
+        if not numbers or style.delimiter == style.decimal:
+            return csv_text([list(map(spelt, [*kept, *single, *numbers]))], style.delimiter)
+        # Numbers need no quoting, and orjson spells them ten times as fast as the csv module.
+        start = csv_text([[*map(spelt, [*kept, *single]), ""]], style.delimiter)[:-2] if kept or single else ""
+        return f"{start}{orjson.dumps(numbers)[1:-1].decode().translate(number_marks)}\r\n"
+
+    yield encode(csv_text([columns.header], style.delimiter))
+    for piece in pieces:
+        yield encode("".join(starmap(line, piece)))
 
 
 def apostrophe_warnings(cells: Iterable[Any]) -> list[Message]:
-    """`cells` are the ids and the kept cells."""
+    """Return a warning if any of these ids or kept cells gets an apostrophe in CSV."""
     if (changed := next(filter(_runs_as_formula, cells), None)) is None:
         return []
     cause = (

@@ -67,6 +67,7 @@ class PendingRows:
 
     @property
     def is_empty(self) -> bool:
+        """Whether every row that was offered has been stored or dropped."""
         return not self._bytes
 
     def _store_waiting(self) -> None:

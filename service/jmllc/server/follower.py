@@ -145,6 +145,7 @@ class Follower:
 
     @property
     def model(self) -> Model | None:
+        """The model that is being served, or None."""
         return self.served.model if self.served else None
 
     def start(self) -> None:

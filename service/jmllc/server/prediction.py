@@ -1,6 +1,5 @@
 """The routes POST /predict and POST /explain."""
 
-import io
 import json
 import random
 from collections.abc import Iterator
@@ -13,18 +12,17 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from jmllc.core.arrays import Array, slices
-from jmllc.errors import InputError, Message, Problem, UnknownLabelError, use
+from jmllc.errors import InputError, Message, UnknownLabelError, use
 from jmllc.model.decisions import AS_TRAINED, USUAL_TARGET, Choice
 from jmllc.model.explanation import MEANING, explain
 from jmllc.model.predictor import Model, with_ids
 from jmllc.model.records import as_instances
-from jmllc.model.results import PLAIN, CsvWriter, Piece, ResultColumns, apostrophe_warnings, chosen_fields
+from jmllc.model.results import PLAIN, CsvStyle, Piece, ResultColumns, apostrophe_warnings, chosen_fields, csv_pieces
 from jmllc.model.schema import cut_text_warnings
 from jmllc.server import documents
 from jmllc.server.access import admitted, client_of, shows_training_rows
 from jmllc.server.batching import ANSWER_CELLS, Records
 from jmllc.server.exchange import (
-    PIECE_BYTES,
     Exchange,
     InParts,
     exchange_of,
@@ -150,43 +148,37 @@ class Results:
             for piece in self.pieces()
         )
 
-    def _csv(self) -> tuple[CsvWriter, list[Message]]:
-        writer = CsvWriter(self.columns, self.upload.source.style(self.columns.label_names) if self.upload else PLAIN)
+    def _csv_style(self) -> tuple[CsvStyle, list[Message]]:
+        style = self.upload.source.style(self.columns.label_names) if self.upload else PLAIN
         ids = self.instances.ids if self.columns.with_ids else None
         changed = apostrophe_warnings(chain(ids or (), *(self.upload.lines.kept if self.upload else ())))
-        return writer, changed + self.warnings
+        return style, changed + self.warnings
 
     async def as_csv(self) -> Response:
         """Respond with the predictions as CSV, in the style of the uploaded table if there is one."""
         pool = self.exchange.pool(len(self.instances))
-        writer, warnings = await pool.run(self._csv)
-        pieces = chain([writer.header()], map(writer.lines, self.pieces()))
-        media_type = f"{CSV}; charset={writer.style.encoding.removesuffix('-sig')}"
-        return await respond(self.exchange, pool, pieces, media_type, self._header(warnings))
+        style, warnings = await pool.run(self._csv_style)
+        pieces = csv_pieces(self.columns, self.pieces(), style)
+        return await respond(self.exchange, pool, pieces, style.media_type, self._header(warnings))
 
-    def _workbook(self) -> tuple[bytes, list[Message]]:
-        from jmllc.data.writers import write_workbook
+    def _workbook(self) -> Iterator[bytes]:
+        from jmllc.data.writers import encoded
 
-        file = io.BytesIO()
         pieces = map(self.upload.source.with_numbers, self.pieces()) if self.upload else self.pieces()
-        try:
-            write_workbook(file, self.columns, pieces)
-        except InputError as error:
-            raise RefusalError(413, "workbook_too_large", error.problem) from None
-        return file.getvalue(), self.warnings
+        yield from encoded("xlsx", self.columns, pieces, PLAIN)
 
     async def as_workbook(self) -> Response:
         """Respond with the predictions as a workbook, or raise a 413 error if it would be too large."""
         rows = len(self.upload.lines if self.upload and self.columns.kept else self.instances)
-        if rows * len(self.columns.header) > WORKBOOK_CELLS:
-            hints = use("with fewer names", fields=None), use(output_format="csv")
-            problem = Problem(f"A workbook may have at most {WORKBOOK_CELLS:,} cells.", *hints)
-            raise RefusalError(413, "workbook_too_large", problem)
-        pool = self.exchange.pool(WORKBOOK_CELLS)
-        content, warnings = await pool.run(self._workbook)
-        self.exchange.hold(len(content))
-        pieces = (content[part] for part in slices(len(content), PIECE_BYTES))
-        return await respond(self.exchange, pool, pieces, XLSX, self._header(warnings))
+        try:
+            if rows * len(self.columns.header) > WORKBOOK_CELLS:
+                hints = use("with fewer names", fields=None), use(output_format="csv")
+                raise InputError(f"A workbook may have at most {WORKBOOK_CELLS:,} cells.", *hints)
+            return await respond(
+                self.exchange, self.exchange.pool(WORKBOOK_CELLS), self._workbook(), XLSX, self.headers
+            )
+        except InputError as error:
+            raise RefusalError(413, "workbook_too_large", error.problem) from None
 
 
 async def _check_request(exchange: Exchange, instances: Instances, choice: Choice) -> None:

@@ -154,7 +154,7 @@ async def next_rows(request: Request) -> Response:
     def take(snapshot: "Snapshot") -> tuple[list["Queued"], Catalogue, list[str], bool]:
         catalogue = loop_catalogue(snapshot, model)
         fits = queue.expected(snapshot, model) is model
-        return queue.hand_out(snapshot, count, seconds), catalogue, loop_labels(snapshot, model, catalogue), fits
+        return queue.lease(snapshot, count, seconds), catalogue, loop_labels(snapshot, model, catalogue), fits
 
     lines, catalogue, labels, fits = await client.write(take, count)
     model = model if fits else None
@@ -273,9 +273,7 @@ async def export_rows(request: Request) -> Response:
     async def written_as(format: OutputFormat) -> Response:
         if format == "xlsx" and total * len(sheet.headers) > WORKBOOK_EXPORT_CELLS:
             raise InputError(f"A workbook may have at most {WORKBOOK_EXPORT_CELLS:,} cells.", use(output_format="csv"))
-        media_type = next(name for name in FORMATS if FORMATS[name] == format)
-        if format == "csv":
-            media_type += f"; charset={sheet.style.encoding.removesuffix('-sig')}"
+        media_type = {"xlsx": XLSX, "jsonl": JSON_LINES}.get(format, sheet.style.media_type)
         headers = {"Content-Disposition": f'attachment; filename="tagged.{format}"', "Cache-Control": "no-store"}
         pieces = download.written(sheet, format, parts())
         return await respond(exchange, exchange.service.pools.exporting, pieces, media_type, headers)

@@ -117,7 +117,6 @@ def from_table(body: bytes, model: Model, settings: Settings, content_type: str,
     from jmllc.data.files import File
     from jmllc.data.kept_columns import KeptInput, Untagged
     from jmllc.data.later_data import ModelInput, open_for
-    from jmllc.data.table import sections_of
 
     dialect = dialect_of(body, content_type, options)
     parts = []
@@ -126,11 +125,11 @@ def from_table(body: bytes, model: Model, settings: Settings, content_type: str,
         table = open_for(model, File("the file", body), dialect)
         source = KeptInput(ModelInput.of(model, [table]), options.get("keep"))
         rows = copied = 0
-        for part in source.read(sections_of([table])[0]):
+        for part in source:
             rows += len(part.rows)
             if rows > settings.max_rows:
                 raise too_many_rows(settings.max_rows)
-            copied += len(part) * len(source.written_names)
+            copied += len(part) * len(source.headers)
             if copied > MOST_KEPT_CELLS:
                 cause = f"At most {MOST_KEPT_CELLS:,} cells can be copied beside the predictions."
                 problem = Problem(cause, "send fewer rows", use("with fewer columns", keep=None))
@@ -266,6 +265,7 @@ class Body:
 
     @property
     def is_table(self) -> bool:
+        """Whether the Content-Type says that the body is CSV or a workbook."""
         return self.content_type.lower().startswith(TABLE_TYPES)
 
     def _file(self, spec: InputSpec) -> tuple["File", ReadOptions]:
@@ -329,13 +329,13 @@ class Body:
         lines = [Line(stored_row(spec, record), cells) for record, cells in zip(records, own or [], strict=True)]
         return Sheet({name: name for line in lines for name in line.cells}), lines
 
-    def chosen(self, spec: InputSpec, doubtful: list[bool], sampled: list[bool]) -> tuple[Sheet, list[Line]]:
+    def chosen(self, spec: InputSpec, needs_review: list[bool], sampled: list[bool]) -> tuple[Sheet, list[Line]]:
         """Return the rows of a request to /predict that need review, or were drawn for a random check."""
         intake = self.intake(spec, beside_predictions=True)
         lines = [
-            replace(line, is_of_file=False, is_doubtful=is_doubtful, is_sampled=is_sampled)
-            for line, is_doubtful, is_sampled in zip(intake.lines, doubtful, sampled, strict=False)
-            if is_doubtful or is_sampled
+            replace(line, is_of_file=False, needs_review=is_flagged, is_sampled=is_sampled)
+            for line, is_flagged, is_sampled in zip(intake.lines, needs_review, sampled, strict=False)
+            if is_flagged or is_sampled
         ]
         return replace(intake.sheet, files=[]), lines
 

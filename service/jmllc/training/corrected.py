@@ -19,7 +19,7 @@ from jmllc.data.later_data import LabelledInput
 from jmllc.data.pool import MOST_UNTAGGED_ROWS, by_names
 from jmllc.data.read_options import ReadOptions
 from jmllc.errors import InputError, WarningNote, listed, quoted, use, without_repeats
-from jmllc.feedback.corrections import Correction, LatestLabels
+from jmllc.feedback.corrections import Correction, CorrectionIndex, LatestLabels
 from jmllc.feedback.for_training import Stored
 from jmllc.feedback.stored_rows import Forgotten, readable
 from jmllc.model import cells
@@ -44,60 +44,61 @@ FEWEST_ROWS = 2
 
 
 class Overlay:
-    """Corrections, by the rows that they correct: by id where both have one, and otherwise by content."""
+    """Lays corrections over batches of training rows.
+
+    `rows` are the corrections' own rows, typed for the same features.
+    """
 
     def __init__(self, corrections: list[Correction], rows: Rows, since: dict[str, int]) -> None:
-        self.corrections, self.rows, self.since, self.keys = corrections, rows, since, content_keys(rows).tolist()
-        self.by_id: dict[str, list[int]] = defaultdict(list)
-        self.by_content: dict[int, list[int]] = defaultdict(list)
-        for at, correction in enumerate(corrections):
-            self.by_content[self.keys[at]].append(at)
-            if correction.row.id is not None:
-                self.by_id[id_key(correction.row.id)].append(at)
+        self.corrections, self.rows, self.since = corrections, rows, since
+        self.keys = content_keys(rows).tolist()
+        pairs = zip(corrections, self.keys, strict=True)
+        self.index = CorrectionIndex((key if one.row.id is None else id_key(one.row.id), key) for one, key in pairs)
         # Many rows may have one text, and none of them should cost as much as all its corrections.
-        self.nameless = {
-            key: self._in_force([at for at in alike if corrections[at].row.id is None])
-            for key, alike in self.by_content.items()
-        }
-        self.by_content = {key: self._in_force(alike) for key, alike in self.by_content.items()}
+        for histories in (self.index.by_content, self.index.without_id):
+            histories.update({key: self._in_force(history) for key, history in histories.items()})
 
     def _in_force(self, history: list[int]) -> list[int]:
-        """Without the corrections that later ones have wholly replaced."""
-        kept, settled = list[int](), set[str]()
+        """Return a history without the corrections that later ones have wholly replaced."""
+        kept = list[int]()
+        answered = set[str]()
         for at in reversed(history):
             checked = self.corrections[at].checked
-            if checked.whole or not kept or checked.known.keys() - settled:
+            if checked.whole or not kept or checked.known.keys() - answered:
                 kept.append(at)
-                settled.update(checked.known)
+                answered.update(checked.known)
             if checked.whole and not checked.unasked:
                 break
         return kept[::-1]
 
     def histories(self, batch: Batch) -> Iterator[tuple[int, list[int]]]:
-        """Each corrected row of the batch, and its corrections in order."""
+        """Yield the place of each corrected row of a batch, with the places of its corrections in order."""
         ids = [""] * len(batch) if batch.ids is None else map(id_key, batch.ids)
         for row, (given, key) in enumerate(zip(ids, content_keys(batch.rows).tolist(), strict=True)):
-            own = self.by_id.get(given, [])
-            alike = (self.nameless if given else self.by_content).get(self.keys[own[-1]] if own else key, [])
-            if history := own + alike:
-                yield row, sorted(history)
+            own = self.index.by_id.get(given)
+            content = self.keys[own[-1]] if own else key  # A correction may have changed the row's cells.
+            if history := self.index.of(given or content, content):
+                yield row, history
 
     def applied(self, names: list[str], denied: list[int], batch: Batch) -> Batch:
-        """A corrected row gets its latest cells and labels. The labels at `denied` are false where nobody checked."""
-        positive, known, sources = batch.Y.copy(), batch.targets.known.copy(), np.arange(len(batch))
-        columns, since = {name: at for at, name in enumerate(names)}, [self.since.get(name, np.inf) for name in names]
-        first_offered, latest = np.array(since), list[int]()
+        """Give each corrected row its latest cells and labels.
+
+        The labels at `denied` are false where nobody checked.
+        """
+        positive, known = batch.Y.copy(), batch.targets.known.copy()
+        sources = np.arange(len(batch))
+        columns = {name: at for at, name in enumerate(names)}
+        first_offered = np.array([self.since.get(name, np.inf) for name in names])
+        latest = list[int]()
         for row, history in self.histories(batch):
             labels = LatestLabels.of(self.corrections[at] for at in history)
-            settled = first_offered <= labels.whole_at
+            answered = first_offered <= labels.whole_at
             for name in labels.last_asked.keys() & columns.keys():
-                settled[columns[name]] = first_offered[columns[name]] <= labels.last_asked[name]
-            positive[row, settled], known[row, settled] = False, True
+                answered[columns[name]] = first_offered[columns[name]] <= labels.last_asked[name]
+            positive[row, answered], known[row, answered] = False, True
             for name in labels.known.keys() & columns.keys():
-                positive[row, columns[name]], known[row, columns[name]] = (
-                    bool(labels.known[name]),
-                    labels.known[name] is not None,
-                )
+                positive[row, columns[name]] = bool(labels.known[name])
+                known[row, columns[name]] = labels.known[name] is not None
             sources[row] = len(batch) + len(latest)
             latest.append(history[-1])
         known[:, denied] = True
@@ -109,13 +110,13 @@ class Overlay:
 
 
 def _by_catalogue(stored: Stored, catalogue: Catalogue) -> Stored:
-    """In today's names. The database keeps them as they were sent."""
+    """Return the corrections under today's names. The database keeps them as they were sent."""
     corrections = [replace(one, checked=one.checked.by(catalogue)) for one in stored.corrections]
     return replace(stored, corrections=corrections, labels=stored.labels.by(catalogue))
 
 
 def _merged(stored: Stored, names: list[str]) -> Stored:
-    """For `merge_labels`: with each label spelt as the data spells it, or else as its first correction did."""
+    """Spell each label as the data spells it, or else as its first correction did, for `merge_labels`."""
     spellings = {likeness(name): name for name in names}
     since: dict[str, int] = {}
     for name in sorted(stored.labels.since, key=lambda name: (stored.labels.since[name], name)):
@@ -132,7 +133,7 @@ def _merged(stored: Stored, names: list[str]) -> Stored:
 
 
 def _without_slips(stored: Stored, dataset: Dataset) -> tuple[Stored, list[WarningNote]]:
-    """Such a row leaves unknown the label that was probably meant."""
+    """Drop rare labels that look like typing errors, and leave unknown the label that was probably meant."""
     latest = defaultdict[str, LatestLabels](LatestLabels)
     for one in stored.corrections:
         latest[one.row.key].add(one.number, one.checked)
@@ -143,9 +144,9 @@ def _without_slips(stored: Stored, dataset: Dataset) -> tuple[Stored, list[Warni
         return stored, []
 
     def mended(one: Correction) -> Correction:
-        doubtful = {slips[name]: None for name, true in one.checked.known.items() if true and name in slips}
+        unknown = {slips[name]: None for name, true in one.checked.known.items() if true and name in slips}
         known = {name: true for name, true in one.checked.known.items() if name not in slips}
-        return replace(one, checked=replace(one.checked, known=doubtful | known))
+        return replace(one, checked=replace(one.checked, known=unknown | known))
 
     pairs = ", ".join(f"{quoted(slip)} for {quoted(meant)}" for slip, meant in list(slips.items())[:8])
     cause = f"Some corrections seem to have slips of the keyboard, which are not learned: {pairs}."
@@ -157,7 +158,7 @@ def _without_slips(stored: Stored, dataset: Dataset) -> tuple[Stored, list[Warni
 
 
 def _time(dataset: Dataset, correction: Correction, newest: float) -> float:
-    """A row that does not say is as new as any."""
+    """Return the time of a correction's row. One that does not say is taken to be the newest."""
     cell, dialect = correction.row.others.get(dataset.reading.time_column or ""), dataset.reading.dialect
     if not cells.is_missing(cell):
         with suppress(ValueError):
@@ -168,7 +169,7 @@ def _time(dataset: Dataset, correction: Correction, newest: float) -> float:
 
 
 def _blank_rows(dataset: Dataset, overlay: Overlay, picked: list[int]) -> Batch:
-    """These corrections' rows, as if they were in one more file, with no label known."""
+    """Return the picked corrections' rows, as if they were in one more file, with no label known."""
     sample, chosen = dataset.sample, [overlay.corrections[at] for at in picked]
     nothing = np.zeros((len(picked), len(dataset.label_names)), bool)
     positions = ((len(dataset.file_starts) - 1) << FILE_SHIFT) + np.arange(len(picked))
@@ -185,18 +186,20 @@ def _blank_rows(dataset: Dataset, overlay: Overlay, picked: list[int]) -> Batch:
 
 
 def _unmatched(dataset: Dataset, overlay: Overlay, matched: set[int]) -> list[int]:
-    """The latest correction of each row that the data lack."""
-    by_id = [] if dataset.sample.ids is None else [own for own in overlay.by_id.values() if matched.isdisjoint(own)]
+    """Return the place of the latest correction of each row that the data lack."""
+    by_id = (
+        [] if dataset.sample.ids is None else [own for own in overlay.index.by_id.values() if matched.isdisjoint(own)]
+    )
     latest = [own[-1] for own in by_id]
     taken = {overlay.keys[at] for at in latest}
-    for key, nameless in (overlay.by_content if dataset.sample.ids is None else overlay.nameless).items():
+    for key, nameless in (overlay.index.by_content if dataset.sample.ids is None else overlay.index.without_id).items():
         if nameless and key not in taken and matched.isdisjoint(nameless):
             latest.append(nameless[-1])
     return sorted(latest)
 
 
 def _new_labels(dataset: Dataset, overlay: Overlay, histories: list[list[int]]) -> tuple[list[str], list[str]]:
-    """The labels that enough corrected rows have, and those of them that hardly any row is known to lack."""
+    """Return the new labels that enough corrected rows have, and those of them that hardly any row is known to lack."""
     latest = [LatestLabels.of(overlay.corrections[at] for at in history) for history in histories]
     rows_with = Counter(name for row in latest for name, true in row.known.items() if true)
     least = max(1, dataset.reading.options.get("min_label_count") or 0)
@@ -214,8 +217,10 @@ def _mapped(change: Callable[[Batch], Batch], part: Part) -> Iterator[Batch]:
 
 
 def _with_rows(dataset: Dataset, apply: Callable[[Batch], Batch], added: Batch, seed: int) -> Dataset:
-    sample, parts = apply(dataset.sample), [partial(_mapped, apply, part) for part in dataset.parts]
-    if not len(added := apply(added)):
+    sample = apply(dataset.sample)
+    parts = [partial(_mapped, apply, part) for part in dataset.parts]
+    added = apply(added)
+    if not len(added):
         return replace(dataset, sample=sample, parts=list(parts))
     # A sample of large data is the rows whose positions hash lowest. It must also show that some labels are unknown.
     sampled = scrambled(added.positions, seed) <= scrambled(sample.positions, seed).max(initial=0)
@@ -252,16 +257,19 @@ def _is_remembered(forgotten: Forgotten, layout: Layout, batch: Batch) -> Array:
 
 
 def _without_forgotten(dataset: Dataset, forgotten: Forgotten) -> Dataset:
-    """The user's file may still have a row that the database has forgotten."""
+    """Leave out the rows that the database has forgotten, which the user's file may still have."""
     if not forgotten.rows or not dataset.size:
         return dataset
     kept = dataset.where(partial(_is_remembered, forgotten, Layout(dataset.schema, dataset.reading)))
     note = f"Left out {dataset.size - kept.size:,} rows of {dataset.origin['name']} that have been forgotten."
-    return replace(kept, notes=[*kept.notes, *[note] * (kept.size < dataset.size)])
+    return replace(kept, notes=[*kept.notes, note]) if kept.size < dataset.size else kept
 
 
 def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) -> Dataset:
-    """A label that a correction does not set stays as the data have it, or unknown."""
+    """Return the dataset with the corrections applied, and with the rows that only they have.
+
+    A label that a correction does not set stays as the data have it, or unknown.
+    """
     dataset = _without_forgotten(dataset, stored.forgotten)
     if not stored.corrections:
         origin = _origin(dataset, stored, Corrections(corrections=0, corrected_rows=0, added_rows=0, new_labels=[]))
@@ -321,18 +329,20 @@ class NotYetError(InputError):
     """There is nothing to learn from so far."""
 
 
-def _untagged(expecting: InputSpec, rows: Rows, names: list[str], catalogue: Catalogue) -> Dataset:
-    reading, unknown, nothing = expecting.reading, np.zeros((len(rows), len(names)), bool), np.full(len(rows), None)
+def _untagged(input_spec: InputSpec, rows: Rows, names: list[str], catalogue: Catalogue) -> Dataset:
+    reading = input_spec.reading
+    unknown = np.zeros((len(rows), len(names)), bool)
+    nothing = np.full(len(rows), None)
     batch = Batch(
         rows,
         Targets(unknown, unknown),
         np.arange(len(rows)),
-        nothing if expecting.schema.id_column else None,
+        nothing if input_spec.schema.id_column else None,
         nothing if reading.group_column and not names else None,
         np.zeros(0) if reading.time_column and not names else None,
     )
     return Dataset(
-        expecting.schema,
+        input_spec.schema,
         names,
         batch,
         len(rows),
@@ -349,18 +359,18 @@ def dataset_without_file(
     from jmllc.feedback import queue
 
     with database.snapshot() as snapshot:
-        if not (expecting := queue.expected(snapshot, current)):
+        if not (input_spec := queue.expected(snapshot, current)):
             raise NotYetError("No rows have come yet.")
-        schema = expecting.schema
+        schema = input_spec.schema
         by_name = is_tuned and bool(schema.text_columns)
         catalogue = by_names(catalogue) if by_name and catalogue.entries else catalogue
         contents = {one.row.content_key for one in stored.corrections}
         tags = (name for one in stored.corrections for name, true in one.checked.known.items() if true)
         has_tags = any(map(catalogue.current, tags))
         if len(contents) >= FEWEST_ROWS and has_tags:
-            return _untagged(expecting, readable(schema, [])[1], [], catalogue)
+            return _untagged(input_spec, readable(schema, [])[1], [], catalogue)
         waiting = queue.sample(snapshot, MOST_UNTAGGED_ROWS, 0) if by_name and catalogue.live else []
     rows = readable(schema, (line.row for line in sorted(waiting, key=lambda line: line.place)))[1]
     if len(rows) < FEWEST_ROWS or has_tags:
         raise NotYetError(f"Learning starts once {FEWEST_ROWS} rows are checked, and one has a tag.")
-    return _untagged(expecting, rows, list(catalogue.live), catalogue)
+    return _untagged(input_spec, rows, list(catalogue.live), catalogue)

@@ -55,7 +55,7 @@ class Published:
 
 
 def change_current(store: Store, change: Callable[[], str]) -> tuple[str, list[str]]:
-    """Promote or roll back. Returns the current version, and a warning if that breaks clients."""
+    """Promote or roll back. Return the version that is now current, and warnings if that breaks clients."""
     with store.writing():
         before, after = store.current(), change()
         with suppress(StoreError):  # a version that cannot be read had no clients
@@ -108,8 +108,8 @@ def _explained(comparison: dict[str, Any], measure: str, passed: bool, data: Sou
             f". Both are judged on all of {new}'s labels, so {old} misses every tag of {listed(added)}. On {old}'s own "
             f"labels, {new} has {shared['new']:.4f} and {old} has {shared['old']:.4f}"
         )
-    doubts = "".join(f"{text} " for text in comparison["warnings"] if text.startswith(f"{old}: "))
-    return f"{reason}. {doubts}`jmllc compare {old} {new} {name_of(data)}` shows more"
+    warnings = "".join(f"{text} " for text in comparison["warnings"] if text.startswith(f"{old}: "))
+    return f"{reason}. {warnings}`jmllc compare {old} {new} {name_of(data)}` shows more"
 
 
 def _on_test_rows(new: Model, current: Model, data: Source, goal: Goal) -> GateResult:
@@ -123,12 +123,17 @@ def _on_test_rows(new: Model, current: Model, data: Source, goal: Goal) -> GateR
     reason = _explained(comparison, measure, passed, data)
     if declared := declared_changes(current, new):  # a change of names is worth having without any gain
         passed = comparison["measures"][measure]["verdict"] != "worse"
-        reason = f"its labels change on purpose, and it is {'not ' * passed}clearly worse: {reason}. {declared[:-1]}"
+        verdict = "not clearly worse" if passed else "clearly worse"
+        reason = f"its labels change on purpose, and it is {verdict}: {reason}. {declared[:-1]}"
     return GateResult(passed, reason, comparison)
 
 
 def _copied_labels(new: Model, current: Model | None) -> str | None:
-    """A person has accepted the current model's. A sole feature, or a word's count, is what the labels came from."""
+    """Object to a model that rests on a feature which gives the labels away.
+
+    A person has accepted any that the current model rests on. A sole feature, or a word's count, is what the labels
+    came from.
+    """
     accepted = current.card.get("copied_features", []) if current else []
     copied = [name for name in new.card.get("copied_features", []) if name not in accepted]
     if not copied or len(new.schema.features) == 1 or new.schema.sparse:
@@ -146,15 +151,17 @@ def _lost_rows(new: Model, current: Model, stored: Stored) -> str | None:
         rows = current.card["data"]["rows"]
         lost = rows - new.card["data"]["rows"]
     else:
-        rows, lost = len(current.trained_keys), int((~new.was_trained_on(current.trained_keys)).sum())
-    if (lost := lost - stored.rows_withdrawn(current)) <= (1 - LEAST_KEPT) * rows + 1e-9:
+        rows = len(current.trained_keys)
+        lost = int((~new.was_trained_on(current.trained_keys)).sum())
+    lost -= stored.rows_withdrawn(current)
+    if lost <= (1 - LEAST_KEPT) * rows + 1e-9:
         return None
     source = current.card["data"]["name"]
     return f"it would lose {lost:,} of the {rows:,} rows that {current.version} learned from {source}"
 
 
 def _dropped_database(store: Store, new: Model) -> str | None:
-    """A job that starts over leaves the database behind, with corrections that no model may have learned yet."""
+    """Object if the job starts over and leaves behind a database with corrections that may not be learned yet."""
     job, own = store.job(new.version), read_database(store.root)
     if not (job and job.database == "" and own.identity):
         return None
@@ -190,7 +197,8 @@ class Gate:
             yield next(filter(None, worse), None)
 
     def _result(self, store: Store, new: Model) -> GateResult | None:
-        current, reasons = None, []
+        current = None
+        reasons = []
         try:
             current = store.load() if store.current() else None
         except StoreError as error:

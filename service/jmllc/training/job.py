@@ -105,7 +105,8 @@ class Job:
 
     def run(self, listener: Listener) -> Published | Skipped:
         """Train, unless there is nothing new, and store and promote the model."""
-        store, current = Store(self.store) if self.store else None, None
+        store = Store(self.store) if self.store else None
+        current = None
         if store:
             with store.writing(), suppress(StoreError):  # a store that cannot be written should not cost a whole fit
                 current = store.load()
@@ -159,7 +160,7 @@ def _has_only_the_sample(store: Store) -> bool:
 
 
 class _Run:
-    """One run of a job. Making it settles the files and options, from those given and those inherited."""
+    """One run of a job. Making it resolves the files and options, from those given and those inherited."""
 
     def __init__(
         self, job: Job, store: Store | None, inheritance: Inheritance, listener: Listener, is_sample: bool = False
@@ -176,7 +177,9 @@ class _Run:
                 report(f"Reading {', '.join(map(name_of, self.files))}")
                 self.opened = open_data(self.files, ReadOptions.of(likely), inheritance.model, likely.memory_limit)
         if job.data and self.opened and inheritance.model and not self.opened.previous:
-            inheritance, inherited, self.starts_over = Inheritance(), {}, True
+            inheritance = Inheritance()
+            inherited = {}
+            self.starts_over = True
         self.inheritance, self.inherited, self.previous = inheritance, inherited, inheritance.model
         options = inherited | given
         if isinstance(options.get("test"), str) and not options["test"]:
@@ -321,10 +324,13 @@ class _Run:
         reason = f"{version} already has this data and these options"
         left = Skipped(version, f"{reason}, but is not current. `jmllc models promote {version}` makes it so.")
         with store.writing():
-            saved, was_current = store.job(version), version in store.promoted()
-            if (saved or was_current) and saved != (job := self._saved_job()):  # The files may have moved.
+            saved = store.job(version)
+            was_current = version in store.promoted()
+            job = self._saved_job()
+            if (saved or was_current) and saved != job:  # The files may have moved.
                 write_job(store.root / version, job)
-            if version == (current := store.current()):
+            current = store.current()
+            if version == current:
                 return Skipped(version, f"{reason}.")
             # An earlier release recorded a rollback only by taking the version out of the history.
             is_rejected = version in store.rejected() or bool(current and not saved and not was_current)
@@ -370,7 +376,7 @@ class _Run:
             is_untagged = not dataset.sample.targets.known.any()
             if self.database:
                 dataset = corrected(dataset, self.stored, self.options.test, fitting.seed)
-                dataset = replace(dataset, warnings=[*dataset.warnings, *self.stored.doubts(self.previous)])
+                dataset = replace(dataset, warnings=[*dataset.warnings, *self.stored.source_warnings(self.previous)])
             if is_untagged and dataset.sample.Y.any():
                 dataset = dataset.where(lambda batch: batch.targets.checked)
             elif is_untagged and not fitting.tuned:
@@ -414,7 +420,9 @@ class _Run:
         return sentences
 
     def _fit(self, dataset: Dataset, reuse: Reuse, remote: Map | None, fingerprint: str) -> tuple[Trained, Model]:
-        warnings, figures, options, test = list[Message](), None, reuse.options, self.options.test
+        options, test = reuse.options, self.options.test
+        warnings = list[Message]()
+        figures = None
         self.listener.tell(encoder_advice(dataset, options))
         with self.listener.progress() as report, Caches(report, warnings.append) as caches:
             sentences = self._sentences(reuse, dataset, caches)
@@ -425,7 +433,8 @@ class _Run:
                 )
             trained = train(dataset, options, report, remote, reuse.recipe, sentences)
             if test is not None:
-                check, evaluation = PromiseCheck(), Evaluation(precision=USUAL_TARGET)
+                check = PromiseCheck()
+                evaluation = Evaluation(precision=USUAL_TARGET)
                 figures, notes, found = measured(trained.predictor, test, evaluation, report, check)
                 trained = without_contradicted(trained, check)
                 warnings += filter(None, [withdrawal_sentence(trained.card)])
@@ -441,8 +450,10 @@ class _Run:
             holding = []
             for version in store.versions():
                 with suppress(StoreError):
-                    holding += [version] * self.stored.forgotten.are_in(store.load(version))
-            store.remove(removed := [version for version in holding if version != store.current()])
+                    if self.stored.forgotten.are_in(store.load(version)):
+                        holding.append(version)
+            removed = [version for version in holding if version != store.current()]
+            store.remove(removed)
         if removed:
             self.listener.note(StoreNote(f"Deleted {', '.join(removed)}, which held rows that have been forgotten."))
         if len(removed) < len(holding):

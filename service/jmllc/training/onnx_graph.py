@@ -18,6 +18,7 @@ QUANTISING_OPSET = 11
 
 
 def as_bytes(model: ModelProto) -> Array:
+    """Serialise a network as an array of bytes."""
     return np.frombuffer(model.SerializeToString(), np.uint8)
 
 
@@ -27,14 +28,14 @@ def _external_weights(model: ModelProto) -> list[TensorProto]:
 
 
 def external_files(network: Array) -> list[str]:
-    """The files beside it that hold its weights, under whatever names."""
+    """Return the names of the files beside a serialised network that hold its weights."""
     return sorted(
         {ExternalDataInfo(weight).location for weight in _external_weights(onnx.load_from_string(network.tobytes()))}
     )
 
 
 def parsed(encoder: SentenceEncoder) -> ModelProto:
-    """With all its weights inside it."""
+    """Return an encoder's network with all its weights inside it."""
     model = onnx.load_from_string(encoder.onnx.tobytes())
     for weight in _external_weights(model):
         where = ExternalDataInfo(weight)
@@ -45,32 +46,37 @@ def parsed(encoder: SentenceEncoder) -> ModelProto:
 
 
 def _is_flat(graph: GraphProto) -> bool:
-    """A branch or a loop may use any value, so nothing could safely be removed."""
+    """Return whether a graph has no branch or loop. Those may use any value, so nothing could safely be removed."""
     return not any(attribute.HasField("g") or attribute.graphs for node in graph.node for attribute in node.attribute)
 
 
 def layer_outputs(model: ModelProto) -> list[str]:
-    """The names of the tokens' states after each layer but the last, or none if the graph has no such places.
+    """Return the names of the tokens' states after each layer but the last, or none if they cannot be found.
 
-    Those are the last values before each attention through which all that is known of the tokens passes.
+    They are the last values before each attention through which all that is known of the tokens passes.
     """
-    graph, flowing = model.graph, {"input_ids"}
+    graph = model.graph
+    flowing = {"input_ids"}
     nodes = []
     for node in graph.node:
         if node.op_type not in ("Shape", "Equal") and not flowing.isdisjoint(node.input):  # not sizes, nor a mask
             nodes.append(node)
             flowing.update(node.output)
     last_use = {name: at for at, node in enumerate(nodes) for name in node.input}
-    live, narrowest, found = {"input_ids"}, "", []
+    live = {"input_ids"}
+    narrowest = ""
+    found = []
     for at, node in enumerate(nodes):
-        found += [narrowest] * (node.op_type in ATTENTION)
+        if node.op_type in ATTENTION:
+            found.append(narrowest)
         live = {name for name in (*live, *node.output) if last_use.get(name, -1) > at}
         narrowest = next(iter(live)) if len(live) == 1 else narrowest
     return found[1:] if _is_flat(graph) and all(found) and len(set(found)) == len(found) else []
 
 
 def _keep_only_needed(graph: GraphProto) -> None:
-    needed, nodes = {output.name for output in graph.output}, []
+    needed = {output.name for output in graph.output}
+    nodes = []
     for node in reversed(graph.node):
         if not needed.isdisjoint(node.output):
             needed.update(node.input)
@@ -83,7 +89,7 @@ def _keep_only_needed(graph: GraphProto) -> None:
 
 
 def with_outputs(model: ModelProto, names: Iterable[str]) -> ModelProto:
-    """With just these outputs, and nothing that they do not need."""
+    """Change a network in place to have just these outputs, and nothing that they do not need, and return it."""
     own = {output.name: output for output in model.graph.output}
     shape = ["texts", "tokens", "width"]
     outputs = [own.get(name) or helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in names]
@@ -94,13 +100,13 @@ def with_outputs(model: ModelProto, names: Iterable[str]) -> ModelProto:
 
 
 def _in_levels(weights: Array, levels: int, axis: int) -> tuple[Array, Array]:
-    """Whole numbers, and the scale of each row or column."""
+    """Round weights to whole numbers up to ±`levels`, and return them with the scale of each row or column."""
     scales = np.maximum(np.abs(weights).max(axis=axis, keepdims=True), 1e-30) / np.float32(levels)
     return np.round(weights / scales).astype(np.int8), scales.astype(np.float32)
 
 
 def _quantised_product(node: NodeProto, weights: Array) -> tuple[list[NodeProto], dict[str, Array]]:
-    """In the pattern that ONNX Runtime fuses into one step. The input's scale is found as it runs."""
+    """Return the nodes and weights of an 8-bit product, in the pattern that ONNX Runtime fuses into one step."""
     name, source, make = node.output[0], node.input[0], helper.make_node
     levels, scales = _in_levels(weights, WEIGHT_LEVELS, 0)
     return [
@@ -128,7 +134,7 @@ def _quantised_lookup(node: NodeProto, table: Array) -> tuple[list[NodeProto], d
 
 
 def quantised(model: ModelProto) -> ModelProto | None:
-    """With its large matrices in 8 bits, or None if it has no product that can be."""
+    """Put a network's large matrices in 8 bits, in place, and return it. Return None if it has no such product."""
     graph = model.graph
     opset = max((one.version for one in model.opset_import if one.domain in ("", "ai.onnx")), default=0)
     large = {
