@@ -1,1 +1,5 @@
-"""Arrays in, arrays out: kernels, bases, the two losses and the measures."""
+"""The numerical core, which works on arrays alone: kernels, bases, the solvers and the quality measures.
+
+In shapes, n counts rows, d features, L labels, m support rows (or features, for a linear model) and r the directions of
+a basis.
+"""

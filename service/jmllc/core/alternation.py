@@ -1,4 +1,4 @@
-"""The alternation that both losses share.
+"""The alternating minimisation that both losses share: an α-step with S fixed, then an S-step with α fixed.
 
 minimise  Σ V(f, y) + λ1 tr(SᵀQS) + λ2 tr(QM) + λ3 ‖S‖²   with Q = αᵀKα, M = I + (S − I)(S − I)ᵀ, diag(S) = 1
 """
@@ -17,6 +17,8 @@ PLAIN_STEPS = 5
 
 @dataclass(frozen=True)
 class Penalties:
+    """The weights of the objective's three penalties: on the final scores, on the base scores and on S."""
+
     lambda1: float
     lambda2: float
     lambda3: float
@@ -37,6 +39,8 @@ PAPER_PENALTIES: dict[Loss, Penalties] = {"squared": Penalties(0.01, 0.5, 5), "l
 
 @dataclass(frozen=True)
 class Stopping:
+    """When to stop alternating: at a small relative decrease of the objective, or after a number of rounds."""
+
     tolerance: float = 1e-8  # on the objective's relative decrease
     alternations: int = 1000
 
@@ -52,18 +56,23 @@ class State:
 
 
 class Steps(Protocol):
-    def alpha_step(self, S: Array, start: State | None = None) -> State: ...
+    """The two steps of the alternation, which each loss implements."""
 
-    def s_step(self, state: State) -> Array: ...
+    def alpha_step(self, S: Array, start: State | None = None) -> State:
+        """Minimise over α for a fixed S (L, L). An iterative solver begins at `start`."""
+
+    def s_step(self, state: State) -> Array:
+        """Minimise over S for the state's α, and return S (L, L) with a unit diagonal."""
 
 
 def mixing_penalty(S: Array) -> Array:
+    """Return M = I + (S − I)(S − I)ᵀ, which is (L, L)."""
     identity = np.eye(len(S))
     return np.asarray(identity + (S - identity) @ (S - identity).T)
 
 
 def label_directions(S: Array) -> tuple[Array, Array]:
-    """e and V with SSᵀV = MV diag(e) and VᵀMV = I, in which the α-step separates."""
+    """Return e (L,) and V (L, L) with SSᵀV = MV diag(e) and VᵀMV = I. The α-step separates along V's columns."""
     whitener = np.linalg.inv(np.linalg.cholesky(mixing_penalty(S)))
     whitened = whitener @ S
     e, directions = np.linalg.eigh(whitened @ whitened.T)
@@ -71,22 +80,32 @@ def label_directions(S: Array) -> tuple[Array, Array]:
 
 
 def label_ridges(S: Array, penalties: Penalties) -> tuple[Array, Array]:
-    """For fixed S the squared-loss model is L ridge regressions in a rotated label space: 1/ridge, and the rotation."""
+    """Return 1/ridge (L,) and a rotation (L, L) of the label space.
+
+    For a fixed S, the squared-loss model is L independent ridge regressions in the rotated space.
+    """
     t, rotation = np.linalg.eigh(S.T @ np.linalg.solve(mixing_penalty(S), S))
     t = np.maximum(t, 0)
     return t / (penalties.lambda1 * t + penalties.lambda2), rotation
 
 
 def alternate(steps: Steps, S: Array, stopping: Stopping) -> tuple[State, list[float], bool]:
-    """From S, the last α-step, the objective after each, and whether it converged."""
+    """Alternate from S, with momentum.
+
+    Return the last state, the objective after each α-step, and whether it converged.
+    """
     state = steps.alpha_step(S)
-    objectives, previous, streak = [state.objective], S, 0
+    objectives = [state.objective]
+    previous = S
+    streak = 0  # steps since the momentum was last reset
     for done in range(stopping.alternations):
         target = steps.s_step(state)
         trial = steps.alpha_step(target + streak / (streak + 3) * (target - previous), state)
         if streak and trial.objective > state.objective:  # the momentum overshot
-            trial, streak = steps.alpha_step(target, state), 0
-        previous, streak = target, 0 if done < PLAIN_STEPS else streak + 1
+            trial = steps.alpha_step(target, state)
+            streak = 0
+        previous = target
+        streak = 0 if done < PLAIN_STEPS else streak + 1
         decrease = state.objective - trial.objective
         if decrease >= 0:
             state = trial

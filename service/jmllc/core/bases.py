@@ -1,4 +1,4 @@
-"""Bases in which the centred kernel matrix is diagonal."""
+"""Bases in which the centred kernel matrix is diagonal: K = U diag(w) Uᵀ, with n rows and r directions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,12 +18,9 @@ NULL_PIVOT = 1e-10
 TILE = 1024
 
 
-# Bases in which the centred kernel matrix is diagonal: K = U diag(w) Uᵀ, with n rows and r directions.
-
-
 @dataclass(frozen=True)
 class Basis:
-    """All that the alternation needs to know of the rows."""
+    """A decomposition of the kernel matrix with the targets projected onto it: all that the alternation needs."""
 
     w: Array  # (r,), none negative
     targets: Array  # Ŷ = UᵀYc, (r, L)
@@ -37,28 +34,28 @@ class Basis:
 
     @property
     def varying(self) -> Array:
-        """The labels that are not constant."""
+        """A mask (L,) of the labels that are not constant."""
         return np.asarray(self.variation > 1e-12 * self.rows)
 
     def for_targets(self, Y: Array) -> Self:
-        """The same rows with other targets."""
+        """Return this basis with other targets Y (n, L) for the same rows. It needs U."""
         assert self.U is not None
-        means, variation = spread_of(Y)
+        means, variation = _means_and_variation(Y)
         return replace(self, targets=self.U.T @ (Y - means), label_means=means, variation=variation)
 
     def for_linear(self, X: Matrix, means: Array) -> Self:
-        """This basis of XXᵀ, mapping back to W = Xᵀα."""
+        """Return this basis of XXᵀ with `back` giving the weights W = Xᵀα. `means` are the column means of X."""
         dual = self.back
         return replace(self, back=lambda Z: X.T @ dual(Z), centre=means)
 
 
-def spread_of(Y: Array) -> tuple[Array, Array]:
-    """A basis's `label_means` and `variation`."""
+def _means_and_variation(Y: Array) -> tuple[Array, Array]:
+    """Return the mean (L,) of each column of Y, and its sum of squared deviations (L,)."""
     return Y.mean(axis=0), len(Y) * Y.var(axis=0)
 
 
 def eigen_basis(K: Array, Y: Array) -> Basis:
-    """The full basis of K (n, n), which is overwritten, for targets Y (n, L)."""
+    """Return the full eigenbasis of the kernel matrix K (n, n), which is overwritten, for targets Y (n, L)."""
     means = K.mean(axis=0)
     K -= means
     K -= (means - means.mean())[:, None]
@@ -70,7 +67,7 @@ def eigen_basis(K: Array, Y: Array) -> Basis:
         alpha = U @ Z
         return np.asarray(alpha - alpha.mean(axis=0))  # the uncentred kernel relies on 1ᵀα = 0
 
-    label_means, variation = spread_of(Y)
+    label_means, variation = _means_and_variation(Y)
     return Basis(np.maximum(w, 0), U.T @ (Y - label_means), label_means, variation, len(Y), back, means, U)
 
 
@@ -87,6 +84,7 @@ class Moments:
 
     @classmethod
     def of(cls, features: Array, Y: Array) -> Self:
+        """Compute the sums for one chunk of features (n, m) and targets Y (n, L)."""
         return cls(
             len(Y), features.sum(axis=0), Y.sum(axis=0), (Y**2).sum(axis=0), features.T @ features, features.T @ Y
         )
@@ -101,7 +99,7 @@ class Moments:
         return self
 
     def centred(self) -> tuple[Array, Array]:
-        """ΦcᵀΦc and ΦcᵀYc."""
+        """Return ΦcᵀΦc (m, m) and ΦcᵀYc (m, L), where c marks a matrix with its column means subtracted."""
         means = self.features / self.rows
         return self.gram - np.outer(means, self.features), self.cross - np.outer(means, self.labels)
 
@@ -117,33 +115,34 @@ class FeatureBasis:
 def _feature_basis(
     moments: Moments, shift: Array, w: Array, cross: Array, V: Callable[[Array], Array], exact: bool
 ) -> FeatureBasis:
-    """`cross` is VᵀΦcᵀYc, and `V(Z)` multiplies by V."""
+    """Build a basis from the eigenpairs of ΦcᵀΦc. `V(Z)` multiplies by the eigenvectors, and `cross` is VᵀΦcᵀYc."""
     root = np.sqrt(w)[:, None]
-    means, centre = moments.labels / moments.rows, moments.features / moments.rows + shift
+    means = moments.labels / moments.rows
+    centre = moments.features / moments.rows + shift
     variation = moments.squares - means * moments.labels
     basis = Basis(w, cross / root, means, variation, moments.rows, lambda Z: V(root * Z), centre, exact=exact)
     return FeatureBasis(basis, lambda: V(np.diag(1 / root[:, 0])))
 
 
 def _pivoted_cholesky(G: Array) -> tuple[Array, Array]:
-    """R (r, m) and an order of columns with G[order][:, order] = RᵀR, for G with a unit diagonal."""
+    """Return R (r, m) and an order of columns with G[order][:, order] = RᵀR, for G with a unit diagonal."""
     R, order, rank, _ = lapack.dpstrf(G, tol=NULL_PIVOT)
     return np.triu(R[:rank]), order - 1
 
 
 def independent_landmarks(K: Array) -> tuple[Array, Array]:
-    """The landmarks that are not combinations of others, and the upper Cholesky factor of their K."""
+    """Return the indices of linearly independent landmarks, and the upper Cholesky factor of their part of K."""
     R, order = _pivoted_cholesky(K)
     return order[: len(R)], np.asfortranarray(R[:, : len(R)])
 
 
 def landmark_basis(moments: Moments, shift: Array, factor: Array) -> FeatureBasis:
-    """From the moments of K_nm − shift, with K_mm = factorᵀ factor."""
+    """Return the Nyström basis, from the moments of K_nm − shift and the factor with K_mm = factorᵀ factor."""
     gram, cross = moments.centred()
     whitened, _ = lapack.dsygst(gram.T, factor, overwrite_a=True)
     # The eigenvectors are left as two factors, since only their products with a few columns are needed.
-    diagonal, beside, rotate = _tridiagonal(whitened.T)
-    w, B = eigh_tridiagonal(diagonal, beside)
+    diagonal, off_diagonal, rotate = _tridiagonal(whitened.T)
+    w, B = eigh_tridiagonal(diagonal, off_diagonal)
     kept = w > 1e-12 * max(w[-1], 1.0)
     w, B = w[kept], B[:, kept]
     cross = B.T @ rotate("T", solve_triangular(factor, cross, trans="T"))
@@ -151,39 +150,48 @@ def landmark_basis(moments: Moments, shift: Array, factor: Array) -> FeatureBasi
 
 
 def _tridiagonal(A: Array) -> tuple[Array, Array, Callable[[str, Array], Array]]:
-    """From A's lower triangle, the diagonals of T = QᵀAQ, and a function that applies Q ("N") or Qᵀ ("T")."""
+    """Return the two diagonals of T = QᵀAQ, and a function that applies Q ("N") or Qᵀ ("T").
+
+    Only the lower triangle of A is read.
+    """
     if len(A) == 1:
         return A[0], A[0, :0], lambda _, Z: Z
-    packed, diagonal, beside, scales, _ = lapack.dsytrd(A, lower=True, lwork=64 * len(A))
+    packed, diagonal, off_diagonal, scales, _ = lapack.dsytrd(A, lower=True, lwork=64 * len(A))
     reflectors = np.asfortranarray(packed[1:, :-1])
 
     def rotate(way: str, Z: Array) -> Array:
         return np.vstack([Z[:1], lapack.dormqr("L", way, reflectors, scales, Z[1:], 64 * Z.shape[1] + 4160)[0]])
 
-    return diagonal, beside, rotate
+    return diagonal, off_diagonal, rotate
 
 
 def column_basis(moments: Moments, shift: Array) -> FeatureBasis:
-    """The exact basis of a linear model, from the moments of X − shift."""
+    """Return the exact basis of a linear model, from the moments of X − shift."""
     gram, cross = moments.centred()
     varying = np.flatnonzero(gram.diagonal() > 1e-12 * moments.gram.diagonal())
-    spread, gram = np.sqrt(gram.diagonal()[varying]), gram[np.ix_(varying, varying)]
+    gram = gram[np.ix_(varying, varying)]
+    spread = np.sqrt(gram.diagonal())
     if not len(varying):
         w, B = np.zeros(0), np.zeros((0, 0))
     elif spread.max() > WIDE_SPREAD * spread.min():
         w, B = _graded_eigenpairs(gram, spread)
     else:
         w, B = np.linalg.eigh(gram)
-        w, B = w[w > 1e-14 * w[-1]], B[:, w > 1e-14 * w[-1]]
+        kept = w > 1e-14 * w[-1]
+        w, B = w[kept], B[:, kept]
     V = np.zeros((len(cross), len(w)))
     V[varying] = B
     return _feature_basis(moments, shift, w, V.T @ cross, lambda Z: V @ Z, exact=True)
 
 
 def _graded_eigenpairs(gram: Array, spread: Array) -> tuple[Array, Array]:
-    """Eigenpairs that keep the narrow columns: a Jacobi SVD of a Cholesky factor is unaffected by column scales."""
+    """Return the eigenvalues and eigenvectors of a Gram matrix whose columns differ widely in scale.
+
+    A Jacobi SVD of a Cholesky factor is unaffected by column scales, so it keeps the narrow columns.
+    """
     R, order = _pivoted_cholesky(gram / np.outer(spread, spread))
-    rank, scales = len(R), spread[order][:, None]
+    rank = len(R)
+    scales = spread[order][:, None]
     lengths, _, P, work, _, _ = lapack.dgejsv(R.T * scales, joba=2, jobu=3, jobv=0, jobr=0, jobt=0, jobp=0)
     lengths *= work[0] / work[1]
     # The eigenvectors are solved for, since the SVD's own are too coarse in the wide columns.
@@ -208,12 +216,14 @@ class TiledKernel:
         X = (X / unit).astype(dtype)
         if is_sparse(X) and X.nnz > DENSE_SHARE * X.shape[0] * X.shape[1]:
             X = X.toarray()
-        parts, norms = [(rows, X[rows]) for rows in slices(X.shape[0], TILE)], squared_norms(X)
+        parts = [(rows, X[rows]) for rows in slices(X.shape[0], TILE)]
+        norms = squared_norms(X)
 
         def build(pair: tuple[int, int]) -> tuple[slice, slice, Array, float]:
             (rows, A), (columns, B) = parts[pair[0]], parts[pair[1]]
             D = separations(name, A, B, norms[columns]).astype(dtype, copy=False)
-            return rows, columns, D, 0 if sigma else distance_total(name, D) * (1 if B is A else 2)
+            copies = 1 if B is A else 2  # a tile below the diagonal also stands for its transpose
+            return rows, columns, D, 0 if sigma else distance_total(name, D) * copies
 
         built = list(in_parallel(build, ((i, j) for i in range(len(parts)) for j in range(i + 1))))
         self.kernel = Kernel(name, sigma or paper_bandwidth(unit * sum(tile[3] for tile in built), X.shape[0]))
@@ -224,6 +234,10 @@ class TiledKernel:
         list(in_parallel(lambda tile: np.subtract(scaled.overwrite(tile[2]), self.typical, out=tile[2]), built))
 
     def __call__(self, V: Array) -> Array:
+        """Return KV for V (n, k)."""
+        threads = processors()
+        narrow = np.ascontiguousarray(V, self.dtype)
+
         def share(thread: int) -> Array:
             product = np.zeros(V.shape)
             for rows, columns, tile in self.tiles[thread::threads]:
@@ -232,12 +246,14 @@ class TiledKernel:
                     product[columns] += tile.T @ narrow[rows]
             return product
 
-        threads, narrow = processors(), np.ascontiguousarray(V, self.dtype)
         return np.asarray(sum(in_threads(share, range(threads), threads)) + float(self.typical) * V.sum(axis=0))
 
 
 def _orthonormal(W: Array, floor: float) -> tuple[Array, Array]:
-    """Q and B with W = QB, less the directions shorter than `floor`: labels can repeat, and the space run out."""
+    """Return an orthonormal Q and a B with W = QB, without the directions that are shorter than `floor`.
+
+    Such directions arise when labels repeat, or when the Krylov space runs out.
+    """
     Q, R = np.linalg.qr(W)
     left, lengths, right = np.linalg.svd(R, full_matrices=False)
     kept = lengths > floor
@@ -245,7 +261,7 @@ def _orthonormal(W: Array, floor: float) -> tuple[Array, Array]:
 
 
 def _project_out(V: Array, W: Array) -> Array:
-    """Take the span of V's rows from W's columns, in place, and return their overlap."""
+    """Subtract from W's columns, in place, their projection onto V's orthonormal rows, and return the original VW."""
     shares = list(slices(len(W), -(-len(W) // processors())))
     overlap = sum(in_threads(lambda rows: V[:, rows] @ W[rows], shares, len(shares)))
     W -= np.hstack(list(in_threads(lambda rows: np.transpose(overlap) @ V[:, rows], shares, len(shares)))).T
@@ -253,7 +269,7 @@ def _project_out(V: Array, W: Array) -> Array:
 
 
 def krylov_basis(multiply: Callable[[Array], Array], Y: Array, ridge: float, most: int, tolerance: float) -> Basis:
-    """Ritz pairs that solve (Kc + ρI) α = Yc for every ρ ≥ `ridge`, using at most `most` directions.
+    """Return a basis of at most `most` Ritz pairs that solves (Kc + ρI) α = Yc for every ρ ≥ `ridge`.
 
     `multiply(V)` is KV for V (n, k), and Y (n, L) holds the targets. `tolerance` bounds each label's root-mean-square
     residual, and the basis is inexact if it ran out of directions first.
@@ -262,12 +278,15 @@ def krylov_basis(multiply: Callable[[Array], Array], Y: Array, ridge: float, mos
     most = min(n, max(most, Y.shape[1]))
     V, T = np.empty((most, n)), np.zeros((most, most))
     block, residual = _orthonormal(Y - Y.mean(axis=0), 1e-8)
-    size, coupling, largest = 0, np.zeros((block.shape[1],) * 2), 0.0
+    size = 0
+    coupling = np.zeros((block.shape[1], block.shape[1]))
+    largest = 0.0
     with one_blas_thread():
         means = multiply(np.full((n, 1), 1 / n))[:, 0]
         while np.linalg.norm(residual, axis=0).max() > tolerance * np.sqrt(n) and size + block.shape[1] <= most:
             new = slice(size, size + block.shape[1])
-            V[new], size = block.T, new.stop
+            V[new] = block.T
+            size = new.stop
             W = multiply(block)
             for _ in range(2):  # one pass leaves rounding errors that would grow
                 W -= W.mean(axis=0)
@@ -276,9 +295,11 @@ def krylov_basis(multiply: Callable[[Array], Array], Y: Array, ridge: float, mos
             block, B = _orthonormal(W, 1e-13 * largest * np.sqrt(n))
             # One step of block elimination on T + ρI gives the residual in the next block, without solving.
             step = np.linalg.solve(T[new, new] + ridge * np.eye(len(coupling)) - coupling, B.T).T
-            coupling, residual = step @ B.T, step @ residual
+            coupling = step @ B.T
+            residual = step @ residual
     w, ritz = np.linalg.eigh(T[:size, :size], UPLO="U")
-    V, (label_means, variation) = V[:size], spread_of(Y)
+    V = V[:size]
+    label_means, variation = _means_and_variation(Y)
     converged = bool(np.linalg.norm(residual, axis=0).max() <= tolerance * np.sqrt(n))
     targets = ritz.T @ (V @ (Y - label_means))
     return Basis(
@@ -287,7 +308,7 @@ def krylov_basis(multiply: Callable[[Array], Array], Y: Array, ridge: float, mos
 
 
 def linear_products(X: Matrix) -> Callable[[Array], Array]:
-    """V ↦ XXᵀV, with the rows shared between threads because sparse products use only one."""
+    """Return the function V ↦ XXᵀV. It shares the rows between threads, because a sparse product uses only one."""
     parts = [(rows, X[rows]) for rows in slices(X.shape[0], -(-X.shape[0] // processors()))]
 
     def multiply(V: Array) -> Array:

@@ -1,4 +1,7 @@
-"""Kernels, and the separations between rows that they are made from."""
+"""Kernels, and the separations between rows that they are computed from.
+
+A separation is the L1 distance for the Laplacian kernel, and the squared Euclidean distance for the others.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -17,7 +20,7 @@ DENSE_COLUMNS, DENSE_CELLS = 4096, 2**21
 
 
 def inner_products(A: Matrix, B: Matrix) -> Array:
-    """A Bᵀ as a dense array. A and B are both dense or both sparse."""
+    """Return ABᵀ (n, m) as a dense array. A (n, d) and B (m, d) are both dense or both sparse."""
     if not is_sparse(B):
         return np.asarray(A @ B.T)
     if A.shape[0] <= FEW_ROWS:
@@ -28,7 +31,8 @@ def inner_products(A: Matrix, B: Matrix) -> Array:
         dense = A[:, columns].toarray()
         return np.asarray(dense @ (dense if B is A else B[:, columns].toarray()).T)
 
-    places, step = np.flatnonzero(common), max(DENSE_COLUMNS, DENSE_CELLS // max(A.shape[0], B.shape[0]))
+    places = np.flatnonzero(common)
+    step = max(DENSE_COLUMNS, DENSE_CELLS // max(A.shape[0], B.shape[0]))
     products = dense_products(places[:step])
     for start in range(step, len(places), step):
         products += dense_products(places[start : start + step])
@@ -38,6 +42,7 @@ def inner_products(A: Matrix, B: Matrix) -> Array:
 
 
 def squared_distances(A: Matrix, B: Matrix, norms_of_B: Array | None = None) -> Array:
+    """Return the squared Euclidean distances (n, m) between the rows of A and B. `norms_of_B` are squared too."""
     D = inner_products(A, B)
     D *= -2
     D += squared_norms(A)[:, None]
@@ -49,32 +54,37 @@ def squared_distances(A: Matrix, B: Matrix, norms_of_B: Array | None = None) -> 
 
 
 def manhattan_distances(A: Matrix, B: Matrix) -> Array:
+    """Return the L1 distances (n, m) between the rows of A (n, d) and B (m, d)."""
     from scipy.spatial.distance import cdist, pdist, squareform
 
-    same, A, B = B is A, as_dense(A), as_dense(B)
-    return np.asarray(squareform(pdist(A, "cityblock")) if same else cdist(A, B, "cityblock"))
+    if B is A:
+        return np.asarray(squareform(pdist(as_dense(A), "cityblock")))
+    return np.asarray(cdist(as_dense(A), as_dense(B), "cityblock"))
 
 
 def separations(name: KernelName, A: Matrix, B: Matrix, norms_of_B: Array | None = None) -> Array:
-    """What the kernel is a function of: L1 distances for the Laplacian, squared Euclidean ones otherwise."""
+    """Return the distances (n, m) that a kernel takes: L1 for the Laplacian, and squared Euclidean otherwise."""
     return manhattan_distances(A, B) if name == "laplacian" else squared_distances(A, B, norms_of_B)
 
 
 def distance_total(name: KernelName, D: Array) -> float:
-    """The sum of the distances behind the separations D."""
+    """Return the sum of the distances, not squared, that the separations D stand for."""
     if name == "laplacian":
         return float(D.sum(dtype=np.float64))
     return float(sum(np.sqrt(D[rows]).sum(dtype=np.float64) for rows in slices(len(D), 256)))
 
 
 def paper_bandwidth(total_distance: float, rows: int) -> float:
-    """The mean distance between distinct rows, from the sum over ordered pairs; 1 if all rows are equal."""
+    """Return the mean distance between distinct rows, from its sum over ordered pairs, or 1 if all rows are equal."""
     return total_distance / (rows * (rows - 1)) if total_distance > 0 else 1.0
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """rbf: exp(−‖x−y‖₂²/2σ²). exponential: exp(−‖x−y‖₂/σ). laplacian: exp(−‖x−y‖₁/σ). linear: x·y."""
+    """A kernel function and its bandwidth σ.
+
+    rbf: exp(−‖x−y‖₂²/2σ²). exponential: exp(−‖x−y‖₂/σ). laplacian: exp(−‖x−y‖₁/σ). linear: x·y.
+    """
 
     name: KernelName
     sigma: float = 1.0
@@ -88,4 +98,5 @@ class Kernel:
         return np.asarray(np.exp(D, out=D))
 
     def between(self, A: Matrix, B: Matrix) -> Array:
+        """Return the kernel values (n, m) between the rows of A (n, d) and B (m, d)."""
         return inner_products(A, B) if self.name == "linear" else self.overwrite(separations(self.name, A, B))

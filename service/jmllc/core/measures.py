@@ -21,59 +21,71 @@ LOWER_IS_BETTER = ("hamming_loss", "one_error", "coverage", "ranking_loss")
 ZERO_RULE = "A precision, recall or F1 that would be 0/0 counts as 0, in macro-F1 too."
 
 
-# Bootstrap intervals for figures that are ratios of sums over rows, in memory that does not grow with the rows.
+# Bootstrap intervals for ratios of sums over rows.
 
 
 @cache
 def _draws() -> Array:
+    """Return how often each sample takes each block, (1 + RESAMPLES, BLOCKS). The first takes each once."""
     return np.vstack([np.ones(BLOCKS), np.random.default_rng(0).poisson(1, (RESAMPLES, BLOCKS))])
 
 
 class Sums:
+    """Running column sums that can be bootstrapped, in memory that does not grow with the rows."""
+
     def __init__(self, width: int, resampled: bool) -> None:
         self.rows = 0
         self._blocks = np.zeros((BLOCKS if resampled else 1, width))
 
     def add(self, values: Array) -> None:
-        """(n, width)"""
-        count, rows = len(self._blocks), np.arange(len(values))
+        """Add rows of values (n, width) to the sums."""
+        count = len(self._blocks)
         if count == 1:
             self._blocks += values.sum(axis=0)
         else:
+            rows = np.arange(len(values))
             block_of = (scrambled(self.rows + rows, 0) % np.uint64(count)).astype(int)
             self._blocks += as_sparse((np.ones(len(rows)), (block_of, rows)), (count, len(rows))) @ values
         self.rows += len(values)
 
     @property
     def total(self) -> Array:
+        """The sum (width,) of all the rows that were added."""
         return np.asarray(self._blocks.sum(axis=0))
 
     def samples(self) -> Array:
-        """(samples, width): the sums of the rows as they are, and then those of any resamples."""
+        """Return the sums (samples, width): first those of the actual rows, and then those of any resamples."""
         return self._blocks if len(self._blocks) == 1 else np.asarray(_draws() @ self._blocks)
 
 
 def shares(top: Array, bottom: Array, undefined: float = 0.0) -> Array:
-    """Ratios of samples. A resample whose denominator is 0 takes the first sample's value."""
+    """Divide two arrays of samples.
+
+    A resample whose denominator is 0 takes the first sample's ratio, or `undefined` if that denominator is 0 too.
+    """
     found = top / np.where(bottom > 0, bottom, 1)
     return np.where(bottom > 0, found, np.where(bottom[0] > 0, found[0], undefined))
 
 
 def value(samples: Array) -> float | None:
+    """Return a figure's value on the actual rows, which is its first sample, or None if that is NaN."""
     return None if np.isnan(samples[0]) else float(samples[0])
 
 
 def interval(samples: Array) -> list[float] | None:
+    """Return a figure's bootstrap interval as [low, high], widened to hold its value, or None if that is NaN."""
     if np.isnan(samples[0]):
         return None
     low, high = np.quantile(samples[1:], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return [float(min(low, samples[0])), float(max(high, samples[0]))]
 
 
-# The paper's five measures and the F1 family, as sums over chunks of rows.
+# The measures, accumulated over chunks of rows.
 
 
 class LabelFigures(TypedDict):
+    """One label's counts, precision, recall and F1."""
+
     label: str
     checked: int  # the rows on which it is known
     positives: int
@@ -83,15 +95,17 @@ class LabelFigures(TypedDict):
 
 
 def ranking_measures(targets: Targets, scores: Array) -> Array:
-    """The four measures (k, 4) of the k rows that have both relevant and irrelevant labels.
+    """Return the four ranking measures (k, 4) of the k rows that have both relevant and irrelevant labels.
 
-    Tied labels all take the last rank of their tie, so a tie counts against the relevant label. Unknown labels
-    are left out of their row's ranking.
+    Tied labels all take the last rank of their tie, so a tie counts against the relevant label. Unknown labels are left
+    out of their row's ranking.
     """
-    count, relevant, irrelevant = targets.labels, targets.positive.sum(axis=1), targets.negative.sum(axis=1)
+    count = targets.labels
     ranked = targets.rankable
-    truth, scores = targets.positive[ranked], np.where(targets.known, scores, -np.inf)[ranked]
-    relevant, irrelevant = relevant[ranked], irrelevant[ranked]
+    truth = targets.positive[ranked]
+    scores = np.where(targets.known, scores, -np.inf)[ranked]
+    relevant = truth.sum(axis=1)
+    irrelevant = targets.negative[ranked].sum(axis=1)
     order = np.argsort(-scores, axis=1)
     truth, scores = np.take_along_axis(truth, order, 1), np.take_along_axis(scores, order, 1)
     ends_tie = np.ones(truth.shape, bool)
@@ -118,13 +132,15 @@ class Tally:
         self._by_row = Sums(4 + len(RANKING_MEASURES), resampled)
 
     def add(self, targets: Targets, decisions: Array, scores: Array) -> "Tally":
-        """Count the known cells of rows of boolean `decisions`, whose labels are ranked by `scores`."""
+        """Count the known cells of boolean `decisions` (n, L), ranked by `scores` (n, L), and return this tally."""
         for rows in slices(len(targets), 2**19 // targets.labels):
             self._add(targets[rows], decisions[rows] & targets.known[rows], scores[rows])
         return self
 
     def _add(self, targets: Targets, decisions: Array, scores: Array) -> None:
-        hits, mistakes, ranked = targets.positive & decisions, targets.positive != decisions, targets.rankable
+        hits = targets.positive & decisions
+        mistakes = targets.positive != decisions
+        ranked = targets.rankable
         self.rows += len(targets)
         self.ranked_rows += int(ranked.sum())
         self.hits += hits.sum(axis=0)
@@ -139,12 +155,12 @@ class Tally:
         self._by_row.add(np.column_stack([targets.known.sum(axis=1), targets.checked, exact, ranked, ranking]))
 
     def f1_samples(self) -> Array:
-        """(samples, L)"""
+        """Return each label's F1 in each bootstrap sample, (samples, L)."""
         hits = self._hits.samples()
         return shares(2 * hits, 2 * hits + self._mistakes.samples())
 
     def samples(self) -> dict[str, Array]:
-        """Of each measure. Ranking measures are NaN where no row could be ranked, as with a single label."""
+        """Return the samples of each measure. A ranking measure is NaN if no row could be ranked, as with one label."""
         cells, checked, exact, ranked, *ranking = self._by_row.samples().T
         hits, mistakes = (sums.samples().sum(axis=1) for sums in (self._hits, self._mistakes))
         return {
@@ -156,9 +172,11 @@ class Tally:
         }
 
     def measures(self) -> dict[str, float | None]:
+        """Return the value of each measure by its name, with None for one that is undefined."""
         return {name: value(samples) for name, samples in self.samples().items()}
 
     def per_label(self, names: list[str]) -> list[LabelFigures]:
+        """Return the figures of each label, given the labels' names in order."""
         precision, recall = ratio(self.hits, self.predicted), ratio(self.hits, self.positives)
         f1 = ratio(2 * self.hits, self.positives + self.predicted)
         return [

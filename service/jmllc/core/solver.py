@@ -1,14 +1,7 @@
 """Solve JMLLC in a basis with either loss, also where labels are unknown, and score rows that are left out.
 
-With features Φ = U diag(√w) and B = diag(√w) Z, the scores are F = ΦBS + level + offset, and Q = BᵀB.
-An unknown label has y = 0, and no loss.
-
-It is the ordinary loss once each unknown cell holds its own fitted score, so the one decomposition still serves.
-For fixed S, the fitted scores are F = KRB + c, where B is the labels' prior covariance and the residuals R, which are
-0 in unknown cells and sum to 0 for each label, solve R + F = Y in the known ones. Conjugate gradients find R from
-products with K. Holding rows out is the same as not knowing their labels.
-
-S, the encoding and the bandwidth are held fixed. Any of them that has seen the labels makes the scores optimistic.
+In left-out scores, S, the encoding and the bandwidth are held fixed. Any of them that has seen the labels makes the
+scores optimistic.
 """
 
 from collections import deque
@@ -44,11 +37,13 @@ SKETCH_WIDTH = 64
 MOST_STEPS = 1000
 
 
-# The closed-form steps of the squared loss, V(f, y) = (f − y)². Each costs O(rL² + L³).
+# The squared loss.
 
 
 @dataclass(frozen=True)
 class SquaredSteps:
+    """The closed-form steps of the squared loss, V(f, y) = (f − y)². Each costs O(rL² + L³)."""
+
     basis: Basis
     penalties: Penalties
 
@@ -64,9 +59,11 @@ class SquaredSteps:
         return State(S, solved @ V.T, basis.label_means, float(objective))
 
     def s_step(self, state: State) -> Array:
-        """Minimise over S with a unit diagonal. All its columns share one matrix, G."""
-        w, penalties = self.basis.w[:, None], self.penalties
-        P, rooted = w * state.Z, np.sqrt(w) * state.Z
+        """Minimise over S with a unit diagonal. One matrix inverse serves all its columns."""
+        penalties = self.penalties
+        w = self.basis.w[:, None]
+        P = w * state.Z
+        rooted = np.sqrt(w) * state.Z
         Q = rooted.T @ rooted
         inverse = np.linalg.inv(P.T @ P + penalties.ridge * Q + penalties.lambda3 * np.eye(len(Q)))
         free = inverse @ (P.T @ self.basis.targets + penalties.lambda2 * Q)
@@ -75,21 +72,24 @@ class SquaredSteps:
         return S
 
 
-# The steps of the logistic loss, V(f, y) = log(1 + exp(−yf)), by preconditioned L-BFGS.
+# The logistic loss.
 
 
 def minimise(
     function: Callable[[Array], tuple[float, Array]], x: Array, precondition: Callable[[Array], Array]
 ) -> Array:
-    """L-BFGS from x, with `precondition` as the first guess at the inverse Hessian.
+    """Minimise a function, which returns its value and its gradient, by L-BFGS from x. Return the last point.
 
-    SciPy's takes no preconditioner, and the projection that keeps diag(S) = 1 is part of this one.
+    `precondition` is the first guess at the inverse Hessian. SciPy's L-BFGS takes no preconditioner, and the projection
+    that keeps diag(S) = 1 is part of this one.
     """
     value, gradient = function(x)
     history: deque[tuple[Array, Array, float]] = deque(maxlen=8)
-    scale, first_gain = 1.0, None
+    scale = 1.0
+    first_gain = None
     for _ in range(500):
-        direction, weights = -gradient, []
+        direction = -gradient
+        weights = []
         for step, change, curvature in reversed(history):
             weights.append(np.vdot(step, direction) / curvature)
             direction = direction - weights[-1] * change
@@ -106,15 +106,18 @@ def minimise(
                 break
         else:
             break
-        step, change = length * direction, trial_gradient - gradient
+        step = length * direction
+        change = trial_gradient - gradient
         if (curvature := float(np.vdot(step, change))) > 0:
             history.append((step, change, curvature))
             scale = curvature / float(np.vdot(change, precondition(change)))
-        x, value, gradient = x + step, trial, trial_gradient
+        x = x + step
+        value, gradient = trial, trial_gradient
     return x
 
 
-def loss_and_slope(F: Array, Y: Array) -> tuple[float, Array]:
+def _loss_and_slope(F: Array, Y: Array) -> tuple[float, Array]:
+    """Return the total logistic loss of scores F (n, L) against signs Y, and its gradient (n, L) in F."""
     margins = Y * F
     tail = np.exp(-np.abs(margins))
     loss = np.vdot(np.log1p(tail), Y * Y) - np.sum(np.minimum(margins, 0))
@@ -122,22 +125,30 @@ def loss_and_slope(F: Array, Y: Array) -> tuple[float, Array]:
 
 
 class LogisticSteps:
+    """The steps of the logistic loss, V(f, y) = log(1 + exp(−yf)), by preconditioned L-BFGS.
+
+    With features Φ = U diag(√w) and B = diag(√w) Z, the scores are F = ΦBS + level + offset, and Q = BᵀB. An unknown
+    label has y = 0, and no loss.
+    """
+
     def __init__(self, basis: Basis, Y: Array, penalties: Penalties, offset: Array | float = 0) -> None:
         assert basis.U is not None
-        self.w, self.root = basis.w, np.sqrt(basis.w)[:, None]
-        self.features, self.Y, self.penalties = basis.U * self.root.T, Y, penalties
-        self.offset = offset
+        self.Y, self.penalties, self.offset = Y, penalties, offset
+        self.w = basis.w
+        self.root = np.sqrt(basis.w)[:, None]
+        self.features = basis.U * self.root.T
 
     def alpha_objective(self, S: Array) -> Callable[[Array], tuple[float, Array]]:
-        """The objective and its gradient as a function of B (r, L), with the levels as one more row.
+        """Return the function that gives the objective and its gradient at B (r, L), with the levels as a last row.
 
         λ3 ‖S‖² is left out: it is constant here, and a large one would hide every gain from the stopping rule.
         """
         penalty = self.penalties.lambda1 * S @ S.T + self.penalties.lambda2 * mixing_penalty(S)
 
         def function(x: Array) -> tuple[float, Array]:
-            B, pull = x[:-1], x[:-1] @ penalty
-            loss, slope = loss_and_slope(self.features @ (B @ S) + x[-1] + self.offset, self.Y)
+            B = x[:-1]
+            pull = B @ penalty
+            loss, slope = _loss_and_slope(self.features @ (B @ S) + x[-1] + self.offset, self.Y)
             gradient = np.vstack([(S @ (slope.T @ self.features)).T + 2 * pull, slope.sum(axis=0)])
             return float(loss + np.vdot(B, pull)), gradient
 
@@ -162,20 +173,25 @@ class LogisticSteps:
         return State(S, Z, x[-1], function(x)[0] + self.penalties.lambda3 * float(np.sum(S**2)))
 
     def s_objective(self, state: State) -> Callable[[Array], tuple[float, Array]]:
-        """The objective and its gradient as a function of S."""
-        B, penalties = self.root * state.Z, self.penalties
-        base, Q, identity = self.features @ B, B.T @ B, np.eye(len(state.S))
+        """Return the function that gives the objective and its gradient at S (L, L)."""
+        penalties = self.penalties
+        B = self.root * state.Z
+        base = self.features @ B
+        Q = B.T @ B
+        identity = np.eye(len(state.S))
 
         def function(S: Array) -> tuple[float, Array]:
-            loss, slope = loss_and_slope(base @ S + state.level + self.offset, self.Y)
-            pull, mix = penalties.lambda1 * Q @ S + penalties.lambda3 * S, penalties.lambda2 * Q @ (S - identity)
+            loss, slope = _loss_and_slope(base @ S + state.level + self.offset, self.Y)
+            pull = penalties.lambda1 * Q @ S + penalties.lambda3 * S
+            mix = penalties.lambda2 * Q @ (S - identity)
             value = loss + np.vdot(S, pull) + np.vdot(S - identity, mix) + penalties.lambda2 * np.trace(Q)
             return float(value), base.T @ slope + 2 * (pull + mix)
 
         return function
 
     def s_step(self, state: State) -> Array:
-        B, penalties = self.root * state.Z, self.penalties
+        penalties = self.penalties
+        B = self.root * state.Z
         curvature = CURVATURE * self.w[:, None] + 2 * penalties.ridge
         inverse = np.linalg.inv(B.T @ (curvature * B) + 2 * penalties.lambda3 * np.eye(len(state.S)))
 
@@ -188,11 +204,13 @@ class LogisticSteps:
         return S
 
 
-# Solve JMLLC in a basis, and map the result back to α, S and b.
+# The full solution, mapped back from the basis.
 
 
 @dataclass(frozen=True)
 class Solution:
+    """The fitted parameters, the objective after each α-step, and whether the alternation converged."""
+
     alpha: Array  # (m, L); W for a linear model
     S: Array  # (L, L)
     intercept: Array  # c = bS, (L,)
@@ -201,15 +219,16 @@ class Solution:
 
     @property
     def coef(self) -> Array:
+        """The product αS (m, L), which turns kernel values or features into scores."""
         return np.asarray(self.alpha @ self.S)
 
     def plus(self, coef: Matrix) -> "Solution":
-        """With `coef` (m, L) added to its own."""
+        """Return the solution with `coef` (m, L) added to its coefficients, by changing α and keeping S."""
         return replace(self, alpha=self.alpha + coef @ np.linalg.pinv(self.S))
 
 
 def base_bias(S: Array, intercept: Array) -> Array:
-    """b with bS = c, by least squares. Scores use c itself, since S can be singular."""
+    """Return the bias b (L,) with bS = intercept, by least squares. Scores use the intercept, as S may be singular."""
     return np.asarray(np.linalg.lstsq(S.T, intercept)[0])
 
 
@@ -221,16 +240,18 @@ def solve(
     stopping: Stopping = CONVERGED,
     S: Array | None = None,
 ) -> Solution:
-    """Alternate from S, by default I. Only the logistic loss needs the response itself.
+    """Fit α, S and the intercept by alternating from S, by default I. Only the logistic loss needs the response.
 
     A constant label keeps the row and column of I, and gets a constant score.
     """
-    means, count = basis.label_means, len(basis.label_means)
+    means = basis.label_means
     varying = basis.varying
     inner = np.ix_(varying, varying)
-    full_S, Z = np.eye(count), np.zeros((len(basis.w), count))
+    full_S = np.eye(len(means))
+    Z = np.zeros((len(basis.w), len(means)))
     level = means * (1.0 if loss == "squared" else np.log(1000 * basis.rows))
-    objectives, converged = [0.0], True
+    objectives = [0.0]
+    converged = True
     if varying.any():
         reduced = replace(
             basis, targets=basis.targets[:, varying], label_means=means[varying], variation=basis.variation[varying]
@@ -252,7 +273,7 @@ def solve(
 
 @dataclass(frozen=True)
 class Gram:
-    """The rows' kernel matrix, whatever labels they are given."""
+    """The rows' kernel matrix as an operator, independent of their labels."""
 
     rows: int
     multiply: Callable[[Array], Array]  # V ↦ KV
@@ -260,6 +281,7 @@ class Gram:
 
     @classmethod
     def of(cls, basis: Basis) -> Self:
+        """Wrap the kernel matrix that a basis decomposes. The basis must have U."""
         U = basis.U
         assert U is not None
         return cls(len(U), lambda V: U @ (basis.w[:, None] * (U.T @ V)), basis.for_targets)
@@ -280,11 +302,20 @@ class Gram:
 
 
 class KnownCells:
-    """Fits to one response's known cells. Each starts from the last, and none ever sees the other cells."""
+    """Fits the squared loss to a response's known cells alone. Each fit starts from the previous one.
+
+    This is the ordinary loss once each unknown cell holds its own fitted score, so one decomposition still serves. For
+    fixed S, the fitted scores are F = KRB + c, where B is the labels' prior covariance and the residuals R, which are 0
+    in unknown cells and sum to 0 for each label, solve R + F = Y in the known ones. Conjugate gradients find R from
+    products with K. Holding rows out is the same as not knowing their labels.
+    """
 
     def __init__(self, gram: Gram, response: Response) -> None:
-        self.gram, self.known, self.Y = gram, response.known, response.values
-        self.varying, self.counts = response.targets.varying, self.known.sum(axis=0)
+        self.gram = gram
+        self.known = response.known
+        self.Y = response.values
+        self.varying = response.targets.varying
+        self.counts = self.known.sum(axis=0)
         self.residuals, self.products = np.zeros(self.Y.shape), np.zeros(self.Y.shape)  # R and KR
         patterns, self.pattern_of = np.unique(np.packbits(self.known, axis=0), axis=1, return_inverse=True)
         parts = (gram.sketch[np.unpackbits(pattern, count=gram.rows) == 1] for pattern in patterns.T)
@@ -297,24 +328,31 @@ class KnownCells:
         return np.asarray((V - self._means(V)) * self.known)
 
     def _preconditioner(self, variances: Array) -> Callable[[Array], Array]:
-        """The exact inverse for K = ΦΦᵀ and a diagonal B, by Woodbury's identity."""
-        sketch, scale = self.gram.sketch, variances[:, None, None]
+        """Return a function that solves the system exactly for K = ΦΦᵀ and a diagonal B, by Woodbury's identity."""
+        sketch = self.gram.sketch
+        scale = variances[:, None, None]
         inverses = scale * np.linalg.inv(np.eye(sketch.shape[1]) + scale * self.sketch_grams[self.pattern_of.ravel()])
         return lambda V: self._projected(V - sketch @ (inverses @ (V.T @ sketch)[:, :, None])[:, :, 0].T)
 
     def scores(self, penalties: Penalties, S: Array, tolerance: float) -> Array:
-        """F for every cell, less the response's offset. `tolerance` is on the equations' relative residual."""
+        """Return the fitted scores F (n, L), without the response's offset.
+
+        `tolerance` bounds the relative residual of the equations.
+        """
         strengths, rotation = label_ridges(S, penalties)
         B = (rotation * strengths) @ rotation.T * np.outer(self.varying, self.varying)
-        precondition, goal = self._preconditioner(B.diagonal()), tolerance * np.linalg.norm(self._projected(self.Y))
+        precondition = self._preconditioner(B.diagonal())
+        goal = tolerance * np.linalg.norm(self._projected(self.Y))
         gap = self._projected(self.Y - self.residuals - self.products @ B)
-        direction, last = np.zeros(gap.shape), 1.0
+        direction = np.zeros(gap.shape)
+        last_size = 1.0
         for _ in range(MOST_STEPS):
             if np.linalg.norm(gap) <= goal:
                 break
             guess = precondition(gap)
             size = float(np.vdot(gap, guess))
-            direction, last = guess + size / last * direction, size
+            direction = guess + size / last_size * direction
+            last_size = size
             product = self.gram.multiply(direction)
             change = direction + self._projected(product @ B)
             step = size / np.vdot(direction, change)
@@ -325,30 +363,32 @@ class KnownCells:
         return np.asarray(fitted + self._means(self.Y - fitted))
 
     def basis(self, penalties: Penalties, S: Array, tolerance: float) -> Basis:
-        """Of the targets, with each unknown cell filled by its fitted score."""
+        """Return a basis for the targets, with each unknown cell filled by its fitted score."""
         return self.gram.basis_for(np.where(self.known, self.Y, self.scores(penalties, S, tolerance)))
 
 
 def solve_known(
     gram: Gram, response: Response, penalties: Penalties, stopping: Stopping, tolerance: float, most_fills: int
 ) -> Solution:
-    """Fill the unknown cells and alternate on the result, in turn. Neither step raises the objective.
+    """Fit the squared loss to the known cells, by filling the unknown ones and alternating on the result, in turn.
 
-    It ends on a fill, so that α is exact for S.
+    Neither step raises the objective. The last step is a fill, so that α is exact for S.
     """
-    cells, S, objectives = KnownCells(gram, response), np.eye(response.targets.labels), list[float]()
+    cells = KnownCells(gram, response)
+    S = np.eye(response.targets.labels)
+    objectives: list[float] = []
     for fills in range(1, most_fills + 1):
         basis = cells.basis(penalties, S, tolerance)
         solution = solve(basis, None, "squared", penalties, KEEP_S, S)
         objectives.append(solution.objectives[-1])
-        settled = fills > 1 and objectives[-2] - objectives[-1] <= stopping.tolerance * objectives[-1]
-        if settled or fills == most_fills or not stopping.alternations:
+        converged = fills > 1 and objectives[-2] - objectives[-1] <= stopping.tolerance * objectives[-1]
+        if converged or fills == most_fills or not stopping.alternations:
             break
         S = solve(basis, None, "squared", penalties, stopping, S).S
     return replace(solution, objectives=objectives)
 
 
-# Exact scores of the squared-loss model for rows left out of its fit, a whole group at a time.
+# Exact leave-one-group-out scores for the squared loss.
 
 
 @dataclass(frozen=True)
@@ -363,19 +403,23 @@ class Groups:
 
     @property
     def sizes(self) -> Array:
-        """The size of each row's group."""
+        """The size (n,) of each row's group."""
         return np.asarray(np.bincount(self.codes)[self.codes])
 
     def by_size(self) -> Iterator[Array]:
-        """The rows of the groups of several rows, as (groups, size) arrays."""
-        order, sizes = np.argsort(self.codes, kind="stable"), self.sizes
+        """Yield the row indices of the groups of several rows, in (groups, size) arrays of equally large groups."""
+        order = np.argsort(self.codes, kind="stable")
+        sizes = self.sizes
         for size in np.unique(sizes[sizes > 1]):
             members = order[sizes[order] == size].reshape(-1, size)
             yield from (members[part] for part in slices(len(members), 512 // size))
 
 
 def left_out_scores(basis: Basis, Y: Array, groups: Groups, penalties: Penalties, S: Array) -> Array:
-    """Each of the rotated ridge regressions has its own leverages. U, Y and `groups` may be of some of the rows."""
+    """Return the scores (n, L) that each row would get from a fit without its group.
+
+    Each of the rotated ridge regressions has its own leverages. U, Y and `groups` may cover only some of the rows.
+    """
     U, n = basis.U, basis.rows
     assert U is not None
     strengths, R = label_ridges(S, penalties)
@@ -384,7 +428,8 @@ def left_out_scores(basis: Basis, Y: Array, groups: Groups, penalties: Penalties
     leverage = np.vstack([U[rows] ** 2 @ shrinkage for rows in slices(len(U), 512)]) + 1 / n
     residuals = errors / (1 - leverage)
     for members in groups.by_size():
-        size, E = members.shape[1], errors[members]
+        size = members.shape[1]
+        E = errors[members]
         if groups.alike:
             H = leverage[members]
             residuals[members] = E + H * E.sum(axis=1, keepdims=True) / (1 - size * H)
@@ -397,10 +442,10 @@ def left_out_scores(basis: Basis, Y: Array, groups: Groups, penalties: Penalties
 
 
 def left_out_ridge(K: Array, Y: Array, groups: Groups, ridge: float) -> Array | None:
-    """The left-out scores with S = I, from one single-precision Cholesky factor of K, which is overwritten.
+    """Return the left-out scores (n, L) for S = I, or None if the ridge is too small for single precision.
 
-    This screens a setting in a tenth of the time of an eigendecomposition. None means that the ridge is too
-    small for single precision.
+    K is overwritten by one single-precision Cholesky factor, which screens a setting in a tenth of the time of an
+    eigendecomposition.
     """
     K.flat[:: len(K) + 1] += ridge
     factor, failed = lapack.spotrf(K.T, overwrite_a=True)
@@ -410,11 +455,13 @@ def left_out_ridge(K: Array, Y: Array, groups: Groups, ridge: float) -> Array | 
     right = np.asfortranarray(np.column_stack([Y, np.ones(len(Y))]), dtype=np.float32)
     solved = blas.strmm(1, root, blas.strmm(1, root, right, trans_a=True)).astype(np.float64)
     # The unpenalised bias takes one rank from the inverse.
-    of_ones, total = solved[:, -1], solved[:, -1].sum()
+    of_ones = solved[:, -1]
+    total = of_ones.sum()
     alpha = solved[:, :-1] - np.outer(of_ones, solved[:, :-1].sum(axis=0) / total)
     residuals = alpha / (np.einsum("ij,ij->i", root, root) - of_ones**2 / total)[:, None]
     for members in groups.by_size():
-        rows, ones = root[members].astype(np.float64), of_ones[members]
+        rows = root[members].astype(np.float64)
+        ones = of_ones[members]
         blocks = rows @ rows.transpose(0, 2, 1) - ones[:, :, None] * ones[:, None, :] / total
         residuals[members] = np.linalg.solve(blocks, alpha[members])
     return np.asarray(Y - residuals)

@@ -9,24 +9,25 @@ import numpy as np
 
 from jmllc.core.arrays import Array, as_dense, as_sparse, ratio
 
-# The labels' values, and which of them are known.
-
 
 @dataclass(frozen=True)
 class Targets:
-    """Fitting, calibration and the measures all skip the cells that are not known."""
+    """The true labels of some rows. Fitting, calibration and the measures all skip the cells that are not known."""
 
     positive: Array  # (n, L), boolean; False where the cell is unknown
     known: Array  # (n, L), boolean
 
     @classmethod
     def of(cls, positive: Array, known: Array | None = None) -> Self:
-        """Without `known`, every cell is."""
+        """Build targets from masks (n, L) of the true cells and the known ones. By default every cell is known."""
         positive = np.asarray(positive, bool)
-        return cls(positive, np.ones(positive.shape, bool)) if known is None else cls(positive & known, known)
+        if known is None:
+            return cls(positive, np.ones(positive.shape, bool))
+        return cls(positive & known, known)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        """Stack the rows of several sets of targets."""
         return cls(np.vstack([part.positive for part in parts]), np.vstack([part.known for part in parts]))
 
     def __len__(self) -> int:
@@ -36,84 +37,90 @@ class Targets:
         return type(self)(self.positive[rows], self.known[rows])
 
     def hiding(self, rows: Array) -> Self:
-        """With nothing known of the rows that are marked."""
+        """Return the targets with every label unknown in the rows that the mask (n,) marks."""
         return self.of(self.positive, self.known & ~rows[:, None])
 
     def of_labels(self, labels: Array | list[int]) -> Self:
+        """Return the targets of only these label columns."""
         return type(self)(self.positive[:, labels], self.known[:, labels])
 
     @property
     def labels(self) -> int:
+        """The number of labels, L."""
         return int(self.positive.shape[1])
 
     @property
     def complete(self) -> bool:
+        """Whether every cell is known."""
         return bool(self.known.all())
 
     @property
     def negative(self) -> Array:
+        """A mask (n, L) of the cells that are known to be false."""
         return np.asarray(self.known & ~self.positive)
 
     @property
     def signs(self) -> Array:
-        """±1, and 0 where unknown."""
+        """The labels (n, L) as +1 for true, −1 for false and 0 for unknown."""
         return np.where(self.positive, 1.0, -1.0) * self.known
 
     @property
     def checked(self) -> Array:
-        """The rows of which something is known."""
+        """A mask (n,) of the rows that have at least one known label."""
         return np.asarray(self.known.any(axis=1))
 
     @property
     def rankable(self) -> Array:
-        """The rows that have both a true label and a false one."""
+        """A mask (n,) of the rows that have both a true label and a false one."""
         return np.asarray(self.positive.any(axis=1) & self.negative.any(axis=1))
 
     @property
     def rates(self) -> Array:
-        """Each label's share of positives among its known cells."""
+        """Each label's share (L,) of positives among its known cells."""
         return np.asarray(self.positive.sum(axis=0) / np.maximum(self.known.sum(axis=0), 1))
 
     def squared_error(self, chances: Array) -> float:
-        """The Brier score over the known cells."""
+        """Return the Brier score of probabilities (n, L) over the known cells."""
         return float(np.sum((chances - self.positive) ** 2, where=self.known) / max(1, self.known.sum()))
 
     @property
     def varying(self) -> Array:
-        """The labels that are known to be true of some row and false of another."""
+        """A mask (L,) of the labels that are known to be true of some row and false of another."""
         return np.asarray(self.positive.any(axis=0) & self.negative.any(axis=0))
-
-
-# The regression's response: the targets as numbers, less any fixed offset of the scores.
 
 
 @dataclass(frozen=True)
 class Response:
+    """What a regression fits: the targets, and a fixed offset of the scores."""
+
     targets: Targets
     offset: Array  # (n, L), added to the fit's own scores
 
     @classmethod
     def of(cls, targets: Targets, offset: Array | None = None) -> Self:
+        """Pair targets with an offset (n, L), which is 0 by default."""
         return cls(targets, np.broadcast_to(0.0, targets.known.shape) if offset is None else offset)
 
     def __getitem__(self, rows: Array) -> Self:
         return type(self)(self.targets[rows], self.offset[rows])
 
     def hiding(self, rows: Array) -> Self:
+        """Return the response with every label unknown in the rows that the mask (n,) marks."""
         return type(self)(self.targets.hiding(rows), self.offset)
 
     @cached_property
     def known(self) -> Array:
-        """A label that never varies is taken to be constant on every row."""
+        """A mask (n, L) of the cells to fit. A label that never varies is taken to be constant on every row."""
         return np.asarray(self.targets.known | ~self.targets.varying)
 
     @property
     def complete(self) -> bool:
+        """Whether every cell is fitted, so that none needs filling in."""
         return bool(self.known.all())
 
     @property
     def values(self) -> Array:
-        """For the squared loss: ±1 less the offset. An unknown cell has its label's mean, as a first guess."""
+        """The values (n, L) for the squared loss: ±1 less the offset. Unknown cells start at their label's mean."""
         targets = self.targets
         constants = np.where(targets.positive.any(axis=0), 1.0, -1.0)
         values = np.where(targets.varying, targets.signs - self.offset, constants)
@@ -124,7 +131,10 @@ class Response:
 
 
 def pair_counts(targets: Targets) -> tuple[Array, Array]:
-    """[k, l]: the rows that have both labels, and the rows that have k and on which l is known."""
+    """Return two (L, L) counts of rows.
+
+    At [k, l], they count those with both labels, and those with k where l is known.
+    """
     true = as_sparse(targets.positive.T).astype(np.float64)
     both = as_dense(true @ true.T)
     if targets.complete:
@@ -143,6 +153,7 @@ class PairSums:
 
     @classmethod
     def of(cls, values: Array, known: Array) -> Self:
+        """Compute the sums for values (n, L), of which the mask `known` marks those that count."""
         values = np.where(known, values, 0.0)
         if not known.all():
             both = known.astype(np.float64)
@@ -152,6 +163,7 @@ class PairSums:
 
     @classmethod
     def of_labels(cls, targets: Targets) -> Self:
+        """Compute the sums for the labels themselves, as 0 or 1."""
         both, checked = pair_counts(targets)
         if targets.complete:
             return cls(np.array([[len(targets)]]), checked[:, :1], checked[:, :1], both)
@@ -168,11 +180,12 @@ class PairSums:
 
     @property
     def totals(self) -> Array:
+        """The sum (L,) of each column's known values."""
         return np.broadcast_to(self.sums, self.products.shape).diagonal()
 
     @property
     def correlations(self) -> Array:
-        """Pearson's; NaN where either column is constant."""
+        """Pearson's correlation (L, L) between each pair of columns, with NaN where either is constant."""
         covariance = self.products - ratio(self.sums * self.sums.T, self.rows)
         variance = self.squares - ratio(self.sums**2, self.rows)
         spread = np.sqrt(np.where(variance > 1e-12 * self.squares, variance, np.nan))
