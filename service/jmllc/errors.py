@@ -1,4 +1,4 @@
-"""What is wrong or doubtful, as data, and the errors that users can put right themselves."""
+"""Problems and warnings as data, and the errors that users can put right themselves."""
 
 import shlex
 from bisect import bisect
@@ -13,17 +13,19 @@ _TYPED_AS = {"\t": r"\t", "\n": r"\n"}
 NEIGHBOURS = 25  # on each side of a misspelt name, in each order
 
 
-# What is wrong or doubtful, as data: a place, a cause and its hints. Each front end puts that into its own words.
+# A problem is a place, a cause and some hints. Each front end puts it into its own words.
 
 
 def quoted(text: object) -> str:
-    """Users' text for a message: short, and with control characters escaped."""
+    """Quote a user's text for a message, cut to 60 characters and with control characters escaped."""
     text = str(text)
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 @dataclass(frozen=True)
 class Place:
+    """Where in a file or a request a problem lies. Any part may be absent."""
+
     file: str | None = None
     line: int | None = None
     row: int | None = None  # where there are no lines
@@ -54,17 +56,20 @@ class Text:
 
 
 def option(name: str, value: Any = None) -> Text:
+    """Return a mention of an option, and perhaps of its value, that each front end spells in its own way."""
     return Text(((name, value),))
 
 
 @dataclass(frozen=True)
 class Hint:
+    """One way to fix a problem: options to pass, or something to do by hand."""
+
     text: str  # when to use the options. Without any, what to do by hand.
     options: Mapping[str, Any] = field(default_factory=dict)  # a value of None is the user's to choose
 
 
 def use(when: str = "", /, **options: Any) -> Hint:
-    """As in `use("if cells are never quoted", no_quotes=True)`."""
+    """Return a hint to pass some options, as in `use("if cells are never quoted", no_quotes=True)`."""
     return Hint(when, options)
 
 
@@ -82,7 +87,8 @@ class Problem:
         cell: str | None = None,
         notes: Iterable["Message"] = (),
     ) -> None:
-        self.cause, self.place, self.cell, self.notes = cause, place, cell, tuple(notes)
+        self.cause, self.place, self.cell = cause, place, cell
+        self.notes = tuple(notes)
         self.hints = tuple(Hint(hint) if isinstance(hint, str) else hint for hint in hints)
 
     def __str__(self) -> str:
@@ -90,7 +96,7 @@ class Problem:
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> Self:
-        """The inverse of `Phrasing.plain`."""
+        """Rebuild a problem, without its notes, from what `Phrasing.plain` returned."""
         return cls(plain["cause"], *(Hint(**hint) for hint in plain["cures"]), place=Place(**plain["place"]))
 
 
@@ -102,26 +108,31 @@ Message = str | Problem
 
 
 def without_repeats(messages: Iterable[Message]) -> list[Message]:
+    """Return the messages in order, with one of each wording."""
     return list({str(message): message for message in messages}.values())
 
 
 class Phrasing:
-    """How a front end spells options. This one is Python's."""
+    """Puts problems into words. This class spells options as Python keywords, and other front ends override it."""
 
     def spelt(self, name: str, value: Any) -> str:
+        """Return an option, with its value unless that is None, as a user of this front end would write it."""
         return f"`{name}`" if value is None else f"`{name}={value!r}`"
 
     def offered(self, hint: Hint) -> Hint | None:
-        """The hint under this front end's names, or None if it lacks one of the options."""
+        """Return the hint under this front end's names, or None if the front end lacks one of its options."""
         return hint
 
     def place(self, place: Place) -> Place:
+        """Return a place as this front end shows it."""
         return place
 
     def cell(self, cell: str) -> str:
+        """Return the words that stand for the value at fault."""
         return quoted(cell)
 
     def text(self, text: str | Text) -> str:
+        """Return a text as a string, with its options spelt out."""
         parts = text.parts if isinstance(text, Text) else [text]
         return "".join(part if isinstance(part, str) else self.spelt(*part) for part in parts)
 
@@ -132,27 +143,34 @@ class Phrasing:
         return list(filter(None, map(self.offered, problem.hints)))
 
     def _advice(self, hints: list[Hint]) -> str:
+        """Join alternative hints into one sentence that starts with a space, or return "" if there are none."""
         advice = ""
         for before, hint in zip([None, *hints], hints, strict=False):
             continues = before and before.options and hint.options
-            if before:
-                advice += ", " if continues and hint is not hints[-1] else ", or " if before.text else " or "
+            if continues and hint is not hints[-1]:
+                advice += ", "
+            elif before:
+                advice += ", or " if before.text else " or "
             options = " and ".join(self.spelt(*pair) for pair in hint.options.items())
-            advice += " ".join(filter(None, ["pass" if options and not continues else "", options, hint.text]))
-        return advice and f" {advice[0].upper()}{advice[1:]}."
+            verb = "pass" if options and not continues else ""
+            advice += " ".join(filter(None, [verb, options, hint.text]))
+        return f" {advice[0].upper()}{advice[1:]}." if advice else ""
 
     def sentence(self, message: Message) -> str:
+        """Return a message in words: its place, its cause and its hints, and then a line for each note."""
         if isinstance(message, str):
             return message
         place = str(self.place(message.place))
-        own = (place and f"{place}: ") + self._cause(message) + self._advice(self._hints(message))
+        prefix = f"{place}: " if place else ""
+        own = prefix + self._cause(message) + self._advice(self._hints(message))
         return "\n".join([own, *map(self.sentence, message.notes)])
 
     def sentences(self, messages: Iterable[Message]) -> list[str]:
+        """Return each of the messages in words."""
         return list(map(self.sentence, messages))
 
     def plain(self, message: Message) -> dict[str, Any]:
-        """For JSON."""
+        """Return a message as a dict for JSON, with its hints under the key `cures`."""
         problem = Problem(message) if isinstance(message, str) else message
         return {
             "place": {name: part for name, part in vars(self.place(problem.place)).items() if part is not None},
@@ -163,6 +181,8 @@ class Phrasing:
 
 
 class _Flags(Phrasing):
+    """Spells options as command-line flags."""
+
     def spelt(self, name: str, value: Any) -> str:
         flag = f"--{name.replace('_', '-')}"
         return flag if value is None or value is True else f"{flag} {shlex.quote(_TYPED_AS.get(value, str(value)))}"
@@ -172,11 +192,11 @@ KEYWORDS = Phrasing()
 FLAGS = _Flags()  # also for cards, and for the other objects that `--json` prints
 
 
-# The errors that users can put right themselves, and the wording that their messages share.
+# The errors that users can put right themselves.
 
 
 class InputError(ValueError):
-    """Bad data or options. It takes what a `Problem` takes, and reads as Python's users need it."""
+    """Raised for bad data or options. It takes the arguments of `Problem`, and its text is worded for Python."""
 
     may_pass = False  # whether the same job may succeed later, with nothing changed
 
@@ -185,16 +205,17 @@ class InputError(ValueError):
         super().__init__(str(self.problem))
 
     def passing(self, may_pass: bool = True) -> Self:
+        """Record whether the cause is temporary, so that a retry may succeed, and return this error."""
         self.may_pass = may_pass
         return self
 
     def with_hints(self, *hints: Hint | str) -> "InputError":
-        """For hints that are only worth working out once something has failed."""
+        """Return a plain InputError with other hints, for those that are worth working out only after a failure."""
         problem = self.problem
         return InputError(problem.cause, *hints, place=problem.place, cell=problem.cell, notes=problem.notes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """So that any subclass can travel back from a Dask worker, whatever its `__init__` takes."""
+        """Pickle without calling `__init__`, so that any subclass can travel back from a Dask worker."""
         return type(self).__new__, (type(self), *self.args), vars(self)
 
 
@@ -253,21 +274,30 @@ class ReadingWarning(UserWarning):
     """The data may have been misread: something was guessed or left out, or the result looks wrong.
 
     Args:
-        message: The cause, and the keywords that would settle it.
+        message: The cause, and the keywords that would resolve it.
     """
 
     def __init__(self, message: str) -> None:
         super().__init__(message)
 
 
+# Wording that messages share.
+
+
 def listed(names: Sequence[str], most: int = 8) -> str:
+    """Return the first `most` names, quoted and joined by commas, and a count of the rest."""
     shown = ", ".join(quoted(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def having(count: int, noun: str) -> str:
+    """Return the start of a sentence, such as "1 row has" or "2 rows have"."""
+    return f"1 {noun} has" if count == 1 else f"{count:,} {noun}s have"
+
+
 @lru_cache(maxsize=8)
 def _alphabetical(known: tuple[str, ...]) -> tuple[dict[str, str], list[str], list[str]]:
-    """The names by their folded forms, and those forms in order, read forwards and backwards."""
+    """Return the names by their case-folded forms, those forms sorted, and their reversals sorted."""
     by_folded = {name.casefold(): name for name in known}
     return by_folded, sorted(by_folded), sorted(folded[::-1] for folded in by_folded)
 
@@ -277,12 +307,11 @@ def _neighbours(ordered: list[str], name: str) -> list[str]:
     return ordered[start : start + 2 * NEIGHBOURS]
 
 
-def having(count: int, noun: str) -> str:
-    return f"1 {noun} has" if count == 1 else f"{count:,} {noun}s have"
-
-
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    """A slip leaves the start or the end of a name as it was, so only names that sort near it are compared."""
+    """Return the known name that is most like a misspelt one, or None if none is close.
+
+    A typo leaves the start or the end of a name as it was, so only names that sort near it are compared.
+    """
     by_folded, forwards, backwards = _alphabetical(tuple(known))
     name = name[:100].casefold()
     near = {*_neighbours(forwards, name), *(other[::-1] for other in _neighbours(backwards, name[::-1]))}
@@ -290,4 +319,6 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    return f" Did you mean {quoted(found)}?" if (found := nearest(name, known)) else ""
+    """Return " Did you mean ...?" with the nearest known name, or "" if none is close."""
+    found = nearest(name, known)
+    return f" Did you mean {quoted(found)}?" if found else ""

@@ -53,11 +53,17 @@ SIGNED_TARGETS = (
 
 
 def _without_gaps(y: Any) -> tuple[Any, Array | None]:
-    """The labels with 1, which fits either coding, in place of each unknown one; and which of them are known."""
-    if y is None or issparse(y) or np.ndim(y := y if hasattr(y, "shape") else np.asarray(y)) != 2:
+    """Return y with 1, which fits either coding, for each unknown label, and a mask of the known ones or None."""
+    if y is None or issparse(y):
+        return y, None
+    if not hasattr(y, "shape"):
+        y = np.asarray(y)
+    if np.ndim(y) != 2:
         return y, None
     known = ~np.asarray(pd.isna(y))
-    return (y, None) if known.all() else (np.where(known, np.asarray(y), 1).astype(np.float64), known)
+    if known.all():
+        return y, None
+    return np.where(known, np.asarray(y), 1).astype(np.float64), known
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -78,7 +84,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _checked(self, X: Any, y: Any) -> dict[str, Any]:
-        """The training data, as plain arguments for `_dataset`."""
+        """Validate the training data, and return it as keyword arguments for `_dataset`."""
         names = [str(name) for name in getattr(y, "columns", [])]
         y, known = _without_gaps(y)
         X, y = validate_data(
@@ -89,7 +95,9 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return {"X": X, "positive": Y, "known": known, "label_names": names}
 
     def _labels(self, y: Array) -> Array:
-        self._coding, self._flat = np.unique(y), y.ndim == 1
+        """Record how y codes its labels, and return them as a boolean (n, L) matrix."""
+        self._coding = np.unique(y)
+        self._flat = y.ndim == 1
         if self._flat:
             check_classification_targets(y)
             if len(self._coding) > 2:
@@ -115,17 +123,19 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Schema([Feature(name, "number") for name in names], sparse=not isinstance(X, np.ndarray))
 
     def _set_fitted(self, model: Scoring | Tagger, alpha: Array, S: Array, converged: bool) -> None:
-        self._model, scorer = model, model.scorer
+        self._model = model
+        scorer = model.scorer
         for name in ("alpha_", "weights_"):
             self.__dict__.pop(name, None)
         setattr(self, "weights_" if scorer.support is None else "alpha_", alpha)
-        self.S_, self.b_ = S, base_bias(S, scorer.intercept)
+        self.S_ = S
+        self.b_ = base_bias(S, scorer.intercept)
         self.sigma_ = None if scorer.support is None else scorer.kernel.sigma
         if not converged:
             warnings.warn(NOT_CONVERGED, ConvergenceWarning, stacklevel=3)
 
     def decision_function(self, X: Any) -> Array:
-        """f(x), whose sign is the prediction.
+        """Return the scores f(x), whose signs are the predictions: (n, L), or (n,) if the target was a vector.
 
         Args:
             X: Rows with the columns that were fitted.
@@ -136,7 +146,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return scores[:, 0] if self._flat else scores
 
     def predict(self, X: Any) -> Array:
-        """The labels, in the coding that was fitted.
+        """Return the predicted labels, in the coding that was fitted.
 
         Args:
             X: Rows with the columns that were fitted.
@@ -145,7 +155,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self._coding[present.astype(int)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose known labels are all right.
+        """Return the share of rows whose known labels are all predicted correctly.
 
         Args:
             X: Rows with the columns that were fitted.
@@ -160,6 +170,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return float(np.average(right, weights=sample_weight))
 
     def _servable(self) -> Model:
+        """Return the complete, calibrated model that `save` stores."""
         raise NotImplementedError
 
 
@@ -228,18 +239,21 @@ class JMLLC(_Classifier):
         data = self._checked(X, y)
         dataset = _dataset(self._feature_schema(data["X"]), **data)
         system, solution = fit_without_held_out(Setup.of(dataset, options), paper_recipe(options))
-        whole, plan = system.decomposition, system.problem.plan
+        decomposition = system.decomposition
+        plan = system.problem.plan
         if plan.basis == "landmarks" and not options.wants_landmarks:
             problem = f"An exact fit needs more memory than there is, so {plan.size:,} landmarks approximate it."
             warnings.warn(f"{problem} Set `landmarks` to say that this is wanted.", stacklevel=2)
-        converged = solution.converged and (whole.basis.exact or plan.basis == "landmarks")
-        scorer = whole.scorer(solution.coef, solution.intercept)
+        converged = solution.converged and (decomposition.basis.exact or plan.basis == "landmarks")
+        scorer = decomposition.scorer(solution.coef, solution.intercept)
         self._set_fitted(Scoring(dataset.schema, system.encoder, scorer), solution.alpha, solution.S, converged)
-        self.objective_, self.solver_ = np.array(solution.objectives), plan.solver
+        self.objective_ = np.array(solution.objectives)
+        self.solver_ = plan.solver
         # Held-out scores would double the time of some fits, so they wait for `save`, which repeats this one.
         landmarks = plan.size if plan.basis == "landmarks" else None
-        settled = {"solver": plan.solver, "landmarks": landmarks, "random_state": options.seed}
-        self._training_data, self._fitted_parameters = data, self.get_params() | settled
+        resolved = {"solver": plan.solver, "landmarks": landmarks, "random_state": options.seed}
+        self._training_data = data
+        self._fitted_parameters = self.get_params() | resolved
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -323,28 +337,29 @@ class JMLLCCV(_Classifier):
         options = _options(self.get_params(), preset="auto")
         data = self._checked(X, y)
         trained = train(_fingerprinted(_dataset(self._feature_schema(data["X"]), **data, groups=groups)), options)
-        model, weights = Tagger.of(trained.model()), trained.recipe.encoding.column_weights
+        model = Tagger.of(trained.model())
         self._set_fitted(model, model.alpha, model.S, model.card["converged"])
         self.card_ = model.card
         tuned = ("scale", "kernel", "sigma", "lambda1", "lambda2", "lambda3")
         self.best_params_ = {name: value for name, value in model.card["settings"].items() if name in tuned}
-        if weights:
+        if weights := trained.recipe.encoding.column_weights:
             self.best_params_["column_weights"] = _Brief(asdict(weights))
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        """Calibrated probabilities: (n, L), or (n, 2) if the target was a vector.
+        """Return calibrated probabilities: (n, L), or (n, 2) if the target was a vector.
 
         Args:
             X: Rows with the columns that were fitted.
         """
         scores = self.decision_function(X)
-        chances = sigmoid(self._model.calibration.logits(scores))
-        return np.column_stack([1 - chances, chances]) if self._flat else chances
+        probabilities = sigmoid(self._model.calibration.logits(scores))
+        return np.column_stack([1 - probabilities, probabilities]) if self._flat else probabilities
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "column_weights" in (best := state.get("best_params_", {})):
+        best = state.get("best_params_", {})
+        if "column_weights" in best:
             self.best_params_ = best | {"column_weights": _Brief(best["column_weights"])}
 
     def _servable(self) -> Model:
@@ -352,11 +367,13 @@ class JMLLCCV(_Classifier):
 
 
 def _options(given: dict[str, Any], **fixed: Any) -> TrainOptions:
+    """Turn an estimator's parameters into training options, with an integer seed for `random_state`."""
     parameters = dict(given)
     seed = parameters.pop("random_state") or 0
     if not isinstance(seed, Integral | np.random.RandomState):
         raise InputError(f"random_state must be an integer, a RandomState or None, not {seed!r}.")
-    if (weights := parameters.get("column_weights")) is not None:
+    weights = parameters.get("column_weights")
+    if weights is not None:
         try:
             parameters["column_weights"] = ColumnWeights(**weights)
         except TypeError:

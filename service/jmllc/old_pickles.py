@@ -103,9 +103,10 @@ class _Loader:
 
 
 class OldModuleFinder:
-    """For the front of `sys.meta_path`. It finds the old modules and the packages above them, and nothing else."""
+    """An import hook for the front of `sys.meta_path`, which finds only the old modules and their packages."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        """Return the spec of a module that answers to its old names, or None if no old pickle imports it."""
         if not name.startswith("jmllc.") or not any(f"{old}.".startswith(f"{name}.") for old in OLD_NAMES):
             return None
         specs = (finder.find_spec(name, path, target) for finder in sys.meta_path[sys.meta_path.index(self) + 1 :])
@@ -117,7 +118,7 @@ class OldModuleFinder:
 
 
 def _as_dicts(value: Any) -> Any:
-    """With each of our objects as a dict of its attributes, less the private ones, which are caches."""
+    """Return a value with each jmllc object in it as a dict of its attributes, less the private ones (caches)."""
     if type(value).__module__.startswith("jmllc."):
         value = {name: item for name, item in vars(value).items() if not name.startswith("_")}
     if isinstance(value, dict):
@@ -135,7 +136,8 @@ def _stored_block(block: State) -> State:
 
 
 def _stored_scoring(schema: State, encoder: State, scorer: State) -> State:
-    features, support = schema["features"], scorer["support"]
+    features = schema["features"]
+    support = scorer["support"]
     if hasattr(support, "indptr"):
         support = {"data": support.data, "indices": support.indices, "indptr": support.indptr}
     sentence_encoders = (_without(block["encoder"], "caches") for block in encoder["blocks"] if "encoder" in block)
@@ -153,7 +155,7 @@ def _stored_scoring(schema: State, encoder: State, scorer: State) -> State:
 
 
 def upgraded_model(state: State) -> State:
-    """A model's pickled state as the store has it, with its version."""
+    """Return a model's pickled state in the format of the store's files, together with its version."""
     if "format_version" in state:
         return state
     old = _as_dicts({key: value for key, value in state.items() if not key.startswith("_")})
@@ -176,18 +178,18 @@ def become_public_model(instance: Any, state: State) -> Any:
 
 
 def upgraded_estimator(state: State) -> State:
-    """The pickled state of a JMLLC or a JMLLCCV, as they write it now."""
+    """Return the pickled state of a JMLLC or a JMLLCCV, of any release, in the form that they write now."""
     new = _without(state, "_schema", "_encoder", "_scorer", "_job", "_trained")
+    trained = state.get("_trained")
     if "_job" in state:
         dataset, options = map(_as_dicts, state["_job"])
         sample = dataset["sample"]
         targets = sample.get("targets") or {"positive": sample["Y"], "known": None}
         new["_model"] = _stored_scoring(*(_as_dicts(state[key]) for key in ("_schema", "_encoder", "_scorer")))
         new["_training_data"] = {"X": sample["rows"]["numbers"], "label_names": dataset["label_names"], **targets}
-        new["_fitted_parameters"] = {name: options[name] for name in JMLLC_PARAMETERS} | {
-            "random_state": options["seed"]
-        }
-    elif isinstance(trained := state.get("_trained"), _public("Tagger")):  # 0.1.0
+        parameters = {name: options[name] for name in JMLLC_PARAMETERS}
+        new["_fitted_parameters"] = parameters | {"random_state": options["seed"]}
+    elif isinstance(trained, _public("Tagger")):  # 0.1.0
         new["_model"] = trained
     elif "_trained" in state:
         rest = {"recipe": vars(trained)["recipe"], "card": state["card_"], "version": "unsaved"}

@@ -28,29 +28,29 @@ RESERVED_MEMORY = 96 * 2**20  # BLAS buffers and the interpreter's own growth; u
 WORKING_ROOM = 2**25  # for what a step needs whatever its size
 
 
-# The processors and memory that this process may use, within a container's or a systemd unit's limits.
+# Processors, threads and free memory, within a container's or a systemd unit's limits.
 
 
 def _cgroups(controller: str) -> list[Path]:
-    """The folders whose limits bind this process: its own cgroup and every one above, in version 2 or version 1."""
+    """Return the folders whose limits bind this process: its own cgroup and all above it, in version 1 or 2."""
     lines = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.is_file() else []
     folders = [CGROUP, CGROUP / controller]  # a container may see its own cgroup as the root
     for _, controllers, path in (line.split(":", 2) for line in lines):
         if not controllers or controller in controllers.split(","):
-            root, own = CGROUP / controller if controllers else CGROUP, Path(path.lstrip("/"))
+            root = CGROUP / controller if controllers else CGROUP
+            own = Path(path.lstrip("/"))
             folders += [root / part for part in (own, *own.parents)]
     return list(dict.fromkeys(folders))
 
 
 def _numbers(folder: Path, *names: str) -> list[int]:
-    """The positive numbers in these cgroup files; "max" and -1 mean no limit."""
-    words = [
-        word for name in names if os.access(folder / name, os.R_OK) for word in (folder / name).read_text().split()
-    ]
-    return [int(word) for word in words if word.isdigit()]
+    """Return the numbers in these cgroup files, without "max" and -1, which mean no limit."""
+    files = [folder / name for name in names if os.access(folder / name, os.R_OK)]
+    return [int(word) for file in files for word in file.read_text().split() if word.isdigit()]
 
 
 def processors() -> int:
+    """Return how many processors this process may use, given its affinity and any CPU quota."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for folder in _cgroups("cpu"):
         match _numbers(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
@@ -60,7 +60,7 @@ def processors() -> int:
 
 
 def spare_memory(limit: int | None = None) -> int:
-    """The bytes that this process can still take, if it may hold `limit` in all."""
+    """Return the bytes that this process can still take, if it may hold `limit` in all."""
     import psutil
 
     ceilings = [limit] if limit else []
@@ -71,7 +71,7 @@ def spare_memory(limit: int | None = None) -> int:
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """Map in order, with only as many results waiting as there are threads."""
+    """Yield `work(item)` for each item in order, from a thread pool that runs at most `threads` items ahead."""
     running: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
@@ -84,7 +84,10 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: i
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """For work that has threads of its own. BLAS's would spin after each product, and take half their time."""
+    """Limit BLAS to one thread in a `with` block, for work that has threads of its own.
+
+    BLAS's threads would spin after each product, and take half the time of the others.
+    """
     from threadpoolctl import threadpool_limits
 
     with threadpool_limits(1, "blas"):
@@ -92,22 +95,27 @@ def one_blas_thread() -> Iterator[None]:
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """With a thread per processor, so that the element-wise steps between products use every core too."""
+    """Yield `work(item)` in order from a thread per processor, so that element-wise steps use every core too."""
     with one_blas_thread():
         yield from in_threads(work, items, processors())
 
 
 def byte_size(text: str | int) -> int:
-    if not (match := re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmgt])(i?))?b?", str(text).strip().lower())):
+    """Parse a size such as 512MiB or 4GB into bytes, or raise ValueError."""
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmgt])(i?))?b?", str(text).strip().lower())
+    if not match:
         raise ValueError("write a size such as 512MiB or 4GB.")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+    number, prefix, binary = match.groups()
+    base = 1024 if binary else 1000
+    power = "kmgt".index(prefix) + 1 if prefix else 0
+    return int(float(number) * base**power)
 
 
-# Refuse a step that would not fit in the memory that a job may use, before it allocates anything.
+# Checks that refuse a step which would not fit in memory, before it allocates anything.
 
 
 def give_back(limit: int | None) -> None:
-    """Have the allocators return what earlier steps have freed. Under a limit, a pass for cycles is worth its time."""
+    """Make the allocators return freed memory to the system. Under a memory limit, collect garbage first."""
     import pyarrow as pa  # here, so that serving does not load it
 
     if limit:
@@ -117,21 +125,26 @@ def give_back(limit: int | None) -> None:
 
 
 def room(limit: int | None) -> int:
+    """Return the bytes that this process can still take, after giving back what it has freed."""
     give_back(limit)
     return spare_memory(limit)
 
 
 def readable_bytes(count: float) -> str:
+    """Format a number of bytes in MiB or GiB."""
     return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.0f} MiB"
 
 
 def shortage(step: str, needed: float, spare: float, *hints: Hint | str) -> InputError:
+    """Return the error for a step that needs more bytes than are spare."""
     cause = f"{step} needs about {readable_bytes(needed)} more memory, but the limit leaves {readable_bytes(spare)}."
     return InputError(cause, *hints, use("to allow more", memory_limit=None))
 
 
 def require_memory(step: str, needed: float, limit: int | None, *hints: Hint | str) -> None:
-    if needed + WORKING_ROOM > (spare := room(limit)):
+    """Raise InputError, with these hints, unless the bytes that a step needs fit within the limit."""
+    spare = room(limit)
+    if needed + WORKING_ROOM > spare:
         raise shortage(step, needed + WORKING_ROOM, spare, *hints)
 
 
@@ -147,7 +160,10 @@ def _call(work: Callable[[Any], Any], item: Any) -> Any:
 
 
 def cluster_map(client: Any, work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-    """Results in order, so that sums do not depend on timing, with only a few of them waiting."""
+    """Yield `work(item)` for each item from a Dask cluster, with only a few results waiting at a time.
+
+    Results come in order, so that sums do not depend on timing.
+    """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         # A task, not scattered data: it is sent once, and Dask can remake it if its worker dies.
@@ -163,6 +179,10 @@ def cluster_map(client: Any, work: Callable[[Any], Any], items: Iterable[Any]) -
 
 @contextmanager
 def cluster(address: str | None) -> Iterator["Map | None"]:
+    """Connect to a Dask scheduler, or start one if the address is "local", and yield a `map` that runs on it.
+
+    Without an address, yield None.
+    """
     if address is None:
         yield None
         return
