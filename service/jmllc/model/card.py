@@ -19,7 +19,7 @@ WeightingMethod = Literal["relevance", "likelihood", "given"]
 Figures = dict[str, float | None]  # by measure
 
 
-# All that a search decides, as plain data. A model keeps its recipe, so that a refit needs no search.
+# The recipe: all that a search decides. A model keeps it, so that a refit needs no search.
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class ColumnWeights:
 
 @dataclass(frozen=True)
 class Encoding:
+    """How features are scaled and weighted before the kernel compares them."""
+
     scale: Scale
     emphasis: dict[str, float] = field(default_factory=dict)  # on a block, beyond the weight that balances it
     column_weights: ColumnWeights | None = None
@@ -59,6 +61,8 @@ class Method:
 
 @dataclass(frozen=True)
 class Recipe:
+    """Every setting that is needed to fit the model again without a search."""
+
     method: Method
     encoding: Encoding
     kernel: KernelName
@@ -70,7 +74,7 @@ class Recipe:
 
     @classmethod
     def from_plain(cls, saved: dict[str, Any]) -> Self:
-        """The inverse of `dataclasses.asdict`."""
+        """Rebuild a recipe from what `dataclasses.asdict` returned."""
         weights = saved["encoding"]["column_weights"]
         parts: dict[str, Any] = {
             "method": Method(**saved["method"]),
@@ -82,7 +86,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class PartialRecipe:
-    """What a model in format 1 can lend to a refit."""
+    """The settings that a refit can recover from a model in format 1, which stored no recipe."""
 
     method: Method
     kernel: KernelName
@@ -90,10 +94,12 @@ class PartialRecipe:
     settings: dict[str, Any]  # those options that still hold without its weights, which it did not keep
 
 
-# A model's data, settings and measured quality. Programs read it as JSON, so its records are typed dicts.
+# The card: a model's data, settings and measured quality. Programs read it as JSON, so it is made of typed dicts.
 
 
 class Corrections(TypedDict):
+    """What the feedback database contributed to the training rows."""
+
     corrections: int
     corrected_rows: int
     added_rows: int
@@ -125,6 +131,8 @@ class Origin(TypedDict):
 
 
 class Data(Origin):
+    """The origin and the size of the training data."""
+
     rows: int
     features: int
     labels: int
@@ -134,6 +142,8 @@ class Data(Origin):
 
 
 class Settings(TypedDict):
+    """The settings that the model was fitted with, whether they were given or tuned."""
+
     preset: Preset
     loss: Loss
     kernel: KernelName
@@ -157,7 +167,7 @@ class Settings(TypedDict):
 
 
 class Estimate(TypedDict):
-    """From held-out training rows."""
+    """The model's quality, as estimated on held-out training rows."""
 
     method: str
     rows: int
@@ -171,6 +181,8 @@ class Estimate(TypedDict):
 
 
 class Trial(TypedDict):
+    """One combination of settings that the search tried, and its error."""
+
     scale: Scale
     kernel: KernelName
     width: float | None
@@ -184,6 +196,8 @@ class Trial(TypedDict):
 
 
 class SearchReport(TypedDict):
+    """What the search for settings tried, on how many rows, and whether it finished."""
+
     rows: int
     finished: bool
     trials: list[Trial]
@@ -201,13 +215,18 @@ class Acceptance(TypedDict):
 
 
 class LabelAcceptance(TypedDict):
+    """How many of one label's tags were accepted at a promised precision, and how many were right."""
+
     label: str
     accepted: int  # of its held-out tags, by cuts that were fitted without them
     reached: float | None  # the share of those that were right
 
 
 class PromiseRow(Acceptance):
-    """`reached` and `unreviewed_right` come from cuts that were fitted in folds, and the rest from the served ones."""
+    """The held-out results at one target precision.
+
+    `reached` and `unreviewed_right` come from cuts that were fitted in folds, and the rest from the served ones.
+    """
 
     accepted_labels: NotRequired[list[LabelAcceptance]]  # all that the service may accept, the commonest first
     too_little_evidence: dict[str, int]  # labels that are never accepted, with about how many more examples they need
@@ -215,6 +234,8 @@ class PromiseRow(Acceptance):
 
 
 class PromiseReport(TypedDict):
+    """The held-out results of the promised precision, for each scope and target."""
+
     assumes: str
     rows: int
     targets: list[PromiseRow]  # for each label
@@ -231,11 +252,15 @@ class KnownReport(TypedDict):
 
 
 class ViolationCount(TypedDict):
+    """How many training rows break one constraint."""
+
     rule: str
     rows: int
 
 
 class ConstraintsReport(TypedDict):
+    """The constraints that the model obeys, the training rows that break them, and others that it could use."""
+
     used: NamedConstraints | None
     broken_rows: int  # of the training rows
     broken: list[ViolationCount]
@@ -245,6 +270,8 @@ class ConstraintsReport(TypedDict):
 
 
 class Card(TypedDict):
+    """A model's record of its data, its settings, its measured quality and the warnings from its training."""
+
     created: str
     data: Data
     settings: Settings
@@ -268,13 +295,17 @@ class Card(TypedDict):
     fingerprint: str | None  # of the data and the options, for `--skip-unchanged`
 
 
+# Reading a card.
+
+
 def measure_table(columns: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
-    """A header and a row for each measure, from sets of figures by their headings."""
+    """Return a table's header and a row for each measure, given a set of figures for each column heading."""
     names = [name for name in (*MEASURES, "brier") if any(name in column for column in columns.values())]
     return ["", *columns], [[name, *(column.get(name) for column in columns.values())] for name in names]
 
 
 def compared_figures(card: Card) -> dict[str, Any]:
+    """Return the card's sets of figures by their headings: held out, with S = I, base rates, and any test."""
     estimate, test = card["estimate"], card["test"]
     held_out = {
         "held out": estimate["measures"],
@@ -285,12 +316,13 @@ def compared_figures(card: Card) -> dict[str, Any]:
 
 
 def headline(version: str, card: Card) -> str:
+    """Return one line with the model's version, and the size and source of its data."""
     counts = "{rows:,} rows, {features:,} features and {labels:,} labels from {name}".format(**card["data"])
     return f"Model {version}: {counts}"
 
 
 def is_unmeasured(card: Mapping[str, Any]) -> bool:
-    """Whether the model has nothing but its labels' names."""
+    """Return whether no label was on any training row, so that the model knows only the labels' names."""
     return bool(len(card.get("unmeasured_labels", [])) == card["data"]["labels"])
 
 
@@ -300,7 +332,9 @@ def is_provisional(card: Mapping[str, Any]) -> bool:
 
 
 def agreement_sentence(card: Card) -> str | None:
-    if not (found := card["data"].get("agreement")):
+    """Say how often the people who tagged the rows agreed, or return None if no row had several opinions."""
+    found = card["data"].get("agreement")
+    if not found:
         return None
     return (
         f"On the {found['rows']:,} rows with several opinions, a tag that one person gave was given by another "
@@ -309,11 +343,15 @@ def agreement_sentence(card: Card) -> str | None:
 
 
 def provenance(estimate: Estimate) -> str:
+    """Return the line that says how, and on how many rows, an estimate was made."""
     return f"Estimated on {estimate['rows']:,} training rows by {estimate['method']}:"
 
 
 def predicted_rates(card: Card) -> list[float]:
-    """Format 1 did not keep them, but they follow from a label's figures, unless it was never right."""
+    """Return the share of held-out rows for which each label was predicted.
+
+    Format 1 did not keep these, but they follow from a label's figures, unless it was never right.
+    """
     rows = max(1, card["estimate"]["rows"])
     return card.get("predicted_rates") or [
         label["positives"] * label["recall"] / label["precision"] / rows if label["precision"] else 0.0

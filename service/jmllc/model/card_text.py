@@ -30,18 +30,16 @@ PROMISE_HEADING = "With " + option("precision") + ", on held-out rows:"
 MOST_NAMED, MOST_ACCEPTED = 5, 30
 
 
-# The card's promise, known labels and constraints, in words, for a terminal or a notebook.
-
-
 def usual_promise(card: Card) -> PromiseRow | None:
-    """The line that a summary leads with."""
+    """Return the card's overall results at the usual target precision, or None if it has none."""
     lines = card["promise"].get("overall", []) if "promise" in card else []
     return next((line for line in lines if line["precision"] == USUAL_TARGET), None)
 
 
 def withdrawal_sentence(card: Card) -> str | None:
     """Say at which targets the test rows contradicted the promise, if they did."""
-    if "promise" not in card or not (lowest := card["promise"].get("withdrawn_from")):
+    lowest = card["promise"].get("withdrawn_from") if "promise" in card else None
+    if not lowest:
         return None
     targets = " or ".join(f"from {100 * lowest[scope]:g}% {scope}" for scope in sorted(lowest, reverse=True))
     return (
@@ -64,14 +62,19 @@ def _by_scope(promise: PromiseReport) -> list[tuple[Scope, PromiseRow]]:
 
 
 def promise_table(promise: PromiseReport) -> tuple[list[str], list[list[Any]]]:
+    """Return a table's header and a row of results for each scope and target precision."""
+
     def line(scope: Scope, row: PromiseRow) -> list[Any]:
         shares: list[Any] = [dict(row)[name] for name in ("precision", *SHARES)]
         never = len(row["too_little_evidence"]) + len(row["not_precise_enough"])
         return [scope, *("-" if share is None else f"{share:.1%}" for share in shares), never]
 
-    return ["promise", "target", *SHARES.values(), "labels never accepted"], [
-        line(*pair) for pair in _by_scope(promise)
-    ]
+    header = ["promise", "target", *SHARES.values(), "labels never accepted"]
+    return header, [line(scope, row) for scope, row in _by_scope(promise)]
+
+
+def _and_more(count: int, shown: int, separator: str = ",") -> str:
+    return f"{separator} and {count - shown:,} more" if count > shown else ""
 
 
 def _accepted(scope: Scope, row: PromiseRow) -> list[str]:
@@ -80,16 +83,16 @@ def _accepted(scope: Scope, row: PromiseRow) -> list[str]:
         return quoted(label["label"]) + right
 
     labels = row.get("accepted_labels", [])
-    rest = f", and {len(labels) - MOST_ACCEPTED:,} more" * (len(labels) > MOST_ACCEPTED)
-    named = ", ".join(map(figure, labels[:MOST_ACCEPTED])) + rest
+    named = ", ".join(map(figure, labels[:MOST_ACCEPTED])) + _and_more(len(labels), MOST_ACCEPTED)
     return [f"At {row['precision']:.0%} {scope}, accepted: {named}."] if labels else []
 
 
 def _shortfalls(row: PromiseRow) -> list[str]:
-    lines, needed, target = [], row["too_little_evidence"], f"At {row['precision']:.0%} each"
-    if needed:
+    lines = []
+    target = f"At {row['precision']:.0%} each"
+    if needed := row["too_little_evidence"]:
         nearest = ", ".join(f"{quoted(name)} {count:,}" for name, count in list(needed.items())[:MOST_NAMED])
-        rest = f", and {len(needed) - MOST_NAMED:,} more" * (len(needed) > MOST_NAMED)
+        rest = _and_more(len(needed), MOST_NAMED)
         lines.append(f"{target}, too little evidence. More examples needed, roughly: {nearest}{rest}.")
     if row["not_precise_enough"]:
         lines.append(f"{target}, not precise enough: {listed(row['not_precise_enough'], MOST_NAMED)}.")
@@ -97,6 +100,7 @@ def _shortfalls(row: PromiseRow) -> list[str]:
 
 
 def known_sentence(known: KnownReport) -> str:
+    """Say how much knowing one of a row's true tags improves the ranking of the others."""
     before, after = known["average_precision"], known["with_known"]
     return (
         f"Knowing one true tag takes the average precision of the others from {before:.4f} to {after:.4f} "
@@ -105,30 +109,29 @@ def known_sentence(known: KnownReport) -> str:
 
 
 def _described(constraints: NamedConstraints) -> list[str]:
-    lines, parents, groups = [], constraints["parents"], constraints["exclusive"]
-    if parents:
+    lines = []
+    if parents := constraints["parents"]:
         some = "; ".join(f"{quoted(child)} needs {listed(parents[child], 3)}" for child in list(parents)[:MOST_NAMED])
-        lines.append(
-            f"  a hierarchy: {some}" + f"; and {len(parents) - MOST_NAMED:,} more" * (len(parents) > MOST_NAMED)
-        )
+        lines.append(f"  a hierarchy: {some}" + _and_more(len(parents), MOST_NAMED, ";"))
+    groups = constraints["exclusive"]
     for group in groups[:MOST_NAMED]:
         lines.append(f"  {'exactly' if group['exactly_one'] else 'at most'} one of {listed(group['labels'])}")
-    return lines + [f"  and {len(groups) - MOST_NAMED:,} more groups"] * (len(groups) > MOST_NAMED)
+    if len(groups) > MOST_NAMED:
+        lines.append(f"  and {len(groups) - MOST_NAMED:,} more groups")
+    return lines
 
 
 def _constraint_lines(constraints: ConstraintsReport) -> list[str]:
     lines = ["Its labels obey these rules:", *_described(constraints["used"])] if constraints["used"] else []
     if constraints["found"]:
-        lines += [
-            "The training rows obey these rules, which the model was not given:",
-            *_described(constraints["found"]),
-        ]
+        lines.append("The training rows obey these rules, which the model was not given:")
+        lines += _described(constraints["found"])
         lines.append(f"  To use them, train with {constraints['options']}")
     return lines
 
 
 def trust_lines(card: Card) -> list[str]:
-    """What goes below the promise's table."""
+    """Return the lines below the promise's table: the labels accepted or not, known labels, and the constraints."""
     if "promise" not in card:
         return []
     lines = [f"  {line}" for pair in _by_scope(card["promise"]) for line in _accepted(*pair)]
@@ -141,11 +144,13 @@ def trust_lines(card: Card) -> list[str]:
     return lines
 
 
-# A model in a notebook: its card as HTML.
+# The card as HTML, for a notebook.
 
 
 def _cell(value: Any) -> str:
-    return "" if value is None else f"{value:.3f}" if isinstance(value, float) else escape(str(value))
+    if value is None:
+        return ""
+    return f"{value:.3f}" if isinstance(value, float) else escape(str(value))
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
@@ -162,6 +167,7 @@ def _trust(card: Card) -> list[str]:
 
 
 def card_html(version: str, card: Card) -> str:
+    """Return a model's card as an HTML fragment."""
     per_label = card["estimate"]["per_label"]
     warnings = map(Problem.from_plain, card["problems"]) if "problems" in card else card["warnings"]
     parts = [

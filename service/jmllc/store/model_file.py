@@ -12,7 +12,7 @@ import joblib
 import numpy as np
 from joblib.numpy_pickle import NumpyUnpickler
 
-from jmllc.core.arrays import Array, Matrix, as_sparse, is_sparse
+from jmllc.core.arrays import Matrix, as_sparse, is_sparse
 from jmllc.core.kernels import Kernel
 from jmllc.errors import StoreError, quoted
 from jmllc.model.card import Goal, Method, PartialRecipe, Recipe
@@ -46,14 +46,17 @@ ARRAY_GLOBALS = {("joblib.numpy_pickle", "NumpyArrayWrapper"), ("numpy", "ndarra
 FIRST_KEY = b"format_version"
 
 
-# What older models kept elsewhere, such as on their cards, moved on loading to where today's models keep it.
+# Fields that older formats kept elsewhere, such as on the card.
 
 
-def reading_of(saved: dict[str, Any]) -> Reading:
-    reading, data = saved["reading"], saved["card"]["data"]
+def _saved_reading(saved: dict[str, Any]) -> Reading:
+    """Return how a saved model of any format reads files."""
+    reading = saved["reading"]
+    data = saved["card"]["data"]
     labels = LabelLayout(**reading["labels"])
     group, time = (reading.get(name, data.get(name)) for name in ("group_column", "time_column"))
-    if (options := reading.get("options")) is None:  # format 1 saved only what the options did
+    options = reading.get("options")
+    if options is None:  # format 1 saved only what the options did
         ignored = [name for name in saved["schema"]["passed_over"] if name not in (*labels.columns, group, time)]
         options = {"group": group, "time": time, "ignore": spec_of(ignored), "blank_labels": labels.blank}
         options["unlabelled"] = "drop" if labels.unlabelled == "drop" else None
@@ -62,7 +65,8 @@ def reading_of(saved: dict[str, Any]) -> Reading:
     return Reading(Dialect(**reading["dialect"]), labels, options, group, time, catalogue)
 
 
-def recipe_of(saved: dict[str, Any]) -> Recipe | PartialRecipe:
+def _saved_recipe(saved: dict[str, Any]) -> Recipe | PartialRecipe:
+    """Return a saved model's recipe, or for format 1 as much of it as the card tells."""
     if recipe := saved.get("recipe"):
         method = {name: value for name, value in recipe["method"].items() if name != "label_descriptions"}
         return Recipe.from_plain(recipe | {"method": method})
@@ -87,6 +91,7 @@ def _fields(value: Any, kind: type[Any] | None = None) -> dict[str, Any]:
 
 
 def _part(kind: type[T], saved: dict[str, Any], key: str) -> T | None:
+    """Build a `kind` from the fields that are saved under `key`, or return None if there are none."""
     return kind(**saved[key]) if saved.get(key) else None
 
 
@@ -132,6 +137,7 @@ class Scoring(NamedTuple):
     scorer: Scorer
 
     def to_plain(self) -> dict[str, Any]:
+        """Return these parts as a dict of builtins and numeric arrays."""
         schema, encoder, scorer = self
         return {
             "format_version": FORMAT_VERSION,
@@ -154,6 +160,7 @@ class Scoring(NamedTuple):
 
     @classmethod
     def from_plain(cls, saved: dict[str, Any]) -> "Scoring":
+        """Rebuild the parts from what `to_plain` returned. Raise ValueError if the format is too new."""
         if saved["format_version"] > FORMAT_VERSION:
             raise ValueError(f"model format {saved['format_version']} is newer than this jmllc reads. Upgrade jmllc.")
         sentence_encoder = _part(SentenceEncoder, saved["encoder"], "sentence_encoder")
@@ -173,14 +180,15 @@ class Scoring(NamedTuple):
 
 
 def to_plain(model: Model) -> dict[str, Any]:
-    single, postprocessing = model.single_precision, model.postprocessing
+    """Return a model as the dict of builtins and numeric arrays that model.joblib holds."""
+    postprocessing = model.postprocessing
     return {
         **Scoring(model.schema, model.encoder, model.scorer).to_plain(),
         "label_names": model.label_names,
         "weights" if model.scorer.support is None else "alpha": model.alpha,
         "S": model.S,
         "b": model.b,
-        "single_precision": single and _fields(single),
+        "single_precision": model.single_precision and _fields(model.single_precision),
         "wording": model.wording and _fields(model.wording),
         "spread": model.spread and _fields(model.spread),
         "gaps": model.gaps and _fields(model.gaps),
@@ -200,12 +208,12 @@ def to_plain(model: Model) -> dict[str, Any]:
 
 
 def from_plain(saved: dict[str, Any], version: str) -> Model:
-    """Raises KeyError, TypeError or ValueError if the parts do not fit together."""
+    """Rebuild a model from its dict. Raise KeyError, TypeError or ValueError if the parts do not fit together."""
     schema, encoder, scorer = Scoring.from_plain(saved)
     model = Model(
         label_names=saved["label_names"],
         schema=schema,
-        reading=reading_of(saved),
+        reading=_saved_reading(saved),
         encoder=encoder,
         scorer=scorer,
         single_precision=_part(SinglePrecision, saved, "single_precision"),
@@ -227,7 +235,7 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
         support_labels=saved.get("support_labels"),
         trained_keys=saved.get("trained_keys"),
         card=saved["card"],
-        recipe=recipe_of(saved),
+        recipe=_saved_recipe(saved),
         version=version,
     )
     _check_shapes(model)
@@ -235,37 +243,36 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
 
 
 def _check_shapes(model: Model) -> None:
-    labels, width, scorer = len(model.label_names), model.encoder.width, model.scorer
-    terms = width if scorer.support is None else len(model.support_ids)
-    expected = {
-        (terms, labels): [model.alpha, scorer.coef],
-        (labels,): [model.b, scorer.intercept, model.calibration.slope, model.calibration.offset],
-    }
-    promise, dependence = model.postprocessing.promise, model.postprocessing.dependence
-    learned: list[tuple[Array, tuple[int, ...]]] = [(promise.cuts, (len(TARGETS), labels))] if promise else []
-    if promise and promise.overall_cuts is not None:
-        learned += [(promise.overall_cuts, (len(TARGETS), labels)), (np.asarray(promise.measured), (labels,))]
-        learned += [(np.asarray(promise.row_cuts), (len(SCOPES), len(TARGETS), 2))]
-    if dependence:
-        learned += [
-            (table, (labels, labels)) for table in (dependence.if_true, dependence.if_false, dependence.together)
-        ]
-        learned += [(dependence.base_logits, (labels,)), (dependence.weights, (TERMS,))]
-    square = [(array, (labels, labels)) for array in (model.S, model.cooccurrence, model.residual)]
-    support = [] if scorer.support is None else [(scorer.support, (terms, width))]
-    for array, shape in [
-        *((a, shape) for shape, arrays in expected.items() for a in arrays),
-        *square,
-        *support,
-        *learned,
-    ]:
-        if array.shape != shape:
-            raise ValueError(f"an array has shape {array.shape} where {shape} is needed")
+    """Raise ValueError if one of the model's arrays has the wrong shape, or a coefficient is not finite."""
+    scorer = model.scorer
+    labels = len(model.label_names)
+    terms = model.encoder.width if scorer.support is None else len(model.support_ids)
+    expected: list[tuple[tuple[int, ...], list[Any]]] = [
+        ((terms, labels), [model.alpha, scorer.coef]),
+        ((labels,), [model.b, scorer.intercept, model.calibration.slope, model.calibration.offset]),
+        ((labels, labels), [model.S, model.cooccurrence, model.residual]),
+    ]
+    if scorer.support is not None:
+        expected.append(((terms, model.encoder.width), [scorer.support]))
+    if promise := model.postprocessing.promise:
+        expected.append(((len(TARGETS), labels), [promise.cuts]))
+        if promise.overall_cuts is not None:
+            expected.append(((len(TARGETS), labels), [promise.overall_cuts]))
+            expected.append(((labels,), [np.asarray(promise.measured)]))
+            expected.append(((len(SCOPES), len(TARGETS), 2), [np.asarray(promise.row_cuts)]))
+    if dependence := model.postprocessing.dependence:
+        expected.append(((labels, labels), [dependence.if_true, dependence.if_false, dependence.together]))
+        expected.append(((labels,), [dependence.base_logits]))
+        expected.append(((TERMS,), [dependence.weights]))
+    for shape, arrays in expected:
+        for array in arrays:
+            if array.shape != shape:
+                raise ValueError(f"an array has shape {array.shape} where {shape} is needed")
     if not (np.isfinite(scorer.coef).all() and np.isfinite(scorer.intercept).all()):
         raise ValueError("its coefficients are not finite")
 
 
-# model.joblib: written with a digest of its contents, and read without running any code from it.
+# Writing and reading the file.
 
 
 class _ForeignObjectError(pickle.UnpicklingError):
@@ -273,6 +280,8 @@ class _ForeignObjectError(pickle.UnpicklingError):
 
 
 class _ArraysOnly(NumpyUnpickler):  # type: ignore[misc]
+    """An unpickler that refuses every class and function except those of NumPy arrays."""
+
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) not in ARRAY_GLOBALS:
             raise _ForeignObjectError(f"{module}.{name}")
@@ -280,11 +289,11 @@ class _ArraysOnly(NumpyUnpickler):  # type: ignore[misc]
 
 
 def _normalised(value: Any) -> Any:
-    """With arrays as plain C-ordered ones, mapped or not, and NumPy scalars as Python's."""
+    """Return a value with its arrays as plain C-ordered ones, mapped or not, and its NumPy scalars as Python's."""
     if isinstance(value, dict):
         return {key: _normalised(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [item if isinstance(item, str) and type(item) is str else _normalised(item) for item in value]
+        return [item if type(item) is str else _normalised(item) for item in value]
     if isinstance(value, np.ndarray):
         if value.dtype.kind not in "biuf":
             raise _ForeignObjectError(f"an array of {value.dtype}")
@@ -293,6 +302,8 @@ def _normalised(value: Any) -> Any:
 
 
 def content_digest(contents: dict[str, Any]) -> str:
+    """Return the SHA-256 of a model's dict, leaving out the key `digest` itself."""
+
     def summary(array: np.ndarray[Any, Any]) -> list[Any]:
         return [array.dtype.str, array.shape, hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()]
 
@@ -301,11 +312,13 @@ def content_digest(contents: dict[str, Any]) -> str:
 
 
 def write_model(model: Model, file: BinaryIO) -> None:
+    """Write a model, with a digest of its contents, to an open binary file."""
     contents = _normalised(to_plain(model))
     joblib.dump(contents | {"digest": content_digest(contents)}, file, protocol=4)
 
 
 def _unpickled(path: Path, mapped: bool) -> Any:
+    """Return a file's contents, or raise a StoreError that says whether it is truncated, foreign or damaged."""
     with path.open("rb") as file:
         head = file.read(64)
         file.seek(0)
@@ -319,20 +332,23 @@ def _unpickled(path: Path, mapped: bool) -> Any:
                 problem = f"is a foreign file, not a jmllc model: it holds {quoted(error)}, which was not loaded"
             elif FIRST_KEY not in head:
                 problem = "is a foreign file, not a jmllc model"
-            elif not _ends_whole(file):
+            elif not _has_pickle_ending(file):
                 problem = "is truncated: it ends before the model does"
             else:
                 problem = "has been altered or damaged: it cannot be unpacked"
             raise StoreError(f"{path} {problem}. Restore it, or roll back.") from None
 
 
-def _ends_whole(file: BinaryIO) -> bool:
+def _has_pickle_ending(file: BinaryIO) -> bool:
     file.seek(max(0, file.seek(0, io.SEEK_END) - 3))
     return file.read() == pickle.MEMOIZE + pickle.SETITEMS + pickle.STOP
 
 
 def read_model(path: Path, version: str, mapped: bool = True) -> Model:
-    """Processes share the pages of `mapped` arrays, but each array keeps a file open, which must then not shrink."""
+    """Read a model file and check its digest. Raise StoreError if it is unreadable, damaged or too new.
+
+    Processes share the pages of `mapped` arrays, but each array keeps the file open, which must then not shrink.
+    """
     try:
         contents = _unpickled(path, mapped)
     except OSError as error:

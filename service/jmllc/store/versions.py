@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from jmllc.errors import InputError, StoreError, quoted, use
 from jmllc.model.predictor import Model
@@ -34,6 +34,8 @@ MODEL_FILE = "model.joblib"
 VERSION = re.compile(r"v[1-9][0-9]{0,17}")
 UNFINISHED = ".unfinished-"
 OLDER = "older-"  # starts the identity of a store that was made before stores had one
+
+Record = TypeVar("Record")
 
 
 # What a store remembers beside its models: the job that made each version, and its feedback database.
@@ -61,7 +63,8 @@ def saved_path(root: Path, path: str | os.PathLike[str]) -> str:
     whole, folder = Path(os.path.abspath(path)), Path(os.path.abspath(root))
     if whole.is_relative_to(folder):
         return f"./{whole.relative_to(folder).as_posix()}"
-    if whole.is_relative_to(project := folder.parent) and project != project.parent:
+    project = folder.parent
+    if whole.is_relative_to(project) and project != project.parent:
         return f"{project}{BESIDE}{whole.relative_to(project).as_posix()}"
     return str(whole)
 
@@ -72,12 +75,14 @@ def restored_path(root: Path, saved: str) -> str:
     if not path.is_absolute():  # a database's URL, or a word such as `auto`
         return saved
     beside = saved.partition(BESIDE)[2]
-    if beside and os.path.exists(moved := Path(os.path.abspath(root)).parent / beside):
+    moved = Path(os.path.abspath(root)).parent / beside
+    if beside and os.path.exists(moved):
         path = moved
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def _read(path: Path, kind: type[Any]) -> Any:
+def _read(path: Path, kind: type[Record]) -> Record | None:
+    """Read a JSON file into a dataclass, or return None if there is no such file."""
     try:
         return kind(**json.loads(path.read_bytes()))
     except (FileNotFoundError, NotADirectoryError):
@@ -89,7 +94,7 @@ def _read(path: Path, kind: type[Any]) -> Any:
 
 
 def _write(path: Path, record: SavedJob | SavedDatabase) -> None:
-    """The draft's name is its own, since the service writes without the store's lock."""
+    """Replace a JSON file atomically. The draft has a unique name, as the service writes without the store's lock."""
     draft = path.with_name(f".{path.name}-{secrets.token_hex(4)}")
     try:
         with draft.open("w", encoding="utf-8") as file:
@@ -100,12 +105,6 @@ def _write(path: Path, record: SavedJob | SavedDatabase) -> None:
     finally:
         with suppress(OSError):
             draft.unlink()
-
-
-def read_job(folder: Path) -> SavedJob | None:
-    """Return the job of the version in this folder, or None if it was stored without one."""
-    job: SavedJob | None = _read(folder / JOB_FILE, SavedJob)
-    return job
 
 
 def write_job(folder: Path, job: SavedJob) -> None:
@@ -122,15 +121,16 @@ def read_database(root: Path) -> SavedDatabase:
 
 def write_database(root: Path, address: str | None, identity: str | None) -> None:
     """Record which database belongs to the store. `address` has no password, and is no plain relative path."""
-    is_path = address and os.path.isabs(address)
-    _write(root / DATABASE_FILE, SavedDatabase(saved_path(root, address) if address and is_path else address, identity))
+    if address and os.path.isabs(address):
+        address = saved_path(root, address)
+    _write(root / DATABASE_FILE, SavedDatabase(address, identity))
 
 
 # A folder of stores, each of which goes by its own folder's name.
 
 
 def store_names(folder: Path) -> tuple[list[str], list[str]]:
-    """Those of the stores, and of the other folders that are not hidden."""
+    """Return the names of the stores in a folder, and those of its visible subfolders whose names are not allowed."""
     try:
         with os.scandir(folder) as entries:
             names = sorted(one.name for one in entries if one.is_dir(follow_symlinks=False) or os.path.isdir(one))
@@ -143,15 +143,19 @@ def store_names(folder: Path) -> tuple[list[str], list[str]]:
 
 
 def check_pattern(path: str) -> None:
-    """Some models may have no such file, so a slip in a path for all of them would otherwise pass unseen."""
+    """Raise InputError if a path for several models has an unknown placeholder, or starts in a missing folder.
+
+    Some models may have no such file, so a typo would otherwise pass unseen.
+    """
     if other := re.search(r"\{\w*\}", path.replace(PLACEHOLDER, "")):
         raise InputError(f"{path} has {other[0]}, but only {PLACEHOLDER} stands for a model's name.")
-    if not os.path.isdir(folder := os.path.dirname(os.path.expanduser(path.partition(PLACEHOLDER)[0])) or "."):
+    folder = os.path.dirname(os.path.expanduser(path.partition(PLACEHOLDER)[0])) or "."
+    if not os.path.isdir(folder):
         raise InputError(f"there is no folder {folder}, for {path}.")
 
 
 def check_is_one_store(root: Path) -> None:
-    """For one that has no model."""
+    """Raise StoreError if a folder that has no model of its own turns out to be a folder of stores."""
     if inner := min(root.glob("*/CURRENT"), default=None):
         hint = (
             f"name one of them, such as {inner.parent}, or give it to `jmllc serve --stores` or `jmllc learn --stores`"
@@ -159,7 +163,7 @@ def check_is_one_store(root: Path) -> None:
         raise StoreError(f"{root} has no current model, but is a folder of stores.", hint)
 
 
-# The store: immutable versions, the CURRENT pointer and the history of promotions.
+# The store itself.
 
 
 def _write_synced(path: Path, write: Callable[[BinaryIO], object]) -> None:
@@ -180,24 +184,29 @@ def _sync_folder(path: Path) -> None:
 
 @dataclass(frozen=True)
 class Store:
+    """A folder of numbered model versions, of which one may be current."""
+
     root: Path
 
     def versions(self) -> list[str]:
+        """Return the names of the stored versions, the oldest first."""
         names = [path.name for path in self.root.glob("v*") if VERSION.fullmatch(path.name) and path.is_dir()]
         return sorted(names, key=lambda name: int(name[1:]))
 
     def current(self) -> str | None:
+        """Return the name of the current version, or None if none has been promoted."""
         return " ".join(self._words("CURRENT")) or None
 
     def resolve(self, version: str | None = None) -> str:
-        """The name of an existing version, given as v3 or 3; by default the current one."""
-        name, versions = version or self.current(), self.versions()
+        """Return the name of an existing version, given as v3 or 3 and by default current, or raise StoreError."""
+        name = version or self.current()
+        versions = self.versions()
         if name is None:
-            if not versions:
-                check_is_one_store(self.root)
-            hint = "Train one with `jmllc train DATA`, or try `jmllc demo`."
             if versions:
                 hint = f"Promote one with `jmllc models promote {versions[-1]}`."
+            else:
+                check_is_one_store(self.root)
+                hint = "Train one with `jmllc train DATA`, or try `jmllc demo`."
             raise StoreError(f"{self.root} has no current model. {hint}")
         name = f"v{name}" if name.isdigit() else name
         if name not in versions:
@@ -205,11 +214,12 @@ class Store:
         return name
 
     def load(self, version: str | None = None) -> Model:
+        """Read the model of a version, by default the current one."""
         name = self.resolve(version)
         return read_model(self.root / name / MODEL_FILE, name)
 
     def card(self, version: str) -> dict[str, Any] | None:
-        """A version's card.json, or None if it cannot be read."""
+        """Return a version's card.json, or None if it cannot be read."""
         try:
             card = json.loads((self.root / version / "card.json").read_bytes())
         except (OSError, ValueError):
@@ -218,7 +228,7 @@ class Store:
 
     def job(self, version: str | None) -> SavedJob | None:
         """Return the files and options that a version was trained with, if they were recorded."""
-        return read_job(self.root / version) if version and version in self.versions() else None
+        return _read(self.root / version / JOB_FILE, SavedJob) if version and version in self.versions() else None
 
     def identity(self) -> str | None:
         """Return what tells this store from any other, or None for an empty one that nobody has written to.
@@ -231,7 +241,7 @@ class Store:
         return OLDER + digest(self.card(first[0]))[:16] if first else None
 
     def add(self, model: Model, job: SavedJob | None = None) -> str:
-        """Publish a new version, which is not yet the current one."""
+        """Store a model as a new version, without making it the current one, and return the version's name."""
         with self.writing():
             name = f"v{self._last_number() + 1}"
             draft = self.root / f"{UNFINISHED}{name}"
@@ -248,7 +258,7 @@ class Store:
         return name
 
     def promoted(self) -> list[str]:
-        """The versions that have been current, the latest first."""
+        """Return the versions that have been current, the latest first."""
         return self._history()[::-1]
 
     def rejected(self) -> list[str]:
@@ -256,15 +266,22 @@ class Store:
         return self._words("REJECTED")
 
     def _reject(self, version: str | None, chosen: str) -> None:
+        """Add `version`, if there is one, to the rejected versions, and take `chosen` off them."""
         before = self.rejected()
-        if (after := [name for name in self.versions() if name in (*before, version) and name != chosen]) != before:
+        after = [name for name in self.versions() if name in (*before, version) and name != chosen]
+        if after != before:
             self._replace("REJECTED", after)
 
     def promote(self, version: str, by_hand: bool = False) -> str:
-        """Make a version the current one, and its job's database the store's."""
+        """Make a version the current one, and its job's database the store's. Return the version's name.
+
+        If a person does this `by_hand`, the version that it replaces is recorded as rejected.
+        """
         with self.writing():
-            model, history = self.load(version), self._history()
-            name, job = model.version, self.job(model.version)
+            model = self.load(version)
+            history = self._history()
+            name = model.version
+            job = self.job(name)
             if job and job.database is not None:
                 learned = model.card["data"].get("feedback")
                 write_database(self.root, job.database or None, learned.get("database") if learned else None)
@@ -276,6 +293,7 @@ class Store:
         return name
 
     def rollback(self) -> str:
+        """Make the previously promoted version current again, reject the one that it replaces, and return its name."""
         with self.writing():
             history = self._history_after_rollback()
             if not history:
@@ -287,7 +305,10 @@ class Store:
         return history[-1]
 
     def prune(self, keep: int, among: Callable[[str], bool] = bool) -> list[str]:
-        """Of the versions `among` them, remove all but the newest `keep`, the current one and the rollback target."""
+        """Remove the old versions for which `among` is true, and return their names.
+
+        The newest `keep` versions, the current one and the rollback target always stay.
+        """
         with self.writing():
             kept = {self.current(), *self._history_after_rollback()[-1:]}
             removed = [name for name in self.versions()[::-1][keep:] if name not in kept and among(name)][::-1]
@@ -312,21 +333,25 @@ class Store:
         try:
             self.root.mkdir(parents=True, exist_ok=True)
             with FileLock((self.root / ".lock").resolve(), is_singleton=True):
-                self._sweep()
+                self._remove_unfinished()
                 try:
                     if not self._words("ID"):
                         self._replace("ID", [self.identity() or secrets.token_hex(8)])
                     yield
                 finally:
-                    self._sweep()
+                    self._remove_unfinished()
         except OSError as error:
             raise StoreError(f"cannot write to {self.root}: {error.strerror}. Stored models are unharmed.") from None
 
-    def _sweep(self) -> None:
+    def _remove_unfinished(self) -> None:
         for path in self.root.glob(f"{UNFINISHED}*"):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
 
     def _words(self, name: str) -> list[str]:
+        """Return the words in one of the store's small files, or none if it does not exist."""
         try:
             return (self.root / name).read_text(encoding="utf-8-sig", errors="replace").split()
         except (FileNotFoundError, NotADirectoryError):
@@ -335,6 +360,7 @@ class Store:
             raise StoreError(f"cannot read {self.root / name}: {error.strerror}") from None
 
     def _replace(self, name: str, lines: list[str]) -> None:
+        """Replace one of the store's small files with these lines, atomically and durably."""
         draft = self.root / f"{UNFINISHED}{name}"
         _write_synced(draft, lambda file: file.write("".join(f"{line}\n" for line in lines).encode()))
         draft.replace(self.root / name)
@@ -345,8 +371,9 @@ class Store:
         return max((int(name[1:]) for name in names if VERSION.fullmatch(name)), default=0)
 
     def _history(self) -> list[str]:
-        """The promotions, ending with the current version even if a writer was killed between the two files."""
-        history, current = self._words("HISTORY"), self.current()
+        """Return the promotions, ending with the current version even if a writer died between the two files."""
+        history = self._words("HISTORY")
+        current = self.current()
         if current is None:
             return []
         if current not in history:
@@ -354,14 +381,15 @@ class Store:
         return history[: len(history) - history[::-1].index(current)]
 
     def _history_after_rollback(self) -> list[str]:
-        history, usable = self._history(), set(self.versions()) - {self.current()}
+        history = self._history()
+        usable = set(self.versions()) - {self.current()}
         while history and history[-1] not in usable:
             history.pop()
         return history
 
 
 def load(path: str | os.PathLike[str] = "model_store", version: str | None = None) -> Model:
-    """The model at `path`: a store (its current version, unless one is named), a version's folder, or a file."""
+    """Read the model at `path`: a store (its current version, unless one is named), a version's folder, or a file."""
     place = Path(path)
     file = place if place.is_file() else place / MODEL_FILE
     if not file.is_file():
@@ -371,7 +399,10 @@ def load(path: str | os.PathLike[str] = "model_store", version: str | None = Non
 
 
 def load_named(name: str, store: Path) -> Model:
-    """A version of the store, or else the model at a path. The second goes by that path, since versions may clash."""
+    """Read a version of the store, or else the model at the path `name`.
+
+    A model from a path takes that path as its version, since the versions of two stores may clash.
+    """
     if VERSION.fullmatch(name) or name.isdigit() or not os.path.exists(name):
         return Store(store).load(name)
     return replace(load(name), version=name)
