@@ -14,11 +14,10 @@ from jmllc.model.cells import likeness
 LONGEST_NAME = 1000  # that is matched loosely or by a glob
 
 
-# A label is more than its spelling: it has a description, parents and old names, and may be retired.
-
-
 @dataclass(frozen=True)
 class Entry:
+    """What the catalogue says about one label."""
+
     description: str | None = None  # may be empty, for a label that no row has yet
     parents: list[str] = field(default_factory=list)  # a row with the label needs one of them
     was: list[str] = field(default_factory=list)  # old names, or globs of them
@@ -28,7 +27,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Catalogue:
-    """It may list only some labels. One old name under several labels is a split, and the reverse is a merge."""
+    """The entries of some or all of a model's labels, by name.
+
+    One old name under several labels is a split, and several old names under one label are a merge.
+    """
 
     entries: dict[str, Entry] = field(default_factory=dict)
     levels: str | None = None  # what separates a label's name from its parent's, where that is a path
@@ -37,41 +39,50 @@ class Catalogue:
 
     @classmethod
     def from_plain(cls, saved: dict[str, Any]) -> Self:
+        """Rebuild a catalogue from what `dataclasses.asdict` returned."""
         entries = {name: Entry(**entry) for name, entry in saved["entries"].items()}
         return cls(entries, saved["levels"], saved["is_kept"], saved.get("literal", []))
 
     @cached_property
     def live(self) -> dict[str, Entry]:
+        """The entries of the labels that are not retired."""
         return {name: entry for name, entry in self.entries.items() if not entry.retired}
 
     @property
     def descriptions(self) -> dict[str, str]:
+        """The description of each live label that has one."""
         return {name: entry.description for name, entry in self.live.items() if entry.description is not None}
 
     @property
     def parents(self) -> dict[str, list[str]]:
+        """The parents of each live label that has some."""
         return {name: entry.parents for name, entry in self.live.items() if entry.parents}
 
     @property
     def names(self) -> list[str]:
+        """The names of all the entries, and all their old names."""
         return [*self.entries, *self.successors]
 
     @cached_property
     def successors(self) -> dict[str, tuple[str, ...]]:
-        """The labels that each old name or glob has become: none, if it is retired."""
+        """The labels that each old name or glob has become. A retired name has none."""
         found: dict[str, tuple[str, ...]] = {}
         for name, entry in self.entries.items():
             for old in [name, *entry.was] if entry.retired else entry.was:
-                found[old] = (*found.get(old, ()), *(() if entry.retired else [name]))
+                earlier = found.get(old, ())
+                found[old] = earlier if entry.retired else (*earlier, name)
         return found
 
     @cached_property
-    def _loosely(self) -> dict[str, str]:
+    def _by_likeness(self) -> dict[str, str]:
         return {likeness(name): name for name in (*self.successors, *self.live)}
 
     @cached_property
-    def _given(self) -> dict[str, str]:
-        """The labels that it gives to rows, by likeness. Rows that name one take this spelling, or it would be two."""
+    def _assigned_spellings(self) -> dict[str, str]:
+        """The labels that the catalogue gives to rows, as new names or implied parents, by their `likeness`.
+
+        A row that names such a label takes this spelling, or the label would become two.
+        """
         parents = (parent for entry in self.live.values() if entry.implies_parent for parent in entry.parents)
         return {likeness(name): name for name in (*parents, *(name for name in self.live if self.live[name].was))}
 
@@ -88,36 +99,39 @@ class Catalogue:
         return replace(self, literal=sorted([*self.literal, *found])) if found else self
 
     @cached_property
-    def _globs(self) -> dict[str, list[str]]:
-        """By the text that they start with, so that a name is tried against few of them."""
+    def _globs_by_prefix(self) -> dict[str, list[str]]:
+        """The globs, by the text before their first wildcard, so that a name is tried against few of them."""
         found = defaultdict(list)
         for glob in filter(self.globs.__contains__, self.successors):
             found[glob.replace("?", "*").partition("*")[0].casefold()].append(glob)
         return dict(found)
 
     def _listed_as(self, name: str) -> str | None:
-        """Its own spelling, or else a like one, or else the most particular glob that it fits."""
+        """Return the listed name that matches: exactly, or else by likeness, or else as the longest fitting glob."""
         if name in self.live or name in self.successors:
             return name
         if not self.entries or len(name) > LONGEST_NAME:
             return None
         text = name.casefold()
-        globs = (glob for end in range(len(text) + 1) for glob in self._globs.get(text[:end], ()))
+        globs = (glob for end in range(len(text) + 1) for glob in self._globs_by_prefix.get(text[:end], ()))
         fitting = (glob for glob in globs if fnmatchcase(text, glob.casefold().replace("[", "[[]")))
-        return self._loosely.get(likeness(name)) or max(fitting, key=len, default=None)
+        return self._by_likeness.get(likeness(name)) or max(fitting, key=len, default=None)
 
     def current(self, name: str) -> tuple[str, ...]:
-        """What the label is called today: nothing if it is retired, and several names if it was split."""
+        """Return what a label is called now: no name if it is retired, and several if it was split."""
         listed = self._listed_as(name) if self.successors else None
         if listed is not None and listed not in self.live:
             return self.successors[listed]
-        is_settled = not self._given or len(name) > LONGEST_NAME or name in self.live
-        return (name if is_settled else self._given.get(likeness(name), name),)
+        if not self._assigned_spellings or len(name) > LONGEST_NAME or name in self.live:
+            return (name,)
+        return (self._assigned_spellings.get(likeness(name), name),)
 
     def changed(self, names: Iterable[str]) -> list[str]:
+        """Return those of the names that have been renamed, respelt, split or retired."""
         return [name for name in names if self.current(name) != (name,)]
 
     def implied_parent(self, label: str) -> str | None:
+        """Return the parent that a row with this label is also given, by its entry or by its path, or None."""
         entry = self.live.get(self._listed_as(label) or "")
         if entry and entry.implies_parent and entry.parents:
             return entry.parents[0] if len(entry.parents) == 1 else None
@@ -131,32 +145,39 @@ class Catalogue:
         return line
 
     def meaning(self, name: str) -> dict[str, bool]:
-        """The labels of a row that has this name, each with whether that is sure. The parts of a split are not."""
+        """Return the labels, with implied ancestors, of a row that has this name, and whether each is certain.
+
+        The parts of a split are not certain, since the row may have any of them.
+        """
         if not self.entries and not self.levels:
             return {name: True}
         lines = list(map(self._lineage, self.current(name)))
         return {label: all(label in other for other in lines) for line in lines for label in line}
 
     def applied(self, names: Iterable[str]) -> list[str]:
+        """Return the current labels and the implied ancestors that these names stand for, without repeats."""
         return list(dict.fromkeys(label for name in names for label in self.meaning(name)))
 
     def truths(self, known: Mapping[str, bool | None]) -> dict[str, bool | None]:
-        """In today's names, with None for unknown. A merged label is false only if all its old names are."""
+        """Translate a row's true and false labels into current names, with None for those that become unknown.
+
+        A merged label is false only if all its old names are.
+        """
         found: dict[str, bool | None] = {}
         denials = defaultdict(set)
-        for name in (name for name, true in known.items() if true is not None and not true):
+        for name in (name for name, value in known.items() if value is not None and not value):
             for label in self.current(name):
                 denials[label].add(name)
         for label, names in denials.items():
             if label in names or len(names) >= len(self.live[label].was):
                 found[label] = False
-        for name in (name for name, true in known.items() if true):
+        for name in (name for name, value in known.items() if value):
             for label, is_sure in self.meaning(name).items():
                 found[label] = True if is_sure else found.get(label)
         return found
 
     def updated(self, other: "Catalogue") -> Self:
-        """With the other's descriptions and parents, which may be under old names."""
+        """Return this catalogue with another's descriptions and parents, which may be given under old names."""
         entries = dict(self.entries)
         for name, new in other.live.items():
             parents = list(dict.fromkeys(label for parent in new.parents for label in self.current(parent)))
@@ -164,16 +185,18 @@ class Catalogue:
                 entry = entries.get(label, Entry())
                 if new.description is not None and (label == name or not entry.description):
                     entry = replace(entry, description=new.description)
-                if (others := [parent for parent in parents if parent != label]) and others != entry.parents:
+                others = [parent for parent in parents if parent != label]
+                if others and others != entry.parents:
                     entry = replace(entry, parents=others, implies_parent=False)
                 entries[label] = entry
         return replace(self, entries=entries)
 
     def without_splits(self, old_names: Iterable[str]) -> Self:
-        """With the parts of those that were split joined again under the old name."""
+        """Return this catalogue with the splits of these old names undone, so that the parts merge again."""
         entries = dict(self.entries)
         for old in old_names:
-            if len(parts := self.current(old)) > 1 and all(part in entries for part in parts):
+            parts = self.current(old)
+            if len(parts) > 1 and all(part in entries for part in parts):
                 olds = [name for part in parts for name in entries.pop(part).was if name != old]
                 entries[old] = Entry(was=[*parts, *dict.fromkeys(olds)])
         return replace(self, entries=entries)
@@ -183,29 +206,33 @@ NO_CATALOGUE = Catalogue()
 
 
 def describing(descriptions: Mapping[str, str]) -> Catalogue:
+    """Return a catalogue that holds only these descriptions."""
     return Catalogue({name: Entry(description=text) for name, text in descriptions.items()})
 
 
 def with_parents(parents: Mapping[str, list[str]]) -> Catalogue:
+    """Return a catalogue that holds only these parents."""
     return Catalogue({name: Entry(parents=some) for name, some in parents.items()})
 
 
 def changes(catalogue: Catalogue, old_names: Sequence[str], most: int = 8) -> str:
-    """What has become of these names, in words."""
+    """Say in words what has become of the first `most` of these old names."""
 
     def change(name: str) -> str:
         now = catalogue.current(name)
-        return (
-            f"{quoted(name)} is {'retired' if not now else ('now ' if len(now) == 1 else 'split into ') + listed(now)}"
-        )
+        if not now:
+            return f"{quoted(name)} is retired"
+        return f"{quoted(name)} is {'now' if len(now) == 1 else 'split into'} {listed(now)}"
 
-    return "; ".join(map(change, old_names[:most])) + f"; and {len(old_names) - most:,} more" * (len(old_names) > most)
+    rest = f"; and {len(old_names) - most:,} more" if len(old_names) > most else ""
+    return "; ".join(map(change, old_names[:most])) + rest
 
 
-# What a catalogue may not say.
+# Validation.
 
 
 def check_acyclic(parents: Mapping[str, list[str]], named_by: str) -> None:
+    """Raise InputError, which blames the option `named_by`, if a label is its own ancestor."""
     try:
         TopologicalSorter(parents).prepare()
     except CycleError as error:
@@ -220,7 +247,7 @@ def _check_not_old(catalogue: Catalogue, name: str) -> None:
         raise InputError(cause + "a retired one.")
     if others := [label for label in successors or () if label != name]:
         # After two renames, the first name would be lost with the line.
-        moving = f", and add its old names to those of {listed(others)}" * bool(catalogue.live[name].was)
+        moving = f", and add its old names to those of {listed(others)}" if catalogue.live[name].was else ""
         raise InputError(
             cause + f"{listed(others)}.", "remove its own line" + moving, "give the label that stays a new name"
         )
@@ -236,8 +263,12 @@ def _current_parents(catalogue: Catalogue, entry: Entry) -> list[str]:
 
 
 def checked(catalogue: Catalogue) -> Catalogue:
-    """With parents under their names of today, each in one spelling."""
-    entries, spellings = dict(catalogue.entries), {likeness(name): name for name in catalogue.live}
+    """Validate a catalogue, and return it with its parents implied, under their current names and in one spelling.
+
+    Raise InputError for a label that is also an old name, a retired parent, or a cycle.
+    """
+    entries = dict(catalogue.entries)
+    spellings = {likeness(name): name for name in catalogue.live}
     for name, entry in catalogue.live.items():
         _check_not_old(catalogue, name)
         parents = (

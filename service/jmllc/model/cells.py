@@ -1,8 +1,6 @@
-"""What one cell means. Files, requests and data frames all come through here.
+"""Parse single cells into typed values. Files, requests and data frames all come through here.
 
-Each function raises ValueError for a cell that is not of its type.
-
-Each may be a real list, or the text that some program printed for one. As in `cells`, a misfit raises ValueError.
+Each parser raises ValueError for a cell that is not of its type.
 """
 
 import csv
@@ -93,15 +91,19 @@ _NO_CHARACTER = re.compile(r"&(?=#\d{8})")  # The parser would fail on a number 
 
 
 def is_missing(cell: Any) -> bool:
-    return cell is None or (cell.strip().casefold() in MISSING if isinstance(cell, str) else cell != cell)
+    """Return whether a cell is None, NaN, blank, or a usual word for a missing value such as "n/a"."""
+    if isinstance(cell, str):
+        return cell.strip().casefold() in MISSING
+    return cell is None or cell != cell
 
 
 def number(cell: Any, decimal: DecimalMark = ".") -> float:
-    """A number as spreadsheets write it: 1,234.5 or 1.234,5, 12%, $5, (5) or 5-."""
+    """Parse a number as spreadsheets write it: 1,234.5 or 1.234,5, 12%, $5, (5) or 5-. A missing one is NaN."""
     if is_missing(cell):
         return math.nan
     text = _CURRENCY.sub(r"\1", normalize("NFKC", str(cell)).strip().replace("−", "-"))
-    if (negative := _NEGATIVE.fullmatch(text)) and any(map(str.isdigit, text)):
+    negative = _NEGATIVE.fullmatch(text)
+    if negative and any(map(str.isdigit, text)):
         return -number(negative[1] or negative[2], decimal)
     digits = text.removesuffix("%").rstrip()
     if len(digits) > 400 or not _NUMBERS[decimal].fullmatch(digits):
@@ -111,15 +113,17 @@ def number(cell: Any, decimal: DecimalMark = ".") -> float:
 
 
 def boolean(cell: Any) -> float:
+    """Parse true or false, in any usual spelling, as 1.0 or 0.0. A missing cell is NaN."""
     if is_missing(cell):
         return math.nan
-    if (truth := TRUTH.get(str(cell).strip().casefold())) is None:
+    truth = TRUTH.get(str(cell).strip().casefold())
+    if truth is None:
         raise ValueError("is not true or false")
     return truth
 
 
 def seconds(cell: Any, order: DateOrder | None = None) -> float:
-    """A date as seconds since 1970. One without a time zone is taken as UTC."""
+    """Parse a date into seconds since 1970, as UTC unless it has a time zone. A missing cell is NaN."""
     if is_missing(cell):
         return math.nan
     text = cell.isoformat() if isinstance(cell, date) else str(cell)
@@ -127,7 +131,10 @@ def seconds(cell: Any, order: DateOrder | None = None) -> float:
         raise ValueError("is not a date such as 2025-01-31")
     first, second, third, hour, minutes, half, zone = match.groups()
     if not order and first.isdigit() and second.isdigit():  # it may have only one reading
-        order = "dmy" if int(first) > 12 or int(first) == int(second) else "mdy" if int(second) > 12 else None
+        if int(first) > 12 or int(first) == int(second):
+            order = "dmy"
+        elif int(second) > 12:
+            order = "mdy"
     if first.isdigit() and len(first) == 4:
         year, month, day = first, second, third
     elif len(third) not in (2, 4):
@@ -141,7 +148,9 @@ def seconds(cell: Any, order: DateOrder | None = None) -> float:
     try:
         full_year = int(year) if len(year) == 4 else datetime.strptime(year, "%y").year
         day_part = date(full_year, int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1, int(day))
-        hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0)
+        hours = int(hour or 0)
+        if half:
+            hours = hours % 12 + (12 if half == "pm" else 0)
         offset = "Z" if zone in (None, "z", "utc", "gmt") else zone
         return datetime.fromisoformat(f"{day_part}T{hours:02}{minutes or ':00'}{offset}").timestamp()
     except ValueError:
@@ -151,11 +160,12 @@ def seconds(cell: Any, order: DateOrder | None = None) -> float:
 
 
 def date_text(value: float) -> str:
+    """Format seconds since 1970 as an ISO date in UTC, with the time unless that is midnight."""
     return datetime.fromtimestamp(round(value), UTC).isoformat().removesuffix("+00:00").removesuffix("T00:00:00")
 
 
 def string(cell: Any) -> str:
-    """A category, name or text. A whole number is spelt alike whether it came as 7, 7.0 or "7"."""
+    """Return a category, name or text in normal form, or "" if it is empty. 7, 7.0 and "7" all give "7"."""
     if isinstance(cell, str):
         text = normalize("NFC", cell).strip().strip(_INVISIBLE).replace("\r\n", "\n")
         is_error = text.endswith(("!", "?")) and text.isupper() and text.casefold() in ERRORS  # #NV may be a hashtag
@@ -170,16 +180,18 @@ def string(cell: Any) -> str:
 
 
 def loose_spelling(category: str) -> str:
-    """What is left of a category after a spreadsheet has had it: no letter case, 007 or 7.0 as 7, and 1.50 as 1.5."""
+    """Return a form of a category that survives a spreadsheet: no letter case, 007 or 7.0 as 7, and 1.50 as 1.5."""
     if not (code := re.fullmatch(r"(-?)([0-9]+)(?:\.([0-9]+))?", category)):
         return normalize("NFKC", category).casefold()
     return f"{code[1]}{code[2].lstrip('0') or 0}.{code[3] or ''}".rstrip("0").removesuffix(".")
 
 
-# Cells that hold several values: a vector, a set of categories, or a list of words.
+# Cells that hold several values: a vector, a set of categories, or a list of words. Each may be a real list, or the
+# text that some program printed for one.
 
 
 def is_list(cell: Any) -> bool:
+    """Return whether a cell is a list, a tuple, a set or an array."""
     return isinstance(cell, list | tuple | set | frozenset | np.ndarray)
 
 
@@ -191,15 +203,19 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def quoted_items(text: str) -> list[str] | None:
-    """The strings of a list as JSON, Python, NumPy or R prints one, or None for any other text."""
+    """Return the strings of a list as JSON, Python, NumPy or R prints one, or None for any other text."""
     if len(text) > LONGEST_LIST or not _QUOTED_LIST.fullmatch(text):
         return None
     return [_ESCAPE.sub(_unescaped, item[1:-1]) for item in re.findall(QUOTED, text)]
 
 
 def items(text: str) -> list[str] | None:
-    """Also where not all are quoted: [1, 2], Spark's [a, b] and PostgreSQL's {a,"b c"}."""
-    if (found := quoted_items(text)) is not None or len(text) > LONGEST_LIST or not _BARE_LIST.fullmatch(text):
+    """Return the items of a printed list, or None for any other text.
+
+    The items need not be quoted: [1, 2], Spark's [a, b] and PostgreSQL's {a,"b c"} are all lists.
+    """
+    found = quoted_items(text)
+    if found is not None or len(text) > LONGEST_LIST or not _BARE_LIST.fullmatch(text):
         return found
     if re.fullmatch(r"[-\d\s]*", text[1:-1]):
         return text[1:-1].split()
@@ -207,10 +223,11 @@ def items(text: str) -> list[str] | None:
 
 
 def words(cell: Any) -> str:
-    """A text, which may come as a list of its words."""
+    """Return a cell's text. If the cell is a list of words, they are joined by spaces."""
     if not is_list(cell):
         text = string(cell)
-        if not text.startswith(("[", "(", 'c("')) or (cell := quoted_items(text)) is None:
+        cell = quoted_items(text) if text.startswith(("[", "(", 'c("')) else None
+        if cell is None:
             return text
     if not all(word is None or isinstance(word, str) for word in cell):
         raise ValueError("must be a text, or a list of words")
@@ -218,10 +235,11 @@ def words(cell: Any) -> str:
 
 
 def members(cell: Any, separator: str | None) -> str:
-    """A set of categories, spelt the same whatever their order."""
+    """Return a cell's set of categories as one string: sorted, without repeats, and joined by `JOINER`."""
     if not is_list(cell):
         text = string(cell)
-        if (cell := items(text)) is None:
+        cell = items(text)
+        if cell is None:
             cell = text[:LONGEST_LIST].split(separator or JOINER)
     return JOINER.join(sorted({name for name in map(string, cell) if name}))
 
@@ -242,7 +260,7 @@ def _printed_numbers(text: str) -> list[float]:
 
 
 def numbers(cell: Any) -> Array:
-    """Empty for a missing cell. A single gap is NaN."""
+    """Parse a list of numbers into a flat array, with NaN for each gap. A missing cell gives an empty array."""
     if not is_list(cell):
         if is_missing(cell):
             return np.zeros(0)
@@ -262,7 +280,9 @@ def numbers(cell: Any) -> Array:
 
 
 def vector(cell: Any, width: int) -> Array:
-    if not len(values := numbers(cell)):
+    """Parse a list of exactly `width` finite numbers. A missing cell gives NaN throughout."""
+    values = numbers(cell)
+    if not len(values):
         return np.full(width, np.nan)
     if len(values) != width:
         raise ValueError(f"has {len(values):,} numbers, but this feature has {width:,}")
@@ -272,17 +292,17 @@ def vector(cell: Any, width: int) -> Array:
 
 
 def names_in(spec: str) -> list[str]:
-    """The items of a comma-separated list, as `spec_of` writes it."""
+    """Return the items of a comma-separated list, as `jmllc.options.spec_of` writes it."""
     return [
         string(name) for row in csv.reader(spec.splitlines(), skipinitialspace=True) for name in row if name.strip()
     ]
 
 
-# When two names are probably one.
+# Names that are probably the same.
 
 
 def likeness(name: str) -> str:
-    """What stays of a name when letter case, spacing, Unicode form and a full stop are set aside."""
+    """Return a key for a name that ignores letter case, spacing, Unicode form and a final full stop."""
     text = " ".join(re.sub("[\u200b-\u200d\ufeff\xad]", "", normalize("NFKC", name)).casefold().split())
     return re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])| ?(?=[/&:])|(?<=[/&:]) |\.$", "", text)
 
@@ -291,26 +311,29 @@ def likeness(name: str) -> str:
 
 
 def value_at(record: Any, path: str) -> Any:
-    """Raises KeyError if there is none. A key may hold dots itself, and all that lies below a null is null."""
+    """Return the value at a dotted path, or raise KeyError. A key may hold dots, and all below a null is null."""
     if record is None:
         return None
     if isinstance(record, Mapping):
         if path in record:
             return record[path]
-        for at in (at for at, character in enumerate(path) if character == "." and path[:at] in record):
-            return value_at(record[path[:at]], path[at + 1 :])
+        for at, character in enumerate(path):
+            if character == "." and path[:at] in record:
+                return value_at(record[path[:at]], path[at + 1 :])
     raise KeyError(path)
 
 
 def paths_in(record: Any, depth: int = DEEPEST) -> Iterator[tuple[str, Any]]:
-    """Every path into an object, with its value."""
-    for key, value in record.items() if isinstance(record, Mapping) and depth else ():
+    """Yield every dotted path into an object, down to `depth` levels, with its value."""
+    if not isinstance(record, Mapping) or not depth:
+        return
+    for key, value in record.items():
         yield str(key), value
         yield from ((f"{key}.{path}", inner) for path, inner in paths_in(value, depth - 1))
 
 
 def flattened(record: Mapping[str, Any], paths: list[str]) -> Mapping[str, Any]:
-    """With the values at these paths under their dotted names, in place of the objects that hold them."""
+    """Return a record with the values at these paths under their dotted names, in place of the enclosing objects."""
     found = {}
     for path in paths:
         if path not in record:
@@ -328,7 +351,8 @@ def flattened(record: Mapping[str, Any], paths: list[str]) -> Mapping[str, Any]:
 class _TextCollector(HTMLParser):
     """Keeps what a browser shows, with a line break wherever a block starts or ends."""
 
-    hidden, inline = frozenset(_HIDDEN.split("|")), frozenset(_INLINE.split("|"))
+    hidden = frozenset(_HIDDEN.split("|"))
+    inline = frozenset(_INLINE.split("|"))
 
     def __init__(self) -> None:
         super().__init__()

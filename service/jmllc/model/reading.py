@@ -1,4 +1,4 @@
-"""How a file is read. A model keeps these, so that later files need no options."""
+"""The settings with which a file is read. A model keeps them, so that later files need no options."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -51,7 +51,7 @@ _NO_HEADER = Control("Column names", {"true": "The file has none"})
 
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
-    """How a file is written. None leaves it to the file."""
+    """The options that say how a file is written. One that is None is inferred from the file."""
 
     heading = "The file"
 
@@ -80,7 +80,7 @@ class FileOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class Dialect(FileOptions):
-    """With what the reader has found out."""
+    """The file options, completed with what the reader has inferred."""
 
     width: int | None = None  # LIBSVM
 
@@ -107,15 +107,19 @@ class LabelLayout:
 
     @property
     def list_columns(self) -> list[str]:
+        """The label columns whose cells hold lists of labels."""
         return [name for name in self.columns if name not in self.flags] if self.lists else []
 
     @property
     def has_unknowns(self) -> bool:
+        """Whether a blank or a special value in a cell may mark a label as unknown."""
         return self.blank == "unknown" or self.unknown is not None
 
 
 @dataclass(frozen=True)
 class Reading:
+    """How the training data was read: its dialect, its labels' layout, its special columns and its catalogue."""
+
     dialect: Dialect = field(default_factory=Dialect)
     labels: LabelLayout = field(default_factory=LabelLayout)
     options: dict[str, Any] = field(default_factory=dict)  # those that training was given, apart from the dialect
