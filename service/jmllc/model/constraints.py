@@ -16,15 +16,16 @@ TOO_MANY, KNOWN, TOO_FEW, WIDEST_MARGIN = 1e9, 1e6, 1e4, 100.0
 EFFORT = 20_000  # the most labels looked at for one row, since overlapping constraints make this a hard problem
 
 
-# Constraints on a set of labels: a child needs one of its parents, and a group has at most one label.
-
-
 class NamedGroup(TypedDict):
+    """An exclusive group of labels, by name, and whether a row must have one of them."""
+
     labels: list[str]
     exactly_one: bool
 
 
 class NamedConstraints(TypedDict):
+    """Constraints with the labels given by name, as the card shows them."""
+
     parents: dict[str, list[str]]
     exclusive: list[NamedGroup]
 
@@ -37,11 +38,11 @@ class _Lists:
         self.members = np.array([label for labels in lists for label in labels], int)
 
     def counts(self, cells: Array) -> Array:
-        """(n, lists): how many of each list's labels are marked."""
+        """Return how many of each list's labels the mask `cells` (n, L) marks in each row, as (n, lists)."""
         return np.asarray(np.add.reduceat(cells[:, self.members], self.sizes.cumsum() - self.sizes, axis=1, dtype=int))
 
     def marked(self, lists: Array, labels: int) -> Array:
-        """(n, L): the labels of the lists that are marked."""
+        """Return a mask (n, L) of the labels in the lists that the mask `lists` (n, lists) marks."""
         cells = np.zeros((len(lists), labels), bool)
         rows, places = np.nonzero(lists.repeat(self.sizes, axis=1))
         cells[rows, self.members[places]] = True
@@ -50,7 +51,7 @@ class _Lists:
 
 @dataclass(frozen=True)
 class Constraints:
-    """Labels are given by their places."""
+    """Rules for a set of labels, given by index: a child needs one of its parents, and a group has at most one."""
 
     labels: int
     children: list[int]
@@ -67,22 +68,26 @@ class Constraints:
         return _Lists(self.groups)
 
     def orphans(self, true: Array, possible: Array) -> Array:
-        """(n, children): the children that are true, though none of their parents is possible."""
+        """Return a mask (n, children) of the children that are `true`, though none of their parents is `possible`."""
         return np.asarray(true[:, self.children] & (self._parents.counts(possible) == 0))
 
     def broken(self, true: Array, possible: Array) -> Array:
-        """(n, children + groups): the constraints that are surely broken. For a whole set, `possible` is `true`."""
+        """Return a mask (n, children + groups) of the constraints that each row surely breaks.
+
+        `true` and `possible` are (n, L) masks, which are equal where every label is known.
+        """
         empty = np.array(self.exactly_one, bool) & (self._groups.counts(possible) == 0)
         return np.hstack([self.orphans(true, possible), (self._groups.counts(true) > 1) | empty])
 
     def without_orphans(self, chosen: Array) -> Array:
+        """Return the mask `chosen` (n, L) without the labels that lack a chosen parent, at any depth."""
         chosen = chosen.copy()
         while (orphans := self.orphans(chosen, chosen)).any():
             chosen[:, self.children] &= ~orphans
         return chosen
 
     def implied(self, known: Targets) -> Targets:
-        """With what follows from the constraints. A cell that is known stays as it is, even if it breaks one."""
+        """Return the known labels with all that follows from the constraints. A known cell never changes."""
         labels, parents, groups = self.labels, self._parents, self._groups
         while True:
             true, possible = known.positive, ~known.negative
@@ -91,11 +96,13 @@ class Constraints:
             needed |= groups.marked(np.array(self.exactly_one, bool) & (groups.counts(possible) == 1), labels)
             barred = groups.marked(groups.counts(true) > 0, labels)
             barred[:, self.children] |= parents_left == 0
-            if not (settled := (needed | barred) & ~known.known).any():
+            inferred = (needed | barred) & ~known.known
+            if not inferred.any():
                 return known
-            known = Targets(true | (settled & ~barred), known.known | settled)
+            known = Targets(true | (inferred & ~barred), known.known | inferred)
 
     def named(self, names: list[str]) -> NamedConstraints:
+        """Return these constraints with the labels' names in place of their indices."""
         return NamedConstraints(
             parents={
                 names[child]: [names[parent] for parent in parents]
@@ -131,8 +138,11 @@ class _Branch(NamedTuple):
 
 
 class SetSearch:
+    """Finds the likeliest set of labels that obeys some constraints."""
+
     def __init__(self, constraints: Constraints) -> None:
-        self.constraints, labels = constraints, constraints.labels
+        self.constraints = constraints
+        labels = constraints.labels
         self.parents = dict(zip(constraints.children, map(_bits, constraints.parents), strict=True))
         self.children: list[list[int]] = [[] for _ in range(labels)]
         for child, parents in self.parents.items():
@@ -141,56 +151,70 @@ class SetSearch:
         self.groups = list(zip(map(_bits, constraints.groups), constraints.exactly_one, strict=True))
         self.excluded_by = [0] * labels
         # Groups that do not overlap need no branching: taking the best labels first is exact for them.
-        self.separate_group, self.separate_needed = [0] * labels, []
+        self.separate_group = [0] * labels
+        self.separate_needed: list[int] = []
         for group, exactly_one in self.groups:
-            separate = not any(self.separate_group[label] for label in _members(group))
-            self.separate_needed += [group] * (separate and exactly_one)
+            is_separate = not any(self.separate_group[label] for label in _members(group))
+            if is_separate and exactly_one:
+                self.separate_needed.append(group)
             for label in _members(group):
                 self.excluded_by[label] |= group & ~(1 << label)
-                self.separate_group[label] |= group * separate
+                if is_separate:
+                    self.separate_group[label] |= group
 
     def repaired(self, listed: Array, margins: Array, fewest: int, most: int) -> Array:
-        """`listed`, with each row that breaks a constraint replaced by the valid set whose `margins` sum highest."""
+        """Return `listed` (n, L) with each row that breaks a constraint replaced by the best valid set.
+
+        That is the set, of `fewest` to `most` labels if possible, whose `margins` have the highest sum.
+        """
         listed = listed.copy()
         for row in np.flatnonzero(self.constraints.broken(listed, listed).any(axis=1)):
             order = np.argsort(-margins[row], kind="stable").tolist()
-            if (best := _Row(self, margins[row].tolist(), order, fewest, most).best()) is not None:
+            best = _RowSearch(self, margins[row].tolist(), order, fewest, most).best()
+            if best is not None:
                 listed[row] = False
                 listed[row, list(_members(best))] = True
         return listed
 
     def impossible(self) -> list[int]:
-        """The labels that no set could have. Only a label's own ancestors can contradict it."""
-        lineage, rivals, found = [1 << label for label in range(len(self.children))], list(self.excluded_by), []
+        """Return the labels that no valid set could have. Only a label's own ancestors can contradict it."""
+        lineage = [1 << label for label in range(len(self.children))]
+        rivals = list(self.excluded_by)
+        found = []
         for label in TopologicalSorter(dict(zip(self.parents, self.constraints.parents, strict=True))).static_order():
             for parent in _members(self.parents.get(label, 0)):
                 lineage[label] |= lineage[parent]
                 rivals[label] |= rivals[parent]
-            if lineage[label] & rivals[label] and self.resolve_repeats(0, 0, 1 << label, 0, lineage[label]) is None:
+            if lineage[label] & rivals[label] and self.propagate(0, 0, 1 << label, 0, lineage[label]) is None:
                 found.append(label)
         return sorted(found)
 
-    def resolve_repeats(
-        self, given: int, barred: int, adding: int, barring: int, within: int = -1
-    ) -> tuple[int, int] | None:
-        """With all that follows for the labels `within`, or None if that is a contradiction."""
+    def propagate(self, given: int, barred: int, adding: int, barring: int, within: int = -1) -> tuple[int, int] | None:
+        """Add and bar more labels, and return the given and the barred sets with all that follows.
+
+        Only labels `within` are barred as a consequence. None means a contradiction.
+        """
         while adding | barring:
-            given, barred = given | adding, barred | barring
+            given |= adding
+            barred |= barring
             if given & barred:
                 return None
-            added, newly_barred, adding, barring = adding, barring, 0, 0
+            added, newly_barred = adding, barring
+            adding = barring = 0
             for label in _members(added):
                 barring |= self.excluded_by[label]
-                if (parents := self.parents.get(label, 0) & ~barred).bit_count() == 1:
+                parents = self.parents.get(label, 0) & ~barred
+                if parents.bit_count() == 1:
                     adding |= parents
             for label in _members(newly_barred):
                 barring |= _bits(child for child in self.children[label] if not self.parents[child] & ~barred)
-            adding, barring = adding & ~given, barring & ~barred & within
+            adding &= ~given
+            barring &= ~barred & within
         return given, barred
 
 
 @dataclass
-class _Row:
+class _RowSearch:
     search: SetSearch
     margins: list[float]
     order: list[int]  # the widest margin first
@@ -199,22 +223,30 @@ class _Row:
     effort: int = 0
 
     def best(self) -> int | None:
-        """Depth first and the most promising branch first, so that a good set is in hand when the effort runs out."""
+        """Return the best valid set that was found, or None.
+
+        The search is depth first, and takes the most promising branch first, so that a good set is in hand when the
+        effort runs out.
+        """
         found: _Branch | None = None
-        waiting = [root] if (root := self._relaxed(0, 0)) else []
+        root = self._relaxed(0, 0)
+        waiting = [root] if root else []
         while waiting and self.effort < EFFORT * (1 if found else 50):
             branch = waiting.pop()
             if found and branch.value <= found.value:
                 continue
-            if (ways := self._repairs(branch)) is None:
+            ways = self._repairs(branch)
+            if ways is None:
                 found = branch
                 continue
-            fixings = (self.search.resolve_repeats(branch.given, branch.barred, *way) for way in ways)
+            fixings = (self.search.propagate(branch.given, branch.barred, *way) for way in ways)
             waiting += sorted(filter(None, (self._relaxed(*fixed) for fixed in fixings if fixed)))
         return found.chosen if found else None
 
     def _relaxed(self, given: int, barred: int) -> _Branch | None:
-        search, chosen, closed = self.search, given, given | barred
+        search = self.search
+        chosen = given
+        closed = given | barred
         for group in search.separate_needed:
             if not group & chosen:
                 if not group & ~closed:
@@ -225,16 +257,19 @@ class _Row:
         size = chosen.bit_count()
         for label in self.order:
             self.effort += 1
-            if size >= self.most or self.margins[label] + TOO_FEW * (size < self.fewest) <= 0:
+            bonus = TOO_FEW if size < self.fewest else 0
+            if size >= self.most or self.margins[label] + bonus <= 0:
                 break
             if not closed >> label & 1:
-                chosen, closed, size = chosen | 1 << label, closed | search.separate_group[label], size + 1
+                chosen |= 1 << label
+                closed |= search.separate_group[label]
+                size += 1
         value = sum(self.margins[label] for label in _members(chosen))
         value += TOO_FEW * min(size, self.fewest) - TOO_MANY * max(0, size - self.most)
         return _Branch(value, chosen, given, barred)
 
     def _repairs(self, branch: _Branch) -> list[tuple[int, int]] | None:
-        """For one broken constraint, the labels to add and to bar in each branch. None if no constraint is broken."""
+        """Return the labels to add and to bar in each branch that repairs one constraint, or None if none is broken."""
         chosen, search = branch.chosen, self.search
         for label in sorted(_members(chosen), key=self.margins.__getitem__, reverse=True):
             parents = search.parents.get(label, 0)
@@ -249,5 +284,5 @@ class _Row:
 
     @staticmethod
     def _each_of(labels: int) -> list[tuple[int, int]]:
-        """Each label as the first of them to be had, so that no set lies in two branches."""
+        """Return a branch for each label, which adds it and bars the earlier ones, so that no set lies in two."""
         return [(1 << label, labels & ((1 << label) - 1)) for label in _members(labels)]

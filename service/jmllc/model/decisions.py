@@ -1,4 +1,4 @@
-"""From scores to probabilities, lists of labels and accepted tags. Every route, command and measure reads these."""
+"""Turn scores into probabilities, lists of labels and accepted tags, for every route, command and measure."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -44,18 +44,24 @@ DIRECTIONS = (1, -1)  # evidence for a label and evidence against it are weighed
 
 
 def row_confidence(logits: Array, listed: Array, measured: Array) -> Array:
-    """The log of the probability that a row has just its listed labels, if they were independent."""
+    """Return the log-probability (n,) that each row has exactly its listed labels, if labels were independent.
+
+    `logits` and `listed` are (n, L), and only the labels that `measured` (L,) marks are counted.
+    """
     return np.asarray(-np.logaddexp(0, np.where(listed, -logits, logits)) @ measured)
 
 
-def _step(precision: float) -> int:
-    """A target between two steps takes the higher."""
+def _target_index(precision: float) -> int:
+    """Return the index of a precision in `TARGETS`. One that lies between two targets takes the higher."""
     return int(TARGETS.searchsorted(precision - 1e-9))
 
 
 @dataclass(frozen=True)
 class Promise:
-    """A cut is the lowest value that qualifies, or infinity. Models in format 2 have only the first two fields."""
+    """For each target precision, the cuts at which a tag is accepted and a row passes without review.
+
+    A cut is the lowest value that qualifies, or infinity. Models in format 2 have only the first two fields.
+    """
 
     cuts: Array  # (targets, L), of logits, for each label's own promise
     expects_labels: bool = False  # Format 2 stored this. Nothing reads it.
@@ -66,31 +72,34 @@ class Promise:
     def cuts_for(self, precision: float, scope: Scope) -> Array:
         """Return each label's cut. Format 2 has only those of `each`, which keep the `overall` promise too."""
         cuts = self.cuts if scope == "each" or self.overall_cuts is None else self.overall_cuts
-        return np.asarray(cuts[_step(precision)])
+        return np.asarray(cuts[_target_index(precision)])
 
     def withdrawn(self, lowest: Mapping[Scope, float]) -> "Promise":
         """Return a promise that accepts no tag and passes no row, from each scope's `lowest` target upwards."""
         assert self.overall_cuts is not None
         assert self.row_cuts is not None
-        cuts, row_cuts = {"each": self.cuts.copy(), "overall": self.overall_cuts.copy()}, self.row_cuts.copy()
+        cuts = {"each": self.cuts.copy(), "overall": self.overall_cuts.copy()}
+        row_cuts = self.row_cuts.copy()
         for scope, target in lowest.items():
-            cuts[scope][_step(target) :] = row_cuts[SCOPES.index(scope), _step(target) :] = np.inf
+            first = _target_index(target)
+            cuts[scope][first:] = np.inf
+            row_cuts[SCOPES.index(scope), first:] = np.inf
         return replace(self, cuts=cuts["each"], overall_cuts=cuts["overall"], row_cuts=row_cuts)
 
     def passes(self, logits: Array, listed: Array, precision: float, scope: Scope) -> Array:
-        """The rows that are likely enough to have no label missing, should all their listed ones be accepted."""
+        """Return a mask (n,) of the rows that are likely enough to lack no label, if all they list is accepted."""
         if self.row_cuts is None or self.measured is None:  # Format 2 never measured whole rows.
             return np.zeros(len(listed), bool)
         tagged = listed.any(axis=1)
-        untagged_cut, tagged_cut = self.row_cuts[SCOPES.index(scope), _step(precision)]
+        untagged_cut, tagged_cut = self.row_cuts[SCOPES.index(scope), _target_index(precision)]
         return np.asarray(row_confidence(logits, listed, self.measured) >= np.where(tagged, tagged_cut, untagged_cut))
 
 
-# A caller's options for which labels are listed. They never change the vector.
+# A caller's options for which labels are listed. They never change the ±1 vector.
 
 
 class ByLabel(dict[str, float]):
-    """Hashable, since requests with equal options are scored together. It is never changed."""
+    """Thresholds by label, never modified. It is hashable, since requests with equal options are scored together."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
@@ -103,15 +112,14 @@ def _probability(given: Any) -> float:
 
 
 def parsed_threshold(given: Any) -> float | ByLabel:
-    """From a number, a mapping, or a text such as `0.5` or `billing=0.3,login=0.6`."""
+    """Parse a number, a mapping, or a text such as `0.5` or `billing=0.3,login=0.6`, or raise ValueError."""
     if isinstance(given, str):
         try:
             pairs = (item.rpartition("=") for item in names_in(given))
-            given = (
-                json.loads(given)
-                if given.startswith("{")
-                else {name.strip() or OTHERS: float(value) for name, _, value in pairs}
-            )
+            if given.startswith("{"):
+                given = json.loads(given)
+            else:
+                given = {name.strip() or OTHERS: float(value) for name, _, value in pairs}
         except ValueError:
             raise ValueError("give a number from 0 to 1, or LABEL=NUMBER for each of some labels.") from None
         given = given[OTHERS] if list(given) == [OTHERS] else given or None
@@ -121,11 +129,14 @@ def parsed_threshold(given: Any) -> float | ByLabel:
 
 
 def parsed_names(given: str | Iterable[Any]) -> tuple[str, ...]:
+    """Return label names as a tuple, from an iterable or a comma-separated text."""
     return tuple(names_in(given) if isinstance(given, str) else map(str, given))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
+    """A caller's options for which labels are listed and accepted."""
+
     threshold: Annotated[
         float | Mapping[str, float] | None,
         Option(
@@ -163,14 +174,20 @@ AS_TRAINED = Choice()
 # How the labels that a row is known to have, or to lack, move the log-odds of its others.
 
 
-def _added_in_squares(table: Array, direction: int, row_weights: Array) -> Array:
-    """The table's entries of one sign. Known labels are often redundant, so a plain sum would overstate them."""
+def _root_sum_of_squares(table: Array, direction: int, row_weights: Array) -> Array:
+    """Combine the table's entries of one sign, for each row, as the root of a weighted sum of squares.
+
+    Known labels are often redundant, so a plain sum would overstate them.
+    """
     return np.asarray(direction * np.sqrt(row_weights @ np.maximum(direction * table, 0) ** 2))
 
 
 @dataclass(frozen=True)
 class Dependence:
-    """Each table's [k, l] is the log of how far l's odds exceeded what was expected, on held-out rows."""
+    """A model of how known labels shift the log-odds of a row's other labels.
+
+    Each table's [k, l] is the log of how far l's odds exceeded what was expected, on held-out rows.
+    """
 
     if_true: Array  # on those with k, against the model's odds
     if_false: Array  # on those without k
@@ -179,23 +196,23 @@ class Dependence:
     weights: Array  # of the `terms`
 
     def terms(self, logits: Array, known: Targets) -> list[Callable[[], Array]]:
-        """A function for each kind of evidence, which gives (n, L). An unexpected known label counts for more."""
+        """Return a function for each kind of evidence, which gives (n, L). An unexpected label counts for more."""
         true, false = (np.flatnonzero(cells.any(axis=0)) for cells in (known.positive, known.negative))
         had = known.positive[:, true].astype(np.float32)
         missed = had * sigmoid(-logits[:, true]).astype(np.float32)
         expected = (known.negative[:, false] * sigmoid(logits[:, false])).astype(np.float32)
         kinds = product((self.if_true[true], self.together[true]), DIRECTIONS, (had, missed**2))
         return [
-            *(partial(_added_in_squares, *kind) for kind in kinds),
+            *(partial(_root_sum_of_squares, *kind) for kind in kinds),
             lambda: expected @ self.if_false[false],
             # Part of a label's probability came from correlated labels that have turned out to be absent.
-            lambda: -_added_in_squares(self.if_true[false], 1, expected),
+            lambda: -_root_sum_of_squares(self.if_true[false], 1, expected),
             # Where the model missed one of a row's labels, the others move towards their base rates.
             lambda: missed.max(axis=1, keepdims=True, initial=0) * (self.base_logits - logits),
         ]
 
     def shifts(self, logits: Array, known: Targets) -> Array:
-        """What to add to the logits."""
+        """Return what the known labels add to the logits (n, L)."""
         shifts = np.zeros(logits.shape)
         if self.weights.any():
             for weight, term in zip(self.weights, self.terms(logits, known), strict=True):
@@ -204,24 +221,25 @@ class Dependence:
         return shifts
 
     def contrasts(self) -> Array:
-        """[k, l]: l's log-odds when k is true, less those when it is false, in a row with base rates for chances."""
+        """Return, at [k, l], l's log-odds when k is true less those when it is false, for a row at the base rates."""
         each = np.eye(len(self.base_logits), dtype=bool)
         logits = np.broadcast_to(self.base_logits, each.shape)
         having, lacking = (self.shifts(logits, Targets(each & value, each)) for value in (True, False))
         return np.asarray(having - lacking)
 
 
-# From scores to probabilities and lists of labels. Every route, command and measure reads its answers from here.
+# From scores to probabilities and lists of labels.
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """p = sigmoid(slope · f + offset) for each label. Slopes are positive."""
+    """Turns scores into probabilities, p = sigmoid(slope · f + offset), with a positive slope for each label."""
 
     slope: Array
     offset: Array
 
     def logits(self, scores: Array) -> Array:
+        """Return the calibrated log-odds (n, L) of scores (n, L)."""
         return np.asarray(scores * self.slope + self.offset)
 
     @property
@@ -240,6 +258,7 @@ class Postprocessing:
 
     @property
     def promises_overall(self) -> bool:
+        """Whether the model has cuts of its own for the precision of all tags together."""
         return self.promise is not None and self.promise.overall_cuts is not None
 
     def usual_choice(self, precision: float = USUAL_TARGET) -> Choice:
@@ -247,6 +266,7 @@ class Postprocessing:
         return Choice(precision=precision) if self.promise else AS_TRAINED
 
     def check(self, choice: Choice, with_known: bool) -> None:
+        """Raise RetrainError if the model is too old for this choice, or to use known labels."""
         if choice.precision is not None and self.promise is None:
             raise RetrainError("promise a precision")
         if with_known and self.dependence is None:
@@ -254,6 +274,7 @@ class Postprocessing:
 
     @cached_property
     def search(self) -> SetSearch | None:
+        """The search for sets of labels that obey the constraints, or None if there are none."""
         return SetSearch(self.constraints) if self.constraints else None
 
 
@@ -261,7 +282,7 @@ NO_POSTPROCESSING = Postprocessing()
 
 
 def is_positive(scores: Array) -> Array:
-    """As in the paper, a score of exactly 0 is negative."""
+    """Return a mask of the scores above 0. As in the paper, a score of exactly 0 is negative."""
     return scores > 0
 
 
@@ -282,10 +303,12 @@ class Decisions:
 
     @cached_property
     def positive(self) -> Array:
+        """A mask of the labels whose scores are positive, whatever the choice."""
         return is_positive(self.scores.values)
 
     @property
     def vector(self) -> Array:
+        """The sign of each score, as +1 or −1."""
         return np.where(self.positive, 1, -1)
 
     @cached_property
@@ -296,7 +319,9 @@ class Decisions:
 
     @cached_property
     def logits(self) -> Array:
-        logits, dependence = self.calibration.logits(self.scores.values), self.postprocessing.dependence
+        """The calibrated log-odds, shifted by any known labels. A known label's own is ±`KNOWN`."""
+        logits = self.calibration.logits(self.scores.values)
+        dependence = self.postprocessing.dependence
         if self.known is None or self.implied is None or dependence is None:
             return logits
         moved = logits + dependence.shifts(logits, self.known)
@@ -304,6 +329,7 @@ class Decisions:
 
     @cached_property
     def probabilities(self) -> Array:
+        """The probability of each label, which is exactly 0 or 1 for a known one."""
         chances = sigmoid(self.logits)
         return chances if self.implied is None else np.where(self.implied.known, self.implied.positive, chances)
 
@@ -327,7 +353,9 @@ class Decisions:
         return cells if self.excluded is None else np.asarray(cells & ~self.excluded)
 
     def _within_counts(self) -> Array:
-        choice, count, passing = self.choice, self.logits.shape[1], self._allowed(self._passing)
+        choice = self.choice
+        count = self.logits.shape[1]
+        passing = self._allowed(self._passing)
         if choice.top_k is None and not choice.min_labels:
             return passing
         ranked = passing[self._ranking]
@@ -335,27 +363,28 @@ class Decisions:
             ranked &= ranked.cumsum(axis=1) <= min(choice.top_k, count)
         if choice.min_labels:
             spare = ~ranked & self._allowed(np.ones_like(passing))[self._ranking]
-            ranked |= spare & (
-                spare.cumsum(axis=1) <= min(choice.min_labels, count) - ranked.sum(axis=1, keepdims=True)
-            )
+            lacking = min(choice.min_labels, count) - ranked.sum(axis=1, keepdims=True)
+            ranked |= spare & (spare.cumsum(axis=1) <= lacking)
         listed = np.empty_like(ranked)
         listed[self._ranking] = ranked
         return listed
 
     def _margins(self) -> Array:
-        """How far each label's logit lies above its threshold's."""
+        """Return how far each label's logit lies above that of its threshold."""
         cuts = self.calibration.offset
         if self._thresholds is not None:
             chances = np.clip(self._thresholds, 1e-15, 1 - 1e-15)
             cuts = np.where(np.isnan(chances), cuts, np.log(chances / (1 - chances)))
         margins = np.clip(self.logits - cuts, -WIDEST_MARGIN, WIDEST_MARGIN)
-        margins = margins if self.implied is None else np.where(self.implied.known, self.logits, margins)
+        if self.implied is not None:
+            margins = np.where(self.implied.known, self.logits, margins)
         return margins if self.excluded is None else np.where(self.excluded, -TOO_MANY, margins)
 
     @cached_property
     def listed(self) -> Array:
-        """The labels past the threshold, capped at `top_k` and filled up to `min_labels`, within the constraints."""
-        listed, choice = self._within_counts(), self.choice
+        """A mask of the labels past the threshold, within `top_k`, `min_labels` and the constraints."""
+        choice = self.choice
+        listed = self._within_counts()
         if self.implied is not None:
             listed = listed & ~self.implied.negative
         if search := self.postprocessing.search:
@@ -363,12 +392,14 @@ class Decisions:
             most = listed.shape[1] if choice.top_k is None else max(choice.top_k, fewest)
             listed = search.repaired(listed, self._margins(), fewest, most)
             if self.known is not None:  # known labels override the constraints
-                listed = (listed | (self.known.positive & (choice.top_k is None))) & ~self.known.negative
+                if choice.top_k is None:
+                    listed = listed | self.known.positive
+                listed = listed & ~self.known.negative
         return self._allowed(listed)
 
     @cached_property
     def accepted(self) -> Array:
-        """The listed labels that are safe to apply without review. The promise does not cover unfamiliar rows."""
+        """A mask of the listed labels that are safe to apply unreviewed. The promise leaves out unfamiliar rows."""
         promise, constraints = self.postprocessing.promise, self.postprocessing.constraints
         assert promise
         assert self.choice.precision
@@ -378,11 +409,13 @@ class Decisions:
             safe &= ~self.scores.unfamiliar[:, None]
         certain = False if self.implied is None else self.implied.positive
         accepted = self.listed & (safe | certain)
-        return np.asarray(constraints.without_orphans(accepted) | (self.listed & certain) if constraints else accepted)
+        if constraints:
+            accepted = constraints.without_orphans(accepted) | (self.listed & certain)
+        return np.asarray(accepted)
 
     @cached_property
     def needs_review(self) -> Array:
-        """(n,). Of the rows that need none, the target's share have exactly their listed labels."""
+        """A mask (n,) of the rows to review. Of the others, the target's share have exactly their listed labels."""
         promise, choice = self.postprocessing.promise, self.choice
         assert promise
         assert choice.precision
@@ -392,17 +425,17 @@ class Decisions:
         passes = promise.passes(self.logits, whole, choice.precision, choice.promise)
         if self.implied is not None:  # a row that is wholly known needs no evidence
             passes |= (self.implied.known & (whole == self.implied.positive)).all(axis=1)
-        doubtful = ~passes | (self.listed != self.accepted).any(axis=1)
-        return np.asarray(doubtful if self.scores.unfamiliar is None else doubtful | self.scores.unfamiliar)
+        uncertain = ~passes | (self.listed != self.accepted).any(axis=1)
+        return np.asarray(uncertain if self.scores.unfamiliar is None else uncertain | self.scores.unfamiliar)
 
     def at_precision(self, precision: float, promise: Scope = "overall") -> "Decisions":
-        """The same decisions with another target, which does not change what is listed."""
+        """Return the same decisions with another target precision, which does not change what is listed."""
         other = replace(self, choice=replace(self.choice, precision=precision, promise=promise))
         vars(other).update(logits=self.logits, listed=self.listed)
         return other
 
     def named(self, chosen: Array, names: Array) -> list[list[str]]:
-        """The names of each row's `chosen` labels, likeliest first."""
+        """Return the names of each row's labels that the mask `chosen` (n, L) marks, the likeliest first."""
         rows, places = chosen.nonzero()
         named: list[list[str]] = [[] for _ in range(len(chosen))]
         order = (-self.logits[chosen]).argsort(kind="stable")

@@ -1,4 +1,4 @@
-"""From typed rows to the vectors that a kernel compares."""
+"""Encode typed rows as the vectors that a kernel compares."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -24,7 +24,7 @@ WIDEST_DENSE_ONE_HOT = 256
 
 
 def filled(X: Matrix, fill: Array) -> Matrix:
-    """X with each missing value replaced by its column's `fill`."""
+    """Return X (n, d) with each missing value replaced by its column's entry in `fill` (d,)."""
     if is_sparse(X):
         return with_entries(X, np.where(np.isnan(X.data), fill[X.indices], X.data))
     missing = np.isnan(X)
@@ -32,10 +32,12 @@ def filled(X: Matrix, fill: Array) -> Matrix:
 
 
 def times_columns(X: Matrix, factors: Array) -> Matrix:
+    """Return X (n, d) with each column multiplied by its entry in `factors` (d,)."""
     return with_entries(X, X.data * factors[X.indices]) if is_sparse(X) else X * factors
 
 
 def signed_root(X: Matrix) -> Matrix:
+    """Return the square root of each entry's magnitude, with the entry's sign."""
     return with_entries(X, signed_root(X.data)) if is_sparse(X) else np.copysign(np.sqrt(np.abs(X)), X)
 
 
@@ -48,6 +50,10 @@ class Ranks:
     ranks: Array
 
     def of(self, above_minimum: Array) -> Array:
+        """Return the rank of each value (n, d), from 0 to 1 in the training range.
+
+        Values are less their column's minimum.
+        """
         shares = above_minimum / self.spans
         inside = np.clip(shares, 0, 1)
         # Values beyond the training range keep their distance, so that wrong units still look unfamiliar.
@@ -56,7 +62,11 @@ class Ranks:
 
 @dataclass(frozen=True)
 class NumberBlock:
-    """The table's numbers, or a vector: fill, [bound], [root], less `offset`, [rank], times `factor`, [unit length]."""
+    """Encodes the table's numbers, or those of one vector feature.
+
+    In order, it fills gaps, clips to any `bounds`, takes any root, subtracts `offset`, takes any `ranks`, multiplies by
+    `factor`, and under a row scale gives each row a length of 1.
+    """
 
     scale: Scale
     sparse: bool
@@ -98,7 +108,7 @@ class NumberBlock:
 
 @dataclass(frozen=True)
 class GapBlock:
-    """Which numbers are missing, for the columns that had gaps in training: a gap can itself be informative."""
+    """Encodes which numbers are missing, in the columns that had gaps in training. A gap can be informative."""
 
     columns: Array
     factor: Array
@@ -116,7 +126,7 @@ class GapBlock:
 
 @dataclass(frozen=True)
 class CategoryBlock:
-    """One-hot columns. A missing value is the category "", and an unseen one sets no column.
+    """Encodes categories as one-hot columns. A missing value is the category "", and an unseen one sets no column.
 
     A set has the length of one category, shared among its members.
     """
@@ -132,12 +142,15 @@ class CategoryBlock:
 
     @cached_property
     def _places(self) -> list[tuple[dict[str, int], dict[str, int]]]:
-        places, start = [], 0
+        """For each feature, the encoded column by exact spelling, and by loose spelling (−1 if ambiguous)."""
+        places = []
+        start = 0
         for names in self.categories:
             exact = {name: start + at for at, name in enumerate(names)}
             loose: dict[str, int] = {}
             for name, place in exact.items():
-                loose[loose_spelling(name)] = -1 if loose_spelling(name) in loose else place
+                spelling = loose_spelling(name)
+                loose[spelling] = -1 if spelling in loose else place
             places.append((exact, loose))
             start += len(names)
         return places
@@ -173,22 +186,28 @@ class CategoryBlock:
 
 
 def _member_places(cell: str, exact: dict[str, int], loose: dict[str, int]) -> list[int]:
-    """A member that is unknown may be several, joined by another separator than in training."""
+    """Return the encoded columns of a set's members. An unknown member may be several, with another separator."""
     places = set()
     for member in cell.split(JOINER):
         whole = member in exact or loose_spelling(member) in loose
-        for name in [member] if whole else filter(None, map(str.strip, re.split(f"[{SEPARATORS}]", member))):
+        names = [member] if whole else filter(None, map(str.strip, re.split(f"[{SEPARATORS}]", member)))
+        for name in names:
             places.add(exact[name] if name in exact else loose.get(loose_spelling(name), -1))
     return sorted(places - {-1})
+
+
+# The encoder, which joins the blocks.
 
 
 class Block(Protocol):
     """Encodes one group of features."""
 
     @property
-    def width(self) -> int: ...
+    def width(self) -> int:
+        """The number of columns that the block gives."""
 
-    def encode(self, rows: Rows) -> Matrix: ...
+    def encode(self, rows: Rows) -> Matrix:
+        """Return the block's columns (n, width) for these rows."""
 
 
 @dataclass(frozen=True)
@@ -201,15 +220,16 @@ class Encoder:
 
     @property
     def width(self) -> int:
+        """The number of columns in an encoded row."""
         return sum(block.width for block in self.blocks)
 
     @property
     def sentences(self) -> SentenceEncoder | None:
-        """Its blocks share one."""
+        """The sentence encoder that the blocks share, or None if none uses one."""
         return next((block.encoder for block in self.blocks if isinstance(block, EncoderBlock)), None)
 
     def reading_with(self, sentences: SentenceEncoder) -> Self:
-        """With another sentence encoder, which must give the same."""
+        """Return a copy whose blocks use another sentence encoder, which must give the same results."""
         blocks = [
             replace(block, encoder=sentences) if isinstance(block, EncoderBlock) else block for block in self.blocks
         ]
@@ -220,6 +240,7 @@ class Encoder:
         return np.repeat(self.weights, [block.width for block in self.blocks])
 
     def combine(self, parts: list[Matrix]) -> Matrix:
+        """Weight the outputs of the blocks, and join them side by side into one (n, width) matrix."""
         if len(parts) == 1:
             return parts[0] if self.weights[0] == 1 else parts[0] * self.weights[0]
         X = stacked(parts, 1)
@@ -230,5 +251,6 @@ class Encoder:
         return X
 
     def encode(self, rows: Rows) -> Matrix:
+        """Return the (n, width) matrix for typed rows. It is sparse if any block is."""
         rows = rows.without_html(self.html_columns)
         return self.combine([block.encode(rows) for block in self.blocks])

@@ -1,4 +1,4 @@
-"""Why a row got its scores, and why rows are unfamiliar."""
+"""Explain why a row got its scores, and which columns make rows unfamiliar."""
 
 import re
 from collections import Counter
@@ -30,7 +30,7 @@ MEANING = (
 MOST_EXPLAINED_NUMBERS = 2000
 MOST_WORDS = 200
 MOST_KNOWN = 100
-WIDEST_LOGIT = 20  # a label that the constraints settle has no finite one
+WIDEST_LOGIT = 20  # a label that the constraints imply has no finite one
 SIMILAR_ROWS = 5
 
 Variants = tuple[list[dict[str, Any]], Rows]
@@ -39,7 +39,7 @@ EXAMINED_ROWS = 50
 LEAST_BLAME = 0.25  # of a column that is named, as a share of the most that any has
 
 
-# Why a row got its scores: what changes when one feature is made typical, or one word is taken out.
+# Effects: what changes when one feature is made typical, or one word is taken out.
 
 
 def _with_typical_numbers(model: Model, row: Rows) -> Iterator[Variants]:
@@ -85,11 +85,11 @@ class _Text:
 
     @cached_property
     def tried(self) -> list[str]:
-        """Each variant is encoded whole, so long texts get fewer of them."""
+        """The commonest words, to take out in turn. Each variant is encoded whole, so a long text gets fewer."""
         return [word for word, _ in self.counts.most_common(min(MOST_WORDS, 1_000_000 // max(1, len(self.read))))]
 
     def spellings(self) -> list[str]:
-        """The tried words as they were first written."""
+        """Return the tried words as they were first written."""
         spans = (match.span() for match in self.pattern.finditer(self.written[:LONGEST_TEXT].replace("’", "'")))
         words = [self.written[start:stop] for start, stop in spans]
         first = {folded(word): word for word in reversed(words)}
@@ -97,12 +97,16 @@ class _Text:
 
     def without(self, word: str) -> str:
         spans = [match.span() for match in self.found if match[0] == word]
-        starts, stops = [0, *(stop for _, stop in spans)], [*(start for start, _ in spans), len(self.read)]
+        starts = [0, *(stop for _, stop in spans)]
+        stops = [*(start for start, _ in spans), len(self.read)]
         return "".join(self.read[start:stop] for start, stop in zip(starts, stops, strict=True))
 
 
 def _pattern_with(words: Sequence[str]) -> re.Pattern[str]:
-    """Where a script has no spaces, only a dictionary tells its words, and a browser has one."""
+    """Return the pattern of words, extended so that it matches these words of unspaced scripts whole.
+
+    Where a script has no spaces, only a dictionary tells its words, and the caller's browser has one.
+    """
     spelt = sorted({spelling for word in words for spelling in (word, folded(word))}, key=len, reverse=True)
     whole = [re.escape(word) for word in spelt if re.match(f"[{UNSPACED}]", word)]
     return re.compile("|".join([*whole, word_pattern().pattern]))
@@ -110,7 +114,8 @@ def _pattern_with(words: Sequence[str]) -> re.Pattern[str]:
 
 def _with_other_strings(model: Model, row: Rows, texts: dict[int, _Text]) -> Iterator[Variants]:
     for column, feature in enumerate(model.schema.textual):
-        causes, values = [{"feature": feature.name}], [feature.typical or ""]
+        causes = [{"feature": feature.name}]
+        values = [feature.typical or ""]
         if text := texts.get(column):
             causes = [{"feature": feature.name, "word": word} for word in text.spellings()]
             values = list(map(text.without, text.tried))
@@ -133,7 +138,10 @@ def _skipped(model: Model, texts: dict[int, _Text]) -> Iterator[dict[str, Any]]:
 
 
 def _has_no_known_word(model: Model, texts: dict[int, _Text]) -> bool:
-    """Such a text lies near the origin, and so is fairly close to every row without being like any."""
+    """Return whether no word of the row's texts is in the model's vocabulary.
+
+    Such a text lies near the origin, and so is fairly close to every row without being like any.
+    """
     blocks = [block for block in model.encoder.blocks if isinstance(block, TextBlock)]
     found = {column: word_pattern().findall(text.read) for column, text in texts.items()}
     words = {column: {word for word in some if any(map(str.isalnum, word))} for column, some in found.items()}
@@ -149,7 +157,8 @@ def _similar_rows(model: Model, row: Rows, texts: dict[int, _Text]) -> list[dict
     if _has_no_known_word(model, texts):
         return []
     similarity = scorer.kernel.overwrite(scorer.separations(model.encoder.encode(row)))[0]
-    key, similar = "id" if model.schema.id_column else "row", []
+    key = "id" if model.schema.id_column else "row"
+    similar = []
     for at in np.argsort(-similarity, kind="stable")[:SIMILAR_ROWS]:
         similar.append({key: model.support_ids[at], "similarity": float(similarity[at])})
         if model.support_labels is not None:
@@ -159,8 +168,12 @@ def _similar_rows(model: Model, row: Rows, texts: dict[int, _Text]) -> list[dict
 
 
 def _known_effects(model: Model, decisions: Decisions, known: Targets) -> tuple[list[dict[str, Any]], Array]:
-    """Each known label is made unknown in turn. The true ones come first, then the false ones that were expected."""
-    scores, labels = decisions.scores, np.flatnonzero(known.known[0])
+    """Return the known labels, and how far each moves the log-odds (known, L), by making it unknown in turn.
+
+    The true labels come first, then the false ones that the model expected.
+    """
+    scores = decisions.scores
+    labels = np.flatnonzero(known.known[0])
     priority = np.where(known.positive, np.inf, model.decide(scores).logits)[0, labels]
     labels = labels[np.argsort(-priority, kind="stable")[:MOST_KNOWN]]
     kept = known.known & (labels[:, None] != np.arange(known.labels))
@@ -179,9 +192,14 @@ def _strongest(causes: list[dict[str, Any]], effects: Array, top: int) -> list[d
 def explain(
     model: Model, row: Rows, labels: list[str] | None, top: int, known: Targets | None = None, words: Sequence[str] = ()
 ) -> dict[str, Any]:
-    """For one row, the `top` strongest effects on each label asked for, or else on each label newly predicted."""
+    """Explain one row: the `top` strongest effects on each label, and the most similar training rows.
+
+    Without `labels`, it explains those that are predicted and were not known. `words` says how to split a text in a
+    script that has no spaces.
+    """
     row = row.without_html(model.encoder.html_columns)
-    scores, pattern = model.score(row), _pattern_with(words)
+    scores = model.score(row)
+    pattern = _pattern_with(words)
     texts = {at: _Text(row.strings[0, at], pattern) for at in model.schema.text_columns}
     causes: list[dict[str, Any]] = []
     effects: list[Array] = [np.zeros((0, len(model.label_names)))]
@@ -190,7 +208,8 @@ def explain(
     ):
         causes += named
         effects.append(scores.values - model.score(variants).values)
-    table, decisions = np.vstack(effects), model.decide(scores, known=known)
+    table = np.vstack(effects)
+    decisions = model.decide(scores, known=known)
     moves = None if known is None else _known_effects(model, decisions, known)
     if labels is None:
         listed = model.labels(decisions)[0]
@@ -198,16 +217,17 @@ def explain(
     explained = []
     for name in labels:
         label = model.label_places[name]
-        explained.append(
-            {
-                "label": name,
-                "predicted": bool(decisions.listed[0, label]),
-                "score": float(scores.values[0, label]),
-                "probability": float(decisions.probabilities[0, label]),
-                "effects": _strongest(causes, table[:, label], top),
-            }
-            | ({"known_effects": _strongest(moves[0], moves[1][:, label], top)} if moves else {})
-        )
+        entry = {
+            "label": name,
+            "predicted": bool(decisions.listed[0, label]),
+            "score": float(scores.values[0, label]),
+            "probability": float(decisions.probabilities[0, label]),
+            "effects": _strongest(causes, table[:, label], top),
+        }
+        if moves:
+            known_causes, known_table = moves
+            entry["known_effects"] = _strongest(known_causes, known_table[:, label], top)
+        explained.append(entry)
     return {
         "labels": explained,
         "similar": _similar_rows(model, row, texts),
@@ -254,9 +274,8 @@ def _causes(model: Predictor, row: Rows) -> Iterator[str]:
     elif model.wording and model.wording.unfamiliar(row)[0]:
         yield from (schema.textual[at].name for at in model.wording.columns)
     elif model.spread:
-        yield from _farthest(
-            _number_names(schema), (as_dense(row.all_numbers) - model.spread.means) * model.spread.factors
-        )
+        deviations = (as_dense(row.all_numbers) - model.spread.means) * model.spread.factors
+        yield from _farthest(_number_names(schema), deviations)
     elif scorer.support is not None:
         X = model.encoder.encode(row)
         nearest = scorer.support[[scorer.separations(X).argmin()]]
@@ -273,7 +292,7 @@ class UnfamiliarRows:
 
     @classmethod
     def among(cls, rows: Rows, scores: Scores) -> "UnfamiliarRows":
-        """Find them among rows that have been scored."""
+        """Count the unfamiliar rows among some that have been scored, and keep the first few."""
         places = np.zeros(0, int) if scores.unfamiliar is None else np.flatnonzero(scores.unfamiliar)
         return cls(len(places), [rows[one] for one in places[:EXAMINED_ROWS, None]])
 

@@ -1,4 +1,7 @@
-"""Whether a row is like the training rows, by its words or its numbers. Kernel models also use the support rows."""
+"""Check whether a row is like the training rows, by its words, its numbers or its gaps.
+
+Kernel models also use the distance to the support rows: see `jmllc.model.scorer`.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -61,7 +64,10 @@ class Words:
 
 
 def usualness(row_of: Array, counts: Array, rows: int) -> Array:
-    """The mean over each row's terms of a number from 0, for a new term, to 1, for a common one. NaN with no term."""
+    """Return each row's mean familiarity of terms, from 0 for new terms to 1 for common ones, or NaN with no term.
+
+    For each term, `row_of` gives its row and `counts` the number of training rows that had it.
+    """
     values = np.log1p(2.0 * np.minimum(counts, COMMON)) / np.log1p(2 * COMMON)
     terms = np.bincount(row_of, minlength=rows)
     return np.asarray(np.bincount(row_of, values, rows) / np.where(terms, terms, np.nan))
@@ -69,6 +75,8 @@ def usualness(row_of: Array, counts: Array, rows: int) -> Array:
 
 @dataclass(frozen=True)
 class Wording:
+    """The words and word pairs of the training texts, as hashes, for finding texts on another subject."""
+
     columns: list[int]
     hashes: Array  # sorted
     counts: Array  # of the training rows that had each
@@ -79,6 +87,7 @@ class Wording:
     opening: int = OPENING_CHARACTERS
 
     def unfamiliar(self, rows: Rows) -> Array:
+        """Return a mask (n,) of the rows whose texts have too few familiar terms."""
         words = Words.of(rows.strings[:, self.columns], self.opening, self.unspaced)
         row_of, hashes = words.without(self.boilerplate).terms()
         places = np.minimum(self.hashes.searchsorted(hashes), len(self.hashes) - 1)
@@ -88,21 +97,25 @@ class Wording:
 
 @dataclass(frozen=True)
 class Spread:
+    """The mean and the spread of each numeric column in training, for finding rows that lie far from them."""
+
     means: Array
     factors: Array  # one over each column's standard deviation, or 0 for a constant column
     farthest: float
 
     def distances(self, numbers: Matrix) -> Array:
-        """Squared, from the mean. A gap counts as the mean."""
+        """Return each row's squared, standardised distance (n,) from the mean. A gap counts as the mean."""
         with np.errstate(over="ignore", invalid="ignore"):
             if not is_sparse(numbers):
                 return np.asarray(np.nansum(((numbers - self.means) * self.factors) ** 2, axis=1))
-            at_zero, columns = (self.means * self.factors) ** 2, numbers.indices
+            at_zero = (self.means * self.factors) ** 2
+            columns = numbers.indices
             squares = np.nan_to_num(((numbers.data - self.means[columns]) * self.factors[columns]) ** 2)
             changes = np.bincount(row_of_entries(numbers), squares - at_zero[columns], numbers.shape[0])
             return np.asarray(at_zero.sum() + changes)
 
     def unfamiliar(self, rows: Rows) -> Array:
+        """Return a mask (n,) of the rows that lie too far from the mean."""
         return self.distances(rows.all_numbers) > self.farthest
 
 
@@ -113,7 +126,7 @@ def empty_cells(rows: Rows) -> Array:
 
 @dataclass(frozen=True)
 class Gaps:
-    """The empty cells and the new categories that training rows did not have, or hardly ever."""
+    """Finds empty cells and new categories of a kind that the training rows never had, or hardly ever."""
 
     usually_filled: Array  # for each column of `empty_cells`
     most_empty: int  # of one row's cells
@@ -124,7 +137,10 @@ class Gaps:
         return {column: {*names, *map(loose_spelling, names)} for column, names in self.categories.items()}
 
     def odd_cells(self, rows: Rows) -> Array:
-        """Mark each such cell, as `empty_cells` lays them out. The model would take it for typical, or for nothing."""
+        """Return a mask of the unusual gaps and categories, laid out as `empty_cells` does.
+
+        The model would take such a cell for typical, or ignore it.
+        """
         odd = empty_cells(rows)
         if odd.any():
             odd &= self.usually_filled | (odd.sum(axis=1, keepdims=True) > self.most_empty)
@@ -135,4 +151,5 @@ class Gaps:
         return odd
 
     def unfamiliar(self, rows: Rows) -> Array:
+        """Return a mask (n,) of the rows that have an unusual gap or category."""
         return np.asarray(self.odd_cells(rows).any(axis=1))
