@@ -42,12 +42,9 @@ CorrelationKind = Literal["learned", "cooccurrence", "residual", "conditional"]
 _QUOTATION = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1).)*\1""")
 
 
-# All that is needed to encode, score and decide. The library, the commands and every route go through it.
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictor:
-    """A model without its card, which can therefore be tested before the card is written."""
+    """Encodes, scores and decides. It is a model without its card, so it can be tested before that is written."""
 
     label_names: list[str]
     schema: Schema
@@ -71,13 +68,15 @@ class Predictor:
 
     @property
     def catalogue(self) -> Catalogue:
+        """The labels' descriptions, parents and old names."""
         return self.reading.catalogue
 
     def rows(self, X: Any) -> Rows:
+        """Convert an array, a data frame or a list of records into typed rows, checked against the schema."""
         return from_anything(self.schema, X, self.reading.dialect.date_order)
 
     def was_trained_on(self, keys: Array) -> Array:
-        """For the rows with these loose keys."""
+        """Return a mask of the rows that were in the training data, given their loose `content_keys`."""
         if self.trained_keys is None:
             return np.zeros(len(keys), bool)
         return np.asarray(self.trained_keys.take(np.searchsorted(self.trained_keys, keys), mode="clip") == keys)
@@ -95,13 +94,14 @@ class Predictor:
         return scores
 
     def _with_typical_dates(self, rows: Rows) -> Rows:
-        numbers, columns = as_dense(rows.numbers).copy(), self.schema.date_columns
+        numbers = as_dense(rows.numbers).copy()
+        columns = self.schema.date_columns
         typical = [cells.seconds(self.schema.numeric[at].typical) for at in columns]
         numbers[:, columns] = np.where(np.isnan(numbers[:, columns]), np.nan, typical)
         return replace(rows, numbers=numbers)
 
     def score(self, rows: Rows) -> Scores:
-        """Return f(x) for each row, and which rows are unfamiliar. No row is so because of its dates."""
+        """Return f(x) for each row, and which rows are unfamiliar. Dates alone never make a row unfamiliar."""
         if len(rows) <= ROWS_AT_A_TIME:
             rows = rows.without_html(self.encoder.html_columns)
             scores = self._scores(rows)
@@ -114,6 +114,7 @@ class Predictor:
         return Scores(np.vstack([part.values for part in parts]), np.concatenate(flagged) if flagged else None)
 
     def decide(self, scores: Scores, choice: Choice = AS_TRAINED, known: Targets | None = None) -> Decisions:
+        """Return the decisions that follow from scores, under a caller's choice and any known labels."""
         return Decisions(
             scores,
             self.calibration,
@@ -125,27 +126,30 @@ class Predictor:
         )
 
     def check(self, choice: Choice, with_known: bool = False) -> None:
-        """Before any row is scored."""
+        """Raise InputError if the model cannot follow this choice, so that it fails before any row is scored."""
         self.postprocessing.check(choice, with_known)
         self._thresholds(choice)
         self._excluded(choice)
 
     def places_of(self, name: str) -> list[int]:
-        """An old name stands for the labels that it has become."""
-        now = (name,) if name in self.label_places or not isinstance(name, str) else self.catalogue.current(name)
-        if now == (name,) and name not in self.label_places:
+        """Return the indices of the labels that a current or old name stands for, or raise UnknownLabelError."""
+        if name in self.label_places:
+            return [self.label_places[name]]
+        now = self.catalogue.current(name) if isinstance(name, str) else (name,)
+        if now == (name,):
             raise UnknownLabelError(f"the model has no label {quoted(name)}.{suggestion(str(name), self.label_names)}")
         return [self.label_places[label] for label in now if label in self.label_places]
 
     def _thresholds(self, choice: Choice) -> Array | None:
-        """NaN for the labels that keep their own."""
-        if not isinstance(given := choice.threshold, Mapping):
+        """Return the choice's thresholds by label (L,), with NaN for labels that keep their own, or else None."""
+        given = choice.threshold
+        if not isinstance(given, Mapping):
             return None
-        thresholds = np.full(
-            len(self.label_names), np.nan if OTHERS in self.label_places else given.get(OTHERS, np.nan)
-        )
-        for name in (name for name in given if name != OTHERS or name in self.label_places):
-            thresholds[self.places_of(name)] = given[name]
+        is_label = OTHERS in self.label_places  # a label with that very name takes its place
+        thresholds = np.full(len(self.label_names), np.nan if is_label else given.get(OTHERS, np.nan))
+        for name, threshold in given.items():
+            if name != OTHERS or is_label:
+                thresholds[self.places_of(name)] = threshold
         return thresholds
 
     def _excluded(self, choice: Choice) -> Array | None:
@@ -161,17 +165,25 @@ class Predictor:
 
     @cached_property
     def label_places(self) -> dict[str, int]:
+        """The index of each label, by its name."""
         return {name: place for place, name in enumerate(self.label_names)}
 
     def labels(self, decisions: Decisions) -> list[list[str]]:
+        """Return the names of each row's listed labels, the likeliest first."""
         return decisions.named(decisions.listed, self._names)
 
     def predictions(self, decisions: Decisions, ids: list[Any] | None = None) -> list[dict[str, Any]]:
-        """One record for each row, as the service and `jmllc predict` give them."""
+        """Return one record for each row, as the service and `jmllc predict` give them."""
         scores = decisions.scores
         records = [
-            {"labels": labels, "vector": vector, "scores": row, "probabilities": chances, "unfamiliar": unfamiliar}
-            for labels, vector, row, chances, unfamiliar in zip(
+            {
+                "labels": labels,
+                "vector": vector,
+                "scores": row,
+                "probabilities": probabilities,
+                "unfamiliar": unfamiliar,
+            }
+            for labels, vector, row, probabilities, unfamiliar in zip(
                 self.labels(decisions),
                 decisions.vector.tolist(),
                 scores.values.tolist(),
@@ -181,15 +193,16 @@ class Predictor:
             )
         ]
         if decisions.choice.precision is not None:
-            accepted, doubtful = decisions.named(decisions.accepted, self._names), decisions.needs_review.tolist()
+            accepted = decisions.named(decisions.accepted, self._names)
             records = [
                 {"labels": record["labels"], "accepted": safe, "needs_review": needs_review, **record}
-                for record, safe, needs_review in zip(records, accepted, doubtful, strict=True)
+                for record, safe, needs_review in zip(records, accepted, decisions.needs_review.tolist(), strict=True)
             ]
         return with_ids(records, ids)
 
 
 def with_ids(records: list[dict[str, Any]], ids: list[Any] | None) -> list[dict[str, Any]]:
+    """Return the records, each led by its row's id if the row has one."""
     if ids is None:
         return records
     return [record if given is None else {"id": given, **record} for given, record in zip(ids, records, strict=True)]
@@ -199,7 +212,7 @@ def with_ids(records: list[dict[str, Any]], ids: list[Any] | None) -> list[dict[
 
 
 class KnownError(InputError):
-    """`kind` is stable."""
+    """A row's known labels are invalid. `kind` is a stable code for programs."""
 
     def __init__(self, kind: str, problem: str, row: int) -> None:
         self.kind, self.row = kind, row
@@ -207,6 +220,7 @@ class KnownError(InputError):
 
 
 def check_known(statements: Statements, model: Predictor) -> None:
+    """Raise KnownError unless each row's statement is None, or maps label names to true, false or None."""
     for row, said in enumerate(statements):
         if said is not None and not isinstance(said, Mapping):
             raise KnownError("invalid_option", 'write an object such as {"billing": true, "crash": false}.', row)
@@ -220,21 +234,26 @@ def check_known(statements: Statements, model: Predictor) -> None:
 
 
 def known_targets(statements: Statements, model: Predictor) -> Targets:
-    """Of statements that have been checked."""
+    """Convert statements that passed `check_known` into targets (n, L), under the labels' current names."""
     places, catalogue = model.label_places, model.catalogue
     positive, known = np.zeros((2, len(statements), len(places)), bool)
     for row, said in enumerate(statements):
-        truths = catalogue.truths(said) if said and catalogue.successors else said or {}
+        if not said:
+            continue
+        truths = catalogue.truths(said) if catalogue.successors else said
         values = {places[name]: value for name, value in truths.items() if value is not None and name in places}
-        known[row, list(values)], positive[row, list(values)] = True, list(values.values())
+        known[row, list(values)] = True
+        positive[row, list(values)] = list(values.values())
     return Targets(positive, known)
 
 
-# A fitted model, as `jmllc.train` and `jmllc.load` return it.
+# The complete model, with its card and its recipe.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Predictor):
+    """A fitted model, with its card, its recipe and the name of its version."""
+
     card: Card
     recipe: Recipe | PartialRecipe
     version: str = "unsaved"
@@ -243,7 +262,7 @@ class Model(Predictor):
         return f"<jmllc model {self.version}: {len(self.schema.features)} features, {len(self.label_names)} labels>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """For a cluster's workers. It gives no state, so that only release 0.1.0's pickles reach `__setstate__`."""
+        """Pickle by fields, for a cluster's workers. With no state, only 0.1.0's pickles reach `__setstate__`."""
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -264,7 +283,7 @@ class Model(Predictor):
         return known_targets(statements, self)
 
     def predict(self, X: Any) -> Array:
-        """sign(f(x)) as ±1, with a column for each of `label_names`.
+        """Return sign(f(x)) as ±1, with a column for each of `label_names`.
 
         Args:
             X: An array, a sparse matrix, a data frame, or a list of rows that are dicts, lists or texts.
@@ -272,7 +291,7 @@ class Model(Predictor):
         return self._decisions(X).vector
 
     def decision_function(self, X: Any) -> Array:
-        """The scores f(x).
+        """Return the scores f(x), with a column for each of `label_names`.
 
         Args:
             X: Rows, as `predict` takes them.
@@ -280,7 +299,7 @@ class Model(Predictor):
         return self._decisions(X).scores.values
 
     def predict_proba(self, X: Any, *, known: Statements | None = None) -> Array:
-        """Each label's calibrated probability.
+        """Return calibrated probabilities, with a column for each of `label_names`.
 
         Args:
             X: Rows, as `predict` takes them.
@@ -298,7 +317,7 @@ class Model(Predictor):
         exclude: str | Sequence[str] | None = None,
         known: Statements | None = None,
     ) -> list[list[str]]:
-        """The names of each row's labels, likeliest first.
+        """Return the names of each row's labels, the likeliest first.
 
         Args:
             X: Rows, as `predict` takes them.
@@ -325,7 +344,7 @@ class Model(Predictor):
         return self.postprocessing.dependence.contrasts()
 
     def correlations(self, kind: CorrelationKind = "learned") -> Array:
-        """A label × label matrix.
+        """Return an (L, L) matrix of how the labels are related.
 
         Args:
             kind: "learned" for S, "cooccurrence" for the training labels' correlations, "residual" for those
@@ -343,31 +362,35 @@ class Model(Predictor):
 
 
 def _declared(old: Model, new: Model) -> list[str]:
-    """The old model's labels that the new one's catalogue retires, or turns into labels that it has."""
+    """Return the old model's labels that the new one's catalogue retires, or turns into labels that it has."""
     changed = {name: new.catalogue.current(name) for name in new.catalogue.changed(old.label_names)}
     return [name for name, now in changed.items() if not now or any(label in new.label_places for label in now)]
 
 
 def _withdrawn(old: Model, new: Model) -> list[str]:
-    """The labels that only corrections had given it, which have since been forgotten, retracted or changed."""
+    """Return the old model's labels that came only from corrections, since forgotten, retracted or changed."""
     before, after = (model.card["data"].get("feedback") for model in (old, new))
     brought = before["new_labels"] if before and after else []
     return [name for name in brought if name not in new.label_places and new.catalogue.current(name) == (name,)]
 
 
 def declared_changes(old: Model, new: Model) -> str | None:
-    """They are meant, and clients must still follow them."""
-    names, withdrawn = _declared(old, new), _withdrawn(old, new)
-    said = [changes(new.catalogue, names, 30), withdrawn and f"no correction has {listed(withdrawn, 30)} any more"]
-    if not any(said):
+    """Describe the deliberate changes of labels that clients must still follow, or return None if there are none."""
+    parts = []
+    if declared := _declared(old, new):
+        parts.append(changes(new.catalogue, declared, 30))
+    if withdrawn := _withdrawn(old, new):
+        parts.append(f"no correction has {listed(withdrawn, 30)} any more")
+    if not parts:
         return None
     return (
         f"Clients of {old.version} that look for these labels in its answers, or for any label by its position, must "
-        f"change for {new.version}: {'; '.join(str(part) for part in said if part)}."
+        f"change for {new.version}: {'; '.join(parts)}."
     )
 
 
 def breaking_changes(old: Model, new: Model) -> list[str]:
+    """Return a phrase for each undeclared change that would break the old model's clients."""
     before, after = old.schema, new.schema
     declared = {*_declared(old, new), *_withdrawn(old, new)}
     shared = [name for name in before.names if name in after.places]

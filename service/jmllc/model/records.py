@@ -1,4 +1,4 @@
-"""Rows as programs hold them, checked against a model's schema."""
+"""Convert rows as programs hold them (JSON values, arrays and data frames) to typed rows, and back."""
 
 import math
 import struct
@@ -23,16 +23,18 @@ from jmllc.model.schema import STRING_TYPES, Feature, Rows, Schema, matched_colu
 TOO_LARGE = f"must be a finite number no larger than {cells.LARGEST:g}; send null for a missing value"
 
 
-# Rows as programs hold them (JSON values, arrays and data frames), checked against the schema.
-
-
 def from_records(schema: Schema, records: Sequence[Any], date_order: DateOrder | None = None) -> Rows:
-    """Rows that are each an object by feature name, an array in the model's order, or a lone feature's value."""
-    if schema.plain_numbers and (packed := _packed(schema, records)) is not None:
+    """Convert records to typed rows, or raise RowError for the first that does not fit the schema.
+
+    Each record is an object by feature name, an array in the model's order, or the value of a lone feature.
+    """
+    packed = _packed(schema, records) if schema.plain_numbers else None
+    if packed is not None:
         return Rows.of_numbers(packed)
     strings = np.empty((len(records), len(schema.textual)), object)
     vectors = schema.blank_vectors(len(records))
-    values, columns, ends = [], [], [0]
+    values, columns = [], []
+    ends = [0]
     for row, record in enumerate(records):
         for name, cell in _named(schema, record, row).items():
             if name not in schema.places:
@@ -57,12 +59,12 @@ def from_records(schema: Schema, records: Sequence[Any], date_order: DateOrder |
 
 
 def all_ordinary(numbers: Array) -> bool:
-    """Whether none is missing or large enough to overflow."""
+    """Return whether no number in a non-empty array is missing, or large enough to overflow."""
     return bool(-cells.LARGEST <= numbers.min() <= numbers.max() <= cells.LARGEST)
 
 
 def _packed(schema: Schema, records: Sequence[Any]) -> Array | None:
-    """Complete rows of ordinary numbers, without a Python step for each. None leaves the rest to the caller."""
+    """Convert complete rows of ordinary numbers with no Python step for each, or return None for any others."""
     width = len(schema.features)
     try:
         if width > 1 and set(map(type, records)) == {dict} and set(map(len, records)) == {width}:
@@ -79,7 +81,7 @@ def _packed(schema: Schema, records: Sequence[Any]) -> Array | None:
 
 
 def enclosed(schema: Schema, record: Any) -> Any:
-    """The row that this stands for, if it is the value of a model's only feature: a text, its words, or a list."""
+    """Wrap the bare value of a model's only feature (a text, its words, or a list) as a row. Others are unchanged."""
     if len(schema.features) > 1:
         return record
     [feature] = schema.features
@@ -107,7 +109,9 @@ def _named(schema: Schema, record: Any, row: int) -> Mapping[str, Any]:
         if name not in schema.places and not schema.passes_over(name):
             problem = f"the model has no such feature.{suggestion(str(name), schema.names)}"
             raise RowError("unknown_feature", problem, row, str(name)[:200])
-    for feature in () if schema.sparse and schema.plain_numbers else schema.features:
+    if schema.sparse and schema.plain_numbers:  # every feature may be left out
+        return named
+    for feature in schema.features:
         if feature.name not in named and not schema.may_omit(feature):
             raise RowError("missing_feature", "is absent; send null for a missing value", row, feature.name)
     return named
@@ -145,11 +149,12 @@ def _value(feature: Feature, cell: Any, row: int, date_order: DateOrder | None) 
 
 
 def first_too_large(numbers: Matrix) -> tuple[int, int] | None:
-    """The row and column of the first entry that could overflow."""
+    """Return the row and the column of the first entry that could overflow, or None if there is none."""
     entries = numbers.data if is_sparse(numbers) else numbers
     if not entries.size or all_ordinary(entries):
         return None
-    if not len(beyond := np.flatnonzero(np.abs(entries) > cells.LARGEST)):  # missing values fail the quick test
+    beyond = np.flatnonzero(np.abs(entries) > cells.LARGEST)
+    if not len(beyond):  # missing values fail the quick test too
         return None
     if is_sparse(numbers):
         return int(row_of_entries(numbers)[beyond[0]]), int(numbers.indices[beyond[0]])
@@ -157,7 +162,7 @@ def first_too_large(numbers: Matrix) -> tuple[int, int] | None:
 
 
 def from_matrix(schema: Schema, X: Matrix) -> Rows:
-    """Rows of a numeric matrix, in which NaN is a missing value."""
+    """Convert a dense or sparse numeric matrix (n, features) to typed rows. NaN is a missing value."""
     if schema.index_range and X.shape[1] == len(range(*schema.index_range)):
         X = as_sparse(X)[:, schema.indices - schema.index_range[0]]
     if X.shape[1] != len(schema.features) and not (len(schema.features) == len(schema.vectors) == 1):
@@ -171,7 +176,7 @@ def from_matrix(schema: Schema, X: Matrix) -> Rows:
 
 
 def from_frame(schema: Schema, frame: Any, date_order: DateOrder | None) -> Rows:
-    """Rows of a pandas frame, whose columns match by name as a file's do."""
+    """Convert a pandas frame to typed rows. Its columns are matched to features by name, as a file's are."""
     if not all(isinstance(column, str) for column in frame.columns):
         frame = frame.set_axis(schema.names, axis=1) if frame.shape[1] == len(schema.names) else frame.iloc[:, :0]
     if any(path not in frame.columns and path.partition(".")[0] in frame.columns for path in schema.paths):
@@ -192,6 +197,7 @@ def from_frame(schema: Schema, frame: Any, date_order: DateOrder | None) -> Rows
 
 
 def from_anything(schema: Schema, X: Any, date_order: DateOrder | None) -> Rows:
+    """Convert a data frame, a matrix, a list of records, or one dict or text to typed rows."""
     if hasattr(X, "columns"):
         return from_frame(schema, X, date_order)
     if getattr(X, "ndim", None) == 2 and X.dtype.kind in "biuf":
@@ -206,6 +212,7 @@ def _id_of(record: Any, column: str) -> Any:
 
 
 def ids_of(schema: Schema, records: Sequence[Any]) -> list[Any] | None:
+    """Return each record's id, with None where it has none. Return None if the schema has no id column."""
     if schema.id_column is None:
         return None
     ids = [_id_of(record, schema.id_column) for record in records]
@@ -216,7 +223,7 @@ def ids_of(schema: Schema, records: Sequence[Any]) -> list[Any] | None:
     return ids
 
 
-# Typed rows as a JSON request would give them: the way back from `records`.
+# From typed rows back to JSON values.
 
 
 def _cell(feature: Feature, value: float) -> Any:
@@ -228,9 +235,13 @@ def _cell(feature: Feature, value: float) -> Any:
 
 
 def as_instances(schema: Schema, rows: Rows) -> list[dict[str, Any]]:
-    """Zeros are left out where they may be, so a wide sparse row costs only its entries."""
+    """Return each typed row as a JSON object by feature name.
+
+    Zeros are left out where they may be, so a wide sparse row costs only its entries.
+    """
     blank = {feature.name: _cell(feature, 0.0) for feature in schema.features if not schema.may_omit(feature)}
-    numbers, instances = as_sparse(rows.numbers), []
+    numbers = as_sparse(rows.numbers)
+    instances = []
     for (start, stop), strings in zip(pairwise(numbers.indptr), rows.strings, strict=True):
         entries = zip(numbers.indices[start:stop].tolist(), numbers.data[start:stop].tolist(), strict=True)
         instances.append(
@@ -244,25 +255,28 @@ def as_instances(schema: Schema, rows: Rows) -> list[dict[str, Any]]:
     return instances
 
 
-# What it takes to read rows: their features, their file's habits and the labels' names.
+# What is needed to read rows: their features, their file's dialect and the labels' names.
 
 
 class InputSpec(Protocol):
-    """A model, the dataset that one is about to be trained on, or a `Layout`."""
+    """Anything that says how to read rows: a model, the dataset that one is about to be trained on, or a `Layout`."""
 
     @property
-    def schema(self) -> Schema: ...
+    def schema(self) -> Schema:
+        """The features that a row has."""
 
     @property
-    def reading(self) -> Reading: ...
+    def reading(self) -> Reading:
+        """How files of these rows are read."""
 
     @property
-    def label_names(self) -> list[str]: ...
+    def label_names(self) -> list[str]:
+        """The names of the labels, in order."""
 
 
 @dataclass(frozen=True)
 class Layout:
-    """For rows that no model describes yet."""
+    """An `InputSpec` for rows that no model describes yet."""
 
     schema: Schema
     reading: Reading
@@ -270,7 +284,7 @@ class Layout:
 
     @classmethod
     def from_plain(cls, saved: dict[str, Any]) -> Self:
-        """The inverse of `dataclasses.asdict`."""
+        """Rebuild a layout from what `dataclasses.asdict` returned."""
         schema, reading = saved["schema"], saved["reading"]
         parts: dict[str, Any] = {
             "dialect": Dialect(**reading["dialect"]),

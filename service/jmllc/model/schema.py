@@ -31,11 +31,10 @@ _DECIMALS = (".0", ",0", ".00", ",00")
 _WHOLE_NUMBER = re.compile(rf"(-?\d+)(?:{'|'.join(map(re.escape, _DECIMALS))})?")
 
 
-# The features that a model takes, and rows of them before encoding.
-
-
 @dataclass(frozen=True)
 class Feature:
+    """One input of a model: its name, its type and a typical value."""
+
     name: str
     type: FeatureType
     typical: Any = None  # as a caller would send it
@@ -45,23 +44,28 @@ class Feature:
 
     @property
     def kind(self) -> tuple[FeatureType, int | None]:
-        """What a caller relies on."""
+        """The feature's type and a vector's width, which are what callers rely on."""
         return self.type, self.width
 
     def string(self, cell: Any) -> str:
-        """What `Rows.strings` holds for this cell."""
+        """Parse a cell of a category, set or text into the string that `Rows.strings` holds."""
         if self.type == "set":
             return cells.members(cell, self.separator)
         return cells.words(cell) if self.separator else cells.string(cell)
 
     def json_cell(self, string: str) -> str | list[str] | None:
-        """The way back from `string`."""
-        return string.split(cells.JOINER) if string and self.type == "set" else string or None
+        """Turn a value of `Rows.strings` back into JSON: a string, a list for a set, or None if it is missing."""
+        if not string:
+            return None
+        return string.split(cells.JOINER) if self.type == "set" else string
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Typed values. Numbers, booleans (0 or 1) and dates (seconds since 1970) share one matrix."""
+    """Rows of typed values, before encoding.
+
+    Numbers, booleans (0 or 1) and dates (seconds since 1970) share a matrix.
+    """
 
     numbers: Matrix  # (n, numeric features); NaN is missing
     strings: Array  # (n, category, set and text features), of objects; "" is missing
@@ -70,12 +74,16 @@ class Rows:
 
     @classmethod
     def of_numbers(cls, numbers: Matrix) -> Self:
+        """Wrap a matrix (n, d) as rows that have only numbers."""
         return cls(numbers, np.empty((numbers.shape[0], 0), object))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        numbers, strings = stacked([part.numbers for part in parts], 0), stacked([part.strings for part in parts], 0)
-        return cls(numbers, strings, None if parts[0].vectors is None else stacked([part.vectors for part in parts], 0))
+        """Stack several sets of rows of one schema."""
+        numbers = stacked([part.numbers for part in parts], 0)
+        strings = stacked([part.strings for part in parts], 0)
+        vectors = None if parts[0].vectors is None else stacked([part.vectors for part in parts], 0)
+        return cls(numbers, strings, vectors)
 
     def __len__(self) -> int:
         return len(self.strings)
@@ -95,21 +103,22 @@ class Rows:
 
     @cached_property
     def readings(self) -> dict[int, tuple[Any, list[Any]]]:
-        """By text column: the sentence encoder that has read it, and what it found."""
+        """A cache that holds, by text column, the sentence encoder that has read it and the embeddings."""
         return {}
 
     def vector(self, start: int, width: int) -> Array:
+        """Return the values (n, width) of the vector feature that begins at column `start` of `vectors`."""
         assert self.vectors is not None
         return self.vectors[:, start : start + width]
 
     @property
     def all_numbers(self) -> Matrix:
-        """With those of the vectors at the end."""
+        """The numbers and then the vectors' values, side by side in one matrix."""
         return self.numbers if self.vectors is None else stacked([self.numbers, self.vectors], 1)
 
     @property
     def blank(self) -> Array:
-        """The rows in which every cell is missing. Sparse rows never are, since what they leave out is 0."""
+        """A mask (n,) of the rows in which every cell is missing. Sparse rows are never blank, as they omit only 0s."""
         numbers = self.all_numbers
         no_numbers = False if is_sparse(numbers) else np.isnan(numbers).all(axis=1)
         return np.asarray(no_numbers & (self.strings == "").all(axis=1))
@@ -117,6 +126,8 @@ class Rows:
 
 @dataclass(frozen=True)
 class Schema:
+    """The features that a model takes, in order, and the other columns that callers may send."""
+
     features: list[Feature]
     sparse: bool = False  # whether an absent feature means 0
     id_column: str | None = None
@@ -126,19 +137,22 @@ class Schema:
 
     @cached_property
     def names(self) -> list[str]:
+        """The features' names, in order."""
         return [feature.name for feature in self.features]
 
     @property
     def kinds(self) -> list[tuple[str, tuple[FeatureType, int | None]]]:
-        """Two schemas with the same ones take the same rows."""
+        """Each feature's name and kind. Two schemas for which these are equal take the same rows."""
         return [(feature.name, feature.kind) for feature in self.features]
 
     @cached_property
     def numeric(self) -> list[Feature]:
+        """The number, boolean and date features, in the order of the columns of `Rows.numbers`."""
         return [feature for feature in self.features if feature.type in NUMBER_TYPES]
 
     @cached_property
     def textual(self) -> list[Feature]:
+        """The category, set and text features, in the order of the columns of `Rows.strings`."""
         return [feature for feature in self.features if feature.type in STRING_TYPES]
 
     @cached_property
@@ -159,29 +173,33 @@ class Schema:
         return [(feature, slice(*span)) for feature, span in zip(features, pairwise(ends), strict=True)]
 
     def blank_vectors(self, rows: int) -> Array | None:
+        """Return an array of NaN in the shape of `Rows.vectors`, or None if there is no vector feature."""
         return np.full((rows, self.vectors[-1][1].stop), np.nan) if self.vectors else None
 
     @cached_property
     def places(self) -> dict[str, tuple[Feature, int]]:
-        """Each feature, and its column in `Rows.numbers` or `Rows.strings`, or its first in `Rows.vectors`."""
+        """By name, each feature and its column in `Rows.numbers` or `Rows.strings`, or first in `Rows.vectors`."""
         single = {f.name: (f, at) for part in (self.numeric, self.textual) for at, f in enumerate(part)}
         single.update((feature.name, (feature, span.start)) for feature, span in self.vectors)
         return single
 
     @cached_property
     def plain_numbers(self) -> bool:
+        """Whether every feature has the type `number`."""
         return all(feature.type == "number" for feature in self.features)
 
     @cached_property
     def other_names(self) -> frozenset[str]:
+        """The columns that callers may send though they are no features: the id, labels and ignored columns."""
         return frozenset([*self.passed_over, *filter(None, [self.id_column])])
 
     @cached_property
     def indices(self) -> Array:
+        """The LIBSVM index of each feature, from names such as `f12`."""
         return np.array([int(name[1:]) for name in self.names])
 
     def passes_over(self, name: Any) -> bool:
-        """Whether callers may send this, though it is no feature."""
+        """Return whether a name that is no feature may be sent all the same, and is then ignored."""
         index = re.fullmatch("f([0-9]{1,9})", name) if self.index_range and isinstance(name, str) else None
         return int(index[1]) in range(*self.index_range) if index else name in self.other_names
 
@@ -201,36 +219,40 @@ class Schema:
         return [f"These columns are empty in every row: {listed(empty)}."] if empty else []
 
     def long_texts(self, rows: Rows) -> int:
-        """How many of the rows' texts are read only in part."""
+        """Count the rows' texts that are too long to be read in full."""
         long = (text for text in rows.strings[:, self.text_columns].flat if len(text) > LONGEST_TEXT)
         return sum(len(visible_text(text)) > LONGEST_TEXT for text in long)
 
     @cached_property
     def paths(self) -> list[str]:
-        """The names that may stand for a value inside an object."""
+        """The names of the features and the id that have a dot, and so may stand for a value inside an object."""
         return [name for name in (*self.names, self.id_column or "") if "." in name]
 
     def may_omit(self, feature: Feature) -> bool:
+        """Return whether a row may leave this feature out, which then means 0."""
         return self.sparse and feature.type == "number"
 
     def example(self) -> dict[str, Any]:
+        """Return a row of typical values, as a caller would send it."""
         shown = [feature for feature in self.features if feature.typical or not self.may_omit(feature)]
         return {feature.name: feature.typical for feature in shown or self.features[:1]}
 
 
 def cut_text_warnings(count: int) -> list[WarningNote]:
+    """Return a warning that `count` texts were cut short, or none if the count is 0."""
     cause = f"{count:,} texts were cut: only the first {LONGEST_TEXT:,} characters of each are read."
     return [WarningNote(cause, "if the rest matters, split them into several rows")] if count else []
 
 
 def header_key(name: str) -> str:
-    """What stays of a header when letter case and spacing are set aside."""
+    """Return a key for a column's name that ignores letter case, underscores and spacing."""
     return " ".join(normalize("NFC", name).casefold().replace("_", " ").split())
 
 
 def matched_columns(wanted: Iterable[str], columns: Iterable[str]) -> dict[str, str]:
-    """The column for each wanted name that has one: its own, or else the only one that is spelt like it."""
-    wanted, present = list(wanted), set(columns)
+    """Map each wanted name to its column, if it has one: the exact match, or else the only one spelt like it."""
+    wanted = list(wanted)
+    present = set(columns)
     if present.issuperset(wanted):
         return {name: name for name in wanted}
     alike: dict[str, list[str]] = {}
@@ -244,27 +266,34 @@ def matched_columns(wanted: Iterable[str], columns: Iterable[str]) -> dict[str, 
 
 
 def id_key(cell: Any) -> str:
-    """7, 7.0, "7" and "7.0" are one id. An empty cell is none."""
+    """Return an id in its canonical spelling, so that 7, 7.0, "7" and "7.0" are one id. An empty cell gives ""."""
     text = cells.string(cell)
-    return whole[1] if text.endswith(_DECIMALS) and (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+    whole = text.endswith(_DECIMALS) and _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
 
 
 def id_spellings(cell: Any) -> list[str]:
-    """All the texts with this id's key."""
+    """Return every text that has the same `id_key` as this id."""
     key = id_key(cell)
-    return [key + ending for ending in ("", *(_DECIMALS if _WHOLE_NUMBER.fullmatch(key) else ()))]
+    endings = _DECIMALS if _WHOLE_NUMBER.fullmatch(key) else ()
+    return [key, *(key + ending for ending in endings)]
 
 
 def digest(value: Any) -> str:
+    """Return 32 hexadecimal digits of the SHA-256 of a JSON value, whatever the order of its keys."""
     return sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
 
 
 def stored_key(id: str | None = None, features: Mapping[str, Any] | None = None) -> str:
-    """For a database. It outlives any one model's schema, so it is made of the cells by their names."""
+    """Return a row's key in a database: a digest of its id, or else of its features.
+
+    The key outlives any one model's schema, so it is made of the cells by their names.
+    """
     return digest(features if id is None else ["id", id])
 
 
 def text_keys(texts: Array) -> Array:
+    """Return a 64-bit hash of each text in an array."""
     from pandas.util import hash_array  # here, so that serving does not load pandas
 
     return np.asarray(hash_array(texts, categorize=False))
@@ -276,7 +305,7 @@ def _cell_keys(values: Array, columns: Array) -> Array:
 
 
 def _number_keys(rows: Rows) -> Array:
-    """A hash of each row's numbers, the same whether they are stored densely or sparsely."""
+    """Return a hash of each row's numbers, the same whether they are stored densely or sparsely."""
     keys = np.zeros(len(rows), np.uint64)
     numbers = rows.all_numbers
     columns = scrambled(np.arange(numbers.shape[1]), 0)
@@ -301,10 +330,12 @@ def _loose_keys(texts: Array) -> Array:
 
 
 def content_keys(rows: Rows, *, loose: bool = False) -> Array:
-    """A hash of each row's features. These decide which rows are held out together, and which a correction changes.
+    """Return a 64-bit hash (n,) of each row's features.
 
-    `loose` keys only answer whether a model has seen a row. They pass over letter case, spacing, and the apostrophe
-    before a sheet's formula, which cannot be done where labels change: C1CCCCC1 is not the molecule c1ccccc1.
+    These decide which rows are held out together, and which a correction changes.
+
+    `loose` keys only answer whether a model has seen a row. They ignore letter case, spacing, and the apostrophe before
+    a sheet's formula, which cannot be done where labels change: C1CCCCC1 is not the molecule c1ccccc1.
     """
     keys = _number_keys(rows)
     for column, texts in enumerate(rows.strings.T):

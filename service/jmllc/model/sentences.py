@@ -25,11 +25,8 @@ SHARPNESS = 8
 MATCHES_AT_A_TIME = 2**22
 
 
-# A pretrained sentence encoder, run by ONNX Runtime from weights that are saved inside the model.
-
-
 def pooled(states: Array, mask: Array, pooling: Pooling) -> Array:
-    """One vector for each text, up to its length, from the states (texts, tokens, d) that `mask` marks."""
+    """Pool the token states (texts, tokens, d) that `mask` marks into vectors (texts, d), not yet normalised."""
     if pooling == "cls":
         return states[:, 0]
     if pooling == "last":
@@ -41,7 +38,7 @@ def pooled(states: Array, mask: Array, pooling: Pooling) -> Array:
 
 
 def _batches(lengths: Array) -> list[list[int]]:
-    """Texts of like length need little padding."""
+    """Group the texts' indices into batches by length, since texts of similar length need little padding."""
     batches: list[list[int]] = [[]]
     for text in np.argsort(lengths, kind="stable").tolist():
         if batches[-1] and (len(batches[-1]) + 1) * lengths[text] > TOKENS_AT_A_TIME:
@@ -51,7 +48,7 @@ def _batches(lengths: Array) -> list[list[int]]:
 
 
 class Embedded(NamedTuple):
-    """One text. Without a `token_output`, the last two are empty."""
+    """What the encoder gives for one text. Without a `token_output`, the last two fields are empty."""
 
     vector: Array  # pooled, of length 1
     middle: Array  # likewise, the mean of the middle layer's states
@@ -60,7 +57,10 @@ class Embedded(NamedTuple):
 
 @dataclass(frozen=True)
 class SentenceEncoder:
-    """The defaults are what model format 1 did."""
+    """A pretrained sentence encoder, run by ONNX Runtime from weights that are saved inside the model.
+
+    The defaults of the fields are what model format 1 did.
+    """
 
     name: str
     onnx: Array  # the bytes of model.onnx
@@ -93,9 +93,11 @@ class SentenceEncoder:
             raise InputError(NEEDS_EXTRA) from None
         onnxruntime.disable_telemetry_events()  # The calling program may have started it already.
         tokenizer = Tokenizer.from_str(self.tokenizer)
-        tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=self.most_tokens)
+        tokenizer.padding = None
+        tokenizer.truncation = Truncation(max_length=self.most_tokens)
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1 if self.quantised else self._threads, 4
+        options.intra_op_num_threads = 1 if self.quantised else self._threads
+        options.log_severity_level = 4  # fatal errors only
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # BLAS needs the cores next
         if files := self.external_data:
             sizes = [len(data) for data in files.values()]
@@ -105,6 +107,7 @@ class SentenceEncoder:
 
     @cached_property
     def inputs(self) -> list[str]:
+        """The names of the network's inputs."""
         return [one.name for one in self._runtime[1].get_inputs()]
 
     @property
@@ -113,6 +116,7 @@ class SentenceEncoder:
         return {output.name: len(output.shape) for output in self._runtime[1].get_outputs()}
 
     def tokens(self, texts: list[str]) -> list[list[int]]:
+        """Return the token ids of each text, with the prefix added and cut to `most_tokens`."""
         texts = [self.prefix + text[:LONGEST_TEXT] for text in texts]
         encodings = self._runtime[0].encode_batch([text.lower() for text in texts] if self.lower_case else texts)
         return [encoding.ids or [0] for encoding in encodings]
@@ -139,33 +143,42 @@ class SentenceEncoder:
 
     @cached_property
     def _opening_tokens(self) -> int:
-        """With the prefix."""
+        """The number of tokens before a text's own: the special ones and those of the prefix."""
         return len(self.tokens([""])[0]) - 1
 
     def read(self, texts: list[str]) -> list[Embedded]:
-        tokens, unpooled = self.tokens(texts), 0 if self.pools_prefix else self._opening_tokens
+        """Run the network on some texts, and return what it gives for each, in order."""
+        tokens = self.tokens(texts)
+        unpooled = 0 if self.pools_prefix else self._opening_tokens
         if self.quantised:  # it scales its inputs by the whole batch, so a text must have no neighbours
-            batches, threads = [[at] for at in range(len(texts))], min(len(texts), self._threads)
+            batches = [[at] for at in range(len(texts))]
+            threads = min(len(texts), self._threads)
         else:
-            batches, threads = _batches(np.array(list(map(len, tokens)))), 1
-        run, groups = partial(self._run, unpooled=unpooled), ([tokens[at] for at in batch] for batch in batches)
+            batches = _batches(np.array(list(map(len, tokens))))
+            threads = 1
+        run = partial(self._run, unpooled=unpooled)
+        groups = ([tokens[at] for at in batch] for batch in batches)
         results = in_threads(run, groups, threads) if threads > 1 else map(run, groups)
         by_place = dict(zip(chain(*batches), chain.from_iterable(results), strict=True))
         return [by_place[at] for at in range(len(texts))]
 
     def embed(self, texts: list[str]) -> Array:
-        """One vector of length 1 for each text."""
+        """Return a vector of length 1 for each text, as (texts, d)."""
         return np.array([text.vector for text in self.read(texts)])
 
     def read_column(self, rows: Rows, column: int) -> list[Embedded]:
-        """Once, however many blocks ask."""
-        if (found := rows.readings.get(column)) is None or found[0] is not self:
-            found = rows.readings[column] = self, self.read(rows.strings[:, column].tolist()) if len(rows) else []
-        return list(found[1])
+        """Return what `read` gives for a text column. It is cached on the rows, however many blocks ask."""
+        reader, embedded = rows.readings.get(column, (None, []))
+        if reader is not self:
+            embedded = self.read(rows.strings[:, column].tolist()) if len(rows) else []
+            rows.readings[column] = self, embedded
+        return list(embedded)
 
 
 @dataclass(frozen=True)
 class EmbeddingBlock:
+    """Encodes one text column as the sentence encoder's pooled vectors."""
+
     column: int
     width: int
     encoder: SentenceEncoder
@@ -178,14 +191,16 @@ class EmbeddingBlock:
 
 
 def unit_tokens(texts: list[Embedded], mean: Array) -> tuple[Array, Array]:
-    """All their tokens, less the mean one and at length 1, and where each text's start."""
+    """Return all the texts' token states (tokens, d), centred and at length 1, and the index of each text's first."""
     lengths = np.array([len(text.tokens) for text in texts])
-    return unit_rows(np.vstack([text.tokens for text in texts], dtype=np.float32) - mean), lengths.cumsum() - lengths
+    tokens = np.vstack([text.tokens for text in texts], dtype=np.float32) - mean
+    return unit_rows(tokens), lengths.cumsum() - lengths
 
 
 def best_matches(texts: list[Embedded], mean: Array, probes: Array) -> Array:
-    """(texts, probes): the highest cosine between each probe and any token of each text."""
-    matches, longest = np.empty((len(texts), len(probes))), max((len(text.tokens) for text in texts), default=1)
+    """Return the highest cosine between each probe and any token of each text, as (texts, probes)."""
+    matches = np.empty((len(texts), len(probes)))
+    longest = max((len(text.tokens) for text in texts), default=1)
     for part in slices(len(texts), MATCHES_AT_A_TIME // (longest * len(probes))):
         tokens, starts = unit_tokens(texts[part], mean)
         matches[part] = [cosines.max(axis=0) for cosines in np.split(tokens @ probes.T, starts[1:])]
@@ -194,7 +209,7 @@ def best_matches(texts: list[Embedded], mean: Array, probes: Array) -> Array:
 
 @dataclass(frozen=True)
 class TokenBlock:
-    """How near the text's nearest token comes to each anchor, centred and at length 1.
+    """Encodes how near a text's nearest token comes to each anchor, centred and at length 1.
 
     The anchors are random directions. Tokens of the training rows would make held-out rows look unlike new ones.
     """
@@ -214,6 +229,7 @@ class TokenBlock:
         return np.asarray(unit_rows(self.anchors.astype(np.float32)))
 
     def nearness(self, rows: Rows) -> Array:
+        """Return exp(SHARPNESS × the best cosine) for each row and anchor (n, width), before centring."""
         matches = best_matches(self.encoder.read_column(rows, self.column), self.mean, self._probes)
         return np.asarray(np.exp(SHARPNESS * matches))
 
@@ -223,7 +239,10 @@ class TokenBlock:
 
 @dataclass(frozen=True)
 class NameBlock:
-    """For each label, the mean over its name's tokens of each one's best match in the text, centred and scaled."""
+    """Encodes how well a text matches each label's name.
+
+    A label's column is the mean, over its name's tokens, of each one's best match in the text, centred and scaled.
+    """
 
     column: int
     encoder: SentenceEncoder

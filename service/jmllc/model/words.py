@@ -1,4 +1,4 @@
-"""Texts as TF-IDF vectors of words and of pieces of words."""
+"""Encode texts as TF-IDF vectors of words and of character n-grams, which are called pieces here."""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +17,8 @@ KANA_AND_HAN = r"\u3040-\u30ff\u3400-\u9fff"  # all that models up to format 2 t
 THAI_TO_KHMER = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
 UNSPACED = KANA_AND_HAN + THAI_TO_KHMER
 _MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0dff"  # vowel signs, which \w leaves out
-_UNSPACED_CHARACTER, _LETTER = re.compile(f"[{UNSPACED}]"), re.compile(f"[{THAI_TO_KHMER}]")
+_UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}]")
+_LETTER = re.compile(f"[{THAI_TO_KHMER}]")
 
 SIZES = range(2, 6)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -30,16 +31,21 @@ CHARACTERS_AT_A_TIME = 2**15
 
 @cache
 def word_pattern(unspaced: str = UNSPACED) -> re.Pattern[str]:
-    """Words and symbols. A model keeps the scripts that it was trained to take for `unspaced`."""
+    """Return the pattern that matches a word or a symbol. A model keeps the `unspaced` scripts of its training."""
     if unspaced == KANA_AND_HAN:
-        character, marks = f"[{unspaced}]", _MARKS + r"\u0e00-\u0eff"
+        character = f"[{unspaced}]"
+        marks = _MARKS + r"\u0e00-\u0eff"
     else:
-        character, marks = rf"[{unspaced}](?:(?!\w)[{THAI_TO_KHMER}])*+", _MARKS  # with its vowel and tone signs
+        character = rf"[{unspaced}](?:(?!\w)[{THAI_TO_KHMER}])*+"  # with its vowel and tone signs
+        marks = _MARKS
     return re.compile(rf"{character}|(?:[^\W{unspaced}]+|[{marks}]|(?<=\w)'(?=\w))++|[^\w\s]")
 
 
 def telling_words(text: str, unspaced: str) -> list[str]:
-    """A Thai or Khmer character is only a letter, which any text may have, so each is joined to the next."""
+    """Split a text into words that say something of its subject.
+
+    A Thai or Khmer character is only a letter, which any text may have, so each is joined to the next.
+    """
     words = word_pattern(unspaced).findall(text)
     if unspaced == KANA_AND_HAN or text.isascii() or not _LETTER.search(text):
         return words
@@ -48,7 +54,7 @@ def telling_words(text: str, unspaced: str) -> list[str]:
 
 
 def word_count(text: str) -> float:
-    """Roughly: a word in an unspaced script has about two characters."""
+    """Estimate the number of words in a text. A word in an unspaced script has about two characters."""
     return len(text.split()) + len(_UNSPACED_CHARACTER.findall(text)) / 2
 
 
@@ -56,10 +62,11 @@ def word_count(text: str) -> float:
 
 
 def _window_hashes(text: str) -> Array:
-    """(sizes, characters): 64 bits for the window of each size that starts at each character."""
+    """Return a 64-bit hash of the window of each size that starts at each character, (sizes, characters)."""
     padded = text + " " * SIZES[-1]  # no piece has two spaces running
     codes = np.frombuffer(padded.encode("utf-32-le", "surrogatepass"), np.uint32) + np.uint64(1)
-    hashes, previous = np.empty((len(SIZES), len(text)), np.uint64), codes[: len(text)] * _MULTIPLIER
+    hashes = np.empty((len(SIZES), len(text)), np.uint64)
+    previous = codes[: len(text)] * _MULTIPLIER
     for row, size in zip(hashes, SIZES, strict=True):
         previous = np.multiply(previous + codes[size - 1 : size - 1 + len(text)], _MULTIPLIER, out=row)
     return hashes
@@ -67,6 +74,8 @@ def _window_hashes(text: str) -> Array:
 
 @dataclass(frozen=True)
 class PieceFinder:
+    """A hash table of a vocabulary's character n-grams, which finds them all in a text at once."""
+
     hashes: Array  # in order, and then one that none exceeds
     places: Array  # of their pieces in the vocabulary
     shift: int  # that leaves a hash's bucket
@@ -74,16 +83,18 @@ class PieceFinder:
 
     @classmethod
     def of(cls, pieces: list[str]) -> Self:
+        """Build the table for a vocabulary of pieces, each of 2 to 5 characters."""
         sizes = np.fromiter(map(len, pieces), int, len(pieces))
         hashes = _window_hashes("".join(pieces))[sizes - SIZES[0], sizes.cumsum() - sizes]
-        order, bits = hashes.argsort(), len(pieces).bit_length() + 2
-        counts = np.bincount((hashes >> 64 - bits).view(np.int64), minlength=2**bits)
-        return cls(
-            np.append(hashes[order], ~np.uint64(0)), order, 64 - bits, (counts.cumsum() - counts).astype(np.int32)
-        )
+        order = hashes.argsort()
+        bits = len(pieces).bit_length() + 2
+        shift = 64 - bits
+        counts = np.bincount((hashes >> shift).view(np.int64), minlength=2**bits)
+        firsts = (counts.cumsum() - counts).astype(np.int32)
+        return cls(np.append(hashes[order], ~np.uint64(0)), order, shift, firsts)
 
     def find(self, text: str) -> tuple[Array, Array]:
-        """Where each occurrence starts in the text, and its piece's place."""
+        """Return where each occurrence of a piece starts in the text, and that piece's index in the vocabulary."""
         windows = _window_hashes(text).ravel()
         at = self.firsts.take((windows >> self.shift).view(np.int64))
         later = (self.hashes.take(at) < windows).nonzero()[0]  # few, since most buckets hold one hash or none
@@ -96,24 +107,25 @@ class PieceFinder:
 
 
 def folded(text: str) -> str:
+    """Return a text as the model reads it: Unicode-normalised, case-folded and cut to `LONGEST_TEXT` characters."""
     return normalize("NFKC", text[:LONGEST_TEXT]).casefold().replace("’", "'")[:LONGEST_TEXT]
 
 
 def word_terms(text: str, unspaced: str = UNSPACED) -> list[str]:
-    """The words, symbols and adjacent pairs of them in a folded text."""
+    """Return the words and symbols of a folded text, and then each adjacent pair of them."""
     words = word_pattern(unspaced).findall(text)
     return words + list(map(" ".join, pairwise(words)))
 
 
 def character_terms(run: str) -> list[str]:
-    """The pieces, of 2 to 5 characters, of a run between spaces."""
+    """Return the n-grams, of 2 to 5 characters, of a run between spaces, with a space added at each end."""
     padded = f" {run} "
     return [padded[at : at + size] for size in SIZES for at in range(len(padded) - size + 1)]
 
 
 @dataclass(frozen=True)
 class Sharing:
-    """Terms that nearly always come together share a column, and uninformative ones have none."""
+    """Maps terms to columns. Terms that nearly always come together share one, and uninformative ones have none."""
 
     columns: Array  # of each term, or -1
     shares: Array  # of each term in its column
@@ -121,9 +133,10 @@ class Sharing:
 
 @dataclass(frozen=True)
 class TextBlock:
-    """(1 + log count) × weight for each term; the word part and the character part each have length √½.
+    """Encodes one text column as TF-IDF, with (1 + log count) × weight for each term.
 
-    Each term then has a column of its own, unless `sharing` says otherwise.
+    The word part and the character part each have length √½. Each term then has a column of its own, unless `sharing`
+    says otherwise.
     """
 
     column: int
@@ -147,7 +160,7 @@ class TextBlock:
         return stacked([self._encode(texts[part]) for part in slices(max(1, len(texts)), size)], 0)
 
     def _occurrences(self, texts: list[str]) -> tuple[Array, Array]:
-        """The row and the column of each occurrence of a known term."""
+        """Return the row and the term's index for each occurrence of a known term."""
         word_places, pieces = self._finders
         terms = (word_terms(text, self.unspaced) for text in texts)
         words = [[at for at in map(word_places.get, some) if at is not None] for some in terms]
@@ -160,10 +173,10 @@ class TextBlock:
 
     def _encode(self, texts: Array) -> Matrix:
         row, term = self._occurrences(list(map(folded, texts)))
-        cells, counts = np.unique(row << 32 | term, return_counts=True)
+        cells, counts = np.unique(row << 32 | term, return_counts=True)  # one integer for each (row, term)
         row, term = cells >> 32, cells & 2**32 - 1
         values = (1 + np.log(counts)) * self.weights[term]
-        part = 2 * row + (term >= len(self.words))
+        part = 2 * row + (term >= len(self.words))  # a row's words and its pieces are normalised apart
         values /= np.sqrt(2 * np.bincount(part, values**2))[part]
         if self.sharing:
             column = self.sharing.columns[term]
