@@ -40,14 +40,19 @@ LONGEST_OPENING = 3000
 SINGLE_PRECISION_AGREEMENT = 2.5e-5
 
 
-# Bounds on distances, words and numbers that about 99% of ordinary rows meet.
+# Bounds on distances, words and numbers. A row outside them is flagged as unfamiliar.
 
 
 def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
-    """Bounds that 99% of ordinary rows meet, from each training row's nearest support row outside its group."""
+    """Return bounds on distance and length that about 99% of ordinary rows meet.
+
+    The distances are those from training rows to the nearest support row outside their own group. The result is None
+    for a linear model, or if no such row exists.
+    """
     if scorer.support is None:
         return None
-    rows, codes = fit.some_rows(DISTANCE_ROWS), fit.setup.split.groups(fit.system.dataset.sample).codes
+    rows = fit.some_rows(DISTANCE_ROWS)
+    codes = fit.setup.split.groups(fit.system.dataset.sample).codes
     nearest = np.empty(len(rows))
     for part in slices(len(rows), min(2**22 // len(scorer.coef), fit.setup.probed_rows)):
         D = scorer.separations(fit.system.X[rows[part]])
@@ -57,38 +62,45 @@ def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
         return None
     lengths = squared_norms(fit.system.X)
     farthest = np.quantile(nearest[np.isfinite(nearest)], 1 - UNFAMILIAR_SHARE, method="higher")
-    # The margin covers rounding where rows repeat exactly. Only sparse rows are never near the origin by nature.
+    # Only sparse or wide rows are never near the origin by nature.
     shortest = np.quantile(lengths, 0.001) / 4 if is_sparse(fit.system.X) or fit.system.X.shape[1] >= 50 else 0
-    return Familiar(float(farthest + 1e-5 * lengths.mean()), float(shortest))
+    margin = 1e-5 * lengths.mean()  # for rounding, where rows repeat exactly
+    return Familiar(float(farthest + margin), float(shortest))
 
 
-def _counted(row_of: Array, hashes: Array, group_of: Array) -> tuple[Array, Array, Array]:
-    """Return the distinct hashes, the place among them of each one given, and how many groups have each."""
+def _count_groups(row_of: Array, hashes: Array, group_of: Array) -> tuple[Array, Array, Array]:
+    """Return the distinct hashes, each given hash's index among them, and how many groups of rows have each."""
     distinct, place_of = np.unique(hashes, return_inverse=True)
     return distinct, place_of, np.bincount(np.unique(place_of * len(group_of) + group_of[row_of]) // len(group_of))
 
 
 def _boilerplate(texts: Array) -> tuple[Array | None, int]:
-    """Return any phrases that many of the texts have, as of a banner or a footer, and an opening that reaches past."""
+    """Return the hashes of any phrases that many texts share, as in a banner, and how many characters to read.
+
+    The number of characters is raised by about what those phrases take, so that a text is read beyond them.
+    """
     words = Words.of(texts, LONGEST_OPENING)
     starts, hashes = words.phrases(PHRASE_WORDS)
-    phrases, _, counts = _counted(words.row_of[starts], hashes, np.arange(len(texts)))
-    if not len(phrases := phrases[counts >= max(COMMON, BOILERPLATE_SHARE * len(texts))]):
+    phrases, _, counts = _count_groups(words.row_of[starts], hashes, np.arange(len(texts)))
+    phrases = phrases[counts >= max(COMMON, BOILERPLATE_SHARE * len(texts))]
+    if not len(phrases):
         return None, OPENING_CHARACTERS
-    taken = np.bincount(words.row_of, minlength=len(texts)) - np.bincount(
-        words.without(phrases).row_of, minlength=len(texts)
-    )
+    taken = np.bincount(words.row_of, minlength=len(texts))
+    taken -= np.bincount(words.without(phrases).row_of, minlength=len(texts))
     return phrases, min(OPENING_CHARACTERS + WORD_CHARACTERS * int(np.quantile(taken, 0.9)), LONGEST_OPENING)
 
 
-def _bounded(
+def _fit_wording(
     texts: Array, columns: list[int], group_of: Array, share: float, boilerplate: Array | None, opening: int
 ) -> Wording | None:
-    """Each row is compared with the terms of the other groups."""
+    """Return a check of the texts' terms that about `share` of ordinary rows fail, or None if they have no terms.
+
+    To set the bound, each row is compared with the terms of the other groups only.
+    """
     row_of, hashes = Words.of(texts, opening).without(boilerplate).terms()
     if not len(hashes):
         return None
-    terms, term_of, counts = _counted(row_of, hashes, group_of)
+    terms, term_of, counts = _count_groups(row_of, hashes, group_of)
     found = usualness(row_of, counts[term_of] - 1, len(texts))
     return Wording(
         columns=columns,
@@ -103,28 +115,36 @@ def _bounded(
 
 
 def _wording(rows: Rows, columns: list[int], group_of: Array, share: float) -> Wording | None:
-    """Where templates are all that the texts have in common, as in a log, they are what makes a text familiar."""
+    """Return a check of the terms in these columns of strings, which ignores boilerplate where it can.
+
+    If templates are all that the texts have in common, as in a log, they are kept, since they make a text familiar.
+    """
     texts = rows.strings[:, columns]
     boilerplate, opening = _boilerplate(texts[:: 1 + len(texts) // BOILERPLATE_ROWS])
-    wording = _bounded(texts, columns, group_of, share, boilerplate, opening)
+    wording = _fit_wording(texts, columns, group_of, share, boilerplate, opening)
     if boilerplate is not None and not (wording and wording.least_usual):
-        return _bounded(texts, columns, group_of, share, None, OPENING_CHARACTERS)
+        return _fit_wording(texts, columns, group_of, share, None, OPENING_CHARACTERS)
     return wording
 
 
 def _moments(numbers: Matrix) -> tuple[Array, Array]:
-    """Each column's mean and variance, less its gaps."""
+    """Return each column's mean and variance. Missing values are skipped, or count as 0 in a sparse matrix."""
     if not is_sparse(numbers):
         masked = np.ma.masked_invalid(numbers)
         return masked.mean(axis=0).filled(0), masked.var(axis=0).filled(0)
-    values, (rows, width) = np.nan_to_num(numbers.data), numbers.shape
+    rows, width = numbers.shape
+    values = np.nan_to_num(numbers.data)
     means, squares = (np.bincount(numbers.indices, values**power, width) / rows for power in (1, 2))
     return means, np.maximum(squares - means**2, 0)
 
 
 def _spread(batch: Batch, dates: list[int], group_of: Array, share: float) -> Spread:
-    """Half of the rows give the moments, and the other half the bound: wide rows fit their own moments too well."""
-    second_half, numbers = group_of % 2 == 1, batch.rows.all_numbers
+    """Return a check of a row's standardised distance from the mean, which about `share` of ordinary rows fail.
+
+    Half of the rows give the moments and the other half the bound, because wide rows fit their own moments too well.
+    """
+    numbers = batch.rows.all_numbers
+    second_half = group_of % 2 == 1
     means, variances = _moments(numbers[~second_half])
     varying = variances > 1e-24 * means**2
     varying[dates] = False
@@ -134,15 +154,20 @@ def _spread(batch: Batch, dates: list[int], group_of: Array, share: float) -> Sp
 
 
 def familiarity_checks(fit: Fit) -> tuple[Wording | None, Spread | None]:
-    """Texts are checked by their terms. A linear model has no support rows, so its table is checked here as well."""
-    schema, batch = fit.system.dataset.schema, fit.system.dataset.sample.sampled(MOST_FAMILIAR_ROWS, 1)
+    """Return the checks that flag unfamiliar texts and unfamiliar numbers. Either is None if it is not needed.
+
+    A linear model has no support rows to measure distances from, so its categories and numbers are checked here too.
+    """
+    schema = fit.system.dataset.schema
+    batch = fit.system.dataset.sample.sampled(MOST_FAMILIAR_ROWS, 1)
     linear = fit.system.decomposition.support is None
     columns = schema.text_columns or (list(range(len(schema.textual))) if linear else [])
     if not columns and not linear:
         return None, None
     with_spread = linear and (len(schema.numeric) > len(schema.date_columns) or bool(schema.vectors))
     group_of = fit.setup.split.timeless.groups(batch).codes
-    share = UNFAMILIAR_SHARE / (bool(columns) + with_spread + (not linear))
+    checks = [bool(columns), with_spread, not linear]  # of terms, of numbers, and of the distance from the support rows
+    share = UNFAMILIAR_SHARE / checks.count(True)
     return (
         _wording(batch.rows.without_html(schema.text_columns), columns, group_of, share) if columns else None,
         _spread(batch, schema.date_columns, group_of, share) if with_spread else None,
@@ -151,34 +176,39 @@ def familiarity_checks(fit: Fit) -> tuple[Wording | None, Spread | None]:
 
 def _rarest(counts: Array, allowed: float) -> Array:
     """Mark as many of the counts as possible, the lowest first, whose sum stays within what is `allowed`."""
-    order, marked = np.argsort(counts, kind="stable"), np.zeros(len(counts), bool)
+    order = np.argsort(counts, kind="stable")
+    marked = np.zeros(len(counts), bool)
     marked[order] = np.cumsum(counts[order]) <= allowed
     return marked
 
 
 def usual_gaps(dataset: Dataset) -> Gaps | None:
-    """Return what the training rows show of gaps and new categories. Sparse rows have no gaps, only zeros.
+    """Return the check for unusual empty cells and new categories, or None for sparse rows, which have only zeros.
 
-    The share of rows whose category occurs just once estimates that of later rows with a new one.
+    The share of rows whose category occurs just once estimates the share of later rows that will have a new one.
     """
     if dataset.schema.sparse:
         return None
     rows = dataset.sample.rows
-    empty, allowed = empty_cells(rows), UNFAMILIAR_SHARE / 2 * len(rows)
+    empty = empty_cells(rows)
+    allowed = UNFAMILIAR_SHARE / 2 * len(rows)
     columns = [at for at, feature in enumerate(dataset.schema.textual) if feature.type == "category"]
     counted = [Counter(rows.strings[:, at].tolist()) for at in columns]
-    lone = np.array([sum(count == 1 for count in counts.values()) for counts in counted], int)
-    closed = zip(columns, counted, _rarest(lone, allowed), strict=True)
+    singletons = np.array([sum(count == 1 for count in counts.values()) for counts in counted], int)
+    closed = zip(columns, counted, _rarest(singletons, allowed), strict=True)
     # A blank is judged as a gap, and not as a category.
     categories = {at: sorted({"", *counts}) for at, counts, is_closed in closed if is_closed}
     return Gaps(_rarest(empty.sum(axis=0), allowed), int(empty.sum(axis=1).max(initial=0)), categories)
 
 
-# Score in float32 where that changes next to nothing.
+# Scoring in float32.
 
 
 def in_single_precision(fit: Fit, scorer: Scorer) -> tuple[Scorer, SinglePrecision | None]:
-    """A float32 index for sparse rows, or scorer for dense ones, if it agrees with float64 on some training rows."""
+    """Return the scorer to use and any float32 copy of it. Both agree with float64 on some training rows.
+
+    For sparse rows the scorer itself may get a float32 index. For dense rows it is unchanged, and there may be a copy.
+    """
     if scorer.support is None:
         return scorer, None
     # Rounding would swamp the exponents. Differences lose far less than the squares of the other kernels do.
@@ -193,16 +223,17 @@ def in_single_precision(fit: Fit, scorer: Scorer) -> tuple[Scorer, SinglePrecisi
 
     if is_sparse(X):
         single = replace(scorer, single_index=True)
-        return single if agrees(single.score(X)) else scorer, None
+        return (single if agrees(single.score(X)) else scorer), None
     candidates = (SinglePrecision.of(scorer, coef_type) for coef_type in (np.float32, np.float64))
     return scorer, next((candidate for candidate in candidates if agrees(candidate.score(X, scorer))), None)
 
 
-# Put a fit and its thresholds together as a predictor.
+# The predictor.
 
 
 def _support_ids(fit: Fit) -> list[Any]:
-    dataset, rows = fit.system.dataset, fit.system.decomposition.support_rows
+    dataset = fit.system.dataset
+    rows = fit.system.decomposition.support_rows
     if rows is None:
         return []
     ids = dataset.row_numbers(dataset.sample) if dataset.sample.ids is None else dataset.sample.ids
@@ -210,7 +241,9 @@ def _support_ids(fit: Fit) -> list[Any]:
 
 
 def predictor_of(fit: Fit, thresholds: Thresholds) -> Predictor:
-    system, solution, held, dataset = fit.system, fit.solution, fit.held_out, fit.setup.dataset
+    """Build the predictor for a fit and its thresholds, with the checks that flag unfamiliar rows."""
+    system, solution, held = fit.system, fit.solution, fit.held_out
+    dataset = fit.setup.dataset
     alpha, coef = solution.alpha, solution.coef
     if fit.setup.options.tuned and fit.setup.features.texts and is_sparse(system.X) and fit.recipe.kernel == "linear":
         alpha, coef = alpha.astype(np.float32), coef.astype(np.float32)  # a vocabulary's weights are most of a model
@@ -219,6 +252,11 @@ def predictor_of(fit: Fit, thresholds: Thresholds) -> Predictor:
     errors = (held.batch.Y - thresholds.decisions(held.scores).probabilities) * fit.varying
     wording, spread = familiarity_checks(fit)
     support = system.decomposition.support_rows
+    trained_keys = None
+    if not fit.setup.unmeasured.all():
+        trained_keys = np.unique(
+            content_keys(system.dataset.sample.rows, loose=True) if system.keys is None else system.keys
+        )
     return Predictor(
         label_names=dataset.label_names,
         schema=described(dataset.schema, dataset.sample.rows),
@@ -238,7 +276,5 @@ def predictor_of(fit: Fit, thresholds: Thresholds) -> Predictor:
         residual=PairSums.of(errors, held.batch.targets.known).correlations,
         support_ids=_support_ids(fit),
         support_labels=None if support is None else np.packbits(system.dataset.sample.Y[support], axis=1),
-        trained_keys=None
-        if fit.setup.unmeasured.all()
-        else np.unique(content_keys(system.dataset.sample.rows, loose=True) if system.keys is None else system.keys),
+        trained_keys=trained_keys,
     )

@@ -40,11 +40,11 @@ WEIGHT_PENALTY = 5.0
 CHANCE_GAIN = TERMS * MOST_REPEATS / 2  # in log-likelihood: what that many free weights would gain on noise
 
 
-# Fit p = sigmoid(slope · f + offset) for each label to held-out scores.
+# Calibration: p = sigmoid(slope · f + offset) for each label.
 
 
 def binned(bins: Array, count: int, weights: Array) -> Array:
-    """Sums (count, L) of `weights` (n, L) by each entry's bin."""
+    """Sum `weights` (n, L) by the `bins` (n, L) that they fall in, giving (count, L)."""
     labels = bins.shape[1]
     cells = (bins * labels + np.arange(labels)).ravel()
     return np.bincount(cells, weights.ravel(), count * labels).reshape(count, labels)
@@ -52,7 +52,10 @@ def binned(bins: Array, count: int, weights: Array) -> Array:
 
 @dataclass(frozen=True)
 class Histogram:
-    """Each label's scores in narrow bins, so that a fit's cost does not grow with the rows."""
+    """Each label's scores in narrow bins, so that the cost of calibration does not grow with the rows.
+
+    The arrays are (BINS, L): each bin's mean score, its number of rows, and how many of those have the label.
+    """
 
     scores: Array
     rows: Array
@@ -60,19 +63,24 @@ class Histogram:
 
     @classmethod
     def of(cls, scores: Array, targets: Targets) -> Self:
-        low, span = scores.min(axis=0), np.ptp(scores, axis=0)
+        """Put the known cells of `scores` (n, L) into bins of equal width, label by label."""
+        low = scores.min(axis=0)
+        span = np.ptp(scores, axis=0)
         bins = ((scores - low) * ((BINS - 1) / np.maximum(span, 1e-12))).astype(np.int64)
-        rows, sums = binned(bins, BINS, targets.known), binned(bins, BINS, scores * targets.known)
+        rows = binned(bins, BINS, targets.known)
+        sums = binned(bins, BINS, scores * targets.known)
         return cls(sums / np.maximum(rows, 1), rows, binned(bins, BINS, targets.positive))
 
     def loss(self, maps: Array) -> Array:
+        """Return each label's logistic loss (L,) under `maps` (L, 2), which holds its slope and its offset."""
         logits = self.scores * maps[:, 0] + maps[:, 1]
         return np.asarray((self.rows * np.logaddexp(0, logits) - self.positives * logits).sum(axis=0))
 
     def fitted(self, start: Array, design: Array, precision: Array, shared: bool) -> Array:
-        """The maps (L, 2) of the form start + design · θ, under a normal prior on θ, by Newton's method.
+        """Fit slopes and offsets (L, 2) of the form start + design · θ, by Newton's method.
 
-        `design` is (L, 2, k). θ is one vector if `shared`, and otherwise one for each label.
+        `design` is (L, 2, k), and `precision` (k,) is that of a normal prior on θ. θ is one vector if `shared`, and
+        otherwise one for each label.
         """
 
         def pooled(values: Array) -> Array:
@@ -97,15 +105,17 @@ class Histogram:
             if np.abs(step).max() < 1e-5:
                 break
             for _ in range(30):
-                worse = (trial := objective(theta - step)) > value + 1e-9
+                trial = objective(theta - step)
+                worse = trial > value + 1e-9
                 if not worse.any():
                     break
                 step[worse] /= 2
-            theta, value = theta - step, trial
+            theta = theta - step
+            value = trial
         return maps_at(theta)
 
     def rising(self, maps: Array, shared: bool) -> Calibration:
-        """With any slope below the floor raised to it, and its offset fitted again."""
+        """Return `maps` (L, 2) as a calibration. A slope below LEAST_SLOPE is raised, and its offset refitted."""
         flat = maps[:, 0] < LEAST_SLOPE
         if flat.any():
             start = np.column_stack([np.maximum(maps[:, 0], LEAST_SLOPE), maps[:, 1]])
@@ -115,51 +125,57 @@ class Histogram:
 
 
 def shared_calibration(scores: Array, targets: Targets) -> Calibration:
-    """One map for all labels, which leaves their ranking as it is."""
-    histogram, labels = Histogram.of(scores, targets), targets.labels
-    design = np.tile(np.eye(2), (labels, 1, 1))
-    return histogram.rising(histogram.fitted(np.zeros((labels, 2)), design, np.full(2, SHARED_PRECISION), True), True)
+    """Fit one slope and one offset to the `scores` (n, L) of all labels, which keeps their ranking as it is."""
+    histogram = Histogram.of(scores, targets)
+    design = np.tile(np.eye(2), (targets.labels, 1, 1))
+    maps = histogram.fitted(np.zeros((targets.labels, 2)), design, np.full(2, SHARED_PRECISION), shared=True)
+    return histogram.rising(maps, shared=True)
 
 
 def base_rate_logits(positives: Array, rows: Array | int) -> Array:
+    """Return the log-odds of `positives` among `rows`, smoothed so that they are always finite."""
     return np.asarray(np.log((positives + 0.5) / (rows - positives + 0.5)))
 
 
 def calibration_by_label(scores: Array, targets: Targets) -> Calibration:
-    histogram, labels = Histogram.of(scores, targets), targets.labels
+    """Fit a slope and an offset for each label to `scores` (n, L), shrunk towards those usual at its base rate."""
+    histogram = Histogram.of(scores, targets)
+    labels = targets.labels
     rarity = base_rate_logits(targets.positive.sum(axis=0), targets.known.sum(axis=0))
     design = np.zeros((labels, 2, 4))
     design[:, 0, 0] = design[:, 1, 2] = 1
     design[:, 0, 1] = design[:, 1, 3] = rarity - rarity.mean()
-    shared = histogram.fitted(np.zeros((labels, 2)), design, np.full(4, SHARED_PRECISION), True)
+    shared = histogram.fitted(np.zeros((labels, 2)), design, np.full(4, SHARED_PRECISION), shared=True)
     stretch = np.column_stack([np.maximum(shared[:, 0], 1), shared[:, 1]])  # a flat map could not be stretched
     own = np.stack([stretch, np.tile([0.0, 1.0], (labels, 1))], axis=2)
-    return histogram.rising(histogram.fitted(shared, own, OWN_PRECISION, False), False)
+    return histogram.rising(histogram.fitted(shared, own, OWN_PRECISION, shared=False), shared=False)
 
 
 def calibrated_error(scores: Array, targets: Targets) -> float:
-    """The Brier score once calibrated, as a share of the base rates'."""
+    """Return the Brier score of `scores` (n, L) once they are calibrated, divided by that of the base rates."""
     scores, targets = scores[:, targets.varying], targets.of_labels(targets.varying)
     if not scores.size:
         return 1.0
-    chances = sigmoid(calibration_by_label(scores, targets).logits(scores))
-    return targets.squared_error(chances) / targets.squared_error(targets.rates)
+    probabilities = sigmoid(calibration_by_label(scores, targets).logits(scores))
+    return targets.squared_error(probabilities) / targets.squared_error(targets.rates)
 
 
-# Where each label's decision falls, chosen on held-out scores.
+# Decision thresholds.
 
 
 def logit_cuts(logits: Array, targets: Targets, goal: Goal) -> Array:
-    """For each label, the calibrated logit above which it is predicted."""
+    """Return for each label (L,) the threshold on the calibrated `logits` (n, L) that is best for the `goal`."""
     if goal == "hamming":
         return np.zeros(targets.labels)  # with calibrated probabilities, a half makes the fewest mistakes
     bins = np.clip((logits - EDGES[0]) / (EDGES[1] - EDGES[0]) + 1, 0, len(EDGES)).astype(np.int64)
     # Counting each row half by its label and half by its probability smooths the curves of rare labels.
     smoothed = (targets.positive + sigmoid(logits)) / 2 * targets.known
-    rows, hits = (binned(bins, len(EDGES) + 1, weights) for weights in (targets.known, smoothed))
+    rows = binned(bins, len(EDGES) + 1, targets.known)
+    hits = binned(bins, len(EDGES) + 1, smoothed)
     if goal == "micro-f1":
         rows, hits = rows.sum(axis=1, keepdims=True), hits.sum(axis=1, keepdims=True)
-    predicted, found = (np.cumsum(counts[::-1], axis=0)[::-1] for counts in (rows, hits))
+    predicted = np.cumsum(rows[::-1], axis=0)[::-1]
+    found = np.cumsum(hits[::-1], axis=0)[::-1]
     f1 = ratio(2 * found[1:], predicted[1:] + found[0])
     best = f1 >= f1.max(axis=0) - 1e-12
     return np.broadcast_to(EDGES @ best / best.sum(axis=0), targets.labels).copy()  # the middle of a plateau
@@ -167,25 +183,26 @@ def logit_cuts(logits: Array, targets: Targets, goal: Goal) -> Array:
 
 @dataclass(frozen=True)
 class Thresholds:
-    """A label is predicted where its score exceeds its `shift`, which is chosen through the calibration."""
+    """All that turns scores into decisions. A label is predicted where its score exceeds its `shift`."""
 
     calibration: Calibration
     shift: Array
     postprocessing: Postprocessing = NO_POSTPROCESSING
 
     def folded(self) -> Calibration:
-        """The same probabilities, for scores from which the shift has been subtracted."""
+        """Return the calibration that gives the same probabilities once `shift` is subtracted from the scores."""
         return Calibration(self.calibration.slope, self.calibration.logits(self.shift))
 
     def decisions(self, scores: Array, choice: Choice = AS_TRAINED, known: Targets | None = None) -> Decisions:
-        """Those of a model with these thresholds."""
+        """Return the decisions that a model with these thresholds makes for unshifted `scores` (n, L)."""
         return Decisions(Scores(scores - self.shift, None), self.folded(), choice, self.postprocessing, known)
 
 
 def fit_thresholds(scores: Array, targets: Targets, goal: Goal | None, varying: Array | None = None) -> Thresholds:
-    """Without a goal this is as in the paper: the plain sign, and the scores' own ranking.
+    """Fit a calibration, and a threshold for each label that suits the `goal`, to held-out `scores` (n, L).
 
-    Labels that are not `varying` in training keep their constant score, and get their base rate as a probability.
+    Without a goal this is as in the paper: the plain sign decides, and the scores keep their ranking. Labels that are
+    not `varying` in training keep their constant score, and get their base rate as a probability.
     """
     shift = np.zeros(targets.labels)
     if goal is None:
@@ -194,7 +211,8 @@ def fit_thresholds(scores: Array, targets: Targets, goal: Goal | None, varying: 
     base_logits = base_rate_logits(targets.positive.sum(axis=0), targets.known.sum(axis=0))
     slope = np.abs(base_logits) / np.maximum(np.abs(scores.mean(axis=0)), 1)
     offset = np.zeros(len(shift))
-    if (varying := varying & targets.known.any(axis=0)).any():
+    varying = varying & targets.known.any(axis=0)
+    if varying.any():
         scores, targets = scores[:, varying], targets.of_labels(varying)
         fitted = calibration_by_label(scores, targets)
         slope[varying], offset[varying] = fitted.slope, fitted.offset
@@ -202,11 +220,11 @@ def fit_thresholds(scores: Array, targets: Targets, goal: Goal | None, varying: 
     return Thresholds(Calibration(slope, offset), shift)
 
 
-# Learn from held-out errors how each label shifts another's odds, and then the weight of each kind of shift.
+# Label dependence: how a known label shifts another's odds, and the weight of each kind of shift.
 
 
 def _shrunk(log_ratios: Array, seen: Array, expected: Array) -> Array:
-    """As far as chance could explain the gap between the two."""
+    """Shrink `log_ratios` (L, L) towards 0, as far as chance could explain the gap between `seen` and `expected`."""
     gaps = (seen - expected) ** 2
     table = (log_ratios * gaps / (gaps + seen + expected + 1e-9)).astype(np.float32)
     np.fill_diagonal(table, 0)
@@ -214,16 +232,22 @@ def _shrunk(log_ratios: Array, seen: Array, expected: Array) -> Array:
 
 
 def _error_log_ratios(misses: Array, alarms: Array) -> Array:
-    """From the weights of l's misses and false alarms, which are equal on average where l is independent of k."""
+    """Return the shrunk log ratios [k, l] of label l's misses to its false alarms, given label k's value.
+
+    The two weights are equal on average where l is independent of k.
+    """
     return _shrunk(np.log((misses + PRIOR_COUNT) / (alarms + PRIOR_COUNT)), misses, alarms)
 
 
 def _tables(logits: Array, targets: Targets) -> Dependence:
-    """With no weight yet."""
-    chances = sigmoid(logits).astype(np.float32)
+    """Return the dependence tables for calibrated `logits` (n, L), with every weight still 0."""
+    probabilities = sigmoid(logits).astype(np.float32)
     base_logits = base_rate_logits(targets.positive.sum(axis=0), targets.known.sum(axis=0))
-    misses, alarms, rates = targets.positive * (1 - chances), targets.negative * chances, sigmoid(base_logits)
-    true, (both, trials) = as_sparse(targets.positive.T).astype(np.float32), pair_counts(targets)
+    rates = sigmoid(base_logits)
+    misses = targets.positive * (1 - probabilities)
+    alarms = targets.negative * probabilities
+    true = as_sparse(targets.positive.T).astype(np.float32)
+    both, trials = pair_counts(targets)
     lift = np.log((both + rates) / (trials - both + 1 - rates)) - base_logits
     return Dependence(
         if_true=_error_log_ratios(true @ misses, true @ alarms),
@@ -235,22 +259,29 @@ def _tables(logits: Array, targets: Targets) -> Dependence:
 
 
 def _trials(tables: Dependence, logits: Array, targets: Targets, random: np.random.Generator) -> Array:
-    """Reveal labels at random. A line for each hidden cell: its terms, its logit, its truth and its weight."""
+    """Reveal some labels at random, and return (cells, TERMS + 3) for a sample of the cells that stay hidden.
+
+    Each row of the result has a cell's dependence terms, its logit, its true value and its sample weight.
+    """
     rows = np.resize(random.permutation(len(targets)), min(TRIAL_ROWS, TRIAL_CELLS // targets.labels))
     repeats = len(rows) / len(targets)
     logits, targets = logits[rows], targets[rows]
-    chances = sigmoid(logits)
+    probabilities = sigmoid(logits)
     revealed = targets.known & (random.random(logits.shape) < random.uniform(0.1, 0.7, (len(rows), 1)))
-    odds_of_keeping = np.where(targets.positive, 1, np.clip(10 * chances, 0.03, 1))  # most cells are easy negatives
-    kept = targets.known & ~revealed & (random.random(logits.shape) < odds_of_keeping)
-    weights = min(1, MOST_REPEATS / repeats) / odds_of_keeping[kept]
+    keep_rate = np.where(targets.positive, 1, np.clip(10 * probabilities, 0.03, 1))  # most cells are easy negatives
+    kept = targets.known & ~revealed & (random.random(logits.shape) < keep_rate)
+    weights = min(1, MOST_REPEATS / repeats) / keep_rate[kept]
     terms = (term()[kept] for term in tables.terms(logits, Targets.of(targets.positive, revealed)))
     return np.column_stack([*terms, logits[kept], targets.positive[kept], weights])
 
 
 def _weights(trials: Array) -> Array:
-    """Ridge logistic regression by Newton's method, with no weight below 0. A slight gain shrinks the weights."""
-    terms, (logits, truth, counts) = np.ascontiguousarray(trials[:, :TERMS]), trials[:, TERMS:].T.copy()
+    """Fit the weights (TERMS,) to the result of `_trials`, by ridge logistic regression with no weight below 0.
+
+    If the gain in likelihood is little more than chance would give, the weights are shrunk.
+    """
+    terms = np.ascontiguousarray(trials[:, :TERMS])
+    logits, truth, counts = trials[:, TERMS:].T.copy()
 
     def loss(weights: Array) -> float:
         moved = logits + terms @ weights
@@ -259,22 +290,29 @@ def _weights(trials: Array) -> Array:
     weights = np.zeros(TERMS)
     value = start = loss(weights)
     for _ in range(20):
-        chances = sigmoid(logits + terms @ weights)
-        gradient = (counts * (chances - truth)) @ terms + WEIGHT_PENALTY * weights
-        hessian = terms.T * (counts * chances * (1 - chances)) @ terms + WEIGHT_PENALTY * np.eye(TERMS)
-        free, step = (weights > 0) | (gradient < 0), np.zeros(TERMS)
+        probabilities = sigmoid(logits + terms @ weights)
+        gradient = (counts * (probabilities - truth)) @ terms + WEIGHT_PENALTY * weights
+        hessian = terms.T * (counts * probabilities * (1 - probabilities)) @ terms + WEIGHT_PENALTY * np.eye(TERMS)
+        free = (weights > 0) | (gradient < 0)
+        step = np.zeros(TERMS)
         step[free] = np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])
         while np.abs(step).max() > 1e-2 and (trial := loss(np.maximum(weights - step, 0))) > value:
             step /= 2
         if np.abs(step).max() <= 1e-2:
             break
-        weights, value = np.maximum(weights - step, 0), trial
+        weights = np.maximum(weights - step, 0)
+        value = trial
     return weights * (1 - (CHANCE_GAIN / max(start - value, CHANCE_GAIN)) ** 2)
 
 
 def fit_dependence(logits: Array, targets: Targets, group_of: Array) -> Dependence:
-    """Each half's tables are tried on the other half, so where labels are independent the weights stay near 0."""
-    random, step = np.random.default_rng(0), 1 + targets.known.size // MOST_DEPENDENCE_CELLS
+    """Learn from held-out `logits` (n, L) how knowing some of a row's labels shifts the odds of its others.
+
+    The rows are halved by `group_of` (n,), and each half's tables are tried on the other half. So where labels are
+    independent, the weights stay near 0.
+    """
+    random = np.random.default_rng(0)
+    step = 1 + targets.known.size // MOST_DEPENDENCE_CELLS
     logits, targets = logits[::step], targets[::step]
     second = np.unique(group_of[::step], return_inverse=True)[1] % 2 == 1
     tables = _tables(logits, targets)

@@ -1,4 +1,8 @@
-"""Find how sure a model must be to accept a tag, or to pass a row, at each promised precision."""
+"""Find how sure a model must be to accept a tag, or to pass a row without review, at each target precision.
+
+A cut is the lowest value that qualifies, or infinity. Throughout, `logits` (n, L) are calibrated and held out, `listed`
+(n, L) marks the predicted labels, and `group_of` (n,) numbers the rows whose errors may be correlated.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,8 +16,8 @@ from jmllc.model.decisions import TARGETS, Promise, row_confidence
 
 RISK = 0.1  # of the one-sided Clopper-Pearson bound
 
-# The plain bound is too bold: the lowest of many cuts is taken, and the search and the calibration have seen the
-# held-out scores. So each cut is charged two more mistakes, and its own are scaled by 1 + OPTIMISM / rows.
+# The plain bound is optimistic: the lowest of many cuts is taken, and the search and the calibration have seen the
+# held-out scores. So the mistakes seen are scaled by 1 + OPTIMISM / rows, and two more are assumed.
 EXTRA_MISTAKES, OPTIMISM = 2, 15
 LABEL_RISK = 0.01  # of calling one label bad, or good alone. Among many, the usual risk would pick some by luck.
 # A bound that holds although the tags' own probabilities do not expect it to, with this much to spare, has been lucky.
@@ -23,12 +27,15 @@ MOST_CUTS = 200
 NEWEST_SIGNIFICANCE = 0.25  # It is lax because one period has few rows, and a false alarm only raises a cut.
 
 
-# For each label and target, how far down the held-out scores its precision can be promised.
+# The promise for each label.
 
 
 @dataclass(frozen=True)
 class _Curve:
-    """One label's possible cuts, from the highest down to a probability of a half, and the evidence above each."""
+    """One label's possible cuts, from the highest down to a probability of a half.
+
+    `rows` is the effective number of rows at or above each cut, and `hits` that of those which have the label.
+    """
 
     logits: Array
     hits: Array
@@ -36,12 +43,13 @@ class _Curve:
 
 
 def design_effect(errors: Array, group_of: Array) -> float:
-    """Rows per effective row, where errors are correlated within groups."""
+    """Return how many rows are worth one independent row, given that `errors` are correlated within groups."""
     by_group = np.bincount(np.unique(group_of, return_inverse=True)[1], errors)
     return max(1.0, float(by_group @ by_group) / max(float(errors @ errors), 1e-300))
 
 
 def _curves(logits: Array, targets: Targets, group_of: Array) -> Iterator[tuple[int, _Curve]]:
+    """Yield the index and the curve of each label that has a true positive with a probability above a half."""
     likely = ((logits > 0) & targets.known).T
     for label in np.flatnonzero((likely & targets.positive.T).any(axis=1)).tolist():
         rows = np.flatnonzero(likely[label])
@@ -52,14 +60,12 @@ def _curves(logits: Array, targets: Targets, group_of: Array) -> Iterator[tuple[
         # Only the end of a run of hits is worth a cut.
         worthwhile = (np.diff(hits, prepend=0) > 0) & np.append(np.diff(hits) < np.diff(ends), True)
         row_weight = 1 / design_effect(truth - sigmoid(values), group_of[rows])
-        yield (
-            label,
-            _Curve(values[ends[worthwhile]], hits[worthwhile] * row_weight, (ends[worthwhile] + 1) * row_weight),
-        )
+        ends = ends[worthwhile]
+        yield label, _Curve(values[ends], hits[worthwhile] * row_weight, (ends + 1) * row_weight)
 
 
 def label_cuts(logits: Array, targets: Targets, group_of: Array, risk: float = RISK) -> Array:
-    """(targets, L). Accept down to the lowest cut at which a lower bound on the precision still reaches the target."""
+    """Return (targets, L): each label's lowest cut at which a lower bound on its precision reaches each target."""
     cuts = np.full((len(TARGETS), targets.labels), np.inf)
     for label, curve in _curves(logits, targets, group_of):
         bounds = betaincinv(curve.hits, curve.rows - curve.hits + 1, risk)
@@ -70,34 +76,36 @@ def label_cuts(logits: Array, targets: Targets, group_of: Array, risk: float = R
 
 
 def examples_needed(logits: Array, targets: Targets, group_of: Array, precisions: Array) -> Array:
-    """(precisions, L): about how many more positive rows each label needs, or 0 if examples are not what it lacks.
+    """Return (precisions, L): about how many more positive rows each label needs, or 0 if more would not help.
 
     Evidence grows in step with the rows, so the best cut's shortfall says how many times as many are needed. A label
     with no promising cut needs at least enough to be tested: twice the flawless run that would reach the target.
-    `precisions` rise.
+    `precisions` must be in rising order.
     """
-    precisions, positives = precisions[:, None], targets.positive.sum(axis=0)
-    evidence, wanted = np.zeros((len(precisions), targets.labels)), -np.log(RISK)
+    precisions = precisions[:, None]
+    positives = targets.positive.sum(axis=0)
+    evidence = np.zeros((len(precisions), targets.labels))
+    wanted = -np.log(RISK)
     flawless_run = np.ceil(np.log(RISK) / np.log(precisions))
     for label, curve in _curves(logits, targets, group_of):
         shares = curve.hits / curve.rows
         divergence = rel_entr(shares, precisions) + rel_entr(1 - shares, 1 - precisions)
         evidence[:, label] = (curve.rows * divergence * (shares > precisions)).max(axis=1, initial=0)
     needed = np.where(evidence > 0, positives * wanted / np.maximum(evidence, 1e-9), 2 * flawless_run)
-    # With examples enough, a cut that is right on only a few of them is due to chance.
+    # With enough examples, a cut that is right on only a few of them is due to chance.
     imprecise = (positives >= 2 * flawless_run) & (evidence < wanted / 4)
     needed = np.where(evidence < wanted / 4, np.minimum(needed, 8 * flawless_run), needed)
     more = np.maximum.accumulate(np.maximum(np.ceil(needed - positives), 1))  # no target is easier than a lower one
     return np.where(np.logical_or.accumulate(imprecise), 0, more).astype(int)
 
 
-# Promises about many things together: all labels' accepted tags, and the rows that pass without review.
+# The promises for all accepted tags together, and for the rows that pass without review.
 
 
 def _lowest_cuts(values: Array, right: Array, weights: Array, rows: int, are_logits: bool = False) -> Array:
-    """(targets,): the lowest value from which up a lower bound on the share that is `right` reaches each target.
+    """Return (targets,): the lowest cut on `values` at which a lower bound on the share `right` meets each target.
 
-    `weights` says how much evidence each value is, and may have a row for each target.
+    `weights` says how much evidence each value is, and may have a row for each target. `rows` counts the held-out rows.
     """
     if not len(values):
         return np.full(len(TARGETS), np.inf)
@@ -105,7 +113,8 @@ def _lowest_cuts(values: Array, right: Array, weights: Array, rows: int, are_log
     values, right, weights = values[order], right[order], weights[..., order]
     ends = np.flatnonzero(np.append(values[1:] < values[:-1], True))  # a cut cannot part equal values
     ends = np.unique(ends[np.geomspace(1, len(ends), MOST_CUTS).round().astype(int) - 1])
-    hits, misses = ((weights * share).cumsum(axis=-1)[..., ends] for share in (right, 1 - right))
+    hits = (weights * right).cumsum(axis=-1)[..., ends]
+    misses = (weights * (1 - right)).cumsum(axis=-1)[..., ends]
     misses = misses * (1 + OPTIMISM / rows) + EXTRA_MISTAKES
     holds = (hits > 0) & (betainc(np.maximum(hits, 1e-9), misses + 1, TARGETS[:, None]) <= RISK)
     if are_logits:
@@ -114,7 +123,7 @@ def _lowest_cuts(values: Array, right: Array, weights: Array, rows: int, are_log
 
 
 def _bad_labels(values: Array, right: Array, labels: Array, pooled: Array, count: int) -> Array:
-    """(targets, L): the labels whose tags above the pooled cut fall significantly short of the target."""
+    """Mark (targets, L) the labels whose tags above the `pooled` cut fall significantly short of each target."""
     counts = np.zeros((2, len(TARGETS) + 1, count))
     np.add.at(counts, (right.astype(int), pooled.searchsorted(values, "right"), labels), 1)
     misses, hits = counts[:, :0:-1].cumsum(axis=1)[:, ::-1]
@@ -122,7 +131,10 @@ def _bad_labels(values: Array, right: Array, labels: Array, pooled: Array, count
 
 
 def overall_cuts(logits: Array, listed: Array, targets: Targets, group_of: Array) -> Array:
-    """(targets, L). Labels share one cut, except those that are bad or were never right. Any may qualify alone."""
+    """Return the cuts (targets, L) at which all accepted tags together reach each target.
+
+    The labels share one cut, except those that fall clearly short or were never right. Any may also qualify alone.
+    """
     likely = listed & (logits > 0) & targets.known
     rows, labels = np.nonzero(likely)
     values, right = logits[rows, labels], targets.positive[rows, labels].astype(float)
@@ -134,19 +146,21 @@ def overall_cuts(logits: Array, listed: Array, targets: Targets, group_of: Array
 
 
 def row_cuts(logits: Array, listed: Array, targets: Targets, group_of: Array, cuts: Array, measured: Array) -> Array:
-    """(targets, 2), for rows with no label and with some. Only a row whose tags are all accepted is evidence.
+    """Return (targets, 2): the confidence that a row needs to pass without review, if it has no label or has some.
 
-    A row that was checked in part counts for that part, and is right as far as its other labels are likely to be.
+    Only a row whose tags are all accepted under `cuts` is evidence. A row that was checked in part counts for that
+    part, and is right as far as its other labels are likely to be.
     """
-    confidence, (rows, labels) = row_confidence(logits, listed, measured), np.nonzero(listed)
+    confidence = row_confidence(logits, listed, measured)
+    rows, labels = np.nonzero(listed)
     targets_reached = np.full(len(logits), len(TARGETS))
     np.minimum.at(targets_reached, rows, (cuts[:, labels] <= logits[rows, labels]).sum(axis=0))
     checked = targets.known @ measured / max(1, measured.sum())
     weights = checked * (targets_reached > np.arange(len(TARGETS))[:, None])
+    # Infinite logits make the known cells certain, so that only the others lower a row's confidence.
     unchecked = np.where(targets.known, np.where(listed, np.inf, -np.inf), logits)
-    right = ((listed & targets.known) == targets.positive).all(axis=1) * np.exp(
-        row_confidence(unchecked, listed, measured)
-    )
+    exact = ((listed & targets.known) == targets.positive).all(axis=1)
+    right = exact * np.exp(row_confidence(unchecked, listed, measured))
 
     def cuts_of(kind: Array) -> Array:
         some = kind & (confidence > np.log(0.5))
@@ -158,24 +172,26 @@ def row_cuts(logits: Array, listed: Array, targets: Targets, group_of: Array, cu
 
 
 def fit_promise(logits: Array, listed: Array, targets: Targets, group_of: Array) -> Promise:
-    each, overall = label_cuts(logits, targets, group_of), overall_cuts(logits, listed, targets, group_of)
+    """Return the cuts for every target precision: for each label, for all tags together, and for whole rows."""
+    each = label_cuts(logits, targets, group_of)
+    overall = overall_cuts(logits, listed, targets, group_of)
     measured = targets.known.any(axis=0).astype(float)
     rows = [row_cuts(logits, listed, targets, group_of, cuts, measured) for cuts in (each, overall)]
     return Promise(each, overall_cuts=overall, row_cuts=np.array(rows), measured=measured)
 
 
-# Raise a promise's cuts until they also hold on the newest period, which is the most like the rows to come.
+# Confirming a promise on the newest period, which is the most like the rows to come.
 
 
 def _raised(cuts: Array, values: Array, right: Array, columns: Array, pooled: bool) -> Array:
-    """Give each target the cuts of the lowest one from it upwards under which these `values` do not fall short.
+    """Return `cuts` (targets, k), raised where the `values` that pass them are `right` too seldom.
 
-    `cuts` is (targets, k), and each value belongs to one of its `columns`, which are judged alone unless `pooled`.
+    Each target takes the first cut, from its own upwards, above which the values do not fall significantly short. Each
+    value belongs to one of the k `columns`, which are judged separately unless `pooled`.
     """
     passing = values >= cuts[:, columns]
-    hits, misses = (
-        np.array([np.bincount(columns, some & share, cuts.shape[1]) for some in passing]) for share in (right, ~right)
-    )
+    hits = np.array([np.bincount(columns, some & right, cuts.shape[1]) for some in passing])
+    misses = np.array([np.bincount(columns, some & ~right, cuts.shape[1]) for some in passing])
     if pooled:
         hits, misses = hits.sum(axis=1, keepdims=True), misses.sum(axis=1, keepdims=True)
     raised = np.empty(cuts.shape)
@@ -186,7 +202,7 @@ def _raised(cuts: Array, values: Array, right: Array, columns: Array, pooled: bo
 
 
 def confirmed(promise: Promise, logits: Array, listed: Array, targets: Targets) -> Promise:
-    """Return the promise as far as these held-out rows of the newest period bear it out."""
+    """Return the promise with its cuts raised until it also holds on these held-out rows of the newest period."""
     assert promise.overall_cuts is not None
     assert promise.row_cuts is not None
     assert promise.measured is not None

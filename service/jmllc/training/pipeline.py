@@ -1,4 +1,4 @@
-"""Dataset in, model out: search, fit, set the thresholds, and build the card."""
+"""Turn a dataset into a model: search, fit, set the thresholds, and build the card."""
 
 import time
 from collections.abc import Sequence
@@ -24,6 +24,8 @@ from jmllc.training.text_features import Sentences
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of training: a predictor, how it was made, and what the held-out rows showed."""
+
     predictor: Predictor
     recipe: Recipe
     card: Card
@@ -34,9 +36,10 @@ class Trained:
     def model(
         self, test: dict[str, Any] | None = None, fingerprint: str | None = None, warnings: Sequence[Message] = ()
     ) -> Model:
-        """With what only the job knows added to the card."""
+        """Return the finished model, with the job's test figures, fingerprint and further warnings on its card."""
         parts = {field.name: getattr(self.predictor, field.name) for field in fields(Predictor)}
-        card, warnings = self.card.copy(), [*self.warnings, *warnings]
+        card = self.card.copy()
+        warnings = [*self.warnings, *warnings]
         copied = sorted({warning.feature for warning in warnings if isinstance(warning, Leak)})
         card.update({"test": test, "fingerprint": fingerprint, "copied_features": copied})
         card.update({"warnings": FLAGS.sentences(warnings), "problems": list(map(FLAGS.plain, warnings))})
@@ -51,7 +54,11 @@ def train(
     recipe: Recipe | None = None,
     sentences: Sentences | None = None,
 ) -> Trained:
-    """With a `recipe` there is no search. `sentences` is the encoder that the options name."""
+    """Fit a model to a dataset, and evaluate it on held-out rows.
+
+    With a `recipe` there is no search. `sentences` is the encoder that the options name, and `cluster` maps over the
+    dataset's parts on other machines.
+    """
     started = time.monotonic()
     fit, report = _fitted(Setup.of(dataset, options, progress, cluster, sentences), recipe)
     progress("Calibrating")
@@ -66,9 +73,11 @@ def train(
 
 
 def _fitted(setup: Setup, recipe: Recipe | None) -> tuple[Fit, SearchReport | None]:
-    recipe, report = (
-        (names_recipe(setup), None) if setup.unmeasured.all() else (recipe, None) if recipe else search(setup)
-    )
+    report = None
+    if setup.unmeasured.all():
+        recipe = names_recipe(setup)
+    elif recipe is None:
+        recipe, report = search(setup)
     return fit_recipe(setup.for_recipe(recipe), recipe), report
 
 
@@ -81,9 +90,14 @@ def _accepting_nothing(line: PromiseRow) -> PromiseRow:
 
 
 def without_contradicted(trained: Trained, check: PromiseCheck) -> Trained:
-    """Return the model with no promise from the contradicted targets up, since higher ones rest on the same rows."""
-    predictor, lowest = trained.predictor, check.lowest_contradicted()
-    if not lowest or not (promise := predictor.postprocessing.promise):
+    """Return the model with its promise withdrawn from the lowest target that the test rows contradict.
+
+    Higher targets are withdrawn too, since they rest on the same held-out rows.
+    """
+    predictor = trained.predictor
+    promise = predictor.postprocessing.promise
+    lowest = check.lowest_contradicted()
+    if not lowest or not promise:
         return trained
     card = deepcopy(trained.card)
     report = card["promise"]
