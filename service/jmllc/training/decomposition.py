@@ -1,8 +1,4 @@
-"""Decompose encoded rows into the basis in which JMLLC is solved, and score rows with fits that did not see them.
-
-The kept rows interpolate the whole fit. They are chosen greedily, as in a pivoted Cholesky factorisation of the kernel
-matrix whose pivot is the row that is reproduced worst.
-"""
+"""Decompose encoded rows into the basis in which JMLLC is solved, and score rows with fits that did not see them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -49,11 +45,13 @@ FASTEST_DECAY = 4  # errors have not been seen to fall faster than the number of
 ROUGH_TOLERANCE = 1e-2
 
 
-# Carry out a plan: from encoded rows to the basis in which JMLLC is solved.
+# From encoded rows to the basis.
 
 
 @dataclass(frozen=True)
 class FitProblem:
+    """The settings that a decomposition depends on, apart from the rows themselves."""
+
     plan: Plan
     kernel: KernelName
     sigma: float | None
@@ -65,6 +63,11 @@ class FitProblem:
 
 @dataclass(frozen=True)
 class Decomposition:
+    """The basis of some training rows, with the kernel and the support rows that score new ones.
+
+    A linear model has no support rows.
+    """
+
     basis: Basis
     kernel: Kernel
     support: Matrix | None = None
@@ -73,40 +76,50 @@ class Decomposition:
 
     @cached_property
     def gram(self) -> Gram:
+        """The rows' kernel matrix, as an operator that can give a basis for other targets."""
         return self.products or Gram.of(self.basis)
 
     def scorer(self, coef: Array, intercept: Array) -> Scorer:
+        """Return a scorer with `coef` (support rows or columns, L) and `intercept` (L,)."""
         return Scorer(self.kernel, self.support, np.ascontiguousarray(coef), intercept)
 
 
 @dataclass(frozen=True)
 class FeatureMap:
-    """Encoded rows to features whose moments add up: kernel values at the landmarks, or the columns themselves."""
+    """Maps encoded rows to features whose moments can be summed over chunks of rows.
+
+    The features are the kernel values at the landmarks or, without landmarks, the columns themselves.
+    """
 
     kernel: Kernel
     landmarks: Matrix | None
     shift: Array  # near the features' means, so that centring the moments cancels nothing
 
     def features(self, X: Matrix, shift: Array) -> Array:
-        """Less `shift`. Dense rows go a few at a time, so that the element-wise steps stay in the cache."""
+        """Return the features (n, m) of the encoded rows X, less `shift` (m,)."""
         if self.landmarks is None:
             return np.asarray(as_dense(X) - shift)
-        features, norms = np.empty((X.shape[0], len(shift))), squared_norms(self.landmarks)
+        features = np.empty((X.shape[0], len(shift)))
+        norms = squared_norms(self.landmarks)
+        # Dense rows go a few at a time, so that the element-wise steps stay in the cache.
         for rows in slices(len(features), len(features) if is_sparse(X) else max(128, X.shape[1])):
             D = separations(self.kernel.name, X[rows], self.landmarks, norms)
             np.subtract(self.kernel.overwrite(D), shift, out=features[rows])
         return features
 
     def moments(self, chunk: tuple[Matrix, Array]) -> Moments:
-        return Moments.of(self.features(chunk[0], self.shift), chunk[1])
+        """Return the moments of one chunk, which is encoded rows (n, d) and their targets (n, L)."""
+        X, Y = chunk
+        return Moments.of(self.features(X, self.shift), Y)
 
     def total(self, chunks: Iterable[tuple[Matrix, Array]]) -> Moments | None:
-        """The moments of chunks of encoded rows and their targets; None if there are no rows."""
+        """Return the summed moments of chunks of encoded rows and their targets, or None if there are no rows."""
         pieces = ((X[rows], Y[rows]) for X, Y in chunks for rows in slices(len(Y), STREAMED_ROWS))
         return summed(in_parallel(self.moments, pieces))
 
 
 def summed(parts: Iterable[Summable | None]) -> Summable | None:
+    """Return the sum of the parts that are not None, or None if there are none."""
     total: Summable | None = None
     for part in parts:
         if total is None:
@@ -128,6 +141,7 @@ class FeatureSpace:
 
     @classmethod
     def of(cls, X: Matrix, problem: FitProblem) -> Self:
+        """Choose the features for the encoded rows X: their columns, or kernel values at distinct random rows."""
         if problem.plan.basis == "columns":
             return cls(FeatureMap(Kernel("linear"), None, column_means(X)))
         keys = scrambled(np.arange(X.shape[0]), problem.seed)
@@ -140,43 +154,51 @@ class FeatureSpace:
         drawn = np.argsort(keys)[: 4 * problem.plan.size]
         distinct = np.sort(np.unique(content_keys(Rows.of_numbers(X[drawn])), return_index=True)[1])
         rows = np.sort(drawn[distinct[: problem.plan.size]])
-        kernel, support = Kernel(problem.kernel, sigma), X[rows]
+        kernel = Kernel(problem.kernel, sigma)
+        support = X[rows]
         K = kernel.between(support, support)
         independent, factor = independent_landmarks(K)
-        return cls(
-            FeatureMap(kernel, support[independent], K.mean(axis=0)[independent]), support, rows, independent, factor
-        )
+        feature_map = FeatureMap(kernel, support[independent], K.mean(axis=0)[independent])
+        return cls(feature_map, support, rows, independent, factor)
 
     def basis(self, moments: Moments) -> FeatureBasis:
+        """Return the basis of the rows whose features have these summed moments."""
         if self.factor is None:
             return column_basis(moments, self.map.shift)
         return landmark_basis(moments, self.map.shift, self.factor)
 
     def decomposition(self, basis: Basis) -> Decomposition:
+        """Return the decomposition for a basis of these features, in which unused landmarks get α = 0."""
         if self.support is None:
             return Decomposition(basis, self.map.kernel)
-        count, back = self.support.shape[0], basis.back
+        count = self.support.shape[0]
+        back = basis.back
 
-        def spread(values: Array) -> Array:
+        def padded(values: Array) -> Array:
             everywhere = np.zeros((count, *values.shape[1:]))
             everywhere[self.independent] = values
             return everywhere
 
-        basis = replace(basis, back=lambda Z: spread(back(Z)), centre=spread(basis.centre))
+        basis = replace(basis, back=lambda Z: padded(back(Z)), centre=padded(basis.centre))
         return Decomposition(basis, self.map.kernel, self.support, self.support_rows)
 
     def in_memory(self, X: Matrix, moments: Moments, with_rows: bool) -> Decomposition:
+        """Return the decomposition of the encoded rows X from their moments. It has U (n, r) if `with_rows`."""
         found = self.basis(moments)
         if not with_rows:
             return self.decomposition(found.basis)
-        U, V = np.empty((X.shape[0], len(found.basis.w))), found.projection()
+        U = np.empty((X.shape[0], len(found.basis.w)))
+        V = found.projection()
         for rows in slices(len(U), STREAMED_ROWS):
             U[rows] = self.map.features(X[rows], found.basis.centre) @ V
         return self.decomposition(replace(found.basis, U=U))
 
 
 def decompose(X: Matrix, Y: Array, problem: FitProblem, with_rows: bool) -> Decomposition:
-    """`with_rows` asks for the basis's U, which leave-one-out scores, unknown labels and the logistic loss need."""
+    """Decompose the encoded rows X (n, d), with targets Y (n, L), in the basis that the problem's plan names.
+
+    `with_rows` asks for the basis's U, which leave-one-out scores, unknown labels and the logistic loss need.
+    """
     plan, name = problem.plan, problem.kernel
     if plan.basis in ("landmarks", "columns"):
         space = FeatureSpace.of(X, problem)
@@ -193,9 +215,11 @@ def decompose(X: Matrix, Y: Array, problem: FitProblem, with_rows: bool) -> Deco
 
 
 def _krylov(X: Matrix, Y: Array, problem: FitProblem) -> Decomposition:
-    name, linear = problem.kernel, problem.kernel == "linear"
+    name = problem.kernel
+    linear = name == "linear"
     if linear:
-        multiply, kernel = linear_products(X), Kernel(name)
+        multiply = linear_products(X)
+        kernel = Kernel(name)
     else:
         # Each score sums about n rounding errors, weighted by α, which is of the order of 1/ridge.
         single = SINGLE_PRECISION_ERROR[name] * np.sqrt(len(Y)) / problem.least_ridge <= 10 * problem.tolerance
@@ -206,41 +230,54 @@ def _krylov(X: Matrix, Y: Array, problem: FitProblem) -> Decomposition:
         basis = krylov_basis(multiply, targets, problem.least_ridge, problem.plan.size, problem.tolerance)
         return basis.for_linear(X, column_means(X)) if linear else basis
 
-    support, rows = (None, None) if linear else (X, np.arange(len(Y)))
-    return Decomposition(
-        basis_for(Y), kernel, support, rows, Gram(len(Y), multiply, basis_for) if problem.masked else None
-    )
+    products = Gram(len(Y), multiply, basis_for) if problem.masked else None
+    if linear:
+        return Decomposition(basis_for(Y), kernel, products=products)
+    return Decomposition(basis_for(Y), kernel, X, np.arange(len(Y)), products)
 
 
-# Keep only the support rows that a kernel model needs, since scoring takes time for each of them.
+# Thinning: keep only the support rows that a kernel model needs, since each adds to the time of scoring.
 
 
 def _pivots(G: Array, errors: Array) -> tuple[list[int], Array]:
-    """Up to `ROUND` of the candidates, whose remaining kernel matrix is G, and their Cholesky factor."""
-    columns, diagonal, chosen = np.zeros((ROUND, len(G))), G.diagonal().copy(), list[int]()
+    """Choose up to ROUND candidates, the worst reproduced first, and return their indices and Cholesky factor.
+
+    G is the part of the candidates' kernel matrix that the kept rows leave, and `errors` are their score errors.
+    """
+    columns = np.zeros((ROUND, len(G)))
+    diagonal = G.diagonal().copy()
+    chosen: list[int] = []
     while len(chosen) < ROUND and (usable := diagonal > LEAST_PIVOT).any():
         best = int(np.argmax(np.where(usable, (errors**2).sum(axis=1), -1)))
         column = (G[best] - columns[:, best] @ columns) / np.sqrt(diagonal[best])
         errors = errors - np.outer(column, errors[best] / column[best])
-        columns[len(chosen)], diagonal = column, diagonal - column**2
+        columns[len(chosen)] = column
+        diagonal = diagonal - column**2
         chosen.append(best)
     return chosen, columns[: len(chosen), chosen].T
 
 
 def thinned(kernel: Kernel, support: Array, solution: Solution, allowed: Array) -> tuple[Array, Array] | None:
-    """The places of the rows to keep, and their α. None if it would take over half of the rows.
+    """Return the indices of the support rows to keep and their new α, or None if too few rows could be dropped.
 
-    `allowed` is the mean squared change that each label's scores may undergo. It must be met on average over the
+    The kept rows interpolate the whole fit. They are chosen greedily, as in a pivoted Cholesky factorisation of the
+    kernel matrix whose pivot is the row that is reproduced worst. At most half of the rows are kept.
+
+    `allowed` (L,) is the mean squared change that each label's scores may undergo. It must be met on average over the
     labels, on the rows that are dropped: the kept ones are reproduced exactly, and so say nothing of new rows.
     """
-    most, labels = min(MOST_KEPT, len(support) // 2), allowed > 0
+    most = min(MOST_KEPT, len(support) // 2)
+    labels = allowed > 0
     if most < FEWEST_KEPT or not labels.any():
         return None
     scaled = solution.coef[:, labels] / np.sqrt(allowed[labels] * labels.sum())
     errors = Scorer(kernel, support, scaled, np.zeros(labels.sum())).score(support).values
-    basis, diagonal, kept = np.empty((most, len(support))), np.ones(len(support)), list[int]()
+    basis = np.empty((most, len(support)))
+    diagonal = np.ones(len(support))
+    kept: list[int] = []
     while True:
-        squares, count = (errors**2).sum(axis=1), len(kept)
+        count = len(kept)
+        squares = (errors**2).sum(axis=1)
         error = squares.sum() / (len(support) - count)
         usable = np.flatnonzero(diagonal > 2 * LEAST_PIVOT)
         if error <= 1 and (count >= FEWEST_KEPT or not len(usable)):
@@ -248,11 +285,13 @@ def thinned(kernel: Kernel, support: Array, solution: Solution, allowed: Array) 
         if count + ROUND > most or not len(usable) or error * (count / most) ** FASTEST_DECAY > 1:
             return None
         candidates = usable[np.argsort(-squares[usable], kind="stable")[: 3 * ROUND]]
-        known, some = basis[:count, candidates], support[candidates]
+        known = basis[:count, candidates]
+        some = support[candidates]
         chosen, factor = _pivots(kernel.between(some, some) - known.T @ known, errors[candidates])
         new = candidates[chosen]
         remaining = kernel.between(support[new], support) - known[:, chosen].T @ basis[:count]
-        added = basis[count : count + len(new)] = solve_triangular(factor, remaining, lower=True)
+        added = solve_triangular(factor, remaining, lower=True)
+        basis[count : count + len(new)] = added
         errors -= added.T @ solve_triangular(factor, errors[new], lower=True)
         diagonal -= (added**2).sum(axis=0)
         kept += new.tolist()
@@ -260,31 +299,37 @@ def thinned(kernel: Kernel, support: Array, solution: Solution, allowed: Array) 
     return np.sort(kept), solve_triangular(basis[:, kept], basis @ solution.alpha)[np.argsort(kept)]
 
 
-# Ways to score training rows with fits that did not see them. S too is learned without the rows being scored.
+# Held-out scores. S too is learned without the rows that are being scored.
 
 
 class HeldOutScorer(Protocol):
+    """Scores training rows with fits that did not see them."""
+
     @property
     def batch(self) -> Batch:
-        """The rows that it scores."""
+        """The rows that are scored, in the order of their scores."""
 
     @property
-    def method(self) -> str: ...
+    def method(self) -> str:
+        """How the rows are held out, in words for the model's card."""
 
     def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
-        """The scores with S = I, for each of the penalties."""
+        """Yield the held-out scores (n, L) with S = I, for each of the penalties in `grid`."""
 
-    def with_S(self, penalties: Penalties, stopping: Stopping) -> Array: ...
+    def with_S(self, penalties: Penalties, stopping: Stopping) -> Array:
+        """Return the held-out scores (n, L) with S learned."""
 
 
 class Fold(Protocol):
+    """Some held-out rows, and the means to fit a model without them."""
+
     def scores(self, grid: list[Penalties], stopping: Stopping) -> Array:
-        """Of its held rows, side by side for each of the penalties."""
+        """Return the held-out rows' scores (n, len(grid) · L), side by side for each of the penalties in `grid`."""
 
 
 @dataclass(frozen=True)
 class RefittedFold:
-    """A decomposition of the other rows."""
+    """A fold that has its own decomposition, of all the rows but the `held` ones."""
 
     decomposition: Decomposition
     response: Response | None  # of the rows that it was fitted on
@@ -293,16 +338,18 @@ class RefittedFold:
     held_offset: Array | float = 0
 
     def scores(self, grid: list[Penalties], stopping: Stopping) -> Array:
+        """Fit the other rows with each of the penalties, and return the held rows' scores side by side."""
         fits = [solve(self.decomposition.basis, self.response, self.loss, one, stopping) for one in grid]
         # Together, so that all the fits share one computation of the kernel values.
-        coef, intercept = np.hstack([fit.coef for fit in fits]), np.hstack([fit.intercept for fit in fits])
+        coef = np.hstack([fit.coef for fit in fits])
+        intercept = np.hstack([fit.intercept for fit in fits])
         scores = self.decomposition.scorer(coef, intercept).score(self.held).values
         return np.hstack([part + self.held_offset for part in np.hsplit(scores, len(grid))])
 
 
 @dataclass(frozen=True)
 class MaskedFold:
-    """The decomposition of all the rows, with the held rows' labels unknown."""
+    """A fold that uses the decomposition of all the rows, and treats the `held` rows' labels as unknown."""
 
     gram: Gram
     response: Response
@@ -318,29 +365,38 @@ class MaskedFold:
         return solve(cells.basis(penalties, identity, 3 * ROUGH_TOLERANCE), None, "squared", penalties, stopping).S
 
     def out_of_fold_S(self, penalties: Penalties, stopping: Stopping) -> Array:
+        """Return S (L, L), learned without the held rows' labels."""
         return self._S(self._cells(), penalties, stopping)
 
     def scores(self, grid: list[Penalties], stopping: Stopping) -> Array:
-        cells, offset = self._cells(), self.response.offset[self.held]
+        """Fit the other rows with each of the penalties, and return the held rows' scores side by side."""
+        cells = self._cells()
+        offset = self.response.offset[self.held]
         scores = (cells.scores(one, self._S(cells, one, stopping), ROUGH_TOLERANCE) for one in grid)
         return np.hstack([part[self.held] + offset for part in scores])
 
 
 @dataclass(frozen=True)
 class Folds:
+    """A held-out scorer that fits once for each fold. The folds need not cover every training row."""
+
     batch: Batch  # the held rows of each fold in turn
     folds: list[Fold]
     method: str
 
     def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
+        """Yield the scores (n, L) of all the folds' rows with S = I, for each of the penalties in `grid`."""
         return iter(np.hsplit(np.vstack([fold.scores(grid, KEEP_S) for fold in self.folds]), len(grid)))
 
     def with_S(self, penalties: Penalties, stopping: Stopping) -> Array:
+        """Return the scores (n, L) of all the folds' rows, with S learned anew for each fold."""
         return np.vstack([fold.scores([penalties], stopping) for fold in self.folds])
 
 
 @dataclass(frozen=True)
 class LeaveOneOut:
+    """A held-out scorer that leaves out each group of rows by a formula, from one decomposition of all the rows."""
+
     batch: Batch
     whole: Decomposition
     response: Response
@@ -353,11 +409,15 @@ class LeaveOneOut:
         return self.response.values
 
     def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
-        identity, offset = np.eye(self.batch.targets.labels), self.response.offset
+        """Yield the leave-one-out scores (n, L) with S = I, for each of the penalties in `grid`."""
+        identity = np.eye(self.batch.targets.labels)
+        offset = self.response.offset
         return (left_out_scores(self.whole.basis, self._values, self.groups, one, identity) + offset for one in grid)
 
     def with_S(self, penalties: Penalties, stopping: Stopping) -> Array:
-        basis, scores = self.whole.basis, np.array(self.response.offset)
+        """Return the leave-one-out scores (n, L), each with an S that was learned without the row's fold."""
+        basis = self.whole.basis
+        scores = np.array(self.response.offset)
         assert basis.U is not None
         for fold in np.unique(self.fold_of):
             held = self.fold_of == fold

@@ -45,11 +45,14 @@ EXAMPLE_TEXT = "Write some text here"
 TableBlock = NumberBlock | GapBlock | CategoryBlock
 
 
-# Fit the encoders of numbers and categories, and find each feature's typical value.
+# Encoders of numbers and categories, and each feature's typical value.
 
 
 def mostly_zero(numbers: Matrix) -> bool:
-    """Decided by content, so that the same rows give the same model from a dense file and a sparse one."""
+    """Return whether `numbers` (n, d) are wide and mostly zero, and so are best treated as sparse.
+
+    This goes by content, so that the same rows give the same model from a dense file and from a sparse one.
+    """
     rows, width = numbers.shape
     return bool(width >= 50 and nonzero_counts(numbers).sum() < 0.3 * rows * width)
 
@@ -59,16 +62,15 @@ def _entries(numbers: Matrix) -> Array:
 
 
 def candidate_scales(rows: Rows) -> list[Scale]:
-    """The scalings worth trying, without those that would repeat another."""
-    numbers, entries = rows.numbers, _entries(rows.numbers)
+    """Return the scalings that the search should try on these rows, without any that would repeat another."""
+    numbers = rows.numbers
     if not numbers.shape[1]:
         return ["none"] if rows.vectors is None else ["none", "standard", "unit"]
     if not mostly_zero(numbers):
-        return (
-            ["standard", "rank", "minmax", "none"]
-            if numbers.shape[1] <= WIDEST_RANKED
-            else ["standard", "minmax", "none"]
-        )
+        if numbers.shape[1] > WIDEST_RANKED:
+            return ["standard", "minmax", "none"]
+        return ["standard", "rank", "minmax", "none"]
+    entries = _entries(numbers)
     if (entries < 0).any():
         return ["none", "unit", "standard"]
     if np.isin(entries, (0, 1)).all():
@@ -76,15 +78,15 @@ def candidate_scales(rows: Rows) -> list[Scale]:
     return ["none", "unit", "tfidf", "sqrt", "sqrt-tfidf", "minmax"]
 
 
-def _gaps(numbers: Matrix) -> Array:
+def _missing_counts(numbers: Matrix) -> Array:
     missing = np.isnan(_entries(numbers))
     return nonzero_counts(with_entries(numbers, missing) if is_sparse(numbers) else missing)
 
 
 def _medians(numbers: Matrix, columns: Array) -> Array:
-    """Of the values that are not missing; 0 for the other columns."""
+    """Return (d,): the medians of the given `columns`, skipping missing values, and 0 for the other columns."""
     medians = np.zeros(numbers.shape[1])
-    columns = columns[_gaps(numbers)[columns] < numbers.shape[0]]
+    columns = columns[_missing_counts(numbers)[columns] < numbers.shape[0]]
     step = 1 + numbers.shape[0] // 50_000
     for part in slices(len(columns), max(16, ENCODED_CELLS * step // max(1, numbers.shape[0]))):
         medians[columns[part]] = np.nanmedian(as_dense(numbers[::step, columns[part]]), axis=0)
@@ -92,12 +94,13 @@ def _medians(numbers: Matrix, columns: Array) -> Array:
 
 
 def _by_columns(measure: Callable[[Array], Array], X: Array) -> Array:
-    """A few columns at a time, since NumPy's statistics copy what they are given."""
+    """Apply `measure` to a few columns of X at a time, since NumPy's statistics copy what they are given."""
     parts = slices(max(1, X.shape[1]), max(16, ENCODED_CELLS // max(1, len(X))))
     return np.concatenate([measure(X[:, part]) for part in parts])
 
 
 def variances(X: Matrix) -> Array:
+    """Return the variance (d,) of each column of a dense or sparse X (n, d)."""
     if not is_sparse(X):
         return _by_columns(lambda some: some.var(axis=0), X)
     return np.asarray(np.maximum(with_entries(X, X.data**2).mean(axis=0) - X.mean(axis=0) ** 2, 0))
@@ -108,6 +111,7 @@ def _inverse(spread: Array) -> Array:
 
 
 def _ranks(above_minimum: Array) -> Ranks:
+    """Return each column's quantile curve, from its values (n, d) less their minimum."""
     spans = 1 / _inverse(above_minimum.max(axis=0))
     levels = np.linspace(0, 1, QUANTILES)
     knots, ranks = [], []
@@ -120,6 +124,7 @@ def _ranks(above_minimum: Array) -> Ranks:
 
 
 def fit_numbers(numbers: Matrix, scale: Scale) -> NumberBlock:
+    """Fit the block that fills the missing values in `numbers` (n, d) and scales the columns."""
     rows, width = numbers.shape
     sparse = scale != "rank" and mostly_zero(numbers)
     numbers = as_sparse(numbers) if sparse else as_dense(numbers)
@@ -142,20 +147,26 @@ def fit_numbers(numbers: Matrix, scale: Scale) -> NumberBlock:
 
 
 def date_bounds(schema: Schema, numbers: Matrix) -> Array | None:
-    """The span of each date column, to which later and earlier dates are held."""
+    """Return the bounds (2, d) to which each date column is clipped, or None if there are no dates.
+
+    They are the earliest and the latest date in `numbers`. The other columns get infinite bounds.
+    """
     bounds = np.tile([[-np.inf], [np.inf]], len(schema.numeric))
     for at in schema.date_columns:
-        if not np.isnan(dates := as_dense(numbers[:, [at]])).all():
+        dates = as_dense(numbers[:, [at]])
+        if not np.isnan(dates).all():
             bounds[:, at] = np.nanmin(dates), np.nanmax(dates)
     return bounds if np.isfinite(bounds).any() else None
 
 
 def fit_gaps(numbers: Matrix) -> GapBlock:
-    columns = np.flatnonzero(_gaps(numbers))
+    """Fit the block that has a missing-value indicator for each column of `numbers` with any missing value."""
+    columns = np.flatnonzero(_missing_counts(numbers))
     return GapBlock(columns, np.ones(len(columns)))
 
 
 def fit_vector(rows: Rows, span: slice, scale: Scale) -> NumberBlock:
+    """Fit the block that scales one vector feature, which takes the columns `span` of `rows.vectors`."""
     return replace(fit_numbers(rows.vector(span.start, span.stop - span.start), scale), vector=span.start)
 
 
@@ -165,13 +176,18 @@ def _commonest(feature: Feature, values: Array) -> list[str]:
 
 
 def fit_categories(schema: Schema, rows: Rows, kind: FeatureType = "category") -> CategoryBlock:
+    """Fit the block that one-hot encodes the commonest values of each feature of this `kind`: category or set."""
     columns = [at for at, feature in enumerate(schema.textual) if feature.type == kind]
     categories = [sorted(_commonest(schema.textual[at], rows.strings[:, at])) for at in columns]
     return CategoryBlock(columns, categories, np.ones(sum(map(len, categories))), sets=kind == "set")
 
 
 def _middles(X: Array) -> Array:
-    """Midway between the quartiles, which is unlikely to repeat a training row; flags take their commoner value."""
+    """Return a typical value (d,) for each column of X.
+
+    It is midway between the quartiles, which is unlikely to repeat a training row. Whole numbers take their median, so
+    a flag takes its commoner value.
+    """
     X = filled(X, _medians(X, np.arange(X.shape[1])))
     low, middle, high = np.quantile(X, [0.25, 0.5, 0.75], axis=0, method="nearest")
     return np.asarray(np.where((np.round(X) == X).all(axis=0), middle, (low + high) / 2))
@@ -185,18 +201,20 @@ def _typical_numbers(numbers: Matrix) -> Array:
     common = np.argsort(-used, kind="stable")[: max(1, round(used.sum() / numbers.shape[0]))]
     typical = np.zeros(numbers.shape[1])
     for column, values in zip(common, as_dense(numbers[:5000, common]).T, strict=True):
-        typical[column] = np.median(present) if len(present := values[np.abs(values) > 0]) else 0
+        present = values[np.abs(values) > 0]
+        typical[column] = np.median(present) if len(present) else 0
     return typical
 
 
 def _as_sent(feature: Feature, value: float) -> Any:
+    """Return an encoded number, date or flag as the value that a client would send."""
     if feature.type == "number":
         return int(value) if value.is_integer() and abs(value) < 2**53 else float(f"{value:.6g}")
     return cells.date_text(value) if feature.type == "date" else value > 0.5
 
 
 def described(schema: Schema, rows: Rows) -> Schema:
-    """The schema with typical values and known categories."""
+    """Return the schema with each feature's typical value and known categories, taken from `rows`."""
     typical = _typical_numbers(rows.numbers).tolist() if schema.numeric else []
     features = []
     for feature in schema.features:
@@ -215,10 +233,16 @@ def described(schema: Schema, rows: Rows) -> Schema:
     return replace(schema, features=features)
 
 
-# The encoders that a set of training rows allows, each fitted once however often the search asks for it.
+# All the blocks of features together.
 
 
 class FeatureSet:
+    """The encoders that some training rows allow, each fitted once however often the search asks for it.
+
+    The features come in blocks. The table's blocks are first: numbers, missing values, categories, sets and vectors.
+    The blocks of `texts` follow, and have been encoded already.
+    """
+
     def __init__(self, schema: Schema, rows: Rows, texts: dict[str, EncodedText]) -> None:
         self.schema, self.rows, self.texts = schema, rows, texts
         others: dict[str, TableBlock] = {
@@ -229,12 +253,13 @@ class FeatureSet:
         self._others = {name: block for name, block in others.items() if block.width}
         self._tables: dict[Scale, tuple[list[TableBlock], list[float]]] = {}
         vectors = [f"{feature.name} (vector)" for feature, _ in schema.vectors]
-        self.block_names = [*(["numbers"] if schema.numeric else []), *self._others, *vectors, *self.texts]
+        numbers = ["numbers"] if schema.numeric else []
+        self.block_names = [*numbers, *self._others, *vectors, *self.texts]
         if not self.block_names:
             raise InputError("the texts have no word or piece of a word in common, so nothing can be learned.")
 
     def _table(self, scale: Scale) -> tuple[list[TableBlock], list[float]]:
-        """The blocks that are not texts, and weights for all blocks."""
+        """Return the table's blocks under this scaling, and a weight for every block, those of texts included."""
         if scale not in self._tables:
             blocks: list[TableBlock] = []
             if self.schema.numeric:
@@ -247,7 +272,7 @@ class FeatureSet:
         return self._tables[scale]
 
     def _balanced(self, blocks: list[TableBlock], vectors: list[NumberBlock]) -> list[float]:
-        """A category counts as a number, and a text or a vector as the whole table."""
+        """Return block weights by which a category counts as one number, and a text or vector as the whole table."""
         some = self.rows[:5000]
         spreads = [variances(block.encode(some)) for block in blocks]
         varying = spreads[0][spreads[0] > 0] if self.schema.numeric else np.zeros(0)
@@ -259,12 +284,12 @@ class FeatureSet:
 
     @property
     def row_bytes(self) -> int:
-        """Roughly what a row takes, encoded."""
+        """Roughly how many bytes one encoded row takes."""
         parts = [self.rows.numbers, self.rows.vectors, *(text.rows for text in self.texts.values())]
         return 1 + sum(size_in_bytes(part) for part in parts if part is not None) // len(self.rows)
 
     def table_columns(self, scale: Scale) -> list[str]:
-        """Names for the table's encoded columns, which hold when other rows bring other gaps or categories."""
+        """Return names for the table's encoded columns, which stay the same if other rows add gaps or categories."""
         names = []
         for block in self._table(scale)[0]:
             if isinstance(block, CategoryBlock):
@@ -279,20 +304,26 @@ class FeatureSet:
         return names
 
     def aligned(self, scale: Scale, columns: list[str], factors: list[float]) -> Array:
-        """Factors for `columns` as factors for this table's. One that is new gets their median."""
-        by_name, usual = dict(zip(columns, factors, strict=True)), float(np.median(factors))
+        """Return a factor for each of this table's columns, from `factors` for the named `columns` of another.
+
+        A column that the other table lacked gets their median.
+        """
+        by_name = dict(zip(columns, factors, strict=True))
+        usual = float(np.median(factors))
         return np.array([by_name.get(name, usual) for name in self.table_columns(scale)])
 
     def emphasis(self, encoding: Encoding) -> tuple[float, ...]:
+        """Return the extra weight that an encoding puts on each block, in the order of `block_names`."""
         return tuple(encoding.emphasis.get(name, 1.0) for name in self.block_names)
 
     def encoder(self, encoding: Encoding) -> Encoder:
+        """Return the encoder that a recipe's encoding describes."""
         weights = encoding.column_weights
         factors = None if weights is None else self.aligned(encoding.scale, weights.columns, weights.factors)
         return self.weighted(encoding.scale, self.emphasis(encoding), factors)
 
     def weighted(self, scale: Scale, emphasis: tuple[float, ...], factors: Array | None) -> Encoder:
-        """With `emphasis` on each block, and `factors` on each column of the table."""
+        """Return the encoder with this scaling, `emphasis` on each block, and any `factors` on the table's columns."""
         table, weights = self._table(scale)
         if factors is not None:
             parts = np.split(factors, np.cumsum([block.width for block in table])[:-1])
@@ -301,21 +332,23 @@ class FeatureSet:
         return Encoder(blocks, (np.array(weights) * emphasis).tolist(), self.schema.text_columns)
 
     def encoded_table(self, encoder: Encoder, rows: Array | None = None) -> list[Matrix]:
+        """Return each of the table's blocks encoded, before its weight, for the training rows at `rows` or for all."""
         some = self.rows if rows is None else self.rows[rows]
         return [block.encode(some) for block in encoder.blocks[: len(encoder.blocks) - len(self.texts)]]
 
     def encoded(self, encoder: Encoder, rows: Array | None = None) -> Matrix:
-        """What `encoder` gives for these training rows, without encoding the texts again."""
+        """Return what `encoder` gives (n, d) for the training rows at `rows` or for all, reusing the encoded texts."""
         texts = [text.rows if rows is None else text.rows[rows] for text in self.texts.values()]
         return encoder.combine(self.encoded_table(encoder, rows) + texts)
 
     def text_weights(self, encoder: Encoder) -> Array:
+        """Return the weight that `encoder` gives to each block of texts."""
         return np.array(encoder.weights[len(encoder.weights) - len(self.texts) :])
 
     def name_weights(self, encoder: Encoder, names: list[Matrix] | None = None) -> Matrix:
-        """Sparse weights (d, L) that score a row by the mean cosine between its texts and each label's name.
+        """Return sparse weights (d, L) that score a row by the mean cosine between its texts and each label's name.
 
-        `names` are needed only if the encoder's text blocks are no longer those that were fitted here.
+        The encoded `names` are needed only if the encoder's text blocks are no longer those that were fitted here.
         """
         names = [as_sparse(part) for part in names or (text.names for text in self.texts.values())]
         table = [as_sparse((names[0].shape[0], block.width)) for block in encoder.blocks[: -len(names)]]

@@ -1,7 +1,4 @@
-"""From a recipe to a solved model, with its held-out scores and its thresholds.
-
-The resemblance is calibrated on the other labels' names, which are independent of the fit too.
-"""
+"""Fit a recipe: solve the model, score held-out rows, set the thresholds, and drop what the model does not need."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -43,7 +40,7 @@ USUAL_SLOPE, USUAL_OFFSET = 16.0, -4.0
 LEAST_USEFUL_SLOPE = 4.0
 
 
-# From a recipe to a solved model, with held-out scores to evaluate it.
+# Solving, and scoring held-out rows.
 
 
 @dataclass(frozen=True)
@@ -59,6 +56,8 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Fit:
+    """A solved model, with all that it was made from and the scores of its held-out rows."""
+
     setup: Setup
     recipe: Recipe
     system: System
@@ -67,6 +66,7 @@ class Fit:
 
     @property
     def penalties(self) -> Penalties:
+        """The penalties that the model was solved with."""
         assert self.recipe.penalties
         return self.recipe.penalties
 
@@ -82,17 +82,17 @@ class Fit:
 
     @cached_property
     def reported_rows(self) -> Array:
-        """Which held-out rows the card's figures come from: those of the newest period, or periods if it is small."""
+        """A mask of the held-out rows behind the card's figures: the newest period, or more if that is small."""
         periods = self.held_out_periods
         return np.asarray(periods <= np.bincount(periods).cumsum().searchsorted(FEWEST_REPORTED))
 
     @property
     def varying(self) -> Array:
-        """The labels that the training rows do not all agree on."""
+        """A mask (L,) of the labels that the training rows do not all agree on."""
         return self.system.decomposition.basis.varying
 
     def some_rows(self, count: int) -> Array:
-        """The places of a fixed random sample of the training rows."""
+        """Return the indices of a fixed random sample of at most `count` training rows."""
         return lowest(scrambled(self.system.dataset.sample.positions, 1), count)
 
 
@@ -103,24 +103,29 @@ def _solution(setup: Setup, system: System, penalties: Penalties) -> Solution:
 
 
 def fit_without_held_out(setup: Setup, recipe: Recipe) -> tuple[System, Solution]:
-    """Without the held-out scores, which double the time of some fits."""
+    """Solve a recipe that has its penalties. This skips the held-out scores, which double the time of some fits."""
     assert recipe.penalties
     system = system_of(setup, recipe, with_rows=False)
     return system, _solution(setup, system, recipe.penalties)
 
 
 def fit_recipe(setup: Setup, recipe: Recipe) -> Fit:
-    """A recipe fresh from the search gets its penalties here, where every row has been decomposed."""
+    """Solve a recipe, and score held-out rows with it.
+
+    A recipe fresh from the search gets its penalties here, where every row has been decomposed.
+    """
     system = system_of(setup, recipe)
     scorer = held_out_scorer(setup, system)
     penalties = recipe.penalties or best_penalties(setup, recipe, scorer)
     recipe = replace(recipe, penalties=penalties)
     solution = _solution(setup, system, penalties)
     setup.progress("Scoring held-out rows")
-    scores, [without_S] = scorer.with_S(penalties, FOLD_STOPPING[setup.options.preset]), scorer.without_S([penalties])
+    scores = scorer.with_S(penalties, FOLD_STOPPING[setup.options.preset])
+    [without_S] = scorer.without_S([penalties])
     correction = ""
     if optimism := optimism_of(setup, recipe):
-        scores, without_S = (optimism.corrected(some, scorer.batch) for some in (scores, without_S))
+        scores = optimism.corrected(scores, scorer.batch)
+        without_S = optimism.corrected(without_S, scorer.batch)
         correction = ", less an approximate correction for what the column weights had seen"
     evaluable = setup.split.evaluable(scorer.batch)
     held_out = HeldOut(
@@ -133,45 +138,53 @@ def fit_recipe(setup: Setup, recipe: Recipe) -> Fit:
     return Fit(setup, recipe, system, solution, held_out)
 
 
-# Fit to held-out scores all that follows a score: calibration, thresholds, the promise and the labels' dependence.
+# Thresholds.
 
 
 def thresholds_of(fit: Fit, scores: Array, rows: Array | slice = ALL, whole: bool = True) -> Thresholds:
-    """From some of the held-out rows. The promise and the dependence are left out unless it is `whole`."""
-    scores, targets, constraints = scores[rows], fit.held_out.batch.targets[rows], fit.setup.constraints.used
+    """Fit the calibration and the thresholds to the chosen `rows` of the held-out `scores` (n, L).
+
+    If `whole`, the promise and the labels' dependence are fitted too.
+    """
+    scores, targets = scores[rows], fit.held_out.batch.targets[rows]
+    constraints = fit.setup.constraints.used
     thresholds = fit_thresholds(scores, targets, fit.setup.options.goal, fit.varying)
     thresholds = replace(thresholds, postprocessing=Postprocessing(constraints=constraints))
     if not whole:
         return thresholds
-    decisions, groups = thresholds.decisions(scores), fit.held_out_groups[rows]
+    decisions = thresholds.decisions(scores)
+    groups = fit.held_out_groups[rows]
     promise = fit_promise(decisions.logits, decisions.listed, targets, groups)
-    if (periods := fit.held_out_periods[rows]).any():
+    periods = fit.held_out_periods[rows]
+    if periods.any():
         newest = periods == periods.min()
         promise = confirmed(promise, decisions.logits[newest], decisions.listed[newest], targets[newest])
     dependence = fit_dependence(decisions.logits, targets, groups)
     return replace(thresholds, postprocessing=Postprocessing(promise, dependence, constraints))
 
 
-# Make a tuned fit smaller and faster, by what changes its scores far less than its own errors do.
+# Making a tuned model smaller and faster.
 
 
 def slimmed(fit: Fit) -> Fit:
+    """Return a tuned fit with fewer support rows or terms, where that moves its scores far less than its errors do."""
     if not fit.setup.options.tuned:
         return fit
     return _with_fewer_terms(fit) if fit.system.decomposition.support is None else _with_fewer_rows(fit)
 
 
 def _with_fewer_rows(fit: Fit) -> Fit:
-    """Only where the choice of solver was left to us, and every row is a support row."""
-    options, whole = fit.setup.options, fit.system.decomposition
-    if options.solver != "auto" or fit.system.problem.plan.basis == "landmarks":
+    """Thin the support rows, but only if they are dense, are all the rows, and no solver was asked for."""
+    whole = fit.system.decomposition
+    if fit.setup.options.solver != "auto" or fit.system.problem.plan.basis == "landmarks":
         return fit
     if whole.support is None or is_sparse(whole.support):
         return fit
-    spread = fit.held_out.scores.var(axis=0)
+    variances = fit.held_out.scores.var(axis=0)
     # The mean is added so that a label whose scores hardly vary, and so say little, does not prevent all thinning.
-    allowed = THINNING_SHARE * (spread + spread.mean()) * fit.varying
-    if not (fewer := thinned(whole.kernel, whole.support, fit.solution, allowed)):
+    allowed = THINNING_SHARE * (variances + variances.mean()) * fit.varying
+    fewer = thinned(whole.kernel, whole.support, fit.solution, allowed)
+    if not fewer:
         return fit
     rows, alpha = fewer
     system = replace(fit.system, decomposition=replace(whole, support=whole.support[rows], support_rows=rows))
@@ -179,7 +192,7 @@ def _with_fewer_rows(fit: Fit) -> Fit:
 
 
 def _pruned(block: Block, strengths: Array, needed: Array) -> tuple[Block, Array]:
-    """The block without its weakest columns, and those that it keeps."""
+    """Return a block of terms without its weakest columns, unless they are `needed`, and a mask of those kept."""
     kept = np.ones(block.width, bool)
     if not isinstance(block, TextBlock) or not block.sharing:
         return block, kept
@@ -190,10 +203,12 @@ def _pruned(block: Block, strengths: Array, needed: Array) -> tuple[Block, Array
 
 
 def _with_fewer_terms(fit: Fit) -> Fit:
+    """Drop the terms with the smallest coefficients from a large linear model of texts."""
     system, solution, features = fit.system, fit.solution, fit.setup.features
     if not features.texts or solution.alpha.size <= SMALL_MODEL:
         return fit
-    coef, ends = solution.coef, np.cumsum([block.width for block in system.encoder.blocks])[:-1]
+    coef = solution.coef
+    ends = np.cumsum([block.width for block in system.encoder.blocks])[:-1]
     needed = abs(features.name_weights(system.encoder)) @ fit.setup.unmeasured > 0
     strengths = np.split(np.einsum("dl,dl->d", coef, coef), ends)
     blocks, marks = zip(*map(_pruned, system.encoder.blocks, strengths, np.split(needed, ends)), strict=True)
@@ -203,31 +218,39 @@ def _with_fewer_terms(fit: Fit) -> Fit:
     return replace(fit, system=system, solution=replace(solution, alpha=solution.alpha[kept], intercept=intercept))
 
 
-# Score a label that has a description and no row, by how much a text resembles the description.
+# Labels that have a description and no row.
 
 
 def can_suggest(fit: Fit) -> bool:
+    """Return whether the model can score a label by its description alone, as only a linear model of texts can."""
     return fit.system.decomposition.support is None and bool(fit.setup.features.texts)
 
 
 def with_unmeasured(fit: Fit, thresholds: Thresholds) -> tuple[Fit, Thresholds]:
-    """Such a label has the row and the column of I in S, so its weights are its coefficients."""
+    """Return the fit and its thresholds, with each label that has a description and no row scored by resemblance.
+
+    Such a label has the row and the column of I in S, so its description's weights are its coefficients. The
+    resemblance is calibrated on the other labels' names, which are independent of the fit too.
+    """
     setup, system, unmeasured = fit.setup, fit.system, fit.setup.unmeasured
     if not unmeasured.any() or not can_suggest(fit):
         return fit, thresholds
-    encoder, texts = system.encoder, list(setup.features.texts.values())
+    encoder = system.encoder
+    texts = list(setup.features.texts.values())
     pairs = zip(encoder.blocks[-len(texts) :], texts, strict=True)  # a block of words may have lost some since
     names = [text.names if block is text.block else block.encode(name_rows(setup.dataset)) for block, text in pairs]
     weights = setup.features.name_weights(encoder, names)
     usual = column_means(system.X) @ weights
     resemblance = as_dense(system.X[:MOST_RESEMBLANCE_ROWS] @ weights) - usual
-    slope, offset, cut = USUAL_SLOPE, USUAL_OFFSET, 0.0
+    slope, offset = USUAL_SLOPE, USUAL_OFFSET
+    cut = 0.0
     if unmeasured.all():  # with nothing to calibrate on, a row gets one label on average
         offset = -slope * max(float(np.quantile(resemblance, 1 - 1 / max(2, len(unmeasured)))), 1e-3)
     elif fit.varying.any():
         resemblance = resemblance[:, fit.varying]
         targets = system.response.targets[:MOST_RESEMBLANCE_ROWS].of_labels(fit.varying)
-        if (learned := shared_calibration(resemblance, targets)).slope[0] > LEAST_USEFUL_SLOPE:
+        learned = shared_calibration(resemblance, targets)
+        if learned.slope[0] > LEAST_USEFUL_SLOPE:
             slope, offset = learned.slope[0], learned.offset[0]
             cut = logit_cuts(learned.logits(resemblance), targets, "micro-f1")[0]
     alpha = fit.solution.alpha.copy()

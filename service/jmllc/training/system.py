@@ -1,4 +1,4 @@
-"""From a recipe to the training rows decomposed, in memory or streamed, with a way to hold them out."""
+"""Encode and decompose the training rows for a recipe, in memory or streamed, and choose how to hold rows out."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -45,12 +45,12 @@ FOLDS_FOR_S = 3
 ENOUGH_ROWS = 2000
 
 
-# One pass over rows that need not fit in memory. The same functions run here and on a cluster's workers.
+# Streaming: one pass over rows that need not fit in memory. The same functions run here and on a cluster's workers.
 
 
 @dataclass(frozen=True)
 class Pass:
-    """What a worker needs in order to sum its part."""
+    """All that a worker needs in order to sum its part of a dataset."""
 
     encoder: Encoder
     features: FeatureMap
@@ -62,7 +62,11 @@ class Pass:
 
 @dataclass
 class Sums:
-    """Those of parts add up to those of the whole."""
+    """What a pass gathers from some rows. The sums of a dataset's parts add up to those of the whole.
+
+    It has the moments of the fitted rows and of the held-out rows, a sample of the held-out rows, the sums of the
+    labels, and a key of every row's content.
+    """
 
     fitted: Moments | None
     held: Moments | None
@@ -71,12 +75,14 @@ class Sums:
     keys: list[Array] = field(default_factory=list)
 
     def keep(self, batches: list[Batch], work: Pass) -> None:
+        """Add held-out rows to those kept for scoring, and sample them down if there are then too many."""
         self.held_rows += batches
         if sum(map(len, self.held_rows)) > work.most_kept:
             self.held_rows = [Batch.joined(self.held_rows).sampled(work.most_kept, work.split.seed)]
 
 
 def sum_part(part: Part, work: Pass) -> Sums:
+    """Read one part of a dataset in chunks, and return its sums. Raise InputError if it has unknown labels."""
     encoder, features = work.encoder, work.features
     sums = Sums(None, None, [], None)
     waiting: list[Batch] = []  # held-out rows, until there are enough for an efficient product
@@ -91,14 +97,15 @@ def sum_part(part: Part, work: Pass) -> Sums:
         for batch in (whole[rows] for whole in part() for rows in slices(len(whole), STREAMED_ROWS)):
             if not batch.targets.known[:, ~work.unfitted].all():
                 raise InputError("unknown labels cannot be streamed.", use(solver="krylov"), *WITHOUT_UNKNOWN)
-            marks = work.split.held_out(batch, work.held_share)
+            is_held = work.split.held_out(batch, work.held_share)
             sums.labels = summed([sums.labels, PairSums.of_labels(batch.targets)])
             sums.keys.append(content_keys(batch.rows, loose=True))
-            if marks.any():
-                waiting.append(batch[marks])
+            if is_held.any():
+                waiting.append(batch[is_held])
             if sum(map(len, waiting)) >= STREAMED_ROWS // 2:
                 flush()
-            if len(fitted := batch[~marks]):
+            fitted = batch[~is_held]
+            if len(fitted):
                 yield encoder.encode(fitted.rows), np.where(fitted.Y, 1.0, -1.0)
 
     sums.fitted = features.total(fitted_chunks())
@@ -108,11 +115,13 @@ def sum_part(part: Part, work: Pass) -> Sums:
 
 
 def sum_dataset(dataset: Dataset, work: Pass, map: Map, progress: Progress) -> Sums:
+    """Return the sums of a whole dataset. `map` runs `sum_part` on each of its parts, here or on a cluster."""
     parts = dataset.parts or [dataset.batches]
     total = Sums(None, None, [], None)
     progress(f"Summing {dataset.size:,} rows")
     for done, sums in enumerate(map(partial(sum_part, work=work), parts), 1):
-        total.fitted, total.held = summed([total.fitted, sums.fitted]), summed([total.held, sums.held])
+        total.fitted = summed([total.fitted, sums.fitted])
+        total.held = summed([total.held, sums.held])
         total.labels = summed([total.labels, sums.labels])
         total.keys += sums.keys
         total.keep(sums.held_rows, work)
@@ -120,11 +129,13 @@ def sum_dataset(dataset: Dataset, work: Pass, map: Map, progress: Progress) -> S
     return total
 
 
-# From a recipe to the training rows decomposed, in memory or streamed, and ready to be solved for any penalties.
+# The decomposed training rows.
 
 
 @dataclass(frozen=True)
 class System:
+    """The training rows, encoded and decomposed, and so ready to be solved for any penalties."""
+
     dataset: Dataset  # loaded, unless it was streamed
     encoder: Encoder
     X: Matrix  # the dataset's sample, encoded
@@ -137,6 +148,7 @@ class System:
     keys: Array | None = None  # and the loose keys of all its rows
 
     def solve(self, loss: Loss, penalties: Penalties, stopping: Stopping, most_fills: int) -> Solution:
+        """Fit α and S. With squared loss, unknown labels are filled in from the fit at most `most_fills` times."""
         whole = self.decomposition
         if loss == "squared" and self.problem.masked:
             solution = solve_known(whole.gram, self.response, penalties, stopping, self.problem.tolerance, most_fills)
@@ -146,9 +158,11 @@ class System:
 
 
 def system_of(setup: Setup, recipe: Recipe, with_rows: bool = True) -> System:
-    """`with_rows` asks for what leave-one-out scores need."""
-    options, encoder = setup.options, setup.features.encoder(recipe.encoding)
-    plan, penalties = setup.plan(encoder, recipe.kernel), recipe.penalties or options.penalties(recipe.ridge)
+    """Encode and decompose the training rows as a recipe says. `with_rows` asks for what leave-one-out scores need."""
+    options = setup.options
+    encoder = setup.features.encoder(recipe.encoding)
+    plan = setup.plan(encoder, recipe.kernel)
+    penalties = recipe.penalties or options.penalties(recipe.ridge)
     # The search's ridge, where there is one, so that a refit builds the same basis.
     least_ridge = (options.penalties(recipe.ridge) if recipe.ridge else penalties).least_ridge
     problem = FitProblem(plan, recipe.kernel, recipe.sigma, least_ridge, TOLERANCE[options.preset], options.seed)
@@ -161,7 +175,7 @@ def system_of(setup: Setup, recipe: Recipe, with_rows: bool = True) -> System:
 
 
 def _with_negatives(dataset: Dataset) -> Dataset:
-    """A label that is only ever known to be true would be predicted for every row."""
+    """Take unchecked rows to lack any label that no row is known to lack, or it would be predicted for every row."""
     targets = dataset.sample.targets
     lacking = targets.positive.any(axis=0) & ~targets.negative.any(axis=0) & ~targets.known.all(axis=0)
     if not lacking.any():
@@ -193,8 +207,8 @@ def _in_memory(setup: Setup, encoder: Encoder, prior: Matrix | None, problem: Fi
         whole = space.in_memory(X, moments, with_rows)
     else:
         whole = decompose(X, response.values, problem, with_rows or problem.masked)
-    problem, labels = replace(problem, sigma=whole.kernel.sigma), PairSums.of_labels(targets)
-    return System(dataset, encoder, X, response, problem, whole, labels, prior)
+    problem = replace(problem, sigma=whole.kernel.sigma)
+    return System(dataset, encoder, X, response, problem, whole, PairSums.of_labels(targets), prior)
 
 
 def _held_rows(dataset: Dataset) -> int:
@@ -208,7 +222,7 @@ def _sums(setup: Setup, encoder: Encoder, space: FeatureSpace, held_share: float
 
 
 def _held_share(setup: Setup) -> float:
-    """The usual share, or a larger one if there are so few groups that it catches none."""
+    """Return the share of a stream to hold out: the usual one, or more if that would catch none of a few groups."""
     dataset = setup.dataset
     evaluable = setup.split.evaluable(dataset.sample)
     for wider in (1, 4, 16, 64, 256):
@@ -233,49 +247,61 @@ def _streamed(setup: Setup, encoder: Encoder, problem: FitProblem) -> System:
     assert everything is not None
     whole = space.decomposition(space.basis(everything).basis)
     assert sums.labels
-    response, hold_out = Response.of(setup.dataset.sample.targets), Folds(held, [fold], "a hold-out")
+    response = Response.of(setup.dataset.sample.targets)
+    hold_out = Folds(held, [fold], "a hold-out")
     return System(
         setup.dataset, encoder, X, response, problem, whole, sums.labels, None, hold_out, np.hstack(sums.keys)
     )
 
 
-# Choose how to hold rows in memory out: one at a time where that is possible, and otherwise in folds.
+# Holding out rows that are in memory: one at a time where that is possible, and otherwise in folds.
 
 
 def _fold(setup: Setup, system: System, held: Array) -> Fold:
-    problem, response, loss = system.problem, system.response, setup.options.loss
+    problem, response = system.problem, system.response
+    loss = setup.options.loss
     if loss == "squared" and problem.masked:
         return MaskedFold(system.decomposition.gram, response, held)
-    inside, problem = np.flatnonzero(~held), replace(problem, tolerance=ROUGH_TOLERANCE)
+    inside = np.flatnonzero(~held)
+    problem = replace(problem, tolerance=ROUGH_TOLERANCE)
     others = decompose(system.X[inside], response[inside].values, problem, with_rows=loss == "logistic")
     return RefittedFold(others, response[inside], loss, system.X[np.flatnonzero(held)], response.offset[held])
 
 
 def _has_room_for_a_fold(setup: Setup, system: System) -> bool:
-    """Each keeps a copy of the rows, and makes another while it is fitted. A Krylov plan counts on only one."""
+    """Return whether another fold fits in memory.
+
+    Each fold keeps a copy of the rows, and makes another while it is fitted. A Krylov plan allows for only one fold.
+    """
     needed = 2 * size_in_bytes(system.X) + 2 * WORKING_ROOM
     return system.problem.plan.basis != "krylov" or system.problem.masked or needed <= room(setup.options.memory_limit)
 
 
 def held_out_scorer(setup: Setup, system: System) -> HeldOutScorer:
+    """Return the way to score held-out rows: a stream's own hold-out, leave-one-out if possible, or else folds."""
     if system.hold_out:
         return system.hold_out
-    batch, split, whole = system.dataset.sample, setup.split, system.decomposition
+    batch = system.dataset.sample
+    split = setup.split
+    whole = system.decomposition
     groups = split.groups(batch)
     if whole.basis.U is not None and not system.problem.masked and not needs_refits(setup.options.loss, groups):
         return LeaveOneOut(batch, whole, system.response, groups, split.stratified_folds(batch, FOLDS_FOR_S))
-    count, wanted = FOLDS, len(batch)
-    # With unknown labels, 2,000 rows might have few cells to evaluate a label on.
+    fold_count = FOLDS
+    wanted_rows = len(batch)
     if system.problem.plan.basis == "krylov":
-        count, wanted = max(FOLDS, len(batch) // 6000), int(ENOUGH_ROWS / system.response.known.mean(axis=0).min())
+        fold_count = max(FOLDS, len(batch) // 6000)
+        # With unknown labels, 2,000 rows might have few cells to evaluate a label on.
+        wanted_rows = int(ENOUGH_ROWS / system.response.known.mean(axis=0).min())
     if split.reserved_share:  # the term weights were learned from the other rows, so these are the one fold
-        fold_of, wanted = np.where(split.held_out(batch, split.reserved_share), 0, 1), 1
+        fold_of = np.where(split.held_out(batch, split.reserved_share), 0, 1)
+        wanted_rows = 1
     else:
-        fold_of = split.stratified_folds(batch, count)
+        fold_of = split.stratified_folds(batch, fold_count)
     folds: list[Fold] = []
     held: list[Array] = []
     for fold in np.unique(fold_of):
-        if sum(map(len, held)) < wanted and (not folds or _has_room_for_a_fold(setup, system)):
+        if sum(map(len, held)) < wanted_rows and (not folds or _has_room_for_a_fold(setup, system)):
             setup.progress(f"Refitting without fold {fold + 1}")
             folds.append(_fold(setup, system, fold_of == fold))
             held.append(np.flatnonzero(fold_of == fold))
