@@ -1,11 +1,4 @@
-"""Evaluate a candidate of the search cheaply, and learn weights for the columns.
-
-One factorisation must serve every label, so an unknown cell holds its label's mean, and is not evaluated.
-
-With K = exp(−‖θ ∘ (x − x′)‖) + ρI on m rows, and each label's own variance maximised out, Adam minimises
-
-    (m/2) Σ_l log(y_lᵀ K⁻¹ y_l) + (L/2) log det K + ½ ‖log θ − mean(log θ)‖²
-"""
+"""Evaluate a candidate of the search cheaply, and learn weights for the columns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -43,12 +36,15 @@ POWER = 0.3  # the full step, 0.5, overfits
 LIKELIHOOD_POWERS = (0.6, 1.0)
 
 
-# Evaluate a candidate cheaply: by its leave-one-out scores with S = I, on a sample, in single precision.
+# Evaluating a candidate.
 
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
-    """Factors for the table's columns, learned from all the screen's rows, or from all but one fold of them."""
+    """Weights for the table's columns.
+
+    `factors(None)` gives those learned from all the screen's rows, and `factors(fold)` those learned without a fold.
+    """
 
     method: WeightingMethod
     rounds: int
@@ -57,6 +53,8 @@ class Weighting:
 
 @dataclass(frozen=True)
 class Candidate:
+    """One point of the search. Its bandwidth and ridge are relative to the data, so that scalings can be compared."""
+
     scale: Scale
     kernel: KernelName
     width: float  # σ over the mean distance
@@ -67,12 +65,16 @@ class Candidate:
 
     @property
     def rounds(self) -> int:
+        """How many rounds of learning the column weights took, or 0 without them."""
         return self.weighting.rounds if self.weighting else 0
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """The sample's separations under one encoding, in units that keep single precision in range."""
+    """The separations (n, n) of the screen's rows under one encoding, in a `unit` that keeps float32 in range.
+
+    They are L1 distances for the Laplacian kernel, and squared Euclidean distances for the others.
+    """
 
     separations: Array
     unit: float
@@ -81,16 +83,23 @@ class Geometry:
 
 
 class Screen:
+    """Evaluates candidates cheaply: by their leave-one-out scores with S = I, on a sample, in single precision.
+
+    One factorisation must serve every label, so an unknown cell holds its label's mean, and is not evaluated.
+    """
+
     def __init__(self, setup: Setup, rows: Array, folds: Array) -> None:
-        """`rows` are places in the dataset's sample, and `folds` theirs for cross-fitting column weights."""
-        self.features, self.options, self.rows, self.folds = setup.features, setup.options, rows, folds
+        """`rows` are indices into the dataset's sample, and `folds` gives each a fold for the column weights."""
+        self.features, self.options = setup.features, setup.options
+        self.rows, self.folds = rows, folds
         self.batch = setup.dataset.sample[rows]
-        self.groups, self.Y = setup.split.groups(self.batch), Response.of(self.batch.targets).values
+        self.groups = setup.split.groups(self.batch)
+        self.Y = Response.of(self.batch.targets).values
         # Kernels, bandwidths and ridges share a matrix of separations.
         self._geometry = lru_cache(2 * WEIGHT_FOLDS)(self._new_geometry)
 
     def encoded(self, scale: Scale, emphasis: tuple[float, ...], factors: Array | None) -> tuple[Matrix, float]:
-        """The rows in single precision, and the unit that they are in."""
+        """Return the encoded rows (n, d) in single precision, and the unit that they were divided by."""
         X = self.features.encoded(self.features.weighted(scale, emphasis, factors), self.rows)
         unit = float(np.sqrt(squared_norms(X).mean())) or 1.0
         return (X / unit).astype(np.float32), unit
@@ -105,8 +114,12 @@ class Screen:
         return found
 
     def _summed_separations(self, encoder: Encoder) -> tuple[Array, float]:
-        """Squared distances add up over the blocks, so the texts', which are slow to find, are found once."""
-        squares, table = self.features.text_weights(encoder) ** 2, self.features.encoded_table(encoder, self.rows)
+        """Return the rows' squared distances (n, n), and the unit of length that they are in.
+
+        Squared distances add up over the blocks, so those of the texts, which are slow to compute, are reused.
+        """
+        squares = self.features.text_weights(encoder) ** 2
+        table = self.features.encoded_table(encoder, self.rows)
         unit = float(np.sqrt(squares.sum()))
         D = np.zeros((len(self.rows),) * 2, np.float32)
         if table:
@@ -118,6 +131,7 @@ class Screen:
         return D, unit
 
     def _offset(self, candidate: Candidate) -> Array | float:
+        """Return what the labels' names add to the scores (n, L) before any fit, or 0 if they are not used."""
         if not candidate.name_strength:
             return 0
         squares = self.features.text_weights(self.features.weighted(candidate.scale, candidate.emphasis, None)) ** 2
@@ -141,18 +155,21 @@ class Screen:
         return Geometry(D, unit, paper_bandwidth(distance_total(metric, D), len(D)), float(D.mean()) / 2 or 1.0)
 
     def geometry(self, candidate: Candidate, without_fold: int | None = None) -> Geometry:
+        """Return the rows' separations under a candidate, with any column weights learned `without_fold`."""
         metric = "laplacian" if candidate.kernel == "laplacian" else "rbf"
         return self._geometry(metric, candidate.scale, candidate.emphasis, candidate.weighting, without_fold)
 
     def absolute(self, candidate: Candidate, geometry: Geometry) -> tuple[float, float]:
-        """σ and the ridge, in the units of the encoded rows."""
+        """Return a candidate's σ and ridge, in the units of the encoded rows."""
         ridge = candidate.ridge * (geometry.variance * geometry.unit**2 if candidate.kernel == "linear" else 1)
         return self.options.sigma or candidate.width * geometry.mean_distance * geometry.unit, ridge
 
     def scores(self, candidate: Candidate, without_fold: int | None = None) -> Array | None:
+        """Return a candidate's leave-one-out scores (n, L), or None if its ridge is too small for float32."""
         geometry = self.geometry(candidate, without_fold)
         sigma, ridge = self.absolute(candidate, geometry)
-        ridge, D = self.options.penalties(ridge).ridge, geometry.separations
+        ridge = self.options.penalties(ridge).ridge
+        D = geometry.separations
         if candidate.kernel == "linear":
             means = D.mean(axis=0)
             K = (means[:, None] + (means - means.mean()) - D) / np.float32(2 * geometry.variance)
@@ -161,24 +178,31 @@ class Screen:
             K = Kernel(candidate.kernel, float(np.clip(sigma / geometry.unit, 1e-15, 1e15))).overwrite(D.copy())
             np.maximum(K, 1e-9, out=K)  # denormal numbers would slow the factorisation a hundredfold
         offset = self._offset(candidate)
-        aims = Response.of(self.batch.targets, offset).values if isinstance(offset, np.ndarray) else self.Y
-        scores = left_out_ridge(K, aims, self.groups, min(ridge, 1e15))
+        response = Response.of(self.batch.targets, offset).values if isinstance(offset, np.ndarray) else self.Y
+        scores = left_out_ridge(K, response, self.groups, min(ridge, 1e15))
         return None if scores is None else scores + offset
 
     def cross_fitted_scores(self, candidate: Candidate) -> Array | None:
-        """Column weights have seen the labels, so each fold is scored with weights learned without it."""
+        """Return a candidate's held-out scores (n, L), or None if its ridge is too small for float32.
+
+        Column weights have seen the labels, so each fold is scored with weights that were learned without it.
+        """
         if not candidate.weighting:
             return self.scores(candidate)
         out_of_fold = np.empty_like(self.Y)
         for fold in range(WEIGHT_FOLDS):
-            if (scores := self.scores(candidate, fold)) is None:
+            scores = self.scores(candidate, fold)
+            if scores is None:
                 return None
             out_of_fold[self.folds == fold] = scores[self.folds == fold]
         return out_of_fold
 
     def error(self, scores: Array | None) -> float:
-        """As a share of the base rates'. Squared error alone would penalise errors of scale that calibration removes,
-        but a little of it still tells settings apart where all of them separate the labels."""
+        """Return the error of `scores` (n, L) as a share of that of the base rates, or infinity if there are none.
+
+        It is mostly the calibrated error, since squared error penalises errors of scale that calibration removes. A
+        little squared error still tells settings apart where all of them separate the labels.
+        """
         if scores is None or not np.isfinite(scores).all():
             return np.inf
         known = self.batch.targets.known
@@ -190,7 +214,10 @@ class Screen:
 
 
 def likelihood_gradient(X: Array, Y: Array, ridge: float) -> Array:
-    """With respect to each log θ and to log ρ, without the prior. X has been multiplied by θ, and Y is centred."""
+    """Return the gradient (d + 1,) of the objective of `likelihood_factors`, without its prior.
+
+    It is with respect to each log θ and to log ρ. X (n, d) has been multiplied by θ, and Y (n, L) is centred.
+    """
     distances = np.sqrt(squared_distances(X, X))
     K = np.exp(-np.minimum(distances, 20))  # denormal numbers would slow the factorisation
     factorise, invert = lapack.get_lapack_funcs(("potrf", "potri"), (K,))
@@ -204,23 +231,31 @@ def likelihood_gradient(X: Array, Y: Array, ridge: float) -> Array:
 
 
 def likelihood_factors(X: Array, Y: Array, seed: int) -> Array:
-    """For the single-precision rows X with targets Y. Their mean square is 1."""
-    random, X = np.random.default_rng(seed), X - X.mean(axis=0)
+    """Return the column weights θ (d,), with a mean square of 1, for float32 rows X (n, d) and targets Y (n, L).
+
+    With K = exp(−‖θ ∘ (x − x′)‖) + ρI on m rows, and each label's own variance maximised out, Adam minimises
+
+        (m/2) Σ_l log(y_lᵀ K⁻¹ y_l) + (L/2) log det K + ½ ‖log θ − mean(log θ)‖²
+    """
+    random = np.random.default_rng(seed)
+    X = X - X.mean(axis=0)
     X = X / (np.sqrt(2 * X.var(axis=0).sum()) or 1)  # so that a usual distance is 1
     logs = np.append(np.zeros(X.shape[1]), np.log(FIRST_RIDGE))
-    momentum, energy = np.zeros((2, len(logs)))
+    momentum, second_moment = np.zeros((2, len(logs)))
     for step in range(1, STEPS + 1):
         rows = random.permutation(len(X))[:ROWS_IN_A_STEP]
         some = Y[rows][:, np.ptp(Y[rows], axis=0) > 0]
         if not some.size:
             continue
-        scaled, centred = (X[rows] * np.exp(logs[:-1])).astype(X.dtype), (some - some.mean(axis=0)).astype(X.dtype)
+        scaled = (X[rows] * np.exp(logs[:-1])).astype(X.dtype)
+        centred = (some - some.mean(axis=0)).astype(X.dtype)
         gradient = likelihood_gradient(scaled, centred, max(float(np.exp(logs[-1])), LEAST_RIDGE))
         if not np.isfinite(gradient).all():
             break
         gradient = gradient + np.append(logs[:-1] - logs[:-1].mean(), 0)
-        momentum, energy = 0.9 * momentum + 0.1 * gradient, 0.999 * energy + 0.001 * gradient**2
-        logs -= RATE * momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.999**step)) + 1e-8)
+        momentum = 0.9 * momentum + 0.1 * gradient
+        second_moment = 0.999 * second_moment + 0.001 * gradient**2
+        logs -= RATE * momentum / (1 - 0.9**step) / (np.sqrt(second_moment / (1 - 0.999**step)) + 1e-8)
     factors = np.exp(logs[:-1])
     return np.asarray(factors / np.sqrt(np.mean(factors**2)))
 
@@ -229,7 +264,7 @@ def likelihood_factors(X: Array, Y: Array, seed: int) -> Array:
 
 
 def mean_squared_gradients(X: Array, K: Array, alpha: Array) -> Array:
-    """Σ_il (∂f_l/∂x_d)² at the rows of X, up to a constant, for f = Kα with an RBF kernel.
+    """Return (d,): Σ_il (∂f_l/∂x_d)² at the rows of X (n, d), up to a constant, for f = Kα with an RBF kernel.
 
     The gradient at row i is Σ_j K_ij α_jl (x_j − x_i). Expanding its square avoids an n × d × L array.
     """
@@ -239,7 +274,7 @@ def mean_squared_gradients(X: Array, K: Array, alpha: Array) -> Array:
 
 
 def relevance_factors(X: Matrix, Y: Array, width: int) -> Array:
-    """Factors for the first `width` columns of the single-precision rows X, whose ±1 labels are Y."""
+    """Return weights (width,) for the first columns of the float32 rows X (n, d), whose ±1 labels are Y (n, L)."""
     D = squared_distances(X, X)
     K = Kernel("rbf", PILOT_WIDTH * paper_bandwidth(distance_total("rbf", D), len(D))).overwrite(D)
     factor = cho_factor(K + PILOT_RIDGE * np.eye(len(K), dtype=K.dtype), overwrite_a=True, check_finite=False)
@@ -249,26 +284,24 @@ def relevance_factors(X: Matrix, Y: Array, width: int) -> Array:
     return np.asarray((steepness / (steepness.mean() or 1) + FLOOR) ** POWER)
 
 
-# Column weights in the search and in a recipe, and the correction for the optimism that they cause on the card.
+# Column weights in the search and in a recipe, and the correction for the optimism that they cause.
 
 
 def another_round(screen: Screen, candidate: Candidate) -> Weighting:
-    """The candidate's weights, times those that a pilot model with them suggests."""
+    """Return the candidate's column weights, multiplied by those that a pilot model fitted with them suggests."""
     width = len(screen.features.table_columns(candidate.scale))
 
     def factors(without_fold: int | None) -> Array:
         before = candidate.weighting.factors(without_fold) if candidate.weighting else np.ones(width)
-        X, seen = (
-            screen.encoded(candidate.scale, candidate.emphasis, before)[0],
-            np.flatnonzero(screen.folds != without_fold),
-        )
+        X = screen.encoded(candidate.scale, candidate.emphasis, before)[0]
+        seen = np.flatnonzero(screen.folds != without_fold)
         return np.asarray(before * relevance_factors(X[seen], screen.Y[seen], width))
 
     return Weighting("relevance", candidate.rounds + 1, cache(factors))
 
 
 def likelihood_weightings(screen: Screen, candidate: Candidate) -> list[Weighting]:
-    """The weights that maximise the marginal likelihood: drawn some way back towards equal ones, and in full."""
+    """Return the column weights that maximise the marginal likelihood: shrunk towards equal ones, and in full."""
     X = screen.encoded(candidate.scale, candidate.emphasis, None)[0]
 
     @cache
@@ -287,9 +320,11 @@ def _short_keys(batch: Batch) -> Array:
 
 
 def saved_weights(screen: Screen, candidate: Candidate) -> ColumnWeights | None:
+    """Return a candidate's column weights in the form that a recipe stores, or None if it has none."""
     if not (weighting := candidate.weighting):
         return None
-    keys, folds = _short_keys(screen.batch), range(WEIGHT_FOLDS)
+    keys = _short_keys(screen.batch)
+    folds = range(WEIGHT_FOLDS)
     return ColumnWeights(
         columns=screen.features.table_columns(candidate.scale),
         factors=weighting.factors(None).tolist(),
@@ -299,6 +334,8 @@ def saved_weights(screen: Screen, candidate: Candidate) -> ColumnWeights | None:
 
 
 def given_weighting(features: FeatureSet, scale: Scale, weights: ColumnWeights) -> Weighting:
+    """Return stored column weights as a weighting of this table's columns, which are matched by name."""
+
     def factors(without_fold: int | None) -> Array:
         saved = weights.factors if without_fold is None else weights.blind_factors[without_fold]
         return features.aligned(scale, weights.columns, saved)
@@ -314,6 +351,7 @@ class Optimism:
     excess: Array  # (rows, L)
 
     def corrected(self, scores: Array, held: Batch) -> Array:
+        """Return a copy of the `held` rows' scores (n, L), less the excess of any that the weights had seen."""
         _, here, there = np.intersect1d(held.positions, self.positions, assume_unique=True, return_indices=True)
         scores = scores.copy()
         scores[here] -= self.excess[there]
@@ -321,7 +359,7 @@ class Optimism:
 
 
 def learning_folds(batch: Batch, weights: ColumnWeights | None) -> Array:
-    """For each row that the weights were learned from, its fold. The others get -1."""
+    """Return (n,): the fold of each row that the column weights were learned from, and -1 for the other rows."""
     fold_of = np.full(len(batch), -1)
     if weights:
         keys = _short_keys(batch)
@@ -331,8 +369,13 @@ def learning_folds(batch: Batch, weights: ColumnWeights | None) -> Array:
 
 
 def optimism_of(setup: Setup, recipe: Recipe) -> Optimism | None:
-    """The screen's scores with the recipe's weights, less those with weights learned without each row."""
-    encoding, sample = recipe.encoding, setup.dataset.sample
+    """Estimate how far a recipe's column weights raise the held-out scores, or return None if they saw no row.
+
+    The estimate is the screen's scores with those weights, less its scores with weights learned without each row. It is
+    also None if those scores cannot be computed.
+    """
+    encoding = recipe.encoding
+    sample = setup.dataset.sample
     fold_of = learning_folds(sample, encoding.column_weights)
     rows = np.flatnonzero(fold_of >= 0)
     rows = rows[lowest(scrambled(sample.positions[rows], setup.options.seed), SEARCH_ROWS)]
@@ -349,5 +392,6 @@ def optimism_of(setup: Setup, recipe: Recipe) -> Optimism | None:
     candidate = replace(
         unit, width=recipe.sigma / sigma, ridge=recipe.penalties.ridge / ridge, name_strength=recipe.name_strength
     )
-    seen, out_of_fold = screen.scores(candidate), screen.cross_fitted_scores(candidate)
+    seen = screen.scores(candidate)
+    out_of_fold = screen.cross_fitted_scores(candidate)
     return None if seen is None or out_of_fold is None else Optimism(screen.batch.positions, seen - out_of_fold)

@@ -63,7 +63,7 @@ RIDGE_STEPS = {"squared": 2.0 ** np.array([-0.5, 0, 0.5, 1, 2, 3]), "logistic": 
 MASKED_STEPS = 2.0 ** np.array([1.0, 0, -1, -2])
 
 
-# Choose the scaling, the weights of the feature groups and columns, the kernel, its bandwidth and the ridge.
+# The search.
 
 
 class _OutOfTimeError(Exception):
@@ -71,13 +71,17 @@ class _OutOfTimeError(Exception):
 
 
 class Search:
+    """A coordinate descent over candidate settings, each of which is evaluated once, on the screen's sample."""
+
     def __init__(self, screen: Screen, kernels: list[KernelName], deadline: float, progress: Progress) -> None:
         self.screen, self.kernels, self.deadline, self.progress = screen, kernels, deadline, progress
         self.options, self.features = screen.options, screen.features
         self.errors: dict[Candidate, float] = {}
+        # Whether the sentence encoder is on offer both whole and cut to its first layers.
         self._may_cut = all(any(name.endswith(kind) for name in self.features.texts) for kind in (WHOLE, FIRST_LAYERS))
 
     def error(self, candidate: Candidate) -> float:
+        """Return a candidate's held-out error, evaluating it if it is new. After the deadline, that ends the search."""
         if candidate not in self.errors:
             if self.errors and time.monotonic() > self.deadline:
                 raise _OutOfTimeError
@@ -86,10 +90,11 @@ class Search:
         return self.errors[candidate]
 
     def best(self, kernel: KernelName | None = None) -> Candidate:
+        """Return the candidate with the lowest error so far, among those with this `kernel` if one is given."""
         return min((tried for tried in self.errors if kernel in (None, tried.kernel)), key=self.error)
 
     def descend(self, start: Candidate, **moves: Any) -> Candidate:
-        """Multiply fields by `moves`, or else divide them, for as long as the error falls."""
+        """Multiply the named fields by `moves`, or else divide them, while the error falls, and return the result."""
         for power in (1, -1):
             at = start
             for _ in range(8):
@@ -102,26 +107,32 @@ class Search:
         return start
 
     def refine(self, candidate: Candidate) -> Candidate:
-        """Descend over the ridge, and along the valley in which a wider kernel needs a smaller ridge."""
+        """Return the candidate with its ridge and its bandwidth improved, as far as the options leave them free.
+
+        It descends over the ridge, and along the valley in which a wider kernel needs a smaller ridge.
+        """
         ridge_free = self.options.lambda1 is None or self.options.lambda2 is None
         for _ in range(3):
-            start = candidate = self.descend(candidate, ridge=2.0) if ridge_free else candidate
+            if ridge_free:
+                candidate = self.descend(candidate, ridge=2.0)
+            start = candidate
             if candidate.kernel != "linear" and self.options.sigma is None:
                 candidate = self.descend(candidate, width=WIDTH_STEPS[candidate.kernel], ridge=0.5 if ridge_free else 1)
             if candidate == start:
                 break
         return candidate
 
-    def _given(self, scale: Scale) -> Weighting | None:
+    def _given_weighting(self, scale: Scale) -> Weighting | None:
         weights = self.options.column_weights
         return given_weighting(self.features, scale, weights) if weights else None
 
     def _first_trials(self) -> Iterator[Candidate]:
+        """Yield every scaling with the first kernel, and then the other kernels with the best scalings."""
         scales = [self.options.scale] if self.options.scale else candidate_scales(self.features.rows)
         names = self.features.block_names
         emphasis = tuple(float(not (name.endswith(FIRST_LAYERS) and self._may_cut)) for name in names)
         first, *others = self.kernels
-        probes = [Candidate(scale, first, *STARTS[first], emphasis, self._given(scale)) for scale in scales]
+        probes = [Candidate(scale, first, *STARTS[first], emphasis, self._given_weighting(scale)) for scale in scales]
         yield from probes
         ranked = sorted(probes, key=self.error)
         for kernel in others:
@@ -131,13 +142,15 @@ class Search:
                     yield Candidate(probe.scale, kernel, *STARTS[kernel], emphasis, probe.weighting)
 
     def explore(self) -> None:
+        """Evaluate candidates in stages: scalings and kernels, bandwidths and ridges, blocks, and then columns."""
         for trial in self._first_trials():
             self.error(trial)
         if "linear" in self.kernels and self.features.texts:
             self._try_names(self.refine(self.best("linear")))
         self._refine_kernels()
         before = self.best()
-        if (best := self._weigh_blocks(before)).emphasis != before.emphasis and self.features.texts:
+        best = self._weigh_blocks(before)
+        if best.emphasis != before.emphasis and self.features.texts:
             best = self._choose_kernel_again(best)
         if self.features.texts and best.kernel != "linear" and "linear" in self.kernels:  # it may yet win
             self._weigh_blocks(self.best("linear"))
@@ -147,49 +160,49 @@ class Search:
 
     def _refine_kernels(self) -> None:
         for kernel in self.kernels:
-            leader, start = self.error(self.best()), self.best(kernel)
+            leader = self.error(self.best())
+            start = self.best(kernel)
             if kernel == "linear" or self.error(start) <= leader * (1 + DESCENT_MARGIN):
                 self.refine(start)
 
     def _choose_kernel_again(self, best: Candidate) -> Candidate:
-        """The others may have lost only because of the texts' first weights."""
+        """Compare the kernels with the best block weights, since some may have lost only because of the first ones."""
         trials = sorted((replace(self.best(kernel), emphasis=best.emphasis) for kernel in self.kernels), key=self.error)
         self._refine_kernels()
         if best.kernel == "linear" and len(self.features.texts) < len(best.emphasis):
-            for trial in [trial for trial in trials if trial.kernel != "linear"][:1]:
-                self.refine(trial)  # a table may need it, however far behind it starts
+            nonlinear = [trial for trial in trials if trial.kernel != "linear"]
+            if nonlinear:
+                self.refine(nonlinear[0])  # a table may need it, however far behind it starts
         return self.best() if self.best().kernel == best.kernel else self._weigh_blocks(self.best())
 
     def _drop_groups(self) -> None:
         """Try the encoder's first layers in place of the whole, and then leaving out each group of its tokens."""
         names = self.features.block_names
 
-        def tried(changes: dict[str, float]) -> Candidate:
-            best = self.winner()
-            return replace(
-                best, emphasis=tuple(changes.get(name, own) for name, own in zip(names, best.emphasis, strict=True))
-            )
+        def winner_with(changes: dict[str, float]) -> Candidate:
+            winner = self.winner()
+            emphasis = tuple(changes.get(name, own) for name, own in zip(names, winner.emphasis, strict=True))
+            return replace(winner, emphasis=emphasis)
 
         if self._may_cut:
-            wholes = {
-                name: own for name, own in zip(names, self.winner().emphasis, strict=True) if name.endswith(WHOLE)
-            }
-            cut = tried(
-                dict.fromkeys(wholes, 0.0)
-                | {name.removesuffix(WHOLE) + FIRST_LAYERS: own for name, own in wholes.items()}
-            )
+            weights = zip(names, self.winner().emphasis, strict=True)
+            wholes = {name: weight for name, weight in weights if name.endswith(WHOLE)}
+            first_layers = {name.removesuffix(WHOLE) + FIRST_LAYERS: weight for name, weight in wholes.items()}
+            cut = winner_with(dict.fromkeys(wholes, 0.0) | first_layers)
             if self.error(cut) <= self.error(self.best()) * (1 + LAST_LAYERS_COST + DESCENT_MARGIN):
                 self._weigh_blocks(cut)
         for kind in (TOKENS, NAMES):
-            self.error(tried({name: 0.0 for name in names if name.endswith(kind)}))
+            self.error(winner_with({name: 0.0 for name in names if name.endswith(kind)}))
 
     def _try_names(self, candidate: Candidate) -> None:
-        """Only a linear model can have a label's name among its weights."""
+        """Try the labels' names as a prior on the weights, which only a linear model can have."""
         named = replace(candidate, name_strength=FIRST_NAME_STRENGTH)
         self.descend(named, name_strength=2**0.5 if self.error(named) < self.error(candidate) else 0.5)
 
     def _weigh_blocks(self, start: Candidate) -> Candidate:
-        best, names = start, self.features.block_names
+        """Descend over the weight of each block in use, relative to the first block, and return the result."""
+        best = start
+        names = self.features.block_names
         for name in compress(names[1:], start.emphasis[1:]):
             step = 2**0.5 if name in self.features.texts and len(self.features.texts) == len(names) else 2.0
             best = self.descend(best, emphasis=tuple(step if other == name else 1.0 for other in names))
@@ -198,6 +211,7 @@ class Search:
         return best if best == start else self.refine(best)
 
     def _weigh_columns(self, best: Candidate) -> None:
+        """Try weights for the table's columns: from the marginal likelihood, and then from rounds of pilot models."""
         before = self.error(self.best())
         if best.kernel == "linear" or best.width > 1:
             # Irrelevant columns favour a smooth model, which has the least to gain from their removal.
@@ -216,38 +230,43 @@ class Search:
             best = weighted
         if self.error(self.best()) < 0.98 * before:  # the geometry has changed enough to look again
             best = self.best()
-            for kernel in self.kernels if width <= WIDEST_FOR_OTHER_KERNELS else []:
-                if kernel not in ("linear", best.kernel):
-                    own = min((one for one in self.errors if one.kernel == kernel), key=self.error)
+            for kernel in self.kernels:
+                if width <= WIDEST_FOR_OTHER_KERNELS and kernel not in ("linear", best.kernel):
+                    own = self.best(kernel)
                     self.error(replace(best, kernel=kernel, width=own.width, ridge=own.ridge))
             self.refine(self.best())
 
     def _may_weigh_columns(self, best: Candidate) -> bool:
-        """The weights come from a squared-loss pilot, and a given σ or penalty is meant for unweighted columns."""
-        options, width = self.options, len(self.features.table_columns(best.scale))
-        untouched = options.loss == "squared" and not any(
-            (options.scale, options.sigma, options.lambda2, best.weighting)
-        )
-        return (
-            untouched and 1 < width <= WIDEST_FOR_RELEVANCE and np.bincount(self.screen.folds, minlength=3).min() >= 20
-        )
+        """Return whether column weights are worth trying, and the options allow them.
+
+        The weights come from a squared-loss pilot, and a given σ or penalty is meant for unweighted columns.
+        """
+        options = self.options
+        width = len(self.features.table_columns(best.scale))
+        if options.loss != "squared" or any((options.scale, options.sigma, options.lambda2, best.weighting)):
+            return False
+        return 1 < width <= WIDEST_FOR_RELEVANCE and np.bincount(self.screen.folds, minlength=3).min() >= 20
 
     def winner(self) -> Candidate:
+        """Return the candidate with the lowest error, once slower and more complex models are handicapped."""
+
         def handicapped(candidate: Candidate) -> float:
-            handicap = LINEAR_FOR_TEXT * (bool(self.features.texts) and candidate.kernel != "linear")
+            handicap = LINEAR_FOR_TEXT if self.features.texts and candidate.kernel != "linear" else 0.0
             used = list(compress(self.features.block_names, candidate.emphasis))
-            handicap += sum(cost * any(name.endswith(kind) for name in used) for kind, cost in GROUP_COSTS.items())
+            handicap += sum(cost for kind, cost in GROUP_COSTS.items() if any(name.endswith(kind) for name in used))
             return self.errors[candidate] * (1 + handicap + 2 * WORTHWHILE * candidate.rounds)
 
         return min(self.errors, key=handicapped)
 
     def run(self) -> tuple[Recipe, SearchReport]:
+        """Search until done or out of time. Return the winning recipe, without penalties, and a report of all trials."""
         finished = True
         try:
             self.explore()
         except _OutOfTimeError:
             finished = False
-        screen, won = self.screen, self.winner()
+        screen = self.screen
+        won = self.winner()
         sigma, ridge = screen.absolute(won, screen.geometry(won))
         emphasis = dict(zip(self.features.block_names, won.emphasis, strict=True))
         encoding = Encoding(won.scale, emphasis, self.options.column_weights or saved_weights(screen, won))
@@ -273,23 +292,25 @@ class Search:
 
 
 def _moved(value: Any, by: Any, power: int) -> Any:
+    """Return value · by^power, for a number or a tuple, rounded to a power of √2 so that a revisit is recognised."""
     if isinstance(value, tuple):
         return tuple(_moved(one, factor, power) for one, factor in zip(value, by, strict=True))
-    return value and 2 ** (
-        round(2 * np.log2(value * by**power)) / 2
-    )  # on a grid, so that a point revisited is recognised
+    if not value:
+        return value
+    return 2 ** (round(2 * np.log2(value * by**power)) / 2)
 
 
 # From the options to a recipe: the paper's, or the best that a search finds.
 
 
 def paper_recipe(options: TrainOptions) -> Recipe:
+    """Return the paper's settings as a recipe, with any that the options give in their place."""
     encoding = Encoding(options.scale or "none")
     return Recipe(options.method, encoding, options.kernel or "rbf", options.sigma, penalties=options.penalties())
 
 
 def names_recipe(setup: Setup) -> Recipe:
-    """With no tagged row there is nothing to search by. These are the groups that a name can be matched in."""
+    """Return the recipe for data with no tagged row: a linear model of the blocks that can match a label's name."""
     emphasis = {name: float(not name.endswith((FIRST_LAYERS, TOKENS))) for name in setup.features.texts}
     return Recipe(
         setup.options.method, Encoding("standard", emphasis), "linear", None, penalties=setup.options.penalties(1.0)
@@ -297,7 +318,7 @@ def names_recipe(setup: Setup) -> Recipe:
 
 
 def _kernels(setup: Setup) -> list[KernelName]:
-    """Those worth trying that also fit in memory. If none does, the job is refused before any search."""
+    """Return the kernels that are worth trying and fit in memory. If none fits, raise InputError before any search."""
     options, features = setup.options, setup.features
     encoder = features.encoder(Encoding(options.scale or candidate_scales(features.rows)[0]))
     sparse = is_sparse(features.encoded(encoder, np.arange(1)))
@@ -308,20 +329,22 @@ def _kernels(setup: Setup) -> list[KernelName]:
         kernels = ["linear"]  # a few thousand landmarks cannot span so many columns
     if "linear" in kernels and setup.unmeasured.any():
         kernels = ["linear"]  # the only one that can score a label by its description alone
-    possible, refusals = [], []
+    possible, errors = [], []
     for kernel in [options.kernel] if options.kernel else kernels:
         try:
             setup.plan(encoder, kernel)
             possible.append(kernel)
-        except InputError as refusal:
-            refusals.append(refusal)
+        except InputError as error:
+            errors.append(error)
     if not possible:
-        raise refusals[0]
+        raise errors[0]
     return possible
 
 
 def search(setup: Setup) -> tuple[Recipe, SearchReport | None]:
-    options, sample = setup.options, setup.dataset.sample
+    """Return the best recipe for a setup and a report of the trials, or the paper's recipe and None if not tuned."""
+    options = setup.options
+    sample = setup.dataset.sample
     if not options.tuned:
         return paper_recipe(options), None
     kernels = _kernels(setup)
@@ -334,12 +357,17 @@ def search(setup: Setup) -> tuple[Recipe, SearchReport | None]:
     return Search(screen, kernels, setup.deadline, setup.progress).run()
 
 
-# The last choice of a recipe. The search's ridge suits its sample and the squared loss, so its neighbours are tried on
-# all the rows.
+# The penalties, which are chosen last.
 
 
 def best_penalties(setup: Setup, recipe: Recipe, scorer: HeldOutScorer) -> Penalties:
-    options, held, size = setup.options, scorer.batch, setup.dataset.size
+    """Return the penalties with the lowest held-out error, among those near the recipe's ridge.
+
+    The search's ridge suits its sample and the squared loss, so its neighbours are tried here, with all the rows.
+    """
+    options = setup.options
+    held = scorer.batch
+    size = setup.dataset.size
     assert recipe.ridge
     steps = RIDGE_STEPS[options.loss]
     if setup.masked and options.loss == "squared":  # the search's first guess at the unknown cells was noise to it

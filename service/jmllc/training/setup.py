@@ -39,11 +39,13 @@ RESERVED_SHARE = 0.2
 PROBE_BYTES = 2**23
 
 
-# Choose a basis from the rows, labels, sparsity and memory at hand, before anything large is allocated.
+# The plan: which basis to use. It is chosen before anything large is allocated.
 
 
 @dataclass(frozen=True)
 class Shape:
+    """The sizes of a training problem, from which its memory is estimated."""
+
     rows: int
     labels: int
     width: int  # of the encoded rows
@@ -55,6 +57,8 @@ class Shape:
 
 @dataclass(frozen=True)
 class Plan:
+    """A way to decompose the training rows, with the memory that it is expected to take."""
+
     basis: Literal["eigen", "krylov", "landmarks", "columns"]
     memory: float  # estimated bytes
     size: int = 0  # the landmarks, or the most Krylov directions
@@ -62,7 +66,7 @@ class Plan:
 
     @property
     def solver(self) -> Solver:
-        """The columns basis is the eigen basis, found from XᵀX instead of XXᵀ."""
+        """The solver's name for users. The columns basis is the eigen basis, found from XᵀX instead of XXᵀ."""
         return "eigen" if self.basis == "columns" else self.basis
 
 
@@ -79,6 +83,8 @@ def _eigen(shape: Shape, needs_folds: bool) -> Plan:
 
 
 def _krylov(shape: Shape, linear: bool, spare: float) -> Plan:
+    """Return the Krylov plan with the most directions that fits in `spare` bytes, or else the smallest."""
+
     def memory(directions: int) -> float:
         tiles = 16 * shape.width * shape.labels * processors() if linear else 4 * shape.rows * (shape.rows + 1024)
         return tiles + 16 * directions * (shape.rows + 2 * directions) + _row_memory(shape)
@@ -88,31 +94,40 @@ def _krylov(shape: Shape, linear: bool, spare: float) -> Plan:
     return Plan("krylov", memory(size), size)
 
 
-def _features(shape: Shape, options: TrainOptions, basis: Literal["landmarks", "columns"], size: int) -> Iterator[Plan]:
-    """With the rows in memory where that is needed or gives leave-one-out scores, and then streamed."""
+def _feature_plans(
+    shape: Shape, options: TrainOptions, basis: Literal["landmarks", "columns"], size: int
+) -> Iterator[Plan]:
+    """Yield the plans with `size` landmarks or columns.
+
+    The first holds the rows in memory, where that is needed or gives leave-one-out scores. The second streams them.
+    """
     chunk = STREAMED_ROWS * (8 * size + 3 * shape.row_bytes)
     memory = 8 * 8 * size**2 + (processors() + 1) * (8 * size**2 + 2 * chunk)
-    U, logistic = 8 * shape.rows * size, options.loss == "logistic"
-    if logistic or shape.masked or (shape.rows_held == shape.rows and U <= LARGEST_BASIS):
-        yield Plan(basis, memory + (7 if logistic else 2) * U + _row_memory(shape), size)
+    basis_bytes = 8 * shape.rows * size
+    logistic = options.loss == "logistic"
+    if logistic or shape.masked or (shape.rows_held == shape.rows and basis_bytes <= LARGEST_BASIS):
+        yield Plan(basis, memory + (7 if logistic else 2) * basis_bytes + _row_memory(shape), size)
     if not logistic and not shape.masked:
         held = held_out_rows(shape.rows, shape.labels)
         yield Plan(basis, memory + 4 * held * shape.row_bytes + _label_memory(held, shape.labels), size, streamed=True)
 
 
 def held_out_rows(rows: int, labels: int) -> int:
+    """Return how many rows to hold out when a dataset with this many rows and labels is streamed."""
     return max(1, min(rows // 5, 20_000, 10_000_000 // labels))
 
 
 def _plans(shape: Shape, kernel: KernelName, options: TrainOptions, needs_folds: bool, spare: float) -> Iterator[Plan]:
-    """The acceptable plans, best first."""
-    linear, solver = kernel == "linear", "landmarks" if options.wants_landmarks else options.solver
+    """Yield the plans that the options allow, best first, whether or not they fit in memory."""
+    linear = kernel == "linear"
+    solver = "landmarks" if options.wants_landmarks else options.solver
     if shape.on_cluster and (options.loss == "logistic" or solver in ("eigen", "krylov")):
         raise InputError(option("dask") + " is for squared loss with landmarks, or with a linear kernel.")
     if shape.on_cluster and shape.masked:
         raise InputError(option("dask") + " cannot learn from unknown labels.", "train without it", *WITHOUT_UNKNOWN)
-    eigen, krylov = _eigen(shape, needs_folds), _krylov(shape, linear, spare)
-    columns = list(_features(shape, options, "columns", shape.width))
+    eigen = _eigen(shape, needs_folds)
+    krylov = _krylov(shape, linear, spare)
+    columns = list(_feature_plans(shape, options, "columns", shape.width))
     if solver == "krylov":
         yield krylov
     elif linear and (solver == "landmarks" or shape.on_cluster):
@@ -128,16 +143,21 @@ def _plans(shape: Shape, kernel: KernelName, options: TrainOptions, needs_folds:
         if krylov_pays and (must_be_exact or shape.rows <= KRYLOV_ROWS):
             yield krylov
         if must_be_exact:
-            yield from [eigen, *([krylov] if may_krylov else [])]
+            yield eigen
+            if may_krylov:
+                yield krylov
     if not linear and (solver == "landmarks" or shape.on_cluster or (solver == "auto" and not options.exact)):
         count = min(shape.rows_held, options.landmarks or LANDMARKS * (2 if shape.rows <= KRYLOV_ROWS else 1))
-        yield from _features(shape, options, "landmarks", count)
-        while not options.landmarks and (count := count // 2) >= FEWEST_LANDMARKS:
-            yield from _features(shape, options, "landmarks", count)
+        yield from _feature_plans(shape, options, "landmarks", count)
+        while not options.landmarks and count // 2 >= FEWEST_LANDMARKS:
+            count //= 2
+            yield from _feature_plans(shape, options, "landmarks", count)
 
 
 def choose_plan(shape: Shape, kernel: KernelName, options: TrainOptions, needs_folds: bool) -> Plan:
-    spare, reserve = room(options.memory_limit), RESERVED_MEMORY * min(1, 0.5 + shape.rows / 8000)
+    """Return the best plan that fits in memory. If none does, raise an error that says what would help."""
+    spare = room(options.memory_limit)
+    reserve = RESERVED_MEMORY * min(1, 0.5 + shape.rows / 8000)
     plans = list(_plans(shape, kernel, options, needs_folds, spare - reserve))
     for plan in plans:
         if plan.memory + reserve <= spare:
@@ -149,15 +169,18 @@ def choose_plan(shape: Shape, kernel: KernelName, options: TrainOptions, needs_f
     if options.loss == "logistic":
         hints.append(use("(the only one that streams)", loss="squared"))
     step = f"fitting {shape.rows:,} rows with the {cheapest.solver} solver"
-    # Where the rows themselves outweigh their kernel, no other solver would help.
-    raise shortage(step, cheapest.memory + reserve, spare, *([] if 4 * shape.row_bytes > 8 * shape.rows else hints))
+    if 4 * shape.row_bytes > 8 * shape.rows:  # the rows themselves outweigh their kernel, so no other solver would help
+        hints = []
+    raise shortage(step, cheapest.memory + reserve, spare, *hints)
 
 
-# What the search and the fit share: the rows, the options, the split and the fitted encoders.
+# The setup.
 
 
 @dataclass(frozen=True)
 class Setup:
+    """What the search and the fit share: the rows, the options, the split and the fitted encoders."""
+
     dataset: Dataset
     options: TrainOptions
     split: Split
@@ -177,18 +200,20 @@ class Setup:
         cluster: Map | None = None,
         sentences: Sentences | None = None,
     ) -> Self:
+        """Check the constraints, split the rows and fit the encoders. The search's time budget starts after that."""
         constraints = TrainingConstraints.of(dataset, options)
         progress("Fitting the encoders")
-        sample, split, weighting_targets = dataset.sample, Split.of(dataset, options.seed, cluster or map), None
+        sample = dataset.sample
+        split = Split.of(dataset, options.seed, cluster or map)
+        weighting_targets = None
         has_terms = bool(dataset.schema.text_columns)
         if options.tuned and has_terms and len(sample) >= TERM_WEIGHT_ROWS:
             reserved = split.held_out(sample, RESERVED_SHARE)
             if abs(reserved.mean() - RESERVED_SHARE) < 0.1:  # a few large groups can make it lopsided
-                split, weighting_targets = (
-                    replace(split, reserved_share=RESERVED_SHARE),
-                    sample.targets.hiding(reserved),
-                )
-        if not (with_pieces := has_room_for_pieces(dataset, options)):
+                split = replace(split, reserved_share=RESERVED_SHARE)
+                weighting_targets = sample.targets.hiding(reserved)
+        with_pieces = has_room_for_pieces(dataset, options)
+        if not with_pieces:
             dataset = replace(dataset, warnings=[*dataset.warnings, WITHOUT_PIECES])
         texts = encoded_texts(dataset, options, sentences, weighting_targets, with_pieces)
         features = FeatureSet(dataset.schema, sample.rows, texts)
@@ -196,7 +221,7 @@ class Setup:
         return cls(dataset, options, split, features, constraints, deadline, progress, cluster, sentences)
 
     def for_recipe(self, recipe: Recipe) -> Self:
-        """With only the groups of features that it uses."""
+        """Return the setup with only the blocks of text features that a recipe uses."""
         if not self.sentences:
             return self
         texts = chosen_groups(self.features.texts, recipe.encoding.emphasis, self.sentences)
@@ -210,7 +235,7 @@ class Setup:
 
     @cached_property
     def unmeasured(self) -> Array:
-        """The labels that have a description, and no row."""
+        """A mask (L,) of the labels that have a description, and that no row has."""
         described = self.dataset.catalogue.descriptions
         unmeasured = np.array([name in described for name in self.dataset.label_names])
         for batch in chain([self.dataset.sample], self.dataset.batches()):
@@ -233,8 +258,14 @@ class Setup:
         return size_in_bytes(X) / int(X.shape[0])
 
     def plan(self, encoder: Encoder, kernel: KernelName) -> Plan:
-        dataset, row_bytes = self.dataset, 8 * encoder.width if kernel == "laplacian" else self._row_bytes(encoder)
-        counts = dataset.size, len(dataset.label_names), encoder.width, row_bytes, len(dataset.sample)
-        return choose_plan(
-            Shape(*counts, on_cluster=bool(self.cluster), masked=self.masked), kernel, self.options, self._needs_refits
+        """Return the best plan that fits in memory for this encoder and kernel, or raise InputError."""
+        shape = Shape(
+            rows=self.dataset.size,
+            labels=len(self.dataset.label_names),
+            width=encoder.width,
+            row_bytes=8 * encoder.width if kernel == "laplacian" else self._row_bytes(encoder),
+            rows_held=len(self.dataset.sample),
+            on_cluster=bool(self.cluster),
+            masked=self.masked,
         )
+        return choose_plan(shape, kernel, self.options, self._needs_refits)

@@ -1,4 +1,4 @@
-"""Which rows stay together, and which are held out. Leave-one-out, folds and streams all use the one `Split`."""
+"""Decide which rows stay together, and which are held out. Leave-one-out, folds and streams all use `Split`."""
 
 import heapq
 import math
@@ -38,10 +38,11 @@ MOST_NATURAL_REPEATS = 5  # of a text on average. Beside other features, one tha
 ALL_CHARACTERS, LEAST_OPENING, MOST_OPENING = 2**23, 300, 10_000  # that are compared: in all, and of each text
 RAREST_PHRASES, PARTNERS = 8, 24  # a row's rarest phrases, and the rows with each of them that it is compared with
 FEWEST_QUOTED = 16  # terms. A shorter text turns up inside another by chance.
-LIKENESSES = (0.7, 0.8, 0.9)
+SIMILARITIES = (0.7, 0.8, 0.9)
 LARGEST_SHARE = 0.25  # of the rows, in one set of near copies
 PAIRS_AT_A_TIME = 2**21  # times their terms
-_NUMBER, _SYMBOL = re.compile(r"\b[0-9a-f]{7,}+\b|\d+"), re.compile(r"[!-&(-/:-@\[-`{-~]")
+_NUMBER = re.compile(r"\b[0-9a-f]{7,}+\b|\d+")
+_SYMBOL = re.compile(r"[!-&(-/:-@\[-`{-~]")
 
 LEAST_EVALUABLE_SHARE = 0.1
 LARGEST_LEFT_OUT_GROUP = 64
@@ -50,20 +51,19 @@ FEWEST_RUNS, LONGEST_RUN = 50, 20
 TIME_QUANTILES = 2000  # of the times
 
 
-# Rows that copy each other, wholly or nearly, and whether that is a leak or just how the data is.
+# Duplicates and near copies.
 
 
 def repeats_are_natural(rows: Rows, has_text: bool) -> bool:
-    """Whether there are so few possible rows that new ones will repeat the training rows, as these do each other."""
+    """Return whether so few rows are possible that new ones will repeat these, so that duplicates are no leak."""
     varying = np.flatnonzero(nonzero_counts(rows.numbers))
     if has_text or rows.vectors is not None or len(varying) > 64:
         return False
     counts = [len(np.unique(column)) for column in as_dense(rows.numbers[:, varying]).T]
     if max(counts, default=0) > MOST_DISCRETE_VALUES:
         return False
-    return math.prod(counts + [len(set(column)) for column in rows.strings.T]) <= 10 * len(
-        np.unique(content_keys(rows))
-    )
+    possible_rows = math.prod(counts + [len(set(column)) for column in rows.strings.T])
+    return possible_rows <= 10 * len(np.unique(content_keys(rows)))
 
 
 def _incidence(row_of: Array, hashes: Array, rows: int) -> tuple[Matrix, Array]:
@@ -86,17 +86,23 @@ def _candidates(words: Words, rows: int) -> tuple[Array, Array]:
     starts, hashes = words.phrases(PHRASE_WORDS)
     X, counts = _incidence(words.row_of[starts], hashes, rows)
     X, counts = X[:, counts > 1], counts[counts > 1]
-    probes, by_phrase = _firsts(X, counts[X.indices], RAREST_PHRASES), X.T.tocsr()
+    probes = _firsts(X, counts[X.indices], RAREST_PHRASES)
+    by_phrase = X.T.tocsr()
     shared = (probes @ _firsts(by_phrase, by_phrase.indices, PARTNERS)).tocoo()
     enough = (2 * shared.data >= np.diff(probes.indptr)[shared.row]) & (shared.row != shared.col)
     return shared.row[enough], shared.col[enough]
 
 
-def _likeness(words: Words, rows: int, first: Array, second: Array) -> Array:
-    """Return the share of the shorter text's terms that the other has. Rare terms count most, and banners least."""
+def _similarity(words: Words, rows: int, first: Array, second: Array) -> Array:
+    """Return for each pair of rows the share of the shorter text's terms that the other has.
+
+    Rare terms count most, and banners least. If one text is too short to be a quotation, the share is of the longer.
+    """
     X, counts = _incidence(*words.terms(), rows)
-    weights, lengths = np.log((rows + 1) / counts), np.diff(X.indptr)
-    totals, shared = X @ weights, np.zeros(len(first))
+    weights = np.log((rows + 1) / counts)
+    lengths = np.diff(X.indptr)
+    totals = X @ weights
+    shared = np.zeros(len(first))
     for part in slices(len(first), PAIRS_AT_A_TIME // max(1, lengths.max())):
         shared[part] = X[first[part]].multiply(X[second[part]]) @ weights
     both = totals[first], totals[second]
@@ -104,18 +110,23 @@ def _likeness(words: Words, rows: int, first: Array, second: Array) -> Array:
     return np.asarray(shared / np.where(may_be_quoted, np.minimum(*both), np.maximum(*both)))
 
 
-def _wording(text: str) -> str:
-    """Copies may differ in their punctuation and their numbers. A formula without spaces consists of just those."""
+def _normalised(text: str) -> str:
+    """Return a text without punctuation and with every number as 0, since copies may differ in those.
+
+    A formula without spaces consists of little else, so it keeps its numbers and stays one word.
+    """
     return _SYMBOL.sub(" ", _NUMBER.sub("0", text)) if word_count(text[:LEAST_OPENING]) > 1 else _SYMBOL.sub("", text)
 
 
 def _words(texts: Array) -> Words:
     opening = int(np.clip(ALL_CHARACTERS // texts.size, LEAST_OPENING, MOST_OPENING))
-    return Words.of(np.array([[_wording(text[:opening]) for text in row] for row in texts.tolist()], object), opening)
+    return Words.of(
+        np.array([[_normalised(text[:opening]) for text in row] for row in texts.tolist()], object), opening
+    )
 
 
 def _spelling(text: str) -> str:
-    return " ".join(_wording(text).casefold().split())
+    return " ".join(_normalised(text).casefold().split())
 
 
 def _quotations(texts: Array) -> Array:
@@ -140,11 +151,12 @@ def _quotations(texts: Array) -> Array:
 def near_copies(schema: Schema, rows: Rows, *, keeps_large: bool = False) -> Array:
     """Return a number for each row, which quoted replies, resent texts and those from one template have in common.
 
-    A chain of likenesses can join unlike texts. So a set with a large share of the rows is divided again by a
-    stricter likeness. After the strictest it is given up, unless `keeps_large` is set. The `rows` must be without
+    A chain of similar pairs can join unlike texts. So a set with a large share of the rows is divided again at a
+    higher similarity. After the highest it is given up, unless `keeps_large` is set. The `rows` must be without
     their HTML.
     """
-    count, sets = len(rows), np.arange(len(rows))
+    count = len(rows)
+    sets = np.arange(count)
     columns = [
         at
         for at in schema.text_columns
@@ -155,17 +167,21 @@ def near_copies(schema: Schema, rows: Rows, *, keeps_large: bool = False) -> Arr
     words = _words(rows.strings[:, columns])
     first, second = _candidates(words, count)
     quoting, quoted = _quotations(rows.strings[:, columns])
-    likeness = np.append(_likeness(words, count, first, second), np.ones(len(quoted)))
-    first, second, undecided = np.append(first, quoting), np.append(second, quoted), np.ones(count, bool)
-    for least in LIKENESSES:
-        alike = likeness >= least
-        graph = as_sparse((likeness[alike], (first[alike], second[alike])), (count, count))
+    similarity = np.append(_similarity(words, count, first, second), np.ones(len(quoted)))
+    first, second = np.append(first, quoting), np.append(second, quoted)
+    undecided = np.ones(count, bool)
+    for least in SIMILARITIES:
+        alike = similarity >= least
+        graph = as_sparse((similarity[alike], (first[alike], second[alike])), (count, count))
         component = connected_components(graph, directed=False)[1]
-        largest = count if keeps_large and least == LIKENESSES[-1] else LARGEST_SHARE * count
+        largest = count if keeps_large and least == SIMILARITIES[-1] else LARGEST_SHARE * count
         fitting = undecided & (np.bincount(component)[component] <= largest)
         sets[fitting] = np.unique(component, return_index=True)[1][component[fitting]]  # its first row
         undecided &= ~fitting
     return sets
+
+
+# The split.
 
 
 def _no_keys() -> Array:
@@ -174,14 +190,15 @@ def _no_keys() -> Array:
 
 @dataclass(frozen=True)
 class KeyTable:
-    """A value for each of a few keys."""
+    """A mapping from keys to values, held in two arrays so that many keys can be looked up at once."""
 
     keys: Array = field(default_factory=_no_keys)  # sorted
     values: Array = field(default_factory=_no_keys)
 
     def get(self, keys: Array, defaults: Array) -> Array:
         """Return each key's value, or its default if it has none."""
-        values, found = defaults.copy(), np.isin(keys, self.keys)
+        values = defaults.copy()
+        found = np.isin(keys, self.keys)
         values[found] = self.values[self.keys.searchsorted(keys[found])]
         return values
 
@@ -200,14 +217,17 @@ def _links(keys: Array, kinds: Array) -> KeyTable | None:
 
 @dataclass(frozen=True)
 class Periods:
-    """The rows in the order of their times. Rows that must stay together all take the time of the earliest."""
+    """Divides rows into periods by time. Rows that must stay together all take the time of the earliest."""
 
     quantiles: Array
     earliest: KeyTable = field(default_factory=KeyTable)
 
     @classmethod
     def of(cls, keys: Array, times: Array) -> Self | None:
-        """Return None if nearly all rows have one time, or if most would have to leave their own period."""
+        """Return the periods of rows with these keys and times (n,).
+
+        The result is None if nearly all rows have one time, or if most would have to leave their own period.
+        """
         unmoved = cls(np.sort(times)[:: 1 + len(times) // TIME_QUANTILES])
         order = np.argsort(times, kind="stable")
         names, first, counts = np.unique(keys[order], return_index=True, return_counts=True)
@@ -229,9 +249,10 @@ class Periods:
 
 @dataclass(frozen=True)
 class Split:
-    """Rows with one key are held out together. A row's key does not depend on the chunk that it arrives in.
+    """Gives each row a key, and holds out the rows with one key together.
 
-    Rows that have times are held out a whole period at a time, since neighbours in time resemble each other.
+    A row's key does not depend on the chunk that it arrives in. Rows that have times are held out a whole period at a
+    time, since neighbours in time resemble each other.
     """
 
     seed: int
@@ -247,9 +268,14 @@ class Split:
 
     @classmethod
     def of(cls, dataset: Dataset, seed: int, map: Map = map) -> Self:
-        """Groups and times take a pass over every row. Near copies are looked for in the sample."""
+        """Return the split for a dataset.
+
+        Groups and times take a pass over every row, which `map` runs part by part. Near copies are looked for only in
+        the sample.
+        """
         sample, schema = dataset.sample, dataset.schema
-        split = cls(seed, not repeats_are_natural(sample.rows, bool(schema.text_columns)), sample.groups is not None)
+        by_content = not repeats_are_natural(sample.rows, bool(schema.text_columns))
+        split = cls(seed, by_content, by_group=sample.groups is not None)
         if split.by_group:
             split = split._with_groups(*_of_all_rows(dataset, split._keys_and_contents, map))
         if schema.text_columns and (links := _links(split.keys(sample), near_copies(schema, dataset.visible_rows))):
@@ -266,6 +292,7 @@ class Split:
         return self.keys(batch), batch.times
 
     def _with_groups(self, groups: Array, contents: Array) -> Self:
+        """Return the split with groups that share a duplicate joined, or failing that with those duplicates marked."""
         if (groups == groups[0]).all():
             raise InputError(
                 "all rows are in one group, so none can be held out.", use("with another column", group=None)
@@ -281,6 +308,7 @@ class Split:
         return replace(self, straddling=straddling)
 
     def keys(self, batch: Batch) -> Array:
+        """Return a key (n,) for each row, which is equal for rows that must be held out together."""
         keys = content_keys(batch.rows) if self.by_content else scrambled(batch.positions, 0)
         if self.by_group:
             assert batch.groups is not None
@@ -301,12 +329,17 @@ class Split:
         return np.asarray(np.unique(self.periods.numbers(*self._keys_and_times(batch)), return_inverse=True)[1])
 
     def _first_rows(self, batch: Batch) -> Array:
-        """The first row of each row's group. Unlike a key, it does not depend on the order or units of the columns."""
+        """Return the first row of each row's group, which unlike a key ignores the columns' order and units."""
         _, first, codes = np.unique(self.keys(batch), return_index=True, return_inverse=True)
         return np.asarray(first[codes])
 
     def groups(self, batch: Batch) -> Groups:
-        if (periods := self.period_of(batch)).any():
+        """Return the groups that leave-one-out leaves out whole: the periods, or else the rows with one key.
+
+        If all the rows would be in one group, each is a group of its own.
+        """
+        periods = self.period_of(batch)
+        if periods.any():
             return Groups(periods, alike=False)
         codes = np.unique(self._first_rows(batch), return_inverse=True)[1]
         alike = not self.by_group and not len(self.copy_links.keys)
@@ -326,18 +359,23 @@ class Split:
         return np.asarray(np.unique(first_ranks[codes] // length, return_inverse=True)[1])
 
     def folds(self, batch: Batch, count: int) -> Array:
-        """Each row's fold, drawn without a look at the labels. Periods stay in their order, the newest first."""
-        if (periods := self.period_of(batch)).any():
+        """Return each row's fold (n,), drawn without regard to the labels. Periods stay in order, the newest first."""
+        periods = self.period_of(batch)
+        if periods.any():
             return np.asarray(periods * min(count, periods.max() + 1) // (periods.max() + 1))
         return (scrambled(self._first_rows(batch), self.seed) % np.uint64(count)).astype(int)
 
     def stratified_folds(self, batch: Batch, count: int) -> Array:
+        """Return each row's fold (n,), with every label spread over the folds, unless the rows go by period."""
         if self.period_of(batch).any():
             return self.folds(batch, count)
         return stratified_folds(batch.Y, self.groups(batch), count, self.seed)
 
     def held_out(self, batch: Batch, share: float) -> Array:
-        """About `share` of the rows: the newest, or those whose keys hash low. A smaller share lies within a larger."""
+        """Mark about `share` of the rows: the newest, or those whose keys hash lowest.
+
+        The rows of a smaller share are among those of a larger one.
+        """
         if not share:
             return np.zeros(len(batch), bool)
         if self.periods:
@@ -345,12 +383,13 @@ class Split:
         return np.asarray(scrambled(self.keys(batch), self.seed + 1) < share * 2.0**64)
 
     def evaluable(self, batch: Batch) -> Array:
-        """The rows whose held-out scores are free of leakage."""
+        """Mark the rows whose held-out scores are free of leakage."""
         evaluable = self.held_out(batch, self.reserved_share) if self.reserved_share else np.ones(len(batch), bool)
         return evaluable & ~np.isin(content_keys(batch.rows), self.straddling) if len(self.straddling) else evaluable
 
     @property
     def description(self) -> str:
+        """The clause for the model's card that says which rows were held out together. It may be empty."""
         used = {"duplicates": self.by_content, "near copies": len(self.copy_links.keys), "groups": self.by_group}
         together = [name for name, is_used in used.items() if is_used]
         return f", with {' and '.join(together)} held out together" if together else ""
@@ -361,25 +400,30 @@ def _of_part(find: Callable[[Batch], tuple[Array, Array]], part: Part) -> list[t
 
 
 def _of_all_rows(dataset: Dataset, find: Callable[[Batch], tuple[Array, Array]], map: Map) -> tuple[Array, Array]:
+    """Apply `find` to every batch of a dataset, and return its two results concatenated over the batches."""
     found = [[find(dataset.sample)]] if dataset.in_memory else map(partial(_of_part, find), dataset.parts)
     firsts, seconds = zip(*chain.from_iterable(found), strict=True)
     return np.concatenate(firsts), np.concatenate(seconds)
 
 
 def needs_refits(loss: Loss, groups: Groups) -> bool:
-    """Whether the leave-one-out formula fails, or is too slow."""
+    """Return whether held-out scores need folds, because the leave-one-out formula does not hold or is too slow."""
     return loss == "logistic" or (not groups.alike and groups.sizes.max() > LARGEST_LEFT_OUT_GROUP)
 
 
 def stratified_folds(Y: Array, groups: Groups, count: int, seed: int) -> Array:
-    """Each row's fold. Groups are dealt out whole, those with the same rarest label one after another."""
+    """Return each row's fold (n,), given the labels Y (n, L).
+
+    Groups are taken in the order of their rarest label, and each goes whole to the fold that is smallest so far.
+    """
     positives = Y.sum(axis=0)
     by_rarity = np.argsort(positives, kind="stable")
     rarest = np.where(Y.any(axis=1), Y[:, by_rarity].argmax(axis=1), len(positives))
     sizes = np.bincount(groups.codes)
     stratum = np.full(len(sizes), len(positives))
     np.minimum.at(stratum, groups.codes, rarest)
-    fold_of, loads = np.zeros(len(sizes), int), [(0, fold) for fold in range(count)]
+    fold_of = np.zeros(len(sizes), int)
+    loads = [(0, fold) for fold in range(count)]
     for group in np.lexsort([scrambled(np.arange(len(sizes)), seed), stratum]).tolist():
         load, fold = loads[0]
         fold_of[group] = fold

@@ -45,26 +45,30 @@ WITHOUT_PIECES = Problem(
 )
 
 
-# One group of a text column's features, with the training rows and the labels' names encoded once.
-
-
 @dataclass(frozen=True)
 class EncodedText:
+    """One block of a text column's features, with the training rows and the labels' names already encoded."""
+
     block: Block
     rows: Matrix
     names: Matrix  # (L, width), each label's name or description as if it were the text
 
     @classmethod
     def of(cls, block: Block, rows: Rows, names: Rows) -> Self:
+        """Encode the training `rows`, and a row of `names` for each label, with a fitted block."""
         return cls(block, block.encode(rows), block.encode(names))
 
 
-# Halve a vocabulary's columns at next to no cost: a rare word and most of its pieces occur in the same texts.
+# Shared columns. A rare word and most of its pieces occur in the same texts, so joining them halves the columns.
 
 
 def _nested_pairs(words: list[str], pieces: list[str]) -> Iterator[tuple[int, int]]:
-    """Terms, and terms inside them. The inner is in every text that has the outer, so like counts mean like texts."""
-    word_at, piece_at = {term: at for at, term in enumerate(words)}, {t: at for at, t in enumerate(pieces, len(words))}
+    """Yield the indices of each term and of a term inside it. The pieces are numbered after the words.
+
+    The inner term is in every text that has the outer one, so if their counts are close they are in the same texts.
+    """
+    word_at = {term: at for at, term in enumerate(words)}
+    piece_at = {term: at for at, term in enumerate(pieces, len(words))}
     for word, at in word_at.items():
         if " " in word:
             yield from ((at, word_at[part]) for part in word.split(" ") if part in word_at)
@@ -76,11 +80,16 @@ def _nested_pairs(words: list[str], pieces: list[str]) -> Iterator[tuple[int, in
 
 
 def shared_columns(words: list[str], pieces: list[str], counts: Array, idf: Array) -> Sharing:
-    """Join nested terms, the most alike first. `counts` says how many texts have each term."""
+    """Return a column for each term, in which nested terms with close counts are joined, the closest first.
+
+    `counts` says how many texts have each term. Like `idf`, it has the words and then the pieces.
+    """
     pairs = np.array(list(_nested_pairs(words, pieces)), int).reshape(-1, 2)
-    likeness = counts[pairs].min(axis=1) / counts[pairs].max(axis=1)
-    order = np.argsort(-likeness, kind="stable")[: np.sum(likeness >= ALIKE)]
-    parent, least, most = list(range(len(counts))), counts.tolist(), counts.tolist()
+    similarity = counts[pairs].min(axis=1) / counts[pairs].max(axis=1)
+    order = np.argsort(-similarity, kind="stable")[: np.sum(similarity >= ALIKE)]
+    # A union-find forest, in which each root knows the lowest and the highest count among its terms.
+    parent = list(range(len(counts)))
+    least, most = counts.tolist(), counts.tolist()
 
     def root(term: int) -> int:
         while parent[term] != term:
@@ -92,7 +101,8 @@ def shared_columns(words: list[str], pieces: list[str], counts: Array, idf: Arra
         one, other = root(outer), root(inner)
         low, high = min(least[one], least[other]), max(most[one], most[other])
         if low >= ALIKE * high:
-            parent[one], least[other], most[other] = other, low, high
+            parent[one] = other
+            least[other], most[other] = low, high
     columns = np.unique([root(term) for term in range(len(counts))], return_inverse=True)[1]
     # A row's words and its pieces are each scaled to one length, so a word usually has a larger value than a piece.
     is_piece = (np.arange(len(counts)) >= len(words)).astype(int)
@@ -102,7 +112,7 @@ def shared_columns(words: list[str], pieces: list[str], counts: Array, idf: Arra
     return Sharing(columns.astype(np.int32), shares.astype(np.float32))
 
 
-# Fit a TF-IDF vocabulary.
+# The TF-IDF vocabulary.
 
 
 def _vocabulary(rows_with: Counter[str], rows: int) -> list[str]:
@@ -116,10 +126,10 @@ def _forget_rarer(counter: Counter[str], kept: int) -> None:
         del counter[term]
 
 
-def _counted(texts: Array, with_pieces: bool, most: int) -> tuple[list[str], Array]:
-    """The words and the pieces to keep, each as the lines of one text, and the number of texts that have each.
+def _count_terms(texts: Array, with_pieces: bool, most: int) -> tuple[list[str], Array]:
+    """Return the words and the pieces to keep, each as the lines of one string, and how many texts have each.
 
-    Strings of their own would lie scattered among the forgotten ones, whose memory could then not be given back.
+    Separate strings would lie scattered among the forgotten ones, whose memory could then not be given back.
     """
     pieces_of = lru_cache(most // 64)(character_terms)
     words, pieces = Counter[str](), Counter[str]()
@@ -137,9 +147,12 @@ def _counted(texts: Array, with_pieces: bool, most: int) -> tuple[list[str], Arr
 def fit_text(
     texts: Array, column: int, shared: bool = False, with_pieces: bool = True, spare: float = math.inf
 ) -> TextBlock:
-    """If `shared`, terms that nearly always come together get one column. Counting keeps within `spare` bytes."""
+    """Fit a TF-IDF block to `texts` (n,), for the given column of strings. Counting keeps within `spare` bytes.
+
+    If `shared`, terms that nearly always come together get one column. `with_pieces` adds pieces of words as terms.
+    """
     most = int(min(MOST_COUNTED, max(2 * MOST_TERMS, spare / COUNTING_BYTES)))
-    listings, counts = _counted(texts, with_pieces, most)
+    listings, counts = _count_terms(texts, with_pieces, most)
     words, pieces = (listing.split("\n") if listing else [] for listing in listings)
     idf = 1 + np.log((1 + len(texts)) / (1 + counts))
     sharing = shared_columns(words, pieces, counts, idf) if shared else None
@@ -147,7 +160,7 @@ def fit_text(
 
 
 def rows_with_terms(block: TextBlock, fitted: TextBlock, rows: int) -> Array:
-    """For each term of `block`, about how many of the `rows` that gave `fitted` had it, going by its idf there."""
+    """Return for each term of `block` about how many of the `rows` that gave `fitted` had it, going by its idf."""
     counts = np.clip((1 + rows) * np.exp(1 - fitted.weights) - 1, 1, rows).tolist()
     words = dict(zip(fitted.words, counts[: len(fitted.words)], strict=True))
     pieces = dict(zip(fitted.pieces, counts[len(fitted.words) :], strict=True))
@@ -155,7 +168,7 @@ def rows_with_terms(block: TextBlock, fitted: TextBlock, rows: int) -> Array:
 
 
 def weighed_by_labels(block: TextBlock, X: Matrix, targets: Targets) -> TextBlock:
-    """With more weight on the terms that go with some label in the encoded rows X."""
+    """Return the block with more weight on the terms that go with some label in the encoded rows X (n, width)."""
     centred = (targets.positive - targets.rates) * targets.known
     energy = np.bincount(X.indices, X.data**2, X.shape[1])
     explained = sum(np.square(X.T @ centred[:, part]).sum(axis=1) for part in slices(targets.labels, 32))
@@ -178,7 +191,9 @@ class Sentences:
 
 
 def _token_groups(encoder: SentenceEncoder, column: int, rows: Rows, names: Rows, seed: int) -> dict[str, EncodedText]:
-    texts, named = encoder.read_column(rows, column), encoder.read_column(names, column)
+    """Return the two blocks that read tokens: their nearness to random anchors, and to the labels' names."""
+    texts = encoder.read_column(rows, column)
+    named = encoder.read_column(names, column)
     mean = np.vstack([text.tokens for text in texts]).mean(axis=0, dtype=np.float32)
     anchors = np.random.default_rng(seed).choice(np.array([-1, 1], np.int8), (ANCHORS, len(mean)))
     tokens = TokenBlock(column, encoder, mean, anchors, np.zeros(ANCHORS))
@@ -196,52 +211,57 @@ def _token_groups(encoder: SentenceEncoder, column: int, rows: Rows, names: Rows
 
 
 def embedded_groups(sentences: Sentences, column: int, rows: Rows, names: Rows, seed: int) -> dict[str, EncodedText]:
-    """By what follows the column's name."""
+    """Return the blocks that a sentence encoder offers for one text column, by the suffix of each block's name."""
     encoder = sentences.encoder
     width = len(encoder.read_column(names, column)[0].vector)
-    groups = {
-        FIRST_LAYERS if encoder.layers else WHOLE: EncodedText.of(EmbeddingBlock(column, width, encoder), rows, names)
-    }
+    suffix = FIRST_LAYERS if encoder.layers else WHOLE
+    groups = {suffix: EncodedText.of(EmbeddingBlock(column, width, encoder), rows, names)}
     if sentences.may_be_cut:
         middles = [np.array([text.middle for text in encoder.read_column(some, column)]) for some in (rows, names)]
         groups[FIRST_LAYERS] = EncodedText(EmbeddingBlock(column, middles[0].shape[1], encoder), *middles)
-    return groups | (_token_groups(encoder, column, rows, names, seed) if encoder.token_output else {})
+    if encoder.token_output:
+        groups |= _token_groups(encoder, column, rows, names, seed)
+    return groups
 
 
 def chosen_groups(
     texts: dict[str, EncodedText], emphasis: dict[str, float], sentences: Sentences
 ) -> dict[str, EncodedText]:
-    """Without those that a recipe drops or never met, and with no more of the encoder than the others need."""
+    """Return the blocks that a recipe's `emphasis` keeps, reading with no more of the encoder than they need.
+
+    An optional block that the recipe does not mention is dropped, provided that the whole encoder is on offer.
+    """
     has_whole = any(name.endswith(WHOLE) for name in texts)
     kept = {
         name: text for name, text in texts.items() if emphasis.get(name, not (has_whole and name.endswith(OPTIONAL)))
     }
     if not sentences.trimmed:
         return kept
-    encoder = sentences.trimmed(
-        not any(name.endswith(WHOLE) for name in kept), any(name.endswith((TOKENS, NAMES)) for name in kept)
-    )
+    only_first_layers = not any(name.endswith(WHOLE) for name in kept)
+    needs_tokens = any(name.endswith((TOKENS, NAMES)) for name in kept)
+    encoder = sentences.trimmed(only_first_layers, needs_tokens)
     blocks = Encoder([text.block for text in kept.values()], []).reading_with(encoder).blocks
     return {name: replace(text, block=block) for (name, text), block in zip(kept.items(), blocks, strict=True)}
 
 
-# The blocks of the text columns, with the training rows and the labels' names encoded once.
+# All the blocks of the text columns.
 
 
 def label_text(name: str, description: str | None) -> str:
+    """Return a label's name split into words, followed by its description if it has one."""
     words = re.sub(r"[_.\-/]+|(?<=[a-z])(?=[A-Z][a-z])", " ", name).strip()
     return f"{words}: {description}" if description else words
 
 
 def name_rows(dataset: Dataset) -> Rows:
-    """A row for each label, with its name and description in every column of strings."""
+    """Return a row for each label, with its name and description in every column of strings."""
     described = dataset.catalogue.descriptions
     texts = np.array([[label_text(name, described.get(name))] for name in dataset.label_names], object)
     return Rows(np.zeros((len(texts), 0)), np.tile(texts, len(dataset.schema.textual)))
 
 
 def _encoded_bytes(texts: Array) -> tuple[float, float]:
-    """At most what the words of these texts take when encoded, and what the pieces of their words do."""
+    """Estimate the most bytes that these texts take when encoded: for their words, and for the pieces of those."""
     step = 1 + sum(map(len, texts)) // PROBED_CHARACTERS
     some = [folded(text) for text in texts[:: min(step, 1 + len(texts) // 8)]]
     words = sum(len(set(word_terms(text))) for text in some)
@@ -250,7 +270,10 @@ def _encoded_bytes(texts: Array) -> tuple[float, float]:
 
 
 def has_room_for_pieces(dataset: Dataset, options: TrainOptions) -> bool:
-    """Pieces of words take several times the room of words. If not even words fit, the job is refused."""
+    """Return whether there is memory for pieces of words, which take several times as much as whole words.
+
+    If not even the words fit, this raises InputError.
+    """
     sizes = [_encoded_bytes(dataset.visible_rows.strings[:, at]) for at in dataset.schema.text_columns]
     if not sizes:
         return True
@@ -266,8 +289,12 @@ def encoded_texts(
     weighting_targets: Targets | None,
     with_pieces: bool,
 ) -> dict[str, EncodedText]:
-    """By the blocks' names. Terms are weighted by their relevance to `weighting_targets`, if those are given."""
-    rows, described = dataset.visible_rows, dataset.catalogue.descriptions if options.tuned else {}
+    """Fit and encode every block of the text columns, and return them by name.
+
+    If `weighting_targets` are given, terms are weighted by their relevance to them.
+    """
+    rows = dataset.visible_rows
+    described = dataset.catalogue.descriptions if options.tuned else {}
     columns = {feature.name: at for at, feature in enumerate(dataset.schema.textual) if feature.type == "text"}
     if not columns and sentences:
         raise InputError(option("encoder") + " needs a text column.", use("to name one", text=None))
@@ -280,9 +307,8 @@ def encoded_texts(
             counted = np.concatenate([rows.strings[:, at], descriptions])
             block = fit_text(counted, at, options.tuned, with_pieces, room(options.memory_limit))
             if weighting_targets and block.width:
-                block = weighed_by_labels(
-                    block, block.encode(rows[weighting_targets.checked]), weighting_targets[weighting_targets.checked]
-                )
+                checked = weighting_targets.checked
+                block = weighed_by_labels(block, block.encode(rows[checked]), weighting_targets[checked])
             if block.width:
                 texts[name] = EncodedText.of(block, rows, names)
         if sentences:
