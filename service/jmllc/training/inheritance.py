@@ -53,7 +53,7 @@ DEPENDENTS = {
 LAMBDAS = ("lambda1", "lambda2", "lambda3")
 
 
-# What a training job takes from the store's current one, and what it leaves for the next.
+# The files and the options.
 
 
 class InheritanceNote(StoreNote):
@@ -69,7 +69,10 @@ def _recorded_by(model: Model) -> dict[str, Any]:
 
 
 def _found_files(model: Model) -> list[Path] | None:
-    """Earlier releases kept only the files' names and digest, which can still identify them in the working folder."""
+    """Find a model's training files in the working folder by their names and digest, or return None.
+
+    Earlier releases kept only those, and not the files' paths.
+    """
     data = model.card["data"]
     if data["name"] == NO_FILE:
         return []
@@ -99,7 +102,7 @@ class Inheritance:
 
     @classmethod
     def of(cls, store: Store, model: Model | None) -> Self:
-        """Read it from the store, whose current `model` has been loaded if it can be."""
+        """Read what the store remembers. `model` is its current model, or None if that could not be loaded."""
         version = store.current()
         job = store.job(version) or SavedJob()
         options = (_recorded_by(model) if model else {}) | job.options
@@ -109,16 +112,17 @@ class Inheritance:
             if name in options and options[name] != "auto" and not os.path.exists(options[name]):
                 del options[name]
         files = None if job.files is None else [Path(restored_path(store.root, file)) for file in job.files]
-        files = _found_files(model) if files is None and model else files
+        if files is None and model:
+            files = _found_files(model)
         options = {
             name: value for name, value in options.items() if name in declared(Training) and _is_set(name, value)
         }
         return cls(version, model, files, options, read_database(store.root).address)
 
     def options_for(self, given: dict[str, Any], has_files: bool) -> dict[str, Any]:
-        """Return the remembered options that a job with these of its own takes on.
+        """Return the remembered options that a job inherits, if its own options are those `given`.
 
-        The model's own reader settles which of those for its columns still apply, so they are left to it.
+        The options for the columns are left out, since the model's own reader decides which of them still apply.
         """
         dropped = {*given, *(name for cause in given for name in DEPENDENTS.get(cause, ()))}
         if self.model:
@@ -128,16 +132,19 @@ class Inheritance:
             )
             dropped.update(declared(FileOptions) if has_files else ())
         taken = {name: value for name, value in self.options.items() if name not in dropped}
-        if isinstance(test := given.get("test", taken.get("test", "")), str) and not test:
+        test = given.get("test", taken.get("test", ""))
+        if isinstance(test, str) and not test:
             taken.pop("promote_if_better", None)
-        return taken | ({"feedback": self.database} if self.database and "feedback" not in given else {})
+        if self.database and "feedback" not in given:
+            taken["feedback"] = self.database
+        return taken
 
     def has_its_files(self) -> bool:
         """Return whether the job's files are known, and are all still there."""
         return self.files is not None and all(path.exists() for path in self.files)
 
     def checked_files(self) -> list[Path]:
-        """Return the remembered files, and refuse if one has gone."""
+        """Return the remembered files, or raise InputError if one of them has gone."""
         if absent := [path for path in self.files or () if not path.exists()]:
             raise InputError(
                 f"{self.version} was trained on {absent[0]}, which has gone.", "name the files to train on"
@@ -145,15 +152,18 @@ class Inheritance:
         return self.files or []
 
     def note(self, files: Sequence[Source], taken: dict[str, Any], copies: Sequence[str]) -> InheritanceNote | None:
-        """Say in one line which files, options and `copies` of the model's a job has inherited, if any."""
+        """Return the line that says which files, options and parts of a catalogue (`copies`) were inherited, if any."""
         if not (files or taken or copies):
             return None
         line: str | Text = f"As for {self.version or 'this store'}:" + "".join(f" {file}" for file in files)
         for name, value in taken.items():
             for one in map(spec_of, value) if name == "exclusive" else [value]:
                 line += " " + option(name, one[:LONGEST_SHOWN] if isinstance(one, str) else one)
-        line += f"{',' * bool(files or taken)} its {' and '.join(copies)}." if copies else "."
-        return InheritanceNote(line, "give an option to replace its value", use("to start over", fresh=True))
+        ending = "."
+        if copies:
+            comma = "," if files or taken else ""
+            ending = f"{comma} its {' and '.join(copies)}."
+        return InheritanceNote(line + ending, "give an option to replace its value", use("to start over", fresh=True))
 
 
 def saved_job(root: Path, files: Sequence[Source], options: dict[str, Any], database: str | None) -> SavedJob:
@@ -170,13 +180,15 @@ def saved_job(root: Path, files: Sequence[Source], options: dict[str, Any], data
     paths = list(filter(None, map(path_of, files)))
     if database and os.path.isabs(database):
         database = saved_path(root, database)
-    return SavedJob([saved_path(root, path) for path in paths] if len(paths) == len(files) else None, kept, database)
+    saved_files = [saved_path(root, path) for path in paths] if len(paths) == len(files) else None
+    return SavedJob(saved_files, kept, database)
 
 
-# The catalogue that a training job is given, from its options and the model that it inherits from.
+# The catalogue.
 
 
 def finds_parents(given: Training) -> bool:
+    """Return whether the options ask for the labels' hierarchy to be inferred from the training rows."""
     return path_of(given.hierarchy) == Path(FOUND)
 
 
@@ -186,7 +198,7 @@ def names_a_table(given: Any) -> bool:
 
 
 def given_catalogue(given: Training, inherited: Model | None, listener: Listener) -> Catalogue:
-    """Read the catalogue, descriptions and hierarchy that the options name. Each that they do not is the model's."""
+    """Return the catalogue, descriptions and hierarchy that the options name, or else the inherited model's."""
     if names_a_table(given.label_descriptions) and given.preset == "paper":
         cause = " are weighed by the search, which " + option("preset", "paper") + " leaves out."
         raise InputError(option("label_descriptions") + cause, use("to go without", label_descriptions=""))
@@ -217,7 +229,7 @@ def copied_parts(given: Training, catalogue: Catalogue) -> list[str]:
     return [name for name, is_copied in parts.items() if is_copied]
 
 
-# With `reuse_settings`: what a job takes from the current model in place of a search.
+# With `reuse_settings`, the current model's recipe takes the place of a search.
 
 
 @dataclass(frozen=True)
@@ -231,25 +243,26 @@ class Reuse:
     given: TrainOptions | None = None  # the job's own options, without any that the source's search chose
 
     def searching(self, note: str) -> Self:
-        """Return the same job with a search after all, and with this note of why."""
+        """Return the same job with a search in place of the reused settings, and with `note` to say why."""
         return replace(self, options=self.given, recipe=None, notes=[note]) if self.given else self
 
     def for_data(self, dataset: Dataset) -> Self:
-        """Search after all if the data has other columns, or descriptions that only a linear model could use."""
-        if not (source := self.source):
+        """Return the job, but with a search if the data has other columns, or new descriptions that it cannot use."""
+        source = self.source
+        if not source:
             return self
         if source.schema.kinds != dataset.schema.kinds:
             return self.searching(
                 f"The features are not those of {source.version}, so its settings are searched for again."
             )
-        is_described = dataset.catalogue.descriptions != source.catalogue.descriptions
+        has_new_descriptions = dataset.catalogue.descriptions != source.catalogue.descriptions
         has_text = bool(dataset.schema.text_columns)
-        if is_described and has_text and self.recipe and self.recipe.kernel != "linear":
+        if has_new_descriptions and has_text and self.recipe and self.recipe.kernel != "linear":
             return self.searching(f"{source.version} could not use descriptions, so searching.")
         return self
 
 
-def _from_part(model: Model, part: PartialRecipe, given: TrainOptions) -> Reuse:
+def _from_partial_recipe(model: Model, part: PartialRecipe, given: TrainOptions) -> Reuse:
     kept = part.settings if given.kernel in (None, part.kernel) and given.scale in (None, part.scale) else {}
     note = (
         f"{model.version} is in model format 1, which saved only part of a recipe. "
@@ -265,27 +278,30 @@ def _from_recipe(current: Model, recipe: Recipe, given: TrainOptions) -> Reuse:
             cause = f" is not that of {current.version}, so the other settings are searched for again."
             return Reuse(given, notes=[Problem(option(name) + cause)])
     assert recipe.penalties
-    penalties = replace(recipe.penalties, **{n: getattr(given, n) for n in LAMBDAS if getattr(given, n) is not None})
+    lambdas = {name: getattr(given, name) for name in LAMBDAS if getattr(given, name) is not None}
+    penalties = replace(recipe.penalties, **lambdas)
     recipe = replace(recipe, method=given.method, sigma=given.sigma or recipe.sigma, penalties=penalties)
     return Reuse(given, recipe, [f"Fitting with the settings of {current.version}."], current, given)
 
 
 def reuse_of(current: Model | None, given: TrainOptions) -> Reuse:
-    """Return a fit with the current model's recipe, which the job's own options outrank."""
+    """Return how to fit with the current model's recipe, as far as it can be reused. `given` options override it."""
     if current is None:
         return Reuse(given, notes=["There is no current model whose settings could be reused, so searching."])
     if is_unmeasured(current.card):
         return Reuse(given, notes=[f"{current.version} had no tagged rows, so searching."])
     if isinstance(current.recipe, Recipe):
         return _from_recipe(current, current.recipe, given)
-    return _from_part(current, current.recipe, given)
+    return _from_partial_recipe(current, current.recipe, given)
 
 
-# A digest of all that a training job was given, by which `skip_unchanged` knows a job that has been done.
+# With `skip_unchanged`, a fingerprint identifies a job that has been done.
 
 
 @dataclass(frozen=True)
 class Fingerprint:
+    """Digests of all that a training job was given. Its string form is stored on the model's card."""
+
     search: str
     refit: str  # the same job with `reuse_settings`
     reusing: bool
@@ -315,10 +331,12 @@ def fingerprint_of(
     reusing: bool,
     corrections: str | None = None,
 ) -> Fingerprint:
+    """Return the fingerprint of a job with this data, test file and options, and this digest of its corrections."""
     specs = reading.labels, reading.label_names
     label_file, names_file = (Path(text) if text and is_file(text) else None for text in specs)
     others = [None if source is None else digest_of([source]) for source in (test, label_file)]
-    others += [digest_of([names_file])] if names_file else []
+    if names_file:
+        others.append(digest_of([names_file]))
     catalogue = replace(reading.catalogue, literal=[])  # Those follow from the data, and only a second run knows them.
     described = [digest_of(data, map), _options(replace(reading, catalogue=catalogue)), _options(fitting), *others]
     return Fingerprint(_digest(described), _digest([*described, "refit"]), reusing, corrections or "")
@@ -333,7 +351,7 @@ def _digest(job: list[Any]) -> str:
 
 
 def _without_unset(value: Any) -> Any:
-    """So that an option added by a later release does not change the fingerprints of jobs that leave it unset."""
+    """Drop entries that are None or False, so that a new option leaves the fingerprints of other jobs unchanged."""
     if isinstance(value, dict):
         return {name: _without_unset(item) for name, item in value.items() if item is not None and item is not False}
     return [_without_unset(item) for item in value] if isinstance(value, list) else value

@@ -53,15 +53,15 @@ MOST_ADVISED_ROWS = 20_000  # with more, the words alone have caught up
 LEAST_WORDS = 4
 
 
-# How an encoder's makers say to use it, in the files that sentence-transformers writes.
-
-
 @dataclass(frozen=True)
 class Configuration:
+    """How an encoder's makers say to use it, as read from the files that sentence-transformers writes."""
+
     name: str
     folders: list[Path]  # a file is taken from the first that has it
 
     def refusal(self, problem: str, hint: Hint = NAME_POOLING) -> InputError:
+        """Return the error that names this encoder and states its `problem`."""
         return InputError(f"the encoder {quoted(self.name)} {problem}.", hint)
 
     def _read(self, name: str) -> Any:
@@ -73,11 +73,12 @@ class Configuration:
 
     @property
     def origin(self) -> str:
+        """The repository or path of the model that this one was exported from, or an empty string."""
         return str(self._read("config.json").get("_name_or_path", ""))
 
     @property
     def _modules(self) -> dict[str, str]:
-        """Each stage's folder, by its kind."""
+        """The folder of each stage of the encoder, by the stage's kind."""
         return {module["type"].rpartition(".")[2]: module.get("path", "") for module in self._read("modules.json")}
 
     @property
@@ -86,9 +87,11 @@ class Configuration:
 
     @property
     def has_pooling(self) -> bool:
+        """Whether the encoder has a file that says how its tokens are pooled."""
         return bool(self._pooling)
 
     def pooling(self) -> Pooling:
+        """Return how the token states become one vector. Raise InputError if that is unstated or unsupported."""
         if others := [kind for kind in self._modules if kind not in RUNNABLE_MODULES]:
             raise self.refusal(f"has layers that its ONNX file lacks, {listed(others)}, and may do without")
         named = self._pooling.get("pooling_mode") or [
@@ -105,17 +108,20 @@ class Configuration:
 
     @property
     def pools_prefix(self) -> bool:
+        """Whether the prefix's tokens are pooled with those of the text."""
         return bool(self._pooling.get("include_prompt", True))
 
     def prefix(self) -> str:
+        """Return what to put before each text. Raise InputError if a prefix is needed and none is the default."""
         settings = self._read("config_sentence_transformers.json")
         prompts = {name.lower(): text for name, text in (settings.get("prompts") or {}).items()}
         for name in (settings.get("default_prompt_name") or "", "classification"):
             if name.lower() in prompts:
                 return str(prompts[name.lower()])
         names = f"{self.name} {self.origin}".lower()
-        if known := next((text for family, text in PREFIX_BY_FAMILY.items() if re.search(family, names)), None):
-            return known
+        for family, text in PREFIX_BY_FAMILY.items():
+            if re.search(family, names):
+                return text
         # A prompt for queries alone leaves other texts bare. One for documents means that every text needs some prefix.
         if any(prompts.get(name) for name in ("document", "passage", "corpus")):
             raise self.refusal(f"has the prefixes {listed(list(prompts.values()))}, and no default", NAME_PREFIX)
@@ -123,6 +129,7 @@ class Configuration:
 
     @property
     def most_tokens(self) -> int:
+        """How many tokens of a text the encoder reads."""
         if stated := self._read("sentence_bert_config.json").get("max_seq_length"):
             return int(stated)
         positions = self._read("config.json").get("max_position_embeddings")
@@ -131,14 +138,18 @@ class Configuration:
 
     @property
     def lower_case(self) -> bool:
+        """Whether texts must be put in lower case before they are tokenised."""
         return bool(self._read("sentence_bert_config.json").get("do_lower_case"))
 
 
-# A sentence encoder from a folder, or from a repository on Hugging Face.
+# Getting an encoder, from a folder or from Hugging Face.
 
 
 def downloaded(repository: str, patterns: list[str]) -> Path:
-    """All the files that match, so that one that is absent is never taken for one that failed to arrive."""
+    """Download the files of a Hugging Face repository that match `patterns`, and return their folder.
+
+    It gets all of them or raises InputError, so that a file that failed to arrive is never taken to be absent.
+    """
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     try:
         from huggingface_hub import constants, snapshot_download
@@ -153,24 +164,26 @@ def downloaded(repository: str, patterns: list[str]) -> Path:
         cause = str(error).strip().partition("\n")[0][:200]
         status = getattr(getattr(error, "response", None), "status_code", None)
         is_refused = status in (401, 403, 404) or (isinstance(error, ValueError) and not isinstance(error, OSError))
-        raise InputError(f"cannot download {quoted(repository)} from huggingface.co ({cause})").passing(
-            not is_refused
-        ) from None
+        message = f"cannot download {quoted(repository)} from huggingface.co ({cause})"
+        raise InputError(message).passing(not is_refused) from None
 
 
 def folder_of(source: str) -> Path:
+    """Return the folder with an encoder's files: `source` itself, or a download of the repository that it names."""
     if Path(source).is_dir():
         return Path(source)
     try:
         return downloaded(source, [*SETTINGS_FILES, "tokenizer.json", *(f"{name}*" for name in NETWORKS)])
     except InputError as error:
-        raise InputError(f"cannot get the encoder, which is not a folder either: {error}").passing(
-            error.may_pass
-        ) from None
+        message = f"cannot get the encoder, which is not a folder either: {error}"
+        raise InputError(message).passing(error.may_pass) from None
 
 
 def _configuration(name: str, folder: Path, pooling_given: bool) -> Configuration:
-    """An export often leaves the maker's settings behind, and only names the repository that has them."""
+    """Return an encoder's configuration, completed from its original's repository if need be.
+
+    An export often leaves the maker's settings behind, and only names the repository that has them.
+    """
     own = Configuration(name, [folder])
     if own.has_pooling or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", own.origin):
         return own
@@ -185,6 +198,7 @@ def _configuration(name: str, folder: Path, pooling_given: bool) -> Configuratio
 
 
 def _external_data(source: str, folder: Path, network: Path, graph: Array) -> dict[str, Array]:
+    """Return the contents of the files of weights that an ONNX graph refers to, by their names."""
     try:
         from jmllc.training.onnx_graph import external_files
     except ImportError:
@@ -205,13 +219,17 @@ def _embedding_output(source: str, encoder: SentenceEncoder, pooling_given: bool
             f"the encoder {quoted(source)} needs the inputs {listed(strange)}, and a text gives only {listed(INPUTS)}."
         )
         raise InputError(cause, EXPORT_ENCODER_AGAIN)
-    if not (outputs := [name for name in encoder.outputs if "logits" not in name]):
+    outputs = [name for name in encoder.outputs if "logits" not in name]
+    if not outputs:
         raise InputError(f"{quoted(source)} is a classifier: it gives logits, and no embedding.", EXPORT_ENCODER_AGAIN)
     return WHOLE_OUTPUT if WHOLE_OUTPUT in outputs and not pooling_given else outputs[0]
 
 
 def fetch_sentence_encoder(name: str, pooling: Pooling | None = None, prefix: str | None = None) -> SentenceEncoder:
-    """`pooling` and `prefix` outrank the encoder's own configuration."""
+    """Load the encoder in a folder or a Hugging Face repository, and check that it runs.
+
+    `pooling` and `prefix` override the encoder's own configuration.
+    """
     source = name if "/" in name or Path(name).is_dir() else f"{ONNX_PUBLISHER}/{name}"
     folder = folder_of(source)
     network = next((folder / file for file in NETWORKS if (folder / file).is_file()), None)
@@ -250,10 +268,11 @@ def fetch_sentence_encoder(name: str, pooling: Pooling | None = None, prefix: st
     return encoder
 
 
-# Make an encoder as light as a job allows, and have it give the tokens of a middle layer where those can help.
+# Making an encoder as light as a job allows, with the tokens of a middle layer where those can help.
 
 
 def _agree(one: SentenceEncoder, other: SentenceEncoder, texts: list[str]) -> bool:
+    """Return whether two encoders give nearly the same vectors for these texts."""
     exact, near = one.embed(texts), other.embed(texts)
     centre = exact.mean(axis=0) if len(set(texts)) > 1 else 0
     return bool(np.mean(np.sum(unit_rows(exact - centre) * unit_rows(near - centre), axis=1)) >= LEAST_AGREEMENT)
@@ -262,11 +281,16 @@ def _agree(one: SentenceEncoder, other: SentenceEncoder, texts: list[str]) -> bo
 def _edited(
     encoder: SentenceEncoder, texts: list[str], in_8_bits: bool, with_tokens: bool
 ) -> tuple[SentenceEncoder, int]:
-    """Also the number of the layer whose tokens it gives, or 0."""
+    """Return the encoder in 8 bits and with a middle layer's tokens, as far as those are asked for and possible.
+
+    The second result is the number of the layer whose tokens it gives, or 0.
+    """
     from jmllc.training import onnx_graph
 
     assert encoder.output
-    model, layer, token_output = onnx_graph.parsed(encoder), 0, None
+    model = onnx_graph.parsed(encoder)
+    layer = 0
+    token_output = None
     if with_tokens and (layers := onnx_graph.layer_outputs(model)):
         layer = min(len(layers), round(TOKEN_DEPTH * (len(layers) + 1)))
         token_output = layers[layer - 1]
@@ -274,13 +298,15 @@ def _edited(
     edited = replace(encoder, onnx=onnx_graph.as_bytes(model), external_data={}, token_output=token_output)
     if in_8_bits and onnx_graph.quantised(model):
         quantised = replace(edited, onnx=onnx_graph.as_bytes(model), quantised=True)
-        edited = quantised if _agree(encoder, quantised, texts) else edited
+        if _agree(encoder, quantised, texts):
+            edited = quantised
     if token_output and edited.read(texts[:1])[0].tokens.ndim != 2:
         raise ValueError("its layers do not give a state for each token")
     return edited, layer
 
 
 def _trimmed(encoder: SentenceEncoder, layer: int, caches: Caches, first_layers: bool, tokens: bool) -> SentenceEncoder:
+    """Return the encoder, cut after `layer` if the `first_layers` are enough, and giving `tokens` only if asked."""
     from jmllc.training import onnx_graph
 
     if not first_layers and tokens:
@@ -295,37 +321,43 @@ def _trimmed(encoder: SentenceEncoder, layer: int, caches: Caches, first_layers:
 def prepared(
     encoder: SentenceEncoder, dataset: Dataset, options: TrainOptions, caches: Caches
 ) -> tuple[Sentences, list[str]]:
-    """Also notes on what could not be done."""
+    """Return the encoder as a job should use it, with a cache, and notes on what could not be done to lighten it."""
     columns = dataset.schema.text_columns
     strings = dataset.sample.sampled(200, 0).rows.without_html(columns).strings
     lengths = [np.median(list(map(len, encoder.tokens(strings[:, at].tolist())))) for at in columns]
     with_tokens = (
         options.tuned and dataset.size <= MOST_TOKEN_ROWS and max(lengths, default=np.inf) <= MOST_USUAL_TOKENS
     )
-    layer, size = 0, sum(map(len, [encoder.onnx, *encoder.external_data.values()]))
+    size = sum(map(len, [encoder.onnx, *encoder.external_data.values()]))
+    layer = 0
     if columns and size < LARGEST_EDITED and (with_tokens or not options.exact_encoder):
         texts = [text[:500] for text in strings[:PROBES, columns[0]].tolist()]
         with suppress(Exception):  # any graph may come, and ONNX Runtime's errors share no base class
             encoder, layer = _edited(encoder, texts, not options.exact_encoder, with_tokens)
-    failures = ["cut into layers"] * bool(with_tokens and not layer) + ["put in 8 bits"] * (not encoder.quantised)
-    notes = [f"The encoder's graph cannot be {' or '.join(failures)}, so it is used whole."]
+    failures = []
+    if with_tokens and not layer:
+        failures.append("cut into layers")
+    if not encoder.quantised:
+        failures.append("put in 8 bits")
+    notes = []
+    if failures and not options.exact_encoder:
+        notes.append(f"The encoder's graph cannot be {' or '.join(failures)}, so it is used whole.")
     encoder = caches.given_to(encoder)
     trimmed = partial(_trimmed, encoder, layer, caches) if layer else None
-    return Sentences(encoder, trimmed, bool(layer) and not options.exact_encoder), notes * (
-        bool(failures) and not options.exact_encoder
-    )
+    return Sentences(encoder, trimmed, may_be_cut=bool(layer) and not options.exact_encoder), notes
 
 
-# Say when a sentence encoder is likely to help.
+# Advice on when to use an encoder.
 
 
 def _is_prose(texts: list[str]) -> bool:
-    """Not codes, names or formulas, of which an encoder knows little."""
+    """Return whether the texts are sentences, and not codes, names or formulas, of which an encoder knows little."""
     words = [word_count(" ".join(w for w in text.split() if w.isalpha() or not w.isascii())) for text in texts if text]
     return bool(words) and bool(np.median(words) >= LEAST_WORDS)
 
 
 def encoder_advice(dataset: Dataset, options: TrainOptions) -> list[Problem]:
+    """Return the advice to use a sentence encoder, if the job has none and one is likely to help."""
     columns = [dataset.visible_rows.strings[:500, at].tolist() for at in dataset.schema.text_columns]
     if options.encoder or not options.tuned or dataset.size > MOST_ADVISED_ROWS or not any(map(_is_prose, columns)):
         return []

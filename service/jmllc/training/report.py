@@ -69,16 +69,17 @@ NO_BETTER = (
 )
 
 
-# Measure the promised precision and the use of known labels, on rows held out from both.
+# The promised precision, and the gain from known labels.
 
 
 class PromiseTallies(dict[tuple[Scope, float], AcceptanceTally]):
-    """For each promise and target of the card."""
+    """A tally of accepted tags for each scope of the promise and each target precision on the card."""
 
     def __init__(self, labels: int) -> None:
         super().__init__({(scope, at): AcceptanceTally(at, labels) for scope in SCOPES for at in CARD_TARGETS})
 
     def add(self, plain: Decisions, targets: Targets) -> None:
+        """Count what each promise accepts of the `plain` decisions, and how much of that is right."""
         for (scope, precision), tally in self.items():
             promised = plain.at_precision(precision, scope)
             tally.add(targets, promised.listed, promised.accepted, promised.needs_review)
@@ -90,22 +91,30 @@ def _in_parts(thresholds: Thresholds, scores: Array, targets: Targets) -> Iterat
 
 
 class TrustTally:
+    """Counts on held-out rows how well the promises hold, and how much known labels help with the others."""
+
     def __init__(self, labels: int) -> None:
-        self.rows, self.promises, self.known = 0, PromiseTallies(labels), KnownTally()
+        self.rows = 0
+        self.promises = PromiseTallies(labels)
+        self.known = KnownTally()
 
     def add(self, thresholds: Thresholds, scores: Array, targets: Targets) -> None:
-        """Rows that were held out from `thresholds`."""
+        """Count rows with these `scores` (n, L), which `thresholds` must have been fitted without."""
         self.rows += len(scores)
         for plain, some in _in_parts(thresholds, scores, targets):
             self.promises.add(plain, some)
             self.known.reveal(plain, some)
 
 
-def _line(
+def _promise_row(
     served: AcceptanceTally, checked: AcceptanceTally, cuts: Array, needed: Array, names: list[str]
 ) -> PromiseRow:
-    """How much is accepted is counted with the served cuts. Only how much of that is right needs folds."""
-    figures, in_folds = served.figures(), checked.figures()
+    """Return the card's figures for one scope and target.
+
+    How much is accepted is counted with the `served` cuts. How much of that is right is `checked` in folds.
+    """
+    figures = served.figures()
+    in_folds = checked.figures()
     figures["reached"] = in_folds["reached"] if figures["accepted"] else None
     figures["unreviewed_right"] = in_folds["unreviewed_right"] if figures["unreviewed"] else None
     accepted = [at for at in np.argsort(-served.accepted, kind="stable") if cuts[at] < np.inf]
@@ -122,16 +131,20 @@ def _line(
 
 
 def promise_report(tally: TrustTally, fit: Fit, thresholds: Thresholds) -> PromiseReport:
-    held, names, promise = fit.held_out, fit.system.dataset.label_names, thresholds.postprocessing.promise
+    """Return the card's section on the promise: what each target precision accepts, and how much of it is right."""
+    held = fit.held_out
+    targets = held.batch.targets
+    names = fit.system.dataset.label_names
+    promise = thresholds.postprocessing.promise
     assert promise
-    served, targets = PromiseTallies(len(names)), held.batch.targets
+    served = PromiseTallies(len(names))
     for plain, some in _in_parts(thresholds, held.scores[fit.reported_rows], targets[fit.reported_rows]):
         served.add(plain, some)
     logits = thresholds.decisions(held.scores).logits
     by_target = examples_needed(logits, targets, fit.held_out_groups, np.array(CARD_TARGETS))
     each, overall = (
         [
-            _line(served[scope, at], tally.promises[scope, at], promise.cuts_for(at, scope), needed, names)
+            _promise_row(served[scope, at], tally.promises[scope, at], promise.cuts_for(at, scope), needed, names)
             for at, needed in zip(CARD_TARGETS, by_target, strict=True)
         ]
         for scope in SCOPES
@@ -139,11 +152,13 @@ def promise_report(tally: TrustTally, fit: Fit, thresholds: Thresholds) -> Promi
     return PromiseReport(assumes=ASSUMES, rows=tally.rows, targets=each, overall=overall)
 
 
-# The basis of the card's figures: predictions for rows held out from both the fit and its thresholds.
+# Predictions for rows that were held out of both the fit and its thresholds.
 
 
 @dataclass(frozen=True)
 class Predictions:
+    """The calibrated logits (n, L) of some rows, and a mask (n, L) of the labels that are predicted."""
+
     logits: Array
     positive: Array
 
@@ -163,31 +178,38 @@ class Evidence:
 
 
 def _cross_fitted(fit: Fit, scores: Array, fold_of: Array, trust: TrustTally | None = None) -> Predictions:
-    """Each row is decided by thresholds that were fitted without it."""
+    """Return predictions for held-out `scores` (n, L), each from thresholds fitted without the row's fold.
+
+    If a `trust` tally is given, the reported rows are added to it.
+    """
     predictions = Predictions(np.empty(scores.shape), np.empty(scores.shape, bool))
     for fold in np.unique(fold_of):
         inside = fold_of == fold
         thresholds = thresholds_of(fit, scores, inside if inside.all() else ~inside, whole=trust is not None)
-        if trust and (reported := inside & fit.reported_rows).any():
+        reported = inside & fit.reported_rows
+        if trust and reported.any():
             trust.add(thresholds, scores[reported], fit.held_out.batch.targets[reported])
         decisions = thresholds.decisions(scores[inside])
-        predictions.logits[inside], predictions.positive[inside] = decisions.logits, decisions.listed
+        predictions.logits[inside] = decisions.logits
+        predictions.positive[inside] = decisions.listed
     return predictions
 
 
 def held_out_evidence(fit: Fit) -> Evidence:
-    held, trust = fit.held_out, TrustTally(fit.held_out.batch.targets.labels)
+    """Predict every held-out row, with S and with S = I, by thresholds that were fitted without that row."""
+    held = fit.held_out
+    trust = TrustTally(held.batch.targets.labels)
     fold_of = fit.setup.split.folds(held.batch, THRESHOLD_FOLDS)
     model = _cross_fitted(fit, held.scores, fold_of, trust)
     without_S = _cross_fitted(fit, held.scores_without_S, fold_of)
     return Evidence(held.batch.rows, held.batch.targets, model, without_S, trust)
 
 
-# The card's figures: how the model, the same with S = I and a baseline do on rows that they did not see.
+# The card's figures, for the model, the same model with S = I, and a baseline.
 
 
 def _clearly_lower(errors: Array, others: Array, group_of: Array) -> bool:
-    """Rows that were held out together are one piece of evidence, however many they are."""
+    """Return whether `errors` (n,) are significantly lower than `others`. A group of rows counts as one sample."""
     gains = others - errors
     if len(np.unique(group_of)) < 2:
         return False
@@ -196,9 +218,13 @@ def _clearly_lower(errors: Array, others: Array, group_of: Array) -> bool:
 
 
 def _best_constant_answers(logits: Array, targets: Targets) -> Figures:
-    """What giving every row the same labels can reach. A threshold of a half would make the baseline too weak."""
+    """Return the best figures that giving every row the same labels can reach.
+
+    A threshold of a half would make the baseline too weak.
+    """
     order = np.argsort(-logits, kind="stable")
-    positives, cells = targets.positive.sum(axis=0)[order], targets.known.sum(axis=0)[order]
+    positives = targets.positive.sum(axis=0)[order]
+    cells = targets.known.sum(axis=0)[order]
     checked = targets[targets.checked]
     _, first, counts = np.unique(np.packbits(checked.positive, axis=1), axis=0, return_index=True, return_counts=True)
     answers = checked.positive[first[np.argsort(-counts)[:COMMONEST_SETS]]]
@@ -211,6 +237,7 @@ def _best_constant_answers(logits: Array, targets: Targets) -> Figures:
 
 
 def _beats(model: Predictions, baseline: Predictions, targets: Targets, group_of: Array) -> bool:
+    """Return whether the model is clearly better than the baseline, in its probabilities or in its ranking."""
     ours, theirs = (
         ((sigmoid(one.logits) - targets.positive) ** 2 * targets.known).sum(axis=1) for one in (model, baseline)
     )
@@ -232,12 +259,15 @@ def _method(fit: Fit) -> str:
 
 
 def estimate(fit: Fit, evidence: Evidence) -> Estimate:
-    """Return the figures of the reported rows."""
-    names, labels, rows = fit.system.dataset.label_names, fit.system.labels, fit.reported_rows
-    targets, base_rates = evidence.targets[rows], base_rate_logits(labels.totals, labels.known)
+    """Return the card's held-out figures for the model, the same model with S = I, and a baseline of base rates."""
+    names = fit.system.dataset.label_names
+    rows = fit.reported_rows
+    targets = evidence.targets[rows]
+    base_rates = base_rate_logits(fit.system.labels.totals, fit.system.labels.known)
     # A tie counts against the true label, so equally common labels would make the baseline worse than a guess.
     base_logits = np.broadcast_to(base_rates - 1e-12 * np.arange(len(names)), targets.known.shape)
-    model, baseline = evidence.model[rows], Predictions(base_logits, is_positive(base_logits))
+    model = evidence.model[rows]
+    baseline = Predictions(base_logits, is_positive(base_logits))
     compared = model, evidence.without_S[rows], baseline
     tallies = [Tally(len(names)).add(targets, one.positive, one.logits) for one in compared]
     figures = [
@@ -260,10 +290,8 @@ def estimate(fit: Fit, evidence: Evidence) -> Estimate:
     return found
 
 
-# Say when the held-out rows were not a fair sample.
-
-
 def selection_warnings(dataset: Dataset) -> list[Problem]:
+    """Return a warning if enough rows came from `jmllc next` or from feedback to bias the held-out figures."""
     origin = dataset.origin
     counts = {
         "were chosen by `jmllc next`": origin.get("chosen_rows", 0),
@@ -284,9 +312,9 @@ def selection_warnings(dataset: Dataset) -> list[Problem]:
 
 
 def suspects(dataset: Dataset, held: Batch, logits: Array) -> list[dict[str, Any]]:
-    """The given labels that held-out probabilities contradict, the most strongly contradicted first."""
-    doubt = -held.signs * logits
-    rows, labels = np.nonzero(doubt > 0)
+    """Return the given labels that the held-out `logits` (n, L) contradict, the most strongly contradicted first."""
+    disagreement = -held.signs * logits
+    rows, labels = np.nonzero(disagreement > 0)
     numbers = dataset.row_numbers(held)
     return [
         {
@@ -296,20 +324,21 @@ def suspects(dataset: Dataset, held: Batch, logits: Array) -> list[dict[str, Any
             "given": int(held.Y[rows[at], labels[at]]),
             "probability": float(sigmoid(logits[rows[at], labels[at]])),
         }
-        for at in np.argsort(-doubt[rows, labels], kind="stable")[:MOST_SUSPECTS]
+        for at in np.argsort(-disagreement[rows, labels], kind="stable")[:MOST_SUSPECTS]
     ]
 
 
 def _all_but_equal(X: Matrix, targets: Targets) -> Array:
-    """(d, L): whether a column and a label correlate beyond ±0.99, over the rows where the label is known."""
-    shares, rates = targets.known / targets.known.sum(axis=0), targets.rates
+    """Mark (d, L) where a column of X and a label correlate beyond ±0.99, over the rows where the label is known."""
+    shares = targets.known / targets.known.sum(axis=0)
+    rates = targets.rates
     covariances = X.T @ (shares * (targets.positive - rates))
     spreads = np.sqrt(np.maximum((X * X).T @ shares - (X.T @ shares) ** 2, 0))
     return np.asarray((spreads > 0) & (np.abs(covariances) > 0.99 * spreads * np.sqrt(rates * (1 - rates))))
 
 
 def _named_columns(schema: Schema, rows: Rows) -> Iterator[tuple[list[str], Matrix]]:
-    """The categories and numbers as columns, a block at a time, with the feature that each column comes from."""
+    """Yield the categories and numbers a block at a time: each column's feature name, and the encoded columns."""
     for block in (fit_categories(schema, rows), fit_categories(schema, rows, "set")):
         pairs = zip(block.columns, block.categories, strict=True)
         if owners := [schema.textual[at].name for at, names in pairs for _ in names]:
@@ -321,7 +350,7 @@ def _named_columns(schema: Schema, rows: Rows) -> Iterator[tuple[list[str], Matr
 
 
 def copied_labels(dataset: Dataset) -> list[Message]:
-    """A warning for each feature that is all but equal to a label, as a leak would be."""
+    """Return a warning for each feature, up to ten, that is all but equal to a label, as a leak would be."""
     batch = dataset.sample.sampled(5000, 0)
     has_both = np.minimum(batch.Y.sum(axis=0), batch.targets.negative.sum(axis=0)) >= 5
     usable = np.flatnonzero(has_both & (batch.targets.known.sum(axis=0) >= FEWEST_TO_TELL_A_COPY))
@@ -333,7 +362,7 @@ def copied_labels(dataset: Dataset) -> list[Message]:
     return [Leak(name, f"copies the label {quoted(label)}") for name, label in list(found.items())[:10]]
 
 
-# Build a fit's card.
+# The card and the warnings.
 
 
 def _now() -> str:
@@ -341,17 +370,24 @@ def _now() -> str:
 
 
 def _settings(fit: Fit) -> Settings:
-    options, system, penalties = fit.setup.options, fit.system, fit.penalties
-    kernel, support, plan = system.decomposition.kernel, system.decomposition.support, system.problem.plan
+    system, penalties = fit.system, fit.penalties
+    kernel, support = system.decomposition.kernel, system.decomposition.support
+    options = fit.setup.options
+    plan = system.problem.plan
     sentences = system.encoder.sentences
+    encoder_name = "tfidf" if fit.setup.features.texts else None
+    encoder_bits = None
+    if sentences:
+        encoder_name = sentences.name
+        encoder_bits = 8 if sentences.quantised else 32
     return Settings(
         preset=options.preset,
         loss=options.loss,
         kernel=kernel.name,
         scale=fit.recipe.encoding.scale,
         relevance_weights=fit.recipe.encoding.column_weights is not None,
-        encoder=sentences.name if sentences else "tfidf" if fit.setup.features.texts else None,
-        encoder_bits=(8 if sentences.quantised else 32) if sentences else None,
+        encoder=encoder_name,
+        encoder_bits=encoder_bits,
         encoder_layers=sentences.layers if sentences else None,
         name_strength=fit.recipe.name_strength if system.prior is not None else 0.0,
         sigma=None if support is None else float(kernel.sigma),
@@ -382,6 +418,7 @@ def _unmeasured_warnings(fit: Fit) -> list[Message]:
 
 
 def warnings_of(fit: Fit, card: Card) -> list[Message]:
+    """Return all the warnings about a fit and its training data, in the order in which they are shown."""
     system = fit.system
     conditions = {
         NOT_CONVERGED: not fit.solution.converged,
@@ -392,14 +429,16 @@ def warnings_of(fit: Fit, card: Card) -> list[Message]:
     found: list[Message] = [text for text, holds in conditions.items() if holds]
     found += [*_unmeasured_warnings(fit), *selection_warnings(system.dataset)]
     found += fit.setup.constraints.warnings(system.dataset.label_names)
-    found += [] if card["estimate"]["beats_baseline"] or fit.setup.unmeasured.all() else [NO_BETTER]
+    if not card["estimate"]["beats_baseline"] and not fit.setup.unmeasured.all():
+        found.append(NO_BETTER)
     return [*system.dataset.warnings, *copied_labels(system.dataset), *found]
 
 
 def card_of(fit: Fit, thresholds: Thresholds, evidence: Evidence, search: SearchReport | None, seconds: float) -> Card:
-    """Without the test figures, the fingerprint and the warnings, which the job completes."""
-    dataset, labels, constraints = fit.system.dataset, fit.system.labels, fit.setup.constraints
-    names, rows = dataset.label_names, fit.system.decomposition.basis.rows
+    """Build a fit's card, without the test figures, the fingerprint and the warnings, which the job adds."""
+    dataset, labels = fit.system.dataset, fit.system.labels
+    names = dataset.label_names
+    rows = fit.system.decomposition.basis.rows
     data = Data(
         **dataset.origin,
         group_column=dataset.reading.group_column,
@@ -421,7 +460,7 @@ def card_of(fit: Fit, thresholds: Thresholds, evidence: Evidence, search: Search
         estimate=estimate(fit, evidence),
         promise=promise_report(evidence.trust, fit, thresholds),
         known=evidence.trust.known.report(),
-        rules=constraints.report(names),
+        rules=fit.setup.constraints.report(names),
         predicted_rates=thresholds.decisions(fit.held_out.scores).positive.mean(axis=0).tolist(),
         search=search,
         test=None,
@@ -434,12 +473,13 @@ def card_of(fit: Fit, thresholds: Thresholds, evidence: Evidence, search: Search
 
 
 def with_label_names(card: Card, names: dict[str, str]) -> Card:
-    """An estimator's card as it is saved: dated now, and with new names by the old ones."""
+    """Return a copy of an estimator's card for saving: dated now, and with each label renamed as `names` says."""
     card = deepcopy(card)
     card["created"] = _now()
     for figures in card["estimate"]["per_label"]:
         figures["label"] = names[figures["label"]]
-    for row in [*card["promise"]["targets"], *card["promise"].get("overall", [])] if "promise" in card else []:
+    rows = [*card["promise"]["targets"], *card["promise"].get("overall", [])] if "promise" in card else []
+    for row in rows:
         for accepted in row.get("accepted_labels", []):
             accepted["label"] = names[accepted["label"]]
         row["too_little_evidence"] = {names[label]: count for label, count in row["too_little_evidence"].items()}

@@ -23,18 +23,25 @@ MOST_NAMED_ROWS = 100  # of those that break a constraint, on the card
 LONGEST_OPTIONS = 400
 
 
-# The constraints that the training rows obey, where chance would not explain that. Unknown cells are no evidence.
-
-
 class Discovery:
+    """Finds the parents and the exclusive groups that some rows obey more than chance would explain.
+
+    Unknown cells are no evidence.
+    """
+
     def __init__(self, targets: Targets) -> None:
-        self.targets, self.counts, self.rates = targets, targets.positive.sum(axis=0), targets.rates
+        self.targets = targets
+        self.counts = targets.positive.sum(axis=0)
+        self.rates = targets.rates
         self.together, self.trials = pair_counts(targets)
         self.enough = float(np.log(targets.labels**2 / RULE_RISK))  # evidence is minus the log of a chance
         self.parent = self._parents()
 
     def _parents(self) -> Array:
-        """Each label's rarest one among those that always come with it. Of two that are equal, the first is above."""
+        """Return each label's parent (L,): the rarest of the labels that always come with it, or NO_PARENT.
+
+        Of two labels that are equal, the first is the parent.
+        """
         rank = np.argsort(np.argsort(-self.rates, kind="stable"))
         evidence = -self.trials * np.log(np.maximum(self.rates, 1e-300))
         implied = (self.together == self.trials) & (evidence > self.enough) & (rank < rank[:, None])
@@ -42,56 +49,74 @@ class Discovery:
 
     @property
     def parents(self) -> dict[int, list[int]]:
+        """For each label that has a parent, a list of just that parent, all as indices."""
         return {child: [parent] for child, parent in enumerate(self.parent.tolist()) if parent != NO_PARENT}
 
     def _evidence(self, group: list[int], room: float) -> Array:
-        """For each member, that it excludes the others. They all lie within a share `room` of the rows."""
+        """Return each member's evidence that it excludes the others, who all lie within a share `room` of the rows."""
         trials = self.trials[np.ix_(group, group)] * (1 - np.eye(len(group)))
         expected = trials @ self.rates[group] / room / self.counts[group]
         return np.asarray(-self.counts[group] * np.log(np.maximum(1 - expected, 1 / len(self.targets))))
 
     def _significant(self, group: list[int], room: float) -> list[int]:
-        """Labels that divide all the rows between them are tested together, and others one by one."""
-        if self.targets.positive[:, group].any(axis=1).all() and self._evidence(group, 1).sum() > self.enough * len(
-            group
-        ):
+        """Return the members of a group whose exclusion of each other is significant.
+
+        Labels that divide all the rows between them are tested together, and others one by one.
+        """
+        covers_all_rows = self.targets.positive[:, group].any(axis=1).all()
+        if covers_all_rows and self._evidence(group, 1).sum() > self.enough * len(group):
             return group
-        while len(group) > 1 and not (strong := self._evidence(group, room) > self.enough).all():
+        while len(group) > 1:
+            strong = self._evidence(group, room) > self.enough
+            if strong.all():
+                break
             group = [label for label, keep in zip(group, strong, strict=True) if keep]
         return group
 
     def groups(self) -> list[list[int]]:
-        """Among siblings. Greedily: from the commonest label not yet placed, add those that never co-occur."""
-        order, found = np.argsort(-self.counts, kind="stable"), []
+        """Return groups of sibling labels, as indices, of which no row has more than one.
+
+        Each starts from the commonest label that is not yet placed, and greedily adds those that never co-occur.
+        """
+        order = np.argsort(-self.counts, kind="stable")
         # A label on fewer rows could not be significant, even if it alone filled the rows that the others leave.
-        fewest, effort = self.enough / np.log(max(2, len(self.targets))), 0
+        fewest = self.enough / np.log(max(2, len(self.targets)))
+        found = []
+        effort = 0
         for parent in np.unique(self.parent).tolist():
             waiting = order[(self.parent[order] == parent) & (self.counts[order] > 0)]
             while len(waiting) > 1 and self.counts[waiting[0]] > fewest and effort < DISCOVERY_EFFORT:
-                group, apart = [], waiting
+                group = []
+                apart = waiting
                 while len(apart):
                     group.append(int(apart[0]))
                     apart = apart[self.together[apart[0], apart] == 0]
                 effort += len(group) ** 2
-                seed, group = group[0], self._significant(group, 1 if parent == NO_PARENT else self.rates[parent])
-                found += [sorted(group)] * (len(group) > 1)
+                seed = group[0]
+                group = self._significant(group, 1 if parent == NO_PARENT else self.rates[parent])
+                if len(group) > 1:
+                    found.append(sorted(group))
                 waiting = waiting[~np.isin(waiting, [seed, *group])]
         return found
 
 
-# A model's constraints, checked against every training row, and others that the rows obey.
+# Checking a model's constraints against every training row.
 
 
 def _constraints(dataset: Dataset, parents: dict[int, list[int]], groups: list[list[int]]) -> Constraints | None:
-    """A group gets exactly one label if every row that could show otherwise has exactly one, and some row could."""
+    """Return these parents and groups as constraints, or None if there are neither.
+
+    A group requires exactly one label if every row that could show otherwise has exactly one, and some row could.
+    """
     if not parents and not groups:
         return None
     obeyed, shown = np.ones(len(groups), bool), np.zeros(len(groups), bool)
     for batch in dataset.batches() if groups else ():
         for at, group in enumerate(groups):
-            true, whole = batch.Y[:, group].sum(axis=1), batch.targets.known[:, group].all(axis=1)
-            obeyed[at] &= not ((true > 1) | (whole & (true == 0))).any()
-            shown[at] |= whole.any() or true.all()
+            positives = batch.Y[:, group].sum(axis=1)
+            all_known = batch.targets.known[:, group].all(axis=1)
+            obeyed[at] &= not ((positives > 1) | (all_known & (positives == 0))).any()
+            shown[at] |= all_known.any() or positives.all()
     return Constraints(
         len(dataset.label_names), list(parents), list(parents.values()), groups, (obeyed & shown).tolist()
     )
@@ -106,34 +131,41 @@ def _check_possible(constraints: Constraints, names: list[str]) -> None:
 
 
 def _descriptions(constraints: Constraints, names: list[str]) -> list[str]:
-    """A description of each constraint's violation."""
+    """Return for each constraint the words that say how a row breaks it."""
     named = constraints.named(names)
     orphans = [f"{quoted(child)} without {' or '.join(map(quoted, some))}" for child, some in named["parents"].items()]
     return orphans + [f"more than one of {listed(group['labels'])}" for group in named["exclusive"]]
 
 
 def flags_for(found: NamedConstraints) -> str:
-    """The flags that would give a model these constraints."""
+    """Return the command-line flags that would give a model these constraints."""
     groups = [FLAGS.spelt("exclusive", spec_of(group["labels"])) for group in found["exclusive"]]
     if sum(map(len, groups)) > LONGEST_OPTIONS:
         groups = [FLAGS.spelt("exclusive", FOUND)]
-    return " ".join([*[FLAGS.spelt("hierarchy", FOUND)] * bool(found["parents"]), *groups])
+    hierarchy = [FLAGS.spelt("hierarchy", FOUND)] if found["parents"] else []
+    return " ".join(hierarchy + groups)
 
 
 @dataclass(frozen=True)
 class Violations:
+    """How many training rows break some constraint, how many break each, and the first of those rows."""
+
     rows: int
     by_constraint: Array
     first: list[tuple[int, Any, list[int]]]  # each with its number, its id and its constraints
 
     @classmethod
     def of(cls, constraints: Constraints, dataset: Dataset) -> Self:
-        rows, by_constraint = 0, np.zeros(len(constraints.children) + len(constraints.groups), int)
+        """Check every row of a dataset against the constraints."""
+        rows = 0
+        by_constraint = np.zeros(len(constraints.children) + len(constraints.groups), int)
         first: list[tuple[int, Any, list[int]]] = []
         for batch in dataset.batches():
-            broken, numbers = constraints.broken(batch.Y, ~batch.targets.negative), dataset.row_numbers(batch)
+            broken = constraints.broken(batch.Y, ~batch.targets.negative)
+            numbers = dataset.row_numbers(batch)
             places = np.flatnonzero(broken.any(axis=1))
-            rows, by_constraint = rows + len(places), by_constraint + broken.sum(axis=0)
+            rows += len(places)
+            by_constraint += broken.sum(axis=0)
             for at in places[: MOST_NAMED_ROWS - len(first)]:
                 given = None if batch.ids is None else batch.ids[at]
                 first.append((int(numbers[at]), given, np.flatnonzero(broken[at]).tolist()))
@@ -142,6 +174,11 @@ class Violations:
 
 @dataclass(frozen=True)
 class TrainingConstraints:
+    """The constraints that a model uses, the training rows that break them, and others found to suggest.
+
+    `passed_over` names the hierarchy's leaves that no row has.
+    """
+
     used: Constraints | None
     violations: Violations | None
     found: Constraints | None
@@ -149,10 +186,15 @@ class TrainingConstraints:
 
     @classmethod
     def of(cls, dataset: Dataset, options: TrainOptions) -> Self:
-        """Constraints are looked for in the sample, so as not to read a large file again for a suggestion."""
-        discovery, stated_groups = Discovery(dataset.sample.targets), options.exclusive_groups
+        """Resolve the constraints that the options ask for, and check every row against them.
+
+        Constraints are looked for only in the sample, so as not to read a large file again for a suggestion.
+        """
+        discovery = Discovery(dataset.sample.targets)
+        stated_groups = options.exclusive_groups
         parents, passed_over = placed_parents(dataset)
-        parents = discovery.parents | parents if options.finds_parents else parents
+        if options.finds_parents:
+            parents = discovery.parents | parents
         groups = discovery.groups() if stated_groups == FOUND else placed_groups(stated_groups or [], dataset)
         if used := _constraints(dataset, parents, groups):
             _check_possible(used, dataset.label_names)
@@ -165,6 +207,7 @@ class TrainingConstraints:
         return cls(used, Violations.of(used, dataset) if used else None, found, passed_over)
 
     def report(self, names: list[str]) -> ConstraintsReport:
+        """Return the card's section on constraints, given the labels' names."""
         violations = self.violations or Violations(0, np.zeros(0, int), [])
         descriptions = _descriptions(self.used, names) if self.used else []
         commonest = np.argsort(-violations.by_constraint, kind="stable")[: np.count_nonzero(violations.by_constraint)]
@@ -182,10 +225,15 @@ class TrainingConstraints:
         )
 
     def warnings(self, names: list[str]) -> list[str]:
-        report, found = self.report(names), []
+        """Return warnings about rows that break a constraint, and about leaves of the hierarchy that no row has."""
+        report = self.report(names)
+        found = []
         if report["broken_rows"]:
             rules = "; ".join(f"{rule['rows']:,} have {rule['rule']}" for rule in report["broken"][:5])
-            rows = (f"row {one['row']}" + f" ({quoted(one['id'])})" * bool(one["id"]) for one in report["breaking"][:8])
+            rows = (
+                f"row {one['row']} ({quoted(one['id'])})" if one["id"] else f"row {one['row']}"
+                for one in report["breaking"][:8]
+            )
             found.append(
                 f"{report['broken_rows']:,} training rows break a rule, and are learned from as they are: {rules}. "
                 f"The first are {', '.join(rows)}."

@@ -321,7 +321,8 @@ def _short_keys(batch: Batch) -> Array:
 
 def saved_weights(screen: Screen, candidate: Candidate) -> ColumnWeights | None:
     """Return a candidate's column weights in the form that a recipe stores, or None if it has none."""
-    if not (weighting := candidate.weighting):
+    weighting = candidate.weighting
+    if not weighting:
         return None
     keys = _short_keys(screen.batch)
     folds = range(WEIGHT_FOLDS)

@@ -259,7 +259,7 @@ class Search:
         return min(self.errors, key=handicapped)
 
     def run(self) -> tuple[Recipe, SearchReport]:
-        """Search until done or out of time. Return the winning recipe, without penalties, and a report of all trials."""
+        """Search until done or out of time, and return the best recipe, without penalties, and a report."""
         finished = True
         try:
             self.explore()
