@@ -26,7 +26,7 @@ from jmllc.model.results import unguarded
 from jmllc.model.schema import matched_columns
 from jmllc.resources import in_threads, processors
 
-WIDE = 2000
+WIDE = 2000  # columns
 EDGE = 20  # the columns at each end, where ids and labels usually are, are read one by one
 PROBED_ROWS = 20
 
@@ -36,10 +36,13 @@ FEWEST_HEAD_ROWS = 3  # however long they are
 NO_DELIMITER = "\x1f"
 DELIMITERS = ",;\t|"
 MOST_THREADS = 4
-NEWLINE, QUOTE = b'\n"'
+NEWLINE = ord("\n")
+QUOTE = ord('"')
+
+csv.field_size_limit(2**24)
 
 
-# Text tables with thousands of columns. An array for each would take many times the room of its few cells.
+# Wide tables. Their numbers are read as one matrix, since an array for each column would take far more memory.
 
 
 def _decimal(table: LaidOutTable) -> DecimalMark:
@@ -52,7 +55,7 @@ def _floats(table: LaidOutTable, rows: list[list[str]], places: list[int]) -> Ar
 
 
 def number_columns(table: LaidOutTable, head: list[list[str]]) -> list[int]:
-    """The places of the columns to read together as a matrix, if the table is wide."""
+    """Return the indices of the columns to read together as a matrix. There are none unless the table is wide."""
     width = len(table.written)
     rows = [row for row in head[:PROBED_ROWS] if len(row) >= width]
     if width <= WIDE or table.shared or not rows:
@@ -71,6 +74,7 @@ def number_columns(table: LaidOutTable, head: list[list[str]]) -> list[int]:
 
 
 def wide_chunk(table: LaidOutTable, numbers: list[int], rows: list[list[str]], lines: list[int]) -> Chunk:
+    """Build a chunk from rows of text, with the columns at the indices in `numbers` as a matrix."""
     matrix = np.empty((len(rows), len(numbers)))
     for at, (row, line) in enumerate(zip(rows, lines, strict=True)):
         quick = _floats(table, [row], numbers)
@@ -91,12 +95,9 @@ def _number(table: LaidOutTable, row: list[str], place: int, line: int) -> float
 # CSV and TSV. Arrow parses the regular blocks; the csv module, which is strict and counts lines, the rest.
 
 
-csv.field_size_limit(2**24)
-
-
 @dataclass(frozen=True)
 class Block:
-    """Whole records, in UTF-8."""
+    """A run of whole records in UTF-8, not yet parsed."""
 
     data: Array
     quoted: bool
@@ -105,32 +106,40 @@ class Block:
 
 
 class Delimited(LaidOutTable):
+    """A CSV or TSV file. Its delimiter, quoting and header are inferred unless the dialect gives them."""
+
     def survey(self) -> None:
         with self.file.text(self.dialect.encoding) as text:
             lines = list(islice(text, self.dialect.header_row or 0)) + text.readlines(self.chunk_bytes // 4)[:HEAD_ROWS]
             lines += islice(text, max(0, FEWEST_HEAD_ROWS - len(lines)))
         if "".join(lines[:1]).count("\0") > 1:  # as between the letters of UTF-16
             raise self.file.wrong_encoding(self.dialect.encoding)
-        if damaged := next((number for number, line in enumerate(lines, 1) if "\0" in line), None):
-            raise self.error("it has a NUL byte, which is no character of a text.", "remove it", line=damaged)
+        for number, line in enumerate(lines, 1):
+            if "\0" in line:
+                raise self.error("it has a NUL byte, which is no character of a text.", "remove it", line=number)
         self.check_width(max((line.count(mark) for line in lines[:1] for mark in DELIMITERS), default=0) + 1)
-        hint = lines[0].strip('"\n').removeprefix("sep=") if lines and "sep=" in lines[0][:5] else ""
-        has_hint = len(hint) == 1  # Excel's own way to name the delimiter
+        declared = lines[0].strip('"\n').removeprefix("sep=") if lines and "sep=" in lines[0][:5] else ""
+        has_sep_line = len(declared) == 1  # Excel's own way to name the delimiter
         one_column = not self.dialect.delimiter and self._names_the_only_feature(lines)
-        found = hint if has_hint else "," if one_column else None
-        self.dialect = replace(
-            self.dialect, delimiter=self.dialect.delimiter or found or self._likeliest_delimiter(lines)
-        )
-        self.delimiter = NO_DELIMITER if one_column else self.dialect.delimiter or ","
+        if self.dialect.delimiter:
+            delimiter = self.dialect.delimiter
+        elif has_sep_line:
+            delimiter = declared
+        else:
+            delimiter = "," if one_column else self._likeliest_delimiter(lines)
+        self.dialect = replace(self.dialect, delimiter=delimiter)
+        self.delimiter = NO_DELIMITER if one_column else delimiter
         try:
-            head = self._head(len(lines), has_hint)
+            head = self._head(len(lines), has_sep_line)
         except InputError:
             if not any('\\"' in line for line in lines):
                 raise
             self.dialect = replace(self.dialect, backslash_quotes=True)
-            head = self._head(len(lines), has_hint)
+            head = self._head(len(lines), has_sep_line)
         below = self.take_header([(first, row) for first, _, row in head])
-        self.header_end, self.header_width = head[below - 1][1] if below else 0, len(head[max(0, below - 1)][2])
+        _, last_line, header = head[max(0, below - 1)]
+        self.header_end = last_line if below else 0
+        self.header_width = len(header)
         body = [row for _, _, row in head[below:] if any(map(str.strip, row))]
         self.usual_width = max([len(self.written), *(width for width, _ in Counter(map(len, body)).most_common(1))])
         self.check_width(self.usual_width)
@@ -144,7 +153,7 @@ class Delimited(LaidOutTable):
             return [(first, last, list(map(unguarded, row))) for first, last, row in records]
 
     def _names_the_only_feature(self, lines: list[str]) -> bool:
-        """Under such a header, a comma is part of the cell, whether or not it was quoted."""
+        """Return whether the header is a model's only feature. A comma is then part of a cell, quoted or not."""
         schema, header = self.purpose.schema, next(filter(str.strip, lines), "").strip().strip('"')
         return bool(schema and len(schema.features) == 1 and matched_columns(schema.names, [header]))
 
@@ -160,7 +169,10 @@ class Delimited(LaidOutTable):
             raise self.error(f"this is not a CSV file ({error}).") from None
 
     def _records(self, lines: list[str], rest: Iterable[str], before: int) -> Iterator[tuple[int, int, list[str]]]:
-        """The first line, last line and cells of each record that starts in `lines`."""
+        """Yield the first line number, last line number and cells of each record that starts in `lines`.
+
+        A record may run on into `rest`. `before` is the number of lines above `lines`.
+        """
         quoting: Any = csv.QUOTE_NONE if self.dialect.no_quotes else csv.QUOTE_MINIMAL
         source = map(_with_doubled_quotes, chain(lines, rest)) if self.dialect.backslash_quotes else chain(lines, rest)
         reader = csv.reader(source, delimiter=self.delimiter, quoting=quoting, skipinitialspace=True, strict=True)
@@ -182,7 +194,10 @@ class Delimited(LaidOutTable):
             yield from filter(len, in_threads(self._parsed, self._blocks(text), min(processors(), MOST_THREADS)))
 
     def _blocks(self, text: TextIO) -> Iterator[Block | Chunk]:
-        """A block with unusual quotes may end inside a cell, so it is parsed here, where it can read on."""
+        """Yield the text below the header in blocks, for other threads to parse.
+
+        A block with unusual quotes may end inside a cell, so it is parsed here, where more lines can be read.
+        """
         done = sum(1 for _ in islice(text, self.header_end))
         size = min(BLOCK_CHARACTERS, self.chunk_bytes, 2**18 * len(self.names)) // (4 if self.numbers else 1)
         if isinstance(self.file.source, bytes):
@@ -205,13 +220,13 @@ class Delimited(LaidOutTable):
         elif (plain := self._plain_block(block)) is not None:
             chunk = plain
         else:
-            chunk = self._any_block(block.data.tobytes().decode(), (), block.before)[0]
+            chunk, _ = self._any_block(block.data.tobytes().decode(), (), block.before)
         columns = {name: _without_guards(column) for name, column in chunk.columns.items()}
         originals = {name: list(map(_without_guards, parts)) for name, parts in chunk.originals.items()}
         return replace(chunk, columns=columns, originals=originals)
 
     def _plain_block(self, block: Block) -> Chunk | None:
-        """None unless each line is a row of the usual width."""
+        """Parse a block with Arrow. Return None unless each line is one row of the usual width."""
         if block.data[:3].tobytes() == codecs.BOM_UTF8:  # Arrow would drop it
             return None
         names = [str(at) for at in range(self.usual_width)]
@@ -231,7 +246,10 @@ class Delimited(LaidOutTable):
         return self.gathered(columns, block.before + 1 + np.arange(len(parsed)))
 
     def _any_block(self, block: str, rest: Iterable[str], done: int) -> tuple[Chunk, int]:
-        rows, lines, width, last = [], [], len(self.written), done
+        """Parse a block with the csv module, after `done` lines. Return the chunk and the last line number read."""
+        rows, lines = [], []
+        width = len(self.written)
+        last = done
         for first, last, row in self._records(io.StringIO(block).readlines(), rest, done):  # noqa: B007
             row = row if any(map(str.strip, row)) else [""] * width
             if len(row) == self.header_width and any(map(str.strip, row[width:])):
@@ -253,12 +271,14 @@ class Delimited(LaidOutTable):
 
 
 def _without_guards(column: Any) -> Any:
-    is_text = isinstance(column, pa.Array) and pa.types.is_string(column.type)
-    if not is_text or not pc.any(marked := pc.starts_with(column, "'")).as_py():
+    """Remove the apostrophes that were put before cells to keep a spreadsheet from running them as formulas."""
+    if not isinstance(column, pa.Array) or not pa.types.is_string(column.type):
         return column
-    return pc.replace_with_mask(
-        column, marked, pa.array(map(unguarded, column.filter(marked).to_pylist()), pa.string())
-    )
+    marked = pc.starts_with(column, "'")
+    if not pc.any(marked).as_py():
+        return column
+    restored = pa.array(map(unguarded, column.filter(marked).to_pylist()), pa.string())
+    return pc.replace_with_mask(column, marked, restored)
 
 
 def _with_doubled_quotes(line: str) -> str:
@@ -266,8 +286,9 @@ def _with_doubled_quotes(line: str) -> str:
 
 
 def _quotes_are_plain(data: Array, delimiter: str) -> bool:
-    """Whether quotes pair up around whole cells, where the two parsers agree."""
-    edges, padded = list(f'{delimiter}\n"'.encode()), np.pad(data, 1, constant_values=NEWLINE)
+    """Return whether the quotes pair up around whole cells, in which case Arrow and the csv module agree."""
+    edges = list(f'{delimiter}\n"'.encode())
+    padded = np.pad(data, 1, constant_values=NEWLINE)
     quotes = np.flatnonzero(padded == QUOTE)
     outside = padded[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
     return len(edges) == 3 and len(quotes) % 2 == 0 and bool(np.isin(outside, edges).all())

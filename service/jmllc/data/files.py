@@ -1,4 +1,4 @@
-"""The files that hold a source's rows: plain, packed, the parts of a folder, or a data frame, and safe writing."""
+"""Open the files that hold rows, whether plain, compressed, in a folder or in a data frame, and write safely."""
 
 import bz2
 import codecs
@@ -32,7 +32,7 @@ UNPACK = "unpack it, and give that file"
 UNPACK_ALL = "unpack it, and name the files to read"
 PACKED_ENDINGS = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|zip)$", re.IGNORECASE)
 FREE_BYTES = 10**8  # any archive may expand to this
-MOST_EXPANSION = 200  # beyond it, times its own size
+MOST_EXPANSION = 200  # or to this many times its own size, if that is more
 DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 _HIDDEN = re.compile(r"(^|/)(\.[^./]|__MACOSX)")
 _NOTICE = re.compile(r"(?i)(^|/)(readme|licen[cs]e)")
@@ -43,8 +43,17 @@ UNPACKERS: dict[bytes, Any] = {
     rb"\xfd7zXZ\x00": lzma.open,
     rb"\(\xb5/\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
-_gzip, _zstd = partial(gzip.open, mode="wb", compresslevel=6), partial(pa.CompressedOutputStream, compression="zstd")
-PACKERS: dict[str, Callable[[Path], Any]] = {".gz": _gzip, ".gzip": _gzip, ".zst": _zstd, ".zstd": _zstd}
+_gzip = partial(gzip.open, mode="wb", compresslevel=6)
+_zstd = partial(pa.CompressedOutputStream, compression="zstd")
+PACKERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": _gzip,
+    ".gzip": _gzip,
+    ".zst": _zstd,
+    ".zstd": _zstd,
+    ".bz2": partial(bz2.open, mode="wb"),
+    ".xz": partial(lzma.open, mode="wb"),
+}
+OTHER_ENDINGS = re.compile(r"\.(tar|tgz|7z|rar|lz4|br|snappy)$", re.IGNORECASE)  # neither read nor written
 
 _SPLIT = re.compile(r"(?<![a-z])(train|test|val|dev|eval|holdout)(?:ing|id|idation)?(?![a-z])")
 _PARTITION = re.compile(r"(?<![^/])(?![^/=]*(?:split|set|part|fold)[^/=]*=)[^/=]+=[^/]*/")  # team=dev/, not split=dev/
@@ -61,32 +70,32 @@ USUAL_ENCODINGS = (
     ),
 )
 
-NAME = "the frame"
+NAME = "the frame"  # what messages call a data frame
 
 Source = Any  # a path, a `File`, or a pandas, Polars or Arrow frame
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # the builtin, or one that runs on a cluster
 
 ENDINGS: dict[str, Format] = {name: name for name in get_args(Format)}
+ENDINGS |= {"tab": "tsv", "xls": "xlsx", "xlsm": "xlsx", "ods": "xlsx", "pq": "parquet", "ndjson": "jsonl"}
+ENDINGS |= {"svm": "libsvm", "svmlight": "libsvm", "feather": "arrow", "ipc": "arrow"}
 
 
-# Packed files, and the limit on how far they may expand.
-
-
-PACKERS |= {".bz2": partial(bz2.open, mode="wb"), ".xz": partial(lzma.open, mode="wb")}
-OTHER_ENDINGS = re.compile(r"\.(tar|tgz|7z|rar|lz4|br|snappy)$", re.IGNORECASE)  # neither read nor written
+# Compressed files.
 
 
 def check_expansion(name: str, unpacked: int, packed: int, hint: str = UNPACK) -> None:
+    """Raise an error if `packed` bytes expand to so many `unpacked` bytes that they may be a decompression bomb."""
     if unpacked > max(FREE_BYTES, MOST_EXPANSION * packed):
         limit = f"{FREE_BYTES // 10**6} MB and to over {MOST_EXPANSION} times its size"
         raise InputError(f"it expands to over {limit}, which is the limit.", hint, place=Place(name))
 
 
 class _Limited(io.RawIOBase):
-    """Unpacked bytes, counted against the packed bytes that they have come from so far."""
+    """A stream of decompressed bytes that fails once it has expanded too far from the compressed bytes read so far."""
 
     def __init__(self, name: str, unpacked: Any, packed: IO[bytes]) -> None:
-        self.file_name, self.unpacked, self.packed, self.count = name, unpacked, packed, 0
+        self.file_name, self.unpacked, self.packed = name, unpacked, packed
+        self.count = 0
 
     def readable(self) -> bool:
         return True
@@ -100,7 +109,7 @@ class _Limited(io.RawIOBase):
 
 
 def zipped_file(name: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-    """The one file in it, apart from what macOS adds, and a note to the reader."""
+    """Return the only data file in a zip archive, ignoring what macOS adds and notes such as a README."""
     files = [one for one in archive.infolist() if not one.is_dir() and not _HIDDEN.search(one.filename)]
     for beside_data in (_NOTICE, _PROSE):  # licenses.csv may be the data, so a file is passed over only for another
         if others := [one for one in files if not beside_data.search(one.filename)]:
@@ -115,7 +124,10 @@ def zipped_file(name: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
 
 
 def unpacked(name: str, stream: io.BufferedReader, stack: ExitStack) -> IO[bytes] | None:
-    """None if it is not packed. A zip file is known by its name, since a workbook is one too."""
+    """Return a stream of the decompressed bytes, which `stack` closes, or None if the file is not compressed.
+
+    A zip archive is recognised by its name, since a workbook has the same signature.
+    """
     start = stream.peek(10)
     if name.lower().endswith(".zip"):
         archive = stack.enter_context(zipfile.ZipFile(stream))
@@ -129,7 +141,7 @@ def unpacked(name: str, stream: io.BufferedReader, stack: ExitStack) -> IO[bytes
 
 
 def pack(file: Path, name: Path) -> Path:
-    """The file, or a copy beside it that is packed as `name` asks."""
+    """Compress a file as the ending of `name` asks, and return the copy. Return the file itself if it asks for none."""
     if not PACKED_ENDINGS.search(name.name):
         return file
     packed = file.with_name(name.name)
@@ -142,10 +154,11 @@ def pack(file: Path, name: Path) -> Path:
     return packed
 
 
-# Which files of a folder are the parts of its table.
+# Folders.
 
 
 def parts_of(folder: Path, is_data: Callable[[Path], bool]) -> list[Path]:
+    """Return the files that hold a folder's rows: those that a tool's log lists, or else those that pass `is_data`."""
     if (listed_by_tool := tools.parts(folder)) is not None:
         return listed_by_tool
     parts = [path for path in visible_files(folder) if is_data(path) and path.stat().st_size > 0]
@@ -154,7 +167,7 @@ def parts_of(folder: Path, is_data: Callable[[Path], bool]) -> list[Path]:
 
 
 def visible_files(folder: Path) -> list[Path]:
-    """Not what Spark and notebooks leave among the parts, such as _SUCCESS and .ipynb_checkpoints."""
+    """Return the files under a folder in natural order, without side files such as _SUCCESS and .ipynb_checkpoints."""
 
     def is_visible(path: Path) -> bool:
         hidden = any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
@@ -164,7 +177,10 @@ def visible_files(folder: Path) -> list[Path]:
 
 
 def documents_in(folder: Path) -> dict[Path, Path | None]:
-    """Each text with the file of its labels, if the folder holds nothing else that could be a table."""
+    """Map each .txt document in a folder to its file of labels, or to None if it has none.
+
+    The result is empty if no document has labels and the folder holds other files, which could be a table.
+    """
     files = visible_files(folder)
     beside = {path.with_suffix(""): path for path in files if path.suffix.lower() in LABEL_ENDINGS}
     texts = {
@@ -176,12 +192,12 @@ def documents_in(folder: Path) -> dict[Path, Path | None]:
 
 
 def _natural_order(path: Path) -> tuple[str, Path]:
-    """part-2 comes before part-10."""
+    """Return a sort key that puts part-2 before part-10."""
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path)), path
 
 
 def refuse_splits(folder: Path, parts: list[Path]) -> None:
-    """Test rows that were trained on could no longer test anything."""
+    """Raise an error if the parts belong to different splits, since test rows that were trained on test nothing."""
     splits: dict[str, list[Path]] = {}
     for part in parts:
         name = _PARTITION.sub("", part.relative_to(folder).as_posix().lower())
@@ -194,22 +210,25 @@ def refuse_splits(folder: Path, parts: list[Path]) -> None:
         )
 
 
-# A file's bytes and text, packed or not.
+# One file.
 
 
 @dataclass(frozen=True)
 class File:
+    """A file on disk or in memory, whose bytes or text are decompressed as they are read."""
+
     name: str  # as the user gave it
     source: Path | bytes
     format: Format | None = None  # where it is certain, whatever the name and the options say
 
     @classmethod
     def at(cls, path: Path) -> "File":
+        """Return the file at a path, without opening it."""
         return cls(str(path), path.absolute())
 
     @property
     def inner_name(self) -> str:
-        """What it would be called if it were unpacked."""
+        """The name that the file would have if it were decompressed."""
         if isinstance(self.source, Path) and self.name.lower().endswith(".zip"):
             with self._reading(), zipfile.ZipFile(self.source) as archive:
                 return zipped_file(self.name, archive).filename
@@ -217,7 +236,7 @@ class File:
 
     @contextmanager
     def binary(self, seekable: bool = False) -> Iterator[IO[bytes]]:
-        """`seekable` unpacks an archive to disk first, for formats that are not read from front to back."""
+        """Open the decompressed bytes. `seekable` copies them to disk first, for formats that need random access."""
         if isinstance(self.source, bytes):
             yield io.BytesIO(self.source)
             return
@@ -242,6 +261,7 @@ class File:
 
     @contextmanager
     def text(self, encoding: str | None) -> Iterator[TextIO]:
+        """Open the file as text, in UTF-8 by default. Bytes that cannot be decoded raise an `InputError`."""
         try:
             codec = codecs.lookup(encoding or "utf-8").name
             "".encode(codec)
@@ -256,17 +276,21 @@ class File:
             raise self.wrong_encoding(encoding) from None
 
     def error(self, cause: str, *hints: Hint | str) -> InputError:
+        """Return an error that names this file."""
         return InputError(cause, *hints, place=Place(self.name))
 
     def wrong_encoding(self, encoding: str | None) -> InputError:
+        """Return the error for text that is not in `encoding`, with hints at other encodings to try."""
         untried = (hint for hint in USUAL_ENCODINGS if not encoding or hint.options["encoding"] != encoding)
         return self.error(f"this is not {encoding or 'UTF-8'} text.", "save it as UTF-8", *untried)
 
     def unpacked_size(self) -> int:
+        """Return the number of decompressed bytes."""
         with self.binary(seekable=True) as stream:
             return stream.seek(0, io.SEEK_END)
 
     def digest(self) -> bytes:
+        """Return the SHA-256 of the decompressed bytes, or for a folder that of its files' names and digests."""
         if isinstance(self.source, Path) and self.source.is_dir():
             named = (
                 str(path.relative_to(self.source)).encode() + File.at(path).digest()
@@ -277,10 +301,11 @@ class File:
             return hashlib.file_digest(cast(io.BufferedReader, stream), "sha256").digest()
 
 
-# A pandas, Polars or Arrow frame as an Arrow file in memory, so that it is read as any file is.
+# Data frames.
 
 
 def frame_file(frame: Any) -> File:
+    """Convert a pandas, Polars or Arrow frame to an Arrow file in memory, so that it is read like any other file."""
     table = _arrow_table(frame).combine_chunks()  # so that the digest does not depend on how it was chunked
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
@@ -289,7 +314,7 @@ def frame_file(frame: Any) -> File:
 
 
 def is_polars(frame: Any) -> bool:
-    """Eager or lazy. Polars need not be installed."""
+    """Return whether this is an eager or lazy Polars frame. Polars need not be installed."""
     return hasattr(frame, "collect_schema") and hasattr(frame, "lazy")
 
 
@@ -315,34 +340,34 @@ def _pandas_column(column: Any) -> pa.Array:
     return column_of(column.astype(object).where(column.notna(), None).tolist())
 
 
-# A source of rows, and its files: one file, a folder of parts, or a data frame.
-
-
-ENDINGS |= {"tab": "tsv", "xls": "xlsx", "xlsm": "xlsx", "ods": "xlsx", "pq": "parquet", "ndjson": "jsonl"}
-ENDINGS |= {"svm": "libsvm", "svmlight": "libsvm", "feather": "arrow", "ipc": "arrow"}
+# Sources of rows: a file, a folder or a data frame.
 
 
 def ending(name: str) -> str:
+    """Return a file name's extension in lower case, ignoring compression: `csv` for `a.CSV.gz`."""
     return Path(PACKED_ENDINGS.sub("", name.lower())).suffix.lstrip(".")
 
 
 def path_of(source: Source) -> Path | None:
+    """Return a source's path, or None if it is a data frame or a `File`."""
     return Path(source) if isinstance(source, str | os.PathLike) else None
 
 
 def is_file(text: str) -> bool:
-    """Whether an option's value names a file. Unlike `Path.is_file`, it takes a text of any length."""
+    """Return whether an option's value names a file. Unlike `Path.is_file`, this takes a text of any length."""
     return os.path.isfile(text)
 
 
 def name_of(source: Source) -> str:
-    """What a card calls it."""
+    """Return the name by which a model card refers to a source."""
     if isinstance(source, File):
         return source.name
-    return path.absolute().name if (path := path_of(source)) else NAME
+    path = path_of(source)
+    return path.absolute().name if path else NAME
 
 
 def files_of(source: Source) -> list[File]:
+    """Return the files that hold a source's rows. A data frame or a folder of documents counts as one file."""
     if (path := path_of(source)) is None:
         return [source if isinstance(source, File) else frame_file(source)]
     if path.is_file():
@@ -364,9 +389,12 @@ def files_of(source: Source) -> list[File]:
 
 
 def digest_of(sources: Sequence[Source], map: Map = map) -> str:
-    """The SHA-256 of a file's unpacked bytes or a frame's content; for several, or a folder, of their digests."""
+    """Return the hexadecimal SHA-256 of a file or frame. For several files, return that of their digests."""
     digests = list(map(File.digest, [file for source in sources for file in files_of(source)]))
     return (digests[0] if len(digests) == 1 else hashlib.sha256(b"".join(digests)).digest()).hex()
+
+
+# Writing.
 
 
 def check_sheet_is_new(path: Path | None, overwrite: bool) -> None:
@@ -378,24 +406,26 @@ def check_sheet_is_new(path: Path | None, overwrite: bool) -> None:
 
 @contextmanager
 def whole_file(path: Path | None, *inputs: Path | None, format: str = "csv") -> Iterator[IO[bytes]]:
-    """A file that reaches `path`, or stdout for None and -, only if no error interrupts it."""
+    """Open a temporary file that is moved to `path` only if the block ends without an error.
+
+    A path of None or `-` means stdout. A path that is one of the `inputs` is refused.
+    """
     path = None if str(path) == "-" else path
     if path and any(other and path.resolve() == other.resolve() for other in inputs):
         raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
     if path and OTHER_ENDINGS.search(PACKED_ENDINGS.sub("", path.name)):
         raise InputError(f"cannot write an archive such as {path}.", "end its name with .gz, .bz2, .xz, .zst or .zip")
-    renames = path is not None and (path.is_file() or not path.exists())
+    can_rename = path is not None and (path.is_file() or not path.exists())
     try:
         if path and path.is_dir():
             raise InputError(f"{path} is a folder. Name a file.")
-        with tempfile.TemporaryDirectory(
-            prefix=".jmllc-", dir=path.resolve().parent if path and renames else None
-        ) as folder:
+        parent = path.resolve().parent if path and can_rename else None
+        with tempfile.TemporaryDirectory(prefix=".jmllc-", dir=parent) as folder:
             draft = Path(folder, f"draft.{format}")
             with draft.open("wb") as file:
                 yield file
             draft = pack(draft, path) if path else draft
-            if path and renames:
+            if path and can_rename:
                 draft.replace(path.resolve())
                 return
             with ExitStack() as stack:

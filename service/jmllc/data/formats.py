@@ -39,7 +39,7 @@ _LIBSVM_START = re.compile(r"(?:(?:#.*|[\d, \t]*)\r?\n)*[ \t]*(?:[-+]?[\w.]+(?:,
 _FASTTEXT_START = re.compile(r'(?:__label__[^\s,;"]+[ \t].*\n){2}')
 
 
-# Arrow's own files (Feather, and the streams that Hugging Face saves), and what Parquet shares with them.
+# Arrow and Parquet.
 
 
 class ArrowTable(Table):
@@ -48,17 +48,21 @@ class ArrowTable(Table):
     unit = "row"
 
     def adopt(self, schema: pa.Schema) -> None:
+        """Take the columns' names, types and class names from an Arrow schema."""
         self.names = [cells.string(name) for name in schema.names]
         self.arrow_types = dict(zip(self.names, schema.types, strict=True))
         self.class_names = tools.class_names(schema) or {}
 
     def chunk_of(self, batch: pa.RecordBatch, start: int) -> Chunk:
+        """Convert a record batch to a chunk. `start` is the number of rows before it in the file."""
         columns = {name: _simple(column) for name, column in zip(self.names, batch.columns, strict=True)}
         originals = {name: [column] for name, column in zip(self.names, batch.columns, strict=True)}
         return replace(self.chunk(columns, start + 1 + np.arange(len(batch))), originals=originals)
 
 
 class Arrow(ArrowTable):
+    """A Feather file, or an Arrow stream such as Hugging Face saves."""
+
     @contextmanager
     def _opened(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
         with self.file.binary(seekable=True) as stream:
@@ -88,7 +92,7 @@ class Arrow(ArrowTable):
 
 
 def _simple(column: pa.Array) -> pa.Array:
-    """The column as numbers, booleans or strings, the types that the other formats give."""
+    """Convert a column to the types that the other formats give: numbers, booleans, strings or lists of floats."""
     kind = column.type
     if pa.types.is_dictionary(kind):
         return _simple(column.dictionary).take(column.indices)
@@ -98,9 +102,8 @@ def _simple(column: pa.Array) -> pa.Array:
         return column
     if pa.types.is_duration(kind):
         return pa.array(column.cast(pa.int64()).to_numpy(zero_copy_only=False) * SECONDS[kind.unit], from_pandas=True)
-    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and pa.types.is_floating(
-        kind.value_type
-    ):
+    is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    if is_list and pa.types.is_floating(kind.value_type):
         return column.cast(pa.list_(kind.value_type))
     if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         return column_of(column.to_pylist())
@@ -116,10 +119,9 @@ def _hexadecimal(column: pa.Array) -> pa.Array:
     return column_of([value.hex() if isinstance(value, bytes) else value for value in column.to_pylist()])
 
 
-# Parquet, a few row groups at a time.
-
-
 class Parquet(ArrowTable):
+    """A Parquet file, whose sections are runs of row groups."""
+
     @contextmanager
     def _opened(self) -> Iterator[Any]:
         import pyarrow.parquet as pq
@@ -137,11 +139,12 @@ class Parquet(ArrowTable):
             self.groups: dict[int, list[int]] = {}
             start = rows = 0
             for group in range(file.num_row_groups):
-                start = rows if rows - start >= SECTION_ROWS else start
+                if rows - start >= SECTION_ROWS:
+                    start = rows
                 self.groups.setdefault(start, []).append(group)
-                about = file.metadata.row_group(group)
-                rows += about.num_rows
-                self.row_bytes = max(self.row_bytes, about.total_byte_size // max(1, about.num_rows))
+                metadata = file.metadata.row_group(group)
+                rows += metadata.num_rows
+                self.row_bytes = max(self.row_bytes, metadata.total_byte_size // max(1, metadata.num_rows))
 
     def sections(self) -> list[int]:
         return list(self.groups)
@@ -153,7 +156,7 @@ class Parquet(ArrowTable):
                 start += len(batch)
 
 
-# JSON Lines, and JSON arrays of objects.
+# JSON.
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -168,12 +171,17 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
 class JsonLines(Table):
+    """A file with a JSON object on each line. Its columns are all the keys that any object has."""
+
     def _parsed(self, text: str, line: int | None) -> Any:
         try:
             return _DECODER.decode(text)
         except json.JSONDecodeError as error:
-            hints = [use("for one object a line", format="jsonl")] if error.msg == "Extra data" and not line else []
-            hints += [use("for one array of objects", format="json")] if line and text.lstrip()[0] == "[" else []
+            hints = []
+            if not line and error.msg == "Extra data":
+                hints.append(use("for one object a line", format="jsonl"))
+            if line and text.lstrip()[0] == "[":
+                hints.append(use("for one array of objects", format="json"))
             problem = f"invalid JSON at line {line or error.lineno}, column {error.colno}: {error.msg}."
             raise self.error(problem, *hints) from None
         except (ValueError, RecursionError) as error:
@@ -215,10 +223,13 @@ def _are_records(value: Any) -> bool:
 
 
 class JsonArray(JsonLines):
+    """A JSON array of objects, alone or inside another object. It is read into memory whole."""
+
     unit = "row"
 
     def survey(self) -> None:
-        self.require_memory(PARSED_EXPANSION * (size := self.file.unpacked_size()), "save it as JSON Lines")
+        size = self.file.unpacked_size()
+        self.require_memory(PARSED_EXPANSION * size, "save it as JSON Lines")
         with self.file.text(self.dialect.encoding) as text:
             document = self._parsed(text.read().strip() or "[]", None)
         if isinstance(document, dict):  # such as a page from an API, or a saved request
@@ -227,20 +238,26 @@ class JsonArray(JsonLines):
                 raise self.error(
                     f"it has several lists of records: {listed(list(found))}.", "save the one with the rows alone"
                 )
-            document = next(iter(found.values()), [] if list(document.values()) == [[]] else None)
+            if found:
+                [document] = found.values()
+            elif list(document.values()) == [[]]:
+                document = []
         if not isinstance(document, list):
             raise self.error("expected an array of objects, one for each row, as pandas' orient='records' writes.")
-        self.records, self.row_bytes = document, 1 + size // max(1, len(document))
+        self.records = document
+        self.row_bytes = 1 + size // max(1, len(document))
         super().survey()
 
     def _values(self) -> Iterator[tuple[int, Any]]:
         return enumerate(self.records, 1)
 
 
-# A folder of text documents. A file beside each has a label on each line, in its first column, as Annif has them.
+# Folders of documents.
 
 
 class Documents(Table):
+    """A folder of .txt documents. As in Annif, a file beside each lists its labels in the first column."""
+
     unit = "row"
 
     def survey(self) -> None:
@@ -254,11 +271,14 @@ class Documents(Table):
         ]
         self.row_bytes = 1 + sum(text.stat().st_size for text in found) // len(found)
         self.own_labels = ["labels"] if any(found.values()) else []
-        self.names, self.declared, self.own_id = [ID, "text", *self.own_labels], {"text": "text"}, ID
-        if self.own_labels and (bare := sum(tags is None for tags in found.values())):
-            hint = use("if nobody has tagged them yet", unlabelled="drop")
-            cause = f"{bare:,} documents of {self.file.name} have no file of labels, and so no labels."
-            self.notes.append(WarningNote(cause, *[hint] * (self.purpose.role == "train")))
+        self.names = [ID, "text", *self.own_labels]
+        self.declared = {"text": "text"}
+        self.own_id = ID
+        untagged = sum(tags is None for tags in found.values())
+        if self.own_labels and untagged:
+            hints = [use("if nobody has tagged them yet", unlabelled="drop")] if self.purpose.role == "train" else []
+            cause = f"{untagged:,} documents of {self.file.name} have no file of labels, and so no labels."
+            self.notes.append(WarningNote(cause, *hints))
 
     def _read(self, path: Path | None) -> str:
         if path is None:
@@ -276,7 +296,7 @@ class Documents(Table):
             yield self.chunk(columns, part.start + 1 + np.arange(len(rows)))
 
 
-# Tell a file's format, and open it with that format's reader.
+# Choosing the reader.
 
 
 READERS: dict[Format, type[Table]] = {
@@ -296,6 +316,7 @@ READERS: dict[Format, type[Table]] = {
 
 
 def _format(file: File, dialect: Dialect) -> Format:
+    """Infer a file's format from its name and, where that is not enough, from its first bytes."""
     named = ending(file.inner_name)
     if named == "json":  # Spark, BigQuery and MongoDB give JSON Lines this ending too
         with file.text(dialect.encoding) as text:
@@ -318,15 +339,19 @@ def _format(file: File, dialect: Dialect) -> Format:
 
 
 def open_table(file: File, dialect: Dialect, purpose: Purpose) -> Table:
+    """Open a file with the reader for its format, which is inferred unless the file or the dialect gives it."""
     format = file.format or dialect.format or _format(file, dialect)
     return with_paths(READERS[format](file, replace(dialect, format=format), purpose))
 
 
 def open_tables(source: Source, open_one: Callable[[File], Table]) -> list[Table]:
-    first, *rest = tables = [open_one(file) for file in files_of(source)]
+    """Open each file of a source with `open_one`. Raise an error unless they all have the same columns."""
+    tables = [open_one(file) for file in files_of(source)]
+    first, *rest = tables
     for table in rest:
         if different := sorted(set(table.names) ^ set(first.names)):
             raise table.error(f"its columns differ from those of {first.file.name}: {listed(different)}.")
-    if (path := path_of(source)) and path.is_dir() and "=" in str(Path(first.file.name).relative_to(path).parent):
+    path = path_of(source)
+    if path and path.is_dir() and "=" in str(Path(first.file.name).relative_to(path).parent):
         first.notes.append(WarningNote("Values in folder names, such as year=2025, are not read as columns."))
     return tables

@@ -1,7 +1,4 @@
-"""Read the formats of research data: ARFF, LIBSVM, MATLAB and fastText.
-
-scikit-learn's reader drops the rows that hold nothing, which would misalign predictions, so lines are split here.
-"""
+"""Read the formats of research data: ARFF, LIBSVM, MATLAB and fastText."""
 
 import math
 import re
@@ -38,17 +35,17 @@ FEATURE_BYTES = 700  # for a feature's name, type and place
 _HEADER = re.compile(r"\s*([0-9]+)\s+([0-9]+)\s+([0-9]+)\s*")
 _ROW = re.compile(r"\s*((?:[-+]?[\w.]+(?:\s*,\s*[-+]?[\w.]+)*)(?=\s|$))?(.*)", re.DOTALL)
 
-Row = tuple[int, str, list[int], list[float]]
+Row = tuple[int, str, list[int], list[float]]  # a LIBSVM row's line number, labels, indices and values
 
 FEATURE_NAMES = ("data", "x", "features")
 LABEL_NAMES = ("target", "targets", "y", "labels", "label")
 
-# Some data sets put a comma after each, or between them.
+# A fastText label. Some data sets put a comma after each, or between them.
 LABEL = re.compile(r"(?<![^\s,])__label__((?:(?!,__label__)\S)*[^\s,]),?(?: ,(?!\S))?")
 LINES_AT_A_TIME = 4096
 
 
-# Weka's ARFF, dense or sparse, with MEKA's `-C` option.
+# ARFF.
 
 
 def _unquoted(token: str) -> str:
@@ -58,7 +55,8 @@ def _unquoted(token: str) -> str:
 
 
 def _split(text: str, pattern: re.Pattern[str]) -> list[tuple[str, ...]]:
-    found, at = [], 0
+    found = []
+    at = 0
     while at < len(text):
         if not (match := pattern.match(text, at)):
             raise ValueError(f"cannot read {quoted(text[at:])}: check its quotes and commas.")
@@ -68,7 +66,7 @@ def _split(text: str, pattern: re.Pattern[str]) -> list[tuple[str, ...]]:
 
 
 def _values_in(text: str) -> list[str]:
-    """Weka takes spaces as well as commas to separate values, and passes over a comma at the end."""
+    """Split a list of values at commas or, as Weka also allows, at spaces. A comma at the end is ignored."""
     if "," not in re.sub(_QUOTED, "", text):
         return re.findall(rf"{_QUOTED}|\S+", text)
     if "'" not in text and '"' not in text and "\t" not in text:
@@ -87,12 +85,15 @@ def _strptime_pattern(java: str) -> str:
 
 @dataclass(frozen=True)
 class Attribute:
+    """A column as the header of an ARFF file declares it."""
+
     name: str
     kind: Literal["number", "nominal", "string", "date"]
     values: list[str] = field(default_factory=list)  # declared ones; a number has them if it is a 0/1 or ±1 flag
     pattern: str = ""
 
     def read(self, token: str) -> float | str | None:
+        """Convert a token to a number or a string, with NaN or None for `?`. Raise `ValueError` if it is invalid."""
         if token == "?":
             return math.nan if self.kind == "number" else None
         value = _unquoted(token)
@@ -108,10 +109,12 @@ class Attribute:
 
     @property
     def omitted(self) -> float | str:
-        """What a sparse row means by leaving it out: the first declared value, or zero."""
+        """The value that a sparse row means by leaving the attribute out: the first declared one, or zero."""
         if self.kind == "number":
             return float(self.values[0]) if self.values else 0.0
-        return self.values[0] if self.values else "1970-01-01" if self.kind == "date" else ""
+        if self.values:
+            return self.values[0]
+        return "1970-01-01" if self.kind == "date" else ""
 
 
 def _attribute(line: str) -> Attribute:
@@ -133,11 +136,14 @@ def _attribute(line: str) -> Attribute:
 
 
 class Arff(Table):
+    """A Weka ARFF file, dense or sparse. MEKA's `-C` option says which attributes are labels."""
+
     def _lines(self) -> Iterator[tuple[int, str]]:
         with self.file.text(self.dialect.encoding) as text:
             for at, line in enumerate(text, 1):
                 content = _CONTENT.match(line) if "%" in line else None
-                if line := (content[0] if content else line).strip():
+                line = (content[0] if content else line).strip()
+                if line:
                     yield at, line
 
     def survey(self) -> None:
@@ -155,7 +161,8 @@ class Arff(Table):
                 raise self.error(str(error), line=at) from None
         else:
             raise self.error("there is no @data line." if relation or self.attributes else "the file is empty.")
-        self.header_end, self.names = at, [attribute.name for attribute in self.attributes]
+        self.header_end = at
+        self.names = [attribute.name for attribute in self.attributes]
         self.matrix_names = [attribute.name for attribute in self.attributes if attribute.kind == "number"]
         for attribute in self.attributes:
             if attribute.kind == "nominal":
@@ -223,25 +230,33 @@ class Arff(Table):
         return values
 
 
-# Multi-label LIBSVM, with or without the Extreme Classification header `rows features labels`.
+# LIBSVM.
 
 
 class Libsvm(Table):
+    """A multi-label LIBSVM file, with or without the Extreme Classification header `rows features labels`.
+
+    Lines are split here because scikit-learn's reader drops empty rows, which would misalign predictions.
+    """
+
     nameless = True
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        """An empty line is a row, unless only empty lines follow it and no header counts it."""
+        """Yield each row's line number and text. Empty lines are rows, but trailing ones only if a header says so."""
         self.header: list[int] | None = None
-        rows, waiting = 0, []
+        rows = 0
+        waiting = []  # empty lines that no row has followed yet
         with self.file.text(self.dialect.encoding) as text:
             for at, line in enumerate(text, 1):
                 if line == "\n":
                     waiting.append((at, ""))
                 elif not rows and not self.header and (header := _HEADER.fullmatch(line)):
-                    self.header, waiting = [int(count) for count in header.groups()], []
+                    self.header = [int(count) for count in header.groups()]
+                    waiting = []
                 elif not line.lstrip().startswith("#"):
                     yield from [*waiting, (at, line.partition("#")[0])]
-                    rows, waiting = rows + len(waiting) + 1, []
+                    rows += len(waiting) + 1
+                    waiting = []
         if self.header:
             if not rows <= self.header[0] <= rows + len(waiting):
                 raise self.error(f"the header promises {self.header[0]:,} rows, but there are {rows:,}.")
@@ -270,7 +285,8 @@ class Libsvm(Table):
             self.row_bytes = max(self.row_bytes, 8 * len(indices))
         self.used = np.flatnonzero(seen)
         lowest, highest = int(self.used.min(initial=1)), int(self.used.max(initial=-1))
-        schema, declared = self.purpose.schema, self.header[1] if self.header else None
+        schema = self.purpose.schema
+        declared = self.header[1] if self.header else None
         base = self.dialect.index_base
         if base is None:
             base = int(lowest > 0 and (declared is None or highest == declared))
@@ -290,10 +306,11 @@ class Libsvm(Table):
         self.require_memory(FEATURE_BYTES * len(self.indices), "hash the features into fewer indices")
         self.index_range = [base, base + width] if len(self.indices) < width else []
         self.matrix_names = [f"f{index}" for index in self.indices.tolist()]
-        self.names, self.own_labels = [LABELS, *self.matrix_names], [LABELS]
+        self.names = [LABELS, *self.matrix_names]
+        self.own_labels = [LABELS]
 
     def _feature_indices(self, base: int, width: int) -> Array:
-        """All of the range, unless it is vast and mostly unused, as hashing leaves it."""
+        """Return the indices that are features: the whole range, unless it is vast and mostly unused, as in hashing."""
         if schema := self.purpose.schema:
             return schema.indices if schema.index_range else base + np.arange(width)
         used = self.used if self.purpose.indices is None else self.purpose.indices
@@ -303,7 +320,9 @@ class Libsvm(Table):
         return used
 
     def chunks(self, start: int = 0) -> Iterator[Chunk]:
-        rows, base, width = self._rows(), self.dialect.index_base or 0, len(self.matrix_names)
+        rows = self._rows()
+        base = self.dialect.index_base or 0
+        width = len(self.matrix_names)
         while part := list(islice(rows, min(4096, max(8, self.chunk_bytes // self.row_bytes)))):
             lines, labels, indices, values = zip(*part, strict=True)
             row = np.repeat(np.arange(len(part)), [len(some) for some in indices])
@@ -319,10 +338,12 @@ class Libsvm(Table):
             yield self.chunk({LABELS: pa.array(labels, pa.string())}, lines, matrix)
 
 
-# MATLAB files with `train_data` and `train_target`, `test_data` and `test_target`, or one such pair.
+# MATLAB and fastText.
 
 
 class Matlab(Table):
+    """A MATLAB file with `train_data` and `train_target`, `test_data` and `test_target`, or one unprefixed pair."""
+
     unit = "row"
     nameless = True
 
@@ -341,7 +362,8 @@ class Matlab(Table):
             except Exception as error:  # SciPy raises many kinds for a damaged file
                 raise self.error(f"this is not a readable .mat file ({error}).") from None
         prefix = f"{self.purpose.role}_" if any(name.startswith(("train_", "test_")) for name in arrays) else ""
-        X, Y = (self._matrix(arrays, [prefix + name for name in names]) for names in (FEATURE_NAMES, LABEL_NAMES))
+        X = self._matrix(arrays, [prefix + name for name in FEATURE_NAMES])
+        Y = self._matrix(arrays, [prefix + name for name in LABEL_NAMES])
         if X is None:
             raise self.error(f"there is no array {prefix}data. There are: {listed(list(arrays))}.")
         Y = np.zeros((0, X.shape[0])) if Y is None else as_dense(Y)
@@ -366,12 +388,13 @@ class Matlab(Table):
             yield self.chunk({}, np.arange(rows.start, rows.stop) + 1, self.matrix[rows])
 
 
-# fastText's lines: a text, and each of its labels as a word that starts with `__label__`.
-
-
 class FastText(Table):
+    """A fastText file. Each line has a text, and its labels as words that start with `__label__`."""
+
     def survey(self) -> None:
-        self.names, self.own_labels, self.declared = ["text", "labels"], ["labels"], {"text": "text"}
+        self.names = ["text", "labels"]
+        self.own_labels = ["labels"]
+        self.declared = {"text": "text"}
 
     def chunks(self, start: int = 0) -> Iterator[Chunk]:
         with self.file.text(self.dialect.encoding) as text:

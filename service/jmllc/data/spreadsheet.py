@@ -1,6 +1,7 @@
 """Read Excel and OpenDocument workbooks.
 
-The long runs of empty rows and columns in an .xlsx file are therefore closed up before it is read.
+Calamine holds a sheet as one rectangle, so a stray cell in a far corner would cost gigabytes. The long runs of empty
+rows and columns in an .xlsx file are therefore closed up before it is read.
 """
 
 import io
@@ -33,9 +34,6 @@ _TAG = re.compile(rb"<(?:\w+:)?(?:c|row|mergeCell|dimension)\s[^>]*>")
 Range = tuple[tuple[int, int], tuple[int, int]]  # the first and last (row, column), counted from 0
 
 
-# Calamine holds a sheet as one rectangle, so a stray cell in a far corner would cost gigabytes.
-
-
 def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters.upper()[::-1]))
 
@@ -46,7 +44,7 @@ def _column_letters(number: int) -> bytes:
 
 @dataclass(frozen=True)
 class _Axis:
-    """The rows or columns in use: where they are, and where they go."""
+    """Maps a sheet's row or column numbers to those that they have once long gaps are closed up, and back."""
 
     real: list[int]
     closed: list[int]
@@ -69,7 +67,10 @@ class _Axis:
 
 
 def check_upload(body: bytes, most_bytes: int) -> None:
-    """A service takes only the kind of workbook whose size in memory can be known beforehand."""
+    """Refuse an uploaded workbook that expands to over `most_bytes`, or is not .xlsx.
+
+    Only that kind has a size in memory that can be known beforehand.
+    """
     try:
         parts = {part.filename: part.file_size for part in zipfile.ZipFile(io.BytesIO(body)).infolist()}
     except DAMAGE:
@@ -81,11 +82,13 @@ def check_upload(body: bytes, most_bytes: int) -> None:
 
 
 def compacted(table: Table, stream: IO[bytes]) -> tuple[IO[bytes], Callable[[int], int]]:
-    """The workbook to read, and the real number of each of its rows."""
+    """Return the workbook with its long gaps closed up, and a function from its row numbers to the original ones."""
     file = table.file
-    size, is_zip = stream.seek(0, io.SEEK_END), zipfile.is_zipfile(stream)
+    size = stream.seek(0, io.SEEK_END)
+    is_zip = zipfile.is_zipfile(stream)
     try:
-        with zipfile.ZipFile(stream if is_zip else io.BytesIO(), "r" if is_zip else "w") as book:
+        # An .xls file is not a zip archive, so an empty one stands in for it.
+        with zipfile.ZipFile(stream) if is_zip else zipfile.ZipFile(io.BytesIO(), "w") as book:
             unpacked = sum(part.file_size for part in book.infolist())
             check_expansion(file.name, unpacked, size, AS_CSV)
             table.require_memory(PARSED_EXPANSION * max(unpacked, 2 * size), AS_CSV)
@@ -110,8 +113,9 @@ def compacted(table: Table, stream: IO[bytes]) -> tuple[IO[bytes], Callable[[int
 
 
 def _extent(sheet: bytes) -> tuple[set[int], set[int], int]:
-    """The rows and columns that have filled cells, and the number of these."""
-    rows, columns, filled = {b"0"}, {b""}, 0
+    """Return the numbers of the rows and of the columns that have filled cells, and the count of those cells."""
+    rows, columns = {b"0"}, {b""}
+    filled = 0
     for match in _FILLED_CELL.finditer(sheet):
         columns.add(match[1])
         rows.add(match[2])
@@ -131,10 +135,9 @@ def _closed_up(sheet: bytes, rows: _Axis, columns: _Axis) -> bytes:
     return _TAG.sub(lambda tag: _REFERENCE.sub(moved, tag[0]), sheet)
 
 
-# Excel and OpenDocument workbooks.
-
-
 class Spreadsheet(LaidOutTable):
+    """One sheet of a workbook, which is read into memory whole."""
+
     unit = "row"
 
     def survey(self) -> None:
@@ -144,24 +147,27 @@ class Spreadsheet(LaidOutTable):
         head = islice(zip(self.lines, rows, strict=False), HEAD_ROWS + (self.dialect.header_row or 0))
         below = self.take_header([(line, [cells.string(cell) for cell in row]) for line, row in head])
         self._unmerge(rows, merged, below)
-        self.rows, self.lines = rows[below:], self.lines[below : len(rows)]
+        self.rows = rows[below:]
+        self.lines = self.lines[below : len(rows)]
         for line, row in zip(self.lines, self.rows, strict=True):
             if filled_width(row[len(self.written) :]):
                 raise self.error(BEYOND_HEADER, *NAME_OR_CLEAR, line=line)
 
     def _cells(self) -> tuple[list[list[Any]], list[int], list[Range]]:
-        """The rows, their numbers, and the merged ranges."""
+        """Return the sheet's rows, their original numbers, and its merged ranges."""
         try:
             with self.file.binary(seekable=True) as stream:
                 content, real_row = compacted(self, stream)
                 sheet = self._sheet(CalamineWorkbook.from_filelike(content))
-            rows = sheet.to_python(skip_empty_area=False) if sheet else []
-            return rows, [real_row(at + 1) for at in range(len(rows))], (sheet and sheet.merged_cell_ranges) or []
+            if not sheet:
+                return [], [], []
+            rows = sheet.to_python(skip_empty_area=False)
+            return rows, [real_row(at + 1) for at in range(len(rows))], sheet.merged_cell_ranges or []
         except CalamineError as error:
             raise self.error(f"this is not a readable workbook ({error}).") from None
 
     def _sheet(self, book: CalamineWorkbook) -> CalamineSheet | None:
-        """The one that is named, or else the first that the user can see."""
+        """Return the sheet that the dialect names, or else the first visible one that has cells."""
         used = [sheet for sheet in book.sheets_metadata if book.get_sheet_by_name(sheet.name).height]
         visible = [sheet.name for sheet in used if sheet.visible == SheetVisibleEnum.Visible]
         names = [sheet.name for sheet in used]
@@ -178,7 +184,7 @@ class Spreadsheet(LaidOutTable):
         return book.get_sheet_by_name(name)
 
     def _unmerge(self, rows: list[list[Any]], merged: list[Range], below: int) -> None:
-        """A merged cell is stored once. It holds for each of its rows, and in the header for each of its columns."""
+        """Copy each merged cell, which is stored once, down its rows, or in the header across its columns."""
         header = [text for _, text in self.written]
         for (top, left), (bottom, right) in merged:
             if top == below - 1 and left < len(header) and not self.dialect.no_header:
@@ -195,7 +201,7 @@ class Spreadsheet(LaidOutTable):
 
 
 def _value(cell: Any) -> Any:
-    """A workbook stores whole numbers as floats, and empty cells as empty strings."""
+    """Return a whole float as an integer and an empty string as None, since a workbook stores them that way."""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return int(cell)
     return None if cell == "" else cell

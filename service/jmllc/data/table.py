@@ -1,4 +1,4 @@
-"""What every reader gives: named columns, in chunks of cells that have no meaning yet."""
+"""The base classes of the readers, which give a file as named columns in chunks of uninterpreted cells."""
 
 import re
 from abc import ABC, abstractmethod
@@ -36,11 +36,13 @@ MOST_COLUMNS = 100_000
 OWN_NAMES = "give each column its own name"
 Role = Literal["train", "test"]
 
-ROWS_CONSULTED, MOST_OFFERED = 2000, 3
+ROWS_CONSULTED = 2000  # to find the paths inside a column of objects
+MOST_OFFERED = 3  # of those paths, in a hint
 
 UNNAMED = "Unnamed: "  # pandas' spelling, so that its index column has one name however it was saved
 HEAD_ROWS = 100
-BEYOND_HEADER, NAME_OR_CLEAR = "a cell lies beyond the last column of the header.", ("name its column", "clear it")
+BEYOND_HEADER = "a cell lies beyond the last column of the header."
+NAME_OR_CLEAR = ("name its column", "clear it")
 _PADDING = ' \t\r\n\xa0\ufeff"'  # a pasted export brings its byte-order mark, which hides its first quote
 
 _UNIT = re.compile(r"[\[(].{1,24}[\])]|(1/)?\D\S{0,11}( \S{1,8})?")
@@ -51,12 +53,14 @@ Head = list[tuple[int, list[str]]]  # a file's first rows, with their line numbe
 
 @dataclass(frozen=True)
 class Chunk:
+    """Some rows of a table, held by column, with the place in its file that each row came from."""
+
     columns: dict[str, pa.Array]  # of numbers, booleans or strings; or of lists of floats, too many to spell out
     matrix: Matrix | None  # the columns of formats that store numbers together, often sparsely
     matrix_places: dict[str, int]
     origins: Array  # with `lines`, where each row came from: a place in its file, and its own number there
     lines: Array
-    # Where `columns` has respelt a column's cells, or gathered several columns: those that the file has.
+    # The file's own cells, where `columns` has converted them or merged several columns.
     originals: dict[str, list[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -64,50 +68,59 @@ class Chunk:
 
     @property
     def size_in_bytes(self) -> int:
+        """The memory that the columns and the matrix take."""
         matrix = 0 if self.matrix is None else size_in_bytes(self.matrix)
         return matrix + sum(int(column.nbytes) for column in self.columns.values())
 
     def take(self, rows: Array) -> Self:
+        """Return a chunk of the rows at these indices, without `originals`."""
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         matrix = None if self.matrix is None else self.matrix[rows]
         return type(self)(columns, matrix, self.matrix_places, self.origins[rows], self.lines[rows])
 
     def head(self, count: int) -> Self:
+        """Return a chunk of at most the first `count` rows."""
         return self if len(self) <= count else self.take(np.arange(count))
 
     @classmethod
     def joined(cls, chunks: Sequence[Self]) -> Self:
+        """Concatenate chunks that have the same columns."""
         first = chunks[0]
         columns = {name: joined_column([chunk.columns[name] for chunk in chunks]) for name in first.columns}
         matrix = None if first.matrix is None else stacked([chunk.matrix for chunk in chunks], 0)
-        origins, lines = stacked([c.origins for c in chunks], 0), stacked([c.lines for c in chunks], 0)
+        origins = stacked([chunk.origins for chunk in chunks], 0)
+        lines = stacked([chunk.lines for chunk in chunks], 0)
         return cls(columns, matrix, first.matrix_places, origins, lines)
 
     def column(self, name: str) -> pa.Array:
-        """As numbers, booleans or strings."""
+        """Return a column as numbers, booleans or strings, even if it holds lists or is part of the matrix."""
         if (column := self.columns.get(name)) is not None:
             return spelt_column(column.to_pylist()) if pa.types.is_list(column.type) else column
         assert self.matrix is not None
         return pa.array(as_dense(self.matrix[:, [self.matrix_places[name]]])[:, 0], from_pandas=True)
 
     def as_written(self, name: str) -> list[Sequence[Any]]:
-        """The cells of each of the file's columns that has this name."""
+        """Return the original cells of each of the file's columns that has this name."""
         columns = self.originals.get(name) or [self.column(name)]
         return [column.to_pylist() if isinstance(column, pa.Array) else column for column in columns]
 
     def place(self, row: int) -> Place:
-        origin, number = cast(Place, self.origins[row]), int(self.lines[row])
+        """Return the file and the line or row number that a row came from."""
+        origin = cast(Place, self.origins[row])
+        number = int(self.lines[row])
         return replace(origin, row=number) if origin.line is None else replace(origin, line=number)
 
     def error(self, row: int, name: str, cause: str, *hints: Hint | str) -> CellError:
-        if (cell := self.column(name)[row].as_py()) == name:
-            cause, hints = "repeats the header.", ("delete the row",)
+        """Return an error about one cell. A cell that equals its column's name is reported as a repeated header."""
+        cell = self.column(name)[row].as_py()
+        if cell == name:
+            return CellError(self.place(row), name, cell, "repeats the header.", "delete the row")
         return CellError(self.place(row), name, cell, cause, *hints)
 
 
 @dataclass(frozen=True)
 class Purpose:
-    """What a file is opened for. Later files are read for a model's `schema`."""
+    """What a reader needs to know of why a file is opened. `schema` is set if the rows are for a trained model."""
 
     role: Role = "train"
     schema: Schema | None = None
@@ -117,7 +130,10 @@ class Purpose:
 
 
 class Table(ABC):
-    """One file. A reader finds its columns when it is made, and holds nothing open, so it can be sent to a worker."""
+    """The columns and rows of one file. Each format has a subclass.
+
+    A table finds its columns when it is created and holds nothing open, so it can be sent to a worker.
+    """
 
     unit = "line"
     row_bytes = 1  # where a reader knows that rows are long
@@ -149,26 +165,27 @@ class Table(ABC):
 
     @abstractmethod
     def survey(self) -> None:
-        """Find the columns, and settle what the dialect left open."""
+        """Find the columns, and infer the settings that the dialect leaves open."""
 
     @abstractmethod
     def chunks(self, start: int = 0) -> Iterator[Chunk]:
-        """The rows of the section that begins at row `start`."""
+        """Yield the rows of the section that begins at row `start`, in chunks."""
 
     def sections(self) -> list[int]:
-        """The first rows of the sections that can be read on their own."""
+        """Return the first row of each section that can be read on its own."""
         return [0]
 
     def fillers(self, chunk: Chunk) -> Array:
-        """Which rows hold no data: the empty ones, and repeats of the header."""
+        """Return a mask of the rows that hold no data: empty rows, and repeats of the header."""
         return np.zeros(len(chunk), bool)
 
     @property
     def headers(self) -> list[tuple[str, str]]:
-        """The name of each column as the file has it, and its header as written."""
+        """Each of the file's columns, as a pair of its name and its header as written."""
         return self.written or [(name, name) for name in self.names]
 
     def check_width(self, columns: int) -> None:
+        """Raise an error if a table may not have this many columns."""
         if columns > MOST_COLUMNS:
             raise self.error(
                 f"there are {columns:,} columns, and the limit is {MOST_COLUMNS:,}.",
@@ -177,31 +194,39 @@ class Table(ABC):
 
     @cached_property
     def matrix_places(self) -> dict[str, int]:
+        """The index in a chunk's matrix of each column that is stored there, by name."""
         return {name: at for at, name in enumerate(self.matrix_names)}
 
     def chunk(self, columns: dict[str, pa.Array], lines: Sequence[int] | Array, matrix: Matrix | None = None) -> Chunk:
+        """Build a chunk from columns of this file, the rows' line numbers, and any matrix of numbers."""
         origins = np.array([self.place(0)], object).repeat(len(lines))
         return Chunk(columns, matrix, self.matrix_places, origins, np.asarray(lines))
 
     def place(self, number: int | None = None) -> Place:
+        """Return the place of a line or row of this file, or of the whole file if `number` is None."""
         number = None if number is None else int(number)
         return Place(self.file.name, line=number) if self.unit == "line" else Place(self.file.name, row=number)
 
     def error(self, cause: str | Text, *hints: Hint | str, line: int | None = None) -> InputError:
-        """With the notes, since a wrong guess at the sheet or the header is often the cause."""
+        """Return an error about this file, with its notes, since a misjudged sheet or header is often the cause."""
         return InputError(cause, *hints, place=self.place(line), notes=self.notes)
 
     def require_memory(self, needed: float, hint: str) -> None:
-        """For the formats that are read whole. A service has its own limits on what it is sent."""
+        """Raise an error if a format that is read whole needs more bytes than are available.
+
+        Files for a trained model are not checked, because a service has its own limits on what it is sent.
+        """
         if self.purpose.schema is None:
             require_memory(f"reading {self.file.name}", needed, self.purpose.memory_limit, hint)
 
     @property
     def chunk_bytes(self) -> int:
+        """The size in bytes that a chunk should have, given the memory limit."""
         limit = self.purpose.memory_limit
         return min(CHUNK_BYTES, limit // CHUNKS_IN_LIMIT) if limit else CHUNK_BYTES
 
     def rows_per_chunk(self) -> int:
+        """Return how many rows a chunk should have, given the table's width and the length of its rows."""
         by_cells = max(64, min(CHUNK_CELLS, self.chunk_bytes // 8) // max(1, len(self.names)))
         return min(CHUNK_ROWS, by_cells, max(8, self.chunk_bytes // self.row_bytes))
 
@@ -215,7 +240,7 @@ class Section:
     start: int
 
     def chunks(self) -> Iterator[tuple[Chunk, Array]]:
-        """Each chunk of the rows that hold data, with their positions."""
+        """Yield each chunk without its filler rows, and its rows' positions, which include the file's number."""
         position = (self.file_number << FILE_SHIFT) + self.start
         for chunk in self.table.chunks(self.start):
             fillers = self.table.fillers(chunk)
@@ -226,11 +251,13 @@ class Section:
 
 
 def sections_of(tables: list[Table], first_number: int = 0) -> list[Section]:
+    """Return the sections of all the tables, with the files numbered from `first_number`."""
     numbered = enumerate(tables, first_number)
     return [Section(table, number, start) for number, table in numbered for start in table.sections()]
 
 
 def first_chunk(tables: list[Table]) -> Chunk:
+    """Return the first chunk that holds data, or raise an error if the tables have no rows."""
     for section in sections_of(tables):
         for chunk, _ in section.chunks():
             return chunk
@@ -238,10 +265,11 @@ def first_chunk(tables: list[Table]) -> Chunk:
 
 
 def notes_of(tables: list[Table]) -> list[Message]:
+    """Return the notes of all the tables, each only once."""
     return without_repeats(note for table in tables for note in table.notes)
 
 
-# Columns inside a column of objects, in any format. One exists once an option or a model names its dotted path.
+# Nested columns. A field of a column of objects becomes a column once an option or a model names its dotted path.
 
 
 def _objects(chunk: Chunk, column: str) -> list[Any]:
@@ -250,7 +278,7 @@ def _objects(chunk: Chunk, column: str) -> list[Any]:
 
 
 def inner_values(chunk: Chunk, column: str) -> dict[str, list[Any]]:
-    """For each path into the column's first objects, the values that it has."""
+    """Map each dotted path into a column of objects to the values that it has in the chunk's first rows."""
     found = defaultdict(list)
     for record in _objects(chunk.head(ROWS_CONSULTED), column):
         for path, value in paths_in(record):
@@ -259,12 +287,20 @@ def inner_values(chunk: Chunk, column: str) -> dict[str, list[Any]]:
 
 
 def likely_parts(chunk: Chunk, column: str) -> list[tuple[str, str]]:
-    """The parts that could be features, the longest texts first, each with the option that would make it one."""
+    """Return an (option, path) pair for a few fields of a column of objects that could be features.
+
+    The longest texts come first. The option is the one that would make the field a feature.
+    """
     parts = []
     for path, values in inner_values(chunk, column).items():
-        if len(different := {value for value in values if isinstance(value, str | int | float)}) > 1:
-            words = sum(word_count(value) for value in different if isinstance(value, str)) / len(different)
-            parts.append((words, "text" if words >= 2 else "categorical" if words else "numeric", path))
+        different = {value for value in values if isinstance(value, str | int | float)}
+        if len(different) <= 1:
+            continue
+        words = sum(word_count(value) for value in different if isinstance(value, str)) / len(different)
+        if words >= 2:
+            parts.append((words, "text", path))
+        else:
+            parts.append((words, "categorical" if words else "numeric", path))
     return [(option, path) for _, option, path in sorted(parts, reverse=True)[:MOST_OFFERED]]
 
 
@@ -275,7 +311,7 @@ def _value(record: Any, path: str) -> Any:
 
 
 class Nested(Table):
-    """Another table, with a column for each of the `paths` after the one that holds it."""
+    """A view of another table that adds a column for each of the `paths`, after the column that holds it."""
 
     def __init__(self, table: Table, paths: dict[str, str]) -> None:
         vars(self).update(vars(table), unit=table.unit, paths=paths, written=table.headers)
@@ -283,7 +319,7 @@ class Nested(Table):
         self.names = [name for own in table.names for name in (own, *(path for path in paths if paths[path] == own))]
 
     def survey(self) -> None:
-        """The other table has done it."""
+        """Do nothing, since the wrapped table has already found its columns."""
 
     def sections(self) -> list[int]:
         return self.table.sections()
@@ -302,23 +338,27 @@ class Nested(Table):
 
 
 def with_paths(table: Table) -> Table:
-    """With a column for each path or glob of its purpose that leads into its objects."""
-    own, paths = set(table.names), {}
+    """Return the table with a column added for each field of its objects that `purpose.paths` names or matches."""
+    own = set(table.names)
+    paths = {}
     wanted = [path for path in table.purpose.paths if "." in path and path not in own]
     holders = {path[:at] for path in wanted for at, mark in enumerate(path) if mark == "." and path[:at] in own}
-    if holders and (chunk := next(table.chunks(), None)):
-        for column in sorted(holders):
-            for path, values in inner_values(chunk, column).items():
-                is_leaf = not any(isinstance(value, dict) for value in values)
-                if path not in own and (path in wanted or (is_leaf and any(fnmatchcase(path, one) for one in wanted))):
-                    paths[path] = column
+    chunk = next(table.chunks(), None) if holders else None
+    if not chunk:
+        return table
+    for column in sorted(holders):
+        for path, values in inner_values(chunk, column).items():
+            is_leaf = not any(isinstance(value, dict) for value in values)
+            if path not in own and (path in wanted or (is_leaf and any(fnmatchcase(path, one) for one in wanted))):
+                paths[path] = column
     return Nested(table, paths) if paths else table
 
 
-# Tables that a person or a survey tool laid out: titles, empty rows, and headers that repeat or are missing.
+# Tables that a person or a survey tool laid out.
 
 
 def filled_width(row: Sequence[Any]) -> int:
+    """Return the length of a row without its trailing empty cells."""
     return max((at + 1 for at, cell in enumerate(row) if cells.string(cell)), default=0)
 
 
@@ -335,7 +375,7 @@ def _heading(cell: Any) -> str:
 
 
 def _spells_out(header: list[str], below: list[list[str]]) -> bool:
-    """Whether the first row below is the header again in plainer words, as `Ticket ID` is of `TicketID`.
+    """Return whether the first row below repeats the header in plainer words, as `Ticket ID` does `TicketID`.
 
     Data can resemble its header too, but then it has numbers, or values that come again further down.
     """
@@ -350,7 +390,7 @@ def _spells_out(header: list[str], below: list[list[str]]) -> bool:
 
 
 def _gives_units(below: list[list[str]]) -> bool:
-    """Whether the first row below the header has units, such as `°C`, over the columns of numbers, and no data."""
+    """Return whether the first row below the header holds no data, but units such as `°C` above numbers."""
     if len(below) <= FEWEST_UNDER_UNITS:
         return False
     units = 0
@@ -371,16 +411,20 @@ def _gives_units(below: list[list[str]]) -> bool:
 
 
 class LaidOutTable(Table):
+    """A CSV file or a sheet, which may have titles, empty rows, and a header that is repeated or missing."""
+
     def take_header(self, head: Head) -> int:
-        """Name the columns. Gives the place in `head` of the first row below the header."""
+        """Find the header and name the columns. Return the index in `head` of the first row below the header."""
         rows = [list(map(_heading, row)) for _, row in head]
         at = self._header_place(head, [[cell for cell in row if cell] for row in rows])
         header = rows[at][: filled_width(rows[at])]
         self.header_rows = [header]
         if self.dialect.no_header:
             header = [f"column {place + 1}" for place in range(max(map(filled_width, rows)))]
-            self.header_rows, self.nameless = [header], True
-            at -= rows[at][: len(header)] != header
+            self.header_rows = [header]
+            self.nameless = True
+            if rows[at][: len(header)] != header:  # the row is data, unless it holds these very names
+                at -= 1
         else:
             below = [row for row in rows[at + 1 :] if any(row)]
             self.header_rows += self._more_header_rows(header, below)
@@ -388,9 +432,11 @@ class LaidOutTable(Table):
         return at + 1
 
     def _more_header_rows(self, header: list[str], below: list[list[str]]) -> list[list[str]]:
-        count, hints = tools.more_header_rows(header, below) or 0, []
+        count = tools.more_header_rows(header, below) or 0
+        hints = []
         if not count and self.dialect.header_row is None and (_spells_out(header, below) or _gives_units(below)):
-            count, hints = 1, [use("with the header's own number if that is data", header_row=None)]
+            count = 1
+            hints = [use("with the header's own number if that is data", header_row=None)]
         if count:
             rows = "row" if count == 1 else f"{count} rows"
             self.notes.append(
@@ -399,11 +445,14 @@ class LaidOutTable(Table):
         return below[:count]
 
     def name_columns(self, header: list[str]) -> None:
+        """Set the columns' names from a header. Blank headers get a name, and repeated ones share a column."""
         self.written = [(name or f"{UNNAMED}{place}", name) for place, name in enumerate(header)]
         counts = Counter(name for name, _ in self.written)
-        self.names, self.shared = list(counts), {name for name, count in counts.items() if count > 1}
+        self.names = list(counts)
+        self.shared = {name for name, count in counts.items() if count > 1}
 
     def _header_place(self, head: Head, filled: list[list[str]]) -> int:
+        """Return the index of the header in `head`. `filled` has the non-empty cells of each of those rows."""
         if not any(filled):
             raise self.error("the file is empty.")
         first = at = next(at for at, row in enumerate(filled) if row)
@@ -432,7 +481,7 @@ class LaidOutTable(Table):
     def gathered(
         self, columns: Sequence[pa.Array], lines: Sequence[int] | Array, originals: Sequence[Any] | None = None
     ) -> Chunk:
-        """A chunk of the columns as they are written. Those that share a header become one column of lists."""
+        """Build a chunk from columns in the file's order. Those that share a header become one column of lists."""
         by_name: dict[str, list[pa.Array]] = {}
         written: dict[str, list[Any]] = {}
         for at, (name, _) in enumerate(self.written):
@@ -447,13 +496,15 @@ class LaidOutTable(Table):
     def fillers(self, chunk: Chunk) -> Array:
         found = np.ones(len(chunk), bool) if chunk.matrix is None else np.isnan(chunk.matrix).all(axis=1)
         for column in chunk.columns.values():
-            if not (found := found & blank(column)).any():
+            found = found & blank(column)
+            if not found.any():
                 break
         for row in self._may_be_headers(chunk):
             found[row] |= self._is_header(chunk, int(row))
         return found
 
     def _may_be_headers(self, chunk: Chunk) -> Array:
+        """Return the indices of the rows that may repeat the header, judged quickly from one column."""
         plain = [at for at, (name, text) in enumerate(self.written) if text and name not in self.shared]
         # A row of units may be blank in the first column.
         plain.sort(key=lambda at: not all(any(row[at : at + 1]) for row in self.header_rows))
@@ -464,6 +515,7 @@ class LaidOutTable(Table):
         return np.flatnonzero(pc.is_in(pc.utf8_trim(column, _PADDING), headings).to_numpy(zero_copy_only=False))
 
     def _is_header(self, chunk: Chunk, row: int) -> bool:
+        """Return whether a row repeats a header row, and note it. A header in another order is an error."""
         places = [at for at, (name, _) in enumerate(self.written) if name in chunk.columns and name not in self.shared]
         found = [_heading(chunk.columns[self.written[at][0]][row].as_py()).strip(_PADDING) for at in places]
         padded = (header + [""] * len(self.written) for header in self.header_rows)
@@ -477,4 +529,5 @@ class LaidOutTable(Table):
 
     @cached_property
     def repeated_header(self) -> WarningNote:
+        """The warning that rows which repeat the header were left out."""
         return WarningNote(f"Left out the rows of {self.file.name} that repeat its header.")

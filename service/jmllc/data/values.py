@@ -1,4 +1,4 @@
-"""Python values as Arrow columns of numbers or strings, which is how every format gives its cells."""
+"""Convert Python values to Arrow columns of numbers or strings, the form in which every format gives its cells."""
 
 import ast
 import json
@@ -21,12 +21,14 @@ _DECIMAL_COMMA = re.compile(r"\s*[-+]?[\d.]+,(\d\d?|\d{4,})\s*")
 
 
 def blank(column: pa.Array) -> Array:
+    """Return a mask of the cells that are null or hold only white space."""
     if pa.types.is_string(column.type):
         column = pc.if_else(pc.equal(pc.binary_length(pc.utf8_trim_whitespace(column)), 0), None, column)
     return np.asarray(column.is_null().to_numpy(zero_copy_only=False))
 
 
 def joined_column(parts: list[pa.Array]) -> pa.Array:
+    """Concatenate the parts of a column. If their types differ, the values are converted to one type."""
     if len({part.type for part in parts}) == 1:
         return pa.concat_arrays(parts)
     return column_of([value for part in parts for value in part.to_pylist()])
@@ -39,13 +41,14 @@ def _for_json(value: Any) -> Any:
 
 
 def spelt(value: Any) -> str:
+    """Return a value as text: JSON for a collection, and ISO 8601 for a date."""
     if isinstance(value, list | tuple | set | dict | np.ndarray):
         return json.dumps(value, ensure_ascii=False, default=_for_json)
     return value.isoformat() if isinstance(value, date) else cells.string(value)
 
 
 def literal(text: str) -> Any:
-    """What JSON or Python spelt so, or None."""
+    """Parse a JSON value, a Python literal or a printed NumPy array. Return None if the text is none of these."""
     if _NUMPY.fullmatch(text):
         text = f"[{','.join(re.findall(QUOTED + '|-?[0-9]+', text))}]"
     for parse in (json.loads, ast.literal_eval):
@@ -57,7 +60,7 @@ def literal(text: str) -> Any:
 
 
 def json_cell(value: Any) -> Any:
-    """The value itself if JSON can hold it, and otherwise its spelling."""
+    """Return the value itself if JSON can hold it, and otherwise the value as text."""
     try:
         orjson.dumps(value)
     except orjson.JSONEncodeError:
@@ -66,21 +69,24 @@ def json_cell(value: Any) -> Any:
 
 
 def _unambiguous(value: Any) -> str:
-    """A fourth decimal keeps a real number from looking like thousands, should its neighbours have decimal commas."""
+    """Return a value as text, with a fourth decimal for a float that has three.
+
+    Without it, 1.234 would be read as thousands if other cells have decimal commas.
+    """
     text = spelt(value)
     return text + "0" if isinstance(value, float) and re.search(r"\.\d{3}$", text) else text
 
 
 def _without_mark(value: float) -> str | float:
-    """2.5 as 25e-1, which is the same number whatever decimal mark the texts beside it have."""
+    """Write 2.5 as 25e-1, which is the same number whatever decimal mark the other cells have."""
     whole, mark, fraction = repr(value).partition(".")
-    return (
-        f"{int(whole + fraction)}e-{len(fraction)}" if mark and fraction.isdigit() and not value.is_integer() else value
-    )
+    if mark and fraction.isdigit() and not value.is_integer():
+        return f"{int(whole + fraction)}e-{len(fraction)}"
+    return value
 
 
 def column_of(values: Sequence[Any]) -> pa.Array:
-    """Python values as a column: of numbers if they all are, and otherwise of their spellings."""
+    """Convert Python values to a column of numbers, or of lists of floats, if they all are, and otherwise of text."""
     kinds = set(map(type, values)) - {type(None)}
     if timedelta in kinds:
         return column_of([value.total_seconds() if isinstance(value, timedelta) else value for value in values])
@@ -95,7 +101,10 @@ def column_of(values: Sequence[Any]) -> pa.Array:
 
 
 def typed_column(values: Sequence[Any]) -> pa.Array:
-    """For formats that tell numbers from texts. A real number stays one, whatever mark the texts beside it have."""
+    """Convert the values of a format that tells numbers from text, such as JSON or Excel, to a column.
+
+    A float keeps its value, whatever decimal mark the text cells beside it have.
+    """
     kinds = set(map(type, values)) - {type(None)}
     if {float, str} <= kinds <= {int, float, str} and any(type(v) is float and not v.is_integer() for v in values):
         texts = {value for value in values if isinstance(value, str)}
@@ -107,4 +116,5 @@ def typed_column(values: Sequence[Any]) -> pa.Array:
 
 
 def spelt_column(values: Sequence[Any]) -> pa.Array:
+    """Convert Python values of any type to a column of text."""
     return pa.array([_unambiguous(value) for value in values], pa.string())
