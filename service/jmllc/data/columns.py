@@ -29,53 +29,61 @@ from jmllc.options import spec_of
 
 _ENDS = re.compile(r"(first|last):([0-9]{1,9})")
 
-Way = TypeVar("Way", bound=str)
+Way = TypeVar("Way", bound=str)  # a decimal mark or a date order
 Cell = tuple[str, str]  # its column, and its text
-CELLS_CONSULTED = 400  # distinct ones of each column, to settle a decimal mark or date order
+CELLS_CONSULTED = 400  # distinct ones of each column, to infer a decimal mark or date order
 ENOUGH_VOTES = 5  # to overrule what the model remembers
 
 
-# Which columns the user means: `labels` and the other options that name columns.
+# Options that name columns.
 
 
 def _matches(names: list[str], name: str) -> list[str]:
+    """Return the columns that a name or glob refers to. Case and underscores are ignored only if nothing matches."""
     found = list(matched_columns([name], names).values())
     found = found or [column for column in names if fnmatchcase(column, name)]
     return found or [column for column in names if fnmatchcase(header_key(column), name.casefold().replace("_", " "))]
 
 
 def _items(names: list[str], spec: str) -> list[str]:
+    """Split an option's value into names or globs, unless it refers to columns as a whole, commas included."""
     if spec in names or ("*" in spec and "," in spec and _matches(names, spec)):
         return [spec]
     return names_in(spec)
 
 
 def present_columns(table: Table, spec: str | None) -> list[str]:
-    """The columns in a comma-separated list of names or globs, in the file's order. Absent ones are passed over."""
+    """Return the columns that a comma-separated list of names or globs matches, in the file's order."""
     chosen = {column for name in _items(table.names, spec or "") for column in _matches(table.names, name)}
     return [name for name in table.names if name in chosen]
 
 
 def _paths_beside(table: Table, path: str) -> list[str]:
-    """Those into the objects that a mistyped path starts at."""
+    """Return the valid paths into the column of objects at which a mistyped path starts."""
     holders = _matches(table.names, path.partition(".")[0]) if "." in path else []
     chunk = next(table.chunks(), None) if holders else None
     return list(inner_values(chunk, holders[0])) if chunk and holders[0] in chunk.columns else []
 
 
 def named_columns(table: Table, spec: str | None, named_by: str, others: Sequence[Table] = ()) -> list[str]:
-    """As `present_columns`, but each must be in this table or one of the `others`."""
-    names = list(dict.fromkeys(name for some in (table, *others) for name in some.names)) if spec else []
-    for name in _items(names, spec or ""):
+    """Return the columns that `spec`, the value of the option `named_by`, matches, in the file's order.
+
+    A name or glob that matches nothing in this table or in the `others` is an error.
+    """
+    if not spec:
+        return []
+    names = list(dict.fromkeys(name for some in (table, *others) for name in some.names))
+    for name in _items(names, spec):
         if not _matches(names, name):
             known = _paths_beside(table, name) or names
             hint = suggestion(name, known) or f" The columns are {listed(known, 20)}."
             hints = [use("if it has no header", no_header=True)] if name.startswith("column ") else []
             raise table.error(option(named_by) + f" names {quoted(name)}, which is not a column.{hint}", *hints)
-    return present_columns(table, spec) if spec else []
+    return present_columns(table, spec)
 
 
 def named_column(table: Table, spec: str | None, named_by: str) -> str | None:
+    """Return the one column that the option `named_by` names, or None. It is an error if `spec` matches several."""
     found = named_columns(table, spec, named_by)
     if len(found) > 1:
         raise table.error(option(named_by) + f" takes one column, not {listed(found)}.")
@@ -83,7 +91,7 @@ def named_column(table: Table, spec: str | None, named_by: str) -> str | None:
 
 
 def mulan_elements(path: Path) -> list[ElementTree.Element]:
-    """The labels of a Mulan XML file, at any depth."""
+    """Return the label elements of a Mulan XML file, at any depth."""
     try:
         elements = ElementTree.parse(path).iter()
     except (OSError, LookupError, ValueError, ElementTree.ParseError) as error:
@@ -102,26 +110,28 @@ def _xml_beside(table: Table) -> Path | None:
     if table.dialect.format != "arff":
         return None
     path = Path(files.PACKED_ENDINGS.sub("", table.file.name))
-    stems = (
-        path.stem,
-        re.sub(r"[-_.](train|training|test|dev|valid|validation)\d*$", "", path.stem, flags=re.IGNORECASE),
-    )
-    return next((xml for stem in stems if (xml := path.with_name(f"{stem}.xml")).is_file()), None)
+    without_split = re.sub(r"[-_.](train|training|test|dev|valid|validation)\d*$", "", path.stem, flags=re.IGNORECASE)
+    candidates = (path.with_name(f"{stem}.xml") for stem in (path.stem, without_split))
+    return next(filter(Path.is_file, candidates), None)
 
 
 def is_positional(spec: str | None) -> bool:
+    """Return whether `spec` names columns by position, as `first:3` and `last:3` do."""
     return bool(_ENDS.fullmatch(spec or ""))
 
 
 def label_file(table: Table, spec: str | None) -> Path | None:
-    """The second file that `labels` names, if it does."""
+    """Return the separate file of labels that the `labels` option names, or None if it names something else."""
     if not spec or spec.lower().endswith(".xml") or present_columns(table, spec):
         return None
     return Path(spec) if is_file(spec) or ending(spec) in ENDINGS else None
 
 
 def label_columns(table: Table, spec: str | None, others: Sequence[Table] = ()) -> list[str]:
-    """Those that `spec` names, or else that the file does. An XML file outranks `-C`, which is often stale."""
+    """Return the label columns that `spec` names, or else those that the file itself declares.
+
+    A Mulan XML file beside an ARFF file outranks its `-C` option, which is often stale.
+    """
     if spec is None:
         xml = _xml_beside(table)
         return _mulan_labels(table, xml) if xml else table.own_labels
@@ -137,21 +147,25 @@ def label_columns(table: Table, spec: str | None, others: Sequence[Table] = ()) 
     return named_columns(table, spec, "labels", others)
 
 
-# From columns of cells to typed rows.
+# Converting cells.
 
 
 def distinct(column: pa.Array) -> tuple[list[Any], Array]:
-    """A column's distinct values in order of appearance, and each row's place among them."""
+    """Return a column's distinct values in order of appearance, and each row's index among them."""
     encoded = column.dictionary_encode(null_encoding="encode")
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
 def codes_of(column: pa.Array) -> Array:
+    """Return an integer for each cell, the same for equal cells."""
     return np.asarray(column.dictionary_encode(null_encoding="encode").indices.to_numpy())
 
 
 def converted(chunk: Chunk, name: str, convert: Callable[[Any], Any], dtype: Any, *hints: Hint | str) -> Array:
-    """`convert` applied once to each distinct cell. The first that it refuses is reported with its place."""
+    """Return a column as an array, calling `convert` once for each distinct cell.
+
+    The first cell for which it raises `ValueError` is reported with its place and the `hints`.
+    """
     values, codes = distinct(chunk.column(name))
     results = np.empty(len(values), dtype)
     for at, value in enumerate(values):
@@ -163,6 +177,7 @@ def converted(chunk: Chunk, name: str, convert: Callable[[Any], Any], dtype: Any
 
 
 def attempt(convert: Callable[..., float], *arguments: Any) -> float | None:
+    """Return the result of `convert`, or None if it raises `ValueError`."""
     try:
         return convert(*arguments)
     except ValueError:
@@ -178,7 +193,7 @@ def _cast_to_floats(column: pa.Array) -> Array | None:
 
 
 def plain_floats(column: pa.Array, decimal: DecimalMark | None = None) -> Array | None:
-    """The column as floats, if Arrow can read all of it."""
+    """Return a column as floats, with NaN for missing cells, or None if Arrow cannot read all of it."""
     if not pa.types.is_string(column.type):
         return _cast_to_floats(column)
     if decimal == ",":
@@ -203,7 +218,7 @@ def _contains(column: pa.Array, *marks: bytes) -> bool:
 
 @dataclass
 class Notation:
-    """How one data set writes numbers and dates, settled by the first cells that can be read only one way."""
+    """How one data set writes numbers and dates, inferred from the first cells that can be read only one way."""
 
     decimal: DecimalMark | None
     date_order: DateOrder | None
@@ -212,27 +227,34 @@ class Notation:
     is_proven: bool = False  # whether some cell can only be read with this decimal mark
 
     def infer(self, chunk: Chunk, types: dict[str, FeatureType]) -> None:
+        """Infer the decimal mark and date order if they are still unknown. Raise an error if they are ambiguous."""
         if self.decimal is None:
-            numbers = (name for name in chunk.columns if types.get(name) == "number")
-            names = [name for name in numbers if _contains(chunk.columns[name], b".", b",")]
-            usual = self.remembered.decimal if self.delimiter == self.remembered.delimiter else None
-            self.decimal, votes, doubts = _vote(chunk, names, cells.number, get_args(DecimalMark), "[.,]", usual)
-            self.is_proven = any(way == self.decimal for way in votes.values())
-            if self.decimal and self.decimal != usual:
-                _check_one_mark(chunk, self.decimal, votes, doubts)
-            elif doubts and not self.decimal:
-                # 1.234 is taken at face value, except between semicolons, where decimal commas are usual.
-                if unclear := [(name, cell) for name, cell in doubts if "," in cell or self.delimiter == ";"]:
-                    ways = use(decimal="."), use("to say which", decimal=",")
-                    raise _ambiguity(chunk, *unclear[0], "thousands or decimals", ways)
-                self.decimal = "."
+            self._infer_decimal(chunk, types)
         if self.date_order is None:
-            names = [name for name in chunk.columns if types.get(name) == "date"]
-            order = self.remembered.date_order
-            self.date_order, _, doubts = _vote(chunk, names, cells.seconds, get_args(DateOrder), r"^\s*\d\d?\D", order)
-            if doubts and not self.date_order:
-                ways = use(date_order="dmy"), use("to say which", date_order="mdy")
-                raise _ambiguity(chunk, *doubts[0], "the day or the month first", ways)
+            self._infer_date_order(chunk, types)
+
+    def _infer_decimal(self, chunk: Chunk, types: dict[str, FeatureType]) -> None:
+        numbers = (name for name in chunk.columns if types.get(name) == "number")
+        names = [name for name in numbers if _contains(chunk.columns[name], b".", b",")]
+        usual = self.remembered.decimal if self.delimiter == self.remembered.delimiter else None
+        self.decimal, votes, ambiguous = _vote(chunk, names, cells.number, get_args(DecimalMark), "[.,]", usual)
+        self.is_proven = any(way == self.decimal for way in votes.values())
+        if self.decimal and self.decimal != usual:
+            _check_one_mark(chunk, self.decimal, votes, ambiguous)
+        elif ambiguous and not self.decimal:
+            # 1.234 is taken at face value, except between semicolons, where decimal commas are usual.
+            if unclear := [(name, cell) for name, cell in ambiguous if "," in cell or self.delimiter == ";"]:
+                hints = use(decimal="."), use("to say which", decimal=",")
+                raise _ambiguity(chunk, *unclear[0], "thousands or decimals", hints)
+            self.decimal = "."
+
+    def _infer_date_order(self, chunk: Chunk, types: dict[str, FeatureType]) -> None:
+        names = [name for name in chunk.columns if types.get(name) == "date"]
+        usual = self.remembered.date_order
+        self.date_order, _, ambiguous = _vote(chunk, names, cells.seconds, get_args(DateOrder), r"^\s*\d\d?\D", usual)
+        if ambiguous and not self.date_order:
+            hints = use(date_order="dmy"), use("to say which", date_order="mdy")
+            raise _ambiguity(chunk, *ambiguous[0], "the day or the month first", hints)
 
 
 def _vote(
@@ -240,47 +262,57 @@ def _vote(
     names: list[str],
     convert: Callable[..., float],
     ways: tuple[Way, ...],
-    telling: str,
+    pattern: str,
     usual: Way | None,
 ) -> tuple[Way | None, dict[Cell, Way], list[Cell]]:
-    """The way that most cells demand, or else the `usual` one. Also those cells, and the ones that depend on it."""
+    """Choose among `ways` to read the cells that match `pattern`. A cell votes if only one way can read it.
+
+    Return the winner (or `usual`, if there are few votes), the votes, and the cells whose value depends on the way.
+    """
     votes: dict[Cell, Way] = {}
-    doubts = []
+    ambiguous = []
     for name in names:
         column = chunk.columns[name].cast(pa.string())
-        telling_cells = column.filter(pc.match_substring_regex(column, telling)).unique()
+        matching = column.filter(pc.match_substring_regex(column, pattern)).unique()
         # Spread over the column, since sorted dates can be ambiguous for twelve days on end.
-        for cell in telling_cells[:: 1 + len(telling_cells) // CELLS_CONSULTED].to_pylist():
+        for cell in matching[:: 1 + len(matching) // CELLS_CONSULTED].to_pylist():
             readings = {way: value for way in ways if (value := attempt(convert, cell, way)) is not None}
             if len(readings) == 1:
                 [votes[name, cell]] = readings
             elif len(set(readings.values())) > 1:
-                doubts.append((name, cell))
+                ambiguous.append((name, cell))
         if len(votes) > 2 * CELLS_CONSULTED:
             break
-    if usual and doubts and len(votes) < ENOUGH_VOTES:  # a stray cell must not change what the others mean
-        return usual, votes, doubts
-    return Counter(votes.values()).most_common(1)[0][0] if votes else None, votes, doubts
+    if usual and ambiguous and len(votes) < ENOUGH_VOTES:  # a stray cell must not change what the others mean
+        return usual, votes, ambiguous
+    winner = Counter(votes.values()).most_common(1)[0][0] if votes else None
+    return winner, votes, ambiguous
 
 
-def _check_one_mark(chunk: Chunk, mark: DecimalMark, votes: dict[Cell, DecimalMark], doubts: list[Cell]) -> None:
-    """A few cells such as 3,5 do not show that 2.125 in their column is two thousand. One such as 1.234,5 does."""
-    other, examples = "," if mark == "." else ".", {name: cell for (name, cell), way in votes.items() if way == mark}
+def _check_one_mark(chunk: Chunk, mark: DecimalMark, votes: dict[Cell, DecimalMark], ambiguous: list[Cell]) -> None:
+    """Raise an error if a column seems to mix both decimal marks.
+
+    A few cells such as 3,5 do not show that 2.125 in their column is two thousand. One such as 1.234,5 does.
+    """
+    other = "," if mark == "." else "."
+    examples = {name: cell for (name, cell), way in votes.items() if way == mark}
     if len(votes) >= ENOUGH_VOTES or any(other in cell for (_, cell), way in votes.items() if way == mark):
         return
-    for name, cell in doubts:
+    for name, cell in ambiguous:
         if name in examples and other in cell:
             cause = f"is ambiguous: its column has both decimal marks, as in {quoted(examples[name])}."
             hints = "write them all with one decimal mark", use(f"if {other!r} separates thousands", decimal=mark)
             raise chunk.error(chunk.columns[name].index(cell).as_py(), name, cause, *hints)
 
 
-def _ambiguity(chunk: Chunk, name: str, cell: str, readings: str, ways: Sequence[Hint]) -> Exception:
-    return chunk.error(chunk.columns[name].index(cell).as_py(), name, f"is ambiguous: it has either {readings}.", *ways)
+def _ambiguity(chunk: Chunk, name: str, cell: str, readings: str, hints: Sequence[Hint]) -> Exception:
+    return chunk.error(
+        chunk.columns[name].index(cell).as_py(), name, f"is ambiguous: it has either {readings}.", *hints
+    )
 
 
 def _other_mark(chunk: Chunk, name: str, notation: Notation) -> list[Hint | str]:
-    """The hint for a column whose faulty cells are numbers with the other decimal mark."""
+    """Return a hint if a column's first invalid cell is a number with the other decimal mark."""
     mark, other = (",", ".") if notation.decimal == "," else (".", ",")
     values = chunk.column(name).unique().to_pylist()
     faulty = next(cell for cell in values if attempt(cells.number, cell, mark) is None)
@@ -292,7 +324,7 @@ def _other_mark(chunk: Chunk, name: str, notation: Notation) -> list[Hint | str]
 
 
 def numeric_column(chunk: Chunk, name: str, kind: FeatureType, notation: Notation, *hints: Hint) -> Array:
-    """`hints` are for a cell that is not of this kind at all."""
+    """Convert a column of numbers, booleans or dates to floats. `hints` are for a cell not of this kind at all."""
     if kind == "boolean":
         return converted(chunk, name, cells.boolean, float, "correct it", *hints)
     if kind == "date":
@@ -306,11 +338,12 @@ def numeric_column(chunk: Chunk, name: str, kind: FeatureType, notation: Notatio
 
 
 def string_column(chunk: Chunk, name: str) -> Array:
+    """Convert a column to an array of Python strings."""
     return converted(chunk, name, cells.string, object)
 
 
 def list_cells(chunk: Chunk, name: str) -> Iterator[Any]:
-    """The cells, with lists of floats as arrays."""
+    """Iterate over a column's cells, giving lists of floats as NumPy arrays."""
     column = chunk.columns[name] if name in chunk.columns else chunk.column(name)
     if not pa.types.is_list(column.type):
         return (cell.as_py() for cell in column)
@@ -327,18 +360,22 @@ def _read_vectors(chunk: Chunk, name: str, into: Array) -> None:
 
 @dataclass(frozen=True)
 class RowReader:
+    """Converts chunks of cells to the typed rows that a schema describes."""
+
     schema: Schema
     columns: dict[str, str]  # the file's column for each feature that has one
     notation: Notation
     for_training: bool = False  # when a column's type can still be changed
 
-    def _retyping(self, name: str) -> list[Hint]:
+    def _type_hints(self, name: str) -> list[Hint]:
         return [use(categorical=spec_of([name])), use(ignore=spec_of([name]))] if self.for_training else []
 
     def infer(self, chunk: Chunk) -> None:
+        """Update the notation from the numbers and dates in a chunk."""
         self.notation.infer(chunk, {column: self.schema.places[name][0].type for name, column in self.columns.items()})
 
     def read(self, chunk: Chunk) -> Rows:
+        """Convert a chunk to rows, or raise an error that names an invalid cell."""
         self.infer(chunk)
         numbers = self._numbers(chunk)
         if place := first_too_large(numbers):
@@ -353,19 +390,26 @@ class RowReader:
         return Rows(numbers, strings, vectors)
 
     def _numbers(self, chunk: Chunk) -> Matrix:
-        together: list[Feature] = []
-        apart: list[Feature] = []
+        in_matrix: list[Feature] = []
+        separate: list[Feature] = []
         for feature in self.schema.numeric:
-            if column := self.columns.get(feature.name):
-                (together if feature.type == "number" and column in chunk.matrix_places else apart).append(feature)
-        parts = [np.empty((len(apart), len(chunk))).T]
-        for at, feature in enumerate(apart):
+            column = self.columns.get(feature.name)
+            if not column:
+                continue
+            if feature.type == "number" and column in chunk.matrix_places:
+                in_matrix.append(feature)
+            else:
+                separate.append(feature)
+        parts = [np.empty((len(separate), len(chunk))).T]
+        for at, feature in enumerate(separate):
             column = self.columns[feature.name]
-            parts[0][:, at] = numeric_column(chunk, column, feature.type, self.notation, *self._retyping(feature.name))
-        if len(apart) == len(self.schema.numeric):
+            parts[0][:, at] = numeric_column(
+                chunk, column, feature.type, self.notation, *self._type_hints(feature.name)
+            )
+        if len(separate) == len(self.schema.numeric):
             return parts[0]
-        sources = np.array([chunk.matrix_places[self.columns[feature.name]] for feature in together], int)
-        places = np.array([self.schema.places[feature.name][1] for feature in apart + together], int)
+        sources = np.array([chunk.matrix_places[self.columns[feature.name]] for feature in in_matrix], int)
+        places = np.array([self.schema.places[feature.name][1] for feature in separate + in_matrix], int)
         if isinstance(chunk.matrix, np.ndarray) and not self.schema.sparse:
             numbers = np.zeros((len(chunk), len(self.schema.numeric)))
             for rows in slices(len(chunk), ENCODED_CELLS // len(places)):  # so that a wide table is copied only once

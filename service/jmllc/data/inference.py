@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from statistics import fmean
@@ -32,7 +31,8 @@ _OBJECTS = re.compile(r"""(\[\s*)*(\{\s*(["'][^"']*["']\s*:|\})|\[\s*[\[("']).*[
 
 # A column with this share of numbers or dates is one, and each other cell is an error, not a category.
 MOSTLY = 0.6
-CELLS_CONSULTED, BYTES_CONSULTED = 2000, 2**20
+CELLS_CONSULTED = 2000
+BYTES_CONSULTED = 2**20
 RISING = "unique whole numbers in order, beyond which later rows would lie"
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid|key|index|idx|row|no|nr|number))[\W_]*$|[a-z]I[Dd]$|#$|^(?i:id[\W_])"
@@ -60,7 +60,8 @@ _OTHER_MEANING = re.compile(
 _SAYS_TIME = re.compile(r"\b(date|time|day|ts|utc|epoch|at|on|created|dat[ua])")
 # From 1990 to 2100: a spreadsheet's days, YYYYMMDD, and seconds or milliseconds since 1970.
 NUMBERED_DATES = (32_874, 73_051), (19_900_101, 21_000_101), (6.3e8, 4.1e9), (6.3e11, 4.1e12)
-SPREAD_CELLS, FEWEST_STEPS = 200, 10
+SPREAD_CELLS = 200
+FEWEST_STEPS = 10  # between dates, to tell whether they are in order
 LEAST_FILLED = 0.9
 
 
@@ -68,62 +69,79 @@ LEAST_FILLED = 0.9
 
 
 def _vectors(chunk: Chunk, name: str) -> list[Array]:
-    """The first few, if nearly all the cells that say something are lists of numbers."""
-    found, others = [], 0
+    """Return a column's first few vectors, or none unless nearly all its non-empty cells are lists of numbers."""
+    found = []
+    others = 0
     for cell in list_cells(chunk, name):
-        others += 1
-        with suppress(ValueError):
-            values, others = cells.numbers(cell), others - 1
-            found += [values] if len(values) else []
+        try:
+            values = cells.numbers(cell)
+        except ValueError:
+            others += 1
+        else:
+            if len(values):
+                found.append(values)
         if len(found) + others >= VECTORS_CONSULTED:
             break
     return found if len(found) >= NEARLY_ALL * (len(found) + others) else []
 
 
 def vector_feature(chunk: Chunk, name: str, certain: bool = False) -> Feature | None:
-    """Whole numbers are codes unless each row has as many. A row of another length is an error when it is read."""
+    """Return a vector feature for a column of lists of numbers, or None if it does not seem to be one.
+
+    Whole numbers are taken for codes unless nearly every row has as many, or the caller is `certain`. A row of another
+    length is an error when it is read.
+    """
     if not (found := _vectors(chunk, name)):
         return None
     [(width, rows)] = Counter(map(len, found)).most_common(1)
     first = next((cell for cell in islice(list_cells(chunk, name), VECTORS_CONSULTED) if len(str(cell)) > 4), "")
     enclosed = not isinstance(first, str) or first.rstrip().endswith(("]", ")", "}"))
-    regular, measured = rows >= NEARLY_ALL * len(found), any(np.any(np.abs(np.modf(values)[0]) > 0) for values in found)
-    likely = (measured or regular) if enclosed or width >= LONG_VECTOR else measured and regular
+    regular = rows >= NEARLY_ALL * len(found)
+    fractional = any(np.any(np.abs(np.modf(values)[0]) > 0) for values in found)
+    likely = (fractional or regular) if enclosed or width >= LONG_VECTOR else (fractional and regular)
     return Feature(name, "vector", width=width) if width > 1 and (likely or certain) else None
 
 
 def hold_objects(texts: list[str]) -> bool:
+    """Return whether nearly all the texts look like objects or nested lists."""
     nested = [text for text in texts if text != "[]"]
     return bool(nested) and fmean(bool(_OBJECTS.fullmatch(text)) for text in nested) >= NEARLY_ALL
 
 
 def listed_items(texts: list[str]) -> list[list[str]]:
-    """Those of each cell, if the column holds lists. `[bug]` is only a name, and a lone item may lack its brackets."""
+    """Return the items of each cell that is a list, or nothing unless most cells are.
+
+    A lone item may lack its brackets. Cells such as `[bug]` do not by themselves make a column one of lists.
+    """
     found = [items for items in map(cells.items, texts) if items is not None]
     plain = any(len(items) > 1 for items in found) or any(cells.quoted_items(text) for text in texts)
     return found if plain and len(found) > len(texts) / 2 else []
 
 
-def are_words(listed: list[list[str]]) -> bool:
-    """Or sentences. The members of a set are few, short, and not repeated within a row."""
-    items = [item for some in listed for item in some]
+def are_words(lists: list[list[str]]) -> bool:
+    """Return whether lists hold words or sentences. A set's members are few, short, and not repeated in a row."""
+    items = [item for some in lists for item in some]
     spaces = [item.strip().count(" ") for item in items]
     if not items or all(item.lstrip("-").isdigit() for item in items):
         return False
     if fmean(spaces) >= 3:
         return True
-    repeating = fmean(len(set(some)) < len(some) for some in listed) > 0.1
-    many = len(items) >= 4 * len(listed) or len(set(items)) > LARGE_VOCABULARY
+    repeating = fmean(len(set(some)) < len(some) for some in lists) > 0.1
+    many = len(items) >= 4 * len(lists) or len(set(items)) > LARGE_VOCABULARY
     return fmean(map(bool, spaces)) < 0.05 and (repeating or many)
 
 
 def set_separator(texts: list[str]) -> str | None:
-    """Members are short, and turn up in any place. In `Paris, TX` and `Smith, Ann` each piece keeps its own."""
+    """Return the character that joins the members of a set in these cells, or None if they are not sets.
+
+    Members are short, and turn up in any position. In `Paris, TX` and `Smith, Ann` each piece keeps its own.
+    """
     if fmean(text.endswith((".", "?", "!")) for text in texts) > 0.2:
         return None
     for mark in sorted(cells.SEPARATORS, key=lambda mark: -sum(mark in text for text in texts)):
         split = [pieces for text in texts if (pieces := list(filter(None, map(str.strip, text.split(mark)))))]
-        firsts, later = {pieces[0] for pieces in split}, [piece for pieces in split for piece in pieces[1:]]
+        firsts = {pieces[0] for pieces in split}
+        later = [piece for pieces in split for piece in pieces[1:]]
         if not later or len(later) < len(texts) / 20:
             continue
         if fmean(piece in firsts for piece in later) >= 0.4 and fmean(len(piece.split()) for piece in later) <= 2.5:
@@ -157,11 +175,14 @@ def are_free_answers(counts: dict[str, int]) -> bool:
 
 @dataclass(frozen=True)
 class SetAside:
+    """The reason why a column is not used as a feature."""
+
     reason: str
     identifies_rows: bool = False
     parts: tuple[tuple[str, str], ...] = ()  # of an object: the option that would read each, and its path
 
     def note(self, name: str) -> Problem:
+        """Return the note that tells the user why the column `name` was set aside, and how to use it after all."""
         if self.parts:
             hints = [Hint("", {option: path}) for option, path in self.parts]
             hints[-1] = replace(hints[-1], text="to read a part of them")
@@ -173,9 +194,11 @@ class SetAside:
 
 
 def _whole_numbers(name: str, values: Array, positions: Array) -> FeatureType | SetAside:
+    """Return "number" for a numeric column, or a `SetAside` if its name or its values show it to identify rows."""
     if _INDEX_NAME.fullmatch(name):
         return SetAside("a row index", True)
-    if (present := ~np.isnan(values)).mean() >= 0.95:
+    present = ~np.isnan(values)
+    if present.mean() >= 0.95:
         values, positions = values[present], positions[present]
     if len(values) < 10 or not np.all(np.abs(values) < 2.0**63) or np.any(values != np.round(values)):
         return "number"
@@ -190,41 +213,44 @@ def _whole_numbers(name: str, values: Array, positions: Array) -> FeatureType | 
 
 
 def _has_codes(column: pa.Array) -> bool:
-    """Whether leading zeros, as in 007, or a dialling prefix make codes of the numbers. A few odd ones do not."""
+    """Return whether leading zeros, as in 007, or dialling prefixes show numbers to be codes. A few do not."""
     if not pa.types.is_string(column.type):
         return False
-    if not (padded := pc.sum(pc.match_substring_regex(column, r"^\s*(0\d+|\+\d{10,15})\s*$")).as_py()):
+    padded = pc.sum(pc.match_substring_regex(column, r"^\s*(0\d+|\+\d{10,15})\s*$")).as_py()
+    if not padded:
         return False
     numbers = pc.utf8_trim_whitespace(column.filter(pc.match_substring_regex(column, r"^\s*[-+]?\d[\d.,]*\s*$")))
     return bool(padded >= 0.1 * len(numbers) or len(pc.binary_length(numbers).unique()) == 1)
 
 
 def _spread_texts(chunk: Chunk, name: str) -> list[str]:
-    """Some of the distinct cells that are not missing."""
+    """Return an evenly spaced sample of a column's distinct cells, without the missing ones."""
     values = chunk.column(name).unique()
     step = 1 + max(len(values) // CELLS_CONSULTED, values.nbytes // BYTES_CONSULTED)
     return [text for text in map(cells.string, values[::step].to_pylist()) if not cells.is_missing(text)]
 
 
 def _may_be_lists(chunk: Chunk, name: str) -> bool:
-    """Judged quickly, since a table may have thousands of columns of numbers."""
+    """Return whether a column may hold lists. Few cells are read, since a table may have thousands of columns."""
     column = chunk.columns[name]
     if not pa.types.is_string(column.type):
         return bool(pa.types.is_list(column.type))
     return any(
-        attempt(cells.number, cell, ".") is attempt(cells.number, cell, ",") is None for cell in column[:5].to_pylist()
+        attempt(cells.number, cell, ".") is None and attempt(cells.number, cell, ",") is None
+        for cell in column[:5].to_pylist()
     )
 
 
 def feature_of(chunk: Chunk, name: str, kind: FeatureType, before: Feature | None) -> Feature:
-    """A column of this kind, in the form that its cells have. Numbers or categories in lists are a vector or a set."""
+    """Return the feature for a column of type `kind`, with the width or separator that its cells have.
+
+    Lists of numbers become a vector, and lists of categories a set. `before` is the previous model's feature.
+    """
     if kind == "text":
         return Feature(name, kind, separator=" ")
-    if (
-        name not in chunk.columns
-        or kind in ("boolean", "date")
-        or (kind == "number" and not _may_be_lists(chunk, name))
-    ):
+    if name not in chunk.columns or kind in ("boolean", "date"):
+        return Feature(name, kind)
+    if kind == "number" and not _may_be_lists(chunk, name):
         return Feature(name, kind)
     if kind in ("number", "vector"):
         if vector := vector_feature(chunk, name, certain=kind == "vector"):
@@ -238,6 +264,11 @@ def feature_of(chunk: Chunk, name: str, kind: FeatureType, before: Feature | Non
 
 
 def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
+    """Infer a column's feature type from its cells, or the reason to set it aside.
+
+    `positions` are those of the rows in their file, which reveal a row counter. Shortened vectors and numbers with
+    units raise a `CellError`.
+    """
     if pa.types.is_list(chunk.columns[name].type) and vector_feature(chunk, name):
         return "vector"
     column = chunk.column(name)
@@ -256,7 +287,8 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
     present = [at for at, text in enumerate(texts) if not cells.is_missing(text) and text not in ("[]", "{}")]
     if not present:
         return SetAside("empty")
-    different, unique_share = len(present), len(present) / counts[present].sum()
+    different = len(present)
+    unique_share = different / counts[present].sum()
     consulted = present[:: 1 + max(len(present) // CELLS_CONSULTED, sum(map(len, texts)) // BYTES_CONSULTED)]
 
     def mean(measure: Callable[[str], Any]) -> float:
@@ -278,18 +310,19 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
         return "date"
     if different > 24 and mean(lambda text: bool(_CLOCK.fullmatch(text))) >= 0.9:
         return SetAside("times of day or durations; to use them, give them as numbers")
-    some, first = [texts[at] for at in consulted], chunk.column(name).index(counted.field("values")[present[0]]).as_py()
+    examples = [texts[at] for at in consulted]
+    first_row = chunk.column(name).index(counted.field("values")[present[0]]).as_py()
     if _SHORTENED_VECTOR.fullmatch(texts[present[0]]):
-        raise chunk.error(first, name, f"{cells.CUT_SHORT}.")
+        raise chunk.error(first_row, name, f"{cells.CUT_SHORT}.")
     if vector_feature(chunk, name):
         return "vector"
-    if listed := listed_items(some):
-        return "text" if are_words(listed) else "set"
-    if hold_objects(some):
+    if lists := listed_items(examples):
+        return "text" if are_words(lists) else "set"
+    if hold_objects(examples):
         return SetAside("objects or nested lists", parts=tuple(likely_parts(chunk, name)))
     if different > 20 and mean(lambda text: bool(_WITH_UNIT.fullmatch(text))) >= 0.95 and not _ID_NAME.search(name):
         raise chunk.error(
-            first,
+            first_row,
             name,
             "is a number with a unit.",
             "remove the units",
@@ -300,7 +333,7 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
         return SetAside("e-mail addresses")
     if are_free_answers({texts[at]: int(counts[at]) for at in consulted}):
         return "text"
-    if set_separator(some):
+    if set_separator(examples):
         return "set"
     words = mean(word_count)
     if (words >= 4 and different > 5) or (words >= 1.5 and unique_share > 0.5 and different > 10):
@@ -311,10 +344,11 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
     return "category"
 
 
-# Which columns become features, and of what type.
+# Choose the features.
 
 
 def forced_types(table: Table, options: ReadOptions) -> dict[str, FeatureType]:
+    """Return the type of each column that the `numeric`, `categorical` or `text` option names."""
     forced: dict[FeatureType, list[str]] = {
         "number": named_columns(table, options.numeric, "numeric"),
         "category": named_columns(table, options.categorical, "categorical"),
@@ -324,14 +358,14 @@ def forced_types(table: Table, options: ReadOptions) -> dict[str, FeatureType]:
 
 
 def _former_features(table: Table, previous: Schema | None) -> dict[str, Feature]:
-    """By this table's columns."""
+    """Map each of the table's columns that the previous model used to that model's feature."""
     if previous is None:
         return {}
     return {column: previous.places[name][0] for name, column in matched_columns(previous.names, table.names).items()}
 
 
 def known_types(table: Table, options: ReadOptions, previous: Schema | None) -> dict[str, FeatureType]:
-    """Those that need no guess: the file's, the last model's, and the user's."""
+    """Return the column types that need no guess: the file's, the previous model's, and above all the user's."""
     types: dict[str, FeatureType] = dict.fromkeys(table.matrix_names, "number")
     types |= table.declared
     types |= {column: feature.type for column, feature in _former_features(table, previous).items()}
@@ -339,7 +373,10 @@ def known_types(table: Table, options: ReadOptions, previous: Schema | None) -> 
 
 
 def unusable_columns(chunk: Chunk, names: list[str], typed: Collection[str]) -> dict[str, SetAside]:
-    """A first look, at rows without their repeats, so that an id is known for one even where lines share it."""
+    """Return the reasons to set aside any of the first and last 20 `names` that are not `typed`.
+
+    Repeated rows are dropped first, so that an id is recognised even where several lines share it.
+    """
     chunk = chunk.head(ROWS_CONSULTED)
     names = [name for name in names if name in chunk.columns and not pa.types.is_list(chunk.columns[name].type)]
     ends = list(dict.fromkeys(names[:20] + names[-20:]))
@@ -347,30 +384,38 @@ def unusable_columns(chunk: Chunk, names: list[str], typed: Collection[str]) -> 
         return {}
     codes = np.column_stack([codes_of(chunk.column(name)) for name in ends])
     rows = np.sort(np.unique(codes, axis=0, return_index=True)[1])
-    chunk, found = chunk.take(rows), {}
-    for name in (name for name in ends if name not in typed):
+    chunk = chunk.take(rows)
+    found = {}
+    for name in ends:
+        if name in typed:
+            continue
         try:
-            if isinstance(kind := guess(chunk, name, rows), SetAside):
-                found[name] = kind
+            kind = guess(chunk, name, rows)
         except CellError:
             continue  # it is raised again when the features are chosen
+        if isinstance(kind, SetAside):
+            found[name] = kind
     return found
 
 
 def likeliest_id(aside: dict[str, SetAside]) -> str | None:
+    """Return the set-aside column that is most likely the rows' id, or None. A pandas index is the last choice."""
     identifiers = [name for name, kind in aside.items() if kind.identifies_rows]
     return min(identifiers, key=lambda name: (is_index(name), aside[name].reason == RISING), default=None)
 
 
 def is_index(name: str) -> bool:
-    """Whether it is pandas' own, which numbers the rows of each file anew."""
+    """Return whether a column is a pandas index, which numbers the rows of each file anew."""
     return name.startswith((UNNAMED, "__"))
 
 
 def tool_warnings(table: Table, guessed: list[str]) -> list[Problem]:
-    """A survey's own columns, such as the time that it took, may or may not be known of a new row."""
+    """Warn of features that are a survey tool's own columns, such as a duration, which new rows may lack."""
     tool = next((tool for tool in tools.exporting(table.names) if tool.doubtful_columns), None)
-    if not tool or not (names := [name for name in guessed if name in tool.doubtful_columns]):
+    if not tool:
+        return []
+    names = [name for name in guessed if name in tool.doubtful_columns]
+    if not names:
         return []
     hint = use("if new rows will not have them", ignore=spec_of(names))
     return [WarningNote(f"Took {tool.name}'s own columns for features: {listed(names, 20)}.", hint)]
@@ -391,8 +436,14 @@ def chosen_schema(
     known_aside: dict[str, SetAside],
     previous: Schema | None,
 ) -> tuple[Schema, list[Problem]]:
-    """The schema, and why each column that the user did not mention is not in it."""
-    features, aside, before = [], {}, _former_features(table, previous)
+    """Choose the features and the id column from a sample of rows.
+
+    Return the schema, and notes on why columns that are not `excluded` were set aside. A column's type is guessed
+    unless `types` or `known_aside` has it.
+    """
+    features = []
+    aside = {}
+    before = _former_features(table, previous)
     names = [name for name in table.names if name not in excluded]
     if shared := [name for name in names if name in table.shared]:
         raise table.error(f"duplicate column names: {listed(shared)}.", OWN_NAMES, use(ignore=spec_of(shared)))
@@ -403,7 +454,8 @@ def chosen_schema(
         else:
             features.append(feature_of(sample, name, kind, before.get(name)))
     guessed = [one.name for one in features if one.name not in types and len(features) <= WIDEST_WITHOUT_CONSTANTS]
-    if len(constant := [name for name in guessed if _is_constant(sample, name)]) < len(features):
+    constant = [name for name in guessed if _is_constant(sample, name)]
+    if len(constant) < len(features):
         aside |= dict.fromkeys(constant, SetAside("it is the same in every row"))
         features = [one for one in features if one.name not in aside]
     # Once a feature has been taken from an object, its other parts are the user's choice.
@@ -421,6 +473,7 @@ def chosen_schema(
 
 
 def set_notes(schema: Schema, typed: Collection[str]) -> list[Problem]:
+    """Return a note for each column that was inferred to hold sets of categories joined by a separator."""
     hints = use("to keep each cell whole", categorical=None), use("to read its words", text=None)
     return [
         Problem(f"Took {quoted(feature.name)} for sets of categories, joined by {feature.separator!r}.", *hints)
@@ -460,8 +513,11 @@ def _is_in_order(sample: Chunk, name: str) -> bool:
     return False
 
 
-def _likeliest(sample: Chunk, names: list[str]) -> str | None:
-    """Go by the name, then by the order of the file, and last take the time of some later step."""
+def _likeliest_time(sample: Chunk, names: list[str]) -> str | None:
+    """Return the date column that most likely says when a row arrived, or None.
+
+    A telling name comes first, then dates in the file's order, and last the time of some later step.
+    """
     names = sorted(names, key=len)
     names = [
         one for one in names if np.mean(list(map(cells.is_missing, _spread_cells(sample, one)))) <= 1 - LEAST_FILLED
@@ -484,9 +540,12 @@ def without_arrival_time(
     dates = [feature.name for feature in schema.numeric if feature.type == "date"]
     numbered = [name for name in usable if name in sample.columns and _holds_numbered_dates(sample, name)]
     names = [name for name in (*dates, *numbered) if not _OTHER_MEANING.search(_words(name))]
-    if not (time := _likeliest(sample, names)):
+    if not names:
+        return schema, None, []
+    time = _likeliest_time(sample, names)
+    if not time:
         hint = use("if one says when a row arrived, so that the figures hold for newer rows", time=None)
-        return schema, None, [Problem(f"Took these dates for features: {listed(names)}.", hint)] if names else []
+        return schema, None, [Problem(f"Took these dates for features: {listed(names)}.", hint)]
     steps = [name for name in names if name != time and any(p.search(_words(name)) for p in (_ARRIVAL, _LATER_STEP))]
     kept = [one for one in schema.features if one.name in relied_on or one.name not in (time, *steps)]
     dropped = [one.name for one in schema.features if kept and one not in kept]

@@ -1,4 +1,4 @@
-"""What is particular to one tool's exports. The readers ask here, and name no tool themselves."""
+"""Handle the exports of particular tools, such as Jira and Label Studio, so that the readers need name none."""
 
 import json
 import math
@@ -20,13 +20,14 @@ Record = dict[str, Any]
 
 EXPORT = "Export it as plain Parquet first; in Spark, spark.read.format({!r}).load(TABLE).write.parquet(FOLDER)."
 
-SIGNS = {"Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
+SIGNS = {"Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}  # a glob that such a table's folder matches
 
+# Label Studio's results that hold no labels, and the keys under which a span has its labels.
 NO_LABELS = ("textarea", "rating", "number", "datetime", "pairwise", "ranker", "relation")
 NO_LABEL_KEYS = {"text", "rating", "number", "datetime"}
 SPAN_KEYS = ("labels", "hypertextlabels", "paragraphlabels")
 
-# Its own columns, and what stands under each in the row of questions.
+# Qualtrics' own columns, and what stands under each in the row of questions.
 TITLES = {
     "StartDate": "Start Date",
     "EndDate": "End Date",
@@ -41,12 +42,12 @@ TITLES = {
 T = TypeVar("T")
 
 
-# The ways in which a tool's exports may differ from a plain table.
-
-
 @dataclass(frozen=True)
 class Tool:
-    """A tool fills in those that it needs. A function gives None for what is not its tool's export."""
+    """The ways in which one tool's exports differ from a plain table.
+
+    A tool sets only the fields that it needs. Each function returns None for input that is not that tool's export.
+    """
 
     name: str
 
@@ -55,8 +56,8 @@ class Tool:
     side_files: tuple[str, ...] = ()  # those that hold none
 
     # Tables
-    more_header_rows: Callable[[list[str], list[list[str]]], int | None] | None = None  # from the header and its sequel
-    shared_column: Callable[[Sequence[pa.Array]], pa.Array | None] | None = None  # from the columns with one header
+    more_header_rows: Callable[[list[str], list[list[str]]], int | None] | None = None  # counts them below a header
+    shared_column: Callable[[Sequence[pa.Array]], pa.Array | None] | None = None  # merges columns with one header
     record: Callable[[Record], Record | None] | None = None  # the row in a JSON object
     class_names: Callable[[pa.Schema], dict[str, list[str]] | None] | None = None  # for the whole numbers of a column
 
@@ -67,21 +68,24 @@ class Tool:
     id_column: str | None = None
 
     # Labels
-    labels: Callable[[Any], Any] | None = None  # those inside an object, as a plainer list or object
-    opinions: Callable[[list[Any]], list[Any] | None] | None = None  # those that count, in a cell with each person's
-    question: Callable[[Any], str | None] | None = None  # that a part of an opinion answers
+    labels: Callable[[Any], Any] | None = None  # extracts the labels from an object, as a plainer list or object
+    opinions: Callable[[list[Any]], list[Any] | None] | None = None  # picks the valid annotations of a cell
+    question: Callable[[Any], str | None] | None = None  # names the question that a part of an annotation answers
     answers_ending: str | None = None  # of a column with a list of people's answers, whose statuses are in another
-    status_ending: str = ""  # what that one adds to its name
+    status_ending: str = ""  # what the name of that column of statuses adds
     answer_column: str | None = None  # says whether each line's labels apply
     answers: Mapping[str, float] = field(default_factory=dict)  # its words: 1 for yes, 0 for no, NaN for unknown
-    list_column: str | None = None  # holds all of a row's labels, even beside that column
+    list_column: str | None = None  # holds all of a row's labels, even if there is an `answer_column`
 
 
 # Argilla keeps each person's response with its status: as objects, or as lists in columns side by side.
 
 
 def _is_response(item: Any) -> bool:
-    """Some exports leave out the status. A value that is no list may then be one tag, with who gave it."""
+    """Return whether an item is an Argilla response.
+
+    Some exports leave out the status. A value that is not a list may then be just one tag, with who gave it.
+    """
     if not isinstance(item, dict) or "value" not in item:
         return False
     return "status" in item or ("user_id" in item and isinstance(item["value"], list))
@@ -111,13 +115,16 @@ ARGILLA = Tool(
 
 
 def _needs_more(protocol: dict[str, Any]) -> bool:
-    """From version 3, a table lists the features that a reader needs. Some ask nothing beyond Parquet."""
+    """Return whether a Delta table's protocol asks more of a reader than plain Parquet.
+
+    From version 3, a table lists the features that a reader needs, and some of these ask nothing more.
+    """
     version, features = protocol.get("minReaderVersion", 1), protocol.get("readerFeatures", ["unlisted"])
     return bool(version > 1 and (version != 3 or not {"timestampNtz", "vacuumProtocolCheck"}.issuperset(features)))
 
 
 def _live_parts(folder: Path) -> list[Path] | None:
-    """Only a log of plain additions and removals is read."""
+    """Return the current files of a Delta table, or None for another folder. Its log may only add and remove files."""
     if not (folder / "_delta_log").is_dir():
         return None
     logs = sorted((folder / "_delta_log").glob("[0-9]" * 20 + ".json"))
@@ -196,11 +203,12 @@ def _row(task: Record) -> Record | None:
 
 
 def _results(annotations: list[Any]) -> list[Any] | None:
-    """Those of each annotation that counts. One that is marked as ground truth overrules the others."""
+    """Return the results of each annotation that was not cancelled or skipped. Ground truth overrules the others."""
     if not annotations or not all(isinstance(one, dict) and "result" in one for one in annotations):
         return None
     done = [one for one in annotations if not one.get("was_cancelled") and not one.get("skipped")]
-    return [one["result"] or [] for one in [one for one in done if one.get("ground_truth")] or done]
+    ground_truth = [one for one in done if one.get("ground_truth")]
+    return [one["result"] or [] for one in ground_truth or done]
 
 
 def _question(result: Any) -> str | None:
@@ -208,11 +216,13 @@ def _question(result: Any) -> str | None:
 
 
 def _labels(value: Record) -> Any:
-    """Of one result. A note, a rating or a link between regions has none."""
-    is_result, parts = "from_name" in value or "from_id" in value, value.get("value", {})
+    """Return the labels in one Label Studio result, or None for another object. A note, rating or link has none."""
+    is_result = "from_name" in value or "from_id" in value
+    parts = value.get("value", {})
     if is_result and (value.get("type") in NO_LABELS or (isinstance(parts, dict) and parts.keys() <= NO_LABEL_KEYS)):
         return []
-    if isinstance(paths := value.get("taxonomy"), list) and all(isinstance(path, list) for path in paths):
+    paths = value.get("taxonomy")
+    if isinstance(paths, list) and all(isinstance(path, list) for path in paths):
         return ["/".join(map(cells.string, path)) for path in paths]
     if "start" in value and (kinds := [key for key in SPAN_KEYS if isinstance(value.get(key), list)]):
         return value[kinds[0]]  # a span's `text` is only what was marked
@@ -250,9 +260,9 @@ PRODIGY = Tool(
 
 
 def _is_header(header: list[str], row: list[str]) -> bool:
-    if row[0].startswith('{"ImportId"') or (
-        row[0] != header[0] and row[0] in ("Response ID", "ResponseID", "Start Date")
-    ):
+    if row[0].startswith('{"ImportId"'):
+        return True
+    if row[0] != header[0] and row[0] in ("Response ID", "ResponseID", "Start Date"):
         return True
     return any(TITLES.get(name) == cell for name, cell in zip(header, row, strict=False))
 
@@ -292,6 +302,7 @@ TOOLS = (
 
 
 def _first_answer(functions: Iterable[Callable[..., T | None] | None]) -> Callable[..., T | None]:
+    """Combine the tools' functions into one that returns the first result that is not None."""
     present = [function for function in functions if function]
 
     def ask(*arguments: Any) -> T | None:
@@ -319,17 +330,18 @@ LIST_COLUMNS = {tool.list_column for tool in TOOLS}
 
 
 def exporting(names: Collection[str]) -> list[Tool]:
+    """Return the tools that may have exported a table with these column names."""
     return [tool for tool in TOOLS if tool.signs and all(sign in names for sign in tool.signs)]
 
 
 def own_columns(names: Collection[str]) -> dict[str, Tool]:
-    """Those that a tool has added of its own, each with that tool."""
+    """Map each column that an exporting tool added for its own use to that tool."""
     found = ((name, tool) for tool in exporting(names) for name in names)
     return {name: tool for name, tool in found if any(fnmatchcase(name, glob) for glob in tool.own_columns)}
 
 
 def status_column(column: str, names: Collection[str]) -> str | None:
-    """The column with the status of each of the answers in this one."""
+    """Return the column that holds the status of each answer in `column`, or None if there is none."""
     found = (
         column + tool.status_ending for tool in TOOLS if tool.answers_ending and column.endswith(tool.answers_ending)
     )
