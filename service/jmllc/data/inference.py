@@ -411,10 +411,10 @@ def is_index(name: str) -> bool:
 
 def tool_warnings(table: Table, guessed: list[str]) -> list[Problem]:
     """Warn of features that are a survey tool's own columns, such as a duration, which new rows may lack."""
-    tool = next((tool for tool in tools.exporting(table.names) if tool.doubtful_columns), None)
+    tool = next((tool for tool in tools.exporting(table.names) if tool.possible_features), None)
     if not tool:
         return []
-    names = [name for name in guessed if name in tool.doubtful_columns]
+    names = [name for name in guessed if name in tool.possible_features]
     if not names:
         return []
     hint = use("if new rows will not have them", ignore=spec_of(names))

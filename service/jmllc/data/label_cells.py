@@ -1,4 +1,4 @@
-"""What one label cell holds: a yes, a no, an unknown, or a list of names."""
+"""Parse one label cell, which holds a flag (yes, no or unknown) or a list of names."""
 
 import csv
 import math
@@ -45,15 +45,17 @@ _LAST_NAME_KEYS = ("keyword", "topic", "key", "code", "description")
 _TRUTH_KEYS = ("value", "score", "selected", "checked", "accepted", "present", "applies")
 
 
-# What one cell says of one label: yes, no, or that nobody has checked.
+# Flags.
 
 
 def plain_value(cell: Any) -> str:
+    """Return a cell as text in a form for comparing flags: case-folded, and with 1.0 written as 1."""
     text = cells.string(cell).casefold().replace("−", "-").rstrip("\ufe0e\ufe0f")  # those only choose an emoji's look
     return re.sub(r"(?<=\d)[.,]0*$", "", text)
 
 
 def _share(text: str) -> float | None:
+    """Parse a share of votes from 0 to 1, such as 0.6 or 3/5. Return None for any other text."""
     votes = re.fullmatch(r"(\d{1,9}) ?/ ?([1-9]\d{0,8})", text)
     number = int(votes[1]) / int(votes[2]) if votes else attempt(cells.number, text.replace(",", "."))
     return number if number is not None and 0 <= number <= 1 else None
@@ -61,7 +63,7 @@ def _share(text: str) -> float | None:
 
 @dataclass(frozen=True)
 class LabelValues:
-    """The values that have a meaning of their own in this file, folded."""
+    """The cell values that mean yes, no or unknown in one file, in the form that `plain_value` gives."""
 
     unknown: str | None = None
     yes: frozenset[str] = frozenset()
@@ -71,6 +73,7 @@ class LabelValues:
 
     @classmethod
     def of(cls, options: LabelColumns) -> Self:
+        """Take the values from the user's options. Raise an error if one value is given two meanings."""
         given = options.unknown_label, options.true_value, options.false_value
         unknown, yes, no = ([] if value is None else [plain_value(value)] for value in given)
         if len({*unknown, *yes, *no}) < len(unknown + yes + no):
@@ -79,19 +82,23 @@ class LabelValues:
         return cls(next(iter(unknown), None), frozenset(yes), frozenset(no), options.label_cut)
 
     def with_marks_of(self, chunk: Chunk, columns: Iterable[str], crosses_were_noes: bool) -> Self:
-        """Beside ticks or circles, a cross is a no. So is an x, where it fills the rest of a column of those."""
+        """Return these values with the meaning of crosses inferred from the label columns.
+
+        Beside ticks or circles, a cross is a no. So is an x, where it fills the rest of a column of those. Crosses that
+        stand alone mark a yes.
+        """
+        taken = {*self.yes, *self.no, self.unknown}
         found = [
-            set(map(plain_value, chunk.column(name).unique()[:VALUES_CONSULTED].to_pylist()))
-            - self.yes
-            - self.no
-            - {self.unknown}
+            set(map(plain_value, chunk.column(name).unique()[:VALUES_CONSULTED].to_pylist())) - taken
             for name in columns
             if name in chunk.columns
         ]
         texts = set[str]().union(*found)
         # The letter O is a circle only where crosses fill the rest of its column.
         ticks = TICKS | {"o"} if any(some - CROSSES - {"x"} == {"o"} and len(some) > 1 for some in found) else TICKS
-        crosses = texts & CROSSES | ({"x"} if any(some - ticks == {"x"} and some & ticks for some in found) else set())
+        crosses = texts & CROSSES
+        if any(some - ticks == {"x"} and some & ticks for some in found):
+            crosses.add("x")
         beside_a_yes = any(
             some & CROSSES and {cells.TRUTH.get(text) for text in some - CROSSES} == {1} for some in found
         )
@@ -100,10 +107,14 @@ class LabelValues:
         return replace(self, crosses_alone=bool(crosses))
 
     def is_unknown(self, cell: Any) -> bool:
+        """Return whether a cell has the value which says that nobody has checked."""
         return self.unknown is not None and plain_value(cell) == self.unknown
 
     def flag(self, cell: Any, ticked: str | None = None) -> float:
-        """1, 0 or −1 as written, MARKED, UNKNOWN, or NaN for a blank. A form may tick a box by writing `ticked`."""
+        """Convert a cell to 1, 0 or −1 as written, `MARKED`, `UNKNOWN`, or NaN for a blank.
+
+        `ticked` is the text that a form writes where its box is ticked. Any other value raises `ValueError`.
+        """
         text = plain_value(cell)
         if text == self.unknown:
             return UNKNOWN
@@ -115,8 +126,10 @@ class LabelValues:
             raise ValueError("is the first tick, far below crosses that were taken to mean yes")
         if text in MARKS or (text and ticked and text == plain_value(ticked)):
             return MARKED
-        if text in ("-1", "☐"):
-            return -1.0 if text == "-1" else 0.0
+        if text == "-1":
+            return -1.0
+        if text == "☐":
+            return 0.0
         if text == "1" and not self.no and any(map(str.isdigit, self.yes)):  # in columns of 1 and 2, one is the no
             raise ValueError("is a second code for yes")
         if text in cells.TRUTH or cells.is_missing(text):
@@ -128,19 +141,19 @@ class LabelValues:
         raise ValueError(NOT_A_FLAG)
 
     def hints(self, counts: Counter[str]) -> list[Hint | str]:
-        """For label columns with these values, some of which are not understood."""
+        """Return hints for label columns with values that are not understood, given the count of each value."""
         flags = {text: attempt(self.flag, text) for text in counts}
-        odd = [text for text, flag in flags.items() if flag is None]
-        said = [text for text, flag in flags.items() if flag is None or flag > UNKNOWN]
-        if self.cut is None and all(0 < (_share(text) or 0) < 1 for text in odd):
+        invalid = [text for text, flag in flags.items() if flag is None]
+        answers = [text for text, flag in flags.items() if flag is None or flag > UNKNOWN]
+        if self.cut is None and all(0 < (_share(text) or 0) < 1 for text in invalid):
             return [use("if these are shares of votes, and that much is a yes", label_cut=0.5)]
-        if len(said) == 2 and all((flags[text] or 0) < MARKED for text in said):
+        if len(answers) == 2 and all((flags[text] or 0) < MARKED for text in answers):
             # A word that is understood keeps its meaning. Otherwise the rarer one is likelier to be the yes.
-            yes, no = sorted(said, key=lambda text: (flags[text] != 1, flags[text] is not None, counts[text]))
+            yes, no = sorted(answers, key=lambda text: (flags[text] != 1, flags[text] is not None, counts[text]))
             return [use("if those are the yes and the no", true_value=yes, false_value=no)]
-        if len(odd) == 1 and self.unknown is None and any((flag or 0) > 0 for flag in flags.values()):
-            return ["correct it", use("if it means that nobody has checked", unknown_label=odd[0])]
-        if len(odd) == len(said) <= 4:
+        if len(invalid) == 1 and self.unknown is None and any((flag or 0) > 0 for flag in flags.values()):
+            return ["correct it", use("if it means that nobody has checked", unknown_label=invalid[0])]
+        if len(invalid) == len(answers) <= 4:
             return [use("with the values for yes and no", true_value=None, false_value=None)]
         return ["correct it", OTHER_COLUMNS]
 
@@ -148,10 +161,11 @@ class LabelValues:
 USUAL_VALUES = LabelValues()
 
 
-# The names in a cell that holds a list as some program printed it.
+# Lists of names, as various programs print them.
 
 
 def flag_object(text: str) -> dict[str, Any] | None:
+    """Parse an object that has no nested values, such as {"a": true}. Return None for any other text."""
     value = literal(text) if text.startswith("{") else None
     if not isinstance(value, dict) or any(isinstance(item, list | dict) for item in value.values()):
         return None
@@ -159,7 +173,7 @@ def flag_object(text: str) -> dict[str, Any] | None:
 
 
 def plain_list(text: str) -> str:
-    """Without what a program or a second export has put around a list, or around its items."""
+    """Return the text of a list without what a program or a second export put around it or its items."""
     text = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", text) if "np." in text else text
     if call := _CALL.fullmatch(text):
         return call[1] if call[1].startswith(("[", "{")) else f"[{call[1]}]"
@@ -172,14 +186,18 @@ def plain_list(text: str) -> str:
 
 
 def bracketed(text: str, separator: str | None = None) -> list[str] | None:
-    """A list as JSON, Python, NumPy, R, Spark or PostgreSQL writes one, or None for any other text."""
+    """Parse a list of names as JSON, Python, NumPy, R, Spark or PostgreSQL writes it. Return None for other text.
+
+    A malformed list raises `ValueError`.
+    """
     text = plain_list(text)
     if text in _EMPTY:
         return []
-    for wrapping in _WRAPPED if text.startswith(("[[", "<", "&lt;", "#", "__label__")) else ():
-        if re.fullmatch(rf"(?:{wrapping}[\s,]*+)++", text):
-            names = [name.strip() for name in re.findall(wrapping, text)]
-            return [f"#{name}" for name in names] if text[0] == "#" else names
+    if text.startswith(("[[", "<", "&lt;", "#", "__label__")):
+        for wrapping in _WRAPPED:
+            if re.fullmatch(rf"(?:{wrapping}[\s,]*+)++", text):
+                names = [name.strip() for name in re.findall(wrapping, text)]
+                return [f"#{name}" for name in names] if text[0] == "#" else names
     text = text[1:] if text.startswith('c("') else text
     if text[:1] + text[-1:] not in ("[]", "{}") and not re.fullmatch(r"""\(\s*(['"].*|\d+,[\d, ]*)?\)""", text):
         return None
@@ -196,18 +214,16 @@ def bracketed(text: str, separator: str | None = None) -> list[str] | None:
     delimiter = next((mark for mark in ",;|" if mark in inside), None)
     if not delimiter:
         return [name.strip(' "') for name in (inside.split(separator) if separator else inside.splitlines())]
-    return [
-        name.strip()
-        for row in csv.reader(inside.splitlines(), delimiter=delimiter, skipinitialspace=True)
-        for name in row
-    ]
+    rows = csv.reader(inside.splitlines(), delimiter=delimiter, skipinitialspace=True)
+    return [name.strip() for row in rows for name in row]
 
 
 def single_name(cell: Any) -> str:
-    """One label's name, without the wrapping that it loses in a list, such as the brackets of <uri>."""
+    """Return a cell as one label's name, without the wrapping that it would lose in a list, as <uri> does."""
     text = cells.string(cell)
     with suppress(ValueError):
-        if len(names := bracketed(text) or []) == 1:
+        names = bracketed(text) or []
+        if len(names) == 1:
             return names[0]
     return text
 
@@ -217,6 +233,7 @@ def _is_truth(value: Any) -> bool:
 
 
 def names_of(value: Any) -> list[str]:
+    """Return the label names in a parsed list, object of flags, or object that describes a label."""
     if isinstance(value, dict):
         if all(map(_is_truth, value.values())):
             return [cells.string(name) for name, truth in value.items() if cells.boolean(truth) == 1]
@@ -236,7 +253,7 @@ def _item_names(item: Any) -> list[str]:
 
 
 def _object_names(item: dict[Any, Any]) -> list[str]:
-    """One label with its details, or a wrapper around a list of labels."""
+    """Return the names in an object that is one label with its details, or a wrapper around a list of labels."""
     fields = {str(key).casefold(): value for key, value in item.items() if value is not None}
     if any(key in fields and _is_truth(fields[key]) and not cells.boolean(fields[key]) for key in _TRUTH_KEYS):
         return []
@@ -250,8 +267,10 @@ def _object_names(item: dict[Any, Any]) -> list[str]:
         return names_of(inner[0])
     if not keys and (key := next((key for key in _NAME_KEYS if isinstance(fields.get(key), list)), None)):
         return names_of(fields[key])  # Hugging Face turns a list of objects into an object of lists
-    if keys or len(texts) == 1:
-        return [cells.string(texts[(keys or list(texts))[0]])]
+    if keys:
+        return [cells.string(texts[keys[0]])]
+    if len(texts) == 1:
+        return [cells.string(text) for text in texts.values()]
     if key := next((key for key in ("label", "uri", "id") if key in fields), None):
         return [cells.string(fields[key])]
     raise ValueError("is an object with no name in it, and its values are not all true or false. Give a list of names")

@@ -52,20 +52,23 @@ LABEL_WORDS = re.compile(
     re.IGNORECASE,
 )
 SENTENCE_ENDS = tuple(".?!。？！")
-ROWS_CONSULTED, COLUMNS_CONSULTED, MOST_OFFERED = 2000, 200, 4
+ROWS_CONSULTED = 2000
+COLUMNS_CONSULTED = 200
+MOST_OFFERED = 4  # likely label columns, in an error's hints
 
 
-# Tell from a table's first rows how its label columns are laid out.
+# Infer the layout of the label columns.
 
 
 def given_names(spec: str | None) -> list[str]:
-    """A file with a name on each line, or names between commas, quoted if they hold one."""
+    """Return the names that `label_names` gives, as a file with one on each line or as a line of CSV."""
     if not spec:
         return []
     if is_file(spec):
         with File.at(Path(spec)).text(None) as text:
-            if not (names := [name for name in map(cells.string, text) if name]):
-                raise InputError(f"{spec} is empty. Give it a label's name on each line.")
+            names = [name for name in map(cells.string, text) if name]
+        if not names:
+            raise InputError(f"{spec} is empty. Give it a label's name on each line.")
     else:
         names = [cells.string(name) for row in csv.reader(spec.splitlines(), skipinitialspace=True) for name in row]
     if "" in names or len(set(names)) < len(names):
@@ -74,13 +77,13 @@ def given_names(spec: str | None) -> list[str]:
 
 
 def _texts(chunk: Chunk, name: str, values: LabelValues = USUAL_VALUES) -> list[str]:
-    """The distinct cells that say something."""
+    """Return a column's first distinct cells as text, without those that are blank or mean unknown."""
     texts = dict.fromkeys(map(cells.string, chunk.column(name).unique()[:CELLS_CONSULTED].to_pylist()))
     return [text for text in texts if text and not values.is_unknown(text)]
 
 
 def _mostly_flags(chunk: Chunk, name: str, values: LabelValues) -> bool:
-    """A stray cell among flags is then an error, and not a third label."""
+    """Return whether nearly all of a column's cells are flags. A stray cell is then an error, and not a label."""
     if holds_flags(chunk, name, values):
         return True
     texts = [text for cell in chunk.column(name)[:CELLS_CONSULTED].to_pylist() if (text := cells.string(cell))]
@@ -88,7 +91,10 @@ def _mostly_flags(chunk: Chunk, name: str, values: LabelValues) -> bool:
 
 
 def _vector_width(texts: list[str], values: LabelValues) -> int:
-    """0 unless these are vectors of flags. As a list of ids, [0, 1] would stand beside [0] or [1]."""
+    """Return the length of these vectors of flags, or 0 if they are something else.
+
+    If [0, 1] were a list of ids, it would stand beside [0] or [1].
+    """
     texts = [text for text in texts[:200] if not cells.is_missing(text) and text != "[]"]
     vectors = [found for text in texts if (found := vector_of(text, values))]
     repeating = sum(len(set(found)) < len(found) for found in vectors)
@@ -100,7 +106,7 @@ def _vector_width(texts: list[str], values: LabelValues) -> int:
 
 
 def _ticked_options(chunk: Chunk, columns: list[str], values: LabelValues) -> dict[str, str]:
-    """The text in each column, if each has just one: its option's, where the box was ticked."""
+    """Map each column to the one text that a form writes where its box is ticked. Other layouts give nothing."""
     options = {}
     for name in columns:
         texts = _texts(chunk, name, values)
@@ -115,16 +121,17 @@ def _ticked_options(chunk: Chunk, columns: list[str], values: LabelValues) -> di
 
 
 def _hold_answers(chunk: Chunk, columns: list[str]) -> bool:
-    """Whether the columns repeat each other within rows, as answers such as `Agree` do, and spread names do not."""
+    """Return whether the columns repeat each other within rows, as answers such as `Agree` do and names do not."""
     rows = zip(*(map(cells.string, chunk.column(name)[:CELLS_CONSULTED].to_pylist()) for name in columns), strict=True)
     filled = [[text for text in row if not cells.is_missing(text)] for row in rows]
     return sum(len(set(row)) < len(row) for row in filled) > max(1, sum(len(row) > 1 for row in filled)) / 4
 
 
 def _hold_codes(chunk: Chunk, columns: list[str]) -> bool:
-    """Whether numbers are codes, which fill a row's columns one after another. Ratings and counts repeat within a row.
+    """Return whether the numbers in these columns are label codes, which fill a row's columns one after another.
 
-    Ranks do not, but then every row has them all. Measurements do not either, but they seldom recur.
+    Ratings and counts repeat within a row. Ranks do not, but then every row has them all. Measurements do not either,
+    but they seldom recur.
     """
     texts = [list(map(cells.string, chunk.column(name)[:CELLS_CONSULTED].to_pylist())) for name in columns]
     rows = list(zip(*sorted(texts, key=lambda column: sum(map(cells.is_missing, column))), strict=True))
@@ -135,13 +142,13 @@ def _hold_codes(chunk: Chunk, columns: list[str]) -> bool:
     counts = Counter(code for row in rows_of_codes for code in row)
     several = sum(len(row) > 1 for row in rows_of_codes)
     has_gaps = any(0 < len(row) < len(columns) for row in rows_of_codes)
-    is_shown = several >= 5 if has_gaps else several >= 20 and len(counts) > len(columns)
+    has_evidence = several >= 5 if has_gaps else several >= 20 and len(counts) > len(columns)
     are_amounts = any(code.startswith(("0.", "-")) for code in counts) or (not has_gaps and "0" in counts)
-    return is_shown and not are_amounts and len(counts) <= counts.total() / 2
+    return has_evidence and not are_amounts and len(counts) <= counts.total() / 2
 
 
 def _name_columns(chunk: Chunk, columns: list[str], values: LabelValues, ids_are_named: bool) -> list[str]:
-    """Those of several label columns that hold names. Numbers could be ratings, so they must look like codes."""
+    """Return which of several label columns hold names. Numbers could be ratings, so they must look like codes."""
     found = [name for name in columns if name in chunk.columns and not _mostly_flags(chunk, name, values)]
     if not ids_are_named and not (found and _hold_codes(chunk, [n for n in columns if n in chunk.columns])):
         found = [n for n in found if any(attempt(cells.number, text) is None for text in _texts(chunk, n, values))]
@@ -156,7 +163,7 @@ def _stem(header: str) -> str:
 
 
 def _hashes_separate(texts: list[str]) -> bool:
-    """As doccano joins labels. The pieces must recur, since `C#` and `issue#7` are names too."""
+    """Return whether `#` joins labels, as in doccano. The pieces must recur, since `C#` and `issue#7` are names."""
     joined = [text.split("#") for text in texts if re.search(r"\S#\S", text)]
     counts = Counter(piece for text in texts for piece in set(text.split("#")))
     recurring = sum(all(counts[piece] > 1 for piece in pieces) and all(pieces) for pieces in joined)
@@ -171,7 +178,7 @@ def _unusual_separator(texts: list[str]) -> str | None:
 
 
 def _parenthesised(texts: list[str]) -> bool:
-    """A single name may be `(none)`, so all must be, and some must hold several."""
+    """Return whether the cells are lists in parentheses. Some must hold several names, since `(none)` may be one."""
     return all(map(PARENTHESISED.fullmatch, texts)) and any(re.search(r"[,;|]|\)\s*\(", text) for text in texts)
 
 
@@ -182,7 +189,7 @@ def _all_ids(texts: list[str]) -> bool:
 
 
 def _answer_column(chunk: Chunk, columns: list[str], one_line_each: bool) -> str | None:
-    """The column that says whether each line's label applies."""
+    """Return the column that says whether each line's label applies, or None."""
     for name in chunk.columns:
         if name not in columns and header_key(name) in _ANSWER_HEADERS and (texts := _texts(chunk, name)):
             spelt_out = header_key(name) in tools.ANSWER_COLUMNS and all(t.casefold() in tools.ANSWERS for t in texts)
@@ -231,7 +238,9 @@ def _reader_of_columns(
     trained: LabelLayout | None,
     label_names: Sequence[str],
 ) -> LabelReader:
-    before, catalogue = trained or LabelLayout(), options.catalogue
+    """Infer the layout of label columns that are not the queue's own, and return their reader."""
+    before = trained or LabelLayout()
+    catalogue = options.catalogue
     values = LabelValues.of(options).with_marks_of(chunk, columns, before.crosses)
     separator = "," if table.dialect.format == "libsvm" else options.label_separator
     separator = separator and _SPELT_SEPARATORS.get(separator, separator)
@@ -241,41 +250,46 @@ def _reader_of_columns(
     )
     if len(columns) == 1 and (opinions := OpinionColumn.of(table, chunk, columns[0], catalogue)):
         return LabelReader(replace(layout, lists=True), [opinions], catalogue=catalogue)
+
+    # Tell the columns that list names from those that hold one label's flags.
     given = given_names(options.label_names)
     described = next((table.class_names[name] for name in columns if name in table.class_names), [])
-    listing = list(matched_columns(before.list_columns, columns).values())
-    ticked = {} if listing else _ticked_options(chunk, [n for n in columns if n in chunk.columns], values)
+    list_columns = list(matched_columns(before.list_columns, columns).values())
+    ticked = {} if list_columns else _ticked_options(chunk, [n for n in columns if n in chunk.columns], values)
     ticked |= {column: before.ticked[name] for name, column in matched_columns(before.ticked, columns).items()}
     if len(columns) > 1 and not ticked:
         found = _name_columns(chunk, columns, values, bool(given or separator or described))
-        listing = [name for name in columns if name in listing or name in found]
+        list_columns = [name for name in columns if name in list_columns or name in found]
     elif len(columns) == 1 and not ticked:
         named = separator or len(given) > 1 or len(described) > 2 or table.dialect.format == "fasttext"
         named = named or (bool(table.added) and not is_label_column(chunk, columns[0]))  # it may hold only `none`
         is_label = matched_columns(label_names, columns) or (not named and _mostly_flags(chunk, columns[0], values))
-        listing = listing or ([] if is_label else columns)
-    labels = {name: name for name in columns if name not in listing}
+        list_columns = list_columns or ([] if is_label else columns)
+    labels = {name: name for name in columns if name not in list_columns}
     labels |= {column: name for name, column in matched_columns(label_names, labels).items()}
-    if given and not listing:
+    if given and not list_columns:
         raise table.error(
             option("label_names") + " is for a vector of flags, integer ids or lists, and not for label columns."
         )
     flags = [FlagColumns(labels, layout, values, ticked)] if labels else []
-    if not listing:
+    if not list_columns:
         return LabelReader(replace(layout, ticked=ticked), [], flags, catalogue=catalogue)
+
+    # A column that seems to list names may hold vectors or objects of flags instead.
     layout = replace(layout, lists=True, flags=list(labels))
-    texts = list(dict.fromkeys(text for name in listing for text in _texts(chunk, name, values)))
-    may_be_vector = len(listing) == 1 and table.dialect.format != "libsvm" and (before.vector or not before.lists)
+    texts = list(dict.fromkeys(text for name in list_columns for text in _texts(chunk, name, values)))
+    may_be_vector = len(list_columns) == 1 and table.dialect.format != "libsvm" and (before.vector or not before.lists)
     if may_be_vector and (width := _vector_width(texts, values)):
         names = given or described or before.vector or [str(at) for at in range(width)]
         if len(names) != width:
-            problem = f"{quoted(listing[0])} has {width} flags a row, but there are {len(names)} label names."
+            problem = f"{quoted(list_columns[0])} has {width} flags a row, but there are {len(names)} label names."
             raise table.error(problem, use("with one for each flag", label_names=None))
-        vector = FlagVector(listing[0], names, layout, values)
+        vector = FlagVector(list_columns[0], names, layout, values)
         return LabelReader(replace(layout, vector=names), [], [vector, *flags], catalogue=catalogue)
     one_by_one = layout.has_unknowns or values.cut is not None
-    if len(listing) == 1 and texts and one_by_one and all(_is_flag_object(text, values) for text in texts):
-        return LabelReader(layout, [], [FlagObjects(listing[0], layout, values), *flags], catalogue=catalogue)
+    if len(list_columns) == 1 and texts and one_by_one and all(_is_flag_object(text, values) for text in texts):
+        return LabelReader(layout, [], [FlagObjects(list_columns[0], layout, values), *flags], catalogue=catalogue)
+
     layout = replace(
         layout,
         separator=separator or before.separator or (None if catalogue.levels == "#" else _unusual_separator(texts)),
@@ -284,20 +298,20 @@ def _reader_of_columns(
         verdict=_answer_column(chunk, columns, options.repeated in ("merge", "vote")) if len(columns) == 1 else None,
     )
     # A separator that the user names is final; otherwise a model's own labels help to find the file's.
-    whole = {*given, *(() if separator else label_names if trained else options_with_commas(texts))}
-    whole.update(() if separator else catalogue.names)
+    whole = set(given)
+    if not separator:
+        whole.update(label_names if trained else options_with_commas(texts), catalogue.names)
     marks = Separators.of(texts, is_given=bool(separator), levels=catalogue.levels)
-    spread = len(listing) > 1 and len(set(map(_stem, listing))) == 1 and not separator
-    only_guessed, are_lines = bool(trained) and not separator, table.dialect.format == "documents"
+    spread = len(list_columns) > 1 and len(set(map(_stem, list_columns))) == 1 and not separator
+    only_guessed = bool(trained) and not separator
+    are_lines = table.dialect.format == "documents"
     lists = [
-        NameColumn(name, layout, values, marks, frozenset(whole), spread, only_guessed, are_lines) for name in listing
+        NameColumn(name, layout, values, marks, frozenset(whole), spread, only_guessed, are_lines)
+        for name in list_columns
     ]
-    asks = bool(layout.verdict) and tools.LIST_COLUMNS.isdisjoint(columns) and not any(map(_is_list, texts))
+    has_brackets = any(text.startswith("[") for text in texts)
+    asks = bool(layout.verdict) and tools.LIST_COLUMNS.isdisjoint(columns) and not has_brackets
     return LabelReader(layout, lists, flags, asks, catalogue)
-
-
-def _is_list(text: str) -> bool:
-    return text.startswith("[")
 
 
 def _is_flag_object(text: str, values: LabelValues) -> bool:
@@ -305,11 +319,14 @@ def _is_flag_object(text: str, values: LabelValues) -> bool:
     return found is not None and all(attempt(values.flag, value) is not None for value in found.values())
 
 
-# Which columns probably hold the labels, for a user who has not said.
+# Suggest label columns to a user who has not named any.
 
 
 def _likelihood(table: Table, chunk: Chunk, columns: list[str]) -> float:
-    """Labels are a few short names that recur, on nearly every row, and often several to a row."""
+    """Score how likely these columns are to hold the labels, from 0 upwards.
+
+    Labels are a few short names that recur, on nearly every row, and often several to a row.
+    """
     try:
         reader = label_reader(table, chunk, columns, ReadOptions())
         said = reader.read(chunk, LabelCensus())
@@ -320,9 +337,8 @@ def _likelihood(table: Table, chunk: Chunk, columns: list[str]) -> float:
     counts = Counter(said.labels.tolist())
     recurring = sum(count for count in counts.values() if count >= min(5, len(chunk) / 4)) / len(said.rows)
     wordy = sum(word_count(said.names[at]) > 6 for at in counts) / len(counts)
-    numbers = sum(count for at, count in counts.items() if reader.lists and said.names[at][-1].isdigit()) / len(
-        said.rows
-    )
+    numbered = sum(count for at, count in counts.items() if reader.lists and said.names[at][-1].isdigit())
+    numbers = numbered / len(said.rows)
     several = sum(count > 1 for count in Counter(said.rows.tolist()).values()) / len(chunk)
     named = bool(LABEL_WORDS.search(columns[0].replace("_", " ")))
     if not named and np.mean([cell.endswith(SENTENCE_ENDS) for cell in string_column(chunk, columns[0])]) > 0.3:
@@ -336,7 +352,7 @@ def _likelihood(table: Table, chunk: Chunk, columns: list[str]) -> float:
 
 
 def _families(table: Table, names: list[str]) -> dict[str, list[str]]:
-    """By their glob, the columns that start alike, as tag1 and tag2 or `Topic (choice=a)` do."""
+    """Group the columns that start alike, such as tag1 and tag2 or `Topic (choice=a)`, by a glob for each group."""
     starts = [stem[0] for name in names if (stem := re.match(r"[^\W\d_]+(?:[\W_]+|(?=\d)|$)", name))]
     # pandas renames a repeated header to Labels, Labels.1, Labels.2.
     stems = Counter(stem[:-1] if stem.endswith(".") and stem[:-1] in names else stem for stem in starts)
@@ -347,8 +363,9 @@ def _families(table: Table, names: list[str]) -> dict[str, list[str]]:
 
 
 def likely_labels(table: Table, chunk: Chunk) -> list[str]:
-    """Values for `labels`, the likeliest first."""
-    chunk, own = chunk.head(ROWS_CONSULTED), tools.own_columns(table.names)
+    """Return plausible values for the `labels` option, the likeliest first."""
+    chunk = chunk.head(ROWS_CONSULTED)
+    own = tools.own_columns(table.names)
     if answers := [name for name, tool in own.items() if tool.answers_ending and name.endswith(tool.answers_ending)]:
         return [spec_of([name]) for name in answers]  # and never a model's suggestions beside them
     flags = [name for name in table.names[-2000:] if is_label_column(chunk, name)]
@@ -360,14 +377,16 @@ def likely_labels(table: Table, chunk: Chunk) -> list[str]:
     if flags:
         at_end = len(flags) > 8 and flags == table.names[-len(flags) :] and len(flags) < len(table.names)
         families = list(_families(table, flags)) if len(flags) > 8 else []
-        specs = [f"last:{len(flags)}"] if at_end and len(families) != 1 else families or [spec_of(flags[-30:])]
+        specs = families or [spec_of(flags[-30:])]
+        if at_end and len(families) != 1:
+            specs = [f"last:{len(flags)}"]
         scores |= dict.fromkeys(specs, 0.9 if len(flags) > 1 else 0.15)
     best = max(scores.values(), default=0)
     return sorted((spec for spec in scores if scores[spec] > max(0.05, best / 4)), key=lambda spec: -scores[spec])
 
 
 def header_is_data(table: Table, chunk: Chunk, columns: Sequence[str]) -> bool:
-    """Whether the header of one of these columns could be one of its cells."""
+    """Return whether the header of one of these columns could be one of its cells."""
     if table.dialect.no_header or table.dialect.header_row or table.dialect.format not in ("csv", "tsv", "xlsx"):
         return False
     for name in columns[:20]:
@@ -380,17 +399,19 @@ def header_is_data(table: Table, chunk: Chunk, columns: Sequence[str]) -> bool:
 
 
 def lacks_header(table: Table, chunk: Chunk) -> bool:
+    """Return whether the header of the first or the last column looks like data."""
     return header_is_data(table, chunk, table.names[-1:] + table.names[:1])
 
 
 def missing_header(table: Table, chunk: Chunk) -> InputError:
+    """Return the error for a file whose first row looks like data, with a hint at how to read it."""
     end = "last" if header_is_data(table, chunk, table.names[-1:]) else "first"
     hint = use("(with the number of label columns) if it is", no_header=True, labels=f"{end}:1")
     return table.error("the first row looks like data.", hint)
 
 
 def unnamed_labels(table: Table, chunk: Chunk) -> InputError:
-    """The error for a file that does not say which columns are labels, with those that are likely."""
+    """Return the error for a file that does not say which columns are labels, with hints at the likely ones."""
     if lacks_header(table, chunk):
         return missing_header(table, chunk)
     inner = (path for name in list(chunk.columns)[:COLUMNS_CONSULTED] for path in inner_values(chunk.head(20), name))

@@ -48,10 +48,11 @@ CELLS_CONSULTED = 20
 TICKS = ("x", "✓", "✔", "ok")  # that a person may type into `checked`
 
 
-# Layouts that answer for each label in turn: a column for each, a vector of flags, or an object of them.
+# Layouts with a flag for each label.
 
 
 def holds_flags(chunk: Chunk, name: str, values: LabelValues = USUAL_VALUES) -> bool:
+    """Return whether every cell of a column is a flag or is blank."""
     try:
         found = {values.flag(value) for value in chunk.column(name).unique().to_pylist()}
     except ValueError:
@@ -60,14 +61,14 @@ def holds_flags(chunk: Chunk, name: str, values: LabelValues = USUAL_VALUES) -> 
 
 
 def is_label_column(chunk: Chunk, name: str) -> bool:
-    """Whether it holds flags, and not only blanks."""
+    """Return whether a column holds only flags, and not only blanks."""
     return holds_flags(chunk, name) and any(
         USUAL_VALUES.flag(cell) >= 0 for cell in chunk.column(name).unique().to_pylist()
     )
 
 
 def vector_of(cell: Any, values: LabelValues) -> list[float] | None:
-    """The flags of [0, 1, 1], [0. 1. 1.], 0;1;1 or 011."""
+    """Parse a vector of flags such as [0, 1, 1], [0. 1. 1.], 0;1;1 or 011. Return None for any other cell."""
     text = re.sub(r"^(tensor|c)?[\[({]+|[\])}]+$", "", plain_list(cells.string(cell))).strip()
     items = list(text) if re.fullmatch("[01]{2,}", text) else re.split(r"\s*[,;|]\s*|\s+", text)
     flags = [attempt(values.flag, item.strip("'\"")) for item in items]
@@ -78,39 +79,43 @@ def vector_of(cell: Any, values: LabelValues) -> list[float] | None:
 def _statements(
     chunk: Chunk, names: list[str], columns: list[str], flags: Array, layout: LabelLayout, census: LabelCensus
 ) -> Statements:
+    """Convert an array of flags, which is changed in place, to statements. Note what could be ambiguous in `census`."""
     for value in (-1.0, 0.0, MARKED):
         census.values.update((columns[at], value) for at in np.flatnonzero((flags == value).any(axis=0)))
-    blank = np.isnan(flags)
-    for at in np.flatnonzero(blank.any(axis=0)) if layout.blank is None else ():
-        census.blanks.setdefault(columns[at], chunk.place(int(np.argmax(blank[:, at]))))
+    is_blank = np.isnan(flags)
+    if layout.blank is None:
+        for at in np.flatnonzero(is_blank.any(axis=0)):
+            census.blanks.setdefault(columns[at], chunk.place(int(np.argmax(is_blank[:, at]))))
     if layout.blank == "drop":
-        flags[blank.any(axis=1)] = np.nan
+        flags[is_blank.any(axis=1)] = np.nan
     elif layout.blank != "unknown":
-        flags[blank] = 0
+        flags[is_blank] = 0
     flags[flags == UNKNOWN] = np.nan
     return Statements.of_flags(names, flags)
 
 
 @dataclass(frozen=True)
 class FlagColumns:
+    """Reads labels that each have their own column of flags."""
+
     labels: dict[str, str]  # by column
     layout: LabelLayout
     values: LabelValues
-    options: dict[str, str] = field(default_factory=dict)
+    options: dict[str, str] = field(default_factory=dict)  # by column, the text that a form writes for a ticked box
 
     @property
     def names(self) -> list[str]:
+        """The labels' names, in the order of their columns."""
         return list(self.labels.values())
 
     def _plain_numbers(self, chunk: Chunk) -> Array | None:
-        """Where the columns are stored together, and need no closer look."""
-        columns, unknown = list(self.labels), self.values.unknown
-        if (
-            chunk.matrix is None
-            or self.values.yes | self.values.no
-            or not all(name in chunk.matrix_places for name in columns)
-        ):
+        """Return the flags straight from the chunk's matrix, or None if the cells must be read one by one."""
+        if chunk.matrix is None or self.values.yes or self.values.no:
             return None
+        columns = list(self.labels)
+        if not all(name in chunk.matrix_places for name in columns):
+            return None
+        unknown = self.values.unknown
         flags = np.array(as_dense(chunk.matrix[:, [chunk.matrix_places[name] for name in columns]]), float)
         unchecked = (flags == attempt(cells.number, unknown)) | (np.isnan(flags) & (unknown == "?"))
         is_plain = (np.isin(flags, (-1, 0, 1)) | np.isnan(flags) | unchecked).all()
@@ -128,12 +133,17 @@ class FlagColumns:
             raise error.with_hints(*self.values.hints(counts)) from None
 
     def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
-        flags = self._cells(chunk) if (plain := self._plain_numbers(chunk)) is None else plain
+        """Return what a chunk's rows say of the labels, and note the kinds of value and any blanks in `census`."""
+        flags = self._plain_numbers(chunk)
+        if flags is None:
+            flags = self._cells(chunk)
         return _statements(chunk, self.names, list(self.labels), flags, self.layout, census)
 
 
 @dataclass(frozen=True)
 class FlagVector:
+    """Reads a column whose cells each hold a flag for every label, such as [0, 1, 1]."""
+
     column: str
     names: list[str]
     layout: LabelLayout
@@ -144,30 +154,34 @@ class FlagVector:
             return [UNKNOWN] * len(self.names)
         if cells.is_missing(cell) or cell == "[]":
             return [math.nan] * len(self.names)
-        if len(flags := vector_of(cell, self.values) or []) != len(self.names):
+        flags = vector_of(cell, self.values) or []
+        if len(flags) != len(self.names):
             raise ValueError(f"is not a vector of {len(self.names)} flags, one for each label")
         return flags
 
     def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        """Return what a chunk's rows say of the labels, and note the kinds of value and any blanks in `census`."""
         flags = converted(chunk, self.column, self._flags, (float, len(self.names)))
         return _statements(chunk, self.names, [self.column] * len(self.names), flags, self.layout, census)
 
 
 @dataclass(frozen=True)
 class FlagObjects:
-    """{"a": true, "b": false}, where a label that is absent or null is unknown."""
+    """Reads a column of objects such as {"a": true, "b": false}. A label that is absent or null is unknown."""
 
     column: str
     layout: LabelLayout
     values: LabelValues
-    names: list[str] = field(default_factory=list)  # only the cells tell
+    names: list[str] = field(default_factory=list)  # empty, since only the cells name the labels
 
     def _flags(self, cell: Any) -> dict[str, float]:
-        if (found := {} if cells.is_missing(cell) else flag_object(cells.string(cell))) is None:
+        found = {} if cells.is_missing(cell) else flag_object(cells.string(cell))
+        if found is None:
             raise ValueError("is not an object of true and false values")
         return {name: self.values.flag(value) for name, value in found.items()}
 
     def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        """Return what a chunk's rows say of the labels, and note the kinds of value and any blanks in `census`."""
         objects = converted(chunk, self.column, self._flags, object)
         codes = codes_of(chunk.column(self.column))
         objects = objects[np.unique(codes, return_index=True)[1]]
@@ -176,11 +190,11 @@ class FlagObjects:
         return _statements(chunk, names, [self.column] * len(names), flags, self.layout, census)
 
 
-# Layouts that list the labels that are true: one cell of names or of integer ids, or several.
+# Layouts that list the true labels.
 
 
 def _masked(text: str) -> str:
-    """With what is in brackets or quotes blotted out, since a separator there is part of a name."""
+    """Blot out the parts of a text that are in brackets or quotes, since a separator there is part of a name."""
     return _SHELTERED.sub(lambda inside: "\0" * len(inside[0]), text)
 
 
@@ -193,7 +207,11 @@ class Separators:
 
     @classmethod
     def of(cls, texts: list[str], is_given: bool, levels: str | None) -> Self:
-        """Where semicolons or bars separate, another script's comma is part of a name."""
+        """Choose the possible separators for a column's texts, apart from the mark between a catalogue's `levels`.
+
+        Where semicolons or bars separate, another script's comma is part of a name. If the user has given a separator,
+        other scripts' forms are not used.
+        """
         marks = "".join(mark for mark in NAME_SEPARATORS if mark not in (levels or ""))
         forms = {} if is_given else str.maketrans("；؛｜（）", ";;|()")
         if not is_given and not any(mark in text.translate(forms) for text in texts for mark in marks.replace(",", "")):
@@ -202,13 +220,18 @@ class Separators:
 
 
 def split(text: str, separator: str, whole: Collection[str] = (), plain: str | None = None) -> list[str]:
-    """`plain` is the text with other scripts' separators in their ASCII forms."""
+    """Split a text at each separator that is not in brackets, in quotes, or inside one of the `whole` names.
+
+    `plain` is the same text with other scripts' separators in their ASCII forms.
+    """
     found = re.finditer(re.escape(separator), _masked(plain or text))
     cuts = [-len(separator), *(mark.start() for mark in found), len(text)]
-    names, at = [], 0
+    names = []
+    at = 0
     while at < len(cuts) - 1:
         for end in range(min(len(cuts) - 1, at + (MOST_PIECES if whole else 1)), at, -1):
-            if (name := cells.string(text[cuts[at] + len(separator) : cuts[end]])) in whole:
+            name = cells.string(text[cuts[at] + len(separator) : cuts[end]])
+            if name in whole:
                 break
         names.append(name[1:-1] if separator in name and re.fullmatch('"[^"]*"', name) else name)
         at = end
@@ -216,11 +239,15 @@ def split(text: str, separator: str, whole: Collection[str] = (), plain: str | N
 
 
 def options_with_commas(texts: Iterable[str]) -> list[str]:
-    """A form's options such as `Late, lost or damaged`: a capital, and then pieces that never occur without it."""
+    """Return the names in comma-separated lists that hold commas themselves, such as `Late, lost or damaged`.
+
+    Such an option of a form starts with a capital, and its later pieces never occur without it.
+    """
     lists = [split(text, ",") for text in texts]
     if any(names[0][:1].islower() for names in lists):
         return []
-    before, after, counts = defaultdict(set), defaultdict(set), Counter[str]()
+    before, after = defaultdict(set), defaultdict(set)
+    counts = Counter[str]()
     for names in lists:
         counts.update(names)
         for one, other in pairwise(["", *names, ""]):
@@ -232,7 +259,8 @@ def options_with_commas(texts: Iterable[str]) -> list[str]:
             all(other[:1].islower() for other in after[one]) for one in before[piece]
         )
 
-    found, continuing = Counter[str](), set(filter(continues, counts))
+    found = Counter[str]()
+    continuing = set(filter(continues, counts))
     for names in lists:
         starts = [at for at, name in enumerate(names) if name not in continuing]
         found.update(", ".join(names[at:end]) for at, end in pairwise([*starts, len(names)]) if end - at > 1)
@@ -241,6 +269,8 @@ def options_with_commas(texts: Iterable[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class NameColumn:
+    """Reads a column whose cells list the true labels, by name or by integer id."""
+
     column: str
     layout: LabelLayout
     values: LabelValues
@@ -253,8 +283,9 @@ class NameColumn:
     is_to_fill_in: bool = False  # whether `none` and `-` say that a row has no labels, and `?` and the like say nothing
 
     def _names(self, text: str, marks: set[str]) -> list[str] | None:
-        """None if the row has not been checked. The separators that it seems to use are added to `marks`."""
-        separator, plain = self.layout.separator, text if text.isascii() else text.translate(self.separators.forms)
+        """Return the names in a cell, or None if the row is unchecked. Add the separators that it uses to `marks`."""
+        separator = self.layout.separator
+        plain = text if text.isascii() else text.translate(self.separators.forms)
         if self.is_to_fill_in and cells.is_missing(text) and text not in self.whole:
             return [] if says_none(text) else None
         if self.values.is_unknown(text) or (self.blank_is_unknown and cells.is_missing(text)):
@@ -271,9 +302,11 @@ class NameColumn:
             if separator == SHAREPOINT and all(map(str.isdigit, names[1::2])):  # a lookup's id follows each name
                 names = names[::2]
         elif names is None:
-            names, found = [text], "" if self.one_name else self.separators.marks
-            for mark in (mark for mark in found if mark in plain):
-                if len(pieces := split(text, mark, self.whole, plain)) > 1:
+            names = [text]
+            candidates = "" if self.one_name else self.separators.marks
+            for mark in (mark for mark in candidates if mark in plain):
+                pieces = split(text, mark, self.whole, plain)
+                if len(pieces) > 1:
                     marks.add(mark)
                     names = pieces
                     if self.whole.issuperset(pieces):
@@ -294,6 +327,7 @@ class NameColumn:
         return [known[ids[name]] if name in ids else name for name in names]
 
     def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        """Return what a chunk's rows say of the labels, and note in `census` where each separator is first seen."""
         values, codes = distinct(chunk.column(self.column))
         lists = []
         for at, value in enumerate(values):
@@ -302,27 +336,27 @@ class NameColumn:
                 lists.append(self._names(cells.string(value), marks))
             except ValueError as error:
                 problem = error.problem if isinstance(error, InputError) else Problem(str(error))
-                raise chunk.error(
-                    int(np.argmax(codes == at)), self.column, f"{problem.cause}.", *problem.hints
-                ) from None
+                row = int(np.argmax(codes == at))
+                raise chunk.error(row, self.column, f"{problem.cause}.", *problem.hints) from None
             for mark in sorted(marks.difference(census.separators), key=NAME_SEPARATORS.index):
                 census.separators[mark] = chunk.place(int(np.argmax(codes == at)))
         return Statements.of_lists(lists, codes)
 
 
-# A layout in which one cell holds each person's opinion of its row.
+# Several people's opinions in one cell.
 
 
 def _items(text: str) -> list[Any]:
     if not text:
         return []
-    if not isinstance(items := literal(text), list):
+    items = literal(text)
+    if not isinstance(items, list):
         raise ValueError("is not a list of people's answers")
     return items
 
 
 def _shared_answer_warning(opinions: list[Any]) -> list[WarningNote]:
-    """A `Yes` to one question is not a `Yes` to another, and yet only the answer names a label."""
+    """Warn if several questions share an answer, such as `Yes`, since the answer alone names the label."""
     questions = defaultdict(set)
     for item in (item for opinion in opinions if isinstance(opinion, list) for item in opinion):
         if question := tools.question(item):
@@ -337,7 +371,10 @@ def _shared_answer_warning(opinions: list[Any]) -> list[WarningNote]:
 
 @dataclass(frozen=True)
 class OpinionColumn:
-    """A row with no opinion that counts says nothing of its labels."""
+    """Reads a column whose cells hold several people's annotations, and takes the majority for each label.
+
+    A row with no annotation that counts says nothing of its labels.
+    """
 
     column: str
     statuses: str | None  # the column with each answer's status, if the answers do not hold their own
@@ -345,6 +382,7 @@ class OpinionColumn:
 
     @classmethod
     def of(cls, table: Table, chunk: Chunk, column: str, catalogue: Catalogue) -> Self | None:
+        """Return a reader if the column holds some tool's annotations, or else None. It may add a note to the table."""
         if statuses := tools.status_column(column, table.names):
             return cls(column, statuses, catalogue)
         texts = chunk.column(column).unique()[:CELLS_CONSULTED].to_pylist()
@@ -360,9 +398,12 @@ class OpinionColumn:
                 raise ValueError("has another number of answers than of statuses")
             items = [{"value": item, "status": status} for item, status in zip(items, _items(statuses), strict=True)]
         opinions = tools.opinions(items)
-        return [names_of(one) for one in ([items] * bool(items) if opinions is None else opinions)]
+        if opinions is None:  # a plain list of labels is one opinion
+            opinions = [items] if items else []
+        return [names_of(one) for one in opinions]
 
     def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        """Return the majority's labels for a chunk's rows, and add the people's agreement to `census`."""
         statuses = string_column(chunk, self.statuses) if self.statuses else [None] * len(chunk)
         lists, owners = [], []
         for row, pair in enumerate(zip(string_column(chunk, self.column), statuses, strict=True)):
@@ -379,7 +420,7 @@ class OpinionColumn:
         return said
 
 
-# The labels in the queue's download, where people's answers stand among the model's guesses.
+# The review queue's download.
 
 
 def _is_true(cell: object) -> bool:
@@ -388,7 +429,10 @@ def _is_true(cell: object) -> bool:
 
 @dataclass(frozen=True)
 class DownloadColumns:
-    """A row counts if it is `checked`, or if its `labels` are no longer those that the model guessed."""
+    """Reads people's answers from the review queue's download, where they stand among the model's guesses.
+
+    A row counts if it is `checked`, or if its `labels` are no longer those that the model guessed.
+    """
 
     columns: dict[str, str]  # by field
     known: frozenset[str]  # names of labels, which are never split
@@ -407,7 +451,7 @@ class DownloadColumns:
         return list(string_column(chunk, self.columns[field]) != "")
 
     def _typed(self, names: list[str], known: set[str]) -> list[str]:
-        """A person may type commas, bars or new lines between names, where jmllc writes semicolons."""
+        """Split unknown names at commas, bars and new lines, which a person may type where jmllc writes semicolons."""
         pieces = (piece for name in names for piece in ([name] if name in known else re.split("[,|\n，、]", name)))
         return list(filter(None, map(cells.string, pieces)))
 
@@ -422,24 +466,22 @@ class DownloadColumns:
 
     def read(self, chunk: Chunk) -> Statements:
         """Return people's answers. A row that is checked only in part leaves its other labels unknown."""
-        accepted, unanswered = self._names(chunk, "accepted"), self._names(chunk, UNANSWERED)
-        written = (
-            name for lists in (accepted, unanswered, self._names(chunk, GUESSED)) for one in lists for name in one
-        )
-        known = {*self.known, *written}
+        accepted = self._names(chunk, "accepted")
+        unanswered = self._names(chunk, UNANSWERED)
+        guessed = self._names(chunk, GUESSED)
+        known = set(self.known).union(*accepted, *unanswered, *guessed)
         labels = [self._typed(names, known) for names in self._names(chunk, "labels")]
         # A blank over a guess may be a row that was cleared to be filled in, so only `none` says that it has no labels.
         is_typed = np.logical_and(self._is_edited(chunk, labels, accepted), self._filled(chunk, "labels"))
         is_typed |= list(map(says_none, string_column(chunk, self.columns["labels"])))
-        has_flags = "checked" in self.columns
-        is_whole = is_typed | (
-            self._flags(chunk, "checked") if has_flags else np.logical_not(self._filled(chunk, GUESSED))
-        )
+        if "checked" in self.columns:
+            is_whole = is_typed | self._flags(chunk, "checked")
+        else:
+            is_whole = is_typed | np.logical_not(self._filled(chunk, GUESSED))
         open_labels = [[] if whole else names for whole, names in zip(is_whole, unanswered, strict=True)]
         rows = zip(labels, open_labels, is_whole, strict=True)
-        said = Statements.of_lists(
-            [[*names, *rest] if whole or rest else None for names, rest, whole in rows], np.arange(len(chunk))
-        )
+        lists = [[*names, *rest] if whole or rest else None for names, rest, whole in rows]
+        said = Statements.of_lists(lists, np.arange(len(chunk)))
         pairs = zip(said.rows.tolist(), said.labels.tolist(), strict=True)
         open_sets = list(map(set, open_labels))
         return replace(said, true=np.array([said.names[label] not in open_sets[row] for row, label in pairs], bool))
@@ -449,12 +491,15 @@ class DownloadColumns:
 
 
 def answer(cell: Any) -> float:
+    """Convert a cell that says whether a line's label applies, such as `accept` or `no`, to a flag."""
     text = cells.string(cell).casefold()
     return tools.ANSWERS[text] if text in tools.ANSWERS else USUAL_VALUES.flag(cell)
 
 
 @dataclass(frozen=True)
 class LabelReader:
+    """Reads all the label columns of a table, whatever their layouts, into one set of statements."""
+
     layout: LabelLayout  # what a model remembers of it
     lists: Sequence[NameColumn | OpinionColumn] = ()
     flags: Sequence[FlagColumns | FlagVector | FlagObjects] = ()
@@ -465,6 +510,7 @@ class LabelReader:
 
     @property
     def columns(self) -> list[str]:
+        """The names of the columns that are read, including those of verdicts and statuses."""
         statuses = [one.statuses for one in self.lists if isinstance(one, OpinionColumn)]
         return [*self.layout.columns, *filter(None, [self.layout.verdict, *statuses])]
 
@@ -474,6 +520,7 @@ class LabelReader:
         return self.catalogue.applied(name for part in self.flags for name in part.names)
 
     def with_blank_lists_resolved(self) -> Self:
+        """Return a reader to which an empty list of labels is unknown, if the layout says that blanks are."""
         unknown = self.layout.blank == "unknown"
         lists = [replace(one, blank_is_unknown=unknown) if isinstance(one, NameColumn) else one for one in self.lists]
         return replace(self, lists=lists)
@@ -482,16 +529,20 @@ class LabelReader:
         """Return what each row says of the labels, under the catalogue's current names."""
         said = self._filled_rows(chunk, census) if self.is_to_fill_in else self._every_row(chunk, census)
         if self.download:
-            answers, rows = self.download.read(chunk), np.arange(len(chunk))
+            answers = self.download.read(chunk)
+            rows = np.arange(len(chunk))
             census.in_lists.update(self.catalogue.applied(answers.names))
             said = Statements.joined([said, answers]).combined(np.tile(rows, 2), np.repeat([0, 1], len(rows)))
         census.changed.update(self.catalogue.changed(said.names))
         return catalogued(said, self.catalogue)
 
     def _filled_rows(self, chunk: Chunk, census: LabelCensus) -> Statements:
+        """Read only the rows in which somebody has filled in a label cell. The others say nothing."""
         filled = np.zeros(len(chunk), bool)
-        for name in self.layout.columns if self.lists or self.flags else ():
-            filled |= ~blank(chunk.column(name)) & (not self.download or name != self.download.columns["labels"])
+        if self.lists or self.flags:
+            for name in self.layout.columns:
+                if not self.download or name != self.download.columns["labels"]:
+                    filled |= ~blank(chunk.column(name))
         if not filled.any():
             return Statements.silent(len(chunk))
         return self._every_row(chunk.take(np.flatnonzero(filled)), census).spread(filled)

@@ -1,4 +1,4 @@
-"""What rows say about their labels, whatever the layout, and what a pass over them has counted."""
+"""What rows say about their labels, in one form for every layout, and the counts from a pass over them."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -19,24 +19,25 @@ OTHER_COLUMNS = use("if other columns hold the labels", labels=None)
 MOST_NAMES = 100 * MOST_LABELS  # before the rare ones are dropped
 
 
-# What some rows say about their labels. Every layout is read into this, and nothing downstream knows which it was.
-
-
 def _places(names: Sequence[str], among: Sequence[str], key: Callable[[str], str] = str) -> Array:
-    """Where each of `names` is, or -1."""
+    """Return the index of each of `names` in `among`, or -1 where it is absent. Names are compared by `key`."""
     places = {key(name): at for at, name in enumerate(among)}
     return np.array([places.get(key(name), -1) for name in names], int)
 
 
 def without_repeated_pairs(rows: Array, labels: Array, true: Array, names: int) -> tuple[Array, Array, Array]:
-    """A pair is true if any of its repeats is."""
+    """Return the distinct (row, label) pairs, each true if any of its repeats is. `names` is the number of labels."""
     pairs, pair_of = np.unique(rows * names + labels, return_inverse=True)
     return *np.divmod(pairs, max(1, names)), np.bincount(pair_of, true, len(pairs)) > 0
 
 
 @dataclass(frozen=True)
 class Statements:
-    """A label is false of a row if it was checked, or if a list leaves it out, unless their pair is here."""
+    """Which labels are true, false or unknown for some rows. Every label layout is read into this form.
+
+    The (row, label) pairs that are stored are true or unknown. Any other pair is false if the label was checked for
+    that row or the row has a list, and otherwise unknown.
+    """
 
     names: list[str]
     rows: Array  # with `labels`, the pairs
@@ -50,6 +51,7 @@ class Statements:
 
     @classmethod
     def silent(cls, count: int, listed: bool = False) -> Self:
+        """Return `count` rows that say nothing or, if `listed`, that each have an empty list of labels."""
         return cls(
             [],
             np.zeros(0, int),
@@ -61,13 +63,13 @@ class Statements:
 
     @classmethod
     def of_flags(cls, names: list[str], flags: Array) -> Self:
-        """`flags` is above 0 for yes, and NaN where unknown."""
+        """Build statements from a (rows, labels) array that is above 0 for yes, and NaN where unknown."""
         rows, labels = np.nonzero(flags > 0)
         return cls(names, rows, labels, np.ones(len(rows), bool), ~np.isnan(flags), np.zeros(len(flags), bool))
 
     @classmethod
     def of_lists(cls, lists: Sequence[list[str] | None], codes: Array) -> Self:
-        """`codes` says which list each row has. None is no list."""
+        """Build statements from lists of names. `codes` says which list each row has, and None is no list."""
         places: dict[str, int] = {}
         found = [
             [places.setdefault(name, len(places)) for name in dict.fromkeys(names or ()) if name] for names in lists
@@ -79,23 +81,26 @@ class Statements:
 
     @property
     def flagged(self) -> list[str]:
+        """The names of the labels that are answered one by one, as in a column of their own."""
         return self.names[: self.checked.shape[1]]
 
     @property
     def tag_counts(self) -> Array:
-        """With the tags that a row may have."""
+        """The number of labels that each row has or, as after a tied vote, may have."""
         return np.bincount(self.rows, minlength=len(self))
 
     @property
     def tagged(self) -> Array:
+        """A mask of the rows that have, or may have, at least one label."""
         return self.tag_counts > 0
 
     @property
     def informative(self) -> Array:
+        """A mask of the rows that say something of some label."""
         return np.asarray(self.listed | self.checked.any(axis=1))
 
     def take(self, rows: Array) -> Self:
-        """These rows, each at most once."""
+        """Return the rows at these indices, which must not repeat."""
         moved = np.full(len(self), -1)
         moved[rows] = np.arange(len(rows))
         kept = moved[self.rows] >= 0
@@ -114,7 +119,7 @@ class Statements:
         return self.joined([self, self.silent(len(marked) - len(self))]).take(places)
 
     def only(self, rows: Array) -> Self:
-        """With nothing said by the rows that are not marked."""
+        """Return a copy in which the rows outside the mask `rows` say nothing."""
         kept = rows[self.rows]
         return type(self)(
             self.names,
@@ -127,23 +132,27 @@ class Statements:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        """Concatenate the rows of several parts, whose labels may differ."""
         if len(parts) == 1:
             return parts[0]
         flagged = list(dict.fromkeys(name for part in parts for name in part.flagged))
         names = list(dict.fromkeys([*flagged, *(name for part in parts for name in part.names)]))
         place_of = {name: at for at, name in enumerate(names)}
-        checked, rows, labels, start = np.zeros((sum(map(len, parts)), len(flagged)), bool), [], [], 0
+        checked = np.zeros((sum(map(len, parts)), len(flagged)), bool)
+        rows, labels = [], []
+        start = 0
         for part in parts:
             places = np.array([place_of[name] for name in part.names], int)
             checked[start : start + len(part), places[: part.checked.shape[1]]] = part.checked
             rows.append(start + part.rows)
             labels.append(places[part.labels])
             start += len(part)
-        true, listed = np.concatenate([part.true for part in parts]), np.concatenate([part.listed for part in parts])
+        true = np.concatenate([part.true for part in parts])
+        listed = np.concatenate([part.listed for part in parts])
         return cls(names, np.concatenate(rows), np.concatenate(labels), true, checked, listed)
 
     def combined(self, owners: Array, turns: Array, apart: Collection[str] = ()) -> Self:
-        """One row for each of `owners`, which count from 0 and leave no gap.
+        """Merge the rows that have the same number in `owners`, which count from 0 and leave no gap.
 
         A row overrides those of earlier `turns` on the labels that it sets. A list sets every label except those in
         `apart`.
@@ -153,7 +162,8 @@ class Statements:
         turns = (1 + np.unique(turns, return_inverse=True)[1]).astype(np.int32)
         last_list = np.maximum.reduceat((self.listed * turns)[order], starts)
         last_check = np.maximum.reduceat((self.checked * turns[:, None])[order], starts)
-        rows, flagged = owners[self.rows], self.labels < self.checked.shape[1]
+        rows = owners[self.rows]
+        flagged = self.labels < self.checked.shape[1]
         last_set = last_list[rows] * np.array([name not in apart for name in self.names], bool)[self.labels]
         last_set[flagged] = np.maximum(last_set[flagged], last_check[rows[flagged], self.labels[flagged]])
         kept = turns[self.rows] >= last_set
@@ -161,10 +171,15 @@ class Statements:
         return type(self)(self.names, *pairs, last_check > 0, last_list > 0)
 
     def targets(self, label_names: list[str], apart: Collection[str] = (), key: Callable[[str], str] = str) -> Targets:
-        """Other labels are left out. Names with one `key` are one label."""
+        """Return the targets for `label_names`, leaving out other labels. Names with the same `key` are one label.
+
+        A list says nothing of the labels in `apart` that it omits.
+        """
         places = _places(self.names, label_names, key)
         positive = np.zeros((len(self), len(label_names)), bool)
-        true, unknown = ((places[self.labels] >= 0) & kind for kind in (self.true, ~self.true))
+        wanted = places[self.labels] >= 0
+        true = wanted & self.true
+        unknown = wanted & ~self.true
         positive[self.rows[true], places[self.labels[true]]] = True
         known = self.listed[:, None] & np.array([name not in apart for name in label_names], bool)
         for place, checked in zip(places, self.checked.T, strict=False):
@@ -174,16 +189,16 @@ class Statements:
         return Targets(positive, known | positive)
 
 
-# Several people's opinions of one row: the majority for each label, and how often they agreed.
+# Voting among several people's opinions of one row.
 
 
 @dataclass
 class Agreement:
-    """Counts of pairs of opinions of one row, of which the first gives the label. Those of parts add up."""
+    """Counts of how often two people's opinions of one row agree on each label. They add up with `+=`."""
 
     rows: int = 0  # with several opinions
-    pairs: Counter[str] = field(default_factory=Counter)
-    agreeing: Counter[str] = field(default_factory=Counter)  # the second gives it too
+    pairs: Counter[str] = field(default_factory=Counter)  # ordered pairs of opinions whose first gives the label
+    agreeing: Counter[str] = field(default_factory=Counter)  # those whose second gives it too
 
     def __iadd__(self, other: Self) -> Self:
         self.rows += other.rows
@@ -192,17 +207,26 @@ class Agreement:
         return self
 
     def report(self, names: list[str]) -> AgreementReport | None:
-        """It is one person's F1 against another's, and so compares with a model's."""
+        """Return the agreement on these labels, or None if there is no pair of opinions to compare.
+
+        It is one person's F1 against another's, and so compares with a model's.
+        """
         by_label = {name: self.agreeing[name] / self.pairs[name] for name in names if self.pairs[name]}
         if not by_label:
             return None
-        agreeing, pairs = (sum(counts[name] for name in by_label) for counts in (self.agreeing, self.pairs))
+        agreeing = sum(self.agreeing[name] for name in by_label)
+        pairs = sum(self.pairs[name] for name in by_label)
         return AgreementReport(rows=self.rows, overall=agreeing / pairs, per_label=by_label)
 
 
 def voted(said: Statements, owners: Array, count: int, apart: Collection[str] = ()) -> tuple[Statements, Agreement]:
-    """`count` rows, from the opinions that `owners` assigns to them. A tie is unknown. Lists say nothing of `apart`."""
-    width, flagged = max(1, len(said.names)), len(said.flagged)
+    """Return the majority's statements for `count` rows, and the agreement between the opinions.
+
+    Each row of `said` is an opinion of the row that `owners` gives for it. A tie is unknown. Lists say nothing of the
+    labels in `apart`.
+    """
+    width = max(1, len(said.names))
+    flagged = len(said.flagged)
     in_lists = np.array([name not in apart for name in said.names], bool)
     checks = np.zeros((count, flagged), int)
     np.add.at(checks, owners, said.checked | (said.listed[:, None] & in_lists[:flagged]))
@@ -210,30 +234,29 @@ def voted(said: Statements, owners: Array, count: int, apart: Collection[str] = 
 
     pairs, pair_of = np.unique(owners[said.rows] * width + said.labels, return_inverse=True)
     rows, labels = np.divmod(pairs, width)
-    yeses, abstentions = (np.bincount(pair_of, kind, len(pairs)).astype(int) for kind in (said.true, ~said.true))
+    yeses = np.bincount(pair_of, said.true, len(pairs)).astype(int)
+    abstentions = np.bincount(pair_of, ~said.true, len(pairs)).astype(int)
     voters = lists[rows]
     voters[labels < flagged] = checks[rows[labels < flagged], labels[labels < flagged]]
     voters = np.maximum(voters - abstentions, yeses)
     kept = 2 * yeses >= voters
 
     def by_name(counts: Array) -> Counter[str]:
-        return Counter(
-            dict(zip(said.names, np.bincount(labels, counts, len(said.names)).astype(int).tolist(), strict=True))
-        )
+        totals = np.bincount(labels, counts, len(said.names)).astype(int).tolist()
+        return Counter(dict(zip(said.names, totals, strict=True)))
 
     several = int(np.sum(np.bincount(owners, said.informative, count) > 1))
     agreement = Agreement(several, by_name(yeses * (voters - 1)), by_name(yeses * (yeses - 1)))
-    return Statements(
-        said.names, rows[kept], labels[kept], (2 * yeses > voters)[kept], checks > 0, lists > 0
-    ), agreement
+    majority = Statements(said.names, rows[kept], labels[kept], (2 * yeses > voters)[kept], checks > 0, lists > 0)
+    return majority, agreement
 
 
-# What a pass over the labels has seen.
+# Counting and checking.
 
 
 @dataclass
 class LabelCensus:
-    """Those of parts add up to that of the whole."""
+    """What a pass over the label columns has counted and seen. The censuses of parts add up with `+=`."""
 
     positives: Counter[str] = field(default_factory=Counter)
     flagged: dict[str, None] = field(default_factory=dict)  # the labels that are answered one by one, in order
@@ -256,13 +279,15 @@ class LabelCensus:
         self.unlabelled += other.unlabelled
         self.unchecked += other.unchecked
         self.unanswered += other.unanswered
-        self.separators, self.blanks = other.separators | self.separators, other.blanks | self.blanks
+        self.separators = other.separators | self.separators  # the earlier place wins
+        self.blanks = other.blanks | self.blanks
         self.values |= other.values
         self.changed |= other.changed
         self.agreement += other.agreement
         return self
 
     def count(self, kept: Statements) -> None:
+        """Add the rows that are kept, and their positives. Raise an error if there are far too many labels."""
         self.rows += len(kept)
         self.flagged |= dict.fromkeys(kept.flagged)
         counts = np.bincount(kept.labels[kept.true], minlength=len(kept.names))
@@ -271,7 +296,7 @@ class LabelCensus:
             raise InputError(f"there are over {MOST_NAMES:,} labels; the limit is {MOST_LABELS:,}.", OTHER_COLUMNS)
 
     def check(self) -> None:
-        """Refuse what can be read in two ways."""
+        """Raise an error for ambiguous labels: two separators, both 0 and -1, or blanks among explicit noes."""
         if len(self.separators) > 1:
             (one, here), (other, there) = list(self.separators.items())[:2]
             raise InputError(
@@ -299,11 +324,14 @@ class LabelCensus:
             )
 
 
-# What rows say of their labels, in the terms of a catalogue.
+# Applying a catalogue.
 
 
 def catalogued(said: Statements, catalogue: Catalogue) -> Statements:
-    """Old names give way to today's, and a label brings its derived parents. A split leaves its parts unknown."""
+    """Return the statements under the catalogue's current names, with the parents that their labels imply.
+
+    Where an old label was split, its parts are unknown.
+    """
     meanings = [catalogue.meaning(name) for name in said.names]
     if all(meaning == {name: True} for name, meaning in zip(said.names, meanings, strict=True)):
         return said

@@ -64,7 +64,7 @@ class Tool:
     # Columns that describe the tagging, and that no new row will have
     signs: tuple[str, ...] = ()  # an export has all of these
     own_columns: tuple[str, ...] = ()  # globs
-    doubtful_columns: tuple[str, ...] = ()  # those that a new row might have after all
+    possible_features: tuple[str, ...] = ()  # its own columns that a new row might have after all
     id_column: str | None = None
 
     # Labels
@@ -276,7 +276,7 @@ QUALTRICS = Tool(
     more_header_rows=_more_header_rows,
     signs=("ResponseId",),
     own_columns=("ResponseId",),
-    doubtful_columns=(
+    possible_features=(
         *TITLES,
         "Status",
         "Progress",
