@@ -27,7 +27,7 @@ MOST_TITLE_ROWS = 10
 QUOTING = "put quotes around a cell that holds a comma"
 
 
-Columns = Mapping[str, Sequence[str]]  # each with what else it may be called, in the singular. The first is needed.
+Columns = Mapping[str, Sequence[str]]  # each column's other names, in the singular. The first column is required.
 
 Given = Source | Mapping[str, Any]
 
@@ -46,7 +46,7 @@ CATALOGUE = DESCRIPTIONS | {
 }
 _RETIRED = LabelValues(yes=frozenset({"retired", "deprecated", "archived"}), no=frozenset({"active", "live"}))
 
-MOST_DOUBTS = 10
+MOST_WARNINGS = 10
 
 Parents = dict[str, list[str]]  # of each child; a root has none
 
@@ -55,18 +55,27 @@ Parents = dict[str, list[str]]  # of each child; a root has none
 
 
 class Line(NamedTuple):
+    """One row of a hand-typed table, and its place in the file."""
+
     cells: dict[str, Any]  # by the columns' usual names
     place: Place = NOWHERE
 
 
 def _places(header: list[str], columns: Columns) -> dict[str, int] | None:
-    """Of the columns, if this row is a header that names the first and another; or, of two cells, the other."""
-    keys, first = [header_key(cell).removesuffix("s") for cell in header], next(iter(columns))
+    """Return the index of each wanted column in a header, or None if the row is not a header.
+
+    A header names the first column and another. In a row of two cells the other is enough, and where more than two
+    columns are wanted the first is enough.
+    """
+    keys = [header_key(cell).removesuffix("s") for cell in header]
+    first = next(iter(columns))
     found: dict[str, int] = {}
     for name, others in columns.items():
         places = (keys.index(word.removesuffix("s")) for word in (name, *others) if word.removesuffix("s") in keys)
-        if (at := next((at for at in places if at not in found.values()), None)) is not None:
-            found[name] = at
+        for at in places:
+            if at not in found.values():
+                found[name] = at
+                break
     if len(keys) == 2 and len(found) == 1 and first not in found:
         found[first] = 1 - sum(found.values())
     may_be_alone = len(columns) > 2 and first in keys
@@ -74,7 +83,8 @@ def _places(header: list[str], columns: Columns) -> dict[str, int] | None:
 
 
 def _rows(source: Source, encoding: str | None, shape: str) -> tuple[Table, list[tuple[list[str], Place]]]:
-    dialect, rows = Dialect(encoding=encoding, no_header=True), list[tuple[list[str], Place]]()
+    dialect = Dialect(encoding=encoding, no_header=True)
+    rows: list[tuple[list[str], Place]] = []
     try:
         tables = open_tables(source, lambda file: open_table(file, dialect, Purpose()))
         for chunk, _ in (pair for section in sections_of(tables) for pair in section.chunks()):
@@ -82,7 +92,7 @@ def _rows(source: Source, encoding: str | None, shape: str) -> tuple[Table, list
             rows += [(list(row), chunk.place(at)) for at, row in enumerate(cells)]
             if len(rows) > MOST_LINES:
                 raise tables[0].error(f"it has over {MOST_LINES:,} rows, which is the limit.")
-    except InputError as error:  # the options that would hint a data file do not apply to this one
+    except InputError as error:  # hints at options for a data file do not apply to this one
         if all(hint.options.keys() <= {"encoding"} for hint in error.problem.hints):
             raise
         raise error.with_hints(f"write it as {shape}, and {QUOTING}") from None
@@ -90,19 +100,27 @@ def _rows(source: Source, encoding: str | None, shape: str) -> tuple[Table, list
 
 
 def read_lines(source: Source, columns: Columns, encoding: str | None, shape: str) -> tuple[list[Line], list[str]]:
-    """Also the columns that are passed over. If only two are wanted, they need no header. `shape` is for an error."""
+    """Read the wanted `columns` of a small table. Return its lines, and the headers of its other columns.
+
+    If only two columns are wanted, they need no header. `shape` describes the expected table in errors.
+    """
     table, rows = _rows(source, encoding, shape)
-    header, places = table.names, _places(table.names, columns)  # a frame, Parquet and JSON name their own columns
+    header = table.names
+    places = _places(table.names, columns)  # a frame, Parquet and JSON name their own columns
     for at, (row, _) in enumerate([] if places else rows[:MOST_TITLE_ROWS]):
         # Below a title, only the usual names make a header.
-        if (found := _places(row, columns)) and (not at or len(columns.keys() & map(header_key, row)) > 1):
-            header, places, rows = row, found, rows[at + 1 :]
+        found = _places(row, columns)
+        if found and (not at or len(columns.keys() & map(header_key, row)) > 1):
+            header = row
+            places = found
+            rows = rows[at + 1 :]
             break
     if not places:
         if not len(table.names) == len(columns) == 2:
             cause = f"it should be {shape}, and has {len(table.names)} columns with no such header."
             raise table.error(cause, "name those in a header", QUOTING)
-        header, places = list(columns)[:2], dict(zip(columns, (0, 1), strict=False))
+        header = list(columns)
+        places = {name: at for at, name in enumerate(header)}
     unnamed = [at for at, cell in enumerate(header) if at > max(places.values()) and not cell]
     if spilt := next((place for row, place in rows if any(row[at] for at in unnamed)), None):
         raise InputError("there are more cells than the header has.", QUOTING, place=spilt)
@@ -123,7 +141,7 @@ def _as_list(given: Any) -> list[Any]:
 
 
 def _names(cell: Any) -> list[str]:
-    """Joined by semicolons, or in a list."""
+    """Return the label names in a cell, which are joined by semicolons or are in a list."""
     if isinstance(cell, str):
         cell = (bracketed(cell) if cell.startswith(("[", "<")) else None) or cell.replace("；", ";").split(";")
     return list(filter(None, map(single_name, _as_list(cell))))
@@ -137,7 +155,7 @@ def _is_retired(cell: Any, values: LabelValues) -> bool:
 
 
 def _entry(found: Mapping[str, Any], earlier: Entry, retired: LabelValues) -> Entry:
-    """A label may have several lines."""
+    """Return a label's `earlier` entry with one more line's cells added, since a label may have several lines."""
     description = cells.string(found.get("description")) or None
     if description and earlier.description not in (None, description):
         raise ValueError("is described twice, in different words")
@@ -170,7 +188,10 @@ def _line_of(label: Any, given: Any) -> Line:
 
 
 def read_catalogue(source: Given, encoding: str | None = None, tell: Callable[[WarningNote], Any] = str) -> Catalogue:
-    """An empty name is an empty catalogue, which replaces a model's own."""
+    """Read a catalogue of labels from a table or a mapping. `tell` is given a warning of any ignored columns.
+
+    An empty string gives an empty catalogue, which replaces a model's own.
+    """
     if isinstance(source, Mapping):
         lines = [_line_of(*pair) for pair in source.items()]
     elif isinstance(source, str) and not source:
@@ -184,17 +205,19 @@ def read_catalogue(source: Given, encoding: str | None = None, tell: Callable[[W
 
 
 def read_descriptions(source: Given, encoding: str | None = None) -> Catalogue:
+    """Read a table or a mapping of labels and their descriptions as a catalogue."""
     if isinstance(source, Mapping):
         lines = [Line({"label": label, "description": text}) for label, text in source.items()]
     else:
         lines, _ = read_lines(source, DESCRIPTIONS, encoding, "the two columns label,description")
-    if not (entries := _entries(lines)):
+    entries = _entries(lines)
+    if not entries:
         raise InputError(option("label_descriptions") + " describes no label.")
     return describing({name: entry.description or "" for name, entry in entries.items()})
 
 
 def _nested_pairs(path: Path) -> Iterator[tuple[str, str]]:
-    """In Mulan's XML, a label's element lies inside its parent's."""
+    """Yield the (child, parent) pairs of a Mulan XML file, in which a label's element lies inside its parent's."""
     labels = mulan_elements(path)
     among = set(labels)
     for label in labels:
@@ -203,6 +226,7 @@ def _nested_pairs(path: Path) -> Iterator[tuple[str, str]]:
 
 
 def read_hierarchy(source: Given, encoding: str | None = None) -> Catalogue:
+    """Read children and their parents from a table, a mapping or a Mulan XML file as a catalogue."""
     path = path_of(source)
     if isinstance(source, Mapping) or (path and path.suffix.lower() == ".xml"):
         pairs = _nested_pairs(path) if path else source.items()
@@ -219,7 +243,10 @@ def read_hierarchy(source: Given, encoding: str | None = None) -> Catalogue:
 
 
 def read_groups(given: str | Iterable[Any]) -> list[list[str]]:
-    """Each group is a list, or a text of comma-separated names and globs. A list of plain names is one group."""
+    """Parse the `exclusive` option into groups of label names and globs.
+
+    Each group is a list, or a text of comma-separated names and globs. A list of plain names is one group.
+    """
     items = _as_list(given)
     groups = [names_in(item) if isinstance(item, str) else list(map(cells.string, _as_list(item))) for item in items]
     groups = list(filter(None, groups))
@@ -228,12 +255,13 @@ def read_groups(given: str | Iterable[Any]) -> list[list[str]]:
     return groups
 
 
-# A catalogue beside a data set: its names as the data spells them, and the labels that only it has.
+# Match a catalogue to a data set.
 
 
 def _spelt_as_in(dataset: Dataset) -> Catalogue:
-    """`Billing` is the data's `billing`, unless both are labels."""
-    catalogue, exact = dataset.catalogue, set(dataset.label_names)
+    """Return the data set's catalogue in the data's spelling: `Billing` becomes `billing`, unless both are labels."""
+    catalogue = dataset.catalogue
+    exact = set(dataset.label_names)
     spellings = {likeness(single_name(name)): name for name in dataset.label_names}
     entries: dict[str, Entry] = {}
     for name, entry in catalogue.entries.items():
@@ -248,33 +276,32 @@ def _spelt_as_in(dataset: Dataset) -> Catalogue:
     return replace(catalogue, entries=entries)
 
 
-def _doubts(catalogue: Catalogue, present: list[str], absent: list[str]) -> list[WarningNote]:
-    doubts, unlisted = [], tuple(name for name in present if name not in catalogue.entries)
-    for name in absent[: 10 * MOST_DOUBTS]:
+def _name_warnings(catalogue: Catalogue, present: list[str], absent: list[str]) -> list[WarningNote]:
+    """Warn of absent labels that may be misspelt, and of old names that may be several names joined."""
+    warnings = []
+    unlisted = tuple(name for name in present if name not in catalogue.entries)
+    for name in absent[: 10 * MOST_WARNINGS]:
         if meant := nearest(name, unlisted):
             kind = "described" if name in catalogue.descriptions else "listed"
-            doubts.append(
-                WarningNote(
-                    f"No row has the {kind} label {quoted(name)}.", f"if {quoted(meant)} is meant, correct the name"
-                )
-            )
+            hint = f"if {quoted(meant)} is meant, correct the name"
+            warnings.append(WarningNote(f"No row has the {kind} label {quoted(name)}.", hint))
     for old in catalogue.successors:
-        if len(pieces := re.split(r"\s*[,|]\s*", old)) > 1 and (
-            staying := [name for name in pieces if name in present]
-        ):
-            doubts.append(
-                WarningNote(
-                    f"Took {quoted(old)} for one old name, so {listed(staying)} stay.", "put a ; between old names"
-                )
-            )
-    return doubts[:MOST_DOUBTS]
+        pieces = re.split(r"\s*[,|]\s*", old)
+        if len(pieces) > 1 and (staying := [name for name in pieces if name in present]):
+            cause = f"Took {quoted(old)} for one old name, so {listed(staying)} stay."
+            warnings.append(WarningNote(cause, "put a ; between old names"))
+    return warnings[:MOST_WARNINGS]
 
 
 def with_catalogue(dataset: Dataset, can_suggest: bool) -> Dataset:
-    """If the model `can_suggest` them, the described labels that no row has are added, as unknown in every row."""
+    """Return the data set with its catalogue matched to its labels, and notes on the labels that no row has.
+
+    If the model `can_suggest` them, those that have a description are added, as unknown in every row.
+    """
     if not dataset.catalogue.entries:
         return dataset
-    catalogue, present = _spelt_as_in(dataset), dataset.label_names
+    catalogue = _spelt_as_in(dataset)
+    present = dataset.label_names
     had = {*present, *dataset.dropped_labels}
     absent = [
         name
@@ -284,17 +311,18 @@ def with_catalogue(dataset: Dataset, can_suggest: bool) -> Dataset:
     new = [name for name in absent if can_suggest and catalogue.live[name].description is not None]
     if len(present) + len(new) > MOST_LABELS:
         raise too_many_labels(len(present) + len(new), "describe fewer")
-    unused = [name for name in absent if name not in new]
-    notes = [f"No row has these labels of the catalogue, so the model lacks them: {listed(unused)}."] * bool(unused)
+    notes = list(dataset.notes)
+    if unused := [name for name in absent if name not in new]:
+        notes.append(f"No row has these labels of the catalogue, so the model lacks them: {listed(unused)}.")
     return replace(
         dataset.with_labels(new) if new else dataset,
         reading=replace(dataset.reading, catalogue=catalogue),
-        notes=[*dataset.notes, *notes],
-        warnings=[*dataset.warnings, *_doubts(catalogue, present, absent)],
+        notes=notes,
+        warnings=[*dataset.warnings, *_name_warnings(catalogue, present, absent)],
     )
 
 
-# A catalogue's parents and the exclusive groups, matched to a data set's labels.
+# Match parents and exclusive groups to a data set's labels.
 
 
 class _Names:
@@ -308,12 +336,14 @@ class _Names:
             self._alike.setdefault(likeness(name), []).append(name)
 
     def spelt(self, name: str) -> str:
-        """`Billing` is the data's `billing`, unless that is in doubt."""
+        """Return the data's spelling of a name, such as `billing` for `Billing`, if exactly one label is like it."""
         alike = self._alike.get(likeness(name), [])
         return alike[0] if len(alike) == 1 else name
 
     def matching(self, item: str) -> list[str]:
-        return [name] if (name := self.spelt(item)) in self.all else [n for n in self.all if fnmatchcase(n, item)]
+        """Return the labels that a name or a glob refers to."""
+        name = self.spelt(item)
+        return [name] if name in self.all else [label for label in self.all if fnmatchcase(label, item)]
 
     def error(self, named_by: str, unknown: Sequence[str], more: str = "") -> InputError:
         hint = suggestion(unknown[0], self.all) or more or f" The labels are {listed(list(self.all))}."
@@ -321,10 +351,10 @@ class _Names:
 
 
 def _rare_leaves(parents: Parents, names: _Names, dataset: Dataset) -> list[str]:
-    """The names that no row has. They are errors, unless they are plainly the rare leaves of a whole catalogue.
+    """Return the hierarchy's names that no row has, or raise an error unless they are plainly its rare leaves.
 
-    That takes a file which has every label of the data, so that none can have been meant by a misspelling, and data
-    with at least as many labels that it barely has.
+    They are if the file has every label of the data, so that none can have been meant by a misspelling, and the data
+    has at least as many rare labels.
     """
     mentioned = dict.fromkeys([*parents, *(parent for some in parents.values() for parent in some)])
     unknown = [name for name in mentioned if name not in names.all]
@@ -343,13 +373,19 @@ def _rare_leaves(parents: Parents, names: _Names, dataset: Dataset) -> list[str]
 
 
 def placed_parents(dataset: Dataset) -> tuple[dict[int, list[int]], list[str]]:
-    """By the labels' places, and the names that were passed over. A child of a dropped label has no rule."""
-    names, catalogue, spelt = _Names(dataset), dataset.catalogue, Parents()
+    """Return each label's parents by index, and the hierarchy's names that the data lacks.
+
+    A child of a dropped label is left out.
+    """
+    names = _Names(dataset)
+    catalogue = dataset.catalogue
+    spelt: Parents = {}
     for child, entry in catalogue.live.items():
         spelt.setdefault(names.spelt(child), []).extend(map(names.spelt, entry.parents))
     # A hierarchy must fit the data. A catalogue may list labels that the data lacks.
     is_hierarchy = not catalogue.is_kept and catalogue.parents
-    passed_over, kept = _rare_leaves(spelt, names, dataset) if is_hierarchy else [], names.kept
+    passed_over = _rare_leaves(spelt, names, dataset) if is_hierarchy else []
+    kept = names.kept
     spelt |= {child: [parent] for child in kept if not spelt.get(child) and (parent := catalogue.implied_parent(child))}
     check_acyclic(spelt, "hierarchy")
     placed = {
@@ -361,8 +397,9 @@ def placed_parents(dataset: Dataset) -> tuple[dict[int, list[int]], list[str]]:
 
 
 def still_matching(groups: Sequence[Sequence[str]], dataset: Dataset) -> list[list[str]]:
-    """An earlier model's groups, without the names that no label has any more."""
-    names, kept = _Names(dataset), []
+    """Return an earlier model's exclusive groups, without the names and groups that no longer match labels."""
+    names = _Names(dataset)
+    kept = []
     for group in groups:
         matches = {item: {n for now in dataset.catalogue.current(item) for n in names.matching(now)} for item in group}
         if len(set().union(*matches.values())) > 1:
@@ -371,15 +408,19 @@ def still_matching(groups: Sequence[Sequence[str]], dataset: Dataset) -> list[li
 
 
 def placed_groups(groups: Sequence[Sequence[str]], dataset: Dataset) -> list[list[int]]:
-    names, placed = _Names(dataset), []
+    """Convert exclusive groups of names and globs to lists of label indices. An unknown name is an error."""
+    names = _Names(dataset)
+    placed = []
     for written in groups:
         group = [label for item in written for label in dataset.catalogue.current(item)]
         matches = {item: names.matching(item) for item in group}
         if unknown := [item for item, found in matches.items() if not found]:
             raise names.error("exclusive", unknown)
-        if len(members := {name for found in matches.values() for name in found}) < 2 and group == list(written):
+        members = {name for found in matches.values() for name in found}
+        if len(members) < 2 and group == list(written):
             needs = f" needs two labels or more, as in 'a,b,c'. One has {listed(group) or 'none'}."
             raise InputError("a group of " + option("exclusive") + needs)
         places = sorted(names.kept[name] for name in members if name in names.kept)
-        placed += [places] * (len(places) > 1 and places not in placed)
+        if len(places) > 1 and places not in placed:
+            placed.append(places)
     return placed

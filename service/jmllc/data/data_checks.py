@@ -1,4 +1,4 @@
-"""Which labels a model gets, and signs that a table is not what it was taken for."""
+"""Choose the labels that a model gets, and warn of signs that a table was misread."""
 
 import re
 from collections import Counter, defaultdict
@@ -31,14 +31,18 @@ NAMES_CONSULTED = 5000
 FEW_POSITIVES = 5
 DROP_RARE = use("to drop the rare labels", min_label_count=None)
 
-ROWS_CONSULTED, NUMBERS_CONSULTED = 3000, 100
+ROWS_CONSULTED = 3000
+NUMBERS_CONSULTED = 100  # with more numeric features, none is checked for a leak
 
 
-# Names that were probably meant to be one name.
+# Warnings about the labels.
 
 
 def lookalike_warning(what: str, names: Iterable[str], *hints: Hint) -> list[Message]:
-    """They are not merged unasked, since `US` and `us` can be two things."""
+    """Warn of names that differ only in case, spacing or a full stop. `what` says what they are names of.
+
+    They are not merged unasked, since `US` and `us` can be two things.
+    """
     spellings = defaultdict(list)
     for name in names:
         spellings[likeness(name)].append(name)
@@ -47,29 +51,28 @@ def lookalike_warning(what: str, names: Iterable[str], *hints: Hint) -> list[Mes
     return [WarningNote(problem, *hints)] if twins else []
 
 
-# Labels that are legal, but more often a sign that the cells mean something else.
-
-
 def _joined_by(mark: str, counts: Mapping[str, int], has_separator: bool) -> list[str]:
-    """The names that hold the mark, if the pieces between marks look more like labels than they do."""
+    """Return the names that hold the mark, if the pieces between marks look more like labels than they do."""
     pieces = {name: list(filter(None, split(name, mark))) for name in counts}
     joined = [name for name in counts if len(pieces[name]) > 1]
     are_codes = all(piece[-1].isdigit() for name in joined for piece in pieces[name])
     if mark == "." and are_codes and (has_separator or not any(pieces[name][0] in counts for name in joined)):
         return []  # codes with levels, such as 1.10 or E11.9
-    firsts, later = {pieces[name][0] for name in counts if pieces[name]}, {p for n in joined for p in pieces[n][1:]}
+    firsts = {pieces[name][0] for name in counts if pieces[name]}
+    later = {piece for name in joined for piece in pieces[name][1:]}
     if not firsts & later:  # in `price:good` and `food:bad`, each piece keeps its place
         return []
     recurrence = Counter(piece for some in pieces.values() for piece in set(some))
     of_known = sum(all(piece in counts for piece in pieces[name]) for name in joined)
     # In a long tail most combinations occur once, and yet most of their pieces recur.
-    rows, lone = sum(counts.values()), sum(counts[name] == 1 for name in joined)
+    rows = sum(counts.values())
+    lone = sum(counts[name] == 1 for name in joined)
     long_tail = lone > max(10, rows / 2) and sum(n for n in recurrence.values() if n > 1) > recurrence.total() / 2
     return joined if of_known >= len(counts) / 4 or len(recurrence) <= 0.8 * len(counts) or long_tail else []
 
 
 def _wrapped_combinations(names: Collection[str]) -> list[str]:
-    """Names such as Tags(a, b) beside Tags(a) and Tags(b): their words are those of several shorter names."""
+    """Return the names whose words are those of several shorter names, as Tags(a, b) beside Tags(a) and Tags(b)."""
     words = {name: frozenset(re.findall(r"\d+(?:\.\d+)+|[^\W_]+", name)) for name in names}
     common = frozenset.intersection(*words.values()) if words else frozenset()
     alone = {word for some in words.values() if len(some - common) == 1 for word in some - common}
@@ -79,7 +82,10 @@ def _wrapped_combinations(names: Collection[str]) -> list[str]:
 
 
 def combination_warning(positives: Mapping[str, int], in_use: str | None) -> list[WarningNote]:
-    """The safety net for a separator that nobody foresaw. To name it would undo the one that is `in_use`."""
+    """Warn of labels that look like several labels joined by a separator that was not recognised.
+
+    If another separator is `in_use`, naming the new one would undo it, so the hint is to edit the file instead.
+    """
     counts = dict(Counter(positives).most_common(NAMES_CONSULTED))
     marks = Counter(
         mark if mark.strip().isalpha() else mark.strip() or mark[0]
@@ -101,21 +107,20 @@ def combination_warning(positives: Mapping[str, int], in_use: str | None) -> lis
     ]
     fused = fused or _wrapped_combinations(counts)
     if fused and len(fused) >= len(counts) / 4:
-        return [
-            WarningNote(
-                f"Took {listed(fused, 3)} for single labels.", "if they are combinations, put a ; between their parts"
-            )
-        ]
+        hint = "if they are combinations, put a ; between their parts"
+        return [WarningNote(f"Took {listed(fused, 3)} for single labels.", hint)]
     return []
 
 
 def name_warnings(names: list[str]) -> list[WarningNote]:
+    """Warn of label names that look like missing values, shares of votes, or answers such as `urgent=yes`."""
     warnings = []
     if placeholders := [name for name in names if cells.is_missing(name)]:
         warnings.append(
             WarningNote(f"Took {listed(placeholders)} for labels.", "if such cells mean no label, empty them")
         )
-    if len(shares := [name for name in names if re.fullmatch(r"0?\.\d+", name)]) > len(names) / 2:
+    shares = [name for name in names if re.fullmatch(r"0?\.\d+", name)]
+    if len(shares) > len(names) / 2:
         cut = use("if they are shares of votes, and that much is a yes", label_cut=0.5)
         warnings.append(WarningNote(f"Took {listed(shares, 3)} for names of labels.", cut))
     answered = [name for name in names if re.search(r"(?i)\w ?[:=] ?(0|1|true|false|yes|no)$", name)]
@@ -129,22 +134,23 @@ def _shared_start(one: str, other: str) -> int:
     return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
-def _are_a_slip_apart(one: str, other: str) -> bool:
-    """By a letter too many, too few or wrong, or two swapped, in a word that is long enough to be no code.
+def _differ_by_a_typo(one: str, other: str) -> bool:
+    """Return whether two names differ by one letter or one swap, in a word that is too long to be a code.
 
-    People seldom slip on the first letter, so `heat` is not `wheat`.
+    People seldom mistype the first letter, so `heat` is not `wheat`.
     """
     start = _shared_start(one, other)
     end = _shared_start(one[start:][::-1], other[start:][::-1])
     own, others = one[start : len(one) - end], other[start : len(other) - end]
     word = re.findall(r"[^\W\d_]*$", one[:start])[0] + own + re.findall(r"^[^\W\d_]*", one[len(one) - end :])[0]
-    is_slip = max(len(own), len(others)) == 1 or (len(own) == 2 and own == others[::-1])
-    return is_slip and start > 0 and (own + others).isalpha() and len(word) >= 4 and word_count(word) == 1
+    is_typo = max(len(own), len(others)) == 1 or (len(own) == 2 and own == others[::-1])
+    return is_typo and start > 0 and (own + others).isalpha() and len(word) >= 4 and word_count(word) == 1
 
 
 def likely_slips(positives: Mapping[str, int], meant: Collection[str]) -> dict[str, str]:
-    """The rare labels that are one slip of the keyboard from a common one. Those that are `meant` are no slips."""
-    by_remainder, slips = defaultdict[str, list[str]](list), dict[str, str]()
+    """Map each rare label that is one typo away from a common one to that label, unless it is among the `meant`."""
+    by_remainder: dict[str, list[str]] = defaultdict(list)  # names, by what is left when at most one letter is deleted
+    slips: dict[str, str] = {}
     for name in sorted(positives, key=lambda name: -positives[name]):
         text = name[:100].casefold()
         remainders = {text, *(text[:at] + text[at + 1 :] for at in range(len(text)))}
@@ -152,7 +158,7 @@ def likely_slips(positives: Mapping[str, int], meant: Collection[str]) -> dict[s
             if (
                 name not in meant
                 and 3 * positives[name] <= positives[other]
-                and _are_a_slip_apart(other.casefold(), name.casefold())
+                and _differ_by_a_typo(other.casefold(), name.casefold())
             ):
                 slips.setdefault(name, other)
         for remainder in remainders:
@@ -161,27 +167,31 @@ def likely_slips(positives: Mapping[str, int], meant: Collection[str]) -> dict[s
 
 
 def slip_warning(positives: Mapping[str, int], meant: Collection[str]) -> list[WarningNote]:
+    """Warn of rare labels that look like typos of common ones, apart from those that are `meant`."""
     slips = likely_slips(positives, meant)
+    if not slips:
+        return []
     pairs = ", ".join(f"{quoted(slip)} for {quoted(name)}" for slip, name in list(slips.items())[:8])
     hint = use("with such a name under `was`", catalogue=None)
-    return (
-        [WarningNote(f"Some labels may be slips of the keyboard, and are kept apart: {pairs}.", "correct them", hint)]
-        if slips
-        else []
-    )
+    cause = f"Some labels may be slips of the keyboard, and are kept apart: {pairs}."
+    return [WarningNote(cause, "correct them", hint)]
 
 
 def pattern_warnings(
     names: list[str], targets: Targets, separator: str | None, catalogue: Catalogue
 ) -> list[WarningNote]:
-    warnings, counts = [], targets.positive.sum(axis=0)
+    """Warn of labels that are always true, and of labels that only occur together and so may be one split name."""
+    warnings = []
+    counts = targets.positive.sum(axis=0)
     if always := [names[at] for at in np.flatnonzero((counts >= 5) & ~targets.negative.any(axis=0))]:
         which = "All the" if len(always) == len(names) else "These"
         cause = f"{which} labels are always true, so nothing can be learned about them: {listed(always)}."
         warnings.append(WarningNote(cause, "add rows that say no to each", OTHER_COLUMNS))
+    if separator not in (",", " "):
+        return warnings
     together: dict[bytes, list[str]] = {}
     parents = {catalogue.implied_parent(name) for name in names}  # one with an only child always comes with it
-    for at in np.flatnonzero((counts >= 5) & (counts < len(targets))) if separator in (",", " ") else ():
+    for at in np.flatnonzero((counts >= 5) & (counts < len(targets))):
         if names[at] not in parents:
             together.setdefault(np.packbits(targets.positive[:, at]).tobytes(), []).append(names[at])
     if pieces := next((group for group in together.values() if len(group) > 1), None):
@@ -191,24 +201,30 @@ def pattern_warnings(
     return warnings
 
 
-# Which labels a model gets, and what to say about them.
+# Choosing the labels.
 
 
 @dataclass(frozen=True)
 class LabelSet:
+    """The labels that a model gets, those dropped as too rare, and the notes and warnings about them."""
+
     names: list[str]
     dropped: list[str]
     notes: list[Message]
     warnings: list[Message]
 
 
-def too_many_labels(count: int, hint: Hint | str = DROP_RARE, doubts: Sequence[WarningNote] = ()) -> InputError:
-    """A doubt about the labels is the likelier cause, and dropping the rare ones would hide it."""
+def too_many_labels(count: int, hint: Hint | str = DROP_RARE, warnings: Sequence[WarningNote] = ()) -> InputError:
+    """Return the error for more labels than the limit allows.
+
+    Any `warnings` replace the hint, since they are the likelier cause and dropping rare labels would hide it.
+    """
     cause = f"there are {count:,} labels, and the limit is {MOST_LABELS:,}."
-    return InputError(cause, notes=doubts) if doubts else InputError(cause, hint)
+    return InputError(cause, notes=warnings) if warnings else InputError(cause, hint)
 
 
 def row_notes(census: LabelCensus, options: ReadOptions) -> list[Message]:
+    """Return notes on the rows that were left out, and on those that have no labels."""
     notes: list[Message] = []
     if census.unchecked and options.blank_labels == "drop":
         notes.append(f"Left out {census.unchecked:,} rows with a blank label.")
@@ -228,7 +244,7 @@ def row_notes(census: LabelCensus, options: ReadOptions) -> list[Message]:
 
 
 def _merged(positives: dict[str, int], preferred: Collection[str]) -> dict[str, int]:
-    """Each under the spelling that the last model had, or else its commonest."""
+    """Add up the counts of labels that are spelt alike, under the `preferred` spelling or else the commonest."""
     spellings: dict[str, str] = {}
     for name in sorted(positives, key=lambda name: (-positives[name], name)):
         spellings.setdefault(likeness(name), name)
@@ -242,47 +258,57 @@ def _merged(positives: dict[str, int], preferred: Collection[str]) -> dict[str, 
 def label_set(
     table: Table, layout: LabelLayout, census: LabelCensus, options: ReadOptions, earlier: Collection[str]
 ) -> LabelSet:
-    """The names in lists come first, sorted, and then the label columns in their own order."""
-    by_number, ids = table.dialect.format == "libsvm", {name: at for at, name in enumerate(layout.numbered)}
-    in_lists = sorted(set(census.positives) - set(census.flagged), key=lambda n: (ids.get(n, 0), by_number * len(n), n))
-    positives, notes = {name: census.positives[name] for name in (*in_lists, *census.flagged)}, list[Message]()
-    catalogue, levels = options.catalogue, options.catalogue.levels
+    """Choose a model's labels from the census, merging and dropping as the options say, and check their names.
+
+    The names in lists come first, sorted, and then the label columns in their own order. `earlier` are the previous
+    model's labels, whose spellings are preferred.
+    """
+    by_number = table.dialect.format == "libsvm"
+    ids = {name: at for at, name in enumerate(layout.numbered)}
+    in_lists = sorted(
+        set(census.positives) - set(census.flagged),
+        key=lambda name: (ids.get(name, 0), len(name) if by_number else 0, name),
+    )
+    positives = {name: census.positives[name] for name in (*in_lists, *census.flagged)}
+    catalogue = options.catalogue
+    levels = catalogue.levels
     # What the catalogue lists, or says is a path, is one label on purpose.
     plain = [
         name for name in in_lists if name not in ids and name not in catalogue.live and not (levels and levels in name)
     ]
     combinations = combination_warning({name: positives[name] for name in plain}, layout.separator)
-    notes += [f"By the catalogue, {changes(catalogue, sorted(census.changed))}."] if census.changed else []
-    if options.merge_labels and len(merged := _merged(positives, earlier)) < len(positives):
-        notes.append(f"Merged into labels that are spelt alike: {listed([n for n in positives if n not in merged])}.")
-    positives = merged if options.merge_labels else positives
+    notes: list[Message] = []
+    if census.changed:
+        notes.append(f"By the catalogue, {changes(catalogue, sorted(census.changed))}.")
+    if options.merge_labels:
+        merged = _merged(positives, earlier)
+        if len(merged) < len(positives):
+            gone = [name for name in positives if name not in merged]
+            notes.append(f"Merged into labels that are spelt alike: {listed(gone)}.")
+        positives = merged
     least = options.min_label_count
     if dropped := [name for name, count in positives.items() if count < least]:
         notes.append(f"Dropped {len(dropped):,} labels with under {least} positive rows: {listed(dropped)}.")
     names = [name for name, count in positives.items() if count >= least]
     if not any(positives[name] for name in names):
         hint = use("with a lower number", min_label_count=None) if least else OTHER_COLUMNS
-        kind, cause = (
-            InputError if any(census.positives.values()) or census.changed else NoTagsError,
-            f"no row has any label left in {listed(layout.columns)}.",
+        kind = InputError if any(census.positives.values()) or census.changed else NoTagsError
+        raise kind(
+            f"no row has any label left in {listed(layout.columns)}.", hint, place=table.place(), notes=table.notes
         )
-        raise kind(cause, hint, place=table.place(), notes=table.notes)
     if len(names) > MOST_LABELS:
-        raise too_many_labels(len(names), doubts=combinations)
+        raise too_many_labels(len(names), warnings=combinations)
     warnings = lookalike_warning("labels", names, use("to merge them", merge_labels=True))
     warnings += name_warnings([name for name in names if name not in census.flagged]) + combinations
     warnings += slip_warning({name: positives[name] for name in names if name not in census.flagged}, catalogue.live)
     if rare := [name for name in names if positives[name] < FEW_POSITIVES]:
         cause = f"{having(len(rare), 'label')} under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}."
-        warnings.append(
-            Problem(cause)
-            if combinations or len(rare) == len(names)
-            else Problem(cause, use("to drop them", min_label_count=FEW_POSITIVES))
-        )
+        hints = [] if combinations or len(rare) == len(names) else [use("to drop them", min_label_count=FEW_POSITIVES)]
+        warnings.append(Problem(cause, *hints))
     return LabelSet(names, dropped, notes, warnings)
 
 
-# Signs that a table is not quite what it was taken for.
+# Warnings about the rows.
 
 
 def _words(text: str) -> set[str]:
@@ -290,7 +316,7 @@ def _words(text: str) -> set[str]:
 
 
 def _spells_labels(values: Array, label_names: list[str]) -> bool:
-    """Whether nearly all of its cells are made of the labels' names."""
+    """Return whether nearly all of a feature's cells are made of words from the labels' names."""
     vocabulary = {word for name in label_names for word in _words(name) if len(word) > 1 and not word.isdigit()}
     filled = [words for words in map(_words, values) if words]
     made_of_names = [words for words in filled if len(words & vocabulary) > 0.75 * len(words)]
@@ -298,7 +324,7 @@ def _spells_labels(values: Array, label_names: list[str]) -> bool:
 
 
 def _encodes_labels(values: Array, sets: Array) -> bool:
-    """Whether a row's value tells its whole set of labels, judged on values that several rows have."""
+    """Return whether a feature's value tells a row's whole set of labels, judged on values that several rows have."""
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     shared = counts[codes] >= 3
     if shared.sum() < max(30, len(values) / 2) or len(np.unique(sets[shared])) < 4:
@@ -310,7 +336,7 @@ def _encodes_labels(values: Array, sets: Array) -> bool:
 
 
 class Leak(WarningNote):
-    """A feature gives the labels away, so a model that rests on it would fail on rows that are not tagged yet."""
+    """A warning that a feature gives the labels away, so that a model which uses it would fail on untagged rows."""
 
     def __init__(self, feature: str, finding: str, *hints: Hint) -> None:
         hint = use("if it will not be known in time", ignore=spec_of([feature]))
@@ -318,11 +344,12 @@ class Leak(WarningNote):
         self.feature = feature
 
 
-def _restatements(schema: Schema, label_names: list[str], batch: Batch) -> list[Message]:
+def _leak_warnings(schema: Schema, label_names: list[str], batch: Batch) -> list[Message]:
     batch = batch.sampled(ROWS_CONSULTED, 0)
     batch = batch[np.sort(np.unique(content_keys(batch.rows), return_index=True)[1])]  # Copies agree on everything.
     sets = np.unique(np.packbits(batch.Y, axis=1), axis=0, return_inverse=True)[1].ravel()
-    found, warnings = [], list[Message]()
+    found = []
+    warnings: list[Message] = []
     for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
         if _spells_labels(values, label_names):
             hint = use("with this column too if it holds more labels", labels=None)
@@ -340,7 +367,8 @@ def _long_format_warning(schema: Schema, batch: Batch) -> list[Message]:
     if not texts or batch.Y.sum(axis=1).max() > 1 or not batch.targets.complete:
         return []
     contents = list(map(tuple, batch.rows.strings[:, texts]))
-    rows, pairs = len(set(contents)), len(set(zip(contents, batch.Y.argmax(axis=1).tolist(), strict=True)))
+    rows = len(set(contents))
+    pairs = len(set(zip(contents, batch.Y.argmax(axis=1).tolist(), strict=True)))
     if pairs - rows < max(5, len(batch) / 10):
         return []
     hints = use("if there is a line for each tag", repeated="merge"), use("if for each rater", repeated="vote")
@@ -361,14 +389,17 @@ def _continuation_warning(batch: Batch) -> list[Message]:
 def _late_label_warning(label_names: list[str], batch: Batch) -> list[Message]:
     """Warn of a tag that seems to have been introduced midway, so that the rows before it wrongly say no to it."""
     order = np.argsort(batch.positions if batch.times is None else batch.times, kind="stable")
-    Y, rows = batch.Y[order], len(batch)
-    starts, counts = Y.argmax(axis=0), Y.sum(axis=0)
+    Y = batch.Y[order]
+    rows = len(batch)
+    starts = Y.argmax(axis=0)
+    counts = Y.sum(axis=0)
     is_late = (starts >= rows / 4) & (counts >= 10) & ((1 - starts / rows) ** counts < 1e-4 / len(label_names))
     late = [at for at in np.flatnonzero(is_late) if batch.targets.known[order[: starts[at]], at].mean() > 0.5]
     if not late or len(late) > max(1, len(label_names) / 3):
         return []
     # In a file that is sorted by tag, the other tags end where this one starts.
-    start, others = starts[late].min(), Y[:, ~is_late].sum(axis=1) > 0
+    start = starts[late].min()
+    others = Y[:, ~is_late].sum(axis=1) > 0
     if others[start:].mean() <= others[:start].mean() / 2:
         return []
     cause = (
@@ -380,7 +411,13 @@ def _late_label_warning(label_names: list[str], batch: Batch) -> list[Message]:
 
 
 def row_warnings(schema: Schema, label_names: list[str], batch: Batch, may_be_long: bool) -> list[Message]:
-    warnings = _restatements(schema, label_names, batch) + (_long_format_warning(schema, batch) if may_be_long else [])
+    """Return the warnings that a sample of rows calls for, such as of leaks, late labels and look-alike categories.
+
+    `may_be_long` says whether the file could have a line for each tag without that having been noticed.
+    """
+    warnings = _leak_warnings(schema, label_names, batch)
+    if may_be_long:
+        warnings += _long_format_warning(schema, batch)
     warnings += _late_label_warning(label_names, batch)
     warnings += _continuation_warning(batch) + cut_text_warnings(schema.long_texts(batch.rows))
     for feature, values in zip(schema.textual, batch.rows.strings.T, strict=True):
@@ -390,12 +427,11 @@ def row_warnings(schema: Schema, label_names: list[str], batch: Batch, may_be_lo
 
 
 def ends_in_totals(batch: Batch) -> bool:
-    """Whether the last row has no labels, and over a third of its numbers are the sums of their columns."""
+    """Return whether the last row has no labels, and over a third of its numbers are the sums of their columns."""
     numbers = batch.rows.numbers
     if is_sparse(numbers) or batch.Y[-1].any():
         return False
     above, last = numbers[:-1], numbers[-1]
     sums = np.isclose(np.nansum(above, axis=0), last, rtol=1e-4) & (np.sum(np.abs(above) > 0, axis=0) >= 5)
-    return bool(
-        np.sum(sums & (np.abs(last) > np.nanmax(np.abs(above), axis=0, initial=0))) > np.sum(~np.isnan(last)) / 3
-    )
+    is_largest = np.abs(last) > np.nanmax(np.abs(above), axis=0, initial=0)
+    return bool(np.sum(sums & is_largest) > np.sum(~np.isnan(last)) / 3)

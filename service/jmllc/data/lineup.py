@@ -40,7 +40,7 @@ ROWS_CONSULTED = 300
 
 
 def _label_file_columns(table: Table, chunk: Chunk, id_column: str, options: ReadOptions) -> tuple[str, list[str]]:
-    """Its id column, and its label columns."""
+    """Return the id column and the label columns of a separate file of labels."""
     own_id = matched_columns([id_column], table.names).get(id_column)
     raters = Raters.of(chunk, table.names, own_id, options.repeated)
     names = [name for name in table.names if not raters or name not in raters.columns] or table.names
@@ -68,7 +68,7 @@ def _label_file_columns(table: Table, chunk: Chunk, id_column: str, options: Rea
 
 
 def refuse_joining_by_line(data: Sequence[Source], options: ReadOptions) -> None:
-    """Two text files of one length, with no ids. Nothing would show that a line of either is out of step."""
+    """Refuse a text file and a label file that match only by line, since a line out of step would go unseen."""
     paths = [
         path
         for path in map(path_of, [*data, options.labels])
@@ -103,7 +103,7 @@ def with_label_file(
     trained: LabelLayout | None = None,
     names: Sequence[str] = (),
 ) -> list[LabelledSource]:
-    """The lines of a second file each add to the labels of a row."""
+    """Return the source of the rows, and a second source for the file at `path`, whose lines label them by id."""
     if not rows.id_column:
         raise rows.tables[0].error(f"the labels in {path} need an id to join on.", use("to name its column", id=None))
     dialect = Dialect(encoding=options.dialect.encoding, no_header=options.dialect.no_header)
@@ -114,9 +114,11 @@ def with_label_file(
     chunk = first_chunk(tables)
     own_id, columns = _label_file_columns(tables[0], chunk, rows.id_column, options)
     reader = label_reader(tables[0], chunk, columns, replace(options, repeated="merge"), trained, names)
-    repeated: Repeated = (
-        "vote" if options.repeated == "vote" else "last" if reader.asks or options.repeated == "last" else "merge"
-    )
+    repeated: Repeated = "merge"
+    if options.repeated == "vote":
+        repeated = "vote"
+    elif reader.asks or options.repeated == "last":
+        repeated = "last"
     labels = LabelledSource(tables, reader, rows.first_number + len(rows.tables), {}, own_id, repeated, False)
     has_none = bool(reader.lists) and not reader.asks and options.blank_labels != "unknown"
     return [replace(rows, unmentioned_have_none=has_none), labels]
@@ -125,7 +127,10 @@ def with_label_file(
 def labelled_source(
     tables: list[Table], reader: LabelReader, options: ReadOptions, first_number: int = 0
 ) -> LabelledSource:
-    """Lines that each accept or reject one label only make sense together."""
+    """Return the source for some tables and their label reader.
+
+    Lines that each accept or reject one label only make sense together, so they are always combined.
+    """
     repeated = "last" if reader.asks and options.repeated != "vote" else options.repeated
     return LabelledSource(
         tables, reader, first_number, repeated=repeated, drops_unlabelled=options.unlabelled == "drop"
@@ -133,7 +138,10 @@ def labelled_source(
 
 
 def with_blanks_resolved(sources: list[LabelledSource]) -> list[LabelledSource]:
-    """An empty list means no labels, unless blanks are said to be unknown, and only lists have blanks."""
+    """Return the sources with the meaning of an empty list decided, and marked if they do not set every label.
+
+    An empty list means no labels, unless blanks are said to be unknown and no source has columns of flags.
+    """
     if any(source.reader.flags for source in sources):
         everything = {name for source in sources for name in source.reader.flag_names}
         has_lists = any(source.reader.lists for source in sources)
@@ -144,19 +152,22 @@ def with_blanks_resolved(sources: list[LabelledSource]) -> list[LabelledSource]:
 def _with_labels(
     groups: list[list[Table]], chunk: Chunk, options: ReadOptions, earlier_labels: Sequence[str]
 ) -> list[LabelledSource]:
-    firsts, sources, names = [tables[0] for tables in groups], list[LabelledSource](), list[str]()
+    """Find the label columns of each group of tables, and return a source for each group."""
+    firsts = [tables[0] for tables in groups]
+    sources: list[LabelledSource] = []
+    names: list[str] = []
     in_second_file = label_file(firsts[0], options.labels)
     for tables in groups:
-        table, head = tables[0], first_chunk(tables) if sources else chunk
+        table = tables[0]
+        head = first_chunk(tables) if sources else chunk
         elsewhere = in_second_file or (table.added and is_positional(options.labels))
         try:
             columns = [] if elsewhere else label_columns(table, options.labels, firsts)
         except InputError as error:
             raise missing_header(table, head) if lacks_header(table, head) else error from None
         columns = [name for name in columns if not is_suggestion(name)]
-        columns = columns or (
-            table.own_labels if table.download else sheet_label_columns(table, head, LabelValues.of(options))
-        )
+        if not columns:
+            columns = table.own_labels if table.download else sheet_label_columns(table, head, LabelValues.of(options))
         if not columns and options.labels is None:
             raise unnamed_labels(table, head)
         if len(columns) > MOST_LABELS and not options.min_label_count:
@@ -175,6 +186,8 @@ def _with_labels(
 
 @dataclass(frozen=True)
 class LinedUp:
+    """The sources of a training job, ready to read, with their id column and the columns that are not features."""
+
     repeats: Repeats
     id_column: str | None
     excluded: set[str]  # the columns of the first source that the user or the layout has given another job
@@ -184,9 +197,14 @@ class LinedUp:
 def _matched(
     source: LabelledSource, first: Table, id_column: str | None, content: list[str], known: set[str]
 ) -> LabelledSource:
+    """Return a source with its columns matched to those of the `first` table.
+
+    If it lacks any of the `content` columns, it only gives labels, and so needs an id.
+    """
     table = source.tables[0]
     columns = matched_columns(first.names, table.names)
-    own_id, absent = columns.get(id_column or ""), [name for name in content if name not in columns]
+    own_id = columns.get(id_column or "")
+    absent = [name for name in content if name not in columns]
     if absent and not own_id:
         hint = use("if it only gives labels for earlier rows", id=None)
         raise table.error(f"its columns differ from those of {first.file.name}: it lacks {listed(absent)}.", hint)
@@ -199,7 +217,7 @@ def _matched(
 
 
 def _per_tag_columns(chunk: Chunk, reader: LabelReader, names: list[str]) -> dict[str, SetAside]:
-    """Lists with an entry for each of a row's tags, such as their weights, would give away how many it has."""
+    """Set aside lists with an entry for each of a row's tags, such as weights, which give away how many it has."""
     chunk = chunk.head(ROWS_CONSULTED)
     lists = [name for name in names if name in chunk.columns and str(chunk.column(name)[0]).startswith("[")]
     if not lists or not reader.lists:
@@ -220,7 +238,7 @@ def _per_tag_columns(chunk: Chunk, reader: LabelReader, names: list[str]) -> dic
 def _with_label_file_before_sheets(
     sources: list[LabelledSource], path: Path, options: ReadOptions
 ) -> list[LabelledSource]:
-    """A sheet has labels of its own, and as they are later they replace those of the label file."""
+    """Insert a label file's source before any tagging sheets, whose labels are later and so replace its own."""
     after = 1 + max((at for at, source in enumerate(sources) if not source.reader.columns), default=0)
     last, labels = with_label_file(sources[after - 1], path, options)
     rows = [replace(s, unmentioned_have_none=last.unmentioned_have_none and not s.reader.columns) for s in sources]
@@ -237,18 +255,17 @@ def lined_up(
     earlier_labels: Sequence[str],
     map: Map,
 ) -> LinedUp:
-    """`typed` columns are known to be features, unless an option says otherwise."""
-    table, sources = groups[0][0], _with_labels(groups, chunk, options, earlier_labels)
-    given = named_column(table, options.id, "id") or table.own_id
+    """Find the labels and the id in each group of tables, match their columns, and resolve repeated rows.
+
+    `chunk` has the first rows of the first group. `typed` columns are known to be features, unless an option says
+    otherwise. `previous` and `earlier_labels` come from the model that is being replaced.
+    """
+    table = groups[0][0]
+    sources = _with_labels(groups, chunk, options, earlier_labels)
+    given_id = named_column(table, options.id, "id") or table.own_id
     ignored = {name for tables in groups for name in present_columns(tables[0], options.ignore)}
     splitting = {*present_columns(table, options.group), *present_columns(table, options.time)}
-    excluded = {
-        *sources[0].reader.columns,
-        *ignored,
-        *splitting,
-        *table.added,
-        *filter(None, [given]),
-    }
+    excluded = {*sources[0].reader.columns, *ignored, *splitting, *table.added, *filter(None, [given_id])}
     content = [name for name in table.names if name not in excluded]
     aside = {
         name: SetAside(f"{tool.name}'s own", name == tool.id_column)
@@ -256,29 +273,31 @@ def lined_up(
         if name in content and name not in typed
     }
     aside |= _per_tag_columns(chunk, sources[0].reader, [name for name in content if name not in typed])
-    raters = Raters.of(
-        chunk, [name for name in table.names if name not in sources[0].reader.columns], given, options.repeated
-    )
+    without_labels = [name for name in table.names if name not in sources[0].reader.columns]
+    raters = Raters.of(chunk, without_labels, given_id, options.repeated)
     if raters:
         aside |= {name: SetAside("about a rater, and not the row") for name in raters.columns if name not in typed}
-        given = given or raters.id_column
-        excluded.update(filter(None, [given]))
+        given_id = given_id or raters.id_column
+        excluded.update(filter(None, [given_id]))
     unusable = unusable_columns(chunk, [name for name in content if name not in aside], typed) | aside
-    former = previous and previous.id_column and matched_columns([previous.id_column], content).get(previous.id_column)
-    former = former if former and former not in typed else None
-    id_column = given or former or likeliest_id(aside) or likeliest_id(unusable)
-    if id_column and not given:
+    former_id = None
+    if previous and previous.id_column:
+        former_id = matched_columns([previous.id_column], content).get(previous.id_column)
+    if former_id in typed:
+        former_id = None
+    id_column = given_id or former_id or likeliest_id(aside) or likeliest_id(unusable)
+    if id_column and not given_id:
         aside[id_column] = unusable.get(id_column) or SetAside("the id of the last model", True)
-    key = None if id_column and not given and is_index(id_column) else id_column
+    key = None if id_column and not given_id and is_index(id_column) else id_column
     content = [name for name in content if name not in unusable and name != id_column]
     sources = [_matched(source, table, key, content, ignored) for source in sources]
     if path := label_file(table, options.labels):
         sources = _with_label_file_before_sheets(sources, path, options)
-    repeats = resolve_repeats(with_blanks_resolved(sources), content, bool(given), map)
+    repeats = resolve_repeats(with_blanks_resolved(sources), content, bool(given_id), map)
     if raters and not options.repeated:
         repeats.warnings = [
             raters.warning,
-            *(doubt for doubt in repeats.warnings if getattr(doubt, "hints", ()) != MEANINGS_OF_A_REPEAT),
+            *(warning for warning in repeats.warnings if getattr(warning, "hints", ()) != MEANINGS_OF_A_REPEAT),
         ]
     aside |= {
         name: SetAside("it differs between the lines of one row") for name in repeats.varying if name not in typed

@@ -1,4 +1,4 @@
-"""Lines that share an id: one for each tag, corrections, raters' opinions, or the labels in a second file."""
+"""Combine lines that share an id: one for each tag, corrections, raters' opinions, or labels in a second file."""
 
 import re
 from collections.abc import Iterator
@@ -33,12 +33,14 @@ _RATER = re.compile(
     r"|(completed|annotated|labell?ed|tagged|rated|coded) ?by) ?(id|name|email)?"
 )
 _ID = re.compile(r"(?i:(^|[\W_])(id|uuid|key|no|nr|number))$|[a-z]I[Dd]$")
-_CANCELLED, _OVERRULING = ("was cancelled", "cancelled", "skipped"), ("ground truth",)
+_CANCELLED = ("was cancelled", "cancelled", "skipped")
+_OVERRULING = ("ground truth",)
 _STATUSES = {"submitted": True} | dict.fromkeys(("cancelled", "skipped", "pending", "discarded", "draft"), False)
 COLUMNS_CONSULTED = 50
 BY_MAJORITY = use("to go by the majority for each label", repeated="vote")
 
-IDS_COMPARED, COLUMNS_COMPARED = 500, 50
+IDS_COMPARED = 500
+COLUMNS_COMPARED = 50
 MEANINGS_OF_A_REPEAT = (
     use("if each line adds a tag", repeated="merge"),
     use("if a later line corrects an earlier one", repeated="last"),
@@ -54,9 +56,8 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 def _first_ids(source: LabelledSource) -> list[str]:
     if not source.id_column:
         return []
-    return list(
-        filter(None, converted(first_chunk(source.tables).head(IDS_CONSULTED), source.id_column, id_key, object))
-    )
+    chunk = first_chunk(source.tables).head(IDS_CONSULTED)
+    return list(filter(None, converted(chunk, source.id_column, id_key, object)))
 
 
 def _all_ids(source: LabelledSource) -> Iterator[str]:
@@ -93,7 +94,8 @@ def check_padding(sources: list[LabelledSource]) -> None:
     """Refuse files whose ids match only without their leading zeros. One file may well have both 007 and 7."""
     if len(sources) == 1 or not any(_PADDED.fullmatch(one) for source in sources for one in _first_ids(source)):
         return
-    exact, by_number = set[str](), dict[str, tuple[str, str]]()
+    exact: set[str] = set()
+    by_number: dict[str, tuple[str, str]] = {}  # each id and its file, by the id without leading zeros
     for source in sources:
         ids = sorted(one for one in set(_all_ids(source)) - exact if one.isdigit())
         if later := next((one for one in ids if one.lstrip("0") in by_number), None):
@@ -120,7 +122,7 @@ def _rater_column(chunk: Chunk) -> str | None:
 
 
 def _status_columns(chunk: Chunk) -> list[str]:
-    """Those of the opinions, and not of a ticket."""
+    """Return the columns that hold the status of an opinion, as opposed to that of a ticket."""
     values = {
         name: {cells.string(cell).casefold() for cell in chunk.column(name).unique().to_pylist()}
         for name in _named(chunk, ("status",))
@@ -129,14 +131,19 @@ def _status_columns(chunk: Chunk) -> list[str]:
 
 
 def _opinion_columns(chunk: Chunk) -> list[str]:
-    """Those that say whose opinion a line is, and whether it counts."""
+    """Return the columns that say whose opinion a line is, and whether it counts."""
     found = _rater_column(chunk), *_named(chunk, _CANCELLED + _OVERRULING), *_status_columns(chunk)
     return list(filter(None, found))
 
 
 def ballots(chunk: Chunk) -> Array:
-    """(n, 2): each line's rater as a key, or 0; and its rank: 0 if it does not count, 2 for ground truth, else 1."""
-    rater, ranks = _rater_column(chunk), np.ones(len(chunk), int)
+    """Return an (n, 2) array of each line's rater and rank.
+
+    The rater is a hash, or 0 if there is none. The rank is 0 if the line does not count, 2 for ground truth, and
+    otherwise 1.
+    """
+    rater = _rater_column(chunk)
+    ranks = np.ones(len(chunk), int)
     for name in _named(chunk, _OVERRULING):
         ranks[converted(chunk, name, cells.boolean, float) == 1] = 2
     for name in _named(chunk, _CANCELLED):
@@ -148,14 +155,14 @@ def ballots(chunk: Chunk) -> Array:
 
 
 def _has_several_raters(chunk: Chunk, key: str, rater: str) -> bool:
-    """Whether the key's values come again with other raters, and seldom with the same one."""
+    """Return whether the values of the column `key` come again with other raters, and seldom with the same one."""
     keys = codes_of(chunk.column(key)).astype(np.int64)
     pairs = len(np.unique(keys * len(chunk) + codes_of(chunk.column(rater))))
     return bool(pairs >= 1.2 * (keys.max() + 1) and pairs >= len(chunk) / 2 and keys.max() >= 9)
 
 
 def _rated_column(chunk: Chunk, rater: str, keys: list[str], texts: list[str]) -> str | None:
-    """The key that best tells which lines are of one row: an id before a text, and then the finest."""
+    """Return the key that best tells which lines are of one row: an id before a text, and then the finest."""
     repeating = [name for name in keys if _has_several_raters(chunk, name, rater)]
     if texts and set(texts).isdisjoint(repeating):  # a customer's id has several raters too, but over different texts
         return None
@@ -164,14 +171,21 @@ def _rated_column(chunk: Chunk, rater: str, keys: list[str], texts: list[str]) -
 
 @dataclass(frozen=True)
 class Raters:
+    """The columns of a file that has a line for each rater's opinion of a row."""
+
     columns: list[str]  # that describe an opinion; the rater's comes first, if there is one
     id_column: str | None
 
     @classmethod
     def of(cls, chunk: Chunk, names: list[str], id_column: str | None, repeated: Repeated | None) -> Self | None:
-        """`names` are the columns that hold no labels."""
+        """Return the raters' columns, or None unless lines seem to be opinions or the user asks for a vote.
+
+        `names` are the columns that hold no labels.
+        """
         columns = [name for name in _opinion_columns(chunk) if name in names]
-        rater, key, texts = _rater_column(chunk), None, list[str]()
+        rater = _rater_column(chunk)
+        key = None
+        texts: list[str] = []
         if rater and rater in names and repeated in (None, "vote"):
             others = [name for name in names if name in chunk.columns and name != rater][:COLUMNS_CONSULTED]
             texts = [name for name in others if word_count(str(chunk.column(name)[0])) >= 4]
@@ -183,29 +197,31 @@ class Raters:
 
     @property
     def warning(self) -> WarningNote:
+        """The warning that each rater's line is taken as a row of its own."""
         cause = f"There seems to be a line for each rater in {quoted(self.columns[0])}, and each is taken as a row."
         return WarningNote(cause, BY_MAJORITY, use(repeated="keep"))
 
 
-# Lines that share an id: one for each tag, corrections, or the labels in a second file.
+# Find and merge the lines of each row.
 
 
 def _hashes(chunk: Chunk, name: str) -> Array:
-    """0 for an empty cell."""
+    """Return a 64-bit hash of each cell of a column, or 0 for an empty cell."""
     texts = converted(chunk, name, id_key, object)
     return np.asarray(text_keys(texts) * (texts != ""))
 
 
 def _line_keys(source: LabelledSource, content: list[str], section: Section) -> tuple[Array, Array, Array]:
-    """Each line's key and position, and how many of its cells are filled in.
+    """Return each line's key and position, and how many of its cells are filled in.
 
-    Without an id, a row is known by its content. Where each line adds a tag or a variant, a row's later lines may
-    leave its other cells blank, even the id.
+    Without an id, a row is known by its content. Where each line adds a tag or a variant, a row's later lines may leave
+    its other cells blank, even the id.
     """
     continues = source.repeated == "merge" and source.has_features and bool(content)
     parts = [(np.zeros(0, np.uint64), np.zeros(0, int), np.zeros(0, int))]
     for chunk, places in section.chunks():
-        key, filled = np.zeros(len(chunk), np.uint64), np.full(len(chunk), int(not continues))
+        key = np.zeros(len(chunk), np.uint64)
+        filled = np.full(len(chunk), 0 if continues else 1)
         for name in [source.id_column] if source.id_column else [source.columns[name] for name in content]:
             key = key * _MIXER + _hashes(chunk, name)
         for at, name in enumerate(content if continues else ()):
@@ -214,12 +230,14 @@ def _line_keys(source: LabelledSource, content: list[str], section: Section) -> 
             filled += ~blank(chunk.column(source.columns[name])) & ((filled == 0) | (at < COLUMNS_COMPARED))
         parts.append((key, places, filled))
     keys, positions, filled = map(np.concatenate, zip(*parts, strict=True))
-    return keys[np.maximum.accumulate(np.arange(len(keys)) * ((filled > 0) | (keys != 0)))], positions, filled
+    # A blank line takes the key of the nearest line above that is not blank.
+    own_lines = np.where((filled > 0) | (keys != 0), np.arange(len(keys)), 0)
+    return keys[np.maximum.accumulate(own_lines)], positions, filled
 
 
 @dataclass
 class Repeats:
-    """The sources with their repeats settled, and what to tell the user."""
+    """The sources with their repeated rows resolved, and the notes and warnings for the user."""
 
     sources: list[LabelledSource]
     varying: list[str] = field(default_factory=list)  # columns that describe a line, and not its row
@@ -238,17 +256,18 @@ class _Shared:
     filled: Array  # whether the line has as many cells as any of its row in that source
 
     def last(self, marked: Array) -> Array:
-        """For each key, its last marked line, or -1."""
+        """Return, for each key, the index of its last marked line, or -1 if it has none."""
         last = np.full(self.owners.max(initial=-1) + 1, -1)
         np.maximum.at(last, self.owners[marked], np.flatnonzero(marked))
         return last
 
     def counts(self, marked: Array) -> Array:
-        """For each line, the marked lines with its key."""
+        """Return, for each line, the number of marked lines that have its key."""
         return np.asarray(np.bincount(self.owners, marked)[self.owners])
 
 
 def _shared(sources: list[LabelledSource], content: list[str], map: Map) -> _Shared:
+    """Find the lines that may have to be merged: those that share a key, that vote, or that only give labels."""
     parts = [
         (*found, np.full(len(found[0]), at, np.int32))
         for at, source in enumerate(sources)
@@ -259,21 +278,23 @@ def _shared(sources: list[LabelledSource], content: list[str], map: Map) -> _Sha
     only_labels = np.array([not source.has_features for source in sources])[numbers]
     voting = np.array([source.repeated == "vote" for source in sources])[numbers]  # a lone opinion may not count
     shared = (((counts[owners] > 1) | voting) & (keys != 0)) | only_labels
-    owners, numbers, filled = np.unique(keys[shared], return_inverse=True)[1], numbers[shared], filled[shared]
+    _, owners = np.unique(keys[shared], return_inverse=True)
+    numbers, filled = numbers[shared], filled[shared]
     fullest = np.ones((owners.max(initial=-1) + 1, len(sources)), int)
     np.maximum.at(fullest, (owners, numbers), filled)
     return _Shared(positions[shared], owners, numbers, filled == fullest[owners, numbers])
 
 
 def _compared(sources: list[LabelledSource], shared: _Shared, content: list[str]) -> tuple[Array, Place]:
-    """For some repeated ids, whether each column differs between their lines. Also where the first repeat is."""
+    """Return an (ids, columns) mask of where the lines of some repeated ids differ, and the first repeat's place."""
     with_features = np.array([source.has_features for source in sources])[shared.sources]
     with_features &= shared.filled
     repeated = with_features & (shared.counts(with_features) > 1)
     chosen = repeated & np.isin(shared.owners, np.unique(shared.owners[repeated])[:IDS_COMPARED])
     if not chosen.any():
         return np.zeros((0, len(content)), bool), NOWHERE
-    parts, places, wanted = [], [], shared.positions[chosen]
+    parts, places = [], []
+    wanted = shared.positions[chosen]
     for source in (source for source in sources if source.has_features):
         for chunk, positions in (pair for section in source.sections for pair in section.chunks()):
             some = chunk.take(np.flatnonzero(among(positions, wanted)))
@@ -281,7 +302,8 @@ def _compared(sources: list[LabelledSource], shared: _Shared, content: list[str]
             parts.append(np.array(columns, np.uint64).reshape(len(content), len(some)).T)
             places += [some.place(row) for row in range(len(some))]
     _, first, owners = np.unique(shared.owners[chosen], return_index=True, return_inverse=True)
-    hashes, differs = np.vstack(parts), np.zeros((len(first), len(content)), bool)
+    hashes = np.vstack(parts)
+    differs = np.zeros((len(first), len(content)), bool)
     np.logical_or.at(differs, owners, hashes != hashes[first[owners]])
     return differs, places[int(np.argmax(first[owners] != np.arange(len(owners))))]
 
@@ -289,7 +311,10 @@ def _compared(sources: list[LabelledSource], shared: _Shared, content: list[str]
 def _by_majority(
     said: Statements, ballots_of: Array, raters: Array, ranks: Array, apart: set[str]
 ) -> tuple[Statements, Agreement]:
-    """Each line says what the majority of those with the same ballot do. One rater's lines are one opinion."""
+    """Replace the lines that have the same number in `ballots_of` by their majority, and return the agreement too.
+
+    One rater's lines are one opinion, and only the lines of the highest rank count.
+    """
     ballots_of = np.unique(ballots_of, return_inverse=True)[1]
     highest = np.ones(ballots_of.max() + 1, int)
     np.maximum.at(highest, ballots_of, ranks)
@@ -306,28 +331,33 @@ def _by_majority(
 
 
 def _merged(result: Repeats, shared: _Shared) -> tuple[Merged, Array]:
-    """The rows that the lines make, and the lines of labels that have no row."""
+    """Return the rows that the shared lines make, and a mask of the lines of labels that have no row."""
     sources = result.sources
-    parts, votes, censuses = [], list[Array](), [LabelCensus() for _ in sources]
+    parts = []
+    votes: list[Array] = []
+    censuses = [LabelCensus() for _ in sources]
     for source, census in zip(sources, censuses, strict=True):
         for lines in (lines for section in source.sections for lines in source.lines(section, census)):
             wanted = np.flatnonzero(among(lines.positions, shared.positions))
             parts.append(lines.said.take(wanted))
             if source.repeated != "vote":
                 votes.append(np.ones((len(wanted), 2), np.uint64))
+            elif source.reader.columns:
+                votes.append(ballots(lines.chunk)[wanted])
             else:  # rows whose labels are in a second file give no opinion themselves
-                votes.append(ballots(lines.chunk)[wanted] * bool(source.reader.columns))
+                votes.append(np.zeros_like(ballots(lines.chunk)[wanted]))
         census.check()
-    said, modes = Statements.joined(parts), np.array([s.repeated or "keep" for s in sources])[shared.sources]
+    said = Statements.joined(parts)
+    modes = np.array([source.repeated or "keep" for source in sources])[shared.sources]
     apart = set(labels_apart(sources, censuses, said.flagged))
     if "vote" in modes:  # over all the files that vote, since each rater may have one
         ballots_of = np.where(modes == "vote", shared.owners, -1 - np.arange(len(modes)))
         raters, ranks = np.vstack(votes).T
         said, result.agreement = _by_majority(said, ballots_of, raters, ranks.astype(int), apart)
     with_features = np.array([source.has_features for source in sources])[shared.sources]
-    hosts = shared.last(with_features & (shared.filled | (shared.counts(with_features & shared.filled) == 0)))[
-        shared.owners
-    ]
+    # A row takes its features from its host: the last of its fullest lines, or else its last line with features.
+    may_host = with_features & (shared.filled | (shared.counts(with_features & shared.filled) == 0))
+    hosts = shared.last(may_host)[shared.owners]
     own_row = with_features & (modes == "keep") & (shared.sources == shared.sources[hosts])
     used = np.flatnonzero((hosts >= 0) & (~own_row | (hosts == np.arange(len(hosts)))))
     if not len(used):
@@ -348,8 +378,12 @@ def _report(result: Repeats, shared: _Shared) -> None:
             cause = f"{repeats:,} lines of {source.name} repeat an id in {name}, and are taken as separate rows."
             result.warnings.append(WarningNote(cause, *MEANINGS_OF_A_REPEAT))
         elif repeats and source.repeated != "keep" and source.has_features:
-            done = "Merged" if source.repeated == "merge" or source.reader.asks else "Took as corrections"
-            done = "Counted as votes" if source.repeated == "vote" else done
+            if source.repeated == "vote":
+                done = "Counted as votes"
+            elif source.repeated == "merge" or source.reader.asks:
+                done = "Merged"
+            else:
+                done = "Took as corrections"
             result.notes.append(f"{done} {repeats:,} lines of {source.name} that repeat an earlier row.")
         if source.repeated != "vote" and (known := len(np.intersect1d(own, shared.owners[shared.sources < at]))):
             verb = "replaces" if source.has_features and source.reader.lists else "labels"
@@ -359,7 +393,8 @@ def _report(result: Repeats, shared: _Shared) -> None:
 def _report_strays(result: Repeats, shared: _Shared, strays: Array) -> None:
     for at, source in enumerate(result.sources):
         own = shared.sources == at
-        if (count := len(np.unique(shared.owners[strays & own]))) and strays[own].all():
+        count = len(np.unique(shared.owners[strays & own]))
+        if count and strays[own].all():
             first = result.sources[0].name
             raise InputError(f"no id in {quoted(source.id_column)} of {source.name} is among those of {first}.")
         if count:
@@ -369,14 +404,20 @@ def _report_strays(result: Repeats, shared: _Shared, strays: Array) -> None:
 
 
 def resolve_repeats(sources: list[LabelledSource], content: list[str], id_is_sure: bool, map: Map = map) -> Repeats:
-    """`content` is the columns that may become features. A guessed id is doubted if its rows differ in them."""
-    first, result = sources[0], Repeats(sources)
+    """Find the lines that belong to one row, and merge them as each source's `repeated` says.
+
+    `content` is the columns that may become features. If the lines of a merely guessed id differ in them, all the lines
+    are kept, with a warning.
+    """
+    first = sources[0]
+    result = Repeats(sources)
     if not first.id_column and first.repeated in (None, "keep"):
         return result
     check_padding(sources)
-    if first.id_column and (doubt := rounded_ids(sources)):
-        return Repeats(sources, warnings=[doubt])
-    if not len((shared := _shared(sources, content, map)).positions):
+    if first.id_column and (warning := rounded_ids(sources)):
+        return Repeats(sources, warnings=[warning])
+    shared = _shared(sources, content, map)
+    if not len(shared.positions):
         return result
     if first.repeated == "vote" and not first.id_column and shared.owners.max() + 1 == len(shared.owners):
         hint = use("to say which are one row", id=None)
