@@ -83,6 +83,7 @@ def _places(header: list[str], columns: Columns) -> dict[str, int] | None:
 
 
 def _rows(source: Source, encoding: str | None, shape: str) -> tuple[Table, list[tuple[list[str], Place]]]:
+    """Read a small table without taking any row for a header. Return it, and each row's cells and place."""
     dialect = Dialect(encoding=encoding, no_header=True)
     rows: list[tuple[list[str], Place]] = []
     try:
@@ -166,6 +167,7 @@ def _entry(found: Mapping[str, Any], earlier: Entry, retired: LabelValues) -> En
 
 
 def _entries(lines: list[Line], label: str = "label") -> dict[str, Entry]:
+    """Convert lines to catalogue entries by label. `label` is the column that names each line's label."""
     entries: dict[str, Entry] = {}
     marks = {str(found.get("retired") or "").strip(" \ufe0f") for found, _ in lines}
     retired = replace(_RETIRED, crosses_alone=marks <= CROSSES | {""})

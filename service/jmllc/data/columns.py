@@ -390,6 +390,7 @@ class RowReader:
         return Rows(numbers, strings, vectors)
 
     def _numbers(self, chunk: Chunk) -> Matrix:
+        """Return the numeric features as a matrix in the schema's order, sparse if the schema says so."""
         in_matrix: list[Feature] = []
         separate: list[Feature] = []
         for feature in self.schema.numeric:

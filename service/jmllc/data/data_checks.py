@@ -345,6 +345,7 @@ class Leak(WarningNote):
 
 
 def _leak_warnings(schema: Schema, label_names: list[str], batch: Batch) -> list[Message]:
+    """Warn of features that repeat the labels' names, or whose value tells a row's whole set of labels."""
     batch = batch.sampled(ROWS_CONSULTED, 0)
     batch = batch[np.sort(np.unique(content_keys(batch.rows), return_index=True)[1])]  # Copies agree on everything.
     sets = np.unique(np.packbits(batch.Y, axis=1), axis=0, return_inverse=True)[1].ravel()

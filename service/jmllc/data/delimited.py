@@ -154,7 +154,8 @@ class Delimited(LaidOutTable):
 
     def _names_the_only_feature(self, lines: list[str]) -> bool:
         """Return whether the header is a model's only feature. A comma is then part of a cell, quoted or not."""
-        schema, header = self.purpose.schema, next(filter(str.strip, lines), "").strip().strip('"')
+        schema = self.purpose.schema
+        header = next(filter(str.strip, lines), "").strip().strip('"')
         return bool(schema and len(schema.features) == 1 and matched_columns(schema.names, [header]))
 
     def _likeliest_delimiter(self, lines: list[str]) -> str:

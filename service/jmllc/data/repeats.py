@@ -370,6 +370,7 @@ def _merged(result: Repeats, shared: _Shared) -> tuple[Merged, Array]:
 
 
 def _report(result: Repeats, shared: _Shared) -> None:
+    """Add notes and warnings to `result` on how many lines of each source repeat an earlier row."""
     name = quoted(result.sources[0].id_column)
     for at, source in enumerate(result.sources):
         own = shared.owners[shared.sources == at]

@@ -175,6 +175,7 @@ class Arff(Table):
             self.own_labels = self.names[:count] if count >= 0 else self.names[count:]
 
     def _entries(self, line: str) -> dict[int, str]:
+        """Split a dense or sparse row into its tokens, by attribute index."""
         if _WEIGHT.search(line):
             raise ValueError("row weights, such as {2} at the end of a row, are not supported.")
         if not line.startswith("{"):
@@ -196,6 +197,7 @@ class Arff(Table):
             yield self._chunk(part)
 
     def _chunk(self, lines: list[tuple[int, str]]) -> Chunk:
+        """Parse numbered lines into a chunk, with the numeric attributes as a matrix."""
         places = [self.matrix_places.get(name) for name in self.names]
         implied = {at: a.omitted for at, a in enumerate(self.attributes) if a.kind != "number" or a.omitted}
         others: dict[int, list[float | str | None]] = {at: [] for at, place in enumerate(places) if place is None}

@@ -119,7 +119,8 @@ def _needs_more(protocol: dict[str, Any]) -> bool:
 
     From version 3, a table lists the features that a reader needs, and some of these ask nothing more.
     """
-    version, features = protocol.get("minReaderVersion", 1), protocol.get("readerFeatures", ["unlisted"])
+    version = protocol.get("minReaderVersion", 1)
+    features = protocol.get("readerFeatures", ["unlisted"])
     return bool(version > 1 and (version != 3 or not {"timestampNtz", "vacuumProtocolCheck"}.issuperset(features)))
 
 
