@@ -1,1 +1,1 @@
-"""Benchmarks. docs/benchmarks.md has the commands, the methods and the current figures."""
+"""Benchmarks. README.md in this folder has the commands, the methods and the current figures."""

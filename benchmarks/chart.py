@@ -1,11 +1,12 @@
-"""Draw docs/images/accuracy.png from the table in docs/benchmarks.md, so that the two show the same figures."""
+"""Draw docs/images/accuracy.png from the table in benchmarks/README.md, so that both show the same figures."""
 
 from itertools import takewhile
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-DOCS = Path(__file__).parent.parent / "docs"
+BENCHMARKS = Path(__file__).parent
+DOCS = BENCHMARKS.parent / "docs"
 TABLE_START = "| average precision | jmllc | its card |"
 PEER_STYLES = {
     "logistic-regression": ("#0072B2", "o"),
@@ -18,7 +19,7 @@ PEER_STYLES = {
 
 def documented_gaps() -> dict[str, dict[str, float]]:
     """For each data set, each peer's average precision minus jmllc's."""
-    text = (DOCS / "benchmarks.md").read_text("utf-8")
+    text = (BENCHMARKS / "README.md").read_text("utf-8")
     lines = takewhile(bool, text[text.index(TABLE_START) :].splitlines())
     header, _, *rows = ([cell.strip(" *") for cell in line.strip("|").split("|")] for line in lines)
     sets = {cells[0]: dict(zip(header, cells, strict=True)) for cells in rows}

@@ -11,7 +11,8 @@ import pytest
 from tests.processes import running
 from tests.support import ROOT, clean_environment, free_port, minilm_folder, program
 
-PAGES = [ROOT / "README.md", ROOT / "model_store/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OTHER_PAGES = ["README.md", "CHANGELOG.md", "benchmarks/README.md", "model_store/README.md"]
+PAGES = [*(ROOT / name for name in OTHER_PAGES), *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # A refused request must fail the script, and a server must be given time to start.
 PRELUDE = 'set -e; curl() { command curl -sS --fail-with-body --retry 60 --retry-delay 1 --retry-connrefused "$@"; }\n'
