@@ -269,7 +269,7 @@ class Pace:
         float, Option("The least pause between rounds, as 90, 15m or 1h.", parse=_seconds, metavar="TIME")
     ] = 0
     once: Annotated[bool, Option("Do one round, and exit.", negatable=True)] = False
-    keep: Annotated[int, Option("Its own versions to keep, beside those that it needs.", least=1)] = 3
+    keep: Annotated[int, Option("How many of the newest versions to keep. It deletes only its own.", least=1)] = 3
     or_sample: OrSample = False
 
 

@@ -9,7 +9,7 @@ import pytest
 import jmllc
 from jmllc.data.catalogue_files import read_catalogue
 from jmllc.errors import InputError
-from jmllc.model.catalogue import Entry
+from jmllc.model.catalogue import Catalogue, Entry, checked
 from tests.data.examples import read
 from tests.data.test_advice import SAMPLES, counts
 from tests.feedback.clients import exported, local_client, send
@@ -250,3 +250,8 @@ def test_a_derived_parent_is_no_gain():
     for pair in (models, models[::-1]):
         compared = jmllc.compare(*pair, tickets(100, 1))
         assert compared["measures"]["micro_f1"]["difference"] == pytest.approx(0, abs=0.02)
+
+
+def test_a_parent_with_no_entry_of_its_own_can_be_denied_in_another_spelling():
+    catalogue = checked(Catalogue({"refund": Entry(parents=["billing"], was=["refunds"])}))
+    assert catalogue.truths({"Billing": False}) == {"billing": False}

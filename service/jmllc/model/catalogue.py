@@ -169,7 +169,7 @@ class Catalogue:
             for label in self.current(name):
                 denials[label].add(name)
         for label, names in denials.items():
-            if label in names or len(names) >= len(self.live[label].was):
+            if label in names or len(names) >= len(self.live.get(label, Entry()).was):
                 found[label] = False
         for name in (name for name, value in known.items() if value):
             for label, is_sure in self.meaning(name).items():

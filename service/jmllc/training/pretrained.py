@@ -341,7 +341,7 @@ def prepared(
         failures.append("put in 8 bits")
     notes = []
     if failures and not options.exact_encoder:
-        notes.append(f"The encoder's graph cannot be {' or '.join(failures)}, so it is used whole.")
+        notes.append(f"The encoder's graph cannot be {' or '.join(failures)}, so it is used without that.")
     encoder = caches.given_to(encoder)
     trimmed = partial(_trimmed, encoder, layer, caches) if layer else None
     return Sentences(encoder, trimmed, may_be_cut=bool(layer) and not options.exact_encoder), notes
