@@ -9,7 +9,7 @@ from jmllc.old_pickles import OldModuleFinder
 if TYPE_CHECKING:
     from jmllc.errors import DeclinedError, ReadingWarning
     from jmllc.estimators import JMLLC, JMLLCCV, save
-    from jmllc.library import compare, evaluate, next_rows, train
+    from jmllc.library import compare, count, evaluate, next_rows, train
     from jmllc.tagger import Tagger as Tagger
     from jmllc.tagger import load
 
@@ -19,6 +19,7 @@ __all__ = [
     "DeclinedError",
     "ReadingWarning",
     "compare",
+    "count",
     "evaluate",
     "load",
     "next_rows",
@@ -32,7 +33,7 @@ _MODULES = {
     **dict.fromkeys(["DeclinedError", "ReadingWarning"], "jmllc.errors"),
     **dict.fromkeys(["JMLLC", "JMLLCCV", "save"], "jmllc.estimators"),
     **dict.fromkeys(["Tagger", "load"], "jmllc.tagger"),
-    **dict.fromkeys(["compare", "evaluate", "next_rows", "train"], "jmllc.library"),
+    **dict.fromkeys(["compare", "count", "evaluate", "next_rows", "train"], "jmllc.library"),
 }
 
 sys.meta_path.insert(0, OldModuleFinder())

@@ -236,6 +236,19 @@ class Prediction(FileOptions, LabelColumns, Choice, Output):
     dask: Dask = None
 
 
+BY_HELP = "Count for each value of this column. For dates, add :week, :month, :quarter or :year to its name."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counting(FileOptions, LabelColumns, Output):
+    """The options of `jmllc count`."""
+
+    by: Annotated[str | None, Option(BY_HELP, metavar="COLUMN")] = None
+    blank_labels: Annotated[
+        Literal["no", "unknown"] | None, Option("Whether a row with blank tags has none, or is unchecked.")
+    ] = None
+
+
 @dataclass(frozen=True)
 class NextRows(FileOptions, ColumnTypes, Output):
     """The options of `jmllc next`. Those for the columns' types are for a first batch, with no model yet."""

@@ -1,4 +1,4 @@
-"""jmllc.train, evaluate, compare and next_rows. Each takes its command's options, and those that are declared here."""
+"""The Python functions. Each takes its command's options, and those that are declared here."""
 
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 import pandas as pd
 
-from jmllc.commands import DEFAULT_STORE, Comparison, Evaluation, NextRows, StoreOption, Training
+from jmllc.commands import DEFAULT_STORE, Comparison, Counting, Evaluation, NextRows, StoreOption, Training
 from jmllc.data.files import path_of
 from jmllc.errors import DeclinedError, InputError
 from jmllc.judge import compare as comparison
 from jmllc.judge import evaluate as evaluation
+from jmllc.judge.file_counts import count_file
 from jmllc.loop.next_rows import next_sheet
 from jmllc.options import Option, declared
 from jmllc.store.versions import Store, load_named
@@ -131,4 +132,22 @@ def next_rows(call: _NextRows) -> pd.DataFrame:
         added = frame.iloc[:, -1 - len(sheet.label_columns) :]
         frame = own.assign(**{name: column.to_numpy(object) for name, column in added.items()})
     frame.attrs["outlook"] = sheet.outlook
+    return frame
+
+
+@dataclass(frozen=True)
+class _Count(Counting, _ModelAndData):
+    pass
+
+
+@takes(_Count)
+def count(call: _Count) -> pd.DataFrame:
+    """Estimate how many rows have each label, with 95% intervals, as `jmllc count` does.
+
+    Returns a pandas frame of `label`, `group`, `rows`, `count`, `low`, `high` and `share`. Its `attrs` say how many
+    rows were checked, how many more random ones would halve the intervals, and what those assume.
+    """
+    report = count_file(model_at(call.model), call.data, call, PythonListener(call.verbose))
+    frame = pd.DataFrame(report.pop("counts"))
+    frame.attrs.update(report)
     return frame

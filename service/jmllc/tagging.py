@@ -24,7 +24,7 @@ from jmllc.model.decisions import Choice
 from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import Model
 from jmllc.model.reading import Dialect
-from jmllc.model.results import NUMBER_FIELDS, Piece, ResultColumns, chosen_fields
+from jmllc.model.results import NUMBER_FIELDS, Piece, ResultColumns, chosen_fields, with_version
 from jmllc.model.schema import cut_text_warnings
 from jmllc.resources import cluster
 
@@ -44,7 +44,7 @@ class Tagged:
     notes: list[Message] = field(default_factory=list)  # of the reader, which may be on a worker
 
 
-def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagged]:
+def _tagged(model: Model, lines: Untagged, choice: Choice, fields: tuple[str, ...]) -> tuple[Piece, Tagged]:
     if not len(lines.rows):
         return lines.beside([]), Tagged(empty=len(lines))
     scores = model.score(lines.rows)
@@ -55,20 +55,25 @@ def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagge
         empty=len(lines) - len(lines.rows),
         filled=model.schema.filled(lines.rows),
     )
-    return lines.beside(model.predictions(model.decide(scores, choice, lines.known), lines.ids)), counts
+    records = model.predictions(model.decide(scores, choice, lines.known), lines.ids)
+    return lines.beside(with_version(records, fields, model.version)), counts
 
 
-def _pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -> Iterator[tuple[Piece, Tagged]]:
+def _pieces(
+    model: Model, source: KeptInput, choice: Choice, fields: tuple[str, ...], section: Section
+) -> Iterator[tuple[Piece, Tagged]]:
     known = LabelCensus()
     for lines in source.read(section, known):
         for part in slices(len(lines), TAGGED_CELLS // len(model.label_names)):
-            yield _tagged(model, lines[part], choice)
+            yield _tagged(model, lines[part], choice, fields)
     yield Piece([]), Tagged(known=known, notes=section.table.notes)
 
 
-def _all_pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -> list[tuple[Piece, Tagged]]:
+def _all_pieces(
+    model: Model, source: KeptInput, choice: Choice, fields: tuple[str, ...], section: Section
+) -> list[tuple[Piece, Tagged]]:
     """Return a section's pieces as a list, since a generator cannot travel back from a Dask worker."""
-    return list(_pieces(model, source, choice, section))
+    return list(_pieces(model, source, choice, fields, section))
 
 
 class Tagging:
@@ -88,7 +93,7 @@ class Tagging:
     def pieces(self, remote: Map | None, progress: Progress) -> Iterator[Piece]:
         """Yield the predictions in the order of the rows. `remote` maps the work over a cluster."""
         source, done = self.source, self.done
-        work = partial(_all_pieces if remote else _pieces, self.model, source, self.choice)
+        work = partial(_all_pieces if remote else _pieces, self.model, source, self.choice, self.columns.fields)
         for section in (remote or map)(work, sections_of(source.source.tables)):
             for piece, counts in section:
                 done.rows += counts.rows

@@ -22,6 +22,7 @@ for command in (
     model_commands.train,
     model_commands.evaluate,
     model_commands.compare,
+    model_commands.count,
     model_commands.predict,
     service_commands.serve,
     service_commands.learn,

@@ -1,9 +1,12 @@
-"""The commands train, predict, evaluate, compare, next and models."""
+"""The commands train, predict, evaluate, compare, count, next and models."""
 
 import os
 import shlex
+import shutil
 import sys
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,6 +18,7 @@ from jmllc.cli.reports import (
     show_card,
     show_columns,
     show_comparison,
+    show_counts,
     show_disagreement,
     show_evaluation,
     show_next_step,
@@ -23,6 +27,7 @@ from jmllc.cli.reports import (
 from jmllc.commands import (
     DEFAULT_STORE,
     Comparison,
+    Counting,
     Evaluation,
     NextRows,
     OrSample,
@@ -36,6 +41,7 @@ from jmllc.data.read_options import LabelColumns
 from jmllc.errors import FLAGS, InputError, Message, Problem, UnnamedLabelsError, listed, use
 from jmllc.feedback.corrections import UnavailableError
 from jmllc.feedback.pairing import MismatchError
+from jmllc.model.reading import Format
 from jmllc.model.results import NONE
 from jmllc.model.schema import Schema
 from jmllc.options import Option
@@ -224,11 +230,27 @@ def _with_commands(problem: Problem, data: list[Path]) -> InputError:
     return InputError(problem.cause + f" Try:{commands}", place=problem.place, notes=problem.notes)
 
 
-# jmllc predict, evaluate, compare and next
+# jmllc predict, evaluate, compare, count and next
+
+
+@contextmanager
+def _source(data: Path, format: Format | None) -> Iterator[Any]:
+    """Give a path as it is, and `-` as a copy of standard input, since readers go through a file more than once."""
+    from jmllc.data.files import File
+
+    if str(data) != "-":
+        yield data
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        with (path := Path(folder, "input")).open("wb") as copy:
+            shutil.copyfileobj(sys.stdin.buffer, copy)
+        yield File("standard input", path, format or "csv")
 
 
 def predict(
-    data: Annotated[Path, Argument(help="The rows to tag: a file, or a folder of parts.")],
+    data: Annotated[
+        Path, Argument(help="The rows to tag: a file, a folder of parts, or - for standard input, in CSV or --format.")
+    ],
     options: Prediction,
     store: StoreOption = DEFAULT_STORE,
     model: VersionOption = None,
@@ -239,7 +261,8 @@ def predict(
     from jmllc import tagging as prediction
 
     loaded = Store(store).load(model)
-    rows = prediction.predict(loaded, data, options, Printing())
+    with _source(data, options.format) as source:
+        rows = prediction.predict(loaded, source, options, Printing())
     notice(f"Tagged {rows:,} rows with model {loaded.version}.")
 
 
@@ -286,6 +309,23 @@ def compare(
         show_disagreement(result)
     else:
         show_comparison(result)
+
+
+def count(
+    data: Annotated[Path, Argument(help="The rows to count. Those that are tagged count as they are.")],
+    options: Counting,
+    json: JsonOption = False,
+    store: StoreOption = DEFAULT_STORE,
+    model: VersionOption = None,
+) -> None:
+    """Estimate how many rows have each label, with 95% intervals."""
+    from jmllc.judge.file_counts import count_file
+
+    result = count_file(Store(store).load(model), data, options, Printing())
+    if json:
+        say_json(result)
+    else:
+        show_counts(result, with_table=not (options.output or options.output_format))
 
 
 def next_rows(

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from jmllc.cli.console import say, table
+from jmllc.cli.console import notice, say, table
 from jmllc.commands import DEFAULT_STORE
 from jmllc.core.measures import ZERO_RULE, LabelFigures
 from jmllc.errors import FLAGS, listed, quoted
@@ -299,3 +299,18 @@ def show_comparison(result: Result) -> None:
         if labels := {found["label"]: found for found in result[kind]}:
             _show_differences(result, f"\nLabels whose F1 {verb}:", labels)
     _show_changed_rows(result["changed_rows"])
+
+
+def show_counts(result: Result, with_table: bool) -> None:
+    """Print the result of `jmllc count`: any table to stdout, and what it rests on to stderr."""
+    if with_table:
+        is_grouped = result["counts"][0]["group"] is not None
+        columns = [name for name in result["counts"][0] if is_grouped or name != "group"]
+        say(table(columns, [[line[name] for name in columns] for line in result["counts"]]))
+    notice("Counted {rows:,} rows with model {model_version}, of which {checked_rows:,} are checked.".format(**result))
+    if result["random_rows"] and result["random_rows_to_halve"]:
+        sentence = (
+            "{random_rows:,} random rows correct it. About {random_rows_to_halve:,} more would halve the intervals."
+        )
+        notice(sentence.format(**result))
+        notice(result["assumes"])

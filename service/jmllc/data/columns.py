@@ -1,4 +1,4 @@
-"""Find the columns that an option names, and convert columns of cells to typed rows."""
+"""Find the columns that an option names, infer the decimal mark and the order of dates, and type the cells."""
 
 import re
 from collections import Counter

@@ -15,7 +15,7 @@ from jmllc.data.files import File, Map
 from jmllc.data.formats import open_table
 from jmllc.data.label_cells import LabelValues
 from jmllc.data.label_readers import LabelReader, holds_flags
-from jmllc.data.read_options import USUAL_COLUMN, is_suggestion
+from jmllc.data.read_options import USUAL_COLUMN, download_columns, is_suggestion
 from jmllc.data.statements import LabelCensus, Statements
 from jmllc.data.table import Chunk, Purpose, Section, Table, sections_of
 from jmllc.errors import InputError, Message, NoTagsError, without_repeats
@@ -277,10 +277,16 @@ def check_are_filled_in(sources: Sequence[LabelledSource], censuses: Sequence[La
 
 
 def chosen_rows(sample: Iterable[Lines], size: int) -> int:
-    """Estimate how many of `size` rows came from sheets: those with a suggestion, or all of a first batch."""
+    """Estimate how many of `size` rows jmllc chose: those of the queue's download, and those of a sheet.
+
+    A sheet's rows have a suggestion, except in a first batch.
+    """
     chunks = [lines.chunk for lines in sample]
     count = 0
     for chunk in chunks:
+        if download_columns(chunk.columns):
+            count += len(chunk)
+            continue
         for name in filter(is_suggestion, chunk.columns):
             count += int(np.sum(string_column(chunk, name) != "")) or len(chunk)
     return round(count * size / sum(map(len, chunks)))

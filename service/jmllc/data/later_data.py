@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from jmllc.core.targets import Targets
+from jmllc.data.column_types import forced_types, is_index
 from jmllc.data.columns import (
     Notation,
     RowReader,
@@ -22,7 +23,6 @@ from jmllc.data.data_checks import row_notes
 from jmllc.data.dataset import Batch
 from jmllc.data.files import ENDINGS, File, Source, ending
 from jmllc.data.formats import open_table, open_tables
-from jmllc.data.inference import forced_types, is_index
 from jmllc.data.label_layouts import label_reader
 from jmllc.data.label_readers import LabelReader, is_label_column
 from jmllc.data.labelled import LabelledSource, opened_sheet
@@ -47,7 +47,7 @@ from jmllc.errors import (
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.cells import likeness, names_in
 from jmllc.model.predictor import Model
-from jmllc.model.reading import Dialect, LabelLayout, Reading
+from jmllc.model.reading import BlankLabels, Dialect, LabelLayout, Reading
 from jmllc.model.records import InputSpec
 from jmllc.model.schema import Feature, Schema, cut_text_warnings, matched_columns
 from jmllc.options import declared, spec_of
@@ -372,18 +372,19 @@ class KnownColumns:
 
     reader: LabelReader
     label_names: list[str]
+    open_labels: set[str]  # those of which a list says nothing when it omits them
 
     @classmethod
-    def of(cls, model: InputSpec, source: ModelInput, options: ReadOptions) -> Self:
+    def of(cls, model: InputSpec, source: ModelInput, options: ReadOptions, blank: BlankLabels = "unknown") -> Self:
         """Find a file's label columns, or raise InputError if it has none."""
         table, before = source.tables[0], model.reading.labels
         columns = _label_columns_in(table, model, options)
         if not columns:
             wanted = listed(before.columns or model.label_names)
             raise table.error(option("known") + f" finds no label column: {wanted}.", OTHER_COLUMNS)
-        options = replace(for_later_file(options, model.reading), blank_labels="unknown")
+        options = replace(for_later_file(options, model.reading), blank_labels=blank)
         reader = label_reader(table, first_chunk(source.tables), columns, options, before, model.label_names)
-        return cls(reader, model.label_names)
+        return cls(reader, model.label_names, set(model.label_names))
 
     def _key(self, name: str) -> str:
         """Return the form in which names are matched: `Billing` is `billing`, unless the model tells them apart."""
@@ -398,7 +399,7 @@ class KnownColumns:
         said = self.reader.read(chunk, census)
         census.count(said)
         census.check()
-        return said.targets(self.label_names, set(self.label_names), self._key)
+        return said.targets(self.label_names, self.open_labels, self._key)
 
     def warnings(self, census: LabelCensus) -> list[Message]:
         """Return a warning if the file has known tags that the model lacks."""

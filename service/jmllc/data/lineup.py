@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from jmllc.data import tools
+from jmllc.data.column_types import SetAside, is_index, likeliest_id, unusable_columns
 from jmllc.data.columns import is_positional, label_columns, label_file, named_column, present_columns, string_column
 from jmllc.data.data_checks import too_many_labels
 from jmllc.data.files import File, Map, Source, ending, is_file, path_of
 from jmllc.data.formats import open_table, open_tables
-from jmllc.data.inference import SetAside, is_index, likeliest_id, unusable_columns
 from jmllc.data.label_cells import LabelValues
 from jmllc.data.label_layouts import (
     LABEL_WORDS,

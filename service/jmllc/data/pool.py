@@ -10,12 +10,12 @@ import numpy as np
 
 from jmllc.core.arrays import Array, is_sparse, scrambled
 from jmllc.core.targets import Targets
+from jmllc.data.column_types import chosen_schema, forced_types, known_types, without_arrival_time
 from jmllc.data.columns import label_columns, named_column, named_columns
 from jmllc.data.data_checks import too_many_labels
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.files import Source, digest_of, name_of
 from jmllc.data.formats import open_table, open_tables
-from jmllc.data.inference import chosen_schema, forced_types, known_types, without_arrival_time
 from jmllc.data.kept_columns import KeptInput, Untagged
 from jmllc.data.label_layouts import label_reader
 from jmllc.data.later_data import ModelInput, saved_options

@@ -9,6 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from jmllc.core.arrays import Array, is_sparse
+from jmllc.data.column_types import (
+    chosen_schema,
+    forced_types,
+    guess,
+    known_types,
+    set_notes,
+    tool_warnings,
+    without_arrival_time,
+)
 from jmllc.data.columns import (
     Notation,
     RowReader,
@@ -22,15 +31,6 @@ from jmllc.data.data_checks import ends_in_totals, label_set, pattern_warnings, 
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.files import Map, Source, digest_of, name_of
 from jmllc.data.formats import open_table, open_tables
-from jmllc.data.inference import (
-    chosen_schema,
-    forced_types,
-    guess,
-    known_types,
-    set_notes,
-    tool_warnings,
-    without_arrival_time,
-)
 from jmllc.data.labelled import LabelledSource, Lines, Survey, check_are_filled_in, chosen_rows, labels_apart, surveyed
 from jmllc.data.later_data import is_same_data, open_for_training, saved_options
 from jmllc.data.lineup import LinedUp, lined_up, refuse_joining_by_line

@@ -26,6 +26,7 @@ from jmllc.model.results import (
     FLAG_FIELDS,
     NAME_FIELDS,
     PLAIN,
+    VERSION_FIELD,
     CsvStyle,
     Output,
     OutputFormat,
@@ -50,6 +51,7 @@ ARROW_TYPES = (
     | dict.fromkeys(NAME_FIELDS, pa.list_(pa.string()))
     | {"vector": pa.list_(pa.int8()), "scores": pa.list_(pa.float64()), "probabilities": pa.list_(pa.float64())}
     | dict.fromkeys(FLAG_FIELDS, pa.bool_())
+    | {VERSION_FIELD: pa.string()}
 )
 
 

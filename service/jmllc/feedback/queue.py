@@ -42,11 +42,12 @@ class Queued:
     drawn: bool
     row: Row
     cells: dict[str, Any]
+    is_for_review: bool  # whether it came from traffic only because it needed review
 
 
 def _queued(found: Iterable[Any]) -> list[Queued]:
     return [
-        Queued(one.place, one.row_key, one.content_key, one.state, one.drawn, Row(**one.row), one.cells)
+        Queued(one.place, one.row_key, one.content_key, one.state, one.drawn, Row(**one.row), one.cells, one.draw >= 1)
         for one in found
     ]
 
@@ -203,7 +204,7 @@ def sample(snapshot: Snapshot, count: int, start: float, *conditions: ColumnElem
     return found + _lines(snapshot, query.where(QUEUED.draw < start).limit(count - len(found)))
 
 
-def lease(snapshot: Snapshot, count: int, seconds: float) -> list[Queued]:
+def lease(snapshot: Snapshot, count: int, seconds: float, only_random: bool = False) -> list[Queued]:
     """Hand out waiting rows that nobody holds. Each lease expires after `seconds`, and its row is then offered first.
 
     Rows come in the trainer's order, and at random once that has run out. Every tenth row is random in any case.
@@ -216,9 +217,11 @@ def lease(snapshot: Snapshot, count: int, seconds: float) -> list[Queued]:
         snapshot.change_among(change, QUEUED.place, [line.place for line in lines])
         return [replace(line, **values) for line in lines]
 
-    checks = (so_far + count) // RANDOM_EVERY - so_far // RANDOM_EVERY
+    checks = count if only_random else (so_far + count) // RANDOM_EVERY - so_far // RANDOM_EVERY
     is_free = QUEUED.lease_until < now
     drawn = leased(sample(snapshot, checks, random.random(), is_free, QUEUED.draw < 1), drawn=True) if checks else []
+    if only_random:
+        return drawn
     ranked = select(tables.queue).where(QUEUED.state == "waiting", QUEUED.rank >= HANDED_OUT, is_free)
     lines = leased(_lines(snapshot, ranked.order_by(QUEUED.rank).limit(count - len(drawn))))
     for kind in (~QUEUED.drawn, QUEUED.drawn):  # Rows that need review go before further checks.

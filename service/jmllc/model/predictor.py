@@ -250,6 +250,15 @@ def known_targets(statements: Statements, model: Predictor) -> Targets:
 # The complete model, with its card and its recipe.
 
 
+@dataclass(frozen=True)
+class HeldOutRows:
+    """Some training rows' labels, with probabilities from fits that did not see them. Counts are corrected by these."""
+
+    keys: Array  # their loose content keys, sorted
+    logits: Array  # (n, L)
+    signs: Array  # (n, L), and 0 where a label is unknown
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Predictor):
     """A fitted model, with its card, its recipe and the name of its version."""
@@ -257,6 +266,7 @@ class Model(Predictor):
     card: Card
     recipe: Recipe | PartialRecipe
     version: str = "unsaved"
+    held_out: HeldOutRows | None = None  # Formats 1 to 3 kept none.
 
     def __repr__(self) -> str:
         return f"<jmllc model {self.version}: {len(self.schema.features)} features, {len(self.label_names)} labels>"

@@ -24,9 +24,10 @@ NAME_FIELDS = ("labels", "accepted")  # each a list of label names
 GUESSED, UNANSWERED = "jmllc_guessed", "jmllc_unanswered"
 FLAG_FIELDS = ("needs_review", "unfamiliar")
 NUMBER_FIELDS = {"vector": "vector", "scores": "score", "probabilities": "probability"}  # and their columns' prefixes
-FIELDS = (*NAME_FIELDS, *FLAG_FIELDS, *NUMBER_FIELDS)
+VERSION_FIELD = "model_version"  # It is given only on request.
+FIELDS = (*NAME_FIELDS, *FLAG_FIELDS, VERSION_FIELD, *NUMBER_FIELDS)
 REVIEW_FIELDS = ("accepted", "needs_review")  # only a promised precision gives these
-USUAL_FIELDS = tuple(name for name in FIELDS if name not in REVIEW_FIELDS)
+USUAL_FIELDS = tuple(name for name in FIELDS if name not in (*REVIEW_FIELDS, VERSION_FIELD))
 LABEL_JOINER = ";"
 NONE = "none"  # what a person writes for a row that has no labels
 CLASH_PREFIX = "predicted_"
@@ -78,9 +79,9 @@ def joined_names(names: list[str], joiner: str = LABEL_JOINER, reserves_none: bo
 
 def chosen_fields(wanted: str | Sequence[str] | None, with_precision: bool = False) -> tuple[str, ...]:
     """Return the fields that a list or a comma-separated text names, in their usual order. An id always comes."""
-    offered = FIELDS if with_precision else USUAL_FIELDS
+    offered = tuple(name for name in FIELDS if with_precision or name not in REVIEW_FIELDS)
     if wanted is None:
-        return offered
+        return tuple(name for name in offered if name != VERSION_FIELD)
     names = [name.strip() for name in (wanted.split(",") if isinstance(wanted, str) else wanted)]
     for name in names:
         if name in FIELDS and name not in offered:
@@ -91,6 +92,11 @@ def chosen_fields(wanted: str | Sequence[str] | None, with_precision: bool = Fal
     if not (chosen := tuple(name for name in offered if name in names)):
         raise InputError(option("fields") + f" needs at least one of {', '.join(offered)}.")
     return chosen
+
+
+def with_version(records: list[Record], fields: Sequence[str], version: str) -> list[Record]:
+    """Return the records with the model's version in each, if `fields` asks for it."""
+    return [record | {VERSION_FIELD: version} for record in records] if VERSION_FIELD in fields else records
 
 
 @dataclass(frozen=True)

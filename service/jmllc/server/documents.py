@@ -29,6 +29,7 @@ class Prediction(Document):
     vector: list[Literal[-1, 1]] = Field(description="sign(f(x)), whatever the options.")
     scores: list[float] = Field(description="f(x).")
     probabilities: list[float]
+    model_version: str | None = Field(None, description="Only if `fields` names it.")
     unfamiliar: bool | None = Field(description="Whether the row is unlike any in training; null if unknowable.")
 
 
@@ -160,6 +161,30 @@ class ListedRows(Document):
 
     rows: list[QueuedRow]
     more: bool
+
+
+class Count(Document):
+    """How many of one group's rows have one label, with the bounds of a 95% interval."""
+
+    label: str
+    group: str | None
+    rows: int
+    count: int
+    low: int
+    high: int
+    share: float
+
+
+class Counts(Versioned):
+    """The estimated count of each label, and the checked rows that it rests on."""
+
+    rows: int
+    checked_rows: int
+    random_rows: int = Field(description="The rows that were checked at random, and so correct the model.")
+    random_rows_to_halve: int = Field(description="About how many more would halve the intervals.")
+    assumes: str
+    counts: list[Count]
+    warnings: list[str]
 
 
 class Expected(Versioned):

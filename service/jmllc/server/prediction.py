@@ -17,7 +17,16 @@ from jmllc.model.decisions import AS_TRAINED, USUAL_TARGET, Choice
 from jmllc.model.explanation import MEANING, explain
 from jmllc.model.predictor import Model, with_ids
 from jmllc.model.records import as_instances
-from jmllc.model.results import PLAIN, CsvStyle, Piece, ResultColumns, apostrophe_warnings, chosen_fields, csv_pieces
+from jmllc.model.results import (
+    PLAIN,
+    CsvStyle,
+    Piece,
+    ResultColumns,
+    apostrophe_warnings,
+    chosen_fields,
+    csv_pieces,
+    with_version,
+)
 from jmllc.model.schema import cut_text_warnings
 from jmllc.server import documents
 from jmllc.server.access import admitted, client_of, shows_training_rows
@@ -289,8 +298,10 @@ async def predict(request: Request) -> Response:
         records = await quick_records(exchange, instances, choice)
         if exchange.body:
             _queue_for_review(exchange, instances.options, [record["needs_review"] for record in records])
-        return json_response(_answer(model, trimmed(records, fields) if fields else records, matrix))
-    parts = records_in_parts(exchange, instances, choice)
+        if fields:
+            records = trimmed(with_version(records, fields, model.version), fields)
+        return json_response(_answer(model, records, matrix))
+    parts = (with_version(part, fields or (), model.version) for part in records_in_parts(exchange, instances, choice))
     results = Results(exchange, instances, _queueing(exchange, instances, parts) if exchange.body else parts)
     if accept.startswith((CSV, XLSX)):
         return await (results.as_csv() if accept.startswith(CSV) else results.as_workbook())

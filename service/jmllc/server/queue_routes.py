@@ -10,21 +10,24 @@ from typing import TYPE_CHECKING, Any, Literal
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from jmllc.errors import InputError, Message, use, without_repeats
-from jmllc.feedback.corrections import Labels
+from jmllc.commands import BY_HELP
+from jmllc.errors import InputError, Message, quoted, suggestion, use, without_repeats
+from jmllc.feedback.corrections import Correction, Labels
 from jmllc.feedback.stored_rows import Sheet
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.decisions import USUAL_TARGET, Choice
+from jmllc.model.predictor import Model
 from jmllc.model.results import OutputFormat, Record
 from jmllc.options import Option
 from jmllc.server import documents
 from jmllc.server.access import SEARCHED_ROWS, admitted, body_of_rows, input_spec_of
 from jmllc.server.batching import ANSWER_CELLS
 from jmllc.server.exchange import json_pieces, respond
+from jmllc.server.feedback_client import FeedbackClient
 from jmllc.server.inspection import about_files
 from jmllc.server.openapi import Interface, JsonBody, options_of, query_of
 from jmllc.server.request_options import KEYS, PRECISION, UPLOAD_OPTIONS
-from jmllc.server.responses import CSV, UPLOAD, XLSX, RefusalError, json_response
+from jmllc.server.responses import CSV, HTTP, UPLOAD, XLSX, RefusalError, json_response
 
 if TYPE_CHECKING:
     from jmllc.feedback.database import Snapshot
@@ -133,7 +136,11 @@ async def empty_queue(request: Request) -> Response:
     documents.NextRows,
     body=JsonBody(
         "NextRequest",
-        {"precision": PRECISION, "rows": Option("How many to take; 1 by default.", type=int, least=1, most=500)},
+        {
+            "precision": PRECISION,
+            "rows": Option("How many to take; 1 by default.", type=int, least=1, most=500),
+            "random": Option("Hand out only random rows, which narrow the counts' intervals.", type=bool),
+        },
     ),
 )
 async def next_rows(request: Request) -> Response:
@@ -154,7 +161,8 @@ async def next_rows(request: Request) -> Response:
     def take(snapshot: "Snapshot") -> tuple[list["Queued"], Catalogue, list[str], bool]:
         catalogue = loop_catalogue(snapshot, model)
         fits = queue.expected(snapshot, model) is model
-        return queue.lease(snapshot, count, seconds), catalogue, loop_labels(snapshot, model, catalogue), fits
+        lines = queue.lease(snapshot, count, seconds, options.get("random", False))
+        return lines, catalogue, loop_labels(snapshot, model, catalogue), fits
 
     lines, catalogue, labels, fits = await client.write(take, count)
     model = model if fits else None
@@ -226,6 +234,59 @@ async def list_rows(request: Request) -> Response:
     return await respond(exchange, exchange.service.pools.describing, json_pieces(answer))
 
 
+def _pages(
+    client: FeedbackClient, model: Model | None, loop: asyncio.AbstractEventLoop
+) -> Iterator[tuple[list["Queued"], list[list[Correction]]]]:
+    """Yield all the queue's rows in pages, with their corrections. Iterate on a worker pool.
+
+    Each page has a short transaction of its own, so that no writer waits for a slow client.
+    """
+    from jmllc.loop import download
+
+    count = min(EXPORTED_AT_A_TIME, 16 * ANSWER_CELLS // (len(model.label_names) if model else 1))
+    after = 0
+    while True:
+        reading = client.read(partial(download.page, after=after, count=count), count)
+        lines, histories = asyncio.run_coroutine_threadsafe(reading, loop).result()
+        if not lines:
+            return
+        yield lines, histories
+        after = lines[-1].place
+
+
+@router.get("/queue/counts")
+@Interface(documents.Counts, query={"by": Option(BY_HELP, type=str)})
+async def count_labels(request: Request) -> Response:
+    """Estimate how many of the queue's rows have each label, with 95% intervals. Checked rows count as they are."""
+    exchange, client = admitted(request)
+    from jmllc.feedback import queue
+    from jmllc.judge.counts import Counts, Grouping
+    from jmllc.loop.download import count_page
+
+    by = query_of(request).get("by")
+    grouping = Grouping.of(by) if by else None
+    model = exchange.served.model
+    loop = asyncio.get_running_loop()
+
+    sheet, stored_labels = await client.read(lambda snapshot: (queue.sheet_of(snapshot), snapshot.labels()))
+
+    def report() -> dict[str, Any]:
+        if grouping and grouping.column not in sheet.headers:
+            name = grouping.column
+            raise InputError(f"The queue has no column {quoted(name)}.{suggestion(name, sheet.headers)}")
+        counts = Counts(model)
+        for lines, histories in _pages(client, model, loop):
+            count_page(counts, grouping, lines, histories, stored_labels)
+        return counts.report() | {"warnings": HTTP.sentences(counts.warnings())}
+
+    pool = exchange.service.pools.exporting
+    try:
+        answer = await pool.run(report)
+    except InputError as error:
+        raise RefusalError(422, "invalid_option", error.problem, ["query", "by"]) from None
+    return await respond(exchange, pool, json_pieces(answer | {"counts": iter(answer["counts"])}))
+
+
 @router.get("/queue/export")
 @Interface(None, query={"precision": PRECISION}, also_gives=tuple(FORMATS))
 async def export_rows(request: Request) -> Response:
@@ -256,19 +317,8 @@ async def export_rows(request: Request) -> Response:
     asked = FORMATS.get(request.headers.get("accept", "").partition(",")[0].partition(";")[0])
 
     def parts() -> Iterator[tuple[list["Queued"], list[Record]]]:
-        """Yield pages of rows with their tags. This runs on a worker pool.
-
-        Each page has a short transaction of its own, so that no writer waits for a slow client.
-        """
-        count = min(EXPORTED_AT_A_TIME, 16 * ANSWER_CELLS // (len(model.label_names) if model else 1))
-        after = 0
-        while True:
-            reading = client.read(partial(download.page, after=after, count=count), count)
-            lines, histories = asyncio.run_coroutine_threadsafe(reading, loop).result()
-            if not lines:
-                return
+        for lines, histories in _pages(client, model, loop):
             yield lines, download.tagged(lines, histories, model, choice, catalogue, stored_labels)
-            after = lines[-1].place
 
     async def written_as(format: OutputFormat) -> Response:
         if format == "xlsx" and total * len(sheet.headers) > WORKBOOK_EXPORT_CELLS:

@@ -21,7 +21,7 @@ from jmllc.model.constraints import Constraints
 from jmllc.model.decisions import SCOPES, TARGETS, TERMS, Calibration, Dependence, Postprocessing, Promise
 from jmllc.model.encoding import Block, CategoryBlock, Encoder, GapBlock, NumberBlock, Ranks
 from jmllc.model.familiarity import Gaps, Spread, Wording
-from jmllc.model.predictor import Model
+from jmllc.model.predictor import HeldOutRows, Model
 from jmllc.model.reading import Dialect, LabelLayout, Reading
 from jmllc.model.schema import Feature, Schema
 from jmllc.model.scorer import Familiar, Scorer, SinglePrecision
@@ -195,6 +195,7 @@ def to_plain(model: Model) -> dict[str, Any]:
         "support_ids": model.support_ids,
         "support_labels": model.support_labels,
         "trained_keys": model.trained_keys,
+        "held_out": model.held_out and _fields(model.held_out),
         "calibration": _fields(model.calibration),
         "promise": postprocessing.promise and _fields(postprocessing.promise),
         "conditional": postprocessing.dependence and _fields(postprocessing.dependence),
@@ -237,6 +238,7 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
         card=saved["card"],
         recipe=_saved_recipe(saved),
         version=version,
+        held_out=_part(HeldOutRows, saved, "held_out"),
     )
     _check_shapes(model)
     return model
@@ -254,6 +256,8 @@ def _check_shapes(model: Model) -> None:
     ]
     if scorer.support is not None:
         expected.append(((terms, model.encoder.width), [scorer.support]))
+    if held_out := model.held_out:
+        expected.append(((len(held_out.keys), labels), [held_out.logits, held_out.signs]))
     if promise := model.postprocessing.promise:
         expected.append(((len(TARGETS), labels), [promise.cuts]))
         if promise.overall_cuts is not None:

@@ -6,20 +6,26 @@ from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+import numpy as np
+
 from jmllc.commands import FOUND, Progress, TrainOptions, silent
+from jmllc.core.arrays import lowest, scrambled
 from jmllc.data.data_checks import Leak
 from jmllc.data.dataset import Dataset
 from jmllc.data.files import Map
 from jmllc.errors import FLAGS, Message
 from jmllc.judge.tallies import PromiseCheck
 from jmllc.model.card import Card, PromiseRow, Recipe, SearchReport
-from jmllc.model.predictor import Model, Predictor
+from jmllc.model.predictor import HeldOutRows, Model, Predictor
+from jmllc.model.schema import content_keys
 from jmllc.training.assembly import predictor_of
 from jmllc.training.fitting import Fit, fit_recipe, slimmed, thresholds_of, with_unmeasured
 from jmllc.training.report import Evidence, card_of, held_out_evidence, suspects, warnings_of
 from jmllc.training.search import names_recipe, search
 from jmllc.training.setup import Setup
 from jmllc.training.text_features import Sentences
+
+KEPT_ROWS, KEPT_CELLS = 5000, 2**19  # of the held-out rows that a model keeps
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,17 @@ class Trained:
         copied = sorted({warning.feature for warning in warnings if isinstance(warning, Leak)})
         card.update({"test": test, "fingerprint": fingerprint, "copied_features": copied})
         card.update({"warnings": FLAGS.sentences(warnings), "problems": list(map(FLAGS.plain, warnings))})
-        return Model(**parts, card=card, recipe=self.recipe)
+        return Model(**parts, card=card, recipe=self.recipe, held_out=self._held_out())
+
+    def _held_out(self) -> HeldOutRows | None:
+        evidence = self.evidence
+        if self.predictor.trained_keys is None:
+            return None
+        keys = content_keys(evidence.rows, loose=True)
+        kept = lowest(scrambled(np.arange(len(keys)), 0), min(KEPT_ROWS, KEPT_CELLS // evidence.targets.labels))
+        kept = kept[np.argsort(keys[kept], kind="stable")]
+        logits = np.clip(evidence.model.logits[kept], -30, 30).astype(np.float16)
+        return HeldOutRows(keys[kept], logits, evidence.targets[kept].signs.astype(np.int8))
 
 
 def train(
@@ -96,14 +112,14 @@ def without_contradicted(trained: Trained, check: PromiseCheck) -> Trained:
     """
     predictor = trained.predictor
     promise = predictor.postprocessing.promise
-    lowest = check.lowest_contradicted()
-    if not lowest or not promise:
+    failed = check.lowest_contradicted()
+    if not failed or not promise:
         return trained
     card = deepcopy(trained.card)
     report = card["promise"]
-    report["withdrawn_from"] = lowest
-    for scope, target in lowest.items():
+    report["withdrawn_from"] = failed
+    for scope, target in failed.items():
         lines = report["overall"] if scope == "overall" else report["targets"]
         lines[:] = [_accepting_nothing(line) if line["precision"] >= target else line for line in lines]
-    postprocessing = replace(predictor.postprocessing, promise=promise.withdrawn(lowest))
+    postprocessing = replace(predictor.postprocessing, promise=promise.withdrawn(failed))
     return replace(trained, predictor=replace(predictor, postprocessing=postprocessing), card=card)

@@ -1,0 +1,168 @@
+"""Count the rows that have each label, with 95% intervals: checked rows as they are, and the others by estimate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Self
+
+import numpy as np
+
+from jmllc.core.arrays import Array, sigmoid, slices
+from jmllc.core.shares import Moments, Sample, estimated_shares
+from jmllc.core.targets import Targets
+from jmllc.errors import InputError, Message, option, quoted, use
+from jmllc.model import cells
+from jmllc.model.cells import DateOrder
+from jmllc.model.explanation import UnfamiliarRows
+from jmllc.model.predictor import ROWS_AT_A_TIME, HeldOutRows, Model
+from jmllc.model.schema import Rows, content_keys
+
+COLUMNS = ("label", "group", "rows", "count", "low", "high", "share")
+PERIODS = {"week": "%G-W%V", "month": "%Y-%m", "quarter": "%Y-Q{}", "year": "%Y"}
+MOST_GROUPS, MOST_COUNTS = 1000, 200_000
+SAMPLED_CELLS = 2**21  # Beyond these, further random rows only count as they are.
+FIRST_RANDOM_ROWS = 100
+MOST_CHOSEN = 0.01  # of a model's training rows, if they are to pass for a random sample
+ASSUMES = (
+    "The intervals assume that the checked rows which correct the model were drawn at random from rows like these, and "
+    "that groups differ mostly in ways that the model can see."
+)
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Groups rows by a column's values, or by the week, month, quarter or year of its dates."""
+
+    column: str
+    period: str | None = None
+
+    @classmethod
+    def of(cls, by: str) -> Self:
+        """Parse `COLUMN` or `COLUMN:PERIOD`."""
+        column, _, period = by.rpartition(":")
+        return cls(column, period) if column and period in PERIODS else cls(by)
+
+    def name_of(self, cell: Any, date_order: DateOrder | None) -> str:
+        """Return the name of the group of a row that has this cell. A blank cell has the empty name."""
+        if not self.period:
+            return cells.string(cell)
+        if cells.is_missing(cell):
+            return ""
+        try:
+            moment = datetime.fromtimestamp(cells.seconds(cell, date_order), UTC)
+        except ValueError:
+            cause = f"{quoted(self.column)} has a cell that is no date, or whose day and month cannot be told apart."
+            raise InputError(cause, use("for dates such as 01/02/2025", date_order=None)) from None
+        return moment.strftime(PERIODS[self.period]).format((moment.month + 2) // 3)
+
+
+def _was_trained_at_random(model: Model) -> bool:
+    data = model.card["data"]
+    chosen = data.get("chosen_rows", 0) + (data["feedback"]["added_rows"] if "feedback" in data else 0)
+    return chosen < MOST_CHOSEN * data["rows"]
+
+
+class Counts:
+    """Adds up rows a part at a time, and then estimates how many have each of a model's labels."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        labels = len(model.label_names)
+        self.most_groups = min(MOST_GROUPS, MOST_COUNTS // labels)
+        self.groups: dict[str | None, int] = {}
+        self.unfamiliar_rows = UnfamiliarRows()
+        self.rows = self.checked_rows = 0
+        self._checked = self._unchecked = Moments(*np.zeros((3, self.most_groups, labels)))
+        self._random: list[tuple[Array, Array, Array]] = []  # logits, signs and groups
+        held_out = model.held_out or HeldOutRows(np.zeros(0, np.uint64), *np.zeros((2, 0, labels), np.int8))
+        self._keys, self._logits = held_out.keys, held_out.logits
+        self._signs = held_out.signs.copy()  # which the counted rows' own labels overrule
+        self._group_of = np.full(len(self._keys), -1)  # of each held-out row, once it has been met
+        self._is_random = np.full(len(self._keys), _was_trained_at_random(model))
+
+    def add(self, rows: Rows, truth: Targets, is_random: Array, groups: Sequence[str | None]) -> Array:
+        """Count rows, given the labels that are known of each, whether it was checked at random, and its group.
+
+        Return which of the rows were among the model's held-out rows.
+        """
+        group_of = np.array([self.groups.setdefault(name, len(self.groups)) for name in groups], int)
+        if len(self.groups) > self.most_groups:
+            raise InputError(option("by") + f" makes over {self.most_groups:,} groups.", "for dates, add :month to it")
+        parts = slices(len(rows), ROWS_AT_A_TIME)
+        met = [self._add(rows[part], truth[part].signs, is_random[part], group_of[part]) for part in parts]
+        return np.concatenate([np.zeros(0, bool), *met])
+
+    def _held_out_places(self, keys: Array, group_of: Array) -> Array:
+        """Return each row's place among the held-out rows, or −1. One held-out row answers for only one copy."""
+        places = np.full(len(keys), -1)
+        starts, stops = self._keys.searchsorted(keys), self._keys.searchsorted(keys, "right")
+        for at in np.flatnonzero(starts < stops):
+            place = starts[at] + np.count_nonzero(self._group_of[starts[at] : stops[at]] >= 0)
+            if place < stops[at]:
+                places[at] = place
+                self._group_of[place] = group_of[at]
+        return places
+
+    def _add(self, rows: Rows, signs: Array, is_random: Array, group_of: Array) -> Array:
+        model = self.model
+        scores = model.score(rows)
+        logits = model.decide(scores).logits
+        keys = content_keys(rows, loose=True)
+        places = self._held_out_places(keys, group_of)
+        is_held_out = places >= 0
+        own = places[is_held_out]
+        signs = signs.astype(np.int8)
+        signs[is_held_out] = self._signs[own] = np.where(signs[is_held_out], signs[is_held_out], self._signs[own])
+        self._is_random[own] |= is_random[is_held_out]
+        fresh = is_random & ~model.was_trained_on(keys)
+        if fresh.any() and sum(part[1].size for part in self._random) < SAMPLED_CELLS:
+            self._random.append((logits[fresh], signs[fresh], group_of[fresh]))
+        self._checked += Moments.of(signs > 0, signs != 0, group_of, self.most_groups)
+        self._unchecked += Moments.of(sigmoid(logits), signs == 0, group_of, self.most_groups)
+        self.unfamiliar_rows += UnfamiliarRows.among(rows, scores)
+        self.rows += len(rows)
+        self.checked_rows += int(signs.any(axis=1).sum())
+        return is_held_out
+
+    def _sample(self) -> Sample:
+        held_out = [part[self._is_random] for part in (self._logits, self._signs, self._group_of)]
+        logits, signs, group_of = map(np.concatenate, zip(held_out, *self._random, strict=True))
+        return Sample(sigmoid(logits.astype(float)), signs > 0, signs != 0, group_of)
+
+    def report(self) -> dict[str, Any]:
+        """Return a line for each label and group under `counts`, with the rows behind them and what they assume."""
+        sample = self._sample()
+        checked, unchecked = self._checked[: len(self.groups)], self._unchecked[: len(self.groups)]
+        count, low, high = (
+            np.rint(checked.total + share * unchecked.cells).astype(int)
+            for share in estimated_shares(unchecked, sample)
+        )
+        rows = (checked.cells + unchecked.cells).astype(int)
+        table = np.stack([rows, count, low, high], axis=-1).tolist()
+        groups = sorted(self.groups.items(), key=lambda item: item[0] or "")
+        lines = [
+            [label, group, *table[at][place], round(float(count[at, place] / rows[at, place]), 4)]
+            for place, label in enumerate(self.model.label_names)
+            for group, at in groups
+        ]
+        n, N = len(sample.known), self.rows - self.checked_rows
+        return {
+            "model_version": self.model.version,
+            "rows": self.rows,
+            "checked_rows": self.checked_rows,
+            "random_rows": n,
+            # The variance of a count is proportional to N (N + n) / n, and each new row moves from N to n.
+            "random_rows_to_halve": -(-3 * n * N // (N + 4 * n)) if n else min(FIRST_RANDOM_ROWS, N),
+            "assumes": ASSUMES,
+            "counts": [dict(zip(COLUMNS, line, strict=True)) for line in lines],
+        }
+
+    def warnings(self) -> list[Message]:
+        """Return warnings if many rows are unfamiliar, or if no random sample corrects the model."""
+        warnings: list[Message] = [*self.unfamiliar_rows.warnings(self.model, self.rows)]
+        if self.checked_rows < self.rows and not (self._is_random.any() or self._random):
+            warnings.append(
+                "No row is known to have been checked at random, so the counts are only the model's guess, and the "
+                f"intervals allow any value. Check about {FIRST_RANDOM_ROWS} random rows."
+            )
+        return warnings

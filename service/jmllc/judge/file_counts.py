@@ -1,0 +1,88 @@
+"""Count the labels of a file's rows, of which some may be tagged, and write the table."""
+
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from jmllc.commands import Counting, Listener
+from jmllc.core.targets import Targets
+from jmllc.data.columns import named_column
+from jmllc.data.files import Source, path_of, whole_file
+from jmllc.data.kept_columns import KeptInput
+from jmllc.data.later_data import KnownColumns, ModelInput, own_label_columns
+from jmllc.data.read_options import ReadOptions
+from jmllc.data.statements import LabelCensus
+from jmllc.data.table import first_chunk, notes_of, sections_of
+from jmllc.data.writers import encoded, output_format
+from jmllc.errors import use
+from jmllc.judge.counts import COLUMNS, Counts, Grouping
+from jmllc.model.predictor import Model
+from jmllc.model.reading import Dialect
+from jmllc.model.results import PLAIN, Piece, ResultColumns
+from jmllc.model.schema import content_keys
+from jmllc.options import spec_of
+
+
+def _tags_of(model: Model, source: ModelInput, options: Counting) -> KnownColumns | None:
+    """Return a reader of the file's own tags, if it has any. A list that is filled in gives all of its row's labels."""
+    if not options.labels and not own_label_columns(model, source.tables[0]):
+        return None
+    known = KnownColumns.of(model, source, ReadOptions.of(options), options.blank_labels or "unknown")
+    layout = model.reading.labels
+    reader = known.reader.with_blank_lists_resolved()
+    return replace(known, reader=reader, open_labels=set(layout.apart if layout.lists else ()))
+
+
+def count_file(model: Model, data: Source, options: Counting, listener: Listener) -> dict[str, Any]:
+    """Return the report of `Counts` for a file or a frame, and write its table if the options name an output."""
+    format = output_format(options)
+    grouping = Grouping.of(options.by) if options.by else None
+    paths = ",".join(filter(None, [options.labels, spec_of([grouping.column]) if grouping else None]))
+    source = ModelInput.at(model, data, options.part(Dialect), paths)
+    table, chunk = source.tables[0], first_chunk(source.tables)
+    known = _tags_of(model, source, options)
+    reader = KeptInput(source, known=known)
+    notation = source.reader.notation
+    if grouping and (column := named_column(table, spec_of([grouping.column]), "by")):
+        reader.names = [column]
+        if grouping.period:
+            notation.infer(chunk, {column: "date"})
+    # Where some rows have no labels, a blank list does not show whether its row was checked.
+    is_ambiguous = known and known.reader.layout.lists and model.card["data"].get("unlabelled_rows") and not table.added
+    is_random = not table.added and not (is_ambiguous and options.blank_labels != "no")
+    counts, census = Counts(model), LabelCensus()
+    has_tagged = has_blank = False
+    with listener.progress() as progress:
+        for lines in (lines for section in sections_of(source.tables) for lines in reader.read(section, census)):
+            size = len(lines.rows)
+            truth = lines.known or Targets(*np.zeros((2, size, len(model.label_names)), bool))
+            groups: list[str | None] = [None] * size
+            if grouping:
+                groups = [grouping.name_of(own[0], notation.date_order) for own in compress(lines.kept, lines.filled)]
+            # Whether the training rows were random is for the model to say.
+            is_fresh = truth.checked & ~model.was_trained_on(content_keys(lines.rows, loose=True))
+            is_new = ~counts.add(lines.rows, truth, is_fresh & is_random, groups)
+            has_tagged |= bool(truth.checked[is_new].any())
+            has_blank |= not truth.checked[is_new].all()
+            if is_ambiguous and has_tagged and has_blank and not options.blank_labels:
+                hints = (
+                    use("if they have no labels", blank_labels="no"),
+                    use("if they are unchecked", blank_labels="unknown"),
+                )
+                raise table.error("some rows have tags, and others are blank, which could mean two things.", *hints)
+            progress(f"Counting: {counts.rows:,} rows")
+    listener.tell(notes_of(source.tables), [*counts.warnings(), *(known.warnings(census) if known else [])])
+    report = counts.report()
+    if options.output or options.output_format:
+        with whole_file(options.output, path_of(data), format=format) as file:
+            if format == "parquet":
+                import pyarrow.parquet as pq
+
+                pq.write_table(pa.Table.from_pylist(report["counts"]), file)
+            else:
+                piece = Piece([None] * len(report["counts"]), [list(line.values()) for line in report["counts"]])
+                file.writelines(encoded(format, ResultColumns([], (), False, list(COLUMNS)), [piece], PLAIN))
+    return report
