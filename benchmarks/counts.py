@@ -1,4 +1,4 @@
-"""Do the intervals of `jmllc.count` hold? Models of random draws count the test rows: whole, by month, and doubled."""
+"""Do the intervals of `jmllc.count` hold? Models of random draws count the other rows: whole, by month, and doubled."""
 
 import argparse
 import warnings
@@ -15,8 +15,8 @@ from benchmarks.common import everyday_file, heading, row
 from benchmarks.promise import true_labels
 from jmllc.resources import processors
 
-SETS = "banking cooking reuters netflix"
-SIZES, TEST_ROWS, MONTHS, DOUBLED_ROWS = (100, 200), 2000, 6, 500
+SETS = "banking cooking reuters netflix casa emotions-deu steel"
+SIZES, TEST_ROWS, MONTHS, DOUBLED_ROWS = (100, 200), 3000, 6, 400
 RARE = 0.02
 
 
@@ -61,8 +61,9 @@ def doubled(model, test: pd.DataFrame, label: str, seed: int) -> dict:
 def draw(job: tuple[str, int, int]) -> list[pd.DataFrame]:
     name, size, seed = job
     warnings.simplefilter("ignore")
-    model = jmllc.train(pd.read_csv(everyday_file(name, "train")).sample(size, random_state=seed), labels="labels")
-    test = pd.read_csv(everyday_file(name, "test"))[:TEST_ROWS]
+    rows = pd.concat([pd.read_csv(everyday_file(name, part)) for part in ("train", "test")])
+    rows = rows.sample(frac=1, random_state=seed).reset_index(drop=True)
+    model, test = jmllc.train(rows[:size], labels="labels"), rows[size : size + TEST_ROWS]
     months = test.assign(month=np.random.default_rng(seed).integers(MONTHS, size=len(test)).astype(str))
     rates = true_labels(test, model.label_names)[model.label_names].mean()
     changes = [doubled(model, test, label, seed) for label in rates[rates < 0.4].nlargest(3).index]
