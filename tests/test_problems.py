@@ -9,7 +9,7 @@ import warnings
 import pytest
 
 import jmllc
-from jmllc.commands import Comparison, Evaluation, NextRows, Pace, Prediction, Training
+from jmllc.commands import Comparison, Counting, Evaluation, NextRows, Pace, Prediction, Training
 from jmllc.errors import FLAGS, KEYWORDS, CellError, InputError, Place, Problem, RetrainError, RowError, option, use
 from jmllc.options import declared
 from jmllc.server.settings import Settings
@@ -109,7 +109,7 @@ def test_only_the_command_line_spells_flags_and_every_cure_is_a_real_option():
             elif getattr(node.func, "id", None) == "option" and isinstance(node.args[0], ast.Constant):
                 named.add(node.args[0].value)
     assert flags == []
-    groups = Training, Evaluation, Comparison, Prediction, NextRows, Pace, Settings
+    groups = Training, Evaluation, Comparison, Counting, Prediction, NextRows, Pace, Settings
     assert len(named) > 30
     assert named <= {name for group in groups for name in declared(group)}
 

@@ -199,3 +199,38 @@ def test_a_nightly_job_pipes_rows_in_and_asks_for_the_version(store, everything,
             {"content": rows.to_csv(index=False), "headers": {"content-type": "text/csv"}},
         ):
             assert client.post("/predict?fields=labels,model_version", **body).json()["predictions"] == expected
+
+
+@pytest.mark.parametrize("fields", ["labels", "labels,unfamiliar"])
+def test_a_models_own_guesses_are_not_taken_for_checked_tags(fields):
+    rows = pd.read_csv(ROOT / "examples/pumps.csv").rename(columns={"faults": "labels"})
+    model = jmllc.train(rows[:200], labels="labels")
+    guessed = model.tag(rows[200:].drop(columns="labels"), keep="*", fields=fields)
+    with pytest.raises(InputError, match=r"predicts|guesses"):
+        jmllc.count(model, guessed, blank_labels="no")
+    assert jmllc.count(model, guessed, labels="labels", blank_labels="no").attrs["checked_rows"] == 250
+
+
+def test_blank_rows_that_training_learned_as_having_no_labels_are_asked_about():
+    model = jmllc.train(file := ROOT / "examples/pumps.csv", labels="faults")
+    with pytest.raises(InputError, match="two things"):
+        jmllc.count(model, file)
+    with pytest.warns(UserWarning, match="135 blank rows are training rows"):
+        jmllc.count(model, file, blank_labels="unknown")
+
+
+def test_rows_with_no_known_label_are_no_sample(everything):
+    rows = everything[:600].astype(float)
+    rows.loc[200:, NAMES] = np.nan
+    counts = jmllc.count(jmllc.train(rows, labels=NAMES, blank_labels="unknown"), rows)
+    assert (counts.attrs["checked_rows"], counts.attrs["random_rows"]) == (200, 200)
+
+
+def test_a_label_that_arrives_after_the_random_checks_is_not_denied_by_them():
+    random = np.random.default_rng(0)
+    sampled = random.beta(0.2, 3, (200, 1))
+    y = np.repeat([False, True], [1400, 400])[:, None]
+    p = np.where(y, random.beta(4, 2, y.shape), random.beta(0.2, 3, y.shape))
+    sample = Sample(sampled, np.zeros((200, 1), bool), np.ones((200, 1), bool), np.zeros(200, int))
+    _, low, high = estimated_shares(Moments.of(p, np.ones(y.shape, bool), np.zeros(1800, int), 1), sample)
+    assert low <= y.mean() <= high

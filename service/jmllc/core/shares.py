@@ -90,15 +90,6 @@ def _beyond_chance(difference: Array, variance: Array) -> Array:
     return np.asarray(difference * np.maximum(1 - variance / (difference**2 + 1e-24), 0))
 
 
-def _real_change(unchecked: Moments, sampled: Moments) -> Array:
-    """Return how far each group's mean probability has moved from the sample's, beyond what chance explains."""
-    pool = unchecked.pooled()
-    chance = np.maximum(sampled.variance, pool.variance) / np.maximum(sampled.cells, 1)
-    since_sample = _beyond_chance(pool.mean - sampled.mean, DRIFT_DEVIATIONS**2 * chance)
-    in_group = _beyond_chance(unchecked.mean - pool.mean, pool.variance / np.maximum(unchecked.cells, 1))
-    return np.asarray(since_sample + in_group)
-
-
 def estimated_shares(unchecked: Moments, sample: Sample) -> tuple[Array, Array, Array]:
     """Return the share (G, L) of each group's unchecked rows that have each label, and its 95% bounds.
 
@@ -119,14 +110,17 @@ def estimated_shares(unchecked: Moments, sample: Sample) -> tuple[Array, Array, 
 
     # Probabilities show all of a change in the mix of rows, but only `separation` of a change in a label's own rate.
     # Either may be the case, so half of the rest is expected. A group's own checked rows then correct that.
-    hidden = weight * (1 / np.maximum(separation, LEAST_SEPARATION) - 1) / 2
-    departure = hidden * _real_change(unchecked, said)
+    # Rows that differ from the sample get the whole weight, since the sample cannot speak against them.
+    hidden = weight * (1 / np.maximum(separation, LEAST_SEPARATION) - 1) / 2 + 1 - weight
+    chance = np.maximum(said.variance, pool.variance) / n
+    drift = hidden * _beyond_chance(pool.mean - said.mean, DRIFT_DEVIATIONS**2 * chance)  # of all rows, from the sample
+    departure = hidden * _beyond_chance(unchecked.mean - pool.mean, pool.variance / N)  # of a group, from all rows
     undetected = hidden**2 * pool.variance / N + (GROUP_SPREAD * rate * (1 - rate) * (1 - separation)) ** 2
     uncertainty = departure**2 + undetected * (1 - N / np.maximum(pool.cells, 1))
     own = Moments.of(errors, sample.known, sample.group_of, len(N))
     noise = np.maximum(sample.moments(errors).variance, own.variance) + 1 / n
     gain = own.cells * uncertainty / (own.cells * uncertainty + noise)
-    share = np.clip(weight * unchecked.mean + bias + departure + gain * (own.mean - departure), 0, 1)
+    share = np.clip(weight * unchecked.mean + bias + drift + departure + gain * (own.mean - departure), 0, 1)
 
     rows = 1 / (1 / n + 1 / N)  # The unchecked rows' own errors add to those of the sample.
     likeliest = pool.squares / np.maximum(pool.total, 1e-12)  # the probability of a typical tag
@@ -135,9 +129,9 @@ def estimated_shares(unchecked: Moments, sample: Sample) -> tuple[Array, Array, 
     fewer_missed, more_missed = _gamma_margins(missed, rows, unseen, 1 - weight * pool.mean)
     fewer_wrong, more_wrong = _gamma_margins(wrong, rows, unseen, weight * likeliest + np.maximum(bias, 0))
     scale = np.maximum(share * (1 - share) / (rate * (1 - rate)), 1)  # Errors are commoner where the label is.
-    of_group = Z * np.sqrt((1 - gain) * uncertainty)
-    high = share + np.hypot(scale * np.hypot(more_missed, fewer_wrong), of_group)
-    low = share - np.hypot(scale * np.hypot(fewer_missed, more_wrong), of_group)
+    of_change = Z * np.sqrt((1 - gain) * uncertainty + drift**2)
+    high = share + np.hypot(scale * np.hypot(more_missed, fewer_wrong), of_change)
+    low = share - np.hypot(scale * np.hypot(fewer_missed, more_wrong), of_change)
     low -= 1 / (n * np.maximum(true.total, 1))  # A model knows a rare label only if the sample happened to have it.
     is_sampled = said.cells > 0
     return (

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -11,11 +11,16 @@ from jmllc.core.arrays import Array, sigmoid, slices
 from jmllc.core.shares import Moments, Sample, estimated_shares
 from jmllc.core.targets import Targets
 from jmllc.errors import InputError, Message, option, quoted, use
+from jmllc.feedback.corrections import Correction, Labels, LatestLabels
+from jmllc.feedback.stored_rows import readable
 from jmllc.model import cells
 from jmllc.model.cells import DateOrder
 from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import ROWS_AT_A_TIME, HeldOutRows, Model
 from jmllc.model.schema import Rows, content_keys
+
+if TYPE_CHECKING:
+    from jmllc.feedback.queue import Queued
 
 COLUMNS = ("label", "group", "rows", "count", "low", "high", "share")
 PERIODS = {"week": "%G-W%V", "month": "%Y-%m", "quarter": "%Y-Q{}", "year": "%Y"}
@@ -72,6 +77,7 @@ class Counts:
         self.groups: dict[str | None, int] = {}
         self.unfamiliar_rows = UnfamiliarRows()
         self.rows = self.checked_rows = 0
+        self.new_rows = self.echoed_rows = 0  # checked rows that it has not seen, and those with just its own labels
         self._checked = self._unchecked = Moments(*np.zeros((3, self.most_groups, labels)))
         self._random: list[tuple[Array, Array, Array]] = []  # logits, signs and groups
         held_out = model.held_out or HeldOutRows(np.zeros(0, np.uint64), *np.zeros((2, 0, labels), np.int8))
@@ -106,7 +112,8 @@ class Counts:
     def _add(self, rows: Rows, signs: Array, is_random: Array, group_of: Array) -> Array:
         model = self.model
         scores = model.score(rows)
-        logits = model.decide(scores).logits
+        decisions = model.decide(scores)
+        logits = decisions.logits
         keys = content_keys(rows, loose=True)
         places = self._held_out_places(keys, group_of)
         is_held_out = places >= 0
@@ -114,7 +121,10 @@ class Counts:
         signs = signs.astype(np.int8)
         signs[is_held_out] = self._signs[own] = np.where(signs[is_held_out], signs[is_held_out], self._signs[own])
         self._is_random[own] |= is_random[is_held_out]
-        fresh = is_random & ~model.was_trained_on(keys)
+        is_new = signs.any(axis=1) & ~model.was_trained_on(keys)
+        self.new_rows += int(is_new.sum())
+        self.echoed_rows += int(((signs > 0) == decisions.listed)[is_new].all(axis=1).sum())
+        fresh = is_random & is_new
         if fresh.any() and sum(part[1].size for part in self._random) < SAMPLED_CELLS:
             self._random.append((logits[fresh], signs[fresh], group_of[fresh]))
         self._checked += Moments.of(signs > 0, signs != 0, group_of, self.most_groups)
@@ -166,3 +176,32 @@ class Counts:
                 f"intervals allow any value. Check about {FIRST_RANDOM_ROWS} random rows."
             )
         return warnings
+
+
+def count_page(
+    counts: Counts,
+    grouping: Grouping | None,
+    lines: list["Queued"],
+    histories: list[list[Correction]],
+    met: Labels,
+) -> None:
+    """Add a page of the queue to `counts`.
+
+    Rows that came only for review are no sample of traffic, and are left out.
+    """
+    model = counts.model
+    since = met.by(model.catalogue).since
+    page = [pair for pair in zip(lines, histories, strict=True) if not pair[0].is_for_review]
+    records, rows = readable(model.schema, (line.row for line, _ in page))
+    page = [page[at] for at in records]
+    positive, known = np.zeros((2, len(page), len(model.label_names)), bool)
+    for at, (_, history) in enumerate(page):
+        if history:
+            latest = LatestLabels.of(history, model.catalogue)
+            truths = [latest.truth(name, since) for name in model.label_names]
+            positive[at] = list(map(bool, truths))
+            known[at] = [truth is not None for truth in truths]
+    order = model.reading.dialect.date_order
+    groups = [grouping.name_of(line.cells.get(grouping.column), order) if grouping else None for line, _ in page]
+    is_random = np.array([line.drawn for line, _ in page], bool) & known.any(axis=1)
+    counts.add(rows, Targets(positive, known), is_random, groups)

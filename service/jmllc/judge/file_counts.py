@@ -17,23 +17,38 @@ from jmllc.data.read_options import ReadOptions
 from jmllc.data.statements import LabelCensus
 from jmllc.data.table import first_chunk, notes_of, sections_of
 from jmllc.data.writers import encoded, output_format
-from jmllc.errors import use
+from jmllc.errors import Problem, listed, use
 from jmllc.judge.counts import COLUMNS, Counts, Grouping
 from jmllc.model.predictor import Model
 from jmllc.model.reading import Dialect
-from jmllc.model.results import PLAIN, Piece, ResultColumns
+from jmllc.model.results import FIELDS, PLAIN, Piece, ResultColumns
 from jmllc.model.schema import content_keys
 from jmllc.options import spec_of
+
+ECHO_CHANCE = 1e-6
+NOT_GUESSES = "count the rows without that column", use("with its name, if people checked every row", labels=None)
+BLANK_MEANINGS = use("if they have no labels", blank_labels="no"), use("if they are unchecked", blank_labels="unknown")
 
 
 def _tags_of(model: Model, source: ModelInput, options: Counting) -> KnownColumns | None:
     """Return a reader of the file's own tags, if it has any. A list that is filled in gives all of its row's labels."""
-    if not options.labels and not own_label_columns(model, source.tables[0]):
+    table = source.tables[0]
+    if not options.labels and not own_label_columns(model, table):
         return None
     known = KnownColumns.of(model, source, ReadOptions.of(options), options.blank_labels or "unknown")
+    ours = [name for name in source.unknown if name in (*FIELDS, "checked") and name not in known.reader.columns]
+    if ours and "labels" in known.reader.columns and "predicted_labels" not in table.names and not options.labels:
+        raise table.error(f"it has {listed(ours)}, so its tags may be a model's guesses.", *NOT_GUESSES)
     layout = model.reading.labels
     reader = known.reader.with_blank_lists_resolved()
     return replace(known, reader=reader, open_labels=set(layout.apart if layout.lists else ()))
+
+
+def _echoes(counts: Counts) -> bool:
+    """Return whether all of a file's tags are the model's own, on more rows than it could get wholly right."""
+    estimate = counts.model.card["estimate"]
+    right = ((estimate["measures"]["subset_accuracy"] or 0) * estimate["rows"] + 1) / (estimate["rows"] + 2)
+    return counts.echoed_rows == counts.new_rows and right**counts.new_rows < ECHO_CHANCE
 
 
 def count_file(model: Model, data: Source, options: Counting, listener: Listener) -> dict[str, Any]:
@@ -54,7 +69,9 @@ def count_file(model: Model, data: Source, options: Counting, listener: Listener
     is_ambiguous = known and known.reader.layout.lists and model.card["data"].get("unlabelled_rows") and not table.added
     is_random = not table.added and not (is_ambiguous and options.blank_labels != "no")
     counts, census = Counts(model), LabelCensus()
+    keeps_blanks = model.reading.labels.unlabelled == "keep"
     has_tagged = has_blank = False
+    learned_blank = 0
     with listener.progress() as progress:
         for lines in (lines for section in sections_of(source.tables) for lines in reader.read(section, census)):
             size = len(lines.rows)
@@ -64,17 +81,24 @@ def count_file(model: Model, data: Source, options: Counting, listener: Listener
                 groups = [grouping.name_of(own[0], notation.date_order) for own in compress(lines.kept, lines.filled)]
             # Whether the training rows were random is for the model to say.
             is_fresh = truth.checked & ~model.was_trained_on(content_keys(lines.rows, loose=True))
-            is_new = ~counts.add(lines.rows, truth, is_fresh & is_random, groups)
-            has_tagged |= bool(truth.checked[is_new].any())
-            has_blank |= not truth.checked[is_new].all()
+            is_held_out = counts.add(lines.rows, truth, is_fresh & is_random, groups)
+            has_tagged |= bool((truth.checked & (keeps_blanks | ~is_held_out)).any())
+            has_blank |= not truth.checked.all()
+            learned_blank += int((is_held_out & ~truth.checked).sum())
             if is_ambiguous and has_tagged and has_blank and not options.blank_labels:
-                hints = (
-                    use("if they have no labels", blank_labels="no"),
-                    use("if they are unchecked", blank_labels="unknown"),
+                raise table.error(
+                    "some rows have tags and others are blank, which could mean two things.", *BLANK_MEANINGS
                 )
-                raise table.error("some rows have tags, and others are blank, which could mean two things.", *hints)
             progress(f"Counting: {counts.rows:,} rows")
-    listener.tell(notes_of(source.tables), [*counts.warnings(), *(known.warnings(census) if known else [])])
+    if not options.labels and not table.added and _echoes(counts):
+        raise table.error(f"its tags are just what {model.version} predicts.", *NOT_GUESSES)
+    warnings = [*counts.warnings(), *(known.warnings(census) if known else [])]
+    if is_ambiguous and keeps_blanks and has_tagged and learned_blank:
+        cause = f"{learned_blank:,} blank rows are training rows, and count as {model.version} learned them."
+        warnings.append(Problem(cause, "if nobody had checked them, train again without them"))
+    if table.download:
+        warnings.append("An export does not say which of its rows were random checks. GET /queue/counts uses those.")
+    listener.tell(notes_of(source.tables), warnings)
     report = counts.report()
     if options.output or options.output_format:
         with whole_file(options.output, path_of(data), format=format) as file:

@@ -1,4 +1,4 @@
-"""Write the corrections and the queue's rows as files, and count the queue's labels."""
+"""Write the corrections and the queue's rows as files."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -6,10 +6,8 @@ from dataclasses import replace
 from datetime import date, datetime, time
 from typing import Any
 
-import numpy as np
 import orjson
 
-from jmllc.core.targets import Targets
 from jmllc.data.read_options import DOWNLOAD_FIELDS
 from jmllc.errors import InputError, listed
 from jmllc.feedback import queue
@@ -17,7 +15,6 @@ from jmllc.feedback.corrections import Correction, Labels, LatestLabels, histori
 from jmllc.feedback.database import Snapshot
 from jmllc.feedback.queue import Queued
 from jmllc.feedback.stored_rows import Sheet, readable
-from jmllc.judge.counts import Counts, Grouping
 from jmllc.loop.progress import UNTAGGED, renamed
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.decisions import Choice
@@ -127,35 +124,6 @@ def tagged(
         )
         for at, history in enumerate(histories)
     ]
-
-
-def count_page(
-    counts: Counts,
-    grouping: Grouping | None,
-    lines: list[Queued],
-    histories: list[list[Correction]],
-    met: Labels,
-) -> None:
-    """Add a page of the queue to `counts`.
-
-    Rows that came only for review are no sample of traffic, and are left out.
-    """
-    model = counts.model
-    since = met.by(model.catalogue).since
-    page = [pair for pair in zip(lines, histories, strict=True) if not pair[0].is_for_review]
-    records, rows = readable(model.schema, (line.row for line, _ in page))
-    page = [page[at] for at in records]
-    positive, known = np.zeros((2, len(page), len(model.label_names)), bool)
-    for at, (_, history) in enumerate(page):
-        if history:
-            latest = LatestLabels.of(history, model.catalogue)
-            truths = [latest.truth(name, since) for name in model.label_names]
-            positive[at] = list(map(bool, truths))
-            known[at] = [truth is not None for truth in truths]
-    order = model.reading.dialect.date_order
-    groups = [grouping.name_of(line.cells.get(grouping.column), order) if grouping else None for line, _ in page]
-    is_random = np.array([line.drawn for line, _ in page], bool) & known.any(axis=1)
-    counts.add(rows, Targets(positive, known), is_random, groups)
 
 
 def _moment(cell: Any) -> Any:

@@ -260,8 +260,7 @@ async def count_labels(request: Request) -> Response:
     """Estimate how many of the queue's rows have each label, with 95% intervals. Checked rows count as they are."""
     exchange, client = admitted(request)
     from jmllc.feedback import queue
-    from jmllc.judge.counts import Counts, Grouping
-    from jmllc.loop.download import count_page
+    from jmllc.judge.counts import Counts, Grouping, count_page
 
     by = query_of(request).get("by")
     grouping = Grouping.of(by) if by else None

@@ -56,7 +56,8 @@ class Trained:
         if self.predictor.trained_keys is None:
             return None
         keys = content_keys(evidence.rows, loose=True)
-        kept = lowest(scrambled(np.arange(len(keys)), 0), min(KEPT_ROWS, KEPT_CELLS // evidence.targets.labels))
+        checked = np.flatnonzero(evidence.targets.checked)
+        kept = checked[lowest(scrambled(checked, 0), min(KEPT_ROWS, KEPT_CELLS // evidence.targets.labels))]
         kept = kept[np.argsort(keys[kept], kind="stable")]
         logits = np.clip(evidence.model.logits[kept], -30, 30).astype(np.float16)
         return HeldOutRows(keys[kept], logits, evidence.targets[kept].signs.astype(np.int8))
