@@ -110,7 +110,7 @@ def estimated_shares(unchecked: Moments, sample: Sample) -> tuple[Array, Array, 
 
     # Probabilities show all of a change in the mix of rows, but only `separation` of a change in a label's own rate.
     # Either may be the case, so half of the rest is expected. A group's own checked rows then correct that.
-    # Rows that differ from the sample get the whole weight, since the sample cannot speak against them.
+    # The last term restores the part of a change that a weight below 1 takes out, since the sample has no such rows.
     hidden = weight * (1 / np.maximum(separation, LEAST_SEPARATION) - 1) / 2 + 1 - weight
     chance = np.maximum(said.variance, pool.variance) / n
     drift = hidden * _beyond_chance(pool.mean - said.mean, DRIFT_DEVIATIONS**2 * chance)  # of all rows, from the sample

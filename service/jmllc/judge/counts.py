@@ -14,6 +14,7 @@ from jmllc.errors import InputError, Message, option, quoted, use
 from jmllc.feedback.corrections import Correction, Labels, LatestLabels
 from jmllc.feedback.stored_rows import readable
 from jmllc.model import cells
+from jmllc.model.card import non_random_rows
 from jmllc.model.cells import DateOrder
 from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import ROWS_AT_A_TIME, HeldOutRows, Model
@@ -27,7 +28,6 @@ PERIODS = {"week": "%G-W%V", "month": "%Y-%m", "quarter": "%Y-Q{}", "year": "%Y"
 MOST_GROUPS, MOST_COUNTS = 1000, 200_000
 SAMPLED_CELLS = 2**21  # Beyond these, further random rows only count as they are.
 FIRST_RANDOM_ROWS = 100
-MOST_CHOSEN = 0.01  # of a model's training rows, if they are to pass for a random sample
 ASSUMES = (
     "The intervals assume that the checked rows which correct the model were drawn at random from rows like these, and "
     "that groups differ mostly in ways that the model can see."
@@ -61,12 +61,6 @@ class Grouping:
         return moment.strftime(PERIODS[self.period]).format((moment.month + 2) // 3)
 
 
-def _was_trained_at_random(model: Model) -> bool:
-    data = model.card["data"]
-    chosen = data.get("chosen_rows", 0) + (data["feedback"]["added_rows"] if "feedback" in data else 0)
-    return chosen < MOST_CHOSEN * data["rows"]
-
-
 class Counts:
     """Adds up rows a part at a time, and then estimates how many have each of a model's labels."""
 
@@ -77,14 +71,16 @@ class Counts:
         self.groups: dict[str | None, int] = {}
         self.unfamiliar_rows = UnfamiliarRows()
         self.rows = self.checked_rows = 0
-        self.new_rows = self.echoed_rows = 0  # checked rows that it has not seen, and those with just its own labels
+        self.new_rows = 0  # the checked rows that the model was not trained on
+        self.echoed_rows = 0  # those of them whose tags are exactly what it predicts
         self._checked = self._unchecked = Moments(*np.zeros((3, self.most_groups, labels)))
         self._random: list[tuple[Array, Array, Array]] = []  # logits, signs and groups
         held_out = model.held_out or HeldOutRows(np.zeros(0, np.uint64), *np.zeros((2, 0, labels), np.int8))
         self._keys, self._logits = held_out.keys, held_out.logits
         self._signs = held_out.signs.copy()  # which the counted rows' own labels overrule
         self._group_of = np.full(len(self._keys), -1)  # of each held-out row, once it has been met
-        self._is_random = np.full(len(self._keys), _was_trained_at_random(model))
+        data = model.card["data"]
+        self._is_random = np.full(len(self._keys), not non_random_rows(data, data["rows"]))
 
     def add(self, rows: Rows, truth: Targets, is_random: Array, groups: Sequence[str | None]) -> Array:
         """Count rows, given the labels that are known of each, whether it was checked at random, and its group.

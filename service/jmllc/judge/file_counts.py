@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from jmllc.errors import Problem, listed, use
 from jmllc.judge.counts import COLUMNS, Counts, Grouping
 from jmllc.model.predictor import Model
 from jmllc.model.reading import Dialect
-from jmllc.model.results import FIELDS, PLAIN, Piece, ResultColumns
+from jmllc.model.results import FIELDS, PLAIN, OutputFormat, Piece, ResultColumns
 from jmllc.model.schema import content_keys
 from jmllc.options import spec_of
 
@@ -44,11 +45,23 @@ def _tags_of(model: Model, source: ModelInput, options: Counting) -> KnownColumn
     return replace(known, reader=reader, open_labels=set(layout.apart if layout.lists else ()))
 
 
-def _echoes(counts: Counts) -> bool:
+def _are_own_predictions(counts: Counts) -> bool:
     """Return whether all of a file's tags are the model's own, on more rows than it could get wholly right."""
     estimate = counts.model.card["estimate"]
     right = ((estimate["measures"]["subset_accuracy"] or 0) * estimate["rows"] + 1) / (estimate["rows"] + 2)
     return counts.echoed_rows == counts.new_rows and right**counts.new_rows < ECHO_CHANCE
+
+
+def _write_table(lines: list[dict[str, Any]], output: Path | None, format: OutputFormat, data: Source) -> None:
+    """Write the counts to `output` or to stdout, and never over the file that was counted."""
+    with whole_file(output, path_of(data), format=format) as file:
+        if format == "parquet":
+            import pyarrow.parquet as pq
+
+            pq.write_table(pa.Table.from_pylist(lines), file)
+        else:
+            piece = Piece([None] * len(lines), [list(line.values()) for line in lines])
+            file.writelines(encoded(format, ResultColumns([], (), False, list(COLUMNS)), [piece], PLAIN))
 
 
 def count_file(model: Model, data: Source, options: Counting, listener: Listener) -> dict[str, Any]:
@@ -66,8 +79,10 @@ def count_file(model: Model, data: Source, options: Counting, listener: Listener
         if grouping.period:
             notation.infer(chunk, {column: "date"})
     # Where some rows have no labels, a blank list does not show whether its row was checked.
-    is_ambiguous = known and known.reader.layout.lists and model.card["data"].get("unlabelled_rows") and not table.added
-    is_random = not table.added and not (is_ambiguous and options.blank_labels != "no")
+    blanks_are_ambiguous = (
+        known and known.reader.layout.lists and model.card["data"].get("unlabelled_rows") and not table.added
+    )
+    is_random = not table.added and not (blanks_are_ambiguous and options.blank_labels != "no")
     counts, census = Counts(model), LabelCensus()
     keeps_blanks = model.reading.labels.unlabelled == "keep"
     has_tagged = has_blank = False
@@ -79,21 +94,21 @@ def count_file(model: Model, data: Source, options: Counting, listener: Listener
             groups: list[str | None] = [None] * size
             if grouping:
                 groups = [grouping.name_of(own[0], notation.date_order) for own in compress(lines.kept, lines.filled)]
-            # Whether the training rows were random is for the model to say.
+            # Only new rows join the sample here. The model's card says whether its training rows were random.
             is_fresh = truth.checked & ~model.was_trained_on(content_keys(lines.rows, loose=True))
             is_held_out = counts.add(lines.rows, truth, is_fresh & is_random, groups)
             has_tagged |= bool((truth.checked & (keeps_blanks | ~is_held_out)).any())
             has_blank |= not truth.checked.all()
             learned_blank += int((is_held_out & ~truth.checked).sum())
-            if is_ambiguous and has_tagged and has_blank and not options.blank_labels:
+            if blanks_are_ambiguous and has_tagged and has_blank and not options.blank_labels:
                 raise table.error(
                     "some rows have tags and others are blank, which could mean two things.", *BLANK_MEANINGS
                 )
             progress(f"Counting: {counts.rows:,} rows")
-    if not options.labels and not table.added and _echoes(counts):
+    if not options.labels and not table.added and _are_own_predictions(counts):
         raise table.error(f"its tags are just what {model.version} predicts.", *NOT_GUESSES)
     warnings = [*counts.warnings(), *(known.warnings(census) if known else [])]
-    if is_ambiguous and keeps_blanks and has_tagged and learned_blank:
+    if blanks_are_ambiguous and keeps_blanks and has_tagged and learned_blank:
         cause = f"{learned_blank:,} blank rows are training rows, and count as {model.version} learned them."
         warnings.append(Problem(cause, "if nobody had checked them, train again without them"))
     if table.download:
@@ -101,12 +116,5 @@ def count_file(model: Model, data: Source, options: Counting, listener: Listener
     listener.tell(notes_of(source.tables), warnings)
     report = counts.report()
     if options.output or options.output_format:
-        with whole_file(options.output, path_of(data), format=format) as file:
-            if format == "parquet":
-                import pyarrow.parquet as pq
-
-                pq.write_table(pa.Table.from_pylist(report["counts"]), file)
-            else:
-                piece = Piece([None] * len(report["counts"]), [list(line.values()) for line in report["counts"]])
-                file.writelines(encoded(format, ResultColumns([], (), False, list(COLUMNS)), [piece], PLAIN))
+        _write_table(report["counts"], options.output, format, data)
     return report

@@ -185,7 +185,7 @@ def choose(
 # Say whether more tagging is worth it, from how much of a pool the model would tag unaided now and a round ago.
 
 
-def usual_choice(model: Model) -> Choice:
+def overall_choice(model: Model) -> Choice:
     """Return the usual overall precision if the model can promise one, and otherwise no options."""
     return Choice(precision=USUAL_TARGET) if model.postprocessing.promises_overall else AS_TRAINED
 
@@ -208,7 +208,7 @@ def _movement(share: float, earlier: Model | None, pool: KeptInput, places: Arra
     """Return a sentence that compares `share` with what the earlier model would tag unaided, or an empty string."""
     if earlier is None or not earlier.postprocessing.promises_overall:
         return ""
-    then = Expectation(earlier, usual_choice(earlier))
+    then = Expectation(earlier, overall_choice(earlier))
     _uncertainties(then, pool.rows_at(places[:: 1 + (len(places) - 1) // COMPARED_ROWS]))
     if then.withheld:
         return f" No earlier figure can be expected: {then.withheld}."

@@ -18,7 +18,7 @@ from jmllc.data.writers import write_results
 from jmllc.errors import InputError, listed, option, quoted, use
 from jmllc.feedback.for_training import Stored
 from jmllc.judge.expected import Expectation
-from jmllc.loop.choosing import CANDIDATES, SCORED, choose, earlier_model, outlook, usual_choice
+from jmllc.loop.choosing import CANDIDATES, SCORED, choose, earlier_model, outlook, overall_choice
 from jmllc.model.decisions import Choice
 from jmllc.model.predictor import Model
 from jmllc.model.results import LABEL_JOINER, Output, Piece, ResultColumns, joined_names
@@ -108,7 +108,7 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
             raise InputError(
                 f"a sheet has at most {MOST_SHEET_ROWS:,} rows. Several small ones teach more than a large one."
             )
-        now = Expectation(model, usual_choice(model)) if model else None
+        now = Expectation(model, overall_choice(model)) if model else None
         places, rows = choose(now, source.reader.schema, pool.rows_at, drawn.places, count, options.seed, progress)
         earlier = earlier_model(store, model) if store and model else None
         sentence = outlook(now, earlier and caches.given_to_model(earlier), pool, drawn.places) if now else None

@@ -25,7 +25,7 @@ from jmllc.feedback.corrections import UnavailableError
 from jmllc.feedback.database import Database, Snapshot
 from jmllc.feedback.stored_rows import readable
 from jmllc.judge.expected import Expectation
-from jmllc.loop.choosing import choose, usual_choice
+from jmllc.loop.choosing import choose, overall_choice
 from jmllc.loop.intake import guessed_layout, read_file
 from jmllc.loop.progress import LONGEST_HISTORY, trainer_is_running
 from jmllc.model.card import is_unmeasured
@@ -140,7 +140,7 @@ class _ExpectedShares(Expectation):
     """An Expectation that also follows the promise at every precision, for /progress."""
 
     def __init__(self, model: Model) -> None:
-        super().__init__(model, usual_choice(model))
+        super().__init__(model, overall_choice(model))
         self._sums = np.zeros((len(PRECISION_STEPS), 2))  # of the accepted tags that are right, and of passed rows
 
     def add(self, rows: Rows) -> Decisions:

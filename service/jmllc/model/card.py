@@ -18,6 +18,8 @@ Goal = Literal["micro-f1", "macro-f1", "hamming"]
 WeightingMethod = Literal["relevance", "likelihood", "given"]
 Figures = dict[str, float | None]  # by measure
 
+LEAST_CHOSEN_SHARE = 0.01  # of the training rows, from which they no longer pass for a random sample
+
 
 # The recipe: all that a search decides. A model keeps it, so that a refit needs no search.
 
@@ -357,3 +359,14 @@ def predicted_rates(card: Card) -> list[float]:
         label["positives"] * label["recall"] / label["precision"] / rows if label["precision"] else 0.0
         for label in card["estimate"]["per_label"]
     ]
+
+
+def non_random_rows(origin: Origin, rows: int) -> dict[str, int]:
+    """Count the training rows that were not drawn at random, by how they came, unless they are too few to matter."""
+    counts = {
+        "were chosen by `jmllc next`": origin.get("chosen_rows", 0),
+        "came as feedback": origin["feedback"]["added_rows"] if "feedback" in origin else 0,
+    }
+    if sum(counts.values()) < LEAST_CHOSEN_SHARE * rows:
+        return {}
+    return {how: count for how, count in counts.items() if count}

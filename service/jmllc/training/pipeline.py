@@ -52,15 +52,17 @@ class Trained:
         return Model(**parts, card=card, recipe=self.recipe, held_out=self._held_out())
 
     def _held_out(self) -> HeldOutRows | None:
+        """Return the sample of held-out rows that the model keeps, or None if it learned from no tagged row."""
         evidence = self.evidence
         if self.predictor.trained_keys is None:
             return None
-        keys = content_keys(evidence.rows, loose=True)
         checked = np.flatnonzero(evidence.targets.checked)
         kept = checked[lowest(scrambled(checked, 0), min(KEPT_ROWS, KEPT_CELLS // evidence.targets.labels))]
-        kept = kept[np.argsort(keys[kept], kind="stable")]
+        keys = content_keys(evidence.rows[kept], loose=True)
+        order = np.argsort(keys, kind="stable")
+        kept = kept[order]
         logits = np.clip(evidence.model.logits[kept], -30, 30).astype(np.float16)
-        return HeldOutRows(keys[kept], logits, evidence.targets[kept].signs.astype(np.int8))
+        return HeldOutRows(keys[order], logits, evidence.targets[kept].signs.astype(np.int8))
 
 
 def train(

@@ -28,6 +28,7 @@ from jmllc.model.card import (
     PromiseRow,
     SearchReport,
     Settings,
+    non_random_rows,
 )
 from jmllc.model.decisions import ASSUMES, CARD_TARGETS, SCOPES, Decisions, Scope, is_positive
 from jmllc.model.encoding import ENCODED_CELLS
@@ -46,7 +47,6 @@ CLEAR_GAIN = 2.5  # standard errors
 LEAST_GAIN = 0.01  # of the baseline's error
 COMMONEST_SETS = 20
 
-LEAST_SHARE = 0.01
 
 MOST_SUSPECTS = 1000
 FEWEST_TO_TELL_A_COPY = 25  # rows. Among fewer, some feature equals some label by chance.
@@ -292,14 +292,10 @@ def estimate(fit: Fit, evidence: Evidence) -> Estimate:
 
 def selection_warnings(dataset: Dataset) -> list[Problem]:
     """Return a warning if enough rows came from `jmllc next` or from feedback to bias the held-out figures."""
-    origin = dataset.origin
-    counts = {
-        "were chosen by `jmllc next`": origin.get("chosen_rows", 0),
-        "came as feedback": origin["feedback"]["added_rows"] if "feedback" in origin else 0,
-    }
-    if sum(counts.values()) < LEAST_SHARE * dataset.size:
+    counts = non_random_rows(dataset.origin, dataset.size)
+    if not counts:
         return []
-    which = " and ".join(f"{count:,} {how}" for how, count in counts.items() if count)
+    which = " and ".join(f"{count:,} {how}" for how, count in counts.items())
     cause = (
         f"Of the {dataset.size:,} training rows, {which}. Such rows are no random sample, and are usually harder than "
         "the rest. The held-out estimate and the promise of precision rest on them, so on ordinary rows both may be "
