@@ -10,7 +10,7 @@ from typing import Annotated, Any, Final, Literal, get_args
 
 from jmllc.core.alternation import PAPER_PENALTIES, Loss, Penalties
 from jmllc.core.kernels import KernelName
-from jmllc.data.read_options import ColumnTypes, Keep, LabelColumns, LabelOptions, Names, TrainingColumns
+from jmllc.data.read_options import ColumnTypes, Keep, LabelColumns, LabelOptions, Names, TrainingColumns, WeakColumns
 from jmllc.errors import InputError, Message, Problem, option, use
 from jmllc.model.card import ColumnWeights, Goal, Method, Preset, Solver
 from jmllc.model.decisions import Choice
@@ -160,6 +160,15 @@ def _table(help: str, in_python: str) -> Option:
 class Training(ModelOptions, TrainingColumns, FileOptions, Command):
     """The options of `jmllc train`, which `learn` and `teach` take too."""
 
+    weak: Annotated[
+        Any,
+        Option(
+            "A file of rows whose labels no person has checked, such as an LLM's. There may be several.",
+            flag_type=list[str] | None,
+            metavar="FILE",
+            in_python="It may be a frame, or a list.",
+        ),
+    ] = None
     test: Annotated[Any, _table("Also measure the model on this file.", "It may be a frame.")] = None
     suspects: Annotated[Path | None, Option("Write the most contradicted training labels to this CSV.")] = None
     catalogue: Annotated[
@@ -206,9 +215,15 @@ class Training(ModelOptions, TrainingColumns, FileOptions, Command):
     reuse_settings: Annotated[bool, Option("Fit with the current model's settings, without a search.")] = False
     dask: Dask = None
 
+    @property
+    def weak_sources(self) -> list[Any]:
+        """The files and frames that `weak` names. The empty name stands for none."""
+        several = self.weak if isinstance(self.weak, list | tuple) else [self.weak]
+        return [one for one in several if one is not None and not (isinstance(one, str) and not one)]
+
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation(FileOptions, LabelOptions, Choice, Command):
+class Evaluation(FileOptions, WeakColumns, LabelOptions, Choice, Command):
     """The options of `jmllc evaluate`."""
 
     errors: Annotated[
@@ -227,7 +242,7 @@ class Comparison(FileOptions, LabelOptions, Choice, Command):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prediction(FileOptions, LabelColumns, Choice, Output):
+class Prediction(FileOptions, WeakColumns, LabelColumns, Choice, Output):
     """The options of `jmllc predict`."""
 
     keep: Keep = None
@@ -240,7 +255,7 @@ BY_HELP = "Count for each value of this column. For dates, add :week, :month, :q
 
 
 @dataclass(frozen=True, kw_only=True)
-class Counting(FileOptions, LabelColumns, Output):
+class Counting(FileOptions, WeakColumns, LabelColumns, Output):
     """The options of `jmllc count`."""
 
     by: Annotated[str | None, Option(BY_HELP, metavar="COLUMN")] = None

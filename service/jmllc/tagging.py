@@ -85,7 +85,9 @@ class Tagging:
         self.done = Tagged()
         model.check(self.choice, options.known)
         fields = chosen_fields(options.fields, options.precision is not None)
-        rows = ModelInput.at(model, data, options.part(Dialect), options.labels)
+        rows = ModelInput.at(model, data, options.part(Dialect), options.labels).with_weak_labels(
+            model, ReadOptions.of(options)
+        )
         known = KnownColumns.of(model, rows, ReadOptions.of(options)) if options.known else None
         self.source = KeptInput(rows, options.keep, known)
         self.columns = self.source.columns(model.label_names, fields)
@@ -121,6 +123,7 @@ class Tagging:
             warnings=[*cut_text_warnings(done.long_texts), *done.unfamiliar_rows.warnings(self.model, done.rows)]
         )
         listener.tell(warnings=self.model.schema.empty_column_warnings(done.filled, done.rows))
+        listener.tell(warnings=source.source.weak_warnings(self.model))
         listener.tell(warnings=source.known.warnings(done.known) if source.known else [])
 
 

@@ -40,9 +40,10 @@ def export(
         Literal["jsonl", "csv"] | None, Option("By default the output's ending, or JSON Lines.")
     ] = None,
 ) -> None:
-    """Write every correction as JSON Lines, or each row's latest labels as CSV."""
+    """Write every correction and weak label as JSON Lines, or each row's latest checked labels as CSV."""
     from jmllc.data.files import ending, whole_file
     from jmllc.feedback.catalogue_edits import loop_catalogue
+    from jmllc.feedback.storing import Selection, selected
 
     format = output_format or (ending(output.name) if output and str(output) != "-" else "jsonl")
     if format not in ("jsonl", "csv"):
@@ -50,7 +51,8 @@ def export(
     target = whole_file(output, Path(feedback), format=format)
     with _opened(feedback) as database, target as file:
         with database.snapshot() as snapshot:  # not for as long as a slow pipe takes, since writers may have to wait
-            labels, corrections = snapshot.labels(), list(snapshot.corrections())
+            labels = snapshot.labels()
+            corrections = list(snapshot.corrections()) if format == "csv" else selected(snapshot, Selection())
             catalogue = loop_catalogue(snapshot, None)
         file.writelines(latest_table(corrections, labels, catalogue) if format == "csv" else history_lines(corrections))
 

@@ -27,6 +27,8 @@ from jmllc.model.card_text import (
     shortfall_sentence,
     trust_lines,
     usual_promise,
+    weak_lines,
+    weak_table,
 )
 from jmllc.model.decisions import USUAL_TARGET
 from jmllc.model.schema import Schema
@@ -129,6 +131,13 @@ def show_card(version: str, card: Card) -> None:
         say(f"\n{FLAGS.text(PROMISE_HEADING)}")
         say(table(*promise_table(card["promise"])))
         say("\n".join(trust_lines(card)))
+    if "weak" in card:
+        say("\n".join(["", *weak_lines(card)]))
+        header, rows = weak_table(card["weak"])
+        if rows:
+            say(table(header, rows[:MOST_LINES]))
+        if len(rows) > MOST_LINES:
+            say(f"  ... and {len(rows) - MOST_LINES:,} labels with fewer mistakes, which --json lists.")
 
 
 # The summary that `train` prints, which fits on one screen.
@@ -181,14 +190,14 @@ def _weakest(card: Card) -> list[str]:
 def show_summary(version: str, card: Card) -> None:
     """Print how good a new model is: against the baseline, what it tags unaided, and its weakest labels."""
     if is_unmeasured(card):
-        return say(headline(version, card))
+        return say("\n".join([headline(version, card), *weak_lines(card)]))
     tested = _on_test_rows(card)
     if tested.get("falls_short"):
         say(f"{shortfall_sentence(tested)} This model therefore accepts no tag at that target.\n")
     lines = [headline(version, card), *_verdict(card)]
     if sentence := agreement_sentence(card):
         lines.append(sentence)
-    say("\n".join([*lines, *_unaided(card), *_weakest(card)]))
+    say("\n".join([*lines, *_unaided(card), *_weakest(card), *weak_lines(card)]))
 
 
 def show_next_step(version: str, card: Card, store: Path, promoted: bool, is_declined: bool) -> None:

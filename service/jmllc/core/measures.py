@@ -13,6 +13,7 @@ from jmllc.core.arrays import Array, as_sparse, ratio, scrambled, slices
 from jmllc.core.targets import Targets
 
 BLOCKS, RESAMPLES, CONFIDENCE = 1024, 1000, 0.95
+Z = 1.96  # standard deviations, for that confidence
 METHOD = f"Intervals are the middle {CONFIDENCE:.0%} of {RESAMPLES:,} bootstrap resamples of the rows."
 
 RANKING_MEASURES = ("one_error", "coverage", "ranking_loss", "average_precision")
@@ -190,3 +191,12 @@ class Tally:
             )
             for at, name in enumerate(names)
         ]
+
+
+def wilson_interval(right: int, count: int) -> list[float] | None:
+    """Return the 95% Wilson interval for a proportion of `right` out of `count`, or None if there are none."""
+    if not count:
+        return None
+    centre = right + Z * Z / 2
+    spread = Z * (right * (count - right) / count + Z * Z / 4) ** 0.5
+    return [max(0.0, (centre - spread) / (count + Z * Z)), min(1.0, (centre + spread) / (count + Z * Z))]

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from jmllc.core.arrays import Array
+from jmllc.core.measures import Z
 
-TAIL, Z = 0.025, 1.96
+TAIL = 0.025
 PRIOR_EVIDENCE = 0.5  # for taking the probabilities at face value, as a sum of squares
 UNSEEN_ERRORS = 0.4  # that each bound assumes beyond those seen, and up to as many again for a rare label
 LEAST_SEPARATION = 0.12  # A model that tells less than this cannot say how far a rate has moved.

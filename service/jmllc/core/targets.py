@@ -95,6 +95,7 @@ class Response:
 
     targets: Targets
     offset: Array  # (n, L), added to the fit's own scores
+    soft: Array | None = None  # (n, L), estimates from −1 to 1 that the squared loss fits in place of the signs
 
     @classmethod
     def of(cls, targets: Targets, offset: Array | None = None) -> Self:
@@ -102,11 +103,11 @@ class Response:
         return cls(targets, np.broadcast_to(0.0, targets.known.shape) if offset is None else offset)
 
     def __getitem__(self, rows: Array) -> Self:
-        return type(self)(self.targets[rows], self.offset[rows])
+        return type(self)(self.targets[rows], self.offset[rows], None if self.soft is None else self.soft[rows])
 
     def hiding(self, rows: Array) -> Self:
         """Return the response with every label unknown in the rows that the mask (n,) marks."""
-        return type(self)(self.targets.hiding(rows), self.offset)
+        return type(self)(self.targets.hiding(rows), self.offset, self.soft)
 
     @cached_property
     def known(self) -> Array:
@@ -123,7 +124,7 @@ class Response:
         """The values (n, L) for the squared loss: ±1 less the offset. Unknown cells start at their label's mean."""
         targets = self.targets
         constants = np.where(targets.positive.any(axis=0), 1.0, -1.0)
-        values = np.where(targets.varying, targets.signs - self.offset, constants)
+        values = np.where(targets.varying, (targets.signs if self.soft is None else self.soft) - self.offset, constants)
         return values if self.complete else np.where(self.known, values, values.mean(axis=0, where=self.known))
 
 

@@ -104,9 +104,7 @@ class KeptInput:
         data = chunk if filled.all() else chunk.take(np.flatnonzero(filled))
         kept = [column for name in self.names for column in chunk.as_written(name)]
         known = self.known.read(data, census or LabelCensus()) if self.known and len(data) else None
-        return Untagged(
-            self.source.reader.read(data), self.source.ids(data), filled, list(zip(*kept, strict=True)), known
-        )
+        return Untagged(self.source.read(data), self.source.ids(data), filled, list(zip(*kept, strict=True)), known)
 
     def read(self, section: Section, census: LabelCensus | None = None) -> Iterator[Untagged]:
         """Yield the lines of one section, a chunk at a time. `census` counts the known tags."""

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from jmllc.data.columns import (
     is_positional,
     label_columns,
     label_file,
+    named_columns,
     present_columns,
     string_column,
 )
@@ -46,10 +47,10 @@ from jmllc.errors import (
 )
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.cells import likeness, names_in
-from jmllc.model.predictor import Model
+from jmllc.model.predictor import Model, Predictor, weak_warnings
 from jmllc.model.reading import BlankLabels, Dialect, LabelLayout, Reading
 from jmllc.model.records import InputSpec
-from jmllc.model.schema import Feature, Schema, cut_text_warnings, matched_columns
+from jmllc.model.schema import Feature, Rows, Schema, cut_text_warnings, matched_columns
 from jmllc.options import declared, spec_of
 
 COLUMN_OPTIONS = ("id", "ignore", "group", "time")  # the types of features are in the schema
@@ -233,6 +234,8 @@ class ModelInput:
     reader: RowReader
     id_column: str | None
     unknown: list[str]  # columns that the model has never met
+    weak: "KnownColumns | None" = None  # the reader of the rows' own weak labels
+    weak_census: LabelCensus = field(default_factory=LabelCensus)
 
     @classmethod
     def of(cls, model: InputSpec, tables: list[Table]) -> Self:
@@ -250,6 +253,27 @@ class ModelInput:
     def at(cls, model: InputSpec, source: Source, dialect: Dialect, labels: str | None = None) -> Self:
         """Open a file, a folder or a frame, and match it to a model's features."""
         return cls.of(model, open_tables(source, lambda file: open_for(model, file, dialect, labels)))
+
+    def with_weak_labels(self, model: InputSpec, options: ReadOptions) -> Self:
+        """Return the input with a reader of any `weak_labels` columns. A row that is blank in them has none."""
+        if not (columns := named_columns(self.tables[0], options.weak_labels, "weak_labels")):
+            return self
+        if features := [name for name in columns if name in self.reader.columns.values()]:
+            raise self.tables[0].error(
+                f"{quoted(features[0])} is a column that the model reads, so it holds no labels."
+            )
+        weak = KnownColumns.of(model, self, replace(options, labels=spec_of(columns)))
+        weak = replace(weak, reader=weak.reader.with_blank_lists_resolved(), open_labels=set())
+        return replace(self, weak=weak, unknown=[name for name in self.unknown if name not in columns])
+
+    def read(self, chunk: Chunk) -> Rows:
+        """Return a chunk's rows, typed, with any weak labels of theirs."""
+        rows = self.reader.read(chunk)
+        return replace(rows, weak=self.weak.read(chunk, self.weak_census)) if self.weak and len(chunk) else rows
+
+    def weak_warnings(self, model: Predictor) -> list[WarningNote]:
+        """Return any warning about the weak labels that have been read."""
+        return weak_warnings(model, self.weak.strange(self.weak_census)) if self.weak else []
 
     @property
     def notes(self) -> list[Message]:
@@ -280,15 +304,19 @@ def own_label_columns(model: InputSpec, table: Table) -> list[str]:
     )
 
 
-def _label_columns_in(table: Table, model: InputSpec, options: ReadOptions) -> list[str]:
-    return label_columns(table, options.labels) if options.labels else own_label_columns(model, table)
+def label_columns_in(table: Table, model: InputSpec, options: ReadOptions) -> list[str]:
+    """Return the columns of a later file that hold its checked labels."""
+    if options.labels:
+        return label_columns(table, options.labels)
+    weak = present_columns(table, options.weak_labels)
+    return [name for name in own_label_columns(model, table) if name not in weak]
 
 
 class LabelledInput:
     """A file with true labels, to judge a model by."""
 
     def __init__(self, model: InputSpec, source: Source, options: ReadOptions) -> None:
-        self.source = ModelInput.at(model, source, options.dialect, options.labels)
+        self.source = ModelInput.at(model, source, options.dialect, options.labels).with_weak_labels(model, options)
         self.label_names = model.label_names
         self.options = for_later_file(options, model.reading)
         self.census = LabelCensus()
@@ -309,7 +337,7 @@ class LabelledInput:
         tables, options, before = self.source.tables, self.options, model.reading.labels
         table, chunk = tables[0], first_chunk(tables)
         path = label_file(table, options.labels)
-        columns = [] if path else _label_columns_in(table, model, options)
+        columns = [] if path else label_columns_in(table, model, options)
         if not columns and not path:
             path = label_file(table, model.reading.options.get("labels"))
         if not columns and not path:
@@ -341,7 +369,7 @@ class LabelledInput:
             for lines in self._rows.rows(section, self.census):
                 ids = np.array(self.source.ids(lines.chunk), object) if self.source.id_column else None
                 targets = lines.said.targets(self.label_names, self._apart, self._key)
-                rows = self.source.reader.read(lines.chunk)
+                rows = self.source.read(lines.chunk)
                 self._long_texts += self.source.reader.schema.long_texts(rows)
                 yield Batch(rows, targets, lines.positions, ids)
         self.census.check()
@@ -378,7 +406,7 @@ class KnownColumns:
     def of(cls, model: InputSpec, source: ModelInput, options: ReadOptions, blank: BlankLabels = "unknown") -> Self:
         """Find a file's label columns, or raise InputError if it has none."""
         table, before = source.tables[0], model.reading.labels
-        columns = _label_columns_in(table, model, options)
+        columns = label_columns_in(table, model, options)
         if not columns:
             wanted = listed(before.columns or model.label_names)
             raise table.error(option("known") + f" finds no label column: {wanted}.", OTHER_COLUMNS)
@@ -401,10 +429,14 @@ class KnownColumns:
         census.check()
         return said.targets(self.label_names, self.open_labels, self._key)
 
+    def strange(self, census: LabelCensus) -> list[str]:
+        """Return the tags that the file has and the model lacks."""
+        own = set(map(self._key, self.label_names))
+        return [name for name in census.positives if self._key(name) not in own]
+
     def warnings(self, census: LabelCensus) -> list[Message]:
         """Return a warning if the file has known tags that the model lacks."""
-        own = set(map(self._key, self.label_names))
-        if not (strange := [name for name in census.positives if self._key(name) not in own]):
+        if not (strange := self.strange(census)):
             return []
         hint = suggestion(strange[0], self.label_names)
         return [

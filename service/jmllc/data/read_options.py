@@ -75,6 +75,14 @@ class LabelOptions(LabelColumns):
 
 
 @dataclass(frozen=True, kw_only=True)
+class WeakColumns:
+    """The option for the labels that rows come with, and that no person has checked."""
+
+    heading = "Labels"
+    weak_labels: Annotated[Names, columns("The column of each row's own weak labels, such as an LLM's.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class ColumnTypes:
     """The options that set a column's type, or leave it out."""
 
@@ -87,7 +95,7 @@ class ColumnTypes:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingLabels(LabelOptions):
+class TrainingLabels(WeakColumns, LabelOptions):
     """The options for labels, with those that only training takes."""
 
     heading = "Labels"

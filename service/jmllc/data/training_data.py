@@ -256,13 +256,21 @@ def open_data(
 
 
 def read_dataset(
-    opened: OpenData, options: ReadOptions, seed: int = 0, map: Map = map, memory_limit: int | None = None
+    opened: OpenData,
+    options: ReadOptions,
+    seed: int = 0,
+    map: Map = map,
+    memory_limit: int | None = None,
+    former: Schema | None = None,
 ) -> Dataset:
-    """Find the labels and the features of the files, and read a sample of their rows."""
+    """Find the labels and the features of the files, and read a sample of their rows.
+
+    Columns keep the types that they had in the previous model or, if there is none, in the `former` features.
+    """
     data, groups, previous = opened.sources, opened.groups, opened.previous
     table, chunk = groups[0][0], first_chunk(groups[0])
     options = replace(options, catalogue=replace(options.catalogue, levels=options.label_levels or None))
-    former, before = (previous.schema, previous.reading.dialect) if previous else (None, Dialect())
+    former, before = (previous.schema, previous.reading.dialect) if previous else (former, Dialect())
     group, time = named_column(table, options.group, "group"), named_column(table, options.time, "time")
     types = known_types(table, options, former)
 
@@ -278,7 +286,7 @@ def read_dataset(
     catalogue = options.catalogue.with_labels_named(census.changed)
     if catalogue is not options.catalogue:
         # An old name that was taken for a glob has turned out to be a label's own.
-        return read_dataset(opened, replace(options, catalogue=catalogue), seed, map, memory_limit)
+        return read_dataset(opened, replace(options, catalogue=catalogue), seed, map, memory_limit, former)
     if census.rows < 2:
         raise table.error(f"training needs at least 2 rows, but there are {census.rows}.")
     labels = label_set(table, layout, census, options, earlier_labels)

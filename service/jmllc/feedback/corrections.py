@@ -92,6 +92,7 @@ class CheckedLabels:
     whole: bool  # whether the labels that `known` leaves out are false
     source: str | None = None  # who or what sent them
     unasked: Sequence[str] = ()  # the labels that were retired at the time, of which a whole list says nothing
+    weak: bool = False  # whether no person set them after all
 
     def by(self, catalogue: Catalogue) -> "CheckedLabels":
         """Return the same answers under the catalogue's current names."""

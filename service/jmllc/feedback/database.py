@@ -26,6 +26,7 @@ from sqlalchemy import (
     Executable,
     NullPool,
     Select,
+    Table,
     bindparam,
     create_engine,
     delete,
@@ -333,6 +334,11 @@ class Snapshot:
             with self.connection.execute(query.execution_options(yield_per=AT_A_TIME)) as found:
                 yield from found
 
+    @property
+    def in_force(self) -> list[Table]:
+        """The tables of corrections and of weak labels, as far as this version has them."""
+        return [table for table, since in ((tables.corrections, 1), (tables.weak, 4)) if self.version >= since]
+
     def among(self, query: Any, column: ColumnElement[Any], values: Iterable[Any]) -> list[Any]:
         """Return the query's rows whose `column` has one of the values, however many those are."""
         wanted = list(values)
@@ -380,7 +386,7 @@ class Snapshot:
 
     def last_time(self) -> str | None:
         """Return when the newest correction was made, whether or not it has been retracted."""
-        holders = (tables.corrections, tables.retracted)[: self.version]
+        holders = [*self.in_force, tables.retracted] if self.version > 1 else self.in_force
         times = (self.connection.scalar(select(func.max(table.c.time))) for table in holders)
         return max(map(_time_text, filter(None, times)), default=None)
 
@@ -400,22 +406,23 @@ class Snapshot:
         found = list(self.rows(select(tables.labels)))
         return Labels({label.name: label.since for label in found}, sorted(one.name for one in found if one.brought))
 
-    def corrections(self) -> Iterator[Correction]:
-        """Yield all the corrections, the oldest first."""
-        return map(correction_of, self.rows(select(tables.corrections).order_by(STORED.number)))
+    def corrections(self, table: Table = tables.corrections) -> Iterator[Correction]:
+        """Yield all the corrections, or all of the table of weak labels, the oldest first."""
+        return map(correction_of, self.rows(select(table).order_by(table.c.number)) if table in self.in_force else ())
 
     def checks(self, newest: int | None = None) -> Iterator[Check]:
         """Yield all the corrections, or only the `newest`, without their rows' cells and the oldest first."""
         query = select(STORED.number, STORED.row_key, STORED.verdict, STORED.answer, STORED.time)
-        query = query.where(STORED.number > self.last_number() - newest) if newest else query
+        if newest:
+            before = select(STORED.number).order_by(STORED.number.desc()).offset(newest).limit(1)
+            query = query.where(STORED.number > func.coalesce(before.scalar_subquery(), 0))
         for number, key, checked, said, moment in self.rows(query.order_by(STORED.number)):
             yield Check(number, key, CheckedLabels(**checked), Answer(**said), _time_text(moment))
 
-    def histories(self, keys: Sequence[tuple[str, str]]) -> list[list[Correction]]:
+    def histories(self, keys: Sequence[tuple[str, str]], table: Table = tables.corrections) -> list[list[Correction]]:
         """Return the corrections of each row, the oldest first. A row is given by its key and its content key."""
-        query = select(tables.corrections)
-        found = self.among(query, STORED.row_key, {key for pair in keys for key in pair})
-        found += self.among(query, STORED.content_key, dict(keys))
+        found = self.among(select(table), table.c.row_key, {key for pair in keys for key in pair})
+        found += self.among(select(table), table.c.content_key, dict(keys))
         stored = [one for _, one in sorted({one.number: one for one in found}.items())]
         index = CorrectionIndex((one.row_key, one.content_key) for one in stored)
         corrections = list(map(correction_of, stored))
@@ -442,7 +449,7 @@ def _upgrade(snapshot: Snapshot, version: int) -> None:
     connection.execute(insert(tables.state).values(schema_version=tables.VERSION, last_number=last_number))
     if version < 2:
         snapshot.set_note("identity", secrets.token_hex(8))
-    else:
+    elif version == 2:
         connection.exec_driver_sql(f"ALTER TABLE {tables.retracted.name} ADD COLUMN request_key VARCHAR(32)")
         _mark_unasked(snapshot)
 

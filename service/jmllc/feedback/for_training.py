@@ -30,15 +30,25 @@ class Stored:
     last_time: str | None = None
     edits: "Edits | None" = None
     forgotten: Forgotten = field(default_factory=Forgotten)
+    weak: list[Correction] = field(default_factory=list)
 
     @classmethod
     def of(cls, database: "Database") -> Self:
         """Read all that training needs, in one transaction."""
+        from jmllc.feedback import tables
         from jmllc.feedback.catalogue_edits import Edits
 
         with database.snapshot() as snapshot:
             corrections, labels, position = list(snapshot.corrections()), snapshot.labels(), snapshot.position()
-            return cls(corrections, labels, *position, snapshot.last_time(), Edits.of(snapshot), Forgotten.of(snapshot))
+            return cls(
+                corrections,
+                labels,
+                *position,
+                snapshot.last_time(),
+                Edits.of(snapshot),
+                Forgotten.of(snapshot),
+                list(snapshot.corrections(tables.weak)),
+            )
 
     @classmethod
     def at(cls, address: str | None) -> Self:
@@ -76,7 +86,10 @@ class Stored:
         last_number = learned.get("last_number", learned["corrections"])
         made = datetime.fromisoformat(model.card["created"]) + timedelta(seconds=1)  # which was rounded down
         last_time = learned.get("last_time") or made.isoformat(timespec="milliseconds")
-        first_new = min((one.number for one in self.corrections if one.time > last_time), default=self.last_number + 1)
+        first_new = min(
+            (one.number for one in (*self.corrections, *self.weak) if one.time > last_time),
+            default=self.last_number + 1,
+        )
         return min(learned["corrections"], max(0, last_number + 1 - first_new))
 
     def rows_withdrawn(self, model: Model) -> int:

@@ -8,17 +8,19 @@ from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from typing import Any, Literal
 
+import numpy as np
 from sqlalchemy import ColumnElement, Select, bindparam, delete, exists, func, insert, select, update
 
+from jmllc.core.targets import Targets
 from jmllc.feedback import tables
-from jmllc.feedback.corrections import LatestLabels, RefusedError, Row
+from jmllc.feedback.corrections import Correction, LatestLabels, RefusedError, Row
 from jmllc.feedback.database import AT_A_TIME, STORED, Snapshot
-from jmllc.feedback.stored_rows import Line, Sheet
+from jmllc.feedback.stored_rows import Line, Sheet, readable
 from jmllc.model import card
 from jmllc.model.catalogue import Catalogue
-from jmllc.model.predictor import Model
+from jmllc.model.predictor import Model, weak_targets
 from jmllc.model.records import InputSpec, Layout
-from jmllc.model.schema import id_key, id_spellings, stored_key
+from jmllc.model.schema import Rows, id_key, id_spellings, stored_key
 
 State = Literal["waiting", "skipped", "checked", "repeat"]
 
@@ -43,6 +45,7 @@ class Queued:
     row: Row
     cells: dict[str, Any]
     is_for_review: bool  # whether it came from traffic only because it needed review
+    weak: Sequence[Correction] = ()  # its weak labels, once `with_weak_labels` has found them
 
 
 def _queued(found: Iterable[Any]) -> list[Queued]:
@@ -54,6 +57,29 @@ def _queued(found: Iterable[Any]) -> list[Queued]:
 
 def _lines(snapshot: Snapshot, query: Select[Any]) -> list[Queued]:
     return _queued(snapshot.connection.execute(query))
+
+
+def with_weak_labels(snapshot: Snapshot, lines: list[Queued]) -> list[Queued]:
+    """Return the lines with the weak labels that are stored for their rows."""
+    if tables.weak not in snapshot.in_force or not snapshot.connection.scalar(select(func.max(tables.weak.c.number))):
+        return lines
+    histories = snapshot.histories([(line.key, line.content_key) for line in lines], tables.weak)
+    return [replace(line, weak=history) for line, history in zip(lines, histories, strict=True)]
+
+
+def typed(model: Model, lines: Sequence[Queued]) -> tuple[dict[int, dict[str, Any]], Rows]:
+    """Return the lines that fit a model, as `readable` does, with their weak labels or else those that it remembers."""
+    records, rows = readable(model.schema, (line.row for line in lines))
+    if not model.uses_weak_labels:
+        return records, rows
+    latest = [LatestLabels.of(lines[at].weak, model.catalogue) for at in records]
+    said, denied = (
+        weak_targets([[name for name, value in one.known.items() if value is wanted] for one in latest], model)[0]
+        for wanted in (True, False)
+    )
+    is_whole = np.array([bool(one.whole_at) for one in latest], bool)
+    weak = Targets(said.positive, said.positive | denied.positive | is_whole[:, None])
+    return records, model.with_remembered(replace(rows, weak=weak))
 
 
 def counts(snapshot: Snapshot) -> Counter[State]:
@@ -82,7 +108,8 @@ def expected(snapshot: Snapshot, model: Model | None) -> InputSpec | None:
     """
     if not is_provisional(model) or not (saved := snapshot.note("layout")):
         return model
-    if not (_last_place(snapshot) or snapshot.connection.scalar(select(func.max(STORED.number)))):
+    last_numbers = (snapshot.connection.scalar(select(func.max(table.c.number))) for table in snapshot.in_force)
+    if not (_last_place(snapshot) or any(last_numbers)):
         return None
     layout = Layout.from_plain(saved)
     fits = model and (model.schema.kinds, model.schema.id_column) == (layout.schema.kinds, layout.schema.id_column)
@@ -94,7 +121,8 @@ def with_stored_ids(snapshot: Snapshot, rows: Sequence[Row]) -> list[Row]:
     ids = [row.id for row in rows if row.id is not None]
     by_key = {stored_key(spelling): spelling for given in set(ids) for spelling in id_spellings(given)}
     stored = []
-    for key, order in ((QUEUED.row_key, QUEUED.place), (STORED.row_key, STORED.number)):
+    holders = [(table.c.row_key, table.c.number) for table in reversed(snapshot.in_force)]
+    for key, order in ((QUEUED.row_key, QUEUED.place), *holders):
         found = snapshot.among(select(func.max(order), key).group_by(key), key, by_key)
         stored += [by_key[key] for _, key in sorted(map(tuple, found))]
     spellings = {id_key(given): given for given in (*ids[::-1], *stored)}

@@ -1,7 +1,7 @@
 """Rows as the database stores them, and the digests that it keeps of forgotten ones."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ import orjson
 
 from jmllc.core.arrays import Array
 from jmllc.errors import RowError
-from jmllc.feedback.corrections import Answer, Correction, Row
+from jmllc.feedback.corrections import NO_ANSWER, Answer, CheckedLabels, Correction, Row
 from jmllc.model import cells
 from jmllc.model.card import is_unmeasured
 from jmllc.model.cells import DateOrder, flattened
@@ -25,6 +25,7 @@ from jmllc.model.schema import STRING_TYPES, Feature, Rows, Schema, content_keys
 from jmllc.model.scorer import Scores
 
 if TYPE_CHECKING:
+    from jmllc.data.dataset import Batch
     from jmllc.feedback.database import Snapshot
 
 REMEMBERED_FILES = 100
@@ -53,6 +54,7 @@ class Sheet:
     style: CsvStyle = PLAIN
     moments: list[str] = field(default_factory=list)  # the columns whose texts were a workbook's dates and times
     files: list[str] = field(default_factory=list)  # digests, so that none is taken in twice
+    weak_labels: str | None = None  # the columns that held them
 
     @classmethod
     def from_plain(cls, saved: dict[str, Any]) -> Self:
@@ -64,7 +66,14 @@ class Sheet:
         first = self if self.format else later
         moments = list(dict.fromkeys(self.moments + later.moments))
         files = (self.files + later.files)[-REMEMBERED_FILES:]
-        return Sheet(self.headers | later.headers, first.format, first.style, moments, files)
+        return Sheet(
+            self.headers | later.headers,
+            first.format,
+            first.style,
+            moments,
+            files,
+            later.weak_labels or self.weak_labels,
+        )
 
     def spelt_as(self, earlier: "Sheet", lines: Sequence[Line]) -> tuple["Sheet", Sequence[Line]]:
         """Return this sheet and its lines with the earlier spelling of each header that differs in case or spacing."""
@@ -121,6 +130,28 @@ def stored_row(model: InputSpec, record: Any) -> Row:
     return Row(
         features, cells.string(record.get(schema.id_column or "")) or None, schema.id_column, others, schema.sparse
     )
+
+
+def stored_rows(model: InputSpec, rows: Rows, ids: Any, others: Mapping[Any, Sequence[Any] | None]) -> Iterator[Row]:
+    """Yield typed rows as they are stored, with any `ids` and the cells of the group and time columns, by name."""
+    columns = {
+        name: some for name, some in {model.schema.id_column: ids, **others}.items() if name and some is not None
+    }
+    for at, instance in enumerate(as_instances(model.schema, rows)):
+        yield stored_row(model, instance | {name: some[at] for name, some in columns.items()})
+
+
+def corrections_of(model: InputSpec, batch: "Batch", source: str | None) -> Iterator[Correction]:
+    """Yield a correction for each row of a file's batch that has any label known."""
+    reading, names = model.reading, model.label_names
+    others = {reading.group_column: batch.groups, reading.time_column: batch.times}
+    rows = stored_rows(
+        model, batch.rows, batch.ids, {name: c if c is None else c.tolist() for name, c in others.items()}
+    )
+    for row, true, known in zip(rows, batch.Y, batch.targets.known, strict=True):
+        if known.any():
+            said = {names[at]: bool(true[at]) for at in np.flatnonzero(true if known.all() else known)}
+            yield Correction(row, CheckedLabels(dict(sorted(said.items())), bool(known.all()), source), NO_ANSWER)
 
 
 def _record(schema: Schema, row: Row) -> dict[str, Any] | None:
@@ -234,7 +265,8 @@ class Forgotten:
             last_number, revision = learned.get("last_number", learned["corrections"]), learned.get("revision", 0)
         if not (later := [row for row in self.rows if row.revision > revision]):
             return False
-        if is_unmeasured(model.card):  # It has the words of the queue's rows, which need no correction.
+        # It may have the words of rows that have no correction: the queue's, or those of a weak file.
+        if is_unmeasured(model.card) or ("weak" in model.card and model.card["weak"]["files"]):
             return True
         if any(row.first_number is not None and row.first_number <= last_number for row in later):
             return True

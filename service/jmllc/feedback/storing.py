@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Column, delete, func, insert, select, update
+from sqlalchemy import Column, Table, delete, func, insert, select, update
 
 from jmllc.feedback import tables
 from jmllc.feedback.corrections import CheckedLabels, Correction, RefusedError, RequestKey, Row
@@ -38,7 +38,7 @@ def add(
     request: RequestKey | None = None,
     group: str | None = None,
 ) -> Added:
-    """Store the corrections that are no repeats, and mark their rows in the queue as checked.
+    """Store the corrections that are no repeats, and mark their rows in the queue as checked, unless they are weak.
 
     `offered` are the labels that the person could choose from, unless the catalogue has retired them. A `group` is a
     key under which several requests' corrections can be withdrawn together.
@@ -52,19 +52,26 @@ def add(
         replace(one, row=row, checked=replace(one.checked, unasked=retired if one.checked.whole else ()))
         for one, row in zip(corrections, rows, strict=True)
     ]
-    digests = _digests(corrections, register_labels(snapshot, [one.checked for one in corrections], offered, first))
-    new = _without_repeats(snapshot, corrections, digests)
+    table = _table_of(corrections[0])
+    is_weak = table is tables.weak  # Such names are not offered to people, and such rows still wait for them.
+    met = 1 if is_weak else register_labels(snapshot, [one.checked for one in corrections], offered, first)
+    digests = _digests(corrections, met)
+    new = _without_repeats(snapshot, table, corrections, digests)
     now = datetime.now(UTC)
     sent_with = {"request_key": group or (request and request.key)}
     values = [
         _values(one) | {"time": now, "number": number, "digest": digests[one.row.key]} | sent_with
         for number, one in enumerate(new, first)
     ]
-    snapshot.for_each(insert(tables.corrections), values)
+    snapshot.for_each(insert(table), values)
     snapshot.connection.execute(update(tables.state).values(last_number=first - 1 + len(new)))
-    drawn = mark_checked(snapshot, rows)
+    drawn = {} if is_weak else mark_checked(snapshot, rows)
     latest = {one.row.key: one.checked for one in new}
     return Added(new, [(accepted, latest[key]) for key, accepted in drawn.items() if key in latest])
+
+
+def _table_of(correction: Correction) -> Table:
+    return tables.weak if correction.checked.weak else tables.corrections
 
 
 def _is_retry(snapshot: Snapshot, request: RequestKey) -> bool:
@@ -127,18 +134,19 @@ def _digests(corrections: Sequence[Correction], labels_met: int) -> dict[str, st
 
 def _latest(snapshot: Snapshot, column: Column[str], keys: set[str]) -> dict[str, tuple[int, str]]:
     """Return the number and the digest of the latest correction under each key that has any."""
-    numbers = [number for [number] in snapshot.among(select(func.max(STORED.number)).group_by(column), column, keys)]
-    found = snapshot.among(select(column, STORED.number, STORED.digest), STORED.number, numbers)
+    stored = column.table.c
+    numbers = [number for [number] in snapshot.among(select(func.max(stored.number)).group_by(column), column, keys)]
+    found = snapshot.among(select(column, stored.number, stored.digest), stored.number, numbers)
     return {key: (number, said) for key, number, said in found}
 
 
 def _without_repeats(
-    snapshot: Snapshot, corrections: Sequence[Correction], digests: dict[str, str]
+    snapshot: Snapshot, table: Table, corrections: Sequence[Correction], digests: dict[str, str]
 ) -> list[Correction]:
     """Leave out the corrections that repeat their row's latest, whether that named it by id or by content."""
     rows = [correction.row for correction in corrections]
-    by_key = _latest(snapshot, STORED.row_key, {key for row in rows for key in (row.key, row.content_key)})
-    by_key |= _latest(snapshot, STORED.content_key, {row.key for row in rows if row.id is None})
+    by_key = _latest(snapshot, table.c.row_key, {key for row in rows for key in (row.key, row.content_key)})
+    by_key |= _latest(snapshot, table.c.content_key, {row.key for row in rows if row.id is None})
 
     def is_repeat(row: Row) -> bool:
         return max(by_key.get(key, (0, "")) for key in (row.key, row.content_key))[1] == digests[row.key]
@@ -163,7 +171,7 @@ def forget(snapshot: Snapshot, names: Iterable[str]) -> dict[str, tuple[int, int
     Digests of their ids or cells are kept, by which training leaves them out and finds the models that hold them.
     """
     counts = {}
-    holders = tables.corrections, tables.retracted, tables.queue
+    holders = *snapshot.in_force, tables.retracted, tables.queue
     forgotten = snapshot.note("forgotten", [])
     revision = snapshot.note("revision", 0) + 1
     for name in dict.fromkeys(names):
@@ -199,12 +207,13 @@ class Selection:
 
 
 def selected(snapshot: Snapshot, selection: Selection, retracted: bool = False) -> list[Correction]:
-    """Return the selected corrections, or the selected ones among those that are `retracted`, the oldest first."""
+    """Return the selected corrections and weak labels, or those among the `retracted`, the oldest first."""
     if retracted and snapshot.version < 2:
         return []
-    table = tables.retracted if retracted else tables.corrections
-    query = select(*table.c["number", "time", "row", "verdict", "answer"]).order_by(table.c.number)
-    return list(filter(selection.has, map(correction_of, snapshot.rows(query))))
+    holders = [tables.retracted] if retracted else snapshot.in_force
+    queries = (select(*table.c["number", "time", "row", "verdict", "answer"]) for table in holders)
+    found = (correction_of(one) for query in queries for one in snapshot.rows(query))
+    return sorted(filter(selection.has, found), key=lambda one: one.number)
 
 
 def rows_with_others(snapshot: Snapshot, corrections: list[Correction]) -> int:
@@ -217,14 +226,14 @@ def rows_with_others(snapshot: Snapshot, corrections: list[Correction]) -> int:
 
 def retract(snapshot: Snapshot, corrections: list[Correction], undo: bool = False) -> None:
     """Set corrections aside or, with `undo`, bring them back. A queued row that is left with none waits again."""
-    origin, target = (tables.retracted, tables.corrections) if undo else (tables.corrections, tables.retracted)
-    numbers = [one.number for one in corrections]
-    columns = [origin.c[column.name] for column in tables.retracted.c]
-    moved = snapshot.among(select(*columns), origin.c.number, numbers)
-    snapshot.for_each(insert(target), [one._asdict() for one in moved])
-    snapshot.change_among(delete(origin), origin.c.number, numbers)
-    if undo:
-        register_labels(snapshot, [one.checked for one in corrections], snapshot.labels().since, min(numbers))
+    for table in snapshot.in_force:
+        origin, target = (tables.retracted, table) if undo else (table, tables.retracted)
+        numbers = [one.number for one in corrections if _table_of(one) is table]
+        moved = snapshot.among(select(*origin.c[tuple(tables.retracted.c.keys())]), origin.c.number, numbers)
+        snapshot.for_each(insert(target), [one._asdict() for one in moved])
+        snapshot.change_among(delete(origin), origin.c.number, numbers)
+    if undo and (checks := [one for one in corrections if not one.checked.weak]):
+        register_labels(snapshot, [one.checked for one in checks], snapshot.labels().since, checks[0].number)
     mark_checked(snapshot, [one.row for one in corrections])
     _labels_changed(snapshot)
 
@@ -239,8 +248,11 @@ def retract_one(snapshot: Snapshot, number: int) -> int:
 def withdraw_requests(snapshot: Snapshot, keys: Collection[str]) -> int:
     """Delete what was stored under these keys, even if it has been retracted since."""
     snapshot.change_among(delete(tables.retracted), tables.retracted.c.request_key, keys)
-    if found := list(map(correction_of, snapshot.among(select(tables.corrections), STORED.request_key, keys))):
-        snapshot.change_among(delete(tables.corrections), STORED.number, [one.number for one in found])
+    found = list[Correction]()
+    for table in snapshot.in_force:
+        found += map(correction_of, snapshot.among(select(table), table.c.request_key, keys))
+        snapshot.change_among(delete(table), table.c.request_key, keys)
+    if found:
         mark_checked(snapshot, [one.row for one in found])
         _labels_changed(snapshot)
     return len(found)

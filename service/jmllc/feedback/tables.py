@@ -5,7 +5,8 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, Boolean, Column, DateTime, Double, Index, Integer, MetaData, String, Table
 
 # Version 2 added the tables from `retracted` on. Version 3 added that table's `request_key`, and a verdict's `unasked`.
-VERSION = 3
+# Version 4 added the table `weak`, and a verdict's `weak`.
+VERSION = 4
 _KEY = String(32)
 
 metadata = MetaData()
@@ -38,6 +39,15 @@ corrections = Table(
     Column("request_key", _KEY, index=True),  # in version 1, a digest of the body too
     Index("jmllc_corrections_by_row", "row_key", "number"),
     Index("jmllc_corrections_by_content", "content_key", "number"),
+)
+
+weak = Table(  # labels that no person has checked. They are numbered together with the corrections.
+    "jmllc_weak",
+    metadata,
+    *_correction_columns(),
+    Column("request_key", _KEY, index=True),
+    Index("jmllc_weak_by_row", "row_key", "number"),
+    Index("jmllc_weak_by_content", "content_key", "number"),
 )
 
 labels = Table(

@@ -12,7 +12,6 @@ from jmllc.core.shares import Moments, Sample, estimated_shares
 from jmllc.core.targets import Targets
 from jmllc.errors import InputError, Message, option, quoted, use
 from jmllc.feedback.corrections import Correction, Labels, LatestLabels
-from jmllc.feedback.stored_rows import readable
 from jmllc.model import cells
 from jmllc.model.card import non_random_rows
 from jmllc.model.cells import DateOrder
@@ -73,10 +72,13 @@ class Counts:
         self.rows = self.checked_rows = 0
         self.new_rows = 0  # the checked rows that the model was not trained on
         self.echoed_rows = 0  # those of them whose tags are exactly what it predicts
+        self.weak_rows = self.weak_echoes = 0  # those of them that have weak labels, and whose tags are exactly those
         self._checked = self._unchecked = Moments(*np.zeros((3, self.most_groups, labels)))
         self._random: list[tuple[Array, Array, Array]] = []  # logits, signs and groups
         held_out = model.held_out or HeldOutRows(np.zeros(0, np.uint64), *np.zeros((2, 0, labels), np.int8))
-        self._keys, self._logits = held_out.keys, held_out.logits
+        self._keys = held_out.keys
+        self._logits = np.array([held_out.logits, *(() if held_out.weak_logits is None else held_out.weak_logits)])
+        self._kinds = np.zeros(1 + len(model.weak.combiners if model.weak else ()))  # of the unchecked rows
         self._signs = held_out.signs.copy()  # which the counted rows' own labels overrule
         self._group_of = np.full(len(self._keys), -1)  # of each held-out row, once it has been met
         data = model.card["data"]
@@ -107,6 +109,7 @@ class Counts:
 
     def _add(self, rows: Rows, signs: Array, is_random: Array, group_of: Array) -> Array:
         model = self.model
+        rows = model.with_remembered(rows)
         scores = model.score(rows)
         decisions = model.decide(scores)
         logits = decisions.logits
@@ -120,6 +123,12 @@ class Counts:
         is_new = signs.any(axis=1) & ~model.was_trained_on(keys)
         self.new_rows += int(is_new.sum())
         self.echoed_rows += int(((signs > 0) == decisions.listed)[is_new].all(axis=1).sum())
+        if rows.weak:
+            compared = is_new & rows.weak.checked
+            self.weak_rows += int(compared.sum())
+            self.weak_echoes += int(((signs > 0) == rows.weak.positive)[compared].all(axis=1).sum())
+        if scores.kinds is not None:
+            self._kinds += np.bincount(scores.kinds[~signs.all(axis=1)], minlength=len(self._kinds))
         fresh = is_random & is_new
         if fresh.any() and sum(part[1].size for part in self._random) < SAMPLED_CELLS:
             self._random.append((logits[fresh], signs[fresh], group_of[fresh]))
@@ -131,7 +140,11 @@ class Counts:
         return is_held_out
 
     def _sample(self) -> Sample:
-        held_out = [part[self._is_random] for part in (self._logits, self._signs, self._group_of)]
+        # A held-out row stands for the unchecked ones, so as many are scored with weak labels as of those are.
+        turns = np.arange(len(self._keys))
+        kinds = self._kinds.cumsum().searchsorted((turns + 0.5) / max(1, len(turns)) * self._kinds.sum())
+        as_unchecked = self._logits[np.minimum(kinds, len(self._logits) - 1), turns]
+        held_out = [part[self._is_random] for part in (as_unchecked, self._signs, self._group_of)]
         logits, signs, group_of = map(np.concatenate, zip(held_out, *self._random, strict=True))
         return Sample(sigmoid(logits.astype(float)), signs > 0, signs != 0, group_of)
 
@@ -185,10 +198,12 @@ def count_page(
 
     Rows that came only for review are no sample of traffic, and are left out.
     """
+    from jmllc.feedback.queue import typed
+
     model = counts.model
     since = met.by(model.catalogue).since
     page = [pair for pair in zip(lines, histories, strict=True) if not pair[0].is_for_review]
-    records, rows = readable(model.schema, (line.row for line, _ in page))
+    records, rows = typed(model, [line for line, _ in page])
     page = [page[at] for at in records]
     positive, known = np.zeros((2, len(page), len(model.label_names)), bool)
     for at, (_, history) in enumerate(page):

@@ -273,7 +273,7 @@ def measured(
         if file:
             mistakes.write(file)
     warnings: list[Message] = [*measurement.unfamiliar_rows.warnings(model, tally.rows)]
-    warnings += model.schema.empty_column_warnings(filled, tally.rows)
+    warnings += [*model.schema.empty_column_warnings(filled, tally.rows), *source.source.weak_warnings(model)]
     if unknown := source.unknown_labels:
         cause = f"The model lacks these labels of {name_of(data)}, which are not counted: {listed(list(unknown))}."
         warnings.append(WarningNote(cause))

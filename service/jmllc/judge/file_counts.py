@@ -13,7 +13,7 @@ from jmllc.core.targets import Targets
 from jmllc.data.columns import named_column
 from jmllc.data.files import Source, path_of, whole_file
 from jmllc.data.kept_columns import KeptInput
-from jmllc.data.later_data import KnownColumns, ModelInput, own_label_columns
+from jmllc.data.later_data import KnownColumns, ModelInput, label_columns_in
 from jmllc.data.read_options import ReadOptions
 from jmllc.data.statements import LabelCensus
 from jmllc.data.table import first_chunk, notes_of, sections_of
@@ -27,6 +27,7 @@ from jmllc.model.schema import content_keys
 from jmllc.options import spec_of
 
 ECHO_CHANCE = 1e-6
+FEWEST_ECHOES = 20  # rows whose tags are all just their weak labels
 NOT_GUESSES = "count the rows without that column", use("with its name, if people checked every row", labels=None)
 BLANK_MEANINGS = use("if they have no labels", blank_labels="no"), use("if they are unchecked", blank_labels="unknown")
 
@@ -34,7 +35,7 @@ BLANK_MEANINGS = use("if they have no labels", blank_labels="no"), use("if they 
 def _tags_of(model: Model, source: ModelInput, options: Counting) -> KnownColumns | None:
     """Return a reader of the file's own tags, if it has any. A list that is filled in gives all of its row's labels."""
     table = source.tables[0]
-    if not options.labels and not own_label_columns(model, table):
+    if not options.labels and not label_columns_in(table, model, ReadOptions.of(options)):
         return None
     known = KnownColumns.of(model, source, ReadOptions.of(options), options.blank_labels or "unknown")
     ours = [name for name in source.unknown if name in (*FIELDS, "checked") and name not in known.reader.columns]
@@ -69,7 +70,7 @@ def count_file(model: Model, data: Source, options: Counting, listener: Listener
     format = output_format(options)
     grouping = Grouping.of(options.by) if options.by else None
     paths = ",".join(filter(None, [options.labels, spec_of([grouping.column]) if grouping else None]))
-    source = ModelInput.at(model, data, options.part(Dialect), paths)
+    source = ModelInput.at(model, data, options.part(Dialect), paths).with_weak_labels(model, ReadOptions.of(options))
     table, chunk = source.tables[0], first_chunk(source.tables)
     known = _tags_of(model, source, options)
     reader = KeptInput(source, known=known)
@@ -107,7 +108,10 @@ def count_file(model: Model, data: Source, options: Counting, listener: Listener
             progress(f"Counting: {counts.rows:,} rows")
     if not options.labels and not table.added and _are_own_predictions(counts):
         raise table.error(f"its tags are just what {model.version} predicts.", *NOT_GUESSES)
-    warnings = [*counts.warnings(), *(known.warnings(census) if known else [])]
+    if known and not options.labels and FEWEST_ECHOES <= counts.weak_rows == counts.weak_echoes:
+        hint = use("to count with them as such", weak_labels=spec_of(known.reader.columns))
+        raise table.error("its tags are weak labels, which nobody has checked.", hint, NOT_GUESSES[1])
+    warnings = [*source.weak_warnings(model), *counts.warnings(), *(known.warnings(census) if known else [])]
     if blanks_are_ambiguous and keeps_blanks and has_tagged and learned_blank:
         cause = f"{learned_blank:,} blank rows are training rows, and count as {model.version} learned them."
         warnings.append(Problem(cause, "if nobody had checked them, train again without them"))

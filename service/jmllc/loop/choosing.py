@@ -95,7 +95,7 @@ Fetch = Callable[[Array], Iterable[Rows]]  # It reads the rows at some ascending
 def _uncertainties(expectation: Expectation, rows: Iterable[Rows], progress: Progress = silent) -> Array:
     """Score the rows, add them to `expectation`, and return a positive uncertainty for each."""
     card = expectation.model.card
-    rates = np.array(card["training_rates"]) + 1 / card["data"]["rows"]
+    rates = np.array(card["training_rates"]) + 1 / max(1, card["data"]["rows"])
     uncertainties: list[float] = []
     for some in rows:
         for part in slices(len(some), SCORED_AT_A_TIME):
@@ -130,7 +130,7 @@ def _model_kernel(model: Model, rows: Rows) -> Array:
     """Return the model's kernel among these rows, followed by a sample of its support rows if it has any."""
     encoder, support = model.encoder, model.scorer.support
     if support is None:
-        trained = model.card["data"]["rows"]
+        trained = model.card["data"]["rows"] + (model.card["weak"]["learned_rows"] if "weak" in model.card else 0)
         blocks = list(zip(encoder.blocks, encoder.weights, strict=True))
         # Nothing says which of an encoder's directions have been learned, so each round would choose the same ones.
         blocks = [(block, weight) for block, weight in blocks if not isinstance(block, EncoderBlock)] or blocks

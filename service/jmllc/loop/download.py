@@ -14,7 +14,7 @@ from jmllc.feedback import queue
 from jmllc.feedback.corrections import Correction, Labels, LatestLabels, histories_by_row
 from jmllc.feedback.database import Snapshot
 from jmllc.feedback.queue import Queued
-from jmllc.feedback.stored_rows import Sheet, readable
+from jmllc.feedback.stored_rows import Sheet
 from jmllc.loop.progress import UNTAGGED, renamed
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.decisions import Choice
@@ -44,6 +44,7 @@ def history_lines(corrections: Iterable[Correction]) -> Iterator[bytes]:
             "row": row.instance,
             **({"labels": list(checked.known)} if checked.whole else {"known": checked.known}),
             **({"unasked": checked.unasked} if checked.unasked else {}),
+            **({"weak": True} if checked.weak else {}),
             "source": checked.source,
             "model_version": answer.model_version,
             "model_id": answer.model_id,
@@ -99,7 +100,7 @@ def _with_checked(record: Record, latest: LatestLabels, labels: list[str], since
 
 def page(snapshot: Snapshot, after: int, count: int) -> tuple[list[Queued], list[list[Correction]]]:
     """Return up to `count` queued rows that follow the place `after`, and the corrections of each."""
-    lines = queue.page(snapshot, after, count)
+    lines = queue.with_weak_labels(snapshot, queue.page(snapshot, after, count))
     return lines, snapshot.histories([(line.key, line.content_key) for line in lines])
 
 
@@ -115,7 +116,7 @@ def tagged(
     labels = catalogue.applied([*(model.label_names if model else ()), *catalogue.live, *met.brought])
     said = {}
     if model:
-        records, rows = readable(model.schema, (line.row for line in lines))
+        records, rows = queue.typed(model, lines)
         if records:
             said = dict(zip(records, model.predictions(model.decide(model.score(rows), choice)), strict=True))
     return [

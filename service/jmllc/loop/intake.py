@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jmllc.data.columns import label_columns, label_file, present_columns, string_column
+from jmllc.data.columns import label_columns, label_file, named_columns, present_columns, string_column
 from jmllc.data.data_checks import combination_warning, name_warnings
 from jmllc.data.files import Source, digest_of, name_of
 from jmllc.data.formats import open_table, open_tables
@@ -26,18 +26,18 @@ from jmllc.data.values import json_cell
 from jmllc.errors import Message, NoTagsError, Problem, WarningNote, having, listed, quoted, use
 from jmllc.feedback import queue, storing
 from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
-from jmllc.feedback.corrections import NO_ANSWER, CheckedLabels, Correction, LatestLabels, RefusedError, Row
+from jmllc.feedback.corrections import CheckedLabels, Correction, LatestLabels, RefusedError, Row
 from jmllc.feedback.database import Snapshot
-from jmllc.feedback.stored_rows import Forgotten, Line, Sheet, stored_row
+from jmllc.feedback.stored_rows import Forgotten, Line, Sheet, corrections_of, stored_rows
 from jmllc.feedback.storing import Selection, selected
 from jmllc.model import cells
 from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
 from jmllc.model.cells import names_in
 from jmllc.model.predictor import Model
 from jmllc.model.reading import LabelLayout
-from jmllc.model.records import InputSpec, Layout, as_instances
+from jmllc.model.records import InputSpec, Layout
 from jmllc.model.results import GUESSED, LABEL_JOINER, OutputFormat, split_names
-from jmllc.model.schema import Rows, Schema, digest, header_key
+from jmllc.model.schema import Schema, digest, header_key
 from jmllc.model.words import word_count
 from jmllc.options import spec_of
 
@@ -62,7 +62,9 @@ def tag_columns_of(table: Table, options: ReadOptions, input_spec: InputSpec | N
     )
     named = [name for name in table.names if TAG_HEADER.fullmatch(header_key(name)) and name not in features]
     found = (own_label_columns(input_spec, table) if input_spec else table.own_labels) or named[:1]
-    others = present_columns(table, ",".join(filter(None, [options.ignore, options.id, options.numeric])))
+    others = present_columns(
+        table, ",".join(filter(None, [options.ignore, options.id, options.numeric, options.weak_labels]))
+    )
     return [name for name in found if name not in others]
 
 
@@ -86,16 +88,16 @@ def guessed_layout(source: Source, options: ReadOptions) -> tuple[Layout, list[M
     tables = open_tables(source, opened)
     table, chunk = tables[0], first_chunk(tables)
     tags = tag_columns_of(table, options, None)
-    if not tags and lacks_header(table, chunk):
+    if not tags and not options.weak_labels and lacks_header(table, chunk):
         raise missing_header(table, chunk)
-    others = [*tags, *table.added]
+    others = [*tags, *table.added, *present_columns(table, options.weak_labels)]
     shared = [name for name in table.names if name in table.shared and name not in others]
     others += shared
     guessed, reading = guessed_input(source, options, others)
     schema = guessed.reader.schema
     if len(chunk) < ROWS_TO_GUESS:
         schema = guessed_input(source, _for_few_rows(schema, chunk, options), others)[0].reader.schema
-    likely = [] if tags or options.labels else likely_labels(table, chunk)
+    likely = [] if tags or options.labels or options.weak_labels else likely_labels(table, chunk)
     notes: list[Message] = [
         WarningNote("No column was taken for tags.", use("if that has them", labels=spec))
         for spec in likely[:1]
@@ -124,7 +126,7 @@ class Intake:
 
     sheet: Sheet
     lines: list[Line]
-    tags: list[Correction] = field(default_factory=list)
+    tags: list[Correction] = field(default_factory=list)  # checked and weak
     notes: list[Message] = field(default_factory=list)
     columns: list[dict[str, Any]] = field(default_factory=list)  # a table's, each with its role and some cells
     guesses_ids: bool = False  # whether the id column was guessed, and not named by the user
@@ -195,7 +197,7 @@ class Intake:
     def preview(self) -> dict[str, Any]:
         """Return what a dry run reports: the numbers of rows and checked rows, the columns, and each tag's count."""
         rows = {line.row.key for line in self.lines}
-        tagged = {one.row.key: one.checked.known for one in self.tags}
+        tagged = {one.row.key: one.checked.known for one in self.tags if not one.checked.weak}
         tags = Counter(name for known in tagged.values() for name, true in known.items() if true)
         return {"rows": len(rows), "checked": len(tagged), "columns": self.columns, "tags": dict(tags.most_common())}
 
@@ -210,12 +212,15 @@ class Intake:
         catalogue = loop_catalogue(snapshot, model)
         offered = [*loop_labels(snapshot, model, catalogue), *named]
         since = snapshot.labels().by(catalogue).since
-        rows = queue.with_stored_ids(snapshot, [one.row for one in self.tags])
+        tags = [one for one in self.tags if not one.checked.weak]
+        if not is_repeat and (weak := [one for one in self.tags if one.checked.weak]):
+            storing.add(snapshot, weak, offered, catalogue)
+        rows = queue.with_stored_ids(snapshot, [one.row for one in tags])
         histories = snapshot.histories([(row.key, row.content_key) for row in rows])
         shown = self.shown or {}
         new = []
         outdated = 0
-        for one, history in zip(self.tags, histories, strict=True):
+        for one, history in zip(tags, histories, strict=True):
             key = one.row.key
             now = set(LatestLabels.of(history, catalogue).true)
             differs = bool(history) and _true_labels(one.checked.by(catalogue)) != now
@@ -251,11 +256,6 @@ def _was_said(
     return False
 
 
-def _records(input_spec: InputSpec, rows: Rows, ids: Any) -> Iterator[dict[str, Any]]:
-    for at, instance in enumerate(as_instances(input_spec.schema, rows)):
-        yield instance if ids is None else instance | {input_spec.schema.id_column or "": ids[at]}
-
-
 def _lines(kept: KeptInput, keys: list[str], input_spec: InputSpec, most_rows: int) -> list[Line]:
     lines: list[Line] = []
     most_rows = min(most_rows, MOST_CELLS // len(keys))
@@ -264,10 +264,10 @@ def _lines(kept: KeptInput, keys: list[str], input_spec: InputSpec, most_rows: i
         if len(lines) + len(part.rows) > most_rows:
             cause = f"A file of {len(keys):,} columns may bring at most {most_rows:,} rows to the queue."
             raise RefusedError("too_many_rows", cause, "take a sample of it")
-        filled = (dict(zip(keys, part.kept[at], strict=True)) for at in np.flatnonzero(part.filled).tolist())
-        for record, own in zip(_records(input_spec, part.rows, part.ids), filled, strict=True):
-            row = stored_row(input_spec, record | {name: own[name] for name in splitting if name})
-            lines.append(Line(row, own, is_of_file=True))
+        filled = [dict(zip(keys, part.kept[at], strict=True)) for at in np.flatnonzero(part.filled).tolist()]
+        others = {name: [own[name] for own in filled] for name in splitting if name}
+        rows = stored_rows(input_spec, part.rows, part.ids, others)
+        lines += (Line(row, own, is_of_file=True) for row, own in zip(rows, filled, strict=True))
     return lines
 
 
@@ -285,7 +285,7 @@ def _tags(
     if not tagged_keys and set(columns) <= lines[0].cells.keys() and columns and options.unlabelled != "keep":
         return
     blank = options.blank_labels or ("no" if options.unlabelled == "keep" else "unknown")
-    options = replace(options, blank_labels=blank, labels=options.labels or spec_of(columns))
+    options = replace(options, blank_labels=blank, labels=options.labels or spec_of(columns), weak_labels=None)
     # Names are stored as they are written, and the catalogue is applied to them in training.
     labels = input_spec.reading.labels if input_spec.label_names else LabelLayout()
     layout = Layout(
@@ -296,18 +296,12 @@ def _tags(
         deque(first.batches(), maxlen=0)
     except NoTagsError:
         return
-    names = [*layout.label_names, *first.unknown_labels]
+    layout = replace(layout, label_names=[*layout.label_names, *first.unknown_labels])
     rows = {(line.row.key, line.row.content_key): line.row for line in lines}
-    origin = f"file {name_of(source)}"
-    for batch in LabelledInput(replace(layout, label_names=names), source, options).batches():
-        for record, true, known in zip(
-            _records(layout, batch.rows, batch.ids), batch.Y, batch.targets.known, strict=True
-        ):
-            row = stored_row(layout, record)
-            if known.any() and (true.any() or row.key in tagged_keys or options.unlabelled == "keep"):
-                said = {names[at]: bool(true[at]) for at in np.flatnonzero(true if known.all() else known)}
-                checked = CheckedLabels(dict(sorted(said.items())), bool(known.all()), origin)
-                yield Correction(rows.get((row.key, row.content_key), row), checked, NO_ANSWER)
+    for batch in LabelledInput(layout, source, options).batches():
+        for one in corrections_of(layout, batch, f"file {name_of(source)}"):
+            if _true_labels(one.checked) or one.row.key in tagged_keys or options.unlabelled == "keep":
+                yield replace(one, row=rows.get((one.row.key, one.row.content_key), one.row))
 
 
 def _tag_warnings(tags: list[Correction], options: ReadOptions) -> list[WarningNote]:
@@ -322,11 +316,11 @@ def _tag_warnings(tags: list[Correction], options: ReadOptions) -> list[WarningN
     return warnings
 
 
-def _described(source: ModelInput, lines: list[Line], tag_columns: list[str]) -> list[dict[str, Any]]:
+def _described(source: ModelInput, lines: list[Line], tag_roles: dict[str, str]) -> list[dict[str, Any]]:
     reader = source.reader
     features = {column: name for name, column in reader.columns.items()}
     roles: dict[str | None, str] = {column: reader.schema.places[name][0].type for column, name in features.items()}
-    roles |= {source.id_column: "id"} | dict.fromkeys(tag_columns, "labels")
+    roles |= [(source.id_column, "id"), *tag_roles.items()]
 
     def examples(name: str) -> list[str]:
         texts = (cells.string(line.cells.get(name))[:80] for line in lines[:50])
@@ -364,13 +358,20 @@ def read_file(source: Source, input_spec: InputSpec, options: ReadOptions, most_
         raise table.error("the file has a header but no rows.")
     tag_columns = tag_columns_of(table, options, input_spec)
     notes = notes_of(kept.source.tables)
+    if options.weak_labels and set(tag_columns).intersection(named_columns(table, options.weak_labels, "weak_labels")):
+        raise table.error("one column cannot hold both the checked tags and the weak ones.")
     with_tags = with_tags or bool(table.download)
-    if features := [name for name in tag_columns if name in kept.source.reader.columns.values()]:
+    weak_columns = present_columns(table, options.weak_labels)
+    if features := [name for name in (*tag_columns, *weak_columns) if name in kept.source.reader.columns.values()]:
         raise table.error(f"{quoted(features[0])} is a column that the model reads, so it cannot hold the tags.")
     filled = [name for name in tag_columns if any(not cells.is_missing(line.cells.get(name)) for line in lines)]
     tags = []
     if with_tags and (tag_columns or options.labels):
         tags = list(_tags(source, input_spec, options, lines, tag_columns, bool(table.added)))
+    weak = []
+    if weak_columns:
+        said = _tags(source, input_spec, replace(options, labels=None, unlabelled=None), lines, weak_columns, False)
+        weak = [replace(one, checked=replace(one.checked, weak=True)) for one in said]
     replaced = {*table.download.values()} or {"labels"}.intersection(tag_columns if with_tags or not filled else ())
     guesses = table.download.get(GUESSED, "")
     unchecked = {line.row.key for line in lines if line.cells.get(guesses)}
@@ -385,8 +386,19 @@ def read_file(source: Source, input_spec: InputSpec, options: ReadOptions, most_
         notes += _tag_warnings(tags, options)
     headers = {key: text for key, text in zip(columns.kept_keys, columns.kept, strict=True) if key not in replaced}
     moments = [key for key in headers if any(isinstance(line.cells[key], date | time) for line in lines)]
-    sheet = Sheet(headers, OWN_FORMATS.get(table.dialect.format, "csv"), kept.style([]), moments)
+    sheet = Sheet(
+        headers,
+        OWN_FORMATS.get(table.dialect.format, "csv"),
+        kept.style([]),
+        moments,
+        [],
+        spec_of(weak_columns) or None,
+    )
     file = digest([digest_of([source]), asdict(options.dialect), saved_options(options), with_tags])
-    described = _described(kept.source, lines, tag_columns)
+    described = _described(
+        kept.source, lines, dict.fromkeys(tag_columns, "labels") | dict.fromkeys(weak_columns, "weak_labels")
+    )
     lines = [replace(line, cells={key: json_cell(line.cells[key]) for key in headers}) for line in lines]
-    return Intake(replace(sheet, files=[file]), lines, tags, notes, described, not options.id, unchecked, shown)
+    return Intake(
+        replace(sheet, files=[file]), lines, [*tags, *weak], notes, described, not options.id, unchecked, shown
+    )

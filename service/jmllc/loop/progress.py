@@ -1,17 +1,17 @@
 """Suggest labels for the rows that are handed out, and report the progress of the loop and its random checks."""
 
-import math
 import time
 from bisect import bisect
 from typing import Any
 
+from jmllc.core.measures import wilson_interval
 from jmllc.feedback import queue
 from jmllc.feedback.agreement import PRECISION_STEPS, accepted_up_to, outcomes, step_of
 from jmllc.feedback.catalogue_edits import loop_catalogue
 from jmllc.feedback.corrections import LatestLabels
 from jmllc.feedback.database import Snapshot
 from jmllc.feedback.queue import Queued
-from jmllc.feedback.stored_rows import readable, stored_row
+from jmllc.feedback.stored_rows import stored_row
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.predictor import Model
 from jmllc.model.results import Record
@@ -21,7 +21,6 @@ UNTAGGED: Record = {"labels": [], "accepted": [], "needs_review": True}
 
 SILENT_SECONDS = 15  # after which a trainer is taken to have gone
 LONGEST_HISTORY = 60
-Z = 1.96
 
 
 # The model's suggestions for queued rows.
@@ -57,7 +56,7 @@ def suggested(
     changes: dict[int, dict[str, Any]] = {}
     if not model:
         return found, changes
-    records, rows = readable(model.schema, (line.row for line in lines))
+    records, rows = queue.typed(model, lines)
     if not records:
         return found, changes
     decisions = model.decide(model.score(rows), model.postprocessing.usual_choice(precision))
@@ -80,13 +79,6 @@ def suggested(
 # The figures of GET /progress.
 
 
-def _interval(right: int, count: int) -> list[float]:
-    """Return the 95% Wilson interval for a proportion of `right` out of `count`."""
-    centre = right + Z * Z / 2
-    spread = Z * math.sqrt(right * (count - right) / count + Z * Z / 4)
-    return [max(0, (centre - spread) / (count + Z * Z)), min(1, (centre + spread) / (count + Z * Z))]
-
-
 def _random_checks(snapshot: Snapshot, model: Model | None, precision: float) -> dict[str, Any]:
     """Measure the precision of accepted tags on the randomly drawn rows that people have checked.
 
@@ -107,7 +99,7 @@ def _random_checks(snapshot: Snapshot, model: Model | None, precision: float) ->
         wrong += removed
         true += len(latest.true)
         so_far.append({"checked": bisect(firsts, number), "accepted": right + wrong, "right": right})
-    interval = _interval(right, right + wrong) if right + wrong else None
+    interval = wilson_interval(right, right + wrong)
     return {
         "rows": len(checks),
         "true_tags": true,

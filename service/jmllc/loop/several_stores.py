@@ -92,7 +92,7 @@ class Trainers:
             raise InputError("`jmllc learn` needs " + option("feedback") + ".")
         if pace.or_sample:
             raise InputError(option("or_sample") + " cannot go with " + option("stores") + ".")
-        for path in filter(None, [*data, options.test, options.suspects]):
+        for path in filter(None, [*data, *options.weak_sources, options.test, options.suspects]):
             if PLACEHOLDER not in str(path):
                 hint = f"put {PLACEHOLDER} in its path, as in data/{PLACEHOLDER}.csv"
                 raise InputError(f"{path} would be the same file for every model.", hint)
@@ -113,6 +113,8 @@ class Trainers:
                 path = _filled(given.pop(key), name)
                 if os.path.exists(path):
                     given[key] = type(getattr(self.options, key))(path)
+        if self.options.weak_sources:
+            given["weak"] = [path for one in self.options.weak_sources if (path := _filled(one, name)).exists()]
         if self.options.test and "test" not in given:
             given.pop("promote_if_better", None)
         suspects = {"suspects": _filled(self.options.suspects, name)} if self.options.suspects else {}

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,8 +17,11 @@ import numpy as np
 import psutil
 
 from jmllc.commands import Listener, Pace, StoreNote, Training, silent
+from jmllc.data.columns import present_columns
 from jmllc.data.files import files_of
+from jmllc.data.formats import open_table, open_tables
 from jmllc.data.read_options import ColumnTypes, ReadOptions
+from jmllc.data.table import Purpose
 from jmllc.errors import FLAGS, InputError, Message, StoreError, option
 from jmllc.feedback import queue
 from jmllc.feedback.agreement import PRECISION_STEPS, at_every_step
@@ -32,7 +36,7 @@ from jmllc.model.card import is_unmeasured
 from jmllc.model.decisions import Decisions
 from jmllc.model.predictor import Model
 from jmllc.model.schema import Rows, content_keys
-from jmllc.options import declared
+from jmllc.options import declared, spec_of
 from jmllc.resources import give_back
 from jmllc.store.versions import Store, check_is_one_store, read_database
 from jmllc.training.corrected import NotYetError
@@ -174,11 +178,11 @@ def put_in_order(database: Database, model: Model | None, listener: Listener) ->
         spec = queue.expected(snapshot, model)
         checked = snapshot.checked_rows()
         start = checked * NEW_CANDIDATES / max(1, queue.counts(snapshot).total()) % 1
-        lines = queue.sample(snapshot, QUEUE_CANDIDATES, start)
+        lines = queue.with_weak_labels(snapshot, queue.sample(snapshot, QUEUE_CANDIDATES, start))
     if not spec:
         return
     model = model if spec is model else None
-    records, rows = readable(spec.schema, (line.row for line in lines))
+    records, rows = queue.typed(model, lines) if model else readable(spec.schema, (line.row for line in lines))
     keys = content_keys(rows, loose=True)
     useful = np.flatnonzero(~rows.blank & ~(model.was_trained_on(keys) if model else False))
     if len(useful) < 2:
@@ -212,9 +216,16 @@ def _take_in(
     with database.snapshot() as snapshot:
         spec = queue.expected(snapshot, model)
         is_open = queue.is_provisional(model) and snapshot.note("layout") and not snapshot.checked_rows()
+        before = queue.sheet_of(snapshot).weak_labels
+    # Without the option, a column that was said to be weak could be taken for checked tags.
+    if before and not reading.weak_labels and before != reading.labels:
+        table = open_tables(file, partial(open_table, dialect=reading.dialect, purpose=Purpose()))[0]
+        reading = replace(reading, weak_labels=spec_of(present_columns(table, before)) or None)
     layout = None
     notes: list[Message] = []
-    if not spec or (is_open and any(getattr(reading, name) for name in ("labels", *declared(ColumnTypes)))):
+    if not spec or (
+        is_open and any(getattr(reading, name) for name in ("labels", "weak_labels", *declared(ColumnTypes)))
+    ):
         layout, notes = guessed_layout(file, reading)
         if spec and spec.schema.kinds == layout.schema.kinds:
             layout = None
@@ -365,7 +376,8 @@ class Trainer:
         inheritance = Inheritance.of(self.store, None)
         options = inheritance.options | self._given
         sources = self.data or filter(Path.exists, inheritance.files or ())
-        paths = [file.source for source in sources for file in files_of(source)]
+        weak = filter(os.path.exists, options.get("weak") or ())
+        paths = [file.source for source in (*sources, *weak) for file in files_of(source)]
         paths += [Path(options[name]) for name in FILE_OPTIONS if options.get(name) and Path(options[name]).exists()]
         return [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths if isinstance(path, Path)]
 
@@ -485,9 +497,8 @@ class Trainer:
         if result.promoted:
             outcome = "promoted"
         rows = 0 if is_unmeasured(card) else card["data"]["rows"]
-        how = (
-            f"{'searched on' if card['search'] else 'refitted to'} {rows:,} rows" if rows else "from the labels' names"
-        )
+        unchecked = "from the weak labels" if "weak" in card else "from the labels' names"
+        how = f"{'searched on' if card['search'] else 'refitted to'} {rows:,} rows" if rows else unchecked
         self.listener.note(f"{version}, {how}, is {outcome}{f': {result.declined}' if result.declined else ''}.")
         self._warn_once([*card["warnings"], *result.warnings])
         changes: dict[str, Any] = {

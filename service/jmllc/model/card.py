@@ -271,6 +271,38 @@ class ConstraintsReport(TypedDict):
     options: str | None  # the flags that would use those
 
 
+class WeakFigures(TypedDict):
+    """How right the weak labels are on the checked rows, for one label or for all, with 95% intervals."""
+
+    label: str | None
+    given: int  # the weak tags
+    true: int  # the checked tags
+    precision: float | None
+    precision_interval: list[float] | None
+    recall: float | None
+    recall_interval: list[float] | None
+
+
+class OwnWeakReport(TypedDict):
+    """The held-out results for new rows that come with their own weak labels."""
+
+    micro_f1: float | None
+    promise: PromiseReport
+
+
+class WeakReport(TypedDict):
+    """The weak labels that training was given, and what became of them."""
+
+    files: list[str]
+    rows: int  # that nobody has checked
+    learned_rows: int  # of those; none if the checked rows alone gave a better model
+    new_labels: list[str]  # that no checked row has
+    compared_rows: int  # the checked rows that have weak labels too
+    overall: WeakFigures
+    per_label: list[WeakFigures]
+    with_own: OwnWeakReport | None  # None with too few compared rows
+
+
 class Card(TypedDict):
     """A model's record of its data, its settings, its measured quality and the warnings from its training."""
 
@@ -281,12 +313,13 @@ class Card(TypedDict):
     alternations: int
     converged: bool
     training_rates: list[float]
-    unmeasured_labels: NotRequired[list[str]]  # described, but on no row
+    unmeasured_labels: NotRequired[list[str]]  # on no checked row
     copied_features: NotRequired[list[str]]  # those that give the labels away
     estimate: Estimate
     promise: NotRequired[PromiseReport]  # format 1 has none of these
     known: NotRequired[KnownReport | None]
     rules: NotRequired[ConstraintsReport]
+    weak: NotRequired[WeakReport]
     predicted_rates: NotRequired[list[float]]  # each label's share of +1 among the held-out rows
     search: SearchReport | None
     test: dict[str, Any] | None  # what `evaluate` gives
@@ -324,12 +357,12 @@ def headline(version: str, card: Card) -> str:
 
 
 def is_unmeasured(card: Mapping[str, Any]) -> bool:
-    """Return whether no label was on any training row, so that the model knows only the labels' names."""
+    """Return whether no label was on any checked row, so that the model knows only names and weak labels."""
     return bool(len(card.get("unmeasured_labels", [])) == card["data"]["labels"])
 
 
 def is_provisional(card: Mapping[str, Any]) -> bool:
-    """Return whether the trainer made the model from the labels' names alone, to serve until rows are checked."""
+    """Return whether the trainer made the model without a checked row, to serve until there are some."""
     return is_unmeasured(card) and bool(card["data"].get("unattended"))
 
 

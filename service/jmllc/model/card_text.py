@@ -12,13 +12,17 @@ from jmllc.model.card import (
     LabelAcceptance,
     PromiseReport,
     PromiseRow,
+    WeakFigures,
+    WeakReport,
     compared_figures,
     headline,
     measure_table,
+    non_random_rows,
     provenance,
 )
 from jmllc.model.constraints import NamedConstraints
 from jmllc.model.decisions import USUAL_TARGET, Scope
+from jmllc.model.weak import FEWEST_COMPARED
 
 SHARES = {
     "reached": "accepted tags right",
@@ -108,6 +112,47 @@ def known_sentence(known: KnownReport) -> str:
     )
 
 
+def _with_interval(share: float | None, bounds: list[float] | None) -> str:
+    return "-" if share is None or bounds is None else f"{share:.0%} ({bounds[0]:.0%} to {bounds[1]:.0%})"
+
+
+def _weak_shares(one: WeakFigures) -> list[str]:
+    return [
+        _with_interval(one["precision"], one["precision_interval"]),
+        _with_interval(one["recall"], one["recall_interval"]),
+    ]
+
+
+def weak_table(weak: WeakReport) -> tuple[list[str], list[list[Any]]]:
+    """Return a table's header and a row for how right each label's weak tags are, the most often wrong first."""
+    figures = sorted(weak["per_label"], key=lambda one: (2 * (one["recall"] or 0) - 1) * one["true"] - one["given"])
+    header = ["label", "weak tags", "checked tags", "weak tags right", "checked tags found"]
+    return header, [[one["label"], one["given"], one["true"], *_weak_shares(one)] for one in figures]
+
+
+def weak_lines(card: Card) -> list[str]:
+    """Say what was learned from weak labels, how right they are, and what a row gains by having its own."""
+    if "weak" not in card:
+        return []
+    weak = card["weak"]
+    lines = [f"It learned from {weak['learned_rows']:,} of the {weak['rows']:,} rows that have only weak labels."]
+    if weak["rows"] and not weak["learned_rows"]:
+        lines = [f"It did not learn from the {weak['rows']:,} rows that have only weak labels, which were no help."]
+    if weak["compared_rows"]:
+        right, found = _weak_shares(weak["overall"])
+        lines.append(f"On {weak['compared_rows']:,} checked rows, {right} of the weak tags are right.")
+        lines.append(f"  They find {found} of the checked tags. The intervals are of 95%.")
+        if non_random_rows(card["data"], card["data"]["rows"]):
+            lines.append("  Those rows were not all drawn at random, and may be harder than most.")
+    if not (own := weak["with_own"]):
+        return [*lines, f"Check {FEWEST_COMPARED} rows that have weak labels, and a row's own will improve its answer."]
+    applied = next(line["recall"] for line in own["promise"]["overall"] if line["precision"] == USUAL_TARGET)
+    gain = (
+        f"micro-F1 is {own['micro_f1']:.2f}, and {applied or 0:.0%} of the true tags are applied at {USUAL_TARGET:.0%}"
+    )
+    return [*lines, f"For rows with their own weak labels, {gain}."]
+
+
 def _described(constraints: NamedConstraints) -> list[str]:
     lines = []
     if parents := constraints["parents"]:
@@ -175,6 +220,8 @@ def card_html(version: str, card: Card) -> str:
         f"<p>{escape(provenance(card['estimate']))}</p>",
         _table(*measure_table(compared_figures(card))),
         *_trust(card),
+        *(f"<p>{escape(line)}</p>" for line in weak_lines(card)),
+        _table(*weak_table(card["weak"])) if "weak" in card else "",
         "<details><summary>Held out, by label</summary>",
         _table(list(per_label[0]), [list(row.values()) for row in per_label]),
         "</details><details><summary>Settings</summary>",

@@ -1,20 +1,22 @@
 """A fitted model, which encodes, scores and decides, and what its callers may rely on and see."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, cast, get_args
 
 import numpy as np
 
 from jmllc.core.arrays import Array, as_dense, slices
 from jmllc.core.targets import Targets
-from jmllc.errors import InputError, RetrainError, UnknownLabelError, listed, quoted, suggestion
+from jmllc.errors import InputError, RetrainError, UnknownLabelError, WarningNote, listed, quoted, suggestion
 from jmllc.model import cells
 from jmllc.model.card import Card, PartialRecipe, Recipe
 from jmllc.model.card_text import card_html
 from jmllc.model.catalogue import Catalogue, changes
+from jmllc.model.cells import likeness
 from jmllc.model.decisions import (
     AS_TRAINED,
     OTHERS,
@@ -31,6 +33,7 @@ from jmllc.model.reading import Reading
 from jmllc.model.records import from_anything
 from jmllc.model.schema import Rows, Schema
 from jmllc.model.scorer import Scorer, Scores, SinglePrecision
+from jmllc.model.weak import FEWEST_COMPARED, WeakDecisions, WeakLabels
 from jmllc.old_pickles import become_public_model
 
 ROWS_AT_A_TIME = 2048
@@ -65,6 +68,7 @@ class Predictor:
     support_ids: list[Any]  # each support row's id, or its row number in the training data
     support_labels: Array | None  # their labels, as packed bits; format 1 kept none
     trained_keys: Array | None  # the training rows' loose keys, sorted; format 1 kept none
+    weak: WeakLabels | None
 
     @property
     def catalogue(self) -> Catalogue:
@@ -100,8 +104,22 @@ class Predictor:
         numbers[:, columns] = np.where(np.isnan(numbers[:, columns]), np.nan, typical)
         return replace(rows, numbers=numbers)
 
+    @property
+    def uses_weak_labels(self) -> bool:
+        """Whether it has learned what a row's own weak labels are worth."""
+        return bool(self.weak and self.weak.combiners)
+
+    def with_remembered(self, rows: Rows) -> Rows:
+        """Return the rows, of which each that has no weak labels gets any that training was given for it."""
+        return self.weak.completed(rows) if self.weak else rows
+
     def score(self, rows: Rows) -> Scores:
-        """Return f(x) for each row, and which rows are unfamiliar. Dates alone never make a row unfamiliar."""
+        """Return f(x) for each row, which rows are unfamiliar, and any weak labels of theirs that are of use."""
+        scores = self._own_scores(rows)
+        return self.weak.added_to(scores, rows) if rows.weak and self.weak and self.weak.combiners else scores
+
+    def _own_scores(self, rows: Rows) -> Scores:
+        """Score the rows in parts. Dates alone never make a row unfamiliar."""
         if len(rows) <= ROWS_AT_A_TIME:
             rows = rows.without_html(self.encoder.html_columns)
             scores = self._scores(rows)
@@ -109,21 +127,15 @@ class Predictor:
                 marked = np.flatnonzero(scores.unfamiliar)
                 scores.unfamiliar[marked] = self._scores(self._with_typical_dates(rows[marked])).unfamiliar
             return scores
-        parts = [self.score(rows[part]) for part in slices(len(rows), ROWS_AT_A_TIME)]
+        parts = [self._own_scores(rows[part]) for part in slices(len(rows), ROWS_AT_A_TIME)]
         flagged = [part.unfamiliar for part in parts if part.unfamiliar is not None]
         return Scores(np.vstack([part.values for part in parts]), np.concatenate(flagged) if flagged else None)
 
     def decide(self, scores: Scores, choice: Choice = AS_TRAINED, known: Targets | None = None) -> Decisions:
         """Return the decisions that follow from scores, under a caller's choice and any known labels."""
-        return Decisions(
-            scores,
-            self.calibration,
-            choice,
-            self.postprocessing,
-            known,
-            self._thresholds(choice),
-            self._excluded(choice),
-        )
+        kind = partial(WeakDecisions, combiners=self.weak.combiners) if scores.weak and self.weak else Decisions
+        by_label = self._thresholds(choice), self._excluded(choice)
+        return kind(scores, self.calibration, choice, self.postprocessing, known, *by_label)
 
     def check(self, choice: Choice, with_known: bool = False) -> None:
         """Raise InputError if the model cannot follow this choice, so that it fails before any row is scored."""
@@ -247,6 +259,32 @@ def known_targets(statements: Statements, model: Predictor) -> Targets:
     return Targets(positive, known)
 
 
+def weak_targets(lists: Sequence[Iterable[str] | None], model: Predictor) -> tuple[Targets, list[str]]:
+    """Convert each row's list of weak labels, or None, into targets (n, L). Also return the names that fit no label."""
+    places = {likeness(name): at for name, at in model.label_places.items()}
+    positive = np.zeros((len(lists), len(model.label_names)), bool)
+    rows_with = defaultdict[str, list[int]](list)
+    for row, names in enumerate(lists):
+        for name in names or ():
+            rows_with[name].append(row)
+    strange = []
+    for name, rows in rows_with.items():
+        for label in model.catalogue.current(name):
+            if (place := model.label_places.get(label, places.get(likeness(label)))) is None:
+                strange.append(label)
+            else:
+                positive[rows, place] = True
+    return Targets.of(positive).hiding(np.array([names is None for names in lists], bool)), strange
+
+
+def weak_warnings(model: Predictor, strange: Sequence[str]) -> list[WarningNote]:
+    """Return a warning if rows' weak labels were of no use, or if the model lacks the `strange` ones."""
+    if not model.uses_weak_labels:
+        cause = "The weak labels were not used, since this model has not learned how right they are."
+        return [WarningNote(cause, f"train with weak labels for at least {FEWEST_COMPARED} checked rows")]
+    return [WarningNote(f"Passed over weak labels that the model lacks: {listed(strange)}.")] if strange else []
+
+
 # The complete model, with its card and its recipe.
 
 
@@ -257,6 +295,7 @@ class HeldOutRows:
     keys: Array  # their loose content keys, sorted
     logits: Array  # (n, L)
     signs: Array  # (n, L), and 0 where a label is unknown
+    weak_logits: Array | None = None  # (combiners, n, L), with each row's own weak labels where it has some
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -378,9 +417,10 @@ def _declared(old: Model, new: Model) -> list[str]:
 
 
 def _withdrawn(old: Model, new: Model) -> list[str]:
-    """Return the old model's labels that came only from corrections, since forgotten, retracted or changed."""
+    """Return the old model's labels that came only from corrections or weak labels, since forgotten, retracted or changed."""
     before, after = (model.card["data"].get("feedback") for model in (old, new))
     brought = before["new_labels"] if before and after else []
+    brought = [*brought, *(old.card["weak"]["new_labels"] if "weak" in old.card else ())]
     return [name for name in brought if name not in new.label_places and new.catalogue.current(name) == (name,)]
 
 
@@ -390,7 +430,7 @@ def declared_changes(old: Model, new: Model) -> str | None:
     if declared := _declared(old, new):
         parts.append(changes(new.catalogue, declared, 30))
     if withdrawn := _withdrawn(old, new):
-        parts.append(f"no correction has {listed(withdrawn, 30)} any more")
+        parts.append(f"no correction or weak label has {listed(withdrawn, 30)} any more")
     if not parts:
         return None
     return (

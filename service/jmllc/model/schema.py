@@ -16,6 +16,7 @@ import numpy as np
 import orjson
 
 from jmllc.core.arrays import Array, Matrix, as_dense, is_sparse, row_of_entries, scrambled, slices, stacked
+from jmllc.core.targets import Targets
 from jmllc.errors import WarningNote, listed
 from jmllc.model import cells
 from jmllc.model.cells import LONGEST_TEXT, visible_text
@@ -71,6 +72,7 @@ class Rows:
     strings: Array  # (n, category, set and text features), of objects; "" is missing
     vectors: Array | None = None  # the vector features side by side, if there are any
     is_stripped: bool = False  # of HTML. A second pass would take an escaped tag for a real one.
+    weak: Targets | None = None  # the rows' own weak labels, among those of the model that is to score them
 
     @classmethod
     def of_numbers(cls, numbers: Matrix) -> Self:
@@ -83,14 +85,17 @@ class Rows:
         numbers = stacked([part.numbers for part in parts], 0)
         strings = stacked([part.strings for part in parts], 0)
         vectors = None if parts[0].vectors is None else stacked([part.vectors for part in parts], 0)
-        return cls(numbers, strings, vectors)
+        weak = [part.weak for part in parts if part.weak]
+        return cls(numbers, strings, vectors, weak=Targets.joined(weak) if weak else None)
 
     def __len__(self) -> int:
         return len(self.strings)
 
     def __getitem__(self, rows: Array | slice) -> Self:
         vectors = None if self.vectors is None else self.vectors[rows]
-        return type(self)(self.numbers[rows], self.strings[rows], vectors, self.is_stripped)
+        return type(self)(
+            self.numbers[rows], self.strings[rows], vectors, self.is_stripped, self.weak and self.weak[rows]
+        )
 
     def without_html(self, columns: list[int]) -> Self:
         """Return the rows as a model reads them. A row's identity and its stored cells keep the markup."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, as_sparse, is_sparse, row_of_entries, slices, squared_norms, with_entries
 from jmllc.core.kernels import FEW_ROWS, Kernel, manhattan_distances, separations
+from jmllc.core.targets import Targets
 
 COMMON_SHARE = 0.1  # of the support rows. A column that more of them use is quicker as a dense one.
 SHARED_ENTRIES = 2**18  # at a time
@@ -105,6 +106,8 @@ class Scores:
 
     values: Array  # f(x), (n, L)
     unfamiliar: Array | None  # (n,), or None where it cannot be known
+    weak: Targets | None = None  # the rows' own weak labels, if the model can use them
+    kinds: Array | None = None  # (n,): then 0 for a row that has none, and otherwise the number of its combiner
 
     @property
     def unfamiliar_rows(self) -> int:

@@ -222,8 +222,9 @@ async def store_corrections(
     client.writing.check_room(exchange.held)
     source = instances.options.get("source") or request.query_params.get("source")
     source = checked_options({"source": source}, FEEDBACK_OPTIONS, "query").get("source") or usual_source
-    checks = (replace(checked, source=source) for checked in instances.per_row["checked"])
-    said = await _answers(exchange, instances) if model else [NO_ANSWER] * len(instances)
+    weak = instances.options.get("weak", False)
+    checks = (replace(checked, source=source, weak=weak) for checked in instances.per_row["checked"])
+    said = await _answers(exchange, instances) if model and not weak else [NO_ANSWER] * len(instances)
     corrections = list(map(Correction, instances.per_row["row"], checks, said))
 
     def store(snapshot: "Snapshot") -> storing.Added:
@@ -260,7 +261,7 @@ async def store_corrections(
 async def store_feedback(request: Request) -> Response:
     """Store people's corrections. `labels` gives all of a row's labels, and `known` only answers for those it names.
 
-    A 200 means that all of them are on disk, and out of the queue. After any other outcome, the same request can safely
+    A 200 means that all of them are on disk and, unless they are `weak`, out of the queue. After any other outcome, the same request can safely
     be sent again.
     """
     exchange, _ = admitted(request)

@@ -1,8 +1,9 @@
 """Turn a request's JSON body and query string into typed rows and checked options."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -10,9 +11,9 @@ import orjson
 
 from jmllc.core.arrays import Array, size_in_bytes, slices
 from jmllc.core.targets import Targets
-from jmllc.errors import InputError, RowError, quoted, suggestion
+from jmllc.errors import InputError, Message, RowError, quoted, suggestion
 from jmllc.model.decisions import AS_TRAINED, Choice
-from jmllc.model.predictor import KnownError, Model, check_known, known_targets
+from jmllc.model.predictor import KnownError, Model, check_known, known_targets, weak_targets, weak_warnings
 from jmllc.model.records import InputSpec, from_records, ids_of
 from jmllc.model.schema import Rows
 from jmllc.options import Option
@@ -113,6 +114,7 @@ class Instances:
     ids: list[Any] | None = None
     options: dict[str, Any] = field(default_factory=dict)
     per_row: dict[str, Any] = field(default_factory=dict)  # lists or arrays, which are sliced with the rows
+    warnings: Sequence[Message] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -125,7 +127,8 @@ class Instances:
     def size_in_bytes(self) -> int:
         """An estimate of the memory that the rows take beyond the body."""
         vectors = 0 if self.rows.vectors is None else self.rows.vectors.nbytes
-        return size_in_bytes(self.rows.numbers) + vectors + STRING_BYTES * self.rows.strings.size
+        weak = 2 * self.rows.weak.known.size if self.rows.weak else 0
+        return size_in_bytes(self.rows.numbers) + vectors + weak + STRING_BYTES * self.rows.strings.size
 
 
 def typed_rows(model: InputSpec, records: list[Any] | Array, body_bytes: int) -> Rows:
@@ -208,6 +211,12 @@ def checked_size(model: Model, instances: Instances) -> int:
 def known_of(model: Model, instances: Instances) -> Targets | None:
     """Return the labels that the request says are known, or None if it has no option `known`."""
     return known_targets(instances.per_row["known"], model) if "known" in instances.per_row else None
+
+
+def attach_weak_labels(model: Model, instances: Instances) -> None:
+    """Put the option `weak` on the rows, with a warning if any of it is of no use."""
+    weak, strange = weak_targets(instances.per_row["weak"], model)
+    instances.rows, instances.warnings = replace(instances.rows, weak=weak), weak_warnings(model, strange)
 
 
 def check_label(model: Model, name: str, where: list[str], status: int = 422) -> None:

@@ -44,7 +44,15 @@ from jmllc.server.exchange import (
     records_in_parts,
     respond,
 )
-from jmllc.server.instances import Instances, check_label, checked_size, choice_of, known_of, query_options
+from jmllc.server.instances import (
+    Instances,
+    attach_weak_labels,
+    check_label,
+    checked_size,
+    choice_of,
+    known_of,
+    query_options,
+)
 from jmllc.server.openapi import Interface, JsonBody
 from jmllc.server.request_options import (
     EXPLAIN_OPTIONS,
@@ -104,6 +112,7 @@ class Results:
     def warnings(self) -> list[Message]:
         """The warnings about how a table was read, and about texts that were cut short."""
         cut: list[Message] = [*cut_text_warnings(self.exchange.served.model.schema.long_texts(self.instances.rows))]
+        cut += self.instances.warnings
         if not self.upload:
             return cut
         empty = len(self.upload.lines) - len(self.upload)
@@ -199,6 +208,9 @@ async def _check_request(exchange: Exchange, instances: Instances, choice: Choic
         raise RefusalError(422, "unknown_label", error.problem, ["body"]) from None
     if "known" in instances.per_row:
         exchange.hold(await exchange.pool(len(instances)).run(checked_size, model, instances))
+    if "weak" in instances.per_row:
+        exchange.hold(2 * len(instances) * len(model.label_names))
+        await exchange.pool(len(instances)).run(attach_weak_labels, model, instances)
 
 
 async def _instances(request: Request) -> Instances:
@@ -292,7 +304,7 @@ async def predict(request: Request) -> Response:
     accept = exchange.headers.get(b"accept", b"").decode("latin-1")
     fields = asked_fields(instances.options) if "fields" in instances.options else None
     matrix = model.S if instances.options.get("include_correlations") else None
-    plain = type(instances) is Instances and not accept.startswith((CSV, XLSX))
+    plain = type(instances) is Instances and not instances.warnings and not accept.startswith((CSV, XLSX))
     quick = plain and is_quick(exchange, instances) and (matrix is None or matrix.size <= ANSWER_CELLS)
     if quick and not (model.schema.textual and model.schema.long_texts(instances.rows)):  # those get a warning
         records = await quick_records(exchange, instances, choice)

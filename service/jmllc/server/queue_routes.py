@@ -97,7 +97,7 @@ async def instruct_trainer(request: Request) -> Response:
 async def add_rows(request: Request) -> Response:
     """Add rows: JSON as for /predict, with any other columns too, or a table. A row that is there already stays once.
 
-    A table's tags count as checked if `labels` names their columns.
+    A table's tags count as checked if `labels` names their columns, and as weak if `weak_labels` does.
     """
     exchange, client = admitted(request)
     body = await body_of_rows(request, query_of(request))
@@ -161,7 +161,7 @@ async def next_rows(request: Request) -> Response:
     def take(snapshot: "Snapshot") -> tuple[list["Queued"], Catalogue, list[str], bool]:
         catalogue = loop_catalogue(snapshot, model)
         fits = queue.expected(snapshot, model) is model
-        lines = queue.lease(snapshot, count, seconds, options.get("random", False))
+        lines = queue.with_weak_labels(snapshot, queue.lease(snapshot, count, seconds, options.get("random", False)))
         return lines, catalogue, loop_labels(snapshot, model, catalogue), fits
 
     lines, catalogue, labels, fits = await client.write(take, count)

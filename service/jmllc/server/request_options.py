@@ -85,6 +85,11 @@ _names_of_rows = partial(
     'a list of label names for each row, such as [["billing"], []]',
     lambda rows: type(rows) is list and all(map(_is_names, rows)),
 )
+_weak_of_rows = partial(
+    _only,
+    'a list of label names, or null, for each row, such as [["billing"], null]',
+    lambda rows: type(rows) is list and all(names is None or _is_names(names) for names in rows),
+)
 _truths_of_rows = partial(
     _only,
     'an object for each row that names at least one label, such as [{"billing": true}]',
@@ -128,12 +133,18 @@ PREDICT_OPTIONS = CHOICE_OPTIONS | named(
     ),
     exclude=Option(EXCLUDE_HELP, type=list[str], parse=_excluded, repeatable=True),
     known=_KNOWN,
+    weak=PerRow(
+        "For each row, all the labels that an LLM or a rule gave it, or null. They improve its answer.",
+        type=list[list[str] | None],
+        parse=_weak_of_rows,
+    ),
     include_correlations=Option("Add the matrix S of the same model version.", type=bool),
     fields=Option(FIELDS_HELP, type=list[str], parse=_fields, repeatable=True),
 )
 READING_OPTIONS = {one.query_name or name: one for name, one in declared(FileOptions).items() if one.control}
 TABLE_OPTIONS = READING_OPTIONS | named(
     keep=declared(Prediction)["keep"],
+    weak_labels=declared(Prediction)["weak_labels"],
     echo=Option("Add each row as it was read, as `instance`.", type=bool),
     warning_details=Option("Give X-Warnings as objects, like errors, not as sentences.", type=bool),
 )
@@ -160,9 +171,20 @@ EXPLAIN_OPTIONS = named(
 FEEDBACK_OPTIONS = named(
     labels=PerRow("For each row, all its labels. Send this or known.", type=list[list[str]], parse=_names_of_rows),
     known=PerRow("For each row, the labels that were checked.", type=list[dict[str, bool]], parse=_truths_of_rows),
+    weak=Option("No person has checked these labels. They never replace a person's.", type=bool),
     source=Option("Who or what sends them. By default, a name for the caller's key.", type=str, parse=source_name),
 )
-_COLUMN_OPTIONS = ("labels", "label_separator", "unlabelled", "id", "ignore", "text", "numeric", "categorical")
+_COLUMN_OPTIONS = (
+    "labels",
+    "weak_labels",
+    "label_separator",
+    "unlabelled",
+    "id",
+    "ignore",
+    "text",
+    "numeric",
+    "categorical",
+)
 UPLOAD_OPTIONS = READING_OPTIONS | named(
     **{name: declared(ReadOptions)[name] for name in _COLUMN_OPTIONS},
     dry_run=Option("Say how a table would be read, and store nothing.", type=bool),

@@ -123,7 +123,10 @@ def from_table(body: bytes, model: Model, settings: Settings, content_type: str,
     try:
         check_size(body, dialect, model, settings)
         table = open_for(model, File("the file", body), dialect)
-        source = KeptInput(ModelInput.of(model, [table]), options.get("keep"))
+        source = KeptInput(
+            ModelInput.of(model, [table]).with_weak_labels(model, ReadOptions(weak_labels=options.get("weak_labels"))),
+            options.get("keep"),
+        )
         rows = copied = 0
         for part in source:
             rows += len(part.rows)
@@ -141,7 +144,14 @@ def from_table(body: bytes, model: Model, settings: Settings, content_type: str,
         raise RefusalError(422, "empty_instances", "The file has a header but no rows.")
     lines = Untagged.joined(parts)
     kept_bytes = sum(STRING_BYTES + (len(cell) if type(cell) is str else 0) for row in lines.kept for cell in row)
-    return Upload(lines.rows, lines.ids, source=source, lines=lines, kept_bytes=kept_bytes)
+    return Upload(
+        lines.rows,
+        lines.ids,
+        warnings=source.source.weak_warnings(model),
+        source=source,
+        lines=lines,
+        kept_bytes=kept_bytes,
+    )
 
 
 # Make one row out of another program's webhook: any JSON or form, and the paths that `pick` names in it.

@@ -26,6 +26,7 @@ from jmllc.model.reading import Dialect, LabelLayout, Reading
 from jmllc.model.schema import Feature, Schema
 from jmllc.model.scorer import Familiar, Scorer, SinglePrecision
 from jmllc.model.sentences import EmbeddingBlock, EncoderBlock, NameBlock, SentenceEncoder, TokenBlock
+from jmllc.model.weak import WeakLabels
 from jmllc.model.words import Sharing, TextBlock
 from jmllc.options import spec_of
 
@@ -196,6 +197,7 @@ def to_plain(model: Model) -> dict[str, Any]:
         "support_labels": model.support_labels,
         "trained_keys": model.trained_keys,
         "held_out": model.held_out and _fields(model.held_out),
+        "weak": model.weak and asdict(model.weak),
         "calibration": _fields(model.calibration),
         "promise": postprocessing.promise and _fields(postprocessing.promise),
         "conditional": postprocessing.dependence and _fields(postprocessing.dependence),
@@ -235,6 +237,7 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
         support_ids=saved["support_ids"],
         support_labels=saved.get("support_labels"),
         trained_keys=saved.get("trained_keys"),
+        weak=WeakLabels.from_plain(saved["weak"]) if saved.get("weak") else None,
         card=saved["card"],
         recipe=_saved_recipe(saved),
         version=version,
@@ -258,7 +261,9 @@ def _check_shapes(model: Model) -> None:
         expected.append(((terms, model.encoder.width), [scorer.support]))
     if held_out := model.held_out:
         expected.append(((len(held_out.keys), labels), [held_out.logits, held_out.signs]))
-    if promise := model.postprocessing.promise:
+    combiners = model.weak.combiners if model.weak else []
+    expected.append(((2, labels), [one.offsets for one in combiners]))
+    for promise in filter(None, [model.postprocessing.promise, *(one.promise for one in combiners)]):
         expected.append(((len(TARGETS), labels), [promise.cuts]))
         if promise.overall_cuts is not None:
             expected.append(((len(TARGETS), labels), [promise.overall_cuts]))

@@ -253,7 +253,7 @@ def predictor_of(fit: Fit, thresholds: Thresholds) -> Predictor:
     wording, spread = familiarity_checks(fit)
     support = system.decomposition.support_rows
     trained_keys = None
-    if not fit.setup.unmeasured.all():
+    if not fit.unmeasured.all():
         trained_keys = np.unique(
             content_keys(system.dataset.sample.rows, loose=True) if system.keys is None else system.keys
         )
@@ -277,4 +277,5 @@ def predictor_of(fit: Fit, thresholds: Thresholds) -> Predictor:
         support_ids=_support_ids(fit),
         support_labels=None if support is None else np.packbits(system.dataset.sample.Y[support], axis=1),
         trained_keys=trained_keys,
+        weak=None,
     )

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from jmllc.core.arrays import Array, as_sparse, ratio, sigmoid
+from jmllc.core.solver import minimise
 from jmllc.core.targets import Targets, pair_counts
 from jmllc.model.card import Goal
 from jmllc.model.decisions import (
@@ -208,7 +209,8 @@ def fit_thresholds(scores: Array, targets: Targets, goal: Goal | None, varying: 
     if goal is None:
         return Thresholds(shared_calibration(scores, targets), shift)
     varying = np.ones(len(shift), bool) if varying is None else varying
-    base_logits = base_rate_logits(targets.positive.sum(axis=0), targets.known.sum(axis=0))
+    rows = np.where(targets.known.any(axis=0), targets.known.sum(axis=0), len(targets))
+    base_logits = base_rate_logits(targets.positive.sum(axis=0), rows)
     slope = np.abs(base_logits) / np.maximum(np.abs(scores.mean(axis=0)), 1)
     offset = np.zeros(len(shift))
     varying = varying & targets.known.any(axis=0)
@@ -323,3 +325,20 @@ def fit_dependence(logits: Array, targets: Targets, group_of: Array) -> Dependen
         for tried in (second, ~second)
     ]
     return replace(tables, weights=_weights(np.vstack(trials)))
+
+
+# Weights for several kinds of evidence, which all labels share.
+
+
+def logistic_weights(inputs: list[Array], truth: Targets, start: Array) -> Array:
+    """Fit a weight for each of the `inputs` (n, L), and then a constant, to the known cells, shrunk towards `start`."""
+    X = np.column_stack([*(one[truth.known] for one in inputs), np.ones(truth.known.sum())])
+    y = truth.positive[truth.known]
+    inverse = np.linalg.inv(0.05 * X.T @ X + SHARED_PRECISION * np.eye(len(start)))
+
+    def loss(weights: Array) -> tuple[float, Array]:
+        logits, pull = X @ weights, SHARED_PRECISION * (weights - start)
+        value = np.logaddexp(0, logits).sum() - logits @ y + pull @ (weights - start) / 2
+        return float(value), (sigmoid(logits) - y) @ X + pull
+
+    return minimise(loss, start, lambda gradient: inverse @ gradient)

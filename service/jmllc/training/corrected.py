@@ -109,14 +109,14 @@ class Overlay:
 # A dataset with its corrected rows, the rows that only corrections have, and their new labels.
 
 
-def _by_catalogue(stored: Stored, catalogue: Catalogue) -> Stored:
+def by_catalogue(stored: Stored, catalogue: Catalogue) -> Stored:
     """Return the corrections under today's names. The database keeps them as they were sent."""
     corrections = [replace(one, checked=one.checked.by(catalogue)) for one in stored.corrections]
     return replace(stored, corrections=corrections, labels=stored.labels.by(catalogue))
 
 
-def _merged(stored: Stored, names: list[str]) -> Stored:
-    """Spell each label as the data spells it, or else as its first correction did, for `merge_labels`."""
+def merged(stored: Stored, names: list[str]) -> Stored:
+    """Spell each label as the data spells it, or else as its first correction did."""
     spellings = {likeness(name): name for name in names}
     since: dict[str, int] = {}
     for name in sorted(stored.labels.since, key=lambda name: (stored.labels.since[name], name)):
@@ -168,7 +168,7 @@ def _time(dataset: Dataset, correction: Correction, newest: float) -> float:
     return newest
 
 
-def _blank_rows(dataset: Dataset, overlay: Overlay, picked: list[int]) -> Batch:
+def blank_rows(dataset: Dataset, overlay: Overlay, picked: list[int]) -> Batch:
     """Return the picked corrections' rows, as if they were in one more file, with no label known."""
     sample, chosen = dataset.sample, [overlay.corrections[at] for at in picked]
     nothing = np.zeros((len(picked), len(dataset.label_names)), bool)
@@ -185,7 +185,7 @@ def _blank_rows(dataset: Dataset, overlay: Overlay, picked: list[int]) -> Batch:
     return batch
 
 
-def _unmatched(dataset: Dataset, overlay: Overlay, matched: set[int]) -> list[int]:
+def unmatched(dataset: Dataset, overlay: Overlay, matched: set[int]) -> list[int]:
     """Return the place of the latest correction of each row that the data lack."""
     by_id = (
         [] if dataset.sample.ids is None else [own for own in overlay.index.by_id.values() if matched.isdisjoint(own)]
@@ -275,9 +275,9 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
         origin = _origin(dataset, stored, Corrections(corrections=0, corrected_rows=0, added_rows=0, new_labels=[]))
         return replace(dataset, origin=origin, notes=[*dataset.notes, "The feedback database has no corrections."])
     if dataset.catalogue != NO_CATALOGUE:
-        stored = _by_catalogue(stored, dataset.catalogue)
+        stored = by_catalogue(stored, dataset.catalogue)
     if dataset.reading.options.get("merge_labels"):
-        stored = _merged(stored, dataset.label_names)
+        stored = merged(stored, dataset.label_names)
     stored, slips = _without_slips(stored, dataset)
     overlay = Overlay(*stored.readable(dataset.schema), stored.labels.since)
     if not overlay.corrections:
@@ -288,8 +288,8 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
             use("to go without", feedback=""),
         )
     in_data = [history for batch in dataset.batches() for _, history in overlay.histories(batch)]
-    picked = _unmatched(dataset, overlay, {at for history in in_data for at in history})
-    others = [history for _, history in overlay.histories(_blank_rows(dataset, overlay, picked))]
+    picked = unmatched(dataset, overlay, {at for history in in_data for at in history})
+    others = [history for _, history in overlay.histories(blank_rows(dataset, overlay, picked))]
     new, one_sided = _new_labels(dataset, overlay, in_data + others)
     if len(dataset.label_names) + len(new) > MOST_LABELS:
         raise too_many_labels(len(dataset.label_names) + len(new))
@@ -297,7 +297,7 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
     dataset = dataset.with_labels(new)
     names, layout = dataset.label_names, dataset.reading.labels
     apply = partial(overlay.applied, names, [names.index(name) for name in one_sided])
-    dataset = _with_rows(dataset, apply, _blank_rows(dataset, overlay, picked), seed)
+    dataset = _with_rows(dataset, apply, blank_rows(dataset, overlay, picked), seed)
     # A test file that was tagged before a label existed says nothing of it.
     layout = replace(layout, apart=[*layout.apart, *new], partial=not dataset.sample.targets.complete)
     dataset = replace(dataset, reading=replace(dataset.reading, labels=layout))
@@ -353,24 +353,36 @@ def _untagged(input_spec: InputSpec, rows: Rows, names: list[str], catalogue: Ca
 
 
 def dataset_without_file(
-    database: "Database", stored: Stored, catalogue: Catalogue, current: Model | None, is_tuned: bool
+    database: "Database | None",
+    stored: Stored,
+    catalogue: Catalogue,
+    current: Model | None,
+    is_tuned: bool,
+    weak_files: list[Dataset],
 ) -> Dataset:
-    """Return no rows, since the corrections bring them all, or before there are any, queued rows and labels' names."""
-    from jmllc.feedback import queue
+    """Return no rows, since corrections and weak labels bring them all, or before there are any, the queue's rows."""
+    input_spec: InputSpec | None = current
+    waiting = []
+    contents = {one.row.content_key for one in (*stored.corrections, *stored.weak)}
+    tags = (name for one in (*stored.corrections, *stored.weak) for name, true in one.checked.known.items() if true)
+    has_tags = any(map(catalogue.current, tags))
+    has_rows = bool(weak_files) or (len(contents) >= FEWEST_ROWS and has_tags)
+    if database:
+        from jmllc.feedback import queue
 
-    with database.snapshot() as snapshot:
-        if not (input_spec := queue.expected(snapshot, current)):
-            raise NotYetError("No rows have come yet.")
-        schema = input_spec.schema
-        by_name = is_tuned and bool(schema.text_columns)
-        catalogue = by_names(catalogue) if by_name and catalogue.entries else catalogue
-        contents = {one.row.content_key for one in stored.corrections}
-        tags = (name for one in stored.corrections for name, true in one.checked.known.items() if true)
-        has_tags = any(map(catalogue.current, tags))
-        if len(contents) >= FEWEST_ROWS and has_tags:
-            return _untagged(input_spec, readable(schema, [])[1], [], catalogue)
-        waiting = queue.sample(snapshot, MOST_UNTAGGED_ROWS, 0) if by_name and catalogue.live else []
+        with database.snapshot() as snapshot:
+            input_spec = queue.expected(snapshot, current)
+            waiting = [] if has_rows or has_tags else queue.sample(snapshot, MOST_UNTAGGED_ROWS, 0)
+    if weak_files and not (input_spec and (stored.last_number or input_spec is not current)):
+        input_spec = weak_files[0]
+    if not input_spec:
+        raise NotYetError("No rows have come yet.")
+    schema = input_spec.schema
+    by_name = is_tuned and bool(schema.text_columns)
+    catalogue = by_names(catalogue) if by_name and catalogue.entries else catalogue
+    if has_rows:
+        return _untagged(input_spec, readable(schema, [])[1], [], catalogue)
     rows = readable(schema, (line.row for line in sorted(waiting, key=lambda line: line.place)))[1]
-    if len(rows) < FEWEST_ROWS or has_tags:
+    if len(rows) < FEWEST_ROWS or not (by_name and catalogue.live):
         raise NotYetError(f"Learning starts once {FEWEST_ROWS} rows are checked, and one has a tag.")
     return _untagged(input_spec, rows, list(catalogue.live), catalogue)

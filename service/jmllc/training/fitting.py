@@ -12,6 +12,7 @@ from jmllc.data.dataset import Batch
 from jmllc.model.card import Recipe
 from jmllc.model.decisions import Calibration, Postprocessing
 from jmllc.model.encoding import Block
+from jmllc.model.weak import FEWEST_COMPARED
 from jmllc.model.words import TextBlock
 from jmllc.training.calibration import Thresholds, fit_dependence, fit_thresholds, logit_cuts, shared_calibration
 from jmllc.training.cuts import confirmed, fit_promise
@@ -63,6 +64,7 @@ class Fit:
     system: System
     solution: Solution
     held_out: HeldOut
+    usual_map: tuple[float, float, float] | None = None  # slope, offset and shift, for labels with few checked rows
 
     @property
     def penalties(self) -> Penalties:
@@ -91,6 +93,11 @@ class Fit:
         """A mask (L,) of the labels that the training rows do not all agree on."""
         return self.system.decomposition.basis.varying
 
+    @property
+    def unmeasured(self) -> Array:
+        """A mask (L,) of the labels that are scored without any checked row: by a description, or by weak labels."""
+        return np.asarray(self.setup.unmeasured | (bool(self.setup.checked) & (self.system.labels.known == 0)))
+
     def some_rows(self, count: int) -> Array:
         """Return the indices of a fixed random sample of at most `count` training rows."""
         return lowest(scrambled(self.system.dataset.sample.positions, 1), count)
@@ -109,6 +116,16 @@ def fit_without_held_out(setup: Setup, recipe: Recipe) -> tuple[System, Solution
     return system, _solution(setup, system, recipe.penalties)
 
 
+def held_out_of(setup: Setup, recipe: Recipe, batch: Batch, scores: Array, without_S: Array, method: str) -> HeldOut:
+    """Return those of some held-out rows that are free of leakage, with what optimism is known taken off their scores."""
+    correction = ""
+    if optimism := optimism_of(setup, recipe):
+        scores, without_S = optimism.corrected(scores, batch), optimism.corrected(without_S, batch)
+        correction = ", less an approximate correction for what the column weights had seen"
+    kept = setup.split.evaluable(batch)
+    return HeldOut(batch if kept.all() else batch[kept], scores[kept], without_S[kept], method, correction)
+
+
 def fit_recipe(setup: Setup, recipe: Recipe) -> Fit:
     """Solve a recipe, and score held-out rows with it.
 
@@ -122,20 +139,9 @@ def fit_recipe(setup: Setup, recipe: Recipe) -> Fit:
     setup.progress("Scoring held-out rows")
     scores = scorer.with_S(penalties, FOLD_STOPPING[setup.options.preset])
     [without_S] = scorer.without_S([penalties])
-    correction = ""
-    if optimism := optimism_of(setup, recipe):
-        scores = optimism.corrected(scores, scorer.batch)
-        without_S = optimism.corrected(without_S, scorer.batch)
-        correction = ", less an approximate correction for what the column weights had seen"
-    evaluable = setup.split.evaluable(scorer.batch)
-    held_out = HeldOut(
-        scorer.batch if evaluable.all() else scorer.batch[evaluable],
-        scores[evaluable],
-        without_S[evaluable],
-        scorer.method,
-        correction,
+    return Fit(
+        setup, recipe, system, solution, held_out_of(setup, recipe, scorer.batch, scores, without_S, scorer.method)
     )
-    return Fit(setup, recipe, system, solution, held_out)
 
 
 # Thresholds.
@@ -149,6 +155,11 @@ def thresholds_of(fit: Fit, scores: Array, rows: Array | slice = ALL, whole: boo
     scores, targets = scores[rows], fit.held_out.batch.targets[rows]
     constraints = fit.setup.constraints.used
     thresholds = fit_thresholds(scores, targets, fit.setup.options.goal, fit.varying)
+    if fit.usual_map:
+        few = fit.varying & (fit.held_out.batch.targets.known.sum(axis=0) < FEWEST_COMPARED)
+        fitted = thresholds.calibration.slope, thresholds.calibration.offset, thresholds.shift
+        slope, offset, shift = np.where(few, np.array(fit.usual_map)[:, None], fitted)
+        thresholds = Thresholds(Calibration(slope, offset), shift * fit.setup.options.tuned)
     thresholds = replace(thresholds, postprocessing=Postprocessing(constraints=constraints))
     if not whole:
         return thresholds

@@ -166,7 +166,7 @@ def _dropped_database(store: Store, new: Model) -> str | None:
     if not (job and job.database == "" and own.identity):
         return None
     with suppress(InputError):  # One that has gone cannot be left behind.
-        if (stored := Stored.at(own.address)).corrections or stored.forgotten.rows:
+        if (stored := Stored.at(own.address)).corrections or stored.weak or stored.forgotten.rows:
             return f"it would leave the store's database behind ({FLAGS.spelt('feedback', own.address)} keeps it)"
     return None
 

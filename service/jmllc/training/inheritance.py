@@ -108,6 +108,8 @@ class Inheritance:
         options = (_recorded_by(model) if model else {}) | job.options
         for name in options.keys() & {*FILE_OPTIONS, *MAY_NAME_FILES}:
             options[name] = restored_path(store.root, options[name])
+        if "weak" in options:
+            options["weak"] = [restored_path(store.root, path) for path in options["weak"]]
         for name in COPIED_FILES:
             if name in options and options[name] != "auto" and not os.path.exists(options[name]):
                 del options[name]
@@ -126,7 +128,7 @@ class Inheritance:
         """
         dropped = {*given, *(name for cause in given for name in DEPENDENTS.get(cause, ()))}
         if self.model:
-            columns = declared(ReadOptions).keys() & self.options.keys()
+            columns = declared(ReadOptions).keys() & self.options.keys() - {"weak_labels"}
             dropped.update(
                 name for name in columns if not (name in MAY_NAME_FILES and _names_a_file(name, self.options[name]))
             )
@@ -157,7 +159,8 @@ class Inheritance:
             return None
         line: str | Text = f"As for {self.version or 'this store'}:" + "".join(f" {file}" for file in files)
         for name, value in taken.items():
-            for one in map(spec_of, value) if name == "exclusive" else [value]:
+            several = value if isinstance(value, list) else [value]
+            for one in map(spec_of, several) if name == "exclusive" else several:
                 line += " " + option(name, one[:LONGEST_SHOWN] if isinstance(one, str) else one)
         ending = "."
         if copies:
@@ -175,6 +178,8 @@ def saved_job(root: Path, files: Sequence[Source], options: dict[str, Any], data
             continue
         if name == "exclusive" and value is not None and (groups := read_groups(value)):
             kept[name] = groups
+        elif name == "weak" and value:
+            kept[name] = [saved_path(root, path) for path in map(path_of, value) if path]
         elif isinstance(value, str | int | float) and _is_set(name, value):
             kept[name] = saved_path(root, str(value)) if _names_a_file(name, value) else value
     paths = list(filter(None, map(path_of, files)))
@@ -330,11 +335,14 @@ def fingerprint_of(
     map: Map,
     reusing: bool,
     corrections: str | None = None,
+    weak: Sequence[Source] = (),
 ) -> Fingerprint:
-    """Return the fingerprint of a job with this data, test file and options, and this digest of its corrections."""
+    """Return the fingerprint of a job with this data, these weak and test files and options, and this digest of its corrections."""
     specs = reading.labels, reading.label_names
     label_file, names_file = (Path(text) if text and is_file(text) else None for text in specs)
     others = [None if source is None else digest_of([source]) for source in (test, label_file)]
+    if weak:
+        others.append(digest_of(weak))
     if names_file:
         others.append(digest_of([names_file]))
     catalogue = replace(reading.catalogue, literal=[])  # Those follow from the data, and only a second run knows them.

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +32,7 @@ from jmllc.model.results import csv_text
 from jmllc.options import declared
 from jmllc.resources import cluster, give_back
 from jmllc.store.versions import SavedJob, Store, write_job
-from jmllc.training.corrected import corrected, dataset_without_file
+from jmllc.training.corrected import FEWEST_ROWS, NotYetError, corrected, dataset_without_file
 from jmllc.training.embedding_cache import Caches
 from jmllc.training.gate import LEAST_KEPT, Gate, Published
 from jmllc.training.inheritance import (
@@ -50,6 +51,15 @@ from jmllc.training.inheritance import (
 from jmllc.training.pipeline import Trained, train, without_contradicted
 from jmllc.training.pretrained import encoder_advice, fetch_sentence_encoder, prepared
 from jmllc.training.text_features import Sentences
+from jmllc.training.weak_rows import (
+    WeakRows,
+    all_weak_labels,
+    ignoring,
+    lacking_features,
+    weak_columns,
+    weak_files,
+    with_weak_labels,
+)
 
 if TYPE_CHECKING:
     from jmllc.feedback.database import Database
@@ -111,10 +121,13 @@ class Job:
             with store.writing(), suppress(StoreError):  # a store that cannot be written should not cost a whole fit
                 current = store.load()
         inheritance = Inheritance.of(store, current) if store and not self.options.fresh else Inheritance()
-        if store and self.or_sample and not self.data:
+        if store and self.or_sample and not self.data and not self.options.weak_sources:
             if _has_only_the_sample(store) and not self._has_rows_of_its_own(inheritance):
                 return self._run_on_sample(store, inheritance, listener)
-            if not self.round and not (inheritance.has_its_files() and (inheritance.files or inheritance.database)):
+            if not self.round and not (
+                inheritance.has_its_files()
+                and (inheritance.files or inheritance.database or "weak" in inheritance.options)
+            ):
                 return Skipped(store.current(), f"{self.store} has a model of yours, so the sample is not used.")
         try:
             return _Run(self, store, inheritance, listener).run()
@@ -201,7 +214,11 @@ class _Run:
         if "test" in self.inherited and not Path(options.test).exists():
             hints = use("with its new path", test=None), use("to go without", test="")
             raise InputError(f"{inheritance.version} was tested on {options.test}, which has gone.", *hints)
-        if not self.files and not self.job.round and not (options.feedback and inheritance.files == []):
+        for path in self.inherited.get("weak", ()):
+            if not Path(path).exists():
+                hints = use("with its new path", weak=None), use("to go without", weak="")
+                raise InputError(f"{inheritance.version} had weak labels from {path}, which has gone.", *hints)
+        if not (self.files or self.job.round or options.weak_sources or (options.feedback and inheritance.files == [])):
             if self.previous:
                 raise _unknown_files(self.previous)
             raise InputError("name the file to train on: `jmllc train DATA`. To try a sample, run `jmllc demo`.")
@@ -233,15 +250,22 @@ class _Run:
         with ExitStack() as stack:
             remote = stack.enter_context(cluster(options.dask))
             fingerprint = fingerprint_of(
-                self.files, options.test, reading, fitting, remote or map, options.reuse_settings, self.stored.digest
+                self.files,
+                options.test,
+                reading,
+                fitting,
+                remote or map,
+                options.reuse_settings,
+                self.stored.digest,
+                options.weak_sources,
             )
             twin = self._stored_twin(fingerprint) if options.skip_unchanged else None
             if twin and (outcome := self._outcome_with(twin)):
                 return outcome
             inputs = map(path_of, [*self.files, options.test])
             suspects = options.suspects and stack.enter_context(whole_file(options.suspects, *inputs))
-            dataset = self._read(reading, fitting, remote)
-            trained, model = self._fit(dataset, self._reuse(fitting, dataset), remote, str(fingerprint))
+            dataset, weak = self._read(reading, fitting, remote)
+            trained, model = self._fit(dataset, weak, self._reuse(fitting, dataset), remote, str(fingerprint))
             if suspects:
                 rows = ([row[name] for name in SUSPECT_COLUMNS] for row in trained.suspects)
                 suspects.write(csv_text([SUSPECT_COLUMNS, *rows]).encode())
@@ -249,7 +273,7 @@ class _Run:
             return Published(model)
         gate = self._gate(trained if self._is_unattended else None)
         self.opened = None
-        del dataset, trained  # promoting loads the model a second time
+        del dataset, weak, trained  # promoting loads the model a second time
         give_back(fitting.memory_limit)
         if self.job.round:
             self.job.round.before_publishing()
@@ -291,7 +315,9 @@ class _Run:
         assert self.store
         dropped = "" if self.starts_over or self.options.feedback == "" else None
         address = self.database.backend.address if self.database else dropped
-        job = saved_job(self.store.root, self.files, self.options.values(), address)
+        job = saved_job(
+            self.store.root, self.files, self.options.values() | {"weak": self.options.weak_sources}, address
+        )
         return replace(job, files=None) if self.is_sample else job
 
     def _gate(self, trained: Trained | None = None) -> Gate:
@@ -344,12 +370,14 @@ class _Run:
             return Skipped(version, f"{reason}, and is now current.", promoted=True)
         return left if published.is_only_not_better else published
 
-    def _dataset(self, reading: ReadOptions, fitting: TrainOptions, remote: Map | None) -> Dataset:
-        """Read the files, before any correction."""
+    def _dataset(self, reading: ReadOptions, fitting: TrainOptions, remote: Map | None, weak: list[Dataset]) -> Dataset:
+        """Read the files, before any correction. Columns are typed as in the `weak` files, which have more rows."""
         if not self.opened:
-            return self._dataset_without_file(reading.catalogue, fitting)
+            return self._dataset_without_file(reading.catalogue, fitting, weak)
+        reading = ignoring(reading, [name for table in self.opened.firsts for name in weak_columns(table, reading)])
+        former = weak[0].schema if weak else None
         try:
-            dataset = read_dataset(self.opened, reading, fitting.seed, remote or map, fitting.memory_limit)
+            dataset = read_dataset(self.opened, reading, fitting.seed, remote or map, fitting.memory_limit, former)
         except NoTagsError as error:
             return read_untagged(self.files, reading, fitting.seed, error)
         if self.job.data and self.previous and not is_unmeasured(self.previous.card) and not self.is_sample:
@@ -358,19 +386,29 @@ class _Run:
                 raise _OtherLabelsError(reading.labels)
         return dataset
 
-    def _dataset_without_file(self, catalogue: Catalogue, fitting: TrainOptions) -> Dataset:
-        assert self.database
+    def _dataset_without_file(self, catalogue: Catalogue, fitting: TrainOptions, weak: list[Dataset]) -> Dataset:
         previous = self.previous
         if previous and self.inheritance.files is None and not is_unmeasured(previous.card):
             corrected_rows = len({one.row.key for one in self.stored.corrections})
             if corrected_rows < LEAST_KEPT * previous.card["data"]["rows"]:
                 raise _unknown_files(previous)
-        return dataset_without_file(self.database, self.stored, catalogue, previous, fitting.tuned)
+        return dataset_without_file(self.database, self.stored, catalogue, previous, fitting.tuned, weak)
 
-    def _read(self, reading: ReadOptions, fitting: TrainOptions, remote: Map | None) -> Dataset:
+    def _read(self, reading: ReadOptions, fitting: TrainOptions, remote: Map | None) -> tuple[Dataset, WeakRows | None]:
+        read_weak = partial(weak_files, self.options.weak_sources, self.opened, reading)
         with self.listener.progress() as report:
             report(f"Reading {', '.join(map(name_of, self.files)) or 'the corrections'}")
-            dataset = self._dataset(reading, fitting, remote)
+            files = read_weak(self.previous.schema if self.previous else None)
+            if self.job.options.weak_labels and not files and not self.job.round:
+                cause = option("weak_labels") + " must name a column beside those of the checked labels."
+                raise InputError(cause, use("for a file that has only weak labels", weak=None))
+            dataset = self._dataset(reading, fitting, remote, files)
+            if lacking_features(files, dataset.schema):  # They may only have been set aside.
+                files = read_weak(dataset.schema)
+            if error := lacking_features(files, dataset.schema):
+                raise error
+            weak = all_weak_labels(files, self.stored, dataset)
+            dataset, new_labels = with_weak_labels(dataset, weak, self.stored) if weak.corrections else (dataset, [])
             if self.job.round:
                 dataset = replace(dataset, origin={**dataset.origin, "unattended": True})
             is_untagged = not dataset.sample.targets.known.any()
@@ -379,7 +417,7 @@ class _Run:
                 dataset = replace(dataset, warnings=[*dataset.warnings, *self.stored.source_warnings(self.previous)])
             if is_untagged and dataset.sample.Y.any():
                 dataset = dataset.where(lambda batch: batch.targets.checked)
-            elif is_untagged and not fitting.tuned:
+            elif is_untagged and not fitting.tuned and not weak.corrections:
                 raise InputError("a model from the labels' names alone cannot have " + option("preset", "paper") + ".")
         has_text = bool(dataset.schema.text_columns)
         if names_a_table(self.job.options.label_descriptions) and not has_text:
@@ -387,7 +425,12 @@ class _Run:
         dataset = with_catalogue(dataset, can_suggest=has_text and fitting.tuned)
         self.listener.tell(dataset.notes)
         self.listener.columns(dataset.schema)
-        return dataset
+        if not weak.corrections:
+            return dataset, None
+        rows = WeakRows.of(dataset, weak, files, new_labels)
+        if rows.checked.size + len(rows.others) < FEWEST_ROWS:
+            raise NotYetError(f"Fewer than {FEWEST_ROWS} rows have any of the model's labels, checked or weak.")
+        return rows.checked, rows
 
     def _reuse(self, fitting: TrainOptions, dataset: Dataset) -> Reuse:
         if "exclusive" in self.inherited and isinstance(groups := fitting.exclusive_groups, list):
@@ -419,19 +462,22 @@ class _Run:
         self.listener.tell(notes)
         return sentences
 
-    def _fit(self, dataset: Dataset, reuse: Reuse, remote: Map | None, fingerprint: str) -> tuple[Trained, Model]:
+    def _fit(
+        self, dataset: Dataset, weak: WeakRows | None, reuse: Reuse, remote: Map | None, fingerprint: str
+    ) -> tuple[Trained, Model]:
         options, test = reuse.options, self.options.test
         warnings = list[Message]()
         figures = None
-        self.listener.tell(encoder_advice(dataset, options))
+        all_rows = weak.pooled() if weak and len(weak.learnable) else dataset
+        self.listener.tell(encoder_advice(all_rows, options))
         with self.listener.progress() as report, Caches(report, warnings.append) as caches:
-            sentences = self._sentences(reuse, dataset, caches)
+            sentences = self._sentences(reuse, all_rows, caches)
             # Read before the fit, so that a faulty test file is found at once.
-            if test is not None and (shared := rows_shared(dataset, test)):
+            if test is not None and (shared := rows_shared(all_rows, test)):
                 warnings.append(
                     f"{shared:,} rows of {name_of(test)} are also in the training data, which flatters the test."
                 )
-            trained = train(dataset, options, report, remote, reuse.recipe, sentences)
+            trained = train(dataset, options, report, remote, reuse.recipe, sentences, weak)
             if test is not None:
                 check = PromiseCheck()
                 evaluation = Evaluation(precision=USUAL_TARGET)

@@ -4,28 +4,35 @@ import time
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jmllc.commands import FOUND, Progress, TrainOptions, silent
-from jmllc.core.arrays import lowest, scrambled
+from jmllc.core.arrays import Array, lowest, scrambled
+from jmllc.core.targets import Targets
 from jmllc.data.data_checks import Leak
 from jmllc.data.dataset import Dataset
 from jmllc.data.files import Map
-from jmllc.errors import FLAGS, Message
+from jmllc.errors import FLAGS, InputError, Message, option
 from jmllc.judge.tallies import PromiseCheck
 from jmllc.model.card import Card, PromiseRow, Recipe, SearchReport
 from jmllc.model.predictor import HeldOutRows, Model, Predictor
 from jmllc.model.schema import content_keys
 from jmllc.training.assembly import predictor_of
-from jmllc.training.fitting import Fit, fit_recipe, slimmed, thresholds_of, with_unmeasured
+from jmllc.training.calibration import calibrated_error
+from jmllc.training.combining import weak_parts
+from jmllc.training.fitting import Fit, HeldOut, fit_recipe, slimmed, thresholds_of, with_unmeasured
 from jmllc.training.report import Evidence, card_of, held_out_evidence, suspects, warnings_of
 from jmllc.training.search import names_recipe, search
 from jmllc.training.setup import Setup
+from jmllc.training.teacher import taught_fit
 from jmllc.training.text_features import Sentences
+from jmllc.training.weak_rows import WeakRows
 
 KEPT_ROWS, KEPT_CELLS = 5000, 2**19  # of the held-out rows that a model keeps
+FEWEST_TO_CHOOSE = 10  # checked rows, by which to tell whether weak labels help
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Trained:
     warnings: list[Message]
     suspects: list[dict[str, Any]]
     evidence: Evidence
+    weak_logits: Array | None = None  # of the held-out rows, by each combiner
 
     def model(
         self, test: dict[str, Any] | None = None, fingerprint: str | None = None, warnings: Sequence[Message] = ()
@@ -61,8 +69,10 @@ class Trained:
         keys = content_keys(evidence.rows[kept], loose=True)
         order = np.argsort(keys, kind="stable")
         kept = kept[order]
-        logits = np.clip(evidence.model.logits[kept], -30, 30).astype(np.float16)
-        return HeldOutRows(keys[order], logits, evidence.targets[kept].signs.astype(np.int8))
+        kinds = [evidence.model.logits, *(() if self.weak_logits is None else self.weak_logits)]
+        logits = np.clip([one[kept] for one in kinds], -30, 30).astype(np.float16)
+        signs = evidence.targets[kept].signs.astype(np.int8)
+        return HeldOutRows(keys[order], logits[0], signs, logits[1:] if len(kinds) > 1 else None)
 
 
 def train(
@@ -72,32 +82,57 @@ def train(
     cluster: Map | None = None,
     recipe: Recipe | None = None,
     sentences: Sentences | None = None,
+    weak: WeakRows | None = None,
 ) -> Trained:
     """Fit a model to a dataset, and evaluate it on held-out rows.
 
     With a `recipe` there is no search. `sentences` is the encoder that the options name, and `cluster` maps over the
-    dataset's parts on other machines.
+    dataset's parts on other machines. With `weak` labels, a fit that learns from them competes with one that does not.
     """
     started = time.monotonic()
-    fit, report = _fitted(Setup.of(dataset, options, progress, cluster, sentences), recipe)
+    setup_of = partial(Setup.of, options=options, progress=progress, cluster=cluster, sentences=sentences)
+    fits = []
+    if weak and len(weak.learnable) and options.loss == "squared" and not cluster:
+        fits.append(_fitted(setup_of(weak.pooled(), checked=dataset), recipe, weak))
+    if not fits and not dataset.size:
+        raise InputError("weak labels alone cannot be learned with " + option("dask") + " or the logistic loss.")
+    if not fits or (dataset.size >= FEWEST_TO_CHOOSE and dataset.sample.targets.varying.any()):
+        fits.append(_fitted(setup_of(dataset), recipe))
+    fit, report, learned = min(fits, key=lambda one: _error(one[0].held_out)) if len(fits) > 1 else fits[0]
+    del fits
     progress("Calibrating")
     held = fit.held_out
     fit, thresholds = with_unmeasured(slimmed(fit), thresholds_of(fit, held.scores))
     predictor = predictor_of(fit, thresholds)
     evidence = held_out_evidence(fit)
+    kept, weak_report, weak_logits = weak_parts(weak, fit, thresholds, learned) if weak else (None, None, None)
     card = card_of(fit, thresholds, evidence, report, time.monotonic() - started)
+    if weak_report:
+        card["weak"] = weak_report
     contradicted = suspects(fit.system.dataset, held.batch, thresholds.decisions(held.scores).logits)
     recipe = replace(fit.recipe, exclusive=None if options.exclusive_groups == FOUND else options.exclusive_groups)
-    return Trained(predictor, recipe, card, warnings_of(fit, card), contradicted, evidence)
+    return Trained(
+        replace(predictor, weak=kept), recipe, card, warnings_of(fit, card), contradicted, evidence, weak_logits
+    )
 
 
-def _fitted(setup: Setup, recipe: Recipe | None) -> tuple[Fit, SearchReport | None]:
+def _error(held: HeldOut) -> float:
+    return calibrated_error(held.scores, held.batch.targets)
+
+
+def _fitted(
+    setup: Setup, recipe: Recipe | None, weak: WeakRows | None = None
+) -> tuple[Fit, SearchReport | None, HeldOut | None]:
     report = None
     if setup.unmeasured.all():
         recipe = names_recipe(setup)
     elif recipe is None:
         recipe, report = search(setup)
-    return fit_recipe(setup.for_recipe(recipe), recipe), report
+    if not weak:
+        return fit_recipe(setup.for_recipe(recipe), recipe), report, None
+    labels = Targets.joined([weak.labels_of(weak.checked.sample), weak.others.targets[weak.learnable]])
+    fit, learned = taught_fit(setup.for_recipe(recipe), recipe, labels)
+    return fit, report, learned
 
 
 def _accepting_nothing(line: PromiseRow) -> PromiseRow:
@@ -119,10 +154,13 @@ def without_contradicted(trained: Trained, check: PromiseCheck) -> Trained:
     if not failed or not promise:
         return trained
     card = deepcopy(trained.card)
-    report = card["promise"]
-    report["withdrawn_from"] = failed
-    for scope, target in failed.items():
-        lines = report["overall"] if scope == "overall" else report["targets"]
-        lines[:] = [_accepting_nothing(line) if line["precision"] >= target else line for line in lines]
+    with_own = card["weak"]["with_own"] if "weak" in card else None
+    for report in [card["promise"], *([with_own["promise"]] if with_own else [])]:
+        report["withdrawn_from"] = failed
+        for scope, target in failed.items():
+            lines = report["overall"] if scope == "overall" else report["targets"]
+            lines[:] = [_accepting_nothing(line) if line["precision"] >= target else line for line in lines]
+    if weak := predictor.weak:
+        weak = replace(weak, combiners=[replace(one, promise=one.promise.withdrawn(failed)) for one in weak.combiners])
     postprocessing = replace(predictor.postprocessing, promise=promise.withdrawn(failed))
-    return replace(trained, predictor=replace(predictor, postprocessing=postprocessing), card=card)
+    return replace(trained, predictor=replace(predictor, postprocessing=postprocessing, weak=weak), card=card)

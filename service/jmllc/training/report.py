@@ -24,6 +24,7 @@ from jmllc.model.card import (
     Estimate,
     Figures,
     LabelAcceptance,
+    OwnWeakReport,
     PromiseReport,
     PromiseRow,
     SearchReport,
@@ -203,6 +204,15 @@ def held_out_evidence(fit: Fit) -> Evidence:
     model = _cross_fitted(fit, held.scores, fold_of, trust)
     without_S = _cross_fitted(fit, held.scores_without_S, fold_of)
     return Evidence(held.batch.rows, held.batch.targets, model, without_S, trust)
+
+
+def own_weak_report(fit: Fit, thresholds: Thresholds) -> OwnWeakReport:
+    """Return the card's figures for a fit whose held-out scores have been combined with the rows' own weak labels."""
+    held, rows = fit.held_out, fit.reported_rows
+    trust = TrustTally(held.batch.targets.labels)
+    said = _cross_fitted(fit, held.scores, fit.setup.split.folds(held.batch, THRESHOLD_FOLDS), trust)[rows]
+    tally = Tally(held.batch.targets.labels).add(held.batch.targets[rows], said.positive, said.logits)
+    return OwnWeakReport(micro_f1=tally.measures()["micro_f1"], promise=promise_report(trust, fit, thresholds))
 
 
 # The card's figures, for the model, the same model with S = I, and a baseline.
@@ -401,6 +411,10 @@ def _settings(fit: Fit) -> Settings:
 
 
 def _unmeasured_warnings(fit: Fit) -> list[Message]:
+    if fit.setup.checked and fit.unmeasured.all():
+        return [
+            "No row is checked, so this model goes by the weak labels alone. It is unmeasured, and accepts nothing."
+        ]
     names = listed([fit.system.dataset.label_names[at] for at in np.flatnonzero(fit.setup.unmeasured)])
     if not names:
         return []
@@ -423,18 +437,19 @@ def warnings_of(fit: Fit, card: Card) -> list[Message]:
         TIME_NOT_KEPT: system.dataset.sample.times is not None and not fit.setup.split.periods,
     }
     found: list[Message] = [text for text, holds in conditions.items() if holds]
-    found += [*_unmeasured_warnings(fit), *selection_warnings(system.dataset)]
+    checked = fit.setup.checked or system.dataset
+    found += [*_unmeasured_warnings(fit), *selection_warnings(checked)]
     found += fit.setup.constraints.warnings(system.dataset.label_names)
-    if not card["estimate"]["beats_baseline"] and not fit.setup.unmeasured.all():
+    if not card["estimate"]["beats_baseline"] and not fit.unmeasured.all():
         found.append(NO_BETTER)
-    return [*system.dataset.warnings, *copied_labels(system.dataset), *found]
+    return [*system.dataset.warnings, *(copied_labels(checked) if checked.size else ()), *found]
 
 
 def card_of(fit: Fit, thresholds: Thresholds, evidence: Evidence, search: SearchReport | None, seconds: float) -> Card:
     """Build a fit's card, without the test figures, the fingerprint and the warnings, which the job adds."""
     dataset, labels = fit.system.dataset, fit.system.labels
     names = dataset.label_names
-    rows = fit.system.decomposition.basis.rows
+    rows = fit.setup.checked.size if fit.setup.checked else fit.system.decomposition.basis.rows
     data = Data(
         **dataset.origin,
         group_column=dataset.reading.group_column,
@@ -442,7 +457,7 @@ def card_of(fit: Fit, thresholds: Thresholds, evidence: Evidence, search: Search
         rows=rows,
         features=len(dataset.schema.features),
         labels=len(names),
-        unknown_cells=int(np.sum(rows - labels.known[~fit.setup.unmeasured])),
+        unknown_cells=int(np.sum(rows - labels.known[~fit.unmeasured])),
     )
     return Card(
         created=_now(),
@@ -452,7 +467,7 @@ def card_of(fit: Fit, thresholds: Thresholds, evidence: Evidence, search: Search
         alternations=len(fit.solution.objectives) - 1,
         converged=fit.solution.converged,
         training_rates=ratio(labels.totals, labels.known).tolist(),
-        unmeasured_labels=[names[at] for at in np.flatnonzero(fit.setup.unmeasured)],
+        unmeasured_labels=[names[at] for at in np.flatnonzero(fit.unmeasured)],
         estimate=estimate(fit, evidence),
         promise=promise_report(evidence.trust, fit, thresholds),
         known=evidence.trust.known.report(),

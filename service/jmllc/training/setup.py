@@ -190,6 +190,7 @@ class Setup:
     progress: Progress
     cluster: Map | None  # maps over the dataset's parts on other machines
     sentences: Sentences | None = None
+    checked: Dataset | None = None  # the first of the rows, if the others have only weak labels
 
     @classmethod
     def of(
@@ -199,15 +200,18 @@ class Setup:
         progress: Progress = silent,
         cluster: Map | None = None,
         sentences: Sentences | None = None,
+        checked: Dataset | None = None,
     ) -> Self:
         """Check the constraints, split the rows and fit the encoders. The search's time budget starts after that."""
-        constraints = TrainingConstraints.of(dataset, options)
+        constraints = TrainingConstraints.of(checked or dataset, options)
         progress("Fitting the encoders")
         sample = dataset.sample
         split = Split.of(dataset, options.seed, cluster or map)
+        if checked and not split.period_of(checked.sample).any():
+            split = split.timeless
         weighting_targets = None
         has_terms = bool(dataset.schema.text_columns)
-        if options.tuned and has_terms and len(sample) >= TERM_WEIGHT_ROWS:
+        if options.tuned and has_terms and len(sample) >= TERM_WEIGHT_ROWS and not checked:
             reserved = split.held_out(sample, RESERVED_SHARE)
             if abs(reserved.mean() - RESERVED_SHARE) < 0.1:  # a few large groups can make it lopsided
                 split = replace(split, reserved_share=RESERVED_SHARE)
@@ -218,7 +222,7 @@ class Setup:
         texts = encoded_texts(dataset, options, sentences, weighting_targets, with_pieces)
         features = FeatureSet(dataset.schema, sample.rows, texts)
         deadline = time.monotonic() + (np.inf if options.time_budget is None else options.time_budget)
-        return cls(dataset, options, split, features, constraints, deadline, progress, cluster, sentences)
+        return cls(dataset, options, split, features, constraints, deadline, progress, cluster, sentences, checked)
 
     def for_recipe(self, recipe: Recipe) -> Self:
         """Return the setup with only the blocks of text features that a recipe uses."""
@@ -266,6 +270,6 @@ class Setup:
             row_bytes=8 * encoder.width if kernel == "laplacian" else self._row_bytes(encoder),
             rows_held=len(self.dataset.sample),
             on_cluster=bool(self.cluster),
-            masked=self.masked,
+            masked=self.masked or bool(self.checked),
         )
         return choose_plan(shape, kernel, self.options, self._needs_refits)

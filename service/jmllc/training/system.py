@@ -198,7 +198,7 @@ def _in_memory(setup: Setup, encoder: Encoder, prior: Matrix | None, problem: Fi
     targets = dataset.sample.targets
     prior = None if prior is None else as_sparse(prior.multiply(targets.varying))
     response = Response.of(targets, None if prior is None else as_dense(X @ prior))
-    problem = replace(problem, masked=not response.complete)
+    problem = replace(problem, masked=not response.complete or bool(setup.checked))
     setup.progress(f"Decomposing {dataset.size:,} rows with the {problem.plan.solver} solver")
     if setup.cluster:
         space = FeatureSpace.of(X, problem)
