@@ -57,7 +57,9 @@ def counted(model, rows: pd.DataFrame, **options) -> dict[str, int]:
     """Tag the rows, and count the tags that are true, listed and accepted, and those in a cut chosen in hindsight."""
     said = model.tag(rows.drop(columns="labels"), precision=TARGET, **options)
     truth = flags(rows["labels"], model.label_names).to_numpy()
-    chosen, accepted = (flags(said[name].str.join(";"), model.label_names).to_numpy() for name in ("labels", "accepted"))
+    chosen, accepted = (
+        flags(said[name].str.join(";"), model.label_names).to_numpy() for name in ("labels", "accepted")
+    )
     hits = truth.ravel()[np.argsort(-said.filter(like="probability:").to_numpy().ravel())].cumsum()
     return {
         "true": flags(rows["labels"]).to_numpy().sum(),
@@ -128,7 +130,9 @@ def refit_times() -> None:
             with tempfile.TemporaryDirectory() as store:
                 options = {"labels": "labels", "store": store, "weak": weak if size < len(rows) else None}
                 jmllc.train(rows[:size], **options)
-                seconds[size] = min(timed(jmllc.train, rows[:size], reuse_settings=True, **options)[1] for _ in range(3))
+                seconds[size] = min(
+                    timed(jmllc.train, rows[:size], reuse_settings=True, **options)[1] for _ in range(3)
+                )
             row(name, size, f"{seconds[size]:.2f}", f"{seconds[size] / seconds[len(rows)]:.2f}")
 
 

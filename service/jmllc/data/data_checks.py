@@ -204,6 +204,10 @@ def pattern_warnings(
 # Choosing the labels.
 
 
+class RareLabels(Problem):
+    """A warning that some labels have few rows. It does not hold where other rows have weak labels."""
+
+
 @dataclass(frozen=True)
 class LabelSet:
     """The labels that a model gets, those dropped as too rare, and the notes and warnings about them."""
@@ -304,7 +308,7 @@ def label_set(
     if rare := [name for name in names if positives[name] < FEW_POSITIVES]:
         cause = f"{having(len(rare), 'label')} under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}."
         hints = [] if combinations or len(rare) == len(names) else [use("to drop them", min_label_count=FEW_POSITIVES)]
-        warnings.append(Problem(cause, *hints))
+        warnings.append(RareLabels(cause, *hints))
     return LabelSet(names, dropped, notes, warnings)
 
 

@@ -417,7 +417,7 @@ def _declared(old: Model, new: Model) -> list[str]:
 
 
 def _withdrawn(old: Model, new: Model) -> list[str]:
-    """Return the old model's labels that came only from corrections or weak labels, since forgotten, retracted or changed."""
+    """Return the old model's labels that came only from corrections or weak labels that have since gone."""
     before, after = (model.card["data"].get("feedback") for model in (old, new))
     brought = before["new_labels"] if before and after else []
     brought = [*brought, *(old.card["weak"]["new_labels"] if "weak" in old.card else ())]

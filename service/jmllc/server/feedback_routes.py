@@ -261,8 +261,8 @@ async def store_corrections(
 async def store_feedback(request: Request) -> Response:
     """Store people's corrections. `labels` gives all of a row's labels, and `known` only answers for those it names.
 
-    A 200 means that all of them are on disk and, unless they are `weak`, out of the queue. After any other outcome, the same request can safely
-    be sent again.
+    A 200 means that all of them are on disk and, unless they are `weak`, out of the queue. After any other outcome,
+    the same request can safely be sent again.
     """
     exchange, _ = admitted(request)
     stored, model = await store_corrections(request, await body_of_rows(request, {}), source_of_key(exchange))

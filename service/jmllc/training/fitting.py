@@ -117,7 +117,7 @@ def fit_without_held_out(setup: Setup, recipe: Recipe) -> tuple[System, Solution
 
 
 def held_out_of(setup: Setup, recipe: Recipe, batch: Batch, scores: Array, without_S: Array, method: str) -> HeldOut:
-    """Return those of some held-out rows that are free of leakage, with what optimism is known taken off their scores."""
+    """Return those of some held-out rows that are free of leakage, with any known optimism taken off."""
     correction = ""
     if optimism := optimism_of(setup, recipe):
         scores, without_S = optimism.corrected(scores, batch), optimism.corrected(without_S, batch)

@@ -337,7 +337,7 @@ def fingerprint_of(
     corrections: str | None = None,
     weak: Sequence[Source] = (),
 ) -> Fingerprint:
-    """Return the fingerprint of a job with this data, these weak and test files and options, and this digest of its corrections."""
+    """Return the fingerprint of a job with these files and options, and this digest of its corrections."""
     specs = reading.labels, reading.label_names
     label_file, names_file = (Path(text) if text and is_file(text) else None for text in specs)
     others = [None if source is None else digest_of([source]) for source in (test, label_file)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from jmllc.core.alternation import Penalties
 from jmllc.core.arrays import Array, lowest, scrambled, sigmoid
-from jmllc.core.solver import KnownCells, solve
+from jmllc.core.solver import Gram, KnownCells, solve
 from jmllc.core.targets import PairSums, Response, Targets
 from jmllc.model.card import Recipe
 from jmllc.model.schema import content_keys
@@ -20,9 +20,10 @@ from jmllc.training.system import FOLDS, System, system_of
 
 MOST_CORRECTING_ROWS, MOST_KERNEL_VALUES = 2000, 2**25
 LEVERAGE_PROBES = 8
+SINGLE_RANGE = 1e4
 # Where the weights start, from which a few checked rows move them little: the weak labels are mostly right.
 TRUSTING = np.array([0.0, 0, 5, 3, -4])
-USUAL_MAP = (5.0, 0.75, -0.25)
+USUAL_MAP = (5.0, 0.75, -0.25)  # what calibration tends to find for such a fit
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,17 @@ class Teacher:
     truth: Targets  # of all the rows
     weak: Targets
 
+    @cached_property
+    def _gram(self) -> Gram:
+        """The rows' kernel matrix for the many rough fits, in single precision where the ridge allows it."""
+        whole = self.system.decomposition
+        if whole.basis.U is None or whole.basis.w.max(initial=0) > SINGLE_RANGE * self.penalties.least_ridge:
+            return whole.gram
+        root = np.multiply(whole.basis.U, np.sqrt(whole.basis.w), dtype=np.float32)
+        return replace(whole.gram, multiply=lambda V: (root @ (root.T @ V.astype(np.float32))).astype(float))
+
     def _scores(self, response: Response) -> Array:
-        cells = KnownCells(self.system.decomposition.gram, response)
+        cells = KnownCells(self._gram, response)
         return cells.scores(self.penalties, np.eye(response.targets.labels), ROUGH_TOLERANCE) + response.offset
 
     @cached_property
@@ -98,7 +108,7 @@ class Teacher:
         stopping = FOLD_STOPPING[setup.options.preset]
         solution = solve(whole.gram.basis_for(response.values), None, "squared", self.penalties, stopping)
         learned = whole.scorer(solution.coef, solution.intercept).score(self.system.X[held]).values
-        cells = KnownCells(whole.gram, response.hiding(hidden))
+        cells = KnownCells(self._gram, response.hiding(hidden))
         plain, new = (cells.scores(self.penalties, S, ROUGH_TOLERANCE) for S in (np.eye(len(solution.S)), solution.S))
         return np.asarray([new[held], plain[held], learned] + response.offset[held])
 

@@ -9,6 +9,7 @@ import numpy as np
 from jmllc.core.arrays import Array, lowest, scrambled
 from jmllc.core.targets import Targets
 from jmllc.data.columns import label_file, present_columns
+from jmllc.data.data_checks import RareLabels
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.files import Source
 from jmllc.data.read_options import ReadOptions
@@ -98,7 +99,7 @@ def all_weak_labels(files: list[Dataset], stored: Stored, dataset: Dataset) -> S
 
 
 def with_weak_labels(dataset: Dataset, weak: Stored, checked: Stored) -> tuple[Dataset, list[str]]:
-    """Return the dataset with the labels that only weak rows have, and their names. A person's full list denies them."""
+    """Return the dataset with the labels that only weak rows have, and their names. A checked list denies them."""
     counts = Counter(name for one in weak.corrections for name, true in one.checked.known.items() if true)
     catalogue = dataset.catalogue
     chosen = {name for one in checked.corrections for name, true in one.checked.known.items() if true}
@@ -141,8 +142,12 @@ class WeakRows:
         dataset = replace(dataset, file_starts=[*dataset.file_starts, dataset.size])
         blank = blank_rows(dataset, overlay, unmatched(dataset, overlay, matched))
         others = overlay.applied(dataset.label_names, [], blank)
-        warnings: list[Message] = [warning for file in files for warning in file.warnings]
-        warnings += (note for file in files for note in file.notes if isinstance(note, WarningNote))
+        warnings: list[Message] = [
+            WarningNote(f"{file.origin['name']}: " + one.cause, *one.hints)
+            for file in files
+            for one in (*file.notes, *file.warnings)
+            if isinstance(one, WarningNote)
+        ]
         if strange := sorted(weak.labels.since.keys() - dataset.label_names):
             cause = f"These weak labels are not labels of the model, and were passed over: {listed(strange)}."
             warnings.append(WarningNote(cause, use("to add or rename them", catalogue=None)))
@@ -166,4 +171,5 @@ class WeakRows:
     def pooled(self) -> Dataset:
         """Return the checked rows and then the learnable ones, as if their weak labels were true."""
         sample = Batch.joined([self.checked.sample, self.others[self.learnable]])
-        return replace(self.checked, sample=sample, size=len(sample), parts=[])
+        warnings = [one for one in self.checked.warnings if not isinstance(one, RareLabels)]
+        return replace(self.checked, sample=sample, size=len(sample), parts=[], warnings=warnings)
