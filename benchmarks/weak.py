@@ -13,6 +13,10 @@ from scipy.stats import binomtest
 
 import jmllc
 from benchmarks.common import everyday_file, heading, row, timed
+from jmllc.commands import silent
+from jmllc.judge.expected import Expectation
+from jmllc.loop.choosing import choose
+from jmllc.model.decisions import Choice
 from jmllc.model.schema import content_keys
 from jmllc.resources import processors
 
@@ -22,13 +26,13 @@ CASES = [
     "banking:llm:50",
     "cooking:noise:200",
 ]
-TARGET, NEW_SHARE, MOST_ROWS = 0.9, 0.15, 3000
+TARGET, NEW_SHARE, MOST_ROWS, ROUND = 0.9, 0.15, 3000, 25
 
 
 def flags(cells: pd.Series, names=None) -> pd.DataFrame:
     """A column of lists as one column of booleans for each label."""
     found = cells.str.get_dummies(";").astype(bool)
-    return found if names is None else found.reindex(columns=names, fill_value=False)
+    return found.drop(columns="", errors="ignore") if names is None else found.reindex(columns=names, fill_value=False)
 
 
 def listed(table: pd.DataFrame) -> pd.Series:
@@ -120,6 +124,34 @@ def draw(job: tuple[str, int, bool]) -> list[dict]:
     return [{"case": case, "method": method, **figures} for method, figures in found.items()]
 
 
+def ordered(job: tuple[str, int, bool]) -> list[dict]:
+    """Check rows in rounds, as the queue offers them with a tenth at random, and then as many that are all random."""
+    name, source, size = job[0].split(":")
+    warnings.simplefilter("ignore")
+    rows, test = (pd.read_csv(everyday_file(name, part)).fillna("") for part in ("train", "test"))
+    rows["weak"] = weak_labels(name, source, rows, np.random.default_rng(job[1]))
+    rows = rows.sample(frac=1, random_state=job[1])[:MOST_ROWS].reset_index(drop=True)
+    weak, found = rows[["text"]].assign(labels=rows["weak"]), []
+    for method in ("the queue's order", "random"):
+        checked = np.arange(ROUND if method != "random" else int(size))
+        while True:
+            model = jmllc.train(rows.loc[checked, ["text", "labels"]], labels="labels", weak=weak)
+            others = rows.drop(checked)
+            if len(checked) >= int(size):
+                break
+            drawn, pool = others.index[: ROUND // 10], others[ROUND // 10 :]
+            typed = model.with_remembered(model.rows(pool["text"].tolist()))
+            expectation = Expectation(model, Choice(precision=TARGET))
+            places = np.arange(len(pool))
+            best, _ = choose(
+                expectation, model.schema, lambda at, of=typed: [of[at]], places, ROUND - len(drawn), 0, silent
+            )
+            checked = np.concatenate([checked, drawn, pool.index[best]])
+        found.append({"method": f"{method}: new rows", **counted(model, test[:MOST_ROWS])})
+        found.append({"method": f"{method}: the rest", **counted(model, others, weak_labels="weak")})
+    return [line | {"width": 0} for line in found]
+
+
 def refit_times() -> None:
     """Time refits of 2,000 rows that are all checked, and of as many weak ones with 100 or 200 of them checked."""
     heading("set", "checked", "seconds", "ratio")
@@ -141,6 +173,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=CASES, help="Each as SET:SOURCE:CHECKED_ROWS.")
     parser.add_argument("--draws", type=int, default=10)
     parser.add_argument("--peers", action="store_true", help="Also train on pooled rows, and after cleanlab.")
+    parser.add_argument("--order", action="store_true", help="Compare the queue's order with random rows.")
     parser.add_argument("--time", action="store_true")
     arguments = parser.parse_args()
     if arguments.time:
@@ -148,7 +181,9 @@ def main() -> None:
     heading("case", "method", "micro-F1", "true tags accepted", "precision", "draws below", "in hindsight", "counts")
     with ProcessPoolExecutor(processors()) as workers:
         for case in arguments.cases:
-            draws = workers.map(draw, product([case], range(arguments.draws), [arguments.peers]))
+            draws = workers.map(
+                ordered if arguments.order else draw, product([case], range(arguments.draws), [arguments.peers])
+            )
             for method, some in pd.DataFrame([line for lines in draws for line in lines]).groupby("method", sort=False):
                 total = some.sum(numeric_only=True)
                 shares = [

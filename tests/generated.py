@@ -38,3 +38,15 @@ def tickets(rows=200, seed=0, topics=TOPICS, filler=FILLER, space=" "):
         words = [*random.choice(filler, 5), *(random.choice(topics[tag]) for tag in tags)]
         records.append({"text": space.join(random.permutation(words)), "tags": ";".join(tags)})
     return pd.DataFrame(records)
+
+
+def weakly_tagged(rows, seed=0):
+    """Tickets with so many words for each tag that few rows teach little, and a biased, careless `llm`'s tags."""
+    words = ["".join(letters) for letters in np.random.default_rng(0).choice(list("bcdfghklmnprstvz"), (150, 6))]
+    topics = {tag: words[at::5] for at, tag in enumerate(["billing", "bug", "login", "praise", "shipping"])}
+    table, random = tickets(rows, seed, topics), np.random.default_rng(seed)
+    said = []
+    for tags in table["tags"].str.split(";"):
+        also = ["bug"] if "login" in tags and "bug" not in tags and random.random() < 0.7 else []
+        said.append(";".join(tag for tag in tags + also if tag and random.random() > 0.1) or "[]")
+    return table.assign(llm=said)

@@ -49,7 +49,7 @@ def test_an_upgrade_that_is_killed_harms_nothing_and_the_next_keeps_everything(d
     assert not list(losses(json.loads((RECORD / "expected.json").read_text()), corrections))
     with local_client(shutil.copytree(HERE / "models/format-2/text", tmp_path / "store"), database) as client:
         assert ok(client.post("/queue", json={"instances": ["my parcel is late", "a new row"]})) == {"queued": 1}
-    assert (version_of(database), exported(database)) == (3, corrections)
+    assert (version_of(database), exported(database)) == (4, corrections)
 
 
 def test_what_schema_2_stored_while_a_tag_was_retired_says_nothing_of_it(store, tmp_path):

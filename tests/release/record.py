@@ -16,7 +16,7 @@ from jmllc.feedback.tables import VERSION as SCHEMA_VERSION
 from jmllc.store.model_file import FORMAT_VERSION
 from jmllc.store.versions import Store
 from tests.feedback.clients import exported, local_client, send, take
-from tests.generated import frame, problem, tickets
+from tests.generated import frame, problem, tickets, weakly_tagged
 from tests.release.contract import CHANGED_ON_PURPOSE, HERE, loop_answers, losses, surface, trusted_answers
 from tests.release.pickled import record_pickles
 from tests.support import ROOT, cli
@@ -33,6 +33,8 @@ def tables():
         y0=numbers["y0"].where(numbers.index % 4 > 0),
         y1=1 - numbers["y0"],
     )
+    with_weak = weakly_tagged(66)
+    with_weak.loc[30:59, "tags"] = ""
     return {
         "kernel": (numbers, "y*", "--preset", "paper"),
         "linear": (numbers, "y*", "--kernel", "linear", "--loss", "logistic"),
@@ -40,6 +42,7 @@ def tables():
         "sparse-landmarks": (counts, "y*", "--kernel", "exponential", "--scale", "tfidf", "--landmarks", "30"),
         "catalogue": (tickets(66), "tags", "--catalogue", str(HERE / "catalogue.csv")),
         "text": (tickets(66), "tags"),
+        "weak": (with_weak, "tags", "--weak-labels", "llm", "--blank-labels", "unknown"),
         "lists-and-rules": (with_lists, "tags,y*", "--blank-labels", "unknown", "--exclusive", "y0,y1"),
     }
 
@@ -74,6 +77,7 @@ def record_corrections(target, store):
             client.put("/catalogue", json={"catalogue": [{"label": "defect", "was": ["bug"]}]})
             client.put("/catalogue", json={"catalogue": [{"label": "login", "retired": True}]})
             send(client, [taken[1]["instance"]], labels=[["billing"]])
+            send(client, [taken[3]["instance"]], labels=[["billing"]], weak=True, source="llm")
             cli("feedback", "forget", taken[2]["key"], "--feedback", Path(folder, "feedback.db"))
             (target / "expected-loop.json").write_text(json.dumps(loop_answers(client), indent=1) + "\n")
         (target / "ID").write_text(f"{Store(store).identity()}\n")

@@ -227,13 +227,17 @@ def too_many_labels(count: int, hint: Hint | str = DROP_RARE, warnings: Sequence
     return InputError(cause, notes=warnings) if warnings else InputError(cause, hint)
 
 
+class UnknownRows(WarningNote):
+    """A note on rows with no known label. They are to be expected in a file with both checked and weak labels."""
+
+
 def row_notes(census: LabelCensus, options: ReadOptions) -> list[Message]:
     """Return notes on the rows that were left out, and on those that have no labels."""
     notes: list[Message] = []
     if census.unchecked and options.blank_labels == "drop":
         notes.append(f"Left out {census.unchecked:,} rows with a blank label.")
     elif census.unchecked:
-        notes.append(WarningNote(f"Left out {census.unchecked:,} rows in which no label is known."))
+        notes.append(UnknownRows(f"Left out {census.unchecked:,} rows in which no label is known."))
     if census.unanswered:
         cause = f"Left out {census.unanswered:,} rows that nobody has checked."
         notes.append(

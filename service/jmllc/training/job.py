@@ -423,14 +423,13 @@ class _Run:
         if names_a_table(self.job.options.label_descriptions) and not has_text:
             raise InputError(option("label_descriptions") + " needs a text column.", use("to name one", text=None))
         dataset = with_catalogue(dataset, can_suggest=has_text and fitting.tuned)
+        rows = WeakRows.of(dataset, weak, files, new_labels) if weak.corrections else None
+        dataset = rows.checked if rows else dataset
+        if rows and dataset.size + len(rows.others) < FEWEST_ROWS:
+            raise NotYetError(f"Fewer than {FEWEST_ROWS} rows have any of the model's labels, checked or weak.")
         self.listener.tell(dataset.notes)
         self.listener.columns(dataset.schema)
-        if not weak.corrections:
-            return dataset, None
-        rows = WeakRows.of(dataset, weak, files, new_labels)
-        if rows.checked.size + len(rows.others) < FEWEST_ROWS:
-            raise NotYetError(f"Fewer than {FEWEST_ROWS} rows have any of the model's labels, checked or weak.")
-        return rows.checked, rows
+        return dataset, rows
 
     def _reuse(self, fitting: TrainOptions, dataset: Dataset) -> Reuse:
         if "exclusive" in self.inherited and isinstance(groups := fitting.exclusive_groups, list):

@@ -286,7 +286,7 @@ def estimate(fit: Fit, evidence: Evidence) -> Estimate:
     ]
     found = Estimate(
         method=_method(fit),
-        rows=len(targets),
+        rows=int(targets.checked.sum()),
         measures=figures[0],
         without_S=figures[1],
         baseline=figures[2] | _best_constant_answers(base_rates, targets),

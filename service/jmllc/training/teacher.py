@@ -140,7 +140,7 @@ def taught_fit(setup: Setup, recipe: Recipe, weak: Targets) -> tuple[Fit, HeldOu
     else:  # These rows give no figure, since none of their labels is known.
         checked = replace(pooled, targets=truth)
         scores = np.array([whole.scorer(solution.coef, solution.intercept).score(system.X).values] * 3)
-    method = f"{min(FOLDS, len(checked))} folds of the checked rows"
+    method = "folds of the checked rows"
     new, learned = (held_out_of(setup, recipe, checked, one, scores[1], method) for one in scores[::2])
     system = replace(
         system,

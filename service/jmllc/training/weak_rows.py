@@ -9,7 +9,7 @@ import numpy as np
 from jmllc.core.arrays import Array, lowest, scrambled
 from jmllc.core.targets import Targets
 from jmllc.data.columns import label_file, present_columns
-from jmllc.data.data_checks import RareLabels
+from jmllc.data.data_checks import RareLabels, UnknownRows
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.files import Source
 from jmllc.data.read_options import ReadOptions
@@ -89,7 +89,8 @@ def all_weak_labels(files: list[Dataset], stored: Stored, dataset: Dataset) -> S
     everywhere.update(name for one in stored.weak for name in one.checked.known)
     found = list[Correction]()
     for file in files:
-        unasked = sorted(everywhere.difference(file.label_names))
+        own = set(map(likeness, file.label_names))
+        unasked = [name for name in dataset.catalogue.applied(everywhere) if likeness(name) not in own]
         said = corrections_of(file, file.sample, None)
         found += (replace(one, checked=replace(one.checked, unasked=unasked)) for one in said)
     kept = (one for one in [*found, *stored.weak] if not stored.forgotten.has(one.row))
@@ -146,14 +147,15 @@ class WeakRows:
             WarningNote(f"{file.origin['name']}: " + one.cause, *one.hints)
             for file in files
             for one in (*file.notes, *file.warnings)
-            if isinstance(one, WarningNote)
+            if isinstance(one, WarningNote) and not isinstance(one, UnknownRows)
         ]
         if strange := sorted(weak.labels.since.keys() - dataset.label_names):
             cause = f"These weak labels are not labels of the model, and were passed over: {listed(strange)}."
             warnings.append(WarningNote(cause, use("to add or rename them", catalogue=None)))
         if unfit := len(weak.corrections) - len(overlay.corrections):
             warnings.append(WarningNote(f"Left out {unfit:,} weak rows that do not fit the features of this data."))
-        dataset = replace(dataset, warnings=[*dataset.warnings, *warnings])
+        notes = [one for one in dataset.notes if not (files and isinstance(one, UnknownRows))]
+        dataset = replace(dataset, notes=notes, warnings=[*dataset.warnings, *warnings])
         names = [file.origin["name"] for file in files]
         return cls(overlay, dataset, others[others.targets.checked], names, new_labels)
 
