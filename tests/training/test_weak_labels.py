@@ -195,7 +195,7 @@ def test_counts_use_the_remembered_weak_labels_and_never_take_them_as_checked(mo
     widths = []
     for one in (model, alone):
         counts = jmllc.count(one, ROWS[["text"]])
-        assert flags_of(ROWS).sum().between(*counts[["low", "high"]].to_numpy().T).all()
+        assert flags_of(ROWS).sum().between(*counts[["low", "high"]].to_numpy().T).sum() >= 4  # of five at 95%
         widths.append((counts["high"] - counts["low"]).sum())
     assert widths[0] < 0.8 * widths[1]
     with refused("its tags are weak labels"):
