@@ -1,8 +1,10 @@
 """Edits of the catalogue. They are kept by label, and laid over whichever catalogue a model or a job has."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from math import inf
 from typing import Any, Self
 
 from jmllc.errors import InputError, listed, quoted
@@ -67,13 +69,21 @@ def loop_labels(snapshot: Snapshot, model: Model | None, catalogue: Catalogue) -
     return catalogue.applied([*(model.label_names if model else ()), *catalogue.live, *snapshot.labels().brought])
 
 
-def rows_by_label(snapshot: Snapshot, model: Model | None) -> dict[str, int]:
-    """Count the checked rows that have each label, under today's names."""
+def rows_by_label(snapshot: Snapshot, model: Model | None) -> dict[str, dict[str, int]]:
+    """Count for each label, under today's names, the checked `rows` that have it and those that are `unanswered`."""
     catalogue = loop_catalogue(snapshot, model)
     rows = defaultdict[str, LatestLabels](LatestLabels)
     for check in snapshot.checks():
         rows[check.row_key].add(check.number, check.checked.by(catalogue))
-    return dict(Counter(name for latest in rows.values() for name in latest.true))
+    since = snapshot.labels().by(catalogue).since
+    # A row lacks an answer if its full list is older than the label, unless it says something of that very label.
+    lists = sorted(latest.whole_at for latest in rows.values())
+    labels = loop_labels(snapshot, model, catalogue)
+    unanswered = {name: bisect_left(lists, since.get(name, inf)) for name in labels}
+    for latest in rows.values():
+        for name in filter(unanswered.__contains__, {*latest.known, *latest.last_asked}):
+            unanswered[name] += (latest.truth(name, since) is None) - (latest.whole_at < since.get(name, inf))
+    return {"rows": dict(Counter(name for latest in rows.values() for name in latest.true)), "unanswered": unanswered}
 
 
 def _changed(before: dict[str, Entry], changes: Mapping[str, Mapping[str, Any]]) -> dict[str, Entry | None]:

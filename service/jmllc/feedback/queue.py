@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
-from sqlalchemy import ColumnElement, Select, bindparam, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Select, bindparam, case, delete, exists, func, insert, select, update
 
 from jmllc.core.targets import Targets
 from jmllc.feedback import tables
@@ -101,6 +101,11 @@ def is_provisional(model: Model | None) -> bool:
     return not model or card.is_provisional(model.card)
 
 
+def is_open(snapshot: Snapshot, model: Model | None) -> bool:
+    """Return whether other rows could replace the queue's and be read another way, since nothing rests on these."""
+    return is_provisional(model) and not snapshot.checked_rows()
+
+
 def expected(snapshot: Snapshot, model: Model | None) -> InputSpec | None:
     """Return how the loop reads rows: as the model does or, until it has learned any, as the first rows were read.
 
@@ -143,8 +148,9 @@ def mark_checked(snapshot: Snapshot, rows: Sequence[Row]) -> dict[str, dict[str,
     found += snapshot.among(query, QUEUED.content_key, {row.key for row in rows if row.id is None})
     answered = [one for one in found if one.has_correction and one.state in ("waiting", "skipped")]
     reopened = [one for one in found if not one.has_correction and one.state == "checked"]
-    for some, state in ((answered, "checked"), (reopened, "waiting")):
-        change = update(tables.queue).values(state=state, rank=None, lease_until=0)
+    # A row that is reopened stays with whoever has renewed its lease, so as to answer it again.
+    for some, state, until in ((answered, "checked", 0), (reopened, "waiting", QUEUED.lease_until)):
+        change = update(tables.queue).values(state=state, rank=None, lease_until=until)
         snapshot.change_among(change, QUEUED.place, {one.place for one in some})
     return {one.row_key: one.accepted for one in answered if one.accepted is not None}
 
@@ -168,14 +174,14 @@ def _draw(line: Line) -> dict[str, Any]:
     return {"draw": random.random() + (line.needs_review and not line.is_sampled), "drawn": line.is_sampled}
 
 
-def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int) -> int:
+def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int, seen: Counter[str] | None = None) -> int:
     """Queue these lines, and return how many more rows now wait.
 
-    A row that is there already only gets its new cells.
+    A row that is there already only gets its new cells. The parts of one file share `seen`, a count of its keys.
     """
     sheet, lines = sheet.spelt_as(sheet_of(snapshot), _with_sample_in_bounds(snapshot, lines))
     rows = with_stored_ids(snapshot, [line.row for line in lines])
-    seen = Counter[str]()
+    seen = Counter() if seen is None else seen
     values: dict[tuple[str, int], dict[str, Any]] = {}
     draws: dict[str, dict[str, Any]] = {}
     for row, line in zip(rows, lines, strict=True):
@@ -183,7 +189,7 @@ def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int) -> 
         values[row.key, seen[row.key]] = {"content_key": row.content_key, "row": row.plain(), "cells": line.cells}
         seen[row.key] += line.is_of_file
     query = select(QUEUED.row_key, QUEUED.repeat, QUEUED.place, QUEUED.cells)
-    places = {(one.row_key, one.repeat): one for one in snapshot.among(query, QUEUED.row_key, seen)}
+    places = {(one.row_key, one.repeat): one for one in snapshot.among(query, QUEUED.row_key, draws)}
     changed = [
         new | {"at": places[slot].place, "cells": places[slot].cells | new["cells"]}
         for slot, new in values.items()
@@ -259,6 +265,12 @@ def lease(snapshot: Snapshot, count: int, seconds: float, only_random: bool = Fa
     return lines + drawn
 
 
+def renew(snapshot: Snapshot, keys: Sequence[str], seconds: float) -> list[str]:
+    """Renew the leases of the rows that have these keys, and return the keys of those that have been checked."""
+    snapshot.change_among(update(tables.queue).values(lease_until=time.time() + seconds), QUEUED.row_key, keys)
+    return [key for [key] in snapshot.among(select(QUEUED.row_key).filter_by(state="checked"), QUEUED.row_key, keys)]
+
+
 def amend(snapshot: Snapshot, changes: dict[int, dict[str, Any]]) -> None:
     """Change some columns of the lines at these places."""
     for place, values in changes.items():
@@ -269,7 +281,8 @@ def set_aside(snapshot: Snapshot, keys: Iterable[str], state: State) -> int:
     """Skip unchecked rows or let them wait again, end their leases, and return their number."""
     found = snapshot.among(select(QUEUED.place, QUEUED.state), QUEUED.row_key, set(keys))
     places = [place for place, now in found if now in ("waiting", "skipped")]
-    return snapshot.change_among(update(tables.queue).values(state=state, lease_until=0), QUEUED.place, places)
+    until = case((QUEUED.state == "skipped", QUEUED.lease_until), else_=0)  # as for a row that is reopened
+    return snapshot.change_among(update(tables.queue).values(state=state, lease_until=until), QUEUED.place, places)
 
 
 def put_in_order(snapshot: Snapshot, places: Sequence[int]) -> None:

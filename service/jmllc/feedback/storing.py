@@ -8,8 +8,9 @@ from typing import Any
 
 from sqlalchemy import Column, Table, delete, func, insert, select, update
 
+from jmllc.errors import listed
 from jmllc.feedback import tables
-from jmllc.feedback.corrections import CheckedLabels, Correction, RefusedError, RequestKey, Row
+from jmllc.feedback.corrections import CheckedLabels, Correction, LatestLabels, RefusedError, RequestKey, Row
 from jmllc.feedback.database import STORED, Snapshot, correction_of
 from jmllc.feedback.queue import mark_checked, with_stored_ids
 from jmllc.feedback.stored_rows import ForgottenRow
@@ -37,6 +38,7 @@ def add(
     catalogue: Catalogue,
     request: RequestKey | None = None,
     group: str | None = None,
+    may_overrule: bool = True,
 ) -> Added:
     """Store the corrections that are no repeats, and mark their rows in the queue as checked, unless they are weak.
 
@@ -52,6 +54,8 @@ def add(
         replace(one, row=row, checked=replace(one.checked, unasked=retired if one.checked.whole else ()))
         for one, row in zip(corrections, rows, strict=True)
     ]
+    if not may_overrule:
+        _check_agreement(snapshot, corrections, catalogue)
     table = _table_of(corrections[0])
     is_weak = table is tables.weak  # Such names are not offered to people, and such rows still wait for them.
     met = 1 if is_weak else register_labels(snapshot, [one.checked for one in corrections], offered, first)
@@ -68,6 +72,18 @@ def add(
     drawn = {} if is_weak else mark_checked(snapshot, rows)
     latest = {one.row.key: one.checked for one in new}
     return Added(new, [(accepted, latest[key]) for key, accepted in drawn.items() if key in latest])
+
+
+def _check_agreement(snapshot: Snapshot, corrections: Sequence[Correction], catalogue: Catalogue) -> None:
+    """Raise RefusedError if a correction would change an answer that its row has."""
+    since = snapshot.labels().by(catalogue).since
+    histories = snapshot.histories([(one.row.key, one.row.content_key) for one in corrections])
+    for one, history in zip(corrections, histories, strict=True):
+        before, said = LatestLabels.of(history, catalogue), one.checked.by(catalogue)
+        truths = {**dict.fromkeys(before.true if said.whole else (), False), **said.known}
+        if any(before.truth(name, since) not in (None, true) for name, true in truths.items()):
+            theirs = listed(before.true) if before.true else "no tags"
+            raise RefusedError("already_checked", f"Someone else has checked this row, and gave it {theirs}.")
 
 
 def _table_of(correction: Correction) -> Table:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jmllc.core.arrays import slices
 from jmllc.data.columns import label_columns, label_file, named_columns, present_columns, string_column
 from jmllc.data.data_checks import combination_warning, name_warnings
 from jmllc.data.files import Source, digest_of, name_of
@@ -46,6 +47,7 @@ _ID_HEADER = re.compile(r"(.*\W)?id")
 _EXPORTED_LABELS = LabelLayout(["labels"], lists=True, separator=LABEL_JOINER)
 
 MOST_CELLS = 20_000_000
+PART_ROWS = 2000  # in one transaction
 OWN_FORMATS: dict[str | None, OutputFormat] = {"xlsx": "xlsx", "json": "jsonl", "jsonl": "jsonl"}  # others get CSV
 
 
@@ -132,10 +134,11 @@ class Intake:
     guesses_ids: bool = False  # whether the id column was guessed, and not named by the user
     unchecked: Set[str] = frozenset()  # of a download: the keys of the rows that were not checked when it was made
     shown: dict[str, list[str]] | None = None  # of a download: the labels that it showed for each of the other rows
+    seen: Counter[str] = field(default_factory=Counter)  # the keys of the lines that earlier parts have stored
 
-    def for_database(self, snapshot: Snapshot) -> "Intake":
-        """Return the intake as it is to be stored, given the rows that the database has, or once had."""
-        return self._without_withdrawn(snapshot)._with_distinct_rows(snapshot)
+    def for_database(self, snapshot: Snapshot, replaces: bool = False) -> "Intake":
+        """Return the intake as it is to be stored, beside or in place of the queue's rows, given all that is stored."""
+        return self._without_withdrawn(snapshot)._with_distinct_rows(snapshot, replaces)
 
     def _without_withdrawn(self, snapshot: Snapshot) -> "Intake":
         """Leave out the forgotten rows and the retracted answers that an old download would bring back."""
@@ -158,7 +161,7 @@ class Intake:
             notes=[*self.notes, *notes],
         )
 
-    def _with_distinct_rows(self, snapshot: Snapshot) -> "Intake":
+    def _with_distinct_rows(self, snapshot: Snapshot, replaces: bool) -> "Intake":
         """Drop a guessed id from rows that share it with a different row, so that their content identifies them.
 
         This happens when sheets number their rows anew, or an order has several comments. If only a few rows differ
@@ -168,7 +171,7 @@ class Intake:
         firsts = {row.key: row for row in reversed(rows)}
         histories = snapshot.histories([(key, "") for key in firsts])
         stored = {history[-1].row.key: history[-1].row for history in histories if history}
-        stored |= {key: line.row for key, line in queue.with_keys(snapshot, firsts).items()}
+        stored |= {key: line.row for key, line in queue.with_keys(snapshot, () if replaces else firsts).items()}
         texts = [column["feature"] for column in self.columns if column["role"] == "text"]
 
         def differ(one: Row, other: Row) -> bool:
@@ -201,12 +204,33 @@ class Intake:
         tags = Counter(name for known in tagged.values() for name, true in known.items() if true)
         return {"rows": len(rows), "checked": len(tagged), "columns": self.columns, "tags": dict(tags.most_common())}
 
+    def _is_repeat(self, snapshot: Snapshot) -> bool:
+        return bool(set(self.sheet.files).intersection(queue.sheet_of(snapshot).files))
+
+    def in_parts(self, snapshot: Snapshot, limit: int) -> list["Intake"]:
+        """Divide the intake into parts that are stored in turn, so that other writers need not wait for all of it.
+
+        One that the limit might refuse stays whole. Only the last part marks the file as taken in.
+        """
+        counts = queue.counts(snapshot)
+        checked, weak = ([one for one in self.tags if one.checked.weak == kind] for kind in (False, True))
+        most_unchecked = counts.total() - counts["checked"] + len(self.lines) - len({one.row.key for one in checked})
+        if len(self.lines) <= PART_ROWS or most_unchecked > limit or self._is_repeat(snapshot):
+            return [self]
+        bare = replace(self, sheet=replace(self.sheet, files=[]), lines=[], tags=[])
+        return [
+            replace(bare, tags=checked),  # together, since each full list denies the labels of the others
+            *(replace(bare, lines=self.lines[part]) for part in slices(len(self.lines), PART_ROWS)),
+            *(replace(bare, tags=weak[part]) for part in slices(len(weak), PART_ROWS)),
+            replace(bare, sheet=self.sheet),
+        ]
+
     def store(self, snapshot: Snapshot, model: Model | None, limit: int, named: Sequence[str] = ()) -> Taken:
         """Queue the rows and store their tags. `named` are labels that the database and the model do not know yet.
 
         Tags that a row has had before are not stored again, unless someone typed them over its current ones.
         """
-        is_repeat = bool(set(self.sheet.files).intersection(queue.sheet_of(snapshot).files))
+        is_repeat = self._is_repeat(snapshot)
         if is_repeat and self.shown is None:
             return Taken(0, 0, [])
         catalogue = loop_catalogue(snapshot, model)
@@ -233,7 +257,9 @@ class Intake:
         cause = f"{having(outdated, 'row')} had other answers since this file was downloaded, and those stand."
         notes: list[Message] = [Problem(cause, "to change them, edit a new download")] if outdated else []
         stored = storing.add(snapshot, new, offered, catalogue).corrections if new else []
-        return Taken(0 if is_repeat else queue.add(snapshot, self.sheet, self.lines, limit), len(stored), notes)
+        return Taken(
+            0 if is_repeat else queue.add(snapshot, self.sheet, self.lines, limit, self.seen), len(stored), notes
+        )
 
 
 def _true_labels(checked: CheckedLabels) -> set[str]:

@@ -35,7 +35,8 @@ FLUSH_SECONDS = 3
 
 TIMEOUT = 2.0  # seconds
 ROWS_A_SECOND = 2000  # more time is allowed for storing many rows
-STATUSES = {"queue_full": 413, "too_many_rows": 413, "edited_meanwhile": 409, "other_database": 409, "other_store": 409}
+CONFLICTS = ("edited_meanwhile", "already_checked", "other_database", "other_store")
+STATUSES = {"queue_full": 413, "too_many_rows": 413} | dict.fromkeys(CONFLICTS, 409)
 
 
 class PendingRows:

@@ -165,7 +165,7 @@ def changes_in(document: dict[str, Any], if_match: str | None) -> tuple[dict[str
     if if_match not in (None, "*"):
         text = str(if_match).removeprefix("W/").strip('"')
         seen = int(text) if text.isdecimal() and len(text) < 20 else text
-    if document.keys() - {"catalogue", "revision", "rows"} or not isinstance(entries, list):
+    if document.keys() - {"catalogue", "revision", "rows", "unanswered"} or not isinstance(entries, list):
         raise _invalid('Send {"catalogue": [{"label": "billing", "description": "…"}]}, as GET /catalogue gives it.')
     if seen is not None and type(seen) is not int:
         raise _invalid("revision: give the number that GET /catalogue gave.", "revision")
@@ -231,8 +231,9 @@ async def store_corrections(
         if request.query_params.get("database") not in (None, snapshot.note("identity")):
             raise RefusedError("other_database", "These corrections were made for another database.")
         tags = catalogue_edits.loop_catalogue(snapshot, model)
+        offered, options = [*spec.label_names, *tags.live], instances.options
         return storing.add(
-            snapshot, corrections, [*spec.label_names, *tags.live], tags, instances.options["request"], group
+            snapshot, corrections, offered, tags, options["request"], group, options.get("overrule", True)
         )
 
     def count(added: storing.Added) -> None:
@@ -333,7 +334,8 @@ def _response(content: dict[str, Any]) -> Response:
 
 @router.get("/catalogue")
 @Interface(
-    documents.Catalogue, query={"counts": Option("Add `rows`: how many checked rows have each label.", type=bool)}
+    documents.Catalogue,
+    query={"counts": Option("Add how many checked `rows` have each label, and how many are `unanswered`.", type=bool)},
 )
 async def read_catalogue(request: Request) -> Response:
     """List every label, including the edits that the model has not learned yet."""
@@ -343,7 +345,7 @@ async def read_catalogue(request: Request) -> Response:
     with_counts = query_of(request).get("counts", False)
 
     def read(snapshot: "Snapshot") -> dict[str, Any]:
-        counts = {"rows": rows_by_label(snapshot, exchange.model)} if with_counts else {}
+        counts = rows_by_label(snapshot, exchange.model) if with_counts else {}
         return _catalogue(snapshot, exchange.model) | counts
 
     return _response(await client.read(read, SEARCHED_ROWS if with_counts else 0))

@@ -1,7 +1,8 @@
 """The routes under /queue, which holds the rows for people to check."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from functools import partial
 from importlib.util import find_spec
 from itertools import islice
@@ -11,18 +12,19 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from jmllc.commands import BY_HELP
-from jmllc.errors import InputError, Message, quoted, suggestion, use, without_repeats
-from jmllc.feedback.corrections import Correction, Labels
+from jmllc.errors import InputError, quoted, suggestion, use, without_repeats
+from jmllc.feedback.corrections import Correction, Labels, RefusedError, new_label
 from jmllc.feedback.stored_rows import Sheet
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.decisions import USUAL_TARGET, Choice
 from jmllc.model.predictor import Model
+from jmllc.model.records import Layout
 from jmllc.model.results import OutputFormat, Record
 from jmllc.options import Option
 from jmllc.server import documents
 from jmllc.server.access import SEARCHED_ROWS, admitted, body_of_rows, input_spec_of
 from jmllc.server.batching import ANSWER_CELLS
-from jmllc.server.exchange import json_pieces, respond
+from jmllc.server.exchange import exchange_of, json_pieces, respond
 from jmllc.server.feedback_client import FeedbackClient
 from jmllc.server.inspection import about_files
 from jmllc.server.openapi import Interface, JsonBody, options_of, query_of
@@ -32,6 +34,7 @@ from jmllc.server.responses import CSV, HTTP, UPLOAD, XLSX, RefusalError, json_r
 if TYPE_CHECKING:
     from jmllc.feedback.database import Snapshot
     from jmllc.feedback.queue import Queued, State
+    from jmllc.loop.intake import Intake, Taken
 
 router = APIRouter(tags=["queue"])
 
@@ -39,6 +42,7 @@ JSON_LINES = "application/x-ndjson"
 FORMATS: dict[str, OutputFormat] = {CSV: "csv", XLSX: "xlsx", JSON_LINES: "jsonl"}
 KEYS_BODY = JsonBody("KeysRequest", {"keys": KEYS})
 USUALLY_LISTED = 50
+PAUSE_SECONDS = 0.05  # between the parts of a large upload, for the writers of other processes
 EXPORTED_AT_A_TIME = 500
 WORKBOOK_EXPORT_CELLS = 2_000_000
 CAN_ENCODE = find_spec("onnxruntime") is not None
@@ -59,7 +63,9 @@ async def describe_queue(request: Request) -> Response:
         return {
             "database": identity,
             "changes": sum(position),
-            "provisional": queue.is_provisional(exchange.model) and not snapshot.checked_rows(),
+            "provisional": queue.is_open(snapshot, exchange.model),
+            "columns": list(queue.sheet_of(snapshot).headers),
+            "lease_seconds": exchange.service.settings.lease_seconds,
             "texts": schema and [feature.name for feature in schema.textual if feature.type == "text"],
             "id_column": schema and schema.id_column,
             "encoder": {"wanted": snapshot.note("encoder", False), "used": bool(has_encoder), "installed": CAN_ENCODE},
@@ -100,25 +106,39 @@ async def add_rows(request: Request) -> Response:
     A table's tags count as checked if `labels` names their columns, and as weak if `weak_labels` does.
     """
     exchange, client = admitted(request)
+    from jmllc.feedback import queue
+
     body = await body_of_rows(request, query_of(request))
     if body.options and not body.is_table:
         name = next(iter(body.options))
         raise RefusalError(422, "invalid_option", f"{name} is for a table. Send one as {CSV}.", ["query", name])
-    spec, notes = await input_spec_of(exchange, body)
+    model, limit, replaces = exchange.model, exchange.service.settings.queue_limit, body.options.get("replace", False)
     pool = exchange.service.pools.large if body.is_table else exchange.pool()
+    starts_over = replaces and await client.read(partial(queue.is_open, model=model))
+    spec, notes = await (pool.run(body.guessed_layout) if starts_over else input_spec_of(exchange, body))
     intake = await pool.run(body.intake, spec)
     exchange.hold(4 * exchange.body_bytes)
     if intake.guesses_ids or intake.shown is not None:
-        intake = await client.read(intake.for_database, len(intake.lines))
+        intake = await client.read(partial(intake.for_database, replaces=replaces), len(intake.lines))
+    notes = without_repeats([*notes, *intake.notes])
     if body.options.get("dry_run"):
-        warnings = list(map(UPLOAD.plain, without_repeats([*notes, *intake.notes])))
-        return json_response({"queued": 0, "preview": await pool.resume(intake.preview) | {"warnings": warnings}})
+        preview = await pool.resume(intake.preview) | {"warnings": list(map(UPLOAD.plain, notes))}
+        return json_response({"queued": 0, "preview": preview})
 
-    def store(snapshot: "Snapshot") -> tuple[int, int, list[Message]]:
-        return intake.store(snapshot, exchange.model, exchange.service.settings.queue_limit)
+    def store(part: "Intake", snapshot: "Snapshot") -> "Taken":
+        if replaces:
+            queue.clear(snapshot)
+        if starts_over and isinstance(spec, Layout):
+            snapshot.set_note("layout", asdict(spec))
+        return part.store(snapshot, model, limit)
 
-    queued, checked, later_notes = await client.write(store, len(intake.lines) + len(intake.tags), exchange.held)
-    more = {"checked": checked, "warnings": UPLOAD.sentences([*notes, *intake.notes, *later_notes])}
+    queued = checked = 0
+    parts = [intake] if replaces else await client.read(partial(intake.in_parts, limit=limit), len(intake.lines))
+    for part in parts:
+        taken = await client.write(partial(store, part), len(part.lines) + len(part.tags), exchange.held)
+        queued, checked, notes = queued + taken.queued, checked + taken.checked, notes + taken.notes
+        await asyncio.sleep(PAUSE_SECONDS * (part is not parts[-1]))
+    more = {"checked": checked, "warnings": UPLOAD.sentences(notes)}
     return json_response({"queued": queued, **{name: value for name, value in more.items() if value}})
 
 
@@ -131,6 +151,10 @@ async def empty_queue(request: Request) -> Response:
     return json_response({"removed": await client.write(queue.clear, SEARCHED_ROWS)})
 
 
+def _label(given: Any) -> str:
+    return new_label(given if isinstance(given, str) else "")
+
+
 @router.post("/queue/next")
 @Interface(
     documents.NextRows,
@@ -140,50 +164,76 @@ async def empty_queue(request: Request) -> Response:
             "precision": PRECISION,
             "rows": Option("How many to take; 1 by default.", type=int, least=1, most=500),
             "random": Option("Hand out only random rows, which narrow the counts' intervals.", type=bool),
+            "label": Option(
+                "Give the checked rows that have no answer for this label, the likeliest first.", type=str, parse=_label
+            ),
         },
     ),
 )
 async def next_rows(request: Request) -> Response:
     """Take the rows that teach most, with the current suggestions. Nobody else gets them for some minutes.
 
-    Answer each by sending its `instance` to /feedback.
+    Answer each by sending its `instance` to /feedback. The rows for a `label` are not leased, and are answered with
+    `known`.
     """
     exchange, client = admitted(request)
     from jmllc.feedback import queue
     from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
     from jmllc.loop.progress import suggested
+    from jmllc.loop.unanswered import unanswered
 
     options = await options_of(request)
     model = exchange.model
     count = options.get("rows", 1)
     seconds = exchange.service.settings.lease_seconds
 
+    label = options.get("label")
+
     def take(snapshot: "Snapshot") -> tuple[list["Queued"], Catalogue, list[str], bool]:
         catalogue = loop_catalogue(snapshot, model)
-        fits = queue.expected(snapshot, model) is model
-        lines = queue.with_weak_labels(snapshot, queue.lease(snapshot, count, seconds, options.get("random", False)))
-        return lines, catalogue, loop_labels(snapshot, model, catalogue), fits
+        labels, fits = loop_labels(snapshot, model, catalogue), queue.expected(snapshot, model) is model
+        if not label:
+            lines = queue.lease(snapshot, count, seconds, options.get("random", False))
+        elif label in labels:
+            lines = unanswered(snapshot, model if fits else None, catalogue, label, count)
+        else:
+            raise RefusedError("unknown_label", f"There is no label {quoted(label)}.{suggestion(label, labels)}")
+        return queue.with_weak_labels(snapshot, lines), catalogue, labels, fits
 
-    lines, catalogue, labels, fits = await client.write(take, count)
+    lines, catalogue, labels, fits = await (client.read(take, SEARCHED_ROWS) if label else client.write(take, count))
     model = model if fits else None
     exchange.hold(100 * len(lines) * len(labels))
     pool = exchange.pool(len(lines))
     precision = options.get("precision", USUAL_TARGET)
     rows, changes = await pool.resume(suggested, lines, model, precision, catalogue)
-    if changes:
+    if changes and not label:
         await client.write(lambda snapshot: queue.amend(snapshot, changes))
     answer = {"model_version": model and model.version, "label_names": model.label_names if model else []}
     return await respond(exchange, pool, json_pieces(answer | {"offered": labels, "rows": iter(rows)}))
 
 
-async def _set_aside(request: Request, state: "State") -> int:
+async def _on_keys(request: Request, change: Callable[["Snapshot", list[str]], Any]) -> Any:
     _, client = admitted(request)
-    from jmllc.feedback import queue
-
     keys = (await options_of(request)).get("keys")
     if not keys:
         raise RefusalError(422, "invalid_option", 'Name the rows as {"keys": [key, ...]}.', ["body", "keys"])
-    return await client.write(lambda snapshot: queue.set_aside(snapshot, keys, state))
+    return await client.write(lambda snapshot: change(snapshot, keys))
+
+
+async def _set_aside(request: Request, state: "State") -> int:
+    from jmllc.feedback import queue
+
+    return int(await _on_keys(request, partial(queue.set_aside, state=state)))
+
+
+@router.post("/queue/renew")
+@Interface(body=KEYS_BODY)
+async def renew_rows(request: Request) -> Response:
+    """Keep these rows for the length of another lease. `checked` names those that have been answered meanwhile."""
+    from jmllc.feedback import queue
+
+    seconds = exchange_of(request).service.settings.lease_seconds
+    return json_response({"checked": await _on_keys(request, partial(queue.renew, seconds=seconds))})
 
 
 @router.post("/queue/skip")

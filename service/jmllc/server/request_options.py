@@ -172,6 +172,7 @@ FEEDBACK_OPTIONS = named(
     labels=PerRow("For each row, all its labels. Send this or known.", type=list[list[str]], parse=_names_of_rows),
     known=PerRow("For each row, the labels that were checked.", type=list[dict[str, bool]], parse=_truths_of_rows),
     weak=Option("No person has checked these labels. They never replace a person's.", type=bool),
+    overrule=Option("With false, refuse with 409 to contradict a row's stored answers.", type=bool),
     source=Option("Who or what sends them. By default, a name for the caller's key.", type=str, parse=source_name),
 )
 _COLUMN_OPTIONS = (
@@ -187,6 +188,7 @@ _COLUMN_OPTIONS = (
 )
 UPLOAD_OPTIONS = READING_OPTIONS | named(
     **{name: declared(ReadOptions)[name] for name in _COLUMN_OPTIONS},
+    replace=Option("Empty the queue first, unless the table is refused.", type=bool),
     dry_run=Option("Say how a table would be read, and store nothing.", type=bool),
 )
 PRECISION = Option(
