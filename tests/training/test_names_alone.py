@@ -6,7 +6,7 @@ import pytest
 import jmllc
 from tests.feedback.clients import local_client, send
 from tests.generated import TOPICS, frame, problem, tickets
-from tests.support import cli, refused
+from tests.support import cli, public_data, refused
 
 CATALOGUE = {name: " ".join(words) for name, words in TOPICS.items()}
 ROWS = tickets(150)
@@ -61,3 +61,12 @@ def test_tags_that_were_only_not_named_are_not_passed_over():
 def test_names_need_a_text():
     with refused("only be matched with a text"):
         jmllc.train(frame(*problem()).filter(like="x"), catalogue=CATALOGUE)
+
+
+@pytest.mark.parametrize("checked", range(3, 9))
+def test_a_few_checked_rows_never_make_a_row_list_most_labels(checked):
+    rows = pd.read_csv(public_data("everyday/banking-train.csv.gz")).dropna()
+    names = rows["labels"].str.get_dummies(";").columns
+    model = jmllc.train(rows[100 : 100 + checked], labels="labels", label_descriptions=dict.fromkeys(names, ""))
+    unmeasured = set(model.card["unmeasured_labels"])
+    assert max(len(unmeasured.intersection(said)) for said in model.predict_labels(rows["text"][:100].tolist())) <= 8

@@ -264,6 +264,7 @@ def with_unmeasured(fit: Fit, thresholds: Thresholds) -> tuple[Fit, Thresholds]:
         if learned.slope[0] > LEAST_USEFUL_SLOPE:
             slope, offset = learned.slope[0], learned.offset[0]
             cut = logit_cuts(learned.logits(resemblance), targets, "micro-f1")[0]
+            cut = cut if len(targets) >= FEWEST_REPORTED else max(cut, 0)  # or one odd row could list most labels
     alpha = fit.solution.alpha.copy()
     alpha[:, unmeasured] = as_dense(weights[:, unmeasured])
     solution = replace(fit.solution, alpha=alpha, intercept=np.where(unmeasured, -usual, fit.solution.intercept))

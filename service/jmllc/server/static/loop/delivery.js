@@ -11,7 +11,11 @@ import { loop } from "./state.js";
 export const stuckAnswers = () => (outbox.problem ? unsent().filter(({ kind }) => kind === "answer") : []);
 
 function saveAnswers() {
-  const lines = [...stuckAnswers(), ...stranded()].map(({ instance, labels }) => ({ ...instance, labels }));
+  const lines = [...stuckAnswers(), ...stranded()].map(({ instance, labels, known }) => ({
+    ...instance,
+    labels,
+    ...known,
+  }));
   save(new Blob(lines.map((line) => `${JSON.stringify(line)}\n`)), "not-sent.jsonl");
 }
 

@@ -11,19 +11,26 @@ const ABOUT_THE_ROW = [400, 413, 422];
 
 // Each may be sent twice, by two tabs, with no harm.
 const REQUESTS = {
-  answer: ({ id, database, instance, labels }) =>
+  answer: ({ id, database, instance, labels, known, overrule }) =>
     call("POST", `feedback?database=${database}`, {
-      json: { instances: [instance], labels: [labels], ...(!feedbackKey.value && { source: "page" }) },
+      json: {
+        instances: [instance],
+        ...(known ? { known: [known] } : { labels: [labels] }),
+        overrule,
+        ...(!feedbackKey.value && { source: "page" }),
+      },
       headers: { "Idempotency-Key": id },
     }),
   undo: ({ answerId }) => call("DELETE", "feedback", { headers: { "Idempotency-Key": answerId } }),
   skip: ({ key }) => call("POST", "queue/skip", { json: { keys: [key] } }),
+  hold: ({ key }) => call("POST", "queue/renew", { json: { keys: [key] } }),
   release: ({ key }) => call("POST", "queue/release", { json: { keys: [key] } }),
 };
 
 const randomId = () => crypto.getRandomValues(new BigUint64Array(2)).join("-");
 const everything = () => store.startingWith(PREFIX).map(([, step]) => step);
 const isDeliverable = ({ database, refusal }) => database === loop.queue?.database && !refusal;
+const isDisputed = ({ database, isLate }) => database === loop.queue?.database && isLate;
 
 /** Emits "change". `problem` says why steps are waiting. */
 export const outbox = Object.assign(new EventTarget(), { problem: null });
@@ -35,7 +42,11 @@ export const unsent = () =>
     .sort((one, other) => one.time - other.time);
 
 /** The answers that were refused, or made for another database than is served here now. */
-export const stranded = () => everything().filter((step) => step.kind === "answer" && !isDeliverable(step));
+export const stranded = () =>
+  everything().filter((step) => step.kind === "answer" && !isDeliverable(step) && !isDisputed(step));
+
+/** The answers for rows to which someone else had given other tags first. Their `refusal` says which. */
+export const disputed = () => everything().filter(isDisputed);
 
 export const discard = (steps) => store.update(steps.map(({ id }) => [PREFIX + id, undefined]));
 
@@ -47,9 +58,12 @@ function send(kind, details) {
   return step;
 }
 
-/** Returns the function that undoes it, whether or not it has arrived by then. */
-export function answer({ key, instance }, labels) {
-  const step = send("answer", { key, instance, labels });
+/**
+ * `said` has `labels` or `known`, and `overrule: false` if the person has not seen any earlier answer.
+ * Returns the function that undoes it, whether or not it has arrived by then.
+ */
+export function answer({ key, instance }, said) {
+  const step = send("answer", { key, instance, ...said });
   return () => {
     discard([step]);
     send("undo", { answerId: step.id });
@@ -62,6 +76,13 @@ export function skip({ key }) {
   return () => release({ key });
 }
 
+/** Sends a disputed answer again, in place of the other person's. Its id stays, so Undo still finds it. */
+export function insist({ refusal, isLate, overrule, ...step }) {
+  store.update([[PREFIX + step.id, step]]);
+  flush();
+}
+
+export const hold = ({ key }) => send("hold", { key });
 export const release = ({ key }) => send("release", { key });
 
 let isSending = false;
@@ -74,10 +95,11 @@ async function flush() {
     () => null,
     (failure) => failure,
   );
-  const isRefused = ABOUT_THE_ROW.includes(error?.status);
+  const isLate = error?.type === "already_checked";
+  const isRefused = isLate || ABOUT_THE_ROW.includes(error?.status);
   if (!error) discard([step]);
   else if (isRefused && store.get(PREFIX + step.id)) {
-    store.update([[PREFIX + step.id, { ...step, refusal: error.message }]]);
+    store.update([[PREFIX + step.id, { ...step, refusal: error.message, isLate }]]);
   }
   outbox.problem = error && !isRefused ? wording(error) : null;
   outbox.dispatchEvent(new Event("change"));

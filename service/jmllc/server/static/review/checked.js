@@ -15,7 +15,8 @@ const PAGE = 10;
 const TYPING_PAUSE = 250;
 const TAKING_BACK = "The row gets the tags that it had before. If it had none, it is unchecked again.";
 
-export function checkedCard() {
+/** `history` is that of the Undo button. */
+export function checkedCard(history) {
   const [list, failure] = [element("ul.rows", { id: "checked" }), element("p.error", { role: "alert" })];
   const prompt = "Find a row by its words, its id or a tag";
   const search = element("input", { type: "search", dir: "auto", placeholder: prompt, "aria-label": prompt, oninput });
@@ -29,15 +30,19 @@ export function checkedCard() {
   let [hasMore, timer] = [false, null];
   const failed = (error) => fill(failure, wording(error));
 
-  async function takeBack({ number }) {
+  async function takeBack({ key, number }) {
     if (!(await ask("Take these tags back?", TAKING_BACK, [[true, "Take them back"]]))) return;
+    history.drop({ key });
     await call("DELETE", `feedback?number=${number}`).then(refreshLoop).then(refresh, failed);
   }
 
   function line(row) {
     const action = (text, onclick) => button(text, onclick, { "data-key": `${text} ${row.key}` });
     const actions = row.labels
-      ? [action("Change", () => changeTags(row, newDraft(row))), action("Take back", () => takeBack(row))]
+      ? [
+          action("Change", () => changeTags(row, newDraft(row), (_, undo) => history.add(row, undo))),
+          action("Take back", () => takeBack(row)),
+        ]
       : action("Bring back", () => release(row));
     const tags = row.labels && element("div.chips.small", {}, row.labels.length ? row.labels.map(chip) : "No tags");
     const about = element("div", {}, element("p", { dir: "auto" }, rowSummary(row)), tags);

@@ -2,18 +2,26 @@
 
 import { stuckAnswers } from "../loop/delivery.js";
 import { outbox, unsent } from "../loop/outbox.js";
-import { loop } from "../loop/state.js";
+import { loop, update } from "../loop/state.js";
 import { button, card, element, fill, quiet, say } from "../shared/dom.js";
 import { count, counted, listed } from "../shared/format.js";
 import { tagEditor } from "./editor.js";
 import { hand } from "./hand.js";
 import { keyHandler } from "./keys.js";
 import { rowContent } from "./row.js";
+import { pressGuard } from "./seen.js";
 import { follow, store } from "./store.js";
 
-const SEEN_MILLISECONDS = 400; // a press that comes sooner was meant for the row before
+const ANSWERED = "Someone else has just checked this row. Skip it to leave their tags as they are.";
 const UNFAMILIAR = "This row is unlike those that the model has learned from, so trust its suggestions less.";
-const SHORTCUTS = { "1–9": "tick or untick", "↑ ↓": "move", Y: "right", N: "wrong", A: "add a tag" };
+const SHORTCUTS = [
+  ["1–9", "tick or untick"],
+  ["0", "untick all"],
+  ["↑ ↓", "move"],
+  ["Y", "right"],
+  ["N", "wrong"],
+  ["A", "add a tag"],
+];
 
 const keyCap = (key) => element("kbd", { "aria-hidden": "true" }, key);
 const action = (text, key, onclick, attributes) =>
@@ -23,6 +31,7 @@ function noRow(isTaking) {
   const { waiting, skipped } = loop.progress;
   if (loop.problem || outbox.problem) return ["Waiting for the service", "The next row comes when it is back."];
   if (isTaking || unsent().length) return ["Getting the next row…", ""];
+  if (waiting && loop.pass) return ["No random row is free", "Go back to the most useful rows to check the rest."];
   if (waiting) return ["No row is free", "The last rows are open elsewhere. Any that are left there come back here."];
   return ["No row is waiting", skipped ? `You can bring back the ${counted(skipped, "skipped row")} below.` : ""];
 }
@@ -35,24 +44,28 @@ export function desk() {
     element("progress", { "aria-label": "Rows checked" }),
     element("div.stack.tight", { id: "row" }),
   ];
+  const answered = element("p.note.warning", { role: "alert" });
+  const leaving = button("Go back to the most useful rows", () => update({ pass: null }));
+  const random = element("div.actions", {}, "These rows are drawn at random, which narrows the counts.", leaving);
   const [undoing, lateUndoing] = [action("Undo", "U", undo), action("Undo", "U", undo)];
   const confirming = action("Confirm row", "Enter", editor.confirm, { class: "primary" });
   const actions = element("div.actions.steps", {}, confirming, action("Skip", "S", skip), undoing);
-  const shortcuts = Object.entries(SHORTCUTS).map(([key, effect]) => element("span", {}, keyCap(key), effect));
+  const shortcuts = SHORTCUTS.map(([key, effect]) => element("span", {}, keyCap(key), effect));
   const tags = card("Tags", editor.node, actions, element("p.quiet.shortcuts", {}, shortcuts));
-  const table = element("div.desk", {}, card("Which tags does this row have?", content), tags);
+  const table = element("div.desk", {}, card("Which tags does this row have?", content, answered), tags);
   const [title, advice] = [element("h2"), quiet()];
   const lastSteps = element("div.actions", {}, element("a.button", { href: "#finish" }, "Get your file"), lateUndoing);
   const ending = element("section.card.ending", { tabindex: -1 }, title, advice, lastSteps);
-  const node = element("div.stack.tight", {}, element("div.progress", {}, tally, news), bar, table, ending);
-  let [shown, shownAt, database, revision] = [null, 0, loop.queue.database, loop.catalogue.revision];
+  const node = element("div.stack.tight", {}, element("div.progress", {}, tally, news), bar, random, table, ending);
+  const guard = pressGuard();
+  let [shown, pass, database, revision] = [null, loop.pass, loop.queue.database, loop.catalogue.revision];
 
-  const isSeen = () => performance.now() - shownAt > SEEN_MILLISECONDS;
   const focus = () => (shown ? editor.focus() : ending.focus({ preventScroll: true }));
 
   function show(row) {
     const hasFocus = node.contains(document.activeElement) || document.activeElement === document.body;
-    [shown, shownAt] = [row, performance.now()];
+    shown = row;
+    guard.restart();
     [table.hidden, ending.hidden] = [!row, Boolean(row)];
     if (row) {
       fill(content, rowContent(row), row.unfamiliar && row.draft.chances.size > 0 && quiet(UNFAMILIAR));
@@ -72,6 +85,8 @@ export function desk() {
     say(title, heading);
     say(advice, text);
     if (loop.queue.texts && rows.current() !== shown) show(rows.current());
+    say(answered, shown?.isAnswered && ANSWERED);
+    random.hidden = !loop.pass;
   }
 
   function arrive(happened) {
@@ -80,22 +95,21 @@ export function desk() {
     if (node.getBoundingClientRect().top < 0) node.scrollIntoView();
   }
 
-  function confirm(labels) {
-    if (!isSeen()) return;
+  function confirm(labels, event) {
+    if (!guard.allows(event)) return;
     rows.confirm(labels);
     arrive(`Last row: ${labels.length ? listed(labels) : "no tags"}.`);
   }
 
-  function skip() {
-    if (!isSeen()) return;
+  function skip(event) {
+    if (!guard.allows(event)) return;
     rows.skip();
     arrive("Last row: skipped.");
   }
 
   function undo() {
     if (!rows.canUndo()) return;
-    rows.undo();
-    arrive("Undone.");
+    arrive(rows.undo() ? "Undone." : "Undone: the row that you changed has its earlier tags again.");
   }
 
   function keepUp() {
@@ -103,7 +117,14 @@ export function desk() {
       database = loop.queue.database;
       rows.restart();
     }
-    if (node.offsetParent && !document.hidden && loop.queue.texts && loop.progress.waiting > rows.size()) rows.take();
+    if (pass !== loop.pass) {
+      pass = loop.pass;
+      rows.release();
+    }
+    if (node.offsetParent && !document.hidden && loop.queue.texts) {
+      rows.renew();
+      if (loop.progress.waiting > rows.size()) rows.take();
+    }
     render();
   }
 
@@ -114,7 +135,7 @@ export function desk() {
   }
 
   function ignoreSecondTap(event) {
-    if (!event.detail || isSeen()) return;
+    if (!event.detail || guard.allows(event)) return;
     event.preventDefault();
     event.stopPropagation();
   }
@@ -127,5 +148,10 @@ export function desk() {
   node.addEventListener("click", ignoreSecondTap, { capture: true });
   addEventListener("pagehide", rows.release);
   follow(node, keepUp, [loop, outbox, store]);
-  return { node, restart, open: () => (revision === loop.catalogue.revision ? keepUp() : restart()) };
+  return {
+    node,
+    restart,
+    history: rows.history,
+    open: () => (revision === loop.catalogue.revision ? keepUp() : restart()),
+  };
 }

@@ -12,17 +12,20 @@ function showsChances(model) {
   return data?.rows >= FEWEST_ROWS && unmeasured.length < data.labels;
 }
 
-/** `probabilities` are of the labels in `names`. */
-export function newDraft({ labels, probabilities = [], names = [] }, ticked = labels) {
+/** `probabilities` are of the labels in `names`. Without them, the labels are a person's. */
+export function newDraft({ labels, probabilities = [], names = [] }, chosen = null) {
   const chances = new Map(probabilities.map((chance, at) => [names[at], chance]));
+  const isEarly = !showsChances(loop.model);
+  // The thresholds of a few rows can lie near zero, so until then only a likely tag is ticked.
+  const ticked = chosen ?? labels.filter((tag) => !isEarly || (chances.get(tag) ?? 1) >= 0.5);
   const weight = (tag) => chances.get(tag) ?? UNLEARNED;
-  const first = new Set([...ticked, ...labels]);
+  const first = new Set([...ticked, ...labels.slice(0, isEarly ? LINES : undefined)]);
   const others = liveTags()
     .filter((tag) => !first.has(tag))
     .sort((one, other) => weight(other) - weight(one));
   return {
     listed: [...first, ...others.slice(0, Math.max(0, LINES - first.size))],
     ticked: new Set(ticked),
-    chances: showsChances(loop.model) ? chances : new Map(),
+    chances: isEarly ? new Map() : chances,
   };
 }

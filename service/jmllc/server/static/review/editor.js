@@ -18,7 +18,7 @@ function likelihood(chance) {
 export function tagEditor(name, onConfirm) {
   const list = element("div.tags.listed", { role: "group", "aria-label": "Likeliest tags", tabindex: -1 });
   const [added, all, remark] = [element("div.added"), element("div.tags.all"), element("p.error", { role: "alert" })];
-  const finder = tagFinder({ onPick: (tag) => choose(tag, true), onLeave: () => moveTo(cursor) });
+  const finder = tagFinder({ onPick: pick, onLeave: () => moveTo(cursor) });
   const render = (tags) =>
     fill(
       all,
@@ -27,7 +27,19 @@ export function tagEditor(name, onConfirm) {
   const pages = pager({ name, noun: "tag", size: 60, nameOf: searchText, render });
   const summary = element("summary", {}, "All tags");
   const browser = element("details", { ontoggle: browse }, summary, pages.search, all, pages.controls);
-  const node = element("div.stack.tight.editor", {}, list, added, finder.node, remark, browser);
+  const unticking = button("Untick all", () => {
+    untickAll();
+    moveTo(cursor);
+  });
+  const node = element(
+    "div.stack.tight.editor",
+    {},
+    list,
+    element("div.beside", {}, added, unticking),
+    finder.node,
+    remark,
+    browser,
+  );
   let [draft, cursor] = [null, 0];
 
   function line(tag, key) {
@@ -52,6 +64,7 @@ export function tagEditor(name, onConfirm) {
     };
     const chip = (tag) => button([named(tag), " ×"], remove(tag), { class: "chip", "aria-label": `Remove ${tag}` });
     fill(added, [...draft.ticked].filter((tag) => !draft.listed.includes(tag)).map(chip));
+    added.scrollLeft = added.scrollWidth;
     fill(remark);
   }
 
@@ -60,6 +73,11 @@ export function tagEditor(name, onConfirm) {
     if (isRight) draft.ticked.add(tag);
     else draft.ticked.delete(tag);
     showTicks();
+  }
+
+  function pick(tag) {
+    choose(tag, true);
+    added.scrollIntoView({ block: "nearest" });
   }
 
   function moveTo(at) {
@@ -77,8 +95,13 @@ export function tagEditor(name, onConfirm) {
     stepTo(cursor + 1);
   }
 
-  function confirm() {
-    if (!finder.input.value.trim()) return onConfirm([...draft.ticked]);
+  function untickAll() {
+    draft.ticked.clear();
+    showTicks();
+  }
+
+  function confirm(event) {
+    if (!finder.input.value.trim()) return onConfirm([...draft.ticked], event);
     fill(remark, "Add the tag that you typed, or clear it, before you go on.");
     finder.input.focus();
   }
@@ -86,6 +109,7 @@ export function tagEditor(name, onConfirm) {
   const toggle = (tag) => choose(tag, !draft.ticked.has(tag));
   const keys = {
     Enter: confirm,
+    0: untickAll,
     ArrowDown: () => stepTo(cursor + 1),
     ArrowUp: () => stepTo(cursor - 1),
     y: () => decide(true),

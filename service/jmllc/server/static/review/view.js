@@ -8,13 +8,22 @@ import { element } from "../shared/dom.js";
 import { startCard } from "../start/card.js";
 import { checkedCard } from "./checked.js";
 import { desk } from "./desk.js";
+import { disputes } from "./disputes.js";
 import { earlierWork } from "./earlier.js";
 import { follow } from "./store.js";
 
 function content() {
-  const [rows, checked] = [desk(), checkedCard()];
+  const rows = desk();
+  const checked = checkedCard(rows.history);
   const start = startCard({ onReplaced: rows.restart, onChange: render });
-  const work = element("div.stack", { hidden: true }, rows.node, trainerStatus({ onlyTrouble: true }), checked.node);
+  const work = element(
+    "div.stack",
+    { hidden: true },
+    rows.node,
+    disputes(),
+    trainerStatus({ onlyTrouble: true }),
+    checked.node,
+  );
   const node = element("div.stack", { onopen: open }, work, deliveryStatus(), start.node);
 
   function open() {

@@ -20,7 +20,8 @@ async function tagToAdd(name, existing) {
   return await ask(`“${name}” is an old name of “${heir.label}”`, effect, [[heir.label, "Leave it out"]]);
 }
 
-export function tagList(title) {
+/** `onAdded` gets the names that were saved. */
+export function tagList(title, onAdded = () => {}) {
   const input = element("textarea", { rows: 4, dir: "auto", placeholder: EXAMPLE, oninput: render });
   const understood = element("div.chips.small.understood", { role: "status" });
 
@@ -45,6 +46,7 @@ export function tagList(title) {
       input.value = "";
       render();
       await refresh();
+      onAdded([...entries.keys()]);
       return true;
     },
   };

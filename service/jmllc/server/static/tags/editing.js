@@ -8,8 +8,8 @@ import { button, element, fill, options } from "../shared/dom.js";
 const CHANGED_MEANWHILE = "Someone else has just changed this tag. Close this, and look at it again.";
 const CLIENTS = "Programs that look for the old name must change too.";
 
-/** `rows` says in words how many have it. */
-export function editTag(entry, rows) {
+/** `rows` says in words how many have it. `onSaved` gets the name that they have afterwards. */
+export function editTag(entry, rows, onSaved) {
   const [{ label }, { revision }] = [entry, loop.catalogue];
   const others = liveTags().filter((tag) => tag !== label);
   const name = element("input", { value: label, required: true, maxlength: LONGEST_NAME, dir: "auto" });
@@ -22,6 +22,7 @@ export function editTag(entry, rows) {
       await call("PUT", "catalogue", { json: { revision, catalogue: [change] } });
       await refresh();
       node.close();
+      onSaved(change.label);
     } catch (error) {
       fill(failure, error.type === "edited_meanwhile" ? CHANGED_MEANWHILE : (error.problem?.cause ?? error.message));
     }
@@ -32,14 +33,22 @@ export function editTag(entry, rows) {
   }
 
   function merge(into) {
-    const { was = [] } = liveEntries().find((other) => other.label === into) ?? {};
-    const effect = `That changes ${rows}, and cannot be undone here. ${CLIENTS}`;
-    return confirmed(`Merge “${label}” into “${into}”?`, effect, "Merge", { label: into, was: [...was, label] });
+    const { was = [], description: theirs } = liveEntries().find((other) => other.label === into) ?? {};
+    const typed = description.value.trim();
+    const isKept = typed && (!theirs || typed !== (entry.description ?? ""));
+    const kept = isKept ? ` “${into}” gets the description that is here${theirs ? ", in place of its own" : ""}.` : "";
+    const effect = `That changes ${rows}, and cannot be undone here.${kept} ${CLIENTS}`;
+    const change = { label: into, was: [...was, label], ...(isKept && { description: typed }) };
+    return confirmed(`Merge “${label}” into “${into}”?`, effect, "Merge", change);
   }
 
   function retire() {
     const effect = `It goes from ${rows}, and is no longer suggested. You can bring it back, with its rows.`;
-    return confirmed(`Retire “${label}”?`, effect, "Retire", { label, retired: true });
+    return confirmed(`Retire “${label}”?`, effect, "Retire", {
+      label,
+      retired: true,
+      description: description.value.trim(),
+    });
   }
 
   async function onsubmit(event) {

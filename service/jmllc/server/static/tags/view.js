@@ -3,6 +3,7 @@
 import { gated } from "../loop/gate.js";
 import { bringBack } from "../loop/names.js";
 import { loop, read, stampOf } from "../loop/state.js";
+import { trainerStatus } from "../loop/trainer.js";
 import { follow } from "../review/store.js";
 import { button, card, element, fill, named, quiet } from "../shared/dom.js";
 import { count, counted, listed } from "../shared/format.js";
@@ -11,6 +12,7 @@ import { pager } from "../shared/pager.js";
 import { latestOnly, wording } from "../shared/tasks.js";
 import { tagList } from "./adding.js";
 import { editTag } from "./editing.js";
+import { checkEarlierRows } from "./pass.js";
 
 const FEWEST_EXAMPLES = 5; // as training's own warning has it
 
@@ -24,14 +26,24 @@ function rowsInFiles({ label, was }, checked) {
 
 function content() {
   const [list, failure] = [element("ul.rows", { id: "tags" }), element("p.error", { role: "alert" })];
-  const render = (entries) => fill(list, entries.length ? entries.map(line) : quiet("There are no tags yet."));
+  const render = (entries) => fill(list, entries.length ? entries.map(line) : quiet(nothing()));
+  const nothing = () => (loop.catalogue.catalogue.length ? "No tag matches that." : "There are no tags yet.");
   const pages = pager({ name: "tags", noun: "tag", size: 25, nameOf: ({ label }) => searchText(label), render });
-  const [adding, refusal] = [tagList("New tags"), element("p.error", { role: "alert" })];
+  const [adding, refusal] = [
+    tagList("New tags", ([label]) => reveal(label, false)),
+    element("p.error", { role: "alert" }),
+  ];
   const form = element("form", { onsubmit }, adding.node, refusal, element("button.primary", {}, "Add these tags"));
   const cards = [card("Your tags", failure, pages.search, list, pages.controls), card("Add tags", form)];
-  const node = element("div.tag-cards", { onopen: load }, cards);
+  const node = element(
+    "div.stack",
+    { onopen: load },
+    trainerStatus({ onlyTrouble: true }),
+    element("div.tag-cards", {}, cards),
+  );
   const task = latestOnly(list);
-  let [counts, stamp] = [new Map(), null];
+  let [counts, lacks, stamp] = [new Map(), new Map(), null];
+  let wanted = null; // a tag that has just been added or changed, and is to be shown
 
   function line(entry) {
     const { label, description, was, retired } = entry;
@@ -47,20 +59,43 @@ function content() {
       oldNames.length > 0 && `was ${listed(oldNames)}`,
     ];
     const [verb, act] = retired
-      ? ["Bring back", () => bringBack(label).catch(failed)]
-      : ["Edit", () => editTag(entry, rows)];
+      ? ["Bring back", () => bringBack(label).then(() => reveal(label), failed)]
+      : ["Edit", () => editTag(entry, rows, reveal)];
     const about = [element("strong", {}, named(label)), element("p", { dir: "auto" }, description)];
-    const summary = element("div", {}, about, quiet(facts.filter(Boolean).join(" · ")));
-    return element("li", {}, summary, button(verb, act, { "aria-label": `${verb} ${label}` }));
+    const summary = element("div", {}, about, quiet(facts.filter(Boolean).join(" · ")), !retired && offerOfPass(label));
+    return element("li", {}, summary, button(verb, act, { "aria-label": `${verb} ${label}`, "data-tag": label }));
+  }
+
+  function offerOfPass(label) {
+    const total = lacks.get(label);
+    if (!total) return null;
+    const checking = button("Check them", () => checkEarlierRows(label, total), {
+      "aria-label": `Check earlier rows for ${label}`,
+    });
+    const lack = `${counted(total, "checked row")} ${total === 1 ? "has" : "have"} no answer for it.`;
+    return element("div.actions", {}, quiet(lack), checking);
+  }
+
+  function reveal(label, takesFocus = true) {
+    [wanted, stamp] = [{ label, takesFocus }, null];
+    load();
   }
 
   const failed = (error) => fill(failure, wording(error));
 
-  function show({ catalogue, rows }) {
+  function show({ catalogue, rows, unanswered }) {
     const { compare } = new Intl.Collator(undefined, { numeric: true });
-    counts = new Map(Object.entries(rows));
+    [counts, lacks] = [new Map(Object.entries(rows)), new Map(Object.entries(unanswered))];
     fill(failure);
     pages.show(catalogue.sort((one, other) => one.retired - other.retired || compare(one.label, other.label)));
+    const entry = catalogue.find(({ label }) => label === wanted?.label);
+    if (entry) {
+      pages.reveal(entry);
+      const own = [...list.querySelectorAll("[data-tag]")].find(({ dataset }) => dataset.tag === entry.label);
+      own.scrollIntoView({ block: "nearest" });
+      if (wanted.takesFocus) own.focus();
+    }
+    wanted = null;
   }
 
   function load() {
