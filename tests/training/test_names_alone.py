@@ -67,6 +67,8 @@ def test_names_need_a_text():
 def test_a_few_checked_rows_never_make_a_row_list_most_labels(checked):
     rows = pd.read_csv(public_data("everyday/banking-train.csv.gz")).dropna()
     names = rows["labels"].str.get_dummies(";").columns
-    model = jmllc.train(rows[100 : 100 + checked], labels="labels", label_descriptions=dict.fromkeys(names, ""))
+    model = jmllc.train(
+        rows[100 : 100 + checked], labels="labels", text="text", label_descriptions=dict.fromkeys(names, "")
+    )
     unmeasured = set(model.card["unmeasured_labels"])
     assert max(len(unmeasured.intersection(said)) for said in model.predict_labels(rows["text"][:100].tolist())) <= 8

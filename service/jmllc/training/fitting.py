@@ -39,6 +39,7 @@ MOST_RESEMBLANCE_ROWS = 5000
 # For where the other labels' names are codes, and predict nothing: a cosine 0.25 above the usual is an even chance.
 USUAL_SLOPE, USUAL_OFFSET = 16.0, -4.0
 LEAST_USEFUL_SLOPE = 4.0
+FEWEST_TO_CALIBRATE_NAMES = 50  # rows. On fewer, one odd row could make every row list most labels.
 
 
 # Solving, and scoring held-out rows.
@@ -257,14 +258,13 @@ def with_unmeasured(fit: Fit, thresholds: Thresholds) -> tuple[Fit, Thresholds]:
     cut = 0.0
     if unmeasured.all():  # with nothing to calibrate on, a row gets one label on average
         offset = -slope * max(float(np.quantile(resemblance, 1 - 1 / max(2, len(unmeasured)))), 1e-3)
-    elif fit.varying.any():
+    elif fit.varying.any() and len(resemblance) >= FEWEST_TO_CALIBRATE_NAMES:
         resemblance = resemblance[:, fit.varying]
         targets = system.response.targets[:MOST_RESEMBLANCE_ROWS].of_labels(fit.varying)
         learned = shared_calibration(resemblance, targets)
         if learned.slope[0] > LEAST_USEFUL_SLOPE:
             slope, offset = learned.slope[0], learned.offset[0]
             cut = logit_cuts(learned.logits(resemblance), targets, "micro-f1")[0]
-            cut = cut if len(targets) >= FEWEST_REPORTED else max(cut, 0)  # or one odd row could list most labels
     alpha = fit.solution.alpha.copy()
     alpha[:, unmeasured] = as_dense(weights[:, unmeasured])
     solution = replace(fit.solution, alpha=alpha, intercept=np.where(unmeasured, -usual, fit.solution.intercept))
