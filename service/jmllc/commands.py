@@ -67,7 +67,11 @@ class ModelOptions:
     solver: Annotated[Solver, Option("The basis that the fit is solved in.")] = "auto"
     landmarks: Annotated[int | None, Option("Approximate the kernel with this many rows.", metavar="M")] = None
     encoder: Annotated[
-        Any, Option("A sentence encoder for text: its name on Hugging Face, or a folder.", parse=os.fspath)
+        Any,
+        Option(
+            "A sentence encoder: english, multilingual, auto for either, a name on Hugging Face, or a folder.",
+            parse=os.fspath,
+        ),
     ] = None
     pooling: Annotated[Pooling | None, Option("How the encoder pools its tokens, if its files do not say.")] = None
     encoder_prefix: Annotated[

@@ -49,7 +49,7 @@ from jmllc.training.inheritance import (
     saved_job,
 )
 from jmllc.training.pipeline import Trained, train, without_contradicted
-from jmllc.training.pretrained import encoder_advice, fetch_sentence_encoder, prepared
+from jmllc.training.pretrained import encoder_advice, fetch_sentence_encoder, prepared, suited_encoder
 from jmllc.training.text_features import Sentences
 from jmllc.training.weak_rows import (
     WeakRows,
@@ -450,9 +450,10 @@ class _Run:
         own = self.previous.encoder.sentences if self.previous and is_inherited else None
         if own and reuse.recipe:
             return Sentences(caches.given_to(own))
-        caches.progress(f"Getting the encoder {options.encoder}")
+        name = suited_encoder(dataset) if options.encoder == FOUND else options.encoder
+        caches.progress(f"Getting the encoder {name}")
         try:
-            encoder = fetch_sentence_encoder(options.encoder, options.pooling, options.encoder_prefix)
+            encoder = fetch_sentence_encoder(name, options.pooling, options.encoder_prefix)
         except InputError:
             if not own:
                 raise

@@ -7,7 +7,7 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
-from jmllc.core.arrays import Array
+from jmllc.core.arrays import Array, slices
 from jmllc.model.sentences import SentenceEncoder
 
 ATTENTION = ("Softmax", "Attention", "MultiHeadAttention")
@@ -15,6 +15,8 @@ LEAST_QUANTISED = 2**12  # weights in a matrix
 # Without VNNI, a processor adds pairs of products in 16 bits, which weights beyond ±63 could overflow.
 WEIGHT_LEVELS, TABLE_LEVELS = 63, 127
 QUANTISING_OPSET = 11
+LARGE_TABLE = 2**25  # weights. A multilingual vocabulary is most of its encoder, and gets 4 bits.
+NIBBLE_STEP = 0.335  # standard deviations, which is best for 16 levels of a normal distribution
 
 
 def as_bytes(model: ModelProto) -> Array:
@@ -133,6 +135,38 @@ def _quantised_lookup(node: NodeProto, table: Array) -> tuple[list[NodeProto], d
     ], {f"{name}.table": levels, f"{name}.scales": scales}
 
 
+def _packed_lookup(node: NodeProto, table: Array) -> tuple[list[NodeProto], dict[str, Array]]:
+    """Return the nodes and weights of a 4-bit lookup. Each byte has a weight of each half of a row."""
+    name, places, make = node.output[0], node.input[1], helper.make_node
+    means = table.mean(axis=0)
+    scales, packed = np.empty((len(table), 1), np.float32), np.empty((len(table), table.shape[1] // 2), np.uint8)
+    for rows in slices(len(table), 2**13):
+        centred = table[rows] - means
+        scales[rows] = np.maximum(NIBBLE_STEP * np.sqrt((centred**2).mean(axis=1, keepdims=True)), 1e-30)
+        high, low = np.hsplit(np.clip(np.round(centred / scales[rows] + 7.5), 0, 15), 2)
+        packed[rows] = 16 * high + low
+    halves = np.array(np.divmod(np.arange(256), 16), np.float32) - np.float32(7.5)  # what each byte stands for
+    return [
+        make("Gather", [f"{name}.table", places], [f"{name}.bytes"]),
+        make("Cast", [f"{name}.bytes"], [f"{name}.codes"], to=TensorProto.INT32),
+        make("Gather", [f"{name}.highs", f"{name}.codes"], [f"{name}.high"]),
+        make("Gather", [f"{name}.lows", f"{name}.codes"], [f"{name}.low"]),
+        make("Concat", [f"{name}.high", f"{name}.low"], [f"{name}.levels"], axis=-1),
+        make("Gather", [f"{name}.scales", places], [f"{name}.scale"]),
+        make("Mul", [f"{name}.levels", f"{name}.scale"], [f"{name}.centred"]),
+        make("Add", [f"{name}.centred", f"{name}.means"], [name]),
+    ], {
+        f"{name}.{part}": array
+        for part, array in {
+            "table": packed,
+            "highs": halves[0],
+            "lows": halves[1],
+            "scales": scales,
+            "means": means,
+        }.items()
+    }
+
+
 def quantised(model: ModelProto) -> ModelProto | None:
     """Put a network's large matrices in 8 bits, in place, and return it. Return None if it has no such product."""
     graph = model.graph
@@ -151,7 +185,9 @@ def quantised(model: ModelProto) -> ModelProto | None:
         if is_product:
             steps, weights = _quantised_product(node, numpy_helper.to_array(large[node.input[1]]))
         elif node.op_type == "Gather" and node.input[0] in large and not any(one.i for one in node.attribute):
-            steps, weights = _quantised_lookup(node, numpy_helper.to_array(large[node.input[0]]))
+            table = numpy_helper.to_array(large[node.input[0]])
+            is_packed = table.size >= LARGE_TABLE and table.shape[1] % 2 == 0
+            steps, weights = (_packed_lookup if is_packed else _quantised_lookup)(node, table)
         nodes += steps
         graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
     graph.ClearField("node")

@@ -36,8 +36,8 @@ USUAL_TOKENS = 512
 NAME_POOLING = use("or whichever its model card names", pooling="mean")
 NAME_PREFIX = use("or whichever its model card names", encoder_prefix="query: ")
 
-ONNX_PUBLISHER = "Xenova"  # of ONNX exports of the sentence-transformers models
-NETWORKS = ("onnx/model.onnx", "model.onnx")
+PUBLISHERS = ("Xenova", "sentence-transformers")  # for a bare name. The first has ONNX exports of the second's models.
+NETWORKS, WEIGHTS = ("onnx/model.onnx", "model.onnx"), "model.safetensors"
 SETTINGS_FILES = ["*config*.json", "modules.json"]
 WHOLE_OUTPUT = "sentence_embedding"  # of an export that has its pooling and later layers built in
 EXPORT_ENCODER_AGAIN = "export it to ONNX for the task feature-extraction"
@@ -49,8 +49,16 @@ PROBES = 16
 LEAST_AGREEMENT = 0.9  # the mean cosine with the exact vectors, each less their mean
 
 USUAL_ENCODER = "all-MiniLM-L6-v2"
+DEFAULTS = {
+    "english": "Xenova/all-MiniLM-L6-v2",
+    "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+}
+DOWNLOADS = {"english": "90 MB", "multilingual": "480 MB"}
 MOST_ADVISED_ROWS = 20_000  # with more, the words alone have caught up
 LEAST_WORDS = 4
+# Words that are common in English and rare in other languages, and the share of an English text's words that they are.
+ENGLISH = re.compile(r"\b(?:the|and|of|to|my|you|it|that|this|with|for|have|what|how|not|are|can|be|from|why)\b", re.I)
+LEAST_ENGLISH_SHARE = 0.06
 
 
 @dataclass(frozen=True)
@@ -72,9 +80,14 @@ class Configuration:
             raise InputError(f"cannot read {name} of the encoder {quoted(self.name)}: {error}") from None
 
     @property
+    def network(self) -> dict[str, Any]:
+        """The architecture and the sizes of the network, or nothing if they are not stated."""
+        return dict(self._read("config.json"))
+
+    @property
     def origin(self) -> str:
         """The repository or path of the model that this one was exported from, or an empty string."""
-        return str(self._read("config.json").get("_name_or_path", ""))
+        return str(self.network.get("_name_or_path", ""))
 
     @property
     def _modules(self) -> dict[str, str]:
@@ -132,7 +145,7 @@ class Configuration:
         """How many tokens of a text the encoder reads."""
         if stated := self._read("sentence_bert_config.json").get("max_seq_length"):
             return int(stated)
-        positions = self._read("config.json").get("max_position_embeddings")
+        positions = self.network.get("max_position_embeddings")
         limits = [limit for limit in (self._read("tokenizer_config.json").get("model_max_length"), positions) if limit]
         return int(min((limit for limit in limits if limit < 10**6), default=USUAL_TOKENS))  # 10³⁰ stands for none
 
@@ -162,8 +175,11 @@ def downloaded(repository: str, patterns: list[str]) -> Path:
             return Path(snapshot_download(repository, allow_patterns=patterns))
     except Exception as error:  # absent, private or unreachable: the client's error types vary by release
         cause = str(error).strip().partition("\n")[0][:200]
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        is_refused = status in (401, 403, 404) or (isinstance(error, ValueError) and not isinstance(error, OSError))
+        # The client may wrap a refusal in the error for a file that it has not cached.
+        statuses = {getattr(getattr(one, "response", None), "status_code", None) for one in (error, error.__cause__)}
+        is_refused = bool(statuses & {401, 403, 404}) or (
+            isinstance(error, ValueError) and not isinstance(error, OSError)
+        )
         message = f"cannot download {quoted(repository)} from huggingface.co ({cause})"
         raise InputError(message).passing(not is_refused) from None
 
@@ -177,6 +193,48 @@ def folder_of(source: str) -> Path:
     except InputError as error:
         message = f"cannot get the encoder, which is not a folder either: {error}"
         raise InputError(message).passing(error.may_pass) from None
+
+
+def _located(name: str) -> tuple[str, Path]:
+    """Return the folder or the repository that an encoder's name stands for, and the folder that has its files."""
+    name = name if Path(name).is_dir() else DEFAULTS.get(name, name)
+    *firsts, last = [name] if "/" in name or Path(name).is_dir() else (f"{one}/{name}" for one in PUBLISHERS)
+    for source in firsts:
+        try:
+            return source, folder_of(source)
+        except InputError as error:
+            if error.may_pass:
+                raise
+    return last, folder_of(last)
+
+
+def _network(source: str, folder: Path) -> tuple[Array, dict[str, Array]]:
+    """Return an encoder's ONNX graph, which is built if it has only weights, and any files that the graph refers to."""
+    try:
+        from jmllc.training import bert_graph, onnx_graph
+    except ImportError:
+        raise InputError(NEEDS_EXTRA) from None
+    if network := next((folder / file for file in NETWORKS if (folder / file).is_file()), None):
+        graph = np.fromfile(network, np.uint8)
+        names = onnx_graph.external_files(graph)
+        return graph, _external_data(source, folder, {name: network.parent / name for name in names})
+    config = Configuration(source, [folder]).network
+    if config and (fault := bert_graph.unsupported(config)):
+        cause = f"the encoder {quoted(source)} has no ONNX file, and one cannot be built for its {fault}."
+        raise InputError(cause, EXPORT_ENCODER_AGAIN)
+    if config and not Path(source).is_dir():
+        downloaded(source, [WEIGHTS])
+    if not config or not (folder / WEIGHTS).is_file():
+        raise _incomplete(source)
+    return onnx_graph.as_bytes(bert_graph.built(config, folder / WEIGHTS)), {}
+
+
+def _incomplete(source: str) -> InputError:
+    return InputError(
+        f"cannot get the encoder {quoted(source)}. It must be a folder, or a repository on huggingface.co, that has "
+        f"tokenizer.json, and onnx/model.onnx or {WEIGHTS} with config.json.",
+        use("for one", encoder="english"),
+    )
 
 
 def _configuration(name: str, folder: Path, pooling_given: bool) -> Configuration:
@@ -197,13 +255,8 @@ def _configuration(name: str, folder: Path, pooling_given: bool) -> Configuratio
         raise own.refusal(f"has no pooling file, and its original may have one, but we {error}") from None
 
 
-def _external_data(source: str, folder: Path, network: Path, graph: Array) -> dict[str, Array]:
+def _external_data(source: str, folder: Path, files: dict[str, Path]) -> dict[str, Array]:
     """Return the contents of the files of weights that an ONNX graph refers to, by their names."""
-    try:
-        from jmllc.training.onnx_graph import external_files
-    except ImportError:
-        raise InputError(NEEDS_EXTRA) from None
-    files = {name: network.parent / name for name in external_files(graph)}
     if outside := [name for name in files if Path(name).is_absolute() or ".." in Path(name).parts]:
         raise InputError(f"the encoder {quoted(source)} has weights outside its folder: {listed(outside)}.")
     if not Path(source).is_dir() and not all(path.is_file() for path in files.values()):
@@ -230,23 +283,14 @@ def fetch_sentence_encoder(name: str, pooling: Pooling | None = None, prefix: st
 
     `pooling` and `prefix` override the encoder's own configuration.
     """
-    source = name if "/" in name or Path(name).is_dir() else f"{ONNX_PUBLISHER}/{name}"
-    folder = folder_of(source)
-    network = next((folder / file for file in NETWORKS if (folder / file).is_file()), None)
-    if not network or not (folder / "tokenizer.json").is_file():
-        raise InputError(
-            f"cannot get the encoder {quoted(source)}. It must be a folder, or a repository on huggingface.co, "
-            "that has onnx/model.onnx and tokenizer.json.",
-            use("for one", encoder="Xenova/all-MiniLM-L6-v2"),
-        )
-    encoder = SentenceEncoder(
-        name=folder.resolve().name if Path(source).is_dir() else source,
-        onnx=np.fromfile(network, np.uint8),
-        tokenizer=(folder / "tokenizer.json").read_text("utf-8"),
-        pooling="mean",
-    )
+    source, folder = _located(name)
+    if not (folder / "tokenizer.json").is_file():
+        raise _incomplete(source)
     try:
-        encoder = replace(encoder, external_data=_external_data(source, folder, network, encoder.onnx))
+        graph, external_data = _network(source, folder)
+        tokenizer = (folder / "tokenizer.json").read_text("utf-8")
+        shown = folder.resolve().name if Path(source).is_dir() else source
+        encoder = SentenceEncoder(shown, graph, tokenizer, "mean", external_data=external_data)
         output = _embedding_output(source, encoder, bool(pooling))
         pools_itself = encoder.outputs[output] == 2
         settings = _configuration(source, folder, bool(pooling) or pools_itself)
@@ -356,13 +400,24 @@ def _is_prose(texts: list[str]) -> bool:
     return bool(words) and bool(np.median(words) >= LEAST_WORDS)
 
 
+def suited_encoder(dataset: Dataset) -> str:
+    """Return `english` if nearly all the texts are, as far as their commonest words show, or else `multilingual`."""
+    rows = dataset.visible_rows.strings[:: 1 + len(dataset.sample) // 500, dataset.schema.text_columns]
+    texts = [" ".join(cells)[:1000] for cells in rows.tolist()]
+    words = sum(map(word_count, texts))
+    is_plain = sum(len(re.findall(r"[^\W\d_a-zA-Z]", text)) for text in texts) <= 0.05 * words  # few other letters
+    is_english = sum(len(ENGLISH.findall(text)) for text in texts) >= LEAST_ENGLISH_SHARE * words
+    return "english" if is_plain and is_english else "multilingual"
+
+
 def encoder_advice(dataset: Dataset, options: TrainOptions) -> list[Problem]:
     """Return the advice to use a sentence encoder, if the job has none and one is likely to help."""
     columns = [dataset.visible_rows.strings[:500, at].tolist() for at in dataset.schema.text_columns]
     if options.encoder or not options.tuned or dataset.size > MOST_ADVISED_ROWS or not any(map(_is_prose, columns)):
         return []
+    name = suited_encoder(dataset)
     cause = (
         f"With {dataset.size:,} rows of text, a pretrained sentence encoder is likely to help. It needs "
-        "`pip install '.[embeddings]'`, and downloads 90 MB once."
+        f"`pip install '.[embeddings]'`, and downloads {DOWNLOADS[name]} once."
     )
-    return [Problem(cause, use("for English", encoder=USUAL_ENCODER))]
+    return [Problem(cause, use(encoder=name))]
