@@ -23,6 +23,8 @@ from jmllc.model.cells import DecimalMark
 from jmllc.model.results import PLAIN, CsvStyle, Piece, Record, ResultColumns
 from jmllc.model.schema import Rows
 
+PROBED_BYTES = 2**20  # at the start of a file, to see whether it is ASCII
+
 
 @dataclass(frozen=True)
 class Untagged:
@@ -150,11 +152,16 @@ class KeptInput:
     def style(self, label_names: list[str]) -> CsvStyle:
         """Return the style in which to write CSV, so that a file whose columns are kept comes back as it went in."""
         dialect = self.table.dialect
+        if self.names and dialect.format == "xlsx":  # It came from a spreadsheet, which needs the mark to read UTF-8.
+            return CsvStyle(encoding="utf-8-sig")
         if not self.names or dialect.format not in ("csv", "tsv"):
             return PLAIN
         with self.table.file.binary() as stream:
-            marked = stream.read(3) == codecs.BOM_UTF8
+            start = stream.read(PROBED_BYTES)
         encoding = codecs.lookup(dialect.encoding or "utf-8").name.removesuffix("-sig")
+        if encoding == "utf-8" and start.isascii():  # Nothing shows that its owner's program expects UTF-8.
+            encoding = "ascii"
+        marked = start.startswith(codecs.BOM_UTF8)
         if marked or any(name.encode(encoding, "replace").decode(encoding) != name for name in label_names):
             encoding = "utf-8-sig"
         first = next(self.table.chunks(), None)

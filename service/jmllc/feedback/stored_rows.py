@@ -89,7 +89,7 @@ class Sheet:
         ]
 
     def with_room_for(self, values: Iterable[Any]) -> "Sheet":
-        """Return this sheet in UTF-8 if its own character set lacks any character of these values."""
+        """Return this sheet in UTF-8 with a byte-order mark if its own character set cannot spell these values."""
         try:
             for value in () if self.style.encoding.startswith("utf") else values:
                 orjson.dumps(value).decode().encode(self.style.encoding)

@@ -212,9 +212,14 @@ class CsvStyle:
     encoding: str = "utf-8"  # utf-8-sig has the byte-order mark
 
     @property
+    def codec(self) -> str:
+        """The encoding to write with. ASCII is written as UTF-8, so that no unforeseen character is lost."""
+        return "utf-8" if self.encoding == "ascii" else self.encoding
+
+    @property
     def media_type(self) -> str:
         """The Content-Type of a file in this style."""
-        return f"text/csv; charset={self.encoding.removesuffix('-sig')}"
+        return f"text/csv; charset={self.codec.removesuffix('-sig')}"
 
 
 PLAIN = CsvStyle()
@@ -222,7 +227,7 @@ PLAIN = CsvStyle()
 
 def csv_pieces(columns: ResultColumns, pieces: Iterable[Piece], style: CsvStyle = PLAIN) -> Iterator[bytes]:
     """Yield the bytes of a CSV file of results: its header, and then the lines of each piece."""
-    encode = codecs.getincrementalencoder(style.encoding)().encode
+    encode = codecs.getincrementalencoder(style.codec)().encode
     number_marks = str.maketrans(",.", style.delimiter + style.decimal)
 
     def spelt(cell: Any) -> Any:
