@@ -3,6 +3,8 @@
 import contextlib
 import os
 import signal
+import sqlite3
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
@@ -17,7 +19,7 @@ from jmllc.loop.trainer import open_loop
 from tests.feedback.clients import INBOX, TICKETS, exported, ok, review, send, take, upload
 from tests.feedback.postgres import is_alive
 from tests.processes import running
-from tests.support import JMLLC, ROOT, clean_environment, cli, eventually, refused, serving, teaching
+from tests.support import JMLLC, ROOT, clean_environment, cli, eventually, free_port, refused, serving, teaching
 
 
 def has_learned(client, rows):
@@ -126,3 +128,37 @@ def test_naming_the_tags_column_later_takes_it_out_of_the_features(tmp_path):
         assert jmllc.load(store).schema.names == features
     with refused("'text' is a column that the model reads"):
         open_loop(file, Training(feedback=feedback, labels="text"), store, 100, Listener())
+
+
+def test_the_trainer_outlives_a_damaged_database(tmp_path):
+    database = tmp_path / "store" / "feedback.db"
+    with teaching(tmp_path / "store", INBOX) as (process, client):
+        trainer = trainer_of(process)
+        with database.open("r+b") as file, contextlib.closing(sqlite3.connect(database)) as connection:
+            eventually(lambda: not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+            connection.close()
+            backup = file.read()
+            os.pwrite(file.fileno(), b"\xff" * (len(backup) - 100), 100)
+            report = next(line for line in process.stderr if "malformed" in line)
+            os.pwrite(file.fileno(), backup, 0)
+        assert report.startswith("warning")
+        review(client, 3)
+        has_learned(client, 3)
+        assert trainer_of(process) == trainer
+
+
+@pytest.mark.parametrize(
+    ("stop", "code", "words"),
+    [(signal.SIGKILL, 2, "stopped in its first round"), (signal.SIGINT, 0, "")],
+)
+def test_a_trainer_that_is_stopped_as_it_starts_leaves_a_message_and_no_traceback(tmp_path, stop, code, words):
+    command = *JMLLC, "teach", "--store", tmp_path / "store", "--port", free_port(), "--no-browser"
+    with running(*command, env=clean_environment(), stderr=subprocess.PIPE, text=True) as process:
+        eventually(lambda: any("spawn_main" in str(one.cmdline()) for one in psutil.Process(process.pid).children()))
+        trainer = trainer_of(process)
+        eventually(lambda: any("numpy" in one.path for one in trainer.memory_maps()))  # It is amid its imports.
+        trainer.send_signal(stop)
+        if stop == signal.SIGINT:  # Ctrl-C reaches both.
+            process.send_signal(stop)
+        printed = process.communicate(timeout=30)[1]
+    assert (process.returncode, words in printed, "Traceback" in printed) == (code, True, False)

@@ -12,6 +12,7 @@ import webbrowser
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,7 +22,7 @@ from typer import Argument, Exit
 from jmllc.cli.console import Printing, exiting_on_sigterm, notice, say
 from jmllc.cli.model_commands import DECLINED, ShowingColumns, is_promoted_on_request, train
 from jmllc.commands import DEFAULT_STORE, Listener, Pace, StoreOption, StoresOption, Training
-from jmllc.errors import FLAGS, InputError, StoreError
+from jmllc.errors import FLAGS, InputError, StoreError, use
 from jmllc.options import Option
 from jmllc.server.settings import Host, Port, QueueLimit, Settings, keys_of
 from jmllc.store.versions import TAUGHT_DATABASE, Store, read_database
@@ -30,6 +31,7 @@ DEMO_ROWS = 200
 
 BAD_INPUT = 2
 PATIENCE_SECONDS = 3
+RESTART_SECONDS = 30  # after an error that the trainer has reported
 LARGEST_FILE = 2**27
 
 
@@ -136,7 +138,7 @@ def _learn(data: list[Path], options: Training, store: Path, parent: Connection)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
     try:
-        with exiting_on_sigterm():
+        with exiting_on_sigterm(), suppress(BrokenPipeError):  # The parent may end just before the first round does.
             Trainer(data, options, store, Pace(), Printing()).run(lambda status: parent.send(status.declined_version))
     except InputError as error:
         notice(f"error: {FLAGS.sentence(error.problem)}")
@@ -144,26 +146,47 @@ def _learn(data: list[Path], options: Training, store: Path, parent: Connection)
 
 
 @contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """Block SIGINT within a `with` block. A child inherits that, and so is not interrupted while it imports."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # The first child would start it, and that unblocks the signal.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+
+
+@contextmanager
 def _trainer(data: list[Path], options: Training, store: Path) -> Iterator[str | None]:
-    """Run the trainer, and restart it if it is killed. After its first round, yield any version that it declined."""
+    """Run the trainer, and restart it if it ends. After its first round, yield any version that it declined."""
     context = multiprocessing.get_context("spawn")
     ended = threading.Event()
     processes: list[Any] = []
     own, theirs = context.Pipe()
 
     def start(options: Training) -> None:
-        processes[:] = [context.Process(target=_learn, args=(data, options, store, theirs))]
-        processes[0].start()
+        process = context.Process(target=_learn, args=(data, options, store, theirs))
+        with _ctrl_c_held_back():
+            process.start()
+        processes[:] = [process]
 
     def keep_alive() -> None:
         while not ended.wait(1):
-            if processes[0].exitcode not in (None, BAD_INPUT):
+            code = processes[0].exitcode
+            if code is not None and not ended.wait(RESTART_SECONDS if code == BAD_INPUT else 0):
                 start(Training.of(options.values() | {"force": False, "fresh": False}))
 
     start(options)
     try:
         if own not in wait([own, processes[0].sentinel]):
-            raise Exit(BAD_INPUT)
+            processes[0].join()
+            if processes[0].exitcode == BAD_INPUT:  # It has said why.
+                raise Exit(BAD_INPUT)
+            cause = f"the trainer was stopped in its first round, with exit code {processes[0].exitcode}."
+            raise InputError(cause, "run this again", use("if memory ran out", memory_limit=None))
         threading.Thread(target=keep_alive, daemon=True).start()
         yield own.recv()
     finally:

@@ -38,7 +38,7 @@ from sqlalchemy import (
     text,
     update,
 )
-from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.schema import CreateSchema
 
@@ -137,7 +137,9 @@ class Backend(ABC):
             with self.engine.connect() as connection:
                 yield connection
         except DBAPIError as error:
-            kind = UnavailableError if isinstance(error, OperationalError | InterfaceError) else InputError
+            # SQLite gives a bare DatabaseError for a damaged file, as it is while a backup is copied over it.
+            is_unavailable = isinstance(error, OperationalError | InterfaceError) or type(error) is DatabaseError
+            kind = UnavailableError if is_unavailable else InputError
             cause = str(error.orig).strip().partition("\n")[0]  # the later lines can quote a row
             raise kind(f"cannot use the feedback database {self.name}: {cause}").passing(
                 _may_pass(cause, error)
