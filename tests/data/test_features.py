@@ -104,10 +104,11 @@ def test_options_override_guesses(write):
     assert set(values(dataset, "code")) == {7, 12, 100}
 
 
-def test_a_row_of_totals_is_refused(write):
+def test_a_row_of_totals_is_refused_unless_it_says_what_it_is(write):
     rows = "site,x,y,tags\n" + "".join(f"s{at % 2},{at}.5,{at % 4},a\n" for at in range(8))
     with refused("line 10: this row holds the totals"):
-        read(write(rows + "Total,32,12,\n"), "tags")
+        read(write(rows + "All sites,32,12,\n"), "tags")
+    assert read(write(rows + "Total,32,12,\n"), "tags").size == 8
     assert read(write(rows + "s1,31,13,\n"), "tags").size == 9
 
 

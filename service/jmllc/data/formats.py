@@ -19,7 +19,7 @@ from jmllc.data.files import ENDINGS, OTHER_ENDINGS, UNPACK_ALL, File, Source, d
 from jmllc.data.label_cells import single_name
 from jmllc.data.research_formats import Arff, FastText, Libsvm, Matlab
 from jmllc.data.spreadsheet import Spreadsheet
-from jmllc.data.table import Chunk, Purpose, Table, with_paths
+from jmllc.data.table import Chunk, LaidOutTable, Purpose, Table, with_paths
 from jmllc.data.values import column_of, typed_column
 from jmllc.errors import WarningNote, listed, quoted, use
 from jmllc.model import cells
@@ -36,7 +36,9 @@ ID = "document"
 
 # Comments, a header of three counts and rows of labels alone may come before the first `labels index:value`.
 _LIBSVM_START = re.compile(r"(?:(?:#.*|[\d, \t]*)\r?\n)*[ \t]*(?:[-+]?[\w.]+(?:, ?[-+]?[\w.]+)*[ \t]+)?\d+:[-+.\d]")
-_FASTTEXT_START = re.compile(r'(?:__label__[^\s,;"]+[ \t].*\n){2}')
+_FASTTEXT_START = re.compile(r'(?a)(?:__label__[^\s,;"]+[ \t].*\n){2}')
+_PICTURE_START = re.compile(r"\x89PNG|Ø.{1,8}(JFIF|Exif)|ØÿÛ|GIF8[79]a|RIFF.{,4}WEBP|.ftyp(hei|avif)|%PDF-", re.DOTALL)
+_MARKUP_START = re.compile(r"(?i)\s*(<(!doctype|\?xml|html|head|meta|body|style|table)[\s>]|mime-version:)")
 
 
 # Arrow and Parquet.
@@ -315,22 +317,25 @@ READERS: dict[Format, type[Table]] = {
 }
 
 
+def _start(file: File) -> str:
+    """Return a file's first bytes as characters, without a byte-order mark or the NULs of UTF-16."""
+    with file.binary() as stream:
+        return stream.read(2**14).decode("latin-1").replace("\0", "").lstrip("ï»¿ÿþ")
+
+
 def _format(file: File, dialect: Dialect) -> Format:
     """Infer a file's format from its name and, where that is not enough, from its first bytes."""
     named = ending(file.inner_name)
     if named == "json":  # Spark, BigQuery and MongoDB give JSON Lines this ending too
         with file.text(dialect.encoding) as text:
             return "jsonl" if re.match(r"\s*\{.*\}\s*\n\s*\{", text.read(2**20)) else "json"
-    if named in ("csv", "tsv"):
-        with file.text(dialect.encoding) as text:
-            if _FASTTEXT_START.match(text.read(2**14)):
-                return "fasttext"
+    if named in ("csv", "tsv") and _FASTTEXT_START.match(_start(file)):
+        return "fasttext"
     if named in ENDINGS:
         return ENDINGS[named]
     if OTHER_ENDINGS.search(file.inner_name):
         raise file.error("this kind of archive cannot be read.", UNPACK_ALL)
-    with file.binary() as stream:
-        start = stream.read(2**14).decode("latin-1").replace("\0", "").lstrip("ï»¿ÿþ")
+    start = _start(file)
     if re.search(r"(?<!\S)__label__\S", start.lstrip().partition("\n")[0]):
         return "fasttext"
     if named == "txt":  # used both for delimited exports and for Extreme Classification sets
@@ -341,6 +346,12 @@ def _format(file: File, dialect: Dialect) -> Format:
 def open_table(file: File, dialect: Dialect, purpose: Purpose) -> Table:
     """Open a file with the reader for its format, which is inferred unless the file or the dialect gives it."""
     format = file.format or dialect.format or _format(file, dialect)
+    if issubclass(READERS[format], LaidOutTable):
+        start = _start(file)
+        if _PICTURE_START.match(start):
+            raise file.error("this is a picture or a PDF document, not a table.")
+        if _MARKUP_START.match(start) and not dialect.no_header:  # Without a header, the first cell may hold HTML.
+            raise file.error("this is a web page or XML.", "open it in a spreadsheet, and save it as .xlsx or CSV")
     return with_paths(READERS[format](file, replace(dialect, format=format), purpose))
 
 

@@ -19,11 +19,11 @@ from jmllc.data import tools
 from jmllc.data.dataset import FILE_SHIFT
 from jmllc.data.files import File
 from jmllc.data.read_options import added_columns, download_columns
-from jmllc.data.values import blank, joined_column, literal, spelt_column, typed_column
+from jmllc.data.values import blank, joined_column, literal, spelt, spelt_column, typed_column
 from jmllc.errors import CellError, Hint, InputError, Message, Place, Text, WarningNote, listed, use, without_repeats
 from jmllc.model import cells
 from jmllc.model.cells import paths_in, value_at
-from jmllc.model.reading import Dialect
+from jmllc.model.reading import LONGEST_COLUMN_NAME, Dialect
 from jmllc.model.schema import FeatureType, Schema
 from jmllc.model.words import word_count
 from jmllc.resources import require_memory
@@ -47,6 +47,7 @@ _PADDING = ' \t\r\n\xa0\ufeff"'  # a pasted export brings its byte-order mark, w
 
 _UNIT = re.compile(r"[\[(].{1,24}[\])]|(1/)?\D\S{0,11}( \S{1,8})?")
 FEWEST_UNDER_UNITS = 3  # rows
+_TOTAL = re.compile(r"(?i)(grand )?(total(s|e| g[eé]n[eé]ral)?|totaal|sum|summe|gesamt\w*|合计|总计|合計|итого):?")
 
 Head = list[tuple[int, list[str]]]  # a file's first rows, with their line numbers
 
@@ -155,6 +156,9 @@ class Table(ABC):
         self.notes: list[Message] = []
         self.survey()
         self.check_width(len(self.names) - len(self.matrix_names))
+        if long := [name for name in self.names if len(name) > LONGEST_COLUMN_NAME]:
+            cause = f"a column's name may have at most {LONGEST_COLUMN_NAME:,} characters: {listed(long)}."
+            raise self.error(cause, "shorten it", use("if the first row is data", no_header=True))
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
             raise self.error(f"duplicate column names: {listed(repeated)}.", OWN_NAMES)
         names = [name for name in self.names if name not in self.matrix_places] if self.matrix_names else self.names
@@ -176,7 +180,7 @@ class Table(ABC):
         return [0]
 
     def fillers(self, chunk: Chunk) -> Array:
-        """Return a mask of the rows that hold no data: empty rows, and repeats of the header."""
+        """Return a mask of the rows that hold no data: empty rows, repeats of the header, and closing totals."""
         return np.zeros(len(chunk), bool)
 
     @property
@@ -410,8 +414,19 @@ def _gives_units(below: list[list[str]]) -> bool:
     return units > 0
 
 
+def _empty_rows(chunk: Chunk) -> Array:
+    found = np.ones(len(chunk), bool) if chunk.matrix is None else np.isnan(chunk.matrix).all(axis=1)
+    for column in chunk.columns.values():
+        found = found & blank(column)
+        if not found.any():
+            break
+    return found
+
+
 class LaidOutTable(Table):
-    """A CSV file or a sheet, which may have titles, empty rows, and a header that is repeated or missing."""
+    """A CSV file or a sheet, which may have titles, empty rows, totals, and a header that is repeated or missing."""
+
+    totals_line: int | None = None  # once it has been found
 
     def take_header(self, head: Head) -> int:
         """Find the header and name the columns. Return the index in `head` of the first row below the header."""
@@ -494,14 +509,45 @@ class LaidOutTable(Table):
         return replace(self.chunk(merged, lines), originals=written)
 
     def fillers(self, chunk: Chunk) -> Array:
-        found = np.ones(len(chunk), bool) if chunk.matrix is None else np.isnan(chunk.matrix).all(axis=1)
-        for column in chunk.columns.values():
-            found = found & blank(column)
-            if not found.any():
-                break
+        found = _empty_rows(chunk)
+        for last in np.flatnonzero(~found)[-1:]:
+            line = int(chunk.lines[last])
+            if not self.totals_line and self._closes_with_totals(chunk, int(last)):
+                self.totals_line = line
+                self.notes.append(WarningNote(f"Left out {self.unit} {line} of {self.file.name}, which holds totals."))
+            found[last] = line == self.totals_line
         for row in self._may_be_headers(chunk):
             found[row] |= self._is_header(chunk, int(row))
         return found
+
+    def _closes_with_totals(self, chunk: Chunk, row: int) -> bool:
+        """Return whether a row is the file's last, and holds only a word such as "Total" and numbers.
+
+        The word could be data, so one of any numbers must be the sum of its column, or the count of the rows.
+        """
+        filled = {name: text for name, column in chunk.columns.items() if (text := spelt(column[row].as_py()))}
+        title, *figures = filled or [""]
+        # In one column, or in a list of labels, which is read with no header, the word alone is data.
+        if not figures and (len(self.names) == 1 or self.dialect.no_header):
+            return False
+        if not _TOTAL.fullmatch(filled.get(title, "")):
+            return False
+        own = np.array([self._number(filled[name]) for name in figures])
+        rows_above, sums_above = -1, -own
+        for part in self.chunks():
+            lines = part.lines[~_empty_rows(part)]
+            if (lines > chunk.lines[row]).any():
+                return False
+            rows_above += len(lines)
+            sums_above += [np.nansum(list(map(self._number, part.column(name).to_pylist()))) for name in figures]
+        adds_up = (np.isclose(own, sums_above, rtol=1e-4) | (own == rows_above)) & (abs(own) > 1)  # Flags do by chance.
+        return not figures or bool(adds_up.any() and not np.isnan(own).any())
+
+    def _number(self, cell: Any) -> float:
+        """Return a cell's number, or NaN if it has none."""
+        with suppress(ValueError):
+            return cells.number(cell, self.dialect.decimal or ("," if self.dialect.delimiter == ";" else "."))
+        return np.nan
 
     def _may_be_headers(self, chunk: Chunk) -> Array:
         """Return the indices of the rows that may repeat the header, judged quickly from one column."""

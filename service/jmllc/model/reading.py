@@ -14,6 +14,7 @@ BlankLabels = Literal["no", "drop", "unknown"]
 Unlabelled = Literal["keep", "drop"]
 Repeated = Literal["merge", "last", "keep", "vote"]
 
+LONGEST_COLUMN_NAME = 2000  # characters, since a survey's header holds whole questions
 
 CHARACTER_SETS = {
     "utf-8": "UTF-8",
