@@ -1,6 +1,6 @@
 // The front page of a server of several models.
 
-import { addressOf, get, passKeyTo } from "../shared/api.js";
+import { addressOf, get } from "../shared/api.js";
 import { byId, card, element, fill, quiet, withCode } from "../shared/dom.js";
 import { keyForm } from "../shared/key-form.js";
 import { table } from "../shared/tables.js";
@@ -14,7 +14,7 @@ const form = keyForm({ onLocked: () => fill(byId("views")), onKey: load });
 
 function row({ name, model_version, state }) {
   const page = addressOf(`models/${encodeURIComponent(name)}/`);
-  return [element("a", { href: page, onclick: () => passKeyTo(page) }, name), model_version ?? "–", STATES[state]];
+  return [element("a", { href: page }, name), model_version ?? "–", STATES[state]];
 }
 
 function show({ models }) {

@@ -3,7 +3,10 @@
 /** A route's address. It is found from this file's own, so that the page works under any path prefix. */
 export const addressOf = (path) => new URL(`../../${path}`, import.meta.url).href;
 
-/** Emits "locked" when the API key is wanted, and "changed" when an answer comes from a model that is not shown. */
+/**
+ * Emits "locked" when the API key is wanted, "key" when either key is entered, and "changed" when an answer comes from
+ * a model that is not shown.
+ */
 export const service = new EventTarget();
 
 export class Refusal extends Error {
@@ -30,23 +33,27 @@ export function inStorage(action) {
   }
 }
 
-/** A key that is kept until the tab closes. */
-function storedKey(name, page = addressOf("")) {
-  const item = `${name}:${page}`;
-  return {
-    value: inStorage((storage) => storage.getItem(item)),
+const isOneOfSeveralModels = document.getElementById("models")?.hidden === false;
+
+/** A key that is kept until the tab closes. A model's page that has none tries the last that its server's pages used. */
+function storedKey(name) {
+  const own = `${name}:${addressOf("")}`;
+  const latest = `${name}-latest:${addressOf(isOneOfSeveralModels ? "../../" : "")}`;
+  const key = {
     set(value) {
       this.value = value;
-      inStorage((storage) => (value ? storage.setItem(item, value) : storage.removeItem(item)));
+      for (const item of [own, latest]) {
+        inStorage((storage) => (value ? storage.setItem(item, value) : storage.removeItem(item)));
+      }
+      if (value) service.dispatchEvent(new Event("key"));
     },
   };
+  key.set(inStorage((storage) => storage.getItem(own) ?? storage.getItem(latest)));
+  return key;
 }
 
 export const apiKey = storedKey("jmllc-key");
 export const feedbackKey = storedKey("jmllc-feedback-key");
-
-/** Lets another model's page, at this address, try the API key before it asks for one. */
-export const passKeyTo = (page) => storedKey("jmllc-key", page).value || storedKey("jmllc-key", page).set(apiKey.value);
 
 // fetch takes header values as bytes, one to a character.
 const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
