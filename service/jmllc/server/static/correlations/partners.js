@@ -3,6 +3,7 @@
 import { signedBar } from "../shared/bars.js";
 import { button, card, element, fill, options, quiet } from "../shared/dom.js";
 import { labelled, searchText } from "../shared/labels.js";
+import { remembered } from "../shared/memory.js";
 import { pager } from "../shared/pager.js";
 import { KINDS } from "./kinds.js";
 
@@ -10,6 +11,7 @@ export function partnersCard(names, onChoose) {
   const choices = options(names.map((name) => [name, name]));
   const picker = element("select", { "aria-label": "Partners of", onchange: () => onChoose(picker.value) }, choices);
   const [meaning, pinned, list] = [quiet(), element("div.bars", { id: "pinned" }), element("div.bars", { id: "partners" })];
+  const listed = remembered("listed partners", { label: null });
   let [scale, marked] = [1, null];
   const bar = ({ name, value }) =>
     button(signedBar(labelled(name), value, scale, 3), () => onChoose(name, picker.value), { class: "bar", "aria-current": name === marked && "true" });
@@ -26,7 +28,9 @@ export function partnersCard(names, onChoose) {
         .sort((one, other) => Math.abs(other.value) - Math.abs(one.value));
       [picker.value, marked, scale] = [label, partner, Math.max(limit, Math.abs(partners[0]?.value ?? 0))];
       fill(meaning, partners.length ? KINDS[kind].partners : "No value is defined for this label.");
-      pages.show(partners, 0);
+      if (label === listed.label) pages.show(partners, 0);
+      else pages.showAfresh(partners);
+      listed.label = label;
       fill(pinned, partners.filter(({ name }) => name === partner).map(bar));
     },
   };

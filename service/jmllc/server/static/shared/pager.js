@@ -51,6 +51,11 @@ export function pager({ name, noun, size, nameOf, render }) {
       items = newItems;
       turnTo(page);
     },
+    /** For a list that is about something else, to which the search and the page do not apply. */
+    showAfresh(newItems) {
+      [items, search.value] = [newItems, ""];
+      turnTo(0);
+    },
     reveal(item) {
       search.value = "";
       turnTo(Math.floor(items.indexOf(item) / size));

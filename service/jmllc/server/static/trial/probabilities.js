@@ -16,6 +16,7 @@ export function probabilitiesCard(model, onChoose, action) {
   const verdict = element("div.chips", { id: "verdict", role: "status" });
   const list = element("div.bars", { id: "probabilities" });
   const picked = remembered("explained label", { label: null });
+  const listed = remembered("predicted row", { row: null });
   let chosen = null;
 
   function bar({ label, probability, threshold, given }) {
@@ -44,7 +45,7 @@ export function probabilitiesCard(model, onChoose, action) {
 
   return {
     node: card("Prediction", warning, verdict, pages.search, list, pages.controls, legend, action),
-    show({ labels, vector, probabilities, unfamiliar }) {
+    show({ labels, vector, probabilities, unfamiliar }, row) {
       const rows = model.label_names.map((label, at) => {
         return { label, probability: probabilities[at], threshold: model.thresholds[at], given: vector[at] > 0 };
       });
@@ -52,7 +53,10 @@ export function probabilitiesCard(model, onChoose, action) {
       chosen = model.label_names.includes(picked.label) ? picked.label : (labels[0] ?? rows[0].label);
       fill(warning, unfamiliar && UNFAMILIAR);
       fill(verdict, chips(labels));
-      pages.show(rows);
+      // Another row starts from its likeliest labels. A new model's answer for the same row keeps the place.
+      if (JSON.stringify(row) === listed.row) pages.show(rows);
+      else pages.showAfresh(rows);
+      listed.row = JSON.stringify(row);
       onChoose(chosen);
     },
   };

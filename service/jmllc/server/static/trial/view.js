@@ -59,7 +59,7 @@ export function trialView(model) {
       answers.classList.remove("stale");
       answers.hidden = false;
       answeredRow = row;
-      probabilities.show(prediction);
+      probabilities.show(prediction, row);
       correction.offer(row, prediction);
     }
     const work = (signal) => post("predict", { instances: [row] }, { signal, model });
