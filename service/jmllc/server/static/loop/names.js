@@ -8,7 +8,12 @@ import { call, liveEntries, loop, refresh } from "./state.js";
 export const LONGEST_NAME = 200;
 const BEFORE_DESCRIPTION = [/\t/, /: |：/, / [-–—] /, /;/, /,/];
 const BETWEEN_NAMES = /[\t,;，、]/;
-const HEADER = /^(label|tag|name)s?$/i;
+const MOST_WORDS_IN_NAME = 3;
+const TITLE = "(?:(?:label|tag|topic)s?|categor(?:y|ies))(?: names?)?";
+const TITLE_LINE = new RegExp(`^[\\s\\p{P}]*${TITLE}[\\s\\p{P}]*$`, "iu");
+const TITLE_BEFORE_LIST = /^\s*(labels|tags|topics|categories): (?=.*[,;])/i;
+// "Name" alone is no header, since it may well be a tag.
+const HEADER_WITH_DESCRIPTION = new RegExp(`^\\W*(${TITLE}|names?)\\W+(description|definition|meaning)s?\\b`, "i");
 
 export const tidied = (text) =>
   text
@@ -38,9 +43,13 @@ function leavesNamesDistinct(lines, mark) {
 /** Names side by side, with no description. */
 function isPlainList(lines) {
   const pieces = lines.map((line) => line.trim().split(BETWEEN_NAMES));
+  const words = (piece) => tidied(piece).split(" ").length;
   if (BEFORE_DESCRIPTION.slice(1, 3).some((mark) => lines.some((line) => mark.test(line)))) return false;
   if (lines.length === 1) return !lines[0].includes("\t") || pieces[0].length > 2;
-  return pieces.some((some) => some.length > 2) && pieces.flat().every((piece) => !/\s/.test(piece.trim()));
+  if (pieces.flat().some((piece) => words(piece) > MOST_WORDS_IN_NAME || piece.split('"').length === 2)) return false;
+  if (lines.some((line) => line.includes("\t"))) return lines.some((line) => line.trim().split("\t").length > 2);
+  // In pairs, a description is longer than its name.
+  return pieces.some(([name, next, ...rest]) => next !== undefined && (rest.length > 0 || words(next) <= words(name)));
 }
 
 /** A tag to a line, with any description after it, or else a plain list. */
@@ -49,11 +58,16 @@ export function parsedTags(text) {
     .split(/[\r\n]+/)
     .filter((line) => line.trim())
     .map((line) => line.replace(/^\s*([-*•]|\d+[.)])\s+/, ""));
+  const hasDescriptions = HEADER_WITH_DESCRIPTION.test(lines[0] ?? "");
+  if (hasDescriptions || (lines.length > 1 && TITLE_LINE.test(lines[0]))) lines.shift();
+  else if (lines.length && !lines.slice(1).some((line) => line.includes(": "))) {
+    lines[0] = lines[0].replace(TITLE_BEFORE_LIST, "");
+  }
   const marks = BEFORE_DESCRIPTION.filter((mark) => leavesNamesDistinct(lines, mark));
-  const entries = isPlainList(lines)
-    ? lines.flatMap((line) => line.split(BETWEEN_NAMES)).map((name) => ({ label: unquoted(name) }))
-    : lines.map((line) => entryOf(line, marks));
-  if (HEADER.test(entries[0]?.label) && /^description/i.test(entries[0].description)) entries.shift();
+  const entries =
+    !hasDescriptions && isPlainList(lines)
+      ? lines.flatMap((line) => line.split(BETWEEN_NAMES)).map((name) => ({ label: unquoted(name) }))
+      : lines.map((line) => entryOf(line, marks));
   return [...new Map(entries.map((entry) => [loose(entry.label), entry])).values()].filter(({ label }) => label);
 }
 
