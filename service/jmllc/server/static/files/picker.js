@@ -1,5 +1,6 @@
 // A place to drop a table, which the service reads.
 
+import { service } from "../shared/api.js";
 import { element, errorText, fill, quiet } from "../shared/dom.js";
 import { count } from "../shared/format.js";
 import { latestOnly, wording } from "../shared/tasks.js";
@@ -16,19 +17,20 @@ const isOtherFormat = ({ name }) =>
 
 /**
  * `upload(request)` sends the file, with the `body`, `headers`, `query` and `signal` that it is given.
- * `onAnswer(body, file)` returns what to show. Both are called again when the file is read another way.
+ * `onAnswer(body, file, headers)` returns what to show. Both are called again when the file is read another way.
+ * `cures` are the view's own, as `explained` takes them.
  */
-export function filePicker({ limits, reading_options: offered }, { id, upload, onAnswer, onChoose, onSend }) {
+export function filePicker({ limits, reading_options: offered }, { id, cures, upload, onAnswer, onChoose, onSend }) {
   const mebibytes = `${Number((limits.body_bytes / 2 ** 20).toPrecision(3))} MiB`;
   const tooLarge = `It is over the limit of ${count(limits.rows)} rows and ${mebibytes}. ${SPLIT_IT}`;
   const [outcome, others] = [element("p", { id, role: "status" }), element("p.note.warning", { role: "status" })];
   const notes = element("div.stack.tight");
   const reading = readingChoices(offered, send);
   const task = latestOnly(outcome, PATIENCE, true);
-  let [file, content] = [null, null];
+  let [file, content, awaitsKey] = [null, null, false];
 
   function refuse(problem) {
-    const { text, choice } = explained(problem, offered);
+    const { text, choice } = explained(problem, offered, cures);
     const isMisnamed = choice && !reading.offers(choice);
     fill(outcome, errorText(`${file.name}: ${isMisnamed ? MISNAMED : text}`));
     reading.askFor(isMisnamed ? null : choice);
@@ -36,6 +38,7 @@ export function filePicker({ limits, reading_options: offered }, { id, upload, o
   }
 
   function refused(error) {
+    awaitsKey = error.wantsKey;
     if (OVER_THE_LIMITS.includes(error.type)) return refuse({ cause: tooLarge });
     refuse(error.temporary || !error.problem?.cause ? { cause: wording(error) } : error.problem);
   }
@@ -50,13 +53,14 @@ export function filePicker({ limits, reading_options: offered }, { id, upload, o
     const warnings = JSON.parse(headers.get("X-Warnings") ?? "[]");
     fill(
       notes,
-      warnings.map((warning) => quiet(explained(warning, offered).text)),
+      warnings.map((warning) => quiet(explained(warning, offered, cures).text)),
     );
-    fill(outcome, onAnswer(body, file));
+    fill(outcome, onAnswer(body, file, headers));
   }
 
   function send() {
     if (!file) return;
+    awaitsKey = false;
     task.cancel();
     fill(notes);
     onSend?.();
@@ -89,6 +93,7 @@ export function filePicker({ limits, reading_options: offered }, { id, upload, o
     if (event.type === "drop") choose(event.dataTransfer.files);
   }
 
+  service.addEventListener("key", () => awaitsKey && send());
   const accept = ".csv,.tsv,.txt,.xlsx,.xlsm";
   const input = element("input.unseen", { type: "file", accept, "data-key": id, onchange: () => choose(input.files) });
   const dragging = { ondragover: drag, ondragleave: drag, ondrop: drag };

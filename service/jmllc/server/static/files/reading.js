@@ -11,12 +11,8 @@ export const NEW_WORKBOOK =
   "copied, and error cells such as #N/A are blank.";
 
 const AUTOMATIC = ["", "Automatic"];
-// Cures that are no choice of how the file is read, by their option or by the media type to ask for.
-const OTHER_CURES = {
-  fields: "tick “Labels only”",
-  label_separator: "choose what stands between the tags",
-  id: "tick “the same rows”",
-  labels: "set the column to “Tags”",
+// Cures that ask for another media type.
+const OTHER_FORMATS = {
   [CSV]: "save the file as CSV",
   [XLSX]: "tag a workbook instead",
 };
@@ -24,13 +20,15 @@ const OTHER_CURES = {
 const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** A cure in the page's words, and the choice that it asks for. Null if the page cannot do it. */
-function worded({ options, text }, offered) {
-  const [[name, value] = []] = Object.entries(options);
+function worded({ options, text }, offered, ownCures) {
+  const [[name, value] = [], ...others] = Object.entries(options);
   if (!name) return { words: text };
   const choice = offered.find((one) => one.name === name);
   if (!choice) {
-    const words = OTHER_CURES[name === "Accept" ? value : name];
-    return words ? { words } : null;
+    const action = name === "Accept" ? OTHER_FORMATS[value] : ownCures[name]?.(value);
+    // Half of a cure, or one without its condition, could do harm.
+    if (!action || others.length) return null;
+    return { words: text.startsWith("if ") ? `${text}, ${action}` : `${action} ${text}`.trim() };
   }
   const what = choice.choices[value] ? `“${choice.choices[value]}”` : `the ${choice.title.toLowerCase()}`;
   return { choice: name, what, text };
@@ -48,12 +46,15 @@ function advice(cures) {
   return sentence && ` ${capitalised(sentence)}.`;
 }
 
-/** One of the service's problems for someone at the page, and the name of the choice that it asks for, if any. */
-export function explained({ place = {}, cause, cures = [], notes = [] }, offered) {
+/**
+ * One of the service's problems for someone at the page, and the name of the choice that it asks for, if any.
+ * `ownCures` has a function for each other option that the view can set. It says how to set a value, if it can.
+ */
+export function explained({ place = {}, cause, cures = [], notes = [] }, offered, ownCures) {
   const parts = Object.entries(place).map(([kind, at]) => (typeof at === "string" ? `${kind} '${at}'` : `${kind} ${at}`));
-  const possible = cures.map((cure) => worded(cure, offered)).filter(Boolean);
+  const possible = cures.map((cure) => worded(cure, offered, ownCures)).filter(Boolean);
   const own = capitalised(parts.length ? `${parts.join(", ")}: ${cause}` : cause) + advice(possible);
-  const more = notes.map((note) => explained(note, offered));
+  const more = notes.map((note) => explained(note, offered, ownCures));
   const choice = [...possible, ...more].find((one) => one.choice)?.choice;
   return { text: [own, ...more.map((note) => note.text)].join(" "), choice };
 }

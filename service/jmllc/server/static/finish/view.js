@@ -4,7 +4,7 @@ import { NEW_WORKBOOK, XLSX } from "../files/reading.js";
 import { deliveryStatus } from "../loop/delivery.js";
 import { gated } from "../loop/gate.js";
 import { precisionChoice } from "../loop/precision.js";
-import { call, loop } from "../loop/state.js";
+import { call, loop, refresh, stampOf } from "../loop/state.js";
 import { trainerStatus } from "../loop/trainer.js";
 import { follow } from "../review/store.js";
 import { button, card, download, element, errorText, fill, quiet, say } from "../shared/dom.js";
@@ -22,6 +22,10 @@ const COLUMNS = {
   jmllc_unanswered: "The tags that did not exist, or were retired, when a person checked the row.",
 };
 const USE = "It applies each row’s “accepted” tags, and sends the row to a person if it “needs_review”.";
+const OUTDATED = "The model, the rows or the target have changed since your last download. Download the file again.";
+
+/** It differs whenever the download may. */
+const downloadStamp = () => `${stampOf(loop)} ${loop.precision}`;
 
 function exampleRequest({ example, supports }) {
   const texts = loop.queue.texts.map((name) => [name, "The text to tag"]);
@@ -38,21 +42,29 @@ function content() {
   const file = card("Your file, tagged", summary, element("dl.cells", {}, meanings), steps);
   const node = element("div.halves", {}, file, request.node);
   const task = latestOnly(outcome, PATIENCE);
-  let [link, shown] = [null, null];
+  let [link, linkStamp, shown] = [null, null, null];
 
-  function offer({ body, headers }) {
+  function offer({ body, headers, stamp }) {
     if (link) URL.revokeObjectURL(link.href);
     link = download(body, headers.get("Content-Disposition").match(/"(.*)"/)[1]);
     fill(outcome, element("p", {}, "Ready: ", link), body.type === XLSX && quiet(NEW_WORKBOOK));
+    linkStamp = stamp;
+    render();
+  }
+
+  async function exported(signal) {
+    await refresh();
+    const stamp = downloadStamp();
+    return { ...(await call("GET", `queue/export?precision=${loop.precision}`, { read: "blob", signal })), stamp };
   }
 
   function fetchFile() {
     fill(outcome, "Tagging every row…");
-    const work = (signal) => call("GET", `queue/export?precision=${loop.precision}`, { read: "blob", signal });
-    task.start(work, offer, (error) => fill(outcome, errorText(wording(error))));
+    task.start(exported, offer, (error) => fill(outcome, errorText(wording(error))));
   }
 
   function render() {
+    if (outcome.contains(link) && linkStamp !== downloadStamp()) fill(outcome, quiet(OUTDATED));
     const unchecked = counted(loop.progress.waiting + loop.progress.skipped, "unchecked row");
     const rest = loop.model ? `The model tags the ${unchecked}.` : `There is no model yet to tag the ${unchecked}.`;
     say(summary, `${rest} Every row keeps its own columns, and gets these too:`);

@@ -7,7 +7,7 @@ import { call, loop, refresh } from "../loop/state.js";
 import { wantEncoder } from "../loop/trainer.js";
 import { follow } from "../review/store.js";
 import { ask } from "../shared/dialog.js";
-import { button, element, fill, options, quiet, say, withCode } from "../shared/dom.js";
+import { button, element, errorText, fill, options, quiet, say, withCode } from "../shared/dom.js";
 import { count, counted } from "../shared/format.js";
 import { someChips } from "../shared/labels.js";
 import { wording } from "../shared/tasks.js";
@@ -23,6 +23,20 @@ const SEPARATORS = Object.entries({
   "|": "A bar",
 });
 const UPLOAD_PATIENCE = 180_000;
+const BLANK = "The rows with no tag are checked too";
+const OVERWRITE = "Overwrite rows that have the same id";
+const CURES = {
+  id: (column) => column && `tick “${OVERWRITE}”`,
+  ignore: (column) => column && `set ${column} to “Not read”`,
+  labels: (column) => `set ${column ?? "the column"} to “Checked tags” or “Unchecked tags”`,
+  label_separator: () => "choose what stands between the tags",
+  unlabelled: (value) => value === "keep" && `tick “${BLANK}”`,
+};
+const NAMES_ARE_KNOWN = "The tags’ names come from your file, so you need not type them.";
+
+/** The value with which one of these warnings says to set this option alone. */
+const advised = (warnings, name) =>
+  warnings.flatMap(({ cures }) => cures).find(({ options }) => Object.keys(options).join() === name)?.options[name];
 
 const checkbox = (text, attributes) => {
   const input = element("input", { type: "checkbox", ...attributes });
@@ -53,17 +67,16 @@ function firstModel(before, signal) {
 /** `onChange` hears when it stops being busy. No row should be taken before, since it would have no suggestions. */
 export function startCard({ onReplaced, onChange }) {
   const columns = columnChoices(() => picker.send());
-  const [blank, blankChoice] = checkbox("The rows with no tag are checked too", { onchange: () => picker.send() });
-  const [edited, editedChoice] = checkbox("These are the same rows as before, edited", {
-    onchange: () => picker.send(),
-  });
+  const [blank, blankChoice] = checkbox(BLANK, { onchange: () => picker.send() });
+  const [edited, editedChoice] = checkbox(OVERWRITE, { onchange: () => picker.send() });
   const separator = element("select", { onchange: () => picker.send() }, options(SEPARATORS));
   const separatorChoice = element("label.field", {}, "What stands between a row’s tags", separator);
   const restarting = button("Start again with other columns…", startAgain);
   const [encoder, encoderChoice] = checkbox(ENCODER_OFFER, { disabled: !loop.queue.encoder.installed });
   const [title, welcome, found, tags] = [element("h2"), element("p"), element("div.chips.small"), tagList("Your tags")];
   const offer = element("div.stack.tight", {}, encoderChoice, quiet(withCode(encoderCost(loop.queue.encoder))));
-  const firstSteps = element("div.stack", {}, tags.node, offer);
+  const namesAreKnown = quiet(NAMES_ARE_KNOWN);
+  const firstSteps = element("div.stack", {}, namesAreKnown, tags.node, offer);
   const [notes, status] = [element("div.stack.tight"), element("p", { id: "starting", role: "status" })];
   const starting = button("", start, { class: "primary", "data-key": "start" });
   const impatience = button("Start without waiting", () => waiting.abort(), { hidden: true });
@@ -76,9 +89,9 @@ export function startCard({ onReplaced, onChange }) {
     columns.node,
     found,
     separatorChoice,
+    notes,
     blankChoice,
     editedChoice,
-    notes,
     firstSteps,
     actions,
   );
@@ -93,20 +106,20 @@ export function startCard({ onReplaced, onChange }) {
     return call("POST", `queue?${new URLSearchParams(chosen)}`, file);
   }
 
-  async function tryReading(file) {
-    const first = await upload(file, { dry_run: true });
-    return columns.adoptTags(first.body.preview.columns) ? upload(file, { dry_run: true }) : first;
-  }
-
   const picker = filePicker(loop.queue, {
     id: "opening",
-    upload: tryReading,
+    cures: CURES,
+    upload: (file) => upload(file, { dry_run: true }),
     onChoose() {
       columns.reset();
       [blank.checked, edited.checked, separator.value, details.hidden] = [false, false, "", true];
-      fill(status);
     },
-    onSend: () => show(null),
+    onSend() {
+      show(null);
+      fill(status);
+      // Here, since a doubt about the separator refuses the file.
+      separatorChoice.hidden = !columns.has("labels") && !columns.has("weak_labels");
+    },
     onAnswer({ preview: read }, { name }) {
       show(read);
       const tagged = read.checked > 0 && ` ${count(read.checked)} of them count as checked, since they have tags.`;
@@ -119,16 +132,18 @@ export function startCard({ onReplaced, onChange }) {
     render();
     if (!read) return;
     details.hidden = false;
-    columns.show(read.columns, !isFirst());
+    columns.show(read.columns, !isFirst(), Boolean(advised(read.warnings, "labels")));
+    // The question stands in for the warning that tags were not read.
+    const warnings = read.warnings.filter((warning) => !(columns.awaitsAnswer() && advised([warning], "labels")));
+    namesAreKnown.hidden = !read.checked && !columns.has("weak_labels");
     fill(found, someChips(Object.keys(read.tags)));
     fill(
       notes,
-      read.warnings.map((warning) => quiet(explained(warning, loop.queue.reading_options).text)),
+      warnings.map((warning) => quiet(explained(warning, loop.queue.reading_options, CURES).text)),
     );
     blankChoice.hidden = !blank.checked && !(read.checked > 0 && read.checked < read.rows);
-    separatorChoice.hidden = !read.checked;
-    const clash = read.warnings.flatMap(({ cures }) => cures).find((cure) => cure.options.id);
-    [idColumn, editedChoice.hidden] = [clash?.options.id ?? idColumn, !clash && !edited.checked];
+    const clashingId = advised(warnings, "id");
+    [idColumn, editedChoice.hidden] = [clashingId ?? idColumn, !clashingId && !edited.checked];
     offer.hidden = !read.columns.some(({ role }) => role === "text");
   }
 
@@ -140,7 +155,7 @@ export function startCard({ onReplaced, onChange }) {
     if (isReplacing) await call("DELETE", "queue");
     const { body } = await upload(await picker.request(AbortSignal.timeout(UPLOAD_PATIENCE)));
     await refresh();
-    if (wasFirst && (checked > 1 || (hasText && loop.catalogue.catalogue.length))) {
+    if (wasFirst && (checked > 1 || columns.has("weak_labels") || (hasText && loop.catalogue.catalogue.length))) {
       fill(status, encoder.checked ? "Getting the language model, which can take a minute…" : "Getting ready…");
       [waiting, impatience.hidden] = [new AbortController(), false];
       await firstModel(versionBefore, waiting.signal);
@@ -163,6 +178,10 @@ export function startCard({ onReplaced, onChange }) {
   }
 
   async function start() {
+    if (preview && columns.awaitsAnswer()) {
+      fill(status, errorText("First say who made the tags."));
+      return columns.focusQuestion();
+    }
     const isReplacing = preview && !isBusy ? await replacesQueue() : null;
     if (isReplacing === null) return;
     isBusy = true;
