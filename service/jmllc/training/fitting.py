@@ -39,6 +39,7 @@ MOST_RESEMBLANCE_ROWS = 5000
 # For where the other labels' names are codes, and predict nothing: a cosine 0.25 above the usual is an even chance.
 USUAL_SLOPE, USUAL_OFFSET = 16.0, -4.0
 LEAST_USEFUL_SLOPE = 4.0
+FEWEST_TO_CALIBRATE_NAMES = 50  # rows. On fewer, one odd row could make every row list most labels.
 
 
 # Solving, and scoring held-out rows.
@@ -257,7 +258,7 @@ def with_unmeasured(fit: Fit, thresholds: Thresholds) -> tuple[Fit, Thresholds]:
     cut = 0.0
     if unmeasured.all():  # with nothing to calibrate on, a row gets one label on average
         offset = -slope * max(float(np.quantile(resemblance, 1 - 1 / max(2, len(unmeasured)))), 1e-3)
-    elif fit.varying.any():
+    elif fit.varying.any() and len(resemblance) >= FEWEST_TO_CALIBRATE_NAMES:
         resemblance = resemblance[:, fit.varying]
         targets = system.response.targets[:MOST_RESEMBLANCE_ROWS].of_labels(fit.varying)
         learned = shared_calibration(resemblance, targets)
