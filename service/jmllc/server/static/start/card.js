@@ -10,7 +10,6 @@ import { ask } from "../shared/dialog.js";
 import { button, element, errorText, fill, options, quiet, say, withCode } from "../shared/dom.js";
 import { count, counted } from "../shared/format.js";
 import { someChips } from "../shared/labels.js";
-import { wording } from "../shared/tasks.js";
 import { tagList } from "../tags/adding.js";
 import { columnChoices } from "./columns.js";
 
@@ -32,6 +31,10 @@ const CURES = {
   label_separator: () => "choose what stands between the tags",
   unlabelled: (value) => value === "keep" && `tick “${BLANK}”`,
 };
+const READ_ANEW =
+  "No row is checked yet, so this file decides anew how its columns are read. Check them, and then press the button.";
+const UNCHANGED = "No row was added, and the queue is as it was.";
+const UNCERTAIN = "The file may not have been stored. Press the button to try again: no row is added twice.";
 const NAMES_ARE_KNOWN = "The tags’ names come from your file, so you need not type them.";
 
 /** The value with which one of these warnings says to set this option alone. */
@@ -96,6 +99,7 @@ export function startCard({ onReplaced, onChange }) {
     actions,
   );
   let [preview, idColumn, isBusy, waiting] = [null, null, false, null];
+  let startsOver = false; // whether the file is to replace the queue's rows, and decide anew which columns are read
 
   const isFirst = () => !loop.queue.texts;
 
@@ -109,9 +113,10 @@ export function startCard({ onReplaced, onChange }) {
   const picker = filePicker(loop.queue, {
     id: "opening",
     cures: CURES,
-    upload: (file) => upload(file, { dry_run: true }),
+    upload: (file) => upload(file, { dry_run: true, replace: startsOver }),
     onChoose() {
       columns.reset();
+      startsOver = false;
       [blank.checked, edited.checked, separator.value, details.hidden] = [false, false, "", true];
     },
     onSend() {
@@ -132,7 +137,7 @@ export function startCard({ onReplaced, onChange }) {
     render();
     if (!read) return;
     details.hidden = false;
-    columns.show(read.columns, !isFirst(), Boolean(advised(read.warnings, "labels")));
+    columns.show(read.columns, !isFirst() && !startsOver, Boolean(advised(read.warnings, "labels")));
     // The question stands in for the warning that tags were not read.
     const warnings = read.warnings.filter((warning) => !(columns.awaitsAnswer() && advised([warning], "labels")));
     namesAreKnown.hidden = !read.checked && !columns.has("weak_labels");
@@ -147,13 +152,26 @@ export function startCard({ onReplaced, onChange }) {
     offer.hidden = !read.columns.some(({ role }) => role === "text");
   }
 
+  const uploadOnce = async (options) => upload(await picker.request(AbortSignal.timeout(UPLOAD_PATIENCE)), options);
+
+  /** Returns whether replacing the queue would read the columns in another way than is shown, and then shows that. */
+  async function showsNewReading() {
+    const roles = (read) => String(read.columns.map(({ role }) => role));
+    const shown = roles(preview);
+    const { body } = await uploadOnce({ dry_run: true, replace: true });
+    if (roles(body.preview) === shown) return false;
+    startsOver = true;
+    picker.send();
+    fill(status, READ_ANEW);
+    return true;
+  }
+
   async function store(isReplacing) {
     const [wasFirst, hasText, { checked }] = [isFirst(), !offer.hidden, preview];
     const versionBefore = loop.progress.model_version;
-    if (wasFirst && !(await tags.save(Object.keys(preview.tags)))) return false;
+    if (wasFirst && !(await tags.save(Object.keys(preview.tags)))) return fill(status);
     if (wasFirst && hasText && encoder.checked) await wantEncoder(true);
-    if (isReplacing) await call("DELETE", "queue");
-    const { body } = await upload(await picker.request(AbortSignal.timeout(UPLOAD_PATIENCE)));
+    const { body } = await uploadOnce({ replace: isReplacing });
     await refresh();
     if (wasFirst && (checked > 1 || columns.has("weak_labels") || (hasText && loop.catalogue.catalogue.length))) {
       fill(status, encoder.checked ? "Getting the language model, which can take a minute…" : "Getting ready…");
@@ -163,7 +181,9 @@ export function startCard({ onReplaced, onChange }) {
     }
     if (isReplacing) await onReplaced();
     fill(status, `Added ${counted(body.queued, "row")} to the queue.`);
-    return true;
+    picker.clear();
+    [startsOver, details.hidden] = [false, true];
+    scrollTo(0, 0);
   }
 
   async function startAgain() {
@@ -172,9 +192,9 @@ export function startCard({ onReplaced, onChange }) {
     if (!(await ask("Start again?", effect, [[true, "Start again"]]))) return;
     await call("DELETE", "queue")
       .then(onReplaced)
-      .then(refresh, (error) => fill(status, wording(error)));
+      .then(refresh, (error) => fill(status, errorText(error.message)));
     picker.clear();
-    details.hidden = true;
+    [startsOver, details.hidden] = [false, true];
   }
 
   async function start() {
@@ -182,20 +202,18 @@ export function startCard({ onReplaced, onChange }) {
       fill(status, errorText("First say who made the tags."));
       return columns.focusQuestion();
     }
-    const isReplacing = preview && !isBusy ? await replacesQueue() : null;
+    const isReplacing = preview && !isBusy ? startsOver || (await replacesQueue()) : null;
     if (isReplacing === null) return;
     isBusy = true;
     render();
     fill(status, "Adding the rows…");
     try {
-      if (await store(isReplacing)) {
-        picker.clear();
-        details.hidden = true;
-        scrollTo(0, 0);
-      } else fill(status);
+      const needsLook = isReplacing && !startsOver && loop.queue.provisional && (await showsNewReading());
+      if (!needsLook) await store(isReplacing);
     } catch (error) {
-      fill(status);
-      picker.refused(error);
+      // With no answer, the service may have stored the file all the same.
+      fill(status, errorText(error.temporary ? `${error.message} ${UNCERTAIN}` : UNCHANGED));
+      if (!error.temporary) picker.refused(error);
     }
     [isBusy, impatience.hidden] = [false, true];
     render();
@@ -207,7 +225,8 @@ export function startCard({ onReplaced, onChange }) {
     if (isBusy) return;
     say(title, isFirst() ? "Start with your file" : "Add a file to check");
     say(welcome, isFirst() && WELCOME);
-    say(starting, isFirst() ? "Start tagging" : "Add these rows");
+    const adding = startsOver ? "Replace the queue with these rows" : "Add these rows";
+    say(starting, isFirst() ? "Start tagging" : adding);
     firstSteps.hidden = !isFirst();
     restarting.hidden = isFirst() || !loop.queue.provisional;
   }

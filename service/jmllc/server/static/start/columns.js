@@ -70,7 +70,7 @@ export function columnChoices(onChange) {
     const spare = ["labels", "weak_labels", "ignored"];
     const free = isSettled ? (spare.includes(role) ? spare : []) : Object.keys(ROLES);
     const offered = [...new Set([...free, role])].map((key) => [key, titles[key]]);
-    if (isUnanswered(name)) offered.unshift(["", "Tags: say whose"]);
+    if (isUnanswered(name)) offered.unshift(["", "Whose tags?"]);
     const onchange = () => choose(name, control.value);
     const control = element("select", { "aria-label": name, disabled: offered.length < 2, onchange }, options(offered));
     control.value = isUnanswered(name) ? "" : role;
