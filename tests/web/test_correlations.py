@@ -113,6 +113,8 @@ def test_partners_start_at_the_top_in_sight_with_the_clicked_pair_pinned(visit, 
     page.get_by_label("Find a partner").fill("electronics phones 22")
     page.locator("#partners .bar").click()
     expect(page.get_by_label("Partners of")).to_have_value("product_category_electronics_phones_22")
+    expect(page.get_by_label("Find a partner")).to_have_value("")
+    assert page.locator(".map button").evaluate_all("all => all.every((one) => one.scrollWidth <= one.clientWidth)")
     for _ in range(2):
         page.get_by_role("button", name="Zoom in").click()
     (name := page.locator(".row-names div").first).click()

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import cli
-from tests.web.browsing import Held, downloaded, drop, table_in
+from tests.web.browsing import Held, downloaded, drop, enter, table_in
 
 HEADER = "pump,temperature,vibration,pressure,flow,hours_since_service\n"
 HOT = "B,90,2.5,5.5,120,900\n"
@@ -108,7 +108,9 @@ def test_refusals_are_in_the_pages_own_terms(visit, pump_server):
         ("e.csv", "", "empty"),
         ("f.csv", HEADER + "B,1,1,1,1,1\n" * 10_001, "over the limit of 10,000 rows"),
         ("g.xlsx", b"PK\x03\x04 cut short", "Save it as .xlsx or CSV"),
-        ("picture.xlsx", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\xff\xfe", "this is not a workbook"),
+        ("picture.xlsx", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\xff\xfe", "is a picture"),
+        ("picture.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\xff\xfe", "is a picture"),
+        ("text.xls", (HEADER + "é" + HOT).encode("cp1252"), "this is not a workbook"),
         ("h.parquet", b"PAR1\x00\xff", "only CSV files and workbooks"),
     ]
     for name, content, words in refusals:
@@ -140,6 +142,18 @@ def test_a_file_outlives_a_change_of_model_and_a_second_one_is_not_passed_over(v
     assert downloaded(page, slow.release, tmp_path).name == "first-tagged.csv"
     expect(page.locator("#tagging")).to_have_text("Ready: first-tagged.csv")
     expect(page.get_by_text("Drop the rest afterwards: second.csv")).to_be_visible()
+    desk.store.promote("v1")
+    expect(page.locator("#tagging")).to_contain_text("The model has changed since it made first-tagged.csv")
+    expect(page.locator("#tagging a")).to_have_count(0)
+    downloaded(page, page.get_by_role("button", name="Tag it again").click, tmp_path)
+    expect(page.locator("#tagging")).to_have_text("Ready: first-tagged.csv")
+
+
+def test_a_file_that_was_refused_for_its_key_is_sent_again_with_the_new_one(visit, ticket_server, tmp_path):
+    page = visit(ticket_server.url)
+    page.route("**/predict?*", lambda route: route.fulfill(status=401), times=1)
+    drop(page, "text\nmy parcel\n")
+    assert downloaded(page, lambda: enter(page, **{"API key": "new"}), tmp_path).name == "rows-tagged.csv"
 
 
 def test_advice_fits_the_file(visit, ticket_server, tmp_path):

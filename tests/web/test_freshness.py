@@ -5,8 +5,9 @@ from playwright.sync_api import expect
 
 from jmllc import load
 from jmllc.store.versions import Store
+from tests.feedback.clients import INBOX, upload
 from tests.support import free_port, serving
-from tests.web.browsing import Held, drop, enter, open_view, press, settled
+from tests.web.browsing import Held, click, downloaded, drop, enter, open_view, press, settled
 
 
 def test_another_store_on_the_same_port_replaces_every_view(visit, pump_store, ticket_store):
@@ -146,6 +147,24 @@ def test_a_new_answer_keeps_the_chosen_label_and_the_focus(visit, pump_server):
     expect(page.locator("#verdict")).to_contain_text("overheating")
     expect(page.locator("#explanation h2")).to_have_text("Why not “leak”")
     expect(leak).to_be_focused()
+
+
+def test_another_row_starts_from_its_likeliest_labels(visit, catalogue_server):
+    page = visit(catalogue_server.url)
+    click(page, "Next")
+    expect(page.get_by_text("11–20 of")).to_be_visible()
+    enter(page, x1="3")
+    expect(page.get_by_text("1–10 of")).to_be_visible()
+
+
+def test_finish_withdraws_a_file_of_another_model_or_target(visit, desk, tmp_path):
+    upload(desk.client, INBOX.read_bytes())
+    page = visit(desk.url + "/#finish")
+    for change in (lambda: desk.store.promote(desk.store.add(desk.store.load())), lambda: click(page, "80%")):
+        downloaded(page, lambda: click(page, "Download the tagged file"), tmp_path)
+        expect(page.locator("#finished")).to_have_text("Ready: tagged.csv")
+        change()
+        expect(page.locator("#finished")).to_contain_text("Download the file again")
 
 
 def test_back_and_forward_move_between_views(visit, pump_server):

@@ -221,6 +221,12 @@ def test_lists_of_tags_are_understood_as_people_paste_them(visit, desk):
         "a, b, c\nd, e": ["a", "b", "c", "d", "e"],
         'label,description\nlate parcel,"Slow, or lost"\nbug,It crashes': ["late parcel", "bug"],
         "1. first\tIts meaning\n2. second": ["first", "second"],
+        "billing, shipping\nlogin, bug": ["billing", "shipping", "login", "bug"],
+        "Tags\nlate parcel, refund, login,\napp crash, bug": ["late parcel", "refund", "login", "app crash", "bug"],
+        "Tags: a, b\nc": ["a", "b", "c"],
+        "Category\tMeaning\nbug\tcrashes\nlogin\tpasswords": ["bug", "login"],
+        "billing, charges and refunds\nshipping, late parcels": ["billing", "shipping"],
+        "name\naddress": ["name", "address"],
     }.items():
         page.get_by_label("New tags").fill(pasted)
         expect(page.locator(".understood .chip")).to_have_text(names)

@@ -5,7 +5,7 @@ import shutil
 from playwright.sync_api import expect
 
 from tests.support import serving
-from tests.web.browsing import enter
+from tests.web.browsing import enter, open_view, press
 
 
 def test_a_key_opens_its_own_models_and_goes_with_the_picker(visit, pump_store, ticket_store, tmp_path):
@@ -28,6 +28,26 @@ def test_a_key_opens_its_own_models_and_goes_with_the_picker(visit, pump_store, 
         expect(page.locator("#key-error")).to_contain_text("did not accept")
         enter(page, **{"API key": "other"})
         expect(page.locator("#summary")).to_contain_text("6 features")
+
+
+def test_keys_browse_the_picker_and_each_key_is_asked_for_once(visit, pump_store, tmp_path):
+    for name in "abc":
+        shutil.copytree(pump_store, tmp_path / "stores" / name)
+    options = "--stores", tmp_path / "stores", "--feedback", tmp_path / "feedback.db"
+    with serving("unused", *options, JMLLC_API_KEYS="team", JMLLC_FEEDBACK_KEYS="writer") as server:
+        page = visit(f"{server.url}/models/a/")
+        enter(page, **{"API key": "team"})
+        open_view(page, "Tags")
+        page.locator("#view-tags").get_by_label("Feedback key").fill("writer")
+        press(page, "Enter")
+        page.get_by_role("combobox", name="Model", exact=True).focus()
+        press(page, "ArrowDown", "ArrowDown")
+        expect(page.get_by_role("button", name="Open")).to_be_visible()
+        press(page, "Enter")
+        expect(page).to_have_url(f"{server.url}/models/c/#tags")
+        expect(page.get_by_label("New tags")).to_be_visible()
+        page.goto(f"{server.url}/models/b/#tags")
+        expect(page.get_by_label("New tags")).to_be_visible()
 
 
 def test_one_store_has_no_picker(visit, pump_server):
