@@ -31,6 +31,7 @@ def client(tmp_path):
         lambda: table([None, "Total", 100], format="excel"),
         lambda: table(["Grand Total", 5000], [], format="excel"),
         lambda: table([None, "Total:"]),
+        lambda: table([None, 5000, "TOTAL"], sep=";"),
         lambda: table(["Summe", "5.000,00 €"], sep=";").replace(b".5;", b",5;"),
     ],
 )

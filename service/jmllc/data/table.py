@@ -526,11 +526,11 @@ class LaidOutTable(Table):
         The word could be data, so one of any numbers must be the sum of its column, or the count of the rows.
         """
         filled = {name: text for name, column in chunk.columns.items() if (text := spelt(column[row].as_py()))}
-        title, *figures = filled or [""]
+        figures = [name for name, text in filled.items() if not _TOTAL.fullmatch(text)]
         # In one column, or in a list of labels, which is read with no header, the word alone is data.
         if not figures and (len(self.names) == 1 or self.dialect.no_header):
             return False
-        if not _TOTAL.fullmatch(filled.get(title, "")):
+        if len(figures) == len(filled):
             return False
         own = np.array([self._number(filled[name]) for name in figures])
         rows_above, sums_above = -1, -own
@@ -545,8 +545,9 @@ class LaidOutTable(Table):
 
     def _number(self, cell: Any) -> float:
         """Return a cell's number, or NaN if it has none."""
-        with suppress(ValueError):
-            return cells.number(cell, self.dialect.decimal or ("," if self.dialect.delimiter == ";" else "."))
+        for mark in (self.dialect.decimal or ("," if self.dialect.delimiter == ";" else "."), "."):
+            with suppress(ValueError):
+                return cells.number(cell, mark)
         return np.nan
 
     def _may_be_headers(self, chunk: Chunk) -> Array:

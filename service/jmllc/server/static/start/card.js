@@ -36,6 +36,7 @@ const READ_ANEW =
 const UNCHANGED = "No row was added, and the queue is as it was.";
 const UNCERTAIN = "The file may not have been stored. Press the button to try again: no row is added twice.";
 const NAMES_ARE_KNOWN = "The tags’ names come from your file, so you need not type them.";
+const ONLY_TYPED = " If you do type some, type them all: unchecked tags of other names are then passed over.";
 
 /** The value with which one of these warnings says to set this option alone. */
 const advised = (warnings, name) =>
@@ -78,7 +79,7 @@ export function startCard({ onReplaced, onChange }) {
   const [encoder, encoderChoice] = checkbox(ENCODER_OFFER, { disabled: !loop.queue.encoder.installed });
   const [title, welcome, found, tags] = [element("h2"), element("p"), element("div.chips.small"), tagList("Your tags")];
   const offer = element("div.stack.tight", {}, encoderChoice, quiet(withCode(encoderCost(loop.queue.encoder))));
-  const namesAreKnown = quiet(NAMES_ARE_KNOWN);
+  const namesAreKnown = quiet();
   const firstSteps = element("div.stack", {}, namesAreKnown, tags.node, offer);
   const [notes, status] = [element("div.stack.tight"), element("p", { id: "starting", role: "status" })];
   const starting = button("", start, { class: "primary", "data-key": "start" });
@@ -140,7 +141,8 @@ export function startCard({ onReplaced, onChange }) {
     columns.show(read.columns, !isFirst() && !startsOver, Boolean(advised(read.warnings, "labels")));
     // The question stands in for the warning that tags were not read.
     const warnings = read.warnings.filter((warning) => !(columns.awaitsAnswer() && advised([warning], "labels")));
-    namesAreKnown.hidden = !read.checked && !columns.has("weak_labels");
+    const hasWeak = columns.has("weak_labels");
+    fill(namesAreKnown, (hasWeak || read.checked > 0) && NAMES_ARE_KNOWN, hasWeak && ONLY_TYPED);
     fill(found, someChips(Object.keys(read.tags)));
     fill(
       notes,
