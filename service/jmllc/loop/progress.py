@@ -1,8 +1,11 @@
 """Suggest labels for the rows that are handed out, and report the progress of the loop and its random checks."""
 
+import shlex
 import time
 from bisect import bisect
 from typing import Any
+
+import numpy as np
 
 from jmllc.core.measures import wilson_interval
 from jmllc.feedback import queue
@@ -10,6 +13,7 @@ from jmllc.feedback.agreement import PRECISION_STEPS, accepted_up_to, outcomes, 
 from jmllc.feedback.catalogue_edits import loop_catalogue
 from jmllc.feedback.corrections import LatestLabels
 from jmllc.feedback.database import Snapshot
+from jmllc.feedback.pairing import StoreDatabase
 from jmllc.feedback.queue import Queued
 from jmllc.feedback.stored_rows import stored_row
 from jmllc.model.catalogue import Catalogue
@@ -21,6 +25,13 @@ UNTAGGED: Record = {"labels": [], "accepted": [], "needs_review": True}
 
 SILENT_SECONDS = 15  # after which a trainer is taken to have gone
 LONGEST_HISTORY = 60
+
+# When to advise stopping. `python -m benchmarks.advice` counts how often that comes too soon.
+FEWEST_TO_STOP = 200  # checked rows
+LEAST_F1_GAIN, LEAST_SHARE_GAIN = 0.01, 0.03
+FAR_BELOW_TARGET = 0.2  # in micro-F1
+LOWER_TARGETS = 0.9, 0.8  # those that the page offers
+WORTH_LOWERING = 0.2  # of the tags
 
 
 # The model's suggestions for queued rows.
@@ -112,17 +123,61 @@ def _random_checks(snapshot: Snapshot, model: Model | None, precision: float) ->
     }
 
 
-def _learned(snapshot: Snapshot, model: Model | None, checked: int) -> int:
-    """Count the checked rows that the model has learned. A row that has been corrected again since does not count."""
+def _last_learned(snapshot: Snapshot, model: Model | None) -> int:
+    """Return the number of the last of this database's corrections that the model has learned, or 0."""
     source = model and model.card["data"].get("feedback")
     if not source or source.get("database") not in (None, snapshot.note("identity")):
         return 0
-    return checked - snapshot.checked_rows(source.get("last_number", source["corrections"]))
+    return source.get("last_number", source["corrections"])
+
+
+def checked_when_trained(snapshot: Snapshot, model: Model | None) -> int:
+    """Count the checked rows that had been checked when the model was trained."""
+    return bisect(snapshot.first_numbers(), _last_learned(snapshot, model))
+
+
+def advice(history: list[dict[str, Any]], precision: float) -> str:
+    """Say whether more tagging helps, from the stored history: too_early, go_on, levelled or stuck.
+
+    The last quarter of the checked rows is compared with the quarter before. The share of tags that are applied can
+    stay at zero for hundreds of rows and then leap, so the expected micro-F1, which is smooth, must be level too.
+    """
+    step = step_of(precision)
+    points = [
+        (one["checked"], one["micro_f1"], one["tags"][step]) for one in history if one.get("micro_f1") and one["tags"]
+    ]
+    now = points[-1][0] if points else 0
+    earlier = [point for point in points if 0.5 * now <= point[0] < 0.75 * now]
+    later = [point for point in points if 0.75 * now <= point[0]]
+    if now < FEWEST_TO_STOP or not earlier:
+        return "too_early"
+    _, f1_gain, share_gain = np.mean(later, axis=0) - np.mean(earlier, axis=0)
+    if f1_gain >= LEAST_F1_GAIN or share_gain >= LEAST_SHARE_GAIN:
+        return "go_on"
+    if all(share for _, _, share in earlier + later):
+        return "levelled"
+    # A model that is near the target may lack only the evidence for it, which more rows bring.
+    return "stuck" if later[-1][1] < precision - FAR_BELOW_TARGET else "go_on"
+
+
+def lower_target(history: list[dict[str, Any]], precision: float) -> dict[str, float] | None:
+    """Return the highest lower target at which far more tags are expected to be applied, with their share."""
+    if shares := history and history[-1]["tags"]:
+        for target in LOWER_TARGETS:
+            if (tags := shares[step_of(target)]) >= shares[step_of(precision)] + WORTH_LOWERING:
+                return {"precision": target, "tags": tags}
+    return None
 
 
 def trainer_is_running(snapshot: Snapshot) -> bool:
     """Return whether a trainer has renewed its lease on the database within the last `SILENT_SECONDS`."""
     return bool(time.time() - snapshot.note("lease", {}).get("seen", 0) < SILENT_SECONDS)
+
+
+def _learn_command(database: StoreDatabase) -> str:
+    """Return the command that starts a trainer, from any folder. A database's address has no password."""
+    store = str(database.store.root.absolute())
+    return shlex.join(["jmllc", "learn", "--store", store, "--feedback", database.backend.address])
 
 
 def _trainer(snapshot: Snapshot) -> dict[str, Any]:
@@ -134,24 +189,29 @@ def _trainer(snapshot: Snapshot) -> dict[str, Any]:
     return {"state": state, **last_round, "warnings": trainer.get("warnings", [])}
 
 
-def progress(snapshot: Snapshot, model: Model | None, precision: float) -> dict[str, Any]:
+def progress(
+    snapshot: Snapshot, model: Model | None, precision: float, database: StoreDatabase | None = None
+) -> dict[str, Any]:
     """Return the body of GET /progress: the counts of rows, the expected figures, the random checks and the trainer."""
     counts = queue.counts(snapshot)
     checked = snapshot.checked_rows()
     step = step_of(precision)
-    history = [
-        entry | {name: entry[name] and entry[name][step] for name in ("tags", "rows")}
-        for entry in snapshot.note("history", [])
-    ]
+    precision = PRECISION_STEPS[step]
+    known = checked_when_trained(snapshot, model)
+    # After a rollback, the later entries are of models that are no longer in use.
+    stored = [entry for entry in snapshot.note("history", []) if entry["checked"] <= known]
+    history = [entry | {name: entry[name] and entry[name][step] for name in ("tags", "rows")} for entry in stored]
     return {
         "checked": checked,
         "waiting": counts["waiting"],
         "skipped": counts["skipped"],
-        "learned": _learned(snapshot, model, checked),
+        "learned": checked - snapshot.checked_rows(_last_learned(snapshot, model)),
         "model_version": model and model.version,
-        "precision": PRECISION_STEPS[step],
+        "precision": precision,
         "expected": history[-1] if history else None,
-        "random_checks": _random_checks(snapshot, model, PRECISION_STEPS[step]),
-        "trainer": _trainer(snapshot),
+        "advice": advice(stored, precision),
+        "lower_target": lower_target(stored, precision),
+        "random_checks": _random_checks(snapshot, model, precision),
+        "trainer": _trainer(snapshot) | {"command": database and _learn_command(database)},
         "history": history,
     }

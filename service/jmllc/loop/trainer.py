@@ -31,7 +31,7 @@ from jmllc.feedback.stored_rows import readable
 from jmllc.judge.expected import Expectation
 from jmllc.loop.choosing import choose, overall_choice
 from jmllc.loop.intake import guessed_layout, read_file
-from jmllc.loop.progress import LONGEST_HISTORY, trainer_is_running
+from jmllc.loop.progress import LONGEST_HISTORY, checked_when_trained, trainer_is_running
 from jmllc.model.card import is_unmeasured
 from jmllc.model.decisions import Decisions
 from jmllc.model.predictor import Model
@@ -155,11 +155,11 @@ class _ExpectedShares(Expectation):
         return decisions
 
     def entry(self, checked: int) -> dict[str, Any]:
-        """Return the history's entry, with the shares of true tags that are accepted and of rows that pass."""
+        """Return the history's entry, with the micro-F1 and the shares of true tags accepted and of rows passed."""
         tags = rows = None
         if self.choice.precision and not self.withheld:
             tags, rows = (self._sums / [self.positives.sum() or 1, self.rows]).round(3).T.tolist()
-        shares = {"tags": tags, "rows": rows, "withheld": self.withheld}
+        shares = {"tags": tags, "rows": rows, "micro_f1": self.measures()["micro_f1"], "withheld": self.withheld}
         return {"checked": checked, "model_version": self.model.version, **shares}
 
 
@@ -194,7 +194,8 @@ def put_in_order(database: Database, model: Model | None, listener: Listener) ->
     with database.writing() as snapshot:
         queue.put_in_order(snapshot, places[best].tolist())
         if expected:
-            snapshot.set_note("history", _with_entry(snapshot.note("history", []), expected.entry(checked)))
+            entry = expected.entry(checked_when_trained(snapshot, model))
+            snapshot.set_note("history", _with_entry(snapshot.note("history", []), entry))
 
 
 # Open a loop's database, and put a file's rows in its queue.

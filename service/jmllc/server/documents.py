@@ -190,7 +190,8 @@ class Counts(Versioned):
 class Expected(Versioned):
     """How much of the queue a model version is expected to tag without review."""
 
-    checked: int
+    checked: int = Field(description="The rows that had been checked when it was trained.")
+    micro_f1: float | None = Field(None, description="On the waiting rows. Earlier releases did not store it.")
     tags: float | None = Field(description="The share of the waiting rows' tags that it is expected to accept.")
     rows: float | None = Field(description="The share of those rows that need no review.")
     withheld: str | None = Field(description="Why there are no figures.")
@@ -219,6 +220,7 @@ class Trainer(Document):
     version: str | None
     reason: str | None
     warnings: list[str]
+    command: str | None = Field(description="What starts it, where the service runs.")
 
 
 class Progress(Document):
@@ -232,6 +234,8 @@ class Progress(Document):
     precision: float
     expected: Expected | None
     history: list[Expected]
+    advice: Literal["too_early", "go_on", "levelled", "stuck"] = Field(description="Whether more tagging helps.")
+    lower_target: dict[str, float] | None = Field(description="A `precision` at which far more `tags` are accepted.")
     random_checks: RandomChecks
     trainer: Trainer
 
