@@ -1,6 +1,7 @@
 // Start-up: the key, the model being served, and the view that is open.
 
 import { correlationsView } from "./correlations/view.js";
+import { countsView } from "./counts/view.js";
 import { finishView } from "./finish/view.js";
 import { followModel, loop } from "./loop/state.js";
 import { showPicker } from "./models/picker.js";
@@ -23,7 +24,7 @@ const POLL_MILLISECONDS = 3000;
 const NOTICE_MILLISECONDS = 12_000;
 // The first are built anew for each model. The others outlive it, so that nothing moves while someone works.
 const MODEL_VIEWS = { try: trialView, correlations: correlationsView, quality: qualityView };
-const LOOP_VIEWS = { review: reviewView, tags: tagsView, progress: progressView, finish: finishView };
+const LOOP_VIEWS = { review: reviewView, tags: tagsView, progress: progressView, counts: countsView, finish: finishView };
 
 const loading = latestOnly(byId("summary"));
 let model; // null if the service has none yet

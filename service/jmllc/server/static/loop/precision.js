@@ -3,12 +3,13 @@
 import { follow } from "../review/store.js";
 import { element, fill, segments } from "../shared/dom.js";
 import { portion } from "../shared/format.js";
-import { loop, refresh, update } from "./state.js";
+import { loop, refresh, savedPrecision, TARGETS, update } from "./state.js";
 
 const QUESTION = "How often must an applied tag be right?";
-const TARGETS = [0.8, 0.9, 0.95].map((target) => [target, portion(target)]);
+const CHOICES = TARGETS.map((target) => [target, portion(target)]);
 
-function choose(precision) {
+export function choosePrecision(precision) {
+  savedPrecision.save(precision);
   update({ precision });
   refresh();
 }
@@ -20,7 +21,7 @@ export function precisionChoice() {
   function render() {
     if (shown === loop.precision) return;
     shown = loop.precision;
-    fill(node, element("span", {}, QUESTION), segments(QUESTION, TARGETS, shown, choose));
+    fill(node, element("span", {}, QUESTION), segments(QUESTION, CHOICES, shown, choosePrecision));
   }
 
   follow(node, render, [loop]);

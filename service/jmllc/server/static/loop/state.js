@@ -1,19 +1,42 @@
 // How the loop stands in the service's database: the queue, the progress and the tags.
 
-import { apiKey, feedbackKey, request } from "../shared/api.js";
+import { addressOf, apiKey, feedbackKey, request } from "../shared/api.js";
 import { describeLabels } from "../shared/labels.js";
 import { wording } from "../shared/tasks.js";
 
 const POLL_MILLISECONDS = 2000;
 const PATIENCE = 15_000;
 
-/** Emits "change". `model` is null until there is one, and `queue`, `progress` and `catalogue` until they have come. */
+/** A choice that this browser keeps for this page. Where storage is blocked, it lasts until a reload. */
+export function savedChoice(name) {
+  const item = `jmllc-${name}:${addressOf("")}`;
+  function attempt(action) {
+    try {
+      return action();
+    } catch {
+      return null;
+    }
+  }
+  return {
+    read: () => attempt(() => JSON.parse(localStorage.getItem(item))),
+    save: (value) => attempt(() => localStorage.setItem(item, JSON.stringify(value))),
+  };
+}
+
+export const TARGETS = [0.8, 0.9, 0.95];
+export const savedPrecision = savedChoice("precision");
+
+/**
+ * Emits "change". `model` is null until there is one, and `queue`, `progress` and `catalogue` until they have come.
+ * `pass` narrows the rows that Review hands out, as `{ random: true }` does.
+ */
 export const loop = Object.assign(new EventTarget(), {
   isOn: false,
   wantsKey: false,
   keyWasRefused: false,
   problem: null,
-  precision: 0.9,
+  precision: TARGETS.find((target) => target === savedPrecision.read()) ?? 0.9,
+  pass: null,
   model: null,
   queue: null,
   progress: null,

@@ -6,7 +6,7 @@ import { count, portion } from "../shared/format.js";
 const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [260, 46, 20, 12, 44];
 const FEWEST_TAGS = 10; // before their share is drawn
 
-function shape(tag, attributes, ...children) {
+export function shape(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   return fill(node, ...children);

@@ -4,25 +4,38 @@ import { element } from "../shared/dom.js";
 import { count, counted, portion } from "../shared/format.js";
 
 const FEWEST_ROWS = 100; // before the service expects any figure
-const FEWEST_TO_LEVEL = 150;
 const FEWEST_CHECKED_TAGS = 20;
-const LEAST_GAIN = 0.03;
 
 const strong = (text) => element("strong", {}, text);
 
-export function applied({ checked, expected, precision }) {
+function noFigure({ checked, learned }, card) {
+  const basis = card?.weak?.learned_rows && !card.data.rows ? "So far the model goes by the weak labels alone. " : "";
+  if (learned >= FEWEST_ROWS) return "There is no figure yet for how much the model can apply by itself.";
+  const soFar = learned < checked && checked >= FEWEST_ROWS ? `It has learned ${learned}.` : `So far: ${checked}.`;
+  return `${basis}After about ${FEWEST_ROWS} checked rows, this says how much the model can apply by itself. ${soFar}`;
+}
+
+export function applied(progress, card) {
+  const { expected, precision } = progress;
+  if (expected?.tags == null) return noFigure(progress, card);
   const right = `right at least ${portion(precision)} of the time`;
-  if (expected?.tags == null) {
-    if (checked >= FEWEST_ROWS) return "There is no figure yet for how much the model can apply by itself.";
-    return `After about ${FEWEST_ROWS} checked rows, this says how much the model can apply by itself. So far: ${checked}.`;
-  }
   const after = expected.checked ? `After ${counted(expected.checked, "checked row")}, the model` : "The model";
   if (!expected.tags) return `${after} cannot yet apply tags by itself that are ${right}.`;
-  const rows = expected.rows
-    ? `${portion(expected.rows)} of those rows need no check.`
-    : "It may miss others, in any row.";
   const tags = strong(`${portion(expected.tags)} of the tags`);
-  return [`${after} is expected to apply `, tags, ` of the unchecked rows by itself, and to be ${right}. ${rows}`];
+  return [`${after} is expected to apply `, tags, ` of the unchecked rows by itself, and to be ${right}.`];
+}
+
+/** Tags that are applied do not finish a row, which a reader of the share above could easily miss. */
+export function leftToPeople({ expected, waiting, skipped, random_checks: checks }) {
+  if (!waiting && !skipped) return null;
+  if (expected?.rows && !checks.falls_short) {
+    const rest = expected.rows < 1 && ` The other ${portion(1 - expected.rows)} still need a person.`;
+    return [strong(`${portion(expected.rows)} of the unchecked rows need no check.`), rest];
+  }
+  return [
+    strong("Every unchecked row still needs a person"),
+    ", since any of them may have a tag that is wrong or missing.",
+  ];
 }
 
 export function randomChecks({ random_checks: checks, precision }) {
@@ -37,19 +50,18 @@ export function randomChecks({ random_checks: checks, precision }) {
   return [`${method} In ${counted(rows, "such row")}, `, result, ` that it applied were right. ${range}, ${verdict}.`];
 }
 
-/** The figure moves from one model to the next, so stretches of it are compared, and not single points. */
-export function outlook({ history, waiting }) {
-  if (!waiting) return "No row is waiting.";
-  const points = history.filter(({ tags }) => tags != null);
-  const now = points.at(-1)?.checked;
-  const between = (low, high) => points.filter(({ checked }) => checked > low * now && checked <= high * now);
-  const mean = (some) => some.reduce((sum, { tags }) => sum + tags, 0) / some.length;
-  const [earlier, later] = [between(0.5, 0.8), between(0.8, 1)];
-  if (earlier.length && mean(later) - mean(earlier) >= LEAST_GAIN) {
-    return `More tagging still helps: at ${counted(earlier[0].checked, "row")}, that share was ${portion(earlier[0].tags)}.`;
-  }
-  if (!earlier.length || now < FEWEST_TO_LEVEL) return "It is too early to say whether more tagging helps. Go on.";
-  const since = `since ${counted(earlier[0].checked, "row")}`;
-  if (mean(later) < LEAST_GAIN) return `It has not got going ${since}. The rows may say too little about these tags.`;
-  return `That share has hardly risen ${since}, so more tagging now helps only slowly.`;
+const ADVICE = {
+  too_early: "It is too early to say whether more tagging helps. Go on.",
+  go_on: "More tagging may still help. Go on.",
+  levelled: "The model has hardly improved over the later half of its rows, so more tagging now helps only slowly.",
+  stuck: "The model has hardly improved over the later half of its rows. They may say too little about these tags.",
+};
+
+export const outlook = ({ advice, waiting }) => (waiting ? ADVICE[advice] : "No row is waiting.");
+
+export function lowerTarget({ lower_target: lower }) {
+  return (
+    lower &&
+    `If ${portion(lower.precision)} right is enough, it is expected to apply ${portion(lower.tags)} of the tags now.`
+  );
 }

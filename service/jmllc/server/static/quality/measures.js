@@ -16,7 +16,7 @@ const MEASURES = {
   brier: ["Brier score", "Squared error of probabilities; lower is better"],
 };
 const HEADLINES = Object.keys(MEASURES).slice(0, 4);
-const [MOST_ZEROS, LEAST_F1] = [0.1, 0.5];
+const [MOST_ZEROS, LEAST_F1, GOOD_F1, FEWEST_ROWS] = [0.1, 0.5, 0.7, 100];
 const BASELINE =
   "The baseline ignores the features. Its F1 figures are the best achievable by giving every row the same labels. " +
   "“S = I” is the model without its learned label weights.";
@@ -27,15 +27,21 @@ function shortfalls({ measures, baseline }) {
   return HEADLINES.filter((key) => isCompared(key) && Number(fixed(measures[key])) <= Number(fixed(baseline[key])));
 }
 
-/** Beating the baseline says little if many labels are never found. */
-function gaps({ per_label: figures = [], measures }) {
+/** Why a model that beats the baseline may still not be good. */
+function gaps({ estimate: { per_label: figures = [], measures, rows }, promise }) {
   const measured = figures.filter(({ positives }) => positives);
   const zeros = measured.filter(({ f1 }) => f1 === 0).length;
-  if (zeros > MOST_ZEROS * measured.length) return `It never finds ${count(zeros)} of its ${counted(measured.length, "label")}.`;
-  return measures.micro_f1 < LEAST_F1 && "It misses or mistakes more tags than it gets right, so check them.";
+  const mistakes = measures.micro_f1 < LEAST_F1 ? "more tags than it gets right" : "many tags";
+  const reasons = [
+    zeros > MOST_ZEROS * measured.length && `It never finds ${count(zeros)} of its ${counted(measured.length, "label")}.`,
+    measures.micro_f1 < GOOD_F1 && `It misses or mistakes ${mistakes}, so check them.`,
+    promise?.overall?.every(({ accepted }) => !accepted) && "It cannot yet apply any tag unchecked.",
+    rows < FEWEST_ROWS && `It was measured on only ${counted(rows, "row")}, so these figures are rough.`,
+  ];
+  return reasons.filter(Boolean).join(" ");
 }
 
-export function verdict(estimate) {
+export function verdict({ estimate, promise }) {
   const behind = shortfalls(estimate);
   const where = `${behind.length} of the ${HEADLINES.length} main measures (${listed(behind.map((key) => MEASURES[key][0]))})`;
   const baseline = "the baseline, which gives every row the same tags";
@@ -47,7 +53,7 @@ export function verdict(estimate) {
     sentence = `Do not rely on its tags yet: this model is not clearly better than ${baseline}.`;
   }
   const beats = !behind.length && estimate.beats_baseline !== false;
-  const reservation = gaps(estimate);
+  const reservation = gaps({ estimate, promise });
   return element(`p.note.judgement.${beats && !reservation ? "good" : "warning"}`, { id: "judgement" }, sentence, reservation && ` ${reservation}`);
 }
 

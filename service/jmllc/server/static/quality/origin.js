@@ -46,13 +46,14 @@ export function settingsCard({ settings, search }) {
   return card(search ? "What tuning chose" : "Settings (not tuned)", chosen, search && searchSummary(search));
 }
 
-export function originCard(version, { created, data, libraries }) {
+export function originCard(version, { created, data, weak, libraries }) {
   const sizes = ["row", "feature", "label"].filter((noun) => data?.[`${noun}s`] != null);
   const origin = facts([
     ["Version", version],
     ["Trained", created && new Date(created).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" })],
-    ["Data", data?.name],
-    ["Size", sizes.map((noun) => counted(data[`${noun}s`], noun)).join(", ")],
+    ["Data", data?.rows !== 0 && data?.name],
+    ["Weak labels", weak && [counted(weak.rows + weak.compared_rows, "row"), ...weak.files].join(", ")],
+    ["Size", sizes.map((noun) => counted(data[`${noun}s`], weak && noun === "row" ? "checked row" : noun)).join(", ")],
     ["Data digest", data?.digest && element("code", {}, data.digest)],
     ["Made by", libraries && `jmllc ${libraries.jmllc}`],
   ]);

@@ -1,5 +1,6 @@
 // How much can be tagged unaided, at each promised precision.
 
+import { savedChoice } from "../loop/state.js";
 import { card, element, fill, folded, quiet, segments, withCode } from "../shared/dom.js";
 import { labelled, searchText } from "../shared/labels.js";
 import { count, counted, portion } from "../shared/format.js";
@@ -13,19 +14,22 @@ const HEADINGS = ["Target", "Right in fact", "True tags applied", "Rows with no 
 const SCOPES = [["overall", "All tags together"], ["targets", "Each tag"]];
 const RARE_TAGS = "The target holds for all applied tags together, so a rare tag may be right less often.";
 
-const APPLIED = [
+// The card counts each label's tags only in the folds that test the promise, and not by the cuts that are served.
+const TESTED = [
   { key: "label", title: "Tag", format: labelled },
-  { key: "accepted", title: "Applied", format: count },
-  { key: "reached", title: "Right", format: portion },
+  { key: "accepted", title: "Times tested", format: (times) => (times ? count(times) : "not yet") },
+  { key: "reached", title: "Right in the test", format: portion },
 ];
+const TEST = "The test sets the thresholds without the rows that it judges, so it may try far fewer tags than the model applies.";
 
+const saved = savedChoice("promise");
 const strong = (text) => element("strong", {}, text);
 
 function tagsApplied({ precision, accepted, reached, recall }) {
   if (!accepted) return `No tag can be promised to be right ${portion(precision)} of the time, so none is applied unchecked.`;
-  const right = reached !== null && `, and ${portion(reached)} of what it applies is right`;
-  const shortfall = right && reached < precision && ", which is short of the target";
-  return ["The model applies ", strong(portion(recall)), " of the true tags by itself", right, shortfall, "."];
+  const right = reached === null ? "There are too few rows to test how often those are right" : `In a test, ${portion(reached)} of such tags were right`;
+  const shortfall = reached !== null && reached < precision && ", which is short of the target";
+  return ["The model applies ", strong(portion(recall)), " of the true tags by itself. ", right, shortfall, "."];
 }
 
 function rowsPassed({ unreviewed, unreviewed_right: right }) {
@@ -43,7 +47,8 @@ function labelList(labels, reason) {
 }
 
 function applied({ accepted_labels: labels = [] }) {
-  return labels.length > 0 && [element("h3", {}, `${counted(labels.length, "label")} applied`), sortableTable("Applied tags", "tag", APPLIED, labels)];
+  const heading = element("h3", {}, `${counted(labels.length, "label")} that it may apply`);
+  return labels.length > 0 && [heading, sortableTable("Applied tags", "tag", TESTED, labels), quiet(TEST)];
 }
 
 function neverApplied({ too_little_evidence: lacking = {}, not_precise_enough: imprecise = [] }) {
@@ -54,16 +59,17 @@ function neverApplied({ too_little_evidence: lacking = {}, not_precise_enough: i
   ];
 }
 
-export function promiseCard({ promise }) {
+export function promiseCard({ promise }, isMeasured) {
+  if (!isMeasured) return card(TITLE, element("p", {}, "None yet. That takes rows which people have checked."));
   if (!promise) return card(TITLE, quiet("This model was saved without the evidence for that. Train it again to see it."));
   const { assumes, rows } = promise;
-  const chosen = remembered("precision", { target: 0.9, scope: "overall" });
+  const chosen = remembered("precision", { target: 0.9, scope: "overall", ...saved.read() });
   const [sentence, overview] = [element("p", { id: "promise", role: "status" }), element("div")];
   const labels = element("div.stack.tight", { id: "never-applied" });
   const figures = (one) => [one.precision, one.reached, one.recall, one.unreviewed, one.unreviewed_right].map(portion);
 
   function choose(change) {
-    Object.assign(chosen, change);
+    saved.save(Object.assign(chosen, change));
     const targets = promise[chosen.scope] ?? promise.targets;
     const at = Math.max(0, targets.findIndex(({ precision }) => precision === chosen.target));
     fill(overview, table("Precision", HEADINGS, targets.map(figures)));

@@ -1,7 +1,7 @@
 // The "Quality" view: the model's card, and what people have made of its answers.
 
 import { card, element, quiet, withCode } from "../shared/dom.js";
-import { labelsCard } from "./labels.js";
+import { labelsCard, weakestCard } from "./labels.js";
 import { headlines, measuresCard, verdict } from "./measures.js";
 import { originCard, settingsCard } from "./origin.js";
 import { overrulingCard } from "./overruling.js";
@@ -15,12 +15,12 @@ export function qualityView(model) {
   const warnings = problems?.map(({ cause }) => cause) ?? model.card.warnings; // the cures are the trainer's options
   const overruling = overrulingCard(model);
   const figures = estimate ? measuresCard(model.card) : card("Measures", quiet("This model has no held-out estimate."));
-  const left = [promiseCard(model.card), estimate && labelsCard(estimate), originCard(model.model_version, model.card)];
+  const left = [promiseCard(model.card, isMeasured), estimate && [weakestCard(estimate), labelsCard(estimate)], originCard(model.model_version, model.card)];
   const right = [overruling.node, figures, settings && settingsCard(model.card)];
   return element(
     "div.stack",
     { onopen: () => overruling.refresh?.() },
-    estimate && verdict(estimate),
+    estimate && verdict(model.card),
     warnings?.map((warning) => element("p.note.warning", {}, withCode(warning))),
     estimate && headlines(estimate),
     element("div.halves", {}, element("div.stack", {}, left), element("div.stack", {}, right)),
