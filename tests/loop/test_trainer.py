@@ -146,6 +146,7 @@ def test_a_bad_source_is_declined_shown_and_retracted(taught):
     review(client, 60, lambda text: ["privacy"], source="script")
     progress = taught.learn(code=3)
     assert (progress["model_version"], progress["trainer"]["outcome"]) == ("v1", "declined")
+    assert [entry["checked"] for entry in progress["history"]] == [100]
     assert "checked before" in progress["trainer"]["reason"]
     assert "retract --source script" in taught.said
     worst, _ = ok(client.get("/feedback"))["sources"]
@@ -170,6 +171,8 @@ def test_a_rollback_stands_until_there_is_more_to_learn(taught):
     review(taught.client, 5)
     taught.learn()
     cli("models", "rollback", "--store", taught.store)
+    eventually(lambda: taught.progress["model_version"] == "v1")
+    assert [taught.progress["expected"][name] for name in ("checked", "model_version")] == [100, "v1"]
     assert taught.learn()["model_version"] == "v1"
     review(taught.client, 5)
     assert taught.learn()["learned"] == 110

@@ -1,5 +1,6 @@
 """The "Quality" view."""
 
+import pytest
 from playwright.sync_api import expect
 
 from jmllc import load, train
@@ -108,3 +109,43 @@ def test_one_label_is_singular_and_a_change_of_model_is_announced_in_sight(visit
         train(rows.assign(tags=[*rows["tags"][:-1], "rare"]), labels="tags", store=tmp_path)
         expect(page.locator("#notice")).to_be_in_viewport()
         expect(page.get_by_text("1 label has under 5 positive rows")).not_to_contain_text("--")
+
+
+def with_card(page, server, change):
+    model = server.client.get("/model").json()
+    change(model["card"])
+    page.route("**/model", lambda route: route.fulfill(json=model))
+    page.reload()
+
+
+@pytest.mark.parametrize(
+    ("rows", "micro_f1", "kind", "said"),
+    [(500, 0.9, "good", "beats"), (80, 0.9, "warning", "only 80 rows"), (500, 0.6, "warning", "mistakes many tags")],
+)
+def test_only_a_good_and_well_measured_model_is_green(visit, pump_server, rows, micro_f1, kind, said):
+    def change(card):
+        card["estimate"]["rows"], card["estimate"]["measures"]["micro_f1"] = rows, micro_f1
+
+    with_card(page := visit(pump_server.url + "/#quality"), pump_server, change)
+    expect(page.locator(f"#judgement.{kind}")).to_contain_text(said)
+
+
+def test_a_label_that_the_folds_never_accepted_is_untested_and_not_unapplied(visit, pump_server):
+    def change(card):
+        card["promise"]["overall"][1]["accepted_labels"] = [{"label": "leak", "accepted": 0, "reached": None}]
+
+    with_card(page := visit(pump_server.url + "/#quality"), pump_server, change)
+    table = page.get_by_role("table", name="Applied tags")
+    expect(table.locator("td")).to_have_text(["not yet", "–"])
+    expect(table).not_to_contain_text("Applied")
+
+
+def test_the_weakest_labels_are_listed_and_the_target_outlasts_a_reload(visit, catalogue_server):
+    page = visit(catalogue_server.url + "/#quality")
+    figures = catalogue_server.client.get("/model").json()["card"]["estimate"]["per_label"]
+    worst = sorted((row for row in figures if row["positives"]), key=lambda row: (row["f1"], -row["positives"]))
+    names = page.get_by_role("table", name="Weakest").locator("tbody th")
+    expect(names).to_have_text([row["label"] for row in worst[:5]])
+    page.get_by_role("button", name="95%").click()
+    page.reload()
+    expect(page.get_by_role("table", name="Precision").locator("[aria-current=true] th")).to_have_text("95%")

@@ -69,11 +69,12 @@ function byColumn(tags, column) {
   }
   const render = (change) => fill(node, Object.assign(shown, change).tags.map(draw));
   const groups = tags[0].lines.map(({ group, rows }, at) => ({ group, rows, at }));
+  // If they do not all fit, the largest come first.
   if (groups.length > GROUPS) groups.sort((one, other) => other.rows - one.rows);
   const options = { name: `counts by ${column}`, noun: "group", size: GROUPS, nameOf: ({ group }) => group };
   return [
     pagedTags(tags, PANELS, (some) => render({ tags: some })),
-    paged("Groups, largest first", groups, { ...options, render: (some) => render({ groups: some }) }),
+    paged("Groups", groups, { ...options, render: (some) => render({ groups: some }) }),
     node,
   ];
 }

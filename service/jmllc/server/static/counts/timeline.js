@@ -39,7 +39,7 @@ export function timeline(label, lines, period) {
     [0, scale / 2, scale].map(rule),
     [0, scale].map((at) => text(LEFT - 8, y(at) + 4, "end", portion(at))),
     Object.entries(names).map(([anchor, line]) => text(x(line), HEIGHT - 6, anchor, line.group)),
-    shape("polygon", { class: "band", points: [...points("high"), ...points("low").reverse()].join(" ") }),
+    shape("polygon", { class: "spread", points: [...points("high"), ...points("low").reverse()].join(" ") }),
     shape("polyline", { class: "applied", points: points("count").join(" ") }),
     lines.length <= MOST_DOTS && lines.map(dot),
   );

@@ -11,7 +11,7 @@ import { charts } from "./charts.js";
 import { countsFile } from "./file.js";
 
 const PATIENCE = 600_000; // a language model may have many rows to read
-const PERIODS = ["week", "month", "quarter", "year"].map((period) => [period, `Dates, by ${period}`]);
+const PERIODS = ["week", "month", "quarter", "year"].map((period) => [period, `Each ${period}`]);
 const OUT_OF_DATE = "The rows or the model have changed since this count. Press Count to bring it up to date.";
 
 /** It differs whenever the counts may have changed. */

@@ -32,7 +32,6 @@ function content() {
   const offer = element("section.card.unprinted", {}, encoding, quiet(withCode(encoderCost(loop.queue.encoder))));
   const report = card(
     "How the tagging is going",
-    about,
     summary,
     left,
     advice,
@@ -40,6 +39,7 @@ function content() {
     picture,
     checks,
     trainerStatus(),
+    about,
   );
   const node = element("div.stack.report", { onopen: render }, report, precisionChoice(), weak, printing, offer);
   let [shown, shownModel] = [null, null];

@@ -30,11 +30,12 @@ const wasRandom = ({ rows, chosen_rows: chosen = 0, feedback }) =>
 function use({ rows, learned_rows: learned }) {
   if (!rows) return null;
   const those = `the ${counted(rows, "row")} that ${rows === 1 ? "has" : "have"} only weak labels`;
-  return learned ? `The model learned from ${count(learned)} of ${those}.` : `The model did better without ${those}.`;
+  if (!learned) return `The model did better without ${those}.`;
+  return `The model learned from ${learned < rows ? `${count(learned)} of ` : ""}${those}.`;
 }
 
 function overall({ compared_rows: rows, overall: figures }) {
-  if (!rows) return "It has learned no checked row that has weak labels too, so how right they are is not known yet.";
+  if (!rows) return "Check some rows that have weak labels, and this says how right those are.";
   const figure = (name) => [element("strong", {}, portion(figures[name])), ` (${range(figures[`${name}_interval`])})`];
   return [
     `On ${counted(rows, "checked row")}, `,

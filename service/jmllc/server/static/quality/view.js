@@ -15,8 +15,8 @@ export function qualityView(model) {
   const warnings = problems?.map(({ cause }) => cause) ?? model.card.warnings; // the cures are the trainer's options
   const overruling = overrulingCard(model);
   const figures = estimate ? measuresCard(model.card) : card("Measures", quiet("This model has no held-out estimate."));
-  const left = [promiseCard(model.card, isMeasured), estimate && [weakestCard(estimate), labelsCard(estimate)], originCard(model.model_version, model.card)];
-  const right = [overruling.node, figures, settings && settingsCard(model.card)];
+  const left = [promiseCard(model.card, isMeasured), estimate && labelsCard(estimate), originCard(model.model_version, model.card)];
+  const right = [estimate && weakestCard(estimate), overruling.node, figures, settings && settingsCard(model.card)];
   return element(
     "div.stack",
     { onopen: () => overruling.refresh?.() },
