@@ -77,7 +77,7 @@ def test_many_groups_are_paged_printed_on_one_page_and_downloaded_as_text(visit,
     path = downloaded(page, lambda: click(page, "Download the table"), tmp_path)
     assert path.read_bytes().startswith(b"\xef\xbb\xbf")
     assert [(row["label"], row["group"], int(row["high"])) for row in table_in(path)] == [
-        (line["label"], line["group"].replace("=", "'="), line["high"]) for line in lines
+        (line["label"], line["group"].replace("=1+1", "'=1+1"), line["high"]) for line in lines
     ]
 
 
