@@ -1,7 +1,11 @@
-"""Replay the tagging loop, and count how often /progress advises stopping too soon. Name sets to run only those."""
+"""Replay the tagging loop, and count how often /progress advises stopping too soon.
+
+An argument says how many runs each set gets.
+"""
 
 import sys
 import tempfile
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +21,12 @@ from jmllc.loop.trainer import Trainer
 from tests.feedback.clients import local_client, ok, send, take, upload
 
 SETS = {
-    "chosen on": ("banking", "cooking", "emotions-deu", "water", "steel"),
-    "confirmed on": ("casa", "emotions-rus", "emotions-hin", "boardgames", "reuters", "netflix"),
+    "chosen on": (
+        *("banking", "cooking", "reuters", "casa", "netflix", "water", "steel", "boardgames"),
+        *("emotions-deu", "emotions-hin", "emotions-rus"),
+    ),
+    "confirmed on": ("emotions-chn", "infarction", "ai4i", "netflix-dated", "amazon"),
 }
-RUNS = 3
 TARGETS = (0.8, 0.9, 0.95)
 WORTH_HAVING = 0.1  # a gain in the share of the true tags that are applied
 STEPS_TO_DOUBLE = 4
@@ -64,8 +70,9 @@ def replay(name: str, seed: int) -> dict[int, Moment]:
                 instances = [one["instance"] for one in take(client, checked - done)]
                 send(client, instances, labels=[sorted(tags[int(one["id"])]) for one in instances])
                 trainer.step()
-                done, model = checked, jmllc.load(store)
-                if checked >= 100:
+                done = checked
+                if checked >= 100 and trainer.store.current():
+                    model = jmllc.load(store)
                     with trainer.database.snapshot() as snapshot:
                         history = snapshot.note("history", [])
                     moments[checked] = Moment(history, {target: applied(model, *test, target) for target in TARGETS})
@@ -103,6 +110,8 @@ def report(title: str, runs: list[dict[int, Moment]]) -> None:
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", UserWarning)  # about the test rows' empty columns
+    runs = int(sys.argv[1]) if sys.argv[1:] else 1
     heading("sets", "target", *COLUMNS)
-    for title, names in ({name: (name,) for name in sys.argv[1:]} or SETS).items():
-        report(title, [replay(name, seed) for name in names for seed in range(RUNS)])
+    for title, names in SETS.items():
+        report(title, [replay(name, seed) for name in names for seed in range(runs)])

@@ -27,7 +27,7 @@ SILENT_SECONDS = 15  # after which a trainer is taken to have gone
 LONGEST_HISTORY = 60
 
 # When to advise stopping. `python -m benchmarks.advice` counts how often that comes too soon.
-FEWEST_TO_STOP = 200  # checked rows
+FEWEST_TO_STOP = 300  # checked rows
 LEAST_F1_GAIN, LEAST_SHARE_GAIN = 0.01, 0.03
 FAR_BELOW_TARGET = 0.2  # in micro-F1
 LOWER_TARGETS = 0.9, 0.8  # those that the page offers
