@@ -49,6 +49,7 @@ def test_from_an_inbox_to_a_tagged_file(visit, blank, tmp_path):
     open_view(page, "Progress")
     progress = ok(blank.get("/progress"))
     expect(page.locator("#applied")).to_contain_text("After 123 checked rows, the model is expected to apply")
+    expect(page.locator("#subject")).to_contain_text("Rows from inbox.csv: 123 checked")
     expect(page.locator("#random-checks")).to_contain_text(f"{progress['random_checks']['right']} of the")
     expect(page.locator(".trainer:visible")).to_have_text("The model has learned every checked row.")
     for name in ("Progress", "Review", "Tags", "Finish"):
@@ -159,19 +160,19 @@ def test_progress_says_when_the_trainer_is_absent_behind_or_has_declined_and_pri
     trainer = page.locator(".trainer")
     expect(trainer).to_contain_text("The trainer is not running, so the suggestions will not improve. 3 checked rows")
 
-    def history(*shares):
+    def history(advice, *shares):
         points = [{"checked": 100 + 50 * at, "tags": share, "rows": 0} for at, share in enumerate(shares)]
-        return {"history": points, "expected": points[-1]}
+        return {"history": points, "expected": points[-1], "advice": advice}
 
-    progress_with(page, trainer={"state": "training"}, **history(0.3, 0.45, 0.55, 0.62, 0.7))
+    progress_with(page, trainer={"state": "training"}, **history("go_on", 0.3, 0.45, 0.55, 0.62, 0.7))
     expect(trainer).to_have_text("The trainer is 3 checked rows behind, and is catching up.")
     expect(page.locator("#applied strong")).to_have_text("70% of the tags")
-    expect(page.locator("#outlook")).to_contain_text("More tagging still helps")
+    expect(page.locator("#outlook")).to_contain_text("More tagging may still help")
     short = {"rows": 30, "accepted": 40, "right": 24, "interval": [0.45, 0.74], "falls_short": True}
     declined = {"state": "idle", "outcome": "declined", "reason": "its micro-F1 is lower"}
-    progress_with(page, trainer=declined, random_checks=short, **history(0.3, 0.6, 0.7, 0.7, 0.71))
+    progress_with(page, trainer=declined, random_checks=short, **history("levelled", 0.3, 0.6, 0.7, 0.7, 0.71))
     expect(trainer).to_contain_text("so the earlier one stays")
-    expect(page.locator("#outlook")).to_contain_text("hardly risen")
+    expect(page.locator("#outlook")).to_contain_text("hardly improved")
     expect(page.locator("#random-checks")).to_contain_text("short of the target")
     assert len(page.locator("polyline.applied").get_attribute("points").split()) == 5
     assert len(re.findall(rb"/Type /Page\b", page.pdf(format="Letter"))) == 1
@@ -182,7 +183,7 @@ def test_the_loops_views_fit_a_phone_in_the_dark(visit, desk):
     upload(desk.client, INBOX.read_bytes())
     review(desk.client, 3)
     page = visit(desk.url, viewport=PHONE, color_scheme="dark", has_touch=True)
-    for name, part in {"Review": ".tag", "Tags": "#tags li", "Progress": "svg", "Finish": "#view-finish pre"}.items():
+    for name, part in {"Review": ".tag", "Tags": "#tags li", "Progress": "svg", "Finish": ".curl:visible"}.items():
         open_view(page, name)
         expect(page.locator(part).first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]

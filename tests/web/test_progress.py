@@ -1,6 +1,7 @@
 """The "Progress" view: what it says of the trainer, of weak labels and of a lower target, and its print."""
 
 import re
+import shlex
 
 import pytest
 from playwright.sync_api import expect
@@ -8,7 +9,7 @@ from playwright.sync_api import expect
 from jmllc import load
 from tests.feedback.clients import INBOX, ok, review, upload
 from tests.generated import weakly_tagged
-from tests.support import cli, serving
+from tests.support import cli, eventually, serving
 from tests.web.browsing import click, open_view
 
 
@@ -31,6 +32,17 @@ def test_a_model_that_is_behind_for_good_is_not_said_to_be_catching_up(visit, de
     ]:
         answer_with(page, desk.client, {"state": "idle", "outcome": outcome, "version": version})
         expect(page.locator("#view-progress .trainer")).to_contain_text(said)
+
+
+def test_the_command_for_a_stopped_trainer_runs_as_given(visit, desk, monkeypatch, tmp_path_factory):
+    upload(desk.client, INBOX.read_bytes())
+    page = visit(desk.url + "/#progress")
+    page.get_by_text("For whoever runs the service").click()
+    program, *words = shlex.split(page.locator(".trainer pre:visible").inner_text())
+    monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
+    cli(*words, "--once")
+    assert program == "jmllc"
+    eventually(lambda: ok(desk.client.get("/progress"))["expected"])
 
 
 def test_a_lower_target_is_offered_and_kept_and_the_print_says_what_is_left(visit, desk):

@@ -55,6 +55,7 @@ class Sheet:
     moments: list[str] = field(default_factory=list)  # the columns whose texts were a workbook's dates and times
     files: list[str] = field(default_factory=list)  # digests, so that none is taken in twice
     weak_labels: str | None = None  # the columns that held them
+    names: list[str] = field(default_factory=list)  # of the files, for reports
 
     @classmethod
     def from_plain(cls, saved: dict[str, Any]) -> Self:
@@ -73,6 +74,7 @@ class Sheet:
             moments,
             files,
             later.weak_labels or self.weak_labels,
+            list(dict.fromkeys(self.names + later.names))[-REMEMBERED_FILES:],
         )
 
     def spelt_as(self, earlier: "Sheet", lines: Sequence[Line]) -> tuple["Sheet", Sequence[Line]]:

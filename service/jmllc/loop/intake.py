@@ -42,6 +42,7 @@ from jmllc.model.schema import Schema, digest, header_key
 from jmllc.model.words import word_count
 from jmllc.options import spec_of
 
+LONGEST_FILE_NAME = 255
 ROWS_TO_GUESS = 30
 _ID_HEADER = re.compile(r"(.*\W)?id")
 _EXPORTED_LABELS = LabelLayout(["labels"], lists=True, separator=LABEL_JOINER)
@@ -371,7 +372,9 @@ def _shown(lines: list[Line], columns: dict[str, str]) -> dict[str, list[str]]:
     return {key: cell if isinstance(cell, list) else split_names(cells.string(cell)) for key, cell in accepted.items()}
 
 
-def read_file(source: Source, input_spec: InputSpec, options: ReadOptions, most_rows: int, with_tags: bool) -> Intake:
+def read_file(
+    source: Source, input_spec: InputSpec, options: ReadOptions, most_rows: int, with_tags: bool, name: str = ""
+) -> Intake:
     """Read up to `most_rows` rows of a file for the queue, and refuse a longer one.
 
     Its tags become corrections if `with_tags` is true, or if the file is a download of the queue.
@@ -426,5 +429,12 @@ def read_file(source: Source, input_spec: InputSpec, options: ReadOptions, most_
     )
     lines = [replace(line, cells={key: json_cell(line.cells[key]) for key in headers}) for line in lines]
     return Intake(
-        replace(sheet, files=[file]), lines, [*tags, *weak], notes, described, not options.id, unchecked, shown
+        replace(sheet, files=[file], names=[name[:LONGEST_FILE_NAME]] if name else []),
+        lines,
+        [*tags, *weak],
+        notes,
+        described,
+        not options.id,
+        unchecked,
+        shown,
     )

@@ -189,9 +189,7 @@ def _trainer(snapshot: Snapshot) -> dict[str, Any]:
     return {"state": state, **last_round, "warnings": trainer.get("warnings", [])}
 
 
-def progress(
-    snapshot: Snapshot, model: Model | None, precision: float, database: StoreDatabase | None = None
-) -> dict[str, Any]:
+def progress(snapshot: Snapshot, model: Model | None, precision: float, database: StoreDatabase) -> dict[str, Any]:
     """Return the body of GET /progress: the counts of rows, the expected figures, the random checks and the trainer."""
     counts = queue.counts(snapshot)
     checked = snapshot.checked_rows()
@@ -212,6 +210,6 @@ def progress(
         "advice": advice(stored, precision),
         "lower_target": lower_target(stored, precision),
         "random_checks": _random_checks(snapshot, model, precision),
-        "trainer": _trainer(snapshot) | {"command": database and _learn_command(database)},
+        "trainer": _trainer(snapshot) | {"command": _learn_command(database)},
         "history": history,
     }

@@ -232,7 +232,7 @@ def _take_in(
             layout = None
     spec = layout or spec
     assert spec
-    intake = read_file(file, spec, reading, limit, with_tags=True)
+    intake = read_file(file, spec, reading, limit, with_tags=True, name=file.name)
     with database.writing() as snapshot:
         if layout:
             if removed := queue.clear(snapshot):

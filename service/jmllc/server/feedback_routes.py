@@ -316,7 +316,8 @@ async def loop_progress(request: Request) -> Response:
     from jmllc.loop.progress import progress
 
     precision = query_of(request).get("precision", USUAL_TARGET)
-    return json_response(await client.read(lambda snapshot: progress(snapshot, exchange.model, precision)))
+    figures = await client.read(lambda snapshot: progress(snapshot, exchange.model, precision, client.database))
+    return json_response(figures)
 
 
 # GET /catalogue and PUT /catalogue: the tags of a running loop.

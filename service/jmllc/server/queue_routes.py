@@ -65,6 +65,7 @@ async def describe_queue(request: Request) -> Response:
             "changes": sum(position),
             "provisional": queue.is_open(snapshot, exchange.model),
             "columns": list(queue.sheet_of(snapshot).headers),
+            "files": queue.sheet_of(snapshot).names,
             "lease_seconds": exchange.service.settings.lease_seconds,
             "texts": schema and [feature.name for feature in schema.textual if feature.type == "text"],
             "id_column": schema and schema.id_column,

@@ -189,6 +189,7 @@ _COLUMN_OPTIONS = (
 UPLOAD_OPTIONS = READING_OPTIONS | named(
     **{name: declared(ReadOptions)[name] for name in _COLUMN_OPTIONS},
     replace=Option("Empty the queue first, unless the table is refused.", type=bool),
+    name=Option("The name of the table's file, which the page's reports show.", type=str),
     dry_run=Option("Say how a table would be read, and store nothing.", type=bool),
 )
 PRECISION = Option(

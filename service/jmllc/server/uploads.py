@@ -318,7 +318,8 @@ class Body:
             return Intake(*self._json_lines(spec, beside_predictions))
         try:
             file, options = self._file(spec)
-            return read_file(file, spec, options, self.settings.max_rows, with_tags=bool(options.labels))
+            name = self.options.get("name", "")
+            return read_file(file, spec, options, self.settings.max_rows, with_tags=bool(options.labels), name=name)
         except RefusedError as error:
             raise refusal(error) from None
         except InputError as error:

@@ -45,7 +45,7 @@ export function filePicker({ limits, reading_options: offered }, { id, cures, up
 
   async function request(signal) {
     const headers = { "Content-Type": isWorkbook(file) ? XLSX : CSV };
-    return { body: await content, headers, query: reading.chosen(), signal };
+    return { body: await content, name: file.name, headers, query: reading.chosen(), signal };
   }
 
   function answered({ body, headers }) {

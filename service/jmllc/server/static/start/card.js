@@ -104,8 +104,8 @@ export function startCard({ onReplaced, onChange }) {
 
   const isFirst = () => !loop.queue.texts;
 
-  function upload({ query, ...file }, more) {
-    const chosen = { ...query, ...columns.query(), ...(blank.checked && { unlabelled: "keep" }), ...more };
+  function upload({ query, name, ...file }, more) {
+    const chosen = { name, ...query, ...columns.query(), ...(blank.checked && { unlabelled: "keep" }), ...more };
     if (separator.value) chosen.label_separator = separator.value;
     if (edited.checked) chosen.id = idColumn;
     return call("POST", `queue?${new URLSearchParams(chosen)}`, file);
