@@ -8,6 +8,7 @@ import pytest
 from jmllc.feedback import queue
 from jmllc.loop import intake
 from tests.feedback.clients import exported, local_client, ok, refusal, send, tagged_file, take, upload
+from tests.support import teaching
 
 
 def sheet(*texts, **columns):
@@ -111,3 +112,16 @@ def test_earlier_rows_without_an_answer_come_likeliest_first(client):
     assert {name: len(some) for name, some in unanswered().items()} == {"billing": 2, "new": 3}
     assert refusal(client.post("/queue/next", json={"label": "biling"})) == (422, "unknown_label")
     assert refusal(client.post("/queue/next", json={"label": 3})) == (422, "invalid_option")
+
+
+def test_a_json_rows_column_names_have_the_limit_of_a_files(client):
+    assert refusal(client.post("/queue", json={"instances": [{"text": "late", "x" * 2001: 1}]})) == (413, "queue_full")
+
+
+def test_teachs_limit_is_on_unchecked_rows(tmp_path):
+    rows = sheet(*(f"my parcel number {at} is late" for at in range(12)), tags=["shipping", "bug"] + [""] * 10)
+    (tmp_path / "rows.csv").write_text(rows)
+    with teaching(tmp_path / "store", tmp_path / "rows.csv", "--queue-limit", 10) as (_, client):
+        assert ok(client.get("/progress"))["waiting"] == 10
+        assert ok(upload(client, rows, "?labels=tags&replace=true"))["queued"] == 10
+        assert refusal(upload(client, rows + "one more row that waits,\n", "?labels=tags&replace=true"))[0] == 413

@@ -4,6 +4,8 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -11,10 +13,12 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import jmllc
+from jmllc.errors import InputError
 from jmllc.model.sentences import SentenceEncoder
-from jmllc.training.pretrained import fetch_sentence_encoder
+from jmllc.training import onnx_graph
+from jmllc.training.pretrained import downloaded, fetch_sentence_encoder
 from tests.generated import FILLER, TOPICS, tickets
-from tests.support import cli, refused
+from tests.support import cli, minilm_folder, refused
 
 WORDS = ["[UNK]", "query", "passage", ":", "package", *FILLER, *np.ravel(list(TOPICS.values())).tolist()]
 VECTORS = np.random.default_rng(0).standard_normal((len(WORDS), 32)).astype(np.float32)
@@ -213,3 +217,56 @@ def test_a_faulty_cache_gets_a_warning_and_the_same_model(fault, tmp_path, monke
     model = jmllc.train(tickets(), **job)
     assert sum(str(path) in warning for warning in model.card["warnings"]) == 1
     np.testing.assert_array_equal(model.decision_function(TEXTS), before)
+
+
+def test_a_graph_built_from_safetensors_gives_the_vectors_of_the_makers_export(tmp_path):
+    minilm_folder()
+    original = downloaded("sentence-transformers/all-MiniLM-L6-v2", ["*.json", "model.safetensors"])
+    folder = shutil.copytree(original, tmp_path / "weights", ignore=shutil.ignore_patterns("onnx"))
+    texts = ["My parcel is late, and the courier never came.", "x", "größe " * 300]
+    built, exported = (fetch_sentence_encoder(name) for name in (str(folder), "english"))
+    np.testing.assert_allclose(built.embed(texts), exported.embed(texts), atol=1e-5)
+
+
+def test_another_architecture_is_refused_by_name(tmp_path):
+    folder = encoder_folder(tmp_path, MEAN | {"config.json": {"model_type": "mpnet"}})
+    (tmp_path / "onnx/model.onnx").unlink()
+    with refused("cannot be built for its model_type mpnet"):
+        fetch_sentence_encoder(folder)
+
+
+def test_a_large_table_in_four_bits_keeps_its_directions(tmp_path, monkeypatch):
+    monkeypatch.setattr("jmllc.training.onnx_graph.LARGE_TABLE", 2**20)
+    exact = fetch_sentence_encoder(str(minilm_folder()), "mean")
+    network = onnx_graph.as_bytes(onnx_graph.quantised(onnx_graph.parsed(exact)))
+    assert len(network) < 0.21 * len(exact.onnx)
+    texts = tickets(20)["text"].tolist()
+    assert (replace(exact, onnx=network, quantised=True).embed(texts) * exact.embed(texts)).sum(axis=1).min() > 0.97
+
+
+@pytest.mark.parametrize(("status", "may_pass"), [(403, False), (404, False), (503, True)])
+def test_a_refusal_that_the_client_wraps_does_not_pass(status, may_pass, monkeypatch):
+    def download(*_, **__):
+        cause = OSError("refused")
+        cause.response = SimpleNamespace(status_code=status)
+        raise FileNotFoundError("not in the cache") from cause
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    with pytest.raises(InputError) as error:
+        fetch_sentence_encoder("some/encoder")
+    assert error.value.may_pass == may_pass
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("my parcel is late and the courier never came", "english"),
+        ("mobil ini sangat bagus dan harganya murah", "multilingual"),
+        ("das Paket ist leider noch nicht angekommen", "multilingual"),
+        ("посылка до сих пор не пришла", "multilingual"),
+    ],
+)
+def test_the_advice_names_the_encoder_for_the_texts_language(text, name, tmp_path):
+    tickets(40).assign(text=[f"{text} {at}" for at in range(40)]).to_csv(tmp_path / "data.csv", index=False)
+    job = "--labels", "tags", "--text", "text", "--time-budget", 0, "--store", tmp_path / "store"
+    assert f"--encoder {name}." in cli("train", tmp_path / "data.csv", *job).err

@@ -94,6 +94,13 @@ def test_every_added_tag_is_in_sight_on_a_phone(review):
         expect(chip).to_be_in_viewport(ratio=1)
 
 
+def test_a_rows_weak_labels_are_not_shown_beside_it(visit, desk):
+    ok(upload(desk.client, sheet(llm="vip", town="Köln"), "?weak_labels=llm"))
+    shown = row_in_sight(visit(desk.url + "/#review"))
+    assert "Köln" in shown
+    assert "vip" not in shown
+
+
 def test_an_early_model_ticks_only_likely_tags(review):
     page = review()
     assert page.evaluate(

@@ -229,7 +229,7 @@ def teach(
         port=port,
         feedback=address,
         queue_limit=queue_limit,
-        max_rows=queue_limit,  # the page sends a whole file at once
+        max_rows=2 * queue_limit,  # The page sends a whole file at once, and its tagged rows need no room.
         max_body_bytes=LARGEST_FILE,
         drain_seconds=0,
         may_lack_model=True,

@@ -89,7 +89,7 @@ Note = Literal[
     "edits",  # of the catalogue
     "lease",  # which trainer has the database, and when it last said so
     "trainer",  # what it is doing
-    "encoder",  # whether someone has asked it to use the usual one
+    "encoder",  # whether someone has asked it to use one
     "history",  # what it expected of its models
 ]
 

@@ -19,6 +19,7 @@ from jmllc.feedback.stored_rows import Line, Sheet, readable
 from jmllc.model import card
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.predictor import Model, weak_targets
+from jmllc.model.reading import LONGEST_COLUMN_NAME
 from jmllc.model.records import InputSpec, Layout
 from jmllc.model.schema import Rows, id_key, id_spellings, stored_key
 
@@ -208,11 +209,13 @@ def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int, see
     snapshot.for_each(insert(tables.queue), new)
     mark_checked(snapshot, rows if snapshot.last_number() else [])
     after = counts(snapshot)
+    if any(len(name) > LONGEST_COLUMN_NAME for name in sheet.headers.values()):
+        raise RefusedError("queue_full", f"A column's name may have at most {LONGEST_COLUMN_NAME:,} characters.")
     sheet = sheet_of(snapshot).joined(sheet)
     sheet = sheet.with_room_for([sheet.headers, *(line.cells for line in lines)])
     if new and after.total() - after["checked"] > limit:
         cause = f"The queue holds at most {limit:,} unchecked rows, and has {before.total() - before['checked']:,}."
-        raise RefusedError("queue_full", cause, "send fewer", "empty it with DELETE /queue", "raise its limit")
+        raise RefusedError("queue_full", cause, "send fewer", "replace or empty the queue", "raise its limit")
     if len(sheet.headers) > MOST_QUEUE_COLUMNS:
         raise RefusedError(
             "queue_full", f"The queue's rows may have at most {MOST_QUEUE_COLUMNS:,} columns between them."

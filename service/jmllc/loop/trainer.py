@@ -16,7 +16,7 @@ from typing import Any, Literal
 import numpy as np
 import psutil
 
-from jmllc.commands import Listener, Pace, StoreNote, Training, silent
+from jmllc.commands import FOUND, Listener, Pace, StoreNote, Training, silent
 from jmllc.data.columns import present_columns
 from jmllc.data.files import files_of
 from jmllc.data.formats import open_table, open_tables
@@ -44,7 +44,6 @@ from jmllc.training.embedding_cache import Caches
 from jmllc.training.gate import Published
 from jmllc.training.inheritance import FILE_OPTIONS, Inheritance, InheritanceNote, given_catalogue
 from jmllc.training.job import Job, Round, Skipped, database_for
-from jmllc.training.pretrained import USUAL_ENCODER
 
 QUEUE_CANDIDATES = 2000
 RANKED = 100
@@ -445,7 +444,7 @@ class Trainer:
         in_use = card and card["settings"].get("encoder_bits") and card["settings"]["encoder"]
         with self.database.snapshot() as snapshot:
             if snapshot.note("encoder") and not in_use:
-                given.setdefault("encoder", USUAL_ENCODER)
+                given.setdefault("encoder", FOUND)
         if in_use == given.get("encoder", "") and not given.get("fresh"):
             del given["encoder"]  # so that the model's own is used, and not fetched and made lighter for each refit
         options = Training.of(given | {"reuse_settings": True, "skip_unchanged": not status.in_round})

@@ -257,6 +257,7 @@ class Catalogue(Document):
     revision: int | None = None
     catalogue: list[CatalogueEntry]
     rows: dict[str, int] | None = Field(None, description="With `counts`.")
+    unanswered: dict[str, int] | None = Field(None, description="Likewise: the checked rows with no answer for each.")
 
 
 class Effect(Document):

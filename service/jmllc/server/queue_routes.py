@@ -16,6 +16,7 @@ from jmllc.errors import InputError, quoted, suggestion, use, without_repeats
 from jmllc.feedback.corrections import Correction, Labels, RefusedError, new_label
 from jmllc.feedback.stored_rows import Sheet
 from jmllc.model.catalogue import Catalogue
+from jmllc.model.cells import names_in
 from jmllc.model.decisions import USUAL_TARGET, Choice
 from jmllc.model.predictor import Model
 from jmllc.model.records import Layout
@@ -66,6 +67,7 @@ async def describe_queue(request: Request) -> Response:
             "provisional": queue.is_open(snapshot, exchange.model),
             "columns": list(queue.sheet_of(snapshot).headers),
             "files": queue.sheet_of(snapshot).names,
+            "weak_columns": names_in(queue.sheet_of(snapshot).weak_labels or ""),
             "lease_seconds": exchange.service.settings.lease_seconds,
             "texts": schema and [feature.name for feature in schema.textual if feature.type == "text"],
             "id_column": schema and schema.id_column,
@@ -78,7 +80,7 @@ async def describe_queue(request: Request) -> Response:
 @router.put("/queue/trainer")
 @Interface(
     body=JsonBody(
-        "TrainerRequest", {"encoder": Option("Whether it reads texts with the usual English encoder too.", type=bool)}
+        "TrainerRequest", {"encoder": Option("Whether it reads texts with a sentence encoder too.", type=bool)}
     )
 )
 async def instruct_trainer(request: Request) -> Response:

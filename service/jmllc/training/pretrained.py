@@ -48,7 +48,6 @@ MOST_TOKEN_ROWS, MOST_USUAL_TOKENS = 10_000, 48  # with more rows, or longer tex
 PROBES = 16
 LEAST_AGREEMENT = 0.9  # the mean cosine with the exact vectors, each less their mean
 
-USUAL_ENCODER = "all-MiniLM-L6-v2"
 DEFAULTS = {
     "english": "Xenova/all-MiniLM-L6-v2",
     "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",

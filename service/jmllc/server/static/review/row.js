@@ -22,11 +22,14 @@ function cellList(cells) {
   return element("dl.cells", {}, cells.map(pair));
 }
 
-/** The row's own columns but for its texts, with the id first. */
+/** The row's own columns but for its texts, with the id first. Weak labels are hidden, or people would copy them. */
 function otherCells({ instance, row = instance }) {
-  const [texts, isId] = [loop.queue.texts.map(loose), (name) => name === loop.queue.id_column];
+  const [hidden, isId] = [
+    [...loop.queue.texts, ...loop.queue.weak_columns].map(loose),
+    (name) => name === loop.queue.id_column,
+  ];
   const cells = Object.entries(row).filter(
-    ([name, cell]) => !texts.includes(loose(name)) && (cell != null || !isId(name)),
+    ([name, cell]) => !hidden.includes(loose(name)) && (cell != null || !isId(name)),
   );
   const asRead = ([name, cell]) => [name, Array.isArray(instance[name]) ? instance[name] : cell];
   return cells.map(asRead).sort(([one], [other]) => isId(other) - isId(one));
