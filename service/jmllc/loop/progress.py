@@ -1,6 +1,5 @@
 """Suggest labels for the rows that are handed out, and report the progress of the loop and its random checks."""
 
-import shlex
 import time
 from bisect import bisect
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jmllc.core.measures import wilson_interval
+from jmllc.errors import FLAGS
 from jmllc.feedback import queue
 from jmllc.feedback.agreement import PRECISION_STEPS, accepted_up_to, outcomes, step_of
 from jmllc.feedback.catalogue_edits import loop_catalogue
@@ -177,7 +177,7 @@ def trainer_is_running(snapshot: Snapshot) -> bool:
 def _learn_command(database: StoreDatabase) -> str:
     """Return the command that starts a trainer, from any folder. A database's address has no password."""
     store = str(database.store.root.absolute())
-    return shlex.join(["jmllc", "learn", "--store", store, "--feedback", database.backend.address])
+    return f"jmllc learn {FLAGS.spelt('store', store)} {FLAGS.spelt('feedback', database.backend.address)}"
 
 
 def _trainer(snapshot: Snapshot) -> dict[str, Any]:

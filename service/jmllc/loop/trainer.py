@@ -231,7 +231,7 @@ def _take_in(
             layout = None
     spec = layout or spec
     assert spec
-    intake = read_file(file, spec, reading, limit, with_tags=True, name=file.name)
+    intake = read_file(file, spec, reading, 2 * limit, with_tags=True, name=file.name)  # Tagged rows need no room.
     with database.writing() as snapshot:
         if layout:
             if removed := queue.clear(snapshot):

@@ -124,6 +124,9 @@ class QueueDescription(Document):
     provisional: bool = Field(description="Whether emptying the queue would let its rows be read another way.")
     texts: list[str] | None = Field(description="The text features. Null until the first rows have come.")
     id_column: str | None
+    columns: list[str] = Field(description="The rows' own columns, by which counts can be grouped.")
+    weak_columns: list[str] = Field(description="Those that held weak labels.")
+    lease_seconds: float
     files: list[str] = Field(description="The names of the files that its rows came from.")
     encoder: dict[str, bool] = Field(description="Whether it is `wanted`, `used` by the model, and `installed` here.")
     limits: dict[str, int]
