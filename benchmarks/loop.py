@@ -155,6 +155,35 @@ def pace() -> None:
         row(way, *(f"{value:.2f}" for value in (ours, max(waits), theirs, ours / theirs)))
 
 
+def mail(size: int, seed: int = 0) -> pd.DataFrame:
+    """An inbox of texts of about 5 KB: a banking question, and below it news that stands for a quoted thread."""
+    rows, news = inbox(size, seed), pd.read_csv(everyday_file("reuters", "train"))["text"].dropna().to_numpy()
+    threads = np.random.default_rng(seed).choice(news, (size, 16))
+    return rows.assign(
+        text=[f"{text}\n\n{' '.join(more)}"[:5000] for text, more in zip(rows.text, threads, strict=True)]
+    )
+
+
+def long_texts() -> None:
+    heading("2,000 waiting, 50 checked", "median, s", "slowest, s", "ratio of the medians")
+    medians = []
+    for name, rows in (("short texts", inbox(2050)), ("texts of 5 KB", mail(2050))):
+        with teaching(rows) as loop:
+            loop.check(50, 25)
+            waits = []
+            for _ in range(12):
+                taken = loop.take(1)
+                time.sleep(1)
+                waits.append(timed(lambda taken=taken: (loop.answer(taken), loop.wait()))[1])
+        medians.append(statistics.median(waits))
+        row(name, *(f"{value:.2f}" for value in (medians[-1], max(waits), medians[-1] / medians[0])))
+    heading("48 MB of them", "the port opens, s", "peak memory, MB: the service", "the trainer")
+    with ExitStack() as stack:
+        loop, start = timed(stack.enter_context, teaching(mail(9600)))
+        eventually(lambda: loop.client.get("/progress").json()["expected"], 600)
+        row("with names", f"{start:.1f}", *(peak_memory(one.pid) // 10**6 for one in (loop.process, loop.trainer)))
+
+
 def size() -> None:
     heading("waiting", "start, s", "/queue/next, ms", "/progress, ms", "export, s", "the trainer's peak memory, MB")
     for count in (1000, 100_000):
@@ -226,6 +255,6 @@ def kills() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (quality, pace, size, rounds, kills)}
+    parts = {part.__name__: part for part in (quality, pace, long_texts, size, rounds, kills)}
     for name in sys.argv[1:] or parts:
         parts[name]()

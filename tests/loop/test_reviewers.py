@@ -47,7 +47,7 @@ def test_an_undone_row_stays_with_the_person_who_renewed_it(client, step):
 
 def test_an_answer_can_refuse_to_overrule_another(client, database):
     def answer(**said):
-        return client.post("/feedback", json={"instances": ["it is late"], "overrule": False, **said})
+        return client.post("/feedback", json={"instances": ["it is late"], "seen": 0, **said})
 
     ok(answer(labels=[["shipping"]], source="one"))
     for said in ({"labels": [[]]}, {"labels": [["shipping", "bug"]]}, {"known": [{"shipping": False}]}):
@@ -55,7 +55,8 @@ def test_an_answer_can_refuse_to_overrule_another(client, database):
         assert "'shipping'" in late.text
     ok(answer(labels=[["shipping"]], source="another"))
     ok(answer(known=[{"new": True}]))
-    assert len(exported(database)) == 3
+    ok(answer(labels=[[]], seen=3))
+    assert len(exported(database)) == 4
 
 
 def test_a_refused_file_replaces_nothing(ticket_store, database):

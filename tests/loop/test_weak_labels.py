@@ -157,3 +157,13 @@ def test_teach_remembers_that_a_column_of_tags_is_weak(tmp_path):
         with teaching(tmp_path / "store", tmp_path / "inbox.csv", *options) as (_, client):
             progress = ok(client.get("/progress"))
             assert (progress["checked"], progress["waiting"], progress["model_version"]) == (0, 100, "v1")
+
+
+def test_a_weak_label_stays_when_its_only_checked_row_loses_it_and_a_catalogue_lacks_it(tmp_path):
+    with opened(tmp_path / "store", str(tmp_path / "feedback.db")) as loop:
+        ok(upload(loop.client, table(ROWS), "?weak_labels=llm"))
+        ok(loop.edit("typed"))
+        send(loop.client, TEXTS[:2], labels=[["praise"], ["bug"]])
+        send(loop.client, TEXTS[:1], labels=[["login"]])
+        loop.learn("--kernel", "linear")
+        assert set(loop.model.label_names) == {"billing", "bug", "login", "praise", "shipping", "typed"}

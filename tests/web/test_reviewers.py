@@ -60,11 +60,21 @@ def test_undo_takes_back_a_change_before_the_answer_that_it_changed(review, desk
     add_tag(page, "changed")
     press(page, "Enter")
     eventually(lambda: "changed" in stored(desk.database)[text])
-    click(page, "Undo")
+    press(page, "u")
     eventually(lambda: stored(desk.database) == {text: suggested})
     click(page, "Undo")
     eventually(lambda: not stored(desk.database))
     assert passage(page) == text
+
+
+def test_a_change_does_not_overwrite_one_that_came_while_its_dialog_was_open(review, desk):
+    send(desk.client, ["an earlier row"], labels=[["spam"]])
+    page = review()
+    click(page, "Change")
+    send(desk.client, ["an earlier row"], labels=[["vip"]])
+    press(page, "0", "Enter")
+    expect(page.get_by_text("gave it 'vip'. You said no tags")).to_be_visible()
+    assert stored(desk.database) == {"an earlier row": ["vip"]}
 
 
 def test_enter_works_on_the_open_tab_and_a_press_counts_from_when_it_was_made(review, desk):

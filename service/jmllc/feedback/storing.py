@@ -38,7 +38,7 @@ def add(
     catalogue: Catalogue,
     request: RequestKey | None = None,
     group: str | None = None,
-    may_overrule: bool = True,
+    seen: int | None = None,
 ) -> Added:
     """Store the corrections that are no repeats, and mark their rows in the queue as checked, unless they are weak.
 
@@ -54,8 +54,8 @@ def add(
         replace(one, row=row, checked=replace(one.checked, unasked=retired if one.checked.whole else ()))
         for one, row in zip(corrections, rows, strict=True)
     ]
-    if not may_overrule:
-        _check_agreement(snapshot, corrections, catalogue)
+    if seen is not None:
+        _check_agreement(snapshot, corrections, catalogue, seen)
     table = _table_of(corrections[0])
     is_weak = table is tables.weak  # Such names are not offered to people, and such rows still wait for them.
     met = 1 if is_weak else register_labels(snapshot, [one.checked for one in corrections], offered, first)
@@ -74,12 +74,15 @@ def add(
     return Added(new, [(accepted, latest[key]) for key, accepted in drawn.items() if key in latest])
 
 
-def _check_agreement(snapshot: Snapshot, corrections: Sequence[Correction], catalogue: Catalogue) -> None:
-    """Raise RefusedError if a correction would change an answer that its row has."""
+def _check_agreement(snapshot: Snapshot, corrections: Sequence[Correction], catalogue: Catalogue, seen: int) -> None:
+    """Raise RefusedError if a correction would change an answer that its row got after the number `seen`."""
     since = snapshot.labels().by(catalogue).since
     histories = snapshot.histories([(one.row.key, one.row.content_key) for one in corrections])
     for one, history in zip(corrections, histories, strict=True):
-        before, said = LatestLabels.of(history, catalogue), one.checked.by(catalogue)
+        before, said = (
+            LatestLabels.of((one for one in history if one.number > seen), catalogue),
+            one.checked.by(catalogue),
+        )
         truths = {**dict.fromkeys(before.true if said.whole else (), False), **said.known}
         if any(before.truth(name, since) not in (None, true) for name, true in truths.items()):
             theirs = listed(before.true) if before.true else "no tags"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,7 +29,8 @@ SCORED = 20_000  # rows of a larger pool, drawn at random
 CANDIDATES = 3000  # of those, among which the choice is made
 SUPPORT_ROWS = 1000
 ROWS_TO_LEARN = 2  # the training rows that halve what is left to learn of a term
-SCORED_AT_A_TIME = 256
+SCORED_AT_A_TIME, SCORED_CHARACTERS = 256, 2**17
+COMPARED_CHARACTERS = 2**19  # of all the candidates together. The start of a long text shows its subject.
 
 COMPARED_ROWS = 2000  # that the earlier model scores
 
@@ -98,7 +100,8 @@ def _uncertainties(expectation: Expectation, rows: Iterable[Rows], progress: Pro
     rates = np.array(card["training_rates"]) + 1 / max(1, card["data"]["rows"])
     uncertainties: list[float] = []
     for some in rows:
-        for part in slices(len(some), SCORED_AT_A_TIME):
+        characters = max(1, sum(map(len, some.strings.flat)))
+        for part in slices(len(some), min(SCORED_AT_A_TIME, SCORED_CHARACTERS * len(some) // characters)):
             uncertainties += label_uncertainty(expectation.add(some[part]).probabilities, rates).tolist()
             progress(f"Scoring: {len(uncertainties):,} rows")
     return np.asarray(np.array(uncertainties) + 1e-12)
@@ -156,6 +159,19 @@ def _plain_kernel(schema: Schema, rows: Rows) -> Array:
     return Kernel("exponential", paper_bandwidth(distance_total("exponential", D), len(D))).overwrite(D)
 
 
+def _openings(rows: Rows, columns: list[int]) -> Rows:
+    """Return the rows with their longest texts cut, all to one length, until they fit in COMPARED_CHARACTERS."""
+    texts = rows.strings[:, columns]
+    lengths = np.sort(list(map(len, texts.flat)))
+    totals = lengths.cumsum() + lengths * np.arange(len(lengths))[::-1]  # if they were cut to each length
+    if not len(lengths) or totals[-1] <= COMPARED_CHARACTERS:
+        return rows
+    most = int(np.interp(COMPARED_CHARACTERS, [0, *totals], [0, *lengths]))
+    strings = rows.strings.copy()
+    strings[:, columns] = np.frompyfunc(lambda text: text[:most], 1, 1)(texts)
+    return replace(rows, strings=strings)
+
+
 def choose(
     expectation: Expectation | None,
     schema: Schema,
@@ -177,8 +193,12 @@ def choose(
     kept, stands_for = _shortlist(uncertainties, scrambled(places, seed))
     rows = Rows.joined(list(fetch(places[kept])))
     visible = rows.without_html(model.encoder.html_columns if model else schema.text_columns)
+    visible = _openings(visible, schema.text_columns)
+    kinds = near_copies(schema, visible, keeps_large=True)
+    progress("Choosing: comparing the candidates")
     K = _model_kernel(model, visible) if model else _plain_kernel(schema, visible)
-    best = most_informative(K, uncertainties[kept] * stands_for, count, near_copies(schema, visible, keeps_large=True))
+    progress("Choosing: ranking them")
+    best = most_informative(K, uncertainties[kept] * stands_for, count, kinds)
     return places[kept][best], rows[best]
 
 

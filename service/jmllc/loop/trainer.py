@@ -16,7 +16,7 @@ from typing import Any, Literal
 import numpy as np
 import psutil
 
-from jmllc.commands import FOUND, Listener, Pace, StoreNote, Training, silent
+from jmllc.commands import FOUND, Listener, Pace, Progress, StoreNote, Training, silent
 from jmllc.data.columns import present_columns
 from jmllc.data.files import files_of
 from jmllc.data.formats import open_table, open_tables
@@ -171,8 +171,11 @@ def _with_entry(history: list[dict[str, Any]], entry: dict[str, Any]) -> list[di
     return history
 
 
-def put_in_order(database: Database, model: Model | None, listener: Listener) -> None:
-    """Rank a sample of the queue so that its most useful rows come first, and record the model's expected figures."""
+def put_in_order(database: Database, model: Model | None, listener: Listener, pause: Progress = silent) -> None:
+    """Rank a sample of the queue so that its most useful rows come first, and record the model's expected figures.
+
+    `pause` is called between the steps, so that more urgent work need not wait for all of them.
+    """
     with database.snapshot() as snapshot:
         spec = queue.expected(snapshot, model)
         checked = snapshot.checked_rows()
@@ -189,7 +192,7 @@ def put_in_order(database: Database, model: Model | None, listener: Listener) ->
     places, rows = np.array([lines[at].place for at in records])[useful], rows[useful]
     with listener.progress() as progress, Caches(progress, listener.warn) as caches:
         expected = _ExpectedShares(caches.given_to_model(model)) if model else None
-        best, _ = choose(expected, spec.schema, lambda some: [rows[some]], np.arange(len(rows)), RANKED, 0, silent)
+        best, _ = choose(expected, spec.schema, lambda some: [rows[some]], np.arange(len(rows)), RANKED, 0, pause)
     with database.writing() as snapshot:
         queue.put_in_order(snapshot, places[best].tolist())
         if expected:
@@ -323,21 +326,23 @@ class Trainer:
         self._files_looked_at = self._ordered_at = self._next_round = 0.0
         self._retry: tuple[float, float] | None = None  # when, and after how long
         self._learned: object = None
-        self._ordered: tuple[Any, ...] = ()
+        self._state: tuple[Any, ...] = ()  # all that the order depends on, now and when it was last made
+        self._ordered = self._state
         self._said: set[str] = set()
 
     def run(self, on_first_round: Callable[[Status], None] = lambda status: None) -> Outcome | None:
         """Take steps until interrupted or, with `once`, take one step and return its outcome.
 
-        `on_first_round` is called with the status after the first step.
+        `on_first_round` is called with the status after the first round, before the queue is put in order.
         """
         with self.store.writing():  # which gives a new store the identity that its database will know it by
             pass
         with closing(self.database):
             self._until_it_answers(self.database.prepare)
         with self.opened():
-            self._until_it_answers(self.step)
+            self._until_it_answers(self._learn)
             on_first_round(self.status)
+            self._until_it_answers(self._order)
             while not self.pace.once:
                 time.sleep(POLL_SECONDS)
                 self._until_it_answers(self.step)
@@ -390,6 +395,10 @@ class Trainer:
 
     def step(self) -> None:
         """Do a round of training if there is something new to learn, and reorder the queue if that is due."""
+        self._learn()
+        self._order()
+
+    def _learn(self, stage: str = "") -> None:
         self.database.prepare()
         with self.database.snapshot() as snapshot:
             self.lease.check(snapshot)
@@ -402,25 +411,26 @@ class Trainer:
             self._round()
             self._learned = position, self._files, None if self.store.current() else arrivals
             self._next_round = time.monotonic() + self.pace.every
-        state = position[1], position[2], arrivals, self.store.current()
-        if self._is_order_due(state):
-            self._order()
-            self._ordered, self._ordered_at = state, time.monotonic()
+        self._state = position[1], position[2], arrivals, self.store.current()
 
     def _is_order_due(self, state: tuple[Any, ...]) -> bool:
-        """Return whether to reorder the queue. That delays the next round, so it does not follow every correction."""
+        """Return whether to reorder the queue. That is costly, so it does not follow every correction."""
         if not self._ordered or (self._ordered[3] is None and state[3]):
             return state != self._ordered
         is_late = time.monotonic() > self._ordered_at + SECONDS_BETWEEN_ORDERS
         return state != self._ordered and (is_late or state[0] >= self._ordered[0] + ROWS_BETWEEN_ORDERS)
 
     def _order(self) -> None:
+        if not self._is_order_due(state := self._state):
+            return
         try:
-            put_in_order(self.database, self._loaded(self.store.current()), _Quiet(self.listener))
-        except UnavailableError:
+            model = self._loaded(self.store.current())
+            put_in_order(self.database, model, _Quiet(self.listener), silent if self.pace.once else self._learn)
+        except (TakenError, UnavailableError):
             raise
         except Exception as error:  # the queue then hands out random rows
             self.listener.warn(f"The queue could not be put in order: {cause_of(error)}")
+        self._ordered, self._ordered_at = state, time.monotonic()
 
     def _loaded(self, version: str | None) -> Model | None:
         with suppress(StoreError):

@@ -296,7 +296,7 @@ class WeakReport(TypedDict):
     files: list[str]
     rows: int  # that nobody has checked
     learned_rows: int  # of those; none if the checked rows alone gave a better model
-    new_labels: list[str]  # that no checked row has
+    new_labels: list[str]  # that no checked file has
     compared_rows: int  # the checked rows that have weak labels too
     overall: WeakFigures
     per_label: list[WeakFigures]

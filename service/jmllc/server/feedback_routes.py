@@ -232,9 +232,7 @@ async def store_corrections(
             raise RefusedError("other_database", "These corrections were made for another database.")
         tags = catalogue_edits.loop_catalogue(snapshot, model)
         offered, options = [*spec.label_names, *tags.live], instances.options
-        return storing.add(
-            snapshot, corrections, offered, tags, options["request"], group, options.get("overrule", True)
-        )
+        return storing.add(snapshot, corrections, offered, tags, options["request"], group, options.get("seen"))
 
     def count(added: storing.Added) -> None:
         tally = AgreementTally()

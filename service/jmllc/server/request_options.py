@@ -172,7 +172,9 @@ FEEDBACK_OPTIONS = named(
     labels=PerRow("For each row, all its labels. Send this or known.", type=list[list[str]], parse=_names_of_rows),
     known=PerRow("For each row, the labels that were checked.", type=list[dict[str, bool]], parse=_truths_of_rows),
     weak=Option("No person has checked these labels. They never replace a person's.", type=bool),
-    overrule=Option("With false, refuse with 409 to contradict a row's stored answers.", type=bool),
+    seen=Option(
+        "Refuse with 409 to contradict a correction whose number is above this.", type=int, least=0, most=2**62
+    ),
     source=Option("Who or what sends them. By default, a name for the caller's key.", type=str, parse=source_name),
 )
 _COLUMN_OPTIONS = (

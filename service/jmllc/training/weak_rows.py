@@ -100,19 +100,18 @@ def all_weak_labels(files: list[Dataset], stored: Stored, dataset: Dataset) -> S
 
 
 def with_weak_labels(dataset: Dataset, weak: Stored, checked: Stored) -> tuple[Dataset, list[str]]:
-    """Return the dataset with the labels that only weak rows have, and their names. A checked list denies them."""
+    """Return the dataset with the weak rows' labels that it lacks, and their names. A checked list denies them."""
     counts = Counter(name for one in weak.corrections for name, true in one.checked.known.items() if true)
     catalogue = dataset.catalogue
     chosen = {name for one in checked.corrections for name, true in one.checked.known.items() if true}
     theirs = {*dataset.label_names, *catalogue.applied(chosen)}
     if not dataset.in_memory or (theirs and theirs.isdisjoint(counts) and not catalogue.live.keys() & counts.keys()):
         return dataset, []
-    is_closed = catalogue.is_kept and bool(catalogue.live)
     new = [
         name
         for name, count in counts.most_common()
-        if name not in theirs and name not in dataset.dropped_labels
-        if (name in catalogue.live if is_closed else count >= ROWS_TO_BE_MEANT or not theirs)
+        if name not in dataset.label_names and name not in dataset.dropped_labels
+        if count >= ROWS_TO_BE_MEANT or name in catalogue.live or not theirs
     ]
     new = sorted(new[: max(0, MOST_LABELS - len(theirs))])
     is_whole = dataset.sample.targets.known.all(axis=1) & bool(dataset.label_names and dataset.reading.labels.lists)

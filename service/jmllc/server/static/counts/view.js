@@ -67,7 +67,7 @@ function report(answer, split) {
 }
 
 function content() {
-  const column = element("select", { onchange: render });
+  const column = element("select", { onchange: chooseColumn });
   const period = element("select", {}, options([["", "Each value"], ...PERIODS]));
   const field = (title, select) => element("label.field", {}, title, select);
   const [columnField, periodField] = [field("Split by", column), field("Groups", period)];
@@ -114,6 +114,11 @@ function content() {
     say(status, "Counting…");
     result.classList.add("stale");
     task.start((signal) => call("GET", `queue/counts?${query}`, { signal }), show, fail);
+  }
+
+  function chooseColumn() {
+    period.value = ""; // which was for the last column's dates
+    render();
   }
 
   function onsubmit(event) {

@@ -17,7 +17,8 @@ const COLUMNS = {
   labels: "The tags: yours where you checked the row, and the model’s best guess elsewhere.",
   accepted: "Those of them that are safe to apply with no check.",
   needs_review: "“true” marks a doubtful row, where a tag may be wrong or missing.",
-  checked: "“true” if a person checked the row.",
+  checked:
+    "“true” if a person answered for every tag. The model fills in any tag that was added after the row was checked.",
   jmllc_guessed: "The model’s guess again, so that tags which you type over it count if you send the file back.",
   jmllc_unanswered: "The tags that did not exist, or were retired, when a person checked the row.",
 };
@@ -66,7 +67,9 @@ function content() {
   function render() {
     if (outcome.contains(link) && linkStamp !== downloadStamp()) fill(outcome, quiet(OUTDATED));
     const unchecked = counted(loop.progress.waiting + loop.progress.skipped, "unchecked row");
-    const rest = loop.model ? `The model tags the ${unchecked}.` : `There is no model yet to tag the ${unchecked}.`;
+    const rest = loop.model
+      ? `The model tags the ${unchecked}, and fills in tags that came after a row was checked.`
+      : `There is no model yet to tag the ${unchecked}.`;
     say(summary, `${rest} Every row keeps its own columns, and gets these too:`);
     const body = loop.model && loop.queue.texts && exampleRequest(loop.model);
     request.node.hidden = !body;

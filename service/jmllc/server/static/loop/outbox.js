@@ -11,12 +11,12 @@ const ABOUT_THE_ROW = [400, 413, 422];
 
 // Each may be sent twice, by two tabs, with no harm.
 const REQUESTS = {
-  answer: ({ id, database, instance, labels, known, overrule }) =>
+  answer: ({ id, database, instance, labels, known, seen }) =>
     call("POST", `feedback?database=${database}`, {
       json: {
         instances: [instance],
         ...(known ? { known: [known] } : { labels: [labels] }),
-        overrule,
+        seen,
         ...(!feedbackKey.value && { source: "page" }),
       },
       headers: { "Idempotency-Key": id },
@@ -59,7 +59,7 @@ function send(kind, details) {
 }
 
 /**
- * `said` has `labels` or `known`, and `overrule: false` if the person has not seen any earlier answer.
+ * `said` has `labels` or `known`, and `seen`: the number of the row's last answer that the person saw, or 0.
  * Returns the function that undoes it, whether or not it has arrived by then.
  */
 export function answer({ key, instance }, said) {
@@ -77,7 +77,7 @@ export function skip({ key }) {
 }
 
 /** Sends a disputed answer again, in place of the other person's. Its id stays, so Undo still finds it. */
-export function insist({ refusal, isLate, overrule, ...step }) {
+export function insist({ refusal, isLate, seen, ...step }) {
   store.update([[PREFIX + step.id, step]]);
   flush();
 }

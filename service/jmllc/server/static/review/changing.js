@@ -11,7 +11,7 @@ import { rowContent } from "./row.js";
 export function changeTags(row, draft, onSaved = () => {}) {
   const editor = tagEditor("changed tags", (labels) => {
     node.close();
-    onSaved(labels, answer(row, { labels }));
+    onSaved(labels, answer(row, { labels, seen: row.number }));
   });
   const saving = button("Save these tags", editor.confirm, { class: "primary" });
   const cancelling = button("Cancel", () => node.close());

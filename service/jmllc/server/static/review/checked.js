@@ -8,6 +8,7 @@ import { chip } from "../shared/labels.js";
 import { latestOnly, wording } from "../shared/tasks.js";
 import { changeTags } from "./changing.js";
 import { newDraft } from "./draft.js";
+import { keyHandler } from "./keys.js";
 import { rowSummary } from "./row.js";
 import { follow } from "./store.js";
 
@@ -77,6 +78,7 @@ export function checkedCard(history) {
     timer = setTimeout(() => turnTo({ offset: 0 }), TYPING_PAUSE);
   }
 
+  node.addEventListener("keydown", keyHandler({ u: history.undo }));
   // Only after this person's own steps, or others' work would move the buttons.
   follow(node, refresh, [outbox]);
   return { node, refresh };

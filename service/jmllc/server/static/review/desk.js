@@ -112,6 +112,11 @@ export function desk() {
     arrive(rows.undo() ? "Undone." : "Undone: the row that you changed has its earlier tags again.");
   }
 
+  function noteChange(row, takeBack) {
+    rows.history.add(row, takeBack);
+    fill(news, "Last step: an earlier row was changed.");
+  }
+
   function keepUp() {
     if (database !== loop.queue.database || (!loop.queue.texts && rows.size())) {
       database = loop.queue.database;
@@ -151,7 +156,7 @@ export function desk() {
   return {
     node,
     restart,
-    history: rows.history,
+    history: { ...rows.history, add: noteChange, undo },
     open: () => (revision === loop.catalogue.revision ? keepUp() : restart()),
   };
 }

@@ -74,7 +74,7 @@ export function hand(onChange) {
       if (rows.length) rows[0].draft ??= newDraft(rows[0]);
       return rows[0];
     },
-    confirm: (labels) => step(answer(rows[0], { labels, overrule: false })),
+    confirm: (labels) => step(answer(rows[0], { labels, seen: 0 })),
     skip: () => step(skip(rows[0])),
     /** Returns the row that is in sight again, unless the step was a change to an earlier row. */
     undo() {

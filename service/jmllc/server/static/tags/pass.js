@@ -74,7 +74,7 @@ export function checkEarlierRows(tag, total) {
 
   function decide(isRight, event) {
     if (!shown || !guard.allows(event)) return;
-    done.push({ row: rows.shift(), isRight, undo: answer(shown, { known: { [tag]: isRight }, overrule: false }) });
+    done.push({ row: rows.shift(), isRight, undo: answer(shown, { known: { [tag]: isRight }, seen: 0 }) });
     if (rows.length < 3 && !task.isRunning()) take();
     render();
   }
