@@ -32,6 +32,7 @@ from jmllc.model.records import Layout
 from jmllc.model.schema import MOST_LABELS, content_keys
 
 MOST_UNTAGGED_ROWS = 3000  # they only give the vocabulary, and what is usual
+FEWEST_UNTAGGED_ROWS, UNTAGGED_CHARACTERS = 200, 2**20
 
 
 # A file of untagged rows, of any length, from which a few are wanted.
@@ -147,3 +148,10 @@ def read_untagged(data: Sequence[Source], options: ReadOptions, seed: int, error
         origin=Origin(name=name_of(data[0]), digest=digest_of(data)),
         notes=source.notes,
     )
+
+
+def with_few_characters(dataset: Dataset) -> Dataset:
+    """Return as few of some untagged rows as will give a vocabulary, which is fewer if their texts are long."""
+    characters = max(1, sum(map(len, dataset.sample.rows.strings.flat)))
+    sample = dataset.sample.sampled(max(FEWEST_UNTAGGED_ROWS, dataset.size * UNTAGGED_CHARACTERS // characters), 0)
+    return replace(dataset, sample=sample, size=len(sample), parts=[])

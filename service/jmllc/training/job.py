@@ -14,7 +14,7 @@ from jmllc.data.catalogue_files import read_groups, still_matching, with_catalog
 from jmllc.data.dataset import Dataset
 from jmllc.data.files import Map, Source, name_of, path_of, whole_file
 from jmllc.data.later_data import remembered_reading
-from jmllc.data.pool import read_untagged
+from jmllc.data.pool import read_untagged, with_few_characters
 from jmllc.data.read_options import ReadOptions
 from jmllc.data.training_data import OpenData, open_data, read_dataset
 from jmllc.errors import FLAGS, InputError, Message, NoTagsError, StoreError, option, use
@@ -417,8 +417,11 @@ class _Run:
                 dataset = replace(dataset, warnings=[*dataset.warnings, *self.stored.source_warnings(self.previous)])
             if is_untagged and dataset.sample.Y.any():
                 dataset = dataset.where(lambda batch: batch.targets.checked)
-            elif is_untagged and not fitting.tuned and not weak.corrections:
-                raise InputError("a model from the labels' names alone cannot have " + option("preset", "paper") + ".")
+            elif is_untagged and not weak.corrections:
+                if not fitting.tuned:
+                    cause = "a model from the labels' names alone cannot have " + option("preset", "paper") + "."
+                    raise InputError(cause)
+                dataset = with_few_characters(dataset)
         has_text = bool(dataset.schema.text_columns)
         if names_a_table(self.job.options.label_descriptions) and not has_text:
             raise InputError(option("label_descriptions") + " needs a text column.", use("to name one", text=None))

@@ -36,7 +36,6 @@ const READ_ANEW =
 const UNCHANGED = "No row was added, and the queue is as it was.";
 const UNCERTAIN = "The file may not have been stored. Press the button to try again: no row is added twice.";
 const NAMES_ARE_KNOWN = "The tags’ names come from your file, so you need not type them.";
-const ONLY_TYPED = " If you do type some, type them all: unchecked tags of other names are then passed over.";
 
 /** The value with which one of these warnings says to set this option alone. */
 const advised = (warnings, name) =>
@@ -142,7 +141,7 @@ export function startCard({ onReplaced, onChange }) {
     // The question stands in for the warning that tags were not read.
     const warnings = read.warnings.filter((warning) => !(columns.awaitsAnswer() && advised([warning], "labels")));
     const hasWeak = columns.has("weak_labels");
-    fill(namesAreKnown, (hasWeak || read.checked > 0) && NAMES_ARE_KNOWN, hasWeak && ONLY_TYPED);
+    fill(namesAreKnown, (hasWeak || read.checked > 0) && NAMES_ARE_KNOWN);
     fill(found, someChips(Object.keys(read.tags)));
     fill(
       notes,
