@@ -1,15 +1,22 @@
 """What keeps a new model from becoming the current one, under each way of training."""
 
+import copy
 import os
 import pty
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 import jmllc
+from jmllc.commands import TrainOptions
+from jmllc.data.read_options import ReadOptions
+from jmllc.data.training_data import open_data, read_dataset
 from jmllc.store.versions import Store
+from jmllc.training.gate import _clearly_worse
+from jmllc.training.pipeline import train
 from tests.feedback.clients import INBOX, TICKETS, local_client, review, upload
 from tests.generated import frame, problem
 from tests.support import JMLLC, ROOT, clean_environment, cli, teaching
@@ -165,3 +172,17 @@ def test_starting_over_does_not_drop_corrections_that_no_model_has_learned_yet(s
     assert "leave the store's database behind" in cli(*train, code=3).err
     cli(*train, "--feedback", database)
     assert store.load().card["data"]["feedback"]["corrections"] == 3
+
+
+@pytest.mark.parametrize(("method", "is_declined"), [("leave-one-out", False), ("5 stratified folds", True)])
+def test_folds_may_fall_a_little_below_an_earlier_leave_one_out_figure(method, is_declined, tmp_path):
+    rows = frame(*problem(rows=1500))
+    rows.assign(y0=rows["y0"].where(rows.index % 9 > 0)).to_csv(tmp_path / "rows.csv", index=False)
+    dataset = read_dataset(
+        open_data([tmp_path / "rows.csv"], options := ReadOptions(labels="y*", blank_labels="unknown")), options
+    )
+    trained = train(dataset, TrainOptions(kernel="linear"))
+    earlier = replace(trained.model(), card=copy.deepcopy(trained.card))
+    earlier.card["estimate"]["method"] = method
+    earlier.card["estimate"]["measures"]["micro_f1"] += 0.035
+    assert bool(_clearly_worse(trained, earlier)) == is_declined

@@ -139,26 +139,26 @@ def test_review_hands_out_random_rows_on_request(review, desk):
 
 
 def test_earlier_rows_are_checked_for_a_tag_that_is_brought_back(visit, desk):
-    texts = [*(f"hello number{at}" for at in range(24)), *(f"parcel Straße {at}" for at in range(3))]
+    texts = [*(f"hello number{at}" for at in range(34)), *(f"parcel Straße {at}" for at in range(3))]
     ok(upload(desk.client, sheet()))
     ok(desk.client.put("/catalogue", json={"catalogue": [{"label": "shipping", "retired": True}]}))
-    send(desk.client, texts[::-1], labels=[["vip"]] * 27)
+    send(desk.client, texts[::-1], labels=[["vip"]] * 37)
     page = visit(desk.url + "/#tags")
     click(page, "Bring back shipping")
-    expect(page.get_by_text("27 checked rows have no answer for it.")).to_be_visible()
+    expect(page.get_by_text("37 checked rows have no answer for it.")).to_be_visible()
     click(page, "Check earlier rows for shipping")
     row, seen = page.locator("#earlier-row .passage"), [""]
 
     def answer(key):
         expect(row).not_to_have_text(seen[-1])
         seen.append(row.inner_text())
-        page.wait_for_timeout(420)
+        page.wait_for_timeout(410)
         press(page, key)
 
     answer("n")
     press(page, "u")
     expect(row).to_have_text(seen.pop())
-    for key in "yyy" + "n" * 19:
+    for key in "yyy" + "n" * 29:
         answer(key)
     expect(page.get_by_text("leave the rest to the model")).to_be_hidden()
     answer("n")

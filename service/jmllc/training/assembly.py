@@ -222,7 +222,7 @@ def in_single_precision(fit: Fit, scorer: Scorer) -> tuple[Scorer, SinglePrecisi
         return bool(np.abs(found.values - exact).max() <= SINGLE_PRECISION_AGREEMENT)
 
     if is_sparse(X):
-        single = replace(scorer, single_index=True)
+        single = replace(scorer, support=scorer.support.astype(np.float32), single_index=True)
         return (single if agrees(single.score(X)) else scorer), None
     candidates = (SinglePrecision.of(scorer, coef_type) for coef_type in (np.float32, np.float64))
     return scorer, next((candidate for candidate in candidates if agrees(candidate.score(X, scorer))), None)

@@ -23,6 +23,7 @@ GOAL_MEASURES: dict[Goal, str] = {"micro-f1": "micro_f1", "macro-f1": "macro_f1"
 LEAST_KEPT = 0.9  # of an earlier model's rows
 FEWEST_COMPARED_ROWS = 50  # on which a model can be clearly worse
 LEAST_LOSS = 0.01  # of micro-F1, likewise
+FOLDS_LOSS = 0.04
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ def _clearly_worse(trained: Trained, earlier: Model) -> str | None:
     said = (cells[rows][:, labels] for cells in (evidence.model.positive, evidence.model.logits))
     samples = Tally(len(labels), resampled=True).add(evidence.targets[rows].of_labels(labels), *said).samples()
     now, bounds = samples["micro_f1"][0], interval(samples["micro_f1"])
-    if not bounds or bounds[1] >= before or now > before - LEAST_LOSS:
+    # Unknown cells, as of a new label, bring folds in place of leave-one-out. Those fits have a fifth fewer rows.
+    had_all, has_all = (one["method"].startswith("leave-one-out") for one in (estimate, trained.card["estimate"]))
+    if not bounds or bounds[1] >= before - FOLDS_LOSS * (had_all and not has_all) or now > before - LEAST_LOSS:
         return None
     return (
         f"on {rows.sum():,} rows that were checked before, its held-out micro-F1 is {now:.3f} (95% interval "

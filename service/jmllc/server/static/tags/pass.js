@@ -14,7 +14,7 @@ import { descriptionOf } from "../shared/labels.js";
 import { latestOnly, wording } from "../shared/tasks.js";
 
 const AT_A_TIME = 5; // so that what the model has just learned soon orders the rows
-const ENOUGH_MISSES = 20; // in a row, among those that the model finds likeliest
+const ENOUGH_MISSES = 30; // in a row, among those that the model finds likeliest
 const FEWEST_FOUND = 3; // before the model's order says much
 
 /** `total` is how many rows lack an answer. */
@@ -56,7 +56,7 @@ export function checkEarlierRows(tag, total) {
     const isDry = latest.length === ENOUGH_MISSES && latest.every(({ row, isRight }) => row.isRanked && !isRight);
     if (!isDry) return null;
     const run = `None of the last ${ENOUGH_MISSES} likeliest rows had it`;
-    if (found >= FEWEST_FOUND) return `${run}, so you can leave the rest to the model. It may miss a few.`;
+    if (found >= FEWEST_FOUND) return `${run}, so you can leave the rest to the model. A few of its rows may still be among them.`;
     return `${run}, but the model has too few examples to go by. Describe the tag, or search for rows in Review.`;
   }
 
