@@ -56,7 +56,8 @@ export function checkEarlierRows(tag, total) {
     const isDry = latest.length === ENOUGH_MISSES && latest.every(({ row, isRight }) => row.isRanked && !isRight);
     if (!isDry) return null;
     const run = `None of the last ${ENOUGH_MISSES} likeliest rows had it`;
-    if (found >= FEWEST_FOUND) return `${run}, so you can leave the rest to the model. A few of its rows may still be among them.`;
+    if (found >= FEWEST_FOUND)
+      return `${run}, so you can leave the rest to the model. A few of its rows may still be among them.`;
     return `${run}, but the model has too few examples to go by. Describe the tag, or search for rows in Review.`;
   }
 
