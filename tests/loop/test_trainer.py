@@ -11,6 +11,9 @@ import pytest
 from starlette.testclient import TestClient
 
 import jmllc
+from jmllc.commands import Listener, Pace, Training
+from jmllc.loop.choosing import choose
+from jmllc.loop.trainer import Trainer
 from jmllc.store.versions import Store
 from tests.feedback.clients import (
     ALL_COMPLAINTS,
@@ -338,3 +341,22 @@ with exiting_on_sigterm():
     print("went on")
 """
     assert run(sys.executable, "-c", script) == ""
+
+
+def test_an_answer_is_learned_while_the_queue_is_being_ordered(store, tmp_path, monkeypatch):
+    database, seen = str(tmp_path / "feedback.db"), []
+
+    def slow_choice(*given):
+        send(loop.client, ["a row that comes meanwhile"], labels=[["bug"]])
+        chosen = choose(*given)
+        seen.append(loop.model.card["data"].get("feedback", {}).get("corrections"))
+        return chosen
+
+    monkeypatch.setattr("jmllc.loop.trainer.choose", slow_choice)
+    monkeypatch.setattr("jmllc.loop.trainer.ORDERING_SECONDS", 0)
+    with opened(store, database) as loop:
+        ok(upload(loop.client, INBOX.read_bytes()))
+        trainer = Trainer([], Training.of({"feedback": database}), store, Pace(), Listener())
+        with trainer.opened():
+            trainer.step()
+    assert seen == [1]

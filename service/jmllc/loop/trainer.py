@@ -55,6 +55,7 @@ POLL_SECONDS = 0.1
 ROUND_RETRY_SECONDS = 5, 600  # after a failure: at first, and at most
 FILE_SECONDS = 2  # between looks at the data, which must be the same twice, so that none is read half written
 ROWS_BETWEEN_ORDERS = 5
+ORDERING_SECONDS = 0.25  # at a stretch
 SECONDS_BETWEEN_ORDERS = 10  # for fewer rows than that, and for new arrivals
 
 
@@ -323,7 +324,7 @@ class Trainer:
         self.lease = Lease(self.database, self.beat_seconds)
         self.status = Status()
         self._files = self._files_seen = self._file_states()
-        self._files_looked_at = self._ordered_at = self._next_round = 0.0
+        self._looked_at = self._files_looked_at = self._ordered_at = self._next_round = 0.0
         self._retry: tuple[float, float] | None = None  # when, and after how long
         self._learned: object = None
         self._state: tuple[Any, ...] = ()  # all that the order depends on, now and when it was last made
@@ -398,7 +399,12 @@ class Trainer:
         self._learn()
         self._order()
 
-    def _learn(self, stage: str = "") -> None:
+    def _learn_meanwhile(self, stage: str) -> None:
+        """Interrupt the ordering for any round that is due, but let it advance even if answers never stop."""
+        if time.monotonic() > self._looked_at + ORDERING_SECONDS:
+            self._learn()
+
+    def _learn(self) -> None:
         self.database.prepare()
         with self.database.snapshot() as snapshot:
             self.lease.check(snapshot)
@@ -412,6 +418,7 @@ class Trainer:
             self._learned = position, self._files, None if self.store.current() else arrivals
             self._next_round = time.monotonic() + self.pace.every
         self._state = position[1], position[2], arrivals, self.store.current()
+        self._looked_at = time.monotonic()
 
     def _is_order_due(self, state: tuple[Any, ...]) -> bool:
         """Return whether to reorder the queue. That is costly, so it does not follow every correction."""
@@ -425,7 +432,9 @@ class Trainer:
             return
         try:
             model = self._loaded(self.store.current())
-            put_in_order(self.database, model, _Quiet(self.listener), silent if self.pace.once else self._learn)
+            put_in_order(
+                self.database, model, _Quiet(self.listener), silent if self.pace.once else self._learn_meanwhile
+            )
         except (TakenError, UnavailableError):
             raise
         except Exception as error:  # the queue then hands out random rows
