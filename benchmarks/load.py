@@ -52,13 +52,15 @@ def status_of(port: int, body: bytes | None = None, path: str | None = None) -> 
 
 
 @contextmanager
-def running(kind: str | list[str], model: Path, flag: str = "--store") -> Iterator[tuple[int, float, int]]:
+def running(
+    kind: str | list[str], model: Path, flag: str = "--store", more: Sequence = ()
+) -> Iterator[tuple[int, float, int]]:
     """A server's port, the seconds that it took to be ready, and its process id. `kind` may be a command."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     words = (
-        ["jmllc", "serve", flag, model, "--port", port]
+        ["jmllc", "serve", flag, model, "--port", port, *more]
         if kind == "jmllc"
         else ["benchmarks.servers", kind, model, port]
     )

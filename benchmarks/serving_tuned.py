@@ -7,9 +7,10 @@ from pathlib import Path
 
 from benchmarks.common import heading, row
 from benchmarks.load import result_of, running, status_of, wrk
-from benchmarks.tuned import TUNED, add_arguments, everyday_rows, tuned_peer, tuned_store
+from benchmarks.tuned import WITH_ENCODER, add_arguments, everyday_rows, tuned_peer, tuned_store
 from jmllc import load
 
+SETS = "ai4i", "boardgames", "netflix", "banking+encoder", "reuters+encoder"
 SECONDS = 5
 
 
@@ -24,7 +25,7 @@ def measured(server: tuple[str, Path], instances: list, connections: int) -> tup
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", default=list(TUNED))
+    parser.add_argument("sets", nargs="*", default=SETS)
     add_arguments(parser)
     parser.add_argument("--prepare", action="store_true", help="only train the models and their peers")
     arguments, pairs = parser.parse_args(), {}
@@ -37,7 +38,7 @@ def main() -> None:
     for name, (kernel, peer_name, peer) in pairs.items():
         records = everyday_rows(name, "test")[0]
         # A sentence encoder takes a second for 256 rows, and too few of those would end within the run.
-        for count, connections in (1, 16), (32 if "--encoder" in TUNED[name] else 256, 4):
+        for count, connections in (1, 16), (32 if name.endswith(WITH_ENCODER) else 256, 4):
             servers = ("jmllc", arguments.stores / name), ("records", peer)
             ours, theirs = (measured(server, records[:count], connections) for server in servers)
             figures = [[f"{rate:,.1f}", f"{p99:,.1f}"] for rate, p99 in (ours, theirs)]

@@ -13,13 +13,13 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.svm import LinearSVC
 
 from benchmarks.common import CACHE, checkout_environment, everyday_file
+from benchmarks.peer_model import Embedder, Peer
 from benchmarks.peers import columns_by_type, usual_features
-from benchmarks.servers import Embedder, Peer
 from jmllc.model.predictor import Model
 from jmllc.training.pretrained import fetch_sentence_encoder
 
-ENCODER = ["--encoder", "Xenova/all-MiniLM-L6-v2"]
-TUNED = {"ai4i": [], "boardgames": [], "netflix": [], "banking": ENCODER, "reuters": ENCODER}
+ENCODER = "Xenova/all-MiniLM-L6-v2"
+WITH_ENCODER = "+encoder"  # after a set's name
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,14 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def everyday_rows(name: str, part: str) -> tuple[list[dict], list[list[str]]]:
     """The rows as a client would send them, and their labels."""
-    frame = pd.read_csv(everyday_file(name, part))
+    frame = pd.read_csv(everyday_file(name.removesuffix(WITH_ENCODER), part))
     labels = [text.split(";") if text else [] for text in frame.pop("labels").fillna("")]
     return frame.astype(object).where(frame.notna(), None).to_dict("records"), labels
 
 
 def tuned_store(name: str, stores: Path) -> Path:
     if not (stores / name / "CURRENT").exists():
-        words = ["train", everyday_file(name, "train"), "--labels", "labels", "--store", stores / name, *TUNED[name]]
+        file = everyday_file(name.removesuffix(WITH_ENCODER), "train")
+        words = ["train", file, "--labels", "labels", "--store", stores / name]
+        words += ["--encoder", ENCODER] if name.endswith(WITH_ENCODER) else []
         subprocess.run(
             [sys.executable, "-m", "jmllc", *words], env=checkout_environment(), check=True, capture_output=True
         )
@@ -50,11 +52,11 @@ def _peer(name: str, model: Model) -> Peer:
     numbers, categories, texts = columns_by_type(model)
     if not texts:
         codes = {column: {value: at for at, value in enumerate(frame[column].unique())} for column in categories}
-        X = Peer(numbers, codes).matrix(records)
+        X = Peer(model.label_names, numbers, codes).matrix(records)
         trees = [LGBMClassifier(num_leaves=16, n_jobs=1, verbose=-1).fit(X, y).booster_ for y in Y.T]
-        return Peer(numbers, codes, trees=trees)
-    if TUNED[name]:
-        exact = fetch_sentence_encoder(ENCODER[1])
+        return Peer(model.label_names, numbers, codes, trees=trees)
+    if model.encoder.sentences:
+        exact = fetch_sentence_encoder(ENCODER)
         features = Embedder(exact.onnx.tobytes(), exact.tokenizer, texts[0])
         X = features.transform(frame)
     else:
@@ -62,7 +64,8 @@ def _peer(name: str, model: Model) -> Peer:
         X = features.fit_transform(frame)
     machines = [LinearSVC(C=0.3, tol=0.01).fit(X, y) for y in Y.T]
     weights = np.ascontiguousarray(np.vstack([machine.coef_ for machine in machines]).T)
-    return Peer(features=features, weights=weights, bias=np.concatenate([machine.intercept_ for machine in machines]))
+    bias = np.concatenate([machine.intercept_ for machine in machines])
+    return Peer(model.label_names, features=features, weights=weights, bias=bias)
 
 
 def tuned_peer(name: str, model: Model, stores: Path) -> tuple[str, Path]:
@@ -71,4 +74,4 @@ def tuned_peer(name: str, model: Model, stores: Path) -> tuple[str, Path]:
         joblib.dump(_peer(name, model), path)
     if not any(feature.type == "text" for feature in model.schema.features):
         return "LightGBM", path
-    return "the float32 encoder, linear SVM" if "--encoder" in TUNED[name] else "linear SVM", path
+    return "the float32 encoder, linear SVM" if model.encoder.sentences else "linear SVM", path

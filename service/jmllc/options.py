@@ -9,7 +9,7 @@ and the page's control all come from that line.
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
-from functools import cached_property
+from functools import cache, cached_property
 from inspect import get_annotations
 from typing import Any, Literal, Self, TypeVar, get_args, get_origin
 
@@ -68,8 +68,13 @@ def option_in(annotation: Any, name: str, default: Any) -> Option | None:
     return found and replace(found, name=name, type=annotation.__origin__, default=default)
 
 
-def declared(group: type[Any]) -> dict[str, Option]:
+def declared(group: type) -> dict[str, Option]:
     """Return the options of a dataclass and its bases. A class's `heading` is that of its own options in `--help`."""
+    return dict(_declared(group))
+
+
+@cache
+def _declared(group: type) -> dict[str, Option]:
     options = {}
     for one in fields(group):
         if option := option_in(one.type, one.name, one.default):

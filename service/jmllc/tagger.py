@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import wraps
+from functools import cache, wraps
 from inspect import cleandoc, signature
 from typing import Annotated, Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -32,12 +32,16 @@ Data = Annotated[Any, Option("A path, or a pandas, Polars or Arrow frame.")]
 # Python's keywords, made from the options' declarations, and what a job says to a Python user.
 
 
+@cache
+def _validator(kind: Any, least: float | None, most: float | None) -> TypeAdapter[Any]:
+    return TypeAdapter(Annotated[kind, Field(ge=least, le=most)])
+
+
 def _checked(declaration: Option, value: Any) -> Any:
     try:
         if declaration.parse:
             return None if value is None else declaration.parse(value)
-        bounded: Any = Annotated[declaration.type, Field(ge=declaration.least, le=declaration.most)]
-        return TypeAdapter(bounded).validate_python(value)
+        return _validator(declaration.type, declaration.least, declaration.most).validate_python(value)
     except (ValueError, TypeError) as error:
         cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
         raise InputError(option(declaration.name) + f": {cause}") from None

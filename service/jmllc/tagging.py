@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -24,7 +23,7 @@ from jmllc.model.decisions import Choice
 from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import Model
 from jmllc.model.reading import Dialect
-from jmllc.model.results import NUMBER_FIELDS, Piece, ResultColumns, chosen_fields, with_version
+from jmllc.model.results import NUMBER_FIELDS, VERSION_FIELD, Piece, ResultColumns, chosen_fields
 from jmllc.model.schema import cut_text_warnings
 from jmllc.resources import cluster
 
@@ -44,9 +43,9 @@ class Tagged:
     notes: list[Message] = field(default_factory=list)  # of the reader, which may be on a worker
 
 
-def _tagged(model: Model, lines: Untagged, choice: Choice, fields: tuple[str, ...]) -> tuple[Piece, Tagged]:
+def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagged]:
     if not len(lines.rows):
-        return lines.beside([]), Tagged(empty=len(lines))
+        return lines.beside({}), Tagged(empty=len(lines))
     scores = model.score(lines.rows)
     counts = Tagged(
         rows=len(lines.rows),
@@ -55,25 +54,21 @@ def _tagged(model: Model, lines: Untagged, choice: Choice, fields: tuple[str, ..
         empty=len(lines) - len(lines.rows),
         filled=model.schema.filled(lines.rows),
     )
-    records = model.predictions(model.decide(scores, choice, lines.known), lines.ids)
-    return lines.beside(with_version(records, fields, model.version)), counts
+    predicted = model.predicted(model.decide(scores, choice, lines.known))
+    return lines.beside(predicted | {VERSION_FIELD: [model.version] * len(lines.rows)}), counts
 
 
-def _pieces(
-    model: Model, source: KeptInput, choice: Choice, fields: tuple[str, ...], section: Section
-) -> Iterator[tuple[Piece, Tagged]]:
+def _pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -> Iterator[tuple[Piece, Tagged]]:
     known = LabelCensus()
     for lines in source.read(section, known):
         for part in slices(len(lines), TAGGED_CELLS // len(model.label_names)):
-            yield _tagged(model, lines[part], choice, fields)
-    yield Piece([]), Tagged(known=known, notes=section.table.notes)
+            yield _tagged(model, lines[part], choice)
+    yield Piece({}), Tagged(known=known, notes=section.table.notes)
 
 
-def _all_pieces(
-    model: Model, source: KeptInput, choice: Choice, fields: tuple[str, ...], section: Section
-) -> list[tuple[Piece, Tagged]]:
+def _all_pieces(model: Model, source: KeptInput, choice: Choice, section: Section) -> list[tuple[Piece, Tagged]]:
     """Return a section's pieces as a list, since a generator cannot travel back from a Dask worker."""
-    return list(_pieces(model, source, choice, fields, section))
+    return list(_pieces(model, source, choice, section))
 
 
 class Tagging:
@@ -95,7 +90,7 @@ class Tagging:
     def pieces(self, remote: Map | None, progress: Progress) -> Iterator[Piece]:
         """Yield the predictions in the order of the rows. `remote` maps the work over a cluster."""
         source, done = self.source, self.done
-        work = partial(_all_pieces if remote else _pieces, self.model, source, self.choice, self.columns.fields)
+        work = partial(_all_pieces if remote else _pieces, self.model, source, self.choice)
         for section in (remote or map)(work, sections_of(source.source.tables)):
             for piece, counts in section:
                 done.rows += counts.rows
@@ -106,7 +101,8 @@ class Tagging:
                 done.known += counts.known
                 done.notes += counts.notes
                 progress(f"Tagged: {done.rows:,} rows")
-                yield piece
+                if piece.kept or counts.rows:
+                    yield piece
         done.known.check()
 
     def report(self, listener: Listener, output_warnings: Sequence[Message] = ()) -> None:
@@ -148,25 +144,17 @@ def predict_frame(model: Model, data: Source, options: Prediction, listener: Lis
 
 def result_table(source: KeptInput, columns: ResultColumns, pieces: Iterable[Piece]) -> pa.Table:
     """Return the results as an Arrow table, with the columns of their CSV and the labels' names as lists."""
-    single = [name for name in columns.keys if name not in NUMBER_FIELDS]
-    cells: dict[str, list[Any]] = {name: [] for name in single}
-    numbers: dict[str, list[pa.Array]] = {name: [] for name in columns.keys if name in NUMBER_FIELDS}
-    kept: list[list[Any]] = [[] for _ in columns.kept]
-    blank = [None] * len(columns.label_names)
-    for piece in pieces:
-        records = [record or {} for record in piece.records]
-        for name, values in cells.items():
-            values += [record.get(name) for record in records]
-        for name, parts in numbers.items():
-            parts.append(pa.array([record.get(name, blank) for record in records], ARROW_TYPES[name]).flatten())
-        for at, values in enumerate(kept):
-            values += [row[at] for row in piece.kept]
-    kinds = [source.table.arrow_types.get(name) for name, _ in source.headers]
-    arrays = [pa.array(values, kind) if kind else column_of(values) for values, kind in zip(kept, kinds, strict=True)]
-    arrays += [column_of(cells[name]) if name == "id" else pa.array(cells[name], ARROW_TYPES[name]) for name in single]
-    for name, parts in numbers.items():
-        flat = pa.chunked_array(parts, ARROW_TYPES[name].value_type).combine_chunks()
-        arrays += [flat.take(np.arange(label, len(flat), len(blank))) for label in range(len(blank))]
+    whole = Piece.joined(pieces)
+    arrays = []
+    for at, (name, _) in enumerate(source.headers):
+        values, kind = [line[at] for line in whole.kept], source.table.arrow_types.get(name)
+        arrays.append(pa.array(values, kind) if kind else column_of(values))
+    for name in (name for name in columns.keys if name not in NUMBER_FIELDS):
+        arrays.append(column_of(whole.field(name)) if name == "id" else pa.array(whole.field(name), ARROW_TYPES[name]))
+    places = not all(whole.filled) and pa.array(whole.lined_up(range(len(whole.kept))), pa.int64())
+    for name, numbers in columns.numbers(whole).items():
+        by_label = [pa.array(column, ARROW_TYPES[name].value_type) for column in numbers.T.copy()]
+        arrays += [column.take(places) for column in by_label] if places else by_label
     return pa.Table.from_arrays(arrays, [*columns.kept_keys, *columns.header[len(columns.kept) :]])
 
 

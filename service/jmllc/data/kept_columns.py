@@ -1,7 +1,7 @@
 """Read a file's rows without their labels, for tagging, choosing or queueing, with some cells as they are written."""
 
 import codecs
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -20,7 +20,7 @@ from jmllc.data.table import Chunk, Section, Table, notes_of, sections_of
 from jmllc.errors import Message, Problem, option
 from jmllc.model import cells
 from jmllc.model.cells import DecimalMark
-from jmllc.model.results import PLAIN, CsvStyle, Piece, Record, ResultColumns
+from jmllc.model.results import PLAIN, Columns, CsvStyle, Piece, ResultColumns
 from jmllc.model.schema import Rows
 
 PROBED_BYTES = 2**20  # at the start of a file, to see whether it is ASCII
@@ -56,12 +56,9 @@ class Untagged:
             Rows.joined([part.rows for part in parts]), ids, filled, kept, Targets.joined(known) if known else None
         )
 
-    def beside(self, records: Iterable[Record]) -> Piece:
-        """Take a record for each filled line, and return them as a result. With kept cells, empty lines stay too."""
-        if not self.kept:
-            return Piece(list(records))
-        remaining = iter(records)
-        return Piece([next(remaining) if filled else None for filled in self.filled], self.kept)
+    def beside(self, predicted: Columns) -> Piece:
+        """Take the predictions of the filled lines, and return a result. With kept cells, empty lines stay too."""
+        return Piece(predicted | {"id": self.ids or ()}, self.kept, self.filled.tolist() if self.kept else ())
 
 
 class KeptInput:
@@ -147,7 +144,7 @@ class KeptInput:
             number = attempt(cells.number, cell, reader.notation.decimal or ".")
             return cell if number is None else number
 
-        return Piece(piece.records, [[*map(typed, row, names), *row[len(names) :]] for row in piece.kept])
+        return replace(piece, kept=[[*map(typed, row, names), *row[len(names) :]] for row in piece.kept])
 
     def style(self, label_names: list[str]) -> CsvStyle:
         """Return the style in which to write CSV, so that a file whose columns are kept comes back as it went in."""

@@ -25,6 +25,7 @@ from jmllc.errors import InputError, Message, Place, use
 from jmllc.model.results import (
     FLAG_FIELDS,
     NAME_FIELDS,
+    NUMBER_FIELDS,
     PLAIN,
     VERSION_FIELD,
     CsvStyle,
@@ -125,9 +126,10 @@ def _write_workbook(file: IO[bytes], columns: ResultColumns, pieces: Iterable[Pi
         sheet = _Sheet(book)
         sheet.append(columns.header)
         for piece in pieces:
-            for kept, record in piece:
-                single, numbers = columns.flat(record)
-                sheet.append([*kept, *single, *numbers])
+            numbers = (piece.lined_up(part.tolist(), ()) for part in columns.numbers(piece).values())
+            single = ([[cell] for cell in column] for column in columns.single_columns(piece))
+            for line in zip(*single, *numbers, strict=True):
+                sheet.append(chain(*line))
 
 
 def encoded(format: OutputFormat, columns: ResultColumns, pieces: Iterable[Piece], style: CsvStyle) -> Iterator[bytes]:
@@ -171,7 +173,7 @@ def write_results(
 
     def prepared(piece: Piece) -> Piece:
         if format == "csv" and not warnings:
-            ids = (record.get("id") for record in piece.records if record and columns.with_ids)
+            ids = piece.field("id") if columns.with_ids else ()
             warnings.extend(apostrophe_warnings(chain(ids, *piece.kept)))
         return source.with_numbers(piece) if format == "xlsx" else piece
 
@@ -192,19 +194,32 @@ def _write_parquet(
 
     own_types = (source.table.arrow_types.get(name, pa.string()) for name, _ in source.headers)
     types = dict(zip_longest(columns.kept_keys, own_types, fillvalue=pa.string()))  # A sheet adds columns of text.
-    types |= {columns.keys[name]: kind for name, kind in ARROW_TYPES.items() if name in columns.keys}
-    texts = [name for name, kind in types.items() if kind == pa.string()]
+    fields = [name for name in ARROW_TYPES if name in columns.keys]
+    types |= {columns.keys[name]: ARROW_TYPES[name] for name in fields}
     schema = pa.schema(types, {"model_version": version, "label_names": orjson.dumps(columns.label_names)})
     waiting = []
     with pq.ParquetWriter(file, schema) as writer:
         for piece in pieces:
-            rows = [row | {name: _text(row.get(name)) for name in texts} for row in columns.objects(piece)]
-            waiting.append(pa.Table.from_pylist(rows, schema))
+            values = piece.kept_columns
+            values += [_number_lists(piece, name) if name in NUMBER_FIELDS else piece.field(name) for name in fields]
+            arrays = [
+                pa.array(list(map(_text, some)) if kind == pa.string() else some, kind)
+                for some, kind in zip(values, schema.types, strict=True)
+            ]
+            waiting.append(pa.Table.from_arrays(arrays, schema=schema))
             if sum(map(len, waiting)) * (len(columns.label_names) + len(columns.kept)) >= ROW_GROUP_CELLS:
                 writer.write_table(pa.concat_tables(waiting))
                 waiting.clear()
         if waiting:
             writer.write_table(pa.concat_tables(waiting))
+
+
+def _number_lists(piece: Piece, name: str) -> Any:
+    """Return a field of numbers as a list for each line, without a Python object for each number if that can be."""
+    if not all(piece.filled):
+        return piece.field(name)
+    numbers = piece.predicted[name]
+    return pa.FixedSizeListArray.from_arrays(numbers.ravel(), numbers.shape[1])
 
 
 def _text(cell: Any) -> str | None:

@@ -61,7 +61,7 @@ def _write_table(lines: list[dict[str, Any]], output: Path | None, format: Outpu
 
             pq.write_table(pa.Table.from_pylist(lines), file)
         else:
-            piece = Piece([None] * len(lines), [list(line.values()) for line in lines])
+            piece = Piece({}, [list(line.values()) for line in lines])
             file.writelines(encoded(format, ResultColumns([], (), False, list(COLUMNS)), [piece], PLAIN))
 
 

@@ -151,5 +151,8 @@ def written(sheet: Sheet, format: OutputFormat, parts: Iterable[tuple[list[Queue
 
     from jmllc.data.writers import encoded  # here, so that the commands start without Arrow
 
-    pieces = (Piece(records, list(map(own, lines))) for lines, records in parts)
+    pieces = (
+        Piece({name: [record[name] for record in records] for name in DOWNLOAD_FIELDS}, list(map(own, lines)))
+        for lines, records in parts
+    )
     return encoded(format, columns, pieces, sheet.style)

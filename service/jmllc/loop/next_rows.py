@@ -50,7 +50,7 @@ class Sheet:
     def write(self, options: Output, listener: Listener) -> None:
         """Write the sheet to the output that the options name, in the pool's own dialect."""
         columns = ResultColumns(self.label_names, (), False, self.header)
-        piece = Piece([None] * len(self.cells), self.cells)
+        piece = Piece({}, self.cells)
         listener.tell(warnings=write_results(options, self.version or "", self.pool, columns, [piece]))
 
 

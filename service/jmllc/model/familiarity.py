@@ -33,7 +33,7 @@ class Words:
     def of(cls, texts: Array, opening: int, unspaced: str = UNSPACED) -> Self:
         """Read the `opening` characters of each of the (rows, columns) texts."""
         rows = (telling_words(folded(" ".join(text[:opening] for text in row)), unspaced) for row in texts.tolist())
-        return cls.joined([[crc32(word.encode(errors="replace")) for word in words] for words in rows])
+        return cls.joined([list(map(crc32, " ".join(words).encode(errors="replace").split())) for words in rows])
 
     @classmethod
     def joined(cls, rows: list[list[int]]) -> Self:

@@ -31,12 +31,15 @@ from jmllc.model.encoding import Encoder
 from jmllc.model.familiarity import Gaps, Spread, Wording
 from jmllc.model.reading import Reading
 from jmllc.model.records import from_anything
+from jmllc.model.results import Columns, Record, as_records
 from jmllc.model.schema import Rows, Schema
 from jmllc.model.scorer import Scorer, Scores, SinglePrecision
 from jmllc.model.weak import FEWEST_COMPARED, WeakDecisions, WeakLabels
 from jmllc.old_pickles import become_public_model
+from jmllc.resources import in_parallel
 
 ROWS_AT_A_TIME = 2048
+ROWS_A_THREAD = 512
 
 Statements = Sequence[Mapping[str, Any] | None]
 
@@ -119,15 +122,17 @@ class Predictor:
         return self.weak.added_to(scores, rows) if rows.weak and self.weak and self.weak.combiners else scores
 
     def _own_scores(self, rows: Rows) -> Scores:
-        """Score the rows in parts. Dates alone never make a row unfamiliar."""
-        if len(rows) <= ROWS_AT_A_TIME:
+        """Score the rows in parts, on every processor. Dates alone never make a row unfamiliar."""
+        # A sentence encoder uses every processor by itself.
+        size, each = (ROWS_AT_A_TIME, map) if self.encoder.sentences else (ROWS_A_THREAD, in_parallel)
+        if len(rows) <= size:
             rows = rows.without_html(self.encoder.html_columns)
             scores = self._scores(rows)
             if self.schema.date_columns and scores.unfamiliar is not None and scores.unfamiliar.any():
                 marked = np.flatnonzero(scores.unfamiliar)
                 scores.unfamiliar[marked] = self._scores(self._with_typical_dates(rows[marked])).unfamiliar
             return scores
-        parts = [self._own_scores(rows[part]) for part in slices(len(rows), ROWS_AT_A_TIME)]
+        parts = list(each(self._own_scores, (rows[part] for part in slices(len(rows), size))))
         flagged = [part.unfamiliar for part in parts if part.unfamiliar is not None]
         return Scores(np.vstack([part.values for part in parts]), np.concatenate(flagged) if flagged else None)
 
@@ -184,36 +189,26 @@ class Predictor:
         """Return the names of each row's listed labels, the likeliest first."""
         return decisions.named(decisions.listed, self._names)
 
-    def predictions(self, decisions: Decisions, ids: list[Any] | None = None) -> list[dict[str, Any]]:
-        """Return one record for each row, as the service and `jmllc predict` give them."""
+    def predicted(self, decisions: Decisions) -> Columns:
+        """Return the predictions by field, as the service and `jmllc predict` give them."""
         scores = decisions.scores
-        records = [
-            {
-                "labels": labels,
-                "vector": vector,
-                "scores": row,
-                "probabilities": probabilities,
-                "unfamiliar": unfamiliar,
-            }
-            for labels, vector, row, probabilities, unfamiliar in zip(
-                self.labels(decisions),
-                decisions.vector.tolist(),
-                scores.values.tolist(),
-                decisions.probabilities.tolist(),
-                [None] * len(scores.values) if scores.unfamiliar is None else scores.unfamiliar.tolist(),
-                strict=True,
-            )
-        ]
+        columns: Columns = {"labels": self.labels(decisions)}
         if decisions.choice.precision is not None:
-            accepted = decisions.named(decisions.accepted, self._names)
-            records = [
-                {"labels": record["labels"], "accepted": safe, "needs_review": needs_review, **record}
-                for record, safe, needs_review in zip(records, accepted, decisions.needs_review.tolist(), strict=True)
-            ]
-        return with_ids(records, ids)
+            columns["accepted"] = decisions.named(decisions.accepted, self._names)
+            columns["needs_review"] = decisions.needs_review.tolist()
+        return columns | {
+            "vector": decisions.vector.astype(np.int8),
+            "scores": scores.values,
+            "probabilities": decisions.probabilities,
+            "unfamiliar": [None] * len(scores.values) if scores.unfamiliar is None else scores.unfamiliar.tolist(),
+        }
+
+    def predictions(self, decisions: Decisions) -> list[Record]:
+        """Return the predictions as one record for each row."""
+        return as_records(self.predicted(decisions))
 
 
-def with_ids(records: list[dict[str, Any]], ids: list[Any] | None) -> list[dict[str, Any]]:
+def with_ids(records: list[Record], ids: list[Any] | None) -> list[Record]:
     """Return the records, each led by its row's id if the row has one."""
     if ids is None:
         return records

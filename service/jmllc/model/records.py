@@ -28,9 +28,8 @@ def from_records(schema: Schema, records: Sequence[Any], date_order: DateOrder |
 
     Each record is an object by feature name, an array in the model's order, or the value of a lone feature.
     """
-    packed = _packed(schema, records) if schema.plain_numbers else None
-    if packed is not None:
-        return Rows.of_numbers(packed)
+    if (ordinary := _by_columns(schema, records)) is not None:
+        return ordinary
     strings = np.empty((len(records), len(schema.textual)), object)
     vectors = schema.blank_vectors(len(records))
     values, columns = [], []
@@ -63,21 +62,32 @@ def all_ordinary(numbers: Array) -> bool:
     return bool(-cells.LARGEST <= numbers.min() <= numbers.max() <= cells.LARGEST)
 
 
-def _packed(schema: Schema, records: Sequence[Any]) -> Array | None:
-    """Convert complete rows of ordinary numbers with no Python step for each, or return None for any others."""
-    width = len(schema.features)
+def _by_columns(schema: Schema, records: Sequence[Any]) -> Rows | None:
+    """Convert complete rows of ordinary numbers and strings a column at a time, or return None for any others."""
+    width, kinds = len(schema.features), set(map(type, records))
     try:
-        if width > 1 and set(map(type, records)) == {dict} and set(map(len, records)) == {width}:
+        if width > 1 and kinds == {dict} and len(set().union(*records) - schema.other_names) == width:
             records = list(map(itemgetter(*schema.names), records))
-        elif set(map(type, records)) != {list}:
+        elif kinds != {list}:
             return None
-        numbers = np.frombuffer(b"".join(starmap(struct.Struct(f"{width}d").pack, records))).reshape(-1, width)
-    except (KeyError, OverflowError, struct.error):
+        strings = np.empty((len(records), len(schema.textual)), object)
+        if not schema.plain_numbers:
+            if schema.sparse or any(feature.type != "number" for feature in schema.numeric) or schema.vectors:
+                return None
+            columns = dict(zip(schema.names, zip(*records, strict=True), strict=True))
+            for at, feature in enumerate(schema.textual):
+                if not set(map(type, columns[feature.name])) <= {str, type(None)}:
+                    return None
+                strings[:, at] = list(map(feature.string, columns[feature.name]))
+            records = list(zip(*(columns[feature.name] for feature in schema.numeric), strict=True))
+        packed = b"".join(starmap(struct.Struct(f"{len(schema.numeric)}d").pack, records))
+    except (KeyError, OverflowError, ValueError, struct.error):
         return None
-    if not all_ordinary(numbers):
+    numbers = np.frombuffer(packed).reshape(len(strings), len(schema.numeric))
+    if numbers.size and not all_ordinary(numbers):
         return None
     maybe_boolean = (numbers * numbers == numbers).any(axis=1).nonzero()[0]
-    return None if any(bool in set(map(type, records[row])) for row in maybe_boolean) else numbers
+    return None if any(bool in set(map(type, records[row])) for row in maybe_boolean) else Rows(numbers, strings)
 
 
 def enclosed(schema: Schema, record: Any) -> Any:
@@ -193,7 +203,8 @@ def from_frame(schema: Schema, frame: Any, date_order: DateOrder | None) -> Rows
         return from_matrix(schema, frame.reindex(columns=schema.names, fill_value=0).to_numpy(float, na_value=np.nan))
     flags = [name for name, dtype in frame.dtypes.items() if dtype.kind == "b"]
     frame = frame.astype({name: float for name in flags if schema.places[name][0].type == "number"})
-    return from_records(schema, frame.astype(object).where(frame.notna(), None).to_dict("records"), date_order)
+    lines = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    return from_records(schema, [dict(zip(found, line, strict=True)) for line in lines], date_order)
 
 
 def from_anything(schema: Schema, X: Any, date_order: DateOrder | None) -> Rows:

@@ -2,18 +2,21 @@
 
 import codecs
 import csv
-import io
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import starmap
+from functools import cached_property, partial
+from itertools import chain, repeat
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import orjson
 
+from jmllc.core.arrays import Array
 from jmllc.errors import InputError, Message, Problem, option, quoted, suggestion, use
 from jmllc.model.cells import DecimalMark
 from jmllc.options import Command, Option
@@ -36,6 +39,7 @@ FIELDS_HELP = "What to give of each prediction, such as labels,probabilities."
 
 OutputFormat = Literal["csv", "xlsx", "jsonl", "parquet"]
 Record = dict[str, Any]
+Columns = dict[str, Any]  # by field, a list with an item for each row, or an (n, L) array for one of `NUMBER_FIELDS`
 
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r\n])")
 _SIGNED_NUMBER = re.compile(r"[+-][.,]?\d[\d.,]*([eE][+-]?\d+)?%?|-")
@@ -94,20 +98,48 @@ def chosen_fields(wanted: str | Sequence[str] | None, with_precision: bool = Fal
     return chosen
 
 
-def with_version(records: list[Record], fields: Sequence[str], version: str) -> list[Record]:
-    """Return the records with the model's version in each, if `fields` asks for it."""
-    return [record | {VERSION_FIELD: version} for record in records] if VERSION_FIELD in fields else records
+def as_records(columns: Columns) -> list[Record]:
+    """Return predictions that are held by field as one record for each row."""
+    lists = [values.tolist() if name in NUMBER_FIELDS else values for name, values in columns.items()]
+    return list(map(dict, map(zip, repeat(list(columns)), zip(*lists, strict=True))))
 
 
 @dataclass(frozen=True)
 class Piece:
-    """Some rows of a result. An input row that holds no data has the record None."""
+    """Some lines of a result."""
 
-    records: Sequence[Record | None]
-    kept: Sequence[Sequence[Any]] = ()  # for each row, the cells that are copied through
+    predicted: Columns  # for the lines that hold data
+    kept: Sequence[Sequence[Any]] = ()  # for each line, the cells that are copied through
+    filled: Sequence[bool] = ()  # whether each of those lines holds data; by default all do
 
-    def __iter__(self) -> Iterator[tuple[Sequence[Any], Record | None]]:
-        return zip(self.kept or [()] * len(self.records), self.records, strict=True)
+    @classmethod
+    def joined(cls, pieces: Iterable["Piece"]) -> "Piece":
+        """Return consecutive pieces as one."""
+        parts = defaultdict[str, list[Any]](list)
+        kept: list[Sequence[Any]] = []
+        filled: list[bool] = []
+        for piece in pieces:
+            for name, values in piece.predicted.items():
+                parts[name].append(values)
+            kept += piece.kept
+            filled += piece.filled
+        whole = {name: np.vstack(some) if name in NUMBER_FIELDS else list(chain(*some)) for name, some in parts.items()}
+        return cls(whole, kept, filled)
+
+    def lined_up(self, values: Iterable[Any], blank: Any = None) -> list[Any]:
+        """Take a value for each line that holds data, and return one for every line."""
+        remaining = iter(values)
+        return list(remaining) if all(self.filled) else [next(remaining) if one else blank for one in self.filled]
+
+    def field(self, name: str) -> list[Any]:
+        """Return one field of every line, as Python values."""
+        values = self.predicted.get(name, ())
+        return self.lined_up(values.tolist() if isinstance(values, np.ndarray) else values)
+
+    @property
+    def kept_columns(self) -> list[Sequence[Any]]:
+        """The kept cells, by column."""
+        return list(zip(*self.kept, strict=True))
 
 
 @dataclass(frozen=True)
@@ -150,27 +182,27 @@ class ResultColumns:
         per_label = [self.own_name(f"{prefix}:{label}") for prefix in prefixes for label in self.label_names]
         return [*self.kept, *single, *per_label]
 
-    def flat(self, record: Record | None) -> tuple[list[Any], list[float]]:
-        """Return a record's cells under `header`: the single ones, and the numbers that follow them."""
-        if record is None:
-            return [None] * (len(self.header) - len(self.kept)), []
-        single, numbers = [], []
-        is_download = GUESSED in self.keys
-        for name in self.keys:
-            if name in NUMBER_FIELDS:
-                numbers += record[name]
-            else:
-                value = record.get(name)
-                is_names = isinstance(value, list) and name != "id"
-                single.append(joined_names(record[name], reserves_none=is_download) if is_names else value)
-        return single, numbers
+    def single_columns(self, piece: Piece) -> list[Sequence[Any]]:
+        """Return a piece's columns that come before the numbers in `header`, with each list of labels as one cell."""
+        joined = partial(joined_names, reserves_none=GUESSED in self.keys)
+        return piece.kept_columns + [
+            [joined(cell) if type(cell) is list and name != "id" else cell for cell in piece.field(name)]
+            for name in self.keys
+            if name not in NUMBER_FIELDS
+        ]
+
+    def numbers(self, piece: Piece) -> dict[str, Array]:
+        """Return by field the (n, L) arrays whose columns end `header`. They lack the lines that hold no data."""
+        shape = -1, len(self.label_names)
+        return {name: np.reshape(piece.predicted.get(name, ()), shape) for name in self.keys if name in NUMBER_FIELDS}
 
     def objects(self, piece: Piece) -> list[Record]:
-        """Return a piece's rows as JSON objects."""
+        """Return a piece's lines as JSON objects. One that holds no data has only its kept cells."""
+        keys = [*self.kept_keys, *self.keys.values()]
+        lines = zip(*piece.kept_columns, *map(piece.field, self.keys), strict=True)
         return [
-            dict(zip(self.kept_keys, cells, strict=True))
-            | {self.keys[name]: value for name, value in (record or {}).items() if name in self.keys}
-            for cells, record in piece
+            dict(zip(keys if is_filled else self.kept_keys, line, strict=False))
+            for line, is_filled in zip(lines, piece.filled or repeat(True), strict=False)
         ]
 
     def alignment_warnings(self, empty_lines: int) -> list[Message]:
@@ -195,12 +227,19 @@ def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _runs_as_formula(cell) else cell
 
 
+def _guarded(cell: Any) -> Any:
+    return "'" + cell if _runs_as_formula(cell) else cell
+
+
+def _csv_lines(rows: Iterable[Iterable[Any]], delimiter: str) -> list[str]:
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter).writerows(rows)
+    return lines
+
+
 def csv_text(rows: Iterable[Sequence[Any]], delimiter: str = ",") -> str:
     """Return rows as CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
-    text = io.StringIO()
-    guarded = (["'" + cell if _runs_as_formula(cell) else cell for cell in row] for row in rows)
-    csv.writer(text, delimiter=delimiter).writerows(guarded)
-    return text.getvalue()
+    return "".join(_csv_lines((map(_guarded, row) for row in rows), delimiter))
 
 
 @dataclass(frozen=True)
@@ -225,29 +264,44 @@ class CsvStyle:
 PLAIN = CsvStyle()
 
 
+def _spelt(cell: Any, decimal: DecimalMark) -> Any:
+    if isinstance(cell, bool):
+        return "true" if cell else "false"
+    if isinstance(cell, list | dict):
+        return orjson.dumps(cell, default=str).decode()
+    return _guarded(repr(cell).replace(".", decimal) if isinstance(cell, float) else cell)
+
+
+def _number_lines(numbers: Array, style: CsvStyle) -> list[str]:
+    """Return each row of a matrix as CSV. orjson spells numbers ten times as fast as the csv module."""
+    exact = np.ascontiguousarray(numbers, float if numbers.dtype.kind == "f" else None)
+    text = orjson.dumps(exact, option=orjson.OPT_SERIALIZE_NUMPY).decode()[2:-2]
+    if style.delimiter == style.decimal:
+        text = re.sub(r"-?\d+\.[^,\]]+", r'"\g<0>"', text)
+    return text.translate(str.maketrans(",.", style.delimiter + style.decimal)).split(f"]{style.delimiter}[")
+
+
+def _csv_piece(columns: ResultColumns, piece: Piece, style: CsvStyle) -> str:
+    single = [
+        [cell if type(cell) is str and not _FORMULA.match(cell) else _spelt(cell, style.decimal) for cell in column]
+        for column in columns.single_columns(piece)
+    ]
+    lines = _csv_lines(zip(*single, strict=True), style.delimiter)
+    blank = style.delimiter * (len(columns.label_names) - 1)
+    parts = [piece.lined_up(_number_lines(numbers, style), blank) for numbers in columns.numbers(piece).values()]
+    if not parts:
+        return "".join(lines)
+    # The csv module quotes a lone empty cell, so that its line is not blank.
+    starts = [["" if line == '""\r\n' else line[:-2] for line in lines]] if single else []
+    return "\r\n".join([*map(style.delimiter.join, zip(*starts, *parts, strict=True)), ""])
+
+
 def csv_pieces(columns: ResultColumns, pieces: Iterable[Piece], style: CsvStyle = PLAIN) -> Iterator[bytes]:
     """Yield the bytes of a CSV file of results: its header, and then the lines of each piece."""
     encode = codecs.getincrementalencoder(style.codec)().encode
-    number_marks = str.maketrans(",.", style.delimiter + style.decimal)
-
-    def spelt(cell: Any) -> Any:
-        if isinstance(cell, bool):
-            return "true" if cell else "false"
-        if isinstance(cell, list | dict):
-            return orjson.dumps(cell, default=str).decode()
-        return repr(cell).replace(".", style.decimal) if isinstance(cell, float) else cell
-
-    def line(kept: Sequence[Any], record: Record | None) -> str:
-        single, numbers = columns.flat(record)
-        if not numbers or style.delimiter == style.decimal:
-            return csv_text([list(map(spelt, [*kept, *single, *numbers]))], style.delimiter)
-        # Numbers need no quoting, and orjson spells them ten times as fast as the csv module.
-        start = csv_text([[*map(spelt, [*kept, *single]), ""]], style.delimiter)[:-2] if kept or single else ""
-        return f"{start}{orjson.dumps(numbers)[1:-1].decode().translate(number_marks)}\r\n"
-
     yield encode(csv_text([columns.header], style.delimiter))
     for piece in pieces:
-        yield encode("".join(starmap(line, piece)))
+        yield encode(_csv_piece(columns, piece, style))
 
 
 def apostrophe_warnings(cells: Iterable[Any]) -> list[Message]:

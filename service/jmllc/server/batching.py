@@ -10,6 +10,7 @@ from jmllc.core.arrays import is_sparse
 from jmllc.core.targets import Targets
 from jmllc.model.decisions import Choice
 from jmllc.model.predictor import Model
+from jmllc.model.results import Columns, as_records
 from jmllc.model.schema import Rows
 from jmllc.model.scorer import Scores
 from jmllc.server.limits import SMALL_BYTES, WorkerPool
@@ -49,13 +50,11 @@ class QuickLimits:
         return cls(rows, QUICK_TEXT_BYTES if has_text else SMALL_BYTES)
 
 
-def counted_records(
-    metrics: Metrics, model: Model, scores: Scores, choice: Choice, known: Targets | None = None
-) -> Records:
-    """Turn scores into one prediction record for each row, and count the decisions in the metrics."""
+def counted(metrics: Metrics, model: Model, scores: Scores, choice: Choice, known: Targets | None = None) -> Columns:
+    """Turn scores into predictions, and count the decisions in the metrics."""
     decisions = model.decide(scores, choice, known)
     metrics.decided(model, decisions)
-    return model.predictions(decisions)
+    return model.predicted(decisions)
 
 
 @contextmanager
@@ -123,7 +122,7 @@ class Batcher:
             self._flush()
 
     def _answer(self, model: Model, choice: Choice, requests: Requests, scores: Scores) -> None:
-        records = counted_records(self.metrics, model, scores, choice)
+        records = as_records(counted(self.metrics, model, scores, choice))
         start = 0
         for rows, future in requests:
             stop = start + len(rows)

@@ -15,8 +15,9 @@ from starlette.types import Scope
 from jmllc.core.arrays import Array, slices
 from jmllc.model.decisions import Choice
 from jmllc.model.predictor import Model, with_ids
+from jmllc.model.results import Columns, as_records
 from jmllc.model.scorer import Scores
-from jmllc.server.batching import ANSWER_CELLS, Records, counted_records
+from jmllc.server.batching import ANSWER_CELLS, Records, counted
 from jmllc.server.follower import Served
 from jmllc.server.instances import Instances, from_json, from_numbers, known_of
 from jmllc.server.limits import MEDIUM_BYTES, SMALL_ROWS, STALLED, WorkerPool
@@ -242,17 +243,22 @@ async def respond_with_document(exchange: Exchange, build: Callable[..., Any], *
 # Score a request's rows: all at once if they are few, and otherwise a part at a time.
 
 
+def answered_rows(model: Model, kept_columns: int = 0) -> int:
+    """Return how many rows to score and write at a time."""
+    return min(ANSWERED_ROWS, ANSWER_CELLS // (len(model.label_names) + kept_columns))
+
+
 def scored_parts(exchange: Exchange, instances: Instances) -> Iterator[tuple[Instances, Scores]]:
     """Yield the rows in parts, each with its scores. A part is scored on demand, so iterate on a worker pool."""
     model = exchange.served.model
-    for rows in slices(len(instances), min(ANSWERED_ROWS, ANSWER_CELLS // len(model.label_names))):
+    for rows in slices(len(instances), answered_rows(model)):
         part = instances[rows]
         yield part, model.score(part.rows)
 
 
 def records_in_parts(exchange: Exchange, instances: Instances, choice: Choice) -> Iterator[Records]:
     """Return the rows' prediction records in parts. A part is scored on demand, so iterate on a worker pool."""
-    return (_records(exchange, part, scores, choice) for part, scores in scored_parts(exchange, instances))
+    return (as_records(predicted(exchange, *scored, choice)) for scored in scored_parts(exchange, instances))
 
 
 def is_quick(exchange: Exchange, instances: Instances) -> bool:
@@ -269,10 +275,10 @@ async def quick_records(exchange: Exchange, instances: Instances, choice: Choice
         return with_ids(await exchange.service.batcher.submit(model, instances.rows, choice), instances.ids)
     # Scoring releases the GIL, so the loop reads and writes other requests meanwhile.
     scores = await exchange.pool(len(instances)).run(model.score, instances.rows)
-    return _records(exchange, instances, scores, choice)
+    return with_ids(as_records(predicted(exchange, instances, scores, choice)), instances.ids)
 
 
-def _records(exchange: Exchange, instances: Instances, scores: Scores, choice: Choice) -> Records:
+def predicted(exchange: Exchange, instances: Instances, scores: Scores, choice: Choice) -> Columns:
+    """Turn the rows' scores into predictions, given any known labels, and count them in the metrics."""
     model = exchange.served.model
-    records = counted_records(exchange.service.metrics, model, scores, choice, known_of(model, instances))
-    return with_ids(records, instances.ids)
+    return counted(exchange.service.metrics, model, scores, choice, known_of(model, instances))

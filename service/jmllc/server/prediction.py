@@ -3,7 +3,7 @@
 import json
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -19,13 +19,15 @@ from jmllc.model.predictor import Model, with_ids
 from jmllc.model.records import as_instances
 from jmllc.model.results import (
     PLAIN,
+    VERSION_FIELD,
     CsvStyle,
     Piece,
+    Record,
     ResultColumns,
     apostrophe_warnings,
+    as_records,
     chosen_fields,
     csv_pieces,
-    with_version,
 )
 from jmllc.model.schema import cut_text_warnings
 from jmllc.server import documents
@@ -34,14 +36,15 @@ from jmllc.server.batching import ANSWER_CELLS, Records
 from jmllc.server.exchange import (
     Exchange,
     InParts,
+    answered_rows,
     exchange_of,
     is_quick,
     json_pieces,
+    predicted,
     quick_records,
     read_body,
     read_instances,
     read_json_instances,
-    records_in_parts,
     respond,
 )
 from jmllc.server.instances import (
@@ -82,9 +85,10 @@ def asked_fields(options: dict[str, Any]) -> tuple[str, ...]:
         raise RefusalError(422, "invalid_option", error.problem, ["body", "fields"]) from None
 
 
-def trimmed(records: Records, fields: tuple[str, ...]) -> Records:
-    """Return the records with only these fields, and with `id` and `instance` where they have them."""
-    return [{name: record[name] for name in ("id", "instance", *fields) if name in record} for record in records]
+def trimmed(record: Record, fields: tuple[str, ...], version: str) -> Record:
+    """Return a record with only these fields, and with `id` and `instance` if it has them."""
+    whole = record | {VERSION_FIELD: version}
+    return {name: whole[name] for name in ("id", "instance", *fields) if name in whole}
 
 
 @dataclass
@@ -93,7 +97,7 @@ class Results:
 
     exchange: Exchange
     instances: Instances
-    parts: Iterator[Records]  # advanced on a pool
+    choice: Choice
 
     @cached_property
     def upload(self) -> Upload | None:
@@ -130,41 +134,46 @@ class Results:
         """The response headers that carry the warnings."""
         return self._header(self.warnings)
 
-    def pieces(self) -> Iterator[Piece]:
-        """Return the predictions in parts, each beside the cells that are kept of the uploaded table."""
-        if not self.upload or not self.columns.kept:
-            return map(Piece, self.parts)
-        records, lines = chain.from_iterable(self.parts), self.upload.lines
-        step = ANSWER_CELLS // len(self.columns.header)
-        return (lines[part].beside(records) for part in slices(len(lines), step))
-
-    def _echoed(self, parts: Iterator[Records]) -> Iterator[Records]:
-        """Add to each record its row as it was read, in the form that /predict and /feedback take."""
-        schema = self.exchange.served.model.schema
+    def _parts(self) -> Iterator[tuple[Instances, Piece]]:
+        """Yield the rows in parts, with their predictions and kept cells. Iterate on a worker pool."""
+        exchange, model = self.exchange, self.exchange.served.model
+        kept = self.upload.lines.kept if self.upload else ()
+        filled = self.upload.lines.filled.tolist() if self.upload and kept else [True] * len(self.instances)
         start = 0
-        for part in parts:
-            rows = self.instances.rows[start : start + len(part)]
-            for record, instance in zip(part, as_instances(schema, rows), strict=True):
-                record["instance"] = {schema.id_column: record["id"], **instance} if "id" in record else instance
+        needs_review = []
+        for lines in slices(len(filled), answered_rows(model, len(self.columns.kept))):
+            part = self.instances[start : start + sum(filled[lines])]
             start += len(part)
-            yield part
+            found = predicted(exchange, part, model.score(part.rows), self.choice) if len(part) else {}
+            if exchange.body and len(part):
+                needs_review += found["needs_review"]
+                if start == len(self.instances):
+                    _queue_for_review(exchange, self.instances.options, needs_review)
+            yield part, Piece(found, kept[lines], filled[lines])
+
+    def pieces(self) -> Iterator[Piece]:
+        """Yield the predictions in parts, as a file has them."""
+        version = self.exchange.served.model.version
+        for part, piece in self._parts():
+            more = {"id": part.ids or (), VERSION_FIELD: [version] * len(part)}
+            yield replace(piece, predicted=piece.predicted | more)
 
     def as_json(self) -> Iterator[Records]:
-        """Return the records in parts. Kept cells go under `row`, where no column's name can clash with a field."""
-        if self.instances.options.get("echo"):
-            self.parts = self._echoed(self.parts)
-        fields, keys = self.columns.fields, self.columns.kept_keys
-        if not keys:
-            return (trimmed(part, fields) for part in self.parts) if "fields" in self.instances.options else self.parts
-        from jmllc.data.values import json_cell
+        """Yield the records in parts. Kept cells go under `row`, where no column's name can clash with a field."""
+        model, options = self.exchange.served.model, self.instances.options
+        for part, piece in self._parts():
+            records = with_ids(as_records(piece.predicted), part.ids)
+            if options.get("echo"):  # each row as it was read, in the form that /predict and /feedback take
+                for record, instance in zip(records, as_instances(model.schema, part.rows), strict=True):
+                    record["instance"] = ({model.schema.id_column: record["id"]} if "id" in record else {}) | instance
+            if "fields" in options:
+                records = [trimmed(record, self.columns.fields, model.version) for record in records]
+            if piece.kept:
+                from jmllc.data.values import json_cell
 
-        return (
-            [
-                {"row": dict(zip(keys, map(json_cell, cells), strict=True)), **trimmed([record or {}], fields)[0]}
-                for cells, record in piece
-            ]
-            for piece in self.pieces()
-        )
+                rows = (dict(zip(self.columns.kept_keys, map(json_cell, cells), strict=True)) for cells in piece.kept)
+                records = [{"row": row} | record for row, record in zip(rows, piece.lined_up(records, {}), strict=True)]
+            yield records
 
     def _csv_style(self) -> tuple[CsvStyle, list[Message]]:
         style = self.upload.source.style(self.columns.label_names) if self.upload else PLAIN
@@ -259,16 +268,6 @@ def _queue_for_review(exchange: Exchange, options: dict[str, Any], needs_review:
         client_of(exchange).pending.offer(read, sum(needs_review), exchange.body_bytes)
 
 
-def _queueing(exchange: Exchange, instances: Instances, parts: Iterator[Records]) -> Iterator[Records]:
-    """Yield the parts unchanged, and queue rows for review once the last part has been scored."""
-    needs_review: list[bool] = []
-    for part in parts:
-        needs_review += (record["needs_review"] for record in part)
-        if len(needs_review) == len(instances):
-            _queue_for_review(exchange, instances.options, needs_review)
-        yield part
-
-
 def _answer(model: Model, predictions: Records | InParts, correlations: Array | InParts | None) -> dict[str, Any]:
     matrix = {} if correlations is None else {"correlations": correlations}
     return {"model_version": model.version, "label_names": model.label_names, **matrix, "predictions": predictions}
@@ -311,10 +310,9 @@ async def predict(request: Request) -> Response:
         if exchange.body:
             _queue_for_review(exchange, instances.options, [record["needs_review"] for record in records])
         if fields:
-            records = trimmed(with_version(records, fields, model.version), fields)
+            records = [trimmed(record, fields, model.version) for record in records]
         return json_response(_answer(model, records, matrix))
-    parts = (with_version(part, fields or (), model.version) for part in records_in_parts(exchange, instances, choice))
-    results = Results(exchange, instances, _queueing(exchange, instances, parts) if exchange.body else parts)
+    results = Results(exchange, instances, choice)
     if accept.startswith((CSV, XLSX)):
         return await (results.as_csv() if accept.startswith(CSV) else results.as_workbook())
     answer = _answer(model, InParts(results.as_json()), None if matrix is None else InParts.of_matrix(matrix))
