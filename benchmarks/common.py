@@ -69,8 +69,8 @@ class Split:
 
 
 def checkout_environment() -> dict[str, str]:
-    """In which Python imports this checkout's jmllc."""
-    return os.environ | {"PYTHONPATH": str(ROOT.resolve() / "service")}
+    """In which Python imports this checkout's jmllc, and keeps it compiled as an installed package is."""
+    return os.environ | {"PYTHONPATH": str(ROOT.resolve() / "service"), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[Any, float]:

@@ -22,6 +22,7 @@ import jmllc
 from benchmarks.common import checkout_environment, everyday_file, heading, row, timed
 from benchmarks.load import running
 from benchmarks.tuned import add_arguments, tuned_peer, tuned_store
+from jmllc.core.arrays import slices
 
 # The rows of each set's large input. The code was profiled on the first three sets only.
 LARGE = {
@@ -116,8 +117,13 @@ class Trial:
         feedback = "--feedback", self.folder / "feedback.db"
         with running("jmllc", store, more=feedback) as (port, _, _):
             ours = client(port)
-            table = rows.to_csv(index=False)
-            yield "`POST /queue`", len(rows), partial(ours, "/queue?replace=true", table, "text/csv"), peer
+            tables = [rows[part].to_csv(index=False) for part in slices(len(rows), MOST_POSTED)]
+
+            def fill() -> None:
+                for table in tables:
+                    ours("/queue?replace=true" if table is tables[0] else "/queue", table, "text/csv")
+
+            yield "`POST /queue`", len(rows), fill, peer
             for path in ("/queue/export", "/queue/counts", "/queue/rows?state=waiting&search=nowhere"):
                 yield f"`{path.partition('?')[0]}`", len(rows), partial(ours, path), peer
 

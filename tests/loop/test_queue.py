@@ -110,6 +110,20 @@ def test_checked_rows_can_be_listed_searched_and_changed(client):
     assert ids(ok(client.get("/queue/rows?state=waiting"))["rows"]) == ["Q3", "Q4", "Q5"]
 
 
+@pytest.mark.parametrize("search", ["STRASSE", 'say "hi"', "a\\b", "1e-07", "007", "['x',", "true", "köln\tsay"])
+def test_a_waiting_row_is_found_by_its_cells_and_not_by_their_json(client, search):
+    cells = {
+        "text": 'Köln Straße: say "hi"',
+        "path": "a\\b",
+        "tiny": 1e-7,
+        "code": "007",
+        "list": ["x", "y"],
+        "on": True,
+    }
+    add(client, [{"ticket_id": "A", **cells}, {"ticket_id": "B", "text": "hi", "true": 7, "say": "b"}])
+    assert ids(ok(client.get("/queue/rows", params={"state": "waiting", "search": search}))["rows"]) == ["A"]
+
+
 def test_the_export_has_peoples_tags_where_there_are_some(client):
     upload(client, INBOX.read_bytes())
     checked = ids(review(client, 20, lambda text: ["by a person"]))

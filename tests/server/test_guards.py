@@ -110,7 +110,7 @@ def test_a_numeric_model_is_served_without_the_heavy_libraries(tmp_path):
     script = (
         "import sys, pathlib, jmllc.cli.main; from jmllc.server.process import Settings, worker_app;"
         "worker_app(Settings(pathlib.Path(sys.argv[1])));"
-        "print({'pandas', 'sklearn', 'scipy', 'pyarrow'} & set(sys.modules))"
+        "print({'pandas', 'sklearn', 'scipy', 'pyarrow', 'sqlalchemy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "set()\n"
 

@@ -12,7 +12,6 @@ from jmllc.cli.console import JsonOption, notice, say, say_json, table, with_fla
 from jmllc.commands import database_option
 from jmllc.errors import InputError, listed, use
 from jmllc.feedback.agreement import OUTCOMES, figures_of
-from jmllc.loop.download import history_lines, latest_table
 from jmllc.options import Option
 
 if TYPE_CHECKING:
@@ -44,6 +43,7 @@ def export(
     from jmllc.data.files import ending, whole_file
     from jmllc.feedback.catalogue_edits import loop_catalogue
     from jmllc.feedback.storing import Selection, selected
+    from jmllc.loop.download import history_lines, latest_table
 
     format = output_format or (ending(output.name) if output and str(output) != "-" else "jsonl")
     if format not in ("jsonl", "csv"):

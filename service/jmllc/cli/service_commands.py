@@ -1,5 +1,6 @@
 """The commands that keep running: serve, demo, learn and teach."""
 
+import gc
 import json
 import multiprocessing
 import os
@@ -48,8 +49,11 @@ def with_keys(settings: Settings) -> Settings:
 def serve(settings: Settings) -> None:
     """Serve the current model over HTTP, and follow it when it changes. JMLLC_API_KEYS sets comma-separated keys."""
     settings = with_keys(settings)
+    gc.disable()  # Imports make much that lasts and no garbage, and collecting takes a fifth of their time.
     from jmllc.server import process
 
+    gc.freeze()
+    gc.enable()
     process.serve(settings)
 
 

@@ -1,15 +1,16 @@
 """The rows that wait for a person: take them in, lease them out, and list them."""
 
 import random
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, Select, bindparam, case, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Select, Text, bindparam, case, cast, delete, exists, func, insert, select, update
 
 from jmllc.core.targets import Targets
 from jmllc.feedback import tables
@@ -34,30 +35,34 @@ MOST_QUEUE_COLUMNS = 10_000
 Listed = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Queued:
+# CorrectionIndex's rule in SQL, so that no correction need be loaded.
+_HAS_CORRECTION = (
+    exists().where(STORED.row_key.in_([QUEUED.row_key, QUEUED.content_key]))
+    | exists().where(STORED.content_key == QUEUED.row_key)
+).label("has_correction")
+_LINES = select(*QUEUED["row", "cells", "place", "row_key", "content_key", "drawn"], QUEUED.draw >= 1, _HAS_CORRECTION)
+
+
+class Queued(NamedTuple):
     """One line of the queue, as it is stored."""
 
+    row: Row
+    cells: dict[str, Any]
     place: int
     key: str
     content_key: str
-    state: State
-    drawn: bool
-    row: Row
-    cells: dict[str, Any]
-    is_for_review: bool  # whether it came from traffic only because it needed review
+    drawn: bool = False
+    is_for_review: bool = False  # whether it came from traffic only because it needed review
+    has_correction: bool = False
     weak: Sequence[Correction] = ()  # its weak labels, once `with_weak_labels` has found them
 
 
 def _queued(found: Iterable[Any]) -> list[Queued]:
-    return [
-        Queued(one.place, one.row_key, one.content_key, one.state, one.drawn, Row(**one.row), one.cells, one.draw >= 1)
-        for one in found
-    ]
+    return [Queued(Row(**row), *rest) for row, *rest in found]
 
 
 def _lines(snapshot: Snapshot, query: Select[Any]) -> list[Queued]:
-    return _queued(snapshot.connection.execute(query))
+    return _queued(snapshot.connection.execute(query).all())
 
 
 def with_weak_labels(snapshot: Snapshot, lines: list[Queued]) -> list[Queued]:
@@ -65,7 +70,7 @@ def with_weak_labels(snapshot: Snapshot, lines: list[Queued]) -> list[Queued]:
     if tables.weak not in snapshot.in_force or not snapshot.connection.scalar(select(func.max(tables.weak.c.number))):
         return lines
     histories = snapshot.histories([(line.key, line.content_key) for line in lines], tables.weak)
-    return [replace(line, weak=history) for line, history in zip(lines, histories, strict=True)]
+    return [line._replace(weak=history) for line, history in zip(lines, histories, strict=True)]
 
 
 def typed(model: Model, lines: Sequence[Queued]) -> tuple[dict[int, dict[str, Any]], Rows]:
@@ -139,12 +144,9 @@ def with_stored_ids(snapshot: Snapshot, rows: Sequence[Row]) -> list[Row]:
 def mark_checked(snapshot: Snapshot, rows: Sequence[Row]) -> dict[str, dict[str, float]]:
     """Mark these rows' lines as checked if they have a correction, and as waiting if they have none any more.
 
-    Return what was accepted of the random checks that are now answered, by their keys. The query is CorrectionIndex's
-    rule in SQL, so that no correction need be loaded.
+    Return what was accepted of the random checks that are now answered, by their keys.
     """
-    by_key = exists().where(STORED.row_key.in_([QUEUED.row_key, QUEUED.content_key]))
-    has_correction = (by_key | exists().where(STORED.content_key == QUEUED.row_key)).label("has_correction")
-    query = select(QUEUED.place, QUEUED.row_key, QUEUED.state, QUEUED.accepted, has_correction)
+    query = select(QUEUED.place, QUEUED.row_key, QUEUED.state, QUEUED.accepted, _HAS_CORRECTION)
     found = snapshot.among(query, QUEUED.row_key, {key for row in rows for key in (row.key, row.content_key)})
     found += snapshot.among(query, QUEUED.content_key, {row.key for row in rows if row.id is None})
     answered = [one for one in found if one.has_correction and one.state in ("waiting", "skipped")]
@@ -236,7 +238,7 @@ def clear(snapshot: Snapshot) -> int:
 
 def sample(snapshot: Snapshot, count: int, start: float, *conditions: ColumnElement[bool]) -> list[Queued]:
     """Return waiting rows at random, among those that meet the `conditions`: the ones whose draws follow `start`."""
-    query = select(tables.queue).where(QUEUED.state == "waiting", *conditions).order_by(QUEUED.draw)
+    query = _LINES.where(QUEUED.state == "waiting", *conditions).order_by(QUEUED.draw)
     found = _lines(snapshot, query.where(QUEUED.draw >= start).limit(count))
     return found + _lines(snapshot, query.where(QUEUED.draw < start).limit(count - len(found)))
 
@@ -252,14 +254,14 @@ def lease(snapshot: Snapshot, count: int, seconds: float, only_random: bool = Fa
     def leased(lines: list[Queued], **values: Any) -> list[Queued]:
         change = update(tables.queue).values(lease_until=now + seconds, rank=HANDED_OUT, **values)
         snapshot.change_among(change, QUEUED.place, [line.place for line in lines])
-        return [replace(line, **values) for line in lines]
+        return [line._replace(**values) for line in lines]
 
     checks = count if only_random else (so_far + count) // RANDOM_EVERY - so_far // RANDOM_EVERY
     is_free = QUEUED.lease_until < now
     drawn = leased(sample(snapshot, checks, random.random(), is_free, QUEUED.draw < 1), drawn=True) if checks else []
     if only_random:
         return drawn
-    ranked = select(tables.queue).where(QUEUED.state == "waiting", QUEUED.rank >= HANDED_OUT, is_free)
+    ranked = _LINES.where(QUEUED.state == "waiting", QUEUED.rank >= HANDED_OUT, is_free)
     lines = leased(_lines(snapshot, ranked.order_by(QUEUED.rank).limit(count - len(drawn))))
     for kind in (~QUEUED.drawn, QUEUED.drawn):  # Rows that need review go before further checks.
         if lacking := count - len(drawn) - len(lines):
@@ -297,16 +299,20 @@ def put_in_order(snapshot: Snapshot, places: Sequence[int]) -> None:
     snapshot.for_each(chosen, [{"at": place, "rank": rank} for rank, place in enumerate(places)])
 
 
+def _following(query: Any, after: int, count: int, state: State | None) -> Any:
+    query = query.where(QUEUED.place > after).order_by(QUEUED.place).limit(count)
+    # As an expression, the state cannot lead the planner to its indexes, which would sort all the rows for each page.
+    return query.where(QUEUED.state + "" == state) if state else query
+
+
 def page(snapshot: Snapshot, after: int, count: int, state: State | None = None) -> list[Queued]:
     """Return up to `count` lines that follow the place `after`, in the order of their arrival."""
-    query = select(tables.queue).where(QUEUED.place > after).order_by(QUEUED.place).limit(count)
-    # As an expression, the state cannot lead the planner to its indexes, which would sort all the rows for each page.
-    return _lines(snapshot, query.where(QUEUED.state + "" == state) if state else query)
+    return _lines(snapshot, _following(_LINES, after, count, state))
 
 
 def with_keys(snapshot: Snapshot, keys: Iterable[str]) -> dict[str, Queued]:
     """Return the queued rows that have these keys, by key."""
-    found = snapshot.among(select(tables.queue).filter_by(repeat=0), QUEUED.row_key, keys)
+    found = snapshot.among(_LINES.where(QUEUED.repeat == 0), QUEUED.row_key, keys)
     return {line.key: line for line in _queued(found)}
 
 
@@ -343,11 +349,17 @@ def _checked(snapshot: Snapshot, catalogue: Catalogue) -> Iterator[Listed]:
             yield _listed(key, last.row, lines.get(key)) | said | origin
 
 
-def _unchecked(snapshot: Snapshot, state: State) -> Iterator[Listed]:
+def _unchecked(snapshot: Snapshot, state: State, words: list[str]) -> Iterator[Listed]:
+    """Yield the rows in a state that may have all the words. The others are told by their JSON, without parsing it."""
+    runs = re.findall(r"[^\W\d]+|[1-9]\d*", " ".join(words))  # JSON spells signs and leading zeros in its own way
+    query = select(QUEUED.place, cast(QUEUED.cells, Text) + cast(QUEUED.row, Text))
     after = 0
-    while lines := page(snapshot, after, AT_A_TIME, state):
+    while texts := dict(snapshot.connection.execute(_following(query, after, AT_A_TIME, state)).all()):
+        after = max(texts)
+        for run in runs:
+            texts = {place: text for place, text in texts.items() if run in text.casefold()}
+        lines = _queued(snapshot.among(_LINES.order_by(QUEUED.place), QUEUED.place, texts))
         yield from (_listed(line.key, line.row, line) for line in lines)
-        after = lines[-1].place
 
 
 def matching(
@@ -356,7 +368,7 @@ def matching(
     """Yield the rows in a state that have `label`, and every word of `search` in their cells or labels, in any case."""
     words = (search or "").casefold().split()
     wanted = set(catalogue.current(label) if label else ())
-    for one in _checked(snapshot, catalogue) if state == "checked" else _unchecked(snapshot, state):
+    for one in _checked(snapshot, catalogue) if state == "checked" else _unchecked(snapshot, state, words):
         labels = one.get("labels", [])
         cells = (*one["row"].values(), *one["instance"].values(), *labels) if words else ()
         text = "\n".join(str(cell) for cell in cells if cell is not None).casefold()

@@ -159,6 +159,8 @@ def corrections_of(model: InputSpec, batch: "Batch", source: str | None) -> Iter
 def _record(schema: Schema, row: Row) -> dict[str, Any] | None:
     """Return a stored row as a record for features that may have changed since, or None if it lacks them all."""
     features = row.features
+    if features.keys() == schema.places.keys():
+        return features
     found = matched_columns(schema.names, features) if features.keys() - schema.places else {n: n for n in features}
     if not found and (features or not schema.sparse):
         return None

@@ -27,6 +27,7 @@ from jmllc.model.results import (
     Piece,
     Record,
     ResultColumns,
+    as_records,
     csv_text,
 )
 
@@ -82,11 +83,10 @@ def latest_table(corrections: Sequence[Correction], labels: Labels, catalogue: C
 # Export the queue's rows as one file, with people's tags where there are some and the model's elsewhere.
 
 
-def _with_checked(record: Record, latest: LatestLabels, labels: list[str], since: Mapping[str, int]) -> Record:
+def _with_checked(record: Record, latest: LatestLabels | None, labels: list[str], since: Mapping[str, int]) -> Record:
     """Put people's answers in place of the model's. A row with answers for only some labels needs review."""
-    if not (latest.known or latest.whole_at):
-        own = {field: record[field] for field in ("labels", "accepted", "needs_review")}
-        return own | {"checked": False, GUESSED: record["labels"] or NONE, UNANSWERED: None}
+    if not (latest and (latest.known or latest.whole_at)):
+        return record | {"checked": False, GUESSED: record["labels"] or NONE, UNANSWERED: None}
     unanswered = [name for name in labels if latest.truth(name, since) is None]
     both = {field: [*latest.true, *filter(unanswered.__contains__, record[field])] for field in ("labels", "accepted")}
     guessed = (both["labels"] or NONE) if unanswered else None
@@ -101,7 +101,8 @@ def _with_checked(record: Record, latest: LatestLabels, labels: list[str], since
 def page(snapshot: Snapshot, after: int, count: int) -> tuple[list[Queued], list[list[Correction]]]:
     """Return up to `count` queued rows that follow the place `after`, and the corrections of each."""
     lines = queue.with_weak_labels(snapshot, queue.page(snapshot, after, count))
-    return lines, snapshot.histories([(line.key, line.content_key) for line in lines])
+    histories = iter(snapshot.histories([(line.key, line.content_key) for line in lines if line.has_correction]))
+    return lines, [next(histories) if line.has_correction else [] for line in lines]
 
 
 def tagged(
@@ -118,13 +119,12 @@ def tagged(
     if model:
         records, rows = queue.typed(model, lines)
         if records:
-            said = dict(zip(records, model.predictions(model.decide(model.score(rows), choice)), strict=True))
-    return [
-        _with_checked(
-            renamed(said.get(at, UNTAGGED), catalogue), LatestLabels.of(history, catalogue), labels, met.since
-        )
-        for at, history in enumerate(histories)
-    ]
+            predicted = model.predicted(model.decide(model.score(rows), choice))
+            said = dict(zip(records, as_records({name: predicted[name] for name in UNTAGGED}), strict=True))
+        if catalogue.changed(model.label_names):
+            said = {at: renamed(record, catalogue) for at, record in said.items()}
+    latest = (LatestLabels.of(history, catalogue) if history else None for history in histories)
+    return [_with_checked(said.get(at, UNTAGGED), one, labels, met.since) for at, one in enumerate(latest)]
 
 
 def _moment(cell: Any) -> Any:

@@ -387,10 +387,10 @@ def read_file(
         raise table.error("the file has a header but no rows.")
     tag_columns = tag_columns_of(table, options, input_spec)
     notes = notes_of(kept.source.tables)
-    if options.weak_labels and set(tag_columns).intersection(named_columns(table, options.weak_labels, "weak_labels")):
+    weak_columns = named_columns(table, options.weak_labels, "weak_labels")
+    if set(tag_columns).intersection(weak_columns):
         raise table.error("one column cannot hold both the checked tags and the weak ones.")
     with_tags = with_tags or bool(table.download)
-    weak_columns = present_columns(table, options.weak_labels)
     if features := [name for name in (*tag_columns, *weak_columns) if name in kept.source.reader.columns.values()]:
         raise table.error(f"{quoted(features[0])} is a column that the model reads, so it cannot hold the tags.")
     filled = [name for name in tag_columns if any(not cells.is_missing(line.cells.get(name)) for line in lines)]
@@ -420,21 +420,12 @@ def read_file(
         OWN_FORMATS.get(table.dialect.format, "csv"),
         kept.style([]),
         moments,
-        [],
-        spec_of(weak_columns) or None,
+        files=[digest([digest_of([source]), asdict(options.dialect), saved_options(options), with_tags])],
+        weak_labels=spec_of(weak_columns) or None,
+        names=[name[:LONGEST_FILE_NAME]] if name else [],
     )
-    file = digest([digest_of([source]), asdict(options.dialect), saved_options(options), with_tags])
     described = _described(
         kept.source, lines, dict.fromkeys(tag_columns, "labels") | dict.fromkeys(weak_columns, "weak_labels")
     )
     lines = [replace(line, cells={key: json_cell(line.cells[key]) for key in headers}) for line in lines]
-    return Intake(
-        replace(sheet, files=[file], names=[name[:LONGEST_FILE_NAME]] if name else []),
-        lines,
-        [*tags, *weak],
-        notes,
-        described,
-        not options.id,
-        unchecked,
-        shown,
-    )
+    return Intake(sheet, lines, [*tags, *weak], notes, described, not options.id, unchecked, shown)

@@ -23,16 +23,5 @@ def unanswered(snapshot: Snapshot, model: Model | None, catalogue: Catalogue, la
         scores = model.score(typed).values[:, model.label_places[label]] if records else np.zeros(0)
         rows = [rows[at] for at in np.array(list(records), int)[np.argsort(-scores, kind="stable")]]
     lines = queue.with_keys(snapshot, [row.key for row in rows[:count]])
-    return [
-        Queued(
-            0,
-            row.key,
-            row.content_key,
-            "checked",
-            False,
-            row,
-            lines[row.key].cells if row.key in lines else row.instance,
-            False,
-        )
-        for row in rows[:count]
-    ]
+    cells = {key: line.cells for key, line in lines.items()}
+    return [Queued(row, cells.get(row.key, row.instance), 0, row.key, row.content_key) for row in rows[:count]]

@@ -59,15 +59,15 @@ async def describe_queue(request: Request) -> Response:
     def outline(snapshot: "Snapshot") -> dict[str, Any]:
         spec = queue.expected(snapshot, exchange.model)
         identity, *position = snapshot.position()
-        schema = spec and spec.schema
+        schema, sheet = spec and spec.schema, queue.sheet_of(snapshot)
         has_encoder = exchange.model and exchange.model.encoder.sentences
         return {
             "database": identity,
             "changes": sum(position),
             "provisional": queue.is_open(snapshot, exchange.model),
-            "columns": list(queue.sheet_of(snapshot).headers),
-            "files": queue.sheet_of(snapshot).names,
-            "weak_columns": names_in(queue.sheet_of(snapshot).weak_labels or ""),
+            "columns": list(sheet.headers),
+            "files": sheet.names,
+            "weak_columns": names_in(sheet.weak_labels or ""),
             "lease_seconds": exchange.service.settings.lease_seconds,
             "texts": schema and [feature.name for feature in schema.textual if feature.type == "text"],
             "id_column": schema and schema.id_column,
@@ -140,7 +140,8 @@ async def add_rows(request: Request) -> Response:
     for part in parts:
         taken = await client.write(partial(store, part), len(part.lines) + len(part.tags), exchange.held)
         queued, checked, notes = queued + taken.queued, checked + taken.checked, notes + taken.notes
-        await asyncio.sleep(PAUSE_SECONDS * (part is not parts[-1]))
+        if part is not parts[-1]:
+            await asyncio.sleep(PAUSE_SECONDS)
     more = {"checked": checked, "warnings": UPLOAD.sentences(notes)}
     return json_response({"queued": queued, **{name: value for name, value in more.items() if value}})
 
