@@ -1,13 +1,15 @@
-"""Clients that stop half way, on real sockets."""
+"""Clients that stop half way or offer another protocol, on real sockets."""
 
 import contextlib
 import json
 import socket
 import time
+from pathlib import Path
 
 import pytest
 
-from tests.support import eventually, serving
+from tests.processes import run
+from tests.support import eventually, program, serving
 
 ROW = ["A", 70, 3, 5, 120, 900]
 POST = b"POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
@@ -82,3 +84,34 @@ def test_clients_that_never_read_hold_nobody_up_and_are_dropped(impatient):
         eventually(lambda: impatient.log.count("stopped reading") == 9, 20)
         with pytest.raises(ConnectionResetError):
             everything_from(client)
+
+
+@pytest.mark.parametrize("rows", [1, 5000])
+@pytest.mark.parametrize("name", ["java", "curl"])
+def test_a_client_that_offers_http_2_gets_the_usual_answer(pump_server, tmp_path, name, rows):
+    (body := tmp_path / "body.json").write_text(json.dumps({"instances": [ROW] * rows}))
+    url = f"{pump_server.url}/predict"
+    arguments = {
+        "java": [Path(__file__).with_name("Post.java"), url, body],
+        "curl": ["--http2", "--noproxy", "*", "-H", "Expect: 100-continue", "-w", r"\n", "-d", f"@{body}", url, url],
+    }
+    answers = run(program(name), *arguments[name]).splitlines()
+    assert answers == [pump_server.client.post("/predict", content=body.read_bytes()).text] * 2
+    assert "upgrade" not in pump_server.log
+
+
+@pytest.mark.parametrize("piece", [1, 10_000])
+def test_requests_that_offer_an_upgrade_may_follow_each_other_in_any_pieces(pump_server, piece):
+    body = json.dumps({"instances": [ROW]}).encode()
+    offer = b"POST /predict HTTP/1.1\r\nUpgrade: %s\r\nConnection: %s\r\nContent-Length: %d\r\n\r\n%s"
+    sent = offer % (b"h2c", b"Upgrade", len(body), body) + offer % (b"websocket", b"upgrade, close", len(body), body)
+    client = connected(pump_server)
+    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    for start in range(0, len(sent), piece):
+        client.sendall(sent[start : start + piece])
+    assert everything_from(client).count(pump_server.client.post("/predict", content=body).content) == 2
+
+
+@pytest.mark.parametrize("line", [b"CONNECT localhost:1 HTTP/1.1", b"CONNECT /predict HTTP/1.1", b"no request"])
+def test_a_tunnel_or_nonsense_is_refused(pump_server, line):
+    assert everything_from(connected(pump_server, line + b"\r\n\r\n")).startswith(b"HTTP/1.1 400")

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import uvicorn
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from starlette.types import ASGIApp, Scope
 from threadpoolctl import threadpool_limits
 from uvicorn import Server
@@ -51,7 +52,8 @@ ACCEPTED_A_TURN = 16
 class Connection(HttpToolsProtocol):
     """uvicorn's HTTP connection, with limits on how long a client may stall and on the size of its headers.
 
-    Progress is checked once a second, so that no request needs a timer of its own.
+    Progress is checked once a second, so that no request needs a timer of its own. An offer to upgrade, which Java's
+    client makes by default, is declined by answering in HTTP/1.1.
     """
 
     def __init__(self, *arguments: Any, stall_seconds: int, **keywords: Any) -> None:
@@ -71,11 +73,35 @@ class Connection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         self.received += len(data)
         request = self.scope
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        unread = memoryview(data)
+        try:
+            while unread:
+                unread = self._parse(unread)
+        except (HttpParserError, HttpParserUpgrade):
+            self.send_400_response("Invalid HTTP request received.")
         # Data that begins a request is not counted, since most of it may belong to the one before.
         self.header_bytes = self.header_bytes + len(data) if self.scope is request and self._within_headers else 0
         if self.header_bytes > MOST_HEADER_BYTES:
             self._refuse(431, "headers_too_large", f"The headers may have at most {MOST_HEADER_BYTES:,} bytes.")
+
+    def _should_upgrade(self) -> bool:
+        return True  # so that uvicorn starts no request from headers that `_parse` will feed again
+
+    def _parse(self, data: memoryview) -> memoryview:
+        """Feed data to the parser, and return what it has not read.
+
+        It stops at the body of a request that offers an upgrade, so a new parser gets the headers without the offer.
+        """
+        try:
+            self.parser.feed_data(data)
+        except HttpParserUpgrade as offer:
+            start = b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+            headers = [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
+            self.parser = HttpRequestParser(self)
+            self.parser.feed_data(b"\r\n".join([start, *headers, b"\r\n"]))
+            return data[offer.args[0] :]
+        return data[:0]
 
     def _check_progress(self) -> None:
         self.next_check = self.loop.call_later(1, self._check_progress)
