@@ -114,15 +114,23 @@ def test_a_later_file_in_another_letter_case_fills_the_same_columns_and_blanks_n
     ]
 
 
-def test_a_cell_that_excel_cannot_hold_is_never_cut(client, store, tmp_path):
+@pytest.mark.parametrize("text", ["late " * 7000 + "parcel", "late " + "📦" * 16_382], ids=["letters", "emoji"])
+def test_a_cell_that_excel_cannot_hold_is_never_cut(client, store, tmp_path, text):
     pd.read_csv(INBOX)[:2].to_excel(book := io.BytesIO(), index=False)
     upload(client, book.getvalue(), content_type=XLSX)
-    ok(client.post("/queue", json={"instances": [text := "late " * 7000 + "parcel"]}))
+    ok(client.post("/queue", json={"instances": [text]}))
     assert refusal(client.get("/queue/export", headers={"Accept": XLSX})) == (413, "workbook_too_large")
     assert tagged_file(client)[-1]["text"] == text
-    (tmp_path / "long.csv").write_text(f"text\n{text}\n")
+    (tmp_path / "long.csv").write_text(f"text\n{text}\n", "utf-8")
     predict = "predict", tmp_path / "long.csv", "--keep", "*", "--store", store, "-o", tmp_path / "out.xlsx"
     assert "at most 32,767 characters" in cli(*predict, code=2).err
+
+
+def test_a_workbook_may_pass_the_size_of_a_plain_zip_file_and_fill_a_cell(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("zipfile.ZIP64_LIMIT", 10_000)  # in place of 2 GiB
+    (tmp_path / "long.csv").write_text("text\n" + (text := "late " + "📦" * 16_381), "utf-8")
+    cli("predict", tmp_path / "long.csv", "--keep", "*", "--store", store, "-o", tmp_path / "out.xlsx")
+    assert pd.read_excel(tmp_path / "out.xlsx", engine="openpyxl")["text"].tolist() == [text]
 
 
 def test_a_row_that_was_checked_before_a_tag_existed_needs_review_and_leaves_it_unknown(client, tmp_path):

@@ -82,8 +82,8 @@ class _Sheet:
             self.sheet.write_datetime(self.row, column, cell, self.formats[type(cell)])
         else:
             text = cell if isinstance(cell, str) else spelt(cell)
-            if len(text) > LONGEST_CELL:
-                cause = f"a workbook's cell holds at most {LONGEST_CELL:,} characters, and this one has {len(text):,}."
+            if (length := len(text.encode("utf-16-le", "surrogatepass")) // 2) > LONGEST_CELL:  # as Excel counts
+                cause = f"a workbook's cell holds at most {LONGEST_CELL:,} characters, and this one has {length:,}."
                 raise InputError(cause, use(output_format="csv"), place=Place(row=self.row + 1))
             if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for its own markup
                 self.sheet.write_rich_string(self.row, column, text[0], text[1], text[2:])
@@ -105,7 +105,7 @@ def _workbook(file: IO[bytes]) -> Iterator[Workbook]:
     try:
         with (
             tempfile.TemporaryDirectory() as folder,
-            Workbook(target, {"constant_memory": True, "tmpdir": folder}) as book,
+            Workbook(target, {"constant_memory": True, "tmpdir": folder, "use_zip64": True}) as book,
         ):
             yield book
     except FileCreateError as error:
