@@ -39,7 +39,7 @@ class Postgres:
 
     def start(self):
         # With commits not flushed by default, a crash shows whether jmllc asks for durable ones.
-        options = "-p", str(self.port), "-h", "127.0.0.1", "-k", "", "-c", "synchronous_commit=off"
+        options = "-p", str(self.port), "-h", "127.0.0.1", "-k", self.data, "-c", "synchronous_commit=off"
         command = [self.programs / "postgres", "-D", self.data, *options]
         self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self.as_owner)
         eventually(self.answers)

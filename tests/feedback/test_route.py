@@ -8,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
+from urllib.parse import quote
 
 import pandas as pd
+import psycopg
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import text
 
@@ -169,6 +171,9 @@ def test_a_wrong_address_is_named_without_its_password(tmp_path, postgres):
         (tmp_path / "notes.txt", "not a database"),
         ("mysql://me:hunter2@localhost/tags", "postgresql://"),
         ("postgresql://me:hunter2@localhost:port/tags", "USER:PASSWORD"),
+        (postgres.url().replace(PASSWORD, "a@hunter2"), "%40"),
+        (f"postgresql://127.0.0.1:{postgres.port}/hunter2@127.0.0.1/tags", "%2F"),
+        (postgres.url().replace(PASSWORD, "hunter2%"), "%25"),
         (f"postgres://jmllc:hunter2@127.0.0.1:{postgres.port}/postgres", "authentication failed"),
         (f"host=127.0.0.1 port={postgres.port} user=jmllc password=hunter2", "authentication failed"),
     ]:
@@ -184,6 +189,23 @@ def test_libpqs_own_addresses_reach_the_database(ticket_store, postgres):
     with local_client(ticket_store, keywords) as client:
         send(client, [LATE], labels=[[]])
     assert len(exported(url.replace("@", f"@127.0.0.1:{free_port()},"))) == 1
+
+
+def test_a_url_names_the_server_user_and_database_that_it_does_for_libpq(postgres):
+    with psycopg.connect(postgres.url(), autocommit=True) as connection:
+        connection.execute("""CREATE ROLE "a+b@c" LOGIN PASSWORD 'a+b'""")
+        connection.execute('CREATE DATABASE "a+b c"')
+    who = "SELECT current_user, current_database(), inet_server_addr(), current_setting('application_name')"
+    for url in [
+        f"postgresql://jmllc:{PASSWORD}@{quote(str(postgres.data), safe='')}:{postgres.port}/postgres",
+        f"postgresql://127.0.0.1:{postgres.port}/a+b%20c?user=a+b@c&password=a+b&application_name=x+y",
+        f"postgres://a+b%40c:a+b@/postgres?host={postgres.data}&port={postgres.port}",
+    ]:
+        with psycopg.connect(url) as connection:
+            expected = connection.execute(who).fetchone()
+        for address in (url, url.replace("postgresql:", "postgresql+psycopg:")):
+            with closing(Database(address)) as database, database.snapshot() as snapshot:
+                assert tuple(snapshot.connection.exec_driver_sql(who).one()) == expected
 
 
 def test_forgetting_says_when_a_reader_keeps_the_text_in_the_file(ticket_store, tmp_path, monkeypatch):

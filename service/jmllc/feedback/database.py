@@ -10,7 +10,7 @@ import sqlite3
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -33,12 +33,11 @@ from sqlalchemy import (
     func,
     insert,
     inspect,
-    make_url,
     select,
     text,
     update,
 )
-from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.schema import CreateSchema
 
@@ -55,7 +54,6 @@ from jmllc.feedback.corrections import (
     Row,
     UnavailableError,
     is_postgres,
-    is_url,
     split_model,
 )
 
@@ -63,8 +61,8 @@ WRITERS_LOCK = int.from_bytes(b"jmllc")
 SCRUB_TRIES = 20
 MAKES_IT = "`jmllc serve --feedback` makes it."
 LONGEST_SCHEMA = 63  # bytes. PostgreSQL cuts a longer name short, and says nothing.
-# A form of libpq's that SQLAlchemy does not read.
-_SEVERAL_HOSTS = re.compile(r"://(?:[^/]*@)?[^/?@]*,[^/?@]*(?:[/?][^@]*)?$")
+# libpq would take the rest of a password that has a bare @ or / for the host or the database, which messages show.
+_STRAY_AT = re.compile(r"\w+://([^/@]*@)?+[^?]*@")
 _SECRET = re.compile("password|secret|^scram_")  # of libpq's parameters
 _LASTING = re.compile("no such file|authentication|no password|does not exist|readonly|unable to open")
 _ENGINE: dict[str, Any] = {
@@ -207,21 +205,19 @@ class Sqlite(Backend):
 
 
 def _parameters(address: str) -> dict[str, Any]:
-    """Parse an address into libpq's parameters. The parsers' own errors are hidden, since they quote the password."""
+    """Parse an address into libpq's parameters. Its own errors are hidden, since they quote the password."""
     try:
         from psycopg import ProgrammingError
         from psycopg.conninfo import conninfo_to_dict
     except ImportError:
         raise InputError("PostgreSQL needs the postgres extra: pip install '.[postgres]'") from None
-    try:
-        if not is_url(address) or _SEVERAL_HOSTS.search(address):
-            return dict(conninfo_to_dict(re.sub(r"^postgres(ql)?\+\w+", "postgresql", address)))
-        url = make_url(address).set(drivername="postgresql+psycopg")
-        if "@" not in (url.host or ""):
-            return dict(url.get_dialect()().create_connect_args(url)[1])
-    except (ArgumentError, ProgrammingError, ValueError):
-        raise InputError("write the database's URL as postgresql://USER:PASSWORD@HOST:PORT/NAME.") from None
-    raise InputError("write an @ in the database's password as %40.")
+    address = re.sub(r"^postgres(ql)?\+\w+", "postgresql", address)
+    with suppress(ProgrammingError, ValueError):
+        given = conninfo_to_dict(address)
+        if not _STRAY_AT.match(address) and re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
+            return given
+    form = "postgresql://USER:PASSWORD@HOST:PORT/NAME, with %40 for an @ in the password, %2F for a / and %25 for a %"
+    raise InputError(f"write the database's URL as {form}.")
 
 
 def _postgres_engine(address: str, patience: float) -> Engine:
