@@ -4,7 +4,9 @@ The helpers that the feedback routes share are here too. They import the databas
 that a service without feedback never loads SQLAlchemy.
 """
 
+import asyncio
 import hashlib
+import hmac
 import re
 from dataclasses import asdict
 from functools import cache
@@ -17,9 +19,10 @@ from fastapi import Request
 from jmllc.errors import InputError, Message, Problem
 from jmllc.feedback.stored_rows import Forgotten
 from jmllc.model.records import InputSpec
-from jmllc.server.exchange import LABEL_STUDIO_PATH, Exchange, exchange_of, read_body
+from jmllc.server.exchange import EVENTS_PATH, LABEL_STUDIO_PATH, Exchange, exchange_of, read_body
 from jmllc.server.feedback_client import FeedbackClient
 from jmllc.server.json_bodies import parse_json
+from jmllc.server.limits import MemoryBudget
 from jmllc.server.responses import JSON, RefusalError
 from jmllc.server.settings import Key, Settings
 from jmllc.server.uploads import TABLE_TYPES, Body
@@ -50,8 +53,25 @@ def is_public(path: str, settings: Settings, of_several: bool) -> bool:
 
 def is_of_loop(path: str) -> bool:
     """Return whether the route at this path reads or changes the feedback database."""
-    own = ("/feedback", "/progress", "/catalogue", "/queue", f"{LABEL_STUDIO_PATH}webhook")
+    own = ("/feedback", "/progress", "/catalogue", "/queue", EVENTS_PATH)
     return path in own or path.startswith("/queue/")
+
+
+async def note_signing_keys(request: Request, signature: bytes, budget: MemoryBudget) -> None:
+    """Read a signed body, and count the key that signed it as sent.
+
+    The caller may have no key, so the body counts against a `budget` that other requests do not need.
+    """
+    exchange = exchange_of(request)
+    worker = exchange.service.worker
+    if keys := worker.api_keys.keys + worker.feedback_keys.keys:
+        exchange.budget = budget
+        exchange.early_body = body = await read_body(request)
+
+        def has_signed(secret: bytes) -> bool:
+            return hmac.compare_digest(signature, b"sha256=" + hmac.digest(secret, body, "sha256").hex().encode())
+
+        exchange.signing_keys = await asyncio.to_thread(list, filter(has_signed, {key.secret for key in keys}))
 
 
 def check_key(exchange: Exchange, query: bytes) -> None:

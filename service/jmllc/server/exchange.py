@@ -19,13 +19,14 @@ from jmllc.model.scorer import Scores
 from jmllc.server.batching import ANSWER_CELLS, Records, counted_records
 from jmllc.server.follower import Served
 from jmllc.server.instances import Instances, from_json, from_numbers, known_of
-from jmllc.server.limits import MEDIUM_BYTES, SMALL_ROWS, STALLED, WorkerPool
+from jmllc.server.limits import MEDIUM_BYTES, SMALL_ROWS, STALLED, MemoryBudget, WorkerPool
 from jmllc.server.request_options import Options
 from jmllc.server.responses import JSON, RefusalError, dumps
 from jmllc.server.service import Service
 from jmllc.server.settings import sent_keys
 
 LABEL_STUDIO_PATH = "/label-studio/"
+EVENTS_PATH = f"{LABEL_STUDIO_PATH}webhook"
 
 PIECE_BYTES = 2**17
 MATRIX_CELLS = 2**13  # that are written at a time
@@ -46,6 +47,9 @@ class Exchange:
         self.status = 0  # until the response starts
         self.error: str | None = None
         self.body_bytes = self.held = 0
+        self.budget: MemoryBudget | None = None  # that `held` counts against; by default the service's
+        self.early_body: bytes | None = None  # if the middleware has read it
+        self.signing_keys: list[bytes] = []  # those that the body is signed with
         self.body: bytes | None = None  # kept only if a route has set this to b"" before it is read
 
     @property
@@ -62,8 +66,8 @@ class Exchange:
         return self.serving.model if self.serving else None
 
     def sent_keys(self) -> list[bytes]:
-        """Return the keys in the request's headers. Only Label Studio's routes take Basic authentication."""
-        return sent_keys(self.headers, takes_basic=self.path.startswith(LABEL_STUDIO_PATH))
+        """Return the keys that the caller has shown. Only Label Studio's routes take Basic authentication."""
+        return sent_keys(self.headers, takes_basic=self.path.startswith(LABEL_STUDIO_PATH)) + self.signing_keys
 
     def may_use(self, model: str) -> bool:
         """Return whether the caller has an API key for the named model, or needs none."""
@@ -72,7 +76,8 @@ class Exchange:
 
     def hold(self, size: int) -> None:
         """Count bytes against the memory budget until the response ends. Raise a 503 error if there is no room."""
-        self.service.memory_budget.take(size, self.held)
+        self.budget = self.budget or self.service.memory_budget
+        self.budget.take(size, self.held)
         self.held += size
 
     def pool(self, rows: int = 0) -> WorkerPool:
@@ -92,6 +97,13 @@ def exchange_of(request: Request) -> Exchange:
 async def read_body(request: Request) -> bytes:
     """Return a request's body, and refuse one that is compressed, too large, stalled or cut short."""
     exchange = exchange_of(request)
+    body = await _received(request, exchange) if exchange.early_body is None else exchange.early_body
+    if exchange.body is not None:
+        exchange.body = body
+    return body
+
+
+async def _received(request: Request, exchange: Exchange) -> bytes:
     settings, headers = exchange.service.settings, exchange.headers
     if headers.get(b"content-encoding", b"identity").lower() not in (b"identity", b""):
         raise RefusalError(415, "compressed_body", "Send the body uncompressed, with no Content-Encoding.")
@@ -114,8 +126,6 @@ async def read_body(request: Request) -> bytes:
             exchange.body_bytes = size
             if body.startswith(b"\x1f\x8b"):
                 raise RefusalError(415, "compressed_body", "The body is gzipped. Send it uncompressed.")
-            if exchange.body is not None:
-                exchange.body = body
             return body
     raise RefusalError(413, "body_too_large", f"A request body may have at most {settings.max_body_bytes:,} bytes.")
 

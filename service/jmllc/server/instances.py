@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -22,6 +23,7 @@ from jmllc.server.request_options import CHOICE_OPTIONS, Options, PerRow
 from jmllc.server.responses import RefusalError, too_many_rows
 
 LARGEST_OPTION = 2**31
+NEAR_MISS = 0.75  # as alike as "pcik" and "pick", but not "version" and "precision"
 
 PART_BYTES = 2**18
 STRING_BYTES = 64  # that Python takes for a string, beyond the text that the body had
@@ -76,11 +78,18 @@ def checked_options(given: dict[str, Any], options: Options, place: str) -> dict
 
 
 def query_options(query: bytes, options: Options) -> dict[str, Any]:
-    """Parse a query string, and return its options checked against their declarations."""
+    """Parse a query string, and return its options checked against their declarations.
+
+    With `pick`, a name that is nothing like an option's is passed over, since a webhook's sender may add its own.
+    """
     texts = defaultdict[str, dict[str, None]](dict)
     for name, text in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
         texts[name][text] = None
-    given: dict[str, Any] = {name: ",".join(some) for name, some in texts.items()}
+    given: dict[str, Any] = {
+        name: ",".join(some)
+        for name, some in texts.items()
+        if "pick" not in texts or name in options or get_close_matches(name[:100].lower(), options, cutoff=NEAR_MISS)
+    }
     for name in (name for name in texts if name in options):
         option = options[name]
         if len(texts[name]) > 1 and not option.repeatable:

@@ -1,20 +1,22 @@
 """The ASGI middleware that every request passes through."""
 
+import asyncio
 import itertools
 import logging
 import os
 import re
 import time
 import traceback
+from collections.abc import Awaitable, Callable
 
 from starlette.requests import Request
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from jmllc.errors import RetrainError
-from jmllc.server.access import check_key
-from jmllc.server.exchange import Exchange
-from jmllc.server.limits import trim_heap
+from jmllc.server.access import check_key, note_signing_keys
+from jmllc.server.exchange import EVENTS_PATH, Exchange, read_body
+from jmllc.server.limits import MemoryBudget, trim_heap
 from jmllc.server.metrics import log
 from jmllc.server.prediction import predict
 from jmllc.server.registry import Registry, unknown_model
@@ -25,6 +27,7 @@ from jmllc.store.versions import PLAIN_NAME
 METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"})
 
 TRIM_AFTER_BYTES = 2**21
+EVENT_SECONDS = 120  # for which an event of Label Studio is tried again
 
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
 
@@ -58,18 +61,27 @@ def _find_model_name(exchange: Exchange, scope: Scope) -> None:
             scope["path"] = scope["root_path"] + exchange.path
 
 
-async def _load_named_model(exchange: Exchange, registry: Registry) -> None:
-    """Load the model that a path names. A caller without a key gets the same public answers for any name."""
+async def _find_service(exchange: Exchange, registry: Registry) -> None:
+    """Find the store that a path names. A caller without a key gets the same public answers for any name."""
     name = exchange.model_name
-    needs_model = not _NEEDS_NO_MODEL.fullmatch(exchange.path)
     if name and exchange.admitted:
         exchange.service = await registry.service(name)
-        if needs_model:
-            await exchange.service.turn_limit.take()
-            exchange.serving = await registry.served(exchange.service)
-    elif not name and needs_model and exchange.path not in _OF_THE_SERVER:
+    elif not name and not _NEEDS_NO_MODEL.fullmatch(exchange.path) and exchange.path not in _OF_THE_SERVER:
         problem = "This server has several models, each with its routes under /models/NAME. /models lists them."
         raise RefusalError(404, "not_found", problem, ())
+
+
+async def _patiently(exchange: Exchange, attempt: Callable[[], Awaitable[None]]) -> None:
+    """Handle Label Studio's events in order, and try again after a 503 error, since it sends each only once."""
+    deadline = time.monotonic() + EVENT_SECONDS
+    async with exchange.service.events_in_order:
+        while True:
+            try:
+                return await attempt()
+            except RefusalError as refusal:
+                if refusal.status != 503 or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(1)
 
 
 def _refusal_for(error: Exception, exchange: Exchange) -> RefusalError:
@@ -95,6 +107,7 @@ class Gateway:
         self.templates = {template: compile_path(template)[0] for template in templates}
         self.process = os.urandom(6).hex().encode()
         self.count = itertools.count()
+        self.signed_bodies = MemoryBudget(service.settings.max_body_bytes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -121,7 +134,8 @@ class Gateway:
             await self._answer(exchange, scope, receive, send_with_headers)
             self._record(exchange, scope, time.perf_counter() - started)
         finally:
-            exchange.service.memory_budget.release(exchange.held)
+            if exchange.budget:
+                exchange.budget.release(exchange.held)
             if exchange.body_bytes > TRIM_AFTER_BYTES:
                 self.service.pools.large.threads.submit(trim_heap)
             del scope["jmllc"]  # an idle connection keeps its last scope, which must not keep an old model
@@ -130,18 +144,33 @@ class Gateway:
         try:
             if self.registry:
                 _find_model_name(exchange, scope)
+            # GitHub's header, or else Jira's. A signature does not cover the path, so it opens only this one.
+            signature = exchange.headers.get(b"x-hub-signature-256") or exchange.headers.get(b"x-hub-signature")
+            if signature and exchange.path == "/predict":
+                await note_signing_keys(Request(scope, receive), signature, self.signed_bodies)
             if self.service.settings.api_keys:
                 check_key(exchange, scope["query_string"])
+            if exchange.path == EVENTS_PATH:  # Its sender hangs up after a second, and an unread body goes with it.
+                exchange.early_body = await read_body(Request(scope, receive))
             if self.registry:
-                await _load_named_model(exchange, self.registry)
-            route = self.app
-            if exchange.path == "/predict" and scope["method"] == "POST":  # FastAPI's routing costs more than scoring
-                route = await predict(Request(scope, receive))
-            return await route(scope, receive, send)
+                await _find_service(exchange, self.registry)
+            if exchange.path == EVENTS_PATH:
+                return await _patiently(exchange, lambda: self._route(exchange, scope, receive, send))
+            return await self._route(exchange, scope, receive, send)
         except Exception as error:
             response = _refusal_for(error, exchange).response(exchange.path)
         if not exchange.status:  # otherwise the server cuts the response short, which the client notices
             await response(scope, receive, send)
+
+    async def _route(self, exchange: Exchange, scope: Scope, receive: Receive, send: Send) -> None:
+        """Load the model if it is one of several, and call the path's route."""
+        if self.registry and exchange.service.name and not _NEEDS_NO_MODEL.fullmatch(exchange.path):
+            await exchange.service.turn_limit.take()
+            exchange.serving = await self.registry.served(exchange.service)
+        route = self.app
+        if exchange.path == "/predict" and scope["method"] == "POST":  # FastAPI's routing costs more than scoring
+            route = await predict(Request(scope, receive))
+        await route(scope, receive, send)
 
     def _template_of(self, path: str) -> str:
         """Return the route template that a path matches, or "other", so that callers cannot make new series."""

@@ -1,5 +1,6 @@
 """The state of one worker, and that of each model in it."""
 
+import asyncio
 from collections.abc import Callable
 
 from jmllc.model.predictor import Model
@@ -44,6 +45,7 @@ class Service:
         self.follower = Follower(settings, self.metrics, load, self.log_fields)
         self.batcher = Batcher(self.metrics, settings.max_pending)
         self.pools = worker.pools.shared()
+        self.events_in_order = asyncio.Lock()
         self.turn_limit = TurnLimit(settings.max_pending)
         self.memory_budget = MemoryBudget(LARGEST_BODIES * settings.max_body_bytes, within=worker.memory_budget)
         self.feedback = (

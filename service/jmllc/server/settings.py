@@ -30,8 +30,9 @@ _setting = partial(Option, from_environment=True)
 
 
 class Key(NamedTuple):
-    """The digest of an accepted key, and the models that it may be used for."""
+    """An accepted key, its digest, and the models that it may be used for."""
 
+    secret: bytes
     digest: bytes
     models: tuple[str, ...]  # names or globs
 
@@ -54,12 +55,15 @@ def sent_keys(headers: dict[bytes, bytes], takes_basic: bool) -> list[bytes]:
 
 
 class Keys:
-    """A set of accepted keys, which are kept as digests."""
+    """A set of accepted keys."""
 
     def __init__(self, lines: Iterable[str], name_models: bool) -> None:
         """With `name_models`, the words after a key are the models that it is limited to."""
         words = (line.split() if name_models else [line] for line in lines)
-        self.keys = [Key(hashlib.sha256(key.encode()).digest(), tuple(models) or EVERY_MODEL) for key, *models in words]
+        self.keys = [
+            Key(key.encode(), hashlib.sha256(key.encode()).digest(), tuple(models) or EVERY_MODEL)
+            for key, *models in words
+        ]
 
     def among(self, sent: list[bytes], model: str | None = None) -> list[Key]:
         """Return the accepted keys that are among those sent and are valid for this model."""
