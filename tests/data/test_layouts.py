@@ -62,6 +62,7 @@ LAYOUTS = {
     "NumPy's integers": (lambda tags: f"[{', '.join(f'np.int64({flag})' for flag in flags(tags))}]", NAMED),
     "Label Studio": (lambda tags: json.dumps({"choices": tags}) if tags[1:] else tags[0], {}),
     "its annotations": (lambda t: json.dumps([{"result": [{"from_name": "t", "value": {"choices": t}}]}]), {}),
+    "no control": (lambda t: json.dumps([{"result": [{"to_name": "t", "value": {"choices": t}}]}]), {}),
     "GitHub": (lambda tags: str([{"id": 1, "name": tag, "color": "red", "default": False} for tag in tags]), {}),
     "Annif": (lambda tags: json.dumps([{"uri": tag} for tag in tags]), {}),
     "objects with verdicts": (lambda t: json.dumps([{"label": name, "value": name in t} for name in NAMES]), {}),

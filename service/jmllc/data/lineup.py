@@ -293,7 +293,8 @@ def lined_up(
     sources = [_matched(source, table, key, content, ignored) for source in sources]
     if path := label_file(table, options.labels):
         sources = _with_label_file_before_sheets(sources, path, options)
-    repeats = resolve_repeats(with_blanks_resolved(sources), content, bool(given_id), map)
+    id_is_sure = bool(given_id) and not any(tools.may_number_tasks(tables[0].names) for tables in groups)
+    repeats = resolve_repeats(with_blanks_resolved(sources), content, id_is_sure, map)
     if raters and not options.repeated:
         repeats.warnings = [
             raters.warning,

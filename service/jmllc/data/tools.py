@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from jmllc.errors import InputError
 from jmllc.model import cells
+from jmllc.model.schema import matched_columns
 
 Record = dict[str, Any]
 
@@ -198,9 +199,11 @@ JIRA = Tool("Jira", shared_column=_as_lists)
 
 
 def _row(task: Record) -> Record | None:
+    """Return a task's row. As in the tool's CSV export, the task's number is the `id` only if its data have none."""
     if not isinstance(task.get("data"), dict) or "annotations" not in task:
         return None
-    return dict(task["data"]) | {name: task[name] for name in ("id", "annotations") if name in task}
+    number = {"id": task["id"]} if "id" in task and not matched_columns(["id"], task["data"]) else {}
+    return dict(task["data"]) | number | {"annotations": task["annotations"]}
 
 
 def _results(annotations: list[Any]) -> list[Any] | None:
@@ -218,7 +221,7 @@ def _question(result: Any) -> str | None:
 
 def _labels(value: Record) -> Any:
     """Return the labels in one Label Studio result, or None for another object. A note, rating or link has none."""
-    is_result = "from_name" in value or "from_id" in value
+    is_result = not value.keys().isdisjoint(["from_name", "to_name", "from_id"])
     parts = value.get("value", {})
     if is_result and (value.get("type") in NO_LABELS or (isinstance(parts, dict) and parts.keys() <= NO_LABEL_KEYS)):
         return []
@@ -227,7 +230,7 @@ def _labels(value: Record) -> Any:
         return ["/".join(map(cells.string, path)) for path in paths]
     if "start" in value and (kinds := [key for key in SPAN_KEYS if isinstance(value.get(key), list)]):
         return value[kinds[0]]  # a span's `text` is only what was marked
-    inner = [part for part in value.values() if isinstance(part, list | dict)] if "from_name" in value else []
+    inner = [part for part in value.values() if isinstance(part, list | dict)] if is_result else []
     return inner[0] if len(inner) == 1 else None
 
 
@@ -333,6 +336,11 @@ LIST_COLUMNS = {tool.list_column for tool in TOOLS}
 def exporting(names: Collection[str]) -> list[Tool]:
     """Return the tools that may have exported a table with these column names."""
     return [tool for tool in TOOLS if tool.signs and all(sign in names for sign in tool.signs)]
+
+
+def may_number_tasks(names: Collection[str]) -> bool:
+    """Return whether these are the columns of Label Studio's export, whose ids may be only its tasks' numbers."""
+    return "annotations" in names or LABEL_STUDIO in exporting(names)
 
 
 def own_columns(names: Collection[str]) -> dict[str, Tool]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from jmllc.data.files import Source, name_of
 from jmllc.data.later_data import LabelledInput
 from jmllc.data.pool import MOST_UNTAGGED_ROWS, by_names
 from jmllc.data.read_options import ReadOptions
+from jmllc.data.tools import may_number_tasks
 from jmllc.errors import InputError, WarningNote, listed, quoted, use, without_repeats
 from jmllc.feedback.corrections import Correction, CorrectionIndex, LatestLabels
 from jmllc.feedback.for_training import Stored
@@ -43,6 +44,25 @@ FEWEST_ROWS = 2
 # Lay corrections over a batch of rows.
 
 
+def _without_false_ids(dataset: Dataset, corrections: list[Correction], rows: Rows) -> Iterator[Correction]:
+    """Yield the corrections, but without an id that names another row of Label Studio's export.
+
+    Either side may have a task's number where the other has the row's own id, so the cells decide.
+    """
+    by_id = defaultdict[str, set[int]](set)
+    for batch in dataset.batches():
+        for given, key in zip(() if batch.ids is None else batch.ids, content_keys(batch.rows).tolist(), strict=False):
+            by_id[id_key(given)].add(key)
+    contents = set[int]().union(*by_id.values())
+    for one, key in zip(corrections, content_keys(rows).tolist(), strict=True):
+        named = by_id.get(id_key(one.row.id), set())
+        if (one.checked.source or "").startswith("label-studio"):  # its id is the row's own, and it edits no cell
+            is_false = bool(named) and named != {key}
+        else:
+            is_false = id_key(one.row.id).isdigit() and named != {key} and key in contents
+        yield replace(one, row=replace(one.row, id=None)) if is_false else one
+
+
 class Overlay:
     """Lays corrections over batches of training rows.
 
@@ -57,6 +77,14 @@ class Overlay:
         # Many rows may have one text, and none of them should cost as much as all its corrections.
         for histories in (self.index.by_content, self.index.without_id):
             histories.update({key: self._in_force(history) for key, history in histories.items()})
+
+    @classmethod
+    def over(cls, dataset: Dataset, stored: Stored) -> Self:
+        """Return the overlay of those corrections that fit a dataset's features."""
+        corrections, rows = stored.readable(dataset.schema)
+        if (dataset.schema.id_column or "").lower() == "id" and may_number_tasks(dataset.schema.passed_over):
+            corrections = list(_without_false_ids(dataset, corrections, rows))
+        return cls(corrections, rows, stored.labels.since)
 
     def _in_force(self, history: list[int]) -> list[int]:
         """Return a history without the corrections that later ones have wholly replaced."""
@@ -279,7 +307,7 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
     if dataset.reading.options.get("merge_labels"):
         stored = merged(stored, dataset.label_names)
     stored, slips = _without_slips(stored, dataset)
-    overlay = Overlay(*stored.readable(dataset.schema), stored.labels.since)
+    overlay = Overlay.over(dataset, stored)
     if not overlay.corrections:
         theirs = listed(list(stored.corrections[-1].row.features))
         raise InputError(

@@ -137,7 +137,7 @@ class WeakRows:
     def of(cls, dataset: Dataset, weak: Stored, files: list[Dataset], new_labels: list[str]) -> "WeakRows":
         """Match weak labels to a dataset's checked rows, by id or else by content."""
         dataset = dataset.where(lambda batch: batch.targets.checked) if dataset.size else dataset
-        overlay = Overlay(*weak.readable(dataset.schema), weak.labels.since)
+        overlay = Overlay.over(dataset, weak)
         matched = {at for batch in dataset.batches() for _, history in overlay.histories(batch) for at in history}
         dataset = replace(dataset, file_starts=[*dataset.file_starts, dataset.size])
         blank = blank_rows(dataset, overlay, unmatched(dataset, overlay, matched))
