@@ -79,7 +79,8 @@ class Connection(HttpToolsProtocol):
             while unread:
                 unread = self._parse(unread)
         except (HttpParserError, HttpParserUpgrade):
-            self.send_400_response("Invalid HTTP request received.")
+            self.logger.warning(problem := "Invalid HTTP request received.")
+            self.send_400_response(problem)
         # Data that begins a request is not counted, since most of it may belong to the one before.
         self.header_bytes = self.header_bytes + len(data) if self.scope is request and self._within_headers else 0
         if self.header_bytes > MOST_HEADER_BYTES:
