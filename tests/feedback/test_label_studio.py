@@ -1,17 +1,27 @@
 """Label Studio's ML back end. `label_studio/record.py` recorded the exchange with a real one."""
 
 import json
+import os
+import shutil
+import socket
+import sqlite3
+from contextlib import closing
 
+import pandas as pd
 import pytest
 
+import jmllc
+from jmllc.feedback.for_training import Stored
 from jmllc.model.catalogue import Catalogue, Entry
 from jmllc.model.reading import Reading
 from jmllc.model.records import Layout
 from jmllc.model.schema import Schema
 from jmllc.server.label_studio import controls_of
-from tests.feedback.clients import exported, local_client, ok, refusal
+from jmllc.training.corrected import corrected
+from tests.data.examples import label_sets, read
+from tests.feedback.clients import exported, local_client, ok, refusal, send
 from tests.feedback.label_studio.record import EXCHANGE, KEYS, TEXTS
-from tests.support import serving
+from tests.support import eventually, serving
 
 CALLS = json.loads(EXCHANGE.read_text("utf-8"))["calls"]
 TASK = {"id": 1, "data": {"text": TEXTS[0]}}
@@ -27,10 +37,17 @@ def predicted(client, config, *tasks):
     return client.post("/label-studio/predict", json={"tasks": tasks or [TASK], "label_config": config})
 
 
+def annotation(values, kind="choices", number=1):
+    return {"id": number, "result": [{"from_name": "tags", "to_name": "t", "type": kind, "value": {kind: values}}]}
+
+
+def event(config, values, kind="choices", task=TASK):
+    body = {"action": "ANNOTATION_CREATED", "annotation": annotation(values, kind, task.get("id", 1)), "task": task}
+    return body | {"project": {"id": 1, "label_config": config}}
+
+
 def annotated(client, config, values, kind="choices", task=TASK, **options):
-    result = [{"from_name": "tags", "to_name": "t", "type": kind, "value": {kind: values}}]
-    body = {"action": "ANNOTATION_CREATED", "annotation": {"id": 1, "result": result}, "task": task}
-    return client.post("/label-studio/webhook", json=body | {"project": {"id": 1, "label_config": config}}, **options)
+    return client.post("/label-studio/webhook", json=event(config, values, kind, task), **options)
 
 
 def without_order(answer):
@@ -123,6 +140,119 @@ def test_a_control_of_one_choice_gets_the_likeliest(studio):
     [usual] = ok(studio.post("/predict", json={"instances": [TEXTS[0]]}))["predictions"]
     [answer] = ok(predicted(studio, configuration("billing", "shipping", control="Choices")))["results"]
     assert (len(usual["labels"]), answer["result"][0]["value"]["choices"]) == (2, usual["labels"][:1])
+
+
+@pytest.mark.parametrize(
+    ("control", "values", "known"),
+    [
+        ("Choices", ["billing"], {"billing": True}),
+        ("Choices", [], {"billing": False, "shipping": False, "bug": False}),
+        ('Choices choice="multiple" maxUsages="2"', ["billing", "bug"], {"billing": True, "bug": True}),
+        ('Choices choice="multiple" maxUsages="2"', ["bug"], {"billing": False, "shipping": False, "bug": True}),
+        ('Taxonomy maxUsages="1"', [["bug"]], {"bug": True}),
+    ],
+)
+def test_a_full_control_does_not_deny_what_it_had_no_room_for(studio, control, values, known):
+    config = configuration("billing", "shipping", "bug", control=control)
+    ok(annotated(studio, config, values, control.split()[0].lower()))
+    assert studio.stored()[0]["known"] == known
+
+
+def test_but_it_denies_a_choice_that_the_person_has_changed(studio):
+    for values in (["billing"], ["bug"]):
+        ok(annotated(studio, configuration("billing", "shipping", "bug", control="Choices"), values))
+    assert studio.stored()[1]["known"] == {"billing": False, "bug": True}
+
+
+@pytest.mark.parametrize("options", [{}, {"exclusive": ["a,b,c"]}], ids=["found", "given"])
+def test_and_the_labels_that_never_go_with_the_chosen_one(tmp_path, options):
+    rows = pd.DataFrame({"x": [at % 3 + at / 1000 for at in range(150)], "tags": list("abc") * 50})
+    jmllc.train(rows, labels="tags", preset="paper", store=tmp_path / "store", **options)
+    with local_client(tmp_path / "store", tmp_path / "feedback.db") as client:
+        ok(annotated(client, configuration("a", "b", control="Choices"), ["b"], task={"data": {"x": 0}}))
+    assert exported(tmp_path / "feedback.db")[0]["known"] == {"a": False, "b": True}
+
+
+@pytest.mark.parametrize("limit", [{"max_rows": 2}, {"max_body_bytes": 300}])
+def test_too_many_tasks_get_the_one_result_that_makes_label_studio_send_them_singly(ticket_store, limit):
+    with local_client(ticket_store, None, **limit) as client:
+        assert ok(predicted(client, configuration("billing"), *[TASK] * 3)) == {"results": [[]]}
+        assert ok(predicted(client, configuration("billing")))["results"][0]["result"]
+
+
+def send_and_hang_up(server, path, body):
+    content = json.dumps(body)
+    headers = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(content)}"
+    with socket.create_connection(("127.0.0.1", server.port)) as sender:
+        sender.sendall(f"POST {path} HTTP/1.1\r\n{headers}\r\n\r\n{content}".encode())
+        sender.shutdown(socket.SHUT_WR)
+        assert sender.recv(1) == b""
+
+
+def test_events_outlast_their_sender_a_model_that_is_loading_and_a_busy_database(ticket_store, tmp_path):
+    current = shutil.copytree(ticket_store, tmp_path / "stores/desk") / "CURRENT"
+    version, config = current.read_text(), configuration("billing", "bug")
+    first, second = (event(config, ["bug"], task={"id": at, "data": {"text": TEXTS[at]}}) for at in (1, 2))
+    deletion = {"action": "ANNOTATIONS_DELETED", "annotations": [{"id": 1}], "project": first["project"]}
+    database, path = tmp_path / "feedback-desk.db", "/models/desk/label-studio/webhook"
+    with serving("unused", "--stores", tmp_path / "stores", "--feedback", tmp_path / "feedback.db") as server:
+        current.unlink()
+        os.mkfifo(current)  # so that loading waits
+        with closing(sqlite3.connect(database, isolation_level=None)) as other:
+            other.execute("BEGIN EXCLUSIVE")
+            for body in first, deletion, second:
+                send_and_hang_up(server, path, body)
+            with current.open("w") as pipe:
+                (tmp_path / "CURRENT").write_text(version)
+                (tmp_path / "CURRENT").replace(current)
+                pipe.write(version)
+            eventually(lambda: "The feedback database failed" in server.log)
+        ok(server.client.post(path, json={"action": "PROJECT_UPDATED"}))  # which waits its turn
+    assert [one["row"]["text"] for one in exported(database)] == [TEXTS[2]]
+
+
+def test_an_event_is_given_up_in_the_end(ticket_store, tmp_path, monkeypatch):
+    monkeypatch.setattr("jmllc.server.middleware.EVENT_SECONDS", 0.5)
+    with local_client(ticket_store, tmp_path / "absent/feedback.db") as client:
+        assert refusal(annotated(client, configuration("bug"), ["bug"])) == (503, "feedback_unavailable")
+
+
+def export_of(path, own_ids):
+    """Twenty tasks, numbered from 1 and all tagged `a` or `b`, whose data have these ids."""
+    tasks = [
+        {"id": at + 1, "data": {"x": at / 8} | own, "annotations": [annotation(["ab"[at % 2]])]}
+        for at, own in enumerate([{"id": one} for one in own_ids] or [{}] * 20)
+    ]
+    path.write_text(json.dumps(tasks))
+    return tasks
+
+
+@pytest.mark.parametrize("own_ids", [range(20, 0, -1), range(101, 121), ()], ids=["overlapping", "apart", "none"])
+def test_a_correction_reaches_its_own_row_of_the_export_and_no_other(tmp_path, own_ids):
+    tasks, database = export_of(path := tmp_path / "export.json", own_ids), tmp_path / "feedback.db"
+    jmllc.train(path, labels="annotations", preset="paper", store=tmp_path / "store")
+    config = configuration("a", "b")
+    with local_client(tmp_path / "store", database) as client:
+        ok(annotated(client, config, ["a", "b"], task=tasks[2]))
+        ok(annotated(client, config, [], task={"id": 21, "data": {"x": 9, "id": 7}}))  # a new row with a number in use
+        send(client, [{"id": 5, "x": tasks[4]["data"]["x"]}], labels=[["b"]])  # by the task's number
+    dataset = corrected(read(path, "annotations"), Stored.at(str(database)), None, 0)
+    expected = [["ab"[at % 2]] for at in range(20)] + [[]]
+    expected[2], expected[4] = ["a", "b"], ["b"]
+    assert label_sets(dataset) == expected
+    assert list(map(int, dataset.sample.ids[:20])) == list(own_ids or range(1, 21))
+
+
+@pytest.mark.parametrize("options", [{}, {"id": "id"}])
+def test_a_tasks_number_does_not_replace_or_correct_the_row_of_another_file(tmp_path, options):
+    export_of(export := tmp_path / "export.json", ())
+    rows = pd.DataFrame({"id": range(1, 21), "x": [at / 8 + 5 for at in range(20)], "tags": ["a", "b"] * 10})
+    rows.to_csv(table := tmp_path / "rows.csv", index=False)
+    jmllc.train(table, labels="tags", preset="paper", store=tmp_path / "store")
+    with local_client(tmp_path / "store", database := tmp_path / "feedback.db") as client:
+        ok(annotated(client, configuration("a", "b"), [], task={"data": {"id": 1, "x": 5}}))
+    dataset = corrected(read([table, export], "tags,annotations", **options), Stored.at(str(database)), None, 0)
+    assert label_sets(dataset) == [[]] + [["ab"[at % 2]] for at in range(1, 40)]
 
 
 def test_a_task_that_does_not_fit_gets_no_suggestion_and_spoils_no_other(studio):

@@ -408,6 +408,10 @@ class Snapshot:
         """Yield all the corrections, or all of the table of weak labels, the oldest first."""
         return map(correction_of, self.rows(select(table).order_by(table.c.number)) if table in self.in_force else ())
 
+    def of_request(self, key: str) -> Iterator[Correction]:
+        """Yield the corrections that were stored under a request's key."""
+        return map(correction_of, self.rows(select(tables.corrections).filter_by(request_key=key)))
+
     def checks(self, newest: int | None = None) -> Iterator[Check]:
         """Yield all the corrections, or only the `newest`, without their rows' cells and the oldest first."""
         query = select(STORED.number, STORED.row_key, STORED.verdict, STORED.answer, STORED.time)

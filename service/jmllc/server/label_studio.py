@@ -3,9 +3,11 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, compress
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
@@ -13,6 +15,7 @@ import orjson
 from fastapi import APIRouter, Depends, Request
 from starlette.responses import Response
 
+from jmllc.feedback.corrections import LatestLabels
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.cells import flattened, likeness, value_at
 from jmllc.model.decisions import AS_TRAINED
@@ -97,36 +100,39 @@ class Control:
     to_name: str
     shown: Shown
     may_be_hidden: bool
-    is_single: bool
+    most: int | None  # how many options may be chosen
     has_paths: bool
     labels: dict[Path, str]  # by each option, as Label Studio stores it
 
     def result(self, labels: list[str]) -> list[dict[str, Any]]:
-        """Return Label Studio's result with these labels chosen. A single-choice control gets the first it offers."""
+        """Return Label Studio's result with these labels chosen, or with as many of the first as it has room for."""
         paths = {label: path for path, label in reversed(self.labels.items())}
         chosen = [paths[label] for label in labels if label in paths]
-        chosen = [path for path in chosen if not any(_is_above(path, other) for other in chosen)]
-        values = [list(path) if self.has_paths else path[-1] for path in chosen[: 1 if self.is_single else None]]
+        above = _above(chosen)
+        values = [path if self.has_paths else path[-1] for path in chosen if path not in above][: self.most]
         value = {"from_name": self.name, "to_name": self.to_name, "type": self.kind, "value": {self.kind: values}}
         return [value] if values else []
 
-    def checked(self, results: list[Any]) -> dict[str, bool | None]:
-        """Return whether an annotation's results make each label true, false or, as None, unanswered.
+    def checked(self, results: list[Any], before: set[str], groups: list[list[str]]) -> dict[str, bool]:
+        """Return the labels that an annotation's results answer, and whether each is true.
 
-        An option above a chosen one is unanswered, since only some models count it as a tag of the row.
+        An option above a chosen one is unanswered, since only some models count it as a tag of the row. So is one that
+        a full control had no room for, unless it was chosen `before` or shares an exclusive group with a chosen one.
         """
         own = (one for one in results if isinstance(one, dict) and one.get("from_name") == self.name)
         chosen = {path for result in own for path in _chosen_in(result, self.kind)}
         if self.may_be_hidden and not chosen:
             return {}
-        above = {path[:depth] for path in chosen for depth in range(1, len(path))}
-        truths: dict[str, bool | None] = dict.fromkeys(self.labels.values(), False)
-        truths |= {self.labels[path]: None for path in above if path in self.labels}
-        return truths | {self.labels.get(path) or "/".join(path): True for path in chosen}
+        true = {self.labels.get(path) or "/".join(path) for path in chosen}
+        false = set(self.labels.values())
+        if len(chosen) == self.most:
+            false &= before.union(*(group for group in groups if true.intersection(group)))
+        false.difference_update(map(self.labels.get, _above(chosen)))
+        return dict.fromkeys(false, False) | dict.fromkeys(true, True)
 
 
-def _is_above(path: Path, other: Path) -> bool:
-    return len(path) < len(other) and other[: len(path)] == path
+def _above(paths: Iterable[Path]) -> set[Path]:
+    return {path[:depth] for path in paths for depth in range(1, len(path))}
 
 
 def _chosen_in(result: dict[str, Any], kind: str) -> Iterator[Path]:
@@ -214,13 +220,14 @@ def controls_of(configuration: Any, model: InputSpec | None) -> list[Control]:
         is_of_task = "true" not in (own.get("perregion"), own.get("peritem"))
         kind = node.tag.lower()
         if kind in ("choices", "taxonomy") and is_of_task and own.keys() >= {"name", "toname"}:
+            most = "1" if kind == "choices" and own.get("choice") != "multiple" else own.get("maxusages", "")
             control = Control(
                 own["name"],
                 kind,
                 own["toname"],
                 objects.get(own["toname"], Shown()),
                 may_be_hidden=node in conditional,
-                is_single=own.get("choice") != "multiple" if kind == "choices" else own.get("maxusages") == "1",
+                most=int(most) if re.fullmatch("[1-9][0-9]{0,5}", most) else None,
                 has_paths=kind == "taxonomy" or own.get("allownested") == "true",
                 labels=_labels_of(list(_options(node)), names, catalogue),
             )
@@ -257,7 +264,7 @@ def objects_at(document: dict[str, Any], name: str, most: int) -> list[dict[str,
 def row_of(task: dict[str, Any], model: InputSpec | None, controls: list[Control]) -> dict[str, Any]:
     """Return a task as a row, with only the columns that the model reads.
 
-    The task's own id is not used as the row's, since every project counts from 1.
+    The task's own number is never the row's id, since it may be the id of another row.
     """
     data = task["data"] if isinstance(task.get("data"), dict) else {}
     shown = controls[0].shown
@@ -275,8 +282,11 @@ def row_of(task: dict[str, Any], model: InputSpec | None, controls: list[Control
     return row
 
 
-def readable_tasks(rows: list[dict[str, Any]], size: int, model: InputSpec) -> tuple[list[int], Instances]:
-    """Return the indices of the rows that the model can score, and those rows. Raise RefusalError if there are none."""
+def readable_tasks(
+    tasks: list[dict[str, Any]], size: int, model: InputSpec, controls: list[Control]
+) -> tuple[list[bool], Instances]:
+    """Return whether the model can score each task, and the rows of those that it can, or raise if there are none."""
+    rows = [row_of(task, model, controls) for task in tasks]
 
     def read(some: list[dict[str, Any]]) -> Instances:
         return from_document({"instances": some}, size, model, len(rows), {})
@@ -287,9 +297,9 @@ def readable_tasks(rows: list[dict[str, Any]], size: int, model: InputSpec) -> t
         return False
 
     with suppress(RefusalError):
-        return list(range(len(rows))), read(rows)
-    places = [at for at, row in enumerate(rows) if is_readable(row)]
-    return places, read([rows[at] for at in places] or rows)
+        return [True] * len(rows), read(rows)
+    fits = list(map(is_readable, rows))
+    return fits, read(list(compress(rows, fits)) or rows)
 
 
 @dataclass(frozen=True)
@@ -320,29 +330,36 @@ class Annotation:
                 return task
         raise RefusalError(422, "missing_path", "The body lacks an annotation's task.", ["body", "task"])
 
-    def as_feedback(
-        self, row: dict[str, Any], model: InputSpec | None, controls: list[Control], labels: set[str]
-    ) -> bytes:
+    def as_feedback(self, task: dict[str, Any], model: InputSpec | None, labels: set[str], before: set[str]) -> bytes:
         """Return the annotation as a body for /feedback, which omits the labels that the person could not choose.
 
         An option that is not chosen counts as false only if it is among the `labels` that the loop has already.
+        `before` has the labels that earlier versions of the annotation gave.
         """
         results = self.fields.get("result")
         if not isinstance(results, list):
             raise RefusalError(422, "invalid_annotation", "An annotation needs its result, which is a list.")
-        truths: dict[str, bool | None] = {}
+        controls = controls_of(self.project.get("label_config"), model)
+        truths: dict[str, bool] = {}
         for control in controls:
-            truths |= {name: true for name, true in control.checked(results).items() if not truths.get(name)}
-        chosen = [name for name, true in truths.items() if true]
+            checked = control.checked(results, before, _exclusive_groups(model))
+            truths |= {name: true for name, true in checked.items() if not truths.get(name)}
         if model:  # a parent that its child implies is true, whether or not it was ticked
-            truths |= {name: True for label in chosen for name in _ancestors(model, label)}
-        known = {name: true for name, true in truths.items() if true or (true is not None and name in labels)}
+            truths |= {name: True for label in truths if truths[label] for name in _ancestors(model, label)}
+        known = {name: true for name, true in truths.items() if true or name in labels}
         is_whole = known.keys() >= labels
-        checked = {"labels": [[name for name in known if known[name]]]} if is_whole else {"known": [known]}
+        answer = {"labels": [[name for name in known if known[name]]]} if is_whole else {"known": [known]}
         try:
-            return orjson.dumps({"instances": [row], **checked})
+            return orjson.dumps({"instances": [row_of(task, model, controls)], **answer})
         except orjson.JSONEncodeError:
             raise RefusalError(422, "value_type", "The task's data are nested too deeply.") from None
+
+
+def _exclusive_groups(model: InputSpec | None) -> list[list[str]]:
+    """Return the groups in which a row has at most one label: those given to training, and those that it found."""
+    rules = model.card.get("rules") if isinstance(model, Model) else None
+    kinds = [rules["used"], rules["found"]] if rules else []
+    return [group["labels"] for kind in kinds if kind for group in kind["exclusive"]]
 
 
 def _ancestors(model: InputSpec, label: str) -> list[str]:
@@ -357,14 +374,17 @@ def _ancestors(model: InputSpec, label: str) -> list[str]:
 # The routes that Label Studio calls. They never call it, so the token that it sends is not even read.
 
 
+def _warn(exchange: Exchange, message: str, **fields: Any) -> None:
+    log(logging.WARNING, message, **fields, **exchange.service.log_fields)
+
+
 async def _logging_causes(request: Request) -> AsyncIterator[None]:
     """Log the cause of a 422 error, since Label Studio shows only its status at most."""
     try:
         yield
     except RefusalError as refusal:
         if refusal.status == 422:
-            fields = exchange_of(request).service.log_fields
-            log(logging.WARNING, "Label Studio sent what does not fit the model", cause=str(refusal), **fields)
+            _warn(exchange_of(request), "Label Studio sent what does not fit the model", cause=str(refusal))
         raise
 
 
@@ -390,25 +410,17 @@ async def label_studio_setup(request: Request) -> Response:
     return json_response({"model_version": exchange.model.version if exchange.model else NO_VERSION})
 
 
-def _suggestion(model: Model, record: dict[str, Any], controls: list[Control], offered: list[int]) -> dict[str, Any]:
-    chances = record["probabilities"]
-    labels = sorted(record["labels"], key=lambda name: -chances[model.label_places[name]])
-    listed = {model.label_places[name] for name in labels}
-    return {
-        "result": [result for control in controls for result in control.result(labels)],
-        "score": min(chances[at] if at in listed else 1 - chances[at] for at in offered),
-        "model_version": model.version,
-    }
-
-
-def _suggestions(
-    exchange: Exchange, tasks: int, places: list[int], instances: Instances, controls: list[Control]
-) -> Iterator[Any]:
-    model, readable = exchange.served.model, set(places)
-    names = {label for control in controls for label in control.labels.values()}
-    offered = [at for name, at in model.label_places.items() if name in names]
-    records = (record for part in records_in_parts(exchange, instances, AS_TRAINED) for record in part)
-    return (_suggestion(model, next(records), controls, offered) if at in readable else [] for at in range(tasks))
+def _suggestions(exchange: Exchange, instances: Instances, controls: list[Control]) -> Iterator[dict[str, Any]]:
+    model = exchange.served.model
+    offered = {label for control in controls for label in control.labels.values()}.intersection(model.label_names)
+    for record in chain.from_iterable(records_in_parts(exchange, instances, AS_TRAINED)):
+        chances = dict(zip(model.label_names, record["probabilities"], strict=True))
+        labels = sorted(record["labels"], key=chances.__getitem__, reverse=True)
+        yield {
+            "result": [result for control in controls for result in control.result(labels)],
+            "score": min(chances[name] if name in labels else 1 - chances[name] for name in offered),
+            "model_version": model.version,
+        }
 
 
 @router.post("/predict")
@@ -416,25 +428,30 @@ def _suggestions(
 async def label_studio_predict(request: Request) -> Response:
     """Suggest labels for each of `tasks`, in the controls of `label_config`.
 
-    A suggestion's score is the probability of its least certain decision.
+    A suggestion's score is the probability of its least certain decision. A request that is too large gets one empty
+    result, after which Label Studio sends its tasks one at a time.
     """
     exchange = exchange_of(request)
-    document = await json_object(request)
-    tasks = objects_at(document, "tasks", exchange.service.settings.max_rows)
+    try:
+        document = await json_object(request)
+        tasks = objects_at(document, "tasks", exchange.service.settings.max_rows)
+    except RefusalError as refusal:
+        if refusal.status != 413:
+            raise
+        _warn(exchange, "Asked Label Studio to send one task at a time", cause=str(refusal))
+        return json_response({"results": [[]]})
     model = exchange.model
     if not model or not tasks:
         return json_response({"results": [[]] * len(tasks)})
 
-    def read() -> tuple[list[int], Instances, list[Control]]:
-        controls = controls_of(document.get("label_config"), model)
-        return *readable_tasks([row_of(task, model, controls) for task in tasks], exchange.body_bytes, model), controls
-
     pool = exchange.pool(len(tasks))
-    places, instances, controls = await pool.run(read)
+    controls = await pool.run(controls_of, document.get("label_config"), model)
+    fits, instances = await pool.run(readable_tasks, tasks, exchange.body_bytes, model, controls)
     exchange.hold(instances.size_in_bytes)
-    if unread := len(tasks) - len(places):
-        log(logging.WARNING, "Some tasks do not fit the model's features", tasks=unread, **exchange.service.log_fields)
-    results = _suggestions(exchange, len(tasks), places, instances, controls)
+    if not all(fits):
+        _warn(exchange, "Some tasks do not fit the model's features", tasks=fits.count(False))
+    suggestions = _suggestions(exchange, instances, controls)
+    results = (next(suggestions) if does_fit else () for does_fit in fits)
     return await respond(exchange, pool, json_pieces({"model_version": model.version, "results": results}))
 
 
@@ -453,8 +470,10 @@ async def label_studio_webhook(request: Request) -> Response:
     from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
     from jmllc.feedback.storing import withdraw_requests
 
-    def labels_now(snapshot: "Snapshot") -> set[str]:
-        return set(loop_labels(snapshot, exchange.model, loop_catalogue(snapshot, exchange.model)))
+    def labels_of(key: str, snapshot: "Snapshot") -> tuple[set[str], set[str]]:
+        catalogue = loop_catalogue(snapshot, exchange.model)
+        before = LatestLabels.of(snapshot.of_request(key), catalogue).true
+        return set(loop_labels(snapshot, exchange.model, catalogue)), set(before)
 
     settings = exchange.service.settings
     [project, *_] = objects_at(document, "project", 1) or [{}]
@@ -470,9 +489,8 @@ async def label_studio_webhook(request: Request) -> Response:
     ]
     for annotation in kept:
         spec = await stored_reading(exchange)
-        controls = await exchange.pool().run(controls_of, project.get("label_config"), spec)
-        row = row_of(annotation.task_among(objects_at(document, "task", settings.max_rows)), spec, controls)
-        labels = await client.read(labels_now)
-        content = await exchange.pool().run(annotation.as_feedback, row, spec, controls, labels)
+        task = annotation.task_among(objects_at(document, "task", settings.max_rows))
+        labels, before = await client.read(partial(labels_of, annotation.key))
+        content = await exchange.pool().run(annotation.as_feedback, task, spec, labels, before)
         await store_corrections(request, Body(content, "", {}, settings), annotation.source, annotation.key)
     return json_response({"stored": len(kept), "withdrawn": withdrawn})

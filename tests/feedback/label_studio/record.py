@@ -14,11 +14,12 @@ import threading
 from pathlib import Path
 
 import httpx
+import pandas as pd
 import uvicorn
 
 from jmllc.server.app import create_app
 from jmllc.server.settings import Settings
-from tests.feedback.clients import TICKETS, exported
+from tests.feedback.clients import INBOX, TICKETS, exported
 from tests.support import cli, eventually, free_port
 
 EXCHANGE = Path(__file__).parent / "exchange.json"
@@ -33,6 +34,8 @@ CONTROLS = {
         <Choice value="Site"><Choice value="login"/><Choice value="bug"/></Choice></Taxonomy>""",
 }
 SUGGESTED = {"choices": ["Billing", "shipping"], "taxonomy": [["Orders", "billing"], ["Orders", "shipping"]]}
+EVERYTHING = {"selectedItems": {"all": True, "excluded": []}}
+MOST_ROWS = 10
 CHOSEN = {"choices": ["Billing", "legal"], "taxonomy": [["Site", "bug"]]}
 
 
@@ -73,8 +76,7 @@ def use_project(call, kind, backend):
     tasks = [
         call("POST", "tasks/", project=project, data={"body": f"{text} ({kind})", "town": "Köln"}) for text in TEXTS
     ]
-    everything = {"selectedItems": {"all": True, "excluded": []}}
-    call("POST", f"dm/actions?id=retrieve_tasks_predictions&project={project}", **everything)
+    call("POST", f"dm/actions?id=retrieve_tasks_predictions&project={project}", **EVERYTHING)
     [prediction] = call("GET", f"predictions/?task={tasks[0]['id']}")
     assert sorted(prediction["result"][0]["value"][kind]) == SUGGESTED[kind]
 
@@ -85,14 +87,32 @@ def use_project(call, kind, backend):
     call("PATCH", f"annotations/{first}/", result=[prediction["result"][0] | {"value": {kind: CHOSEN[kind]}}])
     call("DELETE", f"annotations/{annotate(tasks[1], [])}/")
     annotate(tasks[2], [], was_cancelled=True)
-    call("POST", f"dm/actions?id=predictions_to_annotations&project={project}", **everything)
+    call("POST", f"dm/actions?id=predictions_to_annotations&project={project}", **EVERYTHING)
     call("POST", f"ml/{connected['id']}/train")
     assert call("GET", f"ml/{connected['id']}")["state"] != "ER"
 
 
+def check_sampling(call, backend):
+    """More tasks than the service takes at once all get a suggestion, and can then be ordered by uncertainty."""
+    configuration = f'<View><Text name="ticket" value="$body"/>{CONTROLS["choices"]}</View>'
+    project = call("POST", "projects/", title="many", label_config=configuration, sampling="Uncertainty sampling")["id"]
+    call("POST", "ml/", project=project, title="jmllc", url=backend.replace("//", "//studio:writer@"))
+    for text in pd.read_csv(INBOX)["text"][: 3 * MOST_ROWS]:
+        call("POST", "tasks/", project=project, data={"body": text})
+    call("POST", f"dm/actions?id=retrieve_tasks_predictions&project={project}", **EVERYTHING)
+    scores = {one["task"]: one["score"] for one in call("GET", f"predictions/?project={project}")}
+    assert len(scores) == 3 * MOST_ROWS
+    call("PATCH", f"projects/{project}/", model_version="v1")
+    for score in sorted(scores.values())[:5]:
+        task = call("GET", f"projects/{project}/next")
+        assert (scores[task["id"]], len(task["predictions"])) == (score, 1)
+        call("POST", f"tasks/{task['id']}/annotations/", result=[])
+
+
 def record(address, token, folder):
     cli("train", TICKETS, "--labels", "tags", "--kernel", "linear", "--store", folder)
-    app, calls, port = create_app(Settings(folder, feedback=str(folder / "feedback.db"), **KEYS)), [], free_port()
+    settings = Settings(folder, feedback=str(folder / "feedback.db"), max_rows=MOST_ROWS, **KEYS)
+    app, calls, port = create_app(settings), [], free_port()
     server = uvicorn.Server(uvicorn.Config(recording(app, calls), port=port, log_level="warning"))
     threading.Thread(target=server.run, daemon=True).start()
     eventually(lambda: server.started)
@@ -105,8 +125,10 @@ def record(address, token, folder):
 
         for kind in CONTROLS:
             use_project(call, kind, f"http://127.0.0.1:{port}/label-studio")
+        kept = list(calls)
+        check_sampling(call, f"http://127.0.0.1:{port}/label-studio")
         release = call("GET", "version/")["release"]
-    lines = (re.sub(r'"token": "\w+"', '"token": ""', json.dumps(call, ensure_ascii=False)) for call in calls)
+    lines = (re.sub(r'"token": "\w+"', '"token": ""', json.dumps(call, ensure_ascii=False)) for call in kept)
     distinct = list(dict.fromkeys(lines))
     EXCHANGE.write_text(f'{{"release": "{release}", "calls": [\n' + ",\n".join(distinct) + "\n]}\n", "utf-8")
     print(json.dumps(exported(folder / "feedback.db"), indent=1))
