@@ -125,7 +125,11 @@ def _weak_shares(one: WeakFigures) -> list[str]:
 
 def weak_table(weak: WeakReport) -> tuple[list[str], list[list[Any]]]:
     """Return a table's header and a row for how right each label's weak tags are, the most often wrong first."""
-    figures = sorted(weak["per_label"], key=lambda one: (2 * (one["recall"] or 0) - 1) * one["true"] - one["given"])
+
+    def errors(one: WeakFigures) -> float:
+        return one["given"] + one["true"] - 2 * (one["recall"] or 0) * one["true"]
+
+    figures = sorted(weak["per_label"], key=errors, reverse=True)
     header = ["label", "weak tags", "checked tags", "weak tags right", "checked tags found"]
     return header, [[one["label"], one["given"], one["true"], *_weak_shares(one)] for one in figures]
 
@@ -137,7 +141,7 @@ def weak_lines(card: Card) -> list[str]:
     weak = card["weak"]
     lines = [f"It learned from {weak['learned_rows']:,} of the {weak['rows']:,} rows that have only weak labels."]
     if weak["rows"] and not weak["learned_rows"]:
-        lines = [f"It did not learn from the {weak['rows']:,} rows that have only weak labels, which were no help."]
+        lines = [f"It did not learn from the {weak['rows']:,} rows that have only weak labels."]
     if weak["compared_rows"]:
         right, found = _weak_shares(weak["overall"])
         lines.append(f"On {weak['compared_rows']:,} checked rows, {right} of the weak tags are right.")

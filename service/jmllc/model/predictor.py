@@ -119,7 +119,7 @@ class Predictor:
     def score(self, rows: Rows) -> Scores:
         """Return f(x) for each row, which rows are unfamiliar, and any weak labels of theirs that are of use."""
         scores = self._own_scores(rows)
-        return self.weak.added_to(scores, rows) if rows.weak and self.weak and self.weak.combiners else scores
+        return self.weak.added_to(scores, rows) if rows.weak and self.weak and self.uses_weak_labels else scores
 
     def _own_scores(self, rows: Rows) -> Scores:
         """Score the rows in parts, on every processor. Dates alone never make a row unfamiliar."""
