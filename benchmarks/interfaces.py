@@ -8,8 +8,9 @@ import sys
 import tempfile
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -21,7 +22,7 @@ import pandas as pd
 import jmllc
 from benchmarks.common import checkout_environment, everyday_file, heading, row, timed
 from benchmarks.load import running
-from benchmarks.tuned import add_arguments, tuned_peer, tuned_store
+from benchmarks.tuned import add_arguments, fitted_peer, tuned_peer, tuned_store
 from jmllc.core.arrays import slices
 
 # The rows of each set's large input. The code was profiled on the first three sets only.
@@ -37,7 +38,7 @@ SMALL, REQUEST_ROWS, MOST_POSTED, MOST_QUEUED = 1000, 256, 5000, 100_000
 LEAST_SECONDS = 1.5  # for which each piece of work is repeated
 
 Work = Callable[[], Any]
-Line = tuple[str, int, Work, Work]  # the feature, its rows, our work, and the peer's
+Line = tuple[str, Work, Work]  # the feature, our work, and the peer's
 
 
 def seconds(work: Work) -> float:
@@ -51,7 +52,7 @@ class Trial:
     """One set's model, peer and input. Repeated rows are made distinct, so that nothing is worked out only once."""
 
     def __init__(self, name: str, stores: Path, folder: Path) -> None:
-        self.store, self.folder = tuned_store(name, stores), folder
+        self.name, self.store, self.folder = name, tuned_store(name, stores), folder
         self.model = jmllc.load(self.store)
         _, self.peer_file = tuned_peer(name, self.model, stores)
         self.peer = joblib.load(self.peer_file)
@@ -68,11 +69,18 @@ class Trial:
         rows = self.rows[:count]
         return rows.astype(object).where(rows.notna(), None).to_dict("records")
 
+    def size(self, count: int) -> str:
+        return "" if count == len(self.rows) else f", {count:,} {'row' if count == 1 else 'rows'}"
+
+    def training(self) -> Iterator[Line]:
+        ours = partial(jmllc.train, everyday_file(self.name, "train"), labels="labels")
+        yield "`train`, against one untuned fit", ours, partial(fitted_peer, self.name, self.model)
+
     def python(self) -> Iterator[Line]:
         model = self.model
         for count in (1, SMALL, len(self.rows)):
             rows = self.rows[:count]
-            yield "`model.tag`", count, partial(model.tag, rows), partial(self.peer.tag, rows)
+            yield f"`model.tag`{self.size(count)}", partial(model.tag, rows), partial(self.peer.tag, rows)
         peer = partial(self.peer.tag, self.rows)
         features = {
             "`model.tag`, with `precision` and `keep`": partial(model.tag, self.rows, precision=0.9, keep="*"),
@@ -82,7 +90,7 @@ class Trial:
             "`count`": partial(jmllc.count, model, self.rows),
             "`next_rows`": partial(jmllc.next_rows, model, self.rows),
         }
-        yield from ((feature, len(self.rows), work, peer) for feature, work in features.items())
+        yield from ((feature, work, peer) for feature, work in features.items())
 
     def command(self) -> Iterator[Line]:
         def run(*words: Any) -> Work:
@@ -90,13 +98,13 @@ class Trial:
             return partial(subprocess.run, command, env=checkout_environment(), check=True, capture_output=True)
 
         file, out = self.folder / "rows.csv", self.folder / "out"
-        peer = run("benchmarks.peer_model", self.peer_file, file, f"{out}.csv")
         predict = partial(run, "jmllc", "predict", file, "--store", self.store, "-o")
         for count in (SMALL, len(self.rows)):
             self.rows[:count].to_csv(file, index=False)
-            yield "`predict`", count, predict(f"{out}.csv"), peer
-        yield "`predict --keep '*'`", count, predict(f"{out}.csv", "--keep", "*"), peer
-        yield from ((f"`predict` to .{kind}", count, predict(f"{out}.{kind}"), peer) for kind in ("jsonl", "parquet"))
+            peer = run("benchmarks.peer_model", self.peer_file, file, f"{out}.csv")
+            yield f"`jmllc predict`{self.size(count)}", predict(f"{out}.csv"), peer
+        yield "`jmllc predict --keep '*'`", predict(f"{out}.csv", "--keep", "*"), peer
+        yield from ((f"`jmllc predict` to .{kind}", predict(f"{out}.{kind}"), peer) for kind in ("jsonl", "parquet"))
 
     def http(self) -> Iterator[Line]:
         with running("jmllc", self.store) as (port, _, _), running("records", self.peer_file) as (other, _, _):
@@ -104,11 +112,11 @@ class Trial:
             for count in (1, REQUEST_ROWS, MOST_POSTED):
                 body = json.dumps({"instances": self.records(count)})
                 peer = partial(theirs, "/predict", body)
-                yield "`/predict`", count, partial(ours, "/predict", body), peer
+                yield f"`/predict`{self.size(count)}", partial(ours, "/predict", body), peer
                 if count == 1:
-                    yield "`/explain`", count, partial(ours, "/explain", body), peer
+                    yield "`/explain`, 1 row", partial(ours, "/explain", body), peer
             table = self.rows[:count].to_csv(index=False)
-            yield "`/predict`, CSV in and out", count, partial(ours, "/predict", table, "text/csv"), peer
+            yield f"`/predict`{self.size(count)} of CSV", partial(ours, "/predict", table, "text/csv"), peer
 
     def loop(self) -> Iterator[Line]:
         rows = self.rows[:MOST_QUEUED]
@@ -123,15 +131,15 @@ class Trial:
                 for table in tables:
                     ours("/queue?replace=true" if table is tables[0] else "/queue", table, "text/csv")
 
-            yield "`POST /queue`", len(rows), fill, peer
-            for path in ("/queue/export", "/queue/counts", "/queue/rows?state=waiting&search=nowhere"):
-                yield f"`{path.partition('?')[0]}`", len(rows), partial(ours, path), peer
+            yield "`POST /queue`", fill, peer
+            yield from ((f"`{path}`", partial(ours, path), peer) for path in ("/queue/export", "/queue/counts"))
+            yield "a search of the queue", partial(ours, "/queue/rows?state=waiting&search=nowhere"), peer
 
             def answer() -> None:
                 [line] = ours("/queue/next", "{}").json()["rows"]
                 ours("/feedback", json.dumps({"instances": [line["instance"]], "labels": [line["labels"]]}))
 
-            yield "`/queue/next` and `/feedback`", 1, answer, partial(self.peer.tag, rows[:1])
+            yield "`/queue/next` and `/feedback`, 1 row", answer, partial(self.peer.tag, rows[:1])
 
 
 def client(port: int) -> Callable[..., httpx.Response]:
@@ -147,22 +155,22 @@ def client(port: int) -> Callable[..., httpx.Response]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=list(LARGE))
-    parser.add_argument("--through", nargs="+", default=["python", "command", "http", "loop"])
+    parser.add_argument("--through", nargs="+", default=["training", "python", "command", "http", "loop"])
     add_arguments(parser)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    heading("set", "through", "feature", "rows", "ms", "the peer's", "ratio")
+    ratios = defaultdict[str, list[str]](list)
     for name in arguments.sets:
         with tempfile.TemporaryDirectory() as folder:
-            trial = Trial(name, arguments.stores, Path(folder))
+            trial, peer_seconds = Trial(name, arguments.stores, Path(folder)), cache(seconds)
             for interface in arguments.through:
-                peer_times: dict[tuple[Work, int], float] = {}
-                for feature, count, ours, peer in getattr(trial, interface)():
-                    if (peer, count) not in peer_times:
-                        peer_times[peer, count] = seconds(peer)
-                    own, theirs = seconds(ours), peer_times[peer, count]
-                    times = f"{1000 * own:,.1f}", f"{1000 * theirs:,.1f}", f"{theirs / own:.2f}"
-                    row(name, interface, feature, f"{count:,}", *times)
+                for feature, ours, peer in getattr(trial, interface)():
+                    own, theirs = seconds(ours), peer_seconds(peer)
+                    print(f"{name}: {feature}: {1000 * own:,.1f} ms, against {1000 * theirs:,.1f}", file=sys.stderr)
+                    ratios[feature].append(f"{theirs / own:.{1 if theirs > own else 2}f}")
+    heading("the peer's time over ours", *arguments.sets)
+    for feature, figures in ratios.items():
+        row(feature, *figures)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,8 @@ def tuned_store(name: str, stores: Path) -> Path:
     return stores / name
 
 
-def _peer(name: str, model: Model) -> Peer:
+def fitted_peer(name: str, model: Model) -> Peer:
+    """One untuned fit, on every core where the library can."""
     records, labels = everyday_rows(name, "train")
     Y = MultiLabelBinarizer(classes=model.label_names).fit_transform(labels)
     frame = pd.DataFrame(records)
@@ -53,7 +54,7 @@ def _peer(name: str, model: Model) -> Peer:
     if not texts:
         codes = {column: {value: at for at, value in enumerate(frame[column].unique())} for column in categories}
         X = Peer(model.label_names, numbers, codes).matrix(records)
-        trees = [LGBMClassifier(num_leaves=16, n_jobs=1, verbose=-1).fit(X, y).booster_ for y in Y.T]
+        trees = [LGBMClassifier(num_leaves=16, verbose=-1).fit(X, y).booster_ for y in Y.T]
         return Peer(model.label_names, numbers, codes, trees=trees)
     if model.encoder.sentences:
         exact = fetch_sentence_encoder(ENCODER)
@@ -71,7 +72,7 @@ def _peer(name: str, model: Model) -> Peer:
 def tuned_peer(name: str, model: Model, stores: Path) -> tuple[str, Path]:
     """What the peer is, and its file."""
     if not (path := stores / f"{name}-peer.joblib").exists():
-        joblib.dump(_peer(name, model), path)
+        joblib.dump(fitted_peer(name, model), path)
     if not any(feature.type == "text" for feature in model.schema.features):
         return "LightGBM", path
     return "the float32 encoder, linear SVM" if model.encoder.sentences else "linear SVM", path
