@@ -1,25 +1,27 @@
 ARG BASE_IMAGE=python:3.11.13-slim-bookworm
-
-FROM ${BASE_IMAGE} AS build
-# Comma-separated: dask, embeddings, postgres.
-ARG EXTRAS="postgres"
-WORKDIR /source
-COPY pyproject.toml constraints.txt README.md LICENSE ./
-COPY service service
-RUN python3 -m venv /opt/jmllc \
-    && /opt/jmllc/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
-
 FROM ${BASE_IMAGE}
-# A new volume takes its owner from the folder that it is mounted on.
-RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp jmllc \
-    && install -d -o jmllc -g jmllc /store /cache /feedback
-COPY --from=build /opt/jmllc /opt/jmllc
+
 ENV PATH=/opt/jmllc/bin:$PATH \
     HF_HOME=/cache \
     JMLLC_CACHE=/cache/embeddings \
     JMLLC_HOST=0.0.0.0 \
     JMLLC_STORE=/store \
     PYTHONUNBUFFERED=1
+# A new volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp jmllc \
+    && install -d -o jmllc -g jmllc /store /cache /feedback \
+    && python3 -m venv /opt/jmllc
+
+# What changes least comes first, so that the builder's cache keeps it.
+COPY pyproject.toml constraints.txt deploy/install_dependencies.py /source/
+RUN python3 /source/install_dependencies.py
+# Comma-separated: dask, embeddings, postgres.
+ARG EXTRAS="postgres"
+RUN python3 /source/install_dependencies.py "$EXTRAS"
+COPY README.md LICENSE /source/
+COPY service /source/service
+RUN pip install --no-cache-dir --no-deps /source
+
 USER 10001:10001
 WORKDIR /tmp
 EXPOSE 8000

@@ -4,12 +4,8 @@
 name: jmllc
 
 x-jmllc: &jmllc
-  build:
-    context: .
-    args:
-      BASE_IMAGE:
-      EXTRAS: ${EXTRAS:-dask,embeddings,postgres}
-  pull_policy: build # at every `up`, from the cache, so that a change of EXTRAS or of the code takes effect
+  image: ${COMPOSE_PROJECT_NAME}-train
+  pull_policy: never # `train` builds it
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
@@ -32,9 +28,18 @@ x-job: &job >-
 services:
   train:
     <<: *jmllc
+    build:
+      context: .
+      args:
+        BASE_IMAGE:
+        # Only TRAIN_OPTIONS can ask for Dask. Compose cannot see whether they do, but it can see that there are none.
+        EXTRAS: ${EXTRAS:-${TRAIN_OPTIONS:+dask,}embeddings,postgres}
+    pull_policy: build # at every `up`, from the cache, so that a change of EXTRAS or of the code takes effect
     command: [train, --or-sample, --skip-unchanged, --may-decline, *job]
     environment: [*password, *shared] # once the store has learned from corrections, it remembers where they are
     volumes: [*data, "store:/store", "cache:/cache", *corrections]
+    healthcheck: {disable: true}
+    init: true # or it would train on after SIGTERM
     depends_on:
       worker: {condition: service_started, required: false}
       postgres: {condition: service_healthy, required: false}
