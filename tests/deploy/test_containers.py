@@ -97,7 +97,7 @@ def stack(project, tmp_path):
         stack = Stack(variables, client, data, host_store)
         yield stack
     print(stack.compose(*OWN_PROFILES, "logs", must_succeed=False).stdout)  # which pytest shows after a failure
-    stack.compose(*OWN_PROFILES, "down", "--volumes")
+    stack.compose(*OWN_PROFILES, "down", "--volumes", "--remove-orphans")
 
 
 @pytest.fixture
@@ -225,9 +225,10 @@ def test_the_plain_image_reads_parquet_and_runs_an_encoder(stack):
 
 def test_sigterm_stops_a_training(stack):
     # A container's first process ignores a signal that it has no handler for, and `train` has none.
-    script = "import signal; signal.raise_signal(signal.SIGTERM)"
-    done = stack.compose("run", "--rm", "--entrypoint", "python3", "train", "-c", script, must_succeed=False)
-    assert done.returncode == 128 + signal.SIGTERM, done.stderr
+    script = "import signal; print('before', flush=True); signal.raise_signal(signal.SIGTERM); print('after')"
+    # With --rm, podman loses the exit code.
+    done = stack.compose("run", "-T", "--entrypoint", "python3", "train", "-c", script, must_succeed=False)
+    assert (done.returncode, done.stdout.split()[-1]) == (128 + signal.SIGTERM, "before"), done.stderr
 
 
 # This is last, since it builds the image again with Dask.
