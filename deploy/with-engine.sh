@@ -57,11 +57,16 @@ start_podman() {
     printf '#!/bin/sh\nexec %s --cgroup-manager=disabled "$@"\n' "$(command -v crun)" >"$work/crun"
     chmod +x "$work/crun"
 
+    # By default, podman asks for limits above ours, which not every root may set.
+    local files processes
+    files=$(ulimit -Hn)
+    processes=$(ulimit -Hu | sed s/unlimited/-1/)
+
     export CONTAINERS_CONF=$work/containers.conf CONTAINERS_STORAGE_CONF=$work/storage.conf
     cat >"$CONTAINERS_CONF" <<END
 [containers]
 cgroups = "disabled"
-default_ulimits = ["nofile=$(ulimit -Hn):$(ulimit -Hn)", "nproc=$(ulimit -Hu):$(ulimit -Hu)"]
+default_ulimits = ["nofile=$files:$files", "nproc=$processes:$processes"]
 log_driver = "k8s-file"
 [engine]
 cgroup_manager = "cgroupfs"
@@ -108,8 +113,6 @@ fi
 work=$(mktemp -d)
 trap 'rm -rf --one-file-system "$work"' EXIT
 mkdir -p "$stand_in"
-prepare_base &
-base_job=$!
+prepare_base
 prepare_wheels
-wait "$base_job"
 [[ $1 == --prepare ]] || "${isolated[@]}" --net deploy/with-engine.sh --inside "$work" "$@"
