@@ -11,19 +11,17 @@ import re
 from dataclasses import asdict
 from functools import cache
 from ipaddress import ip_address
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from fastapi import Request
-
-from jmllc.errors import InputError, Message, Problem
+from jmllc.errors import InputError, Message
 from jmllc.feedback.stored_rows import Forgotten
 from jmllc.model.records import InputSpec
-from jmllc.server.exchange import EVENTS_PATH, LABEL_STUDIO_PATH, Exchange, exchange_of, read_body
+from jmllc.server.exchange import EVENTS_PATH, LABEL_STUDIO_PATH, Exchange, read_body
 from jmllc.server.feedback_client import FeedbackClient
 from jmllc.server.json_bodies import parse_json
 from jmllc.server.limits import MemoryBudget
-from jmllc.server.responses import JSON, RefusalError
+from jmllc.server.responses import JSON, JsonObject, RefusalError, invalid_option
 from jmllc.server.settings import Key, Settings
 from jmllc.server.uploads import TABLE_TYPES, Body
 
@@ -33,6 +31,7 @@ if TYPE_CHECKING:
 _PUBLIC = re.compile(r"/(|healthz|docs|openapi\.json|static/.*|static-docs/.*|v2/health/\w+)")
 _READINESS = re.compile(r"/(readyz|v2/models/[^/]+/ready)")
 
+KEY_HEADERS = "as `Authorization: Bearer KEY` or `X-API-Key: KEY`"
 KEYS_HINT = "Set JMLLC_FEEDBACK_KEYS, and send one of them."
 PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
 
@@ -57,16 +56,15 @@ def is_of_loop(path: str) -> bool:
     return path in own or path.startswith("/queue/")
 
 
-async def note_signing_keys(request: Request, signature: bytes, budget: MemoryBudget) -> None:
+async def note_signing_keys(exchange: Exchange, signature: bytes, budget: MemoryBudget) -> None:
     """Read a signed body, and count the key that signed it as sent.
 
     The caller may have no key, so the body counts against a `budget` that other requests do not need.
     """
-    exchange = exchange_of(request)
     worker = exchange.service.worker
     if keys := worker.api_keys.keys + worker.feedback_keys.keys:
         exchange.budget = budget
-        exchange.early_body = body = await read_body(request)
+        exchange.kept_body = body = await read_body(exchange)
 
         def has_signed(secret: bytes) -> bool:
             return hmac.compare_digest(signature, b"sha256=" + hmac.digest(secret, body, "sha256").hex().encode())
@@ -74,10 +72,14 @@ async def note_signing_keys(request: Request, signature: bytes, budget: MemoryBu
         exchange.signing_keys = await asyncio.to_thread(list, filter(has_signed, {key.secret for key in keys}))
 
 
-def check_key(exchange: Exchange, query: bytes) -> None:
+def _unauthorized(key: str) -> RefusalError:
+    return RefusalError(401, "unauthorized", f"Send {key}, {KEY_HEADERS}.", ["header"], {"WWW-Authenticate": "Bearer"})
+
+
+def check_key(exchange: Exchange) -> None:
     """Refuse a caller without an API key, except on the public routes, and note whether the caller has one."""
     worker, sent, model = exchange.service.worker, exchange.sent_keys(), exchange.model_name
-    is_queueing = exchange.path == "/predict" and b"queue=true" in query.split(b"&")
+    is_queueing = exchange.path == "/predict" and b"queue=true" in exchange.scope["query_string"].split(b"&")
     keys = worker.api_keys.among(sent)
     if is_queueing or is_of_loop(exchange.path) or exchange.path.startswith(LABEL_STUDIO_PATH):
         keys += worker.feedback_keys.among(sent)
@@ -86,8 +88,7 @@ def check_key(exchange: Exchange, query: bytes) -> None:
         return
     if keys:  # whether or not that model exists
         raise RefusalError(403, "forbidden", "This key is for other models. /models lists them.", ["header"])
-    problem = "Send an API key, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
-    raise RefusalError(401, "unauthorized", problem, ["header"], {"WWW-Authenticate": "Bearer"})
+    raise _unauthorized("an API key")
 
 
 # Access to the feedback database and to training rows. It needs a key or, if none is set, a caller on this machine.
@@ -114,38 +115,33 @@ def check_writers(settings: Settings, host: str) -> None:
             raise InputError(f"anyone who reaches {host} could teach the model. Set JMLLC_FEEDBACK_KEYS.")
 
 
-def _host_name(header: str) -> str | None:
-    try:
-        return urlsplit(f"//{header}").hostname
-    except ValueError:
-        return None
-
-
-def _is_from_elsewhere(request: Request) -> bool:
+def _is_from_elsewhere(exchange: Exchange) -> bool:
     """Return whether the caller is on another machine, or came through a proxy, which may relay such callers."""
-    is_relayed = any(name in request.headers for name in PROXY_HEADERS)
-    return is_relayed or not is_loopback(request.client and request.client.host)
+    is_relayed = any(name in exchange.headers for name in PROXY_HEADERS)
+    return is_relayed or not is_loopback(exchange.client and exchange.client.host)
 
 
-def _names_loopback(request: Request) -> bool:
+def _names_loopback(exchange: Exchange) -> bool:
     """Return whether the Host header names this machine.
 
     Any site can make its own name resolve to loopback, and its scripts then call this service under that name.
     """
-    return is_loopback(_host_name(request.headers.get("host", "")))
+    try:
+        return is_loopback(urlsplit("//" + exchange.headers.get("host", "")).hostname)
+    except ValueError:
+        return False
 
 
-def may_see_training_rows(request: Request) -> bool:
+def may_see_training_rows(exchange: Exchange) -> bool:
     """Return whether the caller has a key or is on this machine, and refuse a local call under a foreign name."""
-    exchange = exchange_of(request)
     settings = exchange.service.worker.settings
     if settings.api_keys:
         return exchange.admitted
     if _writing_keys(exchange):
         return True
-    if not is_loopback(settings.host) or _is_from_elsewhere(request):
+    if not is_loopback(settings.host) or _is_from_elsewhere(exchange):
         return False
-    if _names_loopback(request):
+    if _names_loopback(exchange):
         return True
     if settings.prefix:  # which only a proxy has
         return False
@@ -153,12 +149,12 @@ def may_see_training_rows(request: Request) -> bool:
     raise RefusalError(403, "not_loopback", problem, ["header", "host"])
 
 
-def _check_local(request: Request) -> None:
+def _check_local(exchange: Exchange) -> None:
     """Refuse a request unless it comes from this machine and no other site could have made a browser send it."""
-    headers, host = request.headers, request.headers.get("host", "")
-    if _is_from_elsewhere(request) or not _names_loopback(request):
+    headers = exchange.headers
+    if _is_from_elsewhere(exchange) or not _names_loopback(exchange):
         raise RefusalError(403, "not_loopback", f"With no keys, only localhost may do this. {KEYS_HINT}", ["header"])
-    own = f"http://{host}"
+    own = "http://" + headers["host"]
     if headers.get("origin", own) != own or headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
         raise RefusalError(403, "cross_site", f"With no keys, another site cannot do this. {KEYS_HINT}", ["header"])
     # Any page can make a browser post a form or plain text, but not JSON or a table.
@@ -182,49 +178,32 @@ def source_of_key(exchange: Exchange) -> str | None:
     return next((_key_name(key.digest) for key in _writing_keys(exchange)), None)
 
 
-def check_writer(request: Request) -> None:
-    """Refuse a request unless it has a feedback key or, where no keys are set, comes from this machine."""
-    exchange = exchange_of(request)
-    settings = exchange.service.settings
+def admitted(exchange: Exchange) -> FeedbackClient:
+    """Return the database's client if the caller has a feedback key or, where no keys are set, is on this machine.
+
+    Refuse any other caller. Reading users' rows needs the same permission as writing them.
+    """
+    client, settings = exchange.feedback, exchange.settings
     if not settings.feedback_keys and not settings.api_keys:
-        _check_local(request)
+        _check_local(exchange)
     elif not _writing_keys(exchange):
-        problem = "Send one of JMLLC_FEEDBACK_KEYS, as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
         if settings.api_keys:  # the caller has one, or would not have come this far
-            raise RefusalError(403, "forbidden", f"This key cannot write. {problem}", ["header"])
-        raise RefusalError(401, "unauthorized", problem, ["header"], {"WWW-Authenticate": "Bearer"})
+            problem = f"This key cannot write. Send one of JMLLC_FEEDBACK_KEYS, {KEY_HEADERS}."
+            raise RefusalError(403, "forbidden", problem, ["header"])
+        raise _unauthorized("one of JMLLC_FEEDBACK_KEYS")
+    return client
 
 
 # Helpers for the routes that use the feedback database.
 
 
-def client_of(exchange: Exchange) -> FeedbackClient:
-    """Return the client of the feedback database, or raise a 404 error if feedback is off."""
-    if exchange.service.feedback is None:
-        problem = Problem("Feedback is off.", "start the service as `jmllc serve --feedback DATABASE`")
-        raise RefusalError(404, "feedback_off", problem, ())
-    return exchange.service.feedback
-
-
-def admitted(request: Request) -> tuple[Exchange, FeedbackClient]:
-    """Check that the caller may use the feedback database, and return the exchange and the database's client.
-
-    Reading users' rows needs the same permission as writing them.
-    """
-    exchange = exchange_of(request)
-    client = client_of(exchange)
-    check_writer(request)
-    return exchange, client
-
-
-async def shows_training_rows(request: Request) -> bool:
+async def shows_training_rows(exchange: Exchange) -> bool:
     """Return whether a response may show ids or categories of the model's training rows.
 
     The caller must be allowed to see them, and the model must hold no row that has been forgotten.
     """
-    if not may_see_training_rows(request):
+    if not may_see_training_rows(exchange):
         return False
-    exchange = exchange_of(request)
     client, served = exchange.service.feedback, exchange.serving
     if not client or not served:
         return True
@@ -241,19 +220,18 @@ async def shows_training_rows(request: Request) -> bool:
         return not served.forgotten[1]
 
 
-async def json_object(request: Request) -> dict[str, Any]:
+async def json_object(exchange: Exchange) -> JsonObject:
     """Read the request's body as a JSON object. An empty body gives an empty dict."""
-    body = await read_body(request)
-    document = await exchange_of(request).pool().run(parse_json, body) if body else {}
+    body = await read_body(exchange)
+    document = await exchange.pool().run(parse_json, body) if body else {}
     if not isinstance(document, dict):
-        raise RefusalError(422, "invalid_option", "The body must be a JSON object.")
+        raise invalid_option("The body must be a JSON object.", "body")
     return document
 
 
-async def body_of_rows(request: Request, options: dict[str, Any]) -> Body:
+async def body_of_rows(exchange: Exchange, options: JsonObject) -> Body:
     """Read a body of rows, as JSON or a table, without parsing it."""
-    content_type = request.headers.get("content-type", "")
-    return Body(await read_body(request), content_type, options, exchange_of(request).service.settings)
+    return Body(await read_body(exchange), exchange.settings, exchange.headers.get("content-type", ""), options)
 
 
 async def stored_reading(exchange: Exchange) -> InputSpec | None:
@@ -265,7 +243,7 @@ async def stored_reading(exchange: Exchange) -> InputSpec | None:
 
     if exchange.model and not queue.is_provisional(exchange.model):
         return exchange.model
-    return await client_of(exchange).read(lambda snapshot: queue.expected(snapshot, exchange.model))
+    return await exchange.feedback.read(lambda snapshot: queue.expected(snapshot, exchange.model))
 
 
 async def input_spec_of(exchange: Exchange, body: Body) -> tuple[InputSpec, list[Message]]:
@@ -275,7 +253,7 @@ async def input_spec_of(exchange: Exchange, body: Body) -> tuple[InputSpec, list
     """
     if spec := await stored_reading(exchange):
         return spec, []
-    layout, notes = await exchange.service.pools.large.run(body.guessed_layout)
+    layout, notes = await exchange.pools.large.run(body.guessed_layout)
     if not body.options.get("dry_run"):
-        await client_of(exchange).write(lambda snapshot: snapshot.set_note("layout", asdict(layout)))
+        await exchange.feedback.write(lambda snapshot: snapshot.set_note("layout", asdict(layout)))
     return layout, notes

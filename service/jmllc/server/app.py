@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
+from concurrent.futures import wait
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from http import HTTPStatus
@@ -21,8 +22,7 @@ from jmllc.model.predictor import public_schema
 from jmllc.server import feedback_routes, inspection, kserve, label_studio, prediction, queue_routes
 from jmllc.server.access import shows_training_rows
 from jmllc.server.exchange import Exchange, exchange_of, respond_with_document
-from jmllc.server.feedback_client import finish
-from jmllc.server.inspection import PageFiles, page, register_media_types
+from jmllc.server.inspection import PageFiles, page
 from jmllc.server.middleware import Gateway
 from jmllc.server.openapi import openapi_document
 from jmllc.server.registry import Registry
@@ -30,6 +30,7 @@ from jmllc.server.responses import RefusalError, json_response
 from jmllc.server.service import Service, Worker
 from jmllc.server.settings import Settings
 
+FLUSH_SECONDS = 3  # that shutdown waits for the rows that /predict has passed to the queue
 EXPOSED = ["X-Model-Version", "X-Model-ID", "X-Request-ID", "Retry-After"]  # to scripts of the CORS origins
 
 
@@ -59,7 +60,7 @@ def create_app(settings: Settings) -> FastAPI:
         yield
         following.cancel()
         services = registry.services.values() if registry else [service]
-        await asyncio.to_thread(finish, [one.feedback.pending for one in services if one.feedback])
+        await asyncio.to_thread(wait, [one.feedback.pending.flush() for one in services if one.feedback], FLUSH_SECONDS)
 
     def document(exchange: Exchange, shows_rows: bool) -> dict[str, Any]:
         model = exchange.served.model
@@ -70,10 +71,8 @@ def create_app(settings: Settings) -> FastAPI:
     async def schemas(request: Request) -> Response:
         exchange = exchange_of(request)
         if not exchange.model:
-            return json_response(
-                await exchange.service.pools.describing.run(openapi_document, app, exchange.service, None)
-            )
-        return await respond_with_document(exchange, document, await shows_training_rows(request))
+            return json_response(await exchange.pools.describing.run(openapi_document, app, exchange.service, None))
+        return await respond_with_document(exchange, document, await shows_training_rows(exchange))
 
     # FastAPI would otherwise look for OpenTelemetry in every request, which takes a tenth of a small one's time.
     telemetry = dict.fromkeys(["tracing", "metrics", "logs"], any(name.startswith("OTEL_") for name in os.environ))
@@ -103,7 +102,6 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.registry = registry
     app.add_route("/", page, include_in_schema=False)
     app.mount("/static", PageFiles())
-    register_media_types()
     app.openapi = lambda: openapi_document(app, service, service.follower.model)  # type: ignore[method-assign]
     # Ahead of FastAPI's own route, which would build the document on the event loop.
     app.router.routes.insert(0, Route("/openapi.json", schemas, include_in_schema=False))

@@ -1,36 +1,50 @@
-"""The schemas of requests and responses. They only document the routes, which read and write bytes themselves."""
+"""The schemas of requests and responses. They only document the routes, which read and write bytes themselves.
+
+A field's docstring is its description. This module is imported when /openapi.json is first asked for, not at start-up.
+"""
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from jmllc.model.predictor import CorrelationKind
 from jmllc.model.schema import FeatureType
+from jmllc.server.responses import JsonObject
 
 Scalar = float | str | bool | None
+Row = JsonObject | list[Scalar | list[Scalar]] | str
 
 
 class Document(BaseModel):
     """A JSON object."""
 
-    # Built when /openapi.json is first asked for, not at start-up.
-    model_config = ConfigDict(defer_build=True, protected_namespaces=(), extra="allow")
+    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True, protected_namespaces=(), extra="allow")
 
 
 class Prediction(Document):
     """The labels, scores and probabilities of one row."""
 
-    id: Scalar = Field(None, description="The row's id column, if it was sent.")
-    row: dict[str, Any] | None = Field(None, description="With `keep`: those cells of a table's row, as written.")
-    instance: dict[str, Any] | None = Field(None, description="With `echo`: a table's row, as it was read.")
-    labels: list[str] = Field(description="Likeliest first. Applications should read this.")
-    accepted: list[str] | None = Field(None, description="With `precision`: the labels that are safe to apply unseen.")
-    needs_review: bool | None = Field(None, description="With `precision`: whether a person should check the row.")
-    vector: list[Literal[-1, 1]] = Field(description="sign(f(x)), whatever the options.")
-    scores: list[float] = Field(description="f(x).")
+    id: Scalar = None
+    """The row's id column, if it was sent."""
+    row: JsonObject | None = None
+    """With `keep`: those cells of a table's row, as written."""
+    instance: JsonObject | None = None
+    """With `echo`: a table's row, as it was read."""
+    labels: list[str]
+    """Likeliest first. Applications should read this."""
+    accepted: list[str] | None = None
+    """With `precision`: the labels that are safe to apply unseen."""
+    needs_review: bool | None = None
+    """With `precision`: whether a person should check the row."""
+    vector: list[Literal[-1, 1]]
+    """sign(f(x)), whatever the options."""
+    scores: list[float]
+    """f(x)."""
     probabilities: list[float]
-    model_version: str | None = Field(None, description="Only if `fields` names it.")
-    unfamiliar: bool | None = Field(description="Whether the row is unlike any in training; null if unknowable.")
+    model_version: str | None = None
+    """Only if `fields` names it."""
+    unfamiliar: bool | None
+    """Whether the row is unlike any in training; null if unknowable."""
 
 
 class Versioned(Document):
@@ -50,7 +64,8 @@ class Predictions(Versioned):
 class Stored(Versioned):
     """Confirmation that corrections were stored."""
 
-    stored: int = Field(description="The rows of the request, all of which are now on disk.")
+    stored: int
+    """The rows of the request, all of which are now on disk."""
 
 
 class CheckedTags(Document):
@@ -70,7 +85,8 @@ class CheckedLabel(CheckedTags):
 class CheckedAccepted(CheckedTags):
     """How many of the tags accepted at one precision people confirmed and removed."""
 
-    precision: float = Field(description="The promised precision at which these tags were accepted.")
+    precision: float
+    """The promised precision at which these tags were accepted."""
 
 
 class CheckedVersion(Versioned):
@@ -78,8 +94,10 @@ class CheckedVersion(Versioned):
 
     model_id: str
     rows: int
-    overruled: int = Field(description="The rows with a tag removed or added.")
-    trained_on: int = Field(description="More rows, which are left out because this version had learned them.")
+    overruled: int
+    """The rows with a tag removed or added."""
+    trained_on: int
+    """More rows, which are left out because this version had learned them."""
     labels: list[CheckedLabel]
     accepted: list[CheckedAccepted]
 
@@ -92,9 +110,12 @@ class Source(Document):
     last: str
     corrections: int
     rows: int
-    agreement: float | None = Field(description="The serving model's micro-F1 against this source.")
-    shared_rows: int = Field(description="Its rows that another source has checked too.")
-    disputed_rows: int = Field(description="Those of them on which they differ.")
+    agreement: float | None
+    """The serving model's micro-F1 against this source."""
+    shared_rows: int
+    """Its rows that another source has checked too."""
+    disputed_rows: int
+    """Those of them on which they differ."""
 
 
 class Overruling(Document):
@@ -110,45 +131,61 @@ class Overruling(Document):
 class Queued(Document):
     """The result of adding rows to the queue."""
 
-    queued: int = Field(description="The rows that were not there already, and now wait.")
-    checked: int = Field(0, description="The rows whose tags were taken from the table.")
+    queued: int
+    """The rows that were not there already, and now wait."""
+    checked: int = 0
+    """The rows whose tags were taken from the table."""
     warnings: list[str] = []
-    preview: dict[str, Any] | None = Field(None, description="With `dry_run`: its rows, columns, tags and warnings.")
+    preview: JsonObject | None = None
+    """With `dry_run`: its rows, columns, tags and warnings."""
 
 
 class QueueDescription(Document):
     """Which database holds the queue, and how its rows are read."""
 
-    database: str = Field(description="Its identity.")
-    changes: int = Field(description="It rises whenever the corrections or the catalogue change.")
-    provisional: bool = Field(description="Whether emptying the queue would let its rows be read another way.")
-    texts: list[str] | None = Field(description="The text features. Null until the first rows have come.")
+    database: str
+    """Its identity."""
+    changes: int
+    """It rises whenever the corrections or the catalogue change."""
+    provisional: bool
+    """Whether emptying the queue would let its rows be read another way."""
+    texts: list[str] | None
+    """The text features. Null until the first rows have come."""
     id_column: str | None
-    columns: list[str] = Field(description="The rows' own columns, by which counts can be grouped.")
-    weak_columns: list[str] = Field(description="Those that held weak labels.")
+    columns: list[str]
+    """The rows' own columns, by which counts can be grouped."""
+    weak_columns: list[str]
+    """Those that held weak labels."""
     lease_seconds: float
-    files: list[str] = Field(description="The names of the files that its rows came from.")
-    encoder: dict[str, bool] = Field(description="Whether it is `wanted`, `used` by the model, and `installed` here.")
+    files: list[str]
+    """The names of the files that its rows came from."""
+    encoder: dict[str, bool]
+    """Whether it is `wanted`, `used` by the model, and `installed` here."""
     limits: dict[str, int]
-    reading_options: list[dict[str, Any]]
+    reading_options: list[JsonObject]
 
 
 class QueuedRow(Document):
     """One row of the queue."""
 
     key: str
-    instance: dict[str, Any] = Field(description="As /predict and /feedback take it.")
-    row: dict[str, Any] = Field(description="Its own columns, as they came.")
-    labels: list[str] = Field([], description="The model's suggestions or, in a checked row, the person's.")
+    instance: JsonObject
+    """As /predict and /feedback take it."""
+    row: JsonObject
+    """Its own columns, as they came."""
+    labels: list[str] = []
+    """The model's suggestions or, in a checked row, the person's."""
 
 
 class NextRow(QueuedRow):
     """A row that is handed out for checking, with the model's suggestions."""
 
-    random: bool = Field(description="Whether it was drawn at random, to check the promise.")
+    random: bool
+    """Whether it was drawn at random, to check the promise."""
     accepted: list[str]
     needs_review: bool
-    probabilities: list[float] = Field([], description="For `label_names`.")
+    probabilities: list[float] = []
+    """For `label_names`."""
 
 
 class NextRows(Document):
@@ -156,7 +193,8 @@ class NextRows(Document):
 
     model_version: str | None
     label_names: list[str]
-    offered: list[str] = Field(description="The labels to choose from, with those that the model has not learned.")
+    offered: list[str]
+    """The labels to choose from, with those that the model has not learned."""
     rows: list[NextRow]
 
 
@@ -184,8 +222,10 @@ class Counts(Versioned):
 
     rows: int
     checked_rows: int
-    random_rows: int = Field(description="The rows that were checked at random, and so correct the model.")
-    random_rows_to_halve: int = Field(description="About how many more would halve the intervals.")
+    random_rows: int
+    """The rows that were checked at random, and so correct the model."""
+    random_rows_to_halve: int
+    """About how many more would halve the intervals."""
     assumes: str
     counts: list[Count]
     warnings: list[str]
@@ -194,11 +234,16 @@ class Counts(Versioned):
 class Expected(Versioned):
     """How much of the queue a model version is expected to tag without review."""
 
-    checked: int = Field(description="The rows that had been checked when it was trained.")
-    micro_f1: float | None = Field(None, description="On the waiting rows. Earlier releases did not store it.")
-    tags: float | None = Field(description="The share of the waiting rows' tags that it is expected to accept.")
-    rows: float | None = Field(description="The share of those rows that need no review.")
-    withheld: str | None = Field(description="Why there are no figures.")
+    checked: int
+    """The rows that had been checked when it was trained."""
+    micro_f1: float | None = None
+    """On the waiting rows. Earlier releases did not store it."""
+    tags: float | None
+    """The share of the waiting rows' tags that it is expected to accept."""
+    rows: float | None
+    """The share of those rows that need no review."""
+    withheld: str | None
+    """Why there are no figures."""
 
 
 class RandomChecks(Document):
@@ -211,20 +256,21 @@ class RandomChecks(Document):
     precision: float | None
     interval: list[float] | None
     falls_short: bool
-    history: list[dict[str, int]] = Field(description="`accepted` and `right` so far, as rows were `checked`.")
+    history: list[dict[str, int]]
+    """`accepted` and `right` so far, as rows were `checked`."""
 
 
 class Trainer(Document):
     """The state of `jmllc learn`, and the result of its last round."""
 
     state: Literal["absent", "idle", "training"]
-    outcome: Literal["promoted", "declined", "stored", "waiting", "failed"] | None = Field(
-        description="Its last round's."
-    )
+    outcome: Literal["promoted", "declined", "stored", "waiting", "failed"] | None
+    """Its last round's."""
     version: str | None
     reason: str | None
     warnings: list[str]
-    command: str | None = Field(description="What starts it, where the service runs.")
+    command: str | None
+    """What starts it, where the service runs."""
 
 
 class Progress(Document):
@@ -233,13 +279,16 @@ class Progress(Document):
     checked: int
     waiting: int
     skipped: int
-    learned: int = Field(description="The checked rows whose latest corrections the serving model has seen.")
+    learned: int
+    """The checked rows whose latest corrections the serving model has seen."""
     model_version: str | None
     precision: float
     expected: Expected | None
     history: list[Expected]
-    advice: Literal["too_early", "go_on", "levelled", "stuck"] = Field(description="Whether more tagging helps.")
-    lower_target: dict[str, float] | None = Field(description="A `precision` at which far more `tags` are accepted.")
+    advice: Literal["too_early", "go_on", "levelled", "stuck"]
+    """Whether more tagging helps."""
+    lower_target: dict[str, float] | None
+    """A `precision` at which far more `tags` are accepted."""
     random_checks: RandomChecks
     trainer: Trainer
 
@@ -250,7 +299,8 @@ class CatalogueEntry(Document):
     label: str
     description: str | None = None
     parents: list[str] = []
-    was: list[str] = Field([], description="Old names or globs. Naming a current label renames or merges it.")
+    was: list[str] = []
+    """Old names or globs. Naming a current label renames or merges it."""
     retired: bool = False
 
 
@@ -259,8 +309,10 @@ class Catalogue(Document):
 
     revision: int | None = None
     catalogue: list[CatalogueEntry]
-    rows: dict[str, int] | None = Field(None, description="With `counts`.")
-    unanswered: dict[str, int] | None = Field(None, description="Likewise: the checked rows with no answer for each.")
+    rows: dict[str, int] | None = None
+    """With `counts`."""
+    unanswered: dict[str, int] | None = None
+    """Likewise: the checked rows with no answer for each."""
 
 
 class Effect(Document):
@@ -276,7 +328,8 @@ class KnownEffect(Document):
 
     label: str
     known: bool
-    effect: float = Field(description="In log-odds.")
+    effect: float
+    """In log-odds."""
 
 
 class ExplainedLabel(Document):
@@ -287,7 +340,8 @@ class ExplainedLabel(Document):
     score: float
     probability: float
     effects: list[Effect]
-    known_effects: list[KnownEffect] | None = Field(None, description="With `known`: the labels that moved this one.")
+    known_effects: list[KnownEffect] | None = None
+    """With `known`: the labels that moved this one."""
 
 
 class SimilarRow(Document):
@@ -296,17 +350,21 @@ class SimilarRow(Document):
     id: Scalar = None
     row: int | None = None
     similarity: float
-    labels: list[str] | None = Field(None, description="Its labels in training.")
+    labels: list[str] | None = None
+    """Its labels in training."""
 
 
 class SkippedText(Document):
     """How much was read and tried of a text that is explained only in part."""
 
     feature: str
-    words: int = Field(description="The distinct words that the model read.")
-    tried: int = Field(description="How many of them were taken out in turn.")
+    words: int
+    """The distinct words that the model read."""
+    tried: int
+    """How many of them were taken out in turn."""
     characters: int
-    read: int = Field(description="How many of the characters the model read.")
+    read: int
+    """How many of the characters the model read."""
 
 
 class Explanation(Document):
@@ -315,8 +373,10 @@ class Explanation(Document):
     id: Scalar = None
     labels: list[ExplainedLabel]
     similar: list[SimilarRow] | None
-    skipped: list[SkippedText] = Field([], description="The texts that are explained only in part.")
-    no_known_word: bool = Field(False, description="Whether the training rows had none of the words of its texts.")
+    skipped: list[SkippedText] = []
+    """The texts that are explained only in part."""
+    no_known_word: bool = False
+    """Whether the training rows had none of the words of its texts."""
     unfamiliar: bool | None
 
 
@@ -340,9 +400,11 @@ class Partner(Document):
     """Another label, and how it relates to the label that was asked about."""
 
     label: str
-    value: float = Field(description="matrix[partner][label].")
+    value: float
+    """matrix[partner][label]."""
     direction: Literal["raises", "lowers", "together", "apart", "none"]
-    reverse: float | None = Field(None, description="matrix[label][partner], for the learned kind.")
+    reverse: float | None = None
+    """matrix[label][partner], for the learned kind."""
 
 
 class Partners(Versioned):
@@ -362,34 +424,39 @@ class FeatureDescription(Document):
     required: bool
     typical: Scalar | list[Scalar]
     categories: list[str]
-    width: int | None = Field(None, description="The numbers in a vector.")
-    separator: str | None = Field(None, description="What joins a set's members or a text's words in a string.")
+    width: int | None = None
+    """The numbers in a vector."""
+    separator: str | None = None
+    """What joins a set's members or a text's words in a string."""
 
 
 class ModelDescription(Versioned):
     """The served model's labels, features, limits and card."""
 
-    model_id: str = Field(description="Differs between models, even of one version name. Also in X-Model-ID.")
+    model_id: str
+    """Differs between models, even of one version name. Also in X-Model-ID."""
     label_names: list[str]
-    thresholds: list[float] = Field(description="The probability at which each label's vector entry becomes +1.")
+    thresholds: list[float]
+    """The probability at which each label's vector entry becomes +1."""
     features: list[FeatureDescription]
     id_column: str | None
     passed_over: list[str]
-    label_layout: dict[str, Any] = Field(
-        description="The training file's `columns` of labels: its first list `column`, `separator` and `flags`."
-    )
-    example: dict[str, Any] = Field(description="A request made of typical values.")
+    label_layout: JsonObject
+    """The training file's `columns` of labels: its first list `column`, `separator` and `flags`."""
+    example: JsonObject
+    """A request made of typical values."""
     limits: dict[str, int]
-    catalogue: list[dict[str, Any]] = Field(
-        [], description="Each listed `label`, with its `description`, `parents`, `was` (old names) and `retired`."
-    )
-    supports: dict[str, bool] = Field({}, description="Whether the model takes `precision`, `overall` and `known`.")
-    rules: dict[str, Any] | None = Field(None, description="The hierarchy and the exclusive groups that it obeys.")
-    feedback: dict[str, Any] | None = Field(description="needs_key and label_length, or null if feedback is off.")
-    reading_options: list[dict[str, Any]] = Field(
-        [], description="The query options for a table, as a form offers them."
-    )
-    card: dict[str, Any]
+    catalogue: list[JsonObject] = []
+    """Each listed `label`, with its `description`, `parents`, `was` (old names) and `retired`."""
+    supports: dict[str, bool] = {}
+    """Whether the model takes `precision`, `overall` and `known`."""
+    rules: JsonObject | None = None
+    """The hierarchy and the exclusive groups that it obeys."""
+    feedback: JsonObject | None
+    """needs_key and label_length, or null if feedback is off."""
+    reading_options: list[JsonObject] = []
+    """The query options for a table, as a form offers them."""
+    card: JsonObject
 
 
 class ListedModel(Document):
@@ -397,7 +464,8 @@ class ListedModel(Document):
 
     name: str
     model_version: str | None
-    state: Literal["loaded", "stored", "empty", "broken"] = Field(description="`stored` is loaded when it is used.")
+    state: Literal["loaded", "stored", "empty", "broken"]
+    """`stored` is loaded when it is used."""
 
 
 class Models(Document):
@@ -415,17 +483,22 @@ class Health(Document):
 class Cure(Document):
     """A hint on how to fix a problem."""
 
-    options: dict[str, Any] = Field(description="Query options, or Accept, with their values. Null is yours to choose.")
-    text: str = Field(description="When to use them. Without any, what to do by hand.")
+    options: JsonObject
+    """Query options, or Accept, with their values. Null is yours to choose."""
+    text: str
+    """When to use them. Without any, what to do by hand."""
 
 
 class Problem(Document):
     """Where a problem is, what caused it and how to fix it."""
 
-    place: dict[str, str | int] = Field({}, description="Any of line, row, column and feature.")
+    place: dict[str, str | int] = {}
+    """Any of line, row, column and feature."""
     cause: str = ""
-    cures: list[Cure] = Field([], description="Alternatives.")
-    notes: list["Problem"] = Field([], description="Guesses about the file, which may have led to this.")
+    cures: list[Cure] = []
+    """Alternatives."""
+    notes: list["Problem"] = []
+    """Guesses about the file, which may have led to this."""
 
 
 class ErrorDetail(Problem):
@@ -456,8 +529,8 @@ class InferRequest(Document):
 
     id: str | None = None
     inputs: list[Tensor]
-    outputs: list[dict[str, Any]] | None = None
-    parameters: dict[str, Any] | None = None
+    outputs: list[JsonObject] | None = None
+    parameters: JsonObject | None = None
 
 
 class InferResponse(Versioned):
@@ -475,7 +548,8 @@ class ModelMetadata(Document):
     platform: str
     inputs: list[Tensor]
     outputs: list[Tensor]
-    label_names: list[str] = Field([], description="Of the outputs' columns.")
+    label_names: list[str] = []
+    """Of the outputs' columns."""
 
 
 class ServerMetadata(Document):

@@ -4,27 +4,38 @@ Work that takes longer than a few milliseconds runs on a worker pool, a piece at
 it waits for its client counts against the worker's memory budget.
 """
 
+from base64 import b64decode
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
-from starlette.types import Scope
+from starlette.types import Receive, Scope
 
 from jmllc.core.arrays import Array, slices
-from jmllc.model.decisions import Choice
-from jmllc.model.predictor import Model, with_ids
-from jmllc.model.results import Columns, as_records
+from jmllc.errors import Problem
+from jmllc.model.predictor import Model
 from jmllc.model.scorer import Scores
-from jmllc.server.batching import ANSWER_CELLS, Records, counted
+from jmllc.server.batching import ANSWER_CELLS
+from jmllc.server.feedback_client import FeedbackClient
 from jmllc.server.follower import Served
-from jmllc.server.instances import Instances, from_json, from_numbers, known_of
-from jmllc.server.limits import MEDIUM_BYTES, SMALL_ROWS, STALLED, MemoryBudget, WorkerPool
+from jmllc.server.instances import Instances, from_json, from_numbers
+from jmllc.server.limits import (
+    MEDIUM_BYTES,
+    MEDIUM_ROWS,
+    SMALL_BYTES,
+    SMALL_ROWS,
+    STALLED,
+    MemoryBudget,
+    WorkerPool,
+    WorkerPools,
+)
 from jmllc.server.request_options import Options
-from jmllc.server.responses import JSON, RefusalError, dumps
+from jmllc.server.responses import JSON, JsonObject, RefusalError, dumps, unavailable
 from jmllc.server.service import Service
-from jmllc.server.settings import sent_keys
+from jmllc.server.settings import Settings
 
 LABEL_STUDIO_PATH = "/label-studio/"
 EVENTS_PATH = f"{LABEL_STUDIO_PATH}webhook"
@@ -34,31 +45,31 @@ MATRIX_CELLS = 2**13  # that are written at a time
 ANSWERED_ROWS = 256  # the most that are scored at a time
 
 
-class Exchange:
-    """The state of one request and its response, which the middleware and the routes share."""
+class Exchange(Request):
+    """One request, with the state of its response. The middleware makes it, and the routes are given it."""
 
-    def __init__(self, service: Service, scope: Scope) -> None:
+    def __init__(self, scope: Scope, receive: Receive, service: Service) -> None:
+        super().__init__(scope, receive)
         self.service = service
         self.serving = service.follower.served  # one model answers the whole request, whatever is promoted meanwhile
         self.model_name: str | None = None  # as the path has it, where there are several
         self.path: str = scope["path"].removeprefix(scope.get("root_path", ""))
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.raw_headers: dict[bytes, bytes] = dict(scope["headers"])  # quicker than `headers`
         self.id = b""
         self.admitted = True  # false for a caller without a key, who is told nothing of the model
         self.status = 0  # until the response starts
         self.error: str | None = None
         self.body_bytes = self.held = 0
         self.budget: MemoryBudget | None = None  # that `held` counts against; by default the service's
-        self.early_body: bytes | None = None  # if the middleware has read it
+        self.kept_body: bytes | None = None  # only where it is needed more than once
         self.signing_keys: list[bytes] = []  # those that the body is signed with
-        self.body: bytes | None = None  # kept only if a route has set this to b"" before it is read
 
     @property
     def served(self) -> Served:
         """The model that answers this request, with its cached data. Raises a 503 error if there is none yet."""
         if self.serving is None:
             problem = "There is no model yet. It comes once some rows are checked, or the tags have names."
-            raise RefusalError(503, "no_model", problem, (), {"Retry-After": "2"})
+            raise unavailable("no_model", problem)
         return self.serving
 
     @property
@@ -66,9 +77,33 @@ class Exchange:
         """The model that answers this request, or None. It is for the routes that work without a model."""
         return self.serving.model if self.serving else None
 
+    @property
+    def settings(self) -> Settings:
+        """The settings of the store that the path names."""
+        return self.service.settings
+
+    @property
+    def pools(self) -> WorkerPools:
+        """That store's worker pools."""
+        return self.service.pools
+
+    @property
+    def feedback(self) -> FeedbackClient:
+        """The client of that store's feedback database. Raises a 404 error if feedback is off."""
+        if self.service.feedback is None:
+            problem = Problem("Feedback is off.", "start the service as `jmllc serve --feedback DATABASE`")
+            raise RefusalError(404, "feedback_off", problem, ())
+        return self.service.feedback
+
     def sent_keys(self) -> list[bytes]:
-        """Return the keys that the caller has shown. Only Label Studio's routes take Basic authentication."""
-        return sent_keys(self.headers, takes_basic=self.path.startswith(LABEL_STUDIO_PATH)) + self.signing_keys
+        """Return the possible keys that the caller has shown. Only Label Studio's routes take Basic authentication."""
+        scheme, _, token = self.raw_headers.get(b"authorization", b"").partition(b" ")
+        sent = [self.raw_headers.get(b"x-api-key", b""), token.strip() if scheme.lower() == b"bearer" else b""]
+        if scheme.lower() == b"basic" and self.path.startswith(LABEL_STUDIO_PATH):
+            with suppress(ValueError):
+                user, _, password = b64decode(token).partition(b":")
+                sent += [password, user]
+        return sent + self.signing_keys
 
     def may_use(self, model: str) -> bool:
         """Return whether the caller has an API key for the named model, or needs none."""
@@ -83,7 +118,10 @@ class Exchange:
 
     def pool(self, rows: int = 0) -> WorkerPool:
         """Return the worker pool that suits the size of this request's body and this many rows."""
-        return self.service.pools.for_size(self.body_bytes, rows)
+        pools = self.service.pools
+        if self.body_bytes > MEDIUM_BYTES or rows > MEDIUM_ROWS:
+            return pools.large
+        return pools.medium if self.body_bytes > SMALL_BYTES or rows > SMALL_ROWS else pools.small
 
 
 def exchange_of(request: Request) -> Exchange:
@@ -95,27 +133,21 @@ def exchange_of(request: Request) -> Exchange:
 # Read a request's body within the limits, and decode it without blocking other requests.
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(exchange: Exchange) -> bytes:
     """Return a request's body, and refuse one that is compressed, too large, stalled or cut short."""
-    exchange = exchange_of(request)
-    body = await _received(request, exchange) if exchange.early_body is None else exchange.early_body
-    if exchange.body is not None:
-        exchange.body = body
-    return body
-
-
-async def _received(request: Request, exchange: Exchange) -> bytes:
-    settings, headers = exchange.service.settings, exchange.headers
+    if exchange.kept_body is not None:
+        return exchange.kept_body
+    settings, headers = exchange.settings, exchange.raw_headers
     if headers.get(b"content-encoding", b"identity").lower() not in (b"identity", b""):
         raise RefusalError(415, "compressed_body", "Send the body uncompressed, with no Content-Encoding.")
     declared = int(headers.get(b"content-length", 0))
     size = 0
     pieces: list[bytes] = []
     while max(size, declared) <= settings.max_body_bytes:
-        message = await request.receive()
+        message = await exchange.receive()
         if message["type"] == "http.disconnect":
             raise RefusalError(400, "incomplete_body", "The connection closed before the body ended.")
-        if STALLED in request.scope:
+        if STALLED in exchange.scope:
             problem = f"The body stopped arriving for {settings.stall_seconds} seconds."
             raise RefusalError(408, "upload_timeout", problem, headers={"Connection": "close"})
         piece = message.get("body", b"")
@@ -131,29 +163,16 @@ async def _received(request: Request, exchange: Exchange) -> bytes:
     raise RefusalError(413, "body_too_large", f"A request body may have at most {settings.max_body_bytes:,} bytes.")
 
 
-async def read_instances(request: Request, decode: Callable[[bytes], Instances]) -> Instances:
-    """Read a body of any format, and return the rows that `decode` makes of it on a worker pool."""
-    exchange = exchange_of(request)
-    body = await read_body(request)
-    # A workbook is compressed, so its size says little about the work.
-    pool = exchange.service.pools.large if body.startswith(b"PK") else exchange.pool()
-    return _held(exchange, await pool.run(decode, body))
-
-
-async def read_json_instances(request: Request, allowed: Options, most_rows: int | None = None) -> Instances:
+async def read_json_instances(exchange: Exchange, allowed: Options, most_rows: int | None = None) -> Instances:
     """Return the rows of a body of the form {"instances": [...]}, with any `allowed` options beside them."""
-    exchange = exchange_of(request)
     model = exchange.served.model
-    body = await read_body(request)
-    most_rows = most_rows or exchange.service.settings.max_rows
+    body = await read_body(exchange)
+    most_rows = most_rows or exchange.settings.max_rows
     if len(body) <= exchange.served.quick.size:
-        return _held(exchange, from_json(body, model, most_rows, allowed))
-    if len(body) <= MEDIUM_BYTES and (instances := from_numbers(body, model, most_rows, allowed)):
-        return _held(exchange, instances)
-    return _held(exchange, await exchange.pool().run(from_json, body, model, most_rows, allowed))
-
-
-def _held(exchange: Exchange, instances: Instances) -> Instances:
+        instances = from_json(body, model, most_rows, allowed)
+    else:
+        numbers = len(body) <= MEDIUM_BYTES and from_numbers(body, model, most_rows, allowed)
+        instances = numbers or await exchange.pool().run(from_json, body, model, most_rows, allowed)
     exchange.hold(instances.size_in_bytes)
     return instances
 
@@ -221,15 +240,16 @@ async def _streamed(pool: WorkerPool, piece: bytes, pieces: Iterator[bytes]) -> 
 async def respond(
     exchange: Exchange,
     pool: WorkerPool,
-    pieces: Iterator[bytes],
+    content: Iterator[bytes] | JsonObject,
     media_type: str = JSON,
     headers: Mapping[str, str] | None = None,
 ) -> Response:
-    """Return a response made of `pieces`, which is streamed if it is long.
+    """Respond with pieces of bytes, or with an object as `json_pieces` takes it. A long response is streamed.
 
-    The iterator is advanced on the worker pool. A refusal that it raises before the first write still becomes a proper
+    The pieces are made on the worker pool. A refusal that is raised before the first write still becomes a proper
     error response.
     """
+    pieces = json_pieces(content) if isinstance(content, dict) else content
     first, ended = await pool.run(_gathered, pieces)
     if ended:
         return Response(first, 200, headers, media_type)
@@ -247,10 +267,10 @@ async def respond_with_document(exchange: Exchange, build: Callable[..., Any], *
             documents[key] = dumps(build(exchange, *arguments))
         yield from (documents[key][part] for part in slices(len(documents[key]), PIECE_BYTES))
 
-    return await respond(exchange, exchange.service.pools.describing, pieces())
+    return await respond(exchange, exchange.pools.describing, pieces())
 
 
-# Score a request's rows: all at once if they are few, and otherwise a part at a time.
+# Score a request's rows a part at a time.
 
 
 def answered_rows(model: Model, kept_columns: int = 0) -> int:
@@ -258,37 +278,7 @@ def answered_rows(model: Model, kept_columns: int = 0) -> int:
     return min(ANSWERED_ROWS, ANSWER_CELLS // (len(model.label_names) + kept_columns))
 
 
-def scored_parts(exchange: Exchange, instances: Instances) -> Iterator[tuple[Instances, Scores]]:
-    """Yield the rows in parts, each with its scores. A part is scored on demand, so iterate on a worker pool."""
+def scored_parts(exchange: Exchange, instances: Instances) -> Iterator[Scores]:
+    """Return the rows' scores in parts. A part is scored on demand, so iterate on a worker pool."""
     model = exchange.served.model
-    for rows in slices(len(instances), answered_rows(model)):
-        part = instances[rows]
-        yield part, model.score(part.rows)
-
-
-def records_in_parts(exchange: Exchange, instances: Instances, choice: Choice) -> Iterator[Records]:
-    """Return the rows' prediction records in parts. A part is scored on demand, so iterate on a worker pool."""
-    return (as_records(predicted(exchange, *scored, choice)) for scored in scored_parts(exchange, instances))
-
-
-def is_quick(exchange: Exchange, instances: Instances) -> bool:
-    """Return whether the response takes so little time and memory that `quick_records` can make it whole."""
-    quick = exchange.served.quick
-    has_long_texts = exchange.body_bytes > quick.size and instances.rows.strings.size
-    return len(instances) <= quick.rows and not has_long_texts and exchange.service.batcher.has_time(quick)
-
-
-async def quick_records(exchange: Exchange, instances: Instances, choice: Choice) -> Records:
-    """Return the prediction records of a small request. Very small ones are batched with other requests."""
-    model = exchange.served.model
-    if len(instances) <= SMALL_ROWS and not instances.per_row:  # more rows gain nothing from batching
-        return with_ids(await exchange.service.batcher.submit(model, instances.rows, choice), instances.ids)
-    # Scoring releases the GIL, so the loop reads and writes other requests meanwhile.
-    scores = await exchange.pool(len(instances)).run(model.score, instances.rows)
-    return with_ids(as_records(predicted(exchange, instances, scores, choice)), instances.ids)
-
-
-def predicted(exchange: Exchange, instances: Instances, scores: Scores, choice: Choice) -> Columns:
-    """Turn the rows' scores into predictions, given any known labels, and count them in the metrics."""
-    model = exchange.served.model
-    return counted(exchange.service.metrics, model, scores, choice, known_of(model, instances))
+    return (model.score(instances.rows[part]) for part in slices(len(instances), answered_rows(model)))

@@ -1,13 +1,13 @@
 """One worker's access to the feedback database. A slow or absent database does not affect predictions."""
 
 import asyncio
-import logging
 import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import closing
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, closing
 from functools import reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,7 +17,7 @@ from jmllc.feedback.stored_rows import Line, Sheet
 from jmllc.server.follower import Follower
 from jmllc.server.limits import NEVER_REFUSED_BYTES, DaemonThread, WorkerPool
 from jmllc.server.metrics import Metrics, log
-from jmllc.server.responses import RefusalError, overloaded
+from jmllc.server.responses import RefusalError, overloaded, unavailable
 from jmllc.server.settings import Settings
 from jmllc.store.versions import Store
 
@@ -31,7 +31,6 @@ Result = TypeVar("Result")
 PAUSE_SECONDS = 0.25  # so that many requests share a transaction
 REQUEST_BYTES = 1000  # the memory that a pending request takes beyond its body
 TRANSACTION_ROWS = 2000
-FLUSH_SECONDS = 3
 
 TIMEOUT = 2.0  # seconds
 ROWS_A_SECOND = 2000  # more time is allowed for storing many rows
@@ -56,20 +55,19 @@ class PendingRows:
     def offer(self, read: Reader, rows: int, size: int) -> None:
         """Schedule the rows that `read` returns for the queue, or drop them if too many bytes are pending."""
         if self._bytes > self.settings.max_body_bytes:
-            self.metrics.queued("dropped", rows)
+            self.metrics.queued("dropped").inc(rows)
         else:
             self._count(size + REQUEST_BYTES)
             self._waiting.append((read, rows, size + REQUEST_BYTES))
-            self._thread.submit(self._store_waiting)
+            self.flush()
 
     def _count(self, size: int) -> None:
         with self._counting:
             self._bytes += size
 
-    @property
-    def is_empty(self) -> bool:
-        """Whether every row that was offered has been stored or dropped."""
-        return not self._bytes
+    def flush(self) -> Future[None]:
+        """Return a future that is done once every row offered so far has been stored or dropped."""
+        return self._thread.submit(self._store_waiting)
 
     def _store_waiting(self) -> None:
         if self._waiting:  # An earlier job may have taken them all.
@@ -82,7 +80,7 @@ class PendingRows:
                 readers.append(read)
                 rows += own_rows
                 size += own_size
-            self.metrics.queued("stored" if self._stored(readers) else "dropped", rows)
+            self.metrics.queued("stored" if self._stored(readers) else "dropped").inc(rows)
             self._count(-size)
 
     def _stored(self, readers: list[Reader]) -> bool:
@@ -101,7 +99,7 @@ class PendingRows:
                 is_ours = isinstance(error, UnavailableError | RefusedError)
                 problem = str(error) if is_ours else type(error).__name__
                 if problem != self._problem:
-                    log(logging.ERROR, "Rows that need review cannot be queued", cause=problem)
+                    log.error("Rows that need review cannot be queued", cause=problem)
                 self._problem = problem
                 if not isinstance(error, UnavailableError):
                     return False
@@ -109,13 +107,6 @@ class PendingRows:
             else:
                 self._problem = None
                 return True
-
-
-def finish(queues: list[PendingRows]) -> None:
-    """Wait at shutdown, for a few seconds at most, until the pending rows have been stored."""
-    deadline = time.monotonic() + FLUSH_SECONDS
-    while not all(pending.is_empty for pending in queues) and time.monotonic() < deadline:
-        time.sleep(0.02)
 
 
 def open_database(address: str, store: Store, settings: Settings) -> "StoreDatabase":
@@ -135,13 +126,13 @@ def check_database(address: str, store: Store, settings: Settings) -> None:
         except RefusedError:
             raise
         except InputError as error:
-            log(logging.WARNING, "Feedback is refused until its database answers", cause=str(error))
+            log.warning("Feedback is refused until its database answers", cause=str(error))
 
 
-def _unavailable(cause: str) -> RefusalError:
-    log(logging.ERROR, "The feedback database failed", cause=cause)
+def _failure(cause: str) -> RefusalError:
+    log.error("The feedback database failed", cause=cause)
     problem = "The feedback database is slow, full or absent. Send the same request again later."
-    return RefusalError(503, "feedback_unavailable", problem, (), {"Retry-After": "2"})
+    return unavailable("feedback_unavailable", problem)
 
 
 def refusal(error: RefusedError) -> RefusalError:
@@ -150,10 +141,12 @@ def refusal(error: RefusedError) -> RefusalError:
 
 
 class DatabasePool(WorkerPool):
-    """A worker pool of one thread, whose jobs each have a deadline."""
+    """A worker pool of one thread, whose jobs are transactions that each have a deadline."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, begin: Callable[[float], AbstractContextManager["Snapshot"]]) -> None:
+        """`begin` starts a transaction, given its deadline on the monotonic clock."""
         super().__init__(settings.max_pending, threads=DaemonThread())
+        self.begin = begin
         self.most_bytes = settings.max_body_bytes
         self.bytes = 0
         self._running_until = math.inf
@@ -164,12 +157,12 @@ class DatabasePool(WorkerPool):
         Waiting requests must not use up the memory that predictions need, nor queue behind a call that hangs.
         """
         if time.monotonic() > self._running_until:
-            raise _unavailable("an earlier call has not returned")
+            raise _failure("an earlier call has not returned")
         if self.jobs >= self.capacity or (size > NEVER_REFUSED_BYTES and self.bytes >= self.most_bytes):
             raise overloaded()
 
-    async def run_in_time(self, work: Callable[[float], Result], rows: int = 0, size: int = 0) -> Result:
-        """Return the result of `work`, which is given its deadline on the monotonic clock.
+    async def transact(self, work: Callable[["Snapshot"], Result], rows: int = 0, size: int = 0) -> Result:
+        """Call `work` in a transaction, and return its result. It holds `size` bytes while it waits.
 
         More `rows` allow it more time. A timeout or a database error is raised as an HTTP error.
         """
@@ -180,18 +173,19 @@ class DatabasePool(WorkerPool):
             async with asyncio.timeout(seconds):
                 return await self.resume(self._watched, work, time.monotonic() + seconds)
         except TimeoutError:
-            raise _unavailable(f"no answer in {seconds:.1f} seconds") from None
+            raise _failure(f"no answer in {seconds:.1f} seconds") from None
         except RefusedError as error:
             raise refusal(error) from None
         except InputError as error:
-            raise _unavailable(str(error)) from None
+            raise _failure(str(error)) from None
         finally:
             self.bytes -= size
 
-    def _watched(self, work: Callable[[float], Result], deadline: float) -> Result:
+    def _watched(self, work: Callable[["Snapshot"], Result], deadline: float) -> Result:
         self._running_until = deadline
         try:
-            return work(deadline)
+            with self.begin(deadline) as snapshot:
+                return work(snapshot)
         finally:
             self._running_until = math.inf
 
@@ -202,7 +196,9 @@ class FeedbackClient:
     def __init__(self, address: str, settings: Settings, metrics: Metrics, follower: Follower) -> None:
         self.database = open_database(address, follower.store, settings)
         self.follower = follower
-        self.writing, self.reading, self.scanning = (DatabasePool(settings) for _ in range(3))
+        self.writing = DatabasePool(settings, lambda deadline: self._prepared().writing(deadline))
+        self.reading, self.scanning = (DatabasePool(settings, lambda _: self._prepared().snapshot()) for _ in range(2))
+        self.write = self.writing.transact
         self.pending = PendingRows(self._prepared, settings, metrics)
         self.figures: tuple[object, dict[str, Any]] = None, {}  # GET /feedback's cache: a position and its figures
 
@@ -211,20 +207,6 @@ class FeedbackClient:
         self.database.prepare()
         return self.database
 
-    async def write(self, work: Callable[["Snapshot"], Result], rows: int = 0, size: int = 0) -> Result:
-        """Call `work` in a write transaction, and return its result. `rows` and `size` say how large it is."""
-
-        def transaction(deadline: float) -> Result:
-            with self._prepared().writing(deadline) as snapshot:
-                return work(snapshot)
-
-        return await self.writing.run_in_time(transaction, rows, size)
-
     async def read(self, work: Callable[["Snapshot"], Result], rows: int = 0) -> Result:
         """Call `work` on a snapshot, and return its result. Calls that may scan many `rows` have their own thread."""
-
-        def transaction(deadline: float) -> Result:
-            with self._prepared().snapshot() as snapshot:
-                return work(snapshot)
-
-        return await (self.scanning if rows else self.reading).run_in_time(transaction, rows)
+        return await (self.scanning if rows else self.reading).transact(work, rows)

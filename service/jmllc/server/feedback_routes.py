@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from fastapi import APIRouter, Request
 from starlette.responses import Response
 
+from jmllc.core.arrays import slices
 from jmllc.errors import quoted, suggestion
 from jmllc.feedback.agreement import AgreementTally, figures_of
 from jmllc.feedback.corrections import NO_ANSWER, Answer, CheckedLabels, Correction, RefusedError, RequestKey, new_label
@@ -18,23 +18,20 @@ from jmllc.model.predictor import Model
 from jmllc.model.records import InputSpec
 from jmllc.model.schema import MOST_LABELS, digest
 from jmllc.options import Option
-from jmllc.server import documents
 from jmllc.server.access import (
     SEARCHED_ROWS,
     admitted,
-    body_of_rows,
-    client_of,
     input_spec_of,
     json_object,
     source_of_key,
 )
-from jmllc.server.exchange import Exchange, exchange_of, json_pieces, respond, scored_parts
+from jmllc.server.exchange import Exchange, answered_rows, read_body, respond
 from jmllc.server.inspection import described
 from jmllc.server.instances import Instances, checked_options, from_document
 from jmllc.server.json_bodies import parse_json
-from jmllc.server.openapi import Interface, JsonBody, query_of
+from jmllc.server.openapi import Interface, JsonBody, query_of, router_for
 from jmllc.server.request_options import FEEDBACK_OPTIONS, PRECISION
-from jmllc.server.responses import RefusalError, json_response
+from jmllc.server.responses import JsonObject, RefusalError, invalid_option, json_response
 from jmllc.server.uploads import Body
 
 if TYPE_CHECKING:
@@ -46,43 +43,38 @@ NEWEST = 10_000  # how many corrections GET /feedback counts
 LONGEST_DESCRIPTION = 2000
 ENTRY_FIELDS = ("label", "description", "parents", "parent", "was", "retired")
 
-router = APIRouter(tags=["feedback"])
+router = router_for("feedback")
 
 
 # The body of POST /feedback: rows as /predict takes them, and the checked labels of each.
 
 
-class _Names:
-    """Normalises the label names of a request.
+def _checked_labels(
+    model: InputSpec, field: str, entries: list[list[str] | dict[str, bool]]
+) -> Iterator[CheckedLabels]:
+    """Yield the checked labels of each row, from its entry in the request's `labels` or `known`.
 
-    The model's own labels pass unchanged. Others are checked, and counted before they can fill the memory.
+    The model's own labels pass unchanged. Other names are normalised, and counted before they can fill the memory.
     """
-
-    def __init__(self, model: InputSpec) -> None:
-        self.catalogue = model.reading.catalogue
-        self.spellings = {name: name for name in model.label_names}
-        self.all = set(model.label_names)
-
-    def of(self, text: str, where: list[str | int]) -> str:
-        if text not in self.spellings:
+    spellings = {name: name for name in model.label_names}
+    every_label = set(spellings)
+    for at, entry in enumerate(entries):
+        known: dict[str, bool] = {}
+        where = "body", field, at
+        for text, true in (entry if isinstance(entry, dict) else dict.fromkeys(entry, True)).items():
+            # A client that still sends an old name is not overruling the model.
+            now = model.reading.catalogue.current(text) if true else ()
+            name = now[0] if len(now) == 1 else text
             try:
-                self.spellings[text] = new_label(text)
+                label = spellings[name] = spellings.get(name) or new_label(name)
+                if known.setdefault(label, true) != true:
+                    raise ValueError("one label is both true and false")
             except ValueError as error:
-                raise RefusalError(422, "invalid_label", f"row {where[-1]}: {error}", where) from None
-            self.all.add(self.spellings[text])
-            if len(self.all) > MOST_LABELS:
+                raise RefusalError(422, "invalid_label", f"row {at}: {error}", where) from None
+            every_label.add(label)
+            if len(every_label) > MOST_LABELS:
                 raise RefusalError(422, "too_many_labels", f"A model may have at most {MOST_LABELS:,} labels.", where)
-        return self.spellings[text]
-
-
-def _checked_labels(entry: list[str] | dict[str, bool], names: _Names, where: list[str | int]) -> CheckedLabels:
-    known: dict[str, bool] = {}
-    for text, true in entry.items() if isinstance(entry, dict) else ((text, True) for text in entry):
-        # A client that still sends an old name is not overruling the model.
-        now = names.catalogue.current(text) if true else ()
-        if known.setdefault(names.of(now[0] if len(now) == 1 else text, where), true) != true:
-            raise RefusalError(422, "invalid_label", f"row {where[-1]}: one label is both true and false", where)
-    return CheckedLabels(dict(sorted(known.items())), whole=isinstance(entry, list))
+        yield CheckedLabels(dict(sorted(known.items())), whole=isinstance(entry, list))
 
 
 def stored_key_of(idempotency_key: bytes) -> str:
@@ -90,7 +82,7 @@ def stored_key_of(idempotency_key: bytes) -> str:
     return digest(idempotency_key.hex())
 
 
-def _request_key(given: bytes, body: bytes, document: dict[str, Any]) -> RequestKey:
+def _request_key(given: bytes, body: bytes, document: JsonObject) -> RequestKey:
     payload = hashlib.sha256(given)
     for name, value in sorted(document.items()):
         if value is None:
@@ -114,21 +106,14 @@ def corrected_instances(body: bytes, model: InputSpec, most_rows: int, idempoten
     instances = from_document(document, len(body), model, most_rows, FEEDBACK_OPTIONS)
     if len(instances.per_row) != 1:
         problem = "Send either labels, which settles every label of a row, or known, which settles those that it names."
-        raise RefusalError(422, "invalid_option", problem, ["body", "labels"])
+        raise invalid_option(problem, "body", "labels")
     [(field, entries)] = instances.per_row.items()
-    names = _Names(model)
     instances.options["request"] = request
     instances.per_row = {
-        "checked": [_checked_labels(entry, names, ["body", field, at]) for at, entry in enumerate(entries)],
+        "checked": list(_checked_labels(model, field, entries)),
         "row": [stored_row(model, record) for record in records or ()],
     }
     return instances
-
-
-def size_in_memory(instances: Instances) -> int:
-    """Estimate the bytes that `corrected_instances` has put in `per_row`."""
-    rows, checks = instances.per_row["row"], instances.per_row["checked"]
-    return CELL_BYTES * (sum(10 + len(row.features) for row in rows) + sum(len(one.known) for one in checks))
 
 
 # The body of PUT /catalogue.
@@ -159,7 +144,7 @@ def _invalid(cause: str, *where: str | int) -> RefusalError:
     return RefusalError(422, "invalid_catalogue", cause, ["body", *where])
 
 
-def changes_in(document: dict[str, Any], if_match: str | None) -> tuple[dict[str, dict[str, Any]], int | None]:
+def changes_in(document: JsonObject, if_match: str | None) -> tuple[dict[str, JsonObject], int | None]:
     """Return the fields that a body of PUT /catalogue sets for each label, and the revision that the caller saw."""
     entries, seen = document.get("catalogue"), document.get("revision")
     if if_match not in (None, "*"):
@@ -169,7 +154,7 @@ def changes_in(document: dict[str, Any], if_match: str | None) -> tuple[dict[str
         raise _invalid('Send {"catalogue": [{"label": "billing", "description": "…"}]}, as GET /catalogue gives it.')
     if seen is not None and type(seen) is not int:
         raise _invalid("revision: give the number that GET /catalogue gave.", "revision")
-    changes: dict[str, dict[str, Any]] = {}
+    changes: dict[str, JsonObject] = {}
     for at, entry in enumerate(entries):
         fields = {}
         given = {"label": None} | entry if isinstance(entry, dict) else {"label": entry}
@@ -186,49 +171,48 @@ def changes_in(document: dict[str, Any], if_match: str | None) -> tuple[dict[str
 # /feedback and /progress.
 
 
-def _answers_in_parts(exchange: Exchange, instances: Instances) -> Iterator[list[Answer]]:
-    for part, scores in scored_parts(exchange, instances):
-        yield answers(exchange.served.model, exchange.served.id, part.rows, scores)
-
-
 async def _answers(exchange: Exchange, instances: Instances) -> list[Answer]:
     """Return what the model predicts for each row, which is stored beside its correction."""
-    pool = exchange.pool(len(instances))
-    parts = _answers_in_parts(exchange, instances)
-    said: list[Answer] = []
-    while len(said) < len(instances):  # a part at a time, so that predictions take their turns
-        said += await pool.run(next, parts)
+    served = exchange.served
+
+    def answer(part: slice) -> list[Answer]:
+        rows = instances.rows[part]
+        return answers(served.model, served.id, rows, served.model.score(rows))
+
+    said = []
+    for part in slices(len(instances), answered_rows(served.model)):  # so that predictions take their turns
+        said += await exchange.pool(len(instances)).run(answer, part)
     return said
 
 
 async def store_corrections(
-    request: Request, body: Body, usual_source: str | None, group: str | None = None
+    exchange: Exchange, body: bytes, usual_source: str | None, group: str | None = None
 ) -> tuple[int, Model | None]:
     """Store the corrections in a body. The caller's permission must have been checked already.
 
     Return their number, and the model whose predictions are stored with them, if there is one.
     """
-    exchange = exchange_of(request)
-    client = client_of(exchange)
+    client = exchange.feedback
     from jmllc.feedback import catalogue_edits, storing
 
     model, metrics = exchange.model, exchange.service.metrics
-    spec, _ = await input_spec_of(exchange, replace(body, content_type=""))
+    spec, _ = await input_spec_of(exchange, Body(body, exchange.settings, "", {}))
     model = model if spec is model else None
-    most_rows = exchange.service.settings.max_rows
-    key = exchange.headers.get(b"idempotency-key")
-    instances = await exchange.pool().run(corrected_instances, body.content, spec, most_rows, key)
-    exchange.hold(instances.size_in_bytes + size_in_memory(instances))
+    key = exchange.raw_headers.get(b"idempotency-key")
+    instances = await exchange.pool().run(corrected_instances, body, spec, exchange.settings.max_rows, key)
+    rows, checks = instances.per_row["row"], instances.per_row["checked"]
+    cells = sum(10 + len(row.features) for row in rows) + sum(len(one.known) for one in checks)
+    exchange.hold(instances.size_in_bytes + CELL_BYTES * cells)
     client.writing.check_room(exchange.held)
-    source = instances.options.get("source") or request.query_params.get("source")
+    source = instances.options.get("source") or exchange.query_params.get("source")
     source = checked_options({"source": source}, FEEDBACK_OPTIONS, "query").get("source") or usual_source
     weak = instances.options.get("weak", False)
-    checks = (replace(checked, source=source, weak=weak) for checked in instances.per_row["checked"])
+    checks = (replace(checked, source=source, weak=weak) for checked in checks)
     said = await _answers(exchange, instances) if model and not weak else [NO_ANSWER] * len(instances)
-    corrections = list(map(Correction, instances.per_row["row"], checks, said))
+    corrections = list(map(Correction, rows, checks, said))
 
     def store(snapshot: "Snapshot") -> storing.Added:
-        if request.query_params.get("database") not in (None, snapshot.note("identity")):
+        if exchange.query_params.get("database") not in (None, snapshot.note("identity")):
             raise RefusedError("other_database", "These corrections were made for another database.")
         tags = catalogue_edits.loop_catalogue(snapshot, model)
         offered, options = [*spec.label_names, *tags.live], instances.options
@@ -250,36 +234,36 @@ async def store_corrections(
 
 @router.post("/feedback")
 @Interface(
-    documents.Stored,
+    "Stored",
     body=JsonBody(
         "FeedbackRequest",
         FEEDBACK_OPTIONS,
         {"description": "As for /predict. A row with no id is known by its content."},
     ),
 )
-async def store_feedback(request: Request) -> Response:
+async def store_feedback(exchange: Exchange) -> Response:
     """Store people's corrections. `labels` gives all of a row's labels, and `known` only answers for those it names.
 
     A 200 means that all of them are on disk and, unless they are `weak`, out of the queue. After any other outcome,
     the same request can safely be sent again.
     """
-    exchange, _ = admitted(request)
-    stored, model = await store_corrections(request, await body_of_rows(request, {}), source_of_key(exchange))
+    admitted(exchange)
+    stored, model = await store_corrections(exchange, await read_body(exchange), source_of_key(exchange))
     return json_response({"stored": stored, "model_version": model and model.version})
 
 
 @router.delete("/feedback")
 @Interface(query={"number": Option("A correction's, as /queue/rows gives it.", type=int, least=1, most=2**62)})
-async def take_back_feedback(request: Request) -> Response:
+async def take_back_feedback(exchange: Exchange) -> Response:
     """Take back the request that had this `Idempotency-Key`, even before it arrives, or retract one correction."""
-    exchange, client = admitted(request)
+    client = admitted(exchange)
     from jmllc.feedback.storing import retract_one, take_back
 
-    number = query_of(request).get("number")
-    key = exchange.headers.get(b"idempotency-key", b"")
+    number = query_of(exchange).get("number")
+    key = exchange.raw_headers.get(b"idempotency-key", b"")
     if bool(key) == bool(number):
         problem = "Send either the request's Idempotency-Key, or the correction's number."
-        raise RefusalError(422, "invalid_option", problem, ["query", "number"])
+        raise invalid_option(problem, "query", "number")
 
     def withdraw(snapshot: "Snapshot") -> int:
         return retract_one(snapshot, number) if number else take_back(snapshot, stored_key_of(key))
@@ -288,32 +272,31 @@ async def take_back_feedback(request: Request) -> Response:
 
 
 @router.get("/feedback")
-@Interface(documents.Overruling)
-async def feedback_figures(request: Request) -> Response:
+@Interface("Overruling")
+async def feedback_figures(exchange: Exchange) -> Response:
     """Report how often people overruled each version, and how far each source agrees.
 
     The figures cover the newest 10,000 corrections.
     """
-    exchange = exchange_of(request)
-    client = client_of(exchange) if exchange.service.settings.api_keys else admitted(request)[1]
+    client = exchange.feedback if exchange.settings.api_keys else admitted(exchange)
 
-    def figures(snapshot: "Snapshot") -> dict[str, Any]:
+    def figures(snapshot: "Snapshot") -> JsonObject:
         position = snapshot.position()
         if client.figures[0] != position:
             client.figures = position, figures_of(list(snapshot.checks(NEWEST)), snapshot.labels())
         return client.figures[1]
 
-    return await respond(exchange, exchange.service.pools.describing, json_pieces(await client.read(figures, NEWEST)))
+    return await respond(exchange, exchange.pools.describing, await client.read(figures, NEWEST))
 
 
 @router.get("/progress")
-@Interface(documents.Progress, query={"precision": PRECISION})
-async def loop_progress(request: Request) -> Response:
+@Interface("Progress", query={"precision": PRECISION})
+async def loop_progress(exchange: Exchange) -> Response:
     """Report the rows checked, waiting and learned, what the model is expected to apply, and the random checks."""
-    exchange, client = admitted(request)
+    client = admitted(exchange)
     from jmllc.loop.progress import progress
 
-    precision = query_of(request).get("precision", USUAL_TARGET)
+    precision = query_of(exchange).get("precision", USUAL_TARGET)
     figures = await client.read(lambda snapshot: progress(snapshot, exchange.model, precision, client.database))
     return json_response(figures)
 
@@ -321,29 +304,29 @@ async def loop_progress(request: Request) -> Response:
 # GET /catalogue and PUT /catalogue: the tags of a running loop.
 
 
-def _catalogue(snapshot: "Snapshot", model: Model | None) -> dict[str, Any]:
+def _catalogue(snapshot: "Snapshot", model: Model | None) -> JsonObject:
     from jmllc.feedback.catalogue_edits import Edits, listed_entries
 
     return {"revision": Edits.of(snapshot).revision, "catalogue": described(listed_entries(snapshot, model))}
 
 
-def _response(content: dict[str, Any]) -> Response:
+def _response(content: JsonObject) -> Response:
     return json_response(content, headers={"ETag": f'"{content["revision"]}"', "Cache-Control": "no-cache"})
 
 
 @router.get("/catalogue")
 @Interface(
-    documents.Catalogue,
+    "Catalogue",
     query={"counts": Option("Add how many checked `rows` have each label, and how many are `unanswered`.", type=bool)},
 )
-async def read_catalogue(request: Request) -> Response:
+async def read_catalogue(exchange: Exchange) -> Response:
     """List every label, including the edits that the model has not learned yet."""
-    exchange, client = admitted(request)
+    client = admitted(exchange)
     from jmllc.feedback.catalogue_edits import rows_by_label
 
-    with_counts = query_of(request).get("counts", False)
+    with_counts = query_of(exchange).get("counts", False)
 
-    def read(snapshot: "Snapshot") -> dict[str, Any]:
+    def read(snapshot: "Snapshot") -> JsonObject:
         counts = rows_by_label(snapshot, exchange.model) if with_counts else {}
         return _catalogue(snapshot, exchange.model) | counts
 
@@ -351,19 +334,19 @@ async def read_catalogue(request: Request) -> Response:
 
 
 @router.put("/catalogue")
-@Interface(documents.Catalogue, body=documents.Catalogue)
-async def edit_catalogue(request: Request) -> Response:
+@Interface("Catalogue", body="Catalogue")
+async def edit_catalogue(exchange: Exchange) -> Response:
     """Add or change the labels that are sent. Other labels, and fields that are left out, stay as they are.
 
     With the `revision` that was read, in the body or as `If-Match`, changing what someone has changed since is refused.
     """
-    exchange, client = admitted(request)
+    client = admitted(exchange)
     from jmllc.feedback.catalogue_edits import edit
 
-    document = await json_object(request)
-    changes, seen = await exchange.pool().run(changes_in, document, request.headers.get("if-match"))
+    document = await json_object(exchange)
+    changes, seen = await exchange.pool().run(changes_in, document, exchange.headers.get("if-match"))
 
-    def store(snapshot: "Snapshot") -> dict[str, Any]:
+    def store(snapshot: "Snapshot") -> JsonObject:
         edit(snapshot, exchange.model, changes, seen)
         return _catalogue(snapshot, exchange.model)
 

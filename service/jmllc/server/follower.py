@@ -2,14 +2,12 @@
 
 import asyncio
 import hashlib
-import logging
 import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
@@ -18,7 +16,7 @@ from jmllc.errors import InputError, StoreError
 from jmllc.model.predictor import Model, breaking_changes
 from jmllc.model.sentences import SentenceEncoder
 from jmllc.server.batching import QuickLimits
-from jmllc.server.metrics import Metrics, log
+from jmllc.server.metrics import Log, Metrics
 from jmllc.server.responses import dumps
 from jmllc.server.settings import Settings
 from jmllc.store.model_file import content_digest, read_model
@@ -133,10 +131,9 @@ class Follower:
         settings: Settings,
         metrics: Metrics,
         load: Callable[[Store, str | None], Model],
-        log_fields: dict[str, str],
+        log: Log,
     ) -> None:
-        self.settings, self.metrics, self.load = settings, metrics, load
-        self.log = partial(log, **log_fields)
+        self.settings, self.metrics, self.load, self.log = settings, metrics, load, log
         self.store = Store(settings.store)
         self._file = NO_FILE
         self._stamps: list[object] = []
@@ -166,7 +163,7 @@ class Follower:
         self._file = NO_FILE
         self._stamps = []
         self.failure = None
-        self.metrics.stale(False)
+        self.metrics.stale().set(False)
 
     def _file_of(self, version: str | None) -> tuple[object, ...]:
         """Identify a version by its name and its file's stamp, since a store that is made anew reuses names."""
@@ -207,25 +204,25 @@ class Follower:
                     return
                 self._swap(version)
             elif self.failure:
-                self.metrics.stale(False)
+                self.metrics.stale().set(False)
             self.failure = None
         except Exception as error:  # whatever is wrong with the new model, the old one goes on serving
             if not self.served:
                 self._serve_last_that_loads()
-            self.metrics.stale(True)
+            self.metrics.stale().set(True)
             if not self.failure or self.failure[0] != file:
-                self.metrics.reloaded(False)
+                self.metrics.reloads("failure").inc()
                 serving = self.model and self.model.version
-                self.log(logging.ERROR, "Cannot load the current model", serving=serving, cause=str(error))
+                self.log.error("Cannot load the current model", serving=serving, cause=str(error))
             self.failure = file, time.monotonic() + RETRY_SECONDS
 
     def _swap(self, version: str | None) -> None:
         old = self.model
         new = self._serve(version)
         if old and (changes := breaking_changes(old, new)):
-            self.log(logging.WARNING, "The new model breaks existing clients", version=version, changes=changes)
-        self.metrics.reloaded(True)
-        self.log(logging.INFO, "Serving a new model", version=new.version)
+            self.log.warning("The new model breaks existing clients", version=version, changes=changes)
+        self.metrics.reloads("success").inc()
+        self.log.info("Serving a new model", version=new.version)
 
     async def follow(self) -> None:
         """Check the store at every reload interval until cancelled. Return at once if a version is pinned."""

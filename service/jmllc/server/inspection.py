@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
-from fastapi import APIRouter, Request
+from fastapi import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 
@@ -17,20 +17,19 @@ from jmllc.model.catalogue import Entry
 from jmllc.model.predictor import CorrelationKind, Model, public_card, public_schema
 from jmllc.model.results import csv_text
 from jmllc.options import Option
-from jmllc.server import documents
 from jmllc.server.access import shows_training_rows
-from jmllc.server.exchange import Exchange, InParts, exchange_of, json_pieces, respond, respond_with_document
+from jmllc.server.exchange import Exchange, InParts, exchange_of, respond, respond_with_document
 from jmllc.server.instances import check_label
 from jmllc.server.metrics import CONTENT_TYPE
-from jmllc.server.openapi import Interface
+from jmllc.server.openapi import Interface, router_for
 from jmllc.server.registry import Registry
 from jmllc.server.request_options import EXPLAINED_ROWS, READING_OPTIONS
-from jmllc.server.responses import CSV, dumps, json_response
+from jmllc.server.responses import CSV, JsonObject, dumps, json_response
 from jmllc.server.settings import Settings
 
-router = APIRouter(tags=["model"])
-models_router = APIRouter(tags=["service"])
-service_router = APIRouter(tags=["service"])
+router = router_for("model")
+models_router = router_for("service")
+service_router = router_for("service")
 
 DESCRIPTIONS: dict[CorrelationKind, str] = {
     "learned": "The matrix S as learned: matrix[k][l] is the weight of label k's base score in label l's score. "
@@ -56,7 +55,7 @@ PAGE_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image
 # The routes that describe the model.
 
 
-def _heading(model: Model, kind: CorrelationKind) -> dict[str, Any]:
+def _heading(model: Model, kind: CorrelationKind) -> JsonObject:
     return {"model_version": model.version, "kind": kind, "description": DESCRIPTIONS[kind]}
 
 
@@ -67,16 +66,15 @@ def _correlation_table(model: Model, kind: CorrelationKind) -> Iterator[bytes]:
 
 
 @router.get("/correlations")
-@Interface(documents.Correlations, also_gives=(CSV,))
-async def correlations(request: Request, kind: CorrelationKind = "learned") -> Response:
+@Interface("Correlations", also_gives=(CSV,))
+async def correlations(exchange: Exchange, kind: CorrelationKind = "learned") -> Response:
     """Return a label × label matrix, with null where a correlation is undefined. `Accept: text/csv` gives a table."""
-    exchange = exchange_of(request)
-    model, pool = exchange.served.model, exchange.service.pools.describing
+    model, pool = exchange.served.model, exchange.pools.describing
     values = await pool.run(model.correlations, kind)
-    if request.headers.get("accept", "").startswith(CSV):
+    if exchange.headers.get("accept", "").startswith(CSV):
         return await respond(exchange, pool, _correlation_table(model, kind), CSV)
     matrix = {"label_names": model.label_names, "matrix": InParts.of_matrix(values)}
-    return await respond(exchange, pool, json_pieces(_heading(model, kind) | matrix))
+    return await respond(exchange, pool, _heading(model, kind) | matrix)
 
 
 def _partners(model: Model, label: str, kind: CorrelationKind) -> Iterator[bytes]:
@@ -98,20 +96,19 @@ def _partners(model: Model, label: str, kind: CorrelationKind) -> Iterator[bytes
 
 
 @router.get("/correlations/partners")
-@Interface(documents.Partners)
-async def partners(request: Request, label: str, kind: CorrelationKind = "learned") -> Response:
+@Interface("Partners")
+async def partners(exchange: Exchange, label: str, kind: CorrelationKind = "learned") -> Response:
     """List the labels that relate to one label, strongest first."""
-    exchange = exchange_of(request)
-    return await respond(exchange, exchange.service.pools.describing, _partners(exchange.served.model, label, kind))
+    return await respond(exchange, exchange.pools.describing, _partners(exchange.served.model, label, kind))
 
 
-def _control(name: str, option: Option) -> dict[str, Any]:
+def _control(name: str, option: Option) -> JsonObject:
     assert option.control
     typed = {"type": "number", "min": option.least} if option.kind is int else {"type": "text"}
     return {"name": name, **asdict(option.control), "input": typed}
 
 
-def about_files(settings: Settings) -> dict[str, Any]:
+def about_files(settings: Settings) -> JsonObject:
     """Return the limits and the reading options that the page's upload form needs."""
     return {
         "limits": {"rows": settings.max_rows, "body_bytes": settings.max_body_bytes, "explained_rows": EXPLAINED_ROWS},
@@ -119,7 +116,7 @@ def about_files(settings: Settings) -> dict[str, Any]:
     }
 
 
-def described(entries: dict[str, Entry]) -> list[dict[str, Any]]:
+def described(entries: dict[str, Entry]) -> list[JsonObject]:
     """Return a catalogue's entries as the list of objects that the API shows."""
     return [
         {"label": name, "description": one.description, "parents": one.parents, "was": one.was, "retired": one.retired}
@@ -127,8 +124,8 @@ def described(entries: dict[str, Entry]) -> list[dict[str, Any]]:
     ]
 
 
-def _description(exchange: Exchange, shows_rows: bool) -> dict[str, Any]:
-    model, settings = exchange.served.model, exchange.service.settings
+def _description(exchange: Exchange, shows_rows: bool) -> JsonObject:
+    model, settings = exchange.served.model, exchange.settings
     schema = model.schema if shows_rows else public_schema(model.schema)
     layout, postprocessing = model.reading.labels, model.postprocessing
     feedback = {"needs_key": bool(settings.feedback_keys), "label_length": LONGEST_LABEL}
@@ -161,44 +158,37 @@ def _description(exchange: Exchange, shows_rows: bool) -> dict[str, Any]:
 
 
 @router.get("/model")
-@Interface(documents.ModelDescription)
-async def describe_model(request: Request) -> Response:
+@Interface("ModelDescription")
+async def describe_model(exchange: Exchange) -> Response:
     """Return the model's card, the features that a row needs, and an example request."""
-    return await respond_with_document(exchange_of(request), _description, await shows_training_rows(request))
+    return await respond_with_document(exchange, _description, await shows_training_rows(exchange))
 
 
 # GET /models, which only a server of several stores has.
 
 
-def registry_of(request: Request) -> Registry | None:
-    """Return the registry of models, or None if the server has only one store."""
-    registry: Registry | None = request.app.state.registry
-    return registry
-
-
 @models_router.get("/models")
-@Interface(documents.Models)
-async def list_models(request: Request) -> Response:
+@Interface("Models")
+async def list_models(exchange: Exchange) -> Response:
     """List the models that the caller may use. Each has every other route under /models/NAME."""
-    exchange, registry = exchange_of(request), registry_of(request)
-    assert registry
+    registry: Registry = exchange.app.state.registry
     await registry.list_again()
     names = sorted(filter(exchange.may_use, registry.names))
-    return json_response({"models": await exchange.service.pools.describing.run(list, map(registry.describe, names))})
+    return json_response({"models": await exchange.pools.describing.run(list, map(registry.describe, names))})
 
 
 # The routes that probes and Prometheus call.
 
 
 @service_router.get("/healthz")
-@Interface(documents.Health)
+@Interface("Health")
 async def healthz() -> Response:
     """Report that the process is alive."""
     return json_response({"status": "ok"})
 
 
 @service_router.get("/readyz")
-@Interface(documents.Health)
+@Interface("Health")
 async def readyz() -> Response:
     """Report that a model is loaded and has scored a row. The service does not listen before that."""
     return json_response({"status": "ready"})
@@ -206,26 +196,18 @@ async def readyz() -> Response:
 
 @service_router.get("/metrics")
 @Interface(None, also_gives=("text/plain",))
-async def metrics(request: Request) -> Response:
+async def metrics(exchange: Exchange) -> Response:
     """Return the Prometheus metrics, summed over all workers."""
-    exchange, registry = exchange_of(request), registry_of(request)
-    service = exchange.service
+    registry: Registry | None = exchange.app.state.registry
     models = {exchange.model_name or ""}
     if registry and not exchange.model_name:
-        models.update(registry.names if service.settings.open_metrics else filter(exchange.may_use, registry.names))
-    return Response(await service.pools.small.run(service.worker.metrics.exposition, models), media_type=CONTENT_TYPE)
+        models.update(registry.names if exchange.settings.open_metrics else filter(exchange.may_use, registry.names))
+    return Response(
+        await exchange.pools.small.run(exchange.service.worker.metrics.exposition, models), media_type=CONTENT_TYPE
+    )
 
 
 # The web page and its files.
-
-
-def register_media_types() -> None:
-    """Set the media types of the page's files.
-
-    Python takes them from the Windows registry, which often calls a script plain text, and no browser would run that.
-    """
-    for ending, media_type in PAGE_MEDIA_TYPES.items():
-        mimetypes.add_type(media_type, ending)
 
 
 def page(request: Request) -> Response:
@@ -233,7 +215,7 @@ def page(request: Request) -> Response:
     # Relative links would lose the prefix of an address typed without its closing slash.
     root = quote(request.scope.get("root_path") or ".")
     exchange = exchange_of(request)
-    has_several = exchange.service.settings.stores
+    has_several = exchange.settings.stores
     html = (STATIC / ("models.html" if has_several and not exchange.model_name else "index.html")).read_text("utf-8")
     html = html.replace('<nav id="models" hidden>', '<nav id="models">') if has_several else html
     return HTMLResponse(html.replace('="./', f'="{root}/'), headers=PAGE_HEADERS)
@@ -244,6 +226,10 @@ class PageFiles(StaticFiles):
 
     def __init__(self) -> None:
         super().__init__(directory=STATIC)
+        # Python takes media types from the Windows registry, which often calls a script plain text. No browser would
+        # run that.
+        for ending, media_type in PAGE_MEDIA_TYPES.items():
+            mimetypes.add_type(media_type, ending)
 
     def file_response(self, *arguments: Any, **keywords: Any) -> Response:
         response = super().file_response(*arguments, **keywords)

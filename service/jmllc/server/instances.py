@@ -14,20 +14,19 @@ from jmllc.core.arrays import Array, size_in_bytes, slices
 from jmllc.core.targets import Targets
 from jmllc.errors import InputError, Message, RowError, quoted, suggestion
 from jmllc.model.decisions import AS_TRAINED, Choice
-from jmllc.model.predictor import KnownError, Model, check_known, known_targets, weak_targets, weak_warnings
+from jmllc.model.predictor import Model, known_targets, weak_targets, weak_warnings
 from jmllc.model.records import InputSpec, from_records, ids_of
 from jmllc.model.schema import Rows
 from jmllc.options import Option
 from jmllc.server.json_bodies import number_rows, parse_json
 from jmllc.server.request_options import CHOICE_OPTIONS, Options, PerRow
-from jmllc.server.responses import RefusalError, too_many_rows
+from jmllc.server.responses import JsonObject, RefusalError, invalid_option, too_many_rows
 
 LARGEST_OPTION = 2**31
 NEAR_MISS = 0.75  # as alike as "pcik" and "pick", but not "version" and "precision"
 
 PART_BYTES = 2**18
 STRING_BYTES = 64  # that Python takes for a string, beyond the text that the body had
-KNOWN_BYTES = 64  # in memory, for each label that is named
 
 
 # Check a request's options against their declarations.
@@ -56,11 +55,7 @@ def _checked(option: Option, value: Any) -> Any:
     return value
 
 
-def _invalid(name: str, cause: str, place: str) -> RefusalError:
-    return RefusalError(422, "invalid_option", f"{name}: {cause}", [place, name])
-
-
-def checked_options(given: dict[str, Any], options: Options, place: str) -> dict[str, Any]:
+def checked_options(given: JsonObject, options: Options, place: str) -> JsonObject:
     """Return the given options, checked and without nulls, or raise a 422 error. `place` is "body" or "query"."""
     checked = {}
     for name, value in given.items():
@@ -68,16 +63,16 @@ def checked_options(given: dict[str, Any], options: Options, place: str) -> dict
             problem = f"There is no field {quoted(name)}.{suggestion(name, ['instances', *options])}"
             raise RefusalError(422, "unknown_field", problem, [place, name[:200]])
         if isinstance(options[name], PerRow) and place != "body":
-            raise _invalid(name, "this goes in a JSON body, beside instances.", place)
+            raise invalid_option(f"{name}: this goes in a JSON body, beside instances.", place, name)
         try:
             if value is not None:
                 checked[name] = _checked(options[name], value)
         except ValueError as error:
-            raise _invalid(name, str(error), place) from None
+            raise invalid_option(f"{name}: {error}", place, name) from None
     return checked
 
 
-def query_options(query: bytes, options: Options) -> dict[str, Any]:
+def query_options(query: bytes, options: Options) -> JsonObject:
     """Parse a query string, and return its options checked against their declarations.
 
     With `pick`, a name that is nothing like an option's is passed over, since a webhook's sender may add its own.
@@ -85,31 +80,27 @@ def query_options(query: bytes, options: Options) -> dict[str, Any]:
     texts = defaultdict[str, dict[str, None]](dict)
     for name, text in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
         texts[name][text] = None
-    given: dict[str, Any] = {
-        name: ",".join(some)
-        for name, some in texts.items()
-        if "pick" not in texts or name in options or get_close_matches(name[:100].lower(), options, cutoff=NEAR_MISS)
-    }
-    for name in (name for name in texts if name in options):
-        option = options[name]
-        if len(texts[name]) > 1 and not option.repeatable:
-            raise _invalid(name, "it is given more than once, with different values.", "query")
-        if option.kind not in (str, Any) and not option.choices:  # a text stays one, even if it reads as JSON
+    given = {}
+    for name, some in texts.items():
+        option = options.get(name)
+        if option or "pick" not in texts or get_close_matches(name[:100].lower(), options, cutoff=NEAR_MISS):
+            given[name] = ",".join(some)
+        if option and len(some) > 1 and not option.repeatable:
+            raise invalid_option(f"{name}: it is given more than once, with different values.", "query", name)
+        if option and option.kind not in (str, Any) and not option.choices:  # a text stays one, even if it is JSON
             with suppress(orjson.JSONDecodeError):
                 given[name] = orjson.loads(given[name])
     return checked_options(given, options, "query")
 
 
-def choice_of(options: dict[str, Any]) -> Choice:
+def choice_of(options: JsonObject) -> Choice:
     """Return the Choice of how to decide labels that a request's checked options ask for."""
+    if not options:
+        return AS_TRAINED
     try:
-        return (
-            Choice(**{name: options[name] for name in CHOICE_OPTIONS.keys() & options.keys()})
-            if options
-            else AS_TRAINED
-        )
+        return Choice(**{name: options[name] for name in CHOICE_OPTIONS.keys() & options.keys()})
     except InputError as error:
-        raise RefusalError(422, "invalid_option", error.problem, ["body", "promise"]) from None
+        raise invalid_option(error.problem, "body", "promise") from None
 
 
 # Read the rows of a JSON body.
@@ -121,8 +112,8 @@ class Instances:
 
     rows: Rows
     ids: list[Any] | None = None
-    options: dict[str, Any] = field(default_factory=dict)
-    per_row: dict[str, Any] = field(default_factory=dict)  # lists or arrays, which are sliced with the rows
+    options: JsonObject = field(default_factory=dict)
+    per_row: JsonObject = field(default_factory=dict)  # lists or arrays, which are sliced with the rows
     warnings: Sequence[Message] = ()
 
     def __len__(self) -> int:
@@ -155,12 +146,12 @@ def typed_rows(model: InputSpec, records: list[Any] | Array, body_bytes: int) ->
     return parts[0] if len(parts) == 1 else Rows.joined(parts)
 
 
-def _with_options(rows: Rows, ids: list[Any] | None, options: dict[str, Any], allowed: Options) -> Instances:
+def _with_options(rows: Rows, ids: list[Any] | None, options: JsonObject, allowed: Options) -> Instances:
     per_row = {name: options.pop(name) for name in list(options) if isinstance(allowed[name], PerRow)}
     for name, values in per_row.items():
         if len(values) != len(rows):
             problem = f"{name} needs an entry for each row: it has {len(values):,}, and instances has {len(rows):,}."
-            raise RefusalError(422, "invalid_option", problem, ["body", name])
+            raise invalid_option(problem, "body", name)
     return Instances(rows, ids, options, per_row)
 
 
@@ -197,24 +188,11 @@ def from_document(document: Any, body_bytes: int, model: InputSpec, most_rows: i
     if len(records) > most_rows:
         raise too_many_rows(most_rows)
     options = checked_options(document, allowed, "body") if document else document
-    try:
-        rows, ids = typed_rows(model, records, body_bytes), ids_of(model.schema, records)
-    except RowError as error:
-        raise RefusalError.of_row(error) from None
+    rows, ids = typed_rows(model, records, body_bytes), ids_of(model.schema, records)
     return _with_options(rows, ids, options, allowed) if options else Instances(rows, ids)
 
 
-# The option `known`. It stays as the caller's objects until its rows are scored, which takes less memory.
-
-
-def checked_size(model: Model, instances: Instances) -> int:
-    """Check the option `known` against the model, and return an estimate of the bytes that it takes."""
-    statements = instances.per_row["known"]
-    try:
-        check_known(statements, model)
-    except KnownError as error:
-        raise RefusalError(422, error.kind, error.problem, ["body", "known", error.row]) from None
-    return KNOWN_BYTES * sum(map(len, filter(None, statements)))
+# Labels that come with the rows. `known` stays as the caller's objects until they are scored, which takes less memory.
 
 
 def known_of(model: Model, instances: Instances) -> Targets | None:

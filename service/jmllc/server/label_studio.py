@@ -1,9 +1,8 @@
 """Act as Label Studio's ML backend: suggest labels for its tasks, and store its annotations as corrections."""
 
-import logging
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,26 +10,25 @@ from itertools import chain, compress
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
-import orjson
-from fastapi import APIRouter, Depends, Request
 from starlette.responses import Response
 
+from jmllc.errors import RowError
 from jmllc.feedback.corrections import LatestLabels
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.cells import flattened, likeness, value_at
 from jmllc.model.decisions import AS_TRAINED
 from jmllc.model.predictor import Model
 from jmllc.model.records import InputSpec
+from jmllc.model.results import as_records
 from jmllc.model.schema import digest, matched_columns
-from jmllc.server import documents
 from jmllc.server.access import admitted, json_object, stored_reading
-from jmllc.server.exchange import LABEL_STUDIO_PATH, Exchange, exchange_of, json_pieces, records_in_parts, respond
+from jmllc.server.batching import counted
+from jmllc.server.exchange import LABEL_STUDIO_PATH, Exchange, respond, scored_parts
 from jmllc.server.feedback_routes import NEWEST, store_corrections
 from jmllc.server.instances import Instances, from_document
-from jmllc.server.metrics import log
-from jmllc.server.openapi import Interface
-from jmllc.server.responses import RefusalError, json_response, too_many_rows
-from jmllc.server.uploads import Body, typed_cell
+from jmllc.server.openapi import Interface, router_for
+from jmllc.server.responses import JsonObject, RefusalError, json_response, too_many_rows
+from jmllc.server.uploads import dumped_rows, typed_cell
 
 if TYPE_CHECKING:
     from jmllc.feedback.database import Snapshot
@@ -67,14 +65,14 @@ class Shown:
         """The name of the task's field, if the template is that one variable alone, and otherwise None."""
         return found[1] if (found := _VARIABLE.fullmatch(self.template)) else None
 
-    def columns(self, data: dict[str, Any]) -> dict[str, Any]:
+    def columns(self, data: JsonObject) -> JsonObject:
         """Return a task's data, with the cells of a table that is shown, and without a field that is an address."""
         if self.is_address:
             return {name: cell for name, cell in data.items() if name != self.field}
         cells = data.get(self.field or "") if self.tag == "table" else None
         return cells | data if isinstance(cells, dict) else data
 
-    def text(self, data: dict[str, Any]) -> str | None:
+    def text(self, data: JsonObject) -> str | None:
         """Return the text that is shown for a task's data, or None if no text can be made from them."""
         if (
             self.is_address
@@ -104,7 +102,7 @@ class Control:
     has_paths: bool
     labels: dict[Path, str]  # by each option, as Label Studio stores it
 
-    def result(self, labels: list[str]) -> list[dict[str, Any]]:
+    def result(self, labels: list[str]) -> list[JsonObject]:
         """Return Label Studio's result with these labels chosen, or with as many of the first as it has room for."""
         paths = {label: path for path, label in reversed(self.labels.items())}
         chosen = [paths[label] for label in labels if label in paths]
@@ -135,7 +133,7 @@ def _above(paths: Iterable[Path]) -> set[Path]:
     return {path[:depth] for path in paths for depth in range(1, len(path))}
 
 
-def _chosen_in(result: dict[str, Any], kind: str) -> Iterator[Path]:
+def _chosen_in(result: JsonObject, kind: str) -> Iterator[Path]:
     values = result["value"].get(kind) if isinstance(result.get("value"), dict) else None
     for value in values if isinstance(values, list) else [None]:
         path: list[Any] = value if isinstance(value, list) else [value]
@@ -144,18 +142,13 @@ def _chosen_in(result: dict[str, Any], kind: str) -> Iterator[Path]:
         yield tuple(path)
 
 
-def _attributes(node: ElementTree.Element) -> dict[str, str]:
-    """Return an element's attributes with lower-case names, since Label Studio reads them in any case."""
-    return {name.lower(): value for name, value in node.attrib.items()}
-
-
 def _options(
     node: ElementTree.Element, stored: Path = (), shown: Path = (), depth: int = 0
 ) -> Iterator[tuple[Path, Path]]:
     """Yield two paths for each option under a node: as it is stored, which uses any alias, and as it is shown."""
     for child in node if depth < DEEPEST_OPTION else ():
-        if child.tag.lower() == "choice" and (value := _attributes(child).get("value")):
-            paths = (*stored, _attributes(child).get("alias") or value), (*shown, value)
+        if child.tag == "choice" and (value := child.get("value")):
+            paths = (*stored, child.get("alias") or value), (*shown, value)
             yield paths
             yield from _options(child, *paths, depth + 1)
         else:
@@ -182,17 +175,18 @@ def _labels_of(options: list[tuple[Path, Path]], names: list[str], catalogue: Ca
     return {paths[0]: label_of(paths) for paths in options}
 
 
-def _parsed(configuration: Any) -> ElementTree.Element:
-    # An entity could stand for any amount of text.
-    if (
-        isinstance(configuration, str)
-        and len(configuration) <= LONGEST_CONFIGURATION
-        and "<!ENTITY" not in configuration
-    ):
-        try:
-            return ElementTree.fromstring(configuration.strip())
-        except ElementTree.ParseError:
-            pass
+def _elements(configuration: Any) -> list[ElementTree.Element]:
+    """Return a configuration's elements, parents first. Names are put in lower case, as Label Studio takes any."""
+    is_safe = (
+        isinstance(configuration, str) and "<!ENTITY" not in configuration
+    )  # it could stand for any amount of text
+    if is_safe and len(configuration) <= LONGEST_CONFIGURATION:
+        with suppress(ElementTree.ParseError):
+            nodes = list(ElementTree.fromstring(configuration.strip()).iter())
+            for node in nodes:
+                node.tag = node.tag.lower()
+                node.attrib = {name.lower(): value for name, value in node.items()}
+            return nodes
     problem = (
         f"Send the labeling configuration as XML, of up to {LONGEST_CONFIGURATION:,} characters, with no entities."
     )
@@ -204,21 +198,21 @@ def controls_of(configuration: Any, model: InputSpec | None) -> list[Control]:
 
     While there are no labels yet, return the first control about a whole task. Raise a 422 error if none fits.
     """
-    nodes = [(node, _attributes(node)) for node in _parsed(configuration).iter()]
+    nodes = _elements(configuration)
     objects = {
-        own.get("name"): Shown(node.tag.lower(), own["value"], own.get("valuetype") == "url")
-        for node, own in nodes
-        if "value" in own
+        node.get("name"): Shown(node.tag, node.attrib["value"], node.get("valuetype") == "url")
+        for node in nodes
+        if "value" in node.attrib
     }
-    conditional = {node for node, own in nodes if "visiblewhen" in own}
-    for node, _ in nodes:  # Parents come before their children, so this reaches all descendants.
-        if node in conditional:
-            conditional.update(node)
+    conditional = set[ElementTree.Element]()
+    for node in nodes:  # Parents come before their children, so this reaches all descendants.
+        if node in conditional or "visiblewhen" in node.attrib:
+            conditional.update([node, *node])
     names, catalogue = (model.label_names, model.reading.catalogue) if model else ([], Catalogue())
     controls = []
-    for node, own in nodes:
+    for node in nodes:
+        kind, own = node.tag, node.attrib
         is_of_task = "true" not in (own.get("perregion"), own.get("peritem"))
-        kind = node.tag.lower()
         if kind in ("choices", "taxonomy") and is_of_task and own.keys() >= {"name", "toname"}:
             most = "1" if kind == "choices" and own.get("choice") != "multiple" else own.get("maxusages", "")
             control = Control(
@@ -248,7 +242,7 @@ def controls_of(configuration: Any, model: InputSpec | None) -> list[Control]:
 # Turn Label Studio's tasks into rows, and its annotations into corrections.
 
 
-def objects_at(document: dict[str, Any], name: str, most: int) -> list[dict[str, Any]]:
+def objects_at(document: JsonObject, name: str, most: int) -> list[JsonObject]:
     """Return the list of up to `most` objects under a name. A webhook may send one object in place of a list."""
     found = document.get(name)
     if isinstance(found, dict):
@@ -261,7 +255,7 @@ def objects_at(document: dict[str, Any], name: str, most: int) -> list[dict[str,
     return found
 
 
-def row_of(task: dict[str, Any], model: InputSpec | None, controls: list[Control]) -> dict[str, Any]:
+def row_of(task: JsonObject, model: InputSpec | None, controls: list[Control]) -> JsonObject:
     """Return a task as a row, with only the columns that the model reads.
 
     The task's own number is never the row's id, since it may be the id of another row.
@@ -283,20 +277,20 @@ def row_of(task: dict[str, Any], model: InputSpec | None, controls: list[Control
 
 
 def readable_tasks(
-    tasks: list[dict[str, Any]], size: int, model: InputSpec, controls: list[Control]
+    tasks: list[JsonObject], size: int, model: InputSpec, controls: list[Control]
 ) -> tuple[list[bool], Instances]:
     """Return whether the model can score each task, and the rows of those that it can, or raise if there are none."""
     rows = [row_of(task, model, controls) for task in tasks]
 
-    def read(some: list[dict[str, Any]]) -> Instances:
+    def read(some: list[JsonObject]) -> Instances:
         return from_document({"instances": some}, size, model, len(rows), {})
 
-    def is_readable(row: dict[str, Any]) -> bool:
-        with suppress(RefusalError):
+    def is_readable(row: JsonObject) -> bool:
+        with suppress(RowError):
             return bool(read([row]))
         return False
 
-    with suppress(RefusalError):
+    with suppress(RowError):
         return [True] * len(rows), read(rows)
     fits = list(map(is_readable, rows))
     return fits, read(list(compress(rows, fits)) or rows)
@@ -306,8 +300,8 @@ def readable_tasks(
 class Annotation:
     """One annotation that a webhook sent, with the project that it belongs to."""
 
-    fields: dict[str, Any]
-    project: dict[str, Any]
+    fields: JsonObject
+    project: JsonObject
 
     @property
     def key(self) -> str:
@@ -323,14 +317,14 @@ class Annotation:
         person = person.get("id") if isinstance(person, dict) else person
         return f"{SOURCE}:{person}" if isinstance(person, int) else SOURCE
 
-    def task_among(self, tasks: list[dict[str, Any]]) -> dict[str, Any]:
+    def task_among(self, tasks: list[JsonObject]) -> JsonObject:
         """Return the task that this annotates, or raise a 422 error if it is not among `tasks`."""
         for task in tasks:
             if len(tasks) == 1 or task.get("id") == self.fields.get("task"):
                 return task
         raise RefusalError(422, "missing_path", "The body lacks an annotation's task.", ["body", "task"])
 
-    def as_feedback(self, task: dict[str, Any], model: InputSpec | None, labels: set[str], before: set[str]) -> bytes:
+    def as_feedback(self, task: JsonObject, model: InputSpec | None, labels: set[str], before: set[str]) -> bytes:
         """Return the annotation as a body for /feedback, which omits the labels that the person could not choose.
 
         An option that is not chosen counts as false only if it is among the `labels` that the loop has already.
@@ -349,10 +343,7 @@ class Annotation:
         known = {name: true for name, true in truths.items() if true or name in labels}
         is_whole = known.keys() >= labels
         answer = {"labels": [[name for name in known if known[name]]]} if is_whole else {"known": [known]}
-        try:
-            return orjson.dumps({"instances": [row_of(task, model, controls)], **answer})
-        except orjson.JSONEncodeError:
-            raise RefusalError(422, "value_type", "The task's data are nested too deeply.") from None
+        return dumped_rows({"instances": [row_of(task, model, controls)], **answer})
 
 
 def _exclusive_groups(model: InputSpec | None) -> list[list[str]]:
@@ -374,21 +365,7 @@ def _ancestors(model: InputSpec, label: str) -> list[str]:
 # The routes that Label Studio calls. They never call it, so the token that it sends is not even read.
 
 
-def _warn(exchange: Exchange, message: str, **fields: Any) -> None:
-    log(logging.WARNING, message, **fields, **exchange.service.log_fields)
-
-
-async def _logging_causes(request: Request) -> AsyncIterator[None]:
-    """Log the cause of a 422 error, since Label Studio shows only its status at most."""
-    try:
-        yield
-    except RefusalError as refusal:
-        if refusal.status == 422:
-            _warn(exchange_of(request), "Label Studio sent what does not fit the model", cause=str(refusal))
-        raise
-
-
-router = APIRouter(prefix=LABEL_STUDIO_PATH.rstrip("/"), tags=["Label Studio"], dependencies=[Depends(_logging_causes)])
+router = router_for("Label Studio", LABEL_STUDIO_PATH.rstrip("/"))
 
 
 @router.get("/health")
@@ -401,19 +378,21 @@ async def label_studio_health() -> Response:
 
 
 @router.post("/setup")
-@Interface(body=documents.Document)
-async def label_studio_setup(request: Request) -> Response:
+@Interface(body="Document")
+async def label_studio_setup(exchange: Exchange) -> Response:
     """Check that the project's `schema` has a control for the model's labels."""
-    exchange = exchange_of(request)
-    document = await json_object(request)
+    document = await json_object(exchange)
     await exchange.pool().run(controls_of, document.get("schema"), exchange.model)
     return json_response({"model_version": exchange.model.version if exchange.model else NO_VERSION})
 
 
-def _suggestions(exchange: Exchange, instances: Instances, controls: list[Control]) -> Iterator[dict[str, Any]]:
+def _suggestions(exchange: Exchange, instances: Instances, controls: list[Control]) -> Iterator[JsonObject]:
     model = exchange.served.model
     offered = {label for control in controls for label in control.labels.values()}.intersection(model.label_names)
-    for record in chain.from_iterable(records_in_parts(exchange, instances, AS_TRAINED)):
+    parts = (
+        counted(exchange.service.metrics, model, scores, AS_TRAINED) for scores in scored_parts(exchange, instances)
+    )
+    for record in chain.from_iterable(map(as_records, parts)):
         chances = dict(zip(model.label_names, record["probabilities"], strict=True))
         labels = sorted(record["labels"], key=chances.__getitem__, reverse=True)
         yield {
@@ -424,21 +403,20 @@ def _suggestions(exchange: Exchange, instances: Instances, controls: list[Contro
 
 
 @router.post("/predict")
-@Interface(body=documents.Document)
-async def label_studio_predict(request: Request) -> Response:
+@Interface(body="Document")
+async def label_studio_predict(exchange: Exchange) -> Response:
     """Suggest labels for each of `tasks`, in the controls of `label_config`.
 
     A suggestion's score is the probability of its least certain decision. A request that is too large gets one empty
     result, after which Label Studio sends its tasks one at a time.
     """
-    exchange = exchange_of(request)
     try:
-        document = await json_object(request)
-        tasks = objects_at(document, "tasks", exchange.service.settings.max_rows)
+        document = await json_object(exchange)
+        tasks = objects_at(document, "tasks", exchange.settings.max_rows)
     except RefusalError as refusal:
         if refusal.status != 413:
             raise
-        _warn(exchange, "Asked Label Studio to send one task at a time", cause=str(refusal))
+        exchange.service.log.warning("Asked Label Studio to send one task at a time", cause=str(refusal))
         return json_response({"results": [[]]})
     model = exchange.model
     if not model or not tasks:
@@ -449,24 +427,24 @@ async def label_studio_predict(request: Request) -> Response:
     fits, instances = await pool.run(readable_tasks, tasks, exchange.body_bytes, model, controls)
     exchange.hold(instances.size_in_bytes)
     if not all(fits):
-        _warn(exchange, "Some tasks do not fit the model's features", tasks=fits.count(False))
+        exchange.service.log.warning("Some tasks do not fit the model's features", tasks=fits.count(False))
     suggestions = _suggestions(exchange, instances, controls)
     results = (next(suggestions) if does_fit else () for does_fit in fits)
-    return await respond(exchange, pool, json_pieces({"model_version": model.version, "results": results}))
+    return await respond(exchange, pool, {"model_version": model.version, "results": results})
 
 
 @router.post("/webhook")
-@Interface(body=documents.Document)
-async def label_studio_webhook(request: Request) -> Response:
+@Interface(body="Document")
+async def label_studio_webhook(exchange: Exchange) -> Response:
     """Store a submitted annotation as a correction, and take back one that is deleted or skipped.
 
     Other events are ignored.
     """
-    document = await json_object(request)
+    document = await json_object(exchange)
     action = document.get("action")
     if action not in (*SUBMITTED, IN_BULK, DELETED):
         return json_response({"stored": 0, "withdrawn": 0})
-    exchange, client = admitted(request)
+    client = admitted(exchange)
     from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
     from jmllc.feedback.storing import withdraw_requests
 
@@ -475,7 +453,7 @@ async def label_studio_webhook(request: Request) -> Response:
         before = LatestLabels.of(snapshot.of_request(key), catalogue).true
         return set(loop_labels(snapshot, exchange.model, catalogue)), set(before)
 
-    settings = exchange.service.settings
+    settings = exchange.settings
     [project, *_] = objects_at(document, "project", 1) or [{}]
     name = "annotations" if action == DELETED else "annotation"
     annotations = [Annotation(fields, project) for fields in objects_at(document, name, settings.max_rows)]
@@ -492,5 +470,5 @@ async def label_studio_webhook(request: Request) -> Response:
         task = annotation.task_among(objects_at(document, "task", settings.max_rows))
         labels, before = await client.read(partial(labels_of, annotation.key))
         content = await exchange.pool().run(annotation.as_feedback, task, spec, labels, before)
-        await store_corrections(request, Body(content, "", {}, settings), annotation.source, annotation.key)
+        await store_corrections(exchange, content, annotation.source, annotation.key)
     return json_response({"stored": len(kept), "withdrawn": withdrawn})

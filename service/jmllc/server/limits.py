@@ -8,8 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -79,14 +78,10 @@ class WorkerPool:
     """
 
     def __init__(self, capacity: int, width: int = 1, threads: Executor | None = None) -> None:
-        self.capacity, self.width = capacity, width
+        self.capacity = capacity
         self.threads = threads or ThreadPoolExecutor(width)
         self.jobs = 0
         self._turns = asyncio.Semaphore(2 * width)  # enough that a thread finds its next job waiting
-
-    def shared(self) -> "WorkerPool":
-        """Return a pool with its own queue for the same threads. The two take turns, however long either queue is."""
-        return WorkerPool(self.capacity, self.width, self.threads)
 
     async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Call `work` on a thread and return its result. Raise a 503 error if the pool is full."""
@@ -104,39 +99,29 @@ class WorkerPool:
             self.jobs -= 1
 
 
-@dataclass(frozen=True)
+@cache
+def _threads(kind: str, width: int) -> Executor:
+    """Return the process's threads for one kind of work."""
+    return ThreadPoolExecutor(width)
+
+
 class WorkerPools:
-    """A worker pool for each size and kind of work, so that requests queue only behind others like them."""
+    """One model's worker pool for each size and kind of work, so that requests queue only behind others like them.
 
-    small: WorkerPool
-    medium: WorkerPool
-    large: WorkerPool
-    explaining: WorkerPool
-    exporting: WorkerPool
-    describing: WorkerPool
+    The pools of several models have their own queues for the same threads, and take turns however long any queue is.
+    """
 
-    @classmethod
-    def of(cls, max_pending: int) -> "WorkerPools":
-        """Create the pools, in each of which at most `max_pending` jobs may wait or run."""
+    def __init__(self, max_pending: int) -> None:
+        def pool(kind: str, capacity: int, width: int = 1) -> WorkerPool:
+            return WorkerPool(capacity, width, _threads(kind, width))
+
         few = min(MOST_LARGE, max_pending)
-        return cls(
-            small=WorkerPool(max_pending, width=2),  # with two threads, one computes while the other waits for the GIL
-            medium=WorkerPool(max_pending, width=2),
-            large=WorkerPool(few),  # one thread, so only one large body is ever parsed at once
-            explaining=WorkerPool(few),
-            exporting=WorkerPool(few),
-            describing=WorkerPool(max_pending),
-        )
-
-    def shared(self) -> "WorkerPools":
-        """Return pools with their own queues for the same threads."""
-        return WorkerPools(**{name: pool.shared() for name, pool in vars(self).items()})
-
-    def for_size(self, body_bytes: int, rows: int = 0) -> WorkerPool:
-        """Return the small, medium or large pool, as suits a request of this many bytes and rows."""
-        if body_bytes > MEDIUM_BYTES or rows > MEDIUM_ROWS:
-            return self.large
-        return self.medium if body_bytes > SMALL_BYTES or rows > SMALL_ROWS else self.small
+        self.small = pool("small", max_pending, 2)  # with two threads, one computes while the other waits for the GIL
+        self.medium = pool("medium", max_pending, 2)
+        self.large = pool("large", few)  # one thread, so only one large body is ever parsed at once
+        self.explaining = pool("explaining", few)
+        self.exporting = pool("exporting", few)
+        self.describing = pool("describing", max_pending)
 
 
 class TurnLimit:

@@ -23,8 +23,6 @@ from jmllc.model.decisions import CARD_TARGETS, Decisions
 from jmllc.model.predictor import Model
 from jmllc.server.settings import LogFormat
 
-logger = logging.getLogger("jmllc")
-
 Kind = TypeVar("Kind", bound=MetricWrapperBase)
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -54,9 +52,18 @@ class Formatter(logging.Formatter):
         return " ".join([time, record.levelname, record.getMessage(), *pairs])
 
 
-def log(level: int, message: str, /, **fields: Any) -> None:
-    """Log a message with named fields, which must hold no feature value or key."""
-    logger.log(level, message, extra={"fields": fields})
+class Log(logging.LoggerAdapter[logging.Logger]):
+    """A logger that takes named fields as keywords, and adds its own to them. They hold no feature value or key."""
+
+    def __init__(self, **fields: str) -> None:
+        super().__init__(logging.getLogger("jmllc"))
+        self.fields = fields
+
+    def process(self, message: str, fields: Any) -> tuple[str, Any]:
+        return message, {"extra": {"fields": fields | self.fields}}
+
+
+log = Log()
 
 
 def logging_config(format: LogFormat) -> dict[str, Any]:
@@ -137,7 +144,7 @@ class MetricFamilies:
 
 
 class Metrics:
-    """The Prometheus counters and gauges of one served model."""
+    """The Prometheus counters and gauges of one served model. Each is a function from its labels to a series."""
 
     def __init__(self, families: MetricFamilies, model: str) -> None:
         counter = partial(families.series, model, Counter)
@@ -155,21 +162,21 @@ class Metrics:
         self._expected_rows = gauge("expected_rate_rows", "The held-out rows that those shares were measured on.")
         self._training_rate = gauge("label_training_rate", "The label's share of the training rows.", "label")
         self._version = gauge("model_version", "The number of the version being served.")
-        self._stale = gauge("model_stale", "1 while the store's current version cannot be loaded.")
-        self._reloads = counter("model_reloads", "Attempts to change model.", "outcome")
+        self.stale = gauge("model_stale", "1 while the store's current version cannot be loaded.")
+        self.reloads = counter("model_reloads", "Attempts to change model.", "outcome")
         self._checked_rows = counter("feedback_rows", "Rows that people checked.", "version", "outcome")
         self._checked_tags = counter("feedback_tags", "Tags that people checked.", "version", "label", "outcome")
         self._checked_accepted = counter(
             "feedback_accepted_tags", "Accepted tags that people checked.", "version", "precision", "outcome"
         )
-        self._queued = counter("queued_rows", "Rows that /predict passed to the queue.", "outcome")
+        self.queued = counter("queued_rows", "Rows that /predict passed to the queue.", "outcome")
         self._random = counter("random_check_tags", "Accepted tags of the queue's random rows.", "precision", "outcome")
         self._labels: list[str] = []
         if model or not families.by_model:  # Prometheus sees no increase in a series' first value
             self._rows()
             self._unfamiliar()
-            self._reloads("success")
-            self._reloads("failure")
+            self.reloads("success")
+            self.reloads("failure")
             self._review("needed")
             self._review("not_needed")
 
@@ -188,16 +195,13 @@ class Metrics:
             if count:
                 self._predicted(name).inc(count)
         if decisions.choice.precision is not None:
-            self._count_review(model, decisions)
-
-    def _count_review(self, model: Model, decisions: Decisions) -> None:
-        needed = int(decisions.needs_review.sum())
-        self._review("needed").inc(needed)
-        self._review("not_needed").inc(len(decisions.needs_review) - needed)
-        accepted = decisions.accepted if decisions.known is None else decisions.accepted & ~decisions.known.known
-        for name, count in zip(model.label_names, accepted.sum(axis=0).tolist(), strict=True):
-            if count:
-                self._accepted(name).inc(count)
+            needed = int(decisions.needs_review.sum())
+            self._review("needed").inc(needed)
+            self._review("not_needed").inc(len(scores.values) - needed)
+            accepted = decisions.accepted if decisions.known is None else decisions.accepted & ~decisions.known.known
+            for name, count in zip(model.label_names, accepted.sum(axis=0).tolist(), strict=True):
+                if count:
+                    self._accepted(name).inc(count)
 
     def checked(self, model: Model, tally: AgreementTally) -> None:
         """Count how far people's corrections agreed with the model.
@@ -212,10 +216,6 @@ class Metrics:
             self._checked_tags(model.version, name if name in own else "", outcome).inc(count)
         for (precision, outcome), count in tally.accepted.items():
             self._checked_accepted(model.version, precision, outcome).inc(count)
-
-    def queued(self, outcome: str, rows: int) -> None:
-        """Count rows from /predict that were "stored" in the queue or "dropped"."""
-        self._queued(outcome).inc(rows)
 
     def randomly_checked(self, accepted: dict[str, float], checked: CheckedLabels) -> None:
         """Count the accepted tags of a randomly drawn row that a person confirmed or removed, at each precision."""
@@ -242,12 +242,4 @@ class Metrics:
             self._accepted(name)
         self._expected_rows().set(card["estimate"]["rows"])
         self._labels = model.label_names
-        self.stale(False)
-
-    def reloaded(self, success: bool) -> None:
-        """Count an attempt to change the served model."""
-        self._reloads("success" if success else "failure").inc()
-
-    def stale(self, stale: bool) -> None:
-        """Record whether the store's current version cannot be loaded."""
-        self._stale().set(stale)
+        self.stale().set(False)

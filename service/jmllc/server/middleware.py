@@ -7,15 +7,15 @@ import os
 import re
 import time
 import traceback
-from collections.abc import Awaitable, Callable
+from typing import Any
 
-from starlette.requests import Request
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from jmllc.errors import RetrainError
+from jmllc.errors import RetrainError, RowError, UnknownLabelError
+from jmllc.model.predictor import KnownError
 from jmllc.server.access import check_key, note_signing_keys
-from jmllc.server.exchange import EVENTS_PATH, Exchange, read_body
+from jmllc.server.exchange import EVENTS_PATH, LABEL_STUDIO_PATH, Exchange, read_body
 from jmllc.server.limits import MemoryBudget, trim_heap
 from jmllc.server.metrics import log
 from jmllc.server.prediction import predict
@@ -45,7 +45,7 @@ def _put_under(prefix: str, scope: Scope) -> None:
     scope["path"] = prefix + path
 
 
-def _find_model_name(exchange: Exchange, scope: Scope) -> None:
+def _find_model_name(exchange: Exchange) -> None:
     """Note which of several models a path names.
 
     /models/NAME is treated as a prefix, like an ingress's. The routes under /v2 have the name in their own paths.
@@ -56,6 +56,7 @@ def _find_model_name(exchange: Exchange, scope: Scope) -> None:
             raise unknown_model()
         exchange.model_name = name
         if not is_protocol:
+            scope = exchange.scope
             scope["root_path"] = f"{scope.get('root_path', '')}/models/{name}"
             exchange.path = rest or "/"
             scope["path"] = scope["root_path"] + exchange.path
@@ -71,30 +72,26 @@ async def _find_service(exchange: Exchange, registry: Registry) -> None:
         raise RefusalError(404, "not_found", problem, ())
 
 
-async def _patiently(exchange: Exchange, attempt: Callable[[], Awaitable[None]]) -> None:
-    """Handle Label Studio's events in order, and try again after a 503 error, since it sends each only once."""
-    deadline = time.monotonic() + EVENT_SECONDS
-    async with exchange.service.events_in_order:
-        while True:
-            try:
-                return await attempt()
-            except RefusalError as refusal:
-                if refusal.status != 503 or time.monotonic() > deadline:
-                    raise
-            await asyncio.sleep(1)
-
-
 def _refusal_for(error: Exception, exchange: Exchange) -> RefusalError:
     """Return the HTTP error that answers an exception, and log the exception if it is unexpected."""
     if isinstance(error, RetrainError):
         error = RefusalError(422, "retrain_needed", error.problem, ())
+    elif isinstance(error, UnknownLabelError):
+        error = RefusalError(422, "unknown_label", error.problem)
+    elif isinstance(error, KnownError):
+        error = RefusalError(422, error.kind, error.problem, ["body", "known", error.row])
+    elif isinstance(error, RowError):
+        feature = [] if error.feature is None else [error.feature]
+        error = RefusalError(422, error.kind, error.problem, ["body", "instances", error.row, *feature])
     if isinstance(error, RefusalError):
         exchange.error = error.kind
+        if error.status == 422 and exchange.path.startswith(LABEL_STUDIO_PATH):  # which shows only the status at most
+            exchange.service.log.warning("Label Studio sent what does not fit the model", cause=str(error))
         return error
     # An exception's message may quote a feature value, so only its type and place are logged.
     exchange.error = type(error).__name__
     frames = "".join(traceback.format_tb(error.__traceback__))
-    log(logging.ERROR, "Request failed", request_id=exchange.id.decode(), error=exchange.error, traceback=frames)
+    log.error("Request failed", request_id=exchange.id.decode(), error=exchange.error, traceback=frames)
     return RefusalError(500, "internal_error", "The service failed. Its log has this request's id.", ())
 
 
@@ -115,8 +112,8 @@ class Gateway:
         started = time.perf_counter()
         if self.prefix:
             _put_under(self.prefix, scope)
-        scope["jmllc"] = exchange = Exchange(self.service, scope)
-        given = exchange.headers.get(b"x-request-id")
+        scope["jmllc"] = exchange = Exchange(scope, receive, self.service)
+        given = exchange.raw_headers.get(b"x-request-id")
         exchange.id = given if given and _REQUEST_ID.fullmatch(given) else b"%s-%x" % (self.process, next(self.count))
 
         async def send_with_headers(message: Message) -> None:
@@ -131,8 +128,8 @@ class Gateway:
             await send(message)
 
         try:
-            await self._answer(exchange, scope, receive, send_with_headers)
-            self._record(exchange, scope, time.perf_counter() - started)
+            await self._answer(exchange, send_with_headers)
+            self._record(exchange, time.perf_counter() - started)
         finally:
             if exchange.budget:
                 exchange.budget.release(exchange.held)
@@ -140,37 +137,49 @@ class Gateway:
                 self.service.pools.large.threads.submit(trim_heap)
             del scope["jmllc"]  # an idle connection keeps its last scope, which must not keep an old model
 
-    async def _answer(self, exchange: Exchange, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _answer(self, exchange: Exchange, send: Send) -> None:
         try:
             if self.registry:
-                _find_model_name(exchange, scope)
+                _find_model_name(exchange)
             # GitHub's header, or else Jira's. A signature does not cover the path, so it opens only this one.
-            signature = exchange.headers.get(b"x-hub-signature-256") or exchange.headers.get(b"x-hub-signature")
+            signature = exchange.raw_headers.get(b"x-hub-signature-256") or exchange.raw_headers.get(b"x-hub-signature")
             if signature and exchange.path == "/predict":
-                await note_signing_keys(Request(scope, receive), signature, self.signed_bodies)
+                await note_signing_keys(exchange, signature, self.signed_bodies)
             if self.service.settings.api_keys:
-                check_key(exchange, scope["query_string"])
+                check_key(exchange)
             if exchange.path == EVENTS_PATH:  # Its sender hangs up after a second, and an unread body goes with it.
-                exchange.early_body = await read_body(Request(scope, receive))
+                exchange.kept_body = await read_body(exchange)
             if self.registry:
                 await _find_service(exchange, self.registry)
             if exchange.path == EVENTS_PATH:
-                return await _patiently(exchange, lambda: self._route(exchange, scope, receive, send))
-            return await self._route(exchange, scope, receive, send)
+                return await self._route_event(exchange, send)
+            return await self._route(exchange, send)
         except Exception as error:
             response = _refusal_for(error, exchange).response(exchange.path)
         if not exchange.status:  # otherwise the server cuts the response short, which the client notices
-            await response(scope, receive, send)
+            await response(exchange.scope, exchange.receive, send)
 
-    async def _route(self, exchange: Exchange, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _route(self, exchange: Exchange, send: Send) -> None:
         """Load the model if it is one of several, and call the path's route."""
         if self.registry and exchange.service.name and not _NEEDS_NO_MODEL.fullmatch(exchange.path):
             await exchange.service.turn_limit.take()
             exchange.serving = await self.registry.served(exchange.service)
         route = self.app
-        if exchange.path == "/predict" and scope["method"] == "POST":  # FastAPI's routing costs more than scoring
-            route = await predict(Request(scope, receive))
-        await route(scope, receive, send)
+        if exchange.path == "/predict" and exchange.method == "POST":  # FastAPI's routing costs more than scoring
+            route = await predict(exchange)
+        await route(exchange.scope, exchange.receive, send)
+
+    async def _route_event(self, exchange: Exchange, send: Send) -> None:
+        """Handle Label Studio's events in order, and try again after a 503 error, since it sends each only once."""
+        deadline = time.monotonic() + EVENT_SECONDS
+        async with exchange.service.events_in_order:
+            while True:
+                try:
+                    return await self._route(exchange, send)
+                except RefusalError as refusal:
+                    if refusal.status != 503 or time.monotonic() > deadline:
+                        raise
+                await asyncio.sleep(1)
 
     def _template_of(self, path: str) -> str:
         """Return the route template that a path matches, or "other", so that callers cannot make new series."""
@@ -178,22 +187,22 @@ class Gateway:
             return path
         return next((template for template, pattern in self.templates.items() if pattern.match(path)), "other")
 
-    def _record(self, exchange: Exchange, scope: Scope, seconds: float) -> None:
+    def _record(self, exchange: Exchange, seconds: float) -> None:
         """Count and time a request, and log it if it was refused or `access_log` is on."""
         route = self._template_of(exchange.path)
-        method = scope["method"] if scope["method"] in METHODS else "other"
+        method = exchange.method if exchange.method in METHODS else "other"
         exchange.service.metrics.answered(route, method, exchange.status, seconds)
         if exchange.status >= 400 or exchange.service.settings.access_log:
-            log(
+            error: Any = {"error": exchange.error} if exchange.error else {}
+            exchange.service.log.log(
                 logging.INFO if exchange.status < 500 else logging.WARNING,
                 "Request",
                 request_id=exchange.id.decode(),
-                client=(scope.get("client") or [None])[0],
+                client=exchange.client and exchange.client.host,
                 method=method,
                 route=route,
                 status=exchange.status,
                 milliseconds=round(1000 * seconds, 2),
-                **exchange.service.log_fields,
                 model_version=exchange.model and exchange.model.version,
-                **({"error": exchange.error} if exchange.error else {}),
+                **error,
             )

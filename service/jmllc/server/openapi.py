@@ -4,29 +4,27 @@ The routes read and write bytes themselves, so that they can keep to limits. Fas
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar
 
-from fastapi import FastAPI, Request
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, create_model
 from pydantic.json_schema import models_json_schema
 
 from jmllc.model.predictor import Model
 from jmllc.model.schema import Feature
 from jmllc.options import Option
-from jmllc.server import documents
 from jmllc.server.access import is_of_loop, is_public, json_object
+from jmllc.server.exchange import Exchange, exchange_of
 from jmllc.server.instances import checked_options, query_options
 from jmllc.server.request_options import TABLE_OPTIONS, Options, PerRow
-from jmllc.server.responses import JSON
+from jmllc.server.responses import JSON, JsonObject
 from jmllc.server.service import Service
 from jmllc.server.settings import Settings
 
-Shape = type[BaseModel]
-Row = dict[str, Any] | list[documents.Scalar | list[documents.Scalar]] | str
 FEATURE_TYPES = {"number": ["number"], "boolean": ["boolean"], "category": ["string", "number", "boolean"]}
 MOST_TYPED_FEATURES = 200
 TEXT = {"schema": {"type": "string"}}
@@ -41,12 +39,13 @@ class JsonBody:
 
     name: str  # in the OpenAPI document
     options: Options = field(default_factory=dict)
-    rows: dict[str, Any] | None = None  # if it has `instances`, the keywords of that pydantic Field
+    rows: JsonObject | None = None  # if it has `instances`, the keywords of that pydantic Field
 
-    @cached_property
-    def shape(self) -> Shape:
-        """The pydantic model that describes the object."""
-        fields: dict[str, Any] = {
+    def shape(self) -> type[BaseModel]:
+        """Return a pydantic model that describes the object."""
+        from jmllc.server.documents import Row
+
+        fields: JsonObject = {
             name: (one.type | None, Field(one.default, ge=one.least, le=one.most, description=one.help))
             for name, one in self.options.items()
         }
@@ -57,17 +56,18 @@ class JsonBody:
 
 @dataclass(frozen=True)
 class Interface:
-    """A decorator that declares what a route takes and gives. Both its checks and its documentation follow from it."""
+    """A decorator that declares what a route takes and gives. Both its checks and its documentation follow from it.
 
-    answer: Shape | None = documents.Document  # None if it gives no JSON
+    A class of `documents` is given by its name, so that start-up need not import that module.
+    """
+
+    answer: str | None = "Document"  # None if it gives no JSON
     _: KW_ONLY
     query: Options = field(default_factory=dict)
-    body: JsonBody | Shape | None = None
+    body: JsonBody | str | None = None
     also_takes: tuple[str, ...] = ()  # media types
     also_gives: tuple[str, ...] = ()
-    example: Callable[[Model], Any] | None = (
-        None  # of the body. One for a route that stores would be learned at a click.
-    )
+    example: Callable[[Model], Any] | None = None  # of the body. For a route that stores, a click would teach it.
 
     def __call__(self, route: Route) -> Route:
         vars(route)["interface"] = self
@@ -78,31 +78,43 @@ class Interface:
         """Return the interface that a route's function was declared with."""
         return getattr(route, "interface", Interface())
 
-    @property
-    def body_shape(self) -> Shape | None:
-        """The pydantic model that describes the request's body, if it has one."""
-        return self.body.shape if isinstance(self.body, JsonBody) else self.body
+
+class ExchangeRoute(APIRoute):
+    """A route whose function is given the request as its `Exchange`."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            return await handler(exchange_of(request))
+
+        return handle
 
 
-def query_of(request: Request) -> dict[str, Any]:
+def router_for(tag: str, prefix: str = "") -> APIRouter:
+    """Return a router for a group of routes, which the OpenAPI document lists under `tag`."""
+    return APIRouter(prefix=prefix, tags=[tag], route_class=ExchangeRoute)
+
+
+def query_of(exchange: Exchange) -> JsonObject:
     """Return the options in a request's query string, checked against its route's interface."""
-    return query_options(request.scope["query_string"], Interface.of(request.scope["endpoint"]).query)
+    return query_options(exchange.scope["query_string"], Interface.of(exchange.scope["endpoint"]).query)
 
 
-async def options_of(request: Request) -> dict[str, Any]:
+async def options_of(exchange: Exchange) -> JsonObject:
     """Return the options of a route's JSON body, checked. They may be in the query string too, but the body's win."""
-    body = Interface.of(request.scope["endpoint"]).body
+    body = Interface.of(exchange.scope["endpoint"]).body
     assert isinstance(body, JsonBody)
-    query = query_options(request.scope["query_string"], body.options)
-    return query | checked_options(await json_object(request), body.options, "body")
+    query = query_options(exchange.scope["query_string"], body.options)
+    return query | checked_options(await json_object(exchange), body.options, "body")
 
 
-def _content(shape: Shape | None, media_types: tuple[str, ...] = ()) -> dict[str, Any]:
-    content: dict[str, Any] = {JSON: {"schema": {"$ref": f"#/components/schemas/{shape.__name__}"}}} if shape else {}
+def _content(schema: str | None, media_types: tuple[str, ...] = ()) -> JsonObject:
+    content: JsonObject = {JSON: {"schema": {"$ref": f"#/components/schemas/{schema}"}}} if schema else {}
     return content | {name: TEXT if name.startswith("text/") or "json" in name else {} for name in media_types}
 
 
-def _cell_schema(feature: Feature) -> dict[str, Any]:
+def _cell_schema(feature: Feature) -> JsonObject:
     if feature.width:
         size = {"minItems": feature.width, "maxItems": feature.width}
         return {"type": ["array", "null"], "items": {"type": ["number", "null"]}, **size}
@@ -111,11 +123,11 @@ def _cell_schema(feature: Feature) -> dict[str, Any]:
     return {"type": [*FEATURE_TYPES.get(feature.type, ["string"]), "null"]}
 
 
-def _row_schema(model: Model) -> dict[str, Any]:
+def _row_schema(model: Model) -> JsonObject:
     schema, width = model.schema, len(model.schema.features)
     types = {feature.name: _cell_schema(feature) for feature in schema.features}
-    by_name: dict[str, Any] = {"type": "object"}
-    by_place: dict[str, Any] = {"type": "array", "minItems": width, "maxItems": width}
+    by_name: JsonObject = {"type": "object"}
+    by_place: JsonObject = {"type": "array", "minItems": width, "maxItems": width}
     if width <= MOST_TYPED_FEATURES:
         required = [feature.name for feature in schema.features if not schema.may_omit(feature)]
         by_name |= {"properties": types, "required": required}
@@ -124,7 +136,7 @@ def _row_schema(model: Model) -> dict[str, Any]:
     return {"anyOf": [by_name, by_place, *(types.values() if alone else ())]}
 
 
-def _query_parameter(name: str, option: Option) -> dict[str, Any]:
+def _query_parameter(name: str, option: Option) -> JsonObject:
     kind = {bool: "boolean", int: "integer", float: "number"}.get(option.kind, "string")
     limits = {"minimum": option.least, "maximum": option.most, "enum": list(option.choices) or None}
     schema = {"type": kind} | {key: limit for key, limit in limits.items() if limit is not None}
@@ -132,11 +144,9 @@ def _query_parameter(name: str, option: Option) -> dict[str, Any]:
     return {"name": name, "in": "query", "description": option.help + only, "schema": schema}
 
 
-def _describe(
-    operation: dict[str, Any], path: str, interface: Interface, settings: Settings, model: Model | None
-) -> None:
+def _describe(operation: JsonObject, path: str, interface: Interface, settings: Settings, model: Model | None) -> None:
     """Add the responses, parameters, request body and security of one route to its OpenAPI operation."""
-    errors = _content(documents.ProtocolError if path.startswith("/v2") else documents.Errors)
+    errors = _content("ProtocolError" if path.startswith("/v2") else "Errors")
     operation["responses"] = {
         "200": {"description": "Success", "content": _content(interface.answer, interface.also_gives)},
         "4XX": {"description": "The request was refused; the message names the cause.", "content": errors},
@@ -150,8 +160,8 @@ def _describe(
     parameters += [_query_parameter(name, one) for name, one in interface.query.items() if not isinstance(one, PerRow)]
     if parameters:
         operation["parameters"] = parameters
-    if interface.body:
-        content = _content(interface.body_shape, interface.also_takes)
+    if body := interface.body:
+        content = _content(body.name if isinstance(body, JsonBody) else body, interface.also_takes)
         if model and interface.example:
             content[JSON]["example"] = interface.example(model)
         operation["requestBody"] = {"required": True, "content": content}
@@ -160,26 +170,30 @@ def _describe(
         operation["security"] = [{"bearer": []}, {"apiKey": []}]
 
 
-def openapi_document(app: FastAPI, service: Service, served: Model | None) -> dict[str, Any]:
+def openapi_document(app: FastAPI, service: Service, served: Model | None) -> JsonObject:
     """Return the OpenAPI document, with row schemas and examples for the served model.
 
     The document is public, so it shows nothing of the model if API keys are set.
     """
+    from jmllc.server import documents
+
     settings = service.settings
     model = None if settings.api_keys else served
-    servers: list[dict[str, Any]] | None = [{"url": settings.prefix}] if settings.prefix else None
+    servers: list[JsonObject] | None = [{"url": settings.prefix}] if settings.prefix else None
     if settings.stores and not service.name:
         variable = {"default": "NAME", "description": "One of those that /models lists."}
         servers = [{"url": f"{settings.prefix}/models/{{model}}", "variables": {"model": variable}}]
     document = get_openapi(
         title=app.title, version=app.version, summary=app.summary, routes=app.routes, servers=servers
     )
-    shapes: list[Shape] = [documents.Errors, documents.ProtocolError, documents.Models]
+    used: list[Any] = ["Errors", "ProtocolError", "Models"]
     for route in app.state.documented_routes:
         interface = Interface.of(route.endpoint)
-        shapes += filter(None, [interface.answer, interface.body_shape])
+        used += filter(None, [interface.answer, interface.body])
         for method in route.methods:
             _describe(document["paths"][route.path][method.lower()], route.path, interface, settings, model)
+    bodies = {one.name: one.shape() for one in used if isinstance(one, JsonBody)}
+    shapes = [*bodies.values(), *(getattr(documents, one) for one in used if isinstance(one, str))]
     _, definitions = models_json_schema(
         [(s, "validation") for s in shapes], ref_template="#/components/schemas/{model}"
     )

@@ -134,7 +134,7 @@ class Connection(HttpToolsProtocol):
             super().shutdown()
 
     def _drop_reader(self) -> None:
-        log(logging.INFO, "Dropped a client that stopped reading", client=self.client and self.client[0])
+        log.info("Dropped a client that stopped reading", client=self.client and self.client[0])
         # Otherwise the kernel would keep what is unsent, and the connection, for minutes more.
         self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, NO_LINGER)
         self.transport.abort()
@@ -219,7 +219,7 @@ def _check_stores(settings: Settings, folder: Path) -> None:
     names, _ = store_names(folder)
     for variable, keys in (("JMLLC_API_KEYS", settings.api_keys), ("JMLLC_FEEDBACK_KEYS", settings.feedback_keys)):
         for warning in check_limits(variable, keys, names):
-            log(logging.WARNING, warning)
+            log.warning(warning)
     if settings.feedback:
         prepare_for_several(settings.feedback)
         open_database(address_for(settings.feedback, "any"), Store(folder), settings)  # which checks the address
@@ -257,11 +257,11 @@ def serve(settings: Settings, on_listening: Callable[[str], None] | None = None)
         if settings.feedback and not settings.stores:  # each of several is made when it is first used
             check_database(settings.feedback, store_to_serve(settings), settings)
         elif settings.feedback == "":
-            log(logging.WARNING, "Feedback is off, since no database is named")
+            log.warning("Feedback is off, since no database is named")
         if not settings.api_keys and not ip_address(host).is_loopback:
-            log(logging.WARNING, "Listening beyond loopback with no API key. Set JMLLC_API_KEYS.", host=host)
+            log.warning("Listening beyond loopback with no API key. Set JMLLC_API_KEYS.", host=host)
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        log(logging.INFO, "Serving", url=url, workers=settings.workers)
+        log.info("Serving", url=url, workers=settings.workers)
         if on_listening:
             listener.listen()
             on_listening(url)

@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal
 
-from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from jmllc.commands import BY_HELP
@@ -22,22 +21,31 @@ from jmllc.model.predictor import Model
 from jmllc.model.records import Layout
 from jmllc.model.results import OutputFormat, Record
 from jmllc.options import Option
-from jmllc.server import documents
 from jmllc.server.access import SEARCHED_ROWS, admitted, body_of_rows, input_spec_of
 from jmllc.server.batching import ANSWER_CELLS
-from jmllc.server.exchange import exchange_of, json_pieces, respond
+from jmllc.server.exchange import Exchange, respond
 from jmllc.server.feedback_client import FeedbackClient
 from jmllc.server.inspection import about_files
-from jmllc.server.openapi import Interface, JsonBody, options_of, query_of
+from jmllc.server.openapi import Interface, JsonBody, options_of, query_of, router_for
 from jmllc.server.request_options import KEYS, PRECISION, UPLOAD_OPTIONS
-from jmllc.server.responses import CSV, HTTP, UPLOAD, XLSX, RefusalError, json_response
+from jmllc.server.responses import (
+    CSV,
+    HTTP,
+    UPLOAD,
+    XLSX,
+    JsonObject,
+    RefusalError,
+    invalid_option,
+    json_response,
+    refusing,
+)
 
 if TYPE_CHECKING:
     from jmllc.feedback.database import Snapshot
     from jmllc.feedback.queue import Queued, State
     from jmllc.loop.intake import Intake, Taken
 
-router = APIRouter(tags=["queue"])
+router = router_for("queue")
 
 JSON_LINES = "application/x-ndjson"
 FORMATS: dict[str, OutputFormat] = {CSV: "csv", XLSX: "xlsx", JSON_LINES: "jsonl"}
@@ -50,13 +58,13 @@ CAN_ENCODE = find_spec("onnxruntime") is not None
 
 
 @router.get("/queue")
-@Interface(documents.QueueDescription)
-async def describe_queue(request: Request) -> Response:
+@Interface("QueueDescription")
+async def describe_queue(exchange: Exchange) -> Response:
     """Report which database holds the queue, and how its rows are read."""
-    exchange, client = admitted(request)
+    client = admitted(exchange)
     from jmllc.feedback import queue
 
-    def outline(snapshot: "Snapshot") -> dict[str, Any]:
+    def outline(snapshot: "Snapshot") -> JsonObject:
         spec = queue.expected(snapshot, exchange.model)
         identity, *position = snapshot.position()
         schema, sheet = spec and spec.schema, queue.sheet_of(snapshot)
@@ -68,13 +76,13 @@ async def describe_queue(request: Request) -> Response:
             "columns": list(sheet.headers),
             "files": sheet.names,
             "weak_columns": names_in(sheet.weak_labels or ""),
-            "lease_seconds": exchange.service.settings.lease_seconds,
+            "lease_seconds": exchange.settings.lease_seconds,
             "texts": schema and [feature.name for feature in schema.textual if feature.type == "text"],
             "id_column": schema and schema.id_column,
             "encoder": {"wanted": snapshot.note("encoder", False), "used": bool(has_encoder), "installed": CAN_ENCODE},
         }
 
-    return json_response(await client.read(outline) | about_files(exchange.service.settings))
+    return json_response(await client.read(outline) | about_files(exchange.settings))
 
 
 @router.put("/queue/trainer")
@@ -83,10 +91,10 @@ async def describe_queue(request: Request) -> Response:
         "TrainerRequest", {"encoder": Option("Whether it reads texts with a sentence encoder too.", type=bool)}
     )
 )
-async def instruct_trainer(request: Request) -> Response:
+async def instruct_trainer(exchange: Exchange) -> Response:
     """Ask `jmllc learn` to use a sentence encoder. A model that has one keeps it."""
-    _, client = admitted(request)
-    wanted = bool((await options_of(request)).get("encoder"))
+    client = admitted(exchange)
+    wanted = bool((await options_of(exchange)).get("encoder"))
 
     def store(snapshot: "Snapshot") -> None:
         snapshot.count_up("revision", wanted != snapshot.note("encoder", False))
@@ -98,28 +106,28 @@ async def instruct_trainer(request: Request) -> Response:
 
 @router.post("/queue")
 @Interface(
-    documents.Queued,
+    "Queued",
     query=UPLOAD_OPTIONS,
     body=JsonBody("QueueRequest", rows={"description": "As for /predict, with any other columns of their own."}),
     also_takes=(CSV, XLSX),
 )
-async def add_rows(request: Request) -> Response:
+async def add_rows(exchange: Exchange) -> Response:
     """Add rows: JSON as for /predict, with any other columns too, or a table. A row that is there already stays once.
 
     A table's tags count as checked if `labels` names their columns, and as weak if `weak_labels` does.
     """
-    exchange, client = admitted(request)
+    client = admitted(exchange)
     from jmllc.feedback import queue
 
-    body = await body_of_rows(request, query_of(request))
+    body = await body_of_rows(exchange, query_of(exchange))
     if body.options and not body.is_table:
         name = next(iter(body.options))
-        raise RefusalError(422, "invalid_option", f"{name} is for a table. Send one as {CSV}.", ["query", name])
-    model, limit, replaces = exchange.model, exchange.service.settings.queue_limit, body.options.get("replace", False)
-    pool = exchange.service.pools.large if body.is_table else exchange.pool()
+        raise invalid_option(f"{name} is for a table. Send one as {CSV}.", "query", name)
+    model, limit, replaces = exchange.model, exchange.settings.queue_limit, body.options.get("replace", False)
+    pool = exchange.pools.large if body.is_table else exchange.pool()
     starts_over = replaces and await client.read(partial(queue.is_open, model=model))
     spec, notes = await (pool.run(body.guessed_layout) if starts_over else input_spec_of(exchange, body))
-    intake = await pool.run(body.intake, spec)
+    intake = await pool.run(body.intake, spec, {})
     exchange.hold(4 * exchange.body_bytes)
     if intake.guesses_ids or intake.shown is not None:
         intake = await client.read(partial(intake.for_database, replaces=replaces), len(intake.lines))
@@ -147,9 +155,9 @@ async def add_rows(request: Request) -> Response:
 
 
 @router.delete("/queue")
-async def empty_queue(request: Request) -> Response:
+async def empty_queue(exchange: Exchange) -> Response:
     """Remove every row from the queue, and so from its export. Their corrections stay."""
-    _, client = admitted(request)
+    client = admitted(exchange)
     from jmllc.feedback import queue
 
     return json_response({"removed": await client.write(queue.clear, SEARCHED_ROWS)})
@@ -161,7 +169,7 @@ def _label(given: Any) -> str:
 
 @router.post("/queue/next")
 @Interface(
-    documents.NextRows,
+    "NextRows",
     body=JsonBody(
         "NextRequest",
         {
@@ -174,22 +182,22 @@ def _label(given: Any) -> str:
         },
     ),
 )
-async def next_rows(request: Request) -> Response:
+async def next_rows(exchange: Exchange) -> Response:
     """Take the rows that teach most, with the current suggestions. Nobody else gets them for some minutes.
 
     Answer each by sending its `instance` to /feedback. The rows for a `label` are not leased, and are answered with
     `known`.
     """
-    exchange, client = admitted(request)
+    client = admitted(exchange)
     from jmllc.feedback import queue
     from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
     from jmllc.loop.progress import suggested
     from jmllc.loop.unanswered import unanswered
 
-    options = await options_of(request)
+    options = await options_of(exchange)
     model = exchange.model
     count = options.get("rows", 1)
-    seconds = exchange.service.settings.lease_seconds
+    seconds = exchange.settings.lease_seconds
 
     label = options.get("label")
 
@@ -213,50 +221,50 @@ async def next_rows(request: Request) -> Response:
     if changes and not label:
         await client.write(lambda snapshot: queue.amend(snapshot, changes))
     answer = {"model_version": model and model.version, "label_names": model.label_names if model else []}
-    return await respond(exchange, pool, json_pieces(answer | {"offered": labels, "rows": iter(rows)}))
+    return await respond(exchange, pool, answer | {"offered": labels, "rows": iter(rows)})
 
 
-async def _on_keys(request: Request, change: Callable[["Snapshot", list[str]], Any]) -> Any:
-    _, client = admitted(request)
-    keys = (await options_of(request)).get("keys")
+async def _on_keys(exchange: Exchange, change: Callable[["Snapshot", list[str]], Any]) -> Any:
+    client = admitted(exchange)
+    keys = (await options_of(exchange)).get("keys")
     if not keys:
-        raise RefusalError(422, "invalid_option", 'Name the rows as {"keys": [key, ...]}.', ["body", "keys"])
+        raise invalid_option('Name the rows as {"keys": [key, ...]}.', "body", "keys")
     return await client.write(lambda snapshot: change(snapshot, keys))
 
 
-async def _set_aside(request: Request, state: "State") -> int:
+async def _set_aside(exchange: Exchange, state: "State") -> int:
     from jmllc.feedback import queue
 
-    return int(await _on_keys(request, partial(queue.set_aside, state=state)))
+    return int(await _on_keys(exchange, partial(queue.set_aside, state=state)))
 
 
 @router.post("/queue/renew")
 @Interface(body=KEYS_BODY)
-async def renew_rows(request: Request) -> Response:
+async def renew_rows(exchange: Exchange) -> Response:
     """Keep these rows for the length of another lease. `checked` names those that have been answered meanwhile."""
     from jmllc.feedback import queue
 
-    seconds = exchange_of(request).service.settings.lease_seconds
-    return json_response({"checked": await _on_keys(request, partial(queue.renew, seconds=seconds))})
+    seconds = exchange.settings.lease_seconds
+    return json_response({"checked": await _on_keys(exchange, partial(queue.renew, seconds=seconds))})
 
 
 @router.post("/queue/skip")
 @Interface(body=KEYS_BODY)
-async def skip_rows(request: Request) -> Response:
+async def skip_rows(exchange: Exchange) -> Response:
     """Skip these rows, so that they are not handed out again. The model tags them in the export."""
-    return json_response({"skipped": await _set_aside(request, "skipped")})
+    return json_response({"skipped": await _set_aside(exchange, "skipped")})
 
 
 @router.post("/queue/release")
 @Interface(body=KEYS_BODY)
-async def release_rows(request: Request) -> Response:
+async def release_rows(exchange: Exchange) -> Response:
     """Put rows that were taken or skipped back among the waiting rows at once."""
-    return json_response({"released": await _set_aside(request, "waiting")})
+    return json_response({"released": await _set_aside(exchange, "waiting")})
 
 
 @router.get("/queue/rows")
 @Interface(
-    documents.ListedRows,
+    "ListedRows",
     query={
         "state": Option("Which rows; checked by default.", type=Literal["checked", "waiting", "skipped"]),
         "search": Option("Words that a row must all have, in its cells or its labels.", type=str),
@@ -265,19 +273,19 @@ async def release_rows(request: Request) -> Response:
         "limit": Option(f"How many to give; {USUALLY_LISTED} by default.", type=int, least=1, most=1000),
     },
 )
-async def list_rows(request: Request) -> Response:
+async def list_rows(exchange: Exchange) -> Response:
     """List the checked rows, latest first, or the waiting or skipped rows.
 
     To change a row's labels, send it to /feedback again.
     """
-    exchange, client = admitted(request)
+    client = admitted(exchange)
     from jmllc.feedback.catalogue_edits import loop_catalogue
     from jmllc.feedback.queue import matching
 
-    options = query_of(request)
+    options = query_of(exchange)
     start, count = options.get("offset", 0), options.get("limit", USUALLY_LISTED)
 
-    def find(snapshot: "Snapshot") -> list[dict[str, Any]]:
+    def find(snapshot: "Snapshot") -> list[JsonObject]:
         catalogue = loop_catalogue(snapshot, exchange.model)
         state = options.get("state", "checked")
         found = matching(snapshot, catalogue, state, options.get("search"), options.get("label"))
@@ -285,7 +293,7 @@ async def list_rows(request: Request) -> Response:
 
     rows = await client.read(find, SEARCHED_ROWS)
     answer = {"rows": iter(rows[:count]), "more": len(rows) > count}
-    return await respond(exchange, exchange.service.pools.describing, json_pieces(answer))
+    return await respond(exchange, exchange.pools.describing, answer)
 
 
 def _pages(
@@ -309,21 +317,21 @@ def _pages(
 
 
 @router.get("/queue/counts")
-@Interface(documents.Counts, query={"by": Option(BY_HELP, type=str)})
-async def count_labels(request: Request) -> Response:
+@Interface("Counts", query={"by": Option(BY_HELP, type=str)})
+async def count_labels(exchange: Exchange) -> Response:
     """Estimate how many of the queue's rows have each label, with 95% intervals. Checked rows count as they are."""
-    exchange, client = admitted(request)
+    client = admitted(exchange)
     from jmllc.feedback import queue
     from jmllc.judge.counts import Counts, Grouping, count_page
 
-    by = query_of(request).get("by")
+    by = query_of(exchange).get("by")
     grouping = Grouping.of(by) if by else None
     model = exchange.served.model
     loop = asyncio.get_running_loop()
 
     sheet, stored_labels = await client.read(lambda snapshot: (queue.sheet_of(snapshot), snapshot.labels()))
 
-    def report() -> dict[str, Any]:
+    def report() -> JsonObject:
         if grouping and grouping.column not in sheet.headers:
             name = grouping.column
             raise InputError(f"The queue has no column {quoted(name)}.{suggestion(name, sheet.headers)}")
@@ -332,29 +340,27 @@ async def count_labels(request: Request) -> Response:
             count_page(counts, grouping, lines, histories, stored_labels)
         return counts.report() | {"warnings": HTTP.sentences(counts.warnings())}
 
-    pool = exchange.service.pools.exporting
-    try:
+    pool = exchange.pools.exporting
+    with refusing(422, "invalid_option", ["query", "by"]):
         answer = await pool.run(report)
-    except InputError as error:
-        raise RefusalError(422, "invalid_option", error.problem, ["query", "by"]) from None
-    return await respond(exchange, pool, json_pieces(answer | {"counts": iter(answer["counts"])}))
+    return await respond(exchange, pool, answer | {"counts": iter(answer["counts"])})
 
 
 @router.get("/queue/export")
 @Interface(None, query={"precision": PRECISION}, also_gives=tuple(FORMATS))
-async def export_rows(request: Request) -> Response:
+async def export_rows(exchange: Exchange) -> Response:
     """Download every row of the queue with its tags.
 
     A row has its own columns, then `labels`, `accepted`, `needs_review`, `checked` and two columns for reading the file
     back. It is written as the first file was, unless `Accept` asks for CSV, a workbook or JSON Lines, or a workbook
     cannot hold it.
     """
-    exchange, client = admitted(request)
+    client = admitted(exchange)
     from jmllc.feedback import queue
     from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
     from jmllc.loop import download
 
-    precision = query_of(request).get("precision", USUAL_TARGET)
+    precision = query_of(exchange).get("precision", USUAL_TARGET)
     model = exchange.model
     choice = Choice(precision=precision)
     loop = asyncio.get_running_loop()
@@ -367,7 +373,7 @@ async def export_rows(request: Request) -> Response:
         return sheet, catalogue, snapshot.labels().by(catalogue), queue.counts(snapshot).total()
 
     sheet, catalogue, stored_labels, total = await client.read(outline)
-    asked = FORMATS.get(request.headers.get("accept", "").partition(",")[0].partition(";")[0])
+    asked = FORMATS.get(exchange.headers.get("accept", "").partition(",")[0].partition(";")[0])
 
     def parts() -> Iterator[tuple[list["Queued"], list[Record]]]:
         for lines, histories in _pages(client, model, loop):
@@ -379,7 +385,7 @@ async def export_rows(request: Request) -> Response:
         media_type = {"xlsx": XLSX, "jsonl": JSON_LINES}.get(format, sheet.style.media_type)
         headers = {"Content-Disposition": f'attachment; filename="tagged.{format}"', "Cache-Control": "no-store"}
         pieces = download.written(sheet, format, parts())
-        return await respond(exchange, exchange.service.pools.exporting, pieces, media_type, headers)
+        return await respond(exchange, exchange.pools.exporting, pieces, media_type, headers)
 
     format = asked or sheet.format or "csv"
     if format != "xlsx":

@@ -1,11 +1,10 @@
 """The models of a folder of stores, by name. Each is loaded when it is first used, and followed from then on."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from jmllc.errors import StoreError
@@ -13,7 +12,7 @@ from jmllc.resources import spare_memory
 from jmllc.server.follower import ModelMemory, Served
 from jmllc.server.limits import WorkerPool, trim_heap
 from jmllc.server.metrics import log
-from jmllc.server.responses import RefusalError
+from jmllc.server.responses import RefusalError, unavailable
 from jmllc.server.service import Service, Worker
 from jmllc.store.versions import NAMING_RULE, Store, store_names
 
@@ -29,10 +28,6 @@ def unknown_model() -> RefusalError:
     return RefusalError(404, "unknown_model", "There is no such model. /models lists them.", ())
 
 
-def _unavailable(kind: str, problem: str) -> RefusalError:
-    return RefusalError(503, kind, problem, (), {"Retry-After": "2"})
-
-
 class Registry:
     """Loads, follows and unloads the models of a folder of stores.
 
@@ -46,17 +41,10 @@ class Registry:
         limit = self.settings.model_memory
         self.memory = ModelMemory(spare_memory() // 2 // self.settings.workers if limit is None else limit)
         self.services: dict[str, Service] = {}  # those that have been asked for
-        self._last_used: dict[Service, float] = {}
         self._tasks: dict[str, asyncio.Task[Any]] = {}
         self._loading = WorkerPool(0, LOADING_THREADS)
-        self._warned: set[str] = set()
+        self._warn_once = cache(log.warning)
         self.names = self._listed()
-
-    def _warn_once(self, message: str, **fields: str) -> None:
-        said = f"{message}{fields}"
-        if said not in self._warned:
-            self._warned.add(said)
-            log(logging.WARNING, message, **fields)
 
     def _listed(self) -> set[str]:
         names, others = store_names(self.folder)
@@ -86,8 +74,7 @@ class Registry:
             self._forget(name)
 
     def _forget(self, name: str) -> None:
-        self._last_used.pop(self.services.pop(name), None)
-        log(logging.INFO, "A store has gone", model=name)
+        self.services.pop(name).log.info("A store has gone")
 
     async def list_again(self) -> None:
         """Refresh the stores' names from the folder, and forget the stores that have gone."""
@@ -110,17 +97,17 @@ class Registry:
         """
         if self.services.get(service.name) is not service:  # its folder went while the request waited
             raise unknown_model()
-        self._last_used[service] = time.monotonic()
+        service.last_used = time.monotonic()
         if served := service.follower.served:
             return served
         try:
             served = await asyncio.wait_for(asyncio.shield(self._checking(service)), LOADING_SECONDS)
         except TimeoutError:
-            raise _unavailable("model_loading", "The model is still loading.") from None
+            raise unavailable("model_loading", "The model is still loading.") from None
         if not served and service.follower.failure:
-            raise _unavailable("model_unavailable", "The model cannot be loaded. The service's log says why.")
+            raise unavailable("model_unavailable", "The model cannot be loaded. The service's log says why.")
         if not served and not service.feedback:
-            raise _unavailable("model_unavailable", "This store has no current model. Train or promote one.")
+            raise unavailable("model_unavailable", "This store has no current model. Train or promote one.")
         return served
 
     def _checking(self, service: Service) -> asyncio.Task[Served | None]:
@@ -138,14 +125,14 @@ class Registry:
 
     def _make_room(self) -> None:
         """Unload the least recently used models until the rest fit. Requests that have one keep it until they end."""
-        loaded = {service: model for service in self._last_used if (model := service.follower.model)}
-        for service in sorted(loaded, key=self._last_used.__getitem__):
+        loaded = {service: model for service in self.services.values() if (model := service.follower.model)}
+        for service in sorted(loaded, key=lambda service: service.last_used):
             if self.memory.taken_by(list(loaded.values())) <= self.memory.limit:
                 return
             if service.name not in self._tasks:
                 del loaded[service]
                 service.follower.unload()
-                log(logging.INFO, "Unloaded a model, to make room", model=service.name)
+                service.log.info("Unloaded a model, to make room")
 
     async def follow(self) -> None:
         """Look for new stores and changed models at every reload interval, until cancelled."""
@@ -153,7 +140,8 @@ class Registry:
             await asyncio.sleep(self.settings.reload_interval)
             await self.list_again()
             idle = [one for one in self.services.values() if _is_followed(one) and one.name not in self._tasks]
-            for service in filter(_is_followed, await asyncio.to_thread(_due, idle)):
+            due = await asyncio.to_thread(list, (one for one in idle if one.follower.is_due()))
+            for service in filter(_is_followed, due):
                 self._checking(service)
 
     def describe(self, name: str) -> dict[str, Any]:
@@ -173,7 +161,3 @@ class Registry:
 
 def _is_followed(service: Service) -> bool:
     return bool(service.follower.served or service.follower.failure)
-
-
-def _due(services: list[Service]) -> list[Service]:
-    return [service for service in services if service.follower.is_due()]

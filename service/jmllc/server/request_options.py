@@ -1,7 +1,6 @@
 """The options that go beside a request's rows, in its body or its query string."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -113,11 +112,6 @@ def _excluded(value: Any) -> tuple[str, ...]:
     return parsed_names(value)
 
 
-def named(**options: Option) -> Options:
-    """Return options that only HTTP has, by their names."""
-    return {name: replace(option, name=name) for name, option in options.items()}
-
-
 _KNOWN = PerRow(
     "For each row, the labels that it is known to have or to lack. The rest are conditional on them.",
     type=list[dict[str, bool | None] | None],
@@ -125,58 +119,58 @@ _KNOWN = PerRow(
 )
 
 CHOICE_OPTIONS = declared(Choice)
-PREDICT_OPTIONS = CHOICE_OPTIONS | named(
-    threshold=Option(
+PREDICT_OPTIONS = CHOICE_OPTIONS | {
+    "threshold": Option(
         THRESHOLD_HELP + ' As 0.5, or as {"billing": 0.3}.',
         type=Annotated[float, Field(ge=0, le=1)] | dict[str, float],
         parse=_threshold,
     ),
-    exclude=Option(EXCLUDE_HELP, type=list[str], parse=_excluded, repeatable=True),
-    known=_KNOWN,
-    weak=PerRow(
+    "exclude": Option(EXCLUDE_HELP, type=list[str], parse=_excluded, repeatable=True),
+    "known": _KNOWN,
+    "weak": PerRow(
         "For each row, all the labels that an LLM or a rule gave it, or null. They improve its answer.",
         type=list[list[str] | None],
         parse=_weak_of_rows,
     ),
-    include_correlations=Option("Add the matrix S of the same model version.", type=bool),
-    fields=Option(FIELDS_HELP, type=list[str], parse=_fields, repeatable=True),
-)
+    "include_correlations": Option("Add the matrix S of the same model version.", type=bool),
+    "fields": Option(FIELDS_HELP, type=list[str], parse=_fields, repeatable=True),
+}
 READING_OPTIONS = {one.query_name or name: one for name, one in declared(FileOptions).items() if one.control}
-TABLE_OPTIONS = READING_OPTIONS | named(
-    keep=declared(Prediction)["keep"],
-    weak_labels=declared(Prediction)["weak_labels"],
-    echo=Option("Add each row as it was read, as `instance`.", type=bool),
-    warning_details=Option("Give X-Warnings as objects, like errors, not as sentences.", type=bool),
-)
+TABLE_OPTIONS = READING_OPTIONS | {
+    "keep": declared(Prediction)["keep"],
+    "weak_labels": declared(Prediction)["weak_labels"],
+    "echo": Option("Add each row as it was read, as `instance`.", type=bool),
+    "warning_details": Option("Give X-Warnings as objects, like errors, not as sentences.", type=bool),
+}
 QUERY_OPTIONS = (
     PREDICT_OPTIONS
     | TABLE_OPTIONS
-    | named(
-        pick=Option(
+    | {
+        "pick": Option(
             "The body is any JSON or form, and these make one row: text:ticket.body,id:ticket.id.",
             type=str,
             parse=_paths,
         ),
-        queue=Option(
+        "queue": Option(
             "Also queue the rows that need review, by default at 0.9 overall. It takes a feedback key.", type=bool
         ),
-    )
+    }
 )
-EXPLAIN_OPTIONS = named(
-    labels=Option("The labels to explain; by default the predicted ones.", type=list[str], parse=_names),
-    top=Option(f"Effects for each label; {USUAL_EFFECTS} by default.", type=int, least=1, most=MOST_EFFECTS),
-    words=Option("In a script with no spaces, the words to take out whole.", type=list[str], parse=_words),
-    known=_KNOWN,
-)
-FEEDBACK_OPTIONS = named(
-    labels=PerRow("For each row, all its labels. Send this or known.", type=list[list[str]], parse=_names_of_rows),
-    known=PerRow("For each row, the labels that were checked.", type=list[dict[str, bool]], parse=_truths_of_rows),
-    weak=Option("No person has checked these labels. They never replace a person's.", type=bool),
-    seen=Option(
+EXPLAIN_OPTIONS = {
+    "labels": Option("The labels to explain; by default the predicted ones.", type=list[str], parse=_names),
+    "top": Option(f"Effects for each label; {USUAL_EFFECTS} by default.", type=int, least=1, most=MOST_EFFECTS),
+    "words": Option("In a script with no spaces, the words to take out whole.", type=list[str], parse=_words),
+    "known": _KNOWN,
+}
+FEEDBACK_OPTIONS = {
+    "labels": PerRow("For each row, all its labels. Send this or known.", type=list[list[str]], parse=_names_of_rows),
+    "known": PerRow("For each row, the labels that were checked.", type=list[dict[str, bool]], parse=_truths_of_rows),
+    "weak": Option("No person has checked these labels. They never replace a person's.", type=bool),
+    "seen": Option(
         "Refuse with 409 to contradict a correction whose number is above this.", type=int, least=0, most=2**62
     ),
-    source=Option("Who or what sends them. By default, a name for the caller's key.", type=str, parse=source_name),
-)
+    "source": Option("Who or what sends them. By default, a name for the caller's key.", type=str, parse=source_name),
+}
 _COLUMN_OPTIONS = (
     "labels",
     "weak_labels",
@@ -188,12 +182,12 @@ _COLUMN_OPTIONS = (
     "numeric",
     "categorical",
 )
-UPLOAD_OPTIONS = READING_OPTIONS | named(
+UPLOAD_OPTIONS = READING_OPTIONS | {
     **{name: declared(ReadOptions)[name] for name in _COLUMN_OPTIONS},
-    replace=Option("Empty the queue first, unless the table is refused.", type=bool),
-    name=Option("The name of the table's file, which the page's reports show.", type=str),
-    dry_run=Option("Say how a table would be read, and store nothing.", type=bool),
-)
+    "replace": Option("Empty the queue first, unless the table is refused.", type=bool),
+    "name": Option("The name of the table's file, which the page's reports show.", type=str),
+    "dry_run": Option("Say how a table would be read, and store nothing.", type=bool),
+}
 PRECISION = Option(
     f"For all accepted tags together; {USUAL_TARGET} by default.", type=float, least=LOWEST_TARGET, most=HIGHEST_TARGET
 )

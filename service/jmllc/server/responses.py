@@ -1,14 +1,17 @@
 """JSON responses, and the errors that refuse a request."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import orjson
 from starlette.responses import Response
 
-from jmllc.errors import Hint, Message, Phrasing, Place, RowError
+from jmllc.errors import Hint, InputError, Message, Phrasing, Place
 from jmllc.server.request_options import QUERY_OPTIONS, UPLOAD_OPTIONS, Options
+
+JsonObject = dict[str, Any]
 
 JSON = "application/json"
 CSV = "text/csv"
@@ -20,7 +23,7 @@ class _Http(Phrasing):
     """Words problems for HTTP callers. Hints name query options, and a cell's value is never quoted."""
 
     def __init__(self, options: Options) -> None:
-        self.names = {option.name: name for name, option in options.items()}
+        self.names = {option.name or name: name for name, option in options.items()}
 
     def spelt(self, name: str, value: Any) -> str:
         if name == "Accept":
@@ -73,25 +76,37 @@ class RefusalError(Exception):
         self.message = message
         self.status, self.kind, self.where, self.headers = status, kind, where, headers
 
-    @classmethod
-    def of_row(cls, error: RowError) -> "RefusalError":
-        """Return the 422 error for an invalid row, located at that row and feature."""
-        feature = [] if error.feature is None else [error.feature]
-        return cls(422, error.kind, error.problem, ["body", "instances", error.row, *feature])
-
     def response(self, path: str) -> Response:
         """Return the error's response: in KServe's format for a path under /v2, and otherwise in FastAPI's."""
         if path == "/v2" or path.startswith("/v2/"):
             return json_response({"error": str(self)}, 400 if self.status == 422 else self.status, self.headers)
         phrasing = UPLOAD if path == "/queue" else HTTP
-        said = {"msg": phrasing.sentence(self.message), **phrasing.plain(self.message)}
-        detail = {"type": self.kind, "loc": list(self.where), **said}
-        return json_response({"detail": [detail]}, self.status, self.headers)
+        detail = {"type": self.kind, "loc": self.where, "msg": phrasing.sentence(self.message)}
+        return json_response({"detail": [detail | phrasing.plain(self.message)]}, self.status, self.headers)
+
+
+@contextmanager
+def refusing(status: int, kind: str, where: Sequence[str] = ("body",)) -> Iterator[None]:
+    """Raise any InputError of the block as a RefusalError of this status and kind."""
+    try:
+        yield
+    except InputError as error:
+        raise RefusalError(status, kind, error.problem, where) from None
+
+
+def invalid_option(problem: Message, *where: str) -> RefusalError:
+    """Return the 422 error for an option, which is located as "body" or "query" and its name."""
+    return RefusalError(422, "invalid_option", problem, where)
+
+
+def unavailable(kind: str, problem: str, seconds: int = 2) -> RefusalError:
+    """Return a 503 error that asks the caller to try again after some seconds."""
+    return RefusalError(503, kind, problem, (), {"Retry-After": str(seconds)})
 
 
 def overloaded() -> RefusalError:
-    """Return the 503 error that asks a caller to try again shortly."""
-    return RefusalError(503, "overloaded", "The service is busy. Try again shortly.", (), {"Retry-After": "1"})
+    """Return the 503 error for a request that there is no room for."""
+    return unavailable("overloaded", "The service is busy. Try again shortly.", 1)
 
 
 def too_many_rows(limit: int) -> RefusalError:

@@ -8,7 +8,7 @@ from jmllc.server.batching import Batcher
 from jmllc.server.feedback_client import FeedbackClient
 from jmllc.server.follower import Follower, ready_model
 from jmllc.server.limits import MODEST_RESERVE, MemoryBudget, TurnLimit, WorkerPools
-from jmllc.server.metrics import MetricFamilies, Metrics
+from jmllc.server.metrics import Log, MetricFamilies, Metrics
 from jmllc.server.settings import Keys, Settings
 from jmllc.store.versions import Store
 
@@ -17,7 +17,7 @@ FULL_BUDGETS = 3  # of models, that a worker has room for at once
 
 
 class Worker:
-    """The keys, metrics, threads and memory budget that all the models in one process share."""
+    """The keys, metrics and memory budget that all the models in one process share."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -25,7 +25,6 @@ class Worker:
         self.api_keys = Keys(settings.api_keys, name_models=has_several)
         self.feedback_keys = Keys(settings.feedback_keys, name_models=has_several)
         self.metrics = MetricFamilies(by_model=has_several)
-        self.pools = WorkerPools.of(settings.max_pending)
         self.memory_budget = MemoryBudget(FULL_BUDGETS * (LARGEST_BODIES * settings.max_body_bytes + MODEST_RESERVE))
 
 
@@ -39,12 +38,13 @@ class Service:
         self, worker: Worker, name: str = "", load: Callable[[Store, str | None], Model] = ready_model
     ) -> None:
         self.worker, self.name = worker, name
-        self.log_fields = {"model": name} if name else {}
+        self.last_used = 0.0  # on the monotonic clock, where there are several
+        self.log = Log(model=name) if name else Log()
         self.settings = settings = worker.settings.for_model(name) if name else worker.settings
         self.metrics = Metrics(worker.metrics, name)
-        self.follower = Follower(settings, self.metrics, load, self.log_fields)
+        self.follower = Follower(settings, self.metrics, load, self.log)
         self.batcher = Batcher(self.metrics, settings.max_pending)
-        self.pools = worker.pools.shared()
+        self.pools = WorkerPools(settings.max_pending)
         self.events_in_order = asyncio.Lock()
         self.turn_limit = TurnLimit(settings.max_pending)
         self.memory_budget = MemoryBudget(LARGEST_BODIES * settings.max_body_bytes, within=worker.memory_budget)

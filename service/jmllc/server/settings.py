@@ -3,7 +3,6 @@
 import hashlib
 import hmac
 import os
-from base64 import b64decode
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -18,7 +17,6 @@ from jmllc.feedback.corrections import address_for
 from jmllc.options import Option
 from jmllc.resources import byte_size
 
-EVERY_MODEL = ("*",)
 USUAL_PORT = 8000
 
 LogFormat = Literal["text", "json"]
@@ -34,24 +32,11 @@ class Key(NamedTuple):
 
     secret: bytes
     digest: bytes
-    models: tuple[str, ...]  # names or globs
+    models: list[str]  # names or globs
 
     def is_for(self, model: str | None) -> bool:
         """Return whether the key is valid for a model. Every key is valid for None, the server's own routes."""
         return model is None or any(fnmatchcase(model, pattern) for pattern in self.models)
-
-
-def sent_keys(headers: dict[bytes, bytes], takes_basic: bool) -> list[bytes]:
-    """Return the possible keys in a request's headers: X-API-Key, a bearer token and, if allowed, Basic credentials."""
-    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-    sent = [headers.get(b"x-api-key", b""), token.strip() if scheme.lower() == b"bearer" else b""]
-    if takes_basic and scheme.lower() == b"basic":
-        try:
-            user, _, password = b64decode(token).partition(b":")
-        except ValueError:
-            return sent
-        sent += [password, user]
-    return sent
 
 
 class Keys:
@@ -61,8 +46,7 @@ class Keys:
         """With `name_models`, the words after a key are the models that it is limited to."""
         words = (line.split() if name_models else [line] for line in lines)
         self.keys = [
-            Key(key.encode(), hashlib.sha256(key.encode()).digest(), tuple(models) or EVERY_MODEL)
-            for key, *models in words
+            Key(key.encode(), hashlib.sha256(key.encode()).digest(), models or ["*"]) for key, *models in words
         ]
 
     def among(self, sent: list[bytes], model: str | None = None) -> list[Key]:

@@ -14,21 +14,21 @@ import numpy as np
 import orjson
 
 from jmllc.data.read_options import ReadOptions
-from jmllc.errors import InputError, Message, Problem, RowError, quoted, use
+from jmllc.errors import InputError, Message, Problem, quoted, use
 from jmllc.feedback.corrections import RefusedError
 from jmllc.feedback.stored_rows import Line, Sheet, stored_row
 from jmllc.model import cells
 from jmllc.model.cells import flattened
 from jmllc.model.predictor import Model
-from jmllc.model.reading import Dialect, Format, Reading
+from jmllc.model.reading import Dialect, Reading
 from jmllc.model.records import InputSpec, Layout, enclosed, ids_of
 from jmllc.model.schema import Schema
 from jmllc.options import declared
 from jmllc.server.feedback_client import refusal
 from jmllc.server.instances import STRING_BYTES, Instances, from_document
 from jmllc.server.json_bodies import parse_json
-from jmllc.server.request_options import PREDICT_OPTIONS, READING_OPTIONS
-from jmllc.server.responses import CSV, XLSX, RefusalError, too_many_rows
+from jmllc.server.request_options import PREDICT_OPTIONS, READING_OPTIONS, Options
+from jmllc.server.responses import CSV, XLSX, JsonObject, RefusalError, refusing, too_many_rows
 from jmllc.server.settings import Settings
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ MOST_FORM_FIELDS = 10_000
 ID = "id"
 
 
-# Refuse a table that is far too wide or too long, before a reader spends time and memory on each column and line.
+# Refuse a table that is far too wide, before a reader spends time and memory on each column.
 
 
 def _cells(line: str, delimiters: str, starts_quoted: bool) -> int:
@@ -68,12 +68,6 @@ def check_width(body: bytes, model: InputSpec, delimiters: str) -> None:
         in_quotes ^= line.count('"') % 2 == 1
 
 
-def check_length(body: bytes, settings: Settings) -> None:
-    """Raise a 413 error if a CSV body has far more lines than a request may have rows."""
-    if max(body.count(b"\n"), body.count(b"\r")) > settings.max_rows + SPARE_LINES:
-        raise too_many_rows(settings.max_rows)
-
-
 # Read a CSV file or a workbook in a request's body, as `jmllc predict` reads a file.
 
 
@@ -90,39 +84,17 @@ class Upload(Instances):
         return Instances(self.rows).size_in_bytes + self.kept_bytes
 
 
-def dialect_of(body: bytes, content_type: str, options: dict[str, Any]) -> Dialect:
-    """Return how to read an uploaded table, from its first bytes, its Content-Type and the request's options."""
-    header = EmailMessage()
-    header["Content-Type"] = content_type
-    given = {option.name: options[name] for name, option in READING_OPTIONS.items() if name in options}
-    format: Format = "xlsx" if body.startswith((ZIP, OLD_EXCEL)) else "csv"
-    return replace(Dialect(format=format, encoding=header.get_content_charset()), **given)
-
-
-def check_size(body: bytes, dialect: Dialect, model: InputSpec, settings: Settings) -> None:
-    """Refuse a table that is far too large, before it is parsed."""
-    from jmllc.data.delimited import DELIMITERS
-    from jmllc.data.spreadsheet import check_upload
-
-    if dialect.format == "xlsx":
-        check_upload(body, WORKBOOK_EXPANSION * settings.max_body_bytes)
-    else:
-        check_length(body, settings)
-        check_width(body, model, dialect.delimiter or DELIMITERS)
-
-
-def from_table(body: bytes, model: Model, settings: Settings, content_type: str, options: dict[str, Any]) -> Upload:
+def from_table(body: "Body", model: Model) -> Upload:
     """Read a CSV or workbook body into rows for the model, or raise an HTTP error if it is invalid or too large."""
     # Imported here, so that a service that is only sent JSON never loads Arrow.
     from jmllc.data.files import File
     from jmllc.data.kept_columns import KeptInput, Untagged
     from jmllc.data.later_data import ModelInput, open_for
 
-    dialect = dialect_of(body, content_type, options)
+    options, most_rows = body.options, body.settings.max_rows
     parts = []
-    try:
-        check_size(body, dialect, model, settings)
-        table = open_for(model, File("the file", body), dialect)
+    with refusing(422, "csv_invalid"):
+        table = open_for(model, File("the file", body.content), body.checked_dialect(model))
         source = KeptInput(
             ModelInput.of(model, [table]).with_weak_labels(model, ReadOptions(weak_labels=options.get("weak_labels"))),
             options.get("keep"),
@@ -130,17 +102,15 @@ def from_table(body: bytes, model: Model, settings: Settings, content_type: str,
         rows = copied = 0
         for part in source:
             rows += len(part.rows)
-            if rows > settings.max_rows:
-                raise too_many_rows(settings.max_rows)
+            if rows > most_rows:
+                raise too_many_rows(most_rows)
             copied += len(part) * len(source.headers)
             if copied > MOST_KEPT_CELLS:
                 cause = f"At most {MOST_KEPT_CELLS:,} cells can be copied beside the predictions."
                 problem = Problem(cause, "send fewer rows", use("with fewer columns", keep=None))
                 raise RefusalError(413, "too_many_columns", problem, ["query", "keep"])
             parts.append(part)
-    except InputError as error:
-        raise RefusalError(422, "csv_invalid", error.problem) from None
-    if not any(len(part.rows) for part in parts):
+    if not rows:
         raise RefusalError(422, "empty_instances", "The file has a header but no rows.")
     lines = Untagged.joined(parts)
     kept_bytes = sum(STRING_BYTES + (len(cell) if type(cell) is str else 0) for row in lines.kept for cell in row)
@@ -221,12 +191,12 @@ def typed_cell(schema: Schema, name: str, value: Any) -> Any:
     return value
 
 
-def from_webhook(body: bytes, content_type: str, model: Model, paths: dict[str, str]) -> tuple[Instances, bytes]:
-    """Return the one row that `paths` pick out of a webhook's body, and that row as a JSON body for /predict."""
-    document = _document(body, content_type)
+def from_webhook(body: "Body", model: Model) -> tuple[Instances, bytes]:
+    """Return the one row that the option `pick` names in a webhook's body, and that row as a JSON body for /predict."""
+    document = _document(body.content, body.content_type)
     schema = model.schema
     row = {}
-    for name, path in paths.items():
+    for name, path in body.options["pick"].items():
         try:
             row[name] = typed_cell(schema, name, _value_at(document, path))
         except LookupError:
@@ -235,17 +205,14 @@ def from_webhook(body: bytes, content_type: str, model: Model, paths: dict[str, 
     given_id = row.pop(ID, None) if ID not in schema.places else None
     if given_id is not None and schema.id_column:
         row[schema.id_column] = given_id
-    instances = from_document({"instances": [row]}, len(body) or 1, model, 1, {})
+    instances = from_document({"instances": [row]}, len(body.content) or 1, model, 1, {})
     if given_id is not None and not schema.id_column:
         row[ID] = given_id
-        try:
-            instances.ids = ids_of(Schema([], id_column=ID), [row])
-        except RowError as error:
-            raise RefusalError.of_row(error) from None
+        instances.ids = ids_of(Schema([], id_column=ID), [row])
     return instances, orjson.dumps({"instances": [row]})
 
 
-# Read a body of rows for the queue: JSON or a table, in which each row keeps its own columns.
+# A body of rows, as JSON or a table. In the queue, each row keeps its own columns.
 
 
 def _own_columns(schema: Schema, record: Any) -> Any:
@@ -269,35 +236,55 @@ class Body:
     """An unparsed body of rows, as JSON or a table. Call the methods that parse it on a worker pool."""
 
     content: bytes
-    content_type: str
-    options: dict[str, Any]  # of the query string
     settings: Settings
+    content_type: str
+    options: JsonObject  # of the query string
 
     @property
     def is_table(self) -> bool:
         """Whether the Content-Type says that the body is CSV or a workbook."""
         return self.content_type.lower().startswith(TABLE_TYPES)
 
+    def checked_dialect(self, spec: InputSpec) -> Dialect:
+        """Return how to read the table, from its first bytes, its Content-Type and the options.
+
+        A table that is far too large is refused here, before it is parsed.
+        """
+        from jmllc.data.delimited import DELIMITERS
+        from jmllc.data.spreadsheet import check_upload
+
+        content, settings = self.content, self.settings
+        header = EmailMessage()
+        header["Content-Type"] = self.content_type
+        given = {option.name: self.options[name] for name, option in READING_OPTIONS.items() if name in self.options}
+        is_workbook = content.startswith((ZIP, OLD_EXCEL))
+        dialect = replace(
+            Dialect(format="xlsx" if is_workbook else "csv", encoding=header.get_content_charset()), **given
+        )
+        if is_workbook:
+            check_upload(content, WORKBOOK_EXPANSION * settings.max_body_bytes)
+        elif max(content.count(b"\n"), content.count(b"\r")) > settings.max_rows + SPARE_LINES:
+            raise too_many_rows(settings.max_rows)
+        else:
+            check_width(content, spec, dialect.delimiter or DELIMITERS)
+        return dialect
+
     def _file(self, spec: InputSpec) -> tuple["File", ReadOptions]:
+        """Return the rows as a file, and how to read it."""
         from jmllc.data.files import File
 
-        dialect = dialect_of(self.content, self.content_type, self.options)
-        check_size(self.content, dialect, spec, self.settings)
-        given = {name: self.options[name] for name in declared(ReadOptions) if name in self.options}
-        return File("the upload", self.content), ReadOptions(**given, dialect=dialect)
-
-    def _json_file(self) -> tuple["File", ReadOptions]:
-        from jmllc.data.files import File
-
+        if self.is_table:
+            given = {name: self.options[name] for name in declared(ReadOptions) if name in self.options}
+            return File("the upload", self.content), ReadOptions(**given, dialect=self.checked_dialect(spec))
         records = self._document().get("instances")
         records = [{"text": one} if isinstance(one, str) else one for one in records] if type(records) is list else []
         if not records or not all(isinstance(one, dict) for one in records):
             problem = 'With no model yet, send texts or objects by column name: {"instances": [row, ...]}.'
             raise RefusalError(422, "missing_instances", problem, ["body", "instances"])
         is_text = all(list(one) == ["text"] for one in records)
-        return File("the upload", _dumped(records), "json"), ReadOptions(text="text" if is_text else None)
+        return File("the upload", dumped_rows(records), "json"), ReadOptions(text="text" if is_text else None)
 
-    def _document(self) -> dict[str, Any]:
+    def _document(self) -> JsonObject:
         document = parse_json(self.content)
         return document if isinstance(document, dict) else {}
 
@@ -305,17 +292,15 @@ class Body:
         """Infer from these rows how a loop with no model should read all rows. Return that, with any notes."""
         from jmllc.loop.intake import guessed_layout
 
-        try:
-            return guessed_layout(*(self._file(Layout(Schema([]), Reading())) if self.is_table else self._json_file()))
-        except InputError as error:
-            raise RefusalError(422, "csv_invalid" if self.is_table else "unreadable_rows", error.problem) from None
+        with refusing(422, "csv_invalid" if self.is_table else "unreadable_rows"):
+            return guessed_layout(*self._file(Layout(Schema([]), Reading())))
 
-    def intake(self, spec: InputSpec, beside_predictions: bool = False) -> "Intake":
-        """Parse the rows for the queue. With `beside_predictions`, a JSON body may also have /predict's options."""
+    def intake(self, spec: InputSpec, allowed: Options) -> "Intake":
+        """Parse the rows for the queue. A JSON body may have the `allowed` options beside them."""
         from jmllc.loop.intake import Intake, read_file
 
         if not self.is_table:
-            return Intake(*self._json_lines(spec, beside_predictions))
+            return Intake(*self._json_lines(spec, allowed))
         try:
             file, options = self._file(spec)
             name = self.options.get("name", "")
@@ -325,7 +310,7 @@ class Body:
         except InputError as error:
             raise RefusalError(422, "csv_invalid", error.problem) from None
 
-    def _json_lines(self, spec: InputSpec, beside_predictions: bool) -> tuple[Sheet, list[Line]]:
+    def _json_lines(self, spec: InputSpec, allowed: Options) -> tuple[Sheet, list[Line]]:
         document = self._document()
         schema = spec.schema
         sent = document.get("instances")
@@ -333,16 +318,15 @@ class Body:
         if own:
             document["instances"] = [_read_columns(schema, one) for one in own]
         records = document.get("instances", [])
-        allowed = PREDICT_OPTIONS if beside_predictions else {}
         # These two calls only check that the rows can be read and stored.
         from_document(document, len(self.content), spec, self.settings.max_rows, allowed)
-        _dumped(own)
+        dumped_rows(own)
         lines = [Line(stored_row(spec, record), cells) for record, cells in zip(records, own or [], strict=True)]
         return Sheet({name: name for line in lines for name in line.cells}), lines
 
     def chosen(self, spec: InputSpec, needs_review: list[bool], sampled: list[bool]) -> tuple[Sheet, list[Line]]:
         """Return the rows of a request to /predict that need review, or were drawn for a random check."""
-        intake = self.intake(spec, beside_predictions=True)
+        intake = self.intake(spec, PREDICT_OPTIONS)
         lines = [
             replace(line, is_of_file=False, needs_review=is_flagged, is_sampled=is_sampled)
             for line, is_flagged, is_sampled in zip(intake.lines, needs_review, sampled, strict=False)
@@ -351,7 +335,8 @@ class Body:
         return replace(intake.sheet, files=[]), lines
 
 
-def _dumped(records: Any) -> bytes:
+def dumped_rows(records: Any) -> bytes:
+    """Return users' rows as JSON, or raise a 422 error if they cannot be written so."""
     try:
         return orjson.dumps(records)
     except orjson.JSONEncodeError:
