@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,6 @@ from jmllc.model.predictor import Predictor
 from jmllc.model.schema import Rows, content_keys
 from jmllc.model.scorer import Familiar, Scorer, Scores, SinglePrecision
 from jmllc.model.words import UNSPACED
-from jmllc.training.calibration import Thresholds
 from jmllc.training.features import described
 from jmllc.training.fitting import Fit
 
@@ -52,18 +50,18 @@ def familiar_region(fit: Fit, scorer: Scorer) -> Familiar | None:
     if scorer.support is None:
         return None
     rows = fit.some_rows(DISTANCE_ROWS)
-    codes = fit.setup.split.groups(fit.system.dataset.sample).codes
+    codes = fit.setup.split.groups(fit.dataset.sample).codes
     nearest = np.empty(len(rows))
     for part in slices(len(rows), min(2**22 // len(scorer.coef), fit.setup.probed_rows)):
-        D = scorer.separations(fit.system.X[rows[part]])
-        D[codes[rows[part], None] == codes[fit.system.decomposition.support_rows]] = np.inf
+        D = scorer.separations(fit.X[rows[part]])
+        D[codes[rows[part], None] == codes[fit.decomposition.support_rows]] = np.inf
         nearest[part] = D.min(axis=1)
     if not np.isfinite(nearest).any():
         return None
-    lengths = squared_norms(fit.system.X)
+    lengths = squared_norms(fit.X)
     farthest = np.quantile(nearest[np.isfinite(nearest)], 1 - UNFAMILIAR_SHARE, method="higher")
     # Only sparse or wide rows are never near the origin by nature.
-    shortest = np.quantile(lengths, 0.001) / 4 if is_sparse(fit.system.X) or fit.system.X.shape[1] >= 50 else 0
+    shortest = np.quantile(lengths, 0.001) / 4 if is_sparse(fit.X) or fit.X.shape[1] >= 50 else 0
     margin = 1e-5 * lengths.mean()  # for rounding, where rows repeat exactly
     return Familiar(float(farthest + margin), float(shortest))
 
@@ -158,9 +156,9 @@ def familiarity_checks(fit: Fit) -> tuple[Wording | None, Spread | None]:
 
     A linear model has no support rows to measure distances from, so its categories and numbers are checked here too.
     """
-    schema = fit.system.dataset.schema
-    batch = fit.system.dataset.sample.sampled(MOST_FAMILIAR_ROWS, 1)
-    linear = fit.system.decomposition.support is None
+    schema = fit.dataset.schema
+    batch = fit.dataset.sample.sampled(MOST_FAMILIAR_ROWS, 1)
+    linear = fit.decomposition.support is None
     columns = schema.text_columns or (list(range(len(schema.textual))) if linear else [])
     if not columns and not linear:
         return None, None
@@ -215,7 +213,7 @@ def in_single_precision(fit: Fit, scorer: Scorer) -> tuple[Scorer, SinglePrecisi
     farthest = (300 if scorer.kernel.name == "laplacian" else 30) * scorer.kernel.sigma
     if np.sqrt(squared_norms(scorer.support).max()) > farthest or not 1e-9 < scorer.kernel.sigma < 1e9:
         return scorer, None
-    X = fit.system.X[fit.some_rows(min(400, fit.setup.probed_rows))]
+    X = fit.X[fit.some_rows(min(400, fit.setup.probed_rows))]
     exact = scorer.score(X).values
 
     def agrees(found: Scores) -> bool:
@@ -231,51 +229,41 @@ def in_single_precision(fit: Fit, scorer: Scorer) -> tuple[Scorer, SinglePrecisi
 # The predictor.
 
 
-def _support_ids(fit: Fit) -> list[Any]:
-    dataset = fit.system.dataset
-    rows = fit.system.decomposition.support_rows
-    if rows is None:
-        return []
-    ids = dataset.row_numbers(dataset.sample) if dataset.sample.ids is None else dataset.sample.ids
-    return list(ids[rows].tolist())
-
-
-def predictor_of(fit: Fit, thresholds: Thresholds) -> Predictor:
-    """Build the predictor for a fit and its thresholds, with the checks that flag unfamiliar rows."""
-    system, solution, held = fit.system, fit.solution, fit.held_out
+def predictor_of(fit: Fit) -> Predictor:
+    """Build the predictor for a fit, with the checks that flag unfamiliar rows."""
+    solution, thresholds, held = fit.solution, fit.thresholds, fit.held_out.batch
     dataset = fit.setup.dataset
     alpha, coef = solution.alpha, solution.coef
-    if fit.setup.options.tuned and fit.setup.features.texts and is_sparse(system.X) and fit.recipe.kernel == "linear":
+    if fit.setup.options.tuned and fit.setup.features.texts and is_sparse(fit.X) and fit.recipe.kernel == "linear":
         alpha, coef = alpha.astype(np.float32), coef.astype(np.float32)  # a vocabulary's weights are most of a model
-    scorer = system.decomposition.scorer(coef, solution.intercept - thresholds.shift)
+    scorer = fit.decomposition.scorer(coef, solution.intercept - thresholds.shift)
     scorer, single = in_single_precision(fit, replace(scorer, familiar=familiar_region(fit, scorer)))
-    errors = (held.batch.Y - thresholds.decisions(held.scores).probabilities) * fit.varying
+    errors = (held.Y - fit.decisions.probabilities) * fit.varying
     wording, spread = familiarity_checks(fit)
-    support = system.decomposition.support_rows
+    sample, support = fit.dataset.sample, fit.decomposition.support_rows
+    ids = fit.dataset.row_numbers(sample) if sample.ids is None else sample.ids
     trained_keys = None
     if not fit.unmeasured.all():
-        trained_keys = np.unique(
-            content_keys(system.dataset.sample.rows, loose=True) if system.keys is None else system.keys
-        )
+        trained_keys = np.unique(content_keys(sample.rows, loose=True) if fit.keys is None else fit.keys)
     return Predictor(
         label_names=dataset.label_names,
         schema=described(dataset.schema, dataset.sample.rows),
         reading=dataset.reading,
-        encoder=system.encoder,
+        encoder=fit.encoder,
         scorer=scorer,
         single_precision=single,
         wording=wording,
         spread=spread,
-        gaps=usual_gaps(system.dataset),
+        gaps=usual_gaps(fit.dataset),
         calibration=thresholds.folded(),
         postprocessing=thresholds.postprocessing,
         alpha=alpha,
         S=solution.S,
         b=base_bias(solution.S, scorer.intercept),
-        cooccurrence=system.labels.correlations,
-        residual=PairSums.of(errors, held.batch.targets.known).correlations,
-        support_ids=_support_ids(fit),
-        support_labels=None if support is None else np.packbits(system.dataset.sample.Y[support], axis=1),
+        cooccurrence=fit.labels.correlations,
+        residual=PairSums.of(errors, held.targets.known).correlations,
+        support_ids=[] if support is None else ids[support].tolist(),
+        support_labels=None if support is None else np.packbits(sample.Y[support], axis=1),
         trained_keys=trained_keys,
         weak=None,
     )

@@ -19,12 +19,13 @@ from jmllc.model.decisions import (
     NO_POSTPROCESSING,
     TERMS,
     Calibration,
-    Choice,
     Decisions,
     Dependence,
     Postprocessing,
 )
 from jmllc.model.scorer import Scores
+
+FixedMap = tuple[float, float, float]  # a slope, an offset and a shift
 
 BINS = 256
 LEAST_SLOPE = 0.05
@@ -40,6 +41,8 @@ MOST_REPEATS = 2  # a row that is tried with many sets of known labels counts as
 WEIGHT_PENALTY = 5.0
 CHANCE_GAIN = TERMS * MOST_REPEATS / 2  # in log-likelihood: what that many free weights would gain on noise
 
+USUAL_CURVATURE = 0.05  # a typical p(1 − p). It only sets the first guess at a Hessian, and so the speed of a fit.
+
 
 # Calibration: p = sigmoid(slope · f + offset) for each label.
 
@@ -51,31 +54,20 @@ def binned(bins: Array, count: int, weights: Array) -> Array:
     return np.bincount(cells, weights.ravel(), count * labels).reshape(count, labels)
 
 
-@dataclass(frozen=True)
 class Histogram:
     """Each label's scores in narrow bins, so that the cost of calibration does not grow with the rows.
 
     The arrays are (BINS, L): each bin's mean score, its number of rows, and how many of those have the label.
     """
 
-    scores: Array
-    rows: Array
-    positives: Array
-
-    @classmethod
-    def of(cls, scores: Array, targets: Targets) -> Self:
+    def __init__(self, scores: Array, targets: Targets) -> None:
         """Put the known cells of `scores` (n, L) into bins of equal width, label by label."""
         low = scores.min(axis=0)
         span = np.ptp(scores, axis=0)
         bins = ((scores - low) * ((BINS - 1) / np.maximum(span, 1e-12))).astype(np.int64)
-        rows = binned(bins, BINS, targets.known)
-        sums = binned(bins, BINS, scores * targets.known)
-        return cls(sums / np.maximum(rows, 1), rows, binned(bins, BINS, targets.positive))
-
-    def loss(self, maps: Array) -> Array:
-        """Return each label's logistic loss (L,) under `maps` (L, 2), which holds its slope and its offset."""
-        logits = self.scores * maps[:, 0] + maps[:, 1]
-        return np.asarray((self.rows * np.logaddexp(0, logits) - self.positives * logits).sum(axis=0))
+        self.rows = binned(bins, BINS, targets.known)
+        self.positives = binned(bins, BINS, targets.positive)
+        self.scores = binned(bins, BINS, scores * targets.known) / np.maximum(self.rows, 1)
 
     def fitted(self, start: Array, design: Array, precision: Array, shared: bool) -> Array:
         """Fit slopes and offsets (L, 2) of the form start + design · θ, by Newton's method.
@@ -90,15 +82,20 @@ class Histogram:
         def maps_at(theta: Array) -> Array:
             return np.asarray(start + (design @ theta[:, :, None])[:, :, 0])
 
+        def logits_at(theta: Array) -> Array:
+            slopes, offsets = maps_at(theta).T
+            return np.asarray(self.scores * slopes + offsets)
+
         def objective(theta: Array) -> Array:
-            return np.asarray(pooled(self.loss(maps_at(theta))) + theta**2 @ precision / 2)
+            logits = logits_at(theta)
+            losses = (self.rows * np.logaddexp(0, logits) - self.positives * logits).sum(axis=0)
+            return np.asarray(pooled(losses) + theta**2 @ precision / 2)
 
         theta = np.zeros((1 if shared else len(start), len(precision)))
         inputs = np.stack([self.scores.T, np.ones_like(self.scores.T)], axis=2) @ design  # (L, bins, k)
         value = objective(theta)
         for _ in range(50):
-            maps = maps_at(theta)
-            p = sigmoid(self.scores * maps[:, 0] + maps[:, 1])
+            p = sigmoid(logits_at(theta))
             gradient = pooled(np.einsum("bl,lbk->lk", self.rows * p - self.positives, inputs)) + theta * precision
             weighted = inputs * (self.rows * p * (1 - p)).T[:, :, None]
             hessian = pooled(weighted.transpose(0, 2, 1) @ inputs) + np.diag(precision)
@@ -117,17 +114,18 @@ class Histogram:
 
     def rising(self, maps: Array, shared: bool) -> Calibration:
         """Return `maps` (L, 2) as a calibration. A slope below LEAST_SLOPE is raised, and its offset refitted."""
-        flat = maps[:, 0] < LEAST_SLOPE
+        slopes, offsets = maps.T
+        flat = slopes < LEAST_SLOPE
         if flat.any():
-            start = np.column_stack([np.maximum(maps[:, 0], LEAST_SLOPE), maps[:, 1]])
+            start = np.column_stack([np.maximum(slopes, LEAST_SLOPE), offsets])
             design = np.tile([[0.0], [1.0]], (len(maps), 1, 1))
             maps = np.where(flat[:, None], self.fitted(start, design, np.array([SHARED_PRECISION]), shared), maps)
-        return Calibration(maps[:, 0].copy(), maps[:, 1].copy())
+        return Calibration(*maps.T.copy())
 
 
 def shared_calibration(scores: Array, targets: Targets) -> Calibration:
     """Fit one slope and one offset to the `scores` (n, L) of all labels, which keeps their ranking as it is."""
-    histogram = Histogram.of(scores, targets)
+    histogram = Histogram(scores, targets)
     design = np.tile(np.eye(2), (targets.labels, 1, 1))
     maps = histogram.fitted(np.zeros((targets.labels, 2)), design, np.full(2, SHARED_PRECISION), shared=True)
     return histogram.rising(maps, shared=True)
@@ -140,7 +138,7 @@ def base_rate_logits(positives: Array, rows: Array | int) -> Array:
 
 def calibration_by_label(scores: Array, targets: Targets) -> Calibration:
     """Fit a slope and an offset for each label to `scores` (n, L), shrunk towards those usual at its base rate."""
-    histogram = Histogram.of(scores, targets)
+    histogram = Histogram(scores, targets)
     labels = targets.labels
     rarity = base_rate_logits(targets.positive.sum(axis=0), targets.known.sum(axis=0))
     design = np.zeros((labels, 2, 4))
@@ -194,9 +192,15 @@ class Thresholds:
         """Return the calibration that gives the same probabilities once `shift` is subtracted from the scores."""
         return Calibration(self.calibration.slope, self.calibration.logits(self.shift))
 
-    def decisions(self, scores: Array, choice: Choice = AS_TRAINED, known: Targets | None = None) -> Decisions:
+    def overridden(self, labels: Array, fixed: FixedMap) -> Self:
+        """Return the thresholds with a `fixed` map in place of the fitted one, for the labels that a mask marks."""
+        fitted = self.calibration.slope, self.calibration.offset, self.shift
+        slope, offset, shift = np.where(labels, np.array(fixed)[:, None], fitted)
+        return replace(self, calibration=Calibration(slope, offset), shift=shift)
+
+    def decisions(self, scores: Array) -> Decisions:
         """Return the decisions that a model with these thresholds makes for unshifted `scores` (n, L)."""
-        return Decisions(Scores(scores - self.shift, None), self.folded(), choice, self.postprocessing, known)
+        return Decisions(Scores(scores - self.shift, None), self.folded(), AS_TRAINED, self.postprocessing)
 
 
 def fit_thresholds(scores: Array, targets: Targets, goal: Goal | None, varying: Array | None = None) -> Thresholds:
@@ -334,7 +338,7 @@ def logistic_weights(inputs: list[Array], truth: Targets, start: Array) -> Array
     """Fit a weight for each of the `inputs` (n, L), and then a constant, to the known cells, shrunk towards `start`."""
     X = np.column_stack([*(one[truth.known] for one in inputs), np.ones(truth.known.sum())])
     y = truth.positive[truth.known]
-    inverse = np.linalg.inv(0.05 * X.T @ X + SHARED_PRECISION * np.eye(len(start)))
+    inverse = np.linalg.inv(USUAL_CURVATURE * X.T @ X + SHARED_PRECISION * np.eye(len(start)))
 
     def loss(weights: Array) -> tuple[float, Array]:
         logits, pull = X @ weights, SHARED_PRECISION * (weights - start)

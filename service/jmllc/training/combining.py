@@ -10,8 +10,8 @@ from jmllc.core.targets import Targets
 from jmllc.model.card import OwnWeakReport, WeakFigures, WeakReport
 from jmllc.model.schema import content_keys
 from jmllc.model.weak import FEWEST_COMPARED, Combiner, WeakLabels
-from jmllc.training.calibration import Thresholds, logistic_weights
-from jmllc.training.fitting import Fit, HeldOut, thresholds_of
+from jmllc.training.calibration import logistic_weights
+from jmllc.training.fitting import Fit, HeldOut
 from jmllc.training.report import own_weak_report
 from jmllc.training.weak_rows import WeakRows
 
@@ -19,10 +19,10 @@ LABEL_PRECISION = 2.0
 SAME_MAP = (1.0, 0.0, 0.0)  # The combined scores are logits already.
 
 
-def _combined(fit: Fit, held: HeldOut, logits: Array, weak: Targets) -> tuple[Combiner, Fit, Thresholds]:
+def _combined(fit: Fit, held: HeldOut, logits: Array, weak: Targets) -> tuple[Combiner, Fit]:
     """Learn how the `weak` labels of `held` rows improve on their `logits` (n, L).
 
-    Return the combiner, and a fit whose held-out scores are the combined ones, with its thresholds.
+    Return the combiner, and a fit whose held-out scores are the combined ones.
     """
     has = weak.checked
     batch, logits, weak = held.batch[has], logits[has], weak[has]
@@ -42,11 +42,12 @@ def _combined(fit: Fit, held: HeldOut, logits: Array, weak: Targets) -> tuple[Co
     scores = np.where(weak.known, shared + left_out, logits)
     offsets = slope / (curvature + LABEL_PRECISION) + np.array([[constant], [constant + trust]])
 
-    fit = replace(fit, held_out=replace(held, batch=batch, scores=scores, scores_without_S=scores), usual_map=SAME_MAP)
-    thresholds = thresholds_of(fit, scores)
+    held = replace(held, batch=batch, scores=scores)
+    fit = replace(fit, held_out=held, usual_map=SAME_MAP, resemblance_map=None)
+    thresholds = fit.thresholds
     assert thresholds.postprocessing.promise
     combiner = Combiner(weight, offsets, thresholds.shift, thresholds.folded(), thresholds.postprocessing.promise)
-    return combiner, fit, thresholds
+    return combiner, fit
 
 
 def _figures(label: str | None, given: int, true: int, both: int) -> WeakFigures:
@@ -79,27 +80,24 @@ def _report(weak: WeakRows, covered: Array, learned_rows: int, with_own: OwnWeak
     )
 
 
-def weak_parts(
-    weak: WeakRows, fit: Fit, thresholds: Thresholds, learned: HeldOut | None
-) -> tuple[WeakLabels, WeakReport, Array]:
+def weak_parts(weak: WeakRows, fit: Fit) -> tuple[WeakLabels, WeakReport, list[Array]]:
     """Return what a model keeps of the weak labels, its card's section on them, and its held-out logits with them.
 
-    `learned` has the checked rows' scores as unchecked weak rows, if the fit has learned from such rows. The logits
-    are (combiners, n, L).
+    There are logits (n, L) for each combiner.
     """
-    held, others = fit.held_out, weak.others
+    held, learned, others = fit.held_out, fit.as_weak_rows, weak.others
     own = weak.labels_of(held.batch)
     covered = np.asarray(others.Y.any(axis=0) | own.positive.any(axis=0))
     own = Targets.of(own.positive, own.known & covered & held.batch.targets.known)
     kinds = list(filter(None, [held, learned])) if own.checked.sum() >= FEWEST_COMPARED else []
-    combiners, with_own = [], None
-    all_logits = np.empty((len(kinds), *held.scores.shape))
-    for kind, logits in zip(kinds, all_logits, strict=True):
-        logits[:] = thresholds.calibration.logits(kind.scores)
-        combiner, own_fit, own_thresholds = _combined(fit, kind, logits, own)
+    combiners, all_logits, with_own = [], [], None
+    for kind in kinds:
+        logits = fit.thresholds.calibration.logits(kind.scores)
+        combiner, own_fit = _combined(fit, kind, logits, own)
         combiners.append(combiner)
-        logits[own.checked] = own_thresholds.calibration.logits(own_fit.held_out.scores)
-        with_own = with_own or own_weak_report(own_fit, own_thresholds)
+        logits[own.checked] = own_fit.thresholds.calibration.logits(own_fit.held_out.scores)
+        all_logits.append(logits)
+        with_own = with_own or own_weak_report(own_fit)
     is_learned = np.isin(np.arange(len(others)), weak.learnable if learned else [])
     keys, firsts = np.unique(content_keys(others.rows, loose=True), return_index=True)
     cells = np.packbits([others.Y[firsts], others.targets.known[firsts]], axis=2)

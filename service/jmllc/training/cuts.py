@@ -5,7 +5,6 @@ A cut is the lowest value that qualifies, or infinity. Throughout, `logits` (n, 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import betainc, betaincinv, rel_entr
@@ -30,16 +29,14 @@ NEWEST_SIGNIFICANCE = 0.25  # It is lax because one period has few rows, and a f
 # The promise for each label.
 
 
-@dataclass(frozen=True)
-class _Curve:
-    """One label's possible cuts, from the highest down to a probability of a half.
+def _run_ends(values: Array) -> Array:
+    """Return the last index of each run of equal values, which are in falling order. A cut cannot part such a run."""
+    return np.flatnonzero(np.append(values[1:] < values[:-1], True))
 
-    `rows` is the effective number of rows at or above each cut, and `hits` that of those which have the label.
-    """
 
-    logits: Array
-    hits: Array
-    rows: Array
+def _falls_short(hits: Array, misses: Array, target: Array | float, significance: float) -> Array:
+    """Mark where so many misses would be significantly unlikely at the `target` precision."""
+    return np.asarray((misses > 0) & (betainc(np.maximum(misses, 1), hits + 1, 1 - target) < significance))
 
 
 def design_effect(errors: Array, group_of: Array) -> float:
@@ -48,30 +45,34 @@ def design_effect(errors: Array, group_of: Array) -> float:
     return max(1.0, float(by_group @ by_group) / max(float(errors @ errors), 1e-300))
 
 
-def _curves(logits: Array, targets: Targets, group_of: Array) -> Iterator[tuple[int, _Curve]]:
-    """Yield the index and the curve of each label that has a true positive with a probability above a half."""
+def _curves(logits: Array, targets: Targets, group_of: Array) -> Iterator[tuple[int, Array, Array, Array]]:
+    """Yield each label that has a true positive with a probability above a half, and three arrays.
+
+    They are its possible cuts, from the highest down to that probability, the effective number of rows at or above
+    each that have the label, and that of all such rows.
+    """
     likely = ((logits > 0) & targets.known).T
     for label in np.flatnonzero((likely & targets.positive.T).any(axis=1)).tolist():
         rows = np.flatnonzero(likely[label])
         rows = rows[np.argsort(-logits[rows, label], kind="stable")]
         values, truth = logits[rows, label], targets.positive[rows, label]
-        ends = np.flatnonzero(np.append(values[1:] < values[:-1], True))  # a cut cannot part equal scores
+        ends = _run_ends(values)
         hits = truth.cumsum()[ends]
         # Only the end of a run of hits is worth a cut.
         worthwhile = (np.diff(hits, prepend=0) > 0) & np.append(np.diff(hits) < np.diff(ends), True)
         row_weight = 1 / design_effect(truth - sigmoid(values), group_of[rows])
         ends = ends[worthwhile]
-        yield label, _Curve(values[ends], hits[worthwhile] * row_weight, (ends + 1) * row_weight)
+        yield label, values[ends], hits[worthwhile] * row_weight, (ends + 1) * row_weight
 
 
 def label_cuts(logits: Array, targets: Targets, group_of: Array, risk: float = RISK) -> Array:
     """Return (targets, L): each label's lowest cut at which a lower bound on its precision reaches each target."""
     cuts = np.full((len(TARGETS), targets.labels), np.inf)
-    for label, curve in _curves(logits, targets, group_of):
-        bounds = betaincinv(curve.hits, curve.rows - curve.hits + 1, risk)
+    for label, values, hits, rows in _curves(logits, targets, group_of):
+        bounds = betaincinv(hits, rows - hits + 1, risk)
         best_from_here = np.maximum.accumulate(bounds[::-1])[::-1]
         reaching = np.searchsorted(-best_from_here, -TARGETS, side="right")
-        cuts[:, label] = np.append(np.inf, curve.logits)[reaching]
+        cuts[:, label] = np.append(np.inf, values)[reaching]
     return cuts
 
 
@@ -86,11 +87,11 @@ def examples_needed(logits: Array, targets: Targets, group_of: Array, precisions
     positives = targets.positive.sum(axis=0)
     evidence = np.zeros((len(precisions), targets.labels))
     wanted = -np.log(RISK)
-    flawless_run = np.ceil(np.log(RISK) / np.log(precisions))
-    for label, curve in _curves(logits, targets, group_of):
-        shares = curve.hits / curve.rows
+    flawless_run = np.ceil(-wanted / np.log(precisions))
+    for label, _, hits, rows in _curves(logits, targets, group_of):
+        shares = hits / rows
         divergence = rel_entr(shares, precisions) + rel_entr(1 - shares, 1 - precisions)
-        evidence[:, label] = (curve.rows * divergence * (shares > precisions)).max(axis=1, initial=0)
+        evidence[:, label] = (rows * divergence * (shares > precisions)).max(axis=1, initial=0)
     needed = np.where(evidence > 0, positives * wanted / np.maximum(evidence, 1e-9), 2 * flawless_run)
     # With enough examples, a cut that is right on only a few of them is due to chance.
     imprecise = (positives >= 2 * flawless_run) & (evidence < wanted / 4)
@@ -111,7 +112,7 @@ def _lowest_cuts(values: Array, right: Array, weights: Array, rows: int, are_log
         return np.full(len(TARGETS), np.inf)
     order = np.argsort(-values, kind="stable")
     values, right, weights = values[order], right[order], weights[..., order]
-    ends = np.flatnonzero(np.append(values[1:] < values[:-1], True))  # a cut cannot part equal values
+    ends = _run_ends(values)
     ends = np.unique(ends[np.geomspace(1, len(ends), MOST_CUTS).round().astype(int) - 1])
     hits = (weights * right).cumsum(axis=-1)[..., ends]
     misses = (weights * (1 - right)).cumsum(axis=-1)[..., ends]
@@ -127,7 +128,7 @@ def _bad_labels(values: Array, right: Array, labels: Array, pooled: Array, count
     counts = np.zeros((2, len(TARGETS) + 1, count))
     np.add.at(counts, (right.astype(int), pooled.searchsorted(values, "right"), labels), 1)
     misses, hits = counts[:, :0:-1].cumsum(axis=1)[:, ::-1]
-    return np.asarray((misses > 0) & (betainc(np.maximum(misses, 1), hits + 1, 1 - TARGETS[:, None]) < LABEL_RISK))
+    return _falls_short(hits, misses, TARGETS[:, None], LABEL_RISK)
 
 
 def overall_cuts(logits: Array, listed: Array, targets: Targets, group_of: Array) -> Array:
@@ -171,16 +172,7 @@ def row_cuts(logits: Array, listed: Array, targets: Targets, group_of: Array, cu
     return np.column_stack([cuts_of(~tagged), cuts_of(tagged)])
 
 
-def fit_promise(logits: Array, listed: Array, targets: Targets, group_of: Array) -> Promise:
-    """Return the cuts for every target precision: for each label, for all tags together, and for whole rows."""
-    each = label_cuts(logits, targets, group_of)
-    overall = overall_cuts(logits, listed, targets, group_of)
-    measured = targets.known.any(axis=0).astype(float)
-    rows = [row_cuts(logits, listed, targets, group_of, cuts, measured) for cuts in (each, overall)]
-    return Promise(each, overall_cuts=overall, row_cuts=np.array(rows), measured=measured)
-
-
-# Confirming a promise on the newest period, which is the most like the rows to come.
+# The whole promise, which is confirmed on the newest period, which is the most like the rows to come.
 
 
 def _raised(cuts: Array, values: Array, right: Array, columns: Array, pooled: bool) -> Array:
@@ -196,23 +188,29 @@ def _raised(cuts: Array, values: Array, right: Array, columns: Array, pooled: bo
         hits, misses = hits.sum(axis=1, keepdims=True), misses.sum(axis=1, keepdims=True)
     raised = np.empty(cuts.shape)
     for step, target in enumerate(TARGETS):
-        is_short = (misses > 0) & (betainc(np.maximum(misses, 1), hits + 1, 1 - target) < NEWEST_SIGNIFICANCE)
+        is_short = _falls_short(hits, misses, target, NEWEST_SIGNIFICANCE)
         raised[step] = np.where((hits > 0) & ~is_short, cuts, np.inf)[step:].min(axis=0)
     return np.maximum.accumulate(raised)
 
 
-def confirmed(promise: Promise, logits: Array, listed: Array, targets: Targets) -> Promise:
-    """Return the promise with its cuts raised until it also holds on these held-out rows of the newest period."""
-    assert promise.overall_cuts is not None
-    assert promise.row_cuts is not None
-    assert promise.measured is not None
-    rows, labels = np.nonzero(listed & targets.known & (logits > 0))
-    tags = logits[rows, labels], targets.positive[rows, labels], labels
-    exact = ((listed & targets.known) == targets.positive).all(axis=1)
-    whole_rows = row_confidence(logits, listed, promise.measured), exact, listed.any(axis=1).astype(int)
-    return Promise(
-        _raised(promise.cuts, *tags, pooled=False),
-        overall_cuts=_raised(promise.overall_cuts, *tags, pooled=True),
-        row_cuts=np.array([_raised(cuts, *whole_rows, pooled=False) for cuts in promise.row_cuts]),
-        measured=promise.measured,
-    )
+def fit_promise(
+    logits: Array, listed: Array, targets: Targets, group_of: Array, newest: Array | None = None
+) -> Promise:
+    """Return the cuts for every target precision: for each label, for all tags together, and for whole rows.
+
+    They are raised until they also hold on the rows that `newest` marks, if it is given.
+    """
+    each = label_cuts(logits, targets, group_of)
+    overall = overall_cuts(logits, listed, targets, group_of)
+    measured = targets.known.any(axis=0).astype(float)
+    by_row = [row_cuts(logits, listed, targets, group_of, cuts, measured) for cuts in (each, overall)]
+    if newest is not None:
+        logits, listed, targets = logits[newest], listed[newest], targets[newest]
+        rows, labels = np.nonzero(listed & targets.known & (logits > 0))
+        tags = logits[rows, labels], targets.positive[rows, labels], labels
+        each = _raised(each, *tags, pooled=False)
+        overall = _raised(overall, *tags, pooled=True)
+        exact = ((listed & targets.known) == targets.positive).all(axis=1)
+        whole_rows = row_confidence(logits, listed, measured), exact, listed.any(axis=1).astype(int)
+        by_row = [_raised(cuts, *whole_rows, pooled=False) for cuts in by_row]
+    return Promise(each, overall_cuts=overall, row_cuts=np.array(by_row), measured=measured)

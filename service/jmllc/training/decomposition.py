@@ -1,9 +1,9 @@
 """Decompose encoded rows into the basis in which JMLLC is solved, and score rows with fits that did not see them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -12,7 +12,6 @@ from jmllc.core.alternation import Loss, Penalties, Stopping
 from jmllc.core.arrays import Array, Matrix, as_dense, column_means, is_sparse, lowest, scrambled, slices, squared_norms
 from jmllc.core.bases import (
     Basis,
-    FeatureBasis,
     Moments,
     TiledKernel,
     column_basis,
@@ -43,6 +42,7 @@ LEAST_PIVOT = 1e-7  # a row that the kept ones determine more closely than this 
 FASTEST_DECAY = 4  # errors have not been seen to fall faster than the number of rows to this power
 
 ROUGH_TOLERANCE = 1e-2
+LEAVE_ONE_OUT = "leave-one-out"  # Stored cards say this, and the gate looks for it there.
 
 
 # From encoded rows to the basis.
@@ -107,15 +107,14 @@ class FeatureMap:
             np.subtract(self.kernel.overwrite(D), shift, out=features[rows])
         return features
 
-    def moments(self, chunk: tuple[Matrix, Array]) -> Moments:
-        """Return the moments of one chunk, which is encoded rows (n, d) and their targets (n, L)."""
-        X, Y = chunk
+    def moments(self, X: Matrix, Y: Array) -> Moments:
+        """Return the moments of encoded rows X (n, d) and their targets Y (n, L)."""
         return Moments.of(self.features(X, self.shift), Y)
 
     def total(self, chunks: Iterable[tuple[Matrix, Array]]) -> Moments | None:
         """Return the summed moments of chunks of encoded rows and their targets, or None if there are no rows."""
         pieces = ((X[rows], Y[rows]) for X, Y in chunks for rows in slices(len(Y), STREAMED_ROWS))
-        return summed(in_parallel(self.moments, pieces))
+        return summed(in_parallel(lambda piece: self.moments(*piece), pieces))
 
 
 def summed(parts: Iterable[Summable | None]) -> Summable | None:
@@ -161,37 +160,31 @@ class FeatureSpace:
         feature_map = FeatureMap(kernel, support[independent], K.mean(axis=0)[independent])
         return cls(feature_map, support, rows, independent, factor)
 
-    def basis(self, moments: Moments) -> FeatureBasis:
-        """Return the basis of the rows whose features have these summed moments."""
-        if self.factor is None:
-            return column_basis(moments, self.map.shift)
-        return landmark_basis(moments, self.map.shift, self.factor)
+    def decomposition(self, moments: Moments | None, X: Matrix | None = None) -> Decomposition:
+        """Return the decomposition of the rows whose features have these summed moments.
 
-    def decomposition(self, basis: Basis) -> Decomposition:
-        """Return the decomposition for a basis of these features, in which unused landmarks get α = 0."""
-        if self.support is None:
-            return Decomposition(basis, self.map.kernel)
-        count = self.support.shape[0]
-        back = basis.back
+        It has U (n, r) if those encoded rows X are given.
+        """
+        assert moments
+        shift = self.map.shift
+        found = column_basis(moments, shift) if self.factor is None else landmark_basis(moments, shift, self.factor)
+        basis = found.basis
+        if X is not None:
+            U = np.empty((X.shape[0], len(basis.w)))
+            V = found.projection()
+            for rows in slices(len(U), STREAMED_ROWS):
+                U[rows] = self.map.features(X[rows], basis.centre) @ V
+            basis = replace(basis, U=U)
+        if self.support is not None:
+            count, back = self.support.shape[0], basis.back
 
-        def padded(values: Array) -> Array:
-            everywhere = np.zeros((count, *values.shape[1:]))
-            everywhere[self.independent] = values
-            return everywhere
+            def padded(values: Array) -> Array:
+                everywhere = np.zeros((count, *values.shape[1:]))
+                everywhere[self.independent] = values
+                return everywhere
 
-        basis = replace(basis, back=lambda Z: padded(back(Z)), centre=padded(basis.centre))
+            basis = replace(basis, back=lambda Z: padded(back(Z)), centre=padded(basis.centre))
         return Decomposition(basis, self.map.kernel, self.support, self.support_rows)
-
-    def in_memory(self, X: Matrix, moments: Moments, with_rows: bool) -> Decomposition:
-        """Return the decomposition of the encoded rows X from their moments. It has U (n, r) if `with_rows`."""
-        found = self.basis(moments)
-        if not with_rows:
-            return self.decomposition(found.basis)
-        U = np.empty((X.shape[0], len(found.basis.w)))
-        V = found.projection()
-        for rows in slices(len(U), STREAMED_ROWS):
-            U[rows] = self.map.features(X[rows], found.basis.centre) @ V
-        return self.decomposition(replace(found.basis, U=U))
 
 
 def decompose(X: Matrix, Y: Array, problem: FitProblem, with_rows: bool) -> Decomposition:
@@ -202,9 +195,7 @@ def decompose(X: Matrix, Y: Array, problem: FitProblem, with_rows: bool) -> Deco
     plan, name = problem.plan, problem.kernel
     if plan.basis in ("landmarks", "columns"):
         space = FeatureSpace.of(X, problem)
-        moments = space.map.total([(X, Y)])
-        assert moments is not None
-        return space.in_memory(X, moments, with_rows)
+        return space.decomposition(space.map.total([(X, Y)]), X if with_rows else None)
     if plan.basis == "krylov":
         return _krylov(X, Y, problem)
     if name == "linear":
@@ -215,15 +206,14 @@ def decompose(X: Matrix, Y: Array, problem: FitProblem, with_rows: bool) -> Deco
 
 
 def _krylov(X: Matrix, Y: Array, problem: FitProblem) -> Decomposition:
-    name = problem.kernel
-    linear = name == "linear"
+    kernel = Kernel(problem.kernel)
+    linear = kernel.name == "linear"
     if linear:
         multiply = linear_products(X)
-        kernel = Kernel(name)
     else:
         # Each score sums about n rounding errors, weighted by α, which is of the order of 1/ridge.
-        single = SINGLE_PRECISION_ERROR[name] * np.sqrt(len(Y)) / problem.least_ridge <= 10 * problem.tolerance
-        multiply = TiledKernel(X, name, problem.sigma, np.float32 if single else np.float64)
+        single = SINGLE_PRECISION_ERROR[kernel.name] * np.sqrt(len(Y)) / problem.least_ridge <= 10 * problem.tolerance
+        multiply = TiledKernel(X, kernel.name, problem.sigma, np.float32 if single else np.float64)
         kernel = multiply.kernel
 
     def basis_for(targets: Array) -> Basis:
@@ -302,78 +292,41 @@ def thinned(kernel: Kernel, support: Array, solution: Solution, allowed: Array) 
 # Held-out scores. S too is learned without the rows that are being scored.
 
 
-class HeldOutScorer(Protocol):
-    """Scores training rows with fits that did not see them."""
-
-    @property
-    def batch(self) -> Batch:
-        """The rows that are scored, in the order of their scores."""
-
-    @property
-    def method(self) -> str:
-        """How the rows are held out, in words for the model's card."""
-
-    def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
-        """Yield the held-out scores (n, L) with S = I, for each of the penalties in `grid`."""
-
-    def with_S(self, penalties: Penalties, stopping: Stopping) -> Array:
-        """Return the held-out scores (n, L) with S learned."""
+# Fits the rows outside a fold with each of some penalties, and returns the fold's scores (n, L) under each.
+Fold = Callable[[list[Penalties], Stopping], list[Array]]
 
 
-class Fold(Protocol):
-    """Some held-out rows, and the means to fit a model without them."""
+def refitted_fold(
+    others: Decomposition, response: Response | None, loss: Loss, held: Matrix, offset: Array | float = 0
+) -> Fold:
+    """Return a fold of encoded `held` rows that has its own decomposition and `response`, of the other rows."""
 
-    def scores(self, grid: list[Penalties], stopping: Stopping) -> Array:
-        """Return the held-out rows' scores (n, len(grid) · L), side by side for each of the penalties in `grid`."""
-
-
-@dataclass(frozen=True)
-class RefittedFold:
-    """A fold that has its own decomposition, of all the rows but the `held` ones."""
-
-    decomposition: Decomposition
-    response: Response | None  # of the rows that it was fitted on
-    loss: Loss
-    held: Matrix
-    held_offset: Array | float = 0
-
-    def scores(self, grid: list[Penalties], stopping: Stopping) -> Array:
-        """Fit the other rows with each of the penalties, and return the held rows' scores side by side."""
-        fits = [solve(self.decomposition.basis, self.response, self.loss, one, stopping) for one in grid]
+    def scores(grid: list[Penalties], stopping: Stopping) -> list[Array]:
+        fits = [solve(others.basis, response, loss, one, stopping) for one in grid]
         # Together, so that all the fits share one computation of the kernel values.
-        coef = np.hstack([fit.coef for fit in fits])
-        intercept = np.hstack([fit.intercept for fit in fits])
-        scores = self.decomposition.scorer(coef, intercept).score(self.held).values
-        return np.hstack([part + self.held_offset for part in np.hsplit(scores, len(grid))])
+        scorer = others.scorer(np.hstack([fit.coef for fit in fits]), np.hstack([fit.intercept for fit in fits]))
+        return [part + offset for part in np.hsplit(scorer.score(held).values, len(grid))]
+
+    return scores
 
 
-@dataclass(frozen=True)
-class MaskedFold:
-    """A fold that uses the decomposition of all the rows, and treats the `held` rows' labels as unknown."""
+def _learned_S(cells: KnownCells, penalties: Penalties, stopping: Stopping) -> Array:
+    """Return S (L, L), learned from the known cells alone."""
+    identity = np.eye(len(cells.varying))
+    if not stopping.alternations:
+        return identity
+    return solve(cells.basis(penalties, identity, 3 * ROUGH_TOLERANCE), None, "squared", penalties, stopping).S
 
-    gram: Gram
-    response: Response
-    held: Array  # (n,), boolean
 
-    def _cells(self) -> KnownCells:
-        return KnownCells(self.gram, self.response.hiding(self.held))
+def masked_fold(gram: Gram, response: Response, held: Array) -> Fold:
+    """Return a fold that uses the decomposition of all the rows, and hides the labels of those that `held` marks."""
 
-    def _S(self, cells: KnownCells, penalties: Penalties, stopping: Stopping) -> Array:
-        identity = np.eye(self.response.targets.labels)
-        if not stopping.alternations:
-            return identity
-        return solve(cells.basis(penalties, identity, 3 * ROUGH_TOLERANCE), None, "squared", penalties, stopping).S
+    def scores(grid: list[Penalties], stopping: Stopping) -> list[Array]:
+        cells = KnownCells(gram, response.hiding(held))
+        fitted = (cells.scores(one, _learned_S(cells, one, stopping), ROUGH_TOLERANCE) for one in grid)
+        return [part[held] + response.offset[held] for part in fitted]
 
-    def out_of_fold_S(self, penalties: Penalties, stopping: Stopping) -> Array:
-        """Return S (L, L), learned without the held rows' labels."""
-        return self._S(self._cells(), penalties, stopping)
-
-    def scores(self, grid: list[Penalties], stopping: Stopping) -> Array:
-        """Fit the other rows with each of the penalties, and return the held rows' scores side by side."""
-        cells = self._cells()
-        offset = self.response.offset[self.held]
-        scores = (cells.scores(one, self._S(cells, one, stopping), ROUGH_TOLERANCE) for one in grid)
-        return np.hstack([part[self.held] + offset for part in scores])
+    return scores
 
 
 @dataclass(frozen=True)
@@ -382,15 +335,15 @@ class Folds:
 
     batch: Batch  # the held rows of each fold in turn
     folds: list[Fold]
-    method: str
+    method: str  # in words, for the model's card
 
     def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
         """Yield the scores (n, L) of all the folds' rows with S = I, for each of the penalties in `grid`."""
-        return iter(np.hsplit(np.vstack([fold.scores(grid, KEEP_S) for fold in self.folds]), len(grid)))
+        return map(np.vstack, zip(*(fold(grid, KEEP_S) for fold in self.folds), strict=True))
 
     def with_S(self, penalties: Penalties, stopping: Stopping) -> Array:
         """Return the scores (n, L) of all the folds' rows, with S learned anew for each fold."""
-        return np.vstack([fold.scores([penalties], stopping) for fold in self.folds])
+        return np.vstack([fold([penalties], stopping)[0] for fold in self.folds])
 
 
 @dataclass(frozen=True)
@@ -402,26 +355,25 @@ class LeaveOneOut:
     response: Response
     groups: Groups
     fold_of: Array  # each row is left out of the α-step alone, and out of the S-step with its whole fold
-    method: str = "leave-one-out"
-
-    @cached_property
-    def _values(self) -> Array:
-        return self.response.values
+    method = LEAVE_ONE_OUT
 
     def without_S(self, grid: list[Penalties]) -> Iterator[Array]:
         """Yield the leave-one-out scores (n, L) with S = I, for each of the penalties in `grid`."""
         identity = np.eye(self.batch.targets.labels)
-        offset = self.response.offset
-        return (left_out_scores(self.whole.basis, self._values, self.groups, one, identity) + offset for one in grid)
+        Y, offset = self.response.values, self.response.offset
+        return (left_out_scores(self.whole.basis, Y, self.groups, one, identity) + offset for one in grid)
 
     def with_S(self, penalties: Penalties, stopping: Stopping) -> Array:
         """Return the leave-one-out scores (n, L), each with an S that was learned without the row's fold."""
-        basis = self.whole.basis
+        basis, Y = self.whole.basis, self.response.values
         scores = np.array(self.response.offset)
         assert basis.U is not None
         for fold in np.unique(self.fold_of):
             held = self.fold_of == fold
-            S = MaskedFold(self.whole.gram, self.response, held).out_of_fold_S(penalties, stopping)
+            S = _learned_S(KnownCells(self.whole.gram, self.response.hiding(held)), penalties, stopping)
             some = replace(basis, U=basis.U[held])
-            scores[held] += left_out_scores(some, self._values[held], self.groups[held], penalties, S)
+            scores[held] += left_out_scores(some, Y[held], self.groups[held], penalties, S)
         return scores
+
+
+HeldOutScorer = Folds | LeaveOneOut

@@ -5,17 +5,24 @@ from functools import cached_property
 
 import numpy as np
 
-from jmllc.core.alternation import Penalties, Stopping
+from jmllc.core.alternation import Stopping
 from jmllc.core.arrays import Array, as_dense, column_means, is_sparse, lowest, scrambled
-from jmllc.core.solver import CONVERGED, Solution
+from jmllc.core.solver import Solution
 from jmllc.data.dataset import Batch
-from jmllc.model.card import Recipe
-from jmllc.model.decisions import Calibration, Postprocessing
+from jmllc.model.card import Recipe, SearchReport
+from jmllc.model.decisions import Decisions, Postprocessing
 from jmllc.model.encoding import Block
 from jmllc.model.weak import FEWEST_COMPARED
 from jmllc.model.words import TextBlock
-from jmllc.training.calibration import Thresholds, fit_dependence, fit_thresholds, logit_cuts, shared_calibration
-from jmllc.training.cuts import confirmed, fit_promise
+from jmllc.training.calibration import (
+    FixedMap,
+    Thresholds,
+    fit_dependence,
+    fit_thresholds,
+    logit_cuts,
+    shared_calibration,
+)
+from jmllc.training.cuts import fit_promise
 from jmllc.training.decomposition import thinned
 from jmllc.training.screening import optimism_of
 from jmllc.training.search import best_penalties
@@ -23,11 +30,9 @@ from jmllc.training.setup import Setup
 from jmllc.training.system import System, held_out_scorer, system_of
 from jmllc.training.text_features import name_rows
 
-# A tuned model is chosen by held-out figures, which converge long before the objective's eighth digit does.
-STOPPING = {"paper": CONVERGED, "auto": Stopping(tolerance=1e-6)}
 FOLD_STOPPING = {"paper": Stopping(tolerance=1e-6), "auto": Stopping(tolerance=1e-4)}
-MOST_FILLS = {"paper": 100, "auto": 2}  # of the unknown labels
 FEWEST_REPORTED = 50
+THRESHOLD_FOLDS = 5
 
 ALL = slice(None)
 
@@ -56,22 +61,33 @@ class HeldOut:
     correction: str  # how the scores were changed afterwards, in words that follow the method
 
 
-@dataclass(frozen=True)
-class Fit:
-    """A solved model, with all that it was made from and the scores of its held-out rows."""
+@dataclass(frozen=True, kw_only=True)
+class Fit(System):
+    """A solved system, with the scores of its held-out rows and the thresholds that follow from those."""
 
-    setup: Setup
-    recipe: Recipe
-    system: System
+    recipe: Recipe  # with its penalties
     solution: Solution
     held_out: HeldOut
-    usual_map: tuple[float, float, float] | None = None  # slope, offset and shift, for labels with few checked rows
+    search: SearchReport | None = None
+    as_weak_rows: HeldOut | None = None  # the same rows, scored as unchecked weak rows, if the fit learned from such
+    usual_map: FixedMap | None = None  # for labels with few checked rows
+    resemblance_map: FixedMap | None = None  # for labels that are scored by their descriptions
+
+    @cached_property
+    def thresholds(self) -> Thresholds:
+        """The thresholds that the model serves, which are fitted to all the held-out rows."""
+        fitted = thresholds_of(self, self.held_out.scores)
+        return fitted.overridden(self.setup.unmeasured, self.resemblance_map) if self.resemblance_map else fitted
 
     @property
-    def penalties(self) -> Penalties:
-        """The penalties that the model was solved with."""
-        assert self.recipe.penalties
-        return self.recipe.penalties
+    def decisions(self) -> Decisions:
+        """What those thresholds make of the held-out rows."""
+        return self.thresholds.decisions(self.held_out.scores)
+
+    @cached_property
+    def threshold_folds(self) -> Array:
+        """Each held-out row's fold, for judging it by thresholds that were fitted without it."""
+        return self.setup.split.folds(self.held_out.batch, THRESHOLD_FOLDS)
 
     @cached_property
     def held_out_groups(self) -> Array:
@@ -92,29 +108,23 @@ class Fit:
     @property
     def varying(self) -> Array:
         """A mask (L,) of the labels that the training rows do not all agree on."""
-        return self.system.decomposition.basis.varying
+        return self.decomposition.basis.varying
 
     @property
     def unmeasured(self) -> Array:
         """A mask (L,) of the labels that are scored without any checked row: by a description, or by weak labels."""
-        return np.asarray(self.setup.unmeasured | (bool(self.setup.checked) & (self.system.labels.known == 0)))
+        return np.asarray(self.setup.unmeasured | (bool(self.setup.checked) & (self.labels.known == 0)))
 
     def some_rows(self, count: int) -> Array:
         """Return the indices of a fixed random sample of at most `count` training rows."""
-        return lowest(scrambled(self.system.dataset.sample.positions, 1), count)
-
-
-def _solution(setup: Setup, system: System, penalties: Penalties) -> Solution:
-    setup.progress("Learning S")
-    preset = setup.options.preset
-    return system.solve(setup.options.loss, penalties, STOPPING[preset], MOST_FILLS[preset])
+        return lowest(scrambled(self.dataset.sample.positions, 1), count)
 
 
 def fit_without_held_out(setup: Setup, recipe: Recipe) -> tuple[System, Solution]:
     """Solve a recipe that has its penalties. This skips the held-out scores, which double the time of some fits."""
     assert recipe.penalties
     system = system_of(setup, recipe, with_rows=False)
-    return system, _solution(setup, system, recipe.penalties)
+    return system, system.solve(recipe.penalties)
 
 
 def held_out_of(setup: Setup, recipe: Recipe, batch: Batch, scores: Array, without_S: Array, method: str) -> HeldOut:
@@ -133,16 +143,15 @@ def fit_recipe(setup: Setup, recipe: Recipe) -> Fit:
     A recipe fresh from the search gets its penalties here, where every row has been decomposed.
     """
     system = system_of(setup, recipe)
-    scorer = held_out_scorer(setup, system)
+    scorer = held_out_scorer(system)
     penalties = recipe.penalties or best_penalties(setup, recipe, scorer)
     recipe = replace(recipe, penalties=penalties)
-    solution = _solution(setup, system, penalties)
+    solution = system.solve(penalties)
     setup.progress("Scoring held-out rows")
     scores = scorer.with_S(penalties, FOLD_STOPPING[setup.options.preset])
     [without_S] = scorer.without_S([penalties])
-    return Fit(
-        setup, recipe, system, solution, held_out_of(setup, recipe, scorer.batch, scores, without_S, scorer.method)
-    )
+    held_out = held_out_of(setup, recipe, scorer.batch, scores, without_S, scorer.method)
+    return Fit(**vars(system), recipe=recipe, solution=solution, held_out=held_out)
 
 
 # Thresholds.
@@ -158,19 +167,16 @@ def thresholds_of(fit: Fit, scores: Array, rows: Array | slice = ALL, whole: boo
     thresholds = fit_thresholds(scores, targets, fit.setup.options.goal, fit.varying)
     if fit.usual_map:
         few = fit.varying & (fit.held_out.batch.targets.known.sum(axis=0) < FEWEST_COMPARED)
-        fitted = thresholds.calibration.slope, thresholds.calibration.offset, thresholds.shift
-        slope, offset, shift = np.where(few, np.array(fit.usual_map)[:, None], fitted)
-        thresholds = Thresholds(Calibration(slope, offset), shift * fit.setup.options.tuned)
+        slope, offset, shift = fit.usual_map
+        thresholds = thresholds.overridden(few, (slope, offset, shift * fit.setup.options.tuned))
     thresholds = replace(thresholds, postprocessing=Postprocessing(constraints=constraints))
     if not whole:
         return thresholds
     decisions = thresholds.decisions(scores)
     groups = fit.held_out_groups[rows]
-    promise = fit_promise(decisions.logits, decisions.listed, targets, groups)
     periods = fit.held_out_periods[rows]
-    if periods.any():
-        newest = periods == periods.min()
-        promise = confirmed(promise, decisions.logits[newest], decisions.listed[newest], targets[newest])
+    newest = periods == periods.min() if periods.any() else None
+    promise = fit_promise(decisions.logits, decisions.listed, targets, groups, newest)
     dependence = fit_dependence(decisions.logits, targets, groups)
     return replace(thresholds, postprocessing=Postprocessing(promise, dependence, constraints))
 
@@ -182,16 +188,15 @@ def slimmed(fit: Fit) -> Fit:
     """Return a tuned fit with fewer support rows or terms, where that moves its scores far less than its errors do."""
     if not fit.setup.options.tuned:
         return fit
-    return _with_fewer_terms(fit) if fit.system.decomposition.support is None else _with_fewer_rows(fit)
+    return _with_fewer_terms(fit) if fit.decomposition.support is None else _with_fewer_rows(fit)
 
 
 def _with_fewer_rows(fit: Fit) -> Fit:
     """Thin the support rows, but only if they are dense, are all the rows, and no solver was asked for."""
-    whole = fit.system.decomposition
-    if fit.setup.options.solver != "auto" or fit.system.problem.plan.basis == "landmarks":
+    whole = fit.decomposition
+    if fit.setup.options.solver != "auto" or fit.problem.plan.basis == "landmarks" or is_sparse(whole.support):
         return fit
-    if whole.support is None or is_sparse(whole.support):
-        return fit
+    assert whole.support is not None
     variances = fit.held_out.scores.var(axis=0)
     # The mean is added so that a label whose scores hardly vary, and so say little, does not prevent all thinning.
     allowed = THINNING_SHARE * (variances + variances.mean()) * fit.varying
@@ -199,8 +204,8 @@ def _with_fewer_rows(fit: Fit) -> Fit:
     if not fewer:
         return fit
     rows, alpha = fewer
-    system = replace(fit.system, decomposition=replace(whole, support=whole.support[rows], support_rows=rows))
-    return replace(fit, system=system, solution=replace(fit.solution, alpha=alpha))
+    decomposition = replace(whole, support=whole.support[rows], support_rows=rows)
+    return replace(fit, decomposition=decomposition, solution=replace(fit.solution, alpha=alpha))
 
 
 def _pruned(block: Block, strengths: Array, needed: Array) -> tuple[Block, Array]:
@@ -216,18 +221,18 @@ def _pruned(block: Block, strengths: Array, needed: Array) -> tuple[Block, Array
 
 def _with_fewer_terms(fit: Fit) -> Fit:
     """Drop the terms with the smallest coefficients from a large linear model of texts."""
-    system, solution, features = fit.system, fit.solution, fit.setup.features
+    encoder, solution, features = fit.encoder, fit.solution, fit.setup.features
     if not features.texts or solution.alpha.size <= SMALL_MODEL:
         return fit
     coef = solution.coef
-    ends = np.cumsum([block.width for block in system.encoder.blocks])[:-1]
-    needed = abs(features.name_weights(system.encoder)) @ fit.setup.unmeasured > 0
+    ends = np.cumsum([block.width for block in encoder.blocks])[:-1]
+    needed = abs(features.name_weights(encoder)) @ fit.setup.unmeasured > 0
     strengths = np.split(np.einsum("dl,dl->d", coef, coef), ends)
-    blocks, marks = zip(*map(_pruned, system.encoder.blocks, strengths, np.split(needed, ends)), strict=True)
+    blocks, marks = zip(*map(_pruned, encoder.blocks, strengths, np.split(needed, ends)), strict=True)
     kept = np.concatenate(marks)
-    intercept = solution.intercept + (column_means(system.X) * ~kept) @ coef  # the mean scores stay
-    system = replace(system, encoder=replace(system.encoder, blocks=list(blocks)), X=system.X[:, kept])
-    return replace(fit, system=system, solution=replace(solution, alpha=solution.alpha[kept], intercept=intercept))
+    intercept = solution.intercept + (column_means(fit.X) * ~kept) @ coef  # the mean scores stay
+    solution = replace(solution, alpha=solution.alpha[kept], intercept=intercept)
+    return replace(fit, encoder=replace(encoder, blocks=list(blocks)), X=fit.X[:, kept], solution=solution)
 
 
 # Labels that have a description and no row.
@@ -235,32 +240,31 @@ def _with_fewer_terms(fit: Fit) -> Fit:
 
 def can_suggest(fit: Fit) -> bool:
     """Return whether the model can score a label by its description alone, as only a linear model of texts can."""
-    return fit.system.decomposition.support is None and bool(fit.setup.features.texts)
+    return fit.decomposition.support is None and bool(fit.setup.features.texts)
 
 
-def with_unmeasured(fit: Fit, thresholds: Thresholds) -> tuple[Fit, Thresholds]:
-    """Return the fit and its thresholds, with each label that has a description and no row scored by resemblance.
+def with_unmeasured(fit: Fit) -> Fit:
+    """Return the fit, with each label that has a description and no row scored by resemblance.
 
     Such a label has the row and the column of I in S, so its description's weights are its coefficients. The
     resemblance is calibrated on the other labels' names, which are independent of the fit too.
     """
-    setup, system, unmeasured = fit.setup, fit.system, fit.setup.unmeasured
+    setup, encoder, unmeasured = fit.setup, fit.encoder, fit.setup.unmeasured
     if not unmeasured.any() or not can_suggest(fit):
-        return fit, thresholds
-    encoder = system.encoder
+        return fit
     texts = list(setup.features.texts.values())
     pairs = zip(encoder.blocks[-len(texts) :], texts, strict=True)  # a block of words may have lost some since
     names = [text.names if block is text.block else block.encode(name_rows(setup.dataset)) for block, text in pairs]
     weights = setup.features.name_weights(encoder, names)
-    usual = column_means(system.X) @ weights
-    resemblance = as_dense(system.X[:MOST_RESEMBLANCE_ROWS] @ weights) - usual
+    usual = column_means(fit.X) @ weights
+    resemblance = as_dense(fit.X[:MOST_RESEMBLANCE_ROWS] @ weights) - usual
     slope, offset = USUAL_SLOPE, USUAL_OFFSET
     cut = 0.0
     if unmeasured.all():  # with nothing to calibrate on, a row gets one label on average
         offset = -slope * max(float(np.quantile(resemblance, 1 - 1 / max(2, len(unmeasured)))), 1e-3)
     elif fit.varying.any() and len(resemblance) >= FEWEST_TO_CALIBRATE_NAMES:
         resemblance = resemblance[:, fit.varying]
-        targets = system.response.targets[:MOST_RESEMBLANCE_ROWS].of_labels(fit.varying)
+        targets = fit.response.targets[:MOST_RESEMBLANCE_ROWS].of_labels(fit.varying)
         learned = shared_calibration(resemblance, targets)
         if learned.slope[0] > LEAST_USEFUL_SLOPE:
             slope, offset = learned.slope[0], learned.offset[0]
@@ -268,9 +272,4 @@ def with_unmeasured(fit: Fit, thresholds: Thresholds) -> tuple[Fit, Thresholds]:
     alpha = fit.solution.alpha.copy()
     alpha[:, unmeasured] = as_dense(weights[:, unmeasured])
     solution = replace(fit.solution, alpha=alpha, intercept=np.where(unmeasured, -usual, fit.solution.intercept))
-    calibration = Calibration(
-        np.where(unmeasured, slope, thresholds.calibration.slope),
-        np.where(unmeasured, offset, thresholds.calibration.offset),
-    )
-    shift = np.where(unmeasured, (cut - offset) / slope, thresholds.shift)
-    return replace(fit, solution=solution), replace(thresholds, calibration=calibration, shift=shift)
+    return replace(fit, solution=solution, resemblance_map=(slope, offset, (cut - offset) / slope))

@@ -17,12 +17,15 @@ from jmllc.model.predictor import Model, breaking_changes, declared_changes
 from jmllc.model.schema import content_keys
 from jmllc.options import spec_of
 from jmllc.store.versions import Store, read_database
+from jmllc.training.decomposition import LEAVE_ONE_OUT
 from jmllc.training.pipeline import Trained
 
 GOAL_MEASURES: dict[Goal, str] = {"micro-f1": "micro_f1", "macro-f1": "macro_f1", "hamming": "hamming_loss"}
 LEAST_KEPT = 0.9  # of an earlier model's rows
 FEWEST_COMPARED_ROWS = 50  # on which a model can be clearly worse
 LEAST_LOSS = 0.01  # of micro-F1, likewise
+# Unknown cells, as of a new label, bring folds in place of leave-one-out. Those fits have a fifth fewer rows, so an
+# equally good model gets a lower micro-F1. This much is allowed for that.
 FOLDS_LOSS = 0.04
 
 
@@ -70,7 +73,7 @@ def change_current(store: Store, change: Callable[[], str]) -> tuple[str, list[s
 
 def _clearly_worse(trained: Trained, earlier: Model) -> str | None:
     """Judge both on the earlier model's rows, held out. The new figure's whole 95% interval must lie below the old."""
-    new, evidence, estimate = trained.predictor, trained.evidence, earlier.card["estimate"]
+    new, estimate = trained.predictor, earlier.card["estimate"]
     before = estimate.get("all_periods_micro_f1", estimate["measures"]["micro_f1"])
     if is_unmeasured(earlier.card) or before is None or earlier.trained_keys is None:
         return None
@@ -79,16 +82,20 @@ def _clearly_worse(trained: Trained, earlier: Model) -> str | None:
     names = [new.catalogue.current(name) for name in earlier.label_names]
     if any(len(now) != 1 for now in names) or new.was_trained_on(earlier.trained_keys).mean() < LEAST_KEPT:
         return None
-    rows = earlier.was_trained_on(content_keys(evidence.rows, loose=True))
+    rows = earlier.was_trained_on(content_keys(trained.held_rows, loose=True))
     labels = sorted({new.label_places[name] for [name] in names if name in new.label_places})
     if rows.sum() < FEWEST_COMPARED_ROWS or not labels:
         return None
-    said = (cells[rows][:, labels] for cells in (evidence.model.positive, evidence.model.logits))
-    samples = Tally(len(labels), resampled=True).add(evidence.targets[rows].of_labels(labels), *said).samples()
+    said = trained.predictions[rows]
+    tally = Tally(len(labels), resampled=True)
+    samples = tally.add(said.targets.of_labels(labels), said.positive[:, labels], said.logits[:, labels]).samples()
     now, bounds = samples["micro_f1"][0], interval(samples["micro_f1"])
-    # Unknown cells, as of a new label, bring folds in place of leave-one-out. Those fits have a fifth fewer rows.
-    had_all, has_all = (one["method"].startswith("leave-one-out") for one in (estimate, trained.card["estimate"]))
-    if not bounds or bounds[1] >= before - FOLDS_LOSS * (had_all and not has_all) or now > before - LEAST_LOSS:
+    # A stored card has only words for its method, and they start with the method's name.
+    was_left_out, is_left_out = (
+        one["method"].startswith(LEAVE_ONE_OUT) for one in (estimate, trained.card["estimate"])
+    )
+    allowance = FOLDS_LOSS if was_left_out and not is_left_out else 0
+    if not bounds or bounds[1] >= before - allowance or now > before - LEAST_LOSS:
         return None
     return (
         f"on {rows.sum():,} rows that were checked before, its held-out micro-F1 is {now:.3f} (95% interval "

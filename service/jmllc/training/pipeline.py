@@ -11,20 +11,19 @@ import numpy as np
 
 from jmllc.commands import FOUND, Progress, TrainOptions, silent
 from jmllc.core.arrays import Array, lowest, scrambled
-from jmllc.core.targets import Targets
 from jmllc.data.data_checks import Leak
 from jmllc.data.dataset import Dataset
 from jmllc.data.files import Map
 from jmllc.errors import FLAGS, InputError, Message, option
 from jmllc.judge.tallies import PromiseCheck
-from jmllc.model.card import Card, PromiseRow, Recipe, SearchReport
+from jmllc.model.card import Card, PromiseRow, Recipe
 from jmllc.model.predictor import HeldOutRows, Model, Predictor
-from jmllc.model.schema import content_keys
+from jmllc.model.schema import Rows, content_keys
 from jmllc.training.assembly import predictor_of
 from jmllc.training.calibration import calibrated_error
 from jmllc.training.combining import weak_parts
-from jmllc.training.fitting import Fit, HeldOut, fit_recipe, slimmed, thresholds_of, with_unmeasured
-from jmllc.training.report import Evidence, card_of, held_out_evidence, suspects, warnings_of
+from jmllc.training.fitting import Fit, fit_recipe, slimmed, with_unmeasured
+from jmllc.training.report import Predictions, card_of, held_out_evidence, suspects, warnings_of
 from jmllc.training.search import names_recipe, search
 from jmllc.training.setup import Setup
 from jmllc.training.teacher import taught_fit
@@ -44,8 +43,9 @@ class Trained:
     card: Card
     warnings: list[Message]
     suspects: list[dict[str, Any]]
-    evidence: Evidence
-    weak_logits: Array | None = None  # of the held-out rows, by each combiner
+    held_rows: Rows
+    predictions: Predictions  # for those rows
+    weak_logits: Sequence[Array]  # likewise, by each combiner
 
     def model(
         self, test: dict[str, Any] | None = None, fingerprint: str | None = None, warnings: Sequence[Message] = ()
@@ -61,18 +61,18 @@ class Trained:
 
     def _held_out(self) -> HeldOutRows | None:
         """Return the sample of held-out rows that the model keeps, or None if it learned from no tagged row."""
-        evidence = self.evidence
+        targets = self.predictions.targets
         if self.predictor.trained_keys is None:
             return None
-        checked = np.flatnonzero(evidence.targets.checked)
-        kept = checked[lowest(scrambled(checked, 0), min(KEPT_ROWS, KEPT_CELLS // evidence.targets.labels))]
-        keys = content_keys(evidence.rows[kept], loose=True)
+        checked = np.flatnonzero(targets.checked)
+        kept = checked[lowest(scrambled(checked, 0), min(KEPT_ROWS, KEPT_CELLS // targets.labels))]
+        keys = content_keys(self.held_rows[kept], loose=True)
         order = np.argsort(keys, kind="stable")
         kept = kept[order]
-        kinds = [evidence.model.logits, *(() if self.weak_logits is None else self.weak_logits)]
+        kinds = [self.predictions.logits, *self.weak_logits]
         logits = np.clip([one[kept] for one in kinds], -30, 30).astype(np.float16)
-        signs = evidence.targets[kept].signs.astype(np.int8)
-        return HeldOutRows(keys[order], logits[0], signs, logits[1:] if len(kinds) > 1 else None)
+        signs = targets[kept].signs.astype(np.int8)
+        return HeldOutRows(keys[order], logits[0], signs, logits[1:] if self.weak_logits else None)
 
 
 def train(
@@ -98,41 +98,34 @@ def train(
         raise InputError("weak labels alone cannot be learned with " + option("dask") + " or the logistic loss.")
     if not fits or (dataset.size >= FEWEST_TO_CHOOSE and dataset.sample.targets.varying.any()):
         fits.append(_fitted(setup_of(dataset), recipe))
-    fit, report, learned = min(fits, key=lambda one: _error(one[0].held_out)) if len(fits) > 1 else fits[0]
+    fit = min(fits, key=_error) if len(fits) > 1 else fits[0]
     del fits
     progress("Calibrating")
-    held = fit.held_out
-    fit, thresholds = with_unmeasured(slimmed(fit), thresholds_of(fit, held.scores))
-    predictor = predictor_of(fit, thresholds)
-    evidence = held_out_evidence(fit)
-    kept, weak_report, weak_logits = weak_parts(weak, fit, thresholds, learned) if weak else (None, None, None)
-    card = card_of(fit, thresholds, evidence, report, time.monotonic() - started)
+    fit = with_unmeasured(slimmed(fit))
+    predictor = predictor_of(fit)
+    predictions, trust = held_out_evidence(fit)
+    kept, weak_report, weak_logits = weak_parts(weak, fit) if weak else (None, None, [])
+    card = card_of(fit, predictions, trust, started)
     if weak_report:
         card["weak"] = weak_report
-    contradicted = suspects(fit.system.dataset, held.batch, thresholds.decisions(held.scores).logits)
     recipe = replace(fit.recipe, exclusive=None if options.exclusive_groups == FOUND else options.exclusive_groups)
-    return Trained(
-        replace(predictor, weak=kept), recipe, card, warnings_of(fit, card), contradicted, evidence, weak_logits
-    )
+    predictor = replace(predictor, weak=kept)
+    held_rows = fit.held_out.batch.rows
+    return Trained(predictor, recipe, card, warnings_of(fit, card), suspects(fit), held_rows, predictions, weak_logits)
 
 
-def _error(held: HeldOut) -> float:
-    return calibrated_error(held.scores, held.batch.targets)
+def _error(fit: Fit) -> float:
+    return calibrated_error(fit.held_out.scores, fit.held_out.batch.targets)
 
 
-def _fitted(
-    setup: Setup, recipe: Recipe | None, weak: WeakRows | None = None
-) -> tuple[Fit, SearchReport | None, HeldOut | None]:
+def _fitted(setup: Setup, recipe: Recipe | None, weak: WeakRows | None = None) -> Fit:
     report = None
     if setup.unmeasured.all():
         recipe = names_recipe(setup)
     elif recipe is None:
         recipe, report = search(setup)
-    if not weak:
-        return fit_recipe(setup.for_recipe(recipe), recipe), report, None
-    labels = Targets.joined([weak.labels_of(weak.checked.sample), weak.others.targets[weak.learnable]])
-    fit, learned = taught_fit(setup.for_recipe(recipe), recipe, labels)
-    return fit, report, learned
+    setup = setup.for_recipe(recipe)
+    return replace(taught_fit(setup, recipe, weak) if weak else fit_recipe(setup, recipe), search=report)
 
 
 def _accepting_nothing(line: PromiseRow) -> PromiseRow:

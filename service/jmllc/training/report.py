@@ -1,6 +1,7 @@
 """Build a model's card from rows that were held out of both its fit and its thresholds."""
 
 import platform
+import time
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from jmllc.core.arrays import Array, Matrix, is_sparse, ratio, sigmoid, slices
 from jmllc.core.measures import ZERO_RULE, Tally, ranking_measures
 from jmllc.core.targets import Targets
 from jmllc.data.data_checks import Leak
-from jmllc.data.dataset import Batch, Dataset
+from jmllc.data.dataset import Dataset
 from jmllc.errors import Message, Problem, listed, quoted, use
 from jmllc.judge.tallies import AcceptanceTally, KnownTally
 from jmllc.model.card import (
@@ -27,11 +28,10 @@ from jmllc.model.card import (
     OwnWeakReport,
     PromiseReport,
     PromiseRow,
-    SearchReport,
     Settings,
     non_random_rows,
 )
-from jmllc.model.decisions import ASSUMES, CARD_TARGETS, SCOPES, Decisions, Scope, is_positive
+from jmllc.model.decisions import ASSUMES, CARD_TARGETS, SCOPES, is_positive
 from jmllc.model.encoding import ENCODED_CELLS
 from jmllc.model.schema import Rows, Schema
 from jmllc.training.calibration import Thresholds, base_rate_logits
@@ -41,8 +41,6 @@ from jmllc.training.fitting import Fit, can_suggest, thresholds_of
 from jmllc.training.rules import flags_for
 
 TALLIED_CELLS = 2**20
-
-THRESHOLD_FOLDS = 5
 
 CLEAR_GAIN = 2.5  # standard errors
 LEAST_GAIN = 0.01  # of the baseline's error
@@ -73,38 +71,22 @@ NO_BETTER = (
 # The promised precision, and the gain from known labels.
 
 
-class PromiseTallies(dict[tuple[Scope, float], AcceptanceTally]):
-    """A tally of accepted tags for each scope of the promise and each target precision on the card."""
-
-    def __init__(self, labels: int) -> None:
-        super().__init__({(scope, at): AcceptanceTally(at, labels) for scope in SCOPES for at in CARD_TARGETS})
-
-    def add(self, plain: Decisions, targets: Targets) -> None:
-        """Count what each promise accepts of the `plain` decisions, and how much of that is right."""
-        for (scope, precision), tally in self.items():
-            promised = plain.at_precision(precision, scope)
-            tally.add(targets, promised.listed, promised.accepted, promised.needs_review)
-
-
-def _in_parts(thresholds: Thresholds, scores: Array, targets: Targets) -> Iterator[tuple[Decisions, Targets]]:
-    for rows in slices(len(targets), TALLIED_CELLS // targets.labels):
-        yield thresholds.decisions(scores[rows]), targets[rows]
-
-
 class TrustTally:
-    """Counts on held-out rows how well the promises hold, and how much known labels help with the others."""
+    """Counts on held-out rows how well each of the card's promises holds, and how much known labels help."""
 
     def __init__(self, labels: int) -> None:
-        self.rows = 0
-        self.promises = PromiseTallies(labels)
+        self.promises = {(scope, at): AcceptanceTally(at, labels) for scope in SCOPES for at in CARD_TARGETS}
         self.known = KnownTally()
 
-    def add(self, thresholds: Thresholds, scores: Array, targets: Targets) -> None:
-        """Count rows with these `scores` (n, L), which `thresholds` must have been fitted without."""
-        self.rows += len(scores)
-        for plain, some in _in_parts(thresholds, scores, targets):
-            self.promises.add(plain, some)
-            self.known.reveal(plain, some)
+    def add(self, thresholds: Thresholds, scores: Array, targets: Targets, with_known: bool) -> None:
+        """Count what each promise accepts of rows with these `scores` (n, L), and how much of that is right."""
+        for rows in slices(len(targets), TALLIED_CELLS // targets.labels):
+            plain, truth = thresholds.decisions(scores[rows]), targets[rows]
+            for (scope, precision), tally in self.promises.items():
+                promised = plain.at_precision(precision, scope)
+                tally.add(truth, promised.listed, promised.accepted, promised.needs_review)
+            if with_known:
+                self.known.reveal(plain, truth)
 
 
 def _promise_row(
@@ -131,26 +113,25 @@ def _promise_row(
     )
 
 
-def promise_report(tally: TrustTally, fit: Fit, thresholds: Thresholds) -> PromiseReport:
+def promise_report(tally: TrustTally, fit: Fit) -> PromiseReport:
     """Return the card's section on the promise: what each target precision accepts, and how much of it is right."""
-    held = fit.held_out
-    targets = held.batch.targets
-    names = fit.system.dataset.label_names
-    promise = thresholds.postprocessing.promise
+    rows, targets = fit.reported_rows, fit.held_out.batch.targets
+    names = fit.dataset.label_names
+    promise = fit.thresholds.postprocessing.promise
     assert promise
-    served = PromiseTallies(len(names))
-    for plain, some in _in_parts(thresholds, held.scores[fit.reported_rows], targets[fit.reported_rows]):
-        served.add(plain, some)
-    logits = thresholds.decisions(held.scores).logits
-    by_target = examples_needed(logits, targets, fit.held_out_groups, np.array(CARD_TARGETS))
+    served = TrustTally(len(names))
+    served.add(fit.thresholds, fit.held_out.scores[rows], targets[rows], with_known=False)
+    by_target = examples_needed(fit.decisions.logits, targets, fit.held_out_groups, np.array(CARD_TARGETS))
     each, overall = (
         [
-            _promise_row(served[scope, at], tally.promises[scope, at], promise.cuts_for(at, scope), needed, names)
+            _promise_row(
+                served.promises[scope, at], tally.promises[scope, at], promise.cuts_for(at, scope), needed, names
+            )
             for at, needed in zip(CARD_TARGETS, by_target, strict=True)
         ]
         for scope in SCOPES
     )
-    return PromiseReport(assumes=ASSUMES, rows=tally.rows, targets=each, overall=overall)
+    return PromiseReport(assumes=ASSUMES, rows=int(rows.sum()), targets=each, overall=overall)
 
 
 # Predictions for rows that were held out of both the fit and its thresholds.
@@ -158,61 +139,49 @@ def promise_report(tally: TrustTally, fit: Fit, thresholds: Thresholds) -> Promi
 
 @dataclass(frozen=True)
 class Predictions:
-    """The calibrated logits (n, L) of some rows, and a mask (n, L) of the labels that are predicted."""
+    """Some rows' true labels, their calibrated logits (n, L), and a mask (n, L) of the labels that are predicted."""
 
+    targets: Targets
     logits: Array
     positive: Array
 
     def __getitem__(self, rows: Array) -> Self:
-        return type(self)(self.logits[rows], self.positive[rows])
+        return type(self)(self.targets[rows], self.logits[rows], self.positive[rows])
+
+    def tally(self) -> Tally:
+        """Count how right the predictions are."""
+        return Tally(self.targets.labels).add(self.targets, self.positive, self.logits)
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What the model says of every held-out row, and what the same model with S = I says."""
-
-    rows: Rows
-    targets: Targets
-    model: Predictions
-    without_S: Predictions
-    trust: TrustTally  # of the reported rows alone
-
-
-def _cross_fitted(fit: Fit, scores: Array, fold_of: Array, trust: TrustTally | None = None) -> Predictions:
+def _cross_fitted(fit: Fit, scores: Array, trust: TrustTally | None = None) -> Predictions:
     """Return predictions for held-out `scores` (n, L), each from thresholds fitted without the row's fold.
 
     If a `trust` tally is given, the reported rows are added to it.
     """
-    predictions = Predictions(np.empty(scores.shape), np.empty(scores.shape, bool))
-    for fold in np.unique(fold_of):
-        inside = fold_of == fold
-        thresholds = thresholds_of(fit, scores, inside if inside.all() else ~inside, whole=trust is not None)
-        reported = inside & fit.reported_rows
-        if trust and reported.any():
-            trust.add(thresholds, scores[reported], fit.held_out.batch.targets[reported])
+    predictions = Predictions(fit.held_out.batch.targets, np.empty(scores.shape), np.empty(scores.shape, bool))
+    for fold in np.unique(fit.threshold_folds):
+        inside = fit.threshold_folds == fold
+        thresholds = thresholds_of(fit, scores, inside if inside.all() else ~inside, whole=bool(trust))
+        if trust:
+            reported = inside & fit.reported_rows
+            trust.add(thresholds, scores[reported], predictions.targets[reported], with_known=True)
         decisions = thresholds.decisions(scores[inside])
         predictions.logits[inside] = decisions.logits
         predictions.positive[inside] = decisions.listed
     return predictions
 
 
-def held_out_evidence(fit: Fit) -> Evidence:
-    """Predict every held-out row, with S and with S = I, by thresholds that were fitted without that row."""
-    held = fit.held_out
-    trust = TrustTally(held.batch.targets.labels)
-    fold_of = fit.setup.split.folds(held.batch, THRESHOLD_FOLDS)
-    model = _cross_fitted(fit, held.scores, fold_of, trust)
-    without_S = _cross_fitted(fit, held.scores_without_S, fold_of)
-    return Evidence(held.batch.rows, held.batch.targets, model, without_S, trust)
+def held_out_evidence(fit: Fit) -> tuple[Predictions, TrustTally]:
+    """Predict every held-out row by thresholds that were fitted without it, and tally the reported ones."""
+    trust = TrustTally(len(fit.dataset.label_names))
+    return _cross_fitted(fit, fit.held_out.scores, trust), trust
 
 
-def own_weak_report(fit: Fit, thresholds: Thresholds) -> OwnWeakReport:
+def own_weak_report(fit: Fit) -> OwnWeakReport:
     """Return the card's figures for a fit whose held-out scores have been combined with the rows' own weak labels."""
-    held, rows = fit.held_out, fit.reported_rows
-    trust = TrustTally(held.batch.targets.labels)
-    said = _cross_fitted(fit, held.scores, fit.setup.split.folds(held.batch, THRESHOLD_FOLDS), trust)[rows]
-    tally = Tally(held.batch.targets.labels).add(held.batch.targets[rows], said.positive, said.logits)
-    return OwnWeakReport(micro_f1=tally.measures()["micro_f1"], promise=promise_report(trust, fit, thresholds))
+    said, trust = held_out_evidence(fit)
+    micro_f1 = said[fit.reported_rows].tally().measures()["micro_f1"]
+    return OwnWeakReport(micro_f1=micro_f1, promise=promise_report(trust, fit))
 
 
 # The card's figures, for the model, the same model with S = I, and a baseline.
@@ -246,8 +215,9 @@ def _best_constant_answers(logits: Array, targets: Targets) -> Figures:
     }
 
 
-def _beats(model: Predictions, baseline: Predictions, targets: Targets, group_of: Array) -> bool:
+def _beats(model: Predictions, baseline: Predictions, group_of: Array) -> bool:
     """Return whether the model is clearly better than the baseline, in its probabilities or in its ranking."""
+    targets = model.targets
     ours, theirs = (
         ((sigmoid(one.logits) - targets.positive) ** 2 * targets.known).sum(axis=1) for one in (model, baseline)
     )
@@ -262,24 +232,25 @@ def _beats(model: Predictions, baseline: Predictions, targets: Targets, group_of
 
 
 def _method(fit: Fit) -> str:
-    if not fit.setup.split.periods:
-        return fit.held_out.method + fit.setup.split.description + fit.held_out.correction
-    rows = "the newest rows" if not fit.reported_rows.all() or not fit.held_out_periods.any() else "all periods"
-    return f"{rows}, each scored by a fit without its period{fit.setup.split.description}{fit.held_out.correction}"
+    method = fit.held_out.method
+    if fit.setup.split.periods:
+        rows = "all periods" if fit.reported_rows.all() and fit.held_out_periods.any() else "the newest rows"
+        method = f"{rows}, each scored by a fit without its period"
+    return method + fit.setup.split.description + fit.held_out.correction
 
 
-def estimate(fit: Fit, evidence: Evidence) -> Estimate:
+def estimate(fit: Fit, predictions: Predictions) -> Estimate:
     """Return the card's held-out figures for the model, the same model with S = I, and a baseline of base rates."""
-    names = fit.system.dataset.label_names
+    names = fit.dataset.label_names
     rows = fit.reported_rows
-    targets = evidence.targets[rows]
-    base_rates = base_rate_logits(fit.system.labels.totals, fit.system.labels.known)
+    model = predictions[rows]
+    targets = model.targets
+    base_rates = base_rate_logits(fit.labels.totals, fit.labels.known)
     # A tie counts against the true label, so equally common labels would make the baseline worse than a guess.
     base_logits = np.broadcast_to(base_rates - 1e-12 * np.arange(len(names)), targets.known.shape)
-    model = evidence.model[rows]
-    baseline = Predictions(base_logits, is_positive(base_logits))
-    compared = model, evidence.without_S[rows], baseline
-    tallies = [Tally(len(names)).add(targets, one.positive, one.logits) for one in compared]
+    baseline = Predictions(targets, base_logits, is_positive(base_logits))
+    compared = model, _cross_fitted(fit, fit.held_out.scores_without_S)[rows], baseline
+    tallies = [one.tally() for one in compared]
     figures = [
         tally.measures() | {"brier": targets.squared_error(sigmoid(one.logits))}
         for tally, one in zip(tallies, compared, strict=True)
@@ -290,13 +261,12 @@ def estimate(fit: Fit, evidence: Evidence) -> Estimate:
         measures=figures[0],
         without_S=figures[1],
         baseline=figures[2] | _best_constant_answers(base_rates, targets),
-        beats_baseline=_beats(model, baseline, targets, fit.held_out_groups[rows]),
+        beats_baseline=_beats(model, baseline, fit.held_out_groups[rows]),
         per_label=tallies[0].per_label(names),
         zero_rule=ZERO_RULE,
     )
     if not rows.all():
-        everything = Tally(len(names)).add(evidence.targets, evidence.model.positive, evidence.model.logits)
-        found["all_periods_micro_f1"] = everything.measures()["micro_f1"]
+        found["all_periods_micro_f1"] = predictions.tally().measures()["micro_f1"]
     return found
 
 
@@ -317,20 +287,22 @@ def selection_warnings(dataset: Dataset) -> list[Problem]:
 # Faults in the training data: labels that are probably wrong, and features that copy a label.
 
 
-def suspects(dataset: Dataset, held: Batch, logits: Array) -> list[dict[str, Any]]:
-    """Return the given labels that the held-out `logits` (n, L) contradict, the most strongly contradicted first."""
+def suspects(fit: Fit) -> list[dict[str, Any]]:
+    """Return the given labels that the held-out scores contradict, the most strongly contradicted first."""
+    held, logits = fit.held_out.batch, fit.decisions.logits
     disagreement = -held.signs * logits
     rows, labels = np.nonzero(disagreement > 0)
-    numbers = dataset.row_numbers(held)
+    strongest = np.argsort(-disagreement[rows, labels], kind="stable")[:MOST_SUSPECTS]
+    numbers = fit.dataset.row_numbers(held)
     return [
         {
-            "row": int(numbers[rows[at]]),
-            "id": None if held.ids is None else held.ids[rows[at]],
-            "label": dataset.label_names[labels[at]],
-            "given": int(held.Y[rows[at], labels[at]]),
-            "probability": float(sigmoid(logits[rows[at], labels[at]])),
+            "row": int(numbers[row]),
+            "id": None if held.ids is None else held.ids[row],
+            "label": fit.dataset.label_names[label],
+            "given": int(held.Y[row, label]),
+            "probability": float(sigmoid(logits[row, label])),
         }
-        for at in np.argsort(-disagreement[rows, labels], kind="stable")[:MOST_SUSPECTS]
+        for row, label in zip(rows[strongest], labels[strongest], strict=True)
     ]
 
 
@@ -376,11 +348,11 @@ def _now() -> str:
 
 
 def _settings(fit: Fit) -> Settings:
-    system, penalties = fit.system, fit.penalties
-    kernel, support = system.decomposition.kernel, system.decomposition.support
+    assert fit.recipe.penalties
+    kernel, support = fit.decomposition.kernel, fit.decomposition.support
     options = fit.setup.options
-    plan = system.problem.plan
-    sentences = system.encoder.sentences
+    plan = fit.problem.plan
+    sentences = fit.encoder.sentences
     encoder_name = "tfidf" if fit.setup.features.texts else None
     encoder_bits = None
     if sentences:
@@ -395,16 +367,14 @@ def _settings(fit: Fit) -> Settings:
         encoder=encoder_name,
         encoder_bits=encoder_bits,
         encoder_layers=sentences.layers if sentences else None,
-        name_strength=fit.recipe.name_strength if system.prior is not None else 0.0,
+        name_strength=fit.recipe.name_strength if fit.prior is not None else 0.0,
         sigma=None if support is None else float(kernel.sigma),
-        lambda1=penalties.lambda1,
-        lambda2=penalties.lambda2,
-        lambda3=penalties.lambda3,
+        **vars(fit.recipe.penalties),
         optimize=options.goal,
         solver=plan.solver,
         landmarks=support.shape[0] if support is not None and plan.basis == "landmarks" else None,
         support_rows=None if support is None else support.shape[0],
-        exact=system.decomposition.basis.exact,
+        exact=fit.decomposition.basis.exact,
         streamed=plan.streamed,
         seed=options.seed,
     )
@@ -415,7 +385,7 @@ def _unmeasured_warnings(fit: Fit) -> list[Message]:
         return [
             "No row is checked, so this model goes by the weak labels alone. It is unmeasured, and accepts nothing."
         ]
-    names = listed([fit.system.dataset.label_names[at] for at in np.flatnonzero(fit.setup.unmeasured)])
+    names = listed([fit.dataset.label_names[at] for at in np.flatnonzero(fit.setup.unmeasured)])
     if not names:
         return []
     if fit.setup.unmeasured.all():
@@ -429,27 +399,29 @@ def _unmeasured_warnings(fit: Fit) -> list[Message]:
 
 def warnings_of(fit: Fit, card: Card) -> list[Message]:
     """Return all the warnings about a fit and its training data, in the order in which they are shown."""
-    system = fit.system
     conditions = {
         NOT_CONVERGED: not fit.solution.converged,
-        KRYLOV_FULL: system.problem.plan.basis == "krylov" and not system.decomposition.basis.exact,
-        GROUPS_NOT_KEPT: system.dataset.sample.groups is not None and not fit.setup.split.by_group,
-        TIME_NOT_KEPT: system.dataset.sample.times is not None and not fit.setup.split.periods,
+        KRYLOV_FULL: fit.problem.plan.basis == "krylov" and not fit.decomposition.basis.exact,
+        GROUPS_NOT_KEPT: fit.dataset.sample.groups is not None and not fit.setup.split.by_group,
+        TIME_NOT_KEPT: fit.dataset.sample.times is not None and not fit.setup.split.periods,
     }
     found: list[Message] = [text for text, holds in conditions.items() if holds]
-    checked = fit.setup.checked or system.dataset
+    checked = fit.setup.checked or fit.dataset
     found += [*_unmeasured_warnings(fit), *selection_warnings(checked)]
-    found += fit.setup.constraints.warnings(system.dataset.label_names)
+    found += fit.setup.constraints.warnings
     if not card["estimate"]["beats_baseline"] and not fit.unmeasured.all():
         found.append(NO_BETTER)
-    return [*system.dataset.warnings, *(copied_labels(checked) if checked.size else ()), *found]
+    return [*fit.dataset.warnings, *(copied_labels(checked) if checked.size else ()), *found]
 
 
-def card_of(fit: Fit, thresholds: Thresholds, evidence: Evidence, search: SearchReport | None, seconds: float) -> Card:
-    """Build a fit's card, without the test figures, the fingerprint and the warnings, which the job adds."""
-    dataset, labels = fit.system.dataset, fit.system.labels
+def card_of(fit: Fit, predictions: Predictions, trust: TrustTally, started: float) -> Card:
+    """Build a fit's card, without the test figures, the fingerprint and the warnings, which the job adds.
+
+    `started` is when training began, by `time.monotonic`.
+    """
+    dataset, labels = fit.dataset, fit.labels
     names = dataset.label_names
-    rows = fit.setup.checked.size if fit.setup.checked else fit.system.decomposition.basis.rows
+    rows = fit.setup.checked.size if fit.setup.checked else fit.decomposition.basis.rows
     data = Data(
         **dataset.origin,
         group_column=dataset.reading.group_column,
@@ -468,15 +440,15 @@ def card_of(fit: Fit, thresholds: Thresholds, evidence: Evidence, search: Search
         converged=fit.solution.converged,
         training_rates=ratio(labels.totals, labels.known).tolist(),
         unmeasured_labels=[names[at] for at in np.flatnonzero(fit.unmeasured)],
-        estimate=estimate(fit, evidence),
-        promise=promise_report(evidence.trust, fit, thresholds),
-        known=evidence.trust.known.report(),
-        rules=fit.setup.constraints.report(names),
-        predicted_rates=thresholds.decisions(fit.held_out.scores).positive.mean(axis=0).tolist(),
-        search=search,
+        estimate=estimate(fit, predictions),
+        promise=promise_report(trust, fit),
+        known=trust.known.report(),
+        rules=fit.setup.constraints.report,
+        predicted_rates=fit.decisions.positive.mean(axis=0).tolist(),
+        search=fit.search,
         test=None,
         warnings=[],
-        seconds=round(seconds, 2),
+        seconds=round(time.monotonic() - started, 2),
         libraries={"jmllc": __version__, "python": platform.python_version()}
         | {name: version(name) for name in ("numpy", "scipy", "joblib")},
         fingerprint=None,

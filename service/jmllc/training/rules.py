@@ -1,6 +1,8 @@
 """Check a model's hierarchy and exclusive groups against the training rows, and find others that they obey."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -146,43 +148,61 @@ def flags_for(found: NamedConstraints) -> str:
     return " ".join(hierarchy + groups)
 
 
-@dataclass(frozen=True)
-class Violations:
-    """How many training rows break some constraint, how many break each, and the first of those rows."""
-
-    rows: int
-    by_constraint: Array
-    first: list[tuple[int, Any, list[int]]]  # each with its number, its id and its constraints
-
-    @classmethod
-    def of(cls, constraints: Constraints, dataset: Dataset) -> Self:
-        """Check every row of a dataset against the constraints."""
-        rows = 0
-        by_constraint = np.zeros(len(constraints.children) + len(constraints.groups), int)
-        first: list[tuple[int, Any, list[int]]] = []
+def _report(used: Constraints | None, found: Constraints | None, dataset: Dataset) -> ConstraintsReport:
+    """Check every row against the constraints that are `used`, and return the card's section on constraints."""
+    names = dataset.label_names
+    rules = _descriptions(used, names) if used else []
+    broken_rows = 0
+    counts = np.zeros(len(rules), int)
+    breaking: list[dict[str, Any]] = []
+    if used:
         for batch in dataset.batches():
-            broken = constraints.broken(batch.Y, ~batch.targets.negative)
+            broken = used.broken(batch.Y, ~batch.targets.negative)
             numbers = dataset.row_numbers(batch)
             places = np.flatnonzero(broken.any(axis=1))
-            rows += len(places)
-            by_constraint += broken.sum(axis=0)
-            for at in places[: MOST_NAMED_ROWS - len(first)]:
+            broken_rows += len(places)
+            counts += broken.sum(axis=0)
+            for at in places[: MOST_NAMED_ROWS - len(breaking)]:
                 given = None if batch.ids is None else batch.ids[at]
-                first.append((int(numbers[at]), given, np.flatnonzero(broken[at]).tolist()))
-        return cls(rows, by_constraint, first)
+                breaking.append({"row": int(numbers[at]), "id": given, "rules": list(compress(rules, broken[at]))})
+    commonest = np.argsort(-counts, kind="stable")
+    suggested = found.named(names) if found else None
+    return ConstraintsReport(
+        used=used.named(names) if used else None,
+        broken_rows=broken_rows,
+        broken=[ViolationCount(rule=rules[at], rows=int(counts[at])) for at in commonest if counts[at]],
+        breaking=breaking,
+        found=suggested,
+        options=flags_for(suggested) if suggested else None,
+    )
+
+
+def _warnings(report: ConstraintsReport, passed_over: list[str]) -> Iterator[str]:
+    """Yield warnings about rows that break a constraint, and about leaves of the hierarchy that no row has."""
+    if report["broken_rows"]:
+        rules = "; ".join(f"{rule['rows']:,} have {rule['rule']}" for rule in report["broken"][:5])
+        rows = (
+            f"row {one['row']} ({quoted(one['id'])})" if one["id"] else f"row {one['row']}"
+            for one in report["breaking"][:8]
+        )
+        yield (
+            f"{report['broken_rows']:,} training rows break a rule, and are learned from as they are: {rules}. "
+            f"The first are {', '.join(rows)}."
+        )
+    if passed_over:
+        yield (
+            f"No row has {len(passed_over):,} of the leaves of the hierarchy, so they are not labels of this "
+            f"model: {listed(passed_over)}."
+        )
 
 
 @dataclass(frozen=True)
 class TrainingConstraints:
-    """The constraints that a model uses, the training rows that break them, and others found to suggest.
-
-    `passed_over` names the hierarchy's leaves that no row has.
-    """
+    """The constraints that a model uses, and what its card and its warnings say of them and of others found."""
 
     used: Constraints | None
-    violations: Violations | None
-    found: Constraints | None
-    passed_over: list[str]
+    report: ConstraintsReport
+    warnings: list[str]
 
     @classmethod
     def of(cls, dataset: Dataset, options: TrainOptions) -> Self:
@@ -204,43 +224,5 @@ class TrainingConstraints:
             {} if parents or options.finds_parents else discovery.parents,
             [] if stated_groups else discovery.groups(),
         )
-        return cls(used, Violations.of(used, dataset) if used else None, found, passed_over)
-
-    def report(self, names: list[str]) -> ConstraintsReport:
-        """Return the card's section on constraints, given the labels' names."""
-        violations = self.violations or Violations(0, np.zeros(0, int), [])
-        descriptions = _descriptions(self.used, names) if self.used else []
-        commonest = np.argsort(-violations.by_constraint, kind="stable")[: np.count_nonzero(violations.by_constraint)]
-        found = self.found.named(names) if self.found else None
-        return ConstraintsReport(
-            used=self.used.named(names) if self.used else None,
-            broken_rows=violations.rows,
-            broken=[ViolationCount(rule=descriptions[at], rows=int(violations.by_constraint[at])) for at in commonest],
-            breaking=[
-                {"row": row, "id": given, "rules": [descriptions[at] for at in constraints]}
-                for row, given, constraints in violations.first
-            ],
-            found=found,
-            options=flags_for(found) if found else None,
-        )
-
-    def warnings(self, names: list[str]) -> list[str]:
-        """Return warnings about rows that break a constraint, and about leaves of the hierarchy that no row has."""
-        report = self.report(names)
-        found = []
-        if report["broken_rows"]:
-            rules = "; ".join(f"{rule['rows']:,} have {rule['rule']}" for rule in report["broken"][:5])
-            rows = (
-                f"row {one['row']} ({quoted(one['id'])})" if one["id"] else f"row {one['row']}"
-                for one in report["breaking"][:8]
-            )
-            found.append(
-                f"{report['broken_rows']:,} training rows break a rule, and are learned from as they are: {rules}. "
-                f"The first are {', '.join(rows)}."
-            )
-        if self.passed_over:
-            found.append(
-                f"No row has {len(self.passed_over):,} of the leaves of the hierarchy, so they are not labels of this "
-                f"model: {listed(self.passed_over)}."
-            )
-        return found
+        report = _report(used, found, dataset)
+        return cls(used, report, list(_warnings(report, passed_over)))

@@ -6,14 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from jmllc.commands import Progress
-from jmllc.core.alternation import Loss, Penalties, Stopping
+from jmllc.core.alternation import Penalties, Stopping
 from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, size_in_bytes, slices
 from jmllc.core.bases import Moments
-from jmllc.core.solver import Solution, solve, solve_known
+from jmllc.core.solver import CONVERGED, Solution, solve, solve_known
 from jmllc.core.targets import PairSums, Response, Targets
 from jmllc.data.dataset import Batch, Dataset, Part
-from jmllc.data.files import Map
 from jmllc.errors import InputError, listed, use
 from jmllc.model.card import Recipe
 from jmllc.model.encoding import Encoder
@@ -29,15 +27,18 @@ from jmllc.training.decomposition import (
     Folds,
     HeldOutScorer,
     LeaveOneOut,
-    MaskedFold,
-    RefittedFold,
     decompose,
+    masked_fold,
+    refitted_fold,
     summed,
 )
 from jmllc.training.setup import STREAMED_ROWS, WITHOUT_UNKNOWN, Setup, held_out_rows
 from jmllc.training.split import Split, needs_refits
 
 TOLERANCE = {"paper": 4e-6, "auto": 1e-3}  # of the iterative solvers
+# A tuned model is chosen by held-out figures, which converge long before the objective's eighth digit does.
+STOPPING = {"paper": CONVERGED, "auto": Stopping(tolerance=1e-6)}
+MOST_FILLS = {"paper": 100, "auto": 2}  # of the unknown labels
 
 FOLDS = 5
 FOLDS_FOR_S = 3
@@ -68,10 +69,10 @@ class Sums:
     labels, and a key of every row's content.
     """
 
-    fitted: Moments | None
-    held: Moments | None
-    held_rows: list[Batch]
-    labels: PairSums | None
+    fitted: Moments | None = None
+    held: Moments | None = None
+    labels: PairSums | None = None
+    held_rows: list[Batch] = field(default_factory=list)
     keys: list[Array] = field(default_factory=list)
 
     def keep(self, batches: list[Batch], work: Pass) -> None:
@@ -83,13 +84,15 @@ class Sums:
 
 def sum_part(part: Part, work: Pass) -> Sums:
     """Read one part of a dataset in chunks, and return its sums. Raise InputError if it has unknown labels."""
-    encoder, features = work.encoder, work.features
-    sums = Sums(None, None, [], None)
+    sums = Sums()
     waiting: list[Batch] = []  # held-out rows, until there are enough for an efficient product
+
+    def encoded(batch: Batch) -> tuple[Matrix, Array]:
+        return work.encoder.encode(batch.rows), np.where(batch.Y, 1.0, -1.0)
 
     def flush() -> None:
         held = Batch.joined(waiting)
-        sums.held = summed([sums.held, features.moments((encoder.encode(held.rows), np.where(held.Y, 1.0, -1.0)))])
+        sums.held = summed([sums.held, work.features.moments(*encoded(held))])
         sums.keep([held], work)
         waiting.clear()
 
@@ -104,28 +107,30 @@ def sum_part(part: Part, work: Pass) -> Sums:
                 waiting.append(batch[is_held])
             if sum(map(len, waiting)) >= STREAMED_ROWS // 2:
                 flush()
-            fitted = batch[~is_held]
-            if len(fitted):
-                yield encoder.encode(fitted.rows), np.where(fitted.Y, 1.0, -1.0)
+            if not is_held.all():
+                yield encoded(batch[~is_held])
 
-    sums.fitted = features.total(fitted_chunks())
+    sums.fitted = work.features.total(fitted_chunks())
     if waiting:
         flush()
     return sums
 
 
-def sum_dataset(dataset: Dataset, work: Pass, map: Map, progress: Progress) -> Sums:
-    """Return the sums of a whole dataset. `map` runs `sum_part` on each of its parts, here or on a cluster."""
+def _sums(setup: Setup, encoder: Encoder, space: FeatureSpace, held_share: float) -> Sums:
+    """Return the sums of a whole dataset, whose parts are read here or on a cluster."""
+    dataset = setup.dataset
+    work = Pass(encoder, space.map, setup.unmeasured, setup.split, held_share, 2 * _held_rows(dataset))
     parts = dataset.parts or [dataset.batches]
-    total = Sums(None, None, [], None)
-    progress(f"Summing {dataset.size:,} rows")
-    for done, sums in enumerate(map(partial(sum_part, work=work), parts), 1):
+    total = Sums()
+    setup.progress(f"Summing {dataset.size:,} rows")
+    map_parts = setup.cluster or map
+    for done, sums in enumerate(map_parts(partial(sum_part, work=work), parts), 1):
         total.fitted = summed([total.fitted, sums.fitted])
         total.held = summed([total.held, sums.held])
         total.labels = summed([total.labels, sums.labels])
         total.keys += sums.keys
         total.keep(sums.held_rows, work)
-        progress(f"Summing {dataset.size:,} rows: part {done:,} of {len(parts):,} done")
+        setup.progress(f"Summing {dataset.size:,} rows: part {done:,} of {len(parts):,} done")
     return total
 
 
@@ -136,6 +141,7 @@ def sum_dataset(dataset: Dataset, work: Pass, map: Map, progress: Progress) -> S
 class System:
     """The training rows, encoded and decomposed, and so ready to be solved for any penalties."""
 
+    setup: Setup
     dataset: Dataset  # loaded, unless it was streamed
     encoder: Encoder
     X: Matrix  # the dataset's sample, encoded
@@ -147,13 +153,16 @@ class System:
     hold_out: Folds | None = None  # a stream sets its held-out rows aside as it goes
     keys: Array | None = None  # and the loose keys of all its rows
 
-    def solve(self, loss: Loss, penalties: Penalties, stopping: Stopping, most_fills: int) -> Solution:
-        """Fit α and S. With squared loss, unknown labels are filled in from the fit at most `most_fills` times."""
-        whole = self.decomposition
+    def solve(self, penalties: Penalties) -> Solution:
+        """Fit α and S. With squared loss, any unknown labels are filled in from the fit."""
+        self.setup.progress("Learning S")
+        whole, loss, preset = self.decomposition, self.setup.options.loss, self.setup.options.preset
         if loss == "squared" and self.problem.masked:
-            solution = solve_known(whole.gram, self.response, penalties, stopping, self.problem.tolerance, most_fills)
+            solution = solve_known(
+                whole.gram, self.response, penalties, STOPPING[preset], TOLERANCE[preset], MOST_FILLS[preset]
+            )
         else:
-            solution = solve(whole.basis, self.response, loss, penalties, stopping)
+            solution = solve(whole.basis, self.response, loss, penalties, STOPPING[preset])
         return solution if self.prior is None else solution.plus(self.prior)
 
 
@@ -168,10 +177,8 @@ def system_of(setup: Setup, recipe: Recipe, with_rows: bool = True) -> System:
     problem = FitProblem(plan, recipe.kernel, recipe.sigma, least_ridge, TOLERANCE[options.preset], options.seed)
     if plan.streamed:  # with so many rows, the labels' names would add nothing
         return _streamed(setup, encoder, problem)
-    prior = None
-    if recipe.name_strength and not setup.cluster:
-        prior = recipe.name_strength * setup.features.name_weights(encoder)
-    return _in_memory(setup, encoder, prior, problem, with_rows or options.loss == "logistic")
+    name_strength = 0 if setup.cluster else recipe.name_strength
+    return _in_memory(setup, encoder, name_strength, problem, with_rows or options.loss == "logistic")
 
 
 def _with_negatives(dataset: Dataset) -> Dataset:
@@ -186,7 +193,7 @@ def _with_negatives(dataset: Dataset) -> Dataset:
     return replace(dataset, sample=sample, warnings=[*dataset.warnings, warning])
 
 
-def _in_memory(setup: Setup, encoder: Encoder, prior: Matrix | None, problem: FitProblem, with_rows: bool) -> System:
+def _in_memory(setup: Setup, encoder: Encoder, name_strength: float, problem: FitProblem, with_rows: bool) -> System:
     dataset = setup.dataset
     if dataset.in_memory:
         X = setup.features.encoded(encoder)
@@ -196,29 +203,23 @@ def _in_memory(setup: Setup, encoder: Encoder, prior: Matrix | None, problem: Fi
         X = encoder.encode(dataset.visible_rows)
     dataset = _with_negatives(dataset)
     targets = dataset.sample.targets
-    prior = None if prior is None else as_sparse(prior.multiply(targets.varying))
-    response = Response.of(targets, None if prior is None else as_dense(X @ prior))
+    prior, response = None, Response.of(targets)
+    if name_strength:
+        prior = as_sparse((name_strength * setup.features.name_weights(encoder)).multiply(targets.varying))
+        response = Response.of(targets, as_dense(X @ prior))
     problem = replace(problem, masked=not response.complete or bool(setup.checked))
     setup.progress(f"Decomposing {dataset.size:,} rows with the {problem.plan.solver} solver")
     if setup.cluster:
         space = FeatureSpace.of(X, problem)
-        moments = _sums(setup, encoder, space, held_share=0).fitted
-        assert moments is not None
-        whole = space.in_memory(X, moments, with_rows)
+        whole = space.decomposition(_sums(setup, encoder, space, held_share=0).fitted, X if with_rows else None)
     else:
         whole = decompose(X, response.values, problem, with_rows or problem.masked)
     problem = replace(problem, sigma=whole.kernel.sigma)
-    return System(dataset, encoder, X, response, problem, whole, PairSums.of_labels(targets), prior)
+    return System(setup, dataset, encoder, X, response, problem, whole, PairSums.of_labels(targets), prior)
 
 
 def _held_rows(dataset: Dataset) -> int:
     return held_out_rows(dataset.size, len(dataset.label_names))
-
-
-def _sums(setup: Setup, encoder: Encoder, space: FeatureSpace, held_share: float) -> Sums:
-    dataset = setup.dataset
-    work = Pass(encoder, space.map, setup.unmeasured, setup.split, held_share, 2 * _held_rows(dataset))
-    return sum_dataset(dataset, work, setup.cluster or map, setup.progress)
 
 
 def _held_share(setup: Setup) -> float:
@@ -239,49 +240,50 @@ def _streamed(setup: Setup, encoder: Encoder, problem: FitProblem) -> System:
     X = setup.features.encoded(encoder)
     space = FeatureSpace.of(X, problem)
     sums = _sums(setup, encoder, space, _held_share(setup))
-    assert sums.fitted is not None
     setup.progress("Decomposing")
     held = Batch.joined(sums.held_rows)
-    fold = RefittedFold(space.decomposition(space.basis(sums.fitted).basis), None, "squared", encoder.encode(held.rows))
-    everything = summed([sums.fitted, sums.held])
-    assert everything is not None
-    whole = space.decomposition(space.basis(everything).basis)
+    fold = refitted_fold(space.decomposition(sums.fitted), None, "squared", encoder.encode(held.rows))
+    whole = space.decomposition(summed([sums.fitted, sums.held]))
     assert sums.labels
     response = Response.of(setup.dataset.sample.targets)
     hold_out = Folds(held, [fold], "a hold-out")
     return System(
-        setup.dataset, encoder, X, response, problem, whole, sums.labels, None, hold_out, np.hstack(sums.keys)
+        setup, setup.dataset, encoder, X, response, problem, whole, sums.labels, None, hold_out, np.hstack(sums.keys)
     )
 
 
 # Holding out rows that are in memory: one at a time where that is possible, and otherwise in folds.
 
 
-def _fold(setup: Setup, system: System, held: Array) -> Fold:
+def _fold(system: System, held: Array) -> Fold:
     problem, response = system.problem, system.response
-    loss = setup.options.loss
+    loss = system.setup.options.loss
     if loss == "squared" and problem.masked:
-        return MaskedFold(system.decomposition.gram, response, held)
+        return masked_fold(system.decomposition.gram, response, held)
     inside = np.flatnonzero(~held)
     problem = replace(problem, tolerance=ROUGH_TOLERANCE)
     others = decompose(system.X[inside], response[inside].values, problem, with_rows=loss == "logistic")
-    return RefittedFold(others, response[inside], loss, system.X[np.flatnonzero(held)], response.offset[held])
+    return refitted_fold(others, response[inside], loss, system.X[np.flatnonzero(held)], response.offset[held])
 
 
-def _has_room_for_a_fold(setup: Setup, system: System) -> bool:
+def _has_room_for_a_fold(system: System) -> bool:
     """Return whether another fold fits in memory.
 
     Each fold keeps a copy of the rows, and makes another while it is fitted. A Krylov plan allows for only one fold.
     """
     needed = 2 * size_in_bytes(system.X) + 2 * WORKING_ROOM
-    return system.problem.plan.basis != "krylov" or system.problem.masked or needed <= room(setup.options.memory_limit)
+    return (
+        system.problem.plan.basis != "krylov"
+        or system.problem.masked
+        or needed <= room(system.setup.options.memory_limit)
+    )
 
 
-def held_out_scorer(setup: Setup, system: System) -> HeldOutScorer:
+def held_out_scorer(system: System) -> HeldOutScorer:
     """Return the way to score held-out rows: a stream's own hold-out, leave-one-out if possible, or else folds."""
     if system.hold_out:
         return system.hold_out
-    batch = system.dataset.sample
+    setup, batch = system.setup, system.dataset.sample
     split = setup.split
     whole = system.decomposition
     groups = split.groups(batch)
@@ -301,9 +303,9 @@ def held_out_scorer(setup: Setup, system: System) -> HeldOutScorer:
     folds: list[Fold] = []
     held: list[Array] = []
     for fold in np.unique(fold_of):
-        if sum(map(len, held)) < wanted_rows and (not folds or _has_room_for_a_fold(setup, system)):
+        if sum(map(len, held)) < wanted_rows and (not folds or _has_room_for_a_fold(system)):
             setup.progress(f"Refitting without fold {fold + 1}")
-            folds.append(_fold(setup, system, fold_of == fold))
+            folds.append(_fold(system, fold_of == fold))
             held.append(np.flatnonzero(fold_of == fold))
     rows = np.concatenate(held)
     return Folds(batch[rows], folds, f"{len(folds)} stratified folds" if len(rows) == len(batch) else "a hold-out")

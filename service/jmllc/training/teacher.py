@@ -14,9 +14,10 @@ from jmllc.model.schema import content_keys
 from jmllc.model.weak import FEWEST_COMPARED
 from jmllc.training.calibration import logistic_weights
 from jmllc.training.decomposition import ROUGH_TOLERANCE
-from jmllc.training.fitting import FOLD_STOPPING, STOPPING, Fit, HeldOut, held_out_of
+from jmllc.training.fitting import FOLD_STOPPING, Fit, held_out_of
 from jmllc.training.setup import Setup
-from jmllc.training.system import FOLDS, System, system_of
+from jmllc.training.system import FOLDS, STOPPING, System, system_of
+from jmllc.training.weak_rows import WeakRows
 
 MOST_CORRECTING_ROWS, MOST_KERNEL_VALUES = 2000, 2**25
 LEVERAGE_PROBES = 8
@@ -102,10 +103,10 @@ class Teacher:
         soft = 2 * np.where(truth.known, truth.positive, estimates) - 1
         return Response(pooled, self.system.response.offset, soft)
 
-    def fold_scores(self, held: Array, hidden: Array, setup: Setup) -> Array:
+    def fold_scores(self, held: Array, hidden: Array) -> Array:
         """Return the `held` rows' scores (3, n, L): as new rows, as those with S = I, and as unchecked weak rows."""
         whole, response = self.system.decomposition, self.response(hidden)
-        stopping = FOLD_STOPPING[setup.options.preset]
+        stopping = FOLD_STOPPING[self.system.setup.options.preset]
         solution = solve(whole.gram.basis_for(response.values), None, "squared", self.penalties, stopping)
         learned = whole.scorer(solution.coef, solution.intercept).score(self.system.X[held]).values
         cells = KnownCells(self._gram, response.hiding(hidden))
@@ -113,39 +114,37 @@ class Teacher:
         return np.asarray([new[held], plain[held], learned] + response.offset[held])
 
 
-def taught_fit(setup: Setup, recipe: Recipe, weak: Targets) -> tuple[Fit, HeldOut]:
-    """Fit a recipe to the pooled rows, given their `weak` labels. Also return the checked rows' scores as weak rows.
+def taught_fit(setup: Setup, recipe: Recipe, weak: WeakRows) -> Fit:
+    """Fit a recipe to the pooled rows, checked and `weak`.
 
     A checked row shapes its neighbours' targets, so each fold of them is hidden from the teacher too.
     """
-    assert setup.checked
-    checked = setup.checked.sample
+    checked = weak.checked.sample
     penalties = recipe.penalties or setup.options.penalties(recipe.ridge, setup.dataset.size)
     recipe = replace(recipe, penalties=penalties)
     system = system_of(setup, recipe)
     pooled, whole = system.dataset.sample, system.decomposition
     is_weak = np.arange(len(pooled)) >= len(checked)
     truth = setup.dataset.sample.targets.hiding(is_weak)
-    teacher = Teacher(system, penalties, truth, weak)
+    said = Targets.joined([weak.labels_of(checked), weak.others.targets[weak.learnable]])
+    teacher = Teacher(system, penalties, truth, said)
     setup.progress("Correcting the weak labels")
     basis = whole.gram.basis_for(teacher.response(np.zeros(len(pooled), bool)).values)
     solution = solve(basis, None, "squared", penalties, STOPPING[setup.options.preset])
     solution = solution if system.prior is None else solution.plus(system.prior)
+    labels, keys = PairSums.of_labels(checked.targets), content_keys(checked.rows, loose=True)
     if len(checked):
         setup.progress("Scoring held-out rows")
         fold_of, groups = setup.split.stratified_folds(checked, FOLDS), setup.split.groups(pooled).codes
         scores = np.empty((3, *checked.Y.shape))
         for held in (np.flatnonzero(fold_of == fold) for fold in np.unique(fold_of)):
-            scores[:, held] = teacher.fold_scores(held, np.isin(groups, groups[held]), setup)
+            scores[:, held] = teacher.fold_scores(held, np.isin(groups, groups[held]))
     else:  # These rows give no figure, since none of their labels is known.
         checked = replace(pooled, targets=truth)
         scores = np.array([whole.scorer(solution.coef, solution.intercept).score(system.X).values] * 3)
     method = "folds of the checked rows"
     new, learned = (held_out_of(setup, recipe, checked, one, scores[1], method) for one in scores[::2])
-    system = replace(
-        system,
-        decomposition=replace(whole, basis=basis),
-        labels=PairSums.of_labels(setup.checked.sample.targets),
-        keys=content_keys(setup.checked.sample.rows, loose=True),
+    system = replace(system, decomposition=replace(whole, basis=basis), labels=labels, keys=keys)
+    return Fit(
+        **vars(system), recipe=recipe, solution=solution, held_out=new, as_weak_rows=learned, usual_map=USUAL_MAP
     )
-    return Fit(setup, recipe, system, solution, new, USUAL_MAP), learned
