@@ -43,7 +43,7 @@ from jmllc.training.corrected import NotYetError
 from jmllc.training.embedding_cache import Caches
 from jmllc.training.gate import Published
 from jmllc.training.inheritance import FILE_OPTIONS, Inheritance, InheritanceNote, given_catalogue
-from jmllc.training.job import Job, Round, Skipped, database_for
+from jmllc.training.job import Job, Skipped, database_for
 
 QUEUE_CANDIDATES = 2000
 RANKED = 100
@@ -468,8 +468,8 @@ class Trainer:
             del given["encoder"]  # so that the model's own is used, and not fetched and made lighter for each refit
         options = Training.of(given | {"reuse_settings": True, "skip_unchanged": not status.in_round})
         anchor = self._loaded(status.anchor) if status.anchor != current else None
-        round = Round(self.database, status.searched_rows, anchor, before_publishing=self._save)
-        return Job(self.data, options, self.store.root, self.pace.or_sample, round)
+        job = Job(self.data, options, self.store.root, self.pace.or_sample, is_round=True, database=self.database)
+        return replace(job, searched_rows=status.searched_rows, anchor=anchor, before_publishing=self._save)
 
     def _round(self) -> None:
         """Train once and save the outcome. After a failure, schedule another try with a longer pause each time."""

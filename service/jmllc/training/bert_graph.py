@@ -1,14 +1,14 @@
 """Build the ONNX graph of a BERT-family encoder from its configuration and its safetensors weights."""
 
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper
 from safetensors.numpy import load_file
 
 from jmllc.core.arrays import Array
+from jmllc.training.onnx_graph import Builder
 
 ARCHITECTURES = ("bert", "roberta", "xlm-roberta", "camembert")
 OPSET, IR_VERSION = 20, 9
@@ -23,21 +23,12 @@ def unsupported(config: dict[str, Any]) -> str | None:
     return next((f"{name} {stated[name]}" for name in allowed if stated[name] not in allowed[name]), None)
 
 
-class _Builder:
-    """Collects nodes and weights. Each method adds some nodes, and returns the name of their result."""
+class _Bert(Builder):
+    """Builds an encoder from its weights. Each method adds some nodes, and returns the name of their result."""
 
     def __init__(self, config: dict[str, Any], weights: dict[str, Array]) -> None:
+        super().__init__("value")
         self.config, self.weights = config, weights
-        self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
-        self._names = map("value{}".format, count())
-
-    def node(self, kind: str, *inputs: str | Array, **attributes: Any) -> str:
-        names = [one if isinstance(one, str) else next(self._names) for one in inputs]
-        pairs = zip(inputs, names, strict=True)
-        self.constants += (numpy_helper.from_array(one, name) for one, name in pairs if not isinstance(one, str))
-        self.nodes.append(helper.make_node(kind, names, [result := next(self._names)], **attributes))
-        return result
 
     def dense(self, x: str, name: str) -> str:
         return self.node("Add", self.node("MatMul", x, self.weights[f"{name}.weight"].T), self.weights[f"{name}.bias"])
@@ -90,7 +81,7 @@ def built(config: dict[str, Any], path: Path) -> ModelProto:
             name.removeprefix("bert.").removeprefix("roberta.").replace(".gamma", ".weight").replace(".beta", ".bias")
         )
         weights[name] = values.astype(np.float32, copy=False)
-    builder = _Builder(config, weights)
+    builder = _Bert(config, weights)
     output = helper.make_tensor_value_info(builder.states(), TensorProto.FLOAT, ["texts", "tokens", "width"])
     inputs = [
         helper.make_tensor_value_info(name, TensorProto.INT64, ["texts", "tokens"])

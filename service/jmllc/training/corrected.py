@@ -1,16 +1,17 @@
 """Lay a database's corrections over a dataset, or make a dataset from them alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array, scrambled
+from jmllc.core.arrays import scrambled
 from jmllc.core.targets import Targets
 from jmllc.data.data_checks import likely_slips, lookalike_warning, too_many_labels
 from jmllc.data.dataset import FILE_SHIFT, Batch, Dataset, Part
@@ -20,7 +21,7 @@ from jmllc.data.pool import MOST_UNTAGGED_ROWS, by_names
 from jmllc.data.read_options import ReadOptions
 from jmllc.data.tools import may_number_tasks
 from jmllc.errors import InputError, WarningNote, listed, quoted, use, without_repeats
-from jmllc.feedback.corrections import Correction, CorrectionIndex, LatestLabels
+from jmllc.feedback.corrections import CheckedLabels, Correction, CorrectionIndex, LatestLabels
 from jmllc.feedback.for_training import Stored
 from jmllc.feedback.stored_rows import Forgotten, readable
 from jmllc.model import cells
@@ -108,6 +109,10 @@ class Overlay:
             if history := self.index.of(given or content, content):
                 yield row, history
 
+    def histories_in(self, batches: Iterable[Batch]) -> list[list[int]]:
+        """Return for each corrected row of some batches the places of its corrections, in order."""
+        return [history for batch in batches for _, history in self.histories(batch)]
+
     def applied(self, names: list[str], denied: list[int], batch: Batch) -> Batch:
         """Give each corrected row its latest cells and labels.
 
@@ -137,27 +142,28 @@ class Overlay:
 # A dataset with its corrected rows, the rows that only corrections have, and their new labels.
 
 
+def _edited(stored: Stored, edit: Callable[[CheckedLabels], CheckedLabels]) -> Stored:
+    return replace(stored, corrections=[replace(one, checked=edit(one.checked)) for one in stored.corrections])
+
+
 def by_catalogue(stored: Stored, catalogue: Catalogue) -> Stored:
     """Return the corrections under today's names. The database keeps them as they were sent."""
-    corrections = [replace(one, checked=one.checked.by(catalogue)) for one in stored.corrections]
-    return replace(stored, corrections=corrections, labels=stored.labels.by(catalogue))
+    return replace(_edited(stored, lambda checked: checked.by(catalogue)), labels=stored.labels.by(catalogue))
 
 
 def merged(stored: Stored, names: list[str]) -> Stored:
     """Spell each label as the data spells it, or else as its first correction did."""
     spellings = {likeness(name): name for name in names}
     since: dict[str, int] = {}
-    for name in sorted(stored.labels.since, key=lambda name: (stored.labels.since[name], name)):
-        since.setdefault(spellings.setdefault(likeness(name), name), stored.labels.since[name])
+    for name, number in sorted(stored.labels.since.items(), key=itemgetter(1, 0)):
+        since.setdefault(spellings.setdefault(likeness(name), name), number)
 
-    def respelt(one: Correction) -> Correction:
-        known = {spellings.get(likeness(name), name): true for name, true in one.checked.known.items()}
-        unasked = [spellings.get(likeness(name), name) for name in one.checked.unasked]
-        return replace(one, checked=replace(one.checked, known=known, unasked=unasked))
+    def respelt(checked: CheckedLabels) -> CheckedLabels:
+        known = {spellings.get(likeness(name), name): true for name, true in checked.known.items()}
+        unasked = [spellings.get(likeness(name), name) for name in checked.unasked]
+        return replace(checked, known=known, unasked=unasked)
 
-    return replace(
-        stored, corrections=list(map(respelt, stored.corrections)), labels=replace(stored.labels, since=since)
-    )
+    return replace(_edited(stored, respelt), labels=replace(stored.labels, since=since))
 
 
 def _without_slips(stored: Stored, dataset: Dataset) -> tuple[Stored, list[WarningNote]]:
@@ -171,10 +177,10 @@ def _without_slips(stored: Stored, dataset: Dataset) -> tuple[Stored, list[Warni
     if not (slips := {slip: meant for slip, meant in found.items() if positives[slip] < ROWS_TO_BE_MEANT}):
         return stored, []
 
-    def mended(one: Correction) -> Correction:
-        unknown = {slips[name]: None for name, true in one.checked.known.items() if true and name in slips}
-        known = {name: true for name, true in one.checked.known.items() if name not in slips}
-        return replace(one, checked=replace(one.checked, known=unknown | known))
+    def mended(checked: CheckedLabels) -> CheckedLabels:
+        unknown = {slips[name]: None for name, true in checked.known.items() if true and name in slips}
+        known = {name: true for name, true in checked.known.items() if name not in slips}
+        return replace(checked, known=unknown | known)
 
     pairs = ", ".join(f"{quoted(slip)} for {quoted(meant)}" for slip, meant in list(slips.items())[:8])
     cause = f"Some corrections seem to have slips of the keyboard, which are not learned: {pairs}."
@@ -182,7 +188,7 @@ def _without_slips(stored: Stored, dataset: Dataset) -> tuple[Stored, list[Warni
         "correct those rows",
         f"if the label is meant, give it to {ROWS_TO_BE_MEANT} rows, or list it in the catalogue",
     )
-    return replace(stored, corrections=list(map(mended, stored.corrections))), [WarningNote(cause, *hints)]
+    return _edited(stored, mended), [WarningNote(cause, *hints)]
 
 
 def _time(dataset: Dataset, correction: Correction, newest: float) -> float:
@@ -196,9 +202,24 @@ def _time(dataset: Dataset, correction: Correction, newest: float) -> float:
     return newest
 
 
-def blank_rows(dataset: Dataset, overlay: Overlay, picked: list[int]) -> Batch:
-    """Return the picked corrections' rows, as if they were in one more file, with no label known."""
-    sample, chosen = dataset.sample, [overlay.corrections[at] for at in picked]
+def _unmatched(overlay: Overlay, matched: set[int], has_ids: bool) -> list[int]:
+    """Return the place of the latest correction of each row that has none of its corrections `matched`."""
+    latest = [own[-1] for own in overlay.index.by_id.values() if has_ids and matched.isdisjoint(own)]
+    taken = {overlay.keys[at] for at in latest}
+    for key, nameless in (overlay.index.without_id if has_ids else overlay.index.by_content).items():
+        if nameless and key not in taken and matched.isdisjoint(nameless):
+            latest.append(nameless[-1])
+    return sorted(latest)
+
+
+def blank_rows(dataset: Dataset, overlay: Overlay, in_data: list[list[int]]) -> Batch:
+    """Return the corrected rows that the data lack, as if they were in one more file, with no label known.
+
+    `in_data` has the histories of the rows that the data have.
+    """
+    sample = dataset.sample
+    picked = _unmatched(overlay, set(chain(*in_data)), sample.ids is not None)
+    chosen = [overlay.corrections[at] for at in picked]
     nothing = np.zeros((len(picked), len(dataset.label_names)), bool)
     positions = ((len(dataset.file_starts) - 1) << FILE_SHIFT) + np.arange(len(picked))
     batch = Batch(overlay.rows[np.array(picked, int)], Targets(nothing, nothing), positions)
@@ -211,19 +232,6 @@ def blank_rows(dataset: Dataset, overlay: Overlay, picked: list[int]) -> Batch:
         newest = float(max(sample.times, default=0))
         batch = replace(batch, times=np.array([_time(dataset, one, newest) for one in chosen]))
     return batch
-
-
-def unmatched(dataset: Dataset, overlay: Overlay, matched: set[int]) -> list[int]:
-    """Return the place of the latest correction of each row that the data lack."""
-    by_id = (
-        [] if dataset.sample.ids is None else [own for own in overlay.index.by_id.values() if matched.isdisjoint(own)]
-    )
-    latest = [own[-1] for own in by_id]
-    taken = {overlay.keys[at] for at in latest}
-    for key, nameless in (overlay.index.by_content if dataset.sample.ids is None else overlay.index.without_id).items():
-        if nameless and key not in taken and matched.isdisjoint(nameless):
-            latest.append(nameless[-1])
-    return sorted(latest)
 
 
 def _new_labels(dataset: Dataset, overlay: Overlay, histories: list[list[int]]) -> tuple[list[str], list[str]]:
@@ -261,11 +269,8 @@ def _test_warnings(dataset: Dataset, overlay: Overlay, test: Source | None) -> l
     if test is None:
         return []
     batches = LabelledInput(dataset, test, ReadOptions()).batches()
-    found = [
-        (overlay.corrections[history[-1]].row.id or overlay.corrections[history[-1]].row.key)
-        for batch in batches
-        for _, history in overlay.histories(batch)
-    ]
+    rows = (overlay.corrections[history[-1]].row for history in overlay.histories_in(batches))
+    found = [row.id or row.key for row in rows]
     told = (
         f"{len(found):,} rows of {name_of(test)} have been corrected into training, which flatters the test: "
         f"{listed(found, 3)}. Take them out of that file."
@@ -274,21 +279,23 @@ def _test_warnings(dataset: Dataset, overlay: Overlay, test: Source | None) -> l
 
 
 def _origin(dataset: Dataset, stored: Stored, counts: Corrections) -> Origin:
-    learned: Corrections = {**counts, "database": stored.identity, "last_number": stored.last_number}
-    learned.update({"last_time": stored.last_time, "revision": stored.revision})
+    learned: Corrections = {
+        **counts,
+        "database": stored.identity,
+        "last_number": stored.last_number,
+        "last_time": stored.last_time,
+        "revision": stored.revision,
+    }
     is_empty = not stored.last_number and not stored.forgotten.rows
     return dataset.origin if is_empty else {**dataset.origin, "feedback": learned}
-
-
-def _is_remembered(forgotten: Forgotten, layout: Layout, batch: Batch) -> Array:
-    return ~forgotten.among(layout, batch.rows, batch.ids)
 
 
 def _without_forgotten(dataset: Dataset, forgotten: Forgotten) -> Dataset:
     """Leave out the rows that the database has forgotten, which the user's file may still have."""
     if not forgotten.rows or not dataset.size:
         return dataset
-    kept = dataset.where(partial(_is_remembered, forgotten, Layout(dataset.schema, dataset.reading)))
+    layout = Layout(dataset.schema, dataset.reading)
+    kept = dataset.where(lambda batch: ~forgotten.among(layout, batch.rows, batch.ids))
     note = f"Left out {dataset.size - kept.size:,} rows of {dataset.origin['name']} that have been forgotten."
     return replace(kept, notes=[*kept.notes, note]) if kept.size < dataset.size else kept
 
@@ -315,9 +322,8 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
             use("with another database", feedback=None),
             use("to go without", feedback=""),
         )
-    in_data = [history for batch in dataset.batches() for _, history in overlay.histories(batch)]
-    picked = unmatched(dataset, overlay, {at for history in in_data for at in history})
-    others = [history for _, history in overlay.histories(blank_rows(dataset, overlay, picked))]
+    in_data = overlay.histories_in(dataset.batches())
+    others = overlay.histories_in([blank_rows(dataset, overlay, in_data)])
     new, one_sided = _new_labels(dataset, overlay, in_data + others)
     if len(dataset.label_names) + len(new) > MOST_LABELS:
         raise too_many_labels(len(dataset.label_names) + len(new))
@@ -325,13 +331,14 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
     dataset = dataset.with_labels(new)
     names, layout = dataset.label_names, dataset.reading.labels
     apply = partial(overlay.applied, names, [names.index(name) for name in one_sided])
-    dataset = _with_rows(dataset, apply, blank_rows(dataset, overlay, picked), seed)
+    added = blank_rows(dataset, overlay, in_data)
+    dataset = _with_rows(dataset, apply, added, seed)
     # A test file that was tagged before a label existed says nothing of it.
     layout = replace(layout, apart=[*layout.apart, *new], partial=not dataset.sample.targets.complete)
     dataset = replace(dataset, reading=replace(dataset.reading, labels=layout))
 
     counts = Corrections(
-        corrections=len(overlay.corrections), corrected_rows=len(in_data), added_rows=len(picked), new_labels=new
+        corrections=len(overlay.corrections), corrected_rows=len(in_data), added_rows=len(added), new_labels=new
     )
     note = "Applied {corrections:,} corrections: to {corrected_rows:,} rows, and as {added_rows:,} new ones."
     warnings = [*slips, *_test_warnings(dataset, overlay, test), *lookalike_warning("labels", names if new else [])]
@@ -390,27 +397,29 @@ def dataset_without_file(
 ) -> Dataset:
     """Return no rows, since corrections and weak labels bring them all, or before there are any, the queue's rows."""
     input_spec: InputSpec | None = current
-    waiting = []
-    contents = {one.row.content_key for one in (*stored.corrections, *stored.weak)}
-    tags = (name for one in (*stored.corrections, *stored.weak) for name, true in one.checked.known.items() if true)
-    has_tags = any(map(catalogue.current, tags))
-    has_rows = bool(weak_files) or (len(contents) >= FEWEST_ROWS and has_tags)
     if database:
         from jmllc.feedback import queue
 
         with database.snapshot() as snapshot:
             input_spec = queue.expected(snapshot, current)
-            waiting = [] if has_rows or has_tags else queue.sample(snapshot, MOST_UNTAGGED_ROWS, 0)
-    if weak_files and not (input_spec and (stored.last_number or input_spec is not current)):
+    # The weak files decide the columns, unless the database holds rows that were read another way: as its queue's
+    # first rows were, or by the current model.
+    has_read_rows = input_spec is not current or stored.last_number
+    if weak_files and not (input_spec and has_read_rows):
         input_spec = weak_files[0]
     if not input_spec:
         raise NotYetError("No rows have come yet.")
     schema = input_spec.schema
-    by_name = is_tuned and bool(schema.text_columns)
-    catalogue = by_names(catalogue) if by_name and catalogue.entries else catalogue
-    if has_rows:
+    can_use_names = is_tuned and schema.text_columns and catalogue.entries
+    said = [*stored.corrections, *stored.weak]
+    has_tags = any(catalogue.current(name) for one in said for name, true in one.checked.known.items() if true)
+    catalogue = by_names(catalogue) if can_use_names else catalogue
+    if weak_files or (has_tags and len({one.row.content_key for one in said}) >= FEWEST_ROWS):
         return _untagged(input_spec, readable(schema, [])[1], [], catalogue)
-    rows = readable(schema, (line.row for line in sorted(waiting, key=lambda line: line.place)))[1]
-    if len(rows) < FEWEST_ROWS or not (by_name and catalogue.live):
-        raise NotYetError(f"Learning starts once {FEWEST_ROWS} rows are checked, and one has a tag.")
-    return _untagged(input_spec, rows, list(catalogue.live), catalogue)
+    if database and can_use_names and catalogue.live and not has_tags:
+        with database.snapshot() as snapshot:
+            waiting = queue.sample(snapshot, MOST_UNTAGGED_ROWS, 0)
+        rows = readable(schema, (line.row for line in sorted(waiting, key=lambda line: line.place)))[1]
+        if len(rows) >= FEWEST_ROWS:
+            return _untagged(input_spec, rows, list(catalogue.live), catalogue)
+    raise NotYetError(f"Learning starts once {FEWEST_ROWS} rows are checked, and one has a tag.")

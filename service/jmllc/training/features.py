@@ -159,17 +159,6 @@ def date_bounds(schema: Schema, numbers: Matrix) -> Array | None:
     return bounds if np.isfinite(bounds).any() else None
 
 
-def fit_gaps(numbers: Matrix) -> GapBlock:
-    """Fit the block that has a missing-value indicator for each column of `numbers` with any missing value."""
-    columns = np.flatnonzero(_missing_counts(numbers))
-    return GapBlock(columns, np.ones(len(columns)))
-
-
-def fit_vector(rows: Rows, span: slice, scale: Scale) -> NumberBlock:
-    """Fit the block that scales one vector feature, which takes the columns `span` of `rows.vectors`."""
-    return replace(fit_numbers(rows.vector(span.start, span.stop - span.start), scale), vector=span.start)
-
-
 def _commonest(feature: Feature, values: Array) -> list[str]:
     names = (name for cell in values for name in cell.split(JOINER)) if feature.type == "set" else values
     return [name for name, _ in Counter(names).most_common(MOST_CATEGORIES)]
@@ -216,21 +205,21 @@ def _as_sent(feature: Feature, value: float) -> Any:
 def described(schema: Schema, rows: Rows) -> Schema:
     """Return the schema with each feature's typical value and known categories, taken from `rows`."""
     typical = _typical_numbers(rows.numbers).tolist() if schema.numeric else []
-    features = []
-    for feature in schema.features:
+
+    def with_typical(feature: Feature) -> Feature:
         at = schema.places[feature.name][1]
         if feature.type == "text":
-            features.append(replace(feature, typical=EXAMPLE_TEXT))
-        elif feature.type in ("category", "set"):
+            return replace(feature, typical=EXAMPLE_TEXT)
+        if feature.type in ("category", "set"):
             names = list(filter(None, _commonest(feature, rows.strings[:, at])))
             usual = names[:1] if feature.type == "set" else next(iter(names), None)
-            features.append(replace(feature, typical=usual, categories=sorted(names)))
-        elif feature.width:
+            return replace(feature, typical=usual, categories=sorted(names))
+        if feature.width:
             middle = _medians(rows.vector(at, feature.width), np.arange(feature.width))
-            features.append(replace(feature, typical=[float(f"{value:.6g}") for value in middle]))
-        else:
-            features.append(replace(feature, typical=_as_sent(feature, typical[at])))
-    return replace(schema, features=features)
+            return replace(feature, typical=[float(f"{value:.6g}") for value in middle])
+        return replace(feature, typical=_as_sent(feature, typical[at]))
+
+    return replace(schema, features=list(map(with_typical, schema.features)))
 
 
 # All the blocks of features together.
@@ -245,8 +234,9 @@ class FeatureSet:
 
     def __init__(self, schema: Schema, rows: Rows, texts: dict[str, EncodedText]) -> None:
         self.schema, self.rows, self.texts = schema, rows, texts
+        with_gaps = np.flatnonzero(_missing_counts(rows.numbers))
         others: dict[str, TableBlock] = {
-            "gaps": fit_gaps(rows.numbers),
+            "gaps": GapBlock(with_gaps, np.ones(len(with_gaps))),
             "categories": fit_categories(schema, rows),
             "sets": fit_categories(schema, rows, "set"),
         }
@@ -266,7 +256,10 @@ class FeatureSet:
                 bounds = date_bounds(self.schema, self.rows.numbers)
                 blocks.append(replace(fit_numbers(self.rows.numbers, scale), bounds=bounds))
             blocks += self._others.values()
-            vectors = [fit_vector(self.rows, span, scale) for _, span in self.schema.vectors]
+            vectors = [
+                replace(fit_numbers(self.rows.vector(span.start, span.stop - span.start), scale), vector=span.start)
+                for _, span in self.schema.vectors
+            ]
             weights = self._balanced(blocks, vectors) if len(self.block_names) > 1 else [1.0]
             self._tables[scale] = [*blocks, *vectors], weights
         return self._tables[scale]

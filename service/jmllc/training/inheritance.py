@@ -14,11 +14,11 @@ from jmllc.data.dataset import Dataset
 from jmllc.data.files import Map, Source, digest_of, is_file, path_of
 from jmllc.data.read_options import ReadOptions
 from jmllc.errors import InputError, Message, Problem, Text, option, use
-from jmllc.model.card import PartialRecipe, Recipe, is_unmeasured
+from jmllc.model.card import Recipe, is_unmeasured
 from jmllc.model.catalogue import NO_CATALOGUE, Catalogue, describing, with_parents
 from jmllc.model.predictor import Model
 from jmllc.model.reading import FileOptions
-from jmllc.options import Overriding, declared, spec_of
+from jmllc.options import declared, spec_of
 from jmllc.store.versions import SavedJob, Store, read_database, restored_path, saved_path
 
 NO_FILE = "checked rows"  # the name of the data of a model that learned from corrections alone
@@ -86,6 +86,11 @@ def _names_a_file(name: str, value: Any) -> bool:
     return name in FILE_OPTIONS and os.path.exists(value)
 
 
+def is_named(given: Any) -> bool:
+    """Return whether an option has a value other than the empty name, which drops what the store remembers."""
+    return given is not None and not (isinstance(given, str) and not given)
+
+
 def _is_set(name: str, value: Any) -> bool:
     return value not in ("", None, declared(Training)[name].default)
 
@@ -108,11 +113,10 @@ class Inheritance:
         options = (_recorded_by(model) if model else {}) | job.options
         for name in options.keys() & {*FILE_OPTIONS, *MAY_NAME_FILES}:
             options[name] = restored_path(store.root, options[name])
+            if name in COPIED_FILES and options[name] != FOUND and not os.path.exists(options[name]):
+                del options[name]
         if "weak" in options:
             options["weak"] = [restored_path(store.root, path) for path in options["weak"]]
-        for name in COPIED_FILES:
-            if name in options and options[name] != "auto" and not os.path.exists(options[name]):
-                del options[name]
         files = None if job.files is None else [Path(restored_path(store.root, file)) for file in job.files]
         if files is None and model:
             files = _found_files(model)
@@ -134,16 +138,16 @@ class Inheritance:
             )
             dropped.update(declared(FileOptions) if has_files else ())
         taken = {name: value for name, value in self.options.items() if name not in dropped}
-        test = given.get("test", taken.get("test", ""))
-        if isinstance(test, str) and not test:
+        if not is_named((taken | given).get("test")):
             taken.pop("promote_if_better", None)
         if self.database and "feedback" not in given:
             taken["feedback"] = self.database
         return taken
 
-    def has_its_files(self) -> bool:
-        """Return whether the job's files are known, and are all still there."""
-        return self.files is not None and all(path.exists() for path in self.files)
+    def can_be_repeated(self) -> bool:
+        """Return whether the job's files are known and are all still there, and it has something to learn from."""
+        has_its_files = self.files is not None and all(map(Path.exists, self.files))
+        return has_its_files and bool(self.files or self.database or "weak" in self.options)
 
     def checked_files(self) -> list[Path]:
         """Return the remembered files, or raise InputError if one of them has gone."""
@@ -162,11 +166,9 @@ class Inheritance:
             several = value if isinstance(value, list) else [value]
             for one in map(spec_of, several) if name == "exclusive" else several:
                 line += " " + option(name, one[:LONGEST_SHOWN] if isinstance(one, str) else one)
-        ending = "."
         if copies:
-            comma = "," if files or taken else ""
-            ending = f"{comma} its {' and '.join(copies)}."
-        return InheritanceNote(line + ending, "give an option to replace its value", use("to start over", fresh=True))
+            line += f"{',' if files or taken else ''} its {' and '.join(copies)}"
+        return InheritanceNote(line + ".", "give an option to replace its value", use("to start over", fresh=True))
 
 
 def saved_job(root: Path, files: Sequence[Source], options: dict[str, Any], database: str | None) -> SavedJob:
@@ -197,24 +199,19 @@ def finds_parents(given: Training) -> bool:
     return path_of(given.hierarchy) == Path(FOUND)
 
 
-def names_a_table(given: Any) -> bool:
-    """Return whether an option has a value other than the empty name, which drops what the store remembers."""
-    return given is not None and not (isinstance(given, str) and not given)
-
-
 def given_catalogue(given: Training, inherited: Model | None, listener: Listener) -> Catalogue:
     """Return the catalogue, descriptions and hierarchy that the options name, or else the inherited model's."""
-    if names_a_table(given.label_descriptions) and given.preset == "paper":
+    if is_named(given.label_descriptions) and given.preset == "paper":
         cause = " are weighed by the search, which " + option("preset", "paper") + " leaves out."
         raise InputError(option("label_descriptions") + cause, use("to go without", label_descriptions=""))
     before = inherited.catalogue if inherited else NO_CATALOGUE
     kept = before if before.is_kept else NO_CATALOGUE
     catalogue = kept if given.catalogue is None else read_catalogue(given.catalogue, given.encoding, listener.note)
-    if names_a_table(given.label_descriptions):
+    if is_named(given.label_descriptions):
         catalogue = catalogue.updated(read_descriptions(given.label_descriptions, given.encoding))
     elif given.label_descriptions is None and not catalogue.descriptions and not kept.descriptions:
         catalogue = catalogue.updated(describing(before.descriptions))
-    if names_a_table(given.hierarchy) and not finds_parents(given):
+    if is_named(given.hierarchy) and not finds_parents(given):
         catalogue = catalogue.updated(read_hierarchy(given.hierarchy, given.encoding))
     elif given.hierarchy is None and inherited and not (catalogue.parents or kept.parents or before.levels):
         constraints = inherited.postprocessing.constraints
@@ -237,67 +234,43 @@ def copied_parts(given: Training, catalogue: Catalogue) -> list[str]:
 # With `reuse_settings`, the current model's recipe takes the place of a search.
 
 
-@dataclass(frozen=True)
-class Reuse:
-    """The options of a fit, and the recipe that spares it a search."""
+def reused(
+    current: Model | None, given: TrainOptions, dataset: Dataset, has_doubled: bool
+) -> tuple[TrainOptions, Recipe | None, Message]:
+    """Return the options and the recipe with which to fit as the current model was, and a note that says so.
 
-    options: TrainOptions
-    recipe: Recipe | None = None  # without one, the job searches for whatever the options leave open
-    notes: list[Message] = field(default_factory=list)
-    source: Model | None = None
-    given: TrainOptions | None = None  # the job's own options, without any that the source's search chose
-
-    def searching(self, note: str) -> Self:
-        """Return the same job with a search in place of the reused settings, and with `note` to say why."""
-        return replace(self, options=self.given, recipe=None, notes=[note]) if self.given else self
-
-    def for_data(self, dataset: Dataset) -> Self:
-        """Return the job, but with a search if the data has other columns, or new descriptions that it cannot use."""
-        source = self.source
-        if not source:
-            return self
-        if source.schema.kinds != dataset.schema.kinds:
-            return self.searching(
-                f"The features are not those of {source.version}, so its settings are searched for again."
-            )
-        has_new_descriptions = dataset.catalogue.descriptions != source.catalogue.descriptions
-        has_text = bool(dataset.schema.text_columns)
-        if has_new_descriptions and has_text and self.recipe and self.recipe.kernel != "linear":
-            return self.searching(f"{source.version} could not use descriptions, so searching.")
-        return self
-
-
-def _from_partial_recipe(model: Model, part: PartialRecipe, given: TrainOptions) -> Reuse:
-    kept = part.settings if given.kernel in (None, part.kernel) and given.scale in (None, part.scale) else {}
-    note = (
-        f"{model.version} is in model format 1, which saved only part of a recipe. "
-        f"Reusing its {', '.join(['loss', *kept])}, and searching for the rest."
-    )
-    return Reuse(given.or_else(kept), None, [note], model, given)
-
-
-def _from_recipe(current: Model, recipe: Recipe, given: TrainOptions) -> Reuse:
-    found = vars(recipe.method) | {"kernel": recipe.kernel, "scale": recipe.encoding.scale}
-    for name in ("preset", "loss", "encoder", "kernel", "scale"):
-        if getattr(given, name) not in (None, found[name]):
-            cause = f" is not that of {current.version}, so the other settings are searched for again."
-            return Reuse(given, notes=[Problem(option(name) + cause)])
+    The `given` options override its settings. Without a recipe, the job searches for whatever the options leave open.
+    """
+    if current is None:
+        return given, None, "There is no current model whose settings could be reused, so searching."
+    recipe, version = current.recipe, current.version
+    if is_unmeasured(current.card):
+        return given, None, f"{version} had no tagged rows, so searching."
+    if isinstance(recipe, Recipe):
+        found = vars(recipe.method) | {"kernel": recipe.kernel, "scale": recipe.encoding.scale}
+        for name in ("preset", "loss", "encoder", "kernel", "scale"):
+            if getattr(given, name) not in (None, found[name]):
+                cause = f" is not that of {version}, so the other settings are searched for again."
+                return given, None, Problem(option(name) + cause)
+    if current.schema.kinds != dataset.schema.kinds:
+        return given, None, f"The features are not those of {version}, so its settings are searched for again."
+    if has_doubled and given.tuned:
+        return given, None, "The rows have doubled, so searching."
+    if not isinstance(recipe, Recipe):
+        kept = recipe.settings if given.kernel in (None, recipe.kernel) and given.scale in (None, recipe.scale) else {}
+        note = (
+            f"{version} is in model format 1, which saved only part of a recipe. "
+            f"Reusing its {', '.join(['loss', *kept])}, and searching for the rest."
+        )
+        return given.or_else(kept), None, note
+    has_new_descriptions = dataset.catalogue.descriptions != current.catalogue.descriptions
+    if has_new_descriptions and dataset.schema.text_columns and recipe.kernel != "linear":
+        return given, None, f"{version} could not use descriptions, so searching."
     assert recipe.penalties
     lambdas = {name: getattr(given, name) for name in LAMBDAS if getattr(given, name) is not None}
     penalties = replace(recipe.penalties, **lambdas)
     recipe = replace(recipe, method=given.method, sigma=given.sigma or recipe.sigma, penalties=penalties)
-    return Reuse(given, recipe, [f"Fitting with the settings of {current.version}."], current, given)
-
-
-def reuse_of(current: Model | None, given: TrainOptions) -> Reuse:
-    """Return how to fit with the current model's recipe, as far as it can be reused. `given` options override it."""
-    if current is None:
-        return Reuse(given, notes=["There is no current model whose settings could be reused, so searching."])
-    if is_unmeasured(current.card):
-        return Reuse(given, notes=[f"{current.version} had no tagged rows, so searching."])
-    if isinstance(current.recipe, Recipe):
-        return _from_recipe(current, current.recipe, given)
-    return _from_partial_recipe(current, current.recipe, given)
+    return given, recipe, f"Fitting with the settings of {version}."
 
 
 # With `skip_unchanged`, a fingerprint identifies a job that has been done.
@@ -328,30 +301,20 @@ class Fingerprint:
 
 
 def fingerprint_of(
-    data: Sequence[Source],
-    test: Source | None,
-    reading: ReadOptions,
-    fitting: TrainOptions,
-    map: Map,
-    reusing: bool,
-    corrections: str | None = None,
-    weak: Sequence[Source] = (),
+    data: Sequence[Source], given: Training, reading: ReadOptions, fitting: TrainOptions, map: Map, corrections: str
 ) -> Fingerprint:
     """Return the fingerprint of a job with these files and options, and this digest of its corrections."""
     specs = reading.labels, reading.label_names
     label_file, names_file = (Path(text) if text and is_file(text) else None for text in specs)
-    others = [None if source is None else digest_of([source]) for source in (test, label_file)]
-    if weak:
-        others.append(digest_of(weak))
+    others = [None if source is None else digest_of([source]) for source in (given.test, label_file)]
+    if given.weak_sources:
+        others.append(digest_of(given.weak_sources))
     if names_file:
         others.append(digest_of([names_file]))
     catalogue = replace(reading.catalogue, literal=[])  # Those follow from the data, and only a second run knows them.
-    described = [digest_of(data, map), _options(replace(reading, catalogue=catalogue)), _options(fitting), *others]
-    return Fingerprint(_digest(described), _digest([*described, "refit"]), reusing, corrections or "")
-
-
-def _options(options: Overriding) -> dict[str, Any]:
-    return asdict(options) | {"given": None}
+    options = [asdict(group) | {"given": None} for group in (replace(reading, catalogue=catalogue), fitting)]
+    described = [digest_of(data, map), *options, *others]
+    return Fingerprint(_digest(described), _digest([*described, "refit"]), given.reuse_settings, corrections)
 
 
 def _digest(job: list[Any]) -> str:

@@ -1,5 +1,6 @@
 """A training job from end to end: inherit, read, fit, test, store and promote."""
 
+import math
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -21,7 +22,7 @@ from jmllc.errors import FLAGS, InputError, Message, NoTagsError, StoreError, op
 from jmllc.feedback.for_training import Stored
 from jmllc.judge.evaluate import measured, rows_shared
 from jmllc.judge.tallies import PromiseCheck
-from jmllc.model.card import is_unmeasured
+from jmllc.model.card import Recipe, is_unmeasured
 from jmllc.model.card_text import withdrawal_sentence
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.cells import likeness
@@ -39,13 +40,12 @@ from jmllc.training.inheritance import (
     COPIED_FILES,
     Fingerprint,
     Inheritance,
-    Reuse,
     copied_parts,
     finds_parents,
     fingerprint_of,
     given_catalogue,
-    names_a_table,
-    reuse_of,
+    is_named,
+    reused,
     saved_job,
 )
 from jmllc.training.pipeline import Trained, train, without_contradicted
@@ -79,16 +79,6 @@ class Skipped:
     promoted: bool = False  # whether that version, which an earlier job made, has become the current one again
 
 
-@dataclass(frozen=True)
-class Round:
-    """What the trainer adds to a job, which then needs no file, chooses when to search, and has a stricter gate."""
-
-    database: "Database"
-    searched_rows: int  # when the settings were last searched for
-    anchor: Model | None
-    before_publishing: Callable[[], None]
-
-
 class _OtherLabelsError(Exception):
     """The data has the current model's columns and none of its labels, so it is of another kind after all."""
 
@@ -104,7 +94,12 @@ class Job:
     options: Training
     store: Path | None = None  # without one, the model is only returned
     or_sample: bool = False
-    round: Round | None = None
+    # Only the trainer gives the rest. Its jobs are rounds, which need no file and have a stricter gate.
+    is_round: bool = False
+    database: "Database | None" = None  # already open, in place of any that the options name
+    searched_rows: float = math.inf  # when the settings were last searched for. Twice as many bring a new search.
+    anchor: Model | None = None  # for the gate
+    before_publishing: Callable[[], None] = lambda: None
 
     def __post_init__(self) -> None:
         if self.options.promote_if_better and self.options.no_promote:
@@ -122,12 +117,9 @@ class Job:
                 current = store.load()
         inheritance = Inheritance.of(store, current) if store and not self.options.fresh else Inheritance()
         if store and self.or_sample and not self.data and not self.options.weak_sources:
-            if _has_only_the_sample(store) and not self._has_rows_of_its_own(inheritance):
+            if _has_only_the_sample(store) and (inheritance.version or not self._has_queued_rows()):
                 return self._run_on_sample(store, inheritance, listener)
-            if not self.round and not (
-                inheritance.has_its_files()
-                and (inheritance.files or inheritance.database or "weak" in inheritance.options)
-            ):
+            if not self.is_round and not inheritance.can_be_repeated():
                 return Skipped(store.current(), f"{self.store} has a model of yours, so the sample is not used.")
         try:
             return _Run(self, store, inheritance, listener).run()
@@ -138,11 +130,11 @@ class Job:
             )
             return replace(self, options=options).run(listener)
 
-    def _has_rows_of_its_own(self, inheritance: Inheritance) -> bool:
+    def _has_queued_rows(self) -> bool:
         """Return whether a loop has been started on the page, which has no model until rows are checked."""
-        if inheritance.version or not self.round:
+        if not self.database:
             return False
-        with self.round.database.snapshot() as snapshot:
+        with self.database.snapshot() as snapshot:
             return bool(snapshot.note("layout"))
 
     def _run_on_sample(self, store: Store, inheritance: Inheritance, listener: Listener) -> Published | Skipped:
@@ -195,17 +187,14 @@ class _Run:
             self.starts_over = True
         self.inheritance, self.inherited, self.previous = inheritance, inherited, inheritance.model
         options = inherited | given
-        if isinstance(options.get("test"), str) and not options["test"]:
-            del options["test"]
+        if not is_named(options.get("test")):
+            options.pop("test", None)
         self.options = Training.of(options)
         self._check_options()
         self.stored = Stored()
-        self.database: Database | None = None
-
-    @property
-    def _is_unattended(self) -> bool:
-        """Whether this is the trainer, or a restart that finds corrections and must not promote what that would not."""
-        return bool(self.job.round) or (self.options.skip_unchanged and "feedback" in self.inherited)
+        self.database = job.database
+        # A restart that finds corrections must not promote what the trainer would not.
+        self.is_unattended = job.is_round or (self.options.skip_unchanged and "feedback" in inherited)
 
     def _check_options(self) -> None:
         options, inheritance = self.options, self.inheritance
@@ -218,7 +207,9 @@ class _Run:
             if not Path(path).exists():
                 hints = use("with its new path", weak=None), use("to go without", weak="")
                 raise InputError(f"{inheritance.version} had weak labels from {path}, which has gone.", *hints)
-        if not (self.files or self.job.round or options.weak_sources or (options.feedback and inheritance.files == [])):
+        if not (
+            self.files or self.job.is_round or options.weak_sources or (options.feedback and inheritance.files == [])
+        ):
             if self.previous:
                 raise _unknown_files(self.previous)
             raise InputError("name the file to train on: `jmllc train DATA`. To try a sample, run `jmllc demo`.")
@@ -226,11 +217,10 @@ class _Run:
     def run(self) -> Published | Skipped:
         """Do the job, and then delete the versions that hold a row which has been forgotten."""
         with ExitStack() as stack:
-            if self.job.round:
-                self.database = self.job.round.database
-            elif self.options.feedback:
+            if self.options.feedback and not self.database:
                 self.database = stack.enter_context(closing(self._open_database()))
-            self.stored = Stored.of(self.database) if self.database else Stored()
+            if self.database:
+                self.stored = Stored.of(self.database)
             outcome = self._outcome()
         self._remove_forgotten()
         return outcome
@@ -249,34 +239,24 @@ class _Run:
         fitting = self._fitting()
         with ExitStack() as stack:
             remote = stack.enter_context(cluster(options.dask))
-            fingerprint = fingerprint_of(
-                self.files,
-                options.test,
-                reading,
-                fitting,
-                remote or map,
-                options.reuse_settings,
-                self.stored.digest,
-                options.weak_sources,
-            )
+            fingerprint = fingerprint_of(self.files, options, reading, fitting, remote or map, self.stored.digest or "")
             twin = self._stored_twin(fingerprint) if options.skip_unchanged else None
             if twin and (outcome := self._outcome_with(twin)):
                 return outcome
             inputs = map(path_of, [*self.files, options.test])
             suspects = options.suspects and stack.enter_context(whole_file(options.suspects, *inputs))
             dataset, weak = self._read(reading, fitting, remote)
-            trained, model = self._fit(dataset, weak, self._reuse(fitting, dataset), remote, str(fingerprint))
+            trained, model = self._fit(dataset, weak, fitting, remote, str(fingerprint))
             if suspects:
                 rows = ([row[name] for name in SUSPECT_COLUMNS] for row in trained.suspects)
                 suspects.write(csv_text([SUSPECT_COLUMNS, *rows]).encode())
         if not self.store:
             return Published(model)
-        gate = self._gate(trained if self._is_unattended else None)
+        gate = self._gate(trained if self.is_unattended else None)
         self.opened = None
         del dataset, weak, trained  # promoting loads the model a second time
         give_back(fitting.memory_limit)
-        if self.job.round:
-            self.job.round.before_publishing()
+        self.job.before_publishing()
         with self.store.writing():
             model = replace(model, version=self.store.add(model, self._saved_job()))
             return Published(model) if options.no_promote else gate.promote(self.store, model)
@@ -292,7 +272,8 @@ class _Run:
             columns = remembered_reading(reading, self.opened.previous, self.opened.firsts)
             self.options = Training.of(self.options.values() | columns)
         files = [] if self.job.data else self.files
-        self.listener.tell(filter(None, [self.inheritance.note(files, columns | self.inherited, copies)]))
+        if note := self.inheritance.note(files, columns | self.inherited, copies):
+            self.listener.note(note)
         return replace(ReadOptions.of(self.options), catalogue=catalogue)
 
     def _with_edits(self, catalogue: Catalogue) -> Catalogue:
@@ -321,13 +302,13 @@ class _Run:
         return replace(job, files=None) if self.is_sample else job
 
     def _gate(self, trained: Trained | None = None) -> Gate:
-        options, round = self.options, self.job.round
+        options = self.options
         return Gate(
             stored=self.stored,
             may_forget=options.other_feedback,
-            keeps_rows=bool(round),
+            keeps_rows=self.job.is_round,
             trained=trained,
-            anchor=round.anchor if round else None,
+            anchor=self.job.anchor,
             test=options.test if options.promote_if_better else None,
             goal=options.optimize,
             force=options.force,
@@ -336,7 +317,7 @@ class _Run:
     def _stored_twin(self, fingerprint: Fingerprint) -> Model | None:
         """Find a version that was made by this very job: the current one, or else the newest."""
         assert self.store
-        names_database = self.job.options.feedback is not None or bool(self.job.round)
+        names_database = self.job.options.feedback is not None or self.job.is_round
         for name in filter(None, [self.store.current(), *self.store.versions()[::-1]]):
             if fingerprint.is_done_by((self.store.card(name) or {}).get("fingerprint") or "", names_database):
                 with suppress(StoreError):
@@ -362,8 +343,8 @@ class _Run:
             is_rejected = version in store.rejected() or bool(current and not saved and not was_current)
             if options.no_promote or (is_rejected and not options.force):
                 return left
-            if self._is_unattended and current and not was_current and not options.force:
-                return None if self.job.round else left  # Only a new fit shows whether it is clearly worse.
+            if self.is_unattended and current and not was_current and not options.force:
+                return None if self.job.is_round else left  # Only a new fit shows whether it is clearly worse.
             published = self._gate().promote(store, twin)
         self.listener.tell(warnings=published.warnings)
         if published.promoted:
@@ -373,7 +354,10 @@ class _Run:
     def _dataset(self, reading: ReadOptions, fitting: TrainOptions, remote: Map | None, weak: list[Dataset]) -> Dataset:
         """Read the files, before any correction. Columns are typed as in the `weak` files, which have more rows."""
         if not self.opened:
-            return self._dataset_without_file(reading.catalogue, fitting, weak)
+            self._check_nothing_is_missing()
+            return dataset_without_file(
+                self.database, self.stored, reading.catalogue, self.previous, fitting.tuned, weak
+            )
         reading = ignoring(reading, [name for table in self.opened.firsts for name in weak_columns(table, reading)])
         former = weak[0].schema if weak else None
         try:
@@ -386,20 +370,20 @@ class _Run:
                 raise _OtherLabelsError(reading.labels)
         return dataset
 
-    def _dataset_without_file(self, catalogue: Catalogue, fitting: TrainOptions, weak: list[Dataset]) -> Dataset:
+    def _check_nothing_is_missing(self) -> None:
+        """Refuse to go on without files if the current model learned from some that the store cannot find."""
         previous = self.previous
         if previous and self.inheritance.files is None and not is_unmeasured(previous.card):
             corrected_rows = len({one.row.key for one in self.stored.corrections})
             if corrected_rows < LEAST_KEPT * previous.card["data"]["rows"]:
                 raise _unknown_files(previous)
-        return dataset_without_file(self.database, self.stored, catalogue, previous, fitting.tuned, weak)
 
     def _read(self, reading: ReadOptions, fitting: TrainOptions, remote: Map | None) -> tuple[Dataset, WeakRows | None]:
         read_weak = partial(weak_files, self.options.weak_sources, self.opened, reading)
         with self.listener.progress() as report:
             report(f"Reading {', '.join(map(name_of, self.files)) or 'the corrections'}")
             files = read_weak(self.previous.schema if self.previous else None)
-            if self.job.options.weak_labels and not files and not self.job.round:
+            if self.job.options.weak_labels and not files and not self.job.is_round:
                 cause = option("weak_labels") + " must name a column beside those of the checked labels."
                 raise InputError(cause, use("for a file that has only weak labels", weak=None))
             dataset = self._dataset(reading, fitting, remote, files)
@@ -409,7 +393,7 @@ class _Run:
                 raise error
             weak = all_weak_labels(files, self.stored, dataset)
             dataset, new_labels = with_weak_labels(dataset, weak, self.stored) if weak.corrections else (dataset, [])
-            if self.job.round:
+            if self.job.is_round:
                 dataset = replace(dataset, origin={**dataset.origin, "unattended": True})
             is_untagged = not dataset.sample.targets.known.any()
             if self.database:
@@ -423,7 +407,7 @@ class _Run:
                     raise InputError(cause)
                 dataset = with_few_characters(dataset)
         has_text = bool(dataset.schema.text_columns)
-        if names_a_table(self.job.options.label_descriptions) and not has_text:
+        if is_named(self.job.options.label_descriptions) and not has_text:
             raise InputError(option("label_descriptions") + " needs a text column.", use("to name one", text=None))
         dataset = with_catalogue(dataset, can_suggest=has_text and fitting.tuned)
         rows = WeakRows.of(dataset, weak, files, new_labels) if weak.corrections else None
@@ -434,24 +418,23 @@ class _Run:
         self.listener.columns(dataset.schema)
         return dataset, rows
 
-    def _reuse(self, fitting: TrainOptions, dataset: Dataset) -> Reuse:
+    def _settings(self, fitting: TrainOptions, dataset: Dataset) -> tuple[TrainOptions, Recipe | None]:
+        """Return the options for the fit, and any recipe that spares it a search."""
         if "exclusive" in self.inherited and isinstance(groups := fitting.exclusive_groups, list):
             fitting = replace(fitting, exclusive_groups=still_matching(groups, dataset) or None)
-        reuse = reuse_of(self.previous, fitting) if self.options.reuse_settings else Reuse(fitting)
-        if self.job.round and dataset.size >= 2 * self.job.round.searched_rows and fitting.tuned:
-            reuse = reuse.searching("The rows have doubled, so searching.")
-        reuse = reuse.for_data(dataset)
-        self.listener.tell(reuse.notes)
-        return reuse
+        if not self.options.reuse_settings:
+            return fitting, None
+        fitting, recipe, note = reused(self.previous, fitting, dataset, dataset.size >= 2 * self.job.searched_rows)
+        self.listener.note(note)
+        return fitting, recipe
 
-    def _sentences(self, reuse: Reuse, dataset: Dataset, caches: Caches) -> Sentences | None:
+    def _sentences(self, options: TrainOptions, is_refit: bool, dataset: Dataset, caches: Caches) -> Sentences | None:
         """Return the encoder. The model's own copy serves for a refit, and for a search if the whole one has gone."""
-        options = reuse.options
         if not options.encoder:
             return None
         is_inherited = self.job.options.values().keys().isdisjoint(ENCODER_OPTIONS)
         own = self.previous.encoder.sentences if self.previous and is_inherited else None
-        if own and reuse.recipe:
+        if own and is_refit:
             return Sentences(caches.given_to(own))
         name = suited_encoder(dataset) if options.encoder == FOUND else options.encoder
         caches.progress(f"Getting the encoder {name}")
@@ -466,21 +449,22 @@ class _Run:
         return sentences
 
     def _fit(
-        self, dataset: Dataset, weak: WeakRows | None, reuse: Reuse, remote: Map | None, fingerprint: str
+        self, dataset: Dataset, weak: WeakRows | None, fitting: TrainOptions, remote: Map | None, fingerprint: str
     ) -> tuple[Trained, Model]:
-        options, test = reuse.options, self.options.test
+        options, recipe = self._settings(fitting, dataset)
+        test = self.options.test
         warnings = list[Message]()
         figures = None
         all_rows = weak.pooled() if weak and len(weak.learnable) else dataset
         self.listener.tell(encoder_advice(all_rows, options))
         with self.listener.progress() as report, Caches(report, warnings.append) as caches:
-            sentences = self._sentences(reuse, all_rows, caches)
+            sentences = self._sentences(options, bool(recipe), all_rows, caches)
             # Read before the fit, so that a faulty test file is found at once.
             if test is not None and (shared := rows_shared(all_rows, test)):
                 warnings.append(
                     f"{shared:,} rows of {name_of(test)} are also in the training data, which flatters the test."
                 )
-            trained = train(dataset, options, report, remote, reuse.recipe, sentences, weak)
+            trained = train(dataset, options, report, remote, recipe, sentences, weak)
             if test is not None:
                 check = PromiseCheck()
                 evaluation = Evaluation(precision=USUAL_TARGET)

@@ -1,6 +1,8 @@
 """Changes to an encoder's ONNX graph: 8-bit weights, the states after a middle layer, and fewer layers."""
 
 from collections.abc import Iterable
+from itertools import count, islice
+from typing import Any
 
 import numpy as np
 import onnx
@@ -17,6 +19,23 @@ WEIGHT_LEVELS, TABLE_LEVELS = 63, 127
 QUANTISING_OPSET = 11
 LARGE_TABLE = 2**25  # weights. A multilingual vocabulary is most of its encoder, and gets 4 bits.
 NIBBLE_STEP = 0.335  # standard deviations, which is best for 16 levels of a normal distribution
+
+
+class Builder:
+    """Collects new nodes and their weights. The values between them are named by a `prefix` and a number."""
+
+    def __init__(self, prefix: str) -> None:
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self.names = (f"{prefix}{number}" for number in count())
+
+    def node(self, kind: str, *inputs: str | Array, **attributes: Any) -> str:
+        """Add a node, whose inputs are the names of values or arrays of weights, and return the name of its result."""
+        names = [one if isinstance(one, str) else next(self.names) for one in inputs]
+        pairs = zip(inputs, names, strict=True)
+        self.constants += (numpy_helper.from_array(one, name) for one, name in pairs if not isinstance(one, str))
+        self.nodes.append(helper.make_node(kind, names, [result := next(self.names)], **attributes))
+        return result
 
 
 def as_bytes(model: ModelProto) -> Array:
@@ -107,37 +126,24 @@ def _in_levels(weights: Array, levels: int, axis: int) -> tuple[Array, Array]:
     return np.round(weights / scales).astype(np.int8), scales.astype(np.float32)
 
 
-def _quantised_product(node: NodeProto, weights: Array) -> tuple[list[NodeProto], dict[str, Array]]:
-    """Return the nodes and weights of an 8-bit product, in the pattern that ONNX Runtime fuses into one step."""
-    name, source, make = node.output[0], node.input[0], helper.make_node
+def _add_product(steps: Builder, source: str, weights: Array) -> None:
+    """Add an 8-bit product, in the pattern that ONNX Runtime fuses into one step."""
     levels, scales = _in_levels(weights, WEIGHT_LEVELS, 0)
-    return [
-        make("DynamicQuantizeLinear", [source], [f"{name}.input", f"{name}.input_scale", f"{name}.input_zero"]),
-        make(
-            "MatMulInteger",
-            [f"{name}.input", f"{name}.weights", f"{name}.input_zero", f"{name}.zeros"],
-            [f"{name}.sums"],
-        ),
-        make("Cast", [f"{name}.sums"], [f"{name}.floats"], to=TensorProto.FLOAT),
-        make("Mul", [f"{name}.input_scale", f"{name}.scales"], [f"{name}.scale"]),
-        make("Mul", [f"{name}.floats", f"{name}.scale"], [name]),
-    ], {f"{name}.weights": levels, f"{name}.scales": scales[0], f"{name}.zeros": np.zeros(levels.shape[1], np.int8)}
+    rounded, scale, zero = islice(steps.names, 3)
+    steps.nodes.append(helper.make_node("DynamicQuantizeLinear", [source], [rounded, scale, zero]))
+    sums = steps.node("MatMulInteger", rounded, levels, zero, np.zeros(levels.shape[1], np.int8))
+    steps.node("Mul", steps.node("Cast", sums, to=TensorProto.FLOAT), steps.node("Mul", scale, scales[0]))
 
 
-def _quantised_lookup(node: NodeProto, table: Array) -> tuple[list[NodeProto], dict[str, Array]]:
-    name, places, make = node.output[0], node.input[1], helper.make_node
+def _add_lookup(steps: Builder, places: str, table: Array) -> None:
+    """Add an 8-bit lookup."""
     levels, scales = _in_levels(table, TABLE_LEVELS, 1)
-    return [
-        make("Gather", [f"{name}.table", places], [f"{name}.levels"]),
-        make("Gather", [f"{name}.scales", places], [f"{name}.scale"]),
-        make("Cast", [f"{name}.levels"], [f"{name}.floats"], to=TensorProto.FLOAT),
-        make("Mul", [f"{name}.floats", f"{name}.scale"], [name]),
-    ], {f"{name}.table": levels, f"{name}.scales": scales}
+    found = steps.node("Cast", steps.node("Gather", levels, places), to=TensorProto.FLOAT)
+    steps.node("Mul", found, steps.node("Gather", scales, places))
 
 
-def _packed_lookup(node: NodeProto, table: Array) -> tuple[list[NodeProto], dict[str, Array]]:
-    """Return the nodes and weights of a 4-bit lookup. Each byte has a weight of each half of a row."""
-    name, places, make = node.output[0], node.input[1], helper.make_node
+def _add_packed_lookup(steps: Builder, places: str, table: Array) -> None:
+    """Add a 4-bit lookup. Each byte has a weight of each half of a row."""
     means = table.mean(axis=0)
     scales, packed = np.empty((len(table), 1), np.float32), np.empty((len(table), table.shape[1] // 2), np.uint8)
     for rows in slices(len(table), 2**13):
@@ -146,25 +152,9 @@ def _packed_lookup(node: NodeProto, table: Array) -> tuple[list[NodeProto], dict
         high, low = np.hsplit(np.clip(np.round(centred / scales[rows] + 7.5), 0, 15), 2)
         packed[rows] = 16 * high + low
     halves = np.array(np.divmod(np.arange(256), 16), np.float32) - np.float32(7.5)  # what each byte stands for
-    return [
-        make("Gather", [f"{name}.table", places], [f"{name}.bytes"]),
-        make("Cast", [f"{name}.bytes"], [f"{name}.codes"], to=TensorProto.INT32),
-        make("Gather", [f"{name}.highs", f"{name}.codes"], [f"{name}.high"]),
-        make("Gather", [f"{name}.lows", f"{name}.codes"], [f"{name}.low"]),
-        make("Concat", [f"{name}.high", f"{name}.low"], [f"{name}.levels"], axis=-1),
-        make("Gather", [f"{name}.scales", places], [f"{name}.scale"]),
-        make("Mul", [f"{name}.levels", f"{name}.scale"], [f"{name}.centred"]),
-        make("Add", [f"{name}.centred", f"{name}.means"], [name]),
-    ], {
-        f"{name}.{part}": array
-        for part, array in {
-            "table": packed,
-            "highs": halves[0],
-            "lows": halves[1],
-            "scales": scales,
-            "means": means,
-        }.items()
-    }
+    codes = steps.node("Cast", steps.node("Gather", packed, places), to=TensorProto.INT32)
+    levels = steps.node("Concat", *(steps.node("Gather", half, codes) for half in halves), axis=-1)
+    steps.node("Add", steps.node("Mul", levels, steps.node("Gather", scales, places)), means)
 
 
 def quantised(model: ModelProto) -> ModelProto | None:
@@ -181,15 +171,19 @@ def quantised(model: ModelProto) -> ModelProto | None:
         return None
     nodes = []
     for node, is_product in zip(graph.node, products, strict=True):
-        steps, weights = [node], dict[str, Array]()
+        steps = Builder(f"{node.output[0]}.")
         if is_product:
-            steps, weights = _quantised_product(node, numpy_helper.to_array(large[node.input[1]]))
+            _add_product(steps, node.input[0], numpy_helper.to_array(large[node.input[1]]))
         elif node.op_type == "Gather" and node.input[0] in large and not any(one.i for one in node.attribute):
             table = numpy_helper.to_array(large[node.input[0]])
             is_packed = table.size >= LARGE_TABLE and table.shape[1] % 2 == 0
-            steps, weights = (_packed_lookup if is_packed else _quantised_lookup)(node, table)
-        nodes += steps
-        graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
+            (_add_packed_lookup if is_packed else _add_lookup)(steps, node.input[1], table)
+        else:
+            nodes.append(node)
+            continue
+        steps.nodes[-1].output[0] = node.output[0]  # the later nodes read it by this name
+        nodes += steps.nodes
+        graph.initializer.extend(steps.constants)
     graph.ClearField("node")
     graph.node.extend(nodes)
     _keep_only_needed(graph)

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -60,12 +60,17 @@ ENGLISH = re.compile(r"\b(?:the|and|of|to|my|you|it|that|this|with|for|have|what
 LEAST_ENGLISH_SHARE = 0.06
 
 
-@dataclass(frozen=True)
 class Configuration:
     """How an encoder's makers say to use it, as read from the files that sentence-transformers writes."""
 
-    name: str
-    folders: list[Path]  # a file is taken from the first that has it
+    def __init__(self, name: str, *folders: Path) -> None:
+        """Take each file from the first of the `folders` that has it. One that none has is empty."""
+        self.name, self.folders = name, folders
+        self.network = self._read("config.json")
+        self.origin = str(self.network.get("_name_or_path", ""))  # the model that this one was exported from
+        self.stages = {one["type"].rpartition(".")[2]: one.get("path") for one in self._read("modules.json")}
+        self.pooler = self._read(f"{self.stages.get('Pooling') or '1_Pooling'}/config.json")
+        self.reader = self._read("sentence_bert_config.json")
 
     def refusal(self, problem: str, hint: Hint = NAME_POOLING) -> InputError:
         """Return the error that names this encoder and states its `problem`."""
@@ -78,37 +83,13 @@ class Configuration:
         except ValueError as error:
             raise InputError(f"cannot read {name} of the encoder {quoted(self.name)}: {error}") from None
 
-    @property
-    def network(self) -> dict[str, Any]:
-        """The architecture and the sizes of the network, or nothing if they are not stated."""
-        return dict(self._read("config.json"))
-
-    @property
-    def origin(self) -> str:
-        """The repository or path of the model that this one was exported from, or an empty string."""
-        return str(self.network.get("_name_or_path", ""))
-
-    @property
-    def _modules(self) -> dict[str, str]:
-        """The folder of each stage of the encoder, by the stage's kind."""
-        return {module["type"].rpartition(".")[2]: module.get("path", "") for module in self._read("modules.json")}
-
-    @property
-    def _pooling(self) -> dict[str, Any]:
-        return dict(self._read(f"{self._modules.get('Pooling') or '1_Pooling'}/config.json"))
-
-    @property
-    def has_pooling(self) -> bool:
-        """Whether the encoder has a file that says how its tokens are pooled."""
-        return bool(self._pooling)
-
     def pooling(self) -> Pooling:
         """Return how the token states become one vector. Raise InputError if that is unstated or unsupported."""
-        if others := [kind for kind in self._modules if kind not in RUNNABLE_MODULES]:
+        if others := [kind for kind in self.stages if kind not in RUNNABLE_MODULES]:
             raise self.refusal(f"has layers that its ONNX file lacks, {listed(others)}, and may do without")
-        named = self._pooling.get("pooling_mode") or [
+        named = self.pooler.get("pooling_mode") or [
             re.sub(r"^pooling_mode_|_tokens?$", "", key)
-            for key, chosen in self._pooling.items()
+            for key, chosen in self.pooler.items()
             if key.startswith("pooling_mode_") and chosen
         ]
         modes = [named] if isinstance(named, str) else named
@@ -117,11 +98,6 @@ class Configuration:
         if len(modes) > 1 or not (known := POOLINGS.get(modes[0].lower().removesuffix("_tokens"))):
             raise self.refusal(f"pools its tokens by {listed(modes)}, which is not supported")
         return known
-
-    @property
-    def pools_prefix(self) -> bool:
-        """Whether the prefix's tokens are pooled with those of the text."""
-        return bool(self._pooling.get("include_prompt", True))
 
     def prefix(self) -> str:
         """Return what to put before each text. Raise InputError if a prefix is needed and none is the default."""
@@ -142,16 +118,11 @@ class Configuration:
     @property
     def most_tokens(self) -> int:
         """How many tokens of a text the encoder reads."""
-        if stated := self._read("sentence_bert_config.json").get("max_seq_length"):
+        if stated := self.reader.get("max_seq_length"):
             return int(stated)
         positions = self.network.get("max_position_embeddings")
         limits = [limit for limit in (self._read("tokenizer_config.json").get("model_max_length"), positions) if limit]
         return int(min((limit for limit in limits if limit < 10**6), default=USUAL_TOKENS))  # 10³⁰ stands for none
-
-    @property
-    def lower_case(self) -> bool:
-        """Whether texts must be put in lower case before they are tokenised."""
-        return bool(self._read("sentence_bert_config.json").get("do_lower_case"))
 
 
 # Getting an encoder, from a folder or from Hugging Face.
@@ -217,7 +188,7 @@ def _network(source: str, folder: Path) -> tuple[Array, dict[str, Array]]:
         graph = np.fromfile(network, np.uint8)
         names = onnx_graph.external_files(graph)
         return graph, _external_data(source, folder, {name: network.parent / name for name in names})
-    config = Configuration(source, [folder]).network
+    config = Configuration(source, folder).network
     if config and (fault := bert_graph.unsupported(config)):
         cause = f"the encoder {quoted(source)} has no ONNX file, and one cannot be built for its {fault}."
         raise InputError(cause, EXPORT_ENCODER_AGAIN)
@@ -241,13 +212,13 @@ def _configuration(name: str, folder: Path, pooling_given: bool) -> Configuratio
 
     An export often leaves the maker's settings behind, and only names the repository that has them.
     """
-    own = Configuration(name, [folder])
-    if own.has_pooling or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", own.origin):
+    own = Configuration(name, folder)
+    if own.pooler or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", own.origin):
         return own
     if pooling_given and Path(name).is_dir():  # a folder must be usable offline
         return own
     try:
-        return Configuration(name, [folder, downloaded(own.origin, SETTINGS_FILES)])
+        return Configuration(name, folder, downloaded(own.origin, SETTINGS_FILES))
     except InputError as error:
         if pooling_given:
             return own
@@ -298,9 +269,9 @@ def fetch_sentence_encoder(name: str, pooling: Pooling | None = None, prefix: st
             encoder,
             pooling="mean" if pools_itself else pooling or settings.pooling(),
             prefix=prefix,
-            pools_prefix=settings.pools_prefix or not prefix,
+            pools_prefix=not prefix or bool(settings.pooler.get("include_prompt", True)),
             most_tokens=settings.most_tokens,
-            lower_case=settings.lower_case,
+            lower_case=bool(settings.reader.get("do_lower_case")),
             output=output,
         )
         encoder.embed(["test"])

@@ -348,7 +348,8 @@ def _now() -> str:
 
 
 def _settings(fit: Fit) -> Settings:
-    assert fit.recipe.penalties
+    penalties = fit.recipe.penalties
+    assert penalties
     kernel, support = fit.decomposition.kernel, fit.decomposition.support
     options = fit.setup.options
     plan = fit.problem.plan
@@ -369,7 +370,9 @@ def _settings(fit: Fit) -> Settings:
         encoder_layers=sentences.layers if sentences else None,
         name_strength=fit.recipe.name_strength if fit.prior is not None else 0.0,
         sigma=None if support is None else float(kernel.sigma),
-        **vars(fit.recipe.penalties),
+        lambda1=penalties.lambda1,
+        lambda2=penalties.lambda2,
+        lambda3=penalties.lambda3,
         optimize=options.goal,
         solver=plan.solver,
         landmarks=support.shape[0] if support is not None and plan.basis == "landmarks" else None,

@@ -4,7 +4,7 @@ import heapq
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Self
@@ -64,6 +64,23 @@ def repeats_are_natural(rows: Rows, has_text: bool) -> bool:
         return False
     possible_rows = math.prod(counts + [len(set(column)) for column in rows.strings.T])
     return possible_rows <= 10 * len(np.unique(content_keys(rows)))
+
+
+def _numbered(values: Array) -> Array:
+    """Return each value's place among the distinct values, in sorted order."""
+    return np.unique_inverse(values).inverse_indices
+
+
+def _first_alike(values: Array) -> Array:
+    """Return for each value the index of its first occurrence."""
+    _, first, places = np.unique(values, return_index=True, return_inverse=True)
+    return np.asarray(first[places])
+
+
+def _first_connected(ones: Array, others: Array, count: int) -> Array:
+    """Return for each of `count` items the first that it is connected to, through the pairs of `ones` and `others`."""
+    graph = as_sparse((np.ones(len(ones)), (ones, others)), (count, count))
+    return _first_alike(connected_components(graph, directed=False)[1])
 
 
 def _incidence(row_of: Array, hashes: Array, rows: int) -> tuple[Matrix, Array]:
@@ -172,11 +189,10 @@ def near_copies(schema: Schema, rows: Rows, *, keeps_large: bool = False) -> Arr
     undecided = np.ones(count, bool)
     for least in SIMILARITIES:
         alike = similarity >= least
-        graph = as_sparse((similarity[alike], (first[alike], second[alike])), (count, count))
-        component = connected_components(graph, directed=False)[1]
+        component = _first_connected(first[alike], second[alike], count)
         largest = count if keeps_large and least == SIMILARITIES[-1] else LARGEST_SHARE * count
         fitting = undecided & (np.bincount(component)[component] <= largest)
-        sets[fitting] = np.unique(component, return_index=True)[1][component[fitting]]  # its first row
+        sets[fitting] = component[fitting]
         undecided &= ~fitting
     return sets
 
@@ -184,16 +200,12 @@ def near_copies(schema: Schema, rows: Rows, *, keeps_large: bool = False) -> Arr
 # The split.
 
 
-def _no_keys() -> Array:
-    return np.zeros(0, np.uint64)
-
-
 @dataclass(frozen=True)
 class KeyTable:
     """A mapping from keys to values, held in two arrays so that many keys can be looked up at once."""
 
-    keys: Array = field(default_factory=_no_keys)  # sorted
-    values: Array = field(default_factory=_no_keys)
+    keys: Array  # sorted
+    values: Array
 
     def get(self, keys: Array, defaults: Array) -> Array:
         """Return each key's value, or its default if it has none."""
@@ -203,15 +215,16 @@ class KeyTable:
         return values
 
 
+NO_KEYS = KeyTable(*np.zeros((2, 0), np.uint64))
+
+
 def _links(keys: Array, kinds: Array) -> KeyTable | None:
     """Return new keys, so that rows of one kind have one key. Return None if that would join most of the rows."""
     names, key_of = np.unique(keys, return_inverse=True)
-    _, first, kind_of = np.unique(kinds, return_index=True, return_inverse=True)
-    graph = as_sparse((np.ones(len(keys)), (key_of, key_of[first[kind_of]])), (len(names), len(names)))
-    component = connected_components(graph, directed=False)[1]
+    component = _first_connected(key_of, key_of[_first_alike(kinds)], len(names))
     if np.bincount(component[key_of]).max() > len(keys) / 2:
         return None
-    links = names[np.unique(component, return_index=True)[1]][component]
+    links = names[component]
     return KeyTable(names[links != names], links[links != names])
 
 
@@ -220,7 +233,7 @@ class Periods:
     """Divides rows into periods by time. Rows that must stay together all take the time of the earliest."""
 
     quantiles: Array
-    earliest: KeyTable = field(default_factory=KeyTable)
+    earliest: KeyTable = NO_KEYS
 
     @classmethod
     def of(cls, keys: Array, times: Array) -> Self | None:
@@ -259,10 +272,10 @@ class Split:
     by_content: bool  # whether duplicates stay together
     by_group: bool
     # Groups that share a duplicate are one group, and near copies join too. Each table is applied in turn.
-    group_links: KeyTable = field(default_factory=KeyTable)
-    copy_links: KeyTable = field(default_factory=KeyTable)
+    group_links: KeyTable = NO_KEYS
+    copy_links: KeyTable = NO_KEYS
     # Where that would join most of the rows, those duplicates stay in their own groups, and are not evaluated.
-    straddling: Array = field(default_factory=_no_keys)
+    straddling: Array | None = None
     periods: Periods | None = None
     reserved_share: float = 0  # if set, only this share is evaluated: the term weights come from the rest
 
@@ -301,8 +314,7 @@ class Split:
             return self
         if links := _links(groups, contents):
             return replace(self, group_links=links)
-        _, first, content_of = np.unique(contents, return_index=True, return_inverse=True)
-        straddling = np.unique(contents[groups != groups[first[content_of]]])
+        straddling = np.unique(contents[groups != groups[_first_alike(contents)]])
         if np.isin(contents, straddling).mean() > 1 - LEAST_EVALUABLE_SHARE:
             return replace(self, by_group=False)
         return replace(self, straddling=straddling)
@@ -326,12 +338,11 @@ class Split:
         """Return each row's period, counted from 0 for the newest among them. Without periods, all are 0."""
         if not self.periods:
             return np.zeros(len(batch), int)
-        return np.asarray(np.unique(self.periods.numbers(*self._keys_and_times(batch)), return_inverse=True)[1])
+        return _numbered(self.periods.numbers(*self._keys_and_times(batch)))
 
     def _first_rows(self, batch: Batch) -> Array:
         """Return the first row of each row's group, which unlike a key ignores the columns' order and units."""
-        _, first, codes = np.unique(self.keys(batch), return_index=True, return_inverse=True)
-        return np.asarray(first[codes])
+        return _first_alike(self.keys(batch))
 
     def groups(self, batch: Batch) -> Groups:
         """Return the groups that leave-one-out leaves out whole: the periods, or else the rows with one key.
@@ -341,7 +352,7 @@ class Split:
         periods = self.period_of(batch)
         if periods.any():
             return Groups(periods, alike=False)
-        codes = np.unique(self._first_rows(batch), return_inverse=True)[1]
+        codes = _numbered(self._first_rows(batch))
         alike = not self.by_group and not len(self.copy_links.keys)
         return Groups(codes if codes.any() else np.arange(len(batch)), alike)
 
@@ -356,7 +367,7 @@ class Split:
         order = np.argsort(self.periods.ages(*self._keys_and_times(batch)), kind="stable")
         first_ranks = np.unique(codes[order], return_index=True)[1]
         length = np.clip(len(batch) // FEWEST_RUNS, 1, LONGEST_RUN)
-        return np.asarray(np.unique(first_ranks[codes] // length, return_inverse=True)[1])
+        return _numbered(first_ranks[codes] // length)
 
     def folds(self, batch: Batch, count: int) -> Array:
         """Return each row's fold (n,), drawn without regard to the labels. Periods stay in order, the newest first."""
@@ -385,7 +396,7 @@ class Split:
     def evaluable(self, batch: Batch) -> Array:
         """Mark the rows whose held-out scores are free of leakage."""
         evaluable = self.held_out(batch, self.reserved_share) if self.reserved_share else np.ones(len(batch), bool)
-        return evaluable & ~np.isin(content_keys(batch.rows), self.straddling) if len(self.straddling) else evaluable
+        return evaluable if self.straddling is None else evaluable & ~np.isin(content_keys(batch.rows), self.straddling)
 
     @property
     def description(self) -> str:

@@ -22,7 +22,7 @@ from jmllc.feedback.stored_rows import corrections_of
 from jmllc.model.cells import likeness
 from jmllc.model.schema import MOST_LABELS, Schema
 from jmllc.options import spec_of
-from jmllc.training.corrected import ROWS_TO_BE_MEANT, Overlay, blank_rows, by_catalogue, merged, unmatched
+from jmllc.training.corrected import ROWS_TO_BE_MEANT, Overlay, blank_rows, by_catalogue, merged
 
 MOST_WEAK_ROWS = 200_000  # of one file
 MOST_POOLED_ROWS = 20_000  # checked and weak rows together. Any further weak rows are not learned from.
@@ -138,9 +138,8 @@ class WeakRows:
         """Match weak labels to a dataset's checked rows, by id or else by content."""
         dataset = dataset.where(lambda batch: batch.targets.checked) if dataset.size else dataset
         overlay = Overlay.over(dataset, weak)
-        matched = {at for batch in dataset.batches() for _, history in overlay.histories(batch) for at in history}
         dataset = replace(dataset, file_starts=[*dataset.file_starts, dataset.size])
-        blank = blank_rows(dataset, overlay, unmatched(dataset, overlay, matched))
+        blank = blank_rows(dataset, overlay, overlay.histories_in(dataset.batches()))
         others = overlay.applied(dataset.label_names, [], blank)
         warnings: list[Message] = [
             WarningNote(f"{file.origin['name']}: " + one.cause, *one.hints)
