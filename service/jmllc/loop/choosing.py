@@ -29,7 +29,7 @@ SCORED = 20_000  # rows of a larger pool, drawn at random
 CANDIDATES = 3000  # of those, among which the choice is made
 SUPPORT_ROWS = 1000
 ROWS_TO_LEARN = 2  # the training rows that halve what is left to learn of a term
-SCORED_AT_A_TIME, SCORED_CHARACTERS = 256, 2**17
+SCORED_AT_A_TIME, SCORED_CHARACTERS = 256, 2**17  # so that the trainer can pause soon, even among long texts
 COMPARED_CHARACTERS = 2**19  # of all the candidates together. The start of a long text shows its subject.
 
 COMPARED_ROWS = 2000  # that the earlier model scores

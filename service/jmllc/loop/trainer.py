@@ -468,7 +468,7 @@ class Trainer:
             del given["encoder"]  # so that the model's own is used, and not fetched and made lighter for each refit
         options = Training.of(given | {"reuse_settings": True, "skip_unchanged": not status.in_round})
         anchor = self._loaded(status.anchor) if status.anchor != current else None
-        job = Job(self.data, options, self.store.root, self.pace.or_sample, is_round=True, database=self.database)
+        job = Job(self.data, options, self.store.root, self.pace.or_sample, self.database)
         return replace(job, searched_rows=status.searched_rows, anchor=anchor, before_publishing=self._save)
 
     def _round(self) -> None:

@@ -98,7 +98,7 @@ class FeatureMap:
     def features(self, X: Matrix, shift: Array) -> Array:
         """Return the features (n, m) of the encoded rows X, less `shift` (m,)."""
         if self.landmarks is None:
-            return np.asarray(as_dense(X) - shift)
+            return as_dense(X) - shift
         features = np.empty((X.shape[0], len(shift)))
         norms = squared_norms(self.landmarks)
         # Dense rows go a few at a time, so that the element-wise steps stay in the cache.

@@ -107,7 +107,7 @@ def variances(X: Matrix) -> Array:
 
 
 def _inverse(spread: Array) -> Array:
-    return np.asarray(1 / np.where(spread > 1e-100, spread, 1))
+    return 1 / np.where(spread > 1e-100, spread, 1)
 
 
 def _ranks(above_minimum: Array) -> Ranks:

@@ -103,7 +103,7 @@ class Fit(System):
     def reported_rows(self) -> Array:
         """A mask of the held-out rows behind the card's figures: the newest period, or more if that is small."""
         periods = self.held_out_periods
-        return np.asarray(periods <= np.bincount(periods).cumsum().searchsorted(FEWEST_REPORTED))
+        return periods <= np.bincount(periods).cumsum().searchsorted(FEWEST_REPORTED)
 
     @property
     def varying(self) -> Array:

@@ -94,8 +94,7 @@ class Job:
     options: Training
     store: Path | None = None  # without one, the model is only returned
     or_sample: bool = False
-    # Only the trainer gives the rest. Its jobs are rounds, which need no file and have a stricter gate.
-    is_round: bool = False
+    # Only the trainer gives the rest.
     database: "Database | None" = None  # already open, in place of any that the options name
     searched_rows: float = math.inf  # when the settings were last searched for. Twice as many bring a new search.
     anchor: Model | None = None  # for the gate
@@ -107,6 +106,11 @@ class Job:
         for name in ("promote_if_better", "skip_unchanged", "reuse_settings"):
             if self.store is None and getattr(self.options, name):
                 raise InputError(option(name) + " needs a " + option("store") + ".")
+
+    @property
+    def is_round(self) -> bool:
+        """Whether this is a round of the trainer, which needs no file and has a stricter gate."""
+        return self.database is not None
 
     def run(self, listener: Listener) -> Published | Skipped:
         """Train, unless there is nothing new, and store and promote the model."""
@@ -207,9 +211,8 @@ class _Run:
             if not Path(path).exists():
                 hints = use("with its new path", weak=None), use("to go without", weak="")
                 raise InputError(f"{inheritance.version} had weak labels from {path}, which has gone.", *hints)
-        if not (
-            self.files or self.job.is_round or options.weak_sources or (options.feedback and inheritance.files == [])
-        ):
+        has_only_database = options.feedback and inheritance.files == []
+        if not (self.files or self.job.is_round or options.weak_sources or has_only_database):
             if self.previous:
                 raise _unknown_files(self.previous)
             raise InputError("name the file to train on: `jmllc train DATA`. To try a sample, run `jmllc demo`.")

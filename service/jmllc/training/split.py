@@ -74,7 +74,7 @@ def _numbered(values: Array) -> Array:
 def _first_alike(values: Array) -> Array:
     """Return for each value the index of its first occurrence."""
     _, first, places = np.unique(values, return_index=True, return_inverse=True)
-    return np.asarray(first[places])
+    return first[places]
 
 
 def _first_connected(ones: Array, others: Array, count: int) -> Array:
@@ -253,7 +253,7 @@ class Periods:
         """Return the share of all rows that are newer than each of these. A tie counts as a half."""
         times = self.earliest.get(keys, times)
         older = self.quantiles.searchsorted(times, "left") + self.quantiles.searchsorted(times, "right")
-        return np.asarray(1 - older / (2 * len(self.quantiles)))
+        return 1 - older / (2 * len(self.quantiles))
 
     def numbers(self, keys: Array, times: Array) -> Array:
         """Return each row's period, counted from 0 for the newest."""
@@ -390,8 +390,8 @@ class Split:
         if not share:
             return np.zeros(len(batch), bool)
         if self.periods:
-            return np.asarray(self.periods.ages(*self._keys_and_times(batch)) < share)
-        return np.asarray(scrambled(self.keys(batch), self.seed + 1) < share * 2.0**64)
+            return self.periods.ages(*self._keys_and_times(batch)) < share
+        return scrambled(self.keys(batch), self.seed + 1) < share * 2.0**64
 
     def evaluable(self, batch: Batch) -> Array:
         """Mark the rows whose held-out scores are free of leakage."""
@@ -439,4 +439,4 @@ def stratified_folds(Y: Array, groups: Groups, count: int, seed: int) -> Array:
         load, fold = loads[0]
         fold_of[group] = fold
         heapq.heapreplace(loads, (load + int(sizes[group]), fold))
-    return np.asarray(fold_of[groups.codes])
+    return fold_of[groups.codes]

@@ -68,7 +68,7 @@ class Teacher:
         weak = self.weak.hiding(hidden)
         scores = self._scores(Response.of(weak, self.system.response.offset))
         left_out = (scores - self._leverage * weak.signs) / (1 - self._leverage * weak.known)
-        return np.asarray(np.clip((left_out + 1) / 2, 0, 1))
+        return np.clip((left_out + 1) / 2, 0, 1)
 
     def _corrected(self, chances: Array, own: Array, hidden: Array) -> Array:
         """Return the chance (n, L) that each label is true, from the weak labels' `chances` and the row's `own`."""
