@@ -1,6 +1,7 @@
 """Read a catalogue of labels from a file, and match it to a data set's labels."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -8,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jmllc.data.columns import mulan_elements, string_column
+from jmllc.data.columns import mulan_labels, string_column
 from jmllc.data.data_checks import FEW_POSITIVES, too_many_labels
 from jmllc.data.dataset import Dataset
 from jmllc.data.files import Source, path_of
@@ -71,11 +72,9 @@ def _places(header: list[str], columns: Columns) -> dict[str, int] | None:
     first = next(iter(columns))
     found: dict[str, int] = {}
     for name, others in columns.items():
-        places = (keys.index(word.removesuffix("s")) for word in (name, *others) if word.removesuffix("s") in keys)
-        for at in places:
-            if at not in found.values():
-                found[name] = at
-                break
+        for key in (word.removesuffix("s") for word in (name, *others)):
+            if key in keys and keys.index(key) not in found.values():
+                found.setdefault(name, keys.index(key))
     if len(keys) == 2 and len(found) == 1 and first not in found:
         found[first] = 1 - sum(found.values())
     may_be_alone = len(columns) > 2 and first in keys
@@ -85,14 +84,15 @@ def _places(header: list[str], columns: Columns) -> dict[str, int] | None:
 def _rows(source: Source, encoding: str | None, shape: str) -> tuple[Table, list[tuple[list[str], Place]]]:
     """Read a small table without taking any row for a header. Return it, and each row's cells and place."""
     dialect = Dialect(encoding=encoding, no_header=True)
-    rows: list[tuple[list[str], Place]] = []
+    rows = []
     try:
         tables = open_tables(source, lambda file: open_table(file, dialect, Purpose()))
-        for chunk, _ in (pair for section in sections_of(tables) for pair in section.chunks()):
-            cells = zip(*(string_column(chunk, name) for name in tables[0].names), strict=True)
-            rows += [(list(row), chunk.place(at)) for at, row in enumerate(cells)]
-            if len(rows) > MOST_LINES:
-                raise tables[0].error(f"it has over {MOST_LINES:,} rows, which is the limit.")
+        for section in sections_of(tables):
+            for chunk, _ in section.chunks():
+                cells = zip(*(string_column(chunk, name) for name in tables[0].names), strict=True)
+                rows += [(list(row), chunk.place(at)) for at, row in enumerate(cells)]
+                if len(rows) > MOST_LINES:
+                    raise tables[0].error(f"it has over {MOST_LINES:,} rows, which is the limit.")
     except InputError as error:  # hints at options for a data file do not apply to this one
         if all(hint.options.keys() <= {"encoding"} for hint in error.problem.hints):
             raise
@@ -123,8 +123,9 @@ def read_lines(source: Source, columns: Columns, encoding: str | None, shape: st
         header = list(columns)
         places = {name: at for at, name in enumerate(header)}
     unnamed = [at for at, cell in enumerate(header) if at > max(places.values()) and not cell]
-    if spilt := next((place for row, place in rows if any(row[at] for at in unnamed)), None):
-        raise InputError("there are more cells than the header has.", QUOTING, place=spilt)
+    for row, place in rows:
+        if any(row[at] for at in unnamed):
+            raise InputError("there are more cells than the header has.", QUOTING, place=place)
     others = [cell for at, cell in enumerate(header) if cell and at not in places.values()]
     for cell in others:
         if meant := get_close_matches(header_key(cell), columns.keys() - places.keys(), 1, 0.75):
@@ -148,22 +149,17 @@ def _names(cell: Any) -> list[str]:
     return list(filter(None, map(single_name, _as_list(cell))))
 
 
-def _is_retired(cell: Any, values: LabelValues) -> bool:
-    try:
-        return values.flag(cell) > 0
-    except ValueError:
-        raise ValueError(f"has {quoted(cell)} under 'retired', which is neither yes nor no") from None
-
-
 def _entry(found: Mapping[str, Any], earlier: Entry, retired: LabelValues) -> Entry:
     """Return a label's `earlier` entry with one more line's cells added, since a label may have several lines."""
-    description = cells.string(found.get("description")) or None
-    if description and earlier.description not in (None, description):
+    description = cells.string(found.get("description")) or earlier.description
+    if earlier.description not in (None, description):
         raise ValueError("is described twice, in different words")
     parents = list(dict.fromkeys(earlier.parents + _names(found.get("parent"))))
     was = list(dict.fromkeys(earlier.was + _names(found.get("was"))))
-    is_retired = earlier.retired or _is_retired(found.get("retired"), retired)
-    return Entry(description or earlier.description, parents, was, is_retired)
+    try:
+        return Entry(description, parents, was, earlier.retired or retired.flag(found.get("retired")) > 0)
+    except ValueError:
+        raise ValueError(f"has {quoted(found['retired'])} under 'retired', which is neither yes nor no") from None
 
 
 def _entries(lines: list[Line], label: str = "label") -> dict[str, Entry]:
@@ -177,8 +173,8 @@ def _entries(lines: list[Line], label: str = "label") -> dict[str, Entry]:
                 entries[name] = _entry(found, entries.get(name, Entry()), retired)
             except ValueError as error:
                 raise InputError(f"{quoted(name)} {error}.", place=place) from None
-        elif other := next(((column, cell) for column, cell in found.items() if cell and cell != [""]), None):
-            raise InputError(f"the {other[0]} {quoted(other[1])} has no {label}.", place=place)
+        elif filled := [column for column, cell in found.items() if cell and cell != [""]]:
+            raise InputError(f"the {filled[0]} {quoted(found[filled[0]])} has no {label}.", place=place)
     return entries
 
 
@@ -220,11 +216,10 @@ def read_descriptions(source: Given, encoding: str | None = None) -> Catalogue:
 
 def _nested_pairs(path: Path) -> Iterator[tuple[str, str]]:
     """Yield the (child, parent) pairs of a Mulan XML file, in which a label's element lies inside its parent's."""
-    labels = mulan_elements(path)
-    among = set(labels)
-    for label in labels:
-        yield label.get("name", ""), ""
-        yield from ((child.get("name", ""), label.get("name", "")) for child in label if child in among)
+    names = mulan_labels(path)
+    for label, name in names.items():
+        yield name, ""
+        yield from ((names[child], name) for child in label if child in names)
 
 
 def read_hierarchy(source: Given, encoding: str | None = None) -> Catalogue:
@@ -333,13 +328,13 @@ class _Names:
     def __init__(self, dataset: Dataset) -> None:
         self.kept = {name: at for at, name in enumerate(dataset.label_names)}
         self.all = dict.fromkeys([*dataset.label_names, *dataset.dropped_labels])
-        self._alike: dict[str, list[str]] = {}
+        self._alike = defaultdict(list)
         for name in self.all:
-            self._alike.setdefault(likeness(name), []).append(name)
+            self._alike[likeness(name)].append(name)
 
     def spelt(self, name: str) -> str:
         """Return the data's spelling of a name, such as `billing` for `Billing`, if exactly one label is like it."""
-        alike = self._alike.get(likeness(name), [])
+        alike = self._alike[likeness(name)]
         return alike[0] if len(alike) == 1 else name
 
     def matching(self, item: str) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from statistics import fmean
@@ -14,9 +15,9 @@ import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array
 from jmllc.data import tools
-from jmllc.data.columns import attempt, codes_of, list_cells, named_columns, plain_floats
+from jmllc.data.columns import attempt, codes_of, list_cells, named_columns, plain_floats, type_hints
 from jmllc.data.read_options import ReadOptions
-from jmllc.data.table import OWN_NAMES, UNNAMED, Chunk, Table, likely_parts
+from jmllc.data.table import OWN_NAMES, UNNAMED, Chunk, Table, inner_values
 from jmllc.errors import CellError, Hint, InputError, Problem, WarningNote, listed, quoted, use
 from jmllc.model import cells
 from jmllc.model.schema import Feature, FeatureType, Schema, header_key, matched_columns
@@ -27,6 +28,7 @@ NEARLY_ALL = 0.9
 VECTORS_CONSULTED = 100
 LONG_VECTOR = 8  # fewer whole numbers without brackets may be a telephone's
 LARGE_VOCABULARY = 100
+MOST_OFFERED = 3  # fields of a column of objects, in a hint
 _OBJECTS = re.compile(r"""(\[\s*)*(\{\s*(["'][^"']*["']\s*:|\})|\[\s*[\[("']).*[\]}]|\[\s*\(.*\]""", re.DOTALL)
 
 # A column with this share of numbers or dates is one, and each other cell is an error, not a category.
@@ -44,6 +46,7 @@ _SHORTENED_VECTOR = re.compile(r"\w*\(?\[[-+\d.e,\s]+ \.\.\.,? [-+\d.e,\s]+\].*"
 _VERSION = re.compile(r"\d\.\d+\.\d\d|\d\d\.\d\.\d\d")
 _CLOCK = re.compile(r"\d\d?(:\d\d){1,2}( ?[ap]m)?", re.IGNORECASE)
 
+TYPE_OPTIONS: dict[str, FeatureType] = {"numeric": "number", "categorical": "category", "text": "text"}
 ROWS_CONSULTED = 5000
 FEWEST_TO_TELL_CONSTANT = 30  # rows
 WIDEST_WITHOUT_CONSTANTS = 50  # features. Wider rows, such as pixels, are sent as lists, which must keep their length.
@@ -74,12 +77,10 @@ def _vectors(chunk: Chunk, name: str) -> list[Array]:
     others = 0
     for cell in list_cells(chunk, name):
         try:
-            values = cells.numbers(cell)
+            if len(values := cells.numbers(cell)):
+                found.append(values)
         except ValueError:
             others += 1
-        else:
-            if len(values):
-                found.append(values)
         if len(found) + others >= VECTORS_CONSULTED:
             break
     return found if len(found) >= NEARLY_ALL * (len(found) + others) else []
@@ -97,7 +98,7 @@ def vector_feature(chunk: Chunk, name: str, certain: bool = False) -> Feature | 
     first = next((cell for cell in islice(list_cells(chunk, name), VECTORS_CONSULTED) if len(str(cell)) > 4), "")
     enclosed = not isinstance(first, str) or first.rstrip().endswith(("]", ")", "}"))
     regular = rows >= NEARLY_ALL * len(found)
-    fractional = any(np.any(np.abs(np.modf(values)[0]) > 0) for values in found)
+    fractional = any((abs(np.modf(values)[0]) > 0).any() for values in found)
     likely = (fractional or regular) if enclosed or width >= LONG_VECTOR else (fractional and regular)
     return Feature(name, "vector", width=width) if width > 1 and (likely or certain) else None
 
@@ -179,18 +180,32 @@ class SetAside:
 
     reason: str
     identifies_rows: bool = False
-    parts: tuple[tuple[str, str], ...] = ()  # of an object: the option that would read each, and its path
 
-    def note(self, name: str) -> Problem:
-        """Return the note that tells the user why the column `name` was set aside, and how to use it after all."""
-        if self.parts:
-            hints = [Hint("", {option: path}) for option, path in self.parts]
-            hints[-1] = replace(hints[-1], text="to read a part of them")
-            return WarningNote(f"Set aside {quoted(name)}: {self.reason}.", *hints)
-        if not self.identifies_rows:
-            return Problem(f"Set aside {quoted(name)}: {self.reason}.")
+
+OBJECTS = SetAside("objects or nested lists")
+
+
+def _part_hints(table: Table, sample: Chunk, column: str) -> list[Hint]:
+    """Return hints at a few fields of a column of objects that could be features, with the longest texts first."""
+    parts = []
+    for path, values in inner_values(sample, column).items():
+        different = {value for value in values if isinstance(value, str | int | float)}
+        if len(different) > 1 and path not in table.paths:
+            words = fmean(word_count(value) if isinstance(value, str) else 0 for value in different)
+            option = "text" if words >= 2 else "categorical" if words else "numeric"
+            parts.append((words, option, path))
+    return [Hint("", {option: path}) for _, option, path in sorted(parts, reverse=True)[:MOST_OFFERED]]
+
+
+def _aside_note(table: Table, sample: Chunk, name: str, aside: SetAside) -> Problem:
+    """Return the note that tells the user why a column was set aside, and how to use it after all."""
+    if aside.identifies_rows:
         hints = [use(numeric=None), use(categorical=None), use("to make it a feature", text=None)]
-        return Problem(f"Set aside {quoted(name)}: an identifier ({self.reason}).", *hints)
+        return Problem(f"Set aside {quoted(name)}: an identifier ({aside.reason}).", *hints)
+    cause = f"Set aside {quoted(name)}: {aside.reason}."
+    if aside == OBJECTS and (hints := _part_hints(table, sample, name)):
+        return WarningNote(cause, *hints[:-1], replace(hints[-1], text="to read a part of them"))
+    return Problem(cause)
 
 
 def _whole_numbers(name: str, values: Array, positions: Array) -> FeatureType | SetAside:
@@ -275,67 +290,58 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
     if pa.types.is_boolean(column.type):
         return "boolean"
     has_codes = _has_codes(column)
-    if not has_codes and (values := plain_floats(column)) is not None:
-        if np.isnan(values).all():
-            return SetAside("empty")
-        return _whole_numbers(name, values, positions)
+    if not has_codes and (numbers := plain_floats(column)) is not None:
+        return SetAside("empty") if np.isnan(numbers).all() else _whole_numbers(name, numbers, positions)
     if column.nbytes > 8 * BYTES_CONSULTED and column.nbytes > 200 * len(column):  # long cells tell their kind early
         column = column[:: 1 + column.nbytes // (8 * BYTES_CONSULTED)]
-    counted = pc.value_counts(column)
-    texts = [cells.string(value) for value in counted.field("values").to_pylist()]
-    counts = counted.field("counts").to_numpy()
+    values, counts = pc.value_counts(column).flatten()
+    texts = [cells.string(value) for value in values.to_pylist()]
     present = [at for at, text in enumerate(texts) if not cells.is_missing(text) and text not in ("[]", "{}")]
     if not present:
         return SetAside("empty")
     different = len(present)
-    unique_share = different / counts[present].sum()
-    consulted = present[:: 1 + max(len(present) // CELLS_CONSULTED, sum(map(len, texts)) // BYTES_CONSULTED)]
+    unique_share = different / counts.to_numpy()[present].sum()
+    consulted = present[:: 1 + max(different // CELLS_CONSULTED, sum(map(len, texts)) // BYTES_CONSULTED)]
+    examples, weights = [texts[at] for at in consulted], counts.take(consulted).to_pylist()
 
-    def mean(measure: Callable[[str], Any]) -> float:
-        return float(np.average([measure(texts[at]) for at in consulted], weights=counts[consulted]))
+    def share(test: Callable[[str], Any]) -> float:
+        """Return the share of the consulted rows whose cell passes a test."""
+        return fmean([bool(test(text)) for text in examples], weights)
 
     def reads_as(convert: Callable[..., float], *ways: str) -> float:
-        return mean(lambda text: any(attempt(convert, text, way) is not None for way in ways))
+        return share(lambda text: any(attempt(convert, text, way) is not None for way in ways))
 
     if not has_codes and reads_as(cells.number, ".", ",") >= MOSTLY:
         return SetAside("a row index", True) if _INDEX_NAME.fullmatch(name) else "number"
     # Single letters are as likely to be codes, such as N for north, unless they come as a pair.
     spellings = {texts[at].casefold() for at in present}
-    if spellings in ({"y", "n"}, {"t", "f"}) or mean(lambda t: len(t) > 1 and t.casefold() in cells.TRUTH) >= 0.95:
+    if spellings in ({"y", "n"}, {"t", "f"}) or share(lambda t: len(t) > 1 and t.casefold() in cells.TRUTH) >= 0.95:
         return "boolean"
     # 1.2.10 may be a date or a version, but versions do not start with every day of the month.
-    starts = {texts[at].partition(".")[0] for at in consulted}
-    versions = len(starts) <= 12 and mean(lambda text: bool(_VERSION.fullmatch(text)))
+    starts = {text.partition(".")[0] for text in examples}
+    versions = len(starts) <= 12 and share(_VERSION.fullmatch)
     if reads_as(cells.seconds, "dmy", "mdy") >= MOSTLY and not versions:
         return "date"
-    if different > 24 and mean(lambda text: bool(_CLOCK.fullmatch(text))) >= 0.9:
+    if different > 24 and share(_CLOCK.fullmatch) >= 0.9:
         return SetAside("times of day or durations; to use them, give them as numbers")
-    examples = [texts[at] for at in consulted]
-    first_row = chunk.column(name).index(counted.field("values")[present[0]]).as_py()
-    if _SHORTENED_VECTOR.fullmatch(texts[present[0]]):
-        raise chunk.error(first_row, name, f"{cells.CUT_SHORT}.")
+    first_cell = values[present[0]].as_py()
+    if _SHORTENED_VECTOR.fullmatch(examples[0]):
+        raise chunk.error_about(name, first_cell, f"{cells.CUT_SHORT}.")
     if vector_feature(chunk, name):
         return "vector"
     if lists := listed_items(examples):
         return "text" if are_words(lists) else "set"
     if hold_objects(examples):
-        return SetAside("objects or nested lists", parts=tuple(likely_parts(chunk, name)))
-    if different > 20 and mean(lambda text: bool(_WITH_UNIT.fullmatch(text))) >= 0.95 and not _ID_NAME.search(name):
-        raise chunk.error(
-            first_row,
-            name,
-            "is a number with a unit.",
-            "remove the units",
-            use(categorical=spec_of([name])),
-            use(ignore=spec_of([name])),
-        )
-    if mean(lambda text: bool(_EMAIL.fullmatch(text))) >= 0.9:
+        return OBJECTS
+    if different > 20 and share(_WITH_UNIT.fullmatch) >= 0.95 and not _ID_NAME.search(name):
+        raise chunk.error_about(name, first_cell, "is a number with a unit.", "remove the units", *type_hints(name))
+    if share(_EMAIL.fullmatch) >= 0.9:
         return SetAside("e-mail addresses")
-    if are_free_answers({texts[at]: int(counts[at]) for at in consulted}):
+    if are_free_answers(dict(zip(examples, weights, strict=True))):
         return "text"
     if set_separator(examples):
         return "set"
-    words = mean(word_count)
+    words = fmean(map(word_count, examples), weights)
     if (words >= 4 and different > 5) or (words >= 1.5 and unique_share > 0.5 and different > 10):
         return "text"
     named_as_id = _ID_NAME.search(name) or _INDEX_NAME.fullmatch(name)
@@ -349,12 +355,11 @@ def guess(chunk: Chunk, name: str, positions: Array) -> FeatureType | SetAside:
 
 def forced_types(table: Table, options: ReadOptions) -> dict[str, FeatureType]:
     """Return the type of each column that the `numeric`, `categorical` or `text` option names."""
-    forced: dict[FeatureType, list[str]] = {
-        "number": named_columns(table, options.numeric, "numeric"),
-        "category": named_columns(table, options.categorical, "categorical"),
-        "text": named_columns(table, options.text, "text"),
+    return {
+        name: kind
+        for option, kind in TYPE_OPTIONS.items()
+        for name in named_columns(table, getattr(options, option), option)
     }
-    return {name: kind for kind, names in forced.items() for name in names}
 
 
 def _former_features(table: Table, previous: Schema | None) -> dict[str, Feature]:
@@ -387,14 +392,9 @@ def unusable_columns(chunk: Chunk, names: list[str], typed: Collection[str]) -> 
     chunk = chunk.take(rows)
     found = {}
     for name in ends:
-        if name in typed:
-            continue
-        try:
-            kind = guess(chunk, name, rows)
-        except CellError:
-            continue  # it is raised again when the features are chosen
-        if isinstance(kind, SetAside):
-            found[name] = kind
+        with suppress(CellError):  # it is raised again when the features are chosen
+            if name not in typed and isinstance(kind := guess(chunk, name, rows), SetAside):
+                found[name] = kind
     return found
 
 
@@ -411,19 +411,11 @@ def is_index(name: str) -> bool:
 
 def tool_warnings(table: Table, guessed: list[str]) -> list[Problem]:
     """Warn of features that are a survey tool's own columns, such as a duration, which new rows may lack."""
-    tool = next((tool for tool in tools.exporting(table.names) if tool.possible_features), None)
-    if not tool:
-        return []
-    names = [name for name in guessed if name in tool.possible_features]
-    if not names:
+    names = [name for name in guessed if name in tools.SURVEY_COLUMNS]
+    if not names or not tools.QUALTRICS.wrote(table.names):
         return []
     hint = use("if new rows will not have them", ignore=spec_of(names))
-    return [WarningNote(f"Took {tool.name}'s own columns for features: {listed(names, 20)}.", hint)]
-
-
-def _is_constant(sample: Chunk, name: str) -> bool:
-    column = sample.column(name)
-    return len(column) >= FEWEST_TO_TELL_CONSTANT and len(column.unique()) == 1
+    return [WarningNote(f"Took {tools.QUALTRICS.name}'s own columns for features: {listed(names, 20)}.", hint)]
 
 
 def chosen_schema(
@@ -453,15 +445,16 @@ def chosen_schema(
             aside[name] = kind
         else:
             features.append(feature_of(sample, name, kind, before.get(name)))
-    guessed = [one.name for one in features if one.name not in types and len(features) <= WIDEST_WITHOUT_CONSTANTS]
-    constant = [name for name in guessed if _is_constant(sample, name)]
+    can_tell = len(sample) >= FEWEST_TO_TELL_CONSTANT and len(features) <= WIDEST_WITHOUT_CONSTANTS
+    guessed = [one.name for one in features if one.name not in types]
+    constant = [name for name in guessed if can_tell and len(sample.column(name).unique()) == 1]
     if len(constant) < len(features):
         aside |= dict.fromkeys(constant, SetAside("it is the same in every row"))
         features = [one for one in features if one.name not in aside]
     # Once a feature has been taken from an object, its other parts are the user's choice.
     opened = {table.paths.get(feature.name) for feature in features}
     notes = [
-        replace(kind, parts=tuple(part for part in kind.parts if part[1] not in table.paths)).note(name)
+        _aside_note(table, sample, name, kind)
         for name, kind in aside.items()
         if name not in opened and (kind.identifies_rows or not name.startswith(UNNAMED))
     ]
@@ -491,9 +484,7 @@ def _words(name: str) -> str:
 
 def _holds_numbered_dates(sample: Chunk, name: str) -> bool:
     words = _words(name)
-    if not (_ARRIVAL.search(words) and _SAYS_TIME.search(words)):
-        return False
-    values = plain_floats(sample.column(name))
+    values = plain_floats(sample.column(name)) if _ARRIVAL.search(words) and _SAYS_TIME.search(words) else None
     if values is None or np.isnan(values).all():
         return False
     return any(low <= np.nanmin(values) and np.nanmax(values) <= high for low, high in NUMBERED_DATES)
@@ -518,16 +509,15 @@ def _likeliest_time(sample: Chunk, names: list[str]) -> str | None:
 
     A telling name comes first, then dates in the file's order, and last the time of some later step.
     """
-    names = sorted(names, key=len)
-    names = [
-        one for one in names if np.mean(list(map(cells.is_missing, _spread_cells(sample, one)))) <= 1 - LEAST_FILLED
+    filled = [
+        name
+        for name in sorted(names, key=len)
+        if fmean(map(cells.is_missing, _spread_cells(sample, name))) <= 1 - LEAST_FILLED
     ]
-    ranked = [
-        *(name for name in names if _ARRIVAL.search(_words(name)) and not _LATER_STEP.search(_words(name))),
-        *(name for name in names if _is_in_order(sample, name)),
-        *(name for name in names if _LATER_STEP.search(_words(name))),
-    ]
-    return next(iter(ranked), None)
+    later = [name for name in filled if _LATER_STEP.search(_words(name))]
+    arrivals = [name for name in filled if _ARRIVAL.search(_words(name)) and name not in later]
+    in_order = [name for name in filled if _is_in_order(sample, name)]
+    return next(iter(arrivals + in_order + later), None)
 
 
 def without_arrival_time(
@@ -540,12 +530,9 @@ def without_arrival_time(
     dates = [feature.name for feature in schema.numeric if feature.type == "date"]
     numbered = [name for name in usable if name in sample.columns and _holds_numbered_dates(sample, name)]
     names = [name for name in (*dates, *numbered) if not _OTHER_MEANING.search(_words(name))]
-    if not names:
-        return schema, None, []
-    time = _likeliest_time(sample, names)
-    if not time:
+    if not (time := _likeliest_time(sample, names)):
         hint = use("if one says when a row arrived, so that the figures hold for newer rows", time=None)
-        return schema, None, [Problem(f"Took these dates for features: {listed(names)}.", hint)]
+        return schema, None, [Problem(f"Took these dates for features: {listed(names)}.", hint)] if names else []
     steps = [name for name in names if name != time and any(p.search(_words(name)) for p in (_ARRIVAL, _LATER_STEP))]
     kept = [one for one in schema.features if one.name in relied_on or one.name not in (time, *steps)]
     dropped = [one.name for one in schema.features if kept and one not in kept]

@@ -1,12 +1,12 @@
 """Find the columns that an option names, infer the decimal mark and the order of dates, and type the cells."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
+from statistics import mode
 from typing import Any, TypeVar, get_args
 from xml.etree import ElementTree
 
@@ -15,8 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, slices, stacked
-from jmllc.data import files
-from jmllc.data.files import ENDINGS, ending, is_file
+from jmllc.data.files import ENDINGS, PACKED_ENDINGS, ending, is_file
 from jmllc.data.table import Chunk, Table, inner_values
 from jmllc.errors import CellError, Hint, InputError, listed, option, quoted, suggestion, use
 from jmllc.model import cells
@@ -24,7 +23,7 @@ from jmllc.model.cells import DateOrder, DecimalMark, names_in
 from jmllc.model.encoding import ENCODED_CELLS
 from jmllc.model.reading import Dialect
 from jmllc.model.records import first_too_large
-from jmllc.model.schema import Feature, FeatureType, Rows, Schema, header_key, matched_columns
+from jmllc.model.schema import FeatureType, Rows, Schema, header_key, matched_columns
 from jmllc.options import spec_of
 
 _ENDS = re.compile(r"(first|last):([0-9]{1,9})")
@@ -61,8 +60,8 @@ def present_columns(table: Table, spec: str | None) -> list[str]:
 def _paths_beside(table: Table, path: str) -> list[str]:
     """Return the valid paths into the column of objects at which a mistyped path starts."""
     holders = _matches(table.names, path.partition(".")[0]) if "." in path else []
-    chunk = next(table.chunks(), None) if holders else None
-    return list(inner_values(chunk, holders[0])) if chunk and holders[0] in chunk.columns else []
+    chunk = holders and next(table.chunks(), None)
+    return list(inner_values(chunk, holders[0])) if chunk else []
 
 
 def named_columns(table: Table, spec: str | None, named_by: str, others: Sequence[Table] = ()) -> list[str]:
@@ -90,17 +89,17 @@ def named_column(table: Table, spec: str | None, named_by: str) -> str | None:
     return found[0] if found else None
 
 
-def mulan_elements(path: Path) -> list[ElementTree.Element]:
-    """Return the label elements of a Mulan XML file, at any depth."""
+def mulan_labels(path: Path) -> dict[ElementTree.Element, str]:
+    """Map each label element of a Mulan XML file, at any depth, to its name."""
     try:
         elements = ElementTree.parse(path).iter()
     except (OSError, LookupError, ValueError, ElementTree.ParseError) as error:
         raise InputError(f"cannot read the label file {path}: {error}") from None
-    return [element for element in elements if element.tag.rpartition("}")[2] == "label"]
+    return {element: element.get("name", "") for element in elements if element.tag.rpartition("}")[2] == "label"}
 
 
-def _mulan_labels(table: Table, path: Path) -> list[str]:
-    names = {element.get("name", "") for element in mulan_elements(path)}
+def _mulan_columns(table: Table, path: Path) -> list[str]:
+    names = set(mulan_labels(path).values())
     if absent := sorted(names - set(table.names)):
         raise table.error(f"{path} lists labels that are not columns here: {listed(absent)}.")
     return [name for name in table.names if name in names]
@@ -109,7 +108,7 @@ def _mulan_labels(table: Table, path: Path) -> list[str]:
 def _xml_beside(table: Table) -> Path | None:
     if table.dialect.format != "arff":
         return None
-    path = Path(files.PACKED_ENDINGS.sub("", table.file.name))
+    path = Path(PACKED_ENDINGS.sub("", table.file.name))
     without_split = re.sub(r"[-_.](train|training|test|dev|valid|validation)\d*$", "", path.stem, flags=re.IGNORECASE)
     candidates = (path.with_name(f"{stem}.xml") for stem in (path.stem, without_split))
     return next(filter(Path.is_file, candidates), None)
@@ -134,7 +133,7 @@ def label_columns(table: Table, spec: str | None, others: Sequence[Table] = ()) 
     """
     if spec is None:
         xml = _xml_beside(table)
-        return _mulan_labels(table, xml) if xml else table.own_labels
+        return _mulan_columns(table, xml) if xml else table.own_labels
     if spec not in table.names and (ends := _ENDS.fullmatch(spec)):
         count = int(ends[2])
         if not 0 < count < len(table.names):
@@ -143,7 +142,7 @@ def label_columns(table: Table, spec: str | None, others: Sequence[Table] = ()) 
             )
         return table.names[:count] if ends[1] == "first" else table.names[-count:]
     if spec not in table.names and spec.lower().endswith(".xml"):
-        return _mulan_labels(table, Path(spec))
+        return _mulan_columns(table, Path(spec))
     return named_columns(table, spec, "labels", others)
 
 
@@ -158,7 +157,7 @@ def distinct(column: pa.Array) -> tuple[list[Any], Array]:
 
 def codes_of(column: pa.Array) -> Array:
     """Return an integer for each cell, the same for equal cells."""
-    return np.asarray(column.dictionary_encode(null_encoding="encode").indices.to_numpy())
+    return np.asarray(column.dictionary_encode(null_encoding="encode").indices)
 
 
 def converted(chunk: Chunk, name: str, convert: Callable[[Any], Any], dtype: Any, *hints: Hint | str) -> Array:
@@ -187,7 +186,7 @@ def attempt(convert: Callable[..., float], *arguments: Any) -> float | None:
 def _cast_to_floats(column: pa.Array) -> Array | None:
     try:
         column[:64].cast(pa.float64(), safe=False)  # Arrow goes on after a failure, slowly, so try a few first
-        return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+        return np.asarray(column.cast(pa.float64(), safe=False))
     except pa.ArrowInvalid:
         return None
 
@@ -200,15 +199,11 @@ def plain_floats(column: pa.Array, decimal: DecimalMark | None = None) -> Array 
         if _contains(column, b"."):
             return None
         column = pc.replace_substring(column, ",", ".")
-    if _none_empty(column) and (values := _cast_to_floats(column)) is not None:
+    none_is_empty = pc.min(pc.binary_length(column)).as_py()
+    if none_is_empty and (values := _cast_to_floats(column)) is not None:
         return values
     column = pc.ascii_trim_whitespace(column)
     return _cast_to_floats(pc.if_else(pc.is_in(pc.ascii_lower(column), pa.array(cells.MISSING)), None, column))
-
-
-def _none_empty(column: pa.Array) -> bool:
-    ends = np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)
-    return bool((ends[1:] != ends[:-1]).all())
 
 
 def _contains(column: pa.Array, *marks: bytes) -> bool:
@@ -229,32 +224,47 @@ class Notation:
     def infer(self, chunk: Chunk, types: dict[str, FeatureType]) -> None:
         """Infer the decimal mark and date order if they are still unknown. Raise an error if they are ambiguous."""
         if self.decimal is None:
-            self._infer_decimal(chunk, types)
+            self._infer_decimal(chunk, [name for name in chunk.columns if types.get(name) == "number"])
         if self.date_order is None:
-            self._infer_date_order(chunk, types)
+            self._infer_date_order(chunk, [name for name in chunk.columns if types.get(name) == "date"])
 
-    def _infer_decimal(self, chunk: Chunk, types: dict[str, FeatureType]) -> None:
-        numbers = (name for name in chunk.columns if types.get(name) == "number")
-        names = [name for name in numbers if _contains(chunk.columns[name], b".", b",")]
+    def _infer_decimal(self, chunk: Chunk, names: list[str]) -> None:
+        names = [name for name in names if _contains(chunk.columns[name], b".", b",")]
         usual = self.remembered.decimal if self.delimiter == self.remembered.delimiter else None
         self.decimal, votes, ambiguous = _vote(chunk, names, cells.number, get_args(DecimalMark), "[.,]", usual)
-        self.is_proven = any(way == self.decimal for way in votes.values())
-        if self.decimal and self.decimal != usual:
-            _check_one_mark(chunk, self.decimal, votes, ambiguous)
-        elif ambiguous and not self.decimal:
+        proofs = [cell for cell, way in votes.items() if way == self.decimal]
+        self.is_proven = bool(proofs)
+        if ambiguous and not self.decimal:
             # 1.234 is taken at face value, except between semicolons, where decimal commas are usual.
-            if unclear := [(name, cell) for name, cell in ambiguous if "," in cell or self.delimiter == ";"]:
-                hints = use(decimal="."), use("to say which", decimal=",")
-                raise _ambiguity(chunk, *unclear[0], "thousands or decimals", hints)
+            for name, cell in ambiguous:
+                if "," in cell or self.delimiter == ";":
+                    cause = "is ambiguous: it has either thousands or decimals."
+                    raise chunk.error_about(name, cell, cause, use(decimal="."), use("to say which", decimal=","))
             self.decimal = "."
+        elif self.decimal != usual and len(votes) < ENOUGH_VOTES:
+            self._check_one_mark(chunk, proofs, ambiguous)
 
-    def _infer_date_order(self, chunk: Chunk, types: dict[str, FeatureType]) -> None:
-        names = [name for name in chunk.columns if types.get(name) == "date"]
+    def _check_one_mark(self, chunk: Chunk, proofs: list[Cell], ambiguous: list[Cell]) -> None:
+        """Raise an error if a column seems to mix both decimal marks.
+
+        A few `proofs` such as 3,5 do not show that 2.125 in their column is two thousand. One such as 1.234,5 does.
+        """
+        other = "," if self.decimal == "." else "."
+        if any(other in cell for _, cell in proofs):
+            return
+        examples = dict(proofs)
+        for name, cell in ambiguous:
+            if name in examples and other in cell:
+                cause = f"is ambiguous: its column has both decimal marks, as in {quoted(examples[name])}."
+                hint = use(f"if {other!r} separates thousands", decimal=self.decimal)
+                raise chunk.error_about(name, cell, cause, "write them all with one decimal mark", hint)
+
+    def _infer_date_order(self, chunk: Chunk, names: list[str]) -> None:
         usual = self.remembered.date_order
         self.date_order, _, ambiguous = _vote(chunk, names, cells.seconds, get_args(DateOrder), r"^\s*\d\d?\D", usual)
         if ambiguous and not self.date_order:
-            hints = use(date_order="dmy"), use("to say which", date_order="mdy")
-            raise _ambiguity(chunk, *ambiguous[0], "the day or the month first", hints)
+            cause = "is ambiguous: it has either the day or the month first."
+            raise chunk.error_about(*ambiguous[0], cause, use(date_order="dmy"), use("to say which", date_order="mdy"))
 
 
 def _vote(
@@ -285,30 +295,8 @@ def _vote(
             break
     if usual and ambiguous and len(votes) < ENOUGH_VOTES:  # a stray cell must not change what the others mean
         return usual, votes, ambiguous
-    winner = Counter(votes.values()).most_common(1)[0][0] if votes else None
+    winner = mode(votes.values()) if votes else None
     return winner, votes, ambiguous
-
-
-def _check_one_mark(chunk: Chunk, mark: DecimalMark, votes: dict[Cell, DecimalMark], ambiguous: list[Cell]) -> None:
-    """Raise an error if a column seems to mix both decimal marks.
-
-    A few cells such as 3,5 do not show that 2.125 in their column is two thousand. One such as 1.234,5 does.
-    """
-    other = "," if mark == "." else "."
-    examples = {name: cell for (name, cell), way in votes.items() if way == mark}
-    if len(votes) >= ENOUGH_VOTES or any(other in cell for (_, cell), way in votes.items() if way == mark):
-        return
-    for name, cell in ambiguous:
-        if name in examples and other in cell:
-            cause = f"is ambiguous: its column has both decimal marks, as in {quoted(examples[name])}."
-            hints = "write them all with one decimal mark", use(f"if {other!r} separates thousands", decimal=mark)
-            raise chunk.error(chunk.columns[name].index(cell).as_py(), name, cause, *hints)
-
-
-def _ambiguity(chunk: Chunk, name: str, cell: str, readings: str, hints: Sequence[Hint]) -> Exception:
-    return chunk.error(
-        chunk.columns[name].index(cell).as_py(), name, f"is ambiguous: it has either {readings}.", *hints
-    )
 
 
 def _other_mark(chunk: Chunk, name: str, notation: Notation) -> list[Hint | str]:
@@ -321,6 +309,12 @@ def _other_mark(chunk: Chunk, name: str, notation: Notation) -> list[Hint | str]
     if notation.is_proven or any(attempt(cells.number, cell, other) is None for cell in values):
         return [f"write it with {mark!r} as its decimal mark, like the other numbers"]
     return [use("if that is the decimal mark", decimal=other)]
+
+
+def type_hints(name: str) -> list[Hint]:
+    """Return the hints for a column whose cells are not of the type that it was taken for."""
+    spec = spec_of([name])
+    return [use(categorical=spec), use(ignore=spec)]
 
 
 def numeric_column(chunk: Chunk, name: str, kind: FeatureType, notation: Notation, *hints: Hint) -> Array:
@@ -347,7 +341,7 @@ def list_cells(chunk: Chunk, name: str) -> Iterator[Any]:
     column = chunk.columns[name] if name in chunk.columns else chunk.column(name)
     if not pa.types.is_list(column.type):
         return (cell.as_py() for cell in column)
-    return (cell.values.to_numpy(zero_copy_only=False) if cell.is_valid else None for cell in column)
+    return (np.asarray(cell.values) if cell.is_valid else None for cell in column)
 
 
 def _read_vectors(chunk: Chunk, name: str, into: Array) -> None:
@@ -366,9 +360,6 @@ class RowReader:
     columns: dict[str, str]  # the file's column for each feature that has one
     notation: Notation
     for_training: bool = False  # when a column's type can still be changed
-
-    def _type_hints(self, name: str) -> list[Hint]:
-        return [use(categorical=spec_of([name])), use(ignore=spec_of([name]))] if self.for_training else []
 
     def infer(self, chunk: Chunk) -> None:
         """Update the notation from the numbers and dates in a chunk."""
@@ -391,35 +382,29 @@ class RowReader:
 
     def _numbers(self, chunk: Chunk) -> Matrix:
         """Return the numeric features as a matrix in the schema's order, sparse if the schema says so."""
-        in_matrix: list[Feature] = []
-        separate: list[Feature] = []
-        for feature in self.schema.numeric:
+        width = len(self.schema.numeric)
+        separate, in_matrix = {}, {}  # by their places in the result: the features, and the matrix's columns
+        for place, feature in enumerate(self.schema.numeric):
             column = self.columns.get(feature.name)
-            if not column:
-                continue
             if feature.type == "number" and column in chunk.matrix_places:
-                in_matrix.append(feature)
-            else:
-                separate.append(feature)
-        parts = [np.empty((len(separate), len(chunk))).T]
-        for at, feature in enumerate(separate):
-            column = self.columns[feature.name]
-            parts[0][:, at] = numeric_column(
-                chunk, column, feature.type, self.notation, *self._type_hints(feature.name)
-            )
-        if len(separate) == len(self.schema.numeric):
-            return parts[0]
-        sources = np.array([chunk.matrix_places[self.columns[feature.name]] for feature in in_matrix], int)
-        places = np.array([self.schema.places[feature.name][1] for feature in separate + in_matrix], int)
+                in_matrix[place] = chunk.matrix_places[column]
+            elif column:
+                separate[place] = feature
+        own = np.empty((len(chunk), len(separate)), order="F")
+        for at, feature in enumerate(separate.values()):
+            hints = type_hints(feature.name) if self.for_training else []
+            own[:, at] = numeric_column(chunk, self.columns[feature.name], feature.type, self.notation, *hints)
+        if len(separate) == width:
+            return own
+        places, sources = np.array([*separate, *in_matrix], int), np.fromiter(in_matrix.values(), int)
         if isinstance(chunk.matrix, np.ndarray) and not self.schema.sparse:
-            numbers = np.zeros((len(chunk), len(self.schema.numeric)))
+            numbers = np.zeros((len(chunk), width))
             for rows in slices(len(chunk), ENCODED_CELLS // len(places)):  # so that a wide table is copied only once
-                numbers[rows, places] = np.hstack([parts[0][rows], chunk.matrix[rows, sources]])
+                numbers[rows, places] = np.hstack([own[rows], chunk.matrix[rows, sources]])
             return numbers
-        if chunk.matrix is not None:
-            parts.append(chunk.matrix[:, sources])
+        parts = [own] if chunk.matrix is None else [own, chunk.matrix[:, sources]]
         # A last column of zeros stands for the features that a sparse model lets a file leave out.
-        order = np.full(len(self.schema.numeric), -1)
+        order = np.full(width, -1)
         order[places] = range(len(places))
         joined = stacked([*parts, np.zeros((len(chunk), 1))], 1)
         return (as_sparse(joined) if self.schema.sparse else as_dense(joined))[:, order]

@@ -1,4 +1,8 @@
-"""Read CSV and TSV."""
+"""Read CSV and TSV.
+
+Arrow parses the regular blocks, and the csv module, which is strict and counts lines, the rest. The numbers of a wide
+table are read as one matrix, since an array for each column would take far more memory.
+"""
 
 import codecs
 import csv
@@ -21,7 +25,6 @@ from jmllc.data.table import BEYOND_HEADER, HEAD_ROWS, NAME_OR_CLEAR, Chunk, Lai
 from jmllc.data.values import blank
 from jmllc.errors import CellError, InputError, use
 from jmllc.model import cells
-from jmllc.model.cells import DecimalMark
 from jmllc.model.results import unguarded
 from jmllc.model.schema import matched_columns
 from jmllc.resources import in_threads, processors
@@ -38,61 +41,9 @@ DELIMITERS = ",;\t|"
 MOST_THREADS = 4
 NEWLINE = ord("\n")
 QUOTE = ord('"')
+_SEP_LINE = re.compile(r'"?sep=([^"\n])"*\n?')  # Excel's own way to name the delimiter
 
 csv.field_size_limit(2**24)
-
-
-# Wide tables. Their numbers are read as one matrix, since an array for each column would take far more memory.
-
-
-def _decimal(table: LaidOutTable) -> DecimalMark:
-    return table.dialect.decimal or "."
-
-
-def _floats(table: LaidOutTable, rows: list[list[str]], places: list[int]) -> Array | None:
-    found = plain_floats(pa.array([row[at] for row in rows for at in places], pa.string()), _decimal(table))
-    return None if found is None else found.reshape(len(rows), len(places))
-
-
-def number_columns(table: LaidOutTable, head: list[list[str]]) -> list[int]:
-    """Return the indices of the columns to read together as a matrix. There are none unless the table is wide."""
-    width = len(table.written)
-    rows = [row for row in head[:PROBED_ROWS] if len(row) >= width]
-    if width <= WIDE or table.shared or not rows:
-        return []
-
-    def numeric(places: list[int]) -> list[int]:
-        if _floats(table, rows, places) is not None:
-            return places
-        half = len(places) // 2
-        return numeric(places[:half]) + numeric(places[half:]) if half else []
-
-    if table.dialect.delimiter == ";" and not table.dialect.decimal:  # a point may then mark thousands
-        commas = any("," in cell for cell in rows[0][EDGE:-EDGE])
-        table.dialect = replace(table.dialect, decimal="," if commas else None)
-    return numeric(list(range(EDGE, width - EDGE)))
-
-
-def wide_chunk(table: LaidOutTable, numbers: list[int], rows: list[list[str]], lines: list[int]) -> Chunk:
-    """Build a chunk from rows of text, with the columns at the indices in `numbers` as a matrix."""
-    matrix = np.empty((len(rows), len(numbers)))
-    for at, (row, line) in enumerate(zip(rows, lines, strict=True)):
-        quick = _floats(table, [row], numbers)
-        matrix[at] = [_number(table, row, place, line) for place in numbers] if quick is None else quick
-    others = [(at, name) for at, (name, _) in enumerate(table.written) if name not in table.matrix_places]
-    return table.chunk({name: pa.array([row[at] for row in rows], pa.string()) for at, name in others}, lines, matrix)
-
-
-def _number(table: LaidOutTable, row: list[str], place: int, line: int) -> float:
-    name, header = table.written[place]
-    if row[place] == header:  # a repeated header, which is left out later
-        return np.nan
-    if (value := attempt(cells.number, row[place], _decimal(table))) is None:
-        raise CellError(table.place(line), name, row[place], "is not a number, as those above are.")
-    return value
-
-
-# CSV and TSV. Arrow parses the regular blocks; the csv module, which is strict and counts lines, the rest.
 
 
 @dataclass(frozen=True)
@@ -112,39 +63,35 @@ class Delimited(LaidOutTable):
         with self.file.text(self.dialect.encoding) as text:
             lines = list(islice(text, self.dialect.header_row or 0)) + text.readlines(self.chunk_bytes // 4)[:HEAD_ROWS]
             lines += islice(text, max(0, FEWEST_HEAD_ROWS - len(lines)))
-        if "".join(lines[:1]).count("\0") > 1:  # as between the letters of UTF-16
+        first_line = "".join(lines[:1])
+        if first_line.count("\0") > 1:  # as between the letters of UTF-16
             raise self.file.wrong_encoding(self.dialect.encoding)
         for number, line in enumerate(lines, 1):
             if "\0" in line:
                 raise self.error("it has a NUL byte, which is no character of a text.", "remove it", line=number)
-        self.check_width(max((line.count(mark) for line in lines[:1] for mark in DELIMITERS), default=0) + 1)
-        declared = lines[0].strip('"\n').removeprefix("sep=") if lines and "sep=" in lines[0][:5] else ""
-        has_sep_line = len(declared) == 1  # Excel's own way to name the delimiter
+        self.check_width(max(map(first_line.count, DELIMITERS)) + 1)
+        sep_line = _SEP_LINE.fullmatch(first_line)
         one_column = not self.dialect.delimiter and self._names_the_only_feature(lines)
-        if self.dialect.delimiter:
-            delimiter = self.dialect.delimiter
-        elif has_sep_line:
-            delimiter = declared
-        else:
-            delimiter = "," if one_column else self._likeliest_delimiter(lines)
+        declared = self.dialect.delimiter or (sep_line and sep_line[1])
+        delimiter = declared or ("," if one_column else self._likeliest_delimiter(lines))
         self.dialect = replace(self.dialect, delimiter=delimiter)
         self.delimiter = NO_DELIMITER if one_column else delimiter
         try:
-            head = self._head(len(lines), has_sep_line)
+            head = self._head(len(lines), bool(sep_line))
         except InputError:
             if not any('\\"' in line for line in lines):
                 raise
             self.dialect = replace(self.dialect, backslash_quotes=True)
-            head = self._head(len(lines), has_sep_line)
+            head = self._head(len(lines), bool(sep_line))
         below = self.take_header([(first, row) for first, _, row in head])
         _, last_line, header = head[max(0, below - 1)]
         self.header_end = last_line if below else 0
         self.header_width = len(header)
         body = [row for _, _, row in head[below:] if any(map(str.strip, row))]
-        self.usual_width = max([len(self.written), *(width for width, _ in Counter(map(len, body)).most_common(1))])
+        self.usual_width = max([len(self.headers), *(width for width, _ in Counter(map(len, body)).most_common(1))])
         self.check_width(self.usual_width)
-        self.numbers = number_columns(self, body)
-        self.matrix_names = [self.written[at][0] for at in self.numbers]
+        self.numbers = self._number_columns(body)
+        self.matrix_names = [self.headers[at][0] for at in self.numbers]
 
     def _head(self, count: int, skips_first: bool) -> list[tuple[int, int, list[str]]]:
         with self.file.text(self.dialect.encoding) as text:
@@ -190,7 +137,7 @@ class Delimited(LaidOutTable):
                 ) from None
             yield before + done + 1, before + reader.line_num, row
 
-    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+    def read(self, start: int) -> Iterator[Chunk]:
         with self.file.text(self.dialect.encoding) as text:
             yield from filter(len, in_threads(self._parsed, self._blocks(text), min(processors(), MOST_THREADS)))
 
@@ -207,7 +154,7 @@ class Delimited(LaidOutTable):
             data = np.frombuffer(characters.encode(), np.uint8)
             quoted = not self.dialect.no_quotes and '"' in characters
             plain = not quoted or (not self.dialect.backslash_quotes and _quotes_are_plain(data, self.delimiter))
-            if plain and len(self.written) <= WIDE:
+            if plain and len(self.headers) <= WIDE:
                 lines = int(np.count_nonzero(data == NEWLINE) + (data[-1] != NEWLINE))
                 yield Block(data, quoted, done, lines)
                 done += lines
@@ -217,14 +164,8 @@ class Delimited(LaidOutTable):
 
     def _parsed(self, block: Block | Chunk) -> Chunk:
         if isinstance(block, Chunk):
-            chunk = block
-        elif (plain := self._plain_block(block)) is not None:
-            chunk = plain
-        else:
-            chunk, _ = self._any_block(block.data.tobytes().decode(), (), block.before)
-        columns = {name: _without_guards(column) for name, column in chunk.columns.items()}
-        originals = {name: list(map(_without_guards, parts)) for name, parts in chunk.originals.items()}
-        return replace(chunk, columns=columns, originals=originals)
+            return block
+        return self._plain_block(block) or self._any_block(block.data.tobytes().decode(), (), block.before)[0]
 
     def _plain_block(self, block: Block) -> Chunk | None:
         """Parse a block with Arrow. Return None unless each line is one row of the usual width."""
@@ -241,15 +182,15 @@ class Delimited(LaidOutTable):
             )
         except ValueError:
             return None
-        columns = [column.combine_chunks() for column in parsed.columns]
-        if len(parsed) != block.lines or not all(blank(column).all() for column in columns[len(self.written) :]):
+        columns = [_without_guards(column.combine_chunks()) for column in parsed.columns]
+        if len(parsed) != block.lines or not all(blank(column).all() for column in columns[len(self.headers) :]):
             return None
         return self.gathered(columns, block.before + 1 + np.arange(len(parsed)))
 
     def _any_block(self, block: str, rest: Iterable[str], done: int) -> tuple[Chunk, int]:
         """Parse a block with the csv module, after `done` lines. Return the chunk and the last line number read."""
         rows, lines = [], []
-        width = len(self.written)
+        width = len(self.headers)
         last = done
         for first, last, row in self._records(io.StringIO(block).readlines(), rest, done):  # noqa: B007
             row = row if any(map(str.strip, row)) else [""] * width
@@ -266,15 +207,54 @@ class Delimited(LaidOutTable):
                 )
             rows.append(row + [""] * (width - len(row)))  # without a header, the first row may be short
             lines.append(first)
-        if self.numbers:
-            return wide_chunk(self, self.numbers, rows, lines), last
-        return self.gathered([pa.array([row[at] for row in rows], pa.string()) for at in range(width)], lines), last
+        columns = {
+            at: _without_guards(pa.array([row[at] for row in rows], pa.string()))
+            for at, (name, _) in enumerate(self.headers)
+            if name not in self.matrix_places
+        }
+        if not self.numbers:
+            return self.gathered(list(columns.values()), lines), last
+        matrix = np.empty((len(rows), len(self.numbers)))
+        for at, (row, line) in enumerate(zip(rows, lines, strict=True)):
+            quick = self._floats([row], self.numbers)
+            matrix[at] = [self._matrix_cell(row, place, line) for place in self.numbers] if quick is None else quick
+        return self.chunk({self.headers[at][0]: column for at, column in columns.items()}, lines, matrix), last
+
+    # Wide tables.
+
+    def _number_columns(self, body: list[list[str]]) -> list[int]:
+        """Return the indices of the columns to read together as a matrix. There are none unless the table is wide."""
+        width = len(self.headers)
+        rows = [row for row in body[:PROBED_ROWS] if len(row) >= width]
+        if width <= WIDE or self.shared or not rows:
+            return []
+
+        def numeric(places: list[int]) -> list[int]:
+            if self._floats(rows, places) is not None:
+                return places
+            half = len(places) // 2
+            return numeric(places[:half]) + numeric(places[half:]) if half else []
+
+        # Between semicolons, a point may mark thousands.
+        if self.delimiter == ";" and not self.dialect.decimal and "," in "".join(rows[0][EDGE:-EDGE]):
+            self.dialect = replace(self.dialect, decimal=",")
+        return numeric(list(range(EDGE, width - EDGE)))
+
+    def _floats(self, rows: list[list[str]], places: list[int]) -> Array | None:
+        """Return the cells at these indices of each row as one flat array, or None unless all are plain numbers."""
+        return plain_floats(pa.array([row[at] for row in rows for at in places], pa.string()), self.dialect.decimal)
+
+    def _matrix_cell(self, row: list[str], place: int, line: int) -> float:
+        name, header = self.headers[place]
+        if row[place] == header:  # a repeated header, which is left out later
+            return np.nan
+        if (value := attempt(cells.number, row[place], self.dialect.decimal or ".")) is None:
+            raise CellError(self.place(line), name, row[place], "is not a number, as those above are.")
+        return value
 
 
-def _without_guards(column: Any) -> Any:
+def _without_guards(column: pa.Array) -> pa.Array:
     """Remove the apostrophes that were put before cells to keep a spreadsheet from running them as formulas."""
-    if not isinstance(column, pa.Array) or not pa.types.is_string(column.type):
-        return column
     marked = pc.starts_with(column, "'")
     if not pc.any(marked).as_py():
         return column

@@ -15,10 +15,10 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any, TextIO, cast, get_args
 
 import pyarrow as pa
@@ -83,61 +83,21 @@ ENDINGS |= {"svm": "libsvm", "svmlight": "libsvm", "feather": "arrow", "ipc": "a
 # Compressed files.
 
 
-def check_expansion(name: str, unpacked: int, packed: int, hint: str = UNPACK) -> None:
-    """Raise an error if `packed` bytes expand to so many `unpacked` bytes that they may be a decompression bomb."""
-    if unpacked > max(FREE_BYTES, MOST_EXPANSION * packed):
-        limit = f"{FREE_BYTES // 10**6} MB and to over {MOST_EXPANSION} times its size"
-        raise InputError(f"it expands to over {limit}, which is the limit.", hint, place=Place(name))
-
-
 class _Limited(io.RawIOBase):
     """A stream of decompressed bytes that fails once it has expanded too far from the compressed bytes read so far."""
 
-    def __init__(self, name: str, unpacked: Any, packed: IO[bytes]) -> None:
-        self.file_name, self.unpacked, self.packed = name, unpacked, packed
+    def __init__(self, file: "File", unpacked: Any, packed: IO[bytes]) -> None:
+        self.file, self.unpacked, self.packed = file, unpacked, packed
         self.count = 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self.unpacked.read(len(buffer))
-        self.count += len(data)
-        check_expansion(self.file_name, self.count, self.packed.tell())
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def zipped_file(name: str, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-    """Return the only data file in a zip archive, ignoring what macOS adds and notes such as a README."""
-    files = [one for one in archive.infolist() if not one.is_dir() and not _HIDDEN.search(one.filename)]
-    for beside_data in (_NOTICE, _PROSE):  # licenses.csv may be the data, so a file is passed over only for another
-        if others := [one for one in files if not beside_data.search(one.filename)]:
-            files = others
-            break
-    if len(files) != 1:
-        found = listed([PurePosixPath(member.filename).name for member in files]) or "nothing"
-        raise InputError(f"it must hold one file, and it holds {found}.", UNPACK_ALL, place=Place(name))
-    if files[0].flag_bits & 1:
-        raise InputError("it needs a password.", UNPACK, place=Place(name))
-    return files[0]
-
-
-def unpacked(name: str, stream: io.BufferedReader, stack: ExitStack) -> IO[bytes] | None:
-    """Return a stream of the decompressed bytes, which `stack` closes, or None if the file is not compressed.
-
-    A zip archive is recognised by its name, since a workbook has the same signature.
-    """
-    start = stream.peek(10)
-    if name.lower().endswith(".zip"):
-        archive = stack.enter_context(zipfile.ZipFile(stream))
-        member = zipped_file(name, archive)
-        check_expansion(name, member.file_size, member.compress_size)
-        return stack.enter_context(archive.open(member))
-    for signature, unpack in UNPACKERS.items():
-        if re.match(signature, start):
-            return io.BufferedReader(_Limited(name, stack.enter_context(unpack(stream)), stream), 2**18)
-    return None
+        size: int = self.unpacked.readinto(buffer)
+        self.count += size
+        self.file.check_expansion(self.count, self.packed.tell())
+        return size
 
 
 def pack(file: Path, name: Path) -> Path:
@@ -155,15 +115,6 @@ def pack(file: Path, name: Path) -> Path:
 
 
 # Folders.
-
-
-def parts_of(folder: Path, is_data: Callable[[Path], bool]) -> list[Path]:
-    """Return the files that hold a folder's rows: those that a tool's log lists, or else those that pass `is_data`."""
-    if (listed_by_tool := tools.parts(folder)) is not None:
-        return listed_by_tool
-    parts = [path for path in visible_files(folder) if is_data(path) and path.stat().st_size > 0]
-    refuse_splits(folder, parts)
-    return parts
 
 
 def visible_files(folder: Path) -> list[Path]:
@@ -231,7 +182,7 @@ class File:
         """The name that the file would have if it were decompressed."""
         if isinstance(self.source, Path) and self.name.lower().endswith(".zip"):
             with self._reading(), zipfile.ZipFile(self.source) as archive:
-                return zipped_file(self.name, archive).filename
+                return self._member(archive).filename
         return PACKED_ENDINGS.sub("", self.name)
 
     @contextmanager
@@ -240,15 +191,51 @@ class File:
         if isinstance(self.source, bytes):
             yield io.BytesIO(self.source)
             return
-        with self._reading(), ExitStack() as stack:
-            stream = stack.enter_context(self.source.open("rb"))
-            content = unpacked(self.name, stream, stack)
-            if content and seekable:
-                copy = stack.enter_context(tempfile.TemporaryFile())
+        with self._reading(), self.source.open("rb") as stream, self._unpacked(stream) as content:
+            if content is stream or not seekable:
+                yield content
+                return
+            with tempfile.TemporaryFile() as copy:
                 shutil.copyfileobj(content, copy)
                 copy.seek(0)
-                content = copy
-            yield content or stream
+                yield copy
+
+    def _unpacked(self, stream: io.BufferedReader) -> IO[bytes]:
+        """Return a stream of the decompressed bytes, which is `stream` itself if the file is not compressed.
+
+        A zip archive is recognised by its name, since a workbook has the same signature.
+        """
+        if self.name.lower().endswith(".zip"):
+            archive = zipfile.ZipFile(stream)
+            member = self._member(archive)
+            self.check_expansion(member.file_size, member.compress_size)
+            return archive.open(member)
+        for signature, unpack in UNPACKERS.items():
+            if re.match(signature, stream.peek(10)):
+                return io.BufferedReader(_Limited(self, unpack(stream), stream), 2**18)
+        return stream
+
+    def _member(self, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+        """Return the only data file in a zip archive, ignoring what macOS adds and notes such as a README."""
+        files = [one for one in archive.infolist() if not one.is_dir() and not _HIDDEN.search(one.filename)]
+        # licenses.csv may be the data, so a file is passed over only for another.
+        files = (
+            [one for one in files if not _NOTICE.search(one.filename)]
+            or [one for one in files if not _PROSE.search(one.filename)]
+            or files
+        )
+        if len(files) != 1:
+            found = listed([Path(one.filename).name for one in files]) or "nothing"
+            raise self.error(f"it must hold one file, and it holds {found}.", UNPACK_ALL)
+        if files[0].flag_bits & 1:
+            raise self.error("it needs a password.", UNPACK)
+        return files[0]
+
+    def check_expansion(self, unpacked: int, packed: int, hint: str = UNPACK) -> None:
+        """Raise an error if `packed` bytes expand to so many `unpacked` ones that they may be a decompression bomb."""
+        if unpacked > max(FREE_BYTES, MOST_EXPANSION * packed):
+            limit = f"{FREE_BYTES // 10**6} MB and to over {MOST_EXPANSION} times its size"
+            raise self.error(f"it expands to over {limit}, which is the limit.", hint)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -264,11 +251,11 @@ class File:
         """Open the file as text, in UTF-8 by default. Bytes that cannot be decoded raise an `InputError`."""
         try:
             codec = codecs.lookup(encoding or "utf-8").name
-            "".encode(codec)
+            "".encode(codec)  # refuses codecs that are not for text, such as base64
+            if codec in NOT_FOR_FILES:
+                raise LookupError
         except (LookupError, ValueError):
-            codec = None
-        if codec is None or codec in NOT_FOR_FILES:
-            raise InputError(f"{quoted(encoding)} is not a text encoding.", *USUAL_ENCODINGS)
+            raise InputError(f"{quoted(encoding)} is not a text encoding.", *USUAL_ENCODINGS) from None
         try:
             with self.binary() as stream, io.TextIOWrapper(stream, "utf-8-sig" if codec == "utf-8" else codec) as text:
                 yield text
@@ -283,11 +270,6 @@ class File:
         """Return the error for text that is not in `encoding`, with hints at other encodings to try."""
         untried = (hint for hint in USUAL_ENCODINGS if not encoding or hint.options["encoding"] != encoding)
         return self.error(f"this is not {encoding or 'UTF-8'} text.", "save it as UTF-8", *untried)
-
-    def unpacked_size(self) -> int:
-        """Return the number of decompressed bytes."""
-        with self.binary(seekable=True) as stream:
-            return stream.seek(0, io.SEEK_END)
 
     def digest(self) -> bytes:
         """Return the SHA-256 of the decompressed bytes, or for a folder that of its files' names and digests."""
@@ -307,10 +289,10 @@ class File:
 def frame_file(frame: Any) -> File:
     """Convert a pandas, Polars or Arrow frame to an Arrow file in memory, so that it is read like any other file."""
     table = _arrow_table(frame).combine_chunks()  # so that the digest does not depend on how it was chunked
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
-    return File(NAME, sink.getvalue().to_pybytes(), "arrow")
+    return File(NAME, sink.getvalue(), "arrow")
 
 
 def is_polars(frame: Any) -> bool:
@@ -330,12 +312,10 @@ def _arrow_table(frame: Any) -> pa.Table:
 
 
 def _pandas_column(column: Any) -> pa.Array:
-    try:
+    with suppress(pa.ArrowException, TypeError, OverflowError):
         converted = pa.array(column, from_pandas=True)
         if not isinstance(getattr(converted.type, "value_type", converted.type), pa.ExtensionType):
             return converted
-    except (pa.ArrowException, TypeError, OverflowError):
-        pass
     # Cells of mixed types, or of pandas' own, such as periods.
     return column_of(column.astype(object).where(column.notna(), None).tolist())
 
@@ -377,7 +357,10 @@ def files_of(source: Source) -> list[File]:
     if documents := documents_in(path):
         refuse_splits(path, [text.parent for text in documents])
         return [File(str(path), path.absolute(), "documents")]
-    parts = parts_of(path, lambda part: ending(part.name) in ENDINGS)
+    parts = tools.live_parts(path)
+    if parts is None:
+        parts = [part for part in visible_files(path) if ending(part.name) in ENDINGS and part.stat().st_size]
+        refuse_splits(path, parts)
     formats = sorted({ENDINGS[ending(part.name)] for part in parts})
     if formats not in (["csv"], ["tsv"], ["parquet"], ["arrow"], ["jsonl"], ["json"]):
         found = listed(formats) or "none"
@@ -410,27 +393,27 @@ def whole_file(path: Path | None, *inputs: Path | None, format: str = "csv") -> 
 
     A path of None or `-` means stdout. A path that is one of the `inputs` is refused.
     """
-    path = None if str(path) == "-" else path
-    if path and any(other and path.resolve() == other.resolve() for other in inputs):
+    if path is None or str(path) == "-":
+        path = None
+    elif any(other and path.resolve() == other.resolve() for other in inputs):
         raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
-    if path and OTHER_ENDINGS.search(PACKED_ENDINGS.sub("", path.name)):
+    elif OTHER_ENDINGS.search(PACKED_ENDINGS.sub("", path.name)):
         raise InputError(f"cannot write an archive such as {path}.", "end its name with .gz, .bz2, .xz, .zst or .zip")
-    can_rename = path is not None and (path.is_file() or not path.exists())
+    elif path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file.")
+    # A pipe or a device cannot be replaced, so it gets a copy.
+    replaced = path.resolve() if path and (path.is_file() or not path.exists()) else None
     try:
-        if path and path.is_dir():
-            raise InputError(f"{path} is a folder. Name a file.")
-        parent = path.resolve().parent if path and can_rename else None
-        with tempfile.TemporaryDirectory(prefix=".jmllc-", dir=parent) as folder:
+        with tempfile.TemporaryDirectory(prefix=".jmllc-", dir=replaced and replaced.parent) as folder:
             draft = Path(folder, f"draft.{format}")
             with draft.open("wb") as file:
                 yield file
             draft = pack(draft, path) if path else draft
-            if path and can_rename:
-                draft.replace(path.resolve())
+            if replaced:
+                draft.replace(replaced)
                 return
-            with ExitStack() as stack:
-                target = stack.enter_context(path.open("wb")) if path else sys.stdout.buffer
-                shutil.copyfileobj(stack.enter_context(draft.open("rb")), target)
+            with draft.open("rb") as content, path.open("wb") if path else nullcontext(sys.stdout.buffer) as target:
+                shutil.copyfileobj(content, target)
                 target.flush()
     except BrokenPipeError:
         raise

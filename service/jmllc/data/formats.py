@@ -1,9 +1,10 @@
 """Read Arrow, Parquet, JSON and folders of documents, and choose the reader for any file."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -19,9 +20,9 @@ from jmllc.data.files import ENDINGS, OTHER_ENDINGS, UNPACK_ALL, File, Source, d
 from jmllc.data.label_cells import single_name
 from jmllc.data.research_formats import Arff, FastText, Libsvm, Matlab
 from jmllc.data.spreadsheet import Spreadsheet
-from jmllc.data.table import Chunk, LaidOutTable, Purpose, Table, with_paths
+from jmllc.data.table import Chunk, LaidOutTable, Purpose, Table
 from jmllc.data.values import column_of, typed_column
-from jmllc.errors import WarningNote, listed, quoted, use
+from jmllc.errors import listed, quoted, use
 from jmllc.model import cells
 from jmllc.model.cells import paths_in
 from jmllc.model.reading import Dialect, Format
@@ -53,12 +54,13 @@ class ArrowTable(Table):
         """Take the columns' names, types and class names from an Arrow schema."""
         self.names = [cells.string(name) for name in schema.names]
         self.arrow_types = dict(zip(self.names, schema.types, strict=True))
-        self.class_names = tools.class_names(schema) or {}
+        self.class_names = tools.class_names(schema)
 
     def chunk_of(self, batch: pa.RecordBatch, start: int) -> Chunk:
         """Convert a record batch to a chunk. `start` is the number of rows before it in the file."""
-        columns = {name: _simple(column) for name, column in zip(self.names, batch.columns, strict=True)}
-        originals = {name: [column] for name, column in zip(self.names, batch.columns, strict=True)}
+        columns, originals = {}, {}
+        for (name, _), column in zip(self.headers, batch.columns, strict=True):
+            columns[name], originals[name] = _simple(column), [column]
         return replace(self.chunk(columns, start + 1 + np.arange(len(batch))), originals=originals)
 
 
@@ -67,24 +69,21 @@ class Arrow(ArrowTable):
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
-        with self.file.binary(seekable=True) as stream:
+        with self.binary("Arrow file", pa.ArrowException, OSError) as stream:
             is_feather = stream.read(6) == b"ARROW1"
             stream.seek(0)
-            try:
-                if is_feather:
-                    file = pa.ipc.open_file(stream)
-                    yield file.schema, map(file.get_batch, range(file.num_record_batches))
-                else:
-                    batches = pa.ipc.open_stream(stream)
-                    yield batches.schema, batches
-            except (pa.ArrowException, OSError) as error:
-                raise self.error(f"this is not a readable Arrow file ({error}).") from None
+            if is_feather:
+                file = pa.ipc.open_file(stream)
+                yield file.schema, map(file.get_batch, range(file.num_record_batches))
+            else:
+                batches = pa.ipc.open_stream(stream)
+                yield batches.schema, batches
 
     def survey(self) -> None:
         with self._opened() as (schema, _):
             self.adopt(schema)
 
-    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+    def read(self, start: int) -> Iterator[Chunk]:
         with self._opened() as (_, batches):
             for batch in batches:
                 self.row_bytes = 1 + batch.nbytes // max(1, len(batch))
@@ -103,21 +102,15 @@ def _simple(column: pa.Array) -> pa.Array:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         return column
     if pa.types.is_duration(kind):
-        return pa.array(column.cast(pa.int64()).to_numpy(zero_copy_only=False) * SECONDS[kind.unit], from_pandas=True)
+        return pa.array(np.asarray(column.cast(pa.int64())) * SECONDS[kind.unit], from_pandas=True)
     is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
     if is_list and pa.types.is_floating(kind.value_type):
         return column.cast(pa.list_(kind.value_type))
     if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         return column_of(column.to_pylist())
-    if pa.types.is_fixed_size_binary(kind):
-        return _hexadecimal(column)
-    try:
-        return column.cast(pa.string())  # whole decimals too: warehouses keep ids in them, too long for a float
-    except pa.ArrowInvalid:
-        return _hexadecimal(column)
-
-
-def _hexadecimal(column: pa.Array) -> pa.Array:
+    if not pa.types.is_fixed_size_binary(kind):
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.string())  # whole decimals too: warehouses keep ids in them, too long for a float
     return column_of([value.hex() if isinstance(value, bytes) else value for value in column.to_pylist()])
 
 
@@ -128,12 +121,9 @@ class Parquet(ArrowTable):
     def _opened(self) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
-        with self.file.binary(seekable=True) as stream:
-            try:
-                # Buffered reads keep memory flat even if the file is one huge row group.
-                yield pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
-            except (pa.ArrowException, OSError) as error:
-                raise self.error(f"this is not a readable Parquet file ({error}).") from None
+        with self.binary("Parquet file", pa.ArrowException, OSError) as stream:
+            # Buffered reads keep memory flat even if the file is one huge row group.
+            yield pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
 
     def survey(self) -> None:
         with self._opened() as file:
@@ -151,7 +141,7 @@ class Parquet(ArrowTable):
     def sections(self) -> list[int]:
         return list(self.groups)
 
-    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+    def read(self, start: int) -> Iterator[Chunk]:
         with self._opened() as file:
             for batch in file.iter_batches(self.rows_per_chunk(), self.groups[start], use_threads=False):
                 yield self.chunk_of(batch, start)
@@ -166,7 +156,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(record) < len(pairs):
         keys = [cells.string(key) for key, _ in pairs]
         raise ValueError(f"duplicate key {quoted(max(keys, key=keys.count))}")
-    return tools.record(record) or record
+    return tools.record(record)
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object)
@@ -207,21 +197,17 @@ class JsonLines(Table):
             raise self.error("the file is empty.")
         self.names = list(keys)
 
-    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+    def read(self, start: int) -> Iterator[Chunk]:
         schema = self.purpose.schema
         absent = {feature.name: 0 for feature in schema.features if schema.may_omit(feature)} if schema else {}
         values = self._values()
         while part := list(islice(values, self.rows_per_chunk())):
-            written = {name: [[row.get(name, absent.get(name)) for _, row in part]] for name in self.names}
+            written = {name: [[row.get(name, absent.get(name)) for _, row in part]] for name, _ in self.headers}
             try:
                 columns = {name: typed_column(column) for name, [column] in written.items()}
             except UnicodeError:
                 raise self.error("a string holds half of a surrogate pair, which is not text.") from None
             yield replace(self.chunk(columns, [at for at, _ in part]), originals=written)
-
-
-def _are_records(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
 class JsonArray(JsonLines):
@@ -230,12 +216,14 @@ class JsonArray(JsonLines):
     unit = "row"
 
     def survey(self) -> None:
-        size = self.file.unpacked_size()
+        with self.file.binary(seekable=True) as stream:
+            size = stream.seek(0, os.SEEK_END)
         self.require_memory(PARSED_EXPANSION * size, "save it as JSON Lines")
         with self.file.text(self.dialect.encoding) as text:
             document = self._parsed(text.read().strip() or "[]", None)
         if isinstance(document, dict):  # such as a page from an API, or a saved request
-            found = {path: value for path, value in paths_in(document) if _are_records(value)}
+            lists = ((path, value) for path, value in paths_in(document) if value and isinstance(value, list))
+            found = {path: value for path, value in lists if isinstance(value[0], dict)}
             if len(found) > 1:
                 raise self.error(
                     f"it has several lists of records: {listed(list(found))}.", "save the one with the rows alone"
@@ -264,10 +252,8 @@ class Documents(Table):
 
     def survey(self) -> None:
         folder = self.file.source
-        found = documents_in(folder) if isinstance(folder, Path) and folder.is_dir() else {}
-        if not found:
+        if not isinstance(folder, Path) or not folder.is_dir() or not (found := documents_in(folder)):
             raise self.error("this is not a folder of .txt documents.")
-        assert isinstance(folder, Path)
         self.documents = [
             (text.relative_to(folder).with_suffix("").as_posix(), text, tags) for text, tags in found.items()
         ]
@@ -279,23 +265,23 @@ class Documents(Table):
         untagged = sum(tags is None for tags in found.values())
         if self.own_labels and untagged:
             hints = [use("if nobody has tagged them yet", unlabelled="drop")] if self.purpose.role == "train" else []
-            cause = f"{untagged:,} documents of {self.file.name} have no file of labels, and so no labels."
-            self.notes.append(WarningNote(cause, *hints))
+            self.warn(f"{untagged:,} documents of {self.file.name} have no file of labels, and so no labels.", *hints)
 
-    def _read(self, path: Path | None) -> str:
-        if path is None:
-            return ""
+    def _text(self, path: Path) -> str:
         with File.at(path).text(self.dialect.encoding) as text:
             return text.read()
 
     def _labels(self, path: Path | None) -> list[str]:
-        return [single_name(line.strip().partition("\t")[0]) for line in self._read(path).splitlines() if line.strip()]
+        lines = self._text(path).splitlines() if path else []
+        return [single_name(line.partition("\t")[0]) for line in map(str.strip, lines) if line]
 
-    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+    def read(self, start: int) -> Iterator[Chunk]:
         for part in slices(len(self.documents), self.rows_per_chunk()):
-            rows = [(name, self._read(text), self._labels(tags)) for name, text, tags in self.documents[part]]
-            columns = dict(zip(self.names, map(column_of, zip(*rows, strict=True)), strict=False))
-            yield self.chunk(columns, part.start + 1 + np.arange(len(rows)))
+            names, texts, tags = zip(*self.documents[part], strict=True)
+            columns = {ID: column_of(names), "text": column_of(list(map(self._text, texts)))}
+            if self.own_labels:
+                columns["labels"] = column_of(list(map(self._labels, tags)))
+            yield self.chunk(columns, np.arange(part.start, part.stop) + 1)
 
 
 # Choosing the reader.
@@ -352,7 +338,7 @@ def open_table(file: File, dialect: Dialect, purpose: Purpose) -> Table:
             raise file.error("this is a picture or a PDF document, not a table.")
         if _MARKUP_START.match(start) and not dialect.no_header:  # Without a header, the first cell may hold HTML.
             raise file.error("this is a web page or XML.", "open it in a spreadsheet, and save it as .xlsx or CSV")
-    return with_paths(READERS[format](file, replace(dialect, format=format), purpose))
+    return READERS[format](file, replace(dialect, format=format), purpose)
 
 
 def open_tables(source: Source, open_one: Callable[[File], Table]) -> list[Table]:
@@ -364,5 +350,5 @@ def open_tables(source: Source, open_one: Callable[[File], Table]) -> list[Table
             raise table.error(f"its columns differ from those of {first.file.name}: {listed(different)}.")
     path = path_of(source)
     if path and path.is_dir() and "=" in str(Path(first.file.name).relative_to(path).parent):
-        first.notes.append(WarningNote("Values in folder names, such as year=2025, are not read as columns."))
+        first.warn("Values in folder names, such as year=2025, are not read as columns.")
     return tables

@@ -44,11 +44,10 @@ def guessed_input(source: Source, options: ReadOptions, label_columns: list[str]
         source, partial(open_table, dialect=options.dialect, purpose=Purpose(paths=named_paths(options)))
     )
     table, chunk = tables[0], first_chunk(tables)
-    excluded = {*label_columns, *table.own_labels, *table.added}
-    excluded.update(named_columns(table, options.ignore, "ignore"))
+    ignored = named_columns(table, options.ignore, "ignore")
     id_column = named_column(table, options.id, "id") or table.own_id
-    group, time = (named_column(table, getattr(options, name), name) for name in ("group", "time"))
-    excluded.update(filter(None, [id_column, group, time]))
+    group, time = named_column(table, options.group, "group"), named_column(table, options.time, "time")
+    excluded = {*label_columns, *table.own_labels, *table.added, *ignored, *filter(None, [id_column, group, time])}
     types = known_types(table, options, None)
     schema, _ = chosen_schema(table, chunk, np.arange(len(chunk)), types, id_column, excluded, {}, None)
     schema = replace(schema, sparse=chunk.matrix is not None and is_sparse(chunk.matrix))

@@ -2,26 +2,27 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from jmllc.core.arrays import Array, Matrix, as_dense, as_sparse, is_sparse, slices, stacked
-from jmllc.data.table import MOST_COLUMNS, Chunk, Table
-from jmllc.data.values import blank, column_of
-from jmllc.errors import CellError, InputError, WarningNote, listed, quoted, use
-from jmllc.model.cells import TRUTH
+from jmllc.data.table import MOST_COLUMNS, Chunk, Table, empty_rows
+from jmllc.data.values import column_of
+from jmllc.errors import CellError, listed, quoted, use
+from jmllc.model.cells import QUOTED, TRUTH
+from jmllc.model.schema import FeatureType
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_CONTENT = re.compile(rf"""(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+""")
-_ATTRIBUTE = re.compile(rf"""@attribute\s*({_QUOTED}|[^\s{{'"][^\s{{]*)\s*(.*)""", re.IGNORECASE)
-_VALUE = re.compile(rf"""\s*({_QUOTED}|[^\s,'"][^,\t]*?|) *(?:\t*\s*,|\t\s*|$)""")
-_ENTRY = re.compile(rf"""\s*([0-9]{{1,9}})\s+({_QUOTED}|[^\s,'"][^,]*?)\s*(?:,|$)""")
+_CONTENT = re.compile(rf"""(?:(?<![^\s,{{])(?:{QUOTED})|[^%])*+""")
+_ATTRIBUTE = re.compile(rf"""@attribute\s*({QUOTED}|[^\s{{'"][^\s{{]*)\s*(.*)""", re.IGNORECASE)
+_VALUE = re.compile(rf"""\s*({QUOTED}|[^\s,'"][^,\t]*?|) *(?:\t*\s*,|\t\s*|$)""")
+_ENTRY = re.compile(rf"""\s*([0-9]{{1,9}})\s+({QUOTED}|[^\s,'"][^,]*?)\s*(?:,|$)""")
 _WEIGHT = re.compile(r",\s*\{\s*[0-9.]+\s*\}$")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _JAVA_DATE = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d", "d": "%d"} | {
@@ -67,8 +68,8 @@ def _split(text: str, pattern: re.Pattern[str]) -> list[tuple[str, ...]]:
 
 def _values_in(text: str) -> list[str]:
     """Split a list of values at commas or, as Weka also allows, at spaces. A comma at the end is ignored."""
-    if "," not in re.sub(_QUOTED, "", text):
-        return re.findall(rf"{_QUOTED}|\S+", text)
+    if "," not in re.sub(QUOTED, "", text):
+        return re.findall(rf"{QUOTED}|\S+", text)
     if "'" not in text and '"' not in text and "\t" not in text:
         return [value.strip() for value in text.removesuffix(",").split(",")]
     return [value for (value,) in _split(text, _VALUE)]
@@ -88,7 +89,7 @@ class Attribute:
     """A column as the header of an ARFF file declares it."""
 
     name: str
-    kind: Literal["number", "nominal", "string", "date"]
+    kind: FeatureType | None  # None for a string, whose type is guessed
     values: list[str] = field(default_factory=list)  # declared ones; a number has them if it is a 0/1 or ±1 flag
     pattern: str = ""
 
@@ -123,15 +124,17 @@ def _attribute(line: str) -> Attribute:
     name, kind = _unquoted(match[1]), match[2]
     if kind.startswith("{") and kind.endswith("}"):
         values = [_unquoted(value) for value in _values_in(kind[1:-1].strip())]
-        is_flag = values and (set(values) <= {"0", "1"} or set(values) == {"-1", "1"})
-        return Attribute(name, "number" if is_flag else "nominal", values)
+        if values and (set(values) <= {"0", "1"} or set(values) == {"-1", "1"}):
+            return Attribute(name, "number", values)
+        return Attribute(name, "boolean" if all(value.casefold() in TRUTH for value in values) else "category", values)
     word, rest = [*kind.split(None, 1), "", ""][:2]
-    if word.lower() in ("numeric", "real", "integer"):
-        return Attribute(name, "number")
-    if word.lower() == "string":
-        return Attribute(name, "string")
-    if word.lower() == "date":
-        return Attribute(name, "date", pattern=_strptime_pattern(_unquoted(rest)))
+    match word.lower():
+        case "numeric" | "real" | "integer":
+            return Attribute(name, "number")
+        case "string":
+            return Attribute(name, None)
+        case "date":
+            return Attribute(name, "date", pattern=_strptime_pattern(_unquoted(rest)))
     raise ValueError(f"the type {quoted(kind)} is not numeric, string, date or a list of values in braces.")
 
 
@@ -142,8 +145,7 @@ class Arff(Table):
         with self.file.text(self.dialect.encoding) as text:
             for at, line in enumerate(text, 1):
                 content = _CONTENT.match(line) if "%" in line else None
-                line = (content[0] if content else line).strip()
-                if line:
+                if line := (content[0] if content else line).strip():
                     yield at, line
 
     def survey(self) -> None:
@@ -164,61 +166,53 @@ class Arff(Table):
         self.header_end = at
         self.names = [attribute.name for attribute in self.attributes]
         self.matrix_names = [attribute.name for attribute in self.attributes if attribute.kind == "number"]
-        for attribute in self.attributes:
-            if attribute.kind == "nominal":
-                is_boolean = all(value.casefold() in TRUTH for value in attribute.values)
-                self.declared[attribute.name] = "boolean" if is_boolean else "category"
-            elif attribute.kind == "date":
-                self.declared[attribute.name] = "date"
+        self.declared = {attribute.name: attribute.kind for attribute in self.attributes if attribute.kind}
         if option := re.search(r"(?<!\w)-[Cc]\s+(-?[0-9]{1,9})", relation):
             count = int(option[1])
             self.own_labels = self.names[:count] if count >= 0 else self.names[count:]
 
     def _entries(self, line: str) -> dict[int, str]:
         """Split a dense or sparse row into its tokens, by attribute index."""
+        width = len(self.attributes)
         if _WEIGHT.search(line):
             raise ValueError("row weights, such as {2} at the end of a row, are not supported.")
         if not line.startswith("{"):
             values = _values_in(line)
-            if len(values) != len(self.names):
-                raise ValueError(f"this row has {len(values)} values, but there are {len(self.names)} attributes.")
+            if len(values) != width:
+                raise ValueError(f"this row has {len(values)} values, but there are {width} attributes.")
             return dict(enumerate(values))
         if not line.endswith("}"):
             raise ValueError("a sparse row must end with }.")
         pairs = _split(line[1:-1].strip(), _ENTRY)
         entries = {int(index): value for index, value in pairs}
-        if len(entries) < len(pairs) or max(entries, default=-1) >= len(self.names):
-            raise ValueError(f"indices must be distinct, from 0 to {len(self.names) - 1}.")
+        if len(entries) < len(pairs) or max(entries, default=-1) >= width:
+            raise ValueError(f"indices must be distinct, from 0 to {width - 1}.")
         return entries
 
-    def chunks(self, start: int = 0) -> Iterator[Chunk]:
-        lines = (numbered for numbered in self._lines() if numbered[0] > self.header_end)
-        while part := list(islice(lines, max(1024, self.rows_per_chunk()))):
-            yield self._chunk(part)
-
-    def _chunk(self, lines: list[tuple[int, str]]) -> Chunk:
-        """Parse numbered lines into a chunk, with the numeric attributes as a matrix."""
-        places = [self.matrix_places.get(name) for name in self.names]
+    def read(self, start: int) -> Iterator[Chunk]:
+        places = [self.matrix_places.get(attribute.name) for attribute in self.attributes]
         implied = {at: a.omitted for at, a in enumerate(self.attributes) if a.kind != "number" or a.omitted}
-        others: dict[int, list[float | str | None]] = {at: [] for at, place in enumerate(places) if place is None}
-        values, columns, ends = [], [], [0]
-        for number, line in lines:
-            for at, value in (implied | self._values(number, line)).items():
-                if places[at] is None:
-                    others[at].append(value)
-                elif value:
-                    values.append(value)
-                    columns.append(places[at])
-            ends.append(len(values))
-        matrix = as_sparse(
-            (np.array(values, float), np.array(columns, int), ends), (len(lines), len(self.matrix_names))
-        )
-        matrix.sort_indices()
-        strings = {self.names[at]: pa.array(cells, pa.string()) for at, cells in others.items()}
-        sparse = any(line.startswith("{") for _, line in lines)
-        return self.chunk(strings, [number for number, _ in lines], matrix if sparse else matrix.toarray())
+        lines = ((number, line) for number, line in self._lines() if number > self.header_end)
+        while part := dict(islice(lines, max(1024, self.rows_per_chunk()))):
+            others = defaultdict(list)
+            values, columns, ends = [], [], [0]  # of the numeric attributes, which form a matrix
+            for number, line in part.items():
+                for at, value in (implied | self._values(number, line)).items():
+                    if places[at] is None:
+                        others[at].append(value)
+                    elif value:
+                        values.append(value)
+                        columns.append(places[at])
+                ends.append(len(values))
+            shape = len(part), len(self.matrix_names)
+            matrix = as_sparse((np.array(values, float), np.array(columns, int), ends), shape)
+            matrix.sort_indices()
+            strings = {self.attributes[at].name: pa.array(cells, pa.string()) for at, cells in others.items()}
+            sparse = any(line.startswith("{") for line in part.values())
+            yield self.chunk(strings, list(part), matrix if sparse else matrix.toarray())
 
     def _values(self, number: int, line: str) -> dict[int, float | str | None]:
+        """Return the values that a row gives, by attribute index."""
         try:
             entries = self._entries(line)
         except ValueError as error:
@@ -228,7 +222,7 @@ class Arff(Table):
             try:
                 values[at] = self.attributes[at].read(token)
             except ValueError as error:
-                raise CellError(self.place(number), self.names[at], token, str(error)) from None
+                raise CellError(self.place(number), self.attributes[at].name, token, str(error)) from None
         return values
 
 
@@ -294,15 +288,14 @@ class Libsvm(Table):
             base = int(lowest > 0 and (declared is None or highest == declared))
             if schema and lowest > 0 and highest < len(schema.features):
                 guess = f"Took the indices in {self.file.name} to count from {base}."
-                self.notes.append(WarningNote(guess, use("if they do not", index_base=1 - base)))
+                self.warn(guess, use("if they do not", index_base=1 - base))
         width = self.dialect.width or (len(schema.features) if schema else declared) or highest + 1 - base
         if not 0 < width <= WIDEST:
             raise self.error("the file is empty, or has no features." if width <= 0 else f"over {WIDEST:,} features.")
         if highest >= base + width:
             if schema is None:
                 raise self.error(f"there is an index {highest}, but the header promises {width:,} features.")
-            ignored = f"Indices above {base + width - 1} in {self.file.name} were not in training: ignored."
-            self.notes.append(WarningNote(ignored))
+            self.warn(f"Indices above {base + width - 1} in {self.file.name} were not in training: ignored.")
         self.dialect = replace(self.dialect, index_base=base, width=width)
         self.indices = self._feature_indices(base, width)
         self.require_memory(FEATURE_BYTES * len(self.indices), "hash the features into fewer indices")
@@ -321,19 +314,16 @@ class Libsvm(Table):
         self.notes.append(f"Only the {len(used):,} of {width:,} indices that some row uses are features.")
         return used
 
-    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+    def read(self, start: int) -> Iterator[Chunk]:
         rows = self._rows()
-        base = self.dialect.index_base or 0
-        width = len(self.matrix_names)
+        width = len(self.indices)
         while part := list(islice(rows, min(4096, max(8, self.chunk_bytes // self.row_bytes)))):
             lines, labels, indices, values = zip(*part, strict=True)
-            row = np.repeat(np.arange(len(part)), [len(some) for some in indices])
+            row = np.repeat(np.arange(len(part)), list(map(len, indices)))
             index = np.concatenate(indices).astype(int)
-            if (index < base).any():
+            if self.dialect.index_base and 0 in index:
                 problem = "index 0, but indices count from 1, as in training."
-                raise self.error(
-                    problem, use("in training, to use it", index_base=0), line=lines[row[np.argmin(index)]]
-                )
+                raise self.error(problem, use("in training, to use it", index_base=0), line=lines[row[index.argmin()]])
             column = self.indices.searchsorted(index)
             known = self.indices.take(column, mode="clip") == index
             matrix = as_sparse((np.concatenate(values)[known], (row[known], column[known])), (len(part), width))
@@ -352,20 +342,16 @@ class Matlab(Table):
     def survey(self) -> None:
         from scipy.io import loadmat, whosmat
 
-        with self.file.binary(seekable=True) as stream:
+        with self.binary(".mat file", Exception) as stream:  # SciPy raises many kinds for a damaged file
             try:
                 shapes = [shape for _, shape, kind in whosmat(stream) if kind != "sparse"]
-                self.require_memory(3 * 8 * sum(map(math.prod, shapes)), "save it as Parquet or LIBSVM")
-                arrays = {name.lower(): value for name, value in loadmat(stream).items() if not name.startswith("__")}
-            except InputError:
-                raise
             except NotImplementedError:
                 raise self.error("version 7.3 files cannot be read.", "save it with `save -v7`") from None
-            except Exception as error:  # SciPy raises many kinds for a damaged file
-                raise self.error(f"this is not a readable .mat file ({error}).") from None
+            self.require_memory(3 * 8 * sum(map(math.prod, shapes)), "save it as Parquet or LIBSVM")
+            arrays = {name.lower(): value for name, value in loadmat(stream).items() if not name.startswith("__")}
         prefix = f"{self.purpose.role}_" if any(name.startswith(("train_", "test_")) for name in arrays) else ""
-        X = self._matrix(arrays, [prefix + name for name in FEATURE_NAMES])
-        Y = self._matrix(arrays, [prefix + name for name in LABEL_NAMES])
+        X = self._matrix(arrays, prefix, FEATURE_NAMES)
+        Y = self._matrix(arrays, prefix, LABEL_NAMES)
         if X is None:
             raise self.error(f"there is no array {prefix}data. There are: {listed(list(arrays))}.")
         Y = np.zeros((0, X.shape[0])) if Y is None else as_dense(Y)
@@ -376,16 +362,17 @@ class Matlab(Table):
         self.names = self.matrix_names = [f"f{at + 1}" for at in range(X.shape[1])] + self.own_labels
         self.matrix = stacked([X, Y], 1)
 
-    def _matrix(self, arrays: dict[str, Any], names: list[str]) -> Matrix | None:
-        name = next((name for name in names if name in arrays), None)
-        if name is None:
-            return None
-        value = arrays[name]
-        if value.ndim != 2 or value.dtype.kind not in "biuf":
-            raise self.error(f"{name} is not a matrix of numbers.")
-        return (as_sparse(value) if is_sparse(value) else value).astype(np.float64)
+    def _matrix(self, arrays: dict[str, Any], prefix: str, names: tuple[str, ...]) -> Matrix | None:
+        """Return the first of the arrays that has one of these names after the prefix, or None."""
+        for name in names:
+            if (value := arrays.get(prefix + name)) is None:
+                continue
+            if value.ndim != 2 or value.dtype.kind not in "biuf":
+                raise self.error(f"{prefix}{name} is not a matrix of numbers.")
+            return (as_sparse(value) if is_sparse(value) else value).astype(float)
+        return None
 
-    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+    def read(self, start: int) -> Iterator[Chunk]:
         for rows in slices(self.matrix.shape[0], self.rows_per_chunk()):
             yield self.chunk({}, np.arange(rows.start, rows.stop) + 1, self.matrix[rows])
 
@@ -398,7 +385,7 @@ class FastText(Table):
         self.own_labels = ["labels"]
         self.declared = {"text": "text"}
 
-    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+    def read(self, start: int) -> Iterator[Chunk]:
         with self.file.text(self.dialect.encoding) as text:
             while lines := list(islice(text, LINES_AT_A_TIME)):
                 texts = pa.array([LABEL.sub("", line).strip() for line in lines], pa.string())
@@ -407,4 +394,4 @@ class FastText(Table):
                 start += len(lines)
 
     def fillers(self, chunk: Chunk) -> Array:
-        return np.asarray(blank(chunk.columns["text"]) & blank(chunk.columns["labels"]))
+        return empty_rows(chunk)

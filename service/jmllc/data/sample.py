@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jmllc.core.arrays import sigmoid
+from jmllc.core.arrays import Array, sigmoid
 
 NAME = "synthetic-pumps.csv"
 LABELS = "faults"
@@ -18,8 +18,8 @@ def write_sample(folder: Path, rows: int = 900, seed: int = 0, is_tagged: bool =
     heat, shake, push, flow, age = random.standard_normal((5, rows))
     flow = 0.5 * push + 0.85 * flow
 
-    def fault(drive: np.ndarray[tuple[int], np.dtype[np.float64]]) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
-        return np.asarray(random.random(rows) < sigmoid(3.5 * drive))
+    def fault(drive: Array) -> Array:
+        return random.random(rows) < sigmoid(3.5 * drive)
 
     wear = fault(shake + 0.6 * age - 0.9)
     blockage = fault(push - 1.2 * flow - 0.8)

@@ -8,18 +8,17 @@ import io
 import re
 import zipfile
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice
-from typing import IO, Any, Self
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, islice, pairwise
+from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from jmllc.core.arrays import slices
-from jmllc.data.files import DAMAGE, check_expansion
-from jmllc.data.table import BEYOND_HEADER, HEAD_ROWS, NAME_OR_CLEAR, Chunk, LaidOutTable, Table, filled_width
+from jmllc.data.files import DAMAGE
+from jmllc.data.table import BEYOND_HEADER, HEAD_ROWS, NAME_OR_CLEAR, Chunk, LaidOutTable, filled_width
 from jmllc.data.values import typed_column
-from jmllc.errors import InputError, WarningNote, listed, quoted, use
+from jmllc.errors import InputError, listed, quoted, use
 from jmllc.model import cells
 
 PARSED_EXPANSION = 4  # from a workbook's XML to its cells in Calamine and in Python
@@ -42,20 +41,13 @@ def _column_letters(number: int) -> bytes:
     return _column_letters((number - 1) // 26) + bytes([ord("A") + (number - 1) % 26]) if number else b""
 
 
-@dataclass(frozen=True)
 class _Axis:
     """Maps a sheet's row or column numbers to those that they have once long gaps are closed up, and back."""
 
-    real: list[int]
-    closed: list[int]
-
-    @classmethod
-    def of(cls, used: set[int]) -> Self:
-        real, closed = [0], [0]
-        for number in sorted(used):
-            closed.append(closed[-1] + min(number - real[-1], LONGEST_GAP))
-            real.append(number)
-        return cls(real, closed)
+    def __init__(self, used: Iterable[int]) -> None:
+        self.real = sorted({0, *used})
+        steps = (min(later - earlier, LONGEST_GAP) for earlier, later in pairwise(self.real))
+        self.closed = [0, *accumulate(steps)]
 
     def close(self, number: int) -> int:
         at = bisect_right(self.real, number) - 1
@@ -79,37 +71,6 @@ def check_upload(body: bytes, most_bytes: int) -> None:
         raise InputError("this is not an .xlsx workbook, or has a password.", "save it as .xlsx or CSV")
     if sum(parts.values()) > most_bytes:
         raise InputError(f"the workbook expands to over {most_bytes:,} bytes, the limit.", AS_CSV)
-
-
-def compacted(table: Table, stream: IO[bytes]) -> tuple[IO[bytes], Callable[[int], int]]:
-    """Return the workbook with its long gaps closed up, and a function from its row numbers to the original ones."""
-    file = table.file
-    size = stream.seek(0, io.SEEK_END)
-    is_zip = zipfile.is_zipfile(stream)
-    try:
-        # An .xls file is not a zip archive, so an empty one stands in for it.
-        with zipfile.ZipFile(stream) if is_zip else zipfile.ZipFile(io.BytesIO(), "w") as book:
-            unpacked = sum(part.file_size for part in book.infolist())
-            check_expansion(file.name, unpacked, size, AS_CSV)
-            table.require_memory(PARSED_EXPANSION * max(unpacked, 2 * size), AS_CSV)
-            sheets = [name for name in book.namelist() if b"sheetData" in book.read(name)]
-            extents = [_extent(book.read(name)) for name in sheets]
-            if not any(_too_empty(max(rows) * max(columns), filled) for rows, columns, filled in extents):
-                stream.seek(0)
-                return stream, int
-            rows = _Axis.of({row for used, _, _ in extents for row in used})
-            columns = _Axis.of({column for _, used, _ in extents for column in used})
-            if any(_too_empty(rows.close(max(r)) * columns.close(max(c)), filled, 8) for r, c, filled in extents):
-                raise file.error("it has cells scattered far outside its table.", "save the table as CSV")
-            copy = io.BytesIO()
-            with zipfile.ZipFile(copy, "w") as target:
-                for name in dict.fromkeys(book.namelist()):
-                    content = book.read(name)
-                    target.writestr(name, _closed_up(content, rows, columns) if name in sheets else content)
-    except DAMAGE as error:
-        raise file.error(f"this is not a readable workbook ({error}).") from None
-    copy.seek(0)
-    return copy, rows.reopen
 
 
 def _extent(sheet: bytes) -> tuple[set[int], set[int], int]:
@@ -150,42 +111,62 @@ class Spreadsheet(LaidOutTable):
         self.rows = rows[below:]
         self.lines = self.lines[below : len(rows)]
         for line, row in zip(self.lines, self.rows, strict=True):
-            if filled_width(row[len(self.written) :]):
+            if filled_width(row[len(self.headers) :]):
                 raise self.error(BEYOND_HEADER, *NAME_OR_CLEAR, line=line)
 
     def _cells(self) -> tuple[list[list[Any]], list[int], list[Range]]:
         """Return the sheet's rows, their original numbers, and its merged ranges."""
-        try:
-            with self.file.binary(seekable=True) as stream:
-                content, real_row = compacted(self, stream)
-                sheet = self._sheet(CalamineWorkbook.from_filelike(content))
-            if not sheet:
-                return [], [], []
-            rows = sheet.to_python(skip_empty_area=False)
-            return rows, [real_row(at + 1) for at in range(len(rows))], sheet.merged_cell_ranges or []
-        except CalamineError as error:
-            raise self.error(f"this is not a readable workbook ({error}).") from None
+        with self.binary("workbook", CalamineError, *DAMAGE) as stream:
+            content, real_row = self._compacted(stream)
+            content.seek(0)
+            sheet = self._sheet(CalamineWorkbook.from_filelike(content))
+        rows = sheet.to_python(skip_empty_area=False)
+        return rows, [real_row(at + 1) for at in range(len(rows))], sheet.merged_cell_ranges or []
 
-    def _sheet(self, book: CalamineWorkbook) -> CalamineSheet | None:
+    def _compacted(self, stream: IO[bytes]) -> tuple[IO[bytes], Callable[[int], int]]:
+        """Return the workbook with its long gaps closed up, and a function that restores its row numbers."""
+        size = stream.seek(0, io.SEEK_END)
+        if not zipfile.is_zipfile(stream):  # an .xls file
+            self.require_memory(PARSED_EXPANSION * 2 * size, AS_CSV)
+            return stream, int
+        book = zipfile.ZipFile(stream)
+        unpacked = sum(part.file_size for part in book.infolist())
+        self.file.check_expansion(unpacked, size, AS_CSV)
+        self.require_memory(PARSED_EXPANSION * max(unpacked, 2 * size), AS_CSV)
+        sheets = [name for name in book.namelist() if b"sheetData" in book.read(name)]
+        extents = [_extent(book.read(name)) for name in sheets]
+        if not any(_too_empty(max(rows) * max(columns), filled) for rows, columns, filled in extents):
+            return stream, int
+        rows = _Axis(row for used, _, _ in extents for row in used)
+        columns = _Axis(column for _, used, _ in extents for column in used)
+        if any(_too_empty(rows.close(max(r)) * columns.close(max(c)), filled, 8) for r, c, filled in extents):
+            raise self.error("it has cells scattered far outside its table.", "save the table as CSV")
+        copy = io.BytesIO()
+        with zipfile.ZipFile(copy, "w") as target:
+            for name in dict.fromkeys(book.namelist()):
+                content = book.read(name)
+                target.writestr(name, _closed_up(content, rows, columns) if name in sheets else content)
+        return copy, rows.reopen
+
+    def _sheet(self, book: CalamineWorkbook) -> CalamineSheet:
         """Return the sheet that the dialect names, or else the first visible one that has cells."""
         used = [sheet for sheet in book.sheets_metadata if book.get_sheet_by_name(sheet.name).height]
         visible = [sheet.name for sheet in used if sheet.visible == SheetVisibleEnum.Visible]
         names = [sheet.name for sheet in used]
-        name = self.dialect.sheet or next(iter(visible or names), None)
-        if name is None:
-            return None
+        if not names and not self.dialect.sheet:
+            raise self.error("the file is empty.")
+        name = self.dialect.sheet or (visible or names)[0]
         if name not in names:
             raise self.error(
                 f"there is no sheet {quoted(name)} with any cells. There are: {listed(names)}.", use(sheet=None)
             )
         if len(names) > 1 and not self.dialect.sheet:
-            guess = f"Read the sheet {quoted(name)}."
-            self.notes.append(WarningNote(guess, use(f"to read another of {listed(names)}", sheet=None)))
+            self.warn(f"Read the sheet {quoted(name)}.", use(f"to read another of {listed(names)}", sheet=None))
         return book.get_sheet_by_name(name)
 
     def _unmerge(self, rows: list[list[Any]], merged: list[Range], below: int) -> None:
         """Copy each merged cell, which is stored once, down its rows, or in the header across its columns."""
-        header = [text for _, text in self.written]
+        header = [text for _, text in self.headers]
         for (top, left), (bottom, right) in merged:
             if top == below - 1 and left < len(header) and not self.dialect.no_header:
                 header[left : right + 1] = [header[left]] * (min(right + 1, len(rows[top])) - left)
@@ -194,9 +175,9 @@ class Spreadsheet(LaidOutTable):
                     row[left] = rows[top][left]
         self.name_columns(header)
 
-    def chunks(self, start: int = 0) -> Iterator[Chunk]:
+    def read(self, start: int) -> Iterator[Chunk]:
         for part in slices(len(self.rows), self.rows_per_chunk()):
-            written = [[_value(row[at]) for row in self.rows[part]] for at in range(len(self.written))]
+            written = [[_value(row[at]) for row in self.rows[part]] for at in range(len(self.headers))]
             yield self.gathered(list(map(typed_column, written)), self.lines[part], written)
 
 

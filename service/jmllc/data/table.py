@@ -4,11 +4,11 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, Literal, Self, cast
+from typing import IO, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,6 @@ from jmllc.model import cells
 from jmllc.model.cells import paths_in, value_at
 from jmllc.model.reading import LONGEST_COLUMN_NAME, Dialect
 from jmllc.model.schema import FeatureType, Schema
-from jmllc.model.words import word_count
 from jmllc.resources import require_memory
 
 CHUNK_CELLS = 2**20
@@ -37,7 +36,6 @@ OWN_NAMES = "give each column its own name"
 Role = Literal["train", "test"]
 
 ROWS_CONSULTED = 2000  # to find the paths inside a column of objects
-MOST_OFFERED = 3  # of those paths, in a hint
 
 UNNAMED = "Unnamed: "  # pandas' spelling, so that its index column has one name however it was saved
 HEAD_ROWS = 100
@@ -107,7 +105,7 @@ class Chunk:
 
     def place(self, row: int) -> Place:
         """Return the file and the line or row number that a row came from."""
-        origin = cast(Place, self.origins[row])
+        origin: Place = self.origins[row]
         number = int(self.lines[row])
         return replace(origin, row=number) if origin.line is None else replace(origin, line=number)
 
@@ -115,8 +113,12 @@ class Chunk:
         """Return an error about one cell. A cell that equals its column's name is reported as a repeated header."""
         cell = self.column(name)[row].as_py()
         if cell == name:
-            return CellError(self.place(row), name, cell, "repeats the header.", "delete the row")
+            cause, hints = "repeats the header.", ("delete the row",)
         return CellError(self.place(row), name, cell, cause, *hints)
+
+    def error_about(self, name: str, cell: str, cause: str, *hints: Hint | str) -> CellError:
+        """Return an error about the first row that has this cell in the column."""
+        return self.error(self.column(name).index(cell).as_py(), name, cause, *hints)
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,6 @@ class Table(ABC):
         self.names: list[str] = []
         self.matrix_names: list[str] = []
         self.declared: dict[str, FeatureType] = {}
-        self.written: list[tuple[str, str]] = []  # see `headers`
         self.shared: set[str] = set()  # the headers that several columns have
         self.arrow_types: dict[str, pa.DataType] = {}
         self.class_names: dict[str, list[str]] = {}  # what a column's whole numbers stand for, where the file says
@@ -155,25 +156,51 @@ class Table(ABC):
         self.index_range: list[int] = []  # see `Schema`
         self.notes: list[Message] = []
         self.survey()
-        self.check_width(len(self.names) - len(self.matrix_names))
+        separate = [name for name in self.names if name not in self.matrix_places]
+        self.check_width(len(separate))
         if long := [name for name in self.names if len(name) > LONGEST_COLUMN_NAME]:
             cause = f"a column's name may have at most {LONGEST_COLUMN_NAME:,} characters: {listed(long)}."
             raise self.error(cause, "shorten it", use("if the first row is data", no_header=True))
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
             raise self.error(f"duplicate column names: {listed(repeated)}.", OWN_NAMES)
-        names = [name for name in self.names if name not in self.matrix_places] if self.matrix_names else self.names
-        self.download = download_columns(names)  # if this is the queue's download, the column of each of its fields
-        self.added = added_columns(names, self.download)
+        self.download = download_columns(separate)  # in the queue's download, the column of each of its fields
+        self.added = added_columns(separate, self.download)
         if self.download:
             self.own_labels = [self.download["labels"]]
+        self._add_paths()
 
     @abstractmethod
     def survey(self) -> None:
         """Find the columns, and infer the settings that the dialect leaves open."""
 
     @abstractmethod
+    def read(self, start: int) -> Iterator[Chunk]:
+        """Yield the file's own columns in chunks, for the section that begins at row `start`."""
+
     def chunks(self, start: int = 0) -> Iterator[Chunk]:
-        """Yield the rows of the section that begins at row `start`, in chunks."""
+        """Yield the rows of the section that begins at row `start` in chunks, with a column for each of the `paths`."""
+        for chunk in self.read(start):
+            objects = {column: _objects(chunk, column) for column in set(self.paths.values())}
+            for path, column in self.paths.items():
+                inner = path.removeprefix(f"{column}.")
+                chunk.columns[path] = typed_column([_value(record, inner) for record in objects[column]])
+            yield chunk
+
+    def _add_paths(self) -> None:
+        """Add a column for each field that `purpose.paths` names or matches, after the column that holds it."""
+        own = set(self.names)
+        wanted = [path for path in self.purpose.paths if "." in path and path not in own]
+        holders = own & {path[:at] for path in wanted for at, mark in enumerate(path) if mark == "."}
+        if not holders or not (chunk := next(self.chunks(), None)):
+            return
+        for column in sorted(holders):
+            for path, values in inner_values(chunk, column).items():
+                is_leaf = not any(isinstance(value, dict) for value in values)
+                if path not in own and (path in wanted or (is_leaf and any(fnmatchcase(path, one) for one in wanted))):
+                    self.paths[path] = column
+        self.names = [
+            name for column in self.names for name in (column, *(p for p in self.paths if self.paths[p] == column))
+        ]
 
     def sections(self) -> list[int]:
         """Return the first row of each section that can be read on its own."""
@@ -183,10 +210,10 @@ class Table(ABC):
         """Return a mask of the rows that hold no data: empty rows, repeats of the header, and closing totals."""
         return np.zeros(len(chunk), bool)
 
-    @property
+    @cached_property
     def headers(self) -> list[tuple[str, str]]:
         """Each of the file's columns, as a pair of its name and its header as written."""
-        return self.written or [(name, name) for name in self.names]
+        return [(name, name) for name in self.names if name not in self.paths]
 
     def check_width(self, columns: int) -> None:
         """Raise an error if a table may not have this many columns."""
@@ -203,7 +230,7 @@ class Table(ABC):
 
     def chunk(self, columns: dict[str, pa.Array], lines: Sequence[int] | Array, matrix: Matrix | None = None) -> Chunk:
         """Build a chunk from columns of this file, the rows' line numbers, and any matrix of numbers."""
-        origins = np.array([self.place(0)], object).repeat(len(lines))
+        origins = np.full(len(lines), self.place(0))
         return Chunk(columns, matrix, self.matrix_places, origins, np.asarray(lines))
 
     def place(self, number: int | None = None) -> Place:
@@ -214,6 +241,21 @@ class Table(ABC):
     def error(self, cause: str | Text, *hints: Hint | str, line: int | None = None) -> InputError:
         """Return an error about this file, with its notes, since a misjudged sheet or header is often the cause."""
         return InputError(cause, *hints, place=self.place(line), notes=self.notes)
+
+    def warn(self, cause: str, *hints: Hint) -> None:
+        """Add a warning to the notes, unless they have it."""
+        self.notes[:] = without_repeats([*self.notes, WarningNote(cause, *hints)])
+
+    @contextmanager
+    def binary(self, kind: str, *faults: type[Exception]) -> Iterator[IO[bytes]]:
+        """Open the file for random access. Any of the `faults` in the block means that it is not a readable `kind`."""
+        with self.file.binary(seekable=True) as stream:
+            try:
+                yield stream
+            except InputError:
+                raise
+            except faults as error:
+                raise self.error(f"this is not a readable {kind} ({error}).") from None
 
     def require_memory(self, needed: float, hint: str) -> None:
         """Raise an error if a format that is read whole needs more bytes than are available.
@@ -290,72 +332,10 @@ def inner_values(chunk: Chunk, column: str) -> dict[str, list[Any]]:
     return found
 
 
-def likely_parts(chunk: Chunk, column: str) -> list[tuple[str, str]]:
-    """Return an (option, path) pair for a few fields of a column of objects that could be features.
-
-    The longest texts come first. The option is the one that would make the field a feature.
-    """
-    parts = []
-    for path, values in inner_values(chunk, column).items():
-        different = {value for value in values if isinstance(value, str | int | float)}
-        if len(different) <= 1:
-            continue
-        words = sum(word_count(value) for value in different if isinstance(value, str)) / len(different)
-        if words >= 2:
-            parts.append((words, "text", path))
-        else:
-            parts.append((words, "categorical" if words else "numeric", path))
-    return [(option, path) for _, option, path in sorted(parts, reverse=True)[:MOST_OFFERED]]
-
-
 def _value(record: Any, path: str) -> Any:
     with suppress(KeyError):
         return value_at(record, path)
     return None
-
-
-class Nested(Table):
-    """A view of another table that adds a column for each of the `paths`, after the column that holds it."""
-
-    def __init__(self, table: Table, paths: dict[str, str]) -> None:
-        vars(self).update(vars(table), unit=table.unit, paths=paths, written=table.headers)
-        self.table = table
-        self.names = [name for own in table.names for name in (own, *(path for path in paths if paths[path] == own))]
-
-    def survey(self) -> None:
-        """Do nothing, since the wrapped table has already found its columns."""
-
-    def sections(self) -> list[int]:
-        return self.table.sections()
-
-    def fillers(self, chunk: Chunk) -> Array:
-        return self.table.fillers(chunk)
-
-    def chunks(self, start: int = 0) -> Iterator[Chunk]:
-        for chunk in self.table.chunks(start):
-            objects = {column: _objects(chunk, column) for column in set(self.paths.values())}
-            inner = {
-                path: typed_column([_value(record, path[len(column) + 1 :]) for record in objects[column]])
-                for path, column in self.paths.items()
-            }
-            yield replace(chunk, columns=chunk.columns | inner)
-
-
-def with_paths(table: Table) -> Table:
-    """Return the table with a column added for each field of its objects that `purpose.paths` names or matches."""
-    own = set(table.names)
-    paths = {}
-    wanted = [path for path in table.purpose.paths if "." in path and path not in own]
-    holders = {path[:at] for path in wanted for at, mark in enumerate(path) if mark == "." and path[:at] in own}
-    chunk = next(table.chunks(), None) if holders else None
-    if not chunk:
-        return table
-    for column in sorted(holders):
-        for path, values in inner_values(chunk, column).items():
-            is_leaf = not any(isinstance(value, dict) for value in values)
-            if path not in own and (path in wanted or (is_leaf and any(fnmatchcase(path, one) for one in wanted))):
-                paths[path] = column
-    return Nested(table, paths) if paths else table
 
 
 # Tables that a person or a survey tool laid out.
@@ -375,7 +355,7 @@ def _is_number(text: str) -> bool:
 
 
 def _heading(cell: Any) -> str:
-    return " ".join(cells.string(cell).split("\n"))
+    return cells.string(cell).replace("\n", " ")
 
 
 def _spells_out(header: list[str], below: list[list[str]]) -> bool:
@@ -414,7 +394,8 @@ def _gives_units(below: list[list[str]]) -> bool:
     return units > 0
 
 
-def _empty_rows(chunk: Chunk) -> Array:
+def empty_rows(chunk: Chunk) -> Array:
+    """Return a mask of the rows whose cells are all blank."""
     found = np.ones(len(chunk), bool) if chunk.matrix is None else np.isnan(chunk.matrix).all(axis=1)
     for column in chunk.columns.values():
         found = found & blank(column)
@@ -433,52 +414,48 @@ class LaidOutTable(Table):
         rows = [list(map(_heading, row)) for _, row in head]
         at = self._header_place(head, [[cell for cell in row if cell] for row in rows])
         header = rows[at][: filled_width(rows[at])]
-        self.header_rows = [header]
+        more = []
         if self.dialect.no_header:
             header = [f"column {place + 1}" for place in range(max(map(filled_width, rows)))]
-            self.header_rows = [header]
             self.nameless = True
             if rows[at][: len(header)] != header:  # the row is data, unless it holds these very names
                 at -= 1
         else:
-            below = [row for row in rows[at + 1 :] if any(row)]
-            self.header_rows += self._more_header_rows(header, below)
+            more = self._more_header_rows(header, list(filter(any, rows[at + 1 :])))
+        self.header_rows = [header, *more]
         self.name_columns(header)
         return at + 1
 
     def _more_header_rows(self, header: list[str], below: list[list[str]]) -> list[list[str]]:
-        count = tools.more_header_rows(header, below) or 0
+        """Return the rows below the header that belong to it, and note them."""
+        count = tools.more_header_rows(header, below)
         hints = []
         if not count and self.dialect.header_row is None and (_spells_out(header, below) or _gives_units(below)):
             count = 1
             hints = [use("with the header's own number if that is data", header_row=None)]
         if count:
             rows = "row" if count == 1 else f"{count} rows"
-            self.notes.append(
-                WarningNote(f"Took the {rows} below the header of {self.file.name} for more of it.", *hints)
-            )
+            self.warn(f"Took the {rows} below the header of {self.file.name} for more of it.", *hints)
         return below[:count]
 
     def name_columns(self, header: list[str]) -> None:
         """Set the columns' names from a header. Blank headers get a name, and repeated ones share a column."""
-        self.written = [(name or f"{UNNAMED}{place}", name) for place, name in enumerate(header)]
-        counts = Counter(name for name, _ in self.written)
-        self.names = list(counts)
-        self.shared = {name for name, count in counts.items() if count > 1}
+        self.headers = [(text or f"{UNNAMED}{at}", text) for at, text in enumerate(header)]
+        self.places: dict[str, list[int]] = {}  # in the file, by name
+        for at, (name, _) in enumerate(self.headers):
+            self.places.setdefault(name, []).append(at)
+        self.names = list(self.places)
+        self.shared = {name for name, places in self.places.items() if len(places) > 1}
 
     def _header_place(self, head: Head, filled: list[list[str]]) -> int:
         """Return the index of the header in `head`. `filled` has the non-empty cells of each of those rows."""
         if not any(filled):
             raise self.error("the file is empty.")
         first = at = next(at for at, row in enumerate(filled) if row)
-        if self.dialect.header_row is not None:
-            at = next((at for at, (line, _) in enumerate(head) if line >= self.dialect.header_row), -1)
+        if given := self.dialect.header_row:
+            at = next((at for at, (line, _) in enumerate(head) if line >= given), -1)
             if at < 0 or not filled[at]:
-                raise self.error(
-                    "there is no header here.",
-                    use("with another number", header_row=None),
-                    line=self.dialect.header_row,
-                )
+                raise self.error("there is no header here.", use("with another number", header_row=None), line=given)
         elif self.dialect.no_header:
             return first
         elif wide := [at for at, row in enumerate(filled) if len(row) > max(1, max(map(len, filled)) // 2)]:
@@ -486,9 +463,9 @@ class LaidOutTable(Table):
             at = first if any(map(_is_number, filled[wide[0]])) else wide[0]
         if at > first:
             guess = f"Took {self.unit} {head[at][0]} of {self.file.name} as the header."
-            self.notes.append(WarningNote(guess, use("if it is not", header_row=None)))
+            self.warn(guess, use("if it is not", header_row=None))
         counting = ([str(n + base) for n in range(len(filled[at]))] for base in (0, 1))
-        if self.dialect.header_row is None and all(map(_is_number, filled[at])) and filled[at] not in counting:
+        if not given and all(map(_is_number, filled[at])) and filled[at] not in counting:
             problem = "this row holds only numbers, so the header seems to be missing."
             raise self.error(problem, "add one", use(no_header=True), line=head[at][0])
         return at
@@ -497,27 +474,24 @@ class LaidOutTable(Table):
         self, columns: Sequence[pa.Array], lines: Sequence[int] | Array, originals: Sequence[Any] | None = None
     ) -> Chunk:
         """Build a chunk from columns in the file's order. Those that share a header become one column of lists."""
-        by_name: dict[str, list[pa.Array]] = {}
-        written: dict[str, list[Any]] = {}
-        for at, (name, _) in enumerate(self.written):
-            by_name.setdefault(name, []).append(columns[at])
+        merged, written = {}, {}
+        for name, places in self.places.items():
+            parts = [columns[at] for at in places]
+            merged[name] = tools.shared_column(parts) if name in self.shared else parts[0]
             if originals or name in self.shared:
-                written.setdefault(name, []).append((originals or columns)[at])
-        merged = {
-            name: tools.shared_column(parts) if name in self.shared else parts[0] for name, parts in by_name.items()
-        }
+                written[name] = [originals[at] for at in places] if originals else parts
         return replace(self.chunk(merged, lines), originals=written)
 
     def fillers(self, chunk: Chunk) -> Array:
-        found = _empty_rows(chunk)
-        for last in np.flatnonzero(~found)[-1:]:
-            line = int(chunk.lines[last])
-            if not self.totals_line and self._closes_with_totals(chunk, int(last)):
+        found = empty_rows(chunk)
+        for last in np.flatnonzero(~found)[-1:].tolist():
+            line = chunk.lines[last]
+            if not self.totals_line and self._closes_with_totals(chunk, last):
                 self.totals_line = line
-                self.notes.append(WarningNote(f"Left out {self.unit} {line} of {self.file.name}, which holds totals."))
+                self.warn(f"Left out {self.unit} {line} of {self.file.name}, which holds totals.")
             found[last] = line == self.totals_line
         for row in self._may_be_headers(chunk):
-            found[row] |= self._is_header(chunk, int(row))
+            found[row] |= self._is_header(chunk, row)
         return found
 
     def _closes_with_totals(self, chunk: Chunk, row: int) -> bool:
@@ -535,7 +509,7 @@ class LaidOutTable(Table):
         own = np.array([self._number(filled[name]) for name in figures])
         rows_above, sums_above = -1, -own
         for part in self.chunks():
-            lines = part.lines[~_empty_rows(part)]
+            lines = part.lines[~empty_rows(part)]
             if (lines > chunk.lines[row]).any():
                 return False
             rows_above += len(lines)
@@ -550,31 +524,26 @@ class LaidOutTable(Table):
                 return cells.number(cell, mark)
         return np.nan
 
-    def _may_be_headers(self, chunk: Chunk) -> Array:
+    def _may_be_headers(self, chunk: Chunk) -> list[int]:
         """Return the indices of the rows that may repeat the header, judged quickly from one column."""
-        plain = [at for at, (name, text) in enumerate(self.written) if text and name not in self.shared]
+        plain = [at for at, (name, text) in enumerate(self.headers) if text and name not in self.shared]
         # A row of units may be blank in the first column.
         plain.sort(key=lambda at: not all(any(row[at : at + 1]) for row in self.header_rows))
-        column = chunk.column(self.written[plain[0]][0]) if plain and len(self.names) > 1 else None
+        column = chunk.column(self.headers[plain[0]][0]) if plain and len(self.names) > 1 else None
         if column is None or not pa.types.is_string(column.type):
-            return np.zeros(0, int)
+            return []
         headings = pa.array({cell.strip(_PADDING) for row in self.header_rows for cell in row if cell}, pa.string())
-        return np.flatnonzero(pc.is_in(pc.utf8_trim(column, _PADDING), headings).to_numpy(zero_copy_only=False))
+        return np.flatnonzero(pc.is_in(pc.utf8_trim(column, _PADDING), headings)).tolist()
 
     def _is_header(self, chunk: Chunk, row: int) -> bool:
         """Return whether a row repeats a header row, and note it. A header in another order is an error."""
-        places = [at for at, (name, _) in enumerate(self.written) if name in chunk.columns and name not in self.shared]
-        found = [_heading(chunk.columns[self.written[at][0]][row].as_py()).strip(_PADDING) for at in places]
-        padded = (header + [""] * len(self.written) for header in self.header_rows)
+        places = {at: name for name, [at, *more] in self.places.items() if name in chunk.columns and not more}
+        found = [_heading(chunk.columns[name][row].as_py()).strip(_PADDING) for name in places.values()]
+        padded = (header + [""] * len(self.headers) for header in self.header_rows)
         headers = [[header[at].strip(_PADDING) for at in places] for header in padded]
         if found not in headers and sorted(found) == sorted(headers[0]):
             problem = "a second header, with the columns in another order."
             raise self.error(problem, "give the two exports as two files", line=chunk.lines[row])
-        if found in headers[:1] and self.repeated_header not in self.notes:
-            self.notes.append(self.repeated_header)
+        if found == headers[0]:
+            self.warn(f"Left out the rows of {self.file.name} that repeat its header.")
         return found in headers
-
-    @cached_property
-    def repeated_header(self) -> WarningNote:
-        """The warning that rows which repeat the header were left out."""
-        return WarningNote(f"Left out the rows of {self.file.name} that repeat its header.")

@@ -23,8 +23,8 @@ _DECIMAL_COMMA = re.compile(r"\s*[-+]?[\d.]+,(\d\d?|\d{4,})\s*")
 def blank(column: pa.Array) -> Array:
     """Return a mask of the cells that are null or hold only white space."""
     if pa.types.is_string(column.type):
-        column = pc.if_else(pc.equal(pc.binary_length(pc.utf8_trim_whitespace(column)), 0), None, column)
-    return np.asarray(column.is_null().to_numpy(zero_copy_only=False))
+        column = pc.if_else(pc.equal(pc.utf8_trim_whitespace(column), ""), None, column)
+    return np.asarray(column.is_null())
 
 
 def joined_column(parts: list[pa.Array]) -> pa.Array:

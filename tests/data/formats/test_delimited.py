@@ -98,3 +98,8 @@ def test_any_quoted_cells_and_their_line_numbers_survive_any_blocks(rows, quotin
             whole = Chunk.joined(list(open_table(file, Dialect(delimiter=","), Purpose()).chunks()))
         assert list(zip(*(whole.column(name).to_pylist() for name in "xy"), strict=True)) == rows
         assert whole.lines.tolist() == starts
+
+
+def test_formula_guards_are_removed_from_columns_that_share_a_header(write):
+    rows = "".join(f"{at % 3},'@billing,{'login' if at % 2 else ''}\n" for at in range(20))
+    assert read(write("size,Labels,Labels\n" + rows), "Labels").label_names == ["@billing", "login"]
