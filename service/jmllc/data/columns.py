@@ -60,7 +60,7 @@ def present_columns(table: Table, spec: str | None) -> list[str]:
 def _paths_beside(table: Table, path: str) -> list[str]:
     """Return the valid paths into the column of objects at which a mistyped path starts."""
     holders = _matches(table.names, path.partition(".")[0]) if "." in path else []
-    chunk = holders and next(table.chunks(), None)
+    chunk = next(table.chunks(), None) if holders else None
     return list(inner_values(chunk, holders[0])) if chunk else []
 
 
