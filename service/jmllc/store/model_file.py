@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import pickle
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
@@ -43,8 +43,20 @@ BLOCKS: dict[str, type[Any]] = {
     "names": NameBlock,
 }
 
+# The fields of a model that are saved under their own names: as they are, or as the fields of a class.
+VALUES = "label_names", "S", "b", "cooccurrence", "residual", "support_ids", "card"
+LATER_VALUES = "support_labels", "trained_keys"  # which format 1 lacks
+OPTIONAL_PARTS: dict[str, type[Any]] = {
+    "single_precision": SinglePrecision,
+    "wording": Wording,
+    "spread": Spread,
+    "gaps": Gaps,
+    "held_out": HeldOutRows,
+}
+
 ARRAY_GLOBALS = {("joblib.numpy_pickle", "NumpyArrayWrapper"), ("numpy", "ndarray"), ("numpy", "dtype")}
 FIRST_KEY = b"format_version"
+ENDING = pickle.MEMOIZE + pickle.SETITEMS + pickle.STOP  # of a pickled dict
 
 
 # Fields that older formats kept elsewhere, such as on the card.
@@ -87,8 +99,11 @@ def _saved_recipe(saved: dict[str, Any]) -> Recipe | PartialRecipe:
 # A model as a dict of builtins and numeric arrays, and back. model_store/README.md describes the keys.
 
 
-def _fields(value: Any, kind: type[Any] | None = None) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in fields(kind or value)}
+def _plain(value: Any, kind: type[Any] | None = None) -> Any:
+    """Return a dataclass as a dict of its fields, or of `kind`'s, and any other value as it is. No array is copied."""
+    if not is_dataclass(value):
+        return value
+    return {field.name: _plain(getattr(value, field.name)) for field in fields(kind or value)}
 
 
 def _part(kind: type[T], saved: dict[str, Any], key: str) -> T | None:
@@ -109,25 +124,20 @@ def _matrix(saved: Any, width: int) -> Matrix:
 
 
 def _plain_block(block: Block) -> dict[str, Any]:
-    saved = {"kind": next(kind for kind, cls in BLOCKS.items() if type(block) is cls), **_fields(block)}
-    if isinstance(block, NumberBlock) and block.ranks:
-        saved["ranks"] = _fields(block.ranks)
-    if isinstance(block, TextBlock) and block.sharing:
-        saved["sharing"] = _fields(block.sharing)
+    saved = {"kind": next(kind for kind, cls in BLOCKS.items() if type(block) is cls), **_plain(block)}
     saved.pop("encoder", None)  # text columns share one sentence encoder, which is saved once
     return saved
 
 
 def _block(saved: dict[str, Any], sentence_encoder: SentenceEncoder | None) -> Block:
-    values = {name: value for name, value in saved.items() if name != "kind"}
-    if values.get("ranks"):
-        values["ranks"] = Ranks(**values["ranks"])
-    if values.get("sharing"):
-        values["sharing"] = Sharing(**values["sharing"])
-    if issubclass(BLOCKS[saved["kind"]], EncoderBlock):
+    values = dict(saved)
+    kind: type[Block] = BLOCKS[values.pop("kind")]
+    for name, part in (("ranks", Ranks), ("sharing", Sharing)):
+        if values.get(name):
+            values[name] = part(**values[name])
+    if issubclass(kind, EncoderBlock):
         values["encoder"] = sentence_encoder
-    block: Block = BLOCKS[saved["kind"]](**values)
-    return block
+    return kind(**values)
 
 
 class Scoring(NamedTuple):
@@ -145,17 +155,17 @@ class Scoring(NamedTuple):
             **({} if scorer.support is None else {"support": _plain_matrix(scorer.support)}),
             "coef": scorer.coef,
             "intercept": scorer.intercept,
-            "kernel": _fields(scorer.kernel),
-            "familiar": scorer.familiar and _fields(scorer.familiar),
+            "kernel": _plain(scorer.kernel),
+            "familiar": _plain(scorer.familiar),
             "single_index": scorer.single_index,
             # Columns, not a dict for each feature: joblib unpickles in Python, and start-up would feel it.
-            "schema": _fields(schema)
+            "schema": _plain(schema)
             | {"features": {f.name: [getattr(one, f.name) for one in schema.features] for f in fields(Feature)}},
             "encoder": {
                 "blocks": [_plain_block(block) for block in encoder.blocks],
                 "weights": encoder.weights,
                 "html_columns": encoder.html_columns,
-                "sentence_encoder": encoder.sentences and _fields(encoder.sentences, SentenceEncoder),
+                "sentence_encoder": _plain(encoder.sentences, SentenceEncoder),
             },
         }
 
@@ -185,44 +195,29 @@ def to_plain(model: Model) -> dict[str, Any]:
     postprocessing = model.postprocessing
     return {
         **Scoring(model.schema, model.encoder, model.scorer).to_plain(),
-        "label_names": model.label_names,
+        **{name: _plain(getattr(model, name)) for name in (*VALUES, *LATER_VALUES, *OPTIONAL_PARTS, "calibration")},
         "weights" if model.scorer.support is None else "alpha": model.alpha,
-        "S": model.S,
-        "b": model.b,
-        "single_precision": model.single_precision and _fields(model.single_precision),
-        "wording": model.wording and _fields(model.wording),
-        "spread": model.spread and _fields(model.spread),
-        "gaps": model.gaps and _fields(model.gaps),
-        "support_ids": model.support_ids,
-        "support_labels": model.support_labels,
-        "trained_keys": model.trained_keys,
-        "held_out": model.held_out and _fields(model.held_out),
         "weak": model.weak and asdict(model.weak),
-        "calibration": _fields(model.calibration),
-        "promise": postprocessing.promise and _fields(postprocessing.promise),
-        "conditional": postprocessing.dependence and _fields(postprocessing.dependence),
-        "rules": postprocessing.constraints and _fields(postprocessing.constraints),
-        "cooccurrence": model.cooccurrence,
-        "residual": model.residual,
+        "promise": _plain(postprocessing.promise),
+        "conditional": _plain(postprocessing.dependence),
+        "rules": _plain(postprocessing.constraints),
         "reading": asdict(model.reading),
         "recipe": asdict(model.recipe) if isinstance(model.recipe, Recipe) else None,
-        "card": model.card,
     }
 
 
 def from_plain(saved: dict[str, Any], version: str) -> Model:
     """Rebuild a model from its dict. Raise KeyError, TypeError or ValueError if the parts do not fit together."""
     schema, encoder, scorer = Scoring.from_plain(saved)
+    parts = {name: saved[name] for name in VALUES}
+    parts |= {name: saved.get(name) for name in LATER_VALUES}
+    parts |= {name: _part(kind, saved, name) for name, kind in OPTIONAL_PARTS.items()}
     model = Model(
-        label_names=saved["label_names"],
+        **parts,
         schema=schema,
         reading=_saved_reading(saved),
         encoder=encoder,
         scorer=scorer,
-        single_precision=_part(SinglePrecision, saved, "single_precision"),
-        wording=_part(Wording, saved, "wording"),
-        spread=_part(Spread, saved, "spread"),
-        gaps=_part(Gaps, saved, "gaps"),
         calibration=Calibration(**saved["calibration"]),
         postprocessing=Postprocessing(
             _part(Promise, saved, "promise"),
@@ -230,21 +225,18 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
             _part(Constraints, saved, "rules"),
         ),
         alpha=saved["weights" if scorer.support is None else "alpha"],
-        S=saved["S"],
-        b=saved["b"],
-        cooccurrence=saved["cooccurrence"],
-        residual=saved["residual"],
-        support_ids=saved["support_ids"],
-        support_labels=saved.get("support_labels"),
-        trained_keys=saved.get("trained_keys"),
         weak=WeakLabels.from_plain(saved["weak"]) if saved.get("weak") else None,
-        card=saved["card"],
         recipe=_saved_recipe(saved),
         version=version,
-        held_out=_part(HeldOutRows, saved, "held_out"),
     )
     _check_shapes(model)
     return model
+
+
+def _expect(shape: tuple[int, ...], *arrays: Any) -> None:
+    for found in map(np.shape, arrays):
+        if found != shape:
+            raise ValueError(f"an array has shape {found} where {shape} is needed")
 
 
 def _check_shapes(model: Model) -> None:
@@ -252,31 +244,27 @@ def _check_shapes(model: Model) -> None:
     scorer = model.scorer
     labels = len(model.label_names)
     terms = model.encoder.width if scorer.support is None else len(model.support_ids)
-    expected: list[tuple[tuple[int, ...], list[Any]]] = [
-        ((terms, labels), [model.alpha, scorer.coef]),
-        ((labels,), [model.b, scorer.intercept, model.calibration.slope, model.calibration.offset]),
-        ((labels, labels), [model.S, model.cooccurrence, model.residual]),
-    ]
+    _expect((terms, labels), model.alpha, scorer.coef)
+    _expect((labels,), model.b, scorer.intercept, model.calibration.slope, model.calibration.offset)
+    _expect((labels, labels), model.S, model.cooccurrence, model.residual)
     if scorer.support is not None:
-        expected.append(((terms, model.encoder.width), [scorer.support]))
+        _expect((terms, model.encoder.width), scorer.support)
     if held_out := model.held_out:
-        expected.append(((len(held_out.keys), labels), [held_out.logits, held_out.signs]))
-    combiners = model.weak.combiners if model.weak else []
-    expected.append(((2, labels), [one.offsets for one in combiners]))
-    for promise in filter(None, [model.postprocessing.promise, *(one.promise for one in combiners)]):
-        expected.append(((len(TARGETS), labels), [promise.cuts]))
+        _expect((len(held_out.keys), labels), held_out.logits, held_out.signs)
+    promises = [model.postprocessing.promise]
+    for combiner in model.weak.combiners if model.weak else ():
+        _expect((2, labels), combiner.offsets)
+        promises.append(combiner.promise)
+    for promise in filter(None, promises):
+        _expect((len(TARGETS), labels), promise.cuts)
         if promise.overall_cuts is not None:
-            expected.append(((len(TARGETS), labels), [promise.overall_cuts]))
-            expected.append(((labels,), [np.asarray(promise.measured)]))
-            expected.append(((len(SCOPES), len(TARGETS), 2), [np.asarray(promise.row_cuts)]))
+            _expect((len(TARGETS), labels), promise.overall_cuts)
+            _expect((labels,), promise.measured)
+            _expect((len(SCOPES), len(TARGETS), 2), promise.row_cuts)
     if dependence := model.postprocessing.dependence:
-        expected.append(((labels, labels), [dependence.if_true, dependence.if_false, dependence.together]))
-        expected.append(((labels,), [dependence.base_logits]))
-        expected.append(((TERMS,), [dependence.weights]))
-    for shape, arrays in expected:
-        for array in arrays:
-            if array.shape != shape:
-                raise ValueError(f"an array has shape {array.shape} where {shape} is needed")
+        _expect((labels, labels), dependence.if_true, dependence.if_false, dependence.together)
+        _expect((labels,), dependence.base_logits)
+        _expect((TERMS,), dependence.weights)
     if not (np.isfinite(scorer.coef).all() and np.isfinite(scorer.intercept).all()):
         raise ValueError("its coefficients are not finite")
 
@@ -330,6 +318,8 @@ def _unpickled(path: Path, mapped: bool) -> Any:
     """Return a file's contents, or raise a StoreError that says whether it is truncated, foreign or damaged."""
     with path.open("rb") as file:
         head = file.read(64)
+        file.seek(max(0, file.seek(0, io.SEEK_END) - len(ENDING)))
+        tail = file.read()
         file.seek(0)
         if FIRST_KEY.startswith(head[14:]) and b"\x80\x04".startswith(head[:2]):
             raise StoreError(f"{path} is truncated: it has only {len(head)} bytes. Restore it, or roll back.")
@@ -341,16 +331,11 @@ def _unpickled(path: Path, mapped: bool) -> Any:
                 problem = f"is a foreign file, not a jmllc model: it holds {quoted(error)}, which was not loaded"
             elif FIRST_KEY not in head:
                 problem = "is a foreign file, not a jmllc model"
-            elif not _has_pickle_ending(file):
+            elif tail != ENDING:
                 problem = "is truncated: it ends before the model does"
             else:
                 problem = "has been altered or damaged: it cannot be unpacked"
             raise StoreError(f"{path} {problem}. Restore it, or roll back.") from None
-
-
-def _has_pickle_ending(file: BinaryIO) -> bool:
-    file.seek(max(0, file.seek(0, io.SEEK_END) - 3))
-    return file.read() == pickle.MEMOIZE + pickle.SETITEMS + pickle.STOP
 
 
 def read_model(path: Path, version: str, mapped: bool = True) -> Model:

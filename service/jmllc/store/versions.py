@@ -38,6 +38,20 @@ OLDER = "older-"  # starts the identity of a store that was made before stores h
 Record = TypeVar("Record")
 
 
+@contextmanager
+def _synced(path: Path) -> Iterator[BinaryIO]:
+    """Open a file for writing, and sync it to the disk at the end of the block."""
+    with path.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _write_lines(path: Path, *lines: str) -> None:
+    with _synced(path) as file:
+        file.writelines(f"{line}\n".encode() for line in lines)
+
+
 # What a store remembers beside its models: the job that made each version, and its feedback database.
 
 
@@ -97,10 +111,7 @@ def _write(path: Path, record: SavedJob | SavedDatabase) -> None:
     """Replace a JSON file atomically. The draft has a unique name, as the service writes without the store's lock."""
     draft = path.with_name(f".{path.name}-{secrets.token_hex(4)}")
     try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(json.dumps(asdict(record), indent=2) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
+        _write_lines(draft, json.dumps(asdict(record), indent=2))
         draft.replace(path)
     finally:
         with suppress(OSError):
@@ -164,13 +175,6 @@ def check_is_one_store(root: Path) -> None:
 
 
 # The store itself.
-
-
-def _write_synced(path: Path, write: Callable[[BinaryIO], object]) -> None:
-    with path.open("wb") as file:
-        write(file)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def _sync_folder(path: Path) -> None:
@@ -247,8 +251,9 @@ class Store:
             draft = self.root / f"{UNFINISHED}{name}"
             draft.mkdir()
             card = json.dumps({"model_version": name, **model.card}, indent=2, allow_nan=False)
-            _write_synced(draft / MODEL_FILE, lambda file: write_model(model, file))
-            _write_synced(draft / "card.json", lambda file: file.write(card.encode() + b"\n"))
+            _write_lines(draft / "card.json", card)
+            with _synced(draft / MODEL_FILE) as file:
+                write_model(model, file)
             if job:
                 write_job(draft, job)
             _sync_folder(draft)
@@ -362,7 +367,7 @@ class Store:
     def _replace(self, name: str, lines: list[str]) -> None:
         """Replace one of the store's small files with these lines, atomically and durably."""
         draft = self.root / f"{UNFINISHED}{name}"
-        _write_synced(draft, lambda file: file.write("".join(f"{line}\n" for line in lines).encode()))
+        _write_lines(draft, *lines)
         draft.replace(self.root / name)
         _sync_folder(self.root)
 
@@ -388,7 +393,7 @@ class Store:
         return history
 
 
-def load(path: str | os.PathLike[str] = "model_store", version: str | None = None) -> Model:
+def load(path: str | os.PathLike[str], version: str | None = None) -> Model:
     """Read the model at `path`: a store (its current version, unless one is named), a version's folder, or a file."""
     place = Path(path)
     file = place if place.is_file() else place / MODEL_FILE
