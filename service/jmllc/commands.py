@@ -97,10 +97,9 @@ class TrainOptions(ModelOptions, Overriding):
     exact: bool = False  # whether to refuse rather than fall back on landmarks
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            name, value = field.name, getattr(self, field.name)
-            if name in CHOICES and value not in (*get_args(CHOICES[name]), field.default):
-                raise InputError(option(name) + f" must be one of {', '.join(get_args(CHOICES[name]))}, not {value!r}.")
+        for name, kind in CHOICES.items():
+            if (value := getattr(self, name)) not in (*get_args(kind), getattr(ModelOptions, name)):
+                raise InputError(option(name) + f" must be one of {', '.join(get_args(kind))}, not {value!r}.")
         for name in ("sigma", "lambda1", "lambda2", "lambda3", "landmarks", "time_budget", "memory_limit"):
             value = getattr(self, name)
             may_be_zero = name in ("lambda1", "time_budget")
@@ -177,11 +176,9 @@ class Training(ModelOptions, TrainingColumns, FileOptions, Command):
     suspects: Annotated[Path | None, Option("Write the most contradicted training labels to this CSV.")] = None
     catalogue: Annotated[
         Any,
-        Option(
+        _table(
             "A table of label, and any of description, parent, was (old names) and retired.",
-            flag_type=str | None,
-            metavar="FILE",
-            in_python="It may be a frame, or a dict from each label to a dict of those.",
+            "It may be a frame, or a dict from each label to a dict of those.",
         ),
     ] = None
     label_descriptions: Annotated[

@@ -39,11 +39,11 @@ def train(call: _Train) -> Tagger:
     is fixed, and the others are tuned. With a `store`, what is not given is inherited from its current model, and a
     model that the gate declines raises `DeclinedError`.
     """
-    if isinstance(call.data, list | tuple) and not call.data:
-        raise InputError("`data` is an empty list.")
     sources = [] if call.data is None else [call.data]
     if isinstance(call.data, list | tuple):
         sources = list(call.data)
+        if not sources:
+            raise InputError("`data` is an empty list.")
     options = Training.of({name: value for name, value in call.values().items() if name in declared(Training)})
     listener = PythonListener(call.verbose, result_has_warnings=True)
     outcome = Job(sources, options, call.store).run(listener)

@@ -38,6 +38,6 @@ def test_faulty_names(write, spec, options, message):
 
 
 @pytest.mark.parametrize(("content", "spec"), [(tickets(), "tags"), (TABLE, "'is_a,is_b,Is C'")], ids=["list", "flags"])
-def test_without_labels_the_likely_command_is_shown(write, content, spec):
+def test_without_labels_the_likely_option_is_shown(write, content, spec):
     path = write(content)
-    assert f"jmllc train {path} --labels {spec}" in cli("train", path, "--store", path.parent / "store", code=2).err
+    assert f"Pass --labels {spec}" in cli("train", path, "--store", path.parent / "store", code=2).err

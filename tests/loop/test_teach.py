@@ -86,7 +86,7 @@ def test_the_tags_that_a_file_has_count_as_checked(table, options, checked, tmp_
     table().to_csv(tmp_path / "rows.csv", index=False)
     path, store = tmp_path / "f.db", tmp_path / "store"
     for _ in range(2):
-        open_loop(tmp_path / "rows.csv", Training(feedback=str(path), **options), store, 100, Listener())
+        open_loop(tmp_path / "rows.csv", Training(feedback=str(path), **options), store, 100, 200, Listener())
     with contextlib.closing(Database(str(path))) as database, database.snapshot() as snapshot:
         assert (len(exported(path)), queue.counts(snapshot)["waiting"]) == (checked, 60 - checked)
     cli("learn", "--once", "--feedback", path, "--store", store)
@@ -123,11 +123,11 @@ def test_naming_the_tags_column_later_takes_it_out_of_the_features(tmp_path):
     (tmp_path / "tags.csv").write_text("label\nbilling\nbug\n")
     feedback, store = str(tmp_path / "f.db"), tmp_path / "store"
     for labels, features in ((None, ["text", "Topics"]), ("Topics", ["text"])):
-        open_loop(file, Training(feedback=feedback, labels=labels), store, 100, Listener())
+        open_loop(file, Training(feedback=feedback, labels=labels), store, 100, 200, Listener())
         cli("learn", "--once", "--feedback", feedback, "--store", store, "--catalogue", tmp_path / "tags.csv")
         assert jmllc.load(store).schema.names == features
     with refused("'text' is a column that the model reads"):
-        open_loop(file, Training(feedback=feedback, labels="text"), store, 100, Listener())
+        open_loop(file, Training(feedback=feedback, labels="text"), store, 100, 200, Listener())
 
 
 def test_the_trainer_outlives_a_damaged_database(tmp_path):

@@ -10,8 +10,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -19,7 +19,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-from jmllc.commands import Listener, Progress
+from jmllc.commands import Listener
 from jmllc.errors import FLAGS, Message
 from jmllc.options import Command, Option, declared, option_in
 
@@ -74,43 +74,49 @@ def _cell(value: Any) -> str:
     return "-" if value is None else harmless(value).replace("\n", "\\n")
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    """Return the rows as an indented table, with text aligned to the left and numbers to the right."""
+def show_table(header: Sequence[str], rows: Sequence[Sequence[Any]], most: int | None = None) -> None:
+    """Print up to `most` rows as an indented table, with text aligned to the left and numbers to the right."""
+    left_out = rows[most:] if most else ()
+    rows = rows[:most]
     cells = [list(header), *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     pads = [str.ljust if any(isinstance(row[at], str) for row in rows) else str.rjust for at in range(len(header))]
-    lines = ("  ".join(pad(cell, width) for cell, width, pad in zip(row, widths, pads, strict=True)) for row in cells)
-    return "\n".join(f"  {line}".rstrip() for line in lines)
+    for row in cells:
+        line = "  ".join(pad(cell, width) for cell, width, pad in zip(row, widths, pads, strict=True))
+        say(f"  {line}".rstrip())
+    if left_out:
+        say(f"  ... and {len(left_out):,} more, which --json lists.")
 
 
-@contextmanager
-def _progress() -> Iterator[Callable[[str], None]]:
-    """Yield a function that reports progress: as a live bar on a terminal, or else as a line every few seconds."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-        columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task("", total=None)
-            yield lambda stage: bar.update(task, description=stage)
-        return
-    last = time.monotonic()
-
-    def report(stage: str) -> None:
-        nonlocal last
-        if time.monotonic() - last >= SECONDS_BETWEEN_LINES:
-            notice(stage)
-            last = time.monotonic()
-
-    yield report
+def show_records(records: Sequence[Mapping[str, Any]], columns: Sequence[str], most: int | None = None) -> None:
+    """Print a table of the records' values under these keys."""
+    show_table(columns, [[record[name] for name in columns] for record in records], most)
 
 
 class Printing(Listener):
     """A listener that prints progress, notes and warnings to stderr."""
 
-    def progress(self) -> AbstractContextManager[Progress]:
-        return _progress()
+    @contextmanager
+    def progress(self) -> Iterator[Callable[[str], None]]:
+        """Yield a function that reports progress: as a live bar on a terminal, or else as a line every few seconds."""
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+            columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+            with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+                task = bar.add_task("", total=None)
+                yield lambda stage: bar.update(task, description=stage)
+            return
+        last = time.monotonic()
+
+        def report(stage: str) -> None:
+            nonlocal last
+            if time.monotonic() - last >= SECONDS_BETWEEN_LINES:
+                notice(stage)
+                last = time.monotonic()
+
+        yield report
 
     def note(self, message: Message) -> None:
         notice(message)
@@ -122,18 +128,10 @@ class Printing(Listener):
 # Typer's flags, made from the options' declarations.
 
 
-def _parsed(parse: Callable[[Any], Any], text: str) -> Any:
+def _parsed(option: Option, text: str) -> Any:
     """Parse a flag's text, and raise a ValueError again as BadParameter, whose message Typer does not replace."""
     try:
-        return parse(text)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-
-
-def _added_up(option: Option, texts: list[str]) -> Any:
-    """Parse the values of a repeated flag as one comma-separated value."""
-    try:
-        return (option.parse or str)(",".join(texts))
+        return (option.parse or str)(text)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint=repr(FLAGS.spelt(option.name, None))) from None
 
@@ -148,7 +146,7 @@ def _flag(option: Option) -> Parameter:
         rich_help_panel=option.heading,
         min=option.least,
         max=option.most,
-        parser=parse and (lambda text: _parsed(parse, text)),  # older Typers want a __name__, which a partial lacks
+        parser=parse and (lambda text: _parsed(option, text)),  # older Typers want a __name__, which a partial lacks
         metavar=option.metavar or ("TEXT" if parse else None),
         envvar=f"JMLLC_{option.name.upper()}" if option.from_environment else None,
     )
@@ -169,7 +167,7 @@ def _argument(parameter: Parameter, context: typer.Context, values: dict[str, An
     if not is_dataclass(parameter.annotation):
         return values[parameter.name]
     given = {
-        name: _added_up(option, values[name]) if option.repeatable else values[name]
+        name: _parsed(option, ",".join(values[name])) if option.repeatable else values[name]
         for name, option in declared(group).items()
         if (source := context.get_parameter_source(name)) and source.name != "DEFAULT"
     }

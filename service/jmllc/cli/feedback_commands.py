@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Typer
 
-from jmllc.cli.console import JsonOption, notice, say, say_json, table, with_flags
+from jmllc.cli.console import JsonOption, notice, say, say_json, show_table, with_flags
 from jmllc.commands import database_option
 from jmllc.errors import InputError, listed, use
 from jmllc.feedback.agreement import OUTCOMES, figures_of
@@ -42,7 +42,7 @@ def export(
     """Write every correction and weak label as JSON Lines, or each row's latest checked labels as CSV."""
     from jmllc.data.files import ending, whole_file
     from jmllc.feedback.catalogue_edits import loop_catalogue
-    from jmllc.feedback.storing import Selection, selected
+    from jmllc.feedback.storing import selected
     from jmllc.loop.download import history_lines, latest_table
 
     format = output_format or (ending(output.name) if output and str(output) != "-" else "jsonl")
@@ -52,40 +52,36 @@ def export(
     with _opened(feedback) as database, target as file:
         with database.snapshot() as snapshot:  # not for as long as a slow pipe takes, since writers may have to wait
             labels = snapshot.labels()
-            corrections = list(snapshot.corrections()) if format == "csv" else selected(snapshot, Selection())
+            corrections = list(snapshot.corrections()) if format == "csv" else selected(snapshot)
             catalogue = loop_catalogue(snapshot, None)
         file.writelines(latest_table(corrections, labels, catalogue) if format == "csv" else history_lines(corrections))
 
 
-def _live_precision(counts: dict[str, Any]) -> float | None:
-    checked = counts["confirmed"] + counts["removed"]
-    return counts["confirmed"] / checked if checked else None
+def _show_outcomes(header: list[str], lines: list[list[Any]]) -> None:
+    """Print any lines, which have a name and then the tags confirmed and removed, with the precision that follows."""
+    if lines:
+        say()
+        rows = [[*line, line[1] / checked if (checked := line[1] + line[2]) else None] for line in lines]
+        show_table([*header, "precision"], rows, SHOWN_LABELS)
 
 
 def _show_version(version: dict[str, Any]) -> None:
-    rows, overruled, labels = version["rows"], version["overruled"], version["labels"]
+    rows, overruled = version["rows"], version["overruled"]
     share = f" ({overruled / rows:.1%})" if rows else ""
     say(f"\nModel {version['model_version']}: people overruled {overruled:,} of the {rows:,} rows checked{share}.")
     if version["trained_on"]:
         say(f"Left out {version['trained_on']:,} more, which it was trained on.")
-    if version["accepted"]:
-        lines = [
-            [f"{at['precision']:.0%}", at["confirmed"], at["removed"], _live_precision(at)]
-            for at in version["accepted"]
-        ]
-        say("\n" + table(["accepted at", "confirmed", "removed", "precision"], lines))
-    if labels:
-        lines = [[*label.values(), _live_precision(label)] for label in labels[:SHOWN_LABELS]]
-        say("\n" + table(["label", *OUTCOMES, "precision"], lines))
-    if len(labels) > SHOWN_LABELS:
-        say(f"  and {len(labels) - SHOWN_LABELS:,} labels that were overruled no more often. --json has them all.")
+    accepted = [[f"{at['precision']:.0%}", at["confirmed"], at["removed"]] for at in version["accepted"]]
+    _show_outcomes(["accepted at", "confirmed", "removed"], accepted)
+    _show_outcomes(["label", *OUTCOMES], [list(label.values()) for label in version["labels"]])
 
 
 def _show_sources(sources: list[dict[str, Any]]) -> None:
     header = ["source", "corrections", "agreement", "rows shared", "disputed", "first", "last"]
     keys = ["corrections", "agreement", "shared_rows", "disputed_rows"]
     lines = [[one["source"], *(one[key] for key in keys), one["first"][:19], one["last"][:19]] for one in sources]
-    say("\n" + table(header, lines[:SHOWN_LABELS]))
+    say()
+    show_table(header, lines, SHOWN_LABELS)
     say("  Agreement is the model's micro-F1 against a source. Shared rows have other sources too. Times are UTC.")
 
 
@@ -143,7 +139,7 @@ def retract(
     if source is None and not since and not until and not undo:
         raise InputError("say which corrections to retract.", use(source=None), use(since=None), use(until=None))
     with _opened(feedback) as database, database.snapshot() if dry_run else database.writing() as snapshot:
-        chosen = storing.selected(snapshot, storing.Selection(source, since, until), undo)
+        chosen = storing.selected(snapshot, source, since, until, undo)
         if not chosen:
             cause = "no retracted correction fits." if undo else "no correction fits."
             raise InputError(cause, "see `jmllc feedback stats` for the sources")

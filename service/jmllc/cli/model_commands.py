@@ -1,7 +1,6 @@
 """The commands train, predict, evaluate, compare, count, next and models."""
 
 import os
-import shlex
 import shutil
 import sys
 import tempfile
@@ -13,7 +12,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Exit, Typer, confirm
 
-from jmllc.cli.console import JsonOption, Printing, notice, say, say_json, table, warn, with_flags
+from jmllc.cli.console import JsonOption, Printing, notice, say, say_json, show_table, warn, with_flags
 from jmllc.cli.reports import (
     show_card,
     show_columns,
@@ -38,9 +37,8 @@ from jmllc.commands import (
     database_option,
 )
 from jmllc.data.read_options import LabelColumns
-from jmllc.errors import FLAGS, InputError, Message, Problem, UnnamedLabelsError, listed, use
-from jmllc.feedback.corrections import UnavailableError
-from jmllc.feedback.pairing import MismatchError
+from jmllc.errors import FLAGS, InputError, Message, listed, use
+from jmllc.feedback.corrections import MismatchError, UnavailableError
 from jmllc.model.reading import Format
 from jmllc.model.results import NONE
 from jmllc.model.schema import Schema
@@ -69,10 +67,7 @@ def is_promoted_on_request(store: Path, version: str) -> bool:
     is_attended = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
     if not is_attended or not confirm(f"Make {version} the current model all the same?", err=True):
         return False
-    from jmllc.training.gate import change_current
-
-    versions = Store(store)
-    change_current(versions, lambda: versions.promote(version))
+    Store(store).promote(version)
     notice(f"{version} is now the current model.")
     return True
 
@@ -94,18 +89,12 @@ def list_versions(json: JsonOption = False, store: StoreOption = DEFAULT_STORE) 
     for name, card in cards.items():
         about: list[Any] = ["its card cannot be read", *[None] * 6]
         if card:
+            data = (card["data"][key] for key in ("name", "rows", "labels"))
             figures = (part and part["micro_f1"] for part in (card["estimate"]["measures"], card["test"]))
-            about = [
-                card["created"],
-                card["data"]["name"],
-                card["data"]["rows"],
-                card["data"]["labels"],
-                card["settings"]["preset"],
-                *figures,
-            ]
+            about = [card["created"], *data, card["settings"]["preset"], *figures]
         rows.append(["*" if name == current else "", name, *about])
     header = ["", "version", "created", "data", "rows", "labels", "preset", "held-out micro-F1", "test micro-F1"]
-    say(table(header, rows))
+    show_table(header, rows)
 
 
 @app.command()
@@ -179,8 +168,6 @@ def train(
 
     try:
         outcome = Job(data or [], options, store, or_sample).run(ShowingColumns(json))
-    except UnnamedLabelsError as error:
-        raise _with_commands(error.problem, data or []) from None
     except (UnavailableError, MismatchError) as error:
         if not (may_decline and Store(store).current()):
             raise
@@ -223,13 +210,6 @@ class ShowingColumns(Printing):
         """Print nothing, since the card has the warning too, and `train` prints it after the summary."""
 
 
-def _with_commands(problem: Problem, data: list[Path]) -> InputError:
-    """Return an error that spells each suggested `--labels` as a whole command, ready to paste."""
-    start = shlex.join(["jmllc", "train", *map(str, data)])
-    commands = "".join(f"\n  {start} {FLAGS.spelt('labels', hint.options['labels'])}" for hint in problem.hints)
-    return InputError(problem.cause + f" Try:{commands}", place=problem.place, notes=problem.notes)
-
-
 # jmllc predict, evaluate, compare, count and next
 
 
@@ -258,11 +238,11 @@ def predict(
     """Tag every row of a file, in order, and write the results, by default to stdout."""
     if not options.known and options.part(LabelColumns) != LabelColumns():
         raise BadParameter("--labels, --label-separator and --unknown-label only go with --known.")
-    from jmllc import tagging as prediction
+    from jmllc import tagging
 
     loaded = Store(store).load(model)
     with _source(data, options.format) as source:
-        rows = prediction.predict(loaded, source, options, Printing())
+        rows = tagging.predict(loaded, source, options, Printing())
     notice(f"Tagged {rows:,} rows with model {loaded.version}.")
 
 

@@ -1,10 +1,11 @@
 """Print models, their figures and their comparisons for people to read."""
 
 import shlex
+import textwrap
 from pathlib import Path
 from typing import Any
 
-from jmllc.cli.console import notice, say, table
+from jmllc.cli.console import notice, say, show_records, show_table
 from jmllc.commands import DEFAULT_STORE
 from jmllc.core.measures import ZERO_RULE, LabelFigures
 from jmllc.errors import FLAGS, listed, quoted
@@ -33,6 +34,7 @@ from jmllc.model.card_text import (
 from jmllc.model.decisions import USUAL_TARGET
 from jmllc.model.schema import Schema
 
+LINE_WIDTH = 100
 MOST_LINES = 30
 MOST_PRINTED_ROWS = 10
 MOST_PRINTED_NAMES = 6
@@ -53,31 +55,25 @@ def show_columns(schema: Schema, most: int = 40) -> None:
         kind = f"vector of {feature.width:,} numbers" if feature.width else feature.type
         by_type.setdefault(kind, []).append(feature.name)
     for kind, names in by_type.items():
-        say(f"  {kind} ({len(names):,}): {listed(names, most if len(names) <= most else min(most, 12))}")
+        say(f"  {kind} ({len(names):,}): {listed(names, most)}")
     if schema.id_column:
         say(f"Id, echoed if sent: {listed([schema.id_column])}")
     if schema.passed_over:
-        say(f"Not features, and passed over if sent: {listed(schema.passed_over, min(most, 12))}")
-
-
-def show_measures(columns: dict[str, Any]) -> None:
-    """Print a table of measures, with a column for each named set of figures."""
-    say(table(*measure_table(columns)))
+        say(f"Not features, and passed over if sent: {listed(schema.passed_over, most)}")
 
 
 def show_labels(per_label: list[LabelFigures], agreement: dict[str, float] | None = None) -> None:
     """Print each label's figures, with how far people agreed if that is given. Of many labels, print the commonest."""
-    shown = per_label
     if len(per_label) > MOST_LINES:
-        shown = sorted(per_label, key=lambda row: -row["positives"])[:MOST_LINES]
-    alike = len({row.get("checked") for row in per_label}) == 1  # every label is known on every row
-    lines = [{name: value for name, value in row.items() if not (alike and name == "checked")} for row in shown]
-    if agreement:
-        for line, row in zip(lines, shown, strict=True):
-            line["people agreed"] = agreement.get(row["label"])
-    say(table(list(lines[0]), [list(line.values()) for line in lines]))
-    if len(shown) < len(per_label):
-        say(f"  ... and {len(per_label) - len(shown):,} rarer labels, which --json lists.")
+        per_label = sorted(per_label, key=lambda row: -row["positives"])
+    lines: list[Result] = [dict(row) for row in per_label]
+    is_all_known = len({line.get("checked") for line in lines}) == 1  # every label is known on every row
+    for line in lines:
+        if is_all_known:
+            line.pop("checked", None)
+        if agreement:
+            line["people agreed"] = agreement.get(line["label"])
+    show_records(lines, list(lines[0]), MOST_LINES)
     say(f"  {ZERO_RULE}")
 
 
@@ -91,27 +87,17 @@ def _show_search(search: SearchReport) -> None:
     rows = [
         [*kind[:2], "yes" if kind[2] else "no", one["error"], "won" if one["won"] else ""] for kind, one in best.items()
     ]
-    say(table(["scaling", "kernel", "columns weighted", "error (base rates: 1)", ""], rows))
+    show_table(["scaling", "kernel", "columns weighted", "error (base rates: 1)", ""], rows)
 
 
 def _show_settings(card: Card) -> None:
-    settings: dict[str, Any] = dict(card["settings"])
-    say("  {preset} preset: {loss} loss, {kernel} kernel, {scale} scaling".format(**settings))
-    numbers = {name: settings[name] for name in ("sigma", "lambda1", "lambda2", "lambda3")}
-    values = ", ".join(f"{name} {value:.4g}" for name, value in numbers.items() if value is not None)
-    say(f"  {values}; thresholds {'for ' + settings['optimize'] if settings['optimize'] else 'at 0'}")
-    if settings["encoder"]:
-        names = ", and the labels' names" if settings.get("name_strength") else ""
-        lighter = " in 8 bits" if settings.get("encoder_bits") == 8 else ""
-        if layers := settings.get("encoder_layers"):
-            lighter += f", its first {layers} layers"
-        say(f"  texts read by {settings['encoder']}{lighter}{names}")
-    landmarks = f" ({settings['landmarks']:,})" if settings["landmarks"] else ""
-    manner = ("exact" if settings["exact"] else "approximate") + (", streamed" if settings["streamed"] else "")
-    outcome = "objective {objective:.2f} after {alternations} alternations, in {seconds:.1f} s".format(**card)
-    say(f"  solver {settings['solver']}{landmarks}, {manner}: {outcome}")
-    if (kept := settings.get("support_rows")) and kept < card["data"]["rows"] and not landmarks:
-        say(f"  {kept:,} support rows are kept, which give nearly the same scores in less time")
+    settings = ", ".join(
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in card["settings"].items()
+        if value is not None
+    )
+    say(textwrap.indent(textwrap.fill(settings, LINE_WIDTH, break_on_hyphens=False, break_long_words=False), "  "))
+    say("  objective {objective:.2f} after {alternations} alternations, in {seconds:.1f} s".format(**card))
 
 
 def show_card(version: str, card: Card) -> None:
@@ -122,82 +108,71 @@ def show_card(version: str, card: Card) -> None:
     if card["search"]:
         _show_search(card["search"])
     say(f"\n{provenance(estimate)}")
-    show_measures(compared_figures(card))
+    show_table(*measure_table(compared_figures(card)))
     say("\nHeld out, by label:")
     show_labels(estimate["per_label"], card["data"]["agreement"]["per_label"] if "agreement" in card["data"] else {})
     if sentence := agreement_sentence(card):
         say(f"  {sentence}")
     if "promise" in card:
         say(f"\n{FLAGS.text(PROMISE_HEADING)}")
-        say(table(*promise_table(card["promise"])))
+        show_table(*promise_table(card["promise"]))
         say("\n".join(trust_lines(card)))
     if "weak" in card:
         say("\n".join(["", *weak_lines(card)]))
         header, rows = weak_table(card["weak"])
         if rows:
-            say(table(header, rows[:MOST_LINES]))
-        if len(rows) > MOST_LINES:
-            say(f"  ... and {len(rows) - MOST_LINES:,} labels with fewer mistakes, which --json lists.")
+            show_table(header, rows, MOST_LINES)
 
 
 # The summary that `train` prints, which fits on one screen.
 
 
-def _verdict(card: Card) -> list[str]:
-    estimate, test = card["estimate"], card["test"]
-    verdict = "It beats the baseline" if estimate["beats_baseline"] else "It does not beat the baseline"
-    ours, theirs = (figures["micro_f1"] for figures in (estimate["measures"], estimate["baseline"]))
-    lines = [f"{verdict}: micro-F1 is {ours:.2f} on held-out rows, against {theirs:.2f} without the features."]
-    return lines + ([f"On the {test['rows']:,} test rows it is {test['micro_f1']:.2f}."] if test else [])
+def _of_those(share: float | None, words: str = "were right") -> str:
+    return "" if share is None else f" ({share:.0%} of those {words})"
 
 
-def _on_test_rows(card: Card) -> dict[str, Any]:
-    return dict((card["test"] or {}).get("promise", {}))
-
-
-def _unaided(card: Card) -> list[str]:
-    """Return the lines that say how much the model tags without review, at the usual precision."""
+def _show_unaided(card: Card, tested: Result | None) -> None:
+    """Print how much the model tags without review at the usual precision, also on any test rows."""
     line = usual_promise(card)
-    start = f"At a precision of {USUAL_TARGET:.0%} overall,"
     assert line
-    tested = _on_test_rows(card)
-
-    def right(share: float | None, words: str) -> str:
-        return "" if share is None else f" ({share:.0%} of those {words})"
-
-    lines = [f"{start} it can apply no tag unaided yet."]
+    start = f"At a precision of {USUAL_TARGET:.0%} overall,"
     if line["recall"]:
-        lines = [
-            f"{start} it applies {line['recall']:.0%} of the true tags unaided{right(line['reached'], 'were right')}.",
-            f"  It may apply {listed([label['label'] for label in line['accepted_labels']], MOST_PRINTED_NAMES)}.",
-        ]
+        say(f"{start} it applies {line['recall']:.0%} of the true tags unaided{_of_those(line['reached'])}.")
+        say(f"  It may apply {listed([label['label'] for label in line['accepted_labels']], MOST_PRINTED_NAMES)}.")
         if tested:
-            applied = f"{tested['accepted']:,} tags{right(tested['reached'], 'were right')}"
-            lines.append(f"  On the test rows it applied {applied}.")
-    if not line["unreviewed"]:
-        return [*lines, "  Every row needs a review, since a tag may be missing."]
-    passed = f"{line['unreviewed']:.0%} of rows need no review{right(line['unreviewed_right'], 'were entirely right')}"
-    return [*lines, f"  {passed}."]
-
-
-def _weakest(card: Card) -> list[str]:
-    measured = [label for label in card["estimate"]["per_label"] if label["positives"] and label["f1"] < 1]
-    weakest = sorted(measured, key=lambda label: (label["f1"], -label["positives"]))[:WEAKEST]
-    named = (f"{quoted(label['label'])} {label['f1']:.2f} ({label['positives']:,} rows)" for label in weakest)
-    return [f"Weakest labels, by F1: {', '.join(named)}."] if weakest else []
+            say(f"  On the test rows it applied {tested['accepted']:,} tags{_of_those(tested['reached'])}.")
+    else:
+        say(f"{start} it can apply no tag unaided yet.")
+    if line["unreviewed"]:
+        right = _of_those(line["unreviewed_right"], "were entirely right")
+        say(f"  {line['unreviewed']:.0%} of rows need no review{right}.")
+    else:
+        say("  Every row needs a review, since a tag may be missing.")
 
 
 def show_summary(version: str, card: Card) -> None:
     """Print how good a new model is: against the baseline, what it tags unaided, and its weakest labels."""
     if is_unmeasured(card):
         return say("\n".join([headline(version, card), *weak_lines(card)]))
-    tested = _on_test_rows(card)
-    if tested.get("falls_short"):
+    estimate, test = card["estimate"], card["test"]
+    tested = test and test.get("promise")
+    if tested and tested.get("falls_short"):
         say(f"{shortfall_sentence(tested)} This model therefore accepts no tag at that target.\n")
-    lines = [headline(version, card), *_verdict(card)]
+    say(headline(version, card))
+    verdict = "It beats the baseline" if estimate["beats_baseline"] else "It does not beat the baseline"
+    ours, theirs = estimate["measures"]["micro_f1"], estimate["baseline"]["micro_f1"]
+    say(f"{verdict}: micro-F1 is {ours:.2f} on held-out rows, against {theirs:.2f} without the features.")
+    if test:
+        say(f"On the {test['rows']:,} test rows it is {test['micro_f1']:.2f}.")
     if sentence := agreement_sentence(card):
-        lines.append(sentence)
-    say("\n".join([*lines, *_unaided(card), *_weakest(card), *weak_lines(card)]))
+        say(sentence)
+    _show_unaided(card, tested)
+    measured = [label for label in estimate["per_label"] if label["positives"] and label["f1"] < 1]
+    if weakest := sorted(measured, key=lambda label: (label["f1"], -label["positives"]))[:WEAKEST]:
+        named = (f"{quoted(label['label'])} {label['f1']:.2f} ({label['positives']:,} rows)" for label in weakest)
+        say(f"Weakest labels, by F1: {', '.join(named)}.")
+    for line in weak_lines(card):
+        say(line)
 
 
 def show_next_step(version: str, card: Card, store: Path, promoted: bool, is_declined: bool) -> None:
@@ -231,8 +206,8 @@ def _promised(result: Result) -> str:
 def _show_figures(figures: Result, names: dict[str, str]) -> None:
     rows = [[names.get(name, name), figures[name], _span(bounds)] for name, bounds in figures["intervals"].items()]
     if any(figures["intervals"].values()):
-        return say(table(["", "", "95% interval"], rows))
-    say(table(["", "expected"], [row[:2] for row in rows]))
+        return show_table(["", "", "95% interval"], rows)
+    show_table(["", "expected"], [row[:2] for row in rows])
 
 
 def show_evaluation(result: Result) -> None:
@@ -250,9 +225,9 @@ def show_evaluation(result: Result) -> None:
         _show_figures(promise, SHARES)
         if short := [label["label"] for label in promise["per_label"] if label["falls_short"]]:
             say(f"  Significantly short of it: {listed(short, MOST_LINES)}.")
-        if labels := sorted(promise["per_label"], key=lambda label: -label["accepted"])[:MOST_LINES]:
-            columns = ["label", "accepted", "right", "reached"]
-            say("\n" + table(columns, [[label[name] for name in columns] for label in labels]))
+        if labels := sorted(promise["per_label"], key=lambda label: -label["accepted"]):
+            say()
+            show_records(labels, ["label", "accepted", "right", "reached"], MOST_LINES)
     if "known" in result:
         say(f"\n{known_sentence(result['known']) if result['known'] else 'No row has several tags to reveal one of.'}")
     say()
@@ -262,12 +237,10 @@ def show_evaluation(result: Result) -> None:
 def _show_differences(result: Result, heading: str, differences: Result) -> None:
     rows = [
         [name, found["old"], found["new"], found["difference"], _span(found["interval"], "+.4f"), found["verdict"]]
-        for name, found in list(differences.items())[:MOST_LINES]
+        for name, found in differences.items()
     ]
     say(heading)
-    say(table(["", result["old_version"], result["new_version"], "difference", "95% interval", ""], rows))
-    if len(rows) < len(differences):
-        say(f"  ... and {len(differences) - len(rows):,} more, which --json lists.")
+    show_table(["", result["old_version"], result["new_version"], "difference", "95% interval", ""], rows, MOST_LINES)
 
 
 def _show_changed_rows(changed: Result) -> None:
@@ -276,20 +249,19 @@ def _show_changed_rows(changed: Result) -> None:
     if lines := changed["first"][:MOST_PRINTED_ROWS]:
         columns = [name for name in ("file", "row", "id", "change", "added", "removed") if name in lines[0]]
         cells = ([line[name] for name in columns] for line in lines)
-        say(table(columns, [[listed(c, 3) if isinstance(c, list) else str(c or "") for c in row] for row in cells]))
+        show_table(columns, [[listed(c, 3) if isinstance(c, list) else str(c or "") for c in row] for row in cells])
     if len(lines) < changed["count"]:
         say("  --changes FILE writes them all.")
 
 
-def show_disagreement(result: Result, most: int = 20) -> None:
-    """Print on how many untagged rows two models disagree, with counts for up to `most` labels."""
+def show_disagreement(result: Result) -> None:
+    """Print on how many untagged rows two models disagree, with counts for each label."""
     found, old, new = result["disagreement"], result["old_version"], result["new_version"]
     say(f"{old} and {new} disagree on {found['rows']:,} of the {result['rows']:,} untagged rows of {result['data']}.")
     if labels := found["labels"]:
-        rows = [list(one.values()) for one in labels[:most]]
-        say("\n" + table(["label", "both", f"only {old}", f"only {new}"], rows))
-        say(f"  and {len(labels) - most:,} more labels, which --json has.\n" if len(labels) > most else "")
-        say("Only a person can say which is right: --changes FILE writes those rows as a sheet to tag.")
+        say()
+        show_table(["label", "both", f"only {old}", f"only {new}"], [list(one.values()) for one in labels], MOST_LINES)
+        say("\nOnly a person can say which is right: --changes FILE writes those rows as a sheet to tag.")
 
 
 def show_comparison(result: Result) -> None:
@@ -313,9 +285,8 @@ def show_comparison(result: Result) -> None:
 def show_counts(result: Result, with_table: bool) -> None:
     """Print the result of `jmllc count`: any table to stdout, and what it rests on to stderr."""
     if with_table:
-        is_grouped = result["counts"][0]["group"] is not None
-        columns = [name for name in result["counts"][0] if is_grouped or name != "group"]
-        say(table(columns, [[line[name] for name in columns] for line in result["counts"]]))
+        first = result["counts"][0]
+        show_records(result["counts"], [name for name in first if name != "group" or first[name] is not None])
     notice("Counted {rows:,} rows with model {model_version}, of which {checked_rows:,} are checked.".format(**result))
     if result["random_rows"] and result["random_rows_to_halve"]:
         sentence = (

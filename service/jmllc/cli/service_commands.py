@@ -15,8 +15,9 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit
 
@@ -64,7 +65,7 @@ def _queue_sample(store: Path, feedback: str, folder: Path) -> None:
 
     if Store(store).load().card["data"]["name"] == sample.NAME:
         file = sample.write_sample(folder, DEMO_ROWS, seed=1, is_tagged=False)
-        open_loop(file, Training(feedback=feedback), store, Settings.queue_limit, Listener())
+        open_loop(file, Training(feedback=feedback), store, Settings.queue_limit, DEMO_ROWS, Listener())
 
 
 def demo(
@@ -168,36 +169,37 @@ def _trainer(data: list[Path], options: Training, store: Path) -> Iterator[str |
     """Run the trainer, and restart it if it ends. After its first round, yield any version that it declined."""
     context = multiprocessing.get_context("spawn")
     ended = threading.Event()
-    processes: list[Any] = []
     own, theirs = context.Pipe()
 
-    def start(options: Training) -> None:
-        process = context.Process(target=_learn, args=(data, options, store, theirs))
+    def start(options: Training) -> BaseProcess:
+        child = context.Process(target=_learn, args=(data, options, store, theirs))
         with _ctrl_c_held_back():
-            process.start()
-        processes[:] = [process]
+            child.start()
+        return child
+
+    process = start(options)
 
     def keep_alive() -> None:
+        nonlocal process
         while not ended.wait(1):
-            code = processes[0].exitcode
+            code = process.exitcode
             if code is not None and not ended.wait(RESTART_SECONDS if code == BAD_INPUT else 0):
-                start(Training.of(options.values() | {"force": False, "fresh": False}))
+                process = start(Training.of(options.values() | {"force": False, "fresh": False}))
 
-    start(options)
     try:
-        if own not in wait([own, processes[0].sentinel]):
-            processes[0].join()
-            if processes[0].exitcode == BAD_INPUT:  # It has said why.
+        if own not in wait([own, process.sentinel]):
+            process.join()
+            if process.exitcode == BAD_INPUT:  # It has said why.
                 raise Exit(BAD_INPUT)
-            cause = f"the trainer was stopped in its first round, with exit code {processes[0].exitcode}."
+            cause = f"the trainer was stopped in its first round, with exit code {process.exitcode}."
             raise InputError(cause, "run this again", use("if memory ran out", memory_limit=None))
         threading.Thread(target=keep_alive, daemon=True).start()
         yield own.recv()
     finally:
         ended.set()
         own.close()
-        processes[0].join(PATIENCE_SECONDS)
-        processes[0].kill()
+        process.join(PATIENCE_SECONDS)
+        process.kill()
 
 
 def _can_be_served(store: Store) -> bool:
@@ -224,7 +226,6 @@ def teach(
     """
     from jmllc.loop.trainer import open_loop
     from jmllc.server import process
-    from jmllc.server.process import bound_listener
 
     address = options.feedback or (not options.fresh and read_database(store).address) or str(store / TAUGHT_DATABASE)
     options = Training.of(options.values() | {"feedback": address})
@@ -239,19 +240,16 @@ def teach(
         may_lack_model=True,
     )
     settings = with_keys(settings)
-    with closing(bound_listener(settings)):  # a port that is taken should not cost a first round
-        open_loop(file, options, store, queue_limit, ShowingColumns(json=False))
+    with closing(process.bound_listener(settings)):  # a port that is taken should not cost a first round
+        open_loop(file, options, store, queue_limit, settings.max_rows, ShowingColumns(json=False))
 
     def announce(url: str) -> None:
         say(f"\nOpen {url}/#review to tag. Ctrl-C stops, and nothing is lost.\n")
         if not no_browser:
             threading.Thread(target=webbrowser.open, args=[f"{url}/#review"], daemon=True).start()
 
-    try:
-        with _trainer(data or [], options, store) as declined:
-            if declined and not is_promoted_on_request(store, declined) and not _can_be_served(Store(store)):
-                notice(f"Give --force, or run `jmllc models promote {declined}` or `jmllc models rollback`.")
-                raise Exit(DECLINED)
-            process.serve(settings, announce)
-    except KeyboardInterrupt:
-        pass
+    with suppress(KeyboardInterrupt), _trainer(data or [], options, store) as declined:
+        if declined and not is_promoted_on_request(store, declined) and not _can_be_served(Store(store)):
+            notice(f"Give --force, or run `jmllc models promote {declined}` or `jmllc models rollback`.")
+            raise Exit(DECLINED)
+        process.serve(settings, announce)

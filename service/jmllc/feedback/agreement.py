@@ -107,29 +107,27 @@ class AgreementTally:
         return counts | {"labels": labels, "accepted": accepted}
 
 
-def overruling(checks: Iterable[Check], labels: Labels) -> dict[str, Any]:
-    """Report how often people overruled each version, from `checks` in the order of their arrival.
+def _by_version(checks: Iterable[Check]) -> list[dict[str, Any]]:
+    """Report how often people overruled each version, the newest first, from `checks` in the order of their arrival.
 
     A row counts once for a version, by its latest labels while that version served.
     """
     latest: dict[tuple[str, str], LatestLabels] = defaultdict(LatestLabels)
     answers: dict[tuple[str, str], Answer] = {}
-    corrections = 0
     for check in checks:
-        corrections += 1
-        latest[check.answer.model_id, check.row_key].add(check.number, check.checked)
-        answers[check.answer.model_id, check.row_key] = check.answer
+        place = check.answer.model_id, check.row_key
+        latest[place].add(check.number, check.checked)
+        answers[place] = check.answer
     tallies: dict[tuple[str, str], AgreementTally] = defaultdict(AgreementTally)
     for place, answer in answers.items():
-        checked = CheckedLabels(latest[place].known, latest[place].whole_at > 0, unasked=list(latest[place].last_asked))
+        row = latest[place]
+        checked = CheckedLabels(row.known, row.whole_at > 0, unasked=list(row.last_asked))
         tallies[answer.model_version, answer.model_id].add(checked, answer)
-    versions = [
+    return [
         {"model_version": version, "model_id": model_id, **tally.figures()}
         for (version, model_id), tally in reversed(tallies.items())
         if model_id
     ]
-    rows = len({row_key for _, row_key in answers})
-    return {"corrections": corrections, "rows": rows, "new_labels": labels.brought, "versions": versions}
 
 
 # Who sent the corrections, and how far each source agrees with the model and with the others.
@@ -137,35 +135,42 @@ def overruling(checks: Iterable[Check], labels: Labels) -> dict[str, Any]:
 
 @dataclass
 class _Source:
+    source: str | None
     first: str
     last: str = ""
     corrections: int = 0
     rows: int = 0
-    tags: int = 0  # that the model listed, and that the source gave
-    agreed: int = 0  # of those, that the other has too
     shared_rows: int = 0
     disputed_rows: int = 0
+    tags: int = 0  # that the model listed, and that the source gave
+    agreed: int = 0  # of those, that the other has too
 
     def add(self, check: Check) -> None:
         self.corrections += 1
         self.last = check.time
         if check.answer != NO_ANSWER:
-            true = {name for name, is_true in check.checked.known.items() if is_true}
+            true = check.checked.true
             listed = {name for name in check.answer.labels if check.checked.whole or name in check.checked.known}
             self.tags += len(true) + len(listed)
             self.agreed += 2 * len(true & listed)
+
+    def figures(self) -> dict[str, Any]:
+        """Return the counts, and as `agreement` the served model's micro-F1 against this source."""
+        counts = dict(vars(self))
+        tags, agreed = counts.pop("tags"), counts.pop("agreed")
+        return counts | {"agreement": agreed / tags if tags else None}
 
 
 def _contradicts(one: LatestLabels, other: LatestLabels) -> bool:
     return any(not other.known.get(name, not other.whole_at) for name in one.true)
 
 
-def _tallied(checks: Iterable[Check]) -> dict[str | None, _Source]:
+def _tallied(checks: Iterable[Check]) -> Iterable[_Source]:
     sources: dict[str | None, _Source] = {}
     rows = defaultdict[str, dict[str | None, LatestLabels]](lambda: defaultdict(LatestLabels))
     for check in checks:
         checked = check.checked
-        sources.setdefault(checked.source, _Source(check.time)).add(check)
+        sources.setdefault(checked.source, _Source(checked.source, check.time)).add(check)
         rows[check.row_key][checked.source].add(check.number, checked)
     for opinions in rows.values():
         latest = list(opinions.values())[-COMPARED_SOURCES:]
@@ -174,35 +179,30 @@ def _tallied(checks: Iterable[Check]) -> dict[str | None, _Source]:
             sources[name].rows += 1
             sources[name].shared_rows += bool(others)
             sources[name].disputed_rows += any(_contradicts(own, one) or _contradicts(one, own) for one in others)
-    return sources
-
-
-def by_source(checks: Iterable[Check]) -> list[dict[str, Any]]:
-    """Return each source's figures, the least agreeing first. `agreement` is the served model's micro-F1 against it."""
-    found: list[dict[str, Any]] = [
-        {
-            "source": name,
-            **{key: value for key, value in vars(one).items() if key not in ("tags", "agreed")},
-            "agreement": one.agreed / one.tags if one.tags else None,
-        }
-        for name, one in _tallied(checks).items()
-    ]
-    return sorted(found, key=lambda one: 2 if one["agreement"] is None else one["agreement"])
+    return sources.values()
 
 
 def disagreeing_sources(checks: Iterable[Check], micro_f1: float) -> list[Problem]:
     """Return a warning for each source that agrees with the model far less than its held-out rows do."""
     return [
         Problem(
-            f"The {one.corrections:,} corrections {'from ' + quoted(name) if name else 'that name no source'} agree "
+            f"The {one.corrections:,} corrections "
+            f"{'from ' + quoted(one.source) if one.source else 'that name no source'} agree "
             f"with the model on {one.agreed / one.tags:.0%} of their tags, where {micro_f1:.0%} is usual.",
-            f"if they are wrong, run `jmllc feedback retract {FLAGS.spelt('source', name or '')}`",
+            f"if they are wrong, run `jmllc feedback retract {FLAGS.spelt('source', one.source or '')}`",
         )
-        for name, one in _tallied(checks).items()
+        for one in _tallied(checks)
         if one.tags >= FEWEST_TAGS and one.agreed < LEAST_SOURCE_SHARE * micro_f1 * one.tags
     ][:COMPARED_SOURCES]
 
 
 def figures_of(checks: list[Check], labels: Labels) -> dict[str, Any]:
-    """Return the figures of GET /feedback and `jmllc feedback stats`."""
-    return overruling(checks, labels) | {"sources": by_source(checks)}
+    """Return the figures of GET /feedback and `jmllc feedback stats`. The source that agrees least comes first."""
+    sources = sorted(_tallied(checks), key=lambda one: one.agreed / one.tags if one.tags else 2)
+    return {
+        "corrections": len(checks),
+        "rows": len({check.row_key for check in checks}),
+        "new_labels": labels.brought,
+        "versions": _by_version(checks),
+        "sources": [source.figures() for source in sources],
+    }

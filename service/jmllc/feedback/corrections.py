@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote
 from jmllc.errors import Hint, InputError, Text
 from jmllc.model import cells
 from jmllc.model.catalogue import Catalogue
+from jmllc.model.predictor import Model
 from jmllc.model.schema import id_key, stored_key
 from jmllc.store.versions import PLACEHOLDER, check_pattern
 
@@ -37,6 +38,13 @@ class RefusedError(InputError):
     def __init__(self, kind: str, cause: str | Text, *hints: Hint | str) -> None:
         self.kind = kind
         super().__init__(cause, *hints)
+
+
+class MismatchError(RefusedError):
+    """The database belongs to another store, or the store to another database."""
+
+    def __init__(self, cause: str, *hints: Hint | str) -> None:
+        super().__init__("other_store", cause, *hints)
 
 
 def source_name(text: Any) -> str:
@@ -93,6 +101,11 @@ class CheckedLabels:
     source: str | None = None  # who or what sent them
     unasked: Sequence[str] = ()  # the labels that were retired at the time, of which a whole list says nothing
     weak: bool = False  # whether no person set them after all
+
+    @property
+    def true(self) -> set[str]:
+        """The labels that the row is said to have."""
+        return {name for name, true in self.known.items() if true}
 
     def by(self, catalogue: Catalogue) -> "CheckedLabels":
         """Return the same answers under the catalogue's current names."""
@@ -218,6 +231,14 @@ def histories_by_row(corrections: Sequence[Correction]) -> list[list[Correction]
         for key, content in latest_contents.items()
         if key not in with_id
     ]
+
+
+def last_learned(model: Model | None, database: str | None) -> int:
+    """Return the number of the last correction that a model has learned from the database with this identity, or 0."""
+    learned = model and model.card["data"].get("feedback")
+    if not learned or learned.get("database") not in (None, database):
+        return 0
+    return learned.get("last_number", learned["corrections"])
 
 
 # What kind of database an address names, and where each of several models has its own.

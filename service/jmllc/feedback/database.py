@@ -95,10 +95,6 @@ Note = Literal[
 # Transactions on SQLite or PostgreSQL. All that differs between the two is here.
 
 
-def _may_pass(cause: str, error: DBAPIError) -> bool:
-    return isinstance(error, OperationalError | InterfaceError) and not _LASTING.search(cause)
-
-
 class Backend(ABC):
     """One kind of database server or file, and how its transactions begin."""
 
@@ -114,9 +110,9 @@ class Backend(ABC):
     def create(self) -> None:
         """Make the database itself, where that is ours to do."""
 
-    @abstractmethod
     def scrub(self) -> bool:
-        """Overwrite what has been deleted, where that is ours to do. Return False if a reader prevents it."""
+        """Overwrite what has been deleted, and return False if a reader prevents it. A server's owner does that."""
+        return True
 
     def is_absent(self) -> bool:
         """Return whether there is no database here, as opposed to one that does not answer."""
@@ -136,12 +132,11 @@ class Backend(ABC):
                 yield connection
         except DBAPIError as error:
             # SQLite gives a bare DatabaseError for a damaged file, as it is while a backup is copied over it.
-            is_unavailable = isinstance(error, OperationalError | InterfaceError) or type(error) is DatabaseError
-            kind = UnavailableError if is_unavailable else InputError
+            is_outage = isinstance(error, OperationalError | InterfaceError)
+            kind = UnavailableError if is_outage or type(error) is DatabaseError else InputError
             cause = str(error.orig).strip().partition("\n")[0]  # the later lines can quote a row
-            raise kind(f"cannot use the feedback database {self.name}: {cause}").passing(
-                _may_pass(cause, error)
-            ) from None
+            may_pass = is_outage and not _LASTING.search(cause)
+            raise kind(f"cannot use the feedback database {self.name}: {cause}").passing(may_pass) from None
         except PoolTimeoutError:
             raise UnavailableError(f"every connection to the feedback database {self.name} is in use") from None
 
@@ -253,22 +248,19 @@ class Postgres(Backend):
         self.lock = int.from_bytes(hashlib.sha256(model.encode()).digest()[:7]) if model else WRITERS_LOCK
 
     def _begin(self, connection: Connection, writing: bool) -> None:
-        self._set_isolation(connection, writing)
+        timeout = f"SET LOCAL lock_timeout = {self.milliseconds}"
+        if writing:
+            connection.exec_driver_sql(
+                f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {timeout}; "
+                "SET LOCAL idle_in_transaction_session_timeout = '10s'; "  # or a frozen replica would keep the lock
+                "SELECT set_config('synchronous_commit', 'on', true)"
+                " WHERE current_setting('synchronous_commit') = 'off'"
+            )
+            connection.execute(select(func.pg_advisory_xact_lock(self.lock)))
+        else:
+            connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; {timeout}")
         if self.schema:
             connection.execute(select(func.set_config("search_path", func.quote_ident(self.schema), True)))
-
-    def _set_isolation(self, connection: Connection, writing: bool) -> None:
-        if not writing:
-            connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            connection.exec_driver_sql(f"SET LOCAL lock_timeout = {self.milliseconds}")
-            return
-        connection.exec_driver_sql(
-            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; "
-            f"SET LOCAL lock_timeout = {self.milliseconds}; "
-            "SET LOCAL idle_in_transaction_session_timeout = '10s'; "  # or a frozen replica would keep the lock
-            "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
-        )
-        connection.execute(select(func.pg_advisory_xact_lock(self.lock)))
 
     def create(self) -> None:
         """Make a model's schema if it is absent. The server's owner makes the database itself."""
@@ -289,19 +281,6 @@ class Postgres(Backend):
     def close(self) -> None:
         if not self.schema:
             super().close()
-
-    def scrub(self) -> bool:
-        """Do nothing, since the server's vacuum and backups are its owner's."""
-        return True
-
-
-def backend(address: str, patience: float) -> Backend:
-    """Return the backend for an address. `patience` is how many seconds it waits for another writer."""
-    if is_postgres(address):
-        return Postgres(address, patience)
-    if "://" in address or not address.strip():
-        raise InputError(option("feedback") + " takes the path of a SQLite file, or a postgresql:// URL.")
-    return Sqlite(address, patience)
 
 
 # Open the database, bring its schema up to date, and read it.
@@ -335,19 +314,26 @@ class Snapshot:
     @property
     def in_force(self) -> list[Table]:
         """The tables of corrections and of weak labels, as far as this version has them."""
-        return [table for table, since in ((tables.corrections, 1), (tables.weak, 4)) if self.version >= since]
+        return [table for table in self.holders if table is not tables.retracted]
+
+    @property
+    def holders(self) -> list[Table]:
+        """The tables of corrections, of weak labels and of retracted ones, as far as this version has them."""
+        first_versions = {tables.corrections: 1, tables.weak: 4, tables.retracted: 2}
+        return [table for table, version in first_versions.items() if self.version >= version]
+
+    def _in_parts(self, statement: Any, column: ColumnElement[Any], values: Iterable[Any]) -> Iterator[Any]:
+        wanted = list(values)
+        for part in slices(len(wanted), AT_A_TIME):
+            yield self.connection.execute(statement.where(column.in_(wanted[part])))
 
     def among(self, query: Any, column: ColumnElement[Any], values: Iterable[Any]) -> list[Any]:
         """Return the query's rows whose `column` has one of the values, however many those are."""
-        wanted = list(values)
-        parts = (query.where(column.in_(wanted[part])) for part in slices(len(wanted), AT_A_TIME))
-        return [row for part in parts for row in self.connection.execute(part)]
+        return [row for found in self._in_parts(query, column, values) for row in found]
 
     def change_among(self, change: Any, column: ColumnElement[Any], values: Iterable[Any]) -> int:
         """Update or delete the rows whose `column` has one of the values, and return their number."""
-        wanted = list(values)
-        parts = (change.where(column.in_(wanted[part])) for part in slices(len(wanted), AT_A_TIME))
-        return sum(self.connection.execute(part).rowcount for part in parts)
+        return sum(changed.rowcount for changed in self._in_parts(change, column, values))
 
     def for_each(self, statement: Executable, values: Sequence[dict[str, Any]]) -> None:
         """Execute a statement once for each set of values."""
@@ -384,8 +370,7 @@ class Snapshot:
 
     def last_time(self) -> str | None:
         """Return when the newest correction was made, whether or not it has been retracted."""
-        holders = [*self.in_force, tables.retracted] if self.version > 1 else self.in_force
-        times = (self.connection.scalar(select(func.max(table.c.time))) for table in holders)
+        times = (self.connection.scalar(select(func.max(table.c.time))) for table in self.holders)
         return max(map(_time_text, filter(None, times)), default=None)
 
     def checked_rows(self, after: int = 0) -> int:
@@ -404,13 +389,10 @@ class Snapshot:
         found = list(self.rows(select(tables.labels)))
         return Labels({label.name: label.since for label in found}, sorted(one.name for one in found if one.brought))
 
-    def corrections(self, table: Table = tables.corrections) -> Iterator[Correction]:
-        """Yield all the corrections, or all of the table of weak labels, the oldest first."""
-        return map(correction_of, self.rows(select(table).order_by(table.c.number)) if table in self.in_force else ())
-
-    def of_request(self, key: str) -> Iterator[Correction]:
-        """Yield the corrections that were stored under a request's key."""
-        return map(correction_of, self.rows(select(tables.corrections).filter_by(request_key=key)))
+    def corrections(self, table: Table = tables.corrections, **values: Any) -> Iterator[Correction]:
+        """Yield the corrections in a table, the oldest first: all, or those whose columns have these `values`."""
+        query = select(*table.c["number", "time", "row", "verdict", "answer"]).filter_by(**values)
+        return map(correction_of, self.rows(query.order_by(table.c.number)) if table in self.holders else ())
 
     def checks(self, newest: int | None = None) -> Iterator[Check]:
         """Yield all the corrections, or only the `newest`, without their rows' cells and the oldest first."""
@@ -460,7 +442,11 @@ class Database:
     """A feedback database, which is read and written in transactions."""
 
     def __init__(self, address: str, patience: float = 30) -> None:
-        self.backend = backend(address, patience)
+        """Take a database's address. `patience` is how many seconds to wait for another writer."""
+        kind = Postgres if is_postgres(address) else Sqlite
+        if kind is Sqlite and ("://" in address or not address.strip()):
+            raise InputError(option("feedback") + " takes the path of a SQLite file, or a postgresql:// URL.")
+        self.backend = kind(address, patience)
         self._prepared = False
 
     def close(self) -> None:

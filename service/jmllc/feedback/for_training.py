@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from jmllc.errors import Problem
 from jmllc.feedback.agreement import Check, disagreeing_sources
-from jmllc.feedback.corrections import Correction, Labels
+from jmllc.feedback.corrections import Correction, Labels, last_learned
 from jmllc.feedback.stored_rows import Forgotten, readable
 from jmllc.model.card import is_unmeasured
 from jmllc.model.predictor import Model
@@ -39,11 +39,10 @@ class Stored:
         from jmllc.feedback.catalogue_edits import Edits
 
         with database.snapshot() as snapshot:
-            corrections, labels, position = list(snapshot.corrections()), snapshot.labels(), snapshot.position()
             return cls(
-                corrections,
-                labels,
-                *position,
+                list(snapshot.corrections()),
+                snapshot.labels(),
+                *snapshot.position(),
                 snapshot.last_time(),
                 Edits.of(snapshot),
                 Forgotten.of(snapshot),
@@ -79,11 +78,10 @@ class Stored:
         An older copy of a database gives the lost numbers to new corrections, which their later times betray.
         """
         learned = model.card["data"].get("feedback")
-        if not learned or not learned["corrections"]:
+        if not learned:
             return 0
-        if learned.get("database") not in (None, self.identity):
+        if not (last_number := last_learned(model, self.identity)):
             return learned["corrections"]
-        last_number = learned.get("last_number", learned["corrections"])
         made = datetime.fromisoformat(model.card["created"]) + timedelta(seconds=1)  # which was rounded down
         last_time = learned.get("last_time") or made.isoformat(timespec="milliseconds")
         first_new = min(

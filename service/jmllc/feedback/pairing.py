@@ -5,19 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from jmllc.errors import Hint, StoreError, use
-from jmllc.feedback.corrections import RefusedError
+from jmllc.errors import StoreError, use
+from jmllc.feedback.corrections import MismatchError
 from jmllc.feedback.database import Database, Snapshot
 from jmllc.store.versions import OLDER, Store, read_database, write_database
 
 ANY_STORE = ""  # owns a database that was filled for an empty, read-only store, which can have no identity yet
-
-
-class MismatchError(RefusedError):
-    """The database belongs to another store, or the store to another database."""
-
-    def __init__(self, cause: str, *hints: Hint | str) -> None:
-        super().__init__("other_store", cause, *hints)
 
 
 class StoreDatabase(Database):

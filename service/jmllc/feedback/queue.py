@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Select, Text, bindparam, case, cast, delet
 
 from jmllc.core.targets import Targets
 from jmllc.feedback import tables
-from jmllc.feedback.corrections import Correction, LatestLabels, RefusedError, Row
+from jmllc.feedback.corrections import Correction, LatestLabels, RefusedError, Row, histories_by_row
 from jmllc.feedback.database import AT_A_TIME, STORED, Snapshot
 from jmllc.feedback.stored_rows import Line, Sheet, readable
 from jmllc.model import card
@@ -31,10 +31,13 @@ RANDOM_EVERY = 10
 SPARE_CHECKS = 20  # sampled rows that may wait, beyond one for every RANDOM_EVERY others
 HANDED_OUT = -1  # as a rank, so that a row that is not answered comes back first
 MOST_QUEUE_COLUMNS = 10_000
+MOST_SCORED = 5000  # of the rows that have no answer for a label: the newest
 
 Listed = dict[str, Any]
 
 
+# As an expression, the state cannot lead the planner to its indexes, which are slow for queries that have a better one.
+_STATE = QUEUED.state + ""
 # CorrectionIndex's rule in SQL, so that no correction need be loaded.
 _HAS_CORRECTION = (
     exists().where(STORED.row_key.in_([QUEUED.row_key, QUEUED.content_key]))
@@ -73,8 +76,8 @@ def with_weak_labels(snapshot: Snapshot, lines: list[Queued]) -> list[Queued]:
     return [line._replace(weak=history) for line, history in zip(lines, histories, strict=True)]
 
 
-def typed(model: Model, lines: Sequence[Queued]) -> tuple[dict[int, dict[str, Any]], Rows]:
-    """Return the lines that fit a model, as `readable` does, with their weak labels or else those that it remembers."""
+def typed(model: Model, lines: Sequence[Queued], remembered: bool = True) -> tuple[dict[int, dict[str, Any]], Rows]:
+    """Return the lines that fit a model, as `readable` does, with their weak labels or else the `remembered` ones."""
     records, rows = readable(model.schema, (line.row for line in lines))
     if not model.uses_weak_labels:
         return records, rows
@@ -84,8 +87,8 @@ def typed(model: Model, lines: Sequence[Queued]) -> tuple[dict[int, dict[str, An
         for wanted in (True, False)
     )
     is_whole = np.array([bool(one.whole_at) for one in latest], bool)
-    weak = Targets(said.positive, said.positive | denied.positive | is_whole[:, None])
-    return records, model.with_remembered(replace(rows, weak=weak))
+    rows = replace(rows, weak=Targets(said.positive, said.positive | denied.positive | is_whole[:, None]))
+    return records, model.with_remembered(rows) if remembered else rows
 
 
 def counts(snapshot: Snapshot) -> Counter[State]:
@@ -146,7 +149,7 @@ def mark_checked(snapshot: Snapshot, rows: Sequence[Row]) -> dict[str, dict[str,
 
     Return what was accepted of the random checks that are now answered, by their keys.
     """
-    query = select(QUEUED.place, QUEUED.row_key, QUEUED.state, QUEUED.accepted, _HAS_CORRECTION)
+    query = select(*QUEUED["place", "row_key", "state", "accepted"], _HAS_CORRECTION)
     found = snapshot.among(query, QUEUED.row_key, {key for row in rows for key in (row.key, row.content_key)})
     found += snapshot.among(query, QUEUED.content_key, {row.key for row in rows if row.id is None})
     answered = [one for one in found if one.has_correction and one.state in ("waiting", "skipped")]
@@ -173,55 +176,52 @@ def _with_sample_in_bounds(snapshot: Snapshot, lines: Sequence[Line]) -> Sequenc
     ]
 
 
-def _draw(line: Line) -> dict[str, Any]:
-    return {"draw": random.random() + (line.needs_review and not line.is_sampled), "drawn": line.is_sampled}
-
-
 def add(snapshot: Snapshot, sheet: Sheet, lines: Sequence[Line], limit: int, seen: Counter[str] | None = None) -> int:
     """Queue these lines, and return how many more rows now wait.
 
     A row that is there already only gets its new cells. The parts of one file share `seen`, a count of its keys.
     """
-    sheet, lines = sheet.spelt_as(sheet_of(snapshot), _with_sample_in_bounds(snapshot, lines))
+    earlier = sheet_of(snapshot)
+    sheet, lines = sheet.spelt_as(earlier, _with_sample_in_bounds(snapshot, lines))
     rows = with_stored_ids(snapshot, [line.row for line in lines])
     seen = Counter() if seen is None else seen
-    values: dict[tuple[str, int], dict[str, Any]] = {}
-    draws: dict[str, dict[str, Any]] = {}
+    query = select(*QUEUED["row_key", "repeat", "place", "cells"])
+    found = snapshot.among(query, QUEUED.row_key, {row.key for row in rows})
+    stored = {(one.row_key, one.repeat): one for one in found}
+    first_place = _last_place(snapshot) + 1
+    changed = []
+    new: dict[tuple[str, int], dict[str, Any]] = {}
     for row, line in zip(rows, lines, strict=True):
-        draws.setdefault(row.key, _draw(line))
-        values[row.key, seen[row.key]] = {"content_key": row.content_key, "row": row.plain(), "cells": line.cells}
+        repeat = seen[row.key]
         seen[row.key] += line.is_of_file
-    query = select(QUEUED.row_key, QUEUED.repeat, QUEUED.place, QUEUED.cells)
-    places = {(one.row_key, one.repeat): one for one in snapshot.among(query, QUEUED.row_key, draws)}
-    changed = [
-        new | {"at": places[slot].place, "cells": places[slot].cells | new["cells"]}
-        for slot, new in values.items()
-        if slot in places
-    ]
-    snapshot.for_each(update(tables.queue).where(QUEUED.place == bindparam("at")), changed)
-    new = [
-        values[key, repeat]
-        | {"place": place, "row_key": key, "repeat": repeat, "state": "repeat" if repeat else "waiting"}
-        | {"lease_until": 0, **draws[key]}
-        for place, (key, repeat) in enumerate(
-            [slot for slot in values if slot not in places], _last_place(snapshot) + 1
-        )
-    ]
+        values = {"content_key": row.content_key, "row": row.plain(), "cells": line.cells}
+        if old := stored.get((row.key, repeat)):
+            changed.append(values | {"at": old.place, "cells": old.cells | line.cells})
+            continue
+        arrival = {
+            "place": first_place + len(new),
+            "row_key": row.key,
+            "repeat": repeat,
+            "state": "repeat" if repeat else "waiting",
+            "lease_until": 0,
+            "draw": random.random() + (line.needs_review and not line.is_sampled),
+            "drawn": line.is_sampled,
+        }
+        new.setdefault((row.key, repeat), arrival).update(values)
     before = counts(snapshot)
-    snapshot.for_each(insert(tables.queue), new)
+    snapshot.for_each(update(tables.queue).where(QUEUED.place == bindparam("at")), changed)
+    snapshot.for_each(insert(tables.queue), list(new.values()))
     mark_checked(snapshot, rows if snapshot.last_number() else [])
     after = counts(snapshot)
     if any(len(name) > LONGEST_COLUMN_NAME for name in sheet.headers.values()):
         raise RefusedError("queue_full", f"A column's name may have at most {LONGEST_COLUMN_NAME:,} characters.")
-    sheet = sheet_of(snapshot).joined(sheet)
+    sheet = earlier.joined(sheet)
     sheet = sheet.with_room_for([sheet.headers, *(line.cells for line in lines)])
     if new and after.total() - after["checked"] > limit:
         cause = f"The queue holds at most {limit:,} unchecked rows, and has {before.total() - before['checked']:,}."
         raise RefusedError("queue_full", cause, "send fewer", "replace or empty the queue", "raise its limit")
     if len(sheet.headers) > MOST_QUEUE_COLUMNS:
-        raise RefusedError(
-            "queue_full", f"The queue's rows may have at most {MOST_QUEUE_COLUMNS:,} columns between them."
-        )
+        raise RefusedError("queue_full", f"The queue may have at most {MOST_QUEUE_COLUMNS:,} columns in all.")
     snapshot.set_note("sheet", asdict(sheet))
     snapshot.count_up("arrivals", bool(new))
     if not before and snapshot.note("layout"):  # these rows may be read another way than the last
@@ -284,10 +284,9 @@ def amend(snapshot: Snapshot, changes: dict[int, dict[str, Any]]) -> None:
 
 def set_aside(snapshot: Snapshot, keys: Iterable[str], state: State) -> int:
     """Skip unchecked rows or let them wait again, end their leases, and return their number."""
-    found = snapshot.among(select(QUEUED.place, QUEUED.state), QUEUED.row_key, set(keys))
-    places = [place for place, now in found if now in ("waiting", "skipped")]
     until = case((QUEUED.state == "skipped", QUEUED.lease_until), else_=0)  # as for a row that is reopened
-    return snapshot.change_among(update(tables.queue).values(state=state, lease_until=until), QUEUED.place, places)
+    change = update(tables.queue).where(_STATE.in_(["waiting", "skipped"])).values(state=state, lease_until=until)
+    return snapshot.change_among(change, QUEUED.row_key, set(keys))
 
 
 def put_in_order(snapshot: Snapshot, places: Sequence[int]) -> None:
@@ -301,8 +300,7 @@ def put_in_order(snapshot: Snapshot, places: Sequence[int]) -> None:
 
 def _following(query: Any, after: int, count: int, state: State | None) -> Any:
     query = query.where(QUEUED.place > after).order_by(QUEUED.place).limit(count)
-    # As an expression, the state cannot lead the planner to its indexes, which would sort all the rows for each page.
-    return query.where(QUEUED.state + "" == state) if state else query
+    return query.where(state == _STATE) if state else query
 
 
 def page(snapshot: Snapshot, after: int, count: int, state: State | None = None) -> list[Queued]:
@@ -316,14 +314,14 @@ def with_keys(snapshot: Snapshot, keys: Iterable[str]) -> dict[str, Queued]:
     return {line.key: line for line in _queued(found)}
 
 
-def random_checks(snapshot: Snapshot) -> list[tuple[tuple[str, str], dict[str, float]]]:
-    """Return the keys of each random check that has been answered, with what the model had accepted of it."""
-    query = select(QUEUED.row_key, QUEUED.content_key, QUEUED.state, QUEUED.accepted).filter_by(drawn=True)
-    return [
-        ((key, content_key), accepted)
+def random_checks(snapshot: Snapshot) -> dict[tuple[str, str], dict[str, float]]:
+    """Return what the model had accepted of each random check that has been answered, by its key and content key."""
+    query = select(*QUEUED["row_key", "content_key", "state", "accepted"]).filter_by(drawn=True)
+    return {
+        (key, content_key): accepted
         for key, content_key, state, accepted in snapshot.connection.execute(query)
         if state == "checked" and accepted is not None
-    ]
+    }
 
 
 # List and search the rows that are checked, waiting or skipped.
@@ -342,7 +340,7 @@ def _checked(snapshot: Snapshot, catalogue: Catalogue) -> Iterator[Listed]:
         keys = [(key, content_key) for _, key, content_key in sorted(map(tuple, found), reverse=True)]
         lines = with_keys(snapshot, dict(keys))
         for (key, _), history in zip(keys, snapshot.histories(keys), strict=True):
-            last = max((one for one in history if one.row.key == key), key=lambda one: one.number)
+            last = next(one for one in reversed(history) if one.row.key == key)
             labels = LatestLabels.of(history, catalogue)
             said = {"labels": labels.true, "known": None if labels.whole_at else labels.known}
             origin = {"number": last.number, "time": last.time, "source": last.checked.source}
@@ -374,3 +372,20 @@ def matching(
         text = "\n".join(str(cell) for cell in cells if cell is not None).casefold()
         if all(word in text for word in words) and (not label or wanted.intersection(labels)):
             yield one
+
+
+def unanswered(snapshot: Snapshot, model: Model | None, catalogue: Catalogue, label: str, count: int) -> list[Queued]:
+    """Return up to `count` checked rows that have no answer for a label, which came later or was retired at the time.
+
+    The likeliest come first if the model has the label, and otherwise the newest.
+    """
+    since = snapshot.labels().by(catalogue).since
+    histories = reversed(histories_by_row(list(snapshot.corrections())))
+    rows = [own[-1].row for own in histories if LatestLabels.of(own, catalogue).truth(label, since) is None]
+    if model and label in model.label_places and rows:
+        records, fitting = readable(model.schema, rows[:MOST_SCORED])
+        scores = model.score(fitting).values[:, model.label_places[label]] if records else np.zeros(0)
+        rows = [rows[at] for at in np.array(list(records), int)[np.argsort(-scores, kind="stable")]]
+    rows = rows[:count]
+    cells = {key: line.cells for key, line in with_keys(snapshot, [row.key for row in rows]).items()}
+    return [Queued(row, cells.get(row.key, row.instance), 0, row.key, row.content_key) for row in rows]

@@ -13,7 +13,7 @@ import orjson
 
 from jmllc.core.arrays import Array
 from jmllc.errors import RowError
-from jmllc.feedback.corrections import NO_ANSWER, Answer, CheckedLabels, Correction, Row
+from jmllc.feedback.corrections import NO_ANSWER, Answer, CheckedLabels, Correction, Row, last_learned
 from jmllc.model import cells
 from jmllc.model.card import is_unmeasured
 from jmllc.model.cells import DateOrder, flattened
@@ -65,16 +65,13 @@ class Sheet:
     def joined(self, later: "Sheet") -> "Sheet":
         """Return this sheet with a later one's columns and files added. The first file's dialect stays."""
         first = self if self.format else later
-        moments = list(dict.fromkeys(self.moments + later.moments))
-        files = (self.files + later.files)[-REMEMBERED_FILES:]
-        return Sheet(
-            self.headers | later.headers,
-            first.format,
-            first.style,
-            moments,
-            files,
-            later.weak_labels or self.weak_labels,
-            list(dict.fromkeys(self.names + later.names))[-REMEMBERED_FILES:],
+        return replace(
+            first,
+            headers=self.headers | later.headers,
+            moments=list(dict.fromkeys(self.moments + later.moments)),
+            files=(self.files + later.files)[-REMEMBERED_FILES:],
+            weak_labels=later.weak_labels or self.weak_labels,
+            names=list(dict.fromkeys(self.names + later.names))[-REMEMBERED_FILES:],
         )
 
     def spelt_as(self, earlier: "Sheet", lines: Sequence[Line]) -> tuple["Sheet", Sequence[Line]]:
@@ -82,13 +79,13 @@ class Sheet:
         names = {own: name for name, own in matched_columns(earlier.headers, self.headers).items() if own != name}
         if not names:
             return self, lines
-        headers = {
-            names.get(key, key): earlier.headers.get(names.get(key, ""), text) for key, text in self.headers.items()
-        }
+
+        def respelt(by_name: dict[str, Any]) -> dict[str, Any]:
+            return {names.get(key, key): value for key, value in by_name.items()}
+
+        headers = respelt(self.headers) | {name: earlier.headers[name] for name in names.values()}
         sheet = replace(self, headers=headers, moments=[names.get(key, key) for key in self.moments])
-        return sheet, [
-            replace(line, cells={names.get(key, key): cell for key, cell in line.cells.items()}) for line in lines
-        ]
+        return sheet, [replace(line, cells=respelt(line.cells)) for line in lines]
 
     def with_room_for(self, values: Iterable[Any]) -> "Sheet":
         """Return this sheet in UTF-8 with a byte-order mark if its own character set cannot spell these values."""
@@ -169,18 +166,16 @@ def _record(schema: Schema, row: Row) -> dict[str, Any] | None:
     return blank | {name: features[stored] for name, stored in found.items()}
 
 
-def _fits(schema: Schema, record: dict[str, Any]) -> bool:
-    with suppress(RowError):
-        return bool(from_records(schema, [record]))
-    return False
-
-
 def readable(schema: Schema, rows: Iterable[Row]) -> tuple[dict[int, dict[str, Any]], Rows]:
     """Return the rows that fit a schema's features: as records by their places among `rows`, and typed."""
     records = {at: record for at, row in enumerate(rows) if (record := _record(schema, row)) is not None}
     with suppress(RowError):
         return records, from_records(schema, list(records.values()))
-    records = {at: record for at, record in records.items() if _fits(schema, record)}
+    for at in list(records):
+        try:
+            from_records(schema, [records[at]])
+        except RowError:
+            del records[at]
     return records, from_records(schema, list(records.values()))
 
 
@@ -264,14 +259,13 @@ class Forgotten:
     def are_in(self, model: Model) -> bool:
         """Return whether the model was trained on one of these rows."""
         learned = model.card["data"].get("feedback")
-        last_number = revision = 0
-        if learned and learned.get("database") in (None, self.database):
-            last_number, revision = learned.get("last_number", learned["corrections"]), learned.get("revision", 0)
+        revision = learned.get("revision", 0) if learned and learned.get("database") in (None, self.database) else 0
         if not (later := [row for row in self.rows if row.revision > revision]):
             return False
         # It may have the words of rows that have no correction: the queue's, or those of a weak file.
         if is_unmeasured(model.card) or ("weak" in model.card and model.card["weak"]["files"]):
             return True
+        last_number = last_learned(model, self.database)
         if any(row.first_number is not None and row.first_number <= last_number for row in later):
             return True
         ids = {key for row in later for key in row.ids}

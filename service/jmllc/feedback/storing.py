@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
 
 from sqlalchemy import Column, Table, delete, func, insert, select, update
 
@@ -58,13 +57,22 @@ def add(
         _check_agreement(snapshot, corrections, catalogue, seen)
     table = _table_of(corrections[0])
     is_weak = table is tables.weak  # Such names are not offered to people, and such rows still wait for them.
-    met = 1 if is_weak else register_labels(snapshot, [one.checked for one in corrections], offered, first)
+    met = 1 if is_weak else _register_labels(snapshot, corrections, offered, first)
     digests = _digests(corrections, met)
     new = _without_repeats(snapshot, table, corrections, digests)
     now = datetime.now(UTC)
-    sent_with = {"request_key": group or (request and request.key)}
     values = [
-        _values(one) | {"time": now, "number": number, "digest": digests[one.row.key]} | sent_with
+        {
+            "number": number,
+            "time": now,
+            "row_key": one.row.key,
+            "content_key": one.row.content_key,
+            "digest": digests[one.row.key],
+            "verdict": vars(one.checked),
+            "answer": vars(one.answer),
+            "row": one.row.plain(),
+            "request_key": group or (request and request.key),
+        }
         for number, one in enumerate(new, first)
     ]
     snapshot.for_each(insert(table), values)
@@ -78,11 +86,9 @@ def _check_agreement(snapshot: Snapshot, corrections: Sequence[Correction], cata
     """Raise RefusedError if a correction would change an answer that its row got after the number `seen`."""
     since = snapshot.labels().by(catalogue).since
     histories = snapshot.histories([(one.row.key, one.row.content_key) for one in corrections])
-    for one, history in zip(corrections, histories, strict=True):
-        before, said = (
-            LatestLabels.of((one for one in history if one.number > seen), catalogue),
-            one.checked.by(catalogue),
-        )
+    for correction, history in zip(corrections, histories, strict=True):
+        before = LatestLabels.of((one for one in history if one.number > seen), catalogue)
+        said = correction.checked.by(catalogue)
         truths = {**dict.fromkeys(before.true if said.whole else (), False), **said.known}
         if any(before.truth(name, since) not in (None, true) for name, true in truths.items()):
             theirs = listed(before.true) if before.true else "no tags"
@@ -109,22 +115,11 @@ def _is_retry(snapshot: Snapshot, request: RequestKey) -> bool:
     return True
 
 
-def _values(correction: Correction) -> dict[str, Any]:
-    row = correction.row
-    return {
-        "row_key": row.key,
-        "content_key": row.content_key,
-        "verdict": vars(correction.checked),
-        "answer": vars(correction.answer),
-        "row": row.plain(),
-    }
-
-
-def register_labels(snapshot: Snapshot, checks: Sequence[CheckedLabels], offered: Iterable[str], number: int) -> int:
+def _register_labels(snapshot: Snapshot, checks: Sequence[Correction], offered: Iterable[str], number: int) -> int:
     """Record the labels that are new as of correction `number`, and return how many the database has now met."""
     met = snapshot.labels()
     own = set(offered)
-    brought = {name for checked in checks for name in checked.known} - own
+    brought = {name for one in checks for name in one.checked.known} - own
     counted = own.union(met.brought)
     total = len(brought | counted)
     if brought - counted and total > MOST_LABELS:
@@ -176,7 +171,9 @@ def _without_repeats(
 # Forget rows for good, or retract some corrections so that earlier ones count again.
 
 
-def _labels_changed(snapshot: Snapshot) -> None:
+def _after_change(snapshot: Snapshot, corrections: Sequence[Correction] = ()) -> None:
+    """Bring the queue and the labels into line, after these corrections have gone or come back."""
+    mark_checked(snapshot, [one.row for one in corrections])
     unused = set(snapshot.labels().brought)
     for check in snapshot.checks() if unused else ():
         unused.difference_update(check.checked.known)
@@ -190,7 +187,7 @@ def forget(snapshot: Snapshot, names: Iterable[str]) -> dict[str, tuple[int, int
     Digests of their ids or cells are kept, by which training leaves them out and finds the models that hold them.
     """
     counts = {}
-    holders = *snapshot.in_force, tables.retracted, tables.queue
+    holders = *snapshot.holders, tables.queue
     forgotten = snapshot.note("forgotten", [])
     revision = snapshot.note("revision", 0) + 1
     for name in dict.fromkeys(names):
@@ -206,33 +203,29 @@ def forget(snapshot: Snapshot, names: Iterable[str]) -> dict[str, tuple[int, int
         counts[name] = len(corrections), len(lines)
     if any(map(any, counts.values())):
         snapshot.set_note("forgotten", forgotten)
-        _labels_changed(snapshot)
+        _after_change(snapshot)
     return counts
 
 
-@dataclass(frozen=True)
-class Selection:
-    """Selects corrections by their source and their time. None allows any."""
+def selected(
+    snapshot: Snapshot,
+    source: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    retracted: bool = False,
+) -> list[Correction]:
+    """Return the corrections and weak labels, or else the `retracted` ones, of a source and a time, the oldest first.
 
-    source: str | None = None  # "" is that of the corrections that name none
-    since: datetime | None = None
-    until: datetime | None = None
+    None allows any, and "" is the source of those that name none.
+    """
 
-    def has(self, correction: Correction) -> bool:
-        """Return whether a correction is selected."""
+    def is_selected(correction: Correction) -> bool:
         time = datetime.fromisoformat(correction.time)
-        is_in_time = (not self.since or self.since <= time) and (not self.until or time <= self.until)
-        return is_in_time and self.source in (None, correction.checked.source or "")
+        return (since or time) <= time <= (until or time) and source in (None, correction.checked.source or "")
 
-
-def selected(snapshot: Snapshot, selection: Selection, retracted: bool = False) -> list[Correction]:
-    """Return the selected corrections and weak labels, or those among the `retracted`, the oldest first."""
-    if retracted and snapshot.version < 2:
-        return []
     holders = [tables.retracted] if retracted else snapshot.in_force
-    queries = (select(*table.c["number", "time", "row", "verdict", "answer"]) for table in holders)
-    found = (correction_of(one) for query in queries for one in snapshot.rows(query))
-    return sorted(filter(selection.has, found), key=lambda one: one.number)
+    found = (one for table in holders for one in snapshot.corrections(table) if is_selected(one))
+    return sorted(found, key=lambda one: one.number)
 
 
 def rows_with_others(snapshot: Snapshot, corrections: list[Correction]) -> int:
@@ -252,14 +245,13 @@ def retract(snapshot: Snapshot, corrections: list[Correction], undo: bool = Fals
         snapshot.for_each(insert(target), [one._asdict() for one in moved])
         snapshot.change_among(delete(origin), origin.c.number, numbers)
     if undo and (checks := [one for one in corrections if not one.checked.weak]):
-        register_labels(snapshot, [one.checked for one in checks], snapshot.labels().since, checks[0].number)
-    mark_checked(snapshot, [one.row for one in corrections])
-    _labels_changed(snapshot)
+        _register_labels(snapshot, checks, snapshot.labels().since, checks[0].number)
+    _after_change(snapshot, corrections)
 
 
 def retract_one(snapshot: Snapshot, number: int) -> int:
     """Retract the correction that has this number, and return how many were found: 1 or 0."""
-    if found := list(map(correction_of, snapshot.rows(select(tables.corrections).filter_by(number=number)))):
+    if found := list(snapshot.corrections(number=number)):
         retract(snapshot, found)
     return len(found)
 
@@ -272,8 +264,7 @@ def withdraw_requests(snapshot: Snapshot, keys: Collection[str]) -> int:
         found += map(correction_of, snapshot.among(select(table), table.c.request_key, keys))
         snapshot.change_among(delete(table), table.c.request_key, keys)
     if found:
-        mark_checked(snapshot, [one.row for one in found])
-        _labels_changed(snapshot)
+        _after_change(snapshot, found)
     return len(found)
 
 

@@ -32,23 +32,19 @@ def _correction_columns() -> list[Column[Any]]:
     ]
 
 
-corrections = Table(
-    "jmllc_corrections",
-    metadata,
-    *_correction_columns(),
-    Column("request_key", _KEY, index=True),  # in version 1, a digest of the body too
-    Index("jmllc_corrections_by_row", "row_key", "number"),
-    Index("jmllc_corrections_by_content", "content_key", "number"),
-)
+def _table_in_force(name: str) -> Table:
+    return Table(
+        name,
+        metadata,
+        *_correction_columns(),
+        Column("request_key", _KEY, index=True),  # in version 1, a digest of the body too
+        Index(f"{name}_by_row", "row_key", "number"),
+        Index(f"{name}_by_content", "content_key", "number"),
+    )
 
-weak = Table(  # labels that no person has checked. They are numbered together with the corrections.
-    "jmllc_weak",
-    metadata,
-    *_correction_columns(),
-    Column("request_key", _KEY, index=True),
-    Index("jmllc_weak_by_row", "row_key", "number"),
-    Index("jmllc_weak_by_content", "content_key", "number"),
-)
+
+corrections = _table_in_force("jmllc_corrections")
+weak = _table_in_force("jmllc_weak")  # labels that no person has checked, numbered together with the corrections
 
 labels = Table(
     "jmllc_labels",

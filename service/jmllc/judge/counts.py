@@ -203,7 +203,7 @@ def count_page(
     model = counts.model
     since = met.by(model.catalogue).since
     page = [pair for pair in zip(lines, histories, strict=True) if not pair[0].is_for_review]
-    records, rows = typed(model, [line for line, _ in page])
+    records, rows = typed(model, [line for line, _ in page], remembered=False)  # `counts` adds those
     page = [page[at] for at in records]
     positive, known = np.zeros((2, len(page), len(model.label_names)), bool)
     for at, (_, history) in enumerate(page):

@@ -224,20 +224,6 @@ def earlier_model(store: Store, model: Model) -> Model | None:
     return None
 
 
-def _movement(share: float, earlier: Model | None, pool: KeptInput, places: Array) -> str:
-    """Return a sentence that compares `share` with what the earlier model would tag unaided, or an empty string."""
-    if earlier is None or not earlier.postprocessing.promises_overall:
-        return ""
-    then = Expectation(earlier, overall_choice(earlier))
-    _uncertainties(then, pool.rows_at(places[:: 1 + (len(places) - 1) // COMPARED_ROWS]))
-    if then.withheld:
-        return f" No earlier figure can be expected: {then.withheld}."
-    before = then.promise()["recall"]
-    change = round(100 * share) - round(100 * before)
-    moved = f"{'up' if change > 0 else 'down'} from {before:.0%}" if change else "the same as"
-    return f" That is {moved} with {earlier.version}, which learned from {earlier.card['data']['rows']:,} rows."
-
-
 def outlook(now: Expectation, earlier: Model | None, pool: KeptInput, places: Array) -> str:
     """Say in words how much of the pool the model is expected to tag unaided, and how an earlier model compares.
 
@@ -248,8 +234,18 @@ def outlook(now: Expectation, earlier: Model | None, pool: KeptInput, places: Ar
     if now.withheld:
         return f"No share of tags that are applied unaided can be expected: {now.withheld}."
     share = now.promise()["recall"]
-    rows = now.model.card["data"]["rows"]
-    return (
-        f"From {rows:,} rows, {now.model.version} is expected to apply {share:.0%} of this pool's tags unaided, at a "
-        f"precision of {USUAL_TARGET:.0%} overall.{_movement(share, earlier, pool, places)}"
+    sentence = (
+        f"From {now.model.card['data']['rows']:,} rows, {now.model.version} is expected to apply {share:.0%} of this "
+        f"pool's tags unaided, at a precision of {USUAL_TARGET:.0%} overall."
     )
+    if earlier is None or not earlier.postprocessing.promises_overall:
+        return sentence
+    then = Expectation(earlier, overall_choice(earlier))
+    _uncertainties(then, pool.rows_at(places[:: 1 + (len(places) - 1) // COMPARED_ROWS]))
+    if then.withheld:
+        return f"{sentence} No earlier figure can be expected: {then.withheld}."
+    before = then.promise()["recall"]
+    change = round(100 * share) - round(100 * before)
+    moved = f"{'up' if change > 0 else 'down'} from {before:.0%}" if change else "the same as"
+    rows = earlier.card["data"]["rows"]
+    return f"{sentence} That is {moved} with {earlier.version}, which learned from {rows:,} rows."

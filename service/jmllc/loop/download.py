@@ -129,15 +129,10 @@ def tagged(
 
 def _moment(cell: Any) -> Any:
     """Turn an ISO string back into the date or time that it was stored for. Return any other cell unchanged."""
-    if isinstance(cell, str):
+    for kind in (date, datetime, time) if isinstance(cell, str) else ():
         with suppress(ValueError):
-            kind: type[date] | type[time] = date
-            if "T" in cell:
-                kind = datetime
-            elif ":" in cell:
-                kind = time
-            moment = kind.fromisoformat(cell)
-            return moment if moment.isoformat() == cell else cell
+            if (moment := kind.fromisoformat(cell)).isoformat() == cell:
+                return moment
     return cell
 
 

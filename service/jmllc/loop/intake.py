@@ -30,7 +30,6 @@ from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
 from jmllc.feedback.corrections import CheckedLabels, Correction, LatestLabels, RefusedError, Row
 from jmllc.feedback.database import Snapshot
 from jmllc.feedback.stored_rows import Forgotten, Line, Sheet, corrections_of, stored_rows
-from jmllc.feedback.storing import Selection, selected
 from jmllc.model import cells
 from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
 from jmllc.model.cells import names_in
@@ -52,22 +51,21 @@ PART_ROWS = 2000  # in one transaction
 OWN_FORMATS: dict[str | None, OutputFormat] = {"xlsx": "xlsx", "json": "jsonl", "jsonl": "jsonl"}  # others get CSV
 
 
-def tag_columns_of(table: Table, options: ReadOptions, input_spec: InputSpec | None) -> list[str]:
+def _joined(*specs: str | None) -> str:
+    """Return one comma-separated list of all the columns that some options name."""
+    return ",".join(filter(None, specs))
+
+
+def _tag_columns(table: Table, options: ReadOptions, input_spec: InputSpec | None) -> list[str]:
     """Return the names of a table's columns that hold tags: those that the options name, or else a guess."""
     if options.labels:
         return [] if label_file(table, options.labels) else label_columns(table, options.labels)
     if table.download:
         return table.own_labels
-    features = (
-        input_spec.schema.places
-        if input_spec
-        else names_in(",".join(filter(None, [options.text, options.categorical])))
-    )
+    features = input_spec.schema.places if input_spec else names_in(_joined(options.text, options.categorical))
     named = [name for name in table.names if TAG_HEADER.fullmatch(header_key(name)) and name not in features]
     found = (own_label_columns(input_spec, table) if input_spec else table.own_labels) or named[:1]
-    others = present_columns(
-        table, ",".join(filter(None, [options.ignore, options.id, options.numeric, options.weak_labels]))
-    )
+    others = present_columns(table, _joined(options.ignore, options.id, options.numeric, options.weak_labels))
     return [name for name in found if name not in others]
 
 
@@ -76,12 +74,12 @@ def _for_few_rows(schema: Schema, chunk: Chunk, options: ReadOptions) -> ReadOpt
 
     In a few rows, ids and sentences look like categories, and all later rows would be read so.
     """
-    told = names_in(",".join(filter(None, [options.text, options.numeric, options.categorical])))
+    told = names_in(_joined(options.text, options.numeric, options.categorical))
     guessed = [feature for feature in schema.features if feature.name not in told]
     ids = [one.name for one in guessed if _ID_HEADER.fullmatch(header_key(one.name)) and len(schema.features) > 1]
     categories = (one.name for one in guessed if one.type == "category")
     texts = [name for name in categories if np.mean(list(map(word_count, string_column(chunk, name)))) > 2]
-    text = ",".join(filter(None, [options.text, spec_of(texts)])) or None
+    text = _joined(options.text, spec_of(texts)) or None
     return replace(options, id=options.id or spec_of(ids[:1]) or None, text=text)
 
 
@@ -90,7 +88,7 @@ def guessed_layout(source: Source, options: ReadOptions) -> tuple[Layout, list[M
     opened = partial(open_table, dialect=options.dialect, purpose=Purpose(paths=named_paths(options)))
     tables = open_tables(source, opened)
     table, chunk = tables[0], first_chunk(tables)
-    tags = tag_columns_of(table, options, None)
+    tags = _tag_columns(table, options, None)
     if not tags and not options.weak_labels and lacks_header(table, chunk):
         raise missing_header(table, chunk)
     others = [*tags, *table.added, *present_columns(table, options.weak_labels)]
@@ -109,9 +107,7 @@ def guessed_layout(source: Source, options: ReadOptions) -> tuple[Layout, list[M
     if set(shared).difference(present_columns(table, options.ignore)):
         notes.append(WarningNote(f"Columns that share a name are not read: {listed(shared)}.", "to use one, rename it"))
     schema = replace(schema, passed_over=list(dict.fromkeys([*schema.passed_over, *_EXPORTED_LABELS.columns])))
-    labels = _EXPORTED_LABELS
-    if tags:
-        labels = LabelLayout(tags, lists=True) if len(tags) == 1 else LabelLayout(tags)
+    labels = LabelLayout(tags, lists=len(tags) == 1) if tags else _EXPORTED_LABELS
     return Layout(schema, replace(reading, labels=labels)), notes
 
 
@@ -129,7 +125,8 @@ class Intake:
 
     sheet: Sheet
     lines: list[Line]
-    tags: list[Correction] = field(default_factory=list)  # checked and weak
+    tags: list[Correction] = field(default_factory=list)  # that people gave
+    weak: list[Correction] = field(default_factory=list)
     notes: list[Message] = field(default_factory=list)
     columns: list[dict[str, Any]] = field(default_factory=list)  # a table's, each with its role and some cells
     guesses_ids: bool = False  # whether the id column was guessed, and not named by the user
@@ -148,17 +145,15 @@ class Intake:
         forgotten = Forgotten.of(snapshot)
         gone = {line.row.key for line in self.lines if forgotten.has(line.row)}
         gone.difference_update(queue.with_keys(snapshot, gone))
-        retracted = {one.row.key for one in selected(snapshot, Selection(), retracted=True)} & self.shown.keys()
-        echoes = {
-            one.row.key
-            for one in self.tags
-            if one.row.key in retracted and _true_labels(one.checked) == {*self.shown[one.row.key]}
-        }
+        retracted = {one.row.key for one in storing.selected(snapshot, retracted=True)} & self.shown.keys()
+        sent_back = (one for one in self.tags + self.weak if one.row.key in retracted)
+        withdrawn = gone | {one.row.key for one in sent_back if one.checked.true == {*self.shown[one.row.key]}}
         notes = [f"Left out forgotten rows: {len(gone):,}."] if gone else []
         return replace(
             self,
             lines=[line for line in self.lines if line.row.key not in gone],
-            tags=[one for one in self.tags if one.row.key not in gone and one.row.key not in echoes],
+            tags=[one for one in self.tags if one.row.key not in withdrawn],
+            weak=[one for one in self.weak if one.row.key not in withdrawn],
             notes=[*self.notes, *notes],
         )
 
@@ -184,8 +179,12 @@ class Intake:
         if not clashing:
             return self
 
-        def apart(row: Row) -> Row:
-            return replace(row, id=None) if (row.key, row.content_key) in clashing else row
+        def apart(holders: list[Any]) -> list[Any]:
+            """Return lines or corrections, with no id in the rows that clash."""
+            return [
+                replace(one, row=replace(one.row, id=None)) if (one.row.key, one.row.content_key) in clashing else one
+                for one in holders
+            ]
 
         name = next(column["name"] for column in self.columns if column["role"] == "id")
         cause = (
@@ -193,15 +192,16 @@ class Intake:
         )
         return replace(
             self,
-            lines=[replace(line, row=apart(line.row)) for line in self.lines],
-            tags=[replace(one, row=apart(one.row)) for one in self.tags],
+            lines=apart(self.lines),
+            tags=apart(self.tags),
+            weak=apart(self.weak),
             notes=[*self.notes, WarningNote(cause, use("if they are the same rows, edited", id=spec_of([name])))],
         )
 
     def preview(self) -> dict[str, Any]:
         """Return what a dry run reports: the numbers of rows and checked rows, the columns, and each tag's count."""
         rows = {line.row.key for line in self.lines}
-        tagged = {one.row.key: one.checked.known for one in self.tags if not one.checked.weak}
+        tagged = {one.row.key: one.checked.known for one in self.tags}
         tags = Counter(name for known in tagged.values() for name, true in known.items() if true)
         return {"rows": len(rows), "checked": len(tagged), "columns": self.columns, "tags": dict(tags.most_common())}
 
@@ -214,15 +214,14 @@ class Intake:
         One that the limit might refuse stays whole. Only the last part marks the file as taken in.
         """
         counts = queue.counts(snapshot)
-        checked, weak = ([one for one in self.tags if one.checked.weak == kind] for kind in (False, True))
-        most_unchecked = counts.total() - counts["checked"] + len(self.lines) - len({one.row.key for one in checked})
+        most_unchecked = counts.total() - counts["checked"] + len(self.lines) - len({one.row.key for one in self.tags})
         if len(self.lines) <= PART_ROWS or most_unchecked > limit or self._is_repeat(snapshot):
             return [self]
-        bare = replace(self, sheet=replace(self.sheet, files=[]), lines=[], tags=[])
+        bare = replace(self, sheet=replace(self.sheet, files=[]), lines=[], tags=[], weak=[])
         return [
-            replace(bare, tags=checked),  # together, since each full list denies the labels of the others
+            replace(bare, tags=self.tags),  # together, since each full list denies the labels of the others
             *(replace(bare, lines=self.lines[part]) for part in slices(len(self.lines), PART_ROWS)),
-            *(replace(bare, tags=weak[part]) for part in slices(len(weak), PART_ROWS)),
+            *(replace(bare, weak=self.weak[part]) for part in slices(len(self.weak), PART_ROWS)),
             replace(bare, sheet=self.sheet),
         ]
 
@@ -237,18 +236,17 @@ class Intake:
         catalogue = loop_catalogue(snapshot, model)
         offered = [*loop_labels(snapshot, model, catalogue), *named]
         since = snapshot.labels().by(catalogue).since
-        tags = [one for one in self.tags if not one.checked.weak]
-        if not is_repeat and (weak := [one for one in self.tags if one.checked.weak]):
-            storing.add(snapshot, weak, offered, catalogue)
-        rows = queue.with_stored_ids(snapshot, [one.row for one in tags])
+        if self.weak and not is_repeat:
+            storing.add(snapshot, self.weak, offered, catalogue)
+        rows = queue.with_stored_ids(snapshot, [one.row for one in self.tags])
         histories = snapshot.histories([(row.key, row.content_key) for row in rows])
         shown = self.shown or {}
         new = []
         outdated = 0
-        for one, history in zip(tags, histories, strict=True):
+        for one, history in zip(self.tags, histories, strict=True):
             key = one.row.key
             now = set(LatestLabels.of(history, catalogue).true)
-            differs = bool(history) and _true_labels(one.checked.by(catalogue)) != now
+            differs = bool(history) and one.checked.by(catalogue).true != now
             is_typed_over = differs and key in shown and set(catalogue.applied(shown[key])) == now
             covered = offered if key in self.unchecked else []
             if not is_repeat and (is_typed_over or not _was_said(one.checked, history, catalogue, since, covered)):
@@ -258,13 +256,8 @@ class Intake:
         cause = f"{having(outdated, 'row')} had other answers since this file was downloaded, and those stand."
         notes: list[Message] = [Problem(cause, "to change them, edit a new download")] if outdated else []
         stored = storing.add(snapshot, new, offered, catalogue).corrections if new else []
-        return Taken(
-            0 if is_repeat else queue.add(snapshot, self.sheet, self.lines, limit, self.seen), len(stored), notes
-        )
-
-
-def _true_labels(checked: CheckedLabels) -> set[str]:
-    return {name for name, true in checked.known.items() if true}
+        queued = 0 if is_repeat else queue.add(snapshot, self.sheet, self.lines, limit, self.seen)
+        return Taken(queued, len(stored), notes)
 
 
 def _was_said(
@@ -273,7 +266,7 @@ def _was_said(
     """Return whether a row has had these answers at some time. A full list must then have had the `covered` labels."""
     said = checked.by(catalogue) if history else checked
     latest = LatestLabels()
-    for earlier in sorted(history, key=lambda one: one.number):
+    for earlier in history:
         latest.add(earlier.number, earlier.checked.by(catalogue))
         if not all(latest.truth(name, since) == true for name, true in said.known.items()):
             continue
@@ -327,7 +320,7 @@ def _tags(
     rows = {(line.row.key, line.row.content_key): line.row for line in lines}
     for batch in LabelledInput(layout, source, options).batches():
         for one in corrections_of(layout, batch, f"file {name_of(source)}"):
-            if _true_labels(one.checked) or one.row.key in tagged_keys or options.unlabelled == "keep":
+            if one.checked.true or one.row.key in tagged_keys or options.unlabelled == "keep":
                 yield replace(one, row=rows.get((one.row.key, one.row.content_key), one.row))
 
 
@@ -385,7 +378,7 @@ def read_file(
     lines = _lines(kept, columns.kept_keys, input_spec, most_rows)
     if not lines:
         raise table.error("the file has a header but no rows.")
-    tag_columns = tag_columns_of(table, options, input_spec)
+    tag_columns = _tag_columns(table, options, input_spec)
     notes = notes_of(kept.source.tables)
     weak_columns = named_columns(table, options.weak_labels, "weak_labels")
     if set(tag_columns).intersection(weak_columns):
@@ -408,10 +401,11 @@ def read_file(
     if filled and not with_tags:
         hint = use("to count them as checked", labels=spec_of(filled))
         notes.append(WarningNote(f"The tags in {listed(filled)} were not read.", hint))
-    if tags and not table.download and (blank := len({line.row.key for line in lines} - {one.row.key for one in tags})):
-        cause = f"Took the tags in {listed(tag_columns or [options.labels])}. Rows with none: {blank:,}, which wait."
-        notes.append(Problem(cause, use("if they rightly have none", unlabelled="keep")))
-    if not table.download:
+    if tags and not table.download:
+        if blank := len({line.row.key for line in lines} - {one.row.key for one in tags}):
+            taken = listed(tag_columns or [options.labels])
+            cause = f"Took the tags in {taken}. Rows with none: {blank:,}, which wait."
+            notes.append(Problem(cause, use("if they rightly have none", unlabelled="keep")))
         notes += _tag_warnings(tags, options)
     headers = {key: text for key, text in zip(columns.kept_keys, columns.kept, strict=True) if key not in replaced}
     moments = [key for key in headers if any(isinstance(line.cells[key], date | time) for line in lines)]
@@ -428,4 +422,4 @@ def read_file(
         kept.source, lines, dict.fromkeys(tag_columns, "labels") | dict.fromkeys(weak_columns, "weak_labels")
     )
     lines = [replace(line, cells={key: json_cell(line.cells[key]) for key in headers}) for line in lines]
-    return Intake(sheet, lines, [*tags, *weak], notes, described, not options.id, unchecked, shown)
+    return Intake(sheet, lines, tags, weak, notes, described, not options.id, unchecked, shown)

@@ -39,7 +39,7 @@ class Sheet:
     places: Array  # of its rows in the pool
     label_columns: list[str]
     label_names: list[str]
-    version: str | None
+    version: str  # of the model, or empty if there is none
     outlook: str | None
 
     @property
@@ -51,7 +51,7 @@ class Sheet:
         """Write the sheet to the output that the options name, in the pool's own dialect."""
         columns = ResultColumns(self.label_names, (), False, self.header)
         piece = Piece({}, self.cells)
-        listener.tell(warnings=write_results(options, self.version or "", self.pool, columns, [piece]))
+        listener.tell(warnings=write_results(options, self.version, self.pool, columns, [piece]))
 
 
 def _suggestions(model: Model | None, rows: Rows) -> list[str | None]:
@@ -117,26 +117,24 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
     in_order = np.sort(places)
     own = dict(zip(in_order, (cells for lines in kept.at(in_order) for cells in lines.kept), strict=True))
     lines = zip(places, suggestions, strict=True)
-    notes = []
+    listener.tell(kept.notes)
     if not model:
-        notes.append(
-            f"There is no model yet, so this is a varied first batch, by {listed(source.reader.schema.names)}."
-        )
+        features = listed(source.reader.schema.names)
+        listener.note(f"There is no model yet, so this is a varied first batch, by {features}.")
     if drawn.skipped:
-        notes.append(f"Skipped {drawn.skipped:,} rows that are tagged already.")
+        listener.note(f"Skipped {drawn.skipped:,} rows that are tagged already.")
     if len(drawn.places) < count:
-        notes.append(f"Only {len(drawn.places):,} distinct rows are left to tag.")
+        listener.note(f"Only {len(drawn.places):,} distinct rows are left to tag.")
     if replaced:
-        notes.append(f"The sheet does not copy what the file has in {listed(replaced)}.")
+        listener.note(f"The sheet does not copy what the file has in {listed(replaced)}.")
     if model and model.trained_keys is None:
-        notes.append("This model did not record its training rows, so they are not skipped. Train it again.")
-    listener.tell([*kept.notes, *notes])
+        listener.note("This model did not record its training rows, so they are not skipped. Train it again.")
     return Sheet(
         pool=kept,
         cells=[[*own[place], suggested, *[None] * len(labels)] for place, suggested in lines],
         places=places,
         label_columns=labels,
         label_names=model.label_names if model else [],
-        version=model.version if model else None,
+        version=model.version if model else "",
         outlook=sentence,
     )

@@ -11,7 +11,7 @@ from jmllc.errors import FLAGS
 from jmllc.feedback import queue
 from jmllc.feedback.agreement import PRECISION_STEPS, accepted_up_to, outcomes, step_of
 from jmllc.feedback.catalogue_edits import loop_catalogue
-from jmllc.feedback.corrections import LatestLabels
+from jmllc.feedback.corrections import LatestLabels, last_learned
 from jmllc.feedback.database import Snapshot
 from jmllc.feedback.pairing import StoreDatabase
 from jmllc.feedback.queue import Queued
@@ -97,8 +97,8 @@ def _random_checks(snapshot: Snapshot, model: Model | None, precision: float) ->
     """
     checks = queue.random_checks(snapshot)
     catalogue = loop_catalogue(snapshot, model)
-    histories = zip(snapshot.histories([keys for keys, _ in checks]), (accepted for _, accepted in checks), strict=True)
-    answered = {min(one.number for one in history): (history, accepted) for history, accepted in histories if history}
+    histories = zip(snapshot.histories(list(checks)), checks.values(), strict=True)
+    answered = {history[0].number: (history, accepted) for history, accepted in histories if history}
     firsts = snapshot.first_numbers() if answered else []
     so_far = []
     right = wrong = true = 0
@@ -123,17 +123,9 @@ def _random_checks(snapshot: Snapshot, model: Model | None, precision: float) ->
     }
 
 
-def _last_learned(snapshot: Snapshot, model: Model | None) -> int:
-    """Return the number of the last of this database's corrections that the model has learned, or 0."""
-    source = model and model.card["data"].get("feedback")
-    if not source or source.get("database") not in (None, snapshot.note("identity")):
-        return 0
-    return source.get("last_number", source["corrections"])
-
-
 def checked_when_trained(snapshot: Snapshot, model: Model | None) -> int:
     """Count the checked rows that had been checked when the model was trained."""
-    return bisect(snapshot.first_numbers(), _last_learned(snapshot, model))
+    return bisect(snapshot.first_numbers(), last_learned(model, snapshot.note("identity")))
 
 
 def advice(history: list[dict[str, Any]], precision: float) -> str:
@@ -174,19 +166,16 @@ def trainer_is_running(snapshot: Snapshot) -> bool:
     return bool(time.time() - snapshot.note("lease", {}).get("seen", 0) < SILENT_SECONDS)
 
 
-def _learn_command(database: StoreDatabase) -> str:
-    """Return the command that starts a trainer, from any folder. A database's address has no password."""
-    store = str(database.store.root.absolute())
-    return f"jmllc learn {FLAGS.spelt('store', store)} {FLAGS.spelt('feedback', database.backend.address)}"
-
-
-def _trainer(snapshot: Snapshot) -> dict[str, Any]:
+def _trainer(snapshot: Snapshot, database: StoreDatabase) -> dict[str, Any]:
+    """Return the trainer's state and last outcome, and the command that starts one from any folder."""
     trainer = snapshot.note("trainer", {})
     state = "absent"
     if trainer_is_running(snapshot):
         state = "training" if trainer.get("in_round") else "idle"
     last_round = {name: trainer.get(name) for name in ("outcome", "version", "reason")}
-    return {"state": state, **last_round, "warnings": trainer.get("warnings", [])}
+    store = FLAGS.spelt("store", database.store.root.absolute())
+    command = f"jmllc learn {store} {FLAGS.spelt('feedback', database.backend.address)}"  # which has no password
+    return {"state": state, **last_round, "warnings": trainer.get("warnings", []), "command": command}
 
 
 def progress(snapshot: Snapshot, model: Model | None, precision: float, database: StoreDatabase) -> dict[str, Any]:
@@ -203,13 +192,13 @@ def progress(snapshot: Snapshot, model: Model | None, precision: float, database
         "checked": checked,
         "waiting": counts["waiting"],
         "skipped": counts["skipped"],
-        "learned": checked - snapshot.checked_rows(_last_learned(snapshot, model)),
+        "learned": checked - snapshot.checked_rows(last_learned(model, snapshot.note("identity"))),
         "model_version": model and model.version,
         "precision": precision,
         "expected": history[-1] if history else None,
         "advice": advice(stored, precision),
         "lower_target": lower_target(stored, precision),
         "random_checks": _random_checks(snapshot, model, precision),
-        "trainer": _trainer(snapshot) | {"command": _learn_command(database)},
+        "trainer": _trainer(snapshot, database),
         "history": history,
     }

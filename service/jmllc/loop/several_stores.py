@@ -2,12 +2,12 @@
 
 import os
 import time
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Generator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jmllc.commands import Listener, Pace, Progress, Training
+from jmllc.commands import Listener, Pace, Training
 from jmllc.errors import FLAGS, InputError, Message, StoreError, listed, option
 from jmllc.feedback.corrections import address_for, prepare_for_several
 from jmllc.loop.trainer import POLL_SECONDS, ROUND_RETRY_SECONDS, Outcome, Trainer, cause_of
@@ -16,15 +16,15 @@ from jmllc.training.inheritance import FILE_OPTIONS
 
 SECONDS_A_STORE = 0.05  # of the pause between turns, so that watching many idle stores takes little of a processor
 
+Turns = Generator[Outcome | Exception | None, None, None]
+
 
 class _Named(Listener):
     """A listener that puts a store's name before each message."""
 
     def __init__(self, name: str, listener: Listener) -> None:
         self.name, self.listener = name, listener
-
-    def progress(self) -> AbstractContextManager[Progress]:
-        return self.listener.progress()
+        self.progress = listener.progress  # type: ignore[method-assign]
 
     def note(self, message: Message) -> None:
         self.listener.note(f"{self.name}: {FLAGS.sentence(message)}")
@@ -51,37 +51,9 @@ def _filled(path: Any, name: str) -> Path:
     return Path(str(path).replace(PLACEHOLDER, name))
 
 
-class _Kept:
-    """The trainer of one store. A failure is reported once, and the work is tried again later with a new trainer."""
-
-    def __init__(self, name: str, listener: Listener) -> None:
-        self.name, self.listener = name, _Named(name, listener)
-        self.trainer: Trainer | None = None
-        self.error: Exception | None = None
-        self._stack = ExitStack()
-        self._retry_at = 0.0
-
-    def step(self, data: list[Path], given: dict[str, Any], store: Path, pace: Pace) -> None:
-        if time.monotonic() < self._retry_at:
-            return
-        try:
-            options = Training.of(given)
-            if not self.trainer or (self.trainer.data, self.trainer.options) != (data, options):
-                self.close()
-                self.trainer = _FolderTrainer(data, options, store, pace, self.listener)
-                self._stack.enter_context(self.trainer.opened())
-            self.trainer.step()
-            self.error = None
-        except Exception as error:
-            if store.is_dir() and (not self.error or cause_of(error) != cause_of(self.error)):
-                self.listener.warn(cause_of(error))
-            self.close()
-            self.error = error.with_traceback(None)
-            self._retry_at = time.monotonic() + ROUND_RETRY_SECONDS[0]
-
-    def close(self) -> None:
-        self.trainer = None
-        self._stack.close()
+def _existing(patterns: Sequence[Any], name: str) -> list[Path]:
+    """Return those of the files that a store has."""
+    return [path for pattern in patterns if os.path.exists(path := _filled(pattern, name))]
 
 
 class Trainers:
@@ -99,10 +71,9 @@ class Trainers:
             check_pattern(str(path))
         self.data, self.options, self.folder, self.pace, self.listener = data, options, folder, pace, listener
         self.names = store_names(folder)[0]
-        self.kept: dict[str, _Kept] = {}
         prepare_for_several(options.feedback)
         for path in data:
-            if self.names and not any(os.path.exists(_filled(path, name)) for name in self.names):
+            if self.names and not any(_existing([path], name) for name in self.names):
                 listener.warn(f"No model has a file at {path}.")
 
     def _options_for(self, name: str) -> dict[str, Any]:
@@ -110,24 +81,43 @@ class Trainers:
         given = self.options.values()
         for key in FILE_OPTIONS:
             if PLACEHOLDER in str(given.get(key)):
-                path = _filled(given.pop(key), name)
-                if os.path.exists(path):
+                for path in _existing([given.pop(key)], name):
                     given[key] = type(getattr(self.options, key))(path)
         if self.options.weak_sources:
-            given["weak"] = [path for one in self.options.weak_sources if (path := _filled(one, name)).exists()]
+            given["weak"] = _existing(self.options.weak_sources, name)
         if self.options.test and "test" not in given:
             given.pop("promote_if_better", None)
-        suspects = {"suspects": _filled(self.options.suspects, name)} if self.options.suspects else {}
-        return given | suspects | {"feedback": address_for(self.options.feedback, name)}
+        if self.options.suspects:
+            given["suspects"] = _filled(self.options.suspects, name)
+        return given | {"feedback": address_for(self.options.feedback, name)}
 
-    def _take_turns(self) -> None:
-        for name in self.kept.keys() - self.names:
-            self.kept.pop(name).close()
-        for name in self.names:
-            data = [path for path in (_filled(path, name) for path in self.data) if os.path.exists(path)]
-            if name not in self.kept:
-                self.kept[name] = _Kept(name, self.listener)
-            self.kept[name].step(data, self._options_for(name), self.folder / name, self.pace)
+    def _turns(self, name: str) -> Turns:
+        """Give one store's trainer a step each time that this is resumed, and yield its outcome or its error.
+
+        A failure is reported once, and the work is tried again later with a new trainer, as it is if its files change.
+        """
+        listener, store = _Named(name, self.listener), self.folder / name
+        reported = None
+
+        def job() -> tuple[list[Path], Training]:
+            return _existing(self.data, name), Training.of(self._options_for(name))
+
+        while True:
+            try:
+                trainer = _FolderTrainer(*job(), store, self.pace, listener)
+                with trainer.opened():
+                    while True:
+                        trainer.step()
+                        reported = None
+                        yield trainer.status.outcome
+                        if job() != (trainer.data, trainer.options):
+                            break
+            except Exception as error:
+                if store.is_dir() and cause_of(error) != reported:
+                    listener.warn(reported := cause_of(error))
+                retry_at = time.monotonic() + ROUND_RETRY_SECONDS[0]
+                while time.monotonic() < retry_at:
+                    yield error.with_traceback(None)
 
     def run(self) -> Outcome | None:
         """Train the stores in turn until interrupted.
@@ -135,21 +125,21 @@ class Trainers:
         With `once`, each has one turn. It then raises InputError if any failed, and otherwise returns "declined" if any
         model was declined.
         """
+        turns: dict[str, Turns] = {}
         try:
-            self._take_turns()
-            while not self.pace.once:
+            while True:
+                for name in turns.keys() - self.names:
+                    turns.pop(name).close()
+                results = {name: next(turns.setdefault(name, self._turns(name))) for name in self.names}
+                if self.pace.once:
+                    break
                 time.sleep(max(POLL_SECONDS, SECONDS_A_STORE * len(self.names)))
                 with suppress(StoreError):
                     self.names = store_names(self.folder)[0]
-                self._take_turns()
-            return self._outcome()
         finally:
-            for kept in self.kept.values():
-                kept.close()
-
-    def _outcome(self) -> Outcome | None:
-        if errors := {name: kept.error for name, kept in self.kept.items() if kept.error}:
+            for one in turns.values():
+                one.close()  # which gives up its lease
+        if errors := {name: result for name, result in results.items() if isinstance(result, Exception)}:
             may_pass = all(isinstance(error, InputError) and error.may_pass for error in errors.values())
             raise InputError(f"learning failed for {listed(list(errors))}.").passing(may_pass)
-        outcomes = [kept.trainer.status.outcome for kept in self.kept.values() if kept.trainer]
-        return "declined" if "declined" in outcomes else None
+        return "declined" if "declined" in results.values() else None

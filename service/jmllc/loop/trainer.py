@@ -26,7 +26,7 @@ from jmllc.errors import FLAGS, InputError, Message, StoreError, option
 from jmllc.feedback import queue
 from jmllc.feedback.agreement import PRECISION_STEPS, at_every_step
 from jmllc.feedback.corrections import UnavailableError
-from jmllc.feedback.database import Database, Snapshot
+from jmllc.feedback.database import Database, Note, Snapshot
 from jmllc.feedback.stored_rows import readable
 from jmllc.judge.expected import Expectation
 from jmllc.loop.choosing import choose, overall_choice
@@ -48,6 +48,8 @@ from jmllc.training.job import Job, Round, Skipped, database_for
 QUEUE_CANDIDATES = 2000
 RANKED = 100
 NEW_CANDIDATES = 5  # for each checked row, so that a long queue is all looked at, and most embeddings are cached
+
+COLUMN_OPTIONS = "labels", "weak_labels", *declared(ColumnTypes)
 
 Outcome = Literal["promoted", "declined", "stored", "waiting", "failed"]
 
@@ -85,26 +87,30 @@ class Lease:
         self.database, self.beat_seconds = database, beat_seconds
         self.own = {"token": secrets.token_hex(8), "host": socket.gethostname(), "pid": os.getpid()}
 
-    def _other(self, snapshot: Snapshot) -> dict[str, Any] | None:
+    def _rival(self, snapshot: Snapshot) -> dict[str, Any] | None:
+        """Return the lease of another trainer that holds the database, if there is one."""
         holder: dict[str, Any] = snapshot.note("lease", {})
         is_other = trainer_is_running(snapshot) and holder["token"] != self.own["token"] and not _has_died(holder)
         return holder if is_other else None
 
-    def _taken(self, holder: dict[str, Any]) -> TakenError:
-        where = f"process {holder['pid']} on {holder['host']}"
-        return TakenError(f"`jmllc learn` is already running on {self.database.backend.name}, as {where}.")
-
-    def _claim(self) -> dict[str, Any] | None:
-        """Take or renew the lease and return None, or return the other trainer that holds it."""
-        with self.database.writing() as snapshot:
-            if not (other := self._other(snapshot)):
-                snapshot.set_note("lease", self.own | {"seen": time.time()})
-        return other
+    def _stored_rival(self) -> dict[str, Any] | None:
+        with self.database.snapshot() as snapshot:
+            return self._rival(snapshot)
 
     def check(self, snapshot: Snapshot) -> None:
         """Raise TakenError if another trainer holds the lease."""
-        if other := self._other(snapshot):
-            raise self._taken(other)
+        if rival := self._rival(snapshot):
+            where = f"process {rival['pid']} on {rival['host']}"
+            raise TakenError(f"`jmllc learn` is already running on {self.database.backend.name}, as {where}.")
+
+    def set_note(self, name: Note, value: Any) -> None:
+        """Store a note, or raise TakenError if another trainer holds the lease."""
+        with self.database.writing() as snapshot:
+            self.check(snapshot)
+            snapshot.set_note(name, value)
+
+    def _claim(self) -> None:
+        self.set_note("lease", self.own | {"seen": time.time()})
 
     def _beat(self, ended: threading.Event) -> None:
         while not ended.wait(self.beat_seconds):
@@ -118,12 +124,10 @@ class Lease:
         This waits for the lease of a killed trainer to expire, and raises TakenError if that lease is renewed
         meanwhile.
         """
-        first = other = self._claim()
-        while first and other:
-            if other != first:
-                raise self._taken(other)
+        first = self._stored_rival()
+        while first and self._stored_rival() == first:
             time.sleep(0.25)
-            other = self._claim()
+        self._claim()
         ended = threading.Event()
         beating = threading.Thread(target=self._beat, args=[ended], daemon=True)
         beating.start()
@@ -132,9 +136,8 @@ class Lease:
         finally:
             ended.set()
             beating.join(self.beat_seconds)
-            with suppress(InputError), self.database.writing() as snapshot:
-                self.check(snapshot)
-                snapshot.set_note("lease", {})
+            with suppress(InputError):
+                self.set_note("lease", {})
 
 
 # Put the queue's most useful rows first, and note what the model is expected to apply of the rest.
@@ -172,7 +175,7 @@ def _with_entry(history: list[dict[str, Any]], entry: dict[str, Any]) -> list[di
     return history
 
 
-def put_in_order(database: Database, model: Model | None, listener: Listener, pause: Progress = silent) -> None:
+def put_in_order(database: Database, model: Model | None, listener: Listener, pause: Progress) -> None:
     """Rank a sample of the queue so that its most useful rows come first, and record the model's expected figures.
 
     `pause` is called between the steps, so that more urgent work need not wait for all of them.
@@ -204,66 +207,56 @@ def put_in_order(database: Database, model: Model | None, listener: Listener, pa
 # Open a loop's database, and put a file's rows in its queue.
 
 
-def _take_in(
-    file: Path,
-    reading: ReadOptions,
-    database: Database,
-    model: Model | None,
-    named: list[str],
-    limit: int,
-    listener: Listener,
+def open_loop(
+    file: Path | None, options: Training, store: Path, limit: int, most_rows: int, listener: Listener
 ) -> None:
-    """Add a file's rows to the queue, and store its tags as corrections.
+    """Prepare a store and its feedback database, and report how many rows are checked and how many wait.
 
-    Until a row is checked, column options that read the file another way replace the queue's rows.
+    A `file` of up to `most_rows` rows joins the queue, which holds `limit` unchecked ones, and its tags become
+    corrections. Until a row is checked, column options that read it another way replace the queue's rows.
     """
-    with database.snapshot() as snapshot:
-        spec = queue.expected(snapshot, model)
-        is_open = queue.is_provisional(model) and snapshot.note("layout") and not snapshot.checked_rows()
-        before = queue.sheet_of(snapshot).weak_labels
-    # Without the option, a column that was said to be weak could be taken for checked tags.
-    if before and not reading.weak_labels and before != reading.labels:
-        table = open_tables(file, partial(open_table, dialect=reading.dialect, purpose=Purpose()))[0]
-        reading = replace(reading, weak_labels=spec_of(present_columns(table, before)) or None)
-    layout = None
-    notes: list[Message] = []
-    if not spec or (
-        is_open and any(getattr(reading, name) for name in ("labels", "weak_labels", *declared(ColumnTypes)))
-    ):
-        layout, notes = guessed_layout(file, reading)
-        if spec and spec.schema.kinds == layout.schema.kinds:
-            layout = None
-    spec = layout or spec
-    assert spec
-    intake = read_file(file, spec, reading, 2 * limit, with_tags=True, name=file.name)  # Tagged rows need no room.
-    with database.writing() as snapshot:
-        if layout:
-            if removed := queue.clear(snapshot):
-                notes.append(f"The columns are now read another way, so the queue's {removed:,} rows are replaced.")
-            snapshot.set_note("layout", asdict(layout))
-        intake = intake.for_database(snapshot)
-        taken = intake.store(snapshot, model, limit, named)
-        if taken.queued or taken.checked:
-            listener.tell([*notes, *intake.notes, *taken.notes])
-            listener.columns(spec.schema)
-
-
-def open_loop(file: Path | None, options: Training, store: Path, limit: int, listener: Listener) -> None:
-    """Prepare a store and its feedback database, queue the rows of `file` if there is one, and report the counts."""
     versions = Store(store)
-    reading = ReadOptions.of(options)
-    given = given_catalogue(options, None, Listener())
+    named = list(given_catalogue(options, None, Listener()).live)
     model = None
     with versions.writing(), suppress(StoreError):  # The gate deals with a model that cannot be read.
         model = versions.load()
-    with closing(database_for(options.feedback, options, versions)) as database:
+    database = database_for(options.feedback, options, versions)
+
+    def take_in(file: Path) -> None:
+        with database.snapshot() as snapshot:
+            spec = queue.expected(snapshot, model)
+            is_open = queue.is_open(snapshot, model) and snapshot.note("layout")
+            weak_before = queue.sheet_of(snapshot).weak_labels
+        reading = ReadOptions.of(options)
+        # Without the option, a column that was said to be weak could be taken for checked tags.
+        if weak_before and not reading.weak_labels and weak_before != reading.labels:
+            table = open_tables(file, partial(open_table, dialect=reading.dialect, purpose=Purpose()))[0]
+            reading = replace(reading, weak_labels=spec_of(present_columns(table, weak_before)) or None)
+        layout = None
+        notes: list[Message] = []
+        if not spec or (is_open and any(getattr(reading, name) for name in COLUMN_OPTIONS)):
+            guessed, notes = guessed_layout(file, reading)
+            if not spec or spec.schema.kinds != guessed.schema.kinds:
+                spec = layout = guessed
+        intake = read_file(file, spec, reading, most_rows, with_tags=True, name=file.name)
+        with database.writing() as snapshot:
+            if layout:
+                if removed := queue.clear(snapshot):
+                    notes.append(f"The columns are now read another way, so the queue's {removed:,} rows are replaced.")
+                snapshot.set_note("layout", asdict(layout))
+            intake = intake.for_database(snapshot)
+            taken = intake.store(snapshot, model, limit, named)
+            if taken.queued or taken.checked:
+                listener.tell([*notes, *intake.notes, *taken.notes])
+                listener.columns(spec.schema)
+
+    with closing(database):
         database.prepare()
         if file:
-            _take_in(file, reading, database, model, list(given.live), limit, listener)
+            take_in(file)
         with database.snapshot() as snapshot:
-            listener.note(
-                f"{snapshot.checked_rows():,} rows are checked, and {queue.counts(snapshot)['waiting']:,} wait."
-            )
+            waiting = queue.counts(snapshot)["waiting"]
+            listener.note(f"{snapshot.checked_rows():,} rows are checked, and {waiting:,} wait.")
 
 
 # Watch a database, some files and a store, and do a round whenever there is something new to learn.
@@ -281,6 +274,10 @@ class Status:
     current: str | None = None  # as the last round left it. If it has changed, somebody has chosen another.
     anchor: str | None = None
     searched_rows: int = 0
+
+    def record(self, outcome: Outcome | None, version: str | None = None, reason: str | None = None) -> None:
+        """Set how the last round ended."""
+        self.outcome, self.version, self.reason = outcome, version, reason
 
     @property
     def declined_version(self) -> str | None:
@@ -327,7 +324,8 @@ class Trainer:
         self._looked_at = self._files_looked_at = self._ordered_at = self._next_round = 0.0
         self._retry: tuple[float, float] | None = None  # when, and after how long
         self._learned: object = None
-        self._state: tuple[Any, ...] = ()  # all that the order depends on, now and when it was last made
+        # The last correction's number, the revision, the arrivals and the current version: now, and at the last order.
+        self._state: tuple[Any, ...] = ()
         self._ordered = self._state
         self._said: set[str] = set()
 
@@ -417,24 +415,24 @@ class Trainer:
             self._round()
             self._learned = position, self._files, None if self.store.current() else arrivals
             self._next_round = time.monotonic() + self.pace.every
-        self._state = position[1], position[2], arrivals, self.store.current()
+        self._state = *position[1:], arrivals, self.store.current()
         self._looked_at = time.monotonic()
 
-    def _is_order_due(self, state: tuple[Any, ...]) -> bool:
+    def _is_order_due(self) -> bool:
         """Return whether to reorder the queue. That is costly, so it does not follow every correction."""
-        if not self._ordered or (self._ordered[3] is None and state[3]):
-            return state != self._ordered
+        state, ordered = self._state, self._ordered
+        if not ordered or (ordered[-1] is None and state[-1]):  # the first order, or the first with a model
+            return True
         is_late = time.monotonic() > self._ordered_at + SECONDS_BETWEEN_ORDERS
-        return state != self._ordered and (is_late or state[0] >= self._ordered[0] + ROWS_BETWEEN_ORDERS)
+        return state != ordered and (is_late or state[0] >= ordered[0] + ROWS_BETWEEN_ORDERS)
 
     def _order(self) -> None:
-        if not self._is_order_due(state := self._state):
+        if not self._is_order_due():
             return
+        state = self._state
         try:
             model = self._loaded(self.store.current())
-            put_in_order(
-                self.database, model, _Quiet(self.listener), silent if self.pace.once else self._learn_meanwhile
-            )
+            put_in_order(self.database, model, self._quiet, silent if self.pace.once else self._learn_meanwhile)
         except (TakenError, UnavailableError):
             raise
         except Exception as error:  # the queue then hands out random rows
@@ -448,17 +446,15 @@ class Trainer:
 
     def _save(self, **changes: Any) -> None:
         status = replace(self.status, **changes)
-        with self.database.writing() as snapshot:
-            self.lease.check(snapshot)
-            snapshot.set_note("trainer", asdict(status))
+        self.lease.set_note("trainer", asdict(status))
         self.status = status
 
     def _job(self) -> Job:
         status, current = self.status, self.store.current()
         card = current and self.store.card(current)
         if current != status.current:
-            rows = card["data"]["rows"] if card and not is_unmeasured(card) else 0
-            status = self.status = replace(status, current=current, anchor=current, searched_rows=rows)
+            status.current = status.anchor = current
+            status.searched_rows = card["data"]["rows"] if card and not is_unmeasured(card) else 0
         given = dict(self._given)
         in_use = card and card["settings"].get("encoder_bits") and card["settings"]["encoder"]
         with self.database.snapshot() as snapshot:
@@ -478,41 +474,45 @@ class Trainer:
         try:
             result = job.run(self._quiet)
             self._retry = None
-            changes = self._published(result) if isinstance(result, Published) else self._skipped(result)
+            if isinstance(result, Published):
+                self._published(result)
+            else:
+                self._skipped(result)
             # `force` and `fresh` are for the first model only. Later rounds inherit, and pass through the gate.
-            self._given = {name: value for name, value in self._given.items() if name != "force"}
+            self._given.pop("force", None)
             if self.store.current() != self.status.current:
                 self._given.pop("fresh", None)
         except (TakenError, UnavailableError):
             raise
         except NotYetError as error:
-            changes = {"outcome": "waiting", "version": None, "reason": cause_of(error)}
             self._retry = None
-            if changes["reason"] != self.status.reason or self._learned is None:
+            if cause_of(error) != self.status.reason or self._learned is None:
                 self.listener.note(error.problem)
+            self.status.record("waiting", reason=cause_of(error))
         except Exception as error:  # whatever is wrong with this round, the next may work
+            self.status.record("failed", reason=cause_of(error))
             if self.pace.once:
-                self._save(in_round=False, outcome="failed", version=None, reason=cause_of(error))
+                self._save(in_round=False)
                 raise
-            changes = {"outcome": "failed", "version": None, "reason": cause_of(error)}
             pause = min(2 * self._retry[1], ROUND_RETRY_SECONDS[1]) if self._retry else ROUND_RETRY_SECONDS[0]
             self._retry = time.monotonic() + pause, pause
             self._warn_once([f"The round failed, and the current model stays: {cause_of(error)}"])
-        if not changes and self.status.outcome in ("failed", "waiting"):
-            changes = {"outcome": None, "reason": None}
-        self._save(in_round=False, current=self.store.current(), **changes)
+        self._save(in_round=False, current=self.store.current())
         self._prune()
         give_back(limit=1)
 
-    def _skipped(self, result: Skipped) -> dict[str, Any]:
+    def _skipped(self, result: Skipped) -> None:
+        status = self.status
         if result.promoted:
             self.listener.note(result.reason)
-        is_promoted = result.version == self.store.current() and (result.promoted or self.status.outcome == "declined")
-        return {"outcome": "promoted", "version": result.version, "reason": None} if is_promoted else {}
+        if result.version == self.store.current() and (result.promoted or status.outcome == "declined"):
+            status.record("promoted", result.version)
+        elif status.outcome in ("failed", "waiting"):
+            status.record(None)
 
-    def _published(self, result: Published) -> dict[str, Any]:
-        version, card = result.model.version, result.model.card
-        outcome = "declined" if result.declined else "stored"
+    def _published(self, result: Published) -> None:
+        status, version, card = self.status, result.model.version, result.model.card
+        outcome: Outcome = "declined" if result.declined else "stored"
         if result.promoted:
             outcome = "promoted"
         rows = 0 if is_unmeasured(card) else card["data"]["rows"]
@@ -520,17 +520,12 @@ class Trainer:
         how = f"{'searched on' if card['search'] else 'refitted to'} {rows:,} rows" if rows else unchecked
         self.listener.note(f"{version}, {how}, is {outcome}{f': {result.declined}' if result.declined else ''}.")
         self._warn_once([*card["warnings"], *result.warnings])
-        changes: dict[str, Any] = {
-            "outcome": outcome,
-            "version": version,
-            "reason": result.declined,
-            "warnings": card["warnings"],
-        }
-        if rows >= 2 * self.status.searched_rows or card["search"]:
-            changes["searched_rows"] = rows
+        status.record(outcome, version, result.declined)
+        status.warnings = card["warnings"]
+        if rows >= 2 * status.searched_rows or card["search"]:
+            status.searched_rows = rows
             if result.promoted:
-                changes["anchor"] = version
-        return changes
+                status.anchor = version
 
     def _prune(self) -> None:
         def is_own(version: str) -> bool:

@@ -472,7 +472,7 @@ async def label_studio_webhook(request: Request) -> Response:
 
     def labels_of(key: str, snapshot: "Snapshot") -> tuple[set[str], set[str]]:
         catalogue = loop_catalogue(snapshot, exchange.model)
-        before = LatestLabels.of(snapshot.of_request(key), catalogue).true
+        before = LatestLabels.of(snapshot.corrections(request_key=key), catalogue).true
         return set(loop_labels(snapshot, exchange.model, catalogue)), set(before)
 
     settings = exchange.service.settings

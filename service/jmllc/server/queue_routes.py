@@ -138,7 +138,7 @@ async def add_rows(request: Request) -> Response:
     queued = checked = 0
     parts = [intake] if replaces else await client.read(partial(intake.in_parts, limit=limit), len(intake.lines))
     for part in parts:
-        taken = await client.write(partial(store, part), len(part.lines) + len(part.tags), exchange.held)
+        taken = await client.write(partial(store, part), len([*part.lines, *part.tags, *part.weak]), exchange.held)
         queued, checked, notes = queued + taken.queued, checked + taken.checked, notes + taken.notes
         if part is not parts[-1]:
             await asyncio.sleep(PAUSE_SECONDS)
@@ -184,7 +184,6 @@ async def next_rows(request: Request) -> Response:
     from jmllc.feedback import queue
     from jmllc.feedback.catalogue_edits import loop_catalogue, loop_labels
     from jmllc.loop.progress import suggested
-    from jmllc.loop.unanswered import unanswered
 
     options = await options_of(request)
     model = exchange.model
@@ -199,7 +198,7 @@ async def next_rows(request: Request) -> Response:
         if not label:
             lines = queue.lease(snapshot, count, seconds, options.get("random", False))
         elif label in labels:
-            lines = unanswered(snapshot, model if fits else None, catalogue, label, count)
+            lines = queue.unanswered(snapshot, model if fits else None, catalogue, label, count)
         else:
             raise RefusedError("unknown_label", f"There is no label {quoted(label)}.{suggestion(label, labels)}")
         return queue.with_weak_labels(snapshot, lines), catalogue, labels, fits
