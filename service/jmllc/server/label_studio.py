@@ -450,7 +450,7 @@ async def label_studio_webhook(exchange: Exchange) -> Response:
 
     def labels_of(key: str, snapshot: "Snapshot") -> tuple[set[str], set[str]]:
         catalogue = loop_catalogue(snapshot, exchange.model)
-        before = LatestLabels.of(snapshot.of_request(key), catalogue).true
+        before = LatestLabels.of(snapshot.corrections(request_key=key), catalogue).true
         return set(loop_labels(snapshot, exchange.model, catalogue)), set(before)
 
     settings = exchange.settings
