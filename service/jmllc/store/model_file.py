@@ -112,7 +112,9 @@ def _part(kind: type[T], saved: dict[str, Any], key: str) -> T | None:
 
 
 def _plain_matrix(X: Matrix) -> Any:
-    return {"data": X.data, "indices": X.indices, "indptr": X.indptr} if is_sparse(X) else X
+    if not is_sparse(X):
+        return X
+    return {"data": X.data, "indices": X.indices.astype(np.min_scalar_type(X.shape[1])), "indptr": X.indptr}
 
 
 def _matrix(saved: Any, width: int) -> Matrix:
