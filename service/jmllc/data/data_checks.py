@@ -11,6 +11,7 @@ import numpy as np
 from jmllc.core.arrays import Array, as_dense, is_sparse
 from jmllc.core.targets import Targets
 from jmllc.data.dataset import Batch
+from jmllc.data.label_cells import CUT_SHARES
 from jmllc.data.label_readers import split
 from jmllc.data.read_options import ReadOptions
 from jmllc.data.statements import OTHER_COLUMNS, LabelCensus
@@ -115,18 +116,16 @@ def combination_warning(positives: Mapping[str, int], in_use: str | None) -> lis
 def name_warnings(names: list[str]) -> list[WarningNote]:
     """Warn of label names that look like missing values, shares of votes, or answers such as `urgent=yes`."""
     warnings = []
-    if placeholders := [name for name in names if cells.is_missing(name)]:
+    if placeholders := list(filter(cells.is_missing, names)):
         warnings.append(
             WarningNote(f"Took {listed(placeholders)} for labels.", "if such cells mean no label, empty them")
         )
     shares = [name for name in names if re.fullmatch(r"0?\.\d+", name)]
     if len(shares) > len(names) / 2:
-        cut = use("if they are shares of votes, and that much is a yes", label_cut=0.5)
-        warnings.append(WarningNote(f"Took {listed(shares, 3)} for names of labels.", cut))
-    answered = [name for name in names if re.search(r"(?i)\w ?[:=] ?(0|1|true|false|yes|no)$", name)]
-    if len(answered) == len(names) > 3:
+        warnings.append(WarningNote(f"Took {listed(shares, 3)} for names of labels.", CUT_SHARES))
+    if len(names) > 3 and all(re.search(r"(?i)\w ?[:=] ?(0|1|true|false|yes|no)$", name) for name in names):
         hint = "if each says whether a label applies, give each label a column, or list only those that do"
-        warnings.append(WarningNote(f"Took {listed(answered, 3)} for names of labels.", hint))
+        warnings.append(WarningNote(f"Took {listed(names, 3)} for names of labels.", hint))
     return warnings
 
 
@@ -166,17 +165,6 @@ def likely_slips(positives: Mapping[str, int], meant: Collection[str]) -> dict[s
     return slips
 
 
-def slip_warning(positives: Mapping[str, int], meant: Collection[str]) -> list[WarningNote]:
-    """Warn of rare labels that look like typos of common ones, apart from those that are `meant`."""
-    slips = likely_slips(positives, meant)
-    if not slips:
-        return []
-    pairs = ", ".join(f"{quoted(slip)} for {quoted(name)}" for slip, name in list(slips.items())[:8])
-    hint = use("with such a name under `was`", catalogue=None)
-    cause = f"Some labels may be slips of the keyboard, and are kept apart: {pairs}."
-    return [WarningNote(cause, "correct them", hint)]
-
-
 def pattern_warnings(
     names: list[str], targets: Targets, separator: str | None, catalogue: Catalogue
 ) -> list[WarningNote]:
@@ -189,11 +177,11 @@ def pattern_warnings(
         warnings.append(WarningNote(cause, "add rows that say no to each", OTHER_COLUMNS))
     if separator not in (",", " "):
         return warnings
-    together: dict[bytes, list[str]] = {}
+    together = defaultdict(list)
     parents = {catalogue.implied_parent(name) for name in names}  # one with an only child always comes with it
     for at in np.flatnonzero((counts >= 5) & (counts < len(targets))):
         if names[at] not in parents:
-            together.setdefault(np.packbits(targets.positive[:, at]).tobytes(), []).append(names[at])
+            together[np.packbits(targets.positive[:, at]).tobytes()].append(names[at])
     if pieces := next((group for group in together.values() if len(group) > 1), None):
         when = f"if they are pieces of one name that holds {separator!r}, with that name as written"
         cause = f"The labels {listed(pieces)} only ever occur together."
@@ -253,10 +241,8 @@ def row_notes(census: LabelCensus, options: ReadOptions) -> list[Message]:
 
 def _merged(positives: dict[str, int], preferred: Collection[str]) -> dict[str, int]:
     """Add up the counts of labels that are spelt alike, under the `preferred` spelling or else the commonest."""
-    spellings: dict[str, str] = {}
-    for name in sorted(positives, key=lambda name: (-positives[name], name)):
-        spellings.setdefault(likeness(name), name)
-    spellings |= {likeness(name): name for name in preferred}
+    commonest = sorted(positives, key=lambda name: (-positives[name], name))
+    spellings = {likeness(name): name for name in (*reversed(commonest), *preferred)}  # the last one wins
     merged = Counter[str]()
     for name, count in positives.items():
         merged[spellings[likeness(name)]] += count
@@ -307,8 +293,12 @@ def label_set(
     if len(names) > MOST_LABELS:
         raise too_many_labels(len(names), warnings=combinations)
     warnings = lookalike_warning("labels", names, use("to merge them", merge_labels=True))
-    warnings += name_warnings([name for name in names if name not in census.flagged]) + combinations
-    warnings += slip_warning({name: positives[name] for name in names if name not in census.flagged}, catalogue.live)
+    typed = {name: positives[name] for name in names if name not in census.flagged}
+    warnings += name_warnings(list(typed)) + combinations
+    if slips := likely_slips(typed, catalogue.live):
+        pairs = ", ".join(f"{quoted(slip)} for {quoted(name)}" for slip, name in list(slips.items())[:8])
+        cause = f"Some labels may be slips of the keyboard, and are kept apart: {pairs}."
+        warnings.append(WarningNote(cause, "correct them", use("with such a name under `was`", catalogue=None)))
     if rare := [name for name in names if positives[name] < FEW_POSITIVES]:
         cause = f"{having(len(rare), 'label')} under {FEW_POSITIVES} positive rows, too few to learn: {listed(rare)}."
         hints = [] if combinations or len(rare) == len(names) else [use("to drop them", min_label_count=FEW_POSITIVES)]
@@ -337,9 +327,8 @@ def _encodes_labels(values: Array, sets: Array) -> bool:
     shared = counts[codes] >= 3
     if shared.sum() < max(30, len(values) / 2) or len(np.unique(sets[shared])) < 4:
         return False
-    commonest: dict[int, int] = {}
-    for (code, _), count in Counter(zip(codes[shared].tolist(), sets[shared].tolist(), strict=True)).most_common():
-        commonest.setdefault(code, count)
+    pairs = Counter(zip(codes[shared].tolist(), sets[shared].tolist(), strict=True))
+    commonest = {code: count for (code, _), count in reversed(pairs.most_common())}
     return bool(sum(commonest.values()) >= 0.98 * shared.sum() and np.bincount(sets[shared]).max() < 0.8 * shared.sum())
 
 

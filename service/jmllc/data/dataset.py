@@ -1,7 +1,7 @@
 """Labelled, typed rows: a bounded sample in memory, and parts that can be read again anywhere."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -33,16 +33,13 @@ class Batch:
         return len(self.targets)
 
     def __getitem__(self, rows: Array | slice) -> Self:
-        parts: list[Any] = [None if part is None else part[rows] for part in self._parts()]
+        parts: list[Any] = [None if part is None else part[rows] for part in vars(self).values()]
         return type(self)(*parts)
-
-    def _parts(self) -> list[Any]:
-        return [getattr(self, part.name) for part in fields(self)]
 
     @classmethod
     def joined(cls, batches: Sequence[Self]) -> Self:
         """Return the rows of several batches as one."""
-        rows, targets, *others = zip(*(batch._parts() for batch in batches), strict=True)
+        rows, targets, *others = zip(*(vars(batch).values() for batch in batches), strict=True)
         arrays: list[Any] = [None if part[0] is None else np.concatenate(part) for part in others]
         return cls(Rows.joined(rows), Targets.joined(targets), *arrays)
 

@@ -24,6 +24,7 @@ CROSSES = frozenset("✗✘✕✖×❌❎☒╳")
 MARKS = TICKS | {"x", "*", "•", "+", "checked", "selected"}
 UNKNOWN = -2.0
 NOT_A_FLAG = "is not a label value: 0/1, ±1, true/false, yes/no, or x against blanks"
+CUT_SHARES = use("if these are shares of votes, and that much is a yes", label_cut=0.5)
 VALUES_CONSULTED = 50  # of each column
 
 _EMPTY = ("set()", "character(0)")
@@ -146,7 +147,7 @@ class LabelValues:
         invalid = [text for text, flag in flags.items() if flag is None]
         answers = [text for text, flag in flags.items() if flag is None or flag > UNKNOWN]
         if self.cut is None and all(0 < (_share(text) or 0) < 1 for text in invalid):
-            return [use("if these are shares of votes, and that much is a yes", label_cut=0.5)]
+            return [CUT_SHARES]
         if len(answers) == 2 and all((flags[text] or 0) < MARKED for text in answers):
             # A word that is understood keeps its meaning. Otherwise the rarer one is likelier to be the yes.
             yes, no = sorted(answers, key=lambda text: (flags[text] != 1, flags[text] is not None, counts[text]))
@@ -260,17 +261,16 @@ def _object_names(item: dict[Any, Any]) -> list[str]:
     if (unwrapped := tools.labels(fields)) is not None:
         return names_of(unwrapped)
     texts = {key: value for key, value in fields.items() if isinstance(value, str)}
-    keys = [key for key in _NAME_KEYS if key in texts] + [key for key in texts if key.endswith("name")]
-    keys += [key for key in _LAST_NAME_KEYS if key in texts]
+    for key in (*_NAME_KEYS, *(key for key in texts if key.endswith("name")), *_LAST_NAME_KEYS):
+        if key in texts:
+            return [cells.string(texts[key])]
     inner = [value for value in fields.values() if isinstance(value, list | dict)]
-    if len(inner) == 1 and not keys:
+    if len(inner) == 1:
         return names_of(inner[0])
-    if not keys and (key := next((key for key in _NAME_KEYS if isinstance(fields.get(key), list)), None)):
-        return names_of(fields[key])  # Hugging Face turns a list of objects into an object of lists
-    if keys:
-        return [cells.string(texts[keys[0]])]
-    if len(texts) == 1:
-        return [cells.string(text) for text in texts.values()]
-    if key := next((key for key in ("label", "uri", "id") if key in fields), None):
-        return [cells.string(fields[key])]
+    for key in _NAME_KEYS:  # Hugging Face turns a list of objects into an object of lists
+        if isinstance(fields.get(key), list):
+            return names_of(fields[key])
+    for key in texts if len(texts) == 1 else ("label", "uri", "id"):
+        if key in fields:
+            return [cells.string(fields[key])]
     raise ValueError("is an object with no name in it, and its values are not all true or false. Give a list of names")

@@ -52,7 +52,6 @@ LABEL_WORDS = re.compile(
     re.IGNORECASE,
 )
 SENTENCE_ENDS = tuple(".?!。？！")
-ROWS_CONSULTED = 2000
 COLUMNS_CONSULTED = 200
 MOST_OFFERED = 4  # likely label columns, in an error's hints
 
@@ -82,11 +81,15 @@ def _texts(chunk: Chunk, name: str, values: LabelValues = USUAL_VALUES) -> list[
     return [text for text in texts if text and not values.is_unknown(text)]
 
 
+def _first_cells(chunk: Chunk, name: str) -> list[str]:
+    return list(map(cells.string, chunk.column(name)[:CELLS_CONSULTED].to_pylist()))
+
+
 def _mostly_flags(chunk: Chunk, name: str, values: LabelValues) -> bool:
     """Return whether nearly all of a column's cells are flags. A stray cell is then an error, and not a label."""
     if holds_flags(chunk, name, values):
         return True
-    texts = [text for cell in chunk.column(name)[:CELLS_CONSULTED].to_pylist() if (text := cells.string(cell))]
+    texts = list(filter(None, _first_cells(chunk, name)))
     return sum(text.casefold() in _PLAIN_FLAGS or values.is_unknown(text) for text in texts) > 0.9 * len(texts)
 
 
@@ -122,7 +125,7 @@ def _ticked_options(chunk: Chunk, columns: list[str], values: LabelValues) -> di
 
 def _hold_answers(chunk: Chunk, columns: list[str]) -> bool:
     """Return whether the columns repeat each other within rows, as answers such as `Agree` do and names do not."""
-    rows = zip(*(map(cells.string, chunk.column(name)[:CELLS_CONSULTED].to_pylist()) for name in columns), strict=True)
+    rows = zip(*(_first_cells(chunk, name) for name in columns), strict=True)
     filled = [[text for text in row if not cells.is_missing(text)] for row in rows]
     return sum(len(set(row)) < len(row) for row in filled) > max(1, sum(len(row) > 1 for row in filled)) / 4
 
@@ -133,7 +136,7 @@ def _hold_codes(chunk: Chunk, columns: list[str]) -> bool:
     Ratings and counts repeat within a row. Ranks do not, but then every row has them all. Measurements do not either,
     but they seldom recur.
     """
-    texts = [list(map(cells.string, chunk.column(name)[:CELLS_CONSULTED].to_pylist())) for name in columns]
+    texts = [_first_cells(chunk, name) for name in columns]
     rows = list(zip(*sorted(texts, key=lambda column: sum(map(cells.is_missing, column))), strict=True))
     rows_of_codes = [[text for text in row if not cells.is_missing(text)] for row in rows]
     scattered = sum(list(row[: len(codes)]) != codes for row, codes in zip(rows, rows_of_codes, strict=True))
@@ -213,17 +216,10 @@ def label_reader(
     `earlier_labels` are those of the model that is being replaced.
     """
     others = [name for name in columns if name not in table.download.values()]
-    reader = _reader_of_columns(table, chunk, others, options, trained, label_names)
-    if not table.added or not columns:
-        return reader
-    known = frozenset([*label_names, *earlier_labels, *options.catalogue.names])
-    placeholders = set(filter(cells.is_missing, known))
-    lists = [
-        replace(one, is_to_fill_in=True, whole=one.whole | placeholders) if isinstance(one, NameColumn) else one
-        for one in reader.lists
-    ]
-    reader = replace(reader, lists=lists, is_to_fill_in=True)
-    if not table.download:
+    known = {*label_names, *earlier_labels, *options.catalogue.names}
+    reader = _reader_of_columns(table, chunk, others, options, trained, label_names, known)
+    reader = replace(reader, catalogue=options.catalogue, is_to_fill_in=bool(table.added and columns))
+    if not table.download or not columns:
         return reader
     flags = [name for name in others if name not in reader.layout.list_columns]
     layout = replace(reader.layout, columns=[*others, table.download["labels"]], lists=True, flags=flags)
@@ -237,8 +233,12 @@ def _reader_of_columns(
     options: ReadOptions,
     trained: LabelLayout | None,
     label_names: Sequence[str],
+    known: set[str],
 ) -> LabelReader:
-    """Infer the layout of label columns that are not the queue's own, and return their reader."""
+    """Infer the layout of label columns that are not the queue's own, and return their reader.
+
+    `known` is every name that a label is known to have.
+    """
     before = trained or LabelLayout()
     catalogue = options.catalogue
     values = LabelValues.of(options).with_marks_of(chunk, columns, before.crosses)
@@ -249,7 +249,7 @@ def _reader_of_columns(
         columns, separator=separator, blank=options.blank_labels, unknown=options.unknown_label, crosses=crosses
     )
     if len(columns) == 1 and (opinions := OpinionColumn.of(table, chunk, columns[0], catalogue)):
-        return LabelReader(replace(layout, lists=True), [opinions], catalogue=catalogue)
+        return LabelReader(replace(layout, lists=True), [opinions])
 
     # Tell the columns that list names from those that hold one label's flags.
     given = given_names(options.label_names)
@@ -271,9 +271,9 @@ def _reader_of_columns(
         raise table.error(
             option("label_names") + " is for a vector of flags, integer ids or lists, and not for label columns."
         )
-    flags = [FlagColumns(labels, layout, values, ticked)] if labels else []
+    flags = [FlagColumns(labels, values, ticked)] if labels else []
     if not list_columns:
-        return LabelReader(replace(layout, ticked=ticked), [], flags, catalogue=catalogue)
+        return LabelReader(replace(layout, ticked=ticked), [], flags)
 
     # A column that seems to list names may hold vectors or objects of flags instead.
     layout = replace(layout, lists=True, flags=list(labels))
@@ -284,11 +284,11 @@ def _reader_of_columns(
         if len(names) != width:
             problem = f"{quoted(list_columns[0])} has {width} flags a row, but there are {len(names)} label names."
             raise table.error(problem, use("with one for each flag", label_names=None))
-        vector = FlagVector(list_columns[0], names, layout, values)
-        return LabelReader(replace(layout, vector=names), [], [vector, *flags], catalogue=catalogue)
+        vector = FlagVector(list_columns[0], names, values)
+        return LabelReader(replace(layout, vector=names), [], [vector, *flags])
     one_by_one = layout.has_unknowns or values.cut is not None
     if len(list_columns) == 1 and texts and one_by_one and all(_is_flag_object(text, values) for text in texts):
-        return LabelReader(layout, [], [FlagObjects(list_columns[0], layout, values), *flags], catalogue=catalogue)
+        return LabelReader(layout, [], [FlagObjects(list_columns[0], values), *flags])
 
     layout = replace(
         layout,
@@ -301,17 +301,19 @@ def _reader_of_columns(
     whole = set(given)
     if not separator:
         whole.update(label_names if trained else options_with_commas(texts), catalogue.names)
+    if table.added:  # a label may be called `none`
+        whole.update(filter(cells.is_missing, known))
     marks = Separators.of(texts, is_given=bool(separator), levels=catalogue.levels)
     spread = len(list_columns) > 1 and len(set(map(_stem, list_columns))) == 1 and not separator
     only_guessed = bool(trained) and not separator
     are_lines = table.dialect.format == "documents"
     lists = [
-        NameColumn(name, layout, values, marks, frozenset(whole), spread, only_guessed, are_lines)
+        NameColumn(name, layout, values, marks, whole, spread, only_guessed, are_lines, bool(table.added))
         for name in list_columns
     ]
     has_brackets = any(text.startswith("[") for text in texts)
     asks = bool(layout.verdict) and tools.LIST_COLUMNS.isdisjoint(columns) and not has_brackets
-    return LabelReader(layout, lists, flags, asks, catalogue)
+    return LabelReader(layout, lists, flags, asks)
 
 
 def _is_flag_object(text: str, values: LabelValues) -> bool:
@@ -334,21 +336,22 @@ def _likelihood(table: Table, chunk: Chunk, columns: list[str]) -> float:
         return 0
     if not len(said.rows):
         return 0
-    counts = Counter(said.labels.tolist())
-    recurring = sum(count for count in counts.values() if count >= min(5, len(chunk) / 4)) / len(said.rows)
-    wordy = sum(word_count(said.names[at]) > 6 for at in counts) / len(counts)
-    numbered = sum(count for at, count in counts.items() if reader.lists and said.names[at][-1].isdigit())
-    numbers = numbered / len(said.rows)
-    several = sum(count > 1 for count in Counter(said.rows.tolist()).values()) / len(chunk)
+    labels, counts = np.unique(said.labels, return_counts=True)
+    names = [said.names[at] for at in labels]
+    words = np.array(list(map(word_count, names)))
+    recurring = np.average(counts >= min(5, len(chunk) / 4), weights=counts)
+    numbers = np.average([name[-1].isdigit() for name in names], weights=counts) if reader.lists else 0
+    several = np.mean(said.tag_counts > 1)
     named = bool(LABEL_WORDS.search(columns[0].replace("_", " ")))
     if not named and np.mean([cell.endswith(SENTENCE_ENDS) for cell in string_column(chunk, columns[0])]) > 0.3:
         return 0
-    words = np.average([word_count(said.names[at]) for at in counts], weights=list(counts.values()))
-    if words >= 2.5 and recurring < 0.7:  # Sentences have commas too, and their greetings recur.
+    # Sentences have commas too, and their greetings recur.
+    if np.average(words, weights=counts) >= 2.5 and recurring < 0.7:
         return 0
     if not named and numbers > 0.25 and not str(chunk.column(columns[0])[0]).startswith("["):
         return 0
-    return float((named + 2 * several) * (0.1 * named + recurring) * (1 - wordy) * (0.5 + said.tagged.mean() / 2))
+    tagged = np.mean(said.tag_counts > 0)
+    return float((named + 2 * several) * (0.1 * named + recurring) * np.mean(words <= 6) * (0.5 + tagged / 2))
 
 
 def _families(table: Table, names: list[str]) -> dict[str, list[str]]:
@@ -364,7 +367,7 @@ def _families(table: Table, names: list[str]) -> dict[str, list[str]]:
 
 def likely_labels(table: Table, chunk: Chunk) -> list[str]:
     """Return plausible values for the `labels` option, the likeliest first."""
-    chunk = chunk.head(ROWS_CONSULTED)
+    chunk = chunk.head(CELLS_CONSULTED)
     own = tools.own_columns(table.names)
     if answers := [name for name, tool in own.items() if tool.answers_ending and name.endswith(tool.answers_ending)]:
         return [spec_of([name]) for name in answers]  # and never a model's suggestions beside them
@@ -390,7 +393,7 @@ def header_is_data(table: Table, chunk: Chunk, columns: Sequence[str]) -> bool:
     if table.dialect.no_header or table.dialect.header_row or table.dialect.format not in ("csv", "tsv", "xlsx"):
         return False
     for name in columns[:20]:
-        texts = [cells.string(value) for value in chunk.column(name).unique()[:ROWS_CONSULTED].to_pylist()]
+        texts = [cells.string(value) for value in chunk.column(name).unique()[:CELLS_CONSULTED].to_pylist()]
         pieces = {piece.strip() for text in texts for piece in re.split("[;|,]", text)}
         ticked = len(texts) <= 2 and not name.isdigit()  # a form repeats the header where the box was ticked
         if not ticked and pieces.issuperset(piece.strip() for piece in re.split("[;|,]", name)):

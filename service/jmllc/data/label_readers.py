@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, Self
@@ -27,6 +27,7 @@ from jmllc.data.label_cells import (
     plain_list,
     plain_value,
 )
+from jmllc.data.read_options import DOWNLOAD_FIELDS
 from jmllc.data.statements import MARKED, LabelCensus, Statements, catalogued, voted
 from jmllc.data.table import Chunk, Table
 from jmllc.data.values import blank, literal
@@ -76,22 +77,8 @@ def vector_of(cell: Any, values: LabelValues) -> list[float] | None:
     return [value for value in flags if value is not None] if plain else None
 
 
-def _statements(
-    chunk: Chunk, names: list[str], columns: list[str], flags: Array, layout: LabelLayout, census: LabelCensus
-) -> Statements:
-    """Convert an array of flags, which is changed in place, to statements. Note what could be ambiguous in `census`."""
-    for value in (-1.0, 0.0, MARKED):
-        census.values.update((columns[at], value) for at in np.flatnonzero((flags == value).any(axis=0)))
-    is_blank = np.isnan(flags)
-    if layout.blank is None:
-        for at in np.flatnonzero(is_blank.any(axis=0)):
-            census.blanks.setdefault(columns[at], chunk.place(int(np.argmax(is_blank[:, at]))))
-    if layout.blank == "drop":
-        flags[is_blank.any(axis=1)] = np.nan
-    elif layout.blank != "unknown":
-        flags[is_blank] = 0
-    flags[flags == UNKNOWN] = np.nan
-    return Statements.of_flags(names, flags)
+# What each of these readers gives: the labels' names, the column of each, and an array of rows × labels.
+Flags = tuple[list[str], list[str], Array]
 
 
 @dataclass(frozen=True)
@@ -99,9 +86,8 @@ class FlagColumns:
     """Reads labels that each have their own column of flags."""
 
     labels: dict[str, str]  # by column
-    layout: LabelLayout
     values: LabelValues
-    options: dict[str, str] = field(default_factory=dict)  # by column, the text that a form writes for a ticked box
+    options: dict[str, str]  # by column, the text that a form writes for a ticked box
 
     @property
     def names(self) -> list[str]:
@@ -110,13 +96,11 @@ class FlagColumns:
 
     def _plain_numbers(self, chunk: Chunk) -> Array | None:
         """Return the flags straight from the chunk's matrix, or None if the cells must be read one by one."""
-        if chunk.matrix is None or self.values.yes or self.values.no:
-            return None
-        columns = list(self.labels)
-        if not all(name in chunk.matrix_places for name in columns):
+        places = list(map(chunk.matrix_places.get, self.labels))
+        if chunk.matrix is None or None in places or self.values.yes or self.values.no:
             return None
         unknown = self.values.unknown
-        flags = np.array(as_dense(chunk.matrix[:, [chunk.matrix_places[name] for name in columns]]), float)
+        flags = np.array(as_dense(chunk.matrix[:, places]), float)
         unchecked = (flags == attempt(cells.number, unknown)) | (np.isnan(flags) & (unknown == "?"))
         is_plain = (np.isin(flags, (-1, 0, 1)) | np.isnan(flags) | unchecked).all()
         return np.where(unchecked, UNKNOWN, flags) if is_plain else None
@@ -132,12 +116,10 @@ class FlagColumns:
                     counts[plain_value(found["values"])] += found["counts"]
             raise error.with_hints(*self.values.hints(counts)) from None
 
-    def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
-        """Return what a chunk's rows say of the labels, and note the kinds of value and any blanks in `census`."""
+    def read(self, chunk: Chunk) -> Flags:
+        """Return the flags of a chunk's rows."""
         flags = self._plain_numbers(chunk)
-        if flags is None:
-            flags = self._cells(chunk)
-        return _statements(chunk, self.names, list(self.labels), flags, self.layout, census)
+        return self.names, list(self.labels), self._cells(chunk) if flags is None else flags
 
 
 @dataclass(frozen=True)
@@ -146,7 +128,6 @@ class FlagVector:
 
     column: str
     names: list[str]
-    layout: LabelLayout
     values: LabelValues
 
     def _flags(self, cell: Any) -> list[float]:
@@ -159,10 +140,10 @@ class FlagVector:
             raise ValueError(f"is not a vector of {len(self.names)} flags, one for each label")
         return flags
 
-    def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
-        """Return what a chunk's rows say of the labels, and note the kinds of value and any blanks in `census`."""
+    def read(self, chunk: Chunk) -> Flags:
+        """Return the flags of a chunk's rows."""
         flags = converted(chunk, self.column, self._flags, (float, len(self.names)))
-        return _statements(chunk, self.names, [self.column] * len(self.names), flags, self.layout, census)
+        return self.names, [self.column] * len(self.names), flags
 
 
 @dataclass(frozen=True)
@@ -170,9 +151,8 @@ class FlagObjects:
     """Reads a column of objects such as {"a": true, "b": false}. A label that is absent or null is unknown."""
 
     column: str
-    layout: LabelLayout
     values: LabelValues
-    names: list[str] = field(default_factory=list)  # empty, since only the cells name the labels
+    names: Sequence[str] = ()  # empty, since only the cells name the labels
 
     def _flags(self, cell: Any) -> dict[str, float]:
         found = {} if cells.is_missing(cell) else flag_object(cells.string(cell))
@@ -180,14 +160,14 @@ class FlagObjects:
             raise ValueError("is not an object of true and false values")
         return {name: self.values.flag(value) for name, value in found.items()}
 
-    def read(self, chunk: Chunk, census: LabelCensus) -> Statements:
-        """Return what a chunk's rows say of the labels, and note the kinds of value and any blanks in `census`."""
+    def read(self, chunk: Chunk) -> Flags:
+        """Return the flags of a chunk's rows."""
         objects = converted(chunk, self.column, self._flags, object)
         codes = codes_of(chunk.column(self.column))
         objects = objects[np.unique(codes, return_index=True)[1]]
         names = sorted({name for found in objects for name in found})
         flags = np.array([[found.get(name, UNKNOWN) for name in names] for found in objects], float)[codes]
-        return _statements(chunk, names, [self.column] * len(names), flags, self.layout, census)
+        return names, [self.column] * len(names), flags
 
 
 # Layouts that list the true labels.
@@ -202,8 +182,8 @@ def _masked(text: str) -> str:
 class Separators:
     """The marks that may separate a column's names, and other scripts' forms of them."""
 
-    marks: str = NAME_SEPARATORS
-    forms: dict[int, int] = field(default_factory=dict)  # for `str.translate`
+    marks: str
+    forms: dict[int, int]  # for `str.translate`
 
     @classmethod
     def of(cls, texts: list[str], is_given: bool, levels: str | None) -> Self:
@@ -275,22 +255,23 @@ class NameColumn:
     layout: LabelLayout
     values: LabelValues
     separators: Separators
-    whole: frozenset[str] = frozenset()  # names that are never split
-    one_name: bool = False  # in each cell, as when they are spread over columns
-    only_guessed: bool = False  # the separator is the training file's, and this file may use another
-    splits_items: bool = False  # whether a list's items are lines of a file, which may hold several names
+    whole: set[str]  # names that are never split
+    one_name: bool  # in each cell, as when they are spread over columns
+    only_guessed: bool  # the separator is the training file's, and this file may use another
+    splits_items: bool  # whether a list's items are lines of a file, which may hold several names
+    is_to_fill_in: bool  # whether `none` and `-` say that a row has no labels, and `?` and the like say nothing
     blank_is_unknown: bool = False
-    is_to_fill_in: bool = False  # whether `none` and `-` say that a row has no labels, and `?` and the like say nothing
 
     def _names(self, text: str, marks: set[str]) -> list[str] | None:
         """Return the names in a cell, or None if the row is unchecked. Add the separators that it uses to `marks`."""
         separator = self.layout.separator
         plain = text if text.isascii() else text.translate(self.separators.forms)
-        if self.is_to_fill_in and cells.is_missing(text) and text not in self.whole:
+        is_placeholder = cells.is_missing(text) and text not in self.whole
+        if self.is_to_fill_in and is_placeholder:
             return [] if says_none(text) else None
         if self.values.is_unknown(text) or (self.blank_is_unknown and cells.is_missing(text)):
             return None
-        if self.one_name and cells.is_missing(text) and text not in self.whole:
+        if self.one_name and is_placeholder:
             return []
         if self.layout.parenthesised and PARENTHESISED.fullmatch(text):
             text = plain = text.replace("(", "[").replace(")", "]")
@@ -427,6 +408,12 @@ def _is_true(cell: object) -> bool:
     return cells.string(cell).casefold() in TICKS or cells.boolean(cell) == 1
 
 
+def _typed(names: list[str], known: set[str]) -> list[str]:
+    """Split unknown names at commas, bars and new lines, which a person may type where jmllc writes semicolons."""
+    pieces = (piece for name in names for piece in ([name] if name in known else re.split("[,|\n，、]", name)))
+    return list(filter(None, map(cells.string, pieces)))
+
+
 @dataclass(frozen=True)
 class DownloadColumns:
     """Reads people's answers from the review queue's download, where they stand among the model's guesses.
@@ -435,52 +422,34 @@ class DownloadColumns:
     """
 
     columns: dict[str, str]  # by field
-    known: frozenset[str]  # names of labels, which are never split
+    known: set[str]  # names of labels, which are never split
 
-    def _names(self, chunk: Chunk, field: str) -> list[list[str]]:
-        if field not in self.columns:
-            return [[] for _ in range(len(chunk))]
-        return list(map(split_names, string_column(chunk, self.columns[field])))
-
-    def _flags(self, chunk: Chunk, field: str) -> list[bool]:
-        if field not in self.columns:
-            return [False] * len(chunk)
-        return list(converted(chunk, self.columns[field], _is_true, bool))
-
-    def _filled(self, chunk: Chunk, field: str) -> list[bool]:
-        return list(string_column(chunk, self.columns[field]) != "")
-
-    def _typed(self, names: list[str], known: set[str]) -> list[str]:
-        """Split unknown names at commas, bars and new lines, which a person may type where jmllc writes semicolons."""
-        pieces = (piece for name in names for piece in ([name] if name in known else re.split("[,|\n，、]", name)))
-        return list(filter(None, map(cells.string, pieces)))
-
-    def _is_edited(self, chunk: Chunk, labels: list[list[str]], accepted: list[list[str]]) -> list[bool]:
-        if GUESSED in self.columns:
-            return [set(now) != set(then) for now, then in zip(labels, self._names(chunk, GUESSED), strict=True)]
-        # An older download has no guesses, but its labels held every accepted tag, and others only if it needed review.
-        if "accepted" not in self.columns:
-            return [False] * len(chunk)
-        rows = zip(labels, accepted, self._flags(chunk, "needs_review"), strict=True)
-        return [not set(safe) <= set(now) or (set(now) != set(safe) and not is_open) for now, safe, is_open in rows]
+    def _flags(self, chunk: Chunk, field: str) -> Array:
+        return converted(chunk, self.columns[field], _is_true, bool)
 
     def read(self, chunk: Chunk) -> Statements:
         """Return people's answers. A row that is checked only in part leaves its other labels unknown."""
-        accepted = self._names(chunk, "accepted")
-        unanswered = self._names(chunk, UNANSWERED)
-        guessed = self._names(chunk, GUESSED)
-        known = set(self.known).union(*accepted, *unanswered, *guessed)
-        labels = [self._typed(names, known) for names in self._names(chunk, "labels")]
+        texts = dict.fromkeys(DOWNLOAD_FIELDS, np.full(len(chunk), ""))  # a field that the file lacks is blank
+        texts |= {field: string_column(chunk, column) for field, column in self.columns.items()}
+        written, accepted, unanswered, guessed = (
+            list(map(split_names, texts[field])) for field in ("labels", "accepted", UNANSWERED, GUESSED)
+        )
+        known = self.known.union(*accepted, *unanswered, *guessed)
+        labels = [_typed(names, known) for names in written]
+        is_edited = [False] * len(chunk)
+        if GUESSED in self.columns:
+            is_edited = [set(now) != set(then) for now, then in zip(labels, guessed, strict=True)]
+        elif "accepted" in self.columns:
+            # An older download has no guesses. Its labels held every accepted tag, and others only if it needed review.
+            old = zip(map(set, labels), map(set, accepted), self._flags(chunk, "needs_review"), strict=True)
+            is_edited = [not safe <= now if is_open else safe != now for now, safe, is_open in old]
+        is_whole = self._flags(chunk, "checked") if "checked" in self.columns else texts[GUESSED] == ""
         # A blank over a guess may be a row that was cleared to be filled in, so only `none` says that it has no labels.
-        is_typed = np.logical_and(self._is_edited(chunk, labels, accepted), self._filled(chunk, "labels"))
-        is_typed |= list(map(says_none, string_column(chunk, self.columns["labels"])))
-        if "checked" in self.columns:
-            is_whole = is_typed | self._flags(chunk, "checked")
-        else:
-            is_whole = is_typed | np.logical_not(self._filled(chunk, GUESSED))
+        is_whole |= (texts["labels"] != "") & is_edited
+        is_whole |= list(map(says_none, texts["labels"]))
         open_labels = [[] if whole else names for whole, names in zip(is_whole, unanswered, strict=True)]
         rows = zip(labels, open_labels, is_whole, strict=True)
-        lists = [[*names, *rest] if whole or rest else None for names, rest, whole in rows]
+        lists = [names + rest if whole or rest else None for names, rest, whole in rows]
         said = Statements.of_lists(lists, np.arange(len(chunk)))
         pairs = zip(said.rows.tolist(), said.labels.tolist(), strict=True)
         open_sets = list(map(set, open_labels))
@@ -494,6 +463,16 @@ def answer(cell: Any) -> float:
     """Convert a cell that says whether a line's label applies, such as `accept` or `no`, to a flag."""
     text = cells.string(cell).casefold()
     return tools.ANSWERS[text] if text in tools.ANSWERS else USUAL_VALUES.flag(cell)
+
+
+def _overlaid(below: list[Statements], above: list[Statements]) -> Statements:
+    """Combine what several columns say of the same rows. Those `above` overrule the others."""
+    parts = below + above
+    if len(parts) == 1:
+        return parts[0]
+    said = Statements.joined(parts)
+    turns, owners = np.divmod(np.arange(len(said)), len(parts[0]))
+    return said.combined(owners, turns >= len(below))
 
 
 @dataclass(frozen=True)
@@ -530,37 +509,49 @@ class LabelReader:
         said = self._filled_rows(chunk, census) if self.is_to_fill_in else self._every_row(chunk, census)
         if self.download:
             answers = self.download.read(chunk)
-            rows = np.arange(len(chunk))
             census.in_lists.update(self.catalogue.applied(answers.names))
-            said = Statements.joined([said, answers]).combined(np.tile(rows, 2), np.repeat([0, 1], len(rows)))
+            said = _overlaid([said], [answers])
         census.changed.update(self.catalogue.changed(said.names))
         return catalogued(said, self.catalogue)
 
     def _filled_rows(self, chunk: Chunk, census: LabelCensus) -> Statements:
         """Read only the rows in which somebody has filled in a label cell. The others say nothing."""
         filled = np.zeros(len(chunk), bool)
-        if self.lists or self.flags:
-            for name in self.layout.columns:
-                if not self.download or name != self.download.columns["labels"]:
-                    filled |= ~blank(chunk.column(name))
+        for name in self.layout.columns:
+            if not self.download or name != self.download.columns["labels"]:
+                filled |= ~blank(chunk.column(name))
+        said = Statements.silent(len(chunk))
         if not filled.any():
-            return Statements.silent(len(chunk))
-        return self._every_row(chunk.take(np.flatnonzero(filled)), census).spread(filled)
+            return said
+        return said.replacing(filled, self._every_row(chunk.take(np.flatnonzero(filled)), census))
+
+    def _of_flags(self, chunk: Chunk, found: Flags, census: LabelCensus) -> Statements:
+        """Convert flags, which are changed in place, to statements. Note what could be ambiguous in `census`."""
+        names, columns, flags = found
+        for value in (-1.0, 0.0, MARKED):
+            census.values.update((columns[at], value) for at in np.flatnonzero((flags == value).any(axis=0)))
+        is_blank = np.isnan(flags)
+        if self.layout.blank is None:
+            for at in np.flatnonzero(is_blank.any(axis=0)):
+                census.blanks.setdefault(columns[at], chunk.place(int(np.argmax(is_blank[:, at]))))
+        if self.layout.blank == "drop":
+            flags[is_blank.any(axis=1)] = np.nan
+        elif self.layout.blank != "unknown":
+            flags[is_blank] = 0
+        flags[flags == UNKNOWN] = np.nan
+        return Statements.of_flags(names, flags)
 
     def _every_row(self, chunk: Chunk, census: LabelCensus) -> Statements:
-        parts = [column.read(chunk, census) for column in self.lists]
-        census.in_lists.update(self.catalogue.applied(name for part in parts for name in part.names))
-        parts += [columns.read(chunk, census) for columns in self.flags]
-        said = parts[0] if parts else Statements.silent(len(chunk))
-        if len(parts) > 1:  # a label's own column overrules a list
-            turns = np.repeat([at >= len(self.lists) for at in range(len(parts))], len(chunk))
-            said = Statements.joined(parts).combined(np.tile(np.arange(len(chunk)), len(parts)), turns)
-        if self.layout.blank == "drop" and self.flags:
-            said = said.only(np.logical_and.reduce([part.informative for part in parts[len(self.lists) :]]))
-        return self._answered(chunk, said, self.layout.verdict) if self.layout.verdict else said
-
-    def _answered(self, chunk: Chunk, said: Statements, column: str) -> Statements:
-        answers = converted(chunk, column, answer, float)
+        lists = [column.read(chunk, census) for column in self.lists]
+        census.in_lists.update(self.catalogue.applied(name for part in lists for name in part.names))
+        flags = [self._of_flags(chunk, columns.read(chunk), census) for columns in self.flags]
+        # A label's own column overrules a list.
+        said = _overlaid(lists, flags) if lists or flags else Statements.silent(len(chunk))
+        if self.layout.blank == "drop" and flags:
+            said = said.only(np.logical_and.reduce([part.informative for part in flags]))
+        if not self.layout.verdict:
+            return said
+        answers = converted(chunk, self.layout.verdict, answer, float)
         if not self.asks:
             return said.only(answers > 0)
         checked = np.zeros((len(chunk), len(said.names)), bool)

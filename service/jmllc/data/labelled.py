@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array, is_sparse, scrambled
+from jmllc.core.arrays import Array, scrambled
 from jmllc.data.columns import string_column
 from jmllc.data.files import File, Map
 from jmllc.data.formats import open_table
@@ -76,11 +76,9 @@ class Merged:
     def applied(self, lines: Lines) -> Lines:
         """Return these lines with each merged row's host standing for all of its lines."""
         lines = lines.where(among(lines.positions, self.hosts) | ~among(lines.positions, self.lines))
-        hosting = np.flatnonzero(among(lines.positions, self.hosts))
-        rows = np.arange(len(lines))
-        rows[hosting] = len(lines) + np.arange(len(hosting))
+        hosting = among(lines.positions, self.hosts)
         merged = self.said.take(np.searchsorted(self.hosts, lines.positions[hosting]))
-        return replace(lines, said=Statements.joined([lines.said, merged]).take(rows))
+        return replace(lines, said=lines.said.replacing(hosting, merged))
 
 
 @dataclass(frozen=True)
@@ -109,9 +107,14 @@ class LabelledSource:
         """The runs of its rows that can be read on their own."""
         return sections_of(self.tables, self.first_number)
 
-    def lines(self, section: Section, census: LabelCensus) -> Iterator[Lines]:
-        """Yield a section's lines as the file has them, and count what is read in `census`."""
-        for chunk, positions in section.chunks():
+    def chunks(self, section: Section | None = None) -> Iterator[tuple[Chunk, Array]]:
+        """Yield the chunks of one section, or else of all, with the positions of their lines."""
+        for one in [section] if section else self.sections:
+            yield from one.chunks()
+
+    def lines(self, census: LabelCensus, section: Section | None = None) -> Iterator[Lines]:
+        """Yield the lines of one section, or else of all, as the file has them. Count what is read in `census`."""
+        for chunk, positions in self.chunks(section):
             if self.unmentioned_have_none:
                 yield Lines(chunk, positions, Statements.silent(len(chunk), listed=True))
             else:
@@ -124,7 +127,9 @@ class LabelledSource:
         # A row of label columns that are all unknown is still a row of the table.
         stays = bool(self.reader.flags) and self.reader.layout.blank != "drop" and not self.drops_unlabelled
         kept = said.informative | (stays and self.repeated != "vote" and not self.reader.is_to_fill_in)
-        unlabelled = said.informative & ~said.tagged & (said.listed | (self.complete & said.checked.all(axis=1)))
+        unlabelled = (
+            said.informative & (said.tag_counts == 0) & (said.listed | (self.complete & said.checked.all(axis=1)))
+        )
         if self.reader.is_to_fill_in:
             unlabelled[:] = False  # A person has said that these have none.
             census.unanswered += int(np.sum(~kept))
@@ -135,9 +140,9 @@ class LabelledSource:
         census.count(lines.said)
         return lines
 
-    def rows(self, section: Section, census: LabelCensus) -> Iterator[Lines]:
-        """Yield the rows of a section that are to be learned from or judged by."""
-        return filter(len, (self.kept(lines, census) for lines in self.lines(section, census)))
+    def rows(self, census: LabelCensus, section: Section | None = None) -> Iterator[Lines]:
+        """Yield the rows of one section, or else of all, that are to be learned from or judged by."""
+        return filter(len, (self.kept(lines, census) for lines in self.lines(census, section)))
 
 
 def labels_apart(sources: Sequence[LabelledSource], censuses: Sequence[LabelCensus], flagged: list[str]) -> list[str]:
@@ -155,11 +160,6 @@ def labels_apart(sources: Sequence[LabelledSource], censuses: Sequence[LabelCens
 
 
 # The first pass over training data: count the labels, and keep a bounded sample of raw rows.
-
-
-def _sample_size(chunk: Chunk) -> int:
-    width = len(chunk.columns) + (0 if chunk.matrix is None or is_sparse(chunk.matrix) else chunk.matrix.shape[1])
-    return min(SAMPLE_ROWS, max(SAMPLE_ROWS // 10, SAMPLE_CELLS // max(1, width)))
 
 
 @dataclass
@@ -198,14 +198,7 @@ class Survey:
     sample: dict[int, Lines]  # by source
     censuses: list[LabelCensus]  # likewise
     file_rows: Counter[int]
-
-    @property
-    def census(self) -> LabelCensus:
-        """The counts of all the sources together."""
-        whole = LabelCensus()
-        for census in self.censuses:
-            whole += census
-        return whole
+    census: LabelCensus  # of all the sources together
 
 
 def _survey_section(
@@ -215,7 +208,7 @@ def _survey_section(
     sample = Sample(size, seed)
     census = LabelCensus()
     count = 0
-    for lines in source.lines(section, census):
+    for lines in source.lines(census, section):
         count += len(lines)
         if source.has_features:
             sample.offer(0, source.kept(lines, census))
@@ -227,9 +220,12 @@ def surveyed(sources: Sequence[LabelledSource], first: Chunk, seed: int, map: Ma
     row_bytes = COPIES * max(first.size_in_bytes / len(first), 8 * len(first.columns), 1)
     spare = room(memory_limit)
     affordable = int((spare - WORKING_ROOM) / row_bytes)
-    size = max(1, min(_sample_size(first), affordable))
+    width = len(first.columns) + (first.matrix.shape[1] if isinstance(first.matrix, np.ndarray) else 0)
+    wanted = max(SAMPLE_ROWS // 10, SAMPLE_CELLS // max(1, width))
+    size = max(1, min(SAMPLE_ROWS, wanted, affordable))
     sample = Sample(size, seed)
     censuses = []
+    whole = LabelCensus()
     file_rows = Counter[int]()
     for at, source in enumerate(sources):
         census = LabelCensus()
@@ -242,11 +238,14 @@ def surveyed(sources: Sequence[LabelledSource], first: Chunk, seed: int, map: Ma
             for lines in pieces:
                 sample.offer(at, lines)
         census.check()
+        if census.unanswered and not census.rows:  # The sheet or the download was probably not saved.
+            raise NoTagsError(f"no row of {source.name} has been tagged yet.", "fill in its label column first")
         censuses.append(census)
-    fewest = min(FEWEST_SAMPLED, sum(census.rows for census in censuses))
+        whole += census
+    fewest = min(FEWEST_SAMPLED, whole.rows)
     if affordable < fewest:
         raise shortage(f"reading {fewest:,} rows of {sources[0].name}", fewest * row_bytes + WORKING_ROOM, spare)
-    return Survey(sample.drawn(), censuses, file_rows)
+    return Survey(sample.drawn(), censuses, file_rows, whole)
 
 
 # A sheet from `jmllc next`, once it is filled in, as a training file.
@@ -267,13 +266,6 @@ def sheet_label_columns(table: Table, chunk: Chunk, values: LabelValues) -> list
     columns = table.names[places[-1] + 1 :] if places else []
     filled = [name for name in columns if (string_column(chunk, name) != "").any()]
     return columns if len(columns) == 1 or all(holds_flags(chunk, name, values) for name in filled) else []
-
-
-def check_are_filled_in(sources: Sequence[LabelledSource], censuses: Sequence[LabelCensus]) -> None:
-    """Refuse a sheet or a download in which nobody has answered any row, since it was probably not saved."""
-    for source, census in zip(sources, censuses, strict=True):
-        if census.unanswered and not census.rows:
-            raise NoTagsError(f"no row of {source.name} has been tagged yet.", "fill in its label column first")
 
 
 def chosen_rows(sample: Iterable[Lines], size: int) -> int:

@@ -1,9 +1,9 @@
 """Read a file for a model that is already trained, in the way that its training data was read."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -48,7 +48,7 @@ from jmllc.errors import (
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.cells import likeness, names_in
 from jmllc.model.predictor import Model, Predictor, weak_warnings
-from jmllc.model.reading import BlankLabels, Dialect, LabelLayout, Reading
+from jmllc.model.reading import BlankLabels, Dialect, Reading
 from jmllc.model.records import InputSpec
 from jmllc.model.schema import Feature, Rows, Schema, cut_text_warnings, matched_columns
 from jmllc.options import declared, spec_of
@@ -129,9 +129,8 @@ def open_for_training(file: File, options: ReadOptions, previous: Model | None, 
 def saved_options(options: ReadOptions) -> dict[str, Any]:
     """Return the reading options that were given, as a model stores them."""
     given = {name: getattr(options, name) for name in declared(ReadOptions)}
-    return {
-        name: value for name, value in (given | {"index_base": options.dialect.index_base}).items() if value is not None
-    }
+    given["index_base"] = options.dialect.index_base
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def for_later_file(options: ReadOptions, reading: Reading) -> ReadOptions:
@@ -142,16 +141,17 @@ def for_later_file(options: ReadOptions, reading: Reading) -> ReadOptions:
 
 
 def _remembered_labels(previous: Model, tables: list[Table], catalogue: Catalogue) -> str | None:
-    spec, columns = previous.reading.options.get("labels"), previous.reading.labels.columns
-    if spec and label_file(tables[0], spec):
-        return str(spec)
+    spec: str = previous.reading.options.get("labels") or ""
+    if label_file(tables[0], spec):
+        return spec
     layout = previous.reading.labels
+    columns = layout.columns
     flags = set(catalogue.applied(layout.flags if layout.lists else columns))
     if flags:  # Their columns may have other names now.
         names = (name for table in tables for name in table.names if name not in previous.schema.places)
         columns = [*columns, *(name for name in names if not flags.isdisjoint(catalogue.current(name)))]
     found = {name: None for table in tables for name in matched_columns(columns, table.names).values()}
-    globs = [item for item in (spec or "").split(",") if "*" in item and any(present_columns(t, item) for t in tables)]
+    globs = [item for item in spec.split(",") if "*" in item and any(present_columns(t, item) for t in tables)]
     covered = {name for table in tables for name in present_columns(table, ",".join(globs))}
     return ",".join(filter(None, [*globs, spec_of(name for name in found if name not in covered)])) or None
 
@@ -262,8 +262,7 @@ class ModelInput:
             raise self.tables[0].error(
                 f"{quoted(features[0])} is a column that the model reads, so it holds no labels."
             )
-        weak = KnownColumns.of(model, self, replace(options, labels=spec_of(columns)))
-        weak = replace(weak, reader=weak.reader.with_blank_lists_resolved(), open_labels=set())
+        weak = KnownColumns.of(model, self, replace(options, labels=spec_of(columns))).with_whole_lists()
         return replace(self, weak=weak, unknown=[name for name in self.unknown if name not in columns])
 
     def read(self, chunk: Chunk) -> Rows:
@@ -324,13 +323,11 @@ class LabelledInput:
         self._key = likeness if self.options.merge_labels else str
         sources = with_blanks_resolved(self._sources(model))
         self._repeats = resolve_repeats(sources, list(self.source.reader.columns), id_is_sure=False)
-        self._rows = self._repeats.sources[0]
         before = model.reading.labels
         self._apart = set(before.apart) if before.lists else set()
         if self._apart:  # this file's lists may name them after all
             census = LabelCensus()
-            for section in sources[-1].sections:
-                deque(sources[-1].lines(section, census), maxlen=0)
+            deque(sources[-1].lines(census), maxlen=0)
             self._apart -= census.in_lists
 
     def _sources(self, model: InputSpec) -> list[LabelledSource]:
@@ -340,9 +337,9 @@ class LabelledInput:
         columns = [] if path else label_columns_in(table, model, options)
         if not columns and not path:
             path = label_file(table, model.reading.options.get("labels"))
-        if not columns and not path:
-            wanted = listed(before.columns or model.label_names)
-            raise table.error(f"the label columns are missing: {wanted}.", OTHER_COLUMNS)
+            if not path:
+                wanted = listed(before.columns or model.label_names)
+                raise table.error(f"the label columns are missing: {wanted}.", OTHER_COLUMNS)
         reader = label_reader(table, chunk, columns, options, before, model.label_names)
         if columns and not reader.layout.lists:
             present = set(map(self._key, reader.flag_names))
@@ -357,21 +354,16 @@ class LabelledInput:
         rows = replace(rows, columns=self.source.reader.columns, id_column=id_column)
         return with_label_file(rows, path, options, before, model.label_names) if path else [rows]
 
-    @property
-    def layout(self) -> LabelLayout:
-        return self._rows.reader.layout
-
     def batches(self) -> Iterator[Batch]:
         """Yield the rows with their true labels. `census` is complete once these are exhausted."""
         self.census = LabelCensus()
         self._long_texts = 0
-        for section in self._rows.sections:
-            for lines in self._rows.rows(section, self.census):
-                ids = np.array(self.source.ids(lines.chunk), object) if self.source.id_column else None
-                targets = lines.said.targets(self.label_names, self._apart, self._key)
-                rows = self.source.read(lines.chunk)
-                self._long_texts += self.source.reader.schema.long_texts(rows)
-                yield Batch(rows, targets, lines.positions, ids)
+        for lines in self._repeats.sources[0].rows(self.census):
+            ids = np.array(self.source.ids(lines.chunk), object) if self.source.id_column else None
+            targets = lines.said.targets(self.label_names, self._apart, self._key)
+            rows = self.source.read(lines.chunk)
+            self._long_texts += self.source.reader.schema.long_texts(rows)
+            yield Batch(rows, targets, lines.positions, ids)
         self.census.check()
         if not self.census.rows:
             table = self.source.tables[0]
@@ -401,6 +393,7 @@ class KnownColumns:
     reader: LabelReader
     label_names: list[str]
     open_labels: set[str]  # those of which a list says nothing when it omits them
+    key: Callable[[str], str]  # for matching names: `Billing` is `billing`, unless the model tells them apart
 
     @classmethod
     def of(cls, model: InputSpec, source: ModelInput, options: ReadOptions, blank: BlankLabels = "unknown") -> Self:
@@ -412,27 +405,24 @@ class KnownColumns:
             raise table.error(option("known") + f" finds no label column: {wanted}.", OTHER_COLUMNS)
         options = replace(for_later_file(options, model.reading), blank_labels=blank)
         reader = label_reader(table, first_chunk(source.tables), columns, options, before, model.label_names)
-        return cls(reader, model.label_names, set(model.label_names))
+        names = model.label_names
+        return cls(reader, names, set(names), likeness if len(set(map(likeness, names))) == len(names) else str)
 
-    def _key(self, name: str) -> str:
-        """Return the form in which names are matched: `Billing` is `billing`, unless the model tells them apart."""
-        return likeness(name) if self._spelling_is_free else name
-
-    @cached_property
-    def _spelling_is_free(self) -> bool:
-        return len(set(map(likeness, self.label_names))) == len(self.label_names)
+    def with_whole_lists(self, apart: Sequence[str] = ()) -> Self:
+        """Return a reader to which a list also denies the labels that it omits, except those that are `apart`."""
+        return replace(self, reader=self.reader.with_blank_lists_resolved(), open_labels=set(apart))
 
     def read(self, chunk: Chunk, census: LabelCensus) -> Targets:
         """Return the labels that are known of a chunk's rows, and count them in `census`."""
         said = self.reader.read(chunk, census)
         census.count(said)
         census.check()
-        return said.targets(self.label_names, self.open_labels, self._key)
+        return said.targets(self.label_names, self.open_labels, self.key)
 
     def strange(self, census: LabelCensus) -> list[str]:
         """Return the tags that the file has and the model lacks."""
-        own = set(map(self._key, self.label_names))
-        return [name for name in census.positives if self._key(name) not in own]
+        own = set(map(self.key, self.label_names))
+        return [name for name in census.positives if self.key(name) not in own]
 
     def warnings(self, census: LabelCensus) -> list[Message]:
         """Return a warning if the file has known tags that the model lacks."""

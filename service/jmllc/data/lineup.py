@@ -34,7 +34,7 @@ from jmllc.data.values import literal
 from jmllc.errors import InputError, WarningNote, listed, quoted, use
 from jmllc.model.catalogue import NO_CATALOGUE
 from jmllc.model.reading import Dialect, LabelLayout, Repeated
-from jmllc.model.schema import MOST_LABELS, Schema, matched_columns
+from jmllc.model.schema import MOST_LABELS, matched_columns
 
 ROWS_CONSULTED = 300
 
@@ -251,38 +251,37 @@ def lined_up(
     chunk: Chunk,
     options: ReadOptions,
     typed: Collection[str],
-    previous: Schema | None,
+    previous_id: str | None,
     earlier_labels: Sequence[str],
     map: Map,
 ) -> LinedUp:
     """Find the labels and the id in each group of tables, match their columns, and resolve repeated rows.
 
     `chunk` has the first rows of the first group. `typed` columns are known to be features, unless an option says
-    otherwise. `previous` and `earlier_labels` come from the model that is being replaced.
+    otherwise. `previous_id` and `earlier_labels` come from the model that is being replaced.
     """
     table = groups[0][0]
     sources = _with_labels(groups, chunk, options, earlier_labels)
+    reader = sources[0].reader
     given_id = named_column(table, options.id, "id") or table.own_id
     ignored = {name for tables in groups for name in present_columns(tables[0], options.ignore)}
     splitting = {*present_columns(table, options.group), *present_columns(table, options.time)}
-    excluded = {*sources[0].reader.columns, *ignored, *splitting, *table.added, *filter(None, [given_id])}
+    excluded = {*reader.columns, *ignored, *splitting, *table.added, *filter(None, [given_id])}
     content = [name for name in table.names if name not in excluded]
     aside = {
         name: SetAside(f"{tool.name}'s own", name == tool.id_column)
         for name, tool in tools.own_columns(table.names).items()
         if name in content and name not in typed
     }
-    aside |= _per_tag_columns(chunk, sources[0].reader, [name for name in content if name not in typed])
-    without_labels = [name for name in table.names if name not in sources[0].reader.columns]
+    aside |= _per_tag_columns(chunk, reader, [name for name in content if name not in typed])
+    without_labels = [name for name in table.names if name not in reader.columns]
     raters = Raters.of(chunk, without_labels, given_id, options.repeated)
     if raters:
         aside |= {name: SetAside("about a rater, and not the row") for name in raters.columns if name not in typed}
         given_id = given_id or raters.id_column
         excluded.update(filter(None, [given_id]))
     unusable = unusable_columns(chunk, [name for name in content if name not in aside], typed) | aside
-    former_id = None
-    if previous and previous.id_column:
-        former_id = matched_columns([previous.id_column], content).get(previous.id_column)
+    former_id = matched_columns([previous_id], content).get(previous_id) if previous_id else None
     if former_id in typed:
         former_id = None
     id_column = given_id or former_id or likeliest_id(aside) or likeliest_id(unusable)
@@ -296,8 +295,9 @@ def lined_up(
     id_is_sure = bool(given_id) and not any(tools.may_number_tasks(tables[0].names) for tables in groups)
     repeats = resolve_repeats(with_blanks_resolved(sources), content, id_is_sure, map)
     if raters and not options.repeated:
+        cause = f"There seems to be a line for each rater in {quoted(raters.columns[0])}, and each is taken as a row."
         repeats.warnings = [
-            raters.warning,
+            WarningNote(cause, BY_MAJORITY, use(repeated="keep")),
             *(warning for warning in repeats.warnings if getattr(warning, "hints", ()) != MEANINGS_OF_A_REPEAT),
         ]
     aside |= {

@@ -1,7 +1,6 @@
 """Combine lines that share an id: one for each tag, corrections, raters' opinions, or labels in a second file."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
@@ -53,17 +52,12 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 # Ids that a spreadsheet took for numbers, and that therefore no longer say which lines are one row.
 
 
+def _ids(source: LabelledSource, chunk: Chunk) -> list[str]:
+    return list(filter(None, converted(chunk, source.id_column, id_key, object))) if source.id_column else []
+
+
 def _first_ids(source: LabelledSource) -> list[str]:
-    if not source.id_column:
-        return []
-    chunk = first_chunk(source.tables).head(IDS_CONSULTED)
-    return list(filter(None, converted(chunk, source.id_column, id_key, object)))
-
-
-def _all_ids(source: LabelledSource) -> Iterator[str]:
-    for section in source.sections:
-        for chunk, _ in section.chunks():
-            yield from converted(chunk, source.id_column, id_key, object) if source.id_column else ()
+    return _ids(source, first_chunk(source.tables).head(IDS_CONSULTED))
 
 
 def _rounded_example(ids: list[str]) -> str | None:
@@ -80,13 +74,14 @@ def rounded_ids(sources: list[LabelledSource]) -> WarningNote | None:
             cause = (
                 f"A spreadsheet has rounded the ids in {quoted(source.id_column)} of {source.name}, as in {example}."
             )
+            hints = EXPORT_AGAIN, _dropping_ids(source, "to go without ids")
             if len(sources) > 1 or source.repeated not in (None, "keep"):
-                raise InputError(f"{cause} Different rows would be taken for one.", EXPORT_AGAIN, _dropping_ids(source))
-            return WarningNote(f"{cause} Each line is kept as a row of its own.", EXPORT_AGAIN, _dropping_ids(source))
+                raise InputError(f"{cause} Different rows would be taken for one.", *hints)
+            return WarningNote(f"{cause} Each line is kept as a row of its own.", *hints)
     return None
 
 
-def _dropping_ids(source: LabelledSource, when: str = "to go without ids") -> Hint:
+def _dropping_ids(source: LabelledSource, when: str) -> Hint:
     return use(when, id="", ignore=spec_of([source.id_column or ""]))
 
 
@@ -97,7 +92,7 @@ def check_padding(sources: list[LabelledSource]) -> None:
     exact: set[str] = set()
     by_number: dict[str, tuple[str, str]] = {}  # each id and its file, by the id without leading zeros
     for source in sources:
-        ids = sorted(one for one in set(_all_ids(source)) - exact if one.isdigit())
+        ids = sorted({one for chunk, _ in source.chunks() for one in _ids(source, chunk) if one.isdigit()} - exact)
         if later := next((one for one in ids if one.lstrip("0") in by_number), None):
             earlier, file = by_number[later.lstrip("0")]
             raise InputError(
@@ -130,12 +125,6 @@ def _status_columns(chunk: Chunk) -> list[str]:
     return [name for name, found in values.items() if "submitted" in found and found <= _STATUSES.keys()]
 
 
-def _opinion_columns(chunk: Chunk) -> list[str]:
-    """Return the columns that say whose opinion a line is, and whether it counts."""
-    found = _rater_column(chunk), *_named(chunk, _CANCELLED + _OVERRULING), *_status_columns(chunk)
-    return list(filter(None, found))
-
-
 def ballots(chunk: Chunk) -> Array:
     """Return an (n, 2) array of each line's rater and rank.
 
@@ -150,8 +139,8 @@ def ballots(chunk: Chunk) -> Array:
         ranks[converted(chunk, name, cells.boolean, float) == 1] = 0
     for name in _status_columns(chunk):
         ranks *= converted(chunk, name, lambda cell: _STATUSES[cells.string(cell).casefold()], int)
-    names = converted(chunk, rater, id_key, object) if rater else np.full(len(chunk), "", object)
-    return np.column_stack([text_keys(names) * (names != ""), ranks.astype(np.uint64)])
+    raters = _hashes(chunk, rater) if rater else np.zeros(len(chunk), np.uint64)
+    return np.column_stack([raters, ranks.astype(np.uint64)])
 
 
 def _has_several_raters(chunk: Chunk, key: str, rater: str) -> bool:
@@ -182,8 +171,9 @@ class Raters:
 
         `names` are the columns that hold no labels.
         """
-        columns = [name for name in _opinion_columns(chunk) if name in names]
         rater = _rater_column(chunk)
+        found = rater, *_named(chunk, _CANCELLED + _OVERRULING), *_status_columns(chunk)
+        columns = [name for name in found if name in names]
         key = None
         texts: list[str] = []
         if rater and rater in names and repeated in (None, "vote"):
@@ -194,12 +184,6 @@ class Raters:
         if not key and repeated != "vote":
             return None
         return cls(columns, None if key in texts else key)
-
-    @property
-    def warning(self) -> WarningNote:
-        """The warning that each rater's line is taken as a row of its own."""
-        cause = f"There seems to be a line for each rater in {quoted(self.columns[0])}, and each is taken as a row."
-        return WarningNote(cause, BY_MAJORITY, use(repeated="keep"))
 
 
 # Find and merge the lines of each row.
@@ -253,13 +237,9 @@ class _Shared:
     positions: Array
     owners: Array  # the keys, numbered
     sources: Array
-    filled: Array  # whether the line has as many cells as any of its row in that source
-
-    def last(self, marked: Array) -> Array:
-        """Return, for each key, the index of its last marked line, or -1 if it has none."""
-        last = np.full(self.owners.max(initial=-1) + 1, -1)
-        np.maximum.at(last, self.owners[marked], np.flatnonzero(marked))
-        return last
+    with_features: Array
+    modes: Array  # what a repeat means in the line's source
+    fullest: Array  # whether the line has features, and as many cells as any of its row in that source
 
     def counts(self, marked: Array) -> Array:
         """Return, for each line, the number of marked lines that have its key."""
@@ -275,28 +255,28 @@ def _shared(sources: list[LabelledSource], content: list[str], map: Map) -> _Sha
     ]
     keys, positions, filled, numbers = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     _, owners, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    only_labels = np.array([not source.has_features for source in sources])[numbers]
-    voting = np.array([source.repeated == "vote" for source in sources])[numbers]  # a lone opinion may not count
-    shared = (((counts[owners] > 1) | voting) & (keys != 0)) | only_labels
+    with_features = np.array([source.has_features for source in sources])
+    modes = np.array([source.repeated or "keep" for source in sources])
+    voting = (modes == "vote")[numbers]  # a lone opinion may not count
+    shared = (((counts[owners] > 1) | voting) & (keys != 0)) | ~with_features[numbers]
     _, owners = np.unique(keys[shared], return_inverse=True)
     numbers, filled = numbers[shared], filled[shared]
-    fullest = np.ones((owners.max(initial=-1) + 1, len(sources)), int)
-    np.maximum.at(fullest, (owners, numbers), filled)
-    return _Shared(positions[shared], owners, numbers, filled == fullest[owners, numbers])
+    most = np.ones((owners.max(initial=-1) + 1, len(sources)), int)
+    np.maximum.at(most, (owners, numbers), filled)
+    fullest = with_features[numbers] & (filled == most[owners, numbers])
+    return _Shared(positions[shared], owners, numbers, with_features[numbers], modes[numbers], fullest)
 
 
 def _compared(sources: list[LabelledSource], shared: _Shared, content: list[str]) -> tuple[Array, Place]:
     """Return an (ids, columns) mask of where the lines of some repeated ids differ, and the first repeat's place."""
-    with_features = np.array([source.has_features for source in sources])[shared.sources]
-    with_features &= shared.filled
-    repeated = with_features & (shared.counts(with_features) > 1)
+    repeated = shared.fullest & (shared.counts(shared.fullest) > 1)
     chosen = repeated & np.isin(shared.owners, np.unique(shared.owners[repeated])[:IDS_COMPARED])
     if not chosen.any():
         return np.zeros((0, len(content)), bool), NOWHERE
     parts, places = [], []
     wanted = shared.positions[chosen]
     for source in (source for source in sources if source.has_features):
-        for chunk, positions in (pair for section in source.sections for pair in section.chunks()):
+        for chunk, positions in source.chunks():
             some = chunk.take(np.flatnonzero(among(positions, wanted)))
             columns = [_hashes(some, source.columns[name]) for name in content]
             parts.append(np.array(columns, np.uint64).reshape(len(content), len(some)).T)
@@ -315,8 +295,8 @@ def _by_majority(
 
     One rater's lines are one opinion, and only the lines of the highest rank count.
     """
-    ballots_of = np.unique(ballots_of, return_inverse=True)[1]
-    highest = np.ones(ballots_of.max() + 1, int)
+    _, first_lines, ballots_of = np.unique(ballots_of, return_index=True, return_inverse=True)
+    highest = np.ones(len(first_lines), int)
     np.maximum.at(highest, ballots_of, ranks)
     raters = np.where(raters == 0, np.arange(len(raters), dtype=np.uint64), raters)
     _, first, opinions = np.unique(
@@ -325,48 +305,54 @@ def _by_majority(
     counted = said.only(ranks == highest[ballots_of]).combined(opinions, np.zeros(len(said), int), apart)
     majority, agreement = voted(counted, ballots_of[first], len(highest), apart)
     # The result stands on a ballot's first line, and its others say nothing.
-    lines = np.full(len(said), len(majority)) + np.arange(len(said))
-    lines[np.unique(ballots_of, return_index=True)[1]] = np.arange(len(majority))
-    return Statements.joined([majority, Statements.silent(len(said))]).take(lines), agreement
+    return Statements.silent(len(said)).replacing(first_lines, majority), agreement
 
 
-def _merged(result: Repeats, shared: _Shared) -> tuple[Merged, Array]:
-    """Return the rows that the shared lines make, and a mask of the lines of labels that have no row."""
+def _merged(result: Repeats, shared: _Shared) -> Merged:
+    """Return the rows that the shared lines make, and warn in `result` of lines of labels that have no row."""
     sources = result.sources
     parts = []
     votes: list[Array] = []
     censuses = [LabelCensus() for _ in sources]
     for source, census in zip(sources, censuses, strict=True):
-        for lines in (lines for section in source.sections for lines in source.lines(section, census)):
+        for lines in source.lines(census):
             wanted = np.flatnonzero(among(lines.positions, shared.positions))
             parts.append(lines.said.take(wanted))
             if source.repeated != "vote":
                 votes.append(np.ones((len(wanted), 2), np.uint64))
-            elif source.reader.columns:
-                votes.append(ballots(lines.chunk)[wanted])
-            else:  # rows whose labels are in a second file give no opinion themselves
-                votes.append(np.zeros_like(ballots(lines.chunk)[wanted]))
+            else:  # Rows whose labels are in a second file give no opinion themselves.
+                votes.append(ballots(lines.chunk)[wanted] * bool(source.reader.columns))
         census.check()
     said = Statements.joined(parts)
-    modes = np.array([source.repeated or "keep" for source in sources])[shared.sources]
+    modes = shared.modes
     apart = set(labels_apart(sources, censuses, said.flagged))
     if "vote" in modes:  # over all the files that vote, since each rater may have one
         ballots_of = np.where(modes == "vote", shared.owners, -1 - np.arange(len(modes)))
         raters, ranks = np.vstack(votes).T
         said, result.agreement = _by_majority(said, ballots_of, raters, ranks.astype(int), apart)
-    with_features = np.array([source.has_features for source in sources])[shared.sources]
     # A row takes its features from its host: the last of its fullest lines, or else its last line with features.
-    may_host = with_features & (shared.filled | (shared.counts(with_features & shared.filled) == 0))
-    hosts = shared.last(may_host)[shared.owners]
-    own_row = with_features & (modes == "keep") & (shared.sources == shared.sources[hosts])
+    may_host = np.flatnonzero(shared.fullest | (shared.with_features & (shared.counts(shared.fullest) == 0)))
+    last = np.full(shared.owners.max() + 1, -1)
+    np.maximum.at(last, shared.owners[may_host], may_host)
+    hosts = last[shared.owners]
+    own_row = shared.with_features & (modes == "keep") & (shared.sources == shared.sources[hosts])
     used = np.flatnonzero((hosts >= 0) & (~own_row | (hosts == np.arange(len(hosts)))))
-    if not len(used):
-        return Merged(used, used, said.take(used)), hosts < 0
+    for at, source in enumerate(sources):
+        own = shared.sources == at
+        count = len(np.unique(shared.owners[own & (hosts < 0)]))
+        if count and hosts[own].max() < 0:
+            raise InputError(
+                f"no id in {quoted(source.id_column)} of {source.name} is among those of {sources[0].name}."
+            )
+        if count:
+            result.warnings.append(
+                WarningNote(f"Left out {count:,} ids of {source.name}, which no row with features has.")
+            )
     # The lines of a source that merges count as simultaneous, so that none overrides another.
     turns = np.where(modes == "merge", np.searchsorted(shared.sources, shared.sources), np.arange(len(modes)))
     rows, owners = np.unique(hosts[used], return_inverse=True)
     combined = said.take(used).combined(owners, turns[used], apart)
-    return Merged(shared.positions[used], shared.positions[rows], combined), hosts < 0
+    return Merged(shared.positions[used], shared.positions[rows], combined)
 
 
 def _report(result: Repeats, shared: _Shared) -> None:
@@ -379,29 +365,10 @@ def _report(result: Repeats, shared: _Shared) -> None:
             cause = f"{repeats:,} lines of {source.name} repeat an id in {name}, and are taken as separate rows."
             result.warnings.append(WarningNote(cause, *MEANINGS_OF_A_REPEAT))
         elif repeats and source.repeated != "keep" and source.has_features:
-            if source.repeated == "vote":
-                done = "Counted as votes"
-            elif source.repeated == "merge" or source.reader.asks:
-                done = "Merged"
-            else:
-                done = "Took as corrections"
-            result.notes.append(f"{done} {repeats:,} lines of {source.name} that repeat an earlier row.")
+            result.notes.append(f"Combined {repeats:,} lines of {source.name} with an earlier line of their row.")
         if source.repeated != "vote" and (known := len(np.intersect1d(own, shared.owners[shared.sources < at]))):
             verb = "replaces" if source.has_features and source.reader.lists else "labels"
             result.notes.append(f"{source.name} {verb} {known:,} earlier rows.")
-
-
-def _report_strays(result: Repeats, shared: _Shared, strays: Array) -> None:
-    for at, source in enumerate(result.sources):
-        own = shared.sources == at
-        count = len(np.unique(shared.owners[strays & own]))
-        if count and strays[own].all():
-            first = result.sources[0].name
-            raise InputError(f"no id in {quoted(source.id_column)} of {source.name} is among those of {first}.")
-        if count:
-            result.warnings.append(
-                WarningNote(f"Left out {count:,} ids of {source.name}, which no row with features has.")
-            )
 
 
 def resolve_repeats(sources: list[LabelledSource], content: list[str], id_is_sure: bool, map: Map = map) -> Repeats:
@@ -444,7 +411,6 @@ def resolve_repeats(sources: list[LabelledSource], content: list[str], id_is_sur
         if odd := [column for column, share in shares.items() if 0 < share <= 0.5]:
             cause = f"Some lines with one id differ in {listed(odd)}. The last line's values are used."
             result.warnings.append(WarningNote(cause))
-    merged, strays = _merged(result, shared)
-    _report_strays(result, shared, strays)
+    merged = _merged(result, shared)
     result.sources = [replace(source, merged=merged) for source in sources]
     return result

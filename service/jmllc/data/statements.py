@@ -19,13 +19,7 @@ OTHER_COLUMNS = use("if other columns hold the labels", labels=None)
 MOST_NAMES = 100 * MOST_LABELS  # before the rare ones are dropped
 
 
-def _places(names: Sequence[str], among: Sequence[str], key: Callable[[str], str] = str) -> Array:
-    """Return the index of each of `names` in `among`, or -1 where it is absent. Names are compared by `key`."""
-    places = {key(name): at for at, name in enumerate(among)}
-    return np.array([places.get(key(name), -1) for name in names], int)
-
-
-def without_repeated_pairs(rows: Array, labels: Array, true: Array, names: int) -> tuple[Array, Array, Array]:
+def _distinct_pairs(rows: Array, labels: Array, true: Array, names: int) -> tuple[Array, Array, Array]:
     """Return the distinct (row, label) pairs, each true if any of its repeats is. `names` is the number of labels."""
     pairs, pair_of = np.unique(rows * names + labels, return_inverse=True)
     return *np.divmod(pairs, max(1, names)), np.bincount(pair_of, true, len(pairs)) > 0
@@ -52,14 +46,8 @@ class Statements:
     @classmethod
     def silent(cls, count: int, listed: bool = False) -> Self:
         """Return `count` rows that say nothing or, if `listed`, that each have an empty list of labels."""
-        return cls(
-            [],
-            np.zeros(0, int),
-            np.zeros(0, int),
-            np.zeros(0, bool),
-            np.zeros((count, 0), bool),
-            np.full(count, listed),
-        )
+        said = cls.of_flags([], np.zeros((count, 0)))
+        return replace(said, listed=np.full(count, listed))
 
     @classmethod
     def of_flags(cls, names: list[str], flags: Array) -> Self:
@@ -90,11 +78,6 @@ class Statements:
         return np.bincount(self.rows, minlength=len(self))
 
     @property
-    def tagged(self) -> Array:
-        """A mask of the rows that have, or may have, at least one label."""
-        return self.tag_counts > 0
-
-    @property
     def informative(self) -> Array:
         """A mask of the rows that say something of some label."""
         return np.asarray(self.listed | self.checked.any(axis=1))
@@ -113,22 +96,15 @@ class Statements:
             self.listed[rows],
         )
 
-    def spread(self, marked: Array) -> Self:
-        """Return these rows at the marked places of a longer table, whose other rows say nothing."""
-        places = np.argsort(np.argsort(~marked, kind="stable"))
-        return self.joined([self, self.silent(len(marked) - len(self))]).take(places)
+    def replacing(self, rows: Array, others: Self) -> Self:
+        """Return a copy with the `others` in place of some rows, which are given as a mask or as indices."""
+        places = np.arange(len(self))
+        places[rows] = len(self) + np.arange(len(others))
+        return self.joined([self, others]).take(places)
 
-    def only(self, rows: Array) -> Self:
-        """Return a copy in which the rows outside the mask `rows` say nothing."""
-        kept = rows[self.rows]
-        return type(self)(
-            self.names,
-            self.rows[kept],
-            self.labels[kept],
-            self.true[kept],
-            self.checked & rows[:, None],
-            self.listed & rows,
-        )
+    def only(self, marked: Array) -> Self:
+        """Return a copy in which the rows outside a mask say nothing."""
+        return self.replacing(~marked, self.silent(int(np.sum(~marked))))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -139,17 +115,15 @@ class Statements:
         names = list(dict.fromkeys([*flagged, *(name for part in parts for name in part.names)]))
         place_of = {name: at for at, name in enumerate(names)}
         checked = np.zeros((sum(map(len, parts)), len(flagged)), bool)
-        rows, labels = [], []
+        pairs = []
         start = 0
         for part in parts:
             places = np.array([place_of[name] for name in part.names], int)
-            checked[start : start + len(part), places[: part.checked.shape[1]]] = part.checked
-            rows.append(start + part.rows)
-            labels.append(places[part.labels])
+            checked[start : start + len(part), places[: len(part.flagged)]] = part.checked
+            pairs.append((start + part.rows, places[part.labels], part.true))
             start += len(part)
-        true = np.concatenate([part.true for part in parts])
-        listed = np.concatenate([part.listed for part in parts])
-        return cls(names, np.concatenate(rows), np.concatenate(labels), true, checked, listed)
+        rows, labels, true = map(np.concatenate, zip(*pairs, strict=True))
+        return cls(names, rows, labels, true, checked, np.concatenate([part.listed for part in parts]))
 
     def combined(self, owners: Array, turns: Array, apart: Collection[str] = ()) -> Self:
         """Merge the rows that have the same number in `owners`, which count from 0 and leave no gap.
@@ -163,29 +137,29 @@ class Statements:
         last_list = np.maximum.reduceat((self.listed * turns)[order], starts)
         last_check = np.maximum.reduceat((self.checked * turns[:, None])[order], starts)
         rows = owners[self.rows]
-        flagged = self.labels < self.checked.shape[1]
+        flagged = self.labels < len(self.flagged)
         last_set = last_list[rows] * np.array([name not in apart for name in self.names], bool)[self.labels]
         last_set[flagged] = np.maximum(last_set[flagged], last_check[rows[flagged], self.labels[flagged]])
         kept = turns[self.rows] >= last_set
-        pairs = without_repeated_pairs(rows[kept], self.labels[kept], self.true[kept], len(self.names))
+        pairs = _distinct_pairs(rows[kept], self.labels[kept], self.true[kept], len(self.names))
         return type(self)(self.names, *pairs, last_check > 0, last_list > 0)
 
-    def targets(self, label_names: list[str], apart: Collection[str] = (), key: Callable[[str], str] = str) -> Targets:
+    def targets(self, label_names: list[str], apart: Collection[str], key: Callable[[str], str]) -> Targets:
         """Return the targets for `label_names`, leaving out other labels. Names with the same `key` are one label.
 
         A list says nothing of the labels in `apart` that it omits.
         """
-        places = _places(self.names, label_names, key)
+        place_of = {key(name): at for at, name in enumerate(label_names)}
+        places = np.array([place_of.get(key(name), -1) for name in self.names], int)
         positive = np.zeros((len(self), len(label_names)), bool)
         wanted = places[self.labels] >= 0
-        true = wanted & self.true
-        unknown = wanted & ~self.true
-        positive[self.rows[true], places[self.labels[true]]] = True
+        pairs = self.rows[wanted], places[self.labels[wanted]]
+        np.logical_or.at(positive, pairs, self.true[wanted])
         known = self.listed[:, None] & np.array([name not in apart for name in label_names], bool)
         for place, checked in zip(places, self.checked.T, strict=False):
             if place >= 0:
                 known[:, place] |= checked
-        known[self.rows[unknown], places[self.labels[unknown]]] = False
+        known[pairs] = False  # of the pairs, only the true ones are known
         return Targets(positive, known | positive)
 
 
@@ -227,18 +201,15 @@ def voted(said: Statements, owners: Array, count: int, apart: Collection[str] = 
     """
     width = max(1, len(said.names))
     flagged = len(said.flagged)
-    in_lists = np.array([name not in apart for name in said.names], bool)
-    checks = np.zeros((count, flagged), int)
-    np.add.at(checks, owners, said.checked | (said.listed[:, None] & in_lists[:flagged]))
-    lists = np.bincount(owners, said.listed, count).astype(int)
+    in_lists = np.array([name not in apart for name in said.flagged], bool)
+    answered = np.column_stack([said.checked | (said.listed[:, None] & in_lists), said.listed])
+    answers = np.zeros((count, flagged + 1), int)  # for each flagged label, and then for any other
+    np.add.at(answers, owners, answered)
 
     pairs, pair_of = np.unique(owners[said.rows] * width + said.labels, return_inverse=True)
     rows, labels = np.divmod(pairs, width)
-    yeses = np.bincount(pair_of, said.true, len(pairs)).astype(int)
-    abstentions = np.bincount(pair_of, ~said.true, len(pairs)).astype(int)
-    voters = lists[rows]
-    voters[labels < flagged] = checks[rows[labels < flagged], labels[labels < flagged]]
-    voters = np.maximum(voters - abstentions, yeses)
+    yeses, abstentions = (np.bincount(pair_of, votes) for votes in (said.true, ~said.true))
+    voters = np.maximum(answers[rows, np.minimum(labels, flagged)] - abstentions, yeses)
     kept = 2 * yeses >= voters
 
     def by_name(counts: Array) -> Counter[str]:
@@ -247,7 +218,9 @@ def voted(said: Statements, owners: Array, count: int, apart: Collection[str] = 
 
     several = int(np.sum(np.bincount(owners, said.informative, count) > 1))
     agreement = Agreement(several, by_name(yeses * (voters - 1)), by_name(yeses * (yeses - 1)))
-    majority = Statements(said.names, rows[kept], labels[kept], (2 * yeses > voters)[kept], checks > 0, lists > 0)
+    majority = Statements(
+        said.names, rows[kept], labels[kept], (2 * yeses > voters)[kept], answers[:, :-1] > 0, answers[:, -1] > 0
+    )
     return majority, agreement
 
 
@@ -345,9 +318,7 @@ def catalogued(said: Statements, catalogue: Catalogue) -> Statements:
     counts = np.bincount(sources, minlength=len(meanings))[said.labels]
     pairs = np.repeat(np.arange(len(said.rows)), counts)
     links = sources.searchsorted(said.labels)[pairs] + np.arange(len(pairs)) - (counts.cumsum() - counts)[pairs]
-    rows, labels, true = without_repeated_pairs(
-        said.rows[pairs], targets[links], said.true[pairs] & sure[links], len(names)
-    )
+    rows, labels, true = _distinct_pairs(said.rows[pairs], targets[links], said.true[pairs] & sure[links], len(names))
 
     # A label is checked if its own column is, or else all of those that it stands for.
     from_flags = sources < len(said.flagged)

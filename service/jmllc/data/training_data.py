@@ -31,14 +31,13 @@ from jmllc.data.data_checks import ends_in_totals, label_set, pattern_warnings, 
 from jmllc.data.dataset import Batch, Dataset
 from jmllc.data.files import Map, Source, digest_of, name_of
 from jmllc.data.formats import open_table, open_tables
-from jmllc.data.labelled import LabelledSource, Lines, Survey, check_are_filled_in, chosen_rows, labels_apart, surveyed
+from jmllc.data.labelled import LabelledSource, Lines, Survey, chosen_rows, labels_apart, surveyed
 from jmllc.data.later_data import is_same_data, open_for_training, saved_options
 from jmllc.data.lineup import LinedUp, lined_up, refuse_joining_by_line
 from jmllc.data.read_options import ReadOptions
 from jmllc.data.research_formats import Libsvm
 from jmllc.data.statements import LabelCensus
 from jmllc.data.table import Chunk, Purpose, Section, Table, first_chunk, notes_of
-from jmllc.data.values import joined_column
 from jmllc.errors import InputError, Problem, listed, option, quoted, use
 from jmllc.model.card import Origin
 from jmllc.model.cells import likeness, names_in
@@ -92,7 +91,7 @@ class BatchReader:
 
     def batches(self, section: Section) -> Iterator[Batch]:
         """Yield the batches of one section."""
-        return map(self.read, self.source.rows(section, LabelCensus()))
+        return map(self.read, self.source.rows(LabelCensus(), section))
 
 
 def named_paths(options: ReadOptions, previous: Model | None = None) -> tuple[str, ...]:
@@ -126,12 +125,11 @@ def _as_one(sources: list[LabelledSource], sample: dict[int, Lines], names: list
         own, chunk = sources[at].columns.get(name), sample[at].chunk
         return chunk.columns.get(own) or chunk.column(own) if own else pa.nulls(len(chunk), pa.string())
 
-    columns = {name: joined_column([cells(at, name) for at in sample]) for name in names}
-    origins, numbers, positions = (
-        np.concatenate(arrays)
-        for arrays in zip(*((s.chunk.origins, s.chunk.lines, s.positions) for s in sample.values()), strict=True)
-    )
-    return Chunk(columns, None, {}, origins, numbers), positions
+    chunks = [
+        replace(lines.chunk, columns={name: cells(at, name) for name in names}, matrix=None, matrix_places={})
+        for at, lines in sample.items()
+    ]
+    return Chunk.joined(chunks), np.concatenate([lines.positions for lines in sample.values()])
 
 
 def _layout(sources: list[LabelledSource], survey: Survey, options: ReadOptions) -> LabelLayout:
@@ -149,13 +147,6 @@ def _layout(sources: list[LabelledSource], survey: Survey, options: ReadOptions)
         unlabelled=options.unlabelled or "keep",
         apart=labels_apart(sources, survey.censuses, list(census.flagged)),
     )
-
-
-def _timing(table: Table, sample: Chunk, positions: Array, name: str, was_named: bool) -> Timing:
-    kind = guess(sample, name, positions) if name in sample.columns else "number"
-    if isinstance(kind, str) and kind not in ("date", "number"):
-        raise table.error(option("time") + f" needs a column of dates or numbers, and {quoted(name)} holds neither.")
-    return Timing(name, "date" if kind == "date" else "number", was_named)
 
 
 def _row_reader(source: LabelledSource, schema: Schema, also: Sequence[str | None], before: Dialect) -> RowReader:
@@ -195,7 +186,14 @@ def _schema(
         relied_on = matched_columns(former.names if former else [], table.names).values()
         schema, time, time_notes = without_arrival_time(schema, sample, usable, relied_on)
         notes += time_notes
-    timing = _timing(table, sample, positions, time, bool(options.time)) if time else None
+    timing = None
+    if time:
+        kind = guess(sample, time, positions) if time in sample.columns else "number"
+        if isinstance(kind, str) and kind not in ("date", "number"):
+            raise table.error(
+                option("time") + f" needs a column of dates or numbers, and {quoted(time)} holds neither."
+            )
+        timing = Timing(time, "date" if kind == "date" else "number", bool(options.time))
     return schema, timing, notes + set_notes(schema, types)
 
 
@@ -215,18 +213,6 @@ def _typed_sample(readers: dict[int, BatchReader], survey: Survey, before: Diale
             for later in list(readers.values())[1:]:
                 later.rows.notation.remembered = dialect
     return batches[0] if len(batches) == 1 else Batch.joined(batches), dialect
-
-
-def _with_checks(dataset: Dataset, may_be_long: bool) -> Dataset:
-    """Add the notes and warnings that the typed rows give rise to."""
-    batch, names = dataset.sample, dataset.label_names
-    unknown = f"{1 - batch.targets.known.mean():.0%} of the label cells are unknown, and are not learned from."
-    patterns = pattern_warnings(names, batch.targets, dataset.reading.labels.separator, dataset.catalogue)
-    return replace(
-        dataset,
-        notes=[*dataset.notes, *([] if batch.targets.complete else [unknown])],
-        warnings=[*dataset.warnings, *patterns, *row_warnings(dataset.schema, names, batch, may_be_long)],
-    )
 
 
 @dataclass(frozen=True)
@@ -276,12 +262,12 @@ def read_dataset(
 
     # Find the labels and the ids, and go through all the rows once.
     earlier_labels = previous.label_names if previous else []
-    lineup = lined_up(groups, chunk, options, types, former, earlier_labels, map)
-    sources = lineup.repeats.sources
+    lineup = lined_up(groups, chunk, options, types, former.id_column if former else None, earlier_labels, map)
+    repeats = lineup.repeats
+    sources = repeats.sources
     if {group, time} & set(sources[0].reader.columns):
         raise table.error(option("group") + " and " + option("time") + " cannot name a label column.")
     survey = surveyed(sources, chunk, seed, map, memory_limit)
-    check_are_filled_in(sources, survey.censuses)
     census, layout = survey.census, _layout(sources, survey, options)
     catalogue = options.catalogue.with_labels_named(census.changed)
     if catalogue is not options.catalogue:
@@ -303,8 +289,10 @@ def read_dataset(
     batch, dialect = _typed_sample(readers, survey, before)
 
     tables = [part for source in sources for part in source.tables]
-    census.agreement += lineup.repeats.agreement
+    census.agreement += repeats.agreement
     agreement = census.agreement.report(labels.names)
+    unknown = f"{1 - batch.targets.known.mean():.0%} of the label cells are unknown, and are not learned from."
+    may_be_long = not options.repeated and not sources[0].id_column
     dataset = Dataset(
         schema=schema,
         label_names=labels.names,
@@ -327,13 +315,22 @@ def read_dataset(
             unlabelled_rows=census.unlabelled,
             chosen_rows=chosen_rows(survey.sample.values(), census.rows),
         ),
-        notes=[*notes_of(tables), *lineup.repeats.notes, *row_notes(census, options), *labels.notes, *guesses],
+        notes=[
+            *notes_of(tables),
+            *repeats.notes,
+            *row_notes(census, options),
+            *labels.notes,
+            *guesses,
+            *([] if batch.targets.complete else [unknown]),
+        ],
         warnings=[
-            *lineup.repeats.warnings,
+            *repeats.warnings,
             *labels.warnings,
             *tool_warnings(table, [name for name in schema.names if name not in types]),
+            *pattern_warnings(labels.names, batch.targets, layout.separator, catalogue),
+            *row_warnings(schema, labels.names, batch, may_be_long),
         ],
     )
     if agreement:
         dataset.origin["agreement"] = agreement
-    return _with_checks(dataset, may_be_long=not options.repeated and not sources[0].id_column)
+    return dataset
