@@ -1,10 +1,10 @@
 """Two models on the same labelled rows: paired differences, and what changed by label and by row."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate, chain
-from typing import IO, Any, Literal, Self, TypedDict
+from typing import IO, Any, Literal, TypedDict
 
 import numpy as np
 
@@ -24,8 +24,7 @@ from jmllc.judge.evaluate import (
     Line,
     Measurement,
     RowNames,
-    csv_lines,
-    names_in,
+    csv_line,
     overlap_warnings,
     report_file,
     small_batches,
@@ -34,9 +33,7 @@ from jmllc.judge.tallies import AcceptanceTally
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.decisions import Choice
 from jmllc.model.predictor import Model, breaking_changes, declared_changes
-from jmllc.model.reading import Reading
-from jmllc.model.results import csv_text
-from jmllc.model.schema import Schema, content_keys
+from jmllc.model.records import Layout
 
 CHANGE_COLUMNS = ("change", "added", "removed", "old_labels", "new_labels", "true_labels")
 MOST_EXAMPLES = 100
@@ -77,34 +74,20 @@ def _paired(old: Iterator[Batch], new: Iterator[Batch]) -> Iterator[tuple[Batch,
         one, other = one[one.positions > done] or next(old, None), other[other.positions > done] or next(new, None)
 
 
-@dataclass(frozen=True)
-class _InCommonTerms:
-    """How a model reads a file, with its labels under the names by which the two models are compared."""
+def _own_places(model: Model, catalogue: Catalogue | None, other: Model) -> dict[str, list[int]]:
+    """Map each name by which the models are compared to the places of the labels of `model` that it stands for.
 
-    schema: Schema
-    reading: Reading
-    label_names: list[str]
-    own: list[list[int]]  # for each of those, the places of the model's labels that it stands for
-
-    @classmethod
-    def of(cls, model: Model, catalogue: Catalogue | None, other: Model) -> Self:
-        """Rename a model's labels. A parent that only the `other` model has is given with any of its children."""
-        own = defaultdict(list)
-        for at, name in enumerate(model.label_names):
-            for label in catalogue.current(name) if catalogue else [name]:
-                own[label].append(at)
-        lacking = set(other.label_names) - set(own)
-        for at, name in enumerate(model.label_names):
-            for parent in filter(lacking.__contains__, catalogue.meaning(name) if catalogue else ()):
-                own[parent].append(at)
-        return cls(
-            model.schema, replace(model.reading, catalogue=catalogue or model.catalogue), list(own), list(own.values())
-        )
-
-    def joined(self, cells: Array) -> Array:
-        """Turn a column for each of the model's labels into one for each name. Merged labels take the highest."""
-        starts = list(accumulate(map(len, self.own[:-1]), initial=0))
-        return np.asarray(np.maximum.reduceat(cells[:, list(chain(*self.own))], starts, axis=1))
+    A parent that only the `other` model has is given with any of its children.
+    """
+    own = defaultdict(list)
+    for at, name in enumerate(model.label_names):
+        for label in catalogue.current(name) if catalogue else [name]:
+            own[label].append(at)
+    lacking = set(other.label_names) - set(own)
+    for at, name in enumerate(model.label_names):
+        for parent in filter(lacking.__contains__, catalogue.meaning(name) if catalogue else ()):
+            own[parent].append(at)
+    return dict(own)
 
 
 def _common_catalogue(old: Model, new: Model) -> Catalogue | None:
@@ -120,20 +103,23 @@ class _Side(Measurement):
     """One of the two models. It is judged on the labels of both, and never gives one that it lacks."""
 
     def __init__(
-        self, model: Model, terms: _InCommonTerms, choice: Choice, names: list[str], shared: list[int]
+        self, model: Model, own: dict[str, list[int]], choice: Choice, names: list[str], shared: list[int]
     ) -> None:
         model.check(choice)
         super().__init__(model, choice, len(names))
-        self.model, self.terms = model, terms
+        self.model = model
         self.labels = len(names)
         place_of = {name: at for at, name in enumerate(names)}
-        self.places = [place_of[name] for name in terms.label_names]  # of its own labels among all
+        self.places = [place_of[name] for name in own]  # of its own labels among all
+        self.runs = list(own.values())  # for each of those, the model's labels that it stands for
         self.shared = shared  # the places of the labels that both have, if those are not all
         self.shared_tally = Tally(len(shared), resampled=True)
 
     def widened(self, cells: Array, fill: float = False) -> Array:
         wide = np.full((len(cells), self.labels), fill)
-        wide[:, self.places] = self.terms.joined(cells)
+        starts = list(accumulate(map(len, self.runs[:-1]), initial=0))
+        # Merged labels take the highest.
+        wide[:, self.places] = np.maximum.reduceat(cells[:, list(chain(*self.runs))], starts, axis=1)
         return wide
 
     def judge(self, batch: Batch, truth: Targets) -> Array:
@@ -158,28 +144,28 @@ def _truth(sides: list[_Side], batches: tuple[Batch, Batch]) -> Targets:
 class _Changes:
     """The rows whose tags changed. A row is better if it now has fewer wrong answers."""
 
-    def __init__(self, rows: RowNames, names: list[str], file: IO[bytes] | None) -> None:
-        self._rows, self._names, self._file = rows, names, file
+    def __init__(self, rows: RowNames, file: IO[bytes] | None) -> None:
+        self._rows, self._file = rows, file
         self.counts = {"better": 0, "worse": 0, "neither": 0}
         self.examples: list[Line] = []
         if file:
-            file.write(csv_text([rows.header(CHANGE_COLUMNS)]).encode())
+            file.write(csv_line(rows.header))
 
     def add(self, batch: Batch, truth: Targets, old: Array, new: Array) -> None:
         before, after = (((chosen != truth.positive) & truth.known).sum(axis=1) for chosen in (old, new))
         sets = new & ~old, old & ~new, old, new, truth.positive
-        lines = list[Line]()
         for at in np.flatnonzero((old != new).any(axis=1)).tolist():
             change = "neither"
             if after[at] != before[at]:
                 change = "better" if after[at] < before[at] else "worse"
             self.counts[change] += 1
-            if self._file or len(self.examples) + len(lines) < MOST_EXAMPLES:
-                values = [change, *(names_in(cells[at], self._names) for cells in sets)]
-                lines.append(self._rows.line(batch, at, dict(zip(CHANGE_COLUMNS, values, strict=True))))
-        self.examples += lines[: MOST_EXAMPLES - len(self.examples)]
-        if self._file:
-            self._file.write(csv_lines(lines))
+            is_example = len(self.examples) < MOST_EXAMPLES
+            if is_example or self._file:
+                line = self._rows.line(batch, at, change, *(cells[at] for cells in sets))
+                if is_example:
+                    self.examples.append(line)
+                if self._file:
+                    self._file.write(csv_line(line.values()))
 
 
 def _by_label(old: Tally, new: Tally, names: list[str]) -> dict[str, list[dict[str, Any]]]:
@@ -221,36 +207,35 @@ def tagged_or_not(old: Model, new: Model, data: Source, options: Comparison, lis
     return (on_file if is_untagged((old, new), data, options) else compare)(old, new, data, options, listener)
 
 
-def _unseen(models: Sequence[Model], batches: tuple[Batch, Batch]) -> tuple[Batch, Batch]:
-    pairs = zip(models, batches, strict=True)
-    seen = np.logical_or(*(model.was_trained_on(content_keys(batch.rows, loose=True)) for model, batch in pairs))
-    return batches[0][~seen], batches[1][~seen]
-
-
 def compare(
     old: Model, new: Model, data: Source, options: Comparison, listener: Listener, only_unseen: bool = False
 ) -> dict[str, Any]:
     """Judge two models on a labelled file, or with `only_unseen` on those of its rows that neither has learned."""
     choice = options.part(Choice)
     catalogue = _common_catalogue(old, new)
-    terms = [_InCommonTerms.of(old, catalogue, new), _InCommonTerms.of(new, catalogue, old)]
-    if not all(one.label_names for one in terms):
+    olds, news = _own_places(old, catalogue, new), _own_places(new, catalogue, old)
+    if not olds or not news:
         raise InputError(
             f"{old.version} and {new.version} cannot be compared, since all the labels of one are retired."
         )
-    olds, news = (dict.fromkeys(one.label_names) for one in terms)
     added, removed = [name for name in news if name not in olds], [name for name in olds if name not in news]
     names = [*news, *removed]
     shared = [at for at, name in enumerate(news) if name in olds] if added or removed else []
-    before, after = sides = [
-        _Side(model, one, choice, names, shared) for model, one in zip((old, new), terms, strict=True)
-    ]
-    sources = [LabelledInput(one, data, ReadOptions.of(options)) for one in terms]
+    models = (old, olds), (new, news)
+    before, after = sides = [_Side(model, own, choice, names, shared) for model, own in models]
+    # Each model reads the file in its own way, under the common names.
+    layouts = (
+        Layout(model.schema, replace(model.reading, catalogue=catalogue or model.catalogue), list(own))
+        for model, own in models
+    )
+    sources = [LabelledInput(layout, data, ReadOptions.of(options)) for layout in layouts]
     readings = [small_batches(source) for source in sources]
     with listener.progress() as progress, report_file(options.changes, "changes", data) as file:
-        changed = _Changes(RowNames.of(sources[1]), names, file)
-        for pair in _paired(*readings):
-            batches = _unseen((old, new), pair) if only_unseen else pair
+        changed = _Changes(RowNames(sources[1], names, CHANGE_COLUMNS), file)
+        for batches in _paired(*readings):
+            if only_unseen:
+                seen = before.has_learned(batches[0].rows) | after.has_learned(batches[1].rows)
+                batches = batches[0][~seen], batches[1][~seen]
             if not len(batches[0]):
                 continue
             truth = _truth(sides, batches)

@@ -63,13 +63,16 @@ class Grouping:
 class Counts:
     """Adds up rows a part at a time, and then estimates how many have each of a model's labels."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, new_rows_are_random: bool = False) -> None:
         self.model = model
+        self._new_rows_are_random = new_rows_are_random  # The model's card says whether its training rows were.
         labels = len(model.label_names)
         self.most_groups = min(MOST_GROUPS, MOST_COUNTS // labels)
         self.groups: dict[str | None, int] = {}
         self.unfamiliar_rows = UnfamiliarRows()
         self.rows = self.checked_rows = 0
+        self.tagged_rows = 0  # those that came with labels
+        self.learned_rows = self.learned_tagged = 0  # the held-out rows that were met, and those of them with labels
         self.new_rows = 0  # the checked rows that the model was not trained on
         self.echoed_rows = 0  # those of them whose tags are exactly what it predicts
         self.weak_rows = self.weak_echoes = 0  # those of them that have weak labels, and whose tags are exactly those
@@ -84,17 +87,13 @@ class Counts:
         data = model.card["data"]
         self._is_random = np.full(len(self._keys), not non_random_rows(data, data["rows"]))
 
-    def add(self, rows: Rows, truth: Targets, is_random: Array, groups: Sequence[str | None]) -> Array:
-        """Count rows, given the labels that are known of each, whether it was checked at random, and its group.
-
-        Return which of the rows were among the model's held-out rows.
-        """
+    def add(self, rows: Rows, truth: Targets, was_drawn: Array, groups: Sequence[str | None]) -> None:
+        """Count rows, given the labels that are known of each, whether it was drawn to be checked, and its group."""
         group_of = np.array([self.groups.setdefault(name, len(self.groups)) for name in groups], int)
         if len(self.groups) > self.most_groups:
             raise InputError(option("by") + f" makes over {self.most_groups:,} groups.", "for dates, add :month to it")
-        parts = slices(len(rows), ROWS_AT_A_TIME)
-        met = [self._add(rows[part], truth[part].signs, is_random[part], group_of[part]) for part in parts]
-        return np.concatenate([np.zeros(0, bool), *met])
+        for part in slices(len(rows), ROWS_AT_A_TIME):
+            self._add(rows[part], truth[part], was_drawn[part], group_of[part])
 
     def _held_out_places(self, keys: Array, group_of: Array) -> Array:
         """Return each row's place among the held-out rows, or −1. One held-out row answers for only one copy."""
@@ -107,7 +106,7 @@ class Counts:
                 self._group_of[place] = group_of[at]
         return places
 
-    def _add(self, rows: Rows, signs: Array, is_random: Array, group_of: Array) -> Array:
+    def _add(self, rows: Rows, truth: Targets, was_drawn: Array, group_of: Array) -> None:
         model = self.model
         rows = model.with_remembered(rows)
         scores = model.score(rows)
@@ -117,9 +116,12 @@ class Counts:
         places = self._held_out_places(keys, group_of)
         is_held_out = places >= 0
         own = places[is_held_out]
-        signs = signs.astype(np.int8)
+        self.tagged_rows += int(truth.checked.sum())
+        self.learned_tagged += int(truth.checked[is_held_out].sum())
+        self.learned_rows += len(own)
+        signs = truth.signs.astype(np.int8)
         signs[is_held_out] = self._signs[own] = np.where(signs[is_held_out], signs[is_held_out], self._signs[own])
-        self._is_random[own] |= is_random[is_held_out]
+        self._is_random[own] |= was_drawn[is_held_out]
         is_new = signs.any(axis=1) & ~model.was_trained_on(keys)
         self.new_rows += int(is_new.sum())
         self.echoed_rows += int(((signs > 0) == decisions.listed)[is_new].all(axis=1).sum())
@@ -129,7 +131,7 @@ class Counts:
             self.weak_echoes += int(((signs > 0) == rows.weak.positive)[compared].all(axis=1).sum())
         if scores.kinds is not None:
             self._kinds += np.bincount(scores.kinds[~signs.all(axis=1)], minlength=len(self._kinds))
-        fresh = is_random & is_new
+        fresh = (was_drawn | self._new_rows_are_random) & is_new
         if fresh.any() and sum(part[1].size for part in self._random) < SAMPLED_CELLS:
             self._random.append((logits[fresh], signs[fresh], group_of[fresh]))
         self._checked += Moments.of(signs > 0, signs != 0, group_of, self.most_groups)
@@ -137,7 +139,6 @@ class Counts:
         self.unfamiliar_rows += UnfamiliarRows.among(rows, scores)
         self.rows += len(rows)
         self.checked_rows += int(signs.any(axis=1).sum())
-        return is_held_out
 
     def _sample(self) -> Sample:
         # A held-out row stands for the unchecked ones, so as many are scored with weak labels as of those are.
@@ -214,5 +215,5 @@ def count_page(
             known[at] = [truth is not None for truth in truths]
     order = model.reading.dialect.date_order
     groups = [grouping.name_of(line.cells.get(grouping.column), order) if grouping else None for line, _ in page]
-    is_random = np.array([line.drawn for line, _ in page], bool) & known.any(axis=1)
-    counts.add(rows, Targets(positive, known), is_random, groups)
+    was_drawn = np.array([line.drawn for line, _ in page], bool) & known.any(axis=1)
+    counts.add(rows, Targets(positive, known), was_drawn, groups)

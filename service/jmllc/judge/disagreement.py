@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from jmllc.commands import Comparison, Listener
 from jmllc.core.arrays import slices
@@ -18,19 +18,16 @@ from jmllc.data.read_options import SUGGESTED, ReadOptions, is_suggestion
 from jmllc.data.values import spelt
 from jmllc.errors import InputError
 from jmllc.feedback.stored_rows import readable
-from jmllc.judge.evaluate import report_file
+from jmllc.judge.evaluate import csv_line, report_file
 from jmllc.model.decisions import Choice
 from jmllc.model.predictor import Model
-from jmllc.model.results import LABEL_JOINER, csv_text
+from jmllc.model.results import LABEL_JOINER
 from jmllc.model.schema import Rows
 
 COMPARED_AT_A_TIME = 500
 
 
-class _Part(NamedTuple):
-    cells: Sequence[Sequence[Any]]  # the rows' own
-    old: Rows
-    new: Rows
+_Part = tuple[Sequence[Sequence[Any]], Rows, Rows]  # some rows' own cells, and the rows as each model reads them
 
 
 def is_untagged(models: Iterable[Model], data: Source, options: Comparison) -> bool:
@@ -59,9 +56,9 @@ def _disagreement(
 
     with report_file(options.changes, "changes", data) as file:
         if file:
-            file.write(csv_text([[*header, SUGGESTED, *blanks]]).encode())
-        for part in parts:
-            for cells, before, after in zip(part.cells, tags(old, part.old), tags(new, part.new), strict=True):
+            file.write(csv_line([*header, SUGGESTED, *blanks]))
+        for lines, as_old, as_new in parts:
+            for cells, before, after in zip(lines, tags(old, as_old), tags(new, as_new), strict=True):
                 then, now = set(before), set(after)
                 for counter, names in zip(counts.values(), (then & now, then - now, now - then), strict=True):
                     counter.update(names)
@@ -70,7 +67,7 @@ def _disagreement(
                 if file and then != now:
                     both = f"old: {LABEL_JOINER.join(before)} | new: {LABEL_JOINER.join(after)}"
                     texts = [cell if cell is None or isinstance(cell, str) else spelt(cell) for cell in cells]
-                    file.write(csv_text([[*texts, both, *[None] * len(blanks)]]).encode())
+                    file.write(csv_line([*texts, both, *[None] * len(blanks)]))
         if not rows:
             raise InputError(f"{name_of(data)} has no row that both models can read.")
     disputed = sorted((counts["only_old"] + counts["only_new"]).items(), key=lambda pair: (-pair[1], pair[0]))
@@ -94,7 +91,7 @@ def on_file(old: Model, new: Model, data: Source, options: Comparison, listener:
         for before, after in zip(as_old, as_new, strict=True):
             cells = list(compress(after.kept, after.filled))
             for part in slices(len(cells), COMPARED_AT_A_TIME):
-                yield _Part(cells[part], before.rows[part], after.rows[part])
+                yield cells[part], before.rows[part], after.rows[part]
 
     found = _disagreement(old, new, data, [text for _, text in as_new.headers], parts(), options)
     listener.tell(source.notes)
@@ -117,8 +114,8 @@ def on_queue(old: Model, new: Model, address: str, options: Comparison) -> dict[
             for model in (old, new):
                 lines = [lines[at] for at in readable(model.schema, (line.row for line in lines))[0]]
             if lines:
-                typed = (readable(model.schema, (line.row for line in lines))[1] for model in (old, new))
-                yield _Part([[line.cells.get(name) for name in headers] for line in lines], *typed)
+                as_old, as_new = (readable(model.schema, (line.row for line in lines))[1] for model in (old, new))
+                yield [[line.cells.get(name) for name in headers] for line in lines], as_old, as_new
 
     with closing(Database(address)) as database:
         with database.snapshot() as snapshot:

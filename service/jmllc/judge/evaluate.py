@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any
 
 import numpy as np
 from scipy.special import bdtr
@@ -48,38 +47,25 @@ def small_batches(source: LabelledInput) -> Iterator[Batch]:
     return (batch[part] for batch in source.batches() for part in slices(len(batch), ROWS_AT_A_TIME))
 
 
-def names_in(cells: Array, names: Sequence[str]) -> list[str]:
-    """Return the names of the labels that are true in one row's cells."""
-    return [names[label] for label in np.flatnonzero(cells).tolist()]
-
-
-@dataclass(frozen=True)
 class RowNames:
-    """Names the rows of a report by their place and id, with their texts and categories to recognise them by."""
+    """Makes the lines of a report on rows: a row's place and id, the `findings`, and its texts to recognise it by."""
 
-    files: list[str]
-    has_ids: bool
-    textual: list[str]
-
-    @classmethod
-    def of(cls, labelled: LabelledInput) -> Self:
-        """Return the naming for the rows of one labelled file."""
+    def __init__(self, labelled: LabelledInput, label_names: list[str], findings: Sequence[str]) -> None:
         source = labelled.source
-        textual = [feature.name for feature in source.reader.schema.textual]
-        return cls([table.file.name for table in source.tables], bool(source.id_column), textual)
+        self._files = [table.file.name for table in source.tables]
+        self._names = np.array(label_names, object)
+        place = ["file", "row"] if len(self._files) > 1 else ["row"]
+        # A feature may be called anything, so its column has a prefix.
+        inputs = (f"input:{feature.name}" for feature in source.reader.schema.textual)
+        self.header = [*place, *(["id"] if source.id_column else []), *findings, *inputs]
 
-    def header(self, findings: Iterable[str]) -> list[str]:
-        """Return a report's column names. A feature may be called anything, so its column has a prefix."""
-        place = ["file", "row"] if len(self.files) > 1 else ["row"]
-        return [*place, *(["id"] if self.has_ids else []), *findings, *(f"input:{name}" for name in self.textual)]
-
-    def line(self, batch: Batch, at: int, findings: Line) -> Line:
-        """Return a report's line for one row of a batch. Rows are counted from 1, below the header."""
+    def line(self, batch: Batch, at: int, *findings: Any) -> Line:
+        """Return the line of one row of a batch, counted from 1. A mask among the findings becomes labels' names."""
         file, row = divmod(int(batch.positions[at]), 2**FILE_SHIFT)
-        place = [self.files[file], row + 1] if len(self.files) > 1 else [row + 1]
+        place = [self._files[file], row + 1] if len(self._files) > 1 else [row + 1]
         ids = [] if batch.ids is None else [batch.ids[at]]
-        cells = [*place, *ids, *findings.values(), *batch.rows.strings[at]]
-        return dict(zip(self.header(findings), cells, strict=True))
+        values = (self._names[one].tolist() if isinstance(one, np.ndarray) else one for one in findings)
+        return dict(zip(self.header, [*place, *ids, *values, *batch.rows.strings[at]], strict=True))
 
 
 def report_file(path: Path | None, named_by: str, data: Source) -> AbstractContextManager[IO[bytes] | None]:
@@ -91,15 +77,9 @@ def report_file(path: Path | None, named_by: str, data: Source) -> AbstractConte
     return whole_file(path, path_of(data))
 
 
-def csv_lines(lines: Sequence[Line]) -> bytes:
-    """Return a report's lines as CSV, with lists of labels joined."""
-
-    def spelt(cell: Any) -> Any:
-        if isinstance(cell, list):
-            return joined_names(cell)
-        return str(cell).lower() if type(cell) is bool else cell
-
-    return csv_text(list(map(spelt, line.values())) for line in lines).encode()
+def csv_line(cells: Iterable[Any]) -> bytes:
+    """Return a line of a report as CSV, with lists of labels joined."""
+    return csv_text([[joined_names(cell) if isinstance(cell, list) else cell for cell in cells]]).encode()
 
 
 class Measurement:
@@ -112,11 +92,15 @@ class Measurement:
         self.unfamiliar_rows = UnfamiliarRows()
         self.trained_on = 0
 
+    def has_learned(self, rows: Rows) -> Array:
+        """Return a mask of the rows that the model was trained on."""
+        return self.predictor.was_trained_on(content_keys(rows, loose=True))
+
     def decide(self, rows: Rows) -> Decisions:
         """Return the model's decisions for some rows, and count those that are unfamiliar or were in training."""
         scores = self.predictor.score(rows)
         self.unfamiliar_rows += UnfamiliarRows.among(rows, scores)
-        self.trained_on += int(self.predictor.was_trained_on(content_keys(rows, loose=True)).sum())
+        self.trained_on += int(self.has_learned(rows).sum())
         return self.predictor.decide(scores, self.choice)
 
     def widened(self, cells: Array, fill: float = False) -> Array:
@@ -137,31 +121,16 @@ def overlap_warnings(seen: int, rows: int) -> list[str]:
     return [problem] if seen > 0.05 * rows else []
 
 
-class Mistakes:
-    """Collects the rows that a model got wrong, to be written with the most confident first."""
-
-    def __init__(self, rows: RowNames, label_names: list[str], with_precision: bool) -> None:
-        self._rows, self._names, self._with_precision = rows, label_names, with_precision
-        self._columns = FINDINGS + REVIEW_FINDINGS if with_precision else FINDINGS
-        self._found: list[tuple[float, bytes]] = []
-
-    def add(self, batch: Batch, decisions: Decisions, targets: Targets) -> None:
-        """Keep a batch's wrong rows. A row's confidence is the highest probability of any of its wrong answers."""
-        listed = decisions.listed
-        extra, missed = listed & targets.negative, ~listed & targets.positive
-        log_odds = np.where(extra | missed, -targets.signs * decisions.logits, -np.inf).max(axis=1)
-        for at in np.flatnonzero((extra | missed).any(axis=1)).tolist():
-            values: list[object] = [round(float(sigmoid(log_odds[at])), 6)]
-            values += [names_in(cells[at], self._names) for cells in (extra, missed, listed, batch.Y)]
-            if self._with_precision:
-                values += [names_in(decisions.accepted[at], self._names), bool(decisions.needs_review[at])]
-            line = self._rows.line(batch, at, dict(zip(self._columns, values, strict=True)))
-            self._found.append((log_odds[at], csv_lines([line])))
-
-    def write(self, file: IO[bytes]) -> None:
-        """Write the kept rows as CSV."""
-        file.write(csv_text([self._rows.header(self._columns)]).encode())
-        file.writelines(line for _, line in sorted(self._found, key=lambda found: -found[0]))
+def _mistakes(rows: RowNames, batch: Batch, decisions: Decisions, targets: Targets) -> Iterator[tuple[float, bytes]]:
+    """Yield the line of each wrong row, after its confidence: the highest log-odds of any of its wrong answers."""
+    listed = decisions.listed
+    extra, missed = listed & targets.negative, ~listed & targets.positive
+    log_odds = np.where(extra | missed, -targets.signs * decisions.logits, -np.inf).max(axis=1)
+    for at in np.flatnonzero((extra | missed).any(axis=1)).tolist():
+        findings = [round(float(sigmoid(log_odds[at])), 6), extra[at], missed[at], listed[at], batch.Y[at]]
+        if decisions.choice.precision:
+            findings += [decisions.accepted[at], "true" if decisions.needs_review[at] else "false"]
+        yield log_odds[at], csv_line(rows.line(batch, at, *findings).values())
 
 
 # Judge a model on a labelled file.
@@ -177,8 +146,9 @@ def evaluate(model: Model, data: Source, options: Evaluation, listener: Listener
     return figures | told | {"model_version": model.version, "settings": model.card["settings"]}
 
 
-def _origin(data: Source) -> dict[str, Any]:
+def _origin(data: Source, choice: Choice) -> dict[str, Any]:
     return {
+        "choice": dict(vars(choice)),
         "zero_rule": ZERO_RULE,
         "data": name_of(data),
         "data_digest": digest_of([data]),
@@ -210,7 +180,6 @@ def _expected(model: Model, data: Source, options: Evaluation, progress: Progres
         **expectation.measures(),
         "intervals": dict.fromkeys(MEASURES),
         "interval_method": None,
-        "choice": dict(vars(choice)),
         **({"promise": expectation.promise()} if choice.precision else {}),
         "rows": expectation.rows,
         "ranked_rows": expectation.rows,
@@ -218,7 +187,7 @@ def _expected(model: Model, data: Source, options: Evaluation, progress: Progres
         "trained_on_rows": expectation.trained_on,
         "per_label": expectation.per_label(),
         "unknown_labels": {},
-        **_origin(data),
+        **_origin(data, choice),
     }
     seen = expectation.trained_on
     skipped = [f"Skipped {seen:,} rows that the model was trained on."] if seen else []
@@ -256,7 +225,8 @@ def measured(
     measurement = Measurement(model, choice, len(names))
     tally, promised = measurement.tally, measurement.promised
     revealing = KnownTally()
-    mistakes = Mistakes(RowNames.of(source), names, bool(promised))
+    rows = RowNames(source, names, FINDINGS + REVIEW_FINDINGS if promised else FINDINGS)
+    mistakes: list[tuple[float, bytes]] = []
     filled = set[str]()
     with report_file(options.errors, "errors", data) as file:
         for batch in small_batches(source):
@@ -268,10 +238,11 @@ def measured(
             if check:
                 check.add(decisions, targets)
             if file:
-                mistakes.add(batch, decisions, targets)
+                mistakes += _mistakes(rows, batch, decisions, targets)
             progress(f"Evaluating: {tally.rows:,} rows")
         if file:
-            mistakes.write(file)
+            file.write(csv_line(rows.header))
+            file.writelines(line for _, line in sorted(mistakes, key=lambda found: -found[0]))
     warnings: list[Message] = [*measurement.unfamiliar_rows.warnings(model, tally.rows)]
     warnings += [*model.schema.empty_column_warnings(filled, tally.rows), *source.source.weak_warnings(model)]
     if unknown := source.unknown_labels:
@@ -281,7 +252,6 @@ def measured(
         **tally.measures(),
         "intervals": {name: interval(samples) for name, samples in tally.samples().items()},
         "interval_method": METHOD,
-        "choice": dict(vars(choice)),
         **({"promise": _acceptance(promised, names)} if promised else {}),
         **({"known": revealing.report()} if options.known else {}),
         "rows": tally.rows,
@@ -290,7 +260,7 @@ def measured(
         "trained_on_rows": measurement.trained_on,
         "per_label": tally.per_label(names),
         "unknown_labels": unknown,
-        **_origin(data),
+        **_origin(data, choice),
     }
     return figures, source.notes, warnings
 

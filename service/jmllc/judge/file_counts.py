@@ -1,6 +1,5 @@
 """Count the labels of a file's rows, of which some may be tagged, and write the table."""
 
-from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -16,14 +15,13 @@ from jmllc.data.kept_columns import KeptInput
 from jmllc.data.later_data import KnownColumns, ModelInput, label_columns_in
 from jmllc.data.read_options import ReadOptions
 from jmllc.data.statements import LabelCensus
-from jmllc.data.table import first_chunk, notes_of, sections_of
+from jmllc.data.table import Table, first_chunk, notes_of, sections_of
 from jmllc.data.writers import encoded, output_format
 from jmllc.errors import Problem, listed, use
 from jmllc.judge.counts import COLUMNS, Counts, Grouping
 from jmllc.model.predictor import Model
-from jmllc.model.reading import Dialect
+from jmllc.model.reading import BlankLabels
 from jmllc.model.results import FIELDS, PLAIN, OutputFormat, Piece, ResultColumns
-from jmllc.model.schema import content_keys
 from jmllc.options import spec_of
 
 ECHO_CHANCE = 1e-6
@@ -32,18 +30,17 @@ NOT_GUESSES = "count the rows without that column", use("with its name, if peopl
 BLANK_MEANINGS = use("if they have no labels", blank_labels="no"), use("if they are unchecked", blank_labels="unknown")
 
 
-def _tags_of(model: Model, source: ModelInput, options: Counting) -> KnownColumns | None:
+def _tags_of(model: Model, source: ModelInput, options: ReadOptions) -> KnownColumns | None:
     """Return a reader of the file's own tags, if it has any. A list that is filled in gives all of its row's labels."""
     table = source.tables[0]
-    if not options.labels and not label_columns_in(table, model, ReadOptions.of(options)):
+    if not options.labels and not label_columns_in(table, model, options):
         return None
-    known = KnownColumns.of(model, source, ReadOptions.of(options), options.blank_labels or "unknown")
+    known = KnownColumns.of(model, source, options, options.blank_labels or "unknown")
     ours = [name for name in source.unknown if name in (*FIELDS, "checked") and name not in known.reader.columns]
     if ours and "labels" in known.reader.columns and "predicted_labels" not in table.names and not options.labels:
         raise table.error(f"it has {listed(ours)}, so its tags may be a model's guesses.", *NOT_GUESSES)
     layout = model.reading.labels
-    reader = known.reader.with_blank_lists_resolved()
-    return replace(known, reader=reader, open_labels=set(layout.apart if layout.lists else ()))
+    return known.with_whole_lists(layout.apart if layout.lists else ())
 
 
 def _are_own_predictions(counts: Counts) -> bool:
@@ -51,6 +48,19 @@ def _are_own_predictions(counts: Counts) -> bool:
     estimate = counts.model.card["estimate"]
     right = ((estimate["measures"]["subset_accuracy"] or 0) * estimate["rows"] + 1) / (estimate["rows"] + 2)
     return counts.echoed_rows == counts.new_rows and right**counts.new_rows < ECHO_CHANCE
+
+
+def _check_blanks(counts: Counts, table: Table, meaning: BlankLabels | None) -> list[Problem]:
+    """Refuse blank lists among tagged rows unless their `meaning` is given, and warn of those that were learned."""
+    keeps_blanks = counts.model.reading.labels.unlabelled == "keep"
+    # If training dropped its blank rows as unchecked, they may stand beside the tagged rows that it kept.
+    if counts.tagged_rows == (0 if keeps_blanks else counts.learned_tagged):
+        return []
+    if counts.tagged_rows < counts.rows and not meaning:
+        raise table.error("some rows have tags and others are blank, which could mean two things.", *BLANK_MEANINGS)
+    learned = counts.learned_rows - counts.learned_tagged
+    cause = f"{learned:,} blank rows are training rows, and count as {counts.model.version} learned them."
+    return [Problem(cause, "if nobody had checked them, train again without them")] if keeps_blanks and learned else []
 
 
 def _write_table(lines: list[dict[str, Any]], output: Path | None, format: OutputFormat, data: Source) -> None:
@@ -70,9 +80,10 @@ def count_file(model: Model, data: Source, options: Counting, listener: Listener
     format = output_format(options)
     grouping = Grouping.of(options.by) if options.by else None
     paths = ",".join(filter(None, [options.labels, spec_of([grouping.column]) if grouping else None]))
-    source = ModelInput.at(model, data, options.part(Dialect), paths).with_weak_labels(model, ReadOptions.of(options))
+    reading = ReadOptions.of(options)
+    source = ModelInput.at(model, data, reading.dialect, paths).with_weak_labels(model, reading)
     table, chunk = source.tables[0], first_chunk(source.tables)
-    known = _tags_of(model, source, options)
+    known = _tags_of(model, source, reading)
     reader = KeptInput(source, known=known)
     notation = source.reader.notation
     if grouping and (column := named_column(table, spec_of([grouping.column]), "by")):
@@ -84,10 +95,8 @@ def count_file(model: Model, data: Source, options: Counting, listener: Listener
         known and known.reader.layout.lists and model.card["data"].get("unlabelled_rows") and not table.added
     )
     is_random = not table.added and not (blanks_are_ambiguous and options.blank_labels != "no")
-    counts, census = Counts(model), LabelCensus()
-    keeps_blanks = model.reading.labels.unlabelled == "keep"
-    has_tagged = has_blank = False
-    learned_blank = 0
+    counts, census = Counts(model, is_random), LabelCensus()
+    of_blanks = []
     with listener.progress() as progress:
         for lines in (lines for section in sections_of(source.tables) for lines in reader.read(section, census)):
             size = len(lines.rows)
@@ -95,16 +104,9 @@ def count_file(model: Model, data: Source, options: Counting, listener: Listener
             groups: list[str | None] = [None] * size
             if grouping:
                 groups = [grouping.name_of(own[0], notation.date_order) for own in compress(lines.kept, lines.filled)]
-            # Only new rows join the sample here. The model's card says whether its training rows were random.
-            is_fresh = truth.checked & ~model.was_trained_on(content_keys(lines.rows, loose=True))
-            is_held_out = counts.add(lines.rows, truth, is_fresh & is_random, groups)
-            has_tagged |= bool((truth.checked & (keeps_blanks | ~is_held_out)).any())
-            has_blank |= not truth.checked.all()
-            learned_blank += int((is_held_out & ~truth.checked).sum())
-            if blanks_are_ambiguous and has_tagged and has_blank and not options.blank_labels:
-                raise table.error(
-                    "some rows have tags and others are blank, which could mean two things.", *BLANK_MEANINGS
-                )
+            counts.add(lines.rows, truth, np.zeros(size, bool), groups)
+            if blanks_are_ambiguous:
+                of_blanks = _check_blanks(counts, table, options.blank_labels)
             progress(f"Counting: {counts.rows:,} rows")
     if not options.labels and not table.added and _are_own_predictions(counts):
         raise table.error(f"its tags are just what {model.version} predicts.", *NOT_GUESSES)
@@ -112,9 +114,7 @@ def count_file(model: Model, data: Source, options: Counting, listener: Listener
         hint = use("to count with them as such", weak_labels=spec_of(known.reader.columns))
         raise table.error("its tags are weak labels, which nobody has checked.", hint, NOT_GUESSES[1])
     warnings = [*source.weak_warnings(model), *counts.warnings(), *(known.warnings(census) if known else [])]
-    if blanks_are_ambiguous and keeps_blanks and has_tagged and learned_blank:
-        cause = f"{learned_blank:,} blank rows are training rows, and count as {model.version} learned them."
-        warnings.append(Problem(cause, "if nobody had checked them, train again without them"))
+    warnings += of_blanks
     if table.download:
         warnings.append("An export does not say which of its rows were random checks. GET /queue/counts uses those.")
     listener.tell(notes_of(source.tables), warnings)
