@@ -1,6 +1,6 @@
 """Tag every row of a file, and write the results or return them as a data frame."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -23,7 +23,7 @@ from jmllc.model.decisions import Choice
 from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import Model
 from jmllc.model.reading import Dialect
-from jmllc.model.results import NUMBER_FIELDS, VERSION_FIELD, Piece, ResultColumns, chosen_fields
+from jmllc.model.results import NAME_FIELDS, NUMBER_FIELDS, VERSION_FIELD, Piece, ResultColumns, chosen_fields
 from jmllc.model.schema import cut_text_warnings
 from jmllc.resources import cluster
 
@@ -137,14 +137,25 @@ def predict_frame(model: Model, data: Source, options: Prediction, listener: Lis
     """Tag every row of `data`, and return the results as a frame of the same kind."""
     run = Tagging(model, data, options)
     with listener.progress() as progress, cluster(options.dask) as remote:
-        table = result_table(run.source, run.columns, run.pieces(remote, progress))
+        whole = Piece.joined(run.pieces(remote, progress))
     run.report(listener)
-    return like(data, table)
+    table = _result_table(run.source, run.columns, whole)
+    if isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+        return table
+    if is_polars(data):
+        import polars
+
+        return polars.from_arrow(table)
+    names = {key: whole.field(name) for name, key in run.columns.keys.items() if name in NAME_FIELDS}
+    frame = table.to_pandas(types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_list(kind) else None)
+    for column in table.schema:
+        if pa.types.is_list(column.type):  # Arrow would give arrays, which `==` and `if` treat otherwise
+            frame[column.name] = pd.Series(names.get(column.name) or table[column.name].to_pylist(), dtype=object)
+    return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
 
-def result_table(source: KeptInput, columns: ResultColumns, pieces: Iterable[Piece]) -> pa.Table:
+def _result_table(source: KeptInput, columns: ResultColumns, whole: Piece) -> pa.Table:
     """Return the results as an Arrow table, with the columns of their CSV and the labels' names as lists."""
-    whole = Piece.joined(pieces)
     arrays = []
     for at, (name, _) in enumerate(source.headers):
         values, kind = [line[at] for line in whole.kept], source.table.arrow_types.get(name)
@@ -156,18 +167,3 @@ def result_table(source: KeptInput, columns: ResultColumns, pieces: Iterable[Pie
         by_label = [pa.array(column, ARROW_TYPES[name].value_type) for column in numbers.T.copy()]
         arrays += [column.take(places) for column in by_label] if places else by_label
     return pa.Table.from_arrays(arrays, [*columns.kept_keys, *columns.header[len(columns.kept) :]])
-
-
-def like(given: Any, table: pa.Table) -> Any:
-    """Return a table as the kind of frame that was `given`: Polars, Arrow, or else pandas with the given index."""
-    if isinstance(given, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
-        return table
-    if is_polars(given):
-        import polars
-
-        return polars.from_arrow(table)
-    frame = table.to_pandas()
-    for column in table.schema:
-        if pa.types.is_list(column.type):  # Arrow would give arrays, which `==` and `if` treat otherwise
-            frame[column.name] = pd.Series(table[column.name].to_pylist(), dtype=object)
-    return frame.set_axis(given.index) if isinstance(given, pd.DataFrame) else frame

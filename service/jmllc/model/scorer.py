@@ -14,7 +14,7 @@ COMMON_SHARE = 0.1  # of the support rows. A column that more of them use is qui
 SHARED_ENTRIES = 2**18  # at a time
 
 BLOCK_ENTRIES = 2**19  # the most kernel values at a time: a few megabytes, whatever the number of rows
-CACHED_ENTRIES = 2**16  # as many as stay in a core's cache from one pass to the next
+CACHED_ENTRIES = 2**17  # as many as stay in a core's cache. With fewer, threads would mostly wait for the GIL.
 REACH = 1e145  # coordinates are cut off where their squares would overflow. The kernel is 0 long before.
 SINGLE_REACH = 1e15  # the same for float32
 

@@ -23,7 +23,7 @@ _LETTER = re.compile(f"[{THAI_TO_KHMER}]")
 SIZES = range(2, 6)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
-CHARACTERS_AT_A_TIME = 2**15
+CHARACTERS_AT_A_TIME = 2**16
 
 
 # What counts as a word. In scripts that put no spaces between words, each character does.
