@@ -72,10 +72,6 @@ class Trial:
     def size(self, count: int) -> str:
         return "" if count == len(self.rows) else f", {count:,} {'row' if count == 1 else 'rows'}"
 
-    def training(self) -> Iterator[Line]:
-        ours = partial(jmllc.train, everyday_file(self.name, "train"), labels="labels")
-        yield "`train`, against one untuned fit", ours, partial(fitted_peer, self.name, self.model)
-
     def python(self) -> Iterator[Line]:
         model = self.model
         for count in (1, SMALL, len(self.rows)):
@@ -97,6 +93,12 @@ class Trial:
             command = [sys.executable, "-m", *map(str, words)]
             return partial(subprocess.run, command, env=checkout_environment(), check=True, capture_output=True)
 
+        train = "train", everyday_file(self.name, "train"), "--labels", "labels", "--store", self.folder / "trained"
+        yield (
+            "`jmllc train`, against one fit",
+            run("jmllc", *train),
+            partial(fitted_peer, self.name, self.model),
+        )
         file, out = self.folder / "rows.csv", self.folder / "out"
         predict = partial(run, "jmllc", "predict", file, "--store", self.store, "-o")
         for count in (SMALL, len(self.rows)):
@@ -155,7 +157,7 @@ def client(port: int) -> Callable[..., httpx.Response]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=list(LARGE))
-    parser.add_argument("--through", nargs="+", default=["training", "python", "command", "http", "loop"])
+    parser.add_argument("--through", nargs="+", default=["python", "command", "http", "loop"])
     add_arguments(parser)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -1,5 +1,6 @@
 """Multi-label prediction with jointly learned label correlations."""
 
+import os
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -36,6 +37,8 @@ _MODULES = {
     **dict.fromkeys(["compare", "count", "evaluate", "next_rows", "train"], "jmllc.library"),
 }
 
+# NumPy and SciPy each load an OpenBLAS, whose idle threads would spin for 2²⁸ cycles on the cores that the other needs.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 sys.meta_path.insert(0, OldModuleFinder())
 
 

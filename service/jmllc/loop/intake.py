@@ -218,12 +218,11 @@ class Intake:
         if len(self.lines) <= PART_ROWS or most_unchecked > limit or self._is_repeat(snapshot):
             return [self]
         bare = replace(self, sheet=replace(self.sheet, files=[]), lines=[], tags=[], weak=[])
-        return [
-            replace(bare, tags=self.tags),  # together, since each full list denies the labels of the others
-            *(replace(bare, lines=self.lines[part]) for part in slices(len(self.lines), PART_ROWS)),
-            *(replace(bare, weak=self.weak[part]) for part in slices(len(self.weak), PART_ROWS)),
-            replace(bare, sheet=self.sheet),
-        ]
+        # The tags stay together, since each full list denies the labels of the others.
+        parts = [replace(bare, tags=self.tags)] if self.tags else []
+        parts += [replace(bare, lines=self.lines[part]) for part in slices(len(self.lines), PART_ROWS)]
+        parts += [replace(bare, weak=self.weak[part]) for part in slices(len(self.weak), PART_ROWS)]
+        return [*parts[:-1], replace(parts[-1], sheet=self.sheet)]
 
     def store(self, snapshot: Snapshot, model: Model | None, limit: int, named: Sequence[str] = ()) -> Taken:
         """Queue the rows and store their tags. `named` are labels that the database and the model do not know yet.
