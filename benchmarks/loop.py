@@ -185,7 +185,7 @@ def long_texts() -> None:
 
 
 def size() -> None:
-    heading("waiting", "start, s", "/queue/next, ms", "/progress, ms", "export, s", "the trainer's peak memory, MB")
+    heading("waiting", "start, s", "/queue/next, ms", "/progress, ms", "the trainer's peak memory, MB")
     for count in (1000, 100_000):
         with ExitStack() as stack:
             loop, start = timed(stack.enter_context, teaching(inbox(count)))
@@ -193,8 +193,8 @@ def size() -> None:
             time.sleep(15)  # for the trainer to finish
             taking = statistics.median(timed(loop.take, AT_A_TIME)[1] for _ in range(60))
             asking = statistics.median(timed(loop.client.get, "/progress")[1] for _ in range(20))
-            export, peak = timed(loop.client.get, "/queue/export")[1], peak_memory(loop.trainer.pid) / 1e6
-            row(f"{count:,}", *(f"{value:.1f}" for value in (start, 1e3 * taking, 1e3 * asking, export, peak)))
+            peak = peak_memory(loop.trainer.pid) / 1e6
+            row(f"{count:,}", *(f"{value:.1f}" for value in (start, 1e3 * taking, 1e3 * asking, peak)))
 
 
 def rounds() -> None:
