@@ -33,6 +33,7 @@ class Words:
     def of(cls, texts: Array, opening: int, unspaced: str = UNSPACED) -> Self:
         """Read the `opening` characters of each of the (rows, columns) texts."""
         rows = (telling_words(folded(" ".join(text[:opening] for text in row)), unspaced) for row in texts.tolist())
+        # No word holds a space, and encoding a row at once is quicker than encoding each word.
         return cls.joined([list(map(crc32, " ".join(words).encode(errors="replace").split())) for words in rows])
 
     @classmethod

@@ -101,7 +101,7 @@ def chosen_fields(wanted: str | Sequence[str] | None, with_precision: bool = Fal
 def as_records(columns: Columns) -> list[Record]:
     """Return predictions that are held by field as one record for each row."""
     lists = [values.tolist() if name in NUMBER_FIELDS else values for name, values in columns.items()]
-    return list(map(dict, map(zip, repeat(list(columns)), zip(*lists, strict=True))))
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
 
 
 @dataclass(frozen=True)
