@@ -3,14 +3,17 @@
 import gc
 import os
 import re
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from jmllc.errors import Hint, InputError, option, use
 
@@ -82,16 +85,19 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: i
             yield running.popleft().result()
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
+@lru_cache(1)
+def _libraries(imported_modules: int) -> ThreadpoolController:
+    """Find the libraries that have threads. That takes milliseconds, so it is done again only after an import."""
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
     """Limit BLAS to one thread in a `with` block, for work that has threads of its own.
 
     BLAS's threads would spin after each product, and take half the time of the others.
     """
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1, "blas"):
-        yield
+    limit: AbstractContextManager[Any] = _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
+    return limit
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

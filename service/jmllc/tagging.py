@@ -1,10 +1,12 @@
 """Tag every row of a file, and write the results or return them as a data frame."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -23,7 +25,7 @@ from jmllc.model.decisions import Choice
 from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import Model
 from jmllc.model.reading import Dialect
-from jmllc.model.results import NAME_FIELDS, NUMBER_FIELDS, VERSION_FIELD, Piece, ResultColumns, chosen_fields
+from jmllc.model.results import NUMBER_FIELDS, VERSION_FIELD, Piece, chosen_fields
 from jmllc.model.schema import cut_text_warnings
 from jmllc.resources import cluster
 
@@ -139,31 +141,34 @@ def predict_frame(model: Model, data: Source, options: Prediction, listener: Lis
     with listener.progress() as progress, cluster(options.dask) as remote:
         whole = Piece.joined(run.pieces(remote, progress))
     run.report(listener)
-    table = _result_table(run.source, run.columns, whole)
-    if isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
-        return table
-    if is_polars(data):
-        import polars
-
-        return polars.from_arrow(table)
-    names = {key: whole.field(name) for name, key in run.columns.keys.items() if name in NAME_FIELDS}
-    frame = table.to_pandas(types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_list(kind) else None)
-    for column in table.schema:
-        if pa.types.is_list(column.type):  # Arrow would give arrays, which `==` and `if` treat otherwise
-            frame[column.name] = pd.Series(names.get(column.name) or table[column.name].to_pylist(), dtype=object)
-    return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+    if is_polars(data) or isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+        table = pa.table(_frame_columns(run, whole, _for_arrow))
+        return import_module("polars").from_arrow(table) if is_polars(data) else table
+    return pd.DataFrame(_frame_columns(run, whole, _for_pandas), data.index if isinstance(data, pd.DataFrame) else None)
 
 
-def _result_table(source: KeptInput, columns: ResultColumns, whole: Piece) -> pa.Table:
-    """Return the results as an Arrow table, with the columns of their CSV and the labels' names as lists."""
-    arrays = []
-    for at, (name, _) in enumerate(source.headers):
-        values, kind = [line[at] for line in whole.kept], source.table.arrow_types.get(name)
-        arrays.append(pa.array(values, kind) if kind else column_of(values))
+def _for_arrow(values: Any, kind: pa.DataType | None) -> pa.Array:
+    return pa.array(values, kind, from_pandas=isinstance(values, np.ndarray)) if kind else column_of(values)
+
+
+def _for_pandas(values: Any, kind: pa.DataType | None) -> Any:
+    if isinstance(values, np.ndarray):
+        return values
+    if kind and pa.types.is_list(kind):  # Arrow would give arrays, which `==` and `if` treat otherwise.
+        return np.fromiter(values, object)
+    column = _for_arrow(values, kind)
+    return _for_pandas(values, column.type) if pa.types.is_list(column.type) else column.to_pandas().array
+
+
+def _frame_columns(run: Tagging, whole: Piece, convert: Callable[[Any, pa.DataType | None], Any]) -> dict[str, Any]:
+    """Return the columns of the results' CSV by name, with lists of labels. `convert` takes values and any type."""
+    source, columns = run.source, run.columns
+    types = source.table.arrow_types
+    found = [convert([line[at] for line in whole.kept], types.get(name)) for at, (name, _) in enumerate(source.headers)]
     for name in (name for name in columns.keys if name not in NUMBER_FIELDS):
-        arrays.append(column_of(whole.field(name)) if name == "id" else pa.array(whole.field(name), ARROW_TYPES[name]))
-    places = not all(whole.filled) and pa.array(whole.lined_up(range(len(whole.kept))), pa.int64())
+        found.append(convert(whole.field(name), None if name == "id" else ARROW_TYPES[name]))
     for name, numbers in columns.numbers(whole).items():
-        by_label = [pa.array(column, ARROW_TYPES[name].value_type) for column in numbers.T.copy()]
-        arrays += [column.take(places) for column in by_label] if places else by_label
-    return pa.Table.from_arrays(arrays, [*columns.kept_keys, *columns.header[len(columns.kept) :]])
+        if not all(whole.filled):
+            numbers = np.array(whole.lined_up(numbers, np.full(numbers.shape[1], np.nan)))
+        found += (convert(column, ARROW_TYPES[name].value_type) for column in numbers.T)
+    return dict(zip([*columns.kept_keys, *columns.header[len(columns.kept) :]], found, strict=True))

@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 
 import jmllc
 from jmllc.core.targets import Targets
-from jmllc.model.decisions import Choice, Promise
+from jmllc.model.decisions import Promise
 from jmllc.training.cuts import examples_needed, label_cuts
 from tests.generated import frame
 from tests.judge.shop import products
@@ -88,9 +88,7 @@ def test_the_cards_table_foretells_new_rows(plain, shop):
 
 def test_a_row_with_a_tag_that_is_not_accepted_or_an_unfamiliar_one_needs_review(plain):
     rows = pd.concat([products(300, 2), products(1, 3).assign(x4=500)])
-    said = plain.predictions(
-        plain.decide(plain.score(plain.rows(rows)), Choice(threshold=0.9, precision=0.95, promise="each"))
-    )
+    said = plain.tag(rows, threshold=0.9, precision=0.95, promise="each").to_dict("records")
     doubtful = [one for one in said if one["labels"] != one["accepted"] or one["unfamiliar"]]
     assert len(doubtful) > 10
     assert all(one["needs_review"] for one in doubtful)

@@ -11,8 +11,9 @@ from scipy.spatial.distance import cdist
 
 from jmllc.core.arrays import stacked
 from jmllc.core.kernels import Kernel
+from jmllc.model.schema import Rows
 from jmllc.model.scorer import Familiar, Scorer, SinglePrecision
-from jmllc.model.words import PieceFinder, character_terms
+from jmllc.model.words import KANA_AND_HAN, UNSPACED, TextBlock, character_terms, word_pattern, word_terms, words_of
 from tests.core.test_kernels import BY_DEFINITION
 
 WAYS = {
@@ -50,17 +51,26 @@ def test_scores_and_unfamiliar_rows_follow_the_definitions(way, name, rows, dens
     assert found.unfamiliar.tolist() == (nearest > familiar.farthest).tolist()
 
 
-TEXTS = st.text("ab \t\0é語😀", max_size=30)
+TEXTS = st.text("ab' \t\0é語😀", max_size=30)
 
 
-@given(TEXTS, TEXTS)
-def test_hashes_find_the_pieces_that_a_dictionary_would(known, text):
-    pieces = sorted({term for run in known.split() for term in character_terms(run)})
-    spaced = f" {' '.join(text.split())} "
-    starts, places = PieceFinder.of(pieces).find(spaced)
-    expected = [term for run in text.split() for term in character_terms(run) if term in pieces]
-    assert sorted(pieces[place] for place in places) == sorted(expected)
-    assert all(spaced.startswith(pieces[place], start) for start, place in zip(starts, places, strict=True))
+@given(TEXTS, st.lists(TEXTS, min_size=1, max_size=3), st.randoms())
+def test_hashes_find_the_terms_that_a_dictionary_would(known, texts, random):
+    def terms(text):
+        return word_terms(text), [term for run in text.split() for term in character_terms(run)]
+
+    words, pieces = ([term for term in sorted(set(some)) if random.random() < 0.7] for some in terms(known + texts[0]))
+    block = TextBlock(0, words, pieces, np.ones(len(words + pieces)), unspaced=UNSPACED)
+    found = block.encode(Rows(np.zeros((len(texts), 0)), np.array(texts, object)[:, None])).toarray()
+    for row, text in zip(found, texts, strict=True):
+        for part, vocabulary, own in zip(np.split(row, [len(words)]), (words, pieces), terms(text), strict=True):
+            expected = np.array([1 + np.log(own.count(term)) if term in own else 0 for term in vocabulary])
+            np.testing.assert_allclose(part, expected / (np.sqrt(2 * expected @ expected) or 1))
+
+
+@given(st.text(st.characters(max_codepoint=127) | st.sampled_from("a'")))
+def test_ascii_is_split_as_any_other_text_is(text):
+    assert words_of(text) == word_pattern().findall(text) == word_pattern(KANA_AND_HAN).findall(text)
 
 
 @pytest.mark.parametrize("rows", [0, 1, 20])

@@ -30,6 +30,7 @@ STRANGERS = ["Meine Lieferung ist nicht angekommen", "Посылка так и �
         ("<p><![if !supportLists]>1.<![endif]> caf&eacute; &amp; tea<script>f(1<2)</script></p>", "1. café & tea"),
         pytest.param(f"<p>&#{'9' * 5000};", f"&#{'9' * 5000};", id="no character"),
         ("Tom &amp; Jerry", "Tom & Jerry"),
+        ('<p><a title="a > b">one</a><style/>two<STYLE>p {}</style> three<script>never closed', "one\ntwo three"),
         (
             "<p>a < b, i<n and List<String> from <ann@example.com></p>",
             "a < b, i<n and List<String> from <ann@example.com>",

@@ -98,6 +98,8 @@ class Sheet:
 
 
 def _plain(feature: Feature, cell: Any, date_order: DateOrder | None) -> Any:
+    if type(cell) is float and feature.type == "number" and cell == cell:  # the usual cell, spared the tests below
+        return cell + 0.0
     if feature.type == "vector":
         return [None if math.isnan(value) else value + 0.0 for value in cells.numbers(cell).tolist()] or None
     if feature.type in STRING_TYPES:

@@ -139,10 +139,13 @@ def _moment(cell: Any) -> Any:
 def written(sheet: Sheet, format: OutputFormat, parts: Iterable[tuple[list[Queued], list[Record]]]) -> Iterator[bytes]:
     """Return the bytes of a file in this format, which has each queued row's own columns and then its tags."""
     columns = ResultColumns([], DOWNLOAD_FIELDS, False, list(sheet.headers.values()))
-    moments = set(sheet.moments if format == "xlsx" else ())
+    moments = [at for at, key in enumerate(sheet.headers) if format == "xlsx" and key in sheet.moments]
 
     def own(line: Queued) -> list[Any]:
-        return [_moment(line.cells.get(key)) if key in moments else line.cells.get(key) for key in sheet.headers]
+        cells = list(map(line.cells.get, sheet.headers))
+        for at in moments:
+            cells[at] = _moment(cells[at])
+        return cells
 
     from jmllc.data.writers import encoded  # here, so that the commands start without Arrow
 

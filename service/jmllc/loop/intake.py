@@ -407,7 +407,8 @@ def read_file(
             notes.append(Problem(cause, use("if they rightly have none", unlabelled="keep")))
         notes += _tag_warnings(tags, options)
     headers = {key: text for key, text in zip(columns.kept_keys, columns.kept, strict=True) if key not in replaced}
-    moments = [key for key in headers if any(isinstance(line.cells[key], date | time) for line in lines)]
+    kinds = {key: {type(line.cells[key]) for line in lines} for key in headers}
+    moments = [key for key in headers if any(issubclass(kind, date | time) for kind in kinds[key])]
     sheet = Sheet(
         headers,
         OWN_FORMATS.get(table.dialect.format, "csv"),
@@ -420,5 +421,9 @@ def read_file(
     described = _described(
         kept.source, lines, dict.fromkeys(tag_columns, "labels") | dict.fromkeys(weak_columns, "weak_labels")
     )
-    lines = [replace(line, cells={key: json_cell(line.cells[key]) for key in headers}) for line in lines]
+    not_text = [key for key in headers if kinds[key] != {str}]
+    for line in lines:
+        line.cells.update({key: json_cell(line.cells[key]) for key in not_text})
+        for key in replaced:
+            line.cells.pop(key, None)
     return Intake(sheet, lines, tags, weak, notes, described, not options.id, unchecked, shown)

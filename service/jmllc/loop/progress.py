@@ -18,7 +18,7 @@ from jmllc.feedback.queue import Queued
 from jmllc.feedback.stored_rows import stored_row
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.predictor import Model
-from jmllc.model.results import Record
+from jmllc.model.results import Record, as_records
 from jmllc.model.schema import content_keys
 
 UNTAGGED: Record = {"labels": [], "accepted": [], "needs_review": True}
@@ -74,7 +74,8 @@ def suggested(
     is_judged = model.postprocessing.promises_overall and any(line.drawn for line in lines)
     levels = accepted_up_to(decisions, model.label_names) if is_judged else [None] * len(rows)
     is_learned = model.was_trained_on(content_keys(rows, loose=True))
-    for at, said, level, was_seen in zip(records, model.predictions(decisions), levels, is_learned, strict=True):
+    predictions = as_records(model.predicted(decisions))
+    for at, said, level, was_seen in zip(records, predictions, levels, is_learned, strict=True):
         line, own = lines[at], lines[at].row
         # The model's features may have changed since the row came, and with them the key that its answer will have.
         row = stored_row(model, records[at] | own.others | {model.schema.id_column or "": own.id})

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
-from html.parser import HTMLParser
+from html import unescape
 from typing import Any, Literal
 from unicodedata import normalize
 
@@ -77,17 +77,25 @@ _BLOCKS = (
     "picture|pre|section|source|summary|svg|table|tbody|td|tfoot|th|thead|tr|ul|video"
 )
 _NAME = rf"(?:{_HIDDEN}|{_INLINE}|{_BLOCKS}|[a-z]\w*+:[a-z]\w*+)"  # Office gives its own tags a prefix, as in <o:p>.
-# A tag of one letter needs an attribute with a value, so that `a<b and c>d` has none.
-_TAG = rf"(?!\w\s++(?![\w:-]++\s*=|/?>))/?{_NAME}(?:\s[^<>]*+|/)?>"
-_CODE = r"```.*?```|(?<![\w`])`[^`\n]++`"  # as Markdown writes it
+_ATTRIBUTES = r"""(?:\s(?:="[^"<]*+"|='[^'<]*+'|[^<>])*+|/)?>"""
 _SIGN_OF_HTML = re.compile(
     rf"</{_NAME}\s*>|<(?:br|hr|p|li)\s*/?>|<{_NAME}\s+[\w:-]+=|<!--|&(?:nbsp|amp|quot|lt|gt|#\d+);", re.IGNORECASE
 )
-_COMMENT_OR_TEXT = re.compile(
-    rf"(<!--.*?-->|<!(?:doctype|\[if|\[endif)[^<>]*+>|<\?xml[^<>]*+>)|<!--.*|{_CODE}|<(?!{_TAG})",
-    re.IGNORECASE | re.DOTALL,
+_MARKUP = re.compile(
+    rf"""
+    <(?!\w\s++(?![\w:-]++\s*=|/?>))  # A tag of one letter needs an attribute with a value, so `a<b and c>d` has none.
+    (?: /?(?:{_INLINE}){_ATTRIBUTES}
+      | (?P<hidden>{_HIDDEN}){_ATTRIBUTES}(?<!/>) .*? (?:</(?P=hidden)\s*>|\Z)
+      | (?P<block>/?{_NAME}{_ATTRIBUTES})
+      | !--.*?-->
+      | (?:!doctype|!\[if|!\[endif|\?xml)[^<>]*+>
+      | (?P<unclosed>!--.*)
+    )
+    | `(?P<code>``.*?```|(?<![\w`]`)[^`\n]++`)  # as Markdown writes it
+    """,
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
-_NO_CHARACTER = re.compile(r"&(?=#\d{8})")  # The parser would fail on a number of thousands of digits.
+_NO_CHARACTER = re.compile(r"&(?=#\d{8})")  # `unescape` would fail on a number of thousands of digits.
 
 
 def is_missing(cell: Any) -> bool:
@@ -348,45 +356,17 @@ def flattened(record: Mapping[str, Any], paths: list[str]) -> Mapping[str, Any]:
 # The text that a reader of an HTML mail or post sees. Code, and a plain `a < b`, are left as they are.
 
 
-class _TextCollector(HTMLParser):
-    """Keeps what a browser shows, with a line break wherever a block starts or ends."""
-
-    hidden = frozenset(_HIDDEN.split("|"))
-    inline = frozenset(_INLINE.split("|"))
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.parts: list[str] = []
-        self.hidden_by: str | None = None
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        if tag in self.hidden:
-            self.hidden_by = self.hidden_by or tag
-        elif tag not in self.inline:
-            self.parts.append("\n")
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag == self.hidden_by:
-            self.hidden_by = None
-        elif tag not in self.inline:
-            self.parts.append("\n")
-
-    def handle_data(self, data: str) -> None:
-        if not self.hidden_by:
-            self.parts.append(data)
-
-
-def _escaped(match: re.Match[str]) -> str:
-    is_comment = match[1] is not None
-    return "" if is_comment else match[0].replace("<", "&lt;")
+def _shown(markup: re.Match[str]) -> str:
+    """Return what a browser shows of some markup, with a line break wherever a block starts or ends."""
+    if markup.lastgroup == "block":
+        return "\n"
+    return markup[0] if markup.lastgroup in ("unclosed", "code") else ""
 
 
 def visible_text(text: str) -> str:
     """Return a text without its HTML tags, comments and style sheets. A text that is not HTML comes back unchanged."""
     if ("<" not in text and "&" not in text) or not _SIGN_OF_HTML.search(text):
         return text
-    collector = _TextCollector()
-    collector.feed(_COMMENT_OR_TEXT.sub(_escaped, _NO_CHARACTER.sub("&amp;", text)))
-    collector.close()
-    lines = (" ".join(line.split()) for line in "".join(collector.parts).splitlines())
+    shown = unescape(_NO_CHARACTER.sub("&amp;", _MARKUP.sub(_shown, text)))
+    lines = (" ".join(line.split()) for line in shown.splitlines())
     return "\n".join(filter(None, lines))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import product
+from itertools import pairwise, product
 from numbers import Real
 from typing import Annotated, Any, Literal, get_args
 
@@ -437,8 +437,5 @@ class Decisions:
     def named(self, chosen: Array, names: Array) -> list[list[str]]:
         """Return the names of each row's labels that the mask `chosen` (n, L) marks, the likeliest first."""
         rows, places = chosen.nonzero()
-        named: list[list[str]] = [[] for _ in range(len(chosen))]
-        order = (-self.logits[chosen]).argsort(kind="stable")
-        for row, name in zip(rows[order].tolist(), names[places[order]].tolist(), strict=True):
-            named[row].append(name)
-        return named
+        found = names[places[np.lexsort([-self.logits[rows, places], rows])]].tolist()
+        return [found[start:stop] for start, stop in pairwise(rows.searchsorted(np.arange(len(chosen) + 1)).tolist())]

@@ -31,7 +31,7 @@ from jmllc.model.encoding import Encoder
 from jmllc.model.familiarity import Gaps, Spread, Wording
 from jmllc.model.reading import Reading
 from jmllc.model.records import from_anything
-from jmllc.model.results import Columns, Record, as_records
+from jmllc.model.results import Columns, Record
 from jmllc.model.schema import Rows, Schema
 from jmllc.model.scorer import Scorer, Scores, SinglePrecision
 from jmllc.model.weak import FEWEST_COMPARED, WeakDecisions, WeakLabels
@@ -202,10 +202,6 @@ class Predictor:
             "probabilities": decisions.probabilities,
             "unfamiliar": [None] * len(scores.values) if scores.unfamiliar is None else scores.unfamiliar.tolist(),
         }
-
-    def predictions(self, decisions: Decisions) -> list[Record]:
-        """Return the predictions as one record for each row."""
-        return as_records(self.predicted(decisions))
 
 
 def with_ids(records: list[Record], ids: list[Any] | None) -> list[Record]:

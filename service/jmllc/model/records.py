@@ -76,9 +76,11 @@ def _by_columns(schema: Schema, records: Sequence[Any]) -> Rows | None:
                 return None
             columns = dict(zip(schema.names, zip(*records, strict=True), strict=True))
             for at, feature in enumerate(schema.textual):
-                if not set(map(type, columns[feature.name])) <= {str, type(None)}:
+                column = columns[feature.name]
+                if not set(map(type, column)) <= {str, type(None)}:
                     return None
-                strings[:, at] = list(map(feature.string, columns[feature.name]))
+                parsed = {cell: feature.string(cell) for cell in set(column)}
+                strings[:, at] = list(map(parsed.get, column))
             records = list(zip(*(columns[feature.name] for feature in schema.numeric), strict=True))
         packed = b"".join(starmap(struct.Struct(f"{len(schema.numeric)}d").pack, records))
     except (KeyError, OverflowError, ValueError, struct.error):
@@ -204,7 +206,8 @@ def from_frame(schema: Schema, frame: Any, date_order: DateOrder | None) -> Rows
     flags = [name for name, dtype in frame.dtypes.items() if dtype.kind == "b"]
     frame = frame.astype({name: float for name in flags if schema.places[name][0].type == "number"})
     lines = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-    return from_records(schema, [dict(zip(found, line, strict=True)) for line in lines], date_order)
+    records = lines if len(found) == len(schema.names) else [dict(zip(found, line, strict=True)) for line in lines]
+    return from_records(schema, records, date_order)
 
 
 def from_anything(schema: Schema, X: Any, date_order: DateOrder | None) -> Rows:

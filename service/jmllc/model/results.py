@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property
 from itertools import chain, repeat
 from pathlib import Path
 from types import SimpleNamespace
@@ -184,9 +184,10 @@ class ResultColumns:
 
     def single_columns(self, piece: Piece) -> list[Sequence[Any]]:
         """Return a piece's columns that come before the numbers in `header`, with each list of labels as one cell."""
-        joined = partial(joined_names, reserves_none=GUESSED in self.keys)
+        reserves_none = GUESSED in self.keys
+        joined = cache(lambda *names: joined_names(list(names), reserves_none=reserves_none))  # Few sets are distinct.
         return piece.kept_columns + [
-            [joined(cell) if type(cell) is list and name != "id" else cell for cell in piece.field(name)]
+            [joined(*cell) if type(cell) is list and name != "id" else cell for cell in piece.field(name)]
             for name in self.keys
             if name not in NUMBER_FIELDS
         ]
@@ -265,6 +266,8 @@ PLAIN = CsvStyle()
 
 
 def _spelt(cell: Any, decimal: DecimalMark) -> Any:
+    if cell is None or cell == "":
+        return cell
     if isinstance(cell, bool):
         return "true" if cell else "false"
     if isinstance(cell, list | dict):
@@ -283,7 +286,7 @@ def _number_lines(numbers: Array, style: CsvStyle) -> list[str]:
 
 def _csv_piece(columns: ResultColumns, piece: Piece, style: CsvStyle) -> str:
     single = [
-        [cell if type(cell) is str and not _FORMULA.match(cell) else _spelt(cell, style.decimal) for cell in column]
+        [cell if type(cell) is str and cell[:1].isalnum() else _spelt(cell, style.decimal) for cell in column]
         for column in columns.single_columns(piece)
     ]
     lines = _csv_lines(zip(*single, strict=True), style.delimiter)

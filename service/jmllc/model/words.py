@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import chain, pairwise
-from typing import Self
+from itertools import chain, pairwise, repeat
 from unicodedata import normalize
 
 import numpy as np
@@ -19,6 +18,7 @@ UNSPACED = KANA_AND_HAN + THAI_TO_KHMER
 _MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0dff"  # vowel signs, which \w leaves out
 _UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}]")
 _LETTER = re.compile(f"[{THAI_TO_KHMER}]")
+_ASCII_WORD = re.compile(r"\w++(?:'\w++)*+|[^\s\x1c-\x1f]", re.ASCII)  # as `word_pattern`, in half the time
 
 SIZES = range(2, 6)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -41,12 +41,17 @@ def word_pattern(unspaced: str = UNSPACED) -> re.Pattern[str]:
     return re.compile(rf"{character}|(?:[^\W{unspaced}]+|[{marks}]|(?<=\w)'(?=\w))++|[^\w\s]")
 
 
+def words_of(text: str, unspaced: str = UNSPACED) -> list[str]:
+    """Split a text into its words and symbols."""
+    return (_ASCII_WORD if text.isascii() else word_pattern(unspaced)).findall(text)
+
+
 def telling_words(text: str, unspaced: str) -> list[str]:
     """Split a text into words that say something of its subject.
 
     A Thai or Khmer character is only a letter, which any text may have, so each is joined to the next.
     """
-    words = word_pattern(unspaced).findall(text)
+    words = words_of(text, unspaced)
     if unspaced == KANA_AND_HAN or text.isascii() or not _LETTER.search(text):
         return words
     letters = [bool(_LETTER.match(word)) for word in words]
@@ -58,7 +63,7 @@ def word_count(text: str) -> float:
     return len(text.split()) + len(_UNSPACED_CHARACTER.findall(text)) / 2
 
 
-# Find a vocabulary's character n-grams in a text by their hashes, with no Python step for each.
+# Find a vocabulary's pieces and pairs of words in a text by their hashes, with no Python step for each.
 
 
 def _window_hashes(text: str) -> Array:
@@ -72,35 +77,31 @@ def _window_hashes(text: str) -> Array:
     return hashes
 
 
-@dataclass(frozen=True)
-class PieceFinder:
-    """A hash table of a vocabulary's character n-grams, which finds them all in a text at once."""
+def _pair_hashes(first: Array, second: Array) -> Array:
+    """Return a distinct 64-bit hash for each pair of words, which are given by their numbers."""
+    return np.asarray((first << 32 | second).view(np.uint64) * _MULTIPLIER)
 
-    hashes: Array  # in order, and then one that none exceeds
-    places: Array  # of their pieces in the vocabulary
-    shift: int  # that leaves a hash's bucket
-    firsts: Array  # the first hash that is in each bucket or a later one
 
-    @classmethod
-    def of(cls, pieces: list[str]) -> Self:
-        """Build the table for a vocabulary of pieces, each of 2 to 5 characters."""
-        sizes = np.fromiter(map(len, pieces), int, len(pieces))
-        hashes = _window_hashes("".join(pieces))[sizes - SIZES[0], sizes.cumsum() - sizes]
+class _HashTable:
+    """Looks up many 64-bit hashes at once among a vocabulary's, each of which stands for the term at some place."""
+
+    def __init__(self, hashes: Array, places: Array) -> None:
         order = hashes.argsort()
-        bits = len(pieces).bit_length() + 2
-        shift = 64 - bits
-        counts = np.bincount((hashes >> shift).view(np.int64), minlength=2**bits)
-        firsts = (counts.cumsum() - counts).astype(np.int32)
-        return cls(np.append(hashes[order], ~np.uint64(0)), order, shift, firsts)
+        self.hashes, self.places = np.append(hashes[order], ~np.uint64(0)), places[order]  # None exceeds the last.
+        bits = len(hashes).bit_length() + 2
+        self.shift = 64 - bits  # which leaves a hash's bucket
+        counts = np.bincount((hashes >> self.shift).view(np.int64), minlength=2**bits)
+        self.firsts = (counts.cumsum() - counts).astype(np.int32)  # the first hash in each bucket, or in a later one
 
-    def find(self, text: str) -> tuple[Array, Array]:
-        """Return where each occurrence of a piece starts in the text, and that piece's index in the vocabulary."""
-        windows = _window_hashes(text).ravel()
-        at = self.firsts.take((windows >> self.shift).view(np.int64))
-        later = (self.hashes.take(at) < windows).nonzero()[0]  # few, since most buckets hold one hash or none
-        at[later] = self.hashes.searchsorted(windows[later])
-        known = (self.hashes.take(at) == windows).nonzero()[0]
-        return known % max(1, len(text)), self.places.take(at[known])
+    def find(self, wanted: Array) -> tuple[Array, Array]:
+        """Return the indices of the wanted hashes that the vocabulary has, and the places of their terms."""
+        at = self.firsts.take((wanted >> self.shift).view(np.int64))
+        later = (self.hashes.take(at) < wanted).nonzero()[0]  # few, since most buckets hold one hash or none
+        while len(later):
+            at[later] += 1
+            later = later[self.hashes[at[later]] < wanted[later]]
+        known = (self.hashes.take(at) == wanted).nonzero()[0]
+        return known, self.places.take(at[known])
 
 
 # Word and character TF-IDF.
@@ -111,9 +112,9 @@ def folded(text: str) -> str:
     return normalize("NFKC", text[:LONGEST_TEXT]).casefold().replace("’", "'")[:LONGEST_TEXT]
 
 
-def word_terms(text: str, unspaced: str = UNSPACED) -> list[str]:
+def word_terms(text: str) -> list[str]:
     """Return the words and symbols of a folded text, and then each adjacent pair of them."""
-    words = word_pattern(unspaced).findall(text)
+    words = words_of(text)
     return words + list(map(" ".join, pairwise(words)))
 
 
@@ -151,8 +152,22 @@ class TextBlock:
         return int(self.sharing.columns.max(initial=-1)) + 1 if self.sharing else len(self.weights)
 
     @cached_property
-    def _finders(self) -> tuple[dict[str, int], PieceFinder]:
-        return {term: at for at, term in enumerate(self.words)}, PieceFinder.of(self.pieces)
+    def _word_tables(self) -> tuple[dict[str, int], _HashTable]:
+        """A number for each word, and a table of the pairs.
+
+        A word's number is its place, or lies beyond all the places if the word is only known as half of a pair.
+        """
+        numbers = {term: at for at, term in enumerate(self.words) if " " not in term}
+        pairs = [at for at, term in enumerate(self.words) if " " in term]
+        halves = (word for at in pairs for word in self.words[at].split(" "))
+        found = np.fromiter((numbers.setdefault(word, len(self.words) + len(numbers)) for word in halves), np.int64)
+        return numbers, _HashTable(_pair_hashes(found[::2], found[1::2]), np.array(pairs, int))
+
+    @cached_property
+    def _piece_table(self) -> _HashTable:
+        sizes = np.fromiter(map(len, self.pieces), int)
+        hashes = _window_hashes("".join(self.pieces))[sizes - SIZES[0], sizes.cumsum() - sizes]
+        return _HashTable(hashes, len(self.words) + np.arange(len(sizes)))
 
     def encode(self, rows: Rows) -> Matrix:
         texts = rows.strings[:, self.column]
@@ -161,15 +176,17 @@ class TextBlock:
 
     def _occurrences(self, texts: list[str]) -> tuple[Array, Array]:
         """Return the row and the term's index for each occurrence of a known term."""
-        word_places, pieces = self._finders
-        terms = (word_terms(text, self.unspaced) for text in texts)
-        words = [[at for at in map(word_places.get, some) if at is not None] for some in terms]
+        numbers, pair_table = self._word_tables
+        split = [[*words_of(text, self.unspaced), ""] for text in texts]  # The blank parts a text from the next.
+        words = np.fromiter(map(numbers.get, chain(*split), repeat(-1)), np.int64)
+        singles = ((words >= 0) & (words < len(self.words))).nonzero()[0]
+        firsts, pairs = pair_table.find(_pair_hashes(words[:-1], words[1:]))
         # A piece has spaces only at its ends, so a window that spans two runs or two texts matches none.
         spaced = [f" {' '.join(text.split())} " for text in texts]
-        starts, places = pieces.find("".join(spaced))
-        rows = np.arange(len(texts))
-        found_in = rows.repeat(list(map(len, words))), rows.repeat(list(map(len, spaced)))[starts]
-        return np.concatenate(found_in), np.concatenate([np.fromiter(chain(*words), int), places + len(self.words)])
+        windows, pieces = self._piece_table.find(_window_hashes("".join(spaced)).ravel())
+        of_word, of_character = (np.arange(len(texts)).repeat(list(map(len, some))) for some in (split, spaced))
+        rows = of_word[singles], of_word[firsts], of_character.take(windows, mode="wrap")
+        return np.concatenate(rows), np.concatenate([words[singles], pairs, pieces])
 
     def _encode(self, texts: Array) -> Matrix:
         row, term = self._occurrences(list(map(folded, texts)))
