@@ -218,15 +218,23 @@ def likelihood_gradient(X: Array, Y: Array, ridge: float) -> Array:
 
     It is with respect to each log θ and to log ρ. X (n, d) has been multiplied by θ, and Y (n, L) is centred.
     """
-    distances = np.sqrt(squared_distances(X, X))
+    factorise, invert = lapack.get_lapack_funcs(("potrf", "potri"), (X,))
+    symmetric_product, add_product = blas.get_blas_funcs(("symm", "gemm"), (X,))
+    # The n × n arrays are overwritten, in LAPACK's column order. From the inverse on, only upper triangles are right.
+    distances = squared_distances(X, X).T
+    np.sqrt(distances, out=distances)
     K = np.exp(-np.minimum(distances, 20))  # denormal numbers would slow the factorisation
-    factorise, invert = lapack.get_lapack_funcs(("potrf", "potri"), (K,))
-    upper = invert(factorise(K + ridge * np.eye(len(K), dtype=K.dtype), overwrite_a=True)[0], overwrite_c=True)[0]
-    alpha = blas.get_blas_funcs("symm", (K,))(1, upper, Y)
+    distances[distances <= 1e-2] = np.inf  # closer rows are duplicates, but for rounding
+    pairs = np.divide(K, distances, out=distances)
+    K.flat[:: len(K) + 1] += ridge
+    inverse = invert(factorise(K, overwrite_a=True)[0], overwrite_c=True)[0]
+    alpha = symmetric_product(1, inverse, Y)
+    shares = alpha / (alpha * Y).sum(axis=0)
     # The objective's derivative with respect to K.
-    slope = (upper + np.triu(upper, 1).T) * (Y.shape[1] / 2) - len(X) / 2 * (alpha / (alpha * Y).sum(axis=0)) @ alpha.T
-    pairs = slope * K / np.where(distances > 1e-2, distances, np.inf)  # closer rows are duplicates, but for rounding
-    of_columns = 2 * (np.einsum("id,id->d", pairs @ X, X) - pairs.sum(axis=1) @ X**2)
+    slope = add_product(-len(X) / 2, shares, alpha, Y.shape[1] / 2, inverse, trans_b=True, overwrite_c=True)
+    pairs *= slope
+    totals = symmetric_product(1, pairs, np.ones((len(X), 1), X.dtype))
+    of_columns = 2 * ((symmetric_product(1, pairs, X) - totals * X) * X).sum(axis=0)
     return np.append(of_columns, ridge * slope.trace())
 
 
