@@ -185,7 +185,7 @@ def _dataset(
 
 
 def _fingerprinted(dataset: Dataset) -> Dataset:
-    digest = hashlib.sha256(content_keys(dataset.sample.rows).tobytes() + dataset.sample.signs.tobytes())
+    digest = hashlib.sha256(content_keys(dataset.sample.rows).tobytes() + dataset.sample.targets.signs.tobytes())
     return replace(dataset, origin=Origin(name="arrays", digest=digest.hexdigest()))
 
 

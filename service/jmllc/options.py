@@ -134,6 +134,11 @@ def spec_of(names: Iterable[str]) -> str:
     )
 
 
+def joined_specs(*specs: str | None) -> str | None:
+    """Return one option's text for all the columns that several name, or None if they name none."""
+    return ",".join(filter(None, specs)) or None
+
+
 def as_spec(given: Any) -> str:
     """Return a column option as text. Python may give a path, a list, or the numbers of a frame's columns."""
     if isinstance(given, os.PathLike):

@@ -158,6 +158,11 @@ def scrambled(keys: Array, seed: int) -> Array:
     return np.asarray(x ^ (x >> np.uint64(31)))
 
 
+def among(values: Array, ordered: Array) -> Array:
+    """Return a mask of the values that are in a sorted array, as `np.isin` does but without a pass over all of it."""
+    return np.asarray(ordered.searchsorted(values, "right") > ordered.searchsorted(values))
+
+
 def lowest(keys: Array, count: int) -> Array:
     """Return the indices of the `count` lowest keys, in increasing order of index."""
     return np.sort(np.argsort(keys, kind="stable")[:count])

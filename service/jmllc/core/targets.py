@@ -26,6 +26,11 @@ class Targets:
         return cls(positive & known, known)
 
     @classmethod
+    def unknown(cls, rows: int, labels: int) -> Self:
+        """Return targets of which no cell is known."""
+        return cls(*np.zeros((2, rows, labels), bool))
+
+    @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """Stack the rows of several sets of targets."""
         return cls(np.vstack([part.positive for part in parts]), np.vstack([part.known for part in parts]))
@@ -43,6 +48,10 @@ class Targets:
     def of_labels(self, labels: Array | list[int]) -> Self:
         """Return the targets of only these label columns."""
         return type(self)(self.positive[:, labels], self.known[:, labels])
+
+    def exactly(self, listed: Array) -> Array:
+        """Return a mask (n,) of the rows whose `listed` labels (n, L) are right in every known cell."""
+        return np.asarray(((listed & self.known) == self.positive).all(axis=1))
 
     @property
     def labels(self) -> int:

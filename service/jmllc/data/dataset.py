@@ -52,11 +52,6 @@ class Batch:
         """The labels that are true, as booleans of rows × labels."""
         return self.targets.positive
 
-    @property
-    def signs(self) -> Array:
-        """The labels as +1 and −1, with 0 for those that are unknown."""
-        return self.targets.signs
-
 
 Part = Callable[[], Iterator[Batch]]
 

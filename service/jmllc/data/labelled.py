@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array, scrambled
+from jmllc.core.arrays import Array, among, scrambled
 from jmllc.data.columns import string_column
 from jmllc.data.files import File, Map
 from jmllc.data.formats import open_table
@@ -58,11 +58,6 @@ class Lines:
         chunk = Chunk.joined([part.chunk for part in parts])
         said = Statements.joined([part.said for part in parts])
         return cls(chunk, np.concatenate([part.positions for part in parts]), said)
-
-
-def among(positions: Array, ordered: Array) -> Array:
-    """Return which positions are in a sorted array, as `np.isin` does but without a pass over all of it."""
-    return np.asarray(np.searchsorted(ordered, positions, "right") > np.searchsorted(ordered, positions))
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ from jmllc.model.predictor import Model, Predictor, weak_warnings
 from jmllc.model.reading import BlankLabels, Dialect, Reading
 from jmllc.model.records import InputSpec
 from jmllc.model.schema import Feature, Rows, Schema, cut_text_warnings, matched_columns
-from jmllc.options import declared, spec_of
+from jmllc.options import declared, joined_specs, spec_of
 
 COLUMN_OPTIONS = ("id", "ignore", "group", "time")  # the types of features are in the schema
 VALUE_OPTIONS = ("blank_labels", "unknown_label", "true_value", "false_value", "label_cut", "merge_labels")
@@ -153,7 +153,7 @@ def _remembered_labels(previous: Model, tables: list[Table], catalogue: Catalogu
     found = {name: None for table in tables for name in matched_columns(columns, table.names).values()}
     globs = [item for item in spec.split(",") if "*" in item and any(present_columns(t, item) for t in tables)]
     covered = {name for table in tables for name in present_columns(table, ",".join(globs))}
-    return ",".join(filter(None, [*globs, spec_of(name for name in found if name not in covered)])) or None
+    return joined_specs(*globs, spec_of(name for name in found if name not in covered))
 
 
 def remembered_reading(options: ReadOptions, previous: Model, tables: list[Table]) -> dict[str, Any]:
@@ -184,7 +184,7 @@ def remembered_reading(options: ReadOptions, previous: Model, tables: list[Table
 def open_for(model: InputSpec, file: File, given: Dialect, labels: str | None = None) -> Table:
     """Open a file for a trained model, or raise InputError if it lacks the model's features."""
     schema = model.schema
-    purpose = Purpose("test", schema, paths=(*schema.paths, *schema.other_names, *names_in(labels or "")))
+    purpose = Purpose("test", schema, paths=(*schema.paths, *schema.other_names, *names_in(labels)))
     return open_as_trained(file, given, model.reading.dialect, purpose, partial(_feature_columns, schema))
 
 

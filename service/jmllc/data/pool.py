@@ -119,7 +119,7 @@ def read_untagged(data: Sequence[Source], options: ReadOptions, seed: int, error
     if len(catalogue.live) > MOST_LABELS:
         raise too_many_labels(len(catalogue.live), "list fewer")
     source, reading = guessed_input(
-        data[0], options, [] if isinstance(error, UnnamedLabelsError) else names_in(options.labels or "")
+        data[0], options, [] if isinstance(error, UnnamedLabelsError) else names_in(options.labels)
     )
     if _has_tags(error, source, catalogue):
         raise error
@@ -135,12 +135,11 @@ def read_untagged(data: Sequence[Source], options: ReadOptions, seed: int, error
         raise table.error(f"training needs at least 2 different rows, but there are {len(places)}.")
     lines = Untagged.joined(list(pool.at(places)))
     ids = np.array(lines.ids, object) if lines.ids else None
-    unknown = np.zeros((len(places), len(catalogue.live)), bool)
     layout = LabelLayout([options.labels], lists=True) if options.labels in table.names else LabelLayout()
     return Dataset(
         schema=schema,
         label_names=list(catalogue.live),
-        sample=Batch(lines.rows, Targets(unknown, unknown), places, ids),
+        sample=Batch(lines.rows, Targets.unknown(len(places), len(catalogue.live)), places, ids),
         size=len(places),
         reading=replace(reading, labels=layout, catalogue=by_names(catalogue)),
         file_starts=[0, int(places[-1]) + 1],

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array
+from jmllc.core.arrays import Array, among
 from jmllc.data.columns import codes_of, converted
 from jmllc.data.files import Map
-from jmllc.data.labelled import LabelledSource, Merged, among, labels_apart
+from jmllc.data.labelled import LabelledSource, Merged, labels_apart
 from jmllc.data.statements import Agreement, LabelCensus, Statements, voted
 from jmllc.data.table import Chunk, Section, first_chunk
 from jmllc.data.values import blank

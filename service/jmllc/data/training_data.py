@@ -98,7 +98,7 @@ def named_paths(options: ReadOptions, previous: Model | None = None) -> tuple[st
     """Return all the column names in the options and the previous model, since any may lead into objects."""
     specs = [getattr(options, name) for name in ("labels", "text", "numeric", "categorical", "id", "group", "time")]
     former = (*previous.schema.paths, *previous.schema.other_names) if previous else ()
-    return (*(name for spec in specs for name in names_in(spec or "")), *former)
+    return (*(name for spec in specs for name in names_in(spec)), *former)
 
 
 def _opened(

@@ -12,6 +12,7 @@ from jmllc.feedback.corrections import LatestLabels, RefusedError
 from jmllc.feedback.database import Snapshot
 from jmllc.model.catalogue import NO_CATALOGUE, Catalogue, Entry, checked
 from jmllc.model.cells import likeness
+from jmllc.model.plain import rebuilt
 from jmllc.model.predictor import Model
 from jmllc.model.schema import MOST_LABELS
 
@@ -56,7 +57,7 @@ class Edits:
 
 def given_catalogue(snapshot: Snapshot) -> Catalogue:
     """Return the catalogue that the trainer was given, which holds until there is a model."""
-    return Catalogue.from_plain(saved) if (saved := snapshot.note("given_catalogue")) else NO_CATALOGUE
+    return rebuilt(Catalogue, snapshot.note("given_catalogue")) or NO_CATALOGUE
 
 
 def loop_catalogue(snapshot: Snapshot, model: Model | None) -> Catalogue:

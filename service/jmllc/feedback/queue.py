@@ -19,6 +19,7 @@ from jmllc.feedback.database import AT_A_TIME, STORED, Snapshot
 from jmllc.feedback.stored_rows import Line, Sheet, readable
 from jmllc.model import card
 from jmllc.model.catalogue import Catalogue
+from jmllc.model.plain import rebuilt
 from jmllc.model.predictor import Model, weak_targets
 from jmllc.model.reading import LONGEST_COLUMN_NAME
 from jmllc.model.records import InputSpec, Layout
@@ -102,7 +103,7 @@ def _last_place(snapshot: Snapshot) -> int:
 
 def sheet_of(snapshot: Snapshot) -> Sheet:
     """Return the columns and the dialect in which the queue's rows are written back."""
-    return Sheet.from_plain(saved) if (saved := snapshot.note("sheet")) else Sheet()
+    return rebuilt(Sheet, saved) if (saved := snapshot.note("sheet")) else Sheet()
 
 
 def is_provisional(model: Model | None) -> bool:
@@ -125,7 +126,7 @@ def expected(snapshot: Snapshot, model: Model | None) -> InputSpec | None:
     last_numbers = (snapshot.connection.scalar(select(func.max(table.c.number))) for table in snapshot.in_force)
     if not (_last_place(snapshot) or any(last_numbers)):
         return None
-    layout = Layout.from_plain(saved)
+    layout = rebuilt(Layout, saved)
     fits = model and (model.schema.kinds, model.schema.id_column) == (layout.schema.kinds, layout.schema.id_column)
     return model if fits else layout
 

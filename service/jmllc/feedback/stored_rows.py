@@ -57,11 +57,6 @@ class Sheet:
     weak_labels: str | None = None  # the columns that held them
     names: list[str] = field(default_factory=list)  # of the files, for reports
 
-    @classmethod
-    def from_plain(cls, saved: dict[str, Any]) -> Self:
-        """Make a sheet from the JSON that the database keeps."""
-        return replace(cls(**saved), style=CsvStyle(**saved["style"]))
-
     def joined(self, later: "Sheet") -> "Sheet":
         """Return this sheet with a later one's columns and files added. The first file's dialect stays."""
         first = self if self.format else later

@@ -22,7 +22,7 @@ from jmllc.judge.counts import COLUMNS, Counts, Grouping
 from jmllc.model.predictor import Model
 from jmllc.model.reading import BlankLabels
 from jmllc.model.results import FIELDS, PLAIN, OutputFormat, Piece, ResultColumns
-from jmllc.options import spec_of
+from jmllc.options import joined_specs, spec_of
 
 ECHO_CHANCE = 1e-6
 FEWEST_ECHOES = 20  # rows whose tags are all just their weak labels
@@ -79,7 +79,7 @@ def count_file(model: Model, data: Source, options: Counting, listener: Listener
     """Return the report of `Counts` for a file or a frame, and write its table if the options name an output."""
     format = output_format(options)
     grouping = Grouping.of(options.by) if options.by else None
-    paths = ",".join(filter(None, [options.labels, spec_of([grouping.column]) if grouping else None]))
+    paths = joined_specs(options.labels, spec_of([grouping.column]) if grouping else None)
     reading = ReadOptions.of(options)
     source = ModelInput.at(model, data, reading.dialect, paths).with_weak_labels(model, reading)
     table, chunk = source.tables[0], first_chunk(source.tables)
@@ -100,7 +100,7 @@ def count_file(model: Model, data: Source, options: Counting, listener: Listener
     with listener.progress() as progress:
         for lines in (lines for section in sections_of(source.tables) for lines in reader.read(section, census)):
             size = len(lines.rows)
-            truth = lines.known or Targets(*np.zeros((2, size, len(model.label_names)), bool))
+            truth = lines.known or Targets.unknown(size, len(model.label_names))
             groups: list[str | None] = [None] * size
             if grouping:
                 groups = [grouping.name_of(own[0], notation.date_order) for own in compress(lines.kept, lines.filled)]

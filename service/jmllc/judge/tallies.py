@@ -55,11 +55,10 @@ class AcceptanceTally:
         accepted = accepted & targets.known
         unreviewed = ~needs_review & targets.checked
         right = accepted & targets.positive
-        exact = ((listed & targets.known) == targets.positive).all(axis=1)
         self.accepted += accepted.sum(axis=0)
         self.right += right.sum(axis=0)
         tags = [cells.sum(axis=1) for cells in (accepted, right, targets.positive)]
-        self._by_row.add(np.column_stack([*tags, targets.checked, unreviewed, unreviewed & exact]))
+        self._by_row.add(np.column_stack([*tags, targets.checked, unreviewed, unreviewed & targets.exactly(listed)]))
 
     def samples(self) -> dict[str, Array]:
         """Return each share on all the rows, followed by its value on each resample of them."""

@@ -39,7 +39,7 @@ from jmllc.model.records import InputSpec, Layout
 from jmllc.model.results import GUESSED, LABEL_JOINER, OutputFormat, split_names
 from jmllc.model.schema import Schema, digest, header_key
 from jmllc.model.words import word_count
-from jmllc.options import spec_of
+from jmllc.options import joined_specs, spec_of
 
 LONGEST_FILE_NAME = 255
 ROWS_TO_GUESS = 30
@@ -51,21 +51,16 @@ PART_ROWS = 2000  # in one transaction
 OWN_FORMATS: dict[str | None, OutputFormat] = {"xlsx": "xlsx", "json": "jsonl", "jsonl": "jsonl"}  # others get CSV
 
 
-def _joined(*specs: str | None) -> str:
-    """Return one comma-separated list of all the columns that some options name."""
-    return ",".join(filter(None, specs))
-
-
 def _tag_columns(table: Table, options: ReadOptions, input_spec: InputSpec | None) -> list[str]:
     """Return the names of a table's columns that hold tags: those that the options name, or else a guess."""
     if options.labels:
         return [] if label_file(table, options.labels) else label_columns(table, options.labels)
     if table.download:
         return table.own_labels
-    features = input_spec.schema.places if input_spec else names_in(_joined(options.text, options.categorical))
+    features = input_spec.schema.places if input_spec else names_in(joined_specs(options.text, options.categorical))
     named = [name for name in table.names if TAG_HEADER.fullmatch(header_key(name)) and name not in features]
     found = (own_label_columns(input_spec, table) if input_spec else table.own_labels) or named[:1]
-    others = present_columns(table, _joined(options.ignore, options.id, options.numeric, options.weak_labels))
+    others = present_columns(table, joined_specs(options.ignore, options.id, options.numeric, options.weak_labels))
     return [name for name in found if name not in others]
 
 
@@ -74,12 +69,12 @@ def _for_few_rows(schema: Schema, chunk: Chunk, options: ReadOptions) -> ReadOpt
 
     In a few rows, ids and sentences look like categories, and all later rows would be read so.
     """
-    told = names_in(_joined(options.text, options.numeric, options.categorical))
+    told = names_in(joined_specs(options.text, options.numeric, options.categorical))
     guessed = [feature for feature in schema.features if feature.name not in told]
     ids = [one.name for one in guessed if _ID_HEADER.fullmatch(header_key(one.name)) and len(schema.features) > 1]
     categories = (one.name for one in guessed if one.type == "category")
     texts = [name for name in categories if np.mean(list(map(word_count, string_column(chunk, name)))) > 2]
-    text = _joined(options.text, spec_of(texts)) or None
+    text = joined_specs(options.text, spec_of(texts))
     return replace(options, id=options.id or spec_of(ids[:1]) or None, text=text)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NotRequired, Self, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from jmllc.core.alternation import Loss, Penalties
 from jmllc.core.kernels import KernelName
@@ -73,17 +73,6 @@ class Recipe:
     ridge: float | None = None  # the search's, on its sample
     penalties: Penalties | None = None  # None until the ridge's neighbours have been tried on all the rows
     exclusive: list[list[str]] | None = None  # as they were written, so that a glob takes in new labels
-
-    @classmethod
-    def from_plain(cls, saved: dict[str, Any]) -> Self:
-        """Rebuild a recipe from what `dataclasses.asdict` returned."""
-        weights = saved["encoding"]["column_weights"]
-        parts: dict[str, Any] = {
-            "method": Method(**saved["method"]),
-            "encoding": Encoding(**saved["encoding"] | {"column_weights": weights and ColumnWeights(**weights)}),
-            "penalties": Penalties(**saved["penalties"]),
-        }
-        return cls(**saved | parts)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, Self
+from typing import Self
 
 from jmllc.errors import InputError, listed, option, quoted
 from jmllc.model.cells import likeness
@@ -36,12 +36,6 @@ class Catalogue:
     levels: str | None = None  # what separates a label's name from its parent's, where that is a path
     is_kept: bool = False  # whether later trainings reuse it unasked
     literal: list[str] = field(default_factory=list)  # old names with * or ?, which were labels and so are no globs
-
-    @classmethod
-    def from_plain(cls, saved: dict[str, Any]) -> Self:
-        """Rebuild a catalogue from what `dataclasses.asdict` returned."""
-        entries = {name: Entry(**entry) for name, entry in saved["entries"].items()}
-        return cls(entries, saved["levels"], saved["is_kept"], saved.get("literal", []))
 
     @cached_property
     def live(self) -> dict[str, Entry]:

@@ -299,11 +299,10 @@ def vector(cell: Any, width: int) -> Array:
     return values
 
 
-def names_in(spec: str) -> list[str]:
+def names_in(spec: str | None) -> list[str]:
     """Return the items of a comma-separated list, as `jmllc.options.spec_of` writes it."""
-    return [
-        string(name) for row in csv.reader(spec.splitlines(), skipinitialspace=True) for name in row if name.strip()
-    ]
+    rows = csv.reader((spec or "").splitlines(), skipinitialspace=True)
+    return [string(name) for row in rows for name in row if name.strip()]
 
 
 # Names that are probably the same.

@@ -240,16 +240,11 @@ def explain(
 # Count the unfamiliar rows of a file, and name the columns that make them so.
 
 
-def _number_names(schema: Schema) -> list[str]:
-    """Return the feature that each column of `Rows.all_numbers` comes from."""
-    return [one.name for one in schema.numeric] + [one.name for one, _ in schema.vectors for _ in range(one.width or 0)]
-
-
-def _encoded_names(schema: Schema, block: Block) -> list[str]:
+def encoded_names(schema: Schema, block: Block) -> list[str]:
     """Return the feature that each of a block's columns comes from."""
     if isinstance(block, NumberBlock):
         start = 0 if block.vector is None else len(schema.numeric) + block.vector
-        return _number_names(schema)[start : start + block.width]
+        return schema.number_owners[start : start + block.width]
     if isinstance(block, GapBlock):
         return [schema.numeric[at].name for at in block.columns]
     if isinstance(block, CategoryBlock):
@@ -269,17 +264,17 @@ def _causes(model: Predictor, row: Rows) -> Iterator[str]:
     """Yield the features that make one row unfamiliar. A distance counts only where no plainer check objects."""
     schema, scorer = model.schema, model.scorer
     if model.gaps and (odd := model.gaps.odd_cells(row)[0]).any():
-        names = _number_names(schema) + [feature.name for feature in schema.textual]
+        names = schema.number_owners + [feature.name for feature in schema.textual]
         yield from {names[at] for at in np.flatnonzero(odd)}
     elif model.wording and model.wording.unfamiliar(row)[0]:
         yield from (schema.textual[at].name for at in model.wording.columns)
     elif model.spread:
         deviations = (as_dense(row.all_numbers) - model.spread.means) * model.spread.factors
-        yield from _farthest(_number_names(schema), deviations)
+        yield from _farthest(schema.number_owners, deviations)
     elif scorer.support is not None:
         X = model.encoder.encode(row)
         nearest = scorer.support[[scorer.separations(X).argmin()]]
-        names = [name for block in model.encoder.blocks for name in _encoded_names(schema, block)]
+        names = [name for block in model.encoder.blocks for name in encoded_names(schema, block)]
         yield from _farthest(names, as_dense(X) - as_dense(nearest))
 
 

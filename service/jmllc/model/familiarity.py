@@ -11,7 +11,7 @@ from zlib import crc32
 
 import numpy as np
 
-from jmllc.core.arrays import Array, Matrix, as_dense, is_sparse, row_of_entries
+from jmllc.core.arrays import Array, Matrix, among, as_dense, is_sparse, row_of_entries
 from jmllc.model.cells import loose_spelling
 from jmllc.model.schema import Rows
 from jmllc.model.words import KANA_AND_HAN, UNSPACED, folded, telling_words
@@ -50,12 +50,12 @@ class Words:
         return starts, hashes
 
     def without(self, phrases: Array | None) -> Self:
-        """Drop every word that is part of one of these phrases of `PHRASE_WORDS` words."""
+        """Drop every word that is part of one of these phrases of `PHRASE_WORDS` words, whose hashes are sorted."""
         if phrases is None:
             return self
         starts, hashes = self.phrases(PHRASE_WORDS)
         kept = np.ones(len(self.hashes), bool)
-        kept[starts[np.isin(hashes, phrases), None] + np.arange(PHRASE_WORDS)] = False
+        kept[starts[among(hashes, phrases), None] + np.arange(PHRASE_WORDS)] = False
         return type(self)(self.row_of[kept], self.hashes[kept])
 
     def terms(self) -> tuple[Array, Array]:

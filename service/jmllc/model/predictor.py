@@ -9,7 +9,7 @@ from typing import Any, Literal, cast, get_args
 
 import numpy as np
 
-from jmllc.core.arrays import Array, as_dense, slices
+from jmllc.core.arrays import Array, among, as_dense, slices
 from jmllc.core.targets import Targets
 from jmllc.errors import InputError, RetrainError, UnknownLabelError, WarningNote, listed, quoted, suggestion
 from jmllc.model import cells
@@ -84,9 +84,7 @@ class Predictor:
 
     def was_trained_on(self, keys: Array) -> Array:
         """Return a mask of the rows that were in the training data, given their loose `content_keys`."""
-        if self.trained_keys is None:
-            return np.zeros(len(keys), bool)
-        return np.asarray(self.trained_keys.take(np.searchsorted(self.trained_keys, keys), mode="clip") == keys)
+        return np.zeros(len(keys), bool) if self.trained_keys is None else among(keys, self.trained_keys)
 
     @cached_property
     def _checks(self) -> list[Wording | Spread | Gaps]:

@@ -8,16 +8,15 @@ from decimal import Decimal
 from itertools import pairwise, starmap
 from numbers import Real
 from operator import itemgetter
-from typing import Any, Protocol, Self, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, as_sparse, is_sparse, row_of_entries
 from jmllc.errors import InputError, RowError, listed, suggestion
 from jmllc.model import cells
-from jmllc.model.catalogue import Catalogue
 from jmllc.model.cells import DateOrder, date_text, flattened
-from jmllc.model.reading import Dialect, LabelLayout, Reading
+from jmllc.model.reading import Reading
 from jmllc.model.schema import STRING_TYPES, Feature, Rows, Schema, matched_columns
 
 TOO_LARGE = f"must be a finite number no larger than {cells.LARGEST:g}; send null for a missing value"
@@ -295,15 +294,3 @@ class Layout:
     schema: Schema
     reading: Reading
     label_names: list[str] = field(default_factory=list)
-
-    @classmethod
-    def from_plain(cls, saved: dict[str, Any]) -> Self:
-        """Rebuild a layout from what `dataclasses.asdict` returned."""
-        schema, reading = saved["schema"], saved["reading"]
-        parts: dict[str, Any] = {
-            "dialect": Dialect(**reading["dialect"]),
-            "labels": LabelLayout(**reading["labels"]),
-            "catalogue": Catalogue.from_plain(reading["catalogue"]),
-        }
-        features = [Feature(**feature) for feature in schema["features"]]
-        return cls(Schema(**schema | {"features": features}), Reading(**reading | parts), saved["label_names"])

@@ -150,6 +150,11 @@ class Schema:
         """Each feature's name and kind. Two schemas for which these are equal take the same rows."""
         return [(feature.name, feature.kind) for feature in self.features]
 
+    @property
+    def number_owners(self) -> list[str]:
+        """The name of the feature that each column of `Rows.all_numbers` comes from."""
+        return [one.name for one in self.numeric] + [one.name for one, _ in self.vectors for _ in range(one.width or 0)]
+
     @cached_property
     def numeric(self) -> list[Feature]:
         """The number, boolean and date features, in the order of the columns of `Rows.numbers`."""

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array
+from jmllc.core.arrays import Array, among
 from jmllc.core.targets import Targets
 from jmllc.model.decisions import Calibration, Decisions, Promise
 from jmllc.model.schema import Rows, content_keys
@@ -48,21 +47,11 @@ class WeakLabels:
     cells: Array  # (2, n, bytes), which labels are true and which are known, as packed bits
     learned: Array  # (n,)
 
-    @classmethod
-    def from_plain(cls, saved: dict[str, Any]) -> Self:
-        """Rebuild it from what `dataclasses.asdict` returned."""
-        combiners = [
-            Combiner(**one | {"calibration": Calibration(**one["calibration"]), "promise": Promise(**one["promise"])})
-            for one in saved["combiners"]
-        ]
-        return replace(cls(**saved), combiners=combiners)
-
     def _found(self, rows: Rows) -> tuple[Array, Array]:
         """Return the indices of the rows that it was given, and their places among its own."""
         keys = content_keys(rows, loose=True)
-        places = self.keys.searchsorted(keys)
-        found = np.flatnonzero(places < self.keys.searchsorted(keys, "right"))
-        return found, places[found]
+        found = np.flatnonzero(among(keys, self.keys))
+        return found, self.keys.searchsorted(keys[found])
 
     def completed(self, rows: Rows) -> Rows:
         """Return the rows, of which each that has no weak labels gets those that training was given for it."""

@@ -75,7 +75,7 @@ async def describe_queue(exchange: Exchange) -> Response:
             "provisional": queue.is_open(snapshot, exchange.model),
             "columns": list(sheet.headers),
             "files": sheet.names,
-            "weak_columns": names_in(sheet.weak_labels or ""),
+            "weak_columns": names_in(sheet.weak_labels),
             "lease_seconds": exchange.settings.lease_seconds,
             "texts": schema and [feature.name for feature in schema.textual if feature.type == "text"],
             "id_column": schema and schema.id_column,

@@ -4,9 +4,9 @@ import hashlib
 import io
 import json
 import pickle
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple
 
 import joblib
 import numpy as np
@@ -19,18 +19,17 @@ from jmllc.model.card import Goal, Method, PartialRecipe, Recipe
 from jmllc.model.catalogue import Catalogue, describing
 from jmllc.model.constraints import Constraints
 from jmllc.model.decisions import SCOPES, TARGETS, TERMS, Calibration, Dependence, Postprocessing, Promise
-from jmllc.model.encoding import Block, CategoryBlock, Encoder, GapBlock, NumberBlock, Ranks
+from jmllc.model.encoding import Block, CategoryBlock, Encoder, GapBlock, NumberBlock
 from jmllc.model.familiarity import Gaps, Spread, Wording
+from jmllc.model.plain import plain, rebuilt
 from jmllc.model.predictor import HeldOutRows, Model
 from jmllc.model.reading import Dialect, LabelLayout, Reading
 from jmllc.model.schema import Feature, Schema
 from jmllc.model.scorer import Familiar, Scorer, SinglePrecision
 from jmllc.model.sentences import EmbeddingBlock, EncoderBlock, NameBlock, SentenceEncoder, TokenBlock
 from jmllc.model.weak import WeakLabels
-from jmllc.model.words import Sharing, TextBlock
+from jmllc.model.words import TextBlock
 from jmllc.options import spec_of
-
-T = TypeVar("T")
 
 FORMAT_VERSION = 4
 BLOCKS: dict[str, type[Any]] = {
@@ -74,7 +73,7 @@ def _saved_reading(saved: dict[str, Any]) -> Reading:
         options = {"group": group, "time": time, "ignore": spec_of(ignored), "blank_labels": labels.blank}
         options["unlabelled"] = "drop" if labels.unlabelled == "drop" else None
     described = saved["recipe"]["method"].get("label_descriptions") if saved.get("recipe") else None  # in format 2
-    catalogue = Catalogue.from_plain(reading["catalogue"]) if "catalogue" in reading else describing(described or {})
+    catalogue = rebuilt(Catalogue, reading["catalogue"]) if "catalogue" in reading else describing(described or {})
     return Reading(Dialect(**reading["dialect"]), labels, options, group, time, catalogue)
 
 
@@ -82,7 +81,7 @@ def _saved_recipe(saved: dict[str, Any]) -> Recipe | PartialRecipe:
     """Return a saved model's recipe, or for format 1 as much of it as the card tells."""
     if recipe := saved.get("recipe"):
         method = {name: value for name, value in recipe["method"].items() if name != "label_descriptions"}
-        return Recipe.from_plain(recipe | {"method": method})
+        return rebuilt(Recipe, recipe | {"method": method})
     settings, search = saved["card"]["settings"], saved["card"]["search"]
     won = [trial for trial in (search["trials"] if search else []) if trial["won"]]
     names = ["kernel"]
@@ -97,18 +96,6 @@ def _saved_recipe(saved: dict[str, Any]) -> Recipe | PartialRecipe:
 
 
 # A model as a dict of builtins and numeric arrays, and back. model_store/README.md describes the keys.
-
-
-def _plain(value: Any, kind: type[Any] | None = None) -> Any:
-    """Return a dataclass as a dict of its fields, or of `kind`'s, and any other value as it is. No array is copied."""
-    if not is_dataclass(value):
-        return value
-    return {field.name: _plain(getattr(value, field.name)) for field in fields(kind or value)}
-
-
-def _part(kind: type[T], saved: dict[str, Any], key: str) -> T | None:
-    """Build a `kind` from the fields that are saved under `key`, or return None if there are none."""
-    return kind(**saved[key]) if saved.get(key) else None
 
 
 def _plain_matrix(X: Matrix) -> Any:
@@ -126,7 +113,7 @@ def _matrix(saved: Any, width: int) -> Matrix:
 
 
 def _plain_block(block: Block) -> dict[str, Any]:
-    saved = {"kind": next(kind for kind, cls in BLOCKS.items() if type(block) is cls), **_plain(block)}
+    saved = {"kind": next(kind for kind, cls in BLOCKS.items() if type(block) is cls), **plain(block)}
     saved.pop("encoder", None)  # text columns share one sentence encoder, which is saved once
     return saved
 
@@ -134,12 +121,9 @@ def _plain_block(block: Block) -> dict[str, Any]:
 def _block(saved: dict[str, Any], sentence_encoder: SentenceEncoder | None) -> Block:
     values = dict(saved)
     kind: type[Block] = BLOCKS[values.pop("kind")]
-    for name, part in (("ranks", Ranks), ("sharing", Sharing)):
-        if values.get(name):
-            values[name] = part(**values[name])
     if issubclass(kind, EncoderBlock):
         values["encoder"] = sentence_encoder
-    return kind(**values)
+    return rebuilt(kind, values)
 
 
 class Scoring(NamedTuple):
@@ -157,17 +141,17 @@ class Scoring(NamedTuple):
             **({} if scorer.support is None else {"support": _plain_matrix(scorer.support)}),
             "coef": scorer.coef,
             "intercept": scorer.intercept,
-            "kernel": _plain(scorer.kernel),
-            "familiar": _plain(scorer.familiar),
+            "kernel": plain(scorer.kernel),
+            "familiar": plain(scorer.familiar),
             "single_index": scorer.single_index,
             # Columns, not a dict for each feature: joblib unpickles in Python, and start-up would feel it.
-            "schema": _plain(schema)
+            "schema": plain(schema)
             | {"features": {f.name: [getattr(one, f.name) for one in schema.features] for f in fields(Feature)}},
             "encoder": {
                 "blocks": [_plain_block(block) for block in encoder.blocks],
                 "weights": encoder.weights,
                 "html_columns": encoder.html_columns,
-                "sentence_encoder": _plain(encoder.sentences, SentenceEncoder),
+                "sentence_encoder": plain(encoder.sentences, SentenceEncoder),
             },
         }
 
@@ -176,7 +160,7 @@ class Scoring(NamedTuple):
         """Rebuild the parts from what `to_plain` returned. Raise ValueError if the format is too new."""
         if saved["format_version"] > FORMAT_VERSION:
             raise ValueError(f"model format {saved['format_version']} is newer than this jmllc reads. Upgrade jmllc.")
-        sentence_encoder = _part(SentenceEncoder, saved["encoder"], "sentence_encoder")
+        sentence_encoder = rebuilt(SentenceEncoder, saved["encoder"].get("sentence_encoder"))
         blocks = [_block(block, sentence_encoder) for block in saved["encoder"]["blocks"]]
         encoder = Encoder(blocks, saved["encoder"]["weights"], saved["encoder"].get("html_columns", []))
         scorer = Scorer(
@@ -184,7 +168,7 @@ class Scoring(NamedTuple):
             _matrix(saved.get("support"), encoder.width),
             saved["coef"],
             saved["intercept"],
-            _part(Familiar, saved, "familiar"),
+            rebuilt(Familiar, saved.get("familiar")),
             saved.get("single_index", False),
         )
         columns = saved["schema"]["features"].values()
@@ -197,12 +181,12 @@ def to_plain(model: Model) -> dict[str, Any]:
     postprocessing = model.postprocessing
     return {
         **Scoring(model.schema, model.encoder, model.scorer).to_plain(),
-        **{name: _plain(getattr(model, name)) for name in (*VALUES, *LATER_VALUES, *OPTIONAL_PARTS, "calibration")},
+        **{name: plain(getattr(model, name)) for name in (*VALUES, *LATER_VALUES, *OPTIONAL_PARTS, "calibration")},
         "weights" if model.scorer.support is None else "alpha": model.alpha,
         "weak": model.weak and asdict(model.weak),
-        "promise": _plain(postprocessing.promise),
-        "conditional": _plain(postprocessing.dependence),
-        "rules": _plain(postprocessing.constraints),
+        "promise": plain(postprocessing.promise),
+        "conditional": plain(postprocessing.dependence),
+        "rules": plain(postprocessing.constraints),
         "reading": asdict(model.reading),
         "recipe": asdict(model.recipe) if isinstance(model.recipe, Recipe) else None,
     }
@@ -213,7 +197,7 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
     schema, encoder, scorer = Scoring.from_plain(saved)
     parts = {name: saved[name] for name in VALUES}
     parts |= {name: saved.get(name) for name in LATER_VALUES}
-    parts |= {name: _part(kind, saved, name) for name, kind in OPTIONAL_PARTS.items()}
+    parts |= {name: rebuilt(kind, saved.get(name)) for name, kind in OPTIONAL_PARTS.items()}
     model = Model(
         **parts,
         schema=schema,
@@ -222,12 +206,12 @@ def from_plain(saved: dict[str, Any], version: str) -> Model:
         scorer=scorer,
         calibration=Calibration(**saved["calibration"]),
         postprocessing=Postprocessing(
-            _part(Promise, saved, "promise"),
-            _part(Dependence, saved, "conditional"),
-            _part(Constraints, saved, "rules"),
+            rebuilt(Promise, saved.get("promise")),
+            rebuilt(Dependence, saved.get("conditional")),
+            rebuilt(Constraints, saved.get("rules")),
         ),
         alpha=saved["weights" if scorer.support is None else "alpha"],
-        weak=WeakLabels.from_plain(saved["weak"]) if saved.get("weak") else None,
+        weak=rebuilt(WeakLabels, saved.get("weak")),
         recipe=_saved_recipe(saved),
         version=version,
     )

@@ -220,9 +220,10 @@ def blank_rows(dataset: Dataset, overlay: Overlay, in_data: list[list[int]]) -> 
     sample = dataset.sample
     picked = _unmatched(overlay, set(chain(*in_data)), sample.ids is not None)
     chosen = [overlay.corrections[at] for at in picked]
-    nothing = np.zeros((len(picked), len(dataset.label_names)), bool)
     positions = ((len(dataset.file_starts) - 1) << FILE_SHIFT) + np.arange(len(picked))
-    batch = Batch(overlay.rows[np.array(picked, int)], Targets(nothing, nothing), positions)
+    batch = Batch(
+        overlay.rows[np.array(picked, int)], Targets.unknown(len(picked), len(dataset.label_names)), positions
+    )
     if sample.ids is not None:
         batch = replace(batch, ids=np.array([one.row.id for one in chosen], object))
     if sample.groups is not None:
@@ -366,11 +367,10 @@ class NotYetError(InputError):
 
 def _untagged(input_spec: InputSpec, rows: Rows, names: list[str], catalogue: Catalogue) -> Dataset:
     reading = input_spec.reading
-    unknown = np.zeros((len(rows), len(names)), bool)
     nothing = np.full(len(rows), None)
     batch = Batch(
         rows,
-        Targets(unknown, unknown),
+        Targets.unknown(len(rows), len(names)),
         np.arange(len(rows)),
         nothing if input_spec.schema.id_column else None,
         nothing if reading.group_column and not names else None,

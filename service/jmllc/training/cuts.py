@@ -160,7 +160,7 @@ def row_cuts(logits: Array, listed: Array, targets: Targets, group_of: Array, cu
     weights = checked * (targets_reached > np.arange(len(TARGETS))[:, None])
     # Infinite logits make the known cells certain, so that only the others lower a row's confidence.
     unchecked = np.where(targets.known, np.where(listed, np.inf, -np.inf), logits)
-    exact = ((listed & targets.known) == targets.positive).all(axis=1)
+    exact = targets.exactly(listed)
     right = exact * np.exp(row_confidence(unchecked, listed, measured))
 
     def cuts_of(kind: Array) -> Array:
@@ -210,7 +210,7 @@ def fit_promise(
         tags = logits[rows, labels], targets.positive[rows, labels], labels
         each = _raised(each, *tags, pooled=False)
         overall = _raised(overall, *tags, pooled=True)
-        exact = ((listed & targets.known) == targets.positive).all(axis=1)
+        exact = targets.exactly(listed)
         whole_rows = row_confidence(logits, listed, measured), exact, listed.any(axis=1).astype(int)
         by_row = [_raised(cuts, *whole_rows, pooled=False) for cuts in by_row]
     return Promise(each, overall_cuts=overall, row_cuts=np.array(by_row), measured=measured)

@@ -15,7 +15,7 @@ from jmllc.judge.compare import compare
 from jmllc.model.card import Goal, is_provisional, is_unmeasured
 from jmllc.model.predictor import Model, breaking_changes, declared_changes
 from jmllc.model.schema import content_keys
-from jmllc.options import spec_of
+from jmllc.options import joined_specs, spec_of
 from jmllc.store.versions import Store, read_database
 from jmllc.training.decomposition import LEAVE_ONE_OUT
 from jmllc.training.pipeline import Trained
@@ -148,7 +148,7 @@ def _copied_labels(new: Model, current: Model | None) -> str | None:
     copied = [name for name in new.card.get("copied_features", []) if name not in accepted]
     if not copied or len(new.schema.features) == 1 or new.schema.sparse:
         return None
-    ignored = ",".join(filter(None, [new.reading.options.get("ignore"), spec_of(copied)]))
+    ignored = joined_specs(new.reading.options.get("ignore"), spec_of(copied))
     return (
         f"it rests on {listed(copied)}, which gives the labels away ({FLAGS.spelt('ignore', ignored)} leaves that out)"
     )

@@ -33,6 +33,7 @@ from jmllc.model.card import (
 )
 from jmllc.model.decisions import ASSUMES, CARD_TARGETS, SCOPES, is_positive
 from jmllc.model.encoding import ENCODED_CELLS
+from jmllc.model.explanation import encoded_names
 from jmllc.model.schema import Rows, Schema
 from jmllc.training.calibration import Thresholds, base_rate_logits
 from jmllc.training.cuts import examples_needed
@@ -290,7 +291,7 @@ def selection_warnings(dataset: Dataset) -> list[Problem]:
 def suspects(fit: Fit) -> list[dict[str, Any]]:
     """Return the given labels that the held-out scores contradict, the most strongly contradicted first."""
     held, logits = fit.held_out.batch, fit.decisions.logits
-    disagreement = -held.signs * logits
+    disagreement = -held.targets.signs * logits
     rows, labels = np.nonzero(disagreement > 0)
     strongest = np.argsort(-disagreement[rows, labels], kind="stable")[:MOST_SUSPECTS]
     numbers = fit.dataset.row_numbers(held)
@@ -318,11 +319,9 @@ def _all_but_equal(X: Matrix, targets: Targets) -> Array:
 def _named_columns(schema: Schema, rows: Rows) -> Iterator[tuple[list[str], Matrix]]:
     """Yield the categories and numbers a block at a time: each column's feature name, and the encoded columns."""
     for block in (fit_categories(schema, rows), fit_categories(schema, rows, "set")):
-        pairs = zip(block.columns, block.categories, strict=True)
-        if owners := [schema.textual[at].name for at, names in pairs for _ in names]:
+        if owners := encoded_names(schema, block):
             yield owners, (block.encode(rows) > 0).astype(float)
-    owners = [f.name for f in schema.numeric] + [f.name for f, _ in schema.vectors for _ in range(f.width or 0)]
-    numbers = rows.all_numbers
+    owners, numbers = schema.number_owners, rows.all_numbers
     for part in slices(len(owners), len(owners) if is_sparse(numbers) else ENCODED_CELLS // len(rows)):
         yield owners[part], fit_numbers(numbers[:, part], "none").encode(Rows.of_numbers(numbers[:, part]))
 

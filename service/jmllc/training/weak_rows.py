@@ -21,7 +21,7 @@ from jmllc.feedback.for_training import Stored
 from jmllc.feedback.stored_rows import corrections_of
 from jmllc.model.cells import likeness
 from jmllc.model.schema import MOST_LABELS, Schema
-from jmllc.options import spec_of
+from jmllc.options import joined_specs, spec_of
 from jmllc.training.corrected import ROWS_TO_BE_MEANT, Overlay, blank_rows, by_catalogue, merged
 
 MOST_WEAK_ROWS = 200_000  # of one file
@@ -39,7 +39,7 @@ def weak_columns(table: Table, options: ReadOptions) -> list[str]:
 
 def ignoring(options: ReadOptions, columns: list[str]) -> ReadOptions:
     """Return the options with these columns left out, so that one kind of label is no feature for the other."""
-    return replace(options, ignore=",".join(filter(None, [options.ignore, spec_of(columns)])) or None)
+    return replace(options, ignore=joined_specs(options.ignore, spec_of(columns)))
 
 
 def _weak_file(source: Source, options: ReadOptions, former: Schema | None) -> Dataset:
@@ -159,7 +159,7 @@ class WeakRows:
 
     def labels_of(self, batch: Batch) -> Targets:
         """Return the weak labels of any rows."""
-        nothing = Targets(*np.zeros((2, *batch.Y.shape), bool))
+        nothing = Targets.unknown(*batch.Y.shape)
         return self.overlay.applied(self.checked.label_names, [], replace(batch, targets=nothing)).targets
 
     @property
