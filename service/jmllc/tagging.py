@@ -38,6 +38,8 @@ class Tagged:
 
     rows: int = 0
     unfamiliar_rows: UnfamiliarRows = field(default_factory=UnfamiliarRows)
+    accepted: int = 0  # tags
+    to_review: int = 0  # rows
     long_texts: int = 0
     empty: int = 0  # lines that hold no data
     filled: set[str] = field(default_factory=set)  # the features that have a value somewhere
@@ -49,14 +51,16 @@ def _tagged(model: Model, lines: Untagged, choice: Choice) -> tuple[Piece, Tagge
     if not len(lines.rows):
         return lines.beside({}), Tagged(empty=len(lines))
     scores = model.score(lines.rows)
+    predicted = model.predicted(model.decide(scores, choice, lines.known))
     counts = Tagged(
         rows=len(lines.rows),
+        accepted=sum(map(len, predicted.get("accepted", ()))),
+        to_review=sum(predicted.get("needs_review", ())),
         unfamiliar_rows=UnfamiliarRows.among(lines.rows, scores),
         long_texts=model.schema.long_texts(lines.rows),
         empty=len(lines) - len(lines.rows),
         filled=model.schema.filled(lines.rows),
     )
-    predicted = model.predicted(model.decide(scores, choice, lines.known))
     return lines.beside(predicted | {VERSION_FIELD: [model.version] * len(lines.rows)}), counts
 
 
@@ -97,6 +101,8 @@ class Tagging:
             for piece, counts in section:
                 done.rows += counts.rows
                 done.unfamiliar_rows += counts.unfamiliar_rows
+                done.accepted += counts.accepted
+                done.to_review += counts.to_review
                 done.long_texts += counts.long_texts
                 done.empty += counts.empty
                 done.filled |= counts.filled
@@ -110,11 +116,13 @@ class Tagging:
     def report(self, listener: Listener, output_warnings: Sequence[Message] = ()) -> None:
         """Tell the listener of the finished run's notes and warnings."""
         source, done = self.source, self.done
-        moved = [
+        notes = [
             f"The predicted {name} are in {quoted(key)}." for name, key in self.columns.keys.items() if name != key
         ]
+        if precision := self.choice.precision:
+            notes.append(f"Accepted {done.accepted:,} tags at {precision:g}. Rows to review: {done.to_review:,}.")
         listener.tell(
-            without_repeats([*source.notes, *done.notes, *moved]),
+            without_repeats([*source.notes, *done.notes, *notes]),
             [*output_warnings, *self.columns.alignment_warnings(done.empty)],
         )
         listener.tell(

@@ -144,3 +144,14 @@ def test_short_free_answers_are_text_and_names_are_not(write, random, joints):
     table["town"] = [f"{random.choice(['New', 'Old', 'Port'])} {random.choice(words).title()}"[:9] for _ in picked]
     dataset = read(write(table.assign(tags=random.choice(["a", "b"], 200))), "tags")
     assert [feature.type for feature in dataset.schema.features] == ["text", "set", "category"]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("within", ",;\t|")
+@pytest.mark.parametrize("lines", [2, 6])
+def test_cells_of_several_lines_that_hold_another_delimiter_are_read_whole(table, tmp_path, delimiter, within, lines):
+    greetings = f"Hello{within} you\n" * (lines - 1)
+    table = table.assign(text=greetings + table.text.str.replace(",", "") + f"{within} Sam")
+    dataset = read(saved(tmp_path / "a.csv", table.to_csv(index=False, sep=delimiter)), "tags", id="id")
+    assert dataset.reading.dialect.delimiter == delimiter
+    assert tags_of(dataset) == list(map(set, lists_of(table)))

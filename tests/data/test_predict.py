@@ -8,12 +8,22 @@ import pandas as pd
 import pytest
 
 from tests.data.examples import TAGS, delimited, tickets
-from tests.support import cli
+from tests.support import ROOT, cli
 
 
 @pytest.fixture
 def predict(ticket_store):
     return lambda *arguments, code=0: cli("predict", *arguments, "--store", ticket_store, code=code)
+
+
+def test_the_command_says_how_much_a_precision_accepts(tmp_path, monkeypatch):
+    monkeypatch.setattr("jmllc.tagging.TAGGED_CELLS", 30)
+    cli("train", ROOT / "examples/pumps.csv", "--labels", "faults", "--store", store := tmp_path / "store")
+    options = "--store", store, "--precision", "0.8", "-o", tmp_path / "out.parquet"
+    said = cli("predict", ROOT / "examples/pumps-test.csv", *options).err
+    table = pd.read_parquet(tmp_path / "out.parquet")
+    assert (accepted := table["accepted"].map(len).sum())
+    assert f"Accepted {accepted} tags at 0.8. Rows to review: {table['needs_review'].sum()}." in said
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.jsonl", "out.parquet"])

@@ -194,6 +194,39 @@ def test_a_slip_is_not_learned_and_a_withdrawn_label_does_not_block_the_gate(sto
     assert "praise" not in loop.model.label_names
 
 
+def test_a_label_in_another_letter_case_is_a_slip_until_three_rows_have_it(store, tmp_path):
+    with opened(store, tmp_path / "f.db") as loop:
+        rows = [{"ticket_id": at, "text": f"van number {at} is late"} for at in range(3)]
+        send(loop.client, rows[:2], labels=[["Shipping"]] * 2)
+        loop.learn(TICKETS)
+        assert "'Shipping' for 'shipping'" in loop.said
+        assert "Shipping" not in loop.model.label_names
+        send(loop.client, rows[2:], labels=[["Shipping"]])
+        loop.learn()
+        assert "Shipping" in loop.model.label_names
+        assert "--merge-labels" in loop.said
+        loop.learn()
+        assert "Nothing to do" in loop.said
+
+
+@pytest.mark.parametrize(("in_file", "sent"), [("{:05}", "{}"), ("{}", "{:05}")])
+def test_a_correction_whose_id_differs_by_leading_zeros_is_matched_only_with_the_same_cells(tmp_path, in_file, sent):
+    table = pd.read_csv(TICKETS)
+    table["ticket_id"] = [in_file.format(7 * at + 1) for at in table.index]
+    table.to_csv(file := tmp_path / "data.csv", index=False)
+    cli("train", file, "--labels", "tags", "--id", "ticket_id", "--store", tmp_path / "store")
+    with opened(tmp_path / "store", tmp_path / "f.db") as loop:
+        send(loop.client, [{"ticket_id": sent.format(8), "text": table["text"][1]}], known=[{"bug": True}])
+        loop.learn()
+        learned = loop.model.card["data"]
+        assert (learned["rows"], learned["feedback"]["corrected_rows"]) == (len(table), 1)
+        assert "leading zeros" not in loop.said
+        send(loop.client, [{"ticket_id": sent.format(15), "text": "another ticket altogether"}], labels=[["bug"]])
+        loop.learn("--force")
+        assert loop.model.card["data"]["rows"] == len(table) + 1
+        assert f"corrections of '{sent.format(15)}' were added as new rows" in loop.said
+
+
 def test_rules_follow_new_labels(random, tmp_path):
     data = pd.DataFrame({"x": random.normal(size=80)})
     data["tags"] = ["size-s;small" if x < 0 else "size-l" for x in data["x"]]

@@ -13,7 +13,7 @@ from jmllc.errors import Message
 from jmllc.model.card import Origin
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.reading import Reading
-from jmllc.model.schema import Rows, Schema
+from jmllc.model.schema import Rows, Schema, id_key
 
 FILE_SHIFT = 40  # a position is a row's number in its file, plus the file's number shifted by this
 
@@ -46,6 +46,11 @@ class Batch:
     def sampled(self, count: int, seed: int) -> Self:
         """Return at most `count` of the rows. The choice depends only on their positions and the seed."""
         return self if len(self) <= count else self[lowest(scrambled(self.positions, seed), count)]
+
+    @property
+    def id_keys(self) -> list[str]:
+        """Each row's id in its canonical spelling, or "" if it has none."""
+        return [""] * len(self) if self.ids is None else list(map(id_key, self.ids))
 
     @property
     def Y(self) -> Array:

@@ -106,10 +106,20 @@ class Delimited(LaidOutTable):
         return bool(schema and len(schema.features) == 1 and matched_columns(schema.names, [header]))
 
     def _likeliest_delimiter(self, lines: list[str]) -> str:
-        def agreement(delimiter: str) -> tuple[int, int]:
-            widths = Counter(len(row) for row in csv.reader(lines, delimiter=delimiter) if row)
-            rows, width = max(((rows, width) for width, rows in widths.items()), default=(0, 1))
-            return (rows, width) if width > 1 else (0, 0)
+        """Return the delimiter under which the largest share of the lines are in records of one width.
+
+        Records are not counted, since a wrong delimiter makes several of one whose cell has several lines.
+        """
+
+        def agreement(delimiter: str) -> tuple[float, int]:
+            reader = csv.reader([*lines, ""], delimiter=delimiter, skipinitialspace=True)
+            widths, done = Counter[int](), 0
+            for row in reader:
+                if row and reader.line_num <= len(lines):  # A record that takes the extra line has been cut short.
+                    widths[len(row)] += reader.line_num - done
+                done = reader.line_num
+            count, width = max(((count, width) for width, count in widths.items()), default=(0, 1))
+            return (count / widths.total(), width) if width > 1 else (0, 0)
 
         try:
             return max("\t" + DELIMITERS if self.dialect.format == "tsv" else DELIMITERS, key=agreement)

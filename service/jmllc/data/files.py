@@ -308,7 +308,8 @@ def _arrow_table(frame: Any) -> pa.Table:
         return frame.lazy().collect().to_arrow()
     if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "dtype"):
         return pa.table(frame)
-    raise InputError(f"the data must be a path, or a pandas, Polars or Arrow frame, not a {type(frame).__name__}.")
+    cause = f"the data must be a path, or a pandas, Polars or Arrow frame, not a {type(frame).__name__}."
+    raise InputError(cause, "put rows in a frame, as in `pandas.DataFrame([row])`")
 
 
 def _pandas_column(column: Any) -> pa.Array:

@@ -22,7 +22,7 @@ from jmllc.model.words import word_count
 from jmllc.options import spec_of
 
 IDS_CONSULTED = 2000
-_PADDED = re.compile(r"0\d+")
+PADDED = re.compile(r"0\d+")
 _SCIENTIFIC = re.compile(r"\d([.,]\d{1,14})?[eE]\+\d\d")
 _CUT = re.compile(r"\d{15}0+")  # A spreadsheet keeps 15 digits.
 EXPORT_AGAIN = "export it again without a spreadsheet, or with that column as text"
@@ -87,7 +87,7 @@ def _dropping_ids(source: LabelledSource, when: str) -> Hint:
 
 def check_padding(sources: list[LabelledSource]) -> None:
     """Refuse files whose ids match only without their leading zeros. One file may well have both 007 and 7."""
-    if len(sources) == 1 or not any(_PADDED.fullmatch(one) for source in sources for one in _first_ids(source)):
+    if len(sources) == 1 or not any(PADDED.fullmatch(one) for source in sources for one in _first_ids(source)):
         return
     exact: set[str] = set()
     by_number: dict[str, tuple[str, str]] = {}  # each id and its file, by the id without leading zeros

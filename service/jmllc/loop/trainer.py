@@ -503,8 +503,8 @@ class Trainer:
 
     def _skipped(self, result: Skipped) -> None:
         status = self.status
-        if result.promoted:
-            self.listener.note(result.reason)
+        if result.promoted or self.pace.once:
+            self.listener.note(result.reason if result.promoted else f"Nothing to do: {result.reason}")
         if result.version == self.store.current() and (result.promoted or status.outcome == "declined"):
             status.record("promoted", result.version)
         elif status.outcome in ("failed", "waiting"):

@@ -19,6 +19,7 @@ from jmllc.data.files import Source, name_of
 from jmllc.data.later_data import LabelledInput
 from jmllc.data.pool import MOST_UNTAGGED_ROWS, by_names
 from jmllc.data.read_options import ReadOptions
+from jmllc.data.repeats import PADDED
 from jmllc.data.tools import may_number_tasks
 from jmllc.errors import InputError, WarningNote, listed, quoted, use, without_repeats
 from jmllc.feedback.corrections import CheckedLabels, Correction, CorrectionIndex, LatestLabels
@@ -45,15 +46,19 @@ FEWEST_ROWS = 2
 # Lay corrections over a batch of rows.
 
 
+def _ids_and_contents(dataset: Dataset) -> Iterator[tuple[str, int]]:
+    for batch in dataset.batches():
+        yield from zip(batch.id_keys, content_keys(batch.rows).tolist(), strict=True)
+
+
 def _without_false_ids(dataset: Dataset, corrections: list[Correction], rows: Rows) -> Iterator[Correction]:
     """Yield the corrections, but without an id that names another row of Label Studio's export.
 
     Either side may have a task's number where the other has the row's own id, so the cells decide.
     """
     by_id = defaultdict[str, set[int]](set)
-    for batch in dataset.batches():
-        for given, key in zip(() if batch.ids is None else batch.ids, content_keys(batch.rows).tolist(), strict=False):
-            by_id[id_key(given)].add(key)
+    for given, key in _ids_and_contents(dataset):
+        by_id[given].add(key)
     contents = set[int]().union(*by_id.values())
     for one, key in zip(corrections, content_keys(rows).tolist(), strict=True):
         named = by_id.get(id_key(one.row.id), set())
@@ -62,6 +67,20 @@ def _without_false_ids(dataset: Dataset, corrections: list[Correction], rows: Ro
         else:
             is_false = id_key(one.row.id).isdigit() and named != {key} and key in contents
         yield replace(one, row=replace(one.row, id=None)) if is_false else one
+
+
+def _padded_as_in(dataset: Dataset, corrections: list[Correction], rows: Rows) -> Iterator[Correction]:
+    """Yield the corrections, each with the data's id of its row if leading zeros are all that tells the two apart.
+
+    A spreadsheet or pandas drops them. Since 007 and 7 may also be two rows, the cells must be the same.
+    """
+    keys = [(id_key(one.row.id), key) for one, key in zip(corrections, content_keys(rows).tolist(), strict=True)]
+    numbers = {given.lstrip("0") for given, _ in keys if given.isdigit()}
+    found = {pair for pair in _ids_and_contents(dataset) if pair[0].isdigit() and pair[0].lstrip("0") in numbers}
+    exact, twins = dict(found), {(given.lstrip("0"), key): given for given, key in sorted(found)}
+    for one, (given, key) in zip(corrections, keys, strict=True):
+        twin = twins.get((given.lstrip("0"), key)) if given and given not in exact else None
+        yield replace(one, row=replace(one.row, id=twin)) if twin else one
 
 
 class Overlay:
@@ -85,6 +104,8 @@ class Overlay:
         corrections, rows = stored.readable(dataset.schema)
         if (dataset.schema.id_column or "").lower() == "id" and may_number_tasks(dataset.schema.passed_over):
             corrections = list(_without_false_ids(dataset, corrections, rows))
+        if any(map(PADDED.fullmatch, chain(dataset.sample.id_keys, (id_key(one.row.id) for one in corrections)))):
+            corrections = list(_padded_as_in(dataset, corrections, rows))
         return cls(corrections, rows, stored.labels.since)
 
     def _in_force(self, history: list[int]) -> list[int]:
@@ -102,8 +123,7 @@ class Overlay:
 
     def histories(self, batch: Batch) -> Iterator[tuple[int, list[int]]]:
         """Yield the place of each corrected row of a batch, with the places of its corrections in order."""
-        ids = [""] * len(batch) if batch.ids is None else map(id_key, batch.ids)
-        for row, (given, key) in enumerate(zip(ids, content_keys(batch.rows).tolist(), strict=True)):
+        for row, (given, key) in enumerate(zip(batch.id_keys, content_keys(batch.rows).tolist(), strict=True)):
             own = self.index.by_id.get(given)
             content = self.keys[own[-1]] if own else key  # A correction may have changed the row's cells.
             if history := self.index.of(given or content, content):
@@ -167,14 +187,19 @@ def merged(stored: Stored, names: list[str]) -> Stored:
 
 
 def _without_slips(stored: Stored, dataset: Dataset) -> tuple[Stored, list[WarningNote]]:
-    """Drop rare labels that look like typing errors, and leave unknown the label that was probably meant."""
+    """Drop rare labels that look like typing errors, of case too, and leave unknown the one that was probably meant."""
     latest = defaultdict[str, LatestLabels](LatestLabels)
     for one in stored.corrections:
         latest[one.row.key].add(one.number, one.checked)
     positives = Counter(name for row in latest.values() for name in row.true)
     positives.update(dict(zip(dataset.label_names, dataset.sample.Y.sum(axis=0).tolist(), strict=True)))
-    found = likely_slips(positives, {*dataset.label_names, *dataset.catalogue.live})
-    if not (slips := {slip: meant for slip, meant in found.items() if positives[slip] < ROWS_TO_BE_MEANT}):
+    meant = {*dataset.label_names, *dataset.catalogue.live}
+    usual = {likeness(name): name for name, _ in reversed(positives.most_common())}
+    found = likely_slips(positives, meant)
+    for name in sorted(positives.keys() - meant):
+        if positives[other := usual[likeness(name)]] > positives[name]:
+            found[name] = other
+    if not (slips := {slip: other for slip, other in found.items() if positives[slip] < ROWS_TO_BE_MEANT}):
         return stored, []
 
     def mended(checked: CheckedLabels) -> CheckedLabels:
@@ -182,7 +207,7 @@ def _without_slips(stored: Stored, dataset: Dataset) -> tuple[Stored, list[Warni
         known = {name: true for name, true in checked.known.items() if name not in slips}
         return replace(checked, known=unknown | known)
 
-    pairs = ", ".join(f"{quoted(slip)} for {quoted(meant)}" for slip, meant in list(slips.items())[:8])
+    pairs = ", ".join(f"{quoted(slip)} for {quoted(other)}" for slip, other in list(slips.items())[:8])
     cause = f"Some corrections seem to have slips of the keyboard, which are not learned: {pairs}."
     hints = (
         "correct those rows",
@@ -279,6 +304,16 @@ def _test_warnings(dataset: Dataset, overlay: Overlay, test: Source | None) -> l
     return [told] if found else []
 
 
+def _padding_warnings(data: Batch, added: Batch) -> list[WarningNote]:
+    numbers = {given.lstrip("0") for given in data.id_keys if given.isdigit()} if len(added) else set()
+    twins = [given for given in added.id_keys if given.isdigit() and given.lstrip("0") in numbers]
+    cause = (
+        f"The corrections of {listed(twins, 3)} were added as new rows. The data have those ids with other leading "
+        "zeros, but with other cells too."
+    )
+    return [WarningNote(cause, "if they are the same rows, forget those ids and send the data's")] if twins else []
+
+
 def _origin(dataset: Dataset, stored: Stored, counts: Corrections) -> Origin:
     learned: Corrections = {
         **counts,
@@ -314,7 +349,7 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
         stored = by_catalogue(stored, dataset.catalogue)
     if dataset.reading.options.get("merge_labels"):
         stored = merged(stored, dataset.label_names)
-    stored, slips = _without_slips(stored, dataset)
+    stored, doubts = _without_slips(stored, dataset)
     overlay = Overlay.over(dataset, stored)
     if not overlay.corrections:
         theirs = listed(list(stored.corrections[-1].row.features))
@@ -333,6 +368,7 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
     names, layout = dataset.label_names, dataset.reading.labels
     apply = partial(overlay.applied, names, [names.index(name) for name in one_sided])
     added = blank_rows(dataset, overlay, in_data)
+    doubts += _padding_warnings(dataset.sample, added)
     dataset = _with_rows(dataset, apply, added, seed)
     # A test file that was tagged before a label existed says nothing of it.
     layout = replace(layout, apart=[*layout.apart, *new], partial=not dataset.sample.targets.complete)
@@ -342,7 +378,8 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
         corrections=len(overlay.corrections), corrected_rows=len(in_data), added_rows=len(added), new_labels=new
     )
     note = "Applied {corrections:,} corrections: to {corrected_rows:,} rows, and as {added_rows:,} new ones."
-    warnings = [*slips, *_test_warnings(dataset, overlay, test), *lookalike_warning("labels", names if new else [])]
+    lookalikes = lookalike_warning("labels", names if new else [], use("to merge them", merge_labels=True))
+    warnings = [*doubts, *_test_warnings(dataset, overlay, test), *lookalikes]
     if unfit := len(stored.corrections) - len(overlay.corrections):
         warnings.append(WarningNote(f"Left out {unfit:,} corrections whose rows do not fit the features of this data."))
     if one_sided:
