@@ -165,7 +165,7 @@ class Tagger(Model):
 
         Returns a frame of the same kind as `data`, or of pandas for a path. It has the index of a pandas frame, and
         the columns of `predict`'s CSV, with `labels` and `accepted` as lists. With an `output`, the rows are written
-        as they come, and it returns None. The keywords that describe labels are for `known`.
+        as they come, and it returns None. The keywords that describe labels are for `known` and `weak_labels`.
         """
         from jmllc import tagging
 

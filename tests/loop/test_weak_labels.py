@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -59,6 +60,14 @@ def test_every_interface_gives_one_answer_for_a_row_with_weak_labels(loop):
     one = ok(client.post("/predict", json={"instances": TEXTS[:2], "weak": [body["weak"][0], None]}))["predictions"]
     assert one[0]["probabilities"] == pytest.approx(expected.filter(like="probability:").iloc[0].tolist())
     assert one[1]["probabilities"] == pytest.approx(loop.model.predict_proba(TEXTS[1:2])[0].tolist())
+
+
+def test_the_command_takes_the_separator_of_weak_labels(taught, tmp_path):
+    FRESH.assign(llm=FRESH["llm"].str.replace(";", "+")).to_csv(file := tmp_path / "new.csv", index=False)
+    options = "--weak-labels", "llm", "--label-separator", "+", "-o", tmp_path / "out.parquet"
+    cli("predict", file, "--store", taught / "store", *options)
+    expected = jmllc.load(taught / "store").tag(FRESH, weak_labels="llm").filter(like="probability:")
+    assert np.allclose(np.stack(pd.read_parquet(tmp_path / "out.parquet")["probabilities"]), expected)
 
 
 def test_the_queue_uses_the_weak_labels_that_training_was_given(loop):

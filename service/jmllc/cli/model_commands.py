@@ -236,8 +236,8 @@ def predict(
     model: VersionOption = None,
 ) -> None:
     """Tag every row of a file, in order, and write the results, by default to stdout."""
-    if not options.known and options.part(LabelColumns) != LabelColumns():
-        raise BadParameter("--labels, --label-separator and --unknown-label only go with --known.")
+    if not (options.known or options.weak_labels) and options.part(LabelColumns) != LabelColumns():
+        raise BadParameter("--labels, --label-separator and --unknown-label only go with --known or --weak-labels.")
     from jmllc import tagging
 
     loaded = Store(store).load(model)

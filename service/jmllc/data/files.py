@@ -269,7 +269,8 @@ class File:
     def wrong_encoding(self, encoding: str | None) -> InputError:
         """Return the error for text that is not in `encoding`, with hints at other encodings to try."""
         untried = (hint for hint in USUAL_ENCODINGS if not encoding or hint.options["encoding"] != encoding)
-        return self.error(f"this is not {encoding or 'UTF-8'} text.", "save it as UTF-8", *untried)
+        cure = "save every file as UTF-8 and name no encoding" if encoding else "save it as UTF-8"
+        return self.error(f"this is not {encoding or 'UTF-8'} text.", cure, *untried)
 
     def digest(self) -> bytes:
         """Return the SHA-256 of the decompressed bytes, or for a folder that of its files' names and digests."""
