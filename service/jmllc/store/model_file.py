@@ -42,6 +42,9 @@ BLOCKS: dict[str, type[Any]] = {
     "names": NameBlock,
 }
 
+# Since format 4, each is one text with a term on each line, because joblib pickles a list's items one by one in Python.
+VOCABULARIES = "words", "pieces"
+
 # The fields of a model that are saved under their own names: as they are, or as the fields of a class.
 VALUES = "label_names", "S", "b", "cooccurrence", "residual", "support_ids", "card"
 LATER_VALUES = "support_labels", "trained_keys"  # which format 1 lacks
@@ -115,12 +118,13 @@ def _matrix(saved: Any, width: int) -> Matrix:
 def _plain_block(block: Block) -> dict[str, Any]:
     saved = {"kind": next(kind for kind, cls in BLOCKS.items() if type(block) is cls), **plain(block)}
     saved.pop("encoder", None)  # text columns share one sentence encoder, which is saved once
-    return saved
+    return saved | {name: "\n".join([*saved[name], ""]) for name in VOCABULARIES if name in saved}
 
 
 def _block(saved: dict[str, Any], sentence_encoder: SentenceEncoder | None) -> Block:
     values = dict(saved)
     kind: type[Block] = BLOCKS[values.pop("kind")]
+    values |= {name: saved[name].split("\n")[:-1] for name in VOCABULARIES if isinstance(saved.get(name), str)}
     if issubclass(kind, EncoderBlock):
         values["encoder"] = sentence_encoder
     return rebuilt(kind, values)

@@ -117,8 +117,8 @@ def shared_columns(words: list[str], pieces: list[str], counts: Array, idf: Arra
 
 def _vocabulary(rows_with: Counter[str], rows: int) -> list[str]:
     least = 2 if rows >= 100 else 1
-    terms = sorted((term for term, count in rows_with.items() if count >= least), key=lambda t: (-rows_with[t], t))
-    return terms[:MOST_TERMS]
+    terms = sorted(term for term, count in rows_with.items() if count >= least)
+    return sorted(terms, key=rows_with.__getitem__, reverse=True)[:MOST_TERMS]
 
 
 def _forget_rarer(counter: Counter[str], kept: int) -> None:
