@@ -14,6 +14,7 @@ import jmllc
 from jmllc.commands import Listener, Pace, Training
 from jmllc.loop.choosing import choose
 from jmllc.loop.trainer import Trainer
+from jmllc.model.schema import content_keys
 from jmllc.store.versions import Store
 from tests.feedback.clients import (
     ALL_COMPLAINTS,
@@ -225,6 +226,22 @@ def test_a_correction_whose_id_differs_by_leading_zeros_is_matched_only_with_the
         loop.learn("--force")
         assert loop.model.card["data"]["rows"] == len(table) + 1
         assert f"corrections of '{sent.format(15)}' were added as new rows" in loop.said
+
+
+@pytest.mark.parametrize(("other_id", "is_kept"), [("00900", False), ("8", True)])
+def test_a_row_is_forgotten_by_its_id_without_leading_zeros_unless_another_row_has_that(tmp_path, other_id, is_kept):
+    table = pd.read_csv(TICKETS)
+    table["ticket_id"] = [f"{7 * at + 1001:05}" if at else "00008" for at in table.index]
+    table.loc[0, "text"] = "please delete all that you know of me"
+    table.loc[len(table)] = table.iloc[1].to_dict() | {"ticket_id": other_id, "text": "my card was charged twice over"}
+    table.to_csv(file := tmp_path / "data.csv", index=False)
+    cli("train", file, "--labels", "tags", "--id", "ticket_id", "--store", tmp_path / "store")
+    with opened(tmp_path / "store", tmp_path / "f.db") as loop:
+        send(loop.client, [{"ticket_id": 8, "text": table["text"][0]}], known=[{"bug": True}])
+        cli("feedback", "forget", "8", "--feedback", loop.database)
+        loop.learn("--force")
+        assert loop.model.card["data"]["rows"] == len(table) - 1
+        assert loop.model.was_trained_on(content_keys(loop.model.rows(table[:1]), loose=True))[0] == is_kept
 
 
 def test_rules_follow_new_labels(random, tmp_path):

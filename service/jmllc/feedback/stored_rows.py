@@ -243,11 +243,13 @@ class Forgotten:
         """Return whether a row that has been sent is one of these."""
         return row.content_key in self._contents or (row.id is not None and _id_digest(row.id) in self._ids)
 
+    def has_ids(self, ids: Iterable[Any]) -> Array:
+        """Return, for each id, whether a row that had it has been forgotten."""
+        return np.array([bool(self._ids) and _id_digest(given) in self._ids for given in ids], bool)
+
     def among(self, input_spec: InputSpec, rows: Rows, ids: Iterable[Any] | None) -> Array:
         """Return, for each row of a training file, whether it has been forgotten."""
-        found = np.zeros(len(rows), bool)
-        if self._ids and ids is not None:
-            found |= [_id_digest(given) in self._ids for given in ids]
+        found = np.zeros(len(rows), bool) if ids is None else self.has_ids(ids)
         if self._contents:
             instances = as_instances(input_spec.schema, rows)
             found |= [stored_row(input_spec, one).content_key in self._contents for one in instances]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from jmllc.core.arrays import scrambled
+from jmllc.core.arrays import Array, scrambled
 from jmllc.core.targets import Targets
 from jmllc.data.data_checks import likely_slips, lookalike_warning, too_many_labels
 from jmllc.data.dataset import FILE_SHIFT, Batch, Dataset, Part
@@ -331,7 +331,15 @@ def _without_forgotten(dataset: Dataset, forgotten: Forgotten) -> Dataset:
     if not forgotten.rows or not dataset.size:
         return dataset
     layout = Layout(dataset.schema, dataset.reading)
-    kept = dataset.where(lambda batch: ~forgotten.among(layout, batch.rows, batch.ids))
+    exact = set(dataset.sample.id_keys)
+
+    def stays(batch: Batch) -> Array:
+        # A row's corrections may have come without the leading zeros of its id, unless that is another row's.
+        bare = [given.lstrip("0") for given in batch.id_keys]
+        is_twin = [short.isdigit() and short not in exact for short in bare]
+        return np.asarray(~(forgotten.among(layout, batch.rows, batch.ids) | (forgotten.has_ids(bare) & is_twin)))
+
+    kept = dataset.where(stays)
     note = f"Left out {dataset.size - kept.size:,} rows of {dataset.origin['name']} that have been forgotten."
     return replace(kept, notes=[*kept.notes, note]) if kept.size < dataset.size else kept
 
