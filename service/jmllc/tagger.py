@@ -16,6 +16,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 from jmllc.commands import Listener, Prediction, Progress
 from jmllc.errors import InputError, Message, ReadingWarning, WarningNote, option
 from jmllc.model.predictor import Model
+from jmllc.model.reading import Dialect
+from jmllc.model.schema import Rows
 from jmllc.old_pickles import upgraded_model
 from jmllc.options import Command, Option, declared
 from jmllc.store import versions
@@ -158,6 +160,19 @@ class Tagger(Model):
     def of(cls, model: Model) -> Self:
         """Return a model as a Tagger, which shares its arrays."""
         return cls(**{field.name: getattr(model, field.name) for field in dataclasses.fields(Model)})
+
+    def rows(self, X: Any) -> Rows:
+        """Convert an array, a list of records or a frame to typed rows. A frame is read as `tag` reads it."""
+        if not hasattr(type(X), "columns"):
+            return super().rows(X)
+        from jmllc.data.later_data import ModelInput
+
+        names = self.schema.names
+        is_nameless = hasattr(X, "iloc") and list(X.columns) == list(range(len(names)))
+        if is_nameless and set(names) != set(map(str, X.columns)):
+            X = X.set_axis(names, axis=1)
+        source = ModelInput.at(self, X, Dialect())
+        return Rows.joined([*map(source.read, source.tables[0].chunks())] or [super().rows([])])
 
     @method_takes(_Tag)
     def tag(self, call: _Tag) -> Any:

@@ -165,7 +165,9 @@ def _for_pandas(values: Any, kind: pa.DataType | None) -> Any:
     if kind and pa.types.is_list(kind):  # Arrow would give arrays, which `==` and `if` treat otherwise.
         return np.fromiter(values, object)
     column = _for_arrow(values, kind)
-    return _for_pandas(values, column.type) if pa.types.is_list(column.type) else column.to_pandas().array
+    if pa.types.is_list(column.type):
+        return _for_pandas(values, column.type)
+    return column.to_pandas(integer_object_nulls=True).array  # Floats would round long ids.
 
 
 def _frame_columns(run: Tagging, whole: Piece, convert: Callable[[Any, pa.DataType | None], Any]) -> dict[str, Any]:

@@ -71,3 +71,18 @@ def test_a_feather_file(tmp_path):
 def test_other_things_are_refused_by_name():
     with refused("not a ndarray"):
         read(np.zeros((3, 3)), "tags")
+
+
+def test_codes_that_a_frame_calls_categories_are_categories_and_so_are_bins(write):
+    numbers = pd.Series(np.arange(60) * 7 % 5)
+    frame = pd.DataFrame(
+        {
+            "code": numbers.astype("category"),
+            "grade": pd.Categorical(numbers, ordered=True),
+            "bin": pd.cut(numbers, [-1, 2, np.inf]),
+            "span": pd.cut(numbers, [0, 2.5, 9], right=False),
+            "tags": ["a", "b"] * 30,
+        }
+    )
+    assert types(read(frame, "tags")) == {"code": "category", "grade": "number", "bin": "category", "span": "category"}
+    assert types(read(write(frame[["bin", "tags"]].to_csv(index=False)), "tags")) == {"bin": "category"}

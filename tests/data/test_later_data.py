@@ -32,12 +32,18 @@ def european(write):
     [
         ("Größe;due\n1.234;01/02/2025\n".encode("cp1252"), "later.csv", 1234, "2025-02-01"),
         ("Größe\tdue\n1,5\t01/02/2025\n".encode("cp1252"), "later.tsv", 1.5, "2025-02-01"),
-        (" DUE ,größe\n01/25/2025,1.234\n", "later.csv", 1.234, "2025-01-25"),
+        (" DUE ,größe\n01/25/2025,1.23\n", "later.csv", 1.23, "2025-01-25"),
         ('{"Größe": 1.234, "due": "01/02/2025"}', "later.jsonl", 1.234, "2025-02-01"),
     ],
 )
 def test_training_settles_only_what_the_file_cannot(write, european, content, name, size, day):
     assert later_rows(european, write(content, name)).numbers.tolist() == [[size, moment(day)]]
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_a_point_may_mark_thousands_as_in_training_under_any_delimiter(write, european, delimiter):
+    with refused("'2.500' is ambiguous: it has either thousands or decimals"):
+        later_rows(european, write(f"Größe{delimiter}due\n2.500{delimiter}01/02/2025\n"))
 
 
 def test_no_quotes_is_remembered_only_for_the_same_format(write):

@@ -71,6 +71,22 @@ def test_trained_models_count_fresh_rows_from_fifty_training_rows(signal):
     assert np.mean(covered) >= 0.9
 
 
+@pytest.mark.filterwarnings("ignore:.*unlike any in training")
+@pytest.mark.parametrize("values", [4, 20])
+def test_new_rows_with_a_training_rows_features_are_not_taken_for_checked(values):
+    def survey(rows, seed):
+        random = np.random.default_rng(seed)
+        x, y = random.integers(0, values, (2, rows))
+        Y = random.random((3, rows)) < 0.1 + 0.7 * x / values
+        return pd.DataFrame({"x": x, "y": y} | dict(zip(NAMES, Y.astype(int), strict=True)))
+
+    model = jmllc.train(survey(300, 0), labels=NAMES)
+    fresh = [survey(100, seed) for seed in range(1, 31)]
+    counts = [jmllc.count(model, features(rows)) for rows in fresh]
+    assert np.mean(list(map(covers, counts, fresh))) >= 0.92
+    assert {one.attrs["checked_rows"] for one in counts} == {0}
+
+
 def test_training_rows_and_tagged_rows_count_as_they_are(store, everything):
     for rows, data in ((everything[:200], features(everything[:200])), (everything, everything)):
         counts = jmllc.count(store, data)

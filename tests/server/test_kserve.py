@@ -116,6 +116,9 @@ def test_the_id_column_is_passed_over_and_any_request_id_is_echoed(pump_server, 
     assert infer(row | {"reading": ["R1"]}, id="") == infer(row) | {"id": ""}
     assert "same number of rows" in infer(row | {"reading": ["R1", "R2"]})["error"]
     assert "takes the inputs" in infer(row | {"raeding": ["R1"]})["error"]
+    assert infer(row, parameters={"priority": 1, "timeout": 5, "content_type": "np"}) == infer(row)
+    assert "Did you mean 'precision'" in infer(row, parameters={"precison": 0.9})["error"]
+    assert "no field 'threshold'" in infer(row, parameters={"threshold": 0.9})["error"]
     assert "id is a string" in infer(row, id=0)["error"]
 
 

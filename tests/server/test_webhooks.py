@@ -53,6 +53,26 @@ def test_a_forms_numbers_are_numbers(pump_server, pump_store):
     assert ok(picked) == ok(pump_server.client.post("/predict", json={"instances": [row]}))
 
 
+def test_a_forms_number_may_be_written_as_in_training_but_is_never_guessed(tmp_path):
+    lines = [f"{n % 4}.{n * 37 % 1000:03},50;{'big' if n % 4 > 1 else 'small'}".removeprefix("0.") for n in range(60)]
+    (tmp_path / "a.csv").write_text("\n".join(["amount;tags", *lines]))
+    jmllc.train(tmp_path / "a.csv", labels="tags", store=tmp_path / "store")
+    with local_client(tmp_path / "store", tmp_path / "feedback.db") as client:
+        expected = ok(client.post("/predict", json={"instances": [[2500.5]]}))
+        for written in ("2500.5", "2.500,50", "2500,5 €"):
+            assert ok(client.post("/predict?pick=amount", data={"amount": written})) == expected
+        assert refusal(client.post("/predict?pick=amount", data={"amount": "2.500"})) == (422, "value_type")
+
+
+def test_a_query_takes_numbers_and_booleans_as_people_and_python_write_them(client):
+    def answer(query):
+        return ok(client.post(f"/predict?{query}", json={"instances": [TEXT]}))
+
+    assert answer("precision=.9&threshold=.2&include_correlations=True") == answer(
+        "precision=0.9&threshold=0.2&include_correlations=true"
+    )
+
+
 def test_what_is_wrong_is_named(client):
     missing = client.post("/predict?pick=text:ticket.subject", json=TICKET)
     assert refusal(missing) == (422, "missing_path")

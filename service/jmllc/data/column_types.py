@@ -15,11 +15,12 @@ import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array
 from jmllc.data import tools
-from jmllc.data.columns import attempt, codes_of, list_cells, named_columns, plain_floats, type_hints
+from jmllc.data.columns import codes_of, list_cells, named_columns, plain_floats, type_hints
 from jmllc.data.read_options import ReadOptions
 from jmllc.data.table import OWN_NAMES, UNNAMED, Chunk, Table, inner_values
 from jmllc.errors import CellError, Hint, InputError, Problem, WarningNote, listed, quoted, use
 from jmllc.model import cells
+from jmllc.model.cells import attempt
 from jmllc.model.schema import Feature, FeatureType, Schema, header_key, matched_columns
 from jmllc.model.words import word_count
 from jmllc.options import spec_of
@@ -43,6 +44,7 @@ _INDEX_NAME = re.compile(rf"(?i:id|{UNNAMED}0(\.\d)?|__index_level_\d+__)")
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _WITH_UNIT = re.compile(r"[-+]?[0-9][0-9.,]* ?([^\W\d]|[°/]){1,5}")
 _SHORTENED_VECTOR = re.compile(r"\w*\(?\[[-+\d.e,\s]+ \.\.\.,? [-+\d.e,\s]+\].*", re.DOTALL)
+_INTERVAL = re.compile(r"\([^,]+,[^,]+\]|\[[^,]+,[^,]+\)")  # a bin, as pandas' and R's `cut` name it
 _VERSION = re.compile(r"\d\.\d+\.\d\d|\d\d\.\d\.\d\d")
 _CLOCK = re.compile(r"\d\d?(:\d\d){1,2}( ?[ap]m)?", re.IGNORECASE)
 
@@ -96,6 +98,8 @@ def vector_feature(chunk: Chunk, name: str, certain: bool = False) -> Feature | 
         return None
     [(width, rows)] = Counter(map(len, found)).most_common(1)
     first = next((cell for cell in islice(list_cells(chunk, name), VECTORS_CONSULTED) if len(str(cell)) > 4), "")
+    if not certain and _INTERVAL.fullmatch(str(first)):
+        return None
     enclosed = not isinstance(first, str) or first.rstrip().endswith(("]", ")", "}"))
     regular = rows >= NEARLY_ALL * len(found)
     fractional = any((abs(np.modf(values)[0]) > 0).any() for values in found)
@@ -418,6 +422,10 @@ def tool_warnings(table: Table, guessed: list[str]) -> list[Problem]:
     return [WarningNote(f"Took {tools.QUALTRICS.name}'s own columns for features: {listed(names, 20)}.", hint)]
 
 
+def _is_categorical(kind: pa.DataType | None) -> bool:
+    return isinstance(kind, pa.DictionaryType) and not kind.ordered
+
+
 def chosen_schema(
     table: Table,
     sample: Chunk,
@@ -441,6 +449,8 @@ def chosen_schema(
         raise table.error(f"duplicate column names: {listed(shared)}.", OWN_NAMES, use(ignore=spec_of(shared)))
     for name in names:
         kind = known_aside.get(name) or types.get(name) or guess(sample, name, positions)
+        if kind == "number" and name not in types and _is_categorical(table.arrow_types.get(name)):
+            kind = "category"
         if isinstance(kind, SetAside):
             aside[name] = kind
         else:
@@ -536,8 +546,6 @@ def without_arrival_time(
     steps = [name for name in names if name != time and any(p.search(_words(name)) for p in (_ARRIVAL, _LATER_STEP))]
     kept = [one for one in schema.features if one.name in relied_on or one.name not in (time, *steps)]
     dropped = [one.name for one in schema.features if kept and one not in kept]
-    cause = (
-        f"Took {quoted(time)} for the time at which a row arrived, so the figures and the promise are for newer rows."
-    )
+    cause = f"Took {quoted(time)} for the time at which a row arrived, to measure the model on newer rows."
     note = Problem(cause, use("to treat it as any other column", time=""))
     return replace(schema, features=kept or schema.features, passed_over=[*schema.passed_over, *dropped]), time, [note]

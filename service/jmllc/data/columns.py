@@ -19,7 +19,7 @@ from jmllc.data.files import ENDINGS, PACKED_ENDINGS, ending, is_file
 from jmllc.data.table import Chunk, Table, inner_values
 from jmllc.errors import CellError, Hint, InputError, listed, option, quoted, suggestion, use
 from jmllc.model import cells
-from jmllc.model.cells import DateOrder, DecimalMark, names_in
+from jmllc.model.cells import DateOrder, DecimalMark, attempt, names_in
 from jmllc.model.encoding import ENCODED_CELLS
 from jmllc.model.reading import Dialect
 from jmllc.model.records import first_too_large
@@ -175,14 +175,6 @@ def converted(chunk: Chunk, name: str, convert: Callable[[Any], Any], dtype: Any
     return np.asarray(results[codes])
 
 
-def attempt(convert: Callable[..., float], *arguments: Any) -> float | None:
-    """Return the result of `convert`, or None if it raises `ValueError`."""
-    try:
-        return convert(*arguments)
-    except ValueError:
-        return None
-
-
 def _cast_to_floats(column: pa.Array) -> Array | None:
     try:
         column[:64].cast(pa.float64(), safe=False)  # Arrow goes on after a failure, slowly, so try a few first
@@ -235,9 +227,9 @@ class Notation:
         proofs = [cell for cell, way in votes.items() if way == self.decimal]
         self.is_proven = bool(proofs)
         if ambiguous and not self.decimal:
-            # 1.234 is taken at face value, except between semicolons, where decimal commas are usual.
+            # 1.234 is taken at face value, unless semicolons or the training file suggest decimal commas.
             for name, cell in ambiguous:
-                if "," in cell or self.delimiter == ";":
+                if "," in cell or self.delimiter == ";" or self.remembered.decimal == ",":
                     cause = "is ambiguous: it has either thousands or decimals."
                     raise chunk.error_about(name, cell, cause, use(decimal="."), use("to say which", decimal=","))
             self.decimal = "."

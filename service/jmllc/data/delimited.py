@@ -20,11 +20,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from jmllc.core.arrays import Array
-from jmllc.data.columns import attempt, plain_floats
+from jmllc.data.columns import plain_floats
 from jmllc.data.table import BEYOND_HEADER, HEAD_ROWS, NAME_OR_CLEAR, Chunk, LaidOutTable
 from jmllc.data.values import blank
 from jmllc.errors import CellError, InputError, use
 from jmllc.model import cells
+from jmllc.model.cells import attempt
 from jmllc.model.results import unguarded
 from jmllc.model.schema import matched_columns
 from jmllc.resources import in_threads, processors

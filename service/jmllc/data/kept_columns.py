@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array
 from jmllc.core.targets import Targets
-from jmllc.data.columns import attempt, named_columns
+from jmllc.data.columns import named_columns
 from jmllc.data.later_data import KnownColumns, ModelInput
 from jmllc.data.statements import LabelCensus
 from jmllc.data.table import Chunk, Section, Table, notes_of, sections_of
 from jmllc.errors import Message, Problem, option
 from jmllc.model import cells
-from jmllc.model.cells import DecimalMark
+from jmllc.model.cells import DecimalMark, attempt
 from jmllc.model.results import PLAIN, Columns, CsvStyle, Piece, ResultColumns
 from jmllc.model.schema import Rows
 

@@ -10,14 +10,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from jmllc.data import tools
-from jmllc.data.columns import attempt
 from jmllc.data.read_options import LabelColumns
 from jmllc.data.statements import MARKED, OTHER_COLUMNS
 from jmllc.data.table import Chunk
 from jmllc.data.values import literal
 from jmllc.errors import Hint, InputError, option, use
 from jmllc.model import cells
-from jmllc.model.cells import QUOTED
+from jmllc.model.cells import QUOTED, attempt
 
 TICKS = frozenset("✓✔☑✅√🗸○◯〇⭕●◎")
 CROSSES = frozenset("✗✘✕✖×❌❎☒╳")

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from jmllc.data import tools
-from jmllc.data.columns import attempt, present_columns, string_column
+from jmllc.data.columns import present_columns, string_column
 from jmllc.data.files import File, is_file
 from jmllc.data.label_cells import CROSSES, USUAL_VALUES, LabelValues, bracketed, flag_object
 from jmllc.data.label_readers import (
@@ -37,6 +37,7 @@ from jmllc.data.statements import LabelCensus
 from jmllc.data.table import Chunk, Table, inner_values
 from jmllc.errors import InputError, UnnamedLabelsError, listed, option, quoted, use
 from jmllc.model import cells
+from jmllc.model.cells import attempt
 from jmllc.model.reading import LabelLayout
 from jmllc.model.schema import header_key, matched_columns
 from jmllc.model.words import word_count

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from jmllc.core.arrays import Array, as_dense
 from jmllc.data import tools
-from jmllc.data.columns import attempt, codes_of, converted, distinct, string_column
+from jmllc.data.columns import codes_of, converted, distinct, string_column
 from jmllc.data.label_cells import (
     UNKNOWN,
     USUAL_VALUES,
@@ -34,6 +34,7 @@ from jmllc.data.values import blank, literal
 from jmllc.errors import CellError, InputError, Problem, WarningNote, listed, use
 from jmllc.model import cells
 from jmllc.model.catalogue import NO_CATALOGUE, Catalogue
+from jmllc.model.cells import attempt
 from jmllc.model.reading import LabelLayout
 from jmllc.model.results import GUESSED, UNANSWERED, says_none, split_names
 

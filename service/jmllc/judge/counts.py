@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from jmllc.core.arrays import Array, sigmoid, slices
+from jmllc.core.arrays import Array, among, sigmoid, slices
 from jmllc.core.shares import Moments, Sample, estimated_shares
 from jmllc.core.targets import Targets
 from jmllc.errors import InputError, Message, option, quoted, use
@@ -27,6 +27,7 @@ PERIODS = {"week": "%G-W%V", "month": "%Y-%m", "quarter": "%Y-Q{}", "year": "%Y"
 MOST_GROUPS, MOST_COUNTS = 1000, 200_000
 SAMPLED_CELLS = 2**21  # Beyond these, further random rows only count as they are.
 FIRST_RANDOM_ROWS = 100
+MOST_COINCIDENCES = 0.05  # the share of new rows that may be mistaken for training rows
 ASSUMES = (
     "The intervals assume that the checked rows which correct the model were drawn at random from rows like these, and "
     "that groups differ mostly in ways that the model can see."
@@ -60,6 +61,16 @@ class Grouping:
         return moment.strftime(PERIODS[self.period]).format((moment.month + 2) // 3)
 
 
+def _telling_keys(keys: Array) -> Array:
+    """Return the keys that identify a row. There are none where different rows often have equal features by chance.
+
+    By Good and Turing's estimate, a new row has a lone row's features about as often as rows are one of a pair.
+    """
+    distinct, copies = np.unique(keys, return_counts=True)
+    in_pairs = 2 * np.count_nonzero(copies == 2)
+    return np.asarray(distinct[(copies == 1) & (in_pairs <= MOST_COINCIDENCES * len(keys))])
+
+
 class Counts:
     """Adds up rows a part at a time, and then estimates how many have each of a model's labels."""
 
@@ -80,6 +91,7 @@ class Counts:
         self._random: list[tuple[Array, Array, Array]] = []  # logits, signs and groups
         held_out = model.held_out or HeldOutRows(np.zeros(0, np.uint64), *np.zeros((2, 0, labels), np.int8))
         self._keys = held_out.keys
+        self._telling_keys = _telling_keys(held_out.keys)
         self._logits = np.array([held_out.logits, *(() if held_out.weak_logits is None else held_out.weak_logits)])
         self._kinds = np.zeros(1 + len(model.weak.combiners if model.weak else ()))  # of the unchecked rows
         self._signs = held_out.signs.copy()  # which the counted rows' own labels overrule
@@ -95,11 +107,14 @@ class Counts:
         for part in slices(len(rows), ROWS_AT_A_TIME):
             self._add(rows[part], truth[part], was_drawn[part], group_of[part])
 
-    def _held_out_places(self, keys: Array, group_of: Array) -> Array:
-        """Return each row's place among the held-out rows, or −1. One held-out row answers for only one copy."""
+    def _held_out_places(self, keys: Array, is_tagged: Array, group_of: Array) -> Array:
+        """Return each row's place among the held-out rows, or −1. One held-out row answers for only one copy.
+
+        An untagged row takes that row's labels, so equal features must show that it is the same row.
+        """
         places = np.full(len(keys), -1)
         starts, stops = self._keys.searchsorted(keys), self._keys.searchsorted(keys, "right")
-        for at in np.flatnonzero(starts < stops):
+        for at in np.flatnonzero((starts < stops) & (is_tagged | among(keys, self._telling_keys))):
             place = starts[at] + np.count_nonzero(self._group_of[starts[at] : stops[at]] >= 0)
             if place < stops[at]:
                 places[at] = place
@@ -113,7 +128,7 @@ class Counts:
         decisions = model.decide(scores)
         logits = decisions.logits
         keys = content_keys(rows, loose=True)
-        places = self._held_out_places(keys, group_of)
+        places = self._held_out_places(keys, truth.checked, group_of)
         is_held_out = places >= 0
         own = places[is_held_out]
         self.tagged_rows += int(truth.checked.sum())

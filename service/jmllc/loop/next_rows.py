@@ -102,7 +102,7 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
         is_tagged = _tagged_test(model, source, Stored.at(options.feedback))
         drawn = draw(pool, SCORED if model else CANDIDATES, options.seed, is_tagged)
         if not len(drawn.places):
-            tagged = f"{drawn.skipped:,} of {drawn.rows:,} are tagged already"
+            tagged = f"{drawn.skipped:,} of {drawn.rows:,} are tagged already, or have a tagged row's features"
             raise InputError(f"{name_of(data)} has no row left to tag: {tagged}.")
         if min(count, len(drawn.places)) > MOST_SHEET_ROWS:
             raise InputError(
@@ -122,7 +122,7 @@ def next_sheet(model: Model | None, data: Source, options: NextRows, listener: L
         features = listed(source.reader.schema.names)
         listener.note(f"There is no model yet, so this is a varied first batch, by {features}.")
     if drawn.skipped:
-        listener.note(f"Skipped {drawn.skipped:,} rows that are tagged already.")
+        listener.note(f"Skipped {drawn.skipped:,} rows that are tagged already, or have a tagged row's features.")
     if len(drawn.places) < count:
         listener.note(f"Only {len(drawn.places):,} distinct rows are left to tag.")
     if replaced:

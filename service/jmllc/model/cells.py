@@ -6,7 +6,7 @@ Each parser raises ValueError for a cell that is not of its type.
 import csv
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from html import unescape
@@ -96,6 +96,14 @@ _MARKUP = re.compile(
     re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
 _NO_CHARACTER = re.compile(r"&(?=#\d{8})")  # `unescape` would fail on a number of thousands of digits.
+
+
+def attempt(convert: Callable[..., float], *arguments: Any) -> float | None:
+    """Return the result of `convert`, or None if it raises `ValueError`."""
+    try:
+        return convert(*arguments)
+    except ValueError:
+        return None
 
 
 def is_missing(cell: Any) -> bool:

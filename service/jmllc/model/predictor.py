@@ -79,7 +79,7 @@ class Predictor:
         return self.reading.catalogue
 
     def rows(self, X: Any) -> Rows:
-        """Convert an array, a data frame or a list of records into typed rows, checked against the schema."""
+        """Convert an array or a list of records into typed rows, checked against the schema."""
         return from_anything(self.schema, X, self.reading.dialect.date_order)
 
     def was_trained_on(self, keys: Array) -> Array:

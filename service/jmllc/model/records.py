@@ -1,4 +1,4 @@
-"""Convert rows as programs hold them (JSON values, arrays and data frames) to typed rows, and back."""
+"""Convert rows as programs hold them (JSON values and arrays) to typed rows, and back."""
 
 import math
 import struct
@@ -13,11 +13,11 @@ from typing import Any, Protocol, cast
 import numpy as np
 
 from jmllc.core.arrays import Array, Matrix, as_sparse, is_sparse, row_of_entries
-from jmllc.errors import InputError, RowError, listed, suggestion
+from jmllc.errors import RowError, suggestion
 from jmllc.model import cells
 from jmllc.model.cells import DateOrder, date_text, flattened
 from jmllc.model.reading import Reading
-from jmllc.model.schema import STRING_TYPES, Feature, Rows, Schema, matched_columns
+from jmllc.model.schema import STRING_TYPES, Feature, Rows, Schema
 
 TOO_LARGE = f"must be a finite number no larger than {cells.LARGEST:g}; send null for a missing value"
 
@@ -186,33 +186,8 @@ def from_matrix(schema: Schema, X: Matrix) -> Rows:
     return Rows.of_numbers(X)
 
 
-def from_frame(schema: Schema, frame: Any, date_order: DateOrder | None) -> Rows:
-    """Convert a pandas frame to typed rows. Its columns are matched to features by name, as a file's are."""
-    if not all(isinstance(column, str) for column in frame.columns):
-        frame = frame.set_axis(schema.names, axis=1) if frame.shape[1] == len(schema.names) else frame.iloc[:, :0]
-    if any(path not in frame.columns and path.partition(".")[0] in frame.columns for path in schema.paths):
-        frame = type(frame)([flattened(record, schema.paths) for record in frame.to_dict("records")])
-    found = matched_columns(schema.names, frame.columns)
-    absent = [f.name for f in schema.features if f.name not in found and not (found and schema.may_omit(f))]
-    if absent:
-        raise InputError(f"the frame has no column for {listed(absent)}")
-    frame = frame[list(found.values())]
-    if frame.columns.has_duplicates:
-        raise InputError(f"the frame has duplicate columns: {listed(list(frame.columns[frame.columns.duplicated()]))}")
-    frame = frame.set_axis(list(found), axis=1)
-    if schema.plain_numbers and all(dtype.kind in "biuf" for dtype in frame.dtypes):
-        return from_matrix(schema, frame.reindex(columns=schema.names, fill_value=0).to_numpy(float, na_value=np.nan))
-    flags = [name for name, dtype in frame.dtypes.items() if dtype.kind == "b"]
-    frame = frame.astype({name: float for name in flags if schema.places[name][0].type == "number"})
-    lines = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-    records = lines if len(found) == len(schema.names) else [dict(zip(found, line, strict=True)) for line in lines]
-    return from_records(schema, records, date_order)
-
-
 def from_anything(schema: Schema, X: Any, date_order: DateOrder | None) -> Rows:
-    """Convert a data frame, a matrix, a list of records, or one dict or text to typed rows."""
-    if hasattr(X, "columns"):
-        return from_frame(schema, X, date_order)
+    """Convert a matrix, a list of records, or one dict or text to typed rows."""
     if getattr(X, "ndim", None) == 2 and X.dtype.kind in "biuf":
         return from_matrix(schema, X)
     return from_records(schema, [X] if isinstance(X, Mapping | str) else list(X), date_order)

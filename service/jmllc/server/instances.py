@@ -1,5 +1,6 @@
 """Turn a request's JSON body and query string into typed rows and checked options."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,6 +25,7 @@ from jmllc.server.responses import JsonObject, RefusalError, invalid_option, too
 
 LARGEST_OPTION = 2**31
 NEAR_MISS = 0.75  # as alike as "pcik" and "pick", but not "version" and "precision"
+_AS_IN_JSON = {"True": "true", "False": "false"}  # Python's clients write a boolean so.
 
 PART_BYTES = 2**18
 STRING_BYTES = 64  # that Python takes for a string, beyond the text that the body had
@@ -72,6 +74,11 @@ def checked_options(given: JsonObject, options: Options, place: str) -> JsonObje
     return checked
 
 
+def is_like_one_of(name: str, options: Options) -> bool:
+    """Return whether a name is one of these options' or a near miss, and so is no parameter of the sender's own."""
+    return bool(get_close_matches(name[:100].lower(), options, cutoff=NEAR_MISS))
+
+
 def query_options(query: bytes, options: Options) -> JsonObject:
     """Parse a query string, and return its options checked against their declarations.
 
@@ -83,13 +90,13 @@ def query_options(query: bytes, options: Options) -> JsonObject:
     given = {}
     for name, some in texts.items():
         option = options.get(name)
-        if option or "pick" not in texts or get_close_matches(name[:100].lower(), options, cutoff=NEAR_MISS):
+        if option or "pick" not in texts or is_like_one_of(name, options):
             given[name] = ",".join(some)
         if option and len(some) > 1 and not option.repeatable:
             raise invalid_option(f"{name}: it is given more than once, with different values.", "query", name)
         if option and option.kind not in (str, Any) and not option.choices:  # a text stays one, even if it is JSON
             with suppress(orjson.JSONDecodeError):
-                given[name] = orjson.loads(given[name])
+                given[name] = orjson.loads(_AS_IN_JSON.get(given[name]) or re.sub(r"^\.", "0.", given[name]))
     return checked_options(given, options, "query")
 
 

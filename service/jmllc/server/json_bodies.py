@@ -44,7 +44,7 @@ def parse_json(body: bytes) -> Any:
             problem = "The JSON is nested too deeply: a row is a flat object or array."
             raise RefusalError(422, "json_too_deep", problem) from None
         problem = f"The body is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})."
-        hint = "Only /predict takes CSV, with Content-Type: text/csv."
+        hint = "Only /predict takes CSV, as the whole body and not in a form, with Content-Type: text/csv."
         raise RefusalError(422, "json_invalid", f"{problem} {hint}") from None
 
 

@@ -25,7 +25,7 @@ from jmllc.server.exchange import (
     respond_with_document,
     scored_parts,
 )
-from jmllc.server.instances import Instances, checked_options, choice_of, typed_rows
+from jmllc.server.instances import Instances, checked_options, choice_of, is_like_one_of, typed_rows
 from jmllc.server.json_bodies import parse_json
 from jmllc.server.openapi import Interface, router_for
 from jmllc.server.request_options import CHOICE_OPTIONS
@@ -34,6 +34,8 @@ from jmllc.server.responses import JsonObject, RefusalError, json_response, too_
 TENSOR_CELLS = 2**16
 KEPT_CELLS = 2**21  # scores beyond these are computed again for each output, instead of waiting in memory
 
+MOST_PARAMETERS = 100
+PARAMETERS = {name: CHOICE_OPTIONS[name] for name in ("precision", "promise")}
 HEADER_LENGTH = "Inference-Header-Content-Length"
 INPUT_TYPES = {"number": "FP64", "boolean": "BOOL", "vector": "FP64"}
 OUTPUTS = {"vector": "INT32", "scores": "FP64", "probabilities": "FP64"}
@@ -56,8 +58,8 @@ def _invalid(problem: str) -> RefusalError:
 
 def _parameters(entry: JsonObject) -> JsonObject:
     parameters = entry.get("parameters") or {}
-    if not isinstance(parameters, dict):
-        raise _invalid("parameters must be an object.")
+    if not isinstance(parameters, dict) or len(parameters) > MOST_PARAMETERS:
+        raise _invalid(f"parameters must be an object with at most {MOST_PARAMETERS} fields.")
     return parameters
 
 
@@ -206,8 +208,8 @@ class Inference:
         if not isinstance(document, dict) or not isinstance(document.get("id"), str | None):
             raise _invalid("The body must be an object, whose id is a string.")
         self.id = document.get("id")
-        given = {name: value for name, value in _parameters(document).items() if name in ("precision", "promise")}
-        self.choice = choice_of(checked_options(given, CHOICE_OPTIONS, "body"))
+        given = {name: value for name, value in _parameters(document).items() if is_like_one_of(name, CHOICE_OPTIONS)}
+        self.choice = choice_of(checked_options(given, PARAMETERS, "body"))
         model.check(self.choice)
         self.wanted = _wanted_outputs(document, list(OUTPUTS | REVIEW_OUTPUTS if self.choice.precision else OUTPUTS))
         most_rows = exchange.settings.max_rows

@@ -270,7 +270,7 @@ def row_of(task: JsonObject, model: InputSpec | None, controls: list[Control]) -
     named = flattened(data, schema.paths)
     others = filter(None, [schema.id_column, reading.group_column, reading.time_column])
     columns = matched_columns([*schema.names, *others], named)
-    row = {name: typed_cell(schema, name, named[column]) for name, column in columns.items()}
+    row = {name: typed_cell(model, name, named[column]) for name, column in columns.items()}
     if text is not None and len(schema.features) == 1 and schema.textual:  # whatever the project calls it
         row.setdefault(schema.names[0], text)
     return row

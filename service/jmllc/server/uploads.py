@@ -18,7 +18,7 @@ from jmllc.errors import InputError, Message, Problem, quoted, use
 from jmllc.feedback.corrections import RefusedError
 from jmllc.feedback.stored_rows import Line, Sheet, stored_row
 from jmllc.model import cells
-from jmllc.model.cells import flattened
+from jmllc.model.cells import attempt, flattened
 from jmllc.model.predictor import Model
 from jmllc.model.reading import Dialect, Reading
 from jmllc.model.records import InputSpec, Layout, enclosed, ids_of
@@ -177,18 +177,22 @@ def _value_at(holder: Any, path: str) -> Any:
     raise LookupError(path)
 
 
-def typed_cell(schema: Schema, name: str, value: Any) -> Any:
+def typed_cell(model: InputSpec, name: str, value: Any) -> Any:
     """Convert a string to the number or boolean that its feature takes, and return any other value unchanged.
 
-    Forms and templates send everything as text.
+    Forms and templates send everything as text. A number may be written as programs write it, or as the training file
+    did. One that these read differently stays a string, and so is refused.
     """
-    kind = schema.places[name][0].type if name in schema.places and isinstance(value, str) else None
-    if kind in ("number", "boolean"):
-        with suppress(ValueError):
-            if cells.is_missing(value):
-                return None
-            return float(value) if kind == "number" else bool(cells.boolean(value))
-    return value
+    places, mark = model.schema.places, model.reading.dialect.decimal
+    kind = places[name][0].type if name in places and isinstance(value, str) else None
+    if kind not in ("number", "boolean"):
+        return value
+    if cells.is_missing(value):
+        return None
+    if kind == "boolean":
+        return bool(cells.boolean(value)) if attempt(cells.boolean, value) is not None else value
+    readings = {attempt(float, value), attempt(cells.number, value, mark) if mark else None} - {None}
+    return readings.pop() if len(readings) == 1 else value
 
 
 def from_webhook(body: "Body", model: Model) -> tuple[Instances, bytes]:
@@ -198,7 +202,7 @@ def from_webhook(body: "Body", model: Model) -> tuple[Instances, bytes]:
     row = {}
     for name, path in body.options["pick"].items():
         try:
-            row[name] = typed_cell(schema, name, _value_at(document, path))
+            row[name] = typed_cell(model, name, _value_at(document, path))
         except LookupError:
             problem = f"The body has nothing at {quoted(path)}, which pick names for {quoted(name)}."
             raise RefusalError(422, "missing_path", problem, ["body", path]) from None

@@ -212,7 +212,7 @@ class Store:
                 check_is_one_store(self.root)
                 hint = "Train one with `jmllc train DATA`, or try `jmllc demo`."
             raise StoreError(f"{self.root} has no current model. {hint}")
-        name = f"v{name}" if name.isdigit() else name
+        name = f"v{name}" if str(name).isdigit() else name
         if name not in versions:
             raise StoreError(f"{self.root} has no version {quoted(name)}. It has: {', '.join(versions) or 'none'}.")
         return name
