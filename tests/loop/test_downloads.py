@@ -235,3 +235,68 @@ def test_rows_that_a_sheet_says_have_none_are_kept_when_untagged_rows_are_droppe
     before = read(TICKETS, "tags", unlabelled="drop").size
     card = json.loads(cli("train", TICKETS, sheet, "--unlabelled", "drop", "--store", store, "--json").out)
     assert card["data"]["rows"] == before + 3
+
+
+@pytest.mark.parametrize("answer", [{"labels": [["bug"]]}, {"known": [{"bug": True}]}])
+@pytest.mark.parametrize("how", ["retracted", "taken back"])
+def test_an_old_download_brings_back_no_answer_that_was_undone_in_any_way(client, database, answer, how):
+    row = {"ticket_id": "007", "text": "the courier never came"}
+    upload(client, as_csv([row]))
+    send(client, [row], {"Idempotency-Key": "k"}, source="desk", **answer)
+    whole = tagged_file(client)
+    ok(client.put("/catalogue", json={"catalogue": [{"label": "fees"}]}))
+    in_part = tagged_file(client)
+    if how == "retracted":
+        cli("feedback", "retract", "--source", "desk", "--feedback", database)
+    else:
+        ok(client.delete("/feedback", headers={"Idempotency-Key": "k"}))
+    for old in (whole, in_part, [whole[0] | {"ticket_id": "7"}]):
+        assert "checked" not in ok(upload(client, as_csv(old)))
+    assert exported(database) == []
+
+
+def test_an_answer_in_an_old_download_does_not_replace_one_that_was_given_since(client):
+    row = {"ticket_id": "Q1", "text": "the courier never came"}
+    upload(client, as_csv([row]))
+    old = tagged_file(client)
+    send(client, [row], labels=[["bug"]])
+    for edited in (retyped(old, "billing"), as_csv([old[0] | {"checked": "true"}])):
+        assert "other answers since" in ok(upload(client, edited))["warnings"][0]
+    assert tagged_file(client)[0]["labels"] == "bug"
+
+
+def test_a_download_whose_ids_lost_their_leading_zeros_answers_the_same_rows(client):
+    upload(client, "ticket_id,text\n001,the courier never came\n002,I cannot sign in\n")
+    first, second = tagged_file(client)
+    saved = [first | {"ticket_id": "1", "labels": "bug"}, second | {"ticket_id": "2"}]
+    assert ok(upload(client, as_csv(saved))) == {"queued": 0, "checked": 1}
+    assert ok(upload(client, "ticket_id,text\n2,where is my refund\n")) == {"queued": 1}
+    assert [row["checked"] for row in tagged_file(client)] == ["true", "false", "false"]
+
+
+@pytest.mark.parametrize("deleted", [15, 19])
+def test_a_few_renumbered_rows_do_not_take_each_others_tags(client, deleted):
+    texts = [*(f"my parcel number {at} is late" for at in range(20)), "Please close the account"]
+    truth = {text: ["shipping", "bug"][at % 2] for at, text in enumerate(texts[:20])}
+
+    def numbered(some):
+        return [{"ticket_id": f"Q{at}", "text": text} for at, text in enumerate(some)]
+
+    upload(client, as_csv(numbered(truth)))
+    send(client, numbered(truth), labels=[[name] for name in truth.values()])
+    del texts[deleted]
+    assert "of a different row" in ok(upload(client, as_csv(numbered(texts))))["warnings"][0]
+    rows = tagged_file(client)
+    assert {(row["text"], row["labels"]) for row in rows if row["checked"] == "true"} == set(truth.items())
+    assert [row["text"] for row in rows if row["checked"] == "false"] == texts[-1:]
+
+
+def test_a_slip_that_training_has_left_out_reopens_no_row(store, tmp_path):
+    texts = [f"my parcel number {at} is late" for at in range(3)]
+    with local_client(store, database := tmp_path / "own.db") as client:
+        ok(client.post("/queue", json={"instances": texts}))
+        send(client, texts[:2], labels=[["shipping"]] * 2)
+        send(client, texts[2:], labels=[["Shipping"]])
+    cli("train", TICKETS, "--store", store, "--feedback", database)
+    with local_client(store, database) as client:
+        assert [row["checked"] for row in tagged_file(client)] == ["true"] * 3

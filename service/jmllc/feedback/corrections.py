@@ -152,6 +152,7 @@ class Labels:
 
     since: dict[str, int]  # the number of the first correction whose author could have chosen it
     brought: list[str]  # by corrections, and not by a model
+    database: str | None = None  # its identity
 
     def by(self, catalogue: Catalogue) -> "Labels":
         """Return these labels under the catalogue's current names, each dated from the earliest of its old names."""

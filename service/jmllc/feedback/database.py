@@ -78,6 +78,7 @@ Note = Literal[
     "identity",  # made with the database, so that a model knows which one it learned from
     "store",  # the identity of the store that it belongs to, from when it first holds anything
     "forgotten",  # digests of the rows that have been forgotten
+    "undone",  # the keys of the latest rows whose corrections have been taken back
     "revision",  # counts the changes that are not new corrections: forgetting, retracting and editing the catalogue
     "arrivals",  # counts the changes to which rows are in the queue
     "handed_out",  # counts those rows
@@ -387,7 +388,8 @@ class Snapshot:
     def labels(self) -> Labels:
         """Return every label that the database has met."""
         found = list(self.rows(select(tables.labels)))
-        return Labels({label.name: label.since for label in found}, sorted(one.name for one in found if one.brought))
+        brought = sorted(one.name for one in found if one.brought)
+        return Labels({label.name: label.since for label in found}, brought, self.note("identity"))
 
     def corrections(self, table: Table = tables.corrections, **values: Any) -> Iterator[Correction]:
         """Yield the corrections in a table, the oldest first: all, or those whose columns have these `values`."""

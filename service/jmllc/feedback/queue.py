@@ -132,7 +132,10 @@ def expected(snapshot: Snapshot, model: Model | None) -> InputSpec | None:
 
 
 def with_stored_ids(snapshot: Snapshot, rows: Sequence[Row]) -> list[Row]:
-    """Return the rows with each id spelt as it is stored, or else as it first comes, so 7 and "7.0" get one key."""
+    """Return the rows with each id spelt as it is stored, or else as it first comes, so 7 and "7.0" get one key.
+
+    A new id is also a stored one with other leading zeros, if their cells are the same.
+    """
     ids = [row.id for row in rows if row.id is not None]
     by_key = {stored_key(spelling): spelling for given in set(ids) for spelling in id_spellings(given)}
     stored = []
@@ -141,8 +144,20 @@ def with_stored_ids(snapshot: Snapshot, rows: Sequence[Row]) -> list[Row]:
         found = snapshot.among(select(func.max(order), key).group_by(key), key, by_key)
         stored += [by_key[key] for _, key in sorted(map(tuple, found))]
     spellings = {id_key(given): given for given in (*ids[::-1], *stored)}
-    respelt = {given: spellings[id_key(given)] for given in ids if given != spellings[id_key(given)]}
-    return [replace(row, id=respelt[row.id]) if row.id in respelt else row for row in rows]
+    new = {given for given in map(id_key, ids) if given.isdigit()}.difference(map(id_key, stored))
+    contents = {row.content_key for row in rows if id_key(row.id) in new}
+    twins = {
+        (id_key(row["id"]).lstrip("0"), content): row["id"]
+        for table in (tables.queue, *snapshot.in_force)
+        for content, row in snapshot.among(select(table.c.content_key, table.c.row), table.c.content_key, contents)
+    }
+
+    def respelt(row: Row) -> Row:
+        key = id_key(row.id)
+        own = (key in new and twins.get((key.lstrip("0"), row.content_key))) or spellings[key]
+        return row if own == row.id else replace(row, id=own)
+
+    return [row if row.id is None else respelt(row) for row in rows]
 
 
 def mark_checked(snapshot: Snapshot, rows: Sequence[Row]) -> dict[str, dict[str, float]]:

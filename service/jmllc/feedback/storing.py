@@ -17,6 +17,7 @@ from jmllc.model.catalogue import Catalogue
 from jmllc.model.schema import MOST_LABELS, digest, id_spellings, stored_key
 
 TAKEN_BACK = ""  # as a request's payload
+MOST_UNDONE = 10_000  # rows that are remembered, so that an old download does not bring their answers back
 
 
 # Store corrections, each once.
@@ -264,6 +265,7 @@ def withdraw_requests(snapshot: Snapshot, keys: Collection[str]) -> int:
         found += map(correction_of, snapshot.among(select(table), table.c.request_key, keys))
         snapshot.change_among(delete(table), table.c.request_key, keys)
     if found:
+        snapshot.set_note("undone", [*snapshot.note("undone", []), *(one.row.key for one in found)][-MOST_UNDONE:])
         _after_change(snapshot, found)
     return len(found)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, time
+from math import inf
 from typing import Any
 
 import orjson
@@ -11,7 +12,7 @@ import orjson
 from jmllc.data.read_options import DOWNLOAD_FIELDS
 from jmllc.errors import InputError, listed
 from jmllc.feedback import queue
-from jmllc.feedback.corrections import Correction, Labels, LatestLabels, histories_by_row
+from jmllc.feedback.corrections import Correction, Labels, LatestLabels, histories_by_row, last_learned
 from jmllc.feedback.database import Snapshot
 from jmllc.feedback.queue import Queued
 from jmllc.feedback.stored_rows import Sheet
@@ -114,7 +115,10 @@ def tagged(
     met: Labels,
 ) -> list[Record]:
     """Return the download's fields for each line. `met` are the database's labels, under the catalogue's names."""
-    labels = catalogue.applied([*(model.label_names if model else ()), *catalogue.live, *met.brought])
+    # A label that training has seen and left out, such as a slip of the keyboard, reopens no row.
+    learned = last_learned(model, met.database)
+    coming = (name for name in catalogue.applied(met.brought) if met.since.get(name, inf) > learned)
+    labels = catalogue.applied([*(model.label_names if model else ()), *catalogue.live, *coming])
     said = {}
     if model:
         records, rows = queue.typed(model, lines)

@@ -36,13 +36,14 @@ from jmllc.model.cells import names_in
 from jmllc.model.predictor import Model
 from jmllc.model.reading import LabelLayout
 from jmllc.model.records import InputSpec, Layout
-from jmllc.model.results import GUESSED, LABEL_JOINER, OutputFormat, split_names
+from jmllc.model.results import GUESSED, LABEL_JOINER, UNANSWERED, OutputFormat, split_names
 from jmllc.model.schema import Schema, digest, header_key
-from jmllc.model.words import word_count
+from jmllc.model.words import folded, word_count, words_of
 from jmllc.options import joined_specs, spec_of
 
 LONGEST_FILE_NAME = 255
 ROWS_TO_GUESS = 30
+FILE = "file "  # starts the source of the tags that come in one
 _ID_HEADER = re.compile(r"(.*\W)?id")
 _EXPORTED_LABELS = LabelLayout(["labels"], lists=True, separator=LABEL_JOINER)
 
@@ -126,7 +127,7 @@ class Intake:
     columns: list[dict[str, Any]] = field(default_factory=list)  # a table's, each with its role and some cells
     guesses_ids: bool = False  # whether the id column was guessed, and not named by the user
     unchecked: Set[str] = frozenset()  # of a download: the keys of the rows that were not checked when it was made
-    shown: dict[str, list[str]] | None = None  # of a download: the labels that it showed for each of the other rows
+    shown: dict[str, set[str]] | None = None  # of a download: the labels that people had given each answered row
     seen: Counter[str] = field(default_factory=Counter)  # the keys of the lines that earlier parts have stored
 
     def for_database(self, snapshot: Snapshot, replaces: bool = False) -> "Intake":
@@ -134,15 +135,17 @@ class Intake:
         return self._without_withdrawn(snapshot)._with_distinct_rows(snapshot, replaces)
 
     def _without_withdrawn(self, snapshot: Snapshot) -> "Intake":
-        """Leave out the forgotten rows and the retracted answers that an old download would bring back."""
+        """Leave out the forgotten rows and the retracted or deleted answers that an old download brings."""
         if self.shown is None:
             return self
         forgotten = Forgotten.of(snapshot)
         gone = {line.row.key for line in self.lines if forgotten.has(line.row)}
         gone.difference_update(queue.with_keys(snapshot, gone))
-        retracted = {one.row.key for one in storing.selected(snapshot, retracted=True)} & self.shown.keys()
-        sent_back = (one for one in self.tags + self.weak if one.row.key in retracted)
-        withdrawn = gone | {one.row.key for one in sent_back if one.checked.true == {*self.shown[one.row.key]}}
+        undone = {one.row.key for one in storing.selected(snapshot, retracted=True)}.union(snapshot.note("undone", []))
+        shown = self.shown
+        unedited = [one.row for one in self.tags + self.weak if shown.get(one.row.key) == one.checked.true]
+        as_stored = zip(unedited, queue.with_stored_ids(snapshot, unedited), strict=True)
+        withdrawn = gone | {row.key for row, stored in as_stored if stored.key in undone}
         notes = [f"Left out forgotten rows: {len(gone):,}."] if gone else []
         return replace(
             self,
@@ -156,7 +159,7 @@ class Intake:
         """Drop a guessed id from rows that share it with a different row, so that their content identifies them.
 
         This happens when sheets number their rows anew, or an order has several comments. If only a few rows differ
-        from the stored ones, they are taken to have been edited, and keep their ids.
+        from the stored ones, each is taken for an edit, unless it is another row's copy or has mostly other words.
         """
         rows = [line.row for line in self.lines if line.row.id is not None] if self.guesses_ids else []
         firsts = {row.key: row for row in reversed(rows)}
@@ -168,8 +171,15 @@ class Intake:
         def differ(one: Row, other: Row) -> bool:
             return any(one.features.get(name) != other.features.get(name) for name in texts or one.features)
 
+        def is_unlike(*pair: Row) -> bool:
+            whole = (" ".join(row.features.get(name) or "" for name in texts) for row in pair)
+            one, other = (set(words_of(folded(text))) for text in whole)
+            return len(one & other) < min(len(one), len(other)) / 2
+
         changed = {key for key in firsts.keys() & stored.keys() if differ(firsts[key], stored[key])}
-        reused = changed if len(changed) > max(1, len(stored) / 2) else set()
+        contents = {row.content_key for row in stored.values()}
+        others = {key for key in changed if firsts[key].content_key in contents or is_unlike(firsts[key], stored[key])}
+        reused = changed if len(changed) > max(1, len(stored) / 2) else others
         clashing = {(row.key, row.content_key) for row in rows if row.key in reused or differ(row, firsts[row.key])}
         if not clashing:
             return self
@@ -222,7 +232,8 @@ class Intake:
     def store(self, snapshot: Snapshot, model: Model | None, limit: int, named: Sequence[str] = ()) -> Taken:
         """Queue the rows and store their tags. `named` are labels that the database and the model do not know yet.
 
-        Tags that a row has had before are not stored again, unless someone typed them over its current ones.
+        Tags that a row has had before are not stored again, unless someone typed them over its current ones. Nor do
+        those of a download replace an answer that its author has not seen, unless that came in a file too.
         """
         is_repeat = self._is_repeat(snapshot)
         if is_repeat and self.shown is None:
@@ -243,9 +254,12 @@ class Intake:
             differs = bool(history) and one.checked.by(catalogue).true != now
             is_typed_over = differs and key in shown and set(catalogue.applied(shown[key])) == now
             covered = offered if key in self.unchecked else []
-            if not is_repeat and (is_typed_over or not _was_said(one.checked, history, catalogue, since, covered)):
+            is_outdated = differs and self.shown is not None
+            is_overtaken = is_outdated and not (history[-1].checked.source or "").startswith(FILE)
+            is_news = not is_overtaken and not _was_said(one.checked, history, catalogue, since, covered)
+            if not is_repeat and (is_typed_over or is_news):
                 new.append(one)
-            elif differs and self.shown is not None:
+            elif is_outdated:
                 outdated += 1
         cause = f"{having(outdated, 'row')} had other answers since this file was downloaded, and those stand."
         notes: list[Message] = [Problem(cause, "to change them, edit a new download")] if outdated else []
@@ -313,7 +327,7 @@ def _tags(
     layout = replace(layout, label_names=[*layout.label_names, *first.unknown_labels])
     rows = {(line.row.key, line.row.content_key): line.row for line in lines}
     for batch in LabelledInput(layout, source, options).batches():
-        for one in corrections_of(layout, batch, f"file {name_of(source)}"):
+        for one in corrections_of(layout, batch, FILE + name_of(source)):
             if one.checked.true or one.row.key in tagged_keys or options.unlabelled == "keep":
                 yield replace(one, row=rows.get((one.row.key, one.row.content_key), one.row))
 
@@ -347,16 +361,21 @@ def _described(source: ModelInput, lines: list[Line], tag_roles: dict[str, str])
     ]
 
 
-def _shown(lines: list[Line], columns: dict[str, str]) -> dict[str, list[str]]:
-    """Return the labels that a download showed for each checked row, by the row's key.
+def _shown(lines: list[Line], columns: dict[str, str]) -> dict[str, set[str]]:
+    """Return the labels that people had given each answered row when a download was made, by the row's key.
 
-    A checked row is one with no guess, and its `accepted` column repeats its labels.
+    A checked row has no guess, and its `accepted` column repeats its labels. One that is checked in part says which
+    labels are unanswered.
     """
+
+    def names(line: Line, field: str) -> set[str]:
+        cell = line.cells.get(columns.get(field, ""))
+        return set(cell if isinstance(cell, list) else split_names(cells.string(cell)))
+
     if not columns.keys() >= {GUESSED, "accepted"}:
         return {}
-    checked = (line for line in lines if not line.cells.get(columns[GUESSED]))
-    accepted = {line.row.key: line.cells.get(columns["accepted"]) for line in checked}
-    return {key: cell if isinstance(cell, list) else split_names(cells.string(cell)) for key, cell in accepted.items()}
+    answered = (line for line in lines if not line.cells.get(columns[GUESSED]) or names(line, UNANSWERED))
+    return {line.row.key: names(line, "accepted") - names(line, UNANSWERED) for line in answered}
 
 
 def read_file(

@@ -31,7 +31,7 @@ from jmllc.training.text_features import Sentences
 from jmllc.training.weak_rows import WeakRows
 
 KEPT_ROWS, KEPT_CELLS = 5000, 2**19  # of the held-out rows that a model keeps
-FEWEST_TO_CHOOSE = 10  # checked rows, by which to tell whether weak labels help
+FEWEST_TO_CHOOSE = 10  # checked rows that have a tag, by which to tell whether weak labels help
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def train(
         fits.append(_fitted(setup_of(weak.pooled(), checked=dataset), recipe, weak))
     if not fits and not dataset.size:
         raise InputError("weak labels alone cannot be learned with " + option("dask") + " or the logistic loss.")
-    if not fits or (dataset.size >= FEWEST_TO_CHOOSE and dataset.sample.targets.varying.any()):
+    if not fits or (dataset.sample.Y.any(axis=1).sum() >= FEWEST_TO_CHOOSE and dataset.sample.targets.varying.any()):
         fits.append(_fitted(setup_of(dataset), recipe))
     fit = min(fits, key=_error) if len(fits) > 1 else fits[0]
     del fits
