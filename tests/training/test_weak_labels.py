@@ -228,3 +228,9 @@ def test_the_store_remembers_weak_files(tmp_path):
     assert "which has gone" in train(code=2).err
     assert "weak" not in json.loads(train("--weak", "", "--json").out)
     assert "weak" not in json.loads(train("--json").out)
+
+
+def test_checked_rows_with_hardly_a_tag_do_not_undo_good_weak_labels():
+    is_tagged = ROWS["tags"] != ""
+    checked = pd.concat([ROWS[~is_tagged][:24], ROWS[is_tagged][:2]])[["text", "tags"]]
+    assert micro_f1(trained(checked, weak=WEAK[is_tagged])) > 0.86

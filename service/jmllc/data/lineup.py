@@ -213,6 +213,9 @@ def _matched(
     used = {*columns.values(), *source.reader.columns, *known}
     if extra := [name for name in table.names if name not in used and name not in table.added]:
         table.notes.append(f"Ignored the columns of {table.file.name} that {first.file.name} lacks: {listed(extra)}.")
+        if id_column and not own_id and not is_index(id_column):
+            cause = f"{table.file.name} lacks {quoted(id_column)}, so none of its rows replaces an earlier one."
+            table.notes.append(WarningNote(cause, "if its ids have another header, rename it"))
     return replace(source, columns=columns, id_column=own_id, has_features=not absent)
 
 

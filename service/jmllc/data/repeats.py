@@ -325,6 +325,10 @@ def _merged(result: Repeats, shared: _Shared) -> Merged:
         census.check()
     said = Statements.joined(parts)
     modes = shared.modes
+    # Where a blank means that nobody has tagged a row yet, a later export's blank takes no tags away.
+    waits = np.array([one.drops_unlabelled and not one.reader.is_to_fill_in for one in sources])
+    waits[0] = False
+    said = said.only(~(waits[shared.sources] & shared.with_features & (modes == "keep") & (said.tag_counts == 0)))
     apart = set(labels_apart(sources, censuses, said.flagged))
     if "vote" in modes:  # over all the files that vote, since each rater may have one
         ballots_of = np.where(modes == "vote", shared.owners, -1 - np.arange(len(modes)))
@@ -341,9 +345,8 @@ def _merged(result: Repeats, shared: _Shared) -> Merged:
         own = shared.sources == at
         count = len(np.unique(shared.owners[own & (hosts < 0)]))
         if count and hosts[own].max() < 0:
-            raise InputError(
-                f"no id in {quoted(source.id_column)} of {source.name} is among those of {sources[0].name}."
-            )
+            cause = f"no id in {quoted(source.id_column)} of {source.name} is among those of {sources[0].name}."
+            raise InputError(cause, notes=source.tables[0].notes)
         if count:
             result.warnings.append(
                 WarningNote(f"Left out {count:,} ids of {source.name}, which no row with features has.")
@@ -393,7 +396,11 @@ def resolve_repeats(sources: list[LabelledSource], content: list[str], id_is_sur
     compared = content[:COLUMNS_COMPARED] if first.id_column else []
     differs, place = _compared(sources, shared, compared)
     relied_on = id_is_sure or first.repeated or not all(source.has_features for source in sources)
-    if not relied_on and len(differs) >= 3 and differs.size and differs.mean() > 0.5:
+    are_unlike = len(differs) >= 3 and differs.size and differs.mean() > 0.5
+    if are_unlike and id_is_sure and len(sources) > 1 and not first.repeated:
+        cause = f"rows with one id in {quoted(first.id_column)} differ in most of their cells."
+        result.warnings.append(WarningNote(cause, _dropping_ids(first, "if each file numbers them anew"), place=place))
+    if are_unlike and not relied_on:
         name = first.id_column
         hints = (
             use("if a later row corrects an earlier one", id=name, repeated="last"),

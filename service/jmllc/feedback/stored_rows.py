@@ -21,14 +21,26 @@ from jmllc.model.decisions import CARD_TARGETS
 from jmllc.model.predictor import Model
 from jmllc.model.records import InputSpec, as_instances, enclosed, from_records
 from jmllc.model.results import PLAIN, CsvStyle, OutputFormat
-from jmllc.model.schema import STRING_TYPES, Feature, Rows, Schema, content_keys, id_key, matched_columns, stored_key
+from jmllc.model.schema import (
+    STRING_TYPES,
+    Feature,
+    Rows,
+    Schema,
+    content_keys,
+    digest,
+    id_key,
+    matched_columns,
+    stored_key,
+)
 from jmllc.model.scorer import Scores
+from jmllc.model.words import word_count
 
 if TYPE_CHECKING:
     from jmllc.data.dataset import Batch
     from jmllc.feedback.database import Snapshot
 
 REMEMBERED_FILES = 100
+LONG_TEXT = 5  # words, from which a text is taken to be one row's own
 
 
 # From a row as a caller sent it, and a model's scores for it, to what is stored, and back.
@@ -151,12 +163,15 @@ def corrections_of(model: InputSpec, batch: "Batch", source: str | None) -> Iter
 
 
 def _record(schema: Schema, row: Row) -> dict[str, Any] | None:
-    """Return a stored row as a record for features that may have changed since, or None if it lacks them all."""
+    """Return a stored row as a record for features that may have changed since, or None if it lacks too much.
+
+    That is all the features, or all the texts.
+    """
     features = row.features
     if features.keys() == schema.places.keys():
         return features
     found = matched_columns(schema.names, features) if features.keys() - schema.places else {n: n for n in features}
-    if not found and (features or not schema.sparse):
+    if (not found and (features or not schema.sparse)) or not schema.has_text_among(found):
         return None
     absent = () if schema.sparse and schema.plain_numbers else schema.features
     blank = {feature.name: None for feature in absent if not schema.may_omit(feature)}
@@ -201,7 +216,7 @@ class ForgottenRow:
     """One row that `jmllc feedback forget` has deleted."""
 
     ids: list[str]  # digests
-    contents: list[str]  # digests of its cells, where it was sent without an id
+    contents: list[str]  # digests of all its cells and of each long text, where it was sent without an id
     first_number: int | None  # of its corrections. It is 0 if a model had learned the row before any of them.
     revision: int  # of the database, from which it is gone
 
@@ -211,9 +226,12 @@ class ForgottenRow:
         first_number = None
         if first := min(corrections, key=lambda one: one.number, default=None):
             first_number = 0 if first.answer.trained_on else first.number
+        nameless = [row for row in rows if row.id is None]
+        texts = (cell for row in nameless for cell in row.features.values() if isinstance(cell, str))
+        long_texts = {digest(text) for text in texts if word_count(text) >= LONG_TEXT}
         return cls(
             sorted({_id_digest(row.id) for row in rows if row.id is not None}),
-            sorted({row.content_key for row in rows if row.id is None}),
+            sorted({row.content_key for row in nameless} | long_texts),
             first_number,
             revision,
         )
@@ -253,6 +271,8 @@ class Forgotten:
         if self._contents:
             instances = as_instances(input_spec.schema, rows)
             found |= [stored_row(input_spec, one).content_key in self._contents for one in instances]
+            for texts in rows.strings[:, input_spec.schema.text_columns].T:  # The other columns may have changed.
+                found |= [digest(text) in self._contents for text in texts]
         return found
 
     def are_in(self, model: Model) -> bool:

@@ -234,7 +234,7 @@ def compare(
         changed = _Changes(RowNames(sources[1], names, CHANGE_COLUMNS), file)
         for batches in _paired(*readings):
             if only_unseen:
-                seen = before.has_learned(batches[0].rows) | after.has_learned(batches[1].rows)
+                seen = before.predictor.recognises(batches[0].rows) | after.predictor.recognises(batches[1].rows)
                 batches = batches[0][~seen], batches[1][~seen]
             if not len(batches[0]):
                 continue

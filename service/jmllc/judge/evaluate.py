@@ -92,15 +92,11 @@ class Measurement:
         self.unfamiliar_rows = UnfamiliarRows()
         self.trained_on = 0
 
-    def has_learned(self, rows: Rows) -> Array:
-        """Return a mask of the rows that the model was trained on."""
-        return self.predictor.was_trained_on(content_keys(rows, loose=True))
-
     def decide(self, rows: Rows) -> Decisions:
         """Return the model's decisions for some rows, and count those that are unfamiliar or were in training."""
         scores = self.predictor.score(rows)
         self.unfamiliar_rows += UnfamiliarRows.among(rows, scores)
-        self.trained_on += int(self.has_learned(rows).sum())
+        self.trained_on += int(self.predictor.recognises(rows).sum())
         return self.predictor.decide(scores, self.choice)
 
     def widened(self, cells: Array, fill: float = False) -> Array:

@@ -17,7 +17,7 @@ from jmllc.model.card_text import SHARES
 from jmllc.model.decisions import Choice, Decisions
 from jmllc.model.explanation import UnfamiliarRows
 from jmllc.model.predictor import Model
-from jmllc.model.schema import Rows, content_keys
+from jmllc.model.schema import Rows
 
 FEWEST_TRAINING_ROWS = 100  # with fewer, the probabilities are too uncertain
 MOST_UNFAMILIAR = 0.1
@@ -45,7 +45,7 @@ class Expectation:
     def add(self, rows: Rows) -> Decisions:
         """Score and count some more rows, and return the decisions for all of them."""
         decisions = self.model.decide(self.model.score(rows), self.choice)
-        new = ~self.model.was_trained_on(content_keys(rows, loose=True))
+        new = ~self.model.recognises(rows)
         chances, listed = decisions.probabilities[new], decisions.listed[new]
         exact = np.where(listed, chances, 1 - chances).prod(axis=1)
         self.rows += len(chances)

@@ -24,6 +24,7 @@ from jmllc.training.split import near_copies
 from jmllc.training.text_features import EncodedText, fit_text, rows_with_terms
 
 NOISE = 0.3  # the labels' variance, as a share of the prior's
+LEAST_VARIANCE = 1e-4  # of the prior, as a share of the kernel's values, or their rounding would outweigh the noise
 
 SCORED = 20_000  # rows of a larger pool, drawn at random
 CANDIDATES = 3000  # of those, among which the choice is made
@@ -48,10 +49,11 @@ def label_uncertainty(probabilities: Array, rates: Array) -> Array:
 
 def _posterior(K: Array, count: int) -> Array:
     """Return the covariance of the first `count` rows once the rest are labelled. K is overwritten."""
+    least = max(LEAST_VARIANCE * float(K.diagonal().mean()), 1e-100)  # The candidates may all be alike.
     means = K[:, :count].mean(axis=1)  # the bias accounts for what all rows share
     K -= means
     K -= (means - means[:count].mean())[:, None]
-    K /= max(float(K.diagonal()[:count].mean()), 1e-100)
+    K /= max(float(K.diagonal()[:count].mean()), least)
     C, across = K[:count, :count], K[count:, :count]
     if len(across):
         C -= across.T @ np.linalg.solve(K[count:, count:] + NOISE * np.eye(len(across)), across)

@@ -19,7 +19,6 @@ from jmllc.feedback.stored_rows import stored_row
 from jmllc.model.catalogue import Catalogue
 from jmllc.model.predictor import Model
 from jmllc.model.results import Record, as_records
-from jmllc.model.schema import content_keys
 
 UNTAGGED: Record = {"labels": [], "accepted": [], "needs_review": True}
 
@@ -73,7 +72,7 @@ def suggested(
     decisions = model.decide(model.score(rows), model.postprocessing.usual_choice(precision))
     is_judged = model.postprocessing.promises_overall and any(line.drawn for line in lines)
     levels = accepted_up_to(decisions, model.label_names) if is_judged else [None] * len(rows)
-    is_learned = model.was_trained_on(content_keys(rows, loose=True))
+    is_learned = model.recognises(rows)
     predictions = as_records(model.predicted(decisions))
     for at, said, level, was_seen in zip(records, predictions, levels, is_learned, strict=True):
         line, own = lines[at], lines[at].row

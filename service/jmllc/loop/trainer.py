@@ -35,7 +35,7 @@ from jmllc.loop.progress import LONGEST_HISTORY, checked_when_trained, trainer_i
 from jmllc.model.card import is_unmeasured
 from jmllc.model.decisions import Decisions
 from jmllc.model.predictor import Model
-from jmllc.model.schema import Rows, content_keys
+from jmllc.model.schema import Rows
 from jmllc.options import declared, spec_of
 from jmllc.resources import give_back
 from jmllc.store.versions import Store, check_is_one_store, read_database
@@ -189,8 +189,7 @@ def put_in_order(database: Database, model: Model | None, listener: Listener, pa
         return
     model = model if spec is model else None
     records, rows = queue.typed(model, lines) if model else readable(spec.schema, (line.row for line in lines))
-    keys = content_keys(rows, loose=True)
-    useful = np.flatnonzero(~rows.blank & ~(model.was_trained_on(keys) if model else False))
+    useful = np.flatnonzero(~rows.blank & ~model.recognises(rows) if model else ~rows.blank)
     if len(useful) < 2:
         return
     places, rows = np.array([lines[at].place for at in records])[useful], rows[useful]

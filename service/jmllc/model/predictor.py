@@ -32,7 +32,7 @@ from jmllc.model.familiarity import Gaps, Spread, Wording
 from jmllc.model.reading import Reading
 from jmllc.model.records import from_anything
 from jmllc.model.results import Columns, Record
-from jmllc.model.schema import Rows, Schema
+from jmllc.model.schema import Rows, Schema, content_keys
 from jmllc.model.scorer import Scorer, Scores, SinglePrecision
 from jmllc.model.weak import FEWEST_COMPARED, WeakDecisions, WeakLabels
 from jmllc.old_pickles import become_public_model
@@ -71,6 +71,7 @@ class Predictor:
     support_ids: list[Any]  # each support row's id, or its row number in the training data
     support_labels: Array | None  # their labels, as packed bits; format 1 kept none
     trained_keys: Array | None  # the training rows' loose keys, sorted; format 1 kept none
+    recurring_keys: Array | None  # those of them that new rows will have too; formats 1 to 3 kept none
     weak: WeakLabels | None
 
     @property
@@ -83,8 +84,14 @@ class Predictor:
         return from_anything(self.schema, X, self.reading.dialect.date_order)
 
     def was_trained_on(self, keys: Array) -> Array:
-        """Return a mask of the rows that were in the training data, given their loose `content_keys`."""
+        """Return a mask of the rows that have a training row's features, given their loose `content_keys`."""
         return np.zeros(len(keys), bool) if self.trained_keys is None else among(keys, self.trained_keys)
+
+    def recognises(self, rows: Rows) -> Array:
+        """Return a mask of the rows that were trained on. Features that new rows often repeat do not show that."""
+        keys = content_keys(rows, loose=True)
+        trained = self.was_trained_on(keys)
+        return trained if self.recurring_keys is None else trained & ~among(keys, self.recurring_keys)
 
     @cached_property
     def _checks(self) -> list[Wording | Spread | Gaps]:

@@ -4,7 +4,7 @@ Models and databases store these keys, so none of them may ever change.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import blake2b, sha256
@@ -237,6 +237,10 @@ class Schema:
     def paths(self) -> list[str]:
         """The names of the features and the id that have a dot, and so may stand for a value inside an object."""
         return [name for name in (*self.names, self.id_column or "") if "." in name]
+
+    def has_text_among(self, names: Container[str]) -> bool:
+        """Return whether these features include one of the texts, if there are any."""
+        return not self.text_columns or any(self.textual[at].name in names for at in self.text_columns)
 
     def may_omit(self, feature: Feature) -> bool:
         """Return whether a row may leave this feature out, which then means 0."""

@@ -15,6 +15,11 @@ from jmllc.model.scorer import Scores
 FEWEST_COMPARED = 20  # rows that have both checked labels and weak ones
 
 
+def can_judge(truth: Targets, said: Array) -> bool:
+    """Return whether enough checked cells are tags, in truth or as `said` (n, L), to show how right `said` is."""
+    return bool((truth.positive | (said & truth.known)).sum() >= FEWEST_COMPARED <= truth.checked.sum())
+
+
 @dataclass(frozen=True)
 class Combiner:
     """Makes new scores from the model's logits and a row's weak labels, with a calibration and a promise for them."""

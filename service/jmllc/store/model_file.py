@@ -47,7 +47,7 @@ VOCABULARIES = "words", "pieces"
 
 # The fields of a model that are saved under their own names: as they are, or as the fields of a class.
 VALUES = "label_names", "S", "b", "cooccurrence", "residual", "support_ids", "card"
-LATER_VALUES = "support_labels", "trained_keys"  # which format 1 lacks
+LATER_VALUES = "support_labels", "trained_keys", "recurring_keys"  # which earlier formats lack
 OPTIONAL_PARTS: dict[str, type[Any]] = {
     "single_precision": SinglePrecision,
     "wording": Wording,

@@ -277,6 +277,12 @@ class Store:
         if after != before:
             self._replace("REJECTED", after)
 
+    def _adopt_database(self, model: Model) -> None:
+        job = self.job(model.version)
+        if job and job.database is not None:
+            learned = model.card["data"].get("feedback")
+            write_database(self.root, job.database or None, learned.get("database") if learned else None)
+
     def promote(self, version: str, by_hand: bool = False) -> str:
         """Make a version the current one, and its job's database the store's. Return the version's name.
 
@@ -286,10 +292,7 @@ class Store:
             model = self.load(version)
             history = self._history()
             name = model.version
-            job = self.job(name)
-            if job and job.database is not None:
-                learned = model.card["data"].get("feedback")
-                write_database(self.root, job.database or None, learned.get("database") if learned else None)
+            self._adopt_database(model)
             self._reject(self.current() if by_hand else None, name)
             if history[-1:] != [name]:
                 # HISTORY goes first: `_history` forgets an entry that CURRENT never reached.
@@ -303,7 +306,9 @@ class Store:
             history = self._history_after_rollback()
             if not history:
                 raise StoreError(f"{self.root} has no earlier promoted version to roll back to.")
-            self.load(history[-1])
+            model = self.load(history[-1])
+            if not read_database(self.root).address:  # The version that is undone may have left it behind.
+                self._adopt_database(model)
             self._reject(self.current(), history[-1])
             self._replace("CURRENT", history[-1:])
             self._replace("HISTORY", history)

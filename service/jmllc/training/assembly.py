@@ -265,5 +265,6 @@ def predictor_of(fit: Fit) -> Predictor:
         support_ids=[] if support is None else ids[support].tolist(),
         support_labels=None if support is None else np.packbits(sample.Y[support], axis=1),
         trained_keys=trained_keys,
+        recurring_keys=np.unique(content_keys(sample.rows[fit.setup.split.recurring(sample.rows)], loose=True)),
         weak=None,
     )

@@ -13,7 +13,7 @@ from jmllc.model.weak import FEWEST_COMPARED, Combiner, WeakLabels
 from jmllc.training.calibration import logistic_weights
 from jmllc.training.fitting import Fit, HeldOut
 from jmllc.training.report import own_weak_report
-from jmllc.training.weak_rows import WeakRows
+from jmllc.training.weak_rows import WeakRows, features_decide
 
 LABEL_PRECISION = 2.0
 SAME_MAP = (1.0, 0.0, 0.0)  # The combined scores are logits already.
@@ -100,6 +100,8 @@ def weak_parts(weak: WeakRows, fit: Fit) -> tuple[WeakLabels, WeakReport, list[A
         with_own = with_own or own_weak_report(own_fit)
     is_learned = np.isin(np.arange(len(others)), weak.learnable if learned else [])
     keys, firsts = np.unique(content_keys(others.rows, loose=True), return_index=True)
+    if not features_decide(others):  # A new row would get the weak labels of another.
+        keys, firsts = keys[:0], firsts[:0]
     cells = np.packbits([others.Y[firsts], others.targets.known[firsts]], axis=2)
     kept = WeakLabels(combiners, covered, keys, cells, is_learned[firsts])
     return kept, _report(weak, covered, int(is_learned.sum()), with_own), all_logits

@@ -19,8 +19,6 @@ from jmllc.data.files import Source, name_of
 from jmllc.data.later_data import LabelledInput
 from jmllc.data.pool import MOST_UNTAGGED_ROWS, by_names
 from jmllc.data.read_options import ReadOptions
-from jmllc.data.repeats import PADDED
-from jmllc.data.tools import may_number_tasks
 from jmllc.errors import InputError, WarningNote, listed, quoted, use, without_repeats
 from jmllc.feedback.corrections import CheckedLabels, Correction, CorrectionIndex, LatestLabels
 from jmllc.feedback.for_training import Stored
@@ -33,6 +31,7 @@ from jmllc.model.predictor import Model
 from jmllc.model.records import InputSpec, Layout
 from jmllc.model.schema import MOST_LABELS, Rows, content_keys, id_key
 from jmllc.training.inheritance import NO_FILE
+from jmllc.training.rematching import completed, twin_warnings, with_own_ids
 
 if TYPE_CHECKING:
     from jmllc.feedback.database import Database
@@ -44,43 +43,6 @@ FEWEST_ROWS = 2
 
 
 # Lay corrections over a batch of rows.
-
-
-def _ids_and_contents(dataset: Dataset) -> Iterator[tuple[str, int]]:
-    for batch in dataset.batches():
-        yield from zip(batch.id_keys, content_keys(batch.rows).tolist(), strict=True)
-
-
-def _without_false_ids(dataset: Dataset, corrections: list[Correction], rows: Rows) -> Iterator[Correction]:
-    """Yield the corrections, but without an id that names another row of Label Studio's export.
-
-    Either side may have a task's number where the other has the row's own id, so the cells decide.
-    """
-    by_id = defaultdict[str, set[int]](set)
-    for given, key in _ids_and_contents(dataset):
-        by_id[given].add(key)
-    contents = set[int]().union(*by_id.values())
-    for one, key in zip(corrections, content_keys(rows).tolist(), strict=True):
-        named = by_id.get(id_key(one.row.id), set())
-        if (one.checked.source or "").startswith("label-studio"):  # its id is the row's own, and it edits no cell
-            is_false = bool(named) and named != {key}
-        else:
-            is_false = id_key(one.row.id).isdigit() and named != {key} and key in contents
-        yield replace(one, row=replace(one.row, id=None)) if is_false else one
-
-
-def _padded_as_in(dataset: Dataset, corrections: list[Correction], rows: Rows) -> Iterator[Correction]:
-    """Yield the corrections, each with the data's id of its row if leading zeros are all that tells the two apart.
-
-    A spreadsheet or pandas drops them. Since 007 and 7 may also be two rows, the cells must be the same.
-    """
-    keys = [(id_key(one.row.id), key) for one, key in zip(corrections, content_keys(rows).tolist(), strict=True)]
-    numbers = {given.lstrip("0") for given, _ in keys if given.isdigit()}
-    found = {pair for pair in _ids_and_contents(dataset) if pair[0].isdigit() and pair[0].lstrip("0") in numbers}
-    exact, twins = dict(found), {(given.lstrip("0"), key): given for given, key in sorted(found)}
-    for one, (given, key) in zip(corrections, keys, strict=True):
-        twin = twins.get((given.lstrip("0"), key)) if given and given not in exact else None
-        yield replace(one, row=replace(one.row, id=twin)) if twin else one
 
 
 class Overlay:
@@ -101,12 +63,8 @@ class Overlay:
     @classmethod
     def over(cls, dataset: Dataset, stored: Stored) -> Self:
         """Return the overlay of those corrections that fit a dataset's features."""
-        corrections, rows = stored.readable(dataset.schema)
-        if (dataset.schema.id_column or "").lower() == "id" and may_number_tasks(dataset.schema.passed_over):
-            corrections = list(_without_false_ids(dataset, corrections, rows))
-        if any(map(PADDED.fullmatch, chain(dataset.sample.id_keys, (id_key(one.row.id) for one in corrections)))):
-            corrections = list(_padded_as_in(dataset, corrections, rows))
-        return cls(corrections, rows, stored.labels.since)
+        corrections, rows = replace(stored, corrections=completed(dataset, stored.corrections)).readable(dataset.schema)
+        return cls(list(with_own_ids(dataset, corrections, rows)), rows, stored.labels.since)
 
     def _in_force(self, history: list[int]) -> list[int]:
         """Return a history without the corrections that later ones have wholly replaced."""
@@ -304,16 +262,6 @@ def _test_warnings(dataset: Dataset, overlay: Overlay, test: Source | None) -> l
     return [told] if found else []
 
 
-def _padding_warnings(data: Batch, added: Batch) -> list[WarningNote]:
-    numbers = {given.lstrip("0") for given in data.id_keys if given.isdigit()} if len(added) else set()
-    twins = [given for given in added.id_keys if given.isdigit() and given.lstrip("0") in numbers]
-    cause = (
-        f"The corrections of {listed(twins, 3)} were added as new rows. The data have those ids with other leading "
-        "zeros, but with other cells too."
-    )
-    return [WarningNote(cause, "if they are the same rows, forget those ids and send the data's")] if twins else []
-
-
 def _origin(dataset: Dataset, stored: Stored, counts: Corrections) -> Origin:
     learned: Corrections = {
         **counts,
@@ -376,7 +324,7 @@ def corrected(dataset: Dataset, stored: Stored, test: Source | None, seed: int) 
     names, layout = dataset.label_names, dataset.reading.labels
     apply = partial(overlay.applied, names, [names.index(name) for name in one_sided])
     added = blank_rows(dataset, overlay, in_data)
-    doubts += _padding_warnings(dataset.sample, added)
+    doubts += twin_warnings(dataset.sample, added)
     dataset = _with_rows(dataset, apply, added, seed)
     # A test file that was tagged before a label existed says nothing of it.
     layout = replace(layout, apart=[*layout.apart, *new], partial=not dataset.sample.targets.complete)

@@ -12,7 +12,7 @@ from jmllc.data.dataset import Batch
 from jmllc.model.card import Recipe, SearchReport
 from jmllc.model.decisions import Decisions, Postprocessing
 from jmllc.model.encoding import Block
-from jmllc.model.weak import FEWEST_COMPARED
+from jmllc.model.weak import FEWEST_COMPARED, can_judge
 from jmllc.model.words import TextBlock
 from jmllc.training.calibration import (
     FixedMap,
@@ -166,8 +166,10 @@ def thresholds_of(fit: Fit, scores: Array, rows: Array | slice = ALL, whole: boo
     constraints = fit.setup.constraints.used
     thresholds = fit_thresholds(scores, targets, fit.setup.options.goal, fit.varying)
     if fit.usual_map:
-        few = fit.varying & (fit.held_out.batch.targets.known.sum(axis=0) < FEWEST_COMPARED)
         slope, offset, shift = fit.usual_map
+        held = fit.held_out
+        few = held.batch.targets.known.sum(axis=0) < FEWEST_COMPARED
+        few = fit.varying & (few | (not can_judge(held.batch.targets, held.scores > shift)))
         thresholds = thresholds.overridden(few, (slope, offset, shift * fit.setup.options.tuned))
     thresholds = replace(thresholds, postprocessing=Postprocessing(constraints=constraints))
     if not whole:

@@ -126,7 +126,8 @@ def _on_test_rows(new: Model, current: Model, data: Source, goal: Goal) -> GateR
     try:
         comparison = compare(current, new, data, Comparison(), Listener(), only_unseen=True)
     except InputError as error:
-        return GateResult(False, f"it cannot be compared with {current.version}: {FLAGS.sentence(error.problem)}")
+        cause = FLAGS.sentence(error.problem).rstrip(".")
+        return GateResult(False, f"it cannot be compared with {current.version}: {cause}")
     measure = GOAL_MEASURES[goal]
     difference = comparison["measures"][measure]["difference"]
     passed = difference < 0 if measure in LOWER_IS_BETTER else difference > 0

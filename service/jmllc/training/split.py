@@ -17,6 +17,7 @@ from jmllc.core.alternation import Loss
 from jmllc.core.arrays import (
     Array,
     Matrix,
+    among,
     as_dense,
     as_sparse,
     nonzero_counts,
@@ -64,6 +65,18 @@ def repeats_are_natural(rows: Rows, has_text: bool) -> bool:
         return False
     possible_rows = math.prod(counts + [len(set(column)) for column in rows.strings.T])
     return possible_rows <= 10 * len(np.unique(content_keys(rows)))
+
+
+def stock_contents(schema: Schema, rows: Rows) -> Array:
+    """Return the sorted content keys of rows that new rows will repeat, such as "no comment" among free answers.
+
+    They are far commoner than most rows, and are either a few words or a large share of all the rows.
+    """
+    keys, firsts, counts = np.unique(content_keys(rows), return_index=True, return_counts=True)
+    common = counts >= MOST_NATURAL_REPEATS * np.median(counts)
+    texts = rows.strings[firsts[common]][:, schema.text_columns].tolist()
+    is_short = np.array([bool(own) and word_count(" ".join(own)) < PHRASE_WORDS for own in texts], bool)
+    return np.asarray(keys[common][is_short | (counts[common] > LARGEST_SHARE * len(rows))])
 
 
 def _numbered(values: Array) -> Array:
@@ -271,6 +284,7 @@ class Split:
     seed: int
     by_content: bool  # whether duplicates stay together
     by_group: bool
+    stock: Array  # the contents whose duplicates need not stay together
     # Groups that share a duplicate are one group, and near copies join too. Each table is applied in turn.
     group_links: KeyTable = NO_KEYS
     copy_links: KeyTable = NO_KEYS
@@ -288,7 +302,7 @@ class Split:
         """
         sample, schema = dataset.sample, dataset.schema
         by_content = not repeats_are_natural(sample.rows, bool(schema.text_columns))
-        split = cls(seed, by_content, by_group=sample.groups is not None)
+        split = cls(seed, by_content, sample.groups is not None, stock_contents(schema, sample.rows))
         if split.by_group:
             split = split._with_groups(*_of_all_rows(dataset, split._keys_and_contents, map))
         if schema.text_columns and (links := _links(split.keys(sample), near_copies(schema, dataset.visible_rows))):
@@ -297,8 +311,17 @@ class Split:
             split = replace(split, periods=Periods.of(*_of_all_rows(dataset, split._keys_and_times, map)))
         return split
 
+    def recurring(self, rows: Rows) -> Array:
+        """Mark the rows whose features new rows will have too, so that those do not tell which row it is."""
+        return among(content_keys(rows), self.stock) | (not self.by_content)
+
+    def _contents(self, batch: Batch) -> Array:
+        """Return a key (n,) for each row, which only its copies share."""
+        keys = content_keys(batch.rows)
+        return np.where(among(keys, self.stock) | (not self.by_content), scrambled(batch.positions, 0), keys)
+
     def _keys_and_contents(self, batch: Batch) -> tuple[Array, Array]:
-        return self.keys(batch), content_keys(batch.rows)
+        return self.keys(batch), self._contents(batch)
 
     def _keys_and_times(self, batch: Batch) -> tuple[Array, Array]:
         assert batch.times is not None
@@ -310,8 +333,6 @@ class Split:
             raise InputError(
                 "all rows are in one group, so none can be held out.", use("with another column", group=None)
             )
-        if not self.by_content:
-            return self
         if links := _links(groups, contents):
             return replace(self, group_links=links)
         straddling = np.unique(contents[groups != groups[_first_alike(contents)]])
@@ -321,7 +342,7 @@ class Split:
 
     def keys(self, batch: Batch) -> Array:
         """Return a key (n,) for each row, which is equal for rows that must be held out together."""
-        keys = content_keys(batch.rows) if self.by_content else scrambled(batch.positions, 0)
+        keys = self._contents(batch)
         if self.by_group:
             assert batch.groups is not None
             keys = np.where(batch.groups == "", keys, hash_array(batch.groups))

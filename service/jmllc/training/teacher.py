@@ -11,7 +11,7 @@ from jmllc.core.solver import Gram, KnownCells, solve
 from jmllc.core.targets import PairSums, Response, Targets
 from jmllc.model.card import Recipe
 from jmllc.model.schema import content_keys
-from jmllc.model.weak import FEWEST_COMPARED
+from jmllc.model.weak import can_judge
 from jmllc.training.calibration import logistic_weights
 from jmllc.training.decomposition import ROUGH_TOLERANCE
 from jmllc.training.fitting import FOLD_STOPPING, Fit, held_out_of
@@ -97,7 +97,7 @@ class Teacher:
         truth = self.truth.hiding(hidden)
         chances = self._weak_chances(hidden)
         estimates = np.where(self.weak.known, self.weak.positive, chances)
-        if self.truth.checked.sum() >= FEWEST_COMPARED and not hidden[self._kernel[0]].all():
+        if can_judge(self.truth, self.weak.positive) and not hidden[self._kernel[0]].all():
             estimates = self._corrected(chances, estimates, hidden)
         pooled = Targets.of(np.where(truth.known, truth.positive, self.weak.positive))
         soft = 2 * np.where(truth.known, truth.positive, estimates) - 1

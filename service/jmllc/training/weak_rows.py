@@ -20,11 +20,12 @@ from jmllc.feedback.corrections import Correction, Labels
 from jmllc.feedback.for_training import Stored
 from jmllc.feedback.stored_rows import corrections_of
 from jmllc.model.cells import likeness
-from jmllc.model.schema import MOST_LABELS, Schema
+from jmllc.model.schema import MOST_LABELS, Schema, content_keys
 from jmllc.options import joined_specs, spec_of
 from jmllc.training.corrected import ROWS_TO_BE_MEANT, Overlay, blank_rows, by_catalogue, merged
 
 MOST_WEAK_ROWS = 200_000  # of one file
+MOST_DISAGREEING = 0.1  # of the rows
 MOST_POOLED_ROWS = 20_000  # checked and weak rows together. Any further weak rows are not learned from.
 
 
@@ -42,6 +43,12 @@ def ignoring(options: ReadOptions, columns: list[str]) -> ReadOptions:
     return replace(options, ignore=joined_specs(options.ignore, spec_of(columns)))
 
 
+def features_decide(batch: Batch) -> bool:
+    """Return whether rows with equal features nearly always have the same labels, as an LLM's answers do."""
+    _, firsts, places = np.unique(content_keys(batch.rows), return_index=True, return_inverse=True)
+    return bool((batch.Y[firsts[places]] != batch.Y).any(axis=1).sum() <= MOST_DISAGREEING * len(batch))
+
+
 def _weak_file(source: Source, options: ReadOptions, former: Schema | None) -> Dataset:
     opened = open_data([source], replace(options, ignore=None))
     [table] = opened.firsts
@@ -57,7 +64,11 @@ def _weak_file(source: Source, options: ReadOptions, former: Schema | None) -> D
         raise table.error("say which columns hold its weak labels.", *hints) from None
     if dataset.size > MOST_WEAK_ROWS:
         raise table.error(f"a file of weak labels may have at most {MOST_WEAK_ROWS:,} rows.", "take a sample of it")
-    return dataset.loaded()
+    dataset = dataset.loaded()
+    if dataset.sample.ids is None and not features_decide(dataset.sample):
+        cause = "many rows have equal features but other weak labels, so their features cannot match them."
+        raise table.error(cause, use("with a column that names each row, in every file", id=None))
+    return dataset
 
 
 def weak_files(
