@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import jmllc
+from tests.feedback.clients import local_client, ok, send, upload
 from tests.generated import frame, problem, tickets
 from tests.support import refused
 
@@ -64,3 +65,40 @@ def test_another_rows_weak_labels_are_not_taken_for_a_new_rows():
 def test_the_last_row_of_a_pool_is_chosen_beside_equal_training_rows(kernel):
     model = jmllc.train(pd.concat([frame(*problem(rows=20))] * 2), labels="y*", kernel=kernel)
     assert len(jmllc.next_rows(model, frame(*problem(rows=30, seed=1))[:1].filter(like="x"))) == 1
+
+
+def test_copies_of_rare_short_texts_are_no_stock_answers():
+    table = tickets(200).assign(text=lambda rows: rows["text"].str.split().str[:4].str.join(" "))
+    table["tags"] = np.where(np.arange(200) % 12, "usual", "urgent")
+    model = jmllc.train(pd.concat([table, *[table[::12]] * 4]), labels="tags", kernel="rbf")
+    assert next(one["f1"] for one in model.card["estimate"]["per_label"] if one["label"] == "urgent") < 0.7
+
+
+def test_tagged_answers_to_a_survey_join_the_random_sample():
+    model, fresh = jmllc.train(survey(100, 0), labels=NAMES), survey(900, 1).astype({"a": float, "b": float})
+    fresh.loc[400:, NAMES] = np.nan
+    assert jmllc.count(model, fresh).attrs["random_rows"] >= 400
+
+
+@pytest.mark.filterwarnings("ignore:.*unlike any in training")
+def test_counts_allow_for_training_rows_that_are_copies():
+    covered = []
+    for seed in range(8):
+        rows = frame(*problem(rows=1560, seed=seed, noise=3))
+        model = jmllc.train(pd.concat([rows[:60]] * 8), labels="y*", kernel="linear")
+        counts = jmllc.count(model, rows[60:].filter(like="x")).set_index("label")
+        covered += list((rows[60:].filter(like="y") > 0).sum().between(counts["low"], counts["high"]))
+    assert np.mean(covered) >= 0.85
+
+
+def test_one_answer_in_the_queue_does_not_stand_for_everyone_who_said_the_same(tmp_path):
+    stock_tags = ["happy"] * 7 + ["unhappy"] * 3
+    jmllc.train(comments(300, 0, stock_tags), labels="tags", store=tmp_path)
+    fresh = comments(1000, 1, stock_tags)
+    with local_client(tmp_path, tmp_path / "f.db") as client:
+        upload(client, fresh[["text"]].to_csv(index=False))
+        send(client, ["no comment"], labels=[["happy"]])
+        report = ok(client.get("/queue/counts"))
+    [line] = (one for one in report["counts"] if one["label"] == "unhappy")
+    assert line["low"] <= (fresh["tags"] == "unhappy").sum() <= line["high"]
+    assert "only repeat others" in report["warnings"][0]

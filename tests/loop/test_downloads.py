@@ -300,3 +300,54 @@ def test_a_slip_that_training_has_left_out_reopens_no_row(store, tmp_path):
     cli("train", TICKETS, "--store", store, "--feedback", database)
     with local_client(store, database) as client:
         assert [row["checked"] for row in tagged_file(client)] == ["true"] * 3
+
+
+@pytest.mark.parametrize("is_workbook", [False, True])
+def test_files_in_two_notations_make_a_download_that_reads_back_the_same(tmp_path, is_workbook):
+    def stored():
+        rows = ok(client.get("/queue/rows?state=waiting"))["rows"]
+        return [(row["instance"]["gap"], row["instance"]["due"][:10]) for row in rows]
+
+    first = "id;gap;due\nA1;1,25;13/01/2025\nA2;2,5;02/03/2025\nA3;0,75;14/01/2025\n"
+    book = io.BytesIO()
+    pd.read_csv(io.StringIO(first), sep=";", decimal=",").to_excel(book, index=False)
+    with local_client(tmp_path, tmp_path / "f.db", may_lack_model=True) as client:
+        ok(upload(client, book.getvalue(), content_type=XLSX) if is_workbook else upload(client, first))
+        ok(upload(client, "id;gap;due\nB1;1.200;04/03/2025\n", "?decimal=,&date_order=mdy"))
+        ok(upload(client, "id;gap;due\nC1;1.125;04/03/2025\n", "?decimal=.&date_order=dmy"))
+        assert (before := stored())[3:] == [(1200, "2025-04-03"), (1.125, "2025-03-04")]
+        download = client.get("/queue/export")
+        ok(upload(client, download.content, content_type=download.headers["content-type"]))
+        assert stored() == before
+
+
+def test_a_workbooks_dates_of_arrival_are_stored_with_its_rows(tmp_path):
+    table = pd.DataFrame(
+        {"heat": [at * 7 % 11 / 2 for at in range(40)], "created": pd.date_range("2025-03-01", periods=40)}
+    )
+    table.to_excel(book := io.BytesIO(), index=False)
+    with local_client(tmp_path, tmp_path / "f.db", may_lack_model=True) as client:
+        ok(upload(client, book.getvalue(), content_type=XLSX))
+        assert ok(client.get("/queue/rows?state=waiting"))["rows"][0]["instance"]["created"].startswith("2025-03-01")
+
+
+@pytest.mark.parametrize(
+    ("typed", "names"),
+    [
+        ("Druck; hoch", ["Druck; hoch"]),
+        ("bug;Druck; hoch", ["Druck; hoch", "bug"]),
+        ("食品、飲料；bug", ["bug", "食品、飲料"]),
+    ],
+)
+def test_a_known_tag_that_is_typed_into_a_download_stays_whole(client, database, typed, names):
+    upload(client, "ticket_id,text\nQ1,the courier never came\nQ2,I cannot sign in\n")
+    send(client, [{"ticket_id": "Q2", "text": "I cannot sign in"}], labels=[["Druck; hoch", "食品、飲料"]])
+    ok(upload(client, retyped(tagged_file(client), typed)))
+    assert sorted(exported(database)[-1]["labels"]) == names
+
+
+def test_a_known_tag_that_is_typed_into_a_sheet_stays_whole(tmp_path):
+    table = pd.DataFrame({"heat": [at * 7 % 11 / 2 for at in range(40)], "tags": [["heiß, stark"], ["E/A"]] * 20})
+    model = jmllc.train(table, labels="tags", store=tmp_path)
+    sheet = jmllc.next_rows(model, pd.DataFrame({"heat": [0.1, 0.2]})).assign(tags=["heiß, stark", "E/A;heiß, stark"])
+    assert jmllc.train([table, sheet], store=tmp_path).label_names == model.label_names

@@ -67,6 +67,7 @@ class Sample:
     positive: Array
     known: Array
     group_of: Array  # −1 for a row that is not among those being counted
+    redundant: Array | float = 0  # (L,): by how many rows it is worth less, since some err together
 
     def moments(self, values: Array) -> Moments:
         """Return the sums (1, L) of some values over all the known cells."""
@@ -99,7 +100,7 @@ def estimated_shares(unchecked: Moments, sample: Sample) -> tuple[Array, Array, 
     p, y = sample.probabilities, sample.positive
     said, true = sample.moments(p), sample.moments(y)
     pool = unchecked.pooled()
-    n, N = np.maximum(said.cells, 1), np.maximum(unchecked.cells, 1)
+    n, N = np.maximum(said.cells - sample.redundant, 1), np.maximum(unchecked.cells, 1)
 
     # The probabilities get the weight that minimises the variance, so that a poor model does no harm.
     covariance = sample.moments(p * y).mean - said.mean * true.mean

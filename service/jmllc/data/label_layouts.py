@@ -302,8 +302,8 @@ def _reader_of_columns(
     whole = set(given)
     if not separator:
         whole.update(label_names if trained else options_with_commas(texts), catalogue.names)
-    if table.added:  # a label may be called `none`
-        whole.update(filter(cells.is_missing, known))
+    if table.added:  # A sheet is filled in with its model's labels, of which one may be called `none`.
+        whole.update(filter(cells.is_missing, known) if separator else known)
     marks = Separators.of(texts, is_given=bool(separator), levels=catalogue.levels)
     spread = len(list_columns) > 1 and len(set(map(_stem, list_columns))) == 1 and not separator
     only_guessed = bool(trained) and not separator

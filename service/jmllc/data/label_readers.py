@@ -409,8 +409,11 @@ def _is_true(cell: object) -> bool:
     return cells.string(cell).casefold() in TICKS or cells.boolean(cell) == 1
 
 
-def _typed(names: list[str], known: set[str]) -> list[str]:
-    """Split unknown names at commas, bars and new lines, which a person may type where jmllc writes semicolons."""
+def _typed(text: str, known: set[str]) -> list[str]:
+    """Return the names in a cell that a person may have typed, with any usual separator. Known names stay whole."""
+    names = split_names(text)
+    if not known.issuperset(names) and not text.startswith("["):
+        names = split(text, ";", known, text.replace("；", ";"))
     pieces = (piece for name in names for piece in ([name] if name in known else re.split("[,|\n，、]", name)))
     return list(filter(None, map(cells.string, pieces)))
 
@@ -432,11 +435,11 @@ class DownloadColumns:
         """Return people's answers. A row that is checked only in part leaves its other labels unknown."""
         texts = dict.fromkeys(DOWNLOAD_FIELDS, np.full(len(chunk), ""))  # a field that the file lacks is blank
         texts |= {field: string_column(chunk, column) for field, column in self.columns.items()}
-        written, accepted, unanswered, guessed = (
-            list(map(split_names, texts[field])) for field in ("labels", "accepted", UNANSWERED, GUESSED)
+        accepted, unanswered, guessed = (
+            list(map(split_names, texts[field])) for field in ("accepted", UNANSWERED, GUESSED)
         )
         known = self.known.union(*accepted, *unanswered, *guessed)
-        labels = [_typed(names, known) for names in written]
+        labels = [_typed(text, known) for text in texts["labels"]]
         is_edited = [False] * len(chunk)
         if GUESSED in self.columns:
             is_edited = [set(now) != set(then) for now, then in zip(labels, guessed, strict=True)]

@@ -44,7 +44,12 @@ _HAS_CORRECTION = (
     exists().where(STORED.row_key.in_([QUEUED.row_key, QUEUED.content_key]))
     | exists().where(STORED.content_key == QUEUED.row_key)
 ).label("has_correction")
-_LINES = select(*QUEUED["row", "cells", "place", "row_key", "content_key", "drawn"], QUEUED.draw >= 1, _HAS_CORRECTION)
+_LINES = select(
+    *QUEUED["row", "cells", "place", "row_key", "content_key", "drawn"],
+    QUEUED.draw >= 1,
+    _HAS_CORRECTION,
+    QUEUED.repeat,
+)
 
 
 class Queued(NamedTuple):
@@ -58,6 +63,7 @@ class Queued(NamedTuple):
     drawn: bool = False
     is_for_review: bool = False  # whether it came from traffic only because it needed review
     has_correction: bool = False
+    repeat: int = 0  # how many earlier lines of its file have its key
     weak: Sequence[Correction] = ()  # its weak labels, once `with_weak_labels` has found them
 
 

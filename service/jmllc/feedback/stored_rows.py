@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -26,7 +26,6 @@ from jmllc.model.schema import (
     Feature,
     Rows,
     Schema,
-    content_keys,
     digest,
     id_key,
     matched_columns,
@@ -56,6 +55,15 @@ class Line:
     is_sampled: bool = False  # whether it was drawn at random from traffic, to be a random check
     needs_review: bool = False  # whether it was picked from traffic because it needs review
 
+    def with_values(self, columns: Mapping[str, str]) -> "Line":
+        """Return the line with its row's value in place of the text in each of these columns, given by feature."""
+        values = {
+            column: self.row.features.get(name)
+            for name, column in columns.items()
+            if isinstance(cell := self.cells.get(column), str) and not cell.isdigit() and not cells.is_missing(cell)
+        }
+        return replace(self, cells=self.cells | values)
+
 
 @dataclass(frozen=True)
 class Sheet:
@@ -68,6 +76,7 @@ class Sheet:
     files: list[str] = field(default_factory=list)  # digests, so that none is taken in twice
     weak_labels: str | None = None  # the columns that held them
     names: list[str] = field(default_factory=list)  # of the files, for reports
+    notation: dict[str, str] = field(default_factory=dict)  # by feature, its decimal mark or its order of dates
 
     def joined(self, later: "Sheet") -> "Sheet":
         """Return this sheet with a later one's columns and files added. The first file's dialect stays."""
@@ -82,7 +91,13 @@ class Sheet:
         )
 
     def spelt_as(self, earlier: "Sheet", lines: Sequence[Line]) -> tuple["Sheet", Sequence[Line]]:
-        """Return this sheet and its lines with the earlier spelling of each header that differs in case or spacing."""
+        """Return this sheet and its lines with the earlier spelling of each header that differs in case or spacing.
+
+        Numbers and dates in another notation are replaced by their values, so that the download has only one.
+        """
+        if earlier.format and (foreign := dict(self.notation.items() - earlier.notation.items())):
+            columns = matched_columns(foreign, self.headers)
+            lines = [line.with_values(columns) for line in lines]
         names = {own: name for name, own in matched_columns(earlier.headers, self.headers).items() if own != name}
         if not names:
             return self, lines
@@ -134,7 +149,9 @@ def stored_row(model: InputSpec, record: Any) -> Row:
             value = _plain(feature, cell, date_order)
             if value != 0 or not schema.may_omit(feature):
                 features[name] = value
-    others = {name: record[name] for name in splitting if isinstance(record.get(name), str | int | float)}
+    others = {name: record.get(name) for name in splitting}
+    others = {name: cell.isoformat() if isinstance(cell, date) else cell for name, cell in others.items()}
+    others = {name: cell for name, cell in others.items() if isinstance(cell, str | int | float)}
     return Row(
         features, cells.string(record.get(schema.id_column or "")) or None, schema.id_column, others, schema.sparse
     )
@@ -197,7 +214,7 @@ def answers(model: Model, model_id: str, rows: Rows, scores: Scores) -> list[Ans
     names = np.array(model.label_names, object)
     targets = CARD_TARGETS if model.postprocessing.promise else ()
     accepted = {str(target): decisions.named(decisions.at_precision(target).accepted, names) for target in targets}
-    trained_on = model.was_trained_on(content_keys(rows, loose=True)).tolist()
+    trained_on = model.recognises(rows).tolist()
     return [
         Answer(model.version, model_id, labels, {target: tags[at] for target, tags in accepted.items()}, trained_on[at])
         for at, labels in enumerate(model.labels(decisions))

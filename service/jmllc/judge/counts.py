@@ -27,6 +27,7 @@ PERIODS = {"week": "%G-W%V", "month": "%Y-%m", "quarter": "%Y-Q{}", "year": "%Y"
 MOST_GROUPS, MOST_COUNTS = 1000, 200_000
 SAMPLED_CELLS = 2**21  # Beyond these, further random rows only count as they are.
 FIRST_RANDOM_ROWS = 100
+MOST_COPIES = 5  # of a queued row, for which one answer stands. Any more are other people who said the same.
 MOST_COINCIDENCES = 0.05  # the share of new rows that may be mistaken for training rows
 ASSUMES = (
     "The intervals assume that the checked rows which correct the model were drawn at random from rows like these, and "
@@ -82,6 +83,7 @@ class Counts:
         self.groups: dict[str | None, int] = {}
         self.unfamiliar_rows = UnfamiliarRows()
         self.rows = self.checked_rows = 0
+        self.repeats = 0  # the queue's rows that cannot be checked, since an earlier one stands for them
         self.tagged_rows = 0  # those that came with labels
         self.learned_rows = self.learned_tagged = 0  # the held-out rows that were met, and those of them with labels
         self.new_rows = 0  # the checked rows that the model was not trained on
@@ -90,7 +92,7 @@ class Counts:
         self._checked = self._unchecked = Moments(*np.zeros((3, self.most_groups, labels)))
         self._random: list[tuple[Array, Array, Array]] = []  # logits, signs and groups
         held_out = model.held_out or HeldOutRows(np.zeros(0, np.uint64), *np.zeros((2, 0, labels), np.int8))
-        self._keys = held_out.keys
+        self._keys, self._design_effects = held_out.keys, held_out.design_effects
         self._telling_keys = _telling_keys(held_out.keys)
         self._logits = np.array([held_out.logits, *(() if held_out.weak_logits is None else held_out.weak_logits)])
         self._kinds = np.zeros(1 + len(model.weak.combiners if model.weak else ()))  # of the unchecked rows
@@ -137,7 +139,7 @@ class Counts:
         signs = truth.signs.astype(np.int8)
         signs[is_held_out] = self._signs[own] = np.where(signs[is_held_out], signs[is_held_out], self._signs[own])
         self._is_random[own] |= was_drawn[is_held_out]
-        is_new = signs.any(axis=1) & ~model.was_trained_on(keys)
+        is_new = signs.any(axis=1) & ~is_held_out & ~model.recognises(rows)
         self.new_rows += int(is_new.sum())
         self.echoed_rows += int(((signs > 0) == decisions.listed)[is_new].all(axis=1).sum())
         if rows.weak:
@@ -162,7 +164,8 @@ class Counts:
         as_unchecked = self._logits[np.minimum(kinds, len(self._logits) - 1), turns]
         held_out = [part[self._is_random] for part in (as_unchecked, self._signs, self._group_of)]
         logits, signs, group_of = map(np.concatenate, zip(held_out, *self._random, strict=True))
-        return Sample(sigmoid(logits.astype(float)), signs > 0, signs != 0, group_of)
+        redundant = np.count_nonzero(held_out[1], axis=0) * (1 - 1 / self._design_effects)
+        return Sample(sigmoid(logits.astype(float)), signs > 0, signs != 0, group_of, redundant)
 
     def report(self) -> dict[str, Any]:
         """Return a line for each label and group under `counts`, with the rows behind them and what they assume."""
@@ -200,6 +203,11 @@ class Counts:
                 "No row is known to have been checked at random, so the counts are only the model's guess, and the "
                 f"intervals allow any value. Check about {FIRST_RANDOM_ROWS} random rows."
             )
+        if self.repeats > MOST_COINCIDENCES * self.rows:
+            warnings.append(
+                f"{self.repeats:,} rows only repeat others, and so are never checked. Their counts are the model's "
+                "guess, and the intervals may be too narrow. Give each row an id of its own."
+            )
         return warnings
 
 
@@ -222,8 +230,9 @@ def count_page(
     records, rows = typed(model, [line for line, _ in page], remembered=False)  # `counts` adds those
     page = [page[at] for at in records]
     positive, known = np.zeros((2, len(page), len(model.label_names)), bool)
-    for at, (_, history) in enumerate(page):
-        if history:
+    counts.repeats += sum(line.repeat >= MOST_COPIES for line, _ in page)
+    for at, (line, history) in enumerate(page):
+        if history and line.repeat < MOST_COPIES:
             latest = LatestLabels.of(history, model.catalogue)
             truths = [latest.truth(name, since) for name in model.label_names]
             positive[at] = list(map(bool, truths))

@@ -423,6 +423,8 @@ def read_file(
     headers = {key: text for key, text in zip(columns.kept_keys, columns.kept, strict=True) if key not in replaced}
     kinds = {key: {type(line.cells[key]) for line in lines} for key in headers}
     moments = [key for key in headers if any(issubclass(kind, date | time) for kind in kinds[key])]
+    notation = kept.source.reader.notation
+    ways: dict[str, str | None] = {"number": notation.decimal, "date": notation.date_order}
     sheet = Sheet(
         headers,
         OWN_FORMATS.get(table.dialect.format, "csv"),
@@ -431,6 +433,7 @@ def read_file(
         files=[digest([digest_of([source]), asdict(options.dialect), saved_options(options), with_tags])],
         weak_labels=spec_of(weak_columns) or None,
         names=[name[:LONGEST_FILE_NAME]] if name else [],
+        notation={one.name: way for one in input_spec.schema.numeric if (way := ways.get(one.type))},
     )
     described = _described(
         kept.source, lines, dict.fromkeys(tag_columns, "labels") | dict.fromkeys(weak_columns, "weak_labels")

@@ -386,7 +386,7 @@ def predicted_rates(card: Card) -> list[float]:
 def non_random_rows(origin: Origin, rows: int) -> dict[str, int]:
     """Count the training rows that were not drawn at random, by how they came, unless they are too few to matter."""
     counts = {
-        "were chosen by `jmllc next`": origin.get("chosen_rows", 0),
+        "were chosen by `jmllc next` or the queue": origin.get("chosen_rows", 0),
         "came as feedback": origin["feedback"]["added_rows"] if "feedback" in origin else 0,
     }
     if sum(counts.values()) < LEAST_CHOSEN_SHARE * rows:

@@ -292,6 +292,7 @@ class HeldOutRows:
     logits: Array  # (n, L)
     signs: Array  # (n, L), and 0 where a label is unknown
     weak_logits: Array | None = None  # (combiners, n, L), with each row's own weak labels where it has some
+    design_effects: Array | float = 1  # (L,): how many of them are worth one, since copies and groups err together
 
 
 @dataclass(frozen=True, eq=False, repr=False)

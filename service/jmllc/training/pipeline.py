@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jmllc.commands import FOUND, Progress, TrainOptions, silent
-from jmllc.core.arrays import Array, lowest, scrambled
+from jmllc.core.arrays import Array, lowest, scrambled, sigmoid
 from jmllc.data.data_checks import Leak
 from jmllc.data.dataset import Dataset
 from jmllc.data.files import Map
@@ -22,6 +22,7 @@ from jmllc.model.schema import Rows, content_keys
 from jmllc.training.assembly import predictor_of
 from jmllc.training.calibration import calibrated_error
 from jmllc.training.combining import weak_parts
+from jmllc.training.cuts import design_effect
 from jmllc.training.fitting import Fit, fit_recipe, slimmed, with_unmeasured
 from jmllc.training.report import Predictions, card_of, held_out_evidence, suspects, warnings_of
 from jmllc.training.search import names_recipe, search
@@ -46,6 +47,7 @@ class Trained:
     held_rows: Rows
     predictions: Predictions  # for those rows
     weak_logits: Sequence[Array]  # likewise, by each combiner
+    groups: Array  # likewise, a number that copies and the rows of a group share
 
     def model(
         self, test: dict[str, Any] | None = None, fingerprint: str | None = None, warnings: Sequence[Message] = ()
@@ -72,7 +74,9 @@ class Trained:
         kinds = [self.predictions.logits, *self.weak_logits]
         logits = np.clip([one[kept] for one in kinds], -30, 30).astype(np.float16)
         signs = targets[kept].signs.astype(np.int8)
-        return HeldOutRows(keys[order], logits[0], signs, logits[1:] if self.weak_logits else None)
+        errors = ((signs > 0) - sigmoid(kinds[0][kept])) * (signs != 0)
+        effects = np.array([design_effect(own, self.groups[kept]) for own in errors.T])
+        return HeldOutRows(keys[order], logits[0], signs, logits[1:] if self.weak_logits else None, effects)
 
 
 def train(
@@ -110,8 +114,9 @@ def train(
         card["weak"] = weak_report
     recipe = replace(fit.recipe, exclusive=None if options.exclusive_groups == FOUND else options.exclusive_groups)
     predictor = replace(predictor, weak=kept)
-    held_rows = fit.held_out.batch.rows
-    return Trained(predictor, recipe, card, warnings_of(fit, card), suspects(fit), held_rows, predictions, weak_logits)
+    held = fit.held_out.batch
+    warnings, groups = warnings_of(fit, card), fit.setup.split.keys(held)
+    return Trained(predictor, recipe, card, warnings, suspects(fit), held.rows, predictions, weak_logits, groups)
 
 
 def _error(fit: Fit) -> float:

@@ -40,6 +40,7 @@ ALL_CHARACTERS, LEAST_OPENING, MOST_OPENING = 2**23, 300, 10_000  # that are com
 RAREST_PHRASES, PARTNERS = 8, 24  # a row's rarest phrases, and the rows with each of them that it is compared with
 FEWEST_QUOTED = 16  # terms. A shorter text turns up inside another by chance.
 SIMILARITIES = (0.7, 0.8, 0.9)
+LEAST_STOCK_SHARE = 0.04  # of the rows. Rare rows that someone has copied to balance the labels seldom reach it.
 LARGEST_SHARE = 0.25  # of the rows, in one set of near copies
 PAIRS_AT_A_TIME = 2**21  # times their terms
 _NUMBER = re.compile(r"\b[0-9a-f]{7,}+\b|\d+")
@@ -73,7 +74,7 @@ def stock_contents(schema: Schema, rows: Rows) -> Array:
     They are far commoner than most rows, and are either a few words or a large share of all the rows.
     """
     keys, firsts, counts = np.unique(content_keys(rows), return_index=True, return_counts=True)
-    common = counts >= MOST_NATURAL_REPEATS * np.median(counts)
+    common = counts >= max(MOST_NATURAL_REPEATS * np.median(counts), LEAST_STOCK_SHARE * len(rows))
     texts = rows.strings[firsts[common]][:, schema.text_columns].tolist()
     is_short = np.array([bool(own) and word_count(" ".join(own)) < PHRASE_WORDS for own in texts], bool)
     return np.asarray(keys[common][is_short | (counts[common] > LARGEST_SHARE * len(rows))])
