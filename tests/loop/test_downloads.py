@@ -308,14 +308,14 @@ def test_files_in_two_notations_make_a_download_that_reads_back_the_same(tmp_pat
         rows = ok(client.get("/queue/rows?state=waiting"))["rows"]
         return [(row["instance"]["gap"], row["instance"]["due"][:10]) for row in rows]
 
-    first = "id;gap;due\nA1;1,25;13/01/2025\nA2;2,5;02/03/2025\nA3;0,75;14/01/2025\n"
+    first = "id;gap;due\n" + "".join(f"A{at};{at},25;1{at}/01/2025\n" for at in range(6))
     book = io.BytesIO()
     pd.read_csv(io.StringIO(first), sep=";", decimal=",").to_excel(book, index=False)
     with local_client(tmp_path, tmp_path / "f.db", may_lack_model=True) as client:
         ok(upload(client, book.getvalue(), content_type=XLSX) if is_workbook else upload(client, first))
         ok(upload(client, "id;gap;due\nB1;1.200;04/03/2025\n", "?decimal=,&date_order=mdy"))
         ok(upload(client, "id;gap;due\nC1;1.125;04/03/2025\n", "?decimal=.&date_order=dmy"))
-        assert (before := stored())[3:] == [(1200, "2025-04-03"), (1.125, "2025-03-04")]
+        assert (before := stored())[6:] == [(1200, "2025-04-03"), (1.125, "2025-03-04")]
         download = client.get("/queue/export")
         ok(upload(client, download.content, content_type=download.headers["content-type"]))
         assert stored() == before
