@@ -1,6 +1,7 @@
 """A model as Python users get it, and the keyword arguments of the Python functions."""
 
 import dataclasses
+import math
 import os
 import sys
 import warnings
@@ -168,9 +169,13 @@ class Tagger(Model):
         from jmllc.data.later_data import ModelInput
 
         names = self.schema.names
-        is_nameless = hasattr(X, "iloc") and list(X.columns) == list(range(len(names)))
-        if is_nameless and set(names) != set(map(str, X.columns)):
-            X = X.set_axis(names, axis=1)
+        if hasattr(X, "iloc"):
+            if list(X.columns) == list(range(len(names))) and set(names) != set(map(str, X.columns)):
+                X = X.set_axis(names, axis=1)
+            if self.schema.plain_numbers and X.columns.is_unique and set(X.columns).issuperset(names):
+                numbers = X[names]
+                if all(dtype.kind in "iuf" for dtype in numbers.dtypes):  # Arrow would take a step for each column.
+                    return super().rows(numbers.to_numpy(float, na_value=math.nan))
         source = ModelInput.at(self, X, Dialect())
         return Rows.joined([*map(source.read, source.tables[0].chunks())] or [super().rows([])])
 

@@ -76,3 +76,10 @@ def test_long_ids_beside_a_blank_one_come_back_unrounded(ticket_model, keep):
     ids = [2**60 + 1, 2**60 + 2, None]
     tagged = ticket_model.tag(pd.DataFrame(tickets(3)).assign(ticket=pd.array(ids, "Int64")), keep=keep)
     assert tagged["ticket" if keep else "id"].tolist() == ids
+
+
+def test_a_frame_of_plain_numbers_is_scored_as_tag_scores_it():
+    X = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (60, 3)), columns=list("xyz"))
+    model = jmllc.train(X.assign(tags=np.where(X["x"] > 4, "up", "down")), labels="tags")
+    later = X.astype({"y": "Int64"})[["z", "y", "x"]].assign(y=lambda rows: rows["y"].mask(rows.index == 0), note="a")
+    np.testing.assert_array_equal(model.decision_function(later), model.tag(later).filter(like="score:"))
