@@ -58,7 +58,8 @@ class Grouping:
             moment = datetime.fromtimestamp(cells.seconds(cell, date_order), UTC)
         except ValueError:
             cause = f"{quoted(self.column)} has a cell that is no date, or whose day and month cannot be told apart."
-            raise InputError(cause, use("for dates such as 01/02/2025", date_order=None)) from None
+            hints = "write them as 2025-01-31", use("for dates such as 01/02/2025", date_order=None)
+            raise InputError(cause, *hints) from None
         return moment.strftime(PERIODS[self.period]).format((moment.month + 2) // 3)
 
 
