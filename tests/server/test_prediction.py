@@ -155,6 +155,25 @@ def test_correlations(numeric):
     ]
 
 
+@pytest.mark.parametrize(
+    ("accept", "given"),
+    [
+        ("Text/CSV; charset=utf-8", "text/csv"),
+        ("text/csv, application/json", "text/csv"),
+        ("*/*; q=.2, text/csv", "text/csv"),
+        ("text/csv;q=0.5, application/json", "application/json"),
+        ("text/csv;q=0", "application/json"),
+        ("application/json, text/plain, */*", "application/json"),
+        (";q=,,", "application/json"),
+    ],
+)
+def test_the_answer_has_the_type_that_accept_ranks_highest(pump_server, accept, given):
+    client, headers = pump_server.client, {"Accept": accept}
+    tagged = client.post("/predict", json={"instances": [ROW]}, headers=headers)
+    for response in (tagged, client.get("/correlations", headers=headers)):
+        assert (response.status_code, response.headers["content-type"].partition(";")[0]) == (200, given)
+
+
 def test_label_names_stay_text_in_metrics(numeric):
     from prometheus_client.parser import text_string_to_metric_families
 

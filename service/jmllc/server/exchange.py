@@ -4,6 +4,7 @@ Work that takes longer than a few milliseconds runs on a worker pool, a piece at
 it waits for its client counts against the worker's memory budget.
 """
 
+import re
 from base64 import b64decode
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -45,6 +46,15 @@ MATRIX_CELLS = 2**13  # that are written at a time
 ANSWERED_ROWS = 256  # the most that are scored at a time
 
 
+def _preferred_type(accept: bytes) -> str:
+    best, best_weight = b"", 0.0
+    for entry in accept.lower().split(b","):
+        stated = re.search(rb";\s*q=(\d(?:\.\d*)?|\.\d+)", entry)  # Java writes 0.2 as .2
+        if (weight := float(stated[1]) if stated else 1) > best_weight:
+            best, best_weight = entry, weight
+    return best.partition(b";")[0].strip().decode("latin-1")
+
+
 class Exchange(Request):
     """One request, with the state of its response. The middleware makes it, and the routes are given it."""
 
@@ -76,6 +86,11 @@ class Exchange(Request):
     def model(self) -> Model | None:
         """The model that answers this request, or None. It is for the routes that work without a model."""
         return self.serving.model if self.serving else None
+
+    @property
+    def preferred_type(self) -> str:
+        """The media type that the `Accept` header ranks highest. Of equals, it is the first."""
+        return _preferred_type(self.raw_headers.get(b"accept", b""))
 
     @property
     def settings(self) -> Settings:

@@ -71,7 +71,7 @@ async def correlations(exchange: Exchange, kind: CorrelationKind = "learned") ->
     """Return a label × label matrix, with null where a correlation is undefined. `Accept: text/csv` gives a table."""
     model, pool = exchange.served.model, exchange.pools.describing
     values = await pool.run(model.correlations, kind)
-    if exchange.headers.get("accept", "").startswith(CSV):
+    if exchange.preferred_type == CSV:
         return await respond(exchange, pool, _correlation_table(model, kind), CSV)
     matrix = {"label_names": model.label_names, "matrix": InParts.of_matrix(values)}
     return await respond(exchange, pool, _heading(model, kind) | matrix)

@@ -284,10 +284,10 @@ async def predict(exchange: Exchange) -> Response:
     choice = choice_of(instances.options)
     if instances.options or instances.per_row:
         await _check_request(exchange, instances, choice)
-    accept = exchange.raw_headers.get(b"accept", b"").decode("latin-1")
+    accept = exchange.preferred_type
     fields = asked_fields(instances.options) if "fields" in instances.options else None
     matrix = model.S if instances.options.get("include_correlations") else None
-    plain = type(instances) is Instances and not instances.warnings and not accept.startswith((CSV, XLSX))
+    plain = type(instances) is Instances and not instances.warnings and accept not in (CSV, XLSX)
     quick = plain and is_quick(exchange, instances) and (matrix is None or matrix.size <= ANSWER_CELLS)
     if quick and not (model.schema.textual and model.schema.long_texts(instances.rows)):  # those get a warning
         records = await quick_records(exchange, instances, choice)
@@ -297,9 +297,9 @@ async def predict(exchange: Exchange) -> Response:
             records = [trimmed(record, fields, model.version) for record in records]
         return json_response(_answer(model, records, matrix))
     results = Results(exchange, instances, choice)
-    if accept.startswith(CSV):
+    if accept == CSV:
         return await results.as_csv()
-    if accept.startswith(XLSX):
+    if accept == XLSX:
         return await results.as_workbook()
     answer = _answer(model, InParts(results.as_json()), None if matrix is None else InParts.of_matrix(matrix))
     return await respond(exchange, exchange.pool(len(instances)), answer, headers=results.headers())

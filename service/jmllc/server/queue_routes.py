@@ -372,7 +372,7 @@ async def export_rows(exchange: Exchange) -> Response:
         return sheet, catalogue, snapshot.labels().by(catalogue), queue.counts(snapshot).total()
 
     sheet, catalogue, stored_labels, total = await client.read(outline)
-    asked = FORMATS.get(exchange.headers.get("accept", "").partition(",")[0].partition(";")[0])
+    asked = FORMATS.get(exchange.preferred_type)
 
     def parts() -> Iterator[tuple[list["Queued"], list[Record]]]:
         for lines, histories in _pages(client, model, loop):
