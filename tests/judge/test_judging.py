@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import bootstrap
+from scipy.stats import binom, bootstrap
 from sklearn.metrics import accuracy_score, f1_score
 
 import jmllc
@@ -27,13 +27,34 @@ def evaluated(shop, *options):
     return json.loads(cli("evaluate", shop / "test.csv", "--store", shop / "store", "--json", *options).out)
 
 
-@pytest.mark.parametrize("rows", [60, 5000])
+@pytest.mark.parametrize("rows", [200, 5000])
 def test_intervals_are_those_of_an_ordinary_bootstrap(rows, random):
-    values, sums = random.exponential(size=rows), Sums(2, resampled=True)
+    values, sums = random.beta(2, 3, size=rows), Sums(2, resampled=True)
     for part in np.array_split(values, 3):
         sums.add(np.column_stack([part, np.ones(len(part))]))
     low, high = bootstrap([values], np.mean, n_resamples=2000, method="percentile").confidence_interval
     assert interval(shares(*sums.samples().T)) == pytest.approx([low, high], abs=0.12 * (high - low))
+
+
+@pytest.mark.parametrize("rows", [1, 5, 12, 50])
+def test_intervals_of_few_rows_hold_the_true_share(rows):
+    bounds = []
+    for right in range(rows + 1):
+        sums = Sums(2, resampled=True)
+        sums.add(np.column_stack([np.arange(rows) < right, np.ones(rows)]))
+        bounds.append(interval(shares(*sums.samples().T)))
+    for truth in (0.05, 0.5, 0.8, 0.9, 0.97):
+        holding = [right for right, (low, high) in enumerate(bounds) if low <= truth <= high]
+        assert binom.pmf(holding, rows, truth).sum() > 0.91, truth
+
+
+def test_a_few_right_rows_do_not_look_certain(shop, tmp_path):
+    is_right = (flags(predicted(shop).labels) == TRUTH).all(axis=1)
+    ROWS[np.asarray(is_right)].head(10).to_csv(tmp_path / "right.csv", index=False)
+    result = json.loads(cli("evaluate", tmp_path / "right.csv", "--store", shop / "store", "--json").out)
+    for name in ("micro_f1", "macro_f1", "subset_accuracy"):
+        low, high = result["intervals"][name]
+        assert low < 0.97 * result[name] <= high, name
 
 
 @pytest.mark.parametrize(

@@ -59,13 +59,29 @@ class Sums:
         return self._blocks if len(self._blocks) == 1 else np.asarray(_draws() @ self._blocks)
 
 
-def shares(top: Array, bottom: Array, undefined: float = 0.0) -> Array:
+def _ratios(top: Array, bottom: Array, undefined: float = 0.0) -> Array:
     """Divide two arrays of samples.
 
     A resample whose denominator is 0 takes the first sample's ratio, or `undefined` if that denominator is 0 too.
     """
     found = top / np.where(bottom > 0, bottom, 1)
     return np.where(bottom > 0, found, np.where(bottom[0] > 0, found[0], undefined))
+
+
+def _with_unseen(share: Array, cases: Array) -> Array:
+    """Let each resample of a share of `cases` also draw from one more case that counts, and one that does not.
+
+    Resampling cannot show an outcome that the rows lack, so ten right out of ten would otherwise look certain.
+    """
+    counted, uncounted = np.random.default_rng(1).poisson(1, (2, len(share)))
+    counted[0] = uncounted[0] = 0  # the first sample is the actual rows
+    added = counted + uncounted
+    return np.asarray(share + ((counted - added * share.T) / np.maximum(cases.T + added, 1)).T)
+
+
+def shares(top: Array, bottom: Array, undefined: float = 0.0) -> Array:
+    """Return the samples of a share between 0 and 1, which is `undefined` if the actual rows' denominator is 0."""
+    return _with_unseen(_ratios(top, bottom, undefined), bottom)
 
 
 def value(samples: Array) -> float | None:
@@ -163,12 +179,17 @@ class Tally:
     def samples(self) -> dict[str, Array]:
         """Return the samples of each measure. A ranking measure is NaN if no row could be ranked, as with one label."""
         cells, checked, exact, ranked, *ranking = self._by_row.samples().T
-        hits, mistakes = (sums.samples().sum(axis=1) for sums in (self._hits, self._mistakes))
+        hits, mistakes = self._hits.samples(), self._mistakes.samples()
+        tags = 2 * hits + mistakes  # each label's true tags plus its predicted ones
+        macro_f1 = _ratios(2 * hits, tags).sum(axis=1) / max(1, np.count_nonzero(self.cells))
         return {
-            "hamming_loss": shares(mistakes, cells),
-            **{name: shares(sums, ranked, np.nan) for name, sums in zip(RANKING_MEASURES, ranking, strict=True)},
-            "micro_f1": shares(2 * hits, 2 * hits + mistakes),
-            "macro_f1": self.f1_samples().sum(axis=1) / max(1, np.count_nonzero(self.cells)),
+            "hamming_loss": shares(mistakes.sum(axis=1), cells),
+            **{
+                name: (_ratios if name == "coverage" else shares)(sums, ranked, np.nan)  # coverage is a rank
+                for name, sums in zip(RANKING_MEASURES, ranking, strict=True)
+            },
+            "micro_f1": shares(2 * hits.sum(axis=1), tags.sum(axis=1)),
+            "macro_f1": _with_unseen(macro_f1, tags.sum(axis=1)),
             "subset_accuracy": shares(exact, checked),
         }
 
