@@ -29,7 +29,7 @@ from jmllc.model.catalogue import Catalogue, describing
 from jmllc.model.cells import likeness, names_in
 from jmllc.model.reading import LabelLayout, Reading
 from jmllc.model.records import Layout
-from jmllc.model.schema import MOST_LABELS, Rows, content_keys
+from jmllc.model.schema import MOST_LABELS, content_keys
 
 MOST_UNTAGGED_ROWS = 3000  # they only give the vocabulary, and what is usual
 FEWEST_UNTAGGED_ROWS, UNTAGGED_CHARACTERS = 200, 2**20
@@ -68,16 +68,16 @@ class Draw:
 
 
 def draw(
-    pool: KeptInput, size: int, seed: int, is_tagged: Callable[[Rows, list[Any] | None], Array] | None = None
+    pool: KeptInput, size: int, seed: int, is_tagged: Callable[[Array, list[Any] | None], Array] | None = None
 ) -> Draw:
-    """Draw up to `size` distinct rows of a pool in one pass. `is_tagged` marks rows to skip by their cells and ids."""
+    """Draw up to `size` distinct rows of a pool in one pass. `is_tagged` marks rows to skip by their keys and ids."""
     hashes = np.zeros(0, np.uint64)
     places = np.zeros(0, int)
     start = rows = skipped = 0
     for lines in pool:
         if len(lines.rows):
             keys = content_keys(lines.rows, loose=True)
-            tagged = is_tagged(lines.rows, lines.ids) if is_tagged else np.zeros(len(keys), bool)
+            tagged = is_tagged(keys, lines.ids) if is_tagged else np.zeros(len(keys), bool)
             rows += len(keys)
             skipped += int(tagged.sum())
             usable = ~tagged & ~lines.rows.blank

@@ -29,6 +29,7 @@ SAMPLED_CELLS = 2**21  # Beyond these, further random rows only count as they ar
 FIRST_RANDOM_ROWS = 100
 MOST_COPIES = 5  # of a queued row, for which one answer stands. Any more are other people who said the same.
 MOST_COINCIDENCES = 0.05  # the share of new rows that may be mistaken for training rows
+MOST_REPEATS = 0.05  # the share of a queue that may be beyond checking before the counts warn of it
 ASSUMES = (
     "The intervals assume that the checked rows which correct the model were drawn at random from rows like these, and "
     "that groups differ mostly in ways that the model can see."
@@ -140,7 +141,7 @@ class Counts:
         signs = truth.signs.astype(np.int8)
         signs[is_held_out] = self._signs[own] = np.where(signs[is_held_out], signs[is_held_out], self._signs[own])
         self._is_random[own] |= was_drawn[is_held_out]
-        is_new = signs.any(axis=1) & ~is_held_out & ~model.recognises(rows)
+        is_new = signs.any(axis=1) & ~is_held_out & ~model.recognises_keys(keys)
         self.new_rows += int(is_new.sum())
         self.echoed_rows += int(((signs > 0) == decisions.listed)[is_new].all(axis=1).sum())
         if rows.weak:
@@ -204,7 +205,7 @@ class Counts:
                 "No row is known to have been checked at random, so the counts are only the model's guess, and the "
                 f"intervals allow any value. Check about {FIRST_RANDOM_ROWS} random rows."
             )
-        if self.repeats > MOST_COINCIDENCES * self.rows:
+        if self.repeats > MOST_REPEATS * self.rows:
             warnings.append(
                 f"{self.repeats:,} rows only repeat others, and so are never checked. Their counts are the model's "
                 "guess, and the intervals may be too narrow. Give each row an id of its own."

@@ -43,7 +43,7 @@ from jmllc.options import joined_specs, spec_of
 
 LONGEST_FILE_NAME = 255
 ROWS_TO_GUESS = 30
-FILE = "file "  # starts the source of the tags that come in one
+FILE_SOURCE = "file "  # starts a correction's `source` if it came in a file
 _ID_HEADER = re.compile(r"(.*\W)?id")
 _EXPORTED_LABELS = LabelLayout(["labels"], lists=True, separator=LABEL_JOINER)
 
@@ -255,7 +255,7 @@ class Intake:
             is_typed_over = differs and key in shown and set(catalogue.applied(shown[key])) == now
             covered = offered if key in self.unchecked else []
             is_outdated = differs and self.shown is not None
-            is_overtaken = is_outdated and not (history[-1].checked.source or "").startswith(FILE)
+            is_overtaken = is_outdated and not (history[-1].checked.source or "").startswith(FILE_SOURCE)
             is_news = not is_overtaken and not _was_said(one.checked, history, catalogue, since, covered)
             if not is_repeat and (is_typed_over or is_news):
                 new.append(one)
@@ -327,7 +327,7 @@ def _tags(
     layout = replace(layout, label_names=[*layout.label_names, *first.unknown_labels])
     rows = {(line.row.key, line.row.content_key): line.row for line in lines}
     for batch in LabelledInput(layout, source, options).batches():
-        for one in corrections_of(layout, batch, FILE + name_of(source)):
+        for one in corrections_of(layout, batch, FILE_SOURCE + name_of(source)):
             if one.checked.true or one.row.key in tagged_keys or options.unlabelled == "keep":
                 yield replace(one, row=rows.get((one.row.key, one.row.content_key), one.row))
 

@@ -63,17 +63,17 @@ def _suggestions(model: Model | None, rows: Rows) -> list[str | None]:
     ]
 
 
-def _tagged_test(model: Model | None, source: ModelInput, stored: Stored) -> Callable[[Rows, list[Any] | None], Array]:
-    """Return a function that says, from some rows and their ids, which rows have been corrected or trained on."""
+def _tagged_test(model: Model | None, source: ModelInput, stored: Stored) -> Callable[[Array, list[Any] | None], Array]:
+    """Return a function that says, from content keys and ids, which rows have been corrected or trained on."""
     corrections, rows = stored.readable(source.reader.schema)
     keys = content_keys(rows, loose=True)
     ids = {id_key(one.row.id) for one in corrections} - {""}
 
-    def is_tagged(some: Rows, some_ids: list[Any] | None) -> Array:
-        tagged = np.isin(content_keys(some, loose=True), keys) if len(keys) else np.zeros(len(some), bool)
+    def is_tagged(some_keys: Array, some_ids: list[Any] | None) -> Array:
+        tagged = np.isin(some_keys, keys)
         if ids and some_ids:
             tagged |= [id_key(given) in ids for given in some_ids]
-        return tagged | model.recognises(some) if model else tagged
+        return tagged | model.recognises_keys(some_keys) if model else tagged
 
     return is_tagged
 

@@ -89,7 +89,10 @@ class Predictor:
 
     def recognises(self, rows: Rows) -> Array:
         """Return a mask of the rows that were trained on. Features that new rows often repeat do not show that."""
-        keys = content_keys(rows, loose=True)
+        return self.recognises_keys(content_keys(rows, loose=True))
+
+    def recognises_keys(self, keys: Array) -> Array:
+        """Return the same mask as `recognises`, for a caller that has the rows' loose `content_keys` already."""
         trained = self.was_trained_on(keys)
         return trained if self.recurring_keys is None else trained & ~among(keys, self.recurring_keys)
 

@@ -17,7 +17,8 @@ FEWEST_COMPARED = 20  # rows that have both checked labels and weak ones
 
 def can_judge(truth: Targets, said: Array) -> bool:
     """Return whether enough checked cells are tags, in truth or as `said` (n, L), to show how right `said` is."""
-    return bool((truth.positive | (said & truth.known)).sum() >= FEWEST_COMPARED <= truth.checked.sum())
+    tags = truth.positive | (said & truth.known)
+    return bool(min(tags.sum(), truth.checked.sum()) >= FEWEST_COMPARED)
 
 
 @dataclass(frozen=True)

@@ -190,7 +190,8 @@ def typed_cell(model: InputSpec, name: str, value: Any) -> Any:
     if cells.is_missing(value):
         return None
     if kind == "boolean":
-        return bool(cells.boolean(value)) if attempt(cells.boolean, value) is not None else value
+        flag = attempt(cells.boolean, value)
+        return value if flag is None else bool(flag)
     readings = {attempt(float, value), attempt(cells.number, value, mark) if mark else None} - {None}
     return readings.pop() if len(readings) == 1 else value
 

@@ -245,6 +245,7 @@ def predictor_of(fit: Fit) -> Predictor:
     trained_keys = None
     if not fit.unmeasured.all():
         trained_keys = np.unique(content_keys(sample.rows, loose=True) if fit.keys is None else fit.keys)
+    recurring = sample.rows[fit.setup.split.recurring(content_keys(sample.rows))]
     return Predictor(
         label_names=dataset.label_names,
         schema=described(dataset.schema, dataset.sample.rows),
@@ -265,6 +266,6 @@ def predictor_of(fit: Fit) -> Predictor:
         support_ids=[] if support is None else ids[support].tolist(),
         support_labels=None if support is None else np.packbits(sample.Y[support], axis=1),
         trained_keys=trained_keys,
-        recurring_keys=np.unique(content_keys(sample.rows[fit.setup.split.recurring(sample.rows)], loose=True)),
+        recurring_keys=np.unique(content_keys(recurring, loose=True)),
         weak=None,
     )

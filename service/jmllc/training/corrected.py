@@ -31,7 +31,7 @@ from jmllc.model.predictor import Model
 from jmllc.model.records import InputSpec, Layout
 from jmllc.model.schema import MOST_LABELS, Rows, content_keys, id_key
 from jmllc.training.inheritance import NO_FILE
-from jmllc.training.rematching import completed, twin_warnings, with_own_ids
+from jmllc.training.rematching import twin_warnings, with_gained_cells, with_own_ids
 
 if TYPE_CHECKING:
     from jmllc.feedback.database import Database
@@ -63,7 +63,8 @@ class Overlay:
     @classmethod
     def over(cls, dataset: Dataset, stored: Stored) -> Self:
         """Return the overlay of those corrections that fit a dataset's features."""
-        corrections, rows = replace(stored, corrections=completed(dataset, stored.corrections)).readable(dataset.schema)
+        completed = replace(stored, corrections=with_gained_cells(dataset, stored.corrections))
+        corrections, rows = completed.readable(dataset.schema)
         return cls(list(with_own_ids(dataset, corrections, rows)), rows, stored.labels.since)
 
     def _in_force(self, history: list[int]) -> list[int]:

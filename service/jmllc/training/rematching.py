@@ -28,7 +28,7 @@ def _rows_named(dataset: Dataset, wanted: set[str], parts: set[tuple[str, ...]])
     return found
 
 
-def completed(dataset: Dataset, corrections: list[Correction]) -> list[Correction]:
+def with_gained_cells(dataset: Dataset, corrections: list[Correction]) -> list[Correction]:
     """Return the corrections, each with its row's cells for any features that the data have gained since.
 
     The row is found by its id, or else by the cells that both have. Without a text, an id needs those cells too.
@@ -72,8 +72,8 @@ def with_own_ids(dataset: Dataset, corrections: list[Correction], rows: Rows) ->
     for one, (given, key) in zip(corrections, own, strict=True):
         named, twins, id = contents.get(given, set()), ids[key], one.row.id
         # Label Studio's own corrections have the row's own id, and edit no cell.
-        is_its_own = (one.checked.source or "").startswith("label-studio")
-        if numbers_tasks and named != {key} and (named if is_its_own else given.isdigit() and twins):
+        from_label_studio = (one.checked.source or "").startswith("label-studio")
+        if numbers_tasks and named != {key} and (named if from_label_studio else given.isdigit() and twins):
             id = None
         elif named and key not in named and len(twins) == 1:
             id = min(twins) or None

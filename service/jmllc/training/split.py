@@ -312,14 +312,14 @@ class Split:
             split = replace(split, periods=Periods.of(*_of_all_rows(dataset, split._keys_and_times, map)))
         return split
 
-    def recurring(self, rows: Rows) -> Array:
-        """Mark the rows whose features new rows will have too, so that those do not tell which row it is."""
-        return among(content_keys(rows), self.stock) | (not self.by_content)
+    def recurring(self, contents: Array) -> Array:
+        """Mark the content keys that new rows will have too, and that therefore do not identify a row."""
+        return among(contents, self.stock) | (not self.by_content)
 
     def _contents(self, batch: Batch) -> Array:
         """Return a key (n,) for each row, which only its copies share."""
         keys = content_keys(batch.rows)
-        return np.where(among(keys, self.stock) | (not self.by_content), scrambled(batch.positions, 0), keys)
+        return np.where(self.recurring(keys), scrambled(batch.positions, 0), keys)
 
     def _keys_and_contents(self, batch: Batch) -> tuple[Array, Array]:
         return self.keys(batch), self._contents(batch)
